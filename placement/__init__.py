@@ -1,0 +1,1 @@
+"""A resource inventory and placement service."""

@@ -1,0 +1,1 @@
+"""Tables, connections and named SQL blocks."""

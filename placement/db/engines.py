@@ -1,0 +1,103 @@
+"""Connections to SQLite, PostgreSQL and MariaDB, set up to behave alike."""
+
+from typing import Any
+from urllib.parse import parse_qsl
+
+import sqlalchemy as sa
+
+from placement.model.errors import SetupError
+from placement.model.settings import DatabaseSettings
+
+_DRIVERS = {
+    "sqlite": "sqlite+pysqlite",
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+}
+_SESSION_SETUP = {
+    "sqlite": (
+        "PRAGMA journal_mode = WAL",
+        "PRAGMA synchronous = FULL",
+        "PRAGMA foreign_keys = ON",
+        "PRAGMA cache_size = -16384",
+    ),
+    # Compiling a query takes far longer than running any of ours.
+    "postgresql": ("SET jit = off",),
+    "mysql": ("SET sql_mode = 'TRADITIONAL', group_concat_max_len = 1073741824",),
+}
+_SQLITE_BUSY_SECONDS = 5
+
+
+def parse_url(connection: str) -> sa.URL:
+    """The URL, with the driver that we ship in place of any that it names."""
+    try:
+        url = sa.make_url(connection)
+    except (sa.exc.ArgumentError, ValueError):
+        raise SetupError(
+            "The database URL is malformed. It should look like postgresql://user@host/name, "
+            "mysql://user@host/name or sqlite:////path/to/file."
+        ) from None
+    backend = url.get_backend_name()
+    if backend not in _DRIVERS:
+        raise SetupError(f"{backend} is not supported: use sqlite, postgresql or mysql (MariaDB).")
+    url = url.set(drivername=_DRIVERS[backend])
+    if url.get_backend_name() == "mysql":
+        # Existing URLs often say charset=utf8, which cannot hold every name.
+        return url.update_query_dict({"charset": "utf8mb4"})
+    return url
+
+
+def open_url(url: sa.URL, **options: Any) -> sa.Engine:
+    try:
+        return sa.create_engine(url, **options)
+    except ImportError as error:
+        extra = url.get_backend_name()
+        raise SetupError(
+            f"The driver for {extra} is not installed: install this package's `{extra}` extra."
+        ) from error
+
+
+def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
+    """Readers get one snapshot for a transaction. Writers see what committed before their lock."""
+    url = parse_url(settings.connection)
+    url = url.update_query_pairs(parse_qsl(settings.connection_parameters))
+    backend = url.get_backend_name()
+    options: dict[str, Any]
+    if backend == "sqlite":
+        if url.database in (None, "", ":memory:"):
+            raise SetupError(
+                "SQLite needs a file, as in sqlite:////var/lib/placement/placement.db."
+            )
+        # The driver would begin late, and never for a read. `begin` does it instead.
+        options = {"connect_args": {"isolation_level": None, "timeout": _SQLITE_BUSY_SECONDS}}
+    else:
+        options = {"isolation_level": "READ COMMITTED" if writing else "REPEATABLE READ"}
+    engine = open_url(
+        url,
+        pool_size=settings.max_pool_size,
+        max_overflow=settings.max_overflow,
+        pool_timeout=settings.pool_timeout,
+        pool_recycle=settings.connection_recycle_time,
+        pool_use_lifo=True,
+        pool_reset_on_return=None,  # every transaction is ended by hand
+        hide_parameters=True,
+        **options,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def set_up_session(driver_connection: Any, _: object) -> None:
+        cursor = driver_connection.cursor()
+        for statement in _SESSION_SETUP[backend]:
+            cursor.execute(statement)
+        cursor.close()
+        driver_connection.commit()
+
+    return engine
+
+
+def begin(connection: sa.Connection, *, writing: bool) -> None:
+    """Start a transaction. An SQLite writer takes the file's lock first, so it cannot deadlock."""
+    connection.begin()
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")

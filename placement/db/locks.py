@@ -1,0 +1,32 @@
+"""The tree lock. Every write locks consumers first, by uuid, and then trees, by id."""
+
+import random
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from placement.db.failures import Raced
+from placement.db.tables import trees
+
+_REVISE = (
+    sa.update(trees)
+    .where(trees.c.id == sa.bindparam("root_id"))
+    .values(revision=sa.bindparam("new_revision"))
+)
+_ENTROPY = random.SystemRandom()
+
+
+def new_revision() -> int:
+    """Random, not counted: no rollback, restore or reused id can bring an old one back."""
+    return _ENTROPY.getrandbits(63)
+
+
+def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
+    """Take each tree for this transaction, and outdate every worker's copy of it.
+
+    It is a write and not SELECT FOR UPDATE, because only writes collide across a Galera cluster.
+    """
+    revision = new_revision()
+    rows = [{"root_id": root_id, "new_revision": revision} for root_id in sorted(set(root_ids))]
+    if rows and connection.execute(_REVISE, rows).rowcount != len(rows):
+        raise Raced

@@ -1,0 +1,173 @@
+"""The schema. A test holds the migrations equal to it.
+
+Classes, traits and aggregates are stored by name, so no query has to translate them. `root_id`
+and `sharing` are copied from the provider onto its rows, so that one index probe answers
+"does this tree have ...?".
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
+
+metadata = sa.MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(referred_table_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+
+def _text(length: int) -> sa.String:
+    """Text that compares by code point on every engine: case, accents and spaces all count."""
+    return sa.String(length).with_variant(sa.String(length, collation="C"), "postgresql")
+
+
+def _table(name: str, *parts: sa.schema.SchemaItem, clustered: bool = False) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        *parts,
+        mysql_engine="InnoDB",
+        mysql_charset="utf8mb4",
+        mysql_collate="utf8mb4_nopad_bin",
+        sqlite_with_rowid=not clustered,
+    )
+
+
+def _required(name: str, kind: Any, *references: sa.ForeignKey) -> sa.Column[Any]:
+    return sa.Column(name, kind, *references, nullable=False)
+
+
+def _timestamps() -> tuple[sa.Column[Any], ...]:
+    return _required("created_at", sa.DateTime), sa.Column("updated_at", sa.DateTime)
+
+
+def _provider_key() -> sa.Column[Any]:
+    return sa.Column("provider_id", sa.Integer, sa.ForeignKey("providers.id"), primary_key=True)
+
+
+def _vocabulary(name: str) -> sa.Table:
+    return _table(
+        name,
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("name", NAME, nullable=False, unique=True),
+        *_timestamps(),
+    )
+
+
+UUID = _text(36)
+NAME = _text(MAX_NAME_LENGTH)
+# SQLite numbers rows only in a column of type INTEGER, which there has 64 bits.
+BIG_ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+resource_classes = _vocabulary("resource_classes")
+traits = _vocabulary("traits")
+
+providers = _table(
+    "providers",
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("uuid", UUID, nullable=False, unique=True),
+    sa.Column("name", _text(MAX_PROVIDER_NAME_LENGTH), nullable=False, unique=True),
+    _required("generation", sa.BigInteger),
+    sa.Column("parent_id", sa.Integer, sa.ForeignKey("providers.id"), index=True),
+    sa.Column("root_id", sa.Integer, nullable=False, index=True),
+    *_timestamps(),
+)
+
+# One row for each root provider. Every write to a tree first gives it a new random revision,
+# which is both the tree's lock and the key under which workers cache it.
+trees = _table(
+    "trees",
+    sa.Column(
+        "id", sa.Integer, sa.ForeignKey("providers.id"), primary_key=True, autoincrement=False
+    ),
+    _required("revision", sa.BigInteger),
+)
+
+inventories = _table(
+    "inventories",
+    _provider_key(),
+    sa.Column(
+        "resource_class",
+        NAME,
+        sa.ForeignKey("resource_classes.name", onupdate="CASCADE"),
+        primary_key=True,
+    ),
+    _required("root_id", sa.Integer),
+    _required("sharing", sa.Boolean),
+    _required("total", sa.Integer),
+    _required("reserved", sa.Integer),
+    _required("min_unit", sa.Integer),
+    _required("max_unit", sa.Integer),
+    _required("step_size", sa.Integer),
+    _required("allocation_ratio", sa.Double),
+    _required("capacity", sa.BigInteger),
+    _required("used", sa.BigInteger),
+    *_timestamps(),
+    sa.Index(None, "root_id", "resource_class"),
+    sa.Index(None, "resource_class", "sharing"),
+    clustered=True,
+)
+
+provider_traits = _table(
+    "provider_traits",
+    _provider_key(),
+    sa.Column("trait", NAME, sa.ForeignKey("traits.name"), primary_key=True),
+    _required("root_id", sa.Integer),
+    sa.Index(None, "trait", "root_id"),
+    clustered=True,
+)
+
+provider_aggregates = _table(
+    "provider_aggregates",
+    _provider_key(),
+    sa.Column("aggregate", UUID, primary_key=True),
+    _required("root_id", sa.Integer),
+    _required("sharing", sa.Boolean),
+    sa.Index(None, "root_id", "aggregate"),
+    sa.Index(None, "aggregate", "sharing"),
+    clustered=True,
+)
+
+consumers = _table(
+    "consumers",
+    sa.Column("id", BIG_ID, primary_key=True),
+    sa.Column("uuid", UUID, nullable=False, unique=True),
+    _required("project_id", NAME),
+    _required("user_id", NAME),
+    sa.Column("consumer_type", NAME),
+    _required("generation", sa.BigInteger),
+    *_timestamps(),
+    sa.Index(None, "project_id", "user_id"),
+)
+
+allocations = _table(
+    "allocations",
+    sa.Column("consumer_id", BIG_ID, sa.ForeignKey("consumers.id"), primary_key=True),
+    sa.Column("provider_id", sa.Integer, primary_key=True),
+    sa.Column("resource_class", NAME, primary_key=True),
+    _required("amount", sa.Integer),
+    _required("created_at", sa.DateTime),
+    sa.ForeignKeyConstraint(
+        ["provider_id", "resource_class"],
+        ["inventories.provider_id", "inventories.resource_class"],
+        onupdate="CASCADE",
+    ),
+    sa.Index(None, "provider_id", "resource_class"),
+    clustered=True,
+)
+
+tokens = _table(
+    "tokens",
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("digest", _text(64), nullable=False, unique=True),
+    _required("name", NAME),
+    _required("roles", NAME),
+    sa.Column("project_id", NAME),
+    _required("created_at", sa.DateTime),
+    sa.Column("revoked_at", sa.DateTime),
+)

@@ -1,0 +1,1 @@
+"""Plain values and domain errors, shared by every layer."""

@@ -1,0 +1,117 @@
+"""What can go wrong, in the domain's terms. The API maps each class to a status and a code."""
+
+from collections.abc import Iterable
+
+_MOST_LISTED = 10
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names for a message: sorted, and cut short when there are many."""
+    ordered = sorted(names)
+    rest = len(ordered) - _MOST_LISTED
+    return ", ".join(ordered[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+class PlacementError(Exception):
+    """An error whose message is written for the user."""
+
+
+class SetupError(PlacementError):
+    """The configuration or the database is not fit to run with."""
+
+
+class Unavailable(PlacementError):
+    """The database is away, full or too busy. Asking again later may work."""
+
+
+class Invalid(PlacementError):
+    """The request can never succeed as it stands."""
+
+
+class BadQueryValue(Invalid):
+    """Parts of a query contradict each other."""
+
+
+class MissingQueryValue(Invalid):
+    """A query asks for nothing."""
+
+
+class RepeatedQueryKey(Invalid):
+    """A query repeats a key that it may give only once."""
+
+
+class UnknownReshapedProvider(Invalid):
+    """A reshape gives inventory to a provider that does not exist."""
+
+
+class LimitExceeded(Invalid):
+    """The request is past one of the options in [limits]."""
+
+    def __init__(self, what: str, option: str, limit: int) -> None:
+        super().__init__(f"{what}: the limit is {limit}, set by [limits] {option}.")
+
+
+class NotFound(PlacementError):
+    """The thing that the request addresses does not exist."""
+
+
+class ProviderNotFound(NotFound):
+    def __init__(self, uuid: str) -> None:
+        # neutron-lib matches the first five words.
+        super().__init__(f"No resource provider with uuid {uuid} exists.")
+
+
+class InventoryNotFound(NotFound):
+    def __init__(self, uuid: str, resource_class: str) -> None:
+        # neutron-lib matches the first four words.
+        super().__init__(f"No inventory of class {resource_class} exists on provider {uuid}.")
+
+
+class Conflict(PlacementError):
+    """The request is sound, but the present state does not allow it."""
+
+
+class ConcurrentUpdate(Conflict):
+    """The client acted on an old reading, and should read again."""
+
+
+class StaleProvider(ConcurrentUpdate):
+    def __init__(self, uuid: str, given: int, actual: int) -> None:
+        super().__init__(
+            f"resource provider generation conflict: provider {uuid} is at generation "
+            f"{actual}, not {given}. Read it again and retry."
+        )
+
+
+class StaleConsumer(ConcurrentUpdate):
+    def __init__(self, uuid: str, given: int | None, actual: int | None) -> None:
+        state = "does not exist" if actual is None else f"is at generation {actual}"
+        # Nova tells this from a provider's race by the first three words.
+        super().__init__(
+            f"consumer generation conflict: consumer {uuid} {state}, but "
+            f"consumer_generation was {'null' if given is None else given}."
+        )
+
+
+class DuplicateProvider(Conflict):
+    """Another provider has that name or uuid."""
+
+
+class NoRoom(Conflict):
+    """An inventory cannot give what a claim asks of it."""
+
+
+class InventoryInUse(Conflict):
+    """An inventory that would be removed has allocations."""
+
+
+class SingleInventoryInUse(InventoryInUse):
+    """The same, for an inventory deleted by its own address, where clients know another code."""
+
+
+class ProviderInUse(Conflict):
+    """A provider that would be removed has allocations."""
+
+
+class ProviderHasChildren(Conflict):
+    """A provider that would be removed is a parent."""

@@ -1,0 +1,68 @@
+"""Questions put to the fleet."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+PLAIN = ""  # the suffix of the one group whose classes may come from different providers
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """At least one name from each set in `wanted`, and none from `banned`."""
+
+    wanted: tuple[frozenset[str], ...] = ()
+    banned: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.wanted or self.banned)
+
+    @property
+    def names(self) -> frozenset[str]:
+        return self.banned.union(*self.wanted)
+
+    def is_met_by(self, names: Set[str]) -> bool:
+        return not any(map(names.isdisjoint, self.wanted))
+
+    def passes(self, names: Set[str]) -> bool:
+        return self.banned.isdisjoint(names) and self.is_met_by(names)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    resources: tuple[tuple[str, int], ...] = ()
+    traits: Filter = Filter()
+    aggregates: Filter = Filter()
+    in_tree: str | None = None
+
+    @property
+    def classes(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self.resources)
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderQuery:
+    """Providers that each serve the whole group alone."""
+
+    group: Group = Group()
+    name: str | None = None
+    uuid: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CandidateQuery:
+    groups: dict[str, Group]  # by suffix
+    isolate: bool = False
+    root_traits: Filter = Filter()
+    same_subtrees: tuple[frozenset[str], ...] = ()
+    limit: int | None = None
+    one_provider_per_tree: bool = False
+    # Without mappings, candidates with equal allocations are one candidate.
+    with_mappings: bool = True
+
+    @property
+    def classes(self) -> frozenset[str]:
+        return frozenset().union(*(group.classes for group in self.groups.values()))
+
+    @property
+    def traits(self) -> frozenset[str]:
+        return self.root_traits.names.union(*(g.traits.names for g in self.groups.values()))

@@ -1,0 +1,43 @@
+"""The configuration, read once at start-up. placement.conf takes its defaults from here."""
+
+from dataclasses import dataclass
+
+NO_OWNER = "00000000-0000-0000-0000-000000000000"
+
+
+@dataclass(frozen=True, slots=True)
+class DatabaseSettings:
+    connection: str
+    connection_parameters: str = ""
+    connection_recycle_time: int = 3600
+    max_pool_size: int = 5
+    max_overflow: int = 50
+    pool_timeout: int = 30
+    sync_on_startup: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PlacementSettings:
+    randomize_allocation_candidates: bool = False
+    max_allocation_candidates: int = -1
+    incomplete_consumer_project_id: str = NO_OWNER
+    incomplete_consumer_user_id: str = NO_OWNER
+    cached_providers: int = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    max_body_bytes: int = 16 * 2**20
+    max_groups: int = 256
+    max_group_terms: int = 256
+    max_tree_depth: int = 32
+    max_candidates: int = 100_000
+    search_budget: int = 2_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    database: DatabaseSettings
+    auth_strategy: str = "token"
+    placement: PlacementSettings = PlacementSettings()
+    limits: Limits = Limits()

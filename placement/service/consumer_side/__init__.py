@@ -1,0 +1,1 @@
+"""Transactions that look for capacity, take it and give it back."""

@@ -1,0 +1,1 @@
+"""Transactions that describe what the fleet has and can do."""
