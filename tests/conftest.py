@@ -1,0 +1,96 @@
+"""Fixtures for every test.
+
+PLACEMENT_TEST_ENGINE is sqlite (the default), postgresql or mariadb. PLACEMENT_TEST_POSTGRESQL and
+PLACEMENT_TEST_MARIADB give the URL of a server on which the tests may create databases.
+"""
+
+import contextlib
+
+import pytest
+
+from placement.db import schema
+from placement.db.database import Database
+from placement.model.settings import DatabaseSettings
+from tests.support import apps, databases, servers
+from tests.support.api import Api
+
+
+def pytest_configure():
+    if databases.ENGINE not in databases.ENGINES:
+        raise pytest.UsageError(f"PLACEMENT_TEST_ENGINE must be one of {databases.ENGINES}.")
+
+
+def pytest_report_header():
+    return f"database engine: {databases.ENGINE}"
+
+
+@pytest.fixture(scope="session")
+def session_database_url(tmp_path_factory):
+    with databases.scratch_database(tmp_path_factory.mktemp("database")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def session_database(session_database_url):
+    with contextlib.closing(Database(DatabaseSettings(session_database_url))) as database:
+        database.write(schema.sync)
+        yield database
+
+
+@pytest.fixture
+def database(session_database):
+    """A synced database that holds only the standard names."""
+    session_database.write(databases.wipe)
+    return session_database
+
+
+@pytest.fixture
+def database_url(database, session_database_url):
+    """The URL of `database`."""
+    return session_database_url
+
+
+@pytest.fixture
+def empty_database_url(tmp_path):
+    """The URL of a new database without a schema."""
+    with databases.scratch_database(tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
+def make_api(database, database_url):
+    """Each call is one more worker on `database`: `make_api(max_groups=2)`."""
+
+    def make(**overrides):
+        return Api(apps.build_app(apps.settings_for(database_url, **overrides), database))
+
+    return make
+
+
+@pytest.fixture
+def api(make_api):
+    return make_api()
+
+
+@pytest.fixture
+def statements(database):
+    """The SQL that `database` has run. Clear the list before the request that is counted."""
+    with databases.recorded_statements(database) as recorded:
+        yield recorded
+
+
+@pytest.fixture
+def server(database_url, tmp_path_factory):
+    """`server(workers=2)` starts gunicorn on `database` with noauth2, and returns its URL.
+
+    `config` is more text for placement.conf.
+    """
+    with contextlib.ExitStack() as running:
+
+        def start(workers=1, config=""):
+            folder = tmp_path_factory.mktemp("server")
+            return running.enter_context(
+                servers.gunicorn_server(folder, database_url, workers, config)
+            )
+
+        yield start

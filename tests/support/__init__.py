@@ -1,0 +1,1 @@
+"""What the tests share. The fixtures over it are in conftest.py."""

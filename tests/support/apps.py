@@ -1,0 +1,37 @@
+"""The application, built in the test's own process."""
+
+import dataclasses
+import functools
+
+from oslo_config import cfg
+
+from placement.model.settings import DatabaseSettings, Settings
+
+
+def settings_for(url, **overrides):
+    """An override names a field of Settings or of one of its sections, as in `max_groups=2`."""
+    settings = Settings(DatabaseSettings(url), auth_strategy="noauth2")
+    for option, value in overrides.items():
+        change = {option: value}
+        if not hasattr(settings, option):
+            sections = {f.name: getattr(settings, f.name) for f in dataclasses.fields(settings)}
+            (name,) = [name for name, section in sections.items() if hasattr(section, option)]
+            change = {name: dataclasses.replace(sections[name], **change)}
+        settings = dataclasses.replace(settings, **change)
+    return settings
+
+
+@functools.cache
+def default_policy():
+    from placement.api.policy import Policy
+
+    conf = cfg.ConfigOpts()
+    conf([], default_config_files=[], default_config_dirs=[])
+    return Policy(conf)
+
+
+def build_app(settings, database):
+    from placement.api import auth
+    from placement.api.app import create_app
+
+    return create_app(settings, database, auth.noauth2, default_policy())
