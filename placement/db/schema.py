@@ -1,39 +1,55 @@
-"""Creating, upgrading and checking the schema."""
+"""Creating, upgrading and checking the schema.
+
+Alembic is imported only to migrate, which spares each worker its memory.
+"""
 
 from importlib import resources
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from placement.db import tables
 from placement.model import clock, names
+from placement.model.errors import SetupError
 
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+# The last revision in migrations/. A test holds the two equal.
+NEWEST_REVISION = "0001"
 # Not Alembic's default name, which OpenStack Placement uses for its own revisions.
 VERSION_TABLE = "schema_version"
 
 
-def alembic_config(connection: sa.Connection | None = None) -> Config:
+def alembic_config(connection: sa.Connection | None = None) -> "Config":
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     folder = str(resources.files("placement.migrations"))
     config.set_main_option("script_location", folder.replace("%", "%%"))
     return config
 
 
-def newest_revision() -> str | None:
-    return ScriptDirectory.from_config(alembic_config()).get_current_head()
-
-
 def current_revision(connection: sa.Connection) -> str | None:
-    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-    return context.get_current_revision()
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return None
+    versions = sa.table(VERSION_TABLE, sa.column("version_num", sa.String))
+    return connection.scalar(sa.select(versions.c.version_num))
+
+
+def require_newest(connection: sa.Connection) -> None:
+    revision = _upgradable_revision(connection)
+    if revision != NEWEST_REVISION:
+        state = f"is at revision {revision}, not {NEWEST_REVISION}" if revision else "has no schema"
+        raise SetupError(f"The database {state}. Run `placement-manage db sync`.")
 
 
 def sync(connection: sa.Connection) -> None:
     """Bring the schema, and the standard names, up to date."""
-    command.upgrade(alembic_config(connection), "head")
+    if _upgradable_revision(connection) != NEWEST_REVISION:
+        from alembic import command
+
+        command.upgrade(alembic_config(connection), "head")
     add_standard_names(connection)
 
 
@@ -47,3 +63,20 @@ def add_standard_names(connection: sa.Connection) -> None:
         rows = [{"name": n, "created_at": clock.now()} for n in standard if n not in stored]
         if rows:
             connection.execute(sa.insert(table), rows)
+
+
+def _upgradable_revision(connection: sa.Connection) -> str | None:
+    """The current revision, unless the schema is one that no migration here starts from."""
+    revision = current_revision(connection)
+    if revision is None and sa.inspect(connection).has_table("resource_providers"):
+        raise SetupError(
+            "This is a database of OpenStack Placement. Set [placement_database] connection to "
+            "an empty one, and copy this one there with `placement-manage db import URL`."
+        )
+    # Revisions are numbers of one width, so they sort as text.
+    if revision is not None and revision > NEWEST_REVISION:
+        raise SetupError(
+            f"The database is at revision {revision}, and this release knows none after "
+            f"{NEWEST_REVISION}. Install a newer release."
+        )
+    return revision

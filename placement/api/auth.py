@@ -1,0 +1,53 @@
+"""Finding out who sent a request. What they may do is the policy's business."""
+
+import logging
+from collections.abc import Callable
+
+import flask
+
+from placement.db.database import Database
+from placement.model.errors import SetupError
+from placement.model.identity import Identity
+from placement.service import tokens
+
+# None means that the caller is unknown, and gets a 401.
+Authenticator = Callable[[flask.Request], Identity | None]
+
+TOKEN_HEADER = "X-Auth-Token"
+_LOG = logging.getLogger(__name__)
+
+
+def authenticator(strategy: str, database: Database) -> Authenticator:
+    """The authenticator that [api] auth_strategy names. No other ever stands in for it."""
+    if strategy == "token":
+        return token(database)
+    if strategy == "noauth2":
+        _LOG.warning("[api] auth_strategy is noauth2: any caller can act as an administrator.")
+        return noauth2
+    raise SetupError(f"[api] auth_strategy is {strategy!r}, but must be token or noauth2.")
+
+
+def token(database: Database) -> Authenticator:
+    """Look the token up for every request, so that a revocation holds at once in every worker."""
+
+    def authenticate(request: flask.Request) -> Identity | None:
+        secret = request.headers.get(TOKEN_HEADER)
+        return database.read(tokens.identify, secret) if secret else None
+
+    return authenticate
+
+
+def noauth2(request: flask.Request) -> Identity | None:
+    """Believe the caller, whose token is `user` or `user:project`."""
+    claimed = request.headers.get(TOKEN_HEADER)
+    if not claimed:
+        return None
+    user, _, project = claimed.partition(":")
+    roles = request.headers.get("X-Roles", "admin" if user == "admin" else "")
+    system_scope = request.headers.get("OpenStack-System-Scope") or None
+    return Identity(
+        user_id=user,
+        roles=tuple(filter(None, map(str.strip, roles.split(",")))),
+        project_id=None if system_scope else project or user,
+        system_scope=system_scope,
+    )

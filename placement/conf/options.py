@@ -1,0 +1,68 @@
+"""The options of placement.conf, derived from the fields of the settings."""
+
+import dataclasses
+from typing import Any
+
+from oslo_config import cfg
+
+from placement.conf.descriptions import HELP
+from placement.model.settings import Settings
+
+# Each dataclass in Settings is a section of the same name, and its plain fields are [api].
+API_SECTION = "api"
+_RENAMED_SECTIONS = {"database": "placement_database"}
+_OPTION_TYPES = {str: cfg.StrOpt, bool: cfg.BoolOpt, float: cfg.FloatOpt, tuple: cfg.ListOpt}
+_SECRETS = {"connection", "connection_parameters"}
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    """Every section with its options, in the form that oslo-config-generator takes."""
+    return _sections(Settings, API_SECTION)
+
+
+def read_settings(conf: cfg.ConfigOpts) -> Settings:
+    settings: Settings = _read(conf, Settings, API_SECTION)
+    return settings
+
+
+def _sections(kind: Any, section: str) -> list[tuple[str, list[cfg.Opt]]]:
+    options: list[cfg.Opt] = []
+    sections = [(section, options)]
+    for field in dataclasses.fields(kind):
+        if dataclasses.is_dataclass(field.type):
+            sections += _sections(field.type, _section_of(field))
+        else:
+            options.append(_option(section, field))
+    return sections
+
+
+def _read(conf: cfg.ConfigOpts, kind: Any, section: str) -> Any:
+    return kind(
+        **{
+            field.name: _read(conf, field.type, _section_of(field))
+            if dataclasses.is_dataclass(field.type)
+            else _plain_type(field)(conf[section][field.name])
+            for field in dataclasses.fields(kind)
+        }
+    )
+
+
+def _section_of(field: dataclasses.Field[Any]) -> str:
+    return _RENAMED_SECTIONS.get(field.name, field.name)
+
+
+def _plain_type(field: dataclasses.Field[Any]) -> Any:
+    return getattr(field.type, "__origin__", field.type)
+
+
+def _option(section: str, field: dataclasses.Field[Any]) -> cfg.Opt:
+    kind = _plain_type(field)
+    details: dict[str, Any] = {
+        "default": kind() if field.default is dataclasses.MISSING else field.default,
+        "help": HELP.get(section, {}).get(field.name),
+        "secret": field.name in _SECRETS,
+    }
+    if kind is int:
+        return cfg.IntOpt(field.name, min=1 if section == "limits" else -1, **details)
+    option: cfg.Opt = _OPTION_TYPES[kind](field.name, **details)
+    return option

@@ -1,0 +1,106 @@
+"""Access tokens. Only a digest is stored, so a copy of the database lets nobody in."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from placement.db.tables import tokens
+from placement.model import clock
+from placement.model.errors import Invalid, NotFound
+from placement.model.identity import Identity
+from placement.model.names import MAX_NAME_LENGTH
+
+_ROLE = re.compile(r"[\w.:-]+")
+_HAS_DIGEST = tokens.c.digest == sa.bindparam("digest")
+_HOLDER = sa.select(tokens.c.name, tokens.c.roles, tokens.c.project_id).where(
+    _HAS_DIGEST, tokens.c.revoked_at.is_(None)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """All that is known of a token once its secret has been handed out."""
+
+    id: int
+    name: str
+    roles: tuple[str, ...]
+    project_id: str | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def create(
+    connection: sa.Connection,
+    roles: Iterable[str],
+    name: str | None = None,
+    project_id: str | None = None,
+) -> str:
+    """Issue a token and return its secret. It is named after its roles unless given a name."""
+    stored_roles = _join_roles(roles)
+    labels = {
+        "roles": stored_roles,
+        "name": stored_roles if name is None else name,
+        "project_id": project_id,
+    }
+    for field, text in labels.items():
+        if text is not None and not (0 < len(text) <= MAX_NAME_LENGTH and text.isprintable()):
+            raise Invalid(f"A token's {field} must be 1 to {MAX_NAME_LENGTH} printable characters.")
+    secret = secrets.token_hex(32)
+    connection.execute(
+        sa.insert(tokens), {"digest": _digest(secret), "created_at": clock.now(), **labels}
+    )
+    return secret
+
+
+def identify(connection: sa.Connection, secret: str) -> Identity | None:
+    """The holder of a token, or None if it is unknown or revoked."""
+    row = connection.execute(_HOLDER, {"digest": _digest(secret)}).first()
+    if row is None:
+        return None
+    return Identity(user_id=row.name, roles=_split_roles(row.roles), project_id=row.project_id)
+
+
+def was_issued(connection: sa.Connection, secret: str) -> bool:
+    """This database issued the token, though it may since have been revoked."""
+    issued = sa.select(tokens.c.id).where(_HAS_DIGEST)
+    return connection.scalar(issued, {"digest": _digest(secret)}) is not None
+
+
+def list_all(connection: sa.Connection) -> list[Token]:
+    return [
+        Token(r.id, r.name, _split_roles(r.roles), r.project_id, r.created_at, r.revoked_at)
+        for r in connection.execute(sa.select(tokens).order_by(tokens.c.id))
+    ]
+
+
+def revoke(connection: sa.Connection, token_id: int) -> None:
+    """Revoking a token again keeps the time of the first revocation."""
+    revocation = (
+        sa.update(tokens)
+        .where(tokens.c.id == token_id)
+        .values(revoked_at=sa.func.coalesce(tokens.c.revoked_at, clock.now()))
+    )
+    if not 0 < token_id < 2**31 or not connection.execute(revocation).rowcount:
+        raise NotFound(f"No token has the id {token_id}.")
+
+
+def _digest(secret: str) -> str:
+    # 256 random bits cannot be guessed, so a salt or a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _join_roles(roles: Iterable[str]) -> str:
+    distinct = sorted(set(roles))
+    for role in distinct:
+        if not _ROLE.fullmatch(role):
+            raise Invalid(f"{role!r} is not the name of one role: use letters, digits and _.:-")
+    return ",".join(distinct)
+
+
+def _split_roles(stored: str) -> tuple[str, ...]:
+    return tuple(stored.split(","))
