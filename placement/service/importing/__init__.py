@@ -1,0 +1,1 @@
+"""Copying an OpenStack Placement database into ours."""

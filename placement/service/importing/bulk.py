@@ -1,0 +1,79 @@
+"""Filling empty tables as fast as each engine allows."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+Row = tuple[Any, ...]
+
+_ROWS_PER_BATCH = 10_000
+# For the named tables that we may alter: how to drop each foreign key and plain index, and how
+# to restore it. The catalogue's own words are used, so that what comes back is what was there.
+_POSTGRESQL_CHECKS = sa.text("""
+    WITH ours AS (
+        SELECT oid FROM pg_class
+        WHERE oid = ANY (CAST(:tables AS regclass[])) AND pg_has_role(relowner, 'USAGE')
+    )
+    SELECT format('DROP INDEX %s', indexrelid::regclass), pg_get_indexdef(indexrelid)
+    FROM pg_index WHERE indrelid IN (TABLE ours) AND NOT indisunique
+    UNION ALL
+    SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
+           format('ALTER TABLE %s ADD CONSTRAINT %I %s',
+                  conrelid::regclass, conname, pg_get_constraintdef(oid))
+    FROM pg_constraint WHERE conrelid IN (TABLE ours) AND contype = 'f'
+""")
+
+
+def batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    stream = iter(rows)
+    while batch := list(itertools.islice(stream, _ROWS_PER_BATCH)):
+        yield batch
+
+
+def insert(
+    connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: list[Row]
+) -> None:
+    """Hand rows straight to the driver."""
+    quote = connection.dialect.identifier_preparer.quote
+    into = f"{quote(table.name)} ({', '.join(map(quote, columns))})"
+    if connection.dialect.name == "postgresql":
+        cursor: Any = connection.connection.cursor()
+        with closing(cursor), cursor.copy(f"COPY {into} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+    else:
+        marks = ", ".join(["?" if connection.dialect.name == "sqlite" else "%s"] * len(columns))
+        connection.exec_driver_sql(f"INSERT INTO {into} VALUES ({marks})", rows)
+
+
+@contextmanager
+def loading(connection: sa.Connection, tables: Sequence[sa.Table]) -> Iterator[None]:
+    """Make the tables quick to fill with rows that bring their own ids, within this transaction."""
+    if connection.dialect.name != "postgresql":
+        yield
+        return
+    # One pass over a full table is many times quicker than a check for each row.
+    checks = connection.execute(_POSTGRESQL_CHECKS, {"tables": [t.name for t in tables]}).all()
+    verbatim = {"no_parameters": True}
+    for drop, _ in checks:
+        connection.exec_driver_sql(drop, execution_options=verbatim)
+    yield
+    for _, restore in checks:
+        connection.exec_driver_sql(restore, execution_options=verbatim)
+    for table in tables:
+        if (key := table.autoincrement_column) is not None:
+            sequence = sa.func.pg_get_serial_sequence(table.name, key.name)
+            connection.execute(sa.select(sa.func.setval(sequence, sa.func.max(key))))
+
+
+def analyze(engine: sa.Engine, tables: Sequence[sa.Table]) -> None:
+    """Tell the planner what the tables now hold. It runs outside any transaction."""
+    # PostgreSQL answers from an index alone only on pages that a vacuum has seen.
+    verbs = {"sqlite": "ANALYZE", "postgresql": "VACUUM ANALYZE", "mysql": "ANALYZE TABLE"}
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.detach()  # so that the pool never hands it out in this mode
+        for table in tables:
+            connection.exec_driver_sql(f"{verbs[engine.name]} {table.name}")

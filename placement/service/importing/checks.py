@@ -1,0 +1,68 @@
+"""What must hold of the target before an import, and after it."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from placement.db import tables
+from placement.model.errors import SetupError
+from placement.service.importing import source_tables as old
+from placement.service.importing.problems import ImportStopped
+from placement.service.importing.report import Report
+
+_NEEDS_ITS_OWN = "Point [placement_database] connection at a new, empty database."
+
+
+def refuse_same_file(source: sa.URL, target: sa.URL) -> None:
+    """Merely connecting to an SQLite target changes its journal mode, so this comes first."""
+    if source.get_backend_name() == target.get_backend_name() == "sqlite":
+        path = Path(target.database or "")
+        if path.exists() and path.samefile(source.database or ""):
+            raise SetupError(f"The source and the target are the same file. {_NEEDS_ITS_OWN}")
+
+
+def refuse_used_target(target: sa.Connection) -> None:
+    present = sa.inspect(target).get_table_names()
+    if old.providers.name in present:
+        raise SetupError(f"The target is an OpenStack Placement database. {_NEEDS_ITS_OWN}")
+    for table in (tables.providers, tables.consumers):
+        if table.name in present and (count := _count(target, table)):
+            raise SetupError(f"The target already holds {table.name} ({count}). {_NEEDS_ITS_OWN}")
+
+
+def compare_counts(target: sa.Connection, in_source: dict[sa.Table, int], report: Report) -> None:
+    for table, count in in_source.items():
+        expected = count + sum(
+            repair.row_change * cases
+            for repair, cases in report.repairs.items()
+            if repair.table is table
+        )
+        if (found := _count(target, table)) != expected:
+            raise ImportStopped(f"The copy has {found} rows in {table.name}, not {expected}")
+
+
+def compare_usage(target: sa.Connection) -> None:
+    """`used` is the source's own sum, so the copied allocations must add up to it."""
+    inventories, allocations = tables.inventories, tables.allocations
+    held = (
+        sa.select(sa.func.coalesce(sa.func.sum(allocations.c.amount), 0))
+        .where(
+            allocations.c.provider_id == inventories.c.provider_id,
+            allocations.c.resource_class == inventories.c.resource_class,
+        )
+        .scalar_subquery()
+    )
+    wrong = target.execute(
+        sa.select(tables.providers.c.uuid, inventories.c.resource_class, inventories.c.used, held)
+        .join_from(inventories, tables.providers)
+        .where(inventories.c.used != held)
+    ).first()
+    if wrong:
+        provider, name, used, copied = wrong
+        raise ImportStopped(
+            f"Provider {provider} has {used} {name} in use in the source, but {copied} in the copy"
+        )
+
+
+def _count(target: sa.Connection, table: sa.Table) -> int:
+    return target.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()

@@ -1,0 +1,148 @@
+"""Copying the consumer side: consumers and their allocations."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import tables
+from placement.model.names import canonical_uuid
+from placement.model.providers import MAX_AMOUNT
+from placement.model.settings import PlacementSettings
+from placement.service.importing import source_tables as old
+from placement.service.importing.bulk import Row
+from placement.service.importing.fleet import Fleet
+from placement.service.importing.problems import ImportStopped
+from placement.service.importing.report import Repair
+from placement.service.importing.transfer import Transfer
+from placement.service.importing.values import Uuids, timestamp, timestamps
+
+_CONSUMER_COLUMNS = (
+    "id",
+    "uuid",
+    "project_id",
+    "user_id",
+    "consumer_type",
+    "generation",
+    "created_at",
+    "updated_at",
+)
+_ALLOCATION_COLUMNS = ("consumer_id", "provider_id", "resource_class", "amount", "created_at")
+
+# The source does the matching, because only it knows whether its own text ignores case.
+_HOLDS = old.allocations.c.consumer_id == old.consumers.c.uuid
+_HOLDS_SOMETHING = sa.exists().where(_HOLDS).correlate(old.consumers)
+_LACKS_CONSUMER = ~sa.exists().where(_HOLDS).correlate(old.allocations)
+_CLAIM = old.allocations.c["resource_provider_id", "resource_class_id", "used", "created_at"]
+
+
+def copy_claims(transfer: Transfer, fleet: Fleet, settings: PlacementSettings) -> None:
+    uuids = Uuids("consumer")
+    transfer.write(tables.consumers, _CONSUMER_COLUMNS, _consumers(transfer, uuids, settings))
+    new_ids: dict[str | None, int] = {}
+    transfer.write(
+        tables.consumers, _CONSUMER_COLUMNS, _missing_consumers(transfer, uuids, settings, new_ids)
+    )
+
+    owned = sa.select(old.consumers.c.id, *_CLAIM).where(_HOLDS).order_by(old.consumers.c.id)
+    _copy_allocations(transfer, fleet, transfer.source.rows(owned))
+    if new_ids:
+        holder = old.allocations.c.consumer_id
+        rows = transfer.source.rows(
+            sa.select(holder, *_CLAIM).where(_LACKS_CONSUMER).order_by(holder)
+        )
+        _copy_allocations(
+            transfer, fleet, ((new_ids[canonical_uuid(uuid)], *claim) for uuid, *claim in rows)
+        )
+
+
+def _consumers(transfer: Transfer, uuids: Uuids, settings: PlacementSettings) -> Iterator[Row]:
+    source, repairs = transfer.source, transfer.report.repairs
+    repairs[Repair.EMPTY_CONSUMER] = source.count(old.consumers, ~_HOLDS_SOMETHING)
+    projects, users = _names(transfer, old.projects), _names(transfer, old.users)
+    types = _names(transfer, old.consumer_types) if source.has_consumer_types else {}
+    query = (
+        sa.select(old.consumer_type_id if types else sa.null(), old.consumers)
+        .where(_HOLDS_SOMETHING)
+        .order_by(old.consumers.c.id)
+    )
+    for type_id, id_, uuid, project_id, user_id, generation, *times in source.rows(query):
+        if project_id not in projects or user_id not in users:
+            repairs[Repair.MISSING_OWNER] += 1
+        project = projects.get(project_id, settings.incomplete_consumer_project_id)
+        user = users.get(user_id, settings.incomplete_consumer_user_id)
+        yield (
+            id_,
+            uuids.add(uuid),
+            project,
+            user,
+            types.get(type_id),
+            generation,
+            *timestamps(*times),
+        )
+
+
+def _names(transfer: Transfer, table: sa.TableClause) -> dict[int, str]:
+    return dict(map(tuple, transfer.source.rows(sa.select(table))))
+
+
+def _missing_consumers(
+    transfer: Transfer, uuids: Uuids, settings: PlacementSettings, new_ids: dict[str | None, int]
+) -> Iterator[Row]:
+    """Allocations are older than the consumers table, and some never got a row in it."""
+    last_id = transfer.target.scalar(sa.select(sa.func.max(tables.consumers.c.id))) or 0
+    holder = old.allocations.c.consumer_id
+    query = (
+        sa.select(holder, sa.func.min(old.allocations.c.created_at))
+        .where(_LACKS_CONSUMER)
+        .group_by(holder)
+        .order_by(holder)
+    )
+    owner = settings.incomplete_consumer_project_id, settings.incomplete_consumer_user_id
+    for id_, (spelling, created_at) in enumerate(transfer.source.rows(query), last_id + 1):
+        uuid = uuids.add(spelling)
+        new_ids[uuid] = id_
+        transfer.report.repairs[Repair.MISSING_CONSUMER] += 1
+        yield id_, uuid, *owner, None, 0, timestamp(created_at), None
+
+
+def _copy_allocations(transfer: Transfer, fleet: Fleet, claims: Iterable[Any]) -> None:
+    transfer.write(tables.allocations, _ALLOCATION_COLUMNS, _allocations(transfer, fleet, claims))
+
+
+def _allocations(transfer: Transfer, fleet: Fleet, claims: Iterable[Any]) -> Iterator[Row]:
+    """One row for each consumer and inventory, from claims that arrive consumer by consumer."""
+    for consumer_id, rows in groupby(claims, itemgetter(0)):
+        held: dict[tuple[int, int], tuple[int, Any]] = {}
+        for _, provider_id, class_id, amount, created_at in rows:
+            key = provider_id, class_id
+            if key in held:
+                transfer.report.repairs[Repair.REPEATED_ALLOCATION] += 1
+                amount += held[key][0]
+            held[key] = amount, created_at
+        for key, (amount, created_at) in held.items():
+            if key not in fleet.inventories or amount > MAX_AMOUNT:
+                raise _unstorable(transfer, fleet, consumer_id, key, amount)
+            yield consumer_id, key[0], fleet.classes[key[1]], amount, timestamp(created_at)
+
+
+def _unstorable(
+    transfer: Transfer, fleet: Fleet, consumer_id: int, key: tuple[int, int], amount: int
+) -> ImportStopped:
+    def uuid_of(table: sa.Table, id_: int) -> str | None:
+        return transfer.target.scalar(sa.select(table.c.uuid).where(table.c.id == id_))
+
+    provider_id, class_id = key
+    provider = uuid_of(tables.providers, provider_id)
+    if provider is None:
+        fault = f"a provider that is gone (id {provider_id})"
+    elif key not in fleet.inventories:
+        fault = f"provider {provider}, which has no such inventory"
+    else:
+        fault = f"provider {provider}, more than the {MAX_AMOUNT} that one allocation can be"
+    name = fleet.classes.get(class_id, f"of an unknown class (id {class_id})")
+    return ImportStopped(
+        f"Consumer {uuid_of(tables.consumers, consumer_id)} holds {amount} {name} on {fault}"
+    )

@@ -1,0 +1,152 @@
+"""Copying the provider side: names, trees, traits, aggregates and inventories."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import os_resource_classes
+import sqlalchemy as sa
+
+from placement.db import locks, tables
+from placement.model.errors import listed
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.providers import Inventory
+from placement.service.importing import source_tables as old
+from placement.service.importing.bulk import Row
+from placement.service.importing.problems import ImportStopped
+from placement.service.importing.report import Repair
+from placement.service.importing.transfer import Transfer
+from placement.service.importing.values import Uuids, timestamps, whole_seconds
+
+_TIMESTAMPS = ("created_at", "updated_at")
+_INVENTORY_FIELDS = ("total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio")
+
+
+@dataclass(slots=True)
+class Fleet:
+    """What has been copied, by the source's ids. Providers keep theirs."""
+
+    classes: dict[int, str]
+    traits: dict[int, str]
+    roots: dict[int, int] = field(default_factory=dict)
+    sharing: set[int] = field(default_factory=set)
+    inventories: set[tuple[int, int]] = field(default_factory=set)  # provider and class
+
+
+def copy_fleet(transfer: Transfer) -> Fleet:
+    # A standard class has its place in the library's list as its id, stored or not.
+    standard_classes = dict(enumerate(os_resource_classes.STANDARDS))
+    fleet = Fleet(
+        standard_classes | _copy_names(transfer, old.resource_classes, tables.resource_classes),
+        _copy_names(transfer, old.traits, tables.traits),
+    )
+    transfer.write(
+        tables.providers,
+        ("id", "uuid", "name", "generation", "parent_id", "root_id", *_TIMESTAMPS),
+        _providers(transfer, fleet),
+    )
+    transfer.write(
+        tables.trees,
+        ("id", "revision"),
+        ((root_id, locks.new_revision()) for root_id in sorted(set(fleet.roots.values()))),
+    )
+    transfer.write(
+        tables.provider_traits, ("provider_id", "trait", "root_id"), _trait_links(transfer, fleet)
+    )
+    transfer.write(
+        tables.provider_aggregates,
+        ("provider_id", "aggregate", "root_id", "sharing"),
+        _aggregate_links(transfer, fleet),
+    )
+    derived = ("root_id", "sharing", "capacity", "used")
+    transfer.write(
+        tables.inventories,
+        ("provider_id", "resource_class", *_INVENTORY_FIELDS, *derived, *_TIMESTAMPS),
+        _inventories(transfer, fleet),
+    )
+    return fleet
+
+
+def _copy_names(transfer: Transfer, origin: sa.TableClause, table: sa.Table) -> dict[int, str]:
+    terms = list(transfer.source.rows(sa.select(origin).order_by(origin.c.id)))
+    stored = set(transfer.target.scalars(sa.select(table.c.name)))
+    transfer.write(
+        table,
+        ("name", *_TIMESTAMPS),
+        ((t.name, *timestamps(t.created_at, t.updated_at)) for t in terms if t.name not in stored),
+    )
+    if dated := [
+        {
+            "term": t.name,
+            "created_at": whole_seconds(t.created_at),
+            "updated_at": whole_seconds(t.updated_at),
+        }
+        for t in terms
+        if t.name in stored and t.created_at
+    ]:
+        transfer.target.execute(sa.update(table).where(table.c.name == sa.bindparam("term")), dated)
+    return {term.id: term.name for term in terms}
+
+
+def _providers(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
+    """Parents come first. Roots follow from the parent links, as old rows have no stored root."""
+    children = defaultdict(list)
+    for row in transfer.source.rows(sa.select(old.providers).order_by(old.providers.c.id)):
+        children[row.parent_provider_id].append(row)
+    uuids = Uuids("provider")
+    pending = children.pop(None, [])[::-1]
+    while pending:
+        id_, spelling, name, generation, parent_id, *times = pending.pop()
+        uuid = uuids.add(spelling)
+        root_id = fleet.roots[id_] = fleet.roots.get(parent_id, id_)
+        name = uuid if name is None else name
+        yield id_, uuid, name, generation or 0, parent_id, root_id, *timestamps(*times)
+        pending += reversed(children.pop(id_, []))
+    if children:
+        rootless = listed(row.uuid for rows in children.values() for row in rows)
+        raise ImportStopped(
+            f"These providers have no root, as a parent is gone or the parents loop: {rootless}"
+        )
+
+
+def _trait_links(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
+    links = sa.select(old.provider_traits).order_by(old.provider_traits.c.resource_provider_id)
+    for provider_id, trait_id in transfer.source.rows(links):
+        root_id, trait = fleet.roots.get(provider_id), fleet.traits.get(trait_id)
+        if root_id is None or trait is None:
+            transfer.report.repairs[Repair.LOOSE_TRAIT] += 1
+            continue
+        if trait == SHARES_VIA_AGGREGATE:
+            fleet.sharing.add(provider_id)
+        yield provider_id, trait, root_id
+
+
+def _aggregate_links(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
+    spellings = dict(map(tuple, transfer.source.rows(sa.select(old.aggregates))))
+    uuids = Uuids("aggregate")
+    in_use: dict[int, str] = {}
+    for provider_id, aggregate_id in transfer.source.rows(sa.select(old.provider_aggregates)):
+        root_id, spelling = fleet.roots.get(provider_id), spellings.get(aggregate_id)
+        if root_id is None or spelling is None:
+            transfer.report.repairs[Repair.LOOSE_AGGREGATE] += 1
+            continue
+        if aggregate_id not in in_use:
+            in_use[aggregate_id] = uuids.add(spelling)
+        yield provider_id, in_use[aggregate_id], root_id, provider_id in fleet.sharing
+
+
+def _inventories(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
+    key = old.allocations.c.resource_provider_id, old.allocations.c.resource_class_id
+    sums = sa.select(*key, sa.func.sum(old.allocations.c.used)).group_by(*key)
+    usage = {(provider, class_): int(used) for provider, class_, used in transfer.source.rows(sums)}
+    query = sa.select(old.inventories).order_by(old.inventories.c.resource_provider_id)
+    for provider_id, class_id, *fields, created_at, updated_at in transfer.source.rows(query):
+        root_id, name = fleet.roots.get(provider_id), fleet.classes.get(class_id)
+        if root_id is None or name is None:
+            transfer.report.repairs[Repair.LOOSE_INVENTORY] += 1
+            continue
+        fleet.inventories.add((provider_id, class_id))
+        capacity, used = Inventory(*fields).capacity, usage.pop((provider_id, class_id), 0)
+        transfer.report.overfull_inventories += used > max(capacity, 0)
+        derived = root_id, provider_id in fleet.sharing, capacity, used
+        yield provider_id, name, *fields, *derived, *timestamps(created_at, updated_at)

@@ -1,0 +1,101 @@
+"""An OpenStack Placement database, opened read-only on one snapshot."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import engines
+from placement.model.errors import SetupError, listed
+from placement.service.importing import source_tables
+from placement.service.importing.problems import explained
+
+_ROWS_PER_FETCH = 10_000
+_READ_ONLY_SNAPSHOT = {
+    "sqlite": ("BEGIN",),
+    "postgresql": (
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+        # Every cursor is read to its end, which the planner would not assume.
+        "SET LOCAL cursor_tuple_fraction = 1",
+    ),
+    "mysql": (
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+        "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
+    ),
+}
+_UNREADABLE = "The source database cannot be read"
+
+
+class Source:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        inspector = sa.inspect(connection)
+        self._columns = {
+            name: {column["name"] for column in inspector.get_columns(name)}
+            for name in inspector.get_table_names()
+            if name in source_tables.NAMES
+        }
+        self._check_schema()
+
+    @property
+    def has_consumer_types(self) -> bool:
+        return source_tables.consumer_types.name in self._columns
+
+    def rows(self, query: sa.Executable) -> Iterator[Any]:
+        """Stream the answer. MariaDB allows one stream at a time, so read it to its end."""
+        options = {"yield_per": _ROWS_PER_FETCH}
+        with (
+            explained(_UNREADABLE, self._connection.dialect),
+            self._connection.execute(query, execution_options=options) as result,
+        ):
+            yield from result
+
+    def count(self, table: sa.TableClause, *conditions: sa.ColumnElement[bool]) -> int:
+        [(count,)] = self.rows(sa.select(sa.func.count()).select_from(table).where(*conditions))
+        return int(count)
+
+    def _check_schema(self) -> None:
+        if source_tables.providers.name not in self._columns:
+            raise SetupError(
+                "The source is not an OpenStack Placement database: "
+                f"it has no table {source_tables.providers.name}."
+            )
+        missing = []
+        for table in source_tables.REQUIRED:
+            if found := self._columns.get(table.name):
+                missing += [f"{table.name}.{c.name}" for c in table.c if c.name not in found]
+            else:
+                missing.append(table.name)
+        if missing:
+            raise SetupError(
+                f"The source's schema is too old: it lacks {listed(missing)}. "
+                "Upgrade it with OpenStack Placement's own `placement-manage db sync` first."
+            )
+
+
+@contextmanager
+def open_source(url: sa.URL) -> Iterator[Source]:
+    engine = _create_engine(url)
+    with explained(_UNREADABLE, engine.dialect), engine.connect() as connection:
+        for statement in _READ_ONLY_SNAPSHOT[engine.name]:
+            connection.exec_driver_sql(statement)
+        yield Source(connection)
+
+
+def _create_engine(url: sa.URL) -> sa.Engine:
+    if url.get_backend_name() != "sqlite":
+        # The rest of such a password is taken for the host, which the driver's error would show.
+        if "@" in f"{url.host}{url.database}":
+            raise SetupError("The source URL has more than one @. In a password, write it as %40.")
+        return engines.open_url(url, poolclass=sa.NullPool)
+    path = Path(url.database or "").absolute()
+    if not path.is_file():
+        raise SetupError(f"The source database cannot be read: there is no file {path}.")
+    return engines.open_url(
+        url,
+        poolclass=sa.NullPool,
+        creator=lambda: sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None),
+    )
