@@ -43,7 +43,15 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
             conf.set_override("connection", _local_database_url(), group="placement_database")
         return Configuration(options.read_settings(conf), conf)
     except (cfg.Error, OSError, UnicodeError) as error:
-        raise SetupError(f"The configuration cannot be used: {error}") from error
+        raise SetupError(f"The configuration cannot be used: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, cfg.NoSuchOptError):  # its message would quote part of a password
+        return "a value has a $ that names no option. Write $$ for a dollar sign."
+    if isinstance(error, UnicodeError) or "\\ufeff" in str(error):
+        return "save the file as UTF-8, without a byte order mark."
+    return str(error)
 
 
 def _usual_files() -> list[str]:

@@ -37,14 +37,13 @@ def _sections(kind: Any, section: str) -> list[tuple[str, list[cfg.Opt]]]:
 
 
 def _read(conf: cfg.ConfigOpts, kind: Any, section: str) -> Any:
-    return kind(
-        **{
-            field.name: _read(conf, field.type, _section_of(field))
-            if dataclasses.is_dataclass(field.type)
-            else _plain_type(field)(conf[section][field.name])
-            for field in dataclasses.fields(kind)
-        }
-    )
+    values = {}
+    for field in dataclasses.fields(kind):
+        if dataclasses.is_dataclass(field.type):
+            values[field.name] = _read(conf, field.type, _section_of(field))
+        elif (value := conf[section][field.name]) is not None:  # a blank number keeps its default
+            values[field.name] = _plain_type(field)(value)
+    return kind(**values)
 
 
 def _section_of(field: dataclasses.Field[Any]) -> str:

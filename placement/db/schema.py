@@ -34,7 +34,8 @@ def current_revision(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table(VERSION_TABLE):
         return None
     versions = sa.table(VERSION_TABLE, sa.column("version_num", sa.String))
-    return connection.scalar(sa.select(versions.c.version_num))
+    revision: str | None = connection.scalar(sa.select(versions.c.version_num))
+    return revision
 
 
 def require_newest(connection: sa.Connection) -> None:

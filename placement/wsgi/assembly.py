@@ -13,6 +13,7 @@ from placement.conf.loading import Configuration
 from placement.db import schema
 from placement.db.database import Database
 
+LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s %(message)s"
 # One large answer makes tens of thousands of objects and no cycles among them.
 _GC_THRESHOLDS = (50_000, 20, 100)
 
@@ -32,7 +33,7 @@ def assemble(configuration: Configuration) -> flask.Flask:
 
 def start(configuration: Configuration) -> flask.Flask:
     """The application, in a process that is set up to do nothing but serve it."""
-    logging.basicConfig(format="%(asctime)s %(process)d %(levelname)s %(name)s %(message)s")
+    logging.basicConfig(format=LOG_FORMAT)
     application = assemble(configuration)
     # What start-up made lives for good. Unscanned, its pages also stay shared after a fork.
     gc.collect()

@@ -1,0 +1,50 @@
+"""placement serve: its options."""
+
+import argparse
+from typing import Any
+
+from cliff.command import Command
+
+from placement.cmd import common
+from placement.model import local
+from placement.model.errors import SetupError
+
+
+class Serve(Command):
+    """Run the service, on SQLite unless a database is configured.
+
+    It migrates the database first. The first run writes an admin token to
+    $XDG_DATA_HOME/placement/HOSTNAME/admin-token (by default under ~/.local/share).
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--bind",
+            default=local.DEFAULT_ADDRESS,
+            metavar="HOST:PORT",
+            help="where to listen; port 0 takes a free one (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--workers",
+            type=_count,
+            default=2,
+            metavar="N",
+            help="processes that answer requests (default: %(default)s)",
+        )
+        common.add_config_option(parser)
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from placement.cmd import server
+
+        try:
+            server.run(parsed_args.config_files, parsed_args.bind, parsed_args.workers)
+        except server.START_UP_ERRORS as error:
+            raise SetupError(f"placement serve: {common.one_line(error)}") from error
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

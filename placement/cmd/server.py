@@ -1,0 +1,91 @@
+"""placement serve: preparing the database and the first token, and running gunicorn."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import flask
+import sqlalchemy as sa
+from gunicorn.app.base import BaseApplication
+from gunicorn.util import parse_address
+
+from placement.conf.loading import load
+from placement.db import schema
+from placement.db.database import Database
+from placement.model import local
+from placement.model.errors import PlacementError, SetupError
+from placement.service import tokens
+from placement.wsgi import assembly
+
+START_UP_ERRORS = (PlacementError, sa.exc.DBAPIError, OSError)
+_GUNICORN_OPTIONS = {
+    # A threaded worker parks idle connections, where a plain one would wait on them.
+    "worker_class": "gthread",
+    "threads": 4,
+    "limit_request_line": 8190,  # the most that gunicorn allows, short of no limit
+    "control_socket_disable": True,  # it would go in a home folder that hosts may share
+    "loglevel": "warning",
+    "proc_name": "placement",
+}
+
+
+def run(config_files: Sequence[str], bind: str, workers: int) -> None:
+    _check_address(bind)
+    _log_as_a_service()
+    configuration = load(config_files, local_database=True)
+    notes = []
+    with closing(Database(configuration.settings.database)) as database:
+        database.write(schema.sync)
+        if configuration.settings.auth_strategy == "token":
+            _provide_admin_token(database, local.admin_token_path())
+            notes.append(f"The admin token is in {local.admin_token_path()}")
+
+    def announce(arbiter: Any) -> None:
+        print(f"Serving on {arbiter.LISTENERS[0]}", *notes, sep="\n", flush=True)
+
+    _Gunicorn(assembly.start(configuration), bind=bind, workers=workers, when_ready=announce).run()
+
+
+def _check_address(bind: str) -> None:
+    try:
+        address = parse_address(bind)
+    except RuntimeError as error:
+        raise SetupError(f"--bind: {error}") from error
+    if isinstance(address, tuple) and not 0 <= address[1] < 2**16:
+        raise SetupError(f"--bind: {address[1]} is not a valid port number.")
+
+
+def _log_as_a_service() -> None:
+    """cliff has set logging up for a short command: bare lines, and every debug record built."""
+    root = logging.getLogger()
+    root.setLevel(logging.WARNING)
+    for handler in root.handlers:
+        handler.setFormatter(logging.Formatter(assembly.LOG_FORMAT))
+
+
+def _provide_admin_token(database: Database, path: Path) -> None:
+    """Write a token unless the file holds one of this database's. A revoked one stays revoked."""
+    if path.exists() and database.read(tokens.was_issued, path.read_text().strip()):
+        return
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A temporary file has mode 0600 from the start, and the rename shows it whole or not at all.
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
+        draft.write(database.write(tokens.create, ("admin", "service"), "local-admin") + "\n")
+    Path(draft.name).replace(path)
+
+
+class _Gunicorn(BaseApplication):  # type: ignore[misc]
+    def __init__(self, application: flask.Flask, **options: Any) -> None:
+        self._application = application
+        self._options = _GUNICORN_OPTIONS | options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> flask.Flask:
+        return self._application

@@ -1,0 +1,89 @@
+import re
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from placement.db import schema, tables
+from placement.db.database import Database
+from placement.model import names
+from placement.model.errors import SetupError
+from placement.model.settings import DatabaseSettings
+from tests.support import databases
+
+
+@pytest.fixture
+def empty(empty_database_url):
+    with closing(Database(DatabaseSettings(empty_database_url))) as database:
+        yield database
+
+
+def differences(connection):
+    options = {"version_table": schema.VERSION_TABLE, "compare_server_default": True}
+    return compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata)
+
+
+def physical_layout(connection):
+    """What Alembic does not compare: primary keys, collations and table options."""
+    inspector = sa.inspect(connection)
+    return {
+        name: (
+            inspector.get_pk_constraint(name)["constrained_columns"],
+            {c["name"]: getattr(c["type"], "collation", None) for c in inspector.get_columns(name)},
+            connection.dialect.name == "postgresql" or inspector.get_table_options(name),
+        )
+        for name in tables.metadata.tables
+    }
+
+
+def test_the_migrations_build_the_table_definitions(database, empty):
+    empty.write(tables.metadata.create_all)
+
+    assert database.read(differences) == []
+    assert database.read(physical_layout) == empty.read(physical_layout)
+
+
+def test_the_newest_revision_is_the_last_of_revisions_that_sort_as_text():
+    scripts = ScriptDirectory.from_config(schema.alembic_config())
+    newest_first = [script.revision for script in scripts.walk_revisions()]
+
+    assert scripts.get_heads() == [schema.NEWEST_REVISION]
+    assert newest_first == sorted(newest_first, reverse=True)
+    assert all(re.fullmatch(r"\d{4}", revision) for revision in newest_first)
+
+
+def test_syncing_again_changes_nothing(database):
+    before = database.read(databases.contents)
+
+    database.write(schema.sync)
+
+    assert database.read(databases.contents) == before
+    stored = sorted(row.name for row in before["resource_classes"])
+    assert stored == sorted(names.STANDARD_CLASSES)
+
+
+UNFIT = {
+    "a newer release's": (
+        [
+            f"CREATE TABLE {schema.VERSION_TABLE} (version_num VARCHAR(32))",
+            f"INSERT INTO {schema.VERSION_TABLE} VALUES ('9999')",
+        ],
+        "revision 9999.*newer release",
+    ),
+    "OpenStack Placement's": (["CREATE TABLE resource_providers (id INTEGER)"], "db import"),
+}
+
+
+@pytest.mark.parametrize(("statements", "advice"), UNFIT.values(), ids=list(UNFIT))
+def test_a_foreign_schema_is_refused_and_left_alone(empty, statements, advice):
+    for statement in statements:
+        empty.write(sa.Connection.exec_driver_sql, statement)
+
+    for step in (schema.require_newest, schema.sync):
+        with pytest.raises(SetupError, match=advice):
+            empty.write(step)
+
+    assert len(empty.read(lambda connection: sa.inspect(connection).get_table_names())) == 1
