@@ -131,7 +131,7 @@ def _allocations(transfer: Transfer, fleet: Fleet, claims: Iterable[Any]) -> Ite
 def _unstorable(
     transfer: Transfer, fleet: Fleet, consumer_id: int, key: tuple[int, int], amount: int
 ) -> ImportStopped:
-    def uuid_of(table: sa.Table, id_: int) -> str | None:
+    def uuid_of(table: sa.Table, id_: int) -> object:
         return transfer.target.scalar(sa.select(table.c.uuid).where(table.c.id == id_))
 
     provider_id, class_id = key

@@ -1,0 +1,407 @@
+import socket
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+from placement.cmd import db_import
+from placement.db import engines, schema, tables
+from placement.db.database import Database
+from placement.model.errors import PlacementError, SetupError
+from placement.model.providers import MAX_AMOUNT
+from placement.model.settings import DatabaseSettings, PlacementSettings, Settings
+from placement.service.importing import bulk
+from placement.service.importing.importer import import_database
+from placement.service.importing.report import Repair
+from placement.service.importing.source import open_source
+from tests.support import databases
+from tests.support.openstack_database import (
+    CARD,
+    CREATED,
+    DISK_GB,
+    FAST,
+    GOLD,
+    GUEST,
+    HOST,
+    NUMA,
+    POOL,
+    RACK,
+    UNTYPED,
+    UPDATED,
+    VCPU,
+    OpenStackDatabase,
+    uuid_of,
+)
+
+OTHER = uuid_of(300)
+DEFAULT_OWNERS = PlacementSettings(
+    incomplete_consumer_project_id="no project", incomplete_consumer_user_id="no user"
+)
+COPY = {
+    "providers id uuid name generation parent_id root_id created_at updated_at": [
+        (NUMA, uuid_of(NUMA), "numa", 4, HOST, HOST, CREATED, None),
+        (HOST, uuid_of(HOST), "hôte\t\\N 100% 🙂", 9, None, HOST, CREATED, UPDATED),
+        (POOL, uuid_of(POOL), "pool", 2, None, POOL, CREATED, None),
+        (CARD, uuid_of(CARD), "card", 0, NUMA, HOST, CREATED, None),
+    ],
+    "trees id": [(HOST,), (POOL,)],
+    "provider_traits provider_id trait root_id": [
+        (POOL, "MISC_SHARES_VIA_AGGREGATE", POOL),
+        (CARD, "CUSTOM_FAST", HOST),
+    ],
+    "provider_aggregates provider_id aggregate root_id sharing": [
+        (NUMA, RACK, HOST, False),
+        (POOL, RACK, POOL, True),
+    ],
+    "inventories total reserved min_unit max_unit step_size allocation_ratio updated_at": [
+        (12, 2, 1, 8, 1, 0.7, UPDATED),
+        (100, 0, 5, 90, 5, 1.0, None),
+        (1, 0, 1, 1, 1, 1.5, None),
+    ],
+    "inventories provider_id resource_class root_id sharing capacity used": [
+        (NUMA, "VCPU", HOST, False, 7, 10),
+        (POOL, "DISK_GB", POOL, True, 100, 20),
+        (CARD, "CUSTOM_GOLD", HOST, False, 1, 0),
+    ],
+    "consumers id uuid project_id user_id consumer_type generation created_at updated_at": [
+        (5, GUEST, "project", "user", "INSTANCE", 3, CREATED, UPDATED),
+        (6, UNTYPED, "project", "user", None, 1, CREATED, None),
+    ],
+    "allocations consumer_id provider_id resource_class amount created_at": [
+        (5, NUMA, "VCPU", 6, CREATED),
+        (5, POOL, "DISK_GB", 20, CREATED),
+        (6, NUMA, "VCPU", 4, CREATED),
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def reused_source(tmp_path_factory):
+    with databases.scratch_database(tmp_path_factory.mktemp("source")) as url:
+        yield OpenStackDatabase(url)
+
+
+@pytest.fixture
+def source(reused_source):
+    return reused_source.fill()
+
+
+@pytest.fixture
+def source_file(tmp_path):
+    return OpenStackDatabase(f"sqlite:///{tmp_path}/old cloud #1.db").fill()
+
+
+def run(database, url, progress=lambda *_: None):
+    return import_database(database, url, DEFAULT_OWNERS, progress)
+
+
+def opened(url):
+    return closing(Database(DatabaseSettings(url)))
+
+
+def stored(database, table_and_columns):
+    name, *columns = table_and_columns.split()
+    table = tables.metadata.tables[name]
+    query = sa.select(*(table.c[column] for column in columns)).order_by(*table.primary_key)
+    return database.read(lambda connection: connection.execute(query).all())
+
+
+def copied(database):
+    return {selection: stored(database, selection) for selection in COPY}
+
+
+def test_everything_comes_across(source, database):
+    report = run(database, source.url)
+
+    assert copied(database) == COPY
+    assert (report.overfull_inventories, +report.repairs) == (1, {})
+    assert {("HW_FROM_LATER", CREATED), ("MISC_SHARES_VIA_AGGREGATE", CREATED)} <= set(
+        stored(database, "traits name created_at")
+    )
+
+
+def test_a_target_without_a_schema_gets_one_even_after_a_failure(source_file, empty_database_url):
+    source_file.add(allocations=[(GUEST, HOST, VCPU, 1)])
+    with opened(empty_database_url) as target:
+        with pytest.raises(PlacementError, match="no such inventory"):
+            run(target, source_file.url)
+
+        run(target, source_file.fill().url)
+
+        assert copied(target) == COPY
+
+
+def test_the_command_copies_into_sqlite_and_sums_up(source, tmp_path, capsys):
+    source.add(consumers=[(7, OTHER, 1, 1, 0)])
+    url = f"sqlite:///{tmp_path}/new.db"
+
+    db_import.run(Settings(DatabaseSettings(url)), source.url)
+
+    with opened(url) as target:
+        assert copied(target) == COPY
+    assert {
+        "Providers: 4",
+        "Allocations: 3",
+        "New traits: 2",
+        "Consumers dropped, as they hold nothing: 1",
+        "Inventories used beyond their capacity: 1",
+    } <= set(capsys.readouterr().out.splitlines())
+
+
+def test_keys_and_indexes_are_intact_and_new_rows_get_free_ids(source, database):
+    def structure(connection):
+        inspector = sa.inspect(connection)
+        return inspector.get_multi_foreign_keys(), inspector.get_multi_indexes()
+
+    def add_rows(connection):
+        new = {"uuid": OTHER, "generation": 0, "created_at": CREATED}
+        provider = sa.insert(tables.providers).values(name="new", root_id=0, **new)
+        consumer = sa.insert(tables.consumers).values(project_id="p", user_id="u", **new)
+        return [connection.execute(row).inserted_primary_key.id for row in (provider, consumer)]
+
+    before = database.read(structure)
+    run(database, source.url)
+    provider_id, consumer_id = database.write(add_rows)
+
+    assert database.read(structure) == before
+    assert provider_id > CARD
+    assert consumer_id > 6
+
+
+def test_uuids_take_their_canonical_spelling(source, database):
+    source.run(
+        "UPDATE resource_providers SET uuid = upper(uuid)",
+        "UPDATE placement_aggregates SET uuid = replace(uuid, '-', '')",
+        "UPDATE consumers SET uuid = upper(uuid)",
+        "UPDATE allocations SET consumer_id = upper(consumer_id)",
+    )
+
+    run(database, source.url)
+
+    assert copied(database) == COPY
+
+
+def test_rows_that_dangle_harmlessly_are_dropped_and_counted(source, database):
+    source.add(
+        consumers=[(7, OTHER, 1, 1, 0), (8, GUEST.replace("-", ""), 1, 1, 0)],
+        inventories=[(99, VCPU, 1, 0, 1, 1, 1), (HOST, 9999, 1, 0, 1, 1, 1)],
+        resource_provider_traits=[(99, FAST), (HOST, 99)],
+        resource_provider_aggregates=[(99, 1), (HOST, 99)],
+    )
+
+    report = run(database, source.url)
+
+    assert copied(database) == COPY
+    assert report.repairs == {
+        Repair.EMPTY_CONSUMER: 2,
+        Repair.LOOSE_INVENTORY: 2,
+        Repair.LOOSE_TRAIT: 2,
+        Repair.LOOSE_AGGREGATE: 2,
+    }
+
+
+def test_claims_survive_lost_consumers_lost_owners_and_repeated_rows(source, database):
+    source.run("UPDATE consumers SET project_id = 99 WHERE id = 6")
+    source.add(
+        allocations=[(OTHER, POOL, DISK_GB, 5), (GUEST, NUMA, VCPU, 1), (OTHER, POOL, DISK_GB, 10)]
+    )
+
+    report = run(database, source.url)
+
+    assert stored(database, "consumers id uuid project_id user_id generation") == [
+        (5, GUEST, "project", "user", 3),
+        (6, UNTYPED, "no project", "user", 1),
+        (7, OTHER, "no project", "no user", 0),
+    ]
+    assert stored(database, "allocations consumer_id amount") == [(5, 7), (5, 20), (6, 4), (7, 15)]
+    assert stored(database, "inventories used") == [(11,), (35,), (0,)]
+    assert +report.repairs == {
+        Repair.MISSING_CONSUMER: 1,
+        Repair.MISSING_OWNER: 1,
+        Repair.REPEATED_ALLOCATION: 2,
+    }
+
+
+def test_an_allocation_belongs_to_the_consumer_that_the_source_matches_it_with(source, database):
+    source.add(allocations=[(GUEST.upper(), CARD, GOLD, 1)])
+
+    if databases.ENGINE == "mariadb":
+        run(database, source.url)
+        assert (5, CARD) in stored(database, "allocations consumer_id provider_id")
+    else:
+        with pytest.raises(PlacementError, match=f"{GUEST} and {GUEST.upper()}"):
+            run(database, source.url)
+
+
+def test_missing_values_are_filled_and_fractions_of_a_second_dropped(source, database):
+    source.add(resource_providers=[(8, OTHER, *[None] * 5, UPDATED.replace(microsecond=9))])
+
+    run(database, source.url)
+
+    providers = stored(database, "providers name generation created_at updated_at")
+    assert providers[-1] == (OTHER, 0, UPDATED, UPDATED)
+
+
+BARE = GUEST.replace("-", "")
+STOPS = {
+    "two spellings of a provider": (
+        {"resource_providers": [(8, uuid_of(POOL).upper(), "twin")]},
+        f"providers {uuid_of(POOL)} and {uuid_of(POOL).upper()} have the same uuid",
+    ),
+    "two spellings of a consumer": (
+        {"consumers": [(7, BARE, 1, 1, 0)], "allocations": [(BARE, CARD, GOLD, 1)]},
+        f"consumers {GUEST} and {BARE} have the same uuid",
+    ),
+    "two spellings of an aggregate": (
+        {"placement_aggregates": [(2, RACK.upper())], "resource_provider_aggregates": [(CARD, 2)]},
+        f"aggregates {RACK} and {RACK.upper()} have the same uuid",
+    ),
+    "a consumer that is no uuid": (
+        {"allocations": [("vm-1", CARD, GOLD, 1)]},
+        "consumer 'vm-1' is not named by a uuid",
+    ),
+    "a lost parent": ({"resource_providers": [(8, OTHER, "lost", 0, 8, 99)]}, f"no root.*{OTHER}"),
+    "its own parent": ({"resource_providers": [(8, OTHER, "loop", 0, 8, 8)]}, f"no root.*{OTHER}"),
+    "a claim without inventory": (
+        {"allocations": [(GUEST, HOST, VCPU, 2)]},
+        f"{GUEST} holds 2 VCPU on provider {uuid_of(HOST)}, which has no such inventory",
+    ),
+    "a claim on a lost provider": (
+        {"allocations": [(GUEST, 99, VCPU, 2)]},
+        f"{GUEST} holds 2 VCPU on a provider that is gone",
+    ),
+    "a claim of a lost class": (
+        {"allocations": [(GUEST, HOST, 9999, 2)]},
+        f"{GUEST} holds 2 of an unknown class",
+    ),
+    "repeated rows too large to add": (
+        {"allocations": [(GUEST, NUMA, VCPU, MAX_AMOUNT)]},
+        f"{GUEST} holds {MAX_AMOUNT + 6} VCPU .* more than",
+    ),
+}
+
+
+@pytest.mark.parametrize(("rows", "message"), STOPS.values(), ids=list(STOPS))
+def test_damage_stops_the_import_by_name_and_leaves_nothing(source, database, rows, message):
+    source.add(**rows)
+    before = database.read(databases.contents)
+
+    with pytest.raises(PlacementError, match=message):
+        run(database, source.url)
+
+    assert database.read(databases.contents) == before
+
+
+@pytest.mark.parametrize(
+    ("garble", "message"),
+    [
+        (lambda rows: rows[1:], "2 rows in allocations, not 3"),
+        (lambda rows: [(*row[:3], 4, row[4]) for row in rows], "in use in the source, but"),
+    ],
+    ids=["counts", "usage"],
+)
+def test_the_final_comparison_finds_a_bad_copy(source, database, monkeypatch, garble, message):
+    insert = bulk.insert
+
+    def faulty_insert(connection, table, columns, rows):
+        insert(connection, table, columns, garble(rows) if table is tables.allocations else rows)
+
+    monkeypatch.setattr(bulk, "insert", faulty_insert)
+
+    with pytest.raises(PlacementError, match=message):
+        run(database, source.url)
+
+    assert stored(database, "providers id") == []
+
+
+def test_writes_to_the_source_during_the_import_are_not_seen(source, database):
+    if databases.ENGINE == "sqlite":
+        source.run("PRAGMA journal_mode = WAL")
+
+    run(database, source.url, lambda *_: source.run("DELETE FROM allocations"))
+
+    assert copied(database) == COPY
+
+
+def test_the_source_cannot_be_written(source):
+    with (
+        pytest.raises(SetupError, match=r"(?i)read.?only"),
+        open_source(engines.parse_url(source.url)) as read_only,
+    ):
+        read_only._connection.exec_driver_sql("DELETE FROM allocations")
+
+
+def test_a_target_in_use_is_refused(source, database):
+    run(database, source.url)
+
+    with pytest.raises(SetupError, match=r"already holds providers \(4\)"):
+        run(database, source.url)
+
+    assert copied(database) == COPY
+
+
+def test_a_target_that_is_the_source_is_refused_untouched(source):
+    with (
+        opened(source.url) as target,
+        pytest.raises(SetupError, match=r"same file|target is an OpenStack Placement database"),
+    ):
+        run(target, source.url)
+
+    assert not sa.inspect(source.engine).has_table(schema.VERSION_TABLE)
+
+
+def test_a_source_from_before_consumer_types_and_stored_standard_classes(source_file, database):
+    source_file.run(
+        "DROP TABLE consumer_types",
+        "ALTER TABLE consumers DROP COLUMN consumer_type_id",
+        f"DELETE FROM resource_classes WHERE id < {GOLD}",
+    )
+    path = Path(source_file.engine.url.database)
+    before = path.read_bytes()
+
+    run(database, source_file.url)
+
+    assert stored(database, "consumers consumer_type") == [(None,), (None,)]
+    assert stored(database, "allocations resource_class") == [("VCPU",), ("DISK_GB",), ("VCPU",)]
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("DROP TABLE resource_providers", "not an OpenStack Placement database"),
+        ("DROP TABLE projects", "too old: it lacks projects"),
+        ("ALTER TABLE consumers DROP COLUMN generation", "too old: it lacks consumers.generation"),
+    ],
+)
+def test_a_source_with_another_schema_is_explained(source_file, database, change, message):
+    source_file.run(change)
+
+    with pytest.raises(SetupError, match=message):
+        run(database, source_file.url)
+
+
+def test_a_missing_or_foreign_file_is_explained_and_nothing_is_created(tmp_path):
+    (tmp_path / "dump.sql").write_text("CREATE TABLE resource_providers (id int);\n")
+
+    with opened(f"sqlite:///{tmp_path}/new.db") as target:
+        with pytest.raises(SetupError, match=r"there is no file .*missing.db"):
+            run(target, f"sqlite:///{tmp_path}/missing.db")
+        with pytest.raises(SetupError, match=r"source .* file is not a database"):
+            run(target, f"sqlite:///{tmp_path}/dump.sql")
+
+    assert [path.name for path in tmp_path.iterdir()] == ["dump.sql"]
+
+
+@pytest.mark.parametrize(
+    "start", ["postgresql://u:secret", "mysql://u:secret", "mysql://u:a@secret"]
+)
+def test_an_unreachable_source_gets_one_line_without_the_password(database, start):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        with pytest.raises(SetupError, match="The source") as raised:
+            run(database, f"{start}@127.0.0.1:{not_listening.getsockname()[1]}/placement")
+
+    assert "secret" not in str(raised.value)
+    assert "\n" not in str(raised.value)
