@@ -11,12 +11,16 @@ from cliff.app import App
 from cliff.commandmanager import CommandManager
 
 
+class Placement(App):
+    def __init__(self) -> None:
+        super().__init__(
+            description="Keep the books of a fleet, and find where a workload fits.",
+            version=metadata.version("fleet-placement"),
+            command_manager=CommandManager("placement.commands"),
+            deferred_help=True,
+        )
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    app = App(
-        description="Keep the books of a fleet, and find where a workload fits.",
-        version=metadata.version("fleet-placement"),
-        command_manager=CommandManager("placement.commands"),
-        deferred_help=True,
-    )
     # Without a command, cliff would open a shell of its own.
-    return app.run(list(sys.argv[1:] if argv is None else argv) or ["--help"])
+    return Placement().run(list(sys.argv[1:] if argv is None else argv) or ["--help"])
