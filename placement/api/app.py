@@ -1,0 +1,144 @@
+"""The Flask application: what happens to every request before and after its handler."""
+
+import logging
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import flask
+import orjson
+from werkzeug import exceptions
+from werkzeug.http import http_date
+
+from placement.api import errors, routes, versions
+from placement.api.auth import Authenticator
+from placement.api.call import Call
+from placement.api.endpoints import Endpoint, Reply
+from placement.api.policy import Policy
+from placement.db.database import Database
+from placement.db.tree_cache import TreeCache
+from placement.model.identity import Identity
+from placement.model.names import canonical_uuid
+from placement.model.settings import Settings
+
+REQUEST_ID_HEADER = "X-OpenStack-Request-ID"
+_JSON = "application/json"
+_LOG = logging.getLogger(__name__)
+
+
+def create_app(
+    settings: Settings, database: Database, authenticate: Authenticator, policy: Policy
+) -> flask.Flask:
+    return _Application(settings, database, authenticate, policy)
+
+
+class _Application(flask.Flask):
+    def __init__(
+        self, settings: Settings, database: Database, authenticate: Authenticator, policy: Policy
+    ) -> None:
+        super().__init__("placement", static_folder=None)
+        self._settings, self._database = settings, database
+        self._authenticate, self._policy = authenticate, policy
+        self._trees = TreeCache(settings.placement.cached_providers)
+        self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
+        for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
+            self._methods[endpoint.path][endpoint.method].append(endpoint)
+        self.url_map.merge_slashes = self.url_map.strict_slashes = False
+        for path in self._methods:
+            # Flask matches the path. The method is ours, since it depends on the version.
+            pattern = path.replace("{", "<").replace("}", ">")
+            self.url_map.add(self.url_rule_class(pattern, endpoint=path))
+        self._open_paths = {endpoint.path for endpoint in routes.ALL if endpoint.rule is None}
+
+    def dispatch_request(self) -> flask.Response:
+        request: flask.Request = flask.request._get_current_object()  # type: ignore[attr-defined]
+        request_id, version = f"req-{uuid.uuid4()}", None
+        try:
+            identity = self._identify(request)
+            version = versions.negotiate(request.headers.get(versions.HEADER, ""))
+            endpoint = self._endpoint(request, version)
+            call = Call(
+                request,
+                endpoint,
+                version,
+                request_id,
+                identity,
+                self._settings,
+                self._database,
+                self._trees,
+            )
+            response = self._answer(call)
+        except Exception as error:
+            response = errors.render(error, request, version, request_id)
+            if response.status_code >= 500:
+                _LOG.exception("%s %s %r failed", request_id, request.method, request.path)
+        response.headers.add(REQUEST_ID_HEADER, request_id)
+        if version:
+            response.headers.add(versions.HEADER, f"{versions.SERVICE_TYPE} {version.number}")
+            response.headers.add("Vary", versions.HEADER.lower())
+        return response
+
+    def _identify(self, request: flask.Request) -> Identity | None:
+        if request.endpoint in self._open_paths:
+            return None
+        identity = self._authenticate(request)
+        if identity is None:
+            raise exceptions.Unauthorized("Send a valid token in the X-Auth-Token header.")
+        return identity
+
+    def _endpoint(self, request: flask.Request, version: versions.Change) -> Endpoint:
+        if request.content_length and not request.content_type:
+            raise exceptions.BadRequest("A request with a body needs a Content-Type header.")
+        if request.endpoint is None or "\0" in request.path:
+            raise exceptions.NotFound(f"There is no route {request.path}.")
+        methods = self._methods[request.endpoint]
+        if request.method not in methods:
+            raise exceptions.MethodNotAllowed(list(methods), f"This route has no {request.method}.")
+        return _newest(methods[request.method], version)
+
+    def _answer(self, call: Call) -> flask.Response:
+        request, endpoint = call.request, call.endpoint
+        _check_media_types(request, endpoint)
+        if endpoint.rule:
+            assert call.identity is not None
+            self._policy.require(endpoint.rule, call.identity, endpoint.target(request))
+        arguments = {
+            name: (name.endswith("uuid") and canonical_uuid(value)) or value
+            for name, value in (request.view_args or {}).items()
+        }
+        reply = endpoint.handler(call, **arguments)
+        return _response(call, reply) if isinstance(reply, Reply) else reply
+
+
+def _newest(endpoints: Sequence[Endpoint], version: versions.Change) -> Endpoint:
+    for endpoint in endpoints:
+        if version >= endpoint.since:
+            return endpoint
+    raise exceptions.default_exceptions[endpoints[-1].too_early](
+        description=f"This route needs microversion {endpoints[-1].since.number} or later.",
+    )
+
+
+def _check_media_types(request: flask.Request, endpoint: Endpoint) -> None:
+    if endpoint.body and request.mimetype != _JSON:
+        raise exceptions.UnsupportedMediaType(f"Content-Type must be {_JSON}.")
+    if request.method == "GET" and endpoint.rule and request.headers.get("Accept") != _JSON:
+        accepted = request.accept_mimetypes
+        if accepted and not accepted[endpoint.media_type]:
+            raise exceptions.NotAcceptable(f"Accept must allow {endpoint.media_type}.")
+
+
+def _response(call: Call, reply: Reply) -> flask.Response:
+    body: Any = reply.body
+    if isinstance(body, dict):
+        body = orjson.dumps(body)
+    response = flask.Response(body, reply.status, content_type=_JSON)
+    if body is None:
+        del response.headers["Content-Type"]
+    if reply.location:
+        response.headers.add("Location", call.request.root_url + reply.location.lstrip("/"))
+    if (body is not None or reply.modified_at) and call.version >= versions.CACHE_HEADERS:
+        response.headers.add("Last-Modified", http_date(reply.modified_at))
+        response.headers.add("Cache-Control", "no-cache")
+    return response

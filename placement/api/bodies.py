@@ -1,0 +1,71 @@
+"""Reading a request body in the shape that its version has."""
+
+import codecs
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from marshmallow import ValidationError, fields
+
+from placement.api import legacy
+from placement.api.fields import Items, Keyed, with_inner
+from placement.api.versions import Change
+from placement.model.errors import Invalid
+
+_MOST_PROBLEMS = 5
+
+
+def load(raw: bytes, newest: fields.Field[Any], version: Change) -> Any:
+    """The body, checked and in the newest shape."""
+    try:
+        document = orjson.loads(raw.removeprefix(codecs.BOM_UTF8))
+    except orjson.JSONDecodeError as error:
+        raise Invalid(f"Malformed JSON: {error}.") from None
+    field, older = shape_at(newest, version)
+    loaded = check(field, document)
+    return older.convert(loaded) if older else loaded
+
+
+def check(field: fields.Field[Any], value: Any, place: str = "") -> Any:
+    try:
+        return field.deserialize(value)
+    except ValidationError as error:
+        problems = zip(_problems(error.messages, place), range(_MOST_PROBLEMS), strict=False)
+        raise Invalid(" ".join(problem for problem, _ in problems)) from None
+
+
+@functools.cache
+def shape_at(
+    newest: fields.Field[Any], version: Change
+) -> tuple[fields.Field[Any], legacy.OlderShape | None]:
+    schema = newest.nested if isinstance(newest, fields.Nested) else None
+    older = [shape for shape in legacy.SHAPES if shape.newest is schema and version < shape.until]
+    oldest = min(older, key=lambda shape: shape.until, default=None)
+    return _without_later_fields(oldest.body if oldest else newest, version), oldest
+
+
+def _without_later_fields(field: fields.Field[Any], version: Change) -> fields.Field[Any]:
+    if isinstance(field, Items | Keyed):
+        return with_inner(field, _without_later_fields(field.inner, version))
+    if not isinstance(field, fields.Nested):
+        return field
+    kept = {
+        name: _without_later_fields(member, version)
+        for name, member in field.schema.declared_fields.items()
+        if version >= member.metadata.get("since", version)
+    }
+    kind = type(field.schema)
+    schema = kind.from_dict(kept, name=kind.__name__)(only=list(kept))
+    return fields.Nested(
+        schema, required=field.required, allow_none=field.allow_none, metadata=field.metadata
+    )
+
+
+def _problems(messages: Any, place: str) -> Iterator[str]:
+    if isinstance(messages, dict):
+        for key, inner in messages.items():
+            step = "" if key == "_schema" else str(key)[:80]
+            yield from _problems(inner, ".".join(filter(None, (place, step))))
+    else:
+        yield from (f"{place or 'body'}: {message}" for message in messages)

@@ -1,0 +1,50 @@
+"""One request, as a route's handler sees it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flask
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from placement.api import bodies
+from placement.api.endpoints import Endpoint
+from placement.api.parameters import Query
+from placement.api.versions import Change
+from placement.db.database import Database
+from placement.db.tree_cache import TreeCache
+from placement.model.identity import Identity
+from placement.model.settings import Settings
+
+
+@dataclass(slots=True)
+class Call:
+    request: flask.Request
+    endpoint: Endpoint
+    version: Change
+    request_id: str
+    identity: Identity | None  # None only on an open route
+    settings: Settings
+    db: Database
+    trees: TreeCache
+
+    def body(self) -> Any:
+        assert self.endpoint.body is not None
+        most = self.settings.limits.max_body_bytes
+        # A chunked body has no length to go by, and shows that it is too long only by being read.
+        raw = b"" if (self.request.content_length or 0) > most else self._read(most + 1)
+        if max(len(raw), self.request.content_length or 0) > most:
+            raise RequestEntityTooLarge(
+                f"The body is too large: the limit is {most} bytes, set by [limits] max_body_bytes."
+            )
+        return bodies.load(raw, self.endpoint.body, self.version)
+
+    def query(self) -> Query:
+        return Query(self.request.args.lists(), self.endpoint.query, self.version)
+
+    def href(self, path: str) -> str:
+        """A link that also holds beneath a prefix such as /placement."""
+        return self.request.script_root + path
+
+    def _read(self, most: int) -> bytes:
+        self.request.max_content_length = most
+        return self.request.get_data(cache=False)

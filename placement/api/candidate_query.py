@@ -1,0 +1,129 @@
+"""The query of GET /allocation_candidates."""
+
+from placement.api import grammar, versions
+from placement.api.parameters import Parameter, Query
+from placement.model.errors import (
+    BadQueryValue,
+    Invalid,
+    LimitExceeded,
+    MissingQueryValue,
+    RepeatedQueryKey,
+    listed,
+)
+from placement.model.queries import PLAIN, CandidateQuery, Filter, Group
+from placement.model.settings import Limits
+
+_UUID = "5b0c1f6e-8a3d-4c27-9e41-0d7a2f93c6b8"
+PARAMETERS = (
+    Parameter(
+        "resources",
+        "Amounts by class. Without a suffix each class may come from another provider of the "
+        "tree; with one, a single provider gives the whole group.",
+        "PCPU:4,MEMORY_MB:8192",
+        suffixed=True,
+    ),
+    Parameter(
+        "required",
+        "Traits that the group's providers must have, or with `!` must lack. `in:A,B` asks for "
+        "either.",
+        "HW_CPU_X86_AVX2,!CUSTOM_SLOW",
+        since=versions.CANDIDATE_TRAITS,
+        suffixed=True,
+    ),
+    Parameter(
+        "member_of",
+        "An aggregate that the group's providers must be in, or with `!` must not. `in:A,B` asks "
+        "for either.",
+        _UUID,
+        since=versions.CANDIDATE_AGGREGATES,
+        suffixed=True,
+    ),
+    Parameter(
+        "in_tree",
+        "Any provider of the one tree that may serve the group.",
+        _UUID,
+        since=versions.CANDIDATES_IN_TREE,
+        suffixed=True,
+    ),
+    Parameter(
+        "group_policy",
+        "`isolate` gives each suffixed group its own provider, and `none` lets them meet. "
+        "Needed with two or more.",
+        "none",
+        since=versions.NUMBERED_GROUPS,
+    ),
+    Parameter(
+        "root_required",
+        "Traits that the tree's root must have, or with `!` must lack.",
+        "!COMPUTE_STATUS_DISABLED",
+        since=versions.ROOT_REQUIRED,
+    ),
+    Parameter(
+        "same_subtree",
+        "Suffixes of groups, one of whose providers must be, or be above, each of the others.",
+        "_CPU,_FPGA",
+        since=versions.SAME_SUBTREE,
+    ),
+    Parameter("limit", "The most candidates to return.", "10", since=versions.CANDIDATE_LIMIT),
+)
+
+
+def parse(query: Query, limits: Limits) -> CandidateQuery:
+    if max(len(query.suffixes), len(query.all("same_subtree"))) > limits.max_groups:
+        raise LimitExceeded("The query has too many groups", "max_groups", limits.max_groups)
+    # Of a repeated limit or group_policy, the first counts.
+    most = [grammar.count("limit", text) for text in query.all("limit")]
+    policies = query.all("group_policy")
+    if not {"none", "isolate"}.issuperset(policies):
+        raise Invalid("group_policy: must be 'none' or 'isolate'.")
+    root_traits = _root_traits(query)
+    same_subtrees = _same_subtrees(query)
+    groups = {suffix: grammar.group(query, suffix, limits) for suffix in query.suffixes}
+    _check_groups(query, groups, frozenset().union(*same_subtrees))
+    if len(groups.keys() - {PLAIN}) > 1 and not policies:
+        raise Invalid("group_policy: is required when there is more than one suffixed group.")
+    return CandidateQuery(
+        groups,
+        isolate=policies[:1] == ["isolate"],
+        root_traits=root_traits,
+        same_subtrees=same_subtrees,
+        limit=most[0] if most else None,
+        one_provider_per_tree=query.version < versions.NESTED_CANDIDATES,
+        with_mappings=query.version >= versions.MAPPINGS,
+    )
+
+
+def _root_traits(query: Query) -> Filter:
+    if len(query.all("root_required")) > 1:
+        raise RepeatedQueryKey("root_required: may be given only once.")
+    text = query.last("root_required")
+    traits = Filter() if text is None else grammar.trait_list("root_required", text)
+    _require_possible("root_required", traits)
+    return traits
+
+
+def _same_subtrees(query: Query) -> tuple[frozenset[str], ...]:
+    subtrees = [frozenset(map(str.strip, text.split(","))) for text in query.all("same_subtree")]
+    if any(PLAIN in suffixes for suffixes in subtrees):
+        raise BadQueryValue("same_subtree: has an empty suffix. Only suffixed groups can be named.")
+    return tuple(dict.fromkeys(subtrees))
+
+
+def _check_groups(query: Query, groups: dict[str, Group], in_subtrees: frozenset[str]) -> None:
+    bare = {suffix for suffix, group in groups.items() if not group.resources}
+    lacking = listed(f"resources{suffix}" for suffix in bare - in_subtrees) or "resources"
+    if query.version < versions.SAME_SUBTREE and (bare or not groups):
+        raise Invalid(f"{lacking}: is required.")
+    if len(bare) == len(groups):
+        raise MissingQueryValue("resources: at least one group must ask for resources.")
+    if bare - in_subtrees:
+        raise BadQueryValue(f"{lacking}: is required, unless same_subtree names the group.")
+    if unknown := in_subtrees - groups.keys():
+        raise BadQueryValue(f"same_subtree: no group has the suffix {listed(unknown)}.")
+    for suffix, group in groups.items():
+        _require_possible(f"required{suffix}", group.traits)
+
+
+def _require_possible(key: str, traits: Filter) -> None:
+    if both := {name for choice in traits.wanted if choice <= traits.banned for name in choice}:
+        raise BadQueryValue(f"{key}: {listed(both)} is both required and forbidden.")

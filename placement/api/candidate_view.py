@@ -1,0 +1,87 @@
+"""The answer to GET /allocation_candidates, spliced together from rendered parts."""
+
+import functools
+import operator
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Sequence
+
+import orjson
+
+from placement.api import versions
+from placement.api.endpoints import Json
+from placement.api.versions import Change
+from placement.model.trees import Candidates, Node, Slot, Tree
+
+_BLANK = re.compile(r"<(\d+)>")
+_uuid_of = operator.attrgetter("uuid")
+
+
+def render(found: Candidates, asked_classes: Container[str], version: Change) -> bytes:
+    requests = ",".join(_requests(found, version)).encode()
+    if version >= versions.NESTED_CANDIDATES:
+        summaries = [tree.rendered or _render_tree(tree) for tree in found.trees]
+    else:
+        used = dict.fromkeys(node for choice in found.choices for node in choice)
+        shown = asked_classes if version < versions.WHOLE_SUMMARIES else None
+        summaries = [_members({node.uuid: _summary(node, version, shown)}) for node in used]
+    return b'{"allocation_requests":[%b],"provider_summaries":{%b}}' % (
+        requests,
+        b",".join(summaries),
+    )
+
+
+def allocation_request(slots: Sequence[Slot], uuids: Sequence[str], version: Change) -> Json:
+    taken: dict[str, Counter[str]] = {}
+    mappings: dict[str, dict[str, None]] = {}
+    for slot, uuid in zip(slots, uuids, strict=True):
+        mappings.setdefault(slot.suffix, {})[uuid] = None
+        for resource_class, amount in slot.resources:
+            taken.setdefault(uuid, Counter())[resource_class] += amount
+    if version < versions.KEYED_ALLOCATIONS:
+        listed = [{"resource_provider": {"uuid": u}, "resources": r} for u, r in taken.items()]
+        return {"allocations": listed}
+    request: Json = {"allocations": {uuid: {"resources": each} for uuid, each in taken.items()}}
+    if version >= versions.MAPPINGS:
+        request["mappings"] = {suffix: list(uuids) for suffix, uuids in mappings.items()}
+    return request
+
+
+def _requests(found: Candidates, version: Change) -> Iterator[str]:
+    """Choices whose slots meet on providers in the same way differ only in their uuids."""
+
+    @functools.lru_cache(maxsize=1024)
+    def form(meetings: tuple[int, ...]) -> tuple[str, Callable[[Sequence[str]], object]]:
+        blanks = [f"<{slot}>" for slot in meetings]
+        text = orjson.dumps(allocation_request(found.slots, blanks, version)).decode()
+        return _BLANK.sub("%s", text), operator.itemgetter(*map(int, _BLANK.findall(text)))
+
+    for choice in found.choices:
+        text, in_order = form(tuple(map(choice.index, choice)))
+        yield text % in_order(tuple(map(_uuid_of, choice)))
+
+
+def _render_tree(tree: Tree) -> bytes:
+    summaries = {node.uuid: _summary(node, versions.LATEST) for node in tree.nodes}
+    for summary, node in zip(summaries.values(), tree.nodes, strict=True):
+        summary |= {"parent_provider_uuid": node.parent_uuid, "root_provider_uuid": tree.root.uuid}
+    tree.rendered = _members(summaries)
+    return tree.rendered
+
+
+def _summary(node: Node, version: Change, classes: Container[str] | None = None) -> Json:
+    summary: Json = {
+        "resources": {
+            name: {"capacity": stock.capacity, "used": stock.used}
+            for name, stock in node.stock.items()
+            if classes is None or name in classes
+        }
+    }
+    if version >= versions.CANDIDATE_TRAITS:
+        summary["traits"] = sorted(node.traits)
+    return summary
+
+
+def _members(document: Json) -> bytes:
+    """An object without its braces."""
+    return orjson.dumps(document)[1:-1]

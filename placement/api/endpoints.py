@@ -1,0 +1,77 @@
+"""The route table's entries, from which dispatch, policy and the API reference are all made."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, TypedDict, TypeVar, Unpack
+
+import flask
+from marshmallow import fields
+
+from placement.api import versions
+from placement.api.parameters import Parameter
+from placement.api.versions import Change
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    body: Json | bytes | None = None  # bytes are JSON, already rendered
+    status: int = 200
+    modified_at: datetime | None = None  # for a body, None means now
+    location: str | None = None  # a path within the API
+
+
+NO_CONTENT = Reply(status=204)
+Handler = Callable[..., Reply | flask.Response]
+H = TypeVar("H", bound=Handler)
+
+
+def _no_target(request: flask.Request) -> Mapping[str, Any]:
+    return {}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    path: str  # with {placeholders}
+    handler: Handler
+    rule: str | None  # None leaves the route open to callers without a token
+    allow: str = "rule:admin_or_service_api"  # the rule's default
+    target: Callable[[flask.Request], Mapping[str, Any]] = field(default=_no_target)
+    since: Change = versions.FIRST
+    too_early: int = 404  # the status that a version before `since` gets
+    body: fields.Field[Any] | None = None
+    query: tuple[Parameter, ...] = ()
+    media_type: str = "application/json"  # of the answer
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.handler) or "").partition("\n")[0]
+
+
+class Options(TypedDict, total=False):
+    allow: str
+    target: Callable[[flask.Request], Mapping[str, Any]]
+    since: Change
+    too_early: int
+    body: fields.Field[Any]
+    query: tuple[Parameter, ...]
+    media_type: str
+
+
+class Routes(list[Endpoint]):
+    """Of two entries for one method and path, a request gets the newest that its version has."""
+
+    def __call__(
+        self, request: str, rule: str | None, **options: Unpack[Options]
+    ) -> Callable[[H], H]:
+        method, path = request.split()
+
+        def register(handler: H) -> H:
+            self.append(Endpoint(method, path, handler, rule, **options))
+            return handler
+
+        return register

@@ -1,0 +1,84 @@
+"""Errors as clients see them. This is the only place where a domain error gets its status."""
+
+import html
+from http import HTTPStatus
+from typing import Any
+
+import flask
+import orjson
+from werkzeug.exceptions import HTTPException
+
+from placement.api import versions
+from placement.api.versions import Change
+from placement.model import errors
+
+UNDEFINED = "placement.undefined_code"
+# An error takes the entry of its nearest class.
+STATUSES: dict[type[Exception], tuple[int, str]] = {
+    errors.Invalid: (400, UNDEFINED),
+    errors.BadQueryValue: (400, "placement.query.bad_value"),
+    errors.MissingQueryValue: (400, "placement.query.missing_value"),
+    errors.RepeatedQueryKey: (400, "placement.query.duplicate_key"),
+    errors.UnknownReshapedProvider: (400, "placement.resource_provider.not_found"),
+    errors.NotFound: (404, UNDEFINED),
+    errors.Conflict: (409, UNDEFINED),
+    errors.ConcurrentUpdate: (409, "placement.concurrent_update"),
+    errors.DuplicateProvider: (409, "placement.duplicate_name"),
+    errors.InventoryInUse: (409, "placement.inventory.inuse"),
+    errors.SingleInventoryInUse: (409, "placement.concurrent_update"),
+    errors.ProviderInUse: (409, "placement.resource_provider.inuse"),
+    errors.ProviderHasChildren: (409, "placement.resource_provider.cannot_delete_parent"),
+    errors.Unavailable: (503, UNDEFINED),
+}
+_RETRY_AFTER_SECONDS = "2"
+_LONGEST_DETAIL = 2000
+
+
+def status_of(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.code or 500, UNDEFINED
+    known = (STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES)
+    return next(known, (500, UNDEFINED))
+
+
+def render(
+    error: Exception, request: flask.Request, version: Change | None, request_id: str
+) -> flask.Response:
+    status, code = status_of(error)
+    item: dict[str, Any] = {
+        "status": status,
+        "title": HTTPStatus(status).phrase,
+        "detail": _detail(error, status),
+        "request_id": request_id,
+    }
+    if version and version >= versions.ERROR_CODES:
+        item["code"] = code
+    if isinstance(error, versions.Unsupported):
+        item |= {"min_version": versions.FIRST.number, "max_version": versions.LATEST.number}
+    response = _in_accepted_form(item, request)
+    response.status_code = status
+    if allowed := getattr(error, "valid_methods", None):
+        response.headers["Allow"] = ", ".join(sorted(allowed))
+    if status == 503:
+        response.headers["Retry-After"] = _RETRY_AFTER_SECONDS
+    return response
+
+
+def _detail(error: Exception, status: int) -> str:
+    if status == 500:
+        return "The service failed. Its log has the cause, under this request id."
+    text = (error.description or "") if isinstance(error, HTTPException) else str(error)
+    # One line, because osc-placement shows only the last; and a client's text may be in it.
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_LONGEST_DETAIL])
+
+
+def _in_accepted_form(item: dict[str, Any], request: flask.Request) -> flask.Response:
+    accepted = request.accept_mimetypes
+    if not accepted or accepted.accept_json:
+        return flask.Response(orjson.dumps({"errors": [item]}), content_type="application/json")
+    text = f"{item['status']} {item['title']}\n\n{item['detail']}\n"
+    if accepted.accept_html:
+        return flask.Response(
+            f"<!doctype html><pre>{html.escape(text)}</pre>", mimetype="text/html"
+        )
+    return flask.Response(text, mimetype="text/plain")

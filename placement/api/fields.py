@@ -1,0 +1,145 @@
+"""The kinds of value that request bodies are made of."""
+
+import copy
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from marshmallow import ValidationError, fields, validate
+
+from placement.api.versions import Change
+from placement.model import names
+from placement.model.providers import MAX_AMOUNT
+
+F = TypeVar("F", bound=fields.Field[Any])
+
+
+def since(change: Change, field: F) -> F:
+    """Mark a field that versions before `change` do not have."""
+    field.metadata = {**field.metadata, "since": change}
+    return field
+
+
+class Whole(fields.Integer):
+    """An integer as JSON has it: 8 or 8.0, but not "8", 8.5 or true."""
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> int:
+        if type(value) is int or (type(value) is float and value.is_integer()):
+            return int(value)
+        raise ValidationError("Must be a whole number.")
+
+
+class Amount(Whole):
+    def __init__(self, least: int = 1, most: int = MAX_AMOUNT, **options: Any) -> None:
+        super().__init__(validate=validate.Range(least, most), **options)
+
+
+class Real(fields.Float):
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> float:
+        if type(value) in (int, float):
+            return float(value)
+        raise ValidationError("Must be a number.")
+
+
+class Text(fields.String):
+    def __init__(self, least: int = 1, most: int = names.MAX_NAME_LENGTH, **options: Any) -> None:
+        super().__init__(validate=validate.Length(least, most), **options)
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> str:
+        text = super()._deserialize(value, attr, data, **kwargs)
+        if "\0" in text:
+            raise ValidationError("Must not contain a NUL character.")
+        return text
+
+
+class Patterned(fields.String):
+    def __init__(self, pattern: re.Pattern[str], expected: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.pattern, self._expected = pattern, expected
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> str:
+        text = super()._deserialize(value, attr, data, **kwargs)
+        if not self.pattern.fullmatch(text):
+            raise ValidationError(f"Must be {self._expected}.")
+        return text
+
+
+_SYMBOLS = f"capitals, digits and underscores, {names.MAX_NAME_LENGTH} at most"
+
+
+class Symbol(Patterned):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(names.SYMBOL, _SYMBOLS, **options)
+
+
+class CustomSymbol(Patterned):
+    def __init__(self, **options: Any) -> None:
+        expected = f"{names.CUSTOM_PREFIX} followed by {_SYMBOLS} in all"
+        super().__init__(names.CUSTOM_SYMBOL, expected, **options)
+
+
+class Uuid(fields.String):
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> str:
+        canonical = names.canonical_uuid(super()._deserialize(value, attr, data, **kwargs))
+        if canonical is None:
+            raise ValidationError("Must be a uuid.")
+        return canonical
+
+
+class Items(fields.Field[list[Any]]):
+    """A list. It stops at the first bad item, so a huge bad body is refused quickly."""
+
+    def __init__(
+        self, inner: fields.Field[Any], *, least: int = 0, unique: bool = False, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self.inner, self.least, self.unique = inner, least, unique
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> list[Any]:
+        if not isinstance(value, list):
+            raise ValidationError("Must be a list.")
+        _require_filled(value, self.least)
+        items = [_load(self.inner, item, index) for index, item in enumerate(value)]
+        if self.unique and len(set(items)) < len(items):
+            raise ValidationError("Must not name anything twice.")
+        return items
+
+
+class Keyed(fields.Field[dict[str, Any]]):
+    """An object used as a map. Two spellings of one key are an error, not a silent loss."""
+
+    def __init__(
+        self, key: fields.Field[str], inner: fields.Field[Any], *, least: int = 0, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self.key, self.inner, self.least = key, inner, least
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> dict[str, Any]:
+        if not isinstance(value, Mapping):
+            raise ValidationError("Must be an object.")
+        _require_filled(value, self.least)
+        loaded = {}
+        for spelling, item in value.items():
+            key = _load(self.key, spelling, spelling)
+            if key in loaded:
+                raise ValidationError({spelling: ["Is given twice, in two spellings."]})
+            loaded[key] = _load(self.inner, item, spelling)
+        return loaded
+
+
+def with_inner(container: Items | Keyed, inner: fields.Field[Any]) -> Items | Keyed:
+    changed = copy.copy(container)
+    changed.inner = inner
+    return changed
+
+
+def _require_filled(value: Mapping[str, Any] | list[Any], least: int) -> None:
+    if len(value) < least:
+        raise ValidationError("Must not be empty.")
+
+
+def _load(field: fields.Field[Any], value: Any, place: str | int) -> Any:
+    try:
+        return field.deserialize(value)
+    except ValidationError as error:
+        raise ValidationError({place: error.messages}) from None

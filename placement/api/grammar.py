@@ -1,0 +1,121 @@
+"""The values of query parameters: resources, traits, aggregates, and the groups made of them."""
+
+import re
+from collections.abc import Iterable
+
+from placement.api import versions
+from placement.api.parameters import Query
+from placement.model.errors import Invalid, LimitExceeded
+from placement.model.names import canonical_uuid
+from placement.model.providers import MAX_AMOUNT
+from placement.model.queries import Filter, Group
+from placement.model.settings import Limits
+
+_DIGITS = re.compile(r"[0-9]+")
+_PAST_ANY_AMOUNT = MAX_AMOUNT + 1
+
+
+def count(key: str, text: str) -> int:
+    """A whole number from 1. All that are too large to be an amount are read as the same one."""
+    digits = text.strip().lstrip("0")
+    if not _DIGITS.fullmatch(digits):
+        raise Invalid(f"{key}: expected a whole number of 1 or more, not '{text}'.")
+    return min(int(digits[: len(str(MAX_AMOUNT)) + 1]), _PAST_ANY_AMOUNT)
+
+
+def uuid(key: str, text: str) -> str:
+    canonical = canonical_uuid(text.strip())
+    if canonical is None:
+        raise Invalid(f"{key}: '{text}' is not a uuid.")
+    return canonical
+
+
+def optional_uuid(query: Query, key: str) -> str | None:
+    text = query.last(key)
+    return None if text is None else uuid(key, text)
+
+
+def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
+    amounts = {}
+    for item in text.split(","):
+        name, colon, amount = item.partition(":")
+        if not name.strip() or not colon:
+            raise Invalid(f"{key}: expected a list such as VCPU:2,MEMORY_MB:1024, not '{text}'.")
+        amounts[name.strip()] = count(f"{key}: {name}", amount)
+    return tuple(amounts.items())
+
+
+def trait_list(key: str, text: str) -> Filter:
+    """`A,B,!C`: all of the plain names, and none of the marked ones."""
+    names = [name.strip() for name in text.split(",")]
+    if not all(name.removeprefix("!") for name in names):
+        raise Invalid(f"{key}: expected a list such as HW_CPU_X86_AVX,!CUSTOM_SLOW, not '{text}'.")
+    if any(name.startswith("in:") for name in names):
+        raise Invalid(f"{key}: 'in:' cannot be used here, or after another trait.")
+    return Filter(
+        tuple(frozenset([name]) for name in dict.fromkeys(names) if not name.startswith("!")),
+        frozenset(name[1:] for name in names if name.startswith("!")),
+    )
+
+
+def traits(query: Query, key: str) -> Filter:
+    texts = query.all(key)
+    parts = []
+    for text in texts if query.version >= versions.ANY_TRAITS else texts[-1:]:
+        if text.startswith("in:"):
+            query.require(versions.ANY_TRAITS, f"{key}: 'in:'")
+            choice = trait_list(key, text.removeprefix("in:"))
+            if choice.banned:
+                raise Invalid(f"{key}: '!' cannot be used inside 'in:'. Repeat {key} instead.")
+            parts.append(Filter((choice.names,)))
+        else:
+            parts.append(trait_list(key, text))
+            if parts[-1].banned:
+                query.require(versions.FORBIDDEN_TRAITS, f"{key}: '!'")
+    return _all_of(parts)
+
+
+def aggregates(query: Query, key: str) -> Filter:
+    if len(query.all(key)) > 1:
+        query.require(versions.REPEATED_MEMBER_OF, f"{key}: repeating it")
+    parts = []
+    for text in query.all(key):
+        if forbids := text.startswith("!"):
+            query.require(versions.FORBIDDEN_AGGREGATES, f"{key}: '!'")
+        listed = text.removeprefix("!")
+        if "," in listed and not listed.startswith("in:"):
+            raise Invalid(f"{key}: a list of aggregates must start with 'in:' or '!in:'.")
+        uuids = frozenset(uuid(key, item) for item in listed.removeprefix("in:").split(","))
+        parts.append(Filter(banned=uuids) if forbids else Filter((uuids,)))
+    return _all_of(parts)
+
+
+def group(query: Query, suffix: str, limits: Limits) -> Group:
+    amounts = query.last(f"resources{suffix}")
+    found = Group(
+        () if amounts is None else resources(f"resources{suffix}", amounts),
+        traits(query, f"required{suffix}"),
+        aggregates(query, f"member_of{suffix}"),
+        optional_uuid(query, f"in_tree{suffix}"),
+    )
+    require_few_terms(found, limits)
+    return found
+
+
+def require_few_terms(asked: Group, limits: Limits) -> None:
+    terms = len(asked.resources) + len(asked.traits.wanted) + len(asked.aggregates.wanted)
+    if terms > limits.max_group_terms:
+        raise LimitExceeded(
+            "A group asks for too many classes, traits and aggregates",
+            "max_group_terms",
+            limits.max_group_terms,
+        )
+
+
+def _all_of(parts: Iterable[Filter]) -> Filter:
+    wanted: dict[frozenset[str], None] = {}
+    banned: set[str] = set()
+    for part in parts:
+        wanted |= dict.fromkeys(part.wanted)
+        banned |= part.banned
+    return Filter(tuple(wanted), frozenset(banned))

@@ -1,0 +1,71 @@
+"""Older shapes of request bodies, each with its conversion to the newest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from marshmallow import Schema, fields
+from marshmallow.fields import Nested
+
+from placement.api import schemas, versions
+from placement.api.fields import Items, Keyed, Uuid
+from placement.api.versions import Change
+
+Json = dict[str, Any]
+Converter = Callable[[Any], Json]
+
+
+@dataclass(frozen=True)
+class OlderShape:
+    until: Change
+    newest: type[Schema]
+    body: fields.Field[Any]
+    convert: Converter
+
+
+SHAPES: list[OlderShape] = []
+
+
+def older_than(
+    change: Change, newest: type[Schema], *, validate: fields.Field[Any]
+) -> Callable[[Converter], Converter]:
+    def register(convert: Converter) -> Converter:
+        SHAPES.append(OlderShape(change, newest, validate, convert))
+        return convert
+
+    return register
+
+
+class ProviderReference(Schema):
+    uuid = Uuid(required=True)
+
+
+class ListedShare(schemas.Resources):
+    resource_provider = Nested(ProviderReference, required=True)
+
+
+class ListedClaim(schemas.Claim):
+    allocations = Items(Nested(ListedShare), least=1, required=True)  # type: ignore[assignment]
+
+
+class FilledClaim(schemas.Claim):
+    allocations = Keyed(Uuid(), Nested(schemas.Share), least=1, required=True)
+
+
+@older_than(versions.KEYED_ALLOCATIONS, schemas.SingleClaim, validate=Nested(ListedClaim))
+def key_by_provider(body: Json) -> Json:
+    # A provider that is listed twice keeps its last entry, as in OpenStack Placement.
+    keyed = {item["resource_provider"]["uuid"]: item for item in body["allocations"]}
+    return body | {"allocations": keyed}
+
+
+@older_than(versions.CONSUMER_GENERATIONS, schemas.SingleClaim, validate=Nested(FilledClaim))
+def refuse_emptying(body: Json) -> Json:
+    return body
+
+
+@older_than(
+    versions.AGGREGATE_GENERATIONS, schemas.ProviderAggregates, validate=Items(Uuid(), unique=True)
+)
+def name_the_list(body: list[str]) -> Json:
+    return {"aggregates": body, "resource_provider_generation": None}

@@ -1,0 +1,70 @@
+"""Query parameters: which a route takes, from which version, and with which suffixes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from placement.api import versions
+from placement.api.versions import Change
+from placement.model.errors import Invalid
+
+_NUMBER = re.compile(r"[1-9][0-9]*")
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    description: str
+    example: str
+    since: Change = versions.FIRST
+    suffixed: bool = False
+    required: bool = False
+
+
+class Query:
+    """A query string whose keys are known to be allowed."""
+
+    def __init__(
+        self, given: Iterable[tuple[str, list[str]]], allowed: Sequence[Parameter], version: Change
+    ) -> None:
+        self.version = version
+        self._values = dict(given)
+        self.suffixes: dict[str, None] = {}  # of groups, in the order of their first key
+        for key, values in self._values.items():
+            parameter = self._parameter_of(key, allowed)
+            if parameter.suffixed:
+                self.suffixes[key.removeprefix(parameter.name)] = None
+            if any("\0" in value for value in values):
+                raise Invalid(f"{key}: must not contain a NUL character.")
+        for parameter in allowed:
+            if parameter.required and parameter.name not in self._values:
+                raise Invalid(f"{parameter.name}: this query parameter is required.")
+
+    def all(self, key: str) -> list[str]:
+        return self._values.get(key, [])
+
+    def last(self, key: str) -> str | None:
+        return values[-1] if (values := self.all(key)) else None
+
+    def require(self, change: Change, what: str) -> None:
+        if self.version < change:
+            raise Invalid(f"{what} needs microversion {change.number} or later.")
+
+    def _parameter_of(self, key: str, allowed: Sequence[Parameter]) -> Parameter:
+        for parameter in allowed:
+            if key == parameter.name or (parameter.suffixed and key.startswith(parameter.name)):
+                self.require(parameter.since, f"{key}: this query parameter")
+                if suffix := key.removeprefix(parameter.name):
+                    self._check_suffix(key, suffix)
+                return parameter
+        names = ", ".join(each.name for each in allowed if self.version >= each.since)
+        raise Invalid(f"{key}: unknown query parameter. This route takes {names}.")
+
+    def _check_suffix(self, key: str, suffix: str) -> None:
+        self.require(versions.NUMBERED_GROUPS, f"{key}: a suffix")
+        if self.version < versions.NAMED_GROUPS and _NUMBER.fullmatch(suffix):
+            return
+        if not _NAME.fullmatch(suffix):
+            raise Invalid(f"{key}: a suffix is 1 to 64 letters, digits, dashes or underscores.")
+        self.require(versions.NAMED_GROUPS, f"{key}: a suffix that is not a number")

@@ -1,0 +1,28 @@
+"""The route table. Each handler parses, calls once and renders."""
+
+from placement.api.endpoints import Endpoint
+from placement.api.routes import (
+    aggregates,
+    allocations,
+    candidates,
+    classes,
+    inventories,
+    providers,
+    reshaper,
+    root,
+    traits,
+    usages,
+)
+
+ALL: tuple[Endpoint, ...] = (
+    *root.route,
+    *providers.route,
+    *inventories.route,
+    *classes.route,
+    *traits.route,
+    *aggregates.route,
+    *allocations.route,
+    *usages.route,
+    *candidates.route,
+    *reshaper.route,
+)

@@ -1,0 +1,41 @@
+"""The aggregates that a provider is in."""
+
+from marshmallow.fields import Nested
+
+from placement.api import schemas, versions
+from placement.api.call import Call
+from placement.api.endpoints import Json, Reply, Routes
+from placement.model.providers import Labels
+from placement.service import catalog
+from placement.service.provider_side import aggregates
+
+route = Routes()
+
+_PATH = "/resource_providers/{uuid}/aggregates"
+_RULE = "placement:resource_providers:aggregates"
+
+
+@route(f"GET {_PATH}", f"{_RULE}:list", since=versions.AGGREGATES)
+def list_aggregates(call: Call, uuid: str) -> Reply:
+    """List the aggregates that a provider is in."""
+    return _reply(call, call.db.read(catalog.aggregates_of, uuid))
+
+
+@route(
+    f"PUT {_PATH}",
+    f"{_RULE}:update",
+    since=versions.AGGREGATES,
+    body=Nested(schemas.ProviderAggregates),
+)
+def replace_aggregates(call: Call, uuid: str) -> Reply:
+    """Put a provider in these aggregates and no others."""
+    body = call.body()
+    wanted, generation = set(body["aggregates"]), body["resource_provider_generation"]
+    return _reply(call, call.db.write(aggregates.replace, uuid, wanted, generation))
+
+
+def _reply(call: Call, found: Labels) -> Reply:
+    body: Json = {"aggregates": found.names}
+    if call.version >= versions.AGGREGATE_GENERATIONS:
+        body["resource_provider_generation"] = found.generation
+    return Reply(body)

@@ -1,0 +1,86 @@
+"""Allocations: claiming, reading and releasing."""
+
+from marshmallow.fields import Nested
+
+from placement.api import grammar, schemas, versions
+from placement.api.call import Call
+from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.model.claims import UNKNOWN_TYPE, Claim, Unchecked
+from placement.service.consumer_side import claims, holdings
+
+route = Routes()
+
+_ONE = "/allocations/{consumer_uuid}"
+_RULE = "placement:allocations"
+
+
+@route(f"GET {_ONE}", f"{_RULE}:list")
+def show_allocations(call: Call, consumer_uuid: str) -> Reply:
+    """Show what a consumer holds."""
+    found = call.db.read(holdings.of_consumer, consumer_uuid)
+    if found is None:
+        return Reply({"allocations": {}})
+    body: Json = {
+        "allocations": {
+            uuid: {"resources": share.resources, "generation": share.generation}
+            for uuid, share in found.by_provider.items()
+        }
+    }
+    if call.version >= versions.KEYED_ALLOCATIONS:
+        body |= {"project_id": found.project_id, "user_id": found.user_id}
+    if call.version >= versions.CONSUMER_GENERATIONS:
+        body["consumer_generation"] = found.generation
+    if call.version >= versions.CONSUMER_TYPES:
+        body["consumer_type"] = found.consumer_type or UNKNOWN_TYPE
+    return Reply(body, modified_at=found.modified_at)
+
+
+@route(f"PUT {_ONE}", f"{_RULE}:update", body=Nested(schemas.SingleClaim))
+def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
+    """Make a consumer hold exactly these allocations."""
+    body = {grammar.uuid("consumer_uuid", consumer_uuid): call.body()}
+    call.db.write(claims.write, parse_claims(call, body))
+    return NO_CONTENT
+
+
+@route("POST /allocations", f"{_RULE}:manage", since=versions.BATCH_CLAIMS, body=schemas.CLAIMS)
+def replace_many_allocations(call: Call) -> Reply:
+    """Write the allocations of several consumers, all or none."""
+    call.db.write(claims.write, parse_claims(call, call.body()))
+    return NO_CONTENT
+
+
+@route(f"DELETE {_ONE}", f"{_RULE}:delete")
+def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
+    """Release all that a consumer holds."""
+    call.db.write(claims.release, consumer_uuid)
+    return NO_CONTENT
+
+
+@route(
+    "GET /resource_providers/{uuid}/allocations", "placement:resource_providers:allocations:list"
+)
+def list_provider_allocations(call: Call, uuid: str) -> Reply:
+    """List what each consumer holds of a provider."""
+    found = call.db.read(holdings.of_provider, uuid)
+    views: Json = {uuid: {"resources": each.resources} for uuid, each in found.by_consumer.items()}
+    if call.version >= versions.CONSUMER_GENERATIONS:
+        for consumer_uuid, share in found.by_consumer.items():
+            views[consumer_uuid]["consumer_generation"] = share.generation
+    body = {"allocations": views, "resource_provider_generation": found.generation}
+    return Reply(body, modified_at=found.modified_at)
+
+
+def parse_claims(call: Call, by_consumer: Json) -> list[Claim]:
+    defaults = call.settings.placement
+    return [
+        Claim(
+            consumer_uuid,
+            {uuid: share["resources"] for uuid, share in body["allocations"].items()},
+            body.get("project_id", defaults.incomplete_consumer_project_id),
+            body.get("user_id", defaults.incomplete_consumer_user_id),
+            body.get("consumer_type"),
+            body.get("consumer_generation", Unchecked.GENERATION),
+        )
+        for consumer_uuid, body in by_consumer.items()
+    ]

@@ -1,0 +1,73 @@
+"""Resource classes."""
+
+from marshmallow.fields import Nested
+
+from placement.api import bodies, schemas, versions
+from placement.api.call import Call
+from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.fields import CustomSymbol
+from placement.model.providers import Term
+from placement.service import vocabulary
+from placement.service.provider_side import custom_names
+from placement.service.vocabulary import CLASSES
+
+route = Routes()
+
+_RULE = "placement:resource_classes"
+_SINCE = versions.CUSTOM_CLASSES
+_NAME = Nested(schemas.ClassName)
+
+
+@route("GET /resource_classes", f"{_RULE}:list", since=_SINCE)
+def list_classes(call: Call) -> Reply:
+    """List the standard and the custom resource classes."""
+    found = call.db.read(vocabulary.find, CLASSES)
+    return Reply(
+        {"resource_classes": [_view(call, term) for term in found]},
+        modified_at=max(term.modified_at for term in found),
+    )
+
+
+@route("POST /resource_classes", f"{_RULE}:create", since=_SINCE, body=_NAME)
+def create_class(call: Call) -> Reply:
+    """Create a custom resource class that does not exist yet."""
+    name = call.body()["name"]
+    call.db.write(custom_names.create, CLASSES, name)
+    return Reply(status=201, location=_path(name))
+
+
+@route("GET /resource_classes/{name}", f"{_RULE}:show", since=_SINCE)
+def show_class(call: Call, name: str) -> Reply:
+    """Show one resource class."""
+    term = call.db.read(vocabulary.get, CLASSES, name)
+    return Reply(_view(call, term), modified_at=term.modified_at)
+
+
+@route("PUT /resource_classes/{name}", f"{_RULE}:update", since=versions.ENSURE_CLASS)
+def ensure_class(call: Call, name: str) -> Reply:
+    """Create a custom resource class, unless it exists."""
+    _, is_new = call.db.write(
+        custom_names.ensure, CLASSES, bodies.check(CustomSymbol(), name, "name")
+    )
+    return Reply(status=201 if is_new else 204, location=_path(name))
+
+
+@route("PUT /resource_classes/{name}", f"{_RULE}:update", since=_SINCE, body=_NAME)
+def rename_class(call: Call, name: str) -> Reply:
+    """Rename a custom resource class."""
+    return Reply(_view(call, call.db.write(custom_names.rename_class, name, call.body()["name"])))
+
+
+@route("DELETE /resource_classes/{name}", f"{_RULE}:delete", since=_SINCE)
+def delete_class(call: Call, name: str) -> Reply:
+    """Delete a custom resource class that no provider has."""
+    call.db.write(custom_names.delete, CLASSES, name)
+    return NO_CONTENT
+
+
+def _path(name: str) -> str:
+    return f"/resource_classes/{name}"
+
+
+def _view(call: Call, term: Term) -> Json:
+    return {"name": term.name, "links": [{"rel": "self", "href": call.href(_path(term.name))}]}

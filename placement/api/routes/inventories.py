@@ -1,0 +1,109 @@
+"""A provider's inventories."""
+
+import dataclasses
+
+from marshmallow.fields import Nested
+
+from placement.api import schemas, versions
+from placement.api.call import Call
+from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.model.errors import Invalid, InventoryNotFound
+from placement.model.providers import Inventories, Inventory
+from placement.service import catalog
+from placement.service.provider_side import inventories
+
+route = Routes()
+
+_ALL = "/resource_providers/{uuid}/inventories"
+_ONE = _ALL + "/{resource_class}"
+_RULE = "placement:resource_providers:inventories"
+_FIELDS = [field.name for field in dataclasses.fields(Inventory)]
+
+
+@route(f"GET {_ALL}", f"{_RULE}:list")
+def list_inventories(call: Call, uuid: str) -> Reply:
+    """List a provider's inventories."""
+    return _all(call.db.read(catalog.inventories_of, uuid))
+
+
+@route(f"PUT {_ALL}", f"{_RULE}:update", body=Nested(schemas.ProviderInventories))
+def replace_inventories(call: Call, uuid: str) -> Reply:
+    """Write a provider's inventories."""
+    generation, wanted = parse_all(call, call.body())
+    return _all(call.db.write(inventories.replace, uuid, wanted, generation))
+
+
+@route(f"POST {_ALL}", f"{_RULE}:create", body=Nested(schemas.NewInventory))
+def create_inventory(call: Call, uuid: str) -> Reply:
+    """Give a provider an inventory of one more class."""
+    body = call.body()
+    name = body["resource_class"]
+    reply = _one(call.db.write(inventories.add, uuid, name, _parse(call, name, body)), name)
+    location = _ONE.format(uuid=uuid, resource_class=name)
+    return dataclasses.replace(reply, status=201, location=location)
+
+
+@route(f"DELETE {_ALL}", f"{_RULE}:delete", since=versions.DELETE_INVENTORIES, too_early=405)
+def delete_inventories(call: Call, uuid: str) -> Reply:
+    """Delete a provider's inventories, if nothing is allocated from them."""
+    call.db.write(inventories.replace, uuid, {}, None)
+    return NO_CONTENT
+
+
+@route(f"GET {_ONE}", f"{_RULE}:show")
+def show_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
+    """Show a provider's inventory of one class."""
+    found = call.db.read(catalog.inventories_of, uuid)
+    if resource_class not in found.by_class:
+        raise InventoryNotFound(uuid, resource_class)
+    return _one(found, resource_class)
+
+
+@route(f"PUT {_ONE}", f"{_RULE}:update", body=Nested(schemas.InventoryChange))
+def update_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
+    """Replace a provider's inventory of one class."""
+    body = call.body()
+    inventory, generation = _parse(call, resource_class, body), body["resource_provider_generation"]
+    found = call.db.write(inventories.change, uuid, resource_class, inventory, generation)
+    return _one(found, resource_class)
+
+
+@route(f"DELETE {_ONE}", f"{_RULE}:delete")
+def delete_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
+    """Delete a provider's inventory of one class, if nothing is allocated from it."""
+    call.db.write(inventories.remove, uuid, resource_class)
+    return NO_CONTENT
+
+
+def parse_all(call: Call, body: Json) -> tuple[int, dict[str, Inventory]]:
+    wanted = {name: _parse(call, name, fields) for name, fields in body["inventories"].items()}
+    return body["resource_provider_generation"], wanted
+
+
+def _parse(call: Call, resource_class: str, body: Json) -> Inventory:
+    inventory = Inventory(**{name: body[name] for name in _FIELDS if name in body})
+    if inventory.reserved > inventory.total:
+        raise Invalid(f"{resource_class}: reserved must not be greater than total.")
+    if not inventory.capacity and call.version < versions.FULLY_RESERVED:
+        raise Invalid(
+            f"{resource_class}: total, reserved and allocation_ratio leave no capacity, which "
+            f"needs microversion {versions.FULLY_RESERVED.number} or later."
+        )
+    return inventory
+
+
+def view(inventory: Inventory) -> Json:
+    return {name: getattr(inventory, name) for name in _FIELDS}
+
+
+def _all(found: Inventories) -> Reply:
+    views = {name: view(inventory) for name, inventory in found.by_class.items()}
+    return Reply(
+        {"resource_provider_generation": found.generation, "inventories": views},
+        modified_at=max(found.modified_at.values(), default=None),
+    )
+
+
+def _one(found: Inventories, name: str) -> Reply:
+    body = view(found.by_class[name]) | {"resource_provider_generation": found.generation}
+    return Reply(body, modified_at=found.modified_at[name])

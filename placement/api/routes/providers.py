@@ -1,0 +1,144 @@
+"""Resource providers."""
+
+import uuid as uuids
+
+from marshmallow.fields import Nested
+
+from placement.api import grammar, schemas, versions
+from placement.api.call import Call
+from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.parameters import Parameter
+from placement.model.providers import Provider
+from placement.model.queries import PLAIN, ProviderQuery
+from placement.service import catalog
+from placement.service.provider_side import providers
+
+route = Routes()
+
+_UUID = "9d4e7c10-3b6a-4f58-a2c9-71e0b85d4f23"
+_FILTERS = (
+    Parameter("name", "The provider's exact name.", "compute-1"),
+    Parameter("uuid", "The provider's uuid.", _UUID),
+    Parameter(
+        "member_of",
+        "An aggregate that the provider itself is in, or with `!` is not. `in:A,B` takes either.",
+        _UUID,
+        since=versions.PROVIDERS_BY_AGGREGATE,
+    ),
+    Parameter(
+        "resources",
+        "Amounts by class that the provider itself has room for.",
+        "VCPU:2,MEMORY_MB:1024",
+        since=versions.PROVIDERS_BY_RESOURCES,
+    ),
+    Parameter("in_tree", "Any provider of the same tree.", _UUID, since=versions.NESTING),
+    Parameter(
+        "required",
+        "Traits that the provider has, or with `!` lacks. `in:A,B` takes either.",
+        "HW_NUMA_ROOT",
+        since=versions.PROVIDERS_BY_TRAIT,
+    ),
+)
+_LINKS = {
+    "inventories": versions.FIRST,
+    "usages": versions.FIRST,
+    "aggregates": versions.AGGREGATES,
+    "traits": versions.TRAITS,
+    "allocations": versions.ALLOCATIONS_LINK,
+}
+
+
+@route("GET /resource_providers", "placement:resource_providers:list", query=_FILTERS)
+def list_providers(call: Call) -> Reply:
+    """List the providers that pass every filter."""
+    query = call.query()
+    wanted = ProviderQuery(
+        grammar.group(query, PLAIN, call.settings.limits),
+        query.last("name"),
+        grammar.optional_uuid(query, "uuid"),
+    )
+    found = call.db.read(catalog.find_providers, wanted)
+    return Reply(
+        {"resource_providers": _views(call, found)},
+        modified_at=max((provider.modified_at for provider in found), default=None),
+    )
+
+
+@route(
+    "POST /resource_providers",
+    "placement:resource_providers:create",
+    body=Nested(schemas.NewProvider),
+)
+def create_provider(call: Call) -> Reply:
+    """Create a provider, as a root or beneath a parent."""
+    body = call.body()
+    provider = call.db.write(
+        providers.create,
+        body.get("uuid") or str(uuids.uuid4()),
+        body["name"],
+        body.get("parent_provider_uuid"),
+        call.settings.limits,
+    )
+    if call.version < versions.CREATE_RETURNS_PROVIDER:
+        return Reply(status=201, location=_path(provider))
+    return _reply(call, provider, location=_path(provider))
+
+
+@route("GET /resource_providers/{uuid}", "placement:resource_providers:show")
+def show_provider(call: Call, uuid: str) -> Reply:
+    """Show one provider."""
+    return _reply(call, call.db.read(catalog.provider, uuid))
+
+
+@route(
+    "PUT /resource_providers/{uuid}",
+    "placement:resource_providers:update",
+    body=Nested(schemas.ProviderChange),
+)
+def update_provider(call: Call, uuid: str) -> Reply:
+    """Rename a provider, or move it with its subtree to another parent."""
+    body = call.body()
+    provider = call.db.write(
+        providers.update,
+        uuid,
+        body["name"],
+        body.get("parent_provider_uuid", providers.Keep.PARENT),
+        call.settings.limits,
+        may_leave_parent=call.version >= versions.REPARENTING,
+    )
+    return _reply(call, provider)
+
+
+@route("DELETE /resource_providers/{uuid}", "placement:resource_providers:delete")
+def delete_provider(call: Call, uuid: str) -> Reply:
+    """Delete a provider that has no children and no allocations."""
+    call.db.write(providers.delete, uuid)
+    return NO_CONTENT
+
+
+def _path(provider: Provider) -> str:
+    return f"/resource_providers/{provider.uuid}"
+
+
+def _reply(call: Call, provider: Provider, location: str | None = None) -> Reply:
+    return Reply(_views(call, [provider])[0], modified_at=provider.modified_at, location=location)
+
+
+def _views(call: Call, found: list[Provider]) -> list[Json]:
+    parts = [part for part, since in _LINKS.items() if call.version >= since]
+    nested = call.version >= versions.NESTING
+    views = []
+    for provider in found:
+        href = call.href(_path(provider))
+        links = [{"rel": "self", "href": href}, *({"rel": p, "href": f"{href}/{p}"} for p in parts)]
+        view: Json = {
+            "uuid": provider.uuid,
+            "name": provider.name,
+            "generation": provider.generation,
+            "links": links,
+        }
+        if nested:
+            view["parent_provider_uuid"] = provider.parent_uuid
+            view["root_provider_uuid"] = provider.root_uuid
+        views.append(view)
+    return views

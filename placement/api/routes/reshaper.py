@@ -1,0 +1,26 @@
+"""The reshaper."""
+
+from marshmallow.fields import Nested
+
+from placement.api import schemas, versions
+from placement.api.call import Call
+from placement.api.endpoints import NO_CONTENT, Reply, Routes
+from placement.api.routes import allocations, inventories
+from placement.service.provider_side import reshaper
+
+route = Routes()
+
+
+@route(
+    "POST /reshaper",
+    "placement:reshaper:reshape",
+    allow="rule:service_api",
+    since=versions.RESHAPER,
+    body=Nested(schemas.Reshape),
+)
+def reshape(call: Call) -> Reply:
+    """Replace the inventories of several providers, and the allocations on them, in one step."""
+    body = call.body()
+    shapes = {uuid: inventories.parse_all(call, each) for uuid, each in body["inventories"].items()}
+    call.db.write(reshaper.reshape, shapes, allocations.parse_claims(call, body["allocations"]))
+    return NO_CONTENT

@@ -1,0 +1,101 @@
+"""Traits, and each provider's set of them."""
+
+from marshmallow.fields import Nested
+
+from placement.api import bodies, schemas, versions
+from placement.api.call import Call
+from placement.api.endpoints import NO_CONTENT, Reply, Routes
+from placement.api.fields import CustomSymbol
+from placement.api.parameters import Parameter
+from placement.model.errors import Invalid
+from placement.model.providers import Labels
+from placement.service import catalog, vocabulary
+from placement.service.provider_side import custom_names, traits
+from placement.service.vocabulary import TRAITS
+
+route = Routes()
+
+_OF_PROVIDER = "/resource_providers/{uuid}/traits"
+_PROVIDER_RULE = "placement:resource_providers:traits"
+_SINCE = versions.TRAITS
+_FILTERS = (
+    Parameter("name", "`in:A,B` or `startswith:PREFIX`.", "startswith:CUSTOM_"),
+    Parameter(
+        "associated", "`true` for traits that some provider has, `false` for the rest.", "true"
+    ),
+)
+
+
+@route("GET /traits", "placement:traits:list", since=_SINCE, query=_FILTERS)
+def list_traits(call: Call) -> Reply:
+    """List the standard and the custom traits."""
+    query = call.query()
+    name, associated = query.last("name"), query.last("associated")
+    operator, colon, operand = (name or "").partition(":")
+    if name is not None and not (colon and operator in ("in", "startswith")):
+        raise Invalid("name: expected in:NAME1,NAME2 or startswith:PREFIX.")
+    if associated is not None and associated.lower() not in ("true", "false"):
+        raise Invalid("associated: must be true or false.")
+    found = call.db.read(
+        vocabulary.find,
+        TRAITS,
+        among=operand.split(",") if operator == "in" else None,
+        prefix=operand if operator == "startswith" else "",
+        used=None if associated is None else associated.lower() == "true",
+    )
+    return Reply(
+        {"traits": [term.name for term in found]},
+        modified_at=max((term.modified_at for term in found), default=None),
+    )
+
+
+@route("GET /traits/{name}", "placement:traits:show", since=_SINCE)
+def show_trait(call: Call, name: str) -> Reply:
+    """Check that a trait exists."""
+    return Reply(status=204, modified_at=call.db.read(vocabulary.get, TRAITS, name).modified_at)
+
+
+@route("PUT /traits/{name}", "placement:traits:update", since=_SINCE)
+def ensure_trait(call: Call, name: str) -> Reply:
+    """Create a custom trait, unless it exists."""
+    bodies.check(CustomSymbol(), name, "name")
+    term, is_new = call.db.write(custom_names.ensure, TRAITS, name)
+    return Reply(None, 201 if is_new else 204, term.modified_at, location=f"/traits/{name}")
+
+
+@route("DELETE /traits/{name}", "placement:traits:delete", since=_SINCE)
+def delete_trait(call: Call, name: str) -> Reply:
+    """Delete a custom trait that no provider has."""
+    call.db.write(custom_names.delete, TRAITS, name)
+    return NO_CONTENT
+
+
+@route(f"GET {_OF_PROVIDER}", f"{_PROVIDER_RULE}:list", since=_SINCE)
+def list_provider_traits(call: Call, uuid: str) -> Reply:
+    """List a provider's traits."""
+    return _reply(call.db.read(catalog.traits_of, uuid))
+
+
+@route(
+    f"PUT {_OF_PROVIDER}",
+    f"{_PROVIDER_RULE}:update",
+    since=_SINCE,
+    body=Nested(schemas.ProviderTraits),
+)
+def replace_provider_traits(call: Call, uuid: str) -> Reply:
+    """Replace a provider's traits."""
+    body = call.body()
+    wanted, generation = set(body["traits"]), body["resource_provider_generation"]
+    return _reply(call.db.write(traits.replace, uuid, wanted, generation))
+
+
+@route(f"DELETE {_OF_PROVIDER}", f"{_PROVIDER_RULE}:delete", since=_SINCE)
+def delete_provider_traits(call: Call, uuid: str) -> Reply:
+    """Take every trait from a provider."""
+    call.db.write(traits.replace, uuid, set(), None)
+    return NO_CONTENT
+
+
+def _reply(found: Labels) -> Reply:
+    body = {"traits": found.names, "resource_provider_generation": found.generation}
+    return Reply(body, modified_at=found.modified_at)

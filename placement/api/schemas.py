@@ -1,0 +1,110 @@
+"""Request bodies in their newest shape. legacy.py has the older ones."""
+
+import re
+
+from marshmallow import Schema, fields, validate
+from marshmallow.fields import Nested
+
+from placement.api import versions
+from placement.api.fields import (
+    Amount,
+    CustomSymbol,
+    Items,
+    Keyed,
+    Patterned,
+    Real,
+    Symbol,
+    Text,
+    Uuid,
+    Whole,
+    since,
+)
+from placement.model.names import MAX_PROVIDER_NAME_LENGTH
+from placement.model.providers import MAX_RATIO
+
+
+class ProviderChange(Schema):
+    name = Text(0, MAX_PROVIDER_NAME_LENGTH, required=True)
+    parent_provider_uuid = since(versions.NESTING, Uuid(allow_none=True))
+
+
+class NewProvider(ProviderChange):
+    uuid = Uuid()
+
+
+class InventoryFields(Schema):
+    total = Amount(required=True)
+    reserved = Amount(0)
+    min_unit = Amount()
+    max_unit = Amount()
+    step_size = Amount()
+    allocation_ratio = Real(validate=validate.Range(0, MAX_RATIO))
+    # Accepted and ignored, since clients send back what they read.
+    resource_provider_generation = Whole()
+
+
+class NewInventory(InventoryFields):
+    resource_class = Symbol(required=True)
+
+
+class InventoryChange(InventoryFields):
+    resource_provider_generation = Whole(required=True)
+
+
+class AtGeneration(Schema):
+    resource_provider_generation = Whole(required=True)
+
+
+class ProviderInventories(AtGeneration):
+    inventories = Keyed(Symbol(), Nested(InventoryFields), required=True)
+
+
+class ProviderTraits(AtGeneration):
+    traits = Items(Text(), required=True)
+
+
+class ProviderAggregates(AtGeneration):
+    aggregates = Items(Uuid(), unique=True, required=True)
+
+
+class ClassName(Schema):
+    name = CustomSymbol(required=True)
+
+
+class Resources(Schema):
+    resources = Keyed(Symbol(), Amount(), least=1, required=True)
+
+
+class Share(Resources):
+    generation = Whole()  # ignored, like the one in InventoryFields
+
+
+class Claim(Schema):
+    allocations = Keyed(Uuid(), Nested(Share), required=True)
+    project_id = since(versions.OWNERS, Text(required=True))
+    user_id = since(versions.OWNERS, Text(required=True))
+    consumer_generation = since(
+        versions.CONSUMER_GENERATIONS, Whole(required=True, allow_none=True)
+    )
+    consumer_type = since(versions.CONSUMER_TYPES, Symbol(required=True))
+    # Accepted and ignored, so that a candidate can be claimed as it came.
+    mappings = since(
+        versions.MAPPINGS,
+        Keyed(
+            Patterned(re.compile(r"[a-zA-Z0-9_-]{0,64}"), "a group's suffix"),
+            Items(Uuid(), least=1),
+            least=1,
+        ),
+    )
+
+
+class SingleClaim(Claim):
+    """The body of a PUT, which has older shapes that an entry of a batch never had."""
+
+
+class Reshape(Schema):
+    inventories = Keyed(Uuid(), Nested(ProviderInventories), least=1, required=True)
+    allocations = Keyed(Uuid(), Nested(Claim), required=True)
+
+
+CLAIMS: fields.Field[dict[str, dict[str, object]]] = Keyed(Uuid(), Nested(Claim), least=1)

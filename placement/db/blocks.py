@@ -1,0 +1,131 @@
+"""The rules of eligibility, each written once. A block builds an expression and runs nothing."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import tables
+from placement.model.queries import Filter, Group
+
+Condition = sa.ColumnElement[bool]
+Id = sa.ColumnElement[Any]
+Amount = int | sa.ColumnElement[int]
+
+ONE: sa.ColumnElement[int] = sa.literal_column("1", sa.Integer)
+_ZERO: sa.ColumnElement[int] = sa.literal_column("0", sa.Integer)
+_MOST_SEPARATE_PROBES = 3
+
+
+def probe(source: sa.FromClause, *conditions: Condition) -> Condition:
+    """EXISTS, in a form that no planner turns into a join.
+
+    As joins, a dozen conditions take longer to plan than to run, and are often worked out for the
+    whole fleet before LIMIT applies. As probes, they cost one index look-up for each row reached.
+    """
+    first = sa.select(ONE).select_from(source).where(*conditions).correlate_except(source)
+    return first.suffix_with("LIMIT 1").scalar_subquery().is_not(None)
+
+
+def _big(amount: Amount) -> sa.ColumnElement[int]:
+    return sa.literal(amount, sa.BigInteger) if isinstance(amount, int) else amount
+
+
+def within_capacity(inventory: sa.FromClause, amount: Amount) -> Condition:
+    return inventory.c.used + _big(amount) <= inventory.c.capacity
+
+
+def has_room(inventory: sa.FromClause, amount: Amount) -> Condition:
+    """One more allocation of `amount` fits this inventory."""
+    amount = _big(amount)
+    return sa.and_(
+        within_capacity(inventory, amount),
+        amount.between(inventory.c.min_unit, inventory.c.max_unit),
+        amount % inventory.c.step_size == _ZERO,
+    )
+
+
+def offers(inventory: sa.FromClause, resource_class: str, amount: int) -> Condition:
+    return sa.and_(inventory.c.resource_class == resource_class, has_room(inventory, amount))
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Traits or aggregates: two sets of names that are asked the same questions."""
+
+    table: sa.FromClause
+    name: sa.ColumnElement[str]
+
+    def among(self, names: Collection[str]) -> Condition:
+        return self.name == next(iter(names)) if len(names) == 1 else self.name.in_(sorted(names))
+
+    def on_provider(self, provider_id: Id, names: Collection[str]) -> Condition:
+        """The provider has one of `names`."""
+        return probe(self.table, self.table.c.provider_id == provider_id, self.among(names))
+
+    def in_tree(self, root_id: Id, names: Collection[str]) -> Condition:
+        """Some provider of the tree has one of `names`."""
+        return probe(self.table, self.table.c.root_id == root_id, self.among(names))
+
+    def all_on_provider(self, provider_id: Id, names: Collection[str]) -> Condition:
+        held = sa.select(sa.func.count()).where(
+            self.table.c.provider_id == provider_id, self.among(names)
+        )
+        return held.correlate_except(self.table).scalar_subquery() == len(names)
+
+    def passes(self, provider_id: Id, wish: Filter) -> list[Condition]:
+        choices = list(dict.fromkeys(wish.wanted))
+        musts = {name for choice in choices if len(choice) == 1 for name in choice}
+        conditions = []
+        if len(musts) > _MOST_SEPARATE_PROBES:
+            conditions.append(self.all_on_provider(provider_id, musts))
+            choices = [choice for choice in choices if len(choice) > 1]
+        conditions += [self.on_provider(provider_id, choice) for choice in choices]
+        if wish.banned:
+            conditions.append(~self.on_provider(provider_id, wish.banned))
+        return conditions
+
+
+_trait = tables.provider_traits.alias("trait")
+_membership = tables.provider_aggregates.alias("membership")
+TRAITS = Labelling(_trait, _trait.c.trait)
+AGGREGATES = Labelling(_membership, _membership.c.aggregate)
+
+_also = tables.inventories.alias("also")
+_named = tables.providers.alias("named")
+
+
+def root_of(provider_uuid: str) -> Id:
+    return sa.select(_named.c.root_id).where(_named.c.uuid == provider_uuid).scalar_subquery()
+
+
+def serves(provider_id: Id, root_id: Id, group: Group) -> list[Condition]:
+    """This one provider serves the whole group."""
+    return [
+        *([root_id == root_of(group.in_tree)] if group.in_tree else []),
+        *AGGREGATES.passes(provider_id, group.aggregates),
+        *TRAITS.passes(provider_id, group.traits),
+        *(
+            probe(_also, _also.c.provider_id == provider_id, offers(_also, name, amount))
+            for name, amount in group.resources
+        ),
+    ]
+
+
+_link = tables.provider_aggregates.alias("link")
+_pool = tables.provider_aggregates.alias("pool")
+POOL_ID, POOL_ROOT_ID = _pool.c.provider_id, _pool.c.root_id
+
+
+def tree_has_pool(root_id: Id, *conditions: Condition) -> Condition:
+    """A sharing provider that meets `conditions`, written about POOL_ID, serves this tree."""
+    pool = probe(
+        _pool, _pool.c.aggregate == _link.c.aggregate, _pool.c.sharing == sa.true(), *conditions
+    )
+    return probe(_link, _link.c.root_id == root_id, pool)
+
+
+def is_shared(resource_class: str) -> Condition:
+    """Some sharing provider has this class."""
+    return probe(_also, _also.c.resource_class == resource_class, _also.c.sharing == sa.true())

@@ -1,0 +1,104 @@
+"""Trees loaded in bulk, and kept for as long as their revision stands."""
+
+import functools
+import sys
+import threading
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import tables
+from placement.db.batches import KEYS, batches, rows_for
+from placement.db.tables import inventories, providers
+from placement.model.trees import Node, Stock, Tree
+
+
+def _joined(column: sa.Column[str]) -> sa.ScalarSelect[str]:
+    of_provider = column.table.c.provider_id == providers.c.id
+    return sa.select(sa.func.aggregate_strings(column, ",")).where(of_provider).scalar_subquery()
+
+
+_PROVIDERS = sa.select(
+    *providers.c["id", "uuid", "name", "parent_id", "root_id"],
+    _joined(tables.provider_traits.c.trait),
+    _joined(tables.provider_aggregates.c.aggregate),
+).where(providers.c.root_id.in_(KEYS))
+_STOCK = sa.select(
+    *inventories.c["provider_id", "resource_class"],
+    *inventories.c["capacity", "used", "min_unit", "max_unit", "step_size"],
+).where(inventories.c.root_id.in_(KEYS))
+
+# Fleets are uniform, so most nodes can share these values with many others.
+_stock = functools.lru_cache(maxsize=4096)(Stock)
+
+
+@functools.lru_cache(maxsize=512)
+def _name_set(joined: str | None) -> frozenset[str]:
+    return frozenset(map(sys.intern, joined.split(",")) if joined else ())
+
+
+class TreeCache:
+    """The least recently used trees go first, once there are more than `most_providers` nodes."""
+
+    def __init__(self, most_providers: int) -> None:
+        self._room = most_providers
+        self._trees: OrderedDict[int, Tree] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, connection: sa.Connection, revisions: Mapping[int, int]) -> dict[int, Tree]:
+        """The trees at `revisions`, which must have been read in this same snapshot."""
+        found = {}
+        with self._lock:
+            for root_id, revision in revisions.items():
+                tree = self._trees.get(root_id)
+                if tree is not None and tree.revision == revision:
+                    self._trees.move_to_end(root_id)
+                    found[root_id] = tree
+        if len(found) == len(revisions):
+            return found
+        for missing in batches(sorted(revisions.keys() - found.keys())):
+            for root_id, nodes in _load(connection, missing):
+                found[root_id] = self._keep(Tree(revisions[root_id], nodes))
+        return {root_id: found[root_id] for root_id in revisions}
+
+    def _keep(self, tree: Tree) -> Tree:
+        with self._lock:
+            if outdated := self._trees.pop(tree.root.id, None):
+                self._room += len(outdated.nodes)
+            self._trees[tree.root.id] = tree
+            self._room -= len(tree.nodes)
+            while self._room < 0:
+                self._room += len(self._trees.popitem(last=False)[1].nodes)
+        return tree
+
+
+def _load(
+    connection: sa.Connection, root_ids: Collection[int]
+) -> Iterator[tuple[int, tuple[Node, ...]]]:
+    stock: dict[int, dict[str, Stock]] = defaultdict(dict)
+    for provider_id, resource_class, *numbers in rows_for(connection, _STOCK, root_ids):
+        stock[provider_id][sys.intern(resource_class)] = _stock(*numbers)
+    children: dict[int | None, list[Any]] = defaultdict(list)
+    for row in sorted(map(tuple, rows_for(connection, _PROVIDERS, root_ids))):
+        children[row[3]].append(row)
+
+    def descend(row: Any, parent: Node | None) -> Iterator[Node]:
+        own_id, uuid, name, _, root_id, traits, aggregates = row
+        node = Node(
+            id=own_id,
+            uuid=uuid,
+            name=name,
+            parent_uuid=parent.uuid if parent else None,
+            root_id=root_id,
+            lineage=(*parent.lineage, own_id) if parent else (own_id,),
+            traits=_name_set(traits),
+            aggregates=_name_set(aggregates),
+            stock=stock[own_id],
+        )
+        yield node
+        for child in children.get(own_id, ()):
+            yield from descend(child, node)
+
+    return ((root[0], tuple(descend(root, None))) for root in children[None])

@@ -1,0 +1,82 @@
+"""Where does this fit? SQL picks the trees, and the search combines providers within each."""
+
+import itertools
+import random
+
+import sqlalchemy as sa
+
+from placement.db import blocks, sieves
+from placement.db.pools import SharingProviders
+from placement.db.tree_cache import TreeCache
+from placement.db.tree_pages import TreePages
+from placement.engine.budget import Budget
+from placement.engine.search import Search, no_pools
+from placement.engine.turns import Turns
+from placement.model.errors import LimitExceeded
+from placement.model.queries import CandidateQuery
+from placement.model.settings import Settings
+from placement.model.trees import Candidates, Tree
+from placement.service import vocabulary
+
+_SPARE_TREES = 4  # a few trees pass the sieves and still give nothing
+_LARGEST_PAGE = 5000
+
+
+def find(
+    connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
+) -> Candidates:
+    vocabulary.require_known(connection, vocabulary.TRAITS, query.traits)
+    vocabulary.require_known(connection, vocabulary.CLASSES, query.classes)
+    shared, roots = _survey(connection, query)
+    shuffled = settings.placement.randomize_allocation_candidates
+    pools = SharingProviders(connection, cache)
+    uses_pools = bool(shared) or not all(group.resources for group in query.groups.values())
+    search = Search(
+        query,
+        Budget(settings.limits.search_budget),
+        roots,
+        pools.in_aggregates if uses_pools else no_pools,
+        shuffled=shuffled,
+    )
+    pages = TreePages(connection, sieves.for_query(query, shared), shuffled=shuffled)
+    turns = Turns(_wanted(query, settings))
+    trees: dict[int, Tree] = {}
+    growth = 1
+    while turns.missing and not pages.exhausted:
+        size = min((turns.missing + _SPARE_TREES) * growth, _LARGEST_PAGE)
+        page = cache.get(connection, pages.take(size))
+        if uses_pools:
+            pools.load_for(page.values())
+        turns.offer(map(search.choices, page.values()))
+        trees |= page
+        growth *= 2
+    choices = turns.finish()
+    if len(choices) > (most := settings.limits.max_candidates):
+        raise LimitExceeded("Too many candidates; ask with a smaller limit", "max_candidates", most)
+    if shuffled:
+        random.shuffle(choices)
+    gives = [bool(slot.resources) for slot in search.slots]
+    givers = {node.root_id for choice in choices for node in itertools.compress(choice, gives)}
+    trees |= pools.trees
+    return Candidates(search.slots, choices, [trees[root_id] for root_id in sorted(givers)])
+
+
+def _wanted(query: CandidateQuery, settings: Settings) -> int:
+    """One more than the most that is allowed, so that going past it is seen and not cut off."""
+    bounds = (
+        query.limit or 0,
+        settings.placement.max_allocation_candidates,
+        settings.limits.max_candidates + 1,
+    )
+    return min(bound for bound in bounds if bound > 0)
+
+
+def _survey(connection: sa.Connection, query: CandidateQuery) -> tuple[set[str], dict[str, int]]:
+    """The wanted classes that a sharing provider has, and the root of each `in_tree`."""
+    classes = sorted(query.classes)
+    named = sorted({group.in_tree for group in query.groups.values() if group.in_tree})
+    row = connection.execute(
+        sa.select(*map(blocks.is_shared, classes), *map(blocks.root_of, named))
+    ).one()
+    roots = zip(named, row[len(classes) :], strict=True)
+    return set(itertools.compress(classes, row)), {uuid: root for uuid, root in roots if root}

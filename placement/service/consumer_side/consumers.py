@@ -1,0 +1,67 @@
+"""The consumer rows behind a claim. A consumer exists exactly as long as it holds something."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db.batches import KEYS, rows_for, run_for
+from placement.db.failures import Raced
+from placement.db.tables import consumers
+from placement.model.claims import Claim, Unchecked
+from placement.model.errors import StaleConsumer
+
+_LOCK = (
+    sa.select(*consumers.c["id", "uuid", "generation", "consumer_type"])
+    .where(consumers.c.uuid.in_(KEYS))
+    .order_by(consumers.c.uuid)
+    .with_for_update()
+)
+_INSERT = sa.insert(consumers).returning(consumers.c.uuid, consumers.c.id)
+_REWRITE = sa.update(consumers).where(
+    consumers.c.id == sa.bindparam("consumer"), consumers.c.generation == sa.bindparam("seen")
+)
+_DELETE = sa.delete(consumers).where(consumers.c.id.in_(KEYS))
+
+
+def lock(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, Any]:
+    """The rows of those that exist, by uuid."""
+    return {row.uuid: row for row in rows_for(connection, _LOCK, sorted(uuids))}
+
+
+def enter(
+    connection: sa.Connection, claims: Sequence[Claim], now: datetime
+) -> tuple[list[int], dict[str, int]]:
+    """Check generations and write owners. Gives the ids that existed, and every id by uuid."""
+    existing = lock(connection, (claim.consumer_uuid for claim in claims))
+    new, rewritten = [], []
+    for claim in sorted(claims, key=lambda claim: claim.consumer_uuid):
+        row = existing.get(claim.consumer_uuid)
+        actual = row.generation if row else None
+        if not isinstance(claim.generation, Unchecked) and claim.generation != actual:
+            raise StaleConsumer(claim.consumer_uuid, claim.generation, actual)
+        if not claim.allocations:
+            continue
+        values = {
+            "project_id": claim.project_id,
+            "user_id": claim.user_id,
+            "consumer_type": claim.consumer_type or (row.consumer_type if row else None),
+            "generation": (actual or 0) + 1,
+        }
+        if row:
+            rewritten.append(values | {"consumer": row.id, "seen": actual, "updated_at": now})
+        else:
+            new.append(values | {"uuid": claim.consumer_uuid, "created_at": now})
+    if rewritten and connection.execute(_REWRITE, rewritten).rowcount != len(rewritten):
+        raise Raced
+    ids = {uuid: row.id for uuid, row in existing.items()}
+    old_ids = list(ids.values())
+    if new:
+        # Of two racing inserts, one breaks the unique key, runs again and finds the consumer.
+        ids |= {row.uuid: row.id for row in connection.execute(_INSERT, new)}
+    return old_ids, ids
+
+
+def remove(connection: sa.Connection, ids: Iterable[int]) -> None:
+    run_for(connection, _DELETE, sorted(ids))

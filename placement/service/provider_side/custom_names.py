@@ -1,0 +1,57 @@
+"""Creating, renaming and deleting custom resource classes and traits."""
+
+import sqlalchemy as sa
+
+from placement.db import locks
+from placement.db.tables import inventories
+from placement.model import clock
+from placement.model.errors import Conflict, Invalid
+from placement.model.names import CUSTOM_PREFIX
+from placement.model.providers import Term
+from placement.service import vocabulary
+from placement.service.vocabulary import CLASSES, Vocabulary
+
+
+def ensure(connection: sa.Connection, kind: Vocabulary, name: str) -> tuple[Term, bool]:
+    """The term, and whether it is new."""
+    if found := vocabulary.find(connection, kind, among=[name]):
+        return found[0], False
+    now = clock.now()
+    connection.execute(sa.insert(kind.table), {"name": name, "created_at": now})
+    return Term(name, now), True
+
+
+def create(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
+    _require_free(connection, kind, name)
+    ensure(connection, kind, name)
+
+
+def delete(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
+    _require_custom(connection, kind, name)
+    if connection.scalar(sa.select(kind.is_used(name))):
+        raise Conflict(f"The {kind.noun} {name} is in use by a provider, so it cannot be deleted.")
+    connection.execute(sa.delete(kind.table).where(kind.table.c.name == name))
+
+
+def rename_class(connection: sa.Connection, name: str, new_name: str) -> Term:
+    _require_custom(connection, CLASSES, name)
+    if new_name != name:
+        _require_free(connection, CLASSES, new_name)
+    now = clock.now()
+    # Foreign keys carry the new name into inventories and allocations.
+    renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)
+    connection.execute(renaming, {"name": new_name, "updated_at": now})
+    holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == new_name)
+    locks.lock_trees(connection, connection.scalars(holders).all())
+    return Term(new_name, now)
+
+
+def _require_custom(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
+    vocabulary.get(connection, kind, name)
+    if not name.startswith(CUSTOM_PREFIX):
+        raise Invalid(f"{name} is a standard {kind.noun}, so it cannot be changed or deleted.")
+
+
+def _require_free(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
+    if vocabulary.find(connection, kind, among=[name]):
+        raise Conflict(f"The {kind.noun} {name} already exists.")

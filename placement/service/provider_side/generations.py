@@ -1,0 +1,45 @@
+"""The start and the end of every write to a provider."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from placement.db import locks
+from placement.db.failures import Raced
+from placement.db.tables import providers
+from placement.model import clock
+from placement.model.errors import StaleProvider
+from placement.model.providers import Provider
+from placement.service import catalog
+
+_ADVANCE = sa.update(providers).where(providers.c.id == sa.bindparam("provider"))
+
+
+def lock_all(connection: sa.Connection, uuids: Sequence[str]) -> list[Provider]:
+    """Lock the providers' trees, and give the providers as they then are."""
+    roots = {catalog.provider(connection, uuid).root_id for uuid in uuids}
+    locks.lock_trees(connection, roots)
+    locked = [catalog.provider(connection, uuid) for uuid in uuids]
+    if any(provider.root_id not in roots for provider in locked):
+        raise Raced
+    return locked
+
+
+def lock(connection: sa.Connection, uuid: str, expected_generation: int | None = None) -> Provider:
+    (provider,) = lock_all(connection, [uuid])
+    require(provider, expected_generation)
+    return provider
+
+
+def require(provider: Provider, expected_generation: int | None) -> None:
+    if expected_generation is not None and expected_generation != provider.generation:
+        raise StaleProvider(provider.uuid, expected_generation, provider.generation)
+
+
+def advance(connection: sa.Connection, provider: Provider, steps: int = 1) -> Provider:
+    generation, now = provider.generation + steps, clock.now()
+    connection.execute(
+        _ADVANCE, {"provider": provider.id, "generation": generation, "updated_at": now}
+    )
+    return dataclasses.replace(provider, generation=generation, modified_at=now)

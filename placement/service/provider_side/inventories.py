@@ -1,0 +1,109 @@
+"""Writing what a provider has."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from placement.db.batches import KEYS, run_for
+from placement.db.tables import inventories
+from placement.model import clock
+from placement.model.errors import (
+    ConcurrentUpdate,
+    Invalid,
+    InventoryInUse,
+    InventoryNotFound,
+    SingleInventoryInUse,
+    listed,
+)
+from placement.model.providers import Inventories, Inventory, Provider
+from placement.service import catalog, vocabulary
+from placement.service.provider_side import generations, sharing
+
+_UPDATE = sa.update(inventories).where(
+    inventories.c.provider_id == sa.bindparam("provider"),
+    inventories.c.resource_class == sa.bindparam("name"),
+)
+
+
+def replace(
+    connection: sa.Connection,
+    uuid: str,
+    wanted: Mapping[str, Inventory],
+    expected_generation: int | None,
+) -> Inventories:
+    provider = generations.lock(connection, uuid, expected_generation)
+    store(connection, provider, wanted)
+    keep_only(connection, provider, wanted)
+    return _finish(connection, provider)
+
+
+def add(connection: sa.Connection, uuid: str, name: str, inventory: Inventory) -> Inventories:
+    provider = generations.lock(connection, uuid)
+    if name in catalog.inventories_of(connection, uuid).by_class:
+        raise ConcurrentUpdate(f"Provider {uuid} already has an inventory of {name}.")
+    store(connection, provider, {name: inventory})
+    return _finish(connection, provider)
+
+
+def change(
+    connection: sa.Connection, uuid: str, name: str, inventory: Inventory, expected_generation: int
+) -> Inventories:
+    provider = generations.lock(connection, uuid, expected_generation)
+    if name not in catalog.inventories_of(connection, uuid).by_class:
+        vocabulary.get(connection, vocabulary.CLASSES, name)
+        raise Invalid(f"No inventory of class {name} exists on provider {uuid}. Create it first.")
+    store(connection, provider, {name: inventory})
+    return _finish(connection, provider)
+
+
+def remove(connection: sa.Connection, uuid: str, name: str) -> None:
+    provider = generations.lock(connection, uuid)
+    present = catalog.inventories_of(connection, uuid).by_class
+    if name not in present:
+        raise InventoryNotFound(uuid, name)
+    keep_only(connection, provider, present.keys() - {name}, refusal=SingleInventoryInUse)
+    generations.advance(connection, provider)
+
+
+def store(connection: sa.Connection, provider: Provider, wanted: Mapping[str, Inventory]) -> None:
+    """Add or change these inventories of a locked provider, and leave its others."""
+    present = catalog.inventories_of(connection, provider.uuid).by_class
+    vocabulary.require_known(connection, vocabulary.CLASSES, wanted.keys() - present.keys())
+    now = clock.now()
+    new, changed = [], []
+    for name, inventory in wanted.items():
+        values = dataclasses.asdict(inventory) | {"capacity": inventory.capacity}
+        if name not in present:
+            new.append(values | {"resource_class": name, "used": 0, "created_at": now})
+        elif inventory != present[name]:
+            changed.append(values | {"provider": provider.id, "name": name, "updated_at": now})
+    if new:
+        owner = sharing.row_of(connection, provider)
+        connection.execute(sa.insert(inventories), [row | owner for row in new])
+    if changed:
+        connection.execute(_UPDATE, changed)
+
+
+def keep_only(
+    connection: sa.Connection,
+    provider: Provider,
+    kept: Collection[str],
+    refusal: type[InventoryInUse] = InventoryInUse,
+) -> None:
+    used = catalog.inventories_of(connection, provider.uuid).used
+    going = [name for name in used if name not in kept]
+    if in_use := [name for name in going if used[name]]:
+        raise refusal(
+            f"Inventory for '{listed(in_use)}' on resource provider '{provider.uuid}' in use. "
+            "Release its allocations first."
+        )
+    own = inventories.c.provider_id == provider.id
+    run_for(
+        connection, sa.delete(inventories).where(own, inventories.c.resource_class.in_(KEYS)), going
+    )
+
+
+def _finish(connection: sa.Connection, provider: Provider) -> Inventories:
+    generations.advance(connection, provider)
+    return catalog.inventories_of(connection, provider.uuid)

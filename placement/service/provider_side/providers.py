@@ -1,0 +1,178 @@
+"""Creating, renaming, moving and deleting providers."""
+
+import enum
+from collections import defaultdict
+
+import sqlalchemy as sa
+
+from placement.db import blocks, locks, tables
+from placement.db.batches import KEYS, run_for
+from placement.db.tables import providers, trees
+from placement.model import clock
+from placement.model.errors import (
+    DuplicateProvider,
+    Invalid,
+    LimitExceeded,
+    ProviderHasChildren,
+    ProviderInUse,
+    ProviderNotFound,
+)
+from placement.model.providers import Provider
+from placement.model.settings import Limits
+from placement.service import catalog
+from placement.service.provider_side import generations
+
+# The tables whose rows belong to one provider and carry its root.
+_BELONGINGS = (tables.inventories, tables.provider_traits, tables.provider_aggregates)
+
+
+class Keep(enum.Enum):
+    PARENT = enum.auto()
+
+
+def create(
+    connection: sa.Connection, uuid: str, name: str, parent_uuid: str | None, limits: Limits
+) -> Provider:
+    parent = None
+    if parent_uuid is not None:
+        if parent_uuid == uuid:
+            raise Invalid("parent_provider_uuid: a provider cannot be its own parent.")
+        _require_parent(connection, parent_uuid)
+        parent = generations.lock(connection, parent_uuid)
+        _require_depth(_depth(connection, parent) + 1, limits)
+    _require_free_name(connection, name)
+    if connection.scalar(sa.select(providers.c.id).where(providers.c.uuid == uuid)):
+        raise DuplicateProvider(f"Conflicting resource provider uuid: {uuid} already exists.")
+    new_id = connection.execute(
+        sa.insert(providers).returning(providers.c.id),
+        {
+            "uuid": uuid,
+            "name": name,
+            "generation": 0,
+            "parent_id": parent.id if parent else None,
+            "root_id": parent.root_id if parent else 0,
+            "created_at": clock.now(),
+        },
+    ).scalar_one()
+    if parent is None:
+        connection.execute(
+            sa.update(providers).where(providers.c.id == new_id), {"root_id": new_id}
+        )
+        _plant(connection, new_id)
+    return catalog.provider(connection, uuid)
+
+
+def update(
+    connection: sa.Connection,
+    uuid: str,
+    name: str,
+    parent_uuid: str | Keep | None,
+    limits: Limits,
+    *,
+    may_leave_parent: bool = True,
+) -> Provider:
+    catalog.provider(connection, uuid)
+    if isinstance(parent_uuid, str):
+        _require_parent(connection, parent_uuid)
+        provider, parent = generations.lock_all(connection, [uuid, parent_uuid])
+    else:
+        provider, parent = generations.lock(connection, uuid), None
+    if parent_uuid not in (Keep.PARENT, provider.parent_uuid):
+        if provider.parent_uuid is not None and not may_leave_parent:
+            # Neutron matches these words.
+            verb = "re-parenting" if parent else "un-parenting"
+            raise Invalid(f"parent_provider_uuid: {verb} a provider is not currently allowed.")
+        _move(connection, provider, parent, limits)
+    if name != provider.name:
+        _require_free_name(connection, name)
+    connection.execute(
+        sa.update(providers).where(providers.c.id == provider.id),
+        {"name": name, "updated_at": clock.now()},
+    )
+    return catalog.provider(connection, uuid)
+
+
+def delete(connection: sa.Connection, uuid: str) -> None:
+    provider = generations.lock(connection, uuid)
+    has_children, is_allocated = connection.execute(
+        sa.select(
+            blocks.probe(providers, providers.c.parent_id == provider.id),
+            blocks.probe(tables.allocations, tables.allocations.c.provider_id == provider.id),
+        )
+    ).one()
+    if has_children:
+        raise ProviderHasChildren(f"Provider {uuid} has children. Delete or move them first.")
+    if is_allocated:
+        raise ProviderInUse(f"Provider {uuid} has allocations. Release them first.")
+    for table in _BELONGINGS:
+        connection.execute(sa.delete(table).where(table.c.provider_id == provider.id))
+    connection.execute(sa.delete(trees).where(trees.c.id == provider.id))
+    connection.execute(sa.delete(providers).where(providers.c.id == provider.id))
+
+
+def _move(
+    connection: sa.Connection, provider: Provider, parent: Provider | None, limits: Limits
+) -> None:
+    levels = _levels(connection, provider.root_id, provider.id)
+    subtree = [member for level in levels for member in level]
+    if parent and parent.id in subtree:
+        raise Invalid(
+            f"parent_provider_uuid: {parent.uuid} is the provider itself or lies below it, "
+            "which would make a loop."
+        )
+    _require_depth(len(levels) + (_depth(connection, parent) if parent else 0), limits)
+    connection.execute(
+        sa.update(providers).where(providers.c.id == provider.id),
+        {"parent_id": parent.id if parent else None},
+    )
+    root_id = parent.root_id if parent else provider.id
+    moved = sa.update(providers).where(providers.c.id.in_(KEYS))
+    run_for(connection, moved, subtree, root_id=root_id, updated_at=clock.now())
+    for table in _BELONGINGS:
+        moved = sa.update(table).where(table.c.provider_id.in_(KEYS))
+        run_for(connection, moved, subtree, root_id=root_id)
+    if parent is None:
+        _plant(connection, provider.id)
+    elif provider.parent_uuid is None:
+        connection.execute(sa.delete(trees).where(trees.c.id == provider.id))
+
+
+def _plant(connection: sa.Connection, root_id: int) -> None:
+    connection.execute(sa.insert(trees), {"id": root_id, "revision": locks.new_revision()})
+
+
+def _levels(connection: sa.Connection, root_id: int, top_id: int) -> list[list[int]]:
+    """The ids in a subtree: its top, then the top's children, and so on."""
+    children = defaultdict(list)
+    links = sa.select(providers.c.id, providers.c.parent_id).where(providers.c.root_id == root_id)
+    for child_id, parent_id in connection.execute(links):
+        children[parent_id].append(child_id)
+    levels = [[top_id]]
+    while below := [child for member in levels[-1] for child in children[member]]:
+        levels.append(below)
+    return levels
+
+
+def _depth(connection: sa.Connection, provider: Provider) -> int:
+    """A root is at depth 1."""
+    if provider.parent_uuid is None:
+        return 1
+    return 1 + _depth(connection, catalog.provider(connection, provider.parent_uuid))
+
+
+def _require_depth(depth: int, limits: Limits) -> None:
+    if depth > limits.max_tree_depth:
+        raise LimitExceeded("The tree would be too deep", "max_tree_depth", limits.max_tree_depth)
+
+
+def _require_parent(connection: sa.Connection, uuid: str) -> None:
+    try:
+        catalog.provider(connection, uuid)
+    except ProviderNotFound:
+        raise Invalid(f"parent_provider_uuid: no such resource provider: {uuid}.") from None
+
+
+def _require_free_name(connection: sa.Connection, name: str) -> None:
+    if connection.scalar(sa.select(providers.c.id).where(providers.c.name == name)):
+        # Nova gives up on the first four words, and adopts the provider on any others.
+        raise DuplicateProvider(f"Conflicting resource provider name: {name} already exists.")

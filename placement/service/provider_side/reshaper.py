@@ -1,0 +1,36 @@
+"""Moving inventory between providers together with what is allocated from it."""
+
+from collections.abc import Mapping, Sequence
+
+import sqlalchemy as sa
+
+from placement.model.claims import Claim
+from placement.model.errors import ProviderNotFound, UnknownReshapedProvider
+from placement.model.providers import Inventory
+from placement.service import catalog
+from placement.service.consumer_side import claims, consumers
+from placement.service.provider_side import generations, inventories
+
+Shape = tuple[int, Mapping[str, Inventory]]  # a provider's expected generation and new inventories
+
+
+def reshape(
+    connection: sa.Connection, shapes: Mapping[str, Shape], new_claims: Sequence[Claim]
+) -> None:
+    consumers.lock(connection, (claim.consumer_uuid for claim in new_claims))
+    try:
+        providers = generations.lock_all(connection, list(shapes))
+    except ProviderNotFound as error:
+        raise UnknownReshapedProvider(f"inventories: {error}") from None
+    for provider in providers:
+        generations.require(provider, shapes[provider.uuid][0])
+    # Old and new inventories stand side by side while the allocations move.
+    for provider in providers:
+        inventories.store(connection, provider, shapes[provider.uuid][1])
+    claims.write(connection, new_claims)
+    for provider in providers:
+        wanted = shapes[provider.uuid][1]
+        inventories.keep_only(connection, provider, wanted)
+        # Clients of OpenStack Placement see one step for each of its two inventory writes.
+        steps = 2 if wanted else 1
+        generations.advance(connection, catalog.provider(connection, provider.uuid), steps)

@@ -1,0 +1,21 @@
+"""Keeping the `sharing` column equal to the trait that it stands for."""
+
+import sqlalchemy as sa
+
+from placement.db import blocks, tables
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.providers import Provider
+
+_SHARES = sa.select(blocks.TRAITS.on_provider(sa.bindparam("provider"), [SHARES_VIA_AGGREGATE]))
+
+
+def row_of(connection: sa.Connection, provider: Provider) -> dict[str, int | bool]:
+    """The columns that a new inventory or aggregate row takes from its provider."""
+    shares = bool(connection.scalar(_SHARES, {"provider": provider.id}))
+    return {"provider_id": provider.id, "root_id": provider.root_id, "sharing": shares}
+
+
+def mark(connection: sa.Connection, provider: Provider, *, shares: bool) -> None:
+    for table in (tables.inventories, tables.provider_aggregates):
+        own = table.c.provider_id == provider.id
+        connection.execute(sa.update(table).where(own), {"sharing": shares})

@@ -1,0 +1,79 @@
+"""Reading the names of resource classes and traits."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from placement.db import blocks, tables
+from placement.db.batches import KEYS, rows_for
+from placement.model import names
+from placement.model.errors import Invalid, NotFound, listed
+from placement.model.providers import Term
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    noun: str
+    table: sa.Table
+    standard: frozenset[str]
+    uses: sa.Column[str]
+    lookup: sa.Executable
+
+    @classmethod
+    def of(
+        cls, noun: str, table: sa.Table, standard: Iterable[str], uses: sa.Column[str]
+    ) -> "Vocabulary":
+        lookup = sa.select(table.c.name).where(table.c.name.in_(KEYS))
+        return cls(noun, table, frozenset(standard), uses, lookup)
+
+    def is_used(self, name: str | sa.ColumnElement[str]) -> blocks.Condition:
+        return blocks.probe(self.uses.table, self.uses == name)
+
+
+CLASSES = Vocabulary.of(
+    "resource class",
+    tables.resource_classes,
+    names.STANDARD_CLASSES,
+    tables.inventories.c.resource_class,
+)
+TRAITS = Vocabulary.of(
+    "trait", tables.traits, names.STANDARD_TRAITS, tables.provider_traits.c.trait
+)
+
+
+def require_known(connection: sa.Connection, vocabulary: Vocabulary, given: Iterable[str]) -> None:
+    unknown = set(given) - vocabulary.standard
+    unknown -= {name for (name,) in rows_for(connection, vocabulary.lookup, sorted(unknown))}
+    if unknown:
+        raise Invalid(f"No such {vocabulary.noun}: {listed(unknown)}.")
+
+
+def find(
+    connection: sa.Connection,
+    vocabulary: Vocabulary,
+    *,
+    among: Collection[str] | None = None,
+    prefix: str = "",
+    used: bool | None = None,
+) -> list[Term]:
+    """In the order in which they were added."""
+    table = vocabulary.table
+    modified_at = sa.func.coalesce(table.c.updated_at, table.c.created_at)
+    statement = sa.select(table.c.name, modified_at).order_by(table.c.id)
+    if among is not None:
+        statement = statement.where(table.c.name.in_(sorted(among)))
+    if prefix:
+        # Not LIKE, which ignores case on SQLite.
+        statement = statement.where(sa.func.substr(table.c.name, 1, len(prefix)) == prefix)
+    if used is not None:
+        is_used = vocabulary.is_used(table.c.name)
+        statement = statement.where(is_used if used else ~is_used)
+    return [Term(*row) for row in connection.execute(statement).all()]
+
+
+def get(connection: sa.Connection, vocabulary: Vocabulary, name: str) -> Term:
+    found = find(connection, vocabulary, among=[name])
+    if not found:
+        raise NotFound(f"No such {vocabulary.noun}: {name}.")
+    return found[0]
