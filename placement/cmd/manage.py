@@ -38,9 +38,9 @@ def _sync(settings: Settings, _: argparse.Namespace) -> None:
 
 
 def _import(settings: Settings, arguments: argparse.Namespace) -> None:
-    from placement.cmd import db_import
+    from placement.cmd.db_import import run
 
-    db_import.run(settings, arguments.url)
+    run(settings, arguments.url)
 
 
 def _parser() -> argparse.ArgumentParser:
