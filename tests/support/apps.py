@@ -5,6 +5,9 @@ import functools
 
 from oslo_config import cfg
 
+from placement.api import auth
+from placement.api.app import create_app
+from placement.api.policy import Policy
 from placement.model.settings import DatabaseSettings, Settings
 
 
@@ -23,15 +26,10 @@ def settings_for(url, **overrides):
 
 @functools.cache
 def default_policy():
-    from placement.api.policy import Policy
-
     conf = cfg.ConfigOpts()
     conf([], default_config_files=[], default_config_dirs=[])
     return Policy(conf)
 
 
 def build_app(settings, database):
-    from placement.api import auth
-    from placement.api.app import create_app
-
     return create_app(settings, database, auth.noauth2, default_policy())

@@ -1,0 +1,63 @@
+"""Runs each YAML file of this folder with gabbi, over HTTP, on an empty database.
+
+Two things are added to gabbi's format. `<name>` stands for that name's uuid, and `providers` lists
+what exists beforehand, as arguments to `Api.provider`. A file is one pytest test, so its requests
+stay in order.
+"""
+
+import re
+import unittest
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+import yaml
+from gabbi import handlers, suitemaker
+
+from tests.support.api import credentials, uuid_of
+from tests.support.servers import threaded_server
+
+FILES = sorted(Path(__file__).parent.glob("*.yaml"))
+
+
+def load(path):
+    suite = yaml.safe_load(re.sub(r"<([\w-]+)>", lambda name: uuid_of(name[1]), path.read_text()))
+    headers = credentials() | {"Content-Type": "application/json"}
+    suite["defaults"] = {
+        "request_headers": {name.lower(): value for name, value in headers.items()},
+        "cert_validate": False,  # loading the certificates takes longer than a request
+    }
+    return suite
+
+
+def failures(path, suite, url):
+    address = urlsplit(url)
+    tests = suitemaker.test_suite_from_dict(
+        unittest.defaultTestLoader,
+        path.stem,
+        suite,
+        str(path.parent),
+        address.hostname,
+        address.port,
+        fixture_module=None,
+        intercept=None,
+        handlers=[handler() for handler in handlers.RESPONSE_HANDLERS],
+    )
+    result = tests.run(unittest.TestResult())
+    assert result.testsRun == len(suite["tests"])
+    return [
+        f"{test.test_data['name']}: {trace.rpartition('AssertionError: ')[2]}"
+        for test, trace in result.failures + result.errors
+    ]
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_contract(path, api):
+    suite = load(path)
+    for name, arguments in suite.get("providers", {}).items():
+        api.provider(name, **arguments)
+
+    with threaded_server(api.app) as url:
+        failed = failures(path, suite, url)
+
+    assert not failed, "\n".join(failed)
