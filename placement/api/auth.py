@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 
 import flask
+from oslo_config import cfg
 
 from placement.db.database import Database
 from placement.model.errors import SetupError
@@ -14,17 +15,32 @@ from placement.service import tokens
 Authenticator = Callable[[flask.Request], Identity | None]
 
 TOKEN_HEADER = "X-Auth-Token"
+# Where in the WSGI environment an authenticator may leave the WWW-Authenticate of its 401.
+CHALLENGE_KEY = "placement.challenge"
 _LOG = logging.getLogger(__name__)
 
 
-def authenticator(strategy: str, database: Database) -> Authenticator:
+def authenticator(strategy: str, database: Database, conf: cfg.ConfigOpts) -> Authenticator:
     """The authenticator that [api] auth_strategy names. No other ever stands in for it."""
+    if strategy == "keystone":
+        return keystone(conf)
     if strategy == "token":
         return token(database)
     if strategy == "noauth2":
         _LOG.warning("[api] auth_strategy is noauth2: any caller can act as an administrator.")
         return noauth2
-    raise SetupError(f"[api] auth_strategy is {strategy!r}, but must be token or noauth2.")
+    raise SetupError(f"[api] auth_strategy is {strategy!r}, but must be keystone, token or noauth2.")
+
+
+def keystone(conf: cfg.ConfigOpts) -> Authenticator:
+    try:
+        from placement.api.keystone import Keystone
+    except ImportError as error:
+        raise SetupError(
+            f"[api] auth_strategy is keystone, which needs the `keystone` extra ({error}). "
+            "Run: pip install 'fleet-placement[keystone]'"
+        ) from error
+    return Keystone(conf)
 
 
 def token(database: Database) -> Authenticator:
@@ -43,11 +59,12 @@ def noauth2(request: flask.Request) -> Identity | None:
     if not claimed:
         return None
     user, _, project = claimed.partition(":")
+    project = request.headers.get("X-Project-Id") or project or user
     roles = request.headers.get("X-Roles", "admin" if user == "admin" else "")
     system_scope = request.headers.get("OpenStack-System-Scope") or None
     return Identity(
         user_id=user,
         roles=tuple(filter(None, map(str.strip, roles.split(",")))),
-        project_id=None if system_scope else project or user,
+        project_id=None if system_scope else project,
         system_scope=system_scope,
     )

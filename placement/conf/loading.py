@@ -1,13 +1,15 @@
 """Finding placement.conf and reading it, once."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oslo_config import cfg
 
 from placement.conf import options
+from placement.conf.switches import Switches, read_switches
 from placement.model import local
 from placement.model.errors import SetupError
 from placement.model.settings import Settings
@@ -21,19 +23,27 @@ FILE_NAME = "placement.conf"
 class Configuration:
     settings: Settings
     oslo: cfg.ConfigOpts  # for the libraries that read sections of their own
+    switches: Switches
+
+    def reread(self, register: Callable[[cfg.ConfigOpts], None]) -> cfg.ConfigOpts:
+        """The same files, for a library whose options must be registered before they are read."""
+        conf = cfg.ConfigOpts()
+        register(conf)
+        return _parse(conf, self.oslo.default_config_files)
 
 
 def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configuration:
     """Read `files`, the later over the earlier, or else the usual placement.conf.
 
+    The *.conf files in a folder FILE.d beside one of them are read last.
     With `local_database`, an unset connection means SQLite in this host's data folder.
     """
     paths = list(files) or _usual_files()
     conf = cfg.ConfigOpts()
     for section, section_options in options.list_opts():
         conf.register_opts(section_options, group=section)
-    try:
-        conf([], project="placement", default_config_files=paths, default_config_dirs=[])
+    with explained_errors():
+        _parse(conf, paths)
         if not conf.placement_database.connection:
             if not local_database:
                 raise SetupError(
@@ -41,9 +51,27 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
                     f"{', '.join(paths) or SYSTEM_FOLDER / FILE_NAME}."
                 )
             conf.set_override("connection", _local_database_url(), group="placement_database")
-        return Configuration(options.read_settings(conf), conf)
+        switches = read_switches(_parse(cfg.ConfigOpts(), paths))
+        settings = replace(options.read_settings(conf), auth_strategy=switches.auth_strategy)
+        return Configuration(settings, conf, switches)
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    """oslo.config checks a value only when it is read, so each first read belongs in here."""
+    try:
+        yield
     except (cfg.Error, OSError, UnicodeError) as error:
         raise SetupError(f"The configuration cannot be used: {_cause(error)}") from error
+
+
+def _parse(conf: cfg.ConfigOpts, paths: Sequence[str]) -> cfg.ConfigOpts:
+    # These mean nothing here, but packaged files build other values from them, as $state_path.
+    conf.register_opt(cfg.StrOpt("pybasedir", default=str(Path(__file__).parents[2])))
+    conf.register_opt(cfg.StrOpt("state_path", default="$pybasedir"))
+    drop_ins = [f"{path}.d" for path in paths or [SYSTEM_FOLDER / FILE_NAME]]
+    conf([], project="placement", default_config_files=paths, default_config_dirs=drop_ins)
+    return conf
 
 
 def _cause(error: Exception) -> str:

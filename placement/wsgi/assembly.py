@@ -1,7 +1,6 @@
 """Putting the service together from its configuration."""
 
 import gc
-import logging
 from contextlib import closing
 
 import flask
@@ -9,9 +8,10 @@ import flask
 from placement.api import auth
 from placement.api.app import create_app
 from placement.api.policy import Policy
-from placement.conf.loading import Configuration
+from placement.conf.loading import Configuration, explained_errors
 from placement.db import schema
 from placement.db.database import Database
+from placement.wsgi import logs, middleware
 
 LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s %(message)s"
 # One large answer makes tens of thousands of objects and no cycles among them.
@@ -21,19 +21,23 @@ _GC_THRESHOLDS = (50_000, 20, 100)
 def assemble(configuration: Configuration) -> flask.Flask:
     """The application, with no connection left open: the server may fork after this."""
     settings = configuration.settings
-    with closing(Database(settings.database)) as database:
-        authenticate = auth.authenticator(settings.auth_strategy, database)
+    with closing(Database(settings.database)) as database, explained_errors():
+        authenticate = auth.authenticator(settings.auth_strategy, database, configuration.oslo)
         if settings.database.sync_on_startup:
             database.write(schema.sync)
         else:
             database.read(schema.require_newest)
             database.write(schema.add_standard_names)
-        return create_app(settings, database, authenticate, Policy(configuration.oslo))
+        application = create_app(settings, database, authenticate, Policy(configuration.oslo))
+        layers = middleware.wrap(application.wsgi_app, configuration)
+    application.wsgi_app = layers  # type: ignore[assignment,method-assign]
+    return application
 
 
 def start(configuration: Configuration) -> flask.Flask:
     """The application, in a process that is set up to do nothing but serve it."""
-    logging.basicConfig(format=LOG_FORMAT)
+    with explained_errors():
+        logs.set_up(configuration)
     application = assemble(configuration)
     # What start-up made lives for good. Unscanned, its pages also stay shared after a fork.
     gc.collect()

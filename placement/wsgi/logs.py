@@ -1,0 +1,47 @@
+"""Where the log goes and how it looks, as oslo.log's options in placement.conf say."""
+
+import logging
+
+from oslo_config import cfg
+from oslo_log import log
+
+from placement.conf.loading import Configuration
+from placement.model.errors import SetupError
+from placement.wsgi import request_log
+
+_FILE_NAME = "placement-api.log"
+
+
+def set_up(configuration: Configuration) -> None:
+    conf = configuration.reread(log.register_options)
+    # oslo.log would name the file after the WSGI server, and without one write to stdout.
+    if conf.log_dir:
+        conf.set_default("log_file", _FILE_NAME)
+    conf.set_default("use_stderr", not (conf.log_file or conf.use_journal))
+    try:
+        log.setup(conf, "placement")
+    except (log.LogConfigError, ImportError, OSError, TypeError, ValueError) as error:
+        raise SetupError(f"Logging cannot be set up: {error}") from error
+    if _has_default_format(conf):
+        for handler in logging.getLogger().handlers:
+            assert handler.formatter is not None
+            handler.setFormatter(_QuickRequestLines(handler.formatter, conf.log_date_format))
+
+
+def _has_default_format(conf: cfg.ConfigOpts) -> bool:
+    origin = conf.get_location("logging_default_format_string").location
+    return origin == cfg.Locations.opt_default and not (conf.log_config_append or conf.use_json)
+
+
+class _QuickRequestLines(logging.Formatter):
+    """Gives a request's line oslo.log's default look, without its costly search for a context."""
+
+    def __init__(self, usual: logging.Formatter, date_format: str) -> None:
+        line = "%(asctime)s.%(msecs)03d %(process)d %(levelname)s %(name)s [-] %(message)s"
+        super().__init__(line, date_format)
+        self._usual = usual
+
+    def format(self, record: logging.LogRecord) -> str:
+        if record.name == request_log.LOG.name:
+            return super().format(record)
+        return self._usual.format(record)

@@ -1,0 +1,54 @@
+"""The layers around the application. One that is not configured is not even imported."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from placement.api import versions
+from placement.api.app import REQUEST_ID_HEADER
+from placement.api.auth import CHALLENGE_KEY, TOKEN_HEADER
+from placement.conf.loading import Configuration
+from placement.wsgi.request_log import with_request_log
+
+_OWN_CHALLENGE = f'{TOKEN_HEADER} realm="placement"'
+
+
+def wrap(application: WSGIApplication, configuration: Configuration) -> WSGIApplication:
+    """From the inside out."""
+    application = with_request_log(_with_challenge(application))
+    if configuration.switches.cors:
+        from oslo_middleware.cors import CORS
+
+        set_cors_defaults()
+        application = cast(WSGIApplication, CORS(application, configuration.oslo))
+    if configuration.switches.proxy_headers:
+        from oslo_middleware.http_proxy_to_wsgi import HTTPProxyToWSGI
+
+        application = cast(WSGIApplication, HTTPProxyToWSGI(application, configuration.oslo))
+    return application
+
+
+def set_cors_defaults() -> None:
+    from oslo_middleware import cors
+
+    both_ways = [TOKEN_HEADER, REQUEST_ID_HEADER, versions.HEADER]
+    identity = ["X-Identity-Status", "X-Roles", "X-Service-Catalog", "X-User-Id", "X-Tenant-Id"]
+    cors.set_defaults(
+        allow_headers=[*both_ways, *identity],
+        expose_headers=[*both_ways, "X-Subject-Token", "X-Service-Token"],
+        allow_methods=["GET", "PUT", "POST", "DELETE", "PATCH"],
+    )
+
+
+def _with_challenge(application: WSGIApplication) -> WSGIApplication:
+    """HTTP requires every 401 to say how to authenticate."""
+
+    def challenging(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        def start(status: str, headers: list[tuple[str, str]], *failure: Any) -> Any:
+            if status.startswith("401"):
+                headers.append(("WWW-Authenticate", environ.get(CHALLENGE_KEY, _OWN_CHALLENGE)))
+            return start_response(status, headers, *failure)
+
+        return application(environ, start)
+
+    return challenging
