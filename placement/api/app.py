@@ -44,11 +44,14 @@ class _Application(flask.Flask):
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
         for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
             self._methods[endpoint.path][endpoint.method].append(endpoint)
-        self.url_map.merge_slashes = self.url_map.strict_slashes = False
+        self.url_map.merge_slashes = False
         for path in self._methods:
             # Flask matches the path. The method is ours, since it depends on the version.
             pattern = path.replace("{", "<").replace("}", ">")
-            self.url_map.add(self.url_rule_class(pattern, endpoint=path))
+            # Beneath a prefix, the root is also asked for without its slash.
+            self.url_map.add(
+                self.url_rule_class(pattern, endpoint=path, strict_slashes=path != "/")
+            )
         self._open_paths = {endpoint.path for endpoint in routes.ALL if endpoint.rule is None}
 
     def dispatch_request(self) -> flask.Response:
@@ -123,10 +126,13 @@ def _newest(endpoints: Sequence[Endpoint], version: versions.Change) -> Endpoint
 def _check_media_types(request: flask.Request, endpoint: Endpoint) -> None:
     if endpoint.body and request.mimetype != _JSON:
         raise exceptions.UnsupportedMediaType(f"Content-Type must be {_JSON}.")
-    if request.method == "GET" and endpoint.rule and request.headers.get("Accept") != _JSON:
-        accepted = request.accept_mimetypes
-        if accepted and not accepted[endpoint.media_type]:
-            raise exceptions.NotAcceptable(f"Accept must allow {endpoint.media_type}.")
+    answer = endpoint.media_type if request.method == "GET" and endpoint.rule else None
+    if (
+        answer
+        and request.headers.get("Accept", answer) != answer
+        and not errors.accepts(request, answer)
+    ):
+        raise exceptions.NotAcceptable(f"Accept must allow {answer}.")
 
 
 def _response(call: Call, reply: Reply) -> flask.Response:

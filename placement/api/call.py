@@ -1,5 +1,7 @@
 """One request, as a route's handler sees it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +14,10 @@ from placement.api.parameters import Query
 from placement.api.versions import Change
 from placement.db.database import Database
 from placement.db.tree_cache import TreeCache
+from placement.model.errors import Invalid
 from placement.model.identity import Identity
 from placement.model.settings import Settings
+from placement.service import catalog
 
 
 @dataclass(slots=True)
@@ -37,6 +41,19 @@ class Call:
                 f"The body is too large: the limit is {most} bytes, set by [limits] max_body_bytes."
             )
         return bodies.load(raw, self.endpoint.body, self.version)
+
+    def body_about(self, provider_uuid: str) -> Any:
+        with self.about(provider_uuid):
+            return self.body()
+
+    @contextmanager
+    def about(self, provider_uuid: str, generation: int | None = None) -> Iterator[None]:
+        """Let a missing provider, or a stale generation, outrank bad input found inside."""
+        try:
+            yield
+        except Invalid:
+            self.db.read(catalog.provider, provider_uuid).require_generation(generation)
+            raise
 
     def query(self) -> Query:
         return Query(self.request.args.lists(), self.endpoint.query, self.version)

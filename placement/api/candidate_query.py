@@ -1,7 +1,7 @@
 """The query of GET /allocation_candidates."""
 
 from placement.api import grammar, versions
-from placement.api.parameters import Parameter, Query
+from placement.api.parameters import NUMBER, Parameter, Query
 from placement.model.errors import (
     BadQueryValue,
     Invalid,
@@ -72,7 +72,7 @@ def parse(query: Query, limits: Limits) -> CandidateQuery:
     if max(len(query.suffixes), len(query.all("same_subtree"))) > limits.max_groups:
         raise LimitExceeded("The query has too many groups", "max_groups", limits.max_groups)
     # Of a repeated limit or group_policy, the first counts.
-    most = [grammar.count("limit", text) for text in query.all("limit")]
+    most = [_limit(text) for text in query.all("limit")]
     policies = query.all("group_policy")
     if not {"none", "isolate"}.issuperset(policies):
         raise Invalid("group_policy: must be 'none' or 'isolate'.")
@@ -93,12 +93,18 @@ def parse(query: Query, limits: Limits) -> CandidateQuery:
     )
 
 
+def _limit(text: str) -> int:
+    if not NUMBER.fullmatch(text):
+        raise Invalid(f"limit: expected a whole number of 1 or more, not '{text}'.")
+    return grammar.count("limit", text)
+
+
 def _root_traits(query: Query) -> Filter:
     if len(query.all("root_required")) > 1:
         raise RepeatedQueryKey("root_required: may be given only once.")
     text = query.last("root_required")
     traits = Filter() if text is None else grammar.trait_list("root_required", text)
-    _require_possible("root_required", traits)
+    _require_possible("root_required", traits, BadQueryValue)
     return traits
 
 
@@ -121,9 +127,9 @@ def _check_groups(query: Query, groups: dict[str, Group], in_subtrees: frozenset
     if unknown := in_subtrees - groups.keys():
         raise BadQueryValue(f"same_subtree: no group has the suffix {listed(unknown)}.")
     for suffix, group in groups.items():
-        _require_possible(f"required{suffix}", group.traits)
+        _require_possible(f"required{suffix}", group.traits, Invalid)
 
 
-def _require_possible(key: str, traits: Filter) -> None:
+def _require_possible(key: str, traits: Filter, refusal: type[Invalid]) -> None:
     if both := {name for choice in traits.wanted if choice <= traits.banned for name in choice}:
-        raise BadQueryValue(f"{key}: {listed(both)} is both required and forbidden.")
+        raise refusal(f"{key}: {listed(both)} is both required and forbidden.")

@@ -11,9 +11,11 @@ import orjson
 from placement.api import versions
 from placement.api.endpoints import Json
 from placement.api.versions import Change
+from placement.model.names import standard_first
 from placement.model.trees import Candidates, Node, Slot, Tree
 
 _BLANK = re.compile(r"<(\d+)>")
+_in_order = functools.lru_cache(maxsize=512)(standard_first)
 _uuid_of = operator.attrgetter("uuid")
 
 
@@ -78,7 +80,7 @@ def _summary(node: Node, version: Change, classes: Container[str] | None = None)
         }
     }
     if version >= versions.CANDIDATE_TRAITS:
-        summary["traits"] = sorted(node.traits)
+        summary["traits"] = _in_order(node.traits)
     return summary
 
 

@@ -45,7 +45,7 @@ class Endpoint:
     too_early: int = 404  # the status that a version before `since` gets
     body: fields.Field[Any] | None = None
     query: tuple[Parameter, ...] = ()
-    media_type: str = "application/json"  # of the answer
+    media_type: str | None = "application/json"  # of a GET's answer, if it has a body
 
     @property
     def summary(self) -> str:
@@ -59,7 +59,7 @@ class Options(TypedDict, total=False):
     too_early: int
     body: fields.Field[Any]
     query: tuple[Parameter, ...]
-    media_type: str
+    media_type: str | None
 
 
 class Routes(list[Endpoint]):

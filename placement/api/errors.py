@@ -64,6 +64,11 @@ def render(
     return response
 
 
+def accepts(request: flask.Request, media_type: str) -> bool:
+    accepted = request.accept_mimetypes
+    return not accepted or accepted.quality(media_type) > 0
+
+
 def _detail(error: Exception, status: int) -> str:
     if status == 500:
         return "The service failed. Its log has the cause, under this request id."
@@ -73,11 +78,10 @@ def _detail(error: Exception, status: int) -> str:
 
 
 def _in_accepted_form(item: dict[str, Any], request: flask.Request) -> flask.Response:
-    accepted = request.accept_mimetypes
-    if not accepted or accepted.accept_json:
+    if accepts(request, "application/json"):
         return flask.Response(orjson.dumps({"errors": [item]}), content_type="application/json")
     text = f"{item['status']} {item['title']}\n\n{item['detail']}\n"
-    if accepted.accept_html:
+    if accepts(request, "text/html"):
         return flask.Response(
             f"<!doctype html><pre>{html.escape(text)}</pre>", mimetype="text/html"
         )

@@ -17,7 +17,7 @@ _PAST_ANY_AMOUNT = MAX_AMOUNT + 1
 
 def count(key: str, text: str) -> int:
     """A whole number from 1. All that are too large to be an amount are read as the same one."""
-    digits = text.strip().lstrip("0")
+    digits = text.strip().removeprefix("+").lstrip("0")
     if not _DIGITS.fullmatch(digits):
         raise Invalid(f"{key}: expected a whole number of 1 or more, not '{text}'.")
     return min(int(digits[: len(str(MAX_AMOUNT)) + 1]), _PAST_ANY_AMOUNT)
@@ -39,9 +39,9 @@ def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
     amounts = {}
     for item in text.split(","):
         name, colon, amount = item.partition(":")
-        if not name.strip() or not colon:
+        if not name or not colon:
             raise Invalid(f"{key}: expected a list such as VCPU:2,MEMORY_MB:1024, not '{text}'.")
-        amounts[name.strip()] = count(f"{key}: {name}", amount)
+        amounts[name] = count(f"{key}: {name}", amount)
     return tuple(amounts.items())
 
 

@@ -8,7 +8,7 @@ from placement.api import versions
 from placement.api.versions import Change
 from placement.model.errors import Invalid
 
-_NUMBER = re.compile(r"[1-9][0-9]*")
+NUMBER = re.compile(r"[1-9][0-9]*")
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
@@ -63,7 +63,7 @@ class Query:
 
     def _check_suffix(self, key: str, suffix: str) -> None:
         self.require(versions.NUMBERED_GROUPS, f"{key}: a suffix")
-        if self.version < versions.NAMED_GROUPS and _NUMBER.fullmatch(suffix):
+        if self.version < versions.NAMED_GROUPS and NUMBER.fullmatch(suffix):
             return
         if not _NAME.fullmatch(suffix):
             raise Invalid(f"{key}: a suffix is 1 to 64 letters, digits, dashes or underscores.")

@@ -1,6 +1,5 @@
 """Request bodies in their newest shape. legacy.py has the older ones."""
 
-import re
 
 from marshmallow import Schema, fields, validate
 from marshmallow.fields import Nested
@@ -11,7 +10,6 @@ from placement.api.fields import (
     CustomSymbol,
     Items,
     Keyed,
-    Patterned,
     Real,
     Symbol,
     Text,
@@ -24,7 +22,7 @@ from placement.model.providers import MAX_RATIO
 
 
 class ProviderChange(Schema):
-    name = Text(0, MAX_PROVIDER_NAME_LENGTH, required=True)
+    name = Text(1, MAX_PROVIDER_NAME_LENGTH, required=True)
     parent_provider_uuid = since(versions.NESTING, Uuid(allow_none=True))
 
 
@@ -72,7 +70,7 @@ class ClassName(Schema):
 
 
 class Resources(Schema):
-    resources = Keyed(Symbol(), Amount(), least=1, required=True)
+    resources = Keyed(Symbol(), Whole(validate=validate.Range(min=1)), least=1, required=True)
 
 
 class Share(Resources):
@@ -88,14 +86,7 @@ class Claim(Schema):
     )
     consumer_type = since(versions.CONSUMER_TYPES, Symbol(required=True))
     # Accepted and ignored, so that a candidate can be claimed as it came.
-    mappings = since(
-        versions.MAPPINGS,
-        Keyed(
-            Patterned(re.compile(r"[a-zA-Z0-9_-]{0,64}"), "a group's suffix"),
-            Items(Uuid(), least=1),
-            least=1,
-        ),
-    )
+    mappings = since(versions.MAPPINGS, Keyed(Text(0), Items(Uuid()), least=1))
 
 
 class SingleClaim(Claim):

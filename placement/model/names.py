@@ -1,6 +1,7 @@
 """The spelling of uuids, resource classes and traits."""
 
 import re
+from collections.abc import Iterable
 
 import os_resource_classes
 import os_traits
@@ -19,6 +20,10 @@ MAX_PROVIDER_NAME_LENGTH = 200
 SYMBOL = re.compile(rf"[A-Z0-9_]{{1,{MAX_NAME_LENGTH}}}")
 CUSTOM_SYMBOL = re.compile(rf"{CUSTOM_PREFIX}[A-Z0-9_]{{1,{MAX_NAME_LENGTH - len(CUSTOM_PREFIX)}}}")
 _HEX_UUID = re.compile(r"[0-9a-f]{32}")
+
+
+def standard_first(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (name.startswith(CUSTOM_PREFIX), name))
 
 
 def canonical_uuid(text: str) -> str | None:

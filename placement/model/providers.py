@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from placement.model.errors import StaleProvider
+
 MAX_AMOUNT = 2**31 - 1
 MAX_CAPACITY = 2**63 - 1
 MAX_RATIO = 3.40282e38
@@ -18,6 +20,10 @@ class Provider:
     root_id: int
     root_uuid: str
     modified_at: datetime
+
+    def require_generation(self, expected: int | None) -> None:
+        if expected is not None and expected != self.generation:
+            raise StaleProvider(self.uuid, expected, self.generation)
 
 
 @dataclass(frozen=True, slots=True)

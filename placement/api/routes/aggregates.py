@@ -29,8 +29,8 @@ def list_aggregates(call: Call, uuid: str) -> Reply:
 )
 def replace_aggregates(call: Call, uuid: str) -> Reply:
     """Put a provider in these aggregates and no others."""
-    body = call.body()
-    wanted, generation = set(body["aggregates"]), body["resource_provider_generation"]
+    body = call.body_about(uuid)
+    wanted, generation = body["aggregates"], body["resource_provider_generation"]
     return _reply(call, call.db.write(aggregates.replace, uuid, wanted, generation))
 
 

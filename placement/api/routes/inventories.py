@@ -29,16 +29,20 @@ def list_inventories(call: Call, uuid: str) -> Reply:
 @route(f"PUT {_ALL}", f"{_RULE}:update", body=Nested(schemas.ProviderInventories))
 def replace_inventories(call: Call, uuid: str) -> Reply:
     """Write a provider's inventories."""
-    generation, wanted = parse_all(call, call.body())
+    body = call.body_about(uuid)
+    with call.about(uuid, body["resource_provider_generation"]):
+        generation, wanted = parse_all(call, body)
     return _all(call.db.write(inventories.replace, uuid, wanted, generation))
 
 
 @route(f"POST {_ALL}", f"{_RULE}:create", body=Nested(schemas.NewInventory))
 def create_inventory(call: Call, uuid: str) -> Reply:
     """Give a provider an inventory of one more class."""
-    body = call.body()
+    body = call.body_about(uuid)
     name = body["resource_class"]
-    reply = _one(call.db.write(inventories.add, uuid, name, _parse(call, name, body)), name)
+    with call.about(uuid):
+        inventory = _parse(call, name, body)
+    reply = _one(call.db.write(inventories.add, uuid, name, inventory), name)
     location = _ONE.format(uuid=uuid, resource_class=name)
     return dataclasses.replace(reply, status=201, location=location)
 
@@ -62,8 +66,10 @@ def show_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
 @route(f"PUT {_ONE}", f"{_RULE}:update", body=Nested(schemas.InventoryChange))
 def update_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     """Replace a provider's inventory of one class."""
-    body = call.body()
-    inventory, generation = _parse(call, resource_class, body), body["resource_provider_generation"]
+    body = call.body_about(uuid)
+    generation = body["resource_provider_generation"]
+    with call.about(uuid, generation):
+        inventory = _parse(call, resource_class, body)
     found = call.db.write(inventories.change, uuid, resource_class, inventory, generation)
     return _one(found, resource_class)
 

@@ -54,7 +54,7 @@ def list_providers(call: Call) -> Reply:
     query = call.query()
     wanted = ProviderQuery(
         grammar.group(query, PLAIN, call.settings.limits),
-        query.last("name"),
+        query.last("name") or None,
         grammar.optional_uuid(query, "uuid"),
     )
     found = call.db.read(catalog.find_providers, wanted)
@@ -97,7 +97,7 @@ def show_provider(call: Call, uuid: str) -> Reply:
 )
 def update_provider(call: Call, uuid: str) -> Reply:
     """Rename a provider, or move it with its subtree to another parent."""
-    body = call.body()
+    body = call.body_about(uuid)
     provider = call.db.write(
         providers.update,
         uuid,

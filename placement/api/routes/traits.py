@@ -49,7 +49,7 @@ def list_traits(call: Call) -> Reply:
     )
 
 
-@route("GET /traits/{name}", "placement:traits:show", since=_SINCE)
+@route("GET /traits/{name}", "placement:traits:show", since=_SINCE, media_type=None)
 def show_trait(call: Call, name: str) -> Reply:
     """Check that a trait exists."""
     return Reply(status=204, modified_at=call.db.read(vocabulary.get, TRAITS, name).modified_at)

@@ -1,6 +1,6 @@
 """Writing which aggregates a provider is in."""
 
-from collections.abc import Set
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -12,18 +12,20 @@ from placement.service.provider_side import generations, sharing
 
 
 def replace(
-    connection: sa.Connection, uuid: str, wanted: Set[str], expected_generation: int | None
+    connection: sa.Connection, uuid: str, wanted: Sequence[str], expected_generation: int | None
 ) -> Labels:
     """A client that gives no generation knows of none, and none is bumped."""
     provider = generations.lock(connection, uuid, expected_generation)
     present = set(catalog.aggregates_of(connection, uuid).names)
-    if added := wanted - present:
+    if added := set(wanted) - present:
         owner = sharing.row_of(connection, provider)
         connection.execute(sa.insert(members), [owner | {"aggregate": a} for a in sorted(added)])
     own = members.c.provider_id == provider.id
     run_for(
-        connection, sa.delete(members).where(own, members.c.aggregate.in_(KEYS)), present - wanted
+        connection,
+        sa.delete(members).where(own, members.c.aggregate.in_(KEYS)),
+        present - set(wanted),
     )
     if expected_generation is not None:
         provider = generations.advance(connection, provider)
-    return Labels(provider.generation, sorted(wanted), provider.modified_at)
+    return Labels(provider.generation, list(wanted), provider.modified_at)

@@ -9,7 +9,6 @@ from placement.db import locks
 from placement.db.failures import Raced
 from placement.db.tables import providers
 from placement.model import clock
-from placement.model.errors import StaleProvider
 from placement.model.providers import Provider
 from placement.service import catalog
 
@@ -28,13 +27,8 @@ def lock_all(connection: sa.Connection, uuids: Sequence[str]) -> list[Provider]:
 
 def lock(connection: sa.Connection, uuid: str, expected_generation: int | None = None) -> Provider:
     (provider,) = lock_all(connection, [uuid])
-    require(provider, expected_generation)
+    provider.require_generation(expected_generation)
     return provider
-
-
-def require(provider: Provider, expected_generation: int | None) -> None:
-    if expected_generation is not None and expected_generation != provider.generation:
-        raise StaleProvider(provider.uuid, expected_generation, provider.generation)
 
 
 def advance(connection: sa.Connection, provider: Provider, steps: int = 1) -> Provider:

@@ -23,7 +23,7 @@ def reshape(
     except ProviderNotFound as error:
         raise UnknownReshapedProvider(f"inventories: {error}") from None
     for provider in providers:
-        generations.require(provider, shapes[provider.uuid][0])
+        provider.require_generation(shapes[provider.uuid][0])
     # Old and new inventories stand side by side while the allocations move.
     for provider in providers:
         inventories.store(connection, provider, shapes[provider.uuid][1])
