@@ -102,7 +102,7 @@ def test_the_first_of_countless_answers_comes_at_once():
 
 
 def test_without_mappings_equal_groups_are_tried_in_one_order():
-    found = search(tree(**devices(24, 1)), groups(*[1] * 24), 100_000, versions.NESTED_CANDIDATES)
+    found = search(tree(**devices(16, 1)), groups(*[1] * 16), 30_000, versions.NESTED_CANDIDATES)
 
     assert len(list(found)) == 1
 

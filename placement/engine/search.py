@@ -114,8 +114,13 @@ class _Walk:
     def _fill(self, slot: int) -> Iterator[Choice]:
         chosen, debits, due = self._chosen, self._debits[slot], self._due[slot]
         is_last = slot == len(chosen) - 1
-        found_before = self._found
+        found_before, looked = self._found, self._careful
         for node in self._affordable(slot):
+            if self._careful and not looked:
+                # This level was entered blindly. One look may spare all its other options.
+                looked = True
+                if not self._is_hopeful(slot):
+                    break
             chosen[slot] = node
             if due and not all(rule.holds(chosen) for rule in due):
                 continue
