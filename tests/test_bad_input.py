@@ -16,7 +16,8 @@ CLAIM = claim_body({"host": {"VCPU": 1}})
 CURRENT = {"resource_provider_generation": 1}
 JSON = "application/json"
 
-BAD_COUNTS = [-1, 2**31, 2**70, 1.5, "8", True, None, [8], float("nan"), float("inf")]
+TOO_LARGE = [2**31, 2**70]
+BAD_COUNTS = [-1, 1.5, "8", True, None, [8], float("nan"), float("inf")]
 BAD_TEXTS = ["", "nul\0", "x" * 256, 7, None, ["x"]]
 BAD_UUIDS = ["", "rack-7", "-" * 36, HOST[:-1], f"{HOST}\n", 7]
 BAD_SYMBOLS = [
@@ -84,8 +85,8 @@ REFUSALS = {
             "PUT",
             f"{AT_HOST}/inventories/VCPU",
             CURRENT | {"total": 8},
-            total=[0, *BAD_COUNTS],
-            reserved=[9, *BAD_COUNTS],
+            total=[0, *TOO_LARGE, *BAD_COUNTS],
+            reserved=[9, *TOO_LARGE, *BAD_COUNTS],
             min_unit=[0, 2**31],
             max_unit=[0, 2**31],
             step_size=[0, 2**31],
@@ -305,6 +306,14 @@ def test_a_number_too_large_for_the_database_is_never_a_server_error(api, databa
 
     assert {each.status_code for each in responses} <= {200, 400, 409}
     assert database.read(contents) == before
+
+
+@pytest.mark.parametrize("amount", TOO_LARGE)
+def test_a_claim_larger_than_any_inventory_is_a_conflict(api, host, amount):
+    response = api.claim("guest", {"host": {"VCPU": amount}}, expect=None)
+
+    assert fault_in(response, "max_unit", 409) is None
+    assert api.usages("host") == {"VCPU": 0}
 
 
 def test_a_request_past_a_limit_is_told_the_option(make_api):
