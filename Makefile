@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test lint
+.PHONY: test-keystone install run test lint samples api-ref
 
 install: $(INSTALLED)
 
@@ -18,8 +18,22 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
 
+samples: $(INSTALLED)
+	$(BIN)/python -m placement.cmd.samples etc
+
+# Keystone gets an environment of its own, since it pins libraries as it likes.
+.venv-keystone/bin/keystone-manage:
+	$(PYTHON) -m venv .venv-keystone
+	.venv-keystone/bin/python -m pip install --quiet --disable-pip-version-check keystone gunicorn
+
+test-keystone: $(INSTALLED) .venv-keystone/bin/keystone-manage
+	$(BIN)/pytest tests/keystone/against_keystone.py $(ARGS)
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+api-ref: $(INSTALLED)
+	$(BIN)/python -m placement.api.reference api-ref

@@ -8,6 +8,7 @@ from placement.api.routes import (
     classes,
     inventories,
     providers,
+    reference,
     reshaper,
     root,
     traits,
@@ -16,6 +17,7 @@ from placement.api.routes import (
 
 ALL: tuple[Endpoint, ...] = (
     *root.route,
+    *reference.route,
     *providers.route,
     *inventories.route,
     *classes.route,

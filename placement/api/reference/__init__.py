@@ -1,0 +1,19 @@
+"""The API reference: an OpenAPI document, its page and the version history.
+
+Paths, parameters, bodies, policy rules and versions come from the route table. The rest is written
+in `areas/`, one file for each area, listed in `areas/__init__.py`. To describe a new route:
+
+    area = Area("Pools", "What the area is about.", terms={"hosts": "A host list."})
+    POOL = record(name=text("pinned"), hosts=text("compute-[1-8]"), note=optional(text("new")))
+
+    area.describe(
+        pools.replace_pool,  # the handler
+        Answer(200, "The pool.", POOL),  # one for each status of success
+        errors={Conflict: "A host is in another pool."},  # beyond those in `common.py`
+        example={"hosts": "compute-[1-8]"},  # of the request body, if there is one
+    )
+
+Then run `make api-ref`. `shapes.py` has the parts that answers are made of, and their examples make
+the answer's. A field or path placeholder is explained by the entry for its name in the route's
+`terms`, the area's, or `terms.py`. The tests check each answer that they get against the result.
+"""

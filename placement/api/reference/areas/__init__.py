@@ -1,0 +1,25 @@
+"""The reference's chapters, in the order in which they are read."""
+
+from placement.api.reference.areas import (
+    aggregates,
+    allocations,
+    candidates,
+    classes,
+    discovery,
+    inventories,
+    providers,
+    traits,
+    usages,
+)
+
+ALL = (
+    discovery.area,
+    providers.area,
+    inventories.area,
+    classes.area,
+    traits.area,
+    aggregates.area,
+    candidates.area,
+    allocations.area,
+    usages.area,
+)

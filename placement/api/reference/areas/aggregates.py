@@ -1,0 +1,38 @@
+"""Aggregates."""
+
+from placement.api import versions
+from placement.api.reference.descriptions import STALE, Answer, Area
+from placement.api.reference.microversions import since
+from placement.api.reference.shapes import (
+    AGGREGATE,
+    GENERATION,
+    array,
+    record,
+    uuid,
+)
+from placement.api.routes import aggregates
+
+area = Area(
+    "Aggregates",
+    "An aggregate is a set of providers, known by a uuid that the client chooses. A provider with "
+    "the trait `MISC_SHARES_VIA_AGGREGATE` offers its inventory to the others in its aggregates.",
+    terms={"aggregates": "The uuids of the aggregates."},
+)
+
+_AGGREGATES = Answer(
+    200,
+    "The provider's aggregates.",
+    record(
+        aggregates=array(uuid(AGGREGATE)),
+        resource_provider_generation=since(versions.AGGREGATE_GENERATIONS, GENERATION),
+    ),
+)
+
+area.describe(aggregates.list_aggregates, _AGGREGATES)
+area.describe(
+    aggregates.replace_aggregates,
+    _AGGREGATES,
+    errors=STALE,
+    example={"aggregates": [AGGREGATE], "resource_provider_generation": 2},
+    older_examples={versions.AGGREGATE_GENERATIONS: [AGGREGATE]},
+)

@@ -1,0 +1,111 @@
+"""What all routes have in common: the introduction, headers, and errors of the protocol."""
+
+from collections.abc import Iterator
+
+from placement.api import errors, versions
+from placement.api.app import REQUEST_ID_HEADER
+from placement.api.auth import TOKEN_HEADER
+from placement.api.endpoints import Endpoint, Json
+from placement.api.reference.members import explained
+from placement.api.reference.microversions import since
+from placement.api.reference.shapes import array, count, optional, record, text
+
+_FIRST, _LATEST = versions.FIRST.number, versions.LATEST.number
+_NEWEST_HEADER = f"{versions.SERVICE_TYPE} {_LATEST}"
+
+INTRODUCTION = f"""\
+The service keeps the books of a fleet. *Providers* have *inventories* of *resource classes*, and
+*traits* that say what they can do. *Consumers* hold *allocations* from those inventories.
+
+Send a token in `{TOKEN_HEADER}`, and choose a microversion with
+`{versions.HEADER}: {_NEWEST_HEADER}`. Without that header a request gets {_FIRST}, and
+`{versions.SERVICE_TYPE} latest` gets the newest. Shapes and examples here are those of {_LATEST}
+unless they say otherwise.
+
+Providers and consumers have a *generation*, which rises when what they have changes. A write sends
+the generation that it read, and gets a 409 with the code `placement.concurrent_update` if that is
+no longer current. Read again, then retry.
+
+In the OpenAPI document, `x-since` is the first version that has a thing, and `x-until` the first
+that no longer does. `x-older` lists the earlier forms of a schema or an operation, oldest first.
+`x-policy` has a route's policy rule and that rule's default.
+"""
+
+_ERROR_TERMS = {
+    "errors": "Always one error.",
+    "status": "The HTTP status.",
+    "title": "The status in words.",
+    "detail": "The cause, on one line, for people to read.",
+    "request_id": "Finds the request in the service's log.",
+    "code": "The cause, for programs. Absent if the request failed before its version was read.",
+    "min_version": "The oldest microversion, if the one asked for does not exist.",
+    "max_version": "The newest microversion, in the same case.",
+}
+_REQUEST_ID = text("req-7b1e4c90-2a6f-4d38-95c1-f08d3e62a7b4", pattern="^req-")
+_ERROR = record(
+    status=count(404, least=400),
+    title=text("Not Found"),
+    detail=text("No such trait: CUSTOM_FAST."),
+    request_id=_REQUEST_ID,
+    code=since(versions.ERROR_CODES, text(errors.UNDEFINED)),
+    min_version=optional(text(_FIRST)),
+    max_version=optional(text(_LATEST)),
+)
+ERRORS = explained(
+    record(errors=array(_ERROR) | {"minItems": 1, "maxItems": 1}), _ERROR_TERMS, versions.FIRST
+)
+
+FAILURES = {
+    400: "The request is malformed, names something unknown, or is past a limit.",
+    401: "The token is missing, expired or revoked.",
+    403: "The policy rule does not allow these credentials.",
+    404: "Something in the path does not exist, or this microversion lacks the route.",
+    405: "The path does not take this method at this microversion.",
+    406: "The microversion does not exist, or `Accept` rules out the answer's media type.",
+    413: "The body is larger than `[limits] max_body_bytes`.",
+    415: "`Content-Type` is not `application/json`.",
+    500: "The service failed. Its log has the cause.",
+    503: "The database is away or too busy. Try again after `Retry-After` seconds.",
+}
+
+
+def failures_of(endpoint: Endpoint) -> Iterator[int]:
+    yield from (400, 406, 500)
+    if endpoint.rule:
+        yield from (401, 403, 503)
+    if "{" in endpoint.path:
+        yield 404
+    if endpoint.since > versions.FIRST:
+        yield endpoint.too_early
+    if endpoint.body:
+        yield from (413, 415)
+
+
+def _header(description: str, schema: Json) -> Json:
+    return {"description": description, "required": True, "schema": schema}
+
+
+_CACHED = f"Since {versions.CACHE_HEADERS.number}."
+HEADERS = {
+    REQUEST_ID_HEADER: _header("Finds the request in the service's log.", _REQUEST_ID),
+    versions.HEADER: _header("The microversion of the answer.", text(_NEWEST_HEADER)),
+    "Location": _header("The URL of what was written.", {"type": "string", "format": "uri"}),
+    "Last-Modified": _header(
+        f"When the content last changed, or else now. {_CACHED}",
+        text("Tue, 03 Mar 2026 09:30:00 GMT"),
+    ),
+    "Cache-Control": _header(f"Always `no-cache`. {_CACHED}", {"const": "no-cache"}),
+}
+VERSION_PARAMETER = {
+    "name": versions.HEADER,
+    "in": "header",
+    "description": f"The microversion, from {_FIRST} (the default) to {_LATEST}, or `latest`.",
+    "schema": {"type": "string"},
+    "example": _NEWEST_HEADER,
+}
+TOKEN = {
+    "type": "apiKey",
+    "in": "header",
+    "name": TOKEN_HEADER,
+    "description": "From Keystone or `placement-manage token create`, by `[api] auth_strategy`.",
+}

@@ -1,0 +1,53 @@
+"""The fields of a schema at every depth, with what each means and since when."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import orjson
+
+from placement.api import versions
+from placement.api.endpoints import Json
+from placement.api.reference.microversions import at
+from placement.api.versions import Change
+
+
+class Member(NamedTuple):
+    path: str  # as in allocations.{provider}.resources
+    name: str
+    schema: Json
+    required: bool
+
+
+def members(schema: Json, path: str = "") -> Iterator[Member]:
+    prefix = path and f"{path}."
+    for name, inner in schema.get("properties", {}).items():
+        yield Member(prefix + name, name, inner, name in schema.get("required", ()))
+        yield from members(inner, prefix + name)
+    if "items" in schema:
+        yield from members(schema["items"], f"{path}[]")
+    if "propertyNames" in schema:
+        key = schema["propertyNames"].get("title", "key")
+        yield from members(schema["additionalProperties"], f"{prefix}{{{key}}}")
+    for form in (*schema.get("anyOf", ()), *schema.get("x-older", ())):
+        yield from members(form, path)
+
+
+def explained(schema: Json, terms: Mapping[str, str], first: Change) -> Json:
+    """A copy in which each field has its meaning and its first version, `first` at the earliest."""
+    appeared = {
+        member.path: version
+        for version in reversed(versions.HISTORY[first.position :])
+        for member in members(at(schema, version))
+    }
+    # Unlike a deep copy, this parts the places that share one schema.
+    copy: Json = orjson.loads(orjson.dumps(schema))
+    for member in members(copy):
+        version = appeared[member.path]
+        member.schema["x-since"] = version.number
+        if meaning := member.schema.get("description") or terms.get(member.name):
+            member.schema["description"] = dated(meaning, version, first)
+    return copy
+
+
+def dated(words: str, version: Change, first: Change) -> str:
+    return f"{words} Since {version.number}." if version > first else words

@@ -1,0 +1,55 @@
+"""The marks that let one document describe every microversion, and how to read them.
+
+`x-since` and `x-until` bound the versions that have a thing; the second is the first without it.
+`x-older` lists what stood in its place before, oldest first, each with an `x-until`.
+"""
+
+from typing import Any
+
+from placement.api import versions
+from placement.api.endpoints import Json
+from placement.api.versions import Change
+
+BY_NUMBER = {change.number: change for change in versions.HISTORY}
+
+
+def since(change: Change, thing: Json) -> Json:
+    return thing | {"x-since": change.number}
+
+
+def until(change: Change, thing: Json) -> Json:
+    return thing | {"x-until": change.number}
+
+
+def changed(change: Change, *, old: Json, new: Json) -> Json:
+    return new | {"x-older": [*new.get("x-older", []), until(change, old)]}
+
+
+def before(change: Change) -> Change:
+    return versions.HISTORY[change.position - 1]
+
+
+def at(node: Any, version: Change) -> Any:
+    """A copy of the document, or of any part of it, with exactly what `version` has."""
+    if isinstance(node, list):
+        return [at(item, version) for item in node if _exists(item, version)]
+    if not isinstance(node, dict):
+        return node
+    form = next((old for old in node.get("x-older", []) if _exists(old, version)), node)
+    exact = {
+        key: at(value, version)
+        for key, value in form.items()
+        if key != "x-older" and _exists(value, version)
+    }
+    if "properties" in exact and isinstance(exact.get("required"), list):
+        exact["required"] = [name for name in exact["required"] if name in exact["properties"]]
+    return exact
+
+
+def _exists(node: Any, version: Change) -> bool:
+    if not isinstance(node, dict):
+        return True
+    if "x-until" in node and version >= BY_NUMBER[node["x-until"]]:
+        return False
+    begun = "x-since" not in node or version >= BY_NUMBER[node["x-since"]]
+    return begun or any(_exists(old, version) for old in node.get("x-older", []))

@@ -1,0 +1,133 @@
+"""One route as an OpenAPI operation."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from placement.api import errors, versions
+from placement.api.app import REQUEST_ID_HEADER
+from placement.api.endpoints import Endpoint, Json
+from placement.api.parameters import Parameter
+from placement.api.reference import common
+from placement.api.reference.descriptions import Answer, Description
+from placement.api.reference.members import dated, explained
+from placement.api.reference.microversions import at, since, until
+from placement.api.reference.request_bodies import body_schema
+from placement.api.reference.shapes import example_of
+
+JSON = "application/json"
+_SUFFIXES = (
+    f"From {versions.NUMBERED_GROUPS.number} the key takes a number as a group's suffix, and from "
+    f"{versions.NAMED_GROUPS.number} up to 64 letters, digits, dashes or underscores."
+)
+
+
+def reference(section: str, name: object) -> Json:
+    return {"$ref": f"#/components/{section}/{name}"}
+
+
+def operation(endpoint: Endpoint, described: Description, tag: str) -> Json:
+    responses = _failures(endpoint, described)
+    responses |= {each.status: _answer(each, endpoint, described) for each in described.answers}
+    built: Json = {
+        "operationId": endpoint.handler.__name__,
+        "tags": [tag],
+        "summary": endpoint.summary,
+        "description": f"{described.notes}\n\n{_terms_of_use(endpoint)}".strip(),
+        "parameters": [
+            *_placeholders(endpoint, described),
+            *(_query_parameter(each, endpoint) for each in endpoint.query),
+            reference("parameters", versions.HEADER),
+        ],
+        "responses": {str(status): responses[status] for status in sorted(responses)},
+    }
+    if endpoint.rule:
+        built["x-policy"] = {"rule": endpoint.rule, "default": endpoint.allow}
+    else:
+        built["security"] = []
+    if endpoint.body:
+        schema = body_schema(endpoint.body, described.older_examples)
+        content = {
+            "schema": explained(schema, described.terms, endpoint.since),
+            "example": described.example,
+        }
+        built["requestBody"] = {"required": True, "content": {JSON: content}}
+    return since(endpoint.since, built)
+
+
+def failure(causes: list[tuple[str, str]]) -> Json:
+    """An error response, from each cause's code and words."""
+    code = {"enum": sorted({code for code, _ in causes})}
+    narrowed = {"properties": {"errors": {"items": {"properties": {"code": code}}}}}
+    lines = (f"{words} (`{code}`)" if code != errors.UNDEFINED else words for code, words in causes)
+    return {
+        "description": "\n\n".join(lines),
+        "headers": {REQUEST_ID_HEADER: reference("headers", REQUEST_ID_HEADER)},
+        "content": {
+            JSON: {"schema": reference("schemas", "Errors") | narrowed},
+            "text/html": {},
+            "text/plain": {},
+        },
+    }
+
+
+def _terms_of_use(endpoint: Endpoint) -> str:
+    policy = f"Policy rule `{endpoint.rule}`, by default `{endpoint.allow}`."
+    return f"Since {endpoint.since.number}. {policy if endpoint.rule else 'Needs no token.'}"
+
+
+def _placeholders(endpoint: Endpoint, described: Description) -> Iterator[Json]:
+    for name in re.findall(r"{(\w+)}", endpoint.path):
+        parameter = {
+            "name": name,
+            "in": "path",
+            "required": True,
+            "description": described.terms.get(name, ""),
+            "schema": {"type": "string"} | ({"format": "uuid"} if name.endswith("uuid") else {}),
+        }
+        yield since(endpoint.since, parameter)
+
+
+def _query_parameter(parameter: Parameter, endpoint: Endpoint) -> Json:
+    first = max(parameter.since, endpoint.since)
+    words = dated(parameter.description, first, endpoint.since)
+    built = {
+        "name": parameter.name,
+        "in": "query",
+        "required": parameter.required,
+        "description": f"{words} {_SUFFIXES}" if parameter.suffixed else words,
+        "schema": {"type": "string"},
+        "example": parameter.example,
+    }
+    return since(first, built)
+
+
+def _answer(answer: Answer, endpoint: Endpoint, described: Description) -> Json:
+    first = max(answer.since, endpoint.since)
+    always = [REQUEST_ID_HEADER, versions.HEADER, *(["Location"] if answer.location else [])]
+    headers = {name: reference("headers", name) for name in always}
+    if answer.dated or (answer.body and endpoint.media_type == JSON):
+        for name in ("Last-Modified", "Cache-Control"):
+            # A reference can carry no mark of its own.
+            headers[name] = since(versions.CACHE_HEADERS, common.HEADERS[name])
+    words = dated(answer.description, first, endpoint.since)
+    built: Json = {"description": words, "headers": headers}
+    if answer.body:
+        schema = explained(answer.body, described.terms, first)
+        example = example_of(at(schema, versions.LATEST))
+        built["content"] = {endpoint.media_type: {"schema": schema, "example": example}}
+    if answer.until:
+        words += f" Before {answer.until.number}."
+        built = until(answer.until, built | {"description": words})
+    return since(first, built)
+
+
+def _failures(endpoint: Endpoint, described: Description) -> dict[int, Json]:
+    shared = {status: reference("responses", status) for status in common.failures_of(endpoint)}
+    causes: dict[int, list[tuple[str, str]]] = defaultdict(list)
+    for kind, words in described.errors.items():
+        status, code = next(errors.STATUSES[k] for k in kind.__mro__ if k in errors.STATUSES)
+        causes[status].append((code, words))
+    for status in causes.keys() & shared.keys():
+        causes[status].append((errors.UNDEFINED, common.FAILURES[status]))
+    return shared | {status: failure(each) for status, each in causes.items()}

@@ -1,0 +1,91 @@
+"""The OpenAPI document as one HTML page, which needs no script and no other file."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jinja2
+import orjson
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from placement.api import versions
+from placement.api.endpoints import Json
+from placement.api.reference import document
+from placement.api.reference.members import Member, members
+from placement.api.reference.microversions import BY_NUMBER, at, before
+from placement.api.reference.shapes import example_of
+
+_MARKDOWN = MarkdownIt("js-default")  # this preset escapes HTML
+
+
+class Form(NamedTuple):
+    """A body as some range of versions has it."""
+
+    until: str | None
+    schema: Json
+    members: list[Member]
+    example: Any
+
+
+@functools.lru_cache(maxsize=4)
+def render(document_url: str) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "prose": lambda text: Markup(_MARKDOWN.render(text)),
+        "pretty": lambda value: orjson.dumps(value, option=orjson.OPT_INDENT_2).decode(),
+        "kind": _kind,
+        "forms": _forms,
+    }
+    api = document.openapi()
+    return environment.get_template("page.html").render(
+        api=api, operations=list(_operations(api)), document_url=document_url
+    )
+
+
+def _operations(api: Json) -> Iterator[Json]:
+    for path, methods in api["paths"].items():
+        for method, newest in methods.items():
+            for form in (newest, *reversed(newest.get("x-older", []))):
+                yield form | {"method": method.upper(), "path": path, "area": form["tags"][0]}
+
+
+def _forms(content: Json) -> Iterator[Form]:
+    schema = content["schema"]
+    parts = (schema, *(member.schema for member in members(schema)))
+    ends = {BY_NUMBER[old["x-until"]] for part in parts for old in part.get("x-older", [])}
+    for end in (None, *sorted(ends, reverse=True)):
+        exact = at(schema, before(end) if end else versions.LATEST)
+        rows: dict[str, Member] = {}
+        for member in members(exact):
+            rows.setdefault(member.path, member)  # alternatives may share a field
+        example = content["example"] if not end and "example" in content else example_of(exact)
+        yield Form(end.number if end else None, exact, list(rows.values()), example)
+
+
+def _kind(schema: Json) -> str:
+    """A schema's type and bounds in a few words."""
+    if "anyOf" in schema:
+        return " or ".join(dict.fromkeys(map(_kind, schema["anyOf"])))
+    if "enum" in schema:
+        return " or ".join(orjson.dumps(value).decode() for value in schema["enum"])
+    if isinstance(schema["type"], list):
+        return " or ".join(_kind(schema | {"type": each}) for each in schema["type"])
+    match schema:
+        case {"type": "array", "items": item}:
+            return f"list of {_kind(item)}"
+        case {"type": "object", "propertyNames": key, "additionalProperties": value}:
+            return f"map from {key.get('title', 'key')} to {_kind(value)}"
+        case {"type": "string", "format": name}:
+            return str(name)
+        case {"type": "string", "maxLength": most}:
+            return f"string of {schema.get('minLength', 0)} to {most} characters"
+        case {"type": "integer" | "number", "minimum": least, "maximum": most}:
+            return f"{schema['type']}, {least} to {most}"
+    return str(schema["type"])

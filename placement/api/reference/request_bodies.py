@@ -1,0 +1,92 @@
+"""The JSON Schema of a request body, read off the fields that check it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from marshmallow import fields, missing, validate
+
+from placement.api import bodies, versions
+from placement.api.endpoints import Json
+from placement.api.fields import CustomSymbol, Items, Keyed, Patterned, Symbol, Uuid
+from placement.api.reference import shapes
+from placement.api.reference.microversions import before, changed, since
+from placement.api.versions import Change
+
+
+def body_schema(newest: fields.Field[Any], older_examples: Mapping[Change, Any]) -> Json:
+    schema = schema_of(newest)
+    older = (bodies.shape_at(newest, version)[1] for version in versions.HISTORY)
+    for end in sorted({shape.until for shape in older if shape}):
+        old = schema_of(bodies.shape_at(newest, before(end))[0])
+        old |= {
+            "description": f"The shape before {end.number}.",
+            "examples": [older_examples[end]],
+        }
+        schema = changed(end, old=old, new=schema)
+    return schema
+
+
+def schema_of(field: fields.Field[Any]) -> Json:
+    schema = _kind(field)
+    for validator in field.validators:
+        schema |= _bounds(validator)
+    if field.load_default is not missing and not callable(field.load_default):
+        schema["default"] = field.load_default
+    if field.allow_none:
+        schema = shapes.nullable(schema)
+    return since(field.metadata["since"], schema) if "since" in field.metadata else schema
+
+
+def _kind(field: fields.Field[Any]) -> Json:
+    match field:
+        case fields.Nested():
+            return shapes.record(**dict(map(_member, field.schema.fields.items())))
+        case Keyed():
+            key = schema_of(field.key) | {"title": _key_title(field.key)}
+            bounds = _given(minProperties=field.least or None)
+            return shapes.keyed(key, schema_of(field.inner)) | bounds
+        case Items():
+            bounds = _given(minItems=field.least or None, uniqueItems=field.unique or None)
+            return shapes.array(schema_of(field.inner)) | bounds
+        case Uuid():
+            return {"type": "string", "format": "uuid"}
+        case Patterned():
+            return {"type": "string", "pattern": shapes.whole_match(field.pattern)}
+        case fields.Enum():
+            return shapes.choice(*(m.value if field.by_value else m.name for m in field.enum))
+        case fields.String():
+            return {"type": "string"}
+        case fields.Integer():
+            return {"type": "integer"}
+        case fields.Float():
+            return {"type": "number"}
+        case fields.Boolean():
+            return {"type": "boolean"}
+    raise TypeError(f"{__name__} has no JSON Schema for a {type(field).__name__} field.")
+
+
+def _member(item: tuple[str, fields.Field[Any]]) -> tuple[str, Json]:
+    name, field = item
+    schema = schema_of(field)
+    return field.data_key or name, schema if field.required else shapes.optional(schema)
+
+
+def _key_title(key: fields.Field[str]) -> str:
+    if isinstance(key, Uuid):
+        return "uuid"
+    return "class" if isinstance(key, Symbol | CustomSymbol) else "name"
+
+
+def _bounds(validator: object) -> Json:
+    match validator:
+        case validate.Range():
+            return _given(minimum=validator.min, maximum=validator.max)
+        case validate.Length():
+            return _given(minLength=validator.min, maxLength=validator.max)
+        case validate.OneOf():
+            return {"enum": list(validator.choices)}
+    return {}
+
+
+def _given(**keywords: Any) -> Json:
+    return {name: value for name, value in keywords.items() if value is not None}

@@ -1,0 +1,100 @@
+"""The parts that answers are described with: strict JSON Schemas, each with an example."""
+
+import re
+from typing import Any
+
+from placement.api.endpoints import Json
+from placement.model import names
+
+HOST = "3f2b8c1e-6d47-4a90-b5e3-92c07d1a48f6"
+CHILD = "a81d5e72-0c39-4f6b-8e14-57b3c9f20d68"
+AGGREGATE = "c6e90b34-72f1-4d85-a3c8-1e4f6a7b5d02"
+CONSUMER = "e4a7f913-58bd-42c6-9f70-d2b18c35a6e9"
+
+
+def record(**members: Json) -> Json:
+    """An object with these members and no others. Each is required unless it is `optional`."""
+    return {
+        "type": "object",
+        "properties": {
+            name: {key: value for key, value in member.items() if key != "optional"}
+            for name, member in members.items()
+        },
+        "required": [name for name, member in members.items() if "optional" not in member],
+        "additionalProperties": False,
+    }
+
+
+def optional(member: Json) -> Json:
+    return member | {"optional": True}
+
+
+def nullable(shape: Json) -> Json:
+    choices = {"enum": [*shape["enum"], None]} if "enum" in shape else {}
+    return shape | {"type": [shape["type"], "null"]} | choices
+
+
+def keyed(key: Json, value: Json) -> Json:
+    """An object used as a map. The key's `title` says what it is keyed by."""
+    return {"type": "object", "propertyNames": key, "additionalProperties": value}
+
+
+def array(item: Json) -> Json:
+    return {"type": "array", "items": item}
+
+
+def either(*shapes: Json) -> Json:
+    return {"anyOf": list(shapes)}
+
+
+def text(example: str, **keywords: Any) -> Json:
+    return {"type": "string", "examples": [example], **keywords}
+
+
+def choice(*values: str) -> Json:
+    return {"type": "string", "enum": list(values)}
+
+
+def count(example: int, least: int = 0) -> Json:
+    return {"type": "integer", "minimum": least, "examples": [example]}
+
+
+def number(example: float) -> Json:
+    return {"type": "number", "examples": [example]}
+
+
+def flag(example: bool) -> Json:
+    return {"type": "boolean", "examples": [example]}
+
+
+def uuid(example: str, title: str = "uuid") -> Json:
+    return text(example, format="uuid", title=title)
+
+
+def whole_match(pattern: re.Pattern[str]) -> str:
+    return f"^(?:{pattern.pattern})$"
+
+
+def symbol(example: str, title: str) -> Json:
+    return text(example, pattern=whole_match(names.SYMBOL), title=title)
+
+
+def example_of(shape: Json) -> Any:
+    if "examples" in shape or "enum" in shape:
+        return (shape.get("examples") or shape["enum"])[0]
+    if "anyOf" in shape:
+        return example_of(shape["anyOf"][0])
+    if "items" in shape:
+        return [example_of(shape["items"])]
+    example = {name: example_of(member) for name, member in shape.get("properties", {}).items()}
+    if "propertyNames" in shape:
+        example[example_of(shape["propertyNames"])] = example_of(shape["additionalProperties"])
+    return example
+
+
+PROVIDER_UUID = uuid(HOST, "provider")
+CONSUMER_UUID = uuid(CONSUMER, "consumer")
+CLASS = symbol("VCPU", "class")
+TRAIT = symbol("HW_CPU_X86_AVX2", "trait")
+GENERATION = count(3)
+RESOURCES = keyed(CLASS, count(4, least=1))
