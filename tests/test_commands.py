@@ -1,3 +1,4 @@
+import json
 import socket
 import stat
 import sys
@@ -9,11 +10,13 @@ import pytest
 import sqlalchemy as sa
 
 from placement.cmd import manage
+from placement.cmd import status as status_command
 from placement.conf.loading import load
-from placement.db import tables
+from placement.db import schema, tables
 from placement.model.errors import SetupError
 from placement.wsgi.assembly import assemble
 from tests.support import commands
+from tests.support.openstack_database import OpenStackDatabase
 
 PLACEMENT = commands.BIN / "placement"
 
@@ -26,9 +29,17 @@ def configure(folder, url, more=""):
 
 @pytest.fixture
 def run_manage(tmp_path, capsys):
-    def run(url, *arguments):
-        status = manage.main(["--config-file", configure(tmp_path, url), *arguments])
+    def run(url, *arguments, main=manage.main, more="max_retries = 0"):
+        status = main(["--config-file", configure(tmp_path, url, more), *arguments])
         return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def upgrade_check(run_manage):
+    def run(url, *arguments, **how):
+        return run_manage(url, "upgrade", "check", *arguments, main=status_command.main, **how)
 
     return run
 
@@ -63,12 +74,153 @@ def test_sync_then_the_life_of_a_token(run_manage, tmp_path, empty_database_url)
     assert client.get("/resource_providers", headers=headers).status_code == 401
 
 
+def test_a_deployment_from_nothing(run_manage, upgrade_check, empty_database_url):
+    url = empty_database_url
+    assert run_manage(url, "db", "version") == (0, "None\n", "")
+    assert upgrade_check(url)[0] == 2
+    assert run_manage(url, "db", "online_data_migrations")[0] == 2
+    assert "no schema to stamp" in run_manage(url, "db", "stamp", "head")[2]
+
+    assert run_manage(url, "db", "sync")[0] == 0
+
+    assert run_manage(url, "db", "stamp", schema.NEWEST_REVISION)[0] == 0
+    assert run_manage(url, "db", "version") == (0, f"{schema.NEWEST_REVISION}\n", "")
+    assert run_manage(url, "db", "online_data_migrations")[0] == 0
+    assert run_manage(url, "db", "online_data_migrations", "--max-count", "50")[0] == 0
+    status, table, _ = upgrade_check(url)
+    assert (status, table.count("Result: Success")) == (0, 2)
+
+
+@pytest.fixture
+def synced_url(run_manage, tmp_path):
+    url = f"sqlite:///{tmp_path}/synced.db"
+    run_manage(url, "db", "sync")
+    return url
+
+
+def alter(url, statement):
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        connection.exec_driver_sql(statement)
+
+
+def test_stamp_restores_a_lost_revision_but_takes_no_foreign_one(run_manage, synced_url):
+    alter(synced_url, f"DROP TABLE {schema.VERSION_TABLE}")
+
+    for revision, message in [("b4ed3a175331", "id of OpenStack Placement"), ("7", "no revision")]:
+        status, _, error = run_manage(synced_url, "db", "stamp", revision)
+        assert (status, message in error) == (1, True)
+    assert run_manage(synced_url, "db", "version")[1] == "None\n"
+
+    assert run_manage(synced_url, "db", "stamp", "head")[0] == 0
+    assert run_manage(synced_url, "db", "version")[1] == f"{schema.NEWEST_REVISION}\n"
+
+
+@pytest.mark.parametrize("count", ["0", "-1", "many", ""])
+def test_a_bad_max_count_exits_with_127(run_manage, tmp_path, count):
+    url = f"sqlite:///{tmp_path}/x.db"
+
+    assert run_manage(url, "db", "online_data_migrations", "--max-count", count)[0] == 127
+
+
+@pytest.mark.parametrize(("revision", "result"), [("0000", 1), ("9999", 2)])
+def test_an_older_schema_warns_and_a_newer_one_fails(upgrade_check, synced_url, revision, result):
+    alter(synced_url, f"UPDATE {schema.VERSION_TABLE} SET version_num = '{revision}'")
+
+    status, output, _ = upgrade_check(synced_url, "--json")
+
+    results = {each["check"]: each["result"] for each in json.loads(output)["checks"]}
+    assert (status, results) == (result, {"Schema": result, "Policy": 0})
+
+
+def test_a_broken_policy_fails_the_check_and_a_lost_database_aborts_it(
+    upgrade_check, synced_url, tmp_path
+):
+    (tmp_path / "policy.yaml").write_text('"admin_api": [')
+
+    status, table, _ = upgrade_check(synced_url)
+
+    assert (status, "policy cannot be loaded" in table) == (2, True)
+    assert upgrade_check(f"sqlite:///{tmp_path}/absent/x.db")[0] == 255
+
+
+def test_a_database_of_openstack_placement_is_left_as_it_is(
+    run_manage, upgrade_check, tmp_path, empty_database_url
+):
+    url = empty_database_url
+    engine = OpenStackDatabase(url).engine
+
+    def state():
+        return sa.inspect(engine).get_table_names(), [
+            p.read_bytes() for p in tmp_path.glob("*.db*")
+        ]
+
+    before = state()
+    for command, expected in {
+        "db sync": 1,
+        "db version": 1,
+        "db stamp head": 1,
+        "db stamp b4ed3a175331": 1,
+        "db online_data_migrations": 2,
+        "token create --role admin": 1,
+    }.items():
+        status, _, error = run_manage(url, *command.split())
+        assert (status, "db import" in error) == (expected, True), command
+    status, report, _ = upgrade_check(url, "--json")
+    assert (status, "db import" in report) == (2, True)
+    for more in ("", "sync_on_startup = true"):
+        with pytest.raises(SetupError, match="db import"):
+            assemble(load([configure(tmp_path, url, more)]))
+
+    assert state() == before
+
+
+LINES = {
+    "--config-file a/placement.conf db sync": "a",
+    "db --config-file a/placement.conf sync": "a",
+    "db sync --config-file=a/placement.conf --debug": "a",
+    "--config-file a/placement.conf db sync --config-dir b": "b",
+    "--config-dir b db sync --config-file a/placement.conf": "a",
+    "--config-dir b --config-dir a db sync": "a",
+    "--config-dir empty db sync": "usual",
+}
+
+
+@pytest.mark.parametrize(("line", "winner"), LINES.items(), ids=list(LINES))
+def test_configuration_is_named_anywhere_and_the_last_wins(tmp_path, monkeypatch, line, winner):
+    for name in ("a", "b", "usual"):
+        (tmp_path / name).mkdir()
+        configure(tmp_path / name, f"sqlite:///{name}.db")
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OS_PLACEMENT_CONFIG_DIR", "usual")
+
+    assert manage.main(line.split()) == 0
+    assert [path.stem for path in tmp_path.glob("*.db")] == [winner]
+
+
+def test_a_missing_config_folder_is_named(run_manage, tmp_path):
+    status, _, error = run_manage("nonsense", "db", "sync", f"--config-dir={tmp_path}/absent")
+
+    assert (status, f"no folder {tmp_path}/absent" in error) == (1, True)
+
+
+def test_the_installed_status_command_lists_what_a_topic_offers(tmp_path):
+    result = commands.run(tmp_path, commands.BIN / "placement-status", "upgrade")
+
+    assert (result.returncode, "{check}" in result.stdout) == (0, True)
+
+
 BAD_DATABASES = {
     "a malformed URL": ("nonsense", "malformed"),
     "another engine": ("oracle://host/name", "oracle is not supported"),
     "a missing folder": ("sqlite:///{folder}/absent/x.db", "unable to open"),
     "a file of another kind": ("sqlite:///{folder}/placement.conf", "not a database"),
     "a server that is down": ("postgresql://me:hunter2@127.0.0.1:{port}/x", "refused"),
+    "an @ in a password": ("mysql://me:a@hunter2@127.0.0.1:{port}/x", "write it as %40"),
+    "an unknown parameter": ("mysql://me:hunter2@127.0.0.1:{port}/x?colour=red", "colour"),
+    "a word for a number": ("mysql://127.0.0.1:{port}/x?connect_timeout=soon", "soon"),
+    "a missing plugin": ("mysql://127.0.0.1:{port}/x?plugin=absent", "absent"),
+    "a missing certificate": ("mysql://127.0.0.1:{port}/x?ssl_ca={folder}/ca", "No such file"),
 }
 
 

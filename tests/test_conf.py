@@ -44,18 +44,24 @@ def test_defaults_are_those_of_the_settings(tmp_path, text):
 def test_every_section_is_read_and_unknown_options_pass(tmp_path):
     text = f"""{MINIMAL}max_overflow = -1
 max_retries = -1
+slave_connection = sqlite:///other.db
+connection_trace = true
 [api]
 auth_strategy = noauth2
 [placement]
 randomize_allocation_candidates = True
 [limits]
 max_groups = 3
+[workarounds]
+optimize_for_wide_provider_trees = true
+[cache]
+backend = oslo_cache.memcache_pool
 [profiler]
 enabled = false
 """
 
     assert loading.load([write(tmp_path, text)]).settings == Settings(
-        DatabaseSettings("sqlite:///x.db", max_overflow=-1),
+        DatabaseSettings("sqlite:///x.db", max_overflow=-1, max_retries=-1),
         auth_strategy="noauth2",
         placement=PlacementSettings(randomize_allocation_candidates=True),
         limits=Limits(max_groups=3),
@@ -81,6 +87,7 @@ BAD_FILES = {
     "no connection": ("[api]\n", r"\[placement_database\] connection is not set"),
     "a word for a number": (f"{MINIMAL}max_pool_size = many", "max_pool_size"),
     "a word for a flag": (f"{MINIMAL}sync_on_startup = perhaps", "sync_on_startup"),
+    "a negative wait": (f"{MINIMAL}retry_interval = -1", "retry_interval"),
     "a limit of zero": (f"{MINIMAL}[limits]\nmax_groups = 0", "max_groups"),
     "a line that is no option": (f"{MINIMAL}oops", "placement.conf:3"),
     "a bare dollar sign": ("[placement_database]\nconnection = mysql://u:a$b@h/d", r"\$\$"),
@@ -109,7 +116,3 @@ def test_every_option_has_help_and_is_in_the_docs():
 
     assert known == {section: set(texts) for section, texts in HELP.items()}
     assert [name for names in known.values() for name in names if f"`{name}`" not in page] == []
-
-
-def test_the_sample_loads():
-    assert connection(str(ROOT / "etc/placement.conf")).startswith("postgresql://")

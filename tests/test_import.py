@@ -132,6 +132,7 @@ def test_a_target_without_a_schema_gets_one_even_after_a_failure(source_file, em
         assert copied(target) == COPY
 
 
+@pytest.mark.engine
 def test_the_command_copies_into_sqlite_and_sums_up(source, tmp_path, capsys):
     source.add(consumers=[(7, OTHER, 1, 1, 0)])
     url = f"sqlite:///{tmp_path}/new.db"
@@ -324,6 +325,7 @@ def test_writes_to_the_source_during_the_import_are_not_seen(source, database):
     assert copied(database) == COPY
 
 
+@pytest.mark.engine
 def test_the_source_cannot_be_written(source):
     with (
         pytest.raises(SetupError, match=r"(?i)read.?only"),
@@ -341,6 +343,7 @@ def test_a_target_in_use_is_refused(source, database):
     assert copied(database) == COPY
 
 
+@pytest.mark.engine
 def test_a_target_that_is_the_source_is_refused_untouched(source):
     with (
         opened(source.url) as target,
@@ -394,9 +397,7 @@ def test_a_missing_or_foreign_file_is_explained_and_nothing_is_created(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["dump.sql"]
 
 
-@pytest.mark.parametrize(
-    "start", ["postgresql://u:secret", "mysql://u:secret", "mysql://u:a@secret"]
-)
+@pytest.mark.parametrize("start", ["postgresql://u:secret", "mysql://u:secret"])
 def test_an_unreachable_source_gets_one_line_without_the_password(database, start):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))

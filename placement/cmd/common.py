@@ -1,20 +1,47 @@
 """What the commands share: the way to name a configuration, and the way to report an error."""
 
 import argparse
+from pathlib import Path
 
-from placement.model.errors import Unavailable
+from placement.model.errors import SetupError, Unavailable
 
 
-def add_config_option(parser: argparse.ArgumentParser) -> None:
+def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config-file",
         action="append",
         default=[],
-        dest="config_files",
+        dest="config_sources",
         metavar="FILE",
         help="read this instead of placement.conf in $OS_PLACEMENT_CONFIG_DIR or /etc/placement; "
         "may be repeated",
     )
+    parser.add_argument(
+        "--config-dir",
+        action="append",
+        type=Path,  # which tells it from a file's name, in the one list that keeps their order
+        dest="config_sources",
+        metavar="DIR",
+        help="also read the *.conf files in this folder, by name; may be repeated",
+    )
+
+
+def config_files(arguments: argparse.Namespace) -> list[str]:
+    """The files to read, the later over the earlier. As in oslo.config, a folder only adds."""
+    from placement.conf import loading
+
+    sources: list[str | Path] = arguments.config_sources
+    if not sources:
+        return []
+    files = [] if any(isinstance(each, str) for each in sources) else loading._usual_files()
+    for source in sources:
+        if isinstance(source, str):
+            files.append(source)
+        elif (folder := source.expanduser()).is_dir():
+            files += sorted(str(path) for path in folder.glob("[!.]*.conf"))
+        else:
+            raise SetupError(f"--config-dir: there is no folder {source}.")
+    return files
 
 
 def one_line(error: BaseException) -> str:

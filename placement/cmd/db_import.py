@@ -1,13 +1,12 @@
 """`placement-manage db import`: its progress bar and its summary."""
 
 from collections.abc import Iterator
-from contextlib import closing
 
 from rich import progress
 from rich.console import Console
 
+from placement.cmd.tool import open_database
 from placement.db import tables
-from placement.db.database import Database
 from placement.model.settings import Settings
 from placement.service.importing.importer import import_database
 from placement.service.importing.report import Report
@@ -37,7 +36,7 @@ def run(settings: Settings, source_url: str) -> None:
         transient=True,
         disable=not console.is_terminal,
     )
-    with closing(Database(settings.database)) as database, bar:
+    with open_database(settings) as database, bar:
         task = bar.add_task("Preparing", total=None)
 
         def show(stage: str, done: int, total: int) -> None:

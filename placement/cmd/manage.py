@@ -1,64 +1,36 @@
 """placement-manage: the work that needs the database and not the service."""
 
-import argparse
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from typing import Any
+from collections.abc import Sequence
 
-import sqlalchemy as sa
-
-from placement.cmd import common, manage_tokens
-from placement.conf.loading import load
-from placement.db import engines, schema
-from placement.db.database import Database
-from placement.model.errors import PlacementError
-from placement.model.settings import Settings
-
-Action = Callable[[Settings, argparse.Namespace], None]
+from placement.cmd import manage_db, manage_tokens
+from placement.cmd.tool import Tool, Topic
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    try:
-        arguments.action(load(arguments.config_files, local_database=True).settings, arguments)
-    except (PlacementError, sa.exc.DBAPIError) as error:
-        print(f"placement-manage: {common.one_line(error)}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    tool = Tool("placement-manage", "Manage the service's database.")
+    _add_db_commands(tool.topic("db", "the schema and its data"))
+    _add_token_commands(tool.topic("token", "access tokens"))
+    return tool.run(argv)
 
 
-def _sync(settings: Settings, _: argparse.Namespace) -> None:
-    with closing(Database(settings.database)) as database:
-        database.write(schema.sync)
-    url = engines.parse_url(settings.database.connection)
-    print(f"The database {url.database} is at revision {schema.NEWEST_REVISION}.")
-
-
-def _import(settings: Settings, arguments: argparse.Namespace) -> None:
-    from placement.cmd.db_import import run
-
-    run(settings, arguments.url)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="placement-manage",
-        description="Manage the service's database. If none is configured, that is the SQLite "
-        "file that `placement serve` uses.",
+def _add_db_commands(db: Topic) -> None:
+    db.command("sync", manage_db.sync, "create or upgrade the schema")
+    db.command("version", manage_db.version, "print the schema's revision, or None")
+    stamp = db.command("stamp", manage_db.stamp, "record a revision without migrating to it")
+    stamp.add_argument("revision", metavar="REVISION", help="such as 0001, or head")
+    migrate = db.command(
+        "online_data_migrations",
+        manage_db.migrate_data,
+        "confirm that no data is left to migrate",
+        error_status=manage_db.MIGRATION_FAILED,
     )
-    common.add_config_option(parser)
-    topics = parser.add_subparsers(required=True)
-
-    db = topics.add_parser("db", help="the schema and its data").add_subparsers(required=True)
-    _command(db, "sync", _sync, "create or upgrade the schema")
-    copy = _command(db, "import", _import, "copy a database of OpenStack Placement into this one")
+    migrate.add_argument("--max-count", metavar="N", help="the most rows to migrate")
+    copy = db.command("import", manage_db.import_, "copy a database of OpenStack Placement here")
     copy.add_argument("url", metavar="URL", help="the database to copy, which is only read")
 
-    token = topics.add_parser("token", help="access tokens").add_subparsers(required=True)
-    create = _command(token, "create", manage_tokens.create, "issue a token and print it, once")
+
+def _add_token_commands(token: Topic) -> None:
+    create = token.command("create", manage_tokens.create, "issue a token and print it, once")
     create.add_argument(
         "--role",
         action="append",
@@ -69,13 +41,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     create.add_argument("--name", help="who holds the token (default: its roles)")
     create.add_argument("--project", help="the id of the project whose usage a reader may see")
-    _command(token, "list", manage_tokens.list_all, "show every token, without its secret")
-    revoke = _command(token, "revoke", manage_tokens.revoke, "refuse a token from now on")
+    token.command("list", manage_tokens.list_all, "show every token, without its secret")
+    revoke = token.command("revoke", manage_tokens.revoke, "refuse a token from now on")
     revoke.add_argument("id", type=int, metavar="ID", help="as `token list` shows it")
-    return parser
-
-
-def _command(topic: Any, name: str, action: Action, summary: str) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = topic.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(action=action)
-    return parser

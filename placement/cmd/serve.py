@@ -32,14 +32,14 @@ class Serve(Command):
             metavar="N",
             help="processes that answer requests (default: %(default)s)",
         )
-        common.add_config_option(parser)
+        common.add_config_options(parser)
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.cmd import server
 
         try:
-            server.run(parsed_args.config_files, parsed_args.bind, parsed_args.workers)
+            server.run(common.config_files(parsed_args), parsed_args.bind, parsed_args.workers)
         except server.START_UP_ERRORS as error:
             raise SetupError(f"placement serve: {common.one_line(error)}") from error
 

@@ -15,6 +15,7 @@ from gunicorn.util import parse_address
 from placement.conf.loading import load
 from placement.db import schema
 from placement.db.database import Database
+from placement.db.waiting import wait_for_server
 from placement.model import local
 from placement.model.errors import PlacementError, SetupError
 from placement.service import tokens
@@ -36,6 +37,7 @@ def run(config_files: Sequence[str], bind: str, workers: int) -> None:
     _check_address(bind)
     _log_as_a_service()
     configuration = load(config_files, local_database=True)
+    wait_for_server(configuration.settings.database)
     notes = []
     with closing(Database(configuration.settings.database)) as database:
         database.write(schema.sync)

@@ -10,11 +10,16 @@ HELP = {
         "0 means no limit.",
         "max_overflow": "Connections that a worker may open beyond each pool. -1 means no limit.",
         "pool_timeout": "Seconds that a request waits for a free connection.",
+        "max_retries": "How often to try again at start-up while the database server is down. "
+        "-1 means for ever.",
+        "retry_interval": "Seconds between those tries.",
+        "connection_debug": "From 50, log every SQL statement. From 100, also the rows read.",
         "sync_on_startup": "Upgrade the schema when the service starts.",
     },
     "api": {
-        "auth_strategy": "How callers are identified. `token` accepts the tokens from "
-        "`placement-manage token create`. `noauth2` believes any caller, and is for tests only.",
+        "auth_strategy": "How callers are identified. `keystone` asks Keystone. `token` accepts "
+        "the tokens from `placement-manage token create`. `noauth2` believes any caller, and is "
+        "for tests only. If unset, it is `keystone` when [keystone_authtoken] is configured.",
     },
     "placement": {
         "randomize_allocation_candidates": "Offer hosts in a random order, not a stable one.",
@@ -30,5 +35,39 @@ HELP = {
         "max_tree_depth": "The most levels in a tree of providers.",
         "max_candidates": "The most candidates in the answer to a query without `limit`.",
         "search_budget": "The most steps that the search for one query may take.",
+    },
+}
+
+# The options of libraries that a deployment most often sets, each with an example and its help.
+LIBRARY_EXAMPLES = {
+    "DEFAULT": {
+        "debug": ("true", "Log in detail."),
+        "log_dir": ("/var/log/placement", "Log to placement-api.log here, not to stderr."),
+        "log_file": ("api.log", "Another name for that file, or a full path."),
+        "use_journal": ("true", "Log to the systemd journal."),
+        "use_json": ("true", "Write each record as JSON."),
+        "log_config_append": ("/etc/placement/logging.conf", "Set logging up from this file."),
+    },
+    "keystone_authtoken": {
+        "www_authenticate_uri": ("https://keystone.example.org", "Where a 401 sends callers."),
+        "auth_url": ("https://keystone.example.org", "Where the service itself signs in."),
+        "auth_type": ("password", "How it signs in."),
+        "username": ("placement", "Its user."),
+        "password": ("secret", "That user's password."),
+        "user_domain_name": ("Default", "That user's domain."),
+        "project_name": ("service", "Its project."),
+        "project_domain_name": ("Default", "That project's domain."),
+        "memcached_servers": ("127.0.0.1:11211", "Where workers share the tokens they checked."),
+    },
+    "oslo_policy": {
+        "policy_file": ("policy.yaml", "Rules that replace the defaults."),
+        "policy_dirs": ("policy.d", "A folder of more such files. May be repeated."),
+        "enforce_new_defaults": ("false", "When false, an admin also passes service-only rules."),
+    },
+    "cors": {
+        "allowed_origin": ("https://dashboard.example.org", "Sites whose pages may call the API."),
+    },
+    "oslo_middleware": {
+        "enable_proxy_headers_parsing": ("true", "Believe Forwarded and X-Forwarded-* headers."),
     },
 }

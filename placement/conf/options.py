@@ -13,6 +13,7 @@ API_SECTION = "api"
 _RENAMED_SECTIONS = {"database": "placement_database"}
 _OPTION_TYPES = {str: cfg.StrOpt, bool: cfg.BoolOpt, float: cfg.FloatOpt, tuple: cfg.ListOpt}
 _SECRETS = {"connection", "connection_parameters"}
+_NEVER_NEGATIVE = {"pool_timeout", "retry_interval"}
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
@@ -62,6 +63,7 @@ def _option(section: str, field: dataclasses.Field[Any]) -> cfg.Opt:
         "secret": field.name in _SECRETS,
     }
     if kind is int:
-        return cfg.IntOpt(field.name, min=1 if section == "limits" else -1, **details)
+        least = 1 if section == "limits" else 0 if field.name in _NEVER_NEGATIVE else -1
+        return cfg.IntOpt(field.name, min=least, **details)
     option: cfg.Opt = _OPTION_TYPES[kind](field.name, **details)
     return option

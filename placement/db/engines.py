@@ -1,10 +1,12 @@
 """Connections to SQLite, PostgreSQL and MariaDB, set up to behave alike."""
 
+import logging
 from typing import Any
 from urllib.parse import parse_qsl
 
 import sqlalchemy as sa
 
+from placement.db import schema
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 
@@ -17,7 +19,6 @@ _DRIVERS = {
 }
 _SESSION_SETUP = {
     "sqlite": (
-        "PRAGMA journal_mode = WAL",
         "PRAGMA synchronous = FULL",
         "PRAGMA foreign_keys = ON",
         "PRAGMA cache_size = -16384",
@@ -27,9 +28,11 @@ _SESSION_SETUP = {
     "mysql": ("SET sql_mode = 'TRADITIONAL', group_concat_max_len = 1073741824",),
 }
 _SQLITE_BUSY_SECONDS = 5
+# With these, a URL could turn text into bytes, clash with utf8mb4, or end transactions early.
+_IGNORED_MYSQL_KEYS = ("use_unicode", "collation", "autocommit")
 
 
-def parse_url(connection: str) -> sa.URL:
+def parse_url(connection: str, parameters: str = "") -> sa.URL:
     """The URL, with the driver that we ship in place of any that it names."""
     try:
         url = sa.make_url(connection)
@@ -41,27 +44,49 @@ def parse_url(connection: str) -> sa.URL:
     backend = url.get_backend_name()
     if backend not in _DRIVERS:
         raise SetupError(f"{backend} is not supported: use sqlite, postgresql or mysql (MariaDB).")
-    url = url.set(drivername=_DRIVERS[backend])
+    # The rest of such a password is taken for the host, which the driver's error would show.
+    if backend != "sqlite" and "@" in f"{url.host}{url.database}":
+        raise SetupError("The database URL has more than one @. In a password, write it as %40.")
+    url = url.set(drivername=_DRIVERS[backend]).update_query_pairs(parse_qsl(parameters))
     if url.get_backend_name() == "mysql":
         # Existing URLs often say charset=utf8, which cannot hold every name.
-        return url.update_query_dict({"charset": "utf8mb4"})
+        return url.difference_update_query(_IGNORED_MYSQL_KEYS).update_query_dict(
+            {"charset": "utf8mb4"}
+        )
     return url
 
 
 def open_url(url: sa.URL, **options: Any) -> sa.Engine:
     try:
-        return sa.create_engine(url, **options)
+        engine = sa.create_engine(url, **options)
     except ImportError as error:
         extra = url.get_backend_name()
         raise SetupError(
             f"The driver for {extra} is not installed: install this package's `{extra}` extra."
         ) from error
+    except (sa.exc.ArgumentError, ValueError, TypeError) as error:
+        raise _bad_parameter(error) from error
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(dialect: sa.Dialect, _: object, args: Any, keywords: Any) -> Any:
+        try:
+            return dialect.connect(*args, **keywords)
+        except (TypeError, ValueError, OSError) as error:  # an unknown key, a missing certificate
+            raise _bad_parameter(error) from error
+
+    return engine
+
+
+def _bad_parameter(error: Exception) -> SetupError:
+    return SetupError(f"A parameter of the database URL, or a file it names, is unusable: {error}")
 
 
 def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
     """Readers get one snapshot for a transaction. Writers see what committed before their lock."""
-    url = parse_url(settings.connection)
-    url = url.update_query_pairs(parse_qsl(settings.connection_parameters))
+    url = parse_url(settings.connection, settings.connection_parameters)
+    if settings.connection_debug >= 50:
+        level = logging.DEBUG if settings.connection_debug >= 100 else logging.INFO
+        logging.getLogger("sqlalchemy.engine").setLevel(level)
     backend = url.get_backend_name()
     options: dict[str, Any]
     if backend == "sqlite":
@@ -88,12 +113,21 @@ def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def set_up_session(driver_connection: Any, _: object) -> None:
         cursor = driver_connection.cursor()
+        if backend == "sqlite":
+            _use_write_ahead_log(cursor)
         for statement in _SESSION_SETUP[backend]:
             cursor.execute(statement)
         cursor.close()
         driver_connection.commit()
 
     return engine
+
+
+def _use_write_ahead_log(cursor: Any) -> None:
+    """The mode is stored in the file, and a file of OpenStack Placement must stay as it is."""
+    cursor.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (schema.OPENSTACK_TABLE,))
+    if not cursor.fetchall():
+        cursor.execute("PRAGMA journal_mode = WAL")
 
 
 def begin(connection: sa.Connection, *, writing: bool) -> None:

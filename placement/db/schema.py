@@ -3,6 +3,7 @@
 Alembic is imported only to migrate, which spares each worker its memory.
 """
 
+import re
 from importlib import resources
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 NEWEST_REVISION = "0001"
 # Not Alembic's default name, which OpenStack Placement uses for its own revisions.
 VERSION_TABLE = "schema_version"
+# Every database of OpenStack Placement has this table, and none of ours does.
+OPENSTACK_TABLE = "resource_providers"
+_OPENSTACK_REVISION = re.compile("[0-9a-f]{12}")
 
 
 def alembic_config(connection: sa.Connection | None = None) -> "Config":
@@ -31,10 +35,17 @@ def alembic_config(connection: sa.Connection | None = None) -> "Config":
 
 
 def current_revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(VERSION_TABLE):
-        return None
-    versions = sa.table(VERSION_TABLE, sa.column("version_num", sa.String))
-    revision: str | None = connection.scalar(sa.select(versions.c.version_num))
+    """None without a schema. A schema of OpenStack Placement is refused."""
+    inspector = sa.inspect(connection)
+    revision: str | None = None
+    if inspector.has_table(VERSION_TABLE):
+        versions = sa.table(VERSION_TABLE, sa.column("version_num", sa.String))
+        revision = connection.scalar(sa.select(versions.c.version_num))
+    if revision is None and inspector.has_table(OPENSTACK_TABLE):
+        raise SetupError(
+            "This is a database of OpenStack Placement. Set [placement_database] connection to "
+            "an empty one, and copy this one there with `placement-manage db import URL`."
+        )
     return revision
 
 
@@ -54,6 +65,28 @@ def sync(connection: sa.Connection) -> None:
     add_standard_names(connection)
 
 
+def stamp(connection: sa.Connection, revision: str) -> None:
+    """Record that the tables are those of `revision`, and run no migration."""
+    from alembic import command
+    from alembic.script import ScriptDirectory
+
+    _upgradable_revision(connection)
+    if _OPENSTACK_REVISION.fullmatch(revision):
+        raise SetupError(
+            f"{revision} is a revision id of OpenStack Placement, whose schema is not used here. "
+            "Run `placement-manage db sync` to create the schema, or `placement-manage db import "
+            "URL` to copy that service's database."
+        )
+    config = alembic_config(connection)
+    known = sorted(each.revision for each in ScriptDirectory.from_config(config).walk_revisions())
+    if revision not in (*known, "head"):
+        raise SetupError(f"There is no revision {revision!r}. Name {', '.join(known)} or head.")
+    # Once stamped, an empty database would never get its tables.
+    if not sa.inspect(connection).has_table(tables.providers.name):
+        raise SetupError("The database has no schema to stamp. Run `placement-manage db sync`.")
+    command.stamp(config, revision, purge=True)
+
+
 def add_standard_names(connection: sa.Connection) -> None:
     """Store the classes and traits that the installed libraries know and the database does not."""
     for table, standard in (
@@ -69,11 +102,6 @@ def add_standard_names(connection: sa.Connection) -> None:
 def _upgradable_revision(connection: sa.Connection) -> str | None:
     """The current revision, unless the schema is one that no migration here starts from."""
     revision = current_revision(connection)
-    if revision is None and sa.inspect(connection).has_table("resource_providers"):
-        raise SetupError(
-            "This is a database of OpenStack Placement. Set [placement_database] connection to "
-            "an empty one, and copy this one there with `placement-manage db import URL`."
-        )
     # Revisions are numbers of one width, so they sort as text.
     if revision is not None and revision > NEWEST_REVISION:
         raise SetupError(

@@ -13,6 +13,9 @@ class DatabaseSettings:
     max_pool_size: int = 5
     max_overflow: int = 50
     pool_timeout: int = 30
+    max_retries: int = 10
+    retry_interval: int = 10
+    connection_debug: int = 0
     sync_on_startup: bool = False
 
 

@@ -87,9 +87,6 @@ def open_source(url: sa.URL) -> Iterator[Source]:
 
 def _create_engine(url: sa.URL) -> sa.Engine:
     if url.get_backend_name() != "sqlite":
-        # The rest of such a password is taken for the host, which the driver's error would show.
-        if "@" in f"{url.host}{url.database}":
-            raise SetupError("The source URL has more than one @. In a password, write it as %40.")
         return engines.open_url(url, poolclass=sa.NullPool)
     path = Path(url.database or "").absolute()
     if not path.is_file():

@@ -1,0 +1,46 @@
+"""placement-manage db sync, version, stamp, online_data_migrations and import."""
+
+import argparse
+import sys
+
+from placement.cmd.tool import open_database, synced_database
+from placement.conf.loading import Configuration
+from placement.db import engines, schema
+
+# Deployment tools run online_data_migrations again for as long as it exits with 1.
+MIGRATION_FAILED = 2
+_BAD_MAX_COUNT = 127
+
+
+def sync(configuration: Configuration, _: argparse.Namespace) -> None:
+    with open_database(configuration.settings) as database:
+        database.write(schema.sync)
+    url = engines.parse_url(configuration.settings.database.connection)
+    print(f"The database {url.database} is at revision {schema.NEWEST_REVISION}.")
+
+
+def version(configuration: Configuration, _: argparse.Namespace) -> None:
+    with open_database(configuration.settings) as database:
+        print(database.read(schema.current_revision))
+
+
+def stamp(configuration: Configuration, arguments: argparse.Namespace) -> None:
+    with open_database(configuration.settings) as database:
+        database.write(schema.stamp, arguments.revision)
+
+
+def migrate_data(configuration: Configuration, arguments: argparse.Namespace) -> int:
+    """`db sync` and `db import` leave no row in an older form, so only the schema is checked."""
+    count = arguments.max_count
+    if count is not None and not (count.isdecimal() and int(count) > 0):
+        print("placement-manage: --max-count must be a whole number above 0.", file=sys.stderr)
+        return _BAD_MAX_COUNT
+    with synced_database(configuration.settings):
+        print("No data needs migrating.")
+    return 0
+
+
+def import_(configuration: Configuration, arguments: argparse.Namespace) -> None:
+    from placement.cmd.db_import import run
+
+    run(configuration.settings, arguments.url)

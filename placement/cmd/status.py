@@ -1,0 +1,86 @@
+"""placement-status: whether this release can run with the database and the policy as they are."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from enum import IntEnum
+
+import sqlalchemy as sa
+from oslo_config import cfg
+from prettytable import PrettyTable
+
+from placement.api.policy import Policy
+from placement.cmd import common
+from placement.cmd.tool import Tool, open_database
+from placement.conf.loading import Configuration
+from placement.db import schema
+from placement.model.errors import SetupError
+
+_TITLE = "Upgrade Check Results"
+_COULD_NOT_CHECK = 255
+
+
+class Result(IntEnum):
+    """The worst one is the exit status."""
+
+    SUCCESS = 0
+    WARNING = 1
+    FAILURE = 2
+
+
+Finding = tuple[Result, str | None]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    tool = Tool("placement-status", "Check the service's database and policy.")
+    check = tool.topic("upgrade", "readiness for this release").command(
+        "check",
+        _check,
+        "exit with 0 if all is ready, 1 on a warning, 2 on a failure, 255 if it cannot tell",
+        error_status=_COULD_NOT_CHECK,
+    )
+    check.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    return tool.run(argv)
+
+
+def _check(configuration: Configuration, arguments: argparse.Namespace) -> int:
+    with open_database(configuration.settings) as database:
+        findings = {"Schema": database.read(_schema), "Policy": _policy(configuration.oslo)}
+    print(_as_json(findings) if arguments.json else _as_table(findings))
+    return int(max(result for result, _ in findings.values()))
+
+
+def _schema(connection: sa.Connection) -> Finding:
+    """An older revision only warns, since this check comes before `db sync` in an upgrade."""
+    revision = None
+    try:
+        revision = schema.current_revision(connection)
+        schema.require_newest(connection)
+    except SetupError as error:
+        behind = revision is not None and revision < schema.NEWEST_REVISION
+        return Result.WARNING if behind else Result.FAILURE, str(error)
+    return Result.SUCCESS, None
+
+
+def _policy(conf: cfg.ConfigOpts) -> Finding:
+    try:
+        Policy(conf)
+    except (SetupError, ValueError, OSError, cfg.Error) as error:
+        return Result.FAILURE, f"The policy cannot be loaded: {common.one_line(error)}"
+    return Result.SUCCESS, None
+
+
+def _as_json(findings: dict[str, Finding]) -> str:
+    checks = [
+        {"check": name, "result": result, "details": details}
+        for name, (result, details) in findings.items()
+    ]
+    return json.dumps({"name": _TITLE, "checks": checks})
+
+
+def _as_table(findings: dict[str, Finding]) -> str:
+    table = PrettyTable([_TITLE], align="l", max_width=76)
+    for name, (result, details) in findings.items():
+        cell = f"Check: {name}\nResult: {result.name.title()}\nDetails: {details}"
+        table.add_row([cell], divider=True)
+    return table.get_string()

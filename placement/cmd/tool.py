@@ -1,0 +1,91 @@
+"""The frame of placement-manage and placement-status: `TOOL TOPIC COMMAND`, run on the database."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from importlib import metadata
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.cmd import common
+from placement.conf.loading import Configuration, load
+from placement.db import schema
+from placement.db.database import Database
+from placement.db.waiting import wait_for_server
+from placement.model.errors import PlacementError
+from placement.model.settings import Settings
+
+# It returns the exit status, or None for 0.
+Action = Callable[[Configuration, argparse.Namespace], int | None]
+
+
+class Tool:
+    def __init__(self, name: str, description: str) -> None:
+        self._anywhere = argparse.ArgumentParser(name, add_help=False, allow_abbrev=False)
+        common.add_config_options(self._anywhere)
+        self._anywhere.add_argument(
+            "-d", "--debug", action="store_true", help="log details, and an error's traceback"
+        )
+        self._parser = argparse.ArgumentParser(
+            name,
+            description=f"{description} If no database is configured, it is the SQLite file that "
+            "`placement serve` uses.",
+            parents=[self._anywhere],
+        )
+        self._parser.add_argument(
+            "--version", action="version", version=metadata.version("fleet-placement")
+        )
+        self._parser.set_defaults(action=None, show_help=self._parser.print_help)
+        self._topics = self._parser.add_subparsers()
+
+    def topic(self, name: str, summary: str) -> "Topic":
+        parser = self._topics.add_parser(name, help=summary)
+        parser.set_defaults(show_help=parser.print_help)
+        return Topic(parser.add_subparsers())
+
+    def run(self, argv: Sequence[str] | None) -> int:
+        arguments, rest = self._anywhere.parse_known_args(argv)
+        self._parser.parse_args(rest, arguments)
+        if arguments.action is None:
+            arguments.show_help()
+            return 0
+        logging.basicConfig(format="%(message)s", level="DEBUG" if arguments.debug else None)
+        try:
+            configuration = load(common.config_files(arguments), local_database=True)
+            status: int = arguments.action(configuration, arguments) or 0
+        except (PlacementError, sa.exc.DBAPIError) as error:
+            logging.getLogger(__name__).debug("The command failed.", exc_info=True)
+            print(f"{self._parser.prog}: {common.one_line(error)}", file=sys.stderr)
+            status = arguments.error_status
+        except KeyboardInterrupt:
+            status = 130
+        return status
+
+
+class Topic:
+    def __init__(self, commands: Any) -> None:
+        self._commands = commands
+
+    def command(
+        self, name: str, action: Action, summary: str, error_status: int = 1
+    ) -> argparse.ArgumentParser:
+        parser: argparse.ArgumentParser = self._commands.add_parser(
+            name, help=summary, description=summary
+        )
+        parser.set_defaults(action=action, error_status=error_status)
+        return parser
+
+
+def open_database(settings: Settings) -> closing[Database]:
+    wait_for_server(settings.database)
+    return closing(Database(settings.database))
+
+
+@contextmanager
+def synced_database(settings: Settings) -> Iterator[Database]:
+    with open_database(settings) as database:
+        database.read(schema.require_newest)
+        yield database

@@ -1,0 +1,50 @@
+"""Waiting at start-up for a database server that is not up yet."""
+
+import itertools
+import logging
+import time
+
+import sqlalchemy as sa
+
+from placement.db import engines
+from placement.model.settings import DatabaseSettings
+
+_LOG = logging.getLogger(__name__)
+# Too many connections, a Galera node that is not ready, shutting down; then the client's own codes
+# for a server that it cannot reach or has lost.
+_MARIADB_NOT_READY = {1040, 1047, 1053, 2002, 2003, 2006, 2013}
+
+
+def wait_for_server(settings: DatabaseSettings) -> None:
+    """Return once it answers or the retries are spent. The first real use reports any failure.
+
+    A refusal, as of a wrong password, is an answer: waiting would not mend it.
+    """
+    url = engines.parse_url(settings.connection, settings.connection_parameters)
+    if url.get_backend_name() == "sqlite":
+        return
+    engine = engines.open_url(url, poolclass=sa.NullPool)
+    is_down = _postgresql_is_down if engine.name == "postgresql" else _mariadb_is_down
+    for _ in itertools.count() if settings.max_retries == -1 else range(settings.max_retries):
+        if not is_down(engine):
+            return
+        _LOG.warning("The database server is down. Trying again in %d s.", settings.retry_interval)
+        time.sleep(settings.retry_interval)
+
+
+def _postgresql_is_down(engine: sa.Engine) -> bool:
+    """A failed connection has no error code, so libpq is asked for the server's state."""
+    from psycopg import conninfo, pq
+
+    _, parameters = engine.dialect.create_connect_args(engine.url)
+    known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
+    address = conninfo.make_conninfo(**{k: v for k, v in parameters.items() if k in known})
+    return pq.PGconn.ping(address.encode()) in (pq.Ping.NO_RESPONSE, pq.Ping.REJECT)
+
+
+def _mariadb_is_down(engine: sa.Engine) -> bool:
+    try:
+        engine.connect().close()
+    except sa.exc.DBAPIError as error:
+        return error.orig is not None and error.orig.args[0] in _MARIADB_NOT_READY
+    return False
