@@ -3,6 +3,7 @@
 import uuid
 
 from placement.model.names import CUSTOM_PREFIX, canonical_uuid
+from tests.support.openapi import validate_response, version_of
 
 NEWEST = "1.39"
 
@@ -48,7 +49,10 @@ def error_of(response):
 
 
 class Api:
-    """Calls return Flask's test response. `expect=` asserts its status."""
+    """Calls return Flask's test response, checked against the API reference.
+
+    `expect=` asserts its status.
+    """
 
     def __init__(self, app):
         self.app = app
@@ -75,6 +79,10 @@ class Api:
         response = client.open(path, method=method, headers=headers, **options)
         assert expect in (None, response.status_code), (
             f"{method} {path} gave {response.status_code}, not {expect}: {response.text[:500]}"
+        )
+        answered = version_of(response.headers)
+        validate_response(
+            method, path, answered, response.status_code, response.headers, response.data
         )
         return response
 

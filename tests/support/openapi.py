@@ -24,6 +24,8 @@ def version_of(headers):
 
 def validate_response(method, path, version, status, headers, body):
     """`path` may be a URL or have a query, `version` is as in "1.39", and `body` is not parsed."""
+    if (method, status) == ("OPTIONS", 200):
+        return  # a CORS preflight, which is answered before it reaches the API
     version = version or versions.FIRST.number
     where = f"{method} {path} at {version} gave {status}, but the API reference"
     expected = _expected(method.lower(), _template(path), version, str(status))
@@ -68,7 +70,7 @@ def _schemas(version):
 @functools.cache
 def _router():
     rules = [Rule(p.replace("{", "<").replace("}", ">"), endpoint=p) for p in openapi()["paths"]]
-    return Map(rules, strict_slashes=False, merge_slashes=False).bind("")
+    return Map(rules, merge_slashes=False).bind("")
 
 
 def _template(path):

@@ -46,6 +46,8 @@ def explained(schema: Json, terms: Mapping[str, str], first: Change) -> Json:
         member.schema["x-since"] = version.number
         if meaning := member.schema.get("description") or terms.get(member.name):
             member.schema["description"] = dated(meaning, version, first)
+            for old in member.schema.get("x-older", ()):
+                old.setdefault("description", meaning)
     return copy
 
 
