@@ -29,7 +29,9 @@ def authenticator(strategy: str, database: Database, conf: cfg.ConfigOpts) -> Au
     if strategy == "noauth2":
         _LOG.warning("[api] auth_strategy is noauth2: any caller can act as an administrator.")
         return noauth2
-    raise SetupError(f"[api] auth_strategy is {strategy!r}, but must be keystone, token or noauth2.")
+    raise SetupError(
+        f"[api] auth_strategy is {strategy!r}, but must be keystone, token or noauth2."
+    )
 
 
 def keystone(conf: cfg.ConfigOpts) -> Authenticator:

@@ -34,7 +34,7 @@ class Keystone:
                 raise SetupError(
                     f"[api] auth_strategy is keystone, but [{_SECTION}] auth_type is not set."
                 )
-            self._protocol = auth_token.AuthProtocol(_accept, options)  # type: ignore[no-untyped-call]
+            self._protocol = auth_token.AuthProtocol(_accept, options)
         except (exceptions.ClientException, auth_token.ConfigurationError) as error:
             raise SetupError(f"[{_SECTION}] cannot be used: {error}") from error
 

@@ -65,11 +65,11 @@ def explained_errors() -> Iterator[None]:
         raise SetupError(f"The configuration cannot be used: {_cause(error)}") from error
 
 
-def _parse(conf: cfg.ConfigOpts, paths: Sequence[str]) -> cfg.ConfigOpts:
+def _parse(conf: cfg.ConfigOpts, paths: list[str]) -> cfg.ConfigOpts:
     # These mean nothing here, but packaged files build other values from them, as $state_path.
     conf.register_opt(cfg.StrOpt("pybasedir", default=str(Path(__file__).parents[2])))
     conf.register_opt(cfg.StrOpt("state_path", default="$pybasedir"))
-    drop_ins = [f"{path}.d" for path in paths or [SYSTEM_FOLDER / FILE_NAME]]
+    drop_ins = [f"{path}.d" for path in paths or [str(SYSTEM_FOLDER / FILE_NAME)]]
     conf([], project="placement", default_config_files=paths, default_config_dirs=drop_ins)
     return conf
 

@@ -25,15 +25,17 @@ def set_up(configuration: Configuration) -> None:
     if _has_default_format(conf):
         for handler in logging.getLogger().handlers:
             assert handler.formatter is not None
-            handler.setFormatter(_QuickRequestLines(handler.formatter, conf.log_date_format))
+            handler.setFormatter(QuickRequestLines(handler.formatter, conf.log_date_format))
 
 
 def _has_default_format(conf: cfg.ConfigOpts) -> bool:
-    origin = conf.get_location("logging_default_format_string").location
-    return origin == cfg.Locations.opt_default and not (conf.log_config_append or conf.use_json)
+    if conf.log_config_append or conf.use_json:
+        return False
+    origin = conf.get_location("logging_default_format_string")
+    return origin is not None and origin.location == cfg.Locations.opt_default
 
 
-class _QuickRequestLines(logging.Formatter):
+class QuickRequestLines(logging.Formatter):
     """Gives a request's line oslo.log's default look, without its costly search for a context."""
 
     def __init__(self, usual: logging.Formatter, date_format: str) -> None:

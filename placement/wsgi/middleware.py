@@ -15,7 +15,7 @@ _OWN_CHALLENGE = f'{TOKEN_HEADER} realm="placement"'
 
 def wrap(application: WSGIApplication, configuration: Configuration) -> WSGIApplication:
     """From the inside out."""
-    application = with_request_log(_with_challenge(application))
+    application = _with_challenge(application)
     if configuration.switches.cors:
         from oslo_middleware.cors import CORS
 
@@ -25,7 +25,7 @@ def wrap(application: WSGIApplication, configuration: Configuration) -> WSGIAppl
         from oslo_middleware.http_proxy_to_wsgi import HTTPProxyToWSGI
 
         application = cast(WSGIApplication, HTTPProxyToWSGI(application, configuration.oslo))
-    return application
+    return with_request_log(application)
 
 
 def set_cors_defaults() -> None:
