@@ -11,6 +11,7 @@ from placement.api.policy import Policy
 from placement.conf.loading import Configuration, explained_errors
 from placement.db import schema
 from placement.db.database import Database
+from placement.db.waiting import wait_for_server
 from placement.wsgi import logs, middleware
 
 LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s %(message)s"
@@ -38,6 +39,7 @@ def start(configuration: Configuration) -> flask.Flask:
     """The application, in a process that is set up to do nothing but serve it."""
     with explained_errors():
         logs.set_up(configuration)
+    wait_for_server(configuration.settings.database)
     application = assemble(configuration)
     # What start-up made lives for good. Unscanned, its pages also stay shared after a fork.
     gc.collect()
