@@ -4,7 +4,7 @@ import functools
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import orjson
 
@@ -20,17 +20,18 @@ _uuid_of = operator.attrgetter("uuid")
 
 
 def render(found: Candidates, asked_classes: Container[str], version: Change) -> bytes:
-    requests = ",".join(_requests(found, version)).encode()
+    requests = _requests(found, version).encode()
     if version >= versions.NESTED_CANDIDATES:
         summaries = [tree.rendered or _render_tree(tree) for tree in found.trees]
     else:
         used = dict.fromkeys(node for choice in found.choices for node in choice)
         shown = asked_classes if version < versions.WHOLE_SUMMARIES else None
         summaries = [_members({node.uuid: _summary(node, version, shown)}) for node in used]
-    return b'{"allocation_requests":[%b],"provider_summaries":{%b}}' % (
-        requests,
-        b",".join(summaries),
-    )
+    # The answer runs to megabytes, so the summaries are copied only once, by this one join.
+    first, *rest = summaries or [b""]
+    parts = [b'{"allocation_requests":[%b],"provider_summaries":{%b' % (requests, first), *rest]
+    parts[-1] += b"}}"
+    return b",".join(parts)
 
 
 def allocation_request(slots: Sequence[Slot], uuids: Sequence[str], version: Change) -> Json:
@@ -49,18 +50,26 @@ def allocation_request(slots: Sequence[Slot], uuids: Sequence[str], version: Cha
     return request
 
 
-def _requests(found: Candidates, version: Change) -> Iterator[str]:
+def _requests(found: Candidates, version: Change) -> str:
     """Choices whose slots meet on providers in the same way differ only in their uuids."""
+    count = len(found.slots)
 
     @functools.lru_cache(maxsize=1024)
-    def form(meetings: tuple[int, ...]) -> tuple[str, Callable[[Sequence[str]], object]]:
+    def form(meetings: tuple[int, ...]) -> tuple[list[str], Callable[[list[str]], Sequence[str]]]:
+        """The fixed texts, and a function that puts a choice's uuids and those texts in order."""
         blanks = [f"<{slot}>" for slot in meetings]
         text = orjson.dumps(allocation_request(found.slots, blanks, version)).decode()
-        return _BLANK.sub("%s", text), operator.itemgetter(*map(int, _BLANK.findall(text)))
+        parts = _BLANK.split(f",{text}")
+        order = (int(part) if at % 2 else count + at // 2 for at, part in enumerate(parts))
+        return parts[::2], operator.itemgetter(*order)
 
+    pieces: list[str] = []
     for choice in found.choices:
-        text, in_order = form(tuple(map(choice.index, choice)))
-        yield text % in_order(tuple(map(_uuid_of, choice)))
+        texts, arrange = form(tuple(map(choice.index, choice)))
+        pieces += arrange([*map(_uuid_of, choice), *texts])
+    if pieces:
+        pieces[0] = pieces[0].removeprefix(",")
+    return "".join(pieces)
 
 
 def _render_tree(tree: Tree) -> bytes:

@@ -42,7 +42,7 @@ class Keystone:
         environ = dict(request.environ)
         verdict = webob.Request(environ).get_response(self._protocol)
         if verdict.status_code == HTTPStatus.NO_CONTENT:
-            return _identity(environ["keystone.token_auth"].user)
+            return _identity(environ["keystone.token_auth"])
         if verdict.status_code == HTTPStatus.UNAUTHORIZED:
             request.environ[CHALLENGE_KEY] = verdict.headers["WWW-Authenticate"]
             return None
@@ -54,12 +54,17 @@ def _accept(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable
     return []
 
 
-def _identity(token: Any) -> Identity:
+def _identity(tokens: Any) -> Identity:
     """From the token as Keystone describes it. No header of the request has a say."""
+    token = tokens.user
     return Identity(
         user_id=token.user_id,
         roles=tuple(token.role_names),
         project_id=token.project_id,
         domain_id=token.domain_id,
         system_scope="all" if token.system_scoped else None,
+        user_domain_id=token.user_domain_id,
+        project_domain_id=token.project_domain_id,
+        is_admin_project=token.is_admin_project,
+        service_roles=tuple(tokens.service.role_names) if tokens.service else (),
     )

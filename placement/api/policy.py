@@ -1,5 +1,8 @@
 """Who may do what: the rules, their defaults, and the check that each request gets once."""
 
+import dataclasses
+import functools
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -9,9 +12,13 @@ from werkzeug.exceptions import Forbidden
 
 from placement.api import routes
 from placement.api.endpoints import Endpoint
+from placement.model.errors import SetupError
 from placement.model.identity import Identity
 
 _SCOPES = ["project"]
+_DEFAULT_FILE = "policy.yaml"
+# A decision costs as much as a query, so it is reused this long. Edited files then take effect.
+_DECISION_SECONDS = 2
 # name: (check, description)
 _BASE_RULES = {
     "service_api": ("role:service", "Another service."),
@@ -59,14 +66,29 @@ class Policy:
         self._enforcer = policy.Enforcer(conf)
         self._enforcer.suppress_default_change_warnings = True
         self._enforcer.register_defaults(list(default_rules()))
-        self._enforcer.load_rules()
+        self._load(conf)
+        self._allows = functools.lru_cache(maxsize=1024)(self._decide)
 
     def require(self, rule: str, identity: Identity, target: Mapping[str, Any]) -> None:
-        own = {"project_id": identity.project_id, "user_id": identity.user_id}
-        credentials: dict[str, Any] = own | {
-            "roles": identity.roles,
-            "domain_id": identity.domain_id,
-            "system_scope": identity.system_scope,
-        }
-        if not self._enforcer.enforce(rule, own | dict(target), credentials):
+        period = int(time.monotonic() / _DECISION_SECONDS)
+        if not self._allows(rule, identity, tuple(target.items()), period):
             raise Forbidden(f"Policy does not allow {rule} to these credentials.")
+
+    def _decide(
+        self, rule: str, identity: Identity, target: tuple[tuple[str, Any], ...], period: int
+    ) -> bool:
+        own = {"project_id": identity.project_id, "user_id": identity.user_id}
+        return bool(self._enforcer.enforce(rule, own | dict(target), dataclasses.asdict(identity)))
+
+    def _load(self, conf: cfg.ConfigOpts) -> None:
+        name = conf.oslo_policy.policy_file
+        # Running on the defaults, when stricter rules were meant, would let too many in.
+        if name != _DEFAULT_FILE and not conf.find_file(name):
+            raise SetupError(f"[oslo_policy] policy_file names {name}, which does not exist.")
+        try:
+            self._enforcer.load_rules()
+        except (ValueError, OSError) as error:
+            cause = " ".join(str(error).split())
+            raise SetupError(
+                f"{name}, or a file in policy_dirs, cannot be read: {cause}"
+            ) from error

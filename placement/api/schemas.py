@@ -1,6 +1,5 @@
 """Request bodies in their newest shape. legacy.py has the older ones."""
 
-
 from marshmallow import Schema, fields, validate
 from marshmallow.fields import Nested
 

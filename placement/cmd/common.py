@@ -33,7 +33,7 @@ def config_files(arguments: argparse.Namespace) -> list[str]:
     sources: list[str | Path] = arguments.config_sources
     if not sources:
         return []
-    files = [] if any(isinstance(each, str) for each in sources) else loading._usual_files()
+    files = [] if any(isinstance(each, str) for each in sources) else loading.usual_files()
     for source in sources:
         if isinstance(source, str):
             files.append(source)

@@ -34,7 +34,7 @@ HELP = {
         "max_group_terms": "The most resources, traits and aggregates that a group may name.",
         "max_tree_depth": "The most levels in a tree of providers.",
         "max_candidates": "The most candidates in the answer to a query without `limit`.",
-        "search_budget": "The most steps that the search for one query may take.",
+        "search_budget": "The most fruitless steps that the search for one query may take.",
     },
 }
 

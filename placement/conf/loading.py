@@ -38,7 +38,7 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
     The *.conf files in a folder FILE.d beside one of them are read last.
     With `local_database`, an unset connection means SQLite in this host's data folder.
     """
-    paths = list(files) or _usual_files()
+    paths = list(files) or usual_files()
     conf = cfg.ConfigOpts()
     for section, section_options in options.list_opts():
         conf.register_opts(section_options, group=section)
@@ -82,7 +82,7 @@ def _cause(error: Exception) -> str:
     return str(error)
 
 
-def _usual_files() -> list[str]:
+def usual_files() -> list[str]:
     """A folder that was asked for must hold the file. The system's need not."""
     if folder := os.environ.get(FOLDER_VARIABLE):
         return [str(Path(folder, FILE_NAME))]

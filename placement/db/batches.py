@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 T = TypeVar("T")
 
-BATCH_SIZE = 1000  # well under every engine's limit on parameters
+BATCH_SIZE = 1024  # well under every engine's limit on parameters
 KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
 
 
@@ -21,7 +21,7 @@ def rows_for(connection: sa.Connection, statement: sa.Executable, keys: Iterable
     return [
         row
         for batch in batches(keys)
-        for row in connection.execute(statement, {"keys": batch}).all()
+        for row in connection.execute(statement, {"keys": _padded(batch)}).all()
     ]
 
 
@@ -30,4 +30,9 @@ def run_for(
 ) -> None:
     """Run an UPDATE or DELETE that says `IN KEYS`."""
     for batch in batches(keys):
-        connection.execute(statement, {"keys": batch, **values})
+        connection.execute(statement, {"keys": _padded(batch), **values})
+
+
+def _padded(keys: list[T]) -> list[T]:
+    """Each length of list is another statement to prepare, so use only the powers of two."""
+    return keys + keys[-1:] * ((1 << (len(keys) - 1).bit_length()) - len(keys))

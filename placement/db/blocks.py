@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.dialects import InFew
 from placement.model.queries import Filter, Group
 
 Condition = sa.ColumnElement[bool]
@@ -16,6 +17,14 @@ Amount = int | sa.ColumnElement[int]
 ONE: sa.ColumnElement[int] = sa.literal_column("1", sa.Integer)
 _ZERO: sa.ColumnElement[int] = sa.literal_column("0", sa.Integer)
 _MOST_SEPARATE_PROBES = 3
+
+
+class Blank(int):
+    """In place of an amount: the number of the parameter that will hold it."""
+
+    @property
+    def key(self) -> str:
+        return f"amount_{int(self)}"
 
 
 def probe(source: sa.FromClause, *conditions: Condition) -> Condition:
@@ -28,17 +37,25 @@ def probe(source: sa.FromClause, *conditions: Condition) -> Condition:
     return first.suffix_with("LIMIT 1").scalar_subquery().is_not(None)
 
 
-def _big(amount: Amount) -> sa.ColumnElement[int]:
+def among(column: sa.ColumnElement[str], names: Collection[str]) -> Condition:
+    # A parameter for each name, so that the statement's text is final once it is compiled.
+    values = [sa.literal(name, sa.String) for name in sorted(names)]
+    return column == values[0] if len(values) == 1 else column.in_(values)
+
+
+def big(amount: Amount) -> sa.ColumnElement[int]:
+    if isinstance(amount, Blank):
+        return sa.bindparam(amount.key, type_=sa.BigInteger)
     return sa.literal(amount, sa.BigInteger) if isinstance(amount, int) else amount
 
 
 def within_capacity(inventory: sa.FromClause, amount: Amount) -> Condition:
-    return inventory.c.used + _big(amount) <= inventory.c.capacity
+    return inventory.c.used + big(amount) <= inventory.c.capacity
 
 
 def has_room(inventory: sa.FromClause, amount: Amount) -> Condition:
     """One more allocation of `amount` fits this inventory."""
-    amount = _big(amount)
+    amount = big(amount)
     return sa.and_(
         within_capacity(inventory, amount),
         amount.between(inventory.c.min_unit, inventory.c.max_unit),
@@ -50,7 +67,7 @@ def offers(inventory: sa.FromClause, resource_class: str, amount: int) -> Condit
     return sa.and_(inventory.c.resource_class == resource_class, has_room(inventory, amount))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labelling:
     """Traits or aggregates: two sets of names that are asked the same questions."""
 
@@ -58,7 +75,17 @@ class Labelling:
     name: sa.ColumnElement[str]
 
     def among(self, names: Collection[str]) -> Condition:
-        return self.name == next(iter(names)) if len(names) == 1 else self.name.in_(sorted(names))
+        return among(self.name, names)
+
+    def is_rare(self, names: Collection[str], below: int) -> Condition:
+        holders = sa.select(ONE).select_from(self.table).where(self.among(names))
+        return holders.suffix_with(f"LIMIT 1 OFFSET {below}").scalar_subquery().is_(None)
+
+    def among_holders(self, root_id: Id, names: Collection[str]) -> Condition:
+        """The same as `in_tree`, and quicker where the label is rare."""
+        return InFew(
+            root_id, sa.select(self.table.c.root_id).where(self.among(names)).scalar_subquery()
+        )
 
     def on_provider(self, provider_id: Id, names: Collection[str]) -> Condition:
         """The provider has one of `names`."""

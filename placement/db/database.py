@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from placement.db import engines, failures
-from placement.model.errors import Unavailable
+from placement.model.errors import PlacementError, Unavailable
 from placement.model.settings import DatabaseSettings
 
 P = ParamSpec("P")
@@ -49,7 +49,7 @@ class Database:
             try:
                 with (self.writer if writing else self.reader).connect() as connection:
                     engines.begin(connection, writing=writing)
-                    result = work(connection)
+                    result = work(connection) if writing else _read(connection, work)
                     committing = writing
                     connection.commit()
                     return result
@@ -63,6 +63,14 @@ class Database:
                 break
             time.sleep(random.uniform(0, min(_LONGEST_PAUSE_SECONDS, 0.001 * 2 ** min(attempt, 9))))
         raise Unavailable("The database is too busy. Nothing was changed.")
+
+
+def _read(connection: sa.Connection, work: Callable[[sa.Connection], T]) -> T:
+    try:
+        return work(connection)
+    except PlacementError:
+        connection.commit()  # psycopg forgets its prepared statements on a rollback
+        raise
 
 
 def _raise_unless_retryable(error: sa.exc.DBAPIError, attempt: int, *, committing: bool) -> None:

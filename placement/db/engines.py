@@ -23,11 +23,22 @@ _SESSION_SETUP = {
         "PRAGMA foreign_keys = ON",
         "PRAGMA cache_size = -16384",
     ),
-    # Compiling a query takes far longer than running any of ours.
-    "postgresql": ("SET jit = off",),
-    "mysql": ("SET sql_mode = 'TRADITIONAL', group_concat_max_len = 1073741824",),
+    "postgresql": (
+        # Compiling or planning one of our queries takes longer than running it.
+        "SET jit = off",
+        "SET plan_cache_mode = force_generic_plan",
+        # A plan that was made while a table was tiny must stay good as the table grows.
+        "SET enable_seqscan = off",
+        "SET enable_bitmapscan = off",
+    ),
+    "mysql": (
+        "SET sql_mode = 'TRADITIONAL', group_concat_max_len = 1073741824,"
+        # A probe is asked about each tree once, so caching its answers only costs time.
+        " optimizer_switch = 'subquery_cache=off'",
+    ),
 }
 _SQLITE_BUSY_SECONDS = 5
+_RUNS_BEFORE_PREPARING = 1
 # With these, a URL could turn text into bytes, clash with utf8mb4, or end transactions early.
 _IGNORED_MYSQL_KEYS = ("use_unicode", "collation", "autocommit")
 
@@ -98,6 +109,8 @@ def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
         options = {"connect_args": {"isolation_level": None, "timeout": _SQLITE_BUSY_SECONDS}}
     else:
         options = {"isolation_level": "READ COMMITTED" if writing else "REPEATABLE READ"}
+    if backend == "postgresql":
+        options["connect_args"] = {"prepare_threshold": _RUNS_BEFORE_PREPARING}
     engine = open_url(
         url,
         pool_size=settings.max_pool_size,
@@ -128,6 +141,12 @@ def _use_write_ahead_log(cursor: Any) -> None:
     cursor.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (schema.OPENSTACK_TABLE,))
     if not cursor.fetchall():
         cursor.execute("PRAGMA journal_mode = WAL")
+
+
+def allow_scans(connection: sa.Connection) -> None:
+    """For a transaction that works on whole tables, where our usual plans would be slow."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = on")
 
 
 def begin(connection: sa.Connection, *, writing: bool) -> None:

@@ -5,14 +5,17 @@ can serve them all at once is left to the search.
 """
 
 import dataclasses
-from collections import Counter
+import functools
+import operator
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 
 import sqlalchemy as sa
 
 from placement.db import blocks, tables
 from placement.db.blocks import AGGREGATES, POOL_ID, POOL_ROOT_ID, TRAITS, Condition
-from placement.model.queries import PLAIN, CandidateQuery, Filter, Group
+from placement.db.shapes import Shape
+from placement.model.queries import Filter, Group
 
 ROOT_ID = tables.trees.c.id
 
@@ -20,15 +23,18 @@ _stock = tables.inventories.alias("stock")
 _member = tables.providers.alias("member")
 
 
-def for_query(query: CandidateQuery, shared: Set[str]) -> Iterator[Condition]:
+def for_shape(shape: Shape, shared: Set[str]) -> Iterator[Condition]:
     """`shared` holds the classes that some sharing provider has."""
-    if PLAIN in query.groups:
-        yield from _plain_labels(query.groups[PLAIN], shared)
-    yield from TRAITS.passes(ROOT_ID, query.root_traits)
-    yield from _totals(query, shared)
+    if shape.plain:
+        yield from _plain_labels(shape.plain, shared)
+    yield from TRAITS.passes(ROOT_ID, shape.root_traits)
+    yield from _totals(shape, shared)
     # The tree's own classes first: they are cheaper to ask for, and more often the ones lacking.
-    for group in sorted(_single_provider_needs(query), key=lambda need: need.classes <= shared):
-        yield tree_serves(group, by_pool=group.classes <= shared)
+    for group in sorted(_single_provider_needs(shape), key=lambda need: need.classes <= shared):
+        by_pool = group.classes <= shared
+        if group.in_tree and not by_pool:
+            yield blocks.root_of(group.in_tree) == ROOT_ID
+        yield tree_serves(group, by_pool=by_pool)
 
 
 def tree_serves(group: Group, *, by_pool: bool) -> Condition:
@@ -52,9 +58,9 @@ def tree_serves(group: Group, *, by_pool: bool) -> Condition:
     return own | blocks.tree_has_pool(ROOT_ID, *blocks.serves(POOL_ID, POOL_ROOT_ID, group))
 
 
-def _single_provider_needs(query: CandidateQuery) -> list[Group]:
-    needs = [group for suffix, group in query.groups.items() if suffix != PLAIN]
-    if plain := query.groups.get(PLAIN):
+def _single_provider_needs(shape: Shape) -> list[Group]:
+    needs = list(shape.suffixed)
+    if plain := shape.plain:
         traits, aggregates = Filter((), plain.traits.banned), Filter((), plain.aggregates.banned)
         needs += [Group((resource,), traits, aggregates) for resource in plain.resources]
     return list(dict.fromkeys(needs))
@@ -79,17 +85,21 @@ def _plain_labels(group: Group, shared: Set[str]) -> Iterator[Condition]:
             yield own
 
 
-def _totals(query: CandidateQuery, shared: Set[str]) -> Iterator[Condition]:
+def _totals(shape: Shape, shared: Set[str]) -> Iterator[Condition]:
     """A class that several groups want must be free in that sum: 8 are not found among 7."""
-    wanted = [resource for group in query.groups.values() for resource in group.resources]
-    for name, groups in Counter(name for name, _ in wanted).items():
-        if groups > 1 and name not in shared:
-            yield tree_has_free(name, sum(amount for each, amount in wanted if each == name))
+    wanted: dict[str, Counter[int]] = defaultdict(Counter)
+    for group in shape.groups:
+        for name, amount in group.resources:
+            wanted[name][amount] += 1
+    for name, amounts in wanted.items():
+        if amounts.total() > 1 and name not in shared:
+            parts = (blocks.big(amount) * count for amount, count in amounts.items())
+            yield tree_has_free(name, functools.reduce(operator.add, parts))
 
 
-def tree_has_free(resource_class: str, total: int) -> Condition:
+def tree_has_free(resource_class: str, total: blocks.Amount) -> Condition:
     """The tree's providers have `total` free between them."""
-    needed = sa.literal(total, sa.BigInteger)
+    needed = blocks.big(total)
     free = _stock.c.capacity - _stock.c.used
     # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
     useful = sa.func.sum(sa.case((free > needed, needed), else_=free))

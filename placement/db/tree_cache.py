@@ -11,27 +11,31 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.batches import KEYS, batches, rows_for
+from placement.db.dialects import as_text
 from placement.db.tables import inventories, providers
 from placement.model.trees import Node, Stock, Tree
 
 
-def _joined(column: sa.Column[str]) -> sa.ScalarSelect[str]:
-    of_provider = column.table.c.provider_id == providers.c.id
-    return sa.select(sa.func.aggregate_strings(column, ",")).where(of_provider).scalar_subquery()
+def _joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
+    """A provider's rows in another table, as one text."""
+    row = as_text(*(table.c[name] for name in names), separator=" ")
+    rows = sa.select(sa.func.aggregate_strings(row, ","))
+    return rows.where(table.c.provider_id == providers.c.id).scalar_subquery()
 
 
 _PROVIDERS = sa.select(
     *providers.c["id", "uuid", "name", "parent_id", "root_id"],
-    _joined(tables.provider_traits.c.trait),
-    _joined(tables.provider_aggregates.c.aggregate),
+    _joined(tables.provider_traits, "trait"),
+    _joined(tables.provider_aggregates, "aggregate"),
+    _joined(inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"),
 ).where(providers.c.root_id.in_(KEYS))
-_STOCK = sa.select(
-    *inventories.c["provider_id", "resource_class"],
-    *inventories.c["capacity", "used", "min_unit", "max_unit", "step_size"],
-).where(inventories.c.root_id.in_(KEYS))
 
-# Fleets are uniform, so most nodes can share these values with many others.
-_stock = functools.lru_cache(maxsize=4096)(Stock)
+
+# Fleets are uniform, so most nodes share these values with many others.
+@functools.lru_cache(maxsize=2048)
+def _stock(joined: str | None) -> dict[str, Stock]:
+    rows = (row.split() for row in joined.split(",")) if joined else ()
+    return {sys.intern(name): Stock(*map(int, numbers)) for name, *numbers in rows}
 
 
 @functools.lru_cache(maxsize=512)
@@ -77,15 +81,12 @@ class TreeCache:
 def _load(
     connection: sa.Connection, root_ids: Collection[int]
 ) -> Iterator[tuple[int, tuple[Node, ...]]]:
-    stock: dict[int, dict[str, Stock]] = defaultdict(dict)
-    for provider_id, resource_class, *numbers in rows_for(connection, _STOCK, root_ids):
-        stock[provider_id][sys.intern(resource_class)] = _stock(*numbers)
     children: dict[int | None, list[Any]] = defaultdict(list)
     for row in sorted(map(tuple, rows_for(connection, _PROVIDERS, root_ids))):
         children[row[3]].append(row)
 
     def descend(row: Any, parent: Node | None) -> Iterator[Node]:
-        own_id, uuid, name, _, root_id, traits, aggregates = row
+        own_id, uuid, name, _, root_id, traits, aggregates, stock = row
         node = Node(
             id=own_id,
             uuid=uuid,
@@ -95,7 +96,7 @@ def _load(
             lineage=(*parent.lineage, own_id) if parent else (own_id,),
             traits=_name_set(traits),
             aggregates=_name_set(aggregates),
-            stock=stock[own_id],
+            stock=_stock(stock),
         )
         yield node
         for child in children.get(own_id, ()):

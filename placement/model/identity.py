@@ -10,3 +10,8 @@ class Identity:
     project_id: str | None = None
     domain_id: str | None = None
     system_scope: str | None = None
+    # Keystone's, for an operator's own policy rules.
+    user_domain_id: str | None = None
+    project_domain_id: str | None = None
+    is_admin_project: bool = True
+    service_roles: tuple[str, ...] = ()

@@ -3,6 +3,7 @@
 Nodes and trees compare by identity, which keeps the search's inner loops in C.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 
@@ -39,7 +40,7 @@ class Node:
     lineage: tuple[int, ...]  # ids from the root down to this node
     traits: frozenset[str]
     aggregates: frozenset[str]
-    stock: dict[str, Stock]
+    stock: Mapping[str, Stock]
 
 
 @dataclass(slots=True, eq=False)

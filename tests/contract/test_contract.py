@@ -1,8 +1,8 @@
 """Runs each YAML file of this folder with gabbi, over HTTP, on an empty database.
 
-Two things are added to gabbi's format. `<name>` stands for that name's uuid, and `providers` lists
-what exists beforehand, as arguments to `Api.provider`. A file is one pytest test, so its requests
-stay in order.
+Three things are added to gabbi's format. `<name>` stands for that name's uuid, `at` is a request's
+microversion, and `providers` lists what exists beforehand, as arguments to `Api.provider`. A file
+is one pytest test, so its requests stay in order.
 """
 
 import re
@@ -15,6 +15,7 @@ import yaml
 from gabbi import handlers, suitemaker
 
 from tests.support.api import credentials, uuid_of
+from tests.support.openapi import validate_response, version_of
 from tests.support.servers import threaded_server
 
 FILES = sorted(Path(__file__).parent.glob("*.yaml"))
@@ -27,7 +28,19 @@ def load(path):
         "request_headers": {name.lower(): value for name, value in headers.items()},
         "cert_validate": False,  # loading the certificates takes longer than a request
     }
+    for test in suite["tests"]:
+        if version := test.pop("at", None):
+            test.setdefault("request_headers", {})["openstack-api-version"] = f"placement {version}"
     return suite
+
+
+class FitsTheReference(handlers.base.ResponseHandler):
+    test_key_suffix = "reference"
+
+    def __call__(self, test):
+        headers = dict(test.response)
+        method, status = test.test_data["method"], int(headers["status"])
+        validate_response(method, test.url, version_of(headers), status, headers, test.output)
 
 
 def failures(path, suite, url):
@@ -41,7 +54,7 @@ def failures(path, suite, url):
         address.port,
         fixture_module=None,
         intercept=None,
-        handlers=[handler() for handler in handlers.RESPONSE_HANDLERS],
+        handlers=[handler() for handler in (*handlers.RESPONSE_HANDLERS, FitsTheReference)],
     )
     result = tests.run(unittest.TestResult())
     assert result.testsRun == len(suite["tests"])

@@ -1,12 +1,12 @@
 """Where does this fit? SQL picks the trees, and the search combines providers within each."""
 
-import itertools
 import random
 
 import sqlalchemy as sa
 
-from placement.db import blocks, sieves
+from placement.db import survey
 from placement.db.pools import SharingProviders
+from placement.db.shapes import shape_of
 from placement.db.tree_cache import TreeCache
 from placement.db.tree_pages import TreePages
 from placement.engine.budget import Budget
@@ -25,20 +25,22 @@ _LARGEST_PAGE = 5000
 def find(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Candidates:
-    vocabulary.require_known(connection, vocabulary.TRAITS, query.traits)
-    vocabulary.require_known(connection, vocabulary.CLASSES, query.classes)
-    shared, roots = _survey(connection, query)
+    shape, amounts = shape_of(query)
+    facts = survey.take(connection, shape)
+    if not facts.names_exist:
+        vocabulary.require_known(connection, vocabulary.TRAITS, query.traits)
+        vocabulary.require_known(connection, vocabulary.CLASSES, query.classes)
     shuffled = settings.placement.randomize_allocation_candidates
     pools = SharingProviders(connection, cache)
-    uses_pools = bool(shared) or not all(group.resources for group in query.groups.values())
+    uses_pools = bool(facts.shared) or not all(group.resources for group in query.groups.values())
     search = Search(
         query,
         Budget(settings.limits.search_budget),
-        roots,
+        facts.roots,
         pools.in_aggregates if uses_pools else no_pools,
         shuffled=shuffled,
     )
-    pages = TreePages(connection, sieves.for_query(query, shared), shuffled=shuffled)
+    pages = TreePages(connection, shape, amounts, facts, shuffled=shuffled)
     turns = Turns(_wanted(query, settings))
     trees: dict[int, Tree] = {}
     growth = 1
@@ -55,8 +57,9 @@ def find(
         raise LimitExceeded("Too many candidates; ask with a smaller limit", "max_candidates", most)
     if shuffled:
         random.shuffle(choices)
-    gives = [bool(slot.resources) for slot in search.slots]
-    givers = {node.root_id for choice in choices for node in itertools.compress(choice, gives)}
+    # Without sharing providers, all of a choice lies in one tree.
+    giving = [at for at, slot in enumerate(search.slots) if slot.resources] if uses_pools else [0]
+    givers = {choice[at].root_id for at in giving for choice in choices}
     trees |= pools.trees
     return Candidates(search.slots, choices, [trees[root_id] for root_id in sorted(givers)])
 
@@ -69,14 +72,3 @@ def _wanted(query: CandidateQuery, settings: Settings) -> int:
         settings.limits.max_candidates + 1,
     )
     return min(bound for bound in bounds if bound > 0)
-
-
-def _survey(connection: sa.Connection, query: CandidateQuery) -> tuple[set[str], dict[str, int]]:
-    """The wanted classes that a sharing provider has, and the root of each `in_tree`."""
-    classes = sorted(query.classes)
-    named = sorted({group.in_tree for group in query.groups.values() if group.in_tree})
-    row = connection.execute(
-        sa.select(*map(blocks.is_shared, classes), *map(blocks.root_of, named))
-    ).one()
-    roots = zip(named, row[len(classes) :], strict=True)
-    return set(itertools.compress(classes, row)), {uuid: root for uuid, root in roots if root}

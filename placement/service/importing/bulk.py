@@ -7,6 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from placement.db import engines
+
 Row = tuple[Any, ...]
 
 _ROWS_PER_BATCH = 10_000
@@ -55,6 +57,7 @@ def loading(connection: sa.Connection, tables: Sequence[sa.Table]) -> Iterator[N
     if connection.dialect.name != "postgresql":
         yield
         return
+    engines.allow_scans(connection)
     # One pass over a full table is many times quicker than a check for each row.
     checks = connection.execute(_POSTGRESQL_CHECKS, {"tables": [t.name for t in tables]}).all()
     verbatim = {"no_parameters": True}
