@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test-keystone install run test lint samples api-ref
+.PHONY: bench test-keystone install run test lint samples api-ref
 
 install: $(INSTALLED)
 
@@ -37,3 +37,7 @@ lint: $(INSTALLED)
 
 api-ref: $(INSTALLED)
 	$(BIN)/python -m placement.api.reference api-ref
+
+# `make bench ARGS=--help` lists the suites and options.
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,1 @@
+"""Times the service over HTTP on synthetic fleets, beside OpenStack Placement if it is at hand."""

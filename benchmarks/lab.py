@@ -1,0 +1,72 @@
+"""What a suite works with: the options of the run, and fleets on throw-away databases."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import fleet as fleets
+from benchmarks.fleet import Fleet, Shape
+from benchmarks.installations import OURS, Installation, Server
+from placement.db.database import Database
+from placement.model.settings import DatabaseSettings, PlacementSettings
+from placement.service.importing.importer import import_database
+from tests.support.databases import scratch_database
+
+_FEWEST_HOSTS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """One fleet, in our database and in that of OpenStack Placement."""
+
+    fleet: Fleet
+    url: str
+    source_url: str
+    peer: Installation | None
+
+    @contextmanager
+    def servers(self, workers: int = 1, peer_config: str = "") -> Iterator[list[Server]]:
+        """Newly started: ours, and then OpenStack Placement if it takes part."""
+        with ExitStack() as running:
+            wanted = [OURS.serve(self.url, workers)]
+            if self.peer:
+                wanted.append(self.peer.serve(self.source_url, workers, peer_config))
+            yield [running.enter_context(each) for each in wanted]
+
+
+@dataclass(frozen=True, slots=True)
+class Lab:
+    engine: str
+    scale: float = 1
+    runs: int = 9
+    peer: Installation | None = None
+    peer_growth: bool = False
+    chart: Path = Path("docs/growth.svg")
+
+    def scaled(self, hosts: float) -> int:
+        return max(_FEWEST_HOSTS, round(hosts * self.scale))
+
+    @contextmanager
+    def database(self) -> Iterator[str]:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            scratch_database(Path(folder), self.engine) as url,
+        ):
+            yield url
+
+    @contextmanager
+    def source(self, shape: Shape, hosts: int) -> Iterator[tuple[Fleet, str]]:
+        """A fleet, and the URL of the OpenStack Placement database that holds it."""
+        with self.database() as url:
+            if self.peer:
+                self.peer.manage(url, "db", "sync")
+            yield fleets.write(url, shape, hosts), url
+
+    @contextmanager
+    def site(self, shape: Shape, hosts: int) -> Iterator[Site]:
+        with self.source(shape, hosts) as (fleet, source_url), self.database() as url:
+            with closing(Database(DatabaseSettings(url))) as database:
+                import_database(database, source_url, PlacementSettings(), lambda *_: None)
+            yield Site(fleet, url, source_url, self.peer)

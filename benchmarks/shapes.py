@@ -1,0 +1,106 @@
+"""The kinds of fleet."""
+
+import os_traits
+
+from benchmarks.fleet import Fleet, Provider, Stock
+
+ZONES = ("00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000002")
+HOST_TRAITS = (
+    *sorted(os_traits.get_traits("HW_CPU_X86"))[:20],
+    *sorted(os_traits.get_traits("COMPUTE_IMAGE"))[:10],
+)
+RARE_TRAIT = "CUSTOM_RARE"
+_NUMA_ROOT = os_traits.HW_NUMA_ROOT
+_RACK_SIZE = 40
+
+
+def perfload(fleet: Fleet, hosts: int) -> None:
+    """Idle trees of seven providers, like those that OpenStack Placement's own CI measures."""
+    for number in range(hosts):
+        name = f"host{number}"
+        host = fleet.host(name, traits=["COMPUTE_VOLUME_MULTI_ATTACH"], DISK_GB=20480)
+        memory = Stock(2048, min_unit=512, step_size=256)
+        left = fleet.provider(
+            f"{name}:numa0", host, [_NUMA_ROOT], VCPU=Stock(4, reserved=2), MEMORY_MB=memory
+        )
+        memory = Stock(2048, min_unit=256, max_unit=1024)
+        right = fleet.provider(
+            f"{name}:numa1", host, [_NUMA_ROOT, "CUSTOM_FOO"], VCPU=4, MEMORY_MB=memory
+        )
+        fleet.provider(f"{name}:gpu", left, VGPU=8)
+        for slot, node in enumerate([left, right, right]):
+            fleet.provider(f"{name}:fpga{slot}", node, FPGA=1)
+
+
+def flat(fleet: Fleet, hosts: int) -> None:
+    """Nova's hosts in two zones, with 0 to 16 instances each. One in 50 is disabled."""
+    for number in range(hosts):
+        disabled = [os_traits.COMPUTE_STATUS_DISABLED] if number % 50 == 0 else []
+        host = _compute_node(fleet, number, disabled, ZONES[number % 2])
+        for _ in range(fleet.random.randint(0, 16)):
+            fleet.consumer(host, VCPU=8, MEMORY_MB=16384, DISK_GB=80)
+
+
+def crowded(fleet: Fleet, hosts: int) -> None:
+    """All but each hundredth host have only 4 GiB free. Three hosts have the rare trait."""
+    rare = {hosts // 3, hosts * 2 // 3, hosts - 1}
+    for number in range(hosts):
+        host = _compute_node(fleet, number, [RARE_TRAIT] if number in rare else [], ZONES[0])
+        if number % 100:
+            fleet.consumer(host, VCPU=64, MEMORY_MB=252 * 1024, DISK_GB=1000)
+
+
+def busy(fleet: Fleet, hosts: int) -> None:
+    """Twenty allocations a host: six instances with a disk, and one that boots from a volume."""
+    for number in range(hosts):
+        host = _compute_node(fleet, number, [], ZONES[number % 2])
+        for _ in range(6):
+            fleet.consumer(host, VCPU=8, MEMORY_MB=16384, DISK_GB=80)
+        fleet.consumer(host, VCPU=8, MEMORY_MB=16384)
+
+
+def numa(fleet: Fleet, hosts: int) -> None:
+    """Four partly used NUMA nodes and two FPGA slots a host, and a disk pool for each rack."""
+    for first in range(0, hosts, _RACK_SIZE):
+        rack = fleet.uuid()
+        fleet.pool(f"pool{first}", rack, DISK_GB=1_000_000)
+        for number in range(first, min(first + _RACK_SIZE, hosts)):
+            host = fleet.host(f"server{number}", traits=HOST_TRAITS, aggregates=[rack])
+            for node in range(4):
+                _numa_node(fleet, host, f"server{number}:numa{node}", node)
+
+
+def wide(fleet: Fleet, hosts: int) -> None:
+    """Eight like GPUs a host, of which one is taken."""
+    for number in range(hosts):
+        host = fleet.host(f"host{number}", VCPU=64)
+        cards = [fleet.provider(f"host{number}:gpu{card}", host, PGPU=1) for card in range(8)]
+        fleet.consumer(fleet.random.choice(cards), PGPU=1)
+
+
+def one_pool(fleet: Fleet, hosts: int) -> None:
+    """Roomy, diskless hosts that all use the same pool."""
+    fleet.pool("pool", ZONES[0], DISK_GB=10**9)
+    for number in range(hosts):
+        fleet.host(f"host{number}", aggregates=ZONES[:1], VCPU=10**5, MEMORY_MB=10**8)
+
+
+def _compute_node(fleet: Fleet, number: int, more_traits: list[str], zone: str) -> Provider:
+    return fleet.host(
+        f"host{number}",
+        traits=[*HOST_TRAITS, *more_traits],
+        aggregates=[zone],
+        VCPU=Stock(32, allocation_ratio=4.0),
+        MEMORY_MB=Stock(256 * 1024 + 512, reserved=512),
+        DISK_GB=2000,
+    )
+
+
+def _numa_node(fleet: Fleet, host: Provider, name: str, number: int) -> None:
+    cpus = Stock(12, reserved=0 if number else 2)
+    node = fleet.provider(name, host, [_NUMA_ROOT], PCPU=cpus, MEMORY_MB=32768)
+    for _ in range(fleet.random.randint(0, 5)):
+        fleet.consumer(node, PCPU=2, MEMORY_MB=4096)
+    if number % 2:
+        function = fleet.random.choice(["SSL", "GZIP"])
+        fleet.provider(f"{name}:fpga", node, [f"CUSTOM_FUNCTION_{function}"], CUSTOM_FPGA_SLOT=1)

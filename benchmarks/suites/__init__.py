@@ -1,0 +1,16 @@
+"""A suite is a function from a `Lab` to the rows of a table. Its docstring is the caption."""
+
+from collections.abc import Callable, Iterable
+
+from benchmarks.lab import Lab
+from benchmarks.report import Row
+from benchmarks.suites import candidates, claims, db_import, growth, hard, polling
+
+SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
+    "candidates": candidates.run,
+    "growth": growth.run,
+    "hard": hard.run,
+    "polling": polling.run,
+    "claims": claims.run,
+    "import": db_import.run,
+}

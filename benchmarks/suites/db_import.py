@@ -1,0 +1,21 @@
+import re
+from collections.abc import Iterator
+
+from benchmarks import shapes
+from benchmarks.installations import OURS
+from benchmarks.lab import Lab
+from benchmarks.report import Row
+
+_HOSTS = 50_000
+_REPORTED = re.compile(r"^(Providers|Trait links|Consumers|Allocations): ([\d,]+)$", re.MULTILINE)
+
+
+def run(lab: Lab) -> Iterator[Row]:
+    """`placement-manage db import` into a new database on the same engine.
+
+    With --peer the source has the real schema of OpenStack Placement, and otherwise its columns.
+    """
+    with lab.source(shapes.busy, lab.scaled(_HOSTS)) as (_, source), lab.database() as target:
+        cost = OURS.manage(target, "db", "import", source)
+    copied = {name.lower(): int(n.replace(",", "")) for name, n in _REPORTED.findall(cost.output)}
+    yield {**copied, "seconds": cost.seconds, "peak MiB": cost.peak_mib}

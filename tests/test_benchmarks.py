@@ -1,0 +1,116 @@
+"""Every suite at a tiny scale, on SQLite. Counts are checked, and never times."""
+
+import contextlib
+import os
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks import report
+from benchmarks.__main__ import main
+from benchmarks.client import BenchmarkError
+from benchmarks.installations import Installation, Server
+from benchmarks.lab import Lab
+from benchmarks.suites import SUITES, growth
+from placement.db.database import Database
+from tests.support import apps, servers
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    """Runs a suite on threads of this process, since each gunicorn would take a second."""
+
+    @contextlib.contextmanager
+    def serve(_installation, database_url, _workers):
+        settings = apps.settings_for(database_url)
+        with (
+            contextlib.closing(Database(settings.database)) as database,
+            servers.threaded_server(apps.build_app(settings, database)) as url,
+        ):
+            yield Server(url, os.getpid())
+
+    monkeypatch.setattr(Installation, "serve", serve)
+    monkeypatch.setattr(Server, "worker_peak_mib", lambda _: 0)
+
+    def run_suite(name, scale, *columns):
+        lab = Lab("sqlite", scale, runs=1, chart=tmp_path / "growth.svg")
+        return [tuple(row[column] for column in columns) for row in SUITES[name](lab)]
+
+    return run_suite
+
+
+def test_candidates(run):
+    assert run("candidates", 0.001, "workload", "hosts", "candidates") == [
+        ("perfload", 4, 8),
+        ("nova", 5, 2),
+        ("claim", 5, 2),
+        ("numa", 4, 3),
+        ("numa-first", 4, 3),
+        ("wide", 4, 1000),
+        ("wide-none", 4, 0),
+    ]
+
+
+def test_growth_draws_a_line_for_each_workload(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(growth, "FACTORS", (1, 2))
+
+    assert run("growth", 0.002, "hosts") == [(10,), (20,), (4,), (8,), (4,), (8,)]
+    chart = ElementTree.parse(tmp_path / "growth.svg")
+    assert [len(line.get("points").split()) for line in chart.findall("{*}polyline")] == [2, 2, 2]
+    assert {"nova", "numa", "numa-first"} < {text.text for text in chart.findall("{*}text")}
+
+
+def test_hard(run):
+    assert run("hard", 0.004, "workload", "hosts", "candidates") == [
+        ("99% full", 200, 2),
+        ("a trait on three hosts", 200, 3),
+        ("nothing fits", 200, 0),
+    ]
+
+
+def test_claims(run):
+    assert run("claims", 0.001, "claims", "accepted", "refused") == [(160, 160, "none")]
+
+
+def test_the_command_prints_a_table_for_each_suite_named(capsys):
+    """With a real gunicorn, and a real `placement-manage`."""
+    main(["polling", "import", "--scale=0.0002", "--runs=1"])
+
+    lines = capsys.readouterr().out.splitlines()
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "|" in line]
+    assert lines[0].startswith("Machine: ")
+    assert [line for line in lines if line.startswith("#")] == ["## polling", "## import"]
+    assert rows[3][:3] == ["`/resource_providers/{uuid}/inventories`", "20", "60"]
+    imported = dict(zip(rows[-3], rows[-1], strict=True))
+    assert (imported["providers"], imported["allocations"]) == ("10", "200")
+    assert float(imported["peak MiB"]) > 0
+
+
+def test_the_ratio_says_how_much_faster_we_are():
+    assert report.compared("ms", [2.0]) == {"ms": 2.0}
+    assert report.compared("ms", [2.0, 30.0])["times as fast"] == 15
+    assert report.compared("claims/s", [90.0, 30.0], more_is_faster=True)["times as fast"] == 3
+
+
+def test_answers_that_differ_are_not_compared():
+    with pytest.raises(BenchmarkError, match="we gave 3, and OpenStack Placement 4"):
+        report.agreed("Candidates", [3, 4])
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("speed", "no suite speed"),
+        ("--scale=0", "above 0"),
+        ("--peer-growth", "needs --peer"),
+        ("--peer=tests", "tests/bin/placement-manage"),
+        ("--chart=absent/growth.svg", "no folder absent"),
+    ],
+)
+def test_a_bad_option_is_named_before_anything_runs(capsys, option, cause):
+    with pytest.raises(SystemExit) as stop:
+        main([option])
+
+    printed = capsys.readouterr()
+    assert cause in f"{printed.err}{stop.value}"
+    assert not printed.out
