@@ -1,0 +1,102 @@
+"""The statements that a request runs, and how the engine says it would run them."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import engines
+
+
+@dataclass
+class Statement:
+    engine: sa.Engine  # the reader or the writer
+    text: str
+    parameters: Any
+
+
+@contextlib.contextmanager
+def captured(database):
+    """A list that gains each statement, but for those that only frame a transaction."""
+    statements = []
+
+    def record(connection, _cursor, text, parameters, _context, _many):
+        if not text.startswith(("BEGIN", "START TRANSACTION", "COMMIT")):
+            first = parameters[0] if isinstance(parameters, list) else parameters
+            statements.append(Statement(connection.engine, text, first))
+
+    with contextlib.ExitStack() as listening:
+        for engine in (database.reader, database.writer):
+            sa.event.listen(engine, "before_cursor_execute", record)
+            listening.callback(sa.event.remove, engine, "before_cursor_execute", record)
+        yield statements
+
+
+def rows_returned(statement):
+    with _connected(statement) as connection:
+        return len(connection.exec_driver_sql(statement.text, statement.parameters).all())
+
+
+def scans(statement):
+    """The steps of the plan that read a whole table or index, by the name of the table or alias."""
+    explain = {"sqlite": _sqlite, "postgresql": _postgresql, "mysql": _mariadb}
+    with _connected(statement) as connection:
+        return dict(explain[statement.engine.name](connection, statement))
+
+
+@contextlib.contextmanager
+def _connected(statement):
+    with statement.engine.connect() as connection:
+        engines.begin(connection, writing=False)
+        yield connection
+        connection.commit()
+
+
+def _sqlite(connection, statement):
+    plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement.text}", statement.parameters)
+    steps = [row.detail for row in plan]
+    derived = {s.split()[1] for s in steps if s.startswith(("CO-ROUTINE", "MATERIALIZE"))}
+    for step in steps:
+        # An automatic index is built by a scan, and ANY marks a skip-scan.
+        if re.match(r"SCAN (?!.*(CONSTANT ROW|VIRTUAL TABLE))|SEARCH .*(AUTOMATIC|ANY\()", step):
+            name = step.split()[1]
+            if name not in derived:
+                yield name, step
+
+
+def _mariadb(connection, statement):
+    for step in connection.exec_driver_sql(f"EXPLAIN {statement.text}", statement.parameters):
+        stored = step.select_type != "INSERT" and not (step.table or "<").startswith("<")
+        if stored and step.type in ("ALL", "index"):
+            yield step.table, str(step)
+
+
+_LEADING_COLUMNS = """
+    SELECT indexrelid::regclass::text, attname
+    FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+"""
+
+
+def _postgresql(connection, statement):
+    """A plain EXPLAIN would plan for these values, where the service uses the generic plan."""
+    from psycopg import sql
+
+    text = statement.text % {name: f"${at}" for at, name in enumerate(statement.parameters, 1)}
+    driver = connection.connection.driver_connection
+    values = ", ".join(sql.quote(value, driver) for value in statement.parameters.values())
+    driver.execute(f"PREPARE explained AS {text}", prepare=False)
+    explain = "EXPLAIN (FORMAT JSON) EXECUTE explained" + (f"({values})" if values else "")
+    [([plan],)] = driver.execute(explain, prepare=False)
+    driver.execute("DEALLOCATE explained", prepare=False)
+    leading = dict(connection.exec_driver_sql(_LEADING_COLUMNS).all())
+    steps = [plan["Plan"]]
+    for step in steps:
+        steps += step.pop("Plans", ())
+        # With sequential scans turned off, a whole table is read through one of its indexes.
+        if index := step.get("Index Name"):
+            if not re.search(rf"\({leading[index]}(\)::text)? [=<>]", step.get("Index Cond", "")):
+                yield step.get("Alias", index), str(step)
+        elif step["Node Type"] == "Seq Scan":
+            yield step["Alias"], str(step)

@@ -1,0 +1,112 @@
+"""What the hot calls ask of the database, on a few hundred hosts."""
+
+import contextlib
+import uuid
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+
+from benchmarks import shapes
+from benchmarks.lab import Lab
+from benchmarks.suites.candidates import NOVA, NUMA
+from benchmarks.suites.polling import READS
+from placement.db.database import Database
+from placement.db.tables import providers
+from tests.support import apps, databases, plans
+from tests.support.api import Api
+
+pytestmark = pytest.mark.engine
+
+FLAT_HOSTS, NESTED_HOSTS = 200, 120
+
+
+def mixed(fleet, _hosts):
+    shapes.flat(fleet, FLAT_HOSTS)
+    shapes.numa(fleet, NESTED_HOSTS)
+
+
+@pytest.fixture(scope="module")
+def site():
+    with Lab(databases.ENGINE).site(mixed, FLAT_HOSTS + NESTED_HOSTS) as built:
+        settings = apps.settings_for(built.url)
+        with contextlib.closing(Database(settings.database)) as database:
+            yield SimpleNamespace(
+                database=database,
+                host=built.fleet.hosts[1],
+                pool=built.fleet.pools[0],
+                new_worker=lambda: Api(apps.build_app(settings, database)),
+            )
+
+
+def get(path):
+    return lambda api, site: api.get(path.format(site.host), expect=200)
+
+
+def candidates(workload, limit):
+    return get(workload.path(0).replace("limit=1000", f"limit={limit}"))
+
+
+def claim(api, site):
+    wanted = {site.host: {"VCPU": 1, "MEMORY_MB": 64}, site.pool: {"DISK_GB": 1}}
+    api.claim(str(uuid.uuid4()), wanted)
+
+
+def run(call, api, site):
+    with plans.captured(site.database) as statements:
+        call(api, site)
+    return statements
+
+
+# Each call, and its statements on a new worker and then on one that has the trees in its cache.
+# The limits are small, as the fleet is: to read most of a table, a scan is the right plan.
+CALLS = {
+    "flat candidates": (candidates(NOVA, limit=4), 4, 2),
+    "nested candidates with a pool": (candidates(NUMA, limit=4), 5, 2),
+    "claim": (claim, 6, 6),
+    "providers in a tree": (get(READS["resource_providers"]), 1, 1),
+    "inventories": (get(READS["inventories"]), 1, 1),
+    "traits": (get(READS["traits"]), 1, 1),
+    "aggregates": (get(READS["aggregates"]), 1, 1),
+    "allocations": (get(READS["allocations"]), 1, 1),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_number_of_statements(site, name):
+    call, cold, warm = CALLS[name]
+    api = site.new_worker()
+
+    assert [len(run(call, api, site)) for _ in range(2)] == [cold, warm]
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_no_whole_table_is_read(site, name):
+    """A page of trees starts after the last id of the one before, so even that is a range."""
+    statements = run(CALLS[name][0], site.new_worker(), site)
+
+    assert statements
+    for statement in statements:
+        assert not plans.scans(statement), statement.text
+
+
+def test_a_scan_would_be_noticed(site):
+    with plans.captured(site.database) as statements:
+        query = sa.select(providers).where(providers.c.generation == 1)
+        site.database.read(lambda connection: connection.execute(query).all())
+
+    assert list(plans.scans(statements[0])) == ["providers"]
+
+
+@pytest.mark.parametrize(
+    ("workload", "providers_per_tree"), [(NOVA, 1), (NUMA, 7)], ids=["flat", "nested"]
+)
+def test_limit_bounds_the_rows_that_the_database_returns(site, workload, providers_per_tree):
+    def rows(limit):
+        statements = run(candidates(workload, limit), site.new_worker(), site)
+        return sum(map(plans.rows_returned, statements))
+
+    # A row for each tree and for each of its providers, with a few trees to spare.
+    rows_per_tree = 1 + providers_per_tree
+    assert rows(2) <= 15 * rows_per_tree
+    assert rows(1000) >= 60 * rows_per_tree
