@@ -121,6 +121,7 @@ def test_a_request_logs_one_line(configured, caplog, sent, logged):
     caplog.clear()
 
     response = api.get("/traits/a%0A%22b?c=d", headers={"X-OpenStack-Request-ID": sent})
+    response.close()
 
     (line,) = caplog.messages
     request_id = response.headers["X-OpenStack-Request-ID"]

@@ -16,6 +16,7 @@ from placement.api.auth import Authenticator
 from placement.api.call import Call
 from placement.api.endpoints import Endpoint, Reply
 from placement.api.policy import Policy
+from placement.api.splicing import Spliced
 from placement.db.database import Database
 from placement.db.tree_cache import TreeCache
 from placement.model.identity import Identity
@@ -140,7 +141,9 @@ def _response(call: Call, reply: Reply) -> flask.Response:
     if isinstance(body, dict):
         body = orjson.dumps(body)
     response = flask.Response(body, reply.status, content_type=_JSON)
-    if body is None:
+    if isinstance(body, Spliced):
+        response.headers.add("Content-Length", str(body.length))
+    elif body is None:
         del response.headers["Content-Type"]
     if reply.location:
         response.headers.add("Location", call.request.root_url + reply.location.lstrip("/"))

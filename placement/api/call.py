@@ -52,7 +52,7 @@ class Call:
         try:
             yield
         except Invalid:
-            self.db.read(catalog.provider, provider_uuid).require_generation(generation)
+            self.db.glance(catalog.provider, provider_uuid).require_generation(generation)
             raise
 
     def query(self) -> Query:

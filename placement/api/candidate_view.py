@@ -4,34 +4,39 @@ import functools
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import orjson
 
 from placement.api import versions
 from placement.api.endpoints import Json
+from placement.api.splicing import Spliced
 from placement.api.versions import Change
 from placement.model.names import standard_first
 from placement.model.trees import Candidates, Node, Slot, Tree
 
+_CHOICES_IN_A_PIECE = 64
 _BLANK = re.compile(r"<(\d+)>")
 _in_order = functools.lru_cache(maxsize=512)(standard_first)
 _uuid_of = operator.attrgetter("uuid")
 
 
-def render(found: Candidates, asked_classes: Container[str], version: Change) -> bytes:
-    requests = _requests(found, version).encode()
+def render(found: Candidates, asked_classes: Container[str], version: Change) -> Spliced:
     if version >= versions.NESTED_CANDIDATES:
         summaries = [tree.rendered or _render_tree(tree) for tree in found.trees]
     else:
         used = dict.fromkeys(node for choice in found.choices for node in choice)
         shown = asked_classes if version < versions.WHOLE_SUMMARIES else None
         summaries = [_members({node.uuid: _summary(node, version, shown)}) for node in used]
-    # The answer runs to megabytes, so the summaries are copied only once, by this one join.
-    first, *rest = summaries or [b""]
-    parts = [b'{"allocation_requests":[%b],"provider_summaries":{%b' % (requests, first), *rest]
-    parts[-1] += b"}}"
-    return b",".join(parts)
+    return Spliced(
+        [
+            b'{"allocation_requests":[',
+            list(_requests(found, version)),
+            b'],"provider_summaries":{',
+            summaries,
+            b"}}",
+        ]
+    )
 
 
 def allocation_request(slots: Sequence[Slot], uuids: Sequence[str], version: Change) -> Json:
@@ -50,7 +55,7 @@ def allocation_request(slots: Sequence[Slot], uuids: Sequence[str], version: Cha
     return request
 
 
-def _requests(found: Candidates, version: Change) -> str:
+def _requests(found: Candidates, version: Change) -> Iterator[bytes]:
     """Choices whose slots meet on providers in the same way differ only in their uuids."""
     count = len(found.slots)
 
@@ -63,13 +68,13 @@ def _requests(found: Candidates, version: Change) -> str:
         order = (int(part) if at % 2 else count + at // 2 for at, part in enumerate(parts))
         return parts[::2], operator.itemgetter(*order)
 
-    pieces: list[str] = []
-    for choice in found.choices:
-        texts, arrange = form(tuple(map(choice.index, choice)))
-        pieces += arrange([*map(_uuid_of, choice), *texts])
-    if pieces:
+    for start in range(0, len(found.choices), _CHOICES_IN_A_PIECE):
+        pieces: list[str] = []
+        for choice in found.choices[start : start + _CHOICES_IN_A_PIECE]:
+            texts, arrange = form(tuple(map(choice.index, choice)))
+            pieces += arrange([*map(_uuid_of, choice), *texts])
         pieces[0] = pieces[0].removeprefix(",")
-    return "".join(pieces)
+        yield "".join(pieces).encode()
 
 
 def _render_tree(tree: Tree) -> bytes:

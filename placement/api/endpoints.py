@@ -11,6 +11,7 @@ from marshmallow import fields
 
 from placement.api import versions
 from placement.api.parameters import Parameter
+from placement.api.splicing import Spliced
 from placement.api.versions import Change
 
 Json = dict[str, Any]
@@ -18,7 +19,7 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    body: Json | bytes | None = None  # bytes are JSON, already rendered
+    body: Json | bytes | Spliced | None = None  # bytes are JSON, already rendered
     status: int = 200
     modified_at: datetime | None = None  # for a body, None means now
     location: str | None = None  # a path within the API

@@ -1,5 +1,6 @@
 """The values of query parameters: resources, traits, aggregates, and the groups made of them."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -12,6 +13,7 @@ from placement.model.queries import Filter, Group
 from placement.model.settings import Limits
 
 _DIGITS = re.compile(r"[0-9]+")
+_ANYTHING = Filter()
 _PAST_ANY_AMOUNT = MAX_AMOUNT + 1
 
 
@@ -35,6 +37,7 @@ def optional_uuid(query: Query, key: str) -> str | None:
     return None if text is None else uuid(key, text)
 
 
+@functools.lru_cache(maxsize=256)
 def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
     amounts = {}
     for item in text.split(","):
@@ -59,7 +62,8 @@ def trait_list(key: str, text: str) -> Filter:
 
 
 def traits(query: Query, key: str) -> Filter:
-    texts = query.all(key)
+    if not (texts := query.all(key)):
+        return _ANYTHING
     parts = []
     for text in texts if query.version >= versions.ANY_TRAITS else texts[-1:]:
         if text.startswith("in:"):
@@ -76,10 +80,12 @@ def traits(query: Query, key: str) -> Filter:
 
 
 def aggregates(query: Query, key: str) -> Filter:
-    if len(query.all(key)) > 1:
+    if not (texts := query.all(key)):
+        return _ANYTHING
+    if len(texts) > 1:
         query.require(versions.REPEATED_MEMBER_OF, f"{key}: repeating it")
     parts = []
-    for text in query.all(key):
+    for text in texts:
         if forbids := text.startswith("!"):
             query.require(versions.FORBIDDEN_AGGREGATES, f"{key}: '!'")
         listed = text.removeprefix("!")

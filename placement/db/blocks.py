@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.dialects import InFew
+from placement.db.dialects import ByEngine, InFew, Probe
 from placement.model.queries import Filter, Group
 
 Condition = sa.ColumnElement[bool]
@@ -28,13 +28,9 @@ class Blank(int):
 
 
 def probe(source: sa.FromClause, *conditions: Condition) -> Condition:
-    """EXISTS, in a form that no planner turns into a join.
-
-    As joins, a dozen conditions take longer to plan than to run, and are often worked out for the
-    whole fleet before LIMIT applies. As probes, they cost one index look-up for each row reached.
-    """
-    first = sa.select(ONE).select_from(source).where(*conditions).correlate_except(source)
-    return first.suffix_with("LIMIT 1").scalar_subquery().is_not(None)
+    """Some row of `source` meets the conditions."""
+    rows = sa.select(ONE).select_from(source).where(*conditions).correlate_except(source)
+    return Probe(rows.scalar_subquery())
 
 
 def among(column: sa.ColumnElement[str], names: Collection[str]) -> Condition:
@@ -140,9 +136,18 @@ def serves(provider_id: Id, root_id: Id, group: Group) -> list[Condition]:
     ]
 
 
+def stock_serves(inventory: sa.FromClause, group: Group) -> list[Condition]:
+    """The inventory is of the group's first class, and its provider serves the whole group."""
+    rest = group._replace(resources=group.resources[1:])
+    return [
+        offers(inventory, *group.resources[0]),
+        *serves(inventory.c.provider_id, inventory.c.root_id, rest),
+    ]
+
+
 _link = tables.provider_aggregates.alias("link")
 _pool = tables.provider_aggregates.alias("pool")
-POOL_ID, POOL_ROOT_ID = _pool.c.provider_id, _pool.c.root_id
+POOL_ID = _pool.c.provider_id
 
 
 def tree_has_pool(root_id: Id, *conditions: Condition) -> Condition:
@@ -151,6 +156,24 @@ def tree_has_pool(root_id: Id, *conditions: Condition) -> Condition:
         _pool, _pool.c.aggregate == _link.c.aggregate, _pool.c.sharing == sa.true(), *conditions
     )
     return probe(_link, _link.c.root_id == root_id, pool)
+
+
+_shared = tables.inventories.alias("shared")
+
+
+def pool_serves_tree(root_id: Id, group: Group) -> Condition:
+    """A sharing provider that serves this tree serves the whole group."""
+    for_each_tree = tree_has_pool(root_id, *serves(POOL_ID, _pool.c.root_id, group))
+    if not group.resources:
+        return for_each_tree
+    # Many trees share few pools. PostgreSQL can judge the pools once and hash the result.
+    able = (
+        sa.select(_pool.c.aggregate)
+        .join_from(_shared, _pool, _shared.c.provider_id == POOL_ID)
+        .where(_shared.c.sharing == sa.true(), *stock_serves(_shared, group))
+    )
+    is_able = _link.c.aggregate.in_(able).is_(sa.true())  # a bare IN would become a join
+    return ByEngine(probe(_link, _link.c.root_id == root_id, is_able), for_each_tree)
 
 
 def is_shared(resource_class: str) -> Condition:

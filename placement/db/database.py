@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from placement.db import engines, failures
-from placement.model.errors import PlacementError, Unavailable
+from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
 
 P = ParamSpec("P")
@@ -26,66 +26,92 @@ class Database:
         self.reader = engines.create_engine(settings, writing=False)
         self.writer = engines.create_engine(settings, writing=True)
 
+    def glance(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run reads that need not agree with each other, which saves two round trips."""
+
+        def attempt() -> T:
+            with self.reader.connect() as connection:
+                return work(connection, *args, **kwargs)
+
+        return _until_done(attempt)
+
     def read(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` on one snapshot."""
-        return self._run(lambda connection: work(connection, *args, **kwargs), writing=False)
+
+        def attempt() -> T:
+            with self.reader.connect() as connection:
+                engines.begin(connection, writing=False)
+                try:
+                    return work(connection, *args, **kwargs)
+                finally:
+                    # Not a rollback, on which psycopg forgets its prepared statements.
+                    if not connection.invalidated:
+                        connection.commit()
+
+        return _until_done(attempt)
 
     def write(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` wholly or not at all. It may be called more than once."""
-        return self._run(lambda connection: work(connection, *args, **kwargs), writing=True)
+
+        def attempt() -> T:
+            with self.writer.connect() as connection:
+                engines.begin(connection, writing=True)
+                result = work(connection, *args, **kwargs)
+                _commit(connection)
+                return result
+
+        return _until_done(attempt)
 
     def close(self) -> None:
         self.reader.dispose()
         self.writer.dispose()
 
-    def _run(self, work: Callable[[sa.Connection], T], *, writing: bool) -> T:
-        deadline = time.monotonic() + _RETRY_SECONDS
-        for attempt in itertools.count():
-            committing = False
-            try:
-                with (self.writer if writing else self.reader).connect() as connection:
-                    engines.begin(connection, writing=writing)
-                    result = work(connection) if writing else _read(connection, work)
-                    committing = writing
-                    connection.commit()
-                    return result
-            except failures.Raced:
-                pass
-            except sa.exc.TimeoutError as error:
-                raise Unavailable("Every database connection is in use.") from error
-            except sa.exc.DBAPIError as error:
-                _raise_unless_retryable(error, attempt, committing=committing)
-            if time.monotonic() > deadline:
-                break
-            time.sleep(random.uniform(0, min(_LONGEST_PAUSE_SECONDS, 0.001 * 2 ** min(attempt, 9))))
-        raise Unavailable("The database is too busy. Nothing was changed.")
 
-
-def _read(connection: sa.Connection, work: Callable[[sa.Connection], T]) -> T:
+def _commit(connection: sa.Connection) -> None:
     try:
-        return work(connection)
-    except PlacementError:
-        connection.commit()  # psycopg forgets its prepared statements on a rollback
-        raise
-
-
-def _raise_unless_retryable(error: sa.exc.DBAPIError, attempt: int, *, committing: bool) -> None:
-    if failures.is_race(error):
-        return
-    if isinstance(error, sa.exc.IntegrityError) and attempt < _CONSTRAINT_ATTEMPTS:
-        return
-    if not failures.is_outage(error):
-        raise error
-    if committing:
+        connection.commit()
+    except sa.exc.DBAPIError as error:
+        # The driver may still hold the transaction open, and the pool resets nothing.
+        connection.invalidate()
+        if failures.is_race(error) or not failures.is_outage(error):
+            raise
         # It may have been applied, so it is never run again.
         raise Unavailable(
             "The database failed during the commit. Read before writing again: "
             "the change may or may not have been stored."
         ) from error
+
+
+def _until_done(attempt: Callable[[], T]) -> T:
+    deadline = time.monotonic() + _RETRY_SECONDS
+    for failed in itertools.count():
+        try:
+            return attempt()
+        except failures.Raced:
+            pass
+        except sa.exc.TimeoutError as error:
+            raise Unavailable("Every database connection is in use.") from error
+        except sa.exc.DBAPIError as error:
+            _raise_unless_retryable(error, failed)
+        if time.monotonic() > deadline:
+            break
+        time.sleep(random.uniform(0, min(_LONGEST_PAUSE_SECONDS, 0.001 * 2 ** min(failed, 9))))
+    raise Unavailable("The database is too busy. Nothing was changed.")
+
+
+def _raise_unless_retryable(error: sa.exc.DBAPIError, failed: int) -> None:
+    if failures.is_race(error):
+        return
+    if isinstance(error, sa.exc.IntegrityError) and failed < _CONSTRAINT_ATTEMPTS:
+        return
+    if not failures.is_outage(error):
+        raise error
     # A pooled connection may simply have outlived a restart of the database.
-    if not (error.connection_invalidated and attempt == 0):
+    if not (error.connection_invalidated and failed == 0):
         raise Unavailable("The database is not available. Nothing was changed.") from error

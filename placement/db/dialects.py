@@ -8,6 +8,25 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 
+class Probe(FunctionElement[bool]):
+    """EXISTS, in a form that no planner turns into a join.
+
+    As joins, a dozen conditions take longer to plan than to run, and are often worked out for the
+    whole fleet before LIMIT applies. As probes, they cost one index look-up for each row reached.
+    """
+
+    inherit_cache = True
+
+
+@compiles(Probe)
+def _probe(element: Probe, compiler: SQLCompiler, **options: Any) -> str:
+    (subquery,) = (compiler.process(each, **options) for each in element.clauses)
+    select = subquery.removesuffix(")")
+    if compiler.dialect.name == "postgresql":
+        return f"EXISTS {select} OFFSET 0)"
+    return f"({select} LIMIT 1) IS NOT NULL)"
+
+
 class InFew(FunctionElement[bool]):
     """`column IN subquery`, for a subquery of few rows from which the plan should start."""
 
@@ -21,6 +40,19 @@ def _in_few(element: InFew, compiler: SQLCompiler, **options: Any) -> str:
         # A prepared plan cannot know that the rows are few, and would scan for them.
         return f"{column} = ANY(ARRAY{subquery})"
     return f"{column} IN {subquery}"
+
+
+class ByEngine(FunctionElement[bool]):
+    """Two forms of one condition: the first for PostgreSQL, the second for the others."""
+
+    inherit_cache = True
+
+
+@compiles(ByEngine)
+def _by_engine(element: ByEngine, compiler: SQLCompiler, **options: Any) -> str:
+    for_postgresql, for_others = element.clauses
+    chosen = for_postgresql if compiler.dialect.name == "postgresql" else for_others
+    return f"({compiler.process(chosen, **options)})"
 
 
 def as_text(*columns: sa.ColumnElement[Any], separator: str) -> sa.ColumnElement[str]:

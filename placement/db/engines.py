@@ -37,6 +37,11 @@ _SESSION_SETUP = {
         " optimizer_switch = 'subquery_cache=off'",
     ),
 }
+_BEGIN_SNAPSHOT = {
+    "sqlite": "BEGIN",
+    "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ",
+    "mysql": "START TRANSACTION",
+}
 _SQLITE_BUSY_SECONDS = 5
 _RUNS_BEFORE_PREPARING = 1
 # With these, a URL could turn text into bytes, clash with utf8mb4, or end transactions early.
@@ -93,7 +98,7 @@ def _bad_parameter(error: Exception) -> SetupError:
 
 
 def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
-    """Readers get one snapshot for a transaction. Writers see what committed before their lock."""
+    """Writers see what committed before their lock. Readers have no transaction until `begin`."""
     url = parse_url(settings.connection, settings.connection_parameters)
     if settings.connection_debug >= 50:
         level = logging.DEBUG if settings.connection_debug >= 100 else logging.INFO
@@ -108,7 +113,8 @@ def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
         # The driver would begin late, and never for a read. `begin` does it instead.
         options = {"connect_args": {"isolation_level": None, "timeout": _SQLITE_BUSY_SECONDS}}
     else:
-        options = {"isolation_level": "READ COMMITTED" if writing else "REPEATABLE READ"}
+        options = {"isolation_level": "READ COMMITTED" if writing else "AUTOCOMMIT"}
+        options["skip_autocommit_rollback"] = not writing
     if backend == "postgresql":
         options["connect_args"] = {"prepare_threshold": _RUNS_BEFORE_PREPARING}
     engine = open_url(
@@ -123,11 +129,17 @@ def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
         **options,
     )
 
+    if backend == "postgresql":
+        # One INSERT for a claim's few rows is quicker than psycopg's pipeline.
+        engine.dialect.use_insertmanyvalues_wo_returning = True
+
     @sa.event.listens_for(engine, "connect")
     def set_up_session(driver_connection: Any, _: object) -> None:
         cursor = driver_connection.cursor()
         if backend == "sqlite":
             _use_write_ahead_log(cursor)
+        if backend == "mysql" and not writing:
+            cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         for statement in _SESSION_SETUP[backend]:
             cursor.execute(statement)
         cursor.close()
@@ -152,5 +164,7 @@ def allow_scans(connection: sa.Connection) -> None:
 def begin(connection: sa.Connection, *, writing: bool) -> None:
     """Start a transaction. An SQLite writer takes the file's lock first, so it cannot deadlock."""
     connection.begin()
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+    if not writing:
+        connection.exec_driver_sql(_BEGIN_SNAPSHOT[connection.dialect.name])
+    elif connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.batches import KEYS, rows_for
 from placement.db.tree_cache import TreeCache
+from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.trees import Node, Tree
 
 _member = tables.provider_aggregates
@@ -21,7 +22,7 @@ _SHARING_MEMBERS = sa.select(
 
 
 class SharingProviders:
-    """Loaded a page of trees at a time, within one snapshot."""
+    """Loaded a page of trees at a time."""
 
     def __init__(self, connection: sa.Connection, cache: TreeCache) -> None:
         self._connection, self._cache = connection, cache
@@ -36,7 +37,15 @@ class SharingProviders:
         self.trees |= self._cache.get(self._connection, revisions)
         members: dict[str, list[Node]] = defaultdict(list)
         for aggregate, provider_id, root_id, _ in rows:
-            members[aggregate] += [n for n in self.trees[root_id].nodes if n.id == provider_id]
+            # The tree may be newer than the row.
+            nodes = self.trees[root_id].nodes if root_id in self.trees else ()
+            members[aggregate] += [
+                node
+                for node in nodes
+                if node.id == provider_id
+                and aggregate in node.aggregates
+                and SHARES_VIA_AGGREGATE in node.traits
+            ]
         self._by_aggregate |= {aggregate: members[aggregate] for aggregate in new}
 
     def in_aggregates(self, aggregates: frozenset[str]) -> list[Node]:

@@ -20,6 +20,10 @@ class Shape:
     def groups(self) -> tuple[Group, ...]:
         return (self.plain, *self.suffixed) if self.plain else self.suffixed
 
+    @property
+    def classes(self) -> frozenset[str]:
+        return frozenset().union(*(group.classes for group in self.groups))
+
 
 def shape_of(query: CandidateQuery) -> tuple[Shape, dict[str, int]]:
     """The shape, and the parameters that fill it in."""

@@ -4,7 +4,6 @@ Together they say that the tree, with its sharing providers, can serve every gro
 can serve them all at once is left to the search.
 """
 
-import dataclasses
 import functools
 import operator
 from collections import Counter, defaultdict
@@ -13,7 +12,7 @@ from collections.abc import Iterator, Set
 import sqlalchemy as sa
 
 from placement.db import blocks, tables
-from placement.db.blocks import AGGREGATES, POOL_ID, POOL_ROOT_ID, TRAITS, Condition
+from placement.db.blocks import AGGREGATES, POOL_ID, TRAITS, Condition
 from placement.db.shapes import Shape
 from placement.model.queries import Filter, Group
 
@@ -40,22 +39,14 @@ def for_shape(shape: Shape, shared: Set[str]) -> Iterator[Condition]:
 def tree_serves(group: Group, *, by_pool: bool) -> Condition:
     """One provider of the tree, or if allowed one that shares with it, serves the whole group."""
     if group.resources:
-        rest = dataclasses.replace(group, resources=group.resources[1:])
-        own = blocks.probe(
-            _stock,
-            _stock.c.root_id == ROOT_ID,
-            blocks.offers(_stock, *group.resources[0]),
-            *blocks.serves(_stock.c.provider_id, _stock.c.root_id, rest),
-        )
+        own = blocks.probe(_stock, _stock.c.root_id == ROOT_ID, *blocks.stock_serves(_stock, group))
     else:
         own = blocks.probe(
             _member,
             _member.c.root_id == ROOT_ID,
             *blocks.serves(_member.c.id, _member.c.root_id, group),
         )
-    if not by_pool:
-        return own
-    return own | blocks.tree_has_pool(ROOT_ID, *blocks.serves(POOL_ID, POOL_ROOT_ID, group))
+    return blocks.pool_serves_tree(ROOT_ID, group) | own if by_pool else own
 
 
 def _single_provider_needs(shape: Shape) -> list[Group]:

@@ -1,7 +1,6 @@
 """One statement that tells how a candidate query is best run."""
 
 import functools
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,57 +9,72 @@ import sqlalchemy as sa
 from placement.db import blocks, tables
 from placement.db.blocks import AGGREGATES, TRAITS, Labelling
 from placement.db.shapes import Shape
+from placement.model.names import STANDARD_CLASSES, STANDARD_TRAITS
+from placement.model.trees import NO_TREE
 
 Label = tuple[Labelling, frozenset[str]]  # any one of these traits, or of these aggregates
 
 _RARE_BELOW = 500  # providers
 _MOST_LABELS = 8
-_MOST_COLUMNS = 500
+_MOST_CLASSES = 64  # any further one is taken to be shared, which is slower but never wrong
 
 
 @dataclass(frozen=True, slots=True)
 class Survey:
     names_exist: bool
     shared: frozenset[str]  # the wanted classes that some sharing provider has
-    roots: dict[str, int]  # for each `in_tree` that exists
+    roots: tuple[tuple[str, int], ...]  # for each `in_tree`, its root's id or NO_TREE
     rare: Label | None  # what few trees have, and every tree in the answer needs
 
 
 def take(connection: sa.Connection, shape: Shape) -> Survey:
     questions = _questions(shape)
-    answers = itertools.chain.from_iterable(
-        connection.execute(statement).one() for statement in questions.statements
-    )
+    answers = iter(connection.execute(questions.statement).one())
     names_exist = bool(next(answers))
-    shared = frozenset(name for name in questions.classes if next(answers))
-    roots = {uuid: root for uuid in questions.named if (root := next(answers))}
+    shared = shape.classes - {name for name in questions.is_shared if not next(answers)}
+    roots = tuple((uuid, next(answers)) for uuid in questions.root_of)
     # A sharing provider can bring a label in place of the tree.
     rare = [label for label, by in questions.labels if next(answers) and by.isdisjoint(shared)]
     return Survey(names_exist, shared, roots, rare[0] if rare else None)
 
 
+def holds(shape: Shape, facts: Survey) -> blocks.Condition:
+    """All that a right answer depends on is as the survey found it."""
+    questions = _questions(shape)
+    return sa.and_(
+        questions.names_exist,
+        *(is_so if name in facts.shared else ~is_so for name, is_so in questions.is_shared.items()),
+        *(questions.root_of[uuid] == root_id for uuid, root_id in facts.roots),
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class _Questions:
-    classes: list[str]
-    named: list[str]
+    names_exist: blocks.Condition
+    is_shared: dict[str, blocks.Condition]
+    root_of: dict[str, blocks.Id]
     labels: list[tuple[Label, frozenset[str]]]
-    statements: list[sa.Executable]
+    statement: sa.Executable
 
 
 @functools.lru_cache(maxsize=128)
 def _questions(shape: Shape) -> _Questions:
-    classes = sorted({name for group in shape.groups for name in group.classes})
     traits = shape.root_traits.names.union(*(group.traits.names for group in shape.groups))
-    named = sorted({group.in_tree for group in shape.groups if group.in_tree})
+    names_exist = sa.and_(
+        sa.true(),
+        *_all_stored(tables.resource_classes, shape.classes.difference(STANDARD_CLASSES)),
+        *_all_stored(tables.traits, traits.difference(STANDARD_TRAITS)),
+    )
+    is_shared = {name: blocks.is_shared(name) for name in sorted(shape.classes)[:_MOST_CLASSES]}
+    root_of: dict[str, blocks.Id] = {
+        group.in_tree: sa.func.coalesce(blocks.root_of(group.in_tree), NO_TREE)
+        for group in shape.groups
+        if group.in_tree
+    }
     labels = list(dict.fromkeys(_labels(shape)))[:_MOST_LABELS]
-    columns = [
-        _all_stored(tables.resource_classes, classes) & _all_stored(tables.traits, sorted(traits)),
-        *map(blocks.is_shared, classes),
-        *map(blocks.root_of, named),
-        *(labelling.is_rare(names, _RARE_BELOW) for (labelling, names), _ in labels),
-    ]
-    parts = (columns[at : at + _MOST_COLUMNS] for at in range(0, len(columns), _MOST_COLUMNS))
-    return _Questions(classes, named, labels, [sa.select(*part) for part in parts])
+    rarities = (labelling.is_rare(names, _RARE_BELOW) for (labelling, names), _ in labels)
+    statement = sa.select(names_exist, *is_shared.values(), *root_of.values(), *rarities)
+    return _Questions(names_exist, is_shared, root_of, labels, statement)
 
 
 def _labels(shape: Shape) -> Iterator[tuple[Label, frozenset[str]]]:
@@ -73,6 +87,7 @@ def _labels(shape: Shape) -> Iterator[tuple[Label, frozenset[str]]]:
             yield from (((AGGREGATES, each), group.classes) for each in group.aggregates.wanted)
 
 
-def _all_stored(table: sa.Table, names: list[str]) -> blocks.Condition:
-    stored = sa.select(sa.func.count()).where(blocks.among(table.c.name, names))
-    return stored.scalar_subquery() == len(names) if names else sa.true()
+def _all_stored(table: sa.Table, names: frozenset[str]) -> Iterator[blocks.Condition]:
+    if names:
+        stored = sa.select(sa.func.count()).where(blocks.among(table.c.name, names))
+        yield stored.scalar_subquery() == len(names)

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.batches import KEYS, batches, rows_for
 from placement.db.dialects import as_text
-from placement.db.tables import inventories, providers
+from placement.db.tables import inventories, providers, trees
 from placement.model.trees import Node, Stock, Tree
 
 
@@ -23,11 +23,13 @@ def _joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
     return rows.where(table.c.provider_id == providers.c.id).scalar_subquery()
 
 
+# One statement, so that a tree and its revision are of one moment.
 _PROVIDERS = sa.select(
     *providers.c["id", "uuid", "name", "parent_id", "root_id"],
     _joined(tables.provider_traits, "trait"),
     _joined(tables.provider_aggregates, "aggregate"),
     _joined(inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"),
+    sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 ).where(providers.c.root_id.in_(KEYS))
 
 
@@ -52,7 +54,7 @@ class TreeCache:
         self._lock = threading.Lock()
 
     def get(self, connection: sa.Connection, revisions: Mapping[int, int]) -> dict[int, Tree]:
-        """The trees at `revisions`, which must have been read in this same snapshot."""
+        """The trees at `revisions`, or as they have become since. One that has gone is left out."""
         found = {}
         with self._lock:
             for root_id, revision in revisions.items():
@@ -63,9 +65,9 @@ class TreeCache:
         if len(found) == len(revisions):
             return found
         for missing in batches(sorted(revisions.keys() - found.keys())):
-            for root_id, nodes in _load(connection, missing):
-                found[root_id] = self._keep(Tree(revisions[root_id], nodes))
-        return {root_id: found[root_id] for root_id in revisions}
+            for tree in _load(connection, missing):
+                found[tree.root.id] = self._keep(tree)
+        return {root_id: found[root_id] for root_id in revisions if root_id in found}
 
     def _keep(self, tree: Tree) -> Tree:
         with self._lock:
@@ -78,15 +80,13 @@ class TreeCache:
         return tree
 
 
-def _load(
-    connection: sa.Connection, root_ids: Collection[int]
-) -> Iterator[tuple[int, tuple[Node, ...]]]:
+def _load(connection: sa.Connection, root_ids: Collection[int]) -> Iterator[Tree]:
     children: dict[int | None, list[Any]] = defaultdict(list)
     for row in sorted(map(tuple, rows_for(connection, _PROVIDERS, root_ids))):
         children[row[3]].append(row)
 
     def descend(row: Any, parent: Node | None) -> Iterator[Node]:
-        own_id, uuid, name, _, root_id, traits, aggregates, stock = row
+        own_id, uuid, name, _, root_id, traits, aggregates, stock, _ = row
         node = Node(
             id=own_id,
             uuid=uuid,
@@ -102,4 +102,4 @@ def _load(
         for child in children.get(own_id, ()):
             yield from descend(child, node)
 
-    return ((root[0], tuple(descend(root, None))) for root in children[None])
+    return (Tree(root[-1], tuple(descend(root, None))) for root in children[None])

@@ -2,65 +2,111 @@
 
 import functools
 import itertools
+import operator
 import random
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import sieves
+from placement.db import sieves, survey
 from placement.db.shapes import Shape
-from placement.db.survey import Label, Survey
+from placement.db.survey import Survey
 from placement.db.tables import trees
 
 # Each sieve only narrows, and the search checks every rule itself. Past this many, one more costs
 # more to plan than it saves.
 _MOST_SIEVES = 48
+_PLAN_SECONDS = 60  # then look again for a rare label to start from
 _PRIME = 2**31 - 1
 # A permutation of ids, which stays the same from one page to the next.
 _SHUFFLED = (
     trees.c.id * sa.bindparam("factor", type_=sa.BigInteger)
     + sa.bindparam("shift", type_=sa.BigInteger)
 ) % _PRIME
+_OUTDATED = -1  # in place of an id
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    facts: Survey
+    statement: sa.Executable
+    expires: float
 
 
 class TreePages:
+    """The first page runs on the last survey of the shape, and checks that it still holds."""
+
     def __init__(
         self,
         connection: sa.Connection,
         shape: Shape,
         amounts: Mapping[str, int],
-        survey: Survey,
+        explain_unknown_names: Callable[[], None],
         *,
         shuffled: bool,
     ) -> None:
-        self._connection = connection
-        self._statement = statement(shape, survey.shared, survey.rare, shuffled)
+        self._connection, self._shape, self._shuffled = connection, shape, shuffled
+        self._explain_unknown_names = explain_unknown_names
+        self._remembered = _memory(connection.engine, shape, shuffled)
         self._parameters = {**amounts, "after": -1}
         if shuffled:
             self._parameters |= {key: random.randrange(1, _PRIME) for key in ("factor", "shift")}
+        plan = self._remembered.get("plan")
+        self._is_checked = plan is None or plan.expires < time.monotonic()
+        self._plan = plan if plan and not self._is_checked else self._new_plan()
         self.exhausted = False
+
+    @property
+    def facts(self) -> Survey:
+        """Good from the first page on."""
+        return self._plan.facts
 
     def take(self, size: int) -> dict[int, int]:
         """The revisions of the next `size` trees, by root id."""
-        rows = self._connection.execute(self._statement, self._parameters | {"size": size}).all()
+        parameters = self._parameters | {"size": size}
+        result = self._connection.execute(self._plan.statement, parameters)
+        rows = sorted(result.all(), key=operator.itemgetter(0))
+        if rows and rows[0][0] == _OUTDATED:
+            if not self._is_checked:
+                self._plan, self._is_checked = self._new_plan(), True
+                return self.take(size)
+            del rows[0]  # it changed while this query ran, so either state is a right answer
+        self._is_checked = True
         self.exhausted = len(rows) < size
         if rows:
             self._parameters["after"] = rows[-1][0]
-        return {row[-2]: row[-1] for row in rows}
+        return dict(map(operator.itemgetter(-2, -1), rows))
+
+    def _new_plan(self) -> _Plan:
+        facts = survey.take(self._connection, self._shape)
+        if not facts.names_exist:
+            self._explain_unknown_names()
+        statement = _statement(self._shape, facts, self._shuffled)
+        plan = self._remembered["plan"] = _Plan(facts, statement, time.monotonic() + _PLAN_SECONDS)
+        return plan
 
 
 @functools.lru_cache(maxsize=128)
-def statement(
-    shape: Shape, shared: frozenset[str], rare: Label | None, shuffled: bool
-) -> sa.Executable:
-    conditions = list(itertools.islice(sieves.for_shape(shape, shared), _MOST_SIEVES))
-    if rare:
+def _memory(database: sa.Engine, shape: Shape, shuffled: bool) -> dict[str, _Plan]:
+    return {}
+
+
+@functools.lru_cache(maxsize=128)
+def _statement(shape: Shape, facts: Survey, shuffled: bool) -> sa.Executable:
+    conditions = list(itertools.islice(sieves.for_shape(shape, facts.shared), _MOST_SIEVES))
+    if facts.rare:
         # Start from the few trees that have it, and not from the whole fleet.
-        conditions.insert(0, rare[0].among_holders(trees.c.id, rare[1]))
+        conditions.insert(0, facts.rare[0].among_holders(trees.c.id, facts.rare[1]))
     position = _SHUFFLED.label("position") if shuffled else trees.c.id
-    return (
+    page = (
         sa.select(*[position] * shuffled, trees.c.id, trees.c.revision)
         .where(position > sa.bindparam("after"), *conditions)
         .order_by(position)
         .limit(sa.bindparam("size", type_=sa.Integer))
+        .subquery("page")
     )
+    marks: list[sa.ColumnElement[Any]] = [sa.literal_column(str(_OUTDATED)) for _ in page.c]
+    return sa.union_all(sa.select(page), sa.select(*marks).where(~survey.holds(shape, facts)))

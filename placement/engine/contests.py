@@ -33,6 +33,9 @@ def contests_of(query: CandidateQuery, slots: Sequence[Slot]) -> list[Contest]:
 
 def could_fit(demands: Sequence[Demand], left: Mapping[Node, int]) -> bool:
     """False only if the demands cannot all be met. Exact when their amounts are equal."""
+    if demands and demands.count(demands[0]) == len(demands):
+        amount, nodes = demands[0]
+        return sum(left[node] // amount for node in nodes) >= len(demands)
     reachable = set().union(*(nodes for _, nodes in demands))
     if sum(amount for amount, _ in demands) > sum(left[node] for node in reachable):
         return False

@@ -4,11 +4,15 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from placement.model.queries import PLAIN, CandidateQuery, Group
-from placement.model.trees import Node, Slot, Tree
+from placement.model.trees import NO_TREE, Node, Slot, Tree
 
 Options = list[list[Node]]  # for each slot
 Pools = Callable[[frozenset[str]], Sequence[Node]]  # the sharing providers in some aggregates
 Admits = Callable[[Node, Node], bool]  # given a provider and the root whose aggregates it inherits
+
+
+def no_pools(aggregates: frozenset[str]) -> Sequence[Node]:
+    return ()
 
 
 def slots_of(query: CandidateQuery) -> tuple[Slot, ...]:
@@ -28,16 +32,15 @@ class Eligibility:
             suffix: _admission(group, roots, plain=suffix == PLAIN)
             for suffix, group in query.groups.items()
         }
-        # Slots that ask the same are worked out once.
         kinds = [
             (slot.suffix == PLAIN, slot.resources, query.groups[slot.suffix]) for slot in slots
         ]
         self._needs = [
-            (kinds.index(kind), slot.resources, groups[slot.suffix])
-            for slot, kind in zip(slots, kinds, strict=True)
+            _Need(slot, groups[slot.suffix], alike if (alike := kinds.index(kind)) < at else None)
+            for at, (slot, kind) in enumerate(zip(slots, kinds, strict=True))
         ]
         plain = query.groups.get(PLAIN, Group())
-        self._plain_tree = roots.get(plain.in_tree, 0) if plain.in_tree else None
+        self._plain_tree = roots.get(plain.in_tree, NO_TREE) if plain.in_tree else None
         self._banned_from_root = plain.aggregates.banned
         self._root_passes = functools.cache(query.root_traits.passes)
         self._pools = pools
@@ -52,16 +55,15 @@ class Eligibility:
             or self._plain_tree not in (None, root.id)
         ):
             return None
-        from_pools = self._from_pools(tree)
+        from_pools = self._from_pools(tree) if self._pools is not no_pools else None
         options: Options = []
-        for index, (alike, resources, admits) in enumerate(self._needs):
-            if alike < index:
-                options.append(options[alike])
+        for need in self._needs:
+            if need.alike is not None:
+                options.append(options[need.alike])
                 continue
-            own = tree.holders.get(resources[0][0], ()) if resources else tree.nodes
-            nodes = _able(own, resources, admits, root)
+            nodes = need.able(tree.holders.get(need.first, ()) if need.first else tree.nodes, root)
             if from_pools:
-                nodes += from_pools[index]
+                nodes += from_pools[len(options)]
             if not nodes:
                 return None
             options.append(nodes)
@@ -71,9 +73,7 @@ class Eligibility:
         known = self._pool_options.get(tree.aggregates)
         if known is None:
             pools = self._pools(tree.aggregates)
-            options = [
-                _able(pools, resources, admits, None) for _, resources, admits in self._needs
-            ]
+            options = [need.able(pools, None) for need in self._needs]
             known = options if any(options) else [], {pool.root_id for pool in pools}
             self._pool_options[tree.aggregates] = known
         options, pool_roots = known
@@ -82,22 +82,25 @@ class Eligibility:
         return options
 
 
-def _able(
-    nodes: Iterable[Node],
-    resources: tuple[tuple[str, int], ...],
-    admits: Admits | None,
-    root: Node | None,
-) -> list[Node]:
-    able = []
-    for node in nodes:
-        for resource_class, amount in resources:
-            stock = node.stock.get(resource_class)
-            if stock is None or amount not in stock.sizes:
-                break
-        else:
-            if admits is None or admits(node, root or node):
-                able.append(node)
-    return able
+class _Need:
+    __slots__ = ("_admits", "_resources", "alike", "first")
+
+    def __init__(self, slot: Slot, admits: Admits | None, alike: int | None) -> None:
+        self._resources, self._admits = slot.resources, admits
+        self.first = slot.resources[0][0] if slot.resources else ""  # a class that it must have
+        self.alike = alike  # an earlier slot that asks the same
+
+    def able(self, nodes: Iterable[Node], root: Node | None) -> list[Node]:
+        found = []
+        for node in nodes:
+            for resource_class, amount in self._resources:
+                stock = node.stock.get(resource_class)
+                if stock is None or amount not in stock.sizes:
+                    break
+            else:
+                if self._admits is None or self._admits(node, root or node):
+                    found.append(node)
+        return found
 
 
 def _admission(group: Group, roots: Mapping[str, int], *, plain: bool) -> Admits | None:
@@ -109,7 +112,7 @@ def _admission(group: Group, roots: Mapping[str, int], *, plain: bool) -> Admits
     traits_pass = functools.cache(group.traits.banned.isdisjoint if plain else group.traits.passes)
     is_member = functools.cache(group.aggregates.is_met_by)
     banned = group.aggregates.banned
-    tree_id = roots.get(group.in_tree, 0) if group.in_tree else None
+    tree_id = roots.get(group.in_tree, NO_TREE) if group.in_tree else None
 
     def admits(node: Node, root: Node) -> bool:
         return (

@@ -43,16 +43,19 @@ class SameSubtree:
     def __init__(self, slots: Sequence[int]) -> None:
         self.last = max(slots)
         self._slots = slots
+        self._others = [slot for slot in slots if slot != self.last]
 
     def holds(self, chosen: Sequence[Node]) -> bool:
-        top = chosen[self.last]
-        for slot in self._slots:
-            if len(chosen[slot].lineage) < len(top.lineage):
-                top = chosen[slot]
-        for slot in self._slots:  # noqa: SIM110 - three times as fast as all(), in the hot path
-            if top.id not in chosen[slot].lineage:
-                return False
-        return True
+        top, settled = chosen[self.last], True
+        for slot in self._others:
+            node = chosen[slot]
+            if node.id in top.lineage:
+                top = node
+            elif top.id not in node.lineage:
+                settled = False  # unless a later one lies above both
+        return settled or (
+            len(self._others) > 1 and all(top.id in chosen[slot].lineage for slot in self._others)
+        )
 
     def narrow(self, options: Options) -> None:
         tops = {node.id for slot in self._slots for node in options[slot]}

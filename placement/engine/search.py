@@ -4,11 +4,11 @@ import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from placement.engine.budget import Budget
 from placement.engine.contests import Contest, contests_of, could_fit
-from placement.engine.eligibility import Eligibility, Options, Pools, slots_of
+from placement.engine.eligibility import Eligibility, Options, Pools, no_pools, slots_of
 from placement.engine.rules import Rule, rules_of
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.queries import CandidateQuery
@@ -16,10 +16,6 @@ from placement.model.trees import Choice, Node, Tree
 
 # Up to this many combinations, trying them all is quicker than pruning.
 _FEW_COMBINATIONS = 32
-
-
-def no_pools(aggregates: frozenset[str]) -> Sequence[Node]:
-    return ()
 
 
 class Search:
@@ -37,6 +33,7 @@ class Search:
         self.slots = slots_of(query)
         self._eligibility = Eligibility(query, self.slots, roots or {}, pools)
         self._rules = list(rules_of(query, self.slots))
+        self._checks = [rule.holds for rule in reversed(self._rules)]
         self._contests = contests_of(query, self.slots)
         self._budget, self._shuffled = budget, shuffled
         self._by_allocations = not query.with_mappings and bool(self._contests)
@@ -54,8 +51,8 @@ class Search:
             found = _Walk(options, self._rules, self._contests, self._budget).start()
         else:
             found = itertools.product(*options)
-            for rule in self._rules:
-                found = filter(rule.holds, found)
+            for holds in self._checks:
+                found = filter(holds, found)
         return filter(self._is_new, found) if self._may_repeat else found
 
     def _is_new(self, choice: Choice) -> bool:
@@ -91,8 +88,8 @@ class _Walk:
     ) -> None:
         self._options, self._rules, self._budget = options, rules, budget
         self._ledgers = [
-            (contest, {n: contest.room(n) for slot in contest.amounts for n in options[slot]})
-            for contest in contests
+            (c, {n: c.room(n) for n in set().union(*map(options.__getitem__, c.amounts))})
+            for c in contests
         ]
         self._debits = [
             [(left, c.amounts[slot]) for c, left in self._ledgers if slot in c.amounts]
@@ -159,7 +156,8 @@ class _Walk:
     def _look_ahead(self, slot: int) -> Options | None:
         """The options that may still work once the slots before `slot` are settled, or None."""
         options = [[node] for node in self._chosen[:slot]]
-        options += map(self._affordable, range(slot, len(self._options)))
+        later = range(slot, len(self._options))
+        options += map(self._affordable, later) if slot else self._options
         for rule in self._rules:
             rule.narrow(options)
         if all(options) and all(

@@ -83,13 +83,22 @@ class StaleProvider(ConcurrentUpdate):
         )
 
 
+# Nova tells a consumer's race from a provider's by these words.
+_CONSUMER_RACE = "consumer generation conflict"
+
+
 class StaleConsumer(ConcurrentUpdate):
-    def __init__(self, uuid: str, given: int | None, actual: int | None) -> None:
+    def __init__(self, uuid: str, given: int, actual: int | None) -> None:
         state = "does not exist" if actual is None else f"is at generation {actual}"
-        # Nova tells this from a provider's race by the first three words.
         super().__init__(
-            f"consumer generation conflict: consumer {uuid} {state}, but "
-            f"consumer_generation was {'null' if given is None else given}."
+            f"{_CONSUMER_RACE}: consumer {uuid} {state}, but consumer_generation was {given}."
+        )
+
+
+class ConsumerExists(ConcurrentUpdate):
+    def __init__(self, uuid: str) -> None:
+        super().__init__(
+            f"{_CONSUMER_RACE}: consumer {uuid} exists, but consumer_generation was null."
         )
 
 

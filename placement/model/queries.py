@@ -2,12 +2,13 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
+from typing import NamedTuple
 
 PLAIN = ""  # the suffix of the one group whose classes may come from different providers
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
+# Filters and groups are tuples because every query hashes and compares them.
+class Filter(NamedTuple):
     """At least one name from each set in `wanted`, and none from `banned`."""
 
     wanted: tuple[frozenset[str], ...] = ()
@@ -27,8 +28,7 @@ class Filter:
         return self.banned.isdisjoint(names) and self.is_met_by(names)
 
 
-@dataclass(frozen=True, slots=True)
-class Group:
+class Group(NamedTuple):
     resources: tuple[tuple[str, int], ...] = ()
     traits: Filter = Filter()
     aggregates: Filter = Filter()

@@ -6,6 +6,8 @@ Nodes and trees compare by identity, which keeps the search's inner loops in C.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+NO_TREE = 0  # no root has this id
+
 
 def unit_sizes(min_unit: int, max_unit: int, step_size: int) -> range:
     """The amounts that one allocation may have under an inventory's unit rules."""

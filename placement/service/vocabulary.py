@@ -10,6 +10,7 @@ from placement.db.batches import KEYS, rows_for
 from placement.model import names
 from placement.model.errors import Invalid, NotFound, listed
 from placement.model.providers import Term
+from placement.model.queries import CandidateQuery
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ def require_known(connection: sa.Connection, vocabulary: Vocabulary, given: Iter
     unknown -= {name for (name,) in rows_for(connection, vocabulary.lookup, sorted(unknown))}
     if unknown:
         raise Invalid(f"No such {vocabulary.noun}: {listed(unknown)}.")
+
+
+def require_known_in(connection: sa.Connection, query: CandidateQuery) -> None:
+    require_known(connection, TRAITS, query.traits)
+    require_known(connection, CLASSES, query.classes)
 
 
 def find(

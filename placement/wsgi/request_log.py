@@ -9,6 +9,8 @@ from typing import Any
 from urllib.parse import quote
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from werkzeug.wsgi import ClosingIterator
+
 from placement.api import versions
 from placement.api.app import REQUEST_ID_HEADER
 
@@ -20,14 +22,21 @@ _LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f'
 
 def with_request_log(application: WSGIApplication) -> WSGIApplication:
     def logged(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if not LOG.isEnabledFor(logging.INFO):
+            return application(environ, start_response)
         began = time.perf_counter()
+        started: list[tuple[str, list[tuple[str, str]]]] = []
 
         def start(status: str, headers: list[tuple[str, str]], *failure: Any) -> Any:
-            if LOG.isEnabledFor(logging.INFO):
-                _log(environ, status, dict(headers), time.perf_counter() - began)
+            started.append((status, headers))
             return start_response(status, headers, *failure)
 
-        return application(environ, start)
+        def log() -> None:
+            for status, headers in started[-1:]:
+                _log(environ, status, dict(headers), time.perf_counter() - began)
+
+        # Once the answer is out, so that the client does not wait for the log.
+        return ClosingIterator(application(environ, start), log)
 
     return logged
 

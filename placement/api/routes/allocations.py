@@ -17,7 +17,7 @@ _RULE = "placement:allocations"
 @route(f"GET {_ONE}", f"{_RULE}:list")
 def show_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Show what a consumer holds."""
-    found = call.db.read(holdings.of_consumer, consumer_uuid)
+    found = call.db.glance(holdings.of_consumer, consumer_uuid)
     if found is None:
         return Reply({"allocations": {}})
     body: Json = {
@@ -62,7 +62,7 @@ def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def list_provider_allocations(call: Call, uuid: str) -> Reply:
     """List what each consumer holds of a provider."""
-    found = call.db.read(holdings.of_provider, uuid)
+    found = call.db.glance(holdings.of_provider, uuid)
     views: Json = {uuid: {"resources": each.resources} for uuid, each in found.by_consumer.items()}
     if call.version >= versions.CONSUMER_GENERATIONS:
         for consumer_uuid, share in found.by_consumer.items():

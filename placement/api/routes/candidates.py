@@ -17,5 +17,5 @@ route = Routes()
 def list_candidates(call: Call) -> Reply:
     """List the ways in which a request fits, each ready to be claimed."""
     query = candidate_query.parse(call.query(), call.settings.limits)
-    found = call.db.read(candidates.find, call.trees, call.settings, query)
+    found = call.db.glance(candidates.find, call.trees, call.settings, query)
     return Reply(candidate_view.render(found, query.classes, call.version))

@@ -57,7 +57,7 @@ def list_providers(call: Call) -> Reply:
         query.last("name") or None,
         grammar.optional_uuid(query, "uuid"),
     )
-    found = call.db.read(catalog.find_providers, wanted)
+    found = call.db.glance(catalog.find_providers, wanted)
     return Reply(
         {"resource_providers": _views(call, found)},
         modified_at=max((provider.modified_at for provider in found), default=None),
@@ -87,7 +87,7 @@ def create_provider(call: Call) -> Reply:
 @route("GET /resource_providers/{uuid}", "placement:resource_providers:show")
 def show_provider(call: Call, uuid: str) -> Reply:
     """Show one provider."""
-    return _reply(call, call.db.read(catalog.provider, uuid))
+    return _reply(call, call.db.glance(catalog.provider, uuid))
 
 
 @route(

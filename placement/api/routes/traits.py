@@ -36,7 +36,7 @@ def list_traits(call: Call) -> Reply:
         raise Invalid("name: expected in:NAME1,NAME2 or startswith:PREFIX.")
     if associated is not None and associated.lower() not in ("true", "false"):
         raise Invalid("associated: must be true or false.")
-    found = call.db.read(
+    found = call.db.glance(
         vocabulary.find,
         TRAITS,
         among=operand.split(",") if operator == "in" else None,
@@ -52,7 +52,7 @@ def list_traits(call: Call) -> Reply:
 @route("GET /traits/{name}", "placement:traits:show", since=_SINCE, media_type=None)
 def show_trait(call: Call, name: str) -> Reply:
     """Check that a trait exists."""
-    return Reply(status=204, modified_at=call.db.read(vocabulary.get, TRAITS, name).modified_at)
+    return Reply(status=204, modified_at=call.db.glance(vocabulary.get, TRAITS, name).modified_at)
 
 
 @route("PUT /traits/{name}", "placement:traits:update", since=_SINCE)
@@ -73,7 +73,7 @@ def delete_trait(call: Call, name: str) -> Reply:
 @route(f"GET {_OF_PROVIDER}", f"{_PROVIDER_RULE}:list", since=_SINCE)
 def list_provider_traits(call: Call, uuid: str) -> Reply:
     """List a provider's traits."""
-    return _reply(call.db.read(catalog.traits_of, uuid))
+    return _reply(call.db.glance(catalog.traits_of, uuid))
 
 
 @route(

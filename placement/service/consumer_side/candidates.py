@@ -1,16 +1,18 @@
 """Where does this fit? SQL picks the trees, and the search combines providers within each."""
 
+import functools
+import itertools
 import random
 
 import sqlalchemy as sa
 
-from placement.db import survey
 from placement.db.pools import SharingProviders
 from placement.db.shapes import shape_of
 from placement.db.tree_cache import TreeCache
 from placement.db.tree_pages import TreePages
 from placement.engine.budget import Budget
-from placement.engine.search import Search, no_pools
+from placement.engine.eligibility import no_pools
+from placement.engine.search import Search
 from placement.engine.turns import Turns
 from placement.model.errors import LimitExceeded
 from placement.model.queries import CandidateQuery
@@ -25,33 +27,34 @@ _LARGEST_PAGE = 5000
 def find(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Candidates:
-    shape, amounts = shape_of(query)
-    facts = survey.take(connection, shape)
-    if not facts.names_exist:
-        vocabulary.require_known(connection, vocabulary.TRAITS, query.traits)
-        vocabulary.require_known(connection, vocabulary.CLASSES, query.classes)
+    """It needs no snapshot: each tree is of one moment, and none is older than the request."""
     shuffled = settings.placement.randomize_allocation_candidates
+    check_names = functools.partial(vocabulary.require_known_in, connection, query)
+    pages = TreePages(connection, *shape_of(query), check_names, shuffled=shuffled)
+    turns = Turns(_wanted(query, settings))
+    sizes = (min((turns.missing + _SPARE_TREES) << n, _LARGEST_PAGE) for n in itertools.count())
+    revisions = pages.take(next(sizes))
+    if not revisions:
+        return Candidates((), [], [])
+
     pools = SharingProviders(connection, cache)
-    uses_pools = bool(facts.shared) or not all(group.resources for group in query.groups.values())
+    uses_pools = bool(pages.facts.shared) or not all(g.resources for g in query.groups.values())
     search = Search(
         query,
         Budget(settings.limits.search_budget),
-        facts.roots,
+        dict(pages.facts.roots),
         pools.in_aggregates if uses_pools else no_pools,
         shuffled=shuffled,
     )
-    pages = TreePages(connection, shape, amounts, facts, shuffled=shuffled)
-    turns = Turns(_wanted(query, settings))
     trees: dict[int, Tree] = {}
-    growth = 1
-    while turns.missing and not pages.exhausted:
-        size = min((turns.missing + _SPARE_TREES) * growth, _LARGEST_PAGE)
-        page = cache.get(connection, pages.take(size))
+    take = turns.drain if turns.missing > settings.limits.max_candidates else turns.offer
+    while revisions:
+        page = cache.get(connection, revisions)
         if uses_pools:
             pools.load_for(page.values())
-        turns.offer(map(search.choices, page.values()))
+        take(map(search.choices, page.values()))
         trees |= page
-        growth *= 2
+        revisions = pages.take(next(sizes)) if turns.missing and not pages.exhausted else {}
     choices = turns.finish()
     if len(choices) > (most := settings.limits.max_candidates):
         raise LimitExceeded("Too many candidates; ask with a smaller limit", "max_candidates", most)

@@ -10,7 +10,7 @@ from placement.db.batches import KEYS, rows_for, run_for
 from placement.db.failures import Raced
 from placement.db.tables import consumers
 from placement.model.claims import Claim, Unchecked
-from placement.model.errors import StaleConsumer
+from placement.model.errors import ConsumerExists, StaleConsumer
 
 _LOCK = (
     sa.select(*consumers.c["id", "uuid", "generation", "consumer_type"])
@@ -34,12 +34,16 @@ def enter(
     connection: sa.Connection, claims: Sequence[Claim], now: datetime
 ) -> tuple[list[int], dict[str, int]]:
     """Check generations and write owners. Gives the ids that existed, and every id by uuid."""
-    existing = lock(connection, (claim.consumer_uuid for claim in claims))
+    # The usual claim is a new consumer's, and the unique key alone can tell if it is not.
+    is_first = len(claims) == 1 and claims[0].generation is None and bool(claims[0].allocations)
+    existing = {} if is_first else lock(connection, (claim.consumer_uuid for claim in claims))
     new, rewritten = [], []
     for claim in sorted(claims, key=lambda claim: claim.consumer_uuid):
         row = existing.get(claim.consumer_uuid)
         actual = row.generation if row else None
         if not isinstance(claim.generation, Unchecked) and claim.generation != actual:
+            if claim.generation is None:
+                raise ConsumerExists(claim.consumer_uuid)
             raise StaleConsumer(claim.consumer_uuid, claim.generation, actual)
         if not claim.allocations:
             continue
@@ -57,9 +61,12 @@ def enter(
         raise Raced
     ids = {uuid: row.id for uuid, row in existing.items()}
     old_ids = list(ids.values())
-    if new:
-        # Of two racing inserts, one breaks the unique key, runs again and finds the consumer.
-        ids |= {row.uuid: row.id for row in connection.execute(_INSERT, new)}
+    try:
+        ids |= {row.uuid: row.id for row in connection.execute(_INSERT, new)} if new else {}
+    except sa.exc.IntegrityError:
+        if is_first:
+            raise ConsumerExists(claims[0].consumer_uuid) from None
+        raise Raced from None  # the next attempt finds the consumer
     return old_ids, ids
 
 
