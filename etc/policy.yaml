@@ -4,6 +4,9 @@
 # An operator.
 #"admin_api": "role:admin"
 
+# Reads, claims and releases.
+#"scheduler_api": "role:scheduler"
+
 # Another service.
 #"service_api": "role:service"
 
@@ -16,9 +19,13 @@
 # An operator, another service, or a reader of the project in question.
 #"admin_or_project_reader_or_service_api": "role:admin or rule:project_reader_api or role:service"
 
+# List what this service adds to the Placement API.
+# GET /extensions
+#"placement:extensions:list": "rule:admin_or_service_api or rule:scheduler_api"
+
 # List the providers that pass every filter.
 # GET /resource_providers
-#"placement:resource_providers:list": "rule:admin_or_service_api"
+#"placement:resource_providers:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Create a provider, as a root or beneath a parent.
 # POST /resource_providers
@@ -26,7 +33,7 @@
 
 # Show one provider.
 # GET /resource_providers/{uuid}
-#"placement:resource_providers:show": "rule:admin_or_service_api"
+#"placement:resource_providers:show": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Rename a provider, or move it with its subtree to another parent.
 # PUT /resource_providers/{uuid}
@@ -38,7 +45,7 @@
 
 # List a provider's inventories.
 # GET /resource_providers/{uuid}/inventories
-#"placement:resource_providers:inventories:list": "rule:admin_or_service_api"
+#"placement:resource_providers:inventories:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Write a provider's inventories.
 # PUT /resource_providers/{uuid}/inventories
@@ -56,11 +63,11 @@
 
 # Show a provider's inventory of one class.
 # GET /resource_providers/{uuid}/inventories/{resource_class}
-#"placement:resource_providers:inventories:show": "rule:admin_or_service_api"
+#"placement:resource_providers:inventories:show": "rule:admin_or_service_api or rule:scheduler_api"
 
 # List the standard and the custom resource classes.
 # GET /resource_classes
-#"placement:resource_classes:list": "rule:admin_or_service_api"
+#"placement:resource_classes:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Create a custom resource class that does not exist yet.
 # POST /resource_classes
@@ -68,7 +75,7 @@
 
 # Show one resource class.
 # GET /resource_classes/{name}
-#"placement:resource_classes:show": "rule:admin_or_service_api"
+#"placement:resource_classes:show": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Create a custom resource class, unless it exists.
 # PUT /resource_classes/{name}
@@ -80,11 +87,11 @@
 
 # List the standard and the custom traits.
 # GET /traits
-#"placement:traits:list": "rule:admin_or_service_api"
+#"placement:traits:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Check that a trait exists.
 # GET /traits/{name}
-#"placement:traits:show": "rule:admin_or_service_api"
+#"placement:traits:show": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Create a custom trait, unless it exists.
 # PUT /traits/{name}
@@ -96,7 +103,7 @@
 
 # List a provider's traits.
 # GET /resource_providers/{uuid}/traits
-#"placement:resource_providers:traits:list": "rule:admin_or_service_api"
+#"placement:resource_providers:traits:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Replace a provider's traits.
 # PUT /resource_providers/{uuid}/traits
@@ -106,45 +113,65 @@
 # DELETE /resource_providers/{uuid}/traits
 #"placement:resource_providers:traits:delete": "rule:admin_or_service_api"
 
+# List the changes to a provider's traits, newest first.
+# GET /resource_providers/{uuid}/traits/history
+#"placement:resource_providers:traits:history": "rule:admin_or_service_api or rule:scheduler_api"
+
 # List the aggregates that a provider is in.
 # GET /resource_providers/{uuid}/aggregates
-#"placement:resource_providers:aggregates:list": "rule:admin_or_service_api"
+#"placement:resource_providers:aggregates:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Put a provider in these aggregates and no others.
 # PUT /resource_providers/{uuid}/aggregates
 #"placement:resource_providers:aggregates:update": "rule:admin_or_service_api"
 
+# Show whether a provider is enabled, and whether it is reporting.
+# GET /resource_providers/{uuid}/status
+#"placement:resource_providers:status:show": "rule:admin_or_service_api or rule:scheduler_api"
+
+# Enable or disable a provider, and with it all that lies beneath.
+# PUT /resource_providers/{uuid}/status
+#"placement:resource_providers:status:update": "rule:admin_or_service_api"
+
+# Say that a provider is alive, for `ttl` seconds from now.
+# POST /resource_providers/{uuid}/heartbeat
+#"placement:resource_providers:heartbeat:update": "rule:admin_or_service_api"
+
+# Forget a provider's heartbeat, so that it is unmonitored again.
+# DELETE /resource_providers/{uuid}/heartbeat
+#"placement:resource_providers:heartbeat:delete": "rule:admin_or_service_api"
+
 # Show what a consumer holds.
 # GET /allocations/{consumer_uuid}
-#"placement:allocations:list": "rule:admin_or_service_api"
+#"placement:allocations:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Make a consumer hold exactly these allocations.
 # PUT /allocations/{consumer_uuid}
-#"placement:allocations:update": "rule:admin_or_service_api"
+#"placement:allocations:update": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Write the allocations of several consumers, all or none.
 # POST /allocations
-#"placement:allocations:manage": "rule:admin_or_service_api"
+#"placement:allocations:manage": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Release all that a consumer holds.
 # DELETE /allocations/{consumer_uuid}
-#"placement:allocations:delete": "rule:admin_or_service_api"
+#"placement:allocations:delete": "rule:admin_or_service_api or rule:scheduler_api"
 
 # List what each consumer holds of a provider.
 # GET /resource_providers/{uuid}/allocations
-#"placement:resource_providers:allocations:list": "rule:admin_or_service_api"
+#"placement:resource_providers:allocations:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Show how much of each of a provider's inventories is in use.
 # GET /resource_providers/{uuid}/usages
-#"placement:resource_providers:usages": "rule:admin_or_service_api"
+#"placement:resource_providers:usages": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Show what a project's consumers hold in all.
 # GET /usages
-#"placement:usages": "rule:admin_or_project_reader_or_service_api"
+#"placement:usages": "rule:admin_or_project_reader_or_service_api or rule:scheduler_api"
 
 # List the ways in which a request fits, each ready to be claimed.
 # GET /allocation_candidates
-#"placement:allocation_candidates:list": "rule:admin_or_service_api"
+#"placement:allocation_candidates:list": "rule:admin_or_service_api or rule:scheduler_api"
 
 # Replace the inventories of several providers, and the allocations on them, in one step.
 # POST /reshaper

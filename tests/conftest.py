@@ -11,7 +11,7 @@ import pytest
 from placement.db import schema
 from placement.db.database import Database
 from placement.model.settings import DatabaseSettings
-from tests.support import apps, databases, servers
+from tests.support import apps, databases, plans, servers
 from tests.support.api import Api
 
 
@@ -41,6 +41,7 @@ def session_database(session_database_url):
 def database(session_database):
     """A synced database that holds only the standard names."""
     session_database.write(databases.wipe)
+    plans.forget()
     return session_database
 
 

@@ -91,6 +91,30 @@ def test_candidates_in_a_wide_tree(make_api, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("make_cloud", "make_query", "queries"),
+    [
+        (random_clouds.mixed_cloud, random_clouds.mixed_query, 5),
+        (random_clouds.wide_cloud, random_clouds.wide_query, 1),
+    ],
+    ids=["mixed", "wide"],
+)
+def test_candidates_with_disabled_providers(make_api, seed, make_cloud, make_query, queries):
+    trial = Trial(make_api, seed, make_cloud)
+    counts = []
+    for _ in range(6):
+        # A few at a time, so that most of the cloud is still offered.
+        names = trial.rng.sample(list(trial.cloud), trial.rng.randint(1, 2))
+        for name in [n for n, each in trial.cloud.items() if each.enabled == (n in names)]:
+            random_clouds.flip_status(trial.writer, trial.cloud, name)
+        counts += [trial.check(make_query(trial.rng, trial.cloud)) for _ in range(queries)]
+        if make_cloud is random_clouds.mixed_cloud:
+            trial.change([random_clouds.move])
+
+    assert any(counts), "no query had an answer, so this seed shows nothing"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_provider_filters(make_api, seed):
     trial = Trial(make_api, seed, random_clouds.mixed_cloud)
     for number in range(40):

@@ -2,29 +2,16 @@
 
 import functools
 import random
-import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
 
 from tests.support.api import claim_body, credentials, error_of, uuid_of
+from tests.support.racing import race
 
 RACERS = 6
 ROUNDS = 5
-
-
-def race(*calls):
-    """Start the calls at one moment, each in a thread, and return their results."""
-    start = threading.Barrier(len(calls))
-
-    def run(call):
-        start.wait()
-        return call()
-
-    with ThreadPoolExecutor(len(calls)) as threads:
-        return list(threads.map(run, calls))
 
 
 def statuses(responses):

@@ -12,7 +12,8 @@ from benchmarks.lab import Lab
 from benchmarks.suites.candidates import NOVA, NUMA
 from benchmarks.suites.polling import READS
 from placement.db.database import Database
-from placement.db.tables import providers
+from placement.db.tables import provider_states, providers
+from placement.service.provider_side import states
 from tests.support import apps, databases, plans
 from tests.support.api import Api
 
@@ -88,6 +89,34 @@ def test_no_whole_table_is_read(site, name):
     assert statements
     for statement in statements:
         assert not plans.scans(statement), statement.text
+
+
+@pytest.fixture
+def beating(site):
+    def beat_all(connection):
+        roots = sa.select(providers.c.uuid).where(providers.c.parent_id.is_(None))
+        for root in connection.scalars(roots).all():
+            states.beat(connection, root, "agent", 600)
+
+    site.database.write(beat_all)
+    yield
+    site.database.write(lambda connection: connection.execute(sa.delete(provider_states)))
+    plans.forget()
+
+
+@pytest.mark.usefixtures("beating")
+def test_heartbeats_add_no_statement_and_no_scan(site):
+    def beat(api, site):
+        body = {"ttl": 600, "reporter": "agent"}
+        api.post(f"/resource_providers/{site.host}/heartbeat", body, expect=204)
+
+    for name in ("flat candidates", "nested candidates with a pool"):
+        call, _, warm = CALLS[name]
+        api = site.new_worker()
+        statements = run(call, api, site) + run(beat, api, site)
+
+        assert len(run(call, api, site)) == warm
+        assert [scan for each in statements if (scan := plans.scans(each))] == []
 
 
 def test_a_scan_would_be_noticed(site):

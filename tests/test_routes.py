@@ -1,20 +1,9 @@
 """Every route is guarded, or is one of the few that hold no data."""
 
-import re
-
 import pytest
 
 from placement.api import policy, routes
-from tests.support.api import uuid_of
-
-OPEN = {"/", "/healthcheck", "/openapi.json", "/docs", "/ui"}
-GUARDED = [endpoint for endpoint in routes.ALL if endpoint.path not in OPEN]
-
-
-def send(api, endpoint, **credentials):
-    path = re.sub(r"{\w+}", uuid_of("anything"), endpoint.path)
-    body = {} if endpoint.body else None
-    return api.request(endpoint.method, path, body, version=endpoint.since.number, **credentials)
+from tests.support.route_table import GUARDED, send
 
 
 def test_only_the_open_routes_lack_a_rule():

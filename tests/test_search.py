@@ -8,6 +8,7 @@ import pytest
 from placement.api import candidate_query, versions
 from placement.api.parameters import Query
 from placement.engine.budget import Budget
+from placement.engine.eligibility import Surroundings
 from placement.engine.search import Search
 from placement.model.errors import LimitExceeded
 from placement.model.settings import Limits
@@ -59,7 +60,9 @@ CASES = {
 
 def search(host, text, steps=10_000, version=versions.LATEST):
     query = Query(parse_qs(text).items(), candidate_query.PARAMETERS, version)
-    return Search(candidate_query.parse(query, Limits()), Budget(steps)).choices(host)
+    return Search(candidate_query.parse(query, Limits()), Budget(steps), Surroundings()).choices(
+        host
+    )
 
 
 def devices(count, units, prefix="gpu"):

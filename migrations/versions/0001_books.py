@@ -1,9 +1,10 @@
-"""Providers, inventories, traits, aggregates, consumers, allocations and tokens."""
+"""The first schema."""
 
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects import mysql
 
 revision = "0001"
 down_revision = None
@@ -14,6 +15,7 @@ def _text(length: int) -> sa.String:
 
 
 UUID, NAME = _text(36), _text(255)
+LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
 BIG_ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
 
@@ -30,6 +32,10 @@ def _create(name: str, *parts: sa.schema.SchemaItem, clustered: bool = False) ->
 
 def _required(**kinds: Any) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind, nullable=False) for name, kind in kinds.items()]
+
+
+def _optional(**kinds: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name, kind in kinds.items()]
 
 
 def _timestamps() -> list[sa.Column[Any]]:
@@ -105,6 +111,24 @@ def upgrade() -> None:
         sa.Index(None, "root_id", "aggregate"),
         sa.Index(None, "aggregate", "sharing"),
         clustered=True,
+    )
+    _create(
+        "provider_states",
+        sa.Column("provider_id", sa.Integer, primary_key=True, autoincrement=False),
+        *_required(is_root=sa.Boolean, enabled=sa.Boolean),
+        *_optional(reason=NAME, reporter=NAME, last_seen=sa.BigInteger, alive_until=sa.BigInteger),
+        sa.ForeignKeyConstraint(["provider_id"], ["providers.id"]),
+        sa.Index(None, "is_root"),
+    )
+    _create(
+        "trait_history",
+        *_required(
+            provider_id=sa.Integer, generation=sa.BigInteger, changed_at=sa.BigInteger, user_id=NAME
+        ),
+        *_optional(project_id=NAME),
+        *_required(request_id=NAME, added=LONG_TEXT, removed=LONG_TEXT),
+        sa.PrimaryKeyConstraint("provider_id", "generation"),
+        sa.ForeignKeyConstraint(["provider_id"], ["providers.id"]),
     )
     _create(
         "consumers",

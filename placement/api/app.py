@@ -62,6 +62,8 @@ class _Application(flask.Flask):
             identity = self._identify(request)
             version = versions.negotiate(request.headers.get(versions.HEADER, ""))
             endpoint = self._endpoint(request, version)
+            if endpoint.extension:
+                version = versions.LATEST
             call = Call(
                 request,
                 endpoint,
@@ -71,6 +73,7 @@ class _Application(flask.Flask):
                 self._settings,
                 self._database,
                 self._trees,
+                routes.ALL,
             )
             response = self._answer(call)
         except Exception as error:

@@ -1,6 +1,6 @@
 """One request, as a route's handler sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from placement.db.tree_cache import TreeCache
 from placement.model.errors import Invalid
 from placement.model.identity import Identity
 from placement.model.settings import Settings
+from placement.model.trait_changes import Author
 from placement.service import catalog
 
 
@@ -30,6 +31,7 @@ class Call:
     settings: Settings
     db: Database
     trees: TreeCache
+    routes: Sequence[Endpoint]
 
     def body(self) -> Any:
         assert self.endpoint.body is not None
@@ -57,6 +59,11 @@ class Call:
 
     def query(self) -> Query:
         return Query(self.request.args.lists(), self.endpoint.query, self.version)
+
+    @property
+    def author(self) -> Author:
+        assert self.identity is not None
+        return Author(self.identity.user_id, self.identity.project_id, self.request_id)
 
     def href(self, path: str) -> str:
         """A link that also holds beneath a prefix such as /placement."""

@@ -1,10 +1,10 @@
 """The answer to GET /allocation_candidates, spliced together from rendered parts."""
 
 import functools
-import operator
+import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import orjson
 
@@ -13,12 +13,11 @@ from placement.api.endpoints import Json
 from placement.api.splicing import Spliced
 from placement.api.versions import Change
 from placement.model.names import standard_first
-from placement.model.trees import Candidates, Node, Slot, Tree
+from placement.model.trees import Candidates, Choice, Node, Slot, Tree
 
-_CHOICES_IN_A_PIECE = 64
+_CHOICES_IN_A_PIECE = 128
 _BLANK = re.compile(r"<(\d+)>")
 _in_order = functools.lru_cache(maxsize=512)(standard_first)
-_uuid_of = operator.attrgetter("uuid")
 
 
 def render(found: Candidates, asked_classes: Container[str], version: Change) -> Spliced:
@@ -56,25 +55,37 @@ def allocation_request(slots: Sequence[Slot], uuids: Sequence[str], version: Cha
 
 
 def _requests(found: Candidates, version: Change) -> Iterator[bytes]:
-    """Choices whose slots meet on providers in the same way differ only in their uuids."""
-    count = len(found.slots)
+    """Choices whose slots meet on providers in the same way differ only in their uuids.
+
+    So each such form is rendered once, and filled in for many choices a column at a time.
+    """
 
     @functools.lru_cache(maxsize=1024)
-    def form(meetings: tuple[int, ...]) -> tuple[list[str], Callable[[list[str]], Sequence[str]]]:
-        """The fixed texts, and a function that puts a choice's uuids and those texts in order."""
+    def form(meetings: tuple[int, ...]) -> list[str]:
+        """Fixed texts, and between each two the number of the slot whose uuid goes there."""
         blanks = [f"<{slot}>" for slot in meetings]
         text = orjson.dumps(allocation_request(found.slots, blanks, version)).decode()
-        parts = _BLANK.split(f",{text}")
-        order = (int(part) if at % 2 else count + at // 2 for at, part in enumerate(parts))
-        return parts[::2], operator.itemgetter(*order)
+        return _BLANK.split(f",{text}")
 
     for start in range(0, len(found.choices), _CHOICES_IN_A_PIECE):
         pieces: list[str] = []
-        for choice in found.choices[start : start + _CHOICES_IN_A_PIECE]:
-            texts, arrange = form(tuple(map(choice.index, choice)))
-            pieces += arrange([*map(_uuid_of, choice), *texts])
+        choices = found.choices[start : start + _CHOICES_IN_A_PIECE]
+        for meetings, run in itertools.groupby(choices, _meetings):
+            pieces += _filled(form(meetings), list(run))
         pieces[0] = pieces[0].removeprefix(",")
         yield "".join(pieces).encode()
+
+
+def _meetings(choice: Choice) -> tuple[int, ...]:
+    return tuple(map(choice.index, choice))
+
+
+def _filled(form: list[str], choices: list[Choice]) -> list[str]:
+    uuids = [[node.uuid for node in column] for column in zip(*choices, strict=True)]
+    pieces = form * len(choices)
+    for blank in range(1, len(form), 2):
+        pieces[blank :: len(form)] = uuids[int(form[blank])]
+    return pieces
 
 
 def _render_tree(tree: Tree) -> bytes:

@@ -10,11 +10,16 @@ import flask
 from marshmallow import fields
 
 from placement.api import versions
+from placement.api.extensions import Extension
 from placement.api.parameters import Parameter
 from placement.api.splicing import Spliced
 from placement.api.versions import Change
 
 Json = dict[str, Any]
+
+OPERATORS = "rule:admin_or_service_api"
+CLAIMERS = f"{OPERATORS} or rule:scheduler_api"
+READERS = CLAIMERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,8 @@ class Endpoint:
     path: str  # with {placeholders}
     handler: Handler
     rule: str | None  # None leaves the route open to callers without a token
-    allow: str = "rule:admin_or_service_api"  # the rule's default
+    allow: str = OPERATORS  # the rule's default
+    extension: Extension | None = None  # if so, every microversion gets the newest shapes
     target: Callable[[flask.Request], Mapping[str, Any]] = field(default=_no_target)
     since: Change = versions.FIRST
     too_early: int = 404  # the status that a version before `since` gets
@@ -55,6 +61,7 @@ class Endpoint:
 
 class Options(TypedDict, total=False):
     allow: str
+    extension: Extension
     target: Callable[[flask.Request], Mapping[str, Any]]
     since: Change
     too_early: int
@@ -70,6 +77,7 @@ class Routes(list[Endpoint]):
         self, request: str, rule: str | None, **options: Unpack[Options]
     ) -> Callable[[H], H]:
         method, path = request.split()
+        options.setdefault("allow", READERS if method == "GET" else OPERATORS)
 
         def register(handler: H) -> H:
             self.append(Endpoint(method, path, handler, rule, **options))

@@ -28,6 +28,10 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.SingleInventoryInUse: (409, "placement.concurrent_update"),
     errors.ProviderInUse: (409, "placement.resource_provider.inuse"),
     errors.ProviderHasChildren: (409, "placement.resource_provider.cannot_delete_parent"),
+    errors.NotACapability: (400, "placement.trait.not_a_capability"),
+    errors.TraitsInUse: (409, "placement.trait.in_use"),
+    errors.TraitFlapping: (409, "placement.trait.flapping"),
+    errors.HeartbeatConflict: (409, "placement.heartbeat.conflict"),
     errors.Unavailable: (503, UNDEFINED),
 }
 _RETRY_AFTER_SECONDS = "2"

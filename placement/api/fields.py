@@ -41,6 +41,13 @@ class Real(fields.Float):
         raise ValidationError("Must be a number.")
 
 
+class Flag(fields.Boolean):
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> bool:
+        if type(value) is bool:
+            return value
+        raise ValidationError("Must be true or false.")
+
+
 class Text(fields.String):
     def __init__(self, least: int = 1, most: int = names.MAX_NAME_LENGTH, **options: Any) -> None:
         super().__init__(validate=validate.Length(least, most), **options)

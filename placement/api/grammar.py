@@ -25,6 +25,13 @@ def count(key: str, text: str) -> int:
     return min(int(digits[: len(str(MAX_AMOUNT)) + 1]), _PAST_ANY_AMOUNT)
 
 
+def position(key: str, text: str) -> int:
+    """A whole number from 0 that fits the database's largest integer."""
+    if not _DIGITS.fullmatch(text) or len(text) > 18:
+        raise Invalid(f"{key}: expected a whole number of up to 18 digits, not '{text}'.")
+    return int(text)
+
+
 def uuid(key: str, text: str) -> str:
     canonical = canonical_uuid(text.strip())
     if canonical is None:

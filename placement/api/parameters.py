@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from placement.api import versions
+from placement.api.extensions import Extension
 from placement.api.versions import Change
 from placement.model.errors import Invalid
 
@@ -20,6 +21,7 @@ class Parameter:
     since: Change = versions.FIRST
     suffixed: bool = False
     required: bool = False
+    extension: Extension | None = None
 
 
 class Query:

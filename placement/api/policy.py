@@ -36,6 +36,7 @@ _BASE_RULES = {
 
 def default_rules() -> Iterator[policy.RuleDefault]:
     yield policy.RuleDefault("admin_api", "role:admin", "An operator.", scope_types=_SCOPES)
+    yield policy.RuleDefault("scheduler_api", "role:scheduler", "Reads, claims and releases.")
     for name, (check, description) in _BASE_RULES.items():
         # With [oslo_policy] enforce_new_defaults off, an admin passes these too.
         older = policy.DeprecatedRule(

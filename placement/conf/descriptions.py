@@ -28,6 +28,17 @@ HELP = {
         "incomplete_consumer_user_id": "The user of a claim that names none.",
         "cached_providers": "Providers that each worker keeps in memory, ready for answers.",
     },
+    "traits": {
+        "frozen_while_allocated": "A provider's traits cannot change while one of these classes is "
+        "allocated from it. Empty turns the rule off.",
+        "state_patterns": "A new custom trait is refused if its name matches one of these. Empty "
+        "turns the rule off.",
+        "exempt_patterns": "Names that are accepted even if they match `state_patterns`.",
+        "max_flips_per_hour": "How often one custom trait may come or go on one provider within an "
+        "hour. Removing it is always allowed. 0 turns the rule off.",
+        "allow_compute_status_disabled": "Accept COMPUTE_STATUS_DISABLED, which Nova needs.",
+        "history_length": "Changes of traits that are kept for each provider.",
+    },
     "limits": {
         "max_body_bytes": "The largest request body.",
         "max_groups": "The most request groups in a query.",

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.dialects import ByEngine, InFew, Probe
+from placement.db.dialects import InFew, Probe
 from placement.model.queries import Filter, Group
 
 Condition = sa.ColumnElement[bool]
@@ -143,37 +143,6 @@ def stock_serves(inventory: sa.FromClause, group: Group) -> list[Condition]:
         offers(inventory, *group.resources[0]),
         *serves(inventory.c.provider_id, inventory.c.root_id, rest),
     ]
-
-
-_link = tables.provider_aggregates.alias("link")
-_pool = tables.provider_aggregates.alias("pool")
-POOL_ID = _pool.c.provider_id
-
-
-def tree_has_pool(root_id: Id, *conditions: Condition) -> Condition:
-    """A sharing provider that meets `conditions`, written about POOL_ID, serves this tree."""
-    pool = probe(
-        _pool, _pool.c.aggregate == _link.c.aggregate, _pool.c.sharing == sa.true(), *conditions
-    )
-    return probe(_link, _link.c.root_id == root_id, pool)
-
-
-_shared = tables.inventories.alias("shared")
-
-
-def pool_serves_tree(root_id: Id, group: Group) -> Condition:
-    """A sharing provider that serves this tree serves the whole group."""
-    for_each_tree = tree_has_pool(root_id, *serves(POOL_ID, _pool.c.root_id, group))
-    if not group.resources:
-        return for_each_tree
-    # Many trees share few pools. PostgreSQL can judge the pools once and hash the result.
-    able = (
-        sa.select(_pool.c.aggregate)
-        .join_from(_shared, _pool, _shared.c.provider_id == POOL_ID)
-        .where(_shared.c.sharing == sa.true(), *stock_serves(_shared, group))
-    )
-    is_able = _link.c.aggregate.in_(able).is_(sa.true())  # a bare IN would become a join
-    return ByEngine(probe(_link, _link.c.root_id == root_id, is_able), for_each_tree)
 
 
 def is_shared(resource_class: str) -> Condition:

@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from placement.db import engines, failures
+from placement.db import engines, failures, trait_guard
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
 
@@ -25,6 +25,8 @@ class Database:
     def __init__(self, settings: DatabaseSettings) -> None:
         self.reader = engines.create_engine(settings, writing=False)
         self.writer = engines.create_engine(settings, writing=True)
+        trait_guard.install(self.reader, always=True)
+        trait_guard.install(self.writer, always=False)
 
     def glance(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -67,6 +69,17 @@ class Database:
                 return result
 
         return _until_done(attempt)
+
+    def consume(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A write on a consumer's behalf. Any statement that would write a trait is refused."""
+
+        def guarded(connection: sa.Connection) -> T:
+            trait_guard.arm(connection)
+            return work(connection, *args, **kwargs)
+
+        return self.write(guarded)
 
     def close(self) -> None:
         self.reader.dispose()

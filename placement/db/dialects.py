@@ -55,6 +55,25 @@ def _by_engine(element: ByEngine, compiler: SQLCompiler, **options: Any) -> str:
     return f"({compiler.process(chosen, **options)})"
 
 
+class _Clock(FunctionElement[int]):
+    type = sa.BigInteger()
+    inherit_cache = True
+
+
+@compiles(_Clock)
+def _clock(element: _Clock, compiler: SQLCompiler, **options: Any) -> str:
+    return {
+        "sqlite": "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
+        # As a subquery, it is worked out once and not for each row.
+        "postgresql": "(SELECT CAST(EXTRACT(epoch FROM statement_timestamp()) * 1000 AS BIGINT))",
+        "mysql": "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
+    }[compiler.dialect.name]
+
+
+# Milliseconds since 1970 by the database's clock, the one that all workers share.
+NOW_MS = _Clock()
+
+
 def as_text(*columns: sa.ColumnElement[Any], separator: str) -> sa.ColumnElement[str]:
     first, *rest = (c if isinstance(c.type, sa.String) else sa.cast(c, sa.String) for c in columns)
     for column in rest:

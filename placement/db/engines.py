@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 import sqlalchemy as sa
 
-from placement.db import schema
+from placement.db import tables
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 
@@ -32,7 +32,7 @@ _SESSION_SETUP = {
         "SET enable_bitmapscan = off",
     ),
     "mysql": (
-        "SET sql_mode = 'TRADITIONAL', group_concat_max_len = 1073741824,"
+        "SET sql_mode = 'TRADITIONAL', time_zone = '+00:00', group_concat_max_len = 1073741824,"
         # A probe is asked about each tree once, so caching its answers only costs time.
         " optimizer_switch = 'subquery_cache=off'",
     ),
@@ -150,7 +150,7 @@ def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
 
 def _use_write_ahead_log(cursor: Any) -> None:
     """The mode is stored in the file, and a file of OpenStack Placement must stay as it is."""
-    cursor.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (schema.OPENSTACK_TABLE,))
+    cursor.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (tables.OPENSTACK_TABLE,))
     if not cursor.fetchall():
         cursor.execute("PRAGMA journal_mode = WAL")
 

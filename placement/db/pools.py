@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from placement.db import tables
+from placement.db import availability, tables
 from placement.db.batches import KEYS, rows_for
 from placement.db.tree_cache import TreeCache
 from placement.model.names import SHARES_VIA_AGGREGATE
@@ -18,7 +18,11 @@ _SHARING_MEMBERS = sa.select(
     .where(tables.trees.c.id == _member.c.root_id)
     .scalar_subquery()
     .label("revision"),
-).where(_member.c.aggregate.in_(KEYS), _member.c.sharing == sa.true())
+).where(
+    _member.c.aggregate.in_(KEYS),
+    _member.c.sharing == sa.true(),
+    availability.root_is_offered(_member.c.root_id),
+)
 
 
 class SharingProviders:

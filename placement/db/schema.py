@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 NEWEST_REVISION = "0001"
 # Not Alembic's default name, which OpenStack Placement uses for its own revisions.
 VERSION_TABLE = "schema_version"
-# Every database of OpenStack Placement has this table, and none of ours does.
-OPENSTACK_TABLE = "resource_providers"
 _OPENSTACK_REVISION = re.compile("[0-9a-f]{12}")
 
 
@@ -41,7 +39,7 @@ def current_revision(connection: sa.Connection) -> str | None:
     if inspector.has_table(VERSION_TABLE):
         versions = sa.table(VERSION_TABLE, sa.column("version_num", sa.String))
         revision = connection.scalar(sa.select(versions.c.version_num))
-    if revision is None and inspector.has_table(OPENSTACK_TABLE):
+    if revision is None and inspector.has_table(tables.OPENSTACK_TABLE):
         raise SetupError(
             "This is a database of OpenStack Placement. Set [placement_database] connection to "
             "an empty one, and copy this one there with `placement-manage db import URL`."

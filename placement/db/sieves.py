@@ -9,44 +9,27 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 
-import sqlalchemy as sa
-
-from placement.db import blocks, tables
-from placement.db.blocks import AGGREGATES, POOL_ID, TRAITS, Condition
+from placement.db import blocks
+from placement.db.blocks import AGGREGATES, TRAITS, Condition, Labelling
+from placement.db.reach import ROOT_ID, Reach
 from placement.db.shapes import Shape
+from placement.db.survey import Survey
 from placement.model.queries import Filter, Group
 
-ROOT_ID = tables.trees.c.id
 
-_stock = tables.inventories.alias("stock")
-_member = tables.providers.alias("member")
-
-
-def for_shape(shape: Shape, shared: Set[str]) -> Iterator[Condition]:
-    """`shared` holds the classes that some sharing provider has."""
+def for_shape(shape: Shape, facts: Survey) -> Iterator[Condition]:
+    reach, shared = facts.reach, facts.shared
+    yield from reach.is_offered()
     if shape.plain:
-        yield from _plain_labels(shape.plain, shared)
+        yield from _plain_labels(shape.plain, reach, shared)
     yield from TRAITS.passes(ROOT_ID, shape.root_traits)
-    yield from _totals(shape, shared)
+    yield from _totals(shape, reach, shared)
     # The tree's own classes first: they are cheaper to ask for, and more often the ones lacking.
     for group in sorted(_single_provider_needs(shape), key=lambda need: need.classes <= shared):
         by_pool = group.classes <= shared
         if group.in_tree and not by_pool:
             yield blocks.root_of(group.in_tree) == ROOT_ID
-        yield tree_serves(group, by_pool=by_pool)
-
-
-def tree_serves(group: Group, *, by_pool: bool) -> Condition:
-    """One provider of the tree, or if allowed one that shares with it, serves the whole group."""
-    if group.resources:
-        own = blocks.probe(_stock, _stock.c.root_id == ROOT_ID, *blocks.stock_serves(_stock, group))
-    else:
-        own = blocks.probe(
-            _member,
-            _member.c.root_id == ROOT_ID,
-            *blocks.serves(_member.c.id, _member.c.root_id, group),
-        )
-    return blocks.pool_serves_tree(ROOT_ID, group) | own if by_pool else own
+        yield reach.serves(group, by_pool=by_pool)
 
 
 def _single_provider_needs(shape: Shape) -> list[Group]:
@@ -57,7 +40,7 @@ def _single_provider_needs(shape: Shape) -> list[Group]:
     return list(dict.fromkeys(needs))
 
 
-def _plain_labels(group: Group, shared: Set[str]) -> Iterator[Condition]:
+def _plain_labels(group: Group, reach: Reach, shared: Set[str]) -> Iterator[Condition]:
     """What the plain group asks of its providers together."""
     if group.in_tree:
         yield blocks.root_of(group.in_tree) == ROOT_ID
@@ -70,13 +53,17 @@ def _plain_labels(group: Group, shared: Set[str]) -> Iterator[Condition]:
         (TRAITS, group.traits, bool(group.classes & shared)),
     ):
         for choice in dict.fromkeys(wish.wanted):
-            own = labelling.in_tree(ROOT_ID, choice)
-            if by_pool:
-                own |= blocks.tree_has_pool(ROOT_ID, labelling.on_provider(POOL_ID, choice))
-            yield own
+            yield has_label(reach, labelling, choice, by_pool=by_pool)
 
 
-def _totals(shape: Shape, shared: Set[str]) -> Iterator[Condition]:
+def has_label(reach: Reach, labelling: Labelling, names: Set[str], *, by_pool: bool) -> Condition:
+    own = labelling.in_tree(ROOT_ID, names)
+    if not by_pool:
+        return own
+    return own | reach.has_pool(lambda pool, _: [labelling.on_provider(pool, names)])
+
+
+def _totals(shape: Shape, reach: Reach, shared: Set[str]) -> Iterator[Condition]:
     """A class that several groups want must be free in that sum: 8 are not found among 7."""
     wanted: dict[str, Counter[int]] = defaultdict(Counter)
     for group in shape.groups:
@@ -85,18 +72,4 @@ def _totals(shape: Shape, shared: Set[str]) -> Iterator[Condition]:
     for name, amounts in wanted.items():
         if amounts.total() > 1 and name not in shared:
             parts = (blocks.big(amount) * count for amount, count in amounts.items())
-            yield tree_has_free(name, functools.reduce(operator.add, parts))
-
-
-def tree_has_free(resource_class: str, total: blocks.Amount) -> Condition:
-    """The tree's providers have `total` free between them."""
-    needed = blocks.big(total)
-    free = _stock.c.capacity - _stock.c.used
-    # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
-    useful = sa.func.sum(sa.case((free > needed, needed), else_=free))
-    in_tree = sa.select(useful).where(
-        _stock.c.root_id == ROOT_ID,
-        _stock.c.resource_class == resource_class,
-        _stock.c.used < _stock.c.capacity,
-    )
-    return in_tree.correlate_except(_stock).scalar_subquery() >= needed
+            yield reach.has_free(name, functools.reduce(operator.add, parts))

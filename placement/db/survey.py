@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from placement.db import blocks, tables
+from placement.db.availability import ANY_INNER_OUT, ANY_STATE
 from placement.db.blocks import AGGREGATES, TRAITS, Labelling
+from placement.db.reach import Reach
 from placement.db.shapes import Shape
 from placement.model.names import STANDARD_CLASSES, STANDARD_TRAITS
 from placement.model.trees import NO_TREE
@@ -24,6 +26,7 @@ class Survey:
     names_exist: bool
     shared: frozenset[str]  # the wanted classes that some sharing provider has
     roots: tuple[tuple[str, int], ...]  # for each `in_tree`, its root's id or NO_TREE
+    reach: Reach
     rare: Label | None  # what few trees have, and every tree in the answer needs
 
 
@@ -31,11 +34,12 @@ def take(connection: sa.Connection, shape: Shape) -> Survey:
     questions = _questions(shape)
     answers = iter(connection.execute(questions.statement).one())
     names_exist = bool(next(answers))
+    reach = Reach(bool(next(answers)), bool(next(answers)))
     shared = shape.classes - {name for name in questions.is_shared if not next(answers)}
     roots = tuple((uuid, next(answers)) for uuid in questions.root_of)
     # A sharing provider can bring a label in place of the tree.
     rare = [label for label, by in questions.labels if next(answers) and by.isdisjoint(shared)]
-    return Survey(names_exist, shared, roots, rare[0] if rare else None)
+    return Survey(names_exist, shared, roots, reach, rare[0] if rare else None)
 
 
 def holds(shape: Shape, facts: Survey) -> blocks.Condition:
@@ -43,9 +47,18 @@ def holds(shape: Shape, facts: Survey) -> blocks.Condition:
     questions = _questions(shape)
     return sa.and_(
         questions.names_exist,
+        *_same_states(facts.reach),
         *(is_so if name in facts.shared else ~is_so for name, is_so in questions.is_shared.items()),
         *(questions.root_of[uuid] == root_id for uuid, root_id in facts.roots),
     )
+
+
+def _same_states(reach: Reach) -> Iterator[blocks.Condition]:
+    """A plan that looks for states stays right when they have gone."""
+    if not reach.has_states:
+        yield ~ANY_STATE
+    elif not reach.has_inner_out:
+        yield ~ANY_INNER_OUT
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +86,9 @@ def _questions(shape: Shape) -> _Questions:
     }
     labels = list(dict.fromkeys(_labels(shape)))[:_MOST_LABELS]
     rarities = (labelling.is_rare(names, _RARE_BELOW) for (labelling, names), _ in labels)
-    statement = sa.select(names_exist, *is_shared.values(), *root_of.values(), *rarities)
+    statement = sa.select(
+        names_exist, ANY_STATE, ANY_INNER_OUT, *is_shared.values(), *root_of.values(), *rarities
+    )
     return _Questions(names_exist, is_shared, root_of, labels, statement)
 
 

@@ -8,8 +8,12 @@ and `sharing` are copied from the provider onto its rows, so that one index prob
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
 
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
+
+# Every database of OpenStack Placement has this table, and none of ours does.
+OPENSTACK_TABLE = "resource_providers"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -61,6 +65,7 @@ def _vocabulary(name: str) -> sa.Table:
 
 UUID = _text(36)
 NAME = _text(MAX_NAME_LENGTH)
+LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
 # SQLite numbers rows only in a column of type INTEGER, which there has 64 bits.
 BIG_ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
@@ -131,6 +136,31 @@ provider_aggregates = _table(
     sa.Index(None, "root_id", "aggregate"),
     sa.Index(None, "aggregate", "sharing"),
     clustered=True,
+)
+
+# State lives apart from the provider, so that a heartbeat rewrites one narrow row and no index.
+# Times are in milliseconds, by the database's clock.
+provider_states = _table(
+    "provider_states",
+    _provider_key(),
+    sa.Column("is_root", sa.Boolean, nullable=False, index=True),
+    _required("enabled", sa.Boolean),
+    sa.Column("reason", NAME),
+    sa.Column("reporter", NAME),
+    sa.Column("last_seen", sa.BigInteger),
+    sa.Column("alive_until", sa.BigInteger),
+)
+
+trait_history = _table(
+    "trait_history",
+    _provider_key(),
+    sa.Column("generation", sa.BigInteger, primary_key=True),
+    _required("changed_at", sa.BigInteger),
+    _required("user_id", NAME),
+    sa.Column("project_id", NAME),
+    _required("request_id", NAME),
+    _required("added", LONG_TEXT),  # names, with spaces between
+    _required("removed", LONG_TEXT),
 )
 
 consumers = _table(

@@ -96,7 +96,7 @@ def _memory(database: sa.Engine, shape: Shape, shuffled: bool) -> dict[str, _Pla
 
 @functools.lru_cache(maxsize=128)
 def _statement(shape: Shape, facts: Survey, shuffled: bool) -> sa.Executable:
-    conditions = list(itertools.islice(sieves.for_shape(shape, facts.shared), _MOST_SIEVES))
+    conditions = list(itertools.islice(sieves.for_shape(shape, facts), _MOST_SIEVES))
     if facts.rare:
         # Start from the few trees that have it, and not from the whole fleet.
         conditions.insert(0, facts.rare[0].among_holders(trees.c.id, facts.rare[1]))

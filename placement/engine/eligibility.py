@@ -1,7 +1,8 @@
 """Which providers could fill each slot, taken alone."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 
 from placement.model.queries import PLAIN, CandidateQuery, Group
 from placement.model.trees import NO_TREE, Node, Slot, Tree
@@ -15,6 +16,15 @@ def no_pools(aggregates: frozenset[str]) -> Sequence[Node]:
     return ()
 
 
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """What the search must know besides the tree itself."""
+
+    roots: Mapping[str, int] = field(default_factory=dict)  # of each provider that in_tree names
+    pools: Pools = no_pools
+    withheld: Set[int] = frozenset()  # providers, other than whole trees, that are not offered
+
+
 def slots_of(query: CandidateQuery) -> tuple[Slot, ...]:
     """In the order of the search: what constrains most comes first, so dead ends show early."""
     plain = query.groups.get(PLAIN, Group()).resources
@@ -24,10 +34,8 @@ def slots_of(query: CandidateQuery) -> tuple[Slot, ...]:
 
 
 class Eligibility:
-    def __init__(
-        self, query: CandidateQuery, slots: Sequence[Slot], roots: Mapping[str, int], pools: Pools
-    ) -> None:
-        """`roots` has the root id of each provider that an `in_tree` names, if it exists."""
+    def __init__(self, query: CandidateQuery, slots: Sequence[Slot], fleet: Surroundings) -> None:
+        roots = fleet.roots
         groups = {
             suffix: _admission(group, roots, plain=suffix == PLAIN)
             for suffix, group in query.groups.items()
@@ -43,7 +51,7 @@ class Eligibility:
         self._plain_tree = roots.get(plain.in_tree, NO_TREE) if plain.in_tree else None
         self._banned_from_root = plain.aggregates.banned
         self._root_passes = functools.cache(query.root_traits.passes)
-        self._pools = pools
+        self._pools, self._withheld = fleet.pools, fleet.withheld
         self._pool_options: dict[frozenset[str], tuple[Options, set[int]]] = {}
 
     def options(self, tree: Tree) -> Options | None:
@@ -64,6 +72,8 @@ class Eligibility:
             nodes = need.able(tree.holders.get(need.first, ()) if need.first else tree.nodes, root)
             if from_pools:
                 nodes += from_pools[len(options)]
+            if self._withheld:
+                nodes = [node for node in nodes if node.id not in self._withheld]
             if not nodes:
                 return None
             options.append(nodes)

@@ -5,3 +5,12 @@ from datetime import UTC, datetime
 
 def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None, microsecond=0)
+
+
+def from_ms(milliseconds: int) -> datetime:
+    """A reading of the database's clock, which counts milliseconds since 1970."""
+    return datetime.fromtimestamp(milliseconds // 1000, UTC).replace(tzinfo=None)
+
+
+def iso(moment: datetime) -> str:
+    return f"{moment.isoformat()}Z"

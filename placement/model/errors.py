@@ -124,3 +124,19 @@ class ProviderInUse(Conflict):
 
 class ProviderHasChildren(Conflict):
     """A provider that would be removed is a parent."""
+
+
+class NotACapability(Invalid):
+    """A trait would stand for a state."""
+
+
+class TraitsInUse(Conflict):
+    """A provider's traits would change under a consumer that relies on them."""
+
+
+class TraitFlapping(Conflict):
+    """A trait comes and goes too often to be a capability."""
+
+
+class HeartbeatConflict(Conflict):
+    """Another reporter is keeping the provider alive."""

@@ -29,6 +29,27 @@ class PlacementSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class TraitSettings:
+    frozen_while_allocated: tuple[str, ...] = ("FPGA_CONTEXT",)
+    state_patterns: tuple[str, ...] = (
+        "CUSTOM_STATUS_*",
+        "*_IS_BUSY",
+        "*_IN_USE",
+        "*_HAS_INSTANCES",
+        "*_OFFLINE",
+    )
+    # Neutron and Cyborg end these with a name that is not theirs to choose.
+    exempt_patterns: tuple[str, ...] = (
+        "CUSTOM_PHYSNET_*",
+        "CUSTOM_VNIC_TYPE_*",
+        "CUSTOM_FPGA_FUNCTION_ID_*",
+    )
+    max_flips_per_hour: int = 20
+    allow_compute_status_disabled: bool = True
+    history_length: int = 100
+
+
+@dataclass(frozen=True, slots=True)
 class Limits:
     max_body_bytes: int = 16 * 2**20
     max_groups: int = 256
@@ -43,4 +64,5 @@ class Settings:
     database: DatabaseSettings
     auth_strategy: str = "token"
     placement: PlacementSettings = PlacementSettings()
+    traits: TraitSettings = TraitSettings()
     limits: Limits = Limits()

@@ -130,6 +130,10 @@ class Api:
         body = claim_body(allocations, **fields)
         return self.put(f"/allocations/{uuid_of(consumer)}", body, expect=expect)
 
+    def set_enabled(self, provider, enabled):
+        path = f"/resource_providers/{uuid_of(provider)}/status"
+        return self.put(path, {"enabled": enabled}, expect=200)
+
     def generation(self, provider):
         return self.get(f"/resource_providers/{uuid_of(provider)}", expect=200).json["generation"]
 

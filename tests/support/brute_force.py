@@ -39,6 +39,7 @@ class Provider:
     stocks: dict[str, Stock] = field(default_factory=dict)
     traits: set[str] = field(default_factory=set)
     aggregates: set[str] = field(default_factory=set)
+    enabled: bool = True
 
     def gives(self, resources):
         return all(n in self.stocks and self.stocks[n].gives(a) for n, a in resources.items())
@@ -87,6 +88,10 @@ def root_of(cloud, name):
     return lineage(cloud, name)[-1] if name in cloud else None
 
 
+def is_offered(cloud, name):
+    return all(cloud[each].enabled for each in lineage(cloud, name))
+
+
 def matching_providers(cloud, group):
     """Those that meet the whole group alone: for a suffixed group, or GET /resource_providers."""
     return [
@@ -111,7 +116,9 @@ def candidates(cloud, query):
     return {
         found
         for root, provider in cloud.items()
-        if provider.parent is None and query.root_traits.hold_for(provider.traits)
+        if provider.parent is None
+        and provider.enabled
+        and query.root_traits.hold_for(provider.traits)
         for found in _around(cloud, root, query)
     }
 
@@ -139,6 +146,7 @@ def _around(cloud, root, query):
     tree = {name for name in cloud if root_of(cloud, name) == root}
     joined = {aggregate for name in tree for aggregate in cloud[name].aggregates}
     reach = tree | {n for n, p in cloud.items() if SHARES in p.traits and p.aggregates & joined}
+    reach = {name for name in reach if is_offered(cloud, name)}
     ways = [
         _plain_ways(cloud, root, tree, reach, group)
         if suffix == PLAIN
@@ -159,7 +167,7 @@ def _around(cloud, root, query):
 
 def _plain_ways(cloud, root, tree, reach, group):
     if group.in_tree is not None:
-        reach = tree if group.in_tree in tree else set()
+        reach = tree & reach if group.in_tree in tree else set()
 
     def is_member(name):
         own, inherited = cloud[name].aggregates, cloud[root].aggregates

@@ -68,17 +68,17 @@ def contents(connection):
 
 
 @contextlib.contextmanager
+def on_each_statement(database, listener):
+    with contextlib.ExitStack() as listening:
+        for engine in (database.reader, database.writer):
+            sa.event.listen(engine, "before_cursor_execute", listener)
+            listening.callback(sa.event.remove, engine, "before_cursor_execute", listener)
+        yield
+
+
+@contextlib.contextmanager
 def recorded_statements(database):
     """A list that gains the text of each statement that `database` runs."""
     statements = []
-
-    def record(_connection, _cursor, statement, *_):
-        statements.append(statement)
-
-    for engine in (database.reader, database.writer):
-        sa.event.listen(engine, "before_cursor_execute", record)
-    try:
+    with on_each_statement(database, lambda _c, _cursor, text, *_: statements.append(text)):
         yield statements
-    finally:
-        for engine in (database.reader, database.writer):
-            sa.event.remove(engine, "before_cursor_execute", record)

@@ -7,7 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import engines
+from placement.db import engines, tree_pages
+from tests.support.databases import on_each_statement
 
 
 @dataclass
@@ -27,11 +28,13 @@ def captured(database):
             first = parameters[0] if isinstance(parameters, list) else parameters
             statements.append(Statement(connection.engine, text, first))
 
-    with contextlib.ExitStack() as listening:
-        for engine in (database.reader, database.writer):
-            sa.event.listen(engine, "before_cursor_execute", record)
-            listening.callback(sa.event.remove, engine, "before_cursor_execute", record)
+    with on_each_statement(database, record):
         yield statements
+
+
+def forget():
+    """A process remembers a query's plan for a minute, which would carry into the next test."""
+    tree_pages._memory.cache_clear()
 
 
 def rows_returned(statement):

@@ -189,6 +189,11 @@ def flip_aggregate(rng, api, cloud, name):
     api.replace(name, "aggregates", [uuid_of(each) for each in cloud[name].aggregates])
 
 
+def flip_status(api, cloud, name):
+    cloud[name].enabled ^= True
+    api.set_enabled(name, cloud[name].enabled)
+
+
 def move(rng, api, cloud, name):
     parent = rng.choice([None, None, *(n for n in cloud if name not in lineage(cloud, n))])
     cloud[name].parent = parent

@@ -16,4 +16,5 @@ in `areas/`, one file for each area, listed in `areas/__init__.py`. To describe 
 Then run `make api-ref`. `shapes.py` has the parts that answers are made of, and their examples make
 the answer's. A field or path placeholder is explained by the entry for its name in the route's
 `terms`, the area's, or `terms.py`. The tests check each answer that they get against the result.
+A route or parameter that has an `extension` is marked as one.
 """

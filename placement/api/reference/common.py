@@ -26,9 +26,13 @@ Providers and consumers have a *generation*, which rises when what they have cha
 the generation that it read, and gets a 409 with the code `placement.concurrent_update` if that is
 no longer current. Read again, then retry.
 
+An *extension* is a route or query key that OpenStack Placement lacks. Such a route works at every
+microversion, and always takes and gives the shapes of {_LATEST}. `GET /extensions` lists them.
+
 In the OpenAPI document, `x-since` is the first version that has a thing, and `x-until` the first
 that no longer does. `x-older` lists the earlier forms of a schema or an operation, oldest first.
-`x-policy` has a route's policy rule and that rule's default.
+`x-policy` has a route's policy rule and that rule's default. `x-extension` names the extension that
+adds a route or a query key.
 """
 
 _ERROR_TERMS = {
@@ -41,12 +45,12 @@ _ERROR_TERMS = {
     "min_version": "The oldest microversion, if the one asked for does not exist.",
     "max_version": "The newest microversion, in the same case.",
 }
-_REQUEST_ID = text("req-7b1e4c90-2a6f-4d38-95c1-f08d3e62a7b4", pattern="^req-")
+REQUEST_ID = text("req-7b1e4c90-2a6f-4d38-95c1-f08d3e62a7b4", pattern="^req-")
 _ERROR = record(
     status=count(404, least=400),
     title=text("Not Found"),
     detail=text("No such trait: CUSTOM_FAST."),
-    request_id=_REQUEST_ID,
+    request_id=REQUEST_ID,
     code=since(versions.ERROR_CODES, text(errors.UNDEFINED)),
     min_version=optional(text(_FIRST)),
     max_version=optional(text(_LATEST)),
@@ -87,7 +91,7 @@ def _header(description: str, schema: Json) -> Json:
 
 _CACHED = f"Since {versions.CACHE_HEADERS.number}."
 HEADERS = {
-    REQUEST_ID_HEADER: _header("Finds the request in the service's log.", _REQUEST_ID),
+    REQUEST_ID_HEADER: _header("Finds the request in the service's log.", REQUEST_ID),
     versions.HEADER: _header("The microversion of the answer.", text(_NEWEST_HEADER)),
     "Location": _header("The URL of what was written.", {"type": "string", "format": "uri"}),
     "Last-Modified": _header(

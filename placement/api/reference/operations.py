@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from placement.api import errors, versions
 from placement.api.app import REQUEST_ID_HEADER
 from placement.api.endpoints import Endpoint, Json
+from placement.api.extensions import Extension
 from placement.api.parameters import Parameter
 from placement.api.reference import common
 from placement.api.reference.descriptions import Answer, Description
@@ -52,7 +53,7 @@ def operation(endpoint: Endpoint, described: Description, tag: str) -> Json:
             "example": described.example,
         }
         built["requestBody"] = {"required": True, "content": {JSON: content}}
-    return since(endpoint.since, built)
+    return since(endpoint.since, built | _marked(endpoint.extension))
 
 
 def failure(causes: list[tuple[str, str]]) -> Json:
@@ -73,7 +74,18 @@ def failure(causes: list[tuple[str, str]]) -> Json:
 
 def _terms_of_use(endpoint: Endpoint) -> str:
     policy = f"Policy rule `{endpoint.rule}`, by default `{endpoint.allow}`."
-    return f"Since {endpoint.since.number}. {policy if endpoint.rule else 'Needs no token.'}"
+    origin = f"Since {endpoint.since.number}."
+    if endpoint.extension:
+        origin = f"{_part_of(endpoint.extension)} Any microversion is answered as the newest."
+    return f"{origin} {policy if endpoint.rule else 'Needs no token.'}"
+
+
+def _part_of(extension: Extension) -> str:
+    return f"Extension `{extension.name}`."
+
+
+def _marked(extension: Extension | None) -> Json:
+    return {"x-extension": extension.name} if extension else {}
 
 
 def _placeholders(endpoint: Endpoint, described: Description) -> Iterator[Json]:
@@ -91,6 +103,8 @@ def _placeholders(endpoint: Endpoint, described: Description) -> Iterator[Json]:
 def _query_parameter(parameter: Parameter, endpoint: Endpoint) -> Json:
     first = max(parameter.since, endpoint.since)
     words = dated(parameter.description, first, endpoint.since)
+    if parameter.extension:
+        words += f" {_part_of(parameter.extension)}"
     built = {
         "name": parameter.name,
         "in": "query",
@@ -99,7 +113,7 @@ def _query_parameter(parameter: Parameter, endpoint: Endpoint) -> Json:
         "schema": {"type": "string"},
         "example": parameter.example,
     }
-    return since(first, built)
+    return since(first, built | _marked(parameter.extension))
 
 
 def _answer(answer: Answer, endpoint: Endpoint, described: Description) -> Json:

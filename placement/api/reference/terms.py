@@ -12,6 +12,7 @@ TERMS = {
     "links": "Paths of the thing itself and of its parts.",
     "rel": "What the link leads to.",
     "href": "A path on this server, with any prefix that the service is mounted under.",
+    "next": "The path and query of the next page, or null on the last.",
     "traits": "Names of traits.",
     "resource_class": "The name of a resource class.",
     "resources": "Amounts by resource class.",

@@ -11,6 +11,7 @@ from placement.api.routes import (
     reference,
     reshaper,
     root,
+    states,
     traits,
     usages,
 )
@@ -23,6 +24,7 @@ ALL: tuple[Endpoint, ...] = (
     *classes.route,
     *traits.route,
     *aggregates.route,
+    *states.route,
     *allocations.route,
     *usages.route,
     *candidates.route,

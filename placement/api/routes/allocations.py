@@ -4,7 +4,7 @@ from marshmallow.fields import Nested
 
 from placement.api import grammar, schemas, versions
 from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.endpoints import CLAIMERS, NO_CONTENT, Json, Reply, Routes
 from placement.model.claims import UNKNOWN_TYPE, Claim, Unchecked
 from placement.service.consumer_side import claims, holdings
 
@@ -35,25 +35,31 @@ def show_allocations(call: Call, consumer_uuid: str) -> Reply:
     return Reply(body, modified_at=found.modified_at)
 
 
-@route(f"PUT {_ONE}", f"{_RULE}:update", body=Nested(schemas.SingleClaim))
+@route(f"PUT {_ONE}", f"{_RULE}:update", allow=CLAIMERS, body=Nested(schemas.SingleClaim))
 def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Make a consumer hold exactly these allocations."""
     body = {grammar.uuid("consumer_uuid", consumer_uuid): call.body()}
-    call.db.write(claims.write, parse_claims(call, body))
+    call.db.consume(claims.write, parse_claims(call, body))
     return NO_CONTENT
 
 
-@route("POST /allocations", f"{_RULE}:manage", since=versions.BATCH_CLAIMS, body=schemas.CLAIMS)
+@route(
+    "POST /allocations",
+    f"{_RULE}:manage",
+    allow=CLAIMERS,
+    since=versions.BATCH_CLAIMS,
+    body=schemas.CLAIMS,
+)
 def replace_many_allocations(call: Call) -> Reply:
     """Write the allocations of several consumers, all or none."""
-    call.db.write(claims.write, parse_claims(call, call.body()))
+    call.db.consume(claims.write, parse_claims(call, call.body()))
     return NO_CONTENT
 
 
-@route(f"DELETE {_ONE}", f"{_RULE}:delete")
+@route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=CLAIMERS)
 def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Release all that a consumer holds."""
-    call.db.write(claims.release, consumer_uuid)
+    call.db.consume(claims.release, consumer_uuid)
     return NO_CONTENT
 
 

@@ -22,5 +22,5 @@ def reshape(call: Call) -> Reply:
     """Replace the inventories of several providers, and the allocations on them, in one step."""
     body = call.body()
     shapes = {uuid: inventories.parse_all(call, each) for uuid, each in body["inventories"].items()}
-    call.db.write(reshaper.reshape, shapes, allocations.parse_claims(call, body["allocations"]))
+    call.db.consume(reshaper.reshape, shapes, allocations.parse_claims(call, body["allocations"]))
     return NO_CONTENT

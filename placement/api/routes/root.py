@@ -1,6 +1,9 @@
-"""Version discovery."""
+"""Discovery of versions and extensions."""
 
-from placement.api import versions
+import dataclasses
+from collections import defaultdict
+
+from placement.api import extensions, versions
 from placement.api.call import Call
 from placement.api.endpoints import Reply, Routes
 
@@ -18,3 +21,18 @@ def show_versions(call: Call) -> Reply:
         "links": [{"rel": "self", "href": ""}],
     }
     return Reply({"versions": [version]})
+
+
+@route("GET /extensions", "placement:extensions:list", extension=extensions.DISCOVERY)
+def list_extensions(call: Call) -> Reply:
+    """List what this service adds to the Placement API."""
+    added: dict[extensions.Extension, list[str]] = defaultdict(list)
+    for endpoint in call.routes:
+        request = f"{endpoint.method} {endpoint.path}"
+        if endpoint.extension:
+            added[endpoint.extension].append(request)
+        for parameter in endpoint.query:
+            if parameter.extension:
+                added[parameter.extension].append(f"{request}?{parameter.name}")
+    views = [dataclasses.asdict(each) | {"routes": routes} for each, routes in added.items()]
+    return Reply({"extensions": views})

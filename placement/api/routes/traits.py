@@ -1,15 +1,19 @@
 """Traits, and each provider's set of them."""
 
+import dataclasses
+
 from marshmallow.fields import Nested
 
-from placement.api import bodies, schemas, versions
+from placement.api import bodies, extensions, grammar, paging, schemas, versions
 from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Reply, Routes
+from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
 from placement.api.fields import CustomSymbol
 from placement.api.parameters import Parameter
+from placement.model import clock
 from placement.model.errors import Invalid
 from placement.model.providers import Labels
-from placement.service import catalog, vocabulary
+from placement.model.trait_changes import TraitChange
+from placement.service import catalog, trait_history, vocabulary
 from placement.service.provider_side import custom_names, traits
 from placement.service.vocabulary import TRAITS
 
@@ -59,7 +63,7 @@ def show_trait(call: Call, name: str) -> Reply:
 def ensure_trait(call: Call, name: str) -> Reply:
     """Create a custom trait, unless it exists."""
     bodies.check(CustomSymbol(), name, "name")
-    term, is_new = call.db.write(custom_names.ensure, TRAITS, name)
+    term, is_new = call.db.write(traits.ensure, name, call.settings.traits)
     return Reply(None, 201 if is_new else 204, term.modified_at, location=f"/traits/{name}")
 
 
@@ -86,14 +90,47 @@ def replace_provider_traits(call: Call, uuid: str) -> Reply:
     """Replace a provider's traits."""
     body = call.body()
     wanted, generation = set(body["traits"]), body["resource_provider_generation"]
-    return _reply(call.db.write(traits.replace, uuid, wanted, generation))
+    return _reply(_replace(call, uuid, wanted, generation))
 
 
 @route(f"DELETE {_OF_PROVIDER}", f"{_PROVIDER_RULE}:delete", since=_SINCE)
 def delete_provider_traits(call: Call, uuid: str) -> Reply:
     """Take every trait from a provider."""
-    call.db.write(traits.replace, uuid, set(), None)
+    _replace(call, uuid, set(), None)
     return NO_CONTENT
+
+
+@route(
+    f"GET {_OF_PROVIDER}/history",
+    f"{_PROVIDER_RULE}:history",
+    extension=extensions.TRAIT_HISTORY,
+    query=paging.PARAMETERS,
+)
+def list_trait_changes(call: Call, uuid: str) -> Reply:
+    """List the changes to a provider's traits, newest first."""
+    query = call.query()
+    size, marker = paging.size(query), query.last("marker")
+    before = None if marker is None else grammar.position("marker", marker)
+    kept = call.settings.traits.history_length
+    found = call.db.glance(trait_history.page, uuid, kept, size + 1, before)
+    page, following = paging.cut(call, found, size, lambda change: change.generation)
+    return Reply({"history": [_change(each) for each in page], "next": following})
+
+
+def _replace(call: Call, uuid: str, wanted: set[str], generation: int | None) -> Labels:
+    return call.db.write(
+        traits.replace, uuid, wanted, generation, call.author, call.settings.traits
+    )
+
+
+def _change(change: TraitChange) -> Json:
+    return {
+        "resource_provider_generation": change.generation,
+        "changed_at": clock.iso(change.changed_at),
+        "added": change.added,
+        "removed": change.removed,
+        **dataclasses.asdict(change.author),
+    }
 
 
 def _reply(found: Labels) -> Reply:

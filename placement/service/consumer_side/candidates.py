@@ -6,12 +6,13 @@ import random
 
 import sqlalchemy as sa
 
+from placement.db import availability
 from placement.db.pools import SharingProviders
 from placement.db.shapes import shape_of
 from placement.db.tree_cache import TreeCache
 from placement.db.tree_pages import TreePages
 from placement.engine.budget import Budget
-from placement.engine.eligibility import no_pools
+from placement.engine.eligibility import Surroundings, no_pools
 from placement.engine.search import Search
 from placement.engine.turns import Turns
 from placement.model.errors import LimitExceeded
@@ -39,13 +40,12 @@ def find(
 
     pools = SharingProviders(connection, cache)
     uses_pools = bool(pages.facts.shared) or not all(g.resources for g in query.groups.values())
-    search = Search(
-        query,
-        Budget(settings.limits.search_budget),
+    fleet = Surroundings(
         dict(pages.facts.roots),
         pools.in_aggregates if uses_pools else no_pools,
-        shuffled=shuffled,
+        availability.inner_withheld(connection) if pages.facts.reach.has_inner_out else frozenset(),
     )
+    search = Search(query, Budget(settings.limits.search_budget), fleet, shuffled=shuffled)
     trees: dict[int, Tree] = {}
     take = turns.drain if turns.missing > settings.limits.max_candidates else turns.offer
     while revisions:

@@ -104,7 +104,7 @@ def delete(connection: sa.Connection, uuid: str) -> None:
         raise ProviderHasChildren(f"Provider {uuid} has children. Delete or move them first.")
     if is_allocated:
         raise ProviderInUse(f"Provider {uuid} has allocations. Release them first.")
-    for table in _BELONGINGS:
+    for table in (*_BELONGINGS, tables.provider_states, tables.trait_history):
         connection.execute(sa.delete(table).where(table.c.provider_id == provider.id))
     connection.execute(sa.delete(trees).where(trees.c.id == provider.id))
     connection.execute(sa.delete(providers).where(providers.c.id == provider.id))
@@ -131,6 +131,8 @@ def _move(
     for table in _BELONGINGS:
         moved = sa.update(table).where(table.c.provider_id.in_(KEYS))
         run_for(connection, moved, subtree, root_id=root_id)
+    state = tables.provider_states.c.provider_id == provider.id
+    connection.execute(sa.update(tables.provider_states).where(state), {"is_root": parent is None})
     if parent is None:
         _plant(connection, provider.id)
     elif provider.parent_uuid is None:

@@ -1,24 +1,57 @@
 """Writing what a provider can do."""
 
+import dataclasses
 from collections.abc import Set
 
 import sqlalchemy as sa
 
 from placement.db.batches import KEYS, run_for
+from placement.db.dialects import NOW_MS
 from placement.db.tables import provider_traits
-from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.providers import Labels
-from placement.service import catalog, vocabulary
-from placement.service.provider_side import generations, sharing
+from placement.db.tables import trait_history as history
+from placement.model.names import MAX_NAME_LENGTH, SHARES_VIA_AGGREGATE
+from placement.model.providers import Labels, Provider, Term
+from placement.model.settings import TraitSettings
+from placement.model.trait_changes import Author
+from placement.service import catalog, trait_history, vocabulary
+from placement.service.provider_side import custom_names, generations, sharing, trait_rules
+
+# The last hour's changes outlive a short history, since flips are counted from them.
+_MOST_KEPT_FOR_COUNTING = 1000
+
+
+def ensure(connection: sa.Connection, name: str, settings: TraitSettings) -> tuple[Term, bool]:
+    """A name that exists, by import or under an earlier setting, stays usable."""
+    term, is_new = custom_names.ensure(connection, vocabulary.TRAITS, name)
+    if is_new:
+        trait_rules.require_capability_name(name, settings)
+    return term, is_new
 
 
 def replace(
-    connection: sa.Connection, uuid: str, wanted: Set[str], expected_generation: int | None
+    connection: sa.Connection,
+    uuid: str,
+    wanted: Set[str],
+    expected_generation: int | None,
+    author: Author,
+    settings: TraitSettings,
 ) -> Labels:
     provider = generations.lock(connection, uuid, expected_generation)
     present = set(catalog.traits_of(connection, uuid).names)
     added, removed = wanted - present, present - wanted
-    vocabulary.require_known(connection, vocabulary.TRAITS, added)
+    if added or removed:
+        vocabulary.require_known(connection, vocabulary.TRAITS, added)
+        trait_rules.require_allowed(connection, provider, added, removed, settings)
+        _store(connection, provider, added, removed)
+        provider = generations.advance(connection, provider)
+        _record(connection, provider, added, removed, author)
+        _forget_old_changes(connection, provider, settings.history_length)
+    return Labels(provider.generation, sorted(wanted), provider.modified_at)
+
+
+def _store(
+    connection: sa.Connection, provider: Provider, added: Set[str], removed: Set[str]
+) -> None:
     if added:
         owner = {"provider_id": provider.id, "root_id": provider.root_id}
         connection.execute(
@@ -29,6 +62,26 @@ def replace(
     run_for(connection, dropping, removed)
     if SHARES_VIA_AGGREGATE in added | removed:
         sharing.mark(connection, provider, shares=SHARES_VIA_AGGREGATE in added)
-    if added or removed:
-        provider = generations.advance(connection, provider)
-    return Labels(provider.generation, sorted(wanted), provider.modified_at)
+
+
+def _record(
+    connection: sa.Connection, provider: Provider, added: Set[str], removed: Set[str], by: Author
+) -> None:
+    who = {key: text and text[:MAX_NAME_LENGTH] for key, text in dataclasses.asdict(by).items()}
+    what = {"added": " ".join(sorted(added)), "removed": " ".join(sorted(removed))}
+    connection.execute(
+        sa.insert(history).values(changed_at=NOW_MS),
+        {"provider_id": provider.id, "generation": provider.generation, **who, **what},
+    )
+
+
+def _forget_old_changes(connection: sa.Connection, provider: Provider, kept: int) -> None:
+    newest_first = trait_history.newest_first(provider.id)
+    ages = newest_first.with_only_columns(history.c.generation, trait_rules.IN_THE_LAST_HOUR)
+    old = [
+        generation
+        for place, (generation, is_recent) in enumerate(connection.execute(ages))
+        if place >= kept and not (is_recent and place < _MOST_KEPT_FOR_COUNTING)
+    ]
+    own = history.c.provider_id == provider.id
+    run_for(connection, sa.delete(history).where(own, history.c.generation.in_(KEYS)), old)

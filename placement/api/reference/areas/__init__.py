@@ -8,6 +8,7 @@ from placement.api.reference.areas import (
     discovery,
     inventories,
     providers,
+    states,
     traits,
     usages,
 )
@@ -18,6 +19,7 @@ ALL = (
     inventories.area,
     classes.area,
     traits.area,
+    states.area,
     aggregates.area,
     candidates.area,
     allocations.area,

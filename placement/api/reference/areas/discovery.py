@@ -1,6 +1,6 @@
 """The routes that describe the service."""
 
-from placement.api import versions
+from placement.api import extensions, versions
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.shapes import (
     array,
@@ -32,6 +32,22 @@ _VERSION = record(
 )
 
 area.describe(root.show_versions, Answer(200, "The versions.", record(versions=array(_VERSION))))
+_EXTENSION = record(
+    name=text(extensions.STATUS.name),
+    description=text(extensions.STATUS.description),
+    routes=array(text("PUT /resource_providers/{uuid}/status")),
+)
+area.describe(
+    root.list_extensions,
+    Answer(200, "The extensions.", record(extensions=array(_EXTENSION))),
+    terms={
+        "extensions": "All that the service adds.",
+        "name": "The extension's name.",
+        "description": "What it is for.",
+        "routes": "The method and path of each route that it adds. A key that it adds to a route's "
+        "query follows a `?`.",
+    },
+)
 area.describe(
     reference.show_openapi,
     Answer(200, "An OpenAPI 3.1 document.", {"type": "object", "examples": [{"openapi": "3.1.0"}]}),

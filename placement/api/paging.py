@@ -1,0 +1,42 @@
+"""Lists that come a page at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+from placement.api import grammar
+from placement.api.call import Call
+from placement.api.parameters import Parameter, Query
+from placement.model.errors import Invalid
+
+T = TypeVar("T")
+
+_DEFAULT_SIZE, _LARGEST_SIZE = 100, 1000
+PARAMETERS = (
+    Parameter(
+        "limit", f"The size of a page: {_DEFAULT_SIZE} unless set, {_LARGEST_SIZE} at most.", "50"
+    ),
+    Parameter(
+        "marker", "Where the last page ended. Follow `next` and there is no need to set it.", "7"
+    ),
+)
+
+
+def size(query: Query) -> int:
+    text = query.last("limit")
+    wanted = _DEFAULT_SIZE if text is None else grammar.count("limit", text)
+    if wanted > _LARGEST_SIZE:
+        raise Invalid(f"limit: a page holds at most {_LARGEST_SIZE}. Follow `next` for more.")
+    return wanted
+
+
+def cut(
+    call: Call, found: Sequence[T], page_size: int, marker_of: Callable[[T], object]
+) -> tuple[Sequence[T], str | None]:
+    """Given up to one item more than a page, the page and the link to the next, if there is one."""
+    page = found[:page_size]
+    if len(found) <= page_size:
+        return page, None
+    kept = [(key, value) for key, value in call.request.args.items(multi=True) if key != "marker"]
+    query = urlencode([*kept, ("marker", marker_of(page[-1]))])
+    return page, f"{call.href(quote(call.request.path))}?{query}"

@@ -1,0 +1,57 @@
+"""Status and heartbeat."""
+
+from placement.api.reference.descriptions import Answer, Area
+from placement.api.reference.shapes import (
+    MOMENT,
+    PROVIDER_UUID,
+    choice,
+    flag,
+    nullable,
+    record,
+    text,
+)
+from placement.api.routes import states
+from placement.model.errors import HeartbeatConflict
+from placement.model.states import Liveness
+
+area = Area(
+    "Status and heartbeat",
+    "What is happening to a provider, as opposed to what it can do. One that is disabled or down "
+    "is in no allocation candidate, and nor is any beneath it. Their allocations stay, and no "
+    "generation changes.",
+    terms={
+        "enabled": "The provider's own setting. One above it may still withhold it.",
+        "reason": "Why, for people to read.",
+        "state": "`down` if its heartbeat or one above it has run out, `unmonitored` if none is "
+        "sent.",
+        "last_seen": "When the heartbeat that decides `state` last came.",
+        "reporter": "Who sent that heartbeat.",
+        "withheld_by": "The highest provider, from this one up, that is disabled or down. Null if "
+        "this one is offered.",
+        "ttl": "Seconds until the provider is down, by the database's clock.",
+    },
+)
+
+_STATUS = record(
+    enabled=flag(False),
+    reason=nullable(text("Replacing a fan")),
+    state=choice(*(each.value for each in Liveness)),
+    last_seen=nullable(MOMENT),
+    reporter=nullable(text("compute-1")),
+    withheld_by=nullable(PROVIDER_UUID),
+)
+
+area.describe(states.show_status, Answer(200, "The status.", _STATUS))
+area.describe(
+    states.set_status,
+    Answer(200, "The new status.", _STATUS),
+    example={"enabled": False, "reason": "Replacing a fan"},
+)
+area.describe(
+    states.beat,
+    Answer(204, "The provider is up."),
+    errors={HeartbeatConflict: "Another reporter's heartbeat has not run out."},
+    example={"ttl": 60, "reporter": "compute-1"},
+    terms={"reporter": "Tells apart two machines with one name. The caller's user unless given."},
+)
+area.describe(states.stop_monitoring, Answer(204, "The provider has no heartbeat now."))

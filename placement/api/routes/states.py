@@ -1,0 +1,81 @@
+"""A provider's status and heartbeat."""
+
+from marshmallow import Schema
+from marshmallow.fields import Nested
+
+from placement.api import extensions
+from placement.api.call import Call
+from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.fields import Amount, Flag, Text
+from placement.model import clock
+from placement.model.names import MAX_NAME_LENGTH
+from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH, Status
+from placement.service import statuses
+from placement.service.provider_side import states
+
+route = Routes()
+
+_STATUS = "/resource_providers/{uuid}/status"
+_HEARTBEAT = "/resource_providers/{uuid}/heartbeat"
+_RULE = "placement:resource_providers"
+
+
+class StatusChange(Schema):
+    enabled = Flag(required=True)
+    reason = Text(0, MAX_REASON_LENGTH, allow_none=True)
+
+
+class Heartbeat(Schema):
+    ttl = Amount(1, MAX_HEARTBEAT_SECONDS, required=True)
+    reporter = Text()
+
+
+@route(f"GET {_STATUS}", f"{_RULE}:status:show", extension=extensions.STATUS)
+def show_status(call: Call, uuid: str) -> Reply:
+    """Show whether a provider is enabled, and whether it is reporting."""
+    return Reply(view(call.db.read(statuses.of_provider, uuid)))
+
+
+@route(
+    f"PUT {_STATUS}",
+    f"{_RULE}:status:update",
+    extension=extensions.STATUS,
+    body=Nested(StatusChange),
+)
+def set_status(call: Call, uuid: str) -> Reply:
+    """Enable or disable a provider, and with it all that lies beneath."""
+    body = call.body_about(uuid)
+    reason = body.get("reason") or None
+    return Reply(view(call.db.write(states.set_status, uuid, body["enabled"], reason)))
+
+
+@route(
+    f"POST {_HEARTBEAT}",
+    f"{_RULE}:heartbeat:update",
+    extension=extensions.HEARTBEAT,
+    body=Nested(Heartbeat),
+)
+def beat(call: Call, uuid: str) -> Reply:
+    """Say that a provider is alive, for `ttl` seconds from now."""
+    body = call.body_about(uuid)
+    reporter = body.get("reporter") or call.author.user_id[:MAX_NAME_LENGTH]
+    call.db.write(states.beat, uuid, reporter, body["ttl"])
+    return NO_CONTENT
+
+
+@route(f"DELETE {_HEARTBEAT}", f"{_RULE}:heartbeat:delete", extension=extensions.HEARTBEAT)
+def stop_monitoring(call: Call, uuid: str) -> Reply:
+    """Forget a provider's heartbeat, so that it is unmonitored again."""
+    call.db.write(states.stop_monitoring, uuid)
+    return NO_CONTENT
+
+
+def view(status: Status) -> Json:
+    return {
+        "enabled": status.enabled,
+        "reason": status.reason,
+        "state": status.state,
+        "last_seen": status.last_seen and clock.iso(status.last_seen),
+        "reporter": status.reporter,
+        "withheld_by": status.withheld_by,
+    }

@@ -1,0 +1,42 @@
+"""Which providers are withheld from candidates: those disabled or down, and all beneath them."""
+
+import sqlalchemy as sa
+
+from placement.db.blocks import Condition, Id, probe
+from placement.db.dialects import NOW_MS
+from placement.db.tables import provider_states, providers
+
+_state = provider_states.alias("state")
+
+
+def is_down(state: sa.FromClause) -> Condition:
+    return state.c.alive_until <= NOW_MS
+
+
+def is_out(state: sa.FromClause) -> Condition:
+    return (state.c.enabled == sa.false()) | is_down(state)
+
+
+def root_is_offered(root_id: Id) -> Condition:
+    return ~probe(_state, _state.c.provider_id == root_id, is_out(_state))
+
+
+_IS_INNER_AND_OUT = (_state.c.is_root == sa.false(), is_out(_state))
+# The condition is always true, and makes this a look-up in an index where it would be a scan.
+ANY_STATE = probe(_state, _state.c.is_root.in_([sa.false(), sa.true()]))
+ANY_INNER_OUT = probe(_state, *_IS_INNER_AND_OUT)
+
+_tops = sa.select(_state.c.provider_id.label("id")).where(*_IS_INNER_AND_OUT)
+_withheld = _tops.cte("withheld", recursive=True)
+_child = providers.alias("child")
+_withheld = _withheld.union(sa.select(_child.c.id).where(_child.c.parent_id == _withheld.c.id))
+# Those withheld by a provider other than their root. Most fleets have none.
+INNER_WITHHELD = sa.select(_withheld.c.id)
+
+
+def inner_is_offered(provider_id: Id) -> Condition:
+    return provider_id.not_in(INNER_WITHHELD)
+
+
+def inner_withheld(connection: sa.Connection) -> frozenset[int]:
+    return frozenset(connection.scalars(INNER_WITHHELD))

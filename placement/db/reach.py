@@ -1,0 +1,88 @@
+"""What a tree can reach: its own providers, and the sharing providers that serve it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from placement.db import availability, blocks, tables
+from placement.db.blocks import Condition, Id, probe
+from placement.db.dialects import ByEngine
+from placement.model.queries import Group
+
+ROOT_ID = tables.trees.c.id
+
+_stock = tables.inventories.alias("stock")
+_shared = tables.inventories.alias("shared")
+_member = tables.providers.alias("member")
+_link = tables.provider_aggregates.alias("link")
+_pool = tables.provider_aggregates.alias("pool")
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """Conditions on ROOT_ID. They ask about states only if some provider has one."""
+
+    has_states: bool = False
+    has_inner_out: bool = False
+
+    def is_offered(self) -> list[Condition]:
+        return [availability.root_is_offered(ROOT_ID)] if self.has_states else []
+
+    def member_is_offered(self, provider_id: Id) -> list[Condition]:
+        return [availability.inner_is_offered(provider_id)] if self.has_inner_out else []
+
+    def serves(self, group: Group, *, by_pool: bool) -> Condition:
+        """One provider of the tree, or if allowed one that shares with it, serves the group."""
+        if group.resources:
+            source, provider_id = _stock, _stock.c.provider_id
+            conditions = blocks.stock_serves(_stock, group)
+        else:
+            source, provider_id = _member, _member.c.id
+            conditions = blocks.serves(_member.c.id, _member.c.root_id, group)
+        in_tree = source.c.root_id == ROOT_ID
+        own = probe(source, in_tree, *conditions, *self.member_is_offered(provider_id))
+        return self._pool_serves(group) | own if by_pool else own
+
+    def has_pool(self, conditions: Callable[[Id, Id], list[Condition]]) -> Condition:
+        """A sharing provider serves the tree, and its id and root id meet the conditions."""
+        pool = probe(
+            _pool,
+            _pool.c.aggregate == _link.c.aggregate,
+            _pool.c.sharing == sa.true(),
+            *conditions(_pool.c.provider_id, _pool.c.root_id),
+            *self._pool_is_offered(),
+        )
+        return probe(_link, _link.c.root_id == ROOT_ID, pool)
+
+    def _pool_serves(self, group: Group) -> Condition:
+        for_each_tree = self.has_pool(lambda pool, root: blocks.serves(pool, root, group))
+        if not group.resources:
+            return for_each_tree
+        # Many trees share few pools. PostgreSQL can judge the pools once and hash the result.
+        able = (
+            sa.select(_pool.c.aggregate)
+            .join_from(_shared, _pool, _shared.c.provider_id == _pool.c.provider_id)
+            .where(_shared.c.sharing == sa.true(), *blocks.stock_serves(_shared, group))
+            .where(*self._pool_is_offered())
+        )
+        is_able = _link.c.aggregate.in_(able).is_(sa.true())  # a bare IN would become a join
+        return ByEngine(probe(_link, _link.c.root_id == ROOT_ID, is_able), for_each_tree)
+
+    def _pool_is_offered(self) -> list[Condition]:
+        root = [availability.root_is_offered(_pool.c.root_id)] if self.has_states else []
+        return root + self.member_is_offered(_pool.c.provider_id)
+
+    def has_free(self, resource_class: str, total: blocks.Amount) -> Condition:
+        """The tree's own providers have `total` free between them."""
+        needed = blocks.big(total)
+        free = _stock.c.capacity - _stock.c.used
+        # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
+        useful = sa.func.sum(sa.case((free > needed, needed), else_=free))
+        in_tree = sa.select(useful).where(
+            _stock.c.root_id == ROOT_ID,
+            _stock.c.resource_class == resource_class,
+            _stock.c.used < _stock.c.capacity,
+            *self.member_is_offered(_stock.c.provider_id),
+        )
+        return in_tree.correlate_except(_stock).scalar_subquery() >= needed

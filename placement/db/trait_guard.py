@@ -1,0 +1,43 @@
+"""Only a provider-side write may change a trait. Any other statement that tries is stopped."""
+
+import functools
+import re
+
+import sqlalchemy as sa
+
+from placement.db import tables
+
+_OPTION = "traits_are_read_only"
+_TRAIT_TABLES = (tables.traits, tables.provider_traits, tables.trait_history)
+_NAMES_A_TRAIT_TABLE = re.compile(rf"\b({'|'.join(t.name for t in _TRAIT_TABLES)})\b", re.I)
+_WRITES = re.compile(
+    r"\b(INSERT|(?<!FOR )UPDATE|DELETE|REPLACE|MERGE|TRUNCATE|DROP|ALTER|RENAME|COPY|LOAD)\b", re.I
+)
+
+
+class TraitWriteRefused(RuntimeError):
+    """A bug in the service: no request can cause it."""
+
+
+def install(engine: sa.Engine, *, always: bool) -> None:
+    """Guard every connection of the engine, or only those passed to `arm`."""
+    if always:
+        engine.update_execution_options(**{_OPTION: True})
+
+    # The text is judged, so that raw SQL and writes inside a WITH are caught too.
+    def check(_: object, statement: str, *rest: sa.engine.ExecutionContext) -> None:
+        if rest[-1].execution_options.get(_OPTION) and _may_write_traits(statement):
+            raise TraitWriteRefused(f"This transaction must not write traits: {statement[:200]}")
+
+    for event in ("do_execute", "do_executemany", "do_execute_no_params"):
+        sa.event.listen(engine, event, check)
+
+
+def arm(connection: sa.Connection) -> None:
+    """Guard this connection until it is returned to the pool."""
+    connection.execution_options(**{_OPTION: True})
+
+
+@functools.lru_cache(maxsize=512)
+def _may_write_traits(statement: str) -> bool:
+    return bool(_NAMES_A_TRAIT_TABLE.search(statement) and _WRITES.search(statement))

@@ -1,0 +1,33 @@
+"""What is happening to a provider, as opposed to what it can do."""
+
+import enum
+from dataclasses import dataclass
+from datetime import datetime
+
+MAX_REASON_LENGTH = 255
+MAX_HEARTBEAT_SECONDS = 86_400
+
+
+class Liveness(enum.StrEnum):
+    UP = "up"
+    DOWN = "down"
+    UNMONITORED = "unmonitored"
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    enabled: bool = True  # the provider's own setting
+    reason: str | None = None
+    state: Liveness = Liveness.UNMONITORED  # by its own heartbeat and those above it
+    last_seen: datetime | None = None
+    reporter: str | None = None
+    withheld_by: str | None = None  # the uuid of the highest provider that is disabled or down
+
+    def beneath(self, parent: "Status") -> "Status":
+        """This provider's own status, once its parent's is taken into account."""
+        inherits = parent.state is Liveness.DOWN or self.state is Liveness.UNMONITORED
+        beat = parent if inherits else self
+        withheld_by = parent.withheld_by or self.withheld_by
+        return Status(
+            self.enabled, self.reason, beat.state, beat.last_seen, beat.reporter, withheld_by
+        )

@@ -1,0 +1,66 @@
+"""Writing status and heartbeats. Neither bumps a generation or outdates a cached tree."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import availability
+from placement.db.dialects import NOW_MS
+from placement.db.tables import provider_states, providers
+from placement.model.errors import HeartbeatConflict, ProviderNotFound
+from placement.model.states import Status
+from placement.service import statuses
+
+_NAMED = providers.c.uuid == sa.bindparam("provider")
+_CHANGE = sa.update(provider_states).where(
+    provider_states.c.provider_id == sa.select(providers.c.id).where(_NAMED).scalar_subquery()
+)
+_BEAT = _CHANGE.where(
+    (provider_states.c.reporter == sa.bindparam("sender"))
+    | provider_states.c.reporter.is_(None)
+    | availability.is_down(provider_states)
+).values(
+    reporter=sa.bindparam("sender"),
+    last_seen=NOW_MS,
+    alive_until=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger),
+)
+
+
+def set_status(connection: sa.Connection, uuid: str, enabled: bool, reason: str | None) -> Status:
+    _ensure_row(connection, uuid)
+    connection.execute(_CHANGE, {"provider": uuid, "enabled": enabled, "reason": reason})
+    return statuses.of_provider(connection, uuid)
+
+
+def beat(connection: sa.Connection, uuid: str, reporter: str, ttl_seconds: int) -> None:
+    """One statement, except for a provider's first heartbeat."""
+    values = {"provider": uuid, "sender": reporter, "ttl_ms": ttl_seconds * 1000}
+    if connection.execute(_BEAT, values).rowcount:
+        return
+    state = _ensure_row(connection, uuid)
+    if not connection.execute(_BEAT, values).rowcount:
+        raise HeartbeatConflict(
+            f"Provider {uuid} is kept alive by the reporter '{state and state.reporter}'. "
+            "Two machines may have the same name. Another reporter can take over once that "
+            "heartbeat has run out or is deleted."
+        )
+
+
+def stop_monitoring(connection: sa.Connection, uuid: str) -> None:
+    _ensure_row(connection, uuid)
+    cleared = dict.fromkeys(("reporter", "last_seen", "alive_until"))
+    connection.execute(_CHANGE, {"provider": uuid, **cleared})
+
+
+def _ensure_row(connection: sa.Connection, uuid: str) -> Any:
+    """The row, if there was one. The provider is locked, so that it cannot move meanwhile."""
+    locking = sa.select(providers.c.id, providers.c.root_id).where(_NAMED).with_for_update()
+    provider = connection.execute(locking, {"provider": uuid}).first()
+    if provider is None:
+        raise ProviderNotFound(uuid)
+    own = provider_states.c.provider_id == provider.id
+    state = connection.execute(sa.select(provider_states).where(own)).first()
+    if state is None:
+        row = {"provider_id": provider.id, "is_root": provider.id == provider.root_id}
+        connection.execute(sa.insert(provider_states), row | {"enabled": True})
+    return state
