@@ -95,7 +95,7 @@ def test_candidates_in_a_wide_tree(make_api, seed):
     ("make_cloud", "make_query", "queries"),
     [
         (random_clouds.mixed_cloud, random_clouds.mixed_query, 5),
-        (random_clouds.wide_cloud, random_clouds.wide_query, 1),
+        (random_clouds.wide_cloud, random_clouds.wide_query, 3),
     ],
     ids=["mixed", "wide"],
 )
@@ -104,7 +104,7 @@ def test_candidates_with_disabled_providers(make_api, seed, make_cloud, make_que
     counts = []
     for _ in range(6):
         # A few at a time, so that most of the cloud is still offered.
-        names = trial.rng.sample(list(trial.cloud), trial.rng.randint(1, 2))
+        names = trial.rng.sample(list(trial.cloud), trial.rng.choice([1, 1, 2]))
         for name in [n for n, each in trial.cloud.items() if each.enabled == (n in names)]:
             random_clouds.flip_status(trial.writer, trial.cloud, name)
         counts += [trial.check(make_query(trial.rng, trial.cloud)) for _ in range(queries)]
