@@ -173,6 +173,26 @@
 # GET /allocation_candidates
 #"placement:allocation_candidates:list": "rule:admin_or_service_api or rule:scheduler_api"
 
+# Tell how many hosts each part of a candidates query leaves, and which come closest.
+# GET /allocation_candidates/explain
+#"placement:allocation_candidates:explain": "rule:admin_or_service_api or rule:scheduler_api"
+
+# Rank the hosts for a request and, given consumers, claim for all of them or none.
+# POST /schedule
+#"placement:schedule": "rule:admin_or_service_api or rule:scheduler_api"
+
+# List the consumers that pass every filter, with what they hold.
+# GET /consumers
+#"placement:consumers:list": "rule:admin_or_service_api or rule:scheduler_api"
+
+# Show a consumer, with what it holds.
+# GET /consumers/{consumer_uuid}
+#"placement:consumers:show": "rule:admin_or_service_api or rule:scheduler_api"
+
+# Let a lease run from now, for `ttl` seconds or else for as long as it last did.
+# POST /consumers/{consumer_uuid}/renew
+#"placement:consumers:renew": "rule:admin_or_service_api or rule:scheduler_api"
+
 # Replace the inventories of several providers, and the allocations on them, in one step.
 # POST /reshaper
 #"placement:reshaper:reshape": "rule:service_api"

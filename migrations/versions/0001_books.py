@@ -136,8 +136,12 @@ def upgrade() -> None:
         sa.Column("consumer_type", NAME),
         *_required(generation=sa.BigInteger),
         *_timestamps(),
+        *_optional(
+            ttl=sa.Integer, expires_at=sa.BigInteger, request_digest=_text(64), placement=LONG_TEXT
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("uuid"),
+        sa.Index(None, "expires_at"),
         sa.Index(None, "project_id", "user_id"),
     )
     _create(

@@ -128,7 +128,8 @@ def _newest(endpoints: Sequence[Endpoint], version: versions.Change) -> Endpoint
 
 
 def _check_media_types(request: flask.Request, endpoint: Endpoint) -> None:
-    if endpoint.body and request.mimetype != _JSON:
+    is_left_out = endpoint.body_is_optional and not request.content_type
+    if endpoint.body and not is_left_out and request.mimetype != _JSON:
         raise exceptions.UnsupportedMediaType(f"Content-Type must be {_JSON}.")
     answer = endpoint.media_type if request.method == "GET" and endpoint.rule else None
     if (

@@ -2,7 +2,7 @@
 
 import codecs
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import orjson
@@ -15,13 +15,19 @@ from placement.model.errors import Invalid
 
 _MOST_PROBLEMS = 5
 
+Screen = Callable[[Any], None]  # may refuse the parsed JSON before it is validated
 
-def load(raw: bytes, newest: fields.Field[Any], version: Change) -> Any:
+
+def load(
+    raw: bytes, newest: fields.Field[Any], version: Change, screen: Screen | None = None
+) -> Any:
     """The body, checked and in the newest shape."""
     try:
         document = orjson.loads(raw.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
         raise Invalid(f"Malformed JSON: {error}.") from None
+    if screen:
+        screen(document)
     field, older = shape_at(newest, version)
     loaded = check(field, document)
     return older.convert(loaded) if older else loaded

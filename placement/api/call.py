@@ -33,7 +33,7 @@ class Call:
     trees: TreeCache
     routes: Sequence[Endpoint]
 
-    def body(self) -> Any:
+    def body(self, screen: bodies.Screen | None = None) -> Any:
         assert self.endpoint.body is not None
         most = self.settings.limits.max_body_bytes
         # A chunked body has no length to go by, and shows that it is too long only by being read.
@@ -42,7 +42,9 @@ class Call:
             raise RequestEntityTooLarge(
                 f"The body is too large: the limit is {most} bytes, set by [limits] max_body_bytes."
             )
-        return bodies.load(raw, self.endpoint.body, self.version)
+        if not raw and self.endpoint.body_is_optional:
+            return {}
+        return bodies.load(raw, self.endpoint.body, self.version, screen)
 
     def body_about(self, provider_uuid: str) -> Any:
         with self.about(provider_uuid):

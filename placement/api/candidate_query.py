@@ -1,6 +1,6 @@
 """The query of GET /allocation_candidates."""
 
-from placement.api import grammar, versions
+from placement.api import extensions, grammar, versions
 from placement.api.parameters import NUMBER, Parameter, Query
 from placement.model.errors import (
     BadQueryValue,
@@ -29,6 +29,14 @@ PARAMETERS = (
         "HW_CPU_X86_AVX2,!CUSTOM_SLOW",
         since=versions.CANDIDATE_TRAITS,
         suffixed=True,
+    ),
+    Parameter(
+        "preferred",
+        "Traits that put a candidate earlier in the answer if the group's providers have them.",
+        "CUSTOM_FUNCTION_SSL",
+        since=versions.CANDIDATE_TRAITS,
+        suffixed=True,
+        extension=extensions.PREFERRED,
     ),
     Parameter(
         "member_of",
@@ -131,5 +139,5 @@ def _check_groups(query: Query, groups: dict[str, Group], in_subtrees: frozenset
 
 
 def _require_possible(key: str, traits: Filter, refusal: type[Invalid]) -> None:
-    if both := {name for choice in traits.wanted if choice <= traits.banned for name in choice}:
+    if both := traits.contradictions:
         raise refusal(f"{key}: {listed(both)} is both required and forbidden.")

@@ -51,6 +51,7 @@ class Endpoint:
     since: Change = versions.FIRST
     too_early: int = 404  # the status that a version before `since` gets
     body: fields.Field[Any] | None = None
+    body_is_optional: bool = False
     query: tuple[Parameter, ...] = ()
     media_type: str | None = "application/json"  # of a GET's answer, if it has a body
 
@@ -66,6 +67,7 @@ class Options(TypedDict, total=False):
     since: Change
     too_early: int
     body: fields.Field[Any]
+    body_is_optional: bool
     query: tuple[Parameter, ...]
     media_type: str | None
 

@@ -8,9 +8,10 @@ import flask
 import orjson
 from werkzeug.exceptions import HTTPException
 
-from placement.api import versions
+from placement.api import explanation_view, versions
 from placement.api.versions import Change
 from placement.model import errors
+from placement.model.explanations import NoFit
 
 UNDEFINED = "placement.undefined_code"
 # An error takes the entry of its nearest class.
@@ -32,6 +33,8 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.TraitsInUse: (409, "placement.trait.in_use"),
     errors.TraitFlapping: (409, "placement.trait.flapping"),
     errors.HeartbeatConflict: (409, "placement.heartbeat.conflict"),
+    NoFit: (409, "placement.schedule.no_fit"),
+    errors.ConsumerTaken: (409, "placement.schedule.consumer_taken"),
     errors.Unavailable: (503, UNDEFINED),
 }
 _RETRY_AFTER_SECONDS = "2"
@@ -59,7 +62,11 @@ def render(
         item["code"] = code
     if isinstance(error, versions.Unsupported):
         item |= {"min_version": versions.FIRST.number, "max_version": versions.LATEST.number}
-    response = _in_accepted_form(item, request)
+    document: dict[str, Any] = {"errors": [item]}
+    if isinstance(error, NoFit):
+        # Beside the error, where a dry run has it, and inside, where clients look for a cause.
+        item["explanation"] = document["explanation"] = explanation_view.render(error.explanation)
+    response = _in_accepted_form(document, request)
     response.status_code = status
     if allowed := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(sorted(allowed))
@@ -81,9 +88,10 @@ def _detail(error: Exception, status: int) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_LONGEST_DETAIL])
 
 
-def _in_accepted_form(item: dict[str, Any], request: flask.Request) -> flask.Response:
+def _in_accepted_form(document: dict[str, Any], request: flask.Request) -> flask.Response:
+    (item,) = document["errors"]
     if accepts(request, "application/json"):
-        return flask.Response(orjson.dumps({"errors": [item]}), content_type="application/json")
+        return flask.Response(orjson.dumps(document), content_type="application/json")
     text = f"{item['status']} {item['title']}\n\n{item['detail']}\n"
     if accepts(request, "text/html"):
         return flask.Response(

@@ -110,13 +110,24 @@ def group(query: Query, suffix: str, limits: Limits) -> Group:
         traits(query, f"required{suffix}"),
         aggregates(query, f"member_of{suffix}"),
         optional_uuid(query, f"in_tree{suffix}"),
+        _preferred(query, f"preferred{suffix}"),
     )
     require_few_terms(found, limits)
     return found
 
 
+def _preferred(query: Query, key: str) -> frozenset[str]:
+    if not (texts := query.all(key)):
+        return frozenset()
+    listed = trait_list(key, ",".join(texts))
+    if listed.banned:
+        raise Invalid(f"{key}: '!' cannot be used here.")
+    return listed.names
+
+
 def require_few_terms(asked: Group, limits: Limits) -> None:
     terms = len(asked.resources) + len(asked.traits.wanted) + len(asked.aggregates.wanted)
+    terms += len(asked.preferred)
     if terms > limits.max_group_terms:
         raise LimitExceeded(
             "A group asks for too many classes, traits and aggregates",

@@ -43,6 +43,10 @@ class Query:
             if parameter.required and parameter.name not in self._values:
                 raise Invalid(f"{parameter.name}: this query parameter is required.")
 
+    @classmethod
+    def of(cls, key: str, values: list[str], version: Change) -> "Query":
+        return cls([(key, values)], [Parameter(key, "", "")], version)
+
     def all(self, key: str) -> list[str]:
         return self._values.get(key, [])
 

@@ -42,6 +42,8 @@ HELP = {
     "limits": {
         "max_body_bytes": "The largest request body.",
         "max_groups": "The most request groups in a query.",
+        "max_consumers": "The most consumers in one schedule request.",
+        "max_preferred": "The most preferred traits, over all groups, in a candidates query.",
         "max_group_terms": "The most resources, traits and aggregates that a group may name.",
         "max_tree_depth": "The most levels in a tree of providers.",
         "max_candidates": "The most candidates in the answer to a query without `limit`.",

@@ -16,12 +16,14 @@ def batches(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
     return (whole[start : start + size] for start in range(0, len(whole), size))
 
 
-def rows_for(connection: sa.Connection, statement: sa.Executable, keys: Iterable[Any]) -> list[Any]:
+def rows_for(
+    connection: sa.Connection, statement: sa.Executable, keys: Iterable[Any], **values: Any
+) -> list[Any]:
     """The rows of a SELECT that says `IN KEYS`."""
     return [
         row
         for batch in batches(keys)
-        for row in connection.execute(statement, {"keys": _padded(batch)}).all()
+        for row in connection.execute(statement, {"keys": _padded(batch), **values}).all()
     ]
 
 

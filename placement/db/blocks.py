@@ -45,22 +45,31 @@ def big(amount: Amount) -> sa.ColumnElement[int]:
     return sa.literal(amount, sa.BigInteger) if isinstance(amount, int) else amount
 
 
-def within_capacity(inventory: sa.FromClause, amount: Amount) -> Condition:
-    return inventory.c.used + big(amount) <= inventory.c.capacity
+def free(inventory: sa.FromClause, *, emptied: bool = False) -> sa.ColumnElement[int]:
+    """`emptied`, here and below, asks about the fleet as if nothing were allocated."""
+    return inventory.c.capacity if emptied else inventory.c.capacity - inventory.c.used
 
 
-def has_room(inventory: sa.FromClause, amount: Amount) -> Condition:
+def within_capacity(
+    inventory: sa.FromClause, amount: Amount, *, emptied: bool = False
+) -> Condition:
+    return big(amount) <= free(inventory, emptied=emptied)
+
+
+def has_room(inventory: sa.FromClause, amount: Amount, *, emptied: bool = False) -> Condition:
     """One more allocation of `amount` fits this inventory."""
     amount = big(amount)
     return sa.and_(
-        within_capacity(inventory, amount),
+        within_capacity(inventory, amount, emptied=emptied),
         amount.between(inventory.c.min_unit, inventory.c.max_unit),
         amount % inventory.c.step_size == _ZERO,
     )
 
 
-def offers(inventory: sa.FromClause, resource_class: str, amount: int) -> Condition:
-    return sa.and_(inventory.c.resource_class == resource_class, has_room(inventory, amount))
+def offers(inventory: sa.FromClause, resource_class: str, amount: int, emptied: bool) -> Condition:
+    return sa.and_(
+        inventory.c.resource_class == resource_class, has_room(inventory, amount, emptied=emptied)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,25 +132,25 @@ def root_of(provider_uuid: str) -> Id:
     return sa.select(_named.c.root_id).where(_named.c.uuid == provider_uuid).scalar_subquery()
 
 
-def serves(provider_id: Id, root_id: Id, group: Group) -> list[Condition]:
+def serves(provider_id: Id, root_id: Id, group: Group, emptied: bool = False) -> list[Condition]:
     """This one provider serves the whole group."""
     return [
         *([root_id == root_of(group.in_tree)] if group.in_tree else []),
         *AGGREGATES.passes(provider_id, group.aggregates),
         *TRAITS.passes(provider_id, group.traits),
         *(
-            probe(_also, _also.c.provider_id == provider_id, offers(_also, name, amount))
+            probe(_also, _also.c.provider_id == provider_id, offers(_also, name, amount, emptied))
             for name, amount in group.resources
         ),
     ]
 
 
-def stock_serves(inventory: sa.FromClause, group: Group) -> list[Condition]:
+def stock_serves(inventory: sa.FromClause, group: Group, emptied: bool) -> list[Condition]:
     """The inventory is of the group's first class, and its provider serves the whole group."""
     rest = group._replace(resources=group.resources[1:])
     return [
-        offers(inventory, *group.resources[0]),
-        *serves(inventory.c.provider_id, inventory.c.root_id, rest),
+        offers(inventory, *group.resources[0], emptied),
+        *serves(inventory.c.provider_id, inventory.c.root_id, rest, emptied),
     ]
 
 

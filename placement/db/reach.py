@@ -1,6 +1,6 @@
 """What a tree can reach: its own providers, and the sharing providers that serve it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from placement.db import availability, blocks, tables
 from placement.db.blocks import Condition, Id, probe
 from placement.db.dialects import ByEngine
-from placement.model.queries import Group
+from placement.model.names import NUMA_ROOT
+from placement.model.queries import Filter, Group
 
 ROOT_ID = tables.trees.c.id
 
@@ -25,6 +26,10 @@ class Reach:
 
     has_states: bool = False
     has_inner_out: bool = False
+    is_empty: bool = False  # ask as if nothing were allocated
+
+    def free(self, inventory: sa.FromClause) -> sa.ColumnElement[int]:
+        return blocks.free(inventory, emptied=self.is_empty)
 
     def is_offered(self) -> list[Condition]:
         return [availability.root_is_offered(ROOT_ID)] if self.has_states else []
@@ -36,13 +41,37 @@ class Reach:
         """One provider of the tree, or if allowed one that shares with it, serves the group."""
         if group.resources:
             source, provider_id = _stock, _stock.c.provider_id
-            conditions = blocks.stock_serves(_stock, group)
+            conditions = blocks.stock_serves(_stock, group, self.is_empty)
         else:
             source, provider_id = _member, _member.c.id
             conditions = blocks.serves(_member.c.id, _member.c.root_id, group)
         in_tree = source.c.root_id == ROOT_ID
         own = probe(source, in_tree, *conditions, *self.member_is_offered(provider_id))
         return self._pool_serves(group) | own if by_pool else own
+
+    def offers_some(self, classes: Collection[str], traits: Filter, *, by_pool: bool) -> Condition:
+        """A provider that passes `traits` has something free of one of the classes."""
+
+        def is_able(inventory: sa.FromClause) -> list[Condition]:
+            return [
+                blocks.among(inventory.c.resource_class, classes),
+                self.free(inventory) >= blocks.ONE,
+                *blocks.TRAITS.passes(inventory.c.provider_id, traits),
+            ]
+
+        def pool_is_able(pool: Id, _: Id) -> list[Condition]:
+            return [probe(_shared, _shared.c.provider_id == pool, *is_able(_shared))]
+
+        is_offered = self.member_is_offered(_stock.c.provider_id)
+        own = probe(_stock, _stock.c.root_id == ROOT_ID, *is_able(_stock), *is_offered)
+        return own | self.has_pool(pool_is_able) if by_pool else own
+
+    def may_have_on_one_node(self, resource_class: str, amount: int) -> Condition:
+        """Exact where the NUMA nodes themselves hold the class. Elsewhere the search must tell."""
+        is_node = blocks.TRAITS.on_provider(_stock.c.provider_id, [NUMA_ROOT])
+        has_room = blocks.within_capacity(_stock, amount, emptied=self.is_empty)
+        own = _stock.c.root_id == ROOT_ID, _stock.c.resource_class == resource_class
+        return probe(_stock, *own, has_room | ~is_node)
 
     def has_pool(self, conditions: Callable[[Id, Id], list[Condition]]) -> Condition:
         """A sharing provider serves the tree, and its id and root id meet the conditions."""
@@ -56,14 +85,18 @@ class Reach:
         return probe(_link, _link.c.root_id == ROOT_ID, pool)
 
     def _pool_serves(self, group: Group) -> Condition:
-        for_each_tree = self.has_pool(lambda pool, root: blocks.serves(pool, root, group))
+        for_each_tree = self.has_pool(
+            lambda pool, root: blocks.serves(pool, root, group, self.is_empty)
+        )
         if not group.resources:
             return for_each_tree
         # Many trees share few pools. PostgreSQL can judge the pools once and hash the result.
         able = (
             sa.select(_pool.c.aggregate)
             .join_from(_shared, _pool, _shared.c.provider_id == _pool.c.provider_id)
-            .where(_shared.c.sharing == sa.true(), *blocks.stock_serves(_shared, group))
+            .where(
+                _shared.c.sharing == sa.true(), *blocks.stock_serves(_shared, group, self.is_empty)
+            )
             .where(*self._pool_is_offered())
         )
         is_able = _link.c.aggregate.in_(able).is_(sa.true())  # a bare IN would become a join
@@ -76,13 +109,13 @@ class Reach:
     def has_free(self, resource_class: str, total: blocks.Amount) -> Condition:
         """The tree's own providers have `total` free between them."""
         needed = blocks.big(total)
-        free = _stock.c.capacity - _stock.c.used
+        free = self.free(_stock)
         # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
         useful = sa.func.sum(sa.case((free > needed, needed), else_=free))
         in_tree = sa.select(useful).where(
             _stock.c.root_id == ROOT_ID,
             _stock.c.resource_class == resource_class,
-            _stock.c.used < _stock.c.capacity,
+            free >= blocks.ONE,
             *self.member_is_offered(_stock.c.provider_id),
         )
         return in_tree.correlate_except(_stock).scalar_subquery() >= needed

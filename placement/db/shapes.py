@@ -1,20 +1,22 @@
-"""A query with its amounts left blank.
+"""A request with its amounts left blank.
 
 Building a statement costs more than running it. Schedulers send few shapes and many amounts, so
 statements are built, and prepared, once for each shape.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from placement.db.blocks import Blank
-from placement.model.queries import PLAIN, CandidateQuery, Filter, Group
+from placement.model.queries import PLAIN, CandidateQuery, Group
+from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 
 
-@dataclass(frozen=True, slots=True)
-class Shape:
+class Shape(NamedTuple):
     plain: Group | None
     suffixed: tuple[Group, ...]
-    root_traits: Filter
+    root: Group  # what the tree's root must meet
+    splits: bool = False  # an amount may come from several providers
+    on_one_node: bool = False  # but not from several NUMA nodes
 
     @property
     def groups(self) -> tuple[Group, ...]:
@@ -24,18 +26,25 @@ class Shape:
     def classes(self) -> frozenset[str]:
         return frozenset().union(*(group.classes for group in self.groups))
 
+    def blanked(self) -> tuple["Shape", dict[str, int]]:
+        """The shape with blanks for its amounts, and the parameters that fill them in."""
+        blanks: dict[tuple[str, int], Blank] = {}
 
-def shape_of(query: CandidateQuery) -> tuple[Shape, dict[str, int]]:
-    """The shape, and the parameters that fill it in."""
-    blanks: dict[tuple[str, int], Blank] = {}
+        def blanked(group: Group) -> Group:
+            resources = [(r[0], blanks.setdefault(r, Blank(len(blanks)))) for r in group.resources]
+            return Group(tuple(resources), *group[1:])
 
-    def blanked(group: Group) -> Group:
-        resources = tuple(
-            (resource[0], blanks.setdefault(resource, Blank(len(blanks))))
-            for resource in group.resources
-        )
-        return Group(resources, group.traits, group.aggregates, group.in_tree)
+        plain = self.plain and blanked(self.plain)
+        shape = Shape(plain, tuple(map(blanked, self.suffixed)), *self[2:])
+        return shape, {blank.key: amount for (_, amount), blank in blanks.items()}
 
-    groups = {suffix: blanked(group) for suffix, group in query.groups.items()}
-    shape = Shape(groups.pop(PLAIN, None), tuple(groups.values()), query.root_traits)
-    return shape, {blank.key: amount for (_, amount), blank in blanks.items()}
+
+def of_query(query: CandidateQuery) -> Shape:
+    suffixed = tuple(group for suffix, group in query.groups.items() if suffix != PLAIN)
+    return Shape(query.groups.get(PLAIN), suffixed, Group(traits=query.root_traits))
+
+
+def of_schedule(request: ScheduleRequest) -> Shape:
+    root = Group((), request.root_traits, request.member_of, request.in_tree)
+    on_one_node = not request.policy.is_weaker_than(TopologyPolicy.SINGLE_NUMA_NODE)
+    return Shape(None, tuple(request.groups.values()), root, True, on_one_node)

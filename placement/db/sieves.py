@@ -1,75 +1,137 @@
-"""The conditions that a tree must meet to be searched.
+"""The conditions that a tree must meet to be searched, each with its meaning in words.
 
 Together they say that the tree, with its sharing providers, can serve every group. Whether it
-can serve them all at once is left to the search.
+can serve them all at once is left to the search. An explanation counts the trees left after each.
 """
 
 import functools
+import itertools
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
+from typing import NamedTuple
 
 from placement.db import blocks
 from placement.db.blocks import AGGREGATES, TRAITS, Condition, Labelling
 from placement.db.reach import ROOT_ID, Reach
 from placement.db.shapes import Shape
 from placement.db.survey import Survey
+from placement.model import wording
+from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.queries import Filter, Group
+from placement.model.scheduling import NEVER_SPLIT
+
+# The search checks every group itself. Past this many, a sieve costs more to plan than it saves.
+_MOST_FOR_GROUPS = 48
 
 
-def for_shape(shape: Shape, facts: Survey) -> Iterator[Condition]:
+class Sieve(NamedTuple):
+    words: str
+    condition: Condition
+    about: Group | None = None  # the room that it asks for, if any
+
+
+def for_shape(shape: Shape, facts: Survey, *, in_detail: bool = False) -> Iterator[Sieve]:
+    """`in_detail` adds sieves that others imply, so that an explanation can tell which one bit."""
     reach, shared = facts.reach, facts.shared
-    yield from reach.is_offered()
-    if shape.plain:
-        yield from _plain_labels(shape.plain, reach, shared)
-    yield from TRAITS.passes(ROOT_ID, shape.root_traits)
-    yield from _totals(shape, reach, shared)
-    # The tree's own classes first: they are cheaper to ask for, and more often the ones lacking.
-    for group in sorted(_single_provider_needs(shape), key=lambda need: need.classes <= shared):
-        by_pool = group.classes <= shared
-        if group.in_tree and not by_pool:
-            yield blocks.root_of(group.in_tree) == ROOT_ID
-        yield reach.serves(group, by_pool=by_pool)
+    yield from _root(shape.root)
+    of_groups = _split_groups if shape.splits else _whole_groups
+    yield from itertools.islice(of_groups(shape, reach, shared, in_detail), _MOST_FOR_GROUPS)
+    if shape.splits:
+        is_disabled = TRAITS.on_provider(ROOT_ID, [COMPUTE_STATUS_DISABLED])
+        yield Sieve(f"not marked {COMPUTE_STATUS_DISABLED}", ~is_disabled)
+    yield from (Sieve("enabled and not down", condition) for condition in reach.is_offered())
 
 
-def _single_provider_needs(shape: Shape) -> list[Group]:
+def _root(root: Group) -> Iterator[Sieve]:
+    for part in (
+        Group(in_tree=root.in_tree),
+        Group(aggregates=root.aggregates),
+        Group(traits=root.traits),
+    ):
+        if conditions := blocks.serves(ROOT_ID, ROOT_ID, part):
+            yield Sieve(
+                f"a host {wording.group(part)}", functools.reduce(operator.and_, conditions)
+            )
+
+
+def _whole_groups(shape: Shape, reach: Reach, shared: Set[str], in_detail: bool) -> Iterator[Sieve]:
     needs = list(shape.suffixed)
     if plain := shape.plain:
+        yield from _plain_labels(plain, reach, shared)
         traits, aggregates = Filter((), plain.traits.banned), Filter((), plain.aggregates.banned)
         needs += [Group((resource,), traits, aggregates) for resource in plain.resources]
-    return list(dict.fromkeys(needs))
+    # The tree's own classes first: they are cheaper to ask for, and more often the ones lacking.
+    needs = sorted(dict.fromkeys(needs), key=lambda need: need.classes <= shared)
+    for need in needs:
+        if need.in_tree and not need.classes <= shared:
+            yield _in_tree(need.in_tree)
+    yield from _totals(shape, reach, shared, even_single=in_detail)
+    if in_detail:
+        amounts = [Group((resource,)) for need in needs for resource in need.resources]
+        needs = list(dict.fromkeys([*amounts, *needs]))
+    yield from (_one_provider(need, reach, shared) for need in needs)
 
 
-def _plain_labels(group: Group, reach: Reach, shared: Set[str]) -> Iterator[Condition]:
+def _split_groups(shape: Shape, reach: Reach, shared: Set[str], in_detail: bool) -> Iterator[Sieve]:
+    yield from _totals(shape, reach, shared, even_single=True)
+    groups = dict.fromkeys(shape.groups)
+    for name, amount in dict.fromkeys(each for group in groups for each in group.resources):
+        if name in NEVER_SPLIT:
+            yield _one_provider(Group(((name, amount),)), reach, shared)
+        elif name in shared:
+            is_offered = reach.offers_some([name], Filter(), by_pool=True)
+            yield Sieve(f"some {name} free", is_offered, Group(((name, amount),)))
+        elif shape.on_one_node:
+            words = f"{amount} {name} free on one NUMA node"
+            yield Sieve(words, reach.may_have_on_one_node(name, amount), Group(((name, amount),)))
+    for group in groups:
+        for choice in group.traits.wanted:
+            traits = Filter((choice,), group.traits.banned)
+            by_pool = not group.classes.isdisjoint(shared)
+            words = f"a provider with room, {wording.group(Group(traits=traits))}"
+            yield Sieve(words, reach.offers_some(group.classes, traits, by_pool=by_pool), group)
+
+
+def _one_provider(need: Group, reach: Reach, shared: Set[str]) -> Sieve:
+    condition = reach.serves(need, by_pool=need.classes <= shared)
+    return Sieve(f"one provider {wording.group(need)}", condition, need)
+
+
+def _in_tree(provider_uuid: str) -> Sieve:
+    words = f"a host {wording.group(Group(in_tree=provider_uuid))}"
+    return Sieve(words, blocks.root_of(provider_uuid) == ROOT_ID)
+
+
+def _plain_labels(group: Group, reach: Reach, shared: Set[str]) -> Iterator[Sieve]:
     """What the plain group asks of its providers together."""
-    if group.in_tree:
-        yield blocks.root_of(group.in_tree) == ROOT_ID
-    if group.aggregates.banned:
-        yield ~AGGREGATES.on_provider(ROOT_ID, group.aggregates.banned)
+    yield from _root(Group(aggregates=Filter((), group.aggregates.banned), in_tree=group.in_tree))
     # Every provider must be a member, so a pool helps only if it could be the only one.
+    for choice in group.aggregates.wanted:
+        words = f"some provider {wording.group(Group(aggregates=Filter((choice,))))}"
+        yield Sieve(words, _has_label(reach, AGGREGATES, choice, group.classes <= shared))
     # Any provider may bring a trait, so a pool helps if it gives anything.
-    for labelling, wish, by_pool in (
-        (AGGREGATES, group.aggregates, group.classes <= shared),
-        (TRAITS, group.traits, bool(group.classes & shared)),
-    ):
-        for choice in dict.fromkeys(wish.wanted):
-            yield has_label(reach, labelling, choice, by_pool=by_pool)
+    for choice in group.traits.wanted:
+        words = f"some provider {wording.group(Group(traits=Filter((choice,))))}"
+        yield Sieve(words, _has_label(reach, TRAITS, choice, bool(group.classes & shared)))
 
 
-def has_label(reach: Reach, labelling: Labelling, names: Set[str], *, by_pool: bool) -> Condition:
+def _has_label(reach: Reach, labelling: Labelling, names: Set[str], by_pool: bool) -> Condition:
     own = labelling.in_tree(ROOT_ID, names)
     if not by_pool:
         return own
     return own | reach.has_pool(lambda pool, _: [labelling.on_provider(pool, names)])
 
 
-def _totals(shape: Shape, reach: Reach, shared: Set[str]) -> Iterator[Condition]:
-    """A class that several groups want must be free in that sum: 8 are not found among 7."""
+def _totals(shape: Shape, reach: Reach, shared: Set[str], *, even_single: bool) -> Iterator[Sieve]:
+    """What the groups want of a class must be free in sum: 8 are not found among 7."""
     wanted: dict[str, Counter[int]] = defaultdict(Counter)
     for group in shape.groups:
         for name, amount in group.resources:
             wanted[name][amount] += 1
     for name, amounts in wanted.items():
-        if amounts.total() > 1 and name not in shared:
+        if (even_single or amounts.total() > 1) and name not in shared:
             parts = (blocks.big(amount) * count for amount, count in amounts.items())
-            yield reach.has_free(name, functools.reduce(operator.add, parts))
+            total = sum(amount * count for amount, count in amounts.items())
+            condition = reach.has_free(name, functools.reduce(operator.add, parts))
+            yield Sieve(f"{total} {name} free in all", condition, Group(((name, total),)))

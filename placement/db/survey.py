@@ -30,7 +30,8 @@ class Survey:
     rare: Label | None  # what few trees have, and every tree in the answer needs
 
 
-def take(connection: sa.Connection, shape: Shape) -> Survey:
+def take(connection: sa.Connection, shape: Shape, *, emptied: bool = False) -> Survey:
+    """`emptied` plans for a fleet where nothing is allocated, disabled or down."""
     questions = _questions(shape)
     answers = iter(connection.execute(questions.statement).one())
     names_exist = bool(next(answers))
@@ -39,7 +40,13 @@ def take(connection: sa.Connection, shape: Shape) -> Survey:
     roots = tuple((uuid, next(answers)) for uuid in questions.root_of)
     # A sharing provider can bring a label in place of the tree.
     rare = [label for label, by in questions.labels if next(answers) and by.isdisjoint(shared)]
-    return Survey(names_exist, shared, roots, reach, rare[0] if rare else None)
+    return Survey(
+        names_exist,
+        shared,
+        roots,
+        Reach(is_empty=True) if emptied else reach,
+        rare[0] if rare else None,
+    )
 
 
 def holds(shape: Shape, facts: Survey) -> blocks.Condition:
@@ -55,6 +62,8 @@ def holds(shape: Shape, facts: Survey) -> blocks.Condition:
 
 def _same_states(reach: Reach) -> Iterator[blocks.Condition]:
     """A plan that looks for states stays right when they have gone."""
+    if reach.is_empty:
+        return
     if not reach.has_states:
         yield ~ANY_STATE
     elif not reach.has_inner_out:
@@ -72,7 +81,7 @@ class _Questions:
 
 @functools.lru_cache(maxsize=128)
 def _questions(shape: Shape) -> _Questions:
-    traits = shape.root_traits.names.union(*(group.traits.names for group in shape.groups))
+    traits = shape.root.traits.names.union(*(group.trait_names for group in shape.groups))
     names_exist = sa.and_(
         sa.true(),
         *_all_stored(tables.resource_classes, shape.classes.difference(STANDARD_CLASSES)),
@@ -94,8 +103,8 @@ def _questions(shape: Shape) -> _Questions:
 
 def _labels(shape: Shape) -> Iterator[tuple[Label, frozenset[str]]]:
     """Each wanted label, with the classes of the group that wants it."""
-    for choice in shape.root_traits.wanted:
-        yield (TRAITS, choice), frozenset()
+    yield from (((TRAITS, each), frozenset()) for each in shape.root.traits.wanted)
+    yield from (((AGGREGATES, each), frozenset()) for each in shape.root.aggregates.wanted)
     for group in shape.groups:
         if group.resources:
             yield from (((TRAITS, each), group.classes) for each in group.traits.wanted)

@@ -172,6 +172,11 @@ consumers = _table(
     sa.Column("consumer_type", NAME),
     _required("generation", sa.BigInteger),
     *_timestamps(),
+    # For a consumer that the service placed: its lease, and what it asked and was told.
+    sa.Column("ttl", sa.Integer),
+    sa.Column("expires_at", sa.BigInteger, index=True),
+    sa.Column("request_digest", _text(64)),
+    sa.Column("placement", LONG_TEXT),
     sa.Index(None, "project_id", "user_id"),
 )
 

@@ -16,7 +16,7 @@ from placement.db.tables import inventories, providers, trees
 from placement.model.trees import Node, Stock, Tree
 
 
-def _joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
+def joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
     """A provider's rows in another table, as one text."""
     row = as_text(*(table.c[name] for name in names), separator=" ")
     rows = sa.select(sa.func.aggregate_strings(row, ","))
@@ -26,23 +26,23 @@ def _joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
 # One statement, so that a tree and its revision are of one moment.
 _PROVIDERS = sa.select(
     *providers.c["id", "uuid", "name", "parent_id", "root_id"],
-    _joined(tables.provider_traits, "trait"),
-    _joined(tables.provider_aggregates, "aggregate"),
-    _joined(inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"),
+    joined(tables.provider_traits, "trait"),
+    joined(tables.provider_aggregates, "aggregate"),
+    joined(inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"),
     sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 ).where(providers.c.root_id.in_(KEYS))
 
 
 # Fleets are uniform, so most nodes share these values with many others.
 @functools.lru_cache(maxsize=2048)
-def _stock(joined: str | None) -> dict[str, Stock]:
-    rows = (row.split() for row in joined.split(",")) if joined else ()
+def _stock(text: str | None) -> dict[str, Stock]:
+    rows = (row.split() for row in text.split(",")) if text else ()
     return {sys.intern(name): Stock(*map(int, numbers)) for name, *numbers in rows}
 
 
 @functools.lru_cache(maxsize=512)
-def _name_set(joined: str | None) -> frozenset[str]:
-    return frozenset(map(sys.intern, joined.split(",")) if joined else ())
+def name_set(text: str | None) -> frozenset[str]:
+    return frozenset(map(sys.intern, text.split(",")) if text else ())
 
 
 class TreeCache:
@@ -94,8 +94,8 @@ def _load(connection: sa.Connection, root_ids: Collection[int]) -> Iterator[Tree
             parent_uuid=parent.uuid if parent else None,
             root_id=root_id,
             lineage=(*parent.lineage, own_id) if parent else (own_id,),
-            traits=_name_set(traits),
-            aggregates=_name_set(aggregates),
+            traits=name_set(traits),
+            aggregates=name_set(aggregates),
             stock=_stock(stock),
         )
         yield node

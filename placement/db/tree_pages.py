@@ -1,7 +1,6 @@
 """The trees that pass every sieve, a page at a time."""
 
 import functools
-import itertools
 import operator
 import random
 import time
@@ -16,9 +15,6 @@ from placement.db.shapes import Shape
 from placement.db.survey import Survey
 from placement.db.tables import trees
 
-# Each sieve only narrows, and the search checks every rule itself. Past this many, one more costs
-# more to plan than it saves.
-_MOST_SIEVES = 48
 _PLAN_SECONDS = 60  # then look again for a rare label to start from
 _PRIME = 2**31 - 1
 # A permutation of ids, which stays the same from one page to the next.
@@ -47,10 +43,12 @@ class TreePages:
         explain_unknown_names: Callable[[], None],
         *,
         shuffled: bool,
+        emptied: bool = False,
     ) -> None:
         self._connection, self._shape, self._shuffled = connection, shape, shuffled
         self._explain_unknown_names = explain_unknown_names
-        self._remembered = _memory(connection.engine, shape, shuffled)
+        self._remembered = _memory(connection.engine, shape, shuffled, emptied)
+        self._emptied = emptied
         self._parameters = {**amounts, "after": -1}
         if shuffled:
             self._parameters |= {key: random.randrange(1, _PRIME) for key in ("factor", "shift")}
@@ -81,7 +79,7 @@ class TreePages:
         return dict(map(operator.itemgetter(-2, -1), rows))
 
     def _new_plan(self) -> _Plan:
-        facts = survey.take(self._connection, self._shape)
+        facts = survey.take(self._connection, self._shape, emptied=self._emptied)
         if not facts.names_exist:
             self._explain_unknown_names()
         statement = _statement(self._shape, facts, self._shuffled)
@@ -90,13 +88,13 @@ class TreePages:
 
 
 @functools.lru_cache(maxsize=128)
-def _memory(database: sa.Engine, shape: Shape, shuffled: bool) -> dict[str, _Plan]:
+def _memory(database: sa.Engine, shape: Shape, *mode: bool) -> dict[str, _Plan]:
     return {}
 
 
 @functools.lru_cache(maxsize=128)
 def _statement(shape: Shape, facts: Survey, shuffled: bool) -> sa.Executable:
-    conditions = list(itertools.islice(sieves.for_shape(shape, facts), _MOST_SIEVES))
+    conditions = [sieve.condition for sieve in sieves.for_shape(shape, facts)]
     if facts.rare:
         # Start from the few trees that have it, and not from the whole fleet.
         conditions.insert(0, facts.rare[0].among_holders(trees.c.id, facts.rare[1]))

@@ -1,28 +1,13 @@
 """Which providers could fill each slot, taken alone."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from placement.model.queries import PLAIN, CandidateQuery, Group
-from placement.model.trees import NO_TREE, Node, Slot, Tree
+from placement.model.trees import NO_TREE, Node, Slot, Surroundings, Tree, no_pools
 
 Options = list[list[Node]]  # for each slot
-Pools = Callable[[frozenset[str]], Sequence[Node]]  # the sharing providers in some aggregates
 Admits = Callable[[Node, Node], bool]  # given a provider and the root whose aggregates it inherits
-
-
-def no_pools(aggregates: frozenset[str]) -> Sequence[Node]:
-    return ()
-
-
-@dataclass(frozen=True, slots=True)
-class Surroundings:
-    """What the search must know besides the tree itself."""
-
-    roots: Mapping[str, int] = field(default_factory=dict)  # of each provider that in_tree names
-    pools: Pools = no_pools
-    withheld: Set[int] = frozenset()  # providers, other than whole trees, that are not offered
 
 
 def slots_of(query: CandidateQuery) -> tuple[Slot, ...]:

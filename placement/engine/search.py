@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from placement.engine.budget import Budget
 from placement.engine.contests import contests_of
-from placement.engine.eligibility import Eligibility, Surroundings, no_pools, slots_of
+from placement.engine.eligibility import Eligibility, slots_of
 from placement.engine.rules import rules_of
 from placement.engine.walk import Walk
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.queries import CandidateQuery
-from placement.model.trees import Choice, Tree
+from placement.model.trees import Choice, Surroundings, Tree, no_pools
 
 # Up to this many combinations, trying them all is quicker than pruning.
 _FEW_COMBINATIONS = 32
@@ -54,6 +54,11 @@ class Search:
             for holds in self._checks:
                 found = filter(holds, found)
         return filter(self._is_new, found) if self._may_repeat else found
+
+    def finds_any(self, tree: Tree) -> bool:
+        """Even if it is one that another tree has also given."""
+        self._seen.clear()
+        return next(self.choices(tree), None) is not None
 
     def _is_new(self, choice: Choice) -> bool:
         key: object

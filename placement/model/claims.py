@@ -1,7 +1,7 @@
 """Consumers and what they hold."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 Amounts = dict[str, int]  # by resource class
@@ -15,6 +15,15 @@ class Unchecked(enum.Enum):
 
 
 @dataclass(frozen=True, slots=True)
+class Receipt:
+    """Kept with a consumer that the service placed itself."""
+
+    request_digest: str
+    placement: str  # as JSON
+    ttl: int | None
+
+
+@dataclass(frozen=True, slots=True)
 class Claim:
     """Everything that one consumer is to hold. No allocations means that it lets go."""
 
@@ -24,6 +33,7 @@ class Claim:
     user_id: str
     consumer_type: str | None = None  # None keeps the present type
     generation: int | Unchecked | None = None  # None expects a new consumer
+    receipt: Receipt | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +67,27 @@ class Usage:
 
     consumer_count: int
     resources: Amounts
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    uuid: str
+    project_id: str
+    user_id: str
+    consumer_type: str | None
+    generation: int
+    created_at: datetime
+    updated_at: datetime | None
+    ttl: int | None
+    expires_at: datetime | None
+    hosts: dict[str, str] = field(default_factory=dict)  # names by uuid, without sharing providers
+    allocations: dict[str, Amounts] = field(default_factory=dict)  # by provider uuid
+
+
+@dataclass(frozen=True, slots=True)
+class ConsumerQuery:
+    host: str | None = None  # a provider's name or uuid
+    project_id: str | None = None
+    user_id: str | None = None
+    consumer_type: str | None = None
+    older_than: int | None = None  # seconds

@@ -140,3 +140,7 @@ class TraitFlapping(Conflict):
 
 class HeartbeatConflict(Conflict):
     """Another reporter is keeping the provider alive."""
+
+
+class ConsumerTaken(Conflict):
+    """A consumer to be scheduled holds allocations that another request gave it."""

@@ -1,6 +1,6 @@
 """Questions put to the fleet."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +21,10 @@ class Filter(NamedTuple):
     def names(self) -> frozenset[str]:
         return self.banned.union(*self.wanted)
 
+    @property
+    def contradictions(self) -> set[str]:
+        return {name for choice in self.wanted if choice <= self.banned for name in choice}
+
     def is_met_by(self, names: Set[str]) -> bool:
         return not any(map(names.isdisjoint, self.wanted))
 
@@ -33,10 +37,19 @@ class Group(NamedTuple):
     traits: Filter = Filter()
     aggregates: Filter = Filter()
     in_tree: str | None = None
+    preferred: frozenset[str] = frozenset()  # traits that only order the answer
 
     @property
     def classes(self) -> frozenset[str]:
         return frozenset(name for name, _ in self.resources)
+
+    @property
+    def trait_names(self) -> frozenset[str]:
+        return self.traits.names | self.preferred
+
+    def requiring(self, traits: Iterable[str]) -> "Group":
+        wanted = (*self.traits.wanted, *(frozenset([trait]) for trait in traits))
+        return self._replace(traits=Filter(wanted, self.traits.banned))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,4 +78,4 @@ class CandidateQuery:
 
     @property
     def traits(self) -> frozenset[str]:
-        return self.root_traits.names.union(*(g.traits.names for g in self.groups.values()))
+        return self.root_traits.names.union(*(g.trait_names for g in self.groups.values()))

@@ -53,6 +53,8 @@ class TraitSettings:
 class Limits:
     max_body_bytes: int = 16 * 2**20
     max_groups: int = 256
+    max_consumers: int = 1000
+    max_preferred: int = 8
     max_group_terms: int = 256
     max_tree_depth: int = 32
     max_candidates: int = 100_000

@@ -3,7 +3,7 @@
 Nodes and trees compare by identity, which keeps the search's inner loops in C.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 NO_TREE = 0  # no root has this id
@@ -82,3 +82,22 @@ class Candidates:
     slots: tuple[Slot, ...]
     choices: list[Choice]
     trees: list[Tree]  # those that give a resource to some choice
+
+
+Pools = Callable[[frozenset[str]], Sequence[Node]]  # the sharing providers in some aggregates
+
+
+def no_pools(aggregates: frozenset[str]) -> Sequence[Node]:
+    return ()
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """What a search must know besides the tree itself."""
+
+    roots: Mapping[str, int] = field(default_factory=dict)  # of each provider that in_tree names
+    pools: Pools = no_pools
+    withheld: Set[int] = frozenset()  # providers, other than whole trees, that are not offered
+
+    def offers(self, node: Node) -> bool:
+        return node.id not in self.withheld

@@ -11,6 +11,7 @@ from placement.model import names
 from placement.model.errors import Invalid, NotFound, listed
 from placement.model.providers import Term
 from placement.model.queries import CandidateQuery
+from placement.model.scheduling import ScheduleRequest
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def require_known(connection: sa.Connection, vocabulary: Vocabulary, given: Iter
         raise Invalid(f"No such {vocabulary.noun}: {listed(unknown)}.")
 
 
-def require_known_in(connection: sa.Connection, query: CandidateQuery) -> None:
+def require_known_in(connection: sa.Connection, query: CandidateQuery | ScheduleRequest) -> None:
     require_known(connection, TRAITS, query.traits)
     require_known(connection, CLASSES, query.classes)
 

@@ -13,6 +13,7 @@ from placement.db import schema
 from placement.db.database import Database
 from placement.db.waiting import wait_for_server
 from placement.wsgi import logs, middleware
+from placement.wsgi.sweeper import Sweeper
 
 LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s %(message)s"
 # One large answer makes tens of thousands of objects and no cycles among them.
@@ -41,6 +42,9 @@ def start(configuration: Configuration) -> flask.Flask:
         logs.set_up(configuration)
     wait_for_server(configuration.settings.database)
     application = assemble(configuration)
+    sweeper = Sweeper(configuration.settings.database)
+    application.wsgi_app = sweeper.watching(application.wsgi_app)  # type: ignore[assignment,method-assign]
+    sweeper.start()
     # What start-up made lives for good. Unscanned, its pages also stay shared after a fork.
     gc.collect()
     gc.freeze()

@@ -6,6 +6,7 @@ from placement.api import errors, versions
 from placement.api.app import REQUEST_ID_HEADER
 from placement.api.auth import TOKEN_HEADER
 from placement.api.endpoints import Endpoint, Json
+from placement.api.reference.explanations import EXPLANATION, EXPLANATION_TERMS
 from placement.api.reference.members import explained
 from placement.api.reference.microversions import since
 from placement.api.reference.shapes import array, count, optional, record, text
@@ -54,9 +55,14 @@ _ERROR = record(
     code=since(versions.ERROR_CODES, text(errors.UNDEFINED)),
     min_version=optional(text(_FIRST)),
     max_version=optional(text(_LATEST)),
+    explanation=optional(EXPLANATION),
 )
 ERRORS = explained(
-    record(errors=array(_ERROR) | {"minItems": 1, "maxItems": 1}), _ERROR_TERMS, versions.FIRST
+    record(
+        errors=array(_ERROR) | {"minItems": 1, "maxItems": 1}, explanation=optional(EXPLANATION)
+    ),
+    _ERROR_TERMS | EXPLANATION_TERMS,
+    versions.FIRST,
 )
 
 FAILURES = {

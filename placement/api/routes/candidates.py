@@ -1,9 +1,9 @@
 """Allocation candidates."""
 
-from placement.api import candidate_query, candidate_view, versions
+from placement.api import candidate_query, candidate_view, explanation_view, extensions, versions
 from placement.api.call import Call
 from placement.api.endpoints import Reply, Routes
-from placement.service.consumer_side import candidates
+from placement.service.consumer_side import candidates, explaining
 
 route = Routes()
 
@@ -19,3 +19,16 @@ def list_candidates(call: Call) -> Reply:
     query = candidate_query.parse(call.query(), call.settings.limits)
     found = call.db.glance(candidates.find, call.trees, call.settings, query)
     return Reply(candidate_view.render(found, query.classes, call.version))
+
+
+@route(
+    "GET /allocation_candidates/explain",
+    "placement:allocation_candidates:explain",
+    extension=extensions.EXPLAIN,
+    query=candidate_query.PARAMETERS,
+)
+def explain_candidates(call: Call) -> Reply:
+    """Tell how many hosts each part of a candidates query leaves, and which come closest."""
+    query = candidate_query.parse(call.query(), call.settings.limits)
+    found = call.db.glance(explaining.of_query, call.trees, call.settings, query)
+    return Reply(explanation_view.render(found))

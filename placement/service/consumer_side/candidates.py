@@ -1,70 +1,133 @@
 """Where does this fit? SQL picks the trees, and the search combines providers within each."""
 
+import dataclasses
 import functools
 import itertools
 import random
+from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from placement.db import availability
-from placement.db.pools import SharingProviders
-from placement.db.shapes import shape_of
+from placement.db import shapes
+from placement.db.fleet_view import FleetView
+from placement.db.survey import Survey
 from placement.db.tree_cache import TreeCache
 from placement.db.tree_pages import TreePages
 from placement.engine.budget import Budget
-from placement.engine.eligibility import Surroundings, no_pools
+from placement.engine.eligibility import slots_of
 from placement.engine.search import Search
 from placement.engine.turns import Turns
 from placement.model.errors import LimitExceeded
 from placement.model.queries import CandidateQuery
 from placement.model.settings import Settings
-from placement.model.trees import Candidates, Tree
+from placement.model.trees import Candidates, Choice, Tree
 from placement.service import vocabulary
 
 _SPARE_TREES = 4  # a few trees pass the sieves and still give nothing
 _LARGEST_PAGE = 5000
+_Wish = tuple[str, str]  # a group's suffix and a trait that it prefers
 
 
 def find(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Candidates:
     """It needs no snapshot: each tree is of one moment, and none is older than the request."""
+    wanted = _wanted(query, settings)
+    search = _by_preference if any(g.preferred for g in query.groups.values()) else _search
+    choices, trees = search(connection, cache, settings, query, wanted)
+    if len(choices) > (most := settings.limits.max_candidates):
+        raise LimitExceeded("Too many candidates; ask with a smaller limit", "max_candidates", most)
+    if not choices:
+        return Candidates((), [], [])
+    slots = slots_of(query)
+    giving = [at for at, slot in enumerate(slots) if slot.resources]
+    givers = {choice[at].root_id for at in giving for choice in choices}
+    return Candidates(slots, choices, [trees[root_id] for root_id in sorted(givers)])
+
+
+def fits_empty_fleet(
+    connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
+) -> bool:
+    return bool(_search(connection, cache, settings, query, 1, emptied=True)[0])
+
+
+def view_for(
+    connection: sa.Connection, cache: TreeCache, query: CandidateQuery, facts: Survey
+) -> FleetView:
+    # A sharing provider can also be the one that a group without resources names.
+    with_pools = bool(facts.shared) or not all(group.resources for group in query.groups.values())
+    return FleetView(connection, cache, facts, with_pools=with_pools)
+
+
+def _search(
+    connection: sa.Connection,
+    cache: TreeCache,
+    settings: Settings,
+    query: CandidateQuery,
+    wanted: int,
+    *,
+    emptied: bool = False,
+) -> tuple[list[Choice], dict[int, Tree]]:
     shuffled = settings.placement.randomize_allocation_candidates
     check_names = functools.partial(vocabulary.require_known_in, connection, query)
-    pages = TreePages(connection, *shape_of(query), check_names, shuffled=shuffled)
-    turns = Turns(_wanted(query, settings))
+    shape, amounts = shapes.of_query(query).blanked()
+    pages = TreePages(connection, shape, amounts, check_names, shuffled=shuffled, emptied=emptied)
+    turns = Turns(wanted)
     sizes = (min((turns.missing + _SPARE_TREES) << n, _LARGEST_PAGE) for n in itertools.count())
     revisions = pages.take(next(sizes))
     if not revisions:
-        return Candidates((), [], [])
-
-    pools = SharingProviders(connection, cache)
-    uses_pools = bool(pages.facts.shared) or not all(g.resources for g in query.groups.values())
-    fleet = Surroundings(
-        dict(pages.facts.roots),
-        pools.in_aggregates if uses_pools else no_pools,
-        availability.inner_withheld(connection) if pages.facts.reach.has_inner_out else frozenset(),
-    )
-    search = Search(query, Budget(settings.limits.search_budget), fleet, shuffled=shuffled)
-    trees: dict[int, Tree] = {}
-    take = turns.drain if turns.missing > settings.limits.max_candidates else turns.offer
+        return [], {}
+    view = view_for(connection, cache, query, pages.facts)
+    budget = Budget(settings.limits.search_budget)
+    search = Search(query, budget, view.surroundings, shuffled=shuffled)
+    take = turns.drain if wanted > settings.limits.max_candidates else turns.offer
     while revisions:
-        page = cache.get(connection, revisions)
-        if uses_pools:
-            pools.load_for(page.values())
-        take(map(search.choices, page.values()))
-        trees |= page
+        take(map(search.choices, view.load(revisions).values()))
         revisions = pages.take(next(sizes)) if turns.missing and not pages.exhausted else {}
     choices = turns.finish()
-    if len(choices) > (most := settings.limits.max_candidates):
-        raise LimitExceeded("Too many candidates; ask with a smaller limit", "max_candidates", most)
     if shuffled:
         random.shuffle(choices)
-    # Without sharing providers, all of a choice lies in one tree.
-    giving = [at for at, slot in enumerate(search.slots) if slot.resources] if uses_pools else [0]
-    givers = {choice[at].root_id for at in giving for choice in choices}
-    trees |= pools.trees
-    return Candidates(search.slots, choices, [trees[root_id] for root_id in sorted(givers)])
+    return choices, view.trees
+
+
+def _by_preference(
+    connection: sa.Connection,
+    cache: TreeCache,
+    settings: Settings,
+    query: CandidateQuery,
+    wanted: int,
+) -> tuple[list[Choice], dict[int, Tree]]:
+    """One search for each set of preferences, as if they were required, the largest sets first."""
+    search = functools.partial(_search, connection, cache, settings)
+    wishes = [(suffix, t) for suffix, g in query.groups.items() for t in sorted(g.preferred)]
+    if len(wishes) > (most := settings.limits.max_preferred):
+        raise LimitExceeded("The query prefers too many traits", "max_preferred", most)
+    if len(wishes) > 2:
+        wishes = [wish for wish in wishes if search(_granting(query, (wish,)), 1)[0]]
+    found: dict[tuple[int, ...], Choice] = {}
+    trees: dict[int, Tree] = {}
+    for granted in _subsets(wishes):
+        # At most len(found) of these are found already, so they fill the answer if any can.
+        choices, loaded = search(_granting(query, granted), wanted)
+        trees |= loaded
+        for choice in choices:
+            found.setdefault(tuple(node.id for node in choice), choice)
+        if len(found) >= wanted:
+            break
+    return list(found.values())[:wanted], trees
+
+
+def _subsets(wishes: list[_Wish]) -> Iterator[tuple[_Wish, ...]]:
+    for size in range(len(wishes), -1, -1):
+        yield from itertools.combinations(wishes, size)
+
+
+def _granting(query: CandidateQuery, wishes: tuple[_Wish, ...]) -> CandidateQuery:
+    groups = {
+        suffix: group.requiring(trait for each, trait in wishes if each == suffix)
+        for suffix, group in query.groups.items()
+    }
+    return dataclasses.replace(query, groups=groups)
 
 
 def _wanted(query: CandidateQuery, settings: Settings) -> int:

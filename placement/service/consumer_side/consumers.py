@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db.batches import KEYS, rows_for, run_for
+from placement.db.dialects import NOW_MS
 from placement.db.failures import Raced
 from placement.db.tables import consumers
 from placement.model.claims import Claim, Unchecked
@@ -18,7 +19,11 @@ _LOCK = (
     .order_by(consumers.c.uuid)
     .with_for_update()
 )
-_INSERT = sa.insert(consumers).returning(consumers.c.uuid, consumers.c.id)
+_INSERT = (
+    sa.insert(consumers)
+    .values(expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger))
+    .returning(consumers.c.uuid, consumers.c.id)
+)
 _REWRITE = sa.update(consumers).where(
     consumers.c.id == sa.bindparam("consumer"), consumers.c.generation == sa.bindparam("seen")
 )
@@ -47,16 +52,22 @@ def enter(
             raise StaleConsumer(claim.consumer_uuid, claim.generation, actual)
         if not claim.allocations:
             continue
-        values = {
+        values: dict[str, Any] = {
             "project_id": claim.project_id,
             "user_id": claim.user_id,
             "consumer_type": claim.consumer_type or (row.consumer_type if row else None),
             "generation": (actual or 0) + 1,
         }
+        # A rewrite outdates the receipt. A lease runs on.
+        receipt = claim.receipt
+        values["request_digest"] = receipt and receipt.request_digest
+        values["placement"] = receipt and receipt.placement
         if row:
             rewritten.append(values | {"consumer": row.id, "seen": actual, "updated_at": now})
         else:
-            new.append(values | {"uuid": claim.consumer_uuid, "created_at": now})
+            ttl = receipt.ttl if receipt else None
+            lease = {"ttl": ttl, "ttl_ms": ttl and ttl * 1000}
+            new.append(values | lease | {"uuid": claim.consumer_uuid, "created_at": now})
     if rewritten and connection.execute(_REWRITE, rewritten).rowcount != len(rewritten):
         raise Raced
     ids = {uuid: row.id for uuid, row in existing.items()}

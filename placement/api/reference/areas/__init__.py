@@ -8,6 +8,7 @@ from placement.api.reference.areas import (
     discovery,
     inventories,
     providers,
+    scheduling,
     states,
     traits,
     usages,
@@ -24,4 +25,5 @@ ALL = (
     candidates.area,
     allocations.area,
     usages.area,
+    scheduling.area,
 )

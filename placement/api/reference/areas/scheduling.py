@@ -1,0 +1,134 @@
+"""Scheduling, explanations, consumers and leases."""
+
+from placement.api.reference import shapes
+from placement.api.reference.descriptions import Answer, Area
+from placement.api.reference.explanations import EXPLANATION, EXPLANATION_TERMS
+from placement.api.reference.shapes import (
+    CONSUMER_UUID,
+    GENERATION,
+    MOMENT,
+    NEXT_PAGE,
+    PROVIDER_UUID,
+    RESOURCES,
+    TRAIT,
+    array,
+    count,
+    keyed,
+    nullable,
+    number,
+    optional,
+    record,
+    text,
+)
+from placement.api.routes import candidates, consumers, schedule
+from placement.model.errors import (
+    BadQueryValue,
+    Conflict,
+    ConsumerTaken,
+    MissingQueryValue,
+    RepeatedQueryKey,
+)
+from placement.model.explanations import NoFit
+
+area = Area(
+    "Scheduling",
+    "The service can choose a host itself, claim in the same call, and say why nothing fits.",
+    terms=EXPLANATION_TERMS
+    | {
+        "groups": "What one consumer needs, by the name of each container or guest cell.",
+        "required": "Traits that the group's providers must have between them.",
+        "forbidden": "Traits that none of the group's providers may have.",
+        "preferred": "Traits that rank a placement higher. They are never added to a provider.",
+        "topology_policy": "How closely each group must keep to NUMA nodes. `none` unless given.",
+        "strategy": "`spread` (the default) prefers the emptiest host, and `pack` the fullest.",
+        "affinity": "Whether the consumers must share a host, or must not. `any` unless given.",
+        "pool": "The name of the pool that the host must be in.",
+        "member_of": "Aggregates of the host. An item can be `in:A,B`, or start with `!`.",
+        "root_required": "Traits that the host's root must have, or with `!` must lack.",
+        "in_tree": "Any provider of the one host that may be chosen.",
+        "limit": "The most placements that a request without `consumers` gets. 5 unless given.",
+        "ttl": "The seconds after which the claim ends unless it is renewed.",
+        "consumers": "New consumers, each of which gets all of `groups`.",
+        "placements": "Best first, or one for each consumer in the order given.",
+        "host": "The root provider.",
+        "hosts": "The roots of the trees that it draws on, sharing providers aside.",
+        "name": "The provider's name.",
+        "uuid": "Its uuid.",
+        "numa_nodes": "The NUMA nodes that each group lies on. A host without any is one node.",
+        "preferred_met": "The preferred traits that the chosen providers have.",
+        "score": "Higher is better. It only orders the placements of one request.",
+        "consumer": "The consumer that now holds the placement.",
+        "cpus": "Exclusive CPUs as kernel cpu lists, where the host reports CPU ids.",
+        "created_at": "When it first claimed.",
+        "updated_at": "When its allocations were last written.",
+        "expires_at": "When its lease runs out.",
+    },
+)
+
+_GROUP = text("app", title="group")
+_HOST = record(uuid=PROVIDER_UUID, name=text("compute-1"))
+_ALLOCATIONS = keyed(PROVIDER_UUID, record(resources=RESOURCES))
+_CPU_LIST = text("4,8,28,32")
+_PLACEMENT = record(
+    host=_HOST,
+    allocations=_ALLOCATIONS,
+    mappings=keyed(_GROUP, array(PROVIDER_UUID)),
+    numa_nodes=keyed(_GROUP, array(PROVIDER_UUID)),
+    preferred_met=array(TRAIT),
+    score=number(1.45),
+    consumer=optional(CONSUMER_UUID),
+    cpus=optional(keyed(_GROUP, _CPU_LIST)),
+)
+_CONSUMER = record(
+    uuid=CONSUMER_UUID,
+    project_id=text("research"),
+    user_id=text("batch"),
+    consumer_type=text("POD"),
+    consumer_generation=GENERATION,
+    created_at=MOMENT,
+    updated_at=MOMENT,
+    ttl=nullable(count(3600, least=1)),
+    expires_at=nullable(MOMENT),
+    hosts=array(_HOST),
+    allocations=_ALLOCATIONS,
+    cpus=keyed(PROVIDER_UUID, _CPU_LIST),
+)
+
+area.describe(
+    schedule.schedule,
+    Answer(
+        200,
+        "The placements. If nothing fits a request without `consumers`: none, and why.",
+        record(placements=array(_PLACEMENT), explanation=optional(EXPLANATION)),
+    ),
+    errors={
+        NoFit: "The consumers do not all fit. Nothing is claimed.",
+        ConsumerTaken: "A consumer holds allocations that another request gave it.",
+    },
+    example={
+        "groups": {"app": {"resources": {"PCPU": 4}, "preferred": ["HW_CPU_X86_AVX2"]}},
+        "topology_policy": "single-numa-node",
+        "consumers": [{"uuid": shapes.CONSUMER, "project_id": "research", "user_id": "batch"}],
+    },
+)
+area.describe(
+    candidates.explain_candidates,
+    Answer(200, "The explanation.", EXPLANATION),
+    errors=dict.fromkeys(
+        (BadQueryValue, MissingQueryValue, RepeatedQueryKey), "As for the candidates query."
+    ),
+)
+area.describe(
+    consumers.list_consumers,
+    Answer(
+        200, "A page, in the order of uuids.", record(consumers=array(_CONSUMER), next=NEXT_PAGE)
+    ),
+    terms={"consumers": "The consumers."},
+)
+area.describe(consumers.show_consumer, Answer(200, "The consumer.", _CONSUMER))
+area.describe(
+    consumers.renew_lease,
+    Answer(200, "The consumer. A lease that has run out gives a 404 instead.", _CONSUMER),
+    errors={Conflict: "The consumer has no lease."},
+    example={"ttl": 3600},
+)

@@ -1,0 +1,85 @@
+"""Consumers and their leases."""
+
+from marshmallow import Schema
+from marshmallow.fields import Nested
+
+from placement.api import extensions, grammar, paging
+from placement.api.call import Call
+from placement.api.endpoints import CLAIMERS, Json, Reply, Routes
+from placement.api.fields import Amount
+from placement.api.parameters import Parameter
+from placement.model import clock
+from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
+from placement.model.providers import MAX_AMOUNT
+from placement.model.scheduling import MAX_LEASE_SECONDS
+from placement.service.consumer_side import census, leases
+
+route = Routes()
+
+_RULE = "placement:consumers"
+_FILTERS = (
+    Parameter("host", "The name or uuid of any provider in a tree that they draw on.", "compute-1"),
+    Parameter("project_id", "Their project.", "research"),
+    Parameter("user_id", "Their user.", "batch"),
+    Parameter("consumer_type", "Their type, or `unknown`.", "INSTANCE"),
+    Parameter("older_than", "The least age, in seconds since the first claim.", "86400"),
+    *paging.PARAMETERS,
+)
+
+
+class Renewal(Schema):
+    ttl = Amount(1, MAX_LEASE_SECONDS)
+
+
+@route("GET /consumers", f"{_RULE}:list", extension=extensions.CONSUMERS, query=_FILTERS)
+def list_consumers(call: Call) -> Reply:
+    """List the consumers that pass every filter, with what they hold."""
+    query = call.query()
+    age, size = query.last("older_than"), paging.size(query)
+    wanted = ConsumerQuery(
+        query.last("host"),
+        query.last("project_id"),
+        query.last("user_id"),
+        query.last("consumer_type"),
+        None if age is None else min(grammar.position("older_than", age), MAX_AMOUNT),
+    )
+    found = call.db.read(census.find, wanted, size + 1, grammar.optional_uuid(query, "marker"))
+    page, following = paging.cut(call, found, size, lambda consumer: consumer.uuid)
+    return Reply({"consumers": [_view(consumer) for consumer in page], "next": following})
+
+
+@route("GET /consumers/{consumer_uuid}", f"{_RULE}:show", extension=extensions.CONSUMERS)
+def show_consumer(call: Call, consumer_uuid: str) -> Reply:
+    """Show a consumer, with what it holds."""
+    return Reply(_view(call.db.read(census.get, consumer_uuid)))
+
+
+@route(
+    "POST /consumers/{consumer_uuid}/renew",
+    f"{_RULE}:renew",
+    allow=CLAIMERS,
+    extension=extensions.LEASES,
+    body=Nested(Renewal),
+    body_is_optional=True,
+)
+def renew_lease(call: Call, consumer_uuid: str) -> Reply:
+    """Let a lease run from now, for `ttl` seconds or else for as long as it last did."""
+    call.db.consume(leases.renew, consumer_uuid, call.body().get("ttl"))
+    return show_consumer(call, consumer_uuid)
+
+
+def _view(consumer: Consumer) -> Json:
+    return {
+        "uuid": consumer.uuid,
+        "project_id": consumer.project_id,
+        "user_id": consumer.user_id,
+        "consumer_type": consumer.consumer_type or UNKNOWN_TYPE,
+        "consumer_generation": consumer.generation,
+        "created_at": clock.iso(consumer.created_at),
+        "updated_at": clock.iso(consumer.updated_at or consumer.created_at),
+        "ttl": consumer.ttl,
+        "expires_at": consumer.expires_at and clock.iso(consumer.expires_at),
+        "hosts": [{"uuid": uuid, "name": name} for uuid, name in consumer.hosts.items()],
+        "allocations": {uuid: {"resources": each} for uuid, each in consumer.allocations.items()},
+        "cpus": {},
+    }

@@ -1,0 +1,118 @@
+"""What a host lacks, in plain words."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from placement.engine.budget import Budget
+from placement.engine.numa.cell_sets import Supply
+from placement.engine.numa.fitting import Part
+from placement.engine.numa.hosts import Host, Source
+from placement.model import wording
+from placement.model.names import NUMA_ROOT
+from placement.model.queries import Group
+from placement.model.scheduling import NEVER_SPLIT, TopologyPolicy
+from placement.model.trees import Node
+
+
+class Miss(NamedTuple):
+    shortfall: float  # as a share of what was wanted
+    words: str
+
+
+def of_whole_amounts(host: Host, groups: Sequence[Group]) -> Miss | None:
+    """For the candidates query, where each amount comes from one provider."""
+    amounts = [resource for group in groups for resource in group.resources]
+    return _first(
+        (_in_total(host, *total) for total in _totals(groups)),
+        (_on_one_provider(host, *amount) for amount in amounts),
+        (_of_traits(host, group) for group in groups),
+    )
+
+
+def of_split_amounts(host: Host, groups: Sequence[Group], policy: TopologyPolicy) -> Miss | None:
+    amounts = [resource for group in groups for resource in group.resources]
+    on_one_cell = {
+        TopologyPolicy.POD_LEVEL: _totals(groups),
+        TopologyPolicy.SINGLE_NUMA_NODE: amounts,
+        TopologyPolicy.RESTRICTED: [a for a in amounts if not _on_one_cell(host.when_empty(), *a)],
+    }
+    return _first(
+        (_in_total(host, *total) for total in _totals(groups)),
+        (_on_one_provider(host, *amount) for amount in amounts if amount[0] in NEVER_SPLIT),
+        (_of_traits(host, group) for group in groups),
+        (_on_one_cell(host, *amount) for amount in on_one_cell.get(policy, ())),
+        (_apart(host, group) for group in groups if policy in on_one_cell),
+    )
+
+
+def _first(*misses: Iterable[Miss | None]) -> Miss | None:
+    return next(filter(None, itertools.chain(*misses)), None)
+
+
+def _totals(groups: Sequence[Group]) -> list[tuple[str, int]]:
+    return list(sum((Counter(dict(group.resources)) for group in groups), Counter[str]()).items())
+
+
+def _apart(host: Host, group: Group) -> Miss | None:
+    if not host.cells or any(Supply(host, [Part(0, "", group)]).sets(1, Budget(0))):
+        return None
+    asked = wording.group(group)
+    return Miss(0.5, f"{host.root.name} has enough in all, but no one NUMA node {asked}")
+
+
+def _in_total(host: Host, resource_class: str, amount: int) -> Miss | None:
+    sources = host.sources[resource_class]
+    if not sources:
+        return Miss(1, f"{host.root.name} has no {resource_class}")
+    free = sum(source.free for source in sources)
+    if free >= amount:
+        return None
+    return Miss(1 - free / amount, f"{_has(host, resource_class)}; {amount} wanted")
+
+
+def _on_one_provider(host: Host, resource_class: str, amount: int) -> Miss | None:
+    sources = host.sources[resource_class]
+    if not sources or any(amount in source.sizes for source in sources):
+        return None
+    best = max(sources, key=lambda source: source.free)
+    if best.free >= amount:
+        return Miss(0, f"{_has(host, resource_class)}, but {_unit_rules(best)}; {amount} wanted")
+    are_cells = all(NUMA_ROOT in source.node.traits for source in sources)
+    return _at_most(
+        host, resource_class, best.free, amount, "NUMA node" if are_cells else "provider"
+    )
+
+
+def _on_one_cell(host: Host, resource_class: str, amount: int) -> Miss | None:
+    rooms = Counter[Node | None]()
+    for source in host.sources[resource_class]:
+        rooms[source.cell] += source.free
+    best = rooms.pop(None, 0) + max(rooms.values(), default=0)
+    return None if best >= amount else _at_most(host, resource_class, best, amount, "NUMA node")
+
+
+def _of_traits(host: Host, group: Group) -> Miss | None:
+    sources = [source for name in group.classes for source in host.sources[name]]
+    for choice in group.traits.wanted:
+        holders = [source for source in sources if not choice.isdisjoint(source.node.traits)]
+        if holders and not any(source.free for source in holders):
+            trait = " or ".join(sorted(choice))
+            return Miss(0.5, f"{host.root.name} has {trait}, but {holders[0].node.name} is full")
+    return None
+
+
+def _has(host: Host, resource_class: str) -> str:
+    free = sum(source.free for source in host.sources[resource_class])
+    return f"{host.root.name} has {free} {resource_class} free"
+
+
+def _at_most(host: Host, resource_class: str, best: int, amount: int, place: str) -> Miss:
+    words = f"{_has(host, resource_class)}, but at most {best} on one {place}; {amount} wanted"
+    return Miss(1 - best / amount, words)
+
+
+def _unit_rules(source: Source) -> str:
+    stock = source.stock
+    return f"gives {stock.min_unit} to {stock.max_unit} at a time, in steps of {stock.step_size}"

@@ -1,0 +1,124 @@
+"""Sharing out one class: which inventory gives how much to which group."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+
+from placement.engine.backtracking import assignments
+from placement.engine.budget import Budget
+from placement.engine.numa.hosts import Source
+
+Split = dict[Source, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Want:
+    owner: int  # the consumer. What its groups take of one inventory is one allocation.
+    amount: int
+    sources: Sequence[Source]
+    pinned: Set[Source] = frozenset()  # each of these must give something
+    whole: bool = False
+
+
+def share_out(wants: Sequence[Want], budget: Budget) -> list[Split] | None:
+    """A flow settles it, unless its parts break a unit rule. Only then are splits enumerated."""
+    splits = _Flow(wants).run()
+    if splits is None or _obey_units(wants, splits):
+        return splits
+    if any(want.amount % math.gcd(*(s.sizes.step for s in want.sources)) for want in wants):
+        return None
+    return next(assignments(len(wants), lambda done: _ways(wants, done, budget)), None)
+
+
+class _Flow:
+    """Augmenting paths. It knows of room and max_unit, so a failure here is final."""
+
+    def __init__(self, wants: Sequence[Want]) -> None:
+        self._wants = wants
+        self._left = {s: s.free - s.free % s.sizes.step for want in wants for s in want.sources}
+        self._splits: list[Split] = [{} for _ in wants]
+
+    def run(self) -> list[Split] | None:
+        for index, want in enumerate(self._wants):
+            for source in want.pinned:
+                self._move(index, source, source.sizes[0])
+                if self._left[source] < 0:
+                    return None
+        for index, want in enumerate(self._wants):
+            missing = want.amount - sum(self._splits[index].values())
+            while missing > 0 and (moved := self._push(index, missing, set())):
+                missing -= moved
+            if missing:
+                return None
+        return [{source: n for source, n in split.items() if n} for split in self._splits]
+
+    def _push(self, index: int, amount: int, seen: set[Source]) -> int:
+        """Give the want up to `amount` more, moving others aside if need be."""
+        split = self._splits[index]
+        headroom = {
+            source: min(amount, source.sizes[-1] - split.get(source, 0))
+            for source in self._wants[index].sources
+            if source not in seen and source.sizes[-1] > split.get(source, 0)
+        }
+        direct = {source: min(most, self._left[source]) for source, most in headroom.items()}
+        # As few pieces as may be: the largest gift, and of equal ones a source already in use.
+        best = max(direct, key=lambda source: (direct[source], source in split), default=None)
+        if best and direct[best]:
+            return self._move(index, best, direct[best])
+        seen.update(headroom)
+        for source, most in headroom.items():
+            for other, (want, theirs) in enumerate(zip(self._wants, self._splits, strict=True)):
+                spare = theirs.get(source, 0) - (source.sizes[0] if source in want.pinned else 0)
+                if other != index and spare > 0:
+                    moved = self._push(other, min(most, spare), seen)
+                    if moved:
+                        self._move(other, source, -moved)
+                        return self._move(index, source, moved)
+        return 0
+
+    def _move(self, index: int, source: Source, amount: int) -> int:
+        self._splits[index][source] = self._splits[index].get(source, 0) + amount
+        self._left[source] -= amount
+        return amount
+
+
+def _obey_units(wants: Sequence[Want], splits: Sequence[Split]) -> bool:
+    held: dict[tuple[int, Source], int] = {}
+    for want, split in zip(wants, splits, strict=True):
+        for source, amount in split.items():
+            held[want.owner, source] = total = held.get((want.owner, source), 0) + amount
+            if total not in source.sizes or amount not in source.sizes:
+                return False
+        if want.whole and len(split) > 1:
+            return False
+    return True
+
+
+def _ways(wants: Sequence[Want], done: list[Split], budget: Budget) -> Iterator[Split]:
+    """Every lawful split of the next want, out of what the earlier ones have left."""
+    want = wants[len(done)]
+    taken, by_owner = Counter[Source](), Counter[Source]()
+    for earlier, split in zip(wants, done, strict=False):
+        taken.update(split)
+        by_owner.update(split if earlier.owner == want.owner else {})
+    budget.spend(len(done) + len(want.sources))
+    sources = want.sources
+    rooms = [min(s.free - taken[s], s.stock.max_unit - by_owner[s]) for s in sources]
+
+    def from_here(start: int, missing: int, split: Split) -> Iterator[Split]:
+        if not missing:
+            yield from [split] if want.pinned <= split.keys() else []
+            return
+        for at in range(start, len(sources)):
+            source = sources[at]
+            least = missing if want.whole else missing - sum(rooms[at + 1 :])
+            most = min(missing, rooms[at])
+            step = source.sizes.step
+            for amount in range(most - most % step, max(least, source.sizes[0]) - 1, -step):
+                budget.spend(1)
+                yield from from_here(at + 1, missing - amount, split | {source: amount})
+            if source in want.pinned:
+                return
+
+    return from_here(0, want.amount, {})

@@ -1,0 +1,175 @@
+"""Hosts in order of merit, over the whole fleet, while looking closely at as few as may be.
+
+SQL gives each host a rank that it cannot beat. A host is planned only when that rank comes up, and
+given out only when no other could still beat its true rank.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from placement.engine.budget import Budget
+from placement.engine.numa import policies
+from placement.engine.numa.cell_sets import Supply
+from placement.engine.numa.fitting import Part
+from placement.engine.numa.hosts import Host, host_of
+from placement.engine.numa.plans import Plan, plan
+from placement.model.names import COMPUTE_STATUS_DISABLED
+from placement.model.scheduling import Prospect, ScheduleRequest, Strategy, TopologyPolicy
+from placement.model.trees import Node, Surroundings, Tree
+
+_FIRST_BATCH, _LARGEST_BATCH = 8, 1024
+
+
+class Rank(NamedTuple):
+    """Lower is better."""
+
+    unmet: int  # minus the preferences met
+    width: int
+    misfit: float  # 0 to 1, by the strategy
+    root_id: int
+
+    @property
+    def score(self) -> float:
+        """Higher is better. The whole part counts preferences."""
+        return round(-self.unmet + 1 / (1.001 + self.width + 0.998 * self.misfit), 9)
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    rank: Rank
+    plan: Plan
+
+
+class Fleet:
+    """The hosts that one request may use, less what it has been given so far."""
+
+    def __init__(
+        self,
+        request: ScheduleRequest,
+        surroundings: Surroundings,
+        host_policies: Mapping[str, TopologyPolicy],
+        budget: Budget,
+    ) -> None:
+        """`host_policies` is by aggregate."""
+        self.request, self._surroundings = request, surroundings
+        self._host_policies, self._budget = host_policies, budget
+        self._classes = request.classes
+        self.taken = Counter[tuple[int, str]]()
+
+    def host(self, tree: Tree) -> Host:
+        pools = self._surroundings.pools(tree.aggregates)
+        pack = self.request.strategy is Strategy.PACK
+        return host_of(tree, pools, self._classes, self._offers, self.taken, fullest_first=pack)
+
+    def _offers(self, node: Node) -> bool:
+        return self._surroundings.offers(node) and COMPUTE_STATUS_DISABLED not in node.traits
+
+    def policy(self, tree: Tree) -> TopologyPolicy | None:
+        own = (self._host_policies[a] for a in tree.root.aggregates if a in self._host_policies)
+        return policies.applied(self.request.policy, next(own, None))
+
+    def plans(self, tree: Tree, count: int = 1) -> list[Plan] | None:
+        policy = self.policy(tree)
+        if policy is None:
+            return None
+        return plan(self.host(tree), self.request.groups, policy, self._budget, count)
+
+    def take(self, plans: Iterable[Plan], sign: int = 1) -> None:
+        for each in plans:
+            self.taken.update({place: sign * n for place, n in _amounts(each).items()})
+
+    def still_fits(self, offered: Plan) -> bool:
+        """A pool may have been drawn on from another host since the plan was made."""
+        sources = {(s.node.id, s.resource_class): s for sp in offered.splits.values() for s in sp}
+        return all(
+            sources[place].stock.used + self.taken[place] + amount <= sources[place].stock.capacity
+            for place, amount in _amounts(offered).items()
+        )
+
+
+class Ranking:
+    def __init__(
+        self,
+        fleet: Fleet,
+        prospects: Iterable[Prospect],
+        load: Callable[[Sequence[int]], Mapping[int, Tree]],
+    ) -> None:
+        """`load` gives the trees among some ids that pass the sieves."""
+        self.fleet, self._load = fleet, load
+        self.trees: dict[int, Tree] = {}
+        self.given_out: set[int] = set()
+        self._request = request = fleet.request
+        self._weighs_width = request.policy is not TopologyPolicy.NONE
+        self._prospects = {each[0]: each for each in prospects}
+        self._given = Counter[int]()
+        self._least_width = len(request.groups) if self._weighs_width else 0
+        self._unseen = [self._best_case(each) for each in self._prospects.values()]
+        heapq.heapify(self._unseen)
+        self._seen: list[tuple[Rank, bool]] = []  # with whether the rank is a plan's
+        self._plans: dict[int, Plan] = {}
+        self._batch = _FIRST_BATCH
+
+    def next_best(self) -> Offer | None:
+        """The best host that has not been given out, or has been put back."""
+        while self._unseen or self._seen:
+            if self._unseen and (not self._seen or self._unseen[0] < self._seen[0][0]):
+                self._see_more()
+                continue
+            rank, is_planned = heapq.heappop(self._seen)
+            if is_planned and self.fleet.still_fits(self._plans[rank.root_id]):
+                self.given_out.add(rank.root_id)
+                return Offer(rank, self._plans.pop(rank.root_id))
+            self._look_closer(rank)
+        return None
+
+    def put_back(self, root_id: int) -> None:
+        """Rank a host anew, now that it has one consumer more."""
+        self._given[root_id] += 1
+        heapq.heappush(self._seen, (self._best_case(self._prospects[root_id]), False))
+
+    def offer(self, planned: Plan) -> Offer:
+        best_case = self._best_case(self._prospects[planned.root.id])
+        width = planned.width if self._weighs_width else 0
+        return Offer(best_case._replace(unmet=-len(planned.preferred_met), width=width), planned)
+
+    def _best_case(self, prospect: Prospect) -> Rank:
+        root_id, share_free, share_each, preferred = prospect
+        if self._given:
+            share_free = max(0, share_free - share_each * self._given[root_id])
+        misfit = share_free if self._request.strategy is Strategy.PACK else 1 - share_free
+        return Rank(-preferred, self._least_width, misfit, root_id)
+
+    def _see_more(self) -> None:
+        ranks = [heapq.heappop(self._unseen) for _ in range(min(self._batch, len(self._unseen)))]
+        self._batch = min(4 * self._batch, _LARGEST_BATCH)
+        self.trees |= self._load([rank.root_id for rank in ranks])
+        for rank in ranks:
+            if rank.root_id in self.trees:
+                heapq.heappush(self._seen, (rank, False))
+
+    def _look_closer(self, rank: Rank) -> None:
+        tree = self.trees[rank.root_id]
+        if rank.width == self._least_width and (width := self._width_at_least(tree)) > rank.width:
+            heapq.heappush(self._seen, (rank._replace(width=width), False))
+        elif plans := self.fleet.plans(tree):
+            self._plans[rank.root_id] = plans[0]
+            heapq.heappush(self._seen, (self.offer(plans[0]).rank, True))
+
+    def _width_at_least(self, tree: Tree) -> int:
+        """From sums alone, which is much quicker than a plan."""
+        if self._request.policy not in (TopologyPolicy.BEST_EFFORT, TopologyPolicy.RESTRICTED):
+            return 0
+        host = self.fleet.host(tree)
+        parts = (Part(0, name, group) for name, group in self._request.groups.items())
+        return sum(Supply(host, [part]).least_size() for part in parts)
+
+
+def _amounts(planned: Plan) -> Counter[tuple[int, str]]:
+    amounts = Counter[tuple[int, str]]()
+    for split in planned.splits.values():
+        for source, amount in split.items():
+            amounts[source.node.id, source.resource_class] += amount
+    return amounts

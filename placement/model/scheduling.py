@@ -1,0 +1,104 @@
+"""Asking the service to choose, and what it chose."""
+
+import enum
+from dataclasses import dataclass, field
+
+from placement.model.claims import Amounts
+from placement.model.queries import Filter, Group
+
+MAX_LEASE_SECONDS = 366 * 86_400
+DEFAULT_ALTERNATIVES = 5
+NEVER_SPLIT = frozenset({"DISK_GB"})
+
+
+# A host's root id; the share of the wanted classes that is free once one consumer is there; the
+# share that each further consumer takes; and the most preferences that the host could meet.
+Prospect = tuple[int, float, float, int]
+
+
+class TopologyPolicy(enum.StrEnum):
+    """From the weakest to the strictest."""
+
+    NONE = "none"
+    BEST_EFFORT = "best-effort"
+    RESTRICTED = "restricted"
+    SINGLE_NUMA_NODE = "single-numa-node"
+    POD_LEVEL = "pod-level-single-numa-node"
+
+    def is_weaker_than(self, other: "TopologyPolicy") -> bool:
+        order = list(TopologyPolicy)
+        return order.index(self) < order.index(other)
+
+
+class Strategy(enum.StrEnum):
+    SPREAD = "spread"
+    PACK = "pack"
+
+
+class Affinity(enum.StrEnum):
+    ANY = "any"
+    SAME_HOST = "same-host"
+    DIFFERENT_HOSTS = "different-hosts"
+
+
+@dataclass(frozen=True, slots=True)
+class NewConsumer:
+    uuid: str
+    project_id: str
+    user_id: str
+    consumer_type: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleRequest:
+    """What each consumer needs. Only `resources`, `traits` and `preferred` of a group apply."""
+
+    groups: dict[str, Group]
+    policy: TopologyPolicy = TopologyPolicy.NONE
+    strategy: Strategy = Strategy.SPREAD
+    affinity: Affinity = Affinity.ANY
+    pool: str | None = None
+    member_of: Filter = Filter()  # of the host's root
+    root_traits: Filter = Filter()
+    in_tree: str | None = None
+    limit: int = DEFAULT_ALTERNATIVES
+    ttl: int | None = None
+    consumers: tuple[NewConsumer, ...] = ()
+
+    @property
+    def totals(self) -> Amounts:
+        """What one consumer needs of each class."""
+        totals: Amounts = {}
+        for group in self.groups.values():
+            for name, amount in group.resources:
+                totals[name] = totals.get(name, 0) + amount
+        return totals
+
+    @property
+    def classes(self) -> frozenset[str]:
+        return frozenset(self.totals)
+
+    @property
+    def traits(self) -> frozenset[str]:
+        return self.root_traits.names.union(*(g.trait_names for g in self.groups.values()))
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    host_uuid: str
+    host_name: str
+    shares: dict[str, dict[str, Amounts]]  # by group, then by provider uuid
+    numa_nodes: dict[str, list[str]]  # by group
+    preferred_met: list[str]
+    score: float
+    consumer_uuid: str | None = None
+    cpus: dict[str, list[int]] = field(default_factory=dict)  # by group
+
+    @property
+    def allocations(self) -> dict[str, Amounts]:
+        summed: dict[str, Amounts] = {}
+        for by_provider in self.shares.values():
+            for uuid, amounts in by_provider.items():
+                held = summed.setdefault(uuid, {})
+                held |= {name: held.get(name, 0) + amount for name, amount in amounts.items()}
+        return summed

@@ -1,0 +1,20 @@
+"""Parts of a request, in words."""
+
+from placement.model.queries import Filter, Group
+
+
+def group(asked: Group) -> str:
+    """A phrase that can follow "a provider"."""
+    amounts = " and ".join(f"{amount} {name}" for name, amount in asked.resources)
+    phrases = [
+        *([f"with room for {amounts}"] if amounts else []),
+        *_filter(asked.traits, "with", "without"),
+        *_filter(asked.aggregates, "in aggregate", "outside aggregate"),
+        *([f"in the tree of {asked.in_tree}"] if asked.in_tree else []),
+    ]
+    return ", ".join(phrases)
+
+
+def _filter(wish: Filter, wanted: str, banned: str) -> list[str]:
+    phrases = [f"{wanted} {' or '.join(sorted(choice))}" for choice in wish.wanted]
+    return phrases + ([f"{banned} {' or '.join(sorted(wish.banned))}"] if wish.banned else [])

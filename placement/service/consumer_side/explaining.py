@@ -1,0 +1,131 @@
+"""Why not? The search's own sieves, counted one by one."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from placement.db import blocks, shapes, sieves, survey
+from placement.db.batches import batches
+from placement.db.fleet_view import FleetView
+from placement.db.shapes import Shape
+from placement.db.sieves import Sieve
+from placement.db.survey import Survey
+from placement.db.tables import trees
+from placement.db.tree_cache import TreeCache
+from placement.engine import near_misses
+from placement.engine.budget import Budget
+from placement.engine.near_misses import Miss
+from placement.engine.numa.hosts import Host, host_of
+from placement.engine.search import Search
+from placement.model.explanations import Explanation, Step
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.queries import CandidateQuery, Group
+from placement.model.settings import Settings
+from placement.model.trees import Tree
+from placement.service import vocabulary
+from placement.service.consumer_side import candidates
+
+_HOSTS_EXAMINED, _MISSES_SHOWN = 40, 5
+
+Diagnosis = Callable[[Host, Sequence[Group]], Miss | None]
+
+
+@dataclass(frozen=True, slots=True)
+class _Progress:
+    passed: int  # how many sieves, before the first that it failed
+    root_id: int
+    revision: int
+
+
+class Sifting:
+    """How far each host gets through the sieves."""
+
+    def __init__(self, connection: sa.Connection, shape: Shape, facts: Survey) -> None:
+        self._shape = shape
+        self._sieves: list[Sieve] = list(sieves.for_shape(shape, facts, in_detail=True))
+        passed = sa.case(
+            *((sieve.condition.is_not(sa.true()), n) for n, sieve in enumerate(self._sieves)),
+            else_=len(self._sieves),
+        )
+        is_pool = blocks.TRAITS.on_provider(trees.c.id, [SHARES_VIA_AGGREGATE])
+        statement = sa.select(passed, trees.c.id, trees.c.revision, is_pool).order_by(trees.c.id)
+        # A pool is a host only for a request that it can serve itself.
+        self._hosts = [
+            _Progress(count, root_id, revision)
+            for count, root_id, revision, shares in connection.execute(statement)
+            if not shares or count == len(self._sieves)
+        ]
+
+    def survivors(self) -> list[tuple[int, int]]:
+        return [(h.root_id, h.revision) for h in self._hosts if h.passed == len(self._sieves)]
+
+    def steps(self) -> list[Step]:
+        stopped = Counter(host.passed for host in self._hosts)
+        lefts = itertools.accumulate(
+            range(len(self._sieves)), lambda left, at: left - stopped[at], initial=len(self._hosts)
+        )
+        words = ["any host", *(sieve.words for sieve in self._sieves)]
+        return list(map(Step, words, lefts))
+
+    def near_misses(self, view: FleetView, last_step: str, diagnose: Diagnosis) -> list[str]:
+        """Of the hosts that got furthest, those that lack the least."""
+        furthest = sorted(self._hosts, key=lambda host: -host.passed)[:_HOSTS_EXAMINED]
+        loaded = view.load({host.root_id: host.revision for host in furthest})
+        misses = [
+            (
+                -host.passed,
+                *self._miss(view, loaded[host.root_id], host.passed, last_step, diagnose),
+            )
+            for host in furthest
+            if host.root_id in loaded
+        ]
+        return [words for _, _, words in sorted(misses)[:_MISSES_SHOWN]]
+
+    def _miss(
+        self, view: FleetView, tree: Tree, passed: int, last_step: str, diagnose: Diagnosis
+    ) -> Miss:
+        around = view.surroundings
+        pools = around.pools(tree.aggregates)
+        host = host_of(tree, pools, self._shape.classes, around.offers, {})
+        if passed == len(self._sieves):
+            return diagnose(host, self._shape.groups) or _fails(tree, last_step)
+        sieve = self._sieves[passed]
+        return (sieve.about and diagnose(host, [sieve.about])) or _fails(tree, sieve.words)
+
+
+def of_query(
+    connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
+) -> Explanation:
+    vocabulary.require_known_in(connection, query)
+    shape = shapes.of_query(query)
+    facts = survey.take(connection, shape.blanked()[0])
+    sifting = Sifting(connection, shape, facts)
+    budget, fitting = Budget(settings.limits.search_budget), 0
+    for page in batches(sifting.survivors()):
+        # A view for each page, so that the whole fleet is never held at once.
+        view = candidates.view_for(connection, cache, query, facts)
+        search = Search(query, budget, view.surroundings)
+        fitting += sum(map(search.finds_any, view.load(dict(page)).values()))
+    last = Step(_together(query), fitting)
+    if fitting:
+        return Explanation([*sifting.steps(), last], True, [])
+    view = candidates.view_for(connection, cache, query, facts)
+    return Explanation(
+        [*sifting.steps(), last],
+        candidates.fits_empty_fleet(connection, cache, settings, query),
+        sifting.near_misses(view, last.constraint, near_misses.of_whole_amounts),
+    )
+
+
+def _together(query: CandidateQuery) -> str:
+    terms = [f"groups {', '.join(sorted(each))} in one subtree" for each in query.same_subtrees]
+    if query.isolate:
+        terms.append("a provider of its own for each suffixed group")
+    return ", with ".join(["all of it at once", *terms])
+
+
+def _fails(tree: Tree, constraint: str) -> Miss:
+    return Miss(0.5, f"{tree.root.name} gets as far as, but does not meet: {constraint}")
