@@ -72,6 +72,13 @@ def test_claims(run):
     assert run("claims", 0.001, "claims", "accepted", "refused") == [(160, 160, "none")]
 
 
+def test_schedule(run):
+    rows = run("schedule", 0.002, "call", "hosts")
+
+    assert [hosts for _, hosts in rows] == [4] * 6 + [40] * 6
+    assert [call for call, _ in rows[6:8]] == ["schedule and claim", "a gang of 10"]
+
+
 def test_the_command_prints_a_table_for_each_suite_named(capsys):
     """With a real gunicorn, and a real `placement-manage`."""
     main(["polling", "import", "--scale=0.0002", "--runs=1"])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from benchmarks.lab import Lab
 from benchmarks.report import Row
-from benchmarks.suites import candidates, claims, db_import, growth, hard, polling
+from benchmarks.suites import candidates, claims, db_import, growth, hard, polling, schedule
 
 SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "candidates": candidates.run,
@@ -12,5 +12,6 @@ SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "hard": hard.run,
     "polling": polling.run,
     "claims": claims.run,
+    "schedule": schedule.run,
     "import": db_import.run,
 }
