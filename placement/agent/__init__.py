@@ -1,0 +1,1 @@
+"""The agent, which reports a host to the service over HTTP."""

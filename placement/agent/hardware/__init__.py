@@ -1,0 +1,1 @@
+"""What a Linux host has, as sysfs and procfs tell it."""
