@@ -1,0 +1,101 @@
+"""The options that say where the service is, and the base of the commands that talk to it."""
+
+import argparse
+import functools
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cliff.command import Command
+
+from placement.cli.terminal import one_line
+from placement.model.errors import PlacementError, SetupError
+
+if TYPE_CHECKING:
+    from placement.client import Client
+
+_LONGEST_TIMEOUT = 86_400
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    # Or `--token SECRET` would be read as --token-file, and the error would print the secret.
+    parser.allow_abbrev = False
+    group = parser.add_argument_group(
+        "connection",
+        "The token comes from $PLACEMENT_TOKEN or --token-file. With nothing set, "
+        "the command talks to the `placement serve` of this user and host.",
+    )
+    group.add_argument("--url", help="the service's address (default: $PLACEMENT_URL)")
+    group.add_argument("--token-file", type=Path, metavar="FILE", help="a file with the token")
+    group.add_argument(
+        "--os-cloud", metavar="NAME", help="an entry of clouds.yaml (default: $OS_CLOUD)"
+    )
+    group.add_argument(
+        "--ca-file", metavar="FILE", help="trust these authorities instead of the system's"
+    )
+    group.add_argument("--cert-file", metavar="FILE", help="a client certificate")
+    group.add_argument("--key-file", metavar="FILE", help="its key, if that is a separate file")
+    group.add_argument(
+        "--insecure", action="store_true", help="do not verify the service's certificate"
+    )
+    group.add_argument(
+        "--timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        help="how long to wait for each answer (default: 30)",
+    )
+
+
+def connect(arguments: argparse.Namespace) -> "Client":
+    from placement.client import Client, Tls, discovery, options
+
+    if arguments.key_file and not arguments.cert_file:
+        raise SetupError("--key-file needs --cert-file.")
+    return Client.from_environment(
+        url=arguments.url,
+        token=arguments.token_file and discovery.read_token(arguments.token_file),
+        cloud=arguments.os_cloud,
+        tls=Tls(arguments.ca_file, arguments.cert_file, arguments.key_file, arguments.insecure),
+        timeout=arguments.timeout or options.DEFAULT_TIMEOUT,
+    )
+
+
+class ClientCommand(Command):
+    """List it before a cliff display class: `class PoolList(ClientCommand, Lister)`."""
+
+    failure_status = 1
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add_options(parser)
+        return parser
+
+    @functools.cached_property
+    def client(self) -> "Client":
+        """Made on first use, so that a command which needs no service needs no settings."""
+        return connect(self._arguments)
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        self._arguments = parsed_args
+        try:
+            return super().run(parsed_args)
+        except PlacementError as error:
+            if self.app_args and self.app_args.debug:
+                raise
+            self.warn(error)
+            return self.failure_status
+
+    def warn(self, message: object) -> None:
+        print(f"placement: {one_line(message)}", file=self.app.stderr, flush=True)
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= _LONGEST_TIMEOUT:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number of seconds above 0 and up to {_LONGEST_TIMEOUT}"
+        )
+    return seconds

@@ -1,0 +1,75 @@
+"""The whole client, with the routes that concern the fleet at large."""
+
+from typing import Any, cast
+
+from placement.client import shapes
+from placement.client.consumers import ConsumerRoutes
+from placement.client.core import path
+from placement.client.errors import NotFound
+from placement.client.providers import ProviderRoutes
+
+
+class Client(ProviderRoutes, ConsumerRoutes):
+    """A method for each route, at microversion 1.39."""
+
+    def versions(self) -> list[shapes.Version]:
+        return cast(list[shapes.Version], self.request("GET", "/")["versions"])
+
+    def extensions(self) -> list[shapes.Extension]:
+        return cast(list[shapes.Extension], self.request("GET", "/extensions")["extensions"])
+
+    def openapi(self) -> dict[str, Any]:
+        return cast(dict[str, Any], self.request("GET", "/openapi.json"))
+
+    def list_classes(self) -> list[str]:
+        found = self.request("GET", "/resource_classes")["resource_classes"]
+        return [each["name"] for each in found]
+
+    def has_class(self, name: str) -> bool:
+        return self._exists(path("resource_classes", name))
+
+    def create_class(self, name: str) -> None:
+        """Unlike `ensure_class`, it raises Conflict if the class exists."""
+        self.request("POST", "/resource_classes", {"name": name})
+
+    def ensure_class(self, name: str) -> None:
+        self.request("PUT", path("resource_classes", name))
+
+    def delete_class(self, name: str) -> None:
+        self.request("DELETE", path("resource_classes", name))
+
+    def list_traits(self, *, name: str | None = None, associated: bool | None = None) -> list[str]:
+        """`name` is `startswith:PREFIX` or `in:A,B`."""
+        query = {
+            "name": name,
+            "associated": None if associated is None else str(associated).lower(),
+        }
+        return cast(list[str], self.request("GET", "/traits", query=query)["traits"])
+
+    def has_trait(self, name: str) -> bool:
+        return self._exists(path("traits", name))
+
+    def ensure_trait(self, name: str) -> None:
+        self.request("PUT", path("traits", name))
+
+    def delete_trait(self, name: str) -> None:
+        self.request("DELETE", path("traits", name))
+
+    def list_pools(self, *, host: str | None = None) -> list[shapes.Pool]:
+        return cast(list[shapes.Pool], self.request("GET", "/pools", query={"host": host})["pools"])
+
+    def get_pool(self, name: str) -> shapes.Pool:
+        return cast(shapes.Pool, self.request("GET", path("pools", name)))
+
+    def set_pool(self, name: str, settings: shapes.PoolSettings) -> shapes.Pool:
+        return cast(shapes.Pool, self.request("PUT", path("pools", name), settings))
+
+    def delete_pool(self, name: str) -> None:
+        self.request("DELETE", path("pools", name))
+
+    def _exists(self, address: str) -> bool:
+        try:
+            self.request("GET", address)
+        except NotFound:
+            return False
+        return True

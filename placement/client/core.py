@@ -1,0 +1,208 @@
+"""Requests of any kind: JSON in and out, retries and pages."""
+
+import copy
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+import orjson
+
+from placement.client import discovery, errors
+from placement.client.options import DEFAULT_TIMEOUT, Retries, Tls
+from placement.client.transports import (
+    Request,
+    SessionTransport,
+    TokenTransport,
+    Transport,
+    checked_url,
+)
+from placement.model.errors import SetupError
+
+if TYPE_CHECKING:
+    from keystoneauth1.session import Session
+
+T = TypeVar("T")
+# A mapping leaves out what is None, and repeats the key for each item of a list.
+Query = str | Mapping[str, str | int | Sequence[str] | None]
+
+_HEADERS = {
+    "Accept": "application/json",
+    "OpenStack-API-Version": "placement 1.39",
+    "User-Agent": "fleet-placement",
+}
+_USUAL_TLS, _USUAL_RETRIES = Tls(), Retries()
+
+
+def path(*segments: str) -> str:
+    """Each argument stays one segment, whatever it holds."""
+    if bad := {"", ".", ".."}.intersection(segments):
+        raise errors.ClientError(f"{bad.pop()!r} is not a name or a uuid.")
+    return "".join(f"/{quote(each, safe='', errors='replace')}" for each in segments)
+
+
+def given(**values: T | None) -> dict[str, T]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+class Core:
+    """Threads may share a client. It keeps its connections open until it is closed."""
+
+    def __init__(
+        self,
+        url: str,
+        token: str | None = None,
+        *,
+        tls: Tls = _USUAL_TLS,
+        timeout: float = DEFAULT_TIMEOUT,
+        retries: Retries = _USUAL_RETRIES,
+        session: "Session | None" = None,
+    ) -> None:
+        self.url = checked_url(url)
+        self.timeout = timeout
+        self.retries = retries
+        self._transport: Transport = (
+            SessionTransport(self.url, session) if session else TokenTransport(self.url, token, tls)
+        )
+
+    @classmethod
+    def from_session(
+        cls,
+        session: "Session",
+        *,
+        interface: str = "public",
+        region_name: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        retries: Retries = _USUAL_RETRIES,
+    ) -> Self:
+        """For the placement service in the catalog of a keystoneauth session."""
+        url = session.get_endpoint(
+            service_type="placement", interface=interface, region_name=region_name
+        )
+        if not url:
+            raise SetupError("The catalog has no placement service.")
+        return cls(url, session=session, timeout=timeout, retries=retries)
+
+    @classmethod
+    def from_environment(
+        cls,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        cloud: str | None = None,
+        tls: Tls = _USUAL_TLS,
+        timeout: float = DEFAULT_TIMEOUT,
+        retries: Retries = _USUAL_RETRIES,
+    ) -> Self:
+        """The first that is set: `cloud`; a URL or token; OS_CLOUD; the local `placement serve`."""
+        if cloud and token:
+            raise SetupError("Give a cloud or a token, not both.")
+        if not cloud:
+            url = url or os.environ.get("PLACEMENT_URL")
+            token = token or os.environ.get("PLACEMENT_TOKEN")
+            cloud = None if url or token else os.environ.get("OS_CLOUD")
+        if cloud:
+            session, url = discovery.cloud_session(cloud, url, tls, timeout)
+            return cls(url, session=session, timeout=timeout, retries=retries)
+        url = checked_url(url or discovery.LOCAL_URL)
+        token = token or discovery.local_token(url)
+        return cls(url, token, tls=tls, timeout=timeout, retries=retries)
+
+    def with_options(self, *, timeout: float | None = None, retries: Retries | None = None) -> Self:
+        """A client on the same connections, with more or less patience."""
+        other = copy.copy(self)
+        other.timeout = timeout or self.timeout
+        other.retries = retries or self.retries
+        return other
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query = "",
+        repeatable: bool | None = None,
+    ) -> Any:
+        """The answer's JSON, or None if it has none. A POST is not `repeatable` unless it says so."""
+        request = self._prepare(method.upper(), path, body, query)
+        if repeatable is None:
+            repeatable = request.method != "POST"
+        pauses = self.retries.pauses(self.retries.attempts)
+        doubt: errors.ClientError | None = None  # a failure that may have followed the commit
+        while True:
+            try:
+                return self._send(request)
+            except (errors.Unreachable, errors.Unavailable) as error:
+                if isinstance(error, errors.Unavailable) or error.sent:
+                    doubt = error
+                asked = error.retry_after if isinstance(error, errors.Unavailable) else 0
+                pause = next(pauses, None)
+                if (
+                    pause is None
+                    or asked > self.retries.longest_pause
+                    or (doubt and not repeatable)
+                ):
+                    raise doubt or error from error.__cause__
+                time.sleep(asked + pause)
+            except errors.NotFound:
+                if doubt and request.method == "DELETE":
+                    return None
+                raise
+            except errors.ConcurrentUpdate as error:
+                # The rival may be the first attempt, and a retry would then make the change twice.
+                if doubt:
+                    raise doubt from error
+                raise
+
+    def pages(self, path: str, key: str, query: Query = "") -> Iterator[Any]:
+        """The items under `key`, of every page. Each page is fetched when it is needed."""
+        while True:
+            page = self.request("GET", path, query=query)
+            yield from page[key]
+            if not page.get("next"):
+                return
+            # Behind a proxy, the service may not know the address at which this client sees it.
+            query = urlsplit(page["next"]).query
+
+    def retry_on_conflict(self, read_modify_write: Callable[[], T]) -> T:
+        """Call it again while it meets a stale generation. It must read afresh each time."""
+        for pause in self.retries.pauses(self.retries.conflict_attempts):
+            try:
+                return read_modify_write()
+            except errors.ConcurrentUpdate:
+                time.sleep(pause)
+        return read_modify_write()
+
+    def _prepare(self, method: str, path: str, body: object, query: Query) -> Request:
+        if not isinstance(query, str):
+            query = urlencode(given(**query), doseq=True, errors="replace")
+        url = f"{self.url}/{path.lstrip('/')}" + (f"?{query}" if query else "")
+        if body is None:
+            return Request(method, url, _HEADERS, None, self.timeout)
+        try:
+            content = orjson.dumps(body)
+        except orjson.JSONEncodeError as error:
+            raise errors.ClientError(f"The request cannot be written as JSON: {error}") from error
+        headers = _HEADERS | {"Content-Type": "application/json"}
+        return Request(method, url, headers, content, self.timeout)
+
+    def _send(self, request: Request) -> Any:
+        answer = self._transport.send(request)
+        if answer.status >= 300:
+            raise errors.from_answer(*answer)
+        try:
+            return orjson.loads(answer.body) if answer.body else None
+        except orjson.JSONDecodeError:
+            detail = f"The answer is not JSON. Is {self.url} a placement service?"
+            raise errors.ApiError(answer.status, detail) from None

@@ -1,0 +1,107 @@
+"""Failed requests, as exceptions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from placement.client.shapes import Explanation
+from placement.model.errors import PlacementError
+
+
+class ClientError(PlacementError):
+    """A request failed."""
+
+
+class Unreachable(ClientError):
+    """No answer came. Unless `sent` is false, the request may have been carried out."""
+
+    def __init__(self, url: str, cause: object, *, sent: bool) -> None:
+        super().__init__(f"No answer from {url}: {cause}")
+        self.sent = sent
+
+
+class ApiError(ClientError):
+    """The answer was not a success."""
+
+    def __init__(
+        self, status: int, detail: str, code: str | None = None, request_id: str | None = None
+    ) -> None:
+        origin = f"HTTP {status}, {request_id}" if request_id else f"HTTP {status}"
+        super().__init__(f"{detail} ({origin})")
+        self.status = status
+        self.detail = detail
+        self.code = code
+        self.request_id = request_id
+
+
+class Invalid(ApiError):
+    """400 or 413: the request can never succeed as it stands."""
+
+
+class Unauthorized(ApiError):
+    """401: the token is missing, unknown or revoked."""
+
+
+class Forbidden(ApiError):
+    """403: the token does not allow this."""
+
+
+class NotFound(ApiError):
+    """404."""
+
+
+class Conflict(ApiError):
+    """409: `code` tells the kinds apart."""
+
+
+class ConcurrentUpdate(Conflict):
+    """The generation that was sent is no longer current."""
+
+
+class NoFit(Conflict):
+    """No host can take the claim."""
+
+    explanation: Explanation
+
+
+class Unavailable(ApiError):
+    """502 to 504: the service or its database is away."""
+
+    retry_after: float = 0
+
+
+_BY_CODE = {"placement.concurrent_update": ConcurrentUpdate, "placement.schedule.no_fit": NoFit}
+_BY_STATUS = {
+    400: Invalid,
+    401: Unauthorized,
+    403: Forbidden,
+    404: NotFound,
+    409: Conflict,
+    413: Invalid,
+    502: Unavailable,
+    503: Unavailable,
+    504: Unavailable,
+}
+_LONGEST_FOREIGN_DETAIL = 200
+
+
+def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiError:
+    item: dict[str, Any]
+    try:
+        item = dict(orjson.loads(body)["errors"][0])
+        detail = item["detail"]
+    except (ValueError, LookupError, TypeError):  # a proxy's or Keystone's own words
+        item = {}
+        detail = " ".join(body.decode(errors="replace").split())[:_LONGEST_FOREIGN_DETAIL]
+    if location := headers.get("Location"):
+        detail = f"The service redirects to {location}. Check its URL."
+    code = item.get("code")
+    kind = _BY_CODE.get(code or "") or _BY_STATUS.get(status, ApiError)
+    request_id = item.get("request_id") or headers.get("X-Openstack-Request-Id")
+    error = kind(status, detail or "The answer gives no reason.", code, request_id)
+    if isinstance(error, NoFit):
+        error.explanation = item["explanation"]
+    if isinstance(error, Unavailable) and (wait := headers.get("Retry-After", "")).isdecimal():
+        error.retry_after = float(wait)
+    return error

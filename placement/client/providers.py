@@ -1,0 +1,193 @@
+"""The routes of one provider: what it is, has and can do."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, cast
+
+from placement.client import shapes
+from placement.client.core import Core, given, path
+
+
+def _of(uuid: str, *rest: str) -> str:
+    return path("resource_providers", uuid, *rest)
+
+
+class ProviderRoutes(Core):
+    """A `set_` method takes the generation that was read. An `update_` method reads it itself."""
+
+    def list_providers(
+        self,
+        *,
+        name: str | None = None,
+        uuid: str | None = None,
+        in_tree: str | None = None,
+        resources: str | None = None,
+        required: Sequence[str] = (),
+        member_of: Sequence[str] = (),
+    ) -> list[shapes.Provider]:
+        query = given(
+            name=name,
+            uuid=uuid,
+            in_tree=in_tree,
+            resources=resources,
+            required=required,
+            member_of=member_of,
+        )
+        found = self.request("GET", "/resource_providers", query=query)
+        return cast(list[shapes.Provider], found["resource_providers"])
+
+    def find_provider(self, name: str) -> shapes.Provider | None:
+        return next(iter(self.list_providers(name=name)), None)
+
+    def get_provider(self, uuid: str) -> shapes.Provider:
+        return cast(shapes.Provider, self.request("GET", _of(uuid)))
+
+    def create_provider(
+        self, name: str, *, uuid: str | None = None, parent: str | None = None
+    ) -> shapes.Provider:
+        body = given(name=name, uuid=uuid, parent_provider_uuid=parent)
+        return cast(shapes.Provider, self.request("POST", "/resource_providers", body))
+
+    def rename_provider(self, uuid: str, name: str) -> shapes.Provider:
+        return cast(shapes.Provider, self.request("PUT", _of(uuid), {"name": name}))
+
+    def move_provider(self, uuid: str, name: str, parent: str | None) -> shapes.Provider:
+        body = {"name": name, "parent_provider_uuid": parent}
+        return cast(shapes.Provider, self.request("PUT", _of(uuid), body))
+
+    def delete_provider(self, uuid: str) -> None:
+        self.request("DELETE", _of(uuid))
+
+    def get_inventories(self, uuid: str) -> shapes.Inventories:
+        return cast(shapes.Inventories, self.request("GET", _of(uuid, "inventories")))
+
+    def set_inventories(
+        self, uuid: str, inventories: Mapping[str, shapes.Inventory], generation: int
+    ) -> shapes.Inventories:
+        return cast(
+            shapes.Inventories, self._replace(uuid, "inventories", dict(inventories), generation)
+        )
+
+    def update_inventories(
+        self,
+        uuid: str,
+        change: Callable[[dict[str, shapes.Inventory]], Mapping[str, shapes.Inventory]],
+    ) -> shapes.Inventories:
+        def changed(old: dict[str, shapes.Inventory]) -> object:
+            return dict(change({name: each.copy() for name, each in old.items()}))
+
+        return cast(shapes.Inventories, self._update(uuid, "inventories", dict, changed))
+
+    def delete_inventories(self, uuid: str) -> None:
+        self.request("DELETE", _of(uuid, "inventories"))
+
+    def get_inventory(self, uuid: str, resource_class: str) -> shapes.ProviderInventory:
+        address = _of(uuid, "inventories", resource_class)
+        return cast(shapes.ProviderInventory, self.request("GET", address))
+
+    def add_inventory(
+        self, uuid: str, resource_class: str, inventory: shapes.Inventory
+    ) -> shapes.ProviderInventory:
+        body = {**inventory, "resource_class": resource_class}
+        return cast(shapes.ProviderInventory, self.request("POST", _of(uuid, "inventories"), body))
+
+    def set_inventory(
+        self, uuid: str, resource_class: str, inventory: shapes.Inventory, generation: int
+    ) -> shapes.ProviderInventory:
+        address = _of(uuid, "inventories", resource_class)
+        body = {**inventory, "resource_provider_generation": generation}
+        return cast(shapes.ProviderInventory, self.request("PUT", address, body))
+
+    def delete_inventory(self, uuid: str, resource_class: str) -> None:
+        self.request("DELETE", _of(uuid, "inventories", resource_class))
+
+    def get_provider_traits(self, uuid: str) -> shapes.Traits:
+        return cast(shapes.Traits, self.request("GET", _of(uuid, "traits")))
+
+    def set_provider_traits(
+        self, uuid: str, traits: Iterable[str], generation: int
+    ) -> shapes.Traits:
+        return cast(shapes.Traits, self._replace(uuid, "traits", sorted(traits), generation))
+
+    def update_provider_traits(
+        self, uuid: str, change: Callable[[set[str]], Iterable[str]]
+    ) -> shapes.Traits:
+        return cast(shapes.Traits, self._update_names(uuid, "traits", change))
+
+    def delete_provider_traits(self, uuid: str) -> None:
+        self.request("DELETE", _of(uuid, "traits"))
+
+    def trait_history(
+        self, uuid: str, *, page_size: int | None = None
+    ) -> Iterator[shapes.TraitChange]:
+        return self.pages(_of(uuid, "traits", "history"), "history", {"limit": page_size})
+
+    def get_aggregates(self, uuid: str) -> shapes.Aggregates:
+        return cast(shapes.Aggregates, self.request("GET", _of(uuid, "aggregates")))
+
+    def set_aggregates(
+        self, uuid: str, aggregates: Iterable[str], generation: int
+    ) -> shapes.Aggregates:
+        return cast(
+            shapes.Aggregates, self._replace(uuid, "aggregates", sorted(aggregates), generation)
+        )
+
+    def update_aggregates(
+        self, uuid: str, change: Callable[[set[str]], Iterable[str]]
+    ) -> shapes.Aggregates:
+        return cast(shapes.Aggregates, self._update_names(uuid, "aggregates", change))
+
+    def get_cpus(self, uuid: str) -> shapes.Cpus:
+        return cast(shapes.Cpus, self.request("GET", _of(uuid, "cpus")))
+
+    def set_cpus(
+        self, uuid: str, cores: Iterable[Iterable[int]], reserved: Iterable[int] = ()
+    ) -> shapes.Cpus:
+        body = {"cores": [sorted(core) for core in cores], "reserved": sorted(reserved)}
+        return cast(shapes.Cpus, self.request("PUT", _of(uuid, "cpus"), body))
+
+    def get_status(self, uuid: str) -> shapes.Status:
+        return cast(shapes.Status, self.request("GET", _of(uuid, "status")))
+
+    def set_status(self, uuid: str, *, enabled: bool, reason: str | None = None) -> shapes.Status:
+        body = given(enabled=enabled, reason=reason)
+        return cast(shapes.Status, self.request("PUT", _of(uuid, "status"), body))
+
+    def heartbeat(
+        self, uuid: str, ttl: int, *, reporter: str | None = None, waiting: str | None = None
+    ) -> None:
+        body = given(ttl=ttl, reporter=reporter, waiting=waiting)
+        self.request("POST", _of(uuid, "heartbeat"), body, repeatable=True)
+
+    def delete_heartbeat(self, uuid: str) -> None:
+        self.request("DELETE", _of(uuid, "heartbeat"))
+
+    def get_provider_usages(self, uuid: str) -> shapes.Usages:
+        return cast(shapes.Usages, self.request("GET", _of(uuid, "usages")))
+
+    def get_provider_allocations(self, uuid: str) -> shapes.ProviderAllocations:
+        return cast(shapes.ProviderAllocations, self.request("GET", _of(uuid, "allocations")))
+
+    def _replace(self, uuid: str, part: str, value: object, generation: int) -> Any:
+        body = {part: value, "resource_provider_generation": generation}
+        return self.request("PUT", _of(uuid, part), body)
+
+    def _update_names(
+        self, uuid: str, part: str, change: Callable[[set[str]], Iterable[str]]
+    ) -> Any:
+        return self._update(uuid, part, sorted, lambda old: sorted(set(change(set(old)))))
+
+    def _update(
+        self,
+        uuid: str,
+        part: str,
+        normalize: Callable[[Any], object],
+        change: Callable[[Any], object],
+    ) -> Any:
+        def attempt() -> Any:
+            read = self.request("GET", _of(uuid, part))
+            wanted = change(read[part])
+            if wanted == normalize(read[part]):
+                return read
+            return self._replace(uuid, part, wanted, read["resource_provider_generation"])
+
+        return self.retry_on_conflict(attempt)

@@ -1,0 +1,223 @@
+"""The JSON that the client sends and receives. The API reference says what each member means."""
+
+from typing import NotRequired, Required, TypedDict
+
+Amounts = dict[str, int]  # by resource class
+
+
+class Version(TypedDict):
+    id: str
+    min_version: str
+    max_version: str
+    status: str
+
+
+class Extension(TypedDict):
+    name: str
+    description: str
+    routes: list[str]
+
+
+class Provider(TypedDict):
+    uuid: str
+    name: str
+    generation: int
+    parent_provider_uuid: str | None
+    root_provider_uuid: str
+
+
+class OfProvider(TypedDict):
+    resource_provider_generation: int
+
+
+class Inventory(TypedDict, total=False):
+    """An answer has every member."""
+
+    total: Required[int]
+    reserved: int
+    min_unit: int
+    max_unit: int
+    step_size: int
+    allocation_ratio: float
+
+
+class ProviderInventory(Inventory, OfProvider):
+    pass
+
+
+class Inventories(OfProvider):
+    inventories: dict[str, Inventory]
+
+
+class Traits(OfProvider):
+    traits: list[str]
+
+
+class TraitChange(OfProvider):
+    changed_at: str
+    added: list[str]
+    removed: list[str]
+    user_id: str | None
+    project_id: str | None
+    request_id: str | None
+
+
+class Aggregates(OfProvider):
+    aggregates: list[str]
+
+
+class Usages(OfProvider):
+    usages: Amounts
+
+
+class Cpus(OfProvider):
+    cores: list[list[int]]
+    reserved: list[int]
+    assigned: dict[str, str]  # a cpu list by consumer
+
+
+class Status(TypedDict):
+    enabled: bool
+    reason: str | None
+    state: str
+    last_seen: str | None
+    reporter: str | None
+    withheld_by: str | None
+    waiting: str | None
+
+
+class PoolSettings(TypedDict, total=False):
+    hosts: Required[str]
+    cpu_manager_policy: str
+    kube_reserved_cpu: str | None
+    system_reserved_cpu: str | None
+    reserved_cpus: str | None
+    topology_policy: str
+
+
+class Pool(PoolSettings):
+    """An answer has every setting."""
+
+    name: str
+    aggregate: str
+    host_count: int
+    member_count: int
+    waiting: dict[str, str]
+
+
+class Allocation(TypedDict):
+    resources: Amounts
+    generation: NotRequired[int]
+    consumer_generation: NotRequired[int]
+
+
+class ProviderAllocations(OfProvider):
+    allocations: dict[str, Allocation]  # by consumer
+
+
+class Claim(TypedDict, total=False):
+    """Of a consumer that holds nothing, an answer has only `allocations`."""
+
+    allocations: Required[dict[str, Allocation]]  # by provider
+    project_id: str
+    user_id: str
+    consumer_generation: int | None
+    consumer_type: str
+    mappings: dict[str, list[str]]
+
+
+class Candidate(TypedDict):
+    allocations: dict[str, Allocation]
+    mappings: dict[str, list[str]]
+
+
+class Fill(TypedDict):
+    capacity: int
+    used: int
+
+
+class ProviderSummary(TypedDict):
+    resources: dict[str, Fill]
+    traits: list[str]
+    parent_provider_uuid: str | None
+    root_provider_uuid: str
+
+
+class Candidates(TypedDict):
+    allocation_requests: list[Candidate]
+    provider_summaries: dict[str, ProviderSummary]
+
+
+class Step(TypedDict):
+    constraint: str
+    hosts_left: int
+
+
+class Explanation(TypedDict):
+    fits: bool
+    steps: list[Step]
+    blocked_by: str | None
+    ever_fits: bool
+    near_misses: list[str]
+
+
+class Group(TypedDict, total=False):
+    resources: Required[Amounts]
+    required: list[str]
+    forbidden: list[str]
+    preferred: list[str]
+
+
+class NewConsumer(TypedDict):
+    uuid: str
+    project_id: str
+    user_id: str
+    consumer_type: NotRequired[str]
+
+
+class ScheduleRequest(TypedDict, total=False):
+    groups: Required[dict[str, Group]]
+    topology_policy: str
+    strategy: str
+    affinity: str
+    pool: str
+    member_of: list[str]
+    root_required: list[str]
+    in_tree: str
+    limit: int
+    ttl: int
+    consumers: list[NewConsumer]
+
+
+class Host(TypedDict):
+    uuid: str
+    name: str
+
+
+class Placement(Candidate):
+    host: Host
+    numa_nodes: dict[str, list[str]]
+    preferred_met: list[str]
+    score: float
+    consumer: NotRequired[str]
+    cpus: NotRequired[dict[str, str]]  # a cpu list by group
+
+
+class Schedule(TypedDict):
+    placements: list[Placement]
+    explanation: NotRequired[Explanation]
+
+
+class Consumer(TypedDict):
+    uuid: str
+    project_id: str
+    user_id: str
+    consumer_type: str
+    consumer_generation: int
+    created_at: str
+    updated_at: str
+    ttl: int | None
+    expires_at: str | None
+    hosts: list[Host]
+    allocations: dict[str, Allocation]
+    cpus: dict[str, str]  # a cpu list by provider
