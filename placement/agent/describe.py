@@ -1,0 +1,90 @@
+"""A machine as a tree of providers."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from placement.agent import reserving, vocabulary
+from placement.agent.hardware.machine import DeviceKind, Machine, Node, PciFunction
+from placement.agent.report import Reported
+from placement.model.cpus import PCPU, VCPU
+from placement.model.errors import Invalid
+from placement.model.names import FPGA_CONTEXT, MAX_PROVIDER_NAME_LENGTH, NUMA_ROOT
+from placement.model.pools import CpuManagerPolicy, CpuPolicy
+from placement.model.providers import Inventory
+
+
+def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[Reported]:
+    """Parents come before their children."""
+    is_static = policy.cpu_manager_policy == CpuManagerPolicy.STATIC
+    reserved = reserving.reserved_cpus(machine, policy) if is_static else None
+    cpu_traits = frozenset(vocabulary.cpu_traits(machine))
+    node_names = {node.id: f"{hostname}:numa{node.id}" for node in machine.nodes}
+
+    host = Reported(hostname, None, {}, cpu_traits)
+    tree = [_with_cpus(host, machine, machine.cpus_without_node, reserved)]
+    for node in machine.nodes:
+        traits = frozenset([NUMA_ROOT, *(cpu_traits if node.cpus else ())])
+        provider = Reported(node_names[node.id], hostname, _memory(node), traits)
+        tree.append(_with_cpus(provider, machine, node.cpus, reserved))
+    tree += _devices(machine, hostname, node_names)
+
+    longest = max((provider.name for provider in tree), key=len)
+    if len(longest) > MAX_PROVIDER_NAME_LENGTH:
+        raise Invalid(
+            f"The host name is too long: a provider's name may have {MAX_PROVIDER_NAME_LENGTH} "
+            f"characters, and {longest} has {len(longest)}."
+        )
+    return tree
+
+
+def _with_cpus(
+    provider: Reported, machine: Machine, cpus: frozenset[int], reserved: frozenset[int] | None
+) -> Reported:
+    """As VCPU, unless some are `reserved` under the static policy."""
+    if not cpus:
+        return provider
+    if reserved is None:
+        return replace(provider, inventories={VCPU: Inventory(len(cpus)), **provider.inventories})
+    cores = (tuple(cpu for cpu in core if cpu in cpus) for core in machine.cores)
+    return replace(
+        provider,
+        inventories={PCPU: Inventory(len(cpus), len(reserved & cpus)), **provider.inventories},
+        cores=tuple(filter(None, cores)),
+        reserved_cpus=reserved & cpus,
+    )
+
+
+def _memory(node: Node) -> dict[str, Inventory]:
+    """What is given out under another class is reserved in MEMORY_MB."""
+    if not (total := node.memory_kb // 1024):
+        return {}
+    if node.is_gpu_memory:
+        return {vocabulary.MEMORY_MB: Inventory(total, reserved=total)}
+    huge_mb = math.ceil(sum(size * count for size, count in node.huge_pages.items()) / 1024)
+    return {vocabulary.MEMORY_MB: Inventory(total, reserved=min(huge_mb, total))} | {
+        vocabulary.huge_page_class(size): Inventory(count)
+        for size, count in node.huge_pages.items()
+    }
+
+
+def _devices(machine: Machine, hostname: str, node_names: Mapping[int, str]) -> Iterator[Reported]:
+    def provider(
+        label: str, pci: PciFunction, resource_class: str, total: int, traits: Iterable[str]
+    ) -> Reported:
+        parent = hostname if pci.node is None else node_names.get(pci.node, hostname)
+        inventories = {resource_class: Inventory(total)}
+        return Reported(f"{hostname}:{label}", parent, inventories, frozenset(traits))
+
+    for device in machine.devices:
+        kind, pci = device.kind, device.pci
+        # A device that is split into virtual functions is not also offered whole.
+        split = pci.virtual_functions
+        classes = vocabulary.VIRTUAL_FUNCTION_CLASSES if split else vocabulary.WHOLE_DEVICE_CLASSES
+        traits = list(vocabulary.pci_traits(pci))
+        if kind is DeviceKind.NIC:
+            traits.append(vocabulary.SRIOV)
+        yield provider(f"{kind}:{pci.address}", pci, classes[kind], split or 1, traits)
+    for slot in machine.fpga_slots:
+        label = f"fpga:{slot.card.address}:{slot.port}"
+        yield provider(label, slot.card, FPGA_CONTEXT, 1, vocabulary.fpga_traits(slot))

@@ -1,0 +1,80 @@
+"""The programmable slots of FPGA cards."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from placement.agent.hardware import files, pci
+from placement.agent.hardware.machine import DeviceKind, FpgaMaker, FpgaSlot, PciFunction
+
+_XILINX = "10ee"
+
+
+class _Driver(NamedTuple):
+    cards: str  # a folder
+    manager: str  # this and `port` start the names of a card's entries
+    port: str
+    region_ids: tuple[str, ...]  # patterns under a card, the best first
+
+
+_INTEL_DRIVERS = (
+    _Driver(
+        "sys/class/fpga_region",
+        "dfl-fme.",
+        "dfl-port.",
+        ("dfl-fme.*/dfl-fme-region.*/fpga_region/region*/compat_id", "compat_id"),
+    ),
+    # Intel's own driver, from before the kernel had one.
+    _Driver(
+        "sys/class/fpga",
+        "intel-fpga-fme.",
+        "intel-fpga-port.",
+        ("intel-fpga-fme.*/pr/interface_id",),
+    ),
+)
+
+
+def read(root: Path, functions: Iterable[PciFunction]) -> tuple[tuple[FpgaSlot, ...], set[str]]:
+    """The slots, and the PCI addresses of their cards, which must not be offered again."""
+    slots: list[FpgaSlot] = []
+    addresses = set()
+    for driver in _INTEL_DRIVERS:
+        for folder in files.entries(root / driver.cards):
+            if files.numbered(folder, driver.port) or files.numbered(folder, driver.manager):
+                card = _card(folder)
+                addresses.add(card.address)
+                slots += _ports(driver, folder, card)
+    # An Alveo card has one function for management and one for work, and is one slot.
+    xilinx_cards: dict[str, PciFunction] = {}
+    for each in functions:
+        is_alveo = each.vendor == _XILINX and pci.kind_of(each) is DeviceKind.ACCELERATOR
+        if is_alveo and each.address not in addresses:
+            addresses.add(each.address)
+            xilinx_cards.setdefault(each.address.rpartition(".")[0], each)
+    slots += (FpgaSlot(FpgaMaker.XILINX, card) for card in xilinx_cards.values())
+    return tuple(slots), addresses
+
+
+def _card(folder: Path) -> PciFunction:
+    # The numbers in a folder's name follow the order of probing, and an address does not.
+    link = folder / "device"
+    return pci.function_at(link, link.resolve().name if link.is_symlink() else folder.name)
+
+
+def _ports(driver: _Driver, folder: Path, card: PciFunction) -> Iterator[FpgaSlot]:
+    paths = (path for pattern in driver.region_ids for path in sorted(folder.glob(pattern)))
+    region_id = next(filter(None, map(_guid, paths)), None)
+    for position, port in enumerate(files.numbered(folder, driver.port).values()):
+        number = files.count(port / "id")
+        yield FpgaSlot(
+            FpgaMaker.INTEL,
+            card,
+            position if number is None else number,
+            _guid(port / "afu_id"),
+            region_id,
+        )
+
+
+def _guid(path: Path) -> str | None:
+    digits = files.value(path, r"([\da-f]{32})", "32 hex digits")
+    return digits if digits and int(digits, 16) else None

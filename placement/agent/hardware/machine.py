@@ -1,0 +1,69 @@
+"""The hardware of one host, before any policy."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    id: int  # the kernel's
+    cpus: frozenset[int]  # online, and in no other node
+    memory_kb: int  # huge pages included
+    huge_pages: Mapping[int, int]  # how many, by their size in kB
+    is_gpu_memory: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PciFunction:
+    address: str
+    class_code: str  # this and the ids are lower-case hex
+    vendor: str | None
+    product: str | None
+    node: int | None
+    virtual_functions: int  # enabled
+
+
+class DeviceKind(enum.StrEnum):
+    GPU = "gpu"
+    ACCELERATOR = "accelerator"
+    NIC = "nic"
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    kind: DeviceKind
+    pci: PciFunction
+
+
+class FpgaMaker(enum.StrEnum):
+    INTEL = "INTEL"
+    XILINX = "XILINX"
+
+
+@dataclass(frozen=True, slots=True)
+class FpgaSlot:
+    maker: FpgaMaker
+    card: PciFunction
+    port: int = 0
+    function_id: str | None = None  # what is loaded
+    region_id: str | None = None  # which images fit
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    architecture: str | None  # as `uname -m` spells it
+    flags: frozenset[str]  # that every CPU has, as /proc/cpuinfo spells them
+    cores: tuple[tuple[int, ...], ...]  # the online threads of each
+    sockets: Mapping[int, int]  # by CPU
+    nodes: tuple[Node, ...]
+    devices: tuple[Device, ...]
+    fpga_slots: tuple[FpgaSlot, ...]
+
+    @property
+    def cpus(self) -> frozenset[int]:
+        return frozenset(cpu for core in self.cores for cpu in core)
+
+    @property
+    def cpus_without_node(self) -> frozenset[int]:
+        return self.cpus.difference(*(node.cpus for node in self.nodes))

@@ -1,0 +1,64 @@
+"""Which CPUs the static policy keeps for the system: those that the kubelet would."""
+
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Set
+
+from placement.agent.hardware.machine import Machine
+from placement.model.cpus import format_cpu_list, parse_cpu_list
+from placement.model.errors import Invalid
+from placement.model.pools import CpuPolicy
+
+# The socket and the node of a CPU, the larger first, then its core and the CPU itself.
+_Position = tuple[int, int, int, int]
+_DEPTHS = (1, 2, 3, 4)
+_NO_NODE = -1
+
+
+def reserved_cpus(machine: Machine, policy: CpuPolicy) -> frozenset[int]:
+    online = machine.cpus
+    if policy.reserved_cpus is not None:
+        named = parse_cpu_list(policy.reserved_cpus)
+        if absent := named - online:
+            raise Invalid(
+                f"The pool's reserved_cpus names CPU {format_cpu_list(absent)}, but this host's "
+                f"online CPUs are {format_cpu_list(online)}."
+            )
+        return named
+    if policy.reserved_count > len(online):
+        raise Invalid(
+            f"The pool's kube_reserved_cpu and system_reserved_cpu come to {policy.reserved_count} "
+            f"CPUs, but this host has only {len(online)} online."
+        )
+    return _packed(_positions(machine), policy.reserved_count)
+
+
+def _positions(machine: Machine) -> dict[int, _Position]:
+    nodes = {cpu: node.id for node in machine.nodes for cpu in node.cpus}
+    nodes_are_larger = len(set(machine.sockets.values())) >= len(set(nodes.values()))
+    positions = {}
+    for core in machine.cores:
+        for cpu in core:
+            node, socket = nodes.get(cpu, _NO_NODE), machine.sockets[cpu]
+            outer, inner = (node, socket) if nodes_are_larger else (socket, node)
+            positions[cpu] = (outer, inner, core[0], cpu)
+    return positions
+
+
+def _packed(positions: Mapping[int, _Position], count: int) -> frozenset[int]:
+    """Whole sockets and nodes while they fit, then whole cores, then threads."""
+    taken: set[int] = set()
+    for depth in _DEPTHS:
+        free = _fullest_first(positions, taken)
+        for _, group in itertools.groupby(free, lambda position: position[:depth]):
+            cpus = [position[-1] for position in group]
+            if len(cpus) <= count - len(taken):
+                taken.update(cpus)
+    return frozenset(taken)
+
+
+def _fullest_first(positions: Mapping[int, _Position], taken: Set[int]) -> list[_Position]:
+    """The free CPUs. At each depth the part with the fewest comes first, then the lowest id."""
+    free = [position for cpu, position in positions.items() if cpu not in taken]
+    sizes = Counter(position[:depth] for position in free for depth in _DEPTHS)
+    return sorted(free, key=lambda at: [(sizes[at[:depth]], at[:depth]) for depth in _DEPTHS])
