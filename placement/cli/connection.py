@@ -3,6 +3,7 @@
 import argparse
 import functools
 import math
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,8 @@ def connect(arguments: argparse.Namespace) -> "Client":
 
     if arguments.key_file and not arguments.cert_file:
         raise SetupError("--key-file needs --cert-file.")
+    if arguments.insecure:
+        warnings.filterwarnings("ignore", "Unverified HTTPS request")
     return Client.from_environment(
         url=arguments.url,
         token=arguments.token_file and discovery.read_token(arguments.token_file),

@@ -134,7 +134,7 @@ class Core:
         query: Query = "",
         repeatable: bool | None = None,
     ) -> Any:
-        """The answer's JSON, or None if it has none. A POST is not `repeatable` unless it says so."""
+        """The answer's JSON, if it has any. By default, all but a POST is `repeatable`."""
         request = self._prepare(method.upper(), path, body, query)
         if repeatable is None:
             repeatable = request.method != "POST"

@@ -1,7 +1,7 @@
 """Finding the service and the credentials for it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from placement.client.options import Tls
 from placement.model import local
@@ -45,7 +45,7 @@ def cloud_session(cloud: str, url: str | None, tls: Tls, timeout: float) -> tupl
         raise SetupError("clouds.yaml needs `pip install 'fleet-placement[openstack]'`.") from error
 
     overrides = {"cacert": tls.ca_file, "cert": tls.cert_file, "key": tls.key_file}
-    given: dict[str, object] = {key: path for key, path in overrides.items() if path}
+    given: dict[str, Any] = {key: path for key, path in overrides.items() if path}
     if tls.insecure:
         given["verify"] = False
     try:

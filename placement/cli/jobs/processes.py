@@ -1,0 +1,63 @@
+"""Keeping hold of every process that a command starts."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import time
+from collections.abc import Collection
+
+import psutil
+
+# From linux/prctl.h.
+_SET_PDEATHSIG, _SET_NAME, _SET_CHILD_SUBREAPER = 1, 15, 36
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.2
+_LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def _prctl(option: int, value: ctypes.c_ulong | bytes) -> None:
+    if _LIBC.prctl(option, value, *[ctypes.c_ulong(0)] * 3):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def adopt_orphans() -> None:
+    """From now on, a descendant stays one even if it turns itself into a daemon."""
+    _prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+
+
+def signal_when_parent_dies(number: int) -> None:
+    _prctl(_SET_PDEATHSIG, ctypes.c_ulong(number))
+
+
+def rename(name: bytes) -> None:
+    _prctl(_SET_NAME, name)
+
+
+def descendants() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
+
+
+def signal_all(processes: Collection[psutil.Process], number: int) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            process.send_signal(number)
+
+
+def reap() -> dict[int, int]:
+    """The children that have ended, each with its status as a shell gives it."""
+    ended = {}
+    with contextlib.suppress(ChildProcessError):
+        while (found := os.waitpid(-1, os.WNOHANG))[0]:
+            code = os.waitstatus_to_exitcode(found[1])
+            ended[found[0]] = code if code >= 0 else 128 - code
+    return ended
+
+
+def kill_descendants(spared: Collection[psutil.Process] = ()) -> None:
+    """Returns once there are none. One that forks as it is killed is caught in the next round."""
+    pause = _FIRST_PAUSE
+    while left := descendants().difference(spared):
+        signal_all(left, signal.SIGKILL)
+        time.sleep(pause)
+        pause = min(pause * 2, _LONGEST_PAUSE)
+        reap()

@@ -1,0 +1,99 @@
+"""The life of one job: claim, start, renew, pass on signals, release."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Callable, Set
+
+import orjson
+
+from placement.cli.jobs import keeper, processes
+from placement.cli.jobs.keeper import Job, Keeper
+from placement.cli.jobs.lease import Lease
+from placement.client import shapes
+from placement.model.cpus import PCPU, format_cpu_list
+from placement.model.errors import PlacementError
+
+_SENT_BY_KERNEL = 0x80  # SI_KERNEL
+_KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
+
+
+def job_for(command: list[str], lease: Lease, placement: shapes.Placement) -> Job:
+    host = placement["host"]["name"]
+    wanted = sum(each["resources"].get(PCPU, 0) for each in placement["allocations"].values())
+    if len(lease.cpus) < wanted:
+        raise PlacementError(
+            f"Host {host} reports no CPU ids for its {PCPU}, so the command cannot be pinned. "
+            "Put it in a pool with cpu_manager_policy static, and run `placement agent` on it."
+        )
+    if lease.cpus:
+        _require_usable(lease.cpus)
+    claim = {
+        "PLACEMENT_CONSUMER": lease.consumer,
+        "PLACEMENT_HOST": host,
+        "PLACEMENT_CPUS": format_cpu_list(lease.cpus),
+        "PLACEMENT_ALLOCATIONS": orjson.dumps(placement["allocations"]).decode(),
+    }
+    return Job(command, os.environ | claim, lease.cpus)
+
+
+def _require_usable(cpus: Set[int]) -> None:
+    """The kernel silently drops the CPUs that are offline or outside our cpuset."""
+    before = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, cpus)
+    except OSError:
+        missing = cpus
+    else:
+        missing = cpus - os.sched_getaffinity(0)
+        os.sched_setaffinity(0, before)
+    if missing:
+        raise PlacementError(
+            f"The claim has CPUs that this process cannot use: {format_cpu_list(missing)}. "
+            "They are offline, outside its cpuset, or those of another host."
+        )
+
+
+def supervise(job: Job, lease: Lease, warn: Callable[[object], None]) -> int:
+    """The command's status. Signals stay blocked afterwards, so none cuts the release short."""
+    strangers = processes.descendants()  # such as a shell's `> >(tee log)`
+    processes.adopt_orphans()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, statuses would be lost
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, keeper.AWAITED)
+    pid = _fork(Keeper(job, lease.deadlines, os.getpid(), mask, warn))
+
+    def wake_keeper() -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, keeper.WAKE_UP)
+
+    threading.Thread(target=lease.keep_renewing, args=[wake_keeper], daemon=True).start()
+    status = _relay_signals(pid)
+    if status < 0:
+        processes.kill_descendants(spared=strangers)
+        raise PlacementError(f"The command was stopped, since signal {-status} killed its keeper.")
+    if lease.deadlines.enforced:
+        raise PlacementError(f"The command was stopped. {lease.trouble}")
+    return status
+
+
+def _fork(child: Keeper) -> int:
+    if pid := os.fork():
+        return pid
+    status = keeper.FAILED
+    try:
+        status = child.run()
+    except Exception as error:
+        child.warn(f"Cannot look after the command: {error}")
+    finally:
+        os._exit(status)
+
+
+def _relay_signals(pid: int) -> int:
+    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+        received = signal.sigwaitinfo(keeper.AWAITED)
+        # The terminal has sent these to the command too, and a second Ctrl-C often means more.
+        typed = received.si_signo in _KEYBOARD_SIGNALS and received.si_code == _SENT_BY_KERNEL
+        if received.si_signo in keeper.PASSED_ON and not typed:
+            os.kill(pid, received.si_signo)
+    return os.waitstatus_to_exitcode(ended[1])

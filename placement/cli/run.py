@@ -1,0 +1,133 @@
+"""placement run: its options."""
+
+import argparse
+import re
+import socket
+import sys
+from typing import TYPE_CHECKING, Any
+
+from placement.cli import explanations
+from placement.cli.connection import ClientCommand
+from placement.model.errors import Invalid, NotFound, SetupError
+from placement.model.scheduling import MAX_LEASE_SECONDS, TopologyPolicy
+
+if TYPE_CHECKING:
+    from placement.client.shapes import ScheduleRequest
+
+_RESOURCE = re.compile(r"\s*(\w+)\s*[=:]\s*([0-9]{1,10})\s*")
+
+
+class Run(ClientCommand):
+    """Run a command under a lease on this host, pinned to the CPUs that it claims.
+
+    Example: placement run --resources PCPU=2 --topology-policy single-numa-node -- make -j2
+
+    The exit status is the command's, 128+N if signal N ended it, 126 or 127 if it cannot start,
+    and 125 if the claim failed or the lease was lost.
+    """
+
+    failure_status = 125
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--resources",
+            action="extend",
+            type=_resources,
+            required=True,
+            metavar="CLASS=N,...",
+            help="what to claim, such as PCPU=2,MEMORY_MB=4096; may be repeated",
+        )
+        parser.add_argument(
+            "--required",
+            action="append",
+            default=[],
+            metavar="TRAIT",
+            help="a trait that the providers must have; may be repeated",
+        )
+        parser.add_argument(
+            "--topology-policy",
+            choices=[policy.value for policy in TopologyPolicy],
+            default=TopologyPolicy.NONE.value,
+            help="how the resources must lie on NUMA nodes (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--ttl",
+            type=_ttl,
+            default=60,
+            metavar="SECONDS",
+            help="how long the lease lasts without a renewal (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--hostname",
+            default=socket.gethostname(),
+            metavar="NAME",
+            help="the name under which the agent reports this host (default: the host name)",
+        )
+        parser.add_argument(
+            "--project", metavar="ID", help="whose usage this counts as (default: your user name)"
+        )
+        parser.add_argument(
+            "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its arguments"
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> int:
+        # Without the dashes, `placement` would take the command's -v or -q for its own.
+        if parsed_args.command[:1] != ["--"] or not any(parsed_args.command[1:2]):
+            raise Invalid("Give the command after two dashes: --resources PCPU=2 -- COMMAND")
+        if not sys.platform.startswith("linux"):
+            raise SetupError("`placement run` works only on Linux.")
+
+        from placement.cli.jobs import supervisor
+        from placement.cli.jobs.lease import Lease
+        from placement.client import NoFit
+
+        request = self._request(parsed_args)
+        lease = Lease(self.client, parsed_args.ttl, self.warn)
+        try:
+            with lease.held(request, parsed_args.project) as placement:
+                job = supervisor.job_for(parsed_args.command[1:], lease, placement)
+                return supervisor.supervise(job, lease, self.warn)
+        except NoFit as error:
+            self.warn(f"The request does not fit on {parsed_args.hostname}.")
+            print(*explanations.lines(error.explanation), sep="\n", file=self.app.stderr)
+            return self.failure_status
+
+    def _request(self, arguments: argparse.Namespace) -> "ScheduleRequest":
+        resources: dict[str, int] = {}
+        for name, amount in arguments.resources:
+            if name in resources:
+                raise Invalid(f"--resources names {name} twice.")
+            resources[name] = amount
+        host = self.client.find_provider(arguments.hostname)
+        if host is None:
+            raise NotFound(
+                f"The service knows no host named {arguments.hostname}. "
+                "Run `placement agent` here first, or give --hostname."
+            )
+        return {
+            "groups": {"job": {"resources": resources, "required": arguments.required}},
+            "topology_policy": arguments.topology_policy,
+            "in_tree": host["uuid"],
+        }
+
+
+def _resources(text: str) -> list[tuple[str, int]]:
+    found = []
+    for item in text.split(","):
+        match = _RESOURCE.fullmatch(item)
+        if not match or not int(match[2]):
+            raise argparse.ArgumentTypeError(
+                f"{item!r} is not a class and a whole amount above 0, such as PCPU=2"
+            )
+        found.append((match[1], int(match[2])))
+    return found
+
+
+def _ttl(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_LEASE_SECONDS:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number of seconds from 1 to {MAX_LEASE_SECONDS}"
+        )
+    return int(text)

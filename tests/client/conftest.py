@@ -1,0 +1,65 @@
+import os
+import socket
+
+import pytest
+from werkzeug import Request, Response
+
+from placement.client import Client, Retries
+from tests.support import servers
+
+
+class Gateway:
+    """Stands before the application, records requests, and spoils the next few on demand."""
+
+    def __init__(self, app):
+        self.app = app
+        self.requests = []
+        self.refusals = []  # answers given in the application's place
+        self.losses = []  # methods whose next request is carried out, but answered with a 503
+        self.down = False
+
+    def __call__(self, environ, start_response):
+        environ["HTTP_X_ROLES"] = "admin,service"
+        request = Request(environ, shallow=True)
+        self.requests.append(request)
+        if self.down:
+            answer = Response("away", 503)
+        elif self.refusals:
+            answer = self.refusals.pop(0)
+        elif request.method in self.losses:
+            self.losses.remove(request.method)
+            Response.from_app(self.app, environ, buffered=True)
+            answer = Response("lost", 503)
+        else:
+            answer = self.app
+        return answer(environ, start_response)
+
+
+@pytest.fixture(autouse=True)
+def _no_settings(monkeypatch, tmp_path):
+    for name in list(os.environ):
+        if name.startswith(("OS_", "PLACEMENT_URL", "PLACEMENT_TOKEN")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
+def gateway(api):
+    gateway = Gateway(api.app)
+    with servers.threaded_server(gateway) as gateway.url:
+        yield gateway
+
+
+@pytest.fixture
+def client(gateway):
+    with Client(gateway.url, "admin", retries=Retries(first_pause=0.001)) as client:
+        yield client
+
+
+@pytest.fixture
+def idle_socket():
+    """It refuses connections, or once it listens, never answers."""
+    with socket.socket() as idle:
+        idle.bind(("127.0.0.1", 0))
+        yield idle, f"http://127.0.0.1:{idle.getsockname()[1]}"
