@@ -7,6 +7,9 @@
 # Reads, claims and releases.
 #"scheduler_api": "role:scheduler"
 
+# Reads, and reports its own hosts.
+#"agent_api": "role:agent"
+
 # Another service.
 #"service_api": "role:service"
 
@@ -21,65 +24,65 @@
 
 # List what this service adds to the Placement API.
 # GET /extensions
-#"placement:extensions:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:extensions:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # List the providers that pass every filter.
 # GET /resource_providers
-#"placement:resource_providers:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Create a provider, as a root or beneath a parent.
 # POST /resource_providers
-#"placement:resource_providers:create": "rule:admin_or_service_api"
+#"placement:resource_providers:create": "rule:admin_or_service_api or rule:agent_api"
 
 # Show one provider.
 # GET /resource_providers/{uuid}
-#"placement:resource_providers:show": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Rename a provider, or move it with its subtree to another parent.
 # PUT /resource_providers/{uuid}
-#"placement:resource_providers:update": "rule:admin_or_service_api"
+#"placement:resource_providers:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Delete a provider that has no children and no allocations.
 # DELETE /resource_providers/{uuid}
-#"placement:resource_providers:delete": "rule:admin_or_service_api"
+#"placement:resource_providers:delete": "rule:admin_or_service_api or rule:agent_api"
 
 # List a provider's inventories.
 # GET /resource_providers/{uuid}/inventories
-#"placement:resource_providers:inventories:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:inventories:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Write a provider's inventories.
 # PUT /resource_providers/{uuid}/inventories
 # PUT /resource_providers/{uuid}/inventories/{resource_class}
-#"placement:resource_providers:inventories:update": "rule:admin_or_service_api"
+#"placement:resource_providers:inventories:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Give a provider an inventory of one more class.
 # POST /resource_providers/{uuid}/inventories
-#"placement:resource_providers:inventories:create": "rule:admin_or_service_api"
+#"placement:resource_providers:inventories:create": "rule:admin_or_service_api or rule:agent_api"
 
 # Delete a provider's inventories, if nothing is allocated from them.
 # DELETE /resource_providers/{uuid}/inventories
 # DELETE /resource_providers/{uuid}/inventories/{resource_class}
-#"placement:resource_providers:inventories:delete": "rule:admin_or_service_api"
+#"placement:resource_providers:inventories:delete": "rule:admin_or_service_api or rule:agent_api"
 
 # Show a provider's inventory of one class.
 # GET /resource_providers/{uuid}/inventories/{resource_class}
-#"placement:resource_providers:inventories:show": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:inventories:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # List the standard and the custom resource classes.
 # GET /resource_classes
-#"placement:resource_classes:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_classes:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Create a custom resource class that does not exist yet.
 # POST /resource_classes
-#"placement:resource_classes:create": "rule:admin_or_service_api"
+#"placement:resource_classes:create": "rule:admin_or_service_api or rule:agent_api"
 
 # Show one resource class.
 # GET /resource_classes/{name}
-#"placement:resource_classes:show": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_classes:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Create a custom resource class, unless it exists.
 # PUT /resource_classes/{name}
-#"placement:resource_classes:update": "rule:admin_or_service_api"
+#"placement:resource_classes:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Delete a custom resource class that no provider has.
 # DELETE /resource_classes/{name}
@@ -87,15 +90,15 @@
 
 # List the standard and the custom traits.
 # GET /traits
-#"placement:traits:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:traits:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Check that a trait exists.
 # GET /traits/{name}
-#"placement:traits:show": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:traits:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Create a custom trait, unless it exists.
 # PUT /traits/{name}
-#"placement:traits:update": "rule:admin_or_service_api"
+#"placement:traits:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Delete a custom trait that no provider has.
 # DELETE /traits/{name}
@@ -103,47 +106,47 @@
 
 # List a provider's traits.
 # GET /resource_providers/{uuid}/traits
-#"placement:resource_providers:traits:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:traits:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Replace a provider's traits.
 # PUT /resource_providers/{uuid}/traits
-#"placement:resource_providers:traits:update": "rule:admin_or_service_api"
+#"placement:resource_providers:traits:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Take every trait from a provider.
 # DELETE /resource_providers/{uuid}/traits
-#"placement:resource_providers:traits:delete": "rule:admin_or_service_api"
+#"placement:resource_providers:traits:delete": "rule:admin_or_service_api or rule:agent_api"
 
 # List the changes to a provider's traits, newest first.
 # GET /resource_providers/{uuid}/traits/history
-#"placement:resource_providers:traits:history": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:traits:history": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # List the aggregates that a provider is in.
 # GET /resource_providers/{uuid}/aggregates
-#"placement:resource_providers:aggregates:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:aggregates:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Put a provider in these aggregates and no others.
 # PUT /resource_providers/{uuid}/aggregates
-#"placement:resource_providers:aggregates:update": "rule:admin_or_service_api"
+#"placement:resource_providers:aggregates:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Show whether a provider is enabled, and whether it is reporting.
 # GET /resource_providers/{uuid}/status
-#"placement:resource_providers:status:show": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:status:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Enable or disable a provider, and with it all that lies beneath.
 # PUT /resource_providers/{uuid}/status
-#"placement:resource_providers:status:update": "rule:admin_or_service_api"
+#"placement:resource_providers:status:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Say that a provider is alive, for `ttl` seconds from now.
 # POST /resource_providers/{uuid}/heartbeat
-#"placement:resource_providers:heartbeat:update": "rule:admin_or_service_api"
+#"placement:resource_providers:heartbeat:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Forget a provider's heartbeat, so that it is unmonitored again.
 # DELETE /resource_providers/{uuid}/heartbeat
-#"placement:resource_providers:heartbeat:delete": "rule:admin_or_service_api"
+#"placement:resource_providers:heartbeat:delete": "rule:admin_or_service_api or rule:agent_api"
 
 # Show what a consumer holds.
 # GET /allocations/{consumer_uuid}
-#"placement:allocations:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:allocations:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Make a consumer hold exactly these allocations.
 # PUT /allocations/{consumer_uuid}
@@ -159,11 +162,11 @@
 
 # List what each consumer holds of a provider.
 # GET /resource_providers/{uuid}/allocations
-#"placement:resource_providers:allocations:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:allocations:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Show how much of each of a provider's inventories is in use.
 # GET /resource_providers/{uuid}/usages
-#"placement:resource_providers:usages": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:resource_providers:usages": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Show what a project's consumers hold in all.
 # GET /usages
@@ -171,11 +174,11 @@
 
 # List the ways in which a request fits, each ready to be claimed.
 # GET /allocation_candidates
-#"placement:allocation_candidates:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:allocation_candidates:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Tell how many hosts each part of a candidates query leaves, and which come closest.
 # GET /allocation_candidates/explain
-#"placement:allocation_candidates:explain": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:allocation_candidates:explain": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Rank the hosts for a request and, given consumers, claim for all of them or none.
 # POST /schedule
@@ -183,15 +186,39 @@
 
 # List the consumers that pass every filter, with what they hold.
 # GET /consumers
-#"placement:consumers:list": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:consumers:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Show a consumer, with what it holds.
 # GET /consumers/{consumer_uuid}
-#"placement:consumers:show": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:consumers:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
 # Let a lease run from now, for `ttl` seconds or else for as long as it last did.
 # POST /consumers/{consumer_uuid}/renew
 #"placement:consumers:renew": "rule:admin_or_service_api or rule:scheduler_api"
+
+# List the pools.
+# GET /pools
+#"placement:pools:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+
+# Show a pool, and which of its hosts are waiting to apply its policy.
+# GET /pools/{name}
+#"placement:pools:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+
+# Create or replace a pool. Hosts that report later join it then.
+# PUT /pools/{name}
+#"placement:pools:update": "rule:admin_or_service_api"
+
+# Delete a pool. Its hosts stay, and go back to the default policies.
+# DELETE /pools/{name}
+#"placement:pools:delete": "rule:admin_or_service_api"
+
+# Show a provider's cores, its reserved CPUs, and which consumer has which.
+# GET /resource_providers/{uuid}/cpus
+#"placement:resource_providers:cpus:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+
+# Report a provider's cores. Every PCPU claim on it then gets exact ids.
+# PUT /resource_providers/{uuid}/cpus
+#"placement:resource_providers:cpus:update": "rule:admin_or_service_api or rule:agent_api"
 
 # Replace the inventories of several providers, and the allocations on them, in one step.
 # POST /reshaper

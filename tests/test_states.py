@@ -22,6 +22,7 @@ UNTOUCHED = {
     "state": "unmonitored",
     "last_seen": None,
     "reporter": None,
+    "waiting": None,
     "withheld_by": None,
 }
 

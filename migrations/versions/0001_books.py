@@ -117,6 +117,7 @@ def upgrade() -> None:
         sa.Column("provider_id", sa.Integer, primary_key=True, autoincrement=False),
         *_required(is_root=sa.Boolean, enabled=sa.Boolean),
         *_optional(reason=NAME, reporter=NAME, last_seen=sa.BigInteger, alive_until=sa.BigInteger),
+        *_optional(waiting=NAME),
         sa.ForeignKeyConstraint(["provider_id"], ["providers.id"]),
         sa.Index(None, "is_root"),
     )
@@ -164,11 +165,53 @@ def upgrade() -> None:
         clustered=True,
     )
     _create(
+        "cpus",
+        *_required(provider_id=sa.Integer, cpu=sa.Integer, core=sa.Integer, reserved=sa.Boolean),
+        *_optional(consumer_id=BIG_ID),
+        sa.PrimaryKeyConstraint("provider_id", "cpu"),
+        sa.ForeignKeyConstraint(["provider_id"], ["providers.id"]),
+        sa.ForeignKeyConstraint(["consumer_id"], ["consumers.id"]),
+        sa.CheckConstraint("consumer_id IS NULL OR NOT reserved", name="ck_cpus_reserved_is_free"),
+        sa.Index(None, "consumer_id"),
+        clustered=True,
+    )
+    _create(
+        "pools",
+        *_required(
+            name=NAME,
+            aggregate=UUID,
+            hosts=LONG_TEXT,
+            host_count=sa.Integer,
+            cpu_manager_policy=NAME,
+        ),
+        *_optional(
+            kube_reserved_cpu=NAME,
+            system_reserved_cpu=NAME,
+            reserved_cpus=NAME,
+            topology_policy=NAME,
+        ),
+        sa.PrimaryKeyConstraint("name"),
+        sa.UniqueConstraint("aggregate"),
+    )
+    _create(
+        "pool_hosts",
+        *_required(host=_text(200), pool=NAME),
+        sa.PrimaryKeyConstraint("host"),
+        sa.ForeignKeyConstraint(["pool"], ["pools.name"]),
+        sa.Index(None, "pool"),
+        clustered=True,
+    )
+    _create(
+        "named_locks",
+        *_required(name=NAME, revision=sa.BigInteger),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    _create(
         "tokens",
         *_required(id=sa.Integer, digest=_text(64), name=NAME, roles=NAME),
         sa.Column("project_id", NAME),
         *_required(created_at=sa.DateTime),
-        sa.Column("revoked_at", sa.DateTime),
+        *_optional(revoked_at=sa.DateTime, hosts=LONG_TEXT),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
     )

@@ -19,7 +19,8 @@ Json = dict[str, Any]
 
 OPERATORS = "rule:admin_or_service_api"
 CLAIMERS = f"{OPERATORS} or rule:scheduler_api"
-READERS = CLAIMERS
+REPORTERS = f"{OPERATORS} or rule:agent_api"
+READERS = f"{CLAIMERS} or rule:agent_api"
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,6 +35,9 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.HeartbeatConflict: (409, "placement.heartbeat.conflict"),
     NoFit: (409, "placement.schedule.no_fit"),
     errors.ConsumerTaken: (409, "placement.schedule.consumer_taken"),
+    errors.PoolConflict: (409, "placement.pool.conflict"),
+    errors.CpusInUse: (409, "placement.cpus.in_use"),
+    errors.OutOfScope: (403, UNDEFINED),
     errors.Unavailable: (503, UNDEFINED),
 }
 _RETRY_AFTER_SECONDS = "2"

@@ -18,3 +18,5 @@ PREFERRED = Extension("preferred-traits", "Order candidates by traits that are n
 EXPLAIN = Extension("explain", "Why a request fits, or does not.")
 LEASES = Extension("leases", "Claims that end by themselves unless they are renewed.")
 CONSUMERS = Extension("consumers", "Find consumers by host, owner, type and age.")
+POOLS = Extension("pools", "Named sets of hosts, with a CPU policy and a topology policy.")
+CPU_IDS = Extension("cpu-ids", "Exact, exclusive CPUs for every PCPU claim.")

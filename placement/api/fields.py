@@ -1,6 +1,7 @@
 """The kinds of value that request bodies are made of."""
 
 import copy
+import enum
 import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -18,6 +19,10 @@ def since(change: Change, field: F) -> F:
     """Mark a field that versions before `change` do not have."""
     field.metadata = {**field.metadata, "since": change}
     return field
+
+
+def one_of(kind: type[enum.StrEnum], **options: Any) -> fields.String:
+    return fields.String(validate=validate.OneOf([each.value for each in kind]), **options)
 
 
 class Whole(fields.Integer):

@@ -37,6 +37,7 @@ _BASE_RULES = {
 def default_rules() -> Iterator[policy.RuleDefault]:
     yield policy.RuleDefault("admin_api", "role:admin", "An operator.", scope_types=_SCOPES)
     yield policy.RuleDefault("scheduler_api", "role:scheduler", "Reads, claims and releases.")
+    yield policy.RuleDefault("agent_api", "role:agent", "Reads, and reports its own hosts.")
     for name, (check, description) in _BASE_RULES.items():
         # With [oslo_policy] enforce_new_defaults off, an admin passes these too.
         older = policy.DeprecatedRule(

@@ -1,15 +1,14 @@
 """The body of POST /schedule."""
 
-import enum
 import re
 from typing import Any
 
-from marshmallow import Schema, fields, validate
+from marshmallow import Schema
 from marshmallow.fields import Nested
 
 from placement.api import grammar, versions
 from placement.api.endpoints import Json
-from placement.api.fields import Amount, Items, Keyed, Patterned, Symbol, Text, Uuid
+from placement.api.fields import Amount, Items, Keyed, Patterned, Symbol, Text, Uuid, one_of
 from placement.api.parameters import Query
 from placement.model.errors import Invalid, LimitExceeded, listed
 from placement.model.queries import Filter, Group
@@ -26,10 +25,6 @@ from placement.model.settings import Limits
 
 _MOST_ALTERNATIVES = 1000
 _GROUP_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-
-
-def one_of(kind: type[enum.StrEnum], **options: Any) -> fields.String:
-    return fields.String(validate=validate.OneOf([each.value for each in kind]), **options)
 
 
 class GroupFields(Schema):

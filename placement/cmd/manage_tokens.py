@@ -11,15 +11,18 @@ from placement.service import tokens
 
 def create(configuration: Configuration, arguments: argparse.Namespace) -> None:
     with synced_database(configuration.settings) as database:
-        print(database.write(tokens.create, arguments.roles, arguments.name, arguments.project))
+        holder = arguments.name, arguments.project, arguments.hosts
+        print(database.write(tokens.create, arguments.roles, *holder))
 
 
 def list_all(configuration: Configuration, _: argparse.Namespace) -> None:
-    table = PrettyTable(["ID", "Name", "Roles", "Project", "Created (UTC)", "Revoked (UTC)"])
+    table = PrettyTable(
+        ["ID", "Name", "Roles", "Project", "Hosts", "Created (UTC)", "Revoked (UTC)"]
+    )
     table.align = "l"
     with synced_database(configuration.settings) as database:
         for token in database.read(tokens.list_all):
-            holder = [token.name, ",".join(token.roles), token.project_id or ""]
+            holder = [token.name, ",".join(token.roles), token.project_id or "", token.hosts or ""]
             table.add_row([token.id, *holder, token.created_at, token.revoked_at or ""])
     print(table)
 

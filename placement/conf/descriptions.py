@@ -45,6 +45,7 @@ HELP = {
         "max_consumers": "The most consumers in one schedule request.",
         "max_preferred": "The most preferred traits, over all groups, in a candidates query.",
         "max_group_terms": "The most resources, traits and aggregates that a group may name.",
+        "max_hosts": "The most hosts in a host list.",
         "max_tree_depth": "The most levels in a tree of providers.",
         "max_candidates": "The most candidates in the answer to a query without `limit`.",
         "search_budget": "The most fruitless steps that the search for one query may take.",

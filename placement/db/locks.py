@@ -1,4 +1,4 @@
-"""The tree lock. Every write locks consumers first, by uuid, and then trees, by id."""
+"""Locks. Every write takes them in one order: consumers by uuid, named locks, trees by id."""
 
 import random
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from placement.db.failures import Raced
-from placement.db.tables import trees
+from placement.db.tables import named_locks, trees
 
 _REVISE = (
     sa.update(trees)
@@ -30,3 +30,10 @@ def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
     rows = [{"root_id": root_id, "new_revision": revision} for root_id in sorted(set(root_ids))]
     if rows and connection.execute(_REVISE, rows).rowcount != len(rows):
         raise Raced
+
+
+def lock_named(connection: sa.Connection, name: str) -> None:
+    revised = {"revision": new_revision()}
+    locking = sa.update(named_locks).where(named_locks.c.name == name)
+    if not connection.execute(locking, revised).rowcount:
+        connection.execute(sa.insert(named_locks), {"name": name, **revised})

@@ -14,7 +14,6 @@ from placement.db.reach import Reach
 from placement.db.shapes import Shape
 from placement.db.survey import Survey
 from placement.db.tables import trees
-from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.scheduling import Prospect
 
 _stock = tables.inventories.alias("stock")
@@ -34,7 +33,8 @@ def find(
         if any(shares for _, shares in holders):
             everywhere += count
         else:
-            preferred.update(dict.fromkeys((root_id for root_id, _ in holders), count))
+            with_room = (root_id for root_id, shares in holders if shares is not None)
+            preferred.update(dict.fromkeys(with_room, count))
     return [(root, free, each, preferred.get(root, 0) + everywhere) for root, free, each in rows]
 
 
@@ -125,12 +125,11 @@ def _wishes(shape: Shape) -> Counter[tuple[str, frozenset[str]]]:
 
 @functools.lru_cache(maxsize=128)
 def _holders(trait: str, classes: frozenset[str], reach: Reach) -> sa.Executable:
-    """The roots of providers that have the trait and room, and whether they share."""
-    has_room = blocks.probe(
-        _stock,
+    """The roots of providers with the trait, and whether they share: null if they are full."""
+    shares = sa.select(_stock.c.sharing).where(
         _stock.c.provider_id == _holder.c.provider_id,
         blocks.among(_stock.c.resource_class, classes),
         reach.free(_stock) > _NOTHING,
     )
-    shares = blocks.TRAITS.on_provider(_holder.c.provider_id, [SHARES_VIA_AGGREGATE])
-    return sa.select(_holder.c.root_id, shares).where(_holder.c.trait == trait, has_room)
+    is_sharing = shares.suffix_with("LIMIT 1").scalar_subquery()
+    return sa.select(_holder.c.root_id, is_sharing).where(_holder.c.trait == trait)

@@ -149,6 +149,7 @@ provider_states = _table(
     sa.Column("reporter", NAME),
     sa.Column("last_seen", sa.BigInteger),
     sa.Column("alive_until", sa.BigInteger),
+    sa.Column("waiting", NAME),
 )
 
 trait_history = _table(
@@ -196,6 +197,44 @@ allocations = _table(
     clustered=True,
 )
 
+# One row and so one holder for each CPU: the key is what keeps two claims from sharing one.
+cpus = _table(
+    "cpus",
+    _provider_key(),
+    sa.Column("cpu", sa.Integer, primary_key=True),
+    _required("core", sa.Integer),  # the lowest id among its threads
+    _required("reserved", sa.Boolean),
+    sa.Column("consumer_id", BIG_ID, sa.ForeignKey("consumers.id"), index=True),
+    sa.CheckConstraint("consumer_id IS NULL OR NOT reserved", name="ck_cpus_reserved_is_free"),
+    clustered=True,
+)
+
+pools = _table(
+    "pools",
+    sa.Column("name", NAME, primary_key=True),
+    sa.Column("aggregate", UUID, nullable=False, unique=True),
+    _required("hosts", LONG_TEXT),  # the host list, as it was written
+    _required("host_count", sa.Integer),
+    _required("cpu_manager_policy", NAME),
+    sa.Column("kube_reserved_cpu", NAME),
+    sa.Column("system_reserved_cpu", NAME),
+    sa.Column("reserved_cpus", NAME),
+    sa.Column("topology_policy", NAME),  # null is `dynamic`
+)
+
+# Every name in a pool's host list, whether or not that host exists yet.
+pool_hosts = _table(
+    "pool_hosts",
+    sa.Column("host", _text(MAX_PROVIDER_NAME_LENGTH), primary_key=True),
+    sa.Column("pool", NAME, sa.ForeignKey("pools.name"), nullable=False, index=True),
+    clustered=True,
+)
+
+# Rows that exist only to be locked, for rules that span trees.
+named_locks = _table(
+    "named_locks", sa.Column("name", NAME, primary_key=True), _required("revision", sa.BigInteger)
+)
+
 tokens = _table(
     "tokens",
     sa.Column("id", sa.Integer, primary_key=True),
@@ -205,4 +244,5 @@ tokens = _table(
     sa.Column("project_id", NAME),
     _required("created_at", sa.DateTime),
     sa.Column("revoked_at", sa.DateTime),
+    sa.Column("hosts", LONG_TEXT),  # the host list that an agent's token is bound to
 )

@@ -82,6 +82,7 @@ class Consumer:
     expires_at: datetime | None
     hosts: dict[str, str] = field(default_factory=dict)  # names by uuid, without sharing providers
     allocations: dict[str, Amounts] = field(default_factory=dict)  # by provider uuid
+    cpus: dict[str, list[int]] = field(default_factory=dict)  # likewise
 
 
 @dataclass(frozen=True, slots=True)

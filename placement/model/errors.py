@@ -144,3 +144,15 @@ class HeartbeatConflict(Conflict):
 
 class ConsumerTaken(Conflict):
     """A consumer to be scheduled holds allocations that another request gave it."""
+
+
+class PoolConflict(Conflict):
+    """A host would be in two pools."""
+
+
+class CpusInUse(Conflict):
+    """A claimed CPU would be taken from its consumer."""
+
+
+class OutOfScope(PlacementError):
+    """The token is bound to other hosts."""

@@ -10,6 +10,7 @@ class Identity:
     project_id: str | None = None
     domain_id: str | None = None
     system_scope: str | None = None
+    hosts: str | None = None  # the host list that an agent's token is bound to
     # Keystone's, for an operator's own policy rules.
     user_domain_id: str | None = None
     project_domain_id: str | None = None

@@ -1,9 +1,12 @@
 """Asking the service to choose, and what it chose."""
 
+import dataclasses
 import enum
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from placement.model.claims import Amounts
+from placement.model.cpus import PCPU, Core, pick
 from placement.model.queries import Filter, Group
 
 MAX_LEASE_SECONDS = 366 * 86_400
@@ -93,6 +96,17 @@ class Placement:
     score: float
     consumer_uuid: str | None = None
     cpus: dict[str, list[int]] = field(default_factory=dict)  # by group
+
+    def with_cpus(self, held: Mapping[str, Sequence[Core]]) -> "Placement":
+        """Deal the consumer's CPUs, which are by provider uuid, out to its groups."""
+        left = {uuid: {cpu for core in cores for cpu in core} for uuid, cores in held.items()}
+        dealt: dict[str, list[int]] = {}
+        for name in sorted(self.shares):
+            for uuid, amounts in self.shares[name].items():
+                if picked := pick(held.get(uuid, ()), left.get(uuid, set()), amounts.get(PCPU, 0)):
+                    left[uuid].difference_update(picked)
+                    dealt.setdefault(name, []).extend(picked)
+        return dataclasses.replace(self, cpus=dealt)
 
     @property
     def allocations(self) -> dict[str, Amounts]:

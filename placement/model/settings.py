@@ -56,6 +56,7 @@ class Limits:
     max_consumers: int = 1000
     max_preferred: int = 8
     max_group_terms: int = 256
+    max_hosts: int = 100_000
     max_tree_depth: int = 32
     max_candidates: int = 100_000
     search_budget: int = 2_000_000

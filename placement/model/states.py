@@ -22,6 +22,7 @@ class Status:
     last_seen: datetime | None = None
     reporter: str | None = None
     withheld_by: str | None = None  # the uuid of the highest provider that is disabled or down
+    waiting: str | None = None  # why its agent cannot apply a change yet
 
     def beneath(self, parent: "Status") -> "Status":
         """This provider's own status, once its parent's is taken into account."""
@@ -29,5 +30,11 @@ class Status:
         beat = parent if inherits else self
         withheld_by = parent.withheld_by or self.withheld_by
         return Status(
-            self.enabled, self.reason, beat.state, beat.last_seen, beat.reporter, withheld_by
+            self.enabled,
+            self.reason,
+            beat.state,
+            beat.last_seen,
+            beat.reporter,
+            withheld_by,
+            beat.waiting,
         )

@@ -13,7 +13,7 @@ from placement.service import catalog
 
 WITH_STATE = sa.select(
     *providers.c["id", "uuid", "parent_id"],
-    *provider_states.c["enabled", "reason", "reporter", "last_seen"],
+    *provider_states.c["enabled", "reason", "reporter", "last_seen", "waiting"],
     availability.is_down(provider_states).label("is_down"),
 ).outerjoin_from(providers, provider_states)
 _OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
@@ -40,4 +40,4 @@ def _own(row: Any) -> Status:
         return Status(row.enabled, row.reason, withheld_by=withheld_by)
     state = Liveness.DOWN if row.is_down else Liveness.UP
     seen = clock.from_ms(row.last_seen)
-    return Status(row.enabled, row.reason, state, seen, row.reporter, withheld_by)
+    return Status(row.enabled, row.reason, state, seen, row.reporter, withheld_by, row.waiting)

@@ -10,14 +10,14 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from placement.db.tables import tokens
-from placement.model import clock
+from placement.model import clock, hostlists
 from placement.model.errors import Invalid, NotFound
 from placement.model.identity import Identity
 from placement.model.names import MAX_NAME_LENGTH
 
 _ROLE = re.compile(r"[\w.:-]+")
 _HAS_DIGEST = tokens.c.digest == sa.bindparam("digest")
-_HOLDER = sa.select(tokens.c.name, tokens.c.roles, tokens.c.project_id).where(
+_HOLDER = sa.select(tokens.c.name, tokens.c.roles, tokens.c.project_id, tokens.c.hosts).where(
     _HAS_DIGEST, tokens.c.revoked_at.is_(None)
 )
 
@@ -32,6 +32,7 @@ class Token:
     project_id: str | None
     created_at: datetime
     revoked_at: datetime | None
+    hosts: str | None
 
 
 def create(
@@ -39,9 +40,14 @@ def create(
     roles: Iterable[str],
     name: str | None = None,
     project_id: str | None = None,
+    hosts: str | None = None,
 ) -> str:
     """Issue a token and return its secret. It is named after its roles unless given a name."""
     stored_roles = _join_roles(roles)
+    if ("agent" in _split_roles(stored_roles)) != (hosts is not None):
+        raise Invalid("The role agent needs --hosts, and no other role takes it.")
+    if hosts is not None:
+        hostlists.expand(hosts)
     labels = {
         "roles": stored_roles,
         "name": stored_roles if name is None else name,
@@ -52,7 +58,8 @@ def create(
             raise Invalid(f"A token's {field} must be 1 to {MAX_NAME_LENGTH} printable characters.")
     secret = secrets.token_hex(32)
     connection.execute(
-        sa.insert(tokens), {"digest": _digest(secret), "created_at": clock.now(), **labels}
+        sa.insert(tokens),
+        {"digest": _digest(secret), "created_at": clock.now(), "hosts": hosts, **labels},
     )
     return secret
 
@@ -62,7 +69,7 @@ def identify(connection: sa.Connection, secret: str) -> Identity | None:
     row = connection.execute(_HOLDER, {"digest": _digest(secret)}).first()
     if row is None:
         return None
-    return Identity(user_id=row.name, roles=_split_roles(row.roles), project_id=row.project_id)
+    return Identity(row.name, _split_roles(row.roles), row.project_id, hosts=row.hosts)
 
 
 def was_issued(connection: sa.Connection, secret: str) -> bool:
@@ -73,7 +80,9 @@ def was_issued(connection: sa.Connection, secret: str) -> bool:
 
 def list_all(connection: sa.Connection) -> list[Token]:
     return [
-        Token(r.id, r.name, _split_roles(r.roles), r.project_id, r.created_at, r.revoked_at)
+        Token(
+            r.id, r.name, _split_roles(r.roles), r.project_id, r.created_at, r.revoked_at, r.hosts
+        )
         for r in connection.execute(sa.select(tokens).order_by(tokens.c.id))
     ]
 

@@ -8,8 +8,9 @@ from placement.api import versions
 from placement.api.endpoints import Handler, Json
 from placement.api.reference.terms import TERMS
 from placement.api.versions import Change
-from placement.model.errors import StaleProvider
+from placement.model.errors import Conflict, StaleProvider
 
+FEW_IDS: dict[type[Exception], str] = {Conflict: "There would be more `PCPU` than CPU ids."}
 STALE: dict[type[Exception], str] = {
     StaleProvider: "`resource_provider_generation` is not the current one."
 }

@@ -7,7 +7,9 @@ from placement.api.routes import (
     candidates,
     classes,
     consumers,
+    cpus,
     inventories,
+    pools,
     providers,
     reference,
     reshaper,
@@ -32,5 +34,7 @@ ALL: tuple[Endpoint, ...] = (
     *candidates.route,
     *schedule.route,
     *consumers.route,
+    *pools.route,
+    *cpus.route,
     *reshaper.route,
 )

@@ -2,9 +2,9 @@
 
 from marshmallow.fields import Nested
 
-from placement.api import schemas, versions
+from placement.api import schemas, scoping, versions
 from placement.api.call import Call
-from placement.api.endpoints import Json, Reply, Routes
+from placement.api.endpoints import REPORTERS, Json, Reply, Routes
 from placement.model.providers import Labels
 from placement.service import catalog
 from placement.service.provider_side import aggregates
@@ -24,6 +24,7 @@ def list_aggregates(call: Call, uuid: str) -> Reply:
 @route(
     f"PUT {_PATH}",
     f"{_RULE}:update",
+    allow=REPORTERS,
     since=versions.AGGREGATES,
     body=Nested(schemas.ProviderAggregates),
 )
@@ -31,7 +32,7 @@ def replace_aggregates(call: Call, uuid: str) -> Reply:
     """Put a provider in these aggregates and no others."""
     body = call.body_about(uuid)
     wanted, generation = body["aggregates"], body["resource_provider_generation"]
-    return _reply(call, call.db.write(aggregates.replace, uuid, wanted, generation))
+    return _reply(call, scoping.write(call, aggregates.replace, uuid, wanted, generation))
 
 
 def _reply(call: Call, found: Labels) -> Reply:

@@ -2,9 +2,9 @@
 
 from marshmallow.fields import Nested
 
-from placement.api import bodies, schemas, versions
+from placement.api import bodies, schemas, scoping, versions
 from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.fields import CustomSymbol
 from placement.model.providers import Term
 from placement.service import vocabulary
@@ -28,11 +28,11 @@ def list_classes(call: Call) -> Reply:
     )
 
 
-@route("POST /resource_classes", f"{_RULE}:create", since=_SINCE, body=_NAME)
+@route("POST /resource_classes", f"{_RULE}:create", allow=REPORTERS, since=_SINCE, body=_NAME)
 def create_class(call: Call) -> Reply:
     """Create a custom resource class that does not exist yet."""
     name = call.body()["name"]
-    call.db.write(custom_names.create, CLASSES, name)
+    scoping.write(call, custom_names.create, CLASSES, name)
     return Reply(status=201, location=_path(name))
 
 
@@ -43,25 +43,29 @@ def show_class(call: Call, name: str) -> Reply:
     return Reply(_view(call, term), modified_at=term.modified_at)
 
 
-@route("PUT /resource_classes/{name}", f"{_RULE}:update", since=versions.ENSURE_CLASS)
+@route(
+    "PUT /resource_classes/{name}", f"{_RULE}:update", allow=REPORTERS, since=versions.ENSURE_CLASS
+)
 def ensure_class(call: Call, name: str) -> Reply:
     """Create a custom resource class, unless it exists."""
-    _, is_new = call.db.write(
-        custom_names.ensure, CLASSES, bodies.check(CustomSymbol(), name, "name")
+    _, is_new = scoping.write(
+        call, custom_names.ensure, CLASSES, bodies.check(CustomSymbol(), name, "name")
     )
     return Reply(status=201 if is_new else 204, location=_path(name))
 
 
-@route("PUT /resource_classes/{name}", f"{_RULE}:update", since=_SINCE, body=_NAME)
+@route("PUT /resource_classes/{name}", f"{_RULE}:update", allow=REPORTERS, since=_SINCE, body=_NAME)
 def rename_class(call: Call, name: str) -> Reply:
     """Rename a custom resource class."""
-    return Reply(_view(call, call.db.write(custom_names.rename_class, name, call.body()["name"])))
+    return Reply(
+        _view(call, scoping.write(call, custom_names.rename_class, name, call.body()["name"]))
+    )
 
 
 @route("DELETE /resource_classes/{name}", f"{_RULE}:delete", since=_SINCE)
 def delete_class(call: Call, name: str) -> Reply:
     """Delete a custom resource class that no provider has."""
-    call.db.write(custom_names.delete, CLASSES, name)
+    scoping.write(call, custom_names.delete, CLASSES, name)
     return NO_CONTENT
 
 

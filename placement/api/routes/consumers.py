@@ -10,6 +10,7 @@ from placement.api.fields import Amount
 from placement.api.parameters import Parameter
 from placement.model import clock
 from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
+from placement.model.cpus import format_cpu_list
 from placement.model.providers import MAX_AMOUNT
 from placement.model.scheduling import MAX_LEASE_SECONDS
 from placement.service.consumer_side import census, leases
@@ -81,5 +82,5 @@ def _view(consumer: Consumer) -> Json:
         "expires_at": consumer.expires_at and clock.iso(consumer.expires_at),
         "hosts": [{"uuid": uuid, "name": name} for uuid, name in consumer.hosts.items()],
         "allocations": {uuid: {"resources": each} for uuid, each in consumer.allocations.items()},
-        "cpus": {},
+        "cpus": {uuid: format_cpu_list(ids) for uuid, ids in consumer.cpus.items()},
     }

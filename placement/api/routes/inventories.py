@@ -4,9 +4,9 @@ import dataclasses
 
 from marshmallow.fields import Nested
 
-from placement.api import schemas, versions
+from placement.api import schemas, scoping, versions
 from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.model.errors import Invalid, InventoryNotFound
 from placement.model.providers import Inventories, Inventory
 from placement.service import catalog
@@ -26,31 +26,37 @@ def list_inventories(call: Call, uuid: str) -> Reply:
     return _all(call.db.glance(catalog.inventories_of, uuid))
 
 
-@route(f"PUT {_ALL}", f"{_RULE}:update", body=Nested(schemas.ProviderInventories))
+@route(f"PUT {_ALL}", f"{_RULE}:update", allow=REPORTERS, body=Nested(schemas.ProviderInventories))
 def replace_inventories(call: Call, uuid: str) -> Reply:
     """Write a provider's inventories."""
     body = call.body_about(uuid)
     with call.about(uuid, body["resource_provider_generation"]):
         generation, wanted = parse_all(call, body)
-    return _all(call.db.write(inventories.replace, uuid, wanted, generation))
+    return _all(scoping.write(call, inventories.replace, uuid, wanted, generation))
 
 
-@route(f"POST {_ALL}", f"{_RULE}:create", body=Nested(schemas.NewInventory))
+@route(f"POST {_ALL}", f"{_RULE}:create", allow=REPORTERS, body=Nested(schemas.NewInventory))
 def create_inventory(call: Call, uuid: str) -> Reply:
     """Give a provider an inventory of one more class."""
     body = call.body_about(uuid)
     name = body["resource_class"]
     with call.about(uuid):
         inventory = _parse(call, name, body)
-    reply = _one(call.db.write(inventories.add, uuid, name, inventory), name)
+    reply = _one(scoping.write(call, inventories.add, uuid, name, inventory), name)
     location = _ONE.format(uuid=uuid, resource_class=name)
     return dataclasses.replace(reply, status=201, location=location)
 
 
-@route(f"DELETE {_ALL}", f"{_RULE}:delete", since=versions.DELETE_INVENTORIES, too_early=405)
+@route(
+    f"DELETE {_ALL}",
+    f"{_RULE}:delete",
+    allow=REPORTERS,
+    since=versions.DELETE_INVENTORIES,
+    too_early=405,
+)
 def delete_inventories(call: Call, uuid: str) -> Reply:
     """Delete a provider's inventories, if nothing is allocated from them."""
-    call.db.write(inventories.replace, uuid, {}, None)
+    scoping.write(call, inventories.replace, uuid, {}, None)
     return NO_CONTENT
 
 
@@ -63,21 +69,21 @@ def show_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     return _one(found, resource_class)
 
 
-@route(f"PUT {_ONE}", f"{_RULE}:update", body=Nested(schemas.InventoryChange))
+@route(f"PUT {_ONE}", f"{_RULE}:update", allow=REPORTERS, body=Nested(schemas.InventoryChange))
 def update_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     """Replace a provider's inventory of one class."""
     body = call.body_about(uuid)
     generation = body["resource_provider_generation"]
     with call.about(uuid, generation):
         inventory = _parse(call, resource_class, body)
-    found = call.db.write(inventories.change, uuid, resource_class, inventory, generation)
+    found = scoping.write(call, inventories.change, uuid, resource_class, inventory, generation)
     return _one(found, resource_class)
 
 
-@route(f"DELETE {_ONE}", f"{_RULE}:delete")
+@route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=REPORTERS)
 def delete_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     """Delete a provider's inventory of one class, if nothing is allocated from it."""
-    call.db.write(inventories.remove, uuid, resource_class)
+    scoping.write(call, inventories.remove, uuid, resource_class)
     return NO_CONTENT
 
 

@@ -4,9 +4,9 @@ import uuid as uuids
 
 from marshmallow.fields import Nested
 
-from placement.api import grammar, schemas, versions
+from placement.api import grammar, schemas, scoping, versions
 from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.parameters import Parameter
 from placement.model.providers import Provider
 from placement.model.queries import PLAIN, ProviderQuery
@@ -67,12 +67,14 @@ def list_providers(call: Call) -> Reply:
 @route(
     "POST /resource_providers",
     "placement:resource_providers:create",
+    allow=REPORTERS,
     body=Nested(schemas.NewProvider),
 )
 def create_provider(call: Call) -> Reply:
     """Create a provider, as a root or beneath a parent."""
     body = call.body()
-    provider = call.db.write(
+    provider = scoping.write(
+        call,
         providers.create,
         body.get("uuid") or str(uuids.uuid4()),
         body["name"],
@@ -93,12 +95,14 @@ def show_provider(call: Call, uuid: str) -> Reply:
 @route(
     "PUT /resource_providers/{uuid}",
     "placement:resource_providers:update",
+    allow=REPORTERS,
     body=Nested(schemas.ProviderChange),
 )
 def update_provider(call: Call, uuid: str) -> Reply:
     """Rename a provider, or move it with its subtree to another parent."""
     body = call.body_about(uuid)
-    provider = call.db.write(
+    provider = scoping.write(
+        call,
         providers.update,
         uuid,
         body["name"],
@@ -109,10 +113,10 @@ def update_provider(call: Call, uuid: str) -> Reply:
     return _reply(call, provider)
 
 
-@route("DELETE /resource_providers/{uuid}", "placement:resource_providers:delete")
+@route("DELETE /resource_providers/{uuid}", "placement:resource_providers:delete", allow=REPORTERS)
 def delete_provider(call: Call, uuid: str) -> Reply:
     """Delete a provider that has no children and no allocations."""
-    call.db.write(providers.delete, uuid)
+    scoping.write(call, providers.delete, uuid)
     return NO_CONTENT
 
 

@@ -2,7 +2,7 @@
 
 from marshmallow.fields import Nested
 
-from placement.api import schemas, versions
+from placement.api import schemas, scoping, versions
 from placement.api.call import Call
 from placement.api.endpoints import NO_CONTENT, Reply, Routes
 from placement.api.routes import allocations, inventories
@@ -22,5 +22,9 @@ def reshape(call: Call) -> Reply:
     """Replace the inventories of several providers, and the allocations on them, in one step."""
     body = call.body()
     shapes = {uuid: inventories.parse_all(call, each) for uuid, each in body["inventories"].items()}
-    call.db.consume(reshaper.reshape, shapes, allocations.parse_claims(call, body["allocations"]))
+    call.db.consume(
+        scoping.scoped(call, reshaper.reshape),
+        shapes,
+        allocations.parse_claims(call, body["allocations"]),
+    )
     return NO_CONTENT

@@ -5,6 +5,7 @@ from marshmallow.fields import Nested
 from placement.api import explanation_view, extensions, schedule_request
 from placement.api.call import Call
 from placement.api.endpoints import CLAIMERS, Json, Reply, Routes
+from placement.model.cpus import format_cpu_list
 from placement.model.explanations import Explanation
 from placement.model.scheduling import Placement
 from placement.service.consumer_side import scheduling
@@ -41,5 +42,6 @@ def _view(placement: Placement) -> Json:
         "score": placement.score,
     }
     if placement.consumer_uuid:
-        view |= {"consumer": placement.consumer_uuid, "cpus": {}}
+        cpus = {name: format_cpu_list(ids) for name, ids in placement.cpus.items()}
+        view |= {"consumer": placement.consumer_uuid, "cpus": cpus}
     return view

@@ -3,9 +3,9 @@
 from marshmallow import Schema
 from marshmallow.fields import Nested
 
-from placement.api import extensions
+from placement.api import extensions, scoping
 from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.fields import Amount, Flag, Text
 from placement.model import clock
 from placement.model.names import MAX_NAME_LENGTH
@@ -28,6 +28,7 @@ class StatusChange(Schema):
 class Heartbeat(Schema):
     ttl = Amount(1, MAX_HEARTBEAT_SECONDS, required=True)
     reporter = Text()
+    waiting = Text(0, MAX_REASON_LENGTH, allow_none=True)
 
 
 @route(f"GET {_STATUS}", f"{_RULE}:status:show", extension=extensions.STATUS)
@@ -39,6 +40,7 @@ def show_status(call: Call, uuid: str) -> Reply:
 @route(
     f"PUT {_STATUS}",
     f"{_RULE}:status:update",
+    allow=REPORTERS,
     extension=extensions.STATUS,
     body=Nested(StatusChange),
 )
@@ -46,12 +48,13 @@ def set_status(call: Call, uuid: str) -> Reply:
     """Enable or disable a provider, and with it all that lies beneath."""
     body = call.body_about(uuid)
     reason = body.get("reason") or None
-    return Reply(view(call.db.write(states.set_status, uuid, body["enabled"], reason)))
+    return Reply(view(scoping.write(call, states.set_status, uuid, body["enabled"], reason)))
 
 
 @route(
     f"POST {_HEARTBEAT}",
     f"{_RULE}:heartbeat:update",
+    allow=REPORTERS,
     extension=extensions.HEARTBEAT,
     body=Nested(Heartbeat),
 )
@@ -59,14 +62,19 @@ def beat(call: Call, uuid: str) -> Reply:
     """Say that a provider is alive, for `ttl` seconds from now."""
     body = call.body_about(uuid)
     reporter = body.get("reporter") or call.author.user_id[:MAX_NAME_LENGTH]
-    call.db.write(states.beat, uuid, reporter, body["ttl"])
+    scoping.write(call, states.beat, uuid, reporter, body["ttl"], body.get("waiting") or None)
     return NO_CONTENT
 
 
-@route(f"DELETE {_HEARTBEAT}", f"{_RULE}:heartbeat:delete", extension=extensions.HEARTBEAT)
+@route(
+    f"DELETE {_HEARTBEAT}",
+    f"{_RULE}:heartbeat:delete",
+    allow=REPORTERS,
+    extension=extensions.HEARTBEAT,
+)
 def stop_monitoring(call: Call, uuid: str) -> Reply:
     """Forget a provider's heartbeat, so that it is unmonitored again."""
-    call.db.write(states.stop_monitoring, uuid)
+    scoping.write(call, states.stop_monitoring, uuid)
     return NO_CONTENT
 
 
@@ -77,5 +85,6 @@ def view(status: Status) -> Json:
         "state": status.state,
         "last_seen": status.last_seen and clock.iso(status.last_seen),
         "reporter": status.reporter,
+        "waiting": status.waiting,
         "withheld_by": status.withheld_by,
     }

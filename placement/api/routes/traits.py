@@ -4,9 +4,9 @@ import dataclasses
 
 from marshmallow.fields import Nested
 
-from placement.api import bodies, extensions, grammar, paging, schemas, versions
+from placement.api import bodies, extensions, grammar, paging, schemas, scoping, versions
 from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.fields import CustomSymbol
 from placement.api.parameters import Parameter
 from placement.model import clock
@@ -59,18 +59,18 @@ def show_trait(call: Call, name: str) -> Reply:
     return Reply(status=204, modified_at=call.db.glance(vocabulary.get, TRAITS, name).modified_at)
 
 
-@route("PUT /traits/{name}", "placement:traits:update", since=_SINCE)
+@route("PUT /traits/{name}", "placement:traits:update", allow=REPORTERS, since=_SINCE)
 def ensure_trait(call: Call, name: str) -> Reply:
     """Create a custom trait, unless it exists."""
     bodies.check(CustomSymbol(), name, "name")
-    term, is_new = call.db.write(traits.ensure, name, call.settings.traits)
+    term, is_new = scoping.write(call, traits.ensure, name, call.settings.traits)
     return Reply(None, 201 if is_new else 204, term.modified_at, location=f"/traits/{name}")
 
 
 @route("DELETE /traits/{name}", "placement:traits:delete", since=_SINCE)
 def delete_trait(call: Call, name: str) -> Reply:
     """Delete a custom trait that no provider has."""
-    call.db.write(custom_names.delete, TRAITS, name)
+    scoping.write(call, custom_names.delete, TRAITS, name)
     return NO_CONTENT
 
 
@@ -83,6 +83,7 @@ def list_provider_traits(call: Call, uuid: str) -> Reply:
 @route(
     f"PUT {_OF_PROVIDER}",
     f"{_PROVIDER_RULE}:update",
+    allow=REPORTERS,
     since=_SINCE,
     body=Nested(schemas.ProviderTraits),
 )
@@ -93,7 +94,7 @@ def replace_provider_traits(call: Call, uuid: str) -> Reply:
     return _reply(_replace(call, uuid, wanted, generation))
 
 
-@route(f"DELETE {_OF_PROVIDER}", f"{_PROVIDER_RULE}:delete", since=_SINCE)
+@route(f"DELETE {_OF_PROVIDER}", f"{_PROVIDER_RULE}:delete", allow=REPORTERS, since=_SINCE)
 def delete_provider_traits(call: Call, uuid: str) -> Reply:
     """Take every trait from a provider."""
     _replace(call, uuid, set(), None)
@@ -118,8 +119,8 @@ def list_trait_changes(call: Call, uuid: str) -> Reply:
 
 
 def _replace(call: Call, uuid: str, wanted: set[str], generation: int | None) -> Labels:
-    return call.db.write(
-        traits.replace, uuid, wanted, generation, call.author, call.settings.traits
+    return scoping.write(
+        call, traits.replace, uuid, wanted, generation, call.author, call.settings.traits
     )
 
 

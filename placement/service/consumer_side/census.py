@@ -14,6 +14,7 @@ from placement.model import clock
 from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
 from placement.model.errors import Invalid, NotFound
 from placement.model.names import SHARES_VIA_AGGREGATE, canonical_uuid
+from placement.service import cpu_ids
 
 _root = providers.alias("root")
 _HELD = (
@@ -82,6 +83,10 @@ def _load(
         found[owner].allocations.setdefault(uuid, {})[name] = amount
         if not shares:
             found[owner].hosts[root_uuid] = root_name
+    held = cpu_ids.held_by(connection, [consumer.uuid for consumer in found.values()])
+    for consumer in found.values():
+        for uuid, cores in held.get(consumer.uuid, {}).items():
+            consumer.cpus[uuid] = [cpu for core in cores for cpu in core]
     return list(found.values())
 
 

@@ -1,5 +1,6 @@
 """Ranking the fleet for a schedule request. Nothing is written here."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 
@@ -13,9 +14,11 @@ from placement.engine.budget import Budget
 from placement.engine.ranking import Fleet, Offer, Ranking
 from placement.model.errors import Invalid
 from placement.model.explanations import Explanation, Step
+from placement.model.pools import DYNAMIC
+from placement.model.queries import Filter
 from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
 from placement.model.settings import Settings
-from placement.service import vocabulary
+from placement.service import pool_catalog, vocabulary
 from placement.service.consumer_side import explaining
 
 
@@ -34,8 +37,7 @@ def choose(
     *,
     emptied: bool = False,
 ) -> Outcome:
-    if request.pool is not None:
-        raise Invalid(f"pool: no such pool: {request.pool}.")
+    request, host_policies = _with_pools(connection, request)
     shape, amounts = shapes.of_schedule(request).blanked()
     facts = survey.take(connection, shape, emptied=emptied)
     if not facts.names_exist:
@@ -43,7 +45,7 @@ def choose(
     view = FleetView(connection, cache, facts, with_pools=bool(facts.shared))
 
     passing = prospects.Passing(connection, shape, amounts, facts)
-    fleet = Fleet(request, view.surroundings, {}, Budget(settings.limits.search_budget))
+    fleet = Fleet(request, view.surroundings, host_policies, Budget(settings.limits.search_budget))
     ranking = Ranking(
         fleet,
         prospects.find(connection, shape, amounts, facts),
@@ -64,7 +66,7 @@ def explain(
     outcome: Outcome,
 ) -> Explanation:
     """Why the outcome is not complete."""
-    shape = shapes.of_schedule(request)
+    shape = shapes.of_schedule(_with_pools(connection, request)[0])
     facts = survey.take(connection, shape.blanked()[0])
     sifting = explaining.Sifting(connection, shape, facts)
     together = Step(_together(request.policy), outcome.hosts_that_fit)
@@ -78,7 +80,36 @@ def explain(
         diagnose = functools.partial(near_misses.of_split_amounts, policy=request.policy)
         misses = sifting.near_misses(view, together.constraint, diagnose)
     ever = choose(connection, cache, settings, request, emptied=True)
-    return Explanation(steps, ever.is_complete, misses)
+    return _naming_pools(connection, Explanation(steps, ever.is_complete, misses))
+
+
+def _with_pools(
+    connection: sa.Connection, request: ScheduleRequest
+) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
+    """The request with pools as conditions on aggregates, and each aggregate's own policy."""
+    pools = pool_catalog.topology_policies(connection)
+    wanted = request.member_of.wanted
+    if request.pool is not None:
+        if request.pool not in pools:
+            raise Invalid(f"pool: no such pool: {request.pool}.")
+        wanted += (frozenset([pools[request.pool][0]]),)
+    policies = {aggregate: policy for aggregate, policy in pools.values() if policy}
+    too_weak = (each for each, policy in policies.items() if policy.is_weaker_than(request.policy))
+    member_of = Filter(wanted, request.member_of.banned.union(too_weak))
+    return dataclasses.replace(request, member_of=member_of), policies
+
+
+def _naming_pools(connection: sa.Connection, explanation: Explanation) -> Explanation:
+    names = {
+        aggregate: f"{aggregate} (pool {name}, topology policy {policy or DYNAMIC})"
+        for name, (aggregate, policy) in pool_catalog.topology_policies(connection).items()
+    }
+
+    def named(text: str) -> str:
+        return functools.reduce(lambda text, pair: text.replace(*pair), names.items(), text)
+
+    steps = [Step(named(step.constraint), step.hosts_left) for step in explanation.steps]
+    return Explanation(steps, explanation.ever_fits, list(map(named, explanation.near_misses)))
 
 
 _AFFINITIES = {

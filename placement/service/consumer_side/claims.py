@@ -4,7 +4,7 @@ Capacity is guarded in the UPDATE that takes it, so no earlier read can let a un
 provider generation is compared, so a claim that fits never fails for another claim's sake.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -17,9 +17,10 @@ from placement.db.failures import Raced
 from placement.db.tables import allocations, inventories, providers
 from placement.model import clock
 from placement.model.claims import Claim, Unchecked
+from placement.model.cpus import PCPU
 from placement.model.errors import Invalid, NoRoom, NotFound, listed
 from placement.model.trees import unit_sizes
-from placement.service import vocabulary
+from placement.service import cpu_ids, vocabulary
 from placement.service.consumer_side import consumers
 
 Place = tuple[int, str]  # an inventory: provider id and resource class
@@ -93,6 +94,7 @@ def write(connection: sa.Connection, claims: Sequence[Claim], *, quietly: bool =
     run_for(connection, _DELETE, old_ids)
     if rows:
         connection.execute(_INSERT, rows)
+    _settle_cpus(connection, held, rows)
     consumers.remove(connection, leaving)
 
 
@@ -180,6 +182,17 @@ def _move_usage(
             returns.append(move)
     _change_every_row(connection, _TAKE, takes)
     _change_every_row(connection, _MOVE_USAGE, returns)
+
+
+def _settle_cpus(connection: sa.Connection, held: list[Any], rows: list[dict[str, Any]]) -> None:
+    wanted: dict[int, dict[int, int]] = defaultdict(dict)
+    for old in held:
+        if old.resource_class == PCPU:
+            wanted[old.provider_id][old.consumer_id] = 0
+    for row in rows:
+        if row["resource_class"] == PCPU:
+            wanted[row["provider_id"]][row["consumer_id"]] = row["amount"]
+    cpu_ids.settle(connection, wanted)
 
 
 def _change_every_row(

@@ -8,7 +8,7 @@ from placement.db.batches import KEYS, run_for
 from placement.db.tables import provider_aggregates as members
 from placement.model.providers import Labels
 from placement.service import catalog
-from placement.service.provider_side import generations, sharing
+from placement.service.provider_side import generations, pools, sharing
 
 
 def replace(
@@ -16,6 +16,7 @@ def replace(
 ) -> Labels:
     """A client that gives no generation knows of none, and none is bumped."""
     provider = generations.lock(connection, uuid, expected_generation)
+    wanted = pools.keeping_pool(connection, provider, wanted)
     present = set(catalog.aggregates_of(connection, uuid).names)
     if added := set(wanted) - present:
         owner = sharing.row_of(connection, provider)

@@ -9,6 +9,7 @@ from placement.model.errors import Conflict, Invalid
 from placement.model.names import CUSTOM_PREFIX
 from placement.model.providers import Term
 from placement.service import vocabulary
+from placement.service.provider_side import scope
 from placement.service.vocabulary import CLASSES, Vocabulary
 
 
@@ -34,6 +35,7 @@ def delete(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
 
 
 def rename_class(connection: sa.Connection, name: str, new_name: str) -> Term:
+    scope.require_unbound(connection, "rename a resource class")
     _require_custom(connection, CLASSES, name)
     if new_name != name:
         _require_free(connection, CLASSES, new_name)

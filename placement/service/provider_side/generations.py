@@ -11,6 +11,7 @@ from placement.db.tables import providers
 from placement.model import clock
 from placement.model.providers import Provider
 from placement.service import catalog
+from placement.service.provider_side import scope
 
 _ADVANCE = sa.update(providers).where(providers.c.id == sa.bindparam("provider"))
 
@@ -22,6 +23,8 @@ def lock_all(connection: sa.Connection, uuids: Sequence[str]) -> list[Provider]:
     locked = [catalog.provider(connection, uuid) for uuid in uuids]
     if any(provider.root_id not in roots for provider in locked):
         raise Raced
+    for uuid in uuids:
+        scope.require_provider(connection, uuid, or_export=True)
     return locked
 
 

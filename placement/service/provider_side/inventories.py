@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from placement.db.batches import KEYS, run_for
 from placement.db.tables import inventories
 from placement.model import clock
+from placement.model.cpus import PCPU
 from placement.model.errors import (
     ConcurrentUpdate,
     Invalid,
@@ -18,7 +19,7 @@ from placement.model.errors import (
 )
 from placement.model.providers import Inventories, Inventory, Provider
 from placement.service import catalog, vocabulary
-from placement.service.provider_side import generations, sharing
+from placement.service.provider_side import cpus, generations, sharing
 
 _UPDATE = sa.update(inventories).where(
     inventories.c.provider_id == sa.bindparam("provider"),
@@ -83,6 +84,8 @@ def store(connection: sa.Connection, provider: Provider, wanted: Mapping[str, In
         connection.execute(sa.insert(inventories), [row | owner for row in new])
     if changed:
         connection.execute(_UPDATE, changed)
+    if PCPU in wanted:
+        cpus.require_enough(connection, provider)
 
 
 def keep_only(

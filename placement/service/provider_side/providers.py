@@ -20,7 +20,7 @@ from placement.model.errors import (
 from placement.model.providers import Provider
 from placement.model.settings import Limits
 from placement.service import catalog
-from placement.service.provider_side import generations
+from placement.service.provider_side import cpus, generations, pools, scope
 
 # The tables whose rows belong to one provider and carry its root.
 _BELONGINGS = (tables.inventories, tables.provider_traits, tables.provider_aggregates)
@@ -34,11 +34,15 @@ def create(
     connection: sa.Connection, uuid: str, name: str, parent_uuid: str | None, limits: Limits
 ) -> Provider:
     parent = None
-    if parent_uuid is not None:
+    if parent_uuid is None:
+        scope.require_root_name(connection, name, or_export=True)
+        pools.lock_membership(connection)
+    else:
         if parent_uuid == uuid:
             raise Invalid("parent_provider_uuid: a provider cannot be its own parent.")
         _require_parent(connection, parent_uuid)
         parent = generations.lock(connection, parent_uuid)
+        scope.require_provider(connection, parent_uuid)
         _require_depth(_depth(connection, parent) + 1, limits)
     _require_free_name(connection, name)
     if connection.scalar(sa.select(providers.c.id).where(providers.c.uuid == uuid)):
@@ -59,7 +63,10 @@ def create(
             sa.update(providers).where(providers.c.id == new_id), {"root_id": new_id}
         )
         _plant(connection, new_id)
-    return catalog.provider(connection, uuid)
+    provider = catalog.provider(connection, uuid)
+    if parent is None:
+        pools.enrol(connection, provider)
+    return provider
 
 
 def update(
@@ -72,11 +79,14 @@ def update(
     may_leave_parent: bool = True,
 ) -> Provider:
     catalog.provider(connection, uuid)
+    pools.lock_membership(connection)
     if isinstance(parent_uuid, str):
         _require_parent(connection, parent_uuid)
         provider, parent = generations.lock_all(connection, [uuid, parent_uuid])
     else:
         provider, parent = generations.lock(connection, uuid), None
+    for each in filter(None, (provider, parent)):
+        scope.require_provider(connection, each.uuid)
     if parent_uuid not in (Keep.PARENT, provider.parent_uuid):
         if provider.parent_uuid is not None and not may_leave_parent:
             # Neutron matches these words.
@@ -89,11 +99,16 @@ def update(
         sa.update(providers).where(providers.c.id == provider.id),
         {"name": name, "updated_at": clock.now()},
     )
-    return catalog.provider(connection, uuid)
+    # It may have become another host, or a host of its own.
+    scope.require_provider(connection, uuid)
+    provider = catalog.provider(connection, uuid)
+    pools.enrol(connection, provider)
+    return provider
 
 
 def delete(connection: sa.Connection, uuid: str) -> None:
     provider = generations.lock(connection, uuid)
+    scope.require_provider(connection, uuid)
     has_children, is_allocated = connection.execute(
         sa.select(
             blocks.probe(providers, providers.c.parent_id == provider.id),
@@ -104,7 +119,7 @@ def delete(connection: sa.Connection, uuid: str) -> None:
         raise ProviderHasChildren(f"Provider {uuid} has children. Delete or move them first.")
     if is_allocated:
         raise ProviderInUse(f"Provider {uuid} has allocations. Release them first.")
-    for table in (*_BELONGINGS, tables.provider_states, tables.trait_history):
+    for table in (*_BELONGINGS, tables.provider_states, tables.trait_history, tables.cpus):
         connection.execute(sa.delete(table).where(table.c.provider_id == provider.id))
     connection.execute(sa.delete(trees).where(trees.c.id == provider.id))
     connection.execute(sa.delete(providers).where(providers.c.id == provider.id))
@@ -131,6 +146,7 @@ def _move(
     for table in _BELONGINGS:
         moved = sa.update(table).where(table.c.provider_id.in_(KEYS))
         run_for(connection, moved, subtree, root_id=root_id)
+    cpus.require_distinct(connection, root_id)
     state = tables.provider_states.c.provider_id == provider.id
     connection.execute(sa.update(tables.provider_states).where(state), {"is_root": parent is None})
     if parent is None:

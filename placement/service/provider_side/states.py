@@ -10,6 +10,7 @@ from placement.db.tables import provider_states, providers
 from placement.model.errors import HeartbeatConflict, ProviderNotFound
 from placement.model.states import Status
 from placement.service import statuses
+from placement.service.provider_side import scope
 
 _NAMED = providers.c.uuid == sa.bindparam("provider")
 _CHANGE = sa.update(provider_states).where(
@@ -32,9 +33,21 @@ def set_status(connection: sa.Connection, uuid: str, enabled: bool, reason: str 
     return statuses.of_provider(connection, uuid)
 
 
-def beat(connection: sa.Connection, uuid: str, reporter: str, ttl_seconds: int) -> None:
+def beat(
+    connection: sa.Connection,
+    uuid: str,
+    reporter: str,
+    ttl_seconds: int,
+    waiting: str | None = None,
+) -> None:
     """One statement, except for a provider's first heartbeat."""
-    values = {"provider": uuid, "sender": reporter, "ttl_ms": ttl_seconds * 1000}
+    values = {
+        "provider": uuid,
+        "sender": reporter,
+        "ttl_ms": ttl_seconds * 1000,
+        "waiting": waiting,
+    }
+    scope.require_provider(connection, uuid)
     if connection.execute(_BEAT, values).rowcount:
         return
     state = _ensure_row(connection, uuid)
@@ -48,7 +61,7 @@ def beat(connection: sa.Connection, uuid: str, reporter: str, ttl_seconds: int) 
 
 def stop_monitoring(connection: sa.Connection, uuid: str) -> None:
     _ensure_row(connection, uuid)
-    cleared = dict.fromkeys(("reporter", "last_seen", "alive_until"))
+    cleared = dict.fromkeys(("reporter", "last_seen", "alive_until", "waiting"))
     connection.execute(_CHANGE, {"provider": uuid, **cleared})
 
 
@@ -58,6 +71,7 @@ def _ensure_row(connection: sa.Connection, uuid: str) -> Any:
     provider = connection.execute(locking, {"provider": uuid}).first()
     if provider is None:
         raise ProviderNotFound(uuid)
+    scope.require_provider(connection, uuid)
     own = provider_states.c.provider_id == provider.id
     state = connection.execute(sa.select(provider_states).where(own)).first()
     if state is None:

@@ -7,6 +7,7 @@ from placement.api.reference.areas import (
     classes,
     discovery,
     inventories,
+    pools,
     providers,
     scheduling,
     states,
@@ -26,4 +27,5 @@ ALL = (
     allocations.area,
     usages.area,
     scheduling.area,
+    pools.area,
 )

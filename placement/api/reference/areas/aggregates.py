@@ -11,6 +11,7 @@ from placement.api.reference.shapes import (
     uuid,
 )
 from placement.api.routes import aggregates
+from placement.model.errors import Conflict
 
 area = Area(
     "Aggregates",
@@ -32,7 +33,7 @@ area.describe(aggregates.list_aggregates, _AGGREGATES)
 area.describe(
     aggregates.replace_aggregates,
     _AGGREGATES,
-    errors=STALE,
+    errors=STALE | {Conflict: "An aggregate is that of a pool which does not name the provider."},
     example={"aggregates": [AGGREGATE], "resource_provider_generation": 2},
     older_examples={versions.AGGREGATE_GENERATIONS: [AGGREGATE]},
 )

@@ -1,7 +1,7 @@
 """Inventories."""
 
 from placement.api import versions
-from placement.api.reference.descriptions import STALE, Answer, Area
+from placement.api.reference.descriptions import FEW_IDS, STALE, Answer, Area
 from placement.api.reference.shapes import (
     CLASS,
     GENERATION,
@@ -44,14 +44,14 @@ area.describe(
     Answer(200, "The inventories.", _ALL),
     notes="A class that the body leaves out is removed. A generation inside an inventory is "
     "ignored.",
-    errors=STALE | {InventoryInUse: "A class that would be removed has allocations."},
+    errors=STALE | FEW_IDS | {InventoryInUse: "A class that would be removed has allocations."},
     example={"inventories": {"VCPU": _CPUS}} | _GENERATION,
 )
 area.describe(
     inventories.create_inventory,
     Answer(201, "The inventory.", _ONE, location=True),
     notes="A generation in the body is ignored.",
-    errors={ConcurrentUpdate: "The provider already has an inventory of that class."},
+    errors=FEW_IDS | {ConcurrentUpdate: "The provider already has an inventory of that class."},
     example={"resource_class": "VCPU"} | _CPUS,
 )
 area.describe(
@@ -64,7 +64,7 @@ area.describe(
     inventories.update_inventory,
     Answer(200, "The inventory.", _ONE),
     notes="A field that the body leaves out goes back to its default.",
-    errors=STALE | {Invalid: "The provider has no inventory of that class."},
+    errors=STALE | FEW_IDS | {Invalid: "The provider has no inventory of that class."},
     example=_CPUS | _GENERATION,
 )
 area.describe(

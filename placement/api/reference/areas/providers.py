@@ -18,6 +18,7 @@ from placement.api.reference.shapes import (
 )
 from placement.api.routes import providers
 from placement.model.errors import (
+    Conflict,
     DuplicateProvider,
     Invalid,
     ProviderHasChildren,
@@ -79,6 +80,7 @@ area.describe(
     notes="Without `parent_provider_uuid` the parent stays. A provider that has a parent can "
     f"change or leave it only from {versions.REPARENTING.number}.",
     errors={
+        Conflict: "The host would have one CPU id twice.",
         Invalid: "The parent does not exist, or lies in the provider's own subtree.",
         DuplicateProvider: "Another provider has that name.",
     },

@@ -28,6 +28,7 @@ area = Area(
         "reporter": "Who sent that heartbeat.",
         "withheld_by": "The highest provider, from this one up, that is disabled or down. Null if "
         "this one is offered.",
+        "waiting": "Why the reporter cannot apply a change yet.",
         "ttl": "Seconds until the provider is down, by the database's clock.",
     },
 )
@@ -38,6 +39,7 @@ _STATUS = record(
     state=choice(*(each.value for each in Liveness)),
     last_seen=nullable(MOMENT),
     reporter=nullable(text("compute-1")),
+    waiting=nullable(text("4 VCPU are still claimed")),
     withheld_by=nullable(PROVIDER_UUID),
 )
 

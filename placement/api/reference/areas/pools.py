@@ -1,0 +1,84 @@
+"""Pools and CPU ids."""
+
+from placement.api.reference.descriptions import STALE, Answer, Area
+from placement.api.reference.shapes import (
+    AGGREGATE,
+    CONSUMER_UUID,
+    GENERATION,
+    array,
+    choice,
+    count,
+    keyed,
+    nullable,
+    record,
+    text,
+    uuid,
+)
+from placement.api.routes import cpus, pools
+from placement.model.errors import Conflict, CpusInUse, PoolConflict
+from placement.model.pools import DYNAMIC, CpuManagerPolicy
+from placement.model.scheduling import TopologyPolicy
+
+area = Area(
+    "Pools and CPU ids",
+    "A pool is a named aggregate of hosts with a policy for their CPUs. Where a provider reports "
+    "its cores, every `PCPU` claim on it gets exact ids.",
+    terms={
+        "name": "The name of the pool.",
+        "pools": "In the order of their names.",
+        "aggregate": "The aggregate that the service keeps on the pool's hosts.",
+        "hosts": "A host list as pdsh and Slurm write it. The hosts need not exist yet.",
+        "cpu_manager_policy": "`static` hosts report `PCPU`, and `none` (the default) `VCPU`.",
+        "kube_reserved_cpu": "CPUs kept from claims, such as `300m` (the default under `static`).",
+        "system_reserved_cpu": "The same, `1500m` by default. The sum of the two is rounded up.",
+        "reserved_cpus": "A kernel cpu list that takes the place of the two amounts.",
+        "topology_policy": "The hosts' own policy. `dynamic` (the default) obeys each request.",
+        "host_count": "How many hosts the list names.",
+        "member_count": "How many of those exist.",
+        "waiting": "Hosts that must be drained before a change applies, each with the reason.",
+        "cores": "The ids of each core's threads. None means that claims get no ids.",
+        "reserved": "Ids that are never given out.",
+        "assigned": "The kernel cpu list of each consumer.",
+    },
+)
+
+_POOL = record(
+    name=text("pinned"),
+    aggregate=uuid(AGGREGATE, "aggregate"),
+    hosts=text("compute-[1-8]"),
+    cpu_manager_policy=choice(*map(str, CpuManagerPolicy)),
+    kube_reserved_cpu=nullable(text("300m")),
+    system_reserved_cpu=nullable(text("1500m")),
+    reserved_cpus=nullable(text("0,24")),
+    topology_policy=choice(DYNAMIC, *map(str, TopologyPolicy)),
+    host_count=count(8),
+    member_count=count(8),
+    waiting=keyed(text("compute-3", title="host"), text("4 VCPU are still claimed")),
+)
+_CPUS = record(
+    cores=array(array(count(0))),
+    reserved=array(count(0)),
+    assigned=keyed(CONSUMER_UUID, text("4,28")),
+    resource_provider_generation=GENERATION,
+)
+
+area.describe(pools.list_pools, Answer(200, "The pools.", record(pools=array(_POOL))))
+area.describe(pools.show_pool, Answer(200, "The pool.", _POOL))
+area.describe(
+    pools.replace_pool,
+    Answer(200, "The pool.", _POOL),
+    errors={PoolConflict: "A host is in another pool."},
+    example={"hosts": "compute-[1-8]", "cpu_manager_policy": "static"},
+)
+area.describe(pools.delete_pool, Answer(204, "Deleted."))
+area.describe(cpus.show_cpus, Answer(200, "The CPUs.", _CPUS))
+area.describe(
+    cpus.replace_cpus,
+    Answer(200, "The CPUs.", _CPUS),
+    errors=STALE
+    | {
+        CpusInUse: "A claimed CPU would go, or become reserved.",
+        Conflict: "The host would have a CPU twice, or there would be fewer ids than `PCPU`.",
+    },
+    example={"cores": [[0, 24], [4, 28]], "reserved": [0, 24]},
+)

@@ -1,0 +1,54 @@
+"""A provider's exact CPUs."""
+
+from marshmallow import Schema
+from marshmallow.fields import Nested
+
+from placement.api import extensions, scoping
+from placement.api.call import Call
+from placement.api.endpoints import REPORTERS, Reply, Routes
+from placement.api.fields import Amount, Items, Whole
+from placement.model.cpus import MAX_CPU_ID, CpuTopology, format_cpu_list
+from placement.service import cpu_ids
+from placement.service.provider_side import cpus
+
+route = Routes()
+
+_PATH = "/resource_providers/{uuid}/cpus"
+_RULE = "placement:resource_providers:cpus"
+
+
+class Cpus(Schema):
+    cores = Items(Items(Amount(0, MAX_CPU_ID), least=1), required=True)
+    reserved = Items(Amount(0, MAX_CPU_ID))
+    resource_provider_generation = Whole()
+
+
+@route(f"GET {_PATH}", f"{_RULE}:show", extension=extensions.CPU_IDS)
+def show_cpus(call: Call, uuid: str) -> Reply:
+    """Show a provider's cores, its reserved CPUs, and which consumer has which."""
+    return _reply(call.db.read(cpu_ids.topology, uuid))
+
+
+@route(
+    f"PUT {_PATH}",
+    f"{_RULE}:update",
+    allow=REPORTERS,
+    extension=extensions.CPU_IDS,
+    body=Nested(Cpus),
+)
+def replace_cpus(call: Call, uuid: str) -> Reply:
+    """Report a provider's cores. Every PCPU claim on it then gets exact ids."""
+    body = call.body_about(uuid)
+    reserved, generation = set(body.get("reserved", ())), body.get("resource_provider_generation")
+    return _reply(scoping.write(call, cpus.replace, uuid, body["cores"], reserved, generation))
+
+
+def _reply(found: CpuTopology) -> Reply:
+    return Reply(
+        {
+            "cores": found.cores,
+            "reserved": found.reserved,
+            "assigned": {uuid: format_cpu_list(ids) for uuid, ids in found.assigned.items()},
+            "resource_provider_generation": found.generation,
+        }
+    )

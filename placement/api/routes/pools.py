@@ -1,0 +1,84 @@
+"""Pools."""
+
+import dataclasses
+
+from marshmallow import Schema, fields, validate
+from marshmallow.fields import Nested
+
+from placement.api import bodies, extensions
+from placement.api.call import Call
+from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.fields import Patterned, Text, one_of
+from placement.api.parameters import Parameter
+from placement.model.pools import DYNAMIC, POOL_NAME, CpuManagerPolicy, CpuPolicy, Pool, PoolReport
+from placement.model.scheduling import TopologyPolicy
+from placement.service import pool_catalog
+from placement.service.provider_side import pools
+
+route = Routes()
+
+_RULE = "placement:pools"
+_LONGEST_HOST_LIST = 4 * 2**20
+NAME = Patterned(POOL_NAME, "1 to 64 letters, digits, dots, dashes or underscores")
+
+
+class PoolFields(Schema):
+    hosts = Text(most=_LONGEST_HOST_LIST, required=True)
+    cpu_manager_policy = one_of(CpuManagerPolicy)
+    kube_reserved_cpu = Text(allow_none=True)
+    system_reserved_cpu = Text(allow_none=True)
+    reserved_cpus = Text(0, allow_none=True)
+    topology_policy = fields.String(validate=validate.OneOf([DYNAMIC, *map(str, TopologyPolicy)]))
+
+
+@route(
+    "GET /pools",
+    f"{_RULE}:list",
+    extension=extensions.POOLS,
+    query=(Parameter("host", "Only the pool that names this host.", "compute-1"),),
+)
+def list_pools(call: Call) -> Reply:
+    """List the pools."""
+    found = call.db.read(pool_catalog.reports, call.query().last("host"))
+    return Reply({"pools": [_view(report) for report in found]})
+
+
+@route("GET /pools/{name}", f"{_RULE}:show", extension=extensions.POOLS)
+def show_pool(call: Call, name: str) -> Reply:
+    """Show a pool, and which of its hosts are waiting to apply its policy."""
+    return Reply(_view(call.db.read(pool_catalog.report, name)))
+
+
+@route("PUT /pools/{name}", f"{_RULE}:update", extension=extensions.POOLS, body=Nested(PoolFields))
+def replace_pool(call: Call, name: str) -> Reply:
+    """Create or replace a pool. Hosts that report later join it then."""
+    pool = parse(bodies.check(NAME, name, "name"), call.body())
+    return Reply(_view(call.db.write(pools.replace, pool, call.settings.limits)))
+
+
+@route("DELETE /pools/{name}", f"{_RULE}:delete", extension=extensions.POOLS)
+def delete_pool(call: Call, name: str) -> Reply:
+    """Delete a pool. Its hosts stay, and go back to the default policies."""
+    call.db.write(pools.delete, name)
+    return NO_CONTENT
+
+
+def parse(name: str, body: Json) -> Pool:
+    cpu = {f.name: body[f.name] for f in dataclasses.fields(CpuPolicy) if f.name in body}
+    topology = body.get("topology_policy", DYNAMIC)
+    policy = None if topology == DYNAMIC else TopologyPolicy(topology)
+    return Pool(name, body["hosts"], CpuPolicy.checked(**cpu), policy)
+
+
+def _view(report: PoolReport) -> Json:
+    pool = report.pool
+    return {
+        "name": pool.name,
+        "aggregate": pool.aggregate,
+        "hosts": pool.hosts,
+        **dataclasses.asdict(pool.cpu),
+        "topology_policy": pool.topology_policy or DYNAMIC,
+        "host_count": report.host_count,
+        "member_count": report.member_count,
+        "waiting": report.waiting,
+    }

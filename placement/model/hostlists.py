@@ -1,0 +1,69 @@
+"""Host lists as pdsh and Slurm write them: `compute-[01-08,12],login-0`."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+
+from placement.model.errors import Invalid, LimitExceeded
+from placement.model.names import MAX_PROVIDER_NAME_LENGTH
+from placement.model.settings import Limits
+
+_TERM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
+_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,8}))?)?")
+# Other tools read the other signs as set operations, wildcards or groups to look up.
+_OUTSIDE_BRACKETS = re.compile(r"[\w.:+=-]*")
+
+
+def expand(text: str, most: int = Limits().max_hosts) -> list[str]:
+    """The names, each once. Commas and white space both part one term from the next."""
+    terms = _TERM.findall(text)
+    if not terms or _TERM.sub("", text).replace(",", "").strip():
+        raise _malformed(text, "it is empty, or its brackets do not pair up")
+    # Counted before anything is expanded, so that a huge range costs nothing.
+    if sum(map(_size, terms)) > most:
+        raise LimitExceeded("The host list names too many hosts", "max_hosts", most)
+    return list(dict.fromkeys(name for term in terms for name in _names(term)))
+
+
+def fold(names: list[str]) -> str:
+    """A short host list for these names, which must be ones that `expand` could give."""
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+
+    return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
+
+
+def _size(term: str) -> int:
+    if not _OUTSIDE_BRACKETS.fullmatch(_BRACKETS.sub("", term)):
+        raise _malformed(term, "a name has only letters, digits and . : _ + = -")
+    return math.prod(
+        sum(len(numbers) for numbers, _ in _ranges(term, items))
+        for items in _BRACKETS.findall(term)
+    )
+
+
+def _ranges(term: str, items: str) -> Iterator[tuple[range, int]]:
+    """The numbers in a pair of brackets, each range with the width that zeros pad it to."""
+    for item in items.split(","):
+        match = _RANGE.fullmatch(item.strip())
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise _malformed(term, f"'{item[:40]}' is not a number or a rising range such as 01-08")
+        yield range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)), len(match[1])
+
+
+def _names(term: str) -> list[str]:
+    # Not NodeSet, which refuses Slurm's n[01-100] and cannot count a list without expanding it.
+    parts = [
+        [str(n).zfill(width) for numbers, width in _ranges(term, part) for n in numbers]
+        if at % 2
+        else [part]
+        for at, part in enumerate(_BRACKETS.split(term))
+    ]
+    if sum(max(map(len, part)) for part in parts) > MAX_PROVIDER_NAME_LENGTH:
+        raise _malformed(term, f"a name has at most {MAX_PROVIDER_NAME_LENGTH} characters")
+    return list(map("".join, itertools.product(*parts)))
+
+
+def _malformed(text: str, why: str) -> Invalid:
+    return Invalid(f"'{text[:80]}' is not a host list such as compute-[01-08]: {why}.")

@@ -1,0 +1,86 @@
+"""Pools: named sets of hosts, with a policy for their CPUs."""
+
+import enum
+import math
+import re
+import uuid
+from dataclasses import dataclass, field
+
+from placement.model import cpus
+from placement.model.errors import Invalid
+from placement.model.scheduling import TopologyPolicy
+
+POOL_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}")
+DYNAMIC = "dynamic"  # the topology policy of a host that obeys each request
+EXPORT_PREFIX = "export:"  # of the name of a provider that stands for a network export
+
+_NAMESPACE = uuid.UUID("6f1d3c52-9b7e-4a08-8d64-2c5e0a97b1f3")
+_STATIC_DEFAULTS = {"kube_reserved_cpu": "300m", "system_reserved_cpu": "1500m"}
+
+
+class CpuManagerPolicy(enum.StrEnum):
+    NONE = "none"
+    STATIC = "static"
+
+
+@dataclass(frozen=True, slots=True)
+class CpuPolicy:
+    """A host in no pool has the default one."""
+
+    cpu_manager_policy: CpuManagerPolicy = CpuManagerPolicy.NONE
+    kube_reserved_cpu: str | None = None
+    system_reserved_cpu: str | None = None
+    reserved_cpus: str | None = None  # overrides the two amounts
+
+    @property
+    def reserved_count(self) -> int:
+        if self.reserved_cpus is not None:
+            return len(cpus.parse_cpu_list(self.reserved_cpus))
+        amounts = (self.kube_reserved_cpu, self.system_reserved_cpu)
+        return math.ceil(sum(cpus.parse_quantity(amount or "0") for amount in amounts))
+
+    @classmethod
+    def checked(
+        cls, cpu_manager_policy: str = CpuManagerPolicy.NONE, **given: str | None
+    ) -> "CpuPolicy":
+        """With the defaults filled in. A value that is None counts as not given."""
+        values = {key: text for key, text in given.items() if text is not None}
+        for key, text in values.items():
+            try:
+                (cpus.parse_cpu_list if key == "reserved_cpus" else cpus.parse_quantity)(text)
+            except Invalid as error:
+                raise Invalid(f"{key}: {error}") from None
+        if cpu_manager_policy != CpuManagerPolicy.STATIC:
+            return cls(CpuManagerPolicy(cpu_manager_policy), **values)
+        policy = cls(CpuManagerPolicy.STATIC, **_STATIC_DEFAULTS | values)
+        if not policy.reserved_count:
+            raise Invalid(
+                "cpu_manager_policy static needs at least one reserved CPU, or exclusive claims "
+                "could leave the system none to run on. Set kube_reserved_cpu or "
+                "system_reserved_cpu above zero, or name some reserved_cpus."
+            )
+        return policy
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    name: str
+    hosts: str  # a host list
+    cpu: CpuPolicy = CpuPolicy()
+    topology_policy: TopologyPolicy | None = None  # None is `dynamic`
+
+    @property
+    def aggregate(self) -> str:
+        return aggregate_of(self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class PoolReport:
+    pool: Pool
+    host_count: int  # named in the list
+    member_count: int  # of those, the ones that exist
+    waiting: dict[str, str] = field(default_factory=dict)  # what each host waits for, by name
+
+
+def aggregate_of(pool_name: str) -> str:
+    return str(uuid.uuid5(_NAMESPACE, pool_name))

@@ -1,0 +1,114 @@
+"""Which exact CPUs each PCPU allocation has. A CPU is one row, so it has one holder at most."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db.batches import KEYS, rows_for
+from placement.db.failures import Raced
+from placement.db.tables import consumers, cpus, providers
+from placement.model.cpus import Core, CpuTopology, pick
+from placement.model.errors import NoRoom
+from placement.service import catalog
+
+Held = dict[str, dict[str, list[Core]]]  # by consumer uuid, then provider uuid: threads by core
+
+_OF_PROVIDERS = sa.select(*cpus.c["provider_id", "cpu", "core", "reserved", "consumer_id"]).where(
+    cpus.c.provider_id.in_(KEYS)
+)
+_WITH_HOLDER = sa.select(*cpus.c["cpu", "core", "reserved"], consumers.c.uuid).order_by(cpus.c.cpu)
+_OF_CONSUMERS = (
+    sa.select(consumers.c.uuid, providers.c.uuid, cpus.c.core, cpus.c.cpu)
+    .select_from(consumers.join(cpus).join(providers))
+    .where(consumers.c.uuid.in_(KEYS))
+)
+_HAND_OVER = sa.update(cpus).where(
+    cpus.c.provider_id == sa.bindparam("provider"),
+    cpus.c.cpu == sa.bindparam("number"),
+    sa.func.coalesce(cpus.c.consumer_id, 0) == sa.bindparam("holder", type_=sa.BigInteger),
+)
+
+
+def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
+    provider = catalog.provider(connection, uuid)
+    own = _WITH_HOLDER.outerjoin_from(cpus, consumers).where(cpus.c.provider_id == provider.id)
+    rows = connection.execute(own).all()
+    assigned = defaultdict(list)
+    for row in rows:
+        if row.uuid:
+            assigned[row.uuid].append(row.cpu)
+    reserved = [row.cpu for row in rows if row.reserved]
+    return CpuTopology(provider.generation, _cores(rows), reserved, dict(assigned))
+
+
+def held_by(connection: sa.Connection, consumer_uuids: Iterable[str]) -> Held:
+    found: dict[str, dict[str, dict[int, list[int]]]] = {}
+    for consumer, provider, core, cpu in rows_for(connection, _OF_CONSUMERS, consumer_uuids):
+        found.setdefault(consumer, {}).setdefault(provider, {}).setdefault(core, []).append(cpu)
+    return {
+        consumer: {provider: list(cores.values()) for provider, cores in by_provider.items()}
+        for consumer, by_provider in found.items()
+    }
+
+
+def settle(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -> None:
+    """Give each consumer that many CPUs. `wanted` is by provider id, then by consumer id.
+
+    The trees must be locked. Providers that report no ids are left alone.
+    """
+    by_provider = defaultdict(list)
+    for row in rows_for(connection, _OF_PROVIDERS, sorted(wanted)):
+        by_provider[row.provider_id].append(row)
+    changes = []
+    for provider_id, rows in by_provider.items():
+        holders = _reassign(rows, wanted[provider_id])
+        changes += [
+            {
+                "provider": provider_id,
+                "number": row.cpu,
+                "holder": row.consumer_id or 0,
+                "consumer_id": holders[row.cpu],
+            }
+            for row in rows
+            if holders[row.cpu] != row.consumer_id
+        ]
+    if changes and connection.execute(_HAND_OVER, changes).rowcount != len(changes):
+        raise Raced
+
+
+def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | None]:
+    cores = _cores(rows)
+    holders: dict[int, int | None] = {row.cpu: row.consumer_id for row in rows}
+    free = {row.cpu for row in rows if row.consumer_id is None and not row.reserved}
+    given_up: list[set[int]] = []
+    missing = {}
+    for consumer, count in wanted.items():
+        own = {cpu for cpu, holder in holders.items() if holder == consumer}
+        if len(own) > count:
+            given_up.append(own.difference(pick(cores, own, count)))
+            holders |= dict.fromkeys(given_up[-1])
+        elif len(own) < count:
+            missing[consumer] = count - len(own)
+    for consumer, count in list(missing.items()):
+        # A migration takes over the very CPUs that the workload is still running on.
+        if same := next((each for each in given_up if len(each) == count), None):
+            given_up.remove(same)
+            holders |= dict.fromkeys(same, consumer)
+            del missing[consumer]
+    free = free.union(*given_up)
+    for consumer, count in missing.items():
+        picked = pick(cores, free, count)
+        if len(picked) < count:
+            raise NoRoom(f"A provider has only {len(picked)} CPU ids free, and {count} are needed.")
+        free.difference_update(picked)
+        holders |= dict.fromkeys(picked, consumer)
+    return holders
+
+
+def _cores(rows: Iterable[Any]) -> list[list[int]]:
+    threads = defaultdict(list)
+    for row in rows:
+        threads[row.core].append(row.cpu)
+    return sorted(map(sorted, threads.values()))

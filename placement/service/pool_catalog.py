@@ -1,0 +1,68 @@
+"""Reading pools."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db.tables import pool_hosts, pools, provider_aggregates, provider_states, providers
+from placement.model.errors import NotFound
+from placement.model.pools import CpuManagerPolicy, CpuPolicy, Pool, PoolReport
+from placement.model.scheduling import TopologyPolicy
+
+_MOST_WAITING = 1000
+_member = provider_aggregates
+_ALL = sa.select(pools).order_by(pools.c.name)
+_POLICIES = sa.select(*pools.c["name", "aggregate", "topology_policy"])
+
+
+def all_pools(connection: sa.Connection) -> list[Pool]:
+    return [_pool(row) for row in connection.execute(_ALL)]
+
+
+def reports(connection: sa.Connection, host: str | None = None) -> list[PoolReport]:
+    """Every pool, or only the one that names `host`."""
+    named = sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == host).scalar_subquery()
+    statement = _ALL if host is None else _ALL.where(pools.c.name == named)
+    return [_report(connection, row) for row in connection.execute(statement).all()]
+
+
+def report(connection: sa.Connection, name: str) -> PoolReport:
+    row = connection.execute(_ALL.where(pools.c.name == name)).first()
+    if row is None:
+        raise NotFound(f"No such pool: {name}.")
+    return _report(connection, row)
+
+
+def topology_policies(connection: sa.Connection) -> dict[str, tuple[str, TopologyPolicy | None]]:
+    """Each pool's aggregate and its policy, by name."""
+    return {
+        name: (aggregate, TopologyPolicy(policy) if policy else None)
+        for name, aggregate, policy in connection.execute(_POLICIES)
+    }
+
+
+def _pool(row: Any) -> Pool:
+    cpu = CpuPolicy(
+        CpuManagerPolicy(row.cpu_manager_policy),
+        row.kube_reserved_cpu,
+        row.system_reserved_cpu,
+        row.reserved_cpus,
+    )
+    return Pool(
+        row.name, row.hosts, cpu, row.topology_policy and TopologyPolicy(row.topology_policy)
+    )
+
+
+def _report(connection: sa.Connection, row: Any) -> PoolReport:
+    members = sa.select(sa.func.count()).where(_member.c.aggregate == row.aggregate)
+    waiting = (
+        sa.select(providers.c.name, provider_states.c.waiting)
+        .select_from(_member.join(providers).join(provider_states))
+        .where(_member.c.aggregate == row.aggregate, provider_states.c.waiting.is_not(None))
+        .order_by(providers.c.name)
+        .limit(_MOST_WAITING)
+    )
+    count = connection.execute(members).scalar_one()
+    return PoolReport(
+        _pool(row), row.host_count, count, dict(map(tuple, connection.execute(waiting)))
+    )

@@ -1,0 +1,118 @@
+"""Writing pools, and keeping each pool's aggregate on exactly the hosts that it names."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from placement.db import blocks, locks
+from placement.db.batches import KEYS, rows_for, run_for
+from placement.db.tables import pool_hosts, pools, providers
+from placement.db.tables import provider_aggregates as members
+from placement.model import clock, hostlists
+from placement.model.errors import Conflict, NotFound, PoolConflict, listed
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.pools import Pool, PoolReport, aggregate_of
+from placement.model.providers import Provider
+from placement.model.settings import Limits
+from placement.service import pool_catalog
+
+_SHARES = blocks.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
+_ROOTS = sa.select(providers.c.id, _SHARES).where(providers.c.parent_id.is_(None))
+_POOL_OF_HOST = sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == sa.bindparam("host"))
+_POOL_AGGREGATES = sa.select(pools.c.aggregate, pools.c.name).where(pools.c.aggregate.in_(KEYS))
+
+
+def lock_membership(connection: sa.Connection) -> None:
+    """Orders a pool's change against a host's coming, going or renaming. Take it before trees."""
+    locks.lock_named(connection, "pools")
+
+
+def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport:
+    wanted = set(hostlists.expand(pool.hosts, limits.max_hosts))
+    lock_membership(connection)
+    values = dataclasses.asdict(pool.cpu) | {
+        "hosts": pool.hosts,
+        "host_count": len(wanted),
+        "topology_policy": pool.topology_policy,
+    }
+    if not connection.execute(sa.update(pools).where(pools.c.name == pool.name), values).rowcount:
+        connection.execute(
+            sa.insert(pools), values | {"name": pool.name, "aggregate": pool.aggregate}
+        )
+    _set_hosts(connection, pool.name, wanted)
+    return pool_catalog.report(connection, pool.name)
+
+
+def delete(connection: sa.Connection, name: str) -> None:
+    lock_membership(connection)
+    _set_hosts(connection, name, set())
+    if not connection.execute(sa.delete(pools).where(pools.c.name == name)).rowcount:
+        raise NotFound(f"No such pool: {name}.")
+
+
+def enrol(connection: sa.Connection, provider: Provider) -> None:
+    """Put a provider that was just created, renamed or moved in the pool that names it, if any."""
+    any_pool = members.c.aggregate.in_(sa.select(pools.c.aggregate))
+    connection.execute(sa.delete(members).where(members.c.provider_id == provider.id, any_pool))
+    if aggregate := _aggregate_of_host(connection, provider):
+        _join(connection, aggregate, _roots_named(connection, [provider.name]))
+
+
+def keeping_pool(connection: sa.Connection, provider: Provider, wanted: Sequence[str]) -> list[str]:
+    """The aggregates that a client asks for, with the pool's, which only the pool can change."""
+    own = _aggregate_of_host(connection, provider)
+    others = [name for each, name in rows_for(connection, _POOL_AGGREGATES, wanted) if each != own]
+    if others:
+        raise Conflict(
+            f"aggregates: one belongs to the pool {listed(others)}. Change its hosts instead."
+        )
+    return list(dict.fromkeys([*wanted, *([own] if own else [])]))
+
+
+def _aggregate_of_host(connection: sa.Connection, provider: Provider) -> str | None:
+    if provider.parent_uuid is not None:
+        return None
+    name = connection.scalar(_POOL_OF_HOST, {"host": provider.name})
+    return aggregate_of(name) if name else None
+
+
+def _set_hosts(connection: sa.Connection, name: str, wanted: set[str]) -> None:
+    present = set(connection.scalars(sa.select(pool_hosts.c.host).where(pool_hosts.c.pool == name)))
+    added, removed = sorted(wanted - present), sorted(present - wanted)
+    if taken := rows_for(
+        connection, sa.select(pool_hosts).where(pool_hosts.c.host.in_(KEYS)), added
+    ):
+        named = listed(f"{row.host} (in {row.pool})" for row in taken)
+        raise PoolConflict(f"hosts: a host is in one pool at most. Already in another: {named}.")
+    run_for(connection, sa.delete(pool_hosts).where(pool_hosts.c.host.in_(KEYS)), removed)
+    if added:
+        connection.execute(sa.insert(pool_hosts), [{"host": host, "pool": name} for host in added])
+
+    locks.lock_trees(connection, _roots_named(connection, [*added, *removed]))
+    joining, leaving = _roots_named(connection, added), _roots_named(connection, removed)
+    aggregate = aggregate_of(name)
+    in_it = members.c.aggregate == aggregate, members.c.provider_id.in_(KEYS)
+    run_for(connection, sa.delete(members).where(*in_it), [*joining, *leaving])
+    _join(connection, aggregate, joining)
+    bump = sa.update(providers).where(providers.c.id.in_(KEYS))
+    bump = bump.values(generation=providers.c.generation + 1, updated_at=clock.now())
+    run_for(connection, bump, [*joining, *leaving])
+
+
+def _roots_named(connection: sa.Connection, names: Iterable[str]) -> dict[int, bool]:
+    return dict(map(tuple, rows_for(connection, _ROOTS.where(providers.c.name.in_(KEYS)), names)))
+
+
+def _join(connection: sa.Connection, aggregate: str, shares_by_root: Mapping[int, bool]) -> None:
+    rows = [
+        {
+            "provider_id": root_id,
+            "root_id": root_id,
+            "aggregate": aggregate,
+            "sharing": bool(shares),
+        }
+        for root_id, shares in shares_by_root.items()
+    ]
+    if rows:
+        connection.execute(sa.insert(members), rows)

@@ -1,0 +1,122 @@
+"""An agent's token writes the trees of its own hosts, and exports, and nothing else."""
+
+import pytest
+
+from placement.api import auth
+from placement.api.app import create_app
+from placement.model.errors import Invalid
+from placement.service import tokens
+from tests.support import apps, databases
+from tests.support.api import Api, claim_body, uuid_of
+
+PROVIDERS = "/resource_providers"
+
+
+@pytest.fixture
+def agent(api, database, database_url):
+    for name, parent in [
+        ("n1", None),
+        ("n1:numa0", "n1"),
+        ("other", None),
+        ("other:numa0", "other"),
+        ("export:10.0.0.1:/data", None),
+    ]:
+        api.provider(name, parent, VCPU=4)
+    secret = database.write(tokens.create, ["agent"], hosts="n[1-2]")
+    settings = apps.settings_for(database_url)
+    served = Api(create_app(settings, database, auth.token(database), apps.default_policy()))
+    return lambda *request, **options: served.request(*request, token=secret, **options)
+
+
+def at(name, part=""):
+    return f"{PROVIDERS}/{uuid_of(name)}{part}"
+
+
+def contents_writes(name):
+    one = {"resource_provider_generation": 1}
+    return [
+        ("PUT", at(name, "/inventories"), one | {"inventories": {}}),
+        ("POST", at(name, "/inventories"), {"resource_class": "PGPU", "total": 1}),
+        ("PUT", at(name, "/inventories/VCPU"), one | {"total": 2}),
+        ("DELETE", at(name, "/inventories/VCPU")),
+        ("DELETE", at(name, "/inventories")),
+        ("PUT", at(name, "/traits"), one | {"traits": ["HW_NUMA_ROOT"]}),
+        ("DELETE", at(name, "/traits")),
+        ("PUT", at(name, "/aggregates"), one | {"aggregates": [uuid_of("row")]}),
+    ]
+
+
+def host_writes(name):
+    return [
+        ("PUT", at(name, "/cpus"), {"cores": [[0]]}),
+        ("PUT", at(name, "/status"), {"enabled": False}),
+        ("POST", at(name, "/heartbeat"), {"ttl": 60}),
+        ("DELETE", at(name, "/heartbeat")),
+        ("POST", PROVIDERS, {"name": "child", "parent_provider_uuid": uuid_of(name)}),
+        ("PUT", at(name), {"name": "n2"}),
+        ("DELETE", at(name)),
+    ]
+
+
+def moved(name, parent):
+    return "PUT", at(name), {"name": name, "parent_provider_uuid": parent and uuid_of(parent)}
+
+
+EXPORT = "export:10.0.0.1:/data"
+REFUSED = [
+    *contents_writes("other"),
+    *contents_writes("other:numa0"),
+    *host_writes("other"),
+    *host_writes("other:numa0"),
+    *host_writes(EXPORT),
+    ("POST", PROVIDERS, {"name": "n3"}),
+    ("PUT", at("n1"), {"name": "n3"}),
+    ("PUT", at("n1"), {"name": "export:a:/b"}),
+    moved("other:numa0", "n1"),
+    moved("n1:numa0", "other"),
+    moved("n1:numa0", EXPORT),
+    moved("n1:numa0", None),
+    moved(EXPORT, "n1"),
+    ("POST", "/reshaper", {"inventories": {}, "allocations": {}}),
+    ("PUT", f"/allocations/{uuid_of('vm')}", claim_body({"n1": {"VCPU": 1}})),
+    ("PUT", "/pools/mine", {"hosts": "other"}),
+    ("DELETE", "/traits/CUSTOM_X"),
+    ("DELETE", "/resource_classes/CUSTOM_X"),
+]
+
+
+def test_every_write_outside_its_hosts_is_refused_and_changes_nothing(agent, database):
+    before = database.read(databases.contents)
+
+    allowed = [request for request in REFUSED if agent(*request).status_code != 403]
+
+    assert allowed == []
+    assert database.read(databases.contents) == before
+
+
+@pytest.mark.parametrize("name", ["n1:numa0", EXPORT])
+def test_it_writes_what_its_hosts_and_exports_have(agent, name):
+    assert 403 not in [agent(*request).status_code for request in contents_writes(name)]
+
+
+def test_it_reports_its_hosts_and_creates_names_and_exports(agent):
+    for request in [
+        *host_writes("n1:numa0")[:5],
+        ("POST", PROVIDERS, {"name": "n2"}),
+        ("POST", PROVIDERS, {"name": "export:10.0.0.2:/data"}),
+        ("PUT", "/traits/CUSTOM_SSL"),
+        ("PUT", "/resource_classes/CUSTOM_SLOT"),
+        ("GET", "/pools?host=n1"),
+    ]:
+        assert agent(*request).status_code < 300, request
+    agent("PUT", "/resource_classes/CUSTOM_SLOT", {"name": "CUSTOM_X"}, version="1.6", expect=403)
+
+
+def test_the_role_without_a_host_list_writes_no_host(api):
+    api.post(PROVIDERS, {"name": "n1"}, token="someone", roles="agent", expect=403)
+
+
+@pytest.mark.parametrize(("role", "hosts"), [("agent", None), ("admin", "n1"), ("agent", "n[")])
+def test_a_token_has_hosts_exactly_if_it_is_an_agents(database, role, hosts):
+    with pytest.raises(Invalid):
+        database.write(tokens.create, [role], hosts=hosts)
