@@ -13,16 +13,20 @@ from placement.api import routes
 from placement.db import tables
 from placement.db.trait_guard import TraitWriteRefused
 from placement.model import clock
+from placement.service.consumer_side import leases
 from tests.support import commands, databases
 from tests.support.api import claim_body, uuid_of
 from tests.support.route_table import GUARDED, send
+from tests.support.scheduling import age_leases, new_consumers, schedule, schedule_body
 
 ROOT = Path(__file__).parents[1]
 SCHEDULER = {"token": "kube", "roles": "scheduler"}
 SSL, ZIP = "CUSTOM_FUNCTION_SSL", "CUSTOM_FUNCTION_ZIP"
 GUEST, SLOT = uuid_of("guest"), uuid_of("slot")
 CLAIM = claim_body({"slot": {"FPGA_CONTEXT": 1}})
-# Every route that a scheduler may write by, with a request that succeeds while GUEST holds CLAIM.
+LEASED = uuid_of("leased")
+# Every route that a scheduler may write by, with a request that succeeds while GUEST holds CLAIM
+# and LEASED has a lease.
 CONSUMER_WRITES = {
     "PUT /allocations/{consumer_uuid}": (
         f"/allocations/{GUEST}",
@@ -30,6 +34,8 @@ CONSUMER_WRITES = {
     ),
     "POST /allocations": ("/allocations", {GUEST: CLAIM | {"consumer_generation": 1}}),
     "DELETE /allocations/{consumer_uuid}": (f"/allocations/{GUEST}", None),
+    "POST /schedule": ("/schedule", schedule_body({"VCPU": 1}, ["other"])),
+    "POST /consumers/{consumer_uuid}/renew": (f"/consumers/{LEASED}/renew", {"ttl": 60}),
 }
 
 
@@ -122,9 +128,16 @@ def test_a_consumer_side_transaction_may_read_and_lock_traits(database):
 def test_every_consumer_side_route_runs_under_the_guard(api, database, caplog):
     """A trait write is slipped in beside the route's own statements, as a bug would do."""
     api.claim("guest", {"slot": {"FPGA_CONTEXT": 1}})
+    schedule(api, {"VCPU": 1}, ["leased"], ttl=600)
     reshaped = {"inventories": {}, "resource_provider_generation": api.generation("blank")}
     requests = CONSUMER_WRITES | {
         "GET /allocation_candidates": ("/allocation_candidates?resources=VCPU:1", None),
+        "GET /allocation_candidates/explain": (
+            "/allocation_candidates/explain?resources=VCPU:1",
+            None,
+        ),
+        "GET /consumers": ("/consumers", None),
+        "GET /consumers/{consumer_uuid}": (f"/consumers/{GUEST}", None),
         "GET /allocations/{consumer_uuid}": (f"/allocations/{GUEST}", None),
         "POST /reshaper": (
             "/reshaper",
@@ -134,7 +147,7 @@ def test_every_consumer_side_route_runs_under_the_guard(api, database, caplog):
     before = database.read(databases.contents)
 
     def slip_in(connection, _cursor, statement, *_):
-        if "inventories" in statement or "allocations" in statement:
+        if any(table in statement for table in ("inventories", "allocations", "UPDATE consumers")):
             connection.execute(sa.delete(tables.provider_traits))
 
     with databases.on_each_statement(database, slip_in):
@@ -161,8 +174,11 @@ def test_a_scheduler_gets_403_on_every_provider_side_write_and_on_nothing_else(a
 @pytest.mark.parametrize("route", CONSUMER_WRITES)
 def test_a_scheduler_claims_and_releases(api, route):
     api.put(f"/allocations/{GUEST}", CLAIM, expect=204, **SCHEDULER)
+    schedule(api, {"VCPU": 1}, ["leased"], ttl=600)
 
-    api.request(route.split()[0], *CONSUMER_WRITES[route], expect=204, **SCHEDULER)
+    response = api.request(route.split()[0], *CONSUMER_WRITES[route], **SCHEDULER)
+
+    assert response.status_code == (204 if "/allocations" in route else 200)
 
 
 CONSUMERS = st.sampled_from([GUEST, uuid_of("other"), uuid_of("third")])
@@ -214,6 +230,38 @@ class Consumers(RuleBasedStateMachine):
     @rule(claims=st.dictionaries(CONSUMERS, HOLDINGS, min_size=1))
     def claim_together(self, claims):
         self.send("POST", "/allocations", {c: self.body(c, held) for c, held in claims.items()})
+
+    @rule(name=CLASSES, trait=TRAITS, route=st.sampled_from(["", "/explain"]))
+    def prefer(self, name, trait, route):
+        self.send("GET", f"/allocation_candidates{route}?resources1={name}:1&preferred1={trait}")
+
+    @rule(
+        name=CLASSES,
+        traits=st.dictionaries(
+            st.sampled_from(["required", "forbidden", "preferred"]), st.lists(TRAITS, max_size=1)
+        ),
+        consumers=st.lists(CONSUMERS, max_size=2),
+        junk=st.just({}) | JUNK,
+    )
+    def schedule(self, name, traits, consumers, junk):
+        body = {"groups": {"app": {"resources": {name: 1}} | traits}, "ttl": 600}
+        claiming = {"consumers": new_consumers(consumers)} if consumers else {}
+        self.send("POST", "/schedule", body | claiming | junk)
+
+    @rule(consumer=CONSUMERS)
+    def schedule_a_slot_that_lacks_the_preferred_function(self, consumer):
+        body = schedule_body({"FPGA_CONTEXT": 1}, [consumer], preferred=[ZIP], ttl=600)
+        self.send("POST", "/schedule", body)
+
+    @rule(consumer=CONSUMERS, junk=JUNK)
+    def renew(self, consumer, junk):
+        self.send("POST", f"/consumers/{consumer}/renew", junk)
+        self.send("GET", f"/consumers/{consumer}")
+
+    @rule()
+    def let_leases_expire(self):
+        age_leases(self.database, 601)
+        leases.sweep(self.database)
 
     @rule(consumer=CONSUMERS)
     def release(self, consumer):

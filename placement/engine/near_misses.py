@@ -33,17 +33,15 @@ def of_whole_amounts(host: Host, groups: Sequence[Group]) -> Miss | None:
 
 def of_split_amounts(host: Host, groups: Sequence[Group], policy: TopologyPolicy) -> Miss | None:
     amounts = [resource for group in groups for resource in group.resources]
-    on_one_cell = {
-        TopologyPolicy.POD_LEVEL: _totals(groups),
-        TopologyPolicy.SINGLE_NUMA_NODE: amounts,
-        TopologyPolicy.RESTRICTED: [a for a in amounts if not _on_one_cell(host.when_empty(), *a)],
-    }
+    confined = [group for group in groups if _is_confined(host, group, policy)]
+    is_pod = policy is TopologyPolicy.POD_LEVEL
+    on_one_cell = _totals(groups) if is_pod else [r for group in confined for r in group.resources]
     return _first(
         (_in_total(host, *total) for total in _totals(groups)),
         (_on_one_provider(host, *amount) for amount in amounts if amount[0] in NEVER_SPLIT),
         (_of_traits(host, group) for group in groups),
-        (_on_one_cell(host, *amount) for amount in on_one_cell.get(policy, ())),
-        (_apart(host, group) for group in groups if policy in on_one_cell),
+        (_on_one_cell(host, *amount) for amount in on_one_cell),
+        (_apart(host, group) for group in confined),
     )
 
 
@@ -55,8 +53,19 @@ def _totals(groups: Sequence[Group]) -> list[tuple[str, int]]:
     return list(sum((Counter(dict(group.resources)) for group in groups), Counter[str]()).items())
 
 
+def _is_confined(host: Host, group: Group, policy: TopologyPolicy) -> bool:
+    """The policy keeps the group to one cell of this host."""
+    if policy is TopologyPolicy.RESTRICTED:
+        return _fits_a_cell(host.when_empty(), group)
+    return TopologyPolicy.RESTRICTED.is_weaker_than(policy)
+
+
+def _fits_a_cell(host: Host, group: Group) -> bool:
+    return not host.cells or any(Supply(host, [Part(0, "", group)]).sets(1, Budget(0)))
+
+
 def _apart(host: Host, group: Group) -> Miss | None:
-    if not host.cells or any(Supply(host, [Part(0, "", group)]).sets(1, Budget(0))):
+    if _fits_a_cell(host, group):
         return None
     asked = wording.group(group)
     return Miss(0.5, f"{host.root.name} has enough in all, but no one NUMA node {asked}")

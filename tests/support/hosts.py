@@ -51,7 +51,8 @@ def hosted(command, folder, probe="/", **variables):
         )
     try:
         try:
-            requests.get(url + probe, timeout=_PATIENCE_SECONDS)
+            if probe is not None:
+                requests.get(url + probe, timeout=_PATIENCE_SECONDS)
         except OSError as error:
             raise AssertionError(f"The server did not start:\n{log.read_text()}") from error
         yield url

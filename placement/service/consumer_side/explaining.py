@@ -128,4 +128,4 @@ def _together(query: CandidateQuery) -> str:
 
 
 def _fails(tree: Tree, constraint: str) -> Miss:
-    return Miss(0.5, f"{tree.root.name} gets as far as, but does not meet: {constraint}")
+    return Miss(0.5, f"{tree.root.name} does not meet: {constraint}")

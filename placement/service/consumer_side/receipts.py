@@ -27,7 +27,9 @@ def of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) ->
 def replay(database: Database, request: ScheduleRequest) -> list[Placement] | None:
     """The earlier answer to this request, or None if all of its consumers are new."""
     uuids = [consumer.uuid for consumer in request.consumers]
-    stored = database.glance(lambda connection: rows_for(connection, _STORED, uuids))
+    # Many are read in batches, between which a twin of this request must not seem half done.
+    read = database.read if len(uuids) > 1 else database.glance
+    stored = read(lambda connection: rows_for(connection, _STORED, uuids))
     rows = {row.uuid: row for row in stored}
     if expired := [uuid for uuid, row in rows.items() if row.has_expired]:
         database.consume(leases.release_expired, expired)

@@ -1,0 +1,164 @@
+"""Explanations agree with the search, and name what a host lacks.
+
+PLACEMENT_TEST_SEEDS=200 tries more clouds.
+"""
+
+import copy
+import os
+import random
+
+import pytest
+
+from placement.model.scheduling import TopologyPolicy
+from tests.support import brute_force, random_clouds
+from tests.support.api import uuid_of
+from tests.support.scheduling import NUMA, SSL, explain, new_consumers, no_fit, numa_host
+
+SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "2")))
+THREE_AND_TWO = "host7 has 5 PCPU free, but at most 3 on one NUMA node; 4 wanted"
+
+
+@pytest.mark.parametrize("policy", ["restricted", "single-numa-node", "pod-level-single-numa-node"])
+def test_three_and_two_on_both_routes(api, policy):
+    numa_host(api, "host1", [1, 0])
+    numa_host(api, "host7", [3, 2])
+
+    for why in (
+        explain(api, "resources=PCPU:4"),
+        no_fit(api, {"PCPU": 4}, ["pod"], topology_policy=policy),
+    ):
+        assert why["near_misses"] == [THREE_AND_TWO, "host1 has 1 PCPU free; 4 wanted"]
+        assert why["ever_fits"]
+
+
+def test_restricted_is_not_blamed_on_one_node_where_it_allows_two(api):
+    numa_host(api, "host", [2, 1, 1])
+    for node in ("host:numa0", "host:numa1"):
+        api.replace(node, "inventories", {"PCPU": {"total": 4}, "MEMORY_MB": {"total": 8}})
+
+    why = no_fit(api, {"PCPU": 4, "MEMORY_MB": 9}, ["pod"], topology_policy="restricted")
+
+    assert why["near_misses"] == [
+        "host does not meet: all of it at once, under the topology policy restricted"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("resources", "fields", "words"),
+    [
+        ({"VGPU": 1}, {}, "host has no VGPU"),
+        ({"FPGA_CONTEXT": 1}, {"required": [SSL]}, f"host has {SSL}, but taken is full"),
+        (
+            {"PCPU": 2, "FPGA_CONTEXT": 1},
+            {"topology_policy": "single-numa-node"},
+            "host has enough in all, but no one NUMA node with room for 1 FPGA_CONTEXT and 2 PCPU",
+        ),
+    ],
+)
+def test_a_near_miss_names_what_is_lacking(api, resources, fields, words):
+    api.provider("host")
+    api.provider("node0", "host", [NUMA], PCPU=2)
+    api.provider("node1", "host", [NUMA], PCPU=1)
+    api.provider("taken", "node0", [SSL], FPGA_CONTEXT=1)
+    api.provider("blank", "node1", FPGA_CONTEXT=1)
+    api.claim("guest", {"taken": {"FPGA_CONTEXT": 1}})
+
+    assert no_fit(api, resources, ["pod"], **fields)["near_misses"] == [words]
+
+
+def test_an_empty_service_blames_no_constraint(api):
+    for why in (explain(api, "resources=VCPU:1"), no_fit(api, {"VCPU": 1}, ["pod"])):
+        assert (why["blocked_by"], why["ever_fits"], why["near_misses"]) == ("any host", False, [])
+
+
+def busy_cloud(api, rng, make_cloud):
+    cloud = make_cloud(rng)
+    random_clouds.store(api, cloud)
+    for name in rng.choices(list(cloud), k=2 * len(cloud)):
+        random_clouds.claim_some(rng, api, cloud, name)
+    random_clouds.flip_status(api, cloud, rng.choice(list(cloud)[1:]))
+    return cloud
+
+
+def emptied(cloud):
+    cloud = copy.deepcopy(cloud)
+    for provider in cloud.values():
+        provider.enabled = True
+        for stock in provider.stocks.values():
+            stock.used = 0
+    return cloud
+
+
+def check_steps(why, context):
+    left = [step["hosts_left"] for step in why["steps"]]
+    assert left == sorted(left, reverse=True), context
+    assert why["fits"] == (why["blocked_by"] is None) == (left[-1] > 0), context
+    assert bool(why["near_misses"]) == (left[0] > 0 and not why["fits"]), context
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("make_cloud", "make_query", "queries"),
+    [
+        (random_clouds.mixed_cloud, random_clouds.mixed_query, 25),
+        (random_clouds.wide_cloud, random_clouds.wide_query, 4),
+    ],
+    ids=["mixed", "wide"],
+)
+def test_a_query_is_said_to_fit_exactly_when_it_does(api, seed, make_cloud, make_query, queries):
+    rng = random.Random(seed)
+    cloud = busy_cloud(api, rng, make_cloud)
+    for _ in range(queries):
+        query = make_query(rng, cloud)
+        text = random_clouds.query_string(query)
+
+        why = explain(api, text)
+
+        context = f"{text}\n{why}\n{cloud}"
+        check_steps(why, context)
+        assert why["fits"] == bool(api.offers(f"{text}&limit=1")), context
+        assert why["ever_fits"] == bool(brute_force.candidates(emptied(cloud), query)), context
+
+
+def random_request(rng):
+    def group():
+        classes = rng.sample(random_clouds.CLASSES, rng.randint(1, 2))
+        keys = random_clouds.some(rng, ["required", "forbidden", "preferred"], 0.25)
+        traits = zip(keys, rng.sample(random_clouds.TRAITS, 3), strict=False)
+        resources = {name: rng.randint(1, 6) for name in classes}
+        return {"resources": resources} | {key: [trait] for key, trait in traits}
+
+    return {
+        "groups": {f"g{number}": group() for number in range(rng.randint(1, 2))},
+        "topology_policy": rng.choice(list(TopologyPolicy)),
+        "affinity": rng.choice(["any", "same-host", "different-hosts"]),
+        "consumers": new_consumers(["one", "two"][: rng.choice([1, 1, 2])]),
+    }
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_schedule_is_said_ever_to_fit_exactly_when_it_does_once_all_have_left(api, seed):
+    rng = random.Random(seed)
+    cloud = busy_cloud(api, rng, random_clouds.mixed_cloud)
+    requests = [random_request(rng) for _ in range(15)]
+
+    def attempt(body):
+        """Whether it fits, and whether it ever would."""
+        response = api.post("/schedule", body)
+        if response.status_code == 200:
+            for consumer in body["consumers"]:
+                api.delete(f"/allocations/{consumer['uuid']}", expect=204)
+            return True, True
+        why = response.json["errors"][0]["explanation"]
+        check_steps(why, f"{body}\n{why}\n{cloud}")
+        assert not why["fits"]
+        return False, why["ever_fits"]
+
+    promised = [attempt(body) for body in requests]
+    for consumer in api.get("/consumers", expect=200).json["consumers"]:
+        api.delete(f"/allocations/{consumer['uuid']}", expect=204)
+    for name in (name for name, provider in cloud.items() if not provider.enabled):
+        api.set_enabled(uuid_of(name), True)
+
+    for body, (fitted, ever_fits) in zip(requests, promised, strict=True):
+        assert fitted or attempt(body)[0] == ever_fits, f"{body}\n{cloud}"

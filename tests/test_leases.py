@@ -1,0 +1,131 @@
+"""A lease ends by itself unless it is renewed, and never both."""
+
+import functools
+import time
+
+import pytest
+import sqlalchemy as sa
+
+from placement.db.tables import consumers
+from placement.service.consumer_side import leases
+from tests.support.api import uuid_of
+from tests.support.hosts import APPLICATION, GUNICORN, hosted, write_config
+from tests.support.racing import overtake, race
+from tests.support.scheduling import age_leases, schedule
+
+CPU = {"VCPU": 1}
+POD = uuid_of("pod")
+PATIENCE_SECONDS = 30
+
+
+@pytest.fixture(autouse=True)
+def host(api):
+    api.provider("host", VCPU=1000)
+
+
+def used(api):
+    return api.usages("host")["VCPU"]
+
+
+def renew(api, **body):
+    return api.post(f"/consumers/{POD}/renew", body).status_code
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_only_leases_that_have_run_out_are_released(api, database):
+    schedule(api, CPU, ["short"], ttl=60)
+    schedule(api, CPU, ["pod"], ttl=60)
+    schedule(api, CPU, ["for good"])
+    assert renew(api, ttl=600) == 200
+
+    age_leases(database, 61)
+    leases.sweep(database)
+
+    assert [name for name in ("short", "pod", "for good") if not api.held_by(name)] == ["short"]
+    assert used(api) == 2
+
+
+def test_a_lease_runs_on_when_its_allocations_are_rewritten(api, database):
+    schedule(api, CPU, ["pod"], ttl=60)
+    api.claim("pod", {"host": {"VCPU": 3}}, generation=1)
+
+    age_leases(database, 61)
+    leases.sweep(database)
+
+    assert used(api) == 0
+
+
+def test_a_lease_that_has_run_out_cannot_be_renewed_but_can_be_claimed_anew(api, database):
+    schedule(api, CPU, ["pod"], ttl=60)
+    age_leases(database, 61)
+
+    assert renew(api) == 404
+    schedule(api, CPU, ["pod"], ttl=60)
+    leases.sweep(database)
+    assert (renew(api), used(api)) == (200, 1)
+
+
+def test_sweeps_at_once_release_each_lease_once(api, database):
+    schedule(api, CPU, [f"pod{number}" for number in range(30)], ttl=60)
+    schedule(api, CPU, ["for good"])
+    age_leases(database, 61)
+
+    race(*[functools.partial(leases.sweep, database)] * 4)
+
+    assert used(api) == 1
+
+
+def test_a_renewal_that_is_ahead_of_the_expiry_keeps_the_lease(api, database):
+    schedule(api, CPU, ["pod"], ttl=60)
+    age_leases(database, 61)
+
+    def renew_just_in_time(connection):
+        """Others see a lease that has run out, until this commits."""
+        connection.execute(sa.update(consumers).values(expires_at=consumers.c.expires_at + 30_000))
+        leases.renew(connection, POD, None)
+
+    overtake(database, lambda: database.consume(renew_just_in_time), lambda: leases.sweep(database))
+
+    assert api.held_by("pod") == {"host": CPU}
+
+
+def test_a_renewal_that_is_behind_the_expiry_is_told_so(api, database):
+    schedule(api, CPU, ["pod"], ttl=60)
+    age_leases(database, 61)
+
+    _, status = overtake(database, lambda: leases.sweep(database), lambda: renew(api))
+
+    assert (status, used(api)) == (404, 0)
+
+
+@pytest.mark.parametrize("options", [[], ["--preload"]], ids=["plain", "preloaded"])
+def test_idle_workers_release_leases(api, database_url, tmp_path, options):
+    """The application of `api` runs no sweeper, and gunicorn gets no request but the probe."""
+    write_config(tmp_path, database_url, "[api]\nauth_strategy = noauth2")
+    schedule(api, CPU, ["for good"])
+
+    with hosted([*GUNICORN, "--workers=2", *options, APPLICATION], tmp_path):
+        schedule(api, CPU, [f"pod{number}" for number in range(20)], ttl=1)
+        wait_until(lambda: len(api.get("/consumers").json["consumers"]) == 1)
+
+    assert used(api) == 1
+    assert "Traceback" not in (tmp_path / "server.log").read_text()
+
+
+def test_a_lease_that_ran_out_during_a_restart_needs_no_request(
+    api, database, database_url, tmp_path
+):
+    write_config(tmp_path, database_url, "[api]\nauth_strategy = noauth2")
+    schedule(api, CPU, ["pod"], ttl=60)
+    age_leases(database, 61)
+
+    with hosted([*GUNICORN, APPLICATION], tmp_path, probe=None):
+        wait_until(lambda: used(api) == 0)
+
+    assert api.held_by("pod") == {}

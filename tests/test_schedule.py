@@ -1,0 +1,194 @@
+"""What /schedule chooses, and what it does when the fleet changes under it."""
+
+import re
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+from placement.db.tables import provider_states
+from placement.service.consumer_side import choosing
+from tests.support.api import error_of, uuid_of
+from tests.support.racing import overtake
+from tests.support.scheduling import (
+    NUMA,
+    SSL,
+    ZIP,
+    hosts_of,
+    no_fit,
+    numa_host,
+    schedule,
+    schedule_body,
+)
+
+MANUAL = Path(__file__).parents[1] / "docs" / "scheduling.md"
+SLOT = {"FPGA_CONTEXT": 1}
+
+
+def test_the_manual_is_right_about_three_and_two(api):
+    numa_host(api, "host7", [3, 2])
+    rows = re.findall(r"^\| `([a-z-]+)` +\|.*\| (.+) \| (.+) \|$", MANUAL.read_text(), re.M)
+
+    def outcome(policy, **groups):
+        groups = {name: {"resources": {"PCPU": cpus}} for name, cpus in groups.items()}
+        body = {"groups": groups, "topology_policy": policy}
+        placements = api.post("/schedule", body, expect=200).json["placements"]
+        amounts = [held["PCPU"] for each in placements for held in api.by_name(each).values()]
+        return " + ".join(map(str, sorted(amounts, reverse=True))) or "no fit"
+
+    assert len(rows) == 5
+    assert rows == [(p, outcome(p, app=4), outcome(p, a=3, b=2)) for p, _, _ in rows]
+
+
+def test_narrower_ranks_higher_unless_the_policy_is_none(api):
+    numa_host(api, "roomy", [3, 3])
+    numa_host(api, "narrow", [4, 0])
+
+    assert hosts_of(schedule(api, {"PCPU": 4})) == ["roomy", "narrow"]
+    assert hosts_of(schedule(api, {"PCPU": 4}, topology_policy="best-effort")) == [
+        "narrow",
+        "roomy",
+    ]
+
+
+def test_restricted_judges_a_group_as_a_whole(api):
+    """The memory needs two nodes even on an empty host, so the CPUs may use both."""
+    numa_host(api, "host", [3, 2])
+    for node in ("host:numa0", "host:numa1"):
+        api.replace(node, "inventories", {"PCPU": {"total": 4}, "MEMORY_MB": {"total": 8}})
+
+    assert schedule(api, {"PCPU": 4, "MEMORY_MB": 9}, topology_policy="restricted")
+    assert not schedule(api, {"PCPU": 4, "MEMORY_MB": 8}, topology_policy="restricted")
+
+
+def test_a_disk_is_never_split(api):
+    api.provider("host", DISK_GB=5)
+    api.provider("second disk", "host", DISK_GB=5)
+
+    misses = no_fit(api, {"DISK_GB": 6}, ["pod"])["near_misses"]
+
+    assert misses == ["host has 10 DISK_GB free, but at most 5 on one provider; 6 wanted"]
+
+
+def test_groups_together_keep_to_a_providers_max_unit(api):
+    api.provider("host", VCPU={"total": 8, "max_unit": 3})
+    two = {"resources": {"VCPU": 2}}
+
+    assert not no_fit(api, {}, ["pod"], groups={"a": two, "b": two})["ever_fits"]
+
+
+@pytest.mark.parametrize(
+    ("option", "fields"),
+    [
+        ("max_groups", {"groups": {f"g{n}": {"resources": SLOT} for n in range(257)}}),
+        ("max_consumers", {"consumers": [f"pod{n}" for n in range(1001)]}),
+        ("max_group_terms", {"preferred": [f"CUSTOM_{n}" for n in range(257)]}),
+    ],
+)
+def test_a_request_past_a_limit_is_refused_before_any_statement(api, statements, option, fields):
+    statements.clear()
+
+    response = api.post("/schedule", schedule_body(SLOT, **fields), expect=400)
+
+    assert option in error_of(response)["detail"]
+    assert statements == []
+
+
+def test_the_end_of_the_search_budget_is_an_error_and_not_a_no_fit(make_api):
+    api = make_api()
+    numa_host(api, "host", [12] * 6, total=12)
+    # These fit, but not by filling one node with the largest first.
+    sizes = [5, 4, 3] * 6
+    groups = {f"g{n}": {"resources": {"PCPU": cpus}} for n, cpus in enumerate(sizes)}
+    body = {"groups": groups, "topology_policy": "single-numa-node", "strategy": "pack"}
+
+    refusal = make_api(search_budget=1).post("/schedule", body, expect=400)
+
+    assert "search_budget" in error_of(refusal)["detail"]
+    assert api.post("/schedule", body, expect=200).json["placements"]
+
+
+@pytest.fixture
+def slots(api):
+    """Two hosts with an SSL slot each. The first is chosen if it can be."""
+    for host in ("first", "second"):
+        api.provider(host)
+        api.provider(f"{host}:numa", host, [NUMA])
+        api.provider(f"{host}:slot", f"{host}:numa", [SSL], **SLOT)
+    api.put(f"/traits/{ZIP}", expect=201)
+    assert hosts_of(schedule(api, SLOT)) == ["first", "second"]
+
+
+def disable(api, _database, provider):
+    api.set_enabled(provider, False)
+
+
+def let_die(api, database, provider):
+    api.post(f"/resource_providers/{uuid_of(provider)}/heartbeat", {"ttl": 60}, expect=204)
+    database.write(lambda c: c.execute(sa.update(provider_states).values(alive_until=0)))
+
+
+def mark_as_nova_does(api, _database, provider):
+    traits = api.get(f"/resource_providers/{uuid_of(provider)}/traits").json["traits"]
+    api.replace(provider, "traits", [*traits, "COMPUTE_STATUS_DISABLED"])
+
+
+@pytest.fixture
+def after_the_choice(monkeypatch):
+    """Arrange for something to happen once, between the choice of a host and its claim."""
+
+    def arrange(change):
+        choose = choosing.choose
+
+        def choose_and_change(*arguments):
+            monkeypatch.undo()
+            outcome = choose(*arguments)
+            change()
+            return outcome
+
+        monkeypatch.setattr(choosing, "choose", choose_and_change)
+
+    return arrange
+
+
+@pytest.mark.usefixtures("slots")
+@pytest.mark.parametrize("provider", ["first", "first:numa", "first:slot"])
+@pytest.mark.parametrize("withhold", [disable, let_die, mark_as_nova_does])
+def test_a_withheld_provider_is_passed_over_even_once_chosen(
+    api, database, after_the_choice, withhold, provider
+):
+    after_the_choice(lambda: withhold(api, database, provider))
+
+    assert hosts_of(schedule(api, SLOT, ["pod"])) == ["second"]
+    assert no_fit(api, SLOT, ["another"])["ever_fits"]
+    assert api.usages("first:slot") == {"FPGA_CONTEXT": 0}
+
+
+CHANGES = {
+    "reflashed": lambda api: api.replace("first:slot", "traits", [ZIP]),
+    "taken": lambda api: api.claim("rival", {"first:slot": SLOT}),
+    "emptied": lambda api: api.replace("first:slot", "inventories", {}),
+    "deleted": lambda api: api.delete(f"/resource_providers/{uuid_of('first:slot')}", expect=204),
+}
+
+
+@pytest.mark.usefixtures("slots")
+@pytest.mark.parametrize("wish", ["required", "preferred"])
+@pytest.mark.parametrize("change", CHANGES.values(), ids=list(CHANGES))
+def test_a_slot_that_changes_after_the_choice_is_chosen_anew(api, after_the_choice, change, wish):
+    after_the_choice(lambda: change(api))
+
+    schedule(api, SLOT, ["pod"], **{wish: [SSL]})
+
+    assert api.held_by("pod") == {"second:slot": SLOT}
+
+
+@pytest.mark.usefixtures("slots")
+def test_a_claim_that_waits_behind_a_reflash_sees_it(api, database):
+    _, placements = overtake(
+        database,
+        lambda: CHANGES["reflashed"](api),
+        lambda: schedule(api, SLOT, ["pod"], required=[SSL]),
+    )
+
+    assert hosts_of(placements) == ["second"]
