@@ -12,10 +12,13 @@ from placement.db.database import Database
 from placement.db.tree_cache import TreeCache, joined, name_set
 from placement.engine.ranking import Offer
 from placement.model.claims import Amounts, Claim
+from placement.model.cpus import PCPU
 from placement.model.errors import Conflict, Invalid, Unavailable
 from placement.model.explanations import Explanation, NoFit
+from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest
 from placement.model.settings import Settings
+from placement.service import cpu_ids
 from placement.service.consumer_side import choosing, claims, receipts
 
 _RETRY_SECONDS = 30
@@ -48,12 +51,12 @@ def claim(
     deadline = time.monotonic() + _RETRY_SECONDS
     while time.monotonic() < deadline:
         if earlier := receipts.replay(database, request):
-            return earlier
+            return database.glance(_with_cpus, earlier)
         outcome = database.glance(choosing.choose, cache, settings, request)
         if not outcome.is_complete:
             # It may have been this very request, sent twice, that took the last room.
             if earlier := receipts.replay(database, request):
-                return earlier
+                return database.glance(_with_cpus, earlier)
             raise NoFit(database.glance(choosing.explain, cache, settings, request, outcome))
         try:
             return database.consume(_claim, request, outcome.offers)
@@ -72,7 +75,12 @@ def _claim(
     pairs = zip(request.consumers, placements, strict=True)
     claims.write(connection, [_claim_of(request, *pair) for pair in pairs])
     _require_unchanged(connection, offers)
-    return placements
+    return _with_cpus(connection, placements) if PCPU in request.classes else placements
+
+
+def _with_cpus(connection: sa.Connection, placements: list[Placement]) -> list[Placement]:
+    held = cpu_ids.held_by(connection, [each.consumer_uuid or "" for each in placements])
+    return [each.with_cpus(held.get(each.consumer_uuid or "", {})) for each in placements]
 
 
 def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) -> Claim:
@@ -91,12 +99,15 @@ def _require_unchanged(connection: sa.Connection, offers: Sequence[Offer]) -> No
     plans = [offer.plan for offer in offers]
     nodes = [source.node for plan in plans for split in plan.splits.values() for source in split]
     chosen = {node.id: node for node in (*nodes, *(plan.root for plan in plans))}
-    rows = rows_for(connection, _AS_IT_STANDS, sorted(chosen))
+    lineages = {each for node in chosen.values() for each in node.lineage}
+    rows = rows_for(connection, _AS_IT_STANDS, sorted(lineages))
     any_inner_out = any(row[-1] for row in rows)
     withheld = availability.inner_withheld(connection) if any_inner_out else frozenset()
     for provider_id, root_id, traits, is_offered, _ in rows:
-        node = chosen[provider_id]
-        is_same = root_id == node.root_id and name_set(traits) == node.traits
+        if node := chosen.get(provider_id):
+            is_same = root_id == node.root_id and name_set(traits) == node.traits
+        else:
+            is_same = COMPUTE_STATUS_DISABLED not in name_set(traits)
         if not (is_same and is_offered) or provider_id in withheld:
             raise _Outdated
 
