@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable
 
 from benchmarks.lab import Lab
 from benchmarks.report import Row
-from benchmarks.suites import candidates, claims, db_import, growth, hard, polling, schedule
+from benchmarks.suites import (
+    candidates,
+    claims,
+    db_import,
+    growth,
+    hard,
+    heartbeats,
+    polling,
+    schedule,
+)
 
 SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "candidates": candidates.run,
@@ -13,5 +22,6 @@ SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "polling": polling.run,
     "claims": claims.run,
     "schedule": schedule.run,
+    "heartbeats": heartbeats.run,
     "import": db_import.run,
 }

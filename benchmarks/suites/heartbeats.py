@@ -1,0 +1,67 @@
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from benchmarks.installations import OURS
+from benchmarks.lab import Lab
+from benchmarks.report import Row
+from placement.agent.report import uuid_of
+from placement.client import Client, Retries
+from placement.db import schema
+from placement.db.database import Database
+from placement.model.settings import DatabaseSettings
+from placement.service import tokens
+
+_HOSTS = 5000
+_INTERVAL_SECONDS = 30
+_TTL_SECONDS = 3600
+_CLIENTS = 4
+
+
+def run(lab: Lab) -> Iterator[Row]:
+    """One round of every host in one pool, from 4 clients on one worker, with an agent's token.
+
+    The worker sustains the fleet if a round takes less than the 30 s between heartbeats.
+    """
+    count = lab.scaled(_HOSTS)
+    names, host_list = [f"host{n}" for n in range(count)], f"host[0-{count - 1}]"
+    with lab.database() as url:
+        with closing(Database(DatabaseSettings(url))) as database:
+            database.write(schema.sync)
+            admin_token = database.write(tokens.create, ["admin"])
+            agent_token = database.write(tokens.create, ["agent"], None, None, host_list)
+        with (
+            OURS.serve(url, 1, "auth_strategy = token") as server,
+            Client(server.url, admin_token) as admin,
+            Client(server.url, agent_token, retries=Retries(attempts=1)) as agent,
+        ):
+
+            def beat(name: str) -> None:
+                agent.heartbeat(uuid_of(name), _TTL_SECONDS, reporter=name)
+
+            def whole_round(name: str) -> None:
+                agent.list_pools(host=name)
+                beat(name)
+
+            admin.set_pool("all", {"hosts": host_list, "cpu_manager_policy": "static"})
+            for name in names:
+                agent.create_provider(name, uuid=uuid_of(name))
+                beat(name)
+            for label, send in (("heartbeat", beat), ("pool and heartbeat", whole_round)):
+                seconds = _seconds(send, names)
+                yield {
+                    "each host sends": label,
+                    "hosts": count,
+                    "up": sum(admin.get_status(uuid_of(name))["state"] == "up" for name in names),
+                    "seconds a round": seconds,
+                    "hosts/s": count / seconds,
+                    "hosts/s needed": count / _INTERVAL_SECONDS,
+                }
+
+
+def _seconds(send: Callable[[str], None], names: list[str]) -> float:
+    start = time.perf_counter()
+    with ThreadPoolExecutor(_CLIENTS) as clients:
+        list(clients.map(send, names))
+    return time.perf_counter() - start

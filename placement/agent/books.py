@@ -1,0 +1,85 @@
+"""What the service has on record of a host's tree."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import cast
+
+from placement.agent.report import Reported, uuid_of
+from placement.client import Client, Conflict, shapes
+from placement.model.cpus import parse_cpu_list
+from placement.model.errors import SetupError
+from placement.model.providers import Inventory
+
+
+@dataclass(frozen=True, slots=True)
+class Booked:
+    """One of the agent's providers, with all that others have put on it."""
+
+    state: Reported
+    generation: int = 0
+    used: Mapping[str, int] = field(default_factory=dict)
+    assigned: frozenset[int] = frozenset()  # the CPU ids that consumers hold
+
+
+@dataclass(frozen=True, slots=True)
+class Books:
+    own: Mapping[str, Booked]  # by name
+    parents_of_others: frozenset[str] = (
+        frozenset()
+    )  # providers with a child that is not the agent's
+
+
+def read(client: Client, hostname: str) -> Books:
+    tree = client.list_providers(in_tree=uuid_of(hostname))
+    names = {each["uuid"]: each["name"] for each in tree}
+    own, parents_of_others = {}, set()
+    for each in tree:
+        parent = names.get(each["parent_provider_uuid"] or "")
+        if each["uuid"] == uuid_of(each["name"]):
+            own[each["name"]] = _read_one(client, each, parent)
+        elif parent:
+            parents_of_others.add(parent)
+    return Books(own, frozenset(parents_of_others))
+
+
+def ensure_root(client: Client, name: str) -> None:
+    uuid = uuid_of(name)
+    if client.list_providers(uuid=uuid):
+        return
+    try:
+        client.create_provider(name, uuid=uuid)
+    except Conflict as error:
+        if not client.list_providers(uuid=uuid):  # or another agent was quicker
+            raise SetupError(
+                f"A provider named {name} exists, and no agent made it. Rename or delete it, or "
+                "report under another name."
+            ) from error
+
+
+def from_json(inventories: Mapping[str, shapes.Inventory]) -> dict[str, Inventory]:
+    return {name: Inventory(**fields) for name, fields in inventories.items()}
+
+
+def to_json(inventories: Mapping[str, Inventory]) -> dict[str, shapes.Inventory]:
+    return {name: cast(shapes.Inventory, asdict(each)) for name, each in inventories.items()}
+
+
+def _read_one(client: Client, provider: shapes.Provider, parent: str | None) -> Booked:
+    """The generation is the one listed first, so that a write fails if any part has changed."""
+    uuid = provider["uuid"]
+    inventories = from_json(client.get_inventories(uuid)["inventories"])
+    cpus = client.get_cpus(uuid)
+    state = Reported(
+        provider["name"],
+        parent,
+        inventories,
+        frozenset(client.get_provider_traits(uuid)["traits"]),
+        tuple(map(tuple, cpus["cores"])),
+        frozenset(cpus["reserved"]),
+    )
+    return Booked(
+        state,
+        provider["generation"],
+        client.get_provider_usages(uuid)["usages"] if inventories else {},
+        parse_cpu_list(",".join(cpus["assigned"].values())),
+    )

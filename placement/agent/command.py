@@ -1,0 +1,119 @@
+"""placement agent."""
+
+import argparse
+import contextlib
+import posixpath
+import signal
+import socket
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from placement.cli.connection import ClientCommand
+from placement.model.errors import Invalid
+from placement.model.states import MAX_HEARTBEAT_SECONDS
+
+if TYPE_CHECKING:
+    from placement.agent.storage.survey import Surveyor
+
+_BEATS_PER_TTL = 3
+_AMOUNTS = ("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus")
+
+
+class Agent(ClientCommand):
+    """Report this host's hardware and storage, and keep it alive with heartbeats.
+
+    It keeps no files. The CPU policy comes from the host's pool.
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add = parser.add_argument
+        add("--once", action="store_true", help="report once and exit, with status 1 on failure")
+        add("--dry-run", action="store_true", help="print the tree; needs no service")
+        add("--root", type=Path, default="/", metavar="DIR", help="where /sys, /proc and /etc lie")
+        add("--hostname", metavar="NAME", help="the name to report (default: this host's)")
+        add(
+            "--disk",
+            type=_absolute_path,
+            default="/",
+            metavar="PATH",
+            help="a path on the local file system that counts as DISK_GB (default: %(default)s)",
+        )
+        add(
+            "--interval",
+            type=_whole_seconds,
+            default=30,
+            metavar="SECONDS",
+            help="between reports (default: %(default)s)",
+        )
+        add(
+            "--ttl",
+            type=_whole_seconds,
+            metavar="SECONDS",
+            help="the host is down this long after its last report (default: three intervals)",
+        )
+        add = parser.add_argument_group("a pool's CPU policy, to try with --dry-run").add_argument
+        add("--cpu-manager-policy", choices=("none", "static"))
+        add("--kube-reserved-cpu", metavar="QUANTITY")
+        add("--system-reserved-cpu", metavar="QUANTITY")
+        add("--reserved-cpus", metavar="LIST")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from placement.agent import host, printing
+        from placement.agent.storage.survey import Surveyor
+        from placement.model.pools import CpuPolicy
+
+        hostname = _checked_hostname(parsed_args.hostname)
+        surveyor = Surveyor(parsed_args.root, hostname, parsed_args.disk)
+        amounts = {name: getattr(parsed_args, name) for name in _AMOUNTS}
+        has_amounts = any(each is not None for each in amounts.values())
+        if not parsed_args.dry_run:
+            if has_amounts or parsed_args.cpu_manager_policy:
+                raise Invalid("A CPU policy is given only with --dry-run. Set it on a pool.")
+            self._report(parsed_args, hostname, surveyor)
+            return
+        kind = parsed_args.cpu_manager_policy or ("static" if has_amounts else "none")
+        seen = host.look(parsed_args.root, surveyor)
+        tree = seen.tree(hostname, CpuPolicy.checked(kind, **amounts))
+        for warning in seen.storage.warnings:
+            self.warn(warning)
+        print(*printing.lines(tree, seen.storage.exports or {}), sep="\n", file=self.app.stdout)
+
+    def _report(self, arguments: argparse.Namespace, hostname: str, surveyor: "Surveyor") -> None:
+        from placement.agent import loop, reconciling
+
+        interval = arguments.interval
+        ttl = arguments.ttl or min(_BEATS_PER_TTL * interval, MAX_HEARTBEAT_SECONDS)
+        if ttl <= interval and not arguments.once:
+            raise Invalid(f"--ttl ({ttl}) must be longer than --interval ({interval}).")
+        agent = reconciling.Agent(self.client, arguments.root, hostname, ttl, surveyor)
+        if arguments.once:
+            for line in loop.lines(agent.report()):
+                self.warn(line)
+            return
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with contextlib.suppress(KeyboardInterrupt):
+            loop.run(agent.report, interval, self.warn)
+
+
+def _checked_hostname(given: str | None) -> str:
+    name = socket.gethostname() if given is None else given
+    # With a colon it could be the name of another host's NUMA node, or of an export.
+    if not name or not name.isprintable() or " " in name or ":" in name:
+        raise Invalid(f"{name!r} is not a host name: it must be one word, without a colon.")
+    return name
+
+
+def _absolute_path(text: str) -> PurePosixPath:
+    if not text.startswith("/"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an absolute path")
+    return PurePosixPath(posixpath.normpath("/" + text.lstrip("/")))
+
+
+def _whole_seconds(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_HEARTBEAT_SECONDS:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number of seconds from 1 to {MAX_HEARTBEAT_SECONDS}"
+        )
+    return int(text)

@@ -1,0 +1,60 @@
+"""The providers that stand for network exports, which every host that mounts one may write."""
+
+from collections.abc import Mapping
+
+from placement.agent import books
+from placement.agent.merging import resized
+from placement.agent.report import uuid_of
+from placement.agent.storage.survey import DISK_GB, is_same_size
+from placement.client import Client, shapes
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.providers import Inventory
+
+# The aggregates of exports all begin alike. That tells an agent, which has no memory, which of
+# its host's aggregates it may leave.
+_AGGREGATE_MARK = "e4b0f75d-"
+
+
+def aggregate_of(export: str) -> str:
+    return _AGGREGATE_MARK + uuid_of(export)[len(_AGGREGATE_MARK) :]
+
+
+class Sharing:
+    def __init__(self, client: Client, hostname: str) -> None:
+        self._client, self._hostname = client, hostname
+        self._told: dict[str, int] = {}
+
+    def reconcile(self, exports: Mapping[str, int | None]) -> list[str]:
+        """An export without a size is neither written, joined nor left. Returns the notes."""
+        measured = {name: size for name, size in exports.items() if size}
+        notes = [note for name, size in measured.items() for note in self._publish(name, size)]
+        joined, mounted = set(map(aggregate_of, measured)), set(map(aggregate_of, exports))
+
+        def memberships(present: set[str]) -> set[str]:
+            left = {each for each in present if each.startswith(_AGGREGATE_MARK)} - mounted
+            return (present - left) | joined
+
+        self._client.update_aggregates(uuid_of(self._hostname), memberships)
+        return notes
+
+    def _publish(self, name: str, size: int) -> list[str]:
+        client, uuid = self._client, uuid_of(name)
+        books.ensure_root(client, name)
+        client.update_provider_traits(uuid, lambda present: present | {SHARES_VIA_AGGREGATE})
+        client.update_aggregates(uuid, lambda present: present | {aggregate_of(name)})
+        notes: list[str] = []
+
+        def sized(present: dict[str, shapes.Inventory]) -> dict[str, shapes.Inventory]:
+            notes.clear()
+            old, new = books.from_json(present).get(DISK_GB), Inventory(size)
+            if old:
+                # Hosts that see different sizes would otherwise overwrite each other for ever.
+                if self._told.get(name) == size or is_same_size(old.total, size):
+                    return present
+                used = client.get_provider_usages(uuid)["usages"].get(DISK_GB, 0)
+                new = resized(f"{DISK_GB} of {name}", old, size, old.reserved, used, notes)
+            return present | books.to_json({DISK_GB: new})
+
+        client.update_inventories(uuid, sized)
+        self._told[name] = 0 if notes else size
+        return notes

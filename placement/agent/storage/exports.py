@@ -1,0 +1,78 @@
+"""Which export a mount shows, named so that every host that mounts it agrees."""
+
+import hashlib
+import os
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from placement.agent.storage.mounts import Mount
+from placement.model.errors import Invalid
+from placement.model.names import MAX_PROVIDER_NAME_LENGTH
+from placement.model.pools import EXPORT_PREFIX
+
+_SERVER_AND_PATH = re.compile(r"(?P<server>.+?):(?P<path>/.*)", re.DOTALL)
+_BARE_PATH = re.compile(r"(?P<server>\[.+?\]|[^:]+):(?P<path>.*)", re.DOTALL)
+_SHARE = re.compile(r"//(?P<server>[^/]+)(?P<path>/.*)", re.DOTALL)
+_CEPH = re.compile(r"(?:[^@=]*@)?(?P<server>.+?)[:=](?P<path>/.*)", re.DOTALL)
+_SOURCES = {
+    "nfs": _BARE_PATH,
+    "nfs4": _BARE_PATH,
+    "fuse.glusterfs": _BARE_PATH,
+    "lustre": _SERVER_AND_PATH,
+    "ceph": _CEPH,
+    "cifs": _SHARE,
+    "smb3": _SHARE,
+}
+_LOOPBACK = re.compile(r"localhost|127\.[0-9.]+|\[::1\]|0@lo")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    server: str
+    path: PurePosixPath
+
+    @property
+    def name(self) -> str:
+        """Its provider's. What a name cannot hold is replaced by a digest of the whole."""
+        whole = f"{EXPORT_PREFIX}{self.server}:{self.path}"
+        if len(whole) <= MAX_PROVIDER_NAME_LENGTH and not _UNPRINTABLE.search(whole):
+            return whole
+        digest = "~" + hashlib.sha256(os.fsencode(whole)).hexdigest()[:16]
+        return _UNPRINTABLE.sub("?", whole)[: MAX_PROVIDER_NAME_LENGTH - len(digest)] + digest
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return bool(_LOOPBACK.fullmatch(self.server))
+
+
+def shown_by(mount: Mount) -> Export | None:
+    """None for a local file system, and for a union such as mergerfs."""
+    # A Lustre server mounts its own block devices with the clients' type.
+    if mount.kind not in _SOURCES or (mount.kind == "lustre" and ":/" not in mount.source):
+        return None
+    match = _SOURCES[mount.kind].fullmatch(mount.source)
+    if not match:
+        raise Invalid(
+            f"The {mount.kind} mount on {str(mount.point)!r} has the source {mount.source!r}, "
+            "which does not name a server and a path."
+        )
+    path = PurePosixPath(posixpath.normpath("/" + match["path"].lstrip("/")))
+    return Export(_server(mount, match["server"]), path)
+
+
+def is_served_by(mount: Mount, hostname: str) -> bool:
+    """The host mounts an export of its own."""
+    address = mount.options.get("addr")
+    is_own_address = address is not None and address == mount.options.get("clientaddr")
+    return is_own_address or mount.source.startswith(f"{hostname}:")
+
+
+def _server(mount: Mount, written: str) -> str:
+    if address := mount.options.get("addr"):
+        return f"[{address}]" if ":" in address else address
+    # Hosts may list the same failover servers or monitors in another order.
+    separator = ":" if mount.kind == "lustre" else ","
+    return separator.join(sorted(written.lower().split(separator)))

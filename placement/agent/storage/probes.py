@@ -1,0 +1,49 @@
+"""Measuring file systems that may never answer."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+PATIENCE_SECONDS = 5.0
+_GIB = 2**30
+
+
+class _Probe(threading.Thread):
+    """A daemon, so that the process can exit while it hangs."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(name=f"probe {path}", daemon=True)
+        self.path = path
+        self.outcome: int | str = "it does not answer"
+
+    def run(self) -> None:
+        try:
+            found = os.statvfs(self.path)
+        except OSError as error:
+            self.outcome = error.strerror or str(error)
+        else:
+            self.outcome = found.f_blocks * found.f_frsize // _GIB or "it is smaller than 1 GiB"
+
+
+class Probes:
+    def __init__(self, patience: float = PATIENCE_SECONDS) -> None:
+        self.patience = patience
+        self._running: dict[Path, _Probe] = {}
+
+    def measure(self, paths: Iterable[Path]) -> dict[Path, int | str]:
+        """Each one's size in GiB, or why there is none.
+
+        A path whose last probe still hangs gets no other, and is not waited for again.
+        """
+        wanted = set(paths)
+        self._running = {path: probe for path, probe in self._running.items() if probe.is_alive()}
+        fresh = [_Probe(path) for path in wanted - self._running.keys()]
+        for probe in fresh:
+            probe.start()
+            self._running[probe.path] = probe
+        deadline = time.monotonic() + self.patience
+        for probe in fresh:
+            probe.join(max(0, deadline - time.monotonic()))
+        return {path: self._running[path].outcome for path in wanted}

@@ -1,0 +1,115 @@
+"""What storage a host has."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from placement.agent.storage import exports, mounts, served
+from placement.agent.storage.exports import Export
+from placement.agent.storage.mounts import Mount
+from placement.agent.storage.probes import Probes
+from placement.model.providers import MAX_AMOUNT
+
+DISK_GB = "DISK_GB"
+ROOT_DISK = PurePosixPath("/")
+
+_UNIONS = {"fuse.mergerfs", "mergerfs"}
+_NOT_DISKS = {"tmpfs", "ramfs", "rootfs", "squashfs", "autofs", *_UNIONS}
+_DRIFT = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Storage:
+    """Sizes are in GiB. None stands for what could not be measured."""
+
+    disk: int | None = None  # 0 if the host has none of its own to count
+    exports: dict[str, int | None] | None = None  # by the name of the provider
+    warnings: list[str] = field(default_factory=list)
+
+
+def is_same_size(one: int, other: int) -> bool:
+    """The size that ZFS and others give drifts with their use, which is not worth a write."""
+    return math.isclose(one, other, rel_tol=_DRIFT)
+
+
+class Surveyor:
+    def __init__(
+        self,
+        root: Path,
+        hostname: str,
+        disk: PurePosixPath = ROOT_DISK,
+        probes: Probes | None = None,
+    ) -> None:
+        self._root, self._hostname, self._disk = root, hostname, disk
+        self._probes = probes or Probes()
+        self._last_sizes: dict[PurePosixPath, int] = {}
+
+    def survey(self) -> Storage:
+        table = mounts.read(self._root)
+        if table is None:
+            return Storage(warnings=[f"{self._root} has no mount table, so storage is skipped."])
+        warnings = []
+        mounted: dict[Export, Mount] = {}
+        own = served.paths(self._root)
+        for mount in table:
+            if not (export := exports.shown_by(mount)):
+                continue
+            if export.is_on_loopback or exports.is_served_by(mount, self._hostname):
+                own.add(export.path)
+            if export.is_on_loopback:
+                warnings.append(
+                    f"{str(mount.point)!r} is skipped: mount {mount.source!r} by the address "
+                    "that other hosts use, or it would count twice."
+                )
+            else:
+                mounted.setdefault(export, mount)
+        disks = [self._disk] if self._counts_disk(table, own) else []
+        sizes = self._measure([*disks, *(mount.point for mount in mounted.values())], warnings)
+        return Storage(sizes.get(self._disk) if disks else 0, _once_each(mounted, sizes), warnings)
+
+    def _counts_disk(self, table: list[Mount], exported: set[PurePosixPath]) -> bool:
+        disk = mounts.holding(self._disk, table)
+        if disk is None or disk.kind in _NOT_DISKS or exports.shown_by(disk):
+            return False
+        holders = filter(None, (mounts.holding(path, table) for path in exported))
+        # The table does not list a union's branches, so one that is exported may hold the disk.
+        return not any(each.kind in _UNIONS or each.shares_disk_with(disk) for each in holders)
+
+    def _measure(
+        self, points: list[PurePosixPath], warnings: list[str]
+    ) -> dict[PurePosixPath, int]:
+        paths = {point: self._root / point.relative_to("/") for point in points}
+        outcomes = self._probes.measure(paths.values())
+        sizes = {}
+        for point, path in paths.items():
+            if isinstance(size := outcomes[path], str):
+                warnings.append(
+                    f"{str(point)!r} cannot be measured, and keeps its last inventory: {size}."
+                )
+            else:
+                last = self._last_sizes.get(point, 0)
+                sizes[point] = last if is_same_size(last, size) else min(size, MAX_AMOUNT)
+        self._last_sizes = sizes
+        return sizes
+
+
+def _once_each(
+    mounted: dict[Export, Mount], sizes: dict[PurePosixPath, int]
+) -> dict[str, int | None]:
+    """Several folders of one file system count as the one nearest to its top."""
+
+    def is_part_of(export: Export, other: Export) -> bool:
+        mount, others = mounted[export], mounted[other]
+        if export.server != other.server:
+            return False
+        if mount.device:
+            return mount.device == others.device
+        size, other_size = sizes.get(mount.point), sizes.get(others.point)
+        differs = size and other_size and not is_same_size(size, other_size)
+        return export.path.is_relative_to(other.path) and not differs
+
+    kept: list[Export] = []
+    for export in sorted(mounted, key=lambda each: (len(each.path.parts), each.name)):
+        if not any(is_part_of(export, other) for other in kept):
+            kept.append(export)
+    return {export.name: sizes.get(mounted[export].point) for export in kept}

@@ -1,0 +1,1 @@
+from tests.support.agents import site, sizes  # noqa: F401

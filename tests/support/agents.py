@@ -1,0 +1,144 @@
+"""Agents on made-up hosts, and a real server that they reach with an agent's token."""
+
+import contextlib
+import os
+from types import SimpleNamespace
+from urllib.parse import unquote
+
+import pytest
+
+from placement.agent.reconciling import Agent
+from placement.agent.report import uuid_of
+from placement.agent.storage.probes import Probes
+from placement.agent.storage.survey import Surveyor
+from placement.api import auth
+from placement.api.app import create_app
+from placement.client import Client, Retries
+from placement.service import tokens
+from tests.support import apps, servers, sysfs
+from tests.support.api import uuid_of as consumer_uuid
+
+HOSTS = "host[0-99]"
+ROOT_DISK = ("/dev/sda1", "/", "ext4")
+
+
+def mount(root, *mounts):
+    """Each is (source, point, type), then maybe options and a device. The points are made."""
+    lines = []
+    for at, (source, point, kind, *more) in enumerate(mounts):
+        options, device = (*more, *("rw", f"0:{at}")[len(more) :])
+        (root / point.lstrip("/")).mkdir(parents=True, exist_ok=True)
+        source, point = (text.replace(" ", r"\040") for text in (source, point))
+        lines.append(f"{at + 20} 1 {device} / {point} rw shared:1 - {kind} {source} {options}")
+    sysfs.Sysfs(root).write("proc/self/mountinfo", "\n".join(lines))
+
+
+def nfs(number, path="/data", point=None):
+    options = f"rw,vers=4.2,hard,addr=10.0.0.{number}"
+    return f"host{number}:{path}", point or f"/net/{number}{path}", "nfs4", options
+
+
+@pytest.fixture
+def sizes(monkeypatch):
+    """GiB by the end of a path, or a function that gives them. Any other path has 100."""
+    chosen, real = {}, os.statvfs
+
+    def statvfs(path):
+        real(path)
+        size = next((size for end, size in chosen.items() if str(path).endswith(end)), 100)
+        return SimpleNamespace(f_blocks=size() if callable(size) else size, f_frsize=2**30)
+
+    monkeypatch.setattr(os, "statvfs", statvfs)
+    return chosen
+
+
+class Site:
+    """`requests` holds what agents have sent. `before(method, path)` may step in first."""
+
+    def __init__(self, database, database_url, folder, stack):
+        self.folder, self.requests, self.before, self.is_down = folder, [], None, False
+        self.token = database.write(tokens.create, ["agent"], None, None, HOSTS)
+        settings = apps.settings_for(database_url)
+        self._app = create_app(settings, database, auth.token(database), apps.default_policy())
+        self.url = stack.enter_context(servers.threaded_server(self._serve))
+        admin_token = database.write(tokens.create, ["admin", "service"])
+        self.admin = stack.enter_context(Client(self.url, admin_token))
+        self.client = stack.enter_context(Client(self.url, self.token, retries=Retries(attempts=1)))
+
+    def _serve(self, environ, start_response):
+        if environ.get("HTTP_X_AUTH_TOKEN") == self.token:
+            request = environ["REQUEST_METHOD"], unquote(environ["PATH_INFO"])
+            self.requests.append(request)
+            if self.is_down:
+                start_response("503 Service Unavailable", [])
+                return [b"away"]
+            if self.before:
+                self.before(*request)
+        return self._app(environ, start_response)
+
+    def machine(self, name="host0"):
+        return sysfs.two_nodes(self.folder / name).write("etc/machine-id", f"id of {name}")
+
+    def agent(self, name="host0", root=None):
+        root = root or self.folder / name
+        return Agent(self.client, root, name, 90, Surveyor(root, name, probes=Probes(0.5)))
+
+    def pool(self, policy="static", **settings):
+        self.admin.set_pool("pinned", {"hosts": HOSTS, "cpu_manager_policy": policy, **settings})
+
+    def claim(self, provider, consumer="job", **resources):
+        claim = {
+            "allocations": {uuid_of(provider): {"resources": resources}},
+            "consumer_generation": None,
+            "project_id": "project",
+            "user_id": "user",
+            "consumer_type": "JOB",
+        }
+        self.admin.set_allocations(consumer_uuid(consumer), claim)
+
+    def release(self, consumer="job"):
+        self.admin.delete_allocations(consumer_uuid(consumer))
+
+    def adjust(self, provider, name, **fields):
+        self.admin.update_inventories(
+            uuid_of(provider), lambda old: old | {name: old.get(name, {}) | fields}
+        )
+
+    def inventories(self, provider):
+        return self.admin.get_inventories(uuid_of(provider))["inventories"]
+
+    def traits(self, provider):
+        return set(self.admin.get_provider_traits(uuid_of(provider))["traits"])
+
+    def aggregates(self, provider):
+        return set(self.admin.get_aggregates(uuid_of(provider))["aggregates"])
+
+    def waiting(self, host="host0"):
+        return self.admin.get_status(uuid_of(host))["waiting"]
+
+    def names(self):
+        return sorted(each["name"] for each in self.admin.list_providers())
+
+    def capacities(self, *classes):
+        """{provider: {class: total less reserved}}, for the providers that have any."""
+        found = {
+            provider: {
+                name: each["total"] - each["reserved"]
+                for name, each in self.inventories(provider).items()
+                if name in classes
+            }
+            for provider in self.names()
+        }
+        return {provider: amounts for provider, amounts in found.items() if amounts}
+
+    def writes_of(self, action):
+        """The last segment of each path."""
+        self.requests.clear()
+        action()
+        return [path.rsplit("/", 1)[1] for method, path in self.requests if method != "GET"]
+
+
+@pytest.fixture
+def site(database, database_url, tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield Site(database, database_url, tmp_path, stack)
