@@ -1,5 +1,8 @@
 """The rules of eligibility, each written once. A block builds an expression and runs nothing."""
 
+import functools
+import operator
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -43,6 +46,10 @@ def big(amount: Amount) -> sa.ColumnElement[int]:
     if isinstance(amount, Blank):
         return sa.bindparam(amount.key, type_=sa.BigInteger)
     return sa.literal(amount, sa.BigInteger) if isinstance(amount, int) else amount
+
+
+def sum_of(amounts: Counter[int]) -> sa.ColumnElement[int]:
+    return functools.reduce(operator.add, (big(amount) * n for amount, n in amounts.items()))
 
 
 def free(inventory: sa.FromClause, *, emptied: bool = False) -> sa.ColumnElement[int]:

@@ -1,7 +1,6 @@
 """What SQL can tell of every host's rank, without reading any tree."""
 
 import functools
-import operator
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -87,7 +86,7 @@ def _shares(shape: Shape, facts: Survey) -> sa.Executable:
         .group_by(_stock.c.root_id, _stock.c.resource_class)
         .subquery("per_class")
     )
-    totals = {name: _total(shape, name) for name in classes}
+    totals = {name: blocks.sum_of(shape.amounts[name]) for name in classes}
     wanted = sa.case(totals, value=per_class.c.resource_class)
     return (
         sa.select(
@@ -107,11 +106,6 @@ def _near(root_id: blocks.Id, shape: Shape, facts: Survey) -> Iterator[blocks.Co
         yield root_id == blocks.root_of(shape.root.in_tree)
     if facts.rare:
         yield facts.rare[0].among_holders(root_id, facts.rare[1])
-
-
-def _total(shape: Shape, name: str) -> sa.ColumnElement[int]:
-    counts = Counter(n for group in shape.groups for each, n in group.resources if each == name)
-    return functools.reduce(operator.add, (blocks.big(n) * count for n, count in counts.items()))
 
 
 def _real(number: sa.ColumnElement[Any]) -> sa.ColumnElement[float]:

@@ -66,7 +66,7 @@ class Reach:
         own = probe(_stock, _stock.c.root_id == ROOT_ID, *is_able(_stock), *is_offered)
         return own | self.has_pool(pool_is_able) if by_pool else own
 
-    def may_have_on_one_node(self, resource_class: str, amount: int) -> Condition:
+    def may_have_on_one_node(self, resource_class: str, amount: blocks.Amount) -> Condition:
         """Exact where the NUMA nodes themselves hold the class. Elsewhere the search must tell."""
         is_node = blocks.TRAITS.on_provider(_stock.c.provider_id, [NUMA_ROOT])
         has_room = blocks.within_capacity(_stock, amount, emptied=self.is_empty)

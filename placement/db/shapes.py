@@ -4,6 +4,7 @@ Building a statement costs more than running it. Schedulers send few shapes and 
 statements are built, and prepared, once for each shape.
 """
 
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from placement.db.blocks import Blank
@@ -15,8 +16,7 @@ class Shape(NamedTuple):
     plain: Group | None
     suffixed: tuple[Group, ...]
     root: Group  # what the tree's root must meet
-    splits: bool = False  # an amount may come from several providers
-    on_one_node: bool = False  # but not from several NUMA nodes
+    policy: TopologyPolicy | None = None  # with one, an amount may come from several providers
 
     @property
     def groups(self) -> tuple[Group, ...]:
@@ -25,6 +25,15 @@ class Shape(NamedTuple):
     @property
     def classes(self) -> frozenset[str]:
         return frozenset().union(*(group.classes for group in self.groups))
+
+    @property
+    def amounts(self) -> dict[str, Counter[int]]:
+        """For each class, how many groups want each amount."""
+        amounts: dict[str, Counter[int]] = defaultdict(Counter)
+        for group in self.groups:
+            for name, amount in group.resources:
+                amounts[name][amount] += 1
+        return amounts
 
     def blanked(self) -> tuple["Shape", dict[str, int]]:
         """The shape with blanks for its amounts, and the parameters that fill them in."""
@@ -46,5 +55,4 @@ def of_query(query: CandidateQuery) -> Shape:
 
 def of_schedule(request: ScheduleRequest) -> Shape:
     root = Group((), request.root_traits, request.member_of, request.in_tree)
-    on_one_node = not request.policy.is_weaker_than(TopologyPolicy.SINGLE_NUMA_NODE)
-    return Shape(None, tuple(request.groups.values()), root, True, on_one_node)
+    return Shape(None, tuple(request.groups.values()), root, request.policy)

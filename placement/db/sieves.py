@@ -7,19 +7,19 @@ can serve them all at once is left to the search. An explanation counts the tree
 import functools
 import itertools
 import operator
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from placement.db import blocks
-from placement.db.blocks import AGGREGATES, TRAITS, Condition, Labelling
+from placement.db.blocks import AGGREGATES, TRAITS, Condition, Labelling, sum_of
 from placement.db.reach import ROOT_ID, Reach
 from placement.db.shapes import Shape
 from placement.db.survey import Survey
 from placement.model import wording
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.queries import Filter, Group
-from placement.model.scheduling import NEVER_SPLIT
+from placement.model.scheduling import NEVER_SPLIT, TopologyPolicy
 
 # The search checks every group itself. Past this many, a sieve costs more to plan than it saves.
 _MOST_FOR_GROUPS = 48
@@ -35,9 +35,9 @@ def for_shape(shape: Shape, facts: Survey, *, in_detail: bool = False) -> Iterat
     """`in_detail` adds sieves that others imply, so that an explanation can tell which one bit."""
     reach, shared = facts.reach, facts.shared
     yield from _root(shape.root)
-    of_groups = _split_groups if shape.splits else _whole_groups
+    of_groups = _split_groups if shape.policy else _whole_groups
     yield from itertools.islice(of_groups(shape, reach, shared, in_detail), _MOST_FOR_GROUPS)
-    if shape.splits:
+    if shape.policy:
         is_disabled = TRAITS.on_provider(ROOT_ID, [COMPUTE_STATUS_DISABLED])
         yield Sieve(f"not marked {COMPUTE_STATUS_DISABLED}", ~is_disabled)
     yield from (Sieve("enabled and not down", condition) for condition in reach.is_offered())
@@ -82,9 +82,11 @@ def _split_groups(shape: Shape, reach: Reach, shared: Set[str], in_detail: bool)
         elif name in shared:
             is_offered = reach.offers_some([name], Filter(), by_pool=True)
             yield Sieve(f"some {name} free", is_offered, Group(((name, amount),)))
-        elif shape.on_one_node:
-            words = f"{amount} {name} free on one NUMA node"
-            yield Sieve(words, reach.may_have_on_one_node(name, amount), Group(((name, amount),)))
+        elif shape.policy is TopologyPolicy.SINGLE_NUMA_NODE:
+            yield _on_one_node(name, Counter([amount]), reach)
+    if shape.policy is TopologyPolicy.POD_LEVEL:
+        wanted = shape.amounts.items()
+        yield from (_on_one_node(name, each, reach) for name, each in wanted if name not in shared)
     for group in groups:
         for choice in group.traits.wanted:
             traits = Filter((choice,), group.traits.banned)
@@ -125,13 +127,14 @@ def _has_label(reach: Reach, labelling: Labelling, names: Set[str], by_pool: boo
 
 def _totals(shape: Shape, reach: Reach, shared: Set[str], *, even_single: bool) -> Iterator[Sieve]:
     """What the groups want of a class must be free in sum: 8 are not found among 7."""
-    wanted: dict[str, Counter[int]] = defaultdict(Counter)
-    for group in shape.groups:
-        for name, amount in group.resources:
-            wanted[name][amount] += 1
-    for name, amounts in wanted.items():
+    for name, amounts in shape.amounts.items():
         if (even_single or amounts.total() > 1) and name not in shared:
-            parts = (blocks.big(amount) * count for amount, count in amounts.items())
-            total = sum(amount * count for amount, count in amounts.items())
-            condition = reach.has_free(name, functools.reduce(operator.add, parts))
+            total = sum(amounts.elements())
+            condition = reach.has_free(name, sum_of(amounts))
             yield Sieve(f"{total} {name} free in all", condition, Group(((name, total),)))
+
+
+def _on_one_node(name: str, amounts: Counter[int], reach: Reach) -> Sieve:
+    total = sum(amounts.elements())
+    condition = reach.may_have_on_one_node(name, sum_of(amounts))
+    return Sieve(f"{total} {name} free on one NUMA node", condition, Group(((name, total),)))
