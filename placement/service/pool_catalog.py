@@ -20,10 +20,10 @@ def all_pools(connection: sa.Connection) -> list[Pool]:
 
 
 def reports(connection: sa.Connection, host: str | None = None) -> list[PoolReport]:
-    """Every pool, or only the one that names `host`."""
+    """Every pool, or only the one that names `host`, with no other host's waiting."""
     named = sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == host).scalar_subquery()
     statement = _ALL if host is None else _ALL.where(pools.c.name == named)
-    return [_report(connection, row) for row in connection.execute(statement).all()]
+    return [_report(connection, row, host) for row in connection.execute(statement).all()]
 
 
 def report(connection: sa.Connection, name: str) -> PoolReport:
@@ -53,7 +53,7 @@ def _pool(row: Any) -> Pool:
     )
 
 
-def _report(connection: sa.Connection, row: Any) -> PoolReport:
+def _report(connection: sa.Connection, row: Any, host: str | None = None) -> PoolReport:
     members = sa.select(sa.func.count()).where(_member.c.aggregate == row.aggregate)
     waiting = (
         sa.select(providers.c.name, provider_states.c.waiting)
@@ -62,6 +62,8 @@ def _report(connection: sa.Connection, row: Any) -> PoolReport:
         .order_by(providers.c.name)
         .limit(_MOST_WAITING)
     )
+    if host is not None:
+        waiting = waiting.where(providers.c.name == host)
     count = connection.execute(members).scalar_one()
     return PoolReport(
         _pool(row), row.host_count, count, dict(map(tuple, connection.execute(waiting)))

@@ -35,7 +35,11 @@ class PoolFields(Schema):
     "GET /pools",
     f"{_RULE}:list",
     extension=extensions.POOLS,
-    query=(Parameter("host", "Only the pool that names this host.", "compute-1"),),
+    query=(
+        Parameter(
+            "host", "Only the pool that names this host, and only its `waiting`.", "compute-1"
+        ),
+    ),
 )
 def list_pools(call: Call) -> Reply:
     """List the pools."""
