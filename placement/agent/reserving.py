@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Set
+from operator import itemgetter
 
 from placement.agent.hardware.machine import Machine
 from placement.model.cpus import format_cpu_list, parse_cpu_list
@@ -50,7 +51,7 @@ def _packed(positions: Mapping[int, _Position], count: int) -> frozenset[int]:
     taken: set[int] = set()
     for depth in _DEPTHS:
         free = _fullest_first(positions, taken)
-        for _, group in itertools.groupby(free, lambda position: position[:depth]):
+        for _, group in itertools.groupby(free, itemgetter(slice(depth))):
             cpus = [position[-1] for position in group]
             if len(cpus) <= count - len(taken):
                 taken.update(cpus)

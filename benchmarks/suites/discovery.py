@@ -1,0 +1,72 @@
+"""`python -m benchmarks.suites.discovery CAPTURE...` measures copies of real machines' files."""
+
+import argparse
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.client import BenchmarkError
+from benchmarks.lab import Lab
+from benchmarks.report import Row, markdown
+from placement.agent.hardware import HardwareError, discover
+from tests.support import sysfs
+
+_CORES = 256
+# The process is too brief to sample, so it states its own peak.
+_PLACEMENT = """
+import sys
+from placement.cmd.main import main
+status = main()
+print(open("/proc/self/status").read(), file=sys.stderr)
+sys.exit(status)
+"""
+
+
+def run(lab: Lab) -> Iterator[Row]:
+    """`placement agent --dry-run --root`, the whole process, on a made-up host of 512 CPUs."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield measure(sysfs.interleaved(Path(folder, "made-up"), _CORES).root, lab.runs)
+
+
+def measure(root: Path, runs: int) -> Row:
+    machine = discover(root)
+    _dry_run(root)  # fills the caches
+    times, peaks = zip(*(_dry_run(root) for _ in range(runs)), strict=True)
+    return {
+        "machine": root.name,
+        "CPUs": len(machine.cpus),
+        "nodes": len(machine.nodes),
+        "median ms": statistics.median(times) * 1000,
+        "slowest ms": max(times) * 1000,
+        "peak MiB": max(peaks),
+    }
+
+
+def _dry_run(root: Path) -> tuple[float, float]:
+    command = [sys.executable, "-c", _PLACEMENT, "agent", "--dry-run", f"--root={root}"]
+    start = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    peak = re.search(r"VmHWM:\s*(\d+) kB", done.stderr)
+    if done.returncode or not peak:
+        raise BenchmarkError(f"placement agent failed:\n{done.stderr.partition('Name:')[0]}")
+    return seconds, int(peak[1]) / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.suites.discovery", description=__doc__)
+    parser.add_argument("roots", nargs="+", type=Path, metavar="CAPTURE", help="holds sys and proc")
+    roots = parser.parse_args().roots
+    try:
+        print(markdown([measure(root, Lab("sqlite").runs) for root in roots]))
+    except (BenchmarkError, HardwareError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
