@@ -8,6 +8,7 @@ from benchmarks.suites import (
     candidates,
     claims,
     db_import,
+    discovery,
     growth,
     hard,
     heartbeats,
@@ -23,5 +24,6 @@ SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "claims": claims.run,
     "schedule": schedule.run,
     "heartbeats": heartbeats.run,
+    "discovery": discovery.run,
     "import": db_import.run,
 }
