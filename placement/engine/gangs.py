@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 
+from placement.engine.budget import Budget
+from placement.engine.fleet import Fleet
+from placement.engine.numa import effort
 from placement.engine.numa.plans import Plan
-from placement.engine.ranking import Fleet, Offer, Ranking
+from placement.engine.ranking import Offer, Ranking
 from placement.model.scheduling import Affinity
 from placement.model.trees import Tree
 
@@ -14,7 +17,7 @@ def best_hosts(ranking: Ranking, limit: int) -> list[Offer]:
 
 
 def place(ranking: Ranking, count: int) -> list[Offer]:
-    """An offer for each consumer. Fewer means that they do not all fit, and says how many do."""
+    """An offer for each consumer. Fewer means that they do not all fit, though that many do."""
     if ranking.fleet.request.affinity is Affinity.SAME_HOST:
         return _on_one_host(ranking, count)
     may_share = ranking.fleet.request.affinity is Affinity.ANY
@@ -30,14 +33,21 @@ def place(ranking: Ranking, count: int) -> list[Offer]:
 def _on_one_host(ranking: Ranking, count: int) -> list[Offer]:
     fleet = ranking.fleet
     most: list[Plan] = []
+    spare = effort.Spare()  # for making the count of those that fit exact
     for first in iter(ranking.next_best, None):
         tree, plans = ranking.trees[first.rank.root_id], [first.plan]
+        room = min(count, fleet.most_consumers(tree))
+        if room <= len(most):
+            continue
         fleet.take(plans)
-        while len(plans) < count and (more := fleet.plans(tree)):
-            fleet.take(more)
-            plans += more
-        plans = _squeeze(fleet, tree, plans, count)
+        while len(plans) < room and (more := fleet.next_plan(tree)):
+            fleet.take([more])
+            plans.append(more)
         fleet.take(plans, -1)
+        if len(plans) < room == count and (together := fleet.plans(tree, count)):
+            plans = together
+        with spare:
+            _squeeze(fleet, tree, plans, min(room, count - 1), spare)
         most = max(most, plans, key=len)
         if len(most) == count:
             break
@@ -46,22 +56,36 @@ def _on_one_host(ranking: Ranking, count: int) -> list[Offer]:
 
 def _repack(ranking: Ranking, offers: list[Offer], count: int) -> list[Offer]:
     """One at a time, consumers can get in each other's way. Plan each host's together."""
-    by_host: dict[int, list[Plan]] = defaultdict(list)
+    fleet = ranking.fleet
+    by_host: dict[Tree, list[Plan]] = defaultdict(list)
     for offer in offers:
-        by_host[offer.rank.root_id].append(offer.plan)
-    missing = count - len(offers)
-    for root_id, plans in by_host.items():
-        by_host[root_id] = _squeeze(
-            ranking.fleet, ranking.trees[root_id], plans, len(plans) + missing
-        )
-        missing -= len(by_host[root_id]) - len(plans)
+        by_host[ranking.trees[offer.rank.root_id]].append(offer.plan)
+    gains = {}  # the most that each host could hold more
+    for tree, plans in by_host.items():
+        fleet.take(plans, -1)
+        gains[tree] = fleet.most_consumers(tree) - len(plans)
+        fleet.take(plans)
+
+    missing, hope, spare = count - len(offers), sum(gains.values()), effort.Spare()
+    for tree, plans in by_host.items():
+        before = len(plans)
+        wanted = before + min(missing, gains[tree])
+        fleet.take(plans, -1)
+        with spare:
+            # Once they cannot all fit, the search only makes the count of those that do exact.
+            _squeeze(fleet, tree, plans, wanted, None if hope >= missing else spare)
+        fleet.take(plans)
+        missing, hope = missing - (len(plans) - before), hope - gains[tree]
     return [ranking.offer(each) for plans in by_host.values() for each in plans]
 
 
-def _squeeze(fleet: Fleet, tree: Tree, plans: list[Plan], wanted: int) -> list[Plan]:
-    """In place of `plans`, which are taken, as many as fit when they are planned together."""
-    fleet.take(plans, -1)
-    while len(plans) < wanted and (more := fleet.plans(tree, len(plans) + 1)):
-        plans = more
-    fleet.take(plans)
-    return plans
+def _squeeze(
+    fleet: Fleet, tree: Tree, plans: list[Plan], wanted: int, budget: Budget | None
+) -> None:
+    """Replace `plans` with as many as fit when they are planned together, up to `wanted`."""
+    while len(plans) < wanted:
+        count = (len(plans) + wanted + 1) // 2
+        if more := fleet.plans(tree, count, budget):
+            plans[:] = more
+        else:
+            wanted = count - 1

@@ -8,17 +8,17 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
-from placement.engine.budget import Budget
-from placement.engine.numa import policies
+from placement.engine.fleet import Fleet
 from placement.engine.numa.cell_sets import Supply
-from placement.engine.numa.fitting import Part
-from placement.engine.numa.hosts import Host, host_of
-from placement.engine.numa.plans import Plan, plan
-from placement.model.names import COMPUTE_STATUS_DISABLED
-from placement.model.scheduling import Prospect, ScheduleRequest, Strategy, TopologyPolicy
-from placement.model.trees import Node, Surroundings, Tree
+from placement.engine.numa.parts import Part
+from placement.engine.numa.plans import Plan
+from placement.model.scheduling import Prospect, Strategy, TopologyPolicy
+from placement.model.trees import Tree
+
+__all__ = ["Fleet", "Offer", "Rank", "Ranking"]
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 1024
 
@@ -43,53 +43,6 @@ class Offer:
     plan: Plan
 
 
-class Fleet:
-    """The hosts that one request may use, less what it has been given so far."""
-
-    def __init__(
-        self,
-        request: ScheduleRequest,
-        surroundings: Surroundings,
-        host_policies: Mapping[str, TopologyPolicy],
-        budget: Budget,
-    ) -> None:
-        """`host_policies` is by aggregate."""
-        self.request, self._surroundings = request, surroundings
-        self._host_policies, self._budget = host_policies, budget
-        self._classes = request.classes
-        self.taken = Counter[tuple[int, str]]()
-
-    def host(self, tree: Tree) -> Host:
-        pools = self._surroundings.pools(tree.aggregates)
-        pack = self.request.strategy is Strategy.PACK
-        return host_of(tree, pools, self._classes, self._offers, self.taken, fullest_first=pack)
-
-    def _offers(self, node: Node) -> bool:
-        return self._surroundings.offers(node) and COMPUTE_STATUS_DISABLED not in node.traits
-
-    def policy(self, tree: Tree) -> TopologyPolicy | None:
-        own = (self._host_policies[a] for a in tree.root.aggregates if a in self._host_policies)
-        return policies.applied(self.request.policy, next(own, None))
-
-    def plans(self, tree: Tree, count: int = 1) -> list[Plan] | None:
-        policy = self.policy(tree)
-        if policy is None:
-            return None
-        return plan(self.host(tree), self.request.groups, policy, self._budget, count)
-
-    def take(self, plans: Iterable[Plan], sign: int = 1) -> None:
-        for each in plans:
-            self.taken.update({place: sign * n for place, n in _amounts(each).items()})
-
-    def still_fits(self, offered: Plan) -> bool:
-        """A pool may have been drawn on from another host since the plan was made."""
-        sources = {(s.node.id, s.resource_class): s for sp in offered.splits.values() for s in sp}
-        return all(
-            sources[place].stock.used + self.taken[place] + amount <= sources[place].stock.capacity
-            for place, amount in _amounts(offered).items()
-        )
-
-
 class Ranking:
     def __init__(
         self,
@@ -106,8 +59,10 @@ class Ranking:
         self._prospects = {each[0]: each for each in prospects}
         self._given = Counter[int]()
         self._least_width = len(request.groups) if self._weighs_width else 0
-        self._unseen = [self._best_case(each) for each in self._prospects.values()]
-        heapq.heapify(self._unseen)
+        # The best last. Three stable sorts in C are far quicker than making a Rank for each.
+        self._unseen = sorted(self._prospects.values(), reverse=True)
+        self._unseen.sort(key=itemgetter(1), reverse=request.strategy is Strategy.PACK)
+        self._unseen.sort(key=itemgetter(3))
         self._seen: list[tuple[Rank, bool]] = []  # with whether the rank is a plan's
         self._plans: dict[int, Plan] = {}
         self._batch = _FIRST_BATCH
@@ -115,7 +70,9 @@ class Ranking:
     def next_best(self) -> Offer | None:
         """The best host that has not been given out, or has been put back."""
         while self._unseen or self._seen:
-            if self._unseen and (not self._seen or self._unseen[0] < self._seen[0][0]):
+            if self._unseen and (
+                not self._seen or self._best_case(self._unseen[-1]) < self._seen[0][0]
+            ):
                 self._see_more()
                 continue
             rank, is_planned = heapq.heappop(self._seen)
@@ -143,7 +100,8 @@ class Ranking:
         return Rank(-preferred, self._least_width, misfit, root_id)
 
     def _see_more(self) -> None:
-        ranks = [heapq.heappop(self._unseen) for _ in range(min(self._batch, len(self._unseen)))]
+        ranks = list(map(self._best_case, self._unseen[-self._batch :]))
+        del self._unseen[-self._batch :]
         self._batch = min(4 * self._batch, _LARGEST_BATCH)
         self.trees |= self._load([rank.root_id for rank in ranks])
         for rank in ranks:
@@ -152,11 +110,12 @@ class Ranking:
 
     def _look_closer(self, rank: Rank) -> None:
         tree = self.trees[rank.root_id]
-        if rank.width == self._least_width and (width := self._width_at_least(tree)) > rank.width:
+        is_first_look = rank.width == self._least_width and rank.root_id not in self.given_out
+        if is_first_look and (width := self._width_at_least(tree)) > rank.width:
             heapq.heappush(self._seen, (rank._replace(width=width), False))
-        elif plans := self.fleet.plans(tree):
-            self._plans[rank.root_id] = plans[0]
-            heapq.heappush(self._seen, (self.offer(plans[0]).rank, True))
+        elif planned := self.fleet.next_plan(tree):
+            self._plans[rank.root_id] = planned
+            heapq.heappush(self._seen, (self.offer(planned).rank, True))
 
     def _width_at_least(self, tree: Tree) -> int:
         """From sums alone, which is much quicker than a plan."""
@@ -165,11 +124,3 @@ class Ranking:
         host = self.fleet.host(tree)
         parts = (Part(0, name, group) for name, group in self._request.groups.items())
         return sum(Supply(host, [part]).least_size() for part in parts)
-
-
-def _amounts(planned: Plan) -> Counter[tuple[int, str]]:
-    amounts = Counter[tuple[int, str]]()
-    for split in planned.splits.values():
-        for source, amount in split.items():
-            amounts[source.node.id, source.resource_class] += amount
-    return amounts

@@ -1,93 +1,146 @@
 """Sets of cells that hold enough, found without listing every subset."""
 
 import bisect
+import functools
 import itertools
+import math
 import operator
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from placement.engine.budget import Budget
-from placement.engine.numa.fitting import Part
-from placement.engine.numa.hosts import Host
+from placement.engine.numa.fitting import sources_for, wanted_holders
+from placement.engine.numa.hosts import Host, rooms_by_cell
+from placement.engine.numa.parts import Part, needs
 from placement.model.trees import Node
 
-_FEW_CELLS = 6
-_SLACK = 1e-9
+FEW_CELLS = 6
+_ENOUGH = 1 - 1e-9
+_WEIGHING_ROUNDS = 40
+_Column = list[float]  # a share for each cell
 
 
 class Supply:
     """What each cell can give towards some parts, as shares of what they lack without any cell."""
 
     def __init__(self, host: Host, parts: Sequence[Part]) -> None:
-        self._cells = host.cells
-        needed = Counter[str]()
-        for part in parts:
-            needed.update(dict(part.group.resources))
-        self._dimensions: list[dict[Node | None, float]] = []
-        for name, amount in needed.items():
-            rooms = Counter[Node | None]()
-            if len(parts) == 1:
-                for source in host.usable(parts[0].group, name, amount):
-                    rooms[source.cell] += source.sizes[-1]
-            else:
-                for source in host.sources[name]:
-                    rooms[source.cell] += source.free
-            if (lacking := amount - rooms.pop(None, 0)) > 0:
-                self._dimensions.append({c: min(1, room / lacking) for c, room in rooms.items()})
-        for group in dict.fromkeys(part.group for part in parts):
-            usable = [
-                s for name, amount in group.resources for s in host.usable(group, name, amount)
-            ]
-            for choice in group.traits.wanted:
-                holders = {s.cell for s in usable if not choice.isdisjoint(s.node.traits)}
-                if None not in holders:
-                    self._dimensions.append(dict.fromkeys(holders, 1.0))
+        self._cells = cells = host.cells
+        self._fullest_first = host.fullest_first
+        self._columns: list[_Column] = []  # one for each class and each trait
+        usable = [sources_for(host, part.group, None) for part in parts]
+        for name, amount in needs(parts).items():
+            rooms = rooms_by_cell(usable[0][name] if len(parts) == 1 else host.sources[name])
+            if (lacking := amount - rooms.get(None, 0)) > 0:
+                self._columns.append([min(1, rooms.get(cell, 0) / lacking) for cell in cells])
+        for part, sources in zip(parts, usable, strict=True):
+            for holders in wanted_holders(part.group, sources):
+                if None not in (holding := {source.cell for source in holders}):
+                    self._columns.append([cell in holding for cell in cells])
 
     def least_size(self) -> int:
         """No smaller set can be enough."""
-        return max((self._fewest(each) for each in self._dimensions), default=1)
+        sums = (_best_sums(column) for column in self._columns)
+        return max((bisect.bisect(each, _ENOUGH) for each in sums), default=1)
+
+    def is_quick_to_list(self, size: int) -> bool:
+        return size == 1 or len(self._cells) <= FEW_CELLS
 
     def sets(self, size: int, budget: Budget) -> Iterator[frozenset[Node]]:
         """Each set of that many cells whose sums are enough. It may still not fit."""
-        if size == 1 or len(self._cells) <= _FEW_CELLS:
-            for cells in itertools.combinations(self._cells, size):
-                if all(sum(d.get(c, 0) for c in cells) > 1 - _SLACK for d in self._dimensions):
-                    yield frozenset(cells)
-        else:
+        if not self.is_quick_to_list(size):
             yield from self._branch_and_bound(size, budget)
+            return
+        for places in itertools.combinations(range(len(self._cells)), size):
+            for column in self._columns:
+                if sum(map(column.__getitem__, places)) < _ENOUGH:
+                    break
+            else:
+                yield frozenset(map(self._cells.__getitem__, places))
 
-    def _fewest(self, dimension: dict[Node | None, float]) -> int:
-        sums = list(itertools.accumulate(sorted(dimension.values(), reverse=True)))
-        return bisect.bisect(sums, 1 - _SLACK) + 1
+    def guess(self) -> frozenset[Node]:
+        """A small set: again and again, the cell that gives most of what is most lacking."""
+        left = dict(zip(self._cells, zip(*self._columns, strict=True), strict=False))
+        lacking, chosen = [1.0] * len(self._columns), []
+
+        def gain(cell: Node) -> float:
+            # Rounded, so that of the cells that complete the set, the host's order decides.
+            return round(_dot(lacking, [*map(min, lacking, left[cell])]), 12)
+
+        while left and max(lacking) > 1 - _ENOUGH:
+            chosen.append(max(left, key=gain))
+            given = left.pop(chosen[-1])
+            lacking = [max(0, lack - share) for lack, share in zip(lacking, given, strict=True)]
+        return frozenset(self._traded_down(chosen) if self._fullest_first else chosen)
+
+    def _traded_down(self, chosen: list[Node]) -> list[Node]:
+        """Fuller cells in place of the chosen, as far as the set stays enough."""
+        rows = dict(zip(self._cells, zip(*self._columns, strict=True), strict=False))
+        for at, cell in enumerate(chosen):
+            others = [rows[other] for other in chosen if other is not cell]
+            lacking = [_ENOUGH - sum(row[n] for row in others) for n in range(len(rows[cell]))]
+            unused = (each for each in self._cells if each is cell or each not in chosen)
+            chosen[at] = next((c for c in unused if all(map(operator.ge, rows[c], lacking))), cell)
+        return chosen
+
+    def _scarcest_blend(self, size: int) -> _Column:
+        """The blend of the columns in which `size` cells come out worst.
+
+        A set that is enough in each column is enough in any blend, so this one cuts the search
+        most. It catches cells that are rich in one class and poor in another.
+        """
+        rows = list(zip(*self._columns, strict=True))
+        weights, blends = [1.0] * len(self._columns), []
+        for turn in range(1, _WEIGHING_ROUNDS):
+            total = sum(weights)
+            blend = [_dot(weights, row) / total for row in rows]
+            richest = sorted(range(len(rows)), key=blend.__getitem__)[-size:]
+            blends.append((sum(map(blend.__getitem__, richest)), blend))
+            sums = [sum(map(column.__getitem__, richest)) for column in self._columns]
+            low, spread = min(sums), (max(sums) - min(sums)) or 1
+            weights = [
+                weight * math.exp((low - each) / spread * 0.85**turn)
+                for weight, each in zip(weights, sums, strict=True)
+            ]
+        return min(blends)[1]
 
     def _branch_and_bound(self, size: int, budget: Budget) -> Iterator[frozenset[Node]]:
-        # Blends of the dimensions catch cells that are rich in one class and poor in another.
-        count = len(self._dimensions)
-        blends = [[1] * count] + [[1 + 2 * (i == j) for j in range(count)] for i in range(count)]
+        count = len(self._cells)
+        budget.spend(count * _WEIGHING_ROUNDS * (1 + len(self._columns) // 4))
+        blend = self._scarcest_blend(size) if self._columns else [1.0] * count
+        order = sorted(range(count), key=lambda at: -blend[at])
+        columns = [[column[at] for at in order] for column in (blend, *self._columns)]
+        rows = list(zip(*columns, strict=True))
 
-        def shares(cell: Node) -> list[float]:
-            plain = [each.get(cell, 0) for each in self._dimensions]
-            return plain + [sum(map(operator.mul, b, plain)) / sum(b) for b in blends if count > 1]
+        @functools.cache
+        def most_from(at: int) -> list[tuple[float, ...]]:
+            """For each number of cells from there on, the most that they give in each column."""
+            return list(zip(*(_best_sums(column[at:]) for column in columns), strict=True))
 
-        vectors = {cell: shares(cell) for cell in self._cells}
-        cells = sorted(self._cells, key=lambda cell: -sum(vectors[cell]))
-        columns = list(zip(*(vectors[cell] for cell in cells), strict=True))
-        # best[at][d][k] is the most that k cells from `at` on can give in dimension d.
-        best = [
-            [[0, *itertools.accumulate(sorted(column[at:], reverse=True))] for column in columns]
-            for at in range(len(cells))
-        ]
-
-        def extend(start: int, chosen: list[Node], have: list[float]) -> Iterator[frozenset[Node]]:
+        def extend(start: int, chosen: list[int], have: list[float]) -> Iterator[list[int]]:
             more = size - len(chosen)
             if not more:
-                yield from [frozenset(chosen)] if all(h > 1 - _SLACK for h in have) else []
+                yield from [chosen] if min(have) >= _ENOUGH else []
                 return
-            for at in range(start, len(cells) - more + 1):
-                budget.spend(len(have))
-                if any(h + most[more] < 1 - _SLACK for h, most in zip(have, best[at], strict=True)):
+            tried: set[tuple[float, ...]] = set()
+            for at in range(start, count - more + 1):
+                budget.spend(2 * len(have) + len(tried))
+                if min(map(operator.add, have, most_from(at)[more])) < _ENOUGH:
                     return
-                with_it = list(map(operator.add, have, vectors[cells[at]]))
-                yield from extend(at + 1, [*chosen, cells[at]], with_it)
+                # If nothing could be made of a cell, nothing can of a later one that is no richer.
+                if not any(all(map(operator.le, rows[at], row)) for row in tried):
+                    with_it = list(map(operator.add, have, rows[at]))
+                    is_fruitless = True
+                    for found in extend(at + 1, [*chosen, at], with_it):
+                        is_fruitless = False
+                        yield found
+                    tried.update([rows[at]] if is_fruitless else [])
 
-        return extend(0, [], [0.0] * len(columns))
+        for places in extend(0, [], [0.0] * len(columns)):
+            yield frozenset(self._cells[order[at]] for at in places)
+
+
+def _best_sums(column: _Column) -> list[float]:
+    return [0, *itertools.accumulate(sorted(column, reverse=True))]
+
+
+def _dot(left: Sequence[float], right: Sequence[float]) -> float:
+    return math.fsum(map(operator.mul, left, right))

@@ -1,107 +1,93 @@
 """Fitting groups whose cells are settled: amounts, unit rules and traits, all at once."""
 
-from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
 
-from placement.engine.backtracking import assignments
 from placement.engine.budget import Budget
 from placement.engine.numa.hosts import Host, Source
-from placement.engine.numa.splits import Split, Want, share_out
+from placement.engine.numa.parts import Layout, Part
+from placement.engine.numa.pins import Pin, cover
+from placement.engine.numa.splits import Want, share_out
 from placement.model.queries import Group
 from placement.model.scheduling import NEVER_SPLIT
 from placement.model.trees import Node
 
+__all__ = ["Cells", "Part", "fit", "sources_for", "wanted_holders"]
+
 Cells = Set[Node] | None  # where a group may lie. None is anywhere.
-_Pin = tuple[int, Source] | None  # a part, and an inventory that it must draw on for a trait
+_Sources = dict[str, list[Source]]  # by class
+_STEPS_FOR_A_PART = 15
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
-    """One group of one consumer."""
-
-    owner: int
-    name: str
-    group: Group
-
-
-def fit(host: Host, placed: Sequence[tuple[Part, Cells]], budget: Budget) -> list[Split] | None:
+def fit(host: Host, placed: Sequence[tuple[Part, Cells]], budget: Budget) -> Layout | None:
     """What each part takes, or None if they cannot all be served from their cells."""
-    sources = [_sources(host, part.group, cells) for part, cells in placed]
+    budget.spend(len(placed) * sum(map(len, host.sources.values())) // 8)
+    sources = {part: sources_for(host, part.group, cells) for part, cells in placed}
+    unpinned = _share(sources, [], budget)
     to_cover = [
-        (index, choice)
-        for index, (part, _) in enumerate(placed)
-        for choice in part.group.traits.wanted
-        if not _narrow_to_holders(sources[index], part.group, choice)
+        (part, holders)
+        for part, own in sources.items()
+        for holders in wanted_holders(part.group, own)
     ]
-    parts = [part for part, _ in placed]
-
-    def pins(earlier: list[_Pin]) -> Iterator[_Pin]:
-        index, choice = to_cover[len(earlier)]
-        if any(pin and pin[0] == index and _has(pin[1], choice) for pin in earlier):
-            yield None
-            return
-        for source in (s for each in sources[index].values() for s in each if _has(s, choice)):
-            if _share(parts, sources, [*earlier, (index, source)], budget):
-                yield index, source
-            else:
-                budget.spend(len(parts))
-
-    unpinned = _share(parts, sources, [], budget)
-    if unpinned is None or all(any(_has(s, choice) for s in unpinned[i]) for i, choice in to_cover):
+    if not unpinned or all(unpinned[part].keys() & holders for part, holders in to_cover):
         return unpinned
-    chosen = next(assignments(len(to_cover), pins), None)
-    return None if chosen is None else _share(parts, sources, chosen, budget)
+    return cover(to_cover, lambda pins: _share(sources, pins, budget), budget)
 
 
-def _sources(host: Host, group: Group, cells: Cells) -> dict[str, list[Source]]:
-    return {
-        name: [
+def sources_for(host: Host, group: Group, cells: Cells) -> _Sources:
+    """Those that could give the group at least part of an amount."""
+    banned, sources = group.traits.banned, {}
+    for name, amount in group.resources:
+        is_whole = name in NEVER_SPLIT
+        sources[name] = [
             source
-            for source in host.usable(group, name, amount)
-            if (cells is None or source.cell is None or source.cell in cells)
-            and (name not in NEVER_SPLIT or amount in source.sizes)
+            for source in host.sources[name]
+            if (cells is None or source.cell in cells or source.cell is None)
+            and source.sizes
+            and (amount in source.sizes if is_whole else source.sizes.start <= amount)
+            and (not banned or banned.isdisjoint(source.node.traits))
         ]
-        for name, amount in group.resources
-    }
+    for choice in group.traits.wanted:
+        _narrow_to_holders(sources, group, choice)
+    return sources
 
 
-def _has(source: Source, choice: Set[str]) -> bool:
-    return not choice.isdisjoint(source.node.traits)
+def wanted_holders(group: Group, sources: _Sources) -> list[list[Source]]:
+    """For each trait that the group requires, the sources that would bring it."""
+    return [
+        [source for own in sources.values() for source in _holders(own, choice)]
+        for choice in group.traits.wanted
+    ]
 
 
-def _narrow_to_holders(sources: dict[str, list[Source]], group: Group, choice: Set[str]) -> bool:
+def _holders(sources: list[Source], choice: Set[str]) -> list[Source]:
+    return [source for source in sources if not choice.isdisjoint(source.node.traits)]
+
+
+def _narrow_to_holders(sources: _Sources, group: Group, choice: Set[str]) -> None:
     """If only one class can bring the trait, and it comes in one piece, that settles the trait."""
     holding = [
-        (n, amount) for n, amount in group.resources if any(_has(s, choice) for s in sources[n])
+        (n, amount, own) for n, amount in group.resources if (own := _holders(sources[n], choice))
     ]
-    if len(holding) != 1:
-        return False
-    name, amount = holding[0]
-    if name not in NEVER_SPLIT and amount >= 2 * min(s.sizes[0] for s in sources[name]):
-        return False
-    sources[name] = [source for source in sources[name] if _has(source, choice)]
-    return True
+    if len(holding) == 1:
+        name, amount, holders = holding[0]
+        if name in NEVER_SPLIT or amount < 2 * min(s.sizes.start for s in sources[name]):
+            sources[name] = holders
 
 
-def _share(
-    parts: Sequence[Part],
-    sources: Sequence[dict[str, list[Source]]],
-    pins: Sequence[_Pin],
-    budget: Budget,
-) -> list[Split] | None:
-    by_class: dict[str, dict[int, Want]] = {}
-    for index, part in enumerate(parts):
-        own_pins = {pin[1] for pin in pins if pin and pin[0] == index}
+def _share(sources: dict[Part, _Sources], pins: Sequence[Pin], budget: Budget) -> Layout | None:
+    budget.spend(len(sources) * _STEPS_FOR_A_PART)
+    by_class: dict[str, dict[Part, Want]] = {}
+    for part, own in sources.items():
         for name, amount in part.group.resources:
-            usable = sources[index][name]
-            pinned = own_pins.intersection(usable)
-            want = Want(part.owner, amount, usable, pinned, whole=name in NEVER_SPLIT)
-            by_class.setdefault(name, {})[index] = want
-    taken: list[Split] = [{} for _ in parts]
+            want = Want(part.owner, amount, own[name], [], name in NEVER_SPLIT)
+            by_class.setdefault(name, {})[part] = want
+    for part, source in pins:
+        by_class[source.resource_class][part].pinned.append(source)
+    layout: Layout = {part: {} for part in sources}
     for wants in by_class.values():
         splits = share_out(list(wants.values()), budget)
         if splits is None:
             return None
-        for index, split in zip(wants, splits, strict=True):
-            taken[index] |= split
-    return taken
+        for part, split in zip(wants, splits, strict=True):
+            layout[part] |= split
+    return layout

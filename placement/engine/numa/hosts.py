@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from placement.model.names import NUMA_ROOT
-from placement.model.queries import Group
 from placement.model.trees import Node, Stock, Tree, unit_sizes
 
 Taken = Mapping[tuple[int, str], int]  # by provider id and class, beyond what the tree shows
@@ -19,31 +18,45 @@ class Source:
     free: int
     sizes: range  # what one group may take
 
-    def with_free(self, free: int) -> "Source":
-        return _source(self.node, self.resource_class, self.stock, self.cell, free)
+    def resize(self, free: int, held: int = 0) -> "Source":
+        """`held` is what the consumer has of it already, which counts towards max_unit."""
+        stock, self.free = self.stock, free
+        self.sizes = unit_sizes(stock.min_unit, min(stock.max_unit - held, free), stock.step_size)
+        return self
 
 
 @dataclass(slots=True, eq=False)
 class Host:
     root: Node
-    cells: list[Node]  # the one to try first comes first
+    cells: list[Node]  # those with a wanted class. The one to try first comes first.
     sources: dict[str, list[Source]]  # by class, likewise
+    has_numa: bool
+    fullest_first: bool
 
     def when_empty(self) -> "Host":
-        sources = {
-            name: [source.with_free(source.stock.capacity) for source in sources]
-            for name, sources in self.sources.items()
-        }
-        return Host(self.root, self.cells, sources)
+        return self.copy(lambda source: source.stock.capacity)
 
-    def usable(self, group: Group, resource_class: str, amount: int) -> list[Source]:
-        """Those that could give the group at least part of the amount."""
-        banned = group.traits.banned
-        return [
-            source
-            for source in self.sources[resource_class]
-            if source.sizes and source.sizes[0] <= amount and banned.isdisjoint(source.node.traits)
-        ]
+    def copy(self, free: Callable[[Source], int]) -> "Host":
+        sources = {
+            name: [Source(s.node, name, s.stock, s.cell, 0, s.sizes).resize(free(s)) for s in own]
+            for name, own in self.sources.items()
+        }
+        return Host(self.root, list(self.cells), sources, self.has_numa, self.fullest_first)
+
+    def sort_cells(self) -> None:
+        free: dict[Node | None, float] = dict.fromkeys((None, *self.cells), 0)
+        for sources in self.sources.values():
+            for source in sources:
+                free[source.cell] += source.free / (source.stock.capacity or 1)
+        self.cells.sort(key=free.__getitem__, reverse=not self.fullest_first)
+
+
+def rooms_by_cell(sources: Iterable[Source]) -> dict[Node | None, int]:
+    rooms: dict[Node | None, int] = {}
+    for source in sources:
+        if source.sizes:
+            rooms[source.cell] = rooms.get(source.cell, 0) + source.free
+    return rooms
 
 
 def host_of(
@@ -56,14 +69,17 @@ def host_of(
     fullest_first: bool = False,
 ) -> Host:
     sources: dict[str, list[Source]] = {name: [] for name in classes}
-    share_free: dict[Node | None, float] = {}
+    cells: dict[Node | None, None] = {}
 
     def add(node: Node, cell: Node | None) -> None:
         for name, stock in node.stock.items():
             if name in sources:
-                free = max(0, stock.capacity - stock.used - taken.get((node.id, name), 0))
-                sources[name].append(_source(node, name, stock, cell, free))
-                share_free[cell] = share_free.get(cell, 0) + free / (stock.capacity or 1)
+                free = max(0, stock.capacity - stock.used)
+                source = Source(node, name, stock, cell, free, stock.sizes)
+                if taken and (more := taken.get((node.id, name))):
+                    source.resize(max(0, free - more))
+                sources[name].append(source)
+                cells[cell] = None
 
     cell_of: dict[int, Node | None] = {}
     for node in tree.nodes:
@@ -73,22 +89,17 @@ def host_of(
             above = cell_of[node.lineage[-2]] if has_parent else None
             cell_of[node.id] = node if NUMA_ROOT in node.traits else above
             add(node, cell_of[node.id])
-    cells = [cell for cell in share_free if cell is not None]
-    cells.sort(key=share_free.__getitem__, reverse=not fullest_first)
-    place = {cell: position for position, cell in enumerate(cells)}
+    host = Host(tree.root, [*filter(None, cells)], sources, any(cell_of.values()), fullest_first)
+    host.sort_cells()
+    place = {cell: position for position, cell in enumerate((*host.cells, None))}
     for own in sources.values():
-        own.sort(key=lambda source: place[source.cell] if source.cell else len(cells))
+        own.sort(key=lambda source: place[source.cell])
 
     # The host's own before what it shares, and the emptiest pool first, to leave others the most.
-    own_counts = {name: len(own) for name, own in sources.items()}
-    for pool in pools:
-        if pool.root_id != tree.root.id and is_offered(pool):
+    if shared := [pool for pool in pools if pool.root_id != tree.root.id and is_offered(pool)]:
+        own_counts = {name: len(own) for name, own in sources.items()}
+        for pool in shared:
             add(pool, None)
-    for name, count in own_counts.items():
-        sources[name][count:] = sorted(sources[name][count:], key=lambda source: -source.free)
-    return Host(tree.root, cells, sources)
-
-
-def _source(node: Node, resource_class: str, stock: Stock, cell: Node | None, free: int) -> Source:
-    sizes = unit_sizes(stock.min_unit, min(stock.max_unit, free), stock.step_size)
-    return Source(node, resource_class, stock, cell, free, sizes)
+        for name, count in own_counts.items():
+            sources[name][count:] = sorted(sources[name][count:], key=lambda source: -source.free)
+    return host

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from placement.engine.numa.fitting import Part
+from placement.engine.numa.parts import Layout, Part, width_of
 from placement.model.scheduling import TopologyPolicy
 
 WidthWhenEmpty = Callable[[Part], int]
@@ -14,6 +14,14 @@ WidthWhenEmpty = Callable[[Part], int]
 class Cluster:
     parts: tuple[Part, ...]
     widest: int
+
+    @property
+    def kind(self) -> object:
+        """Equal for clusters that ask the same."""
+        return self.widest, *[part.group for part in self.parts]
+
+    def width_in(self, layout: Layout) -> int:
+        return width_of(layout[part] for part in self.parts)
 
 
 Policy = Callable[[Sequence[Part], int, WidthWhenEmpty], list[Cluster] | None]

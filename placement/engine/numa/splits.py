@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from placement.engine.backtracking import assignments
@@ -12,18 +12,20 @@ from placement.engine.numa.hosts import Source
 Split = dict[Source, int]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Want:
     owner: int  # the consumer. What its groups take of one inventory is one allocation.
     amount: int
     sources: Sequence[Source]
-    pinned: Set[Source] = frozenset()  # each of these must give something
-    whole: bool = False
+    pinned: list[Source]  # each of these must give something
+    whole: bool
 
 
 def share_out(wants: Sequence[Want], budget: Budget) -> list[Split] | None:
     """A flow settles it, unless its parts break a unit rule. Only then are splits enumerated."""
-    splits = _Flow(wants).run()
+    if unsplit := _unsplit(wants):
+        return unsplit
+    splits = _Flow(wants, budget).run()
     if splits is None or _obey_units(wants, splits):
         return splits
     if any(want.amount % math.gcd(*(s.sizes.step for s in want.sources)) for want in wants):
@@ -31,12 +33,34 @@ def share_out(wants: Sequence[Want], budget: Budget) -> list[Split] | None:
     return next(assignments(len(wants), lambda done: _ways(wants, done, budget)), None)
 
 
+def _unsplit(wants: Sequence[Want]) -> list[Split] | None:
+    """The usual case: each want takes all from the first source that has it."""
+    taken: dict[object, int] = {}  # by source, and by owner and source
+    splits = []
+    for want in wants:
+        for source in want.pinned or want.sources:
+            total = taken.get(source, 0) + want.amount
+            if total <= source.free and want.amount in source.sizes and len(want.pinned) < 2:
+                held = taken.get((want.owner, source), 0) + want.amount
+                if held in source.sizes:
+                    taken[source], taken[want.owner, source] = total, held
+                    splits.append({source: want.amount})
+                    break
+        else:
+            return None
+    return splits
+
+
 class _Flow:
     """Augmenting paths. It knows of room and max_unit, so a failure here is final."""
 
-    def __init__(self, wants: Sequence[Want]) -> None:
-        self._wants = wants
-        self._left = {s: s.free - s.free % s.sizes.step for want in wants for s in want.sources}
+    def __init__(self, wants: Sequence[Want], budget: Budget) -> None:
+        self._wants, self._budget = wants, budget
+        owners = len({want.owner for want in wants})
+        self._left = {
+            source: min(source.free - source.free % source.sizes.step, owners * source.sizes[-1])
+            for source in {source for want in wants for source in want.sources}
+        }
         self._splits: list[Split] = [{} for _ in wants]
 
     def run(self) -> list[Split] | None:
@@ -56,6 +80,7 @@ class _Flow:
     def _push(self, index: int, amount: int, seen: set[Source]) -> int:
         """Give the want up to `amount` more, moving others aside if need be."""
         split = self._splits[index]
+        self._budget.spend(len(self._wants[index].sources))
         headroom = {
             source: min(amount, source.sizes[-1] - split.get(source, 0))
             for source in self._wants[index].sources
@@ -68,6 +93,7 @@ class _Flow:
             return self._move(index, best, direct[best])
         seen.update(headroom)
         for source, most in headroom.items():
+            self._budget.spend(len(self._wants) // 4)
             for other, (want, theirs) in enumerate(zip(self._wants, self._splits, strict=True)):
                 spare = theirs.get(source, 0) - (source.sizes[0] if source in want.pinned else 0)
                 if other != index and spare > 0:
@@ -108,7 +134,7 @@ def _ways(wants: Sequence[Want], done: list[Split], budget: Budget) -> Iterator[
 
     def from_here(start: int, missing: int, split: Split) -> Iterator[Split]:
         if not missing:
-            yield from [split] if want.pinned <= split.keys() else []
+            yield from [split] if split.keys() >= set(want.pinned) else []
             return
         for at in range(start, len(sources)):
             source = sources[at]

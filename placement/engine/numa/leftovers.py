@@ -1,0 +1,33 @@
+"""A copy of a host, less what has been taken, as one consumer may use it."""
+
+from collections import Counter, defaultdict
+
+from placement.engine.numa.hosts import Host, Source
+from placement.engine.numa.parts import Layout
+
+
+class Leftover:
+    def __init__(self, host: Host) -> None:
+        self.host = host.copy(lambda source: source.free)
+        self.layout: Layout = {}
+        self._originals = {
+            copy: original
+            for name, sources in host.sources.items()
+            for copy, original in zip(self.host.sources[name], sources, strict=True)
+        }
+        self._held: dict[int, Counter[Source]] = defaultdict(Counter)
+        self._owner = 0
+
+    def turn_to(self, owner: int) -> None:
+        if owner != self._owner:
+            for source in (*self._held[self._owner], *self._held[owner]):
+                source.resize(source.free, self._held[owner][source])
+            self._owner = owner
+
+    def take(self, layout: Layout) -> None:
+        held = self._held[self._owner]
+        for part, split in layout.items():
+            self.layout[part] = {self._originals[s]: amount for s, amount in split.items()}
+            for source, amount in split.items():
+                held[source] += amount
+                source.resize(source.free - amount, held[source])

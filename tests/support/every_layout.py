@@ -1,0 +1,155 @@
+"""Small random hosts, and the rules of a schedule applied to every way of serving a request."""
+
+import itertools
+from collections import Counter
+
+from placement.model.names import NUMA_ROOT
+from placement.model.providers import MAX_AMOUNT
+from placement.model.trees import Stock
+from tests.support.fleets import cell, group, host_with
+from tests.support.trees import node, tree
+
+TRAITS = ["A", "B", "C"]
+
+
+def random_host(rng, most_cells=3):
+    def provider(kind, chances, children=None):
+        stock = {name: _stock(rng) for name, chance in chances.items() if rng.random() < chance}
+        return kind(children, _some(rng, 0.3), **stock)
+
+    def devices():
+        return {f"d{rng.random()}": provider(node, {"FPGA": 1}) for _ in range(rng.randrange(2))}
+
+    cells = [
+        provider(cell, {"PCPU": 0.95, "DISK_GB": 0.3}, devices())
+        for _ in range(rng.choice([0, 1, 2, *[most_cells] * 4]))
+    ]
+    if len(cells) > 1 and not cells[0][0] and rng.random() < 0.5:
+        cells[1] = cells[0]
+    _, traits, _, stock = provider(node, {"PCPU": 0.2 if cells else 1, "DISK_GB": 0.6})
+    return host_with(cells, traits=traits, aggregates=["shared"], stock=stock, **devices())
+
+
+def random_pools(rng):
+    return [
+        tree("pool", _some(rng, 0.3), ["shared"], {"DISK_GB": _stock(rng)}).root
+        for _ in range(rng.randrange(3))
+    ]
+
+
+def random_groups(rng, most=3, largest=5):
+    def one():
+        resources = {"PCPU": rng.randint(1, largest)} if rng.random() < 0.9 else {"FPGA": 1}
+        resources |= {name: rng.randint(1, 2) for name in ("FPGA", "DISK_GB") if rng.random() < 0.3}
+        required = [*_some(rng, 0.08), *(["A|B"] if rng.random() < 0.08 else [])]
+        preferred = rng.sample(TRAITS, rng.choice([0, 0, 1, 2]))
+        return group(required, _some(rng, 0.04), preferred, **resources)
+
+    groups = [one() for _ in range(rng.randint(1, most))]
+    return [groups[0] if rng.random() < 0.3 else each for each in groups]
+
+
+def _some(rng, chance):
+    return [trait for trait in TRAITS if rng.random() < chance]
+
+
+def _stock(rng):
+    capacity = rng.randint(2, 6)
+    used = rng.choice([0, 0, 1, rng.randint(0, capacity + 1)])
+    if rng.random() < 0.7:
+        return Stock(capacity, used, 1, MAX_AMOUNT, 1)
+    return Stock(capacity, used, rng.choice([1, 1, 2]), rng.randint(2, 4), rng.choice([1, 1, 2]))
+
+
+class Rules:
+    """A way to serve a group is a dict of amounts by (provider, class)."""
+
+    def __init__(self, host, pools, groups, policy):
+        self._providers, self._groups, self._policy = [*host.nodes, *pools], groups, policy
+        roots = {each.id for each in host.nodes if NUMA_ROOT in each.traits}
+        self._cell = {
+            each: next((above for above in each.lineage[::-1] if above in roots), None)
+            for each in self._providers
+        }
+        self._ways = [self._allowed(each) for each in groups]
+
+    def width(self, *ways):
+        return max(1, len({self._cell[provider] for way in ways for provider, _ in way} - {None}))
+
+    def merit(self, ways):
+        """Preferences met, and nodes used."""
+        met = sum(len(g.preferred & _traits(w)) for g, w in zip(self._groups, ways, strict=True))
+        return met, sum(map(self.width, ways))
+
+    def allows(self, ways):
+        is_each_allowed = all(way in allowed for way, allowed in zip(ways, self._ways, strict=True))
+        return is_each_allowed and self._go_together(ways)
+
+    def layouts(self):
+        """Every lawful way to serve one consumer."""
+        return list(filter(self._go_together, itertools.product(*self._ways)))
+
+    def most_consumers(self, up_to):
+        each = {frozenset(summed(ways).items()) for ways in self.layouts()}
+        reached = {frozenset()}
+        for count in range(up_to):
+            sums = (summed([dict(before), dict(more)]) for before in reached for more in each)
+            reached = {frozenset(total.items()) for total in sums if is_within_capacity(total)}
+            if not reached:
+                return count
+        return up_to
+
+    def _go_together(self, ways):
+        total = summed(ways)
+        is_apart = self._policy == "pod-level-single-numa-node" and self.width(*ways) > 1
+        obeys = all(_obeys_units(p.stock[name], amount) for (p, name), amount in total.items())
+        return obeys and is_within_capacity(total) and not is_apart
+
+    def _allowed(self, asked):
+        when_empty = list(self._on_empty_host(asked))
+        widest = {
+            "restricted": min(map(self.width, when_empty), default=0),
+            "single-numa-node": 1,
+        }.get(self._policy, len(self._providers))
+        return [way for way in when_empty if is_within_capacity(way) and self.width(way) <= widest]
+
+    def _on_empty_host(self, asked):
+        for splits in itertools.product(*(self._splits(*each) for each in asked.resources)):
+            way = dict(summed(splits))
+            if asked.traits.passes(_traits(way)):
+                yield way
+
+    def _splits(self, name, amount):
+        holders = [(each, name) for each in self._providers if name in each.stock]
+        for units in itertools.combinations_with_replacement(holders, amount):
+            split = Counter(units)
+            stocks = [(provider.stock[name], share) for (provider, _), share in split.items()]
+            fits = all(_obeys_units(stock, n) and n <= stock.capacity for stock, n in stocks)
+            if fits and (name != "DISK_GB" or len(split) == 1):
+                yield split
+
+
+def ways_of(plan):
+    return [
+        {(source.node, source.resource_class): amount for source, amount in split.items()}
+        for split in plan.splits.values()
+    ]
+
+
+def summed(ways):
+    total = Counter()
+    for way in ways:
+        total.update(way)
+    return total
+
+
+def is_within_capacity(way):
+    return all(p.stock[name].used + n <= p.stock[name].capacity for (p, name), n in way.items())
+
+
+def _obeys_units(stock, amount):
+    return stock.min_unit <= amount <= stock.max_unit and amount % stock.step_size == 0
+
+
+def _traits(way):
+    return {trait for provider, _ in way for trait in provider.traits}

@@ -1,0 +1,95 @@
+"""Plans, rankings and gangs beside a brute force, on small random hosts."""
+
+import random
+
+import pytest
+
+from placement.engine import gangs
+from placement.engine.numa import cell_sets
+from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
+from tests.support import every_layout
+from tests.support.every_layout import Rules, random_groups, random_host, random_pools, ways_of
+from tests.support.fleets import fleet_for, ranking_of
+
+each_policy = pytest.mark.parametrize("policy", TopologyPolicy)
+
+
+def check_plan(seed, policy):
+    rng = random.Random(seed)
+    host, pools = random_host(rng, rng.choice([3, 4])), random_pools(rng)
+    groups = random_groups(rng, *rng.choice([(1, 8), (2, 5), (3, 3)]))
+    rules = Rules(host, pools, groups, policy)
+    merits = [rules.merit(ways) for ways in rules.layouts()]
+
+    plans = fleet_for(groups, policy, pools=pools, strategy=rng.choice([*Strategy])).plans(host)
+
+    assert bool(plans) == bool(merits), seed
+    if plans:
+        found = len(plans[0].preferred_met), plans[0].width
+        most_met, fewest_nodes = max(merits, key=lambda merit: (merit[0], -merit[1]))
+        assert rules.allows(ways_of(plans[0])), seed
+        assert found == rules.merit(ways_of(plans[0])), seed
+        assert found == (most_met, found[1] if policy == "none" else fewest_nodes), seed
+    return bool(plans)
+
+
+def check_ranking(seed, policy):
+    rng = random.Random(seed)
+    hosts, groups = [random_host(rng) for _ in range(20)], random_groups(rng, most=2)
+    fleet = fleet_for(groups, policy, pools=random_pools(rng), strategy=rng.choice([*Strategy]))
+    ranking = ranking_of(fleet, hosts)
+    every_rank = [ranking.offer(plans[0]).rank for plans in map(fleet.plans, hosts) if plans]
+
+    ranks = [offer.rank for offer in gangs.best_hosts(ranking, len(hosts))]
+
+    scores = [rank.score for rank in ranks]
+    assert ranks == sorted(every_rank), seed
+    assert scores == sorted(scores, reverse=True), seed
+    return bool(ranks)
+
+
+def check_gang(seed, policy):
+    rng = random.Random(seed)
+    hosts, groups = [random_host(rng) for _ in range(2)], random_groups(rng, most=2, largest=3)
+    count, affinity = rng.randint(2, 5), rng.choice([*Affinity])
+    pools = random_pools(rng) if rng.random() < 0.2 else []
+    rules = {host.root: Rules(host, pools, groups, policy) for host in hosts}
+    fleet = fleet_for(
+        groups, policy, pools=pools, affinity=affinity, strategy=rng.choice([*Strategy])
+    )
+
+    plans = [offer.plan for offer in gangs.place(ranking_of(fleet, hosts), count)]
+
+    total = every_layout.summed(way for plan in plans for way in ways_of(plan))
+    assert every_layout.is_within_capacity(total), seed
+    assert all(rules[plan.root].allows(ways_of(plan)) for plan in plans), seed
+    hosts_used = len({plan.root for plan in plans})
+    assert affinity != "same-host" or hosts_used <= 1, seed
+    assert affinity != "different-hosts" or hosts_used == len(plans), seed
+    if not pools:
+        room = [each.most_consumers(count) for each in rules.values()]
+        most = {"any": sum(room), "same-host": max(room), "different-hosts": sum(map(bool, room))}
+        assert len(plans) == min(count, most[affinity]), seed
+    return len(plans) == count
+
+
+@each_policy
+def test_a_plan_exists_when_any_layout_does_and_is_the_best(policy):
+    assert 30 < sum(check_plan(seed, policy) for seed in range(150)) < 120
+
+
+@each_policy
+def test_the_search_for_large_hosts_agrees_on_small_ones(policy, monkeypatch):
+    monkeypatch.setattr(cell_sets, "FEW_CELLS", 0)
+
+    assert 10 < sum(check_plan(seed, policy) for seed in range(150, 210)) < 50
+
+
+@each_policy
+def test_the_ranking_is_that_of_planning_every_host(policy):
+    assert sum(check_ranking(seed, policy) for seed in range(8)) > 4
+
+
+@each_policy
+def test_a_gang_is_placed_whenever_it_can_be(policy):
+    assert 10 < sum(check_gang(seed, policy) for seed in range(100)) < 90
