@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from placement.db import tree_pages
 from tests.support.api import error_of, uuid_of
 
 # Far fewer steps than the combinations of any query below.
@@ -157,3 +158,14 @@ def test_a_randomized_limit_does_not_always_pick_the_same_host(make_api):
     picked = {name for _ in range(15) for name in api.offers("resources=PCPU:1&limit=1")[0]}
 
     assert len(picked) > 1  # by chance it fails once in 8 ** 14 runs
+
+
+@pytest.mark.parametrize(("limit", "expected"), [("", 45), ("&limit=20", 20), ("&limit=40", 40)])
+def test_pages_that_are_read_ahead_miss_no_host_and_repeat_none(api, monkeypatch, limit, expected):
+    monkeypatch.setattr(tree_pages, "_FIRST_OVERLAPPED", 4)
+    for number in range(45):
+        api.provider(f"host{number}", PCPU=4)
+
+    offers = api.offers(f"resources=PCPU:1{limit}")
+
+    assert offers == [{f"host{number}": {"PCPU": 1}} for number in range(expected)]

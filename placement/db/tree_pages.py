@@ -4,18 +4,22 @@ import functools
 import operator
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import sieves, survey
+from placement.db import read_ahead, sieves, survey
 from placement.db.shapes import Shape
 from placement.db.survey import Survey
 from placement.db.tables import trees
 
 _PLAN_SECONDS = 60  # then look again for a rare label to start from
+_SPARE_TREES = 4  # a few trees pass the sieves and still give nothing
+_LARGEST_PAGE = 5000
+_FIRST_OVERLAPPED, _OVERLAP_GROWTH = 224, 1.25
 _PRIME = 2**31 - 1
 # A permutation of ids, which stays the same from one page to the next.
 _SHUFFLED = (
@@ -55,25 +59,48 @@ class TreePages:
         plan = self._remembered.get("plan")
         self._is_checked = plan is None or plan.expires < time.monotonic()
         self._plan = plan if plan and not self._is_checked else self._new_plan()
-        self.exhausted = False
+        self._is_exhausted = False
 
     @property
     def facts(self) -> Survey:
         """Good from the first page on."""
         return self._plan.facts
 
-    def take(self, size: int) -> dict[int, int]:
-        """The revisions of the next `size` trees, by root id."""
+    def until(self, missing: Callable[[], int]) -> Iterator[dict[int, int]]:
+        """Pages of revisions by root id, for as long as `missing` says that more are wanted."""
+        # In a random order every page costs a whole pass, so there pages must be few.
+        is_large = missing() > _FIRST_OVERLAPPED and not self._shuffled
+        overlaps = is_large and read_ahead.is_worthwhile(self._connection)
+        coming: Future[dict[int, int]] | None = None
+        surprises = 0  # pages that fell short although they had a tree for all that was missing
+        most = _FIRST_OVERLAPPED if overlaps else _LARGEST_PAGE
+        while True:
+            size = min((missing() + _SPARE_TREES) << surprises, most)
+            most = min(int(most * _OVERLAP_GROWTH), _LARGEST_PAGE)
+            page = coming.result() if coming else self._take(size, self._connection)
+            is_last, beyond, coming = self._is_exhausted, missing() - len(page), None
+            if overlaps and beyond > 0 and not is_last:
+                size = min(beyond + _SPARE_TREES, most)
+                coming = read_ahead.start(
+                    self._connection.engine, functools.partial(self._take, size)
+                )
+            if page:
+                yield page
+            if is_last or not missing():
+                return
+            surprises += beyond <= 0
+
+    def _take(self, size: int, connection: sa.Connection) -> dict[int, int]:
         parameters = self._parameters | {"size": size}
-        result = self._connection.execute(self._plan.statement, parameters)
+        result = connection.execute(self._plan.statement, parameters)
         rows = sorted(result.all(), key=operator.itemgetter(0))
         if rows and rows[0][0] == _OUTDATED:
             if not self._is_checked:
                 self._plan, self._is_checked = self._new_plan(), True
-                return self.take(size)
+                return self._take(size, connection)
             del rows[0]  # it changed while this query ran, so either state is a right answer
         self._is_checked = True
-        self.exhausted = len(rows) < size
+        self._is_exhausted = len(rows) < size
         if rows:
             self._parameters["after"] = rows[-1][0]
         return dict(map(operator.itemgetter(-2, -1), rows))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from placement.engine.budget import Budget
 from placement.engine.numa.cell_sets import Supply
-from placement.engine.numa.fitting import Part
 from placement.engine.numa.hosts import Host, Source
+from placement.engine.numa.parts import Part
 from placement.model import wording
 from placement.model.names import NUMA_ROOT
 from placement.model.queries import Group

@@ -18,8 +18,6 @@ from placement.engine.numa.plans import Plan
 from placement.model.scheduling import Prospect, Strategy, TopologyPolicy
 from placement.model.trees import Tree
 
-__all__ = ["Fleet", "Offer", "Rank", "Ranking"]
-
 _FIRST_BATCH, _LARGEST_BATCH = 8, 1024
 
 

@@ -11,8 +11,6 @@ from placement.model.queries import Group
 from placement.model.scheduling import NEVER_SPLIT
 from placement.model.trees import Node
 
-__all__ = ["Cells", "Part", "fit", "sources_for", "wanted_holders"]
-
 Cells = Set[Node] | None  # where a group may lie. None is anywhere.
 _Sources = dict[str, list[Source]]  # by class
 _STEPS_FOR_A_PART = 15

@@ -23,8 +23,6 @@ from placement.model.settings import Settings
 from placement.model.trees import Candidates, Choice, Tree
 from placement.service import vocabulary
 
-_SPARE_TREES = 4  # a few trees pass the sieves and still give nothing
-_LARGEST_PAGE = 5000
 _Wish = tuple[str, str]  # a group's suffix and a trait that it prefers
 
 
@@ -73,17 +71,15 @@ def _search(
     shape, amounts = shapes.of_query(query).blanked()
     pages = TreePages(connection, shape, amounts, check_names, shuffled=shuffled, emptied=emptied)
     turns = Turns(wanted)
-    sizes = (min((turns.missing + _SPARE_TREES) << n, _LARGEST_PAGE) for n in itertools.count())
-    revisions = pages.take(next(sizes))
-    if not revisions:
+    revisions = pages.until(lambda: turns.missing)
+    if (first := next(revisions, None)) is None:
         return [], {}
     view = view_for(connection, cache, query, pages.facts)
     budget = Budget(settings.limits.search_budget)
     search = Search(query, budget, view.surroundings, shuffled=shuffled)
     take = turns.drain if wanted > settings.limits.max_candidates else turns.offer
-    while revisions:
-        take(map(search.choices, view.load(revisions).values()))
-        revisions = pages.take(next(sizes)) if turns.missing and not pages.exhausted else {}
+    for page in itertools.chain([first], revisions):
+        take(map(search.choices, view.load(page).values()))
     choices = turns.finish()
     if shuffled:
         random.shuffle(choices)

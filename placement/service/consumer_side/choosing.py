@@ -11,7 +11,8 @@ from placement.db.fleet_view import FleetView
 from placement.db.tree_cache import TreeCache
 from placement.engine import gangs, near_misses
 from placement.engine.budget import Budget
-from placement.engine.ranking import Fleet, Offer, Ranking
+from placement.engine.fleet import Fleet
+from placement.engine.ranking import Offer, Ranking
 from placement.model.errors import Invalid
 from placement.model.explanations import Explanation, Step
 from placement.model.pools import DYNAMIC
