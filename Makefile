@@ -9,6 +9,7 @@ install: $(INSTALLED)
 $(INSTALLED): setup.cfg pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m compileall -q placement migrations
 	touch $@
 
 # ARGS goes to the command, as in `make run ARGS='--workers 4'` or `make test ARGS='-k token'`.

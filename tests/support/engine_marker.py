@@ -3,10 +3,23 @@
 import pytest
 
 _DATABASE_FIXTURES = {"session_database_url", "empty_database_url"}
+# These test a client or a web server, and meet the database only through routes tested elsewhere.
+_ABOVE_THE_DATABASE = (
+    "tests/agent/",
+    "tests/cli/",
+    "tests/client/",
+    "tests/test_api_reference.py",
+    "tests/test_hosting.py",
+    "tests/test_middleware.py",
+    "tests/test_routes.py",
+    "tests/test_ui.py",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if item.nodeid.startswith(_ABOVE_THE_DATABASE):
+            continue
         if _DATABASE_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.engine)
