@@ -5,10 +5,11 @@ import functools
 import math
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from cliff.command import Command
 
+from placement.cli import openstack_plugin
 from placement.cli.terminal import one_line
 from placement.model.errors import PlacementError, SetupError
 
@@ -71,12 +72,30 @@ class ClientCommand(Command):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         add_options(parser)
+
+        def refuse(message: str) -> NoReturn:
+            self.app.stderr.write(f"{prog_name}: error: {one_line(message)}\n")
+            raise SystemExit(2)
+
+        parser.error = refuse  # type: ignore[method-assign]
+        # So that an example stays on a line of its own.
+        parser.formatter_class = argparse.RawDescriptionHelpFormatter
         return parser
+
+    @property
+    def auth_required(self) -> bool:
+        """`openstack` logs in first if this is true."""
+        return openstack_plugin.has_credentials(self.app)
 
     @functools.cached_property
     def client(self) -> "Client":
         """Made on first use, so that a command which needs no service needs no settings."""
-        return connect(self._arguments)
+        arguments = self._arguments
+        if not self.auth_required or arguments.token_file:
+            return connect(arguments)
+        manager = self.app.client_manager  # type: ignore[attr-defined]
+        client = openstack_plugin.make_client(manager, arguments.url)
+        return client.with_options(timeout=arguments.timeout)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         self._arguments = parsed_args
@@ -87,6 +106,9 @@ class ClientCommand(Command):
                 raise
             self.warn(error)
             return self.failure_status
+        finally:
+            if "client" in vars(self):
+                self.client.close()
 
     def warn(self, message: object) -> None:
         print(f"placement: {one_line(message)}", file=self.app.stderr, flush=True)

@@ -20,6 +20,18 @@ class Placement(App):
             deferred_help=True,
         )
 
+    def print_help_if_requested(self) -> None:
+        """cliff's own list builds every command and reads every installed package's records."""
+        if not self.options.deferred_help:
+            return
+        self.parser.print_help(self.stdout)
+        print("\nCommands:", file=self.stdout)
+        for name, entry_point in sorted(self.command_manager):
+            summary = (entry_point.load().__doc__ or "").partition("\n")[0].rstrip(".")
+            print(f"  {name:<17} {summary}", file=self.stdout)
+        print("\n`placement COMMAND --help` gives its options and an example.", file=self.stdout)
+        raise SystemExit(0)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Without a command, cliff would open a shell of its own.

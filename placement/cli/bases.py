@@ -1,0 +1,106 @@
+"""What the operators' commands build on: changing providers, and printing rows or one record."""
+
+import abc
+import argparse
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from cliff.formatters.base import SingleFormatter
+from cliff.lister import Lister
+
+from placement.cli import cells, lookup, terminal
+from placement.cli.connection import ClientCommand
+from placement.model.errors import Invalid, PlacementError
+
+T = TypeVar("T")
+Row = Mapping[str, Any]
+
+PROVIDERS_HELP = "names, uuids or host lists such as 'compute-[1-8]'"
+
+
+class FleetCommand(ClientCommand):
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        self.add_arguments(parser)
+        return parser
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        """Those that are the command's own."""
+
+    def fleet(self, **filters: Any) -> Iterable[lookup.Tree]:
+        return terminal.progress(self.client.trees(**filters), "Reading", self.app.stderr)
+
+    def providers(self, words: Sequence[str], **filters: Any) -> list[lookup.Found]:
+        """Those that the words name, or with no words, all that the filters let through."""
+        if words:
+            return lookup.providers(self.client, words)
+        return list(lookup.members(self.fleet(**filters)))
+
+    def change(self, targets: Mapping[str, T], change: Callable[[T], object]) -> None:
+        """One after another, by name. A failure says how far it got."""
+        names = terminal.progress(list(targets), "Writing", self.app.stderr)
+        for done, name in enumerate(names):
+            try:
+                change(targets[name])
+            except PlacementError as error:
+                rest = f" Stopped after {done} of {len(targets)}." if len(targets) > 1 else ""
+                raise PlacementError(f"{name}: {error}{rest}") from error
+
+    def change_providers(
+        self, found: Iterable[lookup.Found], change: Callable[[str], object]
+    ) -> None:
+        """`change` takes a uuid."""
+        self.change({each.name: each.uuid for each in found}, change)
+
+
+class Listing(FleetCommand, Lister):
+    columns: tuple[str, ...]
+
+    @abc.abstractmethod
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        """Each has at least the columns."""
+
+    def drawing(self) -> Iterable[str] | None:
+        """Lines to print in place of the whole table. It is called after `rows`."""
+        return None
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        # Before anything is done, or a slip would lose the record of a claim.
+        for column in parsed_args.columns:
+            if column.lower().strip().replace(" ", "_") not in self.columns:
+                raise Invalid(
+                    f"There is no column {column}. Choose from {', '.join(self.columns)}."
+                )
+        cell, rows = cells.for_format(parsed_args.formatter), self.rows(parsed_args)
+        return self.columns, ([cell(row[column]) for column in self.columns] for row in rows)
+
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Any
+    ) -> int:
+        plain = not (parsed_args.columns or parsed_args.sort_columns)
+        if plain and parsed_args.formatter == "table" and (lines := self.drawing()) is not None:
+            self.app.stdout.writelines(f"{line}\n" for line in lines)
+        else:
+            self.emit(parsed_args, list(data))
+        return 0
+
+    def emit(self, arguments: argparse.Namespace, data: list[list[Any]]) -> None:
+        super().produce_output(arguments, self.columns, data)
+
+
+class Record(Listing):
+    """Not cliff's ShowOne, which has no CSV."""
+
+    @abc.abstractmethod
+    def record(self, arguments: argparse.Namespace) -> Row: ...
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        return [self.record(arguments)]
+
+    def emit(self, arguments: argparse.Namespace, data: list[list[Any]]) -> None:
+        if not isinstance(self.formatter, SingleFormatter):
+            super().emit(arguments, data)
+            return
+        chosen, _ = self._generate_columns_and_selector(arguments, self.columns)
+        values = [data[0][self.columns.index(column)] for column in chosen]
+        self.formatter.emit_one(chosen, values, self.app.stdout, arguments)

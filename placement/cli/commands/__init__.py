@@ -1,0 +1,1 @@
+"""The operators' commands, by subject. Each serves `placement` and `openstack placement`."""

@@ -1,0 +1,65 @@
+"""placement class."""
+
+import argparse
+from collections.abc import Iterable
+
+from placement.cli import lookup
+from placement.cli.bases import FleetCommand, Listing, Record, Row
+
+_SUMS = ("hosts", "capacity", "used", "free")
+
+
+class List(Listing):
+    """List the resource classes.
+
+    Example: placement class list -f value
+    """
+
+    columns = ("name",)
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        return [{"name": name} for name in self.client.list_classes()]
+
+
+class Show(Record):
+    """Show how much of a class the fleet has.
+
+    Example: placement class show PCPU
+    """
+
+    columns = ("name", *_SUMS)
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("name", metavar="CLASS")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        lookup.require_class(self.client, arguments.name)
+        pools: list[Row] = [
+            row for row in self.client.fleet_usage() if row["resource_class"] == arguments.name
+        ]
+        return {"name": arguments.name} | {key: sum(row[key] for row in pools) for key in _SUMS}
+
+
+class _Change(FleetCommand):
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("names", nargs="+", metavar="CLASS")
+
+
+class Set(_Change):
+    """Create custom resource classes, unless they exist.
+
+    Example: placement class set CUSTOM_LICENSE
+    """
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        self.change({name: name for name in parsed_args.names}, self.client.ensure_class)
+
+
+class Delete(_Change):
+    """Delete custom resource classes that no provider has.
+
+    Example: placement class delete CUSTOM_LICENSE
+    """
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        self.change({name: name for name in parsed_args.names}, self.client.delete_class)

@@ -1,0 +1,94 @@
+"""placement consumer."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from placement.cli import lookup
+from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
+from placement.cli.commands.queries import by_name
+
+if TYPE_CHECKING:
+    from placement.client import Client, shapes
+
+
+class List(Listing):
+    """List the consumers that pass every filter, with what they hold.
+
+    Example: placement consumer list --host 'compute-[1-8]' --older-than 86400
+    """
+
+    columns = (
+        *("uuid", "consumer_type", "project_id", "hosts"),
+        *("resources", "created_at", "expires_at"),
+    )
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("--host", action="append", help=f"{PROVIDERS_HELP}; may be repeated")
+        add("--project", metavar="ID")
+        add("--user", metavar="ID")
+        add("--type", help="a consumer type, or `unknown`")
+        add("--older-than", type=int, metavar="SECONDS", help="since the first claim")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        filters = {
+            "project_id": arguments.project,
+            "user_id": arguments.user,
+            "consumer_type": arguments.type,
+            "older_than": arguments.older_than,
+        }
+        if arguments.host:
+            return map(_row, on_hosts(self.client, self.providers(arguments.host), **filters))
+        return map(_row, self.client.consumers(**filters))
+
+
+class Show(Record):
+    """Show a consumer, with what it holds on each provider.
+
+    Example: placement consumer show 0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15
+    """
+
+    columns = (*List.columns, "user_id", "updated_at", "ttl", "allocations", "cpus")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("uuid", metavar="UUID")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        consumer = self.client.get_consumer(arguments.uuid)
+        names = lookup.names_of(self.client, consumer["allocations"])
+        return {
+            **_row(consumer),
+            "allocations": by_name(consumer["allocations"], names),
+            "cpus": {names[uuid]: cpus for uuid, cpus in consumer["cpus"].items()},
+        }
+
+
+class Release(FleetCommand):
+    """Give back all that some consumers hold.
+
+    Example: placement consumer release 0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("uuids", nargs="+", metavar="UUID")
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        self.change({uuid: uuid for uuid in parsed_args.uuids}, self.client.delete_allocations)
+
+
+def on_hosts(
+    client: "Client", found: Sequence[lookup.Found], **filters: Any
+) -> list["shapes.Consumer"]:
+    """Those that draw on the trees of these providers."""
+    roots = {each.tree["uuid"] for each in found}
+    consumers = client.consumers(host=found[0].uuid if len(roots) == 1 else None, **filters)
+    return [each for each in consumers if any(host["uuid"] in roots for host in each["hosts"])]
+
+
+def _row(consumer: "shapes.Consumer") -> Row:
+    totals: dict[str, int] = {}
+    for allocation in consumer["allocations"].values():
+        for name, amount in allocation["resources"].items():
+            totals[name] = totals.get(name, 0) + amount
+    return {**consumer, "hosts": [host["name"] for host in consumer["hosts"]], "resources": totals}

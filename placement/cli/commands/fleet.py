@@ -1,0 +1,94 @@
+"""placement tree and placement usage."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+
+from placement.cli import drawing, lookup
+from placement.cli.bases import PROVIDERS_HELP, Listing, Row
+
+
+class Tree(Listing):
+    """Draw hosts with their usage, free amounts, traits and state.
+
+    With -f or -c, it gives a row for each provider and class.
+
+    Example: placement tree 'compute-[1-2]'
+    """
+
+    columns = (
+        *("host", "pool", "name", "uuid", "parent", "state"),
+        *("resource_class", "capacity", "used", "free", "traits"),
+    )
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "names", nargs="*", metavar="NAME", help=f"{PROVIDERS_HELP} (default: all)"
+        )
+        parser.add_argument("--pool", help="only this pool's hosts")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        if arguments.pool:
+            self.client.get_pool(arguments.pool)
+        if arguments.names:
+            trees = {each.tree["uuid"]: each.tree for each in self.providers(arguments.names)}
+            self._trees = [t for t in trees.values() if arguments.pool in (None, t["pool"])]
+        else:
+            self._trees = list(self.fleet(pool=arguments.pool))
+        return (row for each in lookup.members(self._trees) for row in _tree_rows(each))
+
+    def drawing(self) -> Iterable[str]:
+        is_unicode = (self.app.stdout.encoding or "").lower().startswith("utf")
+        pen = drawing.UNICODE if is_unicode else drawing.ASCII
+        return ("\n".join(drawing.lines(tree, pen)) for tree in self._trees)
+
+
+class Usage(Listing):
+    """Show the fleet's capacity and use by pool and class.
+
+    largest_on_one_node is the largest request that still fits one NUMA node.
+
+    Example: placement usage --class PCPU
+    """
+
+    columns = ("pool", "resource_class", "hosts", "capacity", "used", "free", "largest_on_one_node")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--pool", help="only this pool")
+        parser.add_argument("--class", dest="kind", metavar="CLASS", help="only this class")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        if arguments.pool:
+            self.client.get_pool(arguments.pool)
+        if arguments.kind:
+            lookup.require_class(self.client, arguments.kind)
+        return [
+            row
+            for row in self.client.fleet_usage()
+            if arguments.pool in (None, row["pool"])
+            and arguments.kind in (None, row["resource_class"])
+        ]
+
+
+def summary(found: lookup.Found) -> dict[str, object]:
+    """A provider with its place in the fleet."""
+    parent = found.provider["parent_provider_uuid"]
+    return {
+        **found.provider,
+        "host": found.tree["name"],
+        "pool": found.tree["pool"],
+        "parent": next((p["name"] for p in found.tree["providers"] if p["uuid"] == parent), None),
+        "state": drawing.state(found.provider["status"]),
+    }
+
+
+def inventory_rows(found: lookup.Found) -> list[dict[str, object]]:
+    return [
+        {"provider": found.name, "resource_class": name, **each, "free": drawing.free(each)}
+        for name, each in sorted(found.provider["inventories"].items())
+    ]
+
+
+def _tree_rows(found: lookup.Found) -> Iterator[Row]:
+    provider = summary(found)
+    nothing = dict.fromkeys(("resource_class", "capacity", "used", "free"))
+    return (provider | each for each in inventory_rows(found) or [nothing])

@@ -1,0 +1,110 @@
+"""placement inventory."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from placement.cli import lookup
+from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
+from placement.cli.commands.fleet import inventory_rows
+from placement.model.errors import Invalid, NotFound, listed
+
+_FIELDS = {
+    "total": "how much there is; needed for a new inventory",
+    "reserved": "how much of it is never given out",
+    "allocation_ratio": "how many times the rest may be given out",
+    "min_unit": "the least that one claim takes",
+    "max_unit": "the most that one claim takes",
+    "step_size": "a claim takes a multiple of this",
+}
+
+
+class List(Listing):
+    """List inventories with their use.
+
+    Example: placement inventory list 'compute-[1-8]:numa[0-1]' --class PCPU
+    """
+
+    columns = ("provider", "resource_class", *_FIELDS, "capacity", "used", "free")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "providers", nargs="*", metavar="PROVIDER", help=f"{PROVIDERS_HELP} (default: all)"
+        )
+        parser.add_argument("--class", dest="kind", metavar="CLASS", help="only this class")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        if arguments.kind:
+            lookup.require_class(self.client, arguments.kind)
+        rows = (row for each in self.providers(arguments.providers) for row in inventory_rows(each))
+        return [row for row in rows if arguments.kind in (None, row["resource_class"])]
+
+
+class Show(Record):
+    """Show one inventory.
+
+    Example: placement inventory show compute-1 DISK_GB
+    """
+
+    columns = List.columns
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("provider", metavar="PROVIDER", help="a name or a uuid")
+        parser.add_argument("kind", metavar="CLASS")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        found = lookup.provider(self.client, arguments.provider)
+        _require([found], arguments.kind)
+        return next(r for r in inventory_rows(found) if r["resource_class"] == arguments.kind)
+
+
+class _Change(FleetCommand):
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
+        parser.add_argument("kind", metavar="CLASS")
+
+
+class Set(_Change):
+    """Add an inventory, or change the fields that are given.
+
+    Example: placement inventory set 'compute-[1-8]' VCPU --total 64 --allocation-ratio 4
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        for field, meaning in _FIELDS.items():
+            kind = float if field == "allocation_ratio" else int
+            parser.add_argument(
+                f"--{field.replace('_', '-')}", type=kind, metavar="N", help=meaning
+            )
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        kind = parsed_args.kind
+        given = {k: v for k, v in vars(parsed_args).items() if k in _FIELDS and v is not None}
+        if not given:
+            raise Invalid("Give a field to set, such as --total.")
+        found = self.providers(parsed_args.providers)
+        if "total" not in given:
+            _require(found, kind, " Give --total to add one.")
+
+        def merged(old: dict[str, Any]) -> dict[str, Any]:
+            return old | {kind: old.get(kind, {}) | given}
+
+        self.change_providers(found, lambda uuid: self.client.update_inventories(uuid, merged))
+
+
+class Delete(_Change):
+    """Delete an inventory that has no claims.
+
+    Example: placement inventory delete compute-1 DISK_GB
+    """
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        found, kind = self.providers(parsed_args.providers), parsed_args.kind
+        _require(found, kind)
+        self.change_providers(found, lambda uuid: self.client.delete_inventory(uuid, kind))
+
+
+def _require(found: list[lookup.Found], kind: str, advice: str = "") -> None:
+    if lacking := [each.name for each in found if kind not in each.provider["inventories"]]:
+        raise NotFound(f"There is no inventory of {kind} on {listed(lacking)}.{advice}")

@@ -1,0 +1,86 @@
+"""placement pool."""
+
+import argparse
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, cast
+
+from placement.cli.bases import FleetCommand, Listing, Record, Row
+from placement.model.errors import Invalid
+from placement.model.pools import DYNAMIC, CpuManagerPolicy
+from placement.model.scheduling import TopologyPolicy
+
+if TYPE_CHECKING:
+    from placement.client import shapes
+
+_SETTINGS = (
+    *("hosts", "cpu_manager_policy", "topology_policy"),
+    *("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus"),
+)
+
+
+class List(Listing):
+    """List the pools.
+
+    Example: placement pool list
+    """
+
+    columns = ("name", *_SETTINGS[:3], "host_count", "member_count")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        return self.client.list_pools()
+
+
+class Show(Record):
+    """Show a pool, and which of its hosts are waiting to apply its policy.
+
+    Example: placement pool show pinned
+    """
+
+    columns = ("name", "aggregate", *_SETTINGS, "host_count", "member_count", "waiting")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("name", metavar="POOL")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        return self.client.get_pool(arguments.name)
+
+
+class Set(FleetCommand):
+    """Create a pool, or change the settings that are given.
+
+    An empty value, as in --reserved-cpus '', restores the default.
+
+    Example: placement pool set pinned --hosts 'compute-[1-8]' --cpu-manager-policy static
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("name", metavar="POOL")
+        add("--hosts", metavar="LIST", help="all its hosts, which need not exist yet")
+        add("--cpu-manager-policy", choices=[each.value for each in CpuManagerPolicy])
+        add("--topology-policy", choices=[DYNAMIC, *(each.value for each in TopologyPolicy)])
+        add("--kube-reserved-cpu", metavar="QUANTITY", help="such as 300m")
+        add("--system-reserved-cpu", metavar="QUANTITY", help="such as 1500m")
+        add("--reserved-cpus", metavar="LIST", help="such as 0,24; it overrides the two amounts")
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        pools: dict[str, Row] = {pool["name"]: pool for pool in self.client.list_pools()}
+        old, given = pools.get(parsed_args.name, {}), vars(parsed_args)
+        merged = {key: old.get(key) if given[key] is None else given[key] for key in _SETTINGS}
+        if not merged["hosts"]:
+            raise Invalid(f"Pool {parsed_args.name} needs --hosts.")
+        settings = {key: value for key, value in merged.items() if value}
+        self.client.set_pool(parsed_args.name, cast("shapes.PoolSettings", settings))
+
+
+class Delete(FleetCommand):
+    """Delete pools. Their hosts stay, with the default policies.
+
+    Example: placement pool delete pinned
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("names", nargs="+", metavar="POOL")
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        self.change({name: name for name in parsed_args.names}, self.client.delete_pool)

@@ -1,0 +1,105 @@
+"""placement provider."""
+
+import argparse
+from collections.abc import Iterable
+
+from placement.cli import lookup
+from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
+from placement.cli.commands.fleet import summary
+from placement.model.errors import Invalid
+
+
+class List(Listing):
+    """List providers.
+
+    Example: placement provider list --search numa
+    """
+
+    columns = ("name", "uuid", "parent", "host", "pool", "state", "generation")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "hosts", nargs="*", metavar="HOST", help=f"only these trees: {PROVIDERS_HELP}"
+        )
+        parser.add_argument("--search", default="", metavar="TEXT", help="a part of the name")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        found = self.providers(arguments.hosts, search=arguments.search or None)
+        trees = {each.tree["uuid"]: each.tree for each in found}.values()
+        text = arguments.search.lower()
+        return [summary(each) for each in lookup.members(trees) if text in each.name.lower()]
+
+
+class Show(Record):
+    """Show a provider with all that it has.
+
+    Example: placement provider show compute-1:numa0
+    """
+
+    columns = (
+        *List.columns,
+        *("reason", "last_seen", "waiting", "inventories", "traits", "aggregates", "cpus"),
+    )
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("provider", metavar="PROVIDER", help="a name or a uuid")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        found = lookup.provider(self.client, arguments.provider)
+        return {**found.provider["status"], **summary(found)}
+
+
+class Set(FleetCommand):
+    """Create providers, or rename or move them.
+
+    Example: placement provider set compute-1:numa0 --parent compute-1
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("provider", metavar="PROVIDER", help="a name, a uuid or a host list")
+        parser.add_argument("--name", help="a new name for one provider that exists")
+        place = parser.add_mutually_exclusive_group()
+        place.add_argument("--parent", metavar="PROVIDER", help="put it below this one")
+        place.add_argument("--root", action="store_true", help="make it a tree of its own")
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        client, word, new_name = self.client, parsed_args.provider, parsed_args.name
+        moves = parsed_args.root or parsed_args.parent is not None
+        parent = None if parsed_args.parent is None else lookup.uuid_of(client, parsed_args.parent)
+        if one := lookup.exactly(client, word):
+            names, existing = [one["name"]], [one]
+        elif new_name is not None:
+            raise Invalid(f"--name renames one provider, and none has the name or uuid {word}.")
+        else:
+            names = lookup.spelled_out(word)
+            existing = [] if names == [word] else client.list_providers()
+        uuids = {each["name"]: each["uuid"] for each in existing}
+
+        def write(name: str) -> None:
+            wanted = name if new_name is None else new_name
+            if name not in uuids:
+                client.create_provider(name, parent=parent)
+            elif moves:
+                client.move_provider(uuids[name], wanted, parent)
+            elif wanted != name:
+                client.rename_provider(uuids[name], wanted)
+
+        self.change({name: name for name in names}, write)
+
+
+class Delete(FleetCommand):
+    """Delete providers that have no children and no claims.
+
+    `placement host retire` removes a whole tree.
+
+    Example: placement provider delete compute-1:numa1
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        found = self.providers(parsed_args.providers)
+        # A tree lists parents first, and they must go last.
+        found.sort(key=lambda each: -each.tree["providers"].index(each.provider))
+        self.change_providers(found, self.client.delete_provider)

@@ -1,0 +1,116 @@
+"""From names, uuids and host lists to providers, and back, in a few requests however many."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlencode
+
+from placement.model import hostlists
+from placement.model.errors import Invalid, NotFound, listed
+from placement.model.names import MAX_PROVIDER_NAME_LENGTH, canonical_uuid
+
+if TYPE_CHECKING:
+    from placement.client import Client, shapes
+
+Tree = Mapping[str, Any]
+
+_LIST_SIGNS = re.compile(r"\[\s*[0-9]|,")
+_LONGEST_QUERY = 3000  # gunicorn takes a request line of 4,094 bytes
+_FEW_TREES = 8
+
+
+class Found(NamedTuple):
+    name: str
+    uuid: str
+    provider: Mapping[str, Any]
+    tree: Tree
+
+
+def members(trees: Iterable[Tree]) -> Iterator[Found]:
+    return (Found(p["name"], p["uuid"], p, tree) for tree in trees for p in tree["providers"])
+
+
+def spelled_out(word: str) -> list[str]:
+    """A host list's names. Any other word is a name as it stands, whatever it holds."""
+    return hostlists.expand(word) if _LIST_SIGNS.search(word) else [word]
+
+
+def exactly(client: "Client", word: str) -> "shapes.Provider | None":
+    """The provider with that uuid, or else with that name."""
+    if (uuid := canonical_uuid(word)) and (found := client.list_providers(uuid=uuid)):
+        return found[0]
+    return client.find_provider(word) if 0 < len(word) <= MAX_PROVIDER_NAME_LENGTH else None
+
+
+def uuid_of(client: "Client", word: str) -> str:
+    if found := exactly(client, word):
+        return found["uuid"]
+    raise _unknown([word])
+
+
+def provider(client: "Client", word: str) -> Found:
+    return providers(client, [uuid_of(client, word)])[0]
+
+
+def providers(client: "Client", words: Sequence[str]) -> list[Found]:
+    """Each once, in the order given. A provider's own name wins over reading it as a list."""
+    if len(words) == 1 and (one := exactly(client, words[0])):
+        return [_index(client.trees(in_tree=one["uuid"]))[one["uuid"]]]
+    if len(words) == 1 and spelled_out(words[0]) == list(words):
+        raise _unknown(words)
+    known = _likely(client, words) or _index(client.trees())
+    names = [name for word in words for name in ([word] if word in known else spelled_out(word))]
+    found = {name: known.get(canonical_uuid(name) or name) or known.get(name) for name in names}
+    if missing := [name for name, each in found.items() if each is None]:
+        raise _unknown(missing)
+    return list({each.uuid: each for each in found.values() if each}.values())
+
+
+def names_of(client: "Client", uuids: Iterable[str]) -> dict[str, str]:
+    """By uuid. A provider that has gone meanwhile keeps its uuid for a name."""
+    wanted = list(uuids)
+    names: dict[str, str] = {}
+    for trees_read in range(_FEW_TREES + 1):
+        unknown = next((uuid for uuid in wanted if uuid not in names), None)
+        if unknown is None:
+            break
+        found = client.list_providers(in_tree=unknown if trees_read < _FEW_TREES else None)
+        names |= {unknown: unknown} | {each["uuid"]: each["name"] for each in found}
+    return {uuid: uuid for uuid in wanted} | names
+
+
+def aggregate(client: "Client", word: str) -> str:
+    """The uuid of an aggregate, given that or the name of its pool."""
+    if uuid := canonical_uuid(word):
+        return uuid
+    for pool in client.list_pools():
+        if pool["name"] == word:
+            return pool["aggregate"]
+    raise NotFound(f"{word} is neither an aggregate's uuid nor a pool's name.")
+
+
+def require_class(client: "Client", name: str) -> None:
+    if not client.has_class(name):
+        raise NotFound(f"There is no resource class {name}.")
+
+
+def _likely(client: "Client", words: Sequence[str]) -> dict[str, Found] | None:
+    """The trees of a few hosts, if they hold all that is named. The agent writes HOST:PART."""
+    try:
+        names = [name for word in words for name in spelled_out(word)]
+    except Invalid:
+        return None
+    hosts = sorted({*names, *(name.partition(":")[0] for name in names)} - {""})
+    if len(urlencode({"name": hosts}, doseq=True, errors="replace")) > _LONGEST_QUERY:
+        return None
+    known = _index(client.trees(names=hosts))
+    return known if all(name in known for name in names) else None
+
+
+def _index(trees: Iterable[Tree]) -> dict[str, Found]:
+    found = list(members(trees))
+    return {each.name: each for each in found} | {each.uuid: each for each in found}
+
+
+def _unknown(words: Iterable[str]) -> NotFound:
+    return NotFound(f"No provider has the name or uuid {listed(words)}.")

@@ -1,0 +1,331 @@
+"""The operators' commands, in this process, against a real server."""
+
+import configparser
+import csv
+import io
+import json
+import logging
+import shlex
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from placement.cmd.main import Placement
+from tests.support import commands
+
+AGGREGATE = "5f0c1e52-8d0b-4c57-9d39-0e6f3a1b7c44"
+CLAIM = "0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15"
+ODD_NAMES = ["<script>", "=1+1", "[red]", "a\x1b[31m\nb", "x,y"]
+
+
+class Stream(io.StringIO):
+    encoding = "utf-8"
+
+
+@pytest.fixture(scope="module")
+def app():
+    app = Placement()
+    app.configure_logging = lambda: None  # it would add a handler to the root logger on each run
+    app.LOG = logging.getLogger(__name__)
+    return app
+
+
+@pytest.fixture
+def attempt(app, gateway, monkeypatch):
+    monkeypatch.setenv("PLACEMENT_URL", gateway.url)
+    monkeypatch.setenv("PLACEMENT_TOKEN", "admin")
+
+    def attempt(line, *words, terminal=False):
+        app.stdout, app.stderr = Stream(), Stream()
+        app.stderr.isatty = lambda: terminal
+        try:
+            status = app.run([*shlex.split(line), *words])
+        except SystemExit as stop:
+            status = stop.code
+        return SimpleNamespace(status=status, out=app.stdout.getvalue(), err=app.stderr.getvalue())
+
+    return attempt
+
+
+@pytest.fixture
+def run(attempt):
+    def run(line, *words):
+        result = attempt(line, *words)
+        assert (result.status, result.err) == (0, "")
+        return result.out
+
+    return run
+
+
+@pytest.fixture
+def data(run):
+    return lambda line, *words: json.loads(run(line, *words, "-f", "json"))
+
+
+@pytest.fixture
+def hosts(client):
+    """c1 and c2, each with nodes of 4 and 2 PCPU."""
+    for name in ("c1", "c2"):
+        root = client.create_provider(name)["uuid"]
+        for index, total in enumerate((4, 2)):
+            node = client.create_provider(f"{name}:numa{index}", parent=root)["uuid"]
+            client.set_inventories(node, {"PCPU": {"total": total}}, 0)
+            client.set_provider_traits(node, ["HW_NUMA_ROOT"], 1)
+
+
+@pytest.fixture
+def claim(hosts, run):
+    run(
+        "schedule --resources PCPU=3 --topology-policy single-numa-node --host c1 "
+        f"--consumer {CLAIM} --project lab"
+    )
+
+
+def test_the_tree_is_drawn(claim, run):
+    run("pool set pinned --hosts c1")
+    run("host disable c1:numa1 --reason 'bad DIMM'")
+
+    assert run("tree c1").splitlines() == [
+        "c1  (unmonitored, pool pinned)",
+        "├─ c1:numa0",
+        "│     PCPU ███████░░░ 1 free of 4",
+        "│     traits: HW_NUMA_ROOT",
+        "└─ c1:numa1  (disabled: bad DIMM)",
+        "      PCPU ░░░░░░░░░░ 2 free of 2",
+        "      traits: HW_NUMA_ROOT",
+    ]
+    assert run("tree --pool pinned -f value -c name -c free") == "c1 \nc1:numa0 1\nc1:numa1 2\n"
+
+
+def test_usage_gives_the_largest_request_for_one_node(claim, data):
+    (row,) = data("usage --class PCPU")
+
+    assert (row["capacity"], row["used"], row["largest_on_one_node"]) == (12, 3, 4)
+    assert data("class show PCPU -c free -c hosts") == {"hosts": 2, "free": 9}
+
+
+def test_queries_take_and_give_names(claim, run, data):
+    run("pool set second --hosts c2")
+    on_c2 = [{"hosts": ["c2"], "allocations": {"c2:numa0": {"PCPU": 4}}}]
+
+    assert data("candidates 'resources1=PCPU:4&in_tree1=c2' -c hosts -c allocations") == on_c2
+    assert (
+        data("candidates '?resources=PCPU:4&member_of=in:second' -c hosts -c allocations") == on_c2
+    )
+    assert run("explain 'resources1=PCPU:4&in_tree1=c1'").startswith("Nothing fits.\n")
+    assert run("explain resources1=PCPU:5 -f csv -c fits -c ever_fits").split() == [
+        '"fits","ever_fits"',
+        "False,False",
+    ]
+
+
+def test_only_a_claim_fails_when_nothing_fits(hosts, attempt, data):
+    dry, real = (attempt(f"schedule --resources PCPU=7 {more}") for more in ("", "--claim"))
+
+    assert (dry.status, real.status) == (0, 1)
+    assert "Hosts left" in dry.err and "Hosts left" in real.err
+    assert data("consumer list") == []
+
+
+def test_groups_are_claimed_shown_and_released(hosts, run, data):
+    groups = "--group a --resources PCPU=4 --group b --resources PCPU=2"
+    placed = data(f"schedule {groups} --topology-policy single-numa-node --claim 2 --ttl 60")
+    first, second = sorted(placed, key=lambda each: each["host"])
+
+    assert first["numa_nodes"] == {"a": ["c1:numa0"], "b": ["c1:numa1"]}
+    assert data(f"consumer show {first['consumer']} -c allocations -c ttl") == {
+        "ttl": 60,
+        "allocations": {"c1:numa0": {"PCPU": 4}, "c1:numa1": {"PCPU": 2}},
+    }
+    run(f"consumer release {first['consumer']}")
+    assert data("consumer list --host c[1-2] -c uuid -c resources") == [
+        {"uuid": second["consumer"], "resources": {"PCPU": 6}}
+    ]
+
+
+def test_providers_are_created_moved_and_deleted(run, data):
+    run("provider set n[1-3]")
+    run("provider set n[2-3] --parent n1")
+    run("provider set n3 --root --name alone")
+    uuid = data("provider show n2")["uuid"]
+
+    assert data(f"provider show {uuid.upper()} -c parent") == {"parent": "n1"}
+    run(f"provider delete n1 {uuid}")
+    assert data("provider list -c name -c parent") == [{"name": "alone", "parent": None}]
+
+
+def test_an_inventory_keeps_the_fields_that_are_not_given(hosts, run, data):
+    run("class set CUSTOM_SEAT")
+    run("inventory set c[1-2] CUSTOM_SEAT --total 10 --reserved 2")
+    run("inventory set c1 CUSTOM_SEAT --allocation-ratio 1.5")
+
+    assert data("inventory show c1 CUSTOM_SEAT -c capacity") == {"capacity": 12}
+    run("inventory delete c1 CUSTOM_SEAT")
+    assert run("inventory list --class CUSTOM_SEAT -f value -c provider -c free") == "c2 8\n"
+    run("inventory delete c2 CUSTOM_SEAT")
+    run("class delete CUSTOM_SEAT")
+    assert "CUSTOM_SEAT" not in run("class list -f value")
+
+
+def test_traits_come_and_go_with_a_history(hosts, run, data):
+    run("trait set CUSTOM_GOLD --provider c[1-2]:numa0")
+    run("trait delete CUSTOM_GOLD --provider c1:numa0")
+
+    assert data("trait show CUSTOM_GOLD")["providers"] == ["c2:numa0"]
+    assert run("trait list --provider c2:numa0 -f value") == "CUSTOM_GOLD\nHW_NUMA_ROOT\n"
+    assert {"added": [], "removed": ["CUSTOM_GOLD"]} in data(
+        "trait history c1:numa0 -c added -c removed"
+    )
+
+
+def test_aggregates_are_joined_and_left(hosts, run, data):
+    run(f"aggregate set {AGGREGATE} c[1-2] c1:numa0")
+    run(f"aggregate delete {AGGREGATE} c2")
+
+    assert data(f"aggregate show {AGGREGATE}")["providers"] == ["c1", "c1:numa0"]
+    assert data("aggregate list") == [{"uuid": AGGREGATE, "pool": None, "members": 2}]
+    run(f"aggregate delete {AGGREGATE}")
+    assert data("aggregate list") == []
+
+
+def test_a_pool_keeps_the_settings_that_are_not_given(attempt, run, data):
+    run("pool set p --hosts c[1-2] --cpu-manager-policy static --reserved-cpus 0")
+    run("pool set p --topology-policy restricted --reserved-cpus ''")
+
+    pool = data("pool show p")
+    assert (pool["hosts"], pool["cpu_manager_policy"]) == ("c[1-2]", "static")
+    assert (pool["topology_policy"], pool["reserved_cpus"]) == ("restricted", None)
+    assert "pool set p --hosts" in attempt("aggregate delete p").err
+    run("pool delete p")
+    assert data("pool list") == []
+
+
+def test_hosts_are_disabled_and_enabled(hosts, run):
+    run("host disable c[1-2]")
+    run("host enable c2")
+
+    assert run("provider list -f value -c state").split() == [
+        *("disabled", "withheld", "withheld"),
+        *["unmonitored"] * 3,
+    ]
+
+
+def test_a_live_claim_stops_every_retirement_unless_forced(claim, attempt, data):
+    refused = attempt("host retire c2 c1")
+
+    assert refused.status == 1
+    assert f"{CLAIM}: JOB of project lab, on c1" in refused.err
+    assert data("host retire c[1-2] --force") == [
+        {"host": "c1", "providers": 3, "released": [CLAIM]},
+        {"host": "c2", "providers": 3, "released": []},
+    ]
+    assert data("tree") == []
+
+
+MISTAKES = {
+    "tree nobody": (1, "No provider has the name or uuid nobody."),
+    "tree --pool nobody": (1, "nobody"),
+    "host disable c[1-3]": (1, "name or uuid c3."),
+    "host disable c[2-1]": (1, "not a host list"),
+    "host retire c1:numa0": (1, "Only a whole host"),
+    "provider delete c1": (1, "HTTP 409"),
+    "inventory set c1 VCPU --reserved 1": (1, "Give --total"),
+    "inventory set c1 VCPU --total many": (2, "invalid int value"),
+    "trait set GOLD --provider c1": (1, "starts with CUSTOM_"),
+    "explain resources=PCPU": (1, "HTTP 400"),
+    "schedule --resources PCPU=1 --claim -c nothing": (1, "There is no column nothing"),
+    "schedule --resources PCPU=1,PCPU=2": (1, "PCPU twice"),
+    "pool set p": (1, "needs --hosts"),
+}
+
+
+def test_a_mistake_gets_one_line_and_changes_nothing(hosts, attempt, client):
+    before = list(client.trees())
+
+    for line, (status, words) in MISTAKES.items():
+        result = attempt(line)
+        assert (result.status, result.out, result.err.count("\n")) == (status, "", 1), line
+        assert words in result.err, line
+    assert list(client.trees()) == before
+
+
+def test_odd_names_stay_text_for_people_and_exact_for_programs(client, run, data):
+    for name in ODD_NAMES:
+        client.create_provider(name)
+    shown = {"<script>", "=1+1", "[red]", r"a\x1b[31m\nb", "x,y"}
+
+    assert {line.partition("  ")[0] for line in run("tree").splitlines()} == shown
+    assert {row.strip("| ") for row in run("provider list -c name").splitlines()[3:-1]} == shown
+    sheet = csv.reader(io.StringIO(run("provider list -c name -f csv")), escapechar="\\")
+    assert {name for (name,) in sheet} == shown - {"=1+1"} | {"name", "'=1+1"}
+    assert {row["name"] for row in yaml.safe_load(run("tree -f yaml"))} == set(ODD_NAMES)
+    assert [row["name"] for row in data("tree", *ODD_NAMES)] == ODD_NAMES
+
+
+def test_reads_make_no_call_for_each_provider(client, gateway, run):
+    run("provider set n[1-30]")
+    run("inventory set n[1-30] VCPU --total 1")
+
+    for line, most in {
+        "tree": 1,
+        "tree n[1-30]": 2,
+        "inventory list": 1,
+        "aggregate list": 2,
+        "candidates resources=VCPU:1": 10,
+    }.items():
+        gateway.requests.clear()
+        run(line)
+        assert len(gateway.requests) <= most, line
+
+
+def test_a_terminal_gets_a_progress_bar(attempt, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+
+    result = attempt("provider set n[1-2]", terminal=True)
+
+    assert (result.status, result.out) == (0, "")
+    assert "Writing" in result.err
+
+
+def test_each_example_parses_and_each_command_completes(app, run):
+    completion = run("complete")
+
+    for name, entry_point in app.command_manager:
+        if entry_point.value.startswith("placement.cli.commands."):
+            parser = entry_point.load()(app, None).get_parser(name)
+            example = parser.format_help().split(f"\nExample: placement {name}")[1]
+            assert parser.parse_args(shlex.split(example.partition("\n")[0]))
+            assert f"cmds_{name.replace(' ', '_')}=" in completion
+
+
+def test_openstack_has_the_same_commands():
+    setup = configparser.ConfigParser()
+    setup.read(Path(__file__).parents[2] / "setup.cfg")
+    own, plugin = (
+        set(setup["options.entry_points"][group].strip().splitlines())
+        for group in ("placement.commands", "openstack.placement_fleet.v1")
+    )
+
+    local = ("run ", "agent ", "serve ")
+    assert plugin == {f"placement_{line}" for line in own if not line.startswith(local)}
+
+
+def test_openstack_uses_its_credentials_or_else_ours(hosts, gateway, tmp_path):
+    # One process for all three, since importing OpenStackClient takes over a second.
+    script = """if True:
+        import os, sys
+        from openstackclient.shell import main
+        cloud = ["--os-auth-type=admin_token", "--os-token=admin", f"--os-endpoint={sys.argv[1]}"]
+        names = ["-f", "value", "-c", "name"]
+        assert main([*cloud, "placement", "tree", "c1", *names]) == 0
+        assert main([*cloud, "resource", "provider", "list", "--name", "c2", *names]) == 0
+        os.environ.update(PLACEMENT_URL=sys.argv[1], PLACEMENT_TOKEN="admin")
+        assert main(["placement", "provider", "show", "c2:numa1", *names]) == 0
+    """
+
+    result = commands.run(tmp_path, sys.executable, "-c", script, gateway.url)
+
+    assert result.stdout.split() == ["c1", "c1:numa0", "c1:numa1", "c2", "c2:numa1"], result.stderr
