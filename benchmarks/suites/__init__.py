@@ -12,6 +12,7 @@ from benchmarks.suites import (
     growth,
     hard,
     heartbeats,
+    operators,
     polling,
     schedule,
 )
@@ -25,5 +26,6 @@ SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "schedule": schedule.run,
     "heartbeats": heartbeats.run,
     "discovery": discovery.run,
+    "operators": operators.run,
     "import": db_import.run,
 }

@@ -1,0 +1,161 @@
+"""The body of POST /fleet/apply, and the providers that it describes."""
+
+import dataclasses
+from collections.abc import Iterator
+from string import Template
+
+from marshmallow import Schema
+from marshmallow.fields import Nested
+
+from placement.api import bodies, schemas
+from placement.api.call import Call
+from placement.api.endpoints import Json
+from placement.api.fields import Amount, Flag, Items, Keyed, Symbol, Text, Uuid
+from placement.api.routes import cpus, inventories, pools, states
+from placement.model import hostlists
+from placement.model.applying import HOST, Contents, Cpus, Described, blaming
+from placement.model.errors import Invalid, LimitExceeded
+from placement.model.names import MAX_PROVIDER_NAME_LENGTH
+from placement.model.pools import Pool
+
+# A short host list multiplies all that is said of its hosts.
+_MOST_PROVIDERS = 250_000
+_MOST_ITEMS = 5_000_000
+_NAME = Text(1, MAX_PROVIDER_NAME_LENGTH)
+_GENERATION = "resource_provider_generation"
+
+
+class ProviderFields(Schema):
+    uuid = Uuid()
+    inventories = Keyed(Symbol(), Nested(schemas.InventoryFields(exclude=[_GENERATION])))
+    traits = Items(Text())
+    aggregates = Items(Uuid(), unique=True)
+    cpus = Nested(cpus.Cpus(exclude=[_GENERATION]))
+    status = Nested(states.StatusChange)
+
+
+class Descendant(ProviderFields):
+    name = Text(most=3 * MAX_PROVIDER_NAME_LENGTH, required=True)
+    parent = Amount(0)
+
+
+class Tree(ProviderFields):
+    name = Text(1, MAX_PROVIDER_NAME_LENGTH)
+    hosts = Text(most=2**22)
+    descendants = Items(Nested(Descendant))
+
+
+class Fleet(Schema):
+    pools = Keyed(pools.NAME, Nested(pools.PoolFields))
+    trees = Items(Nested(Tree))
+    dry_run = Flag()
+
+
+def parse_pools(body: Json) -> Iterator[Pool]:
+    for name, fields in body.get("pools", {}).items():
+        with blaming(f"pools.{name}"):
+            pool = pools.parse(name, fields)
+        yield pool
+
+
+def parse_trees(call: Call, body: Json) -> list[Described]:
+    """Every provider, with parents before their children."""
+    described: dict[str, Described] = {}
+    uuids: set[str | None] = set()
+    most_hosts, host_count, items = call.settings.limits.max_hosts, 0, 0
+    for index, tree in enumerate(body.get("trees", ())):
+        place = f"trees.{index}"
+        hosts = _hosts(tree, place, most_hosts)
+        members = {place: tree} | {
+            f"{place}.descendants.{at}": each for at, each in enumerate(tree.get("descendants", ()))
+        }
+        host_count += len(hosts)
+        items += len(hosts) * sum(map(_item_count, members.values()))
+        with blaming(place):
+            if host_count > most_hosts:
+                raise LimitExceeded("The trees name too many hosts", "max_hosts", most_hosts)
+            _require_modest(len(described) + len(hosts) * len(members), items)
+        contents = {at: _contents(call, fields, at) for at, fields in members.items()}
+        for host in hosts:
+            for each in _providers_of(host, members, contents):
+                if each.name in described:
+                    hint = f" Put ${HOST} in a child's name." if each.parent else ""
+                    raise Invalid(f"{each.place}: {each.name} is described twice.{hint}")
+                if each.uuid and each.uuid in uuids:
+                    raise Invalid(f"{each.place}.uuid: two providers would have {each.uuid}.")
+                described[each.name] = each
+                uuids.add(each.uuid)
+    return list(described.values())
+
+
+def _hosts(tree: Json, place: str, most: int) -> list[str]:
+    if ("name" in tree) == ("hosts" in tree):
+        raise Invalid(f"{place}: a tree needs either a name or hosts, and not both.")
+    with blaming(f"{place}.hosts"):
+        return [tree["name"]] if "name" in tree else hostlists.expand(tree["hosts"], most)
+
+
+def _item_count(fields: Json) -> int:
+    listed = [fields.get(part, ()) for part in ("inventories", "traits", "aggregates")]
+    return sum(map(len, [*listed, *fields.get("cpus", {}).get("cores", ())]))
+
+
+def _require_modest(providers: int, items: int) -> None:
+    if providers > _MOST_PROVIDERS or items > _MOST_ITEMS:
+        raise Invalid(
+            f"One request may describe {_MOST_PROVIDERS:,} providers, with {_MOST_ITEMS:,} "
+            "inventories, traits, aggregates and CPUs in all. Apply the fleet in parts."
+        )
+
+
+def _contents(call: Call, fields: Json, place: str) -> Contents:
+    contents = Contents()
+    if "inventories" in fields:
+        by_class = {}
+        for name, values in fields["inventories"].items():
+            with blaming(f"{place}.inventories.{name}"):
+                body = {"inventories": {name: values}, _GENERATION: 0}
+                by_class.update(inventories.parse_all(call, body)[1])
+        contents = Contents(frozenset(by_class.items()))
+    ids, status = fields.get("cpus"), fields.get("status")
+    return dataclasses.replace(
+        contents,
+        traits=frozenset(fields["traits"]) if "traits" in fields else None,
+        aggregates=frozenset(fields["aggregates"]) if "aggregates" in fields else None,
+        cpus=_cpus(ids) if ids else None,
+        status=(status["enabled"], status.get("reason") or None) if status else None,
+    )
+
+
+def _cpus(fields: Json) -> Cpus:
+    cores = sorted(tuple(sorted(core)) for core in fields["cores"])
+    return Cpus(tuple(cores), frozenset(fields.get("reserved", ())))
+
+
+def _providers_of(
+    host: str, members: dict[str, Json], contents: dict[str, Contents]
+) -> list[Described]:
+    (place, tree), *descendants = members.items()
+    root = Described(place, host, host, None, 1, tree.get("uuid"), contents[place])
+    below: list[Described] = []
+    for place, fields in descendants:
+        if fields.get("parent", -1) >= len(below):
+            raise Invalid(f"{place}.parent: must be the index of an earlier descendant.")
+        parent = below[fields["parent"]] if "parent" in fields else root
+        name, uuid = _child_name(fields["name"], host, f"{place}.name"), fields.get("uuid")
+        below.append(
+            Described(place, name, host, parent.name, parent.depth + 1, uuid, contents[place])
+        )
+    return [root, *below]
+
+
+def _child_name(template: str, host: str, place: str) -> str:
+    try:
+        name = Template(template).substitute({HOST: host})
+    except (KeyError, ValueError):
+        raise Invalid(
+            f"{place}: in {template}, write ${HOST} or ${{{HOST}}} for the host's name, "
+            "and $$ for a dollar sign."
+        ) from None
+    bodies.check(_NAME, name, place)
+    return name

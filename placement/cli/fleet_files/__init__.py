@@ -1,0 +1,1 @@
+"""`placement export` and `placement apply`, and the YAML files that they share."""

@@ -1,0 +1,98 @@
+"""The two commands. What is heavy is imported only when they run."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, TextIO
+
+from placement.cli.connection import ClientCommand
+from placement.cli.terminal import progress
+from placement.model.errors import Invalid
+
+_APPLY_SECONDS = 600
+_REFUSALS = (400, 409, 413)
+
+
+class Export(ClientCommand):
+    """Write the fleet's pools and trees to standard output, as YAML that `apply` reads.
+
+    Example: placement export > fleet.yaml
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--uuids",
+            action="store_true",
+            help="keep each uuid that does not derive from the name, such as Nova's; "
+            "hosts that have one are not folded",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from placement.cli.fleet_files import writing
+
+        trees = progress(self.client.trees(), "Reading hosts", self.app.stderr)
+        text = writing.fleet_file(self.client.list_pools(), trees, uuids=parsed_args.uuids)
+        self.app.stdout.write(text)
+
+
+class Apply(ClientCommand):
+    """Create and change pools and trees to match a YAML file, all of them or none.
+
+    What the file does not name stays as it is.
+
+    Example: placement apply etc/fleet.yaml --dry-run
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("file", metavar="FILE", help="a fleet file, or - for standard input")
+        parser.add_argument(
+            "--dry-run", action="store_true", help="show the difference, and write nothing"
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from placement.cli.fleet_files import report
+
+        try:
+            changes = self._apply(parsed_args)
+        except Invalid as error:
+            raise Invalid(f"{parsed_args.file}: {error}") from None
+        for line in report.lines(changes, dry_run=parsed_args.dry_run):
+            print(line, file=self.app.stdout)
+
+    def _apply(self, arguments: argparse.Namespace) -> list[dict[str, Any]]:
+        from placement.cli.fleet_files.reading import FleetFile
+        from placement.client.errors import ApiError
+
+        content = _read(arguments.file)
+        with _busy("Reading the file", self.app.stderr):
+            file = FleetFile(content)
+        client = self.client.with_options(timeout=arguments.timeout or _APPLY_SECONDS)
+        try:
+            with _busy("Comparing" if arguments.dry_run else "Applying", self.app.stderr):
+                return client.apply_fleet(file.body, dry_run=arguments.dry_run)
+        except ApiError as error:
+            if error.status not in _REFUSALS:
+                raise
+            raise Invalid(f"{file.located(error.detail)} Nothing was written.") from None
+
+
+def _read(name: str) -> bytes:
+    from placement.cli.fleet_files.nodes import MOST_BYTES
+
+    try:
+        with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as stream:
+            return stream.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise Invalid(f"{error.strerror}.") from None
+
+
+@contextmanager
+def _busy(doing: str, stream: TextIO) -> Iterator[None]:
+    """A pulsing bar, for work that is one step."""
+    for _ in progress((step for step in [doing]), doing, stream):
+        yield

@@ -1,0 +1,129 @@
+"""YAML as nodes that know their line. A value has no type until its key gives it one."""
+
+import re
+from collections.abc import Iterator
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from placement.model.errors import Invalid
+
+MOST_BYTES = 32 * 2**20
+_MOST_VALUES = 4_000_000
+_CHARACTERS_PER_VALUE = 16  # so that a long text counts as many
+_DEEPEST = 200
+_MERGE = "<<"
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
+_LARGEST_INTEGER = 2**63
+
+
+class Misread(Invalid):
+    def __init__(self, line: int, why: str) -> None:
+        super().__init__(f"line {line}: {why}")
+
+
+def line_of(node: Node | yaml.Event) -> int:
+    return int(getattr(node.start_mark, "line", 0)) + 1
+
+
+def parse(content: bytes) -> Node:
+    if len(content) > MOST_BYTES:
+        raise Invalid(f"it is larger than the limit of {MOST_BYTES >> 20} MiB. Apply it in parts.")
+    try:
+        _require_modest(yaml.parse(content, yaml.CBaseLoader))
+        root: Node | None = yaml.compose(content, yaml.CBaseLoader)
+    except yaml.MarkedYAMLError as error:
+        start = error.context_mark
+        context = f" ({error.context}, line {start.line + 1})" if error.context and start else ""
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Misread(line, f"not valid YAML: {error.problem}{context}.") from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise Misread(line, f"{error.reason}. Save the file as UTF-8 text.") from None
+    if root is None or is_null(root):
+        raise Invalid("it is empty. A fleet file has pools, trees or both.")
+    return root
+
+
+def is_null(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and not node.style and node.value in _NULLS
+
+
+def pairs(node: Node, what: str) -> dict[str, tuple[Node, Node]]:
+    """Each key's node and its value's, with merges (`<<`) carried out."""
+    if is_null(node):
+        return {}
+    if not isinstance(node, MappingNode):
+        raise Misread(line_of(node), f"{what} must be a mapping of keys to values.")
+    own: dict[str, tuple[Node, Node]] = {}
+    for key, value in node.value:
+        name = text(key, "a key")
+        if name in own:
+            first = line_of(own[name][0])
+            raise Misread(line_of(key), f"duplicate key {name}, first given on line {first}.")
+        own[name] = key, value
+    if _MERGE in own:
+        _, merged = own.pop(_MERGE)
+        for source in merged.value if isinstance(merged, SequenceNode) else [merged]:
+            own = pairs(source, _MERGE) | own
+    return own
+
+
+def items(node: Node, what: str) -> list[Node]:
+    if is_null(node):
+        return []
+    if not isinstance(node, SequenceNode):
+        raise Misread(line_of(node), f"{what} must be a list, such as [a, b].")
+    return list(node.value)
+
+
+def text(node: Node, what: str) -> str:
+    if not isinstance(node, ScalarNode):
+        raise Misread(line_of(node), f"{what} must be text. Quote it if it starts with [ or {{.")
+    return str(node.value)
+
+
+def number(node: Node, what: str) -> int | float:
+    """Always decimal, so 010 is ten."""
+    written = node.value.strip() if isinstance(node, ScalarNode) else "a list or mapping"
+    if len(written) > 40 or not _NUMBER.fullmatch(written):
+        raise Misread(line_of(node), f"{what} must be a plain number, not '{written[:40]}'.")
+    value = float(written)
+    return int(value) if value.is_integer() and abs(value) < _LARGEST_INTEGER else value
+
+
+def flag(node: Node, what: str) -> bool:
+    value = yaml.SafeLoader.bool_values.get(text(node, what).lower())
+    if value is None:
+        raise Misread(line_of(node), f"{what} must be true or false.")
+    return value
+
+
+def _require_modest(events: Iterator[yaml.Event]) -> None:
+    """Measure the file as if its aliases were written out, before anything is built."""
+    size = 0
+    unfinished: list[tuple[str | None, int]] = []
+    anchored: dict[str | None, int] = {}
+    for event in events:
+        if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
+            if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+                raise Misread(line_of(event), f"the tag {event.tag} is not supported.")
+            if isinstance(event, yaml.ScalarEvent):
+                anchored[event.anchor] = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+                size += anchored[event.anchor]
+            else:
+                unfinished.append((event.anchor, size))
+                size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = unfinished.pop()
+            anchored[anchor] = size - start
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                raise Misread(line_of(event), f"no complete anchor &{event.anchor} comes before.")
+            size += anchored[event.anchor]
+        if size > _MOST_VALUES:
+            why = f"with its aliases written out, the file has over {_MOST_VALUES:,} values."
+            raise Misread(line_of(event), why)
+        if len(unfinished) > _DEEPEST:
+            raise Misread(line_of(event), f"values are nested more than {_DEEPEST} deep.")

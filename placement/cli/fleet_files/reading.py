@@ -1,0 +1,155 @@
+"""From a fleet file to the body of POST /fleet/apply. The service judges the values."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Callable, Collection
+from typing import Any
+
+from yaml import Node, ScalarNode, SequenceNode
+
+from placement.cli.fleet_files import nodes
+from placement.cli.fleet_files.nodes import Misread, line_of
+from placement.model.errors import Invalid
+from placement.model.pools import CpuPolicy
+from placement.model.providers import Inventory
+
+Json = dict[str, Any]
+
+INVENTORY_KEYS = [field.name for field in dataclasses.fields(Inventory)]
+POOL_KEYS = ["hosts", *(field.name for field in dataclasses.fields(CpuPolicy)), "topology_policy"]
+_PROVIDER_KEYS = [
+    *("name", "uuid", "inventories", "traits", "aggregates"),
+    *("cpus", "enabled", "reason", "children"),
+]
+_PLACE = re.compile(r"(?:^|(?<=\. ))((?:pools|trees)\.\S*): ")
+
+
+class FleetFile:
+    def __init__(self, content: bytes) -> None:
+        self._lines: dict[str, int] = {}  # by place in the body
+        try:
+            top = self._fields(nodes.parse(content), "", "the file", ["pools", "trees"])
+            self.body = {
+                "pools": self._keyed(top["pools"], "pools", self._pool) if "pools" in top else {},
+                "trees": self._listed(top["trees"], "trees", self._tree) if "trees" in top else [],
+            }
+        except RecursionError:
+            raise Invalid("its aliases are nested too deeply.") from None
+
+    def located(self, detail: str) -> str:
+        """A refusal from the service, with lines in the stead of places in the body."""
+        return _PLACE.sub(lambda match: self._where(match[1]), detail)
+
+    def _where(self, place: str) -> str:
+        known = place
+        while known and known not in self._lines:
+            known = known.rpartition(".")[0]
+        key = _last(place)
+        is_field = place.count(".") > 1 and key != "descendants"
+        return f"line {self._lines.get(known, 1)}: " + (f"{key}: " if is_field else "")
+
+    def _fields(
+        self, node: Node, place: str, what: str, allowed: Collection[str] | None = None
+    ) -> dict[str, Node]:
+        found = {}
+        for name, (key, value) in nodes.pairs(node, what).items():
+            if allowed is None or name in allowed:
+                self._lines[f"{place}.{name}" if place else name] = line_of(key)
+                found[name] = value
+            elif place or not name.startswith(("x-", ".")):
+                close = difflib.get_close_matches(name[:80].lower(), allowed, n=1)
+                hint = f"Did you mean {close[0]}?" if close else f"Use {', '.join(allowed)}."
+                raise Misread(line_of(key), f"{what} has no key '{name[:80]}'. {hint}")
+        return found
+
+    def _keyed(self, node: Node, place: str, read: Callable[[Node, str], Any]) -> Json:
+        fields = self._fields(node, place, _last(place))
+        return {name: read(value, f"{place}.{name}") for name, value in fields.items()}
+
+    def _listed(self, node: Node, place: str, read: Callable[[Node, str], Any]) -> list[Any]:
+        found = []
+        for index, item in enumerate(nodes.items(node, _last(place))):
+            self._lines[f"{place}.{index}"] = line_of(item)
+            found.append(read(item, f"{place}.{index}"))
+        return found
+
+    def _pool(self, node: Node, place: str) -> Json:
+        return {
+            key: _joined(value, key)
+            for key, value in self._fields(node, place, "a pool", POOL_KEYS).items()
+            if key == "hosts" or not nodes.is_null(value)
+        }
+
+    def _tree(self, node: Node, place: str) -> Json:
+        descendants: list[Json] = []
+
+        def descend(fields: dict[str, Node], link: Json) -> None:
+            for child in (
+                nodes.items(fields["children"], "children") if "children" in fields else ()
+            ):
+                index = len(descendants)
+                at = f"{place}.descendants.{index}"
+                self._lines[at] = line_of(child)
+                own = self._fields(child, at, "a child", _PROVIDER_KEYS)
+                descendants.append(self._provider(own, at) | link)
+                descend(own, {"parent": index})
+
+        root = self._fields(node, place, "a tree", ["hosts", *_PROVIDER_KEYS])
+        tree = self._provider(root, place)
+        descend(root, {})
+        return tree | {"descendants": descendants}
+
+    def _provider(self, fields: dict[str, Node], place: str) -> Json:
+        found: Json = {}
+        for key, value in fields.items():
+            at = f"{place}.{key}"
+            match key:
+                case "name" | "uuid":
+                    found[key] = nodes.text(value, key)
+                case "hosts":
+                    found[key] = _joined(value, key)
+                case "traits" | "aggregates":
+                    found[key] = self._listed(value, at, lambda n, p: nodes.text(n, _last(p)))
+                case "inventories":
+                    found[key] = self._keyed(value, at, self._inventory)
+                case "cpus":
+                    found[key] = self._cpus(value, at)
+        reason = fields.get("reason")
+        if "enabled" in fields:
+            self._lines[f"{place}.status"] = line_of(reason or fields["enabled"])
+            found["status"] = {"enabled": nodes.flag(fields["enabled"], "enabled")}
+            if reason and not nodes.is_null(reason):
+                found["status"]["reason"] = nodes.text(reason, "reason")
+        elif reason:
+            raise Misread(line_of(reason), "a reason needs enabled: true or false beside it.")
+        return found
+
+    def _inventory(self, node: Node, place: str) -> Json:
+        if isinstance(node, ScalarNode):
+            return {"total": nodes.number(node, _last(place))}
+        fields = self._fields(node, place, "an inventory", INVENTORY_KEYS)
+        return {key: nodes.number(value, key) for key, value in fields.items()}
+
+    def _cpus(self, node: Node, place: str) -> Json:
+        fields = self._fields(node, place, "cpus", ["cores", "reserved"])
+        cores = nodes.items(fields["cores"], "cores") if "cores" in fields else []
+        reserved = _ids(fields["reserved"]) if "reserved" in fields else []
+        return {"cores": list(map(_ids, cores)), "reserved": reserved}
+
+
+def _last(place: str) -> str:
+    """The last key of a place, past any indexes."""
+    return next((step for step in reversed(place.split(".")) if not step.isdigit()), place)
+
+
+def _ids(node: Node) -> list[int | float]:
+    """A list of CPU ids, or one alone."""
+    listed = [node] if isinstance(node, ScalarNode) and not nodes.is_null(node) else None
+    return [nodes.number(each, "a CPU id") for each in listed or nodes.items(node, "CPU ids")]
+
+
+def _joined(node: Node, what: str) -> str:
+    """A host list or a CPU list may also be written as a YAML list."""
+    parts = node.value if isinstance(node, SequenceNode) else [node]
+    return ",".join(nodes.text(part, what) for part in parts)

@@ -1,0 +1,102 @@
+"""From the service's pools and trees to a fleet file.
+
+The lines are laid out here, since PyYAML takes many seconds over thousands of hosts. It still
+spells each value.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from placement.cli.fleet_files import names
+from placement.cli.fleet_files.reading import INVENTORY_KEYS, POOL_KEYS
+from placement.model.applying import uuid_of
+from placement.model.pools import aggregate_of
+from placement.model.providers import Inventory
+
+Json = Mapping[str, Any]
+
+_DEFAULTS = {key: getattr(Inventory(0), key) for key in INVENTORY_KEYS}
+_ONE_LINE = 2**30
+
+
+def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> str:
+    pool_lines = []
+    for pool in pools:
+        pool_lines.append(f"  {_spelled(pool['name'])}:")
+        pool_lines += [f"    {k}: {_spelled(pool[k])}" for k in POOL_KEYS if pool[k] is not None]
+    # Hosts are identical when all that follows their name reads the same.
+    alike: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    for tree in trees:
+        host = tree["name"]
+        alike[_body(tree, uuids), None if names.is_listable(host) else host].append(host)
+    tree_lines = [
+        f"  - {'hosts' if hosts[1:] else 'name'}: {_spelled(names.folded(hosts))}\n{body}"
+        for (body, _), hosts in alike.items()
+    ]
+    pools_key = "pools:" if pool_lines else "pools: {}"
+    trees_key = "trees:" if tree_lines else "trees: []"
+    return "\n".join([pools_key, *pool_lines, trees_key, *tree_lines, ""])
+
+
+def _body(tree: Json, uuids: bool) -> str:
+    children = defaultdict(list)
+    for provider in tree["providers"]:
+        children[provider["parent_provider_uuid"]].append(provider)
+    lines = []
+
+    def describe(provider: Json, indent: str, implied: str | None = None) -> None:
+        if uuids and provider["uuid"] != uuid_of(provider["name"]):
+            lines.append(f"{indent}uuid: {provider['uuid']}")
+        lines.extend(indent + line for line in _contents(provider, implied))
+        below = {names.template(c["name"], tree["name"]): c for c in children[provider["uuid"]]}
+        if below:
+            lines.append(f"{indent}children:")
+        for name in sorted(below):
+            lines.append(f"{indent}  - name: {_spelled(name)}")
+            describe(below[name], indent + "    ")
+
+    describe(children[None][0], "    ", tree["pool"] and aggregate_of(tree["pool"]))
+    return "\n".join(lines)
+
+
+def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
+    yield "inventories:" if provider["inventories"] else "inventories: {}"
+    for name, fields in sorted(provider["inventories"].items()):
+        yield f"  {name}: {_inventory(*[fields[key] for key in INVENTORY_KEYS])}"
+    yield f"traits: [{', '.join(sorted(provider['traits']))}]"
+    yield f"aggregates: [{', '.join(sorted(set(provider['aggregates']) - {implied_aggregate}))}]"
+    if (cpus := provider["cpus"]) and cpus["cores"]:
+        yield "cpus:"
+        yield f"  cores: {cpus['cores']}"
+        yield f"  reserved: {cpus['reserved']}"
+    status = provider["status"]
+    if status["reason"] or not status["enabled"]:
+        yield f"enabled: {_spelled(status['enabled'])}"
+    if status["reason"]:
+        yield f"reason: {_spelled(status['reason'])}"
+
+
+@functools.lru_cache(maxsize=4096)
+def _inventory(*values: float) -> str:
+    given = [(k, v) for k, v in zip(INVENTORY_KEYS, values, strict=True) if v != _DEFAULTS[k]]
+    if given[1:]:
+        return "{" + ", ".join(f"{key}: {value}" for key, value in given) + "}"
+    return str(values[0])
+
+
+@functools.lru_cache(maxsize=4096)
+def _spelled(value: str | bool) -> str:
+    """On one line, quoted where YAML would read it otherwise, with control characters escaped."""
+    is_plain = str(value).isprintable()
+    listed: str = yaml.dump(
+        [value],
+        Dumper=yaml.CSafeDumper,
+        default_style=None if is_plain else '"',
+        allow_unicode=is_plain,
+        width=_ONE_LINE,
+    )
+    return listed.removeprefix("- ").removesuffix("\n")

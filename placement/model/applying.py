@@ -1,0 +1,78 @@
+"""A fleet as a file describes it, and what applying one changes."""
+
+import enum
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from placement.model.errors import Conflict, Invalid
+from placement.model.providers import Inventory
+
+HOST = "host"  # the variable, written $host, that stands for the root's name in a child's
+
+_NAMESPACE = uuid.UUID("b4a7c0de-52e1-4f39-9c6b-7d08e3a1f5c2")
+
+
+@dataclass(frozen=True, slots=True)
+class Cpus:
+    cores: tuple[tuple[int, ...], ...] = ()  # sorted, and each core too
+    reserved: frozenset[int] = frozenset()
+
+    @property
+    def claimable(self) -> int:
+        return sum(map(len, self.cores)) - len(self.reserved)
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """What a provider has. A part that is None is left as it is."""
+
+    inventories: frozenset[tuple[str, Inventory]] | None = None
+    traits: frozenset[str] | None = None
+    aggregates: frozenset[str] | None = None
+    cpus: Cpus | None = None
+    status: tuple[bool, str | None] | None = None  # enabled, and the reason
+
+
+@dataclass(frozen=True, slots=True)
+class Described:
+    """One provider."""
+
+    place: str  # where the request describes it
+    name: str
+    host: str
+    parent: str | None
+    depth: int
+    uuid: str | None
+    contents: Contents
+    pool: str | None = None  # the aggregate of the pool that names it, once that is looked up
+
+
+class Action(enum.StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    action: Action
+    kind: str  # pool, provider, trait or resource class
+    name: str
+    host: str | None = None
+    details: tuple[str, ...] = ()
+
+
+def uuid_of(name: str) -> str:
+    """The uuid that the agent gives a provider of this name."""
+    return str(uuid.uuid5(_NAMESPACE, name))
+
+
+@contextmanager
+def blaming(place: str, name: str | None = None) -> Iterator[None]:
+    """Start a refusal with the place in the request that caused it, as a malformed body's does."""
+    try:
+        yield
+    except (Invalid, Conflict) as error:
+        error.args = (f"{place}: {name}: {error}" if name else f"{place}: {error}",)
+        raise

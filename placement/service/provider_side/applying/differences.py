@@ -1,0 +1,86 @@
+"""How a provider differs from its description."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping, Set
+from typing import Any
+
+from placement.model.applying import Contents, Cpus, Described
+from placement.model.cpus import format_cpu_list
+from placement.model.providers import Inventory
+
+_PARTS = ("traits", "inventories", "cpus", "aggregates", "status")
+_CPUS_FIRST = ("traits", "cpus", "inventories", "aggregates", "status")
+
+
+def parts_to_write(old: Contents, wanted: Described) -> list[str]:
+    """In an order that never leaves more PCPU than CPU ids, if the end state does not."""
+    had, new = old.cpus or Cpus(), wanted.contents
+    gains = had.cores and new.cpus and (not new.cpus.cores or new.cpus.claimable > had.claimable)
+    return [part for part in (_CPUS_FIRST if gains else _PARTS) if _differs(part, old, new)]
+
+
+@functools.lru_cache(maxsize=256)
+def in_words(old: Contents, new: Contents) -> tuple[str, ...]:
+    return tuple(
+        line
+        for part in _PARTS
+        if _differs(part, old, new)
+        for line in _WORDS[part](getattr(old, part), getattr(new, part))
+    )
+
+
+def step(what: str, old: object, new: object) -> str:
+    return f"{what}: {_word(old)} -> {_word(new)}"
+
+
+def steps(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    return (step(prefix + key, old.get(key), new[key]) for key in new if old.get(key) != new[key])
+
+
+def _differs(part: str, old: Contents, new: Contents) -> bool:
+    return getattr(new, part) not in (None, getattr(old, part))
+
+
+def _word(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "(none)" if value in (None, "") else str(value)
+
+
+def _labels(what: str, old: Set[str], new: Set[str]) -> Iterator[str]:
+    signed = [f"+{name}" for name in sorted(new - old)] + [f"-{name}" for name in sorted(old - new)]
+    yield f"{what}: {' '.join(signed)}"
+
+
+def _inventories(old: Set[tuple[str, Inventory]], new: Set[tuple[str, Inventory]]) -> Iterator[str]:
+    before, after = dict(old), dict(new)
+    for name in sorted({name for name, _ in old ^ new}):
+        if name not in after:
+            yield step(name, before[name].total, None)
+            continue
+        if name not in before:
+            yield step(name, None, after[name].total)
+        start = before.get(name, Inventory(after[name].total))
+        yield from steps(dataclasses.asdict(start), dataclasses.asdict(after[name]), f"{name} ")
+
+
+def _cpus(old: Cpus, new: Cpus) -> Iterator[str]:
+    def fields(cpus: Cpus) -> dict[str, str]:
+        cores = " ".join(map(format_cpu_list, cpus.cores))
+        return {"cores": cores, "reserved CPUs": format_cpu_list(cpus.reserved)}
+
+    return steps(fields(old), fields(new))
+
+
+def _status(old: tuple[bool, str | None], new: tuple[bool, str | None]) -> Iterator[str]:
+    return steps({"enabled": old[0], "reason": old[1]}, {"enabled": new[0], "reason": new[1]})
+
+
+_WORDS: dict[str, Any] = {
+    "traits": functools.partial(_labels, "traits"),
+    "inventories": _inventories,
+    "cpus": _cpus,
+    "aggregates": functools.partial(_labels, "aggregates"),
+    "status": _status,
+}

@@ -1,0 +1,78 @@
+"""The one transaction that applies a description."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from placement.db import locks
+from placement.model.applying import Action, Change, Described, blaming
+from placement.model.errors import Conflict
+from placement.model.pools import Pool
+from placement.model.settings import Settings
+from placement.model.trait_changes import Author
+from placement.service.provider_side import pools, providers
+from placement.service.provider_side.applying import differences, new_trees, pool_changes, present
+from placement.service.provider_side.applying.parts import Writer
+
+
+class Rehearsed(Exception):
+    """Ends a dry run, and so rolls it back."""
+
+    def __init__(self, changes: list[Change]) -> None:
+        self.changes = changes
+
+
+def apply(
+    connection: sa.Connection,
+    wanted_pools: Sequence[Pool],
+    described: Sequence[Described],
+    author: Author,
+    settings: Settings,
+    *,
+    dry_run: bool,
+) -> list[Change]:
+    """Parents come before their children in `described`."""
+    pools.lock_membership(connection)
+    changes = pool_changes.apply(connection, wanted_pools, settings.limits)
+    described = present.with_pool_aggregates(connection, described)
+    found = present.load(connection, [each.name for each in described])
+    new = [each for each in described if each.name not in found]
+    updates = {}
+    for each in described:
+        if (old := found.get(each.name)) is None:
+            changes.append(_change(Action.CREATE, each, present.NOTHING))
+        elif each.uuid not in (None, old.uuid):
+            with blaming(f"{each.place}.uuid", each.name):
+                raise Conflict(f"It exists with the uuid {old.uuid}, which cannot change.")
+        elif (change := _change(Action.UPDATE, each, old)).details:
+            updates[each.name] = each
+            changes.append(change)
+
+    locks.lock_trees(connection, (found[name].root_id for name in updates))
+    writer = Writer(connection, author, settings.traits)
+    uuids = {name: old.uuid for name, old in found.items()} | new_trees.uuids_for(connection, new)
+    in_bulk = new_trees.fit_for_bulk(connection, described, found.keys())
+    new_trees.plant(writer, [each for each in new if each.host in in_bulk], uuids)
+    for each in described:
+        uuid, parent = uuids[each.name], uuids[each.parent] if each.parent else None
+        old = found.get(each.name)
+        if each.name in updates or not (old or each.host in in_bulk):
+            with blaming(each.place, each.name):
+                if old is None:
+                    providers.create(connection, uuid, each.name, parent, settings.limits)
+                elif old.parent != each.parent:
+                    providers.update(connection, uuid, each.name, parent, settings.limits)
+            for part in differences.parts_to_write((old or present.NOTHING).contents, each):
+                writer.write(part, uuid, each)
+
+    changes = writer.new_names + changes
+    if dry_run:
+        raise Rehearsed(changes)
+    return changes
+
+
+def _change(action: Action, wanted: Described, old: present.Present) -> Change:
+    details = differences.in_words(old.contents, wanted.contents)
+    if action is Action.UPDATE and old.parent != wanted.parent:
+        details = (differences.step("parent", old.parent, wanted.parent), *details)
+    return Change(action, "provider", wanted.name, wanted.host, details)

@@ -1,0 +1,141 @@
+"""The bulk path, for trees of which no provider exists yet.
+
+Of the providers that want the same traits (or inventories, and so on), the first gets them from
+the usual writer, which applies every rule. The others get copies of its rows.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from placement.db import locks, tables
+from placement.db.batches import KEYS, rows_for, run_for
+from placement.db.tables import providers
+from placement.model import clock
+from placement.model.applying import Contents, Described, blaming, uuid_of
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.service.provider_side import cpus
+from placement.service.provider_side.applying import differences, present
+from placement.service.provider_side.applying.parts import Writer
+
+
+def _shares(contents: Contents) -> bool:
+    return SHARES_VIA_AGGREGATE in (contents.traits or ())
+
+
+# In the order of writing: each part's tables, and what else its rows and rules depend on.
+_COPIED: dict[str, tuple[list[sa.Table], Callable[[Described], Hashable]]] = {
+    "traits": ([tables.provider_traits, tables.trait_history], lambda each: None),
+    "cpus": ([tables.cpus], lambda each: None),
+    "inventories": (
+        [tables.inventories],
+        lambda each: (_shares(each.contents), each.contents.cpus),
+    ),
+    "aggregates": (
+        [tables.provider_aggregates],
+        lambda each: (_shares(each.contents), each.pool),
+    ),
+    "status": ([tables.provider_states], lambda each: each.parent is None),
+}
+_WITH_KEYS = sa.update(providers).where(providers.c.id.in_(KEYS))
+
+
+def uuids_for(connection: sa.Connection, new: Sequence[Described]) -> dict[str, str]:
+    """The given uuid, or the name's own, unless a provider that was renamed still has that."""
+    derived = {each.name: uuid_of(each.name) for each in new if not each.uuid}
+    given = {each.name: each.uuid for each in new if each.uuid}
+    taken = _taken(connection, derived.values()).union(given.values())
+    return given | {name: str(uuid4()) if uuid in taken else uuid for name, uuid in derived.items()}
+
+
+def fit_for_bulk(
+    connection: sa.Connection, described: Sequence[Described], existing: Set[str]
+) -> set[str]:
+    """The hosts. The deepest, and any with a uuid in use, are left for `create` to judge."""
+    taken = _taken(connection, [each.uuid for each in described if each.uuid])
+    unfit = {each.host for each in described if each.name in existing or each.uuid in taken}
+    rest = [each for each in described if each.host not in unfit]
+    deepest = max(reversed(rest), key=lambda each: each.depth, default=None)
+    return {each.host for each in rest if deepest and each.host != deepest.host}
+
+
+def plant(writer: Writer, new: Sequence[Described], uuids: Mapping[str, str]) -> None:
+    connection = writer.connection
+    ids = _insert_bare(connection, new, uuids)
+    wanted = {each.name: differences.parts_to_write(present.NOTHING.contents, each) for each in new}
+    for part, (owned, context) in _COPIED.items():
+        alike = defaultdict(list)
+        for each in new:
+            if part in wanted[each.name]:
+                alike[getattr(each.contents, part), context(each)].append(each)
+        for first, *others in alike.values():
+            writer.write(part, uuids[first.name], first)
+            copies = [ids[each.name] for each in others]
+            if copies:
+                for table in owned:
+                    run_for(connection, _copying(table, ids[first.name]), copies)
+            if copies and part != "status":
+                advance = _WITH_KEYS.values(generation=providers.c.generation + 1)
+                run_for(connection, advance, copies)
+    _require_distinct_cpus(connection, new, ids)
+
+
+def _taken(connection: sa.Connection, uuids: Iterable[str]) -> set[str]:
+    statement = sa.select(providers.c.uuid).where(providers.c.uuid.in_(KEYS))
+    return {uuid for (uuid,) in rows_for(connection, statement, uuids)}
+
+
+def _insert_bare(
+    connection: sa.Connection, new: Sequence[Described], uuids: Mapping[str, str]
+) -> dict[str, int]:
+    ids: dict[str, int] = {}
+    numbered = sa.select(providers.c.name, providers.c.id).where(providers.c.name.in_(KEYS))
+    inserting = sa.insert(providers).values(generation=0, created_at=clock.now())
+    by_depth = sorted(new, key=lambda each: each.depth)
+    for _, level in itertools.groupby(by_depth, key=lambda each: each.depth):
+        rows = {
+            each.name: {
+                "uuid": uuids[each.name],
+                "name": each.name,
+                "parent_id": ids[each.parent] if each.parent else None,
+                "root_id": ids.get(each.host, 0),
+            }
+            for each in level
+        }
+        connection.execute(inserting, list(rows.values()))
+        ids.update(map(tuple, rows_for(connection, numbered, rows)))
+    if roots := [ids[each.name] for each in new if each.parent is None]:
+        run_for(connection, _WITH_KEYS.values(root_id=providers.c.id), roots)
+        revision = locks.new_revision()
+        connection.execute(
+            sa.insert(tables.trees), [{"id": n, "revision": revision} for n in roots]
+        )
+    return ids
+
+
+def _copying(table: sa.Table, source_id: int) -> sa.Executable:
+    source = table.alias("source")
+    own = {"provider_id": providers.c.id, "root_id": providers.c.root_id}
+    rows = (
+        sa.select(*(own.get(column.name, column) for column in source.c))
+        .join_from(providers, source, source.c.provider_id == source_id)
+        .where(providers.c.id.in_(KEYS))
+    )
+    return sa.insert(table).from_select(list(table.c), rows)
+
+
+def _require_distinct_cpus(
+    connection: sa.Connection, new: Sequence[Described], ids: Mapping[str, int]
+) -> None:
+    """The one rule that spans a tree, asked once for each layout."""
+    by_host = defaultdict(list)
+    for each in new:
+        if each.contents.cpus:
+            by_host[each.host].append(each)
+    layouts = {tuple(each.contents.cpus for each in tree): tree[-1] for tree in by_host.values()}
+    for last in layouts.values():
+        with blaming(f"{last.place}.cpus", last.name):
+            cpus.require_distinct(connection, ids[last.host])

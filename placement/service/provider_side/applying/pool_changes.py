@@ -1,0 +1,47 @@
+"""Writing the pools that differ from their description."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.model import hostlists
+from placement.model.applying import Action, Change, blaming
+from placement.model.pools import DYNAMIC, Pool
+from placement.model.settings import Limits
+from placement.service import pool_catalog
+from placement.service.provider_side import pools
+from placement.service.provider_side.applying import differences
+
+
+def apply(connection: sa.Connection, wanted: Sequence[Pool], limits: Limits) -> list[Change]:
+    present = {pool.name: pool for pool in pool_catalog.all_pools(connection)}
+    changed = [pool for pool in wanted if pool != present.get(pool.name)]
+    # Hosts leave before any joins, so that two pools can trade them.
+    for pool in changed:
+        if pool.name in present:
+            with blaming(f"pools.{pool.name}.hosts"):
+                _release_hosts(connection, present[pool.name], pool, limits)
+    for pool in changed:
+        with blaming(f"pools.{pool.name}.hosts"):
+            pools.replace(connection, pool, limits)
+    return [_change(present.get(pool.name), pool) for pool in changed]
+
+
+def _release_hosts(connection: sa.Connection, old: Pool, new: Pool, limits: Limits) -> None:
+    before, after = (set(hostlists.expand(each.hosts, limits.max_hosts)) for each in (old, new))
+    if before.isdisjoint(after):
+        pools.delete(connection, old.name)
+    elif before - after:
+        pools.replace(connection, dataclasses.replace(old, hosts=",".join(before & after)), limits)
+
+
+def _change(old: Pool | None, new: Pool) -> Change:
+    details = tuple(differences.steps(_fields(old or Pool(new.name, "")), _fields(new)))
+    return Change(Action.UPDATE if old else Action.CREATE, "pool", new.name, details=details)
+
+
+def _fields(pool: Pool) -> dict[str, Any]:
+    topology = {"topology_policy": pool.topology_policy or DYNAMIC}
+    return {"hosts": pool.hosts} | dataclasses.asdict(pool.cpu) | topology

@@ -1,0 +1,96 @@
+"""What the described providers have now, read in bulk."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import tables
+from placement.db.batches import KEYS, rows_for
+from placement.db.tables import pool_hosts, pools, providers
+from placement.model.applying import Contents, Cpus, Described
+from placement.model.providers import Inventory
+
+_parent = providers.alias("parent")
+_NAMED = (
+    sa.select(*providers.c["id", "name", "uuid", "root_id"], _parent.c.name)
+    .outerjoin_from(providers, _parent, _parent.c.id == providers.c.parent_id)
+    .where(providers.c.name.in_(KEYS))
+)
+_POOL_AGGREGATES = (
+    sa.select(pool_hosts.c.host, pools.c.aggregate)
+    .join_from(pool_hosts, pools)
+    .where(pool_hosts.c.host.in_(KEYS))
+)
+_INVENTORY = ["resource_class", *(field.name for field in dataclasses.fields(Inventory))]
+_ENABLED = (True, None)
+
+
+@dataclass(frozen=True, slots=True)
+class Present:
+    uuid: str
+    root_id: int
+    parent: str | None
+    contents: Contents
+
+
+NOTHING = Present("", 0, None, Contents(frozenset(), frozenset(), frozenset(), Cpus(), _ENABLED))
+
+
+def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present]:
+    rows = rows_for(connection, _NAMED, names)
+
+    def owned(table: sa.Table, *columns: str) -> dict[int, list[Any]]:
+        owner = table.c.provider_id
+        statement = sa.select(owner, *table.c[columns]).where(owner.in_(KEYS))
+        by_provider = defaultdict(list)
+        for row in rows_for(connection, statement, (row.id for row in rows)):
+            by_provider[row[0]].append(row[1:])
+        return by_provider
+
+    inventories = owned(tables.inventories, *_INVENTORY)
+    traits = owned(tables.provider_traits, "trait")
+    aggregates = owned(tables.provider_aggregates, "aggregate")
+    cpus = owned(tables.cpus, "cpu", "core", "reserved")
+    states = owned(tables.provider_states, "enabled", "reason")
+    found = {}
+    for key, name, uuid, root_id, parent in rows:
+        contents = Contents(
+            frozenset((kind, Inventory(*values)) for kind, *values in inventories[key]),
+            frozenset(trait for (trait,) in traits[key]),
+            frozenset(aggregate for (aggregate,) in aggregates[key]),
+            _cpus(cpus[key]),
+            next(iter(states[key]), _ENABLED),
+        )
+        found[name] = Present(uuid, root_id, parent, contents)
+    return found
+
+
+def with_pool_aggregates(
+    connection: sa.Connection, described: Sequence[Described]
+) -> list[Described]:
+    """A description need not list the aggregate that a host has from its pool."""
+    hosts = [each.name for each in described if each.parent is None]
+    of_host = dict(map(tuple, rows_for(connection, _POOL_AGGREGATES, hosts)))
+    existing = {row[1] for row in rows_for(connection, _NAMED, of_host)}
+
+    def completed(each: Described) -> Described:
+        listed = each.contents.aggregates
+        if each.name not in of_host or (listed is None and each.name in existing):
+            return each
+        aggregates = frozenset([*(listed or ()), of_host[each.name]])
+        contents = dataclasses.replace(each.contents, aggregates=aggregates)
+        return dataclasses.replace(each, contents=contents, pool=of_host[each.name])
+
+    return list(map(completed, described))
+
+
+def _cpus(rows: list[Any]) -> Cpus:
+    threads = defaultdict(list)
+    for cpu, core, _ in sorted(rows):
+        threads[core].append(cpu)
+    reserved = frozenset(cpu for cpu, _, is_reserved in rows if is_reserved)
+    return Cpus(tuple(map(tuple, threads.values())), reserved)

@@ -1,0 +1,246 @@
+"""`placement apply` and `placement export` against the real application."""
+
+import codecs
+import io
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from placement.agent import report
+from placement.cli.fleet_files import nodes
+from placement.cli.fleet_files.reading import FleetFile
+from placement.cmd.main import Placement
+from placement.model.errors import Invalid
+from tests.support import databases
+from tests.support.api import uuid_of
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = (ROOT / "etc/fleet.yaml").read_text()
+NOTHING = "Nothing to change.\n"
+
+
+@pytest.fixture
+def fleet(gateway, monkeypatch, tmp_path):
+    monkeypatch.setenv("PLACEMENT_URL", gateway.url)
+    monkeypatch.setenv("PLACEMENT_TOKEN", "admin")
+    monkeypatch.chdir(tmp_path)
+    app = Placement()
+    app.configure_logging = lambda: None
+
+    def run(*arguments, status=0):
+        app.stdout, app.stderr = io.StringIO(), io.StringIO()
+        actual = app.run(list(arguments))
+        out, err = app.stdout.getvalue(), app.stderr.getvalue()
+        assert (actual, bool(err)) == (status, bool(status)), err
+        return err or out
+
+    def apply(text, *options, status=0):
+        Path("f.yaml").write_text(text)
+        return run("apply", "f.yaml", *options, status=status)
+
+    return SimpleNamespace(apply=apply, export=lambda *options: run("export", *options))
+
+
+def books(database):
+    rows = database.read(databases.contents)
+    return {name: each for name, each in rows.items() if name != "named_locks"}
+
+
+def providers(client):
+    return {each["name"]: each for tree in client.trees() for each in tree["providers"]}
+
+
+def test_an_export_changes_nothing_and_rebuilds_the_fleet(fleet, client, database):
+    assert "+ provider compute-[1-4]:fpga0\n" in fleet.apply(EXAMPLE)
+    before, rows, exported = providers(client), books(database), fleet.export()
+
+    roots = [tree.get("hosts") or tree["name"] for tree in yaml.safe_load(exported)["trees"]]
+    assert roots == ["compute-[1-4]", "general-[01-02]", "general-03", "shared-disk"]
+    assert (fleet.apply(exported), fleet.apply(EXAMPLE)) == (NOTHING, NOTHING)
+    assert books(database) == rows
+    database.write(databases.wipe)
+    fleet.apply(exported)
+    assert providers(client) == before
+    assert before["compute-2:numa0"]["uuid"] == report.uuid_of("compute-2:numa0")
+
+
+def test_hosts_made_in_bulk_are_like_those_made_singly(fleet, client):
+    fleet.apply(EXAMPLE)
+    found = providers(client)
+
+    def portrait(name):
+        uuid = found[name]["uuid"]
+        history = client.request("GET", f"/resource_providers/{uuid}/traits/history")["history"]
+        own = {k: v for k, v in found[name].items() if not k.endswith(("uuid", "name"))}
+        return own, [(each["added"], each["removed"]) for each in history]
+
+    for child in ("", ":numa0", ":numa1", ":fpga0"):
+        first, *others = (portrait(f"compute-{n}{child}") for n in range(1, 5))
+        assert others == [first] * 3
+    assert found["compute-1:numa0"]["cpus"]["reserved"] == [0, 8]
+    assert client.get_pool("pinned")["member_count"] == 4
+    offers = client.request("GET", "/allocation_candidates", query="resources=PCPU:8,DISK_GB:1")
+    assert len(offers["allocation_requests"]) == 4
+
+
+def test_statements_do_not_grow_with_new_hosts(fleet, database, statements):
+    def count(hosts):
+        database.write(databases.wipe)
+        statements.clear()
+        fleet.apply(EXAMPLE.replace("[1-4]", f"[1-{hosts}]"))
+        return len(statements)
+
+    assert count(40) <= count(4)
+
+
+def test_a_dry_run_shows_the_difference_and_writes_nothing(fleet, database, client):
+    fleet.apply(EXAMPLE)
+    rows = books(database)
+    change = """trees:
+      - hosts: general-[01-02]
+        traits: [CUSTOM_FAST]
+        inventories: {VCPU: 16}
+        enabled: no
+      - {name: compute-1, children: [{name: "$host:fpga0"}]}"""
+
+    assert fleet.apply(change, "--dry-run").splitlines() == [
+        "+ trait CUSTOM_FAST",
+        "~ provider general-[01-02]",
+        "    traits: +CUSTOM_FAST -COMPUTE_NODE",
+        "    MEMORY_MB: 131072 -> (none)",
+        "    VCPU total: 32 -> 16",
+        "    VCPU allocation_ratio: 4.0 -> 1.0",
+        "    enabled: true -> false",
+        "~ provider compute-1:fpga0",
+        "    parent: compute-1:numa1 -> compute-1",
+        "Would create 1 and change 3. Nothing was written.",
+    ]
+    assert books(database) == rows
+    names = providers(client).keys()
+    fleet.apply(change)
+    assert fleet.apply(change) == NOTHING
+    assert providers(client).keys() == names
+    assert providers(client)["compute-1:fpga0"]["traits"] == ["CUSTOM_FUNCTION_SSL"]
+
+
+def test_pools_trade_hosts_and_cpus_grow_and_shrink(fleet, client):
+    def described(first, second, count):
+        return f"""{{pools: {{p: {{hosts: {first}}}, q: {{hosts: {second}}}}},
+          trees: [{{hosts: [a, b], inventories: {{PCPU: {count}}},
+                    cpus: {{cores: {list(range(count))}}}}}]}}"""
+
+    for step in [("a", "b", 2), ("b", "a", 4), ("[a, b]", "c", 1), ("a", "b", 1)]:
+        fleet.apply(described(*step))
+        assert fleet.apply(described(*step)) == NOTHING
+    assert [tree["pool"] for tree in client.trees()] == ["p", "q"]
+
+
+def test_odd_names_and_foreign_uuids_survive(fleet, client, database):
+    odd = ["no", "010", "10", "1e3", "null", "a b", "[red]", "$host", "é\x1b[2J\n", "x-[1-2]", "<<"]
+    for name in odd:
+        parent = client.create_provider(name, uuid=uuid_of(name))["uuid"]
+        client.create_provider(f"{name}_$", uuid=uuid_of(f"{name}_$"), parent=parent)
+    before, exported, with_uuids = providers(client), fleet.export(), fleet.export("--uuids")
+
+    assert fleet.apply(exported) == NOTHING
+    database.write(databases.wipe)
+    assert "\x1b" not in exported + fleet.apply(exported, "--dry-run")
+    fleet.apply(with_uuids)
+    assert providers(client) == before
+
+
+TOO_DEEP = "name: d0" + "".join(f", children: [{{name: d{n}" for n in range(1, 33)) + "}]" * 32
+REFUSALS = {
+    "name: a, inventories: {VCPU: 0}": "VCPU.*greater than or equal to 1|total: Must be",
+    "name: a, inventories: {VCPU: {total: 1, reserved: 2}}": "reserved must not be greater",
+    "name: a, inventories: {VPCU: 1}": "No such resource class: VPCU",
+    "name: a, traits: [CUSTOM_IS_BUSY_IN_USE]": "names a state",
+    "name: a, cpus: {cores: [0, 0]}": "listed twice",
+    "name: a, cpus: {cores: [0]}, inventories: {PCPU: 2}": "only 1 CPU ids",
+    "name: a, cpus: {cores: [0]}, children: [{name: b, cpus: {cores: [0]}}]": "two providers",
+    "hosts: 'a[1-2]', children: [{name: numa0}]": "numa0 is described twice",
+    "hosts: 'a[1-999999]'": "max_hosts",
+    "name: a, children: [{name: $hots}]": r"write \$host",
+    f"name: a, uuid: {uuid_of('host')}": "already exists",
+    f"name: host, uuid: {uuid_of('other')}": "cannot change",
+    "name: host, inventories: {}": "in use",
+    "name: host, traits: [HW_NUMA_ROOT]": "frozen_while_allocated",
+    "name: a, trait: []": "Did you mean traits",
+    TOO_DEEP: "max_tree_depth",
+}
+
+
+def test_a_refusal_gives_the_line_and_writes_nothing(fleet, api, database):
+    api.provider("host", FPGA_CONTEXT=1)
+    api.claim("guest", {"host": {"FPGA_CONTEXT": 1}})
+    rows = books(database)
+    sound = "pools: {p: {hosts: new}}\ntrees:\n- {name: new, children: [{name: n1}, {name: n2}]}\n"
+
+    for tree, why in REFUSALS.items():
+        message = fleet.apply(f"{sound}- {{{tree}}}\n", status=1)
+        assert re.fullmatch(f"placement: f.yaml: line 4: .*({why}).*\n", message)
+    assert books(database) == rows
+
+
+def test_only_operators_may_apply(api):
+    for role in ("agent", "scheduler"):
+        api.post("/fleet/apply", {}, token="guest", roles=role, expect=403)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        codecs.BOM_UTF8 + EXAMPLE.encode(),
+        EXAMPLE.replace("\n", "\r\n").encode(),
+        EXAMPLE.encode("utf-16"),
+        f"---\nx-note: &unused [1]\n{EXAMPLE}...\n".encode(),
+        EXAMPLE.replace("PCPU: 8", "PCPU: 008").replace("false", "No").encode(),
+        EXAMPLE.replace("32768", "'32_768'").encode(),
+    ],
+    ids=["bom", "crlf", "utf-16", "markers", "spellings", "quoted"],
+)
+def test_files_as_people_save_them_read_alike(content):
+    assert FleetFile(content).body == FleetFile(EXAMPLE.encode()).body
+
+
+def test_a_name_is_text_whatever_it_looks_like():
+    trees = FleetFile(b"trees: [{name: no}, {hosts: 010}, {name: 1.10}, {name: null}]").body[
+        "trees"
+    ]
+
+    assert [each.get("name") or each["hosts"] for each in trees] == ["no", "010", "1.10", "null"]
+
+
+BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n}: &a{n} [{f'*a{n - 1}, ' * 10}]\n" for n in range(1, 30))
+UNREADABLE = {
+    "line 3: duplicate key name, first given on line 2": "trees:\n- name: a\n  name: b",
+    "line 2: not valid YAML": "trees:\n\t- name: a",
+    "line 2: VCPU must be a plain number, not '8G'": "trees:\n- inventories: {VCPU: 8G}",
+    "line 1: the tag !include": "trees: !include other.yaml",
+    "line 1: no complete anchor &a": "trees: &a [*a]",
+    "line 8: with its aliases written out": BOMB,
+    "nested more than": "[" * 300,
+    "it is empty": "# nothing\n",
+}
+
+
+@pytest.mark.parametrize(("why", "text"), UNREADABLE.items(), ids=list(UNREADABLE))
+def test_an_unreadable_file_is_refused_with_its_cause(why, text):
+    with pytest.raises(Invalid, match=re.escape(why)):
+        FleetFile(text.encode())
+
+
+def test_a_huge_file_is_refused_unread():
+    with pytest.raises(Invalid, match="limit of 32 MiB"):
+        FleetFile(b"[" * (nodes.MOST_BYTES + 1))
+
+
+def test_the_example_in_the_docs_applies(fleet):
+    page = (ROOT / "docs/fleet-files.md").read_text()
+
+    output = fleet.apply(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+
+    assert output.endswith("Created 17 and changed 0.\n")
