@@ -43,6 +43,7 @@ class FleetCommand(ClientCommand):
             try:
                 change(targets[name])
             except PlacementError as error:
+                names.close()  # or the bar would later wipe out the message
                 rest = f" Stopped after {done} of {len(targets)}." if len(targets) > 1 else ""
                 raise PlacementError(f"{name}: {error}{rest}") from error
 

@@ -1,6 +1,6 @@
 """Text for a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import TextIO, TypeVar
 
 T = TypeVar("T")
@@ -17,11 +17,12 @@ def one_line(text: object) -> str:
     return printable(" ".join(str(text).split()))
 
 
-def progress(items: Iterable[T], doing: str, stream: TextIO) -> Iterable[T]:
+def progress(items: Iterable[T], doing: str, stream: TextIO) -> Generator[T, None, None]:
     """The items, with a bar that shows only on a terminal and leaves no trace."""
     if not stream.isatty():
-        return items
+        yield from items
+        return
     from rich.console import Console
     from rich.progress import track
 
-    return track(items, doing, console=Console(file=stream), transient=True)
+    yield from track(items, doing, console=Console(file=stream), transient=True)

@@ -225,6 +225,17 @@ def test_a_live_claim_stops_every_retirement_unless_forced(claim, attempt, data)
     assert data("tree") == []
 
 
+def test_claims_on_a_sharing_provider_count_as_its_own(hosts, attempt, run):
+    run("provider set disk")
+    run("inventory set disk DISK_GB --total 9")
+    run("trait set MISC_SHARES_VIA_AGGREGATE --provider disk")
+    run(f"aggregate set {AGGREGATE} c1 disk")
+    run(f"schedule --resources PCPU=1,DISK_GB=1 --consumer {CLAIM}")
+
+    assert run("consumer list --host disk -f value -c uuid") == f"{CLAIM}\n"
+    assert "Nothing was retired" in attempt("host retire c2 disk").err
+
+
 MISTAKES = {
     "tree nobody": (1, "No provider has the name or uuid nobody."),
     "tree --pool nobody": (1, "nobody"),

@@ -83,7 +83,9 @@ def on_hosts(
     """Those that draw on the trees of these providers."""
     roots = {each.tree["uuid"] for each in found}
     consumers = client.consumers(host=found[0].uuid if len(roots) == 1 else None, **filters)
-    return [each for each in consumers if any(host["uuid"] in roots for host in each["hosts"])]
+    # Not by their `hosts`, which leave out sharing providers.
+    within = {provider["uuid"] for each in found for provider in each.tree["providers"]}
+    return [each for each in consumers if not within.isdisjoint(each["allocations"])]
 
 
 def _row(consumer: "shapes.Consumer") -> Row:
