@@ -11,12 +11,19 @@ from cliff.app import App
 from cliff.commandmanager import CommandManager
 
 
+class _Commands(CommandManager):
+    def load_commands(self, namespace: str) -> None:
+        """cliff's own imports every command, and may index every group of entry points first."""
+        for entry_point in metadata.entry_points(group=namespace):
+            self.commands[entry_point.name.replace("_", " ")] = entry_point
+
+
 class Placement(App):
     def __init__(self) -> None:
         super().__init__(
             description="Keep the books of a fleet, and find where a workload fits.",
             version=metadata.version("fleet-placement"),
-            command_manager=CommandManager("placement.commands"),
+            command_manager=_Commands("placement.commands"),
             deferred_help=True,
         )
 
