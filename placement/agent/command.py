@@ -23,6 +23,8 @@ class Agent(ClientCommand):
     """Report this host's hardware and storage, and keep it alive with heartbeats.
 
     It keeps no files. The CPU policy comes from the host's pool.
+
+    Example: placement agent --dry-run
     """
 
     def get_parser(self, prog_name: str) -> Any:

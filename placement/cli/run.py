@@ -33,7 +33,7 @@ class Run(ClientCommand):
         parser.add_argument(
             "--resources",
             action="extend",
-            type=_resources,
+            type=parse_resources,
             required=True,
             metavar="CLASS=N,...",
             help="what to claim, such as PCPU=2,MEMORY_MB=4096; may be repeated",
@@ -113,7 +113,7 @@ class Run(ClientCommand):
         }
 
 
-def _resources(text: str) -> list[tuple[str, int]]:
+def parse_resources(text: str) -> list[tuple[str, int]]:
     found = []
     for item in text.split(","):
         match = _RESOURCE.fullmatch(item)

@@ -15,6 +15,8 @@ class Serve(Command):
 
     It migrates the database first. The first run writes an admin token to
     $XDG_DATA_HOME/placement/HOSTNAME/admin-token (by default under ~/.local/share).
+
+    Example: placement serve --workers 4
     """
 
     def get_parser(self, prog_name: str) -> Any:

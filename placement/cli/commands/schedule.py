@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from placement.cli import explanations, lookup
 from placement.cli.bases import Listing, Row
 from placement.cli.commands import queries
-from placement.cli.run import _resources
+from placement.cli.run import parse_resources
 from placement.model.errors import Invalid, PlacementError
 from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
 
@@ -50,7 +50,7 @@ class Schedule(Listing):
         add(
             "--resources",
             action=_InOrder,
-            type=_resources,
+            type=parse_resources,
             required=True,
             metavar="CLASS=N,...",
             help="what the group needs",
