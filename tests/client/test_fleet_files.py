@@ -8,11 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from hypothesis import given, seed
+from hypothesis import strategies as st
 
 from placement.agent import report
-from placement.cli.fleet_files import nodes
+from placement.cli.fleet_files import names, nodes
 from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd.main import Placement
+from placement.model import hostlists
 from placement.model.errors import Invalid
 from tests.support import databases
 from tests.support.api import uuid_of
@@ -53,6 +56,7 @@ def providers(client):
     return {each["name"]: each for tree in client.trees() for each in tree["providers"]}
 
 
+@pytest.mark.engine
 def test_an_export_changes_nothing_and_rebuilds_the_fleet(fleet, client, database):
     assert "+ provider compute-[1-4]:fpga0\n" in fleet.apply(EXAMPLE)
     before, rows, exported = providers(client), books(database), fleet.export()
@@ -67,6 +71,7 @@ def test_an_export_changes_nothing_and_rebuilds_the_fleet(fleet, client, databas
     assert before["compute-2:numa0"]["uuid"] == report.uuid_of("compute-2:numa0")
 
 
+@pytest.mark.engine
 def test_hosts_made_in_bulk_are_like_those_made_singly(fleet, client):
     fleet.apply(EXAMPLE)
     found = providers(client)
@@ -86,6 +91,22 @@ def test_hosts_made_in_bulk_are_like_those_made_singly(fleet, client):
     assert len(offers["allocation_requests"]) == 4
 
 
+@pytest.mark.engine
+def test_each_new_host_gets_its_own_amounts(fleet, client):
+    trees = [f"{{name: h{n}, inventories: {{VCPU: 4, MEMORY_MB: {n}}}}}" for n in range(1, 5)]
+
+    fleet.apply(f"trees: [{', '.join(trees)}]")
+
+    memory = [each["inventories"]["MEMORY_MB"] for each in providers(client).values()]
+    assert [(each["total"], each["capacity"]) for each in memory] == [(n, n) for n in range(1, 5)]
+
+
+@seed(1)
+@given(st.sets(st.text("0019a-", min_size=1, max_size=4) | st.text("09", min_size=1), min_size=1))
+def test_a_folded_list_names_the_same_hosts(hosts):
+    assert sorted(hostlists.expand(names.folded(list(hosts)))) == sorted(hosts)
+
+
 def test_statements_do_not_grow_with_new_hosts(fleet, database, statements):
     def count(hosts):
         database.write(databases.wipe)
@@ -96,6 +117,7 @@ def test_statements_do_not_grow_with_new_hosts(fleet, database, statements):
     assert count(40) <= count(4)
 
 
+@pytest.mark.engine
 def test_a_dry_run_shows_the_difference_and_writes_nothing(fleet, database, client):
     fleet.apply(EXAMPLE)
     rows = books(database)
@@ -119,10 +141,10 @@ def test_a_dry_run_shows_the_difference_and_writes_nothing(fleet, database, clie
         "Would create 1 and change 3. Nothing was written.",
     ]
     assert books(database) == rows
-    names = providers(client).keys()
+    kept = providers(client).keys()
     fleet.apply(change)
     assert fleet.apply(change) == NOTHING
-    assert providers(client).keys() == names
+    assert providers(client).keys() == kept
     assert providers(client)["compute-1:fpga0"]["traits"] == ["CUSTOM_FUNCTION_SSL"]
 
 
@@ -154,7 +176,7 @@ def test_odd_names_and_foreign_uuids_survive(fleet, client, database):
 
 TOO_DEEP = "name: d0" + "".join(f", children: [{{name: d{n}" for n in range(1, 33)) + "}]" * 32
 REFUSALS = {
-    "name: a, inventories: {VCPU: 0}": "VCPU.*greater than or equal to 1|total: Must be",
+    "name: a, inventories: {VCPU: 0}": "total: Must be greater",
     "name: a, inventories: {VCPU: {total: 1, reserved: 2}}": "reserved must not be greater",
     "name: a, inventories: {VPCU: 1}": "No such resource class: VPCU",
     "name: a, traits: [CUSTOM_IS_BUSY_IN_USE]": "names a state",
@@ -164,6 +186,7 @@ REFUSALS = {
     "hosts: 'a[1-2]', children: [{name: numa0}]": "numa0 is described twice",
     "hosts: 'a[1-999999]'": "max_hosts",
     "name: a, children: [{name: $hots}]": r"write \$host",
+    "hosts: 'a[1-3]', traits: [HW_NOPE]": "No such trait: HW_NOPE",
     f"name: a, uuid: {uuid_of('host')}": "already exists",
     f"name: host, uuid: {uuid_of('other')}": "cannot change",
     "name: host, inventories: {}": "in use",
@@ -217,7 +240,9 @@ def test_a_name_is_text_whatever_it_looks_like():
 BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n}: &a{n} [{f'*a{n - 1}, ' * 10}]\n" for n in range(1, 30))
 UNREADABLE = {
     "line 3: duplicate key name, first given on line 2": "trees:\n- name: a\n  name: b",
-    "line 2: not valid YAML": "trees:\n\t- name: a",
+    "indent with spaces": "trees:\n\t- name: a",
+    "no-break space": "pools:\n  p:\n    hosts:\N{NO-BREAK SPACE}a\n    reserved_cpus: 0",
+    "line 3: traits has no value": "trees:\n- name: a\n  traits:",
     "line 2: VCPU must be a plain number, not '8G'": "trees:\n- inventories: {VCPU: 8G}",
     "line 1: the tag !include": "trees: !include other.yaml",
     "line 1: no complete anchor &a": "trees: &a [*a]",

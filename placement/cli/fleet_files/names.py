@@ -1,10 +1,13 @@
 """Saying many hosts, and their children, in few words."""
 
 import re
+from collections import defaultdict
 
 from placement.model import hostlists
 from placement.model.applying import HOST
 from placement.model.errors import Invalid
+
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 
 
 def is_listable(name: str) -> bool:
@@ -16,18 +19,17 @@ def is_listable(name: str) -> bool:
 
 
 def folded(hosts: list[str]) -> str:
-    """A host list for names that are listable."""
-    from ClusterShell.NodeSet import NodeSetError
-
-    if len(hosts) == 1:
-        return hosts[0]
-    try:
-        short = hostlists.fold(hosts)
-        if set(hostlists.expand(short, len(hosts))) == set(hosts):
-            return short
-    except (Invalid, NodeSetError):
-        pass  # ClusterShell reads a few odd names otherwise than the service does
-    return ",".join(hosts)
+    """A host list for listable names. Only the last number folds: all of them takes seconds."""
+    terms, numbers = [], defaultdict(list)
+    for host in hosts:
+        if match := _LAST_NUMBER.fullmatch(host):
+            numbers[match[1], match[3]].append(f"n{match[2]}")
+        else:
+            terms.append(host)
+    for (before, after), alike in numbers.items():
+        ranges = hostlists.fold(alike) if alike[1:] else alike[0]
+        terms.append(before + ranges.removeprefix("n") + after)
+    return ",".join(sorted(terms))
 
 
 def template(name: str, host: str) -> str:

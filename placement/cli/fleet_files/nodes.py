@@ -16,6 +16,12 @@ _MERGE = "<<"
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _LARGEST_INTEGER = 2**63
+# What the parser's own words do not name.
+_SLIPS = {
+    b"\t": "There is a tab: indent with spaces.",
+    "\N{NO-BREAK SPACE}".encode(): "There is a no-break space: use a plain one.",
+    b"```": "Remove the Markdown fence.",
+}
 
 
 class Misread(Invalid):
@@ -37,7 +43,9 @@ def parse(content: bytes) -> Node:
         start = error.context_mark
         context = f" ({error.context}, line {start.line + 1})" if error.context and start else ""
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Misread(line, f"not valid YAML: {error.problem}{context}.") from None
+        written = b"".join(content.split(b"\n", line)[max(line - 2, 0) : line])
+        hints = "".join(f" {hint}" for sign, hint in _SLIPS.items() if sign in written)
+        raise Misread(line, f"not valid YAML: {error.problem}{context}.{hints}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise Misread(line, f"{error.reason}. Save the file as UTF-8 text.") from None

@@ -22,7 +22,7 @@ _PROVIDER_KEYS = [
     *("name", "uuid", "inventories", "traits", "aggregates"),
     *("cpus", "enabled", "reason", "children"),
 ]
-_PLACE = re.compile(r"(?:^|(?<=\. ))((?:pools|trees)\.\S*): ")
+_PLACE = re.compile(r"(?:^|(?<=\. ))((?:pools|trees)\..*?): (?=(\S*))")
 
 
 class FleetFile:
@@ -39,14 +39,14 @@ class FleetFile:
 
     def located(self, detail: str) -> str:
         """A refusal from the service, with lines in the stead of places in the body."""
-        return _PLACE.sub(lambda match: self._where(match[1]), detail)
+        return _PLACE.sub(lambda match: self._where(*match.groups()), detail)
 
-    def _where(self, place: str) -> str:
+    def _where(self, place: str, next_word: str) -> str:
         known = place
         while known and known not in self._lines:
             known = known.rpartition(".")[0]
         key = _last(place)
-        is_field = place.count(".") > 1 and key != "descendants"
+        is_field = key not in ("trees", "descendants") and next_word != f"{key}:"
         return f"line {self._lines.get(known, 1)}: " + (f"{key}: " if is_field else "")
 
     def _fields(
@@ -57,6 +57,9 @@ class FleetFile:
             if allowed is None or name in allowed:
                 self._lines[f"{place}.{name}" if place else name] = line_of(key)
                 found[name] = value
+                # Taken for a default, a half-finished line would remove what it should set.
+                if place and name != "children" and value.value == "" and nodes.is_null(value):
+                    raise Misread(line_of(key), f"{name} has no value. Give one, or leave it out.")
             elif place or not name.startswith(("x-", ".")):
                 close = difflib.get_close_matches(name[:80].lower(), allowed, n=1)
                 hint = f"Did you mean {close[0]}?" if close else f"Use {', '.join(allowed)}."

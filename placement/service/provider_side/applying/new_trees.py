@@ -4,6 +4,7 @@ Of the providers that want the same traits (or inventories, and so on), the firs
 the usual writer, which applies every rule. The others get copies of its rows.
 """
 
+import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
@@ -16,6 +17,7 @@ from placement.db.batches import KEYS, rows_for, run_for
 from placement.db.tables import providers
 from placement.model import clock
 from placement.model.applying import Contents, Described, blaming, uuid_of
+from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.service.provider_side import cpus
 from placement.service.provider_side.applying import differences, present
@@ -26,20 +28,27 @@ def _shares(contents: Contents) -> bool:
     return SHARES_VIA_AGGREGATE in (contents.traits or ())
 
 
-# In the order of writing: each part's tables, and what else its rows and rules depend on.
+def _inventory_shape(contents: Contents) -> Hashable:
+    """The writer judges no amount but PCPU's, and real hosts all differ a little in memory."""
+    inventories = dict(contents.inventories or ())
+    return frozenset(inventories), inventories.get(PCPU), contents.cpus, _shares(contents)
+
+
+# In the order of writing: each part's tables, and all that its rows and rules depend on.
 _COPIED: dict[str, tuple[list[sa.Table], Callable[[Described], Hashable]]] = {
-    "traits": ([tables.provider_traits, tables.trait_history], lambda each: None),
-    "cpus": ([tables.cpus], lambda each: None),
-    "inventories": (
-        [tables.inventories],
-        lambda each: (_shares(each.contents), each.contents.cpus),
-    ),
+    "traits": ([tables.provider_traits, tables.trait_history], lambda each: each.contents.traits),
+    "cpus": ([tables.cpus], lambda each: each.contents.cpus),
+    "inventories": ([tables.inventories], lambda each: _inventory_shape(each.contents)),
     "aggregates": (
         [tables.provider_aggregates],
-        lambda each: (_shares(each.contents), each.pool),
+        lambda each: (each.contents.aggregates, _shares(each.contents), each.pool),
     ),
-    "status": ([tables.provider_states], lambda each: each.parent is None),
+    "status": ([tables.provider_states], lambda each: (each.contents.status, each.parent is None)),
 }
+_AMEND = sa.update(tables.inventories).where(
+    tables.inventories.c.provider_id == sa.bindparam("copy"),
+    tables.inventories.c.resource_class == sa.bindparam("kind"),
+)
 _WITH_KEYS = sa.update(providers).where(providers.c.id.in_(KEYS))
 
 
@@ -66,18 +75,21 @@ def plant(writer: Writer, new: Sequence[Described], uuids: Mapping[str, str]) ->
     connection = writer.connection
     ids = _insert_bare(connection, new, uuids)
     wanted = {each.name: differences.parts_to_write(present.NOTHING.contents, each) for each in new}
-    for part, (owned, context) in _COPIED.items():
+    for part, (owned, likeness) in _COPIED.items():
         alike = defaultdict(list)
         for each in new:
             if part in wanted[each.name]:
-                alike[getattr(each.contents, part), context(each)].append(each)
+                alike[likeness(each)].append(each)
         for first, *others in alike.values():
             writer.write(part, uuids[first.name], first)
             copies = [ids[each.name] for each in others]
-            if copies:
-                for table in owned:
-                    run_for(connection, _copying(table, ids[first.name]), copies)
-            if copies and part != "status":
+            if not copies:
+                continue
+            for table in owned:
+                run_for(connection, _copying(table, ids[first.name]), copies)
+            if part == "inventories":
+                _amend_amounts(connection, first, others, ids)
+            if part != "status":
                 advance = _WITH_KEYS.values(generation=providers.c.generation + 1)
                 run_for(connection, advance, copies)
     _require_distinct_cpus(connection, new, ids)
@@ -125,6 +137,19 @@ def _copying(table: sa.Table, source_id: int) -> sa.Executable:
         .where(providers.c.id.in_(KEYS))
     )
     return sa.insert(table).from_select(list(table.c), rows)
+
+
+def _amend_amounts(
+    connection: sa.Connection, first: Described, others: list[Described], ids: Mapping[str, int]
+) -> None:
+    copied = first.contents.inventories or frozenset()
+    rows = [
+        dataclasses.asdict(own) | {"capacity": own.capacity, "copy": ids[each.name], "kind": kind}
+        for each in others
+        for kind, own in (each.contents.inventories or frozenset()) - copied
+    ]
+    if rows:
+        connection.execute(_AMEND, rows)
 
 
 def _require_distinct_cpus(
