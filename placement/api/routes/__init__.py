@@ -4,11 +4,13 @@ from placement.api.endpoints import Endpoint
 from placement.api.routes import (
     aggregates,
     allocations,
+    applying,
     candidates,
     classes,
     consumers,
     cpus,
     inventories,
+    monitoring,
     pools,
     providers,
     reference,
@@ -17,12 +19,15 @@ from placement.api.routes import (
     schedule,
     states,
     traits,
+    trees,
+    ui,
     usages,
 )
 
 ALL: tuple[Endpoint, ...] = (
     *root.route,
     *reference.route,
+    *ui.route,
     *providers.route,
     *inventories.route,
     *classes.route,
@@ -37,4 +42,7 @@ ALL: tuple[Endpoint, ...] = (
     *pools.route,
     *cpus.route,
     *reshaper.route,
+    *trees.route,
+    *applying.route,
+    *monitoring.route,
 )

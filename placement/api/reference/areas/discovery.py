@@ -8,7 +8,7 @@ from placement.api.reference.shapes import (
     record,
     text,
 )
-from placement.api.routes import reference, root
+from placement.api.routes import reference, root, ui
 
 area = Area(
     "Discovery",
@@ -53,3 +53,4 @@ area.describe(
     Answer(200, "An OpenAPI 3.1 document.", {"type": "object", "examples": [{"openapi": "3.1.0"}]}),
 )
 area.describe(reference.show_docs, Answer(200, "An HTML page.", text("<!doctype html>")))
+area.describe(ui.show_ui, Answer(200, "An HTML page.", text("<!doctype html>")))

@@ -1,0 +1,24 @@
+// Building blocks. Strings only ever become text nodes or attribute values.
+
+const byId = (id) => document.getElementById(id);
+const number = new Intl.NumberFormat("en").format;
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+const byName = (one, other) => inNaturalOrder(one.name, other.name);
+
+/** Children may be nested in arrays, and false ones are left out. */
+function element(tag, attributes, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  for (const child of children.flat(Infinity)) if (child) made.append(child);
+  return made;
+}
+
+const tag = (text, tone = "") => element("span", { class: `tag ${tone}` }, text);
+const quiet = (text) => element("span", { class: "quiet" }, text);
+
+function bar(part, whole) {
+  const filled = element("div", { class: part ? "some" : "" });
+  filled.style.width = `${part && Math.min(100, (100 * part) / whole)}%`;
+  return element("div", { class: "bar", "aria-hidden": true }, filled);
+}

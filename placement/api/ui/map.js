@@ -1,0 +1,145 @@
+// The heat map: a list box with one tab stop, a group for each pool and a cell for each host.
+
+const MOST_NAMED_CELLS = 60;
+const MOST_MEDIUM_CELLS = 600;
+const MAP_HINT = "Point at a host, or move with the arrow keys and press Enter.";
+
+function troubles({ enabled, state }) {
+  return [!enabled && "disabled", state === "down" && "down"].filter(Boolean);
+}
+
+function sumOf(hosts, resourceClass) {
+  const sum = { used: 0, capacity: 0 };
+  for (const { resources } of hosts) {
+    sum.used += resources[resourceClass]?.used ?? 0;
+    sum.capacity += resources[resourceClass]?.capacity ?? 0;
+  }
+  return sum;
+}
+
+function inWords({ used, capacity }, resourceClass) {
+  if (!used && !capacity) return `no ${resourceClass || "inventory"}`;
+  return `${number(used)} of ${number(capacity)} ${resourceClass} used`;
+}
+
+/** Idle and full have levels of their own, with four quarters between. */
+function heatOf({ used, capacity }) {
+  if (!used) return capacity ? "heat0" : "lacking";
+  return used >= capacity ? "heat5" : `heat${Math.ceil((4 * used) / capacity)}`;
+}
+
+function cellOf(host, resourceClass, isNamed) {
+  const stock = sumOf([host], resourceClass);
+  const marks = [...troubles(host), ...(host.sharing ? ["sharing"] : [])];
+  const share = stock.capacity ? `${Math.floor((100 * stock.used) / stock.capacity)}%` : "–";
+  const attributes = {
+    id: host.uuid,
+    role: "option",
+    class: ["cell", heatOf(stock), ...marks].join(" "),
+    "aria-label": `${host.name}: ${[inWords(stock, resourceClass), ...marks].join(", ")}`,
+  };
+  const label = isNamed && [
+    element("b", {}, host.name),
+    element("span", {}, troubles(host).at(-1) ?? share),
+  ];
+  return element("div", attributes, label);
+}
+
+function poolOf(name, hosts, resourceClass, isNamed) {
+  const title = name ?? "In no pool";
+  const use = inWords(sumOf(hosts, resourceClass), resourceClass);
+  return element("div", { role: "group", "aria-label": title },
+    element("div", { class: "pool-title", "aria-hidden": true },
+      element("b", {}, title), quiet(`${counted(hosts.length, "host")} · ${use}`)),
+    element("div", { class: "cells" }, hosts.map((host) => cellOf(host, resourceClass, isNamed))));
+}
+
+/** It sends "choose", with the host's uuid, for a click, Enter or Space. */
+class HeatMap {
+  #box = byId("map");
+  #cells = [];
+  #current;
+  #chosen;
+
+  constructor() {
+    const cellAt = (event) => event.target.closest(".cell");
+    this.#box.addEventListener("keydown", (event) => this.#press(event));
+    this.#box.addEventListener("click", (event) => this.#choose(cellAt(event)));
+    this.#box.addEventListener("mouseover", (event) => this.#tell(cellAt(event)));
+    this.#box.addEventListener("focus", () => this.#tell(this.#current));
+  }
+
+  draw(hosts, resourceClass) {
+    const isNamed = hosts.length <= MOST_NAMED_CELLS;
+    const pools = [...Map.groupBy(hosts.toSorted(byName), (host) => host.pool)];
+    pools.sort(([one], [other]) => (one === null) - (other === null) || inNaturalOrder(one, other));
+    this.#box.className = isNamed ? "small" : hosts.length <= MOST_MEDIUM_CELLS ? "medium" : "large";
+    this.#box.replaceChildren(...pools.map((pool) => poolOf(...pool, resourceClass, isNamed)));
+    this.#cells = [...this.#box.querySelectorAll(".cell")];
+    byId(this.#chosen?.id)?.setAttribute("aria-selected", true);
+    this.#moveTo(byId(this.#current?.id) ?? this.#cells[0]);
+    byId("pointed").replaceChildren(quiet(MAP_HINT));
+  }
+
+  chooseFirst() {
+    this.#box.focus();
+    this.#choose(this.#cells[0]);
+  }
+
+  reset() {
+    this.#current = this.#chosen = undefined;
+    this.draw([], "");
+  }
+
+  #tell(cell) {
+    if (cell) byId("pointed").textContent = cell.ariaLabel;
+  }
+
+  #moveTo(cell) {
+    if (!cell) return;
+    this.#current?.classList.remove("current");
+    this.#current = cell;
+    cell.classList.add("current");
+    this.#box.setAttribute("aria-activedescendant", cell.id);
+    this.#tell(cell);
+  }
+
+  #choose(cell) {
+    if (!cell) return;
+    byId(this.#chosen?.id)?.removeAttribute("aria-selected");
+    this.#chosen = cell;
+    cell.setAttribute("aria-selected", true);
+    this.#moveTo(cell);
+    this.#box.dispatchEvent(new CustomEvent("choose", { detail: cell.id }));
+  }
+
+  #press(event) {
+    if (event.altKey || event.ctrlKey || event.metaKey || !this.#current) return;
+    const index = this.#cells.indexOf(this.#current);
+    const pool = this.#current.closest("[role=group]");
+    const target = {
+      ArrowLeft: () => this.#cells[index - 1],
+      ArrowRight: () => this.#cells[index + 1],
+      ArrowUp: () => this.#nearestInNextRow(this.#cells.slice(0, index).reverse()),
+      ArrowDown: () => this.#nearestInNextRow(this.#cells.slice(index)),
+      PageUp: () => (pool.previousSibling ?? pool).querySelector(".cell"),
+      PageDown: () => pool.nextSibling?.querySelector(".cell"),
+      Home: () => this.#cells[0],
+      End: () => this.#cells.at(-1),
+    }[event.key];
+    if (target) this.#moveTo(target());
+    else if (event.key === "Enter" || event.key === " ") this.#choose(this.#current);
+    else return;
+    event.preventDefault();
+    this.#current.scrollIntoView({ block: "nearest" });
+  }
+
+  /** `onward` holds the cells in the direction of travel. Rows depend on the window's width. */
+  #nearestInNextRow(onward) {
+    const { offsetTop, offsetLeft } = this.#current;
+    const top = onward.find((cell) => cell.offsetTop !== offsetTop)?.offsetTop;
+    const distance = (cell) => Math.abs(cell.offsetLeft - offsetLeft);
+    const row = onward.filter((cell) => cell.offsetTop === top);
+    return row.sort((one, other) => distance(one) - distance(other))[0];
+  }
+}
