@@ -223,3 +223,24 @@
 # Replace the inventories of several providers, and the allocations on them, in one step.
 # POST /reshaper
 #"placement:reshaper:reshape": "rule:service_api"
+
+# List whole trees, with all that their providers have.
+# GET /trees
+# GET /trees/summary
+#"placement:trees:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+
+# Retire a host: delete its whole tree in one transaction.
+# DELETE /trees/{uuid}
+#"placement:trees:delete": "rule:admin_or_service_api"
+
+# Show capacity and use by pool and class, and the most that still fits one NUMA node.
+# GET /fleet/usage
+#"placement:fleet:usage": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+
+# Create and change pools and trees to match a description, all of them or none.
+# POST /fleet/apply
+#"placement:fleet:apply": "rule:admin_or_service_api"
+
+# Show the metrics of this server and of the fleet, for Prometheus.
+# GET /metrics
+#"placement:metrics": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"

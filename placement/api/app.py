@@ -15,6 +15,7 @@ from placement.api import errors, routes, versions
 from placement.api.auth import Authenticator
 from placement.api.call import Call
 from placement.api.endpoints import Endpoint, Reply
+from placement.api.metrics import marks
 from placement.api.policy import Policy
 from placement.api.splicing import Spliced
 from placement.db.database import Database
@@ -58,6 +59,7 @@ class _Application(flask.Flask):
     def dispatch_request(self) -> flask.Response:
         request: flask.Request = flask.request._get_current_object()  # type: ignore[attr-defined]
         request_id, version = f"req-{uuid.uuid4()}", None
+        request.environ[marks.ROUTE] = request.endpoint
         try:
             identity = self._identify(request)
             version = versions.negotiate(request.headers.get(versions.HEADER, ""))
@@ -78,6 +80,7 @@ class _Application(flask.Flask):
             response = self._answer(call)
         except Exception as error:
             response = errors.render(error, request, version, request_id)
+            request.environ[marks.ERROR_CODE] = errors.status_of(error)[1]
             if response.status_code >= 500:
                 _LOG.exception("%s %s %r failed", request_id, request.method, request.path)
         response.headers.add(REQUEST_ID_HEADER, request_id)
@@ -133,7 +136,7 @@ def _check_media_types(request: flask.Request, endpoint: Endpoint) -> None:
         raise exceptions.UnsupportedMediaType(f"Content-Type must be {_JSON}.")
     answer = endpoint.media_type if request.method == "GET" and endpoint.rule else None
     if (
-        answer
+        answer == _JSON
         and request.headers.get("Accept", answer) != answer
         and not errors.accepts(request, answer)
     ):

@@ -10,6 +10,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from placement.api import bodies
 from placement.api.endpoints import Endpoint
+from placement.api.metrics import marks
 from placement.api.parameters import Query
 from placement.api.versions import Change
 from placement.db.database import Database
@@ -66,6 +67,9 @@ class Call:
     def author(self) -> Author:
         assert self.identity is not None
         return Author(self.identity.user_id, self.identity.project_id, self.request_id)
+
+    def count_as_claim(self, is_claim: bool) -> None:
+        self.request.environ[marks.IS_CLAIM] = is_claim
 
     def href(self, path: str) -> str:
         """A link that also holds beneath a prefix such as /placement."""

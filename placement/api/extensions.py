@@ -20,3 +20,7 @@ LEASES = Extension("leases", "Claims that end by themselves unless they are rene
 CONSUMERS = Extension("consumers", "Find consumers by host, owner, type and age.")
 POOLS = Extension("pools", "Named sets of hosts, with a CPU policy and a topology policy.")
 CPU_IDS = Extension("cpu-ids", "Exact, exclusive CPUs for every PCPU claim.")
+TREES = Extension("trees", "Read many whole trees at once, and retire a host in one step.")
+FLEET_USAGE = Extension("fleet-usage", "Capacity and use by pool and class.")
+APPLY = Extension("apply", "Make pools and trees match a description, in one transaction.")
+MONITORING = Extension("monitoring", "A health check, and metrics for Prometheus.")

@@ -6,10 +6,11 @@ from placement.client import shapes
 from placement.client.consumers import ConsumerRoutes
 from placement.client.core import path
 from placement.client.errors import NotFound
+from placement.client.fleet import FleetRoutes
 from placement.client.providers import ProviderRoutes
 
 
-class Client(ProviderRoutes, ConsumerRoutes):
+class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes):
     """A method for each route, at microversion 1.39."""
 
     def versions(self) -> list[shapes.Version]:
@@ -66,6 +67,11 @@ class Client(ProviderRoutes, ConsumerRoutes):
 
     def delete_pool(self, name: str) -> None:
         self.request("DELETE", path("pools", name))
+
+    def apply_fleet(self, fleet: dict[str, Any], *, dry_run: bool = False) -> list[dict[str, Any]]:
+        """The changes. `fleet` has `pools` and `trees`, as POST /fleet/apply takes them."""
+        answer = self.request("POST", "/fleet/apply", fleet | {"dry_run": dry_run})
+        return cast(list[dict[str, Any]], answer["changes"])
 
     def _exists(self, address: str) -> bool:
         try:

@@ -70,10 +70,14 @@ class Usages(OfProvider):
     usages: Amounts
 
 
-class Cpus(OfProvider):
+class CpuIds(TypedDict):
     cores: list[list[int]]
     reserved: list[int]
     assigned: dict[str, str]  # a cpu list by consumer
+
+
+class Cpus(CpuIds, OfProvider):
+    pass
 
 
 class Status(TypedDict):
@@ -221,3 +225,54 @@ class Consumer(TypedDict):
     hosts: list[Host]
     allocations: dict[str, Allocation]
     cpus: dict[str, str]  # a cpu list by provider
+
+
+class Fill(TypedDict):
+    capacity: int
+    used: int
+
+
+class Holding(Inventory, Fill):
+    pass
+
+
+class TreeProvider(TypedDict):
+    uuid: str
+    name: str
+    parent_provider_uuid: str | None
+    generation: int
+    inventories: dict[str, Holding]
+    traits: list[str]
+    aggregates: list[str]
+    status: Status
+    cpus: CpuIds | None
+
+
+class TreeRoot(TypedDict):
+    uuid: str
+    name: str
+    pool: str | None
+
+
+class Tree(TreeRoot):
+    providers: list[TreeProvider]  # parents first
+
+
+class TreeSummary(TreeRoot):
+    sharing: bool
+    enabled: bool
+    state: str
+    resources: dict[str, Fill]
+
+
+class PoolUsage(Fill):
+    pool: str | None
+    resource_class: str
+    free: int
+    hosts: int
+    largest_on_one_node: int
+
+
+class Retirement(TypedDict):
+    providers: int
+    consumers: list[str]

@@ -40,7 +40,7 @@ def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
         if row.uuid:
             assigned[row.uuid].append(row.cpu)
     reserved = [row.cpu for row in rows if row.reserved]
-    return CpuTopology(provider.generation, _cores(rows), reserved, dict(assigned))
+    return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned))
 
 
 def held_by(connection: sa.Connection, consumer_uuids: Iterable[str]) -> Held:
@@ -79,7 +79,7 @@ def settle(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -
 
 
 def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | None]:
-    cores = _cores(rows)
+    cores = cores_of(rows)
     holders: dict[int, int | None] = {row.cpu: row.consumer_id for row in rows}
     free = {row.cpu for row in rows if row.consumer_id is None and not row.reserved}
     given_up: list[set[int]] = []
@@ -107,7 +107,7 @@ def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | Non
     return holders
 
 
-def _cores(rows: Iterable[Any]) -> list[list[int]]:
+def cores_of(rows: Iterable[Any]) -> list[list[int]]:
     threads = defaultdict(list)
     for row in rows:
         threads[row.core].append(row.cpu)

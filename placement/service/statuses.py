@@ -17,6 +17,7 @@ WITH_STATE = sa.select(
     availability.is_down(provider_states).label("is_down"),
 ).outerjoin_from(providers, provider_states)
 _OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
+_UNTOUCHED = Status()
 
 
 def of_provider(connection: sa.Connection, uuid: str) -> Status:
@@ -28,13 +29,18 @@ def of_provider(connection: sa.Connection, uuid: str) -> Status:
 def effective(rows: Mapping[int, Any], provider_id: int) -> Status:
     """`rows` has a row of WITH_STATE, by id, for the provider and each one above it."""
     row = rows[provider_id]
+    return beneath(row, None if row.parent_id is None else effective(rows, row.parent_id))
+
+
+def beneath(row: Any, parent: Status | None) -> Status:
+    """The status of a row of WITH_STATE, given that of its parent."""
     own = _own(row)
-    return own if row.parent_id is None else own.beneath(effective(rows, row.parent_id))
+    return own if parent is None else own.beneath(parent)
 
 
 def _own(row: Any) -> Status:
     if row.enabled is None:
-        return Status()
+        return _UNTOUCHED
     withheld_by = row.uuid if row.is_down or not row.enabled else None
     if row.last_seen is None:
         return Status(row.enabled, row.reason, withheld_by=withheld_by)

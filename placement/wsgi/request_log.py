@@ -1,4 +1,4 @@
-"""One log line for each request."""
+"""What is noted of each request: one log line, and its metrics."""
 
 import logging
 import re
@@ -13,6 +13,7 @@ from werkzeug.wsgi import ClosingIterator
 
 from placement.api import versions
 from placement.api.app import REQUEST_ID_HEADER
+from placement.wsgi.request_metrics import RequestMetrics
 
 LOG = logging.getLogger("placement.requestlog")
 _GLOBAL_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -21,9 +22,9 @@ _LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f'
 
 
 def with_request_log(application: WSGIApplication) -> WSGIApplication:
+    metrics = RequestMetrics()
+
     def logged(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if not LOG.isEnabledFor(logging.INFO):
-            return application(environ, start_response)
         began = time.perf_counter()
         started: list[tuple[str, list[tuple[str, str]]]] = []
 
@@ -32,10 +33,13 @@ def with_request_log(application: WSGIApplication) -> WSGIApplication:
             return start_response(status, headers, *failure)
 
         def log() -> None:
+            seconds = time.perf_counter() - began
             for status, headers in started[-1:]:
-                _log(environ, status, dict(headers), time.perf_counter() - began)
+                if LOG.isEnabledFor(logging.INFO):
+                    _log(environ, status, dict(headers), seconds)
+                metrics.record(environ, status[:3], seconds)
 
-        # Once the answer is out, so that the client does not wait for the log.
+        # Once the answer is out, so that the client does not wait for either.
         return ClosingIterator(application(environ, start), log)
 
     return logged

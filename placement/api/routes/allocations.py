@@ -79,6 +79,7 @@ def list_provider_allocations(call: Call, uuid: str) -> Reply:
 
 def parse_claims(call: Call, by_consumer: Json) -> list[Claim]:
     defaults = call.settings.placement
+    call.count_as_claim(any(body["allocations"] for body in by_consumer.values()))
     return [
         Claim(
             consumer_uuid,

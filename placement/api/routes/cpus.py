@@ -5,7 +5,7 @@ from marshmallow.fields import Nested
 
 from placement.api import extensions, scoping
 from placement.api.call import Call
-from placement.api.endpoints import REPORTERS, Reply, Routes
+from placement.api.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.fields import Amount, Items, Whole
 from placement.model.cpus import MAX_CPU_ID, CpuTopology, format_cpu_list
 from placement.service import cpu_ids
@@ -43,12 +43,11 @@ def replace_cpus(call: Call, uuid: str) -> Reply:
     return _reply(scoping.write(call, cpus.replace, uuid, body["cores"], reserved, generation))
 
 
+def view(cores: list[list[int]], reserved: list[int], assigned: dict[str, list[int]]) -> Json:
+    lists = {uuid: format_cpu_list(ids) for uuid, ids in assigned.items()}
+    return {"cores": cores, "reserved": reserved, "assigned": lists}
+
+
 def _reply(found: CpuTopology) -> Reply:
-    return Reply(
-        {
-            "cores": found.cores,
-            "reserved": found.reserved,
-            "assigned": {uuid: format_cpu_list(ids) for uuid, ids in found.assigned.items()},
-            "resource_provider_generation": found.generation,
-        }
-    )
+    body = view(found.cores, found.reserved, found.assigned)
+    return Reply(body | {"resource_provider_generation": found.generation})

@@ -25,6 +25,7 @@ def schedule(call: Call) -> Reply:
     limits = call.settings.limits
     body = call.body(lambda document: schedule_request.check_sizes(document, limits))
     request = schedule_request.parse(body, limits)
+    call.count_as_claim(bool(request.consumers))
     place = scheduling.claim if request.consumers else scheduling.preview
     found = place(call.db, call.trees, call.settings, request)
     if isinstance(found, Explanation):

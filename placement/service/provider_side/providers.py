@@ -119,10 +119,22 @@ def delete(connection: sa.Connection, uuid: str) -> None:
         raise ProviderHasChildren(f"Provider {uuid} has children. Delete or move them first.")
     if is_allocated:
         raise ProviderInUse(f"Provider {uuid} has allocations. Release them first.")
+    _erase(connection, [provider.id])
+
+
+def delete_tree(connection: sa.Connection, root: Provider) -> int:
+    """It must be locked, and have no allocations. Gives the number of its providers."""
+    levels = _levels(connection, root.id, root.id)
+    for level in reversed(levels):
+        _erase(connection, level)
+    return sum(map(len, levels))
+
+
+def _erase(connection: sa.Connection, ids: list[int]) -> None:
     for table in (*_BELONGINGS, tables.provider_states, tables.trait_history, tables.cpus):
-        connection.execute(sa.delete(table).where(table.c.provider_id == provider.id))
-    connection.execute(sa.delete(trees).where(trees.c.id == provider.id))
-    connection.execute(sa.delete(providers).where(providers.c.id == provider.id))
+        run_for(connection, sa.delete(table).where(table.c.provider_id.in_(KEYS)), ids)
+    for table in (trees, providers):
+        run_for(connection, sa.delete(table).where(table.c.id.in_(KEYS)), ids)
 
 
 def _move(

@@ -3,9 +3,11 @@
 from placement.api.reference.areas import (
     aggregates,
     allocations,
+    applying,
     candidates,
     classes,
     discovery,
+    fleet,
     inventories,
     pools,
     providers,
@@ -28,4 +30,6 @@ ALL = (
     usages.area,
     scheduling.area,
     pools.area,
+    fleet.area,
+    applying.area,
 )

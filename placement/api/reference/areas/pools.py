@@ -55,12 +55,12 @@ _POOL = record(
     member_count=count(8),
     waiting=keyed(text("compute-3", title="host"), text("4 VCPU are still claimed")),
 )
-_CPUS = record(
-    cores=array(array(count(0))),
-    reserved=array(count(0)),
-    assigned=keyed(CONSUMER_UUID, text("4,28")),
-    resource_provider_generation=GENERATION,
-)
+CPU_IDS = {
+    "cores": array(array(count(0))),
+    "reserved": array(count(0)),
+    "assigned": keyed(CONSUMER_UUID, text("4,28")),
+}
+_CPUS = record(**CPU_IDS, resource_provider_generation=GENERATION)
 
 area.describe(pools.list_pools, Answer(200, "The pools.", record(pools=array(_POOL))))
 area.describe(pools.show_pool, Answer(200, "The pool.", _POOL))

@@ -33,7 +33,7 @@ area = Area(
     },
 )
 
-_STATUS = record(
+STATUS = record(
     enabled=flag(False),
     reason=nullable(text("Replacing a fan")),
     state=choice(*(each.value for each in Liveness)),
@@ -43,10 +43,10 @@ _STATUS = record(
     withheld_by=nullable(PROVIDER_UUID),
 )
 
-area.describe(states.show_status, Answer(200, "The status.", _STATUS))
+area.describe(states.show_status, Answer(200, "The status.", STATUS))
 area.describe(
     states.set_status,
-    Answer(200, "The new status.", _STATUS),
+    Answer(200, "The new status.", STATUS),
     example={"enabled": False, "reason": "Replacing a fan"},
 )
 area.describe(

@@ -1,0 +1,56 @@
+"""The answer to a scrape: the counts of all workers, and the fleet as the database has it."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from wsgiref.types import WSGIEnvironment
+
+from prometheus_client import generate_latest
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from placement.api.metrics import folders
+from placement.db.database import Database
+from placement.model.errors import Unavailable
+from placement.service.fleet import usage
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_BY_CLASS_AND_POOL = ("resource_class", "pool")
+_LOG = logging.getLogger(__name__)
+
+
+@dataclass
+class _Scrape:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def render(database: Database, environ: WSGIEnvironment) -> bytes:
+    return generate_latest(_Scrape([*_of_workers(environ), *_of_fleet(database)]))
+
+
+def _of_workers(environ: WSGIEnvironment) -> Iterable[Metric]:
+    try:
+        workers = MultiProcessCollector(None, folders.of_server(environ))  # type: ignore[no-untyped-call]
+        return list(workers.collect())  # type: ignore[no-untyped-call]
+    except OSError as error:
+        _LOG.warning("The metrics of requests cannot be read: %s", error)
+        return ()
+
+
+def _of_fleet(database: Database) -> Iterator[Metric]:
+    try:
+        totals = database.read(usage.totals)
+    except Unavailable:
+        totals = None
+    is_up = totals is not None
+    yield GaugeMetricFamily("placement_database_up", "Whether the database answered.", is_up)
+    capacity = GaugeMetricFamily("placement_capacity", "Capacity.", labels=_BY_CLASS_AND_POOL)
+    used = GaugeMetricFamily("placement_used", "What is allocated.", labels=_BY_CLASS_AND_POOL)
+    for each in totals or ():
+        labels = each.resource_class, each.pool or ""
+        capacity.add_metric(labels, each.capacity)
+        used.add_metric(labels, each.used)
+    yield from (capacity, used)

@@ -1,0 +1,91 @@
+"""One worker's counts, in files that any worker can read.
+
+These are prometheus-client's multi-process files. Its own way to write them needs an environment
+variable before start-up, and leaves more files behind with every worker that is replaced.
+"""
+
+import bisect
+import fcntl
+import functools
+import itertools
+import math
+import threading
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from prometheus_client.mmap_dict import MmapedDict, mmap_key
+from prometheus_client.utils import floatToGoString
+
+_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, math.inf)
+_FILE_BYTES = 512 * 1024  # room for every series
+
+
+class Family(NamedTuple):
+    name: str
+    labels: tuple[str, ...]
+    help: str
+
+
+LATENCY = Family("placement_request_duration_seconds", ("method", "route"), "Time to answer.")
+REQUESTS = Family("placement_requests", ("method", "route", "status"), "Requests answered.")
+CLAIMS = Family("placement_claims", ("route", "outcome"), "Requests that claim resources.")
+CONFLICTS = Family("placement_conflicts", ("code",), "Answers with status 409.")
+
+
+class Tally:
+    """It takes the first pair of files that no live worker has, and counts on from there."""
+
+    def __init__(self, folder: Path) -> None:
+        slot, self._slot_lock = _free_slot(folder)
+        self._counters = _mapped(folder / f"counter_{slot}.db")
+        self._histograms = _mapped(folder / f"histogram_{slot}.db")
+        self._series: dict[tuple[str, ...], tuple[list[str], str]] = {}
+        self._lock = threading.Lock()
+
+    def count(self, family: Family, *labels: str) -> None:
+        with self._lock:
+            _add(self._counters, _key(family, "_total", labels), 1)
+
+    def time(self, seconds: float, *labels: str) -> None:
+        with self._lock:
+            buckets, total = self._series.get(labels) or self._new_series(labels)
+            _add(self._histograms, buckets[bisect.bisect_left(_BOUNDS, seconds)], 1)
+            _add(self._histograms, total, seconds)
+
+    def _new_series(self, labels: tuple[str, ...]) -> tuple[list[str], str]:
+        bucket = LATENCY._replace(labels=(*LATENCY.labels, "le"))
+        bounds = map(floatToGoString, _BOUNDS)
+        buckets = [_key(bucket, "_bucket", (*labels, bound)) for bound in bounds]
+        for key in buckets:
+            _add(self._histograms, key, 0)
+        self._series[labels] = buckets, _key(LATENCY, "_sum", labels)
+        return self._series[labels]
+
+
+def _free_slot(folder: Path) -> tuple[int, TextIO]:
+    """The kernel gives the lock up when its process ends, however it does."""
+    for slot in itertools.count():
+        lock = (folder / f"{slot}.lock").open("a")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.close()
+        else:
+            break
+    return slot, lock
+
+
+def _mapped(path: Path) -> Any:
+    # Written out now: on a full disk, a store to a hole in a mapped file would kill the worker.
+    with path.open("ab") as file:
+        file.write(bytes(max(0, _FILE_BYTES - file.tell())))
+    return MmapedDict(str(path))  # type: ignore[no-untyped-call]
+
+
+@functools.cache
+def _key(family: Family, suffix: str, labels: tuple[str, ...]) -> str:
+    return mmap_key(family.name, family.name + suffix, [*family.labels], [*labels], family.help)
+
+
+def _add(values: Any, key: str, amount: float) -> None:
+    values.write_value(key, values.read_value(key)[0] + amount, 0.0)

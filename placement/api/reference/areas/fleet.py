@@ -1,0 +1,129 @@
+"""Whole trees, the fleet's usage, and monitoring."""
+
+from placement.api.reference.areas import pools, states
+from placement.api.reference.descriptions import Answer, Area
+from placement.api.reference.shapes import (
+    AGGREGATE,
+    CLASS,
+    CONSUMER_UUID,
+    GENERATION,
+    NEXT_PAGE,
+    PROVIDER_UUID,
+    TRAIT,
+    array,
+    choice,
+    count,
+    flag,
+    keyed,
+    nullable,
+    number,
+    record,
+    text,
+    uuid,
+)
+from placement.api.routes import monitoring, trees
+from placement.model.errors import NoRoom, ProviderInUse, Unavailable
+from placement.model.providers import MAX_AMOUNT
+
+area = Area(
+    "The fleet",
+    "For operators and their tools: many trees in one call, sums by pool, and monitoring. Each "
+    "page is of one moment.",
+    terms={
+        **states.area.terms,
+        **{name: pools.area.terms[name] for name in ("cores", "assigned")},
+        "trees": "In the order of their roots' names.",
+        "name": "The provider's name. A tree has that of its root.",
+        "pool": "The pool that the host is in, or null.",
+        "providers": "Each one comes before those beneath it.",
+        "aggregates": "The uuids of the provider's aggregates.",
+        "status": "As the provider's status route gives it.",
+        "cpus": "Null unless the provider reports its cores.",
+        "sharing": "Whether the root is a sharing provider.",
+    },
+)
+
+_POOL = nullable(text("pinned"))
+_ROOT = {"uuid": PROVIDER_UUID, "name": text("compute-1"), "pool": _POOL}
+_FILL = {"capacity": count(16), "used": count(4)}
+_INVENTORY = record(
+    total=count(16, least=1),
+    reserved=count(0),
+    min_unit=count(1, least=1),
+    max_unit=count(MAX_AMOUNT, least=1),
+    step_size=count(1, least=1),
+    allocation_ratio=number(1.0),
+    **_FILL,
+)
+_RESERVED_IDS = array(count(0)) | {"description": pools.area.terms["reserved"]}
+_PROVIDER = record(
+    uuid=PROVIDER_UUID,
+    name=text("compute-1"),
+    parent_provider_uuid=nullable(PROVIDER_UUID) | {"examples": [None]},
+    generation=GENERATION,
+    inventories=keyed(CLASS, _INVENTORY),
+    traits=array(TRAIT),
+    aggregates=array(uuid(AGGREGATE, "aggregate")),
+    status=states.STATUS,
+    cpus=nullable(record(**pools.CPU_IDS | {"reserved": _RESERVED_IDS})),
+)
+_TREE = record(**_ROOT, providers=array(_PROVIDER))
+_SUMMARY = record(
+    **_ROOT,
+    sharing=flag(False),
+    enabled=flag(True),
+    state=states.STATUS["properties"]["state"],
+    resources=keyed(CLASS, record(**_FILL)),
+)
+_USAGE = record(
+    pool=_POOL,
+    resource_class=CLASS,
+    **_FILL,
+    free=count(12),
+    hosts=count(1, least=1),
+    largest_on_one_node=count(8),
+)
+
+area.describe(trees.list_trees, Answer(200, "A page.", record(trees=array(_TREE), next=NEXT_PAGE)))
+area.describe(
+    trees.list_tree_summaries,
+    Answer(200, "A page.", record(trees=array(_SUMMARY), next=NEXT_PAGE)),
+    terms={"resources": "The sums over the tree, by resource class."},
+)
+area.describe(
+    trees.retire_tree,
+    Answer(200, "The tree is gone.", record(providers=count(3), consumers=array(CONSUMER_UUID))),
+    notes="By force, a consumer that also holds part of another host keeps all that it has outside "
+    "this tree. One that would be left with only sharing providers is released whole.",
+    errors={
+        ProviderInUse: "Consumers hold part of the tree, and `force` is not set.",
+        NoRoom: "What a consumer would keep no longer meets its inventory's unit rules.",
+    },
+    terms={
+        "uuid": "The uuid of the tree's root.",
+        "providers": "How many were deleted.",
+        "consumers": "Those whose share of the tree was released.",
+    },
+)
+area.describe(
+    trees.show_fleet_usage,
+    Answer(200, "The usage.", record(usage=array(_USAGE))),
+    terms={
+        "usage": "By pool and then class. Trees in no pool, sharing providers too, come last.",
+        "capacity": "The sum of capacities, with those of disabled and down hosts.",
+        "free": "The part of that which is not allocated. An overfull inventory counts as 0.",
+        "hosts": "How many trees have the class.",
+        "largest_on_one_node": "The most that a `single-numa-node` request could get from one "
+        "tree now. A pool whose `topology_policy` is weaker takes no such request, and has 0.",
+    },
+)
+area.describe(
+    monitoring.check_health,
+    Answer(200, "The database answers.", record(status=choice("ok"))),
+    errors={Unavailable: "The database is down, or has not answered within 2 seconds."},
+    terms={"status": "Always `ok`."},
+)
+area.describe(
+    monitoring.show_metrics,
+    Answer(200, "Prometheus's text format.", text("placement_database_up 1.0")),
+)

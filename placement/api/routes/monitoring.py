@@ -1,0 +1,27 @@
+"""The health check and the metrics."""
+
+import flask
+
+from placement.api import extensions
+from placement.api.call import Call
+from placement.api.endpoints import Reply, Routes
+from placement.api.metrics import exposition
+from placement.db import health
+
+route = Routes()
+
+
+@route("GET /healthcheck", rule=None, extension=extensions.MONITORING)
+def check_health(call: Call) -> Reply:
+    """Show whether this worker can reach the database."""
+    health.require_answer(call.db)
+    return Reply({"status": "ok"})
+
+
+@route(
+    "GET /metrics", "placement:metrics", extension=extensions.MONITORING, media_type="text/plain"
+)
+def show_metrics(call: Call) -> flask.Response:
+    """Show the metrics of this server and of the fleet, for Prometheus."""
+    text = exposition.render(call.db, call.request.environ)
+    return flask.Response(text, content_type=exposition.CONTENT_TYPE)

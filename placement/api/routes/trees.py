@@ -1,0 +1,118 @@
+"""Whole trees and the whole fleet, for operators."""
+
+import dataclasses
+import functools
+
+from placement.api import extensions, grammar, paging, scoping
+from placement.api.call import Call
+from placement.api.endpoints import Json, Reply, Routes
+from placement.api.parameters import Parameter, Query
+from placement.api.routes import cpus, states
+from placement.model.errors import Invalid
+from placement.model.fleet import Holding, Member, Root, TreeQuery, TreeSummary
+from placement.model.providers import MAX_CAPACITY
+from placement.service.fleet import summaries, usage, whole_trees
+from placement.service.provider_side import retiring
+
+route = Routes()
+
+_RULE = "placement:trees"
+_MOST_NAMES = 1000
+_FILTERS = (
+    Parameter("name", f"The root's name. Repeat it for up to {_MOST_NAMES} trees.", "compute-1"),
+    Parameter("in_tree", "Any provider of the tree.", "3f2b8c1e-6d47-4a90-b5e3-92c07d1a48f6"),
+    Parameter("pool", "The pool that the host is in.", "pinned"),
+    Parameter("search", "Part of any provider's name. The case of A to Z is ignored.", "gpu"),
+    *paging.PARAMETERS,
+)
+_FORCE = Parameter("force", "`true` releases what consumers hold of the tree.", "true")
+
+
+@route("GET /trees", f"{_RULE}:list", extension=extensions.TREES, query=_FILTERS)
+def list_trees(call: Call) -> Reply:
+    """List whole trees, with all that their providers have."""
+    query = call.query()
+    size = paging.size(query)
+    found = call.db.read(whole_trees.find, _wanted(query), size + 1, query.last("marker"))
+    page, following = paging.cut(call, found, size, lambda tree: tree.root.name)
+    views = [_named(root) | {"providers": [*map(_member, members)]} for root, members in page]
+    return Reply({"trees": views, "next": following})
+
+
+@route("GET /trees/summary", f"{_RULE}:list", extension=extensions.TREES, query=_FILTERS)
+def list_tree_summaries(call: Call) -> Reply:
+    """List trees, each with its state and its sums."""
+    query = call.query()
+    size = paging.size(query)
+    found = call.db.read(summaries.find, _wanted(query), size + 1, query.last("marker"))
+    page, following = paging.cut(call, found, size, lambda tree: tree.root.name)
+    return Reply({"trees": [*map(_summary, page)], "next": following})
+
+
+@route("DELETE /trees/{uuid}", f"{_RULE}:delete", extension=extensions.TREES, query=(_FORCE,))
+def retire_tree(call: Call, uuid: str) -> Reply:
+    """Retire a host: delete its whole tree in one transaction."""
+    force = {"true": True, "false": False}.get((call.query().last("force") or "false").lower())
+    if force is None:
+        raise Invalid("force: must be true or false.")
+    done = scoping.write(call, retiring.retire, uuid, force=force)
+    return Reply({"providers": done.provider_count, "consumers": done.consumer_uuids})
+
+
+@route("GET /fleet/usage", "placement:fleet:usage", extension=extensions.FLEET_USAGE)
+def show_fleet_usage(call: Call) -> Reply:
+    """Show capacity and use by pool and class, and the most that still fits one NUMA node."""
+    views = [
+        dataclasses.asdict(each) | {"capacity": _capped(each.capacity), "free": _capped(each.free)}
+        for each in call.db.read(usage.by_pool, call.trees)
+    ]
+    return Reply({"usage": views})
+
+
+def _wanted(query: Query) -> TreeQuery:
+    if len(query.all("name")) > _MOST_NAMES:
+        raise Invalid(f"name: at most {_MOST_NAMES} can be given.")
+    in_tree = grammar.optional_uuid(query, "in_tree")
+    return TreeQuery(query.all("name"), in_tree, query.last("pool"), query.last("search"))
+
+
+def _named(root: Root) -> Json:
+    return {"uuid": root.uuid, "name": root.name, "pool": root.pool}
+
+
+def _member(member: Member) -> Json:
+    return {
+        "uuid": member.uuid,
+        "name": member.name,
+        "parent_provider_uuid": member.parent_uuid,
+        "generation": member.generation,
+        "inventories": {name: _holding(each) for name, each in member.holdings.items()},
+        "traits": member.traits,
+        "aggregates": member.aggregates,
+        "status": states.view(member.status),
+        "cpus": member.cpus and cpus.view(*member.cpus),
+    }
+
+
+@functools.lru_cache(maxsize=256)
+def _holding(holding: Holding) -> Json:
+    inventory, used = holding
+    fields = {each.name: getattr(inventory, each.name) for each in dataclasses.fields(inventory)}
+    return fields | {"capacity": inventory.capacity, "used": used}
+
+
+def _summary(tree: TreeSummary) -> Json:
+    return _named(tree.root) | {
+        "sharing": tree.is_sharing,
+        "enabled": tree.status.enabled,
+        "state": tree.status.state,
+        "resources": {
+            name: {"capacity": _capped(each.capacity), "used": each.used}
+            for name, each in tree.sums.items()
+        },
+    }
+
+
+def _capped(total: int) -> int:
+    """A sum of capacities is held to 64 bits, as each of them is."""
+    return min(total, MAX_CAPACITY)

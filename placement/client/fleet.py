@@ -1,0 +1,68 @@
+"""The routes that read whole trees and the whole fleet, and retire a host."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, cast
+from urllib.parse import quote
+
+from placement.client import shapes
+from placement.client.core import Core, path
+
+_PAGE_SIZE = 1000
+# gunicorn refuses a request line of over 4,094 bytes unless told otherwise. A marker needs room.
+_LONGEST_NAMES = 1500
+
+
+class FleetRoutes(Core):
+    def trees(
+        self,
+        names: Iterable[str] = (),
+        in_tree: str | None = None,
+        pool: str | None = None,
+        search: str | None = None,
+        *,
+        page_size: int = _PAGE_SIZE,
+    ) -> Iterator[shapes.Tree]:
+        """In the order of their names. `names` are those of roots, and none means every tree."""
+        return self._trees("/trees", names, page_size, in_tree=in_tree, pool=pool, search=search)
+
+    def tree_summaries(
+        self,
+        names: Iterable[str] = (),
+        in_tree: str | None = None,
+        pool: str | None = None,
+        search: str | None = None,
+        *,
+        page_size: int = _PAGE_SIZE,
+    ) -> Iterator[shapes.TreeSummary]:
+        address = "/trees/summary"
+        return self._trees(address, names, page_size, in_tree=in_tree, pool=pool, search=search)
+
+    def fleet_usage(self) -> list[shapes.PoolUsage]:
+        return cast(list[shapes.PoolUsage], self.request("GET", "/fleet/usage")["usage"])
+
+    def retire(self, uuid: str, force: bool = False) -> shapes.Retirement:
+        """Delete a whole tree. It raises Conflict if consumers hold any of it, unless `force`."""
+        query = {"force": "true" if force else None}
+        # A second attempt could not tell what the first had released.
+        answer = self.request("DELETE", path("trees", uuid), query=query, repeatable=False)
+        return cast(shapes.Retirement, answer)
+
+    def _trees(
+        self, address: str, names: Iterable[str], page_size: int, **filters: str | None
+    ) -> Iterator[Any]:
+        for some in _in_batches(names):
+            yield from self.pages(address, "trees", {**filters, "name": some, "limit": page_size})
+
+
+def _in_batches(names: Iterable[str]) -> Iterator[list[str]]:
+    """At least one batch, each short enough for a request line."""
+    batch: list[str] = []
+    room = _LONGEST_NAMES
+    for name in sorted({names} if isinstance(names, str) else set(names)):
+        length = len("&name=") + len(quote(name, safe="", errors="replace"))
+        if batch and length > room:
+            yield batch
+            batch, room = [], _LONGEST_NAMES
+        batch.append(name)
+        room -= length
+    yield batch

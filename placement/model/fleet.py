@@ -1,0 +1,84 @@
+"""The fleet as operators read it: whole trees, their sums, and the sums of pools."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from placement.model.providers import Inventory
+from placement.model.states import Status
+
+
+@dataclass(frozen=True, slots=True)
+class TreeQuery:
+    names: Sequence[str] = ()  # of roots
+    in_tree: str | None = None
+    pool: str | None = None
+    search: str | None = None  # part of any provider's name
+
+
+class Root(NamedTuple):
+    id: int
+    uuid: str
+    name: str
+    pool: str | None
+
+
+class Holding(NamedTuple):
+    inventory: Inventory
+    used: int
+
+
+class Cpus(NamedTuple):
+    cores: list[list[int]]
+    reserved: list[int]
+    assigned: dict[str, list[int]]  # by consumer uuid
+
+
+class Member(NamedTuple):
+    """A provider with all that it has."""
+
+    uuid: str
+    name: str
+    parent_uuid: str | None
+    generation: int
+    holdings: Mapping[str, Holding]  # by resource class
+    traits: Sequence[str]
+    aggregates: Sequence[str]
+    status: Status
+    cpus: Cpus | None
+
+
+class WholeTree(NamedTuple):
+    root: Root
+    members: list[Member]  # parents first
+
+
+@dataclass(slots=True)
+class Sum:
+    capacity: int = 0
+    used: int = 0
+
+
+class TreeSummary(NamedTuple):
+    root: Root
+    is_sharing: bool
+    status: Status
+    sums: dict[str, Sum]  # by resource class
+
+
+@dataclass(slots=True)
+class PoolUsage:
+    """Of one class, in one pool or in none."""
+
+    pool: str | None
+    resource_class: str
+    capacity: int = 0
+    used: int = 0
+    free: int = 0
+    hosts: int = 0
+    largest_on_one_node: int = 0
+
+
+class Retirement(NamedTuple):
+    provider_count: int
+    consumer_uuids: list[str]

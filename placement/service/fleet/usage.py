@@ -1,0 +1,92 @@
+"""What each pool has and uses of each class."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from placement.db import availability, engines
+from placement.db.batches import batches
+from placement.db.tables import inventories, pool_hosts, providers, trees
+from placement.db.tree_cache import TreeCache
+from placement.engine.numa import policies
+from placement.engine.numa.hosts import host_of
+from placement.engine.numa.largest import largest_on_one_cell
+from placement.model.fleet import PoolUsage
+from placement.model.names import COMPUTE_STATUS_DISABLED
+from placement.model.scheduling import TopologyPolicy
+from placement.model.trees import Node, Tree
+from placement.service import pool_catalog
+from placement.service.fleet import roots
+
+_TREES = sa.select(
+    trees.c.id, trees.c.revision, roots.POOL, availability.root_is_offered(trees.c.id)
+).join_from(trees, providers)
+_FLOAT_ONE = sa.literal_column("1e0", sa.Double)  # a sum of huge integers overflows on SQLite
+_TOTALS = (
+    sa.select(
+        pool_hosts.c.pool,
+        inventories.c.resource_class,
+        *(sa.func.sum(each * _FLOAT_ONE) for each in inventories.c["capacity", "used"]),
+    )
+    .join_from(inventories, providers, providers.c.id == inventories.c.root_id)
+    .outerjoin(pool_hosts, pool_hosts.c.host == providers.c.name)
+    .group_by(pool_hosts.c.pool, inventories.c.resource_class)
+)
+
+
+class Total(NamedTuple):
+    pool: str | None
+    resource_class: str
+    capacity: float
+    used: float
+
+
+def totals(connection: sa.Connection) -> list[Total]:
+    """Light enough for every scrape: it loads no tree."""
+    engines.allow_scans(connection)
+    rows = connection.execute(_TOTALS)
+    return [Total(pool, name, float(capacity), float(used)) for pool, name, capacity, used in rows]
+
+
+def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
+    """In the order of pools and then classes. Hosts in no pool come last."""
+    withheld = availability.inner_withheld(connection)
+    too_lax = {
+        name
+        for name, (_, policy) in pool_catalog.topology_policies(connection).items()
+        if policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, policy) is None
+    }
+
+    def is_offered(node: Node) -> bool:
+        return node.id not in withheld and COMPUTE_STATUS_DISABLED not in node.traits
+
+    found: dict[tuple[str | None, str], PoolUsage] = {}
+    for tree, pool, root_is_offered in _every_tree(connection, cache):
+        is_open = root_is_offered and pool not in too_lax
+        sources = host_of(tree, (), tree.holders, is_offered, {}).sources if is_open else {}
+        for name, holders in tree.holders.items():
+            if (pool, name) not in found:
+                found[pool, name] = PoolUsage(pool, name)
+            usage = found[pool, name]
+            _add_host(usage, holders)
+            largest = largest_on_one_cell(name, sources.get(name, ()))
+            usage.largest_on_one_node = max(usage.largest_on_one_node, largest)
+    return sorted(found.values(), key=lambda u: (u.pool is None, u.pool, u.resource_class))
+
+
+def _every_tree(
+    connection: sa.Connection, cache: TreeCache
+) -> Iterator[tuple[Tree, str | None, bool]]:
+    for rows in batches(connection.execute(_TREES).all()):
+        loaded = cache.get(connection, {row[0]: row[1] for row in rows})
+        yield from ((loaded[root_id], pool, is_offered) for root_id, _, pool, is_offered in rows)
+
+
+def _add_host(usage: PoolUsage, holders: list[Node]) -> None:
+    usage.hosts += 1
+    for node in holders:
+        stock = node.stock[usage.resource_class]
+        usage.capacity += stock.capacity
+        usage.used += stock.used
+        usage.free += max(0, stock.capacity - stock.used)

@@ -1,0 +1,207 @@
+"""The health check, the metrics, and what the log may hold."""
+
+import contextlib
+import logging
+import os
+import re
+import socket
+import tempfile
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+import requests
+from prometheus_client.parser import text_string_to_metric_families
+
+from placement.api.metrics import exposition, folders
+from placement.api.metrics.tally import CONFLICTS, Tally
+from placement.db import health, schema
+from placement.db.database import Database
+from placement.model.settings import DatabaseSettings
+from placement.service import tokens
+from tests.support import apps, hosts
+from tests.support.api import Api, claim_body, credentials, uuid_of
+from tests.support.scheduling import schedule_body
+
+NOAUTH = "[api]\nauth_strategy = noauth2\n"
+ONE = "/allocations/{consumer_uuid}"
+ETC = Path(__file__).parents[1] / "etc"
+
+
+class ClosingApi(Api):
+    """As a server does, since that is when a request is counted."""
+
+    def request(self, *args, **options):
+        return super().request(*args, buffered=True, **options)
+
+
+@pytest.fixture(autouse=True)
+def temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+
+@pytest.fixture
+def url(tmp_path):
+    """Nothing here depends on the engine."""
+    url = f"sqlite:///{tmp_path}/placement.db"
+    with contextlib.closing(Database(DatabaseSettings(url))) as database:
+        database.write(schema.sync)
+    return url
+
+
+@pytest.fixture
+def watched(tmp_path, url):
+    return ClosingApi(hosts.configured_api(tmp_path, url, NOAUTH).app)
+
+
+def samples(text, name):
+    """By the values of their labels, in the order of the labels' names."""
+    return {
+        tuple(value for _, value in sorted(sample.labels.items())): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+        if sample.name == f"placement_{name}"
+    }
+
+
+def test_the_health_check_needs_no_token(api):
+    assert api.get("/healthcheck", token=None, expect=200).json == {"status": "ok"}
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_database_that_is_down_or_hangs_gives_a_503(monkeypatch, hangs):
+    monkeypatch.setattr(health, "PATIENCE_SECONDS", 0.1)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if hangs:
+            silent.listen()
+        settings = apps.settings_for(f"mysql://user@127.0.0.1:{silent.getsockname()[1]}/name")
+        api = Api(apps.build_app(settings, Database(settings.database)))
+
+        api.get("/healthcheck", token=None, expect=503)
+        if not hangs:
+            assert samples(api.get("/metrics", expect=200).text, "database_up") == {(): 0}
+
+
+def test_capacity_and_use_come_from_the_database(api):
+    api.provider("a", VCPU=4)
+    api.provider("a:numa0", "a", VCPU={"total": 4, "allocation_ratio": 2.0})
+    api.provider("b", VCPU=2)
+    api.put("/pools/pinned", {"hosts": "a"}, expect=200)
+    api.claim("guest", {"a:numa0": {"VCPU": 3}})
+
+    text = api.get("/metrics", expect=200).text
+
+    assert samples(text, "capacity") == {("pinned", "VCPU"): 12, ("", "VCPU"): 2}
+    assert samples(text, "used") == {("pinned", "VCPU"): 3, ("", "VCPU"): 0}
+
+
+def test_claims_and_conflicts(watched):
+    watched.provider("host", VCPU=1)
+    watched.claim("first", {"host": {"VCPU": 1}})
+    watched.claim("first", {"host": {"VCPU": 1}}, expect=409)
+    watched.claim("lost", {"nowhere": {"VCPU": 1}}, expect=400)
+    watched.post("/schedule", schedule_body({"VCPU": 1}), expect=200)
+    watched.post("/schedule", schedule_body({"VCPU": 1}, ["late"]), expect=409)
+    watched.claim("first", {}, generation=1)
+
+    text = watched.get("/metrics", expect=200).text
+
+    assert samples(text, "claims_total") == {
+        ("granted", ONE): 1,
+        ("refused", ONE): 1,
+        ("failed", ONE): 1,
+        ("refused", "/schedule"): 1,
+    }
+    assert samples(text, "conflicts_total") == {
+        ("placement.concurrent_update",): 1,
+        ("placement.schedule.no_fit",): 1,
+    }
+
+
+def test_no_label_is_a_callers_text(watched):
+    for name in ("a", "b"):
+        watched.get(f"/allocations/{uuid_of(name)}")
+        watched.get(f"/{name}")
+        watched.request(name.upper(), "/traits", token=None)
+
+    text = watched.get("/metrics", expect=200).text
+
+    series = {("GET", ONE): "200", ("other", "other"): "404", ("other", "/traits"): "401"}
+    assert samples(text, "request_duration_seconds_count") == dict.fromkeys(series, 2)
+    assert samples(text, "requests_total") == {(*key, each): 2 for key, each in series.items()}
+
+
+@pytest.mark.parametrize("options", [[], [f"--config={ETC}/gunicorn.conf.py"]])
+def test_any_worker_gives_the_counts_of_all(tmp_path, url, options):
+    hosts.write_config(tmp_path, url, NOAUTH)
+    two_plain = ["--workers=2", "--worker-class=sync", "--threads=1"]
+    command = [*hosts.GUNICORN, *options, *two_plain, hosts.APPLICATION]
+    with hosts.hosted(command, tmp_path, probe=None, TMPDIR=str(tmp_path)) as address:
+        # One worker waits for this request, so the other must take the next.
+        with socket.create_connection(("127.0.0.1", urlsplit(address).port), 60) as slow:
+            requests.get(address, timeout=60)
+            slow.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            while slow.recv(4096):
+                pass
+        for _ in range(100):  # a request is counted only after its answer
+            text = requests.get(f"{address}/metrics", headers=credentials(), timeout=60).text
+            if (count := samples(text, "requests_total").get(("GET", "/", "200"))) == 2:
+                break
+
+    log = (tmp_path / "server.log").read_text()
+    assert len(set(re.findall(r'(\d+) INFO placement.requestlog .*"GET /"', log))) == count == 2
+
+
+def test_a_new_worker_counts_on_in_the_files_of_one_that_has_ended(watched):
+    folder = folders.of_server({})
+    alive = Tally(folder)
+    alive.count(CONFLICTS, "code")
+    for _ in range(3):
+        Tally(folder).count(CONFLICTS, "code")
+
+    assert len(list(folder.glob("counter_*"))) == 2
+    assert samples(watched.get("/metrics").text, "conflicts_total") == {("code",): 4}
+
+
+def test_only_the_folders_of_ended_servers_are_removed(tmp_path):
+    own = folders.of_server({})
+    ended = own.with_name(own.name.removesuffix(str(os.getpid())) + str(2**22 + 1))
+    ended.mkdir(0o700)
+
+    folders.remove_abandoned()
+
+    assert list(tmp_path.iterdir()) == [own]
+
+
+def test_a_folder_that_others_can_write_is_not_used(watched, caplog):
+    folder = folders.of_server({})
+    folder.chmod(0o777)
+
+    watched.get("/", expect=200)
+    answer = watched.get("/metrics", expect=200)
+
+    assert answer.content_type == exposition.CONTENT_TYPE
+    assert list(folder.iterdir()) == []
+    assert caplog.text.count("Requests are not counted") == 1
+
+
+def test_logs_carry_request_ids_and_never_tokens(tmp_path, url, caplog):
+    api = ClosingApi(hosts.configured_api(tmp_path, url, "").app)
+    with contextlib.closing(Database(DatabaseSettings(url))) as database:
+        secret = database.write(tokens.create, ["admin"])
+        caplog.set_level(logging.DEBUG)
+        caplog.set_level(logging.DEBUG, "sqlalchemy.engine")
+        answers = [
+            api.get("/traits", token=secret, expect=200),
+            api.get("/traits", token=f"{secret}x", expect=401),
+            api.post("/reshaper", {}, token=secret, expect=403),
+            api.put(f"/allocations/{uuid_of('a')}", claim_body({}, "x"), token=secret, expect=400),
+        ]
+        database.write(lambda connection: connection.exec_driver_sql("DROP TABLE tokens"))
+    answers.append(api.get("/traits", token=secret, expect=503))
+
+    ids = [answer.headers["X-OpenStack-Request-ID"] for answer in answers]
+    assert [caplog.text.count(each) for each in ids] == [1, 1, 1, 1, 2]
+    assert "Traceback" in caplog.text
+    assert secret not in caplog.text
