@@ -227,12 +227,12 @@ class Consumer(TypedDict):
     cpus: dict[str, str]  # a cpu list by provider
 
 
-class Fill(TypedDict):
+class Fullness(TypedDict):
     capacity: int
     used: int
 
 
-class Holding(Inventory, Fill):
+class Holding(Inventory, Fullness):
     pass
 
 
@@ -262,10 +262,10 @@ class TreeSummary(TreeRoot):
     sharing: bool
     enabled: bool
     state: str
-    resources: dict[str, Fill]
+    resources: dict[str, Fullness]
 
 
-class PoolUsage(Fill):
+class PoolUsage(Fullness):
     pool: str | None
     resource_class: str
     free: int

@@ -24,7 +24,7 @@ def find(connection: sa.Connection, query: TreeQuery, size: int, after: str | No
     if query.pool is not None and connection.scalar(pool) is None:
         raise Invalid(f"pool: no such pool: {query.pool}.")
     page = _ROOTS.where(*_conditions(query, after)).limit(size)
-    return [Root(*row) for row in connection.execute(page).all()]
+    return [Root._make(row) for row in connection.execute(page).all()]
 
 
 def _conditions(query: TreeQuery, after: str | None) -> Iterator[blocks.Condition]:
