@@ -6,10 +6,10 @@ from contextlib import closing
 from benchmarks.installations import OURS
 from benchmarks.lab import Lab
 from benchmarks.report import Row
-from placement.agent.report import uuid_of
 from placement.client import Client, Retries
 from placement.db import schema
 from placement.db.database import Database
+from placement.model.applying import uuid_of
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import cast
 
-from placement.agent.report import Reported, uuid_of
+from placement.agent.report import Reported
 from placement.client import Client, Conflict, shapes
+from placement.model.applying import uuid_of
 from placement.model.cpus import parse_cpu_list
 from placement.model.errors import SetupError
 from placement.model.providers import Inventory

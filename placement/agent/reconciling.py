@@ -8,12 +8,13 @@ from pathlib import Path
 
 from placement.agent import books, host, planning
 from placement.agent.host import Host
-from placement.agent.report import Reported, uuid_of
+from placement.agent.report import Reported
 from placement.agent.reporter import reporter_of
 from placement.agent.sharing import Sharing
 from placement.agent.storage.survey import Surveyor
 from placement.agent.writing import Writer
 from placement.client import Client, Conflict, NotFound
+from placement.model.applying import uuid_of
 from placement.model.errors import HeartbeatConflict, Invalid
 from placement.model.pools import CpuPolicy
 from placement.model.states import MAX_REASON_LENGTH

@@ -1,13 +1,10 @@
 """A provider as the agent would have it, and which names are the agent's to change."""
 
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from placement.agent import vocabulary
 from placement.model.providers import Inventory
-
-_NAMESPACE = uuid.UUID("b4a7c0de-52e1-4f39-9c6b-7d08e3a1f5c2")
 
 
 @dataclass(frozen=True)
@@ -18,10 +15,6 @@ class Reported:
     traits: frozenset[str]
     cores: tuple[tuple[int, ...], ...] = ()  # only where PCPU is reported
     reserved_cpus: frozenset[int] = frozenset()
-
-
-def uuid_of(name: str) -> str:
-    return str(uuid.uuid5(_NAMESPACE, name))
 
 
 def owns_trait(name: str) -> bool:

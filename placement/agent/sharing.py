@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from placement.agent import books
 from placement.agent.merging import resized
-from placement.agent.report import uuid_of
 from placement.agent.storage.survey import DISK_GB, is_same_size
 from placement.client import Client, shapes
+from placement.model.applying import uuid_of
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
 

@@ -7,8 +7,9 @@ from placement.agent import books
 from placement.agent.books import Booked
 from placement.agent.cpu_changes import ids_of, without_cpus
 from placement.agent.planning import Plan
-from placement.agent.report import Reported, uuid_of
+from placement.agent.report import Reported
 from placement.client import Client, ClientError, Conflict
+from placement.model.applying import uuid_of
 from placement.model.cpus import PCPU
 from placement.model.names import CUSTOM_PREFIX
 from placement.model.providers import Inventory

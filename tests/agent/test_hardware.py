@@ -11,7 +11,8 @@ import pytest
 from placement.agent import vocabulary
 from placement.agent.describe import describe
 from placement.agent.hardware import HardwareError, discover
-from placement.agent.report import owns_class, owns_trait, uuid_of
+from placement.agent.report import owns_class, owns_trait
+from placement.model.applying import uuid_of
 from placement.model.errors import Invalid
 from placement.model.names import STANDARD_TRAITS
 from placement.model.pools import CpuPolicy

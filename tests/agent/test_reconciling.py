@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from placement.agent.report import uuid_of
 from placement.agent.reporter import reporter_of
 from placement.client import Forbidden, Unavailable
+from placement.model.applying import uuid_of
 from placement.model.errors import HeartbeatConflict, Invalid, SetupError
 from tests.support.agents import ROOT_DISK, mount, nfs
 from tests.support.sysfs import CPUS, PCI, Sysfs

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from placement.agent.report import uuid_of
 from placement.agent.storage.probes import Probes
 from placement.agent.storage.survey import Surveyor
+from placement.model.applying import uuid_of
 from placement.model.errors import Invalid
 from tests.support.agents import ROOT_DISK, mount, nfs
 from tests.support.sysfs import Sysfs

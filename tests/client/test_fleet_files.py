@@ -11,11 +11,10 @@ import yaml
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from placement.agent import report
 from placement.cli.fleet_files import names, nodes
 from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd.main import Placement
-from placement.model import hostlists
+from placement.model import applying, hostlists
 from placement.model.errors import Invalid
 from tests.support import databases
 from tests.support.api import uuid_of
@@ -68,7 +67,7 @@ def test_an_export_changes_nothing_and_rebuilds_the_fleet(fleet, client, databas
     database.write(databases.wipe)
     fleet.apply(exported)
     assert providers(client) == before
-    assert before["compute-2:numa0"]["uuid"] == report.uuid_of("compute-2:numa0")
+    assert before["compute-2:numa0"]["uuid"] == applying.uuid_of("compute-2:numa0")
 
 
 @pytest.mark.engine

@@ -8,12 +8,12 @@ from urllib.parse import unquote
 import pytest
 
 from placement.agent.reconciling import Agent
-from placement.agent.report import uuid_of
 from placement.agent.storage.probes import Probes
 from placement.agent.storage.survey import Surveyor
 from placement.api import auth
 from placement.api.app import create_app
 from placement.client import Client, Retries
+from placement.model.applying import uuid_of
 from placement.service import tokens
 from tests.support import apps, servers, sysfs
 from tests.support.api import uuid_of as consumer_uuid
