@@ -36,6 +36,10 @@ def probe(source: sa.FromClause, *conditions: Condition) -> Condition:
     return Probe(rows.scalar_subquery())
 
 
+def modified_at(table: sa.Table) -> sa.ColumnElement[Any]:
+    return sa.func.coalesce(table.c.updated_at, table.c.created_at)
+
+
 def among(column: sa.ColumnElement[str], names: Collection[str]) -> Condition:
     # A parameter for each name, so that the statement's text is final once it is compiled.
     values = [sa.literal(name, sa.String) for name in sorted(names)]

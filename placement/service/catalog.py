@@ -6,15 +6,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import blocks, tables
+from placement.db.blocks import modified_at
 from placement.db.tables import inventories, providers
 from placement.model.errors import ProviderNotFound
 from placement.model.providers import Inventories, Inventory, Labels, Provider
 from placement.model.queries import Group, ProviderQuery
 from placement.service import vocabulary
-
-
-def modified_at(table: sa.Table) -> sa.ColumnElement[Any]:
-    return sa.func.coalesce(table.c.updated_at, table.c.created_at)
 
 
 def _uuid_of(provider_id: sa.ColumnElement[int]) -> sa.ScalarSelect[str]:

@@ -66,8 +66,7 @@ def find(
 ) -> list[Term]:
     """In the order in which they were added."""
     table = vocabulary.table
-    modified_at = sa.func.coalesce(table.c.updated_at, table.c.created_at)
-    statement = sa.select(table.c.name, modified_at).order_by(table.c.id)
+    statement = sa.select(table.c.name, blocks.modified_at(table)).order_by(table.c.id)
     if among is not None:
         statement = statement.where(table.c.name.in_(sorted(among)))
     if prefix:
