@@ -3,13 +3,12 @@
 import logging
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 import flask
-import orjson
 from werkzeug import exceptions
-from werkzeug.http import http_date
 
 from placement.api import errors, routes, versions
 from placement.api.auth import Authenticator
@@ -17,7 +16,7 @@ from placement.api.call import Call
 from placement.api.endpoints import Endpoint, Reply
 from placement.api.metrics import marks
 from placement.api.policy import Policy
-from placement.api.splicing import Spliced
+from placement.api.replies import Rendered
 from placement.db.database import Database
 from placement.db.tree_cache import TreeCache
 from placement.model.identity import Identity
@@ -54,12 +53,17 @@ class _Application(flask.Flask):
             self.url_map.add(
                 self.url_rule_class(pattern, endpoint=path, strict_slashes=path != "/")
             )
+        self._paths = self.url_map.bind("")
         self._open_paths = {endpoint.path for endpoint in routes.ALL if endpoint.rule is None}
 
-    def dispatch_request(self) -> flask.Response:
-        request: flask.Request = flask.request._get_current_object()  # type: ignore[attr-defined]
+    def wsgi_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        """Without Flask's contexts and hooks, which no handler uses and every request pays for."""
+        request = flask.Request(environ, populate_request=False)
+        with suppress(exceptions.NotFound):
+            request.url_rule, arguments = self._paths.match(request.path, return_rule=True)
+            request.view_args = dict(arguments)
         request_id, version = f"req-{uuid.uuid4()}", None
-        request.environ[marks.ROUTE] = request.endpoint
+        environ[marks.ROUTE] = request.endpoint
         try:
             identity = self._identify(request)
             version = versions.negotiate(request.headers.get(versions.HEADER, ""))
@@ -80,14 +84,16 @@ class _Application(flask.Flask):
             response = self._answer(call)
         except Exception as error:
             response = errors.render(error, request, version, request_id)
-            request.environ[marks.ERROR_CODE] = errors.status_of(error)[1]
-            if response.status_code >= 500:
+            status, environ[marks.ERROR_CODE] = errors.status_of(error)
+            if status >= 500:
                 _LOG.exception("%s %s %r failed", request_id, request.method, request.path)
-        response.headers.add(REQUEST_ID_HEADER, request_id)
+        body, status_line, headers = response.get_wsgi_response(environ)
+        headers.append((REQUEST_ID_HEADER, request_id))
         if version:
-            response.headers.add(versions.HEADER, f"{versions.SERVICE_TYPE} {version.number}")
-            response.headers.add("Vary", versions.HEADER.lower())
-        return response
+            headers.append((versions.HEADER, f"{versions.SERVICE_TYPE} {version.number}"))
+            headers.append(("Vary", versions.HEADER.lower()))
+        start_response(status_line, headers)
+        return body
 
     def _identify(self, request: flask.Request) -> Identity | None:
         if request.endpoint in self._open_paths:
@@ -107,7 +113,7 @@ class _Application(flask.Flask):
             raise exceptions.MethodNotAllowed(list(methods), f"This route has no {request.method}.")
         return _newest(methods[request.method], version)
 
-    def _answer(self, call: Call) -> flask.Response:
+    def _answer(self, call: Call) -> Rendered | flask.Response:
         request, endpoint = call.request, call.endpoint
         _check_media_types(request, endpoint)
         if endpoint.rule:
@@ -118,7 +124,7 @@ class _Application(flask.Flask):
             for name, value in (request.view_args or {}).items()
         }
         reply = endpoint.handler(call, **arguments)
-        return _response(call, reply) if isinstance(reply, Reply) else reply
+        return Rendered.of(reply, call) if isinstance(reply, Reply) else reply
 
 
 def _newest(endpoints: Sequence[Endpoint], version: versions.Change) -> Endpoint:
@@ -141,20 +147,3 @@ def _check_media_types(request: flask.Request, endpoint: Endpoint) -> None:
         and not errors.accepts(request, answer)
     ):
         raise exceptions.NotAcceptable(f"Accept must allow {answer}.")
-
-
-def _response(call: Call, reply: Reply) -> flask.Response:
-    body: Any = reply.body
-    if isinstance(body, dict):
-        body = orjson.dumps(body)
-    response = flask.Response(body, reply.status, content_type=_JSON)
-    if isinstance(body, Spliced):
-        response.headers.add("Content-Length", str(body.length))
-    elif body is None:
-        del response.headers["Content-Type"]
-    if reply.location:
-        response.headers.add("Location", call.request.root_url + reply.location.lstrip("/"))
-    if (body is not None or reply.modified_at) and call.version >= versions.CACHE_HEADERS:
-        response.headers.add("Last-Modified", http_date(reply.modified_at))
-        response.headers.add("Cache-Control", "no-cache")
-    return response

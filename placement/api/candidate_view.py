@@ -2,20 +2,27 @@
 
 import functools
 import itertools
+import operator
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import orjson
 
 from placement.api import versions
 from placement.api.endpoints import Json
-from placement.api.splicing import Spliced
+from placement.api.splicing import Pending, Spliced
 from placement.api.versions import Change
+from placement.db.batches import batches
 from placement.model.names import standard_first
 from placement.model.trees import Candidates, Choice, Node, Slot, Tree
 
+_Meetings = tuple[int, ...]  # for each slot, the first that has the same provider
+_Columns = list[tuple[Node, ...]]  # for each slot, its provider in each of some choices
+
 _CHOICES_IN_A_PIECE = 128
+_UUID_LENGTH = 36
 _BLANK = re.compile(r"<(\d+)>")
 _in_order = functools.lru_cache(maxsize=512)(standard_first)
 
@@ -30,7 +37,7 @@ def render(found: Candidates, asked_classes: Container[str], version: Change) ->
     return Spliced(
         [
             b'{"allocation_requests":[',
-            list(_requests(found, version)),
+            _requests(found, version),
             b'],"provider_summaries":{',
             summaries,
             b"}}",
@@ -54,38 +61,62 @@ def allocation_request(slots: Sequence[Slot], uuids: Sequence[str], version: Cha
     return request
 
 
-def _requests(found: Candidates, version: Change) -> Iterator[bytes]:
+def _requests(found: Candidates, version: Change) -> Pending:
     """Choices whose slots meet on providers in the same way differ only in their uuids.
 
     So each such form is rendered once, and filled in for many choices a column at a time.
     """
+    pieces = [
+        [(_form(found.slots, meetings, version), columns) for meetings, columns in _runs(some)]
+        for some in batches(found.choices, _CHOICES_IN_A_PIECE)
+    ]
+    length = sum(form.length * len(columns[0]) for runs in pieces for form, columns in runs)
 
-    @functools.lru_cache(maxsize=1024)
-    def form(meetings: tuple[int, ...]) -> list[str]:
-        """Fixed texts, and between each two the number of the slot whose uuid goes there."""
-        blanks = [f"<{slot}>" for slot in meetings]
-        text = orjson.dumps(allocation_request(found.slots, blanks, version)).decode()
-        return _BLANK.split(f",{text}")
+    def filled() -> Iterator[bytes]:
+        for runs in pieces:
+            texts = functools.reduce(operator.iadd, itertools.starmap(_filled, runs))
+            if runs is pieces[0]:
+                texts[0] = texts[0].removeprefix(",")
+            yield "".join(texts).encode()
 
-    for start in range(0, len(found.choices), _CHOICES_IN_A_PIECE):
-        pieces: list[str] = []
-        choices = found.choices[start : start + _CHOICES_IN_A_PIECE]
-        for meetings, run in itertools.groupby(choices, _meetings):
-            pieces += _filled(form(meetings), list(run))
-        pieces[0] = pieces[0].removeprefix(",")
-        yield "".join(pieces).encode()
+    return Pending(max(length - 1, 0), filled)
 
 
-def _meetings(choice: Choice) -> tuple[int, ...]:
+class _Form(NamedTuple):
+    texts: list[str]  # fixed, and between each two the number of the slot whose uuid goes there
+    length: int  # once filled in, with the comma before it
+
+
+@functools.lru_cache(maxsize=256)
+def _form(slots: tuple[Slot, ...], meetings: _Meetings, version: Change) -> _Form:
+    blanks = [f"<{slot}>" for slot in meetings]
+    texts = _BLANK.split(f",{orjson.dumps(allocation_request(slots, blanks, version)).decode()}")
+    return _Form(texts, len("".join(texts[::2]).encode()) + len(texts) // 2 * _UUID_LENGTH)
+
+
+def _runs(choices: list[Choice]) -> Iterable[tuple[_Meetings, _Columns]]:
+    """Neighbours of one form. Most answers have only one, which is quick to see."""
+    meetings, columns = _meetings(choices[0]), _columns(choices)
+    meet_as_the_first = all(columns[slot] == columns[first] for slot, first in enumerate(meetings))
+    if meet_as_the_first and min(map(len, map(set, choices))) == len(set(meetings)):
+        return [(meetings, columns)]
+    return [(each, _columns(run)) for each, run in itertools.groupby(choices, _meetings)]
+
+
+def _meetings(choice: Choice) -> _Meetings:
     return tuple(map(choice.index, choice))
 
 
-def _filled(form: list[str], choices: list[Choice]) -> list[str]:
-    uuids = [[node.uuid for node in column] for column in zip(*choices, strict=True)]
-    pieces = form * len(choices)
-    for blank in range(1, len(form), 2):
-        pieces[blank :: len(form)] = uuids[int(form[blank])]
-    return pieces
+def _columns(choices: Iterable[Choice]) -> _Columns:
+    return list(zip(*choices, strict=True))
+
+
+def _filled(form: _Form, columns: _Columns) -> list[str]:
+    uuids = [[node.uuid for node in column] for column in columns]
+    texts = form.texts * len(columns[0])
+    for blank in range(1, len(form.texts), 2):
+        texts[blank :: len(form.texts)] = uuids[int(form.texts[blank])]
+    return texts
 
 
 def _render_tree(tree: Tree) -> bytes:

@@ -1,34 +1,56 @@
 """A large JSON body, sent in pieces."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 # Small enough that its memory is reused, where one buffer of megabytes would be mapped anew.
 _CHUNK_BYTES = 120_000
+_LEAST_BYTES = 16_000  # each piece costs a system call
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """Text of a known length, which is rendered while the client reads what came before."""
+
+    length: int
+    pieces: Callable[[], Iterator[bytes]]
+
+
+Section = bytes | list[bytes] | Pending  # a list's items go with commas between them
 
 
 @dataclass(frozen=True, slots=True)
 class Spliced:
-    sections: Sequence[bytes | list[bytes]]  # a list's items go with commas between them
+    sections: Sequence[Section]
 
     @property
     def length(self) -> int:
-        return sum(
-            len(each) if isinstance(each, bytes) else sum(map(len, each)) + max(len(each) - 1, 0)
-            for each in self.sections
-        )
+        return sum(map(_length, self.sections))
 
     def __iter__(self) -> Iterator[bytes]:
         waiting = b""
         for section in self.sections:
-            if isinstance(section, bytes):
-                waiting += section
-                continue
-            step = max(1, _CHUNK_BYTES * len(section) // (sum(map(len, section)) or 1))
-            for start in range(0, len(section), step):
-                if start:
+            for piece in _pieces(section):
+                waiting += piece
+                if len(waiting) >= _LEAST_BYTES:
                     yield waiting
-                    waiting = b",".join([b"", *section[start : start + step]])
-                else:
-                    waiting += b",".join(section[:step])
+                    waiting = b""
         yield waiting
+
+
+def _length(section: Section) -> int:
+    if isinstance(section, list):
+        return sum(map(len, section)) + max(len(section) - 1, 0)
+    return section.length if isinstance(section, Pending) else len(section)
+
+
+def _pieces(section: Section) -> Iterator[bytes]:
+    if isinstance(section, bytes):
+        yield section
+    elif isinstance(section, Pending):
+        yield from section.pieces()
+    elif section:
+        step = max(1, _CHUNK_BYTES * len(section) // (_length(section) or 1))
+        yield b",".join(section[:step])
+        for start in range(step, len(section), step):
+            yield b",".join([b"", *section[start : start + step]])

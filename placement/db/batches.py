@@ -23,7 +23,7 @@ def rows_for(
     return [
         row
         for batch in batches(keys)
-        for row in connection.execute(statement, {"keys": _padded(batch), **values}).all()
+        for row in connection.execute(statement, {"keys": padded(batch), **values}).all()
     ]
 
 
@@ -32,9 +32,9 @@ def run_for(
 ) -> None:
     """Run an UPDATE or DELETE that says `IN KEYS`."""
     for batch in batches(keys):
-        connection.execute(statement, {"keys": _padded(batch), **values})
+        connection.execute(statement, {"keys": padded(batch), **values})
 
 
-def _padded(keys: list[T]) -> list[T]:
+def padded(keys: list[T]) -> list[T]:
     """Each length of list is another statement to prepare, so use only the powers of two."""
     return keys + keys[-1:] * ((1 << (len(keys) - 1).bit_length()) - len(keys))

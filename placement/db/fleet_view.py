@@ -7,21 +7,23 @@ from collections.abc import Iterable, Mapping
 import sqlalchemy as sa
 
 from placement.db import availability, tables
-from placement.db.batches import KEYS, rows_for
+from placement.db.batches import KEYS
+from placement.db.prepared import Prepared
 from placement.db.survey import Survey
 from placement.db.tree_cache import TreeCache
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.trees import Node, Surroundings, Tree, no_pools
 
 _member = tables.provider_aggregates
-_SHARING_MEMBERS = sa.select(
+_members = sa.select(
     *_member.c["aggregate", "provider_id", "root_id"],
     sa.select(tables.trees.c.revision)
     .where(tables.trees.c.id == _member.c.root_id)
     .scalar_subquery()
     .label("revision"),
 ).where(_member.c.aggregate.in_(KEYS), _member.c.sharing == sa.true())
-_OFFERED_MEMBERS = _SHARING_MEMBERS.where(availability.root_is_offered(_member.c.root_id))
+_SHARING_MEMBERS = Prepared(_members)
+_OFFERED_MEMBERS = Prepared(_members.where(availability.root_is_offered(_member.c.root_id)))
 
 
 class FleetView:
@@ -56,9 +58,9 @@ class FleetView:
     def _load_pools(self, page: Iterable[Tree]) -> None:
         new = frozenset().union(*{tree.aggregates for tree in page}) - self._by_aggregate.keys()
         statement = _OFFERED_MEMBERS if self._reach.has_states else _SHARING_MEMBERS
-        rows = rows_for(self._connection, statement, sorted(new))
+        rows = statement.rows_for(self._connection, sorted(new))
         known = self._pool_trees
-        known |= self._get({row.root_id: row.revision for row in rows if row.root_id not in known})
+        known |= self._get({root: revision for _, _, root, revision in rows if root not in known})
         members: dict[str, list[Node]] = defaultdict(list)
         for aggregate, provider_id, root_id, _ in rows:
             # The tree may be newer than the row.

@@ -10,8 +10,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.batches import KEYS, batches, rows_for
+from placement.db.batches import KEYS, batches
 from placement.db.dialects import as_text
+from placement.db.prepared import Prepared
 from placement.db.tables import inventories, providers, trees
 from placement.model.trees import Node, Stock, Tree
 
@@ -24,13 +25,17 @@ def joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
 
 
 # One statement, so that a tree and its revision are of one moment.
-_PROVIDERS = sa.select(
-    *providers.c["id", "uuid", "name", "parent_id", "root_id"],
-    joined(tables.provider_traits, "trait"),
-    joined(tables.provider_aggregates, "aggregate"),
-    joined(inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"),
-    sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
-).where(providers.c.root_id.in_(KEYS))
+_PROVIDERS = Prepared(
+    sa.select(
+        *providers.c["id", "uuid", "name", "parent_id", "root_id"],
+        joined(tables.provider_traits, "trait"),
+        joined(tables.provider_aggregates, "aggregate"),
+        joined(
+            inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"
+        ),
+        sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
+    ).where(providers.c.root_id.in_(KEYS))
+)
 
 
 # Fleets are uniform, so most nodes share these values with many others.
@@ -82,7 +87,7 @@ class TreeCache:
 
 def _load(connection: sa.Connection, root_ids: Collection[int]) -> Iterator[Tree]:
     children: dict[int | None, list[Any]] = defaultdict(list)
-    for row in sorted(map(tuple, rows_for(connection, _PROVIDERS, root_ids))):
+    for row in sorted(_PROVIDERS.rows_for(connection, root_ids)):
         children[row[3]].append(row)
 
     def descend(row: Any, parent: Node | None) -> Iterator[Node]:

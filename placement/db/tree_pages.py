@@ -12,6 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import read_ahead, sieves, survey
+from placement.db.prepared import Prepared
 from placement.db.shapes import Shape
 from placement.db.survey import Survey
 from placement.db.tables import trees
@@ -32,7 +33,7 @@ _OUTDATED = -1  # in place of an id
 @dataclass(frozen=True, slots=True)
 class _Plan:
     facts: Survey
-    statement: sa.Executable
+    statement: Prepared
     expires: float
 
 
@@ -91,9 +92,7 @@ class TreePages:
             surprises += beyond <= 0
 
     def _take(self, size: int, connection: sa.Connection) -> dict[int, int]:
-        parameters = self._parameters | {"size": size}
-        result = connection.execute(self._plan.statement, parameters)
-        rows = sorted(result.all(), key=operator.itemgetter(0))
+        rows = sorted(self._plan.statement.rows(connection, size=size, **self._parameters))
         if rows and rows[0][0] == _OUTDATED:
             if not self._is_checked:
                 self._plan, self._is_checked = self._new_plan(), True
@@ -120,7 +119,7 @@ def _memory(database: sa.Engine, shape: Shape, *mode: bool) -> dict[str, _Plan]:
 
 
 @functools.lru_cache(maxsize=128)
-def _statement(shape: Shape, facts: Survey, shuffled: bool) -> sa.Executable:
+def _statement(shape: Shape, facts: Survey, shuffled: bool) -> Prepared:
     conditions = [sieve.condition for sieve in sieves.for_shape(shape, facts)]
     if facts.rare:
         # Start from the few trees that have it, and not from the whole fleet.
@@ -134,4 +133,5 @@ def _statement(shape: Shape, facts: Survey, shuffled: bool) -> sa.Executable:
         .subquery("page")
     )
     marks: list[sa.ColumnElement[Any]] = [sa.literal_column(str(_OUTDATED)) for _ in page.c]
-    return sa.union_all(sa.select(page), sa.select(*marks).where(~survey.holds(shape, facts)))
+    if_outdated = sa.select(*marks).where(~survey.holds(shape, facts))
+    return Prepared(sa.union_all(sa.select(page), if_outdated))

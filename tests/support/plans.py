@@ -39,6 +39,8 @@ def forget():
 
 def rows_returned(statement):
     with _connected(statement) as connection:
+        if statement.engine.name == "postgresql":
+            return len(_run_prepared(connection, statement, "EXECUTE"))
         return len(connection.exec_driver_sql(statement.text, statement.parameters).all())
 
 
@@ -82,17 +84,24 @@ _LEADING_COLUMNS = """
 """
 
 
-def _postgresql(connection, statement):
-    """A plain EXPLAIN would plan for these values, where the service uses the generic plan."""
+def _run_prepared(connection, statement, verb):
     from psycopg import sql
 
-    text = statement.text % {name: f"${at}" for at, name in enumerate(statement.parameters, 1)}
+    text, values = statement.text, statement.parameters
+    if isinstance(values, dict):
+        text %= {name: f"${at}" for at, name in enumerate(values, 1)}
+        values = values.values()
     driver = connection.connection.driver_connection
-    values = ", ".join(sql.quote(value, driver) for value in statement.parameters.values())
-    driver.execute(f"PREPARE explained AS {text}", prepare=False)
-    explain = "EXPLAIN (FORMAT JSON) EXECUTE explained" + (f"({values})" if values else "")
-    [([plan],)] = driver.execute(explain, prepare=False)
-    driver.execute("DEALLOCATE explained", prepare=False)
+    listed = ", ".join(sql.quote(value, driver) for value in values)
+    driver.execute(f"PREPARE tried AS {text}", prepare=False)
+    rows = driver.execute(f"{verb} tried" + (listed and f"({listed})"), prepare=False).fetchall()
+    driver.execute("DEALLOCATE tried", prepare=False)
+    return rows
+
+
+def _postgresql(connection, statement):
+    """A plain EXPLAIN would plan for these values, where the service uses the generic plan."""
+    [([plan],)] = _run_prepared(connection, statement, "EXPLAIN (FORMAT JSON) EXECUTE")
     leading = dict(connection.exec_driver_sql(_LEADING_COLUMNS).all())
     steps = [plan["Plan"]]
     for step in steps:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import random
 from collections.abc import Iterator
+from operator import itemgetter
 
 import sqlalchemy as sa
 
@@ -39,7 +40,7 @@ def find(
         return Candidates((), [], [])
     slots = slots_of(query)
     giving = [at for at, slot in enumerate(slots) if slot.resources]
-    givers = {choice[at].root_id for at in giving for choice in choices}
+    givers = {node.root_id for at in giving for node in set(map(itemgetter(at), choices))}
     return Candidates(slots, choices, [trees[root_id] for root_id in sorted(givers)])
 
 

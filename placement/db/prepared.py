@@ -1,0 +1,97 @@
+"""The hottest SELECTs, compiled once and handed straight to the driver.
+
+Finding a large statement in SQLAlchemy's cache, filling in its lists, and psycopg's search for its
+placeholders take as long together as the database takes to answer it.
+"""
+
+import functools
+import logging
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from placement.db.batches import KEYS, batches, padded
+
+_LOG = logging.getLogger("sqlalchemy.engine.Engine")
+
+
+class _Form(NamedTuple):
+    text: str
+    values: list[Any]  # one for each placeholder
+    blanks: list[tuple[int, str]]  # the places that a caller fills in, with their names
+    keys: list[int]  # the places of KEYS
+
+
+class Prepared:
+    """Values go and come as the driver has them, so only numbers and text suit it."""
+
+    def __init__(self, statement: sa.SelectBase) -> None:
+        self._statement = statement
+        self._forms: dict[tuple[str, int], _Form] = {}
+
+    def rows(self, connection: sa.Connection, **values: Any) -> list[Any]:
+        return self._run(connection, [], values)
+
+    def rows_for(self, connection: sa.Connection, keys: Iterable[Any], **values: Any) -> list[Any]:
+        """For a statement that says `IN KEYS`."""
+        return [
+            row for some in batches(keys) for row in self._run(connection, padded(some), values)
+        ]
+
+    def _run(self, connection: sa.Connection, keys: list[Any], values: dict[str, Any]) -> list[Any]:
+        kind = connection.dialect.name, len(keys)
+        if (form := self._forms.get(kind)) is None:
+            form = self._forms[kind] = _compile(self._statement, connection.dialect, len(keys))
+        filled = form.values.copy()
+        for place, name in form.blanks:
+            filled[place] = values[name]
+        for place, key in zip(form.keys, keys, strict=True):
+            filled[place] = key
+        return _fetch(connection, form.text, tuple(filled))
+
+
+def _compile(statement: sa.SelectBase, dialect: sa.Dialect, key_count: int) -> _Form:
+    compiled = statement.compile(dialect=_positional(dialect))
+    assert isinstance(compiled, SQLCompiler)
+    blanks = {name for name, bind in compiled.binds.items() if bind.required}
+    state = compiled.construct_expanded_state(dict.fromkeys(blanks) | {KEYS.key: [0] * key_count})
+    keys = set(state.parameter_expansion.get(KEYS.key, ()))
+    names = list(enumerate(state.positiontup or ()))
+    return _Form(
+        state.statement,
+        list(state.positional_parameters),
+        [(place, name) for place, name in names if name in blanks],
+        [place for place, name in names if name in keys],
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _positional(dialect: sa.Dialect) -> sa.Dialect:
+    styles = {"postgresql": "numeric_dollar", "mysql": "format", "sqlite": "qmark"}
+    return dialect.__class__(paramstyle=styles[dialect.name])  # type: ignore[call-arg]
+
+
+def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> list[Any]:
+    """Logs, listeners and errors are as for any other statement."""
+    dialect, driver = connection.dialect, connection.connection.driver_connection
+    assert driver is not None
+    _LOG.info("%s", text)
+    for listener in connection.dispatch.before_cursor_execute:
+        listener(connection, None, text, values, None, False)
+    try:
+        if dialect.name == "postgresql":
+            cursor = dialect.loaded_dbapi.RawCursor(driver)
+            cursor.execute(text, values, prepare=True)
+        else:
+            cursor = driver.cursor()
+            cursor.execute(text, values)
+        return list(cursor.fetchall())
+    except dialect.loaded_dbapi.Error as error:
+        if is_lost := dialect.is_disconnect(error, connection.connection, None):
+            connection.invalidate(error)
+            connection.engine.dispose()  # the pool's others are as old
+        raise sa.exc.DBAPIError.instance(
+            text, None, error, dialect.loaded_dbapi.Error, True, is_lost, dialect
+        ) from error
