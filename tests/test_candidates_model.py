@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from placement.db import scarcity, survey, tree_pages
 from tests.support import brute_force, random_clouds
 
 SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "3")))
@@ -68,6 +69,21 @@ class Trial:
         return len(expected)
 
 
+@pytest.fixture(params=[None, 0, 99], ids=["small", "large", "large and scarce"])
+def fleet_size(request, monkeypatch):
+    """Lets a handful of trees take the paths of a large fleet."""
+    survey._questions.cache_clear()
+    if request.param is not None:
+        monkeypatch.setattr(survey, "_LARGE_ABOVE", 0)
+        monkeypatch.setattr(survey, "_RARE_BELOW", 0)
+        monkeypatch.setattr(tree_pages, "_LEAST_SIGHT", 2)
+        monkeypatch.setattr(tree_pages, "_SIGHT_PER_ROW", 0)
+        monkeypatch.setattr(scarcity, "_SCARCE_BELOW", request.param)
+    yield
+    survey._questions.cache_clear()
+
+
+@pytest.mark.usefixtures("fleet_size")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_candidates_in_nested_and_sharing_clouds(make_api, seed):
     trial = Trial(make_api, seed, random_clouds.mixed_cloud)

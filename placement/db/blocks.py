@@ -139,7 +139,7 @@ _also = tables.inventories.alias("also")
 _named = tables.providers.alias("named")
 
 
-def root_of(provider_uuid: str) -> Id:
+def root_of(provider_uuid: str | sa.BindParameter[str]) -> Id:
     return sa.select(_named.c.root_id).where(_named.c.uuid == provider_uuid).scalar_subquery()
 
 

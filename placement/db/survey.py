@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from placement.db import blocks, tables
 from placement.db.availability import ANY_INNER_OUT, ANY_STATE
 from placement.db.blocks import AGGREGATES, TRAITS, Labelling
+from placement.db.prepared import Prepared
 from placement.db.reach import Reach
 from placement.db.shapes import Shape
 from placement.model.names import STANDARD_CLASSES, STANDARD_TRAITS
@@ -17,6 +18,7 @@ from placement.model.trees import NO_TREE
 Label = tuple[Labelling, frozenset[str]]  # any one of these traits, or of these aggregates
 
 _RARE_BELOW = 500  # providers
+_LARGE_ABOVE = 4000  # providers, as far as the roots' ids tell
 _MOST_LABELS = 8
 _MOST_CLASSES = 64  # any further one is taken to be shared, which is slower but never wrong
 
@@ -28,13 +30,15 @@ class Survey:
     roots: tuple[tuple[str, int], ...]  # for each `in_tree`, its root's id or NO_TREE
     reach: Reach
     rare: Label | None  # what few trees have, and every tree in the answer needs
+    is_large: bool  # probing every tree would be slow
 
 
 def take(connection: sa.Connection, shape: Shape, *, emptied: bool = False) -> Survey:
     """`emptied` plans for a fleet where nothing is allocated, disabled or down."""
     questions = _questions(shape)
-    answers = iter(connection.execute(questions.statement).one())
+    answers = iter(questions.statement.rows(connection)[0])
     names_exist = bool(next(answers))
+    is_large = bool(next(answers))
     reach = Reach(bool(next(answers)), bool(next(answers)))
     shared = shape.classes - {name for name in questions.is_shared if not next(answers)}
     roots = tuple((uuid, next(answers)) for uuid in questions.root_of)
@@ -46,6 +50,7 @@ def take(connection: sa.Connection, shape: Shape, *, emptied: bool = False) -> S
         roots,
         Reach(is_empty=True) if emptied else reach,
         rare[0] if rare else None,
+        is_large,
     )
 
 
@@ -76,7 +81,7 @@ class _Questions:
     is_shared: dict[str, blocks.Condition]
     root_of: dict[str, blocks.Id]
     labels: list[tuple[Label, frozenset[str]]]
-    statement: sa.Executable
+    statement: Prepared
 
 
 @functools.lru_cache(maxsize=128)
@@ -95,9 +100,9 @@ def _questions(shape: Shape) -> _Questions:
     }
     labels = list(dict.fromkeys(_labels(shape)))[:_MOST_LABELS]
     rarities = (labelling.is_rare(names, _RARE_BELOW) for (labelling, names), _ in labels)
-    statement = sa.select(
-        names_exist, ANY_STATE, ANY_INNER_OUT, *is_shared.values(), *root_of.values(), *rarities
-    )
+    is_large = blocks.probe(tables.trees, tables.trees.c.id > _LARGE_ABOVE)
+    general = names_exist, is_large, ANY_STATE, ANY_INNER_OUT
+    statement = Prepared(sa.select(*general, *is_shared.values(), *root_of.values(), *rarities))
     return _Questions(names_exist, is_shared, root_of, labels, statement)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import read_ahead, sieves, survey
+from placement.db import read_ahead, scarcity, sieves, survey
 from placement.db.prepared import Prepared
 from placement.db.shapes import Shape
 from placement.db.survey import Survey
@@ -21,6 +21,7 @@ _PLAN_SECONDS = 60  # then look again for a rare label to start from
 _SPARE_TREES = 4  # a few trees pass the sieves and still give nothing
 _LARGEST_PAGE = 5000
 _FIRST_OVERLAPPED, _OVERLAP_GROWTH = 224, 1.25
+_LEAST_SIGHT, _SIGHT_PER_ROW = 512, 4  # trees
 _PRIME = 2**31 - 1
 # A permutation of ids, which stays the same from one page to the next.
 _SHUFFLED = (
@@ -34,6 +35,7 @@ _OUTDATED = -1  # in place of an id
 class _Plan:
     facts: Survey
     statement: Prepared
+    is_short_sighted: bool  # a page looks only so far, and a short one is not the last
     expires: float
 
 
@@ -60,7 +62,7 @@ class TreePages:
         plan = self._remembered.get("plan")
         self._is_checked = plan is None or plan.expires < time.monotonic()
         self._plan = plan if plan and not self._is_checked else self._new_plan()
-        self._is_exhausted = False
+        self._is_exhausted = self._starts_from_holders = False
 
     @property
     def facts(self) -> Survey:
@@ -76,11 +78,13 @@ class TreePages:
         surprises = 0  # pages that fell short although they had a tree for all that was missing
         most = _FIRST_OVERLAPPED if overlaps else _LARGEST_PAGE
         while True:
+            if self._starts_from_holders:  # each page costs a whole pass here too
+                overlaps, most = False, _LARGEST_PAGE
             size = min((missing() + _SPARE_TREES) << surprises, most)
             most = min(int(most * _OVERLAP_GROWTH), _LARGEST_PAGE)
             page = coming.result() if coming else self._take(size, self._connection)
             is_last, beyond, coming = self._is_exhausted, missing() - len(page), None
-            if overlaps and beyond > 0 and not is_last:
+            if overlaps and beyond > 0 and not (is_last or self._starts_from_holders):
                 size = min(beyond + _SPARE_TREES, most)
                 coming = read_ahead.start(
                     self._connection.engine, functools.partial(self._take, size)
@@ -92,7 +96,10 @@ class TreePages:
             surprises += beyond <= 0
 
     def _take(self, size: int, connection: sa.Connection) -> dict[int, int]:
-        rows = sorted(self._plan.statement.rows(connection, size=size, **self._parameters))
+        sight = max(_LEAST_SIGHT, _SIGHT_PER_ROW * size)
+        rows = sorted(
+            self._plan.statement.rows(connection, size=size, sight=sight, **self._parameters)
+        )
         if rows and rows[0][0] == _OUTDATED:
             if not self._is_checked:
                 self._plan, self._is_checked = self._new_plan(), True
@@ -102,14 +109,24 @@ class TreePages:
         self._is_exhausted = len(rows) < size
         if rows:
             self._parameters["after"] = rows[-1][0]
+        if self._is_exhausted and self._plan.is_short_sighted:
+            self._look_further(connection)
         return dict(map(operator.itemgetter(-2, -1), rows))
+
+    def _look_further(self, connection: sa.Connection) -> None:
+        need = scarcity.scarcest(connection, self._shape, self.facts, self._parameters)
+        statement = _statement(self._shape, self.facts, scarce=need)
+        self._plan = _Plan(self.facts, statement, False, self._plan.expires)
+        self._is_exhausted, self._starts_from_holders = False, need is not None
 
     def _new_plan(self) -> _Plan:
         facts = survey.take(self._connection, self._shape, emptied=self._emptied)
         if not facts.names_exist:
             self._explain_unknown_names()
-        statement = _statement(self._shape, facts, self._shuffled)
-        plan = self._remembered["plan"] = _Plan(facts, statement, time.monotonic() + _PLAN_SECONDS)
+        is_near = facts.is_large and not (facts.rare or self._shuffled)
+        statement = _statement(self._shape, facts, shuffled=self._shuffled, near=is_near)
+        plan = _Plan(facts, statement, is_near, time.monotonic() + _PLAN_SECONDS)
+        self._remembered["plan"] = plan
         return plan
 
 
@@ -119,11 +136,22 @@ def _memory(database: sa.Engine, shape: Shape, *mode: bool) -> dict[str, _Plan]:
 
 
 @functools.lru_cache(maxsize=128)
-def _statement(shape: Shape, facts: Survey, shuffled: bool) -> Prepared:
+def _statement(
+    shape: Shape,
+    facts: Survey,
+    *,
+    shuffled: bool = False,
+    near: bool = False,
+    scarce: scarcity.Need | None = None,
+) -> Prepared:
     conditions = [sieve.condition for sieve in sieves.for_shape(shape, facts)]
     if facts.rare:
         # Start from the few trees that have it, and not from the whole fleet.
         conditions.insert(0, facts.rare[0].among_holders(trees.c.id, facts.rare[1]))
+    if scarce:
+        conditions.insert(0, scarcity.among_holders(scarce, facts))
+    if near:
+        conditions.insert(0, scarcity.within_next(sa.bindparam("sight", type_=sa.Integer)))
     position = _SHUFFLED.label("position") if shuffled else trees.c.id
     page = (
         sa.select(*[position] * shuffled, trees.c.id, trees.c.revision)

@@ -1,5 +1,6 @@
 """Reading providers and what they have."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,11 @@ _PROVIDERS = sa.select(
     modified_at(providers),
 ).order_by(providers.c.id)
 _PROVIDER = _PROVIDERS.where(providers.c.uuid == sa.bindparam("uuid"))
+_MATCHES = {
+    "name": providers.c.name == sa.bindparam("name"),
+    "uuid": providers.c.uuid == sa.bindparam("uuid"),
+    "in_tree": providers.c.root_id == blocks.root_of(sa.bindparam("in_tree")),
+}
 _INVENTORIES = _with_provider(
     inventories,
     *inventories.c["resource_class", "used"],
@@ -66,13 +72,17 @@ def require_known_names(connection: sa.Connection, group: Group) -> None:
 
 def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Provider]:
     require_known_names(connection, query.group)
-    conditions = blocks.serves(providers.c.id, providers.c.root_id, query.group)
-    if query.name is not None:
-        conditions.append(providers.c.name == query.name)
-    if query.uuid is not None:
-        conditions.append(providers.c.uuid == query.uuid)
-    rows: Sequence[Any] = connection.execute(_PROVIDERS.where(*conditions)).all()
+    given = {"name": query.name, "uuid": query.uuid, "in_tree": query.group.in_tree}
+    keys = {key: value for key, value in given.items() if value is not None}
+    statement = _finding(query.group._replace(in_tree=None), *keys)
+    rows: Sequence[Any] = connection.execute(statement, keys).all()
     return [Provider(*row) for row in rows]
+
+
+@functools.lru_cache(maxsize=64)
+def _finding(group: Group, *keys: str) -> sa.Executable:
+    conditions = blocks.serves(providers.c.id, providers.c.root_id, group)
+    return _PROVIDERS.where(*conditions, *(_MATCHES[key] for key in keys))
 
 
 def inventories_of(connection: sa.Connection, uuid: str) -> Inventories:
