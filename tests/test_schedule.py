@@ -184,6 +184,15 @@ def test_a_slot_that_changes_after_the_choice_is_chosen_anew(api, after_the_choi
 
 
 @pytest.mark.usefixtures("slots")
+def test_a_host_that_leaves_its_aggregate_after_the_choice_is_passed_over(api, after_the_choice):
+    for host in ("first", "second"):
+        api.replace(host, "aggregates", [uuid_of("rack")])
+    after_the_choice(lambda: api.replace("first", "aggregates", []))
+
+    assert hosts_of(schedule(api, SLOT, ["pod"], member_of=[uuid_of("rack")])) == ["second"]
+
+
+@pytest.mark.usefixtures("slots")
 def test_a_claim_that_waits_behind_a_reflash_sees_it(api, database):
     _, placements = overtake(
         database,

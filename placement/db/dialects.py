@@ -74,6 +74,11 @@ def _clock(element: _Clock, compiler: SQLCompiler, **options: Any) -> str:
 NOW_MS = _Clock()
 
 
+def as_real(number: sa.ColumnElement[Any]) -> sa.ColumnElement[float]:
+    """For summing capacities, which would overflow as integers."""
+    return number * sa.literal_column("1e0", sa.Double)
+
+
 def as_text(*columns: sa.ColumnElement[Any], separator: str) -> sa.ColumnElement[str]:
     first, *rest = (c if isinstance(c.type, sa.String) else sa.cast(c, sa.String) for c in columns)
     for column in rest:

@@ -117,6 +117,8 @@ def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
         options["skip_autocommit_rollback"] = not writing
     if backend == "postgresql":
         options["connect_args"] = {"prepare_threshold": _RUNS_BEFORE_PREPARING}
+        # The server's own placeholders, which psycopg need not search a statement for.
+        options["paramstyle"] = "numeric_dollar"
     engine = open_url(
         url,
         pool_size=settings.max_pool_size,
@@ -133,8 +135,10 @@ def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
         # One INSERT for a claim's few rows is quicker than psycopg's pipeline.
         engine.dialect.use_insertmanyvalues_wo_returning = True
 
-    @sa.event.listens_for(engine, "connect")
+    @sa.event.listens_for(engine, "connect", insert=True)
     def set_up_session(driver_connection: Any, _: object) -> None:
+        if backend == "postgresql":
+            driver_connection.cursor_factory = engine.dialect.loaded_dbapi.RawCursor
         cursor = driver_connection.cursor()
         if backend == "sqlite":
             _use_write_ahead_log(cursor)

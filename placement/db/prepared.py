@@ -1,7 +1,7 @@
 """The hottest SELECTs, compiled once and handed straight to the driver.
 
-Finding a large statement in SQLAlchemy's cache, filling in its lists, and psycopg's search for its
-placeholders take as long together as the database takes to answer it.
+Finding a large statement in SQLAlchemy's cache and filling in its lists take about as long as the
+database takes to answer it.
 """
 
 import functools
@@ -81,11 +81,10 @@ def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> lis
     for listener in connection.dispatch.before_cursor_execute:
         listener(connection, None, text, values, None, False)
     try:
+        cursor = driver.cursor()
         if dialect.name == "postgresql":
-            cursor = dialect.loaded_dbapi.RawCursor(driver)
             cursor.execute(text, values, prepare=True)
         else:
-            cursor = driver.cursor()
             cursor.execute(text, values)
         return list(cursor.fetchall())
     except dialect.loaded_dbapi.Error as error:

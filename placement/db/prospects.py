@@ -1,40 +1,52 @@
-"""What SQL can tell of every host's rank, without reading any tree."""
+"""What sums can tell of every host's rank, without reading any tree."""
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
 from placement.db import blocks, sieves, tables
-from placement.db.batches import KEYS, rows_for
+from placement.db.batches import KEYS
+from placement.db.prepared import Prepared
 from placement.db.reach import Reach
 from placement.db.shapes import Shape
-from placement.db.survey import Survey
+from placement.db.survey import Label, Survey
 from placement.db.tables import trees
-from placement.model.scheduling import Prospect
+from placement.db.tree_totals import Room, Totals, TotalsCache
+from placement.model.scheduling import Prospect, TopologyPolicy
 
 _stock = tables.inventories.alias("stock")
 _holder = tables.provider_traits.alias("holder")
+_REVISIONS = sa.select(trees.c.id, trees.c.revision)
 _MANY = 512
 _NOTHING = sa.literal_column("0", sa.Integer)
 
 
 def find(
-    connection: sa.Connection, shape: Shape, amounts: Mapping[str, int], facts: Survey
+    connection: sa.Connection, cache: TotalsCache, shape: Shape, facts: Survey
 ) -> list[Prospect]:
-    """Every host with enough free in sum. `shape` is blanked, and `amounts` fills it in."""
-    rows = connection.execute(_shares(shape, facts), amounts).all()
+    """Every host with enough free in sum."""
+    statement = _revisions(shape.root.in_tree is not None, facts.rare)
+    revisions = dict(statement.rows(connection, in_tree=shape.root.in_tree))
+    totals = cache.get(connection, revisions, is_every_tree=not (shape.root.in_tree or facts.rare))
+    # What pools give is not the host's to fill, so only its own classes count.
+    amounts = sorted(shape.amounts.items())
+    wanted = {name: _needed(shape, each) for name, each in amounts if name not in facts.shared}
+    shares = {each: _shares(each, wanted, facts.reach) for each in set(totals.values())}
     preferred, everywhere = Counter[int](), 0
     for (trait, classes), count in _wishes(shape).items():
         holders = connection.execute(_holders(trait, classes, facts.reach)).all()
-        if any(shares for _, shares in holders):
+        if any(is_shared for _, is_shared in holders):
             everywhere += count
         else:
-            with_room = (root_id for root_id, shares in holders if shares is not None)
+            with_room = (root_id for root_id, is_shared in holders if is_shared is not None)
             preferred.update(dict.fromkeys(with_room, count))
-    return [(root, free, each, preferred.get(root, 0) + everywhere) for root, free, each in rows]
+    return [
+        (root_id, own[0], own[1], preferred.get(root_id, 0) + everywhere)
+        for root_id, each in totals.items()
+        if (own := shares[each])
+    ]
 
 
 class Passing:
@@ -49,68 +61,50 @@ class Passing:
 
     def __call__(self, root_ids: Sequence[int]) -> dict[int, int]:
         if self._all is None and len(root_ids) < _MANY:
-            rows = rows_for(self._connection, self._some_statement, root_ids, **self._amounts)
-            return dict(map(tuple, rows))
+            return dict(self._some_statement.rows_for(self._connection, root_ids, **self._amounts))
         if self._all is None:
             # Few pass, it seems, so one statement for the whole fleet is quicker.
-            self._all = dict(
-                map(tuple, self._connection.execute(self._all_statement, self._amounts))
-            )
+            self._all = dict(self._all_statement.rows(self._connection, **self._amounts))
         return {root_id: self._all[root_id] for root_id in root_ids if root_id in self._all}
 
 
 @functools.lru_cache(maxsize=128)
-def _passing(shape: Shape, facts: Survey) -> tuple[sa.Executable, sa.Executable]:
+def _passing(shape: Shape, facts: Survey) -> tuple[Prepared, Prepared]:
     conditions = (sieve.condition for sieve in sieves.for_shape(shape, facts))
-    statement = sa.select(trees.c.id, trees.c.revision).where(*conditions)
-    return statement, statement.where(trees.c.id.in_(KEYS))
+    statement = _REVISIONS.where(*conditions)
+    return Prepared(statement), Prepared(statement.where(trees.c.id.in_(KEYS)))
 
 
 @functools.lru_cache(maxsize=128)
-def _shares(shape: Shape, facts: Survey) -> sa.Executable:
-    # What pools give is not the host's to fill, so only its own classes count.
-    classes = sorted(shape.classes - facts.shared)
-    if not classes:
-        return sa.select(trees.c.id, _NOTHING, _NOTHING).where(*_near(trees.c.id, shape, facts))
-    free = facts.reach.free(_stock)
-    per_class = (
-        sa.select(
-            _stock.c.root_id,
-            _stock.c.resource_class,
-            sa.func.sum(_real(sa.case((free > _NOTHING, free), else_=_NOTHING))).label("free"),
-            sa.func.sum(_real(_stock.c.capacity)).label("capacity"),
-        )
-        .where(
-            blocks.among(_stock.c.resource_class, classes), *_near(_stock.c.root_id, shape, facts)
-        )
-        .group_by(_stock.c.root_id, _stock.c.resource_class)
-        .subquery("per_class")
-    )
-    totals = {name: blocks.sum_of(shape.amounts[name]) for name in classes}
-    wanted = sa.case(totals, value=per_class.c.resource_class)
-    return (
-        sa.select(
-            per_class.c.root_id,
-            sa.func.avg((per_class.c.free - wanted) / per_class.c.capacity),
-            sa.func.avg(_real(wanted) / per_class.c.capacity),
-        )
-        .where(per_class.c.free >= wanted)
-        .group_by(per_class.c.root_id)
-        .having(sa.func.count() == len(classes))
-    )
+def _revisions(in_one_tree: bool, rare: Label | None) -> Prepared:
+    """Of the whole fleet, unless the request spares reading it."""
+    statement = _REVISIONS
+    if in_one_tree:
+        statement = statement.where(trees.c.id == blocks.root_of(sa.bindparam("in_tree")))
+    if rare:
+        statement = statement.where(rare[0].among_holders(trees.c.id, rare[1]))
+    return Prepared(statement)
 
 
-def _near(root_id: blocks.Id, shape: Shape, facts: Survey) -> Iterator[blocks.Condition]:
-    """Conditions that spare reading the whole fleet."""
-    if shape.root.in_tree:
-        yield root_id == blocks.root_of(shape.root.in_tree)
-    if facts.rare:
-        yield facts.rare[0].among_holders(root_id, facts.rare[1])
+def _needed(shape: Shape, amounts: Counter[int]) -> Room:
+    total = sum(amounts.elements())
+    if shape.policy is TopologyPolicy.POD_LEVEL:
+        return Room(total, total)
+    return Room(total, max(amounts) if shape.policy is TopologyPolicy.SINGLE_NUMA_NODE else 0)
 
 
-def _real(number: sa.ColumnElement[Any]) -> sa.ColumnElement[float]:
-    """Sums of huge capacities would overflow as integers."""
-    return sa.cast(number, sa.Double)
+def _shares(totals: Totals, wanted: dict[str, Room], reach: Reach) -> tuple[float, float] | None:
+    """The share left free by one consumer, and the share that each takes. None if it lacks room."""
+    left = each = 0.0
+    for name, needed in wanted.items():
+        if (total := totals.get(name)) is None:
+            return None
+        room = total.capacity if reach.is_empty else total.free
+        if room.in_all < needed.in_all or room.on_one_node < needed.on_one_node:
+            return None
+        left += (room.in_all - needed.in_all) / total.capacity.in_all / len(wanted)
+        each += needed.in_all / total.capacity.in_all / len(wanted)
+    return left, each
 
 
 def _wishes(shape: Shape) -> Counter[tuple[str, frozenset[str]]]:

@@ -14,6 +14,7 @@ from placement.db.batches import KEYS, batches
 from placement.db.dialects import as_text
 from placement.db.prepared import Prepared
 from placement.db.tables import inventories, providers, trees
+from placement.db.tree_totals import TotalsCache
 from placement.model.trees import Node, Stock, Tree
 
 
@@ -54,6 +55,7 @@ class TreeCache:
     """The least recently used trees go first, once there are more than `most_providers` nodes."""
 
     def __init__(self, most_providers: int) -> None:
+        self.totals = TotalsCache()
         self._room = most_providers
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()

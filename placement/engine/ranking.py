@@ -1,7 +1,7 @@
 """Hosts in order of merit, over the whole fleet, while looking closely at as few as may be.
 
-SQL gives each host a rank that it cannot beat. A host is planned only when that rank comes up, and
-given out only when no other could still beat its true rank.
+Its sums give each host a rank that it cannot beat. A host is planned only when that rank comes up,
+and given out only when no other could still beat its true rank.
 """
 
 import heapq

@@ -39,7 +39,8 @@ def choose(
     emptied: bool = False,
 ) -> Outcome:
     request, host_policies = _with_pools(connection, request)
-    shape, amounts = shapes.of_schedule(request).blanked()
+    asked = shapes.of_schedule(request)
+    shape, amounts = asked.blanked()
     facts = survey.take(connection, shape, emptied=emptied)
     if not facts.names_exist:
         vocabulary.require_known_in(connection, request)
@@ -49,7 +50,7 @@ def choose(
     fleet = Fleet(request, view.surroundings, host_policies, Budget(settings.limits.search_budget))
     ranking = Ranking(
         fleet,
-        prospects.find(connection, shape, amounts, facts),
+        prospects.find(connection, cache.totals, asked, facts),
         lambda ids: view.load(passing(ids)),
     )
     if request.consumers:

@@ -39,13 +39,13 @@ _OFFERED = (
     .outerjoin_from(providers, inventories)
     .where(providers.c.uuid.in_(KEYS))
 )
-# Each UPDATE repeats what was read before the lock, and matches no row if that has changed.
-_TOUCH_PROVIDER = (
+_TOUCH_PROVIDERS = (
     sa.update(providers)
-    .where(providers.c.id == sa.bindparam("provider"), providers.c.root_id == sa.bindparam("root"))
+    .where(providers.c.id.in_(KEYS))
     .values(generation=providers.c.generation + blocks.ONE, updated_at=sa.bindparam("now"))
 )
 _change = sa.bindparam("change", type_=sa.BigInteger)
+# Each UPDATE repeats what was read before the lock, and matches no row if that has changed.
 _MOVE_USAGE = (
     sa.update(inventories)
     .where(
@@ -85,12 +85,11 @@ def write(connection: sa.Connection, claims: Sequence[Claim], *, quietly: bool =
     touched = offers.roots.keys() | {old.provider_id for old in held if old.consumer_id in leaving}
     roots = {old.provider_id: old.root_id for old in held} | offers.roots
     locks.lock_trees(connection, roots.values())
-    if not quietly:
-        bumps = [{"provider": each, "root": roots[each], "now": now} for each in sorted(touched)]
-        _change_every_row(connection, _TOUCH_PROVIDER, bumps)
     _move_usage(
         connection, changes, roots, offers, {(r["provider_id"], r["resource_class"]) for r in rows}
     )
+    if not quietly:
+        run_for(connection, _TOUCH_PROVIDERS, sorted(touched), now=now)
     run_for(connection, _DELETE, old_ids)
     if rows:
         connection.execute(_INSERT, rows)

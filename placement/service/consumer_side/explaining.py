@@ -1,19 +1,21 @@
 """Why not? The search's own sieves, counted one by one."""
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from placement.db import blocks, shapes, sieves, survey
+from placement.db import shapes, sieves, survey
 from placement.db.batches import batches
 from placement.db.fleet_view import FleetView
+from placement.db.prepared import Prepared
 from placement.db.shapes import Shape
 from placement.db.sieves import Sieve
 from placement.db.survey import Survey
-from placement.db.tables import trees
+from placement.db.tables import provider_traits, trees
 from placement.db.tree_cache import TreeCache
 from placement.engine import near_misses
 from placement.engine.budget import Budget
@@ -29,12 +31,14 @@ from placement.service import vocabulary
 from placement.service.consumer_side import candidates
 
 _HOSTS_EXAMINED, _MISSES_SHOWN = 40, 5
+_SHARING_ROOTS = Prepared(
+    sa.select(provider_traits.c.provider_id).where(provider_traits.c.trait == SHARES_VIA_AGGREGATE)
+)
 
 Diagnosis = Callable[[Host, Sequence[Group]], Miss | None]
 
 
-@dataclass(frozen=True, slots=True)
-class _Progress:
+class _Progress(NamedTuple):
     passed: int  # how many sieves, before the first that it failed
     root_id: int
     revision: int
@@ -46,17 +50,14 @@ class Sifting:
     def __init__(self, connection: sa.Connection, shape: Shape, facts: Survey) -> None:
         self._shape = shape
         self._sieves: list[Sieve] = list(sieves.for_shape(shape, facts, in_detail=True))
-        passed = sa.case(
-            *((sieve.condition.is_not(sa.true()), n) for n, sieve in enumerate(self._sieves)),
-            else_=len(self._sieves),
-        )
-        is_pool = blocks.TRAITS.on_provider(trees.c.id, [SHARES_VIA_AGGREGATE])
-        statement = sa.select(passed, trees.c.id, trees.c.revision, is_pool).order_by(trees.c.id)
+        blanked, amounts = shape.blanked()
+        pools = {root_id for (root_id,) in _SHARING_ROOTS.rows(connection)}
+        rows = _sifting(blanked, facts).rows(connection, **amounts)
         # A pool is a host only for a request that it can serve itself.
         self._hosts = [
-            _Progress(count, root_id, revision)
-            for count, root_id, revision, shares in connection.execute(statement)
-            if not shares or count == len(self._sieves)
+            _Progress._make(row)
+            for row in rows
+            if row[1] not in pools or row[0] == len(self._sieves)
         ]
 
     def survivors(self) -> list[tuple[int, int]]:
@@ -94,6 +95,17 @@ class Sifting:
             return diagnose(host, self._shape.groups) or _fails(tree, last_step)
         sieve = self._sieves[passed]
         return (sieve.about and diagnose(host, [sieve.about])) or _fails(tree, sieve.words)
+
+
+@functools.lru_cache(maxsize=32)
+def _sifting(shape: Shape, facts: Survey) -> Prepared:
+    in_order = list(enumerate(sieves.for_shape(shape, facts, in_detail=True)))
+    stops = ((sieve.condition.is_not(sa.true()), number) for number, sieve in in_order)
+    passed = sa.case(*stops, else_=len(in_order))
+    # The search's own sieves are fewer, and a host that passes them passes every one.
+    if len(own := [sieve.condition for sieve in sieves.for_shape(shape, facts)]) < len(in_order):
+        passed = sa.case((sa.and_(*own), len(in_order)), else_=passed)
+    return Prepared(sa.select(passed, trees.c.id, trees.c.revision).order_by(trees.c.id))
 
 
 def of_query(

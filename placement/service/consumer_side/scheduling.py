@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from placement.db import availability, tables
-from placement.db.batches import KEYS, rows_for
+from placement.db.batches import KEYS
 from placement.db.database import Database
+from placement.db.prepared import Prepared
 from placement.db.tree_cache import TreeCache, joined, name_set
 from placement.engine.ranking import Offer
 from placement.model.claims import Amounts, Claim
@@ -24,12 +25,15 @@ from placement.service.consumer_side import choosing, claims, receipts
 _RETRY_SECONDS = 30
 
 _providers = tables.providers
-_AS_IT_STANDS = sa.select(
-    *_providers.c["id", "root_id"],
-    joined(tables.provider_traits, "trait"),
-    availability.root_is_offered(_providers.c.root_id),
-    availability.ANY_INNER_OUT,
-).where(_providers.c.id.in_(KEYS))
+_AS_IT_STANDS = Prepared(
+    sa.select(
+        *_providers.c["id", "root_id"],
+        joined(tables.provider_traits, "trait"),
+        joined(tables.provider_aggregates, "aggregate"),
+        availability.root_is_offered(_providers.c.root_id),
+        availability.ANY_INNER_OUT,
+    ).where(_providers.c.id.in_(KEYS))
+)
 
 
 class _Outdated(Conflict):
@@ -100,12 +104,13 @@ def _require_unchanged(connection: sa.Connection, offers: Sequence[Offer]) -> No
     nodes = [source.node for plan in plans for split in plan.splits.values() for source in split]
     chosen = {node.id: node for node in (*nodes, *(plan.root for plan in plans))}
     lineages = {each for node in chosen.values() for each in node.lineage}
-    rows = rows_for(connection, _AS_IT_STANDS, sorted(lineages))
+    rows = _AS_IT_STANDS.rows_for(connection, sorted(lineages))
     any_inner_out = any(row[-1] for row in rows)
     withheld = availability.inner_withheld(connection) if any_inner_out else frozenset()
-    for provider_id, root_id, traits, is_offered, _ in rows:
+    for provider_id, root_id, traits, aggregates, is_offered, _ in rows:
         if node := chosen.get(provider_id):
-            is_same = root_id == node.root_id and name_set(traits) == node.traits
+            now = root_id, name_set(traits), name_set(aggregates)
+            is_same = now == (node.root_id, node.traits, node.aggregates)
         else:
             is_same = COMPUTE_STATUS_DISABLED not in name_set(traits)
         if not (is_same and is_offered) or provider_id in withheld:

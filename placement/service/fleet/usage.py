@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from placement.db import availability, engines
 from placement.db.batches import batches
+from placement.db.dialects import as_real
 from placement.db.tables import inventories, pool_hosts, providers, trees
 from placement.db.tree_cache import TreeCache
 from placement.engine.numa import policies
@@ -22,12 +23,11 @@ from placement.service.fleet import roots
 _TREES = sa.select(
     trees.c.id, trees.c.revision, roots.POOL, availability.root_is_offered(trees.c.id)
 ).join_from(trees, providers)
-_FLOAT_ONE = sa.literal_column("1e0", sa.Double)  # a sum of huge integers overflows on SQLite
 _TOTALS = (
     sa.select(
         pool_hosts.c.pool,
         inventories.c.resource_class,
-        *(sa.func.sum(each * _FLOAT_ONE) for each in inventories.c["capacity", "used"]),
+        *(sa.func.sum(as_real(each)) for each in inventories.c["capacity", "used"]),
     )
     .join_from(inventories, providers, providers.c.id == inventories.c.root_id)
     .outerjoin(pool_hosts, pool_hosts.c.host == providers.c.name)
