@@ -2,18 +2,16 @@
 
 import pytest
 
-from placement.api import auth
-from placement.api.app import create_app
 from placement.model.errors import Invalid
 from placement.service import tokens
-from tests.support import apps, databases
-from tests.support.api import Api, claim_body, uuid_of
+from tests.support import databases
+from tests.support.api import claim_body, uuid_of
 
 PROVIDERS = "/resource_providers"
 
 
 @pytest.fixture
-def agent(api, database, database_url):
+def agent(api, database, make_api):
     for name, parent in [
         ("n1", None),
         ("n1:numa0", "n1"),
@@ -23,8 +21,7 @@ def agent(api, database, database_url):
     ]:
         api.provider(name, parent, VCPU=4)
     secret = database.write(tokens.create, ["agent"], hosts="n[1-2]")
-    settings = apps.settings_for(database_url)
-    served = Api(create_app(settings, database, auth.token(database), apps.default_policy()))
+    served = make_api(auth_strategy="token")
     return lambda *request, **options: served.request(*request, token=secret, **options)
 
 

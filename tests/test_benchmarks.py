@@ -1,6 +1,7 @@
 """Every suite at a tiny scale, on SQLite. Counts are checked, and never times."""
 
 import contextlib
+import dataclasses
 import os
 from xml.etree import ElementTree
 
@@ -21,8 +22,10 @@ def run(monkeypatch, tmp_path):
     """Runs a suite on threads of this process, since each gunicorn would take a second."""
 
     @contextlib.contextmanager
-    def serve(_installation, database_url, _workers):
+    def serve(_installation, database_url, _workers, config=""):
         settings = apps.settings_for(database_url)
+        if "token" in config:
+            settings = dataclasses.replace(settings, auth_strategy="token")
         with (
             contextlib.closing(Database(settings.database)) as database,
             servers.threaded_server(apps.build_app(settings, database)) as url,
@@ -77,6 +80,14 @@ def test_schedule(run):
 
     assert [hosts for _, hosts in rows] == [4] * 6 + [40] * 6
     assert [call for call, _ in rows[6:8]] == ["schedule and claim", "a gang of 10"]
+
+
+def test_heartbeats(run):
+    assert run("heartbeats", 0.001, "hosts", "up") == [(5, 5), (5, 5)]
+
+
+def test_operators(run):
+    assert run("operators", 0.001, "hosts") == [(5,), (5,), (5,), (4,), (4,)]
 
 
 def test_the_command_prints_a_table_for_each_suite_named(capsys):

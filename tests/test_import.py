@@ -121,6 +121,15 @@ def test_everything_comes_across(source, database):
     )
 
 
+def test_hosts_join_the_pools_that_were_made_before_them(source, database, api):
+    aggregate = api.put("/pools/early", {"hosts": "pool,numa"}, expect=200).json["aggregate"]
+
+    run(database, source.url)
+
+    members = stored(database, "provider_aggregates provider_id aggregate root_id sharing")
+    assert [row for row in members if row.aggregate != RACK] == [(POOL, aggregate, POOL, True)]
+
+
 def test_a_target_without_a_schema_gets_one_even_after_a_failure(source_file, empty_database_url):
     source_file.add(allocations=[(GUEST, HOST, VCPU, 1)])
     with opened(empty_database_url) as target:

@@ -54,6 +54,20 @@ def test_static_has_the_kubelets_defaults(api):
     assert api.get("/pools?host=n3").json == {"pools": []}
 
 
+def test_a_host_asks_for_its_pool_in_one_statement_that_reads_no_other_host(api, statements):
+    put(api)
+    for host in ("n1", "n2"):
+        api.provider(host)
+        beat = {"ttl": 60, "waiting": f"{host} is busy"}
+        api.post(f"/resource_providers/{uuid_of(host)}/heartbeat", beat, expect=204)
+    statements.clear()
+
+    (pool,) = api.get("/pools?host=n2").json["pools"]
+
+    assert (pool["member_count"], pool["waiting"]) == (1, {"n2": "n2 is busy"})
+    assert len(statements) == 1
+
+
 BAD_POOLS = {
     "at least one reserved CPU": {"kube_reserved_cpu": "0", "system_reserved_cpu": "0m"},
     "reserved_cpus.": {"reserved_cpus": ""},

@@ -53,7 +53,7 @@ def run(lab: Lab) -> Iterator[Row]:
                 yield {
                     "each host sends": label,
                     "hosts": count,
-                    "up": sum(admin.get_status(uuid_of(name))["state"] == "up" for name in names),
+                    "up": sum(tree["state"] == "up" for tree in admin.tree_summaries()),
                     "seconds a round": seconds,
                     "hosts/s": count / seconds,
                     "hosts/s needed": count / _INTERVAL_SECONDS,

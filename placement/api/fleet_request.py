@@ -66,9 +66,10 @@ def parse_trees(call: Call, body: Json) -> list[Described]:
     for index, tree in enumerate(body.get("trees", ())):
         place = f"trees.{index}"
         hosts = _hosts(tree, place, most_hosts)
-        members = {place: tree} | {
-            f"{place}.descendants.{at}": each for at, each in enumerate(tree.get("descendants", ()))
-        }
+        below = tree.get("descendants", [])
+        if "hosts" in tree:
+            below = [each | {"name": _on_each_host(each["name"], hosts[0])} for each in below]
+        members = {place: tree} | {f"{place}.descendants.{at}": c for at, c in enumerate(below)}
         host_count += len(hosts)
         items += len(hosts) * sum(map(_item_count, members.values()))
         with blaming(place):
@@ -147,6 +148,12 @@ def _providers_of(
             Described(place, name, host, parent.name, parent.depth + 1, uuid, contents[place])
         )
     return [root, *below]
+
+
+def _on_each_host(template: str, first_host: str) -> str:
+    """Under a host list, `numa0` stands for `$host:numa0`."""
+    names_a_host = HOST in Template(template).get_identifiers() or template.startswith(first_host)
+    return template if names_a_host else f"${HOST}:{template}"
 
 
 def _child_name(template: str, host: str, place: str) -> str:

@@ -12,6 +12,13 @@ from placement.model.scheduling import TopologyPolicy
 _MOST_WAITING = 1000
 _member = provider_aggregates
 _ALL = sa.select(pools).order_by(pools.c.name)
+_OF_HOST = (
+    sa.select(pools, providers.c.id, provider_states.c.waiting)
+    .select_from(pool_hosts.join(pools))
+    .outerjoin(providers, (providers.c.name == pool_hosts.c.host) & providers.c.parent_id.is_(None))
+    .outerjoin(provider_states)
+    .where(pool_hosts.c.host == sa.bindparam("host"))
+)
 _POLICIES = sa.select(*pools.c["name", "aggregate", "topology_policy"])
 
 
@@ -19,11 +26,21 @@ def all_pools(connection: sa.Connection) -> list[Pool]:
     return [_pool(row) for row in connection.execute(_ALL)]
 
 
-def reports(connection: sa.Connection, host: str | None = None) -> list[PoolReport]:
-    """Every pool, or only the one that names `host`, with no other host's waiting."""
-    named = sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == host).scalar_subquery()
-    statement = _ALL if host is None else _ALL.where(pools.c.name == named)
-    return [_report(connection, row, host) for row in connection.execute(statement).all()]
+def reports(connection: sa.Connection) -> list[PoolReport]:
+    return [_report(connection, row) for row in connection.execute(_ALL).all()]
+
+
+def reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
+    """The pool that names `host`. Every agent asks in every round, so no other host is read."""
+    return [
+        PoolReport(
+            _pool(row),
+            row.host_count,
+            int(row.id is not None),
+            {host: row.waiting} if row.waiting else {},
+        )
+        for row in connection.execute(_OF_HOST, {"host": host})
+    ]
 
 
 def report(connection: sa.Connection, name: str) -> PoolReport:
@@ -53,7 +70,7 @@ def _pool(row: Any) -> Pool:
     )
 
 
-def _report(connection: sa.Connection, row: Any, host: str | None = None) -> PoolReport:
+def _report(connection: sa.Connection, row: Any) -> PoolReport:
     members = sa.select(sa.func.count()).where(_member.c.aggregate == row.aggregate)
     waiting = (
         sa.select(providers.c.name, provider_states.c.waiting)
@@ -62,8 +79,6 @@ def _report(connection: sa.Connection, row: Any, host: str | None = None) -> Poo
         .order_by(providers.c.name)
         .limit(_MOST_WAITING)
     )
-    if host is not None:
-        waiting = waiting.where(providers.c.name == host)
     count = connection.execute(members).scalar_one()
     return PoolReport(
         _pool(row), row.host_count, count, dict(map(tuple, connection.execute(waiting)))

@@ -100,6 +100,24 @@ def test_each_new_host_gets_its_own_amounts(fleet, client):
     assert [(each["total"], each["capacity"]) for each in memory] == [(n, n) for n in range(1, 5)]
 
 
+def test_under_a_host_list_a_bare_name_is_on_each_host(fleet, client):
+    fleet.apply("""trees:
+      - {hosts: 'a[1-2]', children: [{name: numa0}]}
+      - {hosts: b, children: [{name: numa0}, {name: b_gpu}, {name: fpga@$host}]}
+      - {name: c, children: [{name: numa0}]}""")
+
+    children = {name for name, each in providers(client).items() if each["parent_provider_uuid"]}
+    assert children == {"a1:numa0", "a2:numa0", "b:numa0", "b_gpu", "fpga@b", "numa0"}
+    assert fleet.apply(fleet.export()) == NOTHING
+
+
+@pytest.mark.parametrize("written", ["Static", "\N{FULLWIDTH LATIN SMALL LETTER S}tatic"])
+def test_a_policy_may_be_in_any_case_or_width(fleet, client, written):
+    fleet.apply(f"pools: {{p: {{hosts: a, cpu_manager_policy: {written}}}}}")
+
+    assert client.get_pool("p")["cpu_manager_policy"] == "static"
+
+
 @seed(1)
 @given(st.sets(st.text("0019a-", min_size=1, max_size=4) | st.text("09", min_size=1), min_size=1))
 def test_a_folded_list_names_the_same_hosts(hosts):
@@ -182,7 +200,7 @@ REFUSALS = {
     "name: a, cpus: {cores: [0, 0]}": "listed twice",
     "name: a, cpus: {cores: [0]}, inventories: {PCPU: 2}": "only 1 CPU ids",
     "name: a, cpus: {cores: [0]}, children: [{name: b, cpus: {cores: [0]}}]": "two providers",
-    "hosts: 'a[1-2]', children: [{name: numa0}]": "numa0 is described twice",
+    "hosts: 'a[1-2]', children: [{name: a1_0}]": "a1_0 is described twice",
     "hosts: 'a[1-999999]'": "max_hosts",
     "name: a, children: [{name: $hots}]": r"write \$host",
     "hosts: 'a[1-3]', traits: [HW_NOPE]": "No such trait: HW_NOPE",

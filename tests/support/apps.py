@@ -32,4 +32,5 @@ def default_policy():
 
 
 def build_app(settings, database):
-    return create_app(settings, database, auth.noauth2, default_policy())
+    authenticator = auth.token(database) if settings.auth_strategy == "token" else auth.noauth2
+    return create_app(settings, database, authenticator, default_policy())

@@ -37,13 +37,18 @@ class PoolFields(Schema):
     extension=extensions.POOLS,
     query=(
         Parameter(
-            "host", "Only the pool that names this host, and only its `waiting`.", "compute-1"
+            "host",
+            "Only the pool that names this host. `member_count` and `waiting` cover it alone.",
+            "compute-1",
         ),
     ),
 )
 def list_pools(call: Call) -> Reply:
     """List the pools."""
-    found = call.db.read(pool_catalog.reports, call.query().last("host"))
+    if (host := call.query().last("host")) is None:
+        found = call.db.read(pool_catalog.reports)
+    else:
+        found = call.db.glance(pool_catalog.reports_for, host)
     return Reply({"pools": [_view(report) for report in found]})
 
 

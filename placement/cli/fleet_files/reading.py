@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -79,7 +80,7 @@ class FleetFile:
 
     def _pool(self, node: Node, place: str) -> Json:
         return {
-            key: _joined(value, key)
+            key: _keyword(value, key) if key.endswith("_policy") else _joined(value, key)
             for key, value in self._fields(node, place, "a pool", POOL_KEYS).items()
             if key == "hosts" or not nodes.is_null(value)
         }
@@ -150,6 +151,10 @@ def _ids(node: Node) -> list[int | float]:
     """A list of CPU ids, or one alone."""
     listed = [node] if isinstance(node, ScalarNode) and not nodes.is_null(node) else None
     return [nodes.number(each, "a CPU id") for each in listed or nodes.items(node, "CPU ids")]
+
+
+def _keyword(node: Node, what: str) -> str:
+    return unicodedata.normalize("NFKC", nodes.text(node, what)).lower()
 
 
 def _joined(node: Node, what: str) -> str:

@@ -15,6 +15,7 @@ from placement.service.importing.problems import explained
 from placement.service.importing.report import Report
 from placement.service.importing.source import Source, open_source
 from placement.service.importing.transfer import Transfer
+from placement.service.provider_side import pools
 
 # Told what is being done, how many rows have been copied, and how many the source has.
 Progress = Callable[[str, int, int], None]
@@ -73,4 +74,5 @@ def _copy(
         progress("Indexing and checking", total, total)
     checks.compare_counts(target, in_source, transfer.report)
     checks.compare_usage(target)
+    pools.enrol_all(target)
     return transfer.report

@@ -59,6 +59,20 @@ def enrol(connection: sa.Connection, provider: Provider) -> None:
         _join(connection, aggregate, _roots_named(connection, [provider.name]))
 
 
+def enrol_all(connection: sa.Connection) -> None:
+    """For hosts that arrived in bulk."""
+    lock_membership(connection)
+    joined = blocks.probe(
+        members, members.c.provider_id == providers.c.id, members.c.aggregate == pools.c.aggregate
+    )
+    due = (
+        _ROOTS.with_only_columns(providers.c.id, pools.c.aggregate, providers.c.root_id, _SHARES)
+        .join_from(pool_hosts.join(pools), providers, providers.c.name == pool_hosts.c.host)
+        .where(~joined)
+    )
+    connection.execute(sa.insert(members).from_select(members.c.keys(), due))
+
+
 def keeping_pool(connection: sa.Connection, provider: Provider, wanted: Sequence[str]) -> list[str]:
     """The aggregates that a client asks for, with the pool's, which only the pool can change."""
     own = _aggregate_of_host(connection, provider)

@@ -17,7 +17,8 @@ area = Area(
         "dry_run": "Do it all, give the answer, and roll it back.",
         "pools": "By name. Each is replaced whole.",
         "trees": "Each has a `name` or `hosts`.",
-        "name": "The name. In a descendant's, `$host` is the root's name and `$$` a dollar sign.",
+        "name": "The name. In a descendant's, `$host` is the root's name and `$$` a dollar sign. "
+        "Under `hosts`, one that names no host gets `$host:` before it.",
         "uuid": "For a new provider. By default it derives from the name, as the agent's does.",
         "descendants": "The providers below the root, parents first.",
         "parent": "The index of an earlier descendant. By default the parent is the root.",
