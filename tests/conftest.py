@@ -11,6 +11,7 @@ import pytest
 from placement.db import schema
 from placement.db.database import Database
 from placement.model.settings import DatabaseSettings
+from placement.service.verifying import verifier
 from tests.support import apps, databases, plans, servers
 from tests.support.api import Api
 
@@ -43,6 +44,13 @@ def database(session_database):
     session_database.write(databases.wipe)
     plans.forget()
     return session_database
+
+
+@pytest.fixture
+def verified(database):
+    """For tests that race: at the end, `db verify` finds nothing."""
+    yield
+    assert database.read(verifier.verify) == []
 
 
 @pytest.fixture

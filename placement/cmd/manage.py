@@ -22,9 +22,16 @@ def _add_db_commands(db: Topic) -> None:
         "online_data_migrations",
         manage_db.migrate_data,
         "confirm that no data is left to migrate",
-        error_status=manage_db.MIGRATION_FAILED,
+        error_status=manage_db.FAILED,
     )
     migrate.add_argument("--max-count", metavar="N", help="the most rows to migrate")
+    verify = db.command(
+        "verify",
+        manage_db.verify,
+        "work out all that is stored twice, and name each difference",
+        error_status=manage_db.FAILED,
+    )
+    verify.add_argument("--repair", action="store_true", help="also mend them, while writes wait")
     copy = db.command("import", manage_db.import_, "copy a database of OpenStack Placement here")
     copy.add_argument("url", metavar="URL", help="the database to copy, which is only read")
 

@@ -1,14 +1,16 @@
-"""placement-manage db sync, version, stamp, online_data_migrations and import."""
+"""placement-manage db sync, version, stamp, online_data_migrations, verify and import."""
 
 import argparse
 import sys
 
+from placement.cli.terminal import printable
 from placement.cmd.tool import open_database, synced_database
 from placement.conf.loading import Configuration
 from placement.db import engines, schema
+from placement.service.verifying import verifier
 
-# Deployment tools run online_data_migrations again for as long as it exits with 1.
-MIGRATION_FAILED = 2
+# For commands whose 1 means something else: that migrations are left, or that the books differ.
+FAILED = 2
 _BAD_MAX_COUNT = 127
 
 
@@ -38,6 +40,24 @@ def migrate_data(configuration: Configuration, arguments: argparse.Namespace) ->
     with synced_database(configuration.settings):
         print("No data needs migrating.")
     return 0
+
+
+def verify(configuration: Configuration, arguments: argparse.Namespace) -> int:
+    with synced_database(configuration.settings) as database:
+        found = (
+            database.write(verifier.repair) if arguments.repair else database.read(verifier.verify)
+        )
+    for each in found:
+        note = " Mend it by hand." if not each.mend else " Repaired." if arguments.repair else ""
+        print(printable(f"{each.words}.{note}"))
+    left = sum(not (arguments.repair and each.mend) for each in found)
+    if not found:
+        print("The books agree.")
+    elif arguments.repair:
+        print(f"Differences repaired: {len(found) - left}. Left: {left}.")
+    else:
+        print(f"Differences: {left}. --repair mends {sum(bool(each.mend) for each in found)}.")
+    return 1 if left else 0
 
 
 def import_(configuration: Configuration, arguments: argparse.Namespace) -> None:

@@ -32,6 +32,10 @@ def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
         raise Raced
 
 
+def lock_every_tree(connection: sa.Connection) -> None:
+    connection.execute(sa.update(trees).values(revision=new_revision()))
+
+
 def lock_named(connection: sa.Connection, name: str) -> None:
     revised = {"revision": new_revision()}
     locking = sa.update(named_locks).where(named_locks.c.name == name)

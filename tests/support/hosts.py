@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import requests
 
 from placement.conf.loading import load
@@ -19,6 +20,13 @@ UWSGI = [
     str(Path(sys.executable).with_name("pyuwsgi")),
     *("--http-socket=fd://{socket}", "--master", "--threads=4", "--die-on-term", "--need-app"),
 ]
+# As etc/gunicorn.conf.py has it. The master's process id is in the file `pid`.
+DEFAULT_SERVER = [
+    *GUNICORN,
+    "--worker-class=placement.wsgi.worker.Worker",
+    "--preload",
+    "--pid=pid",
+]
 _PATIENCE_SECONDS = 60
 
 
@@ -26,6 +34,15 @@ def write_config(folder, database_url, text):
     path = folder / "placement.conf"
     path.write_text(f"[placement_database]\nconnection = {database_url}\n{text}\n")
     return str(path)
+
+
+def default_server(folder, database_url, workers=1):
+    write_config(folder, database_url, "[api]\nauth_strategy = noauth2")
+    return hosted([*DEFAULT_SERVER, f"--workers={workers}", APPLICATION], folder)
+
+
+def master(folder):
+    return psutil.Process(int((folder / "pid").read_text()))
 
 
 def configured_api(folder, database_url, text):

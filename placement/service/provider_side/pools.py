@@ -56,7 +56,11 @@ def enrol(connection: sa.Connection, provider: Provider) -> None:
     any_pool = members.c.aggregate.in_(sa.select(pools.c.aggregate))
     connection.execute(sa.delete(members).where(members.c.provider_id == provider.id, any_pool))
     if aggregate := _aggregate_of_host(connection, provider):
-        _join(connection, aggregate, _roots_named(connection, [provider.name]))
+        join(connection, aggregate, [provider.name])
+
+
+def join(connection: sa.Connection, aggregate: str, hosts: Iterable[str]) -> None:
+    _join(connection, aggregate, _roots_named(connection, hosts))
 
 
 def enrol_all(connection: sa.Connection) -> None:

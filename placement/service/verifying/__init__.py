@@ -1,0 +1,1 @@
+"""Working out again all that the database stores twice, and mending what differs."""
