@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import io
 import math
 import warnings
 from pathlib import Path
@@ -68,6 +69,7 @@ class ClientCommand(Command):
     """List it before a cliff display class: `class PoolList(ClientCommand, Lister)`."""
 
     failure_status = 1
+    output_encoding: str | None = None  # the locale's
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -99,6 +101,8 @@ class ClientCommand(Command):
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         self._arguments = parsed_args
+        if isinstance(self.app.stdout, io.TextIOWrapper):
+            self.app.stdout.reconfigure(encoding=self.output_encoding, errors="backslashreplace")
         try:
             return super().run(parsed_args)
         except PlacementError as error:

@@ -20,6 +20,8 @@ class Export(ClientCommand):
     Example: placement export > fleet.yaml
     """
 
+    output_encoding = "utf-8"
+
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument(
