@@ -8,7 +8,9 @@ bind = "127.0.0.1:8778"
 
 # About one worker for each core that the service may use.
 workers = 4
-worker_class = "gthread"
+
+# gunicorn's threaded worker, changed so that slow or idle clients cannot block it.
+worker_class = "placement.wsgi.worker.Worker"
 threads = 4
 
 # Start-up, with its wait for the database, then runs once and outside the workers' timeout.

@@ -85,7 +85,13 @@ class _Application(flask.Flask):
         except Exception as error:
             response = errors.render(error, request, version, request_id)
             status, environ[marks.ERROR_CODE] = errors.status_of(error)
-            if status >= 500:
+            if status == 503:
+                # In an outage every request fails alike, and tracebacks would fill the log.
+                cause = getattr(error.__cause__, "orig", error.__cause__)
+                _LOG.error(
+                    "%s %s %r: %s %r", request_id, request.method, request.path, error, cause
+                )
+            elif status >= 500:
                 _LOG.exception("%s %s %r failed", request_id, request.method, request.path)
         body, status_line, headers = response.get_wsgi_response(environ)
         headers.append((REQUEST_ID_HEADER, request_id))

@@ -23,8 +23,7 @@ from placement.wsgi import assembly
 
 START_UP_ERRORS = (PlacementError, sa.exc.DBAPIError, OSError)
 _GUNICORN_OPTIONS = {
-    # A threaded worker parks idle connections, where a plain one would wait on them.
-    "worker_class": "gthread",
+    "worker_class": "placement.wsgi.worker.Worker",
     "threads": 4,
     "limit_request_line": 8190,  # the most that gunicorn allows, short of no limit
     "control_socket_disable": True,  # it would go in a home folder that hosts may share

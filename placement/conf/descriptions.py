@@ -10,6 +10,8 @@ HELP = {
         "0 means no limit.",
         "max_overflow": "Connections that a worker may open beyond each pool. -1 means no limit.",
         "pool_timeout": "Seconds that a request waits for a free connection.",
+        "answer_timeout": "Seconds of silence from the database server after which a request "
+        "gives up on it. 0 means never.",
         "max_retries": "How often to try again at start-up while the database server is down. "
         "-1 means for ever.",
         "retry_interval": "Seconds between those tries.",

@@ -13,7 +13,13 @@ API_SECTION = "api"
 _RENAMED_SECTIONS = {"database": "placement_database"}
 _OPTION_TYPES = {str: cfg.StrOpt, bool: cfg.BoolOpt, float: cfg.FloatOpt, tuple: cfg.ListOpt}
 _SECRETS = {"connection", "connection_parameters"}
-_NEVER_NEGATIVE = {"pool_timeout", "retry_interval", "max_flips_per_hour", "history_length"}
+_NEVER_NEGATIVE = {
+    "pool_timeout",
+    "answer_timeout",
+    "retry_interval",
+    "max_flips_per_hour",
+    "history_length",
+}
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:

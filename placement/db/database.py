@@ -19,12 +19,17 @@ _RETRY_SECONDS = 20.0
 _LONGEST_PAUSE_SECONDS = 0.05
 # A broken constraint is a race only if a second look explains it; otherwise it is our bug.
 _CONSTRAINT_ATTEMPTS = 10
+_REST_SECONDS = 1
+_AWAY = "The database is not available. Nothing was changed."
 
 
 class Database:
-    def __init__(self, settings: DatabaseSettings) -> None:
-        self.reader = engines.create_engine(settings, writing=False)
-        self.writer = engines.create_engine(settings, writing=True)
+    def __init__(self, settings: DatabaseSettings, *, serving: bool = False) -> None:
+        """A request gives up on a silent server. A migration or an import waits for it."""
+        patience = settings.answer_timeout if serving else 0
+        self.reader = engines.create_engine(settings, writing=False, patience=patience)
+        self.writer = engines.create_engine(settings, writing=True, patience=patience)
+        self._away_until = 0.0
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
 
@@ -34,10 +39,10 @@ class Database:
         """Run reads that need not agree with each other, which saves two round trips."""
 
         def attempt() -> T:
-            with self.reader.connect() as connection:
+            with self._connect(self.reader) as connection:
                 return work(connection, *args, **kwargs)
 
-        return _until_done(attempt)
+        return self._until_done(attempt)
 
     def read(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -45,7 +50,7 @@ class Database:
         """Run `work` on one snapshot."""
 
         def attempt() -> T:
-            with self.reader.connect() as connection:
+            with self._connect(self.reader) as connection:
                 engines.begin(connection, writing=False)
                 try:
                     return work(connection, *args, **kwargs)
@@ -54,7 +59,7 @@ class Database:
                     if not connection.invalidated:
                         connection.commit()
 
-        return _until_done(attempt)
+        return self._until_done(attempt)
 
     def write(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -62,13 +67,13 @@ class Database:
         """Run `work` wholly or not at all. It may be called more than once."""
 
         def attempt() -> T:
-            with self.writer.connect() as connection:
+            with self._connect(self.writer) as connection:
                 engines.begin(connection, writing=True)
                 result = work(connection, *args, **kwargs)
                 _commit(connection)
                 return result
 
-        return _until_done(attempt)
+        return self._until_done(attempt)
 
     def consume(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -84,6 +89,39 @@ class Database:
     def close(self) -> None:
         self.reader.dispose()
         self.writer.dispose()
+
+    def _until_done(self, attempt: Callable[[], T]) -> T:
+        deadline, has_reconnected = time.monotonic() + _RETRY_SECONDS, False
+        for failed in itertools.count():
+            try:
+                return attempt()
+            except failures.Raced:
+                pass
+            except sa.exc.DBAPIError as error:
+                if failures.needs_new_connections(error) and not has_reconnected:
+                    has_reconnected = True
+                    self.close()
+                else:
+                    _raise_unless_race(error, failed)
+            if time.monotonic() > deadline:
+                break
+            time.sleep(random.uniform(0, min(_LONGEST_PAUSE_SECONDS, 0.001 * 2 ** min(failed, 9))))
+        raise Unavailable("The database is too busy. Nothing was changed.")
+
+    def _connect(self, engine: sa.Engine) -> sa.Connection:
+        if (start := time.monotonic()) < self._away_until:
+            raise Unavailable(_AWAY)
+        try:
+            return engine.connect()
+        except sa.exc.TimeoutError as error:
+            raise Unavailable("Every database connection is in use.") from error
+        except sa.exc.OperationalError as error:
+            if failures.is_race(error):
+                raise
+            # The requests that queued up behind a slow failure need not each wait for their own.
+            if time.monotonic() - start >= _REST_SECONDS:
+                self._away_until = time.monotonic() + _REST_SECONDS
+            raise Unavailable(_AWAY) from error
 
 
 def _commit(connection: sa.Connection) -> None:
@@ -101,30 +139,10 @@ def _commit(connection: sa.Connection) -> None:
         ) from error
 
 
-def _until_done(attempt: Callable[[], T]) -> T:
-    deadline = time.monotonic() + _RETRY_SECONDS
-    for failed in itertools.count():
-        try:
-            return attempt()
-        except failures.Raced:
-            pass
-        except sa.exc.TimeoutError as error:
-            raise Unavailable("Every database connection is in use.") from error
-        except sa.exc.DBAPIError as error:
-            _raise_unless_retryable(error, failed)
-        if time.monotonic() > deadline:
-            break
-        time.sleep(random.uniform(0, min(_LONGEST_PAUSE_SECONDS, 0.001 * 2 ** min(failed, 9))))
-    raise Unavailable("The database is too busy. Nothing was changed.")
-
-
-def _raise_unless_retryable(error: sa.exc.DBAPIError, failed: int) -> None:
+def _raise_unless_race(error: sa.exc.DBAPIError, failed: int) -> None:
     if failures.is_race(error):
         return
-    if isinstance(error, sa.exc.IntegrityError) and failed < _CONSTRAINT_ATTEMPTS:
-        return
-    if not failures.is_outage(error):
+    if failures.is_outage(error):
+        raise Unavailable(_AWAY) from error
+    if not isinstance(error, sa.exc.IntegrityError) or failed >= _CONSTRAINT_ATTEMPTS:
         raise error
-    # A pooled connection may simply have outlived a restart of the database.
-    if not (error.connection_invalidated and failed == 0):
-        raise Unavailable("The database is not available. Nothing was changed.") from error

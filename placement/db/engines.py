@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 import sqlalchemy as sa
 
-from placement.db import tables
+from placement.db import silence, tables
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 
@@ -30,6 +30,10 @@ _SESSION_SETUP = {
         # A plan that was made while a table was tiny must stay good as the table grows.
         "SET enable_seqscan = off",
         "SET enable_bitmapscan = off",
+        # An API server that vanishes must not keep its locks for the kernel's two hours.
+        "SET tcp_keepalives_idle = 10",
+        "SET tcp_keepalives_interval = 3",
+        "SET tcp_keepalives_count = 3",
     ),
     "mysql": (
         "SET sql_mode = 'TRADITIONAL', time_zone = '+00:00', group_concat_max_len = 1073741824,"
@@ -43,6 +47,7 @@ _BEGIN_SNAPSHOT = {
     "mysql": "START TRANSACTION",
 }
 _SQLITE_BUSY_SECONDS = 5
+_CONNECT_SECONDS = 3
 _RUNS_BEFORE_PREPARING = 1
 # With these, a URL could turn text into bytes, clash with utf8mb4, or end transactions early.
 _IGNORED_MYSQL_KEYS = ("use_unicode", "collation", "autocommit")
@@ -97,13 +102,17 @@ def _bad_parameter(error: Exception) -> SetupError:
     return SetupError(f"A parameter of the database URL, or a file it names, is unusable: {error}")
 
 
-def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
-    """Writers see what committed before their lock. Readers have no transaction until `begin`."""
+def create_engine(settings: DatabaseSettings, *, writing: bool, patience: int = 0) -> sa.Engine:
+    """Writers see what committed before their lock. Readers have no transaction until `begin`.
+
+    A server that is silent for `patience` seconds counts as lost, unless that is 0.
+    """
     url = parse_url(settings.connection, settings.connection_parameters)
     if settings.connection_debug >= 50:
         level = logging.DEBUG if settings.connection_debug >= 100 else logging.INFO
         logging.getLogger("sqlalchemy.engine").setLevel(level)
     backend = url.get_backend_name()
+    url = url.set(query=_time_outs(backend, patience) | dict(url.query))
     options: dict[str, Any]
     if backend == "sqlite":
         if url.database in (None, "", ":memory:"):
@@ -139,17 +148,35 @@ def create_engine(settings: DatabaseSettings, *, writing: bool) -> sa.Engine:
     def set_up_session(driver_connection: Any, _: object) -> None:
         if backend == "postgresql":
             driver_connection.cursor_factory = engine.dialect.loaded_dbapi.RawCursor
+            if patience:
+                silence.limit(driver_connection, patience)
         cursor = driver_connection.cursor()
         if backend == "sqlite":
             _use_write_ahead_log(cursor)
         if backend == "mysql" and not writing:
             cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        if backend == "mysql":
+            _wait_for_the_cluster(cursor)
         for statement in _SESSION_SETUP[backend]:
             cursor.execute(statement)
         cursor.close()
         driver_connection.commit()
 
     return engine
+
+
+def _time_outs(backend: str, patience: int) -> dict[str, str]:
+    if backend == "sqlite" or not patience:
+        return {}
+    others = ("read_timeout", "write_timeout") if backend == "mysql" else ()
+    connecting = {"connect_timeout": str(min(patience, _CONNECT_SECONDS))}
+    return connecting | dict.fromkeys(others, str(patience))
+
+
+def _wait_for_the_cluster(cursor: Any) -> None:
+    """A Galera node must catch up before it answers, or it could miss an acknowledged write."""
+    if cursor.execute("SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"):
+        cursor.execute("SET wsrep_sync_wait = 7")
 
 
 def _use_write_ahead_log(cursor: Any) -> None:

@@ -9,6 +9,8 @@ _POSTGRESQL_RACES = {"40001", "40P01"}
 # Record changed, deadlock (which is also how Galera reports a failed certification).
 _MARIADB_RACES = {1020, 1213}
 _SQLITE_RACES = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED}
+# Read-only, as a standby or a former primary is. 1047 is a Galera node outside the quorum.
+_WRONG_SERVER = {"25006", 1047, 1290, 1792, 1836}
 
 
 class Raced(Exception):
@@ -20,10 +22,18 @@ def is_race(error: sa.exc.DBAPIError) -> bool:
     cause = error.orig
     if isinstance(cause, sqlite3.Error):
         return getattr(cause, "sqlite_errorcode", 0) & 0xFF in _SQLITE_RACES
-    code = cause.args[0] if cause and cause.args else None
-    return getattr(cause, "sqlstate", None) in _POSTGRESQL_RACES or code in _MARIADB_RACES
+    return not _codes(error).isdisjoint(_POSTGRESQL_RACES | _MARIADB_RACES)
+
+
+def needs_new_connections(error: sa.exc.DBAPIError) -> bool:
+    """The pool's connections lead to a server that has gone, or has given up its role."""
+    return error.connection_invalidated or not _codes(error).isdisjoint(_WRONG_SERVER)
 
 
 def is_outage(error: sa.exc.DBAPIError) -> bool:
     """The fault lies with the database's state, not with the statement."""
-    return error.connection_invalidated or isinstance(error, sa.exc.OperationalError)
+    return needs_new_connections(error) or isinstance(error, sa.exc.OperationalError)
+
+
+def _codes(error: sa.exc.DBAPIError) -> set[object]:
+    return {getattr(error.orig, "sqlstate", None), *(error.orig.args[:1] if error.orig else ())}

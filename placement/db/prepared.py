@@ -90,7 +90,6 @@ def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> lis
     except dialect.loaded_dbapi.Error as error:
         if is_lost := dialect.is_disconnect(error, connection.connection, None):
             connection.invalidate(error)
-            connection.engine.dispose()  # the pool's others are as old
         raise sa.exc.DBAPIError.instance(
             text, None, error, dialect.loaded_dbapi.Error, True, is_lost, dialect
         ) from error

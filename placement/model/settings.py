@@ -13,6 +13,7 @@ class DatabaseSettings:
     max_pool_size: int = 5
     max_overflow: int = 50
     pool_timeout: int = 30
+    answer_timeout: int = 10
     max_retries: int = 10
     retry_interval: int = 10
     connection_debug: int = 0

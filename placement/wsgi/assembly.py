@@ -23,13 +23,14 @@ _GC_THRESHOLDS = (50_000, 20, 100)
 def assemble(configuration: Configuration) -> flask.Flask:
     """The application, with no connection left open: the server may fork after this."""
     settings = configuration.settings
-    with closing(Database(settings.database)) as database, explained_errors():
+    database = Database(settings.database, serving=True)
+    with closing(Database(settings.database)) as setting_up, explained_errors():
         authenticate = auth.authenticator(settings.auth_strategy, database, configuration.oslo)
         if settings.database.sync_on_startup:
-            database.write(schema.sync)
+            setting_up.write(schema.sync)
         else:
-            database.read(schema.require_newest)
-            database.write(schema.add_standard_names)
+            setting_up.read(schema.require_newest)
+            setting_up.write(schema.add_standard_names)
         application = create_app(settings, database, authenticate, Policy(configuration.oslo))
         layers = middleware.wrap(application.wsgi_app, configuration)
     application.wsgi_app = layers  # type: ignore[assignment,method-assign]

@@ -47,7 +47,7 @@ class Sweeper:
 
     def _run(self) -> None:
         # Connections of its own, so that a process that only forks workers hands none on to them.
-        database = Database(self._settings)
+        database = Database(self._settings, serving=True)
         is_failing = False
         while True:
             time.sleep(_INTERVAL_SECONDS)
