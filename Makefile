@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: bench test-keystone install run test lint samples api-ref
+.PHONY: bench test-cluster test-keystone install run test lint samples api-ref
 
 install: $(INSTALLED)
 
@@ -29,6 +29,10 @@ samples: $(INSTALLED)
 
 test-keystone: $(INSTALLED) .venv-keystone/bin/keystone-manage
 	$(BIN)/pytest tests/keystone/against_keystone.py $(ARGS)
+
+# It starts database servers of its own. docs/development.md says which programs it needs.
+test-cluster: $(INSTALLED)
+	$(BIN)/pytest -s tests/cluster/on_galera.py tests/cluster/on_postgresql.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -30,6 +30,7 @@ def balanced_usage(api, provider):
     return used
 
 
+@pytest.mark.usefixtures("verified")
 def test_one_claim_gets_the_last_unit(api):
     for host in map(str, range(ROUNDS)):
         api.provider(host, VCPU=1)
@@ -42,6 +43,7 @@ def test_one_claim_gets_the_last_unit(api):
         assert balanced_usage(api, host) == 1
 
 
+@pytest.mark.usefixtures("verified")
 def test_worker_processes_give_out_exactly_the_capacity(api, server):
     api.provider("host", VCPU=17)
     url = server(workers=2)
@@ -63,6 +65,7 @@ def test_worker_processes_give_out_exactly_the_capacity(api, server):
     assert balanced_usage(api, "host") == 17
 
 
+@pytest.mark.usefixtures("verified")
 def test_one_write_wins_each_generation_of_a_consumer(api):
     hosts = [f"host{n}" for n in range(RACERS)]
     for host in hosts:
@@ -79,6 +82,7 @@ def test_one_write_wins_each_generation_of_a_consumer(api):
         assert sum(balanced_usage(api, host) for host in hosts) == 1
 
 
+@pytest.mark.usefixtures("verified")
 def test_claims_that_fit_are_never_refused_whatever_order_they_name_providers_in(api):
     hosts = ["a", "b", "c"]
     for host in hosts:
@@ -95,6 +99,7 @@ def test_claims_that_fit_are_never_refused_whatever_order_they_name_providers_in
         assert api.generation(host) == 1 + RACERS * ROUNDS
 
 
+@pytest.mark.usefixtures("verified")
 def test_racing_deletes_release_a_claim_once(api):
     api.provider("host", VCPU=8)
     api.claim("resident", {"host": {"VCPU": 5}})
@@ -108,6 +113,7 @@ def test_racing_deletes_release_a_claim_once(api):
 
 
 @pytest.mark.parametrize(("part", "too_late"), [("", 400), ("/inventories", 409)])
+@pytest.mark.usefixtures("verified")
 def test_a_claim_and_the_removal_of_what_it_claims_never_both_succeed(api, part, too_late):
     for host in map(str, range(ROUNDS)):
         path = f"/resource_providers/{api.provider(host, VCPU=1)}{part}"
@@ -120,6 +126,7 @@ def test_a_claim_and_the_removal_of_what_it_claims_never_both_succeed(api, part,
         assert bool(api.held_by(f"guest{host}")) == (claim.status_code == 204)
 
 
+@pytest.mark.usefixtures("verified")
 def test_the_books_balance_after_claims_moves_releases_and_reparenting(api):
     hosts = ["a", "b", "c"]
     consumers = [f"guest{n}" for n in range(4)]

@@ -71,6 +71,7 @@ def test_a_lease_that_has_run_out_cannot_be_renewed_but_can_be_claimed_anew(api,
     assert (renew(api), used(api)) == (200, 1)
 
 
+@pytest.mark.usefixtures("verified")
 def test_sweeps_at_once_release_each_lease_once(api, database):
     schedule(api, CPU, [f"pod{number}" for number in range(30)], ttl=60)
     schedule(api, CPU, ["for good"])
@@ -81,6 +82,7 @@ def test_sweeps_at_once_release_each_lease_once(api, database):
     assert used(api) == 1
 
 
+@pytest.mark.usefixtures("verified")
 def test_a_renewal_that_is_ahead_of_the_expiry_keeps_the_lease(api, database):
     schedule(api, CPU, ["pod"], ttl=60)
     age_leases(database, 61)
@@ -95,6 +97,7 @@ def test_a_renewal_that_is_ahead_of_the_expiry_keeps_the_lease(api, database):
     assert api.held_by("pod") == {"host": CPU}
 
 
+@pytest.mark.usefixtures("verified")
 def test_a_renewal_that_is_behind_the_expiry_is_told_so(api, database):
     schedule(api, CPU, ["pod"], ttl=60)
     age_leases(database, 61)

@@ -132,6 +132,7 @@ def test_only_the_pool_changes_who_has_its_aggregate(api):
     api.replace("outsider", "aggregates", [aggregate], expect=409)
 
 
+@pytest.mark.usefixtures("verified")
 def test_a_host_that_appears_while_its_pool_is_written_joins_it(api):
     for n in range(5):
         race(lambda n=n: api.provider(f"h{n}"), lambda n=n: put(api, f"p{n}", f"h{n}"))

@@ -70,6 +70,7 @@ def test_only_a_consumer_on_another_host_keeps_anything(api):
 
 
 @pytest.mark.parametrize(("force", "status", "held"), [(False, 409, ON_OLD), (True, 200, {})])
+@pytest.mark.usefixtures("verified")
 def test_a_claim_that_commits_first_is_seen(api, database, force, status, held):
     _, answer = overtake(
         database, lambda: api.claim("guest", ON_OLD), lambda: api.delete(f"{OLD}?force={force}")
@@ -78,6 +79,7 @@ def test_a_claim_that_commits_first_is_seen(api, database, force, status, held):
     assert (answer.status_code, api.held_by("guest")) == (status, held)
 
 
+@pytest.mark.usefixtures("verified")
 def test_a_claim_that_comes_second_finds_no_host(api, database):
     overtake(
         database,

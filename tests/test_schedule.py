@@ -193,6 +193,7 @@ def test_a_host_that_leaves_its_aggregate_after_the_choice_is_passed_over(api, a
 
 
 @pytest.mark.usefixtures("slots")
+@pytest.mark.usefixtures("verified")
 def test_a_claim_that_waits_behind_a_reflash_sees_it(api, database):
     _, placements = overtake(
         database,

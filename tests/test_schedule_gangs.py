@@ -106,6 +106,7 @@ def test_a_claim_that_is_sent_again_changes_nothing(api, database):
 
 
 @pytest.mark.usefixtures("fleet")
+@pytest.mark.usefixtures("verified")
 def test_a_consumer_that_holds_something_else_is_refused(api, database):
     schedule(api, CPU, ["scheduled", "resized"])
     api.claim("resized", {"large": {"VCPU": 2}}, generation=1)
@@ -138,6 +139,7 @@ def test_a_claim_that_is_sent_twice_at_once_is_made_once(api, database, count, o
 
 
 @pytest.mark.parametrize(("strategy", "gang"), [("spread", 1), ("pack", 1), ("spread", 2)])
+@pytest.mark.usefixtures("verified")
 def test_sixteen_racing_schedulers_fill_the_fleet_to_the_last_unit(make_api, strategy, gang):
     workers = [make_api(), make_api()]
     api = workers[0]

@@ -291,6 +291,7 @@ def test_a_second_reporter_must_wait_for_the_first_to_fall_silent(api, database)
 
 
 @pytest.mark.usefixtures("fleet")
+@pytest.mark.usefixtures("verified")
 def test_one_of_the_racing_first_reporters_wins(api):
     for name in EVERYONE:
         beats = [functools.partial(beat, api, name, expect=None, reporter=r) for r in "abcd"]

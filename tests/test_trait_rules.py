@@ -100,6 +100,7 @@ def wiping(api):
 
 
 @pytest.mark.usefixtures("slot")
+@pytest.mark.usefixtures("verified")
 def test_a_wipe_that_starts_during_a_claim_is_refused(api, database):
     _, wipe = overtake(database, claiming(api), wiping(api))
 
@@ -107,6 +108,7 @@ def test_a_wipe_that_starts_during_a_claim_is_refused(api, database):
 
 
 @pytest.mark.usefixtures("slot")
+@pytest.mark.usefixtures("verified")
 def test_a_claim_that_starts_during_a_wipe_comes_after_it(api, database):
     generation = api.generation("slot")
 
@@ -118,6 +120,7 @@ def test_a_claim_that_starts_during_a_wipe_comes_after_it(api, database):
 
 @pytest.mark.usefixtures("slot")
 @pytest.mark.parametrize("method", ["PUT", "DELETE"])
+@pytest.mark.usefixtures("verified")
 def test_a_claim_racing_a_change_ends_in_one_order(api, method):
     for _ in range(6):
         start = api.replace("slot", "traits", [SSL]).json["resource_provider_generation"]

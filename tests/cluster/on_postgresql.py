@@ -1,0 +1,84 @@
+"""A PostgreSQL primary and a synchronous standby, with two API servers that know both."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+
+from placement.service.verifying import verifier
+from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
+from tests.support import databases
+from tests.support.churn import UNKNOWN, UNSENT, Churn
+from tests.support.effort import EFFORT
+
+
+def tool(name):
+    return program(name, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+
+
+class PostgresqlNode(Node):
+    def __init__(self, port):
+        super().__init__("postgres", f"postgresql://books@127.0.0.1:{port}/postgres")
+        self.port, self.books = port, f"postgresql://books@127.0.0.1:{port}/books"
+        self.address = "--host=127.0.0.1", f"--port={port}", "--username=books"
+
+    def start(self, *settings):
+        self.process = self.spawn(
+            tool("postgres"),
+            *("-D", self.data, f"--port={self.port}", "--listen-addresses=127.0.0.1"),
+            *("--unix-socket-directories=", *settings),
+        )
+        self.wait_until("SELECT 1", (1,))
+
+
+@pytest.fixture
+def nodes():
+    with contextlib.ExitStack() as running:
+        primary, standby = (
+            running.enter_context(contextlib.closing(PostgresqlNode(port)))
+            for port in free_ports(2)
+        )
+        primary.run(tool("initdb"), "--username=books", "--auth=trust", "-E", "UTF8", primary.data)
+        primary.start("--synchronous-standby-names=*")
+        standby.run(tool("pg_basebackup"), *primary.address, "-R", "-c", "fast", "-D", standby.data)
+        standby.start()
+        primary.wait_until("SELECT sync_state FROM pg_stat_replication", ("sync",))
+        primary.sql("CREATE DATABASE books")
+        yield primary, standby
+
+
+def test_racing_writes_while_the_primary_dies_and_the_standby_is_promoted(nodes, tmp_path):
+    primary, standby = nodes
+    # One server knows the standby first, and must still leave it alone until it is promoted.
+    database_urls = [
+        f"postgresql://books@/books?host=127.0.0.1:{first.port}&host=127.0.0.1:{second.port}"
+        "&target_session_attrs=read-write"
+        for first, second in (nodes, reversed(nodes))
+    ]
+    with api_servers(tmp_path, database_urls) as urls:
+        churn = Churn(urls)
+        with churn.running():
+            churn.wait_for_writes(500 * EFFORT)
+            assert churn.count(UNKNOWN, UNSENT) == 0
+
+            primary.kill()
+            assert standby.sql("SELECT pg_promote()") == [(True,)]
+            churn.wait_for_writes(500 * EFFORT)
+
+        with opened(standby.books) as database:
+            for url in urls:
+                churn.check(database, url)
+
+    assert churn.count(UNKNOWN, UNSENT) > 0
+    print(f"\nPostgreSQL: {churn.summary()}.")
+    require_a_dump_restores(standby)
+
+
+def require_a_dump_restores(node):
+    node.run(tool("pg_dump"), *node.address, "--format=custom", "--file=books.dump", "books")
+    node.sql("CREATE DATABASE books_again")
+    node.run(tool("pg_restore"), *node.address, "--dbname=books_again", "books.dump")
+
+    with opened(node.books) as original, opened(f"{node.books}_again") as restored:
+        assert restored.read(databases.contents) == original.read(databases.contents)
+        assert restored.read(verifier.verify) == []
