@@ -60,6 +60,7 @@ def moved(name, parent):
 
 
 EXPORT = "export:10.0.0.1:/data"
+EMPTIED = {"resource_provider_generation": 1, "inventories": {}}
 REFUSED = [
     *contents_writes("other"),
     *contents_writes("other:numa0"),
@@ -74,7 +75,12 @@ REFUSED = [
     moved("n1:numa0", EXPORT),
     moved("n1:numa0", None),
     moved(EXPORT, "n1"),
-    ("POST", "/reshaper", {"inventories": {}, "allocations": {}}),
+    *(
+        ("POST", "/reshaper", {"inventories": {uuid_of(name): EMPTIED}, "allocations": {}})
+        for name in ("n1", "other")
+    ),
+    ("POST", "/fleet/apply", {"trees": [{"name": "other", "traits": []}]}),
+    ("DELETE", f"/trees/{uuid_of('other')}"),
     ("PUT", f"/allocations/{uuid_of('vm')}", claim_body({"n1": {"VCPU": 1}})),
     ("PUT", "/pools/mine", {"hosts": "other"}),
     ("DELETE", "/traits/CUSTOM_X"),

@@ -169,3 +169,18 @@ def test_pages_that_are_read_ahead_miss_no_host_and_repeat_none(api, monkeypatch
     offers = api.offers(f"resources=PCPU:1{limit}")
 
     assert offers == [{f"host{number}": {"PCPU": 1}} for number in range(expected)]
+
+
+@pytest.mark.parametrize("limit", [1, 4, 100])
+def test_many_preferences_order_the_answer_without_a_search_for_each_set(api, statements, limit):
+    traits = [f"CUSTOM_F{number}" for number in range(8)]
+    held = {"none": [], "last": traits[7:], "two": traits[3:5], "three": traits[:3]}
+    for name, own in (held | {"other two": traits[5:7]}).items():
+        api.provider(name, traits=own, VGPU=1)
+    statements.clear()
+
+    offers = api.offers(f"resources=VGPU:1&preferred={','.join(traits)}&limit={limit}")
+
+    order = ["three", "two", "other two", "last", "none"]
+    assert [name for offer in offers for name in offer] == order[:limit]
+    assert len(statements) < 2**8 / 2

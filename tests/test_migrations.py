@@ -1,3 +1,4 @@
+import json
 import re
 from contextlib import closing
 
@@ -12,7 +13,9 @@ from placement.db.database import Database
 from placement.model import names
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
-from tests.support import databases
+from placement.service.verifying import verifier
+from tests.support import apps, databases, stored_databases
+from tests.support.api import Api
 
 
 @pytest.fixture
@@ -63,6 +66,34 @@ def test_syncing_again_changes_nothing(database):
     assert database.read(databases.contents) == before
     stored = sorted(row.name for row in before["resource_classes"])
     assert stored == sorted(names.STANDARD_CLASSES)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(stored_databases.FOLDER.glob("*.json")), ids=lambda p: p.stem
+)
+def test_a_stored_database_migrates_and_gives_the_answers_that_it_gave(
+    empty, empty_database_url, path
+):
+    stored = json.loads(path.read_text())
+    empty.write(stored_databases.load, path.stem, stored["rows"])
+
+    empty.write(schema.sync)
+
+    api = Api(apps.build_app(apps.settings_for(empty_database_url, auth_strategy="token"), empty))
+    token = stored["token"]
+    for address, then in stored["answers"].items():
+        now = api.get(address, token=token, expect=200).json
+        assert stored_databases.without_additions(now, then) == then, address
+    replayed = api.post("/schedule", stored["scheduled"]["request"], token=token, expect=200).json
+    assert replayed["placements"][0]["cpus"] == stored["scheduled"]["cpus"]
+    api.post("/resource_providers", {"name": "newcomer"}, token=token, expect=200)
+    assert empty.read(verifier.verify) == []
+
+
+def test_the_newest_revision_has_a_stored_database_with_every_table():
+    stored = json.loads((stored_databases.FOLDER / f"{schema.NEWEST_REVISION}.json").read_text())
+
+    assert {name for name, rows in stored["rows"].items() if rows} == set(tables.metadata.tables)
 
 
 UNFIT = {

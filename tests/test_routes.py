@@ -1,8 +1,7 @@
 """Every route is guarded, or is one of the few that hold no data."""
 
-import pytest
-
 from placement.api import policy, routes
+from placement.service import tokens
 from tests.support.route_table import GUARDED, send
 
 
@@ -18,14 +17,62 @@ def test_flask_serves_nothing_outside_the_route_table(api):
     assert served == {endpoint.path for endpoint in routes.ALL}
 
 
-@pytest.mark.parametrize(
-    ("credentials", "status"),
-    [({"token": None}, 401), ({"token": "guest", "roles": "member"}, 403)],
-)
-def test_every_guarded_route_refuses_a_stranger(api, credentials, status):
-    statuses = {(e.method, e.path): send(api, e, **credentials).status_code for e in GUARDED}
+# Besides `service`, which may do everything. A read that is not listed is open to READERS.
+READERS = {"admin", "scheduler", "agent"}
+CLAIMERS, REPORTERS, ADMIN = {"admin", "scheduler"}, {"admin", "agent"}, {"admin"}
+PROVIDER = "/resource_providers/{uuid}"
+ALLOWED = {
+    "GET /usages": CLAIMERS,  # and a reader of that project
+    "POST /resource_providers": REPORTERS,
+    f"PUT DELETE {PROVIDER}": REPORTERS,
+    f"PUT POST DELETE {PROVIDER}/inventories": REPORTERS,
+    f"PUT DELETE {PROVIDER}/inventories/{{resource_class}}": REPORTERS,
+    f"PUT DELETE {PROVIDER}/traits": REPORTERS,
+    f"PUT {PROVIDER}/aggregates": REPORTERS,
+    f"PUT {PROVIDER}/status": REPORTERS,
+    f"PUT {PROVIDER}/cpus": REPORTERS,
+    f"POST DELETE {PROVIDER}/heartbeat": REPORTERS,
+    "POST /resource_classes": REPORTERS,
+    "PUT /resource_classes/{name}": REPORTERS,
+    "PUT /traits/{name}": REPORTERS,
+    "DELETE /resource_classes/{name}": ADMIN,
+    "DELETE /traits/{name}": ADMIN,
+    "PUT DELETE /pools/{name}": ADMIN,
+    "DELETE /trees/{uuid}": ADMIN,
+    "POST /fleet/apply": ADMIN,
+    "POST /allocations": CLAIMERS,
+    "PUT DELETE /allocations/{consumer_uuid}": CLAIMERS,
+    "POST /schedule": CLAIMERS,
+    "POST /consumers/{consumer_uuid}/renew": CLAIMERS,
+    "POST /reshaper": set(),
+}
 
-    assert statuses == dict.fromkeys(statuses, status)
+
+def test_every_route_by_every_role_and_without_a_valid_token(make_api, database):
+    api = make_api(auth_strategy="token")
+    secrets = {"no token": None, "unknown": "0" * 64}
+    secrets["revoked"] = database.write(tokens.create, ["admin", "service"])
+    database.write(tokens.revoke, database.read(tokens.list_all)[0].id)
+    roles = {"service", "reader", "member", *READERS}
+    for role in roles:
+        secrets[role] = database.write(
+            tokens.create, [role], hosts="n1" if role == "agent" else None
+        )
+    table = {
+        (method, key.split()[-1]): allowed
+        for key, allowed in ALLOWED.items()
+        for method in key.split()[:-1]
+    }
+
+    for endpoint in GUARDED:
+        route = endpoint.method, endpoint.path
+        allowed = table.get(route, READERS) if endpoint.method == "GET" else table[route]
+        statuses = {
+            who: send(api, endpoint, token=each).status_code for who, each in secrets.items()
+        }
+
+        assert {who for who in secrets if statuses[who] == 401} == secrets.keys() - roles, route
+        assert {who for who in roles if statuses[who] != 403} == allowed | {"service"}, route
 
 
 def test_a_reader_cannot_smuggle_another_project_into_the_usages_query(api):

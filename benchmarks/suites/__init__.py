@@ -12,6 +12,7 @@ from benchmarks.suites import (
     growth,
     hard,
     heartbeats,
+    limits,
     operators,
     polling,
     schedule,
@@ -27,5 +28,6 @@ SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "heartbeats": heartbeats.run,
     "discovery": discovery.run,
     "operators": operators.run,
+    "limits": limits.run,
     "import": db_import.run,
 }

@@ -7,6 +7,7 @@ gunicorn's own waits for a client on one of its few threads. Here each connectio
 import resource
 import socket
 import struct
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvir
 from gunicorn import util
 from gunicorn.workers.gthread import ThreadWorker
 
-SILENCE_SECONDS = 20
+_SILENCE_SECONDS = 20
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
@@ -38,12 +39,13 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def handle(self, conn: Any) -> Any:
         # In the kernel, because gunicorn keeps resetting Python's own time-out.
         for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-            conn.sock.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", SILENCE_SECONDS, 0))
+            conn.sock.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", _SILENCE_SECONDS, 0))
         stays_open = super().handle(conn)
         if not stays_open:
             # Otherwise the one thread that accepts connections would wait for this client to go.
             with suppress(OSError):
-                util.close_graceful(socket.socket(fileno=socket.dup(conn.sock.fileno())))
+                twin = socket.socket(fileno=socket.dup(conn.sock.fileno()))
+                util.close_graceful(twin, max_drain=sys.maxsize)  # or a 413 could be lost
                 conn.sock.shutdown(socket.SHUT_RDWR)
         return stays_open
 

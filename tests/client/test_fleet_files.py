@@ -16,7 +16,7 @@ from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd.main import Placement
 from placement.model import applying, hostlists
 from placement.model.errors import Invalid
-from tests.support import databases
+from tests.support import commands, databases
 from tests.support.api import uuid_of
 
 ROOT = Path(__file__).parents[2]
@@ -273,6 +273,17 @@ UNREADABLE = {
 def test_an_unreadable_file_is_refused_with_its_cause(why, text):
     with pytest.raises(Invalid, match=re.escape(why)):
         FleetFile(text.encode())
+
+
+def test_a_name_survives_an_ascii_locale(fleet, gateway, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    Path("f.yaml").write_text("trees: [{name: hôte}]")
+
+    applied = commands.run(tmp_path, commands.BIN / "placement", "apply", "f.yaml")
+    exported = commands.run(tmp_path, commands.BIN / "placement", "export")
+
+    assert (applied.returncode, applied.stdout.splitlines()[0]) == (0, r"+ provider h\xf4te")
+    assert "name: hôte" in exported.stdout
 
 
 def test_a_huge_file_is_refused_unread():

@@ -25,6 +25,7 @@ DEFAULT_SERVER = [
     *GUNICORN,
     "--worker-class=placement.wsgi.worker.Worker",
     "--preload",
+    "--limit-request-line=8190",
     "--pid=pid",
 ]
 _PATIENCE_SECONDS = 60

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 import sqlalchemy as sa
@@ -21,7 +21,7 @@ from placement.engine.turns import Turns
 from placement.model.errors import LimitExceeded
 from placement.model.queries import CandidateQuery
 from placement.model.settings import Settings
-from placement.model.trees import Candidates, Choice, Tree
+from placement.model.trees import Candidates, Choice, Slot, Tree
 from placement.service import vocabulary
 
 _Wish = tuple[str, str]  # a group's suffix and a trait that it prefers
@@ -99,11 +99,19 @@ def _by_preference(
     wishes = [(suffix, t) for suffix, g in query.groups.items() for t in sorted(g.preferred)]
     if len(wishes) > (most := settings.limits.max_preferred):
         raise LimitExceeded("The query prefers too many traits", "max_preferred", most)
+    hopeless: list[set[_Wish]] = []
     if len(wishes) > 2:
-        wishes = [wish for wish in wishes if search(_granting(query, (wish,)), 1)[0]]
+        # The sets double with each wish, so a few more searches that spare most of them pay.
+        choices, trees = search(query, wanted)
+        if len(choices) < wanted:
+            met = functools.partial(_wishes_met, wishes, slots_of(query))
+            return sorted(choices, key=met, reverse=True), trees
+        for size in (1, 2) if len(wishes) > 4 else (1,):
+            sets = _subsets(wishes, [size], hopeless)
+            hopeless += [set(each) for each in sets if not search(_granting(query, each), 1)[0]]
     found: dict[tuple[int, ...], Choice] = {}
-    trees: dict[int, Tree] = {}
-    for granted in _subsets(wishes):
+    trees = {}
+    for granted in _subsets(wishes, range(len(wishes), -1, -1), hopeless):
         # At most len(found) of these are found already, so they fill the answer if any can.
         choices, loaded = search(_granting(query, granted), wanted)
         trees |= loaded
@@ -114,9 +122,21 @@ def _by_preference(
     return list(found.values())[:wanted], trees
 
 
-def _subsets(wishes: list[_Wish]) -> Iterator[tuple[_Wish, ...]]:
-    for size in range(len(wishes), -1, -1):
-        yield from itertools.combinations(wishes, size)
+def _subsets(
+    wishes: list[_Wish], sizes: Iterable[int], hopeless: list[set[_Wish]]
+) -> Iterator[tuple[_Wish, ...]]:
+    for size in sizes:
+        for each in itertools.combinations(wishes, size):
+            if not any(part.issubset(each) for part in hopeless):
+                yield each
+
+
+def _wishes_met(wishes: list[_Wish], slots: Sequence[Slot], choice: Choice) -> int:
+    serving = list(zip(slots, choice, strict=True))
+    return sum(
+        any(slot.suffix == suffix and trait in node.traits for slot, node in serving)
+        for suffix, trait in wishes
+    )
 
 
 def _granting(query: CandidateQuery, wishes: tuple[_Wish, ...]) -> CandidateQuery:

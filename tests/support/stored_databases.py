@@ -1,0 +1,125 @@
+"""A populated database of each schema revision, with answers that it gave, in tests/stored/.
+
+`python -m tests.support.stored_databases` writes that of the newest revision. Never edit one.
+"""
+
+import contextlib
+import json
+import tempfile
+from datetime import datetime
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+
+from placement.cli.fleet_files.reading import FleetFile
+from placement.db import schema, tables
+from placement.db.database import Database
+from placement.model import names
+from placement.model.applying import uuid_of
+from placement.model.settings import DatabaseSettings
+from placement.service import tokens
+from tests.support import apps, databases
+from tests.support.api import Api
+from tests.support.scheduling import schedule_body
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "tests/stored"
+_YEAR_2100_MS = 4_102_444_800_000
+
+
+def load(connection, revision, rows_by_table):
+    command.upgrade(schema.alembic_config(connection), revision)
+    layout = sa.MetaData()
+    layout.reflect(connection, only=list(rows_by_table))
+    for table in layout.sorted_tables:
+        moments = [column.name for column in table.c if isinstance(column.type, sa.DateTime)]
+        rows = [
+            row | {name: datetime.fromisoformat(row[name]) for name in moments if row[name]}
+            for row in rows_by_table[table.name]
+        ]
+        connection.execute(sa.insert(table), rows)
+        if connection.dialect.name == "postgresql" and "id" in table.c:
+            sequence = sa.func.pg_get_serial_sequence(table.name, "id")
+            connection.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
+
+
+def without_additions(now, then):
+    """A later release may give more fields."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: without_additions(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(without_additions, now, then))
+    return now
+
+
+def _populate(api, database):
+    fleet = FleetFile((ROOT / "etc/fleet.yaml").read_bytes().replace(b"[1-4]", b"[1-2]")).body
+    api.post("/fleet/apply", fleet, expect=200)
+    api.provider("hôte 🌲", CUSTOM_GOLD={"total": 9, "allocation_ratio": 0.7, "step_size": 2})
+    api.claim("guest", {"hôte 🌲": {"CUSTOM_GOLD": 4}, uuid_of("shared-disk"): {"DISK_GB": 7}})
+    api.replace(uuid_of("compute-2:fpga0"), "traits", [])
+    beat = {"ttl": 1, "reporter": "agent", "waiting": "for a drain"}
+    api.post(f"/resource_providers/{uuid_of('general-01')}/heartbeat", beat, expect=204)
+    request = schedule_body({"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=60)
+    (placement,) = api.post("/schedule", request, expect=200).json["placements"]
+    leases = sa.update(tables.consumers).where(tables.consumers.c.ttl.is_not(None))
+    database.write(sa.Connection.execute, leases.values(expires_at=_YEAR_2100_MS))
+    database.write(
+        sa.Connection.execute,
+        sa.update(tables.provider_states).values(
+            alive_until=tables.provider_states.c.last_seen - 1
+        ),
+    )
+    database.write(tokens.create, ["agent"], hosts="compute-[1-2]")
+    return {"request": request, "cpus": placement["cpus"]}
+
+
+def _rows(database):
+    rows = {
+        name: [row._asdict() for row in each]
+        for name, each in database.read(databases.contents).items()
+    }
+    used = {row["trait"] for row in rows["provider_traits"]}
+    unused = set(names.STANDARD_TRAITS) - used
+    return rows | {"traits": [row for row in rows["traits"] if row["name"] not in unused]}
+
+
+def _one_line_each(value, depth=3):
+    if depth and isinstance(value, dict):
+        return (
+            "{\n"
+            + ",\n".join(
+                f"{json.dumps(k)}: {_one_line_each(v, depth - 1)}" for k, v in value.items()
+            )
+            + "}"
+        )
+    if depth and isinstance(value, list):
+        return "[\n" + ",\n".join(_one_line_each(each, 0) for each in value) + "]"
+    return json.dumps(value, default=str)
+
+
+def store():
+    with tempfile.TemporaryDirectory() as folder:
+        url = f"sqlite:///{folder}/books.db"
+        with contextlib.closing(Database(DatabaseSettings(url))) as database:
+            database.write(schema.sync)
+            api = Api(apps.build_app(apps.settings_for(url), database))
+            scheduled = _populate(api, database)
+            addresses = (
+                *("/trees", "/pools", "/consumers", "/usages?project_id=project"),
+                f"/resource_providers/{uuid_of('compute-2:fpga0')}/traits/history",
+                "/allocation_candidates?resources=FPGA_CONTEXT:1,DISK_GB:1",
+            )
+            stored = {
+                "token": database.write(tokens.create, ["admin"]),
+                "scheduled": scheduled,
+                "answers": {each: api.get(each, expect=200).json for each in addresses},
+                "rows": _rows(database),
+            }
+    with (FOLDER / f"{schema.NEWEST_REVISION}.json").open("x") as file:
+        print(_one_line_each(stored), file=file)
+
+
+if __name__ == "__main__":
+    store()
