@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: bench test-cluster test-keystone install run test lint samples api-ref
+.PHONY: bench test-cluster test-install test-keystone test-oldest install run test lint samples api-ref
 
 install: $(INSTALLED)
 
@@ -33,6 +33,15 @@ test-keystone: $(INSTALLED) .venv-keystone/bin/keystone-manage
 # It starts database servers of its own. docs/development.md says which programs it needs.
 test-cluster: $(INSTALLED)
 	$(BIN)/pytest -s tests/cluster/on_galera.py tests/cluster/on_postgresql.py $(ARGS)
+
+test-install: $(INSTALLED)
+	$(BIN)/pytest tests/installs.py $(ARGS)
+
+# The tests, on the oldest release of each library that setup.cfg allows.
+test-oldest: $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
+	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable '.[dev]'
+	.venv-oldest/bin/pytest $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

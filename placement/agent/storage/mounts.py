@@ -61,12 +61,12 @@ def unescape(field: bytes) -> str:
 
 def _parse(pattern: re.Pattern[bytes], line: bytes, place: str) -> Mount:
     match = pattern.fullmatch(line)
-    if not match:
+    if not match or "\0" in unescape(match["point"]):
         raise Invalid(f"{place}: {os.fsdecode(line[:80])!r} does not describe a mount.")
     fields = {name: unescape(value) for name, value in match.groupdict().items()}
     options = (option.partition("=") for option in fields["options"].split(","))
     return Mount(
-        PurePosixPath(fields["point"]),
+        PurePosixPath("/", fields["point"].lstrip("/")),  # pathlib would keep a leading //
         fields["kind"],
         fields["source"],
         {key: value for key, _, value in options},
