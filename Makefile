@@ -40,7 +40,10 @@ test-install: $(INSTALLED)
 # The tests, on the oldest release of each library that setup.cfg allows.
 test-oldest: $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
-	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable '.[dev]'
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --output-file .venv-oldest/pins \
+		--extra postgresql --extra mysql --extra keystone --extra openstack setup.cfg
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-oldest \
+		--constraints .venv-oldest/pins --editable '.[dev]'
 	.venv-oldest/bin/pytest $(ARGS)
 
 lint: $(INSTALLED)

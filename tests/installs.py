@@ -22,7 +22,7 @@ def from_a_wheel(folder):
 
 
 def from_git(_folder):
-    return f"git+{ROOT.as_uri()}"
+    return f"git+file://localhost{ROOT}"
 
 
 @pytest.mark.parametrize(("source", "extras"), [(from_a_wheel, "[openstack]"), (from_git, "")])
@@ -47,7 +47,7 @@ def test_it_migrates_serves_and_answers(tmp_path, monkeypatch, source, extras):
 
         assert len(json.loads(output("placement", "candidates", "resources=PCPU:8", "-fjson"))) == 4
         assert "compute-1:fpga0" in output("placement", "tree", "compute-1")
-        assert "one provider with 4 PCPU" in output("placement", "explain", "resources1=PCPU:4")
+        assert output("placement", "explain", "resources1=PCPU:4").startswith("It fits.")
         (tmp_path / "fleet.yaml").write_text(output("placement", "export"))
         assert output("placement", "apply", "fleet.yaml") == "Nothing to change.\n"
         assert [requests.get(server.url + page).status_code for page in ("/ui", "/docs")] == [

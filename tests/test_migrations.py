@@ -29,6 +29,12 @@ def differences(connection):
     return compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata)
 
 
+def table_options(connection, name):
+    if connection.dialect.name == "sqlite":
+        return connection.exec_driver_sql(f"PRAGMA table_list({name})").one()
+    return connection.dialect.name == "mysql" and sa.inspect(connection).get_table_options(name)
+
+
 def physical_layout(connection):
     """What Alembic does not compare: primary keys, collations and table options."""
     inspector = sa.inspect(connection)
@@ -36,7 +42,7 @@ def physical_layout(connection):
         name: (
             inspector.get_pk_constraint(name)["constrained_columns"],
             {c["name"]: getattr(c["type"], "collation", None) for c in inspector.get_columns(name)},
-            connection.dialect.name == "postgresql" or inspector.get_table_options(name),
+            table_options(connection, name),
         )
         for name in tables.metadata.tables
     }

@@ -203,5 +203,5 @@ def test_logs_carry_request_ids_and_never_tokens(tmp_path, url, caplog):
 
     ids = [answer.headers["X-OpenStack-Request-ID"] for answer in answers]
     assert [caplog.text.count(each) for each in ids] == [1, 1, 1, 1, 2]
-    assert "Traceback" in caplog.text
+    assert "no such table: tokens" in caplog.text
     assert secret not in caplog.text

@@ -48,6 +48,21 @@ def test_exports_are_named_alike_by_all(tmp_path, mounts, names):
     assert Surveyor(tmp_path, "host0").survey().exports == dict.fromkeys(names, 100)
 
 
+def test_a_mount_point_with_two_leading_slashes_is_measured(tmp_path):
+    mount(tmp_path, nfs(9, point="//m"))
+
+    assert list(Surveyor(tmp_path, "host0").survey().exports) == [EXPORT]
+
+
+def test_a_mount_point_with_a_nul_is_refused_by_its_line(tmp_path):
+    mount(tmp_path, nfs(9, point="/aXb"))
+    table = tmp_path / "proc/self/mountinfo"
+    table.write_text(table.read_text().replace("X", "\0"))
+
+    with pytest.raises(Invalid, match=r"mountinfo, line \d+: .* does not describe a mount"):
+        Surveyor(tmp_path, "host0").survey()
+
+
 def test_long_names_are_cut_and_stay_apart(tmp_path):
     mount(tmp_path, *(nfs(9, f"/{'x' * 200}/{end}") for end in "ab"))
 
