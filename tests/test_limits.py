@@ -7,7 +7,6 @@ import psutil
 import pytest
 
 from benchmarks.client import Client
-from placement.db import schema
 from placement.db.database import Database
 from placement.model.settings import DatabaseSettings, Limits
 from tests.support import databases, hosts
@@ -19,9 +18,8 @@ MOST_BYTES, MOST_CPU_SECONDS = 256 * 2**20, 60
 @pytest.fixture(scope="module")
 def capped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("capped")
-    url = f"sqlite:///{folder}/books.db"
+    url = databases.synced_file(folder)
     with contextlib.closing(Database(DatabaseSettings(url))) as database:
-        database.write(schema.sync)
         with hosts.default_server(folder, url) as address:
             client = Client(address)
             client.call("POST", "/fleet/apply", FLEET)

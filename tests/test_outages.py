@@ -6,7 +6,7 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from placement.db import schema
+from placement.db import locks, schema
 from placement.db.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.support import apps, databases
@@ -82,6 +82,21 @@ def test_a_hung_server_is_given_up_and_then_not_waited_for(relay):
         relay.mode = "up"
         time.sleep(1)
         api.claim("guest", ONE)
+
+
+def test_a_long_wait_for_a_lock_ends_on_the_server_and_keeps_its_connection(
+    relay, database, monkeypatch
+):
+    with worker_on(relay.url, answer_timeout=3) as (api, _), database.writer.connect() as holder:
+        monkeypatch.setattr("placement.db.database._RETRY_SECONDS", 0)
+        locks.lock_every_tree(holder)
+        links = len(relay.links)
+
+        assert "too busy" in refusal(api.claim("guest", ONE, expect=None))
+
+        holder.rollback()
+        api.claim("guest", ONE)
+        assert len(relay.links) == links
 
 
 WRITES = {

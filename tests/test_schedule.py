@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from placement.db.tables import provider_states
+from placement.db.tables import inventories, provider_states
 from placement.service.consumer_side import choosing
 from tests.support.api import error_of, uuid_of
 from tests.support.racing import overtake
@@ -106,6 +106,16 @@ def test_the_end_of_the_search_budget_is_an_error_and_not_a_no_fit(make_api):
 
     assert "search_budget" in error_of(refusal)["detail"]
     assert api.post("/schedule", body, expect=200).json["placements"]
+
+
+def test_an_imported_capacity_below_zero_takes_nothing_from_its_host(api, database):
+    api.provider("host", PCPU=1)
+    api.provider("node", "host", PCPU=8)
+    api.claim("resident", {"node": {"PCPU": 8}})
+    negative = sa.update(inventories).where(inventories.c.total == 1).values(capacity=-10)
+    database.write(sa.Connection.execute, negative)
+
+    assert no_fit(api, {"PCPU": 4}, ["pod"])["ever_fits"]
 
 
 @pytest.fixture

@@ -67,6 +67,8 @@ DAMAGE = {
     ),
 }
 BEYOND_REPAIR = {
+    "INSERT INTO pools (name, aggregate, hosts, host_count, cpu_manager_policy)"
+    " VALUES ('another', 'a', 'compute-1', 1, 'none')": "several pools name it",
     "UPDATE providers SET parent_id = {slot} WHERE id = {node}": "its parents lead to no root",
     "DELETE FROM cpus WHERE provider_id = {node} AND cpu > 4": "has 1 CPU ids for 2 PCPU",
 }
@@ -156,7 +158,9 @@ def test_the_command_repairs_all_at_once_and_only_when_asked(database, blanks, c
     assert command() == (0, ["The books agree."])
 
 
-@pytest.mark.parametrize(("sql", "name"), BEYOND_REPAIR.items(), ids=["a loop", "too few CPUs"])
+@pytest.mark.parametrize(
+    ("sql", "name"), BEYOND_REPAIR.items(), ids=["two pools", "a loop", "too few CPUs"]
+)
 def test_what_has_no_right_value_is_left_to_a_person(database, blanks, command, sql, name):
     damage(database, sql, blanks)
     damaged = books(database)

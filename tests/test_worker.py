@@ -10,10 +10,7 @@ import psutil
 import pytest
 import requests
 
-from placement.db import schema
-from placement.db.database import Database
-from placement.model.settings import DatabaseSettings
-from tests.support import hosts
+from tests.support import databases, hosts
 from tests.support.api import credentials
 
 BODY = json.dumps({"name": "host"}).encode()
@@ -31,10 +28,7 @@ DAWDLERS = {
 
 @pytest.fixture
 def url(tmp_path):
-    database_url = f"sqlite:///{tmp_path}/books.db"
-    with contextlib.closing(Database(DatabaseSettings(database_url))) as database:
-        database.write(schema.sync)
-    with hosts.default_server(tmp_path, database_url) as url:
+    with hosts.default_server(tmp_path, databases.synced_file(tmp_path)) as url:
         yield url
 
 
@@ -64,6 +58,21 @@ def test_others_are_served_while_many_clients_dawdle(url):
         # They have not been dropped to make way.
         assert status_after(clients["stops within the body"][0], BODY[3:]) == 201
         assert status_after(clients["stops within the headers"][0], b"\r\n" + BODY) == 409
+
+
+def test_a_client_that_stalls_is_dropped_and_nothing_is_written(tmp_path):
+    (tmp_path / "hasty.py").write_text(
+        "from placement.wsgi import worker\nclass Worker(worker.Worker): patience_seconds = 0.5"
+    )
+    hosts.write_config(tmp_path, databases.synced_file(tmp_path), "[api]\nauth_strategy = noauth2")
+    command = [*hosts.GUNICORN, "--worker-class=hasty.Worker", hosts.APPLICATION]
+    with hosts.hosted(command, tmp_path) as url, contextlib.ExitStack() as stalling:
+        clients = [stalling.enter_context(connect(url, sent)) for sent in DAWDLERS.values()]
+
+        assert [client.recv(8) for client in clients] == [b"", b"", b"", b"HTTP/1.0"]
+        listed = requests.get(f"{url}/resource_providers", headers=credentials(), timeout=60)
+        assert listed.json() == {"resource_providers": []}
+    assert "Traceback" not in (tmp_path / "server.log").read_text()
 
 
 def test_sigterm_lets_a_request_finish(url, tmp_path):

@@ -11,11 +11,18 @@ _REPORTED = re.compile(r"^(Providers|Trait links|Consumers|Allocations): ([\d,]+
 
 
 def run(lab: Lab) -> Iterator[Row]:
-    """`placement-manage db import` into a new database on the same engine.
+    """`placement-manage db import` into a new database on the same engine, and then `db verify`.
 
     With --peer the source has the real schema of OpenStack Placement, and otherwise its columns.
     """
     with lab.source(shapes.busy, lab.scaled(_HOSTS)) as (_, source), lab.database() as target:
         cost = OURS.manage(target, "db", "import", source)
+        check = OURS.manage(target, "db", "verify")
     copied = {name.lower(): int(n.replace(",", "")) for name, n in _REPORTED.findall(cost.output)}
-    yield {**copied, "seconds": cost.seconds, "peak MiB": cost.peak_mib}
+    yield {
+        **copied,
+        "seconds": cost.seconds,
+        "peak MiB": cost.peak_mib,
+        "verify seconds": check.seconds,
+        "verify MiB": check.peak_mib,
+    }

@@ -1,6 +1,7 @@
 """The body of POST /fleet/apply, and the providers that it describes."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from string import Template
 
@@ -152,7 +153,8 @@ def _providers_of(
 
 def _on_each_host(template: str, first_host: str) -> str:
     """Under a host list, `numa0` stands for `$host:numa0`."""
-    names_a_host = HOST in Template(template).get_identifiers() or template.startswith(first_host)
+    as_a_word = rf"(?<![^\W_]){re.escape(first_host)}(?![^\W_])"
+    names_a_host = HOST in Template(template).get_identifiers() or re.search(as_a_word, template)
     return template if names_a_host else f"${HOST}:{template}"
 
 

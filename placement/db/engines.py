@@ -41,6 +41,10 @@ _SESSION_SETUP = {
         " optimizer_switch = 'subquery_cache=off'",
     ),
 }
+_LOCK_TIMEOUT = {
+    "postgresql": "SET lock_timeout = '{0}s'",
+    "mysql": "SET innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}",
+}
 _BEGIN_SNAPSHOT = {
     "sqlite": "BEGIN",
     "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ",
@@ -159,6 +163,9 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, patience: int = 
             _wait_for_the_cluster(cursor)
         for statement in _SESSION_SETUP[backend]:
             cursor.execute(statement)
+        if patience and backend in _LOCK_TIMEOUT:
+            # The server must end such a wait itself. Left behind, it would keep its other locks.
+            cursor.execute(_LOCK_TIMEOUT[backend].format(max(1, patience // 2)))
         cursor.close()
         driver_connection.commit()
 

@@ -4,10 +4,10 @@ import sqlite3
 
 import sqlalchemy as sa
 
-# Serialization failure, deadlock.
-_POSTGRESQL_RACES = {"40001", "40P01"}
-# Record changed, deadlock (which is also how Galera reports a failed certification).
-_MARIADB_RACES = {1020, 1213}
+# Serialization failure, deadlock, lock time-out.
+_POSTGRESQL_RACES = {"40001", "40P01", "55P03"}
+# Record changed, lock time-out, deadlock (which is also how Galera reports a failed certification).
+_MARIADB_RACES = {1020, 1205, 1213}
 _SQLITE_RACES = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED}
 # Read-only, as a standby or a former primary is. 1047 is a Galera node outside the quorum.
 _WRONG_SERVER = {"25006", 1047, 1290, 1792, 1836}
@@ -18,7 +18,7 @@ class Raced(Exception):
 
 
 def is_race(error: sa.exc.DBAPIError) -> bool:
-    """The database rolled this transaction back in favour of another."""
+    """This transaction lost to another, and nothing of it is stored."""
     cause = error.orig
     if isinstance(cause, sqlite3.Error):
         return getattr(cause, "sqlite_errorcode", 0) & 0xFF in _SQLITE_RACES

@@ -14,7 +14,7 @@ from placement.db import blocks
 from placement.db.batches import KEYS
 from placement.db.dialects import as_real
 from placement.db.prepared import Prepared
-from placement.db.tables import inventories
+from placement.db.tables import inventories, trees
 from placement.model.names import NUMA_ROOT
 
 
@@ -35,15 +35,20 @@ class Totals(dict[str, Total]):
     __eq__ = object.__eq__
 
 
-_free = sa.case((blocks.free(inventories) >= blocks.ONE, blocks.free(inventories)), else_=0)
+# An inventory can be overfull, and an imported one can have a capacity below zero.
+_free, _capacity = (
+    sa.case((each >= blocks.ONE, each), else_=0)
+    for each in (blocks.free(inventories), inventories.c.capacity)
+)
 _is_node = blocks.TRAITS.on_provider(inventories.c.provider_id, [NUMA_ROOT])
 _SUMS = Prepared(
     sa.select(
+        sa.select(trees.c.revision).where(trees.c.id == inventories.c.root_id).scalar_subquery(),
         *inventories.c["root_id", "resource_class"],
         sa.func.sum(as_real(_free)),
-        sa.func.sum(as_real(inventories.c.capacity)),
+        sa.func.sum(as_real(_capacity)),
         sa.func.max(_free),
-        sa.func.max(inventories.c.capacity),
+        sa.func.max(_capacity),
         sa.func.min(sa.case((_is_node, 1), else_=0)),
     )
     .where(inventories.c.root_id.in_(KEYS))
@@ -66,21 +71,25 @@ class TotalsCache:
         with self._lock:
             known, kept = self._revisions, self._totals
             found = {root: kept[root] for root, rev in revisions.items() if known.get(root) == rev}
-        loaded = _load(connection, sorted(revisions.keys() - found.keys()))
+        loaded, newer = _load(connection, sorted(revisions.keys() - found.keys()))
         with self._lock:
             kept |= loaded
-            known |= {root_id: revisions[root_id] for root_id in loaded}
+            known |= {root_id: newer.get(root_id, revisions[root_id]) for root_id in loaded}
             if is_every_tree and len(known) > len(revisions):
                 for gone in known.keys() - revisions.keys():
                     del known[gone], kept[gone]
         return found | loaded
 
 
-def _load(connection: sa.Connection, root_ids: list[int]) -> dict[int, Totals]:
-    rows = defaultdict(list)
-    for root_id, *sums in _SUMS.rows_for(connection, root_ids):
+def _load(
+    connection: sa.Connection, root_ids: list[int]
+) -> tuple[dict[int, Totals], dict[int, int]]:
+    """With the revisions that the sums are of."""
+    rows, revisions = defaultdict(list), {}
+    for revision, root_id, *sums in _SUMS.rows_for(connection, root_ids):
+        revisions[root_id] = revision
         rows[root_id].append(tuple(sums))
-    return {root_id: _shared(*sorted(rows[root_id])) for root_id in root_ids}
+    return {root_id: _shared(*sorted(rows[root_id])) for root_id in root_ids}, revisions
 
 
 @functools.lru_cache(maxsize=4096)
@@ -91,5 +100,4 @@ def _shared(*rows: tuple[Any, ...]) -> Totals:
 def _total(free: float, capacity: float, most_free: float, most: float, on_nodes: float) -> Total:
     if not on_nodes:
         most_free = most = math.inf
-    # An imported inventory can have a capacity below zero.
-    return Total(Room(free, most_free), Room(max(free, capacity), most))
+    return Total(Room(free, most_free), Room(capacity, most))

@@ -6,23 +6,26 @@ gunicorn's own waits for a client on one of its few threads. Here each connectio
 
 import resource
 import socket
-import struct
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvironment
 
 from gunicorn import util
 from gunicorn.workers.gthread import ThreadWorker
 
-_SILENCE_SECONDS = 20
-
 
 class Worker(ThreadWorker):  # type: ignore[misc]
+    patience_seconds = 60  # for a request's head, each read of its body, and taking the answer
+
     def init_process(self) -> None:
+        self._turns = threading.Semaphore(self.cfg.threads)
+        self._own = threading.local()
+        self._deadlines: dict[Any, float] = {}  # of the connections that wait for their client
         # The usual soft limit is lower than `worker_connections` needs.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError):
@@ -34,40 +37,67 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def load_wsgi(self) -> None:
         super().load_wsgi()
-        self.wsgi: WSGIApplication = _few_at_once(self.wsgi, self.cfg.threads)
+        self._application: WSGIApplication = self.wsgi
+        self.wsgi: WSGIApplication = self._in_turn
+
+    def notify(self) -> None:
+        """gunicorn calls this at least once a second."""
+        super().notify()
+        now = time.monotonic()
+        for conn, deadline in self._deadlines.copy().items():
+            if deadline < now:
+                _hang_up(conn.sock)
 
     def handle(self, conn: Any) -> Any:
-        # In the kernel, because gunicorn keeps resetting Python's own time-out.
-        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-            conn.sock.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", _SILENCE_SECONDS, 0))
-        stays_open = super().handle(conn)
+        self._own.conn = conn
+        self._wait_for_client()
+        try:
+            stays_open = super().handle(conn)
+        finally:
+            del self._deadlines[conn]
         if not stays_open:
             # Otherwise the one thread that accepts connections would wait for this client to go.
             with suppress(OSError):
                 twin = socket.socket(fileno=socket.dup(conn.sock.fileno()))
                 util.close_graceful(twin, max_drain=sys.maxsize)  # or a 413 could be lost
-                conn.sock.shutdown(socket.SHUT_RDWR)
+            _hang_up(conn.sock)
         return stays_open
 
-
-def _few_at_once(application: WSGIApplication, most: int) -> WSGIApplication:
-    turns = threading.Semaphore(most)
-
-    def limited(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    def _in_turn(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if environ["PATH_INFO"] == "/healthcheck":  # which must answer when all else is stuck
-            return application(environ, start_response)
-        environ["wsgi.input"] = _Body(environ["wsgi.input"], turns)
-        with turns:
-            return application(environ, start_response)
+            return self._application(environ, start_response)
+        environ["wsgi.input"] = _Body(environ["wsgi.input"], self._aside)
+        self._take_turn()
+        try:
+            return self._application(environ, start_response)
+        finally:
+            self._give_turn()
 
-    return limited
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        self._give_turn()
+        try:
+            yield
+        finally:
+            self._take_turn()
+
+    def _take_turn(self) -> None:
+        del self._deadlines[self._own.conn]
+        self._turns.acquire()
+
+    def _give_turn(self) -> None:
+        self._turns.release()
+        self._wait_for_client()
+
+    def _wait_for_client(self) -> None:
+        self._deadlines[self._own.conn] = time.monotonic() + self.patience_seconds
 
 
 class _Body:
     """A request's body. Another request has the turn while this one waits for its client."""
 
-    def __init__(self, stream: InputStream, turns: threading.Semaphore) -> None:
-        self._stream, self._turns = stream, turns
+    def __init__(self, stream: InputStream, aside: Callable[[], AbstractContextManager[None]]):
+        self._stream, self._aside = stream, aside
 
     def read(self, size: int = -1) -> bytes:
         with self._aside():
@@ -77,10 +107,7 @@ class _Body:
         with self._aside():
             return self._stream.readline(size)
 
-    @contextmanager
-    def _aside(self) -> Iterator[None]:
-        self._turns.release()
-        try:
-            yield
-        finally:
-            self._turns.acquire()
+
+def _hang_up(client: socket.socket) -> None:
+    with suppress(OSError):
+        socket.socket.shutdown(client, socket.SHUT_RDWR)  # beneath TLS, which another thread uses

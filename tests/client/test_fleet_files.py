@@ -103,11 +103,11 @@ def test_each_new_host_gets_its_own_amounts(fleet, client):
 def test_under_a_host_list_a_bare_name_is_on_each_host(fleet, client):
     fleet.apply("""trees:
       - {hosts: 'a[1-2]', children: [{name: numa0}]}
-      - {hosts: b, children: [{name: numa0}, {name: b_gpu}, {name: fpga@$host}]}
+      - {hosts: b, children: [{name: numa0}, {name: bus}, {name: gpu_b}, {name: fpga@$host}]}
       - {name: c, children: [{name: numa0}]}""")
 
     children = {name for name, each in providers(client).items() if each["parent_provider_uuid"]}
-    assert children == {"a1:numa0", "a2:numa0", "b:numa0", "b_gpu", "fpga@b", "numa0"}
+    assert children == {"a1:numa0", "a2:numa0", "b:numa0", "b:bus", "gpu_b", "fpga@b", "numa0"}
     assert fleet.apply(fleet.export()) == NOTHING
 
 

@@ -7,7 +7,9 @@ import uuid
 import sqlalchemy as sa
 
 from placement.db import engines, schema, tables
+from placement.db.database import Database
 from placement.model import names
+from placement.model.settings import DatabaseSettings
 
 ENGINE = os.environ.get("PLACEMENT_TEST_ENGINE", "sqlite")
 _SERVERS = {
@@ -42,6 +44,14 @@ def scratch_database(folder, engine=ENGINE):
         force = " WITH (FORCE)" if engine == "postgresql" else ""
         with server.connect() as connection:
             connection.exec_driver_sql(f"DROP DATABASE {name}{force}")
+
+
+def synced_file(folder):
+    """The URL of an SQLite file with the schema, whatever the engine under test."""
+    url = f"sqlite:///{folder}/books.db"
+    with contextlib.closing(Database(DatabaseSettings(url))) as database:
+        database.write(schema.sync)
+    return url
 
 
 def wipe(connection):

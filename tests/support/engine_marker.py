@@ -9,6 +9,7 @@ _ABOVE_THE_DATABASE = (
     "tests/cli/",
     "tests/client/",
     "tests/test_api_reference.py",
+    "tests/test_generated_requests.py",
     "tests/test_hosting.py",
     "tests/test_middleware.py",
     "tests/test_routes.py",

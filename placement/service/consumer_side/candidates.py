@@ -103,7 +103,8 @@ def _by_preference(
     if len(wishes) > 2:
         # The sets double with each wish, so a few more searches that spare most of them pay.
         choices, trees = search(query, wanted)
-        if len(choices) < wanted:
+        # Without mappings, one choice stands for all that allocate the same.
+        if len(choices) < wanted and query.with_mappings:
             met = functools.partial(_wishes_met, wishes, slots_of(query))
             return sorted(choices, key=met, reverse=True), trees
         for size in (1, 2) if len(wishes) > 4 else (1,):
