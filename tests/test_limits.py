@@ -19,15 +19,17 @@ MOST_BYTES, MOST_CPU_SECONDS = 256 * 2**20, 60
 def capped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("capped")
     url = databases.synced_file(folder)
-    with contextlib.closing(Database(DatabaseSettings(url))) as database:
-        with hosts.default_server(folder, url) as address:
-            client = Client(address)
-            client.call("POST", "/fleet/apply", FLEET)
-            (worker,) = hosts.master(folder).children()
-            worker.rlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
-            worker.rlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
-            yield client, database
-            assert worker.status() != psutil.STATUS_ZOMBIE
+    with (
+        contextlib.closing(Database(DatabaseSettings(url))) as database,
+        hosts.default_server(folder, url) as address,
+    ):
+        client = Client(address)
+        client.call("POST", "/fleet/apply", FLEET)
+        (worker,) = hosts.master(folder).children()
+        worker.rlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+        worker.rlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
+        yield client, database
+        assert worker.status() != psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))

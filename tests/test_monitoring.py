@@ -15,11 +15,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from placement.api.metrics import exposition, folders
 from placement.api.metrics.tally import CONFLICTS, Tally
-from placement.db import health, schema
+from placement.db import health
 from placement.db.database import Database
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens
-from tests.support import apps, hosts
+from tests.support import apps, databases, hosts
 from tests.support.api import Api, claim_body, credentials, uuid_of
 from tests.support.scheduling import schedule_body
 
@@ -43,10 +43,7 @@ def temporary_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def url(tmp_path):
     """Nothing here depends on the engine."""
-    url = f"sqlite:///{tmp_path}/placement.db"
-    with contextlib.closing(Database(DatabaseSettings(url))) as database:
-        database.write(schema.sync)
-    return url
+    return databases.synced_file(tmp_path)
 
 
 @pytest.fixture
