@@ -61,6 +61,19 @@ def free(inventory: sa.FromClause, *, emptied: bool = False) -> sa.ColumnElement
     return inventory.c.capacity if emptied else inventory.c.capacity - inventory.c.used
 
 
+def allocated(inventory: sa.FromClause) -> sa.ScalarSelect[int]:
+    """What `used` should be. Only checks ask, since no read sums allocations."""
+    allocations = tables.allocations
+    return (
+        sa.select(sa.func.coalesce(sa.func.sum(allocations.c.amount), 0))
+        .where(
+            allocations.c.provider_id == inventory.c.provider_id,
+            allocations.c.resource_class == inventory.c.resource_class,
+        )
+        .scalar_subquery()
+    )
+
+
 def within_capacity(
     inventory: sa.FromClause, amount: Amount, *, emptied: bool = False
 ) -> Condition:

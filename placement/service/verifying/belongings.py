@@ -7,17 +7,13 @@ import sqlalchemy as sa
 
 from placement.db import blocks, tables
 from placement.db.batches import KEYS, rows_for
-from placement.db.tables import allocations, inventories
+from placement.db.tables import inventories
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
 from placement.service.verifying.differences import Difference, wrong_value
 from placement.service.verifying.lineage import Member
 
-_ALLOCATED = sa.select(sa.func.sum(allocations.c.amount)).where(
-    allocations.c.provider_id == inventories.c.provider_id,
-    allocations.c.resource_class == inventories.c.resource_class,
-)
-_INVENTORIES = sa.select(inventories, _ALLOCATED.scalar_subquery().label("allocated")).where(
+_INVENTORIES = sa.select(inventories, blocks.allocated(inventories).label("allocated")).where(
     inventories.c.provider_id.in_(KEYS)
 )
 
@@ -31,7 +27,7 @@ def check(connection: sa.Connection, some: Mapping[int, Member]) -> Iterator[Dif
 def _sums(connection: sa.Connection, some: Mapping[int, Member]) -> Iterator[Difference]:
     for row in rows_for(connection, _INVENTORIES, some):
         inventory = Inventory(row.total, row.reserved, allocation_ratio=row.allocation_ratio)
-        for name, due in (("used", int(row.allocated or 0)), ("capacity", inventory.capacity)):
+        for name, due in (("used", int(row.allocated)), ("capacity", inventory.capacity)):
             if (stored := getattr(row, name)) != due:
                 yield wrong_value(
                     f"{some[row.provider_id].name}, {row.resource_class}",
