@@ -99,14 +99,15 @@ def _by_preference(
     wishes = [(suffix, t) for suffix, g in query.groups.items() for t in sorted(g.preferred)]
     if len(wishes) > (most := settings.limits.max_preferred):
         raise LimitExceeded("The query prefers too many traits", "max_preferred", most)
-    hopeless: list[set[_Wish]] = []
-    if len(wishes) > 2:
-        # The sets double with each wish, so a few more searches that spare most of them pay.
+    # The sets double with each wish, so a few more searches that spare most of them pay.
+    # A whole answer can be sorted, unless one choice stands for all that allocate the same.
+    if len(wishes) > 2 and query.with_mappings:
         choices, trees = search(query, wanted)
-        # Without mappings, one choice stands for all that allocate the same.
-        if len(choices) < wanted and query.with_mappings:
+        if len(choices) < wanted:
             met = functools.partial(_wishes_met, wishes, slots_of(query))
             return sorted(choices, key=met, reverse=True), trees
+    hopeless: list[set[_Wish]] = []
+    if len(wishes) > 2:
         for size in (1, 2) if len(wishes) > 4 else (1,):
             sets = _subsets(wishes, [size], hopeless)
             hopeless += [set(each) for each in sets if not search(_granting(query, each), 1)[0]]
