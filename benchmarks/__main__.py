@@ -16,7 +16,7 @@ from benchmarks.installations import openstack_placement
 from benchmarks.lab import Lab
 from benchmarks.report import markdown
 from benchmarks.suites import SUITES
-from placement.db import engines
+from placement.db.connection import engines
 from tests.support.databases import ENGINES
 
 _SERVERS = """

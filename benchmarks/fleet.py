@@ -11,7 +11,7 @@ import os_resource_classes
 import os_traits
 import sqlalchemy as sa
 
-from placement.db import engines
+from placement.db.connection import engines
 from placement.service.importing import bulk
 from tests.support.openstack_database import metadata
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import fleet as fleets
 from benchmarks.fleet import Fleet, Shape
 from benchmarks.installations import OURS, Installation, Server
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings, PlacementSettings
 from placement.service.importing.importer import import_database
 from tests.support.databases import scratch_database

@@ -9,7 +9,7 @@ import contextlib
 import pytest
 
 from placement.db import schema
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from placement.service.verifying import verifier
 from tests.support import apps, databases, plans, servers

@@ -13,7 +13,7 @@ from benchmarks.client import BenchmarkError
 from benchmarks.installations import Installation, Server
 from benchmarks.lab import Lab
 from benchmarks.suites import SUITES, growth
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from tests.support import apps, servers
 
 

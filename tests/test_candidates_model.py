@@ -10,7 +10,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from placement.db import scarcity, survey, tree_pages
+from placement.db.search import scan, stats
+from placement.db.search.stats import _questions
 from tests.support import brute_force, random_clouds
 
 SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "3")))
@@ -72,15 +73,15 @@ class Trial:
 @pytest.fixture(params=[None, 0, 99], ids=["small", "large", "large and scarce"])
 def fleet_size(request, monkeypatch):
     """Lets a handful of trees take the paths of a large fleet."""
-    survey._questions.cache_clear()
+    _questions.cache_clear()
     if request.param is not None:
-        monkeypatch.setattr(survey, "_LARGE_ABOVE", 0)
-        monkeypatch.setattr(survey, "_RARE_BELOW", 0)
-        monkeypatch.setattr(tree_pages, "_LEAST_SIGHT", 2)
-        monkeypatch.setattr(tree_pages, "_SIGHT_PER_ROW", 0)
-        monkeypatch.setattr(scarcity, "_SCARCE_BELOW", request.param)
+        monkeypatch.setattr(stats, "_LARGE_ABOVE", 0)
+        monkeypatch.setattr(stats, "_RARE_BELOW", 0)
+        monkeypatch.setattr(scan, "_LEAST_SIGHT", 2)
+        monkeypatch.setattr(scan, "_SIGHT_PER_ROW", 0)
+        monkeypatch.setattr(stats, "_SCARCE_BELOW", request.param)
     yield
-    survey._questions.cache_clear()
+    _questions.cache_clear()
 
 
 @pytest.mark.usefixtures("fleet_size")

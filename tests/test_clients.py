@@ -13,7 +13,7 @@ from openstackclient.common.clientmanager import ClientManager
 from openstackclient.shell import OpenStackShell
 
 from placement.db import schema
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from tests.support import apps, servers
 
 HOST, NUMA, RACK, GUEST = (str(uuid.UUID(int=number)) for number in range(1, 5))

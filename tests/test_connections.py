@@ -8,8 +8,8 @@ import pytest
 import sqlalchemy as sa
 
 from placement.conf.loading import load
-from placement.db import engines, waiting
-from placement.db.database import Database
+from placement.db.connection import engines, readiness
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.support import databases
 
@@ -82,7 +82,7 @@ def pauses(monkeypatch):
         if len(taken) == 20:
             raise Impatient
 
-    monkeypatch.setattr(waiting.time, "sleep", sleep)
+    monkeypatch.setattr(readiness.time, "sleep", sleep)
     return taken
 
 
@@ -95,18 +95,18 @@ def dead_url(request):
 
 @pytest.mark.parametrize("retries", [0, 3])
 def test_a_server_that_is_down_is_tried_again(dead_url, pauses, retries):
-    waiting.wait_for_server(DatabaseSettings(dead_url, max_retries=retries, retry_interval=7))
+    readiness.wait_for_server(DatabaseSettings(dead_url, max_retries=retries, retry_interval=7))
 
     assert pauses == [7] * retries
 
 
 def test_minus_one_never_gives_up(dead_url, pauses):
     with pytest.raises(Impatient):
-        waiting.wait_for_server(DatabaseSettings(dead_url, max_retries=-1))
+        readiness.wait_for_server(DatabaseSettings(dead_url, max_retries=-1))
 
 
 @pytest.mark.parametrize("suffix", ["", "_absent"], ids=["a good URL", "a wrong name"])
 def test_a_server_that_answers_is_not_waited_for(database_url, pauses, suffix):
-    waiting.wait_for_server(DatabaseSettings(database_url + suffix, max_retries=-1))
+    readiness.wait_for_server(DatabaseSettings(database_url + suffix, max_retries=-1))
 
     assert pauses == []

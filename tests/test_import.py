@@ -6,8 +6,9 @@ import pytest
 import sqlalchemy as sa
 
 from placement.cmd import db_import
-from placement.db import engines, schema, tables
-from placement.db.database import Database
+from placement.db import schema, tables
+from placement.db.connection import engines
+from placement.db.connection.database import Database
 from placement.model.errors import PlacementError, SetupError
 from placement.model.providers import MAX_AMOUNT
 from placement.model.settings import DatabaseSettings, PlacementSettings, Settings

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from benchmarks.client import Client
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings, Limits
 from tests.support import databases, hosts
 from tests.support.limits import CASES, FLEET

@@ -9,7 +9,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from placement.db import schema, tables
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model import names
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings

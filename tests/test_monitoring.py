@@ -15,8 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from placement.api.metrics import exposition, folders
 from placement.api.metrics.tally import CONFLICTS, Tally
-from placement.db import health
-from placement.db.database import Database
+from placement.db.connection import readiness
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 from tests.support import apps, databases, hosts
@@ -67,7 +67,7 @@ def test_the_health_check_needs_no_token(api):
 
 @pytest.mark.parametrize("hangs", [False, True])
 def test_a_database_that_is_down_or_hangs_gives_a_503(monkeypatch, hangs):
-    monkeypatch.setattr(health, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(readiness, "PATIENCE_SECONDS", 0.1)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if hangs:

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from placement.db import locks, schema
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.support import apps, databases
 from tests.support.api import Api, error_of, uuid_of
@@ -88,7 +88,7 @@ def test_a_long_wait_for_a_lock_ends_on_the_server_and_keeps_its_connection(
     relay, database, monkeypatch
 ):
     with worker_on(relay.url, answer_timeout=3) as (api, _), database.writer.connect() as holder:
-        monkeypatch.setattr("placement.db.database._RETRY_SECONDS", 0)
+        monkeypatch.setattr("placement.db.connection.database._RETRY_SECONDS", 0)
         locks.lock_every_tree(holder)
         links = len(relay.links)
 

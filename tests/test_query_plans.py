@@ -11,7 +11,7 @@ from benchmarks import shapes
 from benchmarks.lab import Lab
 from benchmarks.suites.candidates import NOVA, NUMA
 from benchmarks.suites.polling import READS
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.db.tables import provider_states, providers
 from placement.service.provider_side import states
 from tests.support import apps, databases, plans

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from benchmarks.lab import Lab
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from tests.support import apps, databases, plans
 from tests.support.api import Api, uuid_of
 from tests.support.scheduling import NUMA, SSL, explain, hosts_of, no_fit, schedule

@@ -8,7 +8,7 @@ import pytest
 import requests
 import sqlalchemy as sa
 
-from placement.db.dialects import NOW_MS
+from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states
 from tests.support import databases, plans
 from tests.support.api import credentials, error_of, uuid_of

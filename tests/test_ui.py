@@ -13,7 +13,7 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from placement.api import auth
 from placement.api.app import create_app
 from placement.db import schema
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.db.tables import provider_states
 from placement.model.settings import DatabaseSettings
 from tests.support import apps, databases, servers

@@ -7,7 +7,7 @@ from benchmarks.installations import Server
 from benchmarks.lab import Lab
 from benchmarks.report import Row
 from placement.db import schema
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.support import hosts
 from tests.support.limits import CASES, FLEET

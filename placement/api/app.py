@@ -17,8 +17,8 @@ from placement.api.endpoints import Endpoint, Reply
 from placement.api.metrics import marks
 from placement.api.policy import Policy
 from placement.api.replies import Rendered
-from placement.db.database import Database
-from placement.db.tree_cache import TreeCache
+from placement.db.connection.database import Database
+from placement.db.search.cache import TreeCache
 from placement.model.identity import Identity
 from placement.model.names import canonical_uuid
 from placement.model.settings import Settings

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import flask
 from oslo_config import cfg
 
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
 from placement.service import tokens

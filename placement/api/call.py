@@ -13,8 +13,8 @@ from placement.api.endpoints import Endpoint
 from placement.api.metrics import marks
 from placement.api.parameters import Query
 from placement.api.versions import Change
-from placement.db.database import Database
-from placement.db.tree_cache import TreeCache
+from placement.db.connection.database import Database
+from placement.db.search.cache import TreeCache
 from placement.model.errors import Invalid
 from placement.model.identity import Identity
 from placement.model.settings import Settings

@@ -14,7 +14,7 @@ from placement.api import versions
 from placement.api.endpoints import Json
 from placement.api.splicing import Pending, Spliced
 from placement.api.versions import Change
-from placement.db.batches import batches
+from placement.db.sql.batches import batches
 from placement.model.names import standard_first
 from placement.model.trees import Candidates, Choice, Node, Slot, Tree
 

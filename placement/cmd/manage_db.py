@@ -6,7 +6,8 @@ import sys
 from placement.cli.terminal import printable
 from placement.cmd.tool import open_database, synced_database
 from placement.conf.loading import Configuration
-from placement.db import engines, schema
+from placement.db import schema
+from placement.db.connection import engines
 from placement.service.verifying import verifier
 
 # For commands whose 1 means something else: that migrations are left, or that the books differ.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from placement.db.failures import Raced
+from placement.db.connection.errors import Raced
 from placement.db.tables import named_locks, trees
 
 _REVISE = (

@@ -6,8 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import blocks, tables
-from placement.db.blocks import modified_at
+from placement.db import tables
+from placement.db.sql import conditions
+from placement.db.sql.conditions import modified_at
 from placement.db.tables import inventories, providers
 from placement.model.errors import ProviderNotFound
 from placement.model.providers import Inventories, Inventory, Labels, Provider
@@ -40,7 +41,7 @@ _PROVIDER = _PROVIDERS.where(providers.c.uuid == sa.bindparam("uuid"))
 _MATCHES = {
     "name": providers.c.name == sa.bindparam("name"),
     "uuid": providers.c.uuid == sa.bindparam("uuid"),
-    "in_tree": providers.c.root_id == blocks.root_of(sa.bindparam("in_tree")),
+    "in_tree": providers.c.root_id == conditions.root_of(sa.bindparam("in_tree")),
 }
 _INVENTORIES = _with_provider(
     inventories,
@@ -81,8 +82,8 @@ def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Prov
 
 @functools.lru_cache(maxsize=64)
 def _finding(group: Group, *keys: str) -> sa.Executable:
-    conditions = blocks.serves(providers.c.id, providers.c.root_id, group)
-    return _PROVIDERS.where(*conditions, *(_MATCHES[key] for key in keys))
+    clauses = conditions.serves(providers.c.id, providers.c.root_id, group)
+    return _PROVIDERS.where(*clauses, *(_MATCHES[key] for key in keys))
 
 
 def inventories_of(connection: sa.Connection, uuid: str) -> Inventories:

@@ -6,8 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db.batches import KEYS, rows_for
-from placement.db.failures import Raced
+from placement.db.connection.errors import Raced
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers, cpus, providers
 from placement.model.cpus import Core, CpuTopology, pick
 from placement.model.errors import NoRoom

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import availability
+from placement.db.sql import availability
 from placement.db.tables import provider_states, providers
 from placement.model import clock
 from placement.model.states import Liveness, Status

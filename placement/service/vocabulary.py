@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from placement.db import blocks, tables
-from placement.db.batches import KEYS, rows_for
+from placement.db import tables
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for
 from placement.model import names
 from placement.model.errors import Invalid, NotFound, listed
 from placement.model.providers import Term
@@ -29,8 +30,8 @@ class Vocabulary:
         lookup = sa.select(table.c.name).where(table.c.name.in_(KEYS))
         return cls(noun, table, frozenset(standard), uses, lookup)
 
-    def is_used(self, name: str | sa.ColumnElement[str]) -> blocks.Condition:
-        return blocks.probe(self.uses.table, self.uses == name)
+    def is_used(self, name: str | sa.ColumnElement[str]) -> conditions.Condition:
+        return conditions.probe(self.uses.table, self.uses == name)
 
 
 CLASSES = Vocabulary.of(
@@ -66,7 +67,7 @@ def find(
 ) -> list[Term]:
     """In the order in which they were added."""
     table = vocabulary.table
-    statement = sa.select(table.c.name, blocks.modified_at(table)).order_by(table.c.id)
+    statement = sa.select(table.c.name, conditions.modified_at(table)).order_by(table.c.id)
     if among is not None:
         statement = statement.where(table.c.name.in_(sorted(among)))
     if prefix:

@@ -10,8 +10,8 @@ from placement.api.app import create_app
 from placement.api.policy import Policy
 from placement.conf.loading import Configuration, explained_errors
 from placement.db import schema
-from placement.db.database import Database
-from placement.db.waiting import wait_for_server
+from placement.db.connection.database import Database
+from placement.db.connection.readiness import wait_for_server
 from placement.wsgi import logs, middleware
 from placement.wsgi.sweeper import Sweeper
 

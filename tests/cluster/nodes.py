@@ -12,8 +12,9 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
-from placement.db import engines, schema
-from placement.db.database import Database
+from placement.db import schema
+from placement.db.connection import engines
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.support import hosts
 

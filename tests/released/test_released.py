@@ -10,7 +10,7 @@ from gunicorn.workers.base import Worker
 
 from placement.cli.fleet_files.reading import FleetFile
 from placement.db import schema
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.released import surface
 from tests.support import apps, commands, databases, stored_databases

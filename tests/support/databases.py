@@ -6,8 +6,9 @@ import uuid
 
 import sqlalchemy as sa
 
-from placement.db import engines, schema, tables
-from placement.db.database import Database
+from placement.db import schema, tables
+from placement.db.connection import engines
+from placement.db.connection.database import Database
 from placement.model import names
 from placement.model.settings import DatabaseSettings
 

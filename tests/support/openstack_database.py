@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from placement.db import engines
+from placement.db.connection import engines
 
 CREATED = datetime(2021, 3, 4, 5, 6, 7)
 UPDATED = datetime(2022, 8, 9, 10, 11, 12)

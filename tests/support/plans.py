@@ -7,7 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import engines, tree_pages
+from placement.db.connection import engines
+from placement.db.search import scan
 from tests.support.databases import on_each_statement
 
 
@@ -34,7 +35,7 @@ def captured(database):
 
 def forget():
     """A process remembers a query's plan for a minute, which would carry into the next test."""
-    tree_pages._memory.cache_clear()
+    scan._memory.cache_clear()
 
 
 def rows_returned(statement):

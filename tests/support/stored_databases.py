@@ -14,7 +14,7 @@ from alembic import command
 
 from placement.cli.fleet_files.reading import FleetFile
 from placement.db import schema, tables
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model import names
 from placement.model.applying import uuid_of
 from placement.model.settings import DatabaseSettings

@@ -10,7 +10,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from placement.api.metrics import folders
-from placement.db.database import Database
+from placement.db.connection.database import Database
 from placement.model.errors import Unavailable
 from placement.service.fleet import usage
 

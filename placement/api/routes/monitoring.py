@@ -6,7 +6,7 @@ from placement.api import extensions
 from placement.api.call import Call
 from placement.api.endpoints import Reply, Routes
 from placement.api.metrics import exposition
-from placement.db import health
+from placement.db.connection import readiness
 
 route = Routes()
 
@@ -14,7 +14,7 @@ route = Routes()
 @route("GET /healthcheck", rule=None, extension=extensions.MONITORING)
 def check_health(call: Call) -> Reply:
     """Show whether this worker can reach the database."""
-    health.require_answer(call.db)
+    readiness.require_answer(call.db)
     return Reply({"status": "ok"})
 
 

@@ -9,11 +9,11 @@ from operator import itemgetter
 
 import sqlalchemy as sa
 
-from placement.db import shapes
-from placement.db.fleet_view import FleetView
-from placement.db.survey import Survey
-from placement.db.tree_cache import TreeCache
-from placement.db.tree_pages import TreePages
+from placement.db.search.cache import TreeCache
+from placement.db.search.loader import FleetView
+from placement.db.search.scan import TreePages
+from placement.db.search.shape import shape_of_query
+from placement.db.search.stats import Survey
 from placement.engine.budget import Budget
 from placement.engine.eligibility import slots_of
 from placement.engine.search import Search
@@ -69,7 +69,7 @@ def _search(
 ) -> tuple[list[Choice], dict[int, Tree]]:
     shuffled = settings.placement.randomize_allocation_candidates
     check_names = functools.partial(vocabulary.require_known_in, connection, query)
-    shape, amounts = shapes.of_query(query).blanked()
+    shape, amounts = shape_of_query(query).blanked()
     pages = TreePages(connection, shape, amounts, check_names, shuffled=shuffled, emptied=emptied)
     turns = Turns(wanted)
     revisions = pages.until(lambda: turns.missing)

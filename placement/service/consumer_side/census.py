@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import blocks
-from placement.db.batches import KEYS, rows_for
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, providers
 from placement.model import clock
 from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
@@ -23,7 +23,7 @@ _HELD = (
         providers.c.uuid,
         _root.c.uuid,
         _root.c.name,
-        blocks.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]),
+        conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]),
     )
     .join_from(allocations, providers, providers.c.id == allocations.c.provider_id)
     .join(_root, _root.c.id == providers.c.root_id)
@@ -36,8 +36,8 @@ def find(
     connection: sa.Connection, query: ConsumerQuery, size: int, after: str | None
 ) -> list[Consumer]:
     """In the order of their uuids."""
-    conditions = [*_conditions(connection, query), *([consumers.c.uuid > after] if after else [])]
-    return _load(connection, conditions, size)
+    clauses = [*_conditions(connection, query), *([consumers.c.uuid > after] if after else [])]
+    return _load(connection, clauses, size)
 
 
 def get(connection: sa.Connection, uuid: str) -> Consumer:
@@ -47,7 +47,7 @@ def get(connection: sa.Connection, uuid: str) -> Consumer:
     return found[0]
 
 
-def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[blocks.Condition]:
+def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[conditions.Condition]:
     if query.project_id is not None:
         yield consumers.c.project_id == query.project_id
     if query.user_id is not None:
@@ -72,9 +72,9 @@ def _root_id(connection: sa.Connection, host: str) -> int:
 
 
 def _load(
-    connection: sa.Connection, conditions: list[blocks.Condition], size: int
+    connection: sa.Connection, clauses: list[conditions.Condition], size: int
 ) -> list[Consumer]:
-    page = sa.select(consumers.c.id, *consumers.c[tuple(_COLUMNS)]).where(*conditions)
+    page = sa.select(consumers.c.id, *consumers.c[tuple(_COLUMNS)]).where(*clauses)
     rows = connection.execute(page.order_by(consumers.c.uuid).limit(size)).all()
     found = {row[0]: _consumer(dict(zip(_COLUMNS, row[1:], strict=True))) for row in rows}
     for owner, name, amount, uuid, root_uuid, root_name, shares in rows_for(

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from placement.db import prospects, shapes, survey
-from placement.db.fleet_view import FleetView
-from placement.db.tree_cache import TreeCache
+from placement.db.search import rank_bounds
+from placement.db.search.cache import TreeCache
+from placement.db.search.loader import FleetView
+from placement.db.search.shape import shape_of_schedule
+from placement.db.search.stats import read_stats
 from placement.engine import gangs, near_misses
 from placement.engine.budget import Budget
 from placement.engine.fleet import Fleet
@@ -39,18 +41,18 @@ def choose(
     emptied: bool = False,
 ) -> Outcome:
     request, host_policies = _with_pools(connection, request)
-    asked = shapes.of_schedule(request)
+    asked = shape_of_schedule(request)
     shape, amounts = asked.blanked()
-    facts = survey.take(connection, shape, emptied=emptied)
+    facts = read_stats(connection, shape, emptied=emptied)
     if not facts.names_exist:
         vocabulary.require_known_in(connection, request)
     view = FleetView(connection, cache, facts, with_pools=bool(facts.shared))
 
-    passing = prospects.Passing(connection, shape, amounts, facts)
+    passing = rank_bounds.Passing(connection, shape, amounts, facts)
     fleet = Fleet(request, view.surroundings, host_policies, Budget(settings.limits.search_budget))
     ranking = Ranking(
         fleet,
-        prospects.find(connection, cache.totals, asked, facts),
+        rank_bounds.find(connection, cache.totals, asked, facts),
         lambda ids: view.load(passing(ids)),
     )
     if request.consumers:
@@ -68,8 +70,8 @@ def explain(
     outcome: Outcome,
 ) -> Explanation:
     """Why the outcome is not complete."""
-    shape = shapes.of_schedule(_with_pools(connection, request)[0])
-    facts = survey.take(connection, shape.blanked()[0])
+    shape = shape_of_schedule(_with_pools(connection, request)[0])
+    facts = read_stats(connection, shape.blanked()[0])
     sifting = explaining.Sifting(connection, shape, facts)
     together = Step(_together(request.policy), outcome.hosts_that_fit)
     steps = [*sifting.steps(), together]

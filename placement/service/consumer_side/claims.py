@@ -11,9 +11,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import blocks, locks
-from placement.db.batches import KEYS, rows_for, run_for
-from placement.db.failures import Raced
+from placement.db import locks
+from placement.db.connection.errors import Raced
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import allocations, inventories, providers
 from placement.model import clock
 from placement.model.claims import Claim, Unchecked
@@ -42,7 +43,7 @@ _OFFERED = (
 _TOUCH_PROVIDERS = (
     sa.update(providers)
     .where(providers.c.id.in_(KEYS))
-    .values(generation=providers.c.generation + blocks.ONE, updated_at=sa.bindparam("now"))
+    .values(generation=providers.c.generation + conditions.ONE, updated_at=sa.bindparam("now"))
 )
 _change = sa.bindparam("change", type_=sa.BigInteger)
 # Each UPDATE repeats what was read before the lock, and matches no row if that has changed.
@@ -57,7 +58,7 @@ _MOVE_USAGE = (
 )
 _TAKE = _MOVE_USAGE.where(
     # An overfull provider may keep or lower its usage.
-    (_change <= 0) | blocks.within_capacity(inventories, _change),
+    (_change <= 0) | conditions.within_capacity(inventories, _change),
     inventories.c.min_unit == sa.bindparam("least"),
     inventories.c.max_unit == sa.bindparam("most"),
     inventories.c.step_size == sa.bindparam("step"),

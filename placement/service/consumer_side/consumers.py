@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db.batches import KEYS, rows_for, run_for
-from placement.db.dialects import NOW_MS
-from placement.db.failures import Raced
+from placement.db.connection.errors import Raced
+from placement.db.sql.batches import KEYS, rows_for, run_for
+from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import consumers
 from placement.model.claims import Claim, Unchecked
 from placement.model.errors import ConsumerExists, StaleConsumer

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from placement.db import shapes, sieves, survey
-from placement.db.batches import batches
-from placement.db.fleet_view import FleetView
-from placement.db.prepared import Prepared
-from placement.db.shapes import Shape
-from placement.db.sieves import Sieve
-from placement.db.survey import Survey
+from placement.db.connection.driver import Prepared
+from placement.db.search.cache import TreeCache
+from placement.db.search.filters import Sieve, host_filters
+from placement.db.search.loader import FleetView
+from placement.db.search.shape import Shape, shape_of_query
+from placement.db.search.stats import Survey, read_stats
+from placement.db.sql.batches import batches
 from placement.db.tables import provider_traits, trees
-from placement.db.tree_cache import TreeCache
 from placement.engine import near_misses
 from placement.engine.budget import Budget
 from placement.engine.near_misses import Miss
@@ -49,7 +48,7 @@ class Sifting:
 
     def __init__(self, connection: sa.Connection, shape: Shape, facts: Survey) -> None:
         self._shape = shape
-        self._sieves: list[Sieve] = list(sieves.for_shape(shape, facts, in_detail=True))
+        self._sieves: list[Sieve] = list(host_filters(shape, facts, in_detail=True))
         blanked, amounts = shape.blanked()
         pools = {root_id for (root_id,) in _SHARING_ROOTS.rows(connection)}
         rows = _sifting(blanked, facts).rows(connection, **amounts)
@@ -99,11 +98,11 @@ class Sifting:
 
 @functools.lru_cache(maxsize=32)
 def _sifting(shape: Shape, facts: Survey) -> Prepared:
-    in_order = list(enumerate(sieves.for_shape(shape, facts, in_detail=True)))
+    in_order = list(enumerate(host_filters(shape, facts, in_detail=True)))
     stops = ((sieve.condition.is_not(sa.true()), number) for number, sieve in in_order)
     passed = sa.case(*stops, else_=len(in_order))
     # The search's own sieves are fewer, and a host that passes them passes every one.
-    if len(own := [sieve.condition for sieve in sieves.for_shape(shape, facts)]) < len(in_order):
+    if len(own := [sieve.condition for sieve in host_filters(shape, facts)]) < len(in_order):
         passed = sa.case((sa.and_(*own), len(in_order)), else_=passed)
     return Prepared(sa.select(passed, trees.c.id, trees.c.revision).order_by(trees.c.id))
 
@@ -112,8 +111,8 @@ def of_query(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Explanation:
     vocabulary.require_known_in(connection, query)
-    shape = shapes.of_query(query)
-    facts = survey.take(connection, shape.blanked()[0])
+    shape = shape_of_query(query)
+    facts = read_stats(connection, shape.blanked()[0])
     sifting = Sifting(connection, shape, facts)
     budget, fitting = Budget(settings.limits.search_budget), 0
     for page in batches(sifting.survivors()):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from placement.db.batches import KEYS, rows_for
-from placement.db.database import Database
-from placement.db.dialects import NOW_MS
+from placement.db.connection.database import Database
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import consumers
 from placement.model.errors import Conflict, NotFound
 from placement.service.consumer_side import claims

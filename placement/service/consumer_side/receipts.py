@@ -6,8 +6,8 @@ import hashlib
 import orjson
 import sqlalchemy as sa
 
-from placement.db.batches import KEYS, rows_for
-from placement.db.database import Database
+from placement.db.connection.database import Database
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers
 from placement.model.claims import Receipt
 from placement.model.errors import ConsumerTaken, listed

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from placement.db import availability, tables
-from placement.db.batches import KEYS
-from placement.db.database import Database
-from placement.db.prepared import Prepared
-from placement.db.tree_cache import TreeCache, joined, name_set
+from placement.db import tables
+from placement.db.connection.database import Database
+from placement.db.connection.driver import Prepared
+from placement.db.search.cache import TreeCache, joined, name_set
+from placement.db.sql import availability
+from placement.db.sql.batches import KEYS
 from placement.engine.ranking import Offer
 from placement.model.claims import Amounts, Claim
 from placement.model.cpus import PCPU

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from placement.db.batches import KEYS, rows_for
-from placement.db.dialects import as_text
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.dialects import as_text
 from placement.db.tables import consumers, cpus, providers
 from placement.model.fleet import Cpus
 from placement.service import cpu_ids

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from placement.db import blocks
+from placement.db.sql import conditions
 from placement.db.tables import pool_hosts, pools, providers
 from placement.model.errors import Invalid
 from placement.model.fleet import Root, TreeQuery
@@ -27,15 +27,15 @@ def find(connection: sa.Connection, query: TreeQuery, size: int, after: str | No
     return [Root._make(row) for row in connection.execute(page).all()]
 
 
-def _conditions(query: TreeQuery, after: str | None) -> Iterator[blocks.Condition]:
+def _conditions(query: TreeQuery, after: str | None) -> Iterator[conditions.Condition]:
     if after is not None:
         yield providers.c.name > after
     if query.names:
         yield providers.c.name.in_(query.names)
     if query.in_tree is not None:
-        yield providers.c.id == blocks.root_of(query.in_tree)
+        yield providers.c.id == conditions.root_of(query.in_tree)
     if query.pool is not None:
         yield POOL.in_([query.pool])
     if query.search:
         is_match = _member.c.name.icontains(query.search, autoescape=True)
-        yield blocks.probe(_member, _member.c.root_id == providers.c.id, is_match)
+        yield conditions.probe(_member, _member.c.root_id == providers.c.id, is_match)

@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from placement.db import blocks
-from placement.db.batches import KEYS, rows_for
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import inventories, providers
 from placement.model.fleet import Sum, TreeQuery, TreeSummary
 from placement.model.names import SHARES_VIA_AGGREGATE
@@ -11,7 +11,7 @@ from placement.service import statuses
 from placement.service.fleet import roots
 
 _STATES = statuses.WITH_STATE.add_columns(
-    blocks.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]).label("is_sharing")
+    conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]).label("is_sharing")
 ).where(providers.c.id.in_(KEYS))
 # Summed here and not in SQL, where two huge capacities overflow on SQLite.
 _AMOUNTS = sa.select(*inventories.c["root_id", "resource_class", "capacity", "used"]).where(

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from placement.db import availability, engines
-from placement.db.batches import batches
-from placement.db.dialects import as_real
+from placement.db.connection import engines
+from placement.db.search.cache import TreeCache
+from placement.db.sql import availability
+from placement.db.sql.batches import batches
+from placement.db.sql.dialects import as_real
 from placement.db.tables import inventories, pool_hosts, providers, trees
-from placement.db.tree_cache import TreeCache
 from placement.engine.numa import policies
 from placement.engine.numa.hosts import host_of
 from placement.engine.numa.largest import largest_on_one_cell

@@ -8,9 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.batches import KEYS, rows_for
+from placement.db.search.cache import joined
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import inventories, providers
-from placement.db.tree_cache import joined
 from placement.model.fleet import Holding, Member, TreeQuery, WholeTree
 from placement.model.providers import Inventory
 from placement.model.states import Status

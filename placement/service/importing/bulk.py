@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import engines
+from placement.db.connection import engines
 
 Row = tuple[Any, ...]
 

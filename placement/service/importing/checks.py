@@ -4,7 +4,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from placement.db import blocks, tables
+from placement.db import tables
+from placement.db.sql import conditions
 from placement.model.errors import SetupError
 from placement.service.importing import source_tables as old
 from placement.service.importing.problems import ImportStopped
@@ -44,7 +45,7 @@ def compare_counts(target: sa.Connection, in_source: dict[sa.Table, int], report
 def compare_usage(target: sa.Connection) -> None:
     """`used` is the source's own sum, so the copied allocations must add up to it."""
     inventories = tables.inventories
-    held = blocks.allocated(inventories)
+    held = conditions.allocated(inventories)
     wrong = target.execute(
         sa.select(tables.providers.c.uuid, inventories.c.resource_class, inventories.c.used, held)
         .join_from(inventories, tables.providers)

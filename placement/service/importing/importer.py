@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from placement.db import engines, schema, tables
-from placement.db.database import Database
+from placement.db import schema, tables
+from placement.db.connection import engines
+from placement.db.connection.database import Database
 from placement.model.settings import PlacementSettings
 from placement.service.importing import bulk, checks
 from placement.service.importing import source_tables as old

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import engines
+from placement.db.connection import engines
 from placement.model.errors import SetupError, listed
 from placement.service.importing import source_tables
 from placement.service.importing.problems import explained

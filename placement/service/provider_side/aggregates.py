@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from placement.db.batches import KEYS, run_for
+from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import provider_aggregates as members
 from placement.model.providers import Labels
 from placement.service import catalog

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.db.failures import Raced
+from placement.db.connection.errors import Raced
 from placement.db.tables import providers
 from placement.model import clock
 from placement.model.providers import Provider

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
-from placement.db.batches import KEYS, run_for
+from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import inventories
 from placement.model import clock
 from placement.model.cpus import PCPU

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from placement.db import blocks, locks
-from placement.db.batches import KEYS, rows_for, run_for
+from placement.db import locks
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.db.tables import provider_aggregates as members
 from placement.model import clock, hostlists
@@ -17,7 +18,7 @@ from placement.model.providers import Provider
 from placement.model.settings import Limits
 from placement.service import pool_catalog
 
-_SHARES = blocks.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
+_SHARES = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
 _ROOTS = sa.select(providers.c.id, _SHARES).where(providers.c.parent_id.is_(None))
 _POOL_OF_HOST = sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == sa.bindparam("host"))
 _POOL_AGGREGATES = sa.select(pools.c.aggregate, pools.c.name).where(pools.c.aggregate.in_(KEYS))
@@ -66,7 +67,7 @@ def join(connection: sa.Connection, aggregate: str, hosts: Iterable[str]) -> Non
 def enrol_all(connection: sa.Connection) -> None:
     """For hosts that arrived in bulk."""
     lock_membership(connection)
-    joined = blocks.probe(
+    joined = conditions.probe(
         members, members.c.provider_id == providers.c.id, members.c.aggregate == pools.c.aggregate
     )
     due = (

@@ -5,8 +5,9 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from placement.db import blocks, locks, tables
-from placement.db.batches import KEYS, run_for
+from placement.db import locks, tables
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import providers, trees
 from placement.model import clock
 from placement.model.errors import (
@@ -111,8 +112,8 @@ def delete(connection: sa.Connection, uuid: str) -> None:
     scope.require_provider(connection, uuid)
     has_children, is_allocated = connection.execute(
         sa.select(
-            blocks.probe(providers, providers.c.parent_id == provider.id),
-            blocks.probe(tables.allocations, tables.allocations.c.provider_id == provider.id),
+            conditions.probe(providers, providers.c.parent_id == provider.id),
+            conditions.probe(tables.allocations, tables.allocations.c.provider_id == provider.id),
         )
     ).one()
     if has_children:

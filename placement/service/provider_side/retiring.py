@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.db.batches import KEYS, rows_for
-from placement.db.failures import Raced
+from placement.db.connection.errors import Raced
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, inventories, providers
 from placement.model.claims import Amounts, Claim, Unchecked
 from placement.model.errors import Invalid, ProviderInUse, listed

@@ -2,11 +2,12 @@
 
 import sqlalchemy as sa
 
-from placement.db import blocks, tables
+from placement.db import tables
+from placement.db.sql import conditions
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Provider
 
-_SHARES = sa.select(blocks.TRAITS.on_provider(sa.bindparam("provider"), [SHARES_VIA_AGGREGATE]))
+_SHARES = sa.select(conditions.TRAITS.on_provider(sa.bindparam("provider"), [SHARES_VIA_AGGREGATE]))
 
 
 def row_of(connection: sa.Connection, provider: Provider) -> dict[str, int | bool]:

@@ -4,8 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import availability
-from placement.db.dialects import NOW_MS
+from placement.db.sql import availability
+from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
 from placement.model.errors import HeartbeatConflict, ProviderNotFound
 from placement.model.states import Status

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
 
-from placement.db.dialects import NOW_MS
+from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import trait_history as history
 from placement.model.errors import NotACapability, TraitFlapping, TraitsInUse, listed
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_PREFIX

@@ -5,8 +5,8 @@ from collections.abc import Set
 
 import sqlalchemy as sa
 
-from placement.db.batches import KEYS, run_for
-from placement.db.dialects import NOW_MS
+from placement.db.sql.batches import KEYS, run_for
+from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_traits
 from placement.db.tables import trait_history as history
 from placement.model.names import MAX_NAME_LENGTH, SHARES_VIA_AGGREGATE

@@ -5,15 +5,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import blocks, tables
-from placement.db.batches import KEYS, rows_for
+from placement.db import tables
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import inventories
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
 from placement.service.verifying.differences import Difference, wrong_value
 from placement.service.verifying.lineage import Member
 
-_INVENTORIES = sa.select(inventories, blocks.allocated(inventories).label("allocated")).where(
+_INVENTORIES = sa.select(inventories, conditions.allocated(inventories).label("allocated")).where(
     inventories.c.provider_id.in_(KEYS)
 )
 
@@ -43,7 +44,7 @@ def _copies(
     connection: sa.Connection, table: sa.Table, some: Mapping[int, Member]
 ) -> Iterator[Difference]:
     columns = [column for column in table.c if column.name in ("root_id", "sharing")]
-    shares = blocks.TRAITS.on_provider(table.c.provider_id, [SHARES_VIA_AGGREGATE])
+    shares = conditions.TRAITS.on_provider(table.c.provider_id, [SHARES_VIA_AGGREGATE])
     copies = sa.select(table.c.provider_id, shares, *columns).distinct()
     rows = rows_for(connection, copies.where(table.c.provider_id.in_(KEYS)), some)
     for provider_id, is_sharing, *values in rows:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 import sqlalchemy as sa
 
-from placement.db import blocks
-from placement.db.batches import KEYS, rows_for
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, cpus
 from placement.model.cpus import PCPU
 from placement.service import cpu_ids
@@ -24,7 +24,7 @@ _CLAIMED = sa.select(*allocations.c["provider_id", "consumer_id", "amount"]).whe
 )
 _UUID = sa.select(consumers.c.uuid).where(consumers.c.id == sa.bindparam("consumer"))
 _EMPTY = sa.select(*consumers.c["id", "uuid"]).where(
-    ~blocks.probe(allocations, allocations.c.consumer_id == consumers.c.id)
+    ~conditions.probe(allocations, allocations.c.consumer_id == consumers.c.id)
 )
 
 

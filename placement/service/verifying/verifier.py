@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.db.batches import batches
+from placement.db.sql.batches import batches
 from placement.service.provider_side import pools
 from placement.service.verifying import belongings, holders, lineage, membership
 from placement.service.verifying.differences import Difference

@@ -13,7 +13,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from placement.db import locks, tables
-from placement.db.batches import KEYS, rows_for, run_for
+from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import providers
 from placement.model import clock
 from placement.model.applying import Contents, Described, blaming, uuid_of

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.batches import KEYS, rows_for
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.model.applying import Contents, Cpus, Described
 from placement.model.providers import Inventory

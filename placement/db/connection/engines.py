@@ -6,7 +6,8 @@ from urllib.parse import parse_qsl
 
 import sqlalchemy as sa
 
-from placement.db import silence, tables
+from placement.db import tables
+from placement.db.connection.driver import set_read_timeout
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 
@@ -153,7 +154,7 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, patience: int = 
         if backend == "postgresql":
             driver_connection.cursor_factory = engine.dialect.loaded_dbapi.RawCursor
             if patience:
-                silence.limit(driver_connection, patience)
+                set_read_timeout(driver_connection, patience)
         cursor = driver_connection.cursor()
         if backend == "sqlite":
             _use_write_ahead_log(cursor)

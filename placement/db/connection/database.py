@@ -8,7 +8,8 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from placement.db import engines, failures, trait_guard
+from placement.db import trait_guard
+from placement.db.connection import engines, errors
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
 
@@ -95,10 +96,10 @@ class Database:
         for failed in itertools.count():
             try:
                 return attempt()
-            except failures.Raced:
+            except errors.Raced:
                 pass
             except sa.exc.DBAPIError as error:
-                if failures.needs_new_connections(error) and not has_reconnected:
+                if errors.needs_new_connections(error) and not has_reconnected:
                     has_reconnected = True
                     self.close()
                 else:
@@ -116,7 +117,7 @@ class Database:
         except sa.exc.TimeoutError as error:
             raise Unavailable("Every database connection is in use.") from error
         except sa.exc.OperationalError as error:
-            if failures.is_race(error):
+            if errors.is_race(error):
                 raise
             # The requests that queued up behind a slow failure need not each wait for their own.
             if time.monotonic() - start >= _REST_SECONDS:
@@ -130,7 +131,7 @@ def _commit(connection: sa.Connection) -> None:
     except sa.exc.DBAPIError as error:
         # The driver may still hold the transaction open, and the pool resets nothing.
         connection.invalidate()
-        if failures.is_race(error) or not failures.is_outage(error):
+        if errors.is_race(error) or not errors.is_outage(error):
             raise
         # It may have been applied, so it is never run again.
         raise Unavailable(
@@ -140,9 +141,9 @@ def _commit(connection: sa.Connection) -> None:
 
 
 def _raise_unless_race(error: sa.exc.DBAPIError, failed: int) -> None:
-    if failures.is_race(error):
+    if errors.is_race(error):
         return
-    if failures.is_outage(error):
+    if errors.is_outage(error):
         raise Unavailable(_AWAY) from error
     if not isinstance(error, sa.exc.IntegrityError) or failed >= _CONSTRAINT_ATTEMPTS:
         raise error

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.dialects import InFew, Probe
+from placement.db.sql.dialects import InFew, Probe
 from placement.model.queries import Filter, Group
 
 Condition = sa.ColumnElement[bool]

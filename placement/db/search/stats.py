@@ -1,4 +1,9 @@
-"""One statement that tells how a candidate query is best run."""
+"""One statement that tells how a candidate query is best run.
+
+For a query that few trees can serve: finding the amount that rules most of them out.
+
+One pass over the inventories of that class is then far quicker than probing every tree.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -6,13 +11,17 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from placement.db import blocks, tables
-from placement.db.availability import ANY_INNER_OUT, ANY_STATE
-from placement.db.blocks import AGGREGATES, TRAITS, Labelling
-from placement.db.prepared import Prepared
-from placement.db.reach import Reach
-from placement.db.shapes import Shape
+from placement.db import tables
+from placement.db.connection.driver import Prepared
+from placement.db.search.shape import Shape
+from placement.db.search.tree_conditions import Reach
+from placement.db.sql import conditions
+from placement.db.sql.availability import ANY_INNER_OUT, ANY_STATE
+from placement.db.sql.conditions import AGGREGATES, TRAITS, Labelling
+from placement.db.sql.dialects import ByEngine, InFew
+from placement.db.tables import trees
 from placement.model.names import STANDARD_CLASSES, STANDARD_TRAITS
+from placement.model.queries import Group
 from placement.model.trees import NO_TREE
 
 Label = tuple[Labelling, frozenset[str]]  # any one of these traits, or of these aggregates
@@ -33,7 +42,7 @@ class Survey:
     is_large: bool  # probing every tree would be slow
 
 
-def take(connection: sa.Connection, shape: Shape, *, emptied: bool = False) -> Survey:
+def read_stats(connection: sa.Connection, shape: Shape, *, emptied: bool = False) -> Survey:
     """`emptied` plans for a fleet where nothing is allocated, disabled or down."""
     questions = _questions(shape)
     answers = iter(questions.statement.rows(connection)[0])
@@ -54,7 +63,7 @@ def take(connection: sa.Connection, shape: Shape, *, emptied: bool = False) -> S
     )
 
 
-def holds(shape: Shape, facts: Survey) -> blocks.Condition:
+def stats_still_hold(shape: Shape, facts: Survey) -> conditions.Condition:
     """All that a right answer depends on is as the survey found it."""
     questions = _questions(shape)
     return sa.and_(
@@ -65,7 +74,7 @@ def holds(shape: Shape, facts: Survey) -> blocks.Condition:
     )
 
 
-def _same_states(reach: Reach) -> Iterator[blocks.Condition]:
+def _same_states(reach: Reach) -> Iterator[conditions.Condition]:
     """A plan that looks for states stays right when they have gone."""
     if reach.is_empty:
         return
@@ -77,9 +86,9 @@ def _same_states(reach: Reach) -> Iterator[blocks.Condition]:
 
 @dataclass(frozen=True, slots=True)
 class _Questions:
-    names_exist: blocks.Condition
-    is_shared: dict[str, blocks.Condition]
-    root_of: dict[str, blocks.Id]
+    names_exist: conditions.Condition
+    is_shared: dict[str, conditions.Condition]
+    root_of: dict[str, conditions.Id]
     labels: list[tuple[Label, frozenset[str]]]
     statement: Prepared
 
@@ -92,15 +101,15 @@ def _questions(shape: Shape) -> _Questions:
         *_all_stored(tables.resource_classes, shape.classes.difference(STANDARD_CLASSES)),
         *_all_stored(tables.traits, traits.difference(STANDARD_TRAITS)),
     )
-    is_shared = {name: blocks.is_shared(name) for name in sorted(shape.classes)[:_MOST_CLASSES]}
-    root_of: dict[str, blocks.Id] = {
-        group.in_tree: sa.func.coalesce(blocks.root_of(group.in_tree), NO_TREE)
+    is_shared = {name: conditions.is_shared(name) for name in sorted(shape.classes)[:_MOST_CLASSES]}
+    root_of: dict[str, conditions.Id] = {
+        group.in_tree: sa.func.coalesce(conditions.root_of(group.in_tree), NO_TREE)
         for group in shape.groups
         if group.in_tree
     }
     labels = list(dict.fromkeys(_labels(shape)))[:_MOST_LABELS]
     rarities = (labelling.is_rare(names, _RARE_BELOW) for (labelling, names), _ in labels)
-    is_large = blocks.probe(tables.trees, tables.trees.c.id > _LARGE_ABOVE)
+    is_large = conditions.probe(tables.trees, tables.trees.c.id > _LARGE_ABOVE)
     general = names_exist, is_large, ANY_STATE, ANY_INNER_OUT
     statement = Prepared(sa.select(*general, *is_shared.values(), *root_of.values(), *rarities))
     return _Questions(names_exist, is_shared, root_of, labels, statement)
@@ -116,7 +125,55 @@ def _labels(shape: Shape) -> Iterator[tuple[Label, frozenset[str]]]:
             yield from (((AGGREGATES, each), group.classes) for each in group.aggregates.wanted)
 
 
-def _all_stored(table: sa.Table, names: frozenset[str]) -> Iterator[blocks.Condition]:
+def _all_stored(table: sa.Table, names: frozenset[str]) -> Iterator[conditions.Condition]:
     if names:
-        stored = sa.select(sa.func.count()).where(blocks.among(table.c.name, names))
+        stored = sa.select(sa.func.count()).where(conditions.among(table.c.name, names))
         yield stored.scalar_subquery() == len(names)
+
+
+Need = tuple[str, int]  # a class and a blanked amount
+
+_SAMPLED_TREES = 128
+_SCARCE_BELOW = _SAMPLED_TREES // 8
+_MOST_NEEDS = 8
+_later = trees.alias("later")
+_stock = tables.inventories.alias("scarce")
+
+
+def within_next(count: sa.ColumnElement[int]) -> conditions.Condition:
+    """The tree is one of the first `count` whose ids are above the parameter `after`."""
+    later = sa.select(_later.c.id).where(_later.c.id > sa.bindparam("after")).order_by(_later.c.id)
+    beyond = later.limit(conditions.ONE).offset(count).scalar_subquery()
+    return trees.c.id < sa.func.coalesce(beyond, sa.literal(2**31, sa.BigInteger))
+
+
+def scarcest_need(
+    connection: sa.Connection, shape: Shape, facts: Survey, parameters: dict[str, int]
+) -> Need | None:
+    """Judged by the next few trees. A wrong guess costs only time."""
+    if not (needs := _needs(shape, facts)):
+        return None
+    (counts,) = _sample(shape, facts).rows(connection, **parameters)
+    holders, need = min(zip(counts, needs, strict=True))
+    return need if holders < _SCARCE_BELOW else None
+
+
+def among_holders_of(need: Need, facts: Survey) -> conditions.Condition:
+    has_room = conditions.offers(_stock, *need, facts.reach.is_empty)
+    holders = sa.select(_stock.c.root_id).where(has_room).scalar_subquery()
+    # MariaDB would make a bare IN a join, and reach it only after every probe.
+    return ByEngine(InFew(trees.c.id, holders), trees.c.id.in_(holders).is_(sa.true()))
+
+
+def _needs(shape: Shape, facts: Survey) -> list[Need]:
+    """What a tree must have itself, as no sharing provider could give it."""
+    wanted = (need for group in shape.groups for need in group.resources)
+    return [need for need in dict.fromkeys(wanted) if need[0] not in facts.shared][:_MOST_NEEDS]
+
+
+@functools.lru_cache(maxsize=128)
+def _sample(shape: Shape, facts: Survey) -> Prepared:
+    served = (facts.reach.serves(Group((need,)), by_pool=False) for need in _needs(shape, facts))
+    counts = (sa.func.count(sa.case((is_served, conditions.ONE))) for is_served in served)
+    near = trees.c.id > sa.bindparam("after"), within_next(sa.literal(_SAMPLED_TREES))
+    return Prepared(sa.select(*counts).select_from(trees).where(*near))

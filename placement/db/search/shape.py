@@ -7,7 +7,7 @@ statements are built, and prepared, once for each shape.
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from placement.db.blocks import Blank
+from placement.db.sql.conditions import Blank
 from placement.model.queries import PLAIN, CandidateQuery, Group
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 
@@ -48,11 +48,11 @@ class Shape(NamedTuple):
         return shape, {blank.key: amount for (_, amount), blank in blanks.items()}
 
 
-def of_query(query: CandidateQuery) -> Shape:
+def shape_of_query(query: CandidateQuery) -> Shape:
     suffixed = tuple(group for suffix, group in query.groups.items() if suffix != PLAIN)
     return Shape(query.groups.get(PLAIN), suffixed, Group(traits=query.root_traits))
 
 
-def of_schedule(request: ScheduleRequest) -> Shape:
+def shape_of_schedule(request: ScheduleRequest) -> Shape:
     root = Group((), request.root_traits, request.member_of, request.in_tree)
     return Shape(None, tuple(request.groups.values()), root, request.policy)

@@ -1,20 +1,32 @@
-"""The trees that pass every sieve, a page at a time."""
+"""The trees that pass every sieve, a page at a time.
+
+Letting the database find the next page while this process searches the last.
+"""
 
 import functools
 import operator
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from placement.db import read_ahead, scarcity, sieves, survey
-from placement.db.prepared import Prepared
-from placement.db.shapes import Shape
-from placement.db.survey import Survey
+from placement.db.connection.driver import Prepared
+from placement.db.search.filters import host_filters
+from placement.db.search.shape import Shape
+from placement.db.search.stats import (
+    Need,
+    Survey,
+    among_holders_of,
+    read_stats,
+    scarcest_need,
+    stats_still_hold,
+    within_next,
+)
 from placement.db.tables import trees
 
 _PLAN_SECONDS = 60  # then look again for a rare label to start from
@@ -73,7 +85,7 @@ class TreePages:
         """Pages of revisions by root id, for as long as `missing` says that more are wanted."""
         # In a random order every page costs a whole pass, so there pages must be few.
         is_large = missing() > _FIRST_OVERLAPPED and not self._shuffled
-        overlaps = is_large and read_ahead.is_worthwhile(self._connection)
+        overlaps = is_large and _can_read_ahead(self._connection)
         coming: Future[dict[int, int]] | None = None
         surprises = 0  # pages that fell short although they had a tree for all that was missing
         most = _FIRST_OVERLAPPED if overlaps else _LARGEST_PAGE
@@ -86,9 +98,7 @@ class TreePages:
             is_last, beyond, coming = self._is_exhausted, missing() - len(page), None
             if overlaps and beyond > 0 and not (is_last or self._starts_from_holders):
                 size = min(beyond + _SPARE_TREES, most)
-                coming = read_ahead.start(
-                    self._connection.engine, functools.partial(self._take, size)
-                )
+                coming = _read_ahead(self._connection.engine, functools.partial(self._take, size))
             if page:
                 yield page
             if is_last or not missing():
@@ -114,13 +124,13 @@ class TreePages:
         return dict(map(operator.itemgetter(-2, -1), rows))
 
     def _look_further(self, connection: sa.Connection) -> None:
-        need = scarcity.scarcest(connection, self._shape, self.facts, self._parameters)
+        need = scarcest_need(connection, self._shape, self.facts, self._parameters)
         statement = _statement(self._shape, self.facts, scarce=need)
         self._plan = _Plan(self.facts, statement, False, self._plan.expires)
         self._is_exhausted, self._starts_from_holders = False, need is not None
 
     def _new_plan(self) -> _Plan:
-        facts = survey.take(self._connection, self._shape, emptied=self._emptied)
+        facts = read_stats(self._connection, self._shape, emptied=self._emptied)
         if not facts.names_exist:
             self._explain_unknown_names()
         is_near = facts.is_large and not (facts.rare or self._shuffled)
@@ -142,16 +152,16 @@ def _statement(
     *,
     shuffled: bool = False,
     near: bool = False,
-    scarce: scarcity.Need | None = None,
+    scarce: Need | None = None,
 ) -> Prepared:
-    conditions = [sieve.condition for sieve in sieves.for_shape(shape, facts)]
+    conditions = [sieve.condition for sieve in host_filters(shape, facts)]
     if facts.rare:
         # Start from the few trees that have it, and not from the whole fleet.
         conditions.insert(0, facts.rare[0].among_holders(trees.c.id, facts.rare[1]))
     if scarce:
-        conditions.insert(0, scarcity.among_holders(scarce, facts))
+        conditions.insert(0, among_holders_of(scarce, facts))
     if near:
-        conditions.insert(0, scarcity.within_next(sa.bindparam("sight", type_=sa.Integer)))
+        conditions.insert(0, within_next(sa.bindparam("sight", type_=sa.Integer)))
     position = _SHUFFLED.label("position") if shuffled else trees.c.id
     page = (
         sa.select(*[position] * shuffled, trees.c.id, trees.c.revision)
@@ -161,5 +171,37 @@ def _statement(
         .subquery("page")
     )
     marks: list[sa.ColumnElement[Any]] = [sa.literal_column(str(_OUTDATED)) for _ in page.c]
-    if_outdated = sa.select(*marks).where(~survey.holds(shape, facts))
+    if_outdated = sa.select(*marks).where(~stats_still_hold(shape, facts))
     return Prepared(sa.union_all(sa.select(page), if_outdated))
+
+
+T = TypeVar("T")
+
+
+def _can_read_ahead(connection: sa.Connection) -> bool:
+    """The worker has nothing else to do, a connection to spare, and a driver that waits in C."""
+    pool = connection.engine.pool
+    return (
+        connection.dialect.name == "postgresql"
+        and isinstance(pool, sa.QueuePool)
+        and pool.checkedout() == 1
+        and pool.size() != 1
+    )
+
+
+def _read_ahead(engine: sa.Engine, read: Callable[[sa.Connection], T]) -> Future[T]:
+    """Run `read` on a connection of its own."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            with engine.connect() as connection:
+                value = read(connection)
+        except Exception as error:
+            result.set_exception(error)
+        else:
+            result.set_result(value)
+
+    # start() waits for the thread, which then keeps the interpreter until its statement is sent.
+    threading.Thread(target=run, name="read-ahead").start()
+    return result

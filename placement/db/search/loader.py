@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
-from placement.db import availability, tables
-from placement.db.batches import KEYS
-from placement.db.prepared import Prepared
-from placement.db.survey import Survey
-from placement.db.tree_cache import TreeCache
+from placement.db import tables
+from placement.db.connection.driver import Prepared
+from placement.db.search.cache import TreeCache
+from placement.db.search.stats import Survey
+from placement.db.sql import availability
+from placement.db.sql.batches import KEYS
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.trees import Node, Surroundings, Tree, no_pools
 

@@ -2,17 +2,23 @@
 
 Finding a large statement in SQLAlchemy's cache and filling in its lists take about as long as the
 database takes to answer it.
+
+Giving up on a PostgreSQL server that has gone silent. psycopg has no time-out for that.
 """
 
 import functools
 import logging
-from collections.abc import Iterable
+import os
+import socket
+import time
+from collections.abc import Generator, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from placement.db.batches import KEYS, batches, padded
+from placement.db.sql.batches import KEYS, batches, padded
 
 _LOG = logging.getLogger("sqlalchemy.engine.Engine")
 
@@ -93,3 +99,32 @@ def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> lis
         raise sa.exc.DBAPIError.instance(
             text, None, error, dialect.loaded_dbapi.Error, True, is_lost, dialect
         ) from error
+
+
+Steps = Generator[Any, Any, Any]  # psycopg's: it yields what it waits for, and is told what came
+
+
+def set_read_timeout(connection: Any, seconds: float) -> None:
+    """A hung server's kernel still answers keepalives, so only a clock can tell."""
+    wait = connection.wait
+
+    def watched(steps: Steps) -> Steps:
+        heard = time.monotonic()
+        try:
+            wanted = next(steps)
+            while True:
+                if ready := (yield wanted):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > seconds:
+                    _hang_up(connection.fileno())
+                wanted = steps.send(ready)
+        except StopIteration as done:
+            return done.value
+
+    connection.wait = lambda steps, *args, **options: wait(watched(steps), *args, **options)
+
+
+def _hang_up(descriptor: int) -> None:
+    """The driver then reports a lost connection in its usual way."""
+    with socket.socket(fileno=os.dup(descriptor)) as twin, suppress(OSError):
+        twin.shutdown(socket.SHUT_RDWR)

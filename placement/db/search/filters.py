@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
-from placement.db import blocks
-from placement.db.blocks import AGGREGATES, TRAITS, Condition, Labelling, sum_of
-from placement.db.reach import ROOT_ID, Reach
-from placement.db.shapes import Shape
-from placement.db.survey import Survey
+from placement.db.search.shape import Shape
+from placement.db.search.stats import Survey
+from placement.db.search.tree_conditions import ROOT_ID, Reach
+from placement.db.sql import conditions
+from placement.db.sql.conditions import AGGREGATES, TRAITS, Condition, Labelling, sum_of
 from placement.model import wording
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.queries import Filter, Group
@@ -31,7 +31,7 @@ class Sieve(NamedTuple):
     about: Group | None = None  # the room that it asks for, if any
 
 
-def for_shape(shape: Shape, facts: Survey, *, in_detail: bool = False) -> Iterator[Sieve]:
+def host_filters(shape: Shape, facts: Survey, *, in_detail: bool = False) -> Iterator[Sieve]:
     """`in_detail` adds sieves that others imply, so that an explanation can tell which one bit."""
     reach, shared = facts.reach, facts.shared
     yield from _root(shape.root)
@@ -49,10 +49,8 @@ def _root(root: Group) -> Iterator[Sieve]:
         Group(aggregates=root.aggregates),
         Group(traits=root.traits),
     ):
-        if conditions := blocks.serves(ROOT_ID, ROOT_ID, part):
-            yield Sieve(
-                f"a host {wording.group(part)}", functools.reduce(operator.and_, conditions)
-            )
+        if clauses := conditions.serves(ROOT_ID, ROOT_ID, part):
+            yield Sieve(f"a host {wording.group(part)}", functools.reduce(operator.and_, clauses))
 
 
 def _whole_groups(shape: Shape, reach: Reach, shared: Set[str], in_detail: bool) -> Iterator[Sieve]:
@@ -102,7 +100,7 @@ def _one_provider(need: Group, reach: Reach, shared: Set[str]) -> Sieve:
 
 def _in_tree(provider_uuid: str) -> Sieve:
     words = f"a host {wording.group(Group(in_tree=provider_uuid))}"
-    return Sieve(words, blocks.root_of(provider_uuid) == ROOT_ID)
+    return Sieve(words, conditions.root_of(provider_uuid) == ROOT_ID)
 
 
 def _plain_labels(group: Group, reach: Reach, shared: Set[str]) -> Iterator[Sieve]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from placement.db import availability, blocks, tables
-from placement.db.blocks import Condition, Id, probe
-from placement.db.dialects import ByEngine
+from placement.db import tables
+from placement.db.sql import availability, conditions
+from placement.db.sql.conditions import Condition, Id, probe
+from placement.db.sql.dialects import ByEngine
 from placement.model.names import NUMA_ROOT
 from placement.model.queries import Filter, Group
 
@@ -29,7 +30,7 @@ class Reach:
     is_empty: bool = False  # ask as if nothing were allocated
 
     def free(self, inventory: sa.FromClause) -> sa.ColumnElement[int]:
-        return blocks.free(inventory, emptied=self.is_empty)
+        return conditions.free(inventory, emptied=self.is_empty)
 
     def is_offered(self) -> list[Condition]:
         return [availability.root_is_offered(ROOT_ID)] if self.has_states else []
@@ -41,12 +42,12 @@ class Reach:
         """One provider of the tree, or if allowed one that shares with it, serves the group."""
         if group.resources:
             source, provider_id = _stock, _stock.c.provider_id
-            conditions = blocks.stock_serves(_stock, group, self.is_empty)
+            clauses = conditions.stock_serves(_stock, group, self.is_empty)
         else:
             source, provider_id = _member, _member.c.id
-            conditions = blocks.serves(_member.c.id, _member.c.root_id, group)
+            clauses = conditions.serves(_member.c.id, _member.c.root_id, group)
         in_tree = source.c.root_id == ROOT_ID
-        own = probe(source, in_tree, *conditions, *self.member_is_offered(provider_id))
+        own = probe(source, in_tree, *clauses, *self.member_is_offered(provider_id))
         return self._pool_serves(group) | own if by_pool else own
 
     def offers_some(self, classes: Collection[str], traits: Filter, *, by_pool: bool) -> Condition:
@@ -54,9 +55,9 @@ class Reach:
 
         def is_able(inventory: sa.FromClause) -> list[Condition]:
             return [
-                blocks.among(inventory.c.resource_class, classes),
-                self.free(inventory) >= blocks.ONE,
-                *blocks.TRAITS.passes(inventory.c.provider_id, traits),
+                conditions.among(inventory.c.resource_class, classes),
+                self.free(inventory) >= conditions.ONE,
+                *conditions.TRAITS.passes(inventory.c.provider_id, traits),
             ]
 
         def pool_is_able(pool: Id, _: Id) -> list[Condition]:
@@ -66,27 +67,27 @@ class Reach:
         own = probe(_stock, _stock.c.root_id == ROOT_ID, *is_able(_stock), *is_offered)
         return own | self.has_pool(pool_is_able) if by_pool else own
 
-    def may_have_on_one_node(self, resource_class: str, amount: blocks.Amount) -> Condition:
+    def may_have_on_one_node(self, resource_class: str, amount: conditions.Amount) -> Condition:
         """Exact where the NUMA nodes themselves hold the class. Elsewhere the search must tell."""
-        is_node = blocks.TRAITS.on_provider(_stock.c.provider_id, [NUMA_ROOT])
-        has_room = blocks.within_capacity(_stock, amount, emptied=self.is_empty)
+        is_node = conditions.TRAITS.on_provider(_stock.c.provider_id, [NUMA_ROOT])
+        has_room = conditions.within_capacity(_stock, amount, emptied=self.is_empty)
         own = _stock.c.root_id == ROOT_ID, _stock.c.resource_class == resource_class
         return probe(_stock, *own, has_room | ~is_node)
 
-    def has_pool(self, conditions: Callable[[Id, Id], list[Condition]]) -> Condition:
+    def has_pool(self, clauses: Callable[[Id, Id], list[Condition]]) -> Condition:
         """A sharing provider serves the tree, and its id and root id meet the conditions."""
         pool = probe(
             _pool,
             _pool.c.aggregate == _link.c.aggregate,
             _pool.c.sharing == sa.true(),
-            *conditions(_pool.c.provider_id, _pool.c.root_id),
+            *clauses(_pool.c.provider_id, _pool.c.root_id),
             *self._pool_is_offered(),
         )
         return probe(_link, _link.c.root_id == ROOT_ID, pool)
 
     def _pool_serves(self, group: Group) -> Condition:
         for_each_tree = self.has_pool(
-            lambda pool, root: blocks.serves(pool, root, group, self.is_empty)
+            lambda pool, root: conditions.serves(pool, root, group, self.is_empty)
         )
         if not group.resources:
             return for_each_tree
@@ -95,7 +96,8 @@ class Reach:
             sa.select(_pool.c.aggregate)
             .join_from(_shared, _pool, _shared.c.provider_id == _pool.c.provider_id)
             .where(
-                _shared.c.sharing == sa.true(), *blocks.stock_serves(_shared, group, self.is_empty)
+                _shared.c.sharing == sa.true(),
+                *conditions.stock_serves(_shared, group, self.is_empty),
             )
             .where(*self._pool_is_offered())
         )
@@ -106,16 +108,16 @@ class Reach:
         root = [availability.root_is_offered(_pool.c.root_id)] if self.has_states else []
         return root + self.member_is_offered(_pool.c.provider_id)
 
-    def has_free(self, resource_class: str, total: blocks.Amount) -> Condition:
+    def has_free(self, resource_class: str, total: conditions.Amount) -> Condition:
         """The tree's own providers have `total` free between them."""
-        needed = blocks.big(total)
+        needed = conditions.big(total)
         free = self.free(_stock)
         # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
         useful = sa.func.sum(sa.case((free > needed, needed), else_=free))
         in_tree = sa.select(useful).where(
             _stock.c.root_id == ROOT_ID,
             _stock.c.resource_class == resource_class,
-            free >= blocks.ONE,
+            free >= conditions.ONE,
             *self.member_is_offered(_stock.c.provider_id),
         )
         return in_tree.correlate_except(_stock).scalar_subquery() >= needed

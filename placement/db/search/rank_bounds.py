@@ -6,14 +6,16 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
-from placement.db import blocks, sieves, tables
-from placement.db.batches import KEYS
-from placement.db.prepared import Prepared
-from placement.db.reach import Reach
-from placement.db.shapes import Shape
-from placement.db.survey import Label, Survey
+from placement.db import tables
+from placement.db.connection.driver import Prepared
+from placement.db.search.cache import Room, Totals, TotalsCache
+from placement.db.search.filters import host_filters
+from placement.db.search.shape import Shape
+from placement.db.search.stats import Label, Survey
+from placement.db.search.tree_conditions import Reach
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS
 from placement.db.tables import trees
-from placement.db.tree_totals import Room, Totals, TotalsCache
 from placement.model.scheduling import Prospect, TopologyPolicy
 
 _stock = tables.inventories.alias("stock")
@@ -70,8 +72,8 @@ class Passing:
 
 @functools.lru_cache(maxsize=128)
 def _passing(shape: Shape, facts: Survey) -> tuple[Prepared, Prepared]:
-    conditions = (sieve.condition for sieve in sieves.for_shape(shape, facts))
-    statement = _REVISIONS.where(*conditions)
+    clauses = (sieve.condition for sieve in host_filters(shape, facts))
+    statement = _REVISIONS.where(*clauses)
     return Prepared(statement), Prepared(statement.where(trees.c.id.in_(KEYS)))
 
 
@@ -80,7 +82,7 @@ def _revisions(in_one_tree: bool, rare: Label | None) -> Prepared:
     """Of the whole fleet, unless the request spares reading it."""
     statement = _REVISIONS
     if in_one_tree:
-        statement = statement.where(trees.c.id == blocks.root_of(sa.bindparam("in_tree")))
+        statement = statement.where(trees.c.id == conditions.root_of(sa.bindparam("in_tree")))
     if rare:
         statement = statement.where(rare[0].among_holders(trees.c.id, rare[1]))
     return Prepared(statement)
@@ -116,7 +118,7 @@ def _holders(trait: str, classes: frozenset[str], reach: Reach) -> sa.Executable
     """The roots of providers with the trait, and whether they share: null if they are full."""
     shares = sa.select(_stock.c.sharing).where(
         _stock.c.provider_id == _holder.c.provider_id,
-        blocks.among(_stock.c.resource_class, classes),
+        conditions.among(_stock.c.resource_class, classes),
         reach.free(_stock) > _NOTHING,
     )
     is_sharing = shares.suffix_with("LIMIT 1").scalar_subquery()

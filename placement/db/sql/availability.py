@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from placement.db.blocks import Condition, Id, probe
-from placement.db.dialects import NOW_MS
+from placement.db.sql.conditions import Condition, Id, probe
+from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
 
 _state = provider_states.alias("state")

@@ -1,0 +1,1 @@
+"""Finding the trees that could serve a request."""
