@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from placement.engine import gangs
-from placement.engine.numa import cell_sets
+from placement.engine.numa import node_sets
+from placement.engine.schedule import gangs
 from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
 from tests.support import every_layout
 from tests.support.every_layout import Rules, random_groups, random_host, random_pools, ways_of
@@ -80,7 +80,7 @@ def test_a_plan_exists_when_any_layout_does_and_is_the_best(policy):
 
 @each_policy
 def test_the_search_for_large_hosts_agrees_on_small_ones(policy, monkeypatch):
-    monkeypatch.setattr(cell_sets, "FEW_CELLS", 0)
+    monkeypatch.setattr(node_sets, "FEW_CELLS", 0)
 
     assert 10 < sum(check_plan(seed, policy) for seed in range(150, 210)) < 50
 

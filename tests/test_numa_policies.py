@@ -2,8 +2,8 @@
 
 import pytest
 
-from placement.engine import gangs
 from placement.engine.numa import policies
+from placement.engine.schedule import gangs
 from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
 from placement.model.trees import Stock
 from tests.support.fleets import cell, fleet_for, group, host_with, ranking_of

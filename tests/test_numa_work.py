@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from placement.engine import gangs
+from placement.engine.schedule import gangs
 from placement.model.errors import LimitExceeded
 from placement.model.scheduling import Affinity, TopologyPolicy
 from tests.support.every_layout import is_within_capacity, summed, ways_of

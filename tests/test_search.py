@@ -8,7 +8,7 @@ import pytest
 from placement.api import candidate_query, versions
 from placement.api.parameters import Query
 from placement.engine.budget import Budget
-from placement.engine.search import Search
+from placement.engine.candidates.search import Search
 from placement.model.errors import LimitExceeded
 from placement.model.settings import Limits
 from placement.model.trees import Stock, Surroundings

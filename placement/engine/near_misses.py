@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from placement.engine.budget import Budget
-from placement.engine.numa.cell_sets import Supply
-from placement.engine.numa.hosts import Host, Source
-from placement.engine.numa.parts import Part
+from placement.engine.numa.host import Host, Source
+from placement.engine.numa.layout import Part
+from placement.engine.numa.node_sets import Supply
 from placement.model import wording
 from placement.model.names import NUMA_ROOT
 from placement.model.queries import Group

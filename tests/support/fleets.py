@@ -1,8 +1,8 @@
 """Schedule requests against trees in memory."""
 
 from placement.engine.budget import Budget
-from placement.engine.fleet import Fleet
-from placement.engine.ranking import Ranking
+from placement.engine.schedule.ranking import Ranking
+from placement.engine.schedule.state import Fleet
 from placement.model.names import NUMA_ROOT
 from placement.model.queries import Filter, Group
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy

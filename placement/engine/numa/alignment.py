@@ -4,12 +4,12 @@ import copy
 from collections.abc import Mapping, Sequence
 
 from placement.engine.budget import Budget
-from placement.engine.numa import counting
-from placement.engine.numa.fitting import fit
-from placement.engine.numa.hosts import Host
-from placement.engine.numa.narrowing import narrowest
+from placement.engine.numa.bounds import most_copies
+from placement.engine.numa.fit import fit
+from placement.engine.numa.host import Host
+from placement.engine.numa.layout import Layout, Part
+from placement.engine.numa.node_sets import narrowest
 from placement.engine.numa.packing import pack
-from placement.engine.numa.parts import Layout, Part
 from placement.engine.numa.policies import POLICIES, Cluster
 from placement.model.queries import Group
 from placement.model.scheduling import TopologyPolicy
@@ -46,7 +46,7 @@ class Aligner:
         """No more can fit, but perhaps fewer."""
         parts = self.parts(1)
         clusters = self._clusters(parts) or [Cluster((p,), len(self._host.cells)) for p in parts]
-        return counting.most_copies(self._host, clusters)
+        return most_copies(self._host, clusters)
 
     def _clusters(self, parts: Sequence[Part]) -> list[Cluster] | None:
         return self._policy(parts, len(self._host.cells), self._width_when_empty)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from placement.engine.numa.parts import Layout, Part, width_of
+from placement.engine.numa.layout import Layout, Part, width_of
 from placement.model.scheduling import TopologyPolicy
 
 WidthWhenEmpty = Callable[[Part], int]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from placement.engine.backtracking import assignments
 from placement.engine.budget import Budget
-from placement.engine.numa.hosts import Source
+from placement.engine.numa.host import Source
 
 Split = dict[Source, int]
 

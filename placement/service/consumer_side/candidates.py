@@ -15,9 +15,8 @@ from placement.db.search.scan import TreePages
 from placement.db.search.shape import shape_of_query
 from placement.db.search.stats import Survey
 from placement.engine.budget import Budget
-from placement.engine.eligibility import slots_of
-from placement.engine.search import Search
-from placement.engine.turns import Turns
+from placement.engine.candidates.eligibility import slots_of
+from placement.engine.candidates.search import Search, Turns
 from placement.model.errors import LimitExceeded
 from placement.model.queries import CandidateQuery
 from placement.model.settings import Settings

@@ -11,10 +11,11 @@ from placement.db.search.cache import TreeCache
 from placement.db.search.loader import FleetView
 from placement.db.search.shape import shape_of_schedule
 from placement.db.search.stats import read_stats
-from placement.engine import gangs, near_misses
+from placement.engine import near_misses
 from placement.engine.budget import Budget
-from placement.engine.fleet import Fleet
-from placement.engine.ranking import Offer, Ranking
+from placement.engine.schedule import gangs
+from placement.engine.schedule.ranking import Offer, Ranking
+from placement.engine.schedule.state import Fleet
 from placement.model.errors import Invalid
 from placement.model.explanations import Explanation, Step
 from placement.model.pools import DYNAMIC

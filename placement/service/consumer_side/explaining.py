@@ -18,9 +18,9 @@ from placement.db.sql.batches import batches
 from placement.db.tables import provider_traits, trees
 from placement.engine import near_misses
 from placement.engine.budget import Budget
+from placement.engine.candidates.search import Search
 from placement.engine.near_misses import Miss
-from placement.engine.numa.hosts import Host, host_of
-from placement.engine.search import Search
+from placement.engine.numa.host import Host, host_of
 from placement.model.explanations import Explanation, Step
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.queries import CandidateQuery, Group

@@ -12,7 +12,7 @@ from placement.db.connection.driver import Prepared
 from placement.db.search.cache import TreeCache, joined, name_set
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
-from placement.engine.ranking import Offer
+from placement.engine.schedule.ranking import Offer
 from placement.model.claims import Amounts, Claim
 from placement.model.cpus import PCPU
 from placement.model.errors import Conflict, Invalid, Unavailable

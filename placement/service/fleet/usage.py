@@ -12,8 +12,7 @@ from placement.db.sql.batches import batches
 from placement.db.sql.dialects import as_real
 from placement.db.tables import inventories, pool_hosts, providers, trees
 from placement.engine.numa import policies
-from placement.engine.numa.hosts import host_of
-from placement.engine.numa.largest import largest_on_one_cell
+from placement.engine.numa.host import host_of, largest_on_one_cell
 from placement.model.fleet import PoolUsage
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.scheduling import TopologyPolicy

@@ -1,4 +1,7 @@
-"""Sets of cells that hold enough, found without listing every subset."""
+"""Sets of cells that hold enough, found without listing every subset.
+
+The fewest cells for one cluster.
+"""
 
 import bisect
 import functools
@@ -7,10 +10,11 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 
-from placement.engine.budget import Budget
-from placement.engine.numa.fitting import sources_for, wanted_holders
-from placement.engine.numa.hosts import Host, rooms_by_cell
-from placement.engine.numa.parts import Part, needs
+from placement.engine.budget import Budget, Spare
+from placement.engine.numa.fit import Cells, fit, sources_for, wanted_holders
+from placement.engine.numa.host import Host, rooms_by_cell
+from placement.engine.numa.layout import Layout, Part, needs
+from placement.engine.numa.policies import Cluster
 from placement.model.trees import Node
 
 FEW_CELLS = 6
@@ -144,3 +148,41 @@ def _best_sums(column: _Column) -> list[float]:
 
 def _dot(left: Sequence[float], right: Sequence[float]) -> float:
     return math.fsum(map(operator.mul, left, right))
+
+
+def narrowest(
+    host: Host, cluster: Cluster, budget: Budget, *, thorough: bool = True
+) -> Layout | None:
+    """None only if it cannot lie within its widest, unless the search is not to be `thorough`."""
+    budget.spend(2 * len(cluster.parts) * sum(map(len, host.sources.values())))
+    supply = Supply(host, cluster.parts)
+
+    def on(cells: Cells, steps: Budget) -> Layout | None:
+        return fit(host, [(part, cells) for part in cluster.parts], steps)
+
+    def of_size(size: int, steps: Budget) -> Layout | None:
+        return next(filter(None, (on(cells, steps) for cells in supply.sets(size, steps))), None)
+
+    least = supply.least_size()
+    while least <= cluster.widest and supply.is_quick_to_list(least):
+        if layout := of_size(least, budget):
+            return layout
+        least += 1
+    if least > cluster.widest:
+        return None
+
+    # The fewest is NP-hard to find, so start from a good guess and take off a cell at a time.
+    best = on(supply.guess(), budget) or on(None, budget)
+    if best and thorough:
+        with Spare() as steps:
+            while cluster.width_in(best) > least:
+                size = min(cluster.width_in(best) - 1, cluster.widest)
+                if narrower := of_size(size, steps):
+                    best = narrower
+                else:
+                    least = size + 1
+                    if least > cluster.widest:
+                        return None
+        if cluster.width_in(best) > cluster.widest:
+            return of_size(cluster.widest, budget)
+    return best if best and cluster.width_in(best) <= cluster.widest else None

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
 
-from placement.engine.fleet import Fleet
-from placement.engine.numa.cell_sets import Supply
-from placement.engine.numa.parts import Part
-from placement.engine.numa.plans import Plan
+from placement.engine.numa.layout import Part
+from placement.engine.numa.node_sets import Supply
+from placement.engine.numa.plan import Plan
+from placement.engine.schedule.state import Fleet
 from placement.model.scheduling import Prospect, Strategy, TopologyPolicy
 from placement.model.trees import Tree
 

@@ -1,16 +1,18 @@
-"""Combining the providers around one tree into candidates, lazily."""
+"""Combining the providers around one tree into candidates, lazily.
+
+Taking from many trees in turn, so that one wide host cannot fill an answer.
+"""
 
 import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from placement.engine.budget import Budget
-from placement.engine.contests import contests_of
-from placement.engine.eligibility import Eligibility, slots_of
-from placement.engine.rules import rules_of
-from placement.engine.walk import Walk
+from placement.engine.candidates.constraints import contests_of, rules_of
+from placement.engine.candidates.eligibility import Eligibility, slots_of
+from placement.engine.candidates.pruned_search import Walk
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.queries import CandidateQuery
 from placement.model.trees import Choice, Surroundings, Tree, no_pools
@@ -79,3 +81,43 @@ class Search:
             return False
         self._seen.add(key)
         return True
+
+
+_MOST_ROUNDS = 64
+
+
+class Turns:
+    def __init__(self, wanted: int) -> None:
+        self.missing = wanted
+        self.taken: list[Choice] = []
+        self._waiting: list[Iterator[Choice]] = []
+
+    def offer(self, streams: Iterable[Iterator[Choice]]) -> None:
+        """Give each stream one turn, until enough is taken."""
+        for stream in streams:
+            if (choice := next(stream, None)) is not None:
+                self.taken.append(choice)
+                self._waiting.append(stream)
+                self.missing -= 1
+                if not self.missing:
+                    return
+
+    def drain(self, streams: Iterable[Iterator[Choice]]) -> None:
+        """Take from each stream to its end, which is quicker where all will be taken anyway."""
+        found = list(itertools.islice(itertools.chain.from_iterable(streams), self.missing))
+        self.taken += found
+        self.missing -= len(found)
+
+    def finish(self) -> list[Choice]:
+        """Go round the streams that had something, until enough is taken or none has more."""
+        while self.missing and self._waiting:
+            streams, self._waiting = self._waiting, []
+            if (rounds := min(self.missing // len(streams), _MOST_ROUNDS)) < 2:
+                self.offer(streams)
+                continue
+            # Many rounds at once: the same result, with less switching between streams.
+            runs = [list(itertools.islice(stream, rounds)) for stream in streams]
+            self.taken += filter(None, itertools.chain(*itertools.zip_longest(*runs)))
+            self.missing -= sum(map(len, runs))
+            self._waiting = [s for s, run in zip(streams, runs, strict=True) if len(run) == rounds]
+        return self.taken

@@ -5,9 +5,9 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from placement.engine.numa.fitting import sources_for, wanted_holders
-from placement.engine.numa.hosts import Host, Source, rooms_by_cell
-from placement.engine.numa.parts import needs
+from placement.engine.numa.fit import sources_for, wanted_holders
+from placement.engine.numa.host import Host, Source, rooms_by_cell
+from placement.engine.numa.layout import needs
 from placement.engine.numa.policies import Cluster
 from placement.model.providers import MAX_AMOUNT
 from placement.model.scheduling import NEVER_SPLIT

@@ -1,9 +1,15 @@
-"""One host as a set of inventories, each on a NUMA node (a "cell") or on none."""
+"""One host as a set of inventories, each on a NUMA node (a "cell") or on none.
 
+The most of one class that one group could take without leaving a cell.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from placement.model.names import NUMA_ROOT
+from placement.model.providers import MAX_AMOUNT
+from placement.model.scheduling import NEVER_SPLIT
 from placement.model.trees import Node, Stock, Tree, unit_sizes
 
 Taken = Mapping[tuple[int, str], int]  # by provider id and class, beyond what the tree shows
@@ -103,3 +109,14 @@ def host_of(
         for name, count in own_counts.items():
             sources[name][count:] = sorted(sources[name][count:], key=lambda source: -source.free)
     return host
+
+
+def largest_on_one_cell(resource_class: str, sources: Iterable[Source]) -> int:
+    gifts = [(source.cell, source.sizes[-1]) for source in sources if source.sizes]
+    if resource_class in NEVER_SPLIT:
+        return max((most for _, most in gifts), default=0)
+    by_cell: dict[Node | None, int] = defaultdict(int)
+    for cell, most in gifts:
+        by_cell[cell] += most
+    anywhere = by_cell.pop(None, 0)
+    return min(anywhere + max(by_cell.values(), default=0), MAX_AMOUNT)

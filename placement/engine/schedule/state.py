@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from placement.engine.budget import Budget
+from placement.engine.budget import Allowance, Budget
 from placement.engine.numa import policies
 from placement.engine.numa.alignment import Aligner
-from placement.engine.numa.effort import Allowance
-from placement.engine.numa.hosts import Host, host_of
-from placement.engine.numa.plans import Plan, plan
+from placement.engine.numa.host import Host, host_of
+from placement.engine.numa.plan import Plan, plan
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.scheduling import ScheduleRequest, Strategy, TopologyPolicy
 from placement.model.trees import Node, Surroundings, Tree

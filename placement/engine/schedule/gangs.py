@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 
-from placement.engine.budget import Budget
-from placement.engine.fleet import Fleet
-from placement.engine.numa import effort
-from placement.engine.numa.plans import Plan
-from placement.engine.ranking import Offer, Ranking
+from placement.engine.budget import Budget, Spare
+from placement.engine.numa.plan import Plan
+from placement.engine.schedule.ranking import Offer, Ranking
+from placement.engine.schedule.state import Fleet
 from placement.model.scheduling import Affinity
 from placement.model.trees import Tree
 
@@ -33,7 +32,7 @@ def place(ranking: Ranking, count: int) -> list[Offer]:
 def _on_one_host(ranking: Ranking, count: int) -> list[Offer]:
     fleet = ranking.fleet
     most: list[Plan] = []
-    spare = effort.Spare()  # for making the count of those that fit exact
+    spare = Spare()  # for making the count of those that fit exact
     for first in iter(ranking.next_best, None):
         tree, plans = ranking.trees[first.rank.root_id], [first.plan]
         room = min(count, fleet.most_consumers(tree))
@@ -66,7 +65,7 @@ def _repack(ranking: Ranking, offers: list[Offer], count: int) -> list[Offer]:
         gains[tree] = fleet.most_consumers(tree) - len(plans)
         fleet.take(plans)
 
-    missing, hope, spare = count - len(offers), sum(gains.values()), effort.Spare()
+    missing, hope, spare = count - len(offers), sum(gains.values()), Spare()
     for tree, plans in by_host.items():
         before = len(plans)
         wanted = before + min(missing, gains[tree])

@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from placement.engine.budget import Budget
-from placement.engine.contests import Contest, could_fit
-from placement.engine.eligibility import Options
-from placement.engine.rules import Rule
+from placement.engine.candidates.constraints import Contest, Rule, could_fit
+from placement.engine.candidates.eligibility import Options
 from placement.model.trees import Choice, Node
 
 

@@ -1,17 +1,62 @@
-"""Meeting as many preferred traits as may be, by requiring some of them and trying again."""
+"""The best way to put one or more consumers on one host.
+
+Meeting as many preferred traits as may be, by requiring some of them and trying again.
+"""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from placement.engine.budget import Budget
-from placement.engine.numa import effort
+from placement.engine.budget import Budget, Spare
 from placement.engine.numa.alignment import Aligner
-from placement.engine.numa.fitting import sources_for
-from placement.engine.numa.hosts import Host
-from placement.engine.numa.leftovers import Leftover
-from placement.engine.numa.parts import Layout, Part, width_of
+from placement.engine.numa.fit import sources_for
+from placement.engine.numa.host import Host
+from placement.engine.numa.layout import Layout, Leftover, Part, cells_of, width_of
 from placement.engine.numa.splits import Split
+from placement.model.queries import Group
+from placement.model.scheduling import TopologyPolicy
+from placement.model.trees import Node
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What one consumer takes."""
+
+    root: Node
+    splits: dict[str, Split]  # by group
+    preferred_met: list[str]  # once for each group that has it
+    cells: dict[str, list[Node]]  # by group
+
+    @property
+    def width(self) -> int:
+        return sum(max(1, len(cells)) for cells in self.cells.values())
+
+
+def plan(
+    host: Host, groups: Mapping[str, Group], policy: TopologyPolicy, budget: Budget, count: int = 1
+) -> list[Plan] | None:
+    """A plan for each of `count` consumers: the most preferred traits, then the fewest cells."""
+    aligner = Aligner(host, groups, policy, budget)
+    parts = aligner.parts(count)
+    layout = aligner.align(parts, budget)
+    if not layout:
+        return None
+    if any(group.preferred for group in groups.values()):
+        layout = improve(host, aligner, {part: layout[part] for part in parts})
+    starts = range(0, len(parts), len(groups))
+    return [_plan(host, parts[start : start + len(groups)], layout) for start in starts]
+
+
+def _plan(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
+    splits = {part.name: layout[part] for part in parts}
+    met = [trait for part in parts for trait in met_by(part, layout[part])]
+    cells = {
+        name: sorted(cells_of([split]), key=lambda cell: cell.id) if host.has_numa else [host.root]
+        for name, split in splits.items()
+    }
+    return Plan(host.root, splits, met, cells)
+
 
 _FEW_WISHES = 6  # up to here, every combination is tried
 _STEPS_FOR_A_TRY, _STEPS_FOR_ALL_TRIES = 10_000, 200_000
@@ -28,7 +73,7 @@ def improve(host: Host, aligner: Aligner, plain: Layout) -> Layout:
     if len(_met(plain)) == len(wishes):
         return plain
     search = _Search(host, aligner, plain)
-    with effort.Spare(_STEPS_FOR_ALL_TRIES) as steps:
+    with Spare(_STEPS_FOR_ALL_TRIES) as steps:
         if len(wishes) <= _FEW_WISHES:
             search.every_combination(wishes, steps)
         else:
@@ -67,7 +112,7 @@ class _Search:
                 waiting = [(p, trait) for p, trait in waiting if (asked[p].group, trait) != refused]
 
     def narrow(self) -> None:
-        with effort.Spare(_STEPS_FOR_ALL_TRIES) as steps:
+        with Spare(_STEPS_FOR_ALL_TRIES) as steps:
             self._try(_asked(self.best, _met(self.best)), steps)
 
     def _in_turn(self, wishes: Sequence[_Wish], steps: Budget) -> list[_Wish]:
@@ -113,7 +158,7 @@ def _align(
 ) -> Layout | None:
     """None also if it is too hard to tell."""
     layout = None
-    with effort.Spare(_STEPS_FOR_A_TRY + 2000 * len(asked)) as own:
+    with Spare(_STEPS_FOR_A_TRY + 2000 * len(asked)) as own:
         layout = aligner.align(list(asked.values()), own, narrow=narrow)
     steps.spend(own.spent)
     return layout and {part: layout[stricter] for part, stricter in asked.items()}
