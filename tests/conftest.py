@@ -11,7 +11,7 @@ import pytest
 from placement.db import schema
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
-from placement.service.verifying import verifier
+from placement.service import verify
 from tests.support import apps, databases, plans, servers
 from tests.support.api import Api
 
@@ -50,7 +50,7 @@ def database(session_database):
 def verified(database):
     """For tests that race: at the end, `db verify` finds nothing."""
     yield
-    assert database.read(verifier.verify) == []
+    assert database.read(verify.find_differences) == []
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from placement.service.verifying import verifier
+from placement.service import verify
 from tests.support import databases
 from tests.support.api import uuid_of
 from tests.support.effort import EFFORT
@@ -223,7 +223,7 @@ class Books(RuleBasedStateMachine):
         assert (found, used) == (self.providers, self.used())
 
     def teardown(self):
-        assert self.database.read(verifier.verify) == []
+        assert self.database.read(verify.find_differences) == []
 
 
 def test_the_api_follows_the_model(api, database):

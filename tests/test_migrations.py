@@ -13,7 +13,7 @@ from placement.db.connection.database import Database
 from placement.model import names
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
-from placement.service.verifying import verifier
+from placement.service import verify
 from tests.support import apps, databases, stored_databases
 from tests.support.api import Api
 
@@ -93,7 +93,7 @@ def test_a_stored_database_migrates_and_gives_the_answers_that_it_gave(
     replayed = api.post("/schedule", stored["scheduled"]["request"], token=token, expect=200).json
     assert replayed["placements"][0]["cpus"] == stored["scheduled"]["cpus"]
     api.post("/resource_providers", {"name": "newcomer"}, token=token, expect=200)
-    assert empty.read(verifier.verify) == []
+    assert empty.read(verify.find_differences) == []
 
 
 def test_the_newest_revision_has_a_stored_database_with_every_table():

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from placement.db.tables import inventories, provider_states
-from placement.service.consumer_side import choosing
+from placement.service.consumer_side import schedule as service
 from tests.support.api import error_of, uuid_of
 from tests.support.racing import overtake
 from tests.support.scheduling import (
@@ -148,7 +148,7 @@ def after_the_choice(monkeypatch):
     """Arrange for something to happen once, between the choice of a host and its claim."""
 
     def arrange(change):
-        choose = choosing.choose
+        choose = service.choose
 
         def choose_and_change(*arguments):
             monkeypatch.undo()
@@ -156,7 +156,7 @@ def after_the_choice(monkeypatch):
             change()
             return outcome
 
-        monkeypatch.setattr(choosing, "choose", choose_and_change)
+        monkeypatch.setattr(service, "choose", choose_and_change)
 
     return arrange
 

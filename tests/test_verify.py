@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd import manage
 from placement.model.applying import uuid_of
-from placement.service.verifying import verifier
+from placement.service import verify
 from tests.support import databases, hosts
 from tests.support.scheduling import schedule
 
@@ -107,13 +107,13 @@ def words(differences):
 
 def test_each_kind_of_damage_is_named_and_repaired(database, blanks):
     sound = books(database)
-    assert database.read(verifier.verify) == []
+    assert database.read(verify.find_differences) == []
 
     for sql, name in DAMAGE.items():
         damage(database, sql, blanks)
 
-        assert words(database.read(verifier.verify)) == [name.format(**blanks)]
-        assert words(database.write(verifier.repair)) == [name.format(**blanks)]
+        assert words(database.read(verify.find_differences)) == [name.format(**blanks)]
+        assert words(database.write(verify.repair)) == [name.format(**blanks)]
         assert books(database) == sound, sql
 
 
@@ -122,7 +122,7 @@ def test_a_worker_forgets_the_damage_that_it_has_cached(api, database, blanks):
     damage(database, "UPDATE inventories SET used = 0", blanks)
     assert api.offers(query)
 
-    database.write(verifier.repair)
+    database.write(verify.repair)
 
     assert api.offers(query) == []
     summaries = api.candidates(f"resources=PCPU:1&in_tree={uuid_of('compute-1')}")

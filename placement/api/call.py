@@ -19,7 +19,7 @@ from placement.model.errors import Invalid
 from placement.model.identity import Identity
 from placement.model.settings import Settings
 from placement.model.trait_changes import Author
-from placement.service import catalog
+from placement.service.reads.providers import get_provider
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class Call:
         try:
             yield
         except Invalid:
-            self.db.glance(catalog.provider, provider_uuid).require_generation(generation)
+            self.db.glance(get_provider, provider_uuid).require_generation(generation)
             raise
 
     def query(self) -> Query:

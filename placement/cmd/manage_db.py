@@ -8,7 +8,7 @@ from placement.cmd.tool import open_database, synced_database
 from placement.conf.loading import Configuration
 from placement.db import schema
 from placement.db.connection import engines
-from placement.service.verifying import verifier
+from placement.service.verify import find_differences, repair
 
 # For commands whose 1 means something else: that migrations are left, or that the books differ.
 FAILED = 2
@@ -45,9 +45,7 @@ def migrate_data(configuration: Configuration, arguments: argparse.Namespace) ->
 
 def verify(configuration: Configuration, arguments: argparse.Namespace) -> int:
     with synced_database(configuration.settings) as database:
-        found = (
-            database.write(verifier.repair) if arguments.repair else database.read(verifier.verify)
-        )
+        found = database.write(repair) if arguments.repair else database.read(find_differences)
     for each in found:
         note = " Mend it by hand." if not each.mend else " Repaired." if arguments.repair else ""
         print(printable(f"{each.words}.{note}"))

@@ -2,9 +2,11 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from placement.model.errors import Invalid
 
@@ -53,6 +55,13 @@ def parse_quantity(text: str) -> Fraction:
     if not match:
         raise Invalid(f"'{text[:80]}' is not a CPU quantity such as 2, 1.5 or 300m.")
     return Fraction(match[1]) / (1000 if match[2] else 1)
+
+
+def cores_of(rows: Iterable[Any]) -> list[list[int]]:
+    threads = defaultdict(list)
+    for row in rows:
+        threads[row.core].append(row.cpu)
+    return sorted(map(sorted, threads.values()))
 
 
 def pick(cores: Iterable[Core], free: Set[int], count: int) -> list[int]:

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers, cpus, providers
-from placement.model.cpus import Core, CpuTopology, pick
+from placement.model.cpus import Core, CpuTopology, cores_of, pick
 from placement.model.errors import NoRoom
-from placement.service import catalog
+from placement.service.reads.providers import get_provider
 
 Held = dict[str, dict[str, list[Core]]]  # by consumer uuid, then provider uuid: threads by core
 
@@ -32,7 +32,7 @@ _HAND_OVER = sa.update(cpus).where(
 
 
 def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
-    provider = catalog.provider(connection, uuid)
+    provider = get_provider(connection, uuid)
     own = _WITH_HOLDER.outerjoin_from(cpus, consumers).where(cpus.c.provider_id == provider.id)
     rows = connection.execute(own).all()
     assigned = defaultdict(list)
@@ -105,10 +105,3 @@ def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | Non
         free.difference_update(picked)
         holders |= dict.fromkeys(picked, consumer)
     return holders
-
-
-def cores_of(rows: Iterable[Any]) -> list[list[int]]:
-    threads = defaultdict(list)
-    for row in rows:
-        threads[row.core].append(row.cpu)
-    return sorted(map(sorted, threads.values()))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from placement.service.verifying import verifier
+from placement.service import verify
 from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
 from tests.support import databases
 from tests.support.churn import UNKNOWN, UNSENT, Churn
@@ -81,4 +81,4 @@ def require_a_dump_restores(node):
 
     with opened(node.books) as original, opened(f"{node.books}_again") as restored:
         assert restored.read(databases.contents) == original.read(databases.contents)
-        assert restored.read(verifier.verify) == []
+        assert restored.read(verify.find_differences) == []

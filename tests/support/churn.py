@@ -14,7 +14,7 @@ import urllib3
 
 from placement.model.applying import uuid_of
 from placement.model.cpus import parse_cpu_list
-from placement.service.verifying import verifier
+from placement.service import verify
 from tests.support.api import claim_body, credentials
 from tests.support.scheduling import NUMA, SHARES, schedule_body
 
@@ -154,7 +154,7 @@ class Churn:
             assert self._compare(consumers, url)
         self.look_for_overbooking(url)
         assert self.faults == []
-        assert database.read(verifier.verify) == []
+        assert database.read(verify.find_differences) == []
 
     def _compare(self, consumers, url=None):
         answers = [self.ask("GET", f"/allocations/{each}", url=url) for each in consumers]

@@ -12,7 +12,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from placement.api.metrics import folders
 from placement.db.connection.database import Database
 from placement.model.errors import Unavailable
-from placement.service.fleet import usage
+from placement.service.reads import usage
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BY_CLASS_AND_POOL = ("resource_class", "pool")

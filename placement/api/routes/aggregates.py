@@ -6,8 +6,8 @@ from placement.api import schemas, scoping, versions
 from placement.api.call import Call
 from placement.api.endpoints import REPORTERS, Json, Reply, Routes
 from placement.model.providers import Labels
-from placement.service import catalog
 from placement.service.provider_side import aggregates
+from placement.service.reads.providers import aggregates_of
 
 route = Routes()
 
@@ -18,7 +18,7 @@ _RULE = "placement:resource_providers:aggregates"
 @route(f"GET {_PATH}", f"{_RULE}:list", since=versions.AGGREGATES)
 def list_aggregates(call: Call, uuid: str) -> Reply:
     """List the aggregates that a provider is in."""
-    return _reply(call, call.db.glance(catalog.aggregates_of, uuid))
+    return _reply(call, call.db.glance(aggregates_of, uuid))
 
 
 @route(

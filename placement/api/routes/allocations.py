@@ -6,7 +6,7 @@ from placement.api import grammar, schemas, versions
 from placement.api.call import Call
 from placement.api.endpoints import CLAIMERS, NO_CONTENT, Json, Reply, Routes
 from placement.model.claims import UNKNOWN_TYPE, Claim, Unchecked
-from placement.service.consumer_side import claims, holdings
+from placement.service.consumer_side import claims, listing
 
 route = Routes()
 
@@ -17,7 +17,7 @@ _RULE = "placement:allocations"
 @route(f"GET {_ONE}", f"{_RULE}:list")
 def show_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Show what a consumer holds."""
-    found = call.db.glance(holdings.of_consumer, consumer_uuid)
+    found = call.db.glance(listing.allocations_of_consumer, consumer_uuid)
     if found is None:
         return Reply({"allocations": {}})
     body: Json = {
@@ -68,7 +68,7 @@ def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def list_provider_allocations(call: Call, uuid: str) -> Reply:
     """List what each consumer holds of a provider."""
-    found = call.db.glance(holdings.of_provider, uuid)
+    found = call.db.glance(listing.allocations_of_provider, uuid)
     views: Json = {uuid: {"resources": each.resources} for uuid, each in found.by_consumer.items()}
     if call.version >= versions.CONSUMER_GENERATIONS:
         for consumer_uuid, share in found.by_consumer.items():

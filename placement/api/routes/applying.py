@@ -7,7 +7,7 @@ from marshmallow.fields import Nested
 from placement.api import extensions, fleet_request
 from placement.api.call import Call
 from placement.api.endpoints import Reply, Routes
-from placement.service.provider_side.applying import fleet
+from placement.service.provider_side.applying import transaction
 
 route = Routes()
 
@@ -25,8 +25,8 @@ def apply_fleet(call: Call) -> Reply:
     dry_run = body.get("dry_run", False)
     try:
         changes = call.db.write(
-            fleet.apply, pools, trees, call.author, call.settings, dry_run=dry_run
+            transaction.apply, pools, trees, call.author, call.settings, dry_run=dry_run
         )
-    except fleet.Rehearsed as rehearsal:
+    except transaction.Rehearsed as rehearsal:
         changes = rehearsal.changes
     return Reply({"changes": list(map(dataclasses.asdict, changes))})

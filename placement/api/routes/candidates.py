@@ -3,7 +3,7 @@
 from placement.api import candidate_query, candidate_view, explanation_view, extensions, versions
 from placement.api.call import Call
 from placement.api.endpoints import Reply, Routes
-from placement.service.consumer_side import candidates, explaining
+from placement.service.consumer_side import candidates, explain
 
 route = Routes()
 
@@ -30,5 +30,5 @@ def list_candidates(call: Call) -> Reply:
 def explain_candidates(call: Call) -> Reply:
     """Tell how many hosts each part of a candidates query leaves, and which come closest."""
     query = candidate_query.parse(call.query(), call.settings.limits)
-    found = call.db.glance(explaining.of_query, call.trees, call.settings, query)
+    found = call.db.glance(explain.of_query, call.trees, call.settings, query)
     return Reply(explanation_view.render(found))

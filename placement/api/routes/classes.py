@@ -7,9 +7,9 @@ from placement.api.call import Call
 from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.fields import CustomSymbol
 from placement.model.providers import Term
-from placement.service import vocabulary
 from placement.service.provider_side import custom_names
-from placement.service.vocabulary import CLASSES
+from placement.service.reads import catalog
+from placement.service.reads.catalog import CLASSES
 
 route = Routes()
 
@@ -21,7 +21,7 @@ _NAME = Nested(schemas.ClassName)
 @route("GET /resource_classes", f"{_RULE}:list", since=_SINCE)
 def list_classes(call: Call) -> Reply:
     """List the standard and the custom resource classes."""
-    found = call.db.glance(vocabulary.find, CLASSES)
+    found = call.db.glance(catalog.find, CLASSES)
     return Reply(
         {"resource_classes": [_view(call, term) for term in found]},
         modified_at=max(term.modified_at for term in found),
@@ -39,7 +39,7 @@ def create_class(call: Call) -> Reply:
 @route("GET /resource_classes/{name}", f"{_RULE}:show", since=_SINCE)
 def show_class(call: Call, name: str) -> Reply:
     """Show one resource class."""
-    term = call.db.glance(vocabulary.get, CLASSES, name)
+    term = call.db.glance(catalog.get, CLASSES, name)
     return Reply(_view(call, term), modified_at=term.modified_at)
 
 

@@ -13,7 +13,7 @@ from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
 from placement.model.cpus import format_cpu_list
 from placement.model.providers import MAX_AMOUNT
 from placement.model.scheduling import MAX_LEASE_SECONDS
-from placement.service.consumer_side import census, leases
+from placement.service.consumer_side import leases, listing
 
 route = Routes()
 
@@ -44,7 +44,9 @@ def list_consumers(call: Call) -> Reply:
         query.last("consumer_type"),
         None if age is None else min(grammar.position("older_than", age), MAX_AMOUNT),
     )
-    found = call.db.read(census.find, wanted, size + 1, grammar.optional_uuid(query, "marker"))
+    found = call.db.read(
+        listing.find_consumers, wanted, size + 1, grammar.optional_uuid(query, "marker")
+    )
     page, following = paging.cut(call, found, size, lambda consumer: consumer.uuid)
     return Reply({"consumers": [_view(consumer) for consumer in page], "next": following})
 
@@ -52,7 +54,7 @@ def list_consumers(call: Call) -> Reply:
 @route("GET /consumers/{consumer_uuid}", f"{_RULE}:show", extension=extensions.CONSUMERS)
 def show_consumer(call: Call, consumer_uuid: str) -> Reply:
     """Show a consumer, with what it holds."""
-    return Reply(_view(call.db.read(census.get, consumer_uuid)))
+    return Reply(_view(call.db.read(listing.get_consumer, consumer_uuid)))
 
 
 @route(

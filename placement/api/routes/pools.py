@@ -12,8 +12,8 @@ from placement.api.fields import Patterned, Text, one_of
 from placement.api.parameters import Parameter
 from placement.model.pools import DYNAMIC, POOL_NAME, CpuManagerPolicy, CpuPolicy, Pool, PoolReport
 from placement.model.scheduling import TopologyPolicy
-from placement.service import pool_catalog
 from placement.service.provider_side import pools
+from placement.service.reads.pools import pool_report, pool_reports, pool_reports_for
 
 route = Routes()
 
@@ -46,16 +46,16 @@ class PoolFields(Schema):
 def list_pools(call: Call) -> Reply:
     """List the pools."""
     if (host := call.query().last("host")) is None:
-        found = call.db.read(pool_catalog.reports)
+        found = call.db.read(pool_reports)
     else:
-        found = call.db.glance(pool_catalog.reports_for, host)
+        found = call.db.glance(pool_reports_for, host)
     return Reply({"pools": [_view(report) for report in found]})
 
 
 @route("GET /pools/{name}", f"{_RULE}:show", extension=extensions.POOLS)
 def show_pool(call: Call, name: str) -> Reply:
     """Show a pool, and which of its hosts are waiting to apply its policy."""
-    return Reply(_view(call.db.read(pool_catalog.report, name)))
+    return Reply(_view(call.db.read(pool_report, name)))
 
 
 @route("PUT /pools/{name}", f"{_RULE}:update", extension=extensions.POOLS, body=Nested(PoolFields))

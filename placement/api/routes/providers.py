@@ -10,8 +10,8 @@ from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.parameters import Parameter
 from placement.model.providers import Provider
 from placement.model.queries import PLAIN, ProviderQuery
-from placement.service import catalog
 from placement.service.provider_side import providers
+from placement.service.reads.providers import find_providers, get_provider
 
 route = Routes()
 
@@ -57,7 +57,7 @@ def list_providers(call: Call) -> Reply:
         query.last("name") or None,
         grammar.optional_uuid(query, "uuid"),
     )
-    found = call.db.glance(catalog.find_providers, wanted)
+    found = call.db.glance(find_providers, wanted)
     return Reply(
         {"resource_providers": _views(call, found)},
         modified_at=max((provider.modified_at for provider in found), default=None),
@@ -89,7 +89,7 @@ def create_provider(call: Call) -> Reply:
 @route("GET /resource_providers/{uuid}", "placement:resource_providers:show")
 def show_provider(call: Call, uuid: str) -> Reply:
     """Show one provider."""
-    return _reply(call, call.db.glance(catalog.provider, uuid))
+    return _reply(call, call.db.glance(get_provider, uuid))
 
 
 @route(

@@ -8,7 +8,7 @@ from placement.api.endpoints import CLAIMERS, Json, Reply, Routes
 from placement.model.cpus import format_cpu_list
 from placement.model.explanations import Explanation
 from placement.model.scheduling import Placement
-from placement.service.consumer_side import scheduling
+from placement.service.consumer_side.schedule import claim, preview
 
 route = Routes()
 
@@ -26,7 +26,7 @@ def schedule(call: Call) -> Reply:
     body = call.body(lambda document: schedule_request.check_sizes(document, limits))
     request = schedule_request.parse(body, limits)
     call.count_as_claim(bool(request.consumers))
-    place = scheduling.claim if request.consumers else scheduling.preview
+    place = claim if request.consumers else preview
     found = place(call.db, call.trees, call.settings, request)
     if isinstance(found, Explanation):
         return Reply({"placements": [], "explanation": explanation_view.render(found)})

@@ -10,8 +10,8 @@ from placement.api.fields import Amount, Flag, Text
 from placement.model import clock
 from placement.model.names import MAX_NAME_LENGTH
 from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH, Status
-from placement.service import statuses
 from placement.service.provider_side import states
+from placement.service.reads.providers import status_of
 
 route = Routes()
 
@@ -34,7 +34,7 @@ class Heartbeat(Schema):
 @route(f"GET {_STATUS}", f"{_RULE}:status:show", extension=extensions.STATUS)
 def show_status(call: Call, uuid: str) -> Reply:
     """Show whether a provider is enabled, and whether it is reporting."""
-    return Reply(view(call.db.read(statuses.of_provider, uuid)))
+    return Reply(view(call.db.read(status_of, uuid)))
 
 
 @route(

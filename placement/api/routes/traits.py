@@ -13,9 +13,10 @@ from placement.model import clock
 from placement.model.errors import Invalid
 from placement.model.providers import Labels
 from placement.model.trait_changes import TraitChange
-from placement.service import catalog, trait_history, vocabulary
 from placement.service.provider_side import custom_names, traits
-from placement.service.vocabulary import TRAITS
+from placement.service.reads import catalog
+from placement.service.reads.catalog import TRAITS
+from placement.service.reads.providers import trait_changes, traits_of
 
 route = Routes()
 
@@ -41,7 +42,7 @@ def list_traits(call: Call) -> Reply:
     if associated is not None and associated.lower() not in ("true", "false"):
         raise Invalid("associated: must be true or false.")
     found = call.db.glance(
-        vocabulary.find,
+        catalog.find,
         TRAITS,
         among=operand.split(",") if operator == "in" else None,
         prefix=operand if operator == "startswith" else "",
@@ -56,7 +57,7 @@ def list_traits(call: Call) -> Reply:
 @route("GET /traits/{name}", "placement:traits:show", since=_SINCE, media_type=None)
 def show_trait(call: Call, name: str) -> Reply:
     """Check that a trait exists."""
-    return Reply(status=204, modified_at=call.db.glance(vocabulary.get, TRAITS, name).modified_at)
+    return Reply(status=204, modified_at=call.db.glance(catalog.get, TRAITS, name).modified_at)
 
 
 @route("PUT /traits/{name}", "placement:traits:update", allow=REPORTERS, since=_SINCE)
@@ -77,7 +78,7 @@ def delete_trait(call: Call, name: str) -> Reply:
 @route(f"GET {_OF_PROVIDER}", f"{_PROVIDER_RULE}:list", since=_SINCE)
 def list_provider_traits(call: Call, uuid: str) -> Reply:
     """List a provider's traits."""
-    return _reply(call.db.glance(catalog.traits_of, uuid))
+    return _reply(call.db.glance(traits_of, uuid))
 
 
 @route(
@@ -113,7 +114,7 @@ def list_trait_changes(call: Call, uuid: str) -> Reply:
     size, marker = paging.size(query), query.last("marker")
     before = None if marker is None else grammar.position("marker", marker)
     kept = call.settings.traits.history_length
-    found = call.db.glance(trait_history.page, uuid, kept, size + 1, before)
+    found = call.db.glance(trait_changes, uuid, kept, size + 1, before)
     page, following = paging.cut(call, found, size, lambda change: change.generation)
     return Reply({"history": [_change(each) for each in page], "next": following})
 

@@ -11,8 +11,9 @@ from placement.api.routes import cpus, states
 from placement.model.errors import Invalid
 from placement.model.fleet import Holding, Member, Root, TreeQuery, TreeSummary
 from placement.model.providers import MAX_CAPACITY
-from placement.service.fleet import summaries, usage, whole_trees
 from placement.service.provider_side import retiring
+from placement.service.reads import usage
+from placement.service.reads.trees import find_summaries, find_whole_trees
 
 route = Routes()
 
@@ -33,7 +34,7 @@ def list_trees(call: Call) -> Reply:
     """List whole trees, with all that their providers have."""
     query = call.query()
     size = paging.size(query)
-    found = call.db.read(whole_trees.find, _wanted(query), size + 1, query.last("marker"))
+    found = call.db.read(find_whole_trees, _wanted(query), size + 1, query.last("marker"))
     page, following = paging.cut(call, found, size, lambda tree: tree.root.name)
     views = [_named(root) | {"providers": [*map(_member, members)]} for root, members in page]
     return Reply({"trees": views, "next": following})
@@ -44,7 +45,7 @@ def list_tree_summaries(call: Call) -> Reply:
     """List trees, each with its state and its sums."""
     query = call.query()
     size = paging.size(query)
-    found = call.db.read(summaries.find, _wanted(query), size + 1, query.last("marker"))
+    found = call.db.read(find_summaries, _wanted(query), size + 1, query.last("marker"))
     page, following = paging.cut(call, found, size, lambda tree: tree.root.name)
     return Reply({"trees": [*map(_summary, page)], "next": following})
 

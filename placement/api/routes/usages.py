@@ -9,8 +9,8 @@ from placement.api.endpoints import Json, Reply, Routes
 from placement.api.fields import Symbol, Text
 from placement.api.parameters import Parameter
 from placement.model.claims import UNKNOWN_TYPE, Usage
-from placement.service import catalog
-from placement.service.consumer_side import holdings
+from placement.service.consumer_side import listing
+from placement.service.reads.providers import inventories_of
 
 route = Routes()
 
@@ -30,7 +30,7 @@ _FILTERS = (
 @route("GET /resource_providers/{uuid}/usages", "placement:resource_providers:usages")
 def show_provider_usages(call: Call, uuid: str) -> Reply:
     """Show how much of each of a provider's inventories is in use."""
-    found = call.db.glance(catalog.inventories_of, uuid)
+    found = call.db.glance(inventories_of, uuid)
     return Reply({"resource_provider_generation": found.generation, "usages": found.used})
 
 
@@ -51,7 +51,7 @@ def show_project_usages(call: Call) -> Reply:
     kind = query.last("consumer_type")
     if kind not in (None, _ALL_TYPES, UNKNOWN_TYPE):
         bodies.check(Symbol(), kind, "consumer_type")
-    by_type = call.db.read(holdings.usage_by_type, project_id, user_id)
+    by_type = call.db.read(listing.usage_by_type, project_id, user_id)
     if call.version < versions.CONSUMER_TYPES:
         return Reply({"usages": _sum(by_type.values()).resources})
     if kind == _ALL_TYPES and by_type:

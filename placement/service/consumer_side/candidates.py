@@ -21,7 +21,7 @@ from placement.model.errors import LimitExceeded
 from placement.model.queries import CandidateQuery
 from placement.model.settings import Settings
 from placement.model.trees import Candidates, Choice, Slot, Tree
-from placement.service import vocabulary
+from placement.service.reads import catalog
 
 _Wish = tuple[str, str]  # a group's suffix and a trait that it prefers
 
@@ -67,7 +67,7 @@ def _search(
     emptied: bool = False,
 ) -> tuple[list[Choice], dict[int, Tree]]:
     shuffled = settings.placement.randomize_allocation_candidates
-    check_names = functools.partial(vocabulary.require_known_in, connection, query)
+    check_names = functools.partial(catalog.require_known_in, connection, query)
     shape, amounts = shape_of_query(query).blanked()
     pages = TreePages(connection, shape, amounts, check_names, shuffled=shuffled, emptied=emptied)
     turns = Turns(wanted)

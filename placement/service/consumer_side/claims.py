@@ -2,6 +2,8 @@
 
 Capacity is guarded in the UPDATE that takes it, so no earlier read can let a unit go twice. No
 provider generation is compared, so a claim that fits never fails for another claim's sake.
+
+The consumer rows behind a claim. A consumer exists exactly as long as it holds something.
 """
 
 from collections import Counter, defaultdict
@@ -15,14 +17,15 @@ from placement.db import locks
 from placement.db.connection.errors import Raced
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for, run_for
-from placement.db.tables import allocations, inventories, providers
+from placement.db.sql.dialects import NOW_MS
+from placement.db.tables import allocations, consumers, inventories, providers
 from placement.model import clock
 from placement.model.claims import Claim, Unchecked
 from placement.model.cpus import PCPU
-from placement.model.errors import Invalid, NoRoom, NotFound, listed
+from placement.model.errors import ConsumerExists, Invalid, NoRoom, NotFound, StaleConsumer, listed
 from placement.model.trees import unit_sizes
-from placement.service import cpu_ids, vocabulary
-from placement.service.consumer_side import consumers
+from placement.service import cpu_ids
+from placement.service.reads import catalog
 
 Place = tuple[int, str]  # an inventory: provider id and resource class
 
@@ -70,7 +73,7 @@ _DELETE = sa.delete(allocations).where(allocations.c.consumer_id.in_(KEYS))
 def write(connection: sa.Connection, claims: Sequence[Claim], *, quietly: bool = False) -> None:
     """Make each consumer hold exactly what its claim says. `quietly` bumps no generation."""
     now = clock.now()
-    old_ids, ids = consumers.enter(connection, claims, now)
+    old_ids, ids = _write_consumers(connection, claims, now)
     held = rows_for(connection, _HELD, old_ids)
     offers = _Offers(connection, claims)
     rows = [row for claim in claims for row in offers.rows_of(claim, ids, now)]
@@ -95,12 +98,12 @@ def write(connection: sa.Connection, claims: Sequence[Claim], *, quietly: bool =
     if rows:
         connection.execute(_INSERT, rows)
     _settle_cpus(connection, held, rows)
-    consumers.remove(connection, leaving)
+    _remove_consumers(connection, leaving)
 
 
 def release(connection: sa.Connection, consumer_uuid: str) -> None:
     """Free all that a consumer holds, whatever its generation."""
-    if not consumers.lock(connection, [consumer_uuid]):
+    if not lock_consumers(connection, [consumer_uuid]):
         raise NotFound(f"Consumer {consumer_uuid} has no allocations.")
     release_all(connection, [consumer_uuid])
 
@@ -129,7 +132,7 @@ class _Offers:
             for name in amounts
         }
         lacking = {name for _, name in wanted - self.inventories.keys()}
-        vocabulary.require_known(connection, vocabulary.CLASSES, lacking)
+        catalog.require_known(connection, catalog.CLASSES, lacking)
 
     def rows_of(self, claim: Claim, ids: dict[str, int], now: datetime) -> Iterable[dict[str, Any]]:
         for uuid, amounts in claim.allocations.items():
@@ -201,3 +204,79 @@ def _change_every_row(
     # The next attempt reads the new state, and either fits or says why not.
     if rows and connection.execute(statement, rows).rowcount != len(rows):
         raise Raced
+
+
+_LOCK_CONSUMERS = (
+    sa.select(*consumers.c["id", "uuid", "generation", "consumer_type"])
+    .where(consumers.c.uuid.in_(KEYS))
+    .order_by(consumers.c.uuid)
+    .with_for_update()
+)
+_INSERT_CONSUMER = (
+    sa.insert(consumers)
+    .values(expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger))
+    .returning(consumers.c.uuid, consumers.c.id)
+)
+_REWRITE_CONSUMER = sa.update(consumers).where(
+    consumers.c.id == sa.bindparam("consumer"), consumers.c.generation == sa.bindparam("seen")
+)
+_DELETE_CONSUMERS = sa.delete(consumers).where(consumers.c.id.in_(KEYS))
+
+
+def lock_consumers(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, Any]:
+    """The rows of those that exist, by uuid."""
+    return {row.uuid: row for row in rows_for(connection, _LOCK_CONSUMERS, sorted(uuids))}
+
+
+def _write_consumers(
+    connection: sa.Connection, claims: Sequence[Claim], now: datetime
+) -> tuple[list[int], dict[str, int]]:
+    """Check generations and write owners. Gives the ids that existed, and every id by uuid."""
+    # The usual claim is a new consumer's, and the unique key alone can tell if it is not.
+    is_first = len(claims) == 1 and claims[0].generation is None and bool(claims[0].allocations)
+    existing = (
+        {} if is_first else lock_consumers(connection, (claim.consumer_uuid for claim in claims))
+    )
+    new, rewritten = [], []
+    for claim in sorted(claims, key=lambda claim: claim.consumer_uuid):
+        row = existing.get(claim.consumer_uuid)
+        actual = row.generation if row else None
+        if not isinstance(claim.generation, Unchecked) and claim.generation != actual:
+            if claim.generation is None:
+                raise ConsumerExists(claim.consumer_uuid)
+            raise StaleConsumer(claim.consumer_uuid, claim.generation, actual)
+        if not claim.allocations:
+            continue
+        values: dict[str, Any] = {
+            "project_id": claim.project_id,
+            "user_id": claim.user_id,
+            "consumer_type": claim.consumer_type or (row.consumer_type if row else None),
+            "generation": (actual or 0) + 1,
+        }
+        # A rewrite outdates the receipt. A lease runs on.
+        receipt = claim.receipt
+        values["request_digest"] = receipt and receipt.request_digest
+        values["placement"] = receipt and receipt.placement
+        if row:
+            rewritten.append(values | {"consumer": row.id, "seen": actual, "updated_at": now})
+        else:
+            ttl = receipt.ttl if receipt else None
+            lease = {"ttl": ttl, "ttl_ms": ttl and ttl * 1000}
+            new.append(values | lease | {"uuid": claim.consumer_uuid, "created_at": now})
+    if rewritten and connection.execute(_REWRITE_CONSUMER, rewritten).rowcount != len(rewritten):
+        raise Raced
+    ids = {uuid: row.id for uuid, row in existing.items()}
+    old_ids = list(ids.values())
+    try:
+        ids |= (
+            {row.uuid: row.id for row in connection.execute(_INSERT_CONSUMER, new)} if new else {}
+        )
+    except sa.exc.IntegrityError:
+        if is_first:
+            raise ConsumerExists(claims[0].consumer_uuid) from None
+        raise Raced from None  # the next attempt finds the consumer
+    return old_ids, ids
+
+
+def _remove_consumers(connection: sa.Connection, ids: Iterable[int]) -> None:
+    run_for(connection, _DELETE_CONSUMERS, sorted(ids))

@@ -13,8 +13,8 @@ from placement.model.providers import MAX_AMOUNT
 from placement.model.settings import PlacementSettings
 from placement.service.importing import source_tables as old
 from placement.service.importing.bulk import Row
-from placement.service.importing.fleet import Fleet
 from placement.service.importing.problems import ImportStopped
+from placement.service.importing.providers import Fleet
 from placement.service.importing.report import Repair
 from placement.service.importing.transfer import Transfer
 from placement.service.importing.values import Uuids, timestamp, timestamps

@@ -11,8 +11,8 @@ from placement.model.settings import PlacementSettings
 from placement.service.importing import bulk, checks
 from placement.service.importing import source_tables as old
 from placement.service.importing.claims import copy_claims
-from placement.service.importing.fleet import copy_fleet
 from placement.service.importing.problems import explained
+from placement.service.importing.providers import copy_fleet
 from placement.service.importing.report import Report
 from placement.service.importing.source import Source, open_source
 from placement.service.importing.transfer import Transfer

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import provider_aggregates as members
 from placement.model.providers import Labels
-from placement.service import catalog
 from placement.service.provider_side import generations, pools, sharing
+from placement.service.reads.providers import aggregates_of
 
 
 def replace(
@@ -17,7 +17,7 @@ def replace(
     """A client that gives no generation knows of none, and none is bumped."""
     provider = generations.lock(connection, uuid, expected_generation)
     wanted = pools.keeping_pool(connection, provider, wanted)
-    present = set(catalog.aggregates_of(connection, uuid).names)
+    present = set(aggregates_of(connection, uuid).names)
     if added := set(wanted) - present:
         owner = sharing.row_of(connection, provider)
         connection.execute(sa.insert(members), [owner | {"aggregate": a} for a in sorted(added)])

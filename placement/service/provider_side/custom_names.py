@@ -8,14 +8,14 @@ from placement.model import clock
 from placement.model.errors import Conflict, Invalid
 from placement.model.names import CUSTOM_PREFIX
 from placement.model.providers import Term
-from placement.service import vocabulary
 from placement.service.provider_side import scope
-from placement.service.vocabulary import CLASSES, Vocabulary
+from placement.service.reads import catalog
+from placement.service.reads.catalog import CLASSES, Vocabulary
 
 
 def ensure(connection: sa.Connection, kind: Vocabulary, name: str) -> tuple[Term, bool]:
     """The term, and whether it is new."""
-    if found := vocabulary.find(connection, kind, among=[name]):
+    if found := catalog.find(connection, kind, among=[name]):
         return found[0], False
     now = clock.now()
     connection.execute(sa.insert(kind.table), {"name": name, "created_at": now})
@@ -49,11 +49,11 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Term:
 
 
 def _require_custom(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
-    vocabulary.get(connection, kind, name)
+    catalog.get(connection, kind, name)
     if not name.startswith(CUSTOM_PREFIX):
         raise Invalid(f"{name} is a standard {kind.noun}, so it cannot be changed or deleted.")
 
 
 def _require_free(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
-    if vocabulary.find(connection, kind, among=[name]):
+    if catalog.find(connection, kind, among=[name]):
         raise Conflict(f"The {kind.noun} {name} already exists.")

@@ -10,17 +10,17 @@ from placement.db.connection.errors import Raced
 from placement.db.tables import providers
 from placement.model import clock
 from placement.model.providers import Provider
-from placement.service import catalog
 from placement.service.provider_side import scope
+from placement.service.reads.providers import get_provider
 
 _ADVANCE = sa.update(providers).where(providers.c.id == sa.bindparam("provider"))
 
 
 def lock_all(connection: sa.Connection, uuids: Sequence[str]) -> list[Provider]:
     """Lock the providers' trees, and give the providers as they then are."""
-    roots = {catalog.provider(connection, uuid).root_id for uuid in uuids}
+    roots = {get_provider(connection, uuid).root_id for uuid in uuids}
     locks.lock_trees(connection, roots)
-    locked = [catalog.provider(connection, uuid) for uuid in uuids]
+    locked = [get_provider(connection, uuid) for uuid in uuids]
     if any(provider.root_id not in roots for provider in locked):
         raise Raced
     for uuid in uuids:

@@ -18,8 +18,9 @@ from placement.model.errors import (
     listed,
 )
 from placement.model.providers import Inventories, Inventory, Provider
-from placement.service import catalog, vocabulary
 from placement.service.provider_side import cpus, generations, sharing
+from placement.service.reads import catalog
+from placement.service.reads.providers import inventories_of
 
 _UPDATE = sa.update(inventories).where(
     inventories.c.provider_id == sa.bindparam("provider"),
@@ -41,7 +42,7 @@ def replace(
 
 def add(connection: sa.Connection, uuid: str, name: str, inventory: Inventory) -> Inventories:
     provider = generations.lock(connection, uuid)
-    if name in catalog.inventories_of(connection, uuid).by_class:
+    if name in inventories_of(connection, uuid).by_class:
         raise ConcurrentUpdate(f"Provider {uuid} already has an inventory of {name}.")
     store(connection, provider, {name: inventory})
     return _finish(connection, provider)
@@ -51,8 +52,8 @@ def change(
     connection: sa.Connection, uuid: str, name: str, inventory: Inventory, expected_generation: int
 ) -> Inventories:
     provider = generations.lock(connection, uuid, expected_generation)
-    if name not in catalog.inventories_of(connection, uuid).by_class:
-        vocabulary.get(connection, vocabulary.CLASSES, name)
+    if name not in inventories_of(connection, uuid).by_class:
+        catalog.get(connection, catalog.CLASSES, name)
         raise Invalid(f"No inventory of class {name} exists on provider {uuid}. Create it first.")
     store(connection, provider, {name: inventory})
     return _finish(connection, provider)
@@ -60,7 +61,7 @@ def change(
 
 def remove(connection: sa.Connection, uuid: str, name: str) -> None:
     provider = generations.lock(connection, uuid)
-    present = catalog.inventories_of(connection, uuid).by_class
+    present = inventories_of(connection, uuid).by_class
     if name not in present:
         raise InventoryNotFound(uuid, name)
     keep_only(connection, provider, present.keys() - {name}, refusal=SingleInventoryInUse)
@@ -69,8 +70,8 @@ def remove(connection: sa.Connection, uuid: str, name: str) -> None:
 
 def store(connection: sa.Connection, provider: Provider, wanted: Mapping[str, Inventory]) -> None:
     """Add or change these inventories of a locked provider, and leave its others."""
-    present = catalog.inventories_of(connection, provider.uuid).by_class
-    vocabulary.require_known(connection, vocabulary.CLASSES, wanted.keys() - present.keys())
+    present = inventories_of(connection, provider.uuid).by_class
+    catalog.require_known(connection, catalog.CLASSES, wanted.keys() - present.keys())
     now = clock.now()
     new, changed = [], []
     for name, inventory in wanted.items():
@@ -94,7 +95,7 @@ def keep_only(
     kept: Collection[str],
     refusal: type[InventoryInUse] = InventoryInUse,
 ) -> None:
-    used = catalog.inventories_of(connection, provider.uuid).used
+    used = inventories_of(connection, provider.uuid).used
     going = [name for name in used if name not in kept]
     if in_use := [name for name in going if used[name]]:
         raise refusal(
@@ -109,4 +110,4 @@ def keep_only(
 
 def _finish(connection: sa.Connection, provider: Provider) -> Inventories:
     generations.advance(connection, provider)
-    return catalog.inventories_of(connection, provider.uuid)
+    return inventories_of(connection, provider.uuid)

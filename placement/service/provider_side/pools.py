@@ -16,7 +16,7 @@ from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.pools import Pool, PoolReport, aggregate_of
 from placement.model.providers import Provider
 from placement.model.settings import Limits
-from placement.service import pool_catalog
+from placement.service.reads.pools import pool_report
 
 _SHARES = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
 _ROOTS = sa.select(providers.c.id, _SHARES).where(providers.c.parent_id.is_(None))
@@ -42,7 +42,7 @@ def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport
             sa.insert(pools), values | {"name": pool.name, "aggregate": pool.aggregate}
         )
     _set_hosts(connection, pool.name, wanted)
-    return pool_catalog.report(connection, pool.name)
+    return pool_report(connection, pool.name)
 
 
 def delete(connection: sa.Connection, name: str) -> None:

@@ -20,8 +20,8 @@ from placement.model.errors import (
 )
 from placement.model.providers import Provider
 from placement.model.settings import Limits
-from placement.service import catalog
 from placement.service.provider_side import cpus, generations, pools, scope
+from placement.service.reads.providers import get_provider
 
 # The tables whose rows belong to one provider and carry its root.
 _BELONGINGS = (tables.inventories, tables.provider_traits, tables.provider_aggregates)
@@ -64,7 +64,7 @@ def create(
             sa.update(providers).where(providers.c.id == new_id), {"root_id": new_id}
         )
         _plant(connection, new_id)
-    provider = catalog.provider(connection, uuid)
+    provider = get_provider(connection, uuid)
     if parent is None:
         pools.enrol(connection, provider)
     return provider
@@ -79,7 +79,7 @@ def update(
     *,
     may_leave_parent: bool = True,
 ) -> Provider:
-    catalog.provider(connection, uuid)
+    get_provider(connection, uuid)
     pools.lock_membership(connection)
     if isinstance(parent_uuid, str):
         _require_parent(connection, parent_uuid)
@@ -102,7 +102,7 @@ def update(
     )
     # It may have become another host, or a host of its own.
     scope.require_provider(connection, uuid)
-    provider = catalog.provider(connection, uuid)
+    provider = get_provider(connection, uuid)
     pools.enrol(connection, provider)
     return provider
 
@@ -188,7 +188,7 @@ def _depth(connection: sa.Connection, provider: Provider) -> int:
     """A root is at depth 1."""
     if provider.parent_uuid is None:
         return 1
-    return 1 + _depth(connection, catalog.provider(connection, provider.parent_uuid))
+    return 1 + _depth(connection, get_provider(connection, provider.parent_uuid))
 
 
 def _require_depth(depth: int, limits: Limits) -> None:
@@ -198,7 +198,7 @@ def _require_depth(depth: int, limits: Limits) -> None:
 
 def _require_parent(connection: sa.Connection, uuid: str) -> None:
     try:
-        catalog.provider(connection, uuid)
+        get_provider(connection, uuid)
     except ProviderNotFound:
         raise Invalid(f"parent_provider_uuid: no such resource provider: {uuid}.") from None
 

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from placement.model.claims import Claim
 from placement.model.errors import ProviderNotFound, UnknownReshapedProvider
 from placement.model.providers import Inventory
-from placement.service import catalog
-from placement.service.consumer_side import claims, consumers
+from placement.service.consumer_side import claims
 from placement.service.provider_side import generations, inventories
+from placement.service.reads.providers import get_provider
 
 Shape = tuple[int, Mapping[str, Inventory]]  # a provider's expected generation and new inventories
 
@@ -17,7 +17,7 @@ Shape = tuple[int, Mapping[str, Inventory]]  # a provider's expected generation 
 def reshape(
     connection: sa.Connection, shapes: Mapping[str, Shape], new_claims: Sequence[Claim]
 ) -> None:
-    consumers.lock(connection, (claim.consumer_uuid for claim in new_claims))
+    claims.lock_consumers(connection, (claim.consumer_uuid for claim in new_claims))
     try:
         providers = generations.lock_all(connection, list(shapes))
     except ProviderNotFound as error:
@@ -33,4 +33,4 @@ def reshape(
         inventories.keep_only(connection, provider, wanted)
         # Clients of OpenStack Placement see one step for each of its two inventory writes.
         steps = 2 if wanted else 1
-        generations.advance(connection, catalog.provider(connection, provider.uuid), steps)
+        generations.advance(connection, get_provider(connection, provider.uuid), steps)

@@ -14,11 +14,11 @@ from placement.model.claims import Amounts, Claim, Unchecked
 from placement.model.errors import Invalid, ProviderInUse, listed
 from placement.model.fleet import Retirement
 from placement.model.providers import Provider
-from placement.service import catalog
 from placement.service.consumer_side import claims
-from placement.service.consumer_side.consumers import lock as lock_consumers
+from placement.service.consumer_side.claims import lock_consumers
 from placement.service.provider_side import scope
 from placement.service.provider_side.providers import delete_tree
+from placement.service.reads.providers import get_provider
 
 _held = consumers.join(allocations).join(inventories)
 _HOLDERS = (
@@ -60,7 +60,7 @@ def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
 
 
 def _root(connection: sa.Connection, uuid: str) -> Provider:
-    provider = catalog.provider(connection, uuid)
+    provider = get_provider(connection, uuid)
     if provider.parent_uuid is not None:
         raise Invalid(
             f"{provider.name} is not the root of its tree. Only a whole tree can be retired, "

@@ -9,8 +9,8 @@ from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
 from placement.model.errors import HeartbeatConflict, ProviderNotFound
 from placement.model.states import Status
-from placement.service import statuses
 from placement.service.provider_side import scope
+from placement.service.reads.providers import status_of
 
 _NAMED = providers.c.uuid == sa.bindparam("provider")
 _CHANGE = sa.update(provider_states).where(
@@ -30,7 +30,7 @@ _BEAT = _CHANGE.where(
 def set_status(connection: sa.Connection, uuid: str, enabled: bool, reason: str | None) -> Status:
     _ensure_row(connection, uuid)
     connection.execute(_CHANGE, {"provider": uuid, "enabled": enabled, "reason": reason})
-    return statuses.of_provider(connection, uuid)
+    return status_of(connection, uuid)
 
 
 def beat(

@@ -12,7 +12,7 @@ from placement.model.errors import NotACapability, TraitFlapping, TraitsInUse, l
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_PREFIX
 from placement.model.providers import Provider
 from placement.model.settings import TraitSettings
-from placement.service import catalog, trait_history
+from placement.service.reads.providers import inventories_of, newest_trait_changes, trait_change_of
 
 IN_THE_LAST_HOUR = history.c.changed_at > NOW_MS - 3_600_000
 _USE_STATUS = (
@@ -54,7 +54,7 @@ def require_allowed(
 
 
 def _require_idle(connection: sa.Connection, provider: Provider, settings: TraitSettings) -> None:
-    used = catalog.inventories_of(connection, provider.uuid).used
+    used = inventories_of(connection, provider.uuid).used
     if held := [name for name in settings.frozen_while_allocated if used.get(name)]:
         raise TraitsInUse(
             f"The traits of provider {provider.uuid} cannot change while its {listed(held)} is "
@@ -66,8 +66,8 @@ def _require_idle(connection: sa.Connection, provider: Provider, settings: Trait
 def _require_steady(
     connection: sa.Connection, provider: Provider, added: Set[str], most: int
 ) -> None:
-    recent = connection.execute(trait_history.newest_first(provider.id).where(IN_THE_LAST_HOUR))
-    changes = map(trait_history.change_of, recent)
+    recent = connection.execute(newest_trait_changes(provider.id).where(IN_THE_LAST_HOUR))
+    changes = map(trait_change_of, recent)
     flips = Counter(name for change in changes for name in (*change.added, *change.removed))
     if flapping := [name for name in added if flips[name] >= most]:
         raise TraitFlapping(

@@ -13,8 +13,9 @@ from placement.model.names import MAX_NAME_LENGTH, SHARES_VIA_AGGREGATE
 from placement.model.providers import Labels, Provider, Term
 from placement.model.settings import TraitSettings
 from placement.model.trait_changes import Author
-from placement.service import catalog, trait_history, vocabulary
 from placement.service.provider_side import custom_names, generations, sharing, trait_rules
+from placement.service.reads import catalog
+from placement.service.reads.providers import newest_trait_changes, traits_of
 
 # The last hour's changes outlive a short history, since flips are counted from them.
 _MOST_KEPT_FOR_COUNTING = 1000
@@ -22,7 +23,7 @@ _MOST_KEPT_FOR_COUNTING = 1000
 
 def ensure(connection: sa.Connection, name: str, settings: TraitSettings) -> tuple[Term, bool]:
     """A name that exists, by import or under an earlier setting, stays usable."""
-    term, is_new = custom_names.ensure(connection, vocabulary.TRAITS, name)
+    term, is_new = custom_names.ensure(connection, catalog.TRAITS, name)
     if is_new:
         trait_rules.require_capability_name(name, settings)
     return term, is_new
@@ -37,10 +38,10 @@ def replace(
     settings: TraitSettings,
 ) -> Labels:
     provider = generations.lock(connection, uuid, expected_generation)
-    present = set(catalog.traits_of(connection, uuid).names)
+    present = set(traits_of(connection, uuid).names)
     added, removed = wanted - present, present - wanted
     if added or removed:
-        vocabulary.require_known(connection, vocabulary.TRAITS, added)
+        catalog.require_known(connection, catalog.TRAITS, added)
         trait_rules.require_allowed(connection, provider, added, removed, settings)
         _store(connection, provider, added, removed)
         provider = generations.advance(connection, provider)
@@ -76,7 +77,7 @@ def _record(
 
 
 def _forget_old_changes(connection: sa.Connection, provider: Provider, kept: int) -> None:
-    newest_first = trait_history.newest_first(provider.id)
+    newest_first = newest_trait_changes(provider.id)
     ages = newest_first.with_only_columns(history.c.generation, trait_rules.IN_THE_LAST_HOUR)
     old = [
         generation

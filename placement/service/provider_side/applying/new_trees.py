@@ -21,7 +21,7 @@ from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.service.provider_side import cpus
 from placement.service.provider_side.applying import differences, present
-from placement.service.provider_side.applying.parts import Writer
+from placement.service.provider_side.applying.writer import Writer
 
 
 def _shares(contents: Contents) -> bool:

@@ -10,13 +10,13 @@ from placement.model import hostlists
 from placement.model.applying import Action, Change, blaming
 from placement.model.pools import DYNAMIC, Pool
 from placement.model.settings import Limits
-from placement.service import pool_catalog
 from placement.service.provider_side import pools
 from placement.service.provider_side.applying import differences
+from placement.service.reads.pools import all_pools
 
 
 def apply(connection: sa.Connection, wanted: Sequence[Pool], limits: Limits) -> list[Change]:
-    present = {pool.name: pool for pool in pool_catalog.all_pools(connection)}
+    present = {pool.name: pool for pool in all_pools(connection)}
     changed = [pool for pool in wanted if pool != present.get(pool.name)]
     # Hosts leave before any joins, so that two pools can trade them.
     for pool in changed:

@@ -1,4 +1,7 @@
-"""Finding consumers, to hunt for claims that have leaked."""
+"""Finding consumers, to hunt for claims that have leaked.
+
+Reading who holds what.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -11,13 +14,22 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, providers
 from placement.model import clock
-from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
+from placement.model.claims import (
+    UNKNOWN_TYPE,
+    Consumer,
+    ConsumerAllocations,
+    ConsumerQuery,
+    ProviderAllocations,
+    Share,
+    Usage,
+)
 from placement.model.errors import Invalid, NotFound
 from placement.model.names import SHARES_VIA_AGGREGATE, canonical_uuid
 from placement.service import cpu_ids
+from placement.service.reads.providers import provider_rows
 
 _root = providers.alias("root")
-_HELD = (
+_HELD_ON_HOSTS = (
     sa.select(
         *allocations.c["consumer_id", "resource_class", "amount"],
         providers.c.uuid,
@@ -32,7 +44,7 @@ _HELD = (
 _COLUMNS = [field.name for field in dataclasses.fields(Consumer) if field.name in consumers.c]
 
 
-def find(
+def find_consumers(
     connection: sa.Connection, query: ConsumerQuery, size: int, after: str | None
 ) -> list[Consumer]:
     """In the order of their uuids."""
@@ -40,7 +52,7 @@ def find(
     return _load(connection, clauses, size)
 
 
-def get(connection: sa.Connection, uuid: str) -> Consumer:
+def get_consumer(connection: sa.Connection, uuid: str) -> Consumer:
     found = _load(connection, [consumers.c.uuid == uuid], 1)
     if not found:
         raise NotFound(f"Consumer {uuid} has no allocations.")
@@ -78,7 +90,7 @@ def _load(
     rows = connection.execute(page.order_by(consumers.c.uuid).limit(size)).all()
     found = {row[0]: _consumer(dict(zip(_COLUMNS, row[1:], strict=True))) for row in rows}
     for owner, name, amount, uuid, root_uuid, root_name, shares in rows_for(
-        connection, _HELD, found
+        connection, _HELD_ON_HOSTS, found
     ):
         found[owner].allocations.setdefault(uuid, {})[name] = amount
         if not shares:
@@ -93,3 +105,70 @@ def _load(
 def _consumer(values: dict[str, Any]) -> Consumer:
     values["expires_at"] = values["expires_at"] and clock.from_ms(values["expires_at"])
     return Consumer(**values)
+
+
+_ALLOCATION = allocations.c["resource_class", "amount", "created_at"]
+_OF_CONSUMER = (
+    sa.select(
+        *providers.c["uuid", "generation"],
+        *_ALLOCATION,
+        *consumers.c["project_id", "user_id", "consumer_type", "generation"],
+    )
+    .select_from(consumers.join(allocations))
+    .join(providers, providers.c.id == allocations.c.provider_id)
+    .where(consumers.c.uuid == sa.bindparam("uuid"))
+)
+_OF_PROVIDER = (
+    sa.select(*consumers.c["uuid", "generation"], *_ALLOCATION, providers.c.generation)
+    .select_from(providers)
+    .outerjoin(allocations, allocations.c.provider_id == providers.c.id)
+    .outerjoin(consumers, consumers.c.id == allocations.c.consumer_id)
+    .where(providers.c.uuid == sa.bindparam("uuid"))
+)
+
+
+def allocations_of_consumer(connection: sa.Connection, uuid: str) -> ConsumerAllocations | None:
+    rows = list(connection.execute(_OF_CONSUMER, {"uuid": uuid}).all())
+    if not rows:
+        return None
+    project_id, user_id, consumer_type, generation = rows[0][5:]
+    modified_at = max(row.created_at for row in rows)
+    return ConsumerAllocations(
+        project_id, user_id, consumer_type, generation, _shares(rows), modified_at
+    )
+
+
+def allocations_of_provider(connection: sa.Connection, uuid: str) -> ProviderAllocations:
+    rows = provider_rows(connection, _OF_PROVIDER, uuid)
+    if rows[0].uuid is None:
+        return ProviderAllocations(rows[0][-1], {}, None)
+    return ProviderAllocations(rows[0][-1], _shares(rows), max(row[4] for row in rows))
+
+
+def _shares(rows: list[Any]) -> dict[str, Share]:
+    shares: dict[str, Share] = {}
+    for uuid, generation, resource_class, amount, *_ in rows:
+        if uuid not in shares:
+            shares[uuid] = Share(generation, {})
+        shares[uuid].resources[resource_class] = amount
+    return shares
+
+
+def usage_by_type(
+    connection: sa.Connection, project_id: str, user_id: str | None = None
+) -> dict[str, Usage]:
+    owned = [consumers.c.project_id == project_id]
+    if user_id is not None:
+        owned.append(consumers.c.user_id == user_id)
+    kind = consumers.c.consumer_type
+    counts = sa.select(kind, sa.func.count()).where(*owned).group_by(kind)
+    usages = {name or UNKNOWN_TYPE: Usage(count, {}) for name, count in connection.execute(counts)}
+    sums = (
+        sa.select(kind, allocations.c.resource_class, sa.func.sum(allocations.c.amount))
+        .select_from(consumers.join(allocations))
+        .where(*owned)
+        .group_by(kind, allocations.c.resource_class)
+    )
+    for name, resource_class, amount in connection.execute(sums):
+        usages[name or UNKNOWN_TYPE].resources[resource_class] = int(amount)
+    return usages

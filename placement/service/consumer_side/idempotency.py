@@ -20,7 +20,7 @@ _STORED = sa.select(
 ).where(consumers.c.uuid.in_(KEYS))
 
 
-def of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) -> Receipt:
+def record_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) -> Receipt:
     return Receipt(_digest(request, consumer), orjson.dumps(placement).decode(), request.ttl)
 
 

@@ -26,11 +26,11 @@ def all_pools(connection: sa.Connection) -> list[Pool]:
     return [_pool(row) for row in connection.execute(_ALL)]
 
 
-def reports(connection: sa.Connection) -> list[PoolReport]:
+def pool_reports(connection: sa.Connection) -> list[PoolReport]:
     return [_report(connection, row) for row in connection.execute(_ALL).all()]
 
 
-def reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
+def pool_reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
     """The pool that names `host`. Every agent asks in every round, so no other host is read."""
     return [
         PoolReport(
@@ -43,7 +43,7 @@ def reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
     ]
 
 
-def report(connection: sa.Connection, name: str) -> PoolReport:
+def pool_report(connection: sa.Connection, name: str) -> PoolReport:
     row = connection.execute(_ALL.where(pools.c.name == name)).first()
     if row is None:
         raise NotFound(f"No such pool: {name}.")

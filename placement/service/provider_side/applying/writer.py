@@ -18,7 +18,7 @@ from placement.service.provider_side import (
     states,
     traits,
 )
-from placement.service.vocabulary import CLASSES, TRAITS, Vocabulary
+from placement.service.reads.catalog import CLASSES, TRAITS, Vocabulary
 
 
 @dataclass

@@ -17,11 +17,11 @@ from placement.model.fleet import PoolUsage
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.scheduling import TopologyPolicy
 from placement.model.trees import Node, Tree
-from placement.service import pool_catalog
-from placement.service.fleet import roots
+from placement.service.reads.pools import topology_policies
+from placement.service.reads.trees import POOL_OF_ROOT
 
 _TREES = sa.select(
-    trees.c.id, trees.c.revision, roots.POOL, availability.root_is_offered(trees.c.id)
+    trees.c.id, trees.c.revision, POOL_OF_ROOT, availability.root_is_offered(trees.c.id)
 ).join_from(trees, providers)
 _TOTALS = (
     sa.select(
@@ -54,7 +54,7 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
     withheld = availability.inner_withheld(connection)
     too_lax = {
         name
-        for name, (_, policy) in pool_catalog.topology_policies(connection).items()
+        for name, (_, policy) in topology_policies(connection).items()
         if policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, policy) is None
     }
 

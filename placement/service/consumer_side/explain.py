@@ -26,8 +26,8 @@ from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.queries import CandidateQuery, Group
 from placement.model.settings import Settings
 from placement.model.trees import Tree
-from placement.service import vocabulary
 from placement.service.consumer_side import candidates
+from placement.service.reads import catalog
 
 _HOSTS_EXAMINED, _MISSES_SHOWN = 40, 5
 _SHARING_ROOTS = Prepared(
@@ -110,7 +110,7 @@ def _sifting(shape: Shape, facts: Survey) -> Prepared:
 def of_query(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Explanation:
-    vocabulary.require_known_in(connection, query)
+    catalog.require_known_in(connection, query)
     shape = shape_of_query(query)
     facts = read_stats(connection, shape.blanked()[0])
     sifting = Sifting(connection, shape, facts)

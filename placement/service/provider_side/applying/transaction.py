@@ -12,7 +12,7 @@ from placement.model.settings import Settings
 from placement.model.trait_changes import Author
 from placement.service.provider_side import pools, providers
 from placement.service.provider_side.applying import differences, new_trees, pool_changes, present
-from placement.service.provider_side.applying.parts import Writer
+from placement.service.provider_side.applying.writer import Writer
 
 
 class Rehearsed(Exception):

@@ -1,19 +1,28 @@
-"""Reading providers and what they have."""
+"""Reading providers and what they have.
+
+Reading a provider's status.
+
+Reading the history of a provider's traits.
+"""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.sql import conditions
+from placement.db.sql import availability, conditions
 from placement.db.sql.conditions import modified_at
-from placement.db.tables import inventories, providers
+from placement.db.tables import inventories, provider_states, providers
+from placement.db.tables import trait_history as history
+from placement.model import clock
 from placement.model.errors import ProviderNotFound
 from placement.model.providers import Inventories, Inventory, Labels, Provider
 from placement.model.queries import Group, ProviderQuery
-from placement.service import vocabulary
+from placement.model.states import Liveness, Status
+from placement.model.trait_changes import Author, TraitChange
+from placement.service.reads import catalog
 
 
 def _uuid_of(provider_id: sa.ColumnElement[int]) -> sa.ScalarSelect[str]:
@@ -62,13 +71,13 @@ def provider_rows(connection: sa.Connection, statement: sa.Executable, uuid: str
     return list(rows)
 
 
-def provider(connection: sa.Connection, uuid: str) -> Provider:
+def get_provider(connection: sa.Connection, uuid: str) -> Provider:
     return Provider(*provider_rows(connection, _PROVIDER, uuid)[0])
 
 
 def require_known_names(connection: sa.Connection, group: Group) -> None:
-    vocabulary.require_known(connection, vocabulary.TRAITS, group.traits.names)
-    vocabulary.require_known(connection, vocabulary.CLASSES, group.classes)
+    catalog.require_known(connection, catalog.TRAITS, group.traits.names)
+    catalog.require_known(connection, catalog.CLASSES, group.classes)
 
 
 def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Provider]:
@@ -108,3 +117,65 @@ def aggregates_of(connection: sa.Connection, uuid: str) -> Labels:
 def _labels(rows: list[Any]) -> Labels:
     generation, modified, _ = rows[0]
     return Labels(generation, sorted(name for _, _, name in rows if name is not None), modified)
+
+
+WITH_STATE = sa.select(
+    *providers.c["id", "uuid", "parent_id"],
+    *provider_states.c["enabled", "reason", "reporter", "last_seen", "waiting"],
+    availability.is_down(provider_states).label("is_down"),
+).outerjoin_from(providers, provider_states)
+_OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
+_UNTOUCHED = Status()
+
+
+def status_of(connection: sa.Connection, uuid: str) -> Status:
+    provider = get_provider(connection, uuid)
+    rows = connection.execute(_OF_TREE, {"root": provider.root_id}).all()
+    return effective_status({row.id: row for row in rows}, provider.id)
+
+
+def effective_status(rows: Mapping[int, Any], provider_id: int) -> Status:
+    """`rows` has a row of WITH_STATE, by id, for the provider and each one above it."""
+    row = rows[provider_id]
+    return status_beneath(
+        row, None if row.parent_id is None else effective_status(rows, row.parent_id)
+    )
+
+
+def status_beneath(row: Any, parent: Status | None) -> Status:
+    """The status of a row of WITH_STATE, given that of its parent."""
+    own = _own_status(row)
+    return own if parent is None else own.beneath(parent)
+
+
+def _own_status(row: Any) -> Status:
+    if row.enabled is None:
+        return _UNTOUCHED
+    withheld_by = row.uuid if row.is_down or not row.enabled else None
+    if row.last_seen is None:
+        return Status(row.enabled, row.reason, withheld_by=withheld_by)
+    state = Liveness.DOWN if row.is_down else Liveness.UP
+    seen = clock.from_ms(row.last_seen)
+    return Status(row.enabled, row.reason, state, seen, row.reporter, withheld_by, row.waiting)
+
+
+def newest_trait_changes(provider_id: int) -> sa.Select[Any]:
+    own = history.c.provider_id == provider_id
+    return sa.select(history).where(own).order_by(history.c.generation.desc())
+
+
+def trait_changes(
+    connection: sa.Connection, uuid: str, kept: int, size: int, before: int | None
+) -> list[TraitChange]:
+    """Of the `kept` newest changes, up to `size` that led to a generation below `before`."""
+    newest = newest_trait_changes(get_provider(connection, uuid).id).limit(kept).subquery()
+    statement = sa.select(newest).order_by(newest.c.generation.desc()).limit(size)
+    if before is not None:
+        statement = statement.where(newest.c.generation < before)
+    return [trait_change_of(row) for row in connection.execute(statement)]
+
+
+def trait_change_of(row: Any) -> TraitChange:
+    author = Author(row.user_id, row.project_id, row.request_id)
+    changed_at = clock.from_ms(row.changed_at)
+    return TraitChange(row.generation, changed_at, author, row.added.split(), row.removed.split())

@@ -1,0 +1,260 @@
+"""Choosing and claiming in one call. A lost race is run again, so no_fit means that none fits.
+
+Ranking the fleet for a schedule request. Nothing is written here.
+"""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from placement.db import tables
+from placement.db.connection.database import Database
+from placement.db.connection.driver import Prepared
+from placement.db.search import rank_bounds
+from placement.db.search.cache import TreeCache, joined, name_set
+from placement.db.search.loader import FleetView
+from placement.db.search.shape import shape_of_schedule
+from placement.db.search.stats import read_stats
+from placement.db.sql import availability
+from placement.db.sql.batches import KEYS
+from placement.engine import near_misses
+from placement.engine.budget import Budget
+from placement.engine.schedule import gangs
+from placement.engine.schedule.ranking import Offer, Ranking
+from placement.engine.schedule.state import Fleet
+from placement.model.claims import Amounts, Claim
+from placement.model.cpus import PCPU
+from placement.model.errors import Conflict, Invalid, Unavailable
+from placement.model.explanations import Explanation, NoFit, Step
+from placement.model.names import COMPUTE_STATUS_DISABLED
+from placement.model.pools import DYNAMIC
+from placement.model.queries import Filter
+from placement.model.scheduling import (
+    Affinity,
+    NewConsumer,
+    Placement,
+    ScheduleRequest,
+    TopologyPolicy,
+)
+from placement.model.settings import Settings
+from placement.service import cpu_ids
+from placement.service.consumer_side import claims, explain, idempotency
+from placement.service.reads import catalog
+from placement.service.reads.pools import topology_policies
+
+_RETRY_SECONDS = 30
+
+_providers = tables.providers
+_AS_IT_STANDS = Prepared(
+    sa.select(
+        *_providers.c["id", "root_id"],
+        joined(tables.provider_traits, "trait"),
+        joined(tables.provider_aggregates, "aggregate"),
+        availability.root_is_offered(_providers.c.root_id),
+        availability.ANY_INNER_OUT,
+    ).where(_providers.c.id.in_(KEYS))
+)
+
+
+class _Outdated(Conflict):
+    """A provider is no longer what it was chosen for."""
+
+
+def preview(
+    database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
+) -> list[Placement] | Explanation:
+    outcome = database.glance(choose, cache, settings, request)
+    if outcome.is_complete:
+        return [_placement(offer) for offer in outcome.offers]
+    return database.glance(explain_refusal, cache, settings, request, outcome)
+
+
+def claim(
+    database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
+) -> list[Placement]:
+    deadline = time.monotonic() + _RETRY_SECONDS
+    while time.monotonic() < deadline:
+        if earlier := idempotency.replay(database, request):
+            return database.glance(_with_cpus, earlier)
+        outcome = database.glance(choose, cache, settings, request)
+        if not outcome.is_complete:
+            # It may have been this very request, sent twice, that took the last room.
+            if earlier := idempotency.replay(database, request):
+                return database.glance(_with_cpus, earlier)
+            raise NoFit(database.glance(explain_refusal, cache, settings, request, outcome))
+        try:
+            return database.consume(_claim, request, outcome.offers)
+        except (Conflict, Invalid):
+            continue  # another write came between the choice and the claim
+    raise Unavailable("The fleet kept changing under this request. Nothing was claimed.")
+
+
+def _claim(
+    connection: sa.Connection, request: ScheduleRequest, offers: Sequence[Offer]
+) -> list[Placement]:
+    placements = [
+        dataclasses.replace(_placement(offer), consumer_uuid=consumer.uuid)
+        for offer, consumer in zip(offers, request.consumers, strict=True)
+    ]
+    pairs = zip(request.consumers, placements, strict=True)
+    claims.write(connection, [_claim_of(request, *pair) for pair in pairs])
+    _require_unchanged(connection, offers)
+    return _with_cpus(connection, placements) if PCPU in request.classes else placements
+
+
+def _with_cpus(connection: sa.Connection, placements: list[Placement]) -> list[Placement]:
+    held = cpu_ids.held_by(connection, [each.consumer_uuid or "" for each in placements])
+    return [each.with_cpus(held.get(each.consumer_uuid or "", {})) for each in placements]
+
+
+def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) -> Claim:
+    return Claim(
+        consumer.uuid,
+        placement.allocations,
+        consumer.project_id,
+        consumer.user_id,
+        consumer.consumer_type,
+        receipt=idempotency.record_of(request, consumer, placement),
+    )
+
+
+def _require_unchanged(connection: sa.Connection, offers: Sequence[Offer]) -> None:
+    """The claim has locked the trees, so a slot that still has its function now keeps it."""
+    plans = [offer.plan for offer in offers]
+    nodes = [source.node for plan in plans for split in plan.splits.values() for source in split]
+    chosen = {node.id: node for node in (*nodes, *(plan.root for plan in plans))}
+    lineages = {each for node in chosen.values() for each in node.lineage}
+    rows = _AS_IT_STANDS.rows_for(connection, sorted(lineages))
+    any_inner_out = any(row[-1] for row in rows)
+    withheld = availability.inner_withheld(connection) if any_inner_out else frozenset()
+    for provider_id, root_id, traits, aggregates, is_offered, _ in rows:
+        if node := chosen.get(provider_id):
+            now = root_id, name_set(traits), name_set(aggregates)
+            is_same = now == (node.root_id, node.traits, node.aggregates)
+        else:
+            is_same = COMPUTE_STATUS_DISABLED not in name_set(traits)
+        if not (is_same and is_offered) or provider_id in withheld:
+            raise _Outdated
+
+
+def _placement(offer: Offer) -> Placement:
+    plan = offer.plan
+    shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
+    for name, split in plan.splits.items():
+        for source, amount in split.items():
+            shares[name].setdefault(source.node.uuid, {})[source.resource_class] = amount
+    return Placement(
+        plan.root.uuid,
+        plan.root.name,
+        shares,
+        {name: [cell.uuid for cell in cells] for name, cells in plan.cells.items()},
+        sorted(set(plan.preferred_met)),
+        offer.rank.score,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    offers: list[Offer]
+    is_complete: bool  # there is one for each consumer or, for a dry run, any at all
+    hosts_that_fit: int  # for one consumer; right only if it is not complete
+
+
+def choose(
+    connection: sa.Connection,
+    cache: TreeCache,
+    settings: Settings,
+    request: ScheduleRequest,
+    *,
+    emptied: bool = False,
+) -> Outcome:
+    request, host_policies = _with_pools(connection, request)
+    asked = shape_of_schedule(request)
+    shape, amounts = asked.blanked()
+    facts = read_stats(connection, shape, emptied=emptied)
+    if not facts.names_exist:
+        catalog.require_known_in(connection, request)
+    view = FleetView(connection, cache, facts, with_pools=bool(facts.shared))
+
+    passing = rank_bounds.Passing(connection, shape, amounts, facts)
+    fleet = Fleet(request, view.surroundings, host_policies, Budget(settings.limits.search_budget))
+    ranking = Ranking(
+        fleet,
+        rank_bounds.find(connection, cache.totals, asked, facts),
+        lambda ids: view.load(passing(ids)),
+    )
+    if request.consumers:
+        offers = gangs.place(ranking, len(request.consumers))
+    else:
+        offers = gangs.best_hosts(ranking, request.limit)
+    return Outcome(offers, len(offers) >= max(1, len(request.consumers)), len(ranking.given_out))
+
+
+def explain_refusal(
+    connection: sa.Connection,
+    cache: TreeCache,
+    settings: Settings,
+    request: ScheduleRequest,
+    outcome: Outcome,
+) -> Explanation:
+    """Why the outcome is not complete."""
+    shape = shape_of_schedule(_with_pools(connection, request)[0])
+    facts = read_stats(connection, shape.blanked()[0])
+    sifting = explain.Sifting(connection, shape, facts)
+    together = Step(_together(request.policy), outcome.hosts_that_fit)
+    steps = [*sifting.steps(), together]
+    if outcome.offers:
+        count = len(request.consumers)
+        steps.append(Step(f"room for all {count} consumers{_AFFINITIES[request.affinity]}", 0))
+        misses = [f"Only {len(outcome.offers)} of the {count} consumers fit"]
+    else:
+        view = FleetView(connection, cache, facts, with_pools=bool(facts.shared))
+        diagnose = functools.partial(near_misses.of_split_amounts, policy=request.policy)
+        misses = sifting.near_misses(view, together.constraint, diagnose)
+    ever = choose(connection, cache, settings, request, emptied=True)
+    return _naming_pools(connection, Explanation(steps, ever.is_complete, misses))
+
+
+def _with_pools(
+    connection: sa.Connection, request: ScheduleRequest
+) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
+    """The request with pools as conditions on aggregates, and each aggregate's own policy."""
+    pools = topology_policies(connection)
+    wanted = request.member_of.wanted
+    if request.pool is not None:
+        if request.pool not in pools:
+            raise Invalid(f"pool: no such pool: {request.pool}.")
+        wanted += (frozenset([pools[request.pool][0]]),)
+    policies = {aggregate: policy for aggregate, policy in pools.values() if policy}
+    too_weak = (each for each, policy in policies.items() if policy.is_weaker_than(request.policy))
+    member_of = Filter(wanted, request.member_of.banned.union(too_weak))
+    return dataclasses.replace(request, member_of=member_of), policies
+
+
+def _naming_pools(connection: sa.Connection, explanation: Explanation) -> Explanation:
+    names = {
+        aggregate: f"{aggregate} (pool {name}, topology policy {policy or DYNAMIC})"
+        for name, (aggregate, policy) in topology_policies(connection).items()
+    }
+
+    def named(text: str) -> str:
+        return functools.reduce(lambda text, pair: text.replace(*pair), names.items(), text)
+
+    steps = [Step(named(step.constraint), step.hosts_left) for step in explanation.steps]
+    return Explanation(steps, explanation.ever_fits, list(map(named, explanation.near_misses)))
+
+
+_AFFINITIES = {
+    Affinity.ANY: "",
+    Affinity.SAME_HOST: " on one host",
+    Affinity.DIFFERENT_HOSTS: " on different hosts",
+}
+
+
+def _together(policy: TopologyPolicy) -> str:
+    under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
+    return f"all of it at once{under}"

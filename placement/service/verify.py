@@ -1,0 +1,279 @@
+"""What a check finds.
+
+All that follows from the links between providers.
+
+Every check, in an order in which each repair stands on those before it.
+
+What is copied onto, or summed up in, a provider's own rows.
+
+Consumers, and the CPU ids that they hold.
+
+All that follows from the pools' host lists.
+"""
+
+import functools
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from placement.db import locks, tables
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, batches, rows_for
+from placement.db.tables import (
+    allocations,
+    consumers,
+    cpus,
+    inventories,
+    pool_hosts,
+    pools,
+    provider_states,
+    providers,
+    trees,
+)
+from placement.db.tables import provider_aggregates as joined
+from placement.model import hostlists
+from placement.model.cpus import PCPU
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.providers import Inventory
+from placement.service import cpu_ids
+from placement.service.provider_side.pools import join, lock_membership
+
+Mend = Callable[[sa.Connection], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    words: str
+    mend: Mend | None = None  # None if only a person can tell what is right
+
+
+def _running(statement: sa.Executable) -> Mend:
+    return functools.partial(sa.Connection.execute, statement=statement)
+
+
+def _wrong_value(
+    subject: str,
+    column: sa.ColumnElement[Any],
+    stored: object,
+    due: object,
+    *rows: sa.ColumnElement[bool],
+) -> Difference:
+    assert isinstance(column, sa.Column)
+    return Difference(
+        f"{subject}: {column} is {stored}, and should be {due}",
+        _running(sa.update(column.table).where(*rows).values({column: due})),
+    )
+
+
+class Member(NamedTuple):
+    id: int
+    name: str
+    parent_id: int | None
+    stored_root_id: int
+    root_id: int | None  # None if its parents lead to no root
+
+
+def _members(connection: sa.Connection) -> list[Member]:
+    """Every provider, by id."""
+    links = sa.select(*providers.c["id", "name", "parent_id", "root_id"]).order_by(providers.c.id)
+    rows = connection.execute(links).all()
+    children = defaultdict(list)
+    for own_id, _, parent_id, _ in rows:
+        children[parent_id].append(own_id)
+    root_of: dict[int, int] = {}
+    level = {root_id: root_id for root_id in children[None]}
+    while level:
+        root_of |= level
+        level = {child: root for each, root in level.items() for child in children.get(each, ())}
+    return [Member._make((*row, root_of.get(row.id))) for row in rows]
+
+
+def _check_roots(connection: sa.Connection, fleet: Sequence[Member]) -> Iterator[Difference]:
+    planted = set(connection.scalars(sa.select(trees.c.id)))
+    states = connection.execute(sa.select(*provider_states.c["provider_id", "is_root"]))
+    marked_as_root: dict[int, bool] = dict(map(tuple, states))
+    for own_id, name, parent_id, stored_root_id, root_id in fleet:
+        is_root = parent_id is None
+        if root_id is None:
+            yield Difference(f"{name}: its parents lead to no root")
+        elif stored_root_id != root_id:
+            own = providers.c.id == own_id
+            yield _wrong_value(name, providers.c.root_id, stored_root_id, root_id, own)
+        if is_root and own_id not in planted:
+            plant = sa.insert(trees).values(id=own_id, revision=locks.new_revision())
+            yield Difference(f"{name}: it is a root, but has no row in trees", _running(plant))
+        if not is_root and own_id in planted:
+            fell = sa.delete(trees).where(trees.c.id == own_id)
+            yield Difference(f"{name}: it is no root, but has a row in trees", _running(fell))
+        if marked_as_root.get(own_id, is_root) != is_root:
+            own = provider_states.c.provider_id == own_id
+            yield _wrong_value(name, provider_states.c.is_root, not is_root, is_root, own)
+
+
+def find_differences(connection: sa.Connection) -> list[Difference]:
+    """On one snapshot, it can run beside the service."""
+    return [each for found in _rounds(connection) for each in found]
+
+
+def repair(connection: sa.Connection) -> list[Difference]:
+    """All that was found. Those that have a `mend` are mended."""
+    lock_membership(connection)
+    # This also makes every worker forget what it has cached of the damage.
+    locks.lock_every_tree(connection)
+    differences = []
+    for found in _rounds(connection):
+        for each in found:
+            if each.mend:
+                each.mend(connection)
+        differences += found
+    return differences
+
+
+def _rounds(connection: sa.Connection) -> Iterator[list[Difference]]:
+    fleet = _members(connection)
+    yield list(_check_roots(connection, fleet))
+    for batch in batches(fleet):
+        some = {member.id: member for member in batch}
+        yield [*_check_derived_columns(connection, some), *_check_cpu_ids(connection, some)]
+    yield list(_check_consumers(connection))
+    yield list(_check_pools(connection, fleet))
+
+
+_INVENTORIES = sa.select(inventories, conditions.allocated(inventories).label("allocated")).where(
+    inventories.c.provider_id.in_(KEYS)
+)
+
+
+def _check_derived_columns(
+    connection: sa.Connection, some: Mapping[int, Member]
+) -> Iterator[Difference]:
+    yield from _sums(connection, some)
+    for table in (inventories, tables.provider_traits, tables.provider_aggregates):
+        yield from _copies(connection, table, some)
+
+
+def _sums(connection: sa.Connection, some: Mapping[int, Member]) -> Iterator[Difference]:
+    for row in rows_for(connection, _INVENTORIES, some):
+        inventory = Inventory(row.total, row.reserved, allocation_ratio=row.allocation_ratio)
+        for name, due in (("used", int(row.allocated)), ("capacity", inventory.capacity)):
+            if (stored := getattr(row, name)) != due:
+                yield _wrong_value(
+                    f"{some[row.provider_id].name}, {row.resource_class}",
+                    inventories.c[name],
+                    stored,
+                    due,
+                    inventories.c.provider_id == row.provider_id,
+                    inventories.c.resource_class == row.resource_class,
+                )
+
+
+def _copies(
+    connection: sa.Connection, table: sa.Table, some: Mapping[int, Member]
+) -> Iterator[Difference]:
+    columns = [column for column in table.c if column.name in ("root_id", "sharing")]
+    shares = conditions.TRAITS.on_provider(table.c.provider_id, [SHARES_VIA_AGGREGATE])
+    copies = sa.select(table.c.provider_id, shares, *columns).distinct()
+    rows = rows_for(connection, copies.where(table.c.provider_id.in_(KEYS)), some)
+    for provider_id, is_sharing, *values in rows:
+        member = some[provider_id]
+        dues: dict[str, Any] = {"root_id": member.root_id, "sharing": bool(is_sharing)}
+        for column, stored in zip(columns, values, strict=True):
+            if (due := dues[column.name]) not in (None, stored):
+                own = table.c.provider_id == provider_id
+                yield _wrong_value(member.name, column, stored, due, own)
+
+
+_HELD = (
+    sa.select(*cpus.c["provider_id", "consumer_id"], sa.func.count())
+    .where(cpus.c.provider_id.in_(KEYS))
+    .group_by(*cpus.c["provider_id", "consumer_id"])
+)
+_CLAIMED = sa.select(*allocations.c["provider_id", "consumer_id", "amount"]).where(
+    allocations.c.provider_id.in_(KEYS), allocations.c.resource_class == PCPU
+)
+_UUID = sa.select(consumers.c.uuid).where(consumers.c.id == sa.bindparam("consumer"))
+_EMPTY = sa.select(*consumers.c["id", "uuid"]).where(
+    ~conditions.probe(allocations, allocations.c.consumer_id == consumers.c.id)
+)
+
+
+def _check_cpu_ids(connection: sa.Connection, some: Mapping[int, Member]) -> Iterator[Difference]:
+    held = _by_provider(rows_for(connection, _HELD, some))
+    claimed = _by_provider(rows_for(connection, _CLAIMED, held))
+    for provider_id, counts in held.items():
+        due = {holder: 0 for holder in counts if holder} | claimed[provider_id]
+        settle = functools.partial(cpu_ids.settle, wanted={provider_id: due})
+        for holder, amount in due.items():
+            if (count := counts.get(holder, 0)) != amount:
+                uuid = connection.scalar(_UUID, {"consumer": holder})
+                words = f"consumer {uuid} has {count} CPU ids for {amount} {PCPU}"
+                has_enough = sum(due.values()) <= _claimable(connection, provider_id)
+                yield Difference(
+                    f"{some[provider_id].name}: {words}", settle if has_enough else None
+                )
+
+
+def _check_consumers(connection: sa.Connection) -> Iterator[Difference]:
+    for own_id, uuid in connection.execute(_EMPTY).all():
+        yield Difference(f"Consumer {uuid} has no allocations", functools.partial(_remove, own_id))
+
+
+def _remove(consumer_id: int, connection: sa.Connection) -> None:
+    connection.execute(
+        sa.update(cpus).where(cpus.c.consumer_id == consumer_id).values(consumer_id=None)
+    )
+    connection.execute(sa.delete(consumers).where(consumers.c.id == consumer_id))
+
+
+def _by_provider(rows: list[tuple[int, int, int]]) -> dict[int, dict[int, int]]:
+    found: dict[int, dict[int, int]] = defaultdict(dict)
+    for provider_id, consumer_id, count in rows:
+        found[provider_id][consumer_id] = count
+    return found
+
+
+def _claimable(connection: sa.Connection, provider_id: int) -> int:
+    own = cpus.c.provider_id == provider_id
+    return connection.execute(sa.select(sa.func.count()).where(own, ~cpus.c.reserved)).scalar_one()
+
+
+def _check_pools(connection: sa.Connection, fleet: Sequence[Member]) -> Iterator[Difference]:
+    names = {member.id: member.name for member in fleet}
+    roots = {member.name: member.id for member in fleet if member.parent_id is None}
+    rows = connection.execute(sa.select(pools).order_by(pools.c.name)).all()
+    lists = {pool.name: set(hostlists.expand(pool.hosts, sys.maxsize)) for pool in rows}
+    mentions = Counter(host for hosts in lists.values() for host in hosts)
+    contested = {host for host, count in mentions.items() if count > 1}
+    for host in sorted(contested):
+        yield Difference(f"{host}: the host lists of several pools name it")
+    for pool in rows:
+        hosts, subject = lists[pool.name], f"Pool {pool.name}"
+        if pool.host_count != len(hosts):
+            own = pools.c.name == pool.name
+            yield _wrong_value(subject, pools.c.host_count, pool.host_count, len(hosts), own)
+        in_it = joined.c.aggregate == pool.aggregate
+        present = set(connection.scalars(sa.select(joined.c.provider_id).where(in_it)))
+        wanted = {roots[host] for host in hosts if host in roots}
+        for own_id in sorted(present - wanted):
+            leave = sa.delete(joined).where(in_it, joined.c.provider_id == own_id)
+            words = f"{subject}: {names[own_id]} is in its aggregate, but not one of its hosts"
+            yield Difference(words, _running(leave))
+        for host in sorted({names[own_id] for own_id in wanted - present} - contested):
+            enter = functools.partial(join, aggregate=pool.aggregate, hosts=[host])
+            yield Difference(f"{subject}: its host {host} is not in its aggregate", enter)
+    due = {(host, pool) for pool, hosts in lists.items() for host in hosts - contested}
+    stored = set(map(tuple, connection.execute(sa.select(pool_hosts))))
+    yield from _listed_hosts({row for row in stored if row[0] not in contested}, due)
+
+
+def _listed_hosts(stored: set[tuple[str, str]], due: set[tuple[str, str]]) -> Iterator[Difference]:
+    for host, pool in sorted(stored - due):
+        removal = sa.delete(pool_hosts).where(pool_hosts.c.host == host)
+        yield Difference(f"Pool {pool}: pool_hosts has {host} in excess", _running(removal))
+    for host, pool in sorted(due - stored):
+        addition = sa.insert(pool_hosts).values(host=host, pool=pool)
+        yield Difference(f"Pool {pool}: pool_hosts lacks {host}", _running(addition))

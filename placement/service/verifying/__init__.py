@@ -1,1 +1,0 @@
-"""Working out again all that the database stores twice, and mending what differs."""
