@@ -14,8 +14,9 @@ import atheris
 
 with atheris.instrument_imports(include=["placement"]):
     from placement.agent.storage import exports, mounts
-    from placement.api import candidate_query, versions
-    from placement.api.parameters import Query
+    from placement.api import versions
+    from placement.api.http.parameters import Query
+    from placement.api.routes.candidates.query import PARAMETERS, parse_query
     from placement.cli.fleet_files.reading import FleetFile
     from placement.model import cpus, hostlists
     from placement.model.errors import PlacementError
@@ -31,7 +32,7 @@ def query(data):
     minor, _, text = data.decode(errors="replace").partition("?")
     version = versions.negotiate(f"placement 1.{minor if minor in map(str, range(40)) else 39}")
     given = parse_qs(text, keep_blank_values=True).items()
-    found = candidate_query.parse(Query(given, candidate_query.PARAMETERS, version), Limits())
+    found = parse_query(Query(given, PARAMETERS, version), Limits())
     assert all(amount > 0 for group in found.groups.values() for _, amount in group.resources)
 
 

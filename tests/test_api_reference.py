@@ -7,12 +7,13 @@ from pathlib import Path
 import openapi_spec_validator
 import pytest
 
-from placement.api import bodies, routes, versions
+from placement.api import routes, versions
 from placement.api.reference import areas, document, page
 from placement.api.reference.__main__ import files
+from placement.api.reference.json_schema import example_of
 from placement.api.reference.members import members
 from placement.api.reference.microversions import BY_NUMBER, at, before
-from placement.api.reference.shapes import example_of
+from placement.api.schemas import bodies
 from tests.support.openapi import validate_response, validator
 
 JSON = "application/json"

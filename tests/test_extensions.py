@@ -6,7 +6,7 @@ import pytest
 
 from placement.api import routes
 from placement.api.extensions import Extension
-from placement.api.parameters import Parameter
+from placement.api.http.parameters import Parameter
 from placement.api.reference import areas, document
 from placement.api.reference.operations import operation
 from tests.support.api import error_of

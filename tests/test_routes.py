@@ -1,6 +1,7 @@
 """Every route is guarded, or is one of the few that hold no data."""
 
-from placement.api import policy, routes
+from placement.api import routes
+from placement.api.auth import policy
 from placement.service import tokens
 from tests.support.route_table import GUARDED, send
 

@@ -9,7 +9,7 @@ from oslo_middleware import opts as middleware_options
 from oslo_policy import opts as policy_options
 from oslo_policy.policy import parse_file_contents
 
-from placement.api.policy import default_rules
+from placement.api.auth.policy import default_rules
 from placement.cmd import samples
 from placement.conf.descriptions import LIBRARY_EXAMPLES
 from placement.conf.loading import load

@@ -5,8 +5,9 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from placement.api import candidate_query, versions
-from placement.api.parameters import Query
+from placement.api import versions
+from placement.api.http.parameters import Query
+from placement.api.routes.candidates.query import PARAMETERS, parse_query
 from placement.engine.budget import Budget
 from placement.engine.candidates.search import Search
 from placement.model.errors import LimitExceeded
@@ -58,10 +59,8 @@ CASES = {
 
 
 def search(host, text, steps=10_000, version=versions.LATEST):
-    query = Query(parse_qs(text).items(), candidate_query.PARAMETERS, version)
-    return Search(candidate_query.parse(query, Limits()), Budget(steps), Surroundings()).choices(
-        host
-    )
+    query = Query(parse_qs(text).items(), PARAMETERS, version)
+    return Search(parse_query(query, Limits()), Budget(steps), Surroundings()).choices(host)
 
 
 def devices(count, units, prefix="gpu"):

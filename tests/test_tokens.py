@@ -1,7 +1,7 @@
 import flask
 import pytest
 
-from placement.api import auth
+from placement.api.auth import authenticators
 from placement.model.errors import Invalid, NotFound, SetupError
 from placement.model.identity import Identity
 from placement.service import tokens
@@ -16,7 +16,7 @@ def request(token=None, **headers):
 
 @pytest.fixture
 def authenticate(database):
-    return auth.authenticator("token", database, None)
+    return authenticators.authenticator("token", database, None)
 
 
 def test_a_token_gives_its_own_roles_whatever_the_caller_claims(database, authenticate):
@@ -95,11 +95,11 @@ NOAUTH2 = {
 
 @pytest.mark.parametrize(("sent", "expected"), NOAUTH2.values(), ids=list(NOAUTH2))
 def test_noauth2_believes_the_caller_and_warns(sent, expected, caplog):
-    assert auth.authenticator("noauth2", None, None)(sent) == expected
+    assert authenticators.authenticator("noauth2", None, None)(sent) == expected
     assert "any caller can act as an administrator" in caplog.text
 
 
 @pytest.mark.parametrize("strategy", ["", "noauth", "Token"])
 def test_an_unknown_strategy_is_refused(strategy):
     with pytest.raises(SetupError, match="auth_strategy"):
-        auth.authenticator(strategy, None, None)
+        authenticators.authenticator(strategy, None, None)

@@ -10,8 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.exceptions import NotFound
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
-from placement.api import auth
 from placement.api.app import create_app
+from placement.api.auth import authenticators
 from placement.db import schema
 from placement.db.connection.database import Database
 from placement.db.tables import provider_states
@@ -25,7 +25,11 @@ HOSTS = ["node2", "node10", MARKUP, "silent", "spare"]  # in the map's order
 
 
 def authenticate(request):
-    return auth.noauth2(request) if request.headers["X-Auth-Token"] in ("admin", "guest") else None
+    return (
+        authenticators.noauth2(request)
+        if request.headers["X-Auth-Token"] in ("admin", "guest")
+        else None
+    )
 
 
 @contextlib.contextmanager

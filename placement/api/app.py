@@ -11,19 +11,19 @@ import flask
 from werkzeug import exceptions
 
 from placement.api import errors, routes, versions
-from placement.api.auth import Authenticator
-from placement.api.call import Call
-from placement.api.endpoints import Endpoint, Reply
-from placement.api.metrics import marks
-from placement.api.policy import Policy
-from placement.api.replies import Rendered
+from placement.api.auth.authenticators import Authenticator
+from placement.api.auth.policy import Policy
+from placement.api.http import keys
+from placement.api.http.call import Call
+from placement.api.http.endpoints import Endpoint, Json, Reply
+from placement.api.http.keys import REQUEST_ID_HEADER
+from placement.api.http.replies import Rendered
 from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
 from placement.model.identity import Identity
 from placement.model.names import canonical_uuid
 from placement.model.settings import Settings
 
-REQUEST_ID_HEADER = "X-OpenStack-Request-ID"
 _JSON = "application/json"
 _LOG = logging.getLogger(__name__)
 
@@ -32,6 +32,23 @@ def create_app(
     settings: Settings, database: Database, authenticate: Authenticator, policy: Policy
 ) -> flask.Flask:
     return _Application(settings, database, authenticate, policy)
+
+
+class _LazyReference:
+    """Imports the API reference on first use, so a worker that never serves it pays nothing."""
+
+    def openapi(self) -> Json:
+        from placement.api.reference import document
+
+        return document.openapi()
+
+    def page(self, document_url: str) -> str:
+        from placement.api.reference import page
+
+        return page.render(document_url)
+
+
+_REFERENCE = _LazyReference()
 
 
 class _Application(flask.Flask):
@@ -63,7 +80,7 @@ class _Application(flask.Flask):
             request.url_rule, arguments = self._paths.match(request.path, return_rule=True)
             request.view_args = dict(arguments)
         request_id, version = f"req-{uuid.uuid4()}", None
-        environ[marks.ROUTE] = request.endpoint
+        environ[keys.ROUTE] = request.endpoint
         try:
             identity = self._identify(request)
             version = versions.negotiate(request.headers.get(versions.HEADER, ""))
@@ -80,11 +97,12 @@ class _Application(flask.Flask):
                 self._database,
                 self._trees,
                 routes.ALL,
+                _REFERENCE,
             )
             response = self._answer(call)
         except Exception as error:
             response = errors.render(error, request, version, request_id)
-            status, environ[marks.ERROR_CODE] = errors.status_of(error)
+            status, environ[keys.ERROR_CODE] = errors.status_of(error)
             if status == 503:
                 # In an outage every request fails alike, and tracebacks would fill the log.
                 cause = getattr(error.__cause__, "orig", error.__cause__)

@@ -8,7 +8,8 @@ import flask
 import orjson
 from werkzeug.exceptions import HTTPException
 
-from placement.api import explanation_view, versions
+from placement.api import versions
+from placement.api.http import explanation_view
 from placement.api.versions import Change
 from placement.model import errors
 from placement.model.explanations import NoFit

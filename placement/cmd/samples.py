@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from placement.api.policy import default_rules
+from placement.api.auth.policy import default_rules
 from placement.conf import options
 from placement.conf.descriptions import LIBRARY_EXAMPLES
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from oslo_config import cfg
 from prettytable import PrettyTable
 
-from placement.api.policy import Policy
+from placement.api.auth.policy import Policy
 from placement.cmd import common
 from placement.cmd.tool import Tool, open_database
 from placement.conf.loading import Configuration

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import flask
 
-from placement.api import auth
 from placement.api.app import create_app
-from placement.api.policy import Policy
+from placement.api.auth import authenticators
+from placement.api.auth.policy import Policy
 from placement.conf.loading import Configuration, explained_errors
 from placement.db import schema
 from placement.db.connection.database import Database
@@ -25,7 +25,9 @@ def assemble(configuration: Configuration) -> flask.Flask:
     settings = configuration.settings
     database = Database(settings.database, serving=True)
     with closing(Database(settings.database)) as setting_up, explained_errors():
-        authenticate = auth.authenticator(settings.auth_strategy, database, configuration.oslo)
+        authenticate = authenticators.authenticator(
+            settings.auth_strategy, database, configuration.oslo
+        )
         if settings.database.sync_on_startup:
             setting_up.write(schema.sync)
         else:

@@ -5,8 +5,7 @@ from typing import Any, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from placement.api import versions
-from placement.api.app import REQUEST_ID_HEADER
-from placement.api.auth import CHALLENGE_KEY, TOKEN_HEADER
+from placement.api.http.keys import CHALLENGE_KEY, REQUEST_ID_HEADER, TOKEN_HEADER
 from placement.conf.loading import Configuration
 from placement.wsgi.request_log import with_request_log
 

@@ -12,7 +12,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from werkzeug.wsgi import ClosingIterator
 
 from placement.api import versions
-from placement.api.app import REQUEST_ID_HEADER
+from placement.api.http.keys import REQUEST_ID_HEADER
 from placement.wsgi.request_metrics import RequestMetrics
 
 LOG = logging.getLogger("placement.requestlog")

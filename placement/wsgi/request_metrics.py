@@ -6,7 +6,8 @@ import threading
 from wsgiref.types import WSGIEnvironment
 
 from placement.api import routes
-from placement.api.metrics import folders, marks
+from placement.api.http import keys
+from placement.api.metrics import folders
 from placement.api.metrics.tally import CLAIMS, CONFLICTS, REQUESTS, Tally
 
 _OTHER = "other"
@@ -26,14 +27,14 @@ class RequestMetrics:
         if (tally := self._tally) is None:
             return
         # No label is a caller's text, so no caller can add series.
-        method, route = environ["REQUEST_METHOD"], environ.get(marks.ROUTE) or _OTHER
+        method, route = environ["REQUEST_METHOD"], environ.get(keys.ROUTE) or _OTHER
         if (method, route) not in self._served:
             method = _OTHER
         tally.time(seconds, method, route)
         tally.count(REQUESTS, method, route, status)
         if status == "409":
-            tally.count(CONFLICTS, environ[marks.ERROR_CODE])
-        if environ.get(marks.IS_CLAIM):
+            tally.count(CONFLICTS, environ[keys.ERROR_CODE])
+        if environ.get(keys.IS_CLAIM):
             outcome = "granted" if status < "300" else "refused" if status == "409" else "failed"
             tally.count(CLAIMS, route, outcome)
 

@@ -10,8 +10,8 @@ import pytest
 from placement.agent.reconciling import Agent
 from placement.agent.storage.probes import Probes
 from placement.agent.storage.survey import Surveyor
-from placement.api import auth
 from placement.api.app import create_app
+from placement.api.auth import authenticators
 from placement.client import Client, Retries
 from placement.model.applying import uuid_of
 from placement.service import tokens
@@ -59,7 +59,9 @@ class Site:
         self.folder, self.requests, self.before, self.is_down = folder, [], None, False
         self.token = database.write(tokens.create, ["agent"], None, None, HOSTS)
         settings = apps.settings_for(database_url)
-        self._app = create_app(settings, database, auth.token(database), apps.default_policy())
+        self._app = create_app(
+            settings, database, authenticators.token(database), apps.default_policy()
+        )
         self.url = stack.enter_context(servers.threaded_server(self._serve))
         admin_token = database.write(tokens.create, ["admin", "service"])
         self.admin = stack.enter_context(Client(self.url, admin_token))

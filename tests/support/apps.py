@@ -5,9 +5,9 @@ import functools
 
 from oslo_config import cfg
 
-from placement.api import auth
 from placement.api.app import create_app
-from placement.api.policy import Policy
+from placement.api.auth import authenticators
+from placement.api.auth.policy import Policy
 from placement.model.settings import DatabaseSettings, Settings
 
 
@@ -32,5 +32,9 @@ def default_policy():
 
 
 def build_app(settings, database):
-    authenticator = auth.token(database) if settings.auth_strategy == "token" else auth.noauth2
+    authenticator = (
+        authenticators.token(database)
+        if settings.auth_strategy == "token"
+        else authenticators.noauth2
+    )
     return create_app(settings, database, authenticator, default_policy())

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from placement.api import errors, versions
-from placement.api.app import REQUEST_ID_HEADER
-from placement.api.auth import TOKEN_HEADER
-from placement.api.endpoints import Endpoint, Json
+from placement.api.http.endpoints import Endpoint, Json
+from placement.api.http.keys import REQUEST_ID_HEADER, TOKEN_HEADER
 from placement.api.reference.explanations import EXPLANATION, EXPLANATION_TERMS
+from placement.api.reference.json_schema import array, count, optional, record, text
 from placement.api.reference.members import explained
 from placement.api.reference.microversions import since
-from placement.api.reference.shapes import array, count, optional, record, text
 
 _FIRST, _LATEST = versions.FIRST.number, versions.LATEST.number
 _NEWEST_HEADER = f"{versions.SERVICE_TYPE} {_LATEST}"

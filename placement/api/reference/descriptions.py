@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from placement.api import versions
-from placement.api.endpoints import Handler, Json
+from placement.api.http.endpoints import Handler, Json
 from placement.api.reference.terms import TERMS
 from placement.api.versions import Change
 from placement.model.errors import Conflict, StaleProvider

@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 
 from placement.api import errors, routes, versions
-from placement.api.endpoints import Json
+from placement.api.http.endpoints import Json
 from placement.api.reference import areas, common
 from placement.api.reference.microversions import BY_NUMBER, changed
 from placement.api.reference.operations import failure, operation

@@ -1,6 +1,6 @@
 """An explanation, which is both an answer and a part of an error."""
 
-from placement.api.reference.shapes import array, count, flag, nullable, record, text
+from placement.api.reference.json_schema import array, count, flag, nullable, record, text
 
 _CONSTRAINT = text("one provider with room for 4 PCPU")
 EXPLANATION = record(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from placement.api import versions
-from placement.api.endpoints import Json
+from placement.api.http.endpoints import Json
 from placement.api.reference.microversions import at
 from placement.api.versions import Change
 

@@ -7,7 +7,7 @@
 from typing import Any
 
 from placement.api import versions
-from placement.api.endpoints import Json
+from placement.api.http.endpoints import Json
 from placement.api.versions import Change
 
 BY_NUMBER = {change.number: change for change in versions.HISTORY}

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from placement.api import errors, versions
-from placement.api.app import REQUEST_ID_HEADER
-from placement.api.endpoints import Endpoint, Json
 from placement.api.extensions import Extension
-from placement.api.parameters import Parameter
+from placement.api.http.endpoints import Endpoint, Json
+from placement.api.http.keys import REQUEST_ID_HEADER
+from placement.api.http.parameters import Parameter
 from placement.api.reference import common
 from placement.api.reference.descriptions import Answer, Description
+from placement.api.reference.json_schema import example_of
 from placement.api.reference.members import dated, explained
 from placement.api.reference.microversions import at, since, until
 from placement.api.reference.request_bodies import body_schema
-from placement.api.reference.shapes import example_of
 
 JSON = "application/json"
 _SUFFIXES = (

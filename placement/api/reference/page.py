@@ -10,11 +10,11 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from placement.api import versions
-from placement.api.endpoints import Json
+from placement.api.http.endpoints import Json
 from placement.api.reference import document
+from placement.api.reference.json_schema import example_of
 from placement.api.reference.members import Member, members
 from placement.api.reference.microversions import BY_NUMBER, at, before
-from placement.api.reference.shapes import example_of
 
 _MARKDOWN = MarkdownIt("js-default")  # this preset escapes HTML
 

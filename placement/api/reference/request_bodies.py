@@ -5,11 +5,12 @@ from typing import Any
 
 from marshmallow import fields, missing, validate
 
-from placement.api import bodies, versions
-from placement.api.endpoints import Json
-from placement.api.fields import CustomSymbol, Items, Keyed, Patterned, Symbol, Uuid
-from placement.api.reference import shapes
+from placement.api import versions
+from placement.api.http.endpoints import Json
+from placement.api.reference import json_schema
 from placement.api.reference.microversions import before, changed, since
+from placement.api.schemas import bodies
+from placement.api.schemas.fields import CustomSymbol, Items, Keyed, Patterned, Symbol, Uuid
 from placement.api.versions import Change
 
 
@@ -33,27 +34,27 @@ def schema_of(field: fields.Field[Any]) -> Json:
     if field.load_default is not missing and not callable(field.load_default):
         schema["default"] = field.load_default
     if field.allow_none:
-        schema = shapes.nullable(schema)
+        schema = json_schema.nullable(schema)
     return since(field.metadata["since"], schema) if "since" in field.metadata else schema
 
 
 def _kind(field: fields.Field[Any]) -> Json:
     match field:
         case fields.Nested():
-            return shapes.record(**dict(map(_member, field.schema.fields.items())))
+            return json_schema.record(**dict(map(_member, field.schema.fields.items())))
         case Keyed():
             key = schema_of(field.key) | {"title": _key_title(field.key)}
             bounds = _given(minProperties=field.least or None)
-            return shapes.keyed(key, schema_of(field.inner)) | bounds
+            return json_schema.keyed(key, schema_of(field.inner)) | bounds
         case Items():
             bounds = _given(minItems=field.least or None, uniqueItems=field.unique or None)
-            return shapes.array(schema_of(field.inner)) | bounds
+            return json_schema.array(schema_of(field.inner)) | bounds
         case Uuid():
             return {"type": "string", "format": "uuid"}
         case Patterned():
-            return {"type": "string", "pattern": shapes.whole_match(field.pattern)}
+            return {"type": "string", "pattern": json_schema.whole_match(field.pattern)}
         case fields.Enum():
-            return shapes.choice(*(m.value if field.by_value else m.name for m in field.enum))
+            return json_schema.choice(*(m.value if field.by_value else m.name for m in field.enum))
         case fields.String():
             return {"type": "string"}
         case fields.Integer():
@@ -68,7 +69,7 @@ def _kind(field: fields.Field[Any]) -> Json:
 def _member(item: tuple[str, fields.Field[Any]]) -> tuple[str, Json]:
     name, field = item
     schema = schema_of(field)
-    return field.data_key or name, schema if field.required else shapes.optional(schema)
+    return field.data_key or name, schema if field.required else json_schema.optional(schema)
 
 
 def _key_title(key: fields.Field[str]) -> str:

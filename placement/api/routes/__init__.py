@@ -1,11 +1,10 @@
 """The route table. Each handler parses, calls once and renders."""
 
-from placement.api.endpoints import Endpoint
+from placement.api.http.endpoints import Endpoint
 from placement.api.routes import (
     aggregates,
     allocations,
     applying,
-    candidates,
     classes,
     consumers,
     cpus,
@@ -23,6 +22,7 @@ from placement.api.routes import (
     ui,
     usages,
 )
+from placement.api.routes.candidates import handlers as candidates
 
 ALL: tuple[Endpoint, ...] = (
     *root.route,

@@ -2,9 +2,11 @@
 
 from marshmallow.fields import Nested
 
-from placement.api import schemas, scoping, versions
-from placement.api.call import Call
-from placement.api.endpoints import REPORTERS, Json, Reply, Routes
+from placement.api import versions
+from placement.api.http import scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
+from placement.api.schemas import core
 from placement.model.providers import Labels
 from placement.service.provider_side import aggregates
 from placement.service.reads.providers import aggregates_of
@@ -26,7 +28,7 @@ def list_aggregates(call: Call, uuid: str) -> Reply:
     f"{_RULE}:update",
     allow=REPORTERS,
     since=versions.AGGREGATES,
-    body=Nested(schemas.ProviderAggregates),
+    body=Nested(core.ProviderAggregates),
 )
 def replace_aggregates(call: Call, uuid: str) -> Reply:
     """Put a provider in these aggregates and no others."""

@@ -2,9 +2,11 @@
 
 from marshmallow.fields import Nested
 
-from placement.api import grammar, schemas, versions
-from placement.api.call import Call
-from placement.api.endpoints import CLAIMERS, NO_CONTENT, Json, Reply, Routes
+from placement.api import versions
+from placement.api.http import grammar
+from placement.api.http.call import Call
+from placement.api.http.endpoints import CLAIMERS, NO_CONTENT, Json, Reply, Routes
+from placement.api.schemas import core
 from placement.model.claims import UNKNOWN_TYPE, Claim, Unchecked
 from placement.service.consumer_side import claims, listing
 
@@ -35,7 +37,7 @@ def show_allocations(call: Call, consumer_uuid: str) -> Reply:
     return Reply(body, modified_at=found.modified_at)
 
 
-@route(f"PUT {_ONE}", f"{_RULE}:update", allow=CLAIMERS, body=Nested(schemas.SingleClaim))
+@route(f"PUT {_ONE}", f"{_RULE}:update", allow=CLAIMERS, body=Nested(core.SingleClaim))
 def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Make a consumer hold exactly these allocations."""
     body = {grammar.uuid("consumer_uuid", consumer_uuid): call.body()}
@@ -48,7 +50,7 @@ def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
     f"{_RULE}:manage",
     allow=CLAIMERS,
     since=versions.BATCH_CLAIMS,
-    body=schemas.CLAIMS,
+    body=core.CLAIMS,
 )
 def replace_many_allocations(call: Call) -> Reply:
     """Write the allocations of several consumers, all or none."""

@@ -1,12 +1,28 @@
-"""Applying a description of pools and trees."""
+"""Applying a description of pools and trees.
+
+The body of POST /fleet/apply, and the providers that it describes.
+"""
 
 import dataclasses
+import re
+from collections.abc import Iterator
+from string import Template
 
 from marshmallow.fields import Nested
 
-from placement.api import extensions, fleet_request
-from placement.api.call import Call
-from placement.api.endpoints import Reply, Routes
+from placement.api import extensions
+from placement.api.http.call import Call
+from placement.api.http.endpoints import Json, Reply, Routes
+from placement.api.routes import inventories
+from placement.api.routes.pools import parse_pool
+from placement.api.schemas import bodies
+from placement.api.schemas.extended import Fleet
+from placement.api.schemas.fields import Text
+from placement.model import hostlists
+from placement.model.applying import HOST, Contents, Cpus, Described, blaming
+from placement.model.errors import Invalid, LimitExceeded
+from placement.model.names import MAX_PROVIDER_NAME_LENGTH
+from placement.model.pools import Pool
 from placement.service.provider_side.applying import transaction
 
 route = Routes()
@@ -16,12 +32,12 @@ route = Routes()
     "POST /fleet/apply",
     "placement:fleet:apply",
     extension=extensions.APPLY,
-    body=Nested(fleet_request.Fleet),
+    body=Nested(Fleet),
 )
 def apply_fleet(call: Call) -> Reply:
     """Create and change pools and trees to match a description, all of them or none."""
     body = call.body()
-    pools, trees = list(fleet_request.parse_pools(body)), fleet_request.parse_trees(call, body)
+    pools, trees = list(_parse_pools(body)), _parse_trees(call, body)
     dry_run = body.get("dry_run", False)
     try:
         changes = call.db.write(
@@ -30,3 +46,127 @@ def apply_fleet(call: Call) -> Reply:
     except transaction.Rehearsed as rehearsal:
         changes = rehearsal.changes
     return Reply({"changes": list(map(dataclasses.asdict, changes))})
+
+
+# A short host list multiplies all that is said of its hosts.
+_MOST_PROVIDERS = 250_000
+_MOST_ITEMS = 5_000_000
+_NAME = Text(1, MAX_PROVIDER_NAME_LENGTH)
+
+
+def _parse_pools(body: Json) -> Iterator[Pool]:
+    for name, fields in body.get("pools", {}).items():
+        with blaming(f"pools.{name}"):
+            pool = parse_pool(name, fields)
+        yield pool
+
+
+def _parse_trees(call: Call, body: Json) -> list[Described]:
+    """Every provider, with parents before their children."""
+    described: dict[str, Described] = {}
+    uuids: set[str | None] = set()
+    most_hosts, host_count, items = call.settings.limits.max_hosts, 0, 0
+    for index, tree in enumerate(body.get("trees", ())):
+        place = f"trees.{index}"
+        hosts = _hosts(tree, place, most_hosts)
+        below = tree.get("descendants", [])
+        if "hosts" in tree:
+            below = [each | {"name": _on_each_host(each["name"], hosts[0])} for each in below]
+        members = {place: tree} | {f"{place}.descendants.{at}": c for at, c in enumerate(below)}
+        host_count += len(hosts)
+        items += len(hosts) * sum(map(_item_count, members.values()))
+        with blaming(place):
+            if host_count > most_hosts:
+                raise LimitExceeded("The trees name too many hosts", "max_hosts", most_hosts)
+            _require_modest(len(described) + len(hosts) * len(members), items)
+        contents = {at: _contents(call, fields, at) for at, fields in members.items()}
+        for host in hosts:
+            for each in _providers_of(host, members, contents):
+                if each.name in described:
+                    hint = f" Put ${HOST} in a child's name." if each.parent else ""
+                    raise Invalid(f"{each.place}: {each.name} is described twice.{hint}")
+                if each.uuid and each.uuid in uuids:
+                    raise Invalid(f"{each.place}.uuid: two providers would have {each.uuid}.")
+                described[each.name] = each
+                uuids.add(each.uuid)
+    return list(described.values())
+
+
+def _hosts(tree: Json, place: str, most: int) -> list[str]:
+    if ("name" in tree) == ("hosts" in tree):
+        raise Invalid(f"{place}: a tree needs either a name or hosts, and not both.")
+    with blaming(f"{place}.hosts"):
+        return [tree["name"]] if "name" in tree else hostlists.expand(tree["hosts"], most)
+
+
+def _item_count(fields: Json) -> int:
+    listed = [fields.get(part, ()) for part in ("inventories", "traits", "aggregates")]
+    return sum(map(len, [*listed, *fields.get("cpus", {}).get("cores", ())]))
+
+
+def _require_modest(providers: int, items: int) -> None:
+    if providers > _MOST_PROVIDERS or items > _MOST_ITEMS:
+        raise Invalid(
+            f"One request may describe {_MOST_PROVIDERS:,} providers, with {_MOST_ITEMS:,} "
+            "inventories, traits, aggregates and CPUs in all. Apply the fleet in parts."
+        )
+
+
+def _contents(call: Call, fields: Json, place: str) -> Contents:
+    contents = Contents()
+    if "inventories" in fields:
+        by_class = {}
+        for name, values in fields["inventories"].items():
+            with blaming(f"{place}.inventories.{name}"):
+                body = {"inventories": {name: values}, "resource_provider_generation": 0}
+                by_class.update(inventories.parse_all(call, body)[1])
+        contents = Contents(frozenset(by_class.items()))
+    ids, status = fields.get("cpus"), fields.get("status")
+    return dataclasses.replace(
+        contents,
+        traits=frozenset(fields["traits"]) if "traits" in fields else None,
+        aggregates=frozenset(fields["aggregates"]) if "aggregates" in fields else None,
+        cpus=_cpus(ids) if ids else None,
+        status=(status["enabled"], status.get("reason") or None) if status else None,
+    )
+
+
+def _cpus(fields: Json) -> Cpus:
+    cores = sorted(tuple(sorted(core)) for core in fields["cores"])
+    return Cpus(tuple(cores), frozenset(fields.get("reserved", ())))
+
+
+def _providers_of(
+    host: str, members: dict[str, Json], contents: dict[str, Contents]
+) -> list[Described]:
+    (place, tree), *descendants = members.items()
+    root = Described(place, host, host, None, 1, tree.get("uuid"), contents[place])
+    below: list[Described] = []
+    for place, fields in descendants:
+        if fields.get("parent", -1) >= len(below):
+            raise Invalid(f"{place}.parent: must be the index of an earlier descendant.")
+        parent = below[fields["parent"]] if "parent" in fields else root
+        name, uuid = _child_name(fields["name"], host, f"{place}.name"), fields.get("uuid")
+        below.append(
+            Described(place, name, host, parent.name, parent.depth + 1, uuid, contents[place])
+        )
+    return [root, *below]
+
+
+def _on_each_host(template: str, first_host: str) -> str:
+    """Under a host list, `numa0` stands for `$host:numa0`."""
+    as_a_word = rf"(?<![^\W_]){re.escape(first_host)}(?![^\W_])"
+    names_a_host = HOST in Template(template).get_identifiers() or re.search(as_a_word, template)
+    return template if names_a_host else f"${HOST}:{template}"
+
+
+def _child_name(template: str, host: str, place: str) -> str:
+    try:
+        name = Template(template).substitute({HOST: host})
+    except (KeyError, ValueError):
+        raise Invalid(
+            f"{place}: in {template}, write ${HOST} or ${{{HOST}}} for the host's name, "
+            "and $$ for a dollar sign."
+        ) from None
+    bodies.check(_NAME, name, place)
+    return name

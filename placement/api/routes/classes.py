@@ -2,10 +2,12 @@
 
 from marshmallow.fields import Nested
 
-from placement.api import bodies, schemas, scoping, versions
-from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
-from placement.api.fields import CustomSymbol
+from placement.api import versions
+from placement.api.http import scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api.schemas import bodies, core
+from placement.api.schemas.fields import CustomSymbol
 from placement.model.providers import Term
 from placement.service.provider_side import custom_names
 from placement.service.reads import catalog
@@ -15,7 +17,7 @@ route = Routes()
 
 _RULE = "placement:resource_classes"
 _SINCE = versions.CUSTOM_CLASSES
-_NAME = Nested(schemas.ClassName)
+_NAME = Nested(core.ClassName)
 
 
 @route("GET /resource_classes", f"{_RULE}:list", since=_SINCE)

@@ -1,18 +1,17 @@
 """Consumers and their leases."""
 
-from marshmallow import Schema
 from marshmallow.fields import Nested
 
-from placement.api import extensions, grammar, paging
-from placement.api.call import Call
-from placement.api.endpoints import CLAIMERS, Json, Reply, Routes
-from placement.api.fields import Amount
-from placement.api.parameters import Parameter
+from placement.api import extensions
+from placement.api.http import grammar, paging
+from placement.api.http.call import Call
+from placement.api.http.endpoints import CLAIMERS, Json, Reply, Routes
+from placement.api.http.parameters import Parameter
+from placement.api.schemas.extended import Renewal
 from placement.model import clock
 from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
 from placement.model.cpus import format_cpu_list
 from placement.model.providers import MAX_AMOUNT
-from placement.model.scheduling import MAX_LEASE_SECONDS
 from placement.service.consumer_side import leases, listing
 
 route = Routes()
@@ -26,10 +25,6 @@ _FILTERS = (
     Parameter("older_than", "The least age, in seconds since the first claim.", "86400"),
     *paging.PARAMETERS,
 )
-
-
-class Renewal(Schema):
-    ttl = Amount(1, MAX_LEASE_SECONDS)
 
 
 @route("GET /consumers", f"{_RULE}:list", extension=extensions.CONSUMERS, query=_FILTERS)

@@ -1,13 +1,13 @@
 """A provider's exact CPUs."""
 
-from marshmallow import Schema
 from marshmallow.fields import Nested
 
-from placement.api import extensions, scoping
-from placement.api.call import Call
-from placement.api.endpoints import REPORTERS, Json, Reply, Routes
-from placement.api.fields import Amount, Items, Whole
-from placement.model.cpus import MAX_CPU_ID, CpuTopology, format_cpu_list
+from placement.api import extensions
+from placement.api.http import scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
+from placement.api.schemas.extended import Cpus
+from placement.model.cpus import CpuTopology, format_cpu_list
 from placement.service import cpu_ids
 from placement.service.provider_side import cpus
 
@@ -15,12 +15,6 @@ route = Routes()
 
 _PATH = "/resource_providers/{uuid}/cpus"
 _RULE = "placement:resource_providers:cpus"
-
-
-class Cpus(Schema):
-    cores = Items(Items(Amount(0, MAX_CPU_ID), least=1), required=True)
-    reserved = Items(Amount(0, MAX_CPU_ID))
-    resource_provider_generation = Whole()
 
 
 @route(f"GET {_PATH}", f"{_RULE}:show", extension=extensions.CPU_IDS)

@@ -4,9 +4,11 @@ import dataclasses
 
 from marshmallow.fields import Nested
 
-from placement.api import schemas, scoping, versions
-from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api import versions
+from placement.api.http import scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api.schemas import core
 from placement.model.errors import Invalid, InventoryNotFound
 from placement.model.providers import Inventories, Inventory
 from placement.service.provider_side import inventories
@@ -26,7 +28,7 @@ def list_inventories(call: Call, uuid: str) -> Reply:
     return _all(call.db.glance(inventories_of, uuid))
 
 
-@route(f"PUT {_ALL}", f"{_RULE}:update", allow=REPORTERS, body=Nested(schemas.ProviderInventories))
+@route(f"PUT {_ALL}", f"{_RULE}:update", allow=REPORTERS, body=Nested(core.ProviderInventories))
 def replace_inventories(call: Call, uuid: str) -> Reply:
     """Write a provider's inventories."""
     body = call.body_about(uuid)
@@ -35,7 +37,7 @@ def replace_inventories(call: Call, uuid: str) -> Reply:
     return _all(scoping.write(call, inventories.replace, uuid, wanted, generation))
 
 
-@route(f"POST {_ALL}", f"{_RULE}:create", allow=REPORTERS, body=Nested(schemas.NewInventory))
+@route(f"POST {_ALL}", f"{_RULE}:create", allow=REPORTERS, body=Nested(core.NewInventory))
 def create_inventory(call: Call, uuid: str) -> Reply:
     """Give a provider an inventory of one more class."""
     body = call.body_about(uuid)
@@ -69,7 +71,7 @@ def show_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     return _one(found, resource_class)
 
 
-@route(f"PUT {_ONE}", f"{_RULE}:update", allow=REPORTERS, body=Nested(schemas.InventoryChange))
+@route(f"PUT {_ONE}", f"{_RULE}:update", allow=REPORTERS, body=Nested(core.InventoryChange))
 def update_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     """Replace a provider's inventory of one class."""
     body = call.body_about(uuid)

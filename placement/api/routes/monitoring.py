@@ -3,8 +3,8 @@
 import flask
 
 from placement.api import extensions
-from placement.api.call import Call
-from placement.api.endpoints import Reply, Routes
+from placement.api.http.call import Call
+from placement.api.http.endpoints import Reply, Routes
 from placement.api.metrics import exposition
 from placement.db.connection import readiness
 

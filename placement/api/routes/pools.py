@@ -2,15 +2,15 @@
 
 import dataclasses
 
-from marshmallow import Schema, fields, validate
 from marshmallow.fields import Nested
 
-from placement.api import bodies, extensions
-from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Json, Reply, Routes
-from placement.api.fields import Patterned, Text, one_of
-from placement.api.parameters import Parameter
-from placement.model.pools import DYNAMIC, POOL_NAME, CpuManagerPolicy, CpuPolicy, Pool, PoolReport
+from placement.api import extensions
+from placement.api.http.call import Call
+from placement.api.http.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.http.parameters import Parameter
+from placement.api.schemas import bodies
+from placement.api.schemas.extended import POOL_NAME_FIELD, PoolFields
+from placement.model.pools import DYNAMIC, CpuPolicy, Pool, PoolReport
 from placement.model.scheduling import TopologyPolicy
 from placement.service.provider_side import pools
 from placement.service.reads.pools import pool_report, pool_reports, pool_reports_for
@@ -18,17 +18,6 @@ from placement.service.reads.pools import pool_report, pool_reports, pool_report
 route = Routes()
 
 _RULE = "placement:pools"
-_LONGEST_HOST_LIST = 4 * 2**20
-NAME = Patterned(POOL_NAME, "1 to 64 letters, digits, dots, dashes or underscores")
-
-
-class PoolFields(Schema):
-    hosts = Text(most=_LONGEST_HOST_LIST, required=True)
-    cpu_manager_policy = one_of(CpuManagerPolicy)
-    kube_reserved_cpu = Text(allow_none=True)
-    system_reserved_cpu = Text(allow_none=True)
-    reserved_cpus = Text(0, allow_none=True)
-    topology_policy = fields.String(validate=validate.OneOf([DYNAMIC, *map(str, TopologyPolicy)]))
 
 
 @route(
@@ -61,7 +50,7 @@ def show_pool(call: Call, name: str) -> Reply:
 @route("PUT /pools/{name}", f"{_RULE}:update", extension=extensions.POOLS, body=Nested(PoolFields))
 def replace_pool(call: Call, name: str) -> Reply:
     """Create or replace a pool. Hosts that report later join it then."""
-    pool = parse(bodies.check(NAME, name, "name"), call.body())
+    pool = parse_pool(bodies.check(POOL_NAME_FIELD, name, "name"), call.body())
     return Reply(_view(call.db.write(pools.replace, pool, call.settings.limits)))
 
 
@@ -72,7 +61,7 @@ def delete_pool(call: Call, name: str) -> Reply:
     return NO_CONTENT
 
 
-def parse(name: str, body: Json) -> Pool:
+def parse_pool(name: str, body: Json) -> Pool:
     cpu = {f.name: body[f.name] for f in dataclasses.fields(CpuPolicy) if f.name in body}
     topology = body.get("topology_policy", DYNAMIC)
     policy = None if topology == DYNAMIC else TopologyPolicy(topology)

@@ -4,10 +4,12 @@ import uuid as uuids
 
 from marshmallow.fields import Nested
 
-from placement.api import grammar, schemas, scoping, versions
-from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
-from placement.api.parameters import Parameter
+from placement.api import versions
+from placement.api.http import grammar, scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api.http.parameters import Parameter
+from placement.api.schemas import core
 from placement.model.providers import Provider
 from placement.model.queries import PLAIN, ProviderQuery
 from placement.service.provider_side import providers
@@ -68,7 +70,7 @@ def list_providers(call: Call) -> Reply:
     "POST /resource_providers",
     "placement:resource_providers:create",
     allow=REPORTERS,
-    body=Nested(schemas.NewProvider),
+    body=Nested(core.NewProvider),
 )
 def create_provider(call: Call) -> Reply:
     """Create a provider, as a root or beneath a parent."""
@@ -96,7 +98,7 @@ def show_provider(call: Call, uuid: str) -> Reply:
     "PUT /resource_providers/{uuid}",
     "placement:resource_providers:update",
     allow=REPORTERS,
-    body=Nested(schemas.ProviderChange),
+    body=Nested(core.ProviderChange),
 )
 def update_provider(call: Call, uuid: str) -> Reply:
     """Rename a provider, or move it with its subtree to another parent."""

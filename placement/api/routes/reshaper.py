@@ -2,10 +2,12 @@
 
 from marshmallow.fields import Nested
 
-from placement.api import schemas, scoping, versions
-from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, Reply, Routes
+from placement.api import versions
+from placement.api.http import scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import NO_CONTENT, Reply, Routes
 from placement.api.routes import allocations, inventories
+from placement.api.schemas import core
 from placement.service.provider_side import reshaper
 
 route = Routes()
@@ -16,7 +18,7 @@ route = Routes()
     "placement:reshaper:reshape",
     allow="rule:service_api",
     since=versions.RESHAPER,
-    body=Nested(schemas.Reshape),
+    body=Nested(core.Reshape),
 )
 def reshape(call: Call) -> Reply:
     """Replace the inventories of several providers, and the allocations on them, in one step."""

@@ -4,8 +4,8 @@ import dataclasses
 from collections import defaultdict
 
 from placement.api import extensions, versions
-from placement.api.call import Call
-from placement.api.endpoints import Reply, Routes
+from placement.api.http.call import Call
+from placement.api.http.endpoints import Reply, Routes
 
 route = Routes()
 

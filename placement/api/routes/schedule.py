@@ -1,13 +1,32 @@
-"""Ranking and claiming in one call."""
+"""Ranking and claiming in one call.
+
+The body of POST /schedule.
+"""
+
+from typing import Any
 
 from marshmallow.fields import Nested
 
-from placement.api import explanation_view, extensions, schedule_request
-from placement.api.call import Call
-from placement.api.endpoints import CLAIMERS, Json, Reply, Routes
+from placement.api import extensions, versions
+from placement.api.http import explanation_view, grammar
+from placement.api.http.call import Call
+from placement.api.http.endpoints import CLAIMERS, Json, Reply, Routes
+from placement.api.http.parameters import Query
+from placement.api.schemas.extended import Schedule
 from placement.model.cpus import format_cpu_list
+from placement.model.errors import Invalid, LimitExceeded, listed
 from placement.model.explanations import Explanation
-from placement.model.scheduling import Placement
+from placement.model.queries import Filter, Group
+from placement.model.scheduling import (
+    DEFAULT_ALTERNATIVES,
+    Affinity,
+    NewConsumer,
+    Placement,
+    ScheduleRequest,
+    Strategy,
+    TopologyPolicy,
+)
+from placement.model.settings import Limits
 from placement.service.consumer_side.schedule import claim, preview
 
 route = Routes()
@@ -18,13 +37,13 @@ route = Routes()
     "placement:schedule",
     allow=CLAIMERS,
     extension=extensions.SCHEDULE,
-    body=Nested(schedule_request.Schedule),
+    body=Nested(Schedule),
 )
 def schedule(call: Call) -> Reply:
     """Rank the hosts for a request and, given consumers, claim for all of them or none."""
     limits = call.settings.limits
-    body = call.body(lambda document: schedule_request.check_sizes(document, limits))
-    request = schedule_request.parse(body, limits)
+    body = call.body(lambda document: _check_sizes(document, limits))
+    request = _parse(body, limits)
     call.count_as_claim(bool(request.consumers))
     place = claim if request.consumers else preview
     found = place(call.db, call.trees, call.settings, request)
@@ -46,3 +65,59 @@ def _view(placement: Placement) -> Json:
         cpus = {name: format_cpu_list(ids) for name, ids in placement.cpus.items()}
         view |= {"consumer": placement.consumer_uuid, "cpus": cpus}
     return view
+
+
+def _check_sizes(document: Any, limits: Limits) -> None:
+    """Before the body is validated, so that a huge one is refused quickly."""
+    for key, option in (("groups", "max_groups"), ("consumers", "max_consumers")):
+        given, most = (
+            document.get(key) if isinstance(document, dict) else None,
+            getattr(limits, option),
+        )
+        if isinstance(given, dict | list) and len(given) > most:
+            raise LimitExceeded(f"{key}: too many", option, most)
+
+
+def _parse(body: Json, limits: Limits) -> ScheduleRequest:
+    consumers = tuple(NewConsumer(**each) for each in body.get("consumers", ()))
+    if len({consumer.uuid for consumer in consumers}) < len(consumers):
+        raise Invalid("consumers: the same uuid is given twice.")
+    root = Group(
+        (),
+        _traits(body, "root_required"),
+        grammar.aggregates(_as_query(body, "member_of"), "member_of"),
+    )
+    grammar.require_few_terms(root, limits)
+    return ScheduleRequest(
+        {name: _group(name, each, limits) for name, each in body["groups"].items()},
+        TopologyPolicy(body.get("topology_policy", TopologyPolicy.NONE)),
+        Strategy(body.get("strategy", Strategy.SPREAD)),
+        Affinity(body.get("affinity", Affinity.ANY)),
+        body.get("pool"),
+        root.aggregates,
+        root.traits,
+        body.get("in_tree"),
+        body.get("limit", DEFAULT_ALTERNATIVES),
+        body.get("ttl"),
+        consumers,
+    )
+
+
+def _group(name: str, body: Json, limits: Limits) -> Group:
+    required = _traits(body, "required")
+    traits = Filter(required.wanted, required.banned.union(body.get("forbidden", ())))
+    if both := traits.contradictions:
+        raise Invalid(f"groups.{name}: {listed(both)} is both required and forbidden.")
+    preferred = frozenset(body.get("preferred", ()))
+    group = Group(tuple(body["resources"].items()), traits, preferred=preferred)
+    grammar.require_few_terms(group, limits)
+    return group
+
+
+def _traits(body: Json, key: str) -> Filter:
+    return grammar.traits(_as_query(body, key), key)
+
+
+def _as_query(body: Json, key: str) -> Query:
+    """Each item of the list means what it would as a value of that key in a query string."""
+    return Query.of(key, body.get(key, []), versions.LATEST)

@@ -1,15 +1,15 @@
 """A provider's status and heartbeat."""
 
-from marshmallow import Schema
 from marshmallow.fields import Nested
 
-from placement.api import extensions, scoping
-from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
-from placement.api.fields import Amount, Flag, Text
+from placement.api import extensions
+from placement.api.http import scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api.schemas.extended import Heartbeat, StatusChange
 from placement.model import clock
 from placement.model.names import MAX_NAME_LENGTH
-from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH, Status
+from placement.model.states import Status
 from placement.service.provider_side import states
 from placement.service.reads.providers import status_of
 
@@ -18,17 +18,6 @@ route = Routes()
 _STATUS = "/resource_providers/{uuid}/status"
 _HEARTBEAT = "/resource_providers/{uuid}/heartbeat"
 _RULE = "placement:resource_providers"
-
-
-class StatusChange(Schema):
-    enabled = Flag(required=True)
-    reason = Text(0, MAX_REASON_LENGTH, allow_none=True)
-
-
-class Heartbeat(Schema):
-    ttl = Amount(1, MAX_HEARTBEAT_SECONDS, required=True)
-    reporter = Text()
-    waiting = Text(0, MAX_REASON_LENGTH, allow_none=True)
 
 
 @route(f"GET {_STATUS}", f"{_RULE}:status:show", extension=extensions.STATUS)

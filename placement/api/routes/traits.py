@@ -4,11 +4,13 @@ import dataclasses
 
 from marshmallow.fields import Nested
 
-from placement.api import bodies, extensions, grammar, paging, schemas, scoping, versions
-from placement.api.call import Call
-from placement.api.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
-from placement.api.fields import CustomSymbol
-from placement.api.parameters import Parameter
+from placement.api import extensions, versions
+from placement.api.http import grammar, paging, scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api.http.parameters import Parameter
+from placement.api.schemas import bodies, core
+from placement.api.schemas.fields import CustomSymbol
 from placement.model import clock
 from placement.model.errors import Invalid
 from placement.model.providers import Labels
@@ -86,7 +88,7 @@ def list_provider_traits(call: Call, uuid: str) -> Reply:
     f"{_PROVIDER_RULE}:update",
     allow=REPORTERS,
     since=_SINCE,
-    body=Nested(schemas.ProviderTraits),
+    body=Nested(core.ProviderTraits),
 )
 def replace_provider_traits(call: Call, uuid: str) -> Reply:
     """Replace a provider's traits."""

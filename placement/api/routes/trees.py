@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 
-from placement.api import extensions, grammar, paging, scoping
-from placement.api.call import Call
-from placement.api.endpoints import Json, Reply, Routes
-from placement.api.parameters import Parameter, Query
+from placement.api import extensions
+from placement.api.http import grammar, paging, scoping
+from placement.api.http.call import Call
+from placement.api.http.endpoints import Json, Reply, Routes
+from placement.api.http.parameters import Parameter, Query
 from placement.api.routes import cpus, states
 from placement.model.errors import Invalid
 from placement.model.fleet import Holding, Member, Root, TreeQuery, TreeSummary

@@ -3,8 +3,8 @@
 import flask
 
 from placement.api import ui
-from placement.api.call import Call
-from placement.api.endpoints import Routes
+from placement.api.http.call import Call
+from placement.api.http.endpoints import Routes
 
 route = Routes()
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from placement.api import bodies, versions
-from placement.api.call import Call
-from placement.api.endpoints import Json, Reply, Routes
-from placement.api.fields import Symbol, Text
-from placement.api.parameters import Parameter
+from placement.api import versions
+from placement.api.http.call import Call
+from placement.api.http.endpoints import Json, Reply, Routes
+from placement.api.http.parameters import Parameter
+from placement.api.schemas import bodies
+from placement.api.schemas.fields import Symbol, Text
 from placement.model.claims import UNKNOWN_TYPE, Usage
 from placement.service.consumer_side import listing
 from placement.service.reads.providers import inventories_of

@@ -2,14 +2,8 @@
 
 from placement.api import versions
 from placement.api.reference.descriptions import STALE, Answer, Area
+from placement.api.reference.json_schema import AGGREGATE, GENERATION, array, record, uuid
 from placement.api.reference.microversions import since
-from placement.api.reference.shapes import (
-    AGGREGATE,
-    GENERATION,
-    array,
-    record,
-    uuid,
-)
 from placement.api.routes import aggregates
 from placement.model.errors import Conflict
 

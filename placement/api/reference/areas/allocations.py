@@ -1,10 +1,9 @@
 """Allocations, and the reshaper."""
 
 from placement.api import versions
-from placement.api.endpoints import Json
+from placement.api.http.endpoints import Json
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.microversions import since
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     CHILD,
     CONSUMER,
     CONSUMER_UUID,
@@ -18,6 +17,7 @@ from placement.api.reference.shapes import (
     record,
     text,
 )
+from placement.api.reference.microversions import since
 from placement.api.routes import allocations, reshaper
 from placement.model.errors import (
     ConcurrentUpdate,

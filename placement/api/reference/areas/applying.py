@@ -2,7 +2,7 @@
 
 from placement.api.reference.areas import inventories, pools
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.shapes import array, choice, nullable, record, text
+from placement.api.reference.json_schema import array, choice, nullable, record, text
 from placement.api.routes import applying
 from placement.model import errors
 from placement.model.applying import Action

@@ -3,8 +3,7 @@
 from placement.api import versions
 from placement.api.reference.areas.providers import FILTER_HISTORY
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.microversions import changed, since
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     CLASS,
     PROVIDER_UUID,
     RESOURCES,
@@ -16,7 +15,8 @@ from placement.api.reference.shapes import (
     record,
     text,
 )
-from placement.api.routes import candidates
+from placement.api.reference.microversions import changed, since
+from placement.api.routes.candidates import handlers as candidates
 from placement.model.errors import (
     BadQueryValue,
     MissingQueryValue,

@@ -1,13 +1,7 @@
 """Resource classes."""
 
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.shapes import (
-    array,
-    choice,
-    record,
-    symbol,
-    text,
-)
+from placement.api.reference.json_schema import array, choice, record, symbol, text
 from placement.api.routes import classes
 from placement.model.errors import (
     Conflict,

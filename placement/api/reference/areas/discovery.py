@@ -2,12 +2,7 @@
 
 from placement.api import extensions, versions
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.shapes import (
-    array,
-    choice,
-    record,
-    text,
-)
+from placement.api.reference.json_schema import array, choice, record, text
 from placement.api.routes import reference, root, ui
 
 area = Area(

@@ -2,7 +2,7 @@
 
 from placement.api.reference.areas import pools, states
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     AGGREGATE,
     CLASS,
     CONSUMER_UUID,

@@ -2,14 +2,7 @@
 
 from placement.api import versions
 from placement.api.reference.descriptions import FEW_IDS, STALE, Answer, Area
-from placement.api.reference.shapes import (
-    CLASS,
-    GENERATION,
-    count,
-    keyed,
-    number,
-    record,
-)
+from placement.api.reference.json_schema import CLASS, GENERATION, count, keyed, number, record
 from placement.api.routes import inventories
 from placement.model.errors import (
     ConcurrentUpdate,

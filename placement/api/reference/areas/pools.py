@@ -1,7 +1,7 @@
 """Pools and CPU ids."""
 
 from placement.api.reference.descriptions import STALE, Answer, Area
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     AGGREGATE,
     CONSUMER_UUID,
     GENERATION,

@@ -2,8 +2,7 @@
 
 from placement.api import versions
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.microversions import since
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     CHILD,
     GENERATION,
     HOST,
@@ -16,6 +15,7 @@ from placement.api.reference.shapes import (
     text,
     uuid,
 )
+from placement.api.reference.microversions import since
 from placement.api.routes import providers
 from placement.model.errors import (
     Conflict,

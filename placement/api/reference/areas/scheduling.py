@@ -1,9 +1,9 @@
 """Scheduling, explanations, consumers and leases."""
 
-from placement.api.reference import shapes
+from placement.api.reference import json_schema
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.explanations import EXPLANATION, EXPLANATION_TERMS
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     CONSUMER_UUID,
     GENERATION,
     MOMENT,
@@ -20,7 +20,8 @@ from placement.api.reference.shapes import (
     record,
     text,
 )
-from placement.api.routes import candidates, consumers, schedule
+from placement.api.routes import consumers, schedule
+from placement.api.routes.candidates import handlers as candidates
 from placement.model.errors import (
     BadQueryValue,
     Conflict,
@@ -108,7 +109,7 @@ area.describe(
     example={
         "groups": {"app": {"resources": {"PCPU": 4}, "preferred": ["HW_CPU_X86_AVX2"]}},
         "topology_policy": "single-numa-node",
-        "consumers": [{"uuid": shapes.CONSUMER, "project_id": "research", "user_id": "batch"}],
+        "consumers": [{"uuid": json_schema.CONSUMER, "project_id": "research", "user_id": "batch"}],
     },
 )
 area.describe(

@@ -1,7 +1,7 @@
 """Status and heartbeat."""
 
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     MOMENT,
     PROVIDER_UUID,
     choice,

@@ -2,7 +2,7 @@
 
 from placement.api.reference.common import REQUEST_ID
 from placement.api.reference.descriptions import STALE, Answer, Area
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     GENERATION,
     MOMENT,
     NEXT_PAGE,

@@ -2,8 +2,7 @@
 
 from placement.api import versions
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.microversions import changed
-from placement.api.reference.shapes import (
+from placement.api.reference.json_schema import (
     CLASS,
     GENERATION,
     choice,
@@ -13,6 +12,7 @@ from placement.api.reference.shapes import (
     record,
     text,
 )
+from placement.api.reference.microversions import changed
 from placement.api.routes import usages
 
 area = Area(

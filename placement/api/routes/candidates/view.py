@@ -11,8 +11,8 @@ from typing import NamedTuple
 import orjson
 
 from placement.api import versions
-from placement.api.endpoints import Json
-from placement.api.splicing import Pending, Spliced
+from placement.api.http.endpoints import Json
+from placement.api.http.streaming import Pending, Spliced
 from placement.api.versions import Change
 from placement.db.sql.batches import batches
 from placement.model.names import standard_first
@@ -27,7 +27,7 @@ _BLANK = re.compile(r"<(\d+)>")
 _in_order = functools.lru_cache(maxsize=512)(standard_first)
 
 
-def render(found: Candidates, asked_classes: Container[str], version: Change) -> Spliced:
+def render_candidates(found: Candidates, asked_classes: Container[str], version: Change) -> Spliced:
     if version >= versions.NESTED_CANDIDATES:
         summaries = [tree.rendered or _render_tree(tree) for tree in found.trees]
     else:

@@ -11,7 +11,7 @@ from oslo_policy import policy
 from werkzeug.exceptions import Forbidden
 
 from placement.api import routes
-from placement.api.endpoints import Endpoint
+from placement.api.http.endpoints import Endpoint
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
 

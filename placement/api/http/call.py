@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import flask
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from placement.api import bodies
-from placement.api.endpoints import Endpoint
-from placement.api.metrics import marks
-from placement.api.parameters import Query
+from placement.api.http import keys
+from placement.api.http.endpoints import Endpoint, Json
+from placement.api.http.parameters import Query
+from placement.api.schemas import bodies
 from placement.api.versions import Change
 from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
@@ -20,6 +20,14 @@ from placement.model.identity import Identity
 from placement.model.settings import Settings
 from placement.model.trait_changes import Author
 from placement.service.reads.providers import get_provider
+
+
+class Reference(Protocol):
+    """The API reference. It is made from the routes, so they are handed it and never import it."""
+
+    def openapi(self) -> Json: ...
+
+    def page(self, document_url: str) -> str: ...
 
 
 @dataclass(slots=True)
@@ -33,6 +41,7 @@ class Call:
     db: Database
     trees: TreeCache
     routes: Sequence[Endpoint]
+    reference: Reference
 
     def body(self, screen: bodies.Screen | None = None) -> Any:
         assert self.endpoint.body is not None
@@ -69,7 +78,7 @@ class Call:
         return Author(self.identity.user_id, self.identity.project_id, self.request_id)
 
     def count_as_claim(self, is_claim: bool) -> None:
-        self.request.environ[marks.IS_CLAIM] = is_claim
+        self.request.environ[keys.IS_CLAIM] = is_claim
 
     def href(self, path: str) -> str:
         """A link that also holds beneath a prefix such as /placement."""

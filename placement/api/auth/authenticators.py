@@ -6,6 +6,7 @@ from collections.abc import Callable
 import flask
 from oslo_config import cfg
 
+from placement.api.http.keys import TOKEN_HEADER
 from placement.db.connection.database import Database
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
@@ -14,9 +15,6 @@ from placement.service import tokens
 # None means that the caller is unknown, and gets a 401.
 Authenticator = Callable[[flask.Request], Identity | None]
 
-TOKEN_HEADER = "X-Auth-Token"
-# Where in the WSGI environment an authenticator may leave the WWW-Authenticate of its 401.
-CHALLENGE_KEY = "placement.challenge"
 _LOG = logging.getLogger(__name__)
 
 
@@ -36,7 +34,7 @@ def authenticator(strategy: str, database: Database, conf: cfg.ConfigOpts) -> Au
 
 def keystone(conf: cfg.ConfigOpts) -> Authenticator:
     try:
-        from placement.api.keystone import Keystone
+        from placement.api.auth.keystone import Keystone
     except ImportError as error:
         raise SetupError(
             f"[api] auth_strategy is keystone, which needs the `keystone` extra ({error}). "

@@ -11,8 +11,8 @@ from marshmallow import fields
 
 from placement.api import versions
 from placement.api.extensions import Extension
-from placement.api.parameters import Parameter
-from placement.api.splicing import Spliced
+from placement.api.http.parameters import Parameter
+from placement.api.http.streaming import Spliced
 from placement.api.versions import Change
 
 Json = dict[str, Any]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
-from placement.api import grammar
-from placement.api.call import Call
-from placement.api.parameters import Parameter, Query
+from placement.api.http import grammar
+from placement.api.http.call import Call
+from placement.api.http.parameters import Parameter, Query
 from placement.model.errors import Invalid
 
 T = TypeVar("T")

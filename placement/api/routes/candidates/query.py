@@ -1,7 +1,8 @@
 """The query of GET /allocation_candidates."""
 
-from placement.api import extensions, grammar, versions
-from placement.api.parameters import NUMBER, Parameter, Query
+from placement.api import extensions, versions
+from placement.api.http import grammar
+from placement.api.http.parameters import NUMBER, Parameter, Query
 from placement.model.errors import (
     BadQueryValue,
     Invalid,
@@ -76,7 +77,7 @@ PARAMETERS = (
 )
 
 
-def parse(query: Query, limits: Limits) -> CandidateQuery:
+def parse_query(query: Query, limits: Limits) -> CandidateQuery:
     if max(len(query.suffixes), len(query.all("same_subtree"))) > limits.max_groups:
         raise LimitExceeded("The query has too many groups", "max_groups", limits.max_groups)
     # Of a repeated limit or group_policy, the first counts.

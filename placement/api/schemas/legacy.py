@@ -7,8 +7,9 @@ from typing import Any
 from marshmallow import Schema, fields
 from marshmallow.fields import Nested
 
-from placement.api import schemas, versions
-from placement.api.fields import Items, Keyed, Uuid
+from placement.api import versions
+from placement.api.schemas import core
+from placement.api.schemas.fields import Items, Keyed, Uuid
 from placement.api.versions import Change
 
 Json = dict[str, Any]
@@ -40,32 +41,32 @@ class ProviderReference(Schema):
     uuid = Uuid(required=True)
 
 
-class ListedShare(schemas.Resources):
+class ListedShare(core.Resources):
     resource_provider = Nested(ProviderReference, required=True)
 
 
-class ListedClaim(schemas.Claim):
+class ListedClaim(core.Claim):
     allocations = Items(Nested(ListedShare), least=1, required=True)  # type: ignore[assignment]
 
 
-class FilledClaim(schemas.Claim):
-    allocations = Keyed(Uuid(), Nested(schemas.Share), least=1, required=True)
+class FilledClaim(core.Claim):
+    allocations = Keyed(Uuid(), Nested(core.Share), least=1, required=True)
 
 
-@older_than(versions.KEYED_ALLOCATIONS, schemas.SingleClaim, validate=Nested(ListedClaim))
+@older_than(versions.KEYED_ALLOCATIONS, core.SingleClaim, validate=Nested(ListedClaim))
 def key_by_provider(body: Json) -> Json:
     # A provider that is listed twice keeps its last entry, as in OpenStack Placement.
     keyed = {item["resource_provider"]["uuid"]: item for item in body["allocations"]}
     return body | {"allocations": keyed}
 
 
-@older_than(versions.CONSUMER_GENERATIONS, schemas.SingleClaim, validate=Nested(FilledClaim))
+@older_than(versions.CONSUMER_GENERATIONS, core.SingleClaim, validate=Nested(FilledClaim))
 def refuse_emptying(body: Json) -> Json:
     return body
 
 
 @older_than(
-    versions.AGGREGATE_GENERATIONS, schemas.ProviderAggregates, validate=Items(Uuid(), unique=True)
+    versions.AGGREGATE_GENERATIONS, core.ProviderAggregates, validate=Items(Uuid(), unique=True)
 )
 def name_the_list(body: list[str]) -> Json:
     return {"aggregates": body, "resource_provider_generation": None}

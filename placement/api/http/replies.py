@@ -10,9 +10,9 @@ from werkzeug.http import http_date
 from werkzeug.urls import iri_to_uri
 
 from placement.api import versions
-from placement.api.call import Call
-from placement.api.endpoints import Reply
-from placement.api.splicing import Spliced
+from placement.api.http.call import Call
+from placement.api.http.endpoints import Reply
+from placement.api.http.streaming import Spliced
 
 Headers = list[tuple[str, str]]
 

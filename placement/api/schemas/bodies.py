@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 from marshmallow import ValidationError, fields
 
-from placement.api import legacy
-from placement.api.fields import Items, Keyed, with_inner
+from placement.api.schemas import legacy
+from placement.api.schemas.fields import Items, Keyed, with_inner
 from placement.api.versions import Change
 from placement.model.errors import Invalid
 

@@ -4,7 +4,7 @@ from marshmallow import Schema, fields, validate
 from marshmallow.fields import Nested
 
 from placement.api import versions
-from placement.api.fields import (
+from placement.api.schemas.fields import (
     Amount,
     CustomSymbol,
     Items,

@@ -12,7 +12,7 @@ from keystonemiddleware import auth_token
 from oslo_config import cfg
 from werkzeug.exceptions import ServiceUnavailable
 
-from placement.api.auth import CHALLENGE_KEY
+from placement.api.http.keys import CHALLENGE_KEY
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
 

@@ -6,7 +6,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from placement.api.call import Call
+from placement.api.http.call import Call
 from placement.model import hostlists
 from placement.model.identity import Identity
 from placement.service.provider_side import scope

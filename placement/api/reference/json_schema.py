@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from placement.api.endpoints import Json
+from placement.api.http.endpoints import Json
 from placement.model import names
 
 HOST = "3f2b8c1e-6d47-4a90-b5e3-92c07d1a48f6"

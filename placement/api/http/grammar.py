@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from placement.api import versions
-from placement.api.parameters import Query
+from placement.api.http.parameters import Query
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.names import canonical_uuid
 from placement.model.providers import MAX_AMOUNT
