@@ -6,14 +6,13 @@ _DATABASE_FIXTURES = {"session_database_url", "empty_database_url"}
 # These test a client or a web server, and meet the database only through routes tested elsewhere.
 _ABOVE_THE_DATABASE = (
     "tests/agent/",
-    "tests/cli/",
     "tests/client/",
-    "tests/test_api_reference.py",
-    "tests/test_generated_requests.py",
-    "tests/test_hosting.py",
-    "tests/test_middleware.py",
-    "tests/test_routes.py",
-    "tests/test_ui.py",
+    "tests/api/test_api_reference.py",
+    "tests/api/test_generated_requests.py",
+    "tests/server/test_hosting.py",
+    "tests/server/test_middleware.py",
+    "tests/api/test_routes.py",
+    "tests/api/test_ui.py",
 )
 
 

@@ -16,7 +16,7 @@ from placement.conf.loading import load
 from placement.model.settings import DatabaseSettings, Settings
 from tests.support import commands
 
-ETC = Path(__file__).parents[1] / "etc"
+ETC = Path(__file__).parents[2] / "etc"
 URL = "sqlite:///x.db"
 
 

@@ -60,7 +60,7 @@ def test_every_field_and_parameter_is_explained():
 @pytest.mark.parametrize("name", ["openapi.json", "versions.md"])
 def test_the_committed_file_is_current(name):
     read = json.loads if name.endswith(".json") else bytes  # releases of orjson spell 1e38 apart
-    committed = (Path(__file__).parents[1] / "api-ref" / name).read_bytes()
+    committed = (Path(__file__).parents[2] / "api-ref" / name).read_bytes()
 
     is_current = read(committed) == read(files()[name])
 

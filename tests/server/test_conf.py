@@ -9,7 +9,7 @@ from placement.model import local
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings, Limits, PlacementSettings, Settings
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 MINIMAL = "[placement_database]\nconnection = sqlite:///x.db\n"
 
 

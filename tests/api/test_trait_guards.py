@@ -19,7 +19,7 @@ from tests.support.api import claim_body, uuid_of
 from tests.support.route_table import GUARDED, send
 from tests.support.scheduling import age_leases, new_consumers, schedule, schedule_body
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 SCHEDULER = {"token": "kube", "roles": "scheduler"}
 SSL, ZIP = "CUSTOM_FUNCTION_SSL", "CUSTOM_FUNCTION_ZIP"
 GUEST, SLOT = uuid_of("guest"), uuid_of("slot")

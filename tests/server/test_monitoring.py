@@ -25,7 +25,7 @@ from tests.support.scheduling import schedule_body
 
 NOAUTH = "[api]\nauth_strategy = noauth2\n"
 ONE = "/allocations/{consumer_uuid}"
-ETC = Path(__file__).parents[1] / "etc"
+ETC = Path(__file__).parents[2] / "etc"
 
 
 class ClosingApi(Api):

@@ -12,7 +12,7 @@ from placement.service import verify
 from tests.support import databases, hosts
 from tests.support.scheduling import schedule
 
-EXAMPLE = FleetFile((Path(__file__).parents[1] / "etc/fleet.yaml").read_bytes()).body
+EXAMPLE = FleetFile((Path(__file__).parents[2] / "etc/fleet.yaml").read_bytes()).body
 # Damage in SQL, where {host} and the like are ids, and how it is named.
 DAMAGE = {
     "UPDATE inventories SET used = 0 WHERE provider_id = {node} AND resource_class = 'PCPU'": (

@@ -21,7 +21,7 @@ from tests.support.scheduling import (
     schedule_body,
 )
 
-MANUAL = Path(__file__).parents[1] / "docs" / "scheduling.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "scheduling.md"
 SLOT = {"FPGA_CONTEXT": 1}
 
 
