@@ -127,7 +127,7 @@ class _Application(flask.Flask):
             raise exceptions.Unauthorized("Send a valid token in the X-Auth-Token header.")
         return identity
 
-    def _endpoint(self, request: flask.Request, version: versions.Change) -> Endpoint:
+    def _endpoint(self, request: flask.Request, version: versions.Microversion) -> Endpoint:
         if request.content_length and not request.content_type:
             raise exceptions.BadRequest("A request with a body needs a Content-Type header.")
         if request.endpoint is None or "\0" in request.path:
@@ -151,7 +151,7 @@ class _Application(flask.Flask):
         return Rendered.of(reply, call) if isinstance(reply, Reply) else reply
 
 
-def _newest(endpoints: Sequence[Endpoint], version: versions.Change) -> Endpoint:
+def _newest(endpoints: Sequence[Endpoint], version: versions.Microversion) -> Endpoint:
     for endpoint in endpoints:
         if version >= endpoint.since:
             return endpoint

@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from placement.api import versions
 from placement.api.http import explanation_view
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 from placement.model import errors
 from placement.model.explanations import NoFit
 
@@ -53,7 +53,7 @@ def status_of(error: Exception) -> tuple[int, str]:
 
 
 def render(
-    error: Exception, request: flask.Request, version: Change | None, request_id: str
+    error: Exception, request: flask.Request, version: Microversion | None, request_id: str
 ) -> flask.Response:
     status, code = status_of(error)
     item: dict[str, Any] = {

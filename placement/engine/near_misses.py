@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from placement.engine.budget import Budget
-from placement.engine.numa.host import Host, Source
+from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import Supply
 from placement.model import wording
 from placement.model.names import NUMA_ROOT
 from placement.model.queries import Group
 from placement.model.scheduling import NEVER_SPLIT, TopologyPolicy
-from placement.model.trees import Node
+from placement.model.trees import ProviderNode
 
 
 class Miss(NamedTuple):
@@ -61,7 +61,7 @@ def _is_confined(host: Host, group: Group, policy: TopologyPolicy) -> bool:
 
 
 def _fits_a_cell(host: Host, group: Group) -> bool:
-    return not host.cells or any(Supply(host, [Part(0, "", group)]).sets(1, Budget(0)))
+    return not host.numa_nodes or any(Supply(host, [Part(0, "", group)]).sets(1, Budget(0)))
 
 
 def _apart(host: Host, group: Group) -> Miss | None:
@@ -72,48 +72,54 @@ def _apart(host: Host, group: Group) -> Miss | None:
 
 
 def _in_total(host: Host, resource_class: str, amount: int) -> Miss | None:
-    sources = host.sources[resource_class]
-    if not sources:
+    inventories = host.inventories[resource_class]
+    if not inventories:
         return Miss(1, f"{host.root.name} has no {resource_class}")
-    free = sum(source.free for source in sources)
+    free = sum(inventory.free for inventory in inventories)
     if free >= amount:
         return None
     return Miss(1 - free / amount, f"{_has(host, resource_class)}; {amount} wanted")
 
 
 def _on_one_provider(host: Host, resource_class: str, amount: int) -> Miss | None:
-    sources = host.sources[resource_class]
-    if not sources or any(amount in source.sizes for source in sources):
+    inventories = host.inventories[resource_class]
+    if not inventories or any(amount in inventory.sizes for inventory in inventories):
         return None
-    best = max(sources, key=lambda source: source.free)
+    best = max(inventories, key=lambda inventory: inventory.free)
     if best.free >= amount:
         return Miss(0, f"{_has(host, resource_class)}, but {_unit_rules(best)}; {amount} wanted")
-    are_cells = all(NUMA_ROOT in source.node.traits for source in sources)
+    are_cells = all(NUMA_ROOT in inventory.provider.traits for inventory in inventories)
     return _at_most(
         host, resource_class, best.free, amount, "NUMA node" if are_cells else "provider"
     )
 
 
 def _on_one_cell(host: Host, resource_class: str, amount: int) -> Miss | None:
-    rooms = Counter[Node | None]()
-    for source in host.sources[resource_class]:
-        rooms[source.cell] += source.free
+    rooms = Counter[ProviderNode | None]()
+    for inventory in host.inventories[resource_class]:
+        rooms[inventory.numa_node] += inventory.free
     best = rooms.pop(None, 0) + max(rooms.values(), default=0)
     return None if best >= amount else _at_most(host, resource_class, best, amount, "NUMA node")
 
 
 def _of_traits(host: Host, group: Group) -> Miss | None:
-    sources = [source for name in group.classes for source in host.sources[name]]
-    for choice in group.traits.wanted:
-        holders = [source for source in sources if not choice.isdisjoint(source.node.traits)]
-        if holders and not any(source.free for source in holders):
+    inventories = [inventory for name in group.classes for inventory in host.inventories[name]]
+    for choice in group.traits.required:
+        holders = [
+            inventory
+            for inventory in inventories
+            if not choice.isdisjoint(inventory.provider.traits)
+        ]
+        if holders and not any(inventory.free for inventory in holders):
             trait = " or ".join(sorted(choice))
-            return Miss(0.5, f"{host.root.name} has {trait}, but {holders[0].node.name} is full")
+            return Miss(
+                0.5, f"{host.root.name} has {trait}, but {holders[0].provider.name} is full"
+            )
     return None
 
 
 def _has(host: Host, resource_class: str) -> str:
-    free = sum(source.free for source in host.sources[resource_class])
+    free = sum(inventory.free for inventory in host.inventories[resource_class])
     return f"{host.root.name} has {free} {resource_class} free"
 
 
@@ -122,6 +128,6 @@ def _at_most(host: Host, resource_class: str, best: int, amount: int, place: str
     return Miss(1 - best / amount, words)
 
 
-def _unit_rules(source: Source) -> str:
-    stock = source.stock
-    return f"gives {stock.min_unit} to {stock.max_unit} at a time, in steps of {stock.step_size}"
+def _unit_rules(inventory: HostInventory) -> str:
+    state = inventory.state
+    return f"gives {state.min_unit} to {state.max_unit} at a time, in steps of {state.step_size}"

@@ -69,7 +69,7 @@ def uuid_of(name: str) -> str:
 
 
 @contextmanager
-def blaming(place: str, name: str | None = None) -> Iterator[None]:
+def error_context(place: str, name: str | None = None) -> Iterator[None]:
     """Start a refusal with the place in the request that caused it, as a malformed body's does."""
     try:
         yield

@@ -15,7 +15,7 @@ class Unchecked(enum.Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
+class IdempotencyRecord:
     """Kept with a consumer that the service placed itself."""
 
     request_digest: str
@@ -33,7 +33,7 @@ class Claim:
     user_id: str
     consumer_type: str | None = None  # None keeps the present type
     generation: int | Unchecked | None = None  # None expects a new consumer
-    receipt: Receipt | None = None
+    idempotency_record: IdempotencyRecord | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ class Root(NamedTuple):
     pool: str | None
 
 
-class Holding(NamedTuple):
+class InventoryUsage(NamedTuple):
     inventory: Inventory
     used: int
 
@@ -41,7 +41,7 @@ class Member(NamedTuple):
     name: str
     parent_uuid: str | None
     generation: int
-    holdings: Mapping[str, Holding]  # by resource class
+    holdings: Mapping[str, InventoryUsage]  # by resource class
     traits: Sequence[str]
     aggregates: Sequence[str]
     status: Status

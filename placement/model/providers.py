@@ -60,7 +60,7 @@ class Labels:
 
 
 @dataclass(frozen=True, slots=True)
-class Term:
+class CatalogEntry:
     """A resource class or a trait."""
 
     name: str

@@ -4,38 +4,38 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
-PLAIN = ""  # the suffix of the one group whose classes may come from different providers
+UNSUFFIXED = ""  # the suffix of the one group whose classes may come from different providers
 
 
 # Filters and groups are tuples because every query hashes and compares them.
-class Filter(NamedTuple):
+class NameFilter(NamedTuple):
     """At least one name from each set in `wanted`, and none from `banned`."""
 
-    wanted: tuple[frozenset[str], ...] = ()
-    banned: frozenset[str] = frozenset()
+    required: tuple[frozenset[str], ...] = ()
+    forbidden: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
-        return bool(self.wanted or self.banned)
+        return bool(self.required or self.forbidden)
 
     @property
     def names(self) -> frozenset[str]:
-        return self.banned.union(*self.wanted)
+        return self.forbidden.union(*self.required)
 
     @property
     def contradictions(self) -> set[str]:
-        return {name for choice in self.wanted if choice <= self.banned for name in choice}
+        return {name for choice in self.required if choice <= self.forbidden for name in choice}
 
     def is_met_by(self, names: Set[str]) -> bool:
-        return not any(map(names.isdisjoint, self.wanted))
+        return not any(map(names.isdisjoint, self.required))
 
     def passes(self, names: Set[str]) -> bool:
-        return self.banned.isdisjoint(names) and self.is_met_by(names)
+        return self.forbidden.isdisjoint(names) and self.is_met_by(names)
 
 
 class Group(NamedTuple):
     resources: tuple[tuple[str, int], ...] = ()
-    traits: Filter = Filter()
-    aggregates: Filter = Filter()
+    traits: NameFilter = NameFilter()
+    aggregates: NameFilter = NameFilter()
     in_tree: str | None = None
     preferred: frozenset[str] = frozenset()  # traits that only order the answer
 
@@ -48,8 +48,8 @@ class Group(NamedTuple):
         return self.traits.names | self.preferred
 
     def requiring(self, traits: Iterable[str]) -> "Group":
-        wanted = (*self.traits.wanted, *(frozenset([trait]) for trait in traits))
-        return self._replace(traits=Filter(wanted, self.traits.banned))
+        wanted = (*self.traits.required, *(frozenset([trait]) for trait in traits))
+        return self._replace(traits=NameFilter(wanted, self.traits.forbidden))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ class ProviderQuery:
 class CandidateQuery:
     groups: dict[str, Group]  # by suffix
     isolate: bool = False
-    root_traits: Filter = Filter()
+    root_traits: NameFilter = NameFilter()
     same_subtrees: tuple[frozenset[str], ...] = ()
     limit: int | None = None
     one_provider_per_tree: bool = False

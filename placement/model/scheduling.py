@@ -4,19 +4,24 @@ import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from placement.model.claims import Amounts
 from placement.model.cpus import PCPU, Core, pick
-from placement.model.queries import Filter, Group
+from placement.model.queries import Group, NameFilter
 
 MAX_LEASE_SECONDS = 366 * 86_400
 DEFAULT_ALTERNATIVES = 5
 NEVER_SPLIT = frozenset({"DISK_GB"})
 
 
-# A host's root id; the share of the wanted classes that is free once one consumer is there; the
-# share that each further consumer takes; and the most preferences that the host could meet.
-Prospect = tuple[int, float, float, int]
+class RankBound(NamedTuple):
+    """What a host's totals tell of the best rank that it could have, before its tree is read."""
+
+    root_id: int
+    share_free: float  # of the requested classes, on average, once one consumer is there
+    share_each: float  # what each further consumer takes of that
+    most_preferred: int  # the most preferred traits that it could meet
 
 
 class TopologyPolicy(enum.StrEnum):
@@ -61,8 +66,8 @@ class ScheduleRequest:
     strategy: Strategy = Strategy.SPREAD
     affinity: Affinity = Affinity.ANY
     pool: str | None = None
-    member_of: Filter = Filter()  # of the host's root
-    root_traits: Filter = Filter()
+    member_of: NameFilter = NameFilter()  # of the host's root
+    root_traits: NameFilter = NameFilter()
     in_tree: str | None = None
     limit: int = DEFAULT_ALTERNATIVES
     ttl: int | None = None

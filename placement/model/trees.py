@@ -15,7 +15,7 @@ def unit_sizes(min_unit: int, max_unit: int, step_size: int) -> range:
 
 
 @dataclass(frozen=True, slots=True)
-class Stock:
+class InventoryState:
     """An inventory as the search sees it."""
 
     capacity: int
@@ -33,7 +33,7 @@ class Stock:
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class ProviderNode:
     id: int
     uuid: str
     name: str
@@ -42,62 +42,64 @@ class Node:
     lineage: tuple[int, ...]  # ids from the root down to this node
     traits: frozenset[str]
     aggregates: frozenset[str]
-    stock: Mapping[str, Stock]
+    inventories: Mapping[str, InventoryState]
 
 
 @dataclass(slots=True, eq=False)
 class Tree:
     revision: int
-    nodes: tuple[Node, ...]  # parents before their children
-    root: Node = field(init=False)
+    providers: tuple[ProviderNode, ...]  # parents before their children
+    root: ProviderNode = field(init=False)
     aggregates: frozenset[str] = field(init=False)  # of any node
-    holders: dict[str, list[Node]] = field(init=False)  # by resource class
+    holders: dict[str, list[ProviderNode]] = field(init=False)  # by resource class
     # The API keeps the tree's provider summaries here, so they last as long as the revision.
     rendered: bytes | None = None
 
     def __post_init__(self) -> None:
-        self.root = self.nodes[0]
+        self.root = self.providers[0]
         self.aggregates = self.root.aggregates
         self.holders = {}
-        for node in self.nodes:
-            if not node.aggregates <= self.aggregates:
-                self.aggregates |= node.aggregates
-            for resource_class in node.stock:
-                self.holders.setdefault(resource_class, []).append(node)
+        for provider in self.providers:
+            if not provider.aggregates <= self.aggregates:
+                self.aggregates |= provider.aggregates
+            for resource_class in provider.inventories:
+                self.holders.setdefault(resource_class, []).append(provider)
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class Demand:
     """What one provider must give: a suffixed group, or one class of the plain group."""
 
     suffix: str
     resources: tuple[tuple[str, int], ...]
 
 
-Choice = tuple[Node, ...]  # a provider for each slot
+Choice = tuple[ProviderNode, ...]  # a provider for each slot
 
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
-    slots: tuple[Slot, ...]
+    demands: tuple[Demand, ...]
     choices: list[Choice]
     trees: list[Tree]  # those that give a resource to some choice
 
 
-Pools = Callable[[frozenset[str]], Sequence[Node]]  # the sharing providers in some aggregates
+SharingProviderLookup = Callable[
+    [frozenset[str]], Sequence[ProviderNode]
+]  # the sharing providers in some aggregates
 
 
-def no_pools(aggregates: frozenset[str]) -> Sequence[Node]:
+def no_sharing_providers(aggregates: frozenset[str]) -> Sequence[ProviderNode]:
     return ()
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class SearchContext:
     """What a search must know besides the tree itself."""
 
     roots: Mapping[str, int] = field(default_factory=dict)  # of each provider that in_tree names
-    pools: Pools = no_pools
+    sharing_providers: SharingProviderLookup = no_sharing_providers
     withheld: Set[int] = frozenset()  # providers, other than whole trees, that are not offered
 
-    def offers(self, node: Node) -> bool:
-        return node.id not in self.withheld
+    def offers(self, provider: ProviderNode) -> bool:
+        return provider.id not in self.withheld

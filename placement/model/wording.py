@@ -1,6 +1,6 @@
 """Parts of a request, in words."""
 
-from placement.model.queries import Filter, Group
+from placement.model.queries import Group, NameFilter
 
 
 def group(asked: Group) -> str:
@@ -15,6 +15,8 @@ def group(asked: Group) -> str:
     return ", ".join(phrases)
 
 
-def _filter(wish: Filter, wanted: str, banned: str) -> list[str]:
-    phrases = [f"{wanted} {' or '.join(sorted(choice))}" for choice in wish.wanted]
-    return phrases + ([f"{banned} {' or '.join(sorted(wish.banned))}"] if wish.banned else [])
+def _filter(wish: NameFilter, wanted: str, forbidden: str) -> list[str]:
+    phrases = [f"{wanted} {' or '.join(sorted(choice))}" for choice in wish.required]
+    return phrases + (
+        [f"{forbidden} {' or '.join(sorted(wish.forbidden))}"] if wish.forbidden else []
+    )

@@ -80,11 +80,11 @@ def busy_cloud(api, rng, make_cloud):
     return cloud
 
 
-def emptied(cloud):
+def as_if_empty(cloud):
     cloud = copy.deepcopy(cloud)
     for provider in cloud.values():
         provider.enabled = True
-        for stock in provider.stocks.values():
+        for stock in provider.inventories.values():
             stock.used = 0
     return cloud
 
@@ -117,7 +117,7 @@ def test_a_query_is_said_to_fit_exactly_when_it_does(api, seed, make_cloud, make
         context = f"{text}\n{why}\n{cloud}"
         check_steps(why, context)
         assert why["fits"] == bool(api.offers(f"{text}&limit=1")), context
-        assert why["ever_fits"] == bool(brute_force.candidates(emptied(cloud), query)), context
+        assert why["ever_fits"] == bool(brute_force.candidates(as_if_empty(cloud), query)), context
 
 
 def random_request(rng):

@@ -92,7 +92,11 @@ def test_a_renewal_that_is_ahead_of_the_expiry_keeps_the_lease(api, database):
         connection.execute(sa.update(consumers).values(expires_at=consumers.c.expires_at + 30_000))
         leases.renew(connection, POD, None)
 
-    overtake(database, lambda: database.consume(renew_just_in_time), lambda: leases.sweep(database))
+    overtake(
+        database,
+        lambda: database.write_as_consumer(renew_just_in_time),
+        lambda: leases.sweep(database),
+    )
 
     assert api.held_by("pod") == {"host": CPU}
 

@@ -233,7 +233,7 @@ def test_the_database_leaves_out_what_is_withheld(api, database, withhold, part)
 
 
 def test_the_clock_of_the_database_tells_the_time(database):
-    for run in (database.glance, database.write):
+    for run in (database.read_autocommit, database.write):
         start = time.time()
         now = run(lambda connection: connection.scalar(sa.select(NOW_MS)))
 

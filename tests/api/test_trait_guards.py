@@ -122,7 +122,10 @@ def test_only_a_provider_side_transaction_can_write_a_trait(database, kind):
 def test_a_consumer_side_transaction_may_read_and_lock_traits(database):
     query = sa.select(tables.provider_traits.c.trait).with_for_update()
 
-    assert set(database.consume(lambda c: c.scalars(query).all())) == {"COMPUTE_NODE", SSL}
+    assert set(database.write_as_consumer(lambda c: c.scalars(query).all())) == {
+        "COMPUTE_NODE",
+        SSL,
+    }
 
 
 @pytest.mark.usefixtures("fleet")

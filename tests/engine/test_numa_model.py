@@ -9,19 +9,21 @@ from placement.engine.schedule import gangs
 from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
 from tests.support import every_layout
 from tests.support.every_layout import Rules, random_groups, random_host, random_pools, ways_of
-from tests.support.fleets import fleet_for, ranking_of
+from tests.support.fleets import ranking_of, state_for
 
 each_policy = pytest.mark.parametrize("policy", TopologyPolicy)
 
 
 def check_plan(seed, policy):
     rng = random.Random(seed)
-    host, pools = random_host(rng, rng.choice([3, 4])), random_pools(rng)
+    host, sharing_providers = random_host(rng, rng.choice([3, 4])), random_pools(rng)
     groups = random_groups(rng, *rng.choice([(1, 8), (2, 5), (3, 3)]))
-    rules = Rules(host, pools, groups, policy)
+    rules = Rules(host, sharing_providers, groups, policy)
     merits = [rules.merit(ways) for ways in rules.layouts()]
 
-    plans = fleet_for(groups, policy, pools=pools, strategy=rng.choice([*Strategy])).plans(host)
+    plans = state_for(
+        groups, policy, sharing_providers=sharing_providers, strategy=rng.choice([*Strategy])
+    ).plans(host)
 
     assert bool(plans) == bool(merits), seed
     if plans:
@@ -36,9 +38,11 @@ def check_plan(seed, policy):
 def check_ranking(seed, policy):
     rng = random.Random(seed)
     hosts, groups = [random_host(rng) for _ in range(20)], random_groups(rng, most=2)
-    fleet = fleet_for(groups, policy, pools=random_pools(rng), strategy=rng.choice([*Strategy]))
-    ranking = ranking_of(fleet, hosts)
-    every_rank = [ranking.offer(plans[0]).rank for plans in map(fleet.plans, hosts) if plans]
+    state = state_for(
+        groups, policy, sharing_providers=random_pools(rng), strategy=rng.choice([*Strategy])
+    )
+    ranking = ranking_of(state, hosts)
+    every_rank = [ranking.offer(plans[0]).rank for plans in map(state.plans, hosts) if plans]
 
     ranks = [offer.rank for offer in gangs.best_hosts(ranking, len(hosts))]
 
@@ -52,13 +56,17 @@ def check_gang(seed, policy):
     rng = random.Random(seed)
     hosts, groups = [random_host(rng) for _ in range(2)], random_groups(rng, most=2, largest=3)
     count, affinity = rng.randint(2, 5), rng.choice([*Affinity])
-    pools = random_pools(rng) if rng.random() < 0.2 else []
-    rules = {host.root: Rules(host, pools, groups, policy) for host in hosts}
-    fleet = fleet_for(
-        groups, policy, pools=pools, affinity=affinity, strategy=rng.choice([*Strategy])
+    sharing_providers = random_pools(rng) if rng.random() < 0.2 else []
+    rules = {host.root: Rules(host, sharing_providers, groups, policy) for host in hosts}
+    state = state_for(
+        groups,
+        policy,
+        sharing_providers=sharing_providers,
+        affinity=affinity,
+        strategy=rng.choice([*Strategy]),
     )
 
-    plans = [offer.plan for offer in gangs.place(ranking_of(fleet, hosts), count)]
+    plans = [offer.plan for offer in gangs.place(ranking_of(state, hosts), count)]
 
     total = every_layout.summed(way for plan in plans for way in ways_of(plan))
     assert every_layout.is_within_capacity(total), seed
@@ -66,7 +74,7 @@ def check_gang(seed, policy):
     hosts_used = len({plan.root for plan in plans})
     assert affinity != "same-host" or hosts_used <= 1, seed
     assert affinity != "different-hosts" or hosts_used == len(plans), seed
-    if not pools:
+    if not sharing_providers:
         room = [each.most_consumers(count) for each in rules.values()]
         most = {"any": sum(room), "same-host": max(room), "different-hosts": sum(map(bool, room))}
         assert len(plans) == min(count, most[affinity]), seed
@@ -80,7 +88,7 @@ def test_a_plan_exists_when_any_layout_does_and_is_the_best(policy):
 
 @each_policy
 def test_the_search_for_large_hosts_agrees_on_small_ones(policy, monkeypatch):
-    monkeypatch.setattr(node_sets, "FEW_CELLS", 0)
+    monkeypatch.setattr(node_sets, "FEW_NUMA_NODES", 0)
 
     assert 10 < sum(check_plan(seed, policy) for seed in range(150, 210)) < 50
 

@@ -5,22 +5,33 @@ import pytest
 from placement.engine.numa import policies
 from placement.engine.schedule import gangs
 from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
-from placement.model.trees import Stock
-from tests.support.fleets import cell, fleet_for, group, host_with, ranking_of
-from tests.support.trees import node, tree
+from placement.model.trees import InventoryState
+from tests.support.fleets import group, host_with, numa_node, ranking_of, state_for
+from tests.support.trees import provider, tree
 
 NONE, BEST_EFFORT, RESTRICTED, SINGLE, POD = TopologyPolicy
 
-THREE_AND_TWO = host_with([cell(PCPU=(8, 5)), cell(PCPU=(8, 6))])
-SMALL_NODES = host_with([cell(PCPU=4), cell(PCPU=(4, 1)), cell(PCPU=(4, 2))])
-SLOT_ON_N1 = host_with([cell(PCPU=8), cell({"slot": node(FPGA=1, traits=["SSL"])}, PCPU=(8, 6))])
-SLOT_ON_NO_NODE = host_with([cell(PCPU=(8, 6)), cell(PCPU=8)], slot=node(FPGA=1))
-NO_NUMA = tree(stock={"PCPU": 8}, left=node(FPGA=1), right=node(FPGA=1))
-TWO_DISKS = host_with([cell(PCPU=4), cell(PCPU=2)], ssd=node(DISK_GB=60), hdd=node(DISK_GB=70))
-IN_PAIRS = host_with([cell(PCPU=Stock(8, 3, 2, 8, 2)), cell(PCPU=Stock(8, 5, 2, 8, 2))])
-FOUR_EACH = host_with([cell(PCPU=Stock(16, 0, 1, 4, 1)), cell(PCPU=Stock(16, 1, 1, 4, 1))])
+THREE_AND_TWO = host_with([numa_node(PCPU=(8, 5)), numa_node(PCPU=(8, 6))])
+SMALL_NODES = host_with([numa_node(PCPU=4), numa_node(PCPU=(4, 1)), numa_node(PCPU=(4, 2))])
+SLOT_ON_N1 = host_with(
+    [numa_node(PCPU=8), numa_node({"slot": provider(FPGA=1, traits=["SSL"])}, PCPU=(8, 6))]
+)
+SLOT_ON_NO_NODE = host_with([numa_node(PCPU=(8, 6)), numa_node(PCPU=8)], slot=provider(FPGA=1))
+NO_NUMA = tree(inventories={"PCPU": 8}, left=provider(FPGA=1), right=provider(FPGA=1))
+TWO_DISKS = host_with(
+    [numa_node(PCPU=4), numa_node(PCPU=2)], ssd=provider(DISK_GB=60), hdd=provider(DISK_GB=70)
+)
+IN_PAIRS = host_with(
+    [numa_node(PCPU=InventoryState(8, 3, 2, 8, 2)), numa_node(PCPU=InventoryState(8, 5, 2, 8, 2))]
+)
+FOUR_EACH = host_with(
+    [numa_node(PCPU=InventoryState(16, 0, 1, 4, 1)), numa_node(PCPU=InventoryState(16, 1, 1, 4, 1))]
+)
 SSL_FAR_AWAY = host_with(
-    [cell({"plain": node(FPGA=1)}, PCPU=4), cell({"ssl": node(FPGA=1, traits=["SSL"])}, PCPU=1)]
+    [
+        numa_node({"plain": provider(FPGA=1)}, PCPU=4),
+        numa_node({"ssl": provider(FPGA=1, traits=["SSL"])}, PCPU=1),
+    ]
 )
 
 # A host, the groups, and what each group takes under the policies up to and with the one named.
@@ -81,7 +92,9 @@ CASES = {
 
 def taken(plan):
     return [
-        " ".join(sorted(f"{source.node.name}:{amount}" for source, amount in split.items()))
+        " ".join(
+            sorted(f"{inventory.provider.name}:{amount}" for inventory, amount in split.items())
+        )
         for split in plan.splits.values()
     ]
 
@@ -91,7 +104,7 @@ def taken(plan):
 def test_policy(host, groups, up_to, policy):
     expected = [answer for last, answer in up_to.items() if not last.is_weaker_than(policy)]
 
-    plans = fleet_for(groups, policy).plans(host) or []
+    plans = state_for(groups, policy).plans(host) or []
 
     assert [taken(plan) for plan in plans] == expected[:1]
 
@@ -106,9 +119,9 @@ NODES = {
 
 @pytest.mark.parametrize(("host", "asked", "expected"), NODES.values(), ids=list(NODES))
 def test_the_nodes_of_a_group(host, asked, expected):
-    [plan] = fleet_for([asked], BEST_EFFORT).plans(host)
+    [plan] = state_for([asked], BEST_EFFORT).plans(host)
 
-    assert [each.name for each in plan.cells["g0"]] == expected
+    assert [each.name for each in plan.numa_nodes["g0"]] == expected
 
 
 APPLIED = {
@@ -128,9 +141,9 @@ def test_a_hosts_own_policy(asked, own, expected):
 
 @pytest.mark.parametrize(("own", "fits"), [(BEST_EFFORT, True), (SINGLE, False), (NONE, False)])
 def test_a_host_takes_its_policy_from_its_aggregate(own, fits):
-    host = host_with([cell(PCPU=3), cell(PCPU=2)], aggregates=["pool"])
+    host = host_with([numa_node(PCPU=3), numa_node(PCPU=2)], aggregates=["pool"])
 
-    plans = fleet_for([group(PCPU=4)], BEST_EFFORT, own={"pool": own}).plans(host)
+    plans = state_for([group(PCPU=4)], BEST_EFFORT, own={"pool": own}).plans(host)
 
     assert bool(plans) is fits
 
@@ -145,9 +158,9 @@ GANGS = {
 
 @pytest.mark.parametrize(("strategy", "affinity", "expected"), GANGS.values(), ids=list(GANGS))
 def test_a_gang_of_three(strategy, affinity, expected):
-    hosts = [tree("small", stock={"PCPU": 5}), tree("big", stock={"PCPU": 6})]
-    fleet = fleet_for([group(PCPU=2)], strategy=strategy, affinity=affinity)
+    hosts = [tree("small", inventories={"PCPU": 5}), tree("big", inventories={"PCPU": 6})]
+    state = state_for([group(PCPU=2)], strategy=strategy, affinity=affinity)
 
-    offers = gangs.place(ranking_of(fleet, hosts), 3)
+    offers = gangs.place(ranking_of(state, hosts), 3)
 
     assert [offer.plan.root.name for offer in offers] == expected

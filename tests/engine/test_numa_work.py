@@ -8,8 +8,8 @@ from placement.engine.schedule import gangs
 from placement.model.errors import LimitExceeded
 from placement.model.scheduling import Affinity, TopologyPolicy
 from tests.support.every_layout import is_within_capacity, summed, ways_of
-from tests.support.fleets import cell, fleet_for, group, host_with, ranking_of
-from tests.support.trees import node
+from tests.support.fleets import group, host_with, numa_node, ranking_of, state_for
+from tests.support.trees import provider
 
 NONE, BEST_EFFORT, RESTRICTED, SINGLE, POD = TopologyPolicy
 STEPS = 100_000
@@ -21,7 +21,7 @@ def host_of_64(each):
 
 
 def with_slot(number):
-    return cell({f"slot{number}": node(FPGA=1, traits=[TRAITS[number % 16]])}, PCPU=16)
+    return numa_node({f"slot{number}": provider(FPGA=1, traits=[TRAITS[number % 16]])}, PCPU=16)
 
 
 def mixed_groups():
@@ -29,9 +29,9 @@ def mixed_groups():
     return [group(PCPU=rng.randint(1, 12), MEMORY_MB=rng.randint(1, 12)) for _ in range(30)]
 
 
-EMPTY = host_of_64(lambda n: cell(PCPU=16, MEMORY_MB=16))
-FRAGMENTED = host_of_64(lambda n: cell(PCPU=(16, n % 16), MEMORY_MB=(16, n * 7 % 13)))
-LOPSIDED = host_of_64(lambda n: cell(PCPU=1 + n % 15, MEMORY_MB=15 - n % 15))
+EMPTY = host_of_64(lambda n: numa_node(PCPU=16, MEMORY_MB=16))
+FRAGMENTED = host_of_64(lambda n: numa_node(PCPU=(16, n % 16), MEMORY_MB=(16, n * 7 % 13)))
+LOPSIDED = host_of_64(lambda n: numa_node(PCPU=1 + n % 15, MEMORY_MB=15 - n % 15))
 SLOTS = host_of_64(with_slot)
 
 # A host, the groups, the strictest policy under which they fit, and the nodes used in all.
@@ -51,7 +51,7 @@ CASES = {
 @pytest.mark.parametrize("policy", TopologyPolicy)
 @pytest.mark.parametrize(("host", "groups", "strictest", "width"), CASES.values(), ids=list(CASES))
 def test_a_hard_request(host, groups, strictest, width, policy):
-    plans = fleet_for(groups, policy, steps=STEPS).plans(host)
+    plans = state_for(groups, policy, steps=STEPS).plans(host)
 
     assert bool(plans) is bool(strictest and not strictest.is_weaker_than(policy))
     if plans:
@@ -70,7 +70,7 @@ PREFERENCES = {
 
 @pytest.mark.parametrize(("groups", "policy", "met"), PREFERENCES.values(), ids=list(PREFERENCES))
 def test_many_preferences(groups, policy, met):
-    [plan] = fleet_for(groups, policy, steps=STEPS).plans(SLOTS)
+    [plan] = state_for(groups, policy, steps=STEPS).plans(SLOTS)
 
     assert len(plan.preferred_met) == met
 
@@ -78,21 +78,21 @@ def test_many_preferences(groups, policy, met):
 @pytest.mark.parametrize("affinity", [Affinity.SAME_HOST, Affinity.ANY])
 @pytest.mark.parametrize(("policy", "placed"), [(BEST_EFFORT, 1000), (SINGLE, 960)])
 def test_a_gang_of_a_thousand_on_one_host(policy, placed, affinity):
-    fleet = fleet_for([group(PCPU=3)], policy, steps=STEPS, affinity=affinity)
+    state = state_for([group(PCPU=3)], policy, steps=STEPS, affinity=affinity)
 
-    offers = gangs.place(ranking_of(fleet, [host_of_64(lambda n: cell(PCPU=47))]), 1000)
+    offers = gangs.place(ranking_of(state, [host_of_64(lambda n: numa_node(PCPU=47))]), 1000)
 
     assert len(offers) == placed
     assert is_within_capacity(summed(way for offer in offers for way in ways_of(offer.plan)))
 
 
 def test_ordinary_hosts_cost_none_of_the_budget_however_many_they_are():
-    hosts = [host_with([cell(PCPU=(12, used)) for used in (7, 9, 9, 10)]) for _ in range(100)]
-    fleet = fleet_for([group(PCPU=4), group(PCPU=4)], SINGLE, steps=0)
+    hosts = [host_with([numa_node(PCPU=(12, used)) for used in (7, 9, 9, 10)]) for _ in range(100)]
+    state = state_for([group(PCPU=4), group(PCPU=4)], SINGLE, steps=0)
 
-    assert gangs.best_hosts(ranking_of(fleet, hosts), 5) == []
+    assert gangs.best_hosts(ranking_of(state, hosts), 5) == []
 
 
 def test_the_end_of_the_budget_is_an_error_and_not_a_refusal():
     with pytest.raises(LimitExceeded, match="too many steps"):
-        fleet_for(mixed_groups(), SINGLE, steps=10).plans(FRAGMENTED)
+        state_for(mixed_groups(), SINGLE, steps=10).plans(FRAGMENTED)

@@ -12,14 +12,16 @@ from placement.engine.budget import Budget
 from placement.engine.candidates.search import Search
 from placement.model.errors import LimitExceeded
 from placement.model.settings import Limits
-from placement.model.trees import Stock, Surroundings
-from tests.support.trees import node, tree
+from placement.model.trees import InventoryState, SearchContext
+from tests.support.trees import provider, tree
 
 HOST = tree(
     aggregates=["00000000-0000-0000-0000-00000000000a"],
-    stock={"DISK_GB": Stock(capacity=100, used=0, min_unit=10, max_unit=40, step_size=10)},
-    numa0=node(PCPU=3, traits=["NUMA"]),
-    numa1=node(PCPU=2, traits=["NUMA"], children={"fpga": node(FPGA=1, traits=["SSL"])}),
+    inventories={
+        "DISK_GB": InventoryState(capacity=100, used=0, min_unit=10, max_unit=40, step_size=10)
+    },
+    numa0=provider(PCPU=3, traits=["NUMA"]),
+    numa1=provider(PCPU=2, traits=["NUMA"], children={"fpga": provider(FPGA=1, traits=["SSL"])}),
 )
 CASES = {
     "either node serves a small guest": ("resources=PCPU:2", ["numa0", "numa1"]),
@@ -60,11 +62,11 @@ CASES = {
 
 def search(host, text, steps=10_000, version=versions.LATEST):
     query = Query(parse_qs(text).items(), PARAMETERS, version)
-    return Search(parse_query(query, Limits()), Budget(steps), Surroundings()).choices(host)
+    return Search(parse_query(query, Limits()), Budget(steps), SearchContext()).choices(host)
 
 
 def devices(count, units, prefix="gpu"):
-    return {f"{prefix}{number}": node(PGPU=units) for number in range(count)}
+    return {f"{prefix}{number}": provider(PGPU=units) for number in range(count)}
 
 
 def groups(*amounts, policy="none"):
@@ -85,7 +87,7 @@ HOPELESS = {
     ),
     "enough in all, but in crumbs": (tree(**devices(30, 3)), groups(*[2] * 31)),
     "enough on the host, but not on one node": (
-        tree(**{n: node(devices(11, 1, n), traits=["NUMA"]) for n in ("left", "right")}),
+        tree(**{n: provider(devices(11, 1, n), traits=["NUMA"]) for n in ("left", "right")}),
         groups(*[1] * 12) + "&required13=NUMA&same_subtree=" + ",".join(map(str, range(1, 14))),
     ),
 }

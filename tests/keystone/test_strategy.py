@@ -40,7 +40,7 @@ def test_start_up_is_refused(tmp_path, database_url, text, message):
 
 
 def test_a_missing_extra_stops_start_up(tmp_path, database_url, monkeypatch):
-    monkeypatch.delitem(sys.modules, "placement.api.keystone", raising=False)
+    monkeypatch.delitem(sys.modules, "placement.api.auth.keystone", raising=False)
     monkeypatch.setitem(sys.modules, "keystonemiddleware", None)
 
     with pytest.raises(SetupError, match=r"pip install 'fleet-placement\[keystone\]'"):

@@ -9,11 +9,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 SHARES = "MISC_SHARES_VIA_AGGREGATE"
-PLAIN = ""
+UNSUFFIXED = ""
 
 
 @dataclass
-class Stock:
+class Inventory:
     total: int
     reserved: int = 0
     min_unit: int = 1
@@ -36,24 +36,26 @@ class Stock:
 @dataclass
 class Provider:
     parent: str | None = None
-    stocks: dict[str, Stock] = field(default_factory=dict)
+    inventories: dict[str, Inventory] = field(default_factory=dict)
     traits: set[str] = field(default_factory=set)
     aggregates: set[str] = field(default_factory=set)
     enabled: bool = True
 
     def gives(self, resources):
-        return all(n in self.stocks and self.stocks[n].gives(a) for n, a in resources.items())
+        return all(
+            n in self.inventories and self.inventories[n].gives(a) for n, a in resources.items()
+        )
 
 
 @dataclass
 class Terms:
     """One name from each list of `wanted`, and none of `forbidden`."""
 
-    wanted: list[list[str]] = field(default_factory=list)
+    required: list[list[str]] = field(default_factory=list)
     forbidden: list[str] = field(default_factory=list)
 
     def met_by(self, names):
-        return all(names.intersection(choices) for choices in self.wanted)
+        return all(names.intersection(choices) for choices in self.required)
 
     def spared_by(self, names):
         return names.isdisjoint(self.forbidden)
@@ -130,7 +132,7 @@ def summaries(cloud, found):
         name: {
             "resources": {
                 resource_class: {"capacity": stock.capacity, "used": stock.used}
-                for resource_class, stock in provider.stocks.items()
+                for resource_class, stock in provider.inventories.items()
             },
             "traits": sorted(provider.traits),
             "parent": provider.parent,
@@ -149,7 +151,7 @@ def _around(cloud, root, query):
     reach = {name for name in reach if is_offered(cloud, name)}
     ways = [
         _plain_ways(cloud, root, tree, reach, group)
-        if suffix == PLAIN
+        if suffix == UNSUFFIXED
         else [[(n, group.resources)] for n in matching_providers(cloud, group) if n in reach]
         for suffix, group in query.groups.items()
     ]
@@ -161,7 +163,7 @@ def _around(cloud, root, query):
         for name, resources in itertools.chain(*choice):
             for resource_class, amount in resources.items():
                 amounts[name, resource_class] += amount
-        if all(cloud[n].stocks[c].has_room(amount) for (n, c), amount in amounts.items()):
+        if all(cloud[n].inventories[c].has_room(amount) for (n, c), amount in amounts.items()):
             yield candidate(amounts, mappings)
 
 
@@ -187,7 +189,7 @@ def _plain_ways(cloud, root, tree, reach, group):
 
 
 def _well_placed(cloud, query, mappings):
-    chosen = {suffix: min(names) for suffix, names in mappings.items() if suffix != PLAIN}
+    chosen = {suffix: min(names) for suffix, names in mappings.items() if suffix != UNSUFFIXED}
     if query.group_policy == "isolate" and len(set(chosen.values())) < len(chosen):
         return False
     for suffixes in query.same_subtree:

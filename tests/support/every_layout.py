@@ -5,29 +5,38 @@ from collections import Counter
 
 from placement.model.names import NUMA_ROOT
 from placement.model.providers import MAX_AMOUNT
-from placement.model.trees import Stock
-from tests.support.fleets import cell, group, host_with
-from tests.support.trees import node, tree
+from placement.model.trees import InventoryState
+from tests.support.fleets import group, host_with, numa_node
+from tests.support.trees import provider, tree
 
 TRAITS = ["A", "B", "C"]
 
 
 def random_host(rng, most_cells=3):
-    def provider(kind, chances, children=None):
-        stock = {name: _stock(rng) for name, chance in chances.items() if rng.random() < chance}
-        return kind(children, _some(rng, 0.3), **stock)
+    def random_provider(kind, chances, children=None):
+        inventories = {
+            name: _stock(rng) for name, chance in chances.items() if rng.random() < chance
+        }
+        return kind(children, _some(rng, 0.3), **inventories)
 
     def devices():
-        return {f"d{rng.random()}": provider(node, {"FPGA": 1}) for _ in range(rng.randrange(2))}
+        return {
+            f"d{rng.random()}": random_provider(provider, {"FPGA": 1})
+            for _ in range(rng.randrange(2))
+        }
 
-    cells = [
-        provider(cell, {"PCPU": 0.95, "DISK_GB": 0.3}, devices())
+    numa_nodes = [
+        random_provider(numa_node, {"PCPU": 0.95, "DISK_GB": 0.3}, devices())
         for _ in range(rng.choice([0, 1, 2, *[most_cells] * 4]))
     ]
-    if len(cells) > 1 and not cells[0][0] and rng.random() < 0.5:
-        cells[1] = cells[0]
-    _, traits, _, stock = provider(node, {"PCPU": 0.2 if cells else 1, "DISK_GB": 0.6})
-    return host_with(cells, traits=traits, aggregates=["shared"], stock=stock, **devices())
+    if len(numa_nodes) > 1 and not numa_nodes[0][0] and rng.random() < 0.5:
+        numa_nodes[1] = numa_nodes[0]
+    _, traits, _, inventories = random_provider(
+        provider, {"PCPU": 0.2 if numa_nodes else 1, "DISK_GB": 0.6}
+    )
+    return host_with(
+        numa_nodes, traits=traits, aggregates=["shared"], inventories=inventories, **devices()
+    )
 
 
 def random_pools(rng):
@@ -57,16 +66,22 @@ def _stock(rng):
     capacity = rng.randint(2, 6)
     used = rng.choice([0, 0, 1, rng.randint(0, capacity + 1)])
     if rng.random() < 0.7:
-        return Stock(capacity, used, 1, MAX_AMOUNT, 1)
-    return Stock(capacity, used, rng.choice([1, 1, 2]), rng.randint(2, 4), rng.choice([1, 1, 2]))
+        return InventoryState(capacity, used, 1, MAX_AMOUNT, 1)
+    return InventoryState(
+        capacity, used, rng.choice([1, 1, 2]), rng.randint(2, 4), rng.choice([1, 1, 2])
+    )
 
 
 class Rules:
     """A way to serve a group is a dict of amounts by (provider, class)."""
 
-    def __init__(self, host, pools, groups, policy):
-        self._providers, self._groups, self._policy = [*host.nodes, *pools], groups, policy
-        roots = {each.id for each in host.nodes if NUMA_ROOT in each.traits}
+    def __init__(self, host, sharing_providers, groups, policy):
+        self._providers, self._groups, self._policy = (
+            [*host.providers, *sharing_providers],
+            groups,
+            policy,
+        )
+        roots = {each.id for each in host.providers if NUMA_ROOT in each.traits}
         self._cell = {
             each: next((above for above in each.lineage[::-1] if above in roots), None)
             for each in self._providers
@@ -102,7 +117,9 @@ class Rules:
     def _go_together(self, ways):
         total = summed(ways)
         is_apart = self._policy == "pod-level-single-numa-node" and self.width(*ways) > 1
-        obeys = all(_obeys_units(p.stock[name], amount) for (p, name), amount in total.items())
+        obeys = all(
+            _obeys_units(p.inventories[name], amount) for (p, name), amount in total.items()
+        )
         return obeys and is_within_capacity(total) and not is_apart
 
     def _allowed(self, asked):
@@ -120,18 +137,23 @@ class Rules:
                 yield way
 
     def _splits(self, name, amount):
-        holders = [(each, name) for each in self._providers if name in each.stock]
+        holders = [(each, name) for each in self._providers if name in each.inventories]
         for units in itertools.combinations_with_replacement(holders, amount):
             split = Counter(units)
-            stocks = [(provider.stock[name], share) for (provider, _), share in split.items()]
-            fits = all(_obeys_units(stock, n) and n <= stock.capacity for stock, n in stocks)
+            inventories = [
+                (provider.inventories[name], share) for (provider, _), share in split.items()
+            ]
+            fits = all(_obeys_units(state, n) and n <= state.capacity for state, n in inventories)
             if fits and (name != "DISK_GB" or len(split) == 1):
                 yield split
 
 
 def ways_of(plan):
     return [
-        {(source.node, source.resource_class): amount for source, amount in split.items()}
+        {
+            (inventory.provider, inventory.resource_class): amount
+            for inventory, amount in split.items()
+        }
         for split in plan.splits.values()
     ]
 
@@ -144,11 +166,13 @@ def summed(ways):
 
 
 def is_within_capacity(way):
-    return all(p.stock[name].used + n <= p.stock[name].capacity for (p, name), n in way.items())
+    return all(
+        p.inventories[name].used + n <= p.inventories[name].capacity for (p, name), n in way.items()
+    )
 
 
-def _obeys_units(stock, amount):
-    return stock.min_unit <= amount <= stock.max_unit and amount % stock.step_size == 0
+def _obeys_units(state, amount):
+    return state.min_unit <= amount <= state.max_unit and amount % state.step_size == 0
 
 
 def _traits(way):

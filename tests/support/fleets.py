@@ -2,54 +2,64 @@
 
 from placement.engine.budget import Budget
 from placement.engine.schedule.ranking import Ranking
-from placement.engine.schedule.state import Fleet
+from placement.engine.schedule.state import ScheduleState
 from placement.model.names import NUMA_ROOT
-from placement.model.queries import Filter, Group
-from placement.model.scheduling import ScheduleRequest, TopologyPolicy
+from placement.model.queries import Group, NameFilter
+from placement.model.scheduling import RankBound, ScheduleRequest, TopologyPolicy
 from placement.model.settings import Limits
-from placement.model.trees import Surroundings
-from tests.support.trees import node, tree
+from placement.model.trees import SearchContext
+from tests.support.trees import provider, tree
 
 
-def cell(children=None, traits=(), **stock):
-    return node(children, [NUMA_ROOT, *traits], **stock)
+def numa_node(children=None, traits=(), **inventories):
+    return provider(children, [NUMA_ROOT, *traits], **inventories)
 
 
-def host_with(cells, **more):
-    return tree(**{f"n{number}": each for number, each in enumerate(cells)}, **more)
+def host_with(numa_nodes, **more):
+    return tree(**{f"n{number}": each for number, each in enumerate(numa_nodes)}, **more)
 
 
 def group(required=(), forbidden=(), preferred=(), **resources):
-    traits = Filter(tuple(frozenset(each.split("|")) for each in required), frozenset(forbidden))
+    traits = NameFilter(
+        tuple(frozenset(each.split("|")) for each in required), frozenset(forbidden)
+    )
     return Group(tuple(resources.items()), traits, preferred=frozenset(preferred))
 
 
-def fleet_for(groups, policy="none", *, pools=(), own=None, steps=None, **options):
+def state_for(groups, policy="none", *, sharing_providers=(), own=None, steps=None, **options):
     """`own` gives hosts' own policies by aggregate."""
     named = {f"g{number}": each for number, each in enumerate(groups)}
     request = ScheduleRequest(named, TopologyPolicy(policy), **options)
-    surroundings = Surroundings(pools=lambda among: [p for p in pools if p.aggregates & among])
+    context = SearchContext(
+        sharing_providers=lambda among: [p for p in sharing_providers if p.aggregates & among]
+    )
     budget = Budget(Limits().search_budget if steps is None else steps)
-    return Fleet(request, surroundings, own or {}, budget)
+    return ScheduleState(request, context, own or {}, budget)
 
 
-def ranking_of(fleet, trees):
+def ranking_of(state, trees):
     by_id = {each.root.id: each for each in trees}
-    prospects = [prospect(fleet, each) for each in trees]
-    return Ranking(fleet, prospects, lambda ids: {each: by_id[each] for each in ids})
+    bounds = [rank_bound(state, each) for each in trees]
+    return Ranking(state, bounds, lambda ids: {each: by_id[each] for each in ids})
 
 
-def prospect(fleet, host):
+def rank_bound(state, host):
     """What the database would say of the host."""
-    sources, totals = fleet.host(host).sources, fleet.request.totals
+    inventories, totals = state.host(host).inventories, state.request.totals
     free = each = 0
     for name, amount in totals.items():
-        capacity = len(totals) * (sum(source.stock.capacity for source in sources[name]) or 1)
-        free += max(0, sum(source.free for source in sources[name]) - amount) / capacity
+        capacity = len(totals) * (
+            sum(inventory.state.capacity for inventory in inventories[name]) or 1
+        )
+        free += max(0, sum(inventory.free for inventory in inventories[name]) - amount) / capacity
         each += amount / capacity
     preferred = sum(
-        any(trait in s.node.traits and s.free for name in asked.classes for s in sources[name])
-        for asked in fleet.request.groups.values()
+        any(
+            trait in s.provider.traits and s.free
+            for name in asked.classes
+            for s in inventories[name]
+        )
+        for asked in state.request.groups.values()
         for trait in asked.preferred
     )
-    return host.root.id, free, each, preferred
+    return RankBound(host.root.id, free, each, preferred)

@@ -5,7 +5,16 @@ import uuid
 from urllib.parse import urlencode
 
 from tests.support.api import uuid_of
-from tests.support.brute_force import PLAIN, SHARES, Group, Provider, Query, Stock, Terms, lineage
+from tests.support.brute_force import (
+    SHARES,
+    UNSUFFIXED,
+    Group,
+    Inventory,
+    Provider,
+    Query,
+    Terms,
+    lineage,
+)
 
 CLASSES = ["VCPU", "MEMORY_MB", "DISK_GB"]
 TRAITS = ["HW_NUMA_ROOT", "STORAGE_DISK_SSD", "CUSTOM_GOLD"]
@@ -17,7 +26,7 @@ def some(rng, items, chance):
 
 
 def random_stock(rng):
-    stock = Stock(total=rng.randint(2, 9))
+    stock = Inventory(total=rng.randint(2, 9))
     odd = {
         "reserved": rng.randint(1, 2),
         "min_unit": 2,
@@ -53,11 +62,11 @@ def wide_cloud(rng):
     """One host with two NUMA nodes, and six to eight scarce devices, many of them alike."""
     cloud = {"host": Provider()}
     for node in ("node0", "node1"):
-        cloud[node] = Provider("host", {"VCPU": Stock(rng.randint(2, 4))}, {"HW_NUMA_ROOT"})
+        cloud[node] = Provider("host", {"VCPU": Inventory(rng.randint(2, 4))}, {"HW_NUMA_ROOT"})
     for number in range(rng.randint(6, 8)):
         cloud[f"device{number}"] = Provider(
             rng.choice(["node0", "node0", "node1", "node1", "host"]),
-            {"VGPU": Stock(rng.choice([1, 1, 2, 3]), max_unit=rng.choice([2, 1000]))},
+            {"VGPU": Inventory(rng.choice([1, 1, 2, 3]), max_unit=rng.choice([2, 1000]))},
             set(some(rng, TRAITS[1:], 0.5)),
         )
     return cloud
@@ -84,13 +93,13 @@ def mixed_query(rng, cloud):
     chance = 0.15 if suffixes else 0.3
     groups = {suffix: random_group(rng, cloud, rng.choice([1, 1, 2]), 0.1) for suffix in suffixes}
     if not suffixes or rng.random() < 0.6:
-        groups[PLAIN] = random_group(rng, cloud, rng.randint(1, 3), chance)
+        groups[UNSUFFIXED] = random_group(rng, cloud, rng.randint(1, 3), chance)
     subtrees = [rng.sample(suffixes, 2)] if len(suffixes) > 1 and rng.random() < 0.4 else []
     idle = random_group(rng, cloud, 0, 0.25)
     if suffixes and idle != Group() and rng.random() < 0.4:
         groups["_idle"] = idle
         subtrees.append(["_idle", *rng.sample(suffixes, rng.randint(0, len(suffixes)))])
-    policies = ["none", "isolate"] + ([None] if len(groups.keys() - {PLAIN}) < 2 else [])
+    policies = ["none", "isolate"] + ([None] if len(groups.keys() - {UNSUFFIXED}) < 2 else [])
     return Query(groups, rng.choice(policies), subtrees, random_terms(rng, TRAITS, 0.12, 1))
 
 
@@ -113,7 +122,7 @@ def wide_query(rng, _cloud):
     if rng.random() < 0.2:
         subtrees.append(rng.sample(devices, 2))
     if count < 5 and rng.random() < 0.3:
-        groups[PLAIN] = Group({rng.choice(["VCPU", "VGPU"]): 1})
+        groups[UNSUFFIXED] = Group({rng.choice(["VCPU", "VGPU"]): 1})
     shuffled = dict(rng.sample(list(groups.items()), len(groups)))
     return Query(shuffled, rng.choice(["none", "isolate"]), subtrees)
 
@@ -122,13 +131,13 @@ def _choices(names):
     return ("in:" if len(names) > 1 else "") + ",".join(names)
 
 
-def group_parameters(group, suffix=PLAIN):
+def group_parameters(group, suffix=UNSUFFIXED):
     traits, aggregates = group.traits, group.aggregates
     pairs = [
         ("resources", ",".join(f"{name}:{n}" for name, n in group.resources.items())),
-        *(("required", _choices(names)) for names in traits.wanted),
+        *(("required", _choices(names)) for names in traits.required),
         ("required", ",".join(f"!{name}" for name in traits.forbidden)),
-        *(("member_of", _choices([*map(uuid_of, names)])) for names in aggregates.wanted),
+        *(("member_of", _choices([*map(uuid_of, names)])) for names in aggregates.required),
         ("in_tree", group.in_tree and uuid_of(group.in_tree)),
     ]
     if aggregates.forbidden:
@@ -138,7 +147,7 @@ def group_parameters(group, suffix=PLAIN):
 
 def query_string(query):
     root = query.root_traits
-    root_terms = [name for (name,) in root.wanted] + [f"!{name}" for name in root.forbidden]
+    root_terms = [name for (name,) in root.required] + [f"!{name}" for name in root.forbidden]
     pairs = [
         *(pair for s, group in query.groups.items() for pair in group_parameters(group, s)),
         *(("same_subtree", ",".join(suffixes)) for suffixes in query.same_subtree),
@@ -151,7 +160,7 @@ def query_string(query):
 def _inventories(provider):
     return {
         name: {key: value for key, value in vars(stock).items() if key != "used"}
-        for name, stock in provider.stocks.items()
+        for name, stock in provider.inventories.items()
     }
 
 
@@ -163,7 +172,7 @@ def store(api, cloud):
 
 
 def claim_some(rng, api, cloud, name):
-    for resource_class, stock in cloud[name].stocks.items():
+    for resource_class, stock in cloud[name].inventories.items():
         amount = rng.randint(1, 3)
         consumer = str(uuid.UUID(int=rng.getrandbits(128)))
         expected = 204 if stock.gives(amount) else 409
@@ -173,9 +182,9 @@ def claim_some(rng, api, cloud, name):
 
 def restock(rng, api, cloud, name):
     """This may leave the provider over capacity."""
-    stocks = cloud[name].stocks
-    for resource_class, stock in stocks.items():
-        stocks[resource_class] = dataclasses.replace(random_stock(rng), used=stock.used)
+    inventories = cloud[name].inventories
+    for resource_class, stock in inventories.items():
+        inventories[resource_class] = dataclasses.replace(random_stock(rng), used=stock.used)
     api.replace(name, "inventories", _inventories(cloud[name]))
 
 

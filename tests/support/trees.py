@@ -3,25 +3,27 @@
 import itertools
 
 from placement.model.providers import MAX_AMOUNT
-from placement.model.trees import Node, Stock, Tree
+from placement.model.trees import InventoryState, ProviderNode, Tree
 
 _IDS = itertools.count(1)
 
 
-def node(children=None, traits=(), aggregates=(), **stock):
+def provider(children=None, traits=(), aggregates=(), **inventories):
     """Each inventory is what is free, `(capacity, used)`, or a Stock."""
-    return children or {}, frozenset(traits), frozenset(aggregates), stock
+    return children or {}, frozenset(traits), frozenset(aggregates), inventories
 
 
-def tree(root="host", traits=(), aggregates=(), stock=None, **children):
-    return Tree(0, tuple(_grow(root, node(children, traits, aggregates, **stock or {}), None)))
+def tree(root="host", traits=(), aggregates=(), inventories=None, **children):
+    return Tree(
+        0, tuple(_grow(root, provider(children, traits, aggregates, **inventories or {}), None))
+    )
 
 
 def _grow(name, description, parent):
-    children, traits, aggregates, stock = description
+    children, traits, aggregates, inventories = description
     own_id = next(_IDS)
     lineage = (*parent.lineage, own_id) if parent else (own_id,)
-    grown = Node(
+    grown = ProviderNode(
         id=own_id,
         uuid=name,
         name=name,
@@ -30,15 +32,17 @@ def _grow(name, description, parent):
         lineage=lineage,
         traits=traits,
         aggregates=aggregates,
-        stock={resource_class: _stock(each) for resource_class, each in stock.items()},
+        inventories={
+            resource_class: _inventory_state(each) for resource_class, each in inventories.items()
+        },
     )
     yield grown
     for child_name, child in children.items():
         yield from _grow(child_name, child, grown)
 
 
-def _stock(given):
-    if isinstance(given, Stock):
+def _inventory_state(given):
+    if isinstance(given, InventoryState):
         return given
     capacity, used = given if isinstance(given, tuple) else (given, 0)
-    return Stock(capacity, used, 1, MAX_AMOUNT, 1)
+    return InventoryState(capacity, used, 1, MAX_AMOUNT, 1)

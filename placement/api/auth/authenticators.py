@@ -48,7 +48,7 @@ def token(database: Database) -> Authenticator:
 
     def authenticate(request: flask.Request) -> Identity | None:
         secret = request.headers.get(TOKEN_HEADER)
-        return database.glance(tokens.identify, secret) if secret else None
+        return database.read_autocommit(tokens.identify, secret) if secret else None
 
     return authenticate
 

@@ -12,7 +12,7 @@ from placement.api.http import keys
 from placement.api.http.endpoints import Endpoint, Json
 from placement.api.http.parameters import Query
 from placement.api.schemas import bodies
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
 from placement.model.errors import Invalid
@@ -34,7 +34,7 @@ class Reference(Protocol):
 class Call:
     request: flask.Request
     endpoint: Endpoint
-    version: Change
+    version: Microversion
     request_id: str
     identity: Identity | None  # None only on an open route
     settings: Settings
@@ -66,7 +66,7 @@ class Call:
         try:
             yield
         except Invalid:
-            self.db.glance(get_provider, provider_uuid).require_generation(generation)
+            self.db.read_autocommit(get_provider, provider_uuid).require_generation(generation)
             raise
 
     def query(self) -> Query:

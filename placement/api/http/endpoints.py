@@ -12,8 +12,8 @@ from marshmallow import fields
 from placement.api import versions
 from placement.api.extensions import Extension
 from placement.api.http.parameters import Parameter
-from placement.api.http.streaming import Spliced
-from placement.api.versions import Change
+from placement.api.http.streaming import StreamedJson
+from placement.api.versions import Microversion
 
 Json = dict[str, Any]
 
@@ -25,7 +25,7 @@ READERS = f"{CLAIMERS} or rule:agent_api"
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    body: Json | bytes | Spliced | None = None  # bytes are JSON, already rendered
+    body: Json | bytes | StreamedJson | None = None  # bytes are JSON, already rendered
     status: int = 200
     modified_at: datetime | None = None  # for a body, None means now
     location: str | None = None  # a path within the API
@@ -49,7 +49,7 @@ class Endpoint:
     allow: str = OPERATORS  # the rule's default
     extension: Extension | None = None  # if so, every microversion gets the newest shapes
     target: Callable[[flask.Request], Mapping[str, Any]] = field(default=_no_target)
-    since: Change = versions.FIRST
+    since: Microversion = versions.FIRST
     too_early: int = 404  # the status that a version before `since` gets
     body: fields.Field[Any] | None = None
     body_is_optional: bool = False
@@ -65,7 +65,7 @@ class Options(TypedDict, total=False):
     allow: str
     extension: Extension
     target: Callable[[flask.Request], Mapping[str, Any]]
-    since: Change
+    since: Microversion
     too_early: int
     body: fields.Field[Any]
     body_is_optional: bool

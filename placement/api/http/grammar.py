@@ -9,11 +9,11 @@ from placement.api.http.parameters import Query
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.names import canonical_uuid
 from placement.model.providers import MAX_AMOUNT
-from placement.model.queries import Filter, Group
+from placement.model.queries import Group, NameFilter
 from placement.model.settings import Limits
 
 _DIGITS = re.compile(r"[0-9]+")
-_ANYTHING = Filter()
+_ANYTHING = NameFilter()
 _PAST_ANY_AMOUNT = MAX_AMOUNT + 1
 
 
@@ -55,20 +55,20 @@ def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
     return tuple(amounts.items())
 
 
-def trait_list(key: str, text: str) -> Filter:
+def trait_list(key: str, text: str) -> NameFilter:
     """`A,B,!C`: all of the plain names, and none of the marked ones."""
     names = [name.strip() for name in text.split(",")]
     if not all(name.removeprefix("!") for name in names):
         raise Invalid(f"{key}: expected a list such as HW_CPU_X86_AVX,!CUSTOM_SLOW, not '{text}'.")
     if any(name.startswith("in:") for name in names):
         raise Invalid(f"{key}: 'in:' cannot be used here, or after another trait.")
-    return Filter(
+    return NameFilter(
         tuple(frozenset([name]) for name in dict.fromkeys(names) if not name.startswith("!")),
         frozenset(name[1:] for name in names if name.startswith("!")),
     )
 
 
-def traits(query: Query, key: str) -> Filter:
+def traits(query: Query, key: str) -> NameFilter:
     if not (texts := query.all(key)):
         return _ANYTHING
     parts = []
@@ -76,17 +76,17 @@ def traits(query: Query, key: str) -> Filter:
         if text.startswith("in:"):
             query.require(versions.ANY_TRAITS, f"{key}: 'in:'")
             choice = trait_list(key, text.removeprefix("in:"))
-            if choice.banned:
+            if choice.forbidden:
                 raise Invalid(f"{key}: '!' cannot be used inside 'in:'. Repeat {key} instead.")
-            parts.append(Filter((choice.names,)))
+            parts.append(NameFilter((choice.names,)))
         else:
             parts.append(trait_list(key, text))
-            if parts[-1].banned:
+            if parts[-1].forbidden:
                 query.require(versions.FORBIDDEN_TRAITS, f"{key}: '!'")
     return _all_of(parts)
 
 
-def aggregates(query: Query, key: str) -> Filter:
+def aggregates(query: Query, key: str) -> NameFilter:
     if not (texts := query.all(key)):
         return _ANYTHING
     if len(texts) > 1:
@@ -99,7 +99,7 @@ def aggregates(query: Query, key: str) -> Filter:
         if "," in listed and not listed.startswith("in:"):
             raise Invalid(f"{key}: a list of aggregates must start with 'in:' or '!in:'.")
         uuids = frozenset(uuid(key, item) for item in listed.removeprefix("in:").split(","))
-        parts.append(Filter(banned=uuids) if forbids else Filter((uuids,)))
+        parts.append(NameFilter(forbidden=uuids) if forbids else NameFilter((uuids,)))
     return _all_of(parts)
 
 
@@ -120,13 +120,13 @@ def _preferred(query: Query, key: str) -> frozenset[str]:
     if not (texts := query.all(key)):
         return frozenset()
     listed = trait_list(key, ",".join(texts))
-    if listed.banned:
+    if listed.forbidden:
         raise Invalid(f"{key}: '!' cannot be used here.")
     return listed.names
 
 
 def require_few_terms(asked: Group, limits: Limits) -> None:
-    terms = len(asked.resources) + len(asked.traits.wanted) + len(asked.aggregates.wanted)
+    terms = len(asked.resources) + len(asked.traits.required) + len(asked.aggregates.required)
     terms += len(asked.preferred)
     if terms > limits.max_group_terms:
         raise LimitExceeded(
@@ -136,10 +136,10 @@ def require_few_terms(asked: Group, limits: Limits) -> None:
         )
 
 
-def _all_of(parts: Iterable[Filter]) -> Filter:
+def _all_of(parts: Iterable[NameFilter]) -> NameFilter:
     wanted: dict[frozenset[str], None] = {}
-    banned: set[str] = set()
+    forbidden: set[str] = set()
     for part in parts:
-        wanted |= dict.fromkeys(part.wanted)
-        banned |= part.banned
-    return Filter(tuple(wanted), frozenset(banned))
+        wanted |= dict.fromkeys(part.required)
+        forbidden |= part.forbidden
+    return NameFilter(tuple(wanted), frozenset(forbidden))

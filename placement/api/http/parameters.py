@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from placement.api import versions
 from placement.api.extensions import Extension
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 from placement.model.errors import Invalid
 
 NUMBER = re.compile(r"[1-9][0-9]*")
@@ -18,7 +18,7 @@ class Parameter:
     name: str
     description: str
     example: str
-    since: Change = versions.FIRST
+    since: Microversion = versions.FIRST
     suffixed: bool = False
     required: bool = False
     extension: Extension | None = None
@@ -28,7 +28,10 @@ class Query:
     """A query string whose keys are known to be allowed."""
 
     def __init__(
-        self, given: Iterable[tuple[str, list[str]]], allowed: Sequence[Parameter], version: Change
+        self,
+        given: Iterable[tuple[str, list[str]]],
+        allowed: Sequence[Parameter],
+        version: Microversion,
     ) -> None:
         self.version = version
         self._values = dict(given)
@@ -44,7 +47,7 @@ class Query:
                 raise Invalid(f"{parameter.name}: this query parameter is required.")
 
     @classmethod
-    def of(cls, key: str, values: list[str], version: Change) -> "Query":
+    def of(cls, key: str, values: list[str], version: Microversion) -> "Query":
         return cls([(key, values)], [Parameter(key, "", "")], version)
 
     def all(self, key: str) -> list[str]:
@@ -53,7 +56,7 @@ class Query:
     def last(self, key: str) -> str | None:
         return values[-1] if (values := self.all(key)) else None
 
-    def require(self, change: Change, what: str) -> None:
+    def require(self, change: Microversion, what: str) -> None:
         if self.version < change:
             raise Invalid(f"{what} needs microversion {change.number} or later.")
 

@@ -12,7 +12,7 @@ from werkzeug.urls import iri_to_uri
 from placement.api import versions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import Reply
-from placement.api.http.streaming import Spliced
+from placement.api.http.streaming import StreamedJson
 
 Headers = list[tuple[str, str]]
 
@@ -30,7 +30,7 @@ class Rendered:
         body = orjson.dumps(reply.body) if isinstance(reply.body, dict) else reply.body
         headers = [] if body is None else [("Content-Type", "application/json")]
         if reply.status != HTTPStatus.NO_CONTENT:
-            length = body.length if isinstance(body, Spliced) else len(body or b"")
+            length = body.length if isinstance(body, StreamedJson) else len(body or b"")
             headers.append(("Content-Length", str(length)))
         if reply.location:
             url = call.request.root_url + reply.location.lstrip("/")

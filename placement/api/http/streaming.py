@@ -20,7 +20,7 @@ Section = bytes | list[bytes] | Pending  # a list's items go with commas between
 
 
 @dataclass(frozen=True, slots=True)
-class Spliced:
+class StreamedJson:
     sections: Sequence[Section]
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 from placement.api import versions
 from placement.api.http.endpoints import Handler, Json
 from placement.api.reference.terms import TERMS
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 from placement.model.errors import Conflict, StaleProvider
 
 FEW_IDS: dict[type[Exception], str] = {Conflict: "There would be more `PCPU` than CPU ids."}
@@ -21,8 +21,8 @@ class Answer:
     status: int
     description: str
     body: Json | None = None
-    since: Change = versions.FIRST
-    until: Change | None = None
+    since: Microversion = versions.FIRST
+    until: Microversion | None = None
     location: bool = False  # it has a Location header
     dated: bool = False  # it has the cache headers, as a JSON body does without saying so
 
@@ -33,7 +33,7 @@ class Description:
     notes: str
     errors: Mapping[type[Exception], str]
     example: Any
-    older_examples: Mapping[Change, Any]  # by the change that ended the shape
+    older_examples: Mapping[Microversion, Any]  # by the change that ended the shape
     terms: Mapping[str, str]
 
 
@@ -51,7 +51,7 @@ class Area:
         notes: str = "",
         errors: Mapping[type[Exception], str] | None = None,
         example: Any = None,
-        older_examples: Mapping[Change, Any] | None = None,
+        older_examples: Mapping[Microversion, Any] | None = None,
         terms: Mapping[str, str] | None = None,
     ) -> None:
         known = {**TERMS, **self.terms, **(terms or {})}

@@ -8,7 +8,7 @@ import orjson
 from placement.api import versions
 from placement.api.http.endpoints import Json
 from placement.api.reference.microversions import at
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 
 
 class Member(NamedTuple):
@@ -32,7 +32,7 @@ def members(schema: Json, path: str = "") -> Iterator[Member]:
         yield from members(form, path)
 
 
-def explained(schema: Json, terms: Mapping[str, str], first: Change) -> Json:
+def explained(schema: Json, terms: Mapping[str, str], first: Microversion) -> Json:
     """A copy in which each field has its meaning and its first version, `first` at the earliest."""
     appeared = {
         member.path: version
@@ -51,5 +51,5 @@ def explained(schema: Json, terms: Mapping[str, str], first: Change) -> Json:
     return copy
 
 
-def dated(words: str, version: Change, first: Change) -> str:
+def dated(words: str, version: Microversion, first: Microversion) -> str:
     return f"{words} Since {version.number}." if version > first else words

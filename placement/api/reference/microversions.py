@@ -8,28 +8,28 @@ from typing import Any
 
 from placement.api import versions
 from placement.api.http.endpoints import Json
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 
 BY_NUMBER = {change.number: change for change in versions.HISTORY}
 
 
-def since(change: Change, thing: Json) -> Json:
+def since(change: Microversion, thing: Json) -> Json:
     return thing | {"x-since": change.number}
 
 
-def until(change: Change, thing: Json) -> Json:
+def until(change: Microversion, thing: Json) -> Json:
     return thing | {"x-until": change.number}
 
 
-def changed(change: Change, *, old: Json, new: Json) -> Json:
+def changed(change: Microversion, *, old: Json, new: Json) -> Json:
     return new | {"x-older": [*new.get("x-older", []), until(change, old)]}
 
 
-def before(change: Change) -> Change:
+def before(change: Microversion) -> Microversion:
     return versions.HISTORY[change.position - 1]
 
 
-def at(node: Any, version: Change) -> Any:
+def at(node: Any, version: Microversion) -> Any:
     """A copy of the document, or of any part of it, with exactly what `version` has."""
     if isinstance(node, list):
         return [at(item, version) for item in node if _exists(item, version)]
@@ -46,7 +46,7 @@ def at(node: Any, version: Change) -> Any:
     return exact
 
 
-def _exists(node: Any, version: Change) -> bool:
+def _exists(node: Any, version: Microversion) -> bool:
     if not isinstance(node, dict):
         return True
     if "x-until" in node and version >= BY_NUMBER[node["x-until"]]:

@@ -11,10 +11,10 @@ from placement.api.reference import json_schema
 from placement.api.reference.microversions import before, changed, since
 from placement.api.schemas import bodies
 from placement.api.schemas.fields import CustomSymbol, Items, Keyed, Patterned, Symbol, Uuid
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 
 
-def body_schema(newest: fields.Field[Any], older_examples: Mapping[Change, Any]) -> Json:
+def body_schema(newest: fields.Field[Any], older_examples: Mapping[Microversion, Any]) -> Json:
     schema = schema_of(newest)
     older = (bodies.shape_at(newest, version)[1] for version in versions.HISTORY)
     for end in sorted({shape.until for shape in older if shape}):

@@ -20,7 +20,7 @@ _RULE = "placement:resource_providers:aggregates"
 @route(f"GET {_PATH}", f"{_RULE}:list", since=versions.AGGREGATES)
 def list_aggregates(call: Call, uuid: str) -> Reply:
     """List the aggregates that a provider is in."""
-    return _reply(call, call.db.glance(aggregates_of, uuid))
+    return _reply(call, call.db.read_autocommit(aggregates_of, uuid))
 
 
 @route(

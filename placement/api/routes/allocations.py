@@ -19,7 +19,7 @@ _RULE = "placement:allocations"
 @route(f"GET {_ONE}", f"{_RULE}:list")
 def show_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Show what a consumer holds."""
-    found = call.db.glance(listing.allocations_of_consumer, consumer_uuid)
+    found = call.db.read_autocommit(listing.allocations_of_consumer, consumer_uuid)
     if found is None:
         return Reply({"allocations": {}})
     body: Json = {
@@ -41,7 +41,7 @@ def show_allocations(call: Call, consumer_uuid: str) -> Reply:
 def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Make a consumer hold exactly these allocations."""
     body = {grammar.uuid("consumer_uuid", consumer_uuid): call.body()}
-    call.db.consume(claims.write, parse_claims(call, body))
+    call.db.write_as_consumer(claims.write, parse_claims(call, body))
     return NO_CONTENT
 
 
@@ -54,14 +54,14 @@ def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def replace_many_allocations(call: Call) -> Reply:
     """Write the allocations of several consumers, all or none."""
-    call.db.consume(claims.write, parse_claims(call, call.body()))
+    call.db.write_as_consumer(claims.write, parse_claims(call, call.body()))
     return NO_CONTENT
 
 
 @route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=CLAIMERS)
 def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Release all that a consumer holds."""
-    call.db.consume(claims.release, consumer_uuid)
+    call.db.write_as_consumer(claims.release, consumer_uuid)
     return NO_CONTENT
 
 
@@ -70,7 +70,7 @@ def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def list_provider_allocations(call: Call, uuid: str) -> Reply:
     """List what each consumer holds of a provider."""
-    found = call.db.glance(listing.allocations_of_provider, uuid)
+    found = call.db.read_autocommit(listing.allocations_of_provider, uuid)
     views: Json = {uuid: {"resources": each.resources} for uuid, each in found.by_consumer.items()}
     if call.version >= versions.CONSUMER_GENERATIONS:
         for consumer_uuid, share in found.by_consumer.items():

@@ -19,7 +19,7 @@ from placement.api.schemas import bodies
 from placement.api.schemas.extended import Fleet
 from placement.api.schemas.fields import Text
 from placement.model import hostlists
-from placement.model.applying import HOST, Contents, Cpus, Described, blaming
+from placement.model.applying import HOST, Contents, Cpus, Described, error_context
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.model.pools import Pool
@@ -43,8 +43,8 @@ def apply_fleet(call: Call) -> Reply:
         changes = call.db.write(
             transaction.apply, pools, trees, call.author, call.settings, dry_run=dry_run
         )
-    except transaction.Rehearsed as rehearsal:
-        changes = rehearsal.changes
+    except transaction.DryRunRollback as rollback:
+        changes = rollback.changes
     return Reply({"changes": list(map(dataclasses.asdict, changes))})
 
 
@@ -56,7 +56,7 @@ _NAME = Text(1, MAX_PROVIDER_NAME_LENGTH)
 
 def _parse_pools(body: Json) -> Iterator[Pool]:
     for name, fields in body.get("pools", {}).items():
-        with blaming(f"pools.{name}"):
+        with error_context(f"pools.{name}"):
             pool = parse_pool(name, fields)
         yield pool
 
@@ -75,7 +75,7 @@ def _parse_trees(call: Call, body: Json) -> list[Described]:
         members = {place: tree} | {f"{place}.descendants.{at}": c for at, c in enumerate(below)}
         host_count += len(hosts)
         items += len(hosts) * sum(map(_item_count, members.values()))
-        with blaming(place):
+        with error_context(place):
             if host_count > most_hosts:
                 raise LimitExceeded("The trees name too many hosts", "max_hosts", most_hosts)
             _require_modest(len(described) + len(hosts) * len(members), items)
@@ -95,7 +95,7 @@ def _parse_trees(call: Call, body: Json) -> list[Described]:
 def _hosts(tree: Json, place: str, most: int) -> list[str]:
     if ("name" in tree) == ("hosts" in tree):
         raise Invalid(f"{place}: a tree needs either a name or hosts, and not both.")
-    with blaming(f"{place}.hosts"):
+    with error_context(f"{place}.hosts"):
         return [tree["name"]] if "name" in tree else hostlists.expand(tree["hosts"], most)
 
 
@@ -117,7 +117,7 @@ def _contents(call: Call, fields: Json, place: str) -> Contents:
     if "inventories" in fields:
         by_class = {}
         for name, values in fields["inventories"].items():
-            with blaming(f"{place}.inventories.{name}"):
+            with error_context(f"{place}.inventories.{name}"):
                 body = {"inventories": {name: values}, "resource_provider_generation": 0}
                 by_class.update(inventories.parse_all(call, body)[1])
         contents = Contents(frozenset(by_class.items()))

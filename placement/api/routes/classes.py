@@ -8,7 +8,7 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.schemas import bodies, core
 from placement.api.schemas.fields import CustomSymbol
-from placement.model.providers import Term
+from placement.model.providers import CatalogEntry
 from placement.service.provider_side import custom_names
 from placement.service.reads import catalog
 from placement.service.reads.catalog import CLASSES
@@ -23,7 +23,7 @@ _NAME = Nested(core.ClassName)
 @route("GET /resource_classes", f"{_RULE}:list", since=_SINCE)
 def list_classes(call: Call) -> Reply:
     """List the standard and the custom resource classes."""
-    found = call.db.glance(catalog.find, CLASSES)
+    found = call.db.read_autocommit(catalog.find, CLASSES)
     return Reply(
         {"resource_classes": [_view(call, term) for term in found]},
         modified_at=max(term.modified_at for term in found),
@@ -41,7 +41,7 @@ def create_class(call: Call) -> Reply:
 @route("GET /resource_classes/{name}", f"{_RULE}:show", since=_SINCE)
 def show_class(call: Call, name: str) -> Reply:
     """Show one resource class."""
-    term = call.db.glance(catalog.get, CLASSES, name)
+    term = call.db.read_autocommit(catalog.get, CLASSES, name)
     return Reply(_view(call, term), modified_at=term.modified_at)
 
 
@@ -75,5 +75,5 @@ def _path(name: str) -> str:
     return f"/resource_classes/{name}"
 
 
-def _view(call: Call, term: Term) -> Json:
+def _view(call: Call, term: CatalogEntry) -> Json:
     return {"name": term.name, "links": [{"rel": "self", "href": call.href(_path(term.name))}]}

@@ -25,7 +25,7 @@ _FIELDS = [field.name for field in dataclasses.fields(Inventory)]
 @route(f"GET {_ALL}", f"{_RULE}:list")
 def list_inventories(call: Call, uuid: str) -> Reply:
     """List a provider's inventories."""
-    return _all(call.db.glance(inventories_of, uuid))
+    return _all(call.db.read_autocommit(inventories_of, uuid))
 
 
 @route(f"PUT {_ALL}", f"{_RULE}:update", allow=REPORTERS, body=Nested(core.ProviderInventories))
@@ -65,7 +65,7 @@ def delete_inventories(call: Call, uuid: str) -> Reply:
 @route(f"GET {_ONE}", f"{_RULE}:show")
 def show_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     """Show a provider's inventory of one class."""
-    found = call.db.glance(inventories_of, uuid)
+    found = call.db.read_autocommit(inventories_of, uuid)
     if resource_class not in found.by_class:
         raise InventoryNotFound(uuid, resource_class)
     return _one(found, resource_class)

@@ -37,7 +37,7 @@ def list_pools(call: Call) -> Reply:
     if (host := call.query().last("host")) is None:
         found = call.db.read(pool_reports)
     else:
-        found = call.db.glance(pool_reports_for, host)
+        found = call.db.read_autocommit(pool_reports_for, host)
     return Reply({"pools": [_view(report) for report in found]})
 
 

@@ -11,7 +11,7 @@ from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Rou
 from placement.api.http.parameters import Parameter
 from placement.api.schemas import core
 from placement.model.providers import Provider
-from placement.model.queries import PLAIN, ProviderQuery
+from placement.model.queries import UNSUFFIXED, ProviderQuery
 from placement.service.provider_side import providers
 from placement.service.reads.providers import find_providers, get_provider
 
@@ -55,11 +55,11 @@ def list_providers(call: Call) -> Reply:
     """List the providers that pass every filter."""
     query = call.query()
     wanted = ProviderQuery(
-        grammar.group(query, PLAIN, call.settings.limits),
+        grammar.group(query, UNSUFFIXED, call.settings.limits),
         query.last("name") or None,
         grammar.optional_uuid(query, "uuid"),
     )
-    found = call.db.glance(find_providers, wanted)
+    found = call.db.read_autocommit(find_providers, wanted)
     return Reply(
         {"resource_providers": _views(call, found)},
         modified_at=max((provider.modified_at for provider in found), default=None),
@@ -91,7 +91,7 @@ def create_provider(call: Call) -> Reply:
 @route("GET /resource_providers/{uuid}", "placement:resource_providers:show")
 def show_provider(call: Call, uuid: str) -> Reply:
     """Show one provider."""
-    return _reply(call, call.db.glance(get_provider, uuid))
+    return _reply(call, call.db.read_autocommit(get_provider, uuid))
 
 
 @route(

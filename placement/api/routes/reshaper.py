@@ -24,7 +24,7 @@ def reshape(call: Call) -> Reply:
     """Replace the inventories of several providers, and the allocations on them, in one step."""
     body = call.body()
     shapes = {uuid: inventories.parse_all(call, each) for uuid, each in body["inventories"].items()}
-    call.db.consume(
+    call.db.write_as_consumer(
         scoping.scoped(call, reshaper.reshape),
         shapes,
         allocations.parse_claims(call, body["allocations"]),

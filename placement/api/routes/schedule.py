@@ -16,7 +16,7 @@ from placement.api.schemas.extended import Schedule
 from placement.model.cpus import format_cpu_list
 from placement.model.errors import Invalid, LimitExceeded, listed
 from placement.model.explanations import Explanation
-from placement.model.queries import Filter, Group
+from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import (
     DEFAULT_ALTERNATIVES,
     Affinity,
@@ -105,7 +105,7 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
 
 def _group(name: str, body: Json, limits: Limits) -> Group:
     required = _traits(body, "required")
-    traits = Filter(required.wanted, required.banned.union(body.get("forbidden", ())))
+    traits = NameFilter(required.required, required.forbidden.union(body.get("forbidden", ())))
     if both := traits.contradictions:
         raise Invalid(f"groups.{name}: {listed(both)} is both required and forbidden.")
     preferred = frozenset(body.get("preferred", ()))
@@ -114,7 +114,7 @@ def _group(name: str, body: Json, limits: Limits) -> Group:
     return group
 
 
-def _traits(body: Json, key: str) -> Filter:
+def _traits(body: Json, key: str) -> NameFilter:
     return grammar.traits(_as_query(body, key), key)
 
 

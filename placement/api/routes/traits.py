@@ -43,7 +43,7 @@ def list_traits(call: Call) -> Reply:
         raise Invalid("name: expected in:NAME1,NAME2 or startswith:PREFIX.")
     if associated is not None and associated.lower() not in ("true", "false"):
         raise Invalid("associated: must be true or false.")
-    found = call.db.glance(
+    found = call.db.read_autocommit(
         catalog.find,
         TRAITS,
         among=operand.split(",") if operator == "in" else None,
@@ -59,7 +59,9 @@ def list_traits(call: Call) -> Reply:
 @route("GET /traits/{name}", "placement:traits:show", since=_SINCE, media_type=None)
 def show_trait(call: Call, name: str) -> Reply:
     """Check that a trait exists."""
-    return Reply(status=204, modified_at=call.db.glance(catalog.get, TRAITS, name).modified_at)
+    return Reply(
+        status=204, modified_at=call.db.read_autocommit(catalog.get, TRAITS, name).modified_at
+    )
 
 
 @route("PUT /traits/{name}", "placement:traits:update", allow=REPORTERS, since=_SINCE)
@@ -80,7 +82,7 @@ def delete_trait(call: Call, name: str) -> Reply:
 @route(f"GET {_OF_PROVIDER}", f"{_PROVIDER_RULE}:list", since=_SINCE)
 def list_provider_traits(call: Call, uuid: str) -> Reply:
     """List a provider's traits."""
-    return _reply(call.db.glance(traits_of, uuid))
+    return _reply(call.db.read_autocommit(traits_of, uuid))
 
 
 @route(
@@ -116,7 +118,7 @@ def list_trait_changes(call: Call, uuid: str) -> Reply:
     size, marker = paging.size(query), query.last("marker")
     before = None if marker is None else grammar.position("marker", marker)
     kept = call.settings.traits.history_length
-    found = call.db.glance(trait_changes, uuid, kept, size + 1, before)
+    found = call.db.read_autocommit(trait_changes, uuid, kept, size + 1, before)
     page, following = paging.cut(call, found, size, lambda change: change.generation)
     return Reply({"history": [_change(each) for each in page], "next": following})
 

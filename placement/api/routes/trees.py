@@ -10,7 +10,7 @@ from placement.api.http.endpoints import Json, Reply, Routes
 from placement.api.http.parameters import Parameter, Query
 from placement.api.routes import cpus, states
 from placement.model.errors import Invalid
-from placement.model.fleet import Holding, Member, Root, TreeQuery, TreeSummary
+from placement.model.fleet import InventoryUsage, Member, Root, TreeQuery, TreeSummary
 from placement.model.providers import MAX_CAPACITY
 from placement.service.provider_side import retiring
 from placement.service.reads import usage
@@ -97,7 +97,7 @@ def _member(member: Member) -> Json:
 
 
 @functools.lru_cache(maxsize=256)
-def _holding(holding: Holding) -> Json:
+def _holding(holding: InventoryUsage) -> Json:
     inventory, used = holding
     fields = {each.name: getattr(inventory, each.name) for each in dataclasses.fields(inventory)}
     return fields | {"capacity": inventory.capacity, "used": used}

@@ -31,7 +31,7 @@ _FILTERS = (
 @route("GET /resource_providers/{uuid}/usages", "placement:resource_providers:usages")
 def show_provider_usages(call: Call, uuid: str) -> Reply:
     """Show how much of each of a provider's inventories is in use."""
-    found = call.db.glance(inventories_of, uuid)
+    found = call.db.read_autocommit(inventories_of, uuid)
     return Reply({"resource_provider_generation": found.generation, "usages": found.used})
 
 

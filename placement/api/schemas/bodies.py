@@ -10,7 +10,7 @@ from marshmallow import ValidationError, fields
 
 from placement.api.schemas import legacy
 from placement.api.schemas.fields import Items, Keyed, with_inner
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 from placement.model.errors import Invalid
 
 _MOST_PROBLEMS = 5
@@ -19,7 +19,7 @@ Screen = Callable[[Any], None]  # may refuse the parsed JSON before it is valida
 
 
 def load(
-    raw: bytes, newest: fields.Field[Any], version: Change, screen: Screen | None = None
+    raw: bytes, newest: fields.Field[Any], version: Microversion, screen: Screen | None = None
 ) -> Any:
     """The body, checked and in the newest shape."""
     try:
@@ -43,7 +43,7 @@ def check(field: fields.Field[Any], value: Any, place: str = "") -> Any:
 
 @functools.cache
 def shape_at(
-    newest: fields.Field[Any], version: Change
+    newest: fields.Field[Any], version: Microversion
 ) -> tuple[fields.Field[Any], legacy.OlderShape | None]:
     schema = newest.nested if isinstance(newest, fields.Nested) else None
     older = [shape for shape in legacy.SHAPES if shape.newest is schema and version < shape.until]
@@ -51,7 +51,7 @@ def shape_at(
     return _without_later_fields(oldest.body if oldest else newest, version), oldest
 
 
-def _without_later_fields(field: fields.Field[Any], version: Change) -> fields.Field[Any]:
+def _without_later_fields(field: fields.Field[Any], version: Microversion) -> fields.Field[Any]:
     if isinstance(field, Items | Keyed):
         return with_inner(field, _without_later_fields(field.inner, version))
     if not isinstance(field, fields.Nested):

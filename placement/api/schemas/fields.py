@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 from marshmallow import ValidationError, fields, validate
 
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 from placement.model import names
 from placement.model.providers import MAX_AMOUNT
 
 F = TypeVar("F", bound=fields.Field[Any])
 
 
-def since(change: Change, field: F) -> F:
+def since(change: Microversion, field: F) -> F:
     """Mark a field that versions before `change` do not have."""
     field.metadata = {**field.metadata, "since": change}
     return field

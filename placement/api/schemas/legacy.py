@@ -10,7 +10,7 @@ from marshmallow.fields import Nested
 from placement.api import versions
 from placement.api.schemas import core
 from placement.api.schemas.fields import Items, Keyed, Uuid
-from placement.api.versions import Change
+from placement.api.versions import Microversion
 
 Json = dict[str, Any]
 Converter = Callable[[Any], Json]
@@ -18,7 +18,7 @@ Converter = Callable[[Any], Json]
 
 @dataclass(frozen=True)
 class OlderShape:
-    until: Change
+    until: Microversion
     newest: type[Schema]
     body: fields.Field[Any]
     convert: Converter
@@ -28,7 +28,7 @@ SHAPES: list[OlderShape] = []
 
 
 def older_than(
-    change: Change, newest: type[Schema], *, validate: fields.Field[Any]
+    change: Microversion, newest: type[Schema], *, validate: fields.Field[Any]
 ) -> Callable[[Converter], Converter]:
     def register(convert: Converter) -> Converter:
         SHAPES.append(OlderShape(change, newest, validate, convert))

@@ -34,7 +34,7 @@ class Database:
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
 
-    def glance(
+    def read_autocommit(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run reads that need not agree with each other, which saves two round trips."""
@@ -76,7 +76,7 @@ class Database:
 
         return self._until_done(attempt)
 
-    def consume(
+    def write_as_consumer(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """A write on a consumer's behalf. Any statement that would write a trait is refused."""

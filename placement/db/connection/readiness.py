@@ -29,7 +29,9 @@ def require_answer(database: Database) -> None:
 
     def probe() -> None:
         try:
-            answer.set_result(database.glance(lambda connection: connection.scalar(_ANY_ROW)))
+            answer.set_result(
+                database.read_autocommit(lambda connection: connection.scalar(_ANY_ROW))
+            )
         except Exception as error:
             answer.set_exception(error)
         finally:

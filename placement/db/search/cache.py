@@ -20,7 +20,7 @@ from placement.db.sql.batches import KEYS, batches
 from placement.db.sql.dialects import as_real, as_text
 from placement.db.tables import inventories, providers, trees
 from placement.model.names import NUMA_ROOT
-from placement.model.trees import Node, Stock, Tree
+from placement.model.trees import InventoryState, ProviderNode, Tree
 
 
 def joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
@@ -46,9 +46,9 @@ _PROVIDERS = Prepared(
 
 # Fleets are uniform, so most nodes share these values with many others.
 @functools.lru_cache(maxsize=2048)
-def _stock(text: str | None) -> dict[str, Stock]:
+def _stock(text: str | None) -> dict[str, InventoryState]:
     rows = (row.split() for row in text.split(",")) if text else ()
-    return {sys.intern(name): Stock(*map(int, numbers)) for name, *numbers in rows}
+    return {sys.intern(name): InventoryState(*map(int, numbers)) for name, *numbers in rows}
 
 
 @functools.lru_cache(maxsize=512)
@@ -84,11 +84,11 @@ class TreeCache:
     def _keep(self, tree: Tree) -> Tree:
         with self._lock:
             if outdated := self._trees.pop(tree.root.id, None):
-                self._room += len(outdated.nodes)
+                self._room += len(outdated.providers)
             self._trees[tree.root.id] = tree
-            self._room -= len(tree.nodes)
+            self._room -= len(tree.providers)
             while self._room < 0:
-                self._room += len(self._trees.popitem(last=False)[1].nodes)
+                self._room += len(self._trees.popitem(last=False)[1].providers)
         return tree
 
 
@@ -97,9 +97,9 @@ def _load_trees(connection: sa.Connection, root_ids: Collection[int]) -> Iterato
     for row in sorted(_PROVIDERS.rows_for(connection, root_ids)):
         children[row[3]].append(row)
 
-    def descend(row: Any, parent: Node | None) -> Iterator[Node]:
-        own_id, uuid, name, _, root_id, traits, aggregates, stock, _ = row
-        node = Node(
+    def descend(row: Any, parent: ProviderNode | None) -> Iterator[ProviderNode]:
+        own_id, uuid, name, _, root_id, traits, aggregates, state, _ = row
+        provider = ProviderNode(
             id=own_id,
             uuid=uuid,
             name=name,
@@ -108,18 +108,18 @@ def _load_trees(connection: sa.Connection, root_ids: Collection[int]) -> Iterato
             lineage=(*parent.lineage, own_id) if parent else (own_id,),
             traits=name_set(traits),
             aggregates=name_set(aggregates),
-            stock=_stock(stock),
+            inventories=_stock(state),
         )
-        yield node
+        yield provider
         for child in children.get(own_id, ()):
-            yield from descend(child, node)
+            yield from descend(child, provider)
 
     return (Tree(root[-1], tuple(descend(root, None))) for root in children[None])
 
 
 class Room(NamedTuple):
     in_all: float
-    on_one_node: float  # boundless if a provider other than a NUMA node has some
+    on_one_numa_node: float  # boundless if a provider other than a NUMA node has some
 
 
 class Total(NamedTuple):

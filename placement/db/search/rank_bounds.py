@@ -11,12 +11,12 @@ from placement.db.connection.driver import Prepared
 from placement.db.search.cache import Room, Totals, TotalsCache
 from placement.db.search.filters import host_filters
 from placement.db.search.shape import Shape
-from placement.db.search.stats import Label, Survey
-from placement.db.search.tree_conditions import Reach
+from placement.db.search.stats import Label, PlanStats
+from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS
 from placement.db.tables import trees
-from placement.model.scheduling import Prospect, TopologyPolicy
+from placement.model.scheduling import RankBound, TopologyPolicy
 
 _stock = tables.inventories.alias("stock")
 _holder = tables.provider_traits.alias("holder")
@@ -26,26 +26,26 @@ _NOTHING = sa.literal_column("0", sa.Integer)
 
 
 def find(
-    connection: sa.Connection, cache: TotalsCache, shape: Shape, facts: Survey
-) -> list[Prospect]:
+    connection: sa.Connection, cache: TotalsCache, shape: Shape, stats: PlanStats
+) -> list[RankBound]:
     """Every host with enough free in sum."""
-    statement = _revisions(shape.root.in_tree is not None, facts.rare)
+    statement = _revisions(shape.root.in_tree is not None, stats.rare)
     revisions = dict(statement.rows(connection, in_tree=shape.root.in_tree))
-    totals = cache.get(connection, revisions, is_every_tree=not (shape.root.in_tree or facts.rare))
+    totals = cache.get(connection, revisions, is_every_tree=not (shape.root.in_tree or stats.rare))
     # What pools give is not the host's to fill, so only its own classes count.
     amounts = sorted(shape.amounts.items())
-    wanted = {name: _needed(shape, each) for name, each in amounts if name not in facts.shared}
-    shares = {each: _shares(each, wanted, facts.reach) for each in set(totals.values())}
+    wanted = {name: _needed(shape, each) for name, each in amounts if name not in stats.shared}
+    shares = {each: _shares(each, wanted, stats.tree_conditions) for each in set(totals.values())}
     preferred, everywhere = Counter[int](), 0
     for (trait, classes), count in _wishes(shape).items():
-        holders = connection.execute(_holders(trait, classes, facts.reach)).all()
+        holders = connection.execute(_holders(trait, classes, stats.tree_conditions)).all()
         if any(is_shared for _, is_shared in holders):
             everywhere += count
         else:
             with_room = (root_id for root_id, is_shared in holders if is_shared is not None)
             preferred.update(dict.fromkeys(with_room, count))
     return [
-        (root_id, own[0], own[1], preferred.get(root_id, 0) + everywhere)
+        RankBound(root_id, own[0], own[1], preferred.get(root_id, 0) + everywhere)
         for root_id, each in totals.items()
         if (own := shares[each])
     ]
@@ -55,10 +55,10 @@ class Passing:
     """The revisions of those trees, among some, that pass every sieve."""
 
     def __init__(
-        self, connection: sa.Connection, shape: Shape, amounts: Mapping[str, int], facts: Survey
+        self, connection: sa.Connection, shape: Shape, amounts: Mapping[str, int], stats: PlanStats
     ) -> None:
         self._connection, self._amounts = connection, amounts
-        self._all_statement, self._some_statement = _passing(shape, facts)
+        self._all_statement, self._some_statement = _passing(shape, stats)
         self._all: dict[int, int] | None = None
 
     def __call__(self, root_ids: Sequence[int]) -> dict[int, int]:
@@ -71,8 +71,8 @@ class Passing:
 
 
 @functools.lru_cache(maxsize=128)
-def _passing(shape: Shape, facts: Survey) -> tuple[Prepared, Prepared]:
-    clauses = (sieve.condition for sieve in host_filters(shape, facts))
+def _passing(shape: Shape, stats: PlanStats) -> tuple[Prepared, Prepared]:
+    clauses = (host_filter.condition for host_filter in host_filters(shape, stats))
     statement = _REVISIONS.where(*clauses)
     return Prepared(statement), Prepared(statement.where(trees.c.id.in_(KEYS)))
 
@@ -95,14 +95,16 @@ def _needed(shape: Shape, amounts: Counter[int]) -> Room:
     return Room(total, max(amounts) if shape.policy is TopologyPolicy.SINGLE_NUMA_NODE else 0)
 
 
-def _shares(totals: Totals, wanted: dict[str, Room], reach: Reach) -> tuple[float, float] | None:
+def _shares(
+    totals: Totals, wanted: dict[str, Room], tree_conditions: TreeConditions
+) -> tuple[float, float] | None:
     """The share left free by one consumer, and the share that each takes. None if it lacks room."""
     left = each = 0.0
     for name, needed in wanted.items():
         if (total := totals.get(name)) is None:
             return None
-        room = total.capacity if reach.is_empty else total.free
-        if room.in_all < needed.in_all or room.on_one_node < needed.on_one_node:
+        room = total.capacity if tree_conditions.as_if_empty else total.free
+        if room.in_all < needed.in_all or room.on_one_numa_node < needed.on_one_numa_node:
             return None
         left += (room.in_all - needed.in_all) / total.capacity.in_all / len(wanted)
         each += needed.in_all / total.capacity.in_all / len(wanted)
@@ -114,12 +116,12 @@ def _wishes(shape: Shape) -> Counter[tuple[str, frozenset[str]]]:
 
 
 @functools.lru_cache(maxsize=128)
-def _holders(trait: str, classes: frozenset[str], reach: Reach) -> sa.Executable:
+def _holders(trait: str, classes: frozenset[str], tree_conditions: TreeConditions) -> sa.Executable:
     """The roots of providers with the trait, and whether they share: null if they are full."""
     shares = sa.select(_stock.c.sharing).where(
         _stock.c.provider_id == _holder.c.provider_id,
         conditions.among(_stock.c.resource_class, classes),
-        reach.free(_stock) > _NOTHING,
+        tree_conditions.free(_stock) > _NOTHING,
     )
     is_sharing = shares.suffix_with("LIMIT 1").scalar_subquery()
     return sa.select(_holder.c.root_id, is_sharing).where(_holder.c.trait == trait)

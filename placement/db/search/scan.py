@@ -20,7 +20,7 @@ from placement.db.search.filters import host_filters
 from placement.db.search.shape import Shape
 from placement.db.search.stats import (
     Need,
-    Survey,
+    PlanStats,
     among_holders_of,
     read_stats,
     scarcest_need,
@@ -45,13 +45,13 @@ _OUTDATED = -1  # in place of an id
 
 @dataclass(frozen=True, slots=True)
 class _Plan:
-    facts: Survey
+    stats: PlanStats
     statement: Prepared
     is_short_sighted: bool  # a page looks only so far, and a short one is not the last
     expires: float
 
 
-class TreePages:
+class TreeScan:
     """The first page runs on the last survey of the shape, and checks that it still holds."""
 
     def __init__(
@@ -62,12 +62,12 @@ class TreePages:
         explain_unknown_names: Callable[[], None],
         *,
         shuffled: bool,
-        emptied: bool = False,
+        as_if_empty: bool = False,
     ) -> None:
         self._connection, self._shape, self._shuffled = connection, shape, shuffled
         self._explain_unknown_names = explain_unknown_names
-        self._remembered = _memory(connection.engine, shape, shuffled, emptied)
-        self._emptied = emptied
+        self._remembered = _memory(connection.engine, shape, shuffled, as_if_empty)
+        self._as_if_empty = as_if_empty
         self._parameters = {**amounts, "after": -1}
         if shuffled:
             self._parameters |= {key: random.randrange(1, _PRIME) for key in ("factor", "shift")}
@@ -77,9 +77,9 @@ class TreePages:
         self._is_exhausted = self._starts_from_holders = False
 
     @property
-    def facts(self) -> Survey:
+    def stats(self) -> PlanStats:
         """Good from the first page on."""
-        return self._plan.facts
+        return self._plan.stats
 
     def until(self, missing: Callable[[], int]) -> Iterator[dict[int, int]]:
         """Pages of revisions by root id, for as long as `missing` says that more are wanted."""
@@ -124,18 +124,18 @@ class TreePages:
         return dict(map(operator.itemgetter(-2, -1), rows))
 
     def _look_further(self, connection: sa.Connection) -> None:
-        need = scarcest_need(connection, self._shape, self.facts, self._parameters)
-        statement = _statement(self._shape, self.facts, scarce=need)
-        self._plan = _Plan(self.facts, statement, False, self._plan.expires)
+        need = scarcest_need(connection, self._shape, self.stats, self._parameters)
+        statement = _statement(self._shape, self.stats, scarce=need)
+        self._plan = _Plan(self.stats, statement, False, self._plan.expires)
         self._is_exhausted, self._starts_from_holders = False, need is not None
 
     def _new_plan(self) -> _Plan:
-        facts = read_stats(self._connection, self._shape, emptied=self._emptied)
-        if not facts.names_exist:
+        stats = read_stats(self._connection, self._shape, as_if_empty=self._as_if_empty)
+        if not stats.names_exist:
             self._explain_unknown_names()
-        is_near = facts.is_large and not (facts.rare or self._shuffled)
-        statement = _statement(self._shape, facts, shuffled=self._shuffled, near=is_near)
-        plan = _Plan(facts, statement, is_near, time.monotonic() + _PLAN_SECONDS)
+        is_near = stats.is_large and not (stats.rare or self._shuffled)
+        statement = _statement(self._shape, stats, shuffled=self._shuffled, near=is_near)
+        plan = _Plan(stats, statement, is_near, time.monotonic() + _PLAN_SECONDS)
         self._remembered["plan"] = plan
         return plan
 
@@ -148,18 +148,18 @@ def _memory(database: sa.Engine, shape: Shape, *mode: bool) -> dict[str, _Plan]:
 @functools.lru_cache(maxsize=128)
 def _statement(
     shape: Shape,
-    facts: Survey,
+    stats: PlanStats,
     *,
     shuffled: bool = False,
     near: bool = False,
     scarce: Need | None = None,
 ) -> Prepared:
-    conditions = [sieve.condition for sieve in host_filters(shape, facts)]
-    if facts.rare:
+    conditions = [host_filter.condition for host_filter in host_filters(shape, stats)]
+    if stats.rare:
         # Start from the few trees that have it, and not from the whole fleet.
-        conditions.insert(0, facts.rare[0].among_holders(trees.c.id, facts.rare[1]))
+        conditions.insert(0, stats.rare[0].among_holders(trees.c.id, stats.rare[1]))
     if scarce:
-        conditions.insert(0, among_holders_of(scarce, facts))
+        conditions.insert(0, among_holders_of(scarce, stats))
     if near:
         conditions.insert(0, within_next(sa.bindparam("sight", type_=sa.Integer)))
     position = _SHUFFLED.label("position") if shuffled else trees.c.id
@@ -171,7 +171,7 @@ def _statement(
         .subquery("page")
     )
     marks: list[sa.ColumnElement[Any]] = [sa.literal_column(str(_OUTDATED)) for _ in page.c]
-    if_outdated = sa.select(*marks).where(~stats_still_hold(shape, facts))
+    if_outdated = sa.select(*marks).where(~stats_still_hold(shape, stats))
     return Prepared(sa.union_all(sa.select(page), if_outdated))
 
 

@@ -8,19 +8,19 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from placement.db.sql.conditions import Blank
-from placement.model.queries import PLAIN, CandidateQuery, Group
+from placement.model.queries import UNSUFFIXED, CandidateQuery, Group
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 
 
 class Shape(NamedTuple):
-    plain: Group | None
+    unsuffixed: Group | None
     suffixed: tuple[Group, ...]
     root: Group  # what the tree's root must meet
     policy: TopologyPolicy | None = None  # with one, an amount may come from several providers
 
     @property
     def groups(self) -> tuple[Group, ...]:
-        return (self.plain, *self.suffixed) if self.plain else self.suffixed
+        return (self.unsuffixed, *self.suffixed) if self.unsuffixed else self.suffixed
 
     @property
     def classes(self) -> frozenset[str]:
@@ -43,14 +43,14 @@ class Shape(NamedTuple):
             resources = [(r[0], blanks.setdefault(r, Blank(len(blanks)))) for r in group.resources]
             return Group(tuple(resources), *group[1:])
 
-        plain = self.plain and blanked(self.plain)
-        shape = Shape(plain, tuple(map(blanked, self.suffixed)), *self[2:])
+        unsuffixed = self.unsuffixed and blanked(self.unsuffixed)
+        shape = Shape(unsuffixed, tuple(map(blanked, self.suffixed)), *self[2:])
         return shape, {blank.key: amount for (_, amount), blank in blanks.items()}
 
 
 def shape_of_query(query: CandidateQuery) -> Shape:
-    suffixed = tuple(group for suffix, group in query.groups.items() if suffix != PLAIN)
-    return Shape(query.groups.get(PLAIN), suffixed, Group(traits=query.root_traits))
+    suffixed = tuple(group for suffix, group in query.groups.items() if suffix != UNSUFFIXED)
+    return Shape(query.groups.get(UNSUFFIXED), suffixed, Group(traits=query.root_traits))
 
 
 def shape_of_schedule(request: ScheduleRequest) -> Shape:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.connection.driver import Prepared
 from placement.db.search.shape import Shape
-from placement.db.search.tree_conditions import Reach
+from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import conditions
 from placement.db.sql.availability import ANY_INNER_OUT, ANY_STATE
 from placement.db.sql.conditions import AGGREGATES, TRAITS, Labelling
@@ -33,54 +33,54 @@ _MOST_CLASSES = 64  # any further one is taken to be shared, which is slower but
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class PlanStats:
     names_exist: bool
     shared: frozenset[str]  # the wanted classes that some sharing provider has
     roots: tuple[tuple[str, int], ...]  # for each `in_tree`, its root's id or NO_TREE
-    reach: Reach
+    tree_conditions: TreeConditions
     rare: Label | None  # what few trees have, and every tree in the answer needs
     is_large: bool  # probing every tree would be slow
 
 
-def read_stats(connection: sa.Connection, shape: Shape, *, emptied: bool = False) -> Survey:
+def read_stats(connection: sa.Connection, shape: Shape, *, as_if_empty: bool = False) -> PlanStats:
     """`emptied` plans for a fleet where nothing is allocated, disabled or down."""
     questions = _questions(shape)
     answers = iter(questions.statement.rows(connection)[0])
     names_exist = bool(next(answers))
     is_large = bool(next(answers))
-    reach = Reach(bool(next(answers)), bool(next(answers)))
+    tree_conditions = TreeConditions(bool(next(answers)), bool(next(answers)))
     shared = shape.classes - {name for name in questions.is_shared if not next(answers)}
     roots = tuple((uuid, next(answers)) for uuid in questions.root_of)
     # A sharing provider can bring a label in place of the tree.
     rare = [label for label, by in questions.labels if next(answers) and by.isdisjoint(shared)]
-    return Survey(
+    return PlanStats(
         names_exist,
         shared,
         roots,
-        Reach(is_empty=True) if emptied else reach,
+        TreeConditions(as_if_empty=True) if as_if_empty else tree_conditions,
         rare[0] if rare else None,
         is_large,
     )
 
 
-def stats_still_hold(shape: Shape, facts: Survey) -> conditions.Condition:
+def stats_still_hold(shape: Shape, stats: PlanStats) -> conditions.Condition:
     """All that a right answer depends on is as the survey found it."""
     questions = _questions(shape)
     return sa.and_(
         questions.names_exist,
-        *_same_states(facts.reach),
-        *(is_so if name in facts.shared else ~is_so for name, is_so in questions.is_shared.items()),
-        *(questions.root_of[uuid] == root_id for uuid, root_id in facts.roots),
+        *_same_states(stats.tree_conditions),
+        *(is_so if name in stats.shared else ~is_so for name, is_so in questions.is_shared.items()),
+        *(questions.root_of[uuid] == root_id for uuid, root_id in stats.roots),
     )
 
 
-def _same_states(reach: Reach) -> Iterator[conditions.Condition]:
+def _same_states(tree_conditions: TreeConditions) -> Iterator[conditions.Condition]:
     """A plan that looks for states stays right when they have gone."""
-    if reach.is_empty:
+    if tree_conditions.as_if_empty:
         return
-    if not reach.has_states:
+    if not tree_conditions.has_states:
         yield ~ANY_STATE
-    elif not reach.has_inner_out:
+    elif not tree_conditions.has_inner_out:
         yield ~ANY_INNER_OUT
 
 
@@ -117,12 +117,12 @@ def _questions(shape: Shape) -> _Questions:
 
 def _labels(shape: Shape) -> Iterator[tuple[Label, frozenset[str]]]:
     """Each wanted label, with the classes of the group that wants it."""
-    yield from (((TRAITS, each), frozenset()) for each in shape.root.traits.wanted)
-    yield from (((AGGREGATES, each), frozenset()) for each in shape.root.aggregates.wanted)
+    yield from (((TRAITS, each), frozenset()) for each in shape.root.traits.required)
+    yield from (((AGGREGATES, each), frozenset()) for each in shape.root.aggregates.required)
     for group in shape.groups:
         if group.resources:
-            yield from (((TRAITS, each), group.classes) for each in group.traits.wanted)
-            yield from (((AGGREGATES, each), group.classes) for each in group.aggregates.wanted)
+            yield from (((TRAITS, each), group.classes) for each in group.traits.required)
+            yield from (((AGGREGATES, each), group.classes) for each in group.aggregates.required)
 
 
 def _all_stored(table: sa.Table, names: frozenset[str]) -> Iterator[conditions.Condition]:
@@ -148,32 +148,34 @@ def within_next(count: sa.ColumnElement[int]) -> conditions.Condition:
 
 
 def scarcest_need(
-    connection: sa.Connection, shape: Shape, facts: Survey, parameters: dict[str, int]
+    connection: sa.Connection, shape: Shape, stats: PlanStats, parameters: dict[str, int]
 ) -> Need | None:
     """Judged by the next few trees. A wrong guess costs only time."""
-    if not (needs := _needs(shape, facts)):
+    if not (needs := _needs(shape, stats)):
         return None
-    (counts,) = _sample(shape, facts).rows(connection, **parameters)
+    (counts,) = _sample(shape, stats).rows(connection, **parameters)
     holders, need = min(zip(counts, needs, strict=True))
     return need if holders < _SCARCE_BELOW else None
 
 
-def among_holders_of(need: Need, facts: Survey) -> conditions.Condition:
-    has_room = conditions.offers(_stock, *need, facts.reach.is_empty)
+def among_holders_of(need: Need, stats: PlanStats) -> conditions.Condition:
+    has_room = conditions.offers(_stock, *need, stats.tree_conditions.as_if_empty)
     holders = sa.select(_stock.c.root_id).where(has_room).scalar_subquery()
     # MariaDB would make a bare IN a join, and reach it only after every probe.
     return ByEngine(InFew(trees.c.id, holders), trees.c.id.in_(holders).is_(sa.true()))
 
 
-def _needs(shape: Shape, facts: Survey) -> list[Need]:
+def _needs(shape: Shape, stats: PlanStats) -> list[Need]:
     """What a tree must have itself, as no sharing provider could give it."""
     wanted = (need for group in shape.groups for need in group.resources)
-    return [need for need in dict.fromkeys(wanted) if need[0] not in facts.shared][:_MOST_NEEDS]
+    return [need for need in dict.fromkeys(wanted) if need[0] not in stats.shared][:_MOST_NEEDS]
 
 
 @functools.lru_cache(maxsize=128)
-def _sample(shape: Shape, facts: Survey) -> Prepared:
-    served = (facts.reach.serves(Group((need,)), by_pool=False) for need in _needs(shape, facts))
+def _sample(shape: Shape, stats: PlanStats) -> Prepared:
+    served = (
+        stats.tree_conditions.serves(Group((need,)), by_pool=False) for need in _needs(shape, stats)
+    )
     counts = (sa.func.count(sa.case((is_served, conditions.ONE))) for is_served in served)
     near = trees.c.id > sa.bindparam("after"), within_next(sa.literal(_SAMPLED_TREES))
     return Prepared(sa.select(*counts).select_from(trees).where(*near))

@@ -10,7 +10,7 @@ from placement.db.sql import availability, conditions
 from placement.db.sql.conditions import Condition, Id, probe
 from placement.db.sql.dialects import ByEngine
 from placement.model.names import NUMA_ROOT
-from placement.model.queries import Filter, Group
+from placement.model.queries import Group, NameFilter
 
 ROOT_ID = tables.trees.c.id
 
@@ -22,15 +22,15 @@ _pool = tables.provider_aggregates.alias("pool")
 
 
 @dataclass(frozen=True, slots=True)
-class Reach:
+class TreeConditions:
     """Conditions on ROOT_ID. They ask about states only if some provider has one."""
 
     has_states: bool = False
     has_inner_out: bool = False
-    is_empty: bool = False  # ask as if nothing were allocated
+    as_if_empty: bool = False  # ask as if nothing were allocated
 
     def free(self, inventory: sa.FromClause) -> sa.ColumnElement[int]:
-        return conditions.free(inventory, emptied=self.is_empty)
+        return conditions.free(inventory, as_if_empty=self.as_if_empty)
 
     def is_offered(self) -> list[Condition]:
         return [availability.root_is_offered(ROOT_ID)] if self.has_states else []
@@ -42,7 +42,7 @@ class Reach:
         """One provider of the tree, or if allowed one that shares with it, serves the group."""
         if group.resources:
             source, provider_id = _stock, _stock.c.provider_id
-            clauses = conditions.stock_serves(_stock, group, self.is_empty)
+            clauses = conditions.stock_serves(_stock, group, self.as_if_empty)
         else:
             source, provider_id = _member, _member.c.id
             clauses = conditions.serves(_member.c.id, _member.c.root_id, group)
@@ -50,7 +50,9 @@ class Reach:
         own = probe(source, in_tree, *clauses, *self.member_is_offered(provider_id))
         return self._pool_serves(group) | own if by_pool else own
 
-    def offers_some(self, classes: Collection[str], traits: Filter, *, by_pool: bool) -> Condition:
+    def offers_some(
+        self, classes: Collection[str], traits: NameFilter, *, by_pool: bool
+    ) -> Condition:
         """A provider that passes `traits` has something free of one of the classes."""
 
         def is_able(inventory: sa.FromClause) -> list[Condition]:
@@ -67,10 +69,12 @@ class Reach:
         own = probe(_stock, _stock.c.root_id == ROOT_ID, *is_able(_stock), *is_offered)
         return own | self.has_pool(pool_is_able) if by_pool else own
 
-    def may_have_on_one_node(self, resource_class: str, amount: conditions.Amount) -> Condition:
+    def may_have_on_one_numa_node(
+        self, resource_class: str, amount: conditions.Amount
+    ) -> Condition:
         """Exact where the NUMA nodes themselves hold the class. Elsewhere the search must tell."""
         is_node = conditions.TRAITS.on_provider(_stock.c.provider_id, [NUMA_ROOT])
-        has_room = conditions.within_capacity(_stock, amount, emptied=self.is_empty)
+        has_room = conditions.within_capacity(_stock, amount, as_if_empty=self.as_if_empty)
         own = _stock.c.root_id == ROOT_ID, _stock.c.resource_class == resource_class
         return probe(_stock, *own, has_room | ~is_node)
 
@@ -87,7 +91,7 @@ class Reach:
 
     def _pool_serves(self, group: Group) -> Condition:
         for_each_tree = self.has_pool(
-            lambda pool, root: conditions.serves(pool, root, group, self.is_empty)
+            lambda pool, root: conditions.serves(pool, root, group, self.as_if_empty)
         )
         if not group.resources:
             return for_each_tree
@@ -97,7 +101,7 @@ class Reach:
             .join_from(_shared, _pool, _shared.c.provider_id == _pool.c.provider_id)
             .where(
                 _shared.c.sharing == sa.true(),
-                *conditions.stock_serves(_shared, group, self.is_empty),
+                *conditions.stock_serves(_shared, group, self.as_if_empty),
             )
             .where(*self._pool_is_offered())
         )

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.sql.dialects import InFew, Probe
-from placement.model.queries import Filter, Group
+from placement.model.queries import Group, NameFilter
 
 Condition = sa.ColumnElement[bool]
 Id = sa.ColumnElement[Any]
@@ -56,9 +56,9 @@ def sum_of(amounts: Counter[int]) -> sa.ColumnElement[int]:
     return functools.reduce(operator.add, (big(amount) * n for amount, n in amounts.items()))
 
 
-def free(inventory: sa.FromClause, *, emptied: bool = False) -> sa.ColumnElement[int]:
+def free(inventory: sa.FromClause, *, as_if_empty: bool = False) -> sa.ColumnElement[int]:
     """`emptied`, here and below, asks about the fleet as if nothing were allocated."""
-    return inventory.c.capacity if emptied else inventory.c.capacity - inventory.c.used
+    return inventory.c.capacity if as_if_empty else inventory.c.capacity - inventory.c.used
 
 
 def allocated(inventory: sa.FromClause) -> sa.ScalarSelect[int]:
@@ -75,24 +75,27 @@ def allocated(inventory: sa.FromClause) -> sa.ScalarSelect[int]:
 
 
 def within_capacity(
-    inventory: sa.FromClause, amount: Amount, *, emptied: bool = False
+    inventory: sa.FromClause, amount: Amount, *, as_if_empty: bool = False
 ) -> Condition:
-    return big(amount) <= free(inventory, emptied=emptied)
+    return big(amount) <= free(inventory, as_if_empty=as_if_empty)
 
 
-def has_room(inventory: sa.FromClause, amount: Amount, *, emptied: bool = False) -> Condition:
+def has_room(inventory: sa.FromClause, amount: Amount, *, as_if_empty: bool = False) -> Condition:
     """One more allocation of `amount` fits this inventory."""
     amount = big(amount)
     return sa.and_(
-        within_capacity(inventory, amount, emptied=emptied),
+        within_capacity(inventory, amount, as_if_empty=as_if_empty),
         amount.between(inventory.c.min_unit, inventory.c.max_unit),
         amount % inventory.c.step_size == _ZERO,
     )
 
 
-def offers(inventory: sa.FromClause, resource_class: str, amount: int, emptied: bool) -> Condition:
+def offers(
+    inventory: sa.FromClause, resource_class: str, amount: int, as_if_empty: bool
+) -> Condition:
     return sa.and_(
-        inventory.c.resource_class == resource_class, has_room(inventory, amount, emptied=emptied)
+        inventory.c.resource_class == resource_class,
+        has_room(inventory, amount, as_if_empty=as_if_empty),
     )
 
 
@@ -130,16 +133,16 @@ class Labelling:
         )
         return held.correlate_except(self.table).scalar_subquery() == len(names)
 
-    def passes(self, provider_id: Id, wish: Filter) -> list[Condition]:
-        choices = list(dict.fromkeys(wish.wanted))
+    def passes(self, provider_id: Id, wish: NameFilter) -> list[Condition]:
+        choices = list(dict.fromkeys(wish.required))
         musts = {name for choice in choices if len(choice) == 1 for name in choice}
         conditions = []
         if len(musts) > _MOST_SEPARATE_PROBES:
             conditions.append(self.all_on_provider(provider_id, musts))
             choices = [choice for choice in choices if len(choice) > 1]
         conditions += [self.on_provider(provider_id, choice) for choice in choices]
-        if wish.banned:
-            conditions.append(~self.on_provider(provider_id, wish.banned))
+        if wish.forbidden:
+            conditions.append(~self.on_provider(provider_id, wish.forbidden))
         return conditions
 
 
@@ -156,25 +159,29 @@ def root_of(provider_uuid: str | sa.BindParameter[str]) -> Id:
     return sa.select(_named.c.root_id).where(_named.c.uuid == provider_uuid).scalar_subquery()
 
 
-def serves(provider_id: Id, root_id: Id, group: Group, emptied: bool = False) -> list[Condition]:
+def serves(
+    provider_id: Id, root_id: Id, group: Group, as_if_empty: bool = False
+) -> list[Condition]:
     """This one provider serves the whole group."""
     return [
         *([root_id == root_of(group.in_tree)] if group.in_tree else []),
         *AGGREGATES.passes(provider_id, group.aggregates),
         *TRAITS.passes(provider_id, group.traits),
         *(
-            probe(_also, _also.c.provider_id == provider_id, offers(_also, name, amount, emptied))
+            probe(
+                _also, _also.c.provider_id == provider_id, offers(_also, name, amount, as_if_empty)
+            )
             for name, amount in group.resources
         ),
     ]
 
 
-def stock_serves(inventory: sa.FromClause, group: Group, emptied: bool) -> list[Condition]:
+def stock_serves(inventory: sa.FromClause, group: Group, as_if_empty: bool) -> list[Condition]:
     """The inventory is of the group's first class, and its provider serves the whole group."""
     rest = group._replace(resources=group.resources[1:])
     return [
-        offers(inventory, *group.resources[0], emptied),
-        *serves(inventory.c.provider_id, inventory.c.root_id, rest, emptied),
+        offers(inventory, *group.resources[0], as_if_empty),
+        *serves(inventory.c.provider_id, inventory.c.root_id, rest, as_if_empty),
     ]
 
 

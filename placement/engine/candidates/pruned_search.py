@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from placement.engine.budget import Budget
-from placement.engine.candidates.constraints import Contest, Rule, could_fit
+from placement.engine.candidates.constraints import Rule, SharedCapacity, could_fit
 from placement.engine.candidates.eligibility import Options
-from placement.model.trees import Choice, Node
+from placement.model.trees import Choice, ProviderNode
 
 
-class Walk:
+class PrunedSearch:
     """Depth first over the slots.
 
     It looks ahead once before it starts. After its first dead end it does so before every step,
@@ -17,7 +17,7 @@ class Walk:
     """
 
     def __init__(
-        self, options: Options, rules: list[Rule], contests: list[Contest], budget: Budget
+        self, options: Options, rules: list[Rule], contests: list[SharedCapacity], budget: Budget
     ) -> None:
         self._options, self._rules, self._budget = options, rules, budget
         self._ledgers = [
@@ -25,11 +25,11 @@ class Walk:
             for c in contests
         ]
         self._debits = [
-            [(left, c.amounts[slot]) for c, left in self._ledgers if slot in c.amounts]
-            for slot in range(len(options))
+            [(left, c.amounts[demand]) for c, left in self._ledgers if demand in c.amounts]
+            for demand in range(len(options))
         ]
-        self._due = [[r for r in rules if r.last == slot] for slot in range(len(options))]
-        self._chosen = [nodes[0] for nodes in options]
+        self._due = [[r for r in rules if r.last == demand] for demand in range(len(options))]
+        self._chosen = [providers[0] for providers in options]
         self._equal_from = len(options)  # the slots from here to the end ask the same
         self._found = 0
         self._careful = False
@@ -52,27 +52,27 @@ class Walk:
             and all(c.amounts.get(one) == c.amounts.get(other) for c, _ in self._ledgers)
         )
 
-    def _fill(self, slot: int) -> Iterator[Iterable[Choice]]:
+    def _fill(self, demand: int) -> Iterator[Iterable[Choice]]:
         """Runs of choices that all start with the providers chosen so far."""
-        chosen, debits, due = self._chosen, self._debits[slot], self._due[slot]
-        nodes, unfilled = self._affordable(slot), len(chosen) - slot
+        chosen, debits, due = self._chosen, self._debits[demand], self._due[demand]
+        providers, unfilled = self._affordable(demand), len(chosen) - demand
         if (
-            slot >= self._equal_from
+            demand >= self._equal_from
             and not due
-            and len(nodes) >= unfilled
-            and (unfilled == 1 or self._each_takes_one(nodes, slot))
+            and len(providers) >= unfilled
+            and (unfilled == 1 or self._each_takes_one(providers, demand))
         ):
             self._found += 1
-            yield map(tuple(chosen[:slot]).__add__, itertools.permutations(nodes, unfilled))
+            yield map(tuple(chosen[:demand]).__add__, itertools.permutations(providers, unfilled))
             return
         found_before, looked = self._found, self._careful
-        for node in nodes:
+        for provider in providers:
             if self._careful and not looked:
                 # This level was entered blindly. One look may spare all its other options.
                 looked = True
-                if not self._is_hopeful(slot):
+                if not self._is_hopeful(demand):
                     break
-            chosen[slot] = node
+            chosen[demand] = provider
             if due and not all(rule.holds(chosen) for rule in due):
                 continue
             if unfilled == 1:
@@ -80,46 +80,48 @@ class Walk:
                 yield [tuple(chosen)]
                 continue
             for left, amount in debits:
-                left[node] -= amount
-            if not self._careful or self._is_hopeful(slot + 1):
-                yield from self._fill(slot + 1)
+                left[provider] -= amount
+            if not self._careful or self._is_hopeful(demand + 1):
+                yield from self._fill(demand + 1)
             for left, amount in debits:
-                left[node] += amount
+                left[provider] += amount
         if self._found == found_before:
             self._careful = True
-            self._budget.spend(len(self._options[slot]))
+            self._budget.spend(len(self._options[demand]))
             if not self._rules:
-                self._dead_ends.add(self._state(slot))
+                self._dead_ends.add(self._state(demand))
 
-    def _each_takes_one(self, nodes: list[Node], slot: int) -> bool:
+    def _each_takes_one(self, providers: list[ProviderNode], demand: int) -> bool:
         """Equal groups on such devices can be filled in any order, with nothing left to check."""
-        return any(max(map(left.__getitem__, nodes)) < 2 * n for left, n in self._debits[slot])
+        return any(
+            max(map(left.__getitem__, providers)) < 2 * n for left, n in self._debits[demand]
+        )
 
-    def _affordable(self, slot: int) -> list[Node]:
-        nodes = self._options[slot]
-        for left, amount in self._debits[slot]:
-            nodes = [node for node in nodes if left[node] >= amount]
-        return nodes
+    def _affordable(self, demand: int) -> list[ProviderNode]:
+        providers = self._options[demand]
+        for left, amount in self._debits[demand]:
+            providers = [provider for provider in providers if left[provider] >= amount]
+        return providers
 
-    def _state(self, slot: int) -> object:
+    def _state(self, demand: int) -> object:
         """With no rules, this is all that the slots from here on depend on."""
-        return slot, *(tuple(left.values()) for _, left in self._ledgers)
+        return demand, *(tuple(left.values()) for _, left in self._ledgers)
 
-    def _is_hopeful(self, slot: int) -> bool:
-        if self._state(slot) not in self._dead_ends and self._look_ahead(slot):
+    def _is_hopeful(self, demand: int) -> bool:
+        if self._state(demand) not in self._dead_ends and self._look_ahead(demand):
             return True
-        self._budget.spend(sum(map(len, self._options[slot:])))
+        self._budget.spend(sum(map(len, self._options[demand:])))
         return False
 
-    def _look_ahead(self, slot: int) -> Options | None:
+    def _look_ahead(self, demand: int) -> Options | None:
         """The options that may still work once the slots before `slot` are settled, or None."""
-        options = [[node] for node in self._chosen[:slot]]
-        later = range(slot, len(self._options))
-        options += map(self._affordable, later) if slot else self._options
+        options = [[provider] for provider in self._chosen[:demand]]
+        later = range(demand, len(self._options))
+        options += map(self._affordable, later) if demand else self._options
         for rule in self._rules:
             rule.narrow(options)
         if all(options) and all(
-            could_fit([(n, options[s]) for s, n in contest.amounts.items() if s >= slot], left)
+            could_fit([(n, options[s]) for s, n in contest.amounts.items() if s >= demand], left)
             for contest, left in self._ledgers
         ):
             return options

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator
 
 from placement.engine.budget import Budget
 from placement.engine.candidates.constraints import contests_of, rules_of
-from placement.engine.candidates.eligibility import Eligibility, slots_of
-from placement.engine.candidates.pruned_search import Walk
+from placement.engine.candidates.eligibility import Eligibility, demands_of
+from placement.engine.candidates.pruned_search import PrunedSearch
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.queries import CandidateQuery
-from placement.model.trees import Choice, Surroundings, Tree, no_pools
+from placement.model.trees import Choice, SearchContext, Tree, no_sharing_providers
 
 # Up to this many combinations, trying them all is quicker than pruning.
 _FEW_COMBINATIONS = 32
@@ -28,18 +28,20 @@ class Search:
         self,
         query: CandidateQuery,
         budget: Budget,
-        fleet: Surroundings,
+        context: SearchContext,
         *,
         shuffled: bool = False,
     ) -> None:
-        self.slots = slots_of(query)
-        self._eligibility = Eligibility(query, self.slots, fleet)
-        self._rules = list(rules_of(query, self.slots))
+        self.demands = demands_of(query)
+        self._eligibility = Eligibility(query, self.demands, context)
+        self._rules = list(rules_of(query, self.demands))
         self._checks = [rule.holds for rule in reversed(self._rules)]
-        self._contests = contests_of(query, self.slots)
+        self._contests = contests_of(query, self.demands)
         self._budget, self._shuffled = budget, shuffled
         self._by_allocations = not query.with_mappings and bool(self._contests)
-        self._may_repeat = self._by_allocations or fleet.pools is not no_pools
+        self._may_repeat = (
+            self._by_allocations or context.sharing_providers is not no_sharing_providers
+        )
         self._seen: set[object] = set()
 
     def choices(self, tree: Tree) -> Iterator[Choice]:
@@ -47,10 +49,10 @@ class Search:
         if options is None:
             return iter(())
         if self._shuffled:
-            options = [random.sample(nodes, len(nodes)) for nodes in options]
+            options = [random.sample(providers, len(providers)) for providers in options]
         found: Iterator[Choice]
         if self._contests or (self._rules and math.prod(map(len, options)) > _FEW_COMBINATIONS):
-            found = Walk(options, self._rules, self._contests, self._budget).start()
+            found = PrunedSearch(options, self._rules, self._contests, self._budget).start()
         else:
             found = itertools.product(*options)
             for holds in self._checks:
@@ -66,16 +68,16 @@ class Search:
         key: object
         if self._by_allocations:
             taken: Counter[tuple[int, str]] = Counter()
-            for slot, node in zip(self.slots, choice, strict=True):
-                for resource_class, amount in slot.resources:
-                    taken[node.id, resource_class] += amount
+            for demand, provider in zip(self.demands, choice, strict=True):
+                for resource_class, amount in demand.resources:
+                    taken[provider.id, resource_class] += amount
             key = frozenset(taken.items())
         else:
             # Only sharing providers can be reached from two trees.
-            for node in choice:
-                if SHARES_VIA_AGGREGATE not in node.traits:
+            for provider in choice:
+                if SHARES_VIA_AGGREGATE not in provider.traits:
                     return True
-            key = tuple(node.id for node in choice)
+            key = tuple(provider.id for provider in choice)
         if key in self._seen:
             self._budget.spend(1)
             return False
@@ -86,7 +88,7 @@ class Search:
 _MOST_ROUNDS = 64
 
 
-class Turns:
+class RoundRobin:
     def __init__(self, wanted: int) -> None:
         self.missing = wanted
         self.taken: list[Choice] = []

@@ -10,7 +10,7 @@ from placement.engine.numa.host import Host
 from placement.engine.numa.layout import Layout, Part
 from placement.engine.numa.node_sets import narrowest
 from placement.engine.numa.packing import pack
-from placement.engine.numa.policies import POLICIES, Cluster
+from placement.engine.numa.policies import POLICIES, AlignmentUnit
 from placement.model.queries import Group
 from placement.model.scheduling import TopologyPolicy
 
@@ -20,7 +20,7 @@ class Aligner:
         self, host: Host, groups: Mapping[str, Group], policy: TopologyPolicy, budget: Budget
     ) -> None:
         self._host, self._groups, self._budget = host, groups, budget
-        self._policy = POLICIES[policy if len(host.cells) > 1 else TopologyPolicy.NONE]
+        self._policy = POLICIES[policy if len(host.numa_nodes) > 1 else TopologyPolicy.NONE]
         self._empty: Host | None = None
         self._widths_when_empty: dict[Group, int] = {}
 
@@ -35,30 +35,32 @@ class Aligner:
 
     def align(self, parts: Sequence[Part], budget: Budget, *, narrow: bool = True) -> Layout | None:
         """None only if the parts cannot lie here. Unless `narrow`, any lawful layout will do."""
-        clusters = self._clusters(parts)
-        if not clusters or not (narrow or any(self._is_confined(each) for each in clusters)):
+        units = self._units(parts)
+        if not units or not (narrow or any(self._is_confined(each) for each in units)):
             return fit(self._host, [(part, None) for part in parts], budget)
-        if len(clusters) == 1:
-            return narrowest(self._host, clusters[0], budget)
-        return pack(self._host, clusters, budget, narrow=narrow)
+        if len(units) == 1:
+            return narrowest(self._host, units[0], budget)
+        return pack(self._host, units, budget, narrow=narrow)
 
     def most_consumers(self) -> int:
         """No more can fit, but perhaps fewer."""
         parts = self.parts(1)
-        clusters = self._clusters(parts) or [Cluster((p,), len(self._host.cells)) for p in parts]
-        return most_copies(self._host, clusters)
+        units = self._units(parts) or [
+            AlignmentUnit((p,), len(self._host.numa_nodes)) for p in parts
+        ]
+        return most_copies(self._host, units)
 
-    def _clusters(self, parts: Sequence[Part]) -> list[Cluster] | None:
-        return self._policy(parts, len(self._host.cells), self._width_when_empty)
+    def _units(self, parts: Sequence[Part]) -> list[AlignmentUnit] | None:
+        return self._policy(parts, len(self._host.numa_nodes), self._width_when_empty)
 
-    def _is_confined(self, cluster: Cluster) -> bool:
-        return cluster.widest < len(self._host.cells)
+    def _is_confined(self, unit: AlignmentUnit) -> bool:
+        return unit.widest < len(self._host.numa_nodes)
 
     def _width_when_empty(self, part: Part) -> int:
         # The group as it was asked for: a preference earns it no further cell.
         group = self._groups[part.name]
         if group not in self._widths_when_empty:
-            alone = Cluster((Part(0, part.name, group),), len(self._host.cells))
+            alone = AlignmentUnit((Part(0, part.name, group),), len(self._host.numa_nodes))
             self._empty = self._empty or self._host.when_empty()
             layout = narrowest(self._empty, alone, self._budget)
             self._widths_when_empty[group] = alone.width_in(layout) if layout else 0

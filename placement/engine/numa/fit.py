@@ -7,86 +7,98 @@ from collections.abc import Callable, Iterator, Sequence, Set
 
 from placement.engine.backtracking import assignments
 from placement.engine.budget import Budget
-from placement.engine.numa.host import Host, Source
+from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Layout, Part
 from placement.engine.numa.splits import Want, share_out
 from placement.model.queries import Group
 from placement.model.scheduling import NEVER_SPLIT
-from placement.model.trees import Node
+from placement.model.trees import ProviderNode
 
-Cells = Set[Node] | None  # where a group may lie. None is anywhere.
-_Sources = dict[str, list[Source]]  # by class
-Pin = tuple[Part, Source]
-Need = tuple[Part, list[Source]]  # the part must draw on one of these
+NumaNodes = Set[ProviderNode] | None  # where a group may lie. None is anywhere.
+_Inventories = dict[str, list[HostInventory]]  # by class
+Pin = tuple[Part, HostInventory]
+Need = tuple[Part, list[HostInventory]]  # the part must draw on one of these
 _STEPS_FOR_A_PART = 15
 
 
-def fit(host: Host, placed: Sequence[tuple[Part, Cells]], budget: Budget) -> Layout | None:
+def fit(host: Host, placed: Sequence[tuple[Part, NumaNodes]], budget: Budget) -> Layout | None:
     """What each part takes, or None if they cannot all be served from their cells."""
-    budget.spend(len(placed) * sum(map(len, host.sources.values())) // 8)
-    sources = {part: sources_for(host, part.group, cells) for part, cells in placed}
-    unpinned = _share(sources, [], budget)
+    budget.spend(len(placed) * sum(map(len, host.inventories.values())) // 8)
+    inventories = {
+        part: usable_inventories(host, part.group, numa_nodes) for part, numa_nodes in placed
+    }
+    unpinned = _share(inventories, [], budget)
     to_cover = [
         (part, holders)
-        for part, own in sources.items()
+        for part, own in inventories.items()
         for holders in wanted_holders(part.group, own)
     ]
     if not unpinned or all(unpinned[part].keys() & holders for part, holders in to_cover):
         return unpinned
-    return cover(to_cover, lambda pins: _share(sources, pins, budget), budget)
+    return cover(to_cover, lambda pins: _share(inventories, pins, budget), budget)
 
 
-def sources_for(host: Host, group: Group, cells: Cells) -> _Sources:
+def usable_inventories(host: Host, group: Group, numa_nodes: NumaNodes) -> _Inventories:
     """Those that could give the group at least part of an amount."""
-    banned, sources = group.traits.banned, {}
+    forbidden, inventories = group.traits.forbidden, {}
     for name, amount in group.resources:
         is_whole = name in NEVER_SPLIT
-        sources[name] = [
-            source
-            for source in host.sources[name]
-            if (cells is None or source.cell in cells or source.cell is None)
-            and source.sizes
-            and (amount in source.sizes if is_whole else source.sizes.start <= amount)
-            and (not banned or banned.isdisjoint(source.node.traits))
+        inventories[name] = [
+            inventory
+            for inventory in host.inventories[name]
+            if (
+                numa_nodes is None
+                or inventory.numa_node in numa_nodes
+                or inventory.numa_node is None
+            )
+            and inventory.sizes
+            and (amount in inventory.sizes if is_whole else inventory.sizes.start <= amount)
+            and (not forbidden or forbidden.isdisjoint(inventory.provider.traits))
         ]
-    for choice in group.traits.wanted:
-        _narrow_to_holders(sources, group, choice)
-    return sources
+    for choice in group.traits.required:
+        _narrow_to_holders(inventories, group, choice)
+    return inventories
 
 
-def wanted_holders(group: Group, sources: _Sources) -> list[list[Source]]:
+def wanted_holders(group: Group, inventories: _Inventories) -> list[list[HostInventory]]:
     """For each trait that the group requires, the sources that would bring it."""
     return [
-        [source for own in sources.values() for source in _holders(own, choice)]
-        for choice in group.traits.wanted
+        [inventory for own in inventories.values() for inventory in _holders(own, choice)]
+        for choice in group.traits.required
     ]
 
 
-def _holders(sources: list[Source], choice: Set[str]) -> list[Source]:
-    return [source for source in sources if not choice.isdisjoint(source.node.traits)]
+def _holders(inventories: list[HostInventory], choice: Set[str]) -> list[HostInventory]:
+    return [
+        inventory for inventory in inventories if not choice.isdisjoint(inventory.provider.traits)
+    ]
 
 
-def _narrow_to_holders(sources: _Sources, group: Group, choice: Set[str]) -> None:
+def _narrow_to_holders(inventories: _Inventories, group: Group, choice: Set[str]) -> None:
     """If only one class can bring the trait, and it comes in one piece, that settles the trait."""
     holding = [
-        (n, amount, own) for n, amount in group.resources if (own := _holders(sources[n], choice))
+        (n, amount, own)
+        for n, amount in group.resources
+        if (own := _holders(inventories[n], choice))
     ]
     if len(holding) == 1:
         name, amount, holders = holding[0]
-        if name in NEVER_SPLIT or amount < 2 * min(s.sizes.start for s in sources[name]):
-            sources[name] = holders
+        if name in NEVER_SPLIT or amount < 2 * min(s.sizes.start for s in inventories[name]):
+            inventories[name] = holders
 
 
-def _share(sources: dict[Part, _Sources], pins: Sequence[Pin], budget: Budget) -> Layout | None:
-    budget.spend(len(sources) * _STEPS_FOR_A_PART)
+def _share(
+    inventories: dict[Part, _Inventories], pins: Sequence[Pin], budget: Budget
+) -> Layout | None:
+    budget.spend(len(inventories) * _STEPS_FOR_A_PART)
     by_class: dict[str, dict[Part, Want]] = {}
-    for part, own in sources.items():
+    for part, own in inventories.items():
         for name, amount in part.group.resources:
             want = Want(part.owner, amount, own[name], [], name in NEVER_SPLIT)
             by_class.setdefault(name, {})[part] = want
-    for part, source in pins:
-        by_class[source.resource_class][part].pinned.append(source)
-    layout: Layout = {part: {} for part in sources}
+    for part, inventory in pins:
+        by_class[inventory.resource_class][part].pinned.append(inventory)
+    layout: Layout = {part: {} for part in inventories}
     for wants in by_class.values():
         splits = share_out(list(wants.values()), budget)
         if splits is None:
@@ -112,10 +124,10 @@ def cover(
             if serving := [pin for pin in pins if pin[0] is part and pin[1] in holders]:
                 yield serving[0]
                 return
-            for source in holders:
+            for inventory in holders:
                 budget.spend(len(pins) + 2)
-                if _leave_room(more := [*pins, (part, source)]) and are_good(more):
-                    yield part, source
+                if _leave_room(more := [*pins, (part, inventory)]) and are_good(more):
+                    yield part, inventory
 
         found = next(assignments(len(needs), options), None)
         return found and list(dict.fromkeys(found))
@@ -130,19 +142,19 @@ def cover(
 
 def _are_enough(needs: Sequence[Need]) -> bool:
     """Twelve parts cannot each draw on one of ten slots."""
-    drawing: dict[frozenset[Source], set[Part]] = {}
+    drawing: dict[frozenset[HostInventory], set[Part]] = {}
     for part, holders in needs:
         drawing.setdefault(frozenset(holders), set()).add(part)
     return all(
-        len(parts) <= sum(source.free // source.sizes.start for source in holders)
+        len(parts) <= sum(inventory.free // inventory.sizes.start for inventory in holders)
         for holders, parts in drawing.items()
     )
 
 
 def _leave_room(pins: Sequence[Pin]) -> bool:
     """The last pin, with the others of its source and the others of its part's class."""
-    part, source = pins[-1]
-    name = source.resource_class
-    taken = source.sizes.start * sum(other is source for _, other in pins)
+    part, inventory = pins[-1]
+    name = inventory.resource_class
+    taken = inventory.sizes.start * sum(other is inventory for _, other in pins)
     given = sum(s.sizes.start for p, s in pins if p is part and s.resource_class == name)
-    return taken <= source.free and given <= dict(part.group.resources)[name]
+    return taken <= inventory.free and given <= dict(part.group.resources)[name]

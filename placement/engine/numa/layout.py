@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from placement.engine.numa.host import Host, Source
+from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.splits import Split
 from placement.model.queries import Group
-from placement.model.trees import Node
+from placement.model.trees import ProviderNode
 
 
 @dataclass(slots=True, eq=False)
@@ -33,36 +33,36 @@ def needs(parts: Iterable[Part]) -> dict[str, int]:
     return totals
 
 
-def cells_of(splits: Iterable[Split]) -> set[Node]:
-    return {source.cell for split in splits for source in split if source.cell}
+def numa_nodes_of(splits: Iterable[Split]) -> set[ProviderNode]:
+    return {inventory.numa_node for split in splits for inventory in split if inventory.numa_node}
 
 
 def width_of(splits: Iterable[Split]) -> int:
-    return len(cells_of(splits)) or 1
+    return len(numa_nodes_of(splits)) or 1
 
 
 class Leftover:
     def __init__(self, host: Host) -> None:
-        self.host = host.copy(lambda source: source.free)
+        self.host = host.copy(lambda inventory: inventory.free)
         self.layout: Layout = {}
         self._originals = {
             copy: original
-            for name, sources in host.sources.items()
-            for copy, original in zip(self.host.sources[name], sources, strict=True)
+            for name, inventories in host.inventories.items()
+            for copy, original in zip(self.host.inventories[name], inventories, strict=True)
         }
-        self._held: dict[int, Counter[Source]] = defaultdict(Counter)
+        self._held: dict[int, Counter[HostInventory]] = defaultdict(Counter)
         self._owner = 0
 
     def turn_to(self, owner: int) -> None:
         if owner != self._owner:
-            for source in (*self._held[self._owner], *self._held[owner]):
-                source.resize(source.free, self._held[owner][source])
+            for inventory in (*self._held[self._owner], *self._held[owner]):
+                inventory.resize(inventory.free, self._held[owner][inventory])
             self._owner = owner
 
     def take(self, layout: Layout) -> None:
         held = self._held[self._owner]
         for part, split in layout.items():
             self.layout[part] = {self._originals[s]: amount for s, amount in split.items()}
-            for source, amount in split.items():
-                held[source] += amount
-                source.resize(source.free - amount, held[source])
+            for inventory, amount in split.items():
+                held[inventory] += amount
+                inventory.resize(inventory.free - amount, held[inventory])

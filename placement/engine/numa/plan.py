@@ -10,27 +10,27 @@ from dataclasses import dataclass
 
 from placement.engine.budget import Budget, Spare
 from placement.engine.numa.alignment import Aligner
-from placement.engine.numa.fit import sources_for
+from placement.engine.numa.fit import usable_inventories
 from placement.engine.numa.host import Host
-from placement.engine.numa.layout import Layout, Leftover, Part, cells_of, width_of
+from placement.engine.numa.layout import Layout, Leftover, Part, numa_nodes_of, width_of
 from placement.engine.numa.splits import Split
 from placement.model.queries import Group
 from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import Node
+from placement.model.trees import ProviderNode
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     """What one consumer takes."""
 
-    root: Node
+    root: ProviderNode
     splits: dict[str, Split]  # by group
     preferred_met: list[str]  # once for each group that has it
-    cells: dict[str, list[Node]]  # by group
+    numa_nodes: dict[str, list[ProviderNode]]  # by group
 
     @property
     def width(self) -> int:
-        return sum(max(1, len(cells)) for cells in self.cells.values())
+        return sum(max(1, len(numa_nodes)) for numa_nodes in self.numa_nodes.values())
 
 
 def plan(
@@ -51,11 +51,13 @@ def plan(
 def _plan(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
     splits = {part.name: layout[part] for part in parts}
     met = [trait for part in parts for trait in met_by(part, layout[part])]
-    cells = {
-        name: sorted(cells_of([split]), key=lambda cell: cell.id) if host.has_numa else [host.root]
+    numa_nodes = {
+        name: sorted(numa_nodes_of([split]), key=lambda numa_node: numa_node.id)
+        if host.has_numa
+        else [host.root]
         for name, split in splits.items()
     }
-    return Plan(host.root, splits, met, cells)
+    return Plan(host.root, splits, met, numa_nodes)
 
 
 _FEW_WISHES = 6  # up to here, every combination is tried
@@ -64,7 +66,9 @@ _Wish = tuple[Part, str]
 
 
 def met_by(part: Part, split: Split) -> list[str]:
-    return sorted({t for source in split for t in part.group.preferred & source.node.traits})
+    return sorted(
+        {t for inventory in split for t in part.group.preferred & inventory.provider.traits}
+    )
 
 
 def improve(host: Host, aligner: Aligner, plain: Layout) -> Layout:
@@ -168,12 +172,19 @@ def _wishes(host: Host, parts: Iterable[Part]) -> list[_Wish]:
     """Those that some provider could meet. First come the traits found with most others."""
     by_group = {}
     for group in {part.group for part in parts if part.group.preferred}:
-        by_cell: dict[object, set[str]] = defaultdict(set)
-        sources = list(itertools.chain(*sources_for(host, group, None).values()))
-        for source in sources:
-            by_cell[source.cell] |= group.preferred & source.node.traits
-        sources.sort(key=lambda s: (-len(group.preferred & s.node.traits), -len(by_cell[s.cell])))
-        traits = (trait for s in sources for trait in sorted(group.preferred & s.node.traits))
+        by_numa_node: dict[object, set[str]] = defaultdict(set)
+        inventories = list(itertools.chain(*usable_inventories(host, group, None).values()))
+        for inventory in inventories:
+            by_numa_node[inventory.numa_node] |= group.preferred & inventory.provider.traits
+        inventories.sort(
+            key=lambda s: (
+                -len(group.preferred & s.provider.traits),
+                -len(by_numa_node[s.numa_node]),
+            )
+        )
+        traits = (
+            trait for s in inventories for trait in sorted(group.preferred & s.provider.traits)
+        )
         by_group[group] = list(dict.fromkeys(traits))
     return [(part, trait) for part in parts for trait in by_group.get(part.group, ())]
 

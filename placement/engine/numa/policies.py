@@ -11,7 +11,7 @@ WidthWhenEmpty = Callable[[Part], int]
 
 
 @dataclass(frozen=True, slots=True)
-class Cluster:
+class AlignmentUnit:
     parts: tuple[Part, ...]
     widest: int
 
@@ -24,31 +24,37 @@ class Cluster:
         return width_of(layout[part] for part in self.parts)
 
 
-Policy = Callable[[Sequence[Part], int, WidthWhenEmpty], list[Cluster] | None]
+Policy = Callable[[Sequence[Part], int, WidthWhenEmpty], list[AlignmentUnit] | None]
 
 
-def none(parts: Sequence[Part], cell_count: int, when_empty: WidthWhenEmpty) -> None:
+def none(parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty) -> None:
     """Cells play no part."""
 
 
 def best_effort(
-    parts: Sequence[Part], cell_count: int, when_empty: WidthWhenEmpty
-) -> list[Cluster]:
-    return [Cluster((part,), cell_count) for part in parts]
+    parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty
+) -> list[AlignmentUnit]:
+    return [AlignmentUnit((part,), numa_node_count) for part in parts]
 
 
-def restricted(parts: Sequence[Part], cell_count: int, when_empty: WidthWhenEmpty) -> list[Cluster]:
-    return [Cluster((part,), when_empty(part)) for part in parts]
+def restricted(
+    parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty
+) -> list[AlignmentUnit]:
+    return [AlignmentUnit((part,), when_empty(part)) for part in parts]
 
 
 def single_numa_node(
-    parts: Sequence[Part], cell_count: int, when_empty: WidthWhenEmpty
-) -> list[Cluster]:
-    return [Cluster((part,), 1) for part in parts]
+    parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty
+) -> list[AlignmentUnit]:
+    return [AlignmentUnit((part,), 1) for part in parts]
 
 
-def pod_level(parts: Sequence[Part], cell_count: int, when_empty: WidthWhenEmpty) -> list[Cluster]:
-    return [Cluster(tuple(own), 1) for _, own in itertools.groupby(parts, lambda part: part.owner)]
+def pod_level(
+    parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty
+) -> list[AlignmentUnit]:
+    return [
+        AlignmentUnit(tuple(own), 1) for _, own in itertools.groupby(parts, lambda part: part.owner)
+    ]
 
 
 POLICIES: dict[TopologyPolicy, Policy] = {

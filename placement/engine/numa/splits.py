@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 from placement.engine.backtracking import assignments
 from placement.engine.budget import Budget
-from placement.engine.numa.host import Source
+from placement.engine.numa.host import HostInventory
 
-Split = dict[Source, int]
+Split = dict[HostInventory, int]
 
 
 @dataclass(slots=True)
 class Want:
     owner: int  # the consumer. What its groups take of one inventory is one allocation.
     amount: int
-    sources: Sequence[Source]
-    pinned: list[Source]  # each of these must give something
+    inventories: Sequence[HostInventory]
+    pinned: list[HostInventory]  # each of these must give something
     whole: bool
 
 
@@ -28,7 +28,7 @@ def share_out(wants: Sequence[Want], budget: Budget) -> list[Split] | None:
     splits = _Flow(wants, budget).run()
     if splits is None or _obey_units(wants, splits):
         return splits
-    if any(want.amount % math.gcd(*(s.sizes.step for s in want.sources)) for want in wants):
+    if any(want.amount % math.gcd(*(s.sizes.step for s in want.inventories)) for want in wants):
         return None
     return next(assignments(len(wants), lambda done: _ways(wants, done, budget)), None)
 
@@ -38,13 +38,13 @@ def _unsplit(wants: Sequence[Want]) -> list[Split] | None:
     taken: dict[object, int] = {}  # by source, and by owner and source
     splits = []
     for want in wants:
-        for source in want.pinned or want.sources:
-            total = taken.get(source, 0) + want.amount
-            if total <= source.free and want.amount in source.sizes and len(want.pinned) < 2:
-                held = taken.get((want.owner, source), 0) + want.amount
-                if held in source.sizes:
-                    taken[source], taken[want.owner, source] = total, held
-                    splits.append({source: want.amount})
+        for inventory in want.pinned or want.inventories:
+            total = taken.get(inventory, 0) + want.amount
+            if total <= inventory.free and want.amount in inventory.sizes and len(want.pinned) < 2:
+                held = taken.get((want.owner, inventory), 0) + want.amount
+                if held in inventory.sizes:
+                    taken[inventory], taken[want.owner, inventory] = total, held
+                    splits.append({inventory: want.amount})
                     break
         else:
             return None
@@ -58,16 +58,18 @@ class _Flow:
         self._wants, self._budget = wants, budget
         owners = len({want.owner for want in wants})
         self._left = {
-            source: min(source.free - source.free % source.sizes.step, owners * source.sizes[-1])
-            for source in {source for want in wants for source in want.sources}
+            inventory: min(
+                inventory.free - inventory.free % inventory.sizes.step, owners * inventory.sizes[-1]
+            )
+            for inventory in {inventory for want in wants for inventory in want.inventories}
         }
         self._splits: list[Split] = [{} for _ in wants]
 
     def run(self) -> list[Split] | None:
         for index, want in enumerate(self._wants):
-            for source in want.pinned:
-                self._move(index, source, source.sizes[0])
-                if self._left[source] < 0:
+            for inventory in want.pinned:
+                self._move(index, inventory, inventory.sizes[0])
+                if self._left[inventory] < 0:
                     return None
         for index, want in enumerate(self._wants):
             missing = want.amount - sum(self._splits[index].values())
@@ -75,46 +77,52 @@ class _Flow:
                 missing -= moved
             if missing:
                 return None
-        return [{source: n for source, n in split.items() if n} for split in self._splits]
+        return [{inventory: n for inventory, n in split.items() if n} for split in self._splits]
 
-    def _push(self, index: int, amount: int, seen: set[Source]) -> int:
+    def _push(self, index: int, amount: int, seen: set[HostInventory]) -> int:
         """Give the want up to `amount` more, moving others aside if need be."""
         split = self._splits[index]
-        self._budget.spend(len(self._wants[index].sources))
+        self._budget.spend(len(self._wants[index].inventories))
         headroom = {
-            source: min(amount, source.sizes[-1] - split.get(source, 0))
-            for source in self._wants[index].sources
-            if source not in seen and source.sizes[-1] > split.get(source, 0)
+            inventory: min(amount, inventory.sizes[-1] - split.get(inventory, 0))
+            for inventory in self._wants[index].inventories
+            if inventory not in seen and inventory.sizes[-1] > split.get(inventory, 0)
         }
-        direct = {source: min(most, self._left[source]) for source, most in headroom.items()}
+        direct = {
+            inventory: min(most, self._left[inventory]) for inventory, most in headroom.items()
+        }
         # As few pieces as may be: the largest gift, and of equal ones a source already in use.
-        best = max(direct, key=lambda source: (direct[source], source in split), default=None)
+        best = max(
+            direct, key=lambda inventory: (direct[inventory], inventory in split), default=None
+        )
         if best and direct[best]:
             return self._move(index, best, direct[best])
         seen.update(headroom)
-        for source, most in headroom.items():
+        for inventory, most in headroom.items():
             self._budget.spend(len(self._wants) // 4)
             for other, (want, theirs) in enumerate(zip(self._wants, self._splits, strict=True)):
-                spare = theirs.get(source, 0) - (source.sizes[0] if source in want.pinned else 0)
+                spare = theirs.get(inventory, 0) - (
+                    inventory.sizes[0] if inventory in want.pinned else 0
+                )
                 if other != index and spare > 0:
                     moved = self._push(other, min(most, spare), seen)
                     if moved:
-                        self._move(other, source, -moved)
-                        return self._move(index, source, moved)
+                        self._move(other, inventory, -moved)
+                        return self._move(index, inventory, moved)
         return 0
 
-    def _move(self, index: int, source: Source, amount: int) -> int:
-        self._splits[index][source] = self._splits[index].get(source, 0) + amount
-        self._left[source] -= amount
+    def _move(self, index: int, inventory: HostInventory, amount: int) -> int:
+        self._splits[index][inventory] = self._splits[index].get(inventory, 0) + amount
+        self._left[inventory] -= amount
         return amount
 
 
 def _obey_units(wants: Sequence[Want], splits: Sequence[Split]) -> bool:
-    held: dict[tuple[int, Source], int] = {}
+    held: dict[tuple[int, HostInventory], int] = {}
     for want, split in zip(wants, splits, strict=True):
-        for source, amount in split.items():
-            held[want.owner, source] = total = held.get((want.owner, source), 0) + amount
-            if total not in source.sizes or amount not in source.sizes:
+        for inventory, amount in split.items():
+            held[want.owner, inventory] = total = held.get((want.owner, inventory), 0) + amount
+            if total not in inventory.sizes or amount not in inventory.sizes:
                 return False
         if want.whole and len(split) > 1:
             return False
@@ -124,27 +132,27 @@ def _obey_units(wants: Sequence[Want], splits: Sequence[Split]) -> bool:
 def _ways(wants: Sequence[Want], done: list[Split], budget: Budget) -> Iterator[Split]:
     """Every lawful split of the next want, out of what the earlier ones have left."""
     want = wants[len(done)]
-    taken, by_owner = Counter[Source](), Counter[Source]()
+    taken, by_owner = Counter[HostInventory](), Counter[HostInventory]()
     for earlier, split in zip(wants, done, strict=False):
         taken.update(split)
         by_owner.update(split if earlier.owner == want.owner else {})
-    budget.spend(len(done) + len(want.sources))
-    sources = want.sources
-    rooms = [min(s.free - taken[s], s.stock.max_unit - by_owner[s]) for s in sources]
+    budget.spend(len(done) + len(want.inventories))
+    inventories = want.inventories
+    rooms = [min(s.free - taken[s], s.state.max_unit - by_owner[s]) for s in inventories]
 
     def from_here(start: int, missing: int, split: Split) -> Iterator[Split]:
         if not missing:
             yield from [split] if split.keys() >= set(want.pinned) else []
             return
-        for at in range(start, len(sources)):
-            source = sources[at]
+        for at in range(start, len(inventories)):
+            inventory = inventories[at]
             least = missing if want.whole else missing - sum(rooms[at + 1 :])
             most = min(missing, rooms[at])
-            step = source.sizes.step
-            for amount in range(most - most % step, max(least, source.sizes[0]) - 1, -step):
+            step = inventory.sizes.step
+            for amount in range(most - most % step, max(least, inventory.sizes[0]) - 1, -step):
                 budget.spend(1)
-                yield from from_here(at + 1, missing - amount, split | {source: amount})
-            if source in want.pinned:
+                yield from from_here(at + 1, missing - amount, split | {inventory: amount})
+            if inventory in want.pinned:
                 return
 
     return from_here(0, want.amount, {})

@@ -5,7 +5,7 @@ from collections import defaultdict
 from placement.engine.budget import Budget, Spare
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule.ranking import Offer, Ranking
-from placement.engine.schedule.state import Fleet
+from placement.engine.schedule.state import ScheduleState
 from placement.model.scheduling import Affinity
 from placement.model.trees import Tree
 
@@ -17,12 +17,12 @@ def best_hosts(ranking: Ranking, limit: int) -> list[Offer]:
 
 def place(ranking: Ranking, count: int) -> list[Offer]:
     """An offer for each consumer. Fewer means that they do not all fit, though that many do."""
-    if ranking.fleet.request.affinity is Affinity.SAME_HOST:
+    if ranking.state.request.affinity is Affinity.SAME_HOST:
         return _on_one_host(ranking, count)
-    may_share = ranking.fleet.request.affinity is Affinity.ANY
+    may_share = ranking.state.request.affinity is Affinity.ANY
     offers: list[Offer] = []
     while len(offers) < count and (offer := ranking.next_best()):
-        ranking.fleet.take([offer.plan])
+        ranking.state.take([offer.plan])
         offers.append(offer)
         if may_share:
             ranking.put_back(offer.rank.root_id)
@@ -30,23 +30,23 @@ def place(ranking: Ranking, count: int) -> list[Offer]:
 
 
 def _on_one_host(ranking: Ranking, count: int) -> list[Offer]:
-    fleet = ranking.fleet
+    state = ranking.state
     most: list[Plan] = []
     spare = Spare()  # for making the count of those that fit exact
     for first in iter(ranking.next_best, None):
         tree, plans = ranking.trees[first.rank.root_id], [first.plan]
-        room = min(count, fleet.most_consumers(tree))
+        room = min(count, state.most_consumers(tree))
         if room <= len(most):
             continue
-        fleet.take(plans)
-        while len(plans) < room and (more := fleet.next_plan(tree)):
-            fleet.take([more])
+        state.take(plans)
+        while len(plans) < room and (more := state.next_plan(tree)):
+            state.take([more])
             plans.append(more)
-        fleet.take(plans, -1)
-        if len(plans) < room == count and (together := fleet.plans(tree, count)):
+        state.take(plans, -1)
+        if len(plans) < room == count and (together := state.plans(tree, count)):
             plans = together
         with spare:
-            _squeeze(fleet, tree, plans, min(room, count - 1), spare)
+            _squeeze(state, tree, plans, min(room, count - 1), spare)
         most = max(most, plans, key=len)
         if len(most) == count:
             break
@@ -55,36 +55,36 @@ def _on_one_host(ranking: Ranking, count: int) -> list[Offer]:
 
 def _repack(ranking: Ranking, offers: list[Offer], count: int) -> list[Offer]:
     """One at a time, consumers can get in each other's way. Plan each host's together."""
-    fleet = ranking.fleet
+    state = ranking.state
     by_host: dict[Tree, list[Plan]] = defaultdict(list)
     for offer in offers:
         by_host[ranking.trees[offer.rank.root_id]].append(offer.plan)
     gains = {}  # the most that each host could hold more
     for tree, plans in by_host.items():
-        fleet.take(plans, -1)
-        gains[tree] = fleet.most_consumers(tree) - len(plans)
-        fleet.take(plans)
+        state.take(plans, -1)
+        gains[tree] = state.most_consumers(tree) - len(plans)
+        state.take(plans)
 
     missing, hope, spare = count - len(offers), sum(gains.values()), Spare()
     for tree, plans in by_host.items():
         before = len(plans)
         wanted = before + min(missing, gains[tree])
-        fleet.take(plans, -1)
+        state.take(plans, -1)
         with spare:
             # Once they cannot all fit, the search only makes the count of those that do exact.
-            _squeeze(fleet, tree, plans, wanted, None if hope >= missing else spare)
-        fleet.take(plans)
+            _squeeze(state, tree, plans, wanted, None if hope >= missing else spare)
+        state.take(plans)
         missing, hope = missing - (len(plans) - before), hope - gains[tree]
     return [ranking.offer(each) for plans in by_host.values() for each in plans]
 
 
 def _squeeze(
-    fleet: Fleet, tree: Tree, plans: list[Plan], wanted: int, budget: Budget | None
+    state: ScheduleState, tree: Tree, plans: list[Plan], wanted: int, budget: Budget | None
 ) -> None:
     """Replace `plans` with as many as fit when they are planned together, up to `wanted`."""
     while len(plans) < wanted:
         count = (len(plans) + wanted + 1) // 2
-        if more := fleet.plans(tree, count, budget):
+        if more := state.plans(tree, count, budget):
             plans[:] = more
         else:
             wanted = count - 1

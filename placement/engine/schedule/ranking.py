@@ -14,8 +14,8 @@ from typing import NamedTuple
 from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import Supply
 from placement.engine.numa.plan import Plan
-from placement.engine.schedule.state import Fleet
-from placement.model.scheduling import Prospect, Strategy, TopologyPolicy
+from placement.engine.schedule.state import ScheduleState
+from placement.model.scheduling import RankBound, Strategy, TopologyPolicy
 from placement.model.trees import Tree
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 1024
@@ -44,21 +44,21 @@ class Offer:
 class Ranking:
     def __init__(
         self,
-        fleet: Fleet,
-        prospects: Iterable[Prospect],
+        state: ScheduleState,
+        bounds: Iterable[RankBound],
         load: Callable[[Sequence[int]], Mapping[int, Tree]],
     ) -> None:
         """`load` gives the trees among some ids that pass the sieves."""
-        self.fleet, self._load = fleet, load
+        self.state, self._load = state, load
         self.trees: dict[int, Tree] = {}
         self.given_out: set[int] = set()
-        self._request = request = fleet.request
+        self._request = request = state.request
         self._weighs_width = request.policy is not TopologyPolicy.NONE
-        self._prospects = {each[0]: each for each in prospects}
+        self._bounds = {each[0]: each for each in bounds}
         self._given = Counter[int]()
         self._least_width = len(request.groups) if self._weighs_width else 0
         # The best last. Three stable sorts in C are far quicker than making a Rank for each.
-        self._unseen = sorted(self._prospects.values(), reverse=True)
+        self._unseen = sorted(self._bounds.values(), reverse=True)
         self._unseen.sort(key=itemgetter(1), reverse=request.strategy is Strategy.PACK)
         self._unseen.sort(key=itemgetter(3))
         self._seen: list[tuple[Rank, bool]] = []  # with whether the rank is a plan's
@@ -74,7 +74,7 @@ class Ranking:
                 self._see_more()
                 continue
             rank, is_planned = heapq.heappop(self._seen)
-            if is_planned and self.fleet.still_fits(self._plans[rank.root_id]):
+            if is_planned and self.state.still_fits(self._plans[rank.root_id]):
                 self.given_out.add(rank.root_id)
                 return Offer(rank, self._plans.pop(rank.root_id))
             self._look_closer(rank)
@@ -83,15 +83,15 @@ class Ranking:
     def put_back(self, root_id: int) -> None:
         """Rank a host anew, now that it has one consumer more."""
         self._given[root_id] += 1
-        heapq.heappush(self._seen, (self._best_case(self._prospects[root_id]), False))
+        heapq.heappush(self._seen, (self._best_case(self._bounds[root_id]), False))
 
     def offer(self, planned: Plan) -> Offer:
-        best_case = self._best_case(self._prospects[planned.root.id])
+        best_case = self._best_case(self._bounds[planned.root.id])
         width = planned.width if self._weighs_width else 0
         return Offer(best_case._replace(unmet=-len(planned.preferred_met), width=width), planned)
 
-    def _best_case(self, prospect: Prospect) -> Rank:
-        root_id, share_free, share_each, preferred = prospect
+    def _best_case(self, bound: RankBound) -> Rank:
+        root_id, share_free, share_each, preferred = bound
         if self._given:
             share_free = max(0, share_free - share_each * self._given[root_id])
         misfit = share_free if self._request.strategy is Strategy.PACK else 1 - share_free
@@ -111,7 +111,7 @@ class Ranking:
         is_first_look = rank.width == self._least_width and rank.root_id not in self.given_out
         if is_first_look and (width := self._width_at_least(tree)) > rank.width:
             heapq.heappush(self._seen, (rank._replace(width=width), False))
-        elif planned := self.fleet.next_plan(tree):
+        elif planned := self.state.next_plan(tree):
             self._plans[rank.root_id] = planned
             heapq.heappush(self._seen, (self.offer(planned).rank, True))
 
@@ -119,6 +119,6 @@ class Ranking:
         """From sums alone, which is much quicker than a plan."""
         if self._request.policy not in (TopologyPolicy.BEST_EFFORT, TopologyPolicy.RESTRICTED):
             return 0
-        host = self.fleet.host(tree)
+        host = self.state.host(tree)
         parts = (Part(0, name, group) for name, group in self._request.groups.items())
         return sum(Supply(host, [part]).least_size() for part in parts)

@@ -10,33 +10,35 @@ from placement.engine.numa.host import Host, host_of
 from placement.engine.numa.plan import Plan, plan
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.scheduling import ScheduleRequest, Strategy, TopologyPolicy
-from placement.model.trees import Node, Surroundings, Tree
+from placement.model.trees import ProviderNode, SearchContext, Tree
 
 _FRESH_PLANS = 64  # on one host, before earlier ones are used again
 
 
-class Fleet:
+class ScheduleState:
     def __init__(
         self,
         request: ScheduleRequest,
-        surroundings: Surroundings,
+        context: SearchContext,
         host_policies: Mapping[str, TopologyPolicy],
         budget: Budget,
     ) -> None:
         """`host_policies` is by aggregate."""
-        self.request, self._surroundings = request, surroundings
+        self.request, self._context = request, context
         self._host_policies, self._budget = host_policies, budget
         self._classes = request.classes
         self.taken = Counter[tuple[int, str]]()
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
 
     def host(self, tree: Tree) -> Host:
-        pools = self._surroundings.pools(tree.aggregates)
+        sharing_providers = self._context.sharing_providers(tree.aggregates)
         pack = self.request.strategy is Strategy.PACK
-        return host_of(tree, pools, self._classes, self._offers, self.taken, fullest_first=pack)
+        return host_of(
+            tree, sharing_providers, self._classes, self._offers, self.taken, fullest_first=pack
+        )
 
-    def _offers(self, node: Node) -> bool:
-        return self._surroundings.offers(node) and COMPUTE_STATUS_DISABLED not in node.traits
+    def _offers(self, provider: ProviderNode) -> bool:
+        return self._context.offers(provider) and COMPUTE_STATUS_DISABLED not in provider.traits
 
     def policy(self, tree: Tree) -> TopologyPolicy | None:
         own = (self._host_policies[a] for a in tree.root.aggregates if a in self._host_policies)
@@ -73,9 +75,12 @@ class Fleet:
 
     def still_fits(self, offered: Plan) -> bool:
         """A pool may have been drawn on from another host since the plan was made."""
-        sources = {(s.node.id, s.resource_class): s for sp in offered.splits.values() for s in sp}
+        inventories = {
+            (s.provider.id, s.resource_class): s for sp in offered.splits.values() for s in sp
+        }
         return all(
-            sources[place].stock.used + self.taken[place] + amount <= sources[place].stock.capacity
+            inventories[place].state.used + self.taken[place] + amount
+            <= inventories[place].state.capacity
             for place, amount in _amounts(offered).items()
         )
 
@@ -83,6 +88,6 @@ class Fleet:
 def _amounts(planned: Plan) -> Counter[tuple[int, str]]:
     amounts = Counter[tuple[int, str]]()
     for split in planned.splits.values():
-        for source, amount in split.items():
-            amounts[source.node.id, source.resource_class] += amount
+        for inventory, amount in split.items():
+            amounts[inventory.provider.id, inventory.resource_class] += amount
     return amounts

@@ -10,17 +10,17 @@ from operator import itemgetter
 import sqlalchemy as sa
 
 from placement.db.search.cache import TreeCache
-from placement.db.search.loader import FleetView
-from placement.db.search.scan import TreePages
+from placement.db.search.loader import TreeLoader
+from placement.db.search.scan import TreeScan
 from placement.db.search.shape import shape_of_query
-from placement.db.search.stats import Survey
+from placement.db.search.stats import PlanStats
 from placement.engine.budget import Budget
-from placement.engine.candidates.eligibility import slots_of
-from placement.engine.candidates.search import Search, Turns
+from placement.engine.candidates.eligibility import demands_of
+from placement.engine.candidates.search import RoundRobin, Search
 from placement.model.errors import LimitExceeded
 from placement.model.queries import CandidateQuery
 from placement.model.settings import Settings
-from placement.model.trees import Candidates, Choice, Slot, Tree
+from placement.model.trees import Candidates, Choice, Demand, Tree
 from placement.service.reads import catalog
 
 _Wish = tuple[str, str]  # a group's suffix and a trait that it prefers
@@ -37,24 +37,26 @@ def find(
         raise LimitExceeded("Too many candidates; ask with a smaller limit", "max_candidates", most)
     if not choices:
         return Candidates((), [], [])
-    slots = slots_of(query)
-    giving = [at for at, slot in enumerate(slots) if slot.resources]
-    givers = {node.root_id for at in giving for node in set(map(itemgetter(at), choices))}
-    return Candidates(slots, choices, [trees[root_id] for root_id in sorted(givers)])
+    demands = demands_of(query)
+    giving = [at for at, demand in enumerate(demands) if demand.resources]
+    givers = {provider.root_id for at in giving for provider in set(map(itemgetter(at), choices))}
+    return Candidates(demands, choices, [trees[root_id] for root_id in sorted(givers)])
 
 
 def fits_empty_fleet(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> bool:
-    return bool(_search(connection, cache, settings, query, 1, emptied=True)[0])
+    return bool(_search(connection, cache, settings, query, 1, as_if_empty=True)[0])
 
 
-def view_for(
-    connection: sa.Connection, cache: TreeCache, query: CandidateQuery, facts: Survey
-) -> FleetView:
+def loader_for(
+    connection: sa.Connection, cache: TreeCache, query: CandidateQuery, stats: PlanStats
+) -> TreeLoader:
     # A sharing provider can also be the one that a group without resources names.
-    with_pools = bool(facts.shared) or not all(group.resources for group in query.groups.values())
-    return FleetView(connection, cache, facts, with_pools=with_pools)
+    with_sharing_providers = bool(stats.shared) or not all(
+        group.resources for group in query.groups.values()
+    )
+    return TreeLoader(connection, cache, stats, with_sharing_providers=with_sharing_providers)
 
 
 def _search(
@@ -64,26 +66,28 @@ def _search(
     query: CandidateQuery,
     wanted: int,
     *,
-    emptied: bool = False,
+    as_if_empty: bool = False,
 ) -> tuple[list[Choice], dict[int, Tree]]:
     shuffled = settings.placement.randomize_allocation_candidates
     check_names = functools.partial(catalog.require_known_in, connection, query)
     shape, amounts = shape_of_query(query).blanked()
-    pages = TreePages(connection, shape, amounts, check_names, shuffled=shuffled, emptied=emptied)
-    turns = Turns(wanted)
+    pages = TreeScan(
+        connection, shape, amounts, check_names, shuffled=shuffled, as_if_empty=as_if_empty
+    )
+    turns = RoundRobin(wanted)
     revisions = pages.until(lambda: turns.missing)
     if (first := next(revisions, None)) is None:
         return [], {}
-    view = view_for(connection, cache, query, pages.facts)
+    loader = loader_for(connection, cache, query, pages.stats)
     budget = Budget(settings.limits.search_budget)
-    search = Search(query, budget, view.surroundings, shuffled=shuffled)
+    search = Search(query, budget, loader.context, shuffled=shuffled)
     take = turns.drain if wanted > settings.limits.max_candidates else turns.offer
     for page in itertools.chain([first], revisions):
-        take(map(search.choices, view.load(page).values()))
+        take(map(search.choices, loader.load(page).values()))
     choices = turns.finish()
     if shuffled:
         random.shuffle(choices)
-    return choices, view.trees
+    return choices, loader.trees
 
 
 def _by_preference(
@@ -103,7 +107,7 @@ def _by_preference(
     if len(wishes) > 2 and query.with_mappings:
         choices, trees = search(query, wanted)
         if len(choices) < wanted:
-            met = functools.partial(_wishes_met, wishes, slots_of(query))
+            met = functools.partial(_wishes_met, wishes, demands_of(query))
             return sorted(choices, key=met, reverse=True), trees
     hopeless: list[set[_Wish]] = []
     if len(wishes) > 2:
@@ -117,7 +121,7 @@ def _by_preference(
         choices, loaded = search(_granting(query, granted), wanted)
         trees |= loaded
         for choice in choices:
-            found.setdefault(tuple(node.id for node in choice), choice)
+            found.setdefault(tuple(provider.id for provider in choice), choice)
         if len(found) >= wanted:
             break
     return list(found.values())[:wanted], trees
@@ -132,10 +136,10 @@ def _subsets(
                 yield each
 
 
-def _wishes_met(wishes: list[_Wish], slots: Sequence[Slot], choice: Choice) -> int:
-    serving = list(zip(slots, choice, strict=True))
+def _wishes_met(wishes: list[_Wish], demands: Sequence[Demand], choice: Choice) -> int:
+    serving = list(zip(demands, choice, strict=True))
     return sum(
-        any(slot.suffix == suffix and trait in node.traits for slot, node in serving)
+        any(demand.suffix == suffix and trait in provider.traits for demand, provider in serving)
         for suffix, trait in wishes
     )
 

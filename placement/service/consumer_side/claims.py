@@ -254,13 +254,13 @@ def _write_consumers(
             "generation": (actual or 0) + 1,
         }
         # A rewrite outdates the receipt. A lease runs on.
-        receipt = claim.receipt
-        values["request_digest"] = receipt and receipt.request_digest
-        values["placement"] = receipt and receipt.placement
+        idempotency_record = claim.idempotency_record
+        values["request_digest"] = idempotency_record and idempotency_record.request_digest
+        values["placement"] = idempotency_record and idempotency_record.placement
         if row:
             rewritten.append(values | {"consumer": row.id, "seen": actual, "updated_at": now})
         else:
-            ttl = receipt.ttl if receipt else None
+            ttl = idempotency_record.ttl if idempotency_record else None
             lease = {"ttl": ttl, "ttl_ms": ttl and ttl * 1000}
             new.append(values | lease | {"uuid": claim.consumer_uuid, "created_at": now})
     if rewritten and connection.execute(_REWRITE_CONSUMER, rewritten).rowcount != len(rewritten):

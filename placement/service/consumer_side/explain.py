@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
 from placement.db.search.cache import TreeCache
-from placement.db.search.filters import Sieve, host_filters
-from placement.db.search.loader import FleetView
+from placement.db.search.filters import HostFilter, host_filters
+from placement.db.search.loader import TreeLoader
 from placement.db.search.shape import Shape, shape_of_query
-from placement.db.search.stats import Survey, read_stats
+from placement.db.search.stats import PlanStats, read_stats
 from placement.db.sql.batches import batches
 from placement.db.tables import provider_traits, trees
 from placement.engine import near_misses
@@ -43,41 +43,41 @@ class _Progress(NamedTuple):
     revision: int
 
 
-class Sifting:
+class FilterCounts:
     """How far each host gets through the sieves."""
 
-    def __init__(self, connection: sa.Connection, shape: Shape, facts: Survey) -> None:
+    def __init__(self, connection: sa.Connection, shape: Shape, stats: PlanStats) -> None:
         self._shape = shape
-        self._sieves: list[Sieve] = list(host_filters(shape, facts, in_detail=True))
+        self._filters: list[HostFilter] = list(host_filters(shape, stats, in_detail=True))
         blanked, amounts = shape.blanked()
-        pools = {root_id for (root_id,) in _SHARING_ROOTS.rows(connection)}
-        rows = _sifting(blanked, facts).rows(connection, **amounts)
+        sharing_providers = {root_id for (root_id,) in _SHARING_ROOTS.rows(connection)}
+        rows = _count_statement(blanked, stats).rows(connection, **amounts)
         # A pool is a host only for a request that it can serve itself.
         self._hosts = [
             _Progress._make(row)
             for row in rows
-            if row[1] not in pools or row[0] == len(self._sieves)
+            if row[1] not in sharing_providers or row[0] == len(self._filters)
         ]
 
     def survivors(self) -> list[tuple[int, int]]:
-        return [(h.root_id, h.revision) for h in self._hosts if h.passed == len(self._sieves)]
+        return [(h.root_id, h.revision) for h in self._hosts if h.passed == len(self._filters)]
 
     def steps(self) -> list[Step]:
         stopped = Counter(host.passed for host in self._hosts)
         lefts = itertools.accumulate(
-            range(len(self._sieves)), lambda left, at: left - stopped[at], initial=len(self._hosts)
+            range(len(self._filters)), lambda left, at: left - stopped[at], initial=len(self._hosts)
         )
-        words = ["any host", *(sieve.words for sieve in self._sieves)]
+        words = ["any host", *(host_filter.words for host_filter in self._filters)]
         return list(map(Step, words, lefts))
 
-    def near_misses(self, view: FleetView, last_step: str, diagnose: Diagnosis) -> list[str]:
+    def near_misses(self, loader: TreeLoader, last_step: str, diagnose: Diagnosis) -> list[str]:
         """Of the hosts that got furthest, those that lack the least."""
         furthest = sorted(self._hosts, key=lambda host: -host.passed)[:_HOSTS_EXAMINED]
-        loaded = view.load({host.root_id: host.revision for host in furthest})
+        loaded = loader.load({host.root_id: host.revision for host in furthest})
         misses = [
             (
                 -host.passed,
-                *self._miss(view, loaded[host.root_id], host.passed, last_step, diagnose),
+                *self._miss(loader, loaded[host.root_id], host.passed, last_step, diagnose),
             )
             for host in furthest
             if host.root_id in loaded
@@ -85,24 +85,28 @@ class Sifting:
         return [words for _, _, words in sorted(misses)[:_MISSES_SHOWN]]
 
     def _miss(
-        self, view: FleetView, tree: Tree, passed: int, last_step: str, diagnose: Diagnosis
+        self, loader: TreeLoader, tree: Tree, passed: int, last_step: str, diagnose: Diagnosis
     ) -> Miss:
-        around = view.surroundings
-        pools = around.pools(tree.aggregates)
-        host = host_of(tree, pools, self._shape.classes, around.offers, {})
-        if passed == len(self._sieves):
+        context = loader.context
+        sharing_providers = context.sharing_providers(tree.aggregates)
+        host = host_of(tree, sharing_providers, self._shape.classes, context.offers, {})
+        if passed == len(self._filters):
             return diagnose(host, self._shape.groups) or _fails(tree, last_step)
-        sieve = self._sieves[passed]
-        return (sieve.about and diagnose(host, [sieve.about])) or _fails(tree, sieve.words)
+        host_filter = self._filters[passed]
+        return (host_filter.about and diagnose(host, [host_filter.about])) or _fails(
+            tree, host_filter.words
+        )
 
 
 @functools.lru_cache(maxsize=32)
-def _sifting(shape: Shape, facts: Survey) -> Prepared:
-    in_order = list(enumerate(host_filters(shape, facts, in_detail=True)))
-    stops = ((sieve.condition.is_not(sa.true()), number) for number, sieve in in_order)
+def _count_statement(shape: Shape, stats: PlanStats) -> Prepared:
+    in_order = list(enumerate(host_filters(shape, stats, in_detail=True)))
+    stops = ((host_filter.condition.is_not(sa.true()), number) for number, host_filter in in_order)
     passed = sa.case(*stops, else_=len(in_order))
     # The search's own sieves are fewer, and a host that passes them passes every one.
-    if len(own := [sieve.condition for sieve in host_filters(shape, facts)]) < len(in_order):
+    if len(own := [host_filter.condition for host_filter in host_filters(shape, stats)]) < len(
+        in_order
+    ):
         passed = sa.case((sa.and_(*own), len(in_order)), else_=passed)
     return Prepared(sa.select(passed, trees.c.id, trees.c.revision).order_by(trees.c.id))
 
@@ -112,22 +116,22 @@ def of_query(
 ) -> Explanation:
     catalog.require_known_in(connection, query)
     shape = shape_of_query(query)
-    facts = read_stats(connection, shape.blanked()[0])
-    sifting = Sifting(connection, shape, facts)
+    stats = read_stats(connection, shape.blanked()[0])
+    counts = FilterCounts(connection, shape, stats)
     budget, fitting = Budget(settings.limits.search_budget), 0
-    for page in batches(sifting.survivors()):
+    for page in batches(counts.survivors()):
         # A view for each page, so that the whole fleet is never held at once.
-        view = candidates.view_for(connection, cache, query, facts)
-        search = Search(query, budget, view.surroundings)
-        fitting += sum(map(search.finds_any, view.load(dict(page)).values()))
+        loader = candidates.loader_for(connection, cache, query, stats)
+        search = Search(query, budget, loader.context)
+        fitting += sum(map(search.finds_any, loader.load(dict(page)).values()))
     last = Step(_together(query), fitting)
     if fitting:
-        return Explanation([*sifting.steps(), last], True, [])
-    view = candidates.view_for(connection, cache, query, facts)
+        return Explanation([*counts.steps(), last], True, [])
+    loader = candidates.loader_for(connection, cache, query, stats)
     return Explanation(
-        [*sifting.steps(), last],
+        [*counts.steps(), last],
         candidates.fits_empty_fleet(connection, cache, settings, query),
-        sifting.near_misses(view, last.constraint, near_misses.of_whole_amounts),
+        counts.near_misses(loader, last.constraint, near_misses.of_whole_amounts),
     )
 
 

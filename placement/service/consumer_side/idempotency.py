@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from placement.db.connection.database import Database
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers
-from placement.model.claims import Receipt
+from placement.model.claims import IdempotencyRecord
 from placement.model.errors import ConsumerTaken, listed
-from placement.model.queries import Filter
+from placement.model.queries import NameFilter
 from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest
 from placement.service.consumer_side import leases
 
@@ -20,19 +20,23 @@ _STORED = sa.select(
 ).where(consumers.c.uuid.in_(KEYS))
 
 
-def record_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) -> Receipt:
-    return Receipt(_digest(request, consumer), orjson.dumps(placement).decode(), request.ttl)
+def record_of(
+    request: ScheduleRequest, consumer: NewConsumer, placement: Placement
+) -> IdempotencyRecord:
+    return IdempotencyRecord(
+        _digest(request, consumer), orjson.dumps(placement).decode(), request.ttl
+    )
 
 
 def replay(database: Database, request: ScheduleRequest) -> list[Placement] | None:
     """The earlier answer to this request, or None if all of its consumers are new."""
     uuids = [consumer.uuid for consumer in request.consumers]
     # Many are read in batches, between which a twin of this request must not seem half done.
-    read = database.read if len(uuids) > 1 else database.glance
+    read = database.read if len(uuids) > 1 else database.read_autocommit
     stored = read(lambda connection: rows_for(connection, _STORED, uuids))
     rows = {row.uuid: row for row in stored}
     if expired := [uuid for uuid, row in rows.items() if row.has_expired]:
-        database.consume(leases.release_expired, expired)
+        database.write_as_consumer(leases.release_expired, expired)
         return replay(database, request)
     if not rows:
         return None
@@ -69,5 +73,5 @@ def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
     return hashlib.sha256(text).hexdigest()
 
 
-def _plain(wish: Filter) -> object:
-    return sorted(map(sorted, wish.wanted)), sorted(wish.banned)
+def _plain(wish: NameFilter) -> object:
+    return sorted(map(sorted, wish.required)), sorted(wish.forbidden)

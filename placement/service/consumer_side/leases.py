@@ -48,5 +48,5 @@ def release_expired(connection: sa.Connection, uuids: Sequence[str]) -> None:
 
 def sweep(database: Database) -> None:
     """Release every lease that has run out. Any number of workers may do this at once."""
-    while due := database.glance(lambda connection: connection.scalars(_DUE).all()):
-        database.consume(release_expired, due)
+    while due := database.read_autocommit(lambda connection: connection.scalars(_DUE).all()):
+        database.write_as_consumer(release_expired, due)

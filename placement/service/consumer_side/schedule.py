@@ -16,7 +16,7 @@ from placement.db.connection.database import Database
 from placement.db.connection.driver import Prepared
 from placement.db.search import rank_bounds
 from placement.db.search.cache import TreeCache, joined, name_set
-from placement.db.search.loader import FleetView
+from placement.db.search.loader import TreeLoader
 from placement.db.search.shape import shape_of_schedule
 from placement.db.search.stats import read_stats
 from placement.db.sql import availability
@@ -25,14 +25,14 @@ from placement.engine import near_misses
 from placement.engine.budget import Budget
 from placement.engine.schedule import gangs
 from placement.engine.schedule.ranking import Offer, Ranking
-from placement.engine.schedule.state import Fleet
+from placement.engine.schedule.state import ScheduleState
 from placement.model.claims import Amounts, Claim
 from placement.model.cpus import PCPU
 from placement.model.errors import Conflict, Invalid, Unavailable
 from placement.model.explanations import Explanation, NoFit, Step
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.pools import DYNAMIC
-from placement.model.queries import Filter
+from placement.model.queries import NameFilter
 from placement.model.scheduling import (
     Affinity,
     NewConsumer,
@@ -67,10 +67,10 @@ class _Outdated(Conflict):
 def preview(
     database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
 ) -> list[Placement] | Explanation:
-    outcome = database.glance(choose, cache, settings, request)
+    outcome = database.read_autocommit(choose, cache, settings, request)
     if outcome.is_complete:
         return [_placement(offer) for offer in outcome.offers]
-    return database.glance(explain_refusal, cache, settings, request, outcome)
+    return database.read_autocommit(explain_refusal, cache, settings, request, outcome)
 
 
 def claim(
@@ -79,15 +79,17 @@ def claim(
     deadline = time.monotonic() + _RETRY_SECONDS
     while time.monotonic() < deadline:
         if earlier := idempotency.replay(database, request):
-            return database.glance(_with_cpus, earlier)
-        outcome = database.glance(choose, cache, settings, request)
+            return database.read_autocommit(_with_cpus, earlier)
+        outcome = database.read_autocommit(choose, cache, settings, request)
         if not outcome.is_complete:
             # It may have been this very request, sent twice, that took the last room.
             if earlier := idempotency.replay(database, request):
-                return database.glance(_with_cpus, earlier)
-            raise NoFit(database.glance(explain_refusal, cache, settings, request, outcome))
+                return database.read_autocommit(_with_cpus, earlier)
+            raise NoFit(
+                database.read_autocommit(explain_refusal, cache, settings, request, outcome)
+            )
         try:
-            return database.consume(_claim, request, outcome.offers)
+            return database.write_as_consumer(_claim, request, outcome.offers)
         except (Conflict, Invalid):
             continue  # another write came between the choice and the claim
     raise Unavailable("The fleet kept changing under this request. Nothing was claimed.")
@@ -118,23 +120,28 @@ def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placem
         consumer.project_id,
         consumer.user_id,
         consumer.consumer_type,
-        receipt=idempotency.record_of(request, consumer, placement),
+        idempotency_record=idempotency.record_of(request, consumer, placement),
     )
 
 
 def _require_unchanged(connection: sa.Connection, offers: Sequence[Offer]) -> None:
     """The claim has locked the trees, so a slot that still has its function now keeps it."""
     plans = [offer.plan for offer in offers]
-    nodes = [source.node for plan in plans for split in plan.splits.values() for source in split]
-    chosen = {node.id: node for node in (*nodes, *(plan.root for plan in plans))}
-    lineages = {each for node in chosen.values() for each in node.lineage}
+    providers = [
+        inventory.provider
+        for plan in plans
+        for split in plan.splits.values()
+        for inventory in split
+    ]
+    chosen = {provider.id: provider for provider in (*providers, *(plan.root for plan in plans))}
+    lineages = {each for provider in chosen.values() for each in provider.lineage}
     rows = _AS_IT_STANDS.rows_for(connection, sorted(lineages))
     any_inner_out = any(row[-1] for row in rows)
     withheld = availability.inner_withheld(connection) if any_inner_out else frozenset()
     for provider_id, root_id, traits, aggregates, is_offered, _ in rows:
-        if node := chosen.get(provider_id):
+        if provider := chosen.get(provider_id):
             now = root_id, name_set(traits), name_set(aggregates)
-            is_same = now == (node.root_id, node.traits, node.aggregates)
+            is_same = now == (provider.root_id, provider.traits, provider.aggregates)
         else:
             is_same = COMPUTE_STATUS_DISABLED not in name_set(traits)
         if not (is_same and is_offered) or provider_id in withheld:
@@ -145,13 +152,16 @@ def _placement(offer: Offer) -> Placement:
     plan = offer.plan
     shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
     for name, split in plan.splits.items():
-        for source, amount in split.items():
-            shares[name].setdefault(source.node.uuid, {})[source.resource_class] = amount
+        for inventory, amount in split.items():
+            shares[name].setdefault(inventory.provider.uuid, {})[inventory.resource_class] = amount
     return Placement(
         plan.root.uuid,
         plan.root.name,
         shares,
-        {name: [cell.uuid for cell in cells] for name, cells in plan.cells.items()},
+        {
+            name: [numa_node.uuid for numa_node in numa_nodes]
+            for name, numa_nodes in plan.numa_nodes.items()
+        },
         sorted(set(plan.preferred_met)),
         offer.rank.score,
     )
@@ -170,22 +180,24 @@ def choose(
     settings: Settings,
     request: ScheduleRequest,
     *,
-    emptied: bool = False,
+    as_if_empty: bool = False,
 ) -> Outcome:
     request, host_policies = _with_pools(connection, request)
     asked = shape_of_schedule(request)
     shape, amounts = asked.blanked()
-    facts = read_stats(connection, shape, emptied=emptied)
-    if not facts.names_exist:
+    stats = read_stats(connection, shape, as_if_empty=as_if_empty)
+    if not stats.names_exist:
         catalog.require_known_in(connection, request)
-    view = FleetView(connection, cache, facts, with_pools=bool(facts.shared))
+    loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
 
-    passing = rank_bounds.Passing(connection, shape, amounts, facts)
-    fleet = Fleet(request, view.surroundings, host_policies, Budget(settings.limits.search_budget))
+    passing = rank_bounds.Passing(connection, shape, amounts, stats)
+    state = ScheduleState(
+        request, loader.context, host_policies, Budget(settings.limits.search_budget)
+    )
     ranking = Ranking(
-        fleet,
-        rank_bounds.find(connection, cache.totals, asked, facts),
-        lambda ids: view.load(passing(ids)),
+        state,
+        rank_bounds.find(connection, cache.totals, asked, stats),
+        lambda ids: loader.load(passing(ids)),
     )
     if request.consumers:
         offers = gangs.place(ranking, len(request.consumers))
@@ -203,19 +215,19 @@ def explain_refusal(
 ) -> Explanation:
     """Why the outcome is not complete."""
     shape = shape_of_schedule(_with_pools(connection, request)[0])
-    facts = read_stats(connection, shape.blanked()[0])
-    sifting = explain.Sifting(connection, shape, facts)
+    stats = read_stats(connection, shape.blanked()[0])
+    counts = explain.FilterCounts(connection, shape, stats)
     together = Step(_together(request.policy), outcome.hosts_that_fit)
-    steps = [*sifting.steps(), together]
+    steps = [*counts.steps(), together]
     if outcome.offers:
         count = len(request.consumers)
         steps.append(Step(f"room for all {count} consumers{_AFFINITIES[request.affinity]}", 0))
         misses = [f"Only {len(outcome.offers)} of the {count} consumers fit"]
     else:
-        view = FleetView(connection, cache, facts, with_pools=bool(facts.shared))
+        loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
         diagnose = functools.partial(near_misses.of_split_amounts, policy=request.policy)
-        misses = sifting.near_misses(view, together.constraint, diagnose)
-    ever = choose(connection, cache, settings, request, emptied=True)
+        misses = counts.near_misses(loader, together.constraint, diagnose)
+    ever = choose(connection, cache, settings, request, as_if_empty=True)
     return _naming_pools(connection, Explanation(steps, ever.is_complete, misses))
 
 
@@ -224,14 +236,14 @@ def _with_pools(
 ) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
     """The request with pools as conditions on aggregates, and each aggregate's own policy."""
     pools = topology_policies(connection)
-    wanted = request.member_of.wanted
+    wanted = request.member_of.required
     if request.pool is not None:
         if request.pool not in pools:
             raise Invalid(f"pool: no such pool: {request.pool}.")
         wanted += (frozenset([pools[request.pool][0]]),)
     policies = {aggregate: policy for aggregate, policy in pools.values() if policy}
     too_weak = (each for each, policy in policies.items() if policy.is_weaker_than(request.policy))
-    member_of = Filter(wanted, request.member_of.banned.union(too_weak))
+    member_of = NameFilter(wanted, request.member_of.forbidden.union(too_weak))
     return dataclasses.replace(request, member_of=member_of), policies
 
 

@@ -7,34 +7,34 @@ from placement.db.tables import inventories
 from placement.model import clock
 from placement.model.errors import Conflict, Invalid
 from placement.model.names import CUSTOM_PREFIX
-from placement.model.providers import Term
+from placement.model.providers import CatalogEntry
 from placement.service.provider_side import scope
 from placement.service.reads import catalog
-from placement.service.reads.catalog import CLASSES, Vocabulary
+from placement.service.reads.catalog import CLASSES, Catalog
 
 
-def ensure(connection: sa.Connection, kind: Vocabulary, name: str) -> tuple[Term, bool]:
+def ensure(connection: sa.Connection, kind: Catalog, name: str) -> tuple[CatalogEntry, bool]:
     """The term, and whether it is new."""
     if found := catalog.find(connection, kind, among=[name]):
         return found[0], False
     now = clock.now()
     connection.execute(sa.insert(kind.table), {"name": name, "created_at": now})
-    return Term(name, now), True
+    return CatalogEntry(name, now), True
 
 
-def create(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
+def create(connection: sa.Connection, kind: Catalog, name: str) -> None:
     _require_free(connection, kind, name)
     ensure(connection, kind, name)
 
 
-def delete(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
+def delete(connection: sa.Connection, kind: Catalog, name: str) -> None:
     _require_custom(connection, kind, name)
     if connection.scalar(sa.select(kind.is_used(name))):
         raise Conflict(f"The {kind.noun} {name} is in use by a provider, so it cannot be deleted.")
     connection.execute(sa.delete(kind.table).where(kind.table.c.name == name))
 
 
-def rename_class(connection: sa.Connection, name: str, new_name: str) -> Term:
+def rename_class(connection: sa.Connection, name: str, new_name: str) -> CatalogEntry:
     scope.require_unbound(connection, "rename a resource class")
     _require_custom(connection, CLASSES, name)
     if new_name != name:
@@ -45,15 +45,15 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Term:
     connection.execute(renaming, {"name": new_name, "updated_at": now})
     holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == new_name)
     locks.lock_trees(connection, connection.scalars(holders).all())
-    return Term(new_name, now)
+    return CatalogEntry(new_name, now)
 
 
-def _require_custom(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
+def _require_custom(connection: sa.Connection, kind: Catalog, name: str) -> None:
     catalog.get(connection, kind, name)
     if not name.startswith(CUSTOM_PREFIX):
         raise Invalid(f"{name} is a standard {kind.noun}, so it cannot be changed or deleted.")
 
 
-def _require_free(connection: sa.Connection, kind: Vocabulary, name: str) -> None:
+def _require_free(connection: sa.Connection, kind: Catalog, name: str) -> None:
     if catalog.find(connection, kind, among=[name]):
         raise Conflict(f"The {kind.noun} {name} already exists.")

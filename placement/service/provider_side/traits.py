@@ -10,7 +10,7 @@ from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_traits
 from placement.db.tables import trait_history as history
 from placement.model.names import MAX_NAME_LENGTH, SHARES_VIA_AGGREGATE
-from placement.model.providers import Labels, Provider, Term
+from placement.model.providers import CatalogEntry, Labels, Provider
 from placement.model.settings import TraitSettings
 from placement.model.trait_changes import Author
 from placement.service.provider_side import custom_names, generations, sharing, trait_rules
@@ -21,7 +21,9 @@ from placement.service.reads.providers import newest_trait_changes, traits_of
 _MOST_KEPT_FOR_COUNTING = 1000
 
 
-def ensure(connection: sa.Connection, name: str, settings: TraitSettings) -> tuple[Term, bool]:
+def ensure(
+    connection: sa.Connection, name: str, settings: TraitSettings
+) -> tuple[CatalogEntry, bool]:
     """A name that exists, by import or under an earlier setting, stays usable."""
     term, is_new = custom_names.ensure(connection, catalog.TRAITS, name)
     if is_new:

@@ -10,13 +10,13 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.model import names
 from placement.model.errors import Invalid, NotFound, listed
-from placement.model.providers import Term
+from placement.model.providers import CatalogEntry
 from placement.model.queries import CandidateQuery
 from placement.model.scheduling import ScheduleRequest
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class Catalog:
     noun: str
     table: sa.Table
     standard: frozenset[str]
@@ -26,7 +26,7 @@ class Vocabulary:
     @classmethod
     def of(
         cls, noun: str, table: sa.Table, standard: Iterable[str], uses: sa.Column[str]
-    ) -> "Vocabulary":
+    ) -> "Catalog":
         lookup = sa.select(table.c.name).where(table.c.name.in_(KEYS))
         return cls(noun, table, frozenset(standard), uses, lookup)
 
@@ -34,18 +34,16 @@ class Vocabulary:
         return conditions.probe(self.uses.table, self.uses == name)
 
 
-CLASSES = Vocabulary.of(
+CLASSES = Catalog.of(
     "resource class",
     tables.resource_classes,
     names.STANDARD_CLASSES,
     tables.inventories.c.resource_class,
 )
-TRAITS = Vocabulary.of(
-    "trait", tables.traits, names.STANDARD_TRAITS, tables.provider_traits.c.trait
-)
+TRAITS = Catalog.of("trait", tables.traits, names.STANDARD_TRAITS, tables.provider_traits.c.trait)
 
 
-def require_known(connection: sa.Connection, vocabulary: Vocabulary, given: Iterable[str]) -> None:
+def require_known(connection: sa.Connection, vocabulary: Catalog, given: Iterable[str]) -> None:
     unknown = set(given) - vocabulary.standard
     unknown -= {name for (name,) in rows_for(connection, vocabulary.lookup, sorted(unknown))}
     if unknown:
@@ -59,12 +57,12 @@ def require_known_in(connection: sa.Connection, query: CandidateQuery | Schedule
 
 def find(
     connection: sa.Connection,
-    vocabulary: Vocabulary,
+    vocabulary: Catalog,
     *,
     among: Collection[str] | None = None,
     prefix: str = "",
     used: bool | None = None,
-) -> list[Term]:
+) -> list[CatalogEntry]:
     """In the order in which they were added."""
     table = vocabulary.table
     statement = sa.select(table.c.name, conditions.modified_at(table)).order_by(table.c.id)
@@ -76,10 +74,10 @@ def find(
     if used is not None:
         is_used = vocabulary.is_used(table.c.name)
         statement = statement.where(is_used if used else ~is_used)
-    return [Term(*row) for row in connection.execute(statement).all()]
+    return [CatalogEntry(*row) for row in connection.execute(statement).all()]
 
 
-def get(connection: sa.Connection, vocabulary: Vocabulary, name: str) -> Term:
+def get(connection: sa.Connection, vocabulary: Catalog, name: str) -> CatalogEntry:
     found = find(connection, vocabulary, among=[name])
     if not found:
         raise NotFound(f"No such {vocabulary.noun}: {name}.")

@@ -24,7 +24,7 @@ from placement.model.cpus import cores_of
 from placement.model.errors import Invalid
 from placement.model.fleet import (
     Cpus,
-    Holding,
+    InventoryUsage,
     Member,
     Root,
     Sum,
@@ -142,12 +142,14 @@ def find_whole_trees(
     return [WholeTree(root, list(descend(tops[root.id], None, None))) for root in page]
 
 
-def _holdings(connection: sa.Connection, root_ids: list[int]) -> dict[int, dict[str, Holding]]:
+def _holdings(
+    connection: sa.Connection, root_ids: list[int]
+) -> dict[int, dict[str, InventoryUsage]]:
     # Fleets are uniform, so most inventories are equal to many others.
     inventory = functools.cache(Inventory)
-    found: dict[int, dict[str, Holding]] = defaultdict(dict)
+    found: dict[int, dict[str, InventoryUsage]] = defaultdict(dict)
     for provider_id, name, used, *fields in rows_for(connection, _INVENTORIES, root_ids):
-        found[provider_id][name] = Holding(inventory(*fields), used)
+        found[provider_id][name] = InventoryUsage(inventory(*fields), used)
     return found
 
 

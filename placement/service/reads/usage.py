@@ -12,11 +12,11 @@ from placement.db.sql.batches import batches
 from placement.db.sql.dialects import as_real
 from placement.db.tables import inventories, pool_hosts, providers, trees
 from placement.engine.numa import policies
-from placement.engine.numa.host import host_of, largest_on_one_cell
+from placement.engine.numa.host import host_of, largest_on_one_numa_node
 from placement.model.fleet import PoolUsage
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import Node, Tree
+from placement.model.trees import ProviderNode, Tree
 from placement.service.reads.pools import topology_policies
 from placement.service.reads.trees import POOL_OF_ROOT
 
@@ -58,19 +58,19 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
         if policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, policy) is None
     }
 
-    def is_offered(node: Node) -> bool:
-        return node.id not in withheld and COMPUTE_STATUS_DISABLED not in node.traits
+    def is_offered(provider: ProviderNode) -> bool:
+        return provider.id not in withheld and COMPUTE_STATUS_DISABLED not in provider.traits
 
     found: dict[tuple[str | None, str], PoolUsage] = {}
     for tree, pool, root_is_offered in _every_tree(connection, cache):
         is_open = root_is_offered and pool not in too_lax
-        sources = host_of(tree, (), tree.holders, is_offered, {}).sources if is_open else {}
+        inventories = host_of(tree, (), tree.holders, is_offered, {}).inventories if is_open else {}
         for name, holders in tree.holders.items():
             if (pool, name) not in found:
                 found[pool, name] = PoolUsage(pool, name)
             usage = found[pool, name]
             _add_host(usage, holders)
-            largest = largest_on_one_cell(name, sources.get(name, ()))
+            largest = largest_on_one_numa_node(name, inventories.get(name, ()))
             usage.largest_on_one_node = max(usage.largest_on_one_node, largest)
     return sorted(found.values(), key=lambda u: (u.pool is None, u.pool, u.resource_class))
 
@@ -83,10 +83,10 @@ def _every_tree(
         yield from ((loaded[root_id], pool, is_offered) for root_id, _, pool, is_offered in rows)
 
 
-def _add_host(usage: PoolUsage, holders: list[Node]) -> None:
+def _add_host(usage: PoolUsage, holders: list[ProviderNode]) -> None:
     usage.hosts += 1
-    for node in holders:
-        stock = node.stock[usage.resource_class]
-        usage.capacity += stock.capacity
-        usage.used += stock.used
-        usage.free += max(0, stock.capacity - stock.used)
+    for provider in holders:
+        state = provider.inventories[usage.resource_class]
+        usage.capacity += state.capacity
+        usage.used += state.used
+        usage.free += max(0, state.capacity - state.used)

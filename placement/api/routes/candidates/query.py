@@ -11,7 +11,7 @@ from placement.model.errors import (
     RepeatedQueryKey,
     listed,
 )
-from placement.model.queries import PLAIN, CandidateQuery, Filter, Group
+from placement.model.queries import UNSUFFIXED, CandidateQuery, Group, NameFilter
 from placement.model.settings import Limits
 
 _UUID = "5b0c1f6e-8a3d-4c27-9e41-0d7a2f93c6b8"
@@ -89,7 +89,7 @@ def parse_query(query: Query, limits: Limits) -> CandidateQuery:
     same_subtrees = _same_subtrees(query)
     groups = {suffix: grammar.group(query, suffix, limits) for suffix in query.suffixes}
     _check_groups(query, groups, frozenset().union(*same_subtrees))
-    if len(groups.keys() - {PLAIN}) > 1 and not policies:
+    if len(groups.keys() - {UNSUFFIXED}) > 1 and not policies:
         raise Invalid("group_policy: is required when there is more than one suffixed group.")
     return CandidateQuery(
         groups,
@@ -108,18 +108,18 @@ def _limit(text: str) -> int:
     return grammar.count("limit", text)
 
 
-def _root_traits(query: Query) -> Filter:
+def _root_traits(query: Query) -> NameFilter:
     if len(query.all("root_required")) > 1:
         raise RepeatedQueryKey("root_required: may be given only once.")
     text = query.last("root_required")
-    traits = Filter() if text is None else grammar.trait_list("root_required", text)
+    traits = NameFilter() if text is None else grammar.trait_list("root_required", text)
     _require_possible("root_required", traits, BadQueryValue)
     return traits
 
 
 def _same_subtrees(query: Query) -> tuple[frozenset[str], ...]:
     subtrees = [frozenset(map(str.strip, text.split(","))) for text in query.all("same_subtree")]
-    if any(PLAIN in suffixes for suffixes in subtrees):
+    if any(UNSUFFIXED in suffixes for suffixes in subtrees):
         raise BadQueryValue("same_subtree: has an empty suffix. Only suffixed groups can be named.")
     return tuple(dict.fromkeys(subtrees))
 
@@ -139,6 +139,6 @@ def _check_groups(query: Query, groups: dict[str, Group], in_subtrees: frozenset
         _require_possible(f"required{suffix}", group.traits, Invalid)
 
 
-def _require_possible(key: str, traits: Filter, refusal: type[Invalid]) -> None:
+def _require_possible(key: str, traits: NameFilter, refusal: type[Invalid]) -> None:
     if both := traits.contradictions:
         raise refusal(f"{key}: {listed(both)} is both required and forbidden.")

@@ -16,7 +16,7 @@ from placement.db import locks, tables
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import providers
 from placement.model import clock
-from placement.model.applying import Contents, Described, blaming, uuid_of
+from placement.model.applying import Contents, Described, error_context, uuid_of
 from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.service.provider_side import cpus
@@ -162,5 +162,5 @@ def _require_distinct_cpus(
             by_host[each.host].append(each)
     layouts = {tuple(each.contents.cpus for each in tree): tree[-1] for tree in by_host.values()}
     for last in layouts.values():
-        with blaming(f"{last.place}.cpus", last.name):
+        with error_context(f"{last.place}.cpus", last.name):
             cpus.require_distinct(connection, ids[last.host])

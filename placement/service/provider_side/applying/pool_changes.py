@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.model import hostlists
-from placement.model.applying import Action, Change, blaming
+from placement.model.applying import Action, Change, error_context
 from placement.model.pools import DYNAMIC, Pool
 from placement.model.settings import Limits
 from placement.service.provider_side import pools
@@ -21,10 +21,10 @@ def apply(connection: sa.Connection, wanted: Sequence[Pool], limits: Limits) -> 
     # Hosts leave before any joins, so that two pools can trade them.
     for pool in changed:
         if pool.name in present:
-            with blaming(f"pools.{pool.name}.hosts"):
+            with error_context(f"pools.{pool.name}.hosts"):
                 _release_hosts(connection, present[pool.name], pool, limits)
     for pool in changed:
-        with blaming(f"pools.{pool.name}.hosts"):
+        with error_context(f"pools.{pool.name}.hosts"):
             pools.replace(connection, pool, limits)
     return [_change(present.get(pool.name), pool) for pool in changed]
 

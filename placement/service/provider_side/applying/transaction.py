@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.model.applying import Action, Change, Described, blaming
+from placement.model.applying import Action, Change, Described, error_context
 from placement.model.errors import Conflict
 from placement.model.pools import Pool
 from placement.model.settings import Settings
@@ -15,7 +15,7 @@ from placement.service.provider_side.applying import differences, new_trees, poo
 from placement.service.provider_side.applying.writer import Writer
 
 
-class Rehearsed(Exception):
+class DryRunRollback(Exception):
     """Ends a dry run, and so rolls it back."""
 
     def __init__(self, changes: list[Change]) -> None:
@@ -42,7 +42,7 @@ def apply(
         if (old := found.get(each.name)) is None:
             changes.append(_change(Action.CREATE, each, present.NOTHING))
         elif each.uuid not in (None, old.uuid):
-            with blaming(f"{each.place}.uuid", each.name):
+            with error_context(f"{each.place}.uuid", each.name):
                 raise Conflict(f"It exists with the uuid {old.uuid}, which cannot change.")
         elif (change := _change(Action.UPDATE, each, old)).details:
             updates[each.name] = each
@@ -57,7 +57,7 @@ def apply(
         uuid, parent = uuids[each.name], uuids[each.parent] if each.parent else None
         old = found.get(each.name)
         if each.name in updates or not (old or each.host in in_bulk):
-            with blaming(each.place, each.name):
+            with error_context(each.place, each.name):
                 if old is None:
                     providers.create(connection, uuid, each.name, parent, settings.limits)
                 elif old.parent != each.parent:
@@ -67,7 +67,7 @@ def apply(
 
     changes = writer.new_names + changes
     if dry_run:
-        raise Rehearsed(changes)
+        raise DryRunRollback(changes)
     return changes
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from placement.model.applying import Action, Change, Described, blaming
+from placement.model.applying import Action, Change, Described, error_context
 from placement.model.names import CUSTOM_SYMBOL
 from placement.model.settings import TraitSettings
 from placement.model.trait_changes import Author
@@ -18,7 +18,7 @@ from placement.service.provider_side import (
     states,
     traits,
 )
-from placement.service.reads.catalog import CLASSES, TRAITS, Vocabulary
+from placement.service.reads.catalog import CLASSES, TRAITS, Catalog
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Writer:
 
     def write(self, part: str, uuid: str, provider: Described) -> None:
         connection, wanted = self.connection, getattr(provider.contents, part)
-        with blaming(f"{provider.place}.{part}", provider.name):
+        with error_context(f"{provider.place}.{part}", provider.name):
             match part:
                 case "traits":
                     self._define(TRAITS, wanted)
@@ -47,7 +47,7 @@ class Writer:
                 case "status":
                     states.set_status(connection, uuid, *wanted)
 
-    def _define(self, kind: Vocabulary, names: Iterable[str]) -> None:
+    def _define(self, kind: Catalog, names: Iterable[str]) -> None:
         for name in sorted(names):
             if CUSTOM_SYMBOL.fullmatch(name) and (kind.noun, name) not in self._known:
                 self._known.add((kind.noun, name))
