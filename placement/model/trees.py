@@ -6,6 +6,8 @@ Nodes and trees compare by identity, which keeps the search's inner loops in C.
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
+from placement.model.names import COMPUTE_STATUS_DISABLED
+
 NO_TREE = 0  # no root has this id
 
 
@@ -23,11 +25,14 @@ class InventoryState:
     min_unit: int
     max_unit: int
     step_size: int
+    free: int = field(init=False)  # 0 if more is used than the capacity allows
     room: int = field(init=False)  # the most that one more allocation may take
     sizes: range = field(init=False)  # every amount that fits now
 
     def __post_init__(self) -> None:
-        room = max(0, min(self.max_unit, self.capacity - self.used))
+        free = max(0, self.capacity - self.used)
+        room = min(self.max_unit, free)
+        object.__setattr__(self, "free", free)
         object.__setattr__(self, "room", room)
         object.__setattr__(self, "sizes", unit_sizes(self.min_unit, room, self.step_size))
 
@@ -43,6 +48,8 @@ class ProviderNode:
     traits: frozenset[str]
     aggregates: frozenset[str]
     inventories: Mapping[str, InventoryState]
+    # It, or a provider above it, has COMPUTE_STATUS_DISABLED. Its Tree works that out.
+    is_marked_disabled: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -59,7 +66,11 @@ class Tree:
         self.root = self.providers[0]
         self.aggregates = self.root.aggregates
         self.holders = {}
+        marked: set[int] = set()
         for provider in self.providers:
+            if COMPUTE_STATUS_DISABLED in provider.traits:
+                marked.add(provider.id)
+            provider.is_marked_disabled = not marked.isdisjoint(provider.lineage)
             if not provider.aggregates <= self.aggregates:
                 self.aggregates |= provider.aggregates
             for resource_class in provider.inventories:
@@ -99,7 +110,21 @@ class SearchContext:
 
     roots: Mapping[str, int] = field(default_factory=dict)  # of each provider that in_tree names
     sharing_providers: SharingProviderLookup = no_sharing_providers
-    withheld: Set[int] = frozenset()  # providers, other than whole trees, that are not offered
+    # The ids that are disabled or down, or beneath one that is. SQL never loads a tree whose root
+    # is withheld, so those need not be here.
+    withheld: Set[int] = frozenset()
 
-    def offers(self, provider: ProviderNode) -> bool:
+    def is_offered(self, provider: ProviderNode) -> bool:
+        """Return whether the candidates query may use the provider.
+
+        Neither it nor a provider above it is disabled or down. As in OpenStack Placement,
+        COMPUTE_STATUS_DISABLED is a trait like any other there.
+        """
         return provider.id not in self.withheld
+
+    def is_schedulable(self, provider: ProviderNode) -> bool:
+        """Return whether /schedule may use the provider. This is the only copy of that rule.
+
+        It is offered, and neither it nor a provider above it has COMPUTE_STATUS_DISABLED.
+        """
+        return self.is_offered(provider) and not provider.is_marked_disabled

@@ -7,11 +7,14 @@ import pytest
 import sqlalchemy as sa
 
 from placement.db.tables import inventories, provider_states
+from placement.engine.schedule.strategies import STRATEGIES
+from placement.model.scheduling import Strategy
 from placement.service.consumer_side import schedule as service
 from tests.support.api import error_of, uuid_of
 from tests.support.racing import overtake
 from tests.support.scheduling import (
     NUMA,
+    SHARES,
     SSL,
     ZIP,
     hosts_of,
@@ -172,6 +175,29 @@ def test_a_withheld_provider_is_passed_over_even_once_chosen(
     assert hosts_of(schedule(api, SLOT, ["pod"])) == ["second"]
     assert no_fit(api, SLOT, ["another"])["ever_fits"]
     assert api.usages("first:slot") == {"FPGA_CONTEXT": 0}
+
+
+@pytest.mark.parametrize("provider", ["filer", "filer:disk"])
+@pytest.mark.parametrize("withhold", [disable, let_die, mark_as_nova_does])
+def test_choice_claim_and_usage_agree_on_a_sharing_provider(api, database, withhold, provider):
+    api.provider("host", aggregates=["storage"], VCPU=4)
+    api.provider("filer")
+    api.provider("filer:disk", "filer", [SHARES], ["storage"], DISK_GB=100)
+    wanted = {"VCPU": 1, "DISK_GB": 1}
+    assert hosts_of(schedule(api, wanted)) == ["host"]
+
+    withhold(api, database, provider)
+
+    assert schedule(api, wanted) == []
+    assert not no_fit(api, wanted, ["pod"])["fits"]
+    usage = api.get("/fleet/usage", expect=200).json["usage"]
+    assert [each["largest_on_one_node"] for each in usage] == [0, 4]
+    # To the candidates query, Nova's mark is a trait like any other.
+    assert len(api.offers("resources=VCPU:1,DISK_GB:1")) == (withhold is mark_as_nova_does)
+
+
+def test_every_strategy_has_a_row_in_the_table():
+    assert set(STRATEGIES) == set(Strategy)
 
 
 CHANGES = {

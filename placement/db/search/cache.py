@@ -8,7 +8,7 @@ import math
 import sys
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -30,18 +30,15 @@ def joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
     return rows.where(table.c.provider_id == providers.c.id).scalar_subquery()
 
 
-# One statement, so that a tree and its revision are of one moment.
-_PROVIDERS = Prepared(
-    sa.select(
-        *providers.c["id", "uuid", "name", "parent_id", "root_id"],
-        joined(tables.provider_traits, "trait"),
-        joined(tables.provider_aggregates, "aggregate"),
-        joined(
-            inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"
-        ),
-        sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
-    ).where(providers.c.root_id.in_(KEYS))
+# The columns that `trees_of` reads. In one statement, a tree and its revision are of one moment.
+PROVIDER_ROWS = sa.select(
+    *providers.c["id", "uuid", "name", "parent_id", "root_id"],
+    joined(tables.provider_traits, "trait"),
+    joined(tables.provider_aggregates, "aggregate"),
+    joined(inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"),
+    sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 )
+_OF_TREES = Prepared(PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
 
 
 # Fleets are uniform, so most nodes share these values with many others.
@@ -52,7 +49,7 @@ def _stock(text: str | None) -> dict[str, InventoryState]:
 
 
 @functools.lru_cache(maxsize=512)
-def name_set(text: str | None) -> frozenset[str]:
+def _name_set(text: str | None) -> frozenset[str]:
     return frozenset(map(sys.intern, text.split(",")) if text else ())
 
 
@@ -77,7 +74,7 @@ class TreeCache:
         if len(found) == len(revisions):
             return found
         for missing in batches(sorted(revisions.keys() - found.keys())):
-            for tree in _load_trees(connection, missing):
+            for tree in trees_of(_OF_TREES.rows_for(connection, missing)):
                 found[tree.root.id] = self._keep(tree)
         return {root_id: found[root_id] for root_id in revisions if root_id in found}
 
@@ -92,9 +89,10 @@ class TreeCache:
         return tree
 
 
-def _load_trees(connection: sa.Connection, root_ids: Collection[int]) -> Iterator[Tree]:
+def trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
+    """Return the trees that rows of PROVIDER_ROWS form, less providers with no parent row."""
     children: dict[int | None, list[Any]] = defaultdict(list)
-    for row in sorted(_PROVIDERS.rows_for(connection, root_ids)):
+    for row in sorted(rows):
         children[row[3]].append(row)
 
     def descend(row: Any, parent: ProviderNode | None) -> Iterator[ProviderNode]:
@@ -106,8 +104,8 @@ def _load_trees(connection: sa.Connection, root_ids: Collection[int]) -> Iterato
             parent_uuid=parent.uuid if parent else None,
             root_id=root_id,
             lineage=(*parent.lineage, own_id) if parent else (own_id,),
-            traits=name_set(traits),
-            aggregates=name_set(aggregates),
+            traits=_name_set(traits),
+            aggregates=_name_set(aggregates),
             inventories=_stock(state),
         )
         yield provider

@@ -42,6 +42,7 @@ def host_filters(
         of_groups(shape, tree_conditions, shared, in_detail), _MOST_FOR_GROUPS
     )
     if shape.policy:
+        # SearchContext.is_schedulable would refuse such a host too, but only after loading it.
         is_disabled = TRAITS.on_provider(ROOT_ID, [COMPUTE_STATUS_DISABLED])
         yield HostFilter(f"not marked {COMPUTE_STATUS_DISABLED}", ~is_disabled)
     yield from (

@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.connection.driver import Prepared
-from placement.db.search.cache import TreeCache
+from placement.db.search.cache import PROVIDER_ROWS, TreeCache, trees_of
 from placement.db.search.stats import PlanStats
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
@@ -25,6 +25,11 @@ _members = sa.select(
 ).where(_member.c.aggregate.in_(KEYS), _member.c.sharing == sa.true())
 _SHARING_MEMBERS = Prepared(_members)
 _OFFERED_MEMBERS = Prepared(_members.where(availability.root_is_offered(_member.c.root_id)))
+_OFFERED_PROVIDERS = Prepared(
+    PROVIDER_ROWS.add_columns(availability.ANY_INNER_OUT).where(
+        tables.providers.c.id.in_(KEYS), availability.root_is_offered(tables.providers.c.root_id)
+    )
+)
 
 
 class TreeLoader:
@@ -92,6 +97,27 @@ class TreeLoader:
             for provider in self._by_aggregate.get(aggregate, ())
         }
         return sorted(found, key=lambda provider: provider.id)
+
+
+def reload_schedulable(
+    connection: sa.Connection, chosen: Collection[ProviderNode]
+) -> dict[int, ProviderNode]:
+    """Return, by id, those of the providers and their ancestors that may be scheduled now.
+
+    It bypasses the cache, so a transaction that has locked their trees may call it.
+    """
+    ids = sorted({each for provider in chosen for each in provider.lineage})
+    rows = _OFFERED_PROVIDERS.rows_for(connection, ids)
+    any_inner_out = any(row[-1] for row in rows)
+    context = SearchContext(
+        withheld=availability.inner_withheld(connection) if any_inner_out else frozenset()
+    )
+    return {
+        provider.id: provider
+        for tree in trees_of(row[:-1] for row in rows)
+        for provider in tree.providers
+        if context.is_schedulable(provider)
+    }
 
 
 def _as_if_empty(tree: Tree) -> Tree:

@@ -85,7 +85,7 @@ def host_of(
     def add(provider: ProviderNode, numa_node: ProviderNode | None) -> None:
         for name, state in provider.inventories.items():
             if name in inventories:
-                free = max(0, state.capacity - state.used)
+                free = state.free
                 inventory = HostInventory(provider, name, state, numa_node, free, state.sizes)
                 if taken and (more := taken.get((provider.id, name))):
                     inventory.resize(max(0, free - more))

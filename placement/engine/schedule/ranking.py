@@ -8,14 +8,14 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import Supply
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule.state import ScheduleState
-from placement.model.scheduling import RankBound, Strategy, TopologyPolicy
+from placement.model.scheduling import RankBound, TopologyPolicy
 from placement.model.trees import Tree
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 1024
@@ -26,13 +26,13 @@ class Rank(NamedTuple):
 
     unmet: int  # minus the preferences met
     width: int
-    misfit: float  # 0 to 1, by the strategy
+    cost: float  # 0 to 1, by the strategy
     root_id: int
 
     @property
     def score(self) -> float:
         """Higher is better. The whole part counts preferences."""
-        return round(-self.unmet + 1 / (1.001 + self.width + 0.998 * self.misfit), 9)
+        return round(-self.unmet + 1 / (1.001 + self.width + 0.998 * self.cost), 9)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +54,13 @@ class Ranking:
         self.given_out: set[int] = set()
         self._request = request = state.request
         self._weighs_width = request.policy is not TopologyPolicy.NONE
-        self._bounds = {each[0]: each for each in bounds}
+        self._bounds = {each.root_id: each for each in bounds}
         self._given = Counter[int]()
         self._least_width = len(request.groups) if self._weighs_width else 0
-        # The best last. Three stable sorts in C are far quicker than making a Rank for each.
+        # The best last. Three stable sorts are far quicker than making a Rank for each.
         self._unseen = sorted(self._bounds.values(), reverse=True)
-        self._unseen.sort(key=itemgetter(1), reverse=request.strategy is Strategy.PACK)
-        self._unseen.sort(key=itemgetter(3))
+        self._unseen.sort(key=lambda bound: state.strategy.cost(bound.share_free), reverse=True)
+        self._unseen.sort(key=attrgetter("most_preferred"))
         self._seen: list[tuple[Rank, bool]] = []  # with whether the rank is a plan's
         self._plans: dict[int, Plan] = {}
         self._batch = _FIRST_BATCH
@@ -94,8 +94,8 @@ class Ranking:
         root_id, share_free, share_each, preferred = bound
         if self._given:
             share_free = max(0, share_free - share_each * self._given[root_id])
-        misfit = share_free if self._request.strategy is Strategy.PACK else 1 - share_free
-        return Rank(-preferred, self._least_width, misfit, root_id)
+        cost = self.state.strategy.cost(share_free)
+        return Rank(-preferred, self._least_width, cost, root_id)
 
     def _see_more(self) -> None:
         ranks = list(map(self._best_case, self._unseen[-self._batch :]))

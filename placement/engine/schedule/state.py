@@ -8,9 +8,9 @@ from placement.engine.numa import policies
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host, host_of
 from placement.engine.numa.plan import Plan, plan
-from placement.model.names import COMPUTE_STATUS_DISABLED
-from placement.model.scheduling import ScheduleRequest, Strategy, TopologyPolicy
-from placement.model.trees import ProviderNode, SearchContext, Tree
+from placement.engine.schedule.strategies import STRATEGIES
+from placement.model.scheduling import ScheduleRequest, TopologyPolicy
+from placement.model.trees import SearchContext, Tree
 
 _FRESH_PLANS = 64  # on one host, before earlier ones are used again
 
@@ -26,19 +26,20 @@ class ScheduleState:
         """`host_policies` is by aggregate."""
         self.request, self._context = request, context
         self._host_policies, self._budget = host_policies, budget
+        self.strategy = STRATEGIES[request.strategy]
         self._classes = request.classes
         self.taken = Counter[tuple[int, str]]()
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
 
     def host(self, tree: Tree) -> Host:
-        sharing_providers = self._context.sharing_providers(tree.aggregates)
-        pack = self.request.strategy is Strategy.PACK
         return host_of(
-            tree, sharing_providers, self._classes, self._offers, self.taken, fullest_first=pack
+            tree,
+            self._context.sharing_providers(tree.aggregates),
+            self._classes,
+            self._context.is_schedulable,
+            self.taken,
+            fullest_first=self.strategy.fullest_first,
         )
-
-    def _offers(self, provider: ProviderNode) -> bool:
-        return self._context.offers(provider) and COMPUTE_STATUS_DISABLED not in provider.traits
 
     def policy(self, tree: Tree) -> TopologyPolicy | None:
         own = (self._host_policies[a] for a in tree.root.aggregates if a in self._host_policies)
@@ -79,8 +80,7 @@ class ScheduleState:
             (s.provider.id, s.resource_class): s for sp in offered.splits.values() for s in sp
         }
         return all(
-            inventories[place].state.used + self.taken[place] + amount
-            <= inventories[place].state.capacity
+            self.taken[place] + amount <= inventories[place].state.free
             for place, amount in _amounts(offered).items()
         )
 

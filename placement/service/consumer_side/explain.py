@@ -89,7 +89,8 @@ class FilterCounts:
     ) -> Miss:
         context = loader.context
         sharing_providers = context.sharing_providers(tree.aggregates)
-        host = host_of(tree, sharing_providers, self._shape.classes, context.offers, {})
+        is_usable = context.is_schedulable if self._shape.policy else context.is_offered
+        host = host_of(tree, sharing_providers, self._shape.classes, is_usable, {})
         if passed == len(self._filters):
             return diagnose(host, self._shape.groups) or _fails(tree, last_step)
         host_filter = self._filters[passed]

@@ -11,18 +11,15 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from placement.db import tables
 from placement.db.connection.database import Database
-from placement.db.connection.driver import Prepared
 from placement.db.search import rank_bounds
-from placement.db.search.cache import TreeCache, joined, name_set
-from placement.db.search.loader import TreeLoader
+from placement.db.search.cache import TreeCache
+from placement.db.search.loader import TreeLoader, reload_schedulable
 from placement.db.search.shape import shape_of_schedule
 from placement.db.search.stats import read_stats
-from placement.db.sql import availability
-from placement.db.sql.batches import KEYS
 from placement.engine import near_misses
 from placement.engine.budget import Budget
+from placement.engine.numa.policies import applied
 from placement.engine.schedule import gangs
 from placement.engine.schedule.ranking import Offer, Ranking
 from placement.engine.schedule.state import ScheduleState
@@ -30,7 +27,6 @@ from placement.model.claims import Amounts, Claim
 from placement.model.cpus import PCPU
 from placement.model.errors import Conflict, Invalid, Unavailable
 from placement.model.explanations import Explanation, NoFit, Step
-from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.pools import DYNAMIC
 from placement.model.queries import NameFilter
 from placement.model.scheduling import (
@@ -41,23 +37,13 @@ from placement.model.scheduling import (
     TopologyPolicy,
 )
 from placement.model.settings import Settings
+from placement.model.trees import ProviderNode
 from placement.service import cpu_ids
 from placement.service.consumer_side import claims, explain, idempotency
 from placement.service.reads import catalog
 from placement.service.reads.pools import topology_policies
 
 _RETRY_SECONDS = 30
-
-_providers = tables.providers
-_AS_IT_STANDS = Prepared(
-    sa.select(
-        *_providers.c["id", "root_id"],
-        joined(tables.provider_traits, "trait"),
-        joined(tables.provider_aggregates, "aggregate"),
-        availability.root_is_offered(_providers.c.root_id),
-        availability.ANY_INNER_OUT,
-    ).where(_providers.c.id.in_(KEYS))
-)
 
 
 class _Outdated(Conflict):
@@ -125,27 +111,23 @@ def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placem
 
 
 def _require_unchanged(connection: sa.Connection, offers: Sequence[Offer]) -> None:
-    """The claim has locked the trees, so a slot that still has its function now keeps it."""
-    plans = [offer.plan for offer in offers]
-    providers = [
+    """Raise _Outdated unless each chosen provider is still schedulable and what it was chosen for.
+
+    The claim has locked the trees, so traits and aggregates that hold now hold at the commit.
+    """
+    chosen = {offer.plan.root for offer in offers} | {
         inventory.provider
-        for plan in plans
-        for split in plan.splits.values()
+        for offer in offers
+        for split in offer.plan.splits.values()
         for inventory in split
-    ]
-    chosen = {provider.id: provider for provider in (*providers, *(plan.root for plan in plans))}
-    lineages = {each for provider in chosen.values() for each in provider.lineage}
-    rows = _AS_IT_STANDS.rows_for(connection, sorted(lineages))
-    any_inner_out = any(row[-1] for row in rows)
-    withheld = availability.inner_withheld(connection) if any_inner_out else frozenset()
-    for provider_id, root_id, traits, aggregates, is_offered, _ in rows:
-        if provider := chosen.get(provider_id):
-            now = root_id, name_set(traits), name_set(aggregates)
-            is_same = now == (provider.root_id, provider.traits, provider.aggregates)
-        else:
-            is_same = COMPUTE_STATUS_DISABLED not in name_set(traits)
-        if not (is_same and is_offered) or provider_id in withheld:
-            raise _Outdated
+    }
+    current = reload_schedulable(connection, chosen)
+    if any(each.id not in current or _basis(current[each.id]) != _basis(each) for each in chosen):
+        raise _Outdated
+
+
+def _basis(provider: ProviderNode) -> object:
+    return provider.lineage, provider.traits, provider.aggregates
 
 
 def _placement(offer: Offer) -> Placement:
@@ -242,7 +224,7 @@ def _with_pools(
             raise Invalid(f"pool: no such pool: {request.pool}.")
         wanted += (frozenset([pools[request.pool][0]]),)
     policies = {aggregate: policy for aggregate, policy in pools.values() if policy}
-    too_weak = (each for each, policy in policies.items() if policy.is_weaker_than(request.policy))
+    too_weak = (each for each, policy in policies.items() if not applied(request.policy, policy))
     member_of = NameFilter(wanted, request.member_of.forbidden.union(too_weak))
     return dataclasses.replace(request, member_of=member_of), policies
 

@@ -14,9 +14,8 @@ from placement.db.tables import inventories, pool_hosts, providers, trees
 from placement.engine.numa import policies
 from placement.engine.numa.host import host_of, largest_on_one_numa_node
 from placement.model.fleet import PoolUsage
-from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import ProviderNode, Tree
+from placement.model.trees import ProviderNode, SearchContext, Tree
 from placement.service.reads.pools import topology_policies
 from placement.service.reads.trees import POOL_OF_ROOT
 
@@ -51,20 +50,17 @@ def totals(connection: sa.Connection) -> list[Total]:
 
 def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
     """In the order of pools and then classes. Hosts in no pool come last."""
-    withheld = availability.inner_withheld(connection)
+    is_usable = SearchContext(withheld=availability.inner_withheld(connection)).is_schedulable
     too_lax = {
         name
         for name, (_, policy) in topology_policies(connection).items()
         if policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, policy) is None
     }
 
-    def is_offered(provider: ProviderNode) -> bool:
-        return provider.id not in withheld and COMPUTE_STATUS_DISABLED not in provider.traits
-
     found: dict[tuple[str | None, str], PoolUsage] = {}
     for tree, pool, root_is_offered in _every_tree(connection, cache):
         is_open = root_is_offered and pool not in too_lax
-        inventories = host_of(tree, (), tree.holders, is_offered, {}).inventories if is_open else {}
+        inventories = host_of(tree, (), tree.holders, is_usable, {}).inventories if is_open else {}
         for name, holders in tree.holders.items():
             if (pool, name) not in found:
                 found[pool, name] = PoolUsage(pool, name)
@@ -89,4 +85,4 @@ def _add_host(usage: PoolUsage, holders: list[ProviderNode]) -> None:
         state = provider.inventories[usage.resource_class]
         usage.capacity += state.capacity
         usage.used += state.used
-        usage.free += max(0, state.capacity - state.used)
+        usage.free += state.free
