@@ -1,6 +1,5 @@
 """What a scheduled consumer was told, so that sending its claim again is harmless."""
 
-import dataclasses
 import hashlib
 
 import orjson
@@ -15,6 +14,16 @@ from placement.model.queries import NameFilter
 from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest
 from placement.service.consumer_side import leases
 
+# The keys of the stored JSON. Rows of earlier releases have exactly these, so never rename one.
+_STORED_FIELDS = (
+    "host_uuid",
+    "host_name",
+    "shares",
+    "numa_nodes",
+    "preferred_met",
+    "score",
+    "consumer_uuid",
+)
 _STORED = sa.select(
     *consumers.c["uuid", "request_digest", "placement"], leases.HAS_EXPIRED.label("has_expired")
 ).where(consumers.c.uuid.in_(KEYS))
@@ -23,9 +32,7 @@ _STORED = sa.select(
 def record_of(
     request: ScheduleRequest, consumer: NewConsumer, placement: Placement
 ) -> IdempotencyRecord:
-    return IdempotencyRecord(
-        _digest(request, consumer), orjson.dumps(placement).decode(), request.ttl
-    )
+    return IdempotencyRecord(_digest(request, consumer), _stored_form(placement), request.ttl)
 
 
 def replay(database: Database, request: ScheduleRequest) -> list[Placement] | None:
@@ -56,20 +63,33 @@ def replay(database: Database, request: ScheduleRequest) -> list[Placement] | No
             f"consumers: {listed(rows)} already holds allocations, and the others do not. "
             "Release the first, or send only the others."
         )
-    return [Placement(**orjson.loads(rows[uuid].placement)) for uuid in uuids]
+    return [_from_stored_form(rows[uuid].placement) for uuid in uuids]
+
+
+def _stored_form(placement: Placement) -> str:
+    """Return the JSON of `consumers.placement`. CPU ids are left out: they have their own table."""
+    return orjson.dumps({key: getattr(placement, key) for key in _STORED_FIELDS}).decode()
+
+
+def _from_stored_form(text: str) -> Placement:
+    stored = orjson.loads(text)
+    return Placement(**{key: stored[key] for key in _STORED_FIELDS})
 
 
 def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
-    """The same for two requests that differ only in order, or in their other consumers."""
+    """Return a hash that ignores the order of a request's items, and its other consumers.
+
+    Digests are stored, so this form must not change for a request that an earlier release took.
+    A new field goes in only where it is not at its default.
+    """
     groups = {
         name: [dict(group.resources), _plain(group.traits), sorted(group.preferred)]
         for name, group in request.groups.items()
     }
     where = request.pool, request.in_tree, _plain(request.member_of), _plain(request.root_traits)
     how = request.policy, request.strategy, request.affinity, request.ttl
-    text = orjson.dumps(
-        [groups, where, how, dataclasses.astuple(consumer)], option=orjson.OPT_SORT_KEYS
-    )
+    who = consumer.uuid, consumer.project_id, consumer.user_id, consumer.consumer_type
+    text = orjson.dumps([groups, where, how, who], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(text).hexdigest()
 
 

@@ -1,0 +1,57 @@
+"""No field of a schedule request can be left out of the digest that makes a repeat harmless."""
+
+import dataclasses
+
+from placement.model.queries import Group, NameFilter
+from placement.model.scheduling import (
+    Affinity,
+    NewConsumer,
+    ScheduleRequest,
+    Strategy,
+    TopologyPolicy,
+)
+from placement.service.consumer_side.idempotency import _digest
+
+GROUP = Group((("PCPU", 1),))
+CONSUMER = NewConsumer("uuid", "project", "user")
+NAMES = NameFilter(forbidden=frozenset(["A"]))
+# Another value for each field, or None where the field plays no part in a claim.
+OF_REQUEST = {
+    "groups": {"other": GROUP},
+    "policy": TopologyPolicy.RESTRICTED,
+    "strategy": Strategy.PACK,
+    "affinity": Affinity.SAME_HOST,
+    "pool": "pinned",
+    "member_of": NAMES,
+    "root_traits": NAMES,
+    "in_tree": "uuid",
+    "ttl": 1,
+    "limit": None,
+    "consumers": None,
+}
+OF_GROUP = {
+    "resources": (("PCPU", 2),),
+    "traits": NAMES,
+    "preferred": frozenset(["A"]),
+    "aggregates": None,
+    "in_tree": None,
+}
+
+
+def test_each_field_changes_the_digest():
+    request = ScheduleRequest({"app": GROUP})
+    requests = [
+        request,
+        *(dataclasses.replace(request, **{k: v}) for k, v in OF_REQUEST.items() if v),
+        *(ScheduleRequest({"app": GROUP._replace(**{k: v})}) for k, v in OF_GROUP.items() if v),
+    ]
+    consumers = [
+        dataclasses.replace(CONSUMER, **{key: "x"}) for key in dataclasses.asdict(CONSUMER)
+    ]
+
+    digests = [_digest(each, CONSUMER) for each in requests]
+    digests += [_digest(request, each) for each in consumers]
+
+    assert len(set(digests)) == len(digests)
+    assert OF_REQUEST.keys() == {field.name for field in dataclasses.fields(ScheduleRequest)}
+    assert OF_GROUP.keys() == set(Group._fields)
