@@ -2,10 +2,14 @@
 
 import pytest
 
+from placement.api.app import create_app
+from placement.api.auth import authenticators
 from placement.model.errors import Invalid
-from placement.service import tokens
-from tests.support import databases
-from tests.support.api import claim_body, uuid_of
+from placement.service import scope, tokens
+from placement.service.provider_side import custom_names, inventories, pools, states
+from placement.service.reads.catalog import TRAITS
+from tests.support import apps, databases
+from tests.support.api import Api, claim_body, uuid_of
 
 PROVIDERS = "/resource_providers"
 
@@ -113,6 +117,46 @@ def test_it_reports_its_hosts_and_creates_names_and_exports(agent):
     ]:
         assert agent(*request).status_code < 300, request
     agent("PUT", "/resource_classes/CUSTOM_SLOT", {"name": "CUSTOM_X"}, version="1.6", expect=403)
+
+
+class AllowEverything:
+    def require(self, rule, identity, target):
+        pass
+
+
+@pytest.mark.usefixtures("agent")
+def test_the_scope_holds_whatever_the_policy_allows(database, database_url):
+    secret = database.write(tokens.create, ["agent"], hosts="n[1-2]")
+    settings = apps.settings_for(database_url)
+    lax = Api(create_app(settings, database, authenticators.token(database), AllowEverything()))
+    before = database.read(databases.contents)
+
+    for request in [
+        ("PUT", "/pools/mine", {"hosts": "n1"}),
+        ("DELETE", "/pools/mine"),
+        ("POST", "/fleet/apply", {"pools": {"mine": {"hosts": "n1"}}}),
+        ("POST", "/fleet/apply", {"trees": [{"hosts": "n[2-9]"}]}),
+        ("POST", "/fleet/apply", {"trees": [{"name": "n2", "descendants": [{"name": "other"}]}]}),
+        ("DELETE", f"/trees/{uuid_of('n1')}"),
+        ("DELETE", "/traits/CUSTOM_X"),
+    ]:
+        lax.request(*request, token=secret, expect=403)
+
+    assert database.read(databases.contents) == before
+    lax.post("/fleet/apply", {"trees": [{"name": "n2"}]}, token=secret, expect=200)
+
+
+def test_a_write_that_was_given_no_scope_is_refused(api, database):
+    host = api.provider("host")
+
+    for write in [
+        (inventories.replace, host, {}, None),
+        (states.set_status, host, False, None),
+        (custom_names.ensure, TRAITS, "CUSTOM_X"),
+        (pools.delete, "pinned"),
+    ]:
+        with pytest.raises(scope.ScopeNotBound):
+            database.write(*write)
 
 
 def test_the_role_without_a_host_list_writes_no_host(api):

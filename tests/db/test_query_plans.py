@@ -13,6 +13,7 @@ from benchmarks.suites.candidates import NOVA, NUMA
 from benchmarks.suites.polling import READS
 from placement.db.connection.database import Database
 from placement.db.tables import provider_states, providers
+from placement.service import scope
 from placement.service.provider_side import states
 from tests.support import apps, databases, plans
 from tests.support.api import Api
@@ -96,6 +97,7 @@ def beating(site):
     def beat_all(connection):
         roots = sa.select(providers.c.uuid).where(providers.c.parent_id.is_(None))
         for root in connection.scalars(roots).all():
+            scope.bind(connection, scope.WHOLE_FLEET)
             states.beat(connection, root, "agent", 600)
 
     site.database.write(beat_all)

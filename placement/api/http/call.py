@@ -1,11 +1,13 @@
 """One request, as a route's handler sees it."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import flask
+import sqlalchemy as sa
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from placement.api.http import keys
@@ -15,11 +17,16 @@ from placement.api.schemas import bodies
 from placement.api.versions import Microversion
 from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
+from placement.model import hostlists
 from placement.model.errors import Invalid
 from placement.model.identity import Identity
 from placement.model.settings import Settings
 from placement.model.trait_changes import Author
+from placement.service import scope
 from placement.service.reads.providers import get_provider
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Reference(Protocol):
@@ -69,6 +76,18 @@ class Call:
             self.db.read_autocommit(get_provider, provider_uuid).require_generation(generation)
             raise
 
+    def write(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Return the result of `work`, run as one transaction in the caller's scope."""
+        return self.db.write(self._in_scope(work), *args, **kwargs)
+
+    def write_as_consumer(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `write`, in a transaction that refuses to write traits."""
+        return self.db.write_as_consumer(self._in_scope(work), *args, **kwargs)
+
     def query(self) -> Query:
         return Query(self.request.args.lists(), self.endpoint.query, self.version)
 
@@ -84,6 +103,32 @@ class Call:
         """A link that also holds beneath a prefix such as /placement."""
         return self.request.script_root + path
 
+    def _in_scope(
+        self, work: Callable[Concatenate[sa.Connection, P], T]
+    ) -> Callable[Concatenate[sa.Connection, P], T]:
+        assert self.identity is not None
+        writable = _scope_of(self.identity)
+
+        def bound(connection: sa.Connection, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            scope.bind(connection, writable)
+            return work(connection, *args, **kwargs)
+
+        return bound
+
     def _read(self, most: int) -> bytes:
         self.request.max_content_length = most
         return self.request.get_data(cache=False)
+
+
+def _scope_of(identity: Identity) -> scope.Scope:
+    if identity.hosts is not None:
+        return _expanded(identity.hosts)
+    # Keystone's tokens name no hosts, so there the role alone lets its holder write none.
+    roles = {role.lower() for role in identity.roles}
+    is_only_agent = "agent" in roles and roles.isdisjoint({"admin", "service"})
+    return frozenset() if is_only_agent else scope.WHOLE_FLEET
+
+
+@functools.lru_cache(maxsize=16)
+def _expanded(host_list: str) -> frozenset[str]:
+    return frozenset(hostlists.expand(host_list))

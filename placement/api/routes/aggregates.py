@@ -3,7 +3,6 @@
 from marshmallow.fields import Nested
 
 from placement.api import versions
-from placement.api.http import scoping
 from placement.api.http.call import Call
 from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.schemas import core
@@ -34,7 +33,7 @@ def replace_aggregates(call: Call, uuid: str) -> Reply:
     """Put a provider in these aggregates and no others."""
     body = call.body_about(uuid)
     wanted, generation = body["aggregates"], body["resource_provider_generation"]
-    return _reply(call, scoping.write(call, aggregates.replace, uuid, wanted, generation))
+    return _reply(call, call.write(aggregates.replace, uuid, wanted, generation))
 
 
 def _reply(call: Call, found: Labels) -> Reply:

@@ -40,7 +40,7 @@ def apply_fleet(call: Call) -> Reply:
     pools, trees = list(_parse_pools(body)), _parse_trees(call, body)
     dry_run = body.get("dry_run", False)
     try:
-        changes = call.db.write(
+        changes = call.write(
             transaction.apply, pools, trees, call.author, call.settings, dry_run=dry_run
         )
     except transaction.DryRunRollback as rollback:

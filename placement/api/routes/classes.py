@@ -3,7 +3,6 @@
 from marshmallow.fields import Nested
 
 from placement.api import versions
-from placement.api.http import scoping
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.schemas import bodies, core
@@ -34,7 +33,7 @@ def list_classes(call: Call) -> Reply:
 def create_class(call: Call) -> Reply:
     """Create a custom resource class that does not exist yet."""
     name = call.body()["name"]
-    scoping.write(call, custom_names.create, CLASSES, name)
+    call.write(custom_names.create, CLASSES, name)
     return Reply(status=201, location=_path(name))
 
 
@@ -50,24 +49,20 @@ def show_class(call: Call, name: str) -> Reply:
 )
 def ensure_class(call: Call, name: str) -> Reply:
     """Create a custom resource class, unless it exists."""
-    _, is_new = scoping.write(
-        call, custom_names.ensure, CLASSES, bodies.check(CustomSymbol(), name, "name")
-    )
+    _, is_new = call.write(custom_names.ensure, CLASSES, bodies.check(CustomSymbol(), name, "name"))
     return Reply(status=201 if is_new else 204, location=_path(name))
 
 
 @route("PUT /resource_classes/{name}", f"{_RULE}:update", allow=REPORTERS, since=_SINCE, body=_NAME)
 def rename_class(call: Call, name: str) -> Reply:
     """Rename a custom resource class."""
-    return Reply(
-        _view(call, scoping.write(call, custom_names.rename_class, name, call.body()["name"]))
-    )
+    return Reply(_view(call, call.write(custom_names.rename_class, name, call.body()["name"])))
 
 
 @route("DELETE /resource_classes/{name}", f"{_RULE}:delete", since=_SINCE)
 def delete_class(call: Call, name: str) -> Reply:
     """Delete a custom resource class that no provider has."""
-    scoping.write(call, custom_names.delete, CLASSES, name)
+    call.write(custom_names.delete, CLASSES, name)
     return NO_CONTENT
 
 

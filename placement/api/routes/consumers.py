@@ -62,7 +62,7 @@ def show_consumer(call: Call, consumer_uuid: str) -> Reply:
 )
 def renew_lease(call: Call, consumer_uuid: str) -> Reply:
     """Let a lease run from now, for `ttl` seconds or else for as long as it last did."""
-    call.db.write_as_consumer(leases.renew, consumer_uuid, call.body().get("ttl"))
+    call.write_as_consumer(leases.renew, consumer_uuid, call.body().get("ttl"))
     return show_consumer(call, consumer_uuid)
 
 

@@ -3,7 +3,6 @@
 from marshmallow.fields import Nested
 
 from placement.api import extensions
-from placement.api.http import scoping
 from placement.api.http.call import Call
 from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.schemas.extended import Cpus
@@ -34,7 +33,7 @@ def replace_cpus(call: Call, uuid: str) -> Reply:
     """Report a provider's cores. Every PCPU claim on it then gets exact ids."""
     body = call.body_about(uuid)
     reserved, generation = set(body.get("reserved", ())), body.get("resource_provider_generation")
-    return _reply(scoping.write(call, cpus.replace, uuid, body["cores"], reserved, generation))
+    return _reply(call.write(cpus.replace, uuid, body["cores"], reserved, generation))
 
 
 def view(cores: list[list[int]], reserved: list[int], assigned: dict[str, list[int]]) -> Json:

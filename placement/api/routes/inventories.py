@@ -5,7 +5,6 @@ import dataclasses
 from marshmallow.fields import Nested
 
 from placement.api import versions
-from placement.api.http import scoping
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.schemas import core
@@ -34,7 +33,7 @@ def replace_inventories(call: Call, uuid: str) -> Reply:
     body = call.body_about(uuid)
     with call.about(uuid, body["resource_provider_generation"]):
         generation, wanted = parse_all(call, body)
-    return _all(scoping.write(call, inventories.replace, uuid, wanted, generation))
+    return _all(call.write(inventories.replace, uuid, wanted, generation))
 
 
 @route(f"POST {_ALL}", f"{_RULE}:create", allow=REPORTERS, body=Nested(core.NewInventory))
@@ -44,7 +43,7 @@ def create_inventory(call: Call, uuid: str) -> Reply:
     name = body["resource_class"]
     with call.about(uuid):
         inventory = _parse(call, name, body)
-    reply = _one(scoping.write(call, inventories.add, uuid, name, inventory), name)
+    reply = _one(call.write(inventories.add, uuid, name, inventory), name)
     location = _ONE.format(uuid=uuid, resource_class=name)
     return dataclasses.replace(reply, status=201, location=location)
 
@@ -58,7 +57,7 @@ def create_inventory(call: Call, uuid: str) -> Reply:
 )
 def delete_inventories(call: Call, uuid: str) -> Reply:
     """Delete a provider's inventories, if nothing is allocated from them."""
-    scoping.write(call, inventories.replace, uuid, {}, None)
+    call.write(inventories.replace, uuid, {}, None)
     return NO_CONTENT
 
 
@@ -78,14 +77,14 @@ def update_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     generation = body["resource_provider_generation"]
     with call.about(uuid, generation):
         inventory = _parse(call, resource_class, body)
-    found = scoping.write(call, inventories.change, uuid, resource_class, inventory, generation)
+    found = call.write(inventories.change, uuid, resource_class, inventory, generation)
     return _one(found, resource_class)
 
 
 @route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=REPORTERS)
 def delete_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     """Delete a provider's inventory of one class, if nothing is allocated from it."""
-    scoping.write(call, inventories.remove, uuid, resource_class)
+    call.write(inventories.remove, uuid, resource_class)
     return NO_CONTENT
 
 

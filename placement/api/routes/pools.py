@@ -51,13 +51,13 @@ def show_pool(call: Call, name: str) -> Reply:
 def replace_pool(call: Call, name: str) -> Reply:
     """Create or replace a pool. Hosts that report later join it then."""
     pool = parse_pool(bodies.check(POOL_NAME_FIELD, name, "name"), call.body())
-    return Reply(_view(call.db.write(pools.replace, pool, call.settings.limits)))
+    return Reply(_view(call.write(pools.replace, pool, call.settings.limits)))
 
 
 @route("DELETE /pools/{name}", f"{_RULE}:delete", extension=extensions.POOLS)
 def delete_pool(call: Call, name: str) -> Reply:
     """Delete a pool. Its hosts stay, and go back to the default policies."""
-    call.db.write(pools.delete, name)
+    call.write(pools.delete, name)
     return NO_CONTENT
 
 

@@ -5,7 +5,7 @@ import uuid as uuids
 from marshmallow.fields import Nested
 
 from placement.api import versions
-from placement.api.http import grammar, scoping
+from placement.api.http import grammar
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter
@@ -75,8 +75,7 @@ def list_providers(call: Call) -> Reply:
 def create_provider(call: Call) -> Reply:
     """Create a provider, as a root or beneath a parent."""
     body = call.body()
-    provider = scoping.write(
-        call,
+    provider = call.write(
         providers.create,
         body.get("uuid") or str(uuids.uuid4()),
         body["name"],
@@ -103,8 +102,7 @@ def show_provider(call: Call, uuid: str) -> Reply:
 def update_provider(call: Call, uuid: str) -> Reply:
     """Rename a provider, or move it with its subtree to another parent."""
     body = call.body_about(uuid)
-    provider = scoping.write(
-        call,
+    provider = call.write(
         providers.update,
         uuid,
         body["name"],
@@ -118,7 +116,7 @@ def update_provider(call: Call, uuid: str) -> Reply:
 @route("DELETE /resource_providers/{uuid}", "placement:resource_providers:delete", allow=REPORTERS)
 def delete_provider(call: Call, uuid: str) -> Reply:
     """Delete a provider that has no children and no allocations."""
-    scoping.write(call, providers.delete, uuid)
+    call.write(providers.delete, uuid)
     return NO_CONTENT
 
 

@@ -3,7 +3,6 @@
 from marshmallow.fields import Nested
 
 from placement.api import versions
-from placement.api.http import scoping
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, Reply, Routes
 from placement.api.routes import allocations, inventories
@@ -24,8 +23,8 @@ def reshape(call: Call) -> Reply:
     """Replace the inventories of several providers, and the allocations on them, in one step."""
     body = call.body()
     shapes = {uuid: inventories.parse_all(call, each) for uuid, each in body["inventories"].items()}
-    call.db.write_as_consumer(
-        scoping.scoped(call, reshaper.reshape),
+    call.write_as_consumer(
+        reshaper.reshape,
         shapes,
         allocations.parse_claims(call, body["allocations"]),
     )

@@ -3,7 +3,6 @@
 from marshmallow.fields import Nested
 
 from placement.api import extensions
-from placement.api.http import scoping
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.schemas.extended import Heartbeat, StatusChange
@@ -37,7 +36,7 @@ def set_status(call: Call, uuid: str) -> Reply:
     """Enable or disable a provider, and with it all that lies beneath."""
     body = call.body_about(uuid)
     reason = body.get("reason") or None
-    return Reply(view(scoping.write(call, states.set_status, uuid, body["enabled"], reason)))
+    return Reply(view(call.write(states.set_status, uuid, body["enabled"], reason)))
 
 
 @route(
@@ -51,7 +50,7 @@ def beat(call: Call, uuid: str) -> Reply:
     """Say that a provider is alive, for `ttl` seconds from now."""
     body = call.body_about(uuid)
     reporter = body.get("reporter") or call.author.user_id[:MAX_NAME_LENGTH]
-    scoping.write(call, states.beat, uuid, reporter, body["ttl"], body.get("waiting") or None)
+    call.write(states.beat, uuid, reporter, body["ttl"], body.get("waiting") or None)
     return NO_CONTENT
 
 
@@ -63,7 +62,7 @@ def beat(call: Call, uuid: str) -> Reply:
 )
 def stop_monitoring(call: Call, uuid: str) -> Reply:
     """Forget a provider's heartbeat, so that it is unmonitored again."""
-    scoping.write(call, states.stop_monitoring, uuid)
+    call.write(states.stop_monitoring, uuid)
     return NO_CONTENT
 
 

@@ -5,7 +5,7 @@ import dataclasses
 from marshmallow.fields import Nested
 
 from placement.api import extensions, versions
-from placement.api.http import grammar, paging, scoping
+from placement.api.http import grammar, paging
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter
@@ -68,14 +68,14 @@ def show_trait(call: Call, name: str) -> Reply:
 def ensure_trait(call: Call, name: str) -> Reply:
     """Create a custom trait, unless it exists."""
     bodies.check(CustomSymbol(), name, "name")
-    term, is_new = scoping.write(call, traits.ensure, name, call.settings.traits)
+    term, is_new = call.write(traits.ensure, name, call.settings.traits)
     return Reply(None, 201 if is_new else 204, term.modified_at, location=f"/traits/{name}")
 
 
 @route("DELETE /traits/{name}", "placement:traits:delete", since=_SINCE)
 def delete_trait(call: Call, name: str) -> Reply:
     """Delete a custom trait that no provider has."""
-    scoping.write(call, custom_names.delete, TRAITS, name)
+    call.write(custom_names.delete, TRAITS, name)
     return NO_CONTENT
 
 
@@ -124,9 +124,7 @@ def list_trait_changes(call: Call, uuid: str) -> Reply:
 
 
 def _replace(call: Call, uuid: str, wanted: set[str], generation: int | None) -> Labels:
-    return scoping.write(
-        call, traits.replace, uuid, wanted, generation, call.author, call.settings.traits
-    )
+    return call.write(traits.replace, uuid, wanted, generation, call.author, call.settings.traits)
 
 
 def _change(change: TraitChange) -> Json:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from placement.api import extensions
-from placement.api.http import grammar, paging, scoping
+from placement.api.http import grammar, paging
 from placement.api.http.call import Call
 from placement.api.http.endpoints import Json, Reply, Routes
 from placement.api.http.parameters import Parameter, Query
@@ -57,7 +57,7 @@ def retire_tree(call: Call, uuid: str) -> Reply:
     force = {"true": True, "false": False}.get((call.query().last("force") or "false").lower())
     if force is None:
         raise Invalid("force: must be true or false.")
-    done = scoping.write(call, retiring.retire, uuid, force=force)
+    done = call.write(retiring.retire, uuid, force=force)
     return Reply({"providers": done.provider_count, "consumers": done.consumer_uuids})
 
 

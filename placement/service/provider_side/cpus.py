@@ -8,8 +8,8 @@ from placement.db.tables import allocations, cpus, inventories, providers
 from placement.model.cpus import PCPU, Core, CpuTopology, format_cpu_list
 from placement.model.errors import Conflict, CpusInUse, Invalid
 from placement.model.providers import Provider
-from placement.service import cpu_ids
-from placement.service.provider_side import generations, scope
+from placement.service import cpu_ids, scope
+from placement.service.provider_side import generations
 
 
 def replace(

@@ -8,13 +8,14 @@ from placement.model import clock
 from placement.model.errors import Conflict, Invalid
 from placement.model.names import CUSTOM_PREFIX
 from placement.model.providers import CatalogEntry
-from placement.service.provider_side import scope
+from placement.service import scope
 from placement.service.reads import catalog
 from placement.service.reads.catalog import CLASSES, Catalog
 
 
 def ensure(connection: sa.Connection, kind: Catalog, name: str) -> tuple[CatalogEntry, bool]:
     """The term, and whether it is new."""
+    scope.of(connection)  # any scope may create a name
     if found := catalog.find(connection, kind, among=[name]):
         return found[0], False
     now = clock.now()
@@ -28,6 +29,7 @@ def create(connection: sa.Connection, kind: Catalog, name: str) -> None:
 
 
 def delete(connection: sa.Connection, kind: Catalog, name: str) -> None:
+    scope.require_whole_fleet(connection, f"delete a {kind.noun}")
     _require_custom(connection, kind, name)
     if connection.scalar(sa.select(kind.is_used(name))):
         raise Conflict(f"The {kind.noun} {name} is in use by a provider, so it cannot be deleted.")
@@ -35,7 +37,7 @@ def delete(connection: sa.Connection, kind: Catalog, name: str) -> None:
 
 
 def rename_class(connection: sa.Connection, name: str, new_name: str) -> CatalogEntry:
-    scope.require_unbound(connection, "rename a resource class")
+    scope.require_whole_fleet(connection, "rename a resource class")
     _require_custom(connection, CLASSES, name)
     if new_name != name:
         _require_free(connection, CLASSES, new_name)

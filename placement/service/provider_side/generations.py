@@ -10,7 +10,7 @@ from placement.db.connection.errors import Raced
 from placement.db.tables import providers
 from placement.model import clock
 from placement.model.providers import Provider
-from placement.service.provider_side import scope
+from placement.service import scope
 from placement.service.reads.providers import get_provider
 
 _ADVANCE = sa.update(providers).where(providers.c.id == sa.bindparam("provider"))

@@ -16,6 +16,7 @@ from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.pools import Pool, PoolReport, aggregate_of
 from placement.model.providers import Provider
 from placement.model.settings import Limits
+from placement.service import scope
 from placement.service.reads.pools import pool_report
 
 _SHARES = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
@@ -30,6 +31,7 @@ def lock_membership(connection: sa.Connection) -> None:
 
 
 def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport:
+    scope.require_whole_fleet(connection, "change a pool")
     wanted = set(hostlists.expand(pool.hosts, limits.max_hosts))
     lock_membership(connection)
     values = dataclasses.asdict(pool.cpu) | {
@@ -46,6 +48,7 @@ def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport
 
 
 def delete(connection: sa.Connection, name: str) -> None:
+    scope.require_whole_fleet(connection, "delete a pool")
     lock_membership(connection)
     _set_hosts(connection, name, set())
     if not connection.execute(sa.delete(pools).where(pools.c.name == name)).rowcount:

@@ -20,7 +20,8 @@ from placement.model.errors import (
 )
 from placement.model.providers import Provider
 from placement.model.settings import Limits
-from placement.service.provider_side import cpus, generations, pools, scope
+from placement.service import scope
+from placement.service.provider_side import cpus, generations, pools
 from placement.service.reads.providers import get_provider
 
 # The tables whose rows belong to one provider and carry its root.

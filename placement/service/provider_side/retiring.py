@@ -14,9 +14,9 @@ from placement.model.claims import Amounts, Claim, Unchecked
 from placement.model.errors import Invalid, ProviderInUse, listed
 from placement.model.fleet import Retirement
 from placement.model.providers import Provider
+from placement.service import scope
 from placement.service.consumer_side import claims
 from placement.service.consumer_side.claims import lock_consumers
-from placement.service.provider_side import scope
 from placement.service.provider_side.providers import delete_tree
 from placement.service.reads.providers import get_provider
 
@@ -39,7 +39,7 @@ _SHARES = (
 
 
 def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
-    scope.require_unbound(connection, "retire a host")
+    scope.require_whole_fleet(connection, "retire a host")
     root = _root(connection, uuid)
     locked = lock_consumers(connection, _holders(connection, root) if force else ())
     held_trees = {share.root_id for share in rows_for(connection, _SHARES, locked)}

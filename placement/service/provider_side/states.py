@@ -9,7 +9,7 @@ from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
 from placement.model.errors import HeartbeatConflict, ProviderNotFound
 from placement.model.states import Status
-from placement.service.provider_side import scope
+from placement.service import scope
 from placement.service.reads.providers import status_of
 
 _NAMED = providers.c.uuid == sa.bindparam("provider")

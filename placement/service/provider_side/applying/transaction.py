@@ -10,6 +10,7 @@ from placement.model.errors import Conflict
 from placement.model.pools import Pool
 from placement.model.settings import Settings
 from placement.model.trait_changes import Author
+from placement.service import scope
 from placement.service.provider_side import pools, providers
 from placement.service.provider_side.applying import differences, new_trees, pool_changes, present
 from placement.service.provider_side.applying.writer import Writer
@@ -32,6 +33,8 @@ def apply(
     dry_run: bool,
 ) -> list[Change]:
     """Parents come before their children in `described`."""
+    for each in described:
+        scope.require_root_name(connection, each.host)
     pools.lock_membership(connection)
     changes = pool_changes.apply(connection, wanted_pools, settings.limits)
     described = present.with_pool_aggregates(connection, described)
