@@ -1,42 +1,82 @@
+"""The manual's examples print what it shows."""
+
 import json
 import re
+import shlex
 from pathlib import Path
+
+import pytest
 
 from placement.model.local import DEFAULT_ADDRESS
 from tests.support import commands
 
 ROOT = Path(__file__).parents[1]
-README = (ROOT / "README.md").read_text()
+README = ROOT / "README.md"
+PAGES = sorted(ROOT.glob("docs/*.md"))
+
+_FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+_COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+_SEPARATOR = "--- the next script ---"
 
 
-def first_block(language, page=README):
-    return re.search(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
+def blocks(language, page):
+    return [text for found, text in _FENCED.findall(page.read_text()) if found == language]
 
 
-def lines_printed_by(script, tmp_path):
-    assert f"http://{DEFAULT_ADDRESS}" in script
+def printed_by(scripts, home):
+    """What a terminal shows for each script, when one shell runs them all on an empty service."""
+    (home / "etc").symlink_to(ROOT / "etc")
+    with commands.serving(home) as server:
+        [token] = home.rglob("admin-token")
+        set_up = f"""
+            exec 2>&1
+            export PATH={shlex.quote(str(commands.BIN))}:$PATH PYTHONUNBUFFERED=1
+            export PLACEMENT_URL={server.url} PLACEMENT_TOKEN=$(cat {shlex.quote(str(token))})
+        """
+        whole = f"\necho {_SEPARATOR}\n".join([set_up, *scripts])
+        whole = whole.replace(f"http://{DEFAULT_ADDRESS}", server.url)
+        result = commands.run(home, "bash", "-c", whole)
+    return result.stdout.split(f"{_SEPARATOR}\n")[1:]
 
-    with commands.serving(tmp_path) as server:
-        script = script.replace(f"http://{DEFAULT_ADDRESS}", server.url)
-        result = commands.run(tmp_path, "bash", "-e", "-c", script)
 
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout.splitlines()
+@pytest.mark.parametrize(
+    "page",
+    [README, *(page for page in PAGES if blocks("console", page))],
+    ids=lambda page: page.name,
+)
+def test_commands_print_what_the_page_shows(page, tmp_path):
+    """The README loads the example fleet, and every other page starts from it."""
+    shown = _COMMAND.findall("".join(blocks("console", page)))
+    typed = [command for command, _ in shown]
+    loading = "true" if page == README else "placement apply etc/fleet.yaml"
+
+    _, *printed = printed_by([loading, *typed], tmp_path)
+
+    assert shown
+    assert list(zip(typed, printed, strict=True)) == shown
 
 
-def test_the_first_screen_finds_and_claims_the_slot(tmp_path):
-    answers = [json.loads(line) for line in lines_printed_by(first_block("bash"), tmp_path) if line]
+def test_the_http_tour_gets_the_answers_that_it_shows(tmp_path):
+    """A json block shows some keys of the last answer to the script before it."""
+    scripts, shown = [], {}
+    for language, text in _FENCED.findall((ROOT / "docs/http-tour.md").read_text()):
+        if language == "bash":
+            scripts.append(text)
+        else:
+            shown[len(scripts) - 1] = json.loads(text)
 
-    assert [answer for answer in answers if "errors" in answer] == []
-    before, after = (answer["allocation_requests"] for answer in answers[-2:])
-    assert before == [json.loads(first_block("json"))]
-    assert after == []
+    printed = printed_by(scripts, tmp_path)
+
+    answers = [[json.loads(line) for line in each.splitlines() if line] for each in printed]
+    assert [answer for each in answers for answer in each if "errors" in answer] == []
+    assert shown
+    assert {at: {key: answers[at][-1][key] for key in shown[at]} for at in shown} == shown
 
 
 def test_the_story_of_an_fpga_slot_goes_as_told(tmp_path):
-    script = first_block("bash", (ROOT / "docs/traits.md").read_text())
+    [script] = blocks("bash", ROOT / "docs/traits.md")
 
-    lines = lines_printed_by(script, tmp_path)
+    lines = printed_by([script], tmp_path)[0].splitlines()
 
     assert [line for line in lines if line.isdigit()] == re.findall(r"# (\d{3})", script)
     answers = [json.loads(line) for line in lines if line.startswith("{")]
@@ -48,7 +88,7 @@ def test_the_story_of_an_fpga_slot_goes_as_told(tmp_path):
     assert changes == [([], ["CUSTOM_FUNCTION_SSL"]), (["CUSTOM_FUNCTION_SSL"], [])]
 
 
-def test_the_table_of_docs_lists_every_page():
-    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", README))
+def test_the_tables_of_docs_list_every_page():
+    linked = set(re.findall(r"^\| \[.*?\]\(docs/([\w-]+\.md)", README.read_text(), re.MULTILINE))
 
-    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+    assert linked == {page.name for page in PAGES}
