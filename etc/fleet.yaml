@@ -1,6 +1,7 @@
 # A small fleet to try things on: `placement apply etc/fleet.yaml`. See docs/fleet-files.md.
 
 pools:
+  # These hosts give out dedicated CPUs, and keep two for the system. See docs/pools.md.
   pinned:
     hosts: compute-[1-4]
     cpu_manager_policy: static
@@ -8,6 +9,7 @@ pools:
 
 trees:
   # Two NUMA nodes of four cores each, and an FPGA slot on the second.
+  # `$host` is each host's name, and `cores` lists the CPU ids of each core's threads.
   - hosts: compute-[1-4]
     traits: [COMPUTE_NODE, HW_CPU_X86_AVX2]
     aggregates: [&storage 7c0e5b1a-3d52-4f86-9a41-b8d2e6f03c97]
@@ -42,12 +44,13 @@ trees:
       VCPU: {total: 32, allocation_ratio: 4.0}
       MEMORY_MB: {total: 131072, reserved: 4096}
 
+  # The same kind of host, but disabled.
   - <<: *general
     hosts: general-03
     enabled: false
     reason: Waiting for a new fan
 
-  # A disk that every host in the aggregate can use.
+  # A sharing provider: a disk that every host in the aggregate can use.
   - name: shared-disk
     traits: [MISC_SHARES_VIA_AGGREGATE]
     aggregates: [*storage]

@@ -3,7 +3,7 @@
 wsgi_app = "placement.wsgi.api:application"
 proc_name = "placement"
 
-# Plain HTTP. To serve other hosts, put a TLS proxy before it, or set certfile and keyfile.
+# Plain HTTP. To serve other hosts, put a TLS proxy in front, or set certfile and keyfile.
 bind = "127.0.0.1:8778"
 
 # About one worker for each core that the service may use.
@@ -17,8 +17,8 @@ threads = 4
 # A changed placement.conf needs a restart, not a HUP.
 preload_app = True
 
-# Candidate queries are long. This is the most that gunicorn allows, short of no limit.
+# Candidates queries are long. This is the most that gunicorn allows, short of no limit.
 limit_request_line = 8190
 
-# It would go in the home folder, which a service account may not be able to write.
+# The socket would go in the home folder, which a service account may not be able to write.
 control_socket_disable = True
