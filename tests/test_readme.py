@@ -1,4 +1,4 @@
-"""The manual's examples print what it shows."""
+"""The manual's examples print what it shows, and its links lead somewhere."""
 
 import json
 import re
@@ -92,3 +92,25 @@ def test_the_tables_of_docs_list_every_page():
     linked = set(re.findall(r"^\| \[.*?\]\(docs/([\w-]+\.md)", README.read_text(), re.MULTILINE))
 
     assert linked == {page.name for page in PAGES}
+
+
+def prose(page):
+    return _FENCED.sub("", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_relative_link_resolves():
+    broken = []
+    for page in [README, *PAGES]:
+        for link in re.findall(r'(?:\]\(|src=")(?!\w+:)([^)"]+)', prose(page)):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+
+    assert broken == []
