@@ -13,7 +13,7 @@ from placement.model.errors import Invalid
 from placement.model.states import MAX_HEARTBEAT_SECONDS
 
 if TYPE_CHECKING:
-    from placement.agent.storage.survey import Surveyor
+    from placement.agent.storage.discovery import Surveyor
 
 _BEATS_PER_TTL = 3
 _AMOUNTS = ("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus")
@@ -62,8 +62,9 @@ class Agent(ClientCommand):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from placement.agent import host, printing
-        from placement.agent.storage.survey import Surveyor
+        from placement.agent import printing
+        from placement.agent.describe.tree import look
+        from placement.agent.storage.discovery import Surveyor
         from placement.model.pools import CpuPolicy
 
         hostname = _checked_hostname(parsed_args.hostname)
@@ -76,20 +77,21 @@ class Agent(ClientCommand):
             self._report(parsed_args, hostname, surveyor)
             return
         kind = parsed_args.cpu_manager_policy or ("static" if has_amounts else "none")
-        seen = host.look(parsed_args.root, surveyor)
+        seen = look(parsed_args.root, surveyor)
         tree = seen.tree(hostname, CpuPolicy.checked(kind, **amounts))
         for warning in seen.storage.warnings:
             self.warn(warning)
         print(*printing.lines(tree, seen.storage.exports or {}), sep="\n", file=self.app.stdout)
 
     def _report(self, arguments: argparse.Namespace, hostname: str, surveyor: "Surveyor") -> None:
-        from placement.agent import loop, reconciling
+        from placement.agent import loop
+        from placement.agent.reconcile.agent import Agent as HostAgent
 
         interval = arguments.interval
         ttl = arguments.ttl or min(_BEATS_PER_TTL * interval, MAX_HEARTBEAT_SECONDS)
         if ttl <= interval and not arguments.once:
             raise Invalid(f"--ttl ({ttl}) must be longer than --interval ({interval}).")
-        agent = reconciling.Agent(self.client, arguments.root, hostname, ttl, surveyor)
+        agent = HostAgent(self.client, arguments.root, hostname, ttl, surveyor)
         if arguments.once:
             for line in loop.lines(agent.report()):
                 self.warn(line)

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 
-from placement.agent.reconciling import Outcome
+from placement.agent.reconcile.agent import Outcome
 from placement.client import ApiError, Unavailable, Unreachable
 from placement.model.errors import PlacementError
 

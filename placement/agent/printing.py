@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
-from placement.agent.cpu_changes import ids_of
-from placement.agent.report import Reported
-from placement.agent.storage.survey import DISK_GB
+from placement.agent.describe.tree import Reported
+from placement.agent.reconcile.cpu_changes import ids_of
+from placement.agent.storage.discovery import DISK_GB
 from placement.cli.terminal import one_line
 from placement.model.cpus import format_cpu_list
 

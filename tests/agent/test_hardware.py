@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from placement.agent import vocabulary
-from placement.agent.describe import describe
+from placement.agent.describe.names import STANDARD_HARDWARE_TRAITS, owns_class, owns_trait
+from placement.agent.describe.tree import describe
 from placement.agent.hardware import HardwareError, discover
-from placement.agent.report import owns_class, owns_trait
 from placement.model.applying import uuid_of
 from placement.model.errors import Invalid
 from placement.model.names import STANDARD_TRAITS
@@ -362,7 +361,7 @@ def test_this_machine():
 
 
 def test_every_standard_name_exists():
-    assert set(STANDARD_TRAITS) >= vocabulary.STANDARD_HARDWARE_TRAITS
+    assert set(STANDARD_TRAITS) >= STANDARD_HARDWARE_TRAITS
 
 
 def test_names_that_discovery_cannot_add_belong_to_others():

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from placement.agent.reporter import reporter_of
+from placement.agent.reconcile.agent import reporter_of
 from placement.client import Forbidden, Unavailable
 from placement.model.applying import uuid_of
 from placement.model.errors import HeartbeatConflict, Invalid, SetupError

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 
 import pytest
 
+from placement.agent.storage.discovery import Surveyor
 from placement.agent.storage.probes import Probes
-from placement.agent.storage.survey import Surveyor
 from placement.model.applying import uuid_of
 from placement.model.errors import Invalid
 from tests.support.agents import ROOT_DISK, mount, nfs
@@ -162,7 +162,7 @@ def test_a_host_leaves_only_the_aggregate_of_what_it_unmounts(site):
 
 
 def test_hosts_that_see_different_sizes_do_not_take_turns(site, sizes, monkeypatch):
-    monkeypatch.setattr("placement.agent.reconciling.AUDIT_SECONDS", 0)
+    monkeypatch.setattr("placement.agent.reconcile.agent.AUDIT_SECONDS", 0)
     for name in ("host0", "host1"):
         mount(site.machine(name).root, nfs(9))
     sizes["host1/net/9/data"] = 200

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 import pytest
 
-from placement.agent.reconciling import Agent
+from placement.agent.reconcile.agent import Agent
+from placement.agent.storage.discovery import Surveyor
 from placement.agent.storage.probes import Probes
-from placement.agent.storage.survey import Surveyor
 from placement.api.app import create_app
 from placement.api.auth import authenticators
 from placement.client import Client, Retries

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from placement.agent.hardware import fpgas, nodes, pci, processors
+from placement.agent.hardware import fpgas, numa, pci, processors
 from placement.agent.hardware.files import HardwareError
 from placement.agent.hardware.machine import Machine
 
@@ -12,7 +12,7 @@ __all__ = ["HardwareError", "Machine", "discover"]
 def discover(root: Path) -> Machine:
     """All of the machine whose /sys and /proc lie under `root`, or an error that names a file."""
     online = processors.online_cpus(root)
-    numa = nodes.read(root, online)
+    numa_nodes = numa.read(root, online)
     functions = pci.read(root)
     slots, fpga_addresses = fpgas.read(root, functions)
     architecture, flags = processors.instruction_set(root)
@@ -21,7 +21,7 @@ def discover(root: Path) -> Machine:
         flags=flags,
         cores=processors.cores(root, online),
         sockets=processors.sockets(root, online),
-        nodes=numa,
+        nodes=numa_nodes,
         devices=pci.devices(each for each in functions if each.address not in fpga_addresses),
         fpga_slots=slots,
     )

@@ -5,9 +5,9 @@ import os
 import posixpath
 import re
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from placement.agent.storage.mounts import Mount
+from placement.agent.storage.mounts import Mount, unescape
 from placement.model.errors import Invalid
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.model.pools import EXPORT_PREFIX
@@ -27,6 +27,7 @@ _SOURCES = {
 }
 _LOOPBACK = re.compile(r"localhost|127\.[0-9.]+|\[::1\]|0@lo")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_EXPORTED_PATH = re.compile(rb'"(/[^"]*)"|(/[^\s#]*)')
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,3 +77,29 @@ def _server(mount: Mount, written: str) -> str:
     # Hosts may list the same failover servers or monitors in another order.
     separator = ":" if mount.kind == "lustre" else ","
     return separator.join(sorted(written.lower().split(separator)))
+
+
+def served_paths(root: Path) -> set[PurePosixPath]:
+    """Those configured and those in force, since either may be ahead of the other."""
+    tables = [
+        root / "etc/exports",
+        *sorted((root / "etc/exports.d").glob("[!.]*.exports")),
+        root / "var/lib/nfs/etab",
+    ]
+    return {path for table in tables if table.exists() for path in _listed_in(table)}
+
+
+def _listed_in(table: Path) -> list[PurePosixPath]:
+    found = []
+    continued = False
+    for number, line in enumerate(map(bytes.strip, table.read_bytes().splitlines()), 1):
+        if line and not continued and not line.startswith(b"#"):
+            match = _EXPORTED_PATH.match(line.removesuffix(b"\\"))
+            if not match:
+                raise Invalid(
+                    f"{table}, line {number}: {os.fsdecode(line[:80])!r} does not begin with "
+                    "an absolute path."
+                )
+            found.append(PurePosixPath(unescape(match[1] or match[2])))
+        continued = line.endswith(b"\\") and not line.startswith(b"#")
+    return found

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 
-from placement.agent.books import Booked
-from placement.agent.report import Reported
+from placement.agent.describe.tree import Reported
+from placement.agent.reconcile.recorded import Booked
 from placement.model.cpus import PCPU, VCPU, format_cpu_list
 from placement.model.providers import Inventory
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from placement.agent import books
-from placement.agent.books import Booked
-from placement.agent.cpu_changes import ids_of, without_cpus
-from placement.agent.planning import Plan
-from placement.agent.report import Reported
+from placement.agent.describe.tree import Reported
+from placement.agent.reconcile import recorded
+from placement.agent.reconcile.cpu_changes import ids_of, without_cpus
+from placement.agent.reconcile.plan import Plan
+from placement.agent.reconcile.recorded import Booked
 from placement.client import Client, ClientError, Conflict
 from placement.model.applying import uuid_of
 from placement.model.cpus import PCPU
@@ -56,7 +56,9 @@ class Writer:
             self._set_cpus(replace(state, cores=(), reserved_cpus=frozenset()))
 
     def _restore(self, name: str, inventories: Mapping[str, Inventory]) -> None:
-        self._client.update_inventories(uuid_of(name), lambda now: books.to_json(inventories) | now)
+        self._client.update_inventories(
+            uuid_of(name), lambda now: recorded.to_json(inventories) | now
+        )
 
     def _place(self, target: Reported) -> None:
         name, parent = target.name, target.parent and uuid_of(target.parent)
@@ -95,7 +97,7 @@ class Writer:
             if resource_class.startswith(CUSTOM_PREFIX):
                 self._client.ensure_class(resource_class)
         answer = self._client.set_inventories(
-            uuid_of(name), books.to_json(inventories), self._generations[name]
+            uuid_of(name), recorded.to_json(inventories), self._generations[name]
         )
         state = replace(present, inventories=inventories)
         self._record(state, answer["resource_provider_generation"])

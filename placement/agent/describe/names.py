@@ -75,6 +75,16 @@ def is_hardware_class(name: str) -> bool:
     return name in _FIXED_CLASSES or bool(_HUGE_PAGE_CLASS.fullmatch(name))
 
 
+def owns_trait(name: str) -> bool:
+    """Hardware discovery may add it, and so may remove it. Any other was set by someone else."""
+    return is_hardware_trait(name)
+
+
+def owns_class(name: str) -> bool:
+    """As `owns_trait`, for a resource class."""
+    return is_hardware_class(name)
+
+
 def huge_page_class(size_kb: int) -> str:
     units = (("G", 2**20), ("M", 2**10), ("K", 1))
     return next(f"CUSTOM_HUGEPAGES_{size_kb // kb}{unit}" for unit, kb in units if not size_kb % kb)

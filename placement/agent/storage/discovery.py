@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from placement.agent.storage import exports, mounts, served
+from placement.agent.storage import exports, mounts
 from placement.agent.storage.exports import Export
 from placement.agent.storage.mounts import Mount
 from placement.agent.storage.probes import Probes
@@ -50,7 +50,7 @@ class Surveyor:
             return Storage(warnings=[f"{self._root} has no mount table, so storage is skipped."])
         warnings = []
         mounted: dict[Export, Mount] = {}
-        own = served.paths(self._root)
+        own = exports.served_paths(self._root)
         for mount in table:
             if not (export := exports.shown_by(mount)):
                 continue

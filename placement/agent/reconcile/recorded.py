@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import cast
 
-from placement.agent.report import Reported
+from placement.agent.describe.tree import Reported
 from placement.client import Client, Conflict, shapes
 from placement.model.applying import uuid_of
 from placement.model.cpus import parse_cpu_list

@@ -2,23 +2,54 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from placement.agent import reserving, vocabulary
+from placement.agent import hardware
+from placement.agent.describe import names, reserved_cpus
 from placement.agent.hardware.machine import DeviceKind, Machine, Node, PciFunction
-from placement.agent.report import Reported
+from placement.agent.storage.discovery import DISK_GB, Storage, Surveyor
 from placement.model.cpus import PCPU, VCPU
-from placement.model.errors import Invalid
+from placement.model.errors import Invalid, SetupError
 from placement.model.names import FPGA_CONTEXT, MAX_PROVIDER_NAME_LENGTH, NUMA_ROOT
 from placement.model.pools import CpuManagerPolicy, CpuPolicy
 from placement.model.providers import Inventory
 
 
+@dataclass(frozen=True)
+class Reported:
+    name: str
+    parent: str | None  # a name
+    inventories: Mapping[str, Inventory]
+    traits: frozenset[str]
+    cores: tuple[tuple[int, ...], ...] = ()  # only where PCPU is reported
+    reserved_cpus: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    machine: Machine
+    storage: Storage
+
+    def tree(self, hostname: str, policy: CpuPolicy) -> list[Reported]:
+        top, *rest = describe(self.machine, hostname, policy)
+        disk = {DISK_GB: Inventory(self.storage.disk)} if self.storage.disk else {}
+        return [replace(top, inventories={**top.inventories, **disk}), *rest]
+
+
+def look(root: Path, surveyor: Surveyor) -> Host:
+    """All is read before anything is reported, so that a bad file leaves no partial report."""
+    try:
+        return Host(hardware.discover(root), surveyor.survey())
+    except OSError as error:
+        raise SetupError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
 def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[Reported]:
     """Parents come before their children."""
     is_static = policy.cpu_manager_policy == CpuManagerPolicy.STATIC
-    reserved = reserving.reserved_cpus(machine, policy) if is_static else None
-    cpu_traits = frozenset(vocabulary.cpu_traits(machine))
+    reserved = reserved_cpus.reserved_cpus(machine, policy) if is_static else None
+    cpu_traits = frozenset(names.cpu_traits(machine))
     node_names = {node.id: f"{hostname}:numa{node.id}" for node in machine.nodes}
 
     host = Reported(hostname, None, {}, cpu_traits)
@@ -60,11 +91,10 @@ def _memory(node: Node) -> dict[str, Inventory]:
     if not (total := node.memory_kb // 1024):
         return {}
     if node.is_gpu_memory:
-        return {vocabulary.MEMORY_MB: Inventory(total, reserved=total)}
+        return {names.MEMORY_MB: Inventory(total, reserved=total)}
     huge_mb = math.ceil(sum(size * count for size, count in node.huge_pages.items()) / 1024)
-    return {vocabulary.MEMORY_MB: Inventory(total, reserved=min(huge_mb, total))} | {
-        vocabulary.huge_page_class(size): Inventory(count)
-        for size, count in node.huge_pages.items()
+    return {names.MEMORY_MB: Inventory(total, reserved=min(huge_mb, total))} | {
+        names.huge_page_class(size): Inventory(count) for size, count in node.huge_pages.items()
     }
 
 
@@ -80,11 +110,11 @@ def _devices(machine: Machine, hostname: str, node_names: Mapping[int, str]) -> 
         kind, pci = device.kind, device.pci
         # A device that is split into virtual functions is not also offered whole.
         split = pci.virtual_functions
-        classes = vocabulary.VIRTUAL_FUNCTION_CLASSES if split else vocabulary.WHOLE_DEVICE_CLASSES
-        traits = list(vocabulary.pci_traits(pci))
+        classes = names.VIRTUAL_FUNCTION_CLASSES if split else names.WHOLE_DEVICE_CLASSES
+        traits = list(names.pci_traits(pci))
         if kind is DeviceKind.NIC:
-            traits.append(vocabulary.SRIOV)
+            traits.append(names.SRIOV)
         yield provider(f"{kind}:{pci.address}", pci, classes[kind], split or 1, traits)
     for slot in machine.fpga_slots:
         label = f"fpga:{slot.card.address}:{slot.port}"
-        yield provider(label, slot.card, FPGA_CONTEXT, 1, vocabulary.fpga_traits(slot))
+        yield provider(label, slot.card, FPGA_CONTEXT, 1, names.fpga_traits(slot))

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from placement.agent import books
-from placement.agent.merging import resized
-from placement.agent.storage.survey import DISK_GB, is_same_size
+from placement.agent.reconcile import recorded
+from placement.agent.reconcile.plan import resized
+from placement.agent.storage.discovery import DISK_GB, is_same_size
 from placement.client import Client, shapes
 from placement.model.applying import uuid_of
 from placement.model.names import SHARES_VIA_AGGREGATE
@@ -39,21 +39,21 @@ class Sharing:
 
     def _publish(self, name: str, size: int) -> list[str]:
         client, uuid = self._client, uuid_of(name)
-        books.ensure_root(client, name)
+        recorded.ensure_root(client, name)
         client.update_provider_traits(uuid, lambda present: present | {SHARES_VIA_AGGREGATE})
         client.update_aggregates(uuid, lambda present: present | {aggregate_of(name)})
         notes: list[str] = []
 
         def sized(present: dict[str, shapes.Inventory]) -> dict[str, shapes.Inventory]:
             notes.clear()
-            old, new = books.from_json(present).get(DISK_GB), Inventory(size)
+            old, new = recorded.from_json(present).get(DISK_GB), Inventory(size)
             if old:
                 # Hosts that see different sizes would otherwise overwrite each other for ever.
                 if self._told.get(name) == size or is_same_size(old.total, size):
                     return present
                 used = client.get_provider_usages(uuid)["usages"].get(DISK_GB, 0)
                 new = resized(f"{DISK_GB} of {name}", old, size, old.reserved, used, notes)
-            return present | books.to_json({DISK_GB: new})
+            return present | recorded.to_json({DISK_GB: new})
 
         client.update_inventories(uuid, sized)
         self._told[name] = 0 if notes else size

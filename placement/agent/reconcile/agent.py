@@ -1,18 +1,20 @@
 """One round of the agent: look, beat, and bring the books in line if anything has changed."""
 
 import contextlib
+import hashlib
+import hmac
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from placement.agent import books, host, planning
-from placement.agent.host import Host
-from placement.agent.report import Reported
-from placement.agent.reporter import reporter_of
-from placement.agent.sharing import Sharing
-from placement.agent.storage.survey import Surveyor
-from placement.agent.writing import Writer
+from placement.agent.describe.tree import Host, Reported, look
+from placement.agent.reconcile import recorded
+from placement.agent.reconcile.plan import make_plan
+from placement.agent.reconcile.sharing import Sharing
+from placement.agent.reconcile.write import Writer
+from placement.agent.storage.discovery import Surveyor
 from placement.client import Client, Conflict, NotFound
 from placement.model.applying import uuid_of
 from placement.model.errors import HeartbeatConflict, Invalid
@@ -20,6 +22,9 @@ from placement.model.pools import CpuPolicy
 from placement.model.states import MAX_REASON_LENGTH
 
 AUDIT_SECONDS = 600  # after which the books are read again, in case others have changed them
+
+_PURPOSE = b"fleet-placement agent reporter"
+_PERMANENT_ADDRESS = b"0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,7 @@ class Agent:
         self._audit_due = 0.0
 
     def report(self) -> Outcome:
-        seen = host.look(self._root, self._surveyor)
+        seen = look(self._root, self._surveyor)
         tree = self._describe(seen)
         facts = tree, seen.storage
         if facts == self._settled and time.monotonic() < self._audit_due:
@@ -48,7 +53,7 @@ class Agent:
                 self._beat(None)
                 return Outcome(warnings=seen.storage.warnings)
         self._settled = None
-        books.ensure_root(self._client, self._hostname)
+        recorded.ensure_root(self._client, self._hostname)
         changed: set[str] = set()
         notes = self._client.retry_on_conflict(lambda: self._reconcile(seen, tree, changed))
         if seen.storage.exports is not None:
@@ -78,8 +83,8 @@ class Agent:
             raise Invalid(why) from error
 
     def _reconcile(self, seen: Host, tree: list[Reported], changed: set[str]) -> list[str]:
-        booked = books.read(self._client, self._hostname)
-        plan = planning.plan(tree, booked, seen.machine.cpus, seen.storage.disk is not None)
+        booked = recorded.read(self._client, self._hostname)
+        plan = make_plan(tree, booked, seen.machine.cpus, seen.storage.disk is not None)
         # Before any write, since the heartbeat is what finds another machine with this name.
         self._beat(plan.waiting)
         writer = Writer(self._client, booked.own)
@@ -104,3 +109,31 @@ class Agent:
                 f"Another machine reports as {self._hostname}, so this one ({self._reporter}) "
                 f"writes nothing. Give one of them another --hostname. {error.detail}"
             ) from error
+
+
+def reporter_of(root: Path) -> str:
+    """A keyed hash, since machine-id(5) forbids sending the id itself.
+
+    Clones of an image share a machine id, but not their network cards. Where there are no cards
+    the boot id stands in, and for a copy of /sys that has neither, its path.
+    """
+    machine_id = _read(root / "etc/machine-id")
+    own = _card_addresses(root) or _read(root / "proc/sys/kernel/random/boot_id")
+    facts = b"%s %s" % (machine_id, own) if machine_id or own else os.fsencode(root.resolve())
+    return "machine-" + hmac.new(facts, _PURPOSE, hashlib.sha256).hexdigest()[:24]
+
+
+def _card_addresses(root: Path) -> bytes:
+    """Bridges, virtual functions and random addresses come and go, so they are left out."""
+    addresses = {
+        _read(card / "address")
+        for card in root.glob("sys/class/net/*")
+        if (card / "device").exists()
+        and not (card / "device/physfn").exists()
+        and _read(card / "addr_assign_type") == _PERMANENT_ADDRESS
+    }
+    return b" ".join(sorted(addresses))
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes().strip() if path.is_file() else b""

@@ -1,0 +1,1 @@
+"""Making the service agree with the host."""
