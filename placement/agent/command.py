@@ -13,10 +13,10 @@ from placement.model.errors import Invalid
 from placement.model.states import MAX_HEARTBEAT_SECONDS
 
 if TYPE_CHECKING:
-    from placement.agent.storage.discovery import Surveyor
+    from placement.agent.storage.discovery import StorageDiscovery
 
-_BEATS_PER_TTL = 3
-_AMOUNTS = ("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus")
+_HEARTBEATS_PER_TTL = 3
+_RESERVATION_OPTIONS = ("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus")
 
 
 class Agent(ClientCommand):
@@ -63,42 +63,44 @@ class Agent(ClientCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.agent import printing
-        from placement.agent.describe.tree import look
-        from placement.agent.storage.discovery import Surveyor
+        from placement.agent.describe.tree import discover_host
+        from placement.agent.storage.discovery import StorageDiscovery
         from placement.model.pools import CpuPolicy
 
         hostname = _checked_hostname(parsed_args.hostname)
-        surveyor = Surveyor(parsed_args.root, hostname, parsed_args.disk)
-        amounts = {name: getattr(parsed_args, name) for name in _AMOUNTS}
+        storage_discovery = StorageDiscovery(parsed_args.root, hostname, parsed_args.disk)
+        amounts = {name: getattr(parsed_args, name) for name in _RESERVATION_OPTIONS}
         has_amounts = any(each is not None for each in amounts.values())
         if not parsed_args.dry_run:
             if has_amounts or parsed_args.cpu_manager_policy:
                 raise Invalid("A CPU policy is given only with --dry-run. Set it on a pool.")
-            self._report(parsed_args, hostname, surveyor)
+            self._report(parsed_args, hostname, storage_discovery)
             return
         kind = parsed_args.cpu_manager_policy or ("static" if has_amounts else "none")
-        seen = look(parsed_args.root, surveyor)
-        tree = seen.tree(hostname, CpuPolicy.checked(kind, **amounts))
-        for warning in seen.storage.warnings:
+        host = discover_host(parsed_args.root, storage_discovery)
+        tree = host.tree(hostname, CpuPolicy.checked(kind, **amounts))
+        for warning in host.storage.warnings:
             self.warn(warning)
-        print(*printing.lines(tree, seen.storage.exports or {}), sep="\n", file=self.app.stdout)
+        print(*printing.lines(tree, host.storage.exports or {}), sep="\n", file=self.app.stdout)
 
-    def _report(self, arguments: argparse.Namespace, hostname: str, surveyor: "Surveyor") -> None:
+    def _report(
+        self, arguments: argparse.Namespace, hostname: str, storage_discovery: "StorageDiscovery"
+    ) -> None:
         from placement.agent import loop
-        from placement.agent.reconcile.agent import Agent as HostAgent
+        from placement.agent.reconcile.reconciler import Reconciler
 
         interval = arguments.interval
-        ttl = arguments.ttl or min(_BEATS_PER_TTL * interval, MAX_HEARTBEAT_SECONDS)
+        ttl = arguments.ttl or min(_HEARTBEATS_PER_TTL * interval, MAX_HEARTBEAT_SECONDS)
         if ttl <= interval and not arguments.once:
             raise Invalid(f"--ttl ({ttl}) must be longer than --interval ({interval}).")
-        agent = HostAgent(self.client, arguments.root, hostname, ttl, surveyor)
+        reconciler = Reconciler(self.client, arguments.root, hostname, ttl, storage_discovery)
         if arguments.once:
-            for line in loop.lines(agent.report()):
+            for line in loop.lines(reconciler.report()):
                 self.warn(line)
             return
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.suppress(KeyboardInterrupt):
-            loop.run(agent.report, interval, self.warn)
+            loop.run(reconciler.report, interval, self.warn)
 
 
 def _checked_hostname(given: str | None) -> str:

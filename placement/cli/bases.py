@@ -30,11 +30,11 @@ class FleetCommand(ClientCommand):
     def fleet(self, **filters: Any) -> Iterable[lookup.Tree]:
         return terminal.progress(self.client.trees(**filters), "Reading", self.app.stderr)
 
-    def providers(self, words: Sequence[str], **filters: Any) -> list[lookup.Found]:
+    def providers(self, words: Sequence[str], **filters: Any) -> list[lookup.FoundProvider]:
         """Those that the words name, or with no words, all that the filters let through."""
         if words:
             return lookup.providers(self.client, words)
-        return list(lookup.members(self.fleet(**filters)))
+        return list(lookup.providers_in(self.fleet(**filters)))
 
     def change(self, targets: Mapping[str, T], change: Callable[[T], object]) -> None:
         """One after another, by name. A failure says how far it got."""
@@ -48,7 +48,7 @@ class FleetCommand(ClientCommand):
                 raise PlacementError(f"{name}: {error}{rest}") from error
 
     def change_providers(
-        self, found: Iterable[lookup.Found], change: Callable[[str], object]
+        self, found: Iterable[lookup.FoundProvider], change: Callable[[str], object]
     ) -> None:
         """`change` takes a uuid."""
         self.change({each.name: each.uuid for each in found}, change)

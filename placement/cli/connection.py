@@ -17,7 +17,7 @@ from placement.model.errors import PlacementError, SetupError
 if TYPE_CHECKING:
     from placement.client import Client
 
-_LONGEST_TIMEOUT = 86_400
+_MAX_TIMEOUT = 86_400
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -123,8 +123,8 @@ def _seconds(text: str) -> float:
         seconds = float(text)
     except ValueError:
         seconds = math.nan
-    if not 0 < seconds <= _LONGEST_TIMEOUT:
+    if not 0 < seconds <= _MAX_TIMEOUT:
         raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number of seconds above 0 and up to {_LONGEST_TIMEOUT}"
+            f"{text!r} is not a number of seconds above 0 and up to {_MAX_TIMEOUT}"
         )
     return seconds

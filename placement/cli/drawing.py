@@ -10,7 +10,7 @@ from placement.cli.terminal import printable
 _BAR_WIDTH = 10
 
 
-class Pen(NamedTuple):
+class Glyphs(NamedTuple):
     branch: str
     last_branch: str
     trunk: str
@@ -18,8 +18,8 @@ class Pen(NamedTuple):
     free: str
 
 
-UNICODE = Pen("├─ ", "└─ ", "│  ", "█", "░")
-ASCII = Pen("|- ", "`- ", "|  ", "#", ".")
+UNICODE = Glyphs("├─ ", "└─ ", "│  ", "█", "░")
+ASCII = Glyphs("|- ", "`- ", "|  ", "#", ".")
 
 
 def state(status: Mapping[str, Any]) -> str:
@@ -29,12 +29,12 @@ def state(status: Mapping[str, Any]) -> str:
     return "withheld" if status["withheld_by"] and status["state"] != "down" else status["state"]
 
 
-def free(fill: Mapping[str, int]) -> int:
+def free(inventory: Mapping[str, int]) -> int:
     """An inventory may have shrunk below what is allocated."""
-    return max(fill["capacity"] - fill["used"], 0)
+    return max(inventory["capacity"] - inventory["used"], 0)
 
 
-def lines(tree: Tree, pen: Pen) -> Iterator[str]:
+def lines(tree: Tree, glyphs: Glyphs) -> Iterator[str]:
     children = defaultdict(list)
     for provider in tree["providers"]:
         children[provider["parent_provider_uuid"]].append(provider)
@@ -43,16 +43,16 @@ def lines(tree: Tree, pen: Pen) -> Iterator[str]:
     def draw(provider: Mapping[str, Any], lead: str, indent: str) -> Iterator[str]:
         below = children[provider["uuid"]]
         yield lead + _heading(provider, None if lead else tree["pool"])
-        margin = indent + (pen.trunk if below else "   ")
-        for name, fill in sorted(provider["inventories"].items()):
-            amounts = f"{free(fill)} free of {fill['capacity']}"
-            yield f"{margin}{name:<{width}} {_bar(fill, pen)} {amounts}"
+        margin = indent + (glyphs.trunk if below else "   ")
+        for name, inventory in sorted(provider["inventories"].items()):
+            amounts = f"{free(inventory)} free of {inventory['capacity']}"
+            yield f"{margin}{name:<{width}} {_bar(inventory, glyphs)} {amounts}"
         if provider["traits"]:
             yield f"{margin}traits: {', '.join(provider['traits'])}"
         for child in below[:-1]:
-            yield from draw(child, indent + pen.branch, indent + pen.trunk)
+            yield from draw(child, indent + glyphs.branch, indent + glyphs.trunk)
         if below:
-            yield from draw(below[-1], indent + pen.last_branch, indent + "   ")
+            yield from draw(below[-1], indent + glyphs.last_branch, indent + "   ")
 
     return draw(tree["providers"][0], "", "")
 
@@ -70,9 +70,9 @@ def _heading(provider: Mapping[str, Any], pool: str | None) -> str:
     return printable(provider["name"] + (f"  ({', '.join(notes)})" if notes else ""))
 
 
-def _bar(fill: Mapping[str, int], pen: Pen) -> str:
+def _bar(inventory: Mapping[str, int], glyphs: Glyphs) -> str:
     """Full only if nothing is free, and empty only if nothing is used."""
-    if not free(fill):
-        return pen.used * _BAR_WIDTH
-    cells = fill["used"] and max(fill["used"] * _BAR_WIDTH // fill["capacity"], 1)
-    return pen.used * cells + pen.free * (_BAR_WIDTH - cells)
+    if not free(inventory):
+        return glyphs.used * _BAR_WIDTH
+    filled = inventory["used"] and max(inventory["used"] * _BAR_WIDTH // inventory["capacity"], 1)
+    return glyphs.used * filled + glyphs.free * (_BAR_WIDTH - filled)

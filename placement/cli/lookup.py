@@ -14,28 +14,30 @@ if TYPE_CHECKING:
 
 Tree = Mapping[str, Any]
 
-_LIST_SIGNS = re.compile(r"\[\s*[0-9]|,")
-_LONGEST_QUERY = 3000  # gunicorn takes a request line of 4,094 bytes
-_FEW_TREES = 8
+_HOST_LIST_SYNTAX = re.compile(r"\[\s*[0-9]|,")
+_MAX_QUERY_LENGTH = 3000  # gunicorn takes a request line of 4,094 bytes
+_MAX_TREE_READS = 8
 
 
-class Found(NamedTuple):
+class FoundProvider(NamedTuple):
     name: str
     uuid: str
     provider: Mapping[str, Any]
     tree: Tree
 
 
-def members(trees: Iterable[Tree]) -> Iterator[Found]:
-    return (Found(p["name"], p["uuid"], p, tree) for tree in trees for p in tree["providers"])
+def providers_in(trees: Iterable[Tree]) -> Iterator[FoundProvider]:
+    return (
+        FoundProvider(p["name"], p["uuid"], p, tree) for tree in trees for p in tree["providers"]
+    )
 
 
-def spelled_out(word: str) -> list[str]:
+def expand_host_list(word: str) -> list[str]:
     """A host list's names. Any other word is a name as it stands, whatever it holds."""
-    return hostlists.expand(word) if _LIST_SIGNS.search(word) else [word]
+    return hostlists.expand(word) if _HOST_LIST_SYNTAX.search(word) else [word]
 
 
-def exactly(client: "Client", word: str) -> "shapes.Provider | None":
+def find_exact(client: "Client", word: str) -> "shapes.Provider | None":
     """The provider with that uuid, or else with that name."""
     if (uuid := canonical_uuid(word)) and (found := client.list_providers(uuid=uuid)):
         return found[0]
@@ -43,23 +45,25 @@ def exactly(client: "Client", word: str) -> "shapes.Provider | None":
 
 
 def uuid_of(client: "Client", word: str) -> str:
-    if found := exactly(client, word):
+    if found := find_exact(client, word):
         return found["uuid"]
     raise _unknown([word])
 
 
-def provider(client: "Client", word: str) -> Found:
+def provider(client: "Client", word: str) -> FoundProvider:
     return providers(client, [uuid_of(client, word)])[0]
 
 
-def providers(client: "Client", words: Sequence[str]) -> list[Found]:
+def providers(client: "Client", words: Sequence[str]) -> list[FoundProvider]:
     """Each once, in the order given. A provider's own name wins over reading it as a list."""
-    if len(words) == 1 and (one := exactly(client, words[0])):
+    if len(words) == 1 and (one := find_exact(client, words[0])):
         return [_index(client.trees(in_tree=one["uuid"]))[one["uuid"]]]
-    if len(words) == 1 and spelled_out(words[0]) == list(words):
+    if len(words) == 1 and expand_host_list(words[0]) == list(words):
         raise _unknown(words)
-    known = _likely(client, words) or _index(client.trees())
-    names = [name for word in words for name in ([word] if word in known else spelled_out(word))]
+    known = _index_of_named_hosts(client, words) or _index(client.trees())
+    names = [
+        name for word in words for name in ([word] if word in known else expand_host_list(word))
+    ]
     found = {name: known.get(canonical_uuid(name) or name) or known.get(name) for name in names}
     if missing := [name for name, each in found.items() if each is None]:
         raise _unknown(missing)
@@ -68,15 +72,15 @@ def providers(client: "Client", words: Sequence[str]) -> list[Found]:
 
 def names_of(client: "Client", uuids: Iterable[str]) -> dict[str, str]:
     """By uuid. A provider that has gone meanwhile keeps its uuid for a name."""
-    wanted = list(uuids)
+    requested = list(uuids)
     names: dict[str, str] = {}
-    for trees_read in range(_FEW_TREES + 1):
-        unknown = next((uuid for uuid in wanted if uuid not in names), None)
+    for trees_read in range(_MAX_TREE_READS + 1):
+        unknown = next((uuid for uuid in requested if uuid not in names), None)
         if unknown is None:
             break
-        found = client.list_providers(in_tree=unknown if trees_read < _FEW_TREES else None)
+        found = client.list_providers(in_tree=unknown if trees_read < _MAX_TREE_READS else None)
         names |= {unknown: unknown} | {each["uuid"]: each["name"] for each in found}
-    return {uuid: uuid for uuid in wanted} | names
+    return {uuid: uuid for uuid in requested} | names
 
 
 def aggregate(client: "Client", word: str) -> str:
@@ -94,21 +98,23 @@ def require_class(client: "Client", name: str) -> None:
         raise NotFound(f"There is no resource class {name}.")
 
 
-def _likely(client: "Client", words: Sequence[str]) -> dict[str, Found] | None:
+def _index_of_named_hosts(
+    client: "Client", words: Sequence[str]
+) -> dict[str, FoundProvider] | None:
     """The trees of a few hosts, if they hold all that is named. The agent writes HOST:PART."""
     try:
-        names = [name for word in words for name in spelled_out(word)]
+        names = [name for word in words for name in expand_host_list(word)]
     except Invalid:
         return None
     hosts = sorted({*names, *(name.partition(":")[0] for name in names)} - {""})
-    if len(urlencode({"name": hosts}, doseq=True, errors="replace")) > _LONGEST_QUERY:
+    if len(urlencode({"name": hosts}, doseq=True, errors="replace")) > _MAX_QUERY_LENGTH:
         return None
     known = _index(client.trees(names=hosts))
     return known if all(name in known for name in names) else None
 
 
-def _index(trees: Iterable[Tree]) -> dict[str, Found]:
-    found = list(members(trees))
+def _index(trees: Iterable[Tree]) -> dict[str, FoundProvider]:
+    found = list(providers_in(trees))
     return {each.name: each for each in found} | {each.uuid: each for each in found}
 
 

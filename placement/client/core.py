@@ -32,7 +32,7 @@ _HEADERS = {
     "OpenStack-API-Version": "placement 1.39",
     "User-Agent": "fleet-placement",
 }
-_USUAL_TLS, _USUAL_RETRIES = Tls(), Retries()
+_DEFAULT_TLS, _DEFAULT_RETRIES = Tls(), Retries()
 
 
 def path(*segments: str) -> str:
@@ -54,9 +54,9 @@ class Core:
         url: str,
         token: str | None = None,
         *,
-        tls: Tls = _USUAL_TLS,
+        tls: Tls = _DEFAULT_TLS,
         timeout: float = DEFAULT_TIMEOUT,
-        retries: Retries = _USUAL_RETRIES,
+        retries: Retries = _DEFAULT_RETRIES,
         session: "Session | None" = None,
     ) -> None:
         self.url = checked_url(url)
@@ -74,7 +74,7 @@ class Core:
         interface: str = "public",
         region_name: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
-        retries: Retries = _USUAL_RETRIES,
+        retries: Retries = _DEFAULT_RETRIES,
     ) -> Self:
         """For the placement service in the catalog of a keystoneauth session."""
         url = session.get_endpoint(
@@ -91,9 +91,9 @@ class Core:
         url: str | None = None,
         token: str | None = None,
         cloud: str | None = None,
-        tls: Tls = _USUAL_TLS,
+        tls: Tls = _DEFAULT_TLS,
         timeout: float = DEFAULT_TIMEOUT,
-        retries: Retries = _USUAL_RETRIES,
+        retries: Retries = _DEFAULT_RETRIES,
     ) -> Self:
         """The first that is set: `cloud`; a URL or token; OS_CLOUD; the local `placement serve`."""
         if cloud and token:
@@ -139,30 +139,30 @@ class Core:
         if repeatable is None:
             repeatable = request.method != "POST"
         pauses = self.retries.pauses(self.retries.attempts)
-        doubt: errors.ClientError | None = None  # a failure that may have followed the commit
+        ambiguous: errors.ClientError | None = None  # a failure that may have followed the commit
         while True:
             try:
                 return self._send(request)
             except (errors.Unreachable, errors.Unavailable) as error:
                 if isinstance(error, errors.Unavailable) or error.sent:
-                    doubt = error
-                asked = error.retry_after if isinstance(error, errors.Unavailable) else 0
+                    ambiguous = error
+                retry_after = error.retry_after if isinstance(error, errors.Unavailable) else 0
                 pause = next(pauses, None)
                 if (
                     pause is None
-                    or asked > self.retries.longest_pause
-                    or (doubt and not repeatable)
+                    or retry_after > self.retries.longest_pause
+                    or (ambiguous and not repeatable)
                 ):
-                    raise doubt or error from error.__cause__
-                time.sleep(asked + pause)
+                    raise ambiguous or error from error.__cause__
+                time.sleep(retry_after + pause)
             except errors.NotFound:
-                if doubt and request.method == "DELETE":
+                if ambiguous and request.method == "DELETE":
                     return None
                 raise
             except errors.ConcurrentUpdate as error:
                 # The rival may be the first attempt, and a retry would then make the change twice.
-                if doubt:
-                    raise doubt from error
+                if ambiguous:
+                    raise ambiguous from error
                 raise
 
     def pages(self, path: str, key: str, query: Query = "") -> Iterator[Any]:

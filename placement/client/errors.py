@@ -83,7 +83,7 @@ _BY_STATUS = {
     503: Unavailable,
     504: Unavailable,
 }
-_LONGEST_FOREIGN_DETAIL = 200
+_MAX_FOREIGN_DETAIL_LENGTH = 200
 
 
 def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiError:
@@ -93,7 +93,7 @@ def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiErro
         detail = item["detail"]
     except (ValueError, LookupError, TypeError):  # a proxy's or Keystone's own words
         item = {}
-        detail = " ".join(body.decode(errors="replace").split())[:_LONGEST_FOREIGN_DETAIL]
+        detail = " ".join(body.decode(errors="replace").split())[:_MAX_FOREIGN_DETAIL_LENGTH]
     if location := headers.get("Location"):
         detail = f"The service redirects to {location}. Check its URL."
     code = item.get("code")

@@ -9,7 +9,7 @@ from placement.client.core import Core, path
 
 _PAGE_SIZE = 1000
 # gunicorn refuses a request line of over 4,094 bytes unless told otherwise. A marker needs room.
-_LONGEST_NAMES = 1500
+_MAX_NAMES_LENGTH = 1500
 
 
 class FleetRoutes(Core):
@@ -57,12 +57,12 @@ class FleetRoutes(Core):
 def _in_batches(names: Iterable[str]) -> Iterator[list[str]]:
     """At least one batch, each short enough for a request line."""
     batch: list[str] = []
-    room = _LONGEST_NAMES
+    room = _MAX_NAMES_LENGTH
     for name in sorted({names} if isinstance(names, str) else set(names)):
         length = len("&name=") + len(quote(name, safe="", errors="replace"))
         if batch and length > room:
             yield batch
-            batch, room = [], _LONGEST_NAMES
+            batch, room = [], _MAX_NAMES_LENGTH
         batch.append(name)
         room -= length
     yield batch

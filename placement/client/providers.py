@@ -7,7 +7,7 @@ from placement.client import shapes
 from placement.client.core import Core, given, path
 
 
-def _of(uuid: str, *rest: str) -> str:
+def _provider_path(uuid: str, *rest: str) -> str:
     return path("resource_providers", uuid, *rest)
 
 
@@ -39,7 +39,7 @@ class ProviderRoutes(Core):
         return next(iter(self.list_providers(name=name)), None)
 
     def get_provider(self, uuid: str) -> shapes.Provider:
-        return cast(shapes.Provider, self.request("GET", _of(uuid)))
+        return cast(shapes.Provider, self.request("GET", _provider_path(uuid)))
 
     def create_provider(
         self, name: str, *, uuid: str | None = None, parent: str | None = None
@@ -48,17 +48,17 @@ class ProviderRoutes(Core):
         return cast(shapes.Provider, self.request("POST", "/resource_providers", body))
 
     def rename_provider(self, uuid: str, name: str) -> shapes.Provider:
-        return cast(shapes.Provider, self.request("PUT", _of(uuid), {"name": name}))
+        return cast(shapes.Provider, self.request("PUT", _provider_path(uuid), {"name": name}))
 
     def move_provider(self, uuid: str, name: str, parent: str | None) -> shapes.Provider:
         body = {"name": name, "parent_provider_uuid": parent}
-        return cast(shapes.Provider, self.request("PUT", _of(uuid), body))
+        return cast(shapes.Provider, self.request("PUT", _provider_path(uuid), body))
 
     def delete_provider(self, uuid: str) -> None:
-        self.request("DELETE", _of(uuid))
+        self.request("DELETE", _provider_path(uuid))
 
     def get_inventories(self, uuid: str) -> shapes.Inventories:
-        return cast(shapes.Inventories, self.request("GET", _of(uuid, "inventories")))
+        return cast(shapes.Inventories, self.request("GET", _provider_path(uuid, "inventories")))
 
     def set_inventories(
         self, uuid: str, inventories: Mapping[str, shapes.Inventory], generation: int
@@ -78,30 +78,33 @@ class ProviderRoutes(Core):
         return cast(shapes.Inventories, self._update(uuid, "inventories", dict, changed))
 
     def delete_inventories(self, uuid: str) -> None:
-        self.request("DELETE", _of(uuid, "inventories"))
+        self.request("DELETE", _provider_path(uuid, "inventories"))
 
     def get_inventory(self, uuid: str, resource_class: str) -> shapes.ProviderInventory:
-        address = _of(uuid, "inventories", resource_class)
+        address = _provider_path(uuid, "inventories", resource_class)
         return cast(shapes.ProviderInventory, self.request("GET", address))
 
     def add_inventory(
         self, uuid: str, resource_class: str, inventory: shapes.Inventory
     ) -> shapes.ProviderInventory:
         body = {**inventory, "resource_class": resource_class}
-        return cast(shapes.ProviderInventory, self.request("POST", _of(uuid, "inventories"), body))
+        return cast(
+            shapes.ProviderInventory,
+            self.request("POST", _provider_path(uuid, "inventories"), body),
+        )
 
     def set_inventory(
         self, uuid: str, resource_class: str, inventory: shapes.Inventory, generation: int
     ) -> shapes.ProviderInventory:
-        address = _of(uuid, "inventories", resource_class)
+        address = _provider_path(uuid, "inventories", resource_class)
         body = {**inventory, "resource_provider_generation": generation}
         return cast(shapes.ProviderInventory, self.request("PUT", address, body))
 
     def delete_inventory(self, uuid: str, resource_class: str) -> None:
-        self.request("DELETE", _of(uuid, "inventories", resource_class))
+        self.request("DELETE", _provider_path(uuid, "inventories", resource_class))
 
     def get_provider_traits(self, uuid: str) -> shapes.Traits:
-        return cast(shapes.Traits, self.request("GET", _of(uuid, "traits")))
+        return cast(shapes.Traits, self.request("GET", _provider_path(uuid, "traits")))
 
     def set_provider_traits(
         self, uuid: str, traits: Iterable[str], generation: int
@@ -114,15 +117,17 @@ class ProviderRoutes(Core):
         return cast(shapes.Traits, self._update_names(uuid, "traits", change))
 
     def delete_provider_traits(self, uuid: str) -> None:
-        self.request("DELETE", _of(uuid, "traits"))
+        self.request("DELETE", _provider_path(uuid, "traits"))
 
     def trait_history(
         self, uuid: str, *, page_size: int | None = None
     ) -> Iterator[shapes.TraitChange]:
-        return self.pages(_of(uuid, "traits", "history"), "history", {"limit": page_size})
+        return self.pages(
+            _provider_path(uuid, "traits", "history"), "history", {"limit": page_size}
+        )
 
     def get_aggregates(self, uuid: str) -> shapes.Aggregates:
-        return cast(shapes.Aggregates, self.request("GET", _of(uuid, "aggregates")))
+        return cast(shapes.Aggregates, self.request("GET", _provider_path(uuid, "aggregates")))
 
     def set_aggregates(
         self, uuid: str, aggregates: Iterable[str], generation: int
@@ -137,39 +142,41 @@ class ProviderRoutes(Core):
         return cast(shapes.Aggregates, self._update_names(uuid, "aggregates", change))
 
     def get_cpus(self, uuid: str) -> shapes.Cpus:
-        return cast(shapes.Cpus, self.request("GET", _of(uuid, "cpus")))
+        return cast(shapes.Cpus, self.request("GET", _provider_path(uuid, "cpus")))
 
     def set_cpus(
         self, uuid: str, cores: Iterable[Iterable[int]], reserved: Iterable[int] = ()
     ) -> shapes.Cpus:
         body = {"cores": [sorted(core) for core in cores], "reserved": sorted(reserved)}
-        return cast(shapes.Cpus, self.request("PUT", _of(uuid, "cpus"), body))
+        return cast(shapes.Cpus, self.request("PUT", _provider_path(uuid, "cpus"), body))
 
     def get_status(self, uuid: str) -> shapes.Status:
-        return cast(shapes.Status, self.request("GET", _of(uuid, "status")))
+        return cast(shapes.Status, self.request("GET", _provider_path(uuid, "status")))
 
     def set_status(self, uuid: str, *, enabled: bool, reason: str | None = None) -> shapes.Status:
         body = given(enabled=enabled, reason=reason)
-        return cast(shapes.Status, self.request("PUT", _of(uuid, "status"), body))
+        return cast(shapes.Status, self.request("PUT", _provider_path(uuid, "status"), body))
 
     def heartbeat(
         self, uuid: str, ttl: int, *, reporter: str | None = None, waiting: str | None = None
     ) -> None:
         body = given(ttl=ttl, reporter=reporter, waiting=waiting)
-        self.request("POST", _of(uuid, "heartbeat"), body, repeatable=True)
+        self.request("POST", _provider_path(uuid, "heartbeat"), body, repeatable=True)
 
     def delete_heartbeat(self, uuid: str) -> None:
-        self.request("DELETE", _of(uuid, "heartbeat"))
+        self.request("DELETE", _provider_path(uuid, "heartbeat"))
 
     def get_provider_usages(self, uuid: str) -> shapes.Usages:
-        return cast(shapes.Usages, self.request("GET", _of(uuid, "usages")))
+        return cast(shapes.Usages, self.request("GET", _provider_path(uuid, "usages")))
 
     def get_provider_allocations(self, uuid: str) -> shapes.ProviderAllocations:
-        return cast(shapes.ProviderAllocations, self.request("GET", _of(uuid, "allocations")))
+        return cast(
+            shapes.ProviderAllocations, self.request("GET", _provider_path(uuid, "allocations"))
+        )
 
     def _replace(self, uuid: str, part: str, value: object, generation: int) -> Any:
         body = {part: value, "resource_provider_generation": generation}
-        return self.request("PUT", _of(uuid, part), body)
+        return self.request("PUT", _provider_path(uuid, part), body)
 
     def _update_names(
         self, uuid: str, part: str, change: Callable[[set[str]], Iterable[str]]
@@ -184,10 +191,10 @@ class ProviderRoutes(Core):
         change: Callable[[Any], object],
     ) -> Any:
         def attempt() -> Any:
-            read = self.request("GET", _of(uuid, part))
-            wanted = change(read[part])
-            if wanted == normalize(read[part]):
+            read = self.request("GET", _provider_path(uuid, part))
+            desired = change(read[part])
+            if desired == normalize(read[part]):
                 return read
-            return self._replace(uuid, part, wanted, read["resource_provider_generation"])
+            return self._replace(uuid, part, desired, read["resource_provider_generation"])
 
         return self.retry_on_conflict(attempt)

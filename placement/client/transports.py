@@ -60,7 +60,7 @@ class TokenTransport:
             raise SetupError("The token must be one word of printable ASCII characters.")
         self._url = url
         self._credentials = {"X-Auth-Token": token} if token else {}
-        self._pool = urllib3.PoolManager(
+        self._connections = urllib3.PoolManager(
             maxsize=_KEPT_CONNECTIONS,
             ssl_context=_tls_context(tls) if url.startswith("https:") else None,
             cert_reqs=ssl.CERT_NONE if tls.insecure else ssl.CERT_REQUIRED,
@@ -68,7 +68,7 @@ class TokenTransport:
 
     def send(self, request: Request) -> Answer:
         try:
-            answer = self._pool.request(
+            answer = self._connections.request(
                 request.method,
                 request.url,
                 body=request.body,
@@ -84,7 +84,7 @@ class TokenTransport:
         return Answer(answer.status, answer.headers, answer.data)
 
     def close(self) -> None:
-        self._pool.clear()
+        self._connections.clear()
 
 
 def _tls_context(tls: Tls) -> ssl.SSLContext:

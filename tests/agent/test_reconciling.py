@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from placement.agent.reconcile.agent import reporter_of
+from placement.agent.reconcile.reconciler import reporter_id
 from placement.client import Forbidden, Unavailable
 from placement.model.applying import uuid_of
 from placement.model.errors import HeartbeatConflict, Invalid, SetupError
@@ -78,7 +78,7 @@ def test_the_reporter_tells_clones_apart_and_hides_the_machine_id(tmp_path):
         machine.write_all("sys/class/net/veth0", address=boot, addr_assign_type=0)
         if card:
             machine.write_all("sys/class/net/eth0", address=card, addr_assign_type=0, device="")
-        return reporter_of(machine.root)
+        return reporter_id(machine.root)
 
     assert reporter("a", 1, "aa") == reporter("rebooted", 2, "aa") != reporter("clone", 1, "bb")
     assert reporter("no card", 1) != reporter("its clone", 2)

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from placement.agent.storage.discovery import Surveyor
+from placement.agent.storage.discovery import StorageDiscovery
 from placement.agent.storage.probes import Probes
 from placement.model.applying import uuid_of
 from placement.model.errors import Invalid
@@ -45,13 +45,13 @@ NAMES = {
 def test_exports_are_named_alike_by_all(tmp_path, mounts, names):
     mount(tmp_path, *mounts)
 
-    assert Surveyor(tmp_path, "host0").survey().exports == dict.fromkeys(names, 100)
+    assert StorageDiscovery(tmp_path, "host0").discover().exports == dict.fromkeys(names, 100)
 
 
 def test_a_mount_point_with_two_leading_slashes_is_measured(tmp_path):
     mount(tmp_path, nfs(9, point="//m"))
 
-    assert list(Surveyor(tmp_path, "host0").survey().exports) == [EXPORT]
+    assert list(StorageDiscovery(tmp_path, "host0").discover().exports) == [EXPORT]
 
 
 def test_a_mount_point_with_a_nul_is_refused_by_its_line(tmp_path):
@@ -60,13 +60,16 @@ def test_a_mount_point_with_a_nul_is_refused_by_its_line(tmp_path):
     table.write_text(table.read_text().replace("X", "\0"))
 
     with pytest.raises(Invalid, match=r"mountinfo, line \d+: .* does not describe a mount"):
-        Surveyor(tmp_path, "host0").survey()
+        StorageDiscovery(tmp_path, "host0").discover()
 
 
 def test_long_names_are_cut_and_stay_apart(tmp_path):
     mount(tmp_path, *(nfs(9, f"/{'x' * 200}/{end}") for end in "ab"))
 
-    assert [len(name) for name in Surveyor(tmp_path, "host0").survey().exports] == [200, 200]
+    assert [len(name) for name in StorageDiscovery(tmp_path, "host0").discover().exports] == [
+        200,
+        200,
+    ]
 
 
 def test_without_devices_a_folder_of_the_same_size_is_part_of_its_export(tmp_path, sizes):
@@ -77,7 +80,7 @@ def test_without_devices_a_folder_of_the_same_size_is_part_of_its_export(tmp_pat
     Sysfs(tmp_path).write("proc/mounts", "\n".join(["/dev/sda1 / xfs rw 0 0", *lines]))
     sizes["own"] = 7
 
-    found = Surveyor(tmp_path, "host0").survey()
+    found = StorageDiscovery(tmp_path, "host0").discover()
 
     assert (found.disk, found.exports) == (100, {EXPORT: 100, f"{EXPORT}/own": 7})
 
@@ -104,15 +107,15 @@ def test_the_local_disk_counts_unless_it_is_exported(tmp_path, mounts, table, te
     mount(tmp_path, ROOT_DISK, *mounts)
     Sysfs(tmp_path).write(table, text)
 
-    assert Surveyor(tmp_path, "host0").survey().disk == disk
+    assert StorageDiscovery(tmp_path, "host0").discover().disk == disk
 
 
 def test_another_disk_can_be_chosen_and_its_drift_is_ignored(tmp_path, sizes):
     mount(tmp_path, ROOT_DISK, OTHER_DISK)
-    surveyor = Surveyor(tmp_path, "host0", PurePosixPath("/my data"))
+    storage_discovery = StorageDiscovery(tmp_path, "host0", PurePosixPath("/my data"))
     sizes["my data"] = iter([1000, 996, 1004, 1200]).__next__
 
-    assert [surveyor.survey().disk for _ in range(4)] == [1000, 1000, 1000, 1200]
+    assert [storage_discovery.discover().disk for _ in range(4)] == [1000, 1000, 1000, 1200]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +165,7 @@ def test_a_host_leaves_only_the_aggregate_of_what_it_unmounts(site):
 
 
 def test_hosts_that_see_different_sizes_do_not_take_turns(site, sizes, monkeypatch):
-    monkeypatch.setattr("placement.agent.reconcile.agent.AUDIT_SECONDS", 0)
+    monkeypatch.setattr("placement.agent.reconcile.reconciler.RESYNC_SECONDS", 0)
     for name in ("host0", "host1"):
         mount(site.machine(name).root, nfs(9))
     sizes["host1/net/9/data"] = 200
@@ -225,7 +228,7 @@ def test_a_mount_that_answers_again_is_measured_again(tmp_path, sizes):
 
     answer.set()
     hung.join()
-    probes.patience = 30
+    probes.timeout = 30
 
     assert probes.measure([tmp_path]) == {tmp_path: 7}
 

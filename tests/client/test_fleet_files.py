@@ -288,7 +288,7 @@ def test_a_name_survives_an_ascii_locale(fleet, gateway, tmp_path, monkeypatch):
 
 def test_a_huge_file_is_refused_unread():
     with pytest.raises(Invalid, match="limit of 32 MiB"):
-        FleetFile(b"[" * (nodes.MOST_BYTES + 1))
+        FleetFile(b"[" * (nodes.MAX_BYTES + 1))
 
 
 def test_the_example_in_the_docs_applies(fleet):

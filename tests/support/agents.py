@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import pytest
 
-from placement.agent.reconcile.agent import Agent
-from placement.agent.storage.discovery import Surveyor
+from placement.agent.reconcile.reconciler import Reconciler
+from placement.agent.storage.discovery import StorageDiscovery
 from placement.agent.storage.probes import Probes
 from placement.api.app import create_app
 from placement.api.auth import authenticators
@@ -83,7 +83,9 @@ class Site:
 
     def agent(self, name="host0", root=None):
         root = root or self.folder / name
-        return Agent(self.client, root, name, 90, Surveyor(root, name, probes=Probes(0.5)))
+        return Reconciler(
+            self.client, root, name, 90, StorageDiscovery(root, name, probes=Probes(0.5))
+        )
 
     def pool(self, policy="static", **settings):
         self.admin.set_pool("pinned", {"hosts": HOSTS, "cpu_manager_policy": policy, **settings})

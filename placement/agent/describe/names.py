@@ -67,22 +67,12 @@ _FIXED_CLASSES = frozenset([VCPU, PCPU, MEMORY_MB, FPGA_CONTEXT]).union(
 _HUGE_PAGE_CLASS = re.compile(r"CUSTOM_HUGEPAGES_[0-9]+[KMG]")
 
 
-def is_hardware_trait(name: str) -> bool:
+def owns_trait(name: str) -> bool:
     return name in STANDARD_HARDWARE_TRAITS or bool(_CUSTOM_TRAIT.fullmatch(name))
 
 
-def is_hardware_class(name: str) -> bool:
-    return name in _FIXED_CLASSES or bool(_HUGE_PAGE_CLASS.fullmatch(name))
-
-
-def owns_trait(name: str) -> bool:
-    """Hardware discovery may add it, and so may remove it. Any other was set by someone else."""
-    return is_hardware_trait(name)
-
-
 def owns_class(name: str) -> bool:
-    """As `owns_trait`, for a resource class."""
-    return is_hardware_class(name)
+    return name in _FIXED_CLASSES or bool(_HUGE_PAGE_CLASS.fullmatch(name))
 
 
 def huge_page_class(size_kb: int) -> str:

@@ -13,7 +13,7 @@ from placement.model.pools import CpuPolicy
 # The socket and the node of a CPU, the larger first, then its core and the CPU itself.
 _Position = tuple[int, int, int, int]
 _DEPTHS = (1, 2, 3, 4)
-_NO_NODE = -1
+_NO_NUMA_NODE = -1
 
 
 def reserved_cpus(machine: Machine, policy: CpuPolicy) -> frozenset[int]:
@@ -31,22 +31,22 @@ def reserved_cpus(machine: Machine, policy: CpuPolicy) -> frozenset[int]:
             f"The pool's kube_reserved_cpu and system_reserved_cpu come to {policy.reserved_count} "
             f"CPUs, but this host has only {len(online)} online."
         )
-    return _packed(_positions(machine), policy.reserved_count)
+    return _take_by_topology(_positions(machine), policy.reserved_count)
 
 
 def _positions(machine: Machine) -> dict[int, _Position]:
-    nodes = {cpu: node.id for node in machine.nodes for cpu in node.cpus}
-    nodes_are_larger = len(set(machine.sockets.values())) >= len(set(nodes.values()))
+    numa_node_of = {cpu: numa_node.id for numa_node in machine.nodes for cpu in numa_node.cpus}
+    numa_nodes_are_larger = len(set(machine.sockets.values())) >= len(set(numa_node_of.values()))
     positions = {}
     for core in machine.cores:
         for cpu in core:
-            node, socket = nodes.get(cpu, _NO_NODE), machine.sockets[cpu]
-            outer, inner = (node, socket) if nodes_are_larger else (socket, node)
+            numa_node, socket = numa_node_of.get(cpu, _NO_NUMA_NODE), machine.sockets[cpu]
+            outer, inner = (numa_node, socket) if numa_nodes_are_larger else (socket, numa_node)
             positions[cpu] = (outer, inner, core[0], cpu)
     return positions
 
 
-def _packed(positions: Mapping[int, _Position], count: int) -> frozenset[int]:
+def _take_by_topology(positions: Mapping[int, _Position], count: int) -> frozenset[int]:
     """Whole sockets and nodes while they fit, then whole cores, then threads."""
     taken: set[int] = set()
     for depth in _DEPTHS:

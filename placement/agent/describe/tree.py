@@ -7,8 +7,8 @@ from pathlib import Path
 
 from placement.agent import hardware
 from placement.agent.describe import names, reserved_cpus
-from placement.agent.hardware.machine import DeviceKind, Machine, Node, PciFunction
-from placement.agent.storage.discovery import DISK_GB, Storage, Surveyor
+from placement.agent.hardware.machine import DeviceKind, Machine, NumaNode, PciFunction
+from placement.agent.storage.discovery import DISK_GB, Storage, StorageDiscovery
 from placement.model.cpus import PCPU, VCPU
 from placement.model.errors import Invalid, SetupError
 from placement.model.names import FPGA_CONTEXT, MAX_PROVIDER_NAME_LENGTH, NUMA_ROOT
@@ -17,7 +17,7 @@ from placement.model.providers import Inventory
 
 
 @dataclass(frozen=True)
-class Reported:
+class ProviderState:
     name: str
     parent: str | None  # a name
     inventories: Mapping[str, Inventory]
@@ -25,40 +25,48 @@ class Reported:
     cores: tuple[tuple[int, ...], ...] = ()  # only where PCPU is reported
     reserved_cpus: frozenset[int] = frozenset()
 
+    @property
+    def cpu_ids(self) -> set[int]:
+        return {cpu for core in self.cores for cpu in core}
+
 
 @dataclass(frozen=True, slots=True)
-class Host:
+class DiscoveredHost:
     machine: Machine
     storage: Storage
 
-    def tree(self, hostname: str, policy: CpuPolicy) -> list[Reported]:
-        top, *rest = describe(self.machine, hostname, policy)
+    def tree(self, hostname: str, policy: CpuPolicy) -> list[ProviderState]:
+        root, *rest = describe(self.machine, hostname, policy)
         disk = {DISK_GB: Inventory(self.storage.disk)} if self.storage.disk else {}
-        return [replace(top, inventories={**top.inventories, **disk}), *rest]
+        return [replace(root, inventories={**root.inventories, **disk}), *rest]
 
 
-def look(root: Path, surveyor: Surveyor) -> Host:
+def discover_host(root: Path, storage_discovery: StorageDiscovery) -> DiscoveredHost:
     """All is read before anything is reported, so that a bad file leaves no partial report."""
     try:
-        return Host(hardware.discover(root), surveyor.survey())
+        return DiscoveredHost(hardware.discover(root), storage_discovery.discover())
     except OSError as error:
         raise SetupError(f"Cannot read {error.filename}: {error.strerror}.") from error
 
 
-def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[Reported]:
+def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[ProviderState]:
     """Parents come before their children."""
     is_static = policy.cpu_manager_policy == CpuManagerPolicy.STATIC
     reserved = reserved_cpus.reserved_cpus(machine, policy) if is_static else None
     cpu_traits = frozenset(names.cpu_traits(machine))
-    node_names = {node.id: f"{hostname}:numa{node.id}" for node in machine.nodes}
+    numa_node_names = {
+        numa_node.id: f"{hostname}:numa{numa_node.id}" for numa_node in machine.nodes
+    }
 
-    host = Reported(hostname, None, {}, cpu_traits)
-    tree = [_with_cpus(host, machine, machine.cpus_without_node, reserved)]
-    for node in machine.nodes:
-        traits = frozenset([NUMA_ROOT, *(cpu_traits if node.cpus else ())])
-        provider = Reported(node_names[node.id], hostname, _memory(node), traits)
-        tree.append(_with_cpus(provider, machine, node.cpus, reserved))
-    tree += _devices(machine, hostname, node_names)
+    root = ProviderState(hostname, None, {}, cpu_traits)
+    tree = [_with_cpus(root, machine, machine.cpus_without_numa_node, reserved)]
+    for numa_node in machine.nodes:
+        traits = frozenset([NUMA_ROOT, *(cpu_traits if numa_node.cpus else ())])
+        provider = ProviderState(
+            numa_node_names[numa_node.id], hostname, _memory(numa_node), traits
+        )
+        tree.append(_with_cpus(provider, machine, numa_node.cpus, reserved))
+    tree += _devices(machine, hostname, numa_node_names)
 
     longest = max((provider.name for provider in tree), key=len)
     if len(longest) > MAX_PROVIDER_NAME_LENGTH:
@@ -70,8 +78,8 @@ def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[Reporte
 
 
 def _with_cpus(
-    provider: Reported, machine: Machine, cpus: frozenset[int], reserved: frozenset[int] | None
-) -> Reported:
+    provider: ProviderState, machine: Machine, cpus: frozenset[int], reserved: frozenset[int] | None
+) -> ProviderState:
     """As VCPU, unless some are `reserved` under the static policy."""
     if not cpus:
         return provider
@@ -86,25 +94,28 @@ def _with_cpus(
     )
 
 
-def _memory(node: Node) -> dict[str, Inventory]:
+def _memory(numa_node: NumaNode) -> dict[str, Inventory]:
     """What is given out under another class is reserved in MEMORY_MB."""
-    if not (total := node.memory_kb // 1024):
+    if not (total := numa_node.memory_kb // 1024):
         return {}
-    if node.is_gpu_memory:
+    if numa_node.is_gpu_memory:
         return {names.MEMORY_MB: Inventory(total, reserved=total)}
-    huge_mb = math.ceil(sum(size * count for size, count in node.huge_pages.items()) / 1024)
+    huge_mb = math.ceil(sum(size * count for size, count in numa_node.huge_pages.items()) / 1024)
     return {names.MEMORY_MB: Inventory(total, reserved=min(huge_mb, total))} | {
-        names.huge_page_class(size): Inventory(count) for size, count in node.huge_pages.items()
+        names.huge_page_class(size): Inventory(count)
+        for size, count in numa_node.huge_pages.items()
     }
 
 
-def _devices(machine: Machine, hostname: str, node_names: Mapping[int, str]) -> Iterator[Reported]:
+def _devices(
+    machine: Machine, hostname: str, numa_node_names: Mapping[int, str]
+) -> Iterator[ProviderState]:
     def provider(
         label: str, pci: PciFunction, resource_class: str, total: int, traits: Iterable[str]
-    ) -> Reported:
-        parent = hostname if pci.node is None else node_names.get(pci.node, hostname)
+    ) -> ProviderState:
+        parent = hostname if pci.numa_node is None else numa_node_names.get(pci.numa_node, hostname)
         inventories = {resource_class: Inventory(total)}
-        return Reported(f"{hostname}:{label}", parent, inventories, frozenset(traits))
+        return ProviderState(f"{hostname}:{label}", parent, inventories, frozenset(traits))
 
     for device in machine.devices:
         kind, pci = device.kind, device.pci

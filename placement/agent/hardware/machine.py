@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class NumaNode:
     id: int  # the kernel's
     cpus: frozenset[int]  # online, and in no other node
     memory_kb: int  # huge pages included
@@ -20,7 +20,7 @@ class PciFunction:
     class_code: str  # this and the ids are lower-case hex
     vendor: str | None
     product: str | None
-    node: int | None
+    numa_node: int | None
     virtual_functions: int  # enabled
 
 
@@ -56,7 +56,7 @@ class Machine:
     flags: frozenset[str]  # that every CPU has, as /proc/cpuinfo spells them
     cores: tuple[tuple[int, ...], ...]  # the online threads of each
     sockets: Mapping[int, int]  # by CPU
-    nodes: tuple[Node, ...]
+    nodes: tuple[NumaNode, ...]
     devices: tuple[Device, ...]
     fpga_slots: tuple[FpgaSlot, ...]
 
@@ -65,5 +65,5 @@ class Machine:
         return frozenset(cpu for core in self.cores for cpu in core)
 
     @property
-    def cpus_without_node(self) -> frozenset[int]:
-        return self.cpus.difference(*(node.cpus for node in self.nodes))
+    def cpus_without_numa_node(self) -> frozenset[int]:
+        return self.cpus.difference(*(numa_node.cpus for numa_node in self.nodes))

@@ -4,20 +4,20 @@ from collections import Counter
 from pathlib import Path
 
 from placement.agent.hardware import files
-from placement.agent.hardware.machine import Node
+from placement.agent.hardware.machine import NumaNode
 
 
-def read(root: Path, online: frozenset[int]) -> tuple[Node, ...]:
+def read(root: Path, online: frozenset[int]) -> tuple[NumaNode, ...]:
     folders = files.numbered(root / "sys/devices/system/node", "node")
     if not folders:
         memory_kb = _memory_kb(root / "proc/meminfo")
-        return (Node(0, online, memory_kb, _huge_pages(root / "sys/kernel/mm/hugepages")),)
+        return (NumaNode(0, online, memory_kb, _huge_pages(root / "sys/kernel/mm/hugepages")),)
     listed = {number: _cpus(folder) & online for number, folder in folders.items()}
     # Bad firmware lists a CPU in several nodes, which says nothing of where it is.
     mentions = Counter(cpu for cpus in listed.values() for cpu in cpus)
-    of_gpus = _gpu_memory_nodes(root)
+    of_gpus = _gpu_memory_numa_nodes(root)
     return tuple(
-        Node(
+        NumaNode(
             number,
             frozenset(cpu for cpu in listed[number] if mentions[cpu] == 1),
             _memory_kb(folder / "meminfo"),
@@ -43,14 +43,14 @@ def _memory_kb(meminfo: Path) -> int:
 
 def _huge_pages(folder: Path) -> dict[int, int]:
     pages = {}
-    for size_kb, pool in files.numbered(folder, "hugepages-", "kB").items():
+    for size_kb, size_folder in files.numbered(folder, "hugepages-", "kB").items():
         # Surplus pages are borrowed from ordinary memory, and return to it when freed.
-        surplus = files.count(pool / "surplus_hugepages") or 0
-        pages[size_kb] = (files.count(pool / "nr_hugepages") or 0) - surplus
+        surplus = files.count(size_folder / "surplus_hugepages") or 0
+        pages[size_kb] = (files.count(size_folder / "nr_hugepages") or 0) - surplus
     return {size_kb: count for size_kb, count in pages.items() if count > 0}
 
 
-def _gpu_memory_nodes(root: Path) -> set[int]:
+def _gpu_memory_numa_nodes(root: Path) -> set[int]:
     """NVIDIA's driver shows the memory of a cache-coherent GPU as a node."""
     numbers = (
         files.value(gpu / "numa_status", r".*?\bNode:\s*(-?\d{1,10})\b.*", "a Node line")

@@ -45,7 +45,7 @@ def function_at(folder: Path, address: str) -> PciFunction:
         class_code=_hex(folder / "class", 6) or "",
         vendor=_hex(folder / "vendor", 4),
         product=_hex(folder / "device", 4),
-        node=files.optional_id(folder / "numa_node"),
+        numa_node=files.optional_id(folder / "numa_node"),
         virtual_functions=files.count(folder / "sriov_numvfs") or 0,
     )
 

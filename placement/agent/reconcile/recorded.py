@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import cast
 
-from placement.agent.describe.tree import Reported
+from placement.agent.describe.tree import ProviderState
 from placement.client import Client, Conflict, shapes
 from placement.model.applying import uuid_of
 from placement.model.cpus import parse_cpu_list
@@ -13,34 +13,34 @@ from placement.model.providers import Inventory
 
 
 @dataclass(frozen=True, slots=True)
-class Booked:
+class RecordedProvider:
     """One of the agent's providers, with all that others have put on it."""
 
-    state: Reported
+    state: ProviderState
     generation: int = 0
     used: Mapping[str, int] = field(default_factory=dict)
-    assigned: frozenset[int] = frozenset()  # the CPU ids that consumers hold
+    assigned_cpus: frozenset[int] = frozenset()  # the CPU ids that consumers hold
 
 
 @dataclass(frozen=True, slots=True)
-class Books:
-    own: Mapping[str, Booked]  # by name
+class RecordedTree:
+    providers: Mapping[str, RecordedProvider]  # by name
     parents_of_others: frozenset[str] = (
         frozenset()
     )  # providers with a child that is not the agent's
 
 
-def read(client: Client, hostname: str) -> Books:
+def read_tree(client: Client, hostname: str) -> RecordedTree:
     tree = client.list_providers(in_tree=uuid_of(hostname))
     names = {each["uuid"]: each["name"] for each in tree}
-    own, parents_of_others = {}, set()
+    providers, parents_of_others = {}, set()
     for each in tree:
         parent = names.get(each["parent_provider_uuid"] or "")
         if each["uuid"] == uuid_of(each["name"]):
-            own[each["name"]] = _read_one(client, each, parent)
+            providers[each["name"]] = _read_provider(client, each, parent)
         elif parent:
             parents_of_others.add(parent)
-    return Books(own, frozenset(parents_of_others))
+    return RecordedTree(providers, frozenset(parents_of_others))
 
 
 def ensure_root(client: Client, name: str) -> None:
@@ -57,20 +57,22 @@ def ensure_root(client: Client, name: str) -> None:
             ) from error
 
 
-def from_json(inventories: Mapping[str, shapes.Inventory]) -> dict[str, Inventory]:
+def inventories_from_json(inventories: Mapping[str, shapes.Inventory]) -> dict[str, Inventory]:
     return {name: Inventory(**fields) for name, fields in inventories.items()}
 
 
-def to_json(inventories: Mapping[str, Inventory]) -> dict[str, shapes.Inventory]:
+def inventories_to_json(inventories: Mapping[str, Inventory]) -> dict[str, shapes.Inventory]:
     return {name: cast(shapes.Inventory, asdict(each)) for name, each in inventories.items()}
 
 
-def _read_one(client: Client, provider: shapes.Provider, parent: str | None) -> Booked:
+def _read_provider(
+    client: Client, provider: shapes.Provider, parent: str | None
+) -> RecordedProvider:
     """The generation is the one listed first, so that a write fails if any part has changed."""
     uuid = provider["uuid"]
-    inventories = from_json(client.get_inventories(uuid)["inventories"])
+    inventories = inventories_from_json(client.get_inventories(uuid)["inventories"])
     cpus = client.get_cpus(uuid)
-    state = Reported(
+    state = ProviderState(
         provider["name"],
         parent,
         inventories,
@@ -78,7 +80,7 @@ def _read_one(client: Client, provider: shapes.Provider, parent: str | None) -> 
         tuple(map(tuple, cpus["cores"])),
         frozenset(cpus["reserved"]),
     )
-    return Booked(
+    return RecordedProvider(
         state,
         provider["generation"],
         client.get_provider_usages(uuid)["usages"] if inventories else {},

@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 
-from placement.agent.reconcile import recorded
 from placement.agent.reconcile.plan import resized
+from placement.agent.reconcile.recorded import (
+    ensure_root,
+    inventories_from_json,
+    inventories_to_json,
+)
 from placement.agent.storage.discovery import DISK_GB, is_same_size
 from placement.client import Client, shapes
 from placement.model.applying import uuid_of
@@ -12,49 +16,49 @@ from placement.model.providers import Inventory
 
 # The aggregates of exports all begin alike. That tells an agent, which has no memory, which of
 # its host's aggregates it may leave.
-_AGGREGATE_MARK = "e4b0f75d-"
+_AGGREGATE_PREFIX = "e4b0f75d-"
 
 
 def aggregate_of(export: str) -> str:
-    return _AGGREGATE_MARK + uuid_of(export)[len(_AGGREGATE_MARK) :]
+    return _AGGREGATE_PREFIX + uuid_of(export)[len(_AGGREGATE_PREFIX) :]
 
 
-class Sharing:
+class SharingProviders:
     def __init__(self, client: Client, hostname: str) -> None:
         self._client, self._hostname = client, hostname
-        self._told: dict[str, int] = {}
+        self._published_sizes: dict[str, int] = {}
 
     def reconcile(self, exports: Mapping[str, int | None]) -> list[str]:
         """An export without a size is neither written, joined nor left. Returns the notes."""
         measured = {name: size for name, size in exports.items() if size}
-        notes = [note for name, size in measured.items() for note in self._publish(name, size)]
+        warnings = [note for name, size in measured.items() for note in self._publish(name, size)]
         joined, mounted = set(map(aggregate_of, measured)), set(map(aggregate_of, exports))
 
-        def memberships(present: set[str]) -> set[str]:
-            left = {each for each in present if each.startswith(_AGGREGATE_MARK)} - mounted
-            return (present - left) | joined
+        def memberships(current: set[str]) -> set[str]:
+            left = {each for each in current if each.startswith(_AGGREGATE_PREFIX)} - mounted
+            return (current - left) | joined
 
         self._client.update_aggregates(uuid_of(self._hostname), memberships)
-        return notes
+        return warnings
 
     def _publish(self, name: str, size: int) -> list[str]:
         client, uuid = self._client, uuid_of(name)
-        recorded.ensure_root(client, name)
-        client.update_provider_traits(uuid, lambda present: present | {SHARES_VIA_AGGREGATE})
-        client.update_aggregates(uuid, lambda present: present | {aggregate_of(name)})
-        notes: list[str] = []
+        ensure_root(client, name)
+        client.update_provider_traits(uuid, lambda current: current | {SHARES_VIA_AGGREGATE})
+        client.update_aggregates(uuid, lambda current: current | {aggregate_of(name)})
+        warnings: list[str] = []
 
-        def sized(present: dict[str, shapes.Inventory]) -> dict[str, shapes.Inventory]:
-            notes.clear()
-            old, new = recorded.from_json(present).get(DISK_GB), Inventory(size)
+        def sized(current: dict[str, shapes.Inventory]) -> dict[str, shapes.Inventory]:
+            warnings.clear()
+            old, new = inventories_from_json(current).get(DISK_GB), Inventory(size)
             if old:
                 # Hosts that see different sizes would otherwise overwrite each other for ever.
-                if self._told.get(name) == size or is_same_size(old.total, size):
-                    return present
+                if self._published_sizes.get(name) == size or is_same_size(old.total, size):
+                    return current
                 used = client.get_provider_usages(uuid)["usages"].get(DISK_GB, 0)
-                new = resized(f"{DISK_GB} of {name}", old, size, old.reserved, used, notes)
-            return present | recorded.to_json({DISK_GB: new})
+                new = resized(f"{DISK_GB} of {name}", old, size, old.reserved, used, warnings)
+            return current | inventories_to_json({DISK_GB: new})
 
         client.update_inventories(uuid, sized)
-        self._told[name] = 0 if notes else size
-        return notes
+        self._published_sizes[name] = 0 if warnings else size
+        return warnings

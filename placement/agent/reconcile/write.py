@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from placement.agent.describe.tree import Reported
-from placement.agent.reconcile import recorded
-from placement.agent.reconcile.cpu_changes import ids_of, without_cpus
+from placement.agent.describe.tree import ProviderState
+from placement.agent.reconcile.cpu_changes import without_cpus
 from placement.agent.reconcile.plan import Plan
-from placement.agent.reconcile.recorded import Booked
+from placement.agent.reconcile.recorded import RecordedProvider, inventories_to_json
 from placement.client import Client, ClientError, Conflict
 from placement.model.applying import uuid_of
 from placement.model.cpus import PCPU
@@ -20,21 +19,21 @@ _TRAIT_REFUSALS = ("placement.trait.in_use", "placement.trait.flapping")
 class Writer:
     """It writes only what differs, and raises ConcurrentUpdate if the books have moved on."""
 
-    def __init__(self, client: Client, booked: Mapping[str, Booked]) -> None:
+    def __init__(self, client: Client, recorded: Mapping[str, RecordedProvider]) -> None:
         self._client = client
-        self._present = {name: each.state for name, each in booked.items()}
-        self._generations = {name: each.generation for name, each in booked.items()}
-        self.notes: list[str] = []
+        self._current = {name: each.state for name, each in recorded.items()}
+        self._generations = {name: each.generation for name, each in recorded.items()}
+        self.warnings: list[str] = []
         self.changed: set[str] = set()
 
     def apply(self, plan: Plan) -> None:
         if plan.withdraws_cpus:
             self._withdraw_cpus()
         for target in plan.targets:
-            self._place(target)
+            self._create_or_move(target)
             # Traits come first, so that a slot is not claimed before it shows its function.
             self._set_traits(target)
-            if self._outgrows_ids(target):
+            if self._needs_cpu_ids_first(target):
                 self._set_cpus(target)
             self._set_inventories(target.name, target.inventories)
             self._set_cpus(target)
@@ -44,7 +43,7 @@ class Writer:
 
     def _withdraw_cpus(self) -> None:
         """If a claim gets in first, the CPUs that were already withdrawn go back on offer."""
-        before = dict(self._present)
+        before = dict(self._current)
         try:
             for name, state in before.items():
                 self._set_inventories(name, without_cpus(state.inventories))
@@ -57,24 +56,24 @@ class Writer:
 
     def _restore(self, name: str, inventories: Mapping[str, Inventory]) -> None:
         self._client.update_inventories(
-            uuid_of(name), lambda now: recorded.to_json(inventories) | now
+            uuid_of(name), lambda now: inventories_to_json(inventories) | now
         )
 
-    def _place(self, target: Reported) -> None:
+    def _create_or_move(self, target: ProviderState) -> None:
         name, parent = target.name, target.parent and uuid_of(target.parent)
-        if name not in self._present:
+        if name not in self._current:
             made = self._client.create_provider(name, uuid=uuid_of(name), parent=parent)
-            self._present[name] = Reported(name, target.parent, {}, frozenset())
-            self._record(self._present[name], made["generation"])
-        elif self._present[name].parent != target.parent:
+            self._current[name] = ProviderState(name, target.parent, {}, frozenset())
+            self._record(self._current[name], made["generation"])
+        elif self._current[name].parent != target.parent:
             self._client.move_provider(uuid_of(name), name, parent)
             self.changed.add(name)
 
-    def _set_traits(self, target: Reported) -> None:
-        name, present = target.name, self._present[target.name]
-        if target.traits == present.traits:
+    def _set_traits(self, target: ProviderState) -> None:
+        name, current = target.name, self._current[target.name]
+        if target.traits == current.traits:
             return
-        for trait in sorted(target.traits - present.traits):
+        for trait in sorted(target.traits - current.traits):
             if trait.startswith(CUSTOM_PREFIX):
                 self._client.ensure_trait(trait)
         try:
@@ -84,42 +83,42 @@ class Writer:
         except Conflict as error:
             if error.code not in _TRAIT_REFUSALS:
                 raise
-            self.notes.append(f"The traits of {name} stay as they are: {error.detail}")
+            self.warnings.append(f"The traits of {name} stay as they are: {error.detail}")
         else:
-            state = replace(present, traits=target.traits)
+            state = replace(current, traits=target.traits)
             self._record(state, answer["resource_provider_generation"])
 
     def _set_inventories(self, name: str, inventories: Mapping[str, Inventory]) -> None:
-        present = self._present[name]
-        if inventories == present.inventories:
+        current = self._current[name]
+        if inventories == current.inventories:
             return
-        for resource_class in sorted(inventories.keys() - present.inventories.keys()):
+        for resource_class in sorted(inventories.keys() - current.inventories.keys()):
             if resource_class.startswith(CUSTOM_PREFIX):
                 self._client.ensure_class(resource_class)
         answer = self._client.set_inventories(
-            uuid_of(name), recorded.to_json(inventories), self._generations[name]
+            uuid_of(name), inventories_to_json(inventories), self._generations[name]
         )
-        state = replace(present, inventories=inventories)
+        state = replace(current, inventories=inventories)
         self._record(state, answer["resource_provider_generation"])
 
-    def _outgrows_ids(self, target: Reported) -> bool:
+    def _needs_cpu_ids_first(self, target: ProviderState) -> bool:
         """PCPU may at no time exceed the unreserved ids, so whichever grows is written first."""
-        present = self._present[target.name]
+        current = self._current[target.name]
         capacity = target.inventories.get(PCPU, Inventory(0)).capacity
-        return capacity > len(ids_of(present) - present.reserved_cpus)
+        return capacity > len(current.cpu_ids - current.reserved_cpus)
 
-    def _set_cpus(self, target: Reported) -> None:
-        present = self._present[target.name]
-        if _layout(target) != _layout(present):
+    def _set_cpus(self, target: ProviderState) -> None:
+        current = self._current[target.name]
+        if _cpu_layout(target) != _cpu_layout(current):
             answer = self._client.set_cpus(uuid_of(target.name), target.cores, target.reserved_cpus)
-            state = replace(present, cores=target.cores, reserved_cpus=target.reserved_cpus)
+            state = replace(current, cores=target.cores, reserved_cpus=target.reserved_cpus)
             self._record(state, answer["resource_provider_generation"])
 
-    def _record(self, state: Reported, generation: int) -> None:
-        self._present[state.name] = state
+    def _record(self, state: ProviderState, generation: int) -> None:
+        self._current[state.name] = state
         self._generations[state.name] = generation
         self.changed.add(state.name)
 
 
-def _layout(provider: Reported) -> object:
+def _cpu_layout(provider: ProviderState) -> object:
     return set(map(frozenset, provider.cores)), provider.reserved_cpus

@@ -15,7 +15,7 @@ ROOT_DISK = PurePosixPath("/")
 
 _UNIONS = {"fuse.mergerfs", "mergerfs"}
 _NOT_DISKS = {"tmpfs", "ramfs", "rootfs", "squashfs", "autofs", *_UNIONS}
-_DRIFT = 0.01
+_SIZE_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +29,10 @@ class Storage:
 
 def is_same_size(one: int, other: int) -> bool:
     """The size that ZFS and others give drifts with their use, which is not worth a write."""
-    return math.isclose(one, other, rel_tol=_DRIFT)
+    return math.isclose(one, other, rel_tol=_SIZE_TOLERANCE)
 
 
-class Surveyor:
+class StorageDiscovery:
     def __init__(
         self,
         root: Path,
@@ -44,18 +44,18 @@ class Surveyor:
         self._probes = probes or Probes()
         self._last_sizes: dict[PurePosixPath, int] = {}
 
-    def survey(self) -> Storage:
+    def discover(self) -> Storage:
         table = mounts.read(self._root)
         if table is None:
             return Storage(warnings=[f"{self._root} has no mount table, so storage is skipped."])
         warnings = []
         mounted: dict[Export, Mount] = {}
-        own = exports.served_paths(self._root)
+        served = exports.served_paths(self._root)
         for mount in table:
             if not (export := exports.shown_by(mount)):
                 continue
             if export.is_on_loopback or exports.is_served_by(mount, self._hostname):
-                own.add(export.path)
+                served.add(export.path)
             if export.is_on_loopback:
                 warnings.append(
                     f"{str(mount.point)!r} is skipped: mount {mount.source!r} by the address "
@@ -63,17 +63,19 @@ class Surveyor:
                 )
             else:
                 mounted.setdefault(export, mount)
-        disks = [self._disk] if self._counts_disk(table, own) else []
+        disks = [self._disk] if self._counts_disk(table, served) else []
         sizes = self._measure([*disks, *(mount.point for mount in mounted.values())], warnings)
-        return Storage(sizes.get(self._disk) if disks else 0, _once_each(mounted, sizes), warnings)
+        return Storage(
+            sizes.get(self._disk) if disks else 0, _deduplicated(mounted, sizes), warnings
+        )
 
     def _counts_disk(self, table: list[Mount], exported: set[PurePosixPath]) -> bool:
-        disk = mounts.holding(self._disk, table)
-        if disk is None or disk.kind in _NOT_DISKS or exports.shown_by(disk):
+        disk = mounts.containing(self._disk, table)
+        if disk is None or disk.fs_type in _NOT_DISKS or exports.shown_by(disk):
             return False
-        holders = filter(None, (mounts.holding(path, table) for path in exported))
+        holders = filter(None, (mounts.containing(path, table) for path in exported))
         # The table does not list a union's branches, so one that is exported may hold the disk.
-        return not any(each.kind in _UNIONS or each.shares_disk_with(disk) for each in holders)
+        return not any(each.fs_type in _UNIONS or each.shares_disk_with(disk) for each in holders)
 
     def _measure(
         self, points: list[PurePosixPath], warnings: list[str]
@@ -93,7 +95,7 @@ class Surveyor:
         return sizes
 
 
-def _once_each(
+def _deduplicated(
     mounted: dict[Export, Mount], sizes: dict[PurePosixPath, int]
 ) -> dict[str, int | None]:
     """Several folders of one file system count as the one nearest to its top."""

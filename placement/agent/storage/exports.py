@@ -52,12 +52,12 @@ class Export:
 def shown_by(mount: Mount) -> Export | None:
     """None for a local file system, and for a union such as mergerfs."""
     # A Lustre server mounts its own block devices with the clients' type.
-    if mount.kind not in _SOURCES or (mount.kind == "lustre" and ":/" not in mount.source):
+    if mount.fs_type not in _SOURCES or (mount.fs_type == "lustre" and ":/" not in mount.source):
         return None
-    match = _SOURCES[mount.kind].fullmatch(mount.source)
+    match = _SOURCES[mount.fs_type].fullmatch(mount.source)
     if not match:
         raise Invalid(
-            f"The {mount.kind} mount on {str(mount.point)!r} has the source {mount.source!r}, "
+            f"The {mount.fs_type} mount on {str(mount.point)!r} has the source {mount.source!r}, "
             "which does not name a server and a path."
         )
     path = PurePosixPath(posixpath.normpath("/" + match["path"].lstrip("/")))
@@ -75,7 +75,7 @@ def _server(mount: Mount, written: str) -> str:
     if address := mount.options.get("addr"):
         return f"[{address}]" if ":" in address else address
     # Hosts may list the same failover servers or monitors in another order.
-    separator = ":" if mount.kind == "lustre" else ","
+    separator = ":" if mount.fs_type == "lustre" else ","
     return separator.join(sorted(written.lower().split(separator)))
 
 

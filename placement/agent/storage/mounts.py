@@ -12,10 +12,10 @@ _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 _FORMATS = {
     "proc/self/mountinfo": re.compile(
         rb"\d+ \d+ (?P<device>\d+:\d+) \S+ (?P<point>/[^ ]*) \S+ (?:\S+ )*?"
-        rb"- (?P<kind>\S+) (?P<source>[^ ]*) (?P<options>.*)"
+        rb"- (?P<fs_type>\S+) (?P<source>[^ ]*) (?P<options>.*)"
     ),
     "proc/mounts": re.compile(
-        rb"(?P<source>[^ ]*) (?P<point>/[^ ]*) (?P<kind>\S+) (?P<options>.*?)(?: \d+ \d+)?"
+        rb"(?P<source>[^ ]*) (?P<point>/[^ ]*) (?P<fs_type>\S+) (?P<options>.*?)(?: \d+ \d+)?"
     ),
 }
 
@@ -23,14 +23,14 @@ _FORMATS = {
 @dataclass(frozen=True, slots=True)
 class Mount:
     point: PurePosixPath
-    kind: str
+    fs_type: str
     source: str
     options: dict[str, str]
     device: str | None  # only mountinfo gives it
 
     def shares_disk_with(self, other: "Mount") -> bool:
         """Bind mounts, btrfs subvolumes and the datasets of a ZFS pool draw on the same space."""
-        if self.kind == other.kind == "zfs":
+        if self.fs_type == other.fs_type == "zfs":
             return self.source.split("/")[0] == other.source.split("/")[0]
         return (
             self == other
@@ -49,7 +49,7 @@ def read(root: Path) -> list[Mount] | None:
     return None
 
 
-def holding(path: PurePosixPath, mounts: list[Mount]) -> Mount | None:
+def containing(path: PurePosixPath, mounts: list[Mount]) -> Mount | None:
     above = [mount for mount in mounts if path.is_relative_to(mount.point)]
     return max(above, key=lambda mount: len(mount.point.parts), default=None)
 
@@ -67,7 +67,7 @@ def _parse(pattern: re.Pattern[bytes], line: bytes, place: str) -> Mount:
     options = (option.partition("=") for option in fields["options"].split(","))
     return Mount(
         PurePosixPath("/", fields["point"].lstrip("/")),  # pathlib would keep a leading //
-        fields["kind"],
+        fields["fs_type"],
         fields["source"],
         {key: value for key, _, value in options},
         fields.get("device"),

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-PATIENCE_SECONDS = 5.0
+TIMEOUT_SECONDS = 5.0
 _GIB = 2**30
 
 
@@ -28,8 +28,8 @@ class _Probe(threading.Thread):
 
 
 class Probes:
-    def __init__(self, patience: float = PATIENCE_SECONDS) -> None:
-        self.patience = patience
+    def __init__(self, timeout: float = TIMEOUT_SECONDS) -> None:
+        self.timeout = timeout
         self._running: dict[Path, _Probe] = {}
 
     def measure(self, paths: Iterable[Path]) -> dict[Path, int | str]:
@@ -37,13 +37,13 @@ class Probes:
 
         A path whose last probe still hangs gets no other, and is not waited for again.
         """
-        wanted = set(paths)
+        requested = set(paths)
         self._running = {path: probe for path, probe in self._running.items() if probe.is_alive()}
-        fresh = [_Probe(path) for path in wanted - self._running.keys()]
+        fresh = [_Probe(path) for path in requested - self._running.keys()]
         for probe in fresh:
             probe.start()
             self._running[probe.path] = probe
-        deadline = time.monotonic() + self.patience
+        deadline = time.monotonic() + self.timeout
         for probe in fresh:
             probe.join(max(0, deadline - time.monotonic()))
-        return {path: self._running[path].outcome for path in wanted}
+        return {path: self._running[path].outcome for path in requested}

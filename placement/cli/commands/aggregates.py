@@ -60,7 +60,7 @@ class Set(FleetCommand):
         parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        joined = {_of_no_pool(self.client, parsed_args.aggregate)}
+        joined = {_non_pool_aggregate(self.client, parsed_args.aggregate)}
         self.change_providers(
             self.providers(parsed_args.providers),
             lambda uuid: self.client.update_aggregates(uuid, joined.union),
@@ -80,7 +80,7 @@ class Delete(FleetCommand):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        left = _of_no_pool(self.client, parsed_args.aggregate)
+        left = _non_pool_aggregate(self.client, parsed_args.aggregate)
         if parsed_args.providers:
             leaving = {each.name: each.uuid for each in self.providers(parsed_args.providers)}
         elif not (leaving := _members(self.client, left)):
@@ -96,7 +96,7 @@ def _pool_names(client: "Client") -> dict[str, str]:
     return {pool["aggregate"]: pool["name"] for pool in client.list_pools()}
 
 
-def _of_no_pool(client: "Client", word: str) -> str:
+def _non_pool_aggregate(client: "Client", word: str) -> str:
     uuid = lookup.aggregate(client, word)
     if pool := _pool_names(client).get(uuid):
         raise Invalid(f"That is a pool's aggregate. Use `placement pool set {pool} --hosts LIST`.")

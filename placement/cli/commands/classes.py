@@ -34,10 +34,10 @@ class Show(Record):
 
     def record(self, arguments: argparse.Namespace) -> Row:
         lookup.require_class(self.client, arguments.name)
-        pools: list[Row] = [
+        by_pool: list[Row] = [
             row for row in self.client.fleet_usage() if row["resource_class"] == arguments.name
         ]
-        return {"name": arguments.name} | {key: sum(row[key] for row in pools) for key in _SUMS}
+        return {"name": arguments.name} | {key: sum(row[key] for row in by_pool) for key in _SUMS}
 
 
 class _Change(FleetCommand):

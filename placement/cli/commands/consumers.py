@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from placement.cli import lookup
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
-from placement.cli.commands.queries import by_name
+from placement.cli.commands.queries import allocations_by_name
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
@@ -59,7 +59,7 @@ class Show(Record):
         names = lookup.names_of(self.client, consumer["allocations"])
         return {
             **_row(consumer),
-            "allocations": by_name(consumer["allocations"], names),
+            "allocations": allocations_by_name(consumer["allocations"], names),
             "cpus": {names[uuid]: cpus for uuid, cpus in consumer["cpus"].items()},
         }
 
@@ -78,7 +78,7 @@ class Release(FleetCommand):
 
 
 def on_hosts(
-    client: "Client", found: Sequence[lookup.Found], **filters: Any
+    client: "Client", found: Sequence[lookup.FoundProvider], **filters: Any
 ) -> list["shapes.Consumer"]:
     """Those that draw on the trees of these providers."""
     roots = {each.tree["uuid"] for each in found}

@@ -34,12 +34,12 @@ class Tree(Listing):
             self._trees = [t for t in trees.values() if arguments.pool in (None, t["pool"])]
         else:
             self._trees = list(self.fleet(pool=arguments.pool))
-        return (row for each in lookup.members(self._trees) for row in _tree_rows(each))
+        return (row for each in lookup.providers_in(self._trees) for row in _tree_rows(each))
 
     def drawing(self) -> Iterable[str]:
         is_unicode = (self.app.stdout.encoding or "").lower().startswith("utf")
-        pen = drawing.UNICODE if is_unicode else drawing.ASCII
-        return ("\n".join(drawing.lines(tree, pen)) for tree in self._trees)
+        glyphs = drawing.UNICODE if is_unicode else drawing.ASCII
+        return ("\n".join(drawing.lines(tree, glyphs)) for tree in self._trees)
 
 
 class Usage(Listing):
@@ -54,22 +54,24 @@ class Usage(Listing):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--pool", help="only this pool")
-        parser.add_argument("--class", dest="kind", metavar="CLASS", help="only this class")
+        parser.add_argument(
+            "--class", dest="resource_class", metavar="CLASS", help="only this class"
+        )
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if arguments.pool:
             self.client.get_pool(arguments.pool)
-        if arguments.kind:
-            lookup.require_class(self.client, arguments.kind)
+        if arguments.resource_class:
+            lookup.require_class(self.client, arguments.resource_class)
         return [
             row
             for row in self.client.fleet_usage()
             if arguments.pool in (None, row["pool"])
-            and arguments.kind in (None, row["resource_class"])
+            and arguments.resource_class in (None, row["resource_class"])
         ]
 
 
-def summary(found: lookup.Found) -> dict[str, object]:
+def summary(found: lookup.FoundProvider) -> dict[str, object]:
     """A provider with its place in the fleet."""
     parent = found.provider["parent_provider_uuid"]
     return {
@@ -81,14 +83,14 @@ def summary(found: lookup.Found) -> dict[str, object]:
     }
 
 
-def inventory_rows(found: lookup.Found) -> list[dict[str, object]]:
+def inventory_rows(found: lookup.FoundProvider) -> list[dict[str, object]]:
     return [
         {"provider": found.name, "resource_class": name, **each, "free": drawing.free(each)}
         for name, each in sorted(found.provider["inventories"].items())
     ]
 
 
-def _tree_rows(found: lookup.Found) -> Iterator[Row]:
+def _tree_rows(found: lookup.FoundProvider) -> Iterator[Row]:
     provider = summary(found)
     nothing = dict.fromkeys(("resource_class", "capacity", "used", "free"))
     return (provider | each for each in inventory_rows(found) or [nothing])

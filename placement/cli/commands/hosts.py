@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Row
 from placement.cli.commands.consumers import on_hosts
-from placement.cli.lookup import Found
+from placement.cli.lookup import FoundProvider
 from placement.cli.terminal import one_line
 from placement.model.errors import Invalid, ProviderInUse, listed
 
@@ -65,7 +65,7 @@ class Retire(_OfHosts, Listing):
             self._refuse_if_claimed(found)
         rows: list[Row] = []
 
-        def retire(host: Found) -> None:
+        def retire(host: FoundProvider) -> None:
             gone = self.client.retire(host.uuid, force=arguments.force)
             rows.append(
                 {"host": host.name, "providers": gone["providers"], "released": gone["consumers"]}
@@ -74,7 +74,7 @@ class Retire(_OfHosts, Listing):
         self.change({each.name: each for each in found}, retire)
         return rows
 
-    def _refuse_if_claimed(self, found: list[Found]) -> None:
+    def _refuse_if_claimed(self, found: list[FoundProvider]) -> None:
         claims = on_hosts(self.client, found)
         for each in claims:
             hosts = listed(host["name"] for host in each["hosts"])

@@ -31,13 +31,15 @@ class List(Listing):
         parser.add_argument(
             "providers", nargs="*", metavar="PROVIDER", help=f"{PROVIDERS_HELP} (default: all)"
         )
-        parser.add_argument("--class", dest="kind", metavar="CLASS", help="only this class")
+        parser.add_argument(
+            "--class", dest="resource_class", metavar="CLASS", help="only this class"
+        )
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        if arguments.kind:
-            lookup.require_class(self.client, arguments.kind)
+        if arguments.resource_class:
+            lookup.require_class(self.client, arguments.resource_class)
         rows = (row for each in self.providers(arguments.providers) for row in inventory_rows(each))
-        return [row for row in rows if arguments.kind in (None, row["resource_class"])]
+        return [row for row in rows if arguments.resource_class in (None, row["resource_class"])]
 
 
 class Show(Record):
@@ -50,18 +52,20 @@ class Show(Record):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("provider", metavar="PROVIDER", help="a name or a uuid")
-        parser.add_argument("kind", metavar="CLASS")
+        parser.add_argument("resource_class", metavar="CLASS")
 
     def record(self, arguments: argparse.Namespace) -> Row:
         found = lookup.provider(self.client, arguments.provider)
-        _require([found], arguments.kind)
-        return next(r for r in inventory_rows(found) if r["resource_class"] == arguments.kind)
+        _require([found], arguments.resource_class)
+        return next(
+            r for r in inventory_rows(found) if r["resource_class"] == arguments.resource_class
+        )
 
 
 class _Change(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
-        parser.add_argument("kind", metavar="CLASS")
+        parser.add_argument("resource_class", metavar="CLASS")
 
 
 class Set(_Change):
@@ -73,22 +77,22 @@ class Set(_Change):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         super().add_arguments(parser)
         for field, meaning in _FIELDS.items():
-            kind = float if field == "allocation_ratio" else int
+            value_type = float if field == "allocation_ratio" else int
             parser.add_argument(
-                f"--{field.replace('_', '-')}", type=kind, metavar="N", help=meaning
+                f"--{field.replace('_', '-')}", type=value_type, metavar="N", help=meaning
             )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        kind = parsed_args.kind
+        resource_class = parsed_args.resource_class
         given = {k: v for k, v in vars(parsed_args).items() if k in _FIELDS and v is not None}
         if not given:
             raise Invalid("Give a field to set, such as --total.")
         found = self.providers(parsed_args.providers)
         if "total" not in given:
-            _require(found, kind, " Give --total to add one.")
+            _require(found, resource_class, " Give --total to add one.")
 
         def merged(old: dict[str, Any]) -> dict[str, Any]:
-            return old | {kind: old.get(kind, {}) | given}
+            return old | {resource_class: old.get(resource_class, {}) | given}
 
         self.change_providers(found, lambda uuid: self.client.update_inventories(uuid, merged))
 
@@ -100,11 +104,15 @@ class Delete(_Change):
     """
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        found, kind = self.providers(parsed_args.providers), parsed_args.kind
-        _require(found, kind)
-        self.change_providers(found, lambda uuid: self.client.delete_inventory(uuid, kind))
+        found, resource_class = self.providers(parsed_args.providers), parsed_args.resource_class
+        _require(found, resource_class)
+        self.change_providers(
+            found, lambda uuid: self.client.delete_inventory(uuid, resource_class)
+        )
 
 
-def _require(found: list[lookup.Found], kind: str, advice: str = "") -> None:
-    if lacking := [each.name for each in found if kind not in each.provider["inventories"]]:
-        raise NotFound(f"There is no inventory of {kind} on {listed(lacking)}.{advice}")
+def _require(found: list[lookup.FoundProvider], resource_class: str, advice: str = "") -> None:
+    if lacking := [
+        each.name for each in found if resource_class not in each.provider["inventories"]
+    ]:
+        raise NotFound(f"There is no inventory of {resource_class} on {listed(lacking)}.{advice}")

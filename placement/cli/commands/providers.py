@@ -27,7 +27,7 @@ class List(Listing):
         found = self.providers(arguments.hosts, search=arguments.search or None)
         trees = {each.tree["uuid"]: each.tree for each in found}.values()
         text = arguments.search.lower()
-        return [summary(each) for each in lookup.members(trees) if text in each.name.lower()]
+        return [summary(each) for each in lookup.providers_in(trees) if text in each.name.lower()]
 
 
 class Show(Record):
@@ -66,23 +66,23 @@ class Set(FleetCommand):
         client, word, new_name = self.client, parsed_args.provider, parsed_args.name
         moves = parsed_args.root or parsed_args.parent is not None
         parent = None if parsed_args.parent is None else lookup.uuid_of(client, parsed_args.parent)
-        if one := lookup.exactly(client, word):
+        if one := lookup.find_exact(client, word):
             names, existing = [one["name"]], [one]
         elif new_name is not None:
             raise Invalid(f"--name renames one provider, and none has the name or uuid {word}.")
         else:
-            names = lookup.spelled_out(word)
+            names = lookup.expand_host_list(word)
             existing = [] if names == [word] else client.list_providers()
         uuids = {each["name"]: each["uuid"] for each in existing}
 
         def write(name: str) -> None:
-            wanted = name if new_name is None else new_name
+            target_name = name if new_name is None else new_name
             if name not in uuids:
                 client.create_provider(name, parent=parent)
             elif moves:
-                client.move_provider(uuids[name], wanted, parent)
-            elif wanted != name:
-                client.rename_provider(uuids[name], wanted)
+                client.move_provider(uuids[name], target_name, parent)
+            elif target_name != name:
+                client.rename_provider(uuids[name], target_name)
 
         self.change({name: name for name in names}, write)
 

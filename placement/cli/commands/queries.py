@@ -38,8 +38,8 @@ class Candidates(Listing):
             {
                 "number": number,
                 "hosts": sorted({names[roots[uuid]] for uuid in each["allocations"]}),
-                "allocations": by_name(each["allocations"], names),
-                "mappings": named(each["mappings"], names),
+                "allocations": allocations_by_name(each["allocations"], names),
+                "mappings": with_provider_names(each["mappings"], names),
             }
             for number, each in enumerate(answer["allocation_requests"], 1)
         ]
@@ -67,13 +67,15 @@ class Explain(Record):
         return [verdict, *explanations.lines(self._answer)]
 
 
-def by_name(
+def allocations_by_name(
     allocations: Mapping[str, "shapes.Allocation"], names: Mapping[str, str]
 ) -> dict[str, "shapes.Amounts"]:
     return {names[uuid]: each["resources"] for uuid, each in allocations.items()}
 
 
-def named(groups: Mapping[str, list[str]], names: Mapping[str, str]) -> dict[str, list[str]]:
+def with_provider_names(
+    groups: Mapping[str, list[str]], names: Mapping[str, str]
+) -> dict[str, list[str]]:
     return {group: [names.get(uuid, uuid) for uuid in uuids] for group, uuids in groups.items()}
 
 

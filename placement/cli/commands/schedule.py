@@ -23,8 +23,8 @@ _TRAIT_OPTIONS = {
     "preferred": "a trait that ranks a host higher",
 }
 _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
-_PASSED_ON = (*_CHOICES, "pool", "limit", "ttl", "root_required")
-_MOST_CLAIMS = 100_000  # only so that a slip cannot fill the memory; the service has its own limit
+_COPIED_OPTIONS = (*_CHOICES, "pool", "limit", "ttl", "root_required")
+_MAX_CLAIMS = 100_000  # only so that a slip cannot fill the memory; the service has its own limit
 
 
 class _InOrder(argparse.Action):
@@ -96,8 +96,8 @@ class Schedule(Listing):
                 "cpus": {},
                 **each,
                 "host": each["host"]["name"],
-                "allocations": queries.by_name(each["allocations"], names),
-                "numa_nodes": queries.named(each["numa_nodes"], names),
+                "allocations": queries.allocations_by_name(each["allocations"], names),
+                "numa_nodes": queries.with_provider_names(each["numa_nodes"], names),
             }
             for each in placements
         ]
@@ -107,7 +107,7 @@ class Schedule(Listing):
 
     def _request(self, arguments: argparse.Namespace) -> "shapes.ScheduleRequest":
         given = vars(arguments)
-        request = {key: given[key] for key in _PASSED_ON if given[key] is not None}
+        request = {key: given[key] for key in _COPIED_OPTIONS if given[key] is not None}
         request["groups"] = _groups(arguments.parts)
         if arguments.host is not None:
             request["in_tree"] = lookup.uuid_of(self.client, arguments.host)
@@ -137,8 +137,8 @@ def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _consumers(arguments: argparse.Namespace) -> list["shapes.NewConsumer"]:
-    if arguments.claim is not None and not 1 <= arguments.claim <= _MOST_CLAIMS:
-        raise Invalid(f"--claim takes a number from 1 to {_MOST_CLAIMS}.")
+    if arguments.claim is not None and not 1 <= arguments.claim <= _MAX_CLAIMS:
+        raise Invalid(f"--claim takes a number from 1 to {_MAX_CLAIMS}.")
     uuids = arguments.consumer or [str(uuid.uuid4()) for _ in range(arguments.claim or 0)]
     return [
         {

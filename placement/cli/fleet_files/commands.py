@@ -80,15 +80,15 @@ class Apply(ClientCommand):
         except ApiError as error:
             if error.status not in _REFUSALS:
                 raise
-            raise Invalid(f"{file.located(error.detail)} Nothing was written.") from None
+            raise Invalid(f"{file.with_line_numbers(error.detail)} Nothing was written.") from None
 
 
 def _read(name: str) -> bytes:
-    from placement.cli.fleet_files.nodes import MOST_BYTES
+    from placement.cli.fleet_files.nodes import MAX_BYTES
 
     try:
         with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as stream:
-            return stream.read(MOST_BYTES + 1)
+            return stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise Invalid(f"{error.strerror}.") from None
 

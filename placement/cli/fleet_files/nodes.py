@@ -8,23 +8,23 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from placement.model.errors import Invalid
 
-MOST_BYTES = 32 * 2**20
-_MOST_VALUES = 4_000_000
+MAX_BYTES = 32 * 2**20
+_MAX_VALUES = 4_000_000
 _CHARACTERS_PER_VALUE = 16  # so that a long text counts as many
-_DEEPEST = 200
+_MAX_DEPTH = 200
 _MERGE = "<<"
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
-_LARGEST_INTEGER = 2**63
+_MAX_INTEGER = 2**63
 # What the parser's own words do not name.
-_SLIPS = {
+_SYNTAX_HINTS = {
     b"\t": "There is a tab: indent with spaces.",
     "\N{NO-BREAK SPACE}".encode(): "There is a no-break space: use a plain one.",
     b"```": "Remove the Markdown fence.",
 }
 
 
-class Misread(Invalid):
+class InvalidLine(Invalid):
     def __init__(self, line: int, why: str) -> None:
         super().__init__(f"line {line}: {why}")
 
@@ -34,21 +34,21 @@ def line_of(node: Node | yaml.Event) -> int:
 
 
 def parse(content: bytes) -> Node:
-    if len(content) > MOST_BYTES:
-        raise Invalid(f"it is larger than the limit of {MOST_BYTES >> 20} MiB. Apply it in parts.")
+    if len(content) > MAX_BYTES:
+        raise Invalid(f"it is larger than the limit of {MAX_BYTES >> 20} MiB. Apply it in parts.")
     try:
-        _require_modest(yaml.parse(content, yaml.CBaseLoader))
+        _check_expanded_size(yaml.parse(content, yaml.CBaseLoader))
         root: Node | None = yaml.compose(content, yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         start = error.context_mark
         context = f" ({error.context}, line {start.line + 1})" if error.context and start else ""
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         written = b"".join(content.split(b"\n", line)[max(line - 2, 0) : line])
-        hints = "".join(f" {hint}" for sign, hint in _SLIPS.items() if sign in written)
-        raise Misread(line, f"not valid YAML: {error.problem}{context}.{hints}") from None
+        hints = "".join(f" {hint}" for sign, hint in _SYNTAX_HINTS.items() if sign in written)
+        raise InvalidLine(line, f"not valid YAML: {error.problem}{context}.{hints}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise Misread(line, f"{error.reason}. Save the file as UTF-8 text.") from None
+        raise InvalidLine(line, f"{error.reason}. Save the file as UTF-8 text.") from None
     if root is None or is_null(root):
         raise Invalid("it is empty. A fleet file has pools, trees or both.")
     return root
@@ -63,13 +63,13 @@ def pairs(node: Node, what: str) -> dict[str, tuple[Node, Node]]:
     if is_null(node):
         return {}
     if not isinstance(node, MappingNode):
-        raise Misread(line_of(node), f"{what} must be a mapping of keys to values.")
+        raise InvalidLine(line_of(node), f"{what} must be a mapping of keys to values.")
     own: dict[str, tuple[Node, Node]] = {}
     for key, value in node.value:
         name = text(key, "a key")
         if name in own:
             first = line_of(own[name][0])
-            raise Misread(line_of(key), f"duplicate key {name}, first given on line {first}.")
+            raise InvalidLine(line_of(key), f"duplicate key {name}, first given on line {first}.")
         own[name] = key, value
     if _MERGE in own:
         _, merged = own.pop(_MERGE)
@@ -82,13 +82,15 @@ def items(node: Node, what: str) -> list[Node]:
     if is_null(node):
         return []
     if not isinstance(node, SequenceNode):
-        raise Misread(line_of(node), f"{what} must be a list, such as [a, b].")
+        raise InvalidLine(line_of(node), f"{what} must be a list, such as [a, b].")
     return list(node.value)
 
 
 def text(node: Node, what: str) -> str:
     if not isinstance(node, ScalarNode):
-        raise Misread(line_of(node), f"{what} must be text. Quote it if it starts with [ or {{.")
+        raise InvalidLine(
+            line_of(node), f"{what} must be text. Quote it if it starts with [ or {{."
+        )
     return str(node.value)
 
 
@@ -96,19 +98,19 @@ def number(node: Node, what: str) -> int | float:
     """Always decimal, so 010 is ten."""
     written = node.value.strip() if isinstance(node, ScalarNode) else "a list or mapping"
     if len(written) > 40 or not _NUMBER.fullmatch(written):
-        raise Misread(line_of(node), f"{what} must be a plain number, not '{written[:40]}'.")
+        raise InvalidLine(line_of(node), f"{what} must be a plain number, not '{written[:40]}'.")
     value = float(written)
-    return int(value) if value.is_integer() and abs(value) < _LARGEST_INTEGER else value
+    return int(value) if value.is_integer() and abs(value) < _MAX_INTEGER else value
 
 
 def flag(node: Node, what: str) -> bool:
     value = yaml.SafeLoader.bool_values.get(text(node, what).lower())
     if value is None:
-        raise Misread(line_of(node), f"{what} must be true or false.")
+        raise InvalidLine(line_of(node), f"{what} must be true or false.")
     return value
 
 
-def _require_modest(events: Iterator[yaml.Event]) -> None:
+def _check_expanded_size(events: Iterator[yaml.Event]) -> None:
     """Measure the file as if its aliases were written out, before anything is built."""
     size = 0
     unfinished: list[tuple[str | None, int]] = []
@@ -116,7 +118,7 @@ def _require_modest(events: Iterator[yaml.Event]) -> None:
     for event in events:
         if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
             if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
-                raise Misread(line_of(event), f"the tag {event.tag} is not supported.")
+                raise InvalidLine(line_of(event), f"the tag {event.tag} is not supported.")
             if isinstance(event, yaml.ScalarEvent):
                 anchored[event.anchor] = 1 + len(event.value) // _CHARACTERS_PER_VALUE
                 size += anchored[event.anchor]
@@ -128,10 +130,12 @@ def _require_modest(events: Iterator[yaml.Event]) -> None:
             anchored[anchor] = size - start
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchored:
-                raise Misread(line_of(event), f"no complete anchor &{event.anchor} comes before.")
+                raise InvalidLine(
+                    line_of(event), f"no complete anchor &{event.anchor} comes before."
+                )
             size += anchored[event.anchor]
-        if size > _MOST_VALUES:
-            why = f"with its aliases written out, the file has over {_MOST_VALUES:,} values."
-            raise Misread(line_of(event), why)
-        if len(unfinished) > _DEEPEST:
-            raise Misread(line_of(event), f"values are nested more than {_DEEPEST} deep.")
+        if size > _MAX_VALUES:
+            why = f"with its aliases written out, the file has over {_MAX_VALUES:,} values."
+            raise InvalidLine(line_of(event), why)
+        if len(unfinished) > _MAX_DEPTH:
+            raise InvalidLine(line_of(event), f"values are nested more than {_MAX_DEPTH} deep.")

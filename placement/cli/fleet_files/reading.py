@@ -10,7 +10,7 @@ from typing import Any
 from yaml import Node, ScalarNode, SequenceNode
 
 from placement.cli.fleet_files import nodes
-from placement.cli.fleet_files.nodes import Misread, line_of
+from placement.cli.fleet_files.nodes import InvalidLine, line_of
 from placement.model.errors import Invalid
 from placement.model.pools import CpuPolicy
 from placement.model.providers import Inventory
@@ -23,7 +23,7 @@ _PROVIDER_KEYS = [
     *("name", "uuid", "inventories", "traits", "aggregates"),
     *("cpus", "enabled", "reason", "children"),
 ]
-_PLACE = re.compile(r"(?:^|(?<=\. ))((?:pools|trees)\..*?): (?=(\S*))")
+_PATH_IN_ERROR = re.compile(r"(?:^|(?<=\. ))((?:pools|trees)\..*?): (?=(\S*))")
 
 
 class FleetFile:
@@ -38,54 +38,56 @@ class FleetFile:
         except RecursionError:
             raise Invalid("its aliases are nested too deeply.") from None
 
-    def located(self, detail: str) -> str:
+    def with_line_numbers(self, detail: str) -> str:
         """A refusal from the service, with lines in the stead of places in the body."""
-        return _PLACE.sub(lambda match: self._where(*match.groups()), detail)
+        return _PATH_IN_ERROR.sub(lambda match: self._line_prefix(*match.groups()), detail)
 
-    def _where(self, place: str, next_word: str) -> str:
-        known = place
+    def _line_prefix(self, path: str, next_word: str) -> str:
+        known = path
         while known and known not in self._lines:
             known = known.rpartition(".")[0]
-        key = _last(place)
+        key = _last_key(path)
         is_field = key not in ("trees", "descendants") and next_word != f"{key}:"
         return f"line {self._lines.get(known, 1)}: " + (f"{key}: " if is_field else "")
 
     def _fields(
-        self, node: Node, place: str, what: str, allowed: Collection[str] | None = None
+        self, node: Node, path: str, what: str, allowed: Collection[str] | None = None
     ) -> dict[str, Node]:
         found = {}
         for name, (key, value) in nodes.pairs(node, what).items():
             if allowed is None or name in allowed:
-                self._lines[f"{place}.{name}" if place else name] = line_of(key)
+                self._lines[f"{path}.{name}" if path else name] = line_of(key)
                 found[name] = value
                 # Taken for a default, a half-finished line would remove what it should set.
-                if place and name != "children" and value.value == "" and nodes.is_null(value):
-                    raise Misread(line_of(key), f"{name} has no value. Give one, or leave it out.")
-            elif place or not name.startswith(("x-", ".")):
+                if path and name != "children" and value.value == "" and nodes.is_null(value):
+                    raise InvalidLine(
+                        line_of(key), f"{name} has no value. Give one, or leave it out."
+                    )
+            elif path or not name.startswith(("x-", ".")):
                 close = difflib.get_close_matches(name[:80].lower(), allowed, n=1)
                 hint = f"Did you mean {close[0]}?" if close else f"Use {', '.join(allowed)}."
-                raise Misread(line_of(key), f"{what} has no key '{name[:80]}'. {hint}")
+                raise InvalidLine(line_of(key), f"{what} has no key '{name[:80]}'. {hint}")
         return found
 
-    def _keyed(self, node: Node, place: str, read: Callable[[Node, str], Any]) -> Json:
-        fields = self._fields(node, place, _last(place))
-        return {name: read(value, f"{place}.{name}") for name, value in fields.items()}
+    def _keyed(self, node: Node, path: str, read: Callable[[Node, str], Any]) -> Json:
+        fields = self._fields(node, path, _last_key(path))
+        return {name: read(value, f"{path}.{name}") for name, value in fields.items()}
 
-    def _listed(self, node: Node, place: str, read: Callable[[Node, str], Any]) -> list[Any]:
+    def _listed(self, node: Node, path: str, read: Callable[[Node, str], Any]) -> list[Any]:
         found = []
-        for index, item in enumerate(nodes.items(node, _last(place))):
-            self._lines[f"{place}.{index}"] = line_of(item)
-            found.append(read(item, f"{place}.{index}"))
+        for index, item in enumerate(nodes.items(node, _last_key(path))):
+            self._lines[f"{path}.{index}"] = line_of(item)
+            found.append(read(item, f"{path}.{index}"))
         return found
 
-    def _pool(self, node: Node, place: str) -> Json:
+    def _pool(self, node: Node, path: str) -> Json:
         return {
             key: _keyword(value, key) if key.endswith("_policy") else _joined(value, key)
-            for key, value in self._fields(node, place, "a pool", POOL_KEYS).items()
+            for key, value in self._fields(node, path, "a pool", POOL_KEYS).items()
             if key == "hosts" or not nodes.is_null(value)
         }
 
-    def _tree(self, node: Node, place: str) -> Json:
+    def _tree(self, node: Node, path: str) -> Json:
         descendants: list[Json] = []
 
         def descend(fields: dict[str, Node], link: Json) -> None:
@@ -93,61 +95,61 @@ class FleetFile:
                 nodes.items(fields["children"], "children") if "children" in fields else ()
             ):
                 index = len(descendants)
-                at = f"{place}.descendants.{index}"
+                at = f"{path}.descendants.{index}"
                 self._lines[at] = line_of(child)
                 own = self._fields(child, at, "a child", _PROVIDER_KEYS)
                 descendants.append(self._provider(own, at) | link)
                 descend(own, {"parent": index})
 
-        root = self._fields(node, place, "a tree", ["hosts", *_PROVIDER_KEYS])
-        tree = self._provider(root, place)
+        root = self._fields(node, path, "a tree", ["hosts", *_PROVIDER_KEYS])
+        tree = self._provider(root, path)
         descend(root, {})
         return tree | {"descendants": descendants}
 
-    def _provider(self, fields: dict[str, Node], place: str) -> Json:
+    def _provider(self, fields: dict[str, Node], path: str) -> Json:
         found: Json = {}
         for key, value in fields.items():
-            at = f"{place}.{key}"
+            at = f"{path}.{key}"
             match key:
                 case "name" | "uuid":
                     found[key] = nodes.text(value, key)
                 case "hosts":
                     found[key] = _joined(value, key)
                 case "traits" | "aggregates":
-                    found[key] = self._listed(value, at, lambda n, p: nodes.text(n, _last(p)))
+                    found[key] = self._listed(value, at, lambda n, p: nodes.text(n, _last_key(p)))
                 case "inventories":
                     found[key] = self._keyed(value, at, self._inventory)
                 case "cpus":
                     found[key] = self._cpus(value, at)
         reason = fields.get("reason")
         if "enabled" in fields:
-            self._lines[f"{place}.status"] = line_of(reason or fields["enabled"])
+            self._lines[f"{path}.status"] = line_of(reason or fields["enabled"])
             found["status"] = {"enabled": nodes.flag(fields["enabled"], "enabled")}
             if reason and not nodes.is_null(reason):
                 found["status"]["reason"] = nodes.text(reason, "reason")
         elif reason:
-            raise Misread(line_of(reason), "a reason needs enabled: true or false beside it.")
+            raise InvalidLine(line_of(reason), "a reason needs enabled: true or false beside it.")
         return found
 
-    def _inventory(self, node: Node, place: str) -> Json:
+    def _inventory(self, node: Node, path: str) -> Json:
         if isinstance(node, ScalarNode):
-            return {"total": nodes.number(node, _last(place))}
-        fields = self._fields(node, place, "an inventory", INVENTORY_KEYS)
+            return {"total": nodes.number(node, _last_key(path))}
+        fields = self._fields(node, path, "an inventory", INVENTORY_KEYS)
         return {key: nodes.number(value, key) for key, value in fields.items()}
 
-    def _cpus(self, node: Node, place: str) -> Json:
-        fields = self._fields(node, place, "cpus", ["cores", "reserved"])
+    def _cpus(self, node: Node, path: str) -> Json:
+        fields = self._fields(node, path, "cpus", ["cores", "reserved"])
         cores = nodes.items(fields["cores"], "cores") if "cores" in fields else []
-        reserved = _ids(fields["reserved"]) if "reserved" in fields else []
-        return {"cores": list(map(_ids, cores)), "reserved": reserved}
+        reserved = _cpu_ids(fields["reserved"]) if "reserved" in fields else []
+        return {"cores": list(map(_cpu_ids, cores)), "reserved": reserved}
 
 
-def _last(place: str) -> str:
+def _last_key(path: str) -> str:
     """The last key of a place, past any indexes."""
-    return next((step for step in reversed(place.split(".")) if not step.isdigit()), place)
+    return next((step for step in reversed(path.split(".")) if not step.isdigit()), path)
 
 
-def _ids(node: Node) -> list[int | float]:
+def _cpu_ids(node: Node) -> list[int | float]:
     """A list of CPU ids, or one alone."""
     listed = [node] if isinstance(node, ScalarNode) and not nodes.is_null(node) else None
     return [nodes.number(each, "a CPU id") for each in listed or nodes.items(node, "CPU ids")]

@@ -20,21 +20,23 @@ from placement.model.providers import Inventory
 Json = Mapping[str, Any]
 
 _DEFAULTS = {key: getattr(Inventory(0), key) for key in INVENTORY_KEYS}
-_ONE_LINE = 2**30
+_UNLIMITED_WIDTH = 2**30
 
 
 def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> str:
     pool_lines = []
     for pool in pools:
-        pool_lines.append(f"  {_spelled(pool['name'])}:")
-        pool_lines += [f"    {k}: {_spelled(pool[k])}" for k in POOL_KEYS if pool[k] is not None]
+        pool_lines.append(f"  {_yaml_scalar(pool['name'])}:")
+        pool_lines += [
+            f"    {k}: {_yaml_scalar(pool[k])}" for k in POOL_KEYS if pool[k] is not None
+        ]
     # Hosts are identical when all that follows their name reads the same.
     alike: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for tree in trees:
         host = tree["name"]
         alike[_body(tree, uuids), None if names.is_listable(host) else host].append(host)
     tree_lines = [
-        f"  - {'hosts' if hosts[1:] else 'name'}: {_spelled(names.folded(hosts))}\n{body}"
+        f"  - {'hosts' if hosts[1:] else 'name'}: {_yaml_scalar(names.folded(hosts))}\n{body}"
         for (body, _), hosts in alike.items()
     ]
     pools_key = "pools:" if pool_lines else "pools: {}"
@@ -56,7 +58,7 @@ def _body(tree: Json, uuids: bool) -> str:
         if below:
             lines.append(f"{indent}children:")
         for name in sorted(below):
-            lines.append(f"{indent}  - name: {_spelled(name)}")
+            lines.append(f"{indent}  - name: {_yaml_scalar(name)}")
             describe(below[name], indent + "    ")
 
     describe(children[None][0], "    ", tree["pool"] and aggregate_of(tree["pool"]))
@@ -75,9 +77,9 @@ def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
         yield f"  reserved: {cpus['reserved']}"
     status = provider["status"]
     if status["reason"] or not status["enabled"]:
-        yield f"enabled: {_spelled(status['enabled'])}"
+        yield f"enabled: {_yaml_scalar(status['enabled'])}"
     if status["reason"]:
-        yield f"reason: {_spelled(status['reason'])}"
+        yield f"reason: {_yaml_scalar(status['reason'])}"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -89,7 +91,7 @@ def _inventory(*values: float) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _spelled(value: str | bool) -> str:
+def _yaml_scalar(value: str | bool) -> str:
     """On one line, quoted where YAML would read it otherwise, with control characters escaped."""
     is_plain = str(value).isprintable()
     listed: str = yaml.dump(
@@ -97,6 +99,6 @@ def _spelled(value: str | bool) -> str:
         Dumper=yaml.CSafeDumper,
         default_style=None if is_plain else '"',
         allow_unicode=is_plain,
-        width=_ONE_LINE,
+        width=_UNLIMITED_WIDTH,
     )
     return listed.removeprefix("- ").removesuffix("\n")

@@ -27,10 +27,10 @@ class Deadlines(ctypes.Structure):
     def shared(cls) -> "Deadlines":
         return cls.from_buffer(mmap.mmap(-1, ctypes.sizeof(cls)))
 
-    def extend(self, asked_at: float, ttl: int) -> None:
+    def extend(self, requested_at: float, ttl: int) -> None:
         """The service started the lease no earlier than it was asked to."""
-        self.kill_at = asked_at + ttl * _KILL_AT
-        self.terminate_at = asked_at + ttl * _TERMINATE_AT
+        self.kill_at = requested_at + ttl * _KILL_AT
+        self.terminate_at = requested_at + ttl * _TERMINATE_AT
 
     def revoke(self) -> None:
         self.kill_at = self.terminate_at = 0

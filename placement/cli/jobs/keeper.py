@@ -13,14 +13,14 @@ from placement.cli.jobs import processes
 from placement.cli.jobs.deadlines import Deadlines, now
 
 FAILED, CANNOT_START, NOT_FOUND = 125, 126, 127
-PASSED_ON = frozenset(
+FORWARDED = frozenset(
     signal.Signals[f"SIG{name}"] for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM")
 )
 WAKE_UP = signal.SIGCHLD
-AWAITED = PASSED_ON | {WAKE_UP}
+AWAITED = FORWARDED | {WAKE_UP}
 
 _LEFTOVER_GRACE_SECONDS = 2
-_LONGEST_WAIT_SECONDS = 1  # the wait's own clock stops while the host is suspended
+_MAX_WAIT_SECONDS = 1  # the wait's own clock stops while the host is suspended
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,9 @@ class Keeper:
             # The command stays in the terminal's process group, and what hits that misses us.
             os.setpgid(0, 0)
             status = self._await(command.pid)
-            self._ask_all_to_end(self.deadlines.kill_at if status is None else self._grace())
+            self._terminate_descendants(
+                self.deadlines.kill_at if status is None else self._grace_deadline()
+            )
         finally:
             processes.kill_descendants()
         return FAILED if status is None else status
@@ -78,14 +80,14 @@ class Keeper:
                 self.deadlines.enforced = True
                 break
             received = _wait(self.deadlines.terminate_at)
-            if received and received.si_pid == self.owner and received.si_signo in PASSED_ON:
+            if received and received.si_pid == self.owner and received.si_signo in FORWARDED:
                 os.kill(pid, received.si_signo)
         return status
 
-    def _grace(self) -> float:
+    def _grace_deadline(self) -> float:
         return now() + _LEFTOVER_GRACE_SECONDS
 
-    def _ask_all_to_end(self, by: float) -> None:
+    def _terminate_descendants(self, by: float) -> None:
         left = processes.descendants()
         processes.signal_all(left, signal.SIGTERM)
         while left and self._may_run_until(end := min(by, self.deadlines.kill_at)):
@@ -98,4 +100,4 @@ class Keeper:
 
 
 def _wait(deadline: float) -> signal.struct_siginfo | None:
-    return signal.sigtimedwait(AWAITED, min(max(deadline - now(), 0), _LONGEST_WAIT_SECONDS))
+    return signal.sigtimedwait(AWAITED, min(max(deadline - now(), 0), _MAX_WAIT_SECONDS))

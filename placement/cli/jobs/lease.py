@@ -22,7 +22,7 @@ from placement.model.errors import PlacementError
 
 _CONSUMER_TYPE = "JOB"
 _RENEWALS_PER_TTL = 4
-_LONGEST_INTERVAL_SECONDS = 15  # so that a claim released by an operator is soon noticed
+_MAX_INTERVAL_SECONDS = 15  # so that a claim released by an operator is soon noticed
 _TRIES_PER_INTERVAL = 5
 
 
@@ -31,12 +31,12 @@ class Lease:
         self.consumer = str(uuid.uuid4())
         self.cpus: frozenset[int] = frozenset()
         self.deadlines = Deadlines.shared()
-        self.trouble = "The lease was not renewed in time."
+        self.loss_reason = "The lease was not renewed in time."
         self._client = client
         self._ttl = ttl
         self._warn = warn
-        self._interval = min(ttl / _RENEWALS_PER_TTL, _LONGEST_INTERVAL_SECONDS)
-        self._over = threading.Event()
+        self._interval = min(ttl / _RENEWALS_PER_TTL, _MAX_INTERVAL_SECONDS)
+        self._ended = threading.Event()
 
     @contextlib.contextmanager
     def held(
@@ -54,21 +54,21 @@ class Lease:
             answer = self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
         except (Unreachable, Unavailable, KeyboardInterrupt):
             with contextlib.suppress(ClientError):  # the claim may have been made all the same
-                self._impatient_client().delete_allocations(self.consumer)
+                self._short_timeout_client().delete_allocations(self.consumer)
             raise
         try:
             (placement,) = answer["placements"]
-            self.cpus = _all_ids(placement.get("cpus", {}))
+            self.cpus = _cpu_ids(placement.get("cpus", {}))
             yield placement
         finally:
             self._release()
 
     def keep_renewing(self, on_loss: Callable[[], None]) -> None:
         """Until the lease is released or lost. The deadlines move only on a renewal's answer."""
-        client = self._impatient_client()
+        client = self._short_timeout_client()
         pause = self._interval
-        while not self._over.wait(pause):
-            asked_at = now()
+        while not self._ended.wait(pause):
+            requested_at = now()
             try:
                 held = client.renew(self.consumer, self._ttl)
             except NotFound:
@@ -78,32 +78,32 @@ class Lease:
                     self._warn(f"Cannot renew the lease, and will keep trying. {error}")
                 pause = self._interval / _TRIES_PER_INTERVAL
             else:
-                if self.cpus <= _all_ids(held["cpus"]):
-                    self.deadlines.extend(asked_at, self._ttl)
+                if self.cpus <= _cpu_ids(held["cpus"]):
+                    self.deadlines.extend(requested_at, self._ttl)
                     pause = self._interval
                 else:
                     self._lose("The claim was rewritten, and has lost its CPUs.", on_loss)
 
     def _lose(self, why: str, on_loss: Callable[[], None]) -> None:
-        if not self._over.is_set():
-            self._over.set()
-            self.trouble = why
+        if not self._ended.is_set():
+            self._ended.set()
+            self.loss_reason = why
             self.deadlines.revoke()
             on_loss()
 
     def _release(self) -> None:
-        self._over.set()
+        self._ended.set()
         try:
-            self._impatient_client(attempts=2).delete_allocations(self.consumer)
+            self._short_timeout_client(attempts=2).delete_allocations(self.consumer)
         except NotFound:
             pass
         except ClientError as error:
             self._warn(f"Cannot release the lease, which ends within {self._ttl} s. {error}")
 
-    def _impatient_client(self, attempts: int = 1) -> Client:
+    def _short_timeout_client(self, attempts: int = 1) -> Client:
         timeout = min(self._client.timeout, self._interval)
         return self._client.with_options(timeout=timeout, retries=Retries(attempts))
 
 
-def _all_ids(cpu_lists: Mapping[str, str]) -> frozenset[int]:
+def _cpu_ids(cpu_lists: Mapping[str, str]) -> frozenset[int]:
     return frozenset(cpu for text in cpu_lists.values() for cpu in parse_cpu_list(text))

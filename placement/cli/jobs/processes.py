@@ -11,7 +11,7 @@ import psutil
 
 # From linux/prctl.h.
 _SET_PDEATHSIG, _SET_NAME, _SET_CHILD_SUBREAPER = 1, 15, 36
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.2
+_FIRST_PAUSE, _MAX_PAUSE = 0.002, 0.2
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -59,5 +59,5 @@ def kill_descendants(spared: Collection[psutil.Process] = ()) -> None:
     while left := descendants().difference(spared):
         signal_all(left, signal.SIGKILL)
         time.sleep(pause)
-        pause = min(pause * 2, _LONGEST_PAUSE)
+        pause = min(pause * 2, _MAX_PAUSE)
         reap()

@@ -21,8 +21,8 @@ _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 
 def job_for(command: list[str], lease: Lease, placement: shapes.Placement) -> Job:
     host = placement["host"]["name"]
-    wanted = sum(each["resources"].get(PCPU, 0) for each in placement["allocations"].values())
-    if len(lease.cpus) < wanted:
+    claimed = sum(each["resources"].get(PCPU, 0) for each in placement["allocations"].values())
+    if len(lease.cpus) < claimed:
         raise PlacementError(
             f"Host {host} reports no CPU ids for its {PCPU}, so the command cannot be pinned. "
             "Put it in a pool with cpu_manager_policy static, and run `placement agent` on it."
@@ -57,7 +57,7 @@ def _require_usable(cpus: Set[int]) -> None:
 
 def supervise(job: Job, lease: Lease, warn: Callable[[object], None]) -> int:
     """The command's status. Signals stay blocked afterwards, so none cuts the release short."""
-    strangers = processes.descendants()  # such as a shell's `> >(tee log)`
+    earlier_descendants = processes.descendants()  # such as a shell's `> >(tee log)`
     processes.adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, statuses would be lost
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, keeper.AWAITED)
@@ -70,10 +70,10 @@ def supervise(job: Job, lease: Lease, warn: Callable[[object], None]) -> int:
     threading.Thread(target=lease.keep_renewing, args=[wake_keeper], daemon=True).start()
     status = _relay_signals(pid)
     if status < 0:
-        processes.kill_descendants(spared=strangers)
+        processes.kill_descendants(spared=earlier_descendants)
         raise PlacementError(f"The command was stopped, since signal {-status} killed its keeper.")
     if lease.deadlines.enforced:
-        raise PlacementError(f"The command was stopped. {lease.trouble}")
+        raise PlacementError(f"The command was stopped. {lease.loss_reason}")
     return status
 
 
@@ -94,6 +94,6 @@ def _relay_signals(pid: int) -> int:
         received = signal.sigwaitinfo(keeper.AWAITED)
         # The terminal has sent these to the command too, and a second Ctrl-C often means more.
         typed = received.si_signo in _KEYBOARD_SIGNALS and received.si_code == _SENT_BY_KERNEL
-        if received.si_signo in keeper.PASSED_ON and not typed:
+        if received.si_signo in keeper.FORWARDED and not typed:
             os.kill(pid, received.si_signo)
     return os.waitstatus_to_exitcode(ended[1])

@@ -9,21 +9,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from placement.agent.describe.tree import Host, Reported, look
-from placement.agent.reconcile import recorded
+from placement.agent.describe.tree import DiscoveredHost, ProviderState, discover_host
 from placement.agent.reconcile.plan import make_plan
-from placement.agent.reconcile.sharing import Sharing
+from placement.agent.reconcile.recorded import ensure_root, read_tree
+from placement.agent.reconcile.sharing import SharingProviders
 from placement.agent.reconcile.write import Writer
-from placement.agent.storage.discovery import Surveyor
+from placement.agent.storage.discovery import StorageDiscovery
 from placement.client import Client, Conflict, NotFound
 from placement.model.applying import uuid_of
 from placement.model.errors import HeartbeatConflict, Invalid
 from placement.model.pools import CpuPolicy
 from placement.model.states import MAX_REASON_LENGTH
 
-AUDIT_SECONDS = 600  # after which the books are read again, in case others have changed them
+RESYNC_SECONDS = 600  # after which the books are read again, in case others have changed them
 
-_PURPOSE = b"fleet-placement agent reporter"
+_APPLICATION_ID = b"fleet-placement agent reporter"
 _PERMANENT_ADDRESS = b"0"
 
 
@@ -33,39 +33,44 @@ class Outcome:
     warnings: Sequence[str] = ()
 
 
-class Agent:
+class Reconciler:
     def __init__(
-        self, client: Client, root: Path, hostname: str, ttl: int, surveyor: Surveyor | None = None
+        self,
+        client: Client,
+        root: Path,
+        hostname: str,
+        ttl: int,
+        storage_discovery: StorageDiscovery | None = None,
     ) -> None:
         self._client, self._root, self._hostname, self._ttl = client, root, hostname, ttl
-        self._surveyor = surveyor or Surveyor(root, hostname)
-        self._sharing = Sharing(client, hostname)
-        self._reporter = reporter_of(root)
-        self._settled: object = None  # what the books were last found to agree with
-        self._audit_due = 0.0
+        self._storage_discovery = storage_discovery or StorageDiscovery(root, hostname)
+        self._sharing_providers = SharingProviders(client, hostname)
+        self._reporter = reporter_id(root)
+        self._last_synced: object = None  # what the books were last found to agree with
+        self._resync_due = 0.0
 
     def report(self) -> Outcome:
-        seen = look(self._root, self._surveyor)
-        tree = self._describe(seen)
-        facts = tree, seen.storage
-        if facts == self._settled and time.monotonic() < self._audit_due:
+        host = discover_host(self._root, self._storage_discovery)
+        tree = self._describe(host)
+        observed = tree, host.storage
+        if observed == self._last_synced and time.monotonic() < self._resync_due:
             with contextlib.suppress(NotFound):  # the host was deleted, or the database is new
-                self._beat(None)
-                return Outcome(warnings=seen.storage.warnings)
-        self._settled = None
-        recorded.ensure_root(self._client, self._hostname)
+                self._send_heartbeat(None)
+                return Outcome(warnings=host.storage.warnings)
+        self._last_synced = None
+        ensure_root(self._client, self._hostname)
         changed: set[str] = set()
-        notes = self._client.retry_on_conflict(lambda: self._reconcile(seen, tree, changed))
-        if seen.storage.exports is not None:
-            notes += self._sharing.reconcile(seen.storage.exports)
-        if not notes:
-            self._settled, self._audit_due = facts, time.monotonic() + AUDIT_SECONDS
-        return Outcome(sorted(changed), [*seen.storage.warnings, *notes])
+        warnings = self._client.retry_on_conflict(lambda: self._reconcile(host, tree, changed))
+        if host.storage.exports is not None:
+            warnings += self._sharing_providers.reconcile(host.storage.exports)
+        if not warnings:
+            self._last_synced, self._resync_due = observed, time.monotonic() + RESYNC_SECONDS
+        return Outcome(sorted(changed), [*host.storage.warnings, *warnings])
 
-    def _describe(self, seen: Host) -> list[Reported]:
+    def _describe(self, host: DiscoveredHost) -> list[ProviderState]:
         pools = self._client.list_pools(host=self._hostname)
         if not pools:
-            return seen.tree(self._hostname, CpuPolicy())
+            return host.tree(self._hostname, CpuPolicy())
         (pool,) = pools
         try:
             policy = CpuPolicy.checked(
@@ -74,27 +79,29 @@ class Agent:
                 system_reserved_cpu=pool["system_reserved_cpu"],
                 reserved_cpus=pool["reserved_cpus"],
             )
-            return seen.tree(self._hostname, policy)
+            return host.tree(self._hostname, policy)
         except Invalid as error:
             # A slip in a pool must not take down its hosts, whose books are as true as they were.
             why = f"The policy of pool {pool['name']} cannot be applied: {error}"
             with contextlib.suppress(NotFound):
-                self._beat(why)
+                self._send_heartbeat(why)
             raise Invalid(why) from error
 
-    def _reconcile(self, seen: Host, tree: list[Reported], changed: set[str]) -> list[str]:
-        booked = recorded.read(self._client, self._hostname)
-        plan = make_plan(tree, booked, seen.machine.cpus, seen.storage.disk is not None)
+    def _reconcile(
+        self, host: DiscoveredHost, tree: list[ProviderState], changed: set[str]
+    ) -> list[str]:
+        recorded_tree = read_tree(self._client, self._hostname)
+        plan = make_plan(tree, recorded_tree, host.machine.cpus, host.storage.disk is not None)
         # Before any write, since the heartbeat is what finds another machine with this name.
-        self._beat(plan.waiting)
-        writer = Writer(self._client, booked.own)
+        self._send_heartbeat(plan.waiting)
+        writer = Writer(self._client, recorded_tree.providers)
         try:
             writer.apply(plan)
         finally:
             changed |= writer.changed
-        return [*filter(None, [plan.waiting]), *plan.notes, *writer.notes]
+        return [*filter(None, [plan.waiting]), *plan.warnings, *writer.warnings]
 
-    def _beat(self, waiting: str | None) -> None:
+    def _send_heartbeat(self, waiting: str | None) -> None:
         try:
             self._client.heartbeat(
                 uuid_of(self._hostname),
@@ -111,19 +118,19 @@ class Agent:
             ) from error
 
 
-def reporter_of(root: Path) -> str:
+def reporter_id(root: Path) -> str:
     """A keyed hash, since machine-id(5) forbids sending the id itself.
 
     Clones of an image share a machine id, but not their network cards. Where there are no cards
     the boot id stands in, and for a copy of /sys that has neither, its path.
     """
     machine_id = _read(root / "etc/machine-id")
-    own = _card_addresses(root) or _read(root / "proc/sys/kernel/random/boot_id")
-    facts = b"%s %s" % (machine_id, own) if machine_id or own else os.fsencode(root.resolve())
-    return "machine-" + hmac.new(facts, _PURPOSE, hashlib.sha256).hexdigest()[:24]
+    unique = _mac_addresses(root) or _read(root / "proc/sys/kernel/random/boot_id")
+    key = b"%s %s" % (machine_id, unique) if machine_id or unique else os.fsencode(root.resolve())
+    return "machine-" + hmac.new(key, _APPLICATION_ID, hashlib.sha256).hexdigest()[:24]
 
 
-def _card_addresses(root: Path) -> bytes:
+def _mac_addresses(root: Path) -> bytes:
     """Bridges, virtual functions and random addresses come and go, so they are left out."""
     addresses = {
         _read(card / "address")
