@@ -1,4 +1,4 @@
-"""placement agent."""
+"""The `placement agent` command: its options, and the choice of dry run, one report or a loop."""
 
 import argparse
 import contextlib

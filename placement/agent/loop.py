@@ -1,4 +1,4 @@
-"""Reporting for ever, through whatever goes wrong."""
+"""The agent's main loop, which keeps reporting through errors."""
 
 import random
 import time
@@ -17,7 +17,12 @@ def run(
     log: Callable[[str], None],
     sleep: Callable[[float], None] = time.sleep,
 ) -> None:
-    """A trouble is said when it begins and when the last one ends, not in every round."""
+    """Call `report` about every `interval` seconds, and never return.
+
+    While the service is unavailable it retries sooner, with exponential backoff up to `interval`. A
+    warning is logged when it first appears, not in every round, and one more line is logged when
+    the last warning clears.
+    """
     last_warnings: Sequence[str] = ()
     backoff = _FIRST_PAUSE_SECONDS
     while True:
@@ -34,14 +39,15 @@ def run(
         if last_warnings and not outcome.warnings:
             log("All is reported.")
         last_warnings = outcome.warnings
-        # Spread, so that a fleet that started or failed together does not stay in step.
+        # Jitter, so that a fleet that started or failed together does not stay in step.
         sleep(pause * random.uniform(0.8, 1))
 
 
 def lines(outcome: Outcome) -> list[str]:
+    """Return the log lines for one report."""
     return [*outcome.warnings, *(f"Updated {name}." for name in outcome.changed)]
 
 
 def _message(error: PlacementError) -> str:
-    """Without the request's id, which would make each failure look new."""
+    """Return the error's text without the request id, which would make each failure look new."""
     return error.detail if isinstance(error, ApiError) else str(error)

@@ -13,6 +13,7 @@ _WIDTH = 100
 
 
 def lines(tree: Sequence[ProviderState], exports: Mapping[str, int | None]) -> Iterator[str]:
+    """Yield the host's providers as an indented tree, then each export whose size is known."""
     yield from _subtrees(tree, None, "")
     for name, size in exports.items():
         if size:

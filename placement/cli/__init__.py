@@ -1,1 +1,14 @@
-"""The commands that talk to the service. They import the client only when they run."""
+"""The commands that talk to the service. They are cliff commands, listed in setup.cfg.
+
+Read it in this order:
+
+- `connection` has the connection options and the base class of every command.
+- `bases` adds the base classes for listing and changing things.
+- `commands` has the operators' commands, which find providers by name with `lookup`.
+- `fleet_files` has `placement export` and `placement apply`.
+- `run` has the options of `placement run`, and `jobs` does its work.
+- `cells`, `drawing`, `explanations` and `terminal` format output.
+- `openstack_plugin` makes the commands available as `openstack placement`.
+
+A command imports the client only when it runs, so that `--help` loads no HTTP library.
+"""

@@ -1,4 +1,4 @@
-"""What the operators' commands build on: changing providers, and printing rows or one record."""
+"""Base classes for the operators' commands: those that change things, list rows or show one."""
 
 import abc
 import argparse
@@ -19,25 +19,31 @@ PROVIDERS_HELP = "names, uuids or host lists such as 'compute-[1-8]'"
 
 
 class FleetCommand(ClientCommand):
+    """A command with helpers to find providers and to change many things in turn."""
+
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         self.add_arguments(parser)
         return parser
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        """Those that are the command's own."""
+        """Add the command's own arguments. The connection options are already there."""
 
     def fleet(self, **filters: Any) -> Iterable[lookup.Tree]:
+        """Return the trees that pass the filters, with a progress bar while they are read."""
         return terminal.progress(self.client.trees(**filters), "Reading", self.app.stderr)
 
     def providers(self, words: Sequence[str], **filters: Any) -> list[lookup.FoundProvider]:
-        """Those that the words name, or with no words, all that the filters let through."""
+        """Return the providers that `words` name, or without words, all in the filtered trees."""
         if words:
             return lookup.providers(self.client, words)
         return list(lookup.providers_in(self.fleet(**filters)))
 
     def change(self, targets: Mapping[str, T], change: Callable[[T], object]) -> None:
-        """One after another, by name. A failure says how far it got."""
+        """Call `change` on each value of `targets` in turn, and stop at the first failure.
+
+        The keys are names. The error gives the one that failed, and how many were done.
+        """
         names = terminal.progress(list(targets), "Writing", self.app.stderr)
         for done, name in enumerate(names):
             try:
@@ -50,23 +56,25 @@ class FleetCommand(ClientCommand):
     def change_providers(
         self, found: Iterable[lookup.FoundProvider], change: Callable[[str], object]
     ) -> None:
-        """`change` takes a uuid."""
+        """Call `change` with the uuid of each provider, and stop at the first failure."""
         self.change({each.name: each.uuid for each in found}, change)
 
 
 class Listing(FleetCommand, Lister):
+    """A command that prints rows, in any of cliff's output formats."""
+
     columns: tuple[str, ...]
 
     @abc.abstractmethod
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        """Each has at least the columns."""
+        """Return the rows to print. Each has a key for every column, and may have more."""
 
     def drawing(self) -> Iterable[str] | None:
-        """Lines to print in place of the whole table. It is called after `rows`."""
+        """Return lines to print instead of the default table, or None. It runs after `rows`."""
         return None
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        # Before anything is done, or a slip would lose the record of a claim.
+        # Check the columns first: a typo found after claiming would lose the claim's output.
         for column in parsed_args.columns:
             if column.lower().strip().replace(" ", "_") not in self.columns:
                 raise Invalid(
@@ -86,11 +94,12 @@ class Listing(FleetCommand, Lister):
         return 0
 
     def emit(self, arguments: argparse.Namespace, data: list[list[Any]]) -> None:
+        """Print the rows with the chosen formatter."""
         super().produce_output(arguments, self.columns, data)
 
 
 class Record(Listing):
-    """Not cliff's ShowOne, which has no CSV."""
+    """A command that prints one record. It replaces cliff's ShowOne, which has no CSV."""
 
     @abc.abstractmethod
     def record(self, arguments: argparse.Namespace) -> Row: ...

@@ -1,4 +1,4 @@
-"""A value as each output format shows it: exact for programs, and harmless for people."""
+"""Formatting of table cells: exact for programs, and escaped for terminals and spreadsheets."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def for_format(name: str) -> Callable[[object], object]:
+    """Return the function that prepares a cell for the output format with this name."""
     if name in ("json", "yaml"):
         return lambda value: value
     return _for_spreadsheet if name == "csv" else _for_terminal
@@ -18,6 +19,7 @@ def _for_terminal(value: object) -> object:
 
 
 def _for_spreadsheet(value: object) -> object:
+    """Return the cell with a quote before what could be run as a formula (CSV injection)."""
     shown = _for_terminal(value)
     is_formula = isinstance(shown, str) and shown.lstrip().startswith(_FORMULA_STARTS)
     return f"'{shown}" if is_formula else shown

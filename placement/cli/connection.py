@@ -21,7 +21,7 @@ _MAX_TIMEOUT = 86_400
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    # Or `--token SECRET` would be read as --token-file, and the error would print the secret.
+    # With abbreviations, `--token SECRET` would mean --token-file, and the error would print it.
     parser.allow_abbrev = False
     group = parser.add_argument_group(
         "connection",
@@ -50,6 +50,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def connect(arguments: argparse.Namespace) -> "Client":
+    """Return a client for the service that the options or the environment name."""
     from placement.client import Client, Tls, discovery, options
 
     if arguments.key_file and not arguments.cert_file:
@@ -66,10 +67,14 @@ def connect(arguments: argparse.Namespace) -> "Client":
 
 
 class ClientCommand(Command):
-    """List it before a cliff display class: `class PoolList(ClientCommand, Lister)`."""
+    """The base of every command that talks to the service.
+
+    It adds the connection options, and turns a PlacementError into one line and an exit status.
+    List it before a cliff display class: `class PoolList(ClientCommand, Lister)`.
+    """
 
     failure_status = 1
-    output_encoding: str | None = None  # the locale's
+    output_encoding: str | None = None  # None means the locale's
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -80,18 +85,18 @@ class ClientCommand(Command):
             raise SystemExit(2)
 
         parser.error = refuse  # type: ignore[method-assign]
-        # So that an example stays on a line of its own.
+        # Keep the docstring's line breaks, so that an example stays on a line of its own.
         parser.formatter_class = argparse.RawDescriptionHelpFormatter
         return parser
 
     @property
     def auth_required(self) -> bool:
-        """`openstack` logs in first if this is true."""
+        """Return True if `openstack` should log in before it runs the command."""
         return openstack_plugin.has_credentials(self.app)
 
     @functools.cached_property
     def client(self) -> "Client":
-        """Made on first use, so that a command which needs no service needs no settings."""
+        """Return the client. It is made on first use, so an offline command needs no settings."""
         arguments = self._arguments
         if not self.auth_required or arguments.token_file:
             return connect(arguments)

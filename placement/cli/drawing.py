@@ -1,4 +1,4 @@
-"""Provider trees as text. Plain strings, since a table library needs seconds for a large fleet."""
+"""Provider trees as text, in plain strings since a table library takes seconds on a large fleet."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,8 @@ _BAR_WIDTH = 10
 
 
 class Glyphs(NamedTuple):
+    """The characters that draw a tree's branches and its usage bars."""
+
     branch: str
     last_branch: str
     trunk: str
@@ -23,18 +25,19 @@ ASCII = Glyphs("|- ", "`- ", "|  ", "#", ".")
 
 
 def state(status: Mapping[str, Any]) -> str:
-    """One word. `withheld` is a provider below one that is disabled or down."""
+    """Return a status as one word. `withheld` means below a provider that is disabled or down."""
     if not status["enabled"]:
         return "disabled"
     return "withheld" if status["withheld_by"] and status["state"] != "down" else status["state"]
 
 
 def free(inventory: Mapping[str, int]) -> int:
-    """An inventory may have shrunk below what is allocated."""
+    """Return the free amount, or 0 if the inventory has shrunk below what is allocated."""
     return max(inventory["capacity"] - inventory["used"], 0)
 
 
 def lines(tree: Tree, glyphs: Glyphs) -> Iterator[str]:
+    """Return the lines that draw one tree, with each provider's state, usage and traits."""
     children = defaultdict(list)
     for provider in tree["providers"]:
         children[provider["parent_provider_uuid"]].append(provider)
@@ -71,7 +74,7 @@ def _heading(provider: Mapping[str, Any], pool: str | None) -> str:
 
 
 def _bar(inventory: Mapping[str, int], glyphs: Glyphs) -> str:
-    """Full only if nothing is free, and empty only if nothing is used."""
+    """Return a usage bar. It is full only if none is free, and empty only if none is used."""
     if not free(inventory):
         return glyphs.used * _BAR_WIDTH
     filled = inventory["used"] and max(inventory["used"] * _BAR_WIDTH // inventory["capacity"], 1)

@@ -1,4 +1,7 @@
-"""From names, uuids and host lists to providers, and back, in a few requests however many."""
+"""Resolving names, uuids and host lists to providers, and uuids to names.
+
+The number of requests stays small, however many providers are named.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,6 +23,8 @@ _MAX_TREE_READS = 8
 
 
 class FoundProvider(NamedTuple):
+    """A provider as GET /trees gives it, with the tree that it is in."""
+
     name: str
     uuid: str
     provider: Mapping[str, Any]
@@ -33,18 +38,19 @@ def providers_in(trees: Iterable[Tree]) -> Iterator[FoundProvider]:
 
 
 def expand_host_list(word: str) -> list[str]:
-    """A host list's names. Any other word is a name as it stands, whatever it holds."""
+    """Return the names in a host list. Any other word is one name, whatever it contains."""
     return hostlists.expand(word) if _HOST_LIST_SYNTAX.search(word) else [word]
 
 
 def find_exact(client: "Client", word: str) -> "shapes.Provider | None":
-    """The provider with that uuid, or else with that name."""
+    """Return the provider with that uuid, or else the one with that name, or else None."""
     if (uuid := canonical_uuid(word)) and (found := client.list_providers(uuid=uuid)):
         return found[0]
     return client.find_provider(word) if 0 < len(word) <= MAX_PROVIDER_NAME_LENGTH else None
 
 
 def uuid_of(client: "Client", word: str) -> str:
+    """Return the uuid of the provider with that name or uuid, or raise NotFound."""
     if found := find_exact(client, word):
         return found["uuid"]
     raise _unknown([word])
@@ -55,7 +61,11 @@ def provider(client: "Client", word: str) -> FoundProvider:
 
 
 def providers(client: "Client", words: Sequence[str]) -> list[FoundProvider]:
-    """Each once, in the order given. A provider's own name wins over reading it as a list."""
+    """Return the providers that `words` name, each once and in the order given.
+
+    A word is a name, a uuid or a host list. If a provider has the word as its name, it is not read
+    as a host list. Any unknown name raises NotFound.
+    """
     if len(words) == 1 and (one := find_exact(client, words[0])):
         return [_index(client.trees(in_tree=one["uuid"]))[one["uuid"]]]
     if len(words) == 1 and expand_host_list(words[0]) == list(words):
@@ -71,7 +81,10 @@ def providers(client: "Client", words: Sequence[str]) -> list[FoundProvider]:
 
 
 def names_of(client: "Client", uuids: Iterable[str]) -> dict[str, str]:
-    """By uuid. A provider that has gone meanwhile keeps its uuid for a name."""
+    """Return provider names by uuid. One that was deleted meanwhile gets its uuid as its name.
+
+    It reads one tree at a time, and after a few trees lists all providers instead.
+    """
     requested = list(uuids)
     names: dict[str, str] = {}
     for trees_read in range(_MAX_TREE_READS + 1):
@@ -84,7 +97,7 @@ def names_of(client: "Client", uuids: Iterable[str]) -> dict[str, str]:
 
 
 def aggregate(client: "Client", word: str) -> str:
-    """The uuid of an aggregate, given that or the name of its pool."""
+    """Return the uuid of an aggregate, given that uuid or the name of its pool."""
     if uuid := canonical_uuid(word):
         return uuid
     for pool in client.list_pools():
@@ -101,7 +114,11 @@ def require_class(client: "Client", name: str) -> None:
 def _index_of_named_hosts(
     client: "Client", words: Sequence[str]
 ) -> dict[str, FoundProvider] | None:
-    """The trees of a few hosts, if they hold all that is named. The agent writes HOST:PART."""
+    """Return an index of just the trees that the words seem to name, or None if that misses any.
+
+    This spares reading the whole fleet. The agent names providers HOST:PART, so the text before a
+    colon is a good guess at the root's name.
+    """
     try:
         names = [name for word in words for name in expand_host_list(word)]
     except Invalid:
@@ -114,6 +131,7 @@ def _index_of_named_hosts(
 
 
 def _index(trees: Iterable[Tree]) -> dict[str, FoundProvider]:
+    """Return the trees' providers, keyed by both name and uuid."""
     found = list(providers_in(trees))
     return {each.name: each for each in found} | {each.uuid: each for each in found}
 

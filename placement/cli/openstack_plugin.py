@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from placement.client import Client
 
-API_NAME = "placement_fleet"  # osc-placement is `placement`
+API_NAME = "placement_fleet"  # osc-placement already uses the name `placement`
 API_VERSION_OPTION = "os_placement_fleet_api_version"
 DEFAULT_API_VERSION = "1"
 API_VERSIONS = (DEFAULT_API_VERSION,)
 
 
 def build_option_parser(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    """Return the parser unchanged. OpenStackClient requires this hook of every plugin."""
     return parser
 
 
 def make_client(manager: Any, url: str | None = None) -> "Client":
+    """Return a client on OpenStackClient's session, for `url` or else the catalog's endpoint."""
     from placement.client import Client
 
     if url:
@@ -27,7 +29,7 @@ def make_client(manager: Any, url: str | None = None) -> "Client":
 
 
 def has_credentials(app: object) -> bool:
-    """Whether this is `openstack`, and its options, variables or clouds.yaml name a cloud."""
+    """Return True if `app` is `openstack` with a cloud set by options, variables or clouds.yaml."""
     if not hasattr(app, "cloud"):
         return False
     settings = app.cloud.config | app.cloud.config.get("auth", {})

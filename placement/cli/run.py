@@ -1,4 +1,4 @@
-"""placement run: its options."""
+"""The `placement run` command: its options and its request. `jobs` does the rest."""
 
 import argparse
 import re
@@ -114,6 +114,7 @@ class Run(ClientCommand):
 
 
 def parse_resources(text: str) -> list[tuple[str, int]]:
+    """Return the pairs of class and amount in text such as `PCPU=2,MEMORY_MB=4096`."""
     found = []
     for item in text.split(","):
         match = _RESOURCE.fullmatch(item)

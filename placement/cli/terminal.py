@@ -1,4 +1,4 @@
-"""Text for a terminal."""
+"""Escaping text for a terminal, and progress bars."""
 
 from collections.abc import Generator, Iterable
 from typing import TextIO, TypeVar
@@ -7,18 +7,19 @@ T = TypeVar("T")
 
 
 def printable(text: str) -> str:
-    """Control characters are spelled out, since a name or a server's words may hold any."""
+    """Return `text` with control characters escaped. Names and server messages may contain them."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def one_line(text: object) -> str:
+    """Return `text` as one printable line, with each run of white space as one space."""
     return printable(" ".join(str(text).split()))
 
 
 def progress(items: Iterable[T], doing: str, stream: TextIO) -> Generator[T, None, None]:
-    """The items, with a bar that shows only on a terminal and leaves no trace."""
+    """Yield the items, with a progress bar that shows only on a terminal and is then erased."""
     if not stream.isatty():
         yield from items
         return

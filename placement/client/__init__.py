@@ -1,4 +1,11 @@
-"""A typed client for the service. `placement.client.shapes` has the types of its answers."""
+"""A typed client for the service. Start with `Client`, which has a method for each route.
+
+- `client`, `providers`, `consumers` and `fleet` have those methods, by subject.
+- `shapes` has the types of the requests and answers, and `errors` the exceptions.
+- `core` has what all routes share: the constructors, retries and paging.
+- `options` has the TLS and retry settings, and `discovery` finds the URL and the token.
+- `transports` sends a single request.
+"""
 
 from placement.client.client import Client
 from placement.client.errors import (

@@ -1,4 +1,4 @@
-"""The whole client, with the routes that concern the fleet at large."""
+"""The `Client` class, with the routes for versions, classes, traits, pools and fleet files."""
 
 from typing import Any, cast
 
@@ -11,7 +11,10 @@ from placement.client.providers import ProviderRoutes
 
 
 class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes):
-    """A method for each route, at microversion 1.39."""
+    """A client with a method for each route, at microversion 1.39.
+
+    Threads may share one. It keeps its connections open until it is closed.
+    """
 
     def versions(self) -> list[shapes.Version]:
         return cast(list[shapes.Version], self.request("GET", "/")["versions"])
@@ -30,17 +33,22 @@ class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes):
         return self._exists(path("resource_classes", name))
 
     def create_class(self, name: str) -> None:
-        """Unlike `ensure_class`, it raises Conflict if the class exists."""
+        """Create a custom class. Unlike `ensure_class`, it raises Conflict if the class exists."""
         self.request("POST", "/resource_classes", {"name": name})
 
     def ensure_class(self, name: str) -> None:
+        """Create a custom class, unless it exists."""
         self.request("PUT", path("resource_classes", name))
 
     def delete_class(self, name: str) -> None:
         self.request("DELETE", path("resource_classes", name))
 
     def list_traits(self, *, name: str | None = None, associated: bool | None = None) -> list[str]:
-        """`name` is `startswith:PREFIX` or `in:A,B`."""
+        """Return the names of traits.
+
+        `name` is `startswith:PREFIX` or `in:A,B`. `associated` keeps only the traits that some
+        provider has, or if False, those that none has.
+        """
         query = {
             "name": name,
             "associated": None if associated is None else str(associated).lower(),
@@ -51,12 +59,14 @@ class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes):
         return self._exists(path("traits", name))
 
     def ensure_trait(self, name: str) -> None:
+        """Create a custom trait, unless it exists."""
         self.request("PUT", path("traits", name))
 
     def delete_trait(self, name: str) -> None:
         self.request("DELETE", path("traits", name))
 
     def list_pools(self, *, host: str | None = None) -> list[shapes.Pool]:
+        """Return all pools, or only the one whose host list has the name `host`."""
         return cast(list[shapes.Pool], self.request("GET", "/pools", query={"host": host})["pools"])
 
     def get_pool(self, name: str) -> shapes.Pool:
@@ -69,7 +79,11 @@ class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes):
         self.request("DELETE", path("pools", name))
 
     def apply_fleet(self, fleet: dict[str, Any], *, dry_run: bool = False) -> list[dict[str, Any]]:
-        """The changes. `fleet` has `pools` and `trees`, as POST /fleet/apply takes them."""
+        """Make pools and trees match `fleet`, and return the changes.
+
+        `fleet` has `pools` and `trees`, as POST /fleet/apply takes them. With `dry_run`, nothing is
+        written.
+        """
         answer = self.request("POST", "/fleet/apply", fleet | {"dry_run": dry_run})
         return cast(list[dict[str, Any]], answer["changes"])
 

@@ -1,4 +1,4 @@
-"""The routes that find room, claim it and give it back."""
+"""The routes that find candidates, make claims and release them."""
 
 from collections.abc import Iterator, Mapping
 from typing import cast
@@ -9,15 +9,21 @@ from placement.client.core import Core, Query, given, path
 
 class ConsumerRoutes(Core):
     def candidates(self, query: Query) -> shapes.Candidates:
+        """Return the ways to serve a query, as GET /allocation_candidates lists them."""
         return cast(shapes.Candidates, self.request("GET", "/allocation_candidates", query=query))
 
     def explain(self, query: Query) -> shapes.Explanation:
+        """Return whether a query for candidates fits, and if not, which constraint blocks it."""
         return cast(
             shapes.Explanation, self.request("GET", "/allocation_candidates/explain", query=query)
         )
 
     def schedule(self, request: shapes.ScheduleRequest) -> shapes.Schedule:
-        """With `consumers` it claims, or raises NoFit. A claim sent twice is made once."""
+        """Return the best placements for a request.
+
+        If the request has `consumers`, it also claims for them, or raises NoFit. That is
+        idempotent: a claim that is sent twice is made once.
+        """
         return cast(shapes.Schedule, self.request("POST", "/schedule", request, repeatable=True))
 
     def get_allocations(self, consumer: str) -> shapes.Claim:
@@ -27,6 +33,7 @@ class ConsumerRoutes(Core):
         self.request("PUT", path("allocations", consumer), claim)
 
     def set_many_allocations(self, claims: Mapping[str, shapes.Claim]) -> None:
+        """Replace the allocations of several consumers, keyed by uuid, in one transaction."""
         self.request("POST", "/allocations", dict(claims))
 
     def delete_allocations(self, consumer: str) -> None:
@@ -35,13 +42,14 @@ class ConsumerRoutes(Core):
     def reshape(
         self, inventories: Mapping[str, shapes.Inventories], claims: Mapping[str, shapes.Claim]
     ) -> None:
+        """Replace providers' inventories and consumers' allocations in one transaction."""
         body = {"inventories": dict(inventories), "allocations": dict(claims)}
         self.request("POST", "/reshaper", body)
 
     def get_usages(
         self, project_id: str, *, user_id: str | None = None, consumer_type: str | None = None
     ) -> dict[str, shapes.Amounts]:
-        """By consumer type, each with its `consumer_count`."""
+        """Return a project's usage by consumer type, each with its `consumer_count`."""
         query = given(project_id=project_id, user_id=user_id, consumer_type=consumer_type)
         return cast(
             dict[str, shapes.Amounts], self.request("GET", "/usages", query=query)["usages"]
@@ -57,6 +65,7 @@ class ConsumerRoutes(Core):
         older_than: int | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.Consumer]:
+        """Return an iterator over the consumers that pass every filter."""
         query = {
             "host": host,
             "project_id": project_id,
@@ -71,5 +80,6 @@ class ConsumerRoutes(Core):
         return cast(shapes.Consumer, self.request("GET", path("consumers", uuid)))
 
     def renew(self, uuid: str, ttl: int | None = None) -> shapes.Consumer:
+        """Extend a consumer's lease, and return the consumer."""
         address = path("consumers", uuid, "renew")
         return cast(shapes.Consumer, self.request("POST", address, given(ttl=ttl), repeatable=True))

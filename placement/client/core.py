@@ -1,4 +1,4 @@
-"""Requests of any kind: JSON in and out, retries and pages."""
+"""What all routes share: making a client, sending JSON, retrying and paging."""
 
 import copy
 import os
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from keystoneauth1.session import Session
 
 T = TypeVar("T")
-# A mapping leaves out what is None, and repeats the key for each item of a list.
+# A query string, or a mapping in which None is left out and a list repeats its key for each item.
 Query = str | Mapping[str, str | int | Sequence[str] | None]
 
 _HEADERS = {
@@ -36,18 +36,22 @@ _DEFAULT_TLS, _DEFAULT_RETRIES = Tls(), Retries()
 
 
 def path(*segments: str) -> str:
-    """Each argument stays one segment, whatever it holds."""
+    """Return a URL path with one percent-encoded segment for each argument, whatever it holds."""
     if bad := {"", ".", ".."}.intersection(segments):
         raise errors.ClientError(f"{bad.pop()!r} is not a name or a uuid.")
     return "".join(f"/{quote(each, safe='', errors='replace')}" for each in segments)
 
 
 def given(**values: T | None) -> dict[str, T]:
+    """Return the keyword arguments that are not None."""
     return {key: value for key, value in values.items() if value is not None}
 
 
 class Core:
-    """Threads may share a client. It keeps its connections open until it is closed."""
+    """The base of `Client`, which sends requests to any route.
+
+    Threads may share a client. It keeps its connections open until it is closed.
+    """
 
     def __init__(
         self,
@@ -76,7 +80,7 @@ class Core:
         timeout: float = DEFAULT_TIMEOUT,
         retries: Retries = _DEFAULT_RETRIES,
     ) -> Self:
-        """For the placement service in the catalog of a keystoneauth session."""
+        """Return a client for the placement service in the catalog of a keystoneauth session."""
         url = session.get_endpoint(
             service_type="placement", interface=interface, region_name=region_name
         )
@@ -95,7 +99,11 @@ class Core:
         timeout: float = DEFAULT_TIMEOUT,
         retries: Retries = _DEFAULT_RETRIES,
     ) -> Self:
-        """The first that is set: `cloud`; a URL or token; OS_CLOUD; the local `placement serve`."""
+        """Return a client for the service that the arguments or the environment name.
+
+        It uses the first of these that is set: `cloud`; a URL or a token, as an argument or in
+        PLACEMENT_URL and PLACEMENT_TOKEN; OS_CLOUD; the local `placement serve`.
+        """
         if cloud and token:
             raise SetupError("Give a cloud or a token, not both.")
         if not cloud:
@@ -110,7 +118,7 @@ class Core:
         return cls(url, token, tls=tls, timeout=timeout, retries=retries)
 
     def with_options(self, *, timeout: float | None = None, retries: Retries | None = None) -> Self:
-        """A client on the same connections, with more or less patience."""
+        """Return a client that shares these connections, with another timeout or other retries."""
         other = copy.copy(self)
         other.timeout = timeout or self.timeout
         other.retries = retries or self.retries
@@ -134,7 +142,12 @@ class Core:
         query: Query = "",
         repeatable: bool | None = None,
     ) -> Any:
-        """The answer's JSON, if it has any. By default, all but a POST is `repeatable`."""
+        """Send a request, and return the answer's JSON, or None if it has no body.
+
+        It retries with exponential backoff while the service is unavailable. A request that may
+        already have been carried out is sent again only if it is `repeatable` (idempotent), which
+        by default all but a POST are.
+        """
         request = self._prepare(method.upper(), path, body, query)
         if repeatable is None:
             repeatable = request.method != "POST"
@@ -157,16 +170,17 @@ class Core:
                 time.sleep(retry_after + pause)
             except errors.NotFound:
                 if ambiguous and request.method == "DELETE":
-                    return None
+                    return None  # an earlier attempt may have deleted it
                 raise
             except errors.ConcurrentUpdate as error:
-                # The rival may be the first attempt, and a retry would then make the change twice.
+                # The conflict may be with this request's own first attempt. A caller that retried
+                # on it would then make the change twice.
                 if ambiguous:
                     raise ambiguous from error
                 raise
 
     def pages(self, path: str, key: str, query: Query = "") -> Iterator[Any]:
-        """The items under `key`, of every page. Each page is fetched when it is needed."""
+        """Yield the items under `key` from every page, fetching each page when it is needed."""
         while True:
             page = self.request("GET", path, query=query)
             yield from page[key]
@@ -176,7 +190,10 @@ class Core:
             query = urlsplit(page["next"]).query
 
     def retry_on_conflict(self, read_modify_write: Callable[[], T]) -> T:
-        """Call it again while it meets a stale generation. It must read afresh each time."""
+        """Return the result of `read_modify_write`, calling it again after a ConcurrentUpdate.
+
+        This is the retry loop of optimistic locking, so the function must read afresh each time.
+        """
         for pause in self.retries.pauses(self.retries.conflict_attempts):
             try:
                 return read_modify_write()

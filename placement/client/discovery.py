@@ -24,7 +24,10 @@ def read_token(path: Path) -> str:
 
 
 def local_token(url: str) -> str:
-    """The admin token of `placement serve`, which goes to that server's address and no other."""
+    """Return the admin token of the local `placement serve`.
+
+    It raises SetupError for any other `url`, so that the token goes to no other server.
+    """
     if url != LOCAL_URL:
         raise SetupError(f"There is no token for {url}. Set PLACEMENT_TOKEN, or give --token-file.")
     if not local.admin_token_path().exists():
@@ -36,7 +39,7 @@ def local_token(url: str) -> str:
 
 
 def cloud_session(cloud: str, url: str | None, tls: Tls, timeout: float) -> tuple["Session", str]:
-    """A session for an entry of clouds.yaml, and the URL: the one given, or else the cloud's."""
+    """Return a session for an entry of clouds.yaml, and `url` or else the cloud's endpoint."""
     try:
         import yaml
         from keystoneauth1.exceptions import ClientException

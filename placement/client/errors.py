@@ -48,11 +48,11 @@ class Forbidden(ApiError):
 
 
 class NotFound(ApiError):
-    """404."""
+    """404: what the request names does not exist."""
 
 
 class Conflict(ApiError):
-    """409: `code` tells the kinds apart."""
+    """409: the request conflicts with the current state. `code` tells the kinds apart."""
 
 
 class ConcurrentUpdate(Conflict):
@@ -66,9 +66,9 @@ class NoFit(Conflict):
 
 
 class Unavailable(ApiError):
-    """502 to 504: the service or its database is away."""
+    """502 to 504: the service or its database is unavailable."""
 
-    retry_after: float = 0
+    retry_after: float = 0  # seconds, from the Retry-After header
 
 
 _BY_CODE = {"placement.concurrent_update": ConcurrentUpdate, "placement.schedule.no_fit": NoFit}
@@ -87,11 +87,12 @@ _MAX_FOREIGN_DETAIL_LENGTH = 200
 
 
 def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiError:
+    """Return the exception for a failed request, chosen by its error code or else its status."""
     item: dict[str, Any]
     try:
         item = dict(orjson.loads(body)["errors"][0])
         detail = item["detail"]
-    except (ValueError, LookupError, TypeError):  # a proxy's or Keystone's own words
+    except (ValueError, LookupError, TypeError):  # the body is a proxy's or Keystone's
         item = {}
         detail = " ".join(body.decode(errors="replace").split())[:_MAX_FOREIGN_DETAIL_LENGTH]
     if location := headers.get("Location"):

@@ -8,7 +8,7 @@ from placement.client import shapes
 from placement.client.core import Core, path
 
 _PAGE_SIZE = 1000
-# gunicorn refuses a request line of over 4,094 bytes unless told otherwise. A marker needs room.
+# By default gunicorn refuses a request line of over 4,094 bytes, and the paging marker needs room.
 _MAX_NAMES_LENGTH = 1500
 
 
@@ -22,7 +22,10 @@ class FleetRoutes(Core):
         *,
         page_size: int = _PAGE_SIZE,
     ) -> Iterator[shapes.Tree]:
-        """In the order of their names. `names` are those of roots, and none means every tree."""
+        """Return an iterator over the trees that pass every filter, in the order of their names.
+
+        `names` are those of roots. Without any, every tree is included.
+        """
         return self._trees("/trees", names, page_size, in_tree=in_tree, pool=pool, search=search)
 
     def tree_summaries(
@@ -34,16 +37,21 @@ class FleetRoutes(Core):
         *,
         page_size: int = _PAGE_SIZE,
     ) -> Iterator[shapes.TreeSummary]:
+        """Return the same trees as `trees`, each with its totals instead of its providers."""
         address = "/trees/summary"
         return self._trees(address, names, page_size, in_tree=in_tree, pool=pool, search=search)
 
     def fleet_usage(self) -> list[shapes.PoolUsage]:
+        """Return the fleet's capacity and usage, with a row for each pool and class."""
         return cast(list[shapes.PoolUsage], self.request("GET", "/fleet/usage")["usage"])
 
     def retire(self, uuid: str, force: bool = False) -> shapes.Retirement:
-        """Delete a whole tree. It raises Conflict if consumers hold any of it, unless `force`."""
+        """Delete a whole tree, and return what was removed.
+
+        If consumers hold any of it, it raises Conflict, or with `force` releases them.
+        """
         query = {"force": "true" if force else None}
-        # A second attempt could not tell what the first had released.
+        # It is not retried, since a second attempt could not tell what the first had released.
         answer = self.request("DELETE", path("trees", uuid), query=query, repeatable=False)
         return cast(shapes.Retirement, answer)
 
@@ -55,7 +63,7 @@ class FleetRoutes(Core):
 
 
 def _in_batches(names: Iterable[str]) -> Iterator[list[str]]:
-    """At least one batch, each short enough for a request line."""
+    """Yield the sorted names in batches that fit a request line. No names give one empty batch."""
     batch: list[str] = []
     room = _MAX_NAMES_LENGTH
     for name in sorted({names} if isinstance(names, str) else set(names)):

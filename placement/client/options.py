@@ -17,12 +17,17 @@ class Tls:
 
 @dataclass(frozen=True, slots=True)
 class Retries:
-    attempts: int = 4  # of one request, while the service is away
+    """How often a client tries, and how many seconds it pauses in between."""
+
+    attempts: int = 4  # of one request, while the service is unavailable
     conflict_attempts: int = 10  # of one read-modify-write
     first_pause: float = 0.1
     longest_pause: float = 10.0
 
     def pauses(self, attempts: int) -> Iterator[float]:
-        """The seconds between attempts. They are spread, so that a fleet does not act in step."""
+        """Yield the seconds to wait between attempts.
+
+        This is exponential backoff, with jitter so that a fleet does not retry in step.
+        """
         for done in range(attempts - 1):
             yield min(self.first_pause * 2**done, self.longest_pause) * random.uniform(0.5, 1)

@@ -1,4 +1,4 @@
-"""The routes of one provider: what it is, has and can do."""
+"""The routes for providers, with their inventories, traits, aggregates, CPU ids and status."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
@@ -12,7 +12,12 @@ def _provider_path(uuid: str, *rest: str) -> str:
 
 
 class ProviderRoutes(Core):
-    """A `set_` method takes the generation that was read. An `update_` method reads it itself."""
+    """The methods for providers.
+
+    A `set_` method for inventories, traits or aggregates takes the generation that the caller read.
+    An `update_` method reads it itself, passes the current value to `change`, and writes the result
+    if it differs. After a conflict it starts again, so `change` may be called more than once.
+    """
 
     def list_providers(
         self,
@@ -36,6 +41,7 @@ class ProviderRoutes(Core):
         return cast(list[shapes.Provider], found["resource_providers"])
 
     def find_provider(self, name: str) -> shapes.Provider | None:
+        """Return the provider with this name, or None."""
         return next(iter(self.list_providers(name=name)), None)
 
     def get_provider(self, uuid: str) -> shapes.Provider:
@@ -51,6 +57,7 @@ class ProviderRoutes(Core):
         return cast(shapes.Provider, self.request("PUT", _provider_path(uuid), {"name": name}))
 
     def move_provider(self, uuid: str, name: str, parent: str | None) -> shapes.Provider:
+        """Put a provider under `parent`, or make it a root. The API requires its name too."""
         body = {"name": name, "parent_provider_uuid": parent}
         return cast(shapes.Provider, self.request("PUT", _provider_path(uuid), body))
 
@@ -160,6 +167,11 @@ class ProviderRoutes(Core):
     def heartbeat(
         self, uuid: str, ttl: int, *, reporter: str | None = None, waiting: str | None = None
     ) -> None:
+        """Keep a provider up for another `ttl` seconds.
+
+        `reporter` identifies the sending machine, so that a second one is refused. `waiting` says
+        why the host has not yet applied its pool's policy.
+        """
         body = given(ttl=ttl, reporter=reporter, waiting=waiting)
         self.request("POST", _provider_path(uuid, "heartbeat"), body, repeatable=True)
 
@@ -190,6 +202,11 @@ class ProviderRoutes(Core):
         normalize: Callable[[Any], object],
         change: Callable[[Any], object],
     ) -> Any:
+        """Read one part of a provider, write it back if `change` alters it, and return it.
+
+        `normalize` puts the value that was read into the form that `change` returns.
+        """
+
         def attempt() -> Any:
             read = self.request("GET", _provider_path(uuid, part))
             desired = change(read[part])

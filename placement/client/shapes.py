@@ -27,11 +27,13 @@ class Provider(TypedDict):
 
 
 class OfProvider(TypedDict):
+    """The member that every answer about one provider's contents has."""
+
     resource_provider_generation: int
 
 
 class Inventory(TypedDict, total=False):
-    """An answer has every member."""
+    """One inventory. A request needs only `total`, and an answer has every member."""
 
     total: Required[int]
     reserved: int
@@ -100,7 +102,7 @@ class PoolSettings(TypedDict, total=False):
 
 
 class Pool(PoolSettings):
-    """An answer has every setting."""
+    """A pool as the service returns it, with every setting present."""
 
     name: str
     aggregate: str
@@ -120,7 +122,7 @@ class ProviderAllocations(OfProvider):
 
 
 class Claim(TypedDict, total=False):
-    """Of a consumer that holds nothing, an answer has only `allocations`."""
+    """A consumer's allocations. If it holds nothing, an answer has only `allocations`."""
 
     allocations: Required[dict[str, Allocation]]  # by provider
     project_id: str
@@ -136,6 +138,8 @@ class Candidate(TypedDict):
 
 
 class Fill(TypedDict):
+    """The capacity and usage of one class, in a candidate's provider summary."""
+
     capacity: int
     used: int
 
@@ -153,6 +157,8 @@ class Candidates(TypedDict):
 
 
 class Step(TypedDict):
+    """One constraint of a request, and how many hosts are left after it."""
+
     constraint: str
     hosts_left: int
 
@@ -228,12 +234,14 @@ class Consumer(TypedDict):
 
 
 class Fullness(TypedDict):
+    """The capacity and usage of one class, in a provider, a tree or a pool."""
+
     capacity: int
     used: int
 
 
 class Holding(Inventory, Fullness):
-    pass
+    """An inventory together with its capacity and usage."""
 
 
 class TreeProvider(TypedDict):
@@ -274,5 +282,7 @@ class PoolUsage(Fullness):
 
 
 class Retirement(TypedDict):
+    """How many providers a retirement deleted, and the uuids of the consumers that it released."""
+
     providers: int
     consumers: list[str]

@@ -32,7 +32,7 @@ class Answer(NamedTuple):
 
 
 class Transport(Protocol):
-    """It follows no redirect, which would hand the token to another address."""
+    """Sends one request. It follows no redirect, which would hand the token to another address."""
 
     def send(self, request: Request) -> Answer: ...
 
@@ -40,7 +40,7 @@ class Transport(Protocol):
 
 
 def checked_url(url: str) -> str:
-    """Without the closing slash."""
+    """Return the service's URL without a closing slash, or raise SetupError if it is not valid."""
     try:
         parts = urllib3.util.parse_url(url.strip())
     except ValueError:
@@ -53,9 +53,11 @@ def checked_url(url: str) -> str:
 
 
 class TokenTransport:
+    """Sends requests with a fixed token, over urllib3 connections that it keeps open."""
+
     def __init__(self, url: str, token: str | None, tls: Tls) -> None:
         token = (token or "").strip()
-        # Refused here, since the HTTP library would repeat the token in its complaint.
+        # Refused here, since the HTTP library would repeat the token in its error message.
         if not re.fullmatch(r"[!-~]*", token):
             raise SetupError("The token must be one word of printable ASCII characters.")
         self._url = url
@@ -100,7 +102,7 @@ def _tls_context(tls: Tls) -> ssl.SSLContext:
 
 
 class SessionTransport:
-    """The session brings the TLS settings, and gets a new token when the old one ends."""
+    """Sends requests through a keystoneauth session, which handles TLS and renews the token."""
 
     def __init__(self, url: str, session: "Session") -> None:
         self._url = url
@@ -126,4 +128,4 @@ class SessionTransport:
         return Answer(answer.status_code, answer.headers, answer.content)
 
     def close(self) -> None:
-        """The session is its owner's to close."""
+        """Do nothing, since whoever made the session closes it."""

@@ -23,7 +23,10 @@ ROOT_DISK = ("/dev/sda1", "/", "ext4")
 
 
 def mount(root, *mounts):
-    """Each is (source, point, type), then maybe options and a device. The points are made."""
+    """Write a mount table under `root`, and create its mount points.
+
+    Each mount is (source, point, type), optionally followed by options and a device.
+    """
     lines = []
     for at, (source, point, kind, *more) in enumerate(mounts):
         options, device = (*more, *("rw", f"0:{at}")[len(more) :])
@@ -34,13 +37,18 @@ def mount(root, *mounts):
 
 
 def nfs(number, path="/data", point=None):
+    """Return the mount of `path` from the server host`number`, as `mount` takes it."""
     options = f"rw,vers=4.2,hard,addr=10.0.0.{number}"
     return f"host{number}:{path}", point or f"/net/{number}{path}", "nfs4", options
 
 
 @pytest.fixture
 def sizes(monkeypatch):
-    """GiB by the end of a path, or a function that gives them. Any other path has 100."""
+    """Fake statvfs, and return the dict that sets its sizes.
+
+    A key is the end of a path, and its value is GiB or a function that returns them. Any other path
+    has 100.
+    """
     chosen, real = {}, os.statvfs
 
     def statvfs(path):
@@ -53,7 +61,11 @@ def sizes(monkeypatch):
 
 
 class Site:
-    """`requests` holds what agents have sent. `before(method, path)` may step in first."""
+    """A running server with an admin's client and an agent's.
+
+    `requests` holds what agents have sent. If set, `before(method, path)` runs before each of
+    those.
+    """
 
     def __init__(self, database, database_url, folder, stack):
         self.folder, self.requests, self.before, self.is_down = folder, [], None, False
@@ -124,7 +136,7 @@ class Site:
         return sorted(each["name"] for each in self.admin.list_providers())
 
     def capacities(self, *classes):
-        """{provider: {class: total less reserved}}, for the providers that have any."""
+        """Return {provider: {class: total less reserved}}, for the providers that have any."""
         found = {
             provider: {
                 name: each["total"] - each["reserved"]
@@ -136,7 +148,7 @@ class Site:
         return {provider: amounts for provider, amounts in found.items() if amounts}
 
     def writes_of(self, action):
-        """The last segment of each path."""
+        """Run `action`, and return the last path segment of each write that agents sent."""
         self.requests.clear()
         action()
         return [path.rsplit("/", 1)[1] for method, path in self.requests if method != "GET"]

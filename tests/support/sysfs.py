@@ -36,7 +36,7 @@ class Sysfs:
         return self
 
     def cpus(self, cores, socket_of=lambda cpu: 0, flags="lm sse2"):
-        """`cores` holds the thread ids of each core, all online."""
+        """Add online CPUs. `cores` holds the thread ids of each core."""
         for core in cores:
             for cpu in core:
                 self.write_all(
@@ -58,7 +58,7 @@ class Sysfs:
         return self.write_all(folder, cpulist=format_cpu_list(cpus), meminfo=meminfo)
 
     def pci(self, address, class_code, ids, node=-1, virtual_functions=None, physical=None):
-        """`ids` is `vendor:product`. A virtual function names its `physical` function."""
+        """Add a PCI function. `ids` is `vendor:product`, and a virtual one names its `physical`."""
         folder = _device(address)
         vendor, product = ids.split(":")
         self.write(f"{folder}/class", f"0x{class_code}").link(f"{PCI}/{address}", folder)
@@ -73,7 +73,7 @@ class Sysfs:
         )
 
     def fpga(self, address, functions, node=-1, region_id=None, number=0):
-        """The `number`th card under the DFL driver, with a slot for each id in `functions`."""
+        """Add the `number`th card under the DFL driver, with a slot for each id in `functions`."""
         self.pci(address, "120000", "8086:09c4", node)
         card = f"{_device(address)}/fpga_region/region{number}"
         self.link(f"sys/class/fpga_region/region{number}", card)
@@ -91,13 +91,13 @@ def _device(address):
 
 
 def two_nodes(root):
-    """Eight CPUs: n and n + 4 share a core, and each node has two cores and 1 GiB."""
+    """Build eight CPUs: n and n + 4 share a core, and each NUMA node has two cores and 1 GiB."""
     tree = Sysfs(root).cpus([(n, n + 4) for n in range(4)], socket_of=lambda cpu: cpu % 4 // 2)
     return tree.node(0, [0, 1, 4, 5]).node(1, [2, 3, 6, 7])
 
 
 def interleaved(root, cores=24, nodes=4):
-    """One socket. CPU n is in node n mod `nodes`, and shares a core with n + `cores`."""
+    """Build one socket. CPU n is in NUMA node n mod `nodes`, and shares a core with n + `cores`."""
     tree = Sysfs(root).cpus([(n, n + cores) for n in range(cores)])
     for number in range(nodes):
         tree.node(number, range(number, 2 * cores, nodes), 32 * GIB_IN_KB)

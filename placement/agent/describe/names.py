@@ -1,4 +1,4 @@
-"""The resource classes and traits that stand for hardware."""
+"""The resource classes and traits that stand for hardware, and which the agent therefore owns."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,10 @@ _ARCHITECTURES = {
 
 
 def _flag_table(prefix: str, words: str) -> dict[str, list[str]]:
-    """Traits by flag. A word is `flag`, or `flag=TRAIT,TRAIT` where the spellings differ."""
+    """Return the traits for each CPU flag in `words`.
+
+    A word is `flag`, or `flag=TRAIT,TRAIT` where the trait is spelled differently from the flag.
+    """
     pairs = (word.partition("=") for word in words.split())
     return {
         flag: [prefix + name for name in (names or flag.upper().replace("_", "")).split(",")]
@@ -68,14 +71,20 @@ _HUGE_PAGE_CLASS = re.compile(r"CUSTOM_HUGEPAGES_[0-9]+[KMG]")
 
 
 def owns_trait(name: str) -> bool:
+    """Return True if hardware discovery can add this trait, and so may also remove it.
+
+    Any other trait was set by someone else, and the agent leaves it alone.
+    """
     return name in STANDARD_HARDWARE_TRAITS or bool(_CUSTOM_TRAIT.fullmatch(name))
 
 
 def owns_class(name: str) -> bool:
+    """Return True if hardware discovery can add this class, and so may also remove it."""
     return name in _FIXED_CLASSES or bool(_HUGE_PAGE_CLASS.fullmatch(name))
 
 
 def huge_page_class(size_kb: int) -> str:
+    """Return the class for a page size, in its largest whole unit: CUSTOM_HUGEPAGES_2M for 2048."""
     units = (("G", 2**20), ("M", 2**10), ("K", 1))
     return next(f"CUSTOM_HUGEPAGES_{size_kb // kb}{unit}" for unit, kb in units if not size_kb % kb)
 
@@ -97,7 +106,7 @@ def pci_traits(function: PciFunction) -> Iterator[str]:
 
 
 def fpga_traits(slot: FpgaSlot) -> Iterator[str]:
-    """The CUSTOM_FPGA names are Cyborg's, so that its device profiles carry over."""
+    """Yield a slot's traits. The CUSTOM_FPGA names are Cyborg's, so its device profiles work."""
     yield from pci_traits(slot.card)
     yield f"CUSTOM_FPGA_{slot.maker}"
     if slot.region_id:

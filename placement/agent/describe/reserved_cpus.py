@@ -10,13 +10,18 @@ from placement.model.cpus import format_cpu_list, parse_cpu_list
 from placement.model.errors import Invalid
 from placement.model.pools import CpuPolicy
 
-# The socket and the node of a CPU, the larger first, then its core and the CPU itself.
+# A CPU's path through the topology: its socket and NUMA node (whichever kind holds more CPUs
+# comes first), its core, and its own id.
 _Position = tuple[int, int, int, int]
 _DEPTHS = (1, 2, 3, 4)
 _NO_NUMA_NODE = -1
 
 
 def reserved_cpus(machine: Machine, policy: CpuPolicy) -> frozenset[int]:
+    """Return the ids of the reserved CPUs: those that the policy lists, or else a packed set.
+
+    It raises Invalid if the host lacks the CPUs that the policy asks for.
+    """
     online = machine.cpus
     if policy.reserved_cpus is not None:
         named = parse_cpu_list(policy.reserved_cpus)
@@ -35,6 +40,7 @@ def reserved_cpus(machine: Machine, policy: CpuPolicy) -> frozenset[int]:
 
 
 def _positions(machine: Machine) -> dict[int, _Position]:
+    """Return the position of each online CPU in the topology, by CPU id."""
     numa_node_of = {cpu: numa_node.id for numa_node in machine.nodes for cpu in numa_node.cpus}
     numa_nodes_are_larger = len(set(machine.sockets.values())) >= len(set(numa_node_of.values()))
     positions = {}
@@ -47,7 +53,11 @@ def _positions(machine: Machine) -> dict[int, _Position]:
 
 
 def _take_by_topology(positions: Mapping[int, _Position], count: int) -> frozenset[int]:
-    """Whole sockets and nodes while they fit, then whole cores, then threads."""
+    """Return `count` CPUs that are packed as closely as the topology allows.
+
+    Like the kubelet's takeByTopologyNUMAPacked, it takes whole sockets and NUMA nodes while they
+    fit, then whole cores, then single threads.
+    """
     taken: set[int] = set()
     for depth in _DEPTHS:
         free = _fullest_first(positions, taken)
@@ -59,7 +69,11 @@ def _take_by_topology(positions: Mapping[int, _Position], count: int) -> frozens
 
 
 def _fullest_first(positions: Mapping[int, _Position], taken: Set[int]) -> list[_Position]:
-    """The free CPUs. At each depth the part with the fewest comes first, then the lowest id."""
+    """Return the positions of the free CPUs, in the order in which to take them.
+
+    At each level of the topology, the part with the fewest free CPUs comes first, then the one with
+    the lowest id.
+    """
     free = [position for cpu, position in positions.items() if cpu not in taken]
     sizes = Counter(position[:depth] for position in free for depth in _DEPTHS)
     return sorted(free, key=lambda at: [(sizes[at[:depth]], at[:depth]) for depth in _DEPTHS])

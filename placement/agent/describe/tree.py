@@ -1,4 +1,4 @@
-"""A machine as a tree of providers."""
+"""Building the tree of providers that stands for a host."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,8 +18,10 @@ from placement.model.providers import Inventory
 
 @dataclass(frozen=True)
 class ProviderState:
+    """One provider's contents, either as the agent desires them or as the service records them."""
+
     name: str
-    parent: str | None  # a name
+    parent: str | None  # the parent's name
     inventories: Mapping[str, Inventory]
     traits: frozenset[str]
     cores: tuple[tuple[int, ...], ...] = ()  # only where PCPU is reported
@@ -36,13 +38,17 @@ class DiscoveredHost:
     storage: Storage
 
     def tree(self, hostname: str, policy: CpuPolicy) -> list[ProviderState]:
+        """Return the host's providers, parents first, with the local disk on the root."""
         root, *rest = describe(self.machine, hostname, policy)
         disk = {DISK_GB: Inventory(self.storage.disk)} if self.storage.disk else {}
         return [replace(root, inventories={**root.inventories, **disk}), *rest]
 
 
 def discover_host(root: Path, storage_discovery: StorageDiscovery) -> DiscoveredHost:
-    """All is read before anything is reported, so that a bad file leaves no partial report."""
+    """Return the host's hardware and storage.
+
+    Everything is read before anything is reported, so that a bad file leaves no partial report.
+    """
     try:
         return DiscoveredHost(hardware.discover(root), storage_discovery.discover())
     except OSError as error:
@@ -50,7 +56,7 @@ def discover_host(root: Path, storage_discovery: StorageDiscovery) -> Discovered
 
 
 def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[ProviderState]:
-    """Parents come before their children."""
+    """Return the providers for a machine's hardware, parents before their children."""
     is_static = policy.cpu_manager_policy == CpuManagerPolicy.STATIC
     reserved = reserved_cpus.reserved_cpus(machine, policy) if is_static else None
     cpu_traits = frozenset(names.cpu_traits(machine))
@@ -80,7 +86,10 @@ def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[Provide
 def _with_cpus(
     provider: ProviderState, machine: Machine, cpus: frozenset[int], reserved: frozenset[int] | None
 ) -> ProviderState:
-    """As VCPU, unless some are `reserved` under the static policy."""
+    """Return `provider` with an inventory of `cpus`.
+
+    They are VCPU if `reserved` is None. Otherwise the policy is static, and they are PCPU with ids.
+    """
     if not cpus:
         return provider
     if reserved is None:
@@ -95,7 +104,11 @@ def _with_cpus(
 
 
 def _memory(numa_node: NumaNode) -> dict[str, Inventory]:
-    """What is given out under another class is reserved in MEMORY_MB."""
+    """Return a NUMA node's inventories of memory and huge pages.
+
+    Memory that is given out under another class, as huge pages or with a GPU, is reserved in
+    MEMORY_MB so that it does not count twice.
+    """
     if not (total := numa_node.memory_kb // 1024):
         return {}
     if numa_node.is_gpu_memory:
@@ -110,6 +123,8 @@ def _memory(numa_node: NumaNode) -> dict[str, Inventory]:
 def _devices(
     machine: Machine, hostname: str, numa_node_names: Mapping[int, str]
 ) -> Iterator[ProviderState]:
+    """Yield a provider for each device and FPGA slot, under its NUMA node or else the root."""
+
     def provider(
         label: str, pci: PciFunction, resource_class: str, total: int, traits: Iterable[str]
     ) -> ProviderState:

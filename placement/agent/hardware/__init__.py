@@ -1,4 +1,8 @@
-"""What a Linux host has, as sysfs and procfs tell it."""
+"""Discovery of a Linux host's hardware from sysfs and procfs.
+
+Start with `machine`, the dataclasses that `discover` returns. `processors`, `numa`, `pci` and
+`fpgas` each read one part, and `files` parses the kernel's file formats for all of them.
+"""
 
 from pathlib import Path
 
@@ -10,7 +14,10 @@ __all__ = ["HardwareError", "Machine", "discover"]
 
 
 def discover(root: Path) -> Machine:
-    """All of the machine whose /sys and /proc lie under `root`, or an error that names a file."""
+    """Return the hardware of the machine whose /sys and /proc lie under `root`.
+
+    The result is never partial: a bad file raises a HardwareError that names it.
+    """
     online = processors.online_cpus(root)
     numa_nodes = numa.read(root, online)
     functions = pci.read(root)

@@ -1,4 +1,4 @@
-"""Values in the kernel's files. An absent file gives None, and a malformed one an error."""
+"""Parsers for sysfs and procfs files. An absent file gives None, and a malformed one raises."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from placement.model import cpus
 from placement.model.errors import Invalid, PlacementError
 
-# Besides ENOENT: a device that is going away, and an FPGA port while it is reprogrammed.
+# ENODEV comes from a device being removed, and EBUSY from an FPGA port being reprogrammed.
 _NO_VALUE = {errno.ENOENT, errno.ENODEV, errno.EBUSY}
 
 
@@ -25,6 +25,7 @@ def malformed(path: Path, content: str, expected: str) -> HardwareError:
 
 
 def text(path: Path) -> str | None:
+    """Return the file's content, without the white space and NULs around it."""
     try:
         return path.read_text("ascii", errors="replace").strip("\0 \t\r\n")
     except OSError as error:
@@ -34,7 +35,7 @@ def text(path: Path) -> str | None:
 
 
 def value(path: Path, pattern: str, expected: str) -> str | None:
-    """The first group of `pattern`, which has to match the whole file."""
+    """Return the first group of `pattern` in lower case. The pattern must match the whole file."""
     if (content := text(path)) is None:
         return None
     if not (match := re.fullmatch(pattern, content, re.DOTALL | re.IGNORECASE)):
@@ -48,7 +49,7 @@ def count(path: Path) -> int | None:
 
 
 def optional_id(path: Path) -> int | None:
-    """The kernel writes -1 for an id that it does not know."""
+    """Return the id in the file, or None for the -1 that the kernel writes for an unknown id."""
     digits = value(path, r"(-1|\d{1,10})", "an id or -1")
     return None if digits is None or digits == "-1" else int(digits)
 
@@ -63,7 +64,10 @@ def cpu_list(path: Path) -> frozenset[int] | None:
 
 
 def cpu_set(folder: Path, list_name: str, mask_name: str) -> frozenset[int] | None:
-    """Old kernels have only the mask: hex words of 32 bits, the highest first."""
+    """Return the CPUs in the list file, or else in the mask file, which is all old kernels have.
+
+    A mask is written as hex words of 32 bits, the highest first.
+    """
     if (listed := cpu_list(folder / list_name)) is not None:
         return listed
     mask = value(folder / mask_name, r"([\da-f]{1,8}(?:,[\da-f]{8})*)", "a hex CPU mask")
@@ -74,6 +78,7 @@ def cpu_set(folder: Path, list_name: str, mask_name: str) -> frozenset[int] | No
 
 
 def entries(folder: Path) -> list[Path]:
+    """Return the folder's entries in sorted order, or none if it does not exist."""
     try:
         return [folder / name for name in sorted(os.listdir(folder))]
     except FileNotFoundError:
@@ -83,7 +88,7 @@ def entries(folder: Path) -> list[Path]:
 
 
 def numbered(folder: Path, prefix: str, suffix: str = "") -> dict[int, Path]:
-    """Entries such as `node8`, by their number and in its order."""
+    """Return the entries with names such as `node8`, keyed and sorted by their number."""
     pattern = re.compile(rf"{re.escape(prefix)}([0-9]+){re.escape(suffix)}")
     matches = ((pattern.fullmatch(path.name), path) for path in entries(folder))
     return dict(sorted((int(match[1]), path) for match, path in matches if match))

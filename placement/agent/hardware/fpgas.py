@@ -11,10 +11,12 @@ _XILINX = "10ee"
 
 
 class _Driver(NamedTuple):
-    cards: str  # a folder
-    manager: str  # this and `port` start the names of a card's entries
-    port: str
-    region_ids: tuple[str, ...]  # patterns under a card, the best first
+    """Where one FPGA driver puts its files in sysfs."""
+
+    cards: str  # the folder with an entry for each card
+    manager: str  # the name prefix of a card's management engine
+    port: str  # the name prefix of a card's ports, one for each slot
+    region_ids: tuple[str, ...]  # globs for a card's region id file, the preferred first
 
 
 _INTEL_DRIVERS = (
@@ -35,7 +37,7 @@ _INTEL_DRIVERS = (
 
 
 def read(root: Path, functions: Iterable[PciFunction]) -> tuple[tuple[FpgaSlot, ...], set[str]]:
-    """The slots, and the PCI addresses of their cards, which must not be offered again."""
+    """Return the slots, and the PCI addresses of their cards, which are not also plain devices."""
     slots: list[FpgaSlot] = []
     addresses = set()
     for driver in _INTEL_DRIVERS:
@@ -56,7 +58,7 @@ def read(root: Path, functions: Iterable[PciFunction]) -> tuple[tuple[FpgaSlot, 
 
 
 def _card(folder: Path) -> PciFunction:
-    # The numbers in a folder's name follow the order of probing, and an address does not.
+    # The PCI address is stable, whereas the number in the folder's name depends on probe order.
     link = folder / "device"
     return pci.function_at(link, link.resolve().name if link.is_symlink() else folder.name)
 
@@ -76,5 +78,6 @@ def _ports(driver: _Driver, folder: Path, card: PciFunction) -> Iterator[FpgaSlo
 
 
 def _guid(path: Path) -> str | None:
+    """Return the GUID in the file, or None if it is absent or all zeros."""
     digits = files.value(path, r"([\da-f]{32})", "32 hex digits")
     return digits if digits and int(digits, 16) else None

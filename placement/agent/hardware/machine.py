@@ -1,4 +1,4 @@
-"""The hardware of one host, before any policy."""
+"""The hardware of one host as discovered, before any CPU policy is applied."""
 
 import enum
 from collections.abc import Mapping
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class NumaNode:
-    id: int  # the kernel's
+    id: int  # the kernel's node number
     cpus: frozenset[int]  # online, and in no other node
     memory_kb: int  # huge pages included
-    huge_pages: Mapping[int, int]  # how many, by their size in kB
+    huge_pages: Mapping[int, int]  # the number of pages, by page size in kB
     is_gpu_memory: bool = False
 
 
@@ -21,7 +21,7 @@ class PciFunction:
     vendor: str | None
     product: str | None
     numa_node: int | None
-    virtual_functions: int  # enabled
+    virtual_functions: int  # how many SR-IOV virtual functions are enabled
 
 
 class DeviceKind(enum.StrEnum):
@@ -32,6 +32,8 @@ class DeviceKind(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Device:
+    """A PCI function that a consumer can claim."""
+
     kind: DeviceKind
     pci: PciFunction
 
@@ -43,19 +45,21 @@ class FpgaMaker(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class FpgaSlot:
+    """One region of an FPGA card that can be programmed by itself."""
+
     maker: FpgaMaker
     card: PciFunction
     port: int = 0
-    function_id: str | None = None  # what is loaded
-    region_id: str | None = None  # which images fit
+    function_id: str | None = None  # identifies the image that is loaded
+    region_id: str | None = None  # identifies the interface that an image must be built for
 
 
 @dataclass(frozen=True, slots=True)
 class Machine:
     architecture: str | None  # as `uname -m` spells it
-    flags: frozenset[str]  # that every CPU has, as /proc/cpuinfo spells them
-    cores: tuple[tuple[int, ...], ...]  # the online threads of each
-    sockets: Mapping[int, int]  # by CPU
+    flags: frozenset[str]  # those that every CPU has, as /proc/cpuinfo spells them
+    cores: tuple[tuple[int, ...], ...]  # the online CPU ids of each core
+    sockets: Mapping[int, int]  # the socket id, by CPU id
     nodes: tuple[NumaNode, ...]
     devices: tuple[Device, ...]
     fpga_slots: tuple[FpgaSlot, ...]

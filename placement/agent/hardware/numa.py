@@ -8,12 +8,13 @@ from placement.agent.hardware.machine import NumaNode
 
 
 def read(root: Path, online: frozenset[int]) -> tuple[NumaNode, ...]:
+    """Return the NUMA nodes. If the kernel lists none, one node holds all CPUs and memory."""
     folders = files.numbered(root / "sys/devices/system/node", "node")
     if not folders:
         memory_kb = _memory_kb(root / "proc/meminfo")
         return (NumaNode(0, online, memory_kb, _huge_pages(root / "sys/kernel/mm/hugepages")),)
     listed = {number: _cpus(folder) & online for number, folder in folders.items()}
-    # Bad firmware lists a CPU in several nodes, which says nothing of where it is.
+    # Bad firmware lists a CPU in several nodes. Its true node is unknown, so it gets none.
     mentions = Counter(cpu for cpus in listed.values() for cpu in cpus)
     of_gpus = _gpu_memory_numa_nodes(root)
     return tuple(
@@ -42,6 +43,7 @@ def _memory_kb(meminfo: Path) -> int:
 
 
 def _huge_pages(folder: Path) -> dict[int, int]:
+    """Return the number of persistent huge pages, by page size in kB."""
     pages = {}
     for size_kb, size_folder in files.numbered(folder, "hugepages-", "kB").items():
         # Surplus pages are borrowed from ordinary memory, and return to it when freed.
@@ -51,7 +53,7 @@ def _huge_pages(folder: Path) -> dict[int, int]:
 
 
 def _gpu_memory_numa_nodes(root: Path) -> set[int]:
-    """NVIDIA's driver shows the memory of a cache-coherent GPU as a node."""
+    """Return the ids of the NUMA nodes that are the memory of a cache-coherent NVIDIA GPU."""
     numbers = (
         files.value(gpu / "numa_status", r".*?\bNode:\s*(-?\d{1,10})\b.*", "a Node line")
         for gpu in files.entries(root / "proc/driver/nvidia/gpus")

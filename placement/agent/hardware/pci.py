@@ -34,7 +34,7 @@ _CONSOLES = {
 
 
 def read(root: Path) -> list[PciFunction]:
-    """Without virtual functions, which count on their physical function."""
+    """Return the physical functions. Virtual functions are only counted, on their physical one."""
     folders = files.entries(root / "sys/bus/pci/devices")
     return [function_at(each, each.name) for each in folders if not (each / "physfn").is_symlink()]
 
@@ -55,6 +55,10 @@ def kind_of(function: PciFunction) -> DeviceKind | None:
 
 
 def devices(functions: Iterable[PciFunction]) -> tuple[Device, ...]:
+    """Return the GPUs, accelerators and NICs that a consumer can claim.
+
+    Console display chips are left out, and so are NICs without virtual functions.
+    """
     found = (Device(kind, each) for each in functions if (kind := kind_of(each)))
     return tuple(filter(_can_be_claimed, found))
 

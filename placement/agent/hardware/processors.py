@@ -17,7 +17,7 @@ def online_cpus(root: Path) -> frozenset[int]:
     folder = root / _CPUS
     online = files.cpu_list(folder / "online")
     if online is None:
-        # A CPU that cannot be taken offline has no such file.
+        # A CPU that cannot be taken offline has no `online` file of its own, and counts as online.
         online = frozenset(
             cpu
             for cpu, path in files.numbered(folder, "cpu").items()
@@ -31,7 +31,8 @@ def online_cpus(root: Path) -> frozenset[int]:
 
 
 def cores(root: Path, online: frozenset[int]) -> tuple[tuple[int, ...], ...]:
-    # Not by core_id, which can repeat within a socket.
+    """Return the online CPU ids, grouped by physical core."""
+    # Grouped by siblings rather than by core_id, which can repeat within a socket.
     by_siblings = defaultdict(list)
     for cpu in sorted(online):
         siblings = files.cpu_set(_topology(root, cpu), "thread_siblings_list", "thread_siblings")
@@ -40,13 +41,17 @@ def cores(root: Path, online: frozenset[int]) -> tuple[tuple[int, ...], ...]:
 
 
 def sockets(root: Path, online: frozenset[int]) -> dict[int, int]:
+    """Return the socket id of each online CPU, or 0 where the kernel gives none."""
     return {
         cpu: files.optional_id(_topology(root, cpu) / "physical_package_id") or 0 for cpu in online
     }
 
 
 def instruction_set(root: Path) -> tuple[str | None, frozenset[str]]:
-    """The architecture, and the flags that all CPUs share. POWER has its model for a flag."""
+    """Return the architecture and the flags that all CPUs share.
+
+    POWER lists no flags, so its model, such as `power9`, serves as one.
+    """
     cpuinfo = files.text(root / "proc/cpuinfo") or ""
     lines = _FLAG_LINE.findall(cpuinfo) or map(str.lower, _POWER_MODEL.findall(cpuinfo))
     each_cpu = [frozenset(line.split()) for line in set(lines)]
@@ -58,7 +63,7 @@ def instruction_set(root: Path) -> tuple[str | None, frozenset[str]]:
 
 
 def _likely_architecture(root: Path, cpuinfo: str, flags: frozenset[str]) -> str | None:
-    """For a copy of the files of a kernel older than 6.1, which does not state it."""
+    """Guess the architecture for a copy of /proc from before Linux 6.1, which does not state it."""
     if "lm" in flags:
         return "x86_64"
     if "cmov" in flags:

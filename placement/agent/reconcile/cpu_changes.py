@@ -1,4 +1,4 @@
-"""When a host's CPUs may be laid out anew, and what it offers until then."""
+"""Which changes of a host's CPUs must wait until it is drained, and what it offers until then."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
@@ -20,7 +20,11 @@ def without_cpus(inventories: Mapping[str, Inventory]) -> dict[str, Inventory]:
 def disruptive_change(
     desired: Mapping[str, ProviderState], recorded: Mapping[str, RecordedProvider]
 ) -> str | None:
-    """The change, in words, if it is one that would put a CPU on offer in two ways."""
+    """Return a description of the change if it needs a drained host, and otherwise None.
+
+    A new CPU policy, other reserved CPUs or a new NUMA layout could offer a CPU in its new form
+    while a consumer holds it in the old.
+    """
     current = {name: each.state for name, each in recorded.items()}
     classes = {name for each in desired.values() for name in _cpu_classes(each)}
     offering = {name for name, each in current.items() if _cpu_classes(each)}
@@ -42,7 +46,7 @@ def disruptive_change(
 
 
 def cpus_in_use(recorded: Iterable[RecordedProvider]) -> str:
-    """Such as `4 VCPU`, and empty once the host is drained."""
+    """Return the allocated CPUs as text, such as `4 VCPU`, or "" once the host is drained."""
     used = sum((Counter(each.used) for each in recorded), Counter[str]())
     return " and ".join(f"{used[name]} {name}" for name in sorted(CPU_CLASSES) if used[name])
 
@@ -50,7 +54,10 @@ def cpus_in_use(recorded: Iterable[RecordedProvider]) -> str:
 def with_recorded_cpus(
     desired: ProviderState, current: ProviderState, online: Set[int]
 ) -> ProviderState:
-    """`wanted` with the CPUs that are on record, less those that have gone offline."""
+    """Return `desired` with the CPUs of `current`, less those that have gone offline.
+
+    This is what a provider offers while a disruptive change waits.
+    """
     cores = tuple(filter(None, (tuple(c for c in core if c in online) for core in current.cores)))
     reserved = current.reserved_cpus & online
     inventories = without_cpus(desired.inventories)
@@ -64,7 +71,10 @@ def with_recorded_cpus(
 
 
 def with_lost_cpus(desired: ProviderState, lost: Set[int]) -> ProviderState:
-    """CPUs that went offline under a consumer stay listed, and count only for that consumer."""
+    """Return `desired` plus the `lost` CPUs, which went offline while a consumer held them.
+
+    They stay listed and counted in PCPU. Since they are allocated, nobody else can claim them.
+    """
     if not lost:
         return desired
     rest = desired.inventories.get(PCPU, Inventory(0))

@@ -1,4 +1,7 @@
-"""What the books should say, given the host, what others have set, and what is allocated."""
+"""Planning what the service should record. It makes no requests.
+
+The plan merges the desired state with what others have set and with what is allocated.
+"""
 
 import math
 import re
@@ -27,10 +30,12 @@ _MIB = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 @dataclass(slots=True)
 class Plan:
+    """The state to write for each provider, and the providers to delete."""
+
     targets: list[ProviderState] = field(default_factory=list)  # parents first
     removals: list[str] = field(default_factory=list)  # children first
-    withdraws_cpus: bool = False  # all of them, before any is offered in its new form
-    waiting: str | None = None
+    withdraws_cpus: bool = False  # remove all CPUs before any is offered in its new form
+    waiting: str | None = None  # why a change of the CPUs is put off
     warnings: list[str] = field(default_factory=list)  # what is left undone, and why
 
 
@@ -40,7 +45,11 @@ def make_plan(
     online: Set[int],
     disk_is_measured: bool,
 ) -> Plan:
-    """Unless the agent `knows_disk`, the host's DISK_GB stays as it is."""
+    """Return the plan that takes the recorded tree as close to `tree` as its allocations allow.
+
+    `online` has the ids of the online CPUs. Unless `disk_is_measured`, the host's DISK_GB stays as
+    it is.
+    """
     result = Plan()
     desired = {each.name: each for each in tree}
     gone = [name for name in recorded_tree.providers if name not in desired]
@@ -66,7 +75,10 @@ def make_plan(
 
 
 def _remove_unused(result: Plan, gone: list[str], recorded_tree: RecordedTree) -> None:
-    """A provider whose hardware is gone stays while it has inventory or children."""
+    """Move the providers whose hardware is gone from the plan's targets to its removals.
+
+    Such a provider stays for as long as it has an inventory or children.
+    """
     while True:
         parents = recorded_tree.parents_of_others | {each.parent for each in result.targets}
         unused = [
@@ -83,7 +95,10 @@ def _remove_unused(result: Plan, gone: list[str], recorded_tree: RecordedTree) -
 def _merge(
     desired: ProviderState, recorded: RecordedProvider, also_owned: Set[str], warnings: list[str]
 ) -> ProviderState:
-    """What it must leave undone is added to `notes`."""
+    """Return `desired` plus what others have set on the provider and what consumers still hold.
+
+    Each change that has to wait is added to `warnings`.
+    """
     current = recorded.state
     if lost := recorded.assigned_cpus - desired.cpu_ids:
         warnings.append(
@@ -103,7 +118,10 @@ def _merge(
 def resized(
     label: str, current: Inventory, total: int, reserved: int, used: int, warnings: list[str]
 ) -> Inventory:
-    """`present` at a new size, yet with room for what is allocated."""
+    """Return `current` at a new size, but still with room for the `used` amount.
+
+    If that keeps it larger than was asked, a line is added to `warnings`.
+    """
     result = replace(current, total=total, reserved=min(reserved, total))
     if result.capacity >= min(used, current.capacity) and (total or not used):
         return result
@@ -112,7 +130,7 @@ def resized(
     )
     if used >= current.capacity:
         return current
-    # No larger than it must be, since what is not there must not be offered.
+    # Keep only enough for the allocations, so that nothing that is gone can be claimed.
     result = replace(result, total=result.reserved + math.ceil(used / current.allocation_ratio))
     return result if result.capacity >= used else replace(result, total=result.total + 1)
 
@@ -120,10 +138,14 @@ def resized(
 def _merge_inventories(
     desired: ProviderState, recorded: RecordedProvider, also_owned: Set[str], warnings: list[str]
 ) -> dict[str, Inventory]:
+    """Return the inventories to record: the agent's at their new sizes, and others' unchanged.
+
+    `also_owned` names classes that are the agent's on this provider, besides those of hardware.
+    """
     current = recorded.state
     result = {**desired.inventories, **current.inventories}
     owned = [name for name in current.inventories if owns_class(name) or name in also_owned]
-    # Memory comes last, since it reserves what the huge pages turn out to take.
+    # Memory comes last, since its `reserved` depends on the merged huge page inventories.
     for name in sorted(owned, key=lambda each: each == MEMORY_MB):
         old, new = current.inventories[name], desired.inventories.get(name, Inventory(0))
         by_others = max(0, old.reserved - _reserved_by_agent(name, current, current.inventories))
@@ -133,7 +155,7 @@ def _merge_inventories(
             f"{name} of {desired.name}", old, new.total, reserved, used, warnings
         )
     result = {name: each for name, each in result.items() if each.total}
-    # A device that is still held whole is not also offered in parts, nor the reverse.
+    # A device that is still held whole is not also offered as virtual functions, nor the reverse.
     if (result.keys() - desired.inventories.keys()) & _DEVICE_CLASSES:
         not_yet_offered = _DEVICE_CLASSES - current.inventories.keys()
         return {name: each for name, each in result.items() if name not in not_yet_offered}
@@ -143,7 +165,7 @@ def _merge_inventories(
 def _reserved_by_agent(
     name: str, provider: ProviderState, inventories: Mapping[str, Inventory]
 ) -> int:
-    """The agent's part of `reserved`. Any more was added by an operator, and stays."""
+    """Return the agent's part of `reserved`. Any more is an operator's, and stays."""
     if name == MEMORY_MB:
         pages = ((_HUGE_PAGES.fullmatch(key), each.total) for key, each in inventories.items())
         return math.ceil(sum(int(size[1]) * _MIB[size[2]] * n for size, n in pages if size))

@@ -1,4 +1,4 @@
-"""One round of the agent: look, beat, and bring the books in line if anything has changed."""
+"""One round of the agent: discover the host, send a heartbeat, and write what has changed."""
 
 import contextlib
 import hashlib
@@ -21,19 +21,24 @@ from placement.model.errors import HeartbeatConflict, Invalid
 from placement.model.pools import CpuPolicy
 from placement.model.states import MAX_REASON_LENGTH
 
-RESYNC_SECONDS = 600  # after which the books are read again, in case others have changed them
+# The recorded state is read again this often, in case others have changed it.
+RESYNC_SECONDS = 600
 
 _APPLICATION_ID = b"fleet-placement agent reporter"
-_PERMANENT_ADDRESS = b"0"
+_PERMANENT_ADDRESS = b"0"  # NET_ADDR_PERM, in addr_assign_type
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What one round changed, and what it has to warn about."""
+
     changed: Sequence[str] = ()  # the names of providers in the host's tree
     warnings: Sequence[str] = ()
 
 
 class Reconciler:
+    """Keeps the service's record of one host in line with the host."""
+
     def __init__(
         self,
         client: Client,
@@ -46,10 +51,15 @@ class Reconciler:
         self._storage_discovery = storage_discovery or StorageDiscovery(root, hostname)
         self._sharing_providers = SharingProviders(client, hostname)
         self._reporter = reporter_id(root)
-        self._last_synced: object = None  # what the books were last found to agree with
+        self._last_synced: object = None  # the tree and storage that the service last agreed with
         self._resync_due = 0.0
 
     def report(self) -> Outcome:
+        """Run one round, and return its outcome.
+
+        If nothing has changed since the last complete sync, it only reads the pool and sends a
+        heartbeat.
+        """
         host = discover_host(self._root, self._storage_discovery)
         tree = self._describe(host)
         observed = tree, host.storage
@@ -68,6 +78,7 @@ class Reconciler:
         return Outcome(sorted(changed), [*host.storage.warnings, *warnings])
 
     def _describe(self, host: DiscoveredHost) -> list[ProviderState]:
+        """Return the desired tree, under the CPU policy of the host's pool."""
         pools = self._client.list_pools(host=self._hostname)
         if not pools:
             return host.tree(self._hostname, CpuPolicy())
@@ -81,7 +92,7 @@ class Reconciler:
             )
             return host.tree(self._hostname, policy)
         except Invalid as error:
-            # A slip in a pool must not take down its hosts, whose books are as true as they were.
+            # A mistake in a pool must not take down its hosts, whose recorded state is still valid.
             why = f"The policy of pool {pool['name']} cannot be applied: {error}"
             with contextlib.suppress(NotFound):
                 self._send_heartbeat(why)
@@ -90,9 +101,13 @@ class Reconciler:
     def _reconcile(
         self, host: DiscoveredHost, tree: list[ProviderState], changed: set[str]
     ) -> list[str]:
+        """Read, plan and write once, and return the warnings.
+
+        The names of the providers written are added to `changed`, even if the attempt then fails.
+        """
         recorded_tree = read_tree(self._client, self._hostname)
         plan = make_plan(tree, recorded_tree, host.machine.cpus, host.storage.disk is not None)
-        # Before any write, since the heartbeat is what finds another machine with this name.
+        # The heartbeat precedes the writes, since it detects another machine with this name.
         self._send_heartbeat(plan.waiting)
         writer = Writer(self._client, recorded_tree.providers)
         try:
@@ -119,10 +134,11 @@ class Reconciler:
 
 
 def reporter_id(root: Path) -> str:
-    """A keyed hash, since machine-id(5) forbids sending the id itself.
+    """Return the id that this machine sends with heartbeats, to tell apart two with one name.
 
-    Clones of an image share a machine id, but not their network cards. Where there are no cards
-    the boot id stands in, and for a copy of /sys that has neither, its path.
+    It is a keyed hash (HMAC), since machine-id(5) forbids sending the machine id itself. Clones of
+    an image share a machine id, so the key includes the network cards' addresses. Without cards the
+    boot id stands in, and for a copy of /sys that has none of these, its path.
     """
     machine_id = _read(root / "etc/machine-id")
     unique = _mac_addresses(root) or _read(root / "proc/sys/kernel/random/boot_id")
@@ -131,7 +147,10 @@ def reporter_id(root: Path) -> str:
 
 
 def _mac_addresses(root: Path) -> bytes:
-    """Bridges, virtual functions and random addresses come and go, so they are left out."""
+    """Return the permanent MAC addresses of the physical network cards.
+
+    Bridges, virtual functions and random addresses come and go, so they are left out.
+    """
     addresses = {
         _read(card / "address")
         for card in root.glob("sys/class/net/*")

@@ -1,4 +1,4 @@
-"""What the service has on record of a host's tree."""
+"""The recorded state: what the service currently holds for a host's tree."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -14,7 +14,7 @@ from placement.model.providers import Inventory
 
 @dataclass(frozen=True, slots=True)
 class RecordedProvider:
-    """One of the agent's providers, with all that others have put on it."""
+    """One of the agent's providers, including whatever others have set on it."""
 
     state: ProviderState
     generation: int = 0
@@ -24,10 +24,11 @@ class RecordedProvider:
 
 @dataclass(frozen=True, slots=True)
 class RecordedTree:
+    """The agent's providers in one tree. They are those whose uuid derives from their name."""
+
     providers: Mapping[str, RecordedProvider]  # by name
-    parents_of_others: frozenset[str] = (
-        frozenset()
-    )  # providers with a child that is not the agent's
+    # The names of the providers that have a child which is not the agent's.
+    parents_of_others: frozenset[str] = frozenset()
 
 
 def read_tree(client: Client, hostname: str) -> RecordedTree:
@@ -44,13 +45,14 @@ def read_tree(client: Client, hostname: str) -> RecordedTree:
 
 
 def ensure_root(client: Client, name: str) -> None:
+    """Create the root provider with this name, unless an agent already has."""
     uuid = uuid_of(name)
     if client.list_providers(uuid=uuid):
         return
     try:
         client.create_provider(name, uuid=uuid)
     except Conflict as error:
-        if not client.list_providers(uuid=uuid):  # or another agent was quicker
+        if not client.list_providers(uuid=uuid):  # if it exists now, another agent won the race
             raise SetupError(
                 f"A provider named {name} exists, and no agent made it. Rename or delete it, or "
                 "report under another name."
@@ -68,7 +70,11 @@ def inventories_to_json(inventories: Mapping[str, Inventory]) -> dict[str, shape
 def _read_provider(
     client: Client, provider: shapes.Provider, parent: str | None
 ) -> RecordedProvider:
-    """The generation is the one listed first, so that a write fails if any part has changed."""
+    """Return a provider's recorded state, which takes several requests.
+
+    The generation is from the listing that came before them, so a later write fails if any part has
+    changed meanwhile.
+    """
     uuid = provider["uuid"]
     inventories = inventories_from_json(client.get_inventories(uuid)["inventories"])
     cpus = client.get_cpus(uuid)

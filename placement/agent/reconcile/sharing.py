@@ -1,4 +1,4 @@
-"""The providers that stand for network exports, which every host that mounts one may write."""
+"""The sharing providers that stand for network exports. Any host that mounts one may write it."""
 
 from collections.abc import Mapping
 
@@ -14,22 +14,29 @@ from placement.model.applying import uuid_of
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
 
-# The aggregates of exports all begin alike. That tells an agent, which has no memory, which of
-# its host's aggregates it may leave.
+# The uuids of all exports' aggregates start with this. An agent keeps no files, so this is how it
+# knows which of its host's aggregates it may leave.
 _AGGREGATE_PREFIX = "e4b0f75d-"
 
 
 def aggregate_of(export: str) -> str:
+    """Return the uuid of the aggregate that joins an export to the hosts that mount it."""
     return _AGGREGATE_PREFIX + uuid_of(export)[len(_AGGREGATE_PREFIX) :]
 
 
 class SharingProviders:
+    """Keeps one host's exports, and its membership of their aggregates, up to date."""
+
     def __init__(self, client: Client, hostname: str) -> None:
         self._client, self._hostname = client, hostname
         self._published_sizes: dict[str, int] = {}
 
     def reconcile(self, exports: Mapping[str, int | None]) -> list[str]:
-        """An export without a size is neither written, joined nor left. Returns the notes."""
+        """Publish the exports, update the host's aggregates to match, and return the warnings.
+
+        An export whose size is unknown is not written, and the host neither joins nor leaves its
+        aggregate.
+        """
         measured = {name: size for name, size in exports.items() if size}
         warnings = [note for name, size in measured.items() for note in self._publish(name, size)]
         joined, mounted = set(map(aggregate_of, measured)), set(map(aggregate_of, exports))
@@ -42,6 +49,7 @@ class SharingProviders:
         return warnings
 
     def _publish(self, name: str, size: int) -> list[str]:
+        """Create or resize one export's sharing provider, and return the warnings."""
         client, uuid = self._client, uuid_of(name)
         ensure_root(client, name)
         client.update_provider_traits(uuid, lambda current: current | {SHARES_VIA_AGGREGATE})
@@ -52,7 +60,8 @@ class SharingProviders:
             warnings.clear()
             old, new = inventories_from_json(current).get(DISK_GB), Inventory(size)
             if old:
-                # Hosts that see different sizes would otherwise overwrite each other for ever.
+                # Publish a size only once, or hosts that see different sizes would overwrite each
+                # other for ever.
                 if self._published_sizes.get(name) == size or is_same_size(old.total, size):
                     return current
                 used = client.get_provider_usages(uuid)["usages"].get(DISK_GB, 0)

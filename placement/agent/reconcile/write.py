@@ -1,4 +1,4 @@
-"""Carrying out a plan, in an order that is safe to break off at any point."""
+"""Carrying out a plan, in an order that is safe to interrupt at any point."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,7 +17,10 @@ _TRAIT_REFUSALS = ("placement.trait.in_use", "placement.trait.flapping")
 
 
 class Writer:
-    """It writes only what differs, and raises ConcurrentUpdate if the books have moved on."""
+    """Writes only what differs from the recorded state.
+
+    It raises ConcurrentUpdate if someone else has changed a provider since it was read.
+    """
 
     def __init__(self, client: Client, recorded: Mapping[str, RecordedProvider]) -> None:
         self._client = client
@@ -42,7 +45,10 @@ class Writer:
             self.changed.add(name)
 
     def _withdraw_cpus(self) -> None:
-        """If a claim gets in first, the CPUs that were already withdrawn go back on offer."""
+        """Remove the CPU inventories of every provider, and then their CPU ids.
+
+        If a claim gets in first, the inventories that were already removed are put back.
+        """
         before = dict(self._current)
         try:
             for name, state in before.items():
@@ -102,7 +108,11 @@ class Writer:
         self._record(state, answer["resource_provider_generation"])
 
     def _needs_cpu_ids_first(self, target: ProviderState) -> bool:
-        """PCPU may at no time exceed the unreserved ids, so whichever grows is written first."""
+        """Return True if the new PCPU capacity exceeds the unreserved CPU ids now on record.
+
+        PCPU may at no time exceed those ids, so the ids are written first when it grows, and last
+        when it shrinks.
+        """
         current = self._current[target.name]
         capacity = target.inventories.get(PCPU, Inventory(0)).capacity
         return capacity > len(current.cpu_ids - current.reserved_cpus)
@@ -115,10 +125,12 @@ class Writer:
             self._record(state, answer["resource_provider_generation"])
 
     def _record(self, state: ProviderState, generation: int) -> None:
+        """Remember a successful write, so that the next one names the right generation."""
         self._current[state.name] = state
         self._generations[state.name] = generation
         self.changed.add(state.name)
 
 
 def _cpu_layout(provider: ProviderState) -> object:
+    """Return the cores and the reserved CPUs in a form that compares equal in any order."""
     return set(map(frozenset, provider.cores)), provider.reserved_cpus

@@ -1,1 +1,5 @@
-"""A host's disk and the network exports that it mounts, each counted once."""
+"""Discovery of a host's disk and the network exports that it mounts, each counted once.
+
+Start with `discovery`, which decides what counts. It uses `mounts` to parse the mount table,
+`exports` to name network exports, and `probes` to measure sizes with a timeout.
+"""

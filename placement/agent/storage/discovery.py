@@ -1,4 +1,4 @@
-"""What storage a host has."""
+"""Which of a host's file systems count as DISK_GB, and how large they are."""
 
 import math
 from dataclasses import dataclass, field
@@ -20,19 +20,24 @@ _SIZE_TOLERANCE = 0.01
 
 @dataclass(frozen=True, slots=True)
 class Storage:
-    """Sizes are in GiB. None stands for what could not be measured."""
+    """A host's storage. Sizes are in GiB, and None means that one could not be measured."""
 
     disk: int | None = None  # 0 if the host has none of its own to count
-    exports: dict[str, int | None] | None = None  # by the name of the provider
+    exports: dict[str, int | None] | None = None  # by the name of the sharing provider
     warnings: list[str] = field(default_factory=list)
 
 
 def is_same_size(one: int, other: int) -> bool:
-    """The size that ZFS and others give drifts with their use, which is not worth a write."""
+    """Return True if two sizes are within 1% of each other.
+
+    The size that ZFS and others report drifts as they fill, which is not worth a write.
+    """
     return math.isclose(one, other, rel_tol=_SIZE_TOLERANCE)
 
 
 class StorageDiscovery:
+    """Measures storage in every round, and remembers the last sizes in order to ignore drift."""
+
     def __init__(
         self,
         root: Path,
@@ -45,6 +50,7 @@ class StorageDiscovery:
         self._last_sizes: dict[PurePosixPath, int] = {}
 
     def discover(self) -> Storage:
+        """Return the sizes of the local disk and of the mounted exports."""
         table = mounts.read(self._root)
         if table is None:
             return Storage(warnings=[f"{self._root} has no mount table, so storage is skipped."])
@@ -70,6 +76,7 @@ class StorageDiscovery:
         )
 
     def _counts_disk(self, table: list[Mount], exported: set[PurePosixPath]) -> bool:
+        """Return True if the disk is local and not exported. Otherwise only its export counts."""
         disk = mounts.containing(self._disk, table)
         if disk is None or disk.fs_type in _NOT_DISKS or exports.shown_by(disk):
             return False
@@ -80,6 +87,7 @@ class StorageDiscovery:
     def _measure(
         self, points: list[PurePosixPath], warnings: list[str]
     ) -> dict[PurePosixPath, int]:
+        """Return the size in GiB at each mount point, and add a warning for each that has none."""
         paths = {point: self._root / point.relative_to("/") for point in points}
         outcomes = self._probes.measure(paths.values())
         sizes = {}
@@ -98,7 +106,10 @@ class StorageDiscovery:
 def _deduplicated(
     mounted: dict[Export, Mount], sizes: dict[PurePosixPath, int]
 ) -> dict[str, int | None]:
-    """Several folders of one file system count as the one nearest to its top."""
+    """Return the size of each export, by provider name.
+
+    Several folders of one remote file system count as one export, the one nearest to its top.
+    """
 
     def is_part_of(export: Export, other: Export) -> bool:
         mount, others = mounted[export], mounted[other]

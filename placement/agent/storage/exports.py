@@ -1,4 +1,7 @@
-"""Which export a mount shows, named so that every host that mounts it agrees."""
+"""Network exports: those that this host mounts, and those that it serves.
+
+An export is named so that every host that mounts it arrives at the same name.
+"""
 
 import hashlib
 import os
@@ -37,7 +40,11 @@ class Export:
 
     @property
     def name(self) -> str:
-        """Its provider's. What a name cannot hold is replaced by a digest of the whole."""
+        """Return the name of the export's sharing provider.
+
+        A name that is too long or unprintable is cut and cleaned, and ends in a digest of the
+        original so that it stays unique.
+        """
         whole = f"{EXPORT_PREFIX}{self.server}:{self.path}"
         if len(whole) <= MAX_PROVIDER_NAME_LENGTH and not _UNPRINTABLE.search(whole):
             return whole
@@ -50,8 +57,8 @@ class Export:
 
 
 def shown_by(mount: Mount) -> Export | None:
-    """None for a local file system, and for a union such as mergerfs."""
-    # A Lustre server mounts its own block devices with the clients' type.
+    """Return the export behind a mount, or None for a local file system or a union (mergerfs)."""
+    # A Lustre server mounts its local block devices with the type `lustre` too.
     if mount.fs_type not in _SOURCES or (mount.fs_type == "lustre" and ":/" not in mount.source):
         return None
     match = _SOURCES[mount.fs_type].fullmatch(mount.source)
@@ -65,13 +72,14 @@ def shown_by(mount: Mount) -> Export | None:
 
 
 def is_served_by(mount: Mount, hostname: str) -> bool:
-    """The host mounts an export of its own."""
+    """Return True if the mount is of an export that this host itself serves."""
     address = mount.options.get("addr")
     is_own_address = address is not None and address == mount.options.get("clientaddr")
     return is_own_address or mount.source.startswith(f"{hostname}:")
 
 
 def _server(mount: Mount, written: str) -> str:
+    """Return the server in a canonical form: its address if the mount gives one."""
     if address := mount.options.get("addr"):
         return f"[{address}]" if ":" in address else address
     # Hosts may list the same failover servers or monitors in another order.
@@ -80,7 +88,10 @@ def _server(mount: Mount, written: str) -> str:
 
 
 def served_paths(root: Path) -> set[PurePosixPath]:
-    """Those configured and those in force, since either may be ahead of the other."""
+    """Return the paths that this host exports over NFS, from the tables of exports(5).
+
+    It reads both the configured exports and those in force, since either may be ahead of the other.
+    """
     tables = [
         root / "etc/exports",
         *sorted((root / "etc/exports.d").glob("[!.]*.exports")),

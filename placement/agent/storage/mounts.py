@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from placement.model.errors import Invalid
 
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
-# Single spaces part the fields, since a source may be empty.
+# Fields are split at single spaces, since a source may be empty.
 _FORMATS = {
     "proc/self/mountinfo": re.compile(
         rb"\d+ \d+ (?P<device>\d+:\d+) \S+ (?P<point>/[^ ]*) \S+ (?:\S+ )*?"
@@ -26,10 +26,13 @@ class Mount:
     fs_type: str
     source: str
     options: dict[str, str]
-    device: str | None  # only mountinfo gives it
+    device: str | None  # major:minor, which only mountinfo gives
 
     def shares_disk_with(self, other: "Mount") -> bool:
-        """Bind mounts, btrfs subvolumes and the datasets of a ZFS pool draw on the same space."""
+        """Return True if both mounts draw on the same space.
+
+        Bind mounts do, as do btrfs subvolumes and the datasets of one zpool.
+        """
         if self.fs_type == other.fs_type == "zfs":
             return self.source.split("/")[0] == other.source.split("/")[0]
         return (
@@ -40,7 +43,7 @@ class Mount:
 
 
 def read(root: Path) -> list[Mount] | None:
-    """The topmost mount on each point, or None if there is no table under `root`."""
+    """Return the topmost mount on each mount point, or None if `root` has no mount table."""
     for name, pattern in _FORMATS.items():
         if (path := root / name).exists():
             lines = enumerate(path.read_bytes().rstrip(b"\0").splitlines(), 1)
@@ -50,12 +53,13 @@ def read(root: Path) -> list[Mount] | None:
 
 
 def containing(path: PurePosixPath, mounts: list[Mount]) -> Mount | None:
+    """Return the mount that `path` lies on, which has the longest matching mount point."""
     above = [mount for mount in mounts if path.is_relative_to(mount.point)]
     return max(above, key=lambda mount: len(mount.point.parts), default=None)
 
 
 def unescape(field: bytes) -> str:
-    r"""The kernel and exportfs both write a space as \040."""
+    r"""Decode the octal escapes that the kernel and exportfs write, such as \040 for a space."""
     return os.fsdecode(_OCTAL.sub(lambda match: bytes([int(match[1], 8)]), field))
 
 

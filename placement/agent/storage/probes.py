@@ -1,4 +1,4 @@
-"""Measuring file systems that may never answer."""
+"""Measuring file systems with a timeout, since statvfs on a dead network mount never returns."""
 
 import os
 import threading
@@ -11,7 +11,7 @@ _GIB = 2**30
 
 
 class _Probe(threading.Thread):
-    """A daemon, so that the process can exit while it hangs."""
+    """One statvfs call, in a daemon thread so that the process can exit while it hangs."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(name=f"probe {path}", daemon=True)
@@ -28,14 +28,16 @@ class _Probe(threading.Thread):
 
 
 class Probes:
+    """Measures paths in parallel, with at most one thread for each path."""
+
     def __init__(self, timeout: float = TIMEOUT_SECONDS) -> None:
         self.timeout = timeout
         self._running: dict[Path, _Probe] = {}
 
     def measure(self, paths: Iterable[Path]) -> dict[Path, int | str]:
-        """Each one's size in GiB, or why there is none.
+        """Return each path's size in GiB, or the reason why it has none.
 
-        A path whose last probe still hangs gets no other, and is not waited for again.
+        A path whose last probe still hangs gets no new one, and is not waited for again.
         """
         requested = set(paths)
         self._running = {path: probe for path, probe in self._running.items() if probe.is_alive()}

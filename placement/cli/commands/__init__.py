@@ -1,1 +1,5 @@
-"""The operators' commands, by subject. Each serves `placement` and `openstack placement`."""
+"""The operators' commands, one module for each subject, to be read in any order.
+
+Each serves both `placement` and `openstack placement`. A command's docstring is its `--help` text.
+`classes` is the shortest example, and `placement.cli.bases` has the base classes.
+"""

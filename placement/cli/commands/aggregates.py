@@ -1,4 +1,4 @@
-"""placement aggregate."""
+"""The `placement aggregate` commands."""
 
 import argparse
 from collections import Counter
@@ -89,14 +89,17 @@ class Delete(FleetCommand):
 
 
 def _members(client: "Client", uuid: str) -> dict[str, str]:
+    """Return the uuids of an aggregate's providers, by name."""
     return {each["name"]: each["uuid"] for each in client.list_providers(member_of=[uuid])}
 
 
 def _pool_names(client: "Client") -> dict[str, str]:
+    """Return the name of each pool, by the uuid of its aggregate."""
     return {pool["aggregate"]: pool["name"] for pool in client.list_pools()}
 
 
 def _non_pool_aggregate(client: "Client", word: str) -> str:
+    """Return the aggregate's uuid, or raise Invalid if it is a pool's, which only the pool sets."""
     uuid = lookup.aggregate(client, word)
     if pool := _pool_names(client).get(uuid):
         raise Invalid(f"That is a pool's aggregate. Use `placement pool set {pool} --hosts LIST`.")

@@ -1,4 +1,4 @@
-"""placement class."""
+"""The `placement class` commands."""
 
 import argparse
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""placement consumer."""
+"""The `placement consumer` commands."""
 
 import argparse
 from collections.abc import Iterable, Sequence
@@ -80,10 +80,10 @@ class Release(FleetCommand):
 def on_hosts(
     client: "Client", found: Sequence[lookup.FoundProvider], **filters: Any
 ) -> list["shapes.Consumer"]:
-    """Those that draw on the trees of these providers."""
+    """Return the consumers that have allocations in the trees of these providers."""
     roots = {each.tree["uuid"] for each in found}
     consumers = client.consumers(host=found[0].uuid if len(roots) == 1 else None, **filters)
-    # Not by their `hosts`, which leave out sharing providers.
+    # Match on allocations, since a consumer's `hosts` leave out sharing providers.
     within = {provider["uuid"] for each in found for provider in each.tree["providers"]}
     return [each for each in consumers if not within.isdisjoint(each["allocations"])]
 

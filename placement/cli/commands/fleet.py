@@ -1,4 +1,4 @@
-"""placement tree and placement usage."""
+"""The `placement tree` and `placement usage` commands."""
 
 import argparse
 from collections.abc import Iterable, Iterator
@@ -72,7 +72,7 @@ class Usage(Listing):
 
 
 def summary(found: lookup.FoundProvider) -> dict[str, object]:
-    """A provider with its place in the fleet."""
+    """Return a provider's fields, plus its host, pool, parent's name and state."""
     parent = found.provider["parent_provider_uuid"]
     return {
         **found.provider,

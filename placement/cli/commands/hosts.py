@@ -1,4 +1,4 @@
-"""placement host."""
+"""The `placement host` commands."""
 
 import argparse
 from collections.abc import Iterable

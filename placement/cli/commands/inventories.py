@@ -1,4 +1,4 @@
-"""placement inventory."""
+"""The `placement inventory` commands."""
 
 import argparse
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""placement pool."""
+"""The `placement pool` commands."""
 
 import argparse
 from collections.abc import Iterable

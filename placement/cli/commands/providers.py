@@ -1,4 +1,4 @@
-"""placement provider."""
+"""The `placement provider` commands."""
 
 import argparse
 from collections.abc import Iterable
@@ -100,6 +100,6 @@ class Delete(FleetCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         found = self.providers(parsed_args.providers)
-        # A tree lists parents first, and they must go last.
+        # A tree lists parents first, but children must be deleted first.
         found.sort(key=lambda each: -each.tree["providers"].index(each.provider))
         self.change_providers(found, self.client.delete_provider)

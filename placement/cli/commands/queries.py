@@ -1,4 +1,4 @@
-"""placement candidates and placement explain."""
+"""The `placement candidates` and `placement explain` commands."""
 
 import argparse
 import re
@@ -70,22 +70,25 @@ class Explain(Record):
 def allocations_by_name(
     allocations: Mapping[str, "shapes.Allocation"], names: Mapping[str, str]
 ) -> dict[str, "shapes.Amounts"]:
+    """Return the allocated amounts, keyed by provider name instead of uuid."""
     return {names[uuid]: each["resources"] for uuid, each in allocations.items()}
 
 
 def with_provider_names(
     groups: Mapping[str, list[str]], names: Mapping[str, str]
 ) -> dict[str, list[str]]:
+    """Return `groups` with each provider's uuid replaced by its name, where that is known."""
     return {group: [names.get(uuid, uuid) for uuid in uuids] for group, uuids in groups.items()}
 
 
 def aggregates_by_uuid(client: "Client", member_of: str) -> str:
-    """One member_of value, with pools' names replaced."""
+    """Return one member_of value with each pool name replaced by the uuid of its aggregate."""
     ((prefix, words),) = _AGGREGATES.findall(member_of)[:1]
     return str(prefix) + ",".join(lookup.aggregate(client, w.strip()) for w in words.split(","))
 
 
 def _with_uuids(client: "Client", query: str) -> str:
+    """Return the query string with the names in in_tree and member_of replaced by uuids."""
     pairs = []
     for key, value in parse_qsl(query.strip().removeprefix("?"), keep_blank_values=True):
         if key.startswith("in_tree"):

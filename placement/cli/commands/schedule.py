@@ -1,4 +1,4 @@
-"""placement schedule."""
+"""The `placement schedule` command."""
 
 import argparse
 import getpass
@@ -24,11 +24,11 @@ _TRAIT_OPTIONS = {
 }
 _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
 _COPIED_OPTIONS = (*_CHOICES, "pool", "limit", "ttl", "root_required")
-_MAX_CLAIMS = 100_000  # only so that a slip cannot fill the memory; the service has its own limit
+_MAX_CLAIMS = 100_000  # only so that a typo cannot fill the memory; the service has its own limit
 
 
 class _InOrder(argparse.Action):
-    """What an option means depends on the --group before it."""
+    """Collects options in the order given, since each applies to the --group before it."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
         namespace.parts = [*namespace.parts, (self.dest, values)]
@@ -121,6 +121,7 @@ class Schedule(Listing):
 
 
 def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return the request's groups, from the options that `_InOrder` collected."""
     groups: dict[str, Any] = {}
     name = _FIRST_GROUP
     for option, value in parts:
@@ -137,6 +138,7 @@ def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _consumers(arguments: argparse.Namespace) -> list["shapes.NewConsumer"]:
+    """Return the consumers to claim for, or none if the command only ranks hosts."""
     if arguments.claim is not None and not 1 <= arguments.claim <= _MAX_CLAIMS:
         raise Invalid(f"--claim takes a number from 1 to {_MAX_CLAIMS}.")
     uuids = arguments.consumer or [str(uuid.uuid4()) for _ in range(arguments.claim or 0)]

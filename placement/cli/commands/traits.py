@@ -1,4 +1,4 @@
-"""placement trait."""
+"""The `placement trait` commands."""
 
 import argparse
 from collections.abc import Iterable

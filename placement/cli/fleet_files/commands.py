@@ -1,4 +1,4 @@
-"""The two commands. What is heavy is imported only when they run."""
+"""The `placement export` and `placement apply` commands. They import YAML only when they run."""
 
 import argparse
 import sys
@@ -95,6 +95,6 @@ def _read(name: str) -> bytes:
 
 @contextmanager
 def _busy(doing: str, stream: TextIO) -> Iterator[None]:
-    """A pulsing bar, for work that is one step."""
+    """Show a pulsing progress bar while the block runs, for work that has no steps to count."""
     for _ in progress((step for step in [doing]), doing, stream):
         yield

@@ -1,4 +1,4 @@
-"""Saying many hosts, and their children, in few words."""
+"""Shortening names: many hosts as one host list, and their children as one `$host` template."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ _LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 
 
 def is_listable(name: str) -> bool:
-    """Whether a host list can hold it."""
+    """Return True if `name` can be written in a host list and read back unchanged."""
     try:
         return hostlists.expand(name, most=1) == [name]
     except Invalid:
@@ -19,7 +19,10 @@ def is_listable(name: str) -> bool:
 
 
 def folded(hosts: list[str]) -> str:
-    """A host list for listable names. Only the last number folds: all of them takes seconds."""
+    """Return a host list, such as `compute-[1-8]`, for names that are all listable.
+
+    Only the last number in a name is folded into ranges, since folding all of them takes seconds.
+    """
     terms, numbers = [], defaultdict(list)
     for host in hosts:
         if match := _LAST_NUMBER.fullmatch(host):
@@ -33,7 +36,7 @@ def folded(hosts: list[str]) -> str:
 
 
 def template(name: str, host: str) -> str:
-    """A child's name, with a variable for the host's."""
+    """Return a child's name as a string.Template, with `$host` in place of the host's name."""
     before, found, after = (part.replace("$", "$$") for part in name.partition(host))
     variable = f"${{{HOST}}}" if re.match(r"\w", after) else f"${HOST}"
     return before + variable + after if found else before

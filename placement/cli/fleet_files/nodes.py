@@ -1,4 +1,8 @@
-"""YAML as nodes that know their line. A value has no type until its key gives it one."""
+"""Parsing YAML into PyYAML's nodes, which know their line, and reading values from them.
+
+A scalar stays text until the caller asks for the type that its key needs. In each reader, `what`
+names the value for the error message.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +20,7 @@ _MERGE = "<<"
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _MAX_INTEGER = 2**63
-# What the parser's own words do not name.
+# Hints for common mistakes that PyYAML's messages do not name.
 _SYNTAX_HINTS = {
     b"\t": "There is a tab: indent with spaces.",
     "\N{NO-BREAK SPACE}".encode(): "There is a no-break space: use a plain one.",
@@ -25,6 +29,8 @@ _SYNTAX_HINTS = {
 
 
 class InvalidLine(Invalid):
+    """An error in a fleet file, with the number of its line."""
+
     def __init__(self, line: int, why: str) -> None:
         super().__init__(f"line {line}: {why}")
 
@@ -34,6 +40,7 @@ def line_of(node: Node | yaml.Event) -> int:
 
 
 def parse(content: bytes) -> Node:
+    """Return the root node, or raise Invalid if the content is empty, too large or not YAML."""
     if len(content) > MAX_BYTES:
         raise Invalid(f"it is larger than the limit of {MAX_BYTES >> 20} MiB. Apply it in parts.")
     try:
@@ -59,7 +66,7 @@ def is_null(node: Node) -> bool:
 
 
 def pairs(node: Node, what: str) -> dict[str, tuple[Node, Node]]:
-    """Each key's node and its value's, with merges (`<<`) carried out."""
+    """Return a mapping's key and value nodes by key, with merge keys (`<<`) resolved."""
     if is_null(node):
         return {}
     if not isinstance(node, MappingNode):
@@ -95,7 +102,7 @@ def text(node: Node, what: str) -> str:
 
 
 def number(node: Node, what: str) -> int | float:
-    """Always decimal, so 010 is ten."""
+    """Return the node's number. It is always read as decimal, so 010 is ten."""
     written = node.value.strip() if isinstance(node, ScalarNode) else "a list or mapping"
     if len(written) > 40 or not _NUMBER.fullmatch(written):
         raise InvalidLine(line_of(node), f"{what} must be a plain number, not '{written[:40]}'.")
@@ -111,7 +118,11 @@ def flag(node: Node, what: str) -> bool:
 
 
 def _check_expanded_size(events: Iterator[yaml.Event]) -> None:
-    """Measure the file as if its aliases were written out, before anything is built."""
+    """Raise InvalidLine if the file is too large or deep with its aliases written out.
+
+    This guards against a "billion laughs" file, by counting parser events before anything is built.
+    It also refuses custom tags, and aliases to an anchor that is not yet complete.
+    """
     size = 0
     unfinished: list[tuple[str | None, int]] = []
     anchored: dict[str | None, int] = {}

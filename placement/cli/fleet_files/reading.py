@@ -1,4 +1,4 @@
-"""From a fleet file to the body of POST /fleet/apply. The service judges the values."""
+"""Turning a fleet file into the body of POST /fleet/apply. The service validates the values."""
 
 import dataclasses
 import difflib
@@ -27,8 +27,13 @@ _PATH_IN_ERROR = re.compile(r"(?:^|(?<=\. ))((?:pools|trees)\..*?): (?=(\S*))")
 
 
 class FleetFile:
+    """A parsed fleet file: the request `body`, and the line that each part of it came from.
+
+    A `path` names a part of the body as the service's errors do, such as `trees.0.inventories`.
+    """
+
     def __init__(self, content: bytes) -> None:
-        self._lines: dict[str, int] = {}  # by place in the body
+        self._lines: dict[str, int] = {}  # line numbers, by path in the body
         try:
             top = self._fields(nodes.parse(content), "", "the file", ["pools", "trees"])
             self.body = {
@@ -39,10 +44,11 @@ class FleetFile:
             raise Invalid("its aliases are nested too deeply.") from None
 
     def with_line_numbers(self, detail: str) -> str:
-        """A refusal from the service, with lines in the stead of places in the body."""
+        """Return an error from the service, with each path replaced by its line in the file."""
         return _PATH_IN_ERROR.sub(lambda match: self._line_prefix(*match.groups()), detail)
 
     def _line_prefix(self, path: str, next_word: str) -> str:
+        """Return the text to put in place of `path`: its line, and its key where that helps."""
         known = path
         while known and known not in self._lines:
             known = known.rpartition(".")[0]
@@ -53,12 +59,17 @@ class FleetFile:
     def _fields(
         self, node: Node, path: str, what: str, allowed: Collection[str] | None = None
     ) -> dict[str, Node]:
+        """Return a mapping's value nodes by key, and note their lines.
+
+        It refuses keys that are not `allowed`, but skips top-level ones that start with `x-` or a
+        dot.
+        """
         found = {}
         for name, (key, value) in nodes.pairs(node, what).items():
             if allowed is None or name in allowed:
                 self._lines[f"{path}.{name}" if path else name] = line_of(key)
                 found[name] = value
-                # Taken for a default, a half-finished line would remove what it should set.
+                # If read as empty, a half-finished line would remove what it was meant to set.
                 if path and name != "children" and value.value == "" and nodes.is_null(value):
                     raise InvalidLine(
                         line_of(key), f"{name} has no value. Give one, or leave it out."
@@ -88,6 +99,7 @@ class FleetFile:
         }
 
     def _tree(self, node: Node, path: str) -> Json:
+        """Return a tree with its nested children as one flat list, linked by `parent` indexes."""
         descendants: list[Json] = []
 
         def descend(fields: dict[str, Node], link: Json) -> None:
@@ -145,21 +157,22 @@ class FleetFile:
 
 
 def _last_key(path: str) -> str:
-    """The last key of a place, past any indexes."""
+    """Return the last step of a path that is not a list index."""
     return next((step for step in reversed(path.split(".")) if not step.isdigit()), path)
 
 
 def _cpu_ids(node: Node) -> list[int | float]:
-    """A list of CPU ids, or one alone."""
+    """Return the CPU ids in a list, or in a scalar that holds just one."""
     listed = [node] if isinstance(node, ScalarNode) and not nodes.is_null(node) else None
     return [nodes.number(each, "a CPU id") for each in listed or nodes.items(node, "CPU ids")]
 
 
 def _keyword(node: Node, what: str) -> str:
+    """Return the node's text in lower case, after Unicode NFKC normalization."""
     return unicodedata.normalize("NFKC", nodes.text(node, what)).lower()
 
 
 def _joined(node: Node, what: str) -> str:
-    """A host list or a CPU list may also be written as a YAML list."""
+    """Return a host list or a CPU list as text. The file may also give it as a YAML list."""
     parts = node.value if isinstance(node, SequenceNode) else [node]
     return ",".join(nodes.text(part, what) for part in parts)

@@ -1,4 +1,4 @@
-"""The changes that `apply` made or would make, with hosts that change alike said once."""
+"""The report of the changes that `apply` made or would make."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from placement.model.applying import HOST, Action
 
 
 def lines(changes: Sequence[Mapping[str, Any]], *, dry_run: bool) -> Iterator[str]:
+    """Yield the report's lines. Hosts that change in the same way share one entry."""
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for change in changes:
         host, name = change["host"] or "", change["name"]

@@ -1,7 +1,7 @@
-"""From the service's pools and trees to a fleet file.
+"""Writing the service's pools and trees as a fleet file.
 
-The lines are laid out here, since PyYAML takes many seconds over thousands of hosts. It still
-spells each value.
+The lines are laid out here, since PyYAML takes many seconds over thousands of hosts. PyYAML still
+quotes and escapes each value.
 """
 
 import functools
@@ -24,6 +24,10 @@ _UNLIMITED_WIDTH = 2**30
 
 
 def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> str:
+    """Return the text of a fleet file, with identical hosts folded into one entry.
+
+    With `uuids`, it keeps each uuid that does not derive from the provider's name.
+    """
     pool_lines = []
     for pool in pools:
         pool_lines.append(f"  {_yaml_scalar(pool['name'])}:")
@@ -45,6 +49,7 @@ def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> 
 
 
 def _body(tree: Json, uuids: bool) -> str:
+    """Return the YAML of a tree without its root's name, so that identical hosts compare equal."""
     children = defaultdict(list)
     for provider in tree["providers"]:
         children[provider["parent_provider_uuid"]].append(provider)
@@ -66,6 +71,7 @@ def _body(tree: Json, uuids: bool) -> str:
 
 
 def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
+    """Yield one provider's lines, leaving out the aggregate that its pool implies."""
     yield "inventories:" if provider["inventories"] else "inventories: {}"
     for name, fields in sorted(provider["inventories"].items()):
         yield f"  {name}: {_inventory(*[fields[key] for key in INVENTORY_KEYS])}"
@@ -84,6 +90,7 @@ def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
 
 @functools.lru_cache(maxsize=4096)
 def _inventory(*values: float) -> str:
+    """Return an inventory as its bare total, or as a mapping if other fields are not defaults."""
     given = [(k, v) for k, v in zip(INVENTORY_KEYS, values, strict=True) if v != _DEFAULTS[k]]
     if given[1:]:
         return "{" + ", ".join(f"{key}: {value}" for key, value in given) + "}"
@@ -92,7 +99,7 @@ def _inventory(*values: float) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _yaml_scalar(value: str | bool) -> str:
-    """On one line, quoted where YAML would read it otherwise, with control characters escaped."""
+    """Return `value` as one line of YAML, quoted where needed, with control characters escaped."""
     is_plain = str(value).isprintable()
     listed: str = yaml.dump(
         [value],

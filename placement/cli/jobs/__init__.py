@@ -1,1 +1,11 @@
-"""Running a command under a lease, on Linux."""
+"""Running a command under a lease, on Linux.
+
+There are three processes: `placement run` renews the lease, its child the keeper enforces the
+deadlines, and the keeper's child is the command. Read the modules in this order:
+
+- `supervisor` starts the keeper and forwards signals to it.
+- `lease` claims, renews and releases.
+- `keeper` starts the command, and stops it before the lease can run out.
+- `deadlines` is the memory that those two share.
+- `processes` has the system calls that track and kill descendants.
+"""

@@ -1,19 +1,21 @@
-"""How long a command may run, in memory that forked processes share."""
+"""The times at which a command must be stopped, in memory that forked processes share."""
 
 import ctypes
 import mmap
 import time
 
-# Shares of the lease. The rest is the margin for clocks that differ and processes slow to die.
+# Fractions of the ttl. The rest is a margin for clock drift and for processes that are slow to die.
 _TERMINATE_AT, _KILL_AT = 0.8, 0.9
 
 
 def now() -> float:
-    """A monotonic clock that, like the service's, goes on while this host is suspended."""
+    """Return monotonic seconds that, like the service's, go on while this host is suspended."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class Deadlines(ctypes.Structure):
+    """When the command gets SIGTERM and when SIGKILL, on the clock of `now`."""
+
     _fields_ = (
         ("terminate_at", ctypes.c_double),
         ("kill_at", ctypes.c_double),
@@ -21,16 +23,21 @@ class Deadlines(ctypes.Structure):
     )
     terminate_at: float
     kill_at: float
-    enforced: bool  # the command was stopped, or never started, because of them
+    enforced: bool  # the command was stopped, or never started, because of a deadline
 
     @classmethod
     def shared(cls) -> "Deadlines":
+        """Return deadlines in an anonymous shared mapping, so a forked child sees each change."""
         return cls.from_buffer(mmap.mmap(-1, ctypes.sizeof(cls)))
 
     def extend(self, requested_at: float, ttl: int) -> None:
-        """The service started the lease no earlier than it was asked to."""
+        """Set the deadlines for a lease of `ttl` seconds.
+
+        They count from the request, since the service cannot have started the lease any earlier.
+        """
         self.kill_at = requested_at + ttl * _KILL_AT
         self.terminate_at = requested_at + ttl * _TERMINATE_AT
 
     def revoke(self) -> None:
+        """Move both deadlines into the past, so that the command is stopped at once."""
         self.kill_at = self.terminate_at = 0

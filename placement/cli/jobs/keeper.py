@@ -1,6 +1,6 @@
-"""The command's parent: a process of its own that enforces the deadlines.
+"""The keeper: a watchdog process that is the command's parent and enforces the deadlines.
 
-It waits on no network, and goes on when `placement run` hangs, is suspended or is killed.
+It never waits on the network, and goes on when `placement run` hangs, is suspended or is killed.
 """
 
 import os
@@ -27,7 +27,7 @@ _MAX_WAIT_SECONDS = 1  # the wait's own clock stops while the host is suspended
 class Job:
     command: list[str]
     environment: dict[str, str]
-    cpus: Set[int]  # none: not pinned
+    cpus: Set[int]  # empty if the command is not pinned
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Keeper:
     warn: Callable[[object], None]
 
     def run(self) -> int:
-        """The command's status. On return, neither it nor any descendant is left."""
+        """Run the command and return its exit status, once it and all its descendants are gone."""
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         processes.rename(b"lease-keeper")  # so that `killall placement` leaves it to clean up
         processes.adopt_orphans()
@@ -58,7 +58,7 @@ class Keeper:
             self.warn(f"Cannot run {self.job.command[0]}: {error.strerror}.")
             return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_START
         try:
-            # The command stays in the terminal's process group, and what hits that misses us.
+            # Leave the command's process group, so that the terminal's signals miss the keeper.
             os.setpgid(0, 0)
             status = self._await(command.pid)
             self._terminate_descendants(
@@ -69,12 +69,17 @@ class Keeper:
         return FAILED if status is None else status
 
     def _prepare_command(self) -> None:
+        """Pin the command and tie its life to the keeper's. It runs between fork and exec."""
         processes.signal_when_parent_dies(signal.SIGKILL)
         if self.job.cpus:
             os.sched_setaffinity(0, self.job.cpus)
         signal.pthread_sigmask(signal.SIG_SETMASK, self.signal_mask)
 
     def _await(self, pid: int) -> int | None:
+        """Forward signals until the command ends, and return its status.
+
+        It returns None if the deadline passes or `placement run` dies first.
+        """
         while (status := processes.reap().get(pid)) is None:
             if not self._may_run_until(self.deadlines.terminate_at):
                 self.deadlines.enforced = True
@@ -88,6 +93,7 @@ class Keeper:
         return now() + _LEFTOVER_GRACE_SECONDS
 
     def _terminate_descendants(self, by: float) -> None:
+        """Send SIGTERM to all descendants, and wait for them until `by` or the kill deadline."""
         left = processes.descendants()
         processes.signal_all(left, signal.SIGTERM)
         while left and self._may_run_until(end := min(by, self.deadlines.kill_at)):
@@ -96,8 +102,10 @@ class Keeper:
             left = processes.descendants()
 
     def _may_run_until(self, deadline: float) -> bool:
+        """Return True if the deadline is still ahead and `placement run` is still alive."""
         return now() < deadline and os.getppid() == self.owner
 
 
 def _wait(deadline: float) -> signal.struct_siginfo | None:
+    """Return the next awaited signal, or None at the deadline or after a second without one."""
     return signal.sigtimedwait(AWAITED, min(max(deadline - now(), 0), _MAX_WAIT_SECONDS))

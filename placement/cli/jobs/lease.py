@@ -42,6 +42,7 @@ class Lease:
     def held(
         self, request: shapes.ScheduleRequest, project: str | None
     ) -> Iterator[shapes.Placement]:
+        """Claim the request and yield its placement, then release it when the block ends."""
         user = psutil.Process().username()
         consumer = shapes.NewConsumer(
             uuid=self.consumer,
@@ -64,7 +65,10 @@ class Lease:
             self._release()
 
     def keep_renewing(self, on_loss: Callable[[], None]) -> None:
-        """Until the lease is released or lost. The deadlines move only on a renewal's answer."""
+        """Renew the lease until it is released or lost, and call `on_loss` if it is lost.
+
+        The deadlines move only when the service has confirmed a renewal.
+        """
         client = self._short_timeout_client()
         pause = self._interval
         while not self._ended.wait(pause):
@@ -101,6 +105,7 @@ class Lease:
             self._warn(f"Cannot release the lease, which ends within {self._ttl} s. {error}")
 
     def _short_timeout_client(self, attempts: int = 1) -> Client:
+        """Return a client that waits for an answer no longer than one renewal interval."""
         timeout = min(self._client.timeout, self._interval)
         return self._client.with_options(timeout=timeout, retries=Retries(attempts))
 

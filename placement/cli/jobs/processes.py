@@ -1,4 +1,4 @@
-"""Keeping hold of every process that a command starts."""
+"""Tracking and ending every process that a command starts."""
 
 import contextlib
 import ctypes
@@ -21,7 +21,7 @@ def _prctl(option: int, value: ctypes.c_ulong | bytes) -> None:
 
 
 def adopt_orphans() -> None:
-    """From now on, a descendant stays one even if it turns itself into a daemon."""
+    """Make this process a child subreaper, so that a descendant stays one even as a daemon."""
     _prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
 
 
@@ -30,6 +30,7 @@ def signal_when_parent_dies(number: int) -> None:
 
 
 def rename(name: bytes) -> None:
+    """Set the name of this process, as `ps` and `killall` see it."""
     _prctl(_SET_NAME, name)
 
 
@@ -44,7 +45,7 @@ def signal_all(processes: Collection[psutil.Process], number: int) -> None:
 
 
 def reap() -> dict[int, int]:
-    """The children that have ended, each with its status as a shell gives it."""
+    """Reap the children that have ended, and return their shell-style exit statuses by pid."""
     ended = {}
     with contextlib.suppress(ChildProcessError):
         while (found := os.waitpid(-1, os.WNOHANG))[0]:
@@ -54,7 +55,10 @@ def reap() -> dict[int, int]:
 
 
 def kill_descendants(spared: Collection[psutil.Process] = ()) -> None:
-    """Returns once there are none. One that forks as it is killed is caught in the next round."""
+    """Send SIGKILL to all descendants but the `spared`, and return once none is left.
+
+    It repeats, to catch the child of a process that forks just as it is killed.
+    """
     pause = _FIRST_PAUSE
     while left := descendants().difference(spared):
         signal_all(left, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""The life of one job: claim, start, renew, pass on signals, release."""
+"""Starting one job under its lease, forwarding signals to it, and waiting for its end."""
 
 import contextlib
 import os
@@ -20,6 +20,7 @@ _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 
 
 def job_for(command: list[str], lease: Lease, placement: shapes.Placement) -> Job:
+    """Return the job to run: the command, its CPUs, and variables that describe the claim."""
     host = placement["host"]["name"]
     claimed = sum(each["resources"].get(PCPU, 0) for each in placement["allocations"].values())
     if len(lease.cpus) < claimed:
@@ -39,7 +40,11 @@ def job_for(command: list[str], lease: Lease, placement: shapes.Placement) -> Jo
 
 
 def _require_usable(cpus: Set[int]) -> None:
-    """The kernel silently drops the CPUs that are offline or outside our cpuset."""
+    """Raise PlacementError unless this process can run on all of `cpus`.
+
+    It sets the affinity and reads it back, since the kernel silently drops the CPUs that are
+    offline or outside the cpuset.
+    """
     before = os.sched_getaffinity(0)
     try:
         os.sched_setaffinity(0, cpus)
@@ -56,7 +61,10 @@ def _require_usable(cpus: Set[int]) -> None:
 
 
 def supervise(job: Job, lease: Lease, warn: Callable[[object], None]) -> int:
-    """The command's status. Signals stay blocked afterwards, so none cuts the release short."""
+    """Run the job under a keeper while renewing the lease, and return the command's exit status.
+
+    Signals stay blocked afterwards, so that none interrupts the release of the lease.
+    """
     earlier_descendants = processes.descendants()  # such as a shell's `> >(tee log)`
     processes.adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, statuses would be lost
@@ -78,6 +86,7 @@ def supervise(job: Job, lease: Lease, warn: Callable[[object], None]) -> int:
 
 
 def _fork(child: Keeper) -> int:
+    """Run the keeper in a child process, and return its pid."""
     if pid := os.fork():
         return pid
     status = keeper.FAILED
@@ -90,9 +99,11 @@ def _fork(child: Keeper) -> int:
 
 
 def _relay_signals(pid: int) -> int:
+    """Forward signals to the keeper until it ends, and return its status: -N for signal N."""
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
         received = signal.sigwaitinfo(keeper.AWAITED)
-        # The terminal has sent these to the command too, and a second Ctrl-C often means more.
+        # The terminal has sent these to the command too, and many programs take a second Ctrl-C
+        # as an order to quit at once.
         typed = received.si_signo in _KEYBOARD_SIGNALS and received.si_code == _SENT_BY_KERNEL
         if received.si_signo in keeper.FORWARDED and not typed:
             os.kill(pid, received.si_signo)
