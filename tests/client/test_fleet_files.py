@@ -46,7 +46,7 @@ def fleet(gateway, monkeypatch, tmp_path):
     return SimpleNamespace(apply=apply, export=lambda *options: run("export", *options))
 
 
-def books(database):
+def stored_rows(database):
     rows = database.read(databases.contents)
     return {name: each for name, each in rows.items() if name != "named_locks"}
 
@@ -58,12 +58,12 @@ def providers(client):
 @pytest.mark.engine
 def test_an_export_changes_nothing_and_rebuilds_the_fleet(fleet, client, database):
     assert "+ provider compute-[1-4]:fpga0\n" in fleet.apply(EXAMPLE)
-    before, rows, exported = providers(client), books(database), fleet.export()
+    before, rows, exported = providers(client), stored_rows(database), fleet.export()
 
     roots = [tree.get("hosts") or tree["name"] for tree in yaml.safe_load(exported)["trees"]]
     assert roots == ["compute-[1-4]", "general-[01-02]", "general-03", "shared-disk"]
     assert (fleet.apply(exported), fleet.apply(EXAMPLE)) == (NOTHING, NOTHING)
-    assert books(database) == rows
+    assert stored_rows(database) == rows
     database.write(databases.wipe)
     fleet.apply(exported)
     assert providers(client) == before
@@ -137,7 +137,7 @@ def test_statements_do_not_grow_with_new_hosts(fleet, database, statements):
 @pytest.mark.engine
 def test_a_dry_run_shows_the_difference_and_writes_nothing(fleet, database, client):
     fleet.apply(EXAMPLE)
-    rows = books(database)
+    rows = stored_rows(database)
     change = """trees:
       - hosts: general-[01-02]
         traits: [CUSTOM_FAST]
@@ -157,7 +157,7 @@ def test_a_dry_run_shows_the_difference_and_writes_nothing(fleet, database, clie
         "    parent: compute-1:numa1 -> compute-1",
         "Would create 1 and change 3. Nothing was written.",
     ]
-    assert books(database) == rows
+    assert stored_rows(database) == rows
     kept = providers(client).keys()
     fleet.apply(change)
     assert fleet.apply(change) == NOTHING
@@ -216,13 +216,13 @@ REFUSALS = {
 def test_a_refusal_gives_the_line_and_writes_nothing(fleet, api, database):
     api.provider("host", FPGA_CONTEXT=1)
     api.claim("guest", {"host": {"FPGA_CONTEXT": 1}})
-    rows = books(database)
+    rows = stored_rows(database)
     sound = "pools: {p: {hosts: new}}\ntrees:\n- {name: new, children: [{name: n1}, {name: n2}]}\n"
 
     for tree, why in REFUSALS.items():
         message = fleet.apply(f"{sound}- {{{tree}}}\n", status=1)
         assert re.fullmatch(f"placement: f.yaml: line 4: .*({why}).*\n", message)
-    assert books(database) == rows
+    assert stored_rows(database) == rows
 
 
 def test_only_operators_may_apply(api):

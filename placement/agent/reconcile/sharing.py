@@ -19,7 +19,7 @@ from placement.model.providers import Inventory
 _AGGREGATE_PREFIX = "e4b0f75d-"
 
 
-def aggregate_of(export: str) -> str:
+def _export_aggregate(export: str) -> str:
     """Return the uuid of the aggregate that joins an export to the hosts that mount it."""
     return _AGGREGATE_PREFIX + uuid_of(export)[len(_AGGREGATE_PREFIX) :]
 
@@ -38,8 +38,11 @@ class SharingProviders:
         aggregate.
         """
         measured = {name: size for name, size in exports.items() if size}
-        warnings = [note for name, size in measured.items() for note in self._publish(name, size)]
-        joined, mounted = set(map(aggregate_of, measured)), set(map(aggregate_of, exports))
+        warnings = [line for name, size in measured.items() for line in self._publish(name, size)]
+        joined, mounted = (
+            set(map(_export_aggregate, measured)),
+            set(map(_export_aggregate, exports)),
+        )
 
         def memberships(current: set[str]) -> set[str]:
             left = {each for each in current if each.startswith(_AGGREGATE_PREFIX)} - mounted
@@ -53,7 +56,7 @@ class SharingProviders:
         client, uuid = self._client, uuid_of(name)
         ensure_root(client, name)
         client.update_provider_traits(uuid, lambda current: current | {SHARES_VIA_AGGREGATE})
-        client.update_aggregates(uuid, lambda current: current | {aggregate_of(name)})
+        client.update_aggregates(uuid, lambda current: current | {_export_aggregate(name)})
         warnings: list[str] = []
 
         def sized(current: dict[str, shapes.Inventory]) -> dict[str, shapes.Inventory]:
