@@ -40,7 +40,7 @@ def measure(root: Path, runs: int) -> Row:
     return {
         "machine": root.name,
         "CPUs": len(machine.cpus),
-        "nodes": len(machine.nodes),
+        "nodes": len(machine.numa_nodes),
         "median ms": statistics.median(times) * 1000,
         "slowest ms": max(times) * 1000,
         "peak MiB": max(peaks),

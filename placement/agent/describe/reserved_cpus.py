@@ -41,7 +41,7 @@ def reserved_cpus(machine: Machine, policy: CpuPolicy) -> frozenset[int]:
 
 def _positions(machine: Machine) -> dict[int, _Position]:
     """Return the position of each online CPU in the topology, by CPU id."""
-    numa_node_of = {cpu: numa_node.id for numa_node in machine.nodes for cpu in numa_node.cpus}
+    numa_node_of = {cpu: numa_node.id for numa_node in machine.numa_nodes for cpu in numa_node.cpus}
     numa_nodes_are_larger = len(set(machine.sockets.values())) >= len(set(numa_node_of.values()))
     positions = {}
     for core in machine.cores:

@@ -61,12 +61,12 @@ def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[Provide
     reserved = reserved_cpus.reserved_cpus(machine, policy) if is_static else None
     cpu_traits = frozenset(names.cpu_traits(machine))
     numa_node_names = {
-        numa_node.id: f"{hostname}:numa{numa_node.id}" for numa_node in machine.nodes
+        numa_node.id: f"{hostname}:numa{numa_node.id}" for numa_node in machine.numa_nodes
     }
 
     root = ProviderState(hostname, None, {}, cpu_traits)
     tree = [_with_cpus(root, machine, machine.cpus_without_numa_node, reserved)]
-    for numa_node in machine.nodes:
+    for numa_node in machine.numa_nodes:
         traits = frozenset([NUMA_ROOT, *(cpu_traits if numa_node.cpus else ())])
         provider = ProviderState(
             numa_node_names[numa_node.id], hostname, _memory(numa_node), traits

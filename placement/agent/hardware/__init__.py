@@ -28,7 +28,7 @@ def discover(root: Path) -> Machine:
         flags=flags,
         cores=processors.cores(root, online),
         sockets=processors.sockets(root, online),
-        nodes=numa_nodes,
+        numa_nodes=numa_nodes,
         devices=pci.devices(each for each in functions if each.address not in fpga_addresses),
         fpga_slots=slots,
     )

@@ -60,7 +60,7 @@ class Machine:
     flags: frozenset[str]  # those that every CPU has, as /proc/cpuinfo spells them
     cores: tuple[tuple[int, ...], ...]  # the online CPU ids of each core
     sockets: Mapping[int, int]  # the socket id, by CPU id
-    nodes: tuple[NumaNode, ...]
+    numa_nodes: tuple[NumaNode, ...]
     devices: tuple[Device, ...]
     fpga_slots: tuple[FpgaSlot, ...]
 
@@ -70,4 +70,4 @@ class Machine:
 
     @property
     def cpus_without_numa_node(self) -> frozenset[int]:
-        return self.cpus.difference(*(numa_node.cpus for numa_node in self.nodes))
+        return self.cpus.difference(*(numa_node.cpus for numa_node in self.numa_nodes))
