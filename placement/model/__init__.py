@@ -1,1 +1,12 @@
-"""Plain values and domain errors, shared by every layer."""
+"""Plain values and domain errors, shared by every layer. Nothing here imports another layer.
+
+docs/concepts.md defines the words. Read in this order:
+
+1. What the fleet has: `providers`, `names`, `states`, `trait_changes`, `cpus`, `pools` and
+   `hostlists`. `cpus.pick` chooses the CPU ids of a claim.
+2. Who uses it: `claims`.
+3. Asking where something fits: `queries`, `scheduling`, `explanations` and `wording`. `trees` is
+   the form in which the engine reads providers.
+4. The fleet as a whole: `fleet` for reading it, and `applying` for describing it in a file.
+5. What all of these rest on: `errors`, `settings`, `identity`, `clock` and `local`.
+"""

@@ -16,6 +16,8 @@ _NAMESPACE = uuid.UUID("b4a7c0de-52e1-4f39-9c6b-7d08e3a1f5c2")
 
 @dataclass(frozen=True, slots=True)
 class Cpus:
+    """A provider's CPU ids, by core, and those of them that no claim may have."""
+
     cores: tuple[tuple[int, ...], ...] = ()  # sorted, and each core too
     reserved: frozenset[int] = frozenset()
 
@@ -26,7 +28,7 @@ class Cpus:
 
 @dataclass(frozen=True, slots=True)
 class Contents:
-    """What a provider has. A part that is None is left as it is."""
+    """What a provider has. A field that is None is left as it is."""
 
     inventories: frozenset[tuple[str, Inventory]] | None = None
     traits: frozenset[str] | None = None
@@ -37,9 +39,9 @@ class Contents:
 
 @dataclass(frozen=True, slots=True)
 class Described:
-    """One provider."""
+    """One provider, as the file describes it."""
 
-    place: str  # where the request describes it
+    place: str  # where in the request it is described, for error messages
     name: str
     host: str
     parent: str | None
@@ -56,6 +58,8 @@ class Action(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One difference between the file and the fleet, which applying the file removes."""
+
     action: Action
     kind: str  # pool, provider, trait or resource class
     name: str
@@ -64,13 +68,16 @@ class Change:
 
 
 def uuid_of(name: str) -> str:
-    """The uuid that the agent gives a provider of this name."""
+    """Return the uuid that the agent gives a provider of this name."""
     return str(uuid.uuid5(_NAMESPACE, name))
 
 
 @contextmanager
 def error_context(place: str, name: str | None = None) -> Iterator[None]:
-    """Start a refusal with the place in the request that caused it, as a malformed body's does."""
+    """Prefix the message of a refusal with the place in the request that caused it.
+
+    The message for a malformed body starts in the same way.
+    """
     try:
         yield
     except (Invalid, Conflict) as error:

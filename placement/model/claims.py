@@ -9,14 +9,14 @@ UNKNOWN_TYPE = "unknown"
 
 
 class Unchecked(enum.Enum):
-    """In place of a generation: write whatever the present one is."""
+    """Stands in place of a generation, to write whatever the present generation is."""
 
     GENERATION = enum.auto()
 
 
 @dataclass(frozen=True, slots=True)
 class IdempotencyRecord:
-    """Kept with a consumer that the service placed itself."""
+    """The request and answer by which /schedule placed a consumer, kept to answer a retry."""
 
     request_digest: str
     placement: str  # as JSON
@@ -25,7 +25,7 @@ class IdempotencyRecord:
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """Everything that one consumer is to hold. No allocations means that it lets go."""
+    """Everything that one consumer is to hold. With no allocations, it releases all it has."""
 
     consumer_uuid: str
     allocations: dict[str, Amounts]  # by provider uuid
@@ -38,7 +38,10 @@ class Claim:
 
 @dataclass(frozen=True, slots=True)
 class Share:
-    """What lies between one consumer and one provider, and the generation of the far side."""
+    """The allocations of one consumer on one provider.
+
+    `generation` is the provider's in a list by provider, and the consumer's in a list by consumer.
+    """
 
     generation: int
     resources: Amounts
@@ -87,6 +90,8 @@ class Consumer:
 
 @dataclass(frozen=True, slots=True)
 class ConsumerQuery:
+    """The filters of a list of consumers. None does not filter."""
+
     host: str | None = None  # a provider's name or uuid
     project_id: str | None = None
     user_id: str | None = None

@@ -1,4 +1,4 @@
-"""Timestamps as they are stored: UTC, naive, in whole seconds, which every engine keeps."""
+"""Timestamps as they are stored: UTC, naive, in whole seconds, which every database keeps."""
 
 from datetime import UTC, datetime
 
@@ -8,7 +8,7 @@ def now() -> datetime:
 
 
 def from_ms(milliseconds: int) -> datetime:
-    """A reading of the database's clock, which counts milliseconds since 1970."""
+    """Return the timestamp for a reading of the database's clock, in milliseconds since 1970."""
     return datetime.fromtimestamp(milliseconds // 1000, UTC).replace(tzinfo=None)
 
 

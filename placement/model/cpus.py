@@ -1,4 +1,4 @@
-"""CPU ids: kernel cpu lists, Kubernetes quantities, and which CPUs to pick."""
+"""CPU ids: which ones a claim gets, and the notations for lists and quantities of CPUs."""
 
 import itertools
 import re
@@ -21,14 +21,36 @@ _QUANTITY = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(m?)")
 
 @dataclass(frozen=True, slots=True)
 class CpuTopology:
+    """A provider's CPU ids by core, with those that are reserved and those that consumers hold."""
+
     generation: int
     cores: list[list[int]]
     reserved: list[int]
     assigned: dict[str, list[int]]  # by consumer uuid
 
 
+def pick(cores: Iterable[Core], free: Set[int], count: int) -> list[int]:
+    """Return `count` of the `free` CPU ids, sorted, or all of them if fewer are free.
+
+    It is greedy. It first takes wholly free cores, as long as a whole one is still needed, so that
+    consumers seldom share a core. It then takes threads from the cores with the fewest free, which
+    keeps other cores whole. Ties go to the lowest ids.
+    """
+    picked: list[int] = []
+    remaining = []
+    for core in sorted(map(sorted, cores)):
+        threads = [cpu for cpu in core if cpu in free]
+        if len(threads) == len(core) <= count - len(picked):
+            picked += threads
+        elif threads:
+            remaining.append(threads)
+    for threads in sorted(remaining, key=len):
+        picked += threads[: count - len(picked)]
+    return sorted(picked)
+
+
 def parse_cpu_list(text: str) -> frozenset[int]:
-    """A list as the kernel writes it, such as `0-3,8`. It may be empty."""
+    """Return the ids in a list as the kernel writes it, such as `0-3,8`. It may be empty."""
     ranges = set()
     for item in text.split(",") if text.strip() else ():
         match = _RANGE.fullmatch(item.strip())
@@ -44,13 +66,14 @@ def parse_cpu_list(text: str) -> frozenset[int]:
 
 
 def format_cpu_list(ids: Iterable[int]) -> str:
+    """Return the ids as the kernel would list them, such as `0-3,8`."""
     runs = itertools.groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0])
     spans = ([cpu for _, cpu in run] for _, run in runs)
     return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
 
 
 def parse_quantity(text: str) -> Fraction:
-    """A number of CPUs as Kubernetes writes it: `2`, `1.5` or `300m`."""
+    """Return the number of CPUs in a Kubernetes quantity, such as `2`, `1.5` or `300m`."""
     match = _QUANTITY.fullmatch(text.strip())
     if not match:
         raise Invalid(f"'{text[:80]}' is not a CPU quantity such as 2, 1.5 or 300m.")
@@ -58,25 +81,8 @@ def parse_quantity(text: str) -> Fraction:
 
 
 def cores_of(rows: Iterable[Any]) -> list[list[int]]:
+    """Return the CPU ids of each core, sorted, from rows that have a `core` and a `cpu`."""
     threads = defaultdict(list)
     for row in rows:
         threads[row.core].append(row.cpu)
     return sorted(map(sorted, threads.values()))
-
-
-def pick(cores: Iterable[Core], free: Set[int], count: int) -> list[int]:
-    """Whole cores first, then threads of the cores that are most broken up, lowest ids first.
-
-    Fewer than `count` come back only if fewer are free.
-    """
-    picked: list[int] = []
-    rest = []
-    for core in sorted(map(sorted, cores)):
-        threads = [cpu for cpu in core if cpu in free]
-        if len(threads) == len(core) <= count - len(picked):
-            picked += threads
-        elif threads:
-            rest.append(threads)
-    for threads in sorted(rest, key=len):
-        picked += threads[: count - len(picked)]
-    return sorted(picked)

@@ -6,7 +6,7 @@ _MOST_LISTED = 10
 
 
 def listed(names: Iterable[str]) -> str:
-    """Names for a message: sorted, and cut short when there are many."""
+    """Return the names as text for a message: sorted, and cut short when there are many."""
     ordered = sorted(names)
     rest = len(ordered) - _MOST_LISTED
     return ", ".join(ordered[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
@@ -115,7 +115,7 @@ class InventoryInUse(Conflict):
 
 
 class SingleInventoryInUse(InventoryInUse):
-    """The same, for an inventory deleted by its own address, where clients know another code."""
+    """An inventory deleted by its own URL has allocations. Clients know another code for this."""
 
 
 class ProviderInUse(Conflict):

@@ -7,12 +7,16 @@ from placement.model.errors import Conflict
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One constraint of a request, and how many hosts meet it and all those before it."""
+
     constraint: str
     hosts_left: int
 
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """How a request's constraints narrow the fleet down, and which hosts came closest."""
+
     steps: list[Step]
     ever_fits: bool  # with nothing allocated, and every provider enabled and up
     near_misses: list[str]
@@ -23,10 +27,13 @@ class Explanation:
 
     @property
     def blocked_by(self) -> str | None:
+        """The first constraint that leaves no host, if any does."""
         return next((step.constraint for step in self.steps if not step.hosts_left), None)
 
 
 class NoFit(Conflict):
+    """No host can serve a /schedule request."""
+
     def __init__(self, explanation: Explanation) -> None:
         self.explanation = explanation
         misses = "".join(f" {miss}." for miss in explanation.near_misses[:1])

@@ -10,6 +10,8 @@ from placement.model.states import Status
 
 @dataclass(frozen=True, slots=True)
 class TreeQuery:
+    """The filters of a list of trees."""
+
     names: Sequence[str] = ()  # of roots
     in_tree: str | None = None
     pool: str | None = None
@@ -35,7 +37,7 @@ class Cpus(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A provider with all that it has."""
+    """One provider of a tree, with all that it has."""
 
     uuid: str
     name: str
@@ -55,6 +57,8 @@ class WholeTree(NamedTuple):
 
 @dataclass(slots=True)
 class Sum:
+    """The capacity and use of one class, summed over a tree."""
+
     capacity: int = 0
     used: int = 0
 
@@ -68,7 +72,7 @@ class TreeSummary(NamedTuple):
 
 @dataclass(slots=True)
 class PoolUsage:
-    """Of one class, in one pool or in none."""
+    """The totals of one class over the hosts of one pool, or over those in no pool."""
 
     pool: str | None
     resource_class: str
@@ -80,5 +84,7 @@ class PoolUsage:
 
 
 class Retirement(NamedTuple):
+    """How many providers retiring a tree removed, and which consumers lost allocations there."""
+
     provider_count: int
     consumer_uuids: list[str]

@@ -17,7 +17,7 @@ _OUTSIDE_BRACKETS = re.compile(r"[\w.:+=-]*")
 
 
 def expand(text: str, most: int = Limits().max_hosts) -> list[str]:
-    """The names, each once. Commas and white space both part one term from the next."""
+    """Return the names in a host list, each once. Commas and white space both separate terms."""
     terms = _TERM.findall(text)
     if not terms or _TERM.sub("", text).replace(",", "").strip():
         raise _malformed(text, "it is empty, or its brackets do not pair up")
@@ -28,13 +28,14 @@ def expand(text: str, most: int = Limits().max_hosts) -> list[str]:
 
 
 def fold(names: list[str]) -> str:
-    """A short host list for these names, which must be ones that `expand` could give."""
+    """Return a short host list for these names, which must be ones that `expand` could give."""
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
 
     return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
 
 
 def _size(term: str) -> int:
+    """Return how many names a term stands for, without expanding it."""
     if not _OUTSIDE_BRACKETS.fullmatch(_BRACKETS.sub("", term)):
         raise _malformed(term, "a name has only letters, digits and . : _ + = -")
     return math.prod(
@@ -44,7 +45,7 @@ def _size(term: str) -> int:
 
 
 def _ranges(term: str, items: str) -> Iterator[tuple[range, int]]:
-    """The numbers in a pair of brackets, each range with the width that zeros pad it to."""
+    """Yield each range in a pair of brackets, with the number of digits that zeros pad it to."""
     for item in items.split(","):
         match = _RANGE.fullmatch(item.strip())
         if not match or int(match[1]) > int(match[2] or match[1]):

@@ -8,7 +8,10 @@ DEFAULT_ADDRESS = "127.0.0.1:8778"
 
 
 def data_folder() -> Path:
-    """One for each host name, since the hosts of a cluster often share a home folder."""
+    """Return the folder for this machine's files.
+
+    There is one for each host name, since the hosts of a cluster often share a home folder.
+    """
     base = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
     return Path(base, "placement", socket.gethostname()).absolute()
 

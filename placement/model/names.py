@@ -29,7 +29,7 @@ def standard_first(names: Iterable[str]) -> list[str]:
 
 
 def canonical_uuid(text: str) -> str | None:
-    """Lower case with dashes, whichever usual spelling `text` has. None if it is no uuid."""
+    """Return any usual spelling of a uuid in lower case with dashes, and None for other text."""
     digits = text.lower().removeprefix("urn:uuid:").strip("{}").replace("-", "")
     if not _HEX_UUID.fullmatch(digits):
         return None

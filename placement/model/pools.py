@@ -25,7 +25,10 @@ class CpuManagerPolicy(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class CpuPolicy:
-    """A host in no pool has the default one."""
+    """Whether a pool's CPUs are shared or dedicated, and which are reserved.
+
+    A host in no pool has the default policy.
+    """
 
     cpu_manager_policy: CpuManagerPolicy = CpuManagerPolicy.NONE
     kube_reserved_cpu: str | None = None
@@ -43,7 +46,10 @@ class CpuPolicy:
     def checked(
         cls, cpu_manager_policy: str = CpuManagerPolicy.NONE, **given: str | None
     ) -> "CpuPolicy":
-        """With the defaults filled in. A value that is None counts as not given."""
+        """Return a valid policy with the defaults filled in, or raise Invalid.
+
+        A value that is None counts as not given.
+        """
         values = {key: text for key, text in given.items() if text is not None}
         for key, text in values.items():
             try:
@@ -76,6 +82,8 @@ class Pool:
 
 @dataclass(frozen=True, slots=True)
 class PoolReport:
+    """A pool, with how many of its hosts exist and which of them wait to apply a change."""
+
     pool: Pool
     host_count: int  # named in the list
     member_count: int  # of those, the ones that exist
@@ -83,4 +91,5 @@ class PoolReport:
 
 
 def aggregate_of(pool_name: str) -> str:
+    """Return the uuid of the aggregate that holds the pool's hosts."""
     return str(uuid.uuid5(_NAMESPACE, pool_name))

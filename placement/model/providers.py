@@ -22,6 +22,7 @@ class Provider:
     modified_at: datetime
 
     def require_generation(self, expected: int | None) -> None:
+        """Raise StaleProvider unless `expected` is None or the provider's generation."""
         if expected is not None and expected != self.generation:
             raise StaleProvider(self.uuid, expected, self.generation)
 

@@ -1,4 +1,4 @@
-"""Questions put to the fleet."""
+"""Queries for providers and for candidates, and the groups that requests are made of."""
 
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ UNSUFFIXED = ""  # the suffix of the one group whose classes may come from diffe
 
 # Filters and groups are tuples because every query hashes and compares them.
 class NameFilter(NamedTuple):
-    """At least one name from each set in `wanted`, and none from `banned`."""
+    """A condition on traits or aggregates.
+
+    It asks for at least one name from each set in `required`, and for none from `forbidden`.
+    """
 
     required: tuple[frozenset[str], ...] = ()
     forbidden: frozenset[str] = frozenset()
@@ -23,9 +26,11 @@ class NameFilter(NamedTuple):
 
     @property
     def contradictions(self) -> set[str]:
-        return {name for choice in self.required if choice <= self.forbidden for name in choice}
+        """The required names whose whole set is also forbidden, so that nothing can pass."""
+        return {name for any_of in self.required if any_of <= self.forbidden for name in any_of}
 
     def is_met_by(self, names: Set[str]) -> bool:
+        """Return whether the names meet `required`. Unlike `passes`, it ignores `forbidden`."""
         return not any(map(names.isdisjoint, self.required))
 
     def passes(self, names: Set[str]) -> bool:
@@ -33,6 +38,8 @@ class NameFilter(NamedTuple):
 
 
 class Group(NamedTuple):
+    """A part of a request: amounts by class, and conditions on the providers that give them."""
+
     resources: tuple[tuple[str, int], ...] = ()
     traits: NameFilter = NameFilter()
     aggregates: NameFilter = NameFilter()
@@ -48,13 +55,14 @@ class Group(NamedTuple):
         return self.traits.names | self.preferred
 
     def requiring(self, traits: Iterable[str]) -> "Group":
-        wanted = (*self.traits.required, *(frozenset([trait]) for trait in traits))
-        return self._replace(traits=NameFilter(wanted, self.traits.forbidden))
+        """Return a copy of the group that also requires each of these traits."""
+        required = (*self.traits.required, *(frozenset([trait]) for trait in traits))
+        return self._replace(traits=NameFilter(required, self.traits.forbidden))
 
 
 @dataclass(frozen=True, slots=True)
 class ProviderQuery:
-    """Providers that each serve the whole group alone."""
+    """A query for the providers that could each serve the whole group alone."""
 
     group: Group = Group()
     name: str | None = None
@@ -63,6 +71,8 @@ class ProviderQuery:
 
 @dataclass(frozen=True, slots=True)
 class CandidateQuery:
+    """A parsed GET /allocation_candidates."""
+
     groups: dict[str, Group]  # by suffix
     isolate: bool = False
     root_traits: NameFilter = NameFilter()
@@ -78,4 +88,4 @@ class CandidateQuery:
 
     @property
     def traits(self) -> frozenset[str]:
-        return self.root_traits.names.union(*(g.trait_names for g in self.groups.values()))
+        return self.root_traits.names.union(*(each.trait_names for each in self.groups.values()))

@@ -16,6 +16,8 @@ class Liveness(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Status:
+    """Whether a provider is enabled and up, and which provider withholds it, if any does."""
+
     enabled: bool = True  # the provider's own setting
     reason: str | None = None
     state: Liveness = Liveness.UNMONITORED  # by its own heartbeat and those above it
@@ -25,7 +27,7 @@ class Status:
     waiting: str | None = None  # why its agent cannot apply a change yet
 
     def beneath(self, parent: "Status") -> "Status":
-        """This provider's own status, once its parent's is taken into account."""
+        """Return this provider's status once its parent's is taken into account."""
         inherits = parent.state is Liveness.DOWN or self.state is Liveness.UNMONITORED
         beat = parent if inherits else self
         withheld_by = parent.withheld_by or self.withheld_by

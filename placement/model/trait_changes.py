@@ -1,4 +1,4 @@
-"""The record of what a provider could do, and since when."""
+"""The history of a provider's traits: what changed, when, and who changed it."""
 
 from dataclasses import dataclass
 from datetime import datetime

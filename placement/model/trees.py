@@ -1,6 +1,6 @@
 """A provider tree at one revision, in the form that the search reads.
 
-Nodes and trees compare by identity, which keeps the search's inner loops in C.
+Providers and trees compare by identity, which keeps the search's inner loops in C.
 """
 
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -12,7 +12,7 @@ NO_TREE = 0  # no root has this id
 
 
 def unit_sizes(min_unit: int, max_unit: int, step_size: int) -> range:
-    """The amounts that one allocation may have under an inventory's unit rules."""
+    """Return the amounts that one allocation may have under an inventory's unit rules."""
     return range(min_unit + -min_unit % step_size, max_unit + 1, step_size)
 
 
@@ -39,12 +39,14 @@ class InventoryState:
 
 @dataclass(slots=True, eq=False)
 class ProviderNode:
+    """One provider of a Tree, with its traits, aggregates and inventories."""
+
     id: int
     uuid: str
     name: str
     parent_uuid: str | None
     root_id: int
-    lineage: tuple[int, ...]  # ids from the root down to this node
+    lineage: tuple[int, ...]  # ids from the root down to this provider
     traits: frozenset[str]
     aggregates: frozenset[str]
     inventories: Mapping[str, InventoryState]
@@ -54,10 +56,12 @@ class ProviderNode:
 
 @dataclass(slots=True, eq=False)
 class Tree:
+    """A root and all the providers beneath it, as they were at one revision."""
+
     revision: int
     providers: tuple[ProviderNode, ...]  # parents before their children
     root: ProviderNode = field(init=False)
-    aggregates: frozenset[str] = field(init=False)  # of any node
+    aggregates: frozenset[str] = field(init=False)  # of any of its providers
     holders: dict[str, list[ProviderNode]] = field(init=False)  # by resource class
     # The API keeps the tree's provider summaries here, so they last as long as the revision.
     rendered: bytes | None = None
@@ -79,28 +83,30 @@ class Tree:
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """What one provider must give: a suffixed group, or one class of the plain group."""
+    """What one provider must give: a suffixed group, or one class of the unsuffixed group."""
 
     suffix: str
     resources: tuple[tuple[str, int], ...]
 
 
-Choice = tuple[ProviderNode, ...]  # a provider for each slot
+Choice = tuple[ProviderNode, ...]  # a provider for each demand
 
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
+    """The answer to a candidates query. Each choice has a provider for each of `demands`."""
+
     demands: tuple[Demand, ...]
     choices: list[Choice]
     trees: list[Tree]  # those that give a resource to some choice
 
 
-SharingProviderLookup = Callable[
-    [frozenset[str]], Sequence[ProviderNode]
-]  # the sharing providers in some aggregates
+# Gives the sharing providers that are in any of some aggregates.
+SharingProviderLookup = Callable[[frozenset[str]], Sequence[ProviderNode]]
 
 
 def no_sharing_providers(aggregates: frozenset[str]) -> Sequence[ProviderNode]:
+    """Return none. The search recognizes this function, and then skips its work on sharing."""
     return ()
 
 
@@ -108,7 +114,7 @@ def no_sharing_providers(aggregates: frozenset[str]) -> Sequence[ProviderNode]:
 class SearchContext:
     """What a search must know besides the tree itself."""
 
-    roots: Mapping[str, int] = field(default_factory=dict)  # of each provider that in_tree names
+    roots: Mapping[str, int] = field(default_factory=dict)  # root ids, by in_tree uuid
     sharing_providers: SharingProviderLookup = no_sharing_providers
     # The ids that are disabled or down, or beneath one that is. SQL never loads a tree whose root
     # is withheld, so those need not be here.

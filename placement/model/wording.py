@@ -1,10 +1,10 @@
-"""Parts of a request, in words."""
+"""The conditions of a request in words, for explanations."""
 
 from placement.model.queries import Group, NameFilter
 
 
 def group(asked: Group) -> str:
-    """A phrase that can follow "a provider"."""
+    """Return what the group asks, as a phrase that can follow "a provider"."""
     amounts = " and ".join(f"{amount} {name}" for name, amount in asked.resources)
     phrases = [
         *([f"with room for {amounts}"] if amounts else []),
@@ -15,8 +15,8 @@ def group(asked: Group) -> str:
     return ", ".join(phrases)
 
 
-def _filter(wish: NameFilter, wanted: str, forbidden: str) -> list[str]:
-    phrases = [f"{wanted} {' or '.join(sorted(choice))}" for choice in wish.required]
+def _filter(names: NameFilter, required: str, forbidden: str) -> list[str]:
+    phrases = [f"{required} {' or '.join(sorted(any_of))}" for any_of in names.required]
     return phrases + (
-        [f"{forbidden} {' or '.join(sorted(wish.forbidden))}"] if wish.forbidden else []
+        [f"{forbidden} {' or '.join(sorted(names.forbidden))}"] if names.forbidden else []
     )
