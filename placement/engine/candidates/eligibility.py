@@ -1,4 +1,4 @@
-"""Which providers could fill each slot, taken alone."""
+"""Splitting a query into demands, and finding the providers that could serve each one alone."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,28 +13,34 @@ from placement.model.trees import (
     no_sharing_providers,
 )
 
-Options = list[list[ProviderNode]]  # for each slot
-Admits = Callable[
-    [ProviderNode, ProviderNode], bool
-]  # given a provider and the root whose aggregates it inherits
+Options = list[list[ProviderNode]]  # for each demand, the providers that could serve it
+# Whether a provider suits a group, given the provider and the root whose aggregates it inherits.
+Admits = Callable[[ProviderNode, ProviderNode], bool]
 
 
 def demands_of(query: CandidateQuery) -> tuple[Demand, ...]:
-    """In the order of the search: what constrains most comes first, so dead ends show early."""
+    """Return the query's demands in the order in which the search serves them.
+
+    The most constraining come first, so that dead ends show early.
+    """
     unsuffixed = query.groups.get(UNSUFFIXED, Group()).resources
     suffixed = [
-        Demand(suffix, g.resources) for suffix, g in query.groups.items() if suffix != UNSUFFIXED
+        Demand(suffix, group.resources)
+        for suffix, group in query.groups.items()
+        if suffix != UNSUFFIXED
     ]
-    suffixed.sort(key=lambda demand: (bool(demand.resources), -sum(n for _, n in demand.resources)))
+    suffixed.sort(key=lambda each: (bool(each.resources), -sum(n for _, n in each.resources)))
     return (*(Demand(UNSUFFIXED, (resource,)) for resource in unsuffixed), *suffixed)
 
 
 class Eligibility:
+    """The conditions of a query that concern one provider at a time."""
+
     def __init__(
         self, query: CandidateQuery, demands: Sequence[Demand], context: SearchContext
     ) -> None:
         roots = context.roots
-        groups = {
+        admits = {
             suffix: _admission(group, roots, unsuffixed=suffix == UNSUFFIXED)
             for suffix, group in query.groups.items()
         }
@@ -42,62 +48,64 @@ class Eligibility:
             (demand.suffix == UNSUFFIXED, demand.resources, query.groups[demand.suffix])
             for demand in demands
         ]
-        self._needs = [
-            _Need(
-                demand, groups[demand.suffix], alike if (alike := kinds.index(kind)) < at else None
-            )
-            for at, (demand, kind) in enumerate(zip(demands, kinds, strict=True))
-        ]
+        self._filters: list[_DemandFilter] = []
+        for index, (demand, kind) in enumerate(zip(demands, kinds, strict=True)):
+            same_as = earliest if (earliest := kinds.index(kind)) < index else None
+            self._filters.append(_DemandFilter(demand, admits[demand.suffix], same_as))
         unsuffixed = query.groups.get(UNSUFFIXED, Group())
-        self._plain_tree = roots.get(unsuffixed.in_tree, NO_TREE) if unsuffixed.in_tree else None
-        self._banned_from_root = unsuffixed.aggregates.forbidden
+        self._unsuffixed_root_id = (
+            roots.get(unsuffixed.in_tree, NO_TREE) if unsuffixed.in_tree else None
+        )
+        self._forbidden_aggregates = unsuffixed.aggregates.forbidden
         self._root_passes = functools.cache(query.root_traits.passes)
         self._sharing_providers, self._withheld = context.sharing_providers, context.withheld
-        self._pool_options: dict[frozenset[str], tuple[Options, set[int]]] = {}
+        # By a tree's aggregates: the options among sharing providers, and those providers' roots.
+        self._sharing_cache: dict[frozenset[str], tuple[Options, set[int]]] = {}
 
     def options(self, tree: Tree) -> Options | None:
-        """None if some slot cannot be filled around this tree."""
+        """Return each demand's options in this tree and its sharing providers.
+
+        Return None if the root is ruled out, or some demand has no option.
+        """
         root = tree.root
         if (
             not self._root_passes(root.traits)
-            or not self._banned_from_root.isdisjoint(root.aggregates)
-            or self._plain_tree not in (None, root.id)
+            or not self._forbidden_aggregates.isdisjoint(root.aggregates)
+            or self._unsuffixed_root_id not in (None, root.id)
         ):
             return None
-        from_pools = (
-            self._from_pools(tree) if self._sharing_providers is not no_sharing_providers else None
-        )
+        has_sharing = self._sharing_providers is not no_sharing_providers
+        sharing_options = self._sharing_options(tree) if has_sharing else None
         options: Options = []
-        for need in self._needs:
-            if need.alike is not None:
-                options.append(options[need.alike])
+        for demand in self._filters:
+            if demand.same_as is not None:
+                options.append(options[demand.same_as])
                 continue
-            providers = need.able(
-                tree.holders.get(need.first, ()) if need.first else tree.providers, root
-            )
-            if from_pools:
-                providers += from_pools[len(options)]
+            name = demand.first_class
+            holders = tree.holders.get(name, ()) if name else tree.providers
+            providers = demand.eligible(holders, root)
+            if sharing_options:
+                providers += sharing_options[len(options)]
             if self._withheld:
-                providers = [
-                    provider for provider in providers if provider.id not in self._withheld
-                ]
+                providers = [each for each in providers if each.id not in self._withheld]
             if not providers:
                 return None
             options.append(providers)
         return options
 
-    def _from_pools(self, tree: Tree) -> Options:
-        known = self._pool_options.get(tree.aggregates)
+    def _sharing_options(self, tree: Tree) -> Options:
+        """Return each demand's options among the sharing providers that the tree can use.
+
+        The list is empty if no demand has any.
+        """
+        known = self._sharing_cache.get(tree.aggregates)
         if known is None:
             sharing_providers = self._sharing_providers(tree.aggregates)
-            options = [need.able(sharing_providers, None) for need in self._needs]
-            known = (
-                options if any(options) else [],
-                {sharing_provider.root_id for sharing_provider in sharing_providers},
-            )
-            self._pool_options[tree.aggregates] = known
-        options, pool_roots = known
-        if tree.root.id in pool_roots:
+            options = [demand.eligible(sharing_providers, None) for demand in self._filters]
+            known = options if any(options) else [], {each.root_id for each in sharing_providers}
+            self._sharing_cache[tree.aggregates] = known
+        options, sharing_roots = known
+        if tree.root.id in sharing_roots:  # the tree's own providers are among its options already
             return [
                 [provider for provider in providers if provider.root_id != tree.root.id]
                 for providers in options
@@ -105,17 +113,24 @@ class Eligibility:
         return options
 
 
-class _Need:
-    __slots__ = ("_admits", "_resources", "alike", "first")
+class _DemandFilter:
+    """The test of whether one provider could serve one demand."""
 
-    def __init__(self, demand: Demand, admits: Admits | None, alike: int | None) -> None:
+    __slots__ = ("_admits", "_resources", "first_class", "same_as")
+
+    def __init__(self, demand: Demand, admits: Admits | None, same_as: int | None) -> None:
         self._resources, self._admits = demand.resources, admits
-        self.first = demand.resources[0][0] if demand.resources else ""  # a class that it must have
-        self.alike = alike  # an earlier slot that asks the same
+        # Only the holders of this class need to be looked at.
+        self.first_class = demand.resources[0][0] if demand.resources else ""
+        self.same_as = same_as  # the index of an earlier demand that asks the same
 
-    def able(
+    def eligible(
         self, providers: Iterable[ProviderNode], root: ProviderNode | None
     ) -> list[ProviderNode]:
+        """Return the providers that have room for the demand and suit its group.
+
+        `root` is None for sharing providers, which inherit no aggregates.
+        """
         found = []
         for provider in providers:
             for resource_class, amount in self._resources:
@@ -129,8 +144,9 @@ class _Need:
 
 
 def _admission(group: Group, roots: Mapping[str, int], *, unsuffixed: bool) -> Admits | None:
-    """What a group asks of a provider besides room. None if it asks nothing."""
-    # The plain group's wanted traits may be spread over its providers; a rule checks them.
+    """Return the test of a group's traits, aggregates and tree, or None if it asks for none."""
+    # The unsuffixed group's required traits may be spread over its providers, so the constraint
+    # UnsuffixedTraits checks those.
     asks_traits = group.traits.forbidden if unsuffixed else group.traits
     if not (asks_traits or group.aggregates or group.in_tree):
         return None

@@ -1,128 +1,148 @@
-"""The pruned search, for trees where slots compete or rules rule most combinations out."""
+"""The search for trees where demands compete for room, or constraints rule out most choices."""
 
 import itertools
 from collections.abc import Iterable, Iterator
 
 from placement.engine.budget import Budget
-from placement.engine.candidates.constraints import Rule, SharedCapacity, could_fit
+from placement.engine.candidates.constraints import Constraint, SharedCapacity, could_fit
 from placement.engine.candidates.eligibility import Options
 from placement.model.trees import Choice, ProviderNode
 
 
 class PrunedSearch:
-    """Depth first over the slots.
+    """Backtracking over the demands of one tree, with forward checking and memoized dead ends.
 
-    It looks ahead once before it starts. After its first dead end it does so before every step,
-    so easy trees pay for one look and hard ones are not searched blindly.
+    It checks forward once before it starts. After its first dead end it does so before every step,
+    so that easy trees pay for one check and hard ones are not searched blindly.
     """
 
     def __init__(
-        self, options: Options, rules: list[Rule], contests: list[SharedCapacity], budget: Budget
+        self,
+        options: Options,
+        constraints: list[Constraint],
+        capacities: list[SharedCapacity],
+        budget: Budget,
     ) -> None:
-        self._options, self._rules, self._budget = options, rules, budget
-        self._ledgers = [
-            (c, {n: c.room(n) for n in set().union(*map(options.__getitem__, c.amounts))})
-            for c in contests
-        ]
+        self._options, self._constraints, self._budget = options, constraints, budget
+        # Each shared capacity, with the room that is left on each provider.
+        self._ledgers: list[tuple[SharedCapacity, dict[ProviderNode, int]]] = []
+        for shared in capacities:
+            reachable = set().union(*map(options.__getitem__, shared.amounts))
+            self._ledgers.append((shared, {each: shared.room(each) for each in reachable}))
+        indexes = range(len(options))
+        # For each demand: the room that it draws on, and the amount that it takes.
         self._debits = [
-            [(left, c.amounts[demand]) for c, left in self._ledgers if demand in c.amounts]
-            for demand in range(len(options))
+            [(left, each.amounts[index]) for each, left in self._ledgers if index in each.amounts]
+            for index in indexes
         ]
-        self._due = [[r for r in rules if r.last == demand] for demand in range(len(options))]
+        # For each demand: the constraints that can be checked once it has a provider.
+        self._due = [[each for each in constraints if each.last == index] for index in indexes]
         self._chosen = [providers[0] for providers in options]
-        self._equal_from = len(options)  # the slots from here to the end ask the same
+        self._equal_from = len(options)  # the demands from here to the end are interchangeable
         self._found = 0
-        self._careful = False
+        self._checks_forward = False  # set at the first dead end
         self._dead_ends: set[object] = set()
 
     def start(self) -> Iterator[Choice]:
-        narrowed = self._look_ahead(0)
-        if narrowed is None:
+        """Return a lazy stream of all the choices."""
+        pruned = self._forward_check(0)
+        if pruned is None:
             return iter(())
-        self._options = narrowed
-        self._equal_from = last = len(narrowed) - 1
+        self._options = pruned
+        self._equal_from = last = len(pruned) - 1
         while self._equal_from and self._are_equal(self._equal_from - 1, last):
             self._equal_from -= 1
-        return itertools.chain.from_iterable(self._fill(0))
+        return itertools.chain.from_iterable(self._extend(0))
 
     def _are_equal(self, one: int, other: int) -> bool:
+        """Return whether the demands at these two indexes are interchangeable."""
         return (
             not (self._due[one] or self._due[other])
             and self._options[one] == self._options[other]
-            and all(c.amounts.get(one) == c.amounts.get(other) for c, _ in self._ledgers)
+            and all(each.amounts.get(one) == each.amounts.get(other) for each, _ in self._ledgers)
         )
 
-    def _fill(self, demand: int) -> Iterator[Iterable[Choice]]:
-        """Runs of choices that all start with the providers chosen so far."""
-        chosen, debits, due = self._chosen, self._debits[demand], self._due[demand]
-        providers, unfilled = self._affordable(demand), len(chosen) - demand
+    def _extend(self, index: int) -> Iterator[Iterable[Choice]]:
+        """Yield, in batches, the choices that start with the providers chosen before `index`."""
+        chosen, debits, due = self._chosen, self._debits[index], self._due[index]
+        providers, remaining = self._with_room(index), len(chosen) - index
         if (
-            demand >= self._equal_from
+            index >= self._equal_from
             and not due
-            and len(providers) >= unfilled
-            and (unfilled == 1 or self._each_takes_one(providers, demand))
+            and len(providers) >= remaining
+            and (remaining == 1 or self._each_takes_one(providers, index))
         ):
+            # Every permutation of these providers is a choice, so the rest needs no search.
             self._found += 1
-            yield map(tuple(chosen[:demand]).__add__, itertools.permutations(providers, unfilled))
+            yield map(tuple(chosen[:index]).__add__, itertools.permutations(providers, remaining))
             return
-        found_before, looked = self._found, self._careful
+        found_before, checked = self._found, self._checks_forward
         for provider in providers:
-            if self._careful and not looked:
-                # This level was entered blindly. One look may spare all its other options.
-                looked = True
-                if not self._is_hopeful(demand):
+            if self._checks_forward and not checked:
+                # This level was entered without a check. One now may rule out its other options.
+                checked = True
+                if not self._may_succeed(index):
                     break
-            chosen[demand] = provider
-            if due and not all(rule.holds(chosen) for rule in due):
+            chosen[index] = provider
+            if due and not all(constraint.holds(chosen) for constraint in due):
                 continue
-            if unfilled == 1:
+            if remaining == 1:
                 self._found += 1
                 yield [tuple(chosen)]
                 continue
             for left, amount in debits:
                 left[provider] -= amount
-            if not self._careful or self._is_hopeful(demand + 1):
-                yield from self._fill(demand + 1)
+            if not self._checks_forward or self._may_succeed(index + 1):
+                yield from self._extend(index + 1)
             for left, amount in debits:
                 left[provider] += amount
         if self._found == found_before:
-            self._careful = True
-            self._budget.spend(len(self._options[demand]))
-            if not self._rules:
-                self._dead_ends.add(self._state(demand))
+            self._checks_forward = True
+            self._budget.spend(len(self._options[index]))
+            if not self._constraints:
+                self._dead_ends.add(self._memo_key(index))
 
-    def _each_takes_one(self, providers: list[ProviderNode], demand: int) -> bool:
-        """Equal groups on such devices can be filled in any order, with nothing left to check."""
+    def _each_takes_one(self, providers: list[ProviderNode], index: int) -> bool:
+        """Return True if none of the providers has room for this demand twice.
+
+        Equal demands can then take them in any order, with nothing left to check.
+        """
         return any(
-            max(map(left.__getitem__, providers)) < 2 * n for left, n in self._debits[demand]
+            max(map(left.__getitem__, providers)) < 2 * amount
+            for left, amount in self._debits[index]
         )
 
-    def _affordable(self, demand: int) -> list[ProviderNode]:
-        providers = self._options[demand]
-        for left, amount in self._debits[demand]:
+    def _with_room(self, index: int) -> list[ProviderNode]:
+        """Return the demand's options that still have room for it."""
+        providers = self._options[index]
+        for left, amount in self._debits[index]:
             providers = [provider for provider in providers if left[provider] >= amount]
         return providers
 
-    def _state(self, demand: int) -> object:
-        """With no rules, this is all that the slots from here on depend on."""
-        return demand, *(tuple(left.values()) for _, left in self._ledgers)
+    def _memo_key(self, index: int) -> object:
+        """Return all that the demands from `index` on depend on, if there are no constraints."""
+        return index, *(tuple(left.values()) for _, left in self._ledgers)
 
-    def _is_hopeful(self, demand: int) -> bool:
-        if self._state(demand) not in self._dead_ends and self._look_ahead(demand):
+    def _may_succeed(self, index: int) -> bool:
+        """Return False if the providers chosen before `index` are sure to lead to a dead end."""
+        if self._memo_key(index) not in self._dead_ends and self._forward_check(index):
             return True
-        self._budget.spend(sum(map(len, self._options[demand:])))
+        self._budget.spend(sum(map(len, self._options[index:])))
         return False
 
-    def _look_ahead(self, demand: int) -> Options | None:
-        """The options that may still work once the slots before `slot` are settled, or None."""
-        options = [[provider] for provider in self._chosen[:demand]]
-        later = range(demand, len(self._options))
-        options += map(self._affordable, later) if demand else self._options
-        for rule in self._rules:
-            rule.narrow(options)
+    def _forward_check(self, index: int) -> Options | None:
+        """Return the options that remain, given the providers chosen before `index`.
+
+        Return None if they cannot serve all the demands.
+        """
+        options = [[provider] for provider in self._chosen[:index]]
+        later = range(index, len(self._options))
+        options += map(self._with_room, later) if index else self._options
+        for constraint in self._constraints:
+            constraint.prune(options)
         if all(options) and all(
-            could_fit([(n, options[s]) for s, n in contest.amounts.items() if s >= demand], left)
-            for contest, left in self._ledgers
+            could_fit([(n, options[at]) for at, n in shared.amounts.items() if at >= index], left)
+            for shared, left in self._ledgers
         ):
             return options
         return None

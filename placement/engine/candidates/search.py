@@ -1,7 +1,4 @@
-"""Combining the providers around one tree into candidates, lazily.
-
-Taking from many trees in turn, so that one wide host cannot fill an answer.
-"""
+"""The entry points of a candidates query: `Search` within a tree, `RoundRobin` across trees."""
 
 import itertools
 import math
@@ -10,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from placement.engine.budget import Budget
-from placement.engine.candidates.constraints import contests_of, rules_of
+from placement.engine.candidates.constraints import constraints_of, shared_capacities_of
 from placement.engine.candidates.eligibility import Eligibility, demands_of
 from placement.engine.candidates.pruned_search import PrunedSearch
 from placement.model.names import SHARES_VIA_AGGREGATE
@@ -19,10 +16,11 @@ from placement.model.trees import Choice, SearchContext, Tree, no_sharing_provid
 
 # Up to this many combinations, trying them all is quicker than pruning.
 _FEW_COMBINATIONS = 32
+_MOST_ROUNDS = 64  # that RoundRobin takes in one batch
 
 
 class Search:
-    """One query, put to one tree after another. No candidate is given twice."""
+    """One candidates query, put to one tree after another. No candidate is given twice."""
 
     def __init__(
         self,
@@ -34,25 +32,31 @@ class Search:
     ) -> None:
         self.demands = demands_of(query)
         self._eligibility = Eligibility(query, self.demands, context)
-        self._rules = list(rules_of(query, self.demands))
-        self._checks = [rule.holds for rule in reversed(self._rules)]
-        self._contests = contests_of(query, self.demands)
+        self._constraints = list(constraints_of(query, self.demands))
+        self._checks = [constraint.holds for constraint in reversed(self._constraints)]
+        self._capacities = shared_capacities_of(query, self.demands)
         self._budget, self._shuffled = budget, shuffled
-        self._by_allocations = not query.with_mappings and bool(self._contests)
+        self._by_allocations = not query.with_mappings and bool(self._capacities)
         self._may_repeat = (
             self._by_allocations or context.sharing_providers is not no_sharing_providers
         )
         self._seen: set[object] = set()
 
     def choices(self, tree: Tree) -> Iterator[Choice]:
+        """Return a lazy stream of the choices that the tree and its sharing providers allow.
+
+        Where demands do not compete and there is little to rule out, it filters the Cartesian
+        product of their options. Otherwise it uses PrunedSearch.
+        """
         options = self._eligibility.options(tree)
         if options is None:
             return iter(())
         if self._shuffled:
             options = [random.sample(providers, len(providers)) for providers in options]
         found: Iterator[Choice]
-        if self._contests or (self._rules and math.prod(map(len, options)) > _FEW_COMBINATIONS):
-            found = PrunedSearch(options, self._rules, self._contests, self._budget).start()
+        constraints, capacities = self._constraints, self._capacities
+        if capacities or (constraints and math.prod(map(len, options)) > _FEW_COMBINATIONS):
+            found = PrunedSearch(options, constraints, capacities, self._budget).start()
         else:
             found = itertools.product(*options)
             for holds in self._checks:
@@ -60,11 +64,12 @@ class Search:
         return filter(self._is_new, found) if self._may_repeat else found
 
     def finds_any(self, tree: Tree) -> bool:
-        """Even if it is one that another tree has also given."""
+        """Return whether the tree has a candidate, even one that another tree has also given."""
         self._seen.clear()
         return next(self.choices(tree), None) is not None
 
     def _is_new(self, choice: Choice) -> bool:
+        """Return whether no equal candidate has been given, and remember this one."""
         key: object
         if self._by_allocations:
             taken: Counter[tuple[int, str]] = Counter()
@@ -85,17 +90,19 @@ class Search:
         return True
 
 
-_MOST_ROUNDS = 64
-
-
 class RoundRobin:
+    """Takes `wanted` choices from many trees in turn, so that one host cannot fill an answer.
+
+    Each stream holds the choices of one tree.
+    """
+
     def __init__(self, wanted: int) -> None:
         self.missing = wanted
         self.taken: list[Choice] = []
         self._waiting: list[Iterator[Choice]] = []
 
     def offer(self, streams: Iterable[Iterator[Choice]]) -> None:
-        """Give each stream one turn, until enough is taken."""
+        """Take one choice from each stream, until enough are taken."""
         for stream in streams:
             if (choice := next(stream, None)) is not None:
                 self.taken.append(choice)
@@ -105,13 +112,13 @@ class RoundRobin:
                     return
 
     def drain(self, streams: Iterable[Iterator[Choice]]) -> None:
-        """Take from each stream to its end, which is quicker where all will be taken anyway."""
+        """Take each stream to its end, which is quicker where all will be taken anyway."""
         found = list(itertools.islice(itertools.chain.from_iterable(streams), self.missing))
         self.taken += found
         self.missing -= len(found)
 
     def finish(self) -> list[Choice]:
-        """Go round the streams that had something, until enough is taken or none has more."""
+        """Go round the streams until enough is taken or none has more, and return it all."""
         while self.missing and self._waiting:
             streams, self._waiting = self._waiting, []
             if (rounds := min(self.missing // len(streams), _MOST_ROUNDS)) < 2:
@@ -121,5 +128,7 @@ class RoundRobin:
             runs = [list(itertools.islice(stream, rounds)) for stream in streams]
             self.taken += filter(None, itertools.chain(*itertools.zip_longest(*runs)))
             self.missing -= sum(map(len, runs))
-            self._waiting = [s for s, run in zip(streams, runs, strict=True) if len(run) == rounds]
+            self._waiting = [
+                stream for stream, run in zip(streams, runs, strict=True) if len(run) == rounds
+            ]
         return self.taken
