@@ -1,4 +1,4 @@
-"""Depth-first search without recursion, so that its depth has no limit."""
+"""Backtracking: depth-first search with an explicit stack, so that its depth has no limit."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -7,7 +7,10 @@ T = TypeVar("T")
 
 
 def assignments(count: int, options: Callable[[list[T]], Iterable[T]]) -> Iterator[list[T]]:
-    """Every list of `count` items in which each is one of the `options` after those before it."""
+    """Yield every list of `count` items that `options` allows, lazily.
+
+    `options` is given the items chosen so far, and returns those that may come next.
+    """
     if not count:
         yield []
         return

@@ -1,4 +1,4 @@
-"""Asking the service to choose, and what it chose."""
+"""The request and the answer of POST /schedule."""
 
 import dataclasses
 import enum
@@ -12,20 +12,14 @@ from placement.model.queries import Group, NameFilter
 
 MAX_LEASE_SECONDS = 366 * 86_400
 DEFAULT_ALTERNATIVES = 5
-NEVER_SPLIT = frozenset({"DISK_GB"})
-
-
-class RankBound(NamedTuple):
-    """What a host's totals tell of the best rank that it could have, before its tree is read."""
-
-    root_id: int
-    share_free: float  # of the requested classes, on average, once one consumer is there
-    share_each: float  # what each further consumer takes of that
-    most_preferred: int  # the most preferred traits that it could meet
+NEVER_SPLIT = frozenset({"DISK_GB"})  # a group's amount of these comes from one provider
 
 
 class TopologyPolicy(enum.StrEnum):
-    """From the weakest to the strictest."""
+    """How groups must lie on NUMA nodes, from the weakest policy to the strictest.
+
+    `engine.numa.policies` implements them.
+    """
 
     NONE = "none"
     BEST_EFFORT = "best-effort"
@@ -39,11 +33,15 @@ class TopologyPolicy(enum.StrEnum):
 
 
 class Strategy(enum.StrEnum):
+    """Which of the hosts that fit equally well comes first. See `engine.schedule.strategies`."""
+
     SPREAD = "spread"
     PACK = "pack"
 
 
 class Affinity(enum.StrEnum):
+    """Whether the consumers of a gang must be on the same host, on different hosts, or on any."""
+
     ANY = "any"
     SAME_HOST = "same-host"
     DIFFERENT_HOSTS = "different-hosts"
@@ -59,7 +57,10 @@ class NewConsumer:
 
 @dataclass(frozen=True, slots=True)
 class ScheduleRequest:
-    """What each consumer needs. Only `resources`, `traits` and `preferred` of a group apply."""
+    """What each consumer needs. With no `consumers` it is a dry run, for `limit` alternatives.
+
+    Only `resources`, `traits` and `preferred` of a group apply.
+    """
 
     groups: dict[str, Group]
     policy: TopologyPolicy = TopologyPolicy.NONE
@@ -88,11 +89,22 @@ class ScheduleRequest:
 
     @property
     def traits(self) -> frozenset[str]:
-        return self.root_traits.names.union(*(g.trait_names for g in self.groups.values()))
+        return self.root_traits.names.union(*(each.trait_names for each in self.groups.values()))
+
+
+class RankBound(NamedTuple):
+    """What a host's totals tell of the best rank that it could have, before its tree is read."""
+
+    root_id: int
+    fraction_free: float  # the mean over the requested classes, once one consumer is there
+    fraction_each: float  # what each further consumer takes of that
+    most_preferred: int  # the most preferred traits that it could meet
 
 
 @dataclass(frozen=True, slots=True)
 class Placement:
+    """Where one consumer goes: its host, and what each of its groups takes there."""
+
     host_uuid: str
     host_name: str
     shares: dict[str, dict[str, Amounts]]  # by group, then by provider uuid
@@ -103,7 +115,10 @@ class Placement:
     cpus: dict[str, list[int]] = field(default_factory=dict)  # by group
 
     def with_cpus(self, held: Mapping[str, Sequence[Core]]) -> "Placement":
-        """Deal the consumer's CPUs, which are by provider uuid, out to its groups."""
+        """Return a copy with `cpus` filled in, by dealing the consumer's CPU ids out to its groups.
+
+        `held` gives the ids that its claim got, by provider uuid and then by core.
+        """
         left = {uuid: {cpu for core in cores for cpu in core} for uuid, cores in held.items()}
         dealt: dict[str, list[int]] = {}
         for name in sorted(self.shares):
@@ -115,6 +130,7 @@ class Placement:
 
     @property
     def allocations(self) -> dict[str, Amounts]:
+        """What the groups take together, by provider uuid."""
         summed: dict[str, Amounts] = {}
         for by_provider in self.shares.values():
             for uuid, amounts in by_provider.items():

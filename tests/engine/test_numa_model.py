@@ -1,4 +1,4 @@
-"""Plans, rankings and gangs beside a brute force, on small random hosts."""
+"""Plans, rankings and gangs compared with a brute-force oracle, on small random hosts."""
 
 import random
 
@@ -8,7 +8,13 @@ from placement.engine.numa import node_sets
 from placement.engine.schedule import gangs
 from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
 from tests.support import every_layout
-from tests.support.every_layout import Rules, random_groups, random_host, random_pools, ways_of
+from tests.support.every_layout import (
+    BruteForce,
+    random_groups,
+    random_host,
+    random_sharing_providers,
+    ways_of,
+)
 from tests.support.fleets import ranking_of, state_for
 
 each_policy = pytest.mark.parametrize("policy", TopologyPolicy)
@@ -16,10 +22,10 @@ each_policy = pytest.mark.parametrize("policy", TopologyPolicy)
 
 def check_plan(seed, policy):
     rng = random.Random(seed)
-    host, sharing_providers = random_host(rng, rng.choice([3, 4])), random_pools(rng)
+    host, sharing_providers = random_host(rng, rng.choice([3, 4])), random_sharing_providers(rng)
     groups = random_groups(rng, *rng.choice([(1, 8), (2, 5), (3, 3)]))
-    rules = Rules(host, sharing_providers, groups, policy)
-    merits = [rules.merit(ways) for ways in rules.layouts()]
+    oracle = BruteForce(host, sharing_providers, groups, policy)
+    merits = [oracle.merit(ways) for ways in oracle.layouts()]
 
     plans = state_for(
         groups, policy, sharing_providers=sharing_providers, strategy=rng.choice([*Strategy])
@@ -29,8 +35,8 @@ def check_plan(seed, policy):
     if plans:
         found = len(plans[0].preferred_met), plans[0].width
         most_met, fewest_nodes = max(merits, key=lambda merit: (merit[0], -merit[1]))
-        assert rules.allows(ways_of(plans[0])), seed
-        assert found == rules.merit(ways_of(plans[0])), seed
+        assert oracle.allows(ways_of(plans[0])), seed
+        assert found == oracle.merit(ways_of(plans[0])), seed
         assert found == (most_met, found[1] if policy == "none" else fewest_nodes), seed
     return bool(plans)
 
@@ -39,7 +45,10 @@ def check_ranking(seed, policy):
     rng = random.Random(seed)
     hosts, groups = [random_host(rng) for _ in range(20)], random_groups(rng, most=2)
     state = state_for(
-        groups, policy, sharing_providers=random_pools(rng), strategy=rng.choice([*Strategy])
+        groups,
+        policy,
+        sharing_providers=random_sharing_providers(rng),
+        strategy=rng.choice([*Strategy]),
     )
     ranking = ranking_of(state, hosts)
     every_rank = [ranking.offer(plans[0]).rank for plans in map(state.plans, hosts) if plans]
@@ -56,8 +65,8 @@ def check_gang(seed, policy):
     rng = random.Random(seed)
     hosts, groups = [random_host(rng) for _ in range(2)], random_groups(rng, most=2, largest=3)
     count, affinity = rng.randint(2, 5), rng.choice([*Affinity])
-    sharing_providers = random_pools(rng) if rng.random() < 0.2 else []
-    rules = {host.root: Rules(host, sharing_providers, groups, policy) for host in hosts}
+    sharing_providers = random_sharing_providers(rng) if rng.random() < 0.2 else []
+    oracles = {host.root: BruteForce(host, sharing_providers, groups, policy) for host in hosts}
     state = state_for(
         groups,
         policy,
@@ -70,12 +79,12 @@ def check_gang(seed, policy):
 
     total = every_layout.summed(way for plan in plans for way in ways_of(plan))
     assert every_layout.is_within_capacity(total), seed
-    assert all(rules[plan.root].allows(ways_of(plan)) for plan in plans), seed
+    assert all(oracles[plan.root].allows(ways_of(plan)) for plan in plans), seed
     hosts_used = len({plan.root for plan in plans})
     assert affinity != "same-host" or hosts_used <= 1, seed
     assert affinity != "different-hosts" or hosts_used == len(plans), seed
     if not sharing_providers:
-        room = [each.most_consumers(count) for each in rules.values()]
+        room = [each.most_consumers(count) for each in oracles.values()]
         most = {"any": sum(room), "same-host": max(room), "different-hosts": sum(map(bool, room))}
         assert len(plans) == min(count, most[affinity]), seed
     return len(plans) == count

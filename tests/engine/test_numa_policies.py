@@ -91,10 +91,9 @@ CASES = {
 
 
 def taken(plan):
+    """Return what each group takes, as text such as "n0:3 n1:1"."""
     return [
-        " ".join(
-            sorted(f"{inventory.provider.name}:{amount}" for inventory, amount in split.items())
-        )
+        " ".join(sorted(f"{each.provider.name}:{amount}" for each, amount in split.items()))
         for split in plan.splits.values()
     ]
 
@@ -143,7 +142,7 @@ def test_a_hosts_own_policy(asked, own, expected):
 def test_a_host_takes_its_policy_from_its_aggregate(own, fits):
     host = host_with([numa_node(PCPU=3), numa_node(PCPU=2)], aggregates=["pool"])
 
-    plans = state_for([group(PCPU=4)], BEST_EFFORT, own={"pool": own}).plans(host)
+    plans = state_for([group(PCPU=4)], BEST_EFFORT, host_policies={"pool": own}).plans(host)
 
     assert bool(plans) is fits
 

@@ -1,4 +1,4 @@
-"""Small random hosts, and the rules of a schedule applied to every way of serving a request."""
+"""Small random hosts, and a brute-force oracle for /schedule that tries every layout on them."""
 
 import itertools
 from collections import Counter
@@ -12,10 +12,12 @@ from tests.support.trees import provider, tree
 TRAITS = ["A", "B", "C"]
 
 
-def random_host(rng, most_cells=3):
+def random_host(rng, most_numa_nodes=3):
     def random_provider(kind, chances, children=None):
         inventories = {
-            name: _stock(rng) for name, chance in chances.items() if rng.random() < chance
+            name: _random_inventory(rng)
+            for name, chance in chances.items()
+            if rng.random() < chance
         }
         return kind(children, _some(rng, 0.3), **inventories)
 
@@ -27,7 +29,7 @@ def random_host(rng, most_cells=3):
 
     numa_nodes = [
         random_provider(numa_node, {"PCPU": 0.95, "DISK_GB": 0.3}, devices())
-        for _ in range(rng.choice([0, 1, 2, *[most_cells] * 4]))
+        for _ in range(rng.choice([0, 1, 2, *[most_numa_nodes] * 4]))
     ]
     if len(numa_nodes) > 1 and not numa_nodes[0][0] and rng.random() < 0.5:
         numa_nodes[1] = numa_nodes[0]
@@ -39,9 +41,9 @@ def random_host(rng, most_cells=3):
     )
 
 
-def random_pools(rng):
+def random_sharing_providers(rng):
     return [
-        tree("pool", _some(rng, 0.3), ["shared"], {"DISK_GB": _stock(rng)}).root
+        tree("shared-disk", _some(rng, 0.3), ["shared"], {"DISK_GB": _random_inventory(rng)}).root
         for _ in range(rng.randrange(3))
     ]
 
@@ -62,7 +64,7 @@ def _some(rng, chance):
     return [trait for trait in TRAITS if rng.random() < chance]
 
 
-def _stock(rng):
+def _random_inventory(rng):
     capacity = rng.randint(2, 6)
     used = rng.choice([0, 0, 1, rng.randint(0, capacity + 1)])
     if rng.random() < 0.7:
@@ -72,39 +74,43 @@ def _stock(rng):
     )
 
 
-class Rules:
-    """A way to serve a group is a dict of amounts by (provider, class)."""
+class BruteForce:
+    """The rules of /schedule on one host, applied to every way of serving the groups.
+
+    A *way* to serve a group is a dict of amounts by (provider, class).
+    """
 
     def __init__(self, host, sharing_providers, groups, policy):
-        self._providers, self._groups, self._policy = (
-            [*host.providers, *sharing_providers],
-            groups,
-            policy,
-        )
+        self._providers = [*host.providers, *sharing_providers]
+        self._groups, self._policy = groups, policy
         roots = {each.id for each in host.providers if NUMA_ROOT in each.traits}
-        self._cell = {
+        self._numa_node_of = {
             each: next((above for above in each.lineage[::-1] if above in roots), None)
             for each in self._providers
         }
         self._ways = [self._allowed(each) for each in groups]
 
     def width(self, *ways):
-        return max(1, len({self._cell[provider] for way in ways for provider, _ in way} - {None}))
+        return max(
+            1, len({self._numa_node_of[provider] for way in ways for provider, _ in way} - {None})
+        )
 
     def merit(self, ways):
-        """Preferences met, and nodes used."""
+        """Return the number of preferences met, and the width."""
         met = sum(len(g.preferred & _traits(w)) for g, w in zip(self._groups, ways, strict=True))
         return met, sum(map(self.width, ways))
 
     def allows(self, ways):
+        """Return whether these ways, one for each group, are a valid layout."""
         is_each_allowed = all(way in allowed for way, allowed in zip(ways, self._ways, strict=True))
         return is_each_allowed and self._go_together(ways)
 
     def layouts(self):
-        """Every lawful way to serve one consumer."""
+        """Return every valid layout of one consumer."""
         return list(filter(self._go_together, itertools.product(*self._ways)))
 
     def most_consumers(self, up_to):
+        """Return how many consumers fit together, counting no further than `up_to`."""
         each = {frozenset(summed(ways).items()) for ways in self.layouts()}
         reached = {frozenset()}
         for count in range(up_to):
@@ -115,6 +121,7 @@ class Rules:
         return up_to
 
     def _go_together(self, ways):
+        """Return whether ways that are each valid are also valid for one consumer together."""
         total = summed(ways)
         is_apart = self._policy == "pod-level-single-numa-node" and self.width(*ways) > 1
         obeys = all(
@@ -123,6 +130,7 @@ class Rules:
         return obeys and is_within_capacity(total) and not is_apart
 
     def _allowed(self, asked):
+        """Return the group's ways that fit now and that the topology policy allows."""
         when_empty = list(self._on_empty_host(asked))
         widest = {
             "restricted": min(map(self.width, when_empty), default=0),
@@ -140,20 +148,16 @@ class Rules:
         holders = [(each, name) for each in self._providers if name in each.inventories]
         for units in itertools.combinations_with_replacement(holders, amount):
             split = Counter(units)
-            inventories = [
-                (provider.inventories[name], share) for (provider, _), share in split.items()
-            ]
+            inventories = [(each.inventories[name], n) for (each, _), n in split.items()]
             fits = all(_obeys_units(state, n) and n <= state.capacity for state, n in inventories)
             if fits and (name != "DISK_GB" or len(split) == 1):
                 yield split
 
 
 def ways_of(plan):
+    """Return a plan of the engine in the oracle's form, as a way for each group."""
     return [
-        {
-            (inventory.provider, inventory.resource_class): amount
-            for inventory, amount in split.items()
-        }
+        {(each.provider, each.resource_class): amount for each, amount in split.items()}
         for split in plan.splits.values()
     ]
 

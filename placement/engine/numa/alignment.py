@@ -1,4 +1,4 @@
-"""Laying out the parts of a request on one host, under a policy."""
+"""Applying a topology policy on one host, and choosing the search that it calls for."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -8,14 +8,16 @@ from placement.engine.numa.bounds import most_copies
 from placement.engine.numa.fit import fit
 from placement.engine.numa.host import Host
 from placement.engine.numa.layout import Layout, Part
-from placement.engine.numa.node_sets import narrowest
-from placement.engine.numa.packing import pack
+from placement.engine.numa.node_sets import narrowest_layout
+from placement.engine.numa.packing import pack_units
 from placement.engine.numa.policies import POLICIES, AlignmentUnit
 from placement.model.queries import Group
 from placement.model.scheduling import TopologyPolicy
 
 
 class Aligner:
+    """Finds layouts for the groups of one request on one host, under one topology policy."""
+
     def __init__(
         self, host: Host, groups: Mapping[str, Group], policy: TopologyPolicy, budget: Budget
     ) -> None:
@@ -24,44 +26,51 @@ class Aligner:
         self._empty: Host | None = None
         self._widths_when_empty: dict[Group, int] = {}
 
-    def on(self, leftover: Host) -> "Aligner":
-        """For the same host, with less free."""
+    def on(self, residual: Host) -> "Aligner":
+        """Return an aligner for a copy of the same host that has less free."""
         other = copy.copy(self)
-        other._host = leftover
+        other._host = residual
         return other
 
     def parts(self, consumers: int) -> list[Part]:
-        return [Part(owner, *each) for owner in range(consumers) for each in self._groups.items()]
+        """Return a part for each group of each of that many consumers."""
+        return [
+            Part(consumer, *each) for consumer in range(consumers) for each in self._groups.items()
+        ]
 
     def align(self, parts: Sequence[Part], budget: Budget, *, narrow: bool = True) -> Layout | None:
-        """None only if the parts cannot lie here. Unless `narrow`, any lawful layout will do."""
+        """Return a layout that the policy allows, or None only if there is none.
+
+        With `narrow`, it uses as few NUMA nodes as the search can find. Without, any layout will
+        do.
+        """
         units = self._units(parts)
         if not units or not (narrow or any(self._is_confined(each) for each in units)):
             return fit(self._host, [(part, None) for part in parts], budget)
         if len(units) == 1:
-            return narrowest(self._host, units[0], budget)
-        return pack(self._host, units, budget, narrow=narrow)
+            return narrowest_layout(self._host, units[0], budget)
+        return pack_units(self._host, units, budget, narrow=narrow)
 
     def most_consumers(self) -> int:
-        """No more can fit, but perhaps fewer."""
+        """Return an upper bound on how many consumers fit."""
         parts = self.parts(1)
-        units = self._units(parts) or [
-            AlignmentUnit((p,), len(self._host.numa_nodes)) for p in parts
-        ]
+        node_count = len(self._host.numa_nodes)
+        units = self._units(parts) or [AlignmentUnit((part,), node_count) for part in parts]
         return most_copies(self._host, units)
 
     def _units(self, parts: Sequence[Part]) -> list[AlignmentUnit] | None:
         return self._policy(parts, len(self._host.numa_nodes), self._width_when_empty)
 
     def _is_confined(self, unit: AlignmentUnit) -> bool:
-        return unit.widest < len(self._host.numa_nodes)
+        return unit.max_width < len(self._host.numa_nodes)
 
     def _width_when_empty(self, part: Part) -> int:
-        # The group as it was asked for: a preference earns it no further cell.
+        """Return the fewest nodes that the part needs on the empty host, or 0 if it never fits."""
+        # The group as it was asked for, so that a preference earns it no further node.
         group = self._groups[part.name]
         if group not in self._widths_when_empty:
             alone = AlignmentUnit((Part(0, part.name, group),), len(self._host.numa_nodes))
             self._empty = self._empty or self._host.when_empty()
-            layout = narrowest(self._empty, alone, self._budget)
+            layout = narrowest_layout(self._empty, alone, self._budget)
             self._widths_when_empty[group] = alone.width_in(layout) if layout else 0
         return self._widths_when_empty[group]

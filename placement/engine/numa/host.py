@@ -1,7 +1,4 @@
-"""One host as a set of inventories, each on a NUMA node (a "cell") or on none.
-
-The most of one class that one group could take without leaving a cell.
-"""
+"""A host as the NUMA search sees it: inventories by class, each on one NUMA node or on none."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -17,36 +14,49 @@ Taken = Mapping[tuple[int, str], int]  # by provider id and class, beyond what t
 
 @dataclass(slots=True, eq=False)
 class HostInventory:
+    """One provider's inventory of one class, with what is still free of it during a search."""
+
     provider: ProviderNode
     resource_class: str
-    state: InventoryState
-    numa_node: ProviderNode | None  # None fits with any
-    free: int
-    sizes: range  # what one group may take
+    stored: InventoryState  # as the tree has it
+    numa_node: ProviderNode | None  # None if it lies on no node, and so goes with any
+    free: int  # less what the request has taken
+    sizes: range  # the amounts that one group may take
 
     def resize(self, free: int, held: int = 0) -> "HostInventory":
-        """`held` is what the consumer has of it already, which counts towards max_unit."""
-        state, self.free = self.state, free
-        self.sizes = unit_sizes(state.min_unit, min(state.max_unit - held, free), state.step_size)
+        """Set `free` and `sizes`, and return this inventory.
+
+        `held` is what the consumer has of it already, which counts towards max_unit.
+        """
+        stored, self.free = self.stored, free
+        self.sizes = unit_sizes(
+            stored.min_unit, min(stored.max_unit - held, free), stored.step_size
+        )
         return self
 
 
 @dataclass(slots=True, eq=False)
 class Host:
+    """The inventories that one request can use on one host, those of sharing providers included."""
+
     root: ProviderNode
-    numa_nodes: list[ProviderNode]  # those with a wanted class. The one to try first comes first.
-    inventories: dict[str, list[HostInventory]]  # by class, likewise
-    has_numa: bool
-    fullest_first: bool
+    numa_nodes: list[ProviderNode]  # those with a requested class, in the order to try them
+    inventories: dict[str, list[HostInventory]]  # by class, in the order to try them
+    has_numa: bool  # even if no node has a requested class
+    fullest_first: bool  # set by the strategy
 
     def when_empty(self) -> "Host":
-        return self.copy(lambda inventory: inventory.state.capacity)
+        """Return a copy in which nothing is used."""
+        return self.copy(lambda inventory: inventory.stored.capacity)
 
     def copy(self, free: Callable[[HostInventory], int]) -> "Host":
+        """Return a copy in which each inventory has the free amount that `free` gives for it."""
         inventories = {
             name: [
-                HostInventory(s.provider, name, s.state, s.numa_node, 0, s.sizes).resize(free(s))
-                for s in own
+                HostInventory(old.provider, name, old.stored, old.numa_node, 0, old.sizes).resize(
+                    free(old)
+                )
+                for old in own
             ]
             for name, own in self.inventories.items()
         }
@@ -55,38 +65,38 @@ class Host:
         )
 
     def sort_numa_nodes(self) -> None:
+        """Order the nodes by the fractions of their inventories that are free.
+
+        The emptiest comes first, unless `fullest_first`. This order breaks ties between nodes.
+        """
         free: dict[ProviderNode | None, float] = dict.fromkeys((None, *self.numa_nodes), 0)
         for inventories in self.inventories.values():
             for inventory in inventories:
-                free[inventory.numa_node] += inventory.free / (inventory.state.capacity or 1)
+                free[inventory.numa_node] += inventory.free / (inventory.stored.capacity or 1)
         self.numa_nodes.sort(key=free.__getitem__, reverse=not self.fullest_first)
-
-
-def room_by_numa_node(inventories: Iterable[HostInventory]) -> dict[ProviderNode | None, int]:
-    rooms: dict[ProviderNode | None, int] = {}
-    for inventory in inventories:
-        if inventory.sizes:
-            rooms[inventory.numa_node] = rooms.get(inventory.numa_node, 0) + inventory.free
-    return rooms
 
 
 def host_of(
     tree: Tree,
     sharing_providers: Iterable[ProviderNode],
     classes: Collection[str],
-    is_offered: Callable[[ProviderNode], bool],
+    is_usable: Callable[[ProviderNode], bool],
     taken: Taken,
     *,
     fullest_first: bool = False,
 ) -> Host:
+    """Return the tree and its sharing providers as a Host, with only the inventories of `classes`.
+
+    A provider that is not usable is left out, with all that is beneath it.
+    """
     inventories: dict[str, list[HostInventory]] = {name: [] for name in classes}
-    numa_nodes: dict[ProviderNode | None, None] = {}
+    numa_nodes: dict[ProviderNode | None, None] = {}  # an ordered set
 
     def add(provider: ProviderNode, numa_node: ProviderNode | None) -> None:
-        for name, state in provider.inventories.items():
+        for name, stored in provider.inventories.items():
             if name in inventories:
-                free = state.free
-                inventory = HostInventory(provider, name, state, numa_node, free, state.sizes)
+                free = stored.free
+                inventory = HostInventory(provider, name, stored, numa_node, free, stored.sizes)
                 if taken and (more := taken.get((provider.id, name))):
                     inventory.resize(max(0, free - more))
                 inventories[name].append(inventory)
@@ -96,46 +106,51 @@ def host_of(
     for provider in tree.providers:
         has_parent = len(provider.lineage) > 1
         is_cut_off = has_parent and provider.lineage[-2] not in numa_node_of
-        if not is_cut_off and is_offered(provider):
+        if not is_cut_off and is_usable(provider):
             above = numa_node_of[provider.lineage[-2]] if has_parent else None
             numa_node_of[provider.id] = provider if NUMA_ROOT in provider.traits else above
             add(provider, numa_node_of[provider.id])
-    host = Host(
-        tree.root,
-        [*filter(None, numa_nodes)],
-        inventories,
-        any(numa_node_of.values()),
-        fullest_first,
-    )
+    has_numa = any(numa_node_of.values())
+    host = Host(tree.root, [*filter(None, numa_nodes)], inventories, has_numa, fullest_first)
     host.sort_numa_nodes()
-    place = {numa_node: position for position, numa_node in enumerate((*host.numa_nodes, None))}
+    position = {numa_node: at for at, numa_node in enumerate((*host.numa_nodes, None))}
     for own in inventories.values():
-        own.sort(key=lambda inventory: place[inventory.numa_node])
+        own.sort(key=lambda inventory: position[inventory.numa_node])
 
-    # The host's own before what it shares, and the emptiest pool first, to leave others the most.
+    # The host's own inventories come first, then the emptiest sharing provider's, to leave other
+    # hosts the most.
     if shared := [
-        sharing_provider
-        for sharing_provider in sharing_providers
-        if sharing_provider.root_id != tree.root.id and is_offered(sharing_provider)
+        each for each in sharing_providers if each.root_id != tree.root.id and is_usable(each)
     ]:
         own_counts = {name: len(own) for name, own in inventories.items()}
         for sharing_provider in shared:
             add(sharing_provider, None)
         for name, count in own_counts.items():
             inventories[name][count:] = sorted(
-                inventories[name][count:], key=lambda inventory: -inventory.free
+                inventories[name][count:], key=lambda each: -each.free
             )
     return host
 
 
+def room_by_numa_node(inventories: Iterable[HostInventory]) -> dict[ProviderNode | None, int]:
+    """Return what is free on each NUMA node, and under None what lies on no node.
+
+    Inventories whose unit rules allow no further allocation do not count.
+    """
+    rooms: dict[ProviderNode | None, int] = {}
+    for inventory in inventories:
+        if inventory.sizes:
+            rooms[inventory.numa_node] = rooms.get(inventory.numa_node, 0) + inventory.free
+    return rooms
+
+
 def largest_on_one_numa_node(resource_class: str, inventories: Iterable[HostInventory]) -> int:
-    gifts = [
-        (inventory.numa_node, inventory.sizes[-1]) for inventory in inventories if inventory.sizes
-    ]
+    """Return the most of one class that one group could take at a width of one."""
+    largest = [(each.numa_node, each.sizes[-1]) for each in inventories if each.sizes]
     if resource_class in NEVER_SPLIT:
-        return max((most for _, most in gifts), default=0)
+        return max((most for _, most in largest), default=0)
     by_numa_node: dict[ProviderNode | None, int] = defaultdict(int)
-    for numa_node, most in gifts:
+    for numa_node, most in largest:
         by_numa_node[numa_node] += most
-    anywhere = by_numa_node.pop(None, 0)
-    return min(anywhere + max(by_numa_node.values(), default=0), MAX_AMOUNT)
+    off_node = by_numa_node.pop(None, 0)
+    return min(off_node + max(by_numa_node.values(), default=0), MAX_AMOUNT)

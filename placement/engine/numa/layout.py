@@ -1,7 +1,4 @@
-"""The pieces of a request, and what they take of a host.
-
-A copy of a host, less what has been taken, as one consumer may use it.
-"""
+"""Parts and layouts: the pieces of a request, and what they take of a host."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -17,15 +14,51 @@ from placement.model.trees import ProviderNode
 class Part:
     """One group of one consumer."""
 
-    owner: int
-    name: str
+    consumer: int  # its number among those that are planned together, from 0
+    name: str  # of the group
     group: Group
 
 
 Layout = dict[Part, Split]
 
 
-def needs(parts: Iterable[Part]) -> dict[str, int]:
+class ResidualHost:
+    """A working copy of a host, from which a greedy search takes one layout after another.
+
+    `host` is what remains, as the current consumer may use it. `layout` is all that has been taken,
+    in terms of the original host's inventories.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self.host = host.copy(lambda inventory: inventory.free)
+        self.layout: Layout = {}
+        self._originals = {
+            copy: original
+            for name, inventories in host.inventories.items()
+            for copy, original in zip(self.host.inventories[name], inventories, strict=True)
+        }
+        self._held: dict[int, Counter[HostInventory]] = defaultdict(Counter)
+        self._consumer = 0
+
+    def switch_to(self, consumer: int) -> None:
+        """Make this consumer the current one, since max_unit limits each consumer separately."""
+        if consumer != self._consumer:
+            for inventory in (*self._held[self._consumer], *self._held[consumer]):
+                inventory.resize(inventory.free, self._held[consumer][inventory])
+            self._consumer = consumer
+
+    def take(self, layout: Layout) -> None:
+        """Subtract a layout that was found on `self.host`, for the current consumer."""
+        held = self._held[self._consumer]
+        for part, split in layout.items():
+            self.layout[part] = {self._originals[each]: amount for each, amount in split.items()}
+            for inventory, amount in split.items():
+                held[inventory] += amount
+                inventory.resize(inventory.free - amount, held[inventory])
+
+
+def total_amounts(parts: Iterable[Part]) -> dict[str, int]:
+    """Return what the parts need together, by class."""
     totals: dict[str, int] = {}
     for part in parts:
         for name, amount in part.group.resources:
@@ -38,31 +71,5 @@ def numa_nodes_of(splits: Iterable[Split]) -> set[ProviderNode]:
 
 
 def width_of(splits: Iterable[Split]) -> int:
+    """Return how many NUMA nodes the splits use together, and 1 if they use none."""
     return len(numa_nodes_of(splits)) or 1
-
-
-class Leftover:
-    def __init__(self, host: Host) -> None:
-        self.host = host.copy(lambda inventory: inventory.free)
-        self.layout: Layout = {}
-        self._originals = {
-            copy: original
-            for name, inventories in host.inventories.items()
-            for copy, original in zip(self.host.inventories[name], inventories, strict=True)
-        }
-        self._held: dict[int, Counter[HostInventory]] = defaultdict(Counter)
-        self._owner = 0
-
-    def turn_to(self, owner: int) -> None:
-        if owner != self._owner:
-            for inventory in (*self._held[self._owner], *self._held[owner]):
-                inventory.resize(inventory.free, self._held[owner][inventory])
-            self._owner = owner
-
-    def take(self, layout: Layout) -> None:
-        held = self._held[self._owner]
-        for part, split in layout.items():
-            self.layout[part] = {self._originals[s]: amount for s, amount in split.items()}
-            for inventory, amount in split.items():
-                held[inventory] += amount
-                inventory.resize(inventory.free - amount, held[inventory])

@@ -1,8 +1,7 @@
-"""Several clusters, which compete for the cells: as few cells in all as the host allows.
+"""Choosing NUMA nodes for several alignment units that compete for them: a bin packing problem.
 
-Placing clusters one after another, never going back. It is quick, and may miss a layout.
-
-Trying every choice of cells for several clusters, less the choices that mirror another.
+A quick heuristic, `first_fit`, settles most requests. An exhaustive search, `NodeAssignmentSearch`,
+runs only if that finds no layout, or one that may be wider than necessary.
 """
 
 import itertools
@@ -10,148 +9,165 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from placement.engine.backtracking import assignments
-from placement.engine.budget import Budget, Spare
+from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.bounds import most_copies
 from placement.engine.numa.fit import fit
 from placement.engine.numa.host import Host, room_by_numa_node
-from placement.engine.numa.layout import Layout, Leftover, Part, needs, numa_nodes_of
-from placement.engine.numa.node_sets import Supply, narrowest
+from placement.engine.numa.layout import Layout, Part, ResidualHost, numa_nodes_of, total_amounts
+from placement.engine.numa.node_sets import NodeSetSearch, narrowest_layout
 from placement.engine.numa.policies import AlignmentUnit
 from placement.model.trees import ProviderNode
 
+_NumaNodes = frozenset[ProviderNode]
+_Rooms = dict[str, dict[ProviderNode | None, int]]  # by class, then by NUMA node or None
 
-def pack(
+
+def pack_units(
     host: Host, units: Sequence[AlignmentUnit], budget: Budget, *, narrow: bool
 ) -> Layout | None:
-    """None only if there is no layout. Unless `narrow`, any will do."""
-    supplies = {kind: Supply(host, c.parts) for kind, c in {c.kind: c for c in units}.items()}
-    budget.spend(2 * len(supplies) * sum(map(len, host.inventories.values())))
-    least = {kind: supply.least_size() for kind, supply in supplies.items()}
-    if any(least[each.kind] > each.widest for each in units):
+    """Return a layout of all the units, or None only if there is none.
+
+    With `narrow`, the sum of their widths is the least that can be found within a soft budget.
+    Without, any layout will do.
+    """
+    by_kind = {each.kind: each for each in units}
+    node_sets = {kind: NodeSetSearch(host, unit.parts) for kind, unit in by_kind.items()}
+    budget.spend(2 * len(node_sets) * sum(map(len, host.inventories.values())))
+    least = {kind: search.min_width() for kind, search in node_sets.items()}
+    if any(least[each.kind] > each.max_width for each in units):
         return None
-    units = _hardest_first(host, units, supplies)
-    narrowest = sum(least[each.kind] for each in units)
+    units = _hardest_first(host, units, node_sets)
+    lower_bound = sum(least[each.kind] for each in units)
 
     def width(layout: Layout) -> int:
         return sum(each.width_in(layout) for each in units)
 
-    def guess(fullest_first: bool) -> Layout | None:
+    def greedy(fullest_first: bool) -> Layout | None:
         return first_fit(host, units, budget, fullest_first=fullest_first)
 
-    best = guess(host.fullest_first)
-    if best and (not narrow or width(best) == narrowest):
+    best = greedy(host.fullest_first)
+    if best and (not narrow or width(best) == lower_bound):
         return best
     if not best and not most_copies(host, units):
         return None
-    best = min(filter(None, [best, guess(not host.fullest_first)]), key=width, default=None)
-    search = NodeAssignmentSearch(host, units, supplies)
+    best = min(filter(None, [best, greedy(not host.fullest_first)]), key=width, default=None)
+    search = NodeAssignmentSearch(host, units, node_sets)
     if not best:
         best = fit(host, [(part, None) for each in units for part in each.parts], budget)
-        if best and any(each.width_in(best) > each.widest for each in units):
-            best = search.within(sum(each.widest for each in units), budget)
+        if best and any(each.width_in(best) > each.max_width for each in units):
+            best = search.within(sum(each.max_width for each in units), budget)
     if best and narrow:
-        with Spare() as steps:
-            while width(best) > narrowest and (better := search.within(width(best) - 1, steps)):
+        with SoftBudget() as steps:
+            while width(best) > lower_bound and (better := search.within(width(best) - 1, steps)):
                 best = better
     return best
 
 
 def _hardest_first(
-    host: Host, units: Sequence[AlignmentUnit], supplies: dict[object, Supply]
+    host: Host, units: Sequence[AlignmentUnit], node_sets: dict[object, NodeSetSearch]
 ) -> list[AlignmentUnit]:
-    """Those with the fewest cells to choose from, then the largest; equal ones side by side."""
-    free = {
-        name: sum(s.free for s in inventories) or 1
-        for name, inventories in host.inventories.items()
-    }
+    """Return the units sorted by how few single nodes could hold them, and then the largest first.
+
+    Equal units end up side by side.
+    """
+    free = {name: sum(each.free for each in own) or 1 for name, own in host.inventories.items()}
     hardness = {}
     for number, (kind, unit) in enumerate({each.kind: each for each in units}.items()):
-        choices = sum(1 for _ in supplies[kind].sets(1, Budget(0)))
-        share = sum(amount / free[name] for name, amount in needs(unit.parts).items())
-        hardness[kind] = choices, -share, number
+        node_count = sum(1 for _ in node_sets[kind].of_width(1, Budget(0)))
+        fraction = sum(amount / free[name] for name, amount in total_amounts(unit.parts).items())
+        hardness[kind] = node_count, -fraction, number
     return sorted(units, key=lambda each: hardness[each.kind])
 
 
 def first_fit(
     host: Host, units: Sequence[AlignmentUnit], budget: Budget, *, fullest_first: bool
 ) -> Layout | None:
-    left = Leftover(host)
-    left.host.fullest_first = fullest_first
+    """Return a layout found by placing the units in order and never going back, or None.
+
+    With the units sorted hardest first, this is a form of first-fit decreasing, in which the nodes
+    are sorted anew for each unit. It is quick, and may miss a layout that exists.
+    """
+    residual = ResidualHost(host)
+    residual.host.fullest_first = fullest_first
+    # Trying the node of the last equal unit first spares a search.
     may_repeat = fullest_first or len(units) > 2 * len(host.numa_nodes)
     last: dict[object, Layout] = {}
     for unit in units:
-        left.turn_to(unit.parts[0].owner)
+        residual.switch_to(unit.parts[0].consumer)
         found = None
         if may_repeat and len(numa_nodes := numa_nodes_of(last.get(unit.kind, {}).values())) == 1:
-            found = fit(left.host, [(part, numa_nodes) for part in unit.parts], budget)
+            found = fit(residual.host, [(part, numa_nodes) for part in unit.parts], budget)
         if not found:
-            left.host.sort_numa_nodes()
-            found = narrowest(left.host, unit, budget, thorough=False)
+            residual.host.sort_numa_nodes()
+            found = narrowest_layout(residual.host, unit, budget, thorough=False)
         if not found:
             return None
         last[unit.kind] = found
-        left.take(found)
-    return left.layout
-
-
-_NumaNodes = frozenset[ProviderNode]
+        residual.take(found)
+    return residual.layout
 
 
 class NodeAssignmentSearch:
+    """Backtracking over a set of NUMA nodes for each unit, with forward checking.
+
+    Symmetry breaking skips the assignments that only swap equal units or equivalent nodes.
+    """
+
     def __init__(
-        self, host: Host, units: Sequence[AlignmentUnit], supplies: Mapping[object, Supply]
+        self, host: Host, units: Sequence[AlignmentUnit], node_sets: Mapping[object, NodeSetSearch]
     ) -> None:
-        """Equal clusters come side by side, and `supplies` is by their kind."""
+        """Equal units must be side by side, and `node_sets` is keyed by the units' kind."""
         self._host, self._units = host, units
-        self._supplies = [supplies[each.kind] for each in units]
-        least = {kind: supply.least_size() for kind, supply in supplies.items()}
-        self._least = [least[each.kind] for each in units]
-        self._needs = [needs(each.parts) for each in units]
-        self._rooms = {
-            name: room_by_numa_node(inventories) for name, inventories in host.inventories.items()
-        }
+        self._node_sets = [node_sets[each.kind] for each in units]
+        least = {kind: search.min_width() for kind, search in node_sets.items()}
+        self._min_widths = [least[each.kind] for each in units]
+        self._needs = [total_amounts(each.parts) for each in units]
+        self._rooms = {name: room_by_numa_node(own) for name, own in host.inventories.items()}
         self._position = {numa_node: at for at, numa_node in enumerate(host.numa_nodes)}
-        self._looks = _looks(host, units)
-        self._kinds = _interchangeable(host, units)
-        # What lies on no cell ties together the clusters on different cells.
-        self._is_tied = any(None in rooms and len(rooms) > 1 for rooms in self._rooms.values())
+        self._node_labels = _label_nodes(host, units)
+        self._unit_labels = _label_units(host, units)
+        # Units on different nodes still compete for what lies on no node.
+        self._has_off_node_room = any(None in own and len(own) > 1 for own in self._rooms.values())
 
     def within(self, width: int, budget: Budget) -> Layout | None:
-        """A layout on at most that many cells, summed over the clusters."""
-        spare = width - sum(self._least)
-        every = assignments(len(self._units), lambda done: self._options(done, spare, budget))
+        """Return a layout in which the units' widths sum to at most `width`, or None."""
+        slack = width - sum(self._min_widths)
+        every = assignments(len(self._units), lambda done: self._options(done, slack, budget))
         layouts = (fit(self._host, self._placed(chosen, None), budget) for chosen in every)
         return next(filter(None, layouts), None)
 
-    def _options(self, done: list[_NumaNodes], spare: int, budget: Budget) -> Iterator[_NumaNodes]:
+    def _options(self, done: list[_NumaNodes], slack: int, budget: Budget) -> Iterator[_NumaNodes]:
+        """Yield the sets of nodes that the next unit can have, after those in `done`.
+
+        `slack` is how many nodes all the units together may use beyond their minimum widths.
+        """
         at = len(done)
         budget.spend(2 * len(self._units) + 3 * len(self._host.numa_nodes))
-        spare -= sum(map(len, done)) - sum(self._least[:at])
-        has_twin = at > 0 and self._kinds[at - 1] == self._kinds[at]
-        first = self._order(done[-1]) if has_twin else (0, [])
-        left = self._left(done)
+        slack -= sum(map(len, done)) - sum(self._min_widths[:at])
+        follows_equal = at > 0 and self._unit_labels[at - 1] == self._unit_labels[at]
+        first = self._order(done[-1]) if follows_equal else (0, [])
+        left = self._rooms_left(done)
         if not self._could_finish(at, left):
             return
-        mirrors = self._mirrors(done)
-        widest = min(self._units[at].widest, self._least[at] + spare)
-        for size in range(max(self._least[at], first[0]), widest + 1):
-            for numa_nodes in self._supplies[at].sets(size, budget):
-                budget.spend(6 * size)
-                is_new = all(
-                    mirrors.get(numa_node, numa_node) in numa_nodes for numa_node in numa_nodes
-                )
+        previous = self._previous_equivalents(done)
+        max_width = min(self._units[at].max_width, self._min_widths[at] + slack)
+        for width in range(max(self._min_widths[at], first[0]), max_width + 1):
+            for numa_nodes in self._node_sets[at].of_width(width, budget):
+                budget.spend(6 * width)
+                is_canonical = all(previous.get(each, each) in numa_nodes for each in numa_nodes)
                 if (
-                    is_new
+                    is_canonical
                     and self._order(numa_nodes) >= first
-                    and self._holds(left, numa_nodes, at)
+                    and self._has_room(left, numa_nodes, at)
                 ):
-                    near = self._placed([*done, numa_nodes], None if self._is_tied else numa_nodes)
-                    if fit(self._host, near, budget):
+                    near = None if self._has_off_node_room else numa_nodes
+                    if fit(self._host, self._placed([*done, numa_nodes], near), budget):
                         yield numa_nodes
 
     def _placed(
         self, chosen: list[_NumaNodes], near: _NumaNodes | None
     ) -> list[tuple[Part, _NumaNodes]]:
+        """Return the parts with their chosen nodes, for the units that touch `near`, or for all."""
         return [
             (part, numa_nodes)
             for unit, numa_nodes in zip(self._units, chosen, strict=False)
@@ -160,10 +176,11 @@ class NodeAssignmentSearch:
         ]
 
     def _order(self, numa_nodes: _NumaNodes) -> tuple[int, list[int]]:
+        """Return the key by which equal units must order their sets, for symmetry breaking."""
         return len(numa_nodes), sorted(map(self._position.__getitem__, numa_nodes))
 
-    def _left(self, done: list[_NumaNodes]) -> dict[str, dict[ProviderNode | None, int]]:
-        """The room by class and cell, less what clusters on one cell are sure to take."""
+    def _rooms_left(self, done: list[_NumaNodes]) -> _Rooms:
+        """Return the room by class and node, less what single-node units are sure to take."""
         left = {name: dict(rooms) for name, rooms in self._rooms.items()}
         for need, (numa_node, *others) in zip(self._needs, done, strict=False):
             for name, amount in () if others else need.items():
@@ -172,70 +189,74 @@ class NodeAssignmentSearch:
                 left[name][None] = left[name].get(None, 0) - (amount - own)
         return left
 
-    def _holds(
-        self, left: dict[str, dict[ProviderNode | None, int]], numa_nodes: _NumaNodes, at: int
-    ) -> bool:
+    def _has_room(self, left: _Rooms, numa_nodes: _NumaNodes, at: int) -> bool:
         return all(
             sum(left[name].get(numa_node, 0) for numa_node in (None, *numa_nodes)) >= amount
             for name, amount in self._needs[at].items()
         )
 
-    def _could_finish(self, at: int, left: dict[str, dict[ProviderNode | None, int]]) -> bool:
-        """Room that is too small for any single-cell cluster to come is lost."""
+    def _could_finish(self, at: int, left: _Rooms) -> bool:
+        """Return False if the single-node units from `at` on cannot fit the room that is left.
+
+        A node's room counts only towards the units that are small enough for it.
+        """
         singles = [
-            self._needs[n] for n in range(at, len(self._needs)) if self._units[n].widest == 1
+            self._needs[n] for n in range(at, len(self._needs)) if self._units[n].max_width == 1
         ]
         for name, rooms in left.items():
             amounts = sorted((need[name] for need in singles if name in need), reverse=True)
-            spare = rooms.get(None, 0)
+            off_node = rooms.get(None, 0)
             own = sorted((room for numa_node, room in rooms.items() if numa_node), reverse=True)
-            wanted, room, reached = 0, spare, 0
+            needed, room, reached = 0, off_node, 0
             for amount in amounts:
-                while reached < len(own) and own[reached] + spare >= amount:
+                while reached < len(own) and own[reached] + off_node >= amount:
                     room, reached = room + own[reached], reached + 1
-                wanted += amount
-                if wanted > room:
+                needed += amount
+                if needed > room:
                     return False
         return True
 
-    def _mirrors(self, done: list[_NumaNodes]) -> dict[ProviderNode, ProviderNode]:
-        """For a cell, the last one before it that is just like it and has the same guests."""
-        guests: dict[ProviderNode, list[object]] = {
-            numa_node: [] for numa_node in self._host.numa_nodes
-        }
-        for kind, numa_nodes in zip(self._kinds, done, strict=False):
+    def _previous_equivalents(self, done: list[_NumaNodes]) -> dict[ProviderNode, ProviderNode]:
+        """Return, for each node, the last equivalent one before it, or else the node itself.
+
+        Nodes are equivalent if they have the same label and hold the same units. For symmetry
+        breaking, a set may include a node only together with its previous equivalent.
+        """
+        units_on: dict[ProviderNode, list[object]] = {each: [] for each in self._host.numa_nodes}
+        for label, numa_nodes in zip(self._unit_labels, done, strict=False):
             for numa_node in numa_nodes:
-                guests[numa_node].append(kind if len(numa_nodes) == 1 else (kind, numa_nodes))
-        mirrors, last = {}, dict[object, ProviderNode]()
-        for numa_node, own in guests.items():
-            key = self._looks[numa_node], *own
-            mirrors[numa_node], last[key] = last.get(key, numa_node), numa_node
-        return mirrors
+                units_on[numa_node].append(label if len(numa_nodes) == 1 else (label, numa_nodes))
+        previous, last = {}, dict[object, ProviderNode]()
+        for numa_node, own in units_on.items():
+            key = self._node_labels[numa_node], *own
+            previous[numa_node], last[key] = last.get(key, numa_node), numa_node
+        return previous
 
 
-def _looks(host: Host, units: Sequence[AlignmentUnit]) -> dict[ProviderNode | None, int]:
-    """Cells that the request cannot tell apart get the same number."""
-    traits = {name for each in units for p in each.parts for name in p.group.traits.names}
-    looks: dict[ProviderNode | None, list[object]] = {
-        numa_node: [] for numa_node in (None, *host.numa_nodes)
+def _label_nodes(host: Host, units: Sequence[AlignmentUnit]) -> dict[ProviderNode | None, int]:
+    """Return a number for each node, equal for nodes that the request cannot tell apart."""
+    traits = {name for each in units for part in each.parts for name in part.group.traits.names}
+    contents: dict[ProviderNode | None, list[object]] = {
+        each: [] for each in (None, *host.numa_nodes)
     }
-    for s in itertools.chain(*host.inventories.values()):
-        looks[s.numa_node].append((s.resource_class, s.free, s.sizes, s.provider.traits & traits))
+    for each in itertools.chain(*host.inventories.values()):
+        relevant = each.provider.traits & traits
+        contents[each.numa_node].append((each.resource_class, each.free, each.sizes, relevant))
     numbers: dict[object, int] = {}
-    return {
-        numa_node: numbers.setdefault(tuple(look), len(numbers))
-        for numa_node, look in looks.items()
-    }
+    return {each: numbers.setdefault(tuple(own), len(numbers)) for each, own in contents.items()}
 
 
-def _interchangeable(host: Host, units: Sequence[AlignmentUnit]) -> list[int]:
-    """Clusters that can swap places get the same number. max_unit can tie one to its consumer."""
-    own = [part for each in units for part in each.parts if part.owner == 0]
-    is_tied = max(Counter(each.parts[0].owner for each in units).values()) > 1 and any(
-        inventory.state.max_unit < min(inventory.free, amount)
-        for name, amount in needs(own).items()
+def _label_units(host: Host, units: Sequence[AlignmentUnit]) -> list[int]:
+    """Return a number for each unit, equal for units that can swap places.
+
+    Equal units of different consumers cannot if max_unit, which is for each consumer, could bind.
+    """
+    own = [part for each in units for part in each.parts if part.consumer == 0]
+    consumer_matters = max(Counter(each.parts[0].consumer for each in units).values()) > 1 and any(
+        inventory.stored.max_unit < min(inventory.free, amount)
+        for name, amount in total_amounts(own).items()
         for inventory in host.inventories[name]
     )
     numbers: dict[object, int] = {}
-    keys = ((each.kind, each.parts[0].owner if is_tied else 0) for each in units)
+    keys = ((each.kind, each.parts[0].consumer if consumer_matters else 0) for each in units)
     return [numbers.setdefault(key, len(numbers)) for key in keys]

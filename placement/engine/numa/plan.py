@@ -1,6 +1,7 @@
-"""The best way to put one or more consumers on one host.
+"""The entry point of the NUMA search: the best way to put one or more consumers on one host.
 
-Meeting as many preferred traits as may be, by requiring some of them and trying again.
+`plan` first finds a layout that ignores preferred traits. It then meets as many of those as it can,
+by treating some as required and searching again.
 """
 
 import itertools
@@ -8,24 +9,30 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from placement.engine.budget import Budget, Spare
+from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.fit import usable_inventories
 from placement.engine.numa.host import Host
-from placement.engine.numa.layout import Layout, Leftover, Part, numa_nodes_of, width_of
+from placement.engine.numa.layout import Layout, Part, ResidualHost, numa_nodes_of, width_of
 from placement.engine.numa.splits import Split
 from placement.model.queries import Group
 from placement.model.scheduling import TopologyPolicy
 from placement.model.trees import ProviderNode
 
+_FEW_PREFERENCES = 6  # up to this many, every combination is tried
+_STEPS_FOR_A_TRY, _STEPS_FOR_ALL_TRIES = 10_000, 200_000
+
+_Preference = tuple[Part, str]  # a part, and a trait that it prefers
+_Stricter = dict[Part, Part]  # for each part, a copy that requires some of its preferred traits
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """What one consumer takes."""
+    """What one consumer takes of one host."""
 
     root: ProviderNode
     splits: dict[str, Split]  # by group
-    preferred_met: list[str]  # once for each group that has it
+    preferred_met: list[str]  # a trait is listed once for each group that gets it
     numa_nodes: dict[str, list[ProviderNode]]  # by group
 
     @property
@@ -36,21 +43,25 @@ class Plan:
 def plan(
     host: Host, groups: Mapping[str, Group], policy: TopologyPolicy, budget: Budget, count: int = 1
 ) -> list[Plan] | None:
-    """A plan for each of `count` consumers: the most preferred traits, then the fewest cells."""
+    """Return a plan for each of `count` consumers, or None if they do not fit together.
+
+    The best plans meet the most preferences and, among those, use the fewest NUMA nodes.
+    """
     aligner = Aligner(host, groups, policy, budget)
     parts = aligner.parts(count)
     layout = aligner.align(parts, budget)
     if not layout:
         return None
     if any(group.preferred for group in groups.values()):
-        layout = improve(host, aligner, {part: layout[part] for part in parts})
+        layout = _meet_preferences(host, aligner, {part: layout[part] for part in parts})
     starts = range(0, len(parts), len(groups))
-    return [_plan(host, parts[start : start + len(groups)], layout) for start in starts]
+    return [_plan_of(host, parts[start : start + len(groups)], layout) for start in starts]
 
 
-def _plan(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
+def _plan_of(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
+    """Return the plan of the one consumer whose parts these are."""
     splits = {part.name: layout[part] for part in parts}
-    met = [trait for part in parts for trait in met_by(part, layout[part])]
+    met = [trait for part in parts for trait in _preferred_in(part, layout[part])]
     numa_nodes = {
         name: sorted(numa_nodes_of([split]), key=lambda numa_node: numa_node.id)
         if host.has_numa
@@ -60,145 +71,170 @@ def _plan(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
     return Plan(host.root, splits, met, numa_nodes)
 
 
-_FEW_WISHES = 6  # up to here, every combination is tried
-_STEPS_FOR_A_TRY, _STEPS_FOR_ALL_TRIES = 10_000, 200_000
-_Wish = tuple[Part, str]
+def _meet_preferences(host: Host, aligner: Aligner, baseline: Layout) -> Layout:
+    """Return the layout that meets the most preferences, starting from one that ignores them.
 
-
-def met_by(part: Part, split: Split) -> list[str]:
-    return sorted(
-        {t for inventory in split for t in part.group.preferred & inventory.provider.traits}
-    )
-
-
-def improve(host: Host, aligner: Aligner, plain: Layout) -> Layout:
-    """`plain` heeds no preference. A preference only orders, so it never ends the budget."""
-    wishes = _wishes(host, plain)
-    if len(_met(plain)) == len(wishes):
-        return plain
-    search = _Search(host, aligner, plain)
-    with Spare(_STEPS_FOR_ALL_TRIES) as steps:
-        if len(wishes) <= _FEW_WISHES:
-            search.every_combination(wishes, steps)
+    A preference only orders the answers, so this search has a soft budget and never fails a
+    request.
+    """
+    preferences = _attainable(host, baseline)
+    if len(_met(baseline)) == len(preferences):
+        return baseline
+    search = _PreferenceSearch(host, aligner, baseline)
+    with SoftBudget(_STEPS_FOR_ALL_TRIES) as steps:
+        if len(preferences) <= _FEW_PREFERENCES:
+            search.every_combination(preferences, steps)
         else:
-            search.one_by_one(wishes, steps)
-    if len(wishes) > _FEW_WISHES:
+            search.greedily(preferences, steps)
+    if len(preferences) > _FEW_PREFERENCES:
         search.narrow()
     return search.best
 
 
-class _Search:
-    def __init__(self, host: Host, aligner: Aligner, plain: Layout) -> None:
-        self._host, self._aligner, self.best = host, aligner, plain
+class _PreferenceSearch:
+    """Tries sets of preferences as if they were required, and keeps the best layout in `best`."""
+
+    def __init__(self, host: Host, aligner: Aligner, baseline: Layout) -> None:
+        self._host, self._aligner, self.best = host, aligner, baseline
         self._fits_alone: dict[object, bool] = {}
 
-    def every_combination(self, wishes: Sequence[_Wish], steps: Budget) -> None:
-        for size in range(len(wishes), len(_met(self.best)), -1):
-            for some in itertools.combinations(wishes, size):
-                self._grant(some, steps)
+    def every_combination(self, preferences: Sequence[_Preference], steps: Budget) -> None:
+        """Try every subset of the preferences, the largest first, until a size fits."""
+        for size in range(len(preferences), len(_met(self.best)), -1):
+            for some in itertools.combinations(preferences, size):
+                self._try_requiring(some, steps)
             if len(_met(self.best)) >= size:
                 return
 
-    def one_by_one(self, wishes: Sequence[_Wish], steps: Budget) -> None:
-        """In runs that double while they are granted, and halve when they are not."""
-        granted: list[_Wish] = []
-        likely = dict.fromkeys(self._in_turn(wishes, steps) if len(self.best) > 1 else wishes)
-        waiting, run = list(likely | dict.fromkeys(wishes)), max(1, len(likely))
+    def greedily(self, preferences: Sequence[_Preference], steps: Budget) -> None:
+        """Add preferences in order, and keep each one that fits with those accepted before.
+
+        They are added in batches, which double while they fit and go back to one when they do not.
+        """
+        accepted: list[_Preference] = []
+        likely = dict.fromkeys(
+            self._likely(preferences, steps) if len(self.best) > 1 else preferences
+        )
+        waiting, batch = list(likely | dict.fromkeys(preferences)), max(1, len(likely))
         while waiting:
-            if self._grant([*granted, *waiting[:run]], steps, narrow=False):
-                granted, waiting, run = granted + waiting[:run], waiting[run:], 2 * run
-            elif min(run, len(waiting)) > 1:
-                run = 1
+            if self._try_requiring([*accepted, *waiting[:batch]], steps, narrow=False):
+                accepted, waiting, batch = accepted + waiting[:batch], waiting[batch:], 2 * batch
+            elif min(batch, len(waiting)) > 1:
+                batch = 1
             else:
-                # What one part is refused, so is its equal.
-                asked = _asked(self.best, granted)
-                refused = asked[waiting[0][0]].group, waiting[0][1]
-                waiting = [(p, trait) for p, trait in waiting if (asked[p].group, trait) != refused]
+                # A trait that one part cannot get, no equal part can get either.
+                stricter = _requiring(self.best, accepted)
+                refused = stricter[waiting[0][0]].group, waiting[0][1]
+                waiting = [
+                    (part, trait)
+                    for part, trait in waiting
+                    if (stricter[part].group, trait) != refused
+                ]
 
     def narrow(self) -> None:
-        with Spare(_STEPS_FOR_ALL_TRIES) as steps:
-            self._try(_asked(self.best, _met(self.best)), steps)
+        """Look for a layout on fewer nodes that meets the same preferences as `best`."""
+        with SoftBudget(_STEPS_FOR_ALL_TRIES) as steps:
+            self._try(_requiring(self.best, _met(self.best)), steps)
 
-    def _in_turn(self, wishes: Sequence[_Wish], steps: Budget) -> list[_Wish]:
-        """Those granted if each part helps itself to what the earlier ones have left."""
-        left, granted = Leftover(self._host), []
-        aligner = self._aligner.on(left.host)
-        for part, own in itertools.groupby(wishes, lambda wish: wish[0]):
-            left.turn_to(part.owner)
-            kept, taken = list[_Wish](), None
-            for wish in own:
-                if layout := _align(aligner, _asked([part], [*kept, wish]), steps, narrow=False):
-                    kept, taken = [*kept, wish], layout
-            left.take(taken or {})
-            granted += kept
-        return granted
+    def _likely(self, preferences: Sequence[_Preference], steps: Budget) -> list[_Preference]:
+        """Return the preferences met if each part takes from what the earlier ones left."""
+        residual, accepted = ResidualHost(self._host), []
+        aligner = self._aligner.on(residual.host)
+        for part, own in itertools.groupby(preferences, lambda preference: preference[0]):
+            residual.switch_to(part.consumer)
+            kept, taken = list[_Preference](), None
+            for preference in own:
+                stricter = _requiring([part], [*kept, preference])
+                if layout := _try_align(aligner, stricter, steps, narrow=False):
+                    kept, taken = [*kept, preference], layout
+            residual.take(taken or {})
+            accepted += kept
+        return accepted
 
-    def _grant(self, wishes: Iterable[_Wish], steps: Budget, *, narrow: bool = True) -> bool:
-        asked = _asked(self.best, wishes)
-        steps.spend(len(asked))
-        is_possible = (narrow and len(asked) == 1) or self._could_be(asked, steps)
-        return is_possible and self._try(asked, steps, narrow=narrow)
+    def _try_requiring(
+        self, preferences: Iterable[_Preference], steps: Budget, *, narrow: bool = True
+    ) -> bool:
+        """Return whether a layout was found that meets all these preferences."""
+        stricter = _requiring(self.best, preferences)
+        steps.spend(len(stricter))
+        is_possible = (narrow and len(stricter) == 1) or self._each_fits_alone(stricter, steps)
+        return is_possible and self._try(stricter, steps, narrow=narrow)
 
-    def _could_be(self, asked: dict[Part, Part], steps: Budget) -> bool:
-        """Each part alone, which is much quicker than all together."""
-        for part, stricter in asked.items():
-            key = part.group, stricter.group
-            if key not in self._fits_alone and part.group != stricter.group:
-                self._fits_alone[key] = self._try({part: stricter}, steps, narrow=False)
+    def _each_fits_alone(self, stricter: _Stricter, steps: Budget) -> bool:
+        """Return whether each stricter part fits alone, which is much quicker than all together."""
+        for part, strict in stricter.items():
+            key = part.group, strict.group
+            if key not in self._fits_alone and part.group != strict.group:
+                self._fits_alone[key] = self._try({part: strict}, steps, narrow=False)
             if not self._fits_alone.get(key, True):
                 return False
         return True
 
-    def _try(self, asked: dict[Part, Part], steps: Budget, *, narrow: bool = True) -> bool:
-        """`asked` gives each part's stricter form. A better layout of them all is kept."""
-        layout = _align(self._aligner, asked, steps, narrow=narrow)
+    def _try(self, stricter: _Stricter, steps: Budget, *, narrow: bool = True) -> bool:
+        """Return whether a layout was found, and keep it if it has every part and beats `best`."""
+        layout = _try_align(self._aligner, stricter, steps, narrow=narrow)
         if layout and len(layout) == len(self.best):
-            self.best = min(self.best, layout, key=_rank)
+            self.best = min(self.best, layout, key=_layout_cost)
         return bool(layout)
 
 
-def _align(
-    aligner: Aligner, asked: dict[Part, Part], steps: Budget, *, narrow: bool
+def _try_align(
+    aligner: Aligner, stricter: _Stricter, steps: Budget, *, narrow: bool
 ) -> Layout | None:
-    """None also if it is too hard to tell."""
+    """Return a layout of the stricter parts, keyed by the original ones.
+
+    Return None if there is none, or if the steps for one try run out before that is known.
+    """
     layout = None
-    with Spare(_STEPS_FOR_A_TRY + 2000 * len(asked)) as own:
-        layout = aligner.align(list(asked.values()), own, narrow=narrow)
+    with SoftBudget(_STEPS_FOR_A_TRY + 2000 * len(stricter)) as own:
+        layout = aligner.align(list(stricter.values()), own, narrow=narrow)
     steps.spend(own.spent)
-    return layout and {part: layout[stricter] for part, stricter in asked.items()}
+    return layout and {part: layout[strict] for part, strict in stricter.items()}
 
 
-def _wishes(host: Host, parts: Iterable[Part]) -> list[_Wish]:
-    """Those that some provider could meet. First come the traits found with most others."""
+def _attainable(host: Host, parts: Iterable[Part]) -> list[_Preference]:
+    """Return the preferences that some usable provider could meet.
+
+    First come the traits that are found with the most other preferred ones: on one provider, and
+    then on one NUMA node.
+    """
     by_group = {}
     for group in {part.group for part in parts if part.group.preferred}:
-        by_numa_node: dict[object, set[str]] = defaultdict(set)
-        inventories = list(itertools.chain(*usable_inventories(host, group, None).values()))
-        for inventory in inventories:
-            by_numa_node[inventory.numa_node] |= group.preferred & inventory.provider.traits
-        inventories.sort(
-            key=lambda s: (
-                -len(group.preferred & s.provider.traits),
-                -len(by_numa_node[s.numa_node]),
-            )
+        preferred = group.preferred
+        on_node: dict[object, set[str]] = defaultdict(set)
+        usable = list(itertools.chain(*usable_inventories(host, group, None).values()))
+        for inventory in usable:
+            on_node[inventory.numa_node] |= preferred & inventory.provider.traits
+        usable.sort(
+            key=lambda each: (-len(preferred & each.provider.traits), -len(on_node[each.numa_node]))
         )
-        traits = (
-            trait for s in inventories for trait in sorted(group.preferred & s.provider.traits)
-        )
+        traits = (trait for each in usable for trait in sorted(preferred & each.provider.traits))
         by_group[group] = list(dict.fromkeys(traits))
     return [(part, trait) for part in parts for trait in by_group.get(part.group, ())]
 
 
-def _asked(parts: Iterable[Part], wishes: Iterable[_Wish]) -> dict[Part, Part]:
+def _requiring(parts: Iterable[Part], preferences: Iterable[_Preference]) -> _Stricter:
+    """Return a stricter copy of each part, which requires its traits among `preferences`."""
     traits = defaultdict(list)
-    for part, trait in wishes:
+    for part, trait in preferences:
         traits[part].append(trait)
-    return {p: Part(p.owner, p.name, p.group.requiring(sorted(traits[p]))) for p in parts}
+    return {
+        part: Part(part.consumer, part.name, part.group.requiring(sorted(traits[part])))
+        for part in parts
+    }
 
 
-def _met(layout: Layout) -> list[_Wish]:
-    return [(part, trait) for part, split in layout.items() for trait in met_by(part, split)]
+def _preferred_in(part: Part, split: Split) -> list[str]:
+    """Return the part's preferred traits that the providers of its split have."""
+    preferred = part.group.preferred
+    return sorted({trait for inventory in split for trait in preferred & inventory.provider.traits})
 
 
-def _rank(layout: Layout) -> tuple[int, int]:
+def _met(layout: Layout) -> list[_Preference]:
+    """Return the preferences that the layout meets."""
+    return [(part, trait) for part, split in layout.items() for trait in _preferred_in(part, split)]
+
+
+def _layout_cost(layout: Layout) -> tuple[int, int]:
+    """Return a key that sorts by the most preferences met, and then by the least width."""
     return -len(_met(layout)), sum(width_of([split]) for split in layout.values())

@@ -1,4 +1,4 @@
-"""The five topology policies. Each says which parts lie together, and on how many cells at most."""
+"""The five topology policies, each a function from parts to alignment units."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -7,54 +7,71 @@ from dataclasses import dataclass
 from placement.engine.numa.layout import Layout, Part, width_of
 from placement.model.scheduling import TopologyPolicy
 
-WidthWhenEmpty = Callable[[Part], int]
+WidthWhenEmpty = Callable[[Part], int]  # the fewest nodes that a part needs on the empty host
 
 
 @dataclass(frozen=True, slots=True)
 class AlignmentUnit:
+    """Parts that must lie together on at most `max_width` NUMA nodes."""
+
     parts: tuple[Part, ...]
-    widest: int
+    max_width: int
 
     @property
     def kind(self) -> object:
-        """Equal for clusters that ask the same."""
-        return self.widest, *[part.group for part in self.parts]
+        """A key that is equal for units that ask the same."""
+        return self.max_width, *[part.group for part in self.parts]
 
     def width_in(self, layout: Layout) -> int:
         return width_of(layout[part] for part in self.parts)
 
 
+# Takes the parts and the number of the host's NUMA nodes. Gives None if nodes do not matter.
 Policy = Callable[[Sequence[Part], int, WidthWhenEmpty], list[AlignmentUnit] | None]
 
 
+def applied(asked: TopologyPolicy, of_host: TopologyPolicy | None) -> TopologyPolicy | None:
+    """Return the policy to use on a host, or None if the host must be passed over.
+
+    A host with a policy of its own applies it, provided that it is no weaker than the one asked
+    for.
+    """
+    if of_host is None:
+        return asked
+    return None if of_host.is_weaker_than(asked) else of_host
+
+
 def none(parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty) -> None:
-    """Cells play no part."""
+    """Return no units, since NUMA nodes are ignored."""
 
 
 def best_effort(
     parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty
 ) -> list[AlignmentUnit]:
+    """Return a unit for each part, which may use any number of nodes."""
     return [AlignmentUnit((part,), numa_node_count) for part in parts]
 
 
 def restricted(
     parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty
 ) -> list[AlignmentUnit]:
+    """Return a unit for each part, no wider than the part would be on the empty host."""
     return [AlignmentUnit((part,), when_empty(part)) for part in parts]
 
 
 def single_numa_node(
     parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty
 ) -> list[AlignmentUnit]:
+    """Return a unit for each part, confined to one node."""
     return [AlignmentUnit((part,), 1) for part in parts]
 
 
 def pod_level(
     parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty
 ) -> list[AlignmentUnit]:
-    return [
-        AlignmentUnit(tuple(own), 1) for _, own in itertools.groupby(parts, lambda part: part.owner)
-    ]
+    """Return a unit for each consumer, which confines all its parts to the same node."""
+    by_consumer = itertools.groupby(parts, lambda part: part.consumer)
+    return [AlignmentUnit(tuple(own), 1) for _, own in by_consumer]
 
 
 POLICIES: dict[TopologyPolicy, Policy] = {
@@ -64,10 +81,3 @@ POLICIES: dict[TopologyPolicy, Policy] = {
     TopologyPolicy.SINGLE_NUMA_NODE: single_numa_node,
     TopologyPolicy.POD_LEVEL: pod_level,
 }
-
-
-def applied(asked: TopologyPolicy, of_host: TopologyPolicy | None) -> TopologyPolicy | None:
-    """A host with a policy of its own applies it, or is passed over if it promises too little."""
-    if of_host is None:
-        return asked
-    return None if of_host.is_weaker_than(asked) else of_host

@@ -1,4 +1,4 @@
-"""Sharing out one class: which inventory gives how much to which group."""
+"""Splitting the amounts of one class: which inventory gives how much to which part."""
 
 import math
 from collections import Counter
@@ -9,150 +9,170 @@ from placement.engine.backtracking import assignments
 from placement.engine.budget import Budget
 from placement.engine.numa.host import HostInventory
 
-Split = dict[HostInventory, int]
+Split = dict[HostInventory, int]  # how much a part takes of each inventory
 
 
 @dataclass(slots=True)
-class Want:
-    owner: int  # the consumer. What its groups take of one inventory is one allocation.
+class ClassNeed:
+    """What one part needs of one class, and the inventories that it may come from."""
+
+    consumer: int  # what its parts take of one inventory is one allocation
     amount: int
     inventories: Sequence[HostInventory]
-    pinned: list[HostInventory]  # each of these must give something
-    whole: bool
+    must_use: list[HostInventory]  # the trait cover: each of these must give something
+    whole: bool  # the amount may not be split
 
 
-def share_out(wants: Sequence[Want], budget: Budget) -> list[Split] | None:
-    """A flow settles it, unless its parts break a unit rule. Only then are splits enumerated."""
-    if unsplit := _unsplit(wants):
+def find_splits(needs: Sequence[ClassNeed], budget: Budget) -> list[Split] | None:
+    """Return a split for each need, or None if they cannot all be met.
+
+    It tries three methods, the cheapest first: first fit with no splitting, maximum flow, and, only
+    if the flow's pieces break a unit rule, backtracking over every split.
+    """
+    if unsplit := _without_splitting(needs):
         return unsplit
-    splits = _Flow(wants, budget).run()
-    if splits is None or _obey_units(wants, splits):
+    splits = _MaxFlow(needs, budget).run()
+    if splits is None or _obey_units(needs, splits):
         return splits
-    if any(want.amount % math.gcd(*(s.sizes.step for s in want.inventories)) for want in wants):
-        return None
-    return next(assignments(len(wants), lambda done: _ways(wants, done, budget)), None)
+    for need in needs:
+        if need.amount % math.gcd(*(each.sizes.step for each in need.inventories)):
+            return None  # no multiples of the step sizes add up to it
+    return next(assignments(len(needs), lambda done: _every_split(needs, done, budget)), None)
 
 
-def _unsplit(wants: Sequence[Want]) -> list[Split] | None:
-    """The usual case: each want takes all from the first source that has it."""
-    taken: dict[object, int] = {}  # by source, and by owner and source
+def _without_splitting(needs: Sequence[ClassNeed]) -> list[Split] | None:
+    """Return splits in which each need takes all from the first inventory that has it, or None.
+
+    This is first fit, and settles the usual case.
+    """
+    taken: dict[object, int] = {}  # by inventory, and by consumer and inventory
     splits = []
-    for want in wants:
-        for inventory in want.pinned or want.inventories:
-            total = taken.get(inventory, 0) + want.amount
-            if total <= inventory.free and want.amount in inventory.sizes and len(want.pinned) < 2:
-                held = taken.get((want.owner, inventory), 0) + want.amount
+    for need in needs:
+        for inventory in need.must_use or need.inventories:
+            total = taken.get(inventory, 0) + need.amount
+            if (
+                total <= inventory.free
+                and need.amount in inventory.sizes
+                and len(need.must_use) < 2
+            ):
+                held = taken.get((need.consumer, inventory), 0) + need.amount
                 if held in inventory.sizes:
-                    taken[inventory], taken[want.owner, inventory] = total, held
-                    splits.append({inventory: want.amount})
+                    taken[inventory], taken[need.consumer, inventory] = total, held
+                    splits.append({inventory: need.amount})
                     break
         else:
             return None
     return splits
 
 
-class _Flow:
-    """Augmenting paths. It knows of room and max_unit, so a failure here is final."""
+class _MaxFlow:
+    """Maximum flow from inventories to needs, by augmenting paths.
 
-    def __init__(self, wants: Sequence[Want], budget: Budget) -> None:
-        self._wants, self._budget = wants, budget
-        owners = len({want.owner for want in wants})
+    It heeds what is free and max_unit, but relaxes the other unit rules. So a failure is final,
+    while a success must still be checked.
+    """
+
+    def __init__(self, needs: Sequence[ClassNeed], budget: Budget) -> None:
+        self._needs, self._budget = needs, budget
+        consumers = len({need.consumer for need in needs})
         self._left = {
-            inventory: min(
-                inventory.free - inventory.free % inventory.sizes.step, owners * inventory.sizes[-1]
-            )
-            for inventory in {inventory for want in wants for inventory in want.inventories}
+            each: min(each.free - each.free % each.sizes.step, consumers * each.sizes[-1])
+            for each in {inventory for need in needs for inventory in need.inventories}
         }
-        self._splits: list[Split] = [{} for _ in wants]
+        self._splits: list[Split] = [{} for _ in needs]
 
     def run(self) -> list[Split] | None:
-        for index, want in enumerate(self._wants):
-            for inventory in want.pinned:
+        for index, need in enumerate(self._needs):
+            for inventory in need.must_use:
                 self._move(index, inventory, inventory.sizes[0])
                 if self._left[inventory] < 0:
                     return None
-        for index, want in enumerate(self._wants):
-            missing = want.amount - sum(self._splits[index].values())
-            while missing > 0 and (moved := self._push(index, missing, set())):
+        for index, need in enumerate(self._needs):
+            missing = need.amount - sum(self._splits[index].values())
+            while missing > 0 and (moved := self._augment(index, missing, set())):
                 missing -= moved
             if missing:
                 return None
         return [{inventory: n for inventory, n in split.items() if n} for split in self._splits]
 
-    def _push(self, index: int, amount: int, seen: set[HostInventory]) -> int:
-        """Give the want up to `amount` more, moving others aside if need be."""
+    def _augment(self, index: int, amount: int, seen: set[HostInventory]) -> int:
+        """Give a need up to `amount` more along one augmenting path, and return how much it got.
+
+        The path may move other needs to other inventories.
+        """
         split = self._splits[index]
-        self._budget.spend(len(self._wants[index].inventories))
+        self._budget.spend(len(self._needs[index].inventories))
         headroom = {
             inventory: min(amount, inventory.sizes[-1] - split.get(inventory, 0))
-            for inventory in self._wants[index].inventories
+            for inventory in self._needs[index].inventories
             if inventory not in seen and inventory.sizes[-1] > split.get(inventory, 0)
         }
-        direct = {
-            inventory: min(most, self._left[inventory]) for inventory, most in headroom.items()
-        }
-        # As few pieces as may be: the largest gift, and of equal ones a source already in use.
-        best = max(
-            direct, key=lambda inventory: (direct[inventory], inventory in split), default=None
-        )
+        direct = {each: min(most, self._left[each]) for each, most in headroom.items()}
+        # For the fewest pieces: the inventory that gives most, and of equal ones one in use.
+        best = max(direct, key=lambda each: (direct[each], each in split), default=None)
         if best and direct[best]:
             return self._move(index, best, direct[best])
         seen.update(headroom)
         for inventory, most in headroom.items():
-            self._budget.spend(len(self._wants) // 4)
-            for other, (want, theirs) in enumerate(zip(self._wants, self._splits, strict=True)):
-                spare = theirs.get(inventory, 0) - (
-                    inventory.sizes[0] if inventory in want.pinned else 0
-                )
-                if other != index and spare > 0:
-                    moved = self._push(other, min(most, spare), seen)
+            self._budget.spend(len(self._needs) // 4)
+            for other, (need, theirs) in enumerate(zip(self._needs, self._splits, strict=True)):
+                kept = inventory.sizes[0] if inventory in need.must_use else 0
+                movable = theirs.get(inventory, 0) - kept
+                if other != index and movable > 0:
+                    moved = self._augment(other, min(most, movable), seen)
                     if moved:
                         self._move(other, inventory, -moved)
                         return self._move(index, inventory, moved)
         return 0
 
     def _move(self, index: int, inventory: HostInventory, amount: int) -> int:
+        """Change what a need takes of an inventory by `amount`, and return `amount`."""
         self._splits[index][inventory] = self._splits[index].get(inventory, 0) + amount
         self._left[inventory] -= amount
         return amount
 
 
-def _obey_units(wants: Sequence[Want], splits: Sequence[Split]) -> bool:
+def _obey_units(needs: Sequence[ClassNeed], splits: Sequence[Split]) -> bool:
+    """Return whether every piece, and each consumer's sum of them, keeps to the unit rules."""
     held: dict[tuple[int, HostInventory], int] = {}
-    for want, split in zip(wants, splits, strict=True):
+    for need, split in zip(needs, splits, strict=True):
         for inventory, amount in split.items():
-            held[want.owner, inventory] = total = held.get((want.owner, inventory), 0) + amount
+            held[need.consumer, inventory] = total = (
+                held.get((need.consumer, inventory), 0) + amount
+            )
             if total not in inventory.sizes or amount not in inventory.sizes:
                 return False
-        if want.whole and len(split) > 1:
+        if need.whole and len(split) > 1:
             return False
     return True
 
 
-def _ways(wants: Sequence[Want], done: list[Split], budget: Budget) -> Iterator[Split]:
-    """Every lawful split of the next want, out of what the earlier ones have left."""
-    want = wants[len(done)]
-    taken, by_owner = Counter[HostInventory](), Counter[HostInventory]()
-    for earlier, split in zip(wants, done, strict=False):
+def _every_split(needs: Sequence[ClassNeed], done: list[Split], budget: Budget) -> Iterator[Split]:
+    """Yield every valid split of the next need, out of what the splits in `done` have left."""
+    need = needs[len(done)]
+    taken, held = Counter[HostInventory](), Counter[HostInventory]()
+    for earlier, split in zip(needs, done, strict=False):
         taken.update(split)
-        by_owner.update(split if earlier.owner == want.owner else {})
-    budget.spend(len(done) + len(want.inventories))
-    inventories = want.inventories
-    rooms = [min(s.free - taken[s], s.state.max_unit - by_owner[s]) for s in inventories]
+        held.update(split if earlier.consumer == need.consumer else {})
+    budget.spend(len(done) + len(need.inventories))
+    inventories = need.inventories
+    rooms = [
+        min(each.free - taken[each], each.stored.max_unit - held[each]) for each in inventories
+    ]
 
     def from_here(start: int, missing: int, split: Split) -> Iterator[Split]:
         if not missing:
-            yield from [split] if split.keys() >= set(want.pinned) else []
+            yield from [split] if split.keys() >= set(need.must_use) else []
             return
         for at in range(start, len(inventories)):
             inventory = inventories[at]
-            least = missing if want.whole else missing - sum(rooms[at + 1 :])
+            least = missing if need.whole else missing - sum(rooms[at + 1 :])
             most = min(missing, rooms[at])
             step = inventory.sizes.step
             for amount in range(most - most % step, max(least, inventory.sizes[0]) - 1, -step):
                 budget.spend(1)
                 yield from from_here(at + 1, missing - amount, split | {inventory: amount})
-            if inventory in want.pinned:
+            if inventory in need.must_use:
                 return
 
-    return from_here(0, want.amount, {})
+    return from_here(0, need.amount, {})

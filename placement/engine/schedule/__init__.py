@@ -1,1 +1,20 @@
-"""schedule"""
+"""Choosing hosts for POST /schedule.
+
+A call, which `service.consumer_side.schedule` drives, makes three decisions:
+
+- **The host.** The totals of each host give a bound on its rank (`RankBound`). `Ranking` loads and
+  plans hosts in the order of those bounds, until none can beat the best plan. The best host meets
+  the most preferences, then has the least width (unless the topology policy is `none`), then the
+  lowest cost under the strategy, and then the lowest id.
+- **Its NUMA nodes and providers.** They are those of the host's plan, which `engine.numa` makes.
+- **The CPU ids.** The engine only counts CPUs. When the claim is written, `service.cpu_ids` chooses
+  the ids on each provider with `model.cpus.pick`, and `Placement.with_cpus` deals them out to the
+  groups.
+
+Read in this order:
+
+1. `gangs`: the entry points, `best_hosts` for a dry run and `place` for one or more consumers.
+2. `ranking`: the order of hosts, and the best-first search that yields them.
+3. `strategies`: `spread` and `pack`. A new ranking strategy goes here.
+4. `state`: what the request has taken so far, and the calls into `engine.numa`.
+"""

@@ -1,8 +1,8 @@
-"""Placing every consumer of a request, or none."""
+"""The entry points of /schedule: alternatives for one consumer, or hosts for a whole gang."""
 
 from collections import defaultdict
 
-from placement.engine.budget import Budget, Spare
+from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule.ranking import Offer, Ranking
 from placement.engine.schedule.state import ScheduleState
@@ -11,80 +11,96 @@ from placement.model.trees import Tree
 
 
 def best_hosts(ranking: Ranking, limit: int) -> list[Offer]:
-    """Alternatives for one consumer, best first."""
+    """Return up to `limit` alternatives for one consumer, each on its own host, the best first."""
     return [offer for _, offer in zip(range(limit), iter(ranking.next_best, None), strict=False)]
 
 
 def place(ranking: Ranking, count: int) -> list[Offer]:
-    """An offer for each consumer. Fewer means that they do not all fit, though that many do."""
+    """Return an offer for each of `count` consumers, under the request's affinity.
+
+    It is greedy: each consumer in turn takes the best host. If they do not all fit, it returns
+    offers for as many as do, which the caller reports and does not claim.
+    """
     if ranking.state.request.affinity is Affinity.SAME_HOST:
         return _on_one_host(ranking, count)
-    may_share = ranking.state.request.affinity is Affinity.ANY
+    may_reuse_host = ranking.state.request.affinity is Affinity.ANY
     offers: list[Offer] = []
     while len(offers) < count and (offer := ranking.next_best()):
         ranking.state.take([offer.plan])
         offers.append(offer)
-        if may_share:
+        if may_reuse_host:
             ranking.put_back(offer.rank.root_id)
-    return _repack(ranking, offers, count) if may_share and len(offers) < count else offers
+    return _repack(ranking, offers, count) if may_reuse_host and len(offers) < count else offers
 
 
 def _on_one_host(ranking: Ranking, count: int) -> list[Offer]:
+    """Return offers on the best host that holds all, or else on the one that holds the most.
+
+    On each host it adds consumers one at a time, and plans them together only if that falls short.
+    """
     state = ranking.state
-    most: list[Plan] = []
-    spare = Spare()  # for making the count of those that fit exact
+    best: list[Plan] = []
+    soft_budget = SoftBudget()  # for an exact count of those that fit, when not all do
     for first in iter(ranking.next_best, None):
         tree, plans = ranking.trees[first.rank.root_id], [first.plan]
-        room = min(count, state.most_consumers(tree))
-        if room <= len(most):
+        bound = min(count, state.most_consumers(tree))
+        if bound <= len(best):
             continue
         state.take(plans)
-        while len(plans) < room and (more := state.next_plan(tree)):
+        while len(plans) < bound and (more := state.next_plan(tree)):
             state.take([more])
             plans.append(more)
         state.take(plans, -1)
-        if len(plans) < room == count and (together := state.plans(tree, count)):
+        if len(plans) < bound == count and (together := state.plans(tree, count)):
             plans = together
-        with spare:
-            _squeeze(state, tree, plans, min(room, count - 1), spare)
-        most = max(most, plans, key=len)
-        if len(most) == count:
+        with soft_budget:
+            _fit_most(state, tree, plans, min(bound, count - 1), soft_budget)
+        best = max(best, plans, key=len)
+        if len(best) == count:
             break
-    return [ranking.offer(each) for each in most]
+    return [ranking.offer(each) for each in best]
 
 
 def _repack(ranking: Ranking, offers: list[Offer], count: int) -> list[Offer]:
-    """One at a time, consumers can get in each other's way. Plan each host's together."""
+    """Return offers for up to `count` consumers, by planning each host's consumers together.
+
+    Placed one at a time, as in `offers`, consumers can get in each other's way.
+    """
     state = ranking.state
     by_host: dict[Tree, list[Plan]] = defaultdict(list)
     for offer in offers:
         by_host[ranking.trees[offer.rank.root_id]].append(offer.plan)
-    gains = {}  # the most that each host could hold more
+    gains = {}  # an upper bound on how many more consumers each host could hold
     for tree, plans in by_host.items():
         state.take(plans, -1)
         gains[tree] = state.most_consumers(tree) - len(plans)
         state.take(plans)
 
-    missing, hope, spare = count - len(offers), sum(gains.values()), Spare()
+    missing, possible_gain = count - len(offers), sum(gains.values())
+    soft_budget = SoftBudget()
     for tree, plans in by_host.items():
         before = len(plans)
-        wanted = before + min(missing, gains[tree])
+        target = before + min(missing, gains[tree])
         state.take(plans, -1)
-        with spare:
+        with soft_budget:
             # Once they cannot all fit, the search only makes the count of those that do exact.
-            _squeeze(state, tree, plans, wanted, None if hope >= missing else spare)
+            _fit_most(state, tree, plans, target, None if possible_gain >= missing else soft_budget)
         state.take(plans)
-        missing, hope = missing - (len(plans) - before), hope - gains[tree]
+        missing, possible_gain = missing - (len(plans) - before), possible_gain - gains[tree]
     return [ranking.offer(each) for plans in by_host.values() for each in plans]
 
 
-def _squeeze(
-    state: ScheduleState, tree: Tree, plans: list[Plan], wanted: int, budget: Budget | None
+def _fit_most(
+    state: ScheduleState, tree: Tree, plans: list[Plan], target: int, budget: Budget | None
 ) -> None:
-    """Replace `plans` with as many as fit when they are planned together, up to `wanted`."""
-    while len(plans) < wanted:
-        count = (len(plans) + wanted + 1) // 2
+    """Replace `plans` with as many as fit when they are planned together, up to `target`.
+
+    Binary search on the count. It works in place, so the best so far survives if a soft budget
+    ends.
+    """
+    while len(plans) < target:
+        count = (len(plans) + target + 1) // 2
         if more := state.plans(tree, count, budget):
             plans[:] = more
         else:
-            wanted = count - 1
+            target = count - 1

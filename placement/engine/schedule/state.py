@@ -1,9 +1,9 @@
-"""The hosts that one request may use, less what it has been given so far."""
+"""What one /schedule request has taken so far, and the plans that each host still allows."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from placement.engine.budget import Allowance, Budget
+from placement.engine.budget import Budget, HostBudget
 from placement.engine.numa import policies
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host, host_of
@@ -12,10 +12,15 @@ from placement.engine.schedule.strategies import STRATEGIES
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.trees import SearchContext, Tree
 
-_FRESH_PLANS = 64  # on one host, before earlier ones are used again
+_FRESH_PLANS = 64  # how many are searched for on one host, before earlier ones are used again
 
 
 class ScheduleState:
+    """One request's view of the fleet: the trees as loaded, less what its consumers have taken.
+
+    Nothing is written to the database. It is the link between the ranking and `engine.numa`.
+    """
+
     def __init__(
         self,
         request: ScheduleRequest,
@@ -23,15 +28,16 @@ class ScheduleState:
         host_policies: Mapping[str, TopologyPolicy],
         budget: Budget,
     ) -> None:
-        """`host_policies` is by aggregate."""
+        """`host_policies` holds each pool's topology policy, by the pool's aggregate."""
         self.request, self._context = request, context
         self._host_policies, self._budget = host_policies, budget
         self.strategy = STRATEGIES[request.strategy]
         self._classes = request.classes
-        self.taken = Counter[tuple[int, str]]()
+        self.taken = Counter[tuple[int, str]]()  # by provider id and class
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
 
     def host(self, tree: Tree) -> Host:
+        """Return the tree's schedulable inventories, less what the request has taken."""
         return host_of(
             tree,
             self._context.sharing_providers(tree.aggregates),
@@ -42,19 +48,25 @@ class ScheduleState:
         )
 
     def policy(self, tree: Tree) -> TopologyPolicy | None:
-        own = (self._host_policies[a] for a in tree.root.aggregates if a in self._host_policies)
+        """Return the topology policy to apply on this host, or None if its own is too weak."""
+        by_aggregate = self._host_policies
+        own = (by_aggregate[each] for each in tree.root.aggregates if each in by_aggregate)
         return policies.applied(self.request.policy, next(own, None))
 
     def plans(self, tree: Tree, count: int = 1, budget: Budget | None = None) -> list[Plan] | None:
-        """For that many consumers together."""
+        """Return plans for `count` more consumers together, or None if they do not fit."""
         policy = self.policy(tree)
         if policy is None:
             return None
-        steps = Allowance(budget or self._budget)
+        steps = HostBudget(budget or self._budget)
         return plan(self.host(tree), self.request.groups, policy, steps, count)
 
     def next_plan(self, tree: Tree) -> Plan | None:
-        """For one consumer more. A host only gets fuller, so a plan that still fits is the best."""
+        """Return the best plan for one more consumer, or None if it does not fit.
+
+        In a large gang, an earlier plan is used again if it still fits. The host has only got
+        fuller since, so that plan is still the best.
+        """
         earlier = self._earlier[tree]
         found = earlier.pop(0) if len(earlier) == _FRESH_PLANS else None
         if not (found and self.still_fits(found)):
@@ -63,29 +75,36 @@ class ScheduleState:
         return found
 
     def most_consumers(self, tree: Tree) -> int:
-        """No more than these can be added to the host, but perhaps fewer."""
+        """Return an upper bound on how many more consumers the host can hold."""
         policy = self.policy(tree)
         if policy is None:
             return 0
-        steps = Allowance(self._budget)
+        steps = HostBudget(self._budget)
         return Aligner(self.host(tree), self.request.groups, policy, steps).most_consumers()
 
     def take(self, plans: Iterable[Plan], sign: int = 1) -> None:
+        """Count the plans' amounts as taken or, with a `sign` of -1, give them back."""
         for each in plans:
-            self.taken.update({place: sign * n for place, n in _amounts(each).items()})
+            self.taken.update({key: sign * amount for key, amount in _amounts(each).items()})
 
-    def still_fits(self, offered: Plan) -> bool:
-        """A pool may have been drawn on from another host since the plan was made."""
+    def still_fits(self, planned: Plan) -> bool:
+        """Return whether the plan's amounts are still free.
+
+        Since it was made, a consumer on another host may have drawn on the same sharing provider.
+        """
         inventories = {
-            (s.provider.id, s.resource_class): s for sp in offered.splits.values() for s in sp
+            (inventory.provider.id, inventory.resource_class): inventory
+            for split in planned.splits.values()
+            for inventory in split
         }
         return all(
-            self.taken[place] + amount <= inventories[place].state.free
-            for place, amount in _amounts(offered).items()
+            self.taken[key] + amount <= inventories[key].stored.free
+            for key, amount in _amounts(planned).items()
         )
 
 
 def _amounts(planned: Plan) -> Counter[tuple[int, str]]:
+    """Return what the plan takes, by provider id and class."""
     amounts = Counter[tuple[int, str]]()
     for split in planned.splits.values():
         for inventory, amount in split.items():

@@ -12,14 +12,16 @@ from placement.model.scheduling import Strategy
 
 @dataclass(frozen=True, slots=True)
 class RankingStrategy:
-    # From the share of a host that the request would leave free, its cost. Both run from 0 to 1,
-    # and the host of the lowest cost wins.
+    """How a strategy orders the hosts, and the NUMA nodes within a host."""
+
+    # Maps the fraction of a host that the request would leave free to the host's cost. Both run
+    # from 0 to 1, and the lowest cost wins.
     cost: Callable[[float], float]
     # Inside the host, whether the fullest NUMA nodes are tried first, or the emptiest.
     fullest_first: bool
 
 
 STRATEGIES = {
-    Strategy.SPREAD: RankingStrategy(cost=lambda share_free: 1 - share_free, fullest_first=False),
-    Strategy.PACK: RankingStrategy(cost=lambda share_free: share_free, fullest_first=True),
+    Strategy.SPREAD: RankingStrategy(cost=lambda fraction: 1 - fraction, fullest_first=False),
+    Strategy.PACK: RankingStrategy(cost=lambda fraction: fraction, fullest_first=True),
 }
