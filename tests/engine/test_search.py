@@ -1,4 +1,4 @@
-"""The search inside one tree. No database."""
+"""The candidates search inside one tree. No database."""
 
 import itertools
 from urllib.parse import parse_qs
@@ -24,14 +24,17 @@ HOST = tree(
     numa1=provider(PCPU=2, traits=["NUMA"], children={"fpga": provider(FPGA=1, traits=["SSL"])}),
 )
 CASES = {
-    "either node serves a small guest": ("resources=PCPU:2", ["numa0", "numa1"]),
+    "either node serves a small request": ("resources=PCPU:2", ["numa0", "numa1"]),
     "a class is never split": ("resources=PCPU:4", []),
-    "plain classes come from anywhere": ("resources=PCPU:3,FPGA:1", ["numa0 fpga"]),
+    "unsuffixed classes come from anywhere": ("resources=PCPU:3,FPGA:1", ["numa0 fpga"]),
     "a suffixed group is one provider": ("resources1=PCPU:1,FPGA:1", []),
-    "plain traits may be spread": ("resources=PCPU:3,FPGA:1&required=NUMA,SSL", ["numa0 fpga"]),
+    "unsuffixed traits may be spread": (
+        "resources=PCPU:3,FPGA:1&required=NUMA,SSL",
+        ["numa0 fpga"],
+    ),
     "an idle provider's trait is no help": ("resources=PCPU:1&required=SSL", []),
     "a forbidden trait rules a provider out": ("resources=FPGA:1&required=!SSL", []),
-    "the root's aggregate reaches the plain group": (
+    "the root's aggregate reaches the unsuffixed group": (
         "resources=PCPU:3&member_of=00000000-0000-0000-0000-00000000000a",
         ["numa0"],
     ),
@@ -85,7 +88,7 @@ HOPELESS = {
         tree(**devices(30, 9)),
         groups(*[1] * 31, policy="isolate"),
     ),
-    "enough in all, but in crumbs": (tree(**devices(30, 3)), groups(*[2] * 31)),
+    "enough in all, but in pieces too small": (tree(**devices(30, 3)), groups(*[2] * 31)),
     "enough on the host, but not on one node": (
         tree(**{n: provider(devices(11, 1, n), traits=["NUMA"]) for n in ("left", "right")}),
         groups(*[1] * 12) + "&required13=NUMA&same_subtree=" + ",".join(map(str, range(1, 14))),

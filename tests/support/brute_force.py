@@ -1,4 +1,4 @@
-"""The rules of allocation candidates, by trying every combination. It shares no code with them.
+"""A brute-force oracle for the candidates query. It shares no code with the service.
 
 A cloud is a dict of providers by name. A condition on traits or aggregates is `Terms`.
 """
@@ -49,7 +49,7 @@ class Provider:
 
 @dataclass
 class Terms:
-    """One name from each list of `wanted`, and none of `forbidden`."""
+    """Asks for one name from each list of `required`, and for none of `forbidden`."""
 
     required: list[list[str]] = field(default_factory=list)
     forbidden: list[str] = field(default_factory=list)
@@ -57,11 +57,11 @@ class Terms:
     def met_by(self, names):
         return all(names.intersection(choices) for choices in self.required)
 
-    def spared_by(self, names):
+    def none_forbidden_in(self, names):
         return names.isdisjoint(self.forbidden)
 
     def hold_for(self, names):
-        return self.met_by(names) and self.spared_by(names)
+        return self.met_by(names) and self.none_forbidden_in(names)
 
 
 @dataclass
@@ -81,7 +81,7 @@ class Query:
 
 
 def lineage(cloud, name):
-    """The provider and those above it, ending with its root."""
+    """Return the provider and those above it, ending with its root."""
     parent = cloud[name].parent
     return [name, *(lineage(cloud, parent) if parent else [])]
 
@@ -95,7 +95,10 @@ def is_offered(cloud, name):
 
 
 def matching_providers(cloud, group):
-    """Those that meet the whole group alone: for a suffixed group, or GET /resource_providers."""
+    """Return the providers that meet the whole group alone.
+
+    That is the rule for a suffixed group, and for GET /resource_providers.
+    """
     return [
         name
         for name, provider in cloud.items()
@@ -107,7 +110,7 @@ def matching_providers(cloud, group):
 
 
 def candidate(amounts, mappings):
-    """A form that sorts and hashes, of {(provider, class): amount} and {suffix: providers}."""
+    """Return a form that sorts and hashes, of {(provider, class): amount} and {suffix: names}."""
     return (
         tuple(sorted(amounts.items())),
         tuple(sorted((suffix, tuple(sorted(names))) for suffix, names in mappings.items())),
@@ -121,18 +124,18 @@ def candidates(cloud, query):
         if provider.parent is None
         and provider.enabled
         and query.root_traits.hold_for(provider.traits)
-        for found in _around(cloud, root, query)
+        for found in _candidates_of_tree(cloud, root, query)
     }
 
 
 def summaries(cloud, found):
-    """Every provider of each tree that gives something to one of the candidates."""
+    """Return a summary of every provider of each tree that gives something to a candidate."""
     roots = {root_of(cloud, name) for amounts, _ in found for (name, _), _ in amounts}
     return {
         name: {
             "resources": {
-                resource_class: {"capacity": stock.capacity, "used": stock.used}
-                for resource_class, stock in provider.inventories.items()
+                resource_class: {"capacity": inventory.capacity, "used": inventory.used}
+                for resource_class, inventory in provider.inventories.items()
             },
             "traits": sorted(provider.traits),
             "parent": provider.parent,
@@ -143,14 +146,17 @@ def summaries(cloud, found):
     }
 
 
-def _around(cloud, root, query):
-    """A way to serve a group is a list of (provider, resources). Try each with each."""
+def _candidates_of_tree(cloud, root, query):
+    """Yield the candidates of one tree and its sharing providers, by trying every combination.
+
+    A way to serve a group is a list of (provider, resources).
+    """
     tree = {name for name in cloud if root_of(cloud, name) == root}
     joined = {aggregate for name in tree for aggregate in cloud[name].aggregates}
     reach = tree | {n for n, p in cloud.items() if SHARES in p.traits and p.aggregates & joined}
     reach = {name for name in reach if is_offered(cloud, name)}
     ways = [
-        _plain_ways(cloud, root, tree, reach, group)
+        _unsuffixed_ways(cloud, root, tree, reach, group)
         if suffix == UNSUFFIXED
         else [[(n, group.resources)] for n in matching_providers(cloud, group) if n in reach]
         for suffix, group in query.groups.items()
@@ -167,7 +173,7 @@ def _around(cloud, root, query):
             yield candidate(amounts, mappings)
 
 
-def _plain_ways(cloud, root, tree, reach, group):
+def _unsuffixed_ways(cloud, root, tree, reach, group):
     if group.in_tree is not None:
         reach = tree & reach if group.in_tree in tree else set()
 
@@ -175,20 +181,21 @@ def _plain_ways(cloud, root, tree, reach, group):
         own, inherited = cloud[name].aggregates, cloud[root].aggregates
         terms = group.aggregates
         met = terms.met_by(own) or (name in tree and terms.met_by(inherited))
-        return met and terms.spared_by(own | inherited)
+        return met and terms.none_forbidden_in(own | inherited)
 
-    sources = [
+    per_class = [
         [(n, {c: amount}) for n in reach if cloud[n].gives({c: amount}) and is_member(n)]
         for c, amount in group.resources.items()
     ]
     return [
         way
-        for way in itertools.product(*sources)
+        for way in itertools.product(*per_class)
         if group.traits.hold_for({trait for name, _ in way for trait in cloud[name].traits})
     ]
 
 
 def _well_placed(cloud, query, mappings):
+    """Return whether the mappings obey group_policy and same_subtree."""
     chosen = {suffix: min(names) for suffix, names in mappings.items() if suffix != UNSUFFIXED}
     if query.group_policy == "isolate" and len(set(chosen.values())) < len(chosen):
         return False

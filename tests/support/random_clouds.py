@@ -22,11 +22,12 @@ AGGREGATES = ["red", "green", "blue"]
 
 
 def some(rng, items, chance):
+    """Return each of the items with that chance."""
     return [item for item in items if rng.random() < chance]
 
 
-def random_stock(rng):
-    stock = Inventory(total=rng.randint(2, 9))
+def random_inventory(rng):
+    inventory = Inventory(total=rng.randint(2, 9))
     odd = {
         "reserved": rng.randint(1, 2),
         "min_unit": 2,
@@ -34,20 +35,20 @@ def random_stock(rng):
         "step_size": 2,
         "allocation_ratio": rng.choice([0.5, 1.5, 2.0]),
     }
-    return dataclasses.replace(stock, **dict(some(rng, odd.items(), 0.15)))
+    return dataclasses.replace(inventory, **dict(some(rng, odd.items(), 0.15)))
 
 
 def random_provider(rng, parent, sharing):
     return Provider(
         parent,
-        {name: random_stock(rng) for name in some(rng, CLASSES, 0.55)},
+        {name: random_inventory(rng) for name in some(rng, CLASSES, 0.55)},
         {*some(rng, TRAITS, 0.45), *([SHARES] if sharing else [])},
         set(some(rng, AGGREGATES, 0.55 if sharing else 0.3)),
     )
 
 
 def mixed_cloud(rng):
-    """A few small trees and pools. Any provider may share, a child too."""
+    """Return a few small trees and two sharing providers. Any other may share too, even a child."""
     cloud = {}
     for host in range(3):
         tree = []
@@ -59,7 +60,7 @@ def mixed_cloud(rng):
 
 
 def wide_cloud(rng):
-    """One host with two NUMA nodes, and six to eight scarce devices, many of them alike."""
+    """Return one host with two NUMA nodes, and six to eight scarce devices, many of them alike."""
     cloud = {"host": Provider()}
     for node in ("node0", "node1"):
         cloud[node] = Provider("host", {"VCPU": Inventory(rng.randint(2, 4))}, {"HW_NUMA_ROOT"})
@@ -159,12 +160,13 @@ def query_string(query):
 
 def _inventories(provider):
     return {
-        name: {key: value for key, value in vars(stock).items() if key != "used"}
-        for name, stock in provider.inventories.items()
+        name: {key: value for key, value in vars(inventory).items() if key != "used"}
+        for name, inventory in provider.inventories.items()
     }
 
 
 def store(api, cloud):
+    """Create the cloud's providers through the API."""
     api.put("/traits/CUSTOM_GOLD")
     for name, each in cloud.items():
         traits, aggregates = sorted(each.traits), sorted(each.aggregates)
@@ -172,19 +174,21 @@ def store(api, cloud):
 
 
 def claim_some(rng, api, cloud, name):
-    for resource_class, stock in cloud[name].inventories.items():
+    for resource_class, inventory in cloud[name].inventories.items():
         amount = rng.randint(1, 3)
         consumer = str(uuid.UUID(int=rng.getrandbits(128)))
-        expected = 204 if stock.gives(amount) else 409
+        expected = 204 if inventory.gives(amount) else 409
         api.claim(consumer, {name: {resource_class: amount}}, expect=expected)
-        stock.used += amount if expected == 204 else 0
+        inventory.used += amount if expected == 204 else 0
 
 
-def restock(rng, api, cloud, name):
-    """This may leave the provider over capacity."""
+def replace_inventories(rng, api, cloud, name):
+    """Replace the provider's inventories with random ones, which may leave it over capacity."""
     inventories = cloud[name].inventories
-    for resource_class, stock in inventories.items():
-        inventories[resource_class] = dataclasses.replace(random_stock(rng), used=stock.used)
+    for resource_class, inventory in inventories.items():
+        inventories[resource_class] = dataclasses.replace(
+            random_inventory(rng), used=inventory.used
+        )
     api.replace(name, "inventories", _inventories(cloud[name]))
 
 
@@ -211,4 +215,4 @@ def move(rng, api, cloud, name):
 
 
 # Each makes one random change to a provider, both in the model and through the API.
-CHANGES = [claim_some, restock, flip_trait, flip_aggregate, move]
+CHANGES = [claim_some, replace_inventories, flip_trait, flip_aggregate, move]

@@ -9,17 +9,21 @@ _IDS = itertools.count(1)
 
 
 def provider(children=None, traits=(), aggregates=(), **inventories):
-    """Each inventory is what is free, `(capacity, used)`, or a Stock."""
+    """Return the description of a provider, for `tree`.
+
+    Each inventory is the amount that is free, `(capacity, used)`, or an InventoryState.
+    """
     return children or {}, frozenset(traits), frozenset(aggregates), inventories
 
 
 def tree(root="host", traits=(), aggregates=(), inventories=None, **children):
-    return Tree(
-        0, tuple(_grow(root, provider(children, traits, aggregates, **inventories or {}), None))
-    )
+    """Return a Tree whose root has these children, each described by `provider`."""
+    description = provider(children, traits, aggregates, **inventories or {})
+    return Tree(0, tuple(_grow(root, description, None)))
 
 
 def _grow(name, description, parent):
+    """Yield the described provider and all beneath it, parents first."""
     children, traits, aggregates, inventories = description
     own_id = next(_IDS)
     lineage = (*parent.lineage, own_id) if parent else (own_id,)
@@ -32,9 +36,7 @@ def _grow(name, description, parent):
         lineage=lineage,
         traits=traits,
         aggregates=aggregates,
-        inventories={
-            resource_class: _inventory_state(each) for resource_class, each in inventories.items()
-        },
+        inventories={key: _inventory_state(each) for key, each in inventories.items()},
     )
     yield grown
     for child_name, child in children.items():
