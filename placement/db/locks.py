@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from placement.db.connection.errors import Raced
 from placement.db.tables import named_locks, trees
 
-_REVISE = (
+_SET_REVISION = (
     sa.update(trees)
     .where(trees.c.id == sa.bindparam("root_id"))
     .values(revision=sa.bindparam("new_revision"))
@@ -28,7 +28,7 @@ def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
     """
     revision = new_revision()
     rows = [{"root_id": root_id, "new_revision": revision} for root_id in sorted(set(root_ids))]
-    if rows and connection.execute(_REVISE, rows).rowcount != len(rows):
+    if rows and connection.execute(_SET_REVISION, rows).rowcount != len(rows):
         raise Raced
 
 

@@ -54,7 +54,7 @@ def _provider_key() -> sa.Column[Any]:
     return sa.Column("provider_id", sa.Integer, sa.ForeignKey("providers.id"), primary_key=True)
 
 
-def _vocabulary(name: str) -> sa.Table:
+def _catalog(name: str) -> sa.Table:
     return _table(
         name,
         sa.Column("id", sa.Integer, primary_key=True),
@@ -69,8 +69,8 @@ LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
 # SQLite numbers rows only in a column of type INTEGER, which there has 64 bits.
 BIG_ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
-resource_classes = _vocabulary("resource_classes")
-traits = _vocabulary("traits")
+resource_classes = _catalog("resource_classes")
+traits = _catalog("traits")
 
 providers = _table(
     "providers",

@@ -24,36 +24,14 @@ _OF_CONSUMERS = (
     .select_from(consumers.join(cpus).join(providers))
     .where(consumers.c.uuid.in_(KEYS))
 )
-_HAND_OVER = sa.update(cpus).where(
+_SET_HOLDER = sa.update(cpus).where(
     cpus.c.provider_id == sa.bindparam("provider"),
     cpus.c.cpu == sa.bindparam("number"),
     sa.func.coalesce(cpus.c.consumer_id, 0) == sa.bindparam("holder", type_=sa.BigInteger),
 )
 
 
-def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
-    provider = get_provider(connection, uuid)
-    own = _WITH_HOLDER.outerjoin_from(cpus, consumers).where(cpus.c.provider_id == provider.id)
-    rows = connection.execute(own).all()
-    assigned = defaultdict(list)
-    for row in rows:
-        if row.uuid:
-            assigned[row.uuid].append(row.cpu)
-    reserved = [row.cpu for row in rows if row.reserved]
-    return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned))
-
-
-def held_by(connection: sa.Connection, consumer_uuids: Iterable[str]) -> Held:
-    found: dict[str, dict[str, dict[int, list[int]]]] = {}
-    for consumer, provider, core, cpu in rows_for(connection, _OF_CONSUMERS, consumer_uuids):
-        found.setdefault(consumer, {}).setdefault(provider, {}).setdefault(core, []).append(cpu)
-    return {
-        consumer: {provider: list(cores.values()) for provider, cores in by_provider.items()}
-        for consumer, by_provider in found.items()
-    }
-
-
-def settle(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -> None:
+def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -> None:
     """Give each consumer that many CPUs. `wanted` is by provider id, then by consumer id.
 
     The trees must be locked. Providers that report no ids are left alone.
@@ -74,30 +52,52 @@ def settle(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -
             for row in rows
             if holders[row.cpu] != row.consumer_id
         ]
-    if changes and connection.execute(_HAND_OVER, changes).rowcount != len(changes):
+    if changes and connection.execute(_SET_HOLDER, changes).rowcount != len(changes):
         raise Raced
+
+
+def held_by(connection: sa.Connection, consumer_uuids: Iterable[str]) -> Held:
+    found: dict[str, dict[str, dict[int, list[int]]]] = {}
+    for consumer, provider, core, cpu in rows_for(connection, _OF_CONSUMERS, consumer_uuids):
+        found.setdefault(consumer, {}).setdefault(provider, {}).setdefault(core, []).append(cpu)
+    return {
+        consumer: {provider: list(cores.values()) for provider, cores in by_provider.items()}
+        for consumer, by_provider in found.items()
+    }
+
+
+def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
+    provider = get_provider(connection, uuid)
+    own = _WITH_HOLDER.outerjoin_from(cpus, consumers).where(cpus.c.provider_id == provider.id)
+    rows = connection.execute(own).all()
+    assigned = defaultdict(list)
+    for row in rows:
+        if row.uuid:
+            assigned[row.uuid].append(row.cpu)
+    reserved = [row.cpu for row in rows if row.reserved]
+    return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned))
 
 
 def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | None]:
     cores = cores_of(rows)
     holders: dict[int, int | None] = {row.cpu: row.consumer_id for row in rows}
     free = {row.cpu for row in rows if row.consumer_id is None and not row.reserved}
-    given_up: list[set[int]] = []
+    released: list[set[int]] = []
     missing = {}
     for consumer, count in wanted.items():
         own = {cpu for cpu, holder in holders.items() if holder == consumer}
         if len(own) > count:
-            given_up.append(own.difference(pick(cores, own, count)))
-            holders |= dict.fromkeys(given_up[-1])
+            released.append(own.difference(pick(cores, own, count)))
+            holders |= dict.fromkeys(released[-1])
         elif len(own) < count:
             missing[consumer] = count - len(own)
     for consumer, count in list(missing.items()):
         # A migration takes over the very CPUs that the workload is still running on.
-        if same := next((each for each in given_up if len(each) == count), None):
-            given_up.remove(same)
+        if same := next((each for each in released if len(each) == count), None):
+            released.remove(same)
             holders |= dict.fromkeys(same, consumer)
             del missing[consumer]
-    free = free.union(*given_up)
+    free = free.union(*released)
     for consumer, count in missing.items():
         picked = pick(cores, free, count)
         if len(picked) < count:

@@ -34,7 +34,7 @@ from placement.db.tables import (
     providers,
     trees,
 )
-from placement.db.tables import provider_aggregates as joined
+from placement.db.tables import provider_aggregates as members
 from placement.model import hostlists
 from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
@@ -42,76 +42,37 @@ from placement.model.providers import Inventory
 from placement.service import cpu_ids
 from placement.service.provider_side.pools import join, lock_membership
 
-Mend = Callable[[sa.Connection], object]
+Fix = Callable[[sa.Connection], object]
+
+_INVENTORIES = sa.select(inventories, conditions.allocated(inventories).label("allocated")).where(
+    inventories.c.provider_id.in_(KEYS)
+)
+_HELD = (
+    sa.select(*cpus.c["provider_id", "consumer_id"], sa.func.count())
+    .where(cpus.c.provider_id.in_(KEYS))
+    .group_by(*cpus.c["provider_id", "consumer_id"])
+)
+_CLAIMED = sa.select(*allocations.c["provider_id", "consumer_id", "amount"]).where(
+    allocations.c.provider_id.in_(KEYS), allocations.c.resource_class == PCPU
+)
+_UUID = sa.select(consumers.c.uuid).where(consumers.c.id == sa.bindparam("consumer"))
+_EMPTY = sa.select(*consumers.c["id", "uuid"]).where(
+    ~conditions.probe(allocations, allocations.c.consumer_id == consumers.c.id)
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
     words: str
-    mend: Mend | None = None  # None if only a person can tell what is right
+    mend: Fix | None = None  # None if only a person can tell what is right
 
 
-def _running(statement: sa.Executable) -> Mend:
-    return functools.partial(sa.Connection.execute, statement=statement)
-
-
-def _wrong_value(
-    subject: str,
-    column: sa.ColumnElement[Any],
-    stored: object,
-    due: object,
-    *rows: sa.ColumnElement[bool],
-) -> Difference:
-    assert isinstance(column, sa.Column)
-    return Difference(
-        f"{subject}: {column} is {stored}, and should be {due}",
-        _running(sa.update(column.table).where(*rows).values({column: due})),
-    )
-
-
-class Member(NamedTuple):
+class _Provider(NamedTuple):
     id: int
     name: str
     parent_id: int | None
     stored_root_id: int
     root_id: int | None  # None if its parents lead to no root
-
-
-def _members(connection: sa.Connection) -> list[Member]:
-    """Every provider, by id."""
-    links = sa.select(*providers.c["id", "name", "parent_id", "root_id"]).order_by(providers.c.id)
-    rows = connection.execute(links).all()
-    children = defaultdict(list)
-    for own_id, _, parent_id, _ in rows:
-        children[parent_id].append(own_id)
-    root_of: dict[int, int] = {}
-    level = {root_id: root_id for root_id in children[None]}
-    while level:
-        root_of |= level
-        level = {child: root for each, root in level.items() for child in children.get(each, ())}
-    return [Member._make((*row, root_of.get(row.id))) for row in rows]
-
-
-def _check_roots(connection: sa.Connection, fleet: Sequence[Member]) -> Iterator[Difference]:
-    planted = set(connection.scalars(sa.select(trees.c.id)))
-    states = connection.execute(sa.select(*provider_states.c["provider_id", "is_root"]))
-    marked_as_root: dict[int, bool] = dict(map(tuple, states))
-    for own_id, name, parent_id, stored_root_id, root_id in fleet:
-        is_root = parent_id is None
-        if root_id is None:
-            yield Difference(f"{name}: its parents lead to no root")
-        elif stored_root_id != root_id:
-            own = providers.c.id == own_id
-            yield _wrong_value(name, providers.c.root_id, stored_root_id, root_id, own)
-        if is_root and own_id not in planted:
-            plant = sa.insert(trees).values(id=own_id, revision=locks.new_revision())
-            yield Difference(f"{name}: it is a root, but has no row in trees", _running(plant))
-        if not is_root and own_id in planted:
-            fell = sa.delete(trees).where(trees.c.id == own_id)
-            yield Difference(f"{name}: it is no root, but has a row in trees", _running(fell))
-        if marked_as_root.get(own_id, is_root) != is_root:
-            own = provider_states.c.provider_id == own_id
-            yield _wrong_value(name, provider_states.c.is_root, not is_root, is_root, own)
 
 
 def find_differences(connection: sa.Connection) -> list[Difference]:
@@ -134,99 +95,107 @@ def repair(connection: sa.Connection) -> list[Difference]:
 
 
 def _rounds(connection: sa.Connection) -> Iterator[list[Difference]]:
-    fleet = _members(connection)
+    fleet = _read_providers(connection)
     yield list(_check_roots(connection, fleet))
-    for batch in batches(fleet):
-        some = {member.id: member for member in batch}
-        yield [*_check_derived_columns(connection, some), *_check_cpu_ids(connection, some)]
+    for some in batches(fleet):
+        batch = {provider.id: provider for provider in some}
+        yield [*_check_derived_columns(connection, batch), *_check_cpu_ids(connection, batch)]
     yield list(_check_consumers(connection))
     yield list(_check_pools(connection, fleet))
 
 
-_INVENTORIES = sa.select(inventories, conditions.allocated(inventories).label("allocated")).where(
-    inventories.c.provider_id.in_(KEYS)
-)
+def _read_providers(connection: sa.Connection) -> list[_Provider]:
+    """Every provider, by id."""
+    links = sa.select(*providers.c["id", "name", "parent_id", "root_id"]).order_by(providers.c.id)
+    rows = connection.execute(links).all()
+    children = defaultdict(list)
+    for own_id, _, parent_id, _ in rows:
+        children[parent_id].append(own_id)
+    root_of: dict[int, int] = {}
+    level = {root_id: root_id for root_id in children[None]}
+    while level:
+        root_of |= level
+        level = {child: root for each, root in level.items() for child in children.get(each, ())}
+    return [_Provider._make((*row, root_of.get(row.id))) for row in rows]
+
+
+def _check_roots(connection: sa.Connection, fleet: Sequence[_Provider]) -> Iterator[Difference]:
+    in_trees = set(connection.scalars(sa.select(trees.c.id)))
+    states = connection.execute(sa.select(*provider_states.c["provider_id", "is_root"]))
+    marked_as_root: dict[int, bool] = dict(map(tuple, states))
+    for own_id, name, parent_id, stored_root_id, root_id in fleet:
+        is_root = parent_id is None
+        if root_id is None:
+            yield Difference(f"{name}: its parents lead to no root")
+        elif stored_root_id != root_id:
+            own = providers.c.id == own_id
+            yield _wrong_value(name, providers.c.root_id, stored_root_id, root_id, own)
+        if is_root and own_id not in in_trees:
+            insertion = sa.insert(trees).values(id=own_id, revision=locks.new_revision())
+            yield Difference(f"{name}: it is a root, but has no row in trees", _fix_by(insertion))
+        if not is_root and own_id in in_trees:
+            deletion = sa.delete(trees).where(trees.c.id == own_id)
+            yield Difference(f"{name}: it is no root, but has a row in trees", _fix_by(deletion))
+        if marked_as_root.get(own_id, is_root) != is_root:
+            own = provider_states.c.provider_id == own_id
+            yield _wrong_value(name, provider_states.c.is_root, not is_root, is_root, own)
 
 
 def _check_derived_columns(
-    connection: sa.Connection, some: Mapping[int, Member]
+    connection: sa.Connection, batch: Mapping[int, _Provider]
 ) -> Iterator[Difference]:
-    yield from _sums(connection, some)
+    yield from _check_sums(connection, batch)
     for table in (inventories, tables.provider_traits, tables.provider_aggregates):
-        yield from _copies(connection, table, some)
+        yield from _check_copied_columns(connection, table, batch)
 
 
-def _sums(connection: sa.Connection, some: Mapping[int, Member]) -> Iterator[Difference]:
-    for row in rows_for(connection, _INVENTORIES, some):
+def _check_sums(connection: sa.Connection, batch: Mapping[int, _Provider]) -> Iterator[Difference]:
+    for row in rows_for(connection, _INVENTORIES, batch):
         inventory = Inventory(row.total, row.reserved, allocation_ratio=row.allocation_ratio)
-        for name, due in (("used", int(row.allocated)), ("capacity", inventory.capacity)):
-            if (stored := getattr(row, name)) != due:
+        for name, expected in (("used", int(row.allocated)), ("capacity", inventory.capacity)):
+            if (stored := getattr(row, name)) != expected:
                 yield _wrong_value(
-                    f"{some[row.provider_id].name}, {row.resource_class}",
+                    f"{batch[row.provider_id].name}, {row.resource_class}",
                     inventories.c[name],
                     stored,
-                    due,
+                    expected,
                     inventories.c.provider_id == row.provider_id,
                     inventories.c.resource_class == row.resource_class,
                 )
 
 
-def _copies(
-    connection: sa.Connection, table: sa.Table, some: Mapping[int, Member]
+def _check_copied_columns(
+    connection: sa.Connection, table: sa.Table, batch: Mapping[int, _Provider]
 ) -> Iterator[Difference]:
     columns = [column for column in table.c if column.name in ("root_id", "sharing")]
     shares = conditions.TRAITS.on_provider(table.c.provider_id, [SHARES_VIA_AGGREGATE])
     copies = sa.select(table.c.provider_id, shares, *columns).distinct()
-    rows = rows_for(connection, copies.where(table.c.provider_id.in_(KEYS)), some)
+    rows = rows_for(connection, copies.where(table.c.provider_id.in_(KEYS)), batch)
     for provider_id, is_sharing, *values in rows:
-        member = some[provider_id]
-        dues: dict[str, Any] = {"root_id": member.root_id, "sharing": bool(is_sharing)}
+        provider = batch[provider_id]
+        expected_values: dict[str, Any] = {"root_id": provider.root_id, "sharing": bool(is_sharing)}
         for column, stored in zip(columns, values, strict=True):
-            if (due := dues[column.name]) not in (None, stored):
+            if (expected := expected_values[column.name]) not in (None, stored):
                 own = table.c.provider_id == provider_id
-                yield _wrong_value(member.name, column, stored, due, own)
+                yield _wrong_value(provider.name, column, stored, expected, own)
 
 
-_HELD = (
-    sa.select(*cpus.c["provider_id", "consumer_id"], sa.func.count())
-    .where(cpus.c.provider_id.in_(KEYS))
-    .group_by(*cpus.c["provider_id", "consumer_id"])
-)
-_CLAIMED = sa.select(*allocations.c["provider_id", "consumer_id", "amount"]).where(
-    allocations.c.provider_id.in_(KEYS), allocations.c.resource_class == PCPU
-)
-_UUID = sa.select(consumers.c.uuid).where(consumers.c.id == sa.bindparam("consumer"))
-_EMPTY = sa.select(*consumers.c["id", "uuid"]).where(
-    ~conditions.probe(allocations, allocations.c.consumer_id == consumers.c.id)
-)
-
-
-def _check_cpu_ids(connection: sa.Connection, some: Mapping[int, Member]) -> Iterator[Difference]:
-    held = _by_provider(rows_for(connection, _HELD, some))
+def _check_cpu_ids(
+    connection: sa.Connection, batch: Mapping[int, _Provider]
+) -> Iterator[Difference]:
+    held = _by_provider(rows_for(connection, _HELD, batch))
     claimed = _by_provider(rows_for(connection, _CLAIMED, held))
     for provider_id, counts in held.items():
-        due = {holder: 0 for holder in counts if holder} | claimed[provider_id]
-        settle = functools.partial(cpu_ids.settle, wanted={provider_id: due})
-        for holder, amount in due.items():
+        expected = {holder: 0 for holder in counts if holder} | claimed[provider_id]
+        assign = functools.partial(cpu_ids.assign, wanted={provider_id: expected})
+        for holder, amount in expected.items():
             if (count := counts.get(holder, 0)) != amount:
                 uuid = connection.scalar(_UUID, {"consumer": holder})
                 words = f"consumer {uuid} has {count} CPU ids for {amount} {PCPU}"
-                has_enough = sum(due.values()) <= _claimable(connection, provider_id)
+                has_enough = sum(expected.values()) <= _claimable(connection, provider_id)
                 yield Difference(
-                    f"{some[provider_id].name}: {words}", settle if has_enough else None
+                    f"{batch[provider_id].name}: {words}", assign if has_enough else None
                 )
-
-
-def _check_consumers(connection: sa.Connection) -> Iterator[Difference]:
-    for own_id, uuid in connection.execute(_EMPTY).all():
-        yield Difference(f"Consumer {uuid} has no allocations", functools.partial(_remove, own_id))
-
-
-def _remove(consumer_id: int, connection: sa.Connection) -> None:
-    connection.execute(
-        sa.update(cpus).where(cpus.c.consumer_id == consumer_id).values(consumer_id=None)
-    )
-    connection.execute(sa.delete(consumers).where(consumers.c.id == consumer_id))
 
 
 def _by_provider(rows: list[tuple[int, int, int]]) -> dict[int, dict[int, int]]:
@@ -241,39 +210,73 @@ def _claimable(connection: sa.Connection, provider_id: int) -> int:
     return connection.execute(sa.select(sa.func.count()).where(own, ~cpus.c.reserved)).scalar_one()
 
 
-def _check_pools(connection: sa.Connection, fleet: Sequence[Member]) -> Iterator[Difference]:
-    names = {member.id: member.name for member in fleet}
-    roots = {member.name: member.id for member in fleet if member.parent_id is None}
+def _check_consumers(connection: sa.Connection) -> Iterator[Difference]:
+    for own_id, uuid in connection.execute(_EMPTY).all():
+        yield Difference(
+            f"Consumer {uuid} has no allocations", functools.partial(_remove_consumer, own_id)
+        )
+
+
+def _remove_consumer(consumer_id: int, connection: sa.Connection) -> None:
+    connection.execute(
+        sa.update(cpus).where(cpus.c.consumer_id == consumer_id).values(consumer_id=None)
+    )
+    connection.execute(sa.delete(consumers).where(consumers.c.id == consumer_id))
+
+
+def _check_pools(connection: sa.Connection, fleet: Sequence[_Provider]) -> Iterator[Difference]:
+    names = {provider.id: provider.name for provider in fleet}
+    roots = {provider.name: provider.id for provider in fleet if provider.parent_id is None}
     rows = connection.execute(sa.select(pools).order_by(pools.c.name)).all()
     lists = {pool.name: set(hostlists.expand(pool.hosts, sys.maxsize)) for pool in rows}
     mentions = Counter(host for hosts in lists.values() for host in hosts)
-    contested = {host for host, count in mentions.items() if count > 1}
-    for host in sorted(contested):
+    ambiguous = {host for host, count in mentions.items() if count > 1}
+    for host in sorted(ambiguous):
         yield Difference(f"{host}: the host lists of several pools name it")
     for pool in rows:
         hosts, subject = lists[pool.name], f"Pool {pool.name}"
         if pool.host_count != len(hosts):
             own = pools.c.name == pool.name
             yield _wrong_value(subject, pools.c.host_count, pool.host_count, len(hosts), own)
-        in_it = joined.c.aggregate == pool.aggregate
-        present = set(connection.scalars(sa.select(joined.c.provider_id).where(in_it)))
+        in_it = members.c.aggregate == pool.aggregate
+        present = set(connection.scalars(sa.select(members.c.provider_id).where(in_it)))
         wanted = {roots[host] for host in hosts if host in roots}
         for own_id in sorted(present - wanted):
-            leave = sa.delete(joined).where(in_it, joined.c.provider_id == own_id)
+            leave = sa.delete(members).where(in_it, members.c.provider_id == own_id)
             words = f"{subject}: {names[own_id]} is in its aggregate, but not one of its hosts"
-            yield Difference(words, _running(leave))
-        for host in sorted({names[own_id] for own_id in wanted - present} - contested):
+            yield Difference(words, _fix_by(leave))
+        for host in sorted({names[own_id] for own_id in wanted - present} - ambiguous):
             enter = functools.partial(join, aggregate=pool.aggregate, hosts=[host])
             yield Difference(f"{subject}: its host {host} is not in its aggregate", enter)
-    due = {(host, pool) for pool, hosts in lists.items() for host in hosts - contested}
+    expected = {(host, pool) for pool, hosts in lists.items() for host in hosts - ambiguous}
     stored = set(map(tuple, connection.execute(sa.select(pool_hosts))))
-    yield from _listed_hosts({row for row in stored if row[0] not in contested}, due)
+    yield from _check_pool_hosts({row for row in stored if row[0] not in ambiguous}, expected)
 
 
-def _listed_hosts(stored: set[tuple[str, str]], due: set[tuple[str, str]]) -> Iterator[Difference]:
-    for host, pool in sorted(stored - due):
+def _check_pool_hosts(
+    stored: set[tuple[str, str]], expected: set[tuple[str, str]]
+) -> Iterator[Difference]:
+    for host, pool in sorted(stored - expected):
         removal = sa.delete(pool_hosts).where(pool_hosts.c.host == host)
-        yield Difference(f"Pool {pool}: pool_hosts has {host} in excess", _running(removal))
-    for host, pool in sorted(due - stored):
+        yield Difference(f"Pool {pool}: pool_hosts has {host} in excess", _fix_by(removal))
+    for host, pool in sorted(expected - stored):
         addition = sa.insert(pool_hosts).values(host=host, pool=pool)
-        yield Difference(f"Pool {pool}: pool_hosts lacks {host}", _running(addition))
+        yield Difference(f"Pool {pool}: pool_hosts lacks {host}", _fix_by(addition))
+
+
+def _wrong_value(
+    subject: str,
+    column: sa.ColumnElement[Any],
+    stored: object,
+    expected: object,
+    *rows: sa.ColumnElement[bool],
+) -> Difference:
+    assert isinstance(column, sa.Column)
+    return Difference(
+        f"{subject}: {column} is {stored}, and should be {expected}",
+        _fix_by(sa.update(column.table).where(*rows).values({column: expected})),
+    )
+
+
+def _fix_by(statement: sa.Executable) -> Fix:
+    return functools.partial(sa.Connection.execute, statement=statement)

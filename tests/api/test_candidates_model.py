@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import pytest
 
 from placement.db.search import scan, stats
-from placement.db.search.stats import _questions
+from placement.db.search.stats import _stats_query
 from tests.support import brute_force, random_clouds
 
 SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "3")))
@@ -73,15 +73,15 @@ class Trial:
 @pytest.fixture(params=[None, 0, 99], ids=["small", "large", "large and scarce"])
 def fleet_size(request, monkeypatch):
     """Lets a handful of trees take the paths of a large fleet."""
-    _questions.cache_clear()
+    _stats_query.cache_clear()
     if request.param is not None:
         monkeypatch.setattr(stats, "_LARGE_ABOVE", 0)
         monkeypatch.setattr(stats, "_RARE_BELOW", 0)
-        monkeypatch.setattr(scan, "_LEAST_SIGHT", 2)
-        monkeypatch.setattr(scan, "_SIGHT_PER_ROW", 0)
+        monkeypatch.setattr(scan, "_MIN_WINDOW", 2)
+        monkeypatch.setattr(scan, "_WINDOW_PER_ROW", 0)
         monkeypatch.setattr(stats, "_SCARCE_BELOW", request.param)
     yield
-    _questions.cache_clear()
+    _stats_query.cache_clear()
 
 
 @pytest.mark.usefixtures("fleet_size")

@@ -206,9 +206,9 @@ def test_rows_that_dangle_harmlessly_are_dropped_and_counted(source, database):
     assert copied(database) == COPY
     assert report.repairs == {
         Repair.EMPTY_CONSUMER: 2,
-        Repair.LOOSE_INVENTORY: 2,
-        Repair.LOOSE_TRAIT: 2,
-        Repair.LOOSE_AGGREGATE: 2,
+        Repair.ORPHANED_INVENTORY: 2,
+        Repair.ORPHANED_TRAIT: 2,
+        Repair.ORPHANED_AGGREGATE: 2,
     }
 
 

@@ -68,7 +68,7 @@ def test_connection_debug_logs_statements(tmp_path, caplog):
     assert "SELECT 42" in caplog.messages
 
 
-class Impatient(Exception):
+class TooManyWaits(Exception):
     pass
 
 
@@ -80,7 +80,7 @@ def pauses(monkeypatch):
     def sleep(seconds):
         taken.append(seconds)
         if len(taken) == 20:
-            raise Impatient
+            raise TooManyWaits
 
     monkeypatch.setattr(readiness.time, "sleep", sleep)
     return taken
@@ -101,7 +101,7 @@ def test_a_server_that_is_down_is_tried_again(dead_url, pauses, retries):
 
 
 def test_minus_one_never_gives_up(dead_url, pauses):
-    with pytest.raises(Impatient):
+    with pytest.raises(TooManyWaits):
         readiness.wait_for_server(DatabaseSettings(dead_url, max_retries=-1))
 
 

@@ -36,7 +36,7 @@ def site():
             yield SimpleNamespace(
                 database=database,
                 host=built.fleet.hosts[1],
-                pool=built.fleet.pools[0],
+                sharing_provider=built.fleet.pools[0],
                 new_worker=lambda: Api(apps.build_app(settings, database)),
             )
 
@@ -50,7 +50,7 @@ def candidates(workload, limit):
 
 
 def claim(api, site):
-    wanted = {site.host: {"VCPU": 1, "MEMORY_MB": 64}, site.pool: {"DISK_GB": 1}}
+    wanted = {site.host: {"VCPU": 1, "MEMORY_MB": 64}, site.sharing_provider: {"DISK_GB": 1}}
     api.claim(str(uuid.uuid4()), wanted)
 
 
@@ -64,7 +64,7 @@ def run(call, api, site):
 # The limits are small, as the fleet is: to read most of a table, a scan is the right plan.
 CALLS = {
     "flat candidates": (candidates(NOVA, limit=4), 4, 2),
-    "nested candidates with a pool": (candidates(NUMA, limit=4), 5, 2),
+    "nested candidates with a sharing provider": (candidates(NUMA, limit=4), 5, 2),
     "claim": (claim, 6, 6),
     "providers in a tree": (get(READS["resource_providers"]), 1, 1),
     "inventories": (get(READS["inventories"]), 1, 1),
@@ -93,7 +93,7 @@ def test_no_whole_table_is_read(site, name):
 
 
 @pytest.fixture
-def beating(site):
+def heartbeats(site):
     def beat_all(connection):
         roots = sa.select(providers.c.uuid).where(providers.c.parent_id.is_(None))
         for root in connection.scalars(roots).all():
@@ -106,13 +106,13 @@ def beating(site):
     plans.forget()
 
 
-@pytest.mark.usefixtures("beating")
+@pytest.mark.usefixtures("heartbeats")
 def test_heartbeats_add_no_statement_and_no_scan(site):
     def beat(api, site):
         body = {"ttl": 600, "reporter": "agent"}
         api.post(f"/resource_providers/{site.host}/heartbeat", body, expect=204)
 
-    for name in ("flat candidates", "nested candidates with a pool"):
+    for name in ("flat candidates", "nested candidates with a sharing provider"):
         call, _, warm = CALLS[name]
         api = site.new_worker()
         statements = run(call, api, site) + run(beat, api, site)

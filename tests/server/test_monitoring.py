@@ -67,7 +67,7 @@ def test_the_health_check_needs_no_token(api):
 
 @pytest.mark.parametrize("hangs", [False, True])
 def test_a_database_that_is_down_or_hangs_gives_a_503(monkeypatch, hangs):
-    monkeypatch.setattr(readiness, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(readiness, "TIMEOUT_SECONDS", 0.1)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if hangs:

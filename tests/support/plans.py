@@ -35,7 +35,7 @@ def captured(database):
 
 def forget():
     """A process remembers a query's plan for a minute, which would carry into the next test."""
-    scan._memory.cache_clear()
+    scan._plan_cache.cache_clear()
 
 
 def rows_returned(statement):

@@ -17,20 +17,20 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _RETRY_SECONDS = 20.0
-_LONGEST_PAUSE_SECONDS = 0.05
+_MAX_BACKOFF_SECONDS = 0.05
 # A broken constraint is a race only if a second look explains it; otherwise it is our bug.
 _CONSTRAINT_ATTEMPTS = 10
-_REST_SECONDS = 1
-_AWAY = "The database is not available. Nothing was changed."
+_FAIL_FAST_SECONDS = 1
+_UNAVAILABLE = "The database is not available. Nothing was changed."
 
 
 class Database:
     def __init__(self, settings: DatabaseSettings, *, serving: bool = False) -> None:
         """A request gives up on a silent server. A migration or an import waits for it."""
-        patience = settings.answer_timeout if serving else 0
-        self.reader = engines.create_engine(settings, writing=False, patience=patience)
-        self.writer = engines.create_engine(settings, writing=True, patience=patience)
-        self._away_until = 0.0
+        timeout = settings.answer_timeout if serving else 0
+        self.reader = engines.create_engine(settings, writing=False, timeout=timeout)
+        self.writer = engines.create_engine(settings, writing=True, timeout=timeout)
+        self._fail_fast_until = 0.0
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
 
@@ -43,7 +43,7 @@ class Database:
             with self._connect(self.reader) as connection:
                 return work(connection, *args, **kwargs)
 
-        return self._until_done(attempt)
+        return self._with_retries(attempt)
 
     def read(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -60,7 +60,7 @@ class Database:
                     if not connection.invalidated:
                         connection.commit()
 
-        return self._until_done(attempt)
+        return self._with_retries(attempt)
 
     def write(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -74,7 +74,7 @@ class Database:
                 _commit(connection)
                 return result
 
-        return self._until_done(attempt)
+        return self._with_retries(attempt)
 
     def write_as_consumer(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -91,9 +91,9 @@ class Database:
         self.reader.dispose()
         self.writer.dispose()
 
-    def _until_done(self, attempt: Callable[[], T]) -> T:
+    def _with_retries(self, attempt: Callable[[], T]) -> T:
         deadline, has_reconnected = time.monotonic() + _RETRY_SECONDS, False
-        for failed in itertools.count():
+        for failures in itertools.count():
             try:
                 return attempt()
             except errors.Raced:
@@ -103,15 +103,16 @@ class Database:
                     has_reconnected = True
                     self.close()
                 else:
-                    _raise_unless_race(error, failed)
+                    _raise_unless_race(error, failures)
             if time.monotonic() > deadline:
                 break
-            time.sleep(random.uniform(0, min(_LONGEST_PAUSE_SECONDS, 0.001 * 2 ** min(failed, 9))))
+            backoff = min(_MAX_BACKOFF_SECONDS, 0.001 * 2 ** min(failures, 9))
+            time.sleep(random.uniform(0, backoff))
         raise Unavailable("The database is too busy. Nothing was changed.")
 
     def _connect(self, engine: sa.Engine) -> sa.Connection:
-        if (start := time.monotonic()) < self._away_until:
-            raise Unavailable(_AWAY)
+        if (start := time.monotonic()) < self._fail_fast_until:
+            raise Unavailable(_UNAVAILABLE)
         try:
             return engine.connect()
         except sa.exc.TimeoutError as error:
@@ -120,9 +121,9 @@ class Database:
             if errors.is_race(error):
                 raise
             # The requests that queued up behind a slow failure need not each wait for their own.
-            if time.monotonic() - start >= _REST_SECONDS:
-                self._away_until = time.monotonic() + _REST_SECONDS
-            raise Unavailable(_AWAY) from error
+            if time.monotonic() - start >= _FAIL_FAST_SECONDS:
+                self._fail_fast_until = time.monotonic() + _FAIL_FAST_SECONDS
+            raise Unavailable(_UNAVAILABLE) from error
 
 
 def _commit(connection: sa.Connection) -> None:
@@ -140,10 +141,10 @@ def _commit(connection: sa.Connection) -> None:
         ) from error
 
 
-def _raise_unless_race(error: sa.exc.DBAPIError, failed: int) -> None:
+def _raise_unless_race(error: sa.exc.DBAPIError, failures: int) -> None:
     if errors.is_race(error):
         return
     if errors.is_outage(error):
-        raise Unavailable(_AWAY) from error
-    if not isinstance(error, sa.exc.IntegrityError) or failed >= _CONSTRAINT_ATTEMPTS:
+        raise Unavailable(_UNAVAILABLE) from error
+    if not isinstance(error, sa.exc.IntegrityError) or failures >= _CONSTRAINT_ATTEMPTS:
         raise error

@@ -22,12 +22,15 @@ from placement.db.sql.batches import KEYS, batches, padded
 
 _LOG = logging.getLogger("sqlalchemy.engine.Engine")
 
+# A psycopg operation: it yields the socket event that it waits for, and is sent the one that came.
+_Steps = Generator[Any, Any, Any]
 
-class _Form(NamedTuple):
+
+class _Compiled(NamedTuple):
     text: str
     values: list[Any]  # one for each placeholder
-    blanks: list[tuple[int, str]]  # the places that a caller fills in, with their names
-    keys: list[int]  # the places of KEYS
+    parameters: list[tuple[int, str]]  # the positions that a caller fills in, with their names
+    keys: list[int]  # the positions of KEYS
 
 
 class Prepared:
@@ -35,7 +38,7 @@ class Prepared:
 
     def __init__(self, statement: sa.SelectBase) -> None:
         self._statement = statement
-        self._forms: dict[tuple[str, int], _Form] = {}
+        self._compiled: dict[tuple[str, int], _Compiled] = {}
 
     def rows(self, connection: sa.Connection, **values: Any) -> list[Any]:
         return self._run(connection, [], values)
@@ -43,33 +46,55 @@ class Prepared:
     def rows_for(self, connection: sa.Connection, keys: Iterable[Any], **values: Any) -> list[Any]:
         """For a statement that says `IN KEYS`."""
         return [
-            row for some in batches(keys) for row in self._run(connection, padded(some), values)
+            row for batch in batches(keys) for row in self._run(connection, padded(batch), values)
         ]
 
     def _run(self, connection: sa.Connection, keys: list[Any], values: dict[str, Any]) -> list[Any]:
-        kind = connection.dialect.name, len(keys)
-        if (form := self._forms.get(kind)) is None:
-            form = self._forms[kind] = _compile(self._statement, connection.dialect, len(keys))
-        filled = form.values.copy()
-        for place, name in form.blanks:
-            filled[place] = values[name]
-        for place, key in zip(form.keys, keys, strict=True):
-            filled[place] = key
-        return _fetch(connection, form.text, tuple(filled))
+        cache_key = connection.dialect.name, len(keys)
+        if (compiled := self._compiled.get(cache_key)) is None:
+            compiled = _compile(self._statement, connection.dialect, len(keys))
+            self._compiled[cache_key] = compiled
+        filled = compiled.values.copy()
+        for position, name in compiled.parameters:
+            filled[position] = values[name]
+        for position, key in zip(compiled.keys, keys, strict=True):
+            filled[position] = key
+        return _fetch(connection, compiled.text, tuple(filled))
 
 
-def _compile(statement: sa.SelectBase, dialect: sa.Dialect, key_count: int) -> _Form:
+def set_read_timeout(connection: Any, seconds: float) -> None:
+    """A hung server's kernel still answers keepalives, so only a clock can tell."""
+    wait = connection.wait
+
+    def watched(steps: _Steps) -> _Steps:
+        last_heard = time.monotonic()
+        try:
+            awaited = next(steps)
+            while True:
+                if ready := (yield awaited):
+                    last_heard = time.monotonic()
+                elif time.monotonic() - last_heard > seconds:
+                    _shut_down_socket(connection.fileno())
+                awaited = steps.send(ready)
+        except StopIteration as done:
+            return done.value
+
+    connection.wait = lambda steps, *args, **options: wait(watched(steps), *args, **options)
+
+
+def _compile(statement: sa.SelectBase, dialect: sa.Dialect, key_count: int) -> _Compiled:
     compiled = statement.compile(dialect=_positional(dialect))
     assert isinstance(compiled, SQLCompiler)
-    blanks = {name for name, bind in compiled.binds.items() if bind.required}
-    state = compiled.construct_expanded_state(dict.fromkeys(blanks) | {KEYS.key: [0] * key_count})
+    parameters = {name for name, bind in compiled.binds.items() if bind.required}
+    dummies = dict.fromkeys(parameters) | {KEYS.key: [0] * key_count}
+    state = compiled.construct_expanded_state(dummies)
     keys = set(state.parameter_expansion.get(KEYS.key, ()))
     names = list(enumerate(state.positiontup or ()))
-    return _Form(
+    return _Compiled(
         state.statement,
         list(state.positional_parameters),
-        [(place, name) for place, name in names if name in blanks],
-        [place for place, name in names if name in keys],
+        [(position, name) for position, name in names if name in parameters],
+        [position for position, name in names if name in keys],
     )
 
 
@@ -101,30 +126,7 @@ def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> lis
         ) from error
 
 
-Steps = Generator[Any, Any, Any]  # psycopg's: it yields what it waits for, and is told what came
-
-
-def set_read_timeout(connection: Any, seconds: float) -> None:
-    """A hung server's kernel still answers keepalives, so only a clock can tell."""
-    wait = connection.wait
-
-    def watched(steps: Steps) -> Steps:
-        heard = time.monotonic()
-        try:
-            wanted = next(steps)
-            while True:
-                if ready := (yield wanted):
-                    heard = time.monotonic()
-                elif time.monotonic() - heard > seconds:
-                    _hang_up(connection.fileno())
-                wanted = steps.send(ready)
-        except StopIteration as done:
-            return done.value
-
-    connection.wait = lambda steps, *args, **options: wait(watched(steps), *args, **options)
-
-
-def _hang_up(descriptor: int) -> None:
+def _shut_down_socket(descriptor: int) -> None:
     """The driver then reports a lost connection in its usual way."""
-    with socket.socket(fileno=os.dup(descriptor)) as twin, suppress(OSError):
-        twin.shutdown(socket.SHUT_RDWR)
+    with socket.socket(fileno=os.dup(descriptor)) as duplicate, suppress(OSError):
+        duplicate.shutdown(socket.SHUT_RDWR)

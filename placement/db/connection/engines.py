@@ -107,7 +107,7 @@ def _bad_parameter(error: Exception) -> SetupError:
     return SetupError(f"A parameter of the database URL, or a file it names, is unusable: {error}")
 
 
-def create_engine(settings: DatabaseSettings, *, writing: bool, patience: int = 0) -> sa.Engine:
+def create_engine(settings: DatabaseSettings, *, writing: bool, timeout: int = 0) -> sa.Engine:
     """Writers see what committed before their lock. Readers have no transaction until `begin`.
 
     A server that is silent for `patience` seconds counts as lost, unless that is 0.
@@ -117,7 +117,7 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, patience: int = 
         level = logging.DEBUG if settings.connection_debug >= 100 else logging.INFO
         logging.getLogger("sqlalchemy.engine").setLevel(level)
     backend = url.get_backend_name()
-    url = url.set(query=_time_outs(backend, patience) | dict(url.query))
+    url = url.set(query=_timeout_parameters(backend, timeout) | dict(url.query))
     options: dict[str, Any]
     if backend == "sqlite":
         if url.database in (None, "", ":memory:"):
@@ -153,35 +153,35 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, patience: int = 
     def set_up_session(driver_connection: Any, _: object) -> None:
         if backend == "postgresql":
             driver_connection.cursor_factory = engine.dialect.loaded_dbapi.RawCursor
-            if patience:
-                set_read_timeout(driver_connection, patience)
+            if timeout:
+                set_read_timeout(driver_connection, timeout)
         cursor = driver_connection.cursor()
         if backend == "sqlite":
             _use_write_ahead_log(cursor)
         if backend == "mysql" and not writing:
             cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         if backend == "mysql":
-            _wait_for_the_cluster(cursor)
+            _enable_galera_sync_wait(cursor)
         for statement in _SESSION_SETUP[backend]:
             cursor.execute(statement)
-        if patience and backend in _LOCK_TIMEOUT:
+        if timeout and backend in _LOCK_TIMEOUT:
             # The server must end such a wait itself. Left behind, it would keep its other locks.
-            cursor.execute(_LOCK_TIMEOUT[backend].format(max(1, patience // 2)))
+            cursor.execute(_LOCK_TIMEOUT[backend].format(max(1, timeout // 2)))
         cursor.close()
         driver_connection.commit()
 
     return engine
 
 
-def _time_outs(backend: str, patience: int) -> dict[str, str]:
-    if backend == "sqlite" or not patience:
+def _timeout_parameters(backend: str, timeout: int) -> dict[str, str]:
+    if backend == "sqlite" or not timeout:
         return {}
     others = ("read_timeout", "write_timeout") if backend == "mysql" else ()
-    connecting = {"connect_timeout": str(min(patience, _CONNECT_SECONDS))}
-    return connecting | dict.fromkeys(others, str(patience))
+    connecting = {"connect_timeout": str(min(timeout, _CONNECT_SECONDS))}
+    return connecting | dict.fromkeys(others, str(timeout))
 
 
-def _wait_for_the_cluster(cursor: Any) -> None:
+def _enable_galera_sync_wait(cursor: Any) -> None:
     """A Galera node must catch up before it answers, or it could miss an acknowledged write."""
     if cursor.execute("SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"):
         cursor.execute("SET wsrep_sync_wait = 7")

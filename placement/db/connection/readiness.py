@@ -17,39 +17,37 @@ from placement.db.tables import resource_classes
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
 
-PATIENCE_SECONDS = 2.0
+_LOG = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 2.0
 _ANY_ROW = sa.select(resource_classes.c.id).order_by(resource_classes.c.id).limit(1)
 # A probe of a database that hangs keeps its thread and its connection, so there are only a few.
-_PROBES = threading.BoundedSemaphore(3)
+_CHECK_THREADS = threading.BoundedSemaphore(3)
+# Too many connections, a Galera node that is not ready, shutting down; then the client's own codes
+# for a server that it cannot reach or has lost.
+_MARIADB_NOT_READY = {1040, 1047, 1053, 2002, 2003, 2006, 2013}
 
 
 def require_answer(database: Database) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     answer: Future[object] = Future()
 
-    def probe() -> None:
+    def check() -> None:
         try:
-            answer.set_result(
-                database.read_autocommit(lambda connection: connection.scalar(_ANY_ROW))
-            )
+            row = database.read_autocommit(lambda connection: connection.scalar(_ANY_ROW))
+            answer.set_result(row)
         except Exception as error:
             answer.set_exception(error)
         finally:
-            _PROBES.release()
+            _CHECK_THREADS.release()
 
-    if _PROBES.acquire(timeout=PATIENCE_SECONDS):
+    if _CHECK_THREADS.acquire(timeout=TIMEOUT_SECONDS):
         # Not an executor, whose threads would hold up the worker's exit.
-        threading.Thread(target=probe, name="health-probe", daemon=True).start()
+        threading.Thread(target=check, name="health-probe", daemon=True).start()
     try:
         answer.result(deadline - time.monotonic())
     except Exception as error:
         raise Unavailable("The database does not answer.") from error
-
-
-_LOG = logging.getLogger(__name__)
-# Too many connections, a Galera node that is not ready, shutting down; then the client's own codes
-# for a server that it cannot reach or has lost.
-_MARIADB_NOT_READY = {1040, 1047, 1053, 2002, 2003, 2006, 2013}
 
 
 def wait_for_server(settings: DatabaseSettings) -> None:

@@ -23,7 +23,7 @@ from placement.model.names import NUMA_ROOT
 from placement.model.trees import InventoryState, ProviderNode, Tree
 
 
-def joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
+def concatenated(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
     """A provider's rows in another table, as one text."""
     row = as_text(*(table.c[name] for name in names), separator=" ")
     rows = sa.select(sa.func.aggregate_strings(row, ","))
@@ -33,86 +33,34 @@ def joined(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
 # The columns that `trees_of` reads. In one statement, a tree and its revision are of one moment.
 PROVIDER_ROWS = sa.select(
     *providers.c["id", "uuid", "name", "parent_id", "root_id"],
-    joined(tables.provider_traits, "trait"),
-    joined(tables.provider_aggregates, "aggregate"),
-    joined(inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"),
+    concatenated(tables.provider_traits, "trait"),
+    concatenated(tables.provider_aggregates, "aggregate"),
+    concatenated(
+        inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"
+    ),
     sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 )
 _OF_TREES = Prepared(PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
 
-
-# Fleets are uniform, so most nodes share these values with many others.
-@functools.lru_cache(maxsize=2048)
-def _stock(text: str | None) -> dict[str, InventoryState]:
-    rows = (row.split() for row in text.split(",")) if text else ()
-    return {sys.intern(name): InventoryState(*map(int, numbers)) for name, *numbers in rows}
-
-
-@functools.lru_cache(maxsize=512)
-def _name_set(text: str | None) -> frozenset[str]:
-    return frozenset(map(sys.intern, text.split(",")) if text else ())
-
-
-class TreeCache:
-    """The least recently used trees go first, once there are more than `most_providers` nodes."""
-
-    def __init__(self, most_providers: int) -> None:
-        self.totals = TotalsCache()
-        self._room = most_providers
-        self._trees: OrderedDict[int, Tree] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, connection: sa.Connection, revisions: Mapping[int, int]) -> dict[int, Tree]:
-        """The trees at `revisions`, or as they have become since. One that has gone is left out."""
-        found = {}
-        with self._lock:
-            for root_id, revision in revisions.items():
-                tree = self._trees.get(root_id)
-                if tree is not None and tree.revision == revision:
-                    self._trees.move_to_end(root_id)
-                    found[root_id] = tree
-        if len(found) == len(revisions):
-            return found
-        for missing in batches(sorted(revisions.keys() - found.keys())):
-            for tree in trees_of(_OF_TREES.rows_for(connection, missing)):
-                found[tree.root.id] = self._keep(tree)
-        return {root_id: found[root_id] for root_id in revisions if root_id in found}
-
-    def _keep(self, tree: Tree) -> Tree:
-        with self._lock:
-            if outdated := self._trees.pop(tree.root.id, None):
-                self._room += len(outdated.providers)
-            self._trees[tree.root.id] = tree
-            self._room -= len(tree.providers)
-            while self._room < 0:
-                self._room += len(self._trees.popitem(last=False)[1].providers)
-        return tree
-
-
-def trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
-    """Return the trees that rows of PROVIDER_ROWS form, less providers with no parent row."""
-    children: dict[int | None, list[Any]] = defaultdict(list)
-    for row in sorted(rows):
-        children[row[3]].append(row)
-
-    def descend(row: Any, parent: ProviderNode | None) -> Iterator[ProviderNode]:
-        own_id, uuid, name, _, root_id, traits, aggregates, state, _ = row
-        provider = ProviderNode(
-            id=own_id,
-            uuid=uuid,
-            name=name,
-            parent_uuid=parent.uuid if parent else None,
-            root_id=root_id,
-            lineage=(*parent.lineage, own_id) if parent else (own_id,),
-            traits=_name_set(traits),
-            aggregates=_name_set(aggregates),
-            inventories=_stock(state),
-        )
-        yield provider
-        for child in children.get(own_id, ()):
-            yield from descend(child, provider)
-
-    return (Tree(root[-1], tuple(descend(root, None))) for root in children[None])
+# An inventory can be overfull, and an imported one can have a capacity below zero.
+_free, _capacity = (
+    sa.case((each >= conditions.ONE, each), else_=0)
+    for each in (conditions.free(inventories), inventories.c.capacity)
+)
+_is_numa_node = conditions.TRAITS.on_provider(inventories.c.provider_id, [NUMA_ROOT])
+_SUMS = Prepared(
+    sa.select(
+        sa.select(trees.c.revision).where(trees.c.id == inventories.c.root_id).scalar_subquery(),
+        *inventories.c["root_id", "resource_class"],
+        sa.func.sum(as_real(_free)),
+        sa.func.sum(as_real(_capacity)),
+        sa.func.max(_free),
+        sa.func.max(_capacity),
+        sa.func.min(sa.case((_is_numa_node, 1), else_=0)),
+    )
+    .where(inventories.c.root_id.in_(KEYS))
+    .group_by(*inventories.c["root_id", "resource_class"])
+)
 
 
 class Room(NamedTuple):
@@ -132,25 +80,40 @@ class Totals(dict[str, Total]):
     __eq__ = object.__eq__
 
 
-# An inventory can be overfull, and an imported one can have a capacity below zero.
-_free, _capacity = (
-    sa.case((each >= conditions.ONE, each), else_=0)
-    for each in (conditions.free(inventories), inventories.c.capacity)
-)
-_is_node = conditions.TRAITS.on_provider(inventories.c.provider_id, [NUMA_ROOT])
-_SUMS = Prepared(
-    sa.select(
-        sa.select(trees.c.revision).where(trees.c.id == inventories.c.root_id).scalar_subquery(),
-        *inventories.c["root_id", "resource_class"],
-        sa.func.sum(as_real(_free)),
-        sa.func.sum(as_real(_capacity)),
-        sa.func.max(_free),
-        sa.func.max(_capacity),
-        sa.func.min(sa.case((_is_node, 1), else_=0)),
-    )
-    .where(inventories.c.root_id.in_(KEYS))
-    .group_by(*inventories.c["root_id", "resource_class"])
-)
+class TreeCache:
+    """The least recently used trees go first, once there are more than `most_providers` nodes."""
+
+    def __init__(self, most_providers: int) -> None:
+        self.totals = TotalsCache()
+        self._spare = most_providers
+        self._trees: OrderedDict[int, Tree] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, connection: sa.Connection, revisions: Mapping[int, int]) -> dict[int, Tree]:
+        """The trees at `revisions`, or as they have become since. One that has gone is left out."""
+        found = {}
+        with self._lock:
+            for root_id, revision in revisions.items():
+                tree = self._trees.get(root_id)
+                if tree is not None and tree.revision == revision:
+                    self._trees.move_to_end(root_id)
+                    found[root_id] = tree
+        if len(found) == len(revisions):
+            return found
+        for missing in batches(sorted(revisions.keys() - found.keys())):
+            for tree in trees_of(_OF_TREES.rows_for(connection, missing)):
+                found[tree.root.id] = self._store(tree)
+        return {root_id: found[root_id] for root_id in revisions if root_id in found}
+
+    def _store(self, tree: Tree) -> Tree:
+        with self._lock:
+            if outdated := self._trees.pop(tree.root.id, None):
+                self._spare += len(outdated.providers)
+            self._trees[tree.root.id] = tree
+            self._spare -= len(tree.providers)
+            while self._spare < 0:
+                self._spare += len(self._trees.popitem(last=False)[1].providers)
+        return tree
 
 
 class TotalsCache:
@@ -166,16 +129,56 @@ class TotalsCache:
     ) -> dict[int, Totals]:
         """By root id: at `revisions`, or as they have become since."""
         with self._lock:
-            known, kept = self._revisions, self._totals
-            found = {root: kept[root] for root, rev in revisions.items() if known.get(root) == rev}
+            known, totals = self._revisions, self._totals
+            found = {
+                root: totals[root] for root, rev in revisions.items() if known.get(root) == rev
+            }
         loaded, newer = _load_totals(connection, sorted(revisions.keys() - found.keys()))
         with self._lock:
-            kept |= loaded
+            totals |= loaded
             known |= {root_id: newer.get(root_id, revisions[root_id]) for root_id in loaded}
             if is_every_tree and len(known) > len(revisions):
                 for gone in known.keys() - revisions.keys():
-                    del known[gone], kept[gone]
+                    del known[gone], totals[gone]
         return found | loaded
+
+
+def trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
+    """Return the trees that rows of PROVIDER_ROWS form, less providers with no parent row."""
+    children: dict[int | None, list[Any]] = defaultdict(list)
+    for row in sorted(rows):
+        children[row[3]].append(row)
+
+    def descend(row: Any, parent: ProviderNode | None) -> Iterator[ProviderNode]:
+        own_id, uuid, name, _, root_id, traits, aggregates, inventory_text, _ = row
+        provider = ProviderNode(
+            id=own_id,
+            uuid=uuid,
+            name=name,
+            parent_uuid=parent.uuid if parent else None,
+            root_id=root_id,
+            lineage=(*parent.lineage, own_id) if parent else (own_id,),
+            traits=_parse_names(traits),
+            aggregates=_parse_names(aggregates),
+            inventories=_parse_inventories(inventory_text),
+        )
+        yield provider
+        for child in children.get(own_id, ()):
+            yield from descend(child, provider)
+
+    return (Tree(root[-1], tuple(descend(root, None))) for root in children[None])
+
+
+# Fleets are uniform, so most nodes share these values with many others.
+@functools.lru_cache(maxsize=2048)
+def _parse_inventories(text: str | None) -> dict[str, InventoryState]:
+    rows = (row.split() for row in text.split(",")) if text else ()
+    return {sys.intern(name): InventoryState(*map(int, numbers)) for name, *numbers in rows}
+
+
+@functools.lru_cache(maxsize=512)
+def _parse_names(text: str | None) -> frozenset[str]:
+    return frozenset(map(sys.intern, text.split(",")) if text else ())
 
 
 def _load_totals(
@@ -186,15 +189,17 @@ def _load_totals(
     for revision, root_id, *sums in _SUMS.rows_for(connection, root_ids):
         revisions[root_id] = revision
         rows[root_id].append(tuple(sums))
-    return {root_id: _shared(*sorted(rows[root_id])) for root_id in root_ids}, revisions
+    return {root_id: _interned_totals(*sorted(rows[root_id])) for root_id in root_ids}, revisions
 
 
 @functools.lru_cache(maxsize=4096)
-def _shared(*rows: tuple[Any, ...]) -> Totals:
+def _interned_totals(*rows: tuple[Any, ...]) -> Totals:
     return Totals({sys.intern(name): _total(*map(float, numbers)) for name, *numbers in rows})
 
 
-def _total(free: float, capacity: float, most_free: float, most: float, on_nodes: float) -> Total:
-    if not on_nodes:
+def _total(
+    free: float, capacity: float, most_free: float, most: float, on_numa_nodes: float
+) -> Total:
+    if not on_numa_nodes:
         most_free = most = math.inf
     return Total(Room(free, most_free), Room(capacity, most))

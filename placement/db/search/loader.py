@@ -26,7 +26,7 @@ _members = sa.select(
 _SHARING_MEMBERS = Prepared(_members)
 _OFFERED_MEMBERS = Prepared(_members.where(availability.root_is_offered(_member.c.root_id)))
 _OFFERED_PROVIDERS = Prepared(
-    PROVIDER_ROWS.add_columns(availability.ANY_INNER_OUT).where(
+    PROVIDER_ROWS.add_columns(availability.ANY_NON_ROOT_WITHHELD).where(
         tables.providers.c.id.in_(KEYS), availability.root_is_offered(tables.providers.c.root_id)
     )
 )
@@ -41,28 +41,24 @@ class TreeLoader:
         *,
         with_sharing_providers: bool,
     ) -> None:
-        self._connection, self._cache, self._tree_conditions = (
-            connection,
-            cache,
-            stats.tree_conditions,
-        )
-        self._with_pools = with_sharing_providers
+        self._connection, self._cache = connection, cache
+        self._tree_conditions = stats.tree_conditions
+        self._with_sharing_providers = with_sharing_providers
         self._by_aggregate: dict[str, list[ProviderNode]] = {}
-        self._pool_trees: dict[int, Tree] = {}
+        self._sharing_trees: dict[int, Tree] = {}
         self.trees: dict[int, Tree] = {}  # all that it has loaded
+        any_withheld = stats.tree_conditions.has_withheld_non_roots
         self.context = SearchContext(
             dict(stats.roots),
-            self._pools_in if with_sharing_providers else no_sharing_providers,
-            availability.inner_withheld(connection)
-            if stats.tree_conditions.has_inner_out
-            else frozenset(),
+            self._sharing_providers_in if with_sharing_providers else no_sharing_providers,
+            availability.withheld_non_roots(connection) if any_withheld else frozenset(),
         )
 
     def load(self, revisions: Mapping[int, int]) -> dict[int, Tree]:
         """These trees, by root id. `surroundings` then knows their sharing providers."""
         page = self._get(revisions)
-        if self._with_pools:
-            self._load_pools(page.values())
+        if self._with_sharing_providers:
+            self._load_sharing_providers(page.values())
         return page
 
     def _get(self, revisions: Mapping[int, int]) -> dict[int, Tree]:
@@ -72,11 +68,11 @@ class TreeLoader:
         self.trees |= found
         return found
 
-    def _load_pools(self, page: Iterable[Tree]) -> None:
+    def _load_sharing_providers(self, page: Iterable[Tree]) -> None:
         new = frozenset().union(*{tree.aggregates for tree in page}) - self._by_aggregate.keys()
         statement = _OFFERED_MEMBERS if self._tree_conditions.has_states else _SHARING_MEMBERS
         rows = statement.rows_for(self._connection, sorted(new))
-        known = self._pool_trees
+        known = self._sharing_trees
         known |= self._get({root: revision for _, _, root, revision in rows if root not in known})
         members: dict[str, list[ProviderNode]] = defaultdict(list)
         for aggregate, provider_id, root_id, _ in rows:
@@ -90,7 +86,7 @@ class TreeLoader:
             ]
         self._by_aggregate |= {aggregate: members[aggregate] for aggregate in new}
 
-    def _pools_in(self, aggregates: frozenset[str]) -> list[ProviderNode]:
+    def _sharing_providers_in(self, aggregates: frozenset[str]) -> list[ProviderNode]:
         found = {
             provider
             for aggregate in aggregates
@@ -108,9 +104,9 @@ def reload_schedulable(
     """
     ids = sorted({each for provider in chosen for each in provider.lineage})
     rows = _OFFERED_PROVIDERS.rows_for(connection, ids)
-    any_inner_out = any(row[-1] for row in rows)
+    any_withheld = any(row[-1] for row in rows)
     context = SearchContext(
-        withheld=availability.inner_withheld(connection) if any_inner_out else frozenset()
+        withheld=availability.withheld_non_roots(connection) if any_withheld else frozenset()
     )
     return {
         provider.id: provider
@@ -121,10 +117,10 @@ def reload_schedulable(
 
 
 def _as_if_empty(tree: Tree) -> Tree:
-    def as_if_empty(provider: ProviderNode) -> ProviderNode:
-        state = {
+    def unused(provider: ProviderNode) -> ProviderNode:
+        inventories = {
             name: dataclasses.replace(each, used=0) for name, each in provider.inventories.items()
         }
-        return dataclasses.replace(provider, inventories=state)
+        return dataclasses.replace(provider, inventories=inventories)
 
-    return Tree(tree.revision, tuple(map(as_if_empty, tree.providers)))
+    return Tree(tree.revision, tuple(map(unused, tree.providers)))

@@ -18,18 +18,18 @@ from placement.db.sql.batches import KEYS
 from placement.db.tables import trees
 from placement.model.scheduling import RankBound, TopologyPolicy
 
-_stock = tables.inventories.alias("stock")
+_inventory = tables.inventories.alias("stock")
 _holder = tables.provider_traits.alias("holder")
 _REVISIONS = sa.select(trees.c.id, trees.c.revision)
-_MANY = 512
-_NOTHING = sa.literal_column("0", sa.Integer)
+_MANY_TREES = 512
+_ZERO = sa.literal_column("0", sa.Integer)
 
 
 def find(
     connection: sa.Connection, cache: TotalsCache, shape: Shape, stats: PlanStats
 ) -> list[RankBound]:
     """Every host with enough free in sum."""
-    statement = _revisions(shape.root.in_tree is not None, stats.rare)
+    statement = _revisions_statement(shape.root.in_tree is not None, stats.rare)
     revisions = dict(statement.rows(connection, in_tree=shape.root.in_tree))
     totals = cache.get(connection, revisions, is_every_tree=not (shape.root.in_tree or stats.rare))
     # What pools give is not the host's to fill, so only its own classes count.
@@ -37,8 +37,10 @@ def find(
     wanted = {name: _needed(shape, each) for name, each in amounts if name not in stats.shared}
     shares = {each: _shares(each, wanted, stats.tree_conditions) for each in set(totals.values())}
     preferred, everywhere = Counter[int](), 0
-    for (trait, classes), count in _wishes(shape).items():
-        holders = connection.execute(_holders(trait, classes, stats.tree_conditions)).all()
+    for (trait, classes), count in _preferences(shape).items():
+        holders = connection.execute(
+            _holders_statement(trait, classes, stats.tree_conditions)
+        ).all()
         if any(is_shared for _, is_shared in holders):
             everywhere += count
         else:
@@ -51,18 +53,18 @@ def find(
     ]
 
 
-class Passing:
+class TreeFilter:
     """The revisions of those trees, among some, that pass every sieve."""
 
     def __init__(
         self, connection: sa.Connection, shape: Shape, amounts: Mapping[str, int], stats: PlanStats
     ) -> None:
         self._connection, self._amounts = connection, amounts
-        self._all_statement, self._some_statement = _passing(shape, stats)
+        self._all_statement, self._some_statement = _filter_statements(shape, stats)
         self._all: dict[int, int] | None = None
 
     def __call__(self, root_ids: Sequence[int]) -> dict[int, int]:
-        if self._all is None and len(root_ids) < _MANY:
+        if self._all is None and len(root_ids) < _MANY_TREES:
             return dict(self._some_statement.rows_for(self._connection, root_ids, **self._amounts))
         if self._all is None:
             # Few pass, it seems, so one statement for the whole fleet is quicker.
@@ -71,20 +73,21 @@ class Passing:
 
 
 @functools.lru_cache(maxsize=128)
-def _passing(shape: Shape, stats: PlanStats) -> tuple[Prepared, Prepared]:
+def _filter_statements(shape: Shape, stats: PlanStats) -> tuple[Prepared, Prepared]:
     clauses = (host_filter.condition for host_filter in host_filters(shape, stats))
     statement = _REVISIONS.where(*clauses)
     return Prepared(statement), Prepared(statement.where(trees.c.id.in_(KEYS)))
 
 
 @functools.lru_cache(maxsize=128)
-def _revisions(in_one_tree: bool, rare: Label | None) -> Prepared:
+def _revisions_statement(in_one_tree: bool, rare: Label | None) -> Prepared:
     """Of the whole fleet, unless the request spares reading it."""
     statement = _REVISIONS
     if in_one_tree:
         statement = statement.where(trees.c.id == conditions.root_of(sa.bindparam("in_tree")))
     if rare:
-        statement = statement.where(rare[0].among_holders(trees.c.id, rare[1]))
+        label_table, names = rare
+        statement = statement.where(label_table.among_holders(trees.c.id, names))
     return Prepared(statement)
 
 
@@ -111,17 +114,19 @@ def _shares(
     return left, each
 
 
-def _wishes(shape: Shape) -> Counter[tuple[str, frozenset[str]]]:
+def _preferences(shape: Shape) -> Counter[tuple[str, frozenset[str]]]:
     return Counter((trait, group.classes) for group in shape.groups for trait in group.preferred)
 
 
 @functools.lru_cache(maxsize=128)
-def _holders(trait: str, classes: frozenset[str], tree_conditions: TreeConditions) -> sa.Executable:
+def _holders_statement(
+    trait: str, classes: frozenset[str], tree_conditions: TreeConditions
+) -> sa.Executable:
     """The roots of providers with the trait, and whether they share: null if they are full."""
-    shares = sa.select(_stock.c.sharing).where(
-        _stock.c.provider_id == _holder.c.provider_id,
-        conditions.among(_stock.c.resource_class, classes),
-        tree_conditions.free(_stock) > _NOTHING,
+    sharing = sa.select(_inventory.c.sharing).where(
+        _inventory.c.provider_id == _holder.c.provider_id,
+        conditions.among(_inventory.c.resource_class, classes),
+        tree_conditions.free(_inventory) > _ZERO,
     )
-    is_sharing = shares.suffix_with("LIMIT 1").scalar_subquery()
+    is_sharing = sharing.suffix_with("LIMIT 1").scalar_subquery()
     return sa.select(_holder.c.root_id, is_sharing).where(_holder.c.trait == trait)

@@ -25,15 +25,17 @@ from placement.db.search.stats import (
     read_stats,
     scarcest_need,
     stats_still_hold,
-    within_next,
+    within_window,
 )
 from placement.db.tables import trees
+
+T = TypeVar("T")
 
 _PLAN_SECONDS = 60  # then look again for a rare label to start from
 _SPARE_TREES = 4  # a few trees pass the sieves and still give nothing
 _LARGEST_PAGE = 5000
-_FIRST_OVERLAPPED, _OVERLAP_GROWTH = 224, 1.25
-_LEAST_SIGHT, _SIGHT_PER_ROW = 512, 4  # trees
+_FIRST_READ_AHEAD_PAGE, _PAGE_GROWTH = 224, 1.25
+_MIN_WINDOW, _WINDOW_PER_ROW = 512, 4  # trees
 _PRIME = 2**31 - 1
 # A permutation of ids, which stays the same from one page to the next.
 _SHUFFLED = (
@@ -47,7 +49,7 @@ _OUTDATED = -1  # in place of an id
 class _Plan:
     stats: PlanStats
     statement: Prepared
-    is_short_sighted: bool  # a page looks only so far, and a short one is not the last
+    has_window: bool  # a page looks only so far, and a short one is not the last
     expires: float
 
 
@@ -59,19 +61,19 @@ class TreeScan:
         connection: sa.Connection,
         shape: Shape,
         amounts: Mapping[str, int],
-        explain_unknown_names: Callable[[], None],
+        require_known_names: Callable[[], None],
         *,
         shuffled: bool,
         as_if_empty: bool = False,
     ) -> None:
         self._connection, self._shape, self._shuffled = connection, shape, shuffled
-        self._explain_unknown_names = explain_unknown_names
-        self._remembered = _memory(connection.engine, shape, shuffled, as_if_empty)
+        self._require_known_names = require_known_names
+        self._cached = _plan_cache(connection.engine, shape, shuffled, as_if_empty)
         self._as_if_empty = as_if_empty
         self._parameters = {**amounts, "after": -1}
         if shuffled:
             self._parameters |= {key: random.randrange(1, _PRIME) for key in ("factor", "shift")}
-        plan = self._remembered.get("plan")
+        plan = self._cached.get("plan")
         self._is_checked = plan is None or plan.expires < time.monotonic()
         self._plan = plan if plan and not self._is_checked else self._new_plan()
         self._is_exhausted = self._starts_from_holders = False
@@ -81,49 +83,50 @@ class TreeScan:
         """Good from the first page on."""
         return self._plan.stats
 
-    def until(self, missing: Callable[[], int]) -> Iterator[dict[int, int]]:
+    def pages(self, missing: Callable[[], int]) -> Iterator[dict[int, int]]:
         """Pages of revisions by root id, for as long as `missing` says that more are wanted."""
         # In a random order every page costs a whole pass, so there pages must be few.
-        is_large = missing() > _FIRST_OVERLAPPED and not self._shuffled
-        overlaps = is_large and _can_read_ahead(self._connection)
-        coming: Future[dict[int, int]] | None = None
-        surprises = 0  # pages that fell short although they had a tree for all that was missing
-        most = _FIRST_OVERLAPPED if overlaps else _LARGEST_PAGE
+        is_large = missing() > _FIRST_READ_AHEAD_PAGE and not self._shuffled
+        reads_ahead = is_large and _can_read_ahead(self._connection)
+        next_page: Future[dict[int, int]] | None = None
+        shortfalls = 0  # pages that fell short although they had a tree for all that was missing
+        max_size = _FIRST_READ_AHEAD_PAGE if reads_ahead else _LARGEST_PAGE
         while True:
             if self._starts_from_holders:  # each page costs a whole pass here too
-                overlaps, most = False, _LARGEST_PAGE
-            size = min((missing() + _SPARE_TREES) << surprises, most)
-            most = min(int(most * _OVERLAP_GROWTH), _LARGEST_PAGE)
-            page = coming.result() if coming else self._take(size, self._connection)
-            is_last, beyond, coming = self._is_exhausted, missing() - len(page), None
-            if overlaps and beyond > 0 and not (is_last or self._starts_from_holders):
-                size = min(beyond + _SPARE_TREES, most)
-                coming = _read_ahead(self._connection.engine, functools.partial(self._take, size))
+                reads_ahead, max_size = False, _LARGEST_PAGE
+            size = min((missing() + _SPARE_TREES) << shortfalls, max_size)
+            max_size = min(int(max_size * _PAGE_GROWTH), _LARGEST_PAGE)
+            page = next_page.result() if next_page else self._read_page(size, self._connection)
+            is_last, still_missing, next_page = self._is_exhausted, missing() - len(page), None
+            if reads_ahead and still_missing > 0 and not (is_last or self._starts_from_holders):
+                size = min(still_missing + _SPARE_TREES, max_size)
+                read = functools.partial(self._read_page, size)
+                next_page = _read_ahead(self._connection.engine, read)
             if page:
                 yield page
             if is_last or not missing():
                 return
-            surprises += beyond <= 0
+            shortfalls += still_missing <= 0
 
-    def _take(self, size: int, connection: sa.Connection) -> dict[int, int]:
-        sight = max(_LEAST_SIGHT, _SIGHT_PER_ROW * size)
+    def _read_page(self, size: int, connection: sa.Connection) -> dict[int, int]:
+        window = max(_MIN_WINDOW, _WINDOW_PER_ROW * size)
         rows = sorted(
-            self._plan.statement.rows(connection, size=size, sight=sight, **self._parameters)
+            self._plan.statement.rows(connection, size=size, window=window, **self._parameters)
         )
         if rows and rows[0][0] == _OUTDATED:
             if not self._is_checked:
                 self._plan, self._is_checked = self._new_plan(), True
-                return self._take(size, connection)
+                return self._read_page(size, connection)
             del rows[0]  # it changed while this query ran, so either state is a right answer
         self._is_checked = True
         self._is_exhausted = len(rows) < size
         if rows:
             self._parameters["after"] = rows[-1][0]
-        if self._is_exhausted and self._plan.is_short_sighted:
-            self._look_further(connection)
+        if self._is_exhausted and self._plan.has_window:
+            self._drop_window(connection)
         return dict(map(operator.itemgetter(-2, -1), rows))
 
-    def _look_further(self, connection: sa.Connection) -> None:
+    def _drop_window(self, connection: sa.Connection) -> None:
         need = scarcest_need(connection, self._shape, self.stats, self._parameters)
         statement = _statement(self._shape, self.stats, scarce=need)
         self._plan = _Plan(self.stats, statement, False, self._plan.expires)
@@ -132,16 +135,16 @@ class TreeScan:
     def _new_plan(self) -> _Plan:
         stats = read_stats(self._connection, self._shape, as_if_empty=self._as_if_empty)
         if not stats.names_exist:
-            self._explain_unknown_names()
-        is_near = stats.is_large and not (stats.rare or self._shuffled)
-        statement = _statement(self._shape, stats, shuffled=self._shuffled, near=is_near)
-        plan = _Plan(stats, statement, is_near, time.monotonic() + _PLAN_SECONDS)
-        self._remembered["plan"] = plan
+            self._require_known_names()
+        windowed = stats.is_large and not (stats.rare or self._shuffled)
+        statement = _statement(self._shape, stats, shuffled=self._shuffled, windowed=windowed)
+        plan = _Plan(stats, statement, windowed, time.monotonic() + _PLAN_SECONDS)
+        self._cached["plan"] = plan
         return plan
 
 
 @functools.lru_cache(maxsize=128)
-def _memory(database: sa.Engine, shape: Shape, *mode: bool) -> dict[str, _Plan]:
+def _plan_cache(database: sa.Engine, shape: Shape, *mode: bool) -> dict[str, _Plan]:
     return {}
 
 
@@ -151,17 +154,18 @@ def _statement(
     stats: PlanStats,
     *,
     shuffled: bool = False,
-    near: bool = False,
+    windowed: bool = False,
     scarce: Need | None = None,
 ) -> Prepared:
     conditions = [host_filter.condition for host_filter in host_filters(shape, stats)]
     if stats.rare:
         # Start from the few trees that have it, and not from the whole fleet.
-        conditions.insert(0, stats.rare[0].among_holders(trees.c.id, stats.rare[1]))
+        label_table, names = stats.rare
+        conditions.insert(0, label_table.among_holders(trees.c.id, names))
     if scarce:
         conditions.insert(0, among_holders_of(scarce, stats))
-    if near:
-        conditions.insert(0, within_next(sa.bindparam("sight", type_=sa.Integer)))
+    if windowed:
+        conditions.insert(0, within_window(sa.bindparam("window", type_=sa.Integer)))
     position = _SHUFFLED.label("position") if shuffled else trees.c.id
     page = (
         sa.select(*[position] * shuffled, trees.c.id, trees.c.revision)
@@ -170,12 +174,9 @@ def _statement(
         .limit(sa.bindparam("size", type_=sa.Integer))
         .subquery("page")
     )
-    marks: list[sa.ColumnElement[Any]] = [sa.literal_column(str(_OUTDATED)) for _ in page.c]
-    if_outdated = sa.select(*marks).where(~stats_still_hold(shape, stats))
+    markers: list[sa.ColumnElement[Any]] = [sa.literal_column(str(_OUTDATED)) for _ in page.c]
+    if_outdated = sa.select(*markers).where(~stats_still_hold(shape, stats))
     return Prepared(sa.union_all(sa.select(page), if_outdated))
-
-
-T = TypeVar("T")
 
 
 def _can_read_ahead(connection: sa.Connection) -> bool:

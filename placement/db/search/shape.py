@@ -7,7 +7,7 @@ statements are built, and prepared, once for each shape.
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from placement.db.sql.conditions import Blank
+from placement.db.sql.conditions import Placeholder
 from placement.model.queries import UNSUFFIXED, CandidateQuery, Group
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 
@@ -35,17 +35,20 @@ class Shape(NamedTuple):
                 amounts[name][amount] += 1
         return amounts
 
-    def blanked(self) -> tuple["Shape", dict[str, int]]:
+    def parameterized(self) -> tuple["Shape", dict[str, int]]:
         """The shape with blanks for its amounts, and the parameters that fill them in."""
-        blanks: dict[tuple[str, int], Blank] = {}
+        placeholders: dict[tuple[str, int], Placeholder] = {}
 
-        def blanked(group: Group) -> Group:
-            resources = [(r[0], blanks.setdefault(r, Blank(len(blanks)))) for r in group.resources]
+        def with_placeholders(group: Group) -> Group:
+            resources = [
+                (r[0], placeholders.setdefault(r, Placeholder(len(placeholders))))
+                for r in group.resources
+            ]
             return Group(tuple(resources), *group[1:])
 
-        unsuffixed = self.unsuffixed and blanked(self.unsuffixed)
-        shape = Shape(unsuffixed, tuple(map(blanked, self.suffixed)), *self[2:])
-        return shape, {blank.key: amount for (_, amount), blank in blanks.items()}
+        unsuffixed = self.unsuffixed and with_placeholders(self.unsuffixed)
+        shape = Shape(unsuffixed, tuple(map(with_placeholders, self.suffixed)), *self[2:])
+        return shape, {placeholder.key: amount for (_, amount), placeholder in placeholders.items()}
 
 
 def shape_of_query(query: CandidateQuery) -> Shape:

@@ -14,11 +14,11 @@ from placement.model.queries import Group, NameFilter
 
 ROOT_ID = tables.trees.c.id
 
-_stock = tables.inventories.alias("stock")
-_shared = tables.inventories.alias("shared")
+_inventory = tables.inventories.alias("stock")  # of a provider in the tree
+_shared = tables.inventories.alias("shared")  # of a sharing provider
 _member = tables.providers.alias("member")
-_link = tables.provider_aggregates.alias("link")
-_pool = tables.provider_aggregates.alias("pool")
+_membership = tables.provider_aggregates.alias("link")  # of a provider in the tree
+_sharing = tables.provider_aggregates.alias("pool")  # of a sharing provider
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class TreeConditions:
     """Conditions on ROOT_ID. They ask about states only if some provider has one."""
 
     has_states: bool = False
-    has_inner_out: bool = False
+    has_withheld_non_roots: bool = False
     as_if_empty: bool = False  # ask as if nothing were allocated
 
     def free(self, inventory: sa.FromClause) -> sa.ColumnElement[int]:
@@ -36,92 +36,100 @@ class TreeConditions:
         return [availability.root_is_offered(ROOT_ID)] if self.has_states else []
 
     def member_is_offered(self, provider_id: Id) -> list[Condition]:
-        return [availability.inner_is_offered(provider_id)] if self.has_inner_out else []
+        return (
+            [availability.non_root_is_offered(provider_id)] if self.has_withheld_non_roots else []
+        )
 
-    def serves(self, group: Group, *, by_pool: bool) -> Condition:
+    def serves(self, group: Group, *, or_sharing: bool) -> Condition:
         """One provider of the tree, or if allowed one that shares with it, serves the group."""
         if group.resources:
-            source, provider_id = _stock, _stock.c.provider_id
-            clauses = conditions.stock_serves(_stock, group, self.as_if_empty)
+            source, provider_id = _inventory, _inventory.c.provider_id
+            clauses = conditions.inventory_serves(_inventory, group, self.as_if_empty)
         else:
             source, provider_id = _member, _member.c.id
             clauses = conditions.serves(_member.c.id, _member.c.root_id, group)
         in_tree = source.c.root_id == ROOT_ID
         own = probe(source, in_tree, *clauses, *self.member_is_offered(provider_id))
-        return self._pool_serves(group) | own if by_pool else own
+        return self._sharing_provider_serves(group) | own if or_sharing else own
 
-    def offers_some(
-        self, classes: Collection[str], traits: NameFilter, *, by_pool: bool
+    def has_some_free(
+        self, classes: Collection[str], traits: NameFilter, *, or_sharing: bool
     ) -> Condition:
         """A provider that passes `traits` has something free of one of the classes."""
 
-        def is_able(inventory: sa.FromClause) -> list[Condition]:
+        def qualifies(inventory: sa.FromClause) -> list[Condition]:
             return [
                 conditions.among(inventory.c.resource_class, classes),
                 self.free(inventory) >= conditions.ONE,
                 *conditions.TRAITS.passes(inventory.c.provider_id, traits),
             ]
 
-        def pool_is_able(pool: Id, _: Id) -> list[Condition]:
-            return [probe(_shared, _shared.c.provider_id == pool, *is_able(_shared))]
+        def sharing_qualifies(provider_id: Id, _: Id) -> list[Condition]:
+            return [probe(_shared, _shared.c.provider_id == provider_id, *qualifies(_shared))]
 
-        is_offered = self.member_is_offered(_stock.c.provider_id)
-        own = probe(_stock, _stock.c.root_id == ROOT_ID, *is_able(_stock), *is_offered)
-        return own | self.has_pool(pool_is_able) if by_pool else own
+        is_offered = self.member_is_offered(_inventory.c.provider_id)
+        own = probe(
+            _inventory, _inventory.c.root_id == ROOT_ID, *qualifies(_inventory), *is_offered
+        )
+        return own | self.has_sharing_provider(sharing_qualifies) if or_sharing else own
 
     def may_have_on_one_numa_node(
         self, resource_class: str, amount: conditions.Amount
     ) -> Condition:
         """Exact where the NUMA nodes themselves hold the class. Elsewhere the search must tell."""
-        is_node = conditions.TRAITS.on_provider(_stock.c.provider_id, [NUMA_ROOT])
-        has_room = conditions.within_capacity(_stock, amount, as_if_empty=self.as_if_empty)
-        own = _stock.c.root_id == ROOT_ID, _stock.c.resource_class == resource_class
-        return probe(_stock, *own, has_room | ~is_node)
+        is_numa_node = conditions.TRAITS.on_provider(_inventory.c.provider_id, [NUMA_ROOT])
+        has_room = conditions.within_capacity(_inventory, amount, as_if_empty=self.as_if_empty)
+        own = _inventory.c.root_id == ROOT_ID, _inventory.c.resource_class == resource_class
+        return probe(_inventory, *own, has_room | ~is_numa_node)
 
-    def has_pool(self, clauses: Callable[[Id, Id], list[Condition]]) -> Condition:
-        """A sharing provider serves the tree, and its id and root id meet the conditions."""
-        pool = probe(
-            _pool,
-            _pool.c.aggregate == _link.c.aggregate,
-            _pool.c.sharing == sa.true(),
-            *clauses(_pool.c.provider_id, _pool.c.root_id),
-            *self._pool_is_offered(),
+    def has_free(self, resource_class: str, total: conditions.Amount) -> Condition:
+        """The tree's own providers have `total` free between them."""
+        needed = conditions.as_bigint(total)
+        free = self.free(_inventory)
+        # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
+        useful = sa.func.sum(sa.case((free > needed, needed), else_=free))
+        in_tree = sa.select(useful).where(
+            _inventory.c.root_id == ROOT_ID,
+            _inventory.c.resource_class == resource_class,
+            free >= conditions.ONE,
+            *self.member_is_offered(_inventory.c.provider_id),
         )
-        return probe(_link, _link.c.root_id == ROOT_ID, pool)
+        return in_tree.correlate_except(_inventory).scalar_subquery() >= needed
 
-    def _pool_serves(self, group: Group) -> Condition:
-        for_each_tree = self.has_pool(
-            lambda pool, root: conditions.serves(pool, root, group, self.as_if_empty)
+    def has_sharing_provider(self, clauses: Callable[[Id, Id], list[Condition]]) -> Condition:
+        """A sharing provider serves the tree, and its id and root id meet the conditions."""
+        sharing = probe(
+            _sharing,
+            _sharing.c.aggregate == _membership.c.aggregate,
+            _sharing.c.sharing == sa.true(),
+            *clauses(_sharing.c.provider_id, _sharing.c.root_id),
+            *self._sharing_provider_is_offered(),
+        )
+        return probe(_membership, _membership.c.root_id == ROOT_ID, sharing)
+
+    def _sharing_provider_serves(self, group: Group) -> Condition:
+        for_each_tree = self.has_sharing_provider(
+            lambda provider, root: conditions.serves(provider, root, group, self.as_if_empty)
         )
         if not group.resources:
             return for_each_tree
         # Many trees share few pools. PostgreSQL can judge the pools once and hash the result.
-        able = (
-            sa.select(_pool.c.aggregate)
-            .join_from(_shared, _pool, _shared.c.provider_id == _pool.c.provider_id)
+        aggregates = (
+            sa.select(_sharing.c.aggregate)
+            .join_from(_shared, _sharing, _shared.c.provider_id == _sharing.c.provider_id)
             .where(
                 _shared.c.sharing == sa.true(),
-                *conditions.stock_serves(_shared, group, self.as_if_empty),
+                *conditions.inventory_serves(_shared, group, self.as_if_empty),
             )
-            .where(*self._pool_is_offered())
+            .where(*self._sharing_provider_is_offered())
         )
-        is_able = _link.c.aggregate.in_(able).is_(sa.true())  # a bare IN would become a join
-        return ByEngine(probe(_link, _link.c.root_id == ROOT_ID, is_able), for_each_tree)
-
-    def _pool_is_offered(self) -> list[Condition]:
-        root = [availability.root_is_offered(_pool.c.root_id)] if self.has_states else []
-        return root + self.member_is_offered(_pool.c.provider_id)
-
-    def has_free(self, resource_class: str, total: conditions.Amount) -> Condition:
-        """The tree's own providers have `total` free between them."""
-        needed = conditions.big(total)
-        free = self.free(_stock)
-        # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
-        useful = sa.func.sum(sa.case((free > needed, needed), else_=free))
-        in_tree = sa.select(useful).where(
-            _stock.c.root_id == ROOT_ID,
-            _stock.c.resource_class == resource_class,
-            free >= conditions.ONE,
-            *self.member_is_offered(_stock.c.provider_id),
+        qualifies = _membership.c.aggregate.in_(aggregates).is_(
+            sa.true()
+        )  # a bare IN would become a join
+        return ByEngine(
+            probe(_membership, _membership.c.root_id == ROOT_ID, qualifies), for_each_tree
         )
-        return in_tree.correlate_except(_stock).scalar_subquery() >= needed
+
+    def _sharing_provider_is_offered(self) -> list[Condition]:
+        root = [availability.root_is_offered(_sharing.c.root_id)] if self.has_states else []
+        return root + self.member_is_offered(_sharing.c.provider_id)

@@ -13,30 +13,30 @@ def is_down(state: sa.FromClause) -> Condition:
     return state.c.alive_until <= NOW_MS
 
 
-def is_out(state: sa.FromClause) -> Condition:
+def is_disabled_or_down(state: sa.FromClause) -> Condition:
     return (state.c.enabled == sa.false()) | is_down(state)
 
 
 def root_is_offered(root_id: Id) -> Condition:
-    return ~probe(_state, _state.c.provider_id == root_id, is_out(_state))
+    return ~probe(_state, _state.c.provider_id == root_id, is_disabled_or_down(_state))
 
 
-_IS_INNER_AND_OUT = (_state.c.is_root == sa.false(), is_out(_state))
+_NON_ROOT_DISABLED_OR_DOWN = (_state.c.is_root == sa.false(), is_disabled_or_down(_state))
 # The condition is always true, and makes this a look-up in an index where it would be a scan.
 ANY_STATE = probe(_state, _state.c.is_root.in_([sa.false(), sa.true()]))
-ANY_INNER_OUT = probe(_state, *_IS_INNER_AND_OUT)
+ANY_NON_ROOT_WITHHELD = probe(_state, *_NON_ROOT_DISABLED_OR_DOWN)
 
-_tops = sa.select(_state.c.provider_id.label("id")).where(*_IS_INNER_AND_OUT)
-_withheld = _tops.cte("withheld", recursive=True)
+_seeds = sa.select(_state.c.provider_id.label("id")).where(*_NON_ROOT_DISABLED_OR_DOWN)
+_withheld = _seeds.cte("withheld", recursive=True)
 _child = providers.alias("child")
 _withheld = _withheld.union(sa.select(_child.c.id).where(_child.c.parent_id == _withheld.c.id))
 # Those withheld by a provider other than their root. Most fleets have none.
-INNER_WITHHELD = sa.select(_withheld.c.id)
+_WITHHELD_NON_ROOTS = sa.select(_withheld.c.id)
 
 
-def inner_is_offered(provider_id: Id) -> Condition:
-    return provider_id.not_in(INNER_WITHHELD)
+def non_root_is_offered(provider_id: Id) -> Condition:
+    return provider_id.not_in(_WITHHELD_NON_ROOTS)
 
 
-def inner_withheld(connection: sa.Connection) -> frozenset[int]:
-    return frozenset(connection.scalars(INNER_WITHHELD))
+def withheld_non_roots(connection: sa.Connection) -> frozenset[int]:
+    return frozenset(connection.scalars(_WITHHELD_NON_ROOTS))

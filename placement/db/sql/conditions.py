@@ -22,7 +22,7 @@ _ZERO: sa.ColumnElement[int] = sa.literal_column("0", sa.Integer)
 _MOST_SEPARATE_PROBES = 3
 
 
-class Blank(int):
+class Placeholder(int):
     """In place of an amount: the number of the parameter that will hold it."""
 
     @property
@@ -46,14 +46,14 @@ def among(column: sa.ColumnElement[str], names: Collection[str]) -> Condition:
     return column == values[0] if len(values) == 1 else column.in_(values)
 
 
-def big(amount: Amount) -> sa.ColumnElement[int]:
-    if isinstance(amount, Blank):
+def as_bigint(amount: Amount) -> sa.ColumnElement[int]:
+    if isinstance(amount, Placeholder):
         return sa.bindparam(amount.key, type_=sa.BigInteger)
     return sa.literal(amount, sa.BigInteger) if isinstance(amount, int) else amount
 
 
 def sum_of(amounts: Counter[int]) -> sa.ColumnElement[int]:
-    return functools.reduce(operator.add, (big(amount) * n for amount, n in amounts.items()))
+    return functools.reduce(operator.add, (as_bigint(amount) * n for amount, n in amounts.items()))
 
 
 def free(inventory: sa.FromClause, *, as_if_empty: bool = False) -> sa.ColumnElement[int]:
@@ -77,12 +77,12 @@ def allocated(inventory: sa.FromClause) -> sa.ScalarSelect[int]:
 def within_capacity(
     inventory: sa.FromClause, amount: Amount, *, as_if_empty: bool = False
 ) -> Condition:
-    return big(amount) <= free(inventory, as_if_empty=as_if_empty)
+    return as_bigint(amount) <= free(inventory, as_if_empty=as_if_empty)
 
 
 def has_room(inventory: sa.FromClause, amount: Amount, *, as_if_empty: bool = False) -> Condition:
     """One more allocation of `amount` fits this inventory."""
-    amount = big(amount)
+    amount = as_bigint(amount)
     return sa.and_(
         within_capacity(inventory, amount, as_if_empty=as_if_empty),
         amount.between(inventory.c.min_unit, inventory.c.max_unit),
@@ -90,7 +90,7 @@ def has_room(inventory: sa.FromClause, amount: Amount, *, as_if_empty: bool = Fa
     )
 
 
-def offers(
+def can_supply(
     inventory: sa.FromClause, resource_class: str, amount: int, as_if_empty: bool
 ) -> Condition:
     return sa.and_(
@@ -100,7 +100,7 @@ def offers(
 
 
 @dataclass(frozen=True, eq=False)
-class Labelling:
+class LabelTable:
     """Traits or aggregates: two sets of names that are asked the same questions."""
 
     table: sa.FromClause
@@ -133,25 +133,25 @@ class Labelling:
         )
         return held.correlate_except(self.table).scalar_subquery() == len(names)
 
-    def passes(self, provider_id: Id, wish: NameFilter) -> list[Condition]:
-        choices = list(dict.fromkeys(wish.required))
-        musts = {name for choice in choices if len(choice) == 1 for name in choice}
+    def passes(self, provider_id: Id, name_filter: NameFilter) -> list[Condition]:
+        choices = list(dict.fromkeys(name_filter.required))
+        singles = {name for choice in choices if len(choice) == 1 for name in choice}
         conditions = []
-        if len(musts) > _MOST_SEPARATE_PROBES:
-            conditions.append(self.all_on_provider(provider_id, musts))
+        if len(singles) > _MOST_SEPARATE_PROBES:
+            conditions.append(self.all_on_provider(provider_id, singles))
             choices = [choice for choice in choices if len(choice) > 1]
         conditions += [self.on_provider(provider_id, choice) for choice in choices]
-        if wish.forbidden:
-            conditions.append(~self.on_provider(provider_id, wish.forbidden))
+        if name_filter.forbidden:
+            conditions.append(~self.on_provider(provider_id, name_filter.forbidden))
         return conditions
 
 
 _trait = tables.provider_traits.alias("trait")
 _membership = tables.provider_aggregates.alias("membership")
-TRAITS = Labelling(_trait, _trait.c.trait)
-AGGREGATES = Labelling(_membership, _membership.c.aggregate)
+TRAITS = LabelTable(_trait, _trait.c.trait)
+AGGREGATES = LabelTable(_membership, _membership.c.aggregate)
 
-_also = tables.inventories.alias("also")
+_inventory = tables.inventories.alias("also")
 _named = tables.providers.alias("named")
 
 
@@ -169,22 +169,26 @@ def serves(
         *TRAITS.passes(provider_id, group.traits),
         *(
             probe(
-                _also, _also.c.provider_id == provider_id, offers(_also, name, amount, as_if_empty)
+                _inventory,
+                _inventory.c.provider_id == provider_id,
+                can_supply(_inventory, name, amount, as_if_empty),
             )
             for name, amount in group.resources
         ),
     ]
 
 
-def stock_serves(inventory: sa.FromClause, group: Group, as_if_empty: bool) -> list[Condition]:
+def inventory_serves(inventory: sa.FromClause, group: Group, as_if_empty: bool) -> list[Condition]:
     """The inventory is of the group's first class, and its provider serves the whole group."""
     rest = group._replace(resources=group.resources[1:])
     return [
-        offers(inventory, *group.resources[0], as_if_empty),
+        can_supply(inventory, *group.resources[0], as_if_empty),
         *serves(inventory.c.provider_id, inventory.c.root_id, rest, as_if_empty),
     ]
 
 
 def is_shared(resource_class: str) -> Condition:
     """Some sharing provider has this class."""
-    return probe(_also, _also.c.resource_class == resource_class, _also.c.sharing == sa.true())
+    return probe(
+        _inventory, _inventory.c.resource_class == resource_class, _inventory.c.sharing == sa.true()
+    )

@@ -23,14 +23,14 @@ from placement.model.settings import Settings
 from placement.model.trees import Candidates, Choice, Demand, Tree
 from placement.service.reads import catalog
 
-_Wish = tuple[str, str]  # a group's suffix and a trait that it prefers
+_Preference = tuple[str, str]  # a group's suffix and a trait that it prefers
 
 
 def find(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Candidates:
     """It needs no snapshot: each tree is of one moment, and none is older than the request."""
-    wanted = _wanted(query, settings)
+    wanted = _count_wanted(query, settings)
     search = _by_preference if any(g.preferred for g in query.groups.values()) else _search
     choices, trees = search(connection, cache, settings, query, wanted)
     if len(choices) > (most := settings.limits.max_candidates):
@@ -53,10 +53,8 @@ def loader_for(
     connection: sa.Connection, cache: TreeCache, query: CandidateQuery, stats: PlanStats
 ) -> TreeLoader:
     # A sharing provider can also be the one that a group without resources names.
-    with_sharing_providers = bool(stats.shared) or not all(
-        group.resources for group in query.groups.values()
-    )
-    return TreeLoader(connection, cache, stats, with_sharing_providers=with_sharing_providers)
+    needs_sharing = bool(stats.shared) or not all(g.resources for g in query.groups.values())
+    return TreeLoader(connection, cache, stats, with_sharing_providers=needs_sharing)
 
 
 def _search(
@@ -69,22 +67,22 @@ def _search(
     as_if_empty: bool = False,
 ) -> tuple[list[Choice], dict[int, Tree]]:
     shuffled = settings.placement.randomize_allocation_candidates
-    check_names = functools.partial(catalog.require_known_in, connection, query)
-    shape, amounts = shape_of_query(query).blanked()
-    pages = TreeScan(
-        connection, shape, amounts, check_names, shuffled=shuffled, as_if_empty=as_if_empty
+    require_known_names = functools.partial(catalog.require_known_in, connection, query)
+    shape, amounts = shape_of_query(query).parameterized()
+    scan = TreeScan(
+        connection, shape, amounts, require_known_names, shuffled=shuffled, as_if_empty=as_if_empty
     )
-    turns = RoundRobin(wanted)
-    revisions = pages.until(lambda: turns.missing)
-    if (first := next(revisions, None)) is None:
+    round_robin = RoundRobin(wanted)
+    pages = scan.pages(lambda: round_robin.missing)
+    if (first := next(pages, None)) is None:
         return [], {}
-    loader = loader_for(connection, cache, query, pages.stats)
+    loader = loader_for(connection, cache, query, scan.stats)
     budget = Budget(settings.limits.search_budget)
     search = Search(query, budget, loader.context, shuffled=shuffled)
-    take = turns.drain if wanted > settings.limits.max_candidates else turns.offer
-    for page in itertools.chain([first], revisions):
+    take = round_robin.drain if wanted > settings.limits.max_candidates else round_robin.offer
+    for page in itertools.chain([first], pages):
         take(map(search.choices, loader.load(page).values()))
-    choices = turns.finish()
+    choices = round_robin.finish()
     if shuffled:
         random.shuffle(choices)
     return choices, loader.trees
@@ -99,26 +97,26 @@ def _by_preference(
 ) -> tuple[list[Choice], dict[int, Tree]]:
     """One search for each set of preferences, as if they were required, the largest sets first."""
     search = functools.partial(_search, connection, cache, settings)
-    wishes = [(suffix, t) for suffix, g in query.groups.items() for t in sorted(g.preferred)]
-    if len(wishes) > (most := settings.limits.max_preferred):
+    preferences = [(suffix, t) for suffix, g in query.groups.items() for t in sorted(g.preferred)]
+    if len(preferences) > (most := settings.limits.max_preferred):
         raise LimitExceeded("The query prefers too many traits", "max_preferred", most)
     # The sets double with each wish, so a few more searches that spare most of them pay.
     # A whole answer can be sorted, unless one choice stands for all that allocate the same.
-    if len(wishes) > 2 and query.with_mappings:
+    if len(preferences) > 2 and query.with_mappings:
         choices, trees = search(query, wanted)
         if len(choices) < wanted:
-            met = functools.partial(_wishes_met, wishes, demands_of(query))
+            met = functools.partial(_preferences_met, preferences, demands_of(query))
             return sorted(choices, key=met, reverse=True), trees
-    hopeless: list[set[_Wish]] = []
-    if len(wishes) > 2:
-        for size in (1, 2) if len(wishes) > 4 else (1,):
-            sets = _subsets(wishes, [size], hopeless)
-            hopeless += [set(each) for each in sets if not search(_granting(query, each), 1)[0]]
+    infeasible: list[set[_Preference]] = []
+    if len(preferences) > 2:
+        for size in (1, 2) if len(preferences) > 4 else (1,):
+            sets = _subsets(preferences, [size], infeasible)
+            infeasible += [set(each) for each in sets if not search(_requiring(query, each), 1)[0]]
     found: dict[tuple[int, ...], Choice] = {}
     trees = {}
-    for granted in _subsets(wishes, range(len(wishes), -1, -1), hopeless):
+    for required in _subsets(preferences, range(len(preferences), -1, -1), infeasible):
         # At most len(found) of these are found already, so they fill the answer if any can.
-        choices, loaded = search(_granting(query, granted), wanted)
+        choices, loaded = search(_requiring(query, required), wanted)
         trees |= loaded
         for choice in choices:
             found.setdefault(tuple(provider.id for provider in choice), choice)
@@ -128,31 +126,33 @@ def _by_preference(
 
 
 def _subsets(
-    wishes: list[_Wish], sizes: Iterable[int], hopeless: list[set[_Wish]]
-) -> Iterator[tuple[_Wish, ...]]:
+    preferences: list[_Preference], sizes: Iterable[int], infeasible: list[set[_Preference]]
+) -> Iterator[tuple[_Preference, ...]]:
     for size in sizes:
-        for each in itertools.combinations(wishes, size):
-            if not any(part.issubset(each) for part in hopeless):
+        for each in itertools.combinations(preferences, size):
+            if not any(part.issubset(each) for part in infeasible):
                 yield each
 
 
-def _wishes_met(wishes: list[_Wish], demands: Sequence[Demand], choice: Choice) -> int:
+def _preferences_met(
+    preferences: list[_Preference], demands: Sequence[Demand], choice: Choice
+) -> int:
     serving = list(zip(demands, choice, strict=True))
     return sum(
         any(demand.suffix == suffix and trait in provider.traits for demand, provider in serving)
-        for suffix, trait in wishes
+        for suffix, trait in preferences
     )
 
 
-def _granting(query: CandidateQuery, wishes: tuple[_Wish, ...]) -> CandidateQuery:
+def _requiring(query: CandidateQuery, preferences: tuple[_Preference, ...]) -> CandidateQuery:
     groups = {
-        suffix: group.requiring(trait for each, trait in wishes if each == suffix)
+        suffix: group.requiring(trait for each, trait in preferences if each == suffix)
         for suffix, group in query.groups.items()
     }
     return dataclasses.replace(query, groups=groups)
 
 
-def _wanted(query: CandidateQuery, settings: Settings) -> int:
+def _count_wanted(query: CandidateQuery, settings: Settings) -> int:
     """One more than the most that is allowed, so that going past it is seen and not cut off."""
     bounds = (
         query.limit or 0,

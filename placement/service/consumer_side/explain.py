@@ -30,7 +30,7 @@ from placement.service.consumer_side import candidates
 from placement.service.reads import catalog
 
 _HOSTS_EXAMINED, _MISSES_SHOWN = 40, 5
-_SHARING_ROOTS = Prepared(
+_SHARING_PROVIDERS = Prepared(
     sa.select(provider_traits.c.provider_id).where(provider_traits.c.trait == SHARES_VIA_AGGREGATE)
 )
 
@@ -43,15 +43,39 @@ class _Progress(NamedTuple):
     revision: int
 
 
+def of_query(
+    connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
+) -> Explanation:
+    catalog.require_known_in(connection, query)
+    shape = shape_of_query(query)
+    stats = read_stats(connection, shape.parameterized()[0])
+    counts = FilterCounts(connection, shape, stats)
+    budget, fitting = Budget(settings.limits.search_budget), 0
+    for page in batches(counts.survivors()):
+        # A view for each page, so that the whole fleet is never held at once.
+        loader = candidates.loader_for(connection, cache, query, stats)
+        search = Search(query, budget, loader.context)
+        fitting += sum(map(search.finds_any, loader.load(dict(page)).values()))
+    last = Step(_describe_last_step(query), fitting)
+    if fitting:
+        return Explanation([*counts.steps(), last], True, [])
+    loader = candidates.loader_for(connection, cache, query, stats)
+    return Explanation(
+        [*counts.steps(), last],
+        candidates.fits_empty_fleet(connection, cache, settings, query),
+        counts.near_misses(loader, last.constraint, near_misses.of_whole_amounts),
+    )
+
+
 class FilterCounts:
     """How far each host gets through the sieves."""
 
     def __init__(self, connection: sa.Connection, shape: Shape, stats: PlanStats) -> None:
         self._shape = shape
         self._filters: list[HostFilter] = list(host_filters(shape, stats, in_detail=True))
-        blanked, amounts = shape.blanked()
-        sharing_providers = {root_id for (root_id,) in _SHARING_ROOTS.rows(connection)}
-        rows = _count_statement(blanked, stats).rows(connection, **amounts)
+        parameterized, amounts = shape.parameterized()
+        sharing_providers = {provider_id for (provider_id,) in _SHARING_PROVIDERS.rows(connection)}
+        rows = _count_statement(parameterized, stats).rows(connection, **amounts)
         # A pool is a host only for a request that it can serve itself.
         self._hosts = [
             _Progress._make(row)
@@ -67,22 +91,19 @@ class FilterCounts:
         lefts = itertools.accumulate(
             range(len(self._filters)), lambda left, at: left - stopped[at], initial=len(self._hosts)
         )
-        words = ["any host", *(host_filter.words for host_filter in self._filters)]
-        return list(map(Step, words, lefts))
+        descriptions = ["any host", *(host_filter.description for host_filter in self._filters)]
+        return list(map(Step, descriptions, lefts))
 
     def near_misses(self, loader: TreeLoader, last_step: str, diagnose: Diagnosis) -> list[str]:
         """Of the hosts that got furthest, those that lack the least."""
         furthest = sorted(self._hosts, key=lambda host: -host.passed)[:_HOSTS_EXAMINED]
         loaded = loader.load({host.root_id: host.revision for host in furthest})
         misses = [
-            (
-                -host.passed,
-                *self._miss(loader, loaded[host.root_id], host.passed, last_step, diagnose),
-            )
-            for host in furthest
-            if host.root_id in loaded
+            (-passed, *self._miss(loader, loaded[root_id], passed, last_step, diagnose))
+            for passed, root_id, _ in furthest
+            if root_id in loaded
         ]
-        return [words for _, _, words in sorted(misses)[:_MISSES_SHOWN]]
+        return [text for _, _, text in sorted(misses)[:_MISSES_SHOWN]]
 
     def _miss(
         self, loader: TreeLoader, tree: Tree, passed: int, last_step: str, diagnose: Diagnosis
@@ -94,9 +115,8 @@ class FilterCounts:
         if passed == len(self._filters):
             return diagnose(host, self._shape.groups) or _fails(tree, last_step)
         host_filter = self._filters[passed]
-        return (host_filter.about and diagnose(host, [host_filter.about])) or _fails(
-            tree, host_filter.words
-        )
+        miss = host_filter.need and diagnose(host, [host_filter.need])
+        return miss or _fails(tree, host_filter.description)
 
 
 @functools.lru_cache(maxsize=32)
@@ -105,38 +125,13 @@ def _count_statement(shape: Shape, stats: PlanStats) -> Prepared:
     stops = ((host_filter.condition.is_not(sa.true()), number) for number, host_filter in in_order)
     passed = sa.case(*stops, else_=len(in_order))
     # The search's own sieves are fewer, and a host that passes them passes every one.
-    if len(own := [host_filter.condition for host_filter in host_filters(shape, stats)]) < len(
-        in_order
-    ):
+    own = [host_filter.condition for host_filter in host_filters(shape, stats)]
+    if len(own) < len(in_order):
         passed = sa.case((sa.and_(*own), len(in_order)), else_=passed)
     return Prepared(sa.select(passed, trees.c.id, trees.c.revision).order_by(trees.c.id))
 
 
-def of_query(
-    connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
-) -> Explanation:
-    catalog.require_known_in(connection, query)
-    shape = shape_of_query(query)
-    stats = read_stats(connection, shape.blanked()[0])
-    counts = FilterCounts(connection, shape, stats)
-    budget, fitting = Budget(settings.limits.search_budget), 0
-    for page in batches(counts.survivors()):
-        # A view for each page, so that the whole fleet is never held at once.
-        loader = candidates.loader_for(connection, cache, query, stats)
-        search = Search(query, budget, loader.context)
-        fitting += sum(map(search.finds_any, loader.load(dict(page)).values()))
-    last = Step(_together(query), fitting)
-    if fitting:
-        return Explanation([*counts.steps(), last], True, [])
-    loader = candidates.loader_for(connection, cache, query, stats)
-    return Explanation(
-        [*counts.steps(), last],
-        candidates.fits_empty_fleet(connection, cache, settings, query),
-        counts.near_misses(loader, last.constraint, near_misses.of_whole_amounts),
-    )
-
-
-def _together(query: CandidateQuery) -> str:
+def _describe_last_step(query: CandidateQuery) -> str:
     terms = [f"groups {', '.join(sorted(each))} in one subtree" for each in query.same_subtrees]
     if query.isolate:
         terms.append("a provider of its own for each suffixed group")

@@ -83,15 +83,16 @@ def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
     A new field goes in only where it is not at its default.
     """
     groups = {
-        name: [dict(group.resources), _plain(group.traits), sorted(group.preferred)]
+        name: [dict(group.resources), _canonical(group.traits), sorted(group.preferred)]
         for name, group in request.groups.items()
     }
-    where = request.pool, request.in_tree, _plain(request.member_of), _plain(request.root_traits)
+    member_of, root_traits = _canonical(request.member_of), _canonical(request.root_traits)
+    where = request.pool, request.in_tree, member_of, root_traits
     how = request.policy, request.strategy, request.affinity, request.ttl
     who = consumer.uuid, consumer.project_id, consumer.user_id, consumer.consumer_type
     text = orjson.dumps([groups, where, how, who], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(text).hexdigest()
 
 
-def _plain(wish: NameFilter) -> object:
-    return sorted(map(sorted, wish.required)), sorted(wish.forbidden)
+def _canonical(name_filter: NameFilter) -> object:
+    return sorted(map(sorted, name_filter.required)), sorted(name_filter.forbidden)

@@ -10,24 +10,23 @@ from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import consumers
 from placement.model.errors import Conflict, NotFound
 from placement.service.consumer_side import claims
-from placement.service.consumer_side.claims import lock_consumers
 
 _RELEASED_AT_ONCE = 500
 
 HAS_EXPIRED = consumers.c.expires_at <= NOW_MS
-_DUE = (
+_EXPIRED = (
     sa.select(consumers.c.uuid)
     .where(HAS_EXPIRED)
     .order_by(consumers.c.expires_at)
     .limit(_RELEASED_AT_ONCE)
 )
-_STILL_DUE = sa.select(consumers.c.uuid).where(consumers.c.uuid.in_(KEYS), HAS_EXPIRED)
+_STILL_EXPIRED = sa.select(consumers.c.uuid).where(consumers.c.uuid.in_(KEYS), HAS_EXPIRED)
 
 
 def renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
     """Let the lease run for `ttl` seconds from now, or else for as long as it last did."""
     # The row's lock orders this against expiry, and the clock is read only once it is held.
-    if not lock_consumers(connection, [uuid]):
+    if not claims.lock_consumers(connection, [uuid]):
         raise NotFound(f"Consumer {uuid} has no allocations. If it had a lease, that has run out.")
     own = consumers.c.uuid == uuid
     last_ttl = connection.scalar(sa.select(consumers.c.ttl).where(own))
@@ -42,11 +41,13 @@ def renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
 
 def release_expired(connection: sa.Connection, uuids: Sequence[str]) -> None:
     """Release those that have not been renewed or released meanwhile."""
-    due = rows_for(connection, _STILL_DUE, lock_consumers(connection, uuids))
-    claims.release_all(connection, [uuid for (uuid,) in due])
+    expired = rows_for(connection, _STILL_EXPIRED, claims.lock_consumers(connection, uuids))
+    claims.release_all(connection, [uuid for (uuid,) in expired])
 
 
 def sweep(database: Database) -> None:
     """Release every lease that has run out. Any number of workers may do this at once."""
-    while due := database.read_autocommit(lambda connection: connection.scalars(_DUE).all()):
-        database.write_as_consumer(release_expired, due)
+    while expired := database.read_autocommit(
+        lambda connection: connection.scalars(_EXPIRED).all()
+    ):
+        database.write_as_consumer(release_expired, expired)

@@ -44,19 +44,22 @@ from placement.service.reads import catalog
 from placement.service.reads.pools import topology_policies
 
 _RETRY_SECONDS = 30
+_AFFINITY_PHRASES = {
+    Affinity.ANY: "",
+    Affinity.SAME_HOST: " on one host",
+    Affinity.DIFFERENT_HOSTS: " on different hosts",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    offers: list[Offer]
+    is_complete: bool  # there is one for each consumer or, for a dry run, any at all
+    hosts_that_fit: int  # for one consumer; right only if it is not complete
 
 
 class _Outdated(Conflict):
     """A provider is no longer what it was chosen for."""
-
-
-def preview(
-    database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
-) -> list[Placement] | Explanation:
-    outcome = database.read_autocommit(choose, cache, settings, request)
-    if outcome.is_complete:
-        return [_placement(offer) for offer in outcome.offers]
-    return database.read_autocommit(explain_refusal, cache, settings, request, outcome)
 
 
 def claim(
@@ -65,38 +68,111 @@ def claim(
     deadline = time.monotonic() + _RETRY_SECONDS
     while time.monotonic() < deadline:
         if earlier := idempotency.replay(database, request):
-            return database.read_autocommit(_with_cpus, earlier)
+            return database.read_autocommit(_with_cpu_ids, earlier)
         outcome = database.read_autocommit(choose, cache, settings, request)
         if not outcome.is_complete:
             # It may have been this very request, sent twice, that took the last room.
             if earlier := idempotency.replay(database, request):
-                return database.read_autocommit(_with_cpus, earlier)
-            raise NoFit(
-                database.read_autocommit(explain_refusal, cache, settings, request, outcome)
-            )
+                return database.read_autocommit(_with_cpu_ids, earlier)
+            why = database.read_autocommit(explain_refusal, cache, settings, request, outcome)
+            raise NoFit(why)
         try:
-            return database.write_as_consumer(_claim, request, outcome.offers)
+            return database.write_as_consumer(_write_claims, request, outcome.offers)
         except (Conflict, Invalid):
             continue  # another write came between the choice and the claim
     raise Unavailable("The fleet kept changing under this request. Nothing was claimed.")
 
 
-def _claim(
+def preview(
+    database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
+) -> list[Placement] | Explanation:
+    outcome = database.read_autocommit(choose, cache, settings, request)
+    if outcome.is_complete:
+        return [_placement_of(offer) for offer in outcome.offers]
+    return database.read_autocommit(explain_refusal, cache, settings, request, outcome)
+
+
+def choose(
+    connection: sa.Connection,
+    cache: TreeCache,
+    settings: Settings,
+    request: ScheduleRequest,
+    *,
+    as_if_empty: bool = False,
+) -> Outcome:
+    request, host_policies = _resolve_pools(connection, request)
+    asked = shape_of_schedule(request)
+    shape, amounts = asked.parameterized()
+    stats = read_stats(connection, shape, as_if_empty=as_if_empty)
+    if not stats.names_exist:
+        catalog.require_known_in(connection, request)
+    loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
+
+    tree_filter = rank_bounds.TreeFilter(connection, shape, amounts, stats)
+    budget = Budget(settings.limits.search_budget)
+    state = ScheduleState(request, loader.context, host_policies, budget)
+    bounds = rank_bounds.find(connection, cache.totals, asked, stats)
+    ranking = Ranking(state, bounds, lambda root_ids: loader.load(tree_filter(root_ids)))
+    if request.consumers:
+        offers = gangs.place(ranking, len(request.consumers))
+    else:
+        offers = gangs.best_hosts(ranking, request.limit)
+    return Outcome(offers, len(offers) >= max(1, len(request.consumers)), len(ranking.given_out))
+
+
+def explain_refusal(
+    connection: sa.Connection,
+    cache: TreeCache,
+    settings: Settings,
+    request: ScheduleRequest,
+    outcome: Outcome,
+) -> Explanation:
+    """Why the outcome is not complete."""
+    shape = shape_of_schedule(_resolve_pools(connection, request)[0])
+    stats = read_stats(connection, shape.parameterized()[0])
+    counts = explain.FilterCounts(connection, shape, stats)
+    last_step = Step(_describe_last_step(request.policy), outcome.hosts_that_fit)
+    steps = [*counts.steps(), last_step]
+    if outcome.offers:
+        count = len(request.consumers)
+        affinity = _AFFINITY_PHRASES[request.affinity]
+        steps.append(Step(f"room for all {count} consumers{affinity}", 0))
+        misses = [f"Only {len(outcome.offers)} of the {count} consumers fit"]
+    else:
+        loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
+        diagnose = functools.partial(near_misses.of_split_amounts, policy=request.policy)
+        misses = counts.near_misses(loader, last_step.constraint, diagnose)
+    if_empty = choose(connection, cache, settings, request, as_if_empty=True)
+    return _with_pool_names(connection, Explanation(steps, if_empty.is_complete, misses))
+
+
+def _write_claims(
     connection: sa.Connection, request: ScheduleRequest, offers: Sequence[Offer]
 ) -> list[Placement]:
     placements = [
-        dataclasses.replace(_placement(offer), consumer_uuid=consumer.uuid)
+        dataclasses.replace(_placement_of(offer), consumer_uuid=consumer.uuid)
         for offer, consumer in zip(offers, request.consumers, strict=True)
     ]
     pairs = zip(request.consumers, placements, strict=True)
     claims.write(connection, [_claim_of(request, *pair) for pair in pairs])
     _require_unchanged(connection, offers)
-    return _with_cpus(connection, placements) if PCPU in request.classes else placements
+    return _with_cpu_ids(connection, placements) if PCPU in request.classes else placements
 
 
-def _with_cpus(connection: sa.Connection, placements: list[Placement]) -> list[Placement]:
-    held = cpu_ids.held_by(connection, [each.consumer_uuid or "" for each in placements])
-    return [each.with_cpus(held.get(each.consumer_uuid or "", {})) for each in placements]
+def _placement_of(offer: Offer) -> Placement:
+    plan = offer.plan
+    shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
+    for name, split in plan.splits.items():
+        for inventory, amount in split.items():
+            shares[name].setdefault(inventory.provider.uuid, {})[inventory.resource_class] = amount
+    return Placement(
+        plan.root.uuid,
+        plan.root.name,
+        shares,
+        {name: [each.uuid for each in used] for name, used in plan.numa_nodes.items()},
+        sorted(set(plan.preferred_met)),
+        offer.rank.score,
+    )
 
 
 def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) -> Claim:
@@ -122,114 +198,37 @@ def _require_unchanged(connection: sa.Connection, offers: Sequence[Offer]) -> No
         for inventory in split
     }
     current = reload_schedulable(connection, chosen)
-    if any(each.id not in current or _basis(current[each.id]) != _basis(each) for each in chosen):
-        raise _Outdated
+    for each in chosen:
+        if each.id not in current or _chosen_for(current[each.id]) != _chosen_for(each):
+            raise _Outdated
 
 
-def _basis(provider: ProviderNode) -> object:
+def _chosen_for(provider: ProviderNode) -> object:
     return provider.lineage, provider.traits, provider.aggregates
 
 
-def _placement(offer: Offer) -> Placement:
-    plan = offer.plan
-    shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
-    for name, split in plan.splits.items():
-        for inventory, amount in split.items():
-            shares[name].setdefault(inventory.provider.uuid, {})[inventory.resource_class] = amount
-    return Placement(
-        plan.root.uuid,
-        plan.root.name,
-        shares,
-        {
-            name: [numa_node.uuid for numa_node in numa_nodes]
-            for name, numa_nodes in plan.numa_nodes.items()
-        },
-        sorted(set(plan.preferred_met)),
-        offer.rank.score,
-    )
+def _with_cpu_ids(connection: sa.Connection, placements: list[Placement]) -> list[Placement]:
+    held = cpu_ids.held_by(connection, [each.consumer_uuid or "" for each in placements])
+    return [each.with_cpus(held.get(each.consumer_uuid or "", {})) for each in placements]
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    offers: list[Offer]
-    is_complete: bool  # there is one for each consumer or, for a dry run, any at all
-    hosts_that_fit: int  # for one consumer; right only if it is not complete
-
-
-def choose(
-    connection: sa.Connection,
-    cache: TreeCache,
-    settings: Settings,
-    request: ScheduleRequest,
-    *,
-    as_if_empty: bool = False,
-) -> Outcome:
-    request, host_policies = _with_pools(connection, request)
-    asked = shape_of_schedule(request)
-    shape, amounts = asked.blanked()
-    stats = read_stats(connection, shape, as_if_empty=as_if_empty)
-    if not stats.names_exist:
-        catalog.require_known_in(connection, request)
-    loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
-
-    passing = rank_bounds.Passing(connection, shape, amounts, stats)
-    state = ScheduleState(
-        request, loader.context, host_policies, Budget(settings.limits.search_budget)
-    )
-    ranking = Ranking(
-        state,
-        rank_bounds.find(connection, cache.totals, asked, stats),
-        lambda ids: loader.load(passing(ids)),
-    )
-    if request.consumers:
-        offers = gangs.place(ranking, len(request.consumers))
-    else:
-        offers = gangs.best_hosts(ranking, request.limit)
-    return Outcome(offers, len(offers) >= max(1, len(request.consumers)), len(ranking.given_out))
-
-
-def explain_refusal(
-    connection: sa.Connection,
-    cache: TreeCache,
-    settings: Settings,
-    request: ScheduleRequest,
-    outcome: Outcome,
-) -> Explanation:
-    """Why the outcome is not complete."""
-    shape = shape_of_schedule(_with_pools(connection, request)[0])
-    stats = read_stats(connection, shape.blanked()[0])
-    counts = explain.FilterCounts(connection, shape, stats)
-    together = Step(_together(request.policy), outcome.hosts_that_fit)
-    steps = [*counts.steps(), together]
-    if outcome.offers:
-        count = len(request.consumers)
-        steps.append(Step(f"room for all {count} consumers{_AFFINITIES[request.affinity]}", 0))
-        misses = [f"Only {len(outcome.offers)} of the {count} consumers fit"]
-    else:
-        loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
-        diagnose = functools.partial(near_misses.of_split_amounts, policy=request.policy)
-        misses = counts.near_misses(loader, together.constraint, diagnose)
-    ever = choose(connection, cache, settings, request, as_if_empty=True)
-    return _naming_pools(connection, Explanation(steps, ever.is_complete, misses))
-
-
-def _with_pools(
+def _resolve_pools(
     connection: sa.Connection, request: ScheduleRequest
 ) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
     """The request with pools as conditions on aggregates, and each aggregate's own policy."""
     pools = topology_policies(connection)
-    wanted = request.member_of.required
+    required = request.member_of.required
     if request.pool is not None:
         if request.pool not in pools:
             raise Invalid(f"pool: no such pool: {request.pool}.")
-        wanted += (frozenset([pools[request.pool][0]]),)
+        required += (frozenset([pools[request.pool][0]]),)
     policies = {aggregate: policy for aggregate, policy in pools.values() if policy}
     too_weak = (each for each, policy in policies.items() if not applied(request.policy, policy))
-    member_of = NameFilter(wanted, request.member_of.forbidden.union(too_weak))
+    member_of = NameFilter(required, request.member_of.forbidden.union(too_weak))
     return dataclasses.replace(request, member_of=member_of), policies
 
 
-def _naming_pools(connection: sa.Connection, explanation: Explanation) -> Explanation:
+def _with_pool_names(connection: sa.Connection, explanation: Explanation) -> Explanation:
     names = {
         aggregate: f"{aggregate} (pool {name}, topology policy {policy or DYNAMIC})"
         for name, (aggregate, policy) in topology_policies(connection).items()
@@ -242,13 +241,6 @@ def _naming_pools(connection: sa.Connection, explanation: Explanation) -> Explan
     return Explanation(steps, explanation.ever_fits, list(map(named, explanation.near_misses)))
 
 
-_AFFINITIES = {
-    Affinity.ANY: "",
-    Affinity.SAME_HOST: " on one host",
-    Affinity.DIFFERENT_HOSTS: " on different hosts",
-}
-
-
-def _together(policy: TopologyPolicy) -> str:
+def _describe_last_step(policy: TopologyPolicy) -> str:
     under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
     return f"all of it at once{under}"

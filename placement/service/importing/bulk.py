@@ -14,7 +14,7 @@ Row = tuple[Any, ...]
 _ROWS_PER_BATCH = 10_000
 # For the named tables that we may alter: how to drop each foreign key and plain index, and how
 # to restore it. The catalogue's own words are used, so that what comes back is what was there.
-_POSTGRESQL_CHECKS = sa.text("""
+_POSTGRESQL_DROP_AND_RESTORE = sa.text("""
     WITH ours AS (
         SELECT oid FROM pg_class
         WHERE oid = ANY (CAST(:tables AS regclass[])) AND pg_has_role(relowner, 'USAGE')
@@ -59,12 +59,14 @@ def loading(connection: sa.Connection, tables: Sequence[sa.Table]) -> Iterator[N
         return
     engines.allow_scans(connection)
     # One pass over a full table is many times quicker than a check for each row.
-    checks = connection.execute(_POSTGRESQL_CHECKS, {"tables": [t.name for t in tables]}).all()
+    statements = connection.execute(
+        _POSTGRESQL_DROP_AND_RESTORE, {"tables": [t.name for t in tables]}
+    ).all()
     verbatim = {"no_parameters": True}
-    for drop, _ in checks:
+    for drop, _ in statements:
         connection.exec_driver_sql(drop, execution_options=verbatim)
     yield
-    for _, restore in checks:
+    for _, restore in statements:
         connection.exec_driver_sql(restore, execution_options=verbatim)
     for table in tables:
         if (key := table.autoincrement_column) is not None:

@@ -14,7 +14,7 @@ from placement.model.settings import PlacementSettings
 from placement.service.importing import source_tables as old
 from placement.service.importing.bulk import Row
 from placement.service.importing.problems import ImportStopped
-from placement.service.importing.providers import Fleet
+from placement.service.importing.providers import Copied
 from placement.service.importing.report import Repair
 from placement.service.importing.transfer import Transfer
 from placement.service.importing.values import Uuids, timestamp, timestamps
@@ -38,7 +38,7 @@ _LACKS_CONSUMER = ~sa.exists().where(_HOLDS).correlate(old.allocations)
 _CLAIM = old.allocations.c["resource_provider_id", "resource_class_id", "used", "created_at"]
 
 
-def copy_claims(transfer: Transfer, fleet: Fleet, settings: PlacementSettings) -> None:
+def copy_claims(transfer: Transfer, copied: Copied, settings: PlacementSettings) -> None:
     uuids = Uuids("consumer")
     transfer.write(tables.consumers, _CONSUMER_COLUMNS, _consumers(transfer, uuids, settings))
     new_ids: dict[str | None, int] = {}
@@ -47,14 +47,14 @@ def copy_claims(transfer: Transfer, fleet: Fleet, settings: PlacementSettings) -
     )
 
     owned = sa.select(old.consumers.c.id, *_CLAIM).where(_HOLDS).order_by(old.consumers.c.id)
-    _copy_allocations(transfer, fleet, transfer.source.rows(owned))
+    _copy_allocations(transfer, copied, transfer.source.rows(owned))
     if new_ids:
         holder = old.allocations.c.consumer_id
         rows = transfer.source.rows(
             sa.select(holder, *_CLAIM).where(_LACKS_CONSUMER).order_by(holder)
         )
         _copy_allocations(
-            transfer, fleet, ((new_ids[canonical_uuid(uuid)], *claim) for uuid, *claim in rows)
+            transfer, copied, ((new_ids[canonical_uuid(uuid)], *claim) for uuid, *claim in rows)
         )
 
 
@@ -108,11 +108,11 @@ def _missing_consumers(
         yield id_, uuid, *owner, None, 0, timestamp(created_at), None
 
 
-def _copy_allocations(transfer: Transfer, fleet: Fleet, claims: Iterable[Any]) -> None:
-    transfer.write(tables.allocations, _ALLOCATION_COLUMNS, _allocations(transfer, fleet, claims))
+def _copy_allocations(transfer: Transfer, copied: Copied, claims: Iterable[Any]) -> None:
+    transfer.write(tables.allocations, _ALLOCATION_COLUMNS, _allocations(transfer, copied, claims))
 
 
-def _allocations(transfer: Transfer, fleet: Fleet, claims: Iterable[Any]) -> Iterator[Row]:
+def _allocations(transfer: Transfer, copied: Copied, claims: Iterable[Any]) -> Iterator[Row]:
     """One row for each consumer and inventory, from claims that arrive consumer by consumer."""
     for consumer_id, rows in groupby(claims, itemgetter(0)):
         held: dict[tuple[int, int], tuple[int, Any]] = {}
@@ -123,13 +123,13 @@ def _allocations(transfer: Transfer, fleet: Fleet, claims: Iterable[Any]) -> Ite
                 amount += held[key][0]
             held[key] = amount, created_at
         for key, (amount, created_at) in held.items():
-            if key not in fleet.inventories or amount > MAX_AMOUNT:
-                raise _unstorable(transfer, fleet, consumer_id, key, amount)
-            yield consumer_id, key[0], fleet.classes[key[1]], amount, timestamp(created_at)
+            if key not in copied.inventories or amount > MAX_AMOUNT:
+                raise _unstorable(transfer, copied, consumer_id, key, amount)
+            yield consumer_id, key[0], copied.classes[key[1]], amount, timestamp(created_at)
 
 
 def _unstorable(
-    transfer: Transfer, fleet: Fleet, consumer_id: int, key: tuple[int, int], amount: int
+    transfer: Transfer, copied: Copied, consumer_id: int, key: tuple[int, int], amount: int
 ) -> ImportStopped:
     def uuid_of(table: sa.Table, id_: int) -> object:
         return transfer.target.scalar(sa.select(table.c.uuid).where(table.c.id == id_))
@@ -138,11 +138,11 @@ def _unstorable(
     provider = uuid_of(tables.providers, provider_id)
     if provider is None:
         fault = f"a provider that is gone (id {provider_id})"
-    elif key not in fleet.inventories:
+    elif key not in copied.inventories:
         fault = f"provider {provider}, which has no such inventory"
     else:
         fault = f"provider {provider}, more than the {MAX_AMOUNT} that one allocation can be"
-    name = fleet.classes.get(class_id, f"of an unknown class (id {class_id})")
+    name = copied.classes.get(class_id, f"of an unknown class (id {class_id})")
     return ImportStopped(
         f"Consumer {uuid_of(tables.consumers, consumer_id)} holds {amount} {name} on {fault}"
     )

@@ -12,7 +12,7 @@ from placement.service.importing import bulk, checks
 from placement.service.importing import source_tables as old
 from placement.service.importing.claims import copy_claims
 from placement.service.importing.problems import explained
-from placement.service.importing.providers import copy_fleet
+from placement.service.importing.providers import copy_providers
 from placement.service.importing.report import Report
 from placement.service.importing.source import Source, open_source
 from placement.service.importing.transfer import Transfer
@@ -71,9 +71,9 @@ def _copy(
 
     transfer = Transfer(source, target, advance)
     with bulk.loading(target, _FILLED):
-        copy_claims(transfer, copy_fleet(transfer), settings)
+        copy_claims(transfer, copy_providers(transfer), settings)
         progress("Indexing and checking", total, total)
     checks.compare_counts(target, in_source, transfer.report)
     checks.compare_usage(target)
-    pools.enrol_all(target)
+    pools.join_all(target)
     return transfer.report

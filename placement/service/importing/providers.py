@@ -23,7 +23,7 @@ _INVENTORY_FIELDS = ("total", "reserved", "min_unit", "max_unit", "step_size", "
 
 
 @dataclass(slots=True)
-class Fleet:
+class Copied:
     """What has been copied, by the source's ids. Providers keep theirs."""
 
     classes: dict[int, str]
@@ -33,62 +33,68 @@ class Fleet:
     inventories: set[tuple[int, int]] = field(default_factory=set)  # provider and class
 
 
-def copy_fleet(transfer: Transfer) -> Fleet:
+def copy_providers(transfer: Transfer) -> Copied:
     # A standard class has its place in the library's list as its id, stored or not.
     standard_classes = dict(enumerate(os_resource_classes.STANDARDS))
-    fleet = Fleet(
+    copied = Copied(
         standard_classes | _copy_names(transfer, old.resource_classes, tables.resource_classes),
         _copy_names(transfer, old.traits, tables.traits),
     )
     transfer.write(
         tables.providers,
         ("id", "uuid", "name", "generation", "parent_id", "root_id", *_TIMESTAMPS),
-        _providers(transfer, fleet),
+        _providers(transfer, copied),
     )
     transfer.write(
         tables.trees,
         ("id", "revision"),
-        ((root_id, locks.new_revision()) for root_id in sorted(set(fleet.roots.values()))),
+        ((root_id, locks.new_revision()) for root_id in sorted(set(copied.roots.values()))),
     )
     transfer.write(
-        tables.provider_traits, ("provider_id", "trait", "root_id"), _trait_links(transfer, fleet)
+        tables.provider_traits, ("provider_id", "trait", "root_id"), _trait_links(transfer, copied)
     )
     transfer.write(
         tables.provider_aggregates,
         ("provider_id", "aggregate", "root_id", "sharing"),
-        _aggregate_links(transfer, fleet),
+        _aggregate_links(transfer, copied),
     )
     derived = ("root_id", "sharing", "capacity", "used")
     transfer.write(
         tables.inventories,
         ("provider_id", "resource_class", *_INVENTORY_FIELDS, *derived, *_TIMESTAMPS),
-        _inventories(transfer, fleet),
+        _inventories(transfer, copied),
     )
-    return fleet
+    return copied
 
 
 def _copy_names(transfer: Transfer, origin: sa.TableClause, table: sa.Table) -> dict[int, str]:
-    terms = list(transfer.source.rows(sa.select(origin).order_by(origin.c.id)))
+    entries = list(transfer.source.rows(sa.select(origin).order_by(origin.c.id)))
     stored = set(transfer.target.scalars(sa.select(table.c.name)))
     transfer.write(
         table,
         ("name", *_TIMESTAMPS),
-        ((t.name, *timestamps(t.created_at, t.updated_at)) for t in terms if t.name not in stored),
+        (
+            (t.name, *timestamps(t.created_at, t.updated_at))
+            for t in entries
+            if t.name not in stored
+        ),
     )
     if dated := [
         {
-            "term": t.name,
+            "entry": t.name,
             "created_at": whole_seconds(t.created_at),
             "updated_at": whole_seconds(t.updated_at),
         }
-        for t in terms
+        for t in entries
         if t.name in stored and t.created_at
     ]:
-        transfer.target.execute(sa.update(table).where(table.c.name == sa.bindparam("term")), dated)
-    return {term.id: term.name for term in terms}
+        transfer.target.execute(
+            sa.update(table).where(table.c.name == sa.bindparam("entry")), dated
+        )
+    return {entry.id: entry.name for entry in entries}
 
 
-def _providers(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
+def _providers(transfer: Transfer, copied: Copied) -> Iterator[Row]:
     """Parents come first. Roots follow from the parent links, as old rows have no stored root."""
     children = defaultdict(list)
     for row in transfer.source.rows(sa.select(old.providers).order_by(old.providers.c.id)):
@@ -98,7 +104,7 @@ def _providers(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
     while pending:
         id_, spelling, name, generation, parent_id, *times = pending.pop()
         uuid = uuids.add(spelling)
-        root_id = fleet.roots[id_] = fleet.roots.get(parent_id, id_)
+        root_id = copied.roots[id_] = copied.roots.get(parent_id, id_)
         name = uuid if name is None else name
         yield id_, uuid, name, generation or 0, parent_id, root_id, *timestamps(*times)
         pending += reversed(children.pop(id_, []))
@@ -109,44 +115,44 @@ def _providers(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
         )
 
 
-def _trait_links(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
+def _trait_links(transfer: Transfer, copied: Copied) -> Iterator[Row]:
     links = sa.select(old.provider_traits).order_by(old.provider_traits.c.resource_provider_id)
     for provider_id, trait_id in transfer.source.rows(links):
-        root_id, trait = fleet.roots.get(provider_id), fleet.traits.get(trait_id)
+        root_id, trait = copied.roots.get(provider_id), copied.traits.get(trait_id)
         if root_id is None or trait is None:
-            transfer.report.repairs[Repair.LOOSE_TRAIT] += 1
+            transfer.report.repairs[Repair.ORPHANED_TRAIT] += 1
             continue
         if trait == SHARES_VIA_AGGREGATE:
-            fleet.sharing.add(provider_id)
+            copied.sharing.add(provider_id)
         yield provider_id, trait, root_id
 
 
-def _aggregate_links(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
+def _aggregate_links(transfer: Transfer, copied: Copied) -> Iterator[Row]:
     spellings = dict(map(tuple, transfer.source.rows(sa.select(old.aggregates))))
     uuids = Uuids("aggregate")
     in_use: dict[int, str] = {}
     for provider_id, aggregate_id in transfer.source.rows(sa.select(old.provider_aggregates)):
-        root_id, spelling = fleet.roots.get(provider_id), spellings.get(aggregate_id)
+        root_id, spelling = copied.roots.get(provider_id), spellings.get(aggregate_id)
         if root_id is None or spelling is None:
-            transfer.report.repairs[Repair.LOOSE_AGGREGATE] += 1
+            transfer.report.repairs[Repair.ORPHANED_AGGREGATE] += 1
             continue
         if aggregate_id not in in_use:
             in_use[aggregate_id] = uuids.add(spelling)
-        yield provider_id, in_use[aggregate_id], root_id, provider_id in fleet.sharing
+        yield provider_id, in_use[aggregate_id], root_id, provider_id in copied.sharing
 
 
-def _inventories(transfer: Transfer, fleet: Fleet) -> Iterator[Row]:
+def _inventories(transfer: Transfer, copied: Copied) -> Iterator[Row]:
     key = old.allocations.c.resource_provider_id, old.allocations.c.resource_class_id
     sums = sa.select(*key, sa.func.sum(old.allocations.c.used)).group_by(*key)
     usage = {(provider, class_): int(used) for provider, class_, used in transfer.source.rows(sums)}
     query = sa.select(old.inventories).order_by(old.inventories.c.resource_provider_id)
     for provider_id, class_id, *fields, created_at, updated_at in transfer.source.rows(query):
-        root_id, name = fleet.roots.get(provider_id), fleet.classes.get(class_id)
+        root_id, name = copied.roots.get(provider_id), copied.classes.get(class_id)
         if root_id is None or name is None:
-            transfer.report.repairs[Repair.LOOSE_INVENTORY] += 1
+            transfer.report.repairs[Repair.ORPHANED_INVENTORY] += 1
             continue
-        fleet.inventories.add((provider_id, class_id))
+        copied.inventories.add((provider_id, class_id))
         capacity, used = Inventory(*fields).capacity, usage.pop((provider_id, class_id), 0)
         transfer.report.overfull_inventories += used > max(capacity, 0)
-        derived = root_id, provider_id in fleet.sharing, capacity, used
+        derived = root_id, provider_id in copied.sharing, capacity, used
         yield provider_id, name, *fields, *derived, *timestamps(created_at, updated_at)

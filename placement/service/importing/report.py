@@ -16,13 +16,17 @@ class Repair(Enum):
     MISSING_CONSUMER = "Consumers created for allocations that had none", tables.consumers, 1
     MISSING_OWNER = "Consumers given the default for a lost project or user", tables.consumers, 0
     REPEATED_ALLOCATION = "Repeated allocations added together", tables.allocations, -1
-    LOOSE_INVENTORY = (
+    ORPHANED_INVENTORY = (
         "Inventories dropped, as the provider or class is gone",
         tables.inventories,
         -1,
     )
-    LOOSE_TRAIT = "Trait links dropped, as one end is gone", tables.provider_traits, -1
-    LOOSE_AGGREGATE = "Aggregate links dropped, as one end is gone", tables.provider_aggregates, -1
+    ORPHANED_TRAIT = "Trait links dropped, as one end is gone", tables.provider_traits, -1
+    ORPHANED_AGGREGATE = (
+        "Aggregate links dropped, as one end is gone",
+        tables.provider_aggregates,
+        -1,
+    )
 
     def __init__(self, description: str, table: sa.Table, row_change: int) -> None:
         self.description = description

@@ -16,17 +16,14 @@ def replace(
 ) -> Labels:
     """A client that gives no generation knows of none, and none is bumped."""
     provider = generations.lock(connection, uuid, expected_generation)
-    wanted = pools.keeping_pool(connection, provider, wanted)
+    wanted = pools.with_pool_aggregate(connection, provider, wanted)
     present = set(aggregates_of(connection, uuid).names)
     if added := set(wanted) - present:
-        owner = sharing.row_of(connection, provider)
-        connection.execute(sa.insert(members), [owner | {"aggregate": a} for a in sorted(added)])
+        derived = sharing.derived_columns(connection, provider)
+        connection.execute(sa.insert(members), [derived | {"aggregate": a} for a in sorted(added)])
     own = members.c.provider_id == provider.id
-    run_for(
-        connection,
-        sa.delete(members).where(own, members.c.aggregate.in_(KEYS)),
-        present - set(wanted),
-    )
+    deletion = sa.delete(members).where(own, members.c.aggregate.in_(KEYS))
+    run_for(connection, deletion, present - set(wanted))
     if expected_generation is not None:
         provider = generations.advance(connection, provider)
     return Labels(provider.generation, list(wanted), provider.modified_at)

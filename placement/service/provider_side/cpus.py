@@ -23,8 +23,8 @@ def replace(
     core_of = {cpu: min(core) for core in cores for cpu in core}
     if len(core_of) < sum(map(len, cores)):
         raise Invalid("cores: a CPU is listed twice.")
-    if strangers := reserved - core_of.keys():
-        raise Invalid(f"reserved: CPUs {format_cpu_list(strangers)} are in no core.")
+    if unknown := reserved - core_of.keys():
+        raise Invalid(f"reserved: CPUs {format_cpu_list(unknown)} are in no core.")
     provider = generations.lock(connection, uuid, expected_generation)
     scope.require_provider(connection, uuid)
     own = cpus.c.provider_id == provider.id
@@ -46,7 +46,7 @@ def replace(
             connection.execute(sa.insert(cpus).values(provider_id=provider.id), new)
         require_distinct(connection, provider.root_id)
         require_enough(connection, provider)
-        _serve_existing_claims(connection, provider)
+        _assign_to_existing_claims(connection, provider)
         generations.advance(connection, provider)
     return cpu_ids.topology(connection, uuid)
 
@@ -78,8 +78,8 @@ def require_enough(connection: sa.Connection, provider: Provider) -> None:
         )
 
 
-def _serve_existing_claims(connection: sa.Connection, provider: Provider) -> None:
+def _assign_to_existing_claims(connection: sa.Connection, provider: Provider) -> None:
     claimed = sa.select(allocations.c.consumer_id, allocations.c.amount).where(
         allocations.c.provider_id == provider.id, allocations.c.resource_class == PCPU
     )
-    cpu_ids.settle(connection, {provider.id: dict(map(tuple, connection.execute(claimed)))})
+    cpu_ids.assign(connection, {provider.id: dict(map(tuple, connection.execute(claimed)))})

@@ -81,8 +81,8 @@ def store(connection: sa.Connection, provider: Provider, wanted: Mapping[str, In
         elif inventory != present[name]:
             changed.append(values | {"provider": provider.id, "name": name, "updated_at": now})
     if new:
-        owner = sharing.row_of(connection, provider)
-        connection.execute(sa.insert(inventories), [row | owner for row in new])
+        derived = sharing.derived_columns(connection, provider)
+        connection.execute(sa.insert(inventories), [row | derived for row in new])
     if changed:
         connection.execute(_UPDATE, changed)
     if PCPU in wanted:
@@ -96,16 +96,15 @@ def keep_only(
     refusal: type[InventoryInUse] = InventoryInUse,
 ) -> None:
     used = inventories_of(connection, provider.uuid).used
-    going = [name for name in used if name not in kept]
-    if in_use := [name for name in going if used[name]]:
+    removed = [name for name in used if name not in kept]
+    if in_use := [name for name in removed if used[name]]:
         raise refusal(
             f"Inventory for '{listed(in_use)}' on resource provider '{provider.uuid}' in use. "
             "Release its allocations first."
         )
     own = inventories.c.provider_id == provider.id
-    run_for(
-        connection, sa.delete(inventories).where(own, inventories.c.resource_class.in_(KEYS)), going
-    )
+    deletion = sa.delete(inventories).where(own, inventories.c.resource_class.in_(KEYS))
+    run_for(connection, deletion, removed)
 
 
 def _finish(connection: sa.Connection, provider: Provider) -> Inventories:

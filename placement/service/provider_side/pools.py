@@ -19,8 +19,8 @@ from placement.model.settings import Limits
 from placement.service import scope
 from placement.service.reads.pools import pool_report
 
-_SHARES = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
-_ROOTS = sa.select(providers.c.id, _SHARES).where(providers.c.parent_id.is_(None))
+_IS_SHARING = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
+_ROOTS = sa.select(providers.c.id, _IS_SHARING).where(providers.c.parent_id.is_(None))
 _POOL_OF_HOST = sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == sa.bindparam("host"))
 _POOL_AGGREGATES = sa.select(pools.c.aggregate, pools.c.name).where(pools.c.aggregate.in_(KEYS))
 
@@ -55,7 +55,7 @@ def delete(connection: sa.Connection, name: str) -> None:
         raise NotFound(f"No such pool: {name}.")
 
 
-def enrol(connection: sa.Connection, provider: Provider) -> None:
+def update_membership(connection: sa.Connection, provider: Provider) -> None:
     """Put a provider that was just created, renamed or moved in the pool that names it, if any."""
     any_pool = members.c.aggregate.in_(sa.select(pools.c.aggregate))
     connection.execute(sa.delete(members).where(members.c.provider_id == provider.id, any_pool))
@@ -67,21 +67,25 @@ def join(connection: sa.Connection, aggregate: str, hosts: Iterable[str]) -> Non
     _join(connection, aggregate, _roots_named(connection, hosts))
 
 
-def enrol_all(connection: sa.Connection) -> None:
+def join_all(connection: sa.Connection) -> None:
     """For hosts that arrived in bulk."""
     lock_membership(connection)
-    joined = conditions.probe(
+    is_member = conditions.probe(
         members, members.c.provider_id == providers.c.id, members.c.aggregate == pools.c.aggregate
     )
-    due = (
-        _ROOTS.with_only_columns(providers.c.id, pools.c.aggregate, providers.c.root_id, _SHARES)
+    missing = (
+        _ROOTS.with_only_columns(
+            providers.c.id, pools.c.aggregate, providers.c.root_id, _IS_SHARING
+        )
         .join_from(pool_hosts.join(pools), providers, providers.c.name == pool_hosts.c.host)
-        .where(~joined)
+        .where(~is_member)
     )
-    connection.execute(sa.insert(members).from_select(members.c.keys(), due))
+    connection.execute(sa.insert(members).from_select(members.c.keys(), missing))
 
 
-def keeping_pool(connection: sa.Connection, provider: Provider, wanted: Sequence[str]) -> list[str]:
+def with_pool_aggregate(
+    connection: sa.Connection, provider: Provider, wanted: Sequence[str]
+) -> list[str]:
     """The aggregates that a client asks for, with the pool's, which only the pool can change."""
     own = _aggregate_of_host(connection, provider)
     others = [name for each, name in rows_for(connection, _POOL_AGGREGATES, wanted) if each != own]
@@ -102,9 +106,8 @@ def _aggregate_of_host(connection: sa.Connection, provider: Provider) -> str | N
 def _set_hosts(connection: sa.Connection, name: str, wanted: set[str]) -> None:
     present = set(connection.scalars(sa.select(pool_hosts.c.host).where(pool_hosts.c.pool == name)))
     added, removed = sorted(wanted - present), sorted(present - wanted)
-    if taken := rows_for(
-        connection, sa.select(pool_hosts).where(pool_hosts.c.host.in_(KEYS)), added
-    ):
+    listings = sa.select(pool_hosts).where(pool_hosts.c.host.in_(KEYS))
+    if taken := rows_for(connection, listings, added):
         named = listed(f"{row.host} (in {row.pool})" for row in taken)
         raise PoolConflict(f"hosts: a host is in one pool at most. Already in another: {named}.")
     run_for(connection, sa.delete(pool_hosts).where(pool_hosts.c.host.in_(KEYS)), removed)
@@ -126,15 +129,15 @@ def _roots_named(connection: sa.Connection, names: Iterable[str]) -> dict[int, b
     return dict(map(tuple, rows_for(connection, _ROOTS.where(providers.c.name.in_(KEYS)), names)))
 
 
-def _join(connection: sa.Connection, aggregate: str, shares_by_root: Mapping[int, bool]) -> None:
+def _join(connection: sa.Connection, aggregate: str, sharing_by_root: Mapping[int, bool]) -> None:
     rows = [
         {
             "provider_id": root_id,
             "root_id": root_id,
             "aggregate": aggregate,
-            "sharing": bool(shares),
+            "sharing": bool(is_sharing),
         }
-        for root_id, shares in shares_by_root.items()
+        for root_id, is_sharing in sharing_by_root.items()
     ]
     if rows:
         connection.execute(sa.insert(members), rows)

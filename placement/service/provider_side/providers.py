@@ -25,7 +25,7 @@ from placement.service.provider_side import cpus, generations, pools
 from placement.service.reads.providers import get_provider
 
 # The tables whose rows belong to one provider and carry its root.
-_BELONGINGS = (tables.inventories, tables.provider_traits, tables.provider_aggregates)
+_TABLES_WITH_ROOT_ID = (tables.inventories, tables.provider_traits, tables.provider_aggregates)
 
 
 class Keep(enum.Enum):
@@ -64,10 +64,10 @@ def create(
         connection.execute(
             sa.update(providers).where(providers.c.id == new_id), {"root_id": new_id}
         )
-        _plant(connection, new_id)
+        _insert_tree_row(connection, new_id)
     provider = get_provider(connection, uuid)
     if parent is None:
-        pools.enrol(connection, provider)
+        pools.update_membership(connection, provider)
     return provider
 
 
@@ -104,7 +104,7 @@ def update(
     # It may have become another host, or a host of its own.
     scope.require_provider(connection, uuid)
     provider = get_provider(connection, uuid)
-    pools.enrol(connection, provider)
+    pools.update_membership(connection, provider)
     return provider
 
 
@@ -121,19 +121,19 @@ def delete(connection: sa.Connection, uuid: str) -> None:
         raise ProviderHasChildren(f"Provider {uuid} has children. Delete or move them first.")
     if is_allocated:
         raise ProviderInUse(f"Provider {uuid} has allocations. Release them first.")
-    _erase(connection, [provider.id])
+    _delete_rows(connection, [provider.id])
 
 
 def delete_tree(connection: sa.Connection, root: Provider) -> int:
     """It must be locked, and have no allocations. Gives the number of its providers."""
     levels = _levels(connection, root.id, root.id)
     for level in reversed(levels):
-        _erase(connection, level)
+        _delete_rows(connection, level)
     return sum(map(len, levels))
 
 
-def _erase(connection: sa.Connection, ids: list[int]) -> None:
-    for table in (*_BELONGINGS, tables.provider_states, tables.trait_history, tables.cpus):
+def _delete_rows(connection: sa.Connection, ids: list[int]) -> None:
+    for table in (*_TABLES_WITH_ROOT_ID, tables.provider_states, tables.trait_history, tables.cpus):
         run_for(connection, sa.delete(table).where(table.c.provider_id.in_(KEYS)), ids)
     for table in (trees, providers):
         run_for(connection, sa.delete(table).where(table.c.id.in_(KEYS)), ids)
@@ -157,19 +157,19 @@ def _move(
     root_id = parent.root_id if parent else provider.id
     moved = sa.update(providers).where(providers.c.id.in_(KEYS))
     run_for(connection, moved, subtree, root_id=root_id, updated_at=clock.now())
-    for table in _BELONGINGS:
+    for table in _TABLES_WITH_ROOT_ID:
         moved = sa.update(table).where(table.c.provider_id.in_(KEYS))
         run_for(connection, moved, subtree, root_id=root_id)
     cpus.require_distinct(connection, root_id)
     state = tables.provider_states.c.provider_id == provider.id
     connection.execute(sa.update(tables.provider_states).where(state), {"is_root": parent is None})
     if parent is None:
-        _plant(connection, provider.id)
+        _insert_tree_row(connection, provider.id)
     elif provider.parent_uuid is None:
         connection.execute(sa.delete(trees).where(trees.c.id == provider.id))
 
 
-def _plant(connection: sa.Connection, root_id: int) -> None:
+def _insert_tree_row(connection: sa.Connection, root_id: int) -> None:
     connection.execute(sa.insert(trees), {"id": root_id, "revision": locks.new_revision()})
 
 

@@ -11,25 +11,28 @@ from placement.service.consumer_side import claims
 from placement.service.provider_side import generations, inventories
 from placement.service.reads.providers import get_provider
 
-Shape = tuple[int, Mapping[str, Inventory]]  # a provider's expected generation and new inventories
+# A provider's expected generation, and all the inventories that it is to have.
+NewInventories = tuple[int, Mapping[str, Inventory]]
 
 
 def reshape(
-    connection: sa.Connection, shapes: Mapping[str, Shape], new_claims: Sequence[Claim]
+    connection: sa.Connection,
+    by_provider: Mapping[str, NewInventories],
+    new_claims: Sequence[Claim],
 ) -> None:
     claims.lock_consumers(connection, (claim.consumer_uuid for claim in new_claims))
     try:
-        providers = generations.lock_all(connection, list(shapes))
+        providers = generations.lock_all(connection, list(by_provider))
     except ProviderNotFound as error:
         raise UnknownReshapedProvider(f"inventories: {error}") from None
     for provider in providers:
-        provider.require_generation(shapes[provider.uuid][0])
+        provider.require_generation(by_provider[provider.uuid][0])
     # Old and new inventories stand side by side while the allocations move.
     for provider in providers:
-        inventories.store(connection, provider, shapes[provider.uuid][1])
+        inventories.store(connection, provider, by_provider[provider.uuid][1])
     claims.write(connection, new_claims)
     for provider in providers:
-        wanted = shapes[provider.uuid][1]
+        wanted = by_provider[provider.uuid][1]
         inventories.keep_only(connection, provider, wanted)
         # Clients of OpenStack Placement see one step for each of its two inventory writes.
         steps = 2 if wanted else 1

@@ -16,7 +16,6 @@ from placement.model.fleet import Retirement
 from placement.model.providers import Provider
 from placement.service import scope
 from placement.service.consumer_side import claims
-from placement.service.consumer_side.claims import lock_consumers
 from placement.service.provider_side.providers import delete_tree
 from placement.service.reads.providers import get_provider
 
@@ -26,7 +25,7 @@ _HOLDERS = (
     .select_from(_held)
     .where(inventories.c.root_id == sa.bindparam("root"))
 )
-_SHARES = (
+_ALLOCATIONS = (
     sa.select(
         *consumers.c["uuid", "project_id", "user_id"],
         providers.c.uuid.label("provider_uuid"),
@@ -41,8 +40,8 @@ _SHARES = (
 def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
     scope.require_whole_fleet(connection, "retire a host")
     root = _root(connection, uuid)
-    locked = lock_consumers(connection, _holders(connection, root) if force else ())
-    held_trees = {share.root_id for share in rows_for(connection, _SHARES, locked)}
+    locked = claims.lock_consumers(connection, _holders(connection, root) if force else ())
+    held_trees = {row.root_id for row in rows_for(connection, _ALLOCATIONS, locked)}
     locks.lock_trees(connection, held_trees | {root.id})
     # Only now can no claim arrive. The lock order forbids locking a newcomer, so start again.
     holders = _holders(connection, root)
@@ -54,8 +53,8 @@ def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
             "or retire it by force."
         )
     if holders:
-        shares = rows_for(connection, _SHARES, holders)  # a provider may have moved meanwhile
-        claims.write(connection, list(_without(root, shares)), quietly=True)
+        held = rows_for(connection, _ALLOCATIONS, holders)  # a provider may have moved meanwhile
+        claims.write(connection, list(_remaining_claims(root, held)), bump_generations=False)
     return Retirement(delete_tree(connection, root), sorted(holders))
 
 
@@ -73,15 +72,15 @@ def _holders(connection: sa.Connection, root: Provider) -> set[str]:
     return set(connection.scalars(_HOLDERS, {"root": root.id}))
 
 
-def _without(root: Provider, shares: list[Any]) -> Iterator[Claim]:
+def _remaining_claims(root: Provider, held: list[Any]) -> Iterator[Claim]:
     """What each consumer keeps: the rest if it runs on another host, or else nothing."""
     by_consumer = defaultdict(list)
-    for share in shares:
-        by_consumer[share.uuid, share.project_id, share.user_id].append(share)
+    for row in held:
+        by_consumer[row.uuid, row.project_id, row.user_id].append(row)
     for (uuid, project_id, user_id), own in by_consumer.items():
-        rest = [share for share in own if share.root_id != root.id]
+        rest = [row for row in own if row.root_id != root.id]
         kept: dict[str, Amounts] = {}
-        if not all(share.sharing for share in rest):
-            for share in rest:
-                kept.setdefault(share.provider_uuid, {})[share.resource_class] = share.amount
+        if not all(row.sharing for row in rest):
+            for row in rest:
+                kept.setdefault(row.provider_uuid, {})[row.resource_class] = row.amount
         yield Claim(uuid, kept, project_id, user_id, generation=Unchecked.GENERATION)

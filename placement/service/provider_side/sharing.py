@@ -7,16 +7,18 @@ from placement.db.sql import conditions
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Provider
 
-_SHARES = sa.select(conditions.TRAITS.on_provider(sa.bindparam("provider"), [SHARES_VIA_AGGREGATE]))
+_IS_SHARING = sa.select(
+    conditions.TRAITS.on_provider(sa.bindparam("provider"), [SHARES_VIA_AGGREGATE])
+)
 
 
-def row_of(connection: sa.Connection, provider: Provider) -> dict[str, int | bool]:
+def derived_columns(connection: sa.Connection, provider: Provider) -> dict[str, int | bool]:
     """The columns that a new inventory or aggregate row takes from its provider."""
-    shares = bool(connection.scalar(_SHARES, {"provider": provider.id}))
-    return {"provider_id": provider.id, "root_id": provider.root_id, "sharing": shares}
+    is_sharing = bool(connection.scalar(_IS_SHARING, {"provider": provider.id}))
+    return {"provider_id": provider.id, "root_id": provider.root_id, "sharing": is_sharing}
 
 
-def mark(connection: sa.Connection, provider: Provider, *, shares: bool) -> None:
+def mark(connection: sa.Connection, provider: Provider, *, is_sharing: bool) -> None:
     for table in (tables.inventories, tables.provider_aggregates):
         own = table.c.provider_id == provider.id
-        connection.execute(sa.update(table).where(own), {"sharing": shares})
+        connection.execute(sa.update(table).where(own), {"sharing": is_sharing})

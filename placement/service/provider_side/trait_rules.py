@@ -50,7 +50,7 @@ def require_allowed(
         _require_idle(connection, provider, settings)
     custom = {name for name in added if name.startswith(CUSTOM_PREFIX)}
     if custom and settings.max_flips_per_hour > 0:
-        _require_steady(connection, provider, custom, settings.max_flips_per_hour)
+        _require_not_flapping(connection, provider, custom, settings.max_flips_per_hour)
 
 
 def _require_idle(connection: sa.Connection, provider: Provider, settings: TraitSettings) -> None:
@@ -63,7 +63,7 @@ def _require_idle(connection: sa.Connection, provider: Provider, settings: Trait
         )
 
 
-def _require_steady(
+def _require_not_flapping(
     connection: sa.Connection, provider: Provider, added: Set[str], most: int
 ) -> None:
     recent = connection.execute(newest_trait_changes(provider.id).where(IN_THE_LAST_HOUR))

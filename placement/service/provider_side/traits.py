@@ -25,10 +25,10 @@ def ensure(
     connection: sa.Connection, name: str, settings: TraitSettings
 ) -> tuple[CatalogEntry, bool]:
     """A name that exists, by import or under an earlier setting, stays usable."""
-    term, is_new = custom_names.ensure(connection, catalog.TRAITS, name)
+    entry, is_new = custom_names.ensure(connection, catalog.TRAITS, name)
     if is_new:
         trait_rules.require_capability_name(name, settings)
-    return term, is_new
+    return entry, is_new
 
 
 def replace(
@@ -48,7 +48,7 @@ def replace(
         _store(connection, provider, added, removed)
         provider = generations.advance(connection, provider)
         _record(connection, provider, added, removed, author)
-        _forget_old_changes(connection, provider, settings.history_length)
+        _trim_history(connection, provider, settings.history_length)
     return Labels(provider.generation, sorted(wanted), provider.modified_at)
 
 
@@ -64,7 +64,7 @@ def _store(
     dropping = sa.delete(provider_traits).where(own, provider_traits.c.trait.in_(KEYS))
     run_for(connection, dropping, removed)
     if SHARES_VIA_AGGREGATE in added | removed:
-        sharing.mark(connection, provider, shares=SHARES_VIA_AGGREGATE in added)
+        sharing.mark(connection, provider, is_sharing=SHARES_VIA_AGGREGATE in added)
 
 
 def _record(
@@ -78,13 +78,13 @@ def _record(
     )
 
 
-def _forget_old_changes(connection: sa.Connection, provider: Provider, kept: int) -> None:
+def _trim_history(connection: sa.Connection, provider: Provider, kept: int) -> None:
     newest_first = newest_trait_changes(provider.id)
     ages = newest_first.with_only_columns(history.c.generation, trait_rules.IN_THE_LAST_HOUR)
     old = [
         generation
-        for place, (generation, is_recent) in enumerate(connection.execute(ages))
-        if place >= kept and not (is_recent and place < _MOST_KEPT_FOR_COUNTING)
+        for position, (generation, is_recent) in enumerate(connection.execute(ages))
+        if position >= kept and not (is_recent and position < _MOST_KEPT_FOR_COUNTING)
     ]
     own = history.c.provider_id == provider.id
     run_for(connection, sa.delete(history).where(own, history.c.generation.in_(KEYS)), old)

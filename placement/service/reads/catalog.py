@@ -20,18 +20,18 @@ class Catalog:
     noun: str
     table: sa.Table
     standard: frozenset[str]
-    uses: sa.Column[str]
+    used_in: sa.Column[str]
     lookup: sa.Executable
 
     @classmethod
     def of(
-        cls, noun: str, table: sa.Table, standard: Iterable[str], uses: sa.Column[str]
+        cls, noun: str, table: sa.Table, standard: Iterable[str], used_in: sa.Column[str]
     ) -> "Catalog":
         lookup = sa.select(table.c.name).where(table.c.name.in_(KEYS))
-        return cls(noun, table, frozenset(standard), uses, lookup)
+        return cls(noun, table, frozenset(standard), used_in, lookup)
 
     def is_used(self, name: str | sa.ColumnElement[str]) -> conditions.Condition:
-        return conditions.probe(self.uses.table, self.uses == name)
+        return conditions.probe(self.used_in.table, self.used_in == name)
 
 
 CLASSES = Catalog.of(
@@ -43,11 +43,11 @@ CLASSES = Catalog.of(
 TRAITS = Catalog.of("trait", tables.traits, names.STANDARD_TRAITS, tables.provider_traits.c.trait)
 
 
-def require_known(connection: sa.Connection, vocabulary: Catalog, given: Iterable[str]) -> None:
-    unknown = set(given) - vocabulary.standard
-    unknown -= {name for (name,) in rows_for(connection, vocabulary.lookup, sorted(unknown))}
+def require_known(connection: sa.Connection, catalog: Catalog, given: Iterable[str]) -> None:
+    unknown = set(given) - catalog.standard
+    unknown -= {name for (name,) in rows_for(connection, catalog.lookup, sorted(unknown))}
     if unknown:
-        raise Invalid(f"No such {vocabulary.noun}: {listed(unknown)}.")
+        raise Invalid(f"No such {catalog.noun}: {listed(unknown)}.")
 
 
 def require_known_in(connection: sa.Connection, query: CandidateQuery | ScheduleRequest) -> None:
@@ -57,14 +57,14 @@ def require_known_in(connection: sa.Connection, query: CandidateQuery | Schedule
 
 def find(
     connection: sa.Connection,
-    vocabulary: Catalog,
+    catalog: Catalog,
     *,
     among: Collection[str] | None = None,
     prefix: str = "",
     used: bool | None = None,
 ) -> list[CatalogEntry]:
     """In the order in which they were added."""
-    table = vocabulary.table
+    table = catalog.table
     statement = sa.select(table.c.name, conditions.modified_at(table)).order_by(table.c.id)
     if among is not None:
         statement = statement.where(table.c.name.in_(sorted(among)))
@@ -72,13 +72,13 @@ def find(
         # Not LIKE, which ignores case on SQLite.
         statement = statement.where(sa.func.substr(table.c.name, 1, len(prefix)) == prefix)
     if used is not None:
-        is_used = vocabulary.is_used(table.c.name)
+        is_used = catalog.is_used(table.c.name)
         statement = statement.where(is_used if used else ~is_used)
     return [CatalogEntry(*row) for row in connection.execute(statement).all()]
 
 
-def get(connection: sa.Connection, vocabulary: Catalog, name: str) -> CatalogEntry:
-    found = find(connection, vocabulary, among=[name])
+def get(connection: sa.Connection, catalog: Catalog, name: str) -> CatalogEntry:
+    found = find(connection, catalog, among=[name])
     if not found:
-        raise NotFound(f"No such {vocabulary.noun}: {name}.")
+        raise NotFound(f"No such {catalog.noun}: {name}.")
     return found[0]

@@ -62,37 +62,26 @@ _TRAITS, _AGGREGATES = (
     _with_provider(name.table, modified_at(providers), name)
     for name in (tables.provider_traits.c.trait, tables.provider_aggregates.c.aggregate)
 )
-
-
-def provider_rows(connection: sa.Connection, statement: sa.Executable, uuid: str) -> list[Any]:
-    rows = connection.execute(statement, {"uuid": uuid}).all()
-    if not rows:
-        raise ProviderNotFound(uuid)
-    return list(rows)
+WITH_STATE = sa.select(
+    *providers.c["id", "uuid", "parent_id"],
+    *provider_states.c["enabled", "reason", "reporter", "last_seen", "waiting"],
+    availability.is_down(provider_states).label("is_down"),
+).outerjoin_from(providers, provider_states)
+_OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
+_DEFAULT_STATUS = Status()
 
 
 def get_provider(connection: sa.Connection, uuid: str) -> Provider:
     return Provider(*provider_rows(connection, _PROVIDER, uuid)[0])
 
 
-def require_known_names(connection: sa.Connection, group: Group) -> None:
-    catalog.require_known(connection, catalog.TRAITS, group.traits.names)
-    catalog.require_known(connection, catalog.CLASSES, group.classes)
-
-
 def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Provider]:
     require_known_names(connection, query.group)
     given = {"name": query.name, "uuid": query.uuid, "in_tree": query.group.in_tree}
     keys = {key: value for key, value in given.items() if value is not None}
-    statement = _finding(query.group._replace(in_tree=None), *keys)
+    statement = _find_statement(query.group._replace(in_tree=None), *keys)
     rows: Sequence[Any] = connection.execute(statement, keys).all()
     return [Provider(*row) for row in rows]
-
-
-@functools.lru_cache(maxsize=64)
-def _finding(group: Group, *keys: str) -> sa.Executable:
-    clauses = conditions.serves(providers.c.id, providers.c.root_id, group)
-    return _PROVIDERS.where(*clauses, *(_MATCHES[key] for key in keys))
 
 
 def inventories_of(connection: sa.Connection, uuid: str) -> Inventories:
@@ -114,24 +103,33 @@ def aggregates_of(connection: sa.Connection, uuid: str) -> Labels:
     return _labels(provider_rows(connection, _AGGREGATES, uuid))
 
 
-def _labels(rows: list[Any]) -> Labels:
-    generation, modified, _ = rows[0]
-    return Labels(generation, sorted(name for _, _, name in rows if name is not None), modified)
-
-
-WITH_STATE = sa.select(
-    *providers.c["id", "uuid", "parent_id"],
-    *provider_states.c["enabled", "reason", "reporter", "last_seen", "waiting"],
-    availability.is_down(provider_states).label("is_down"),
-).outerjoin_from(providers, provider_states)
-_OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
-_UNTOUCHED = Status()
-
-
 def status_of(connection: sa.Connection, uuid: str) -> Status:
     provider = get_provider(connection, uuid)
     rows = connection.execute(_OF_TREE, {"root": provider.root_id}).all()
     return effective_status({row.id: row for row in rows}, provider.id)
+
+
+def trait_changes(
+    connection: sa.Connection, uuid: str, kept: int, size: int, before: int | None
+) -> list[TraitChange]:
+    """Of the `kept` newest changes, up to `size` that led to a generation below `before`."""
+    newest = newest_trait_changes(get_provider(connection, uuid).id).limit(kept).subquery()
+    statement = sa.select(newest).order_by(newest.c.generation.desc()).limit(size)
+    if before is not None:
+        statement = statement.where(newest.c.generation < before)
+    return [trait_change_of(row) for row in connection.execute(statement)]
+
+
+def provider_rows(connection: sa.Connection, statement: sa.Executable, uuid: str) -> list[Any]:
+    rows = connection.execute(statement, {"uuid": uuid}).all()
+    if not rows:
+        raise ProviderNotFound(uuid)
+    return list(rows)
+
+
+def require_known_names(connection: sa.Connection, group: Group) -> None:
+    catalog.require_known(connection, catalog.TRAITS, group.traits.names)
+    catalog.require_known(connection, catalog.CLASSES, group.classes)
 
 
 def effective_status(rows: Mapping[int, Any], provider_id: int) -> Status:
@@ -148,34 +146,34 @@ def status_beneath(row: Any, parent: Status | None) -> Status:
     return own if parent is None else own.beneath(parent)
 
 
-def _own_status(row: Any) -> Status:
-    if row.enabled is None:
-        return _UNTOUCHED
-    withheld_by = row.uuid if row.is_down or not row.enabled else None
-    if row.last_seen is None:
-        return Status(row.enabled, row.reason, withheld_by=withheld_by)
-    state = Liveness.DOWN if row.is_down else Liveness.UP
-    seen = clock.from_ms(row.last_seen)
-    return Status(row.enabled, row.reason, state, seen, row.reporter, withheld_by, row.waiting)
-
-
 def newest_trait_changes(provider_id: int) -> sa.Select[Any]:
     own = history.c.provider_id == provider_id
     return sa.select(history).where(own).order_by(history.c.generation.desc())
-
-
-def trait_changes(
-    connection: sa.Connection, uuid: str, kept: int, size: int, before: int | None
-) -> list[TraitChange]:
-    """Of the `kept` newest changes, up to `size` that led to a generation below `before`."""
-    newest = newest_trait_changes(get_provider(connection, uuid).id).limit(kept).subquery()
-    statement = sa.select(newest).order_by(newest.c.generation.desc()).limit(size)
-    if before is not None:
-        statement = statement.where(newest.c.generation < before)
-    return [trait_change_of(row) for row in connection.execute(statement)]
 
 
 def trait_change_of(row: Any) -> TraitChange:
     author = Author(row.user_id, row.project_id, row.request_id)
     changed_at = clock.from_ms(row.changed_at)
     return TraitChange(row.generation, changed_at, author, row.added.split(), row.removed.split())
+
+
+@functools.lru_cache(maxsize=64)
+def _find_statement(group: Group, *keys: str) -> sa.Executable:
+    clauses = conditions.serves(providers.c.id, providers.c.root_id, group)
+    return _PROVIDERS.where(*clauses, *(_MATCHES[key] for key in keys))
+
+
+def _labels(rows: list[Any]) -> Labels:
+    generation, modified, _ = rows[0]
+    return Labels(generation, sorted(name for _, _, name in rows if name is not None), modified)
+
+
+def _own_status(row: Any) -> Status:
+    if row.enabled is None:
+        return _DEFAULT_STATUS
+    withheld_by = row.uuid if row.is_down or not row.enabled else None
+    if row.last_seen is None:
+        return Status(row.enabled, row.reason, withheld_by=withheld_by)
+    state = Liveness.DOWN if row.is_down else Liveness.UP
+    seen = clock.from_ms(row.last_seen)
+    return Status(row.enabled, row.reason, state, seen, row.reporter, withheld_by, row.waiting)

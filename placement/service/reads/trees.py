@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.search.cache import joined
+from placement.db.search.cache import concatenated
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import as_text
@@ -37,6 +37,17 @@ from placement.model.providers import Inventory
 from placement.model.states import Status
 from placement.service.reads.providers import WITH_STATE, effective_status, status_beneath
 
+
+class _Thread(NamedTuple):
+    cpu: int
+    core: int
+    reserved: int
+
+
+def _listed(*columns: sa.ColumnElement[int]) -> sa.ColumnElement[str]:
+    return sa.func.aggregate_strings(as_text(*columns, separator=" "), ",")
+
+
 POOL_OF_ROOT = (
     sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == providers.c.name).scalar_subquery()
 )
@@ -46,6 +57,88 @@ _ROOTS = (
     .order_by(providers.c.name)
 )
 _member = providers.alias("member")
+
+_STATES = WITH_STATE.add_columns(
+    conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]).label("is_sharing")
+).where(providers.c.id.in_(KEYS))
+# Summed here and not in SQL, where two huge capacities overflow on SQLite.
+_AMOUNTS = sa.select(*inventories.c["root_id", "resource_class", "capacity", "used"]).where(
+    inventories.c.root_id.in_(KEYS)
+)
+
+_MEMBERS = WITH_STATE.add_columns(
+    *providers.c["name", "generation"],
+    concatenated(tables.provider_traits, "trait"),
+    concatenated(tables.provider_aggregates, "aggregate"),
+).where(providers.c.root_id.in_(KEYS))
+_INVENTORIES = sa.select(
+    *inventories.c["provider_id", "resource_class", "used"],
+    *inventories.c["total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio"],
+).where(inventories.c.root_id.in_(KEYS))
+
+_own = cpus.c.provider_id == providers.c.id
+_of_trees = providers.c.root_id.in_(KEYS)
+_threads = sa.select(_listed(cpus.c.cpu, cpus.c.core, sa.cast(cpus.c.reserved, sa.Integer)))
+_LAYOUTS = sa.select(providers.c.id, _threads.where(_own).scalar_subquery()).where(_of_trees)
+_holder = sa.select(consumers.c.uuid).where(consumers.c.id == cpus.c.consumer_id)
+_ASSIGNED = (
+    sa.select(cpus.c.provider_id, _holder.scalar_subquery(), _listed(cpus.c.cpu))
+    .where(cpus.c.provider_id.in_(sa.select(providers.c.id).where(_of_trees)))
+    .where(cpus.c.consumer_id + 0 > 0)  # not by its index, which spans the whole fleet
+    .group_by(cpus.c.provider_id, cpus.c.consumer_id)
+)
+
+
+def find_summaries(
+    connection: sa.Connection, query: TreeQuery, size: int, after: str | None
+) -> list[TreeSummary]:
+    page = _find_roots(connection, query, size, after)
+    states = {row.id: row for row in rows_for(connection, _STATES, [root.id for root in page])}
+    found = {
+        root.id: TreeSummary(
+            root, bool(states[root.id].is_sharing), effective_status(states, root.id), {}
+        )
+        for root in page
+    }
+    for root_id, name, capacity, used in rows_for(connection, _AMOUNTS, found):
+        total = found[root_id].sums.setdefault(name, Sum())
+        total.capacity += capacity
+        total.used += used
+    return list(found.values())
+
+
+def find_whole_trees(
+    connection: sa.Connection, query: TreeQuery, size: int, after: str | None
+) -> list[WholeTree]:
+    page = _find_roots(connection, query, size, after)
+    ids = [root.id for root in page]
+    inventories_of, cpus_of = (
+        _inventories_of_trees(connection, ids),
+        _cpus_of_trees(connection, ids),
+    )
+    children: dict[int | None, list[Any]] = defaultdict(list)
+    for row in sorted(rows_for(connection, _MEMBERS, ids), key=lambda row: row[-4]):
+        children[row.parent_id].append(row)
+
+    def descend(row: Any, parent_uuid: str | None, above: Status | None) -> Iterator[Member]:
+        own_id, uuid, *_, name, generation, traits, aggregates = row
+        status = status_beneath(row, above)
+        yield Member(
+            uuid,
+            name,
+            parent_uuid,
+            generation,
+            inventories_of[own_id],
+            _parse_names(traits),
+            _parse_names(aggregates),
+            status,
+            cpus_of.get(own_id),
+        )
+        for child in children.get(own_id, ()):
+            yield from descend(child, uuid, status)
+
+    roots = {row.id: row for row in children[None]}
+    return [WholeTree(root, list(descend(roots[root.id], None, None))) for root in page]
 
 
 def _find_roots(
@@ -73,76 +166,7 @@ def _conditions(query: TreeQuery, after: str | None) -> Iterator[conditions.Cond
         yield conditions.probe(_member, _member.c.root_id == providers.c.id, is_match)
 
 
-_STATES = WITH_STATE.add_columns(
-    conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]).label("is_sharing")
-).where(providers.c.id.in_(KEYS))
-# Summed here and not in SQL, where two huge capacities overflow on SQLite.
-_AMOUNTS = sa.select(*inventories.c["root_id", "resource_class", "capacity", "used"]).where(
-    inventories.c.root_id.in_(KEYS)
-)
-
-
-def find_summaries(
-    connection: sa.Connection, query: TreeQuery, size: int, after: str | None
-) -> list[TreeSummary]:
-    page = _find_roots(connection, query, size, after)
-    states = {row.id: row for row in rows_for(connection, _STATES, [root.id for root in page])}
-    found = {
-        root.id: TreeSummary(
-            root, bool(states[root.id].is_sharing), effective_status(states, root.id), {}
-        )
-        for root in page
-    }
-    for root_id, name, capacity, used in rows_for(connection, _AMOUNTS, found):
-        total = found[root_id].sums.setdefault(name, Sum())
-        total.capacity += capacity
-        total.used += used
-    return list(found.values())
-
-
-_MEMBERS = WITH_STATE.add_columns(
-    *providers.c["name", "generation"],
-    joined(tables.provider_traits, "trait"),
-    joined(tables.provider_aggregates, "aggregate"),
-).where(providers.c.root_id.in_(KEYS))
-_INVENTORIES = sa.select(
-    *inventories.c["provider_id", "resource_class", "used"],
-    *inventories.c["total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio"],
-).where(inventories.c.root_id.in_(KEYS))
-
-
-def find_whole_trees(
-    connection: sa.Connection, query: TreeQuery, size: int, after: str | None
-) -> list[WholeTree]:
-    page = _find_roots(connection, query, size, after)
-    ids = [root.id for root in page]
-    holdings, cpus_of = _holdings(connection, ids), _cpus_of_trees(connection, ids)
-    children: dict[int | None, list[Any]] = defaultdict(list)
-    for row in sorted(rows_for(connection, _MEMBERS, ids), key=lambda row: row[-4]):
-        children[row.parent_id].append(row)
-
-    def descend(row: Any, parent_uuid: str | None, above: Status | None) -> Iterator[Member]:
-        own_id, uuid, *_, name, generation, traits, aggregates = row
-        status = status_beneath(row, above)
-        yield Member(
-            uuid,
-            name,
-            parent_uuid,
-            generation,
-            holdings[own_id],
-            _names(traits),
-            _names(aggregates),
-            status,
-            cpus_of.get(own_id),
-        )
-        for child in children.get(own_id, ()):
-            yield from descend(child, uuid, status)
-
-    tops = {row.id: row for row in children[None]}
-    return [WholeTree(root, list(descend(tops[root.id], None, None))) for root in page]
-
-
-def _holdings(
+def _inventories_of_trees(
     connection: sa.Connection, root_ids: list[int]
 ) -> dict[int, dict[str, InventoryUsage]]:
     # Fleets are uniform, so most inventories are equal to many others.
@@ -153,36 +177,13 @@ def _holdings(
     return found
 
 
-def _names(text: str | None) -> list[str]:
+def _parse_names(text: str | None) -> list[str]:
     return sorted(text.split(",")) if text else []
-
-
-class _Thread(NamedTuple):
-    cpu: int
-    core: int
-    reserved: int
-
-
-def _listed(*columns: sa.ColumnElement[int]) -> sa.ColumnElement[str]:
-    return sa.func.aggregate_strings(as_text(*columns, separator=" "), ",")
-
-
-_own = cpus.c.provider_id == providers.c.id
-_of_trees = providers.c.root_id.in_(KEYS)
-_threads = sa.select(_listed(cpus.c.cpu, cpus.c.core, sa.cast(cpus.c.reserved, sa.Integer)))
-_LAYOUTS = sa.select(providers.c.id, _threads.where(_own).scalar_subquery()).where(_of_trees)
-_holder = sa.select(consumers.c.uuid).where(consumers.c.id == cpus.c.consumer_id)
-_ASSIGNED = (
-    sa.select(cpus.c.provider_id, _holder.scalar_subquery(), _listed(cpus.c.cpu))
-    .where(cpus.c.provider_id.in_(sa.select(providers.c.id).where(_of_trees)))
-    .where(cpus.c.consumer_id + 0 > 0)  # not by its index, which spans the whole fleet
-    .group_by(cpus.c.provider_id, cpus.c.consumer_id)
-)
 
 
 def _cpus_of_trees(connection: sa.Connection, root_ids: list[int]) -> dict[int, Cpus]:
     """By provider id, for those that report their cores."""
-    layout = functools.cache(_layout)
+    layout = functools.cache(_parse_layout)
     rows = rows_for(connection, _LAYOUTS, root_ids)
     found = {provider_id: Cpus(*layout(text), {}) for provider_id, text in rows if text}
     for provider_id, consumer, ids in rows_for(connection, _ASSIGNED, root_ids):
@@ -190,6 +191,6 @@ def _cpus_of_trees(connection: sa.Connection, root_ids: list[int]) -> dict[int, 
     return found
 
 
-def _layout(text: str) -> tuple[list[list[int]], list[int]]:
+def _parse_layout(text: str) -> tuple[list[list[int]], list[int]]:
     threads = sorted(_Thread(*map(int, each.split())) for each in text.split(","))
     return cores_of(threads), [each.cpu for each in threads if each.reserved]

@@ -50,8 +50,8 @@ def totals(connection: sa.Connection) -> list[Total]:
 
 def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
     """In the order of pools and then classes. Hosts in no pool come last."""
-    is_usable = SearchContext(withheld=availability.inner_withheld(connection)).is_schedulable
-    too_lax = {
+    is_usable = SearchContext(withheld=availability.withheld_non_roots(connection)).is_schedulable
+    too_weak = {
         name
         for name, (_, policy) in topology_policies(connection).items()
         if policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, policy) is None
@@ -59,14 +59,14 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
 
     found: dict[tuple[str | None, str], PoolUsage] = {}
     for tree, pool, root_is_offered in _every_tree(connection, cache):
-        is_open = root_is_offered and pool not in too_lax
-        inventories = host_of(tree, (), tree.holders, is_usable, {}).inventories if is_open else {}
+        is_eligible = root_is_offered and pool not in too_weak
+        usable = host_of(tree, (), tree.holders, is_usable, {}).inventories if is_eligible else {}
         for name, holders in tree.holders.items():
             if (pool, name) not in found:
                 found[pool, name] = PoolUsage(pool, name)
             usage = found[pool, name]
             _add_host(usage, holders)
-            largest = largest_on_one_numa_node(name, inventories.get(name, ()))
+            largest = largest_on_one_numa_node(name, usable.get(name, ()))
             usage.largest_on_one_node = max(usage.largest_on_one_node, largest)
     return sorted(found.values(), key=lambda u: (u.pool is None, u.pool, u.resource_class))
 

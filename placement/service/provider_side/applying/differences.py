@@ -21,28 +21,30 @@ def parts_to_write(old: Contents, wanted: Described) -> list[str]:
 
 
 @functools.lru_cache(maxsize=256)
-def in_words(old: Contents, new: Contents) -> tuple[str, ...]:
+def describe(old: Contents, new: Contents) -> tuple[str, ...]:
     return tuple(
         line
         for part in _PARTS
         if _differs(part, old, new)
-        for line in _WORDS[part](getattr(old, part), getattr(new, part))
+        for line in _DESCRIBERS[part](getattr(old, part), getattr(new, part))
     )
 
 
-def step(what: str, old: object, new: object) -> str:
-    return f"{what}: {_word(old)} -> {_word(new)}"
+def change_line(what: str, old: object, new: object) -> str:
+    return f"{what}: {_format(old)} -> {_format(new)}"
 
 
-def steps(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    return (step(prefix + key, old.get(key), new[key]) for key in new if old.get(key) != new[key])
+def change_lines(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    return (
+        change_line(prefix + key, old.get(key), new[key]) for key in new if old.get(key) != new[key]
+    )
 
 
 def _differs(part: str, old: Contents, new: Contents) -> bool:
     return getattr(new, part) not in (None, getattr(old, part))
 
 
-def _word(value: object) -> str:
+def _format(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "(none)" if value in (None, "") else str(value)
@@ -57,12 +59,14 @@ def _inventories(old: Set[tuple[str, Inventory]], new: Set[tuple[str, Inventory]
     before, after = dict(old), dict(new)
     for name in sorted({name for name, _ in old ^ new}):
         if name not in after:
-            yield step(name, before[name].total, None)
+            yield change_line(name, before[name].total, None)
             continue
         if name not in before:
-            yield step(name, None, after[name].total)
+            yield change_line(name, None, after[name].total)
         start = before.get(name, Inventory(after[name].total))
-        yield from steps(dataclasses.asdict(start), dataclasses.asdict(after[name]), f"{name} ")
+        yield from change_lines(
+            dataclasses.asdict(start), dataclasses.asdict(after[name]), f"{name} "
+        )
 
 
 def _cpus(old: Cpus, new: Cpus) -> Iterator[str]:
@@ -70,14 +74,16 @@ def _cpus(old: Cpus, new: Cpus) -> Iterator[str]:
         cores = " ".join(map(format_cpu_list, cpus.cores))
         return {"cores": cores, "reserved CPUs": format_cpu_list(cpus.reserved)}
 
-    return steps(fields(old), fields(new))
+    return change_lines(fields(old), fields(new))
 
 
 def _status(old: tuple[bool, str | None], new: tuple[bool, str | None]) -> Iterator[str]:
-    return steps({"enabled": old[0], "reason": old[1]}, {"enabled": new[0], "reason": new[1]})
+    return change_lines(
+        {"enabled": old[0], "reason": old[1]}, {"enabled": new[0], "reason": new[1]}
+    )
 
 
-_WORDS: dict[str, Any] = {
+_DESCRIBERS: dict[str, Any] = {
     "traits": functools.partial(_labels, "traits"),
     "inventories": _inventories,
     "cpus": _cpus,

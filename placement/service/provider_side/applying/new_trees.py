@@ -23,33 +23,22 @@ from placement.service.provider_side import cpus
 from placement.service.provider_side.applying import differences, present
 from placement.service.provider_side.applying.writer import Writer
 
-
-def _shares(contents: Contents) -> bool:
-    return SHARES_VIA_AGGREGATE in (contents.traits or ())
-
-
-def _inventory_shape(contents: Contents) -> Hashable:
-    """The writer judges no amount but PCPU's, and real hosts all differ a little in memory."""
-    inventories = dict(contents.inventories or ())
-    return frozenset(inventories), inventories.get(PCPU), contents.cpus, _shares(contents)
-
-
 # In the order of writing: each part's tables, and all that its rows and rules depend on.
 _COPIED: dict[str, tuple[list[sa.Table], Callable[[Described], Hashable]]] = {
     "traits": ([tables.provider_traits, tables.trait_history], lambda each: each.contents.traits),
     "cpus": ([tables.cpus], lambda each: each.contents.cpus),
-    "inventories": ([tables.inventories], lambda each: _inventory_shape(each.contents)),
+    "inventories": ([tables.inventories], lambda each: _inventory_copy_key(each.contents)),
     "aggregates": (
         [tables.provider_aggregates],
-        lambda each: (each.contents.aggregates, _shares(each.contents), each.pool),
+        lambda each: (each.contents.aggregates, _is_sharing(each.contents), each.pool),
     ),
     "status": ([tables.provider_states], lambda each: (each.contents.status, each.parent is None)),
 }
-_AMEND = sa.update(tables.inventories).where(
+_SET_AMOUNTS = sa.update(tables.inventories).where(
     tables.inventories.c.provider_id == sa.bindparam("copy"),
     tables.inventories.c.resource_class == sa.bindparam("kind"),
 )
-_WITH_KEYS = sa.update(providers).where(providers.c.id.in_(KEYS))
+_UPDATE_PROVIDERS = sa.update(providers).where(providers.c.id.in_(KEYS))
 
 
 def uuids_for(connection: sa.Connection, new: Sequence[Described]) -> dict[str, str]:
@@ -60,39 +49,49 @@ def uuids_for(connection: sa.Connection, new: Sequence[Described]) -> dict[str, 
     return given | {name: str(uuid4()) if uuid in taken else uuid for name, uuid in derived.items()}
 
 
-def fit_for_bulk(
+def bulk_hosts(
     connection: sa.Connection, described: Sequence[Described], existing: Set[str]
 ) -> set[str]:
     """The hosts. The deepest, and any with a uuid in use, are left for `create` to judge."""
     taken = _taken(connection, [each.uuid for each in described if each.uuid])
-    unfit = {each.host for each in described if each.name in existing or each.uuid in taken}
-    rest = [each for each in described if each.host not in unfit]
+    excluded = {each.host for each in described if each.name in existing or each.uuid in taken}
+    rest = [each for each in described if each.host not in excluded]
     deepest = max(reversed(rest), key=lambda each: each.depth, default=None)
     return {each.host for each in rest if deepest and each.host != deepest.host}
 
 
-def plant(writer: Writer, new: Sequence[Described], uuids: Mapping[str, str]) -> None:
+def create_all(writer: Writer, new: Sequence[Described], uuids: Mapping[str, str]) -> None:
     connection = writer.connection
-    ids = _insert_bare(connection, new, uuids)
+    ids = _insert_providers(connection, new, uuids)
     wanted = {each.name: differences.parts_to_write(present.NOTHING.contents, each) for each in new}
-    for part, (owned, likeness) in _COPIED.items():
+    for part, (owned, copy_key) in _COPIED.items():
         alike = defaultdict(list)
         for each in new:
             if part in wanted[each.name]:
-                alike[likeness(each)].append(each)
+                alike[copy_key(each)].append(each)
         for first, *others in alike.values():
             writer.write(part, uuids[first.name], first)
             copies = [ids[each.name] for each in others]
             if not copies:
                 continue
             for table in owned:
-                run_for(connection, _copying(table, ids[first.name]), copies)
+                run_for(connection, _copy_statement(table, ids[first.name]), copies)
             if part == "inventories":
-                _amend_amounts(connection, first, others, ids)
+                _set_own_amounts(connection, first, others, ids)
             if part != "status":
-                advance = _WITH_KEYS.values(generation=providers.c.generation + 1)
+                advance = _UPDATE_PROVIDERS.values(generation=providers.c.generation + 1)
                 run_for(connection, advance, copies)
     _require_distinct_cpus(connection, new, ids)
+
+
+def _is_sharing(contents: Contents) -> bool:
+    return SHARES_VIA_AGGREGATE in (contents.traits or ())
+
+
+def _inventory_copy_key(contents: Contents) -> Hashable:
+    """The writer judges no amount but PCPU's, and real hosts all differ a little in memory."""
+    inventories = dict(contents.inventories or ())
+    return frozenset(inventories), inventories.get(PCPU), contents.cpus, _is_sharing(contents)
 
 
 def _taken(connection: sa.Connection, uuids: Iterable[str]) -> set[str]:
@@ -100,7 +99,7 @@ def _taken(connection: sa.Connection, uuids: Iterable[str]) -> set[str]:
     return {uuid for (uuid,) in rows_for(connection, statement, uuids)}
 
 
-def _insert_bare(
+def _insert_providers(
     connection: sa.Connection, new: Sequence[Described], uuids: Mapping[str, str]
 ) -> dict[str, int]:
     ids: dict[str, int] = {}
@@ -120,7 +119,7 @@ def _insert_bare(
         connection.execute(inserting, list(rows.values()))
         ids.update(map(tuple, rows_for(connection, numbered, rows)))
     if roots := [ids[each.name] for each in new if each.parent is None]:
-        run_for(connection, _WITH_KEYS.values(root_id=providers.c.id), roots)
+        run_for(connection, _UPDATE_PROVIDERS.values(root_id=providers.c.id), roots)
         revision = locks.new_revision()
         connection.execute(
             sa.insert(tables.trees), [{"id": n, "revision": revision} for n in roots]
@@ -128,7 +127,7 @@ def _insert_bare(
     return ids
 
 
-def _copying(table: sa.Table, source_id: int) -> sa.Executable:
+def _copy_statement(table: sa.Table, source_id: int) -> sa.Executable:
     source = table.alias("source")
     own = {"provider_id": providers.c.id, "root_id": providers.c.root_id}
     rows = (
@@ -139,7 +138,7 @@ def _copying(table: sa.Table, source_id: int) -> sa.Executable:
     return sa.insert(table).from_select(list(table.c), rows)
 
 
-def _amend_amounts(
+def _set_own_amounts(
     connection: sa.Connection, first: Described, others: list[Described], ids: Mapping[str, int]
 ) -> None:
     copied = first.contents.inventories or frozenset()
@@ -149,7 +148,7 @@ def _amend_amounts(
         for kind, own in (each.contents.inventories or frozenset()) - copied
     ]
     if rows:
-        connection.execute(_AMEND, rows)
+        connection.execute(_SET_AMOUNTS, rows)
 
 
 def _require_distinct_cpus(

@@ -38,7 +38,7 @@ def _release_hosts(connection: sa.Connection, old: Pool, new: Pool, limits: Limi
 
 
 def _change(old: Pool | None, new: Pool) -> Change:
-    details = tuple(differences.steps(_fields(old or Pool(new.name, "")), _fields(new)))
+    details = tuple(differences.change_lines(_fields(old or Pool(new.name, "")), _fields(new)))
     return Change(Action.UPDATE if old else Action.CREATE, "pool", new.name, details=details)
 
 

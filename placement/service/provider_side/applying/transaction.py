@@ -54,8 +54,8 @@ def apply(
     locks.lock_trees(connection, (found[name].root_id for name in updates))
     writer = Writer(connection, author, settings.traits)
     uuids = {name: old.uuid for name, old in found.items()} | new_trees.uuids_for(connection, new)
-    in_bulk = new_trees.fit_for_bulk(connection, described, found.keys())
-    new_trees.plant(writer, [each for each in new if each.host in in_bulk], uuids)
+    in_bulk = new_trees.bulk_hosts(connection, described, found.keys())
+    new_trees.create_all(writer, [each for each in new if each.host in in_bulk], uuids)
     for each in described:
         uuid, parent = uuids[each.name], uuids[each.parent] if each.parent else None
         old = found.get(each.name)
@@ -75,7 +75,7 @@ def apply(
 
 
 def _change(action: Action, wanted: Described, old: present.Present) -> Change:
-    details = differences.in_words(old.contents, wanted.contents)
+    details = differences.describe(old.contents, wanted.contents)
     if action is Action.UPDATE and old.parent != wanted.parent:
-        details = (differences.step("parent", old.parent, wanted.parent), *details)
+        details = (differences.change_line("parent", old.parent, wanted.parent), *details)
     return Change(action, "provider", wanted.name, wanted.host, details)
