@@ -1,1 +1,12 @@
-"""Tables, connections and named SQL blocks."""
+"""The database layer: tables, transactions, and the SQL that finds trees for a request.
+
+Read in this order:
+
+- `tables`: the schema, and which columns are derived from others.
+- `connection/`: connections, and transactions that are retried.
+- `locks`: the locks that a write takes, and their order.
+- `sql/`: the expressions from which statements are built.
+- `search/`: finding and loading the trees that could serve a request.
+- `trait_guard`: the check that no consumer's transaction writes a trait.
+- `schema`: creating and migrating the tables.
+"""

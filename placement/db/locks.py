@@ -1,4 +1,8 @@
-"""Locks. Every write takes them in one order: consumers by uuid, named locks, trees by id."""
+"""The locks that writes take.
+
+Lock ordering prevents deadlocks. Every write takes consumers by uuid (`claims.lock_consumers`),
+then named locks, then trees by id.
+"""
 
 import random
 from collections.abc import Iterable
@@ -17,14 +21,18 @@ _ENTROPY = random.SystemRandom()
 
 
 def new_revision() -> int:
-    """Random, not counted: no rollback, restore or reused id can bring an old one back."""
+    """Return a revision for a tree.
+
+    It is random and not a counter, so no rollback, restore or reused id can bring an old one back.
+    """
     return _ENTROPY.getrandbits(63)
 
 
 def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
-    """Take each tree for this transaction, and outdate every worker's copy of it.
+    """Lock the trees until the transaction ends, by giving each a new revision.
 
-    It is a write and not SELECT FOR UPDATE, because only writes collide across a Galera cluster.
+    That also invalidates every worker's cached copy. It is an UPDATE and not SELECT FOR UPDATE,
+    because only writes conflict across a Galera cluster. It raises Raced if a tree has gone.
     """
     revision = new_revision()
     rows = [{"root_id": root_id, "new_revision": revision} for root_id in sorted(set(root_ids))]
@@ -37,6 +45,7 @@ def lock_every_tree(connection: sa.Connection) -> None:
 
 
 def lock_named(connection: sa.Connection, name: str) -> None:
+    """Take the lock called `name` until the transaction ends. Its row is created on first use."""
     revised = {"revision": new_revision()}
     locking = sa.update(named_locks).where(named_locks.c.name == name)
     if not connection.execute(locking, revised).rowcount:

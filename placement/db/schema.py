@@ -33,7 +33,10 @@ def alembic_config(connection: sa.Connection | None = None) -> "Config":
 
 
 def current_revision(connection: sa.Connection) -> str | None:
-    """None without a schema. A schema of OpenStack Placement is refused."""
+    """Return the schema's revision, or None if there is no schema.
+
+    It raises SetupError for a database of OpenStack Placement.
+    """
     inspector = sa.inspect(connection)
     revision: str | None = None
     if inspector.has_table(VERSION_TABLE):
@@ -98,7 +101,7 @@ def add_standard_names(connection: sa.Connection) -> None:
 
 
 def _upgradable_revision(connection: sa.Connection) -> str | None:
-    """The current revision, unless the schema is one that no migration here starts from."""
+    """Return the current revision, or raise SetupError if no migration here starts from it."""
     revision = current_revision(connection)
     # Revisions are numbers of one width, so they sort as text.
     if revision is not None and revision > NEWEST_REVISION:

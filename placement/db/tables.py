@@ -1,8 +1,11 @@
 """The schema. A test holds the migrations equal to it.
 
-Classes, traits and aggregates are stored by name, so no query has to translate them. `root_id`
-and `sharing` are copied from the provider onto its rows, so that one index probe answers
-"does this tree have ...?".
+Classes, traits and aggregates are stored by name, so no query has to translate them.
+
+Some columns are derived from others (denormalisation), and `service.verify` checks them. `root_id`
+and `sharing` are copied from the provider onto its rows, so that one index look-up answers "does
+this tree have ...?". An inventory stores its `capacity` and `used`, so that no read sums
+allocations.
 """
 
 from typing import Any
@@ -26,11 +29,12 @@ metadata = sa.MetaData(
 
 
 def _text(length: int) -> sa.String:
-    """Text that compares by code point on every engine: case, accents and spaces all count."""
+    """Return a text type that compares by code point everywhere: case, accents and spaces count."""
     return sa.String(length).with_variant(sa.String(length, collation="C"), "postgresql")
 
 
 def _table(name: str, *parts: sa.schema.SchemaItem, clustered: bool = False) -> sa.Table:
+    """Return a table. If `clustered`, SQLite stores it by its primary key (WITHOUT ROWID)."""
     return sa.Table(
         name,
         metadata,
@@ -55,6 +59,7 @@ def _provider_key() -> sa.Column[Any]:
 
 
 def _catalog(name: str) -> sa.Table:
+    """Return a table of names: those of resource classes, or those of traits."""
     return _table(
         name,
         sa.Column("id", sa.Integer, primary_key=True),
@@ -173,7 +178,7 @@ consumers = _table(
     sa.Column("consumer_type", NAME),
     _required("generation", sa.BigInteger),
     *_timestamps(),
-    # For a consumer that the service placed: its lease, and what it asked and was told.
+    # For a consumer that the service placed: its lease and its idempotency record.
     sa.Column("ttl", sa.Integer),
     sa.Column("expires_at", sa.BigInteger, index=True),
     sa.Column("request_digest", _text(64)),

@@ -1,4 +1,8 @@
-"""Only a provider-side write may change a trait. Any other statement that tries is stopped."""
+"""A run-time check that only a provider-side write changes a trait.
+
+On a guarded connection, a statement that names a trait table and has a verb that writes is refused
+before it runs.
+"""
 
 import functools
 import re
@@ -16,7 +20,7 @@ _WRITES = re.compile(
 
 
 class TraitWriteRefused(RuntimeError):
-    """A bug in the service: no request can cause it."""
+    """A guarded connection tried to write a trait. It is a bug: no request can cause it."""
 
 
 def install(engine: sa.Engine, *, always: bool) -> None:
@@ -34,7 +38,7 @@ def install(engine: sa.Engine, *, always: bool) -> None:
 
 
 def arm(connection: sa.Connection) -> None:
-    """Guard this connection until it is returned to the pool."""
+    """Guard this connection until it is returned to the connection pool."""
     connection.execution_options(**{_OPTION: True})
 
 

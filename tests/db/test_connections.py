@@ -74,7 +74,7 @@ class TooManyWaits(Exception):
 
 @pytest.fixture
 def pauses(monkeypatch):
-    """The waits that were asked for. The twentieth is one too many."""
+    """Return a list that gains each wait in place of sleeping. The twentieth raises an error."""
     taken = []
 
     def sleep(seconds):

@@ -36,7 +36,7 @@ def table_options(connection, name):
 
 
 def physical_layout(connection):
-    """What Alembic does not compare: primary keys, collations and table options."""
+    """Return what Alembic does not compare: primary keys, collations and table options."""
     inspector = sa.inspect(connection)
     return {
         name: (

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("verified")
 
 @contextlib.contextmanager
 def worker_on(url, **overrides):
-    """With connections in both of its pools, and one claim made."""
+    """Yield an API and its database, with both connection pools in use and one claim made."""
     settings = apps.settings_for(url, **overrides)
     with contextlib.closing(Database(settings.database, serving=True)) as database:
         api = Api(apps.build_app(settings, database))

@@ -21,7 +21,7 @@ class Statement:
 
 @contextlib.contextmanager
 def captured(database):
-    """A list that gains each statement, but for those that only frame a transaction."""
+    """Yield a list that gains each statement run, except those that begin or end a transaction."""
     statements = []
 
     def record(connection, _cursor, text, parameters, _context, _many):
@@ -34,7 +34,7 @@ def captured(database):
 
 
 def forget():
-    """A process remembers a query's plan for a minute, which would carry into the next test."""
+    """Clear the plans that a process caches for a minute, which would carry into the next test."""
     scan._plan_cache.cache_clear()
 
 
@@ -46,7 +46,7 @@ def rows_returned(statement):
 
 
 def scans(statement):
-    """The steps of the plan that read a whole table or index, by the name of the table or alias."""
+    """Return the steps of the plan that read a whole table or index, by table or alias."""
     explain = {"sqlite": _sqlite, "postgresql": _postgresql, "mysql": _mariadb}
     with _connected(statement) as connection:
         return dict(explain[statement.engine.name](connection, statement))
@@ -86,6 +86,7 @@ _LEADING_COLUMNS = """
 
 
 def _run_prepared(connection, statement, verb):
+    """Return the rows of `verb` on the statement as a PostgreSQL prepared statement."""
     from psycopg import sql
 
     text, values = statement.text, statement.parameters
@@ -101,7 +102,7 @@ def _run_prepared(connection, statement, verb):
 
 
 def _postgresql(connection, statement):
-    """A plain EXPLAIN would plan for these values, where the service uses the generic plan."""
+    """Yield the scans of the generic plan, which the service uses and a plain EXPLAIN would not."""
     [([plan],)] = _run_prepared(connection, statement, "EXPLAIN (FORMAT JSON) EXECUTE")
     leading = dict(connection.exec_driver_sql(_LEADING_COLUMNS).all())
     steps = [plan["Plan"]]

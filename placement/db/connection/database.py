@@ -1,4 +1,4 @@
-"""Running a function as one transaction, again if it loses a race."""
+"""Running a function as one transaction, and again if it loses a race."""
 
 import itertools
 import random
@@ -18,15 +18,25 @@ T = TypeVar("T")
 
 _RETRY_SECONDS = 20.0
 _MAX_BACKOFF_SECONDS = 0.05
-# A broken constraint is a race only if a second look explains it; otherwise it is our bug.
+# A constraint violation may be a race, which a retry sees and reports. One that persists is a bug.
 _CONSTRAINT_ATTEMPTS = 10
 _FAIL_FAST_SECONDS = 1
 _UNAVAILABLE = "The database is not available. Nothing was changed."
 
 
 class Database:
+    """Two connection pools, one for reads and one for writes, and the transactions run on them.
+
+    Each method calls `work(connection, *args, **kwargs)` and returns its result. It calls it again
+    after a lost race, and raises Unavailable if the database is down or stays too busy.
+    """
+
     def __init__(self, settings: DatabaseSettings, *, serving: bool = False) -> None:
-        """A request gives up on a silent server. A migration or an import waits for it."""
+        """Create both connection pools.
+
+        With `serving`, a server that does not answer in time counts as lost, as a request needs.
+        Without it there is no timeout, as a migration or an import needs.
+        """
         timeout = settings.answer_timeout if serving else 0
         self.reader = engines.create_engine(settings, writing=False, timeout=timeout)
         self.writer = engines.create_engine(settings, writing=True, timeout=timeout)
@@ -37,7 +47,10 @@ class Database:
     def read_autocommit(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run reads that need not agree with each other, which saves two round trips."""
+        """Run `work` outside a transaction, which saves two round trips.
+
+        Each statement sees its own moment, so use it for reads that need not agree with each other.
+        """
 
         def attempt() -> T:
             with self._connect(self.reader) as connection:
@@ -48,7 +61,7 @@ class Database:
     def read(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run `work` on one snapshot."""
+        """Run `work` on one snapshot of the database (snapshot isolation)."""
 
         def attempt() -> T:
             with self._connect(self.reader) as connection:
@@ -65,7 +78,7 @@ class Database:
     def write(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run `work` wholly or not at all. It may be called more than once."""
+        """Run `work` as one transaction, wholly or not at all. It may be called more than once."""
 
         def attempt() -> T:
             with self._connect(self.writer) as connection:
@@ -79,7 +92,7 @@ class Database:
     def write_as_consumer(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """A write on a consumer's behalf. Any statement that would write a trait is refused."""
+        """Run `work` as `write` does, but refuse any statement that would write a trait."""
 
         def guarded(connection: sa.Connection) -> T:
             trait_guard.arm(connection)
@@ -92,6 +105,11 @@ class Database:
         self.writer.dispose()
 
     def _with_retries(self, attempt: Callable[[], T]) -> T:
+        """Return the result of the first attempt that does not lose a race.
+
+        It pauses between attempts by exponential back-off with jitter. If the connections lead to a
+        server that has gone or changed its role, it replaces them, once.
+        """
         deadline, has_reconnected = time.monotonic() + _RETRY_SECONDS, False
         for failures in itertools.count():
             try:
@@ -111,6 +129,10 @@ class Database:
         raise Unavailable("The database is too busy. Nothing was changed.")
 
     def _connect(self, engine: sa.Engine) -> sa.Connection:
+        """Return a connection from the engine's connection pool, or raise Unavailable.
+
+        After a slow failure to connect, it fails at once for a second (a circuit breaker).
+        """
         if (start := time.monotonic()) < self._fail_fast_until:
             raise Unavailable(_UNAVAILABLE)
         try:
@@ -127,10 +149,11 @@ class Database:
 
 
 def _commit(connection: sa.Connection) -> None:
+    """Commit, or raise Unavailable if an outage leaves the outcome unknown."""
     try:
         connection.commit()
     except sa.exc.DBAPIError as error:
-        # The driver may still hold the transaction open, and the pool resets nothing.
+        # The driver may still hold the transaction open, and the connection pool resets nothing.
         connection.invalidate()
         if errors.is_race(error) or not errors.is_outage(error):
             raise
@@ -142,6 +165,7 @@ def _commit(connection: sa.Connection) -> None:
 
 
 def _raise_unless_race(error: sa.exc.DBAPIError, failures: int) -> None:
+    """Return if the transaction may be run again after `error`, and otherwise raise."""
     if errors.is_race(error):
         return
     if errors.is_outage(error):

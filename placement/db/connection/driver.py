@@ -1,9 +1,9 @@
-"""The hottest SELECTs, compiled once and handed straight to the driver.
+"""Two things that work directly on the database driver, below SQLAlchemy.
 
-Finding a large statement in SQLAlchemy's cache and filling in its lists take about as long as the
-database takes to answer it.
+`Prepared` runs the hottest SELECTs. Finding a large statement in SQLAlchemy's cache and filling in
+its lists take about as long as the database takes to answer it.
 
-Giving up on a PostgreSQL server that has gone silent. psycopg has no time-out for that.
+`set_read_timeout` gives psycopg the read timeout that it lacks.
 """
 
 import functools
@@ -27,6 +27,8 @@ _Steps = Generator[Any, Any, Any]
 
 
 class _Compiled(NamedTuple):
+    """A statement's text and parameters for one dialect and one number of keys."""
+
     text: str
     values: list[Any]  # one for each placeholder
     parameters: list[tuple[int, str]]  # the positions that a caller fills in, with their names
@@ -34,17 +36,22 @@ class _Compiled(NamedTuple):
 
 
 class Prepared:
-    """Values go and come as the driver has them, so only numbers and text suit it."""
+    """A SELECT that is compiled once and then handed straight to the driver.
+
+    On PostgreSQL it is also a server-side prepared statement. SQLAlchemy converts neither its
+    parameters nor its results, so only numbers and text suit it.
+    """
 
     def __init__(self, statement: sa.SelectBase) -> None:
         self._statement = statement
         self._compiled: dict[tuple[str, int], _Compiled] = {}
 
     def rows(self, connection: sa.Connection, **values: Any) -> list[Any]:
+        """Return the statement's rows, with `values` for its named parameters."""
         return self._run(connection, [], values)
 
     def rows_for(self, connection: sa.Connection, keys: Iterable[Any], **values: Any) -> list[Any]:
-        """For a statement that says `IN KEYS`."""
+        """Return the rows of a statement that says `IN KEYS`, running it once for each batch."""
         return [
             row for batch in batches(keys) for row in self._run(connection, padded(batch), values)
         ]
@@ -63,7 +70,11 @@ class Prepared:
 
 
 def set_read_timeout(connection: Any, seconds: float) -> None:
-    """A hung server's kernel still answers keepalives, so only a clock can tell."""
+    """Make a psycopg connection fail once the server has sent nothing for `seconds`.
+
+    TCP keepalives cannot tell, because a hung server's kernel still answers them. So this wraps
+    `connection.wait`, through which psycopg does all of its waiting.
+    """
     wait = connection.wait
 
     def watched(steps: _Steps) -> _Steps:
@@ -100,12 +111,13 @@ def _compile(statement: sa.SelectBase, dialect: sa.Dialect, key_count: int) -> _
 
 @functools.lru_cache(maxsize=16)
 def _positional(dialect: sa.Dialect) -> sa.Dialect:
+    """Return a copy of the dialect that writes the driver's positional placeholders."""
     styles = {"postgresql": "numeric_dollar", "mysql": "format", "sqlite": "qmark"}
     return dialect.__class__(paramstyle=styles[dialect.name])  # type: ignore[call-arg]
 
 
 def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> list[Any]:
-    """Logs, listeners and errors are as for any other statement."""
+    """Return the rows of `text`. It logs, calls listeners and raises errors as SQLAlchemy would."""
     dialect, driver = connection.dialect, connection.connection.driver_connection
     assert driver is not None
     _LOG.info("%s", text)
@@ -127,6 +139,6 @@ def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> lis
 
 
 def _shut_down_socket(descriptor: int) -> None:
-    """The driver then reports a lost connection in its usual way."""
+    """Shut the socket down, so that the driver reports a lost connection in its usual way."""
     with socket.socket(fileno=os.dup(descriptor)) as duplicate, suppress(OSError):
         duplicate.shutdown(socket.SHUT_RDWR)

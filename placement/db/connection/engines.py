@@ -38,7 +38,7 @@ _SESSION_SETUP = {
     ),
     "mysql": (
         "SET sql_mode = 'TRADITIONAL', time_zone = '+00:00', group_concat_max_len = 1073741824,"
-        # A probe is asked about each tree once, so caching its answers only costs time.
+        # A subquery runs once for each tree, so caching its answers only costs time.
         " optimizer_switch = 'subquery_cache=off'",
     ),
 }
@@ -59,7 +59,7 @@ _IGNORED_MYSQL_KEYS = ("use_unicode", "collation", "autocommit")
 
 
 def parse_url(connection: str, parameters: str = "") -> sa.URL:
-    """The URL, with the driver that we ship in place of any that it names."""
+    """Return the URL with `parameters` added, and with our driver in place of any that it names."""
     try:
         url = sa.make_url(connection)
     except (sa.exc.ArgumentError, ValueError):
@@ -83,6 +83,7 @@ def parse_url(connection: str, parameters: str = "") -> sa.URL:
 
 
 def open_url(url: sa.URL, **options: Any) -> sa.Engine:
+    """Return an engine for the URL. A missing driver or a bad parameter raises SetupError."""
     try:
         engine = sa.create_engine(url, **options)
     except ImportError as error:
@@ -108,9 +109,11 @@ def _bad_parameter(error: Exception) -> SetupError:
 
 
 def create_engine(settings: DatabaseSettings, *, writing: bool, timeout: int = 0) -> sa.Engine:
-    """Writers see what committed before their lock. Readers have no transaction until `begin`.
+    """Return the engine for writes or the engine for reads, with its sessions set up.
 
-    A server that is silent for `patience` seconds counts as lost, unless that is 0.
+    Writers use READ COMMITTED, so they see all that was committed before they got a lock. Readers
+    are in autocommit mode until `begin`. A server that sends nothing for `timeout` seconds counts
+    as lost; 0 means no timeout.
     """
     url = parse_url(settings.connection, settings.connection_parameters)
     if settings.connection_debug >= 50:
@@ -165,7 +168,7 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, timeout: int = 0
         for statement in _SESSION_SETUP[backend]:
             cursor.execute(statement)
         if timeout and backend in _LOCK_TIMEOUT:
-            # The server must end such a wait itself. Left behind, it would keep its other locks.
+            # The server must end a lock wait itself: an abandoned session keeps its other locks.
             cursor.execute(_LOCK_TIMEOUT[backend].format(max(1, timeout // 2)))
         cursor.close()
         driver_connection.commit()
@@ -174,6 +177,7 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, timeout: int = 0
 
 
 def _timeout_parameters(backend: str, timeout: int) -> dict[str, str]:
+    """Return the URL parameters for those timeouts that the driver itself supports."""
     if backend == "sqlite" or not timeout:
         return {}
     others = ("read_timeout", "write_timeout") if backend == "mysql" else ()
@@ -182,20 +186,26 @@ def _timeout_parameters(backend: str, timeout: int) -> dict[str, str]:
 
 
 def _enable_galera_sync_wait(cursor: Any) -> None:
-    """A Galera node must catch up before it answers, or it could miss an acknowledged write."""
+    """Make a Galera node catch up before it answers, or it could miss an acknowledged write."""
     if cursor.execute("SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"):
         cursor.execute("SET wsrep_sync_wait = 7")
 
 
 def _use_write_ahead_log(cursor: Any) -> None:
-    """The mode is stored in the file, and a file of OpenStack Placement must stay as it is."""
+    """Put an SQLite file in WAL mode, unless it is a database of OpenStack Placement.
+
+    The mode is stored in the file, and such a file must stay as it is.
+    """
     cursor.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (tables.OPENSTACK_TABLE,))
     if not cursor.fetchall():
         cursor.execute("PRAGMA journal_mode = WAL")
 
 
 def allow_scans(connection: sa.Connection) -> None:
-    """For a transaction that works on whole tables, where our usual plans would be slow."""
+    """Allow sequential scans in this transaction, for work on whole tables.
+
+    Our PostgreSQL sessions turn them off, which would make such work slow.
+    """
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL enable_seqscan = on")
 

@@ -1,4 +1,4 @@
-"""Sorting the three drivers' errors by what should happen next."""
+"""Classifying the three drivers' errors by what should happen next: retry, reconnect or give up."""
 
 import sqlite3
 
@@ -18,7 +18,7 @@ class Raced(Exception):
 
 
 def is_race(error: sa.exc.DBAPIError) -> bool:
-    """This transaction lost to another, and nothing of it is stored."""
+    """Return whether the transaction lost to another, so that nothing of it is stored."""
     cause = error.orig
     if isinstance(cause, sqlite3.Error):
         return getattr(cause, "sqlite_errorcode", 0) & 0xFF in _SQLITE_RACES
@@ -26,14 +26,15 @@ def is_race(error: sa.exc.DBAPIError) -> bool:
 
 
 def needs_new_connections(error: sa.exc.DBAPIError) -> bool:
-    """The pool's connections lead to a server that has gone, or has given up its role."""
+    """Return whether the connections lead to a server that has gone, or has given up its role."""
     return error.connection_invalidated or not _codes(error).isdisjoint(_WRONG_SERVER)
 
 
 def is_outage(error: sa.exc.DBAPIError) -> bool:
-    """The fault lies with the database's state, not with the statement."""
+    """Return whether the fault lies with the database's state, and not with the statement."""
     return needs_new_connections(error) or isinstance(error, sa.exc.OperationalError)
 
 
 def _codes(error: sa.exc.DBAPIError) -> set[object]:
+    """Return the error's SQLSTATE and its first argument, which is MariaDB's error number."""
     return {getattr(error.orig, "sqlstate", None), *(error.orig.args[:1] if error.orig else ())}

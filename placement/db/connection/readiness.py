@@ -1,7 +1,4 @@
-"""Whether the database answers, found out in a bounded time even if it hangs.
-
-Waiting at start-up for a database server that is not up yet.
-"""
+"""Whether the database is ready: the health check, and the wait for its server at start-up."""
 
 import itertools
 import logging
@@ -21,7 +18,7 @@ _LOG = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 2.0
 _ANY_ROW = sa.select(resource_classes.c.id).order_by(resource_classes.c.id).limit(1)
-# A probe of a database that hangs keeps its thread and its connection, so there are only a few.
+# A check of a database that hangs keeps its thread and its connection, so there are only a few.
 _CHECK_THREADS = threading.BoundedSemaphore(3)
 # Too many connections, a Galera node that is not ready, shutting down; then the client's own codes
 # for a server that it cannot reach or has lost.
@@ -29,6 +26,10 @@ _MARIADB_NOT_READY = {1040, 1047, 1053, 2002, 2003, 2006, 2013}
 
 
 def require_answer(database: Database) -> None:
+    """Raise Unavailable unless the database answers a query within TIMEOUT_SECONDS.
+
+    The query runs in a thread of its own, so the limit holds even if the database hangs.
+    """
     deadline = time.monotonic() + TIMEOUT_SECONDS
     answer: Future[object] = Future()
 
@@ -51,9 +52,10 @@ def require_answer(database: Database) -> None:
 
 
 def wait_for_server(settings: DatabaseSettings) -> None:
-    """Return once it answers or the retries are spent. The first real use reports any failure.
+    """Wait until the server answers or the retries are spent.
 
-    A refusal, as of a wrong password, is an answer: waiting would not mend it.
+    It reports no failure, which is left to the first real use. A refusal, as of a wrong password,
+    counts as an answer, because waiting would not change it.
     """
     url = engines.parse_url(settings.connection, settings.connection_parameters)
     if url.get_backend_name() == "sqlite":
@@ -68,7 +70,10 @@ def wait_for_server(settings: DatabaseSettings) -> None:
 
 
 def _postgresql_is_down(engine: sa.Engine) -> bool:
-    """A failed connection has no error code, so libpq is asked for the server's state."""
+    """Return whether libpq's ping finds the server unreachable or not accepting connections.
+
+    A failed connection has no error code that would tell.
+    """
     from psycopg import conninfo, pq
 
     _, parameters = engine.dialect.create_connect_args(engine.url)

@@ -1,6 +1,7 @@
-"""Trees loaded in bulk, and kept for as long as their revision stands.
+"""A worker's caches of trees, and of each tree's totals by class.
 
-What each tree has of each class in sum, kept for as long as its revision stands.
+Every write gives a tree a new revision. An entry is used only if it has the revision that the
+request has just read, so nothing needs to be invalidated.
 """
 
 import functools
@@ -24,13 +25,16 @@ from placement.model.trees import InventoryState, ProviderNode, Tree
 
 
 def concatenated(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
-    """A provider's rows in another table, as one text."""
+    """Return a correlated subquery for a provider's rows in `table`, as one text.
+
+    Spaces separate the named columns, and commas the rows.
+    """
     row = as_text(*(table.c[name] for name in names), separator=" ")
     rows = sa.select(sa.func.aggregate_strings(row, ","))
     return rows.where(table.c.provider_id == providers.c.id).scalar_subquery()
 
 
-# The columns that `trees_of` reads. In one statement, a tree and its revision are of one moment.
+# The columns that `trees_of` reads. One statement, so a tree and its revision always agree.
 PROVIDER_ROWS = sa.select(
     *providers.c["id", "uuid", "name", "parent_id", "root_id"],
     concatenated(tables.provider_traits, "trait"),
@@ -64,8 +68,10 @@ _SUMS = Prepared(
 
 
 class Room(NamedTuple):
+    """An amount of one class in a tree: the sum, and the most on any one NUMA node."""
+
     in_all: float
-    on_one_numa_node: float  # boundless if a provider other than a NUMA node has some
+    on_one_numa_node: float  # infinite if a provider other than a NUMA node has some
 
 
 class Total(NamedTuple):
@@ -74,23 +80,30 @@ class Total(NamedTuple):
 
 
 class Totals(dict[str, Total]):
-    """By class. Equal trees share one, which compares by identity so that it can be a key."""
+    """A tree's totals by class.
+
+    Trees with equal totals share one instance (interning). It compares by identity, so that it can
+    be a dictionary key.
+    """
 
     __hash__ = object.__hash__  # type: ignore[assignment]
     __eq__ = object.__eq__
 
 
 class TreeCache:
-    """The least recently used trees go first, once there are more than `most_providers` nodes."""
+    """An LRU cache of trees by root id, which holds at most `most_providers` providers."""
 
     def __init__(self, most_providers: int) -> None:
         self.totals = TotalsCache()
-        self._spare = most_providers
+        self._spare = most_providers  # how many more providers fit
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()
 
     def get(self, connection: sa.Connection, revisions: Mapping[int, int]) -> dict[int, Tree]:
-        """The trees at `revisions`, or as they have become since. One that has gone is left out."""
+        """Return the trees by root id, loading in bulk those not cached at their `revisions`.
+
+        A tree that is loaded may be newer than its revision. One that has gone is left out.
+        """
         found = {}
         with self._lock:
             for root_id, revision in revisions.items():
@@ -106,6 +119,7 @@ class TreeCache:
         return {root_id: found[root_id] for root_id in revisions if root_id in found}
 
     def _store(self, tree: Tree) -> Tree:
+        """Cache the tree and return it, evicting the least recently used trees to make room."""
         with self._lock:
             if outdated := self._trees.pop(tree.root.id, None):
                 self._spare += len(outdated.providers)
@@ -117,7 +131,7 @@ class TreeCache:
 
 
 class TotalsCache:
-    """One small entry for each tree. It has no other bound, as a ranking needs them all."""
+    """A cache of each tree's totals. It is unbounded, as a ranking needs every (small) entry."""
 
     def __init__(self) -> None:
         self._revisions: dict[int, int] = {}
@@ -127,7 +141,10 @@ class TotalsCache:
     def get(
         self, connection: sa.Connection, revisions: Mapping[int, int], *, is_every_tree: bool
     ) -> dict[int, Totals]:
-        """By root id: at `revisions`, or as they have become since."""
+        """Return the totals by root id, at `revisions` or as they have become since.
+
+        `is_every_tree` says that `revisions` covers the fleet, so other entries are dropped.
+        """
         with self._lock:
             known, totals = self._revisions, self._totals
             found = {
@@ -169,7 +186,7 @@ def trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
     return (Tree(root[-1], tuple(descend(root, None))) for root in children[None])
 
 
-# Fleets are uniform, so most nodes share these values with many others.
+# Fleets are uniform, so most providers can share these parsed values with many others.
 @functools.lru_cache(maxsize=2048)
 def _parse_inventories(text: str | None) -> dict[str, InventoryState]:
     rows = (row.split() for row in text.split(",")) if text else ()
@@ -184,7 +201,7 @@ def _parse_names(text: str | None) -> frozenset[str]:
 def _load_totals(
     connection: sa.Connection, root_ids: list[int]
 ) -> tuple[dict[int, Totals], dict[int, int]]:
-    """With the revisions that the sums are of."""
+    """Return the trees' totals, and the revisions at which they were summed, both by root id."""
     rows, revisions = defaultdict(list), {}
     for revision, root_id, *sums in _SUMS.rows_for(connection, root_ids):
         revisions[root_id] = revision

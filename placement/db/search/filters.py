@@ -1,7 +1,7 @@
 """The conditions that a tree must meet to be searched, each with its meaning in words.
 
-Together they say that the tree, with its sharing providers, can serve every group. Whether it
-can serve them all at once is left to the search. An explanation counts the trees left after each.
+Together they say that the tree, with its sharing providers, can serve every group. Whether it can
+serve them all at once is left to the search. An explanation counts the trees left after each.
 """
 
 import functools
@@ -21,11 +21,13 @@ from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import NEVER_SPLIT, TopologyPolicy
 
-# The search checks every group itself. Past this many, a sieve costs more to plan than it saves.
+# The search checks every group itself. Past this many, a filter costs more to plan than it saves.
 _MOST_FOR_GROUPS = 48
 
 
 class HostFilter(NamedTuple):
+    """One condition on the tree ROOT_ID, with the words that an explanation shows for it."""
+
     description: str
     condition: Condition
     need: Group | None = None  # the room that it asks for, if any
@@ -34,7 +36,11 @@ class HostFilter(NamedTuple):
 def host_filters(
     shape: Shape, stats: PlanStats, *, in_detail: bool = False
 ) -> Iterator[HostFilter]:
-    """`in_detail` adds sieves that others imply, so that an explanation can tell which one bit."""
+    """Yield the filters for a shape, in the order in which an explanation lists them.
+
+    `in_detail` adds filters that others imply, so that an explanation can be more precise about
+    what ruled a host out.
+    """
     tree, shared = stats.tree_conditions, stats.shared
     yield from _root(shape.root)
     of_groups = _split_groups if shape.policy else _whole_groups
@@ -47,6 +53,7 @@ def host_filters(
 
 
 def _root(root: Group) -> Iterator[HostFilter]:
+    """Yield the filters on the root provider itself: its tree, its aggregates and its traits."""
     for part in (
         Group(in_tree=root.in_tree),
         Group(aggregates=root.aggregates),
@@ -60,6 +67,7 @@ def _root(root: Group) -> Iterator[HostFilter]:
 def _whole_groups(
     shape: Shape, tree: TreeConditions, shared: Set[str], in_detail: bool
 ) -> Iterator[HostFilter]:
+    """Yield the filters of a candidates query, where each amount comes from one provider."""
     needs = list(shape.suffixed)
     if unsuffixed := shape.unsuffixed:
         yield from _unsuffixed_labels(unsuffixed, tree, shared)
@@ -81,6 +89,7 @@ def _whole_groups(
 def _split_groups(
     shape: Shape, tree: TreeConditions, shared: Set[str], in_detail: bool
 ) -> Iterator[HostFilter]:
+    """Yield the filters of a schedule request, where an amount may come from several providers."""
     yield from _totals(shape, tree, shared, even_single=True)
     groups = dict.fromkeys(shape.groups)
     for name, amount in dict.fromkeys(each for group in groups for each in group.resources):
@@ -118,20 +127,19 @@ def _in_tree(provider_uuid: str) -> HostFilter:
 def _unsuffixed_labels(
     group: Group, tree: TreeConditions, shared: Set[str]
 ) -> Iterator[HostFilter]:
-    """What the plain group asks of its providers together."""
+    """Yield the filters for the labels that the unsuffixed group asks of its providers together."""
     yield from _root(
         Group(aggregates=NameFilter((), group.aggregates.forbidden), in_tree=group.in_tree)
     )
-    # Every provider must be a member, so a pool helps only if it could be the only one.
+    # Every provider must be a member, so a sharing provider helps only if it could give everything.
     for choice in group.aggregates.required:
         description = f"some provider {wording.group(Group(aggregates=NameFilter((choice,))))}"
         yield HostFilter(description, _has_label(tree, AGGREGATES, choice, group.classes <= shared))
-    # Any provider may bring a trait, so a pool helps if it gives anything.
+    # Any provider may bring a trait, so a sharing provider helps if it gives anything.
     for choice in group.traits.required:
         description = f"some provider {wording.group(Group(traits=NameFilter((choice,))))}"
-        yield HostFilter(
-            description, _has_label(tree, TRAITS, choice, bool(group.classes & shared))
-        )
+        or_sharing = bool(group.classes & shared)
+        yield HostFilter(description, _has_label(tree, TRAITS, choice, or_sharing))
 
 
 def _has_label(
@@ -148,7 +156,10 @@ def _has_label(
 def _totals(
     shape: Shape, tree: TreeConditions, shared: Set[str], *, even_single: bool
 ) -> Iterator[HostFilter]:
-    """What the groups want of a class must be free in sum: 8 are not found among 7."""
+    """Yield, for each class that is not shared, the filter that the groups' sum of it is free.
+
+    A class that only one group wants gets one only with `even_single`.
+    """
     for name, amounts in shape.amounts.items():
         if (even_single or amounts.total() > 1) and name not in shared:
             total = sum(amounts.elements())

@@ -1,4 +1,4 @@
-"""The trees and sharing providers that one request reads."""
+"""Loading the trees and sharing providers that one request reads."""
 
 import dataclasses
 from collections import defaultdict
@@ -33,6 +33,8 @@ _OFFERED_PROVIDERS = Prepared(
 
 
 class TreeLoader:
+    """Loads trees through the cache for one request, and keeps the `context` of their search."""
+
     def __init__(
         self,
         connection: sa.Connection,
@@ -55,7 +57,7 @@ class TreeLoader:
         )
 
     def load(self, revisions: Mapping[int, int]) -> dict[int, Tree]:
-        """These trees, by root id. `surroundings` then knows their sharing providers."""
+        """Return these trees by root id, and make their sharing providers known to `context`."""
         page = self._get(revisions)
         if self._with_sharing_providers:
             self._load_sharing_providers(page.values())
@@ -69,6 +71,7 @@ class TreeLoader:
         return found
 
     def _load_sharing_providers(self, page: Iterable[Tree]) -> None:
+        """Load the sharing providers in those of the trees' aggregates that are not yet known."""
         new = frozenset().union(*{tree.aggregates for tree in page}) - self._by_aggregate.keys()
         statement = _OFFERED_MEMBERS if self._tree_conditions.has_states else _SHARING_MEMBERS
         rows = statement.rows_for(self._connection, sorted(new))
@@ -117,6 +120,8 @@ def reload_schedulable(
 
 
 def _as_if_empty(tree: Tree) -> Tree:
+    """Return a copy of the tree in which nothing is used."""
+
     def unused(provider: ProviderNode) -> ProviderNode:
         inventories = {
             name: dataclasses.replace(each, used=0) for name, each in provider.inventories.items()

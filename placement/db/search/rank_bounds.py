@@ -1,4 +1,8 @@
-"""What sums can tell of every host's rank, without reading any tree."""
+"""Optimistic bounds on every host's rank, from its totals alone and without loading its tree.
+
+/schedule visits hosts in the order of these bounds (best-first branch and bound, in
+`engine.schedule.ranking`), so it filters and loads only those that could still win.
+"""
 
 import functools
 from collections import Counter
@@ -28,14 +32,15 @@ _ZERO = sa.literal_column("0", sa.Integer)
 def find(
     connection: sa.Connection, cache: TotalsCache, shape: Shape, stats: PlanStats
 ) -> list[RankBound]:
-    """Every host with enough free in sum."""
+    """Return a bound for every host that has enough free in sum. `shape` has its real amounts."""
     statement = _revisions_statement(shape.root.in_tree is not None, stats.rare)
     revisions = dict(statement.rows(connection, in_tree=shape.root.in_tree))
     totals = cache.get(connection, revisions, is_every_tree=not (shape.root.in_tree or stats.rare))
-    # What pools give is not the host's to fill, so only its own classes count.
+    # What sharing providers give is not the host's to fill, so only its own classes count.
     amounts = sorted(shape.amounts.items())
     wanted = {name: _needed(shape, each) for name, each in amounts if name not in stats.shared}
     shares = {each: _shares(each, wanted, stats.tree_conditions) for each in set(totals.values())}
+    # A preferred trait counts for its own tree or, on a sharing provider, for every tree.
     preferred, everywhere = Counter[int](), 0
     for (trait, classes), count in _preferences(shape).items():
         holders = connection.execute(
@@ -54,7 +59,7 @@ def find(
 
 
 class TreeFilter:
-    """The revisions of those trees, among some, that pass every sieve."""
+    """Applies a shape's host filters to the batches of trees that a ranking asks about."""
 
     def __init__(
         self, connection: sa.Connection, shape: Shape, amounts: Mapping[str, int], stats: PlanStats
@@ -64,16 +69,18 @@ class TreeFilter:
         self._all: dict[int, int] | None = None
 
     def __call__(self, root_ids: Sequence[int]) -> dict[int, int]:
+        """Return the revisions, by root id, of those of the trees that pass every filter."""
         if self._all is None and len(root_ids) < _MANY_TREES:
             return dict(self._some_statement.rows_for(self._connection, root_ids, **self._amounts))
         if self._all is None:
-            # Few pass, it seems, so one statement for the whole fleet is quicker.
+            # So large a batch suggests that few pass, so filtering the whole fleet once is quicker.
             self._all = dict(self._all_statement.rows(self._connection, **self._amounts))
         return {root_id: self._all[root_id] for root_id in root_ids if root_id in self._all}
 
 
 @functools.lru_cache(maxsize=128)
 def _filter_statements(shape: Shape, stats: PlanStats) -> tuple[Prepared, Prepared]:
+    """Return two statements for the trees that pass the filters: among all, and among KEYS."""
     clauses = (host_filter.condition for host_filter in host_filters(shape, stats))
     statement = _REVISIONS.where(*clauses)
     return Prepared(statement), Prepared(statement.where(trees.c.id.in_(KEYS)))
@@ -81,7 +88,7 @@ def _filter_statements(shape: Shape, stats: PlanStats) -> tuple[Prepared, Prepar
 
 @functools.lru_cache(maxsize=128)
 def _revisions_statement(in_one_tree: bool, rare: Label | None) -> Prepared:
-    """Of the whole fleet, unless the request spares reading it."""
+    """Return the statement for every tree's revision, narrowed by `in_tree` or a rare label."""
     statement = _REVISIONS
     if in_one_tree:
         statement = statement.where(trees.c.id == conditions.root_of(sa.bindparam("in_tree")))
@@ -92,6 +99,7 @@ def _revisions_statement(in_one_tree: bool, rare: Label | None) -> Prepared:
 
 
 def _needed(shape: Shape, amounts: Counter[int]) -> Room:
+    """Return the room that the groups' amounts of one class need under the topology policy."""
     total = sum(amounts.elements())
     if shape.policy is TopologyPolicy.POD_LEVEL:
         return Room(total, total)
@@ -101,7 +109,10 @@ def _needed(shape: Shape, amounts: Counter[int]) -> Room:
 def _shares(
     totals: Totals, wanted: dict[str, Room], tree_conditions: TreeConditions
 ) -> tuple[float, float] | None:
-    """The share left free by one consumer, and the share that each takes. None if it lacks room."""
+    """Return the share of capacity left free by one consumer, and the share that each takes.
+
+    Both are averages over the wanted classes. It returns None if the tree lacks room.
+    """
     left = each = 0.0
     for name, needed in wanted.items():
         if (total := totals.get(name)) is None:
@@ -115,6 +126,7 @@ def _shares(
 
 
 def _preferences(shape: Shape) -> Counter[tuple[str, frozenset[str]]]:
+    """Return how many groups prefer each trait, by the trait and the group's classes."""
     return Counter((trait, group.classes) for group in shape.groups for trait in group.preferred)
 
 
@@ -122,7 +134,10 @@ def _preferences(shape: Shape) -> Counter[tuple[str, frozenset[str]]]:
 def _holders_statement(
     trait: str, classes: frozenset[str], tree_conditions: TreeConditions
 ) -> sa.Executable:
-    """The roots of providers with the trait, and whether they share: null if they are full."""
+    """Return the statement for the root id of each provider with the trait, and whether it shares.
+
+    The second column is NULL if the provider has nothing free of `classes`.
+    """
     sharing = sa.select(_inventory.c.sharing).where(
         _inventory.c.provider_id == _holder.c.provider_id,
         conditions.among(_inventory.c.resource_class, classes),

@@ -1,6 +1,14 @@
-"""The trees that pass every sieve, a page at a time.
+"""Scanning the fleet for the trees that pass every host filter, a page at a time.
 
-Letting the database find the next page while this process searches the last.
+It uses keyset pagination: each page starts after the last id of the one before. Three things make
+it quicker:
+
+- Plan cache. Each shape's plan is kept. The first page's statement also checks that the statistics
+  behind it still hold, and the scan plans again if they do not.
+- Scan window. In a large fleet a page looks only at the next so many trees. Once a window gives too
+  few, the scan goes on without one, and among the holders of the scarcest amount if there is one.
+- Read-ahead. On PostgreSQL, the database may find the next page while this process searches the
+  last.
 """
 
 import functools
@@ -32,29 +40,35 @@ from placement.db.tables import trees
 T = TypeVar("T")
 
 _PLAN_SECONDS = 60  # then look again for a rare label to start from
-_SPARE_TREES = 4  # a few trees pass the sieves and still give nothing
+_SPARE_TREES = 4  # a few trees pass the filters and still give nothing
 _LARGEST_PAGE = 5000
 _FIRST_READ_AHEAD_PAGE, _PAGE_GROWTH = 224, 1.25
 _MIN_WINDOW, _WINDOW_PER_ROW = 512, 4  # trees
 _PRIME = 2**31 - 1
-# A permutation of ids, which stays the same from one page to the next.
+# A random order that stays the same from page to page: an affine permutation of the ids.
 _SHUFFLED = (
     trees.c.id * sa.bindparam("factor", type_=sa.BigInteger)
     + sa.bindparam("shift", type_=sa.BigInteger)
 ) % _PRIME
-_OUTDATED = -1  # in place of an id
+_OUTDATED = -1  # in place of an id, it says that the plan's statistics no longer hold
 
 
 @dataclass(frozen=True, slots=True)
 class _Plan:
+    """The statement that reads a shape's pages, and the statistics that it was built from."""
+
     stats: PlanStats
     statement: Prepared
-    has_window: bool  # a page looks only so far, and a short one is not the last
+    has_window: bool  # a page looks only at the next trees, so a short one is not the last
     expires: float
 
 
 class TreeScan:
-    """The first page runs on the last survey of the shape, and checks that it still holds."""
+    """One request's scan for the trees that pass the filters of a parameterized shape.
+
+    `require_known_names` is called if a class or trait does not exist, to raise the error that
+    names it. With `shuffled`, the trees come in a random order and not by id.
+    """
 
     def __init__(
         self,
@@ -80,11 +94,15 @@ class TreeScan:
 
     @property
     def stats(self) -> PlanStats:
-        """Good from the first page on."""
+        """Return the plan's statistics. They may be outdated until the first page has been read."""
         return self._plan.stats
 
     def pages(self, missing: Callable[[], int]) -> Iterator[dict[int, int]]:
-        """Pages of revisions by root id, for as long as `missing` says that more are wanted."""
+        """Yield pages of revisions by root id, until `missing()` is 0 or no tree is left.
+
+        `missing` returns how many more results the caller wants, which sets the size of a page. The
+        size doubles each time that a page with enough trees gave too few results.
+        """
         # In a random order every page costs a whole pass, so there pages must be few.
         is_large = missing() > _FIRST_READ_AHEAD_PAGE and not self._shuffled
         reads_ahead = is_large and _can_read_ahead(self._connection)
@@ -109,6 +127,7 @@ class TreeScan:
             shortfalls += still_missing <= 0
 
     def _read_page(self, size: int, connection: sa.Connection) -> dict[int, int]:
+        """Return the next `size` trees' revisions by root id, planning again if that is needed."""
         window = max(_MIN_WINDOW, _WINDOW_PER_ROW * size)
         rows = sorted(
             self._plan.statement.rows(connection, size=size, window=window, **self._parameters)
@@ -117,7 +136,7 @@ class TreeScan:
             if not self._is_checked:
                 self._plan, self._is_checked = self._new_plan(), True
                 return self._read_page(size, connection)
-            del rows[0]  # it changed while this query ran, so either state is a right answer
+            del rows[0]  # the fleet changed during this request, so either state is a right answer
         self._is_checked = True
         self._is_exhausted = len(rows) < size
         if rows:
@@ -127,12 +146,14 @@ class TreeScan:
         return dict(map(operator.itemgetter(-2, -1), rows))
 
     def _drop_window(self, connection: sa.Connection) -> None:
+        """Switch to a statement without a window, which starts from the scarcest need, if any."""
         need = scarcest_need(connection, self._shape, self.stats, self._parameters)
         statement = _statement(self._shape, self.stats, scarce=need)
         self._plan = _Plan(self.stats, statement, False, self._plan.expires)
         self._is_exhausted, self._starts_from_holders = False, need is not None
 
     def _new_plan(self) -> _Plan:
+        """Return a plan made from fresh statistics, and cache it for later requests."""
         stats = read_stats(self._connection, self._shape, as_if_empty=self._as_if_empty)
         if not stats.names_exist:
             self._require_known_names()
@@ -145,6 +166,7 @@ class TreeScan:
 
 @functools.lru_cache(maxsize=128)
 def _plan_cache(database: sa.Engine, shape: Shape, *mode: bool) -> dict[str, _Plan]:
+    """Return the dictionary that keeps the latest plan for these arguments, in an LRU cache."""
     return {}
 
 
@@ -157,6 +179,10 @@ def _statement(
     windowed: bool = False,
     scarce: Need | None = None,
 ) -> Prepared:
+    """Return the statement for one page, whose rows are ([position,] root id, revision).
+
+    If the statistics no longer hold, it gives one more row, with _OUTDATED in every column.
+    """
     conditions = [host_filter.condition for host_filter in host_filters(shape, stats)]
     if stats.rare:
         # Start from the few trees that have it, and not from the whole fleet.
@@ -180,7 +206,10 @@ def _statement(
 
 
 def _can_read_ahead(connection: sa.Connection) -> bool:
-    """The worker has nothing else to do, a connection to spare, and a driver that waits in C."""
+    """Return whether reading ahead would pay.
+
+    The worker must have nothing else to do, a connection to spare, and a driver that waits in C.
+    """
     pool = connection.engine.pool
     return (
         connection.dialect.name == "postgresql"
@@ -191,7 +220,7 @@ def _can_read_ahead(connection: sa.Connection) -> bool:
 
 
 def _read_ahead(engine: sa.Engine, read: Callable[[sa.Connection], T]) -> Future[T]:
-    """Run `read` on a connection of its own."""
+    """Start `read` in a thread, on a connection of its own, and return its future result."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -203,6 +232,6 @@ def _read_ahead(engine: sa.Engine, read: Callable[[sa.Connection], T]) -> Future
         else:
             result.set_result(value)
 
-    # start() waits for the thread, which then keeps the interpreter until its statement is sent.
+    # start() waits for the thread, which then holds the GIL until its statement is sent.
     threading.Thread(target=run, name="read-ahead").start()
     return result

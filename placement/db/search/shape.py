@@ -1,7 +1,7 @@
-"""A request with its amounts left blank.
+"""The shape of a request: all that its SQL depends on.
 
-Building a statement costs more than running it. Schedulers send few shapes and many amounts, so
-statements are built, and prepared, once for each shape.
+Building a statement costs more than running it. Schedulers send few shapes and many amounts, so the
+amounts become bind parameters, and statements are built and prepared once for each shape.
 """
 
 from collections import Counter, defaultdict
@@ -13,6 +13,8 @@ from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 
 
 class Shape(NamedTuple):
+    """A candidates query or a schedule request, in the one hashable form that the filters read."""
+
     unsuffixed: Group | None
     suffixed: tuple[Group, ...]
     root: Group  # what the tree's root must meet
@@ -28,7 +30,7 @@ class Shape(NamedTuple):
 
     @property
     def amounts(self) -> dict[str, Counter[int]]:
-        """For each class, how many groups want each amount."""
+        """Return, for each class, how many groups want each amount."""
         amounts: dict[str, Counter[int]] = defaultdict(Counter)
         for group in self.groups:
             for name, amount in group.resources:
@@ -36,7 +38,7 @@ class Shape(NamedTuple):
         return amounts
 
     def parameterized(self) -> tuple["Shape", dict[str, int]]:
-        """The shape with blanks for its amounts, and the parameters that fill them in."""
+        """Return the shape with a Placeholder for each amount, and the values that fill them in."""
         placeholders: dict[tuple[str, int], Placeholder] = {}
 
         def with_placeholders(group: Group) -> Group:

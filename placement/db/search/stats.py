@@ -1,8 +1,8 @@
-"""One statement that tells how a candidate query is best run.
+"""Statistics about the fleet, from which the statement for a shape is planned.
 
-For a query that few trees can serve: finding the amount that rules most of them out.
-
-One pass over the inventories of that class is then far quicker than probing every tree.
+`read_stats` gets them in one statement. `scarcest_need` adds a sample for a query that few trees
+can serve: it finds the amount that rules most of them out. One pass over the inventories of that
+class is then far quicker than probing every tree.
 """
 
 import functools
@@ -25,7 +25,7 @@ from placement.model.queries import Group
 from placement.model.trees import NO_TREE
 
 Label = tuple[LabelTable, frozenset[str]]  # any one of these traits, or of these aggregates
-Need = tuple[str, int]  # a class and a blanked amount
+Need = tuple[str, int]  # a class, and the Placeholder of an amount
 
 _RARE_BELOW = 500  # providers
 _LARGE_ABOVE = 4000  # providers, as far as the roots' ids tell
@@ -41,7 +41,9 @@ _inventory = tables.inventories.alias("scarce")
 
 @dataclass(frozen=True, slots=True)
 class PlanStats:
-    names_exist: bool
+    """The facts that decide which statement a shape gets. They are part of its cache key."""
+
+    names_exist: bool  # every class and trait that the shape names
     shared: frozenset[str]  # the wanted classes that some sharing provider has
     roots: tuple[tuple[str, int], ...]  # for each `in_tree`, its root's id or NO_TREE
     tree_conditions: TreeConditions
@@ -51,6 +53,8 @@ class PlanStats:
 
 @dataclass(frozen=True, slots=True)
 class _StatsQuery:
+    """The statement that reads a shape's PlanStats, and the expressions that it is made of."""
+
     names_exist: conditions.Condition
     is_shared: dict[str, conditions.Condition]
     root_of: dict[str, conditions.Id]
@@ -59,7 +63,10 @@ class _StatsQuery:
 
 
 def read_stats(connection: sa.Connection, shape: Shape, *, as_if_empty: bool = False) -> PlanStats:
-    """`emptied` plans for a fleet where nothing is allocated, disabled or down."""
+    """Return the statistics for a parameterized shape.
+
+    `as_if_empty` plans for a fleet where nothing is allocated, disabled or down.
+    """
     query = _stats_query(shape)
     answers = iter(query.statement.rows(connection)[0])
     names_exist = bool(next(answers))
@@ -80,7 +87,10 @@ def read_stats(connection: sa.Connection, shape: Shape, *, as_if_empty: bool = F
 
 
 def stats_still_hold(shape: Shape, stats: PlanStats) -> conditions.Condition:
-    """All that a right answer depends on is as the survey found it."""
+    """Return the condition that the statistics on which a right answer depends are still true.
+
+    `rare` and `is_large` are left out, as they only affect speed.
+    """
     query = _stats_query(shape)
     return sa.and_(
         query.names_exist,
@@ -93,7 +103,10 @@ def stats_still_hold(shape: Shape, stats: PlanStats) -> conditions.Condition:
 def scarcest_need(
     connection: sa.Connection, shape: Shape, stats: PlanStats, parameters: dict[str, int]
 ) -> Need | None:
-    """Judged by the next few trees. A wrong guess costs only time."""
+    """Return the need that the fewest trees can meet, or None if none is scarce.
+
+    It samples the next few trees after the parameter `after`. A wrong guess costs only time.
+    """
     if not (needs := _needs(shape, stats)):
         return None
     (counts,) = _sample(shape, stats).rows(connection, **parameters)
@@ -102,6 +115,10 @@ def scarcest_need(
 
 
 def among_holders_of(need: Need, stats: PlanStats) -> conditions.Condition:
+    """Return the condition that some inventory of the tree can supply the need.
+
+    It is worked out in one pass over the inventories of that class, and not for each tree.
+    """
     has_room = conditions.can_supply(_inventory, *need, stats.tree_conditions.as_if_empty)
     holders = sa.select(_inventory.c.root_id).where(has_room).scalar_subquery()
     # MariaDB would make a bare IN a join, and reach it only after every probe.
@@ -109,14 +126,17 @@ def among_holders_of(need: Need, stats: PlanStats) -> conditions.Condition:
 
 
 def within_window(count: sa.ColumnElement[int]) -> conditions.Condition:
-    """The tree is one of the first `count` whose ids are above the parameter `after`."""
+    """Return the condition that the tree is one of the first `count` after the id `after`."""
     later = sa.select(_later.c.id).where(_later.c.id > sa.bindparam("after")).order_by(_later.c.id)
     beyond = later.limit(conditions.ONE).offset(count).scalar_subquery()
     return trees.c.id < sa.func.coalesce(beyond, sa.literal(2**31, sa.BigInteger))
 
 
 def _states_still_hold(tree_conditions: TreeConditions) -> Iterator[conditions.Condition]:
-    """A plan that looks for states stays right when they have gone."""
+    """Yield the conditions that no kind of state has appeared which the plan does not look for.
+
+    A plan that looks for states stays right when they have gone.
+    """
     if tree_conditions.as_if_empty:
         return
     if not tree_conditions.has_states:
@@ -148,7 +168,7 @@ def _stats_query(shape: Shape) -> _StatsQuery:
 
 
 def _labels(shape: Shape) -> Iterator[tuple[Label, frozenset[str]]]:
-    """Each wanted label, with the classes of the group that wants it."""
+    """Yield each required label, with the classes of the group that requires it."""
     yield from (((TRAITS, each), frozenset()) for each in shape.root.traits.required)
     yield from (((AGGREGATES, each), frozenset()) for each in shape.root.aggregates.required)
     for group in shape.groups:
@@ -158,19 +178,21 @@ def _labels(shape: Shape) -> Iterator[tuple[Label, frozenset[str]]]:
 
 
 def _all_stored(table: sa.Table, names: frozenset[str]) -> Iterator[conditions.Condition]:
+    """Yield the condition that the table has all of `names`, if there are any."""
     if names:
         stored = sa.select(sa.func.count()).where(conditions.among(table.c.name, names))
         yield stored.scalar_subquery() == len(names)
 
 
 def _needs(shape: Shape, stats: PlanStats) -> list[Need]:
-    """What a tree must have itself, as no sharing provider could give it."""
+    """Return the needs that a tree must meet itself, as no sharing provider has their class."""
     wanted = (need for group in shape.groups for need in group.resources)
     return [need for need in dict.fromkeys(wanted) if need[0] not in stats.shared][:_MOST_NEEDS]
 
 
 @functools.lru_cache(maxsize=128)
 def _sample(shape: Shape, stats: PlanStats) -> Prepared:
+    """Return the statement that counts, for each need, the sampled trees that can meet it."""
     groups = (Group((need,)) for need in _needs(shape, stats))
     served = (stats.tree_conditions.serves(group, or_sharing=False) for group in groups)
     counts = (sa.func.count(sa.case((is_served, conditions.ONE))) for is_served in served)

@@ -1,4 +1,4 @@
-"""What a tree can reach: its own providers, and the sharing providers that serve it."""
+"""Conditions on a whole tree: on its own providers, and on the sharing providers that serve it."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -23,25 +23,31 @@ _sharing = tables.provider_aggregates.alias("pool")  # of a sharing provider
 
 @dataclass(frozen=True, slots=True)
 class TreeConditions:
-    """Conditions on ROOT_ID. They ask about states only if some provider has one."""
+    """Builds conditions on the tree ROOT_ID, as correlated subqueries.
 
-    has_states: bool = False
-    has_withheld_non_roots: bool = False
+    They check for withheld providers only where the fields say that there may be some. With
+    `or_sharing`, a sharing provider that serves the tree may meet a condition in its place.
+    """
+
+    has_states: bool = False  # some provider has a row in provider_states
+    has_withheld_non_roots: bool = False  # some non-root is disabled or down
     as_if_empty: bool = False  # ask as if nothing were allocated
 
     def free(self, inventory: sa.FromClause) -> sa.ColumnElement[int]:
         return conditions.free(inventory, as_if_empty=self.as_if_empty)
 
     def is_offered(self) -> list[Condition]:
+        """Return the conditions, if any are needed, that the tree's root is not withheld."""
         return [availability.root_is_offered(ROOT_ID)] if self.has_states else []
 
     def member_is_offered(self, provider_id: Id) -> list[Condition]:
-        return (
-            [availability.non_root_is_offered(provider_id)] if self.has_withheld_non_roots else []
-        )
+        """Return the conditions, if any are needed, that no non-root withholds the provider."""
+        if self.has_withheld_non_roots:
+            return [availability.non_root_is_offered(provider_id)]
+        return []
 
     def serves(self, group: Group, *, or_sharing: bool) -> Condition:
-        """One provider of the tree, or if allowed one that shares with it, serves the group."""
+        """Return the condition that one provider serves the whole group."""
         if group.resources:
             source, provider_id = _inventory, _inventory.c.provider_id
             clauses = conditions.inventory_serves(_inventory, group, self.as_if_empty)
@@ -55,7 +61,7 @@ class TreeConditions:
     def has_some_free(
         self, classes: Collection[str], traits: NameFilter, *, or_sharing: bool
     ) -> Condition:
-        """A provider that passes `traits` has something free of one of the classes."""
+        """Return the condition that a provider which passes `traits` has some of a class free."""
 
         def qualifies(inventory: sa.FromClause) -> list[Condition]:
             return [
@@ -68,22 +74,25 @@ class TreeConditions:
             return [probe(_shared, _shared.c.provider_id == provider_id, *qualifies(_shared))]
 
         is_offered = self.member_is_offered(_inventory.c.provider_id)
-        own = probe(
-            _inventory, _inventory.c.root_id == ROOT_ID, *qualifies(_inventory), *is_offered
-        )
+        in_tree = _inventory.c.root_id == ROOT_ID
+        own = probe(_inventory, in_tree, *qualifies(_inventory), *is_offered)
         return own | self.has_sharing_provider(sharing_qualifies) if or_sharing else own
 
     def may_have_on_one_numa_node(
         self, resource_class: str, amount: conditions.Amount
     ) -> Condition:
-        """Exact where the NUMA nodes themselves hold the class. Elsewhere the search must tell."""
+        """Return a condition that every tree with `amount` free on one NUMA node meets.
+
+        It is exact where the NUMA nodes themselves hold the class. Any other tree with the class
+        passes, and the search must tell.
+        """
         is_numa_node = conditions.TRAITS.on_provider(_inventory.c.provider_id, [NUMA_ROOT])
         has_room = conditions.within_capacity(_inventory, amount, as_if_empty=self.as_if_empty)
         own = _inventory.c.root_id == ROOT_ID, _inventory.c.resource_class == resource_class
         return probe(_inventory, *own, has_room | ~is_numa_node)
 
     def has_free(self, resource_class: str, total: conditions.Amount) -> Condition:
-        """The tree's own providers have `total` free between them."""
+        """Return the condition that the tree's own providers have `total` free between them."""
         needed = conditions.as_bigint(total)
         free = self.free(_inventory)
         # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
@@ -97,7 +106,10 @@ class TreeConditions:
         return in_tree.correlate_except(_inventory).scalar_subquery() >= needed
 
     def has_sharing_provider(self, clauses: Callable[[Id, Id], list[Condition]]) -> Condition:
-        """A sharing provider serves the tree, and its id and root id meet the conditions."""
+        """Return the condition that an offered sharing provider of the tree meets `clauses`.
+
+        `clauses` is called with that provider's id and its root's id.
+        """
         sharing = probe(
             _sharing,
             _sharing.c.aggregate == _membership.c.aggregate,
@@ -113,7 +125,7 @@ class TreeConditions:
         )
         if not group.resources:
             return for_each_tree
-        # Many trees share few pools. PostgreSQL can judge the pools once and hash the result.
+        # Sharing providers are few. PostgreSQL can test them once and hash the result (a subplan).
         aggregates = (
             sa.select(_sharing.c.aggregate)
             .join_from(_shared, _sharing, _shared.c.provider_id == _sharing.c.provider_id)

@@ -1,1 +1,9 @@
-"""Parts of statements."""
+"""The parts from which statements are built.
+
+Read in this order:
+
+- `conditions`: whether a provider has the room, traits and aggregates that a group asks for.
+- `availability`: whether a provider is offered or withheld.
+- `batches`: running a statement over a list of keys of any length.
+- `dialects`: the expressions that each database spells differently.
+"""

@@ -1,4 +1,8 @@
-"""Which providers are withheld from candidates: those disabled or down, and all beneath them."""
+"""Which providers are withheld: those that are disabled or down, and all beneath them.
+
+There are two cases. A withheld root rules out its whole tree, which one look-up tells. A non-root
+that is disabled or down rules out its subtree, which takes a recursive CTE.
+"""
 
 import sqlalchemy as sa
 
@@ -10,6 +14,7 @@ _state = provider_states.alias("state")
 
 
 def is_down(state: sa.FromClause) -> Condition:
+    """Return the condition that the heartbeat in a row of `provider_states` has run out."""
     return state.c.alive_until <= NOW_MS
 
 
@@ -18,11 +23,12 @@ def is_disabled_or_down(state: sa.FromClause) -> Condition:
 
 
 def root_is_offered(root_id: Id) -> Condition:
+    """Return the condition that the root is neither disabled nor down."""
     return ~probe(_state, _state.c.provider_id == root_id, is_disabled_or_down(_state))
 
 
 _NON_ROOT_DISABLED_OR_DOWN = (_state.c.is_root == sa.false(), is_disabled_or_down(_state))
-# The condition is always true, and makes this a look-up in an index where it would be a scan.
+# Some provider has a state. The IN is always true, but turns a scan into an index look-up.
 ANY_STATE = probe(_state, _state.c.is_root.in_([sa.false(), sa.true()]))
 ANY_NON_ROOT_WITHHELD = probe(_state, *_NON_ROOT_DISABLED_OR_DOWN)
 
@@ -30,13 +36,15 @@ _seeds = sa.select(_state.c.provider_id.label("id")).where(*_NON_ROOT_DISABLED_O
 _withheld = _seeds.cte("withheld", recursive=True)
 _child = providers.alias("child")
 _withheld = _withheld.union(sa.select(_child.c.id).where(_child.c.parent_id == _withheld.c.id))
-# Those withheld by a provider other than their root. Most fleets have none.
+# The providers withheld by one other than their root. Most fleets have none.
 _WITHHELD_NON_ROOTS = sa.select(_withheld.c.id)
 
 
 def non_root_is_offered(provider_id: Id) -> Condition:
+    """Return the condition that no non-root at or above the provider is disabled or down."""
     return provider_id.not_in(_WITHHELD_NON_ROOTS)
 
 
 def withheld_non_roots(connection: sa.Connection) -> frozenset[int]:
+    """Return the ids of the non-roots that are disabled or down, and of all beneath them."""
     return frozenset(connection.scalars(_WITHHELD_NON_ROOTS))

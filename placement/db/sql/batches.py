@@ -1,4 +1,4 @@
-"""Statements over lists of any length."""
+"""Running a statement that says `IN KEYS` over a list of any length, a batch at a time."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ def batches(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
 def rows_for(
     connection: sa.Connection, statement: sa.Executable, keys: Iterable[Any], **values: Any
 ) -> list[Any]:
-    """The rows of a SELECT that says `IN KEYS`."""
+    """Return the rows of a SELECT that says `IN KEYS`, running it once for each batch of keys."""
     return [
         row
         for batch in batches(keys)
@@ -30,11 +30,14 @@ def rows_for(
 def run_for(
     connection: sa.Connection, statement: sa.Executable, keys: Iterable[Any], **values: Any
 ) -> None:
-    """Run an UPDATE or DELETE that says `IN KEYS`."""
+    """Run a write that says `IN KEYS`, once for each batch of keys."""
     for batch in batches(keys):
         connection.execute(statement, {"keys": padded(batch), **values})
 
 
 def padded(keys: list[T]) -> list[T]:
-    """Each length of list is another statement to prepare, so use only the powers of two."""
+    """Return the keys, with the last one repeated until their number is a power of two.
+
+    Each length of list is another statement to prepare, so this keeps the statements few.
+    """
     return keys + keys[-1:] * ((1 << (len(keys) - 1).bit_length()) - len(keys))

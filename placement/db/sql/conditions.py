@@ -1,4 +1,8 @@
-"""The rules of eligibility, each written once. A block builds an expression and runs nothing."""
+"""The rules of eligibility as SQL, each written once.
+
+Every function builds an expression and runs nothing. With `as_if_empty`, a condition asks about the
+fleet as if nothing were allocated.
+"""
 
 import functools
 import operator
@@ -23,7 +27,7 @@ _MOST_SEPARATE_PROBES = 3
 
 
 class Placeholder(int):
-    """In place of an amount: the number of the parameter that will hold it."""
+    """A stand-in for an amount: the number of the bind parameter that will hold it."""
 
     @property
     def key(self) -> str:
@@ -31,7 +35,10 @@ class Placeholder(int):
 
 
 def probe(source: sa.FromClause, *conditions: Condition) -> Condition:
-    """Some row of `source` meets the conditions."""
+    """Return the condition that some row of `source` meets the conditions.
+
+    It is a correlated EXISTS subquery that stays one. `dialects.Probe` says why.
+    """
     rows = sa.select(ONE).select_from(source).where(*conditions).correlate_except(source)
     return Probe(rows.scalar_subquery())
 
@@ -41,28 +48,34 @@ def modified_at(table: sa.Table) -> sa.ColumnElement[Any]:
 
 
 def among(column: sa.ColumnElement[str], names: Collection[str]) -> Condition:
+    """Return the condition that the column equals one of `names`."""
     # A parameter for each name, so that the statement's text is final once it is compiled.
     values = [sa.literal(name, sa.String) for name in sorted(names)]
     return column == values[0] if len(values) == 1 else column.in_(values)
 
 
 def as_bigint(amount: Amount) -> sa.ColumnElement[int]:
+    """Return an amount as an expression: a 64-bit parameter for a number or a Placeholder."""
     if isinstance(amount, Placeholder):
         return sa.bindparam(amount.key, type_=sa.BigInteger)
     return sa.literal(amount, sa.BigInteger) if isinstance(amount, int) else amount
 
 
 def sum_of(amounts: Counter[int]) -> sa.ColumnElement[int]:
+    """Return the sum of the amounts, each as many times as it is counted."""
     return functools.reduce(operator.add, (as_bigint(amount) * n for amount, n in amounts.items()))
 
 
 def free(inventory: sa.FromClause, *, as_if_empty: bool = False) -> sa.ColumnElement[int]:
-    """`emptied`, here and below, asks about the fleet as if nothing were allocated."""
+    """Return what is free of an inventory. It is negative if the inventory is overfull."""
     return inventory.c.capacity if as_if_empty else inventory.c.capacity - inventory.c.used
 
 
 def allocated(inventory: sa.FromClause) -> sa.ScalarSelect[int]:
-    """What `used` should be. Only checks ask, since no read sums allocations."""
+    """Return the sum of an inventory's allocations, which its `used` column should equal.
+
+    Only checks use it, since no read sums allocations.
+    """
     allocations = tables.allocations
     return (
         sa.select(sa.func.coalesce(sa.func.sum(allocations.c.amount), 0))
@@ -81,7 +94,7 @@ def within_capacity(
 
 
 def has_room(inventory: sa.FromClause, amount: Amount, *, as_if_empty: bool = False) -> Condition:
-    """One more allocation of `amount` fits this inventory."""
+    """Return the condition that `amount` is free in the inventory, and meets its unit rules."""
     amount = as_bigint(amount)
     return sa.and_(
         within_capacity(inventory, amount, as_if_empty=as_if_empty),
@@ -93,6 +106,7 @@ def has_room(inventory: sa.FromClause, amount: Amount, *, as_if_empty: bool = Fa
 def can_supply(
     inventory: sa.FromClause, resource_class: str, amount: int, as_if_empty: bool
 ) -> Condition:
+    """Return the condition that the inventory is of this class, and has room for `amount`."""
     return sa.and_(
         inventory.c.resource_class == resource_class,
         has_room(inventory, amount, as_if_empty=as_if_empty),
@@ -101,7 +115,7 @@ def can_supply(
 
 @dataclass(frozen=True, eq=False)
 class LabelTable:
-    """Traits or aggregates: two sets of names that are asked the same questions."""
+    """Conditions on providers' labels. A label is a trait or an aggregate: both are asked alike."""
 
     table: sa.FromClause
     name: sa.ColumnElement[str]
@@ -110,30 +124,33 @@ class LabelTable:
         return among(self.name, names)
 
     def is_rare(self, names: Collection[str], below: int) -> Condition:
+        """Return the condition that at most `below` rows have one of `names`."""
         holders = sa.select(ONE).select_from(self.table).where(self.among(names))
         return holders.suffix_with(f"LIMIT 1 OFFSET {below}").scalar_subquery().is_(None)
 
     def among_holders(self, root_id: Id, names: Collection[str]) -> Condition:
-        """The same as `in_tree`, and quicker where the label is rare."""
+        """Return the same condition as `in_tree`, in a form that is quicker for a rare label."""
         return InFew(
             root_id, sa.select(self.table.c.root_id).where(self.among(names)).scalar_subquery()
         )
 
     def on_provider(self, provider_id: Id, names: Collection[str]) -> Condition:
-        """The provider has one of `names`."""
+        """Return the condition that the provider has one of `names`."""
         return probe(self.table, self.table.c.provider_id == provider_id, self.among(names))
 
     def in_tree(self, root_id: Id, names: Collection[str]) -> Condition:
-        """Some provider of the tree has one of `names`."""
+        """Return the condition that some provider of the tree has one of `names`."""
         return probe(self.table, self.table.c.root_id == root_id, self.among(names))
 
     def all_on_provider(self, provider_id: Id, names: Collection[str]) -> Condition:
+        """Return the condition that the provider has all of `names`, as one count."""
         held = sa.select(sa.func.count()).where(
             self.table.c.provider_id == provider_id, self.among(names)
         )
         return held.correlate_except(self.table).scalar_subquery() == len(names)
 
     def passes(self, provider_id: Id, name_filter: NameFilter) -> list[Condition]:
+        """Return the conditions that the provider has what is required and nothing forbidden."""
         choices = list(dict.fromkeys(name_filter.required))
         singles = {name for choice in choices if len(choice) == 1 for name in choice}
         conditions = []
@@ -156,13 +173,14 @@ _named = tables.providers.alias("named")
 
 
 def root_of(provider_uuid: str | sa.BindParameter[str]) -> Id:
+    """Return a subquery for the id of the provider's root. It is NULL for an unknown uuid."""
     return sa.select(_named.c.root_id).where(_named.c.uuid == provider_uuid).scalar_subquery()
 
 
 def serves(
     provider_id: Id, root_id: Id, group: Group, as_if_empty: bool = False
 ) -> list[Condition]:
-    """This one provider serves the whole group."""
+    """Return the conditions that this one provider serves the whole group."""
     return [
         *([root_id == root_of(group.in_tree)] if group.in_tree else []),
         *AGGREGATES.passes(provider_id, group.aggregates),
@@ -179,7 +197,10 @@ def serves(
 
 
 def inventory_serves(inventory: sa.FromClause, group: Group, as_if_empty: bool) -> list[Condition]:
-    """The inventory is of the group's first class, and its provider serves the whole group."""
+    """Return the conditions that the inventory's provider serves the whole group.
+
+    The inventory itself must supply the group's first class, which saves a subquery.
+    """
     rest = group._replace(resources=group.resources[1:])
     return [
         can_supply(inventory, *group.resources[0], as_if_empty),
@@ -188,7 +209,7 @@ def inventory_serves(inventory: sa.FromClause, group: Group, as_if_empty: bool) 
 
 
 def is_shared(resource_class: str) -> Condition:
-    """Some sharing provider has this class."""
+    """Return the condition that some sharing provider has this class."""
     return probe(
         _inventory, _inventory.c.resource_class == resource_class, _inventory.c.sharing == sa.true()
     )

@@ -9,7 +9,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 
 class Probe(FunctionElement[bool]):
-    """EXISTS, in a form that no planner turns into a join.
+    """A correlated EXISTS subquery, behind an optimisation fence that keeps it from being a join.
 
     As joins, a dozen conditions take longer to plan than to run, and are often worked out for the
     whole fleet before LIMIT applies. As probes, they cost one index look-up for each row reached.
@@ -75,11 +75,12 @@ NOW_MS = _Clock()
 
 
 def as_real(number: sa.ColumnElement[Any]) -> sa.ColumnElement[float]:
-    """For summing capacities, which would overflow as integers."""
+    """Return the number as a double, for summing capacities that would overflow as integers."""
     return number * sa.literal_column("1e0", sa.Double)
 
 
 def as_text(*columns: sa.ColumnElement[Any], separator: str) -> sa.ColumnElement[str]:
+    """Return the columns concatenated as text, with `separator` between them."""
     first, *rest = (c if isinstance(c.type, sa.String) else sa.cast(c, sa.String) for c in columns)
     for column in rest:
         first = first + sa.literal_column(f"'{separator}'", sa.String) + column
