@@ -1,4 +1,8 @@
-"""Which exact CPUs each PCPU allocation has. A CPU is one row, so it has one holder at most."""
+"""The exact CPU ids of each PCPU allocation.
+
+A CPU is one row of the table `cpus`, so it has one holder at most. Every claim calls `assign`,
+which chooses ids with `model.cpus.pick`: whole cores first.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -32,9 +36,10 @@ _SET_HOLDER = sa.update(cpus).where(
 
 
 def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -> None:
-    """Give each consumer that many CPUs. `wanted` is by provider id, then by consumer id.
+    """Make each consumer hold as many CPU ids as `wanted` says, by provider id and consumer id.
 
-    The trees must be locked. Providers that report no ids are left alone.
+    The trees must be locked. Providers that record no ids, and consumers that are not named, are
+    left alone. Each row changes by compare-and-swap on its holder, and a mismatch raises Raced.
     """
     by_provider = defaultdict(list)
     for row in rows_for(connection, _OF_PROVIDERS, sorted(wanted)):
@@ -57,6 +62,7 @@ def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -
 
 
 def held_by(connection: sa.Connection, consumer_uuids: Iterable[str]) -> Held:
+    """Return the CPU ids that the consumers hold. Those that hold none are left out."""
     found: dict[str, dict[str, dict[int, list[int]]]] = {}
     for consumer, provider, core, cpu in rows_for(connection, _OF_CONSUMERS, consumer_uuids):
         found.setdefault(consumer, {}).setdefault(provider, {}).setdefault(core, []).append(cpu)
@@ -67,6 +73,7 @@ def held_by(connection: sa.Connection, consumer_uuids: Iterable[str]) -> Held:
 
 
 def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
+    """Return a provider's cores, its reserved CPUs, and the CPUs of each consumer."""
     provider = get_provider(connection, uuid)
     own = _WITH_HOLDER.outerjoin_from(cpus, consumers).where(cpus.c.provider_id == provider.id)
     rows = connection.execute(own).all()
@@ -79,6 +86,12 @@ def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
 
 
 def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | None]:
+    """Return each CPU's holder on one provider, once every consumer has its wanted count.
+
+    Consumers keep what they can of their own CPUs. One that grows takes over a set of just the
+    right size that another has released, or else picks among the free CPUs. It raises NoRoom if
+    those are too few.
+    """
     cores = cores_of(rows)
     holders: dict[int, int | None] = {row.cpu: row.consumer_id for row in rows}
     free = {row.cpu for row in rows if row.consumer_id is None and not row.reserved}

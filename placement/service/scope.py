@@ -32,7 +32,7 @@ WHOLE_FLEET: Scope = _EveryHost()
 
 
 class ScopeNotBound(RuntimeError):
-    """A bug in the service: no request can cause it."""
+    """A write ran without a scope. It is a bug: no request can cause it."""
 
 
 def bind(connection: sa.Connection, scope: Scope) -> None:
@@ -53,11 +53,16 @@ def require_whole_fleet(connection: sa.Connection, action: str) -> None:
 
 
 def require_root_name(connection: sa.Connection, name: str, *, or_export: bool = False) -> None:
+    """Raise OutOfScope unless the scope has this host, or with `or_export` it names an export."""
     if name not in of(connection) and not (or_export and name.startswith(EXPORT_PREFIX)):
         raise OutOfScope(f"This token may write only its own hosts, and {name} is not one of them.")
 
 
 def require_provider(connection: sa.Connection, uuid: str, *, or_export: bool = False) -> None:
+    """Raise OutOfScope unless the provider's tree is in the scope.
+
+    With `or_export`, the root of an export is allowed too.
+    """
     if of(connection) is not WHOLE_FLEET:
         row = connection.execute(_ROOT_NAME, {"uuid": uuid}).first()
         if row is None:

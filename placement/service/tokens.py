@@ -65,7 +65,7 @@ def create(
 
 
 def identify(connection: sa.Connection, secret: str) -> Identity | None:
-    """The holder of a token, or None if it is unknown or revoked."""
+    """Return the holder of a token, or None if it is unknown or revoked."""
     row = connection.execute(_HOLDER, {"digest": _digest(secret)}).first()
     if row is None:
         return None
@@ -73,7 +73,7 @@ def identify(connection: sa.Connection, secret: str) -> Identity | None:
 
 
 def was_issued(connection: sa.Connection, secret: str) -> bool:
-    """This database issued the token, though it may since have been revoked."""
+    """Return whether this database issued the token, even if it has since been revoked."""
     issued = sa.select(tokens.c.id).where(_HAS_DIGEST)
     return connection.scalar(issued, {"digest": _digest(secret)}) is not None
 
@@ -88,7 +88,7 @@ def list_all(connection: sa.Connection) -> list[Token]:
 
 
 def revoke(connection: sa.Connection, token_id: int) -> None:
-    """Revoking a token again keeps the time of the first revocation."""
+    """Revoke a token. Revoking it again keeps the time of the first revocation."""
     revocation = (
         sa.update(tokens)
         .where(tokens.c.id == token_id)

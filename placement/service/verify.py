@@ -1,14 +1,8 @@
-"""What a check finds.
+"""Checking all that is stored twice (denormalised) against what it follows from, and repairing it.
 
-All that follows from the links between providers.
-
-Every check, in an order in which each repair stands on those before it.
-
-What is copied onto, or summed up in, a provider's own rows.
-
-Consumers, and the CPU ids that they hold.
-
-All that follows from the pools' host lists.
+The checks run in an order in which each repair relies only on those before it: what follows from
+the links between providers; each provider's derived columns and CPU ids; the consumers; and what
+follows from the pools' host lists.
 """
 
 import functools
@@ -63,6 +57,8 @@ _EMPTY = sa.select(*consumers.c["id", "uuid"]).where(
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One stored value that is not what it should be, in words, and the function that fixes it."""
+
     words: str
     mend: Fix | None = None  # None if only a person can tell what is right
 
@@ -76,12 +72,12 @@ class _Provider(NamedTuple):
 
 
 def find_differences(connection: sa.Connection) -> list[Difference]:
-    """On one snapshot, it can run beside the service."""
+    """Return every difference. It only reads, so on one snapshot it can run beside the service."""
     return [each for found in _rounds(connection) for each in found]
 
 
 def repair(connection: sa.Connection) -> list[Difference]:
-    """All that was found. Those that have a `mend` are mended."""
+    """Fix every difference that can be fixed, and return all that were found."""
     lock_membership(connection)
     # This also makes every worker forget what it has cached of the damage.
     locks.lock_every_tree(connection)
@@ -95,6 +91,7 @@ def repair(connection: sa.Connection) -> list[Difference]:
 
 
 def _rounds(connection: sa.Connection) -> Iterator[list[Difference]]:
+    """Yield the differences round by round. A round is read only after the last one is handled."""
     fleet = _read_providers(connection)
     yield list(_check_roots(connection, fleet))
     for some in batches(fleet):
@@ -105,7 +102,7 @@ def _rounds(connection: sa.Connection) -> Iterator[list[Difference]]:
 
 
 def _read_providers(connection: sa.Connection) -> list[_Provider]:
-    """Every provider, by id."""
+    """Return every provider in the order of ids, with the root that its parent links lead to."""
     links = sa.select(*providers.c["id", "name", "parent_id", "root_id"]).order_by(providers.c.id)
     rows = connection.execute(links).all()
     children = defaultdict(list)
@@ -120,6 +117,7 @@ def _read_providers(connection: sa.Connection) -> list[_Provider]:
 
 
 def _check_roots(connection: sa.Connection, fleet: Sequence[_Provider]) -> Iterator[Difference]:
+    """Yield the differences in `root_id`, the table `trees` and `provider_states.is_root`."""
     in_trees = set(connection.scalars(sa.select(trees.c.id)))
     states = connection.execute(sa.select(*provider_states.c["provider_id", "is_root"]))
     marked_as_root: dict[int, bool] = dict(map(tuple, states))
@@ -150,6 +148,7 @@ def _check_derived_columns(
 
 
 def _check_sums(connection: sa.Connection, batch: Mapping[int, _Provider]) -> Iterator[Difference]:
+    """Yield the differences in the inventories' `used` and `capacity`."""
     for row in rows_for(connection, _INVENTORIES, batch):
         inventory = Inventory(row.total, row.reserved, allocation_ratio=row.allocation_ratio)
         for name, expected in (("used", int(row.allocated)), ("capacity", inventory.capacity)):
@@ -167,6 +166,7 @@ def _check_sums(connection: sa.Connection, batch: Mapping[int, _Provider]) -> It
 def _check_copied_columns(
     connection: sa.Connection, table: sa.Table, batch: Mapping[int, _Provider]
 ) -> Iterator[Difference]:
+    """Yield the differences in the `root_id` and `sharing` that rows copy from their provider."""
     columns = [column for column in table.c if column.name in ("root_id", "sharing")]
     shares = conditions.TRAITS.on_provider(table.c.provider_id, [SHARES_VIA_AGGREGATE])
     copies = sa.select(table.c.provider_id, shares, *columns).distinct()
@@ -183,6 +183,7 @@ def _check_copied_columns(
 def _check_cpu_ids(
     connection: sa.Connection, batch: Mapping[int, _Provider]
 ) -> Iterator[Difference]:
+    """Yield a difference for each consumer whose number of CPU ids is not its amount of PCPU."""
     held = _by_provider(rows_for(connection, _HELD, batch))
     claimed = _by_provider(rows_for(connection, _CLAIMED, held))
     for provider_id, counts in held.items():
@@ -206,11 +207,13 @@ def _by_provider(rows: list[tuple[int, int, int]]) -> dict[int, dict[int, int]]:
 
 
 def _claimable(connection: sa.Connection, provider_id: int) -> int:
+    """Return how many of the provider's CPUs are not reserved."""
     own = cpus.c.provider_id == provider_id
     return connection.execute(sa.select(sa.func.count()).where(own, ~cpus.c.reserved)).scalar_one()
 
 
 def _check_consumers(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield a difference for each consumer that has no allocations."""
     for own_id, uuid in connection.execute(_EMPTY).all():
         yield Difference(
             f"Consumer {uuid} has no allocations", functools.partial(_remove_consumer, own_id)
@@ -225,6 +228,7 @@ def _remove_consumer(consumer_id: int, connection: sa.Connection) -> None:
 
 
 def _check_pools(connection: sa.Connection, fleet: Sequence[_Provider]) -> Iterator[Difference]:
+    """Yield the differences in each pool's `host_count`, its aggregate and `pool_hosts`."""
     names = {provider.id: provider.name for provider in fleet}
     roots = {provider.name: provider.id for provider in fleet if provider.parent_id is None}
     rows = connection.execute(sa.select(pools).order_by(pools.c.name)).all()
@@ -271,6 +275,7 @@ def _wrong_value(
     expected: object,
     *rows: sa.ColumnElement[bool],
 ) -> Difference:
+    """Return a difference whose fix sets `column` to `expected` in the rows that match `rows`."""
     assert isinstance(column, sa.Column)
     return Difference(
         f"{subject}: {column} is {stored}, and should be {expected}",

@@ -1,1 +1,13 @@
-"""Transactions that look for capacity, take it and give it back."""
+"""Transactions that look for capacity, claim it and release it. None of them writes a trait.
+
+Read in this order:
+
+- `claims`: the one path by which allocations are written.
+- `schedule`: POST /schedule, which chooses hosts and claims them. Its docstring follows a claim
+  from the request to its CPU ids.
+- `idempotency`: the stored answers that make a /schedule claim safe to repeat.
+- `leases`: renewing claims that have a time to live, and releasing those that have run out.
+- `candidates`: GET /allocation_candidates.
+- `explain`: why a request fits no host.
+- `listing`: reading consumers and their allocations.
+"""

@@ -1,4 +1,4 @@
-"""Where does this fit? SQL picks the trees, and the search combines providers within each."""
+"""GET /allocation_candidates: SQL picks the trees, and the search combines providers in each."""
 
 import dataclasses
 import functools
@@ -29,7 +29,10 @@ _Preference = tuple[str, str]  # a group's suffix and a trait that it prefers
 def find(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Candidates:
-    """It needs no snapshot: each tree is of one moment, and none is older than the request."""
+    """Return the query's candidates, with the trees that supply them.
+
+    It needs no snapshot: each tree is loaded in one statement, and none is older than the request.
+    """
     wanted = _count_wanted(query, settings)
     search = _by_preference if any(g.preferred for g in query.groups.values()) else _search
     choices, trees = search(connection, cache, settings, query, wanted)
@@ -46,12 +49,14 @@ def find(
 def fits_empty_fleet(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> bool:
+    """Return whether the query would fit if nothing were allocated, disabled or down."""
     return bool(_search(connection, cache, settings, query, 1, as_if_empty=True)[0])
 
 
 def loader_for(
     connection: sa.Connection, cache: TreeCache, query: CandidateQuery, stats: PlanStats
 ) -> TreeLoader:
+    """Return a loader for the query, which loads sharing providers only if it could use one."""
     # A sharing provider can also be the one that a group without resources names.
     needs_sharing = bool(stats.shared) or not all(g.resources for g in query.groups.values())
     return TreeLoader(connection, cache, stats, with_sharing_providers=needs_sharing)
@@ -66,6 +71,7 @@ def _search(
     *,
     as_if_empty: bool = False,
 ) -> tuple[list[Choice], dict[int, Tree]]:
+    """Return up to `wanted` choices, taken from the trees round-robin, and the trees loaded."""
     shuffled = settings.placement.randomize_allocation_candidates
     require_known_names = functools.partial(catalog.require_known_in, connection, query)
     shape, amounts = shape_of_query(query).parameterized()
@@ -95,18 +101,24 @@ def _by_preference(
     query: CandidateQuery,
     wanted: int,
 ) -> tuple[list[Choice], dict[int, Tree]]:
-    """One search for each set of preferences, as if they were required, the largest sets first."""
+    """Return what `_search` does, with the choices that meet the most preferences first.
+
+    It searches once for each subset of the preferences, as if those were required, the largest
+    first. Supersets of a subset that has no candidate are skipped, as in the Apriori algorithm.
+    """
     search = functools.partial(_search, connection, cache, settings)
     preferences = [(suffix, t) for suffix, g in query.groups.items() for t in sorted(g.preferred)]
     if len(preferences) > (most := settings.limits.max_preferred):
         raise LimitExceeded("The query prefers too many traits", "max_preferred", most)
-    # The sets double with each wish, so a few more searches that spare most of them pay.
-    # A whole answer can be sorted, unless one choice stands for all that allocate the same.
+    # Each preference doubles the subsets, so two shortcuts are worth their extra searches.
+    # First, a complete answer can simply be sorted. That needs mappings: without them, one choice
+    # stands for all that allocate the same.
     if len(preferences) > 2 and query.with_mappings:
         choices, trees = search(query, wanted)
         if len(choices) < wanted:
             met = functools.partial(_preferences_met, preferences, demands_of(query))
             return sorted(choices, key=met, reverse=True), trees
+    # Second, single preferences and pairs that no candidate meets rule out their supersets.
     infeasible: list[set[_Preference]] = []
     if len(preferences) > 2:
         for size in (1, 2) if len(preferences) > 4 else (1,):
@@ -128,6 +140,7 @@ def _by_preference(
 def _subsets(
     preferences: list[_Preference], sizes: Iterable[int], infeasible: list[set[_Preference]]
 ) -> Iterator[tuple[_Preference, ...]]:
+    """Yield the subsets of each size in turn, except those that contain an infeasible one."""
     for size in sizes:
         for each in itertools.combinations(preferences, size):
             if not any(part.issubset(each) for part in infeasible):
@@ -145,6 +158,7 @@ def _preferences_met(
 
 
 def _requiring(query: CandidateQuery, preferences: tuple[_Preference, ...]) -> CandidateQuery:
+    """Return the query with these preferred traits required."""
     groups = {
         suffix: group.requiring(trait for each, trait in preferences if each == suffix)
         for suffix, group in query.groups.items()
@@ -153,7 +167,10 @@ def _requiring(query: CandidateQuery, preferences: tuple[_Preference, ...]) -> C
 
 
 def _count_wanted(query: CandidateQuery, settings: Settings) -> int:
-    """One more than the most that is allowed, so that going past it is seen and not cut off."""
+    """Return how many candidates to look for.
+
+    At most it is one more than `max_candidates`, so that going past that is seen and not cut off.
+    """
     bounds = (
         query.limit or 0,
         settings.placement.max_allocation_candidates,

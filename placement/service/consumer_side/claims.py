@@ -1,9 +1,8 @@
-"""The one path by which allocations are written.
+"""The one path by which allocations, and the consumers that hold them, are written.
 
-Capacity is guarded in the UPDATE that takes it, so no earlier read can let a unit go twice. No
-provider generation is compared, so a claim that fits never fails for another claim's sake.
-
-The consumer rows behind a claim. A consumer exists exactly as long as it holds something.
+Capacity is checked by the conditional UPDATE that takes it, so no earlier read can let a unit go
+twice. No provider generation is compared, so a claim that fits never fails for another claim's
+sake. A consumer exists exactly as long as it holds something.
 """
 
 from collections import Counter, defaultdict
@@ -27,7 +26,7 @@ from placement.model.trees import unit_sizes
 from placement.service import cpu_ids
 from placement.service.reads import catalog
 
-InventoryKey = tuple[int, str]  # an inventory: provider id and resource class
+InventoryKey = tuple[int, str]  # provider id and resource class
 
 _LOCK_CONSUMERS = (
     sa.select(*consumers.c["id", "uuid", "generation", "consumer_type"])
@@ -65,7 +64,8 @@ _BUMP_GENERATIONS = (
     .values(generation=providers.c.generation + conditions.ONE, updated_at=sa.bindparam("now"))
 )
 _change = sa.bindparam("change", type_=sa.BigInteger)
-# Each UPDATE repeats what was read before the lock, and matches no row if that has changed.
+# Compare-and-swap: each UPDATE repeats what was read before the lock, and matches no row if that
+# has changed.
 _ADD_USAGE = (
     sa.update(inventories)
     .where(
@@ -89,13 +89,19 @@ _DELETE_ALLOCATIONS = sa.delete(allocations).where(allocations.c.consumer_id.in_
 def write(
     connection: sa.Connection, claims: Sequence[Claim], *, bump_generations: bool = True
 ) -> None:
-    """Make each consumer hold exactly what its claim says. `quietly` bumps no generation."""
+    """Make each consumer hold exactly what its claim says, with CPU ids for its PCPU.
+
+    It raises NoRoom if an amount does not fit. Inventories are read before their trees are locked
+    (optimistic concurrency), and it raises Raced if that read no longer holds. Without
+    `bump_generations`, the providers' generations stay as they are.
+    """
     now = clock.now()
     old_ids, ids = _write_consumers(connection, claims, now)
     held = rows_for(connection, _HELD, old_ids)
     claimed = _ClaimedInventories(connection, claims)
     rows = [row for claim in claims for row in claimed.allocation_rows(claim, ids, now)]
 
+    # Only the net change counts, so a consumer never competes with what it already holds.
     changes: Counter[InventoryKey] = Counter()
     for row in rows:
         changes[row["provider_id"], row["resource_class"]] += row["amount"]
@@ -126,20 +132,24 @@ def release(connection: sa.Connection, consumer_uuid: str) -> None:
 
 
 def release_all(connection: sa.Connection, consumer_uuids: Iterable[str]) -> None:
+    """Free all that the consumers hold. No generation is checked, and no provider's is bumped."""
     nothing = [Claim(uuid, {}, "", "", generation=Unchecked.GENERATION) for uuid in consumer_uuids]
     write(connection, nothing, bump_generations=False)
 
 
 def lock_consumers(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, Any]:
-    """The rows of those that exist, by uuid."""
+    """Lock the consumers in the order of their uuids, and return the rows of those that exist."""
     return {row.uuid: row for row in rows_for(connection, _LOCK_CONSUMERS, sorted(uuids))}
 
 
 def _write_consumers(
     connection: sa.Connection, claims: Sequence[Claim], now: datetime
 ) -> tuple[list[int], dict[str, int]]:
-    """Check generations and write owners. Gives the ids that existed, and every id by uuid."""
-    # The usual claim is a new consumer's, and the unique key alone can tell if it is not.
+    """Check the consumers' generations, and insert or update those that will hold something.
+
+    Return the ids of the consumers that existed before, and every consumer's id by uuid.
+    """
+    # The usual claim is a new consumer's. It skips the look-up: the unique key tells if it is not.
     assume_new = len(claims) == 1 and claims[0].generation is None and bool(claims[0].allocations)
     uuids = (claim.consumer_uuid for claim in claims)
     existing = {} if assume_new else lock_consumers(connection, uuids)
@@ -159,7 +169,7 @@ def _write_consumers(
             "consumer_type": claim.consumer_type or (row.consumer_type if row else None),
             "generation": (actual or 0) + 1,
         }
-        # A rewrite outdates the receipt. A lease runs on.
+        # A later claim replaces or clears the idempotency record, but leaves a lease running.
         record = claim.idempotency_record
         values["request_digest"] = record and record.request_digest
         values["placement"] = record and record.placement
@@ -209,6 +219,7 @@ class _ClaimedInventories:
     def allocation_rows(
         self, claim: Claim, ids: dict[str, int], now: datetime
     ) -> Iterable[dict[str, Any]]:
+        """Yield the claim's rows for `allocations`, or raise NoRoom if one breaks a unit rule."""
         for uuid, amounts in claim.allocations.items():
             for name, amount in amounts.items():
                 self._require_unit(uuid, name, amount)
@@ -221,7 +232,7 @@ class _ClaimedInventories:
                 }
 
     def require_room(self, changes: Counter[InventoryKey]) -> None:
-        """Refuse early, in words, what the guarded UPDATE would refuse."""
+        """Raise NoRoom, early and with the figures, where the conditional UPDATE would refuse."""
         for key, change in changes.items():
             if change > 0 and (row := self.inventories[key]).used + change > row.capacity:
                 raise NoRoom(
@@ -247,6 +258,7 @@ def _update_usage(
     claimed: _ClaimedInventories,
     claimed_keys: set[InventoryKey],
 ) -> None:
+    """Add the changes to `used`. Capacity and unit rules are checked only for `claimed_keys`."""
     takes, releases = [], []
     for key, change in sorted(changes.items()):
         provider, name = key
@@ -264,12 +276,14 @@ def _update_usage(
 def _update_or_race(
     connection: sa.Connection, statement: sa.Executable, rows: list[dict[str, Any]]
 ) -> None:
+    """Run an UPDATE once for each of `rows`, and raise Raced unless each matched a row."""
     # The next attempt reads the new state, and either fits or says why not.
     if rows and connection.execute(statement, rows).rowcount != len(rows):
         raise Raced
 
 
 def _assign_cpu_ids(connection: sa.Connection, held: list[Any], rows: list[dict[str, Any]]) -> None:
+    """Make the CPU ids follow the PCPU allocations, from the old (`held`) to the new (`rows`)."""
     wanted: dict[int, dict[int, int]] = defaultdict(dict)
     for old in held:
         if old.resource_class == PCPU:

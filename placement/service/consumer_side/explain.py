@@ -1,4 +1,4 @@
-"""Why not? The search's own sieves, counted one by one."""
+"""Explaining why a request does not fit, by counting the hosts left after each host filter."""
 
 import functools
 import itertools
@@ -38,7 +38,7 @@ Diagnosis = Callable[[Host, Sequence[Group]], Miss | None]
 
 
 class _Progress(NamedTuple):
-    passed: int  # how many sieves, before the first that it failed
+    passed: int  # how many filters, before the first that it failed
     root_id: int
     revision: int
 
@@ -46,13 +46,14 @@ class _Progress(NamedTuple):
 def of_query(
     connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Explanation:
+    """Return the explanation of a candidates query. It has near misses only if no host fits."""
     catalog.require_known_in(connection, query)
     shape = shape_of_query(query)
     stats = read_stats(connection, shape.parameterized()[0])
     counts = FilterCounts(connection, shape, stats)
     budget, fitting = Budget(settings.limits.search_budget), 0
     for page in batches(counts.survivors()):
-        # A view for each page, so that the whole fleet is never held at once.
+        # A loader for each page, so that the whole fleet is never held at once.
         loader = candidates.loader_for(connection, cache, query, stats)
         search = Search(query, budget, loader.context)
         fitting += sum(map(search.finds_any, loader.load(dict(page)).values()))
@@ -68,7 +69,7 @@ def of_query(
 
 
 class FilterCounts:
-    """How far each host gets through the sieves."""
+    """How many of the host filters each host of the fleet passes."""
 
     def __init__(self, connection: sa.Connection, shape: Shape, stats: PlanStats) -> None:
         self._shape = shape
@@ -76,7 +77,7 @@ class FilterCounts:
         parameterized, amounts = shape.parameterized()
         sharing_providers = {provider_id for (provider_id,) in _SHARING_PROVIDERS.rows(connection)}
         rows = _count_statement(parameterized, stats).rows(connection, **amounts)
-        # A pool is a host only for a request that it can serve itself.
+        # A sharing provider counts as a host only for a request that it can serve itself.
         self._hosts = [
             _Progress._make(row)
             for row in rows
@@ -84,9 +85,11 @@ class FilterCounts:
         ]
 
     def survivors(self) -> list[tuple[int, int]]:
+        """Return the root id and revision of each host that passes every filter."""
         return [(h.root_id, h.revision) for h in self._hosts if h.passed == len(self._filters)]
 
     def steps(self) -> list[Step]:
+        """Return the number of hosts at the start, and the number left after each filter."""
         stopped = Counter(host.passed for host in self._hosts)
         lefts = itertools.accumulate(
             range(len(self._filters)), lambda left, at: left - stopped[at], initial=len(self._hosts)
@@ -95,7 +98,7 @@ class FilterCounts:
         return list(map(Step, descriptions, lefts))
 
     def near_misses(self, loader: TreeLoader, last_step: str, diagnose: Diagnosis) -> list[str]:
-        """Of the hosts that got furthest, those that lack the least."""
+        """Return a sentence on each of the few hosts that got furthest and lack the least."""
         furthest = sorted(self._hosts, key=lambda host: -host.passed)[:_HOSTS_EXAMINED]
         loaded = loader.load({host.root_id: host.revision for host in furthest})
         misses = [
@@ -108,6 +111,7 @@ class FilterCounts:
     def _miss(
         self, loader: TreeLoader, tree: Tree, passed: int, last_step: str, diagnose: Diagnosis
     ) -> Miss:
+        """Return what the host lacks for the first filter that it failed, or for the last step."""
         context = loader.context
         sharing_providers = context.sharing_providers(tree.aggregates)
         is_usable = context.is_schedulable if self._shape.policy else context.is_offered
@@ -121,10 +125,11 @@ class FilterCounts:
 
 @functools.lru_cache(maxsize=32)
 def _count_statement(shape: Shape, stats: PlanStats) -> Prepared:
+    """Return the statement for each tree's number of filters passed, its id and its revision."""
     in_order = list(enumerate(host_filters(shape, stats, in_detail=True)))
     stops = ((host_filter.condition.is_not(sa.true()), number) for number, host_filter in in_order)
     passed = sa.case(*stops, else_=len(in_order))
-    # The search's own sieves are fewer, and a host that passes them passes every one.
+    # The search's own filters are fewer, and a host that passes them passes every one.
     own = [host_filter.condition for host_filter in host_filters(shape, stats)]
     if len(own) < len(in_order):
         passed = sa.case((sa.and_(*own), len(in_order)), else_=passed)
@@ -132,6 +137,7 @@ def _count_statement(shape: Shape, stats: PlanStats) -> Prepared:
 
 
 def _describe_last_step(query: CandidateQuery) -> str:
+    """Return the words for what only the search checks: that the groups fit together."""
     terms = [f"groups {', '.join(sorted(each))} in one subtree" for each in query.same_subtrees]
     if query.isolate:
         terms.append("a provider of its own for each suffixed group")
@@ -139,4 +145,5 @@ def _describe_last_step(query: CandidateQuery) -> str:
 
 
 def _fails(tree: Tree, constraint: str) -> Miss:
+    """Return the miss of a host whose shortfall cannot be put as an amount."""
     return Miss(0.5, f"{tree.root.name} does not meet: {constraint}")

@@ -1,4 +1,8 @@
-"""What a scheduled consumer was told, so that sending its claim again is harmless."""
+"""Idempotency for /schedule claims, with the consumer's uuid as the idempotency key.
+
+A consumer's row stores a digest of its request and the placement that it got. The same request then
+gets the same answer, and claims nothing more.
+"""
 
 import hashlib
 
@@ -32,13 +36,18 @@ _STORED = sa.select(
 def record_of(
     request: ScheduleRequest, consumer: NewConsumer, placement: Placement
 ) -> IdempotencyRecord:
+    """Return what to store with the consumer, so that `replay` can answer its request again."""
     return IdempotencyRecord(_digest(request, consumer), _stored_form(placement), request.ttl)
 
 
 def replay(database: Database, request: ScheduleRequest) -> list[Placement] | None:
-    """The earlier answer to this request, or None if all of its consumers are new."""
+    """Return the earlier answer to this request, or None if all of its consumers are new.
+
+    A consumer whose lease has run out is released first, and so counts as new. It raises
+    ConsumerTaken if a consumer comes from another request, or if only some of them exist.
+    """
     uuids = [consumer.uuid for consumer in request.consumers]
-    # Many are read in batches, between which a twin of this request must not seem half done.
+    # Many are read in batches. Without a snapshot, a concurrent duplicate could seem half done.
     read = database.read if len(uuids) > 1 else database.read_autocommit
     stored = read(lambda connection: rows_for(connection, _STORED, uuids))
     rows = {row.uuid: row for row in stored}
@@ -95,4 +104,5 @@ def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
 
 
 def _canonical(name_filter: NameFilter) -> object:
+    """Return the filter as sorted lists, so that equal filters get equal digests."""
     return sorted(map(sorted, name_filter.required)), sorted(name_filter.forbidden)

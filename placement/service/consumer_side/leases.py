@@ -1,4 +1,4 @@
-"""Claims that end by themselves unless they are renewed."""
+"""Leases: claims that are released when their time to live runs out, unless they are renewed."""
 
 from collections.abc import Sequence
 
@@ -40,7 +40,7 @@ def renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
 
 
 def release_expired(connection: sa.Connection, uuids: Sequence[str]) -> None:
-    """Release those that have not been renewed or released meanwhile."""
+    """Release those of the consumers whose leases are still expired once they are locked."""
     expired = rows_for(connection, _STILL_EXPIRED, claims.lock_consumers(connection, uuids))
     claims.release_all(connection, [uuid for (uuid,) in expired])
 

@@ -1,7 +1,4 @@
-"""Finding consumers, to hunt for claims that have leaked.
-
-Reading who holds what.
-"""
+"""Reading consumers and what they hold: by consumer, by provider and by project."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -65,7 +62,10 @@ _OF_PROVIDER = (
 def find_consumers(
     connection: sa.Connection, query: ConsumerQuery, size: int, after: str | None
 ) -> list[Consumer]:
-    """In the order of their uuids."""
+    """Return up to `size` matching consumers whose uuids follow `after` (keyset pagination).
+
+    Its filters serve to find claims that have leaked.
+    """
     clauses = [*_conditions(connection, query), *([consumers.c.uuid > after] if after else [])]
     return _load(connection, clauses, size)
 
@@ -78,6 +78,7 @@ def get_consumer(connection: sa.Connection, uuid: str) -> Consumer:
 
 
 def allocations_of_consumer(connection: sa.Connection, uuid: str) -> ConsumerAllocations | None:
+    """Return a consumer's allocations by provider, or None if there is no such consumer."""
     rows = list(connection.execute(_OF_CONSUMER, {"uuid": uuid}).all())
     if not rows:
         return None
@@ -89,6 +90,7 @@ def allocations_of_consumer(connection: sa.Connection, uuid: str) -> ConsumerAll
 
 
 def allocations_of_provider(connection: sa.Connection, uuid: str) -> ProviderAllocations:
+    """Return the allocations on a provider, by consumer."""
     rows = provider_rows(connection, _OF_PROVIDER, uuid)
     if rows[0].uuid is None:
         return ProviderAllocations(rows[0][-1], {}, None)
@@ -98,6 +100,7 @@ def allocations_of_provider(connection: sa.Connection, uuid: str) -> ProviderAll
 def usage_by_type(
     connection: sa.Connection, project_id: str, user_id: str | None = None
 ) -> dict[str, Usage]:
+    """Return the number of a project's consumers and the sum of their amounts, by consumer type."""
     owned = [consumers.c.project_id == project_id]
     if user_id is not None:
         owned.append(consumers.c.user_id == user_id)
@@ -133,6 +136,7 @@ def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[con
 
 
 def _root_id(connection: sa.Connection, host: str) -> int:
+    """Return the root id of the provider whose uuid, or else whose name, is `host`."""
     for named in (providers.c.uuid == (canonical_uuid(host) or ""), providers.c.name == host):
         if root_id := connection.scalar(sa.select(providers.c.root_id).where(named)):
             return int(root_id)
@@ -142,6 +146,7 @@ def _root_id(connection: sa.Connection, host: str) -> int:
 def _load(
     connection: sa.Connection, clauses: list[conditions.Condition], size: int
 ) -> list[Consumer]:
+    """Return the first `size` consumers that match, with their allocations, hosts and CPU ids."""
     page = sa.select(consumers.c.id, *consumers.c[tuple(_COLUMNS)]).where(*clauses)
     rows = connection.execute(page.order_by(consumers.c.uuid).limit(size)).all()
     found = {row[0]: _consumer(dict(zip(_COLUMNS, row[1:], strict=True))) for row in rows}
@@ -163,6 +168,7 @@ def _consumer(values: dict[str, Any]) -> Consumer:
 
 
 def _shares(rows: list[Any]) -> dict[str, Share]:
+    """Return rows of (uuid, generation, class, amount, ...) grouped by uuid."""
     shares: dict[str, Share] = {}
     for uuid, generation, resource_class, amount, *_ in rows:
         if uuid not in shares:

@@ -1,6 +1,15 @@
-"""Choosing and claiming in one call. A lost race is run again, so no_fit means that none fits.
+"""POST /schedule: choosing hosts for a request, and claiming them in the same call.
 
-Ranking the fleet for a schedule request. Nothing is written here.
+It uses optimistic concurrency: the choice is made without locks, and checked again by the write.
+A lost race starts over, so NoFit means that no host fits. The steps of `claim` are:
+
+1. `idempotency.replay` returns the stored answer, if this request was claimed before.
+2. `choose` ranks the hosts and plans the best. A plan names providers and amounts, but no CPU ids.
+3. `_write_claims` runs one transaction, in which
+   - `claims.write` locks the trees, takes the capacity and stores the allocations;
+   - `cpu_ids.assign`, called by it, picks the exact CPU ids of each PCPU allocation;
+   - `_require_unchanged` checks that the chosen providers are still what they were chosen for;
+   - `cpu_ids.held_by` reads the ids back for the answer.
 """
 
 import dataclasses
@@ -53,8 +62,10 @@ _AFFINITY_PHRASES = {
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What `choose` found: an offer, which is a plan on one host, for each consumer that fits."""
+
     offers: list[Offer]
-    is_complete: bool  # there is one for each consumer or, for a dry run, any at all
+    is_complete: bool  # there is one for each consumer or, for a preview, any at all
     hosts_that_fit: int  # for one consumer; right only if it is not complete
 
 
@@ -65,6 +76,10 @@ class _Outdated(Conflict):
 def claim(
     database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
 ) -> list[Placement]:
+    """Place every consumer of the request or none, and return their placements.
+
+    It raises NoFit, with an explanation, if they do not all fit.
+    """
     deadline = time.monotonic() + _RETRY_SECONDS
     while time.monotonic() < deadline:
         if earlier := idempotency.replay(database, request):
@@ -86,6 +101,7 @@ def claim(
 def preview(
     database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
 ) -> list[Placement] | Explanation:
+    """Return the best placements without claiming them, or an explanation if there is none."""
     outcome = database.read_autocommit(choose, cache, settings, request)
     if outcome.is_complete:
         return [_placement_of(offer) for offer in outcome.offers]
@@ -100,6 +116,12 @@ def choose(
     *,
     as_if_empty: bool = False,
 ) -> Outcome:
+    """Return an offer for each consumer or, if the request names none, for each of the best hosts.
+
+    It writes and locks nothing. Hosts are visited in the order of their rank bounds, and only those
+    that could still win are filtered, loaded and planned. `as_if_empty` chooses as if nothing were
+    allocated, disabled or down.
+    """
     request, host_policies = _resolve_pools(connection, request)
     asked = shape_of_schedule(request)
     shape, amounts = asked.parameterized()
@@ -127,7 +149,7 @@ def explain_refusal(
     request: ScheduleRequest,
     outcome: Outcome,
 ) -> Explanation:
-    """Why the outcome is not complete."""
+    """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
     shape = shape_of_schedule(_resolve_pools(connection, request)[0])
     stats = read_stats(connection, shape.parameterized()[0])
     counts = explain.FilterCounts(connection, shape, stats)
@@ -149,6 +171,7 @@ def explain_refusal(
 def _write_claims(
     connection: sa.Connection, request: ScheduleRequest, offers: Sequence[Offer]
 ) -> list[Placement]:
+    """Claim each offer for its consumer, and return the placements with their CPU ids."""
     placements = [
         dataclasses.replace(_placement_of(offer), consumer_uuid=consumer.uuid)
         for offer, consumer in zip(offers, request.consumers, strict=True)
@@ -204,6 +227,7 @@ def _require_unchanged(connection: sa.Connection, offers: Sequence[Offer]) -> No
 
 
 def _chosen_for(provider: ProviderNode) -> object:
+    """Return what a choice relies on in a provider, apart from the room that the claim checks."""
     return provider.lineage, provider.traits, provider.aggregates
 
 
@@ -215,7 +239,11 @@ def _with_cpu_ids(connection: sa.Connection, placements: list[Placement]) -> lis
 def _resolve_pools(
     connection: sa.Connection, request: ScheduleRequest
 ) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
-    """The request with pools as conditions on aggregates, and each aggregate's own policy."""
+    """Return the request with pools turned into aggregates, and each aggregate's topology policy.
+
+    The aggregate of the pool that it names is required. Those of pools whose policy is weaker than
+    the request's are forbidden.
+    """
     pools = topology_policies(connection)
     required = request.member_of.required
     if request.pool is not None:
@@ -229,6 +257,7 @@ def _resolve_pools(
 
 
 def _with_pool_names(connection: sa.Connection, explanation: Explanation) -> Explanation:
+    """Return the explanation with each pool's name and policy after its aggregate's uuid."""
     names = {
         aggregate: f"{aggregate} (pool {name}, topology policy {policy or DYNAMIC})"
         for name, (aggregate, policy) in topology_policies(connection).items()

@@ -12,8 +12,8 @@ from placement.db.connection import engines
 Row = tuple[Any, ...]
 
 _ROWS_PER_BATCH = 10_000
-# For the named tables that we may alter: how to drop each foreign key and plain index, and how
-# to restore it. The catalogue's own words are used, so that what comes back is what was there.
+# For the named tables that we may alter: how to drop each foreign key and non-unique index, and
+# how to restore it. PostgreSQL's own definitions are used, so what comes back is what was there.
 _POSTGRESQL_DROP_AND_RESTORE = sa.text("""
     WITH ours AS (
         SELECT oid FROM pg_class
@@ -38,7 +38,7 @@ def batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
 def insert(
     connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: list[Row]
 ) -> None:
-    """Hand rows straight to the driver."""
+    """Insert rows straight through the driver: by COPY on PostgreSQL, or else by executemany."""
     quote = connection.dialect.identifier_preparer.quote
     into = f"{quote(table.name)} ({', '.join(map(quote, columns))})"
     if connection.dialect.name == "postgresql":
@@ -53,7 +53,11 @@ def insert(
 
 @contextmanager
 def loading(connection: sa.Connection, tables: Sequence[sa.Table]) -> Iterator[None]:
-    """Make the tables quick to fill with rows that bring their own ids, within this transaction."""
+    """Make the tables quick to fill with rows that bring their own ids, within this transaction.
+
+    On PostgreSQL it drops their foreign keys and non-unique indexes, restores them at the end, and
+    then advances the id sequences. Elsewhere it does nothing.
+    """
     if connection.dialect.name != "postgresql":
         yield
         return
@@ -79,6 +83,6 @@ def analyze(engine: sa.Engine, tables: Sequence[sa.Table]) -> None:
     # PostgreSQL answers from an index alone only on pages that a vacuum has seen.
     verbs = {"sqlite": "ANALYZE", "postgresql": "VACUUM ANALYZE", "mysql": "ANALYZE TABLE"}
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        connection.detach()  # so that the pool never hands it out in this mode
+        connection.detach()  # so that the connection pool never hands it out in this mode
         for table in tables:
             connection.exec_driver_sql(f"{verbs[engine.name]} {table.name}")

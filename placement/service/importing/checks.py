@@ -15,7 +15,10 @@ _NEEDS_ITS_OWN = "Point [placement_database] connection at a new, empty database
 
 
 def refuse_same_file(source: sa.URL, target: sa.URL) -> None:
-    """Merely connecting to an SQLite target changes its journal mode, so this comes first."""
+    """Raise SetupError if the source and the target are one SQLite file.
+
+    Call it first: merely connecting to an SQLite target changes its journal mode.
+    """
     if source.get_backend_name() == target.get_backend_name() == "sqlite":
         path = Path(target.database or "")
         if path.exists() and path.samefile(source.database or ""):
@@ -32,6 +35,7 @@ def refuse_used_target(target: sa.Connection) -> None:
 
 
 def compare_counts(target: sa.Connection, in_source: dict[sa.Table, int], report: Report) -> None:
+    """Raise ImportStopped unless each table has the source's rows, allowing for the repairs."""
     for table, count in in_source.items():
         expected = count + sum(
             repair.row_change * cases
@@ -43,7 +47,7 @@ def compare_counts(target: sa.Connection, in_source: dict[sa.Table, int], report
 
 
 def compare_usage(target: sa.Connection) -> None:
-    """`used` is the source's own sum, so the copied allocations must add up to it."""
+    """Raise ImportStopped unless the copied allocations add up to `used`, the source's own sum."""
     inventories = tables.inventories
     held = conditions.allocated(inventories)
     wrong = target.execute(

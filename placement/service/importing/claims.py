@@ -85,13 +85,17 @@ def _consumers(transfer: Transfer, uuids: Uuids, settings: PlacementSettings) ->
 
 
 def _names(transfer: Transfer, table: sa.TableClause) -> dict[int, str]:
+    """Return a source table of (id, name) as a dictionary."""
     return dict(map(tuple, transfer.source.rows(sa.select(table))))
 
 
 def _missing_consumers(
     transfer: Transfer, uuids: Uuids, settings: PlacementSettings, new_ids: dict[str | None, int]
 ) -> Iterator[Row]:
-    """Allocations are older than the consumers table, and some never got a row in it."""
+    """Yield a consumer row for each uuid that has allocations but no row, and fill in `new_ids`.
+
+    In the source, allocations are older than the consumers table, and some never got a row in it.
+    """
     last_id = transfer.target.scalar(sa.select(sa.func.max(tables.consumers.c.id))) or 0
     holder = old.allocations.c.consumer_id
     query = (
@@ -113,7 +117,7 @@ def _copy_allocations(transfer: Transfer, copied: Copied, claims: Iterable[Any])
 
 
 def _allocations(transfer: Transfer, copied: Copied, claims: Iterable[Any]) -> Iterator[Row]:
-    """One row for each consumer and inventory, from claims that arrive consumer by consumer."""
+    """Yield one row for each consumer and inventory. `claims` must be grouped by consumer."""
     for consumer_id, rows in groupby(claims, itemgetter(0)):
         held: dict[tuple[int, int], tuple[int, Any]] = {}
         for _, provider_id, class_id, amount, created_at in rows:
@@ -131,6 +135,8 @@ def _allocations(transfer: Transfer, copied: Copied, claims: Iterable[Any]) -> I
 def _unstorable(
     transfer: Transfer, copied: Copied, consumer_id: int, key: tuple[int, int], amount: int
 ) -> ImportStopped:
+    """Return the error that says why an allocation cannot be stored."""
+
     def uuid_of(table: sa.Table, id_: int) -> object:
         return transfer.target.scalar(sa.select(table.c.uuid).where(table.c.id == id_))
 

@@ -34,7 +34,8 @@ class Copied:
 
 
 def copy_providers(transfer: Transfer) -> Copied:
-    # A standard class has its place in the library's list as its id, stored or not.
+    """Copy the provider side, and return what the copy of the allocations needs to know of it."""
+    # A standard class has its position in the library's list as its id, stored or not.
     standard_classes = dict(enumerate(os_resource_classes.STANDARDS))
     copied = Copied(
         standard_classes | _copy_names(transfer, old.resource_classes, tables.resource_classes),
@@ -68,6 +69,10 @@ def copy_providers(transfer: Transfer) -> Copied:
 
 
 def _copy_names(transfer: Transfer, origin: sa.TableClause, table: sa.Table) -> dict[int, str]:
+    """Copy a catalog, and return its names by the source's ids.
+
+    A name that the target already has takes the source's timestamps.
+    """
     entries = list(transfer.source.rows(sa.select(origin).order_by(origin.c.id)))
     stored = set(transfer.target.scalars(sa.select(table.c.name)))
     transfer.write(
@@ -95,7 +100,10 @@ def _copy_names(transfer: Transfer, origin: sa.TableClause, table: sa.Table) -> 
 
 
 def _providers(transfer: Transfer, copied: Copied) -> Iterator[Row]:
-    """Parents come first. Roots follow from the parent links, as old rows have no stored root."""
+    """Yield the providers' rows depth first, so that parents come before their children.
+
+    Roots are worked out from the parent links, as old rows have no stored root.
+    """
     children = defaultdict(list)
     for row in transfer.source.rows(sa.select(old.providers).order_by(old.providers.c.id)):
         children[row.parent_provider_id].append(row)

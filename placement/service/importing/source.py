@@ -30,6 +30,8 @@ _UNREADABLE = "The source database cannot be read"
 
 
 class Source:
+    """The source database. Creating one checks that it has the tables and columns to be read."""
+
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         inspector = sa.inspect(connection)
@@ -45,7 +47,7 @@ class Source:
         return source_tables.consumer_types.name in self._columns
 
     def rows(self, query: sa.Executable) -> Iterator[Any]:
-        """Stream the answer. MariaDB allows one stream at a time, so read it to its end."""
+        """Yield the query's rows as a stream. Read it to its end: MariaDB allows one at a time."""
         options = {"yield_per": _ROWS_PER_FETCH}
         with (
             explained(_UNREADABLE, self._connection.dialect),

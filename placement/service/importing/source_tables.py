@@ -6,9 +6,10 @@ _TIMESTAMPS = ("created_at", "updated_at")
 
 
 def _table(name: str, *columns: str) -> sa.TableClause:
-    """Other values come as the driver gives them.
+    """Return a table in which only the timestamps have a type.
 
-    So a single-precision ratio on MariaDB has the six digits that OpenStack Placement shows.
+    Other values come as the driver gives them, so a single-precision ratio on MariaDB has the six
+    digits that OpenStack Placement shows.
     """
     return sa.table(
         name, *(sa.column(c, sa.DateTime if c in _TIMESTAMPS else None) for c in columns)

@@ -1,4 +1,4 @@
-"""The two ends of an import, with its tally."""
+"""The source and the target of an import, with the count of the rows written."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +18,7 @@ class Transfer:
     report: Report = field(default_factory=Report)
 
     def write(self, table: sa.Table, columns: Sequence[str], rows: Iterable[bulk.Row]) -> None:
+        """Insert the rows into the target in batches, counting each and telling `on_rows`."""
         for batch in bulk.batches(rows):
             bulk.insert(self.target, table, columns, batch)
             self.report.rows[table.name] += len(batch)

@@ -16,6 +16,7 @@ class Uuids:
         self._spellings: dict[str, str] = {}
 
     def add(self, spelling: str) -> str:
+        """Return the canonical spelling, or raise ImportStopped if it is no uuid or came before."""
         uuid = canonical_uuid(spelling)
         if uuid is None:
             raise ImportStopped(f"The source's {self._kind} {spelling!r} is not named by a uuid")
@@ -30,11 +31,12 @@ class Uuids:
 
 
 def timestamps(created_at: datetime | None, updated_at: datetime | None) -> tuple[str, str | None]:
+    """Return a row's two timestamps as text. A missing `created_at` takes `updated_at`."""
     return timestamp(created_at or updated_at), timestamp(updated_at) if updated_at else None
 
 
 def timestamp(moment: datetime | None) -> str:
-    """Whole seconds, as text that every driver passes on. A missing moment becomes the present."""
+    """Return the moment, or the present for None, in whole seconds as text for any driver."""
     return _as_text(moment or clock.now())
 
 

@@ -14,7 +14,10 @@ from placement.service.reads.providers import aggregates_of
 def replace(
     connection: sa.Connection, uuid: str, wanted: Sequence[str], expected_generation: int | None
 ) -> Labels:
-    """A client that gives no generation knows of none, and none is bumped."""
+    """Put the provider in exactly these aggregates and its pool's, and return them.
+
+    A client that gives no generation knows of none, so none is bumped.
+    """
     provider = generations.lock(connection, uuid, expected_generation)
     wanted = pools.with_pool_aggregate(connection, provider, wanted)
     present = set(aggregates_of(connection, uuid).names)

@@ -19,7 +19,10 @@ def replace(
     reserved: Set[int],
     expected_generation: int | None,
 ) -> CpuTopology:
-    """Claims keep their ids, and those that had none get some. No cores means no ids."""
+    """Replace the provider's cores and reserved CPUs, and return its topology.
+
+    Claims keep their ids, and those that had none get some. With no cores it records no ids.
+    """
     core_of = {cpu: min(core) for core in cores for cpu in core}
     if len(core_of) < sum(map(len, cores)):
         raise Invalid("cores: a CPU is listed twice.")
@@ -52,6 +55,7 @@ def replace(
 
 
 def require_distinct(connection: sa.Connection, root_id: int) -> None:
+    """Raise Conflict if two providers of the tree have the same CPU id."""
     repeated = (
         sa.select(cpus.c.cpu)
         .join_from(providers, cpus)
@@ -64,7 +68,7 @@ def require_distinct(connection: sa.Connection, root_id: int) -> None:
 
 
 def require_enough(connection: sa.Connection, provider: Provider) -> None:
-    """Where there are ids, every PCPU that can be claimed must have one."""
+    """Raise Conflict if the provider records CPU ids, but too few for its PCPU capacity."""
     reserved = connection.scalars(
         sa.select(cpus.c.reserved).where(cpus.c.provider_id == provider.id)
     )

@@ -14,7 +14,7 @@ from placement.service.reads.catalog import CLASSES, Catalog
 
 
 def ensure(connection: sa.Connection, kind: Catalog, name: str) -> tuple[CatalogEntry, bool]:
-    """The term, and whether it is new."""
+    """Create the name unless it exists. Return its entry, and whether it is new."""
     scope.of(connection)  # any scope may create a name
     if found := catalog.find(connection, kind, among=[name]):
         return found[0], False

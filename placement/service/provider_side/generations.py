@@ -1,4 +1,7 @@
-"""The start and the end of every write to a provider."""
+"""The start and the end of a write to a provider: `lock` it, then `advance` its generation.
+
+The generation gives clients optimistic concurrency: a write that names an old one is refused.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -17,7 +20,10 @@ _ADVANCE = sa.update(providers).where(providers.c.id == sa.bindparam("provider")
 
 
 def lock_all(connection: sa.Connection, uuids: Sequence[str]) -> list[Provider]:
-    """Lock the providers' trees, and give the providers as they then are."""
+    """Lock the providers' trees, check the scope, and return the providers as they then are.
+
+    It raises Raced if one has meanwhile moved to a tree that is not locked.
+    """
     roots = {get_provider(connection, uuid).root_id for uuid in uuids}
     locks.lock_trees(connection, roots)
     locked = [get_provider(connection, uuid) for uuid in uuids]
@@ -29,12 +35,14 @@ def lock_all(connection: sa.Connection, uuids: Sequence[str]) -> list[Provider]:
 
 
 def lock(connection: sa.Connection, uuid: str, expected_generation: int | None = None) -> Provider:
+    """Lock the provider's tree and return the provider, if its generation is the expected one."""
     (provider,) = lock_all(connection, [uuid])
     provider.require_generation(expected_generation)
     return provider
 
 
 def advance(connection: sa.Connection, provider: Provider, steps: int = 1) -> Provider:
+    """Add `steps` to a locked provider's generation, and return the provider as it then is."""
     generation, now = provider.generation + steps, clock.now()
     connection.execute(
         _ADVANCE, {"provider": provider.id, "generation": generation, "updated_at": now}

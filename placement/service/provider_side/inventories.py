@@ -1,4 +1,4 @@
-"""Writing what a provider has."""
+"""Writing a provider's inventories."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -95,6 +95,7 @@ def keep_only(
     kept: Collection[str],
     refusal: type[InventoryInUse] = InventoryInUse,
 ) -> None:
+    """Delete a locked provider's inventories except `kept`, or raise `refusal` if one is in use."""
     used = inventories_of(connection, provider.uuid).used
     removed = [name for name in used if name not in kept]
     if in_use := [name for name in removed if used[name]]:
@@ -108,5 +109,6 @@ def keep_only(
 
 
 def _finish(connection: sa.Connection, provider: Provider) -> Inventories:
+    """Advance the provider's generation, and return its inventories."""
     generations.advance(connection, provider)
     return inventories_of(connection, provider.uuid)

@@ -1,4 +1,4 @@
-"""Writing pools, and keeping each pool's aggregate on exactly the hosts that it names."""
+"""Writing host pools, and keeping each pool's aggregate on exactly the hosts that it names."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,7 +26,10 @@ _POOL_AGGREGATES = sa.select(pools.c.aggregate, pools.c.name).where(pools.c.aggr
 
 
 def lock_membership(connection: sa.Connection) -> None:
-    """Orders a pool's change against a host's coming, going or renaming. Take it before trees."""
+    """Take the lock that orders a pool's change against a host's creation, move or renaming.
+
+    The lock order puts it before any tree.
+    """
     locks.lock_named(connection, "pools")
 
 
@@ -56,7 +59,10 @@ def delete(connection: sa.Connection, name: str) -> None:
 
 
 def update_membership(connection: sa.Connection, provider: Provider) -> None:
-    """Put a provider that was just created, renamed or moved in the pool that names it, if any."""
+    """Put a provider that was just created, renamed or moved in the pool that names it, if any.
+
+    It leaves any pool that it was in before.
+    """
     any_pool = members.c.aggregate.in_(sa.select(pools.c.aggregate))
     connection.execute(sa.delete(members).where(members.c.provider_id == provider.id, any_pool))
     if aggregate := _aggregate_of_host(connection, provider):
@@ -64,11 +70,12 @@ def update_membership(connection: sa.Connection, provider: Provider) -> None:
 
 
 def join(connection: sa.Connection, aggregate: str, hosts: Iterable[str]) -> None:
+    """Add those of the named hosts that exist to the aggregate."""
     _join(connection, aggregate, _roots_named(connection, hosts))
 
 
 def join_all(connection: sa.Connection) -> None:
-    """For hosts that arrived in bulk."""
+    """Add every host to the aggregate of the pool that names it, after hosts arrived in bulk."""
     lock_membership(connection)
     is_member = conditions.probe(
         members, members.c.provider_id == providers.c.id, members.c.aggregate == pools.c.aggregate
@@ -86,7 +93,10 @@ def join_all(connection: sa.Connection) -> None:
 def with_pool_aggregate(
     connection: sa.Connection, provider: Provider, wanted: Sequence[str]
 ) -> list[str]:
-    """The aggregates that a client asks for, with the pool's, which only the pool can change."""
+    """Return the aggregates that a client asks for, with that of the provider's own pool.
+
+    Only a pool's host list changes who is in its aggregate, so another pool's raises Conflict.
+    """
     own = _aggregate_of_host(connection, provider)
     others = [name for each, name in rows_for(connection, _POOL_AGGREGATES, wanted) if each != own]
     if others:
@@ -104,6 +114,7 @@ def _aggregate_of_host(connection: sa.Connection, provider: Provider) -> str | N
 
 
 def _set_hosts(connection: sa.Connection, name: str, wanted: set[str]) -> None:
+    """Make `wanted` the pool's hosts, and update the aggregate of those that join or leave."""
     present = set(connection.scalars(sa.select(pool_hosts.c.host).where(pool_hosts.c.pool == name)))
     added, removed = sorted(wanted - present), sorted(present - wanted)
     listings = sa.select(pool_hosts).where(pool_hosts.c.host.in_(KEYS))
@@ -126,6 +137,7 @@ def _set_hosts(connection: sa.Connection, name: str, wanted: set[str]) -> None:
 
 
 def _roots_named(connection: sa.Connection, names: Iterable[str]) -> dict[int, bool]:
+    """Return, by id, whether each root with one of these names is a sharing provider."""
     return dict(map(tuple, rows_for(connection, _ROOTS.where(providers.c.name.in_(KEYS)), names)))
 
 

@@ -29,6 +29,8 @@ _TABLES_WITH_ROOT_ID = (tables.inventories, tables.provider_traits, tables.provi
 
 
 class Keep(enum.Enum):
+    """A sentinel for `update`, to keep the parent. None would make the provider a root."""
+
     PARENT = enum.auto()
 
 
@@ -80,6 +82,7 @@ def update(
     *,
     may_leave_parent: bool = True,
 ) -> Provider:
+    """Rename a provider, move it with its subtree if its parent changes, and return it."""
     get_provider(connection, uuid)
     pools.lock_membership(connection)
     if isinstance(parent_uuid, str):
@@ -101,7 +104,7 @@ def update(
         sa.update(providers).where(providers.c.id == provider.id),
         {"name": name, "updated_at": clock.now()},
     )
-    # It may have become another host, or a host of its own.
+    # The scope is checked again, as it may now be another host, or a host of its own.
     scope.require_provider(connection, uuid)
     provider = get_provider(connection, uuid)
     pools.update_membership(connection, provider)
@@ -125,7 +128,7 @@ def delete(connection: sa.Connection, uuid: str) -> None:
 
 
 def delete_tree(connection: sa.Connection, root: Provider) -> int:
-    """It must be locked, and have no allocations. Gives the number of its providers."""
+    """Delete a locked tree that has no allocations, and return the number of its providers."""
     levels = _levels(connection, root.id, root.id)
     for level in reversed(levels):
         _delete_rows(connection, level)
@@ -142,6 +145,7 @@ def _delete_rows(connection: sa.Connection, ids: list[int]) -> None:
 def _move(
     connection: sa.Connection, provider: Provider, parent: Provider | None, limits: Limits
 ) -> None:
+    """Put the provider under `parent`, or make it a root, and update its subtree's `root_id`."""
     levels = _levels(connection, provider.root_id, provider.id)
     subtree = [member for level in levels for member in level]
     if parent and parent.id in subtree:
@@ -174,7 +178,7 @@ def _insert_tree_row(connection: sa.Connection, root_id: int) -> None:
 
 
 def _levels(connection: sa.Connection, root_id: int, top_id: int) -> list[list[int]]:
-    """The ids in a subtree: its top, then the top's children, and so on."""
+    """Return the ids in a subtree breadth first: its top, then the top's children, and so on."""
     children = defaultdict(list)
     links = sa.select(providers.c.id, providers.c.parent_id).where(providers.c.root_id == root_id)
     for child_id, parent_id in connection.execute(links):
@@ -186,7 +190,7 @@ def _levels(connection: sa.Connection, root_id: int, top_id: int) -> list[list[i
 
 
 def _depth(connection: sa.Connection, provider: Provider) -> int:
-    """A root is at depth 1."""
+    """Return the provider's depth. A root is at depth 1."""
     if provider.parent_uuid is None:
         return 1
     return 1 + _depth(connection, get_provider(connection, provider.parent_uuid))

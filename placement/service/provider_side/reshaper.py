@@ -20,6 +20,7 @@ def reshape(
     by_provider: Mapping[str, NewInventories],
     new_claims: Sequence[Claim],
 ) -> None:
+    """Replace the providers' inventories (by uuid) and write the claims, as one change."""
     claims.lock_consumers(connection, (claim.consumer_uuid for claim in new_claims))
     try:
         providers = generations.lock_all(connection, list(by_provider))

@@ -1,4 +1,4 @@
-"""Removing a whole tree."""
+"""Retiring a host: deleting its whole tree."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -38,12 +38,17 @@ _ALLOCATIONS = (
 
 
 def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
+    """Delete the tree whose root is `uuid`, and return what went with it.
+
+    If consumers use it, that raises ProviderInUse, unless `force` releases their allocations.
+    """
     scope.require_whole_fleet(connection, "retire a host")
     root = _root(connection, uuid)
     locked = claims.lock_consumers(connection, _holders(connection, root) if force else ())
     held_trees = {row.root_id for row in rows_for(connection, _ALLOCATIONS, locked)}
     locks.lock_trees(connection, held_trees | {root.id})
-    # Only now can no claim arrive. The lock order forbids locking a newcomer, so start again.
+    # From here on no claim can arrive. If one did before, the lock order forbids locking its
+    # consumer now, so start again.
     holders = _holders(connection, root)
     if _root(connection, uuid).id != root.id or (force and holders != locked.keys()):
         raise Raced
@@ -69,11 +74,12 @@ def _root(connection: sa.Connection, uuid: str) -> Provider:
 
 
 def _holders(connection: sa.Connection, root: Provider) -> set[str]:
+    """Return the uuids of the consumers that have an allocation in the tree."""
     return set(connection.scalars(_HOLDERS, {"root": root.id}))
 
 
 def _remaining_claims(root: Provider, held: list[Any]) -> Iterator[Claim]:
-    """What each consumer keeps: the rest if it runs on another host, or else nothing."""
+    """Yield what each consumer keeps: the rest if it runs on another host, or else nothing."""
     by_consumer = defaultdict(list)
     for row in held:
         by_consumer[row.uuid, row.project_id, row.user_id].append(row)

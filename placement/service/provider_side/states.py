@@ -40,7 +40,11 @@ def beat(
     ttl_seconds: int,
     waiting: str | None = None,
 ) -> None:
-    """One statement, except for a provider's first heartbeat."""
+    """Record a heartbeat, which keeps the provider up for `ttl_seconds`.
+
+    It takes one UPDATE, except for a provider's first heartbeat. It raises HeartbeatConflict while
+    another reporter keeps the provider alive.
+    """
     values = {
         "provider": uuid,
         "sender": reporter,
@@ -60,13 +64,17 @@ def beat(
 
 
 def stop_monitoring(connection: sa.Connection, uuid: str) -> None:
+    """Delete the provider's heartbeat, so that it is not down however long none comes."""
     _ensure_row(connection, uuid)
     cleared = dict.fromkeys(("reporter", "last_seen", "alive_until", "waiting"))
     connection.execute(_CHANGE, {"provider": uuid, **cleared})
 
 
 def _ensure_row(connection: sa.Connection, uuid: str) -> Any:
-    """The row, if there was one. The provider is locked, so that it cannot move meanwhile."""
+    """Return the provider's row of `provider_states`, or create it and return None.
+
+    The provider's own row is locked, so that it cannot move meanwhile.
+    """
     locking = sa.select(providers.c.id, providers.c.root_id).where(_NAMED).with_for_update()
     provider = connection.execute(locking, {"provider": uuid}).first()
     if provider is None:

@@ -1,4 +1,4 @@
-"""What keeps a trait a capability: its name, its rate of change, and who is using it."""
+"""The rules that keep a trait a capability and not a state: on its name, and when it may change."""
 
 from collections import Counter
 from collections.abc import Iterable, Set
@@ -23,6 +23,8 @@ _USE_STATUS = (
 
 
 def require_capability_name(name: str, settings: TraitSettings) -> None:
+    """Raise NotACapability if the name matches a pattern for states, and is not exempt."""
+
     def matching(patterns: Iterable[str]) -> str | None:
         return next((pattern for pattern in patterns if fnmatchcase(name, pattern)), None)
 
@@ -39,7 +41,10 @@ def require_allowed(
     removed: Set[str],
     settings: TraitSettings,
 ) -> None:
-    """The provider's tree must be locked, which orders this against every claim."""
+    """Raise an error unless the settings allow this change of the provider's traits now.
+
+    The provider's tree must be locked, which orders this against every claim.
+    """
     if COMPUTE_STATUS_DISABLED in added and not settings.allow_compute_status_disabled:
         raise NotACapability(
             f"{COMPUTE_STATUS_DISABLED} is refused by [traits] allow_compute_status_disabled. "
@@ -54,6 +59,7 @@ def require_allowed(
 
 
 def _require_idle(connection: sa.Connection, provider: Provider, settings: TraitSettings) -> None:
+    """Raise TraitsInUse if a class that freezes the provider's traits is allocated on it."""
     used = inventories_of(connection, provider.uuid).used
     if held := [name for name in settings.frozen_while_allocated if used.get(name)]:
         raise TraitsInUse(
@@ -66,6 +72,7 @@ def _require_idle(connection: sa.Connection, provider: Provider, settings: Trait
 def _require_not_flapping(
     connection: sa.Connection, provider: Provider, added: Set[str], most: int
 ) -> None:
+    """Raise TraitFlapping if an added trait has come or gone `most` times in the last hour."""
     recent = connection.execute(newest_trait_changes(provider.id).where(IN_THE_LAST_HOUR))
     changes = map(trait_change_of, recent)
     flips = Counter(name for change in changes for name in (*change.added, *change.removed))

@@ -1,4 +1,4 @@
-"""Writing what a provider can do."""
+"""Writing a provider's traits, and their history."""
 
 import dataclasses
 from collections.abc import Set
@@ -24,7 +24,10 @@ _MOST_KEPT_FOR_COUNTING = 1000
 def ensure(
     connection: sa.Connection, name: str, settings: TraitSettings
 ) -> tuple[CatalogEntry, bool]:
-    """A name that exists, by import or under an earlier setting, stays usable."""
+    """Create the trait unless it exists. Return its entry, and whether it is new.
+
+    Only a new name is checked, so one from an import or an earlier setting stays usable.
+    """
     entry, is_new = custom_names.ensure(connection, catalog.TRAITS, name)
     if is_new:
         trait_rules.require_capability_name(name, settings)
@@ -39,6 +42,10 @@ def replace(
     author: Author,
     settings: TraitSettings,
 ) -> Labels:
+    """Give the provider exactly these traits, and return them.
+
+    The generation and the history change only if the traits do.
+    """
     provider = generations.lock(connection, uuid, expected_generation)
     present = set(traits_of(connection, uuid).names)
     added, removed = wanted - present, present - wanted
@@ -79,6 +86,7 @@ def _record(
 
 
 def _trim_history(connection: sa.Connection, provider: Provider, kept: int) -> None:
+    """Delete all but the `kept` newest changes, and those still needed to count flips."""
     newest_first = newest_trait_changes(provider.id)
     ages = newest_first.with_only_columns(history.c.generation, trait_rules.IN_THE_LAST_HOUR)
     old = [

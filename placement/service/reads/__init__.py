@@ -1,1 +1,12 @@
-"""reads"""
+"""Reads of what the fleet has, for the API and for both sides' transactions.
+
+Read in this order:
+
+- `providers`: a provider with its inventories, traits, aggregates, status and trait history.
+- `catalog`: the names of resource classes and traits.
+- `pools`: host pools.
+- `trees`: pages of trees, whole or summarised.
+- `usage`: capacity and usage by pool and class.
+
+Consumers and allocations are read in `consumer_side.listing`.
+"""

@@ -1,4 +1,4 @@
-"""Reading the names of resource classes and traits."""
+"""The two catalogs of names: resource classes and traits."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from placement.model.scheduling import ScheduleRequest
 
 @dataclass(frozen=True)
 class Catalog:
+    """One table of names, with the column in which providers use them."""
+
     noun: str
     table: sa.Table
     standard: frozenset[str]
@@ -31,6 +33,7 @@ class Catalog:
         return cls(noun, table, frozenset(standard), used_in, lookup)
 
     def is_used(self, name: str | sa.ColumnElement[str]) -> conditions.Condition:
+        """Return the condition that some provider uses the name."""
         return conditions.probe(self.used_in.table, self.used_in == name)
 
 
@@ -44,6 +47,7 @@ TRAITS = Catalog.of("trait", tables.traits, names.STANDARD_TRAITS, tables.provid
 
 
 def require_known(connection: sa.Connection, catalog: Catalog, given: Iterable[str]) -> None:
+    """Raise Invalid unless every given name is standard or stored."""
     unknown = set(given) - catalog.standard
     unknown -= {name for (name,) in rows_for(connection, catalog.lookup, sorted(unknown))}
     if unknown:
@@ -51,6 +55,7 @@ def require_known(connection: sa.Connection, catalog: Catalog, given: Iterable[s
 
 
 def require_known_in(connection: sa.Connection, query: CandidateQuery | ScheduleRequest) -> None:
+    """Raise Invalid unless every trait and class that the query names exists."""
     require_known(connection, TRAITS, query.traits)
     require_known(connection, CLASSES, query.classes)
 
@@ -63,7 +68,7 @@ def find(
     prefix: str = "",
     used: bool | None = None,
 ) -> list[CatalogEntry]:
-    """In the order in which they were added."""
+    """Return the entries that match every given filter, in the order in which they were added."""
     table = catalog.table
     statement = sa.select(table.c.name, conditions.modified_at(table)).order_by(table.c.id)
     if among is not None:

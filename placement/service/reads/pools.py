@@ -1,4 +1,4 @@
-"""Reading pools."""
+"""Reading host pools."""
 
 from typing import Any
 
@@ -27,11 +27,15 @@ def all_pools(connection: sa.Connection) -> list[Pool]:
 
 
 def pool_reports(connection: sa.Connection) -> list[PoolReport]:
+    """Return every pool, with how many hosts it names, how many exist, and which are waiting."""
     return [_report(connection, row) for row in connection.execute(_ALL).all()]
 
 
 def pool_reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
-    """The pool that names `host`. Every agent asks in every round, so no other host is read."""
+    """Return the report of the pool that names `host`, if any, as it concerns that host alone.
+
+    Every agent asks in every round, so no other host is read.
+    """
     return [
         PoolReport(
             _pool(row),
@@ -51,7 +55,7 @@ def pool_report(connection: sa.Connection, name: str) -> PoolReport:
 
 
 def topology_policies(connection: sa.Connection) -> dict[str, tuple[str, TopologyPolicy | None]]:
-    """Each pool's aggregate and its policy, by name."""
+    """Return each pool's aggregate and topology policy, by the pool's name."""
     return {
         name: (aggregate, TopologyPolicy(policy) if policy else None)
         for name, aggregate, policy in connection.execute(_POLICIES)

@@ -1,9 +1,4 @@
-"""Reading providers and what they have.
-
-Reading a provider's status.
-
-Reading the history of a provider's traits.
-"""
+"""Reading providers: their inventories, traits, aggregates, status and trait history."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -31,7 +26,10 @@ def _uuid_of(provider_id: sa.ColumnElement[int]) -> sa.ScalarSelect[str]:
 
 
 def _with_provider(table: sa.Table, *columns: Any) -> sa.Executable:
-    """At least one row if the provider exists, led by its generation."""
+    """Return a statement for the generation and `columns` of the provider named by `uuid`.
+
+    It is an outer join to `table`, so it gives at least one row if the provider exists.
+    """
     return (
         sa.select(providers.c.generation, *columns)
         .select_from(providers.outerjoin(table, table.c.provider_id == providers.c.id))
@@ -104,6 +102,7 @@ def aggregates_of(connection: sa.Connection, uuid: str) -> Labels:
 
 
 def status_of(connection: sa.Connection, uuid: str) -> Status:
+    """Return a provider's status, which takes account of the providers above it."""
     provider = get_provider(connection, uuid)
     rows = connection.execute(_OF_TREE, {"root": provider.root_id}).all()
     return effective_status({row.id: row for row in rows}, provider.id)
@@ -112,7 +111,10 @@ def status_of(connection: sa.Connection, uuid: str) -> Status:
 def trait_changes(
     connection: sa.Connection, uuid: str, kept: int, size: int, before: int | None
 ) -> list[TraitChange]:
-    """Of the `kept` newest changes, up to `size` that led to a generation below `before`."""
+    """Return up to `size` of the `kept` newest trait changes, newest first.
+
+    Only those that led to a generation below `before` are returned (keyset pagination).
+    """
     newest = newest_trait_changes(get_provider(connection, uuid).id).limit(kept).subquery()
     statement = sa.select(newest).order_by(newest.c.generation.desc()).limit(size)
     if before is not None:
@@ -121,6 +123,7 @@ def trait_changes(
 
 
 def provider_rows(connection: sa.Connection, statement: sa.Executable, uuid: str) -> list[Any]:
+    """Return the rows of a statement about one provider. No rows raises ProviderNotFound."""
     rows = connection.execute(statement, {"uuid": uuid}).all()
     if not rows:
         raise ProviderNotFound(uuid)
@@ -133,7 +136,7 @@ def require_known_names(connection: sa.Connection, group: Group) -> None:
 
 
 def effective_status(rows: Mapping[int, Any], provider_id: int) -> Status:
-    """`rows` has a row of WITH_STATE, by id, for the provider and each one above it."""
+    """Return the provider's status, given rows of WITH_STATE by id for it and its ancestors."""
     row = rows[provider_id]
     return status_beneath(
         row, None if row.parent_id is None else effective_status(rows, row.parent_id)
@@ -141,12 +144,13 @@ def effective_status(rows: Mapping[int, Any], provider_id: int) -> Status:
 
 
 def status_beneath(row: Any, parent: Status | None) -> Status:
-    """The status of a row of WITH_STATE, given that of its parent."""
+    """Return the status of a row of WITH_STATE, given that of its parent."""
     own = _own_status(row)
     return own if parent is None else own.beneath(parent)
 
 
 def newest_trait_changes(provider_id: int) -> sa.Select[Any]:
+    """Return the statement for a provider's trait history, newest first."""
     own = history.c.provider_id == provider_id
     return sa.select(history).where(own).order_by(history.c.generation.desc())
 
@@ -169,6 +173,7 @@ def _labels(rows: list[Any]) -> Labels:
 
 
 def _own_status(row: Any) -> Status:
+    """Return the status that a row of WITH_STATE gives, whatever lies above the provider."""
     if row.enabled is None:
         return _DEFAULT_STATUS
     withheld_by = row.uuid if row.is_down or not row.enabled else None

@@ -1,10 +1,6 @@
-"""Choosing a page of trees.
+"""Reading pages of trees: as a few sums each, or with all that their providers have.
 
-Trees as a few sums each.
-
-Trees with all that their providers have.
-
-The CPUs of many providers. They come as text, since a row for each CPU is far too slow.
+A page has up to `size` trees whose roots' names follow `after` (keyset pagination).
 """
 
 import functools
@@ -45,6 +41,7 @@ class _Thread(NamedTuple):
 
 
 def _listed(*columns: sa.ColumnElement[int]) -> sa.ColumnElement[str]:
+    """Return an aggregate of rows as one text: spaces between columns, commas between rows."""
     return sa.func.aggregate_strings(as_text(*columns, separator=" "), ",")
 
 
@@ -76,6 +73,7 @@ _INVENTORIES = sa.select(
     *inventories.c["total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio"],
 ).where(inventories.c.root_id.in_(KEYS))
 
+# CPUs are read as text, since a row for each CPU is far too slow.
 _own = cpus.c.provider_id == providers.c.id
 _of_trees = providers.c.root_id.in_(KEYS)
 _threads = sa.select(_listed(cpus.c.cpu, cpus.c.core, sa.cast(cpus.c.reserved, sa.Integer)))
@@ -84,7 +82,7 @@ _holder = sa.select(consumers.c.uuid).where(consumers.c.id == cpus.c.consumer_id
 _ASSIGNED = (
     sa.select(cpus.c.provider_id, _holder.scalar_subquery(), _listed(cpus.c.cpu))
     .where(cpus.c.provider_id.in_(sa.select(providers.c.id).where(_of_trees)))
-    .where(cpus.c.consumer_id + 0 > 0)  # not by its index, which spans the whole fleet
+    .where(cpus.c.consumer_id + 0 > 0)  # `+ 0` avoids its index, which spans the whole fleet
     .group_by(cpus.c.provider_id, cpus.c.consumer_id)
 )
 
@@ -92,6 +90,7 @@ _ASSIGNED = (
 def find_summaries(
     connection: sa.Connection, query: TreeQuery, size: int, after: str | None
 ) -> list[TreeSummary]:
+    """Return a page of trees, each with its root's status and its capacity and usage by class."""
     page = _find_roots(connection, query, size, after)
     states = {row.id: row for row in rows_for(connection, _STATES, [root.id for root in page])}
     found = {
@@ -110,6 +109,7 @@ def find_summaries(
 def find_whole_trees(
     connection: sa.Connection, query: TreeQuery, size: int, after: str | None
 ) -> list[WholeTree]:
+    """Return a page of trees, each with its providers in depth-first order, siblings by name."""
     page = _find_roots(connection, query, size, after)
     ids = [root.id for root in page]
     inventories_of, cpus_of = (
@@ -144,7 +144,7 @@ def find_whole_trees(
 def _find_roots(
     connection: sa.Connection, query: TreeQuery, size: int, after: str | None
 ) -> list[Root]:
-    """In the order of their names."""
+    """Return the roots of a page, in the order of their names."""
     pool = sa.select(pools.c.name).where(pools.c.name == query.pool)
     if query.pool is not None and connection.scalar(pool) is None:
         raise Invalid(f"pool: no such pool: {query.pool}.")
@@ -169,6 +169,7 @@ def _conditions(query: TreeQuery, after: str | None) -> Iterator[conditions.Cond
 def _inventories_of_trees(
     connection: sa.Connection, root_ids: list[int]
 ) -> dict[int, dict[str, InventoryUsage]]:
+    """Return the trees' inventories with their usage, by provider id and class."""
     # Fleets are uniform, so most inventories are equal to many others.
     inventory = functools.cache(Inventory)
     found: dict[int, dict[str, InventoryUsage]] = defaultdict(dict)
@@ -182,7 +183,7 @@ def _parse_names(text: str | None) -> list[str]:
 
 
 def _cpus_of_trees(connection: sa.Connection, root_ids: list[int]) -> dict[int, Cpus]:
-    """By provider id, for those that report their cores."""
+    """Return the CPUs of those of the trees' providers that record their ids, by provider id."""
     layout = functools.cache(_parse_layout)
     rows = rows_for(connection, _LAYOUTS, root_ids)
     found = {provider_id: Cpus(*layout(text), {}) for provider_id, text in rows if text}
@@ -192,5 +193,6 @@ def _cpus_of_trees(connection: sa.Connection, root_ids: list[int]) -> dict[int, 
 
 
 def _parse_layout(text: str) -> tuple[list[list[int]], list[int]]:
+    """Return the cores and the reserved CPUs in a text from _LAYOUTS."""
     threads = sorted(_Thread(*map(int, each.split())) for each in text.split(","))
     return cores_of(threads), [each.cpu for each in threads if each.reserved]

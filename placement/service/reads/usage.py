@@ -42,14 +42,17 @@ class Total(NamedTuple):
 
 
 def totals(connection: sa.Connection) -> list[Total]:
-    """Light enough for every scrape: it loads no tree."""
+    """Return capacity and usage by pool and class. It loads no tree, so every scrape can ask."""
     engines.allow_scans(connection)
     rows = connection.execute(_TOTALS)
     return [Total(pool, name, float(capacity), float(used)) for pool, name, capacity, used in rows]
 
 
 def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
-    """In the order of pools and then classes. Hosts in no pool come last."""
+    """Return the usage of each pool and class, in that order. Hosts in no pool come last.
+
+    It loads every tree, to find the largest amount that /schedule could place on one NUMA node.
+    """
     is_usable = SearchContext(withheld=availability.withheld_non_roots(connection)).is_schedulable
     too_weak = {
         name
@@ -74,6 +77,7 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
 def _every_tree(
     connection: sa.Connection, cache: TreeCache
 ) -> Iterator[tuple[Tree, str | None, bool]]:
+    """Yield each tree, the name of its pool, and whether its root is offered."""
     for rows in batches(connection.execute(_TREES).all()):
         loaded = cache.get(connection, {row[0]: row[1] for row in rows})
         yield from ((loaded[root_id], pool, is_offered) for root_id, _, pool, is_offered in rows)

@@ -14,7 +14,10 @@ _CPUS_FIRST = ("traits", "cpus", "inventories", "aggregates", "status")
 
 
 def parts_to_write(old: Contents, wanted: Described) -> list[str]:
-    """In an order that never leaves more PCPU than CPU ids, if the end state does not."""
+    """Return the names of the parts that differ, in the order in which to write them.
+
+    That order never leaves more PCPU than CPU ids, if the end state does not.
+    """
     had, new = old.cpus or Cpus(), wanted.contents
     gains = had.cores and new.cpus and (not new.cpus.cores or new.cpus.claimable > had.claimable)
     return [part for part in (_CPUS_FIRST if gains else _PARTS) if _differs(part, old, new)]
@@ -22,6 +25,7 @@ def parts_to_write(old: Contents, wanted: Described) -> list[str]:
 
 @functools.lru_cache(maxsize=256)
 def describe(old: Contents, new: Contents) -> tuple[str, ...]:
+    """Return a line of text for each change from `old` to `new`."""
     return tuple(
         line
         for part in _PARTS
@@ -35,6 +39,7 @@ def change_line(what: str, old: object, new: object) -> str:
 
 
 def change_lines(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Return a `key: old -> new` line for each key of `new` whose value has changed."""
     return (
         change_line(prefix + key, old.get(key), new[key]) for key in new if old.get(key) != new[key]
     )

@@ -23,7 +23,8 @@ from placement.service.provider_side import cpus
 from placement.service.provider_side.applying import differences, present
 from placement.service.provider_side.applying.writer import Writer
 
-# In the order of writing: each part's tables, and all that its rows and rules depend on.
+# In the order of writing: each part's tables, and its copy key, which holds all that the part's
+# rows and rules depend on.
 _COPIED: dict[str, tuple[list[sa.Table], Callable[[Described], Hashable]]] = {
     "traits": ([tables.provider_traits, tables.trait_history], lambda each: each.contents.traits),
     "cpus": ([tables.cpus], lambda each: each.contents.cpus),
@@ -42,7 +43,11 @@ _UPDATE_PROVIDERS = sa.update(providers).where(providers.c.id.in_(KEYS))
 
 
 def uuids_for(connection: sa.Connection, new: Sequence[Described]) -> dict[str, str]:
-    """The given uuid, or the name's own, unless a provider that was renamed still has that."""
+    """Return a uuid for each new provider, by name.
+
+    It is the given one, or else the one derived from the name. If that is taken, as by a provider
+    that was renamed, it is random.
+    """
     derived = {each.name: uuid_of(each.name) for each in new if not each.uuid}
     given = {each.name: each.uuid for each in new if each.uuid}
     taken = _taken(connection, derived.values()).union(given.values())
@@ -52,7 +57,10 @@ def uuids_for(connection: sa.Connection, new: Sequence[Described]) -> dict[str, 
 def bulk_hosts(
     connection: sa.Connection, described: Sequence[Described], existing: Set[str]
 ) -> set[str]:
-    """The hosts. The deepest, and any with a uuid in use, are left for `create` to judge."""
+    """Return the names of the hosts that the bulk path may create.
+
+    The deepest host, and any with a uuid in use, are left for `providers.create` to check.
+    """
     taken = _taken(connection, [each.uuid for each in described if each.uuid])
     excluded = {each.host for each in described if each.name in existing or each.uuid in taken}
     rest = [each for each in described if each.host not in excluded]
@@ -61,6 +69,7 @@ def bulk_hosts(
 
 
 def create_all(writer: Writer, new: Sequence[Described], uuids: Mapping[str, str]) -> None:
+    """Create the providers with their contents, writing each distinct part once and copying it."""
     connection = writer.connection
     ids = _insert_providers(connection, new, uuids)
     wanted = {each.name: differences.parts_to_write(present.NOTHING.contents, each) for each in new}
@@ -89,12 +98,17 @@ def _is_sharing(contents: Contents) -> bool:
 
 
 def _inventory_copy_key(contents: Contents) -> Hashable:
-    """The writer judges no amount but PCPU's, and real hosts all differ a little in memory."""
+    """Return a key that is equal for providers whose inventory rows can be copies of each other.
+
+    It leaves out all amounts but PCPU's. The writer checks no other, and real hosts all differ a
+    little in memory.
+    """
     inventories = dict(contents.inventories or ())
     return frozenset(inventories), inventories.get(PCPU), contents.cpus, _is_sharing(contents)
 
 
 def _taken(connection: sa.Connection, uuids: Iterable[str]) -> set[str]:
+    """Return those of the uuids that some provider has."""
     statement = sa.select(providers.c.uuid).where(providers.c.uuid.in_(KEYS))
     return {uuid for (uuid,) in rows_for(connection, statement, uuids)}
 
@@ -102,6 +116,7 @@ def _taken(connection: sa.Connection, uuids: Iterable[str]) -> set[str]:
 def _insert_providers(
     connection: sa.Connection, new: Sequence[Described], uuids: Mapping[str, str]
 ) -> dict[str, int]:
+    """Insert the providers without contents, level by level, and return their ids by name."""
     ids: dict[str, int] = {}
     numbered = sa.select(providers.c.name, providers.c.id).where(providers.c.name.in_(KEYS))
     inserting = sa.insert(providers).values(generation=0, created_at=clock.now())
@@ -128,6 +143,7 @@ def _insert_providers(
 
 
 def _copy_statement(table: sa.Table, source_id: int) -> sa.Executable:
+    """Return an INSERT ... SELECT that copies one provider's rows to the providers in KEYS."""
     source = table.alias("source")
     own = {"provider_id": providers.c.id, "root_id": providers.c.root_id}
     rows = (
@@ -141,6 +157,7 @@ def _copy_statement(table: sa.Table, source_id: int) -> sa.Executable:
 def _set_own_amounts(
     connection: sa.Connection, first: Described, others: list[Described], ids: Mapping[str, int]
 ) -> None:
+    """Correct the copied inventories wherever a provider's own differ from those of `first`."""
     copied = first.contents.inventories or frozenset()
     rows = [
         dataclasses.asdict(own) | {"capacity": own.capacity, "copy": ids[each.name], "kind": kind}
@@ -154,7 +171,10 @@ def _set_own_amounts(
 def _require_distinct_cpus(
     connection: sa.Connection, new: Sequence[Described], ids: Mapping[str, int]
 ) -> None:
-    """The one rule that spans a tree, asked once for each layout."""
+    """Raise Conflict if a CPU id repeats within a tree, checking each distinct layout once.
+
+    It is the one rule that spans a tree, so copied rows could break it.
+    """
     by_host = defaultdict(list)
     for each in new:
         if each.contents.cpus:

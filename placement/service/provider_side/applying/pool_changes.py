@@ -16,6 +16,7 @@ from placement.service.reads.pools import all_pools
 
 
 def apply(connection: sa.Connection, wanted: Sequence[Pool], limits: Limits) -> list[Change]:
+    """Create or update the pools that differ from `wanted`, and return the changes."""
     present = {pool.name: pool for pool in all_pools(connection)}
     changed = [pool for pool in wanted if pool != present.get(pool.name)]
     # Hosts leave before any joins, so that two pools can trade them.
@@ -30,6 +31,7 @@ def apply(connection: sa.Connection, wanted: Sequence[Pool], limits: Limits) -> 
 
 
 def _release_hosts(connection: sa.Connection, old: Pool, new: Pool, limits: Limits) -> None:
+    """Take out of the pool the hosts that its new host list does not name."""
     before, after = (set(hostlists.expand(each.hosts, limits.max_hosts)) for each in (old, new))
     if before.isdisjoint(after):
         pools.delete(connection, old.name)

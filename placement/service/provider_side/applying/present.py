@@ -31,6 +31,8 @@ _ENABLED = (True, None)
 
 @dataclass(frozen=True, slots=True)
 class Present:
+    """A provider as it is stored now. `parent` is a name."""
+
     uuid: str
     root_id: int
     parent: str | None
@@ -41,6 +43,7 @@ NOTHING = Present("", 0, None, Contents(frozenset(), frozenset(), frozenset(), C
 
 
 def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present]:
+    """Return those of the named providers that exist, by name."""
     rows = rows_for(connection, _NAMED, names)
 
     def owned(table: sa.Table, *columns: str) -> dict[int, list[Any]]:
@@ -72,7 +75,7 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
 def with_pool_aggregates(
     connection: sa.Connection, described: Sequence[Described]
 ) -> list[Described]:
-    """A description need not list the aggregate that a host has from its pool."""
+    """Return the descriptions with each host's pool's aggregate added, as they need not list it."""
     hosts = [each.name for each in described if each.parent is None]
     of_host = dict(map(tuple, rows_for(connection, _POOL_AGGREGATES, hosts)))
     existing = {row[1] for row in rows_for(connection, _NAMED, of_host)}

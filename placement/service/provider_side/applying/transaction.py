@@ -17,7 +17,7 @@ from placement.service.provider_side.applying.writer import Writer
 
 
 class DryRunRollback(Exception):
-    """Ends a dry run, and so rolls it back."""
+    """Raised at the end of a dry run, to roll it back. It carries the changes that were made."""
 
     def __init__(self, changes: list[Change]) -> None:
         self.changes = changes
@@ -32,7 +32,11 @@ def apply(
     *,
     dry_run: bool,
 ) -> list[Change]:
-    """Parents come before their children in `described`."""
+    """Create or update the pools and providers that differ, and return the changes.
+
+    Parents must come before their children in `described`. A dry run does all the same work, and
+    then raises DryRunRollback.
+    """
     for each in described:
         scope.require_root_name(connection, each.host)
     pools.lock_membership(connection)

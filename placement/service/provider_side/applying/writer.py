@@ -23,6 +23,8 @@ from placement.service.reads.catalog import CLASSES, TRAITS, Catalog
 
 @dataclass
 class Writer:
+    """Writes parts of providers, and lists in `new_names` the custom names that it creates."""
+
     connection: sa.Connection
     author: Author
     settings: TraitSettings
@@ -48,6 +50,7 @@ class Writer:
                     states.set_status(connection, uuid, *wanted)
 
     def _define(self, kind: Catalog, names: Iterable[str]) -> None:
+        """Create those of the custom names that do not exist yet."""
         for name in sorted(names):
             if CUSTOM_SYMBOL.fullmatch(name) and (kind.noun, name) not in self._known:
                 self._known.add((kind.noun, name))
