@@ -1,8 +1,10 @@
 """What is noted of each request: one log line, and its metrics."""
 
 import logging
+import os
 import re
 import string
+import threading
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -11,14 +13,18 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from werkzeug.wsgi import ClosingIterator
 
-from placement.api import versions
-from placement.api.http.keys import REQUEST_ID_HEADER
-from placement.wsgi.request_metrics import RequestMetrics
+from placement.api import routes, versions
+from placement.api.http import keys
+from placement.api.metrics import multiprocess
+from placement.api.metrics.multiprocess import CLAIMS, CONFLICTS, REQUESTS, Tally
 
 LOG = logging.getLogger("placement.requestlog")
 _GLOBAL_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PLAIN = string.punctuation.replace('"', "")
 _LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f'
+_OTHER = "other"  # the label of an unknown route or method
+# Not LOG, in which every line is a request.
+_METRICS_LOG = logging.getLogger("placement.wsgi.request_metrics")
 
 
 def with_request_log(application: WSGIApplication) -> WSGIApplication:
@@ -51,7 +57,7 @@ def _log(environ: WSGIEnvironment, status: str, headers: dict[str, str], seconds
     if query := environ.get("QUERY_STRING"):
         target += f"?{query}"
     values = (
-        headers.get(REQUEST_ID_HEADER, "-"),
+        headers.get(keys.REQUEST_ID_HEADER, "-"),
         global_id if _GLOBAL_ID.fullmatch(global_id) else "-",
         _one_word(environ.get("REMOTE_ADDR") or "-"),
         _one_word(environ["REQUEST_METHOD"]),
@@ -68,3 +74,43 @@ def _log(environ: WSGIEnvironment, status: str, headers: dict[str, str], seconds
 def _one_word(text: str) -> str:
     """A caller's text can't end a field or a line, or reach a terminal as a control code."""
     return quote(text.encode("latin-1", "replace"), _PLAIN)
+
+
+class RequestMetrics:
+    def __init__(self) -> None:
+        self._served = {(endpoint.method, endpoint.path) for endpoint in routes.ALL}
+        self._tally: Tally | None = None
+        self._process = 0
+        self._opening = threading.Lock()
+
+    def record(self, environ: WSGIEnvironment, status: str, seconds: float) -> None:
+        if self._process != os.getpid():
+            self._open(environ)
+        if (tally := self._tally) is None:
+            return
+        # No label is a caller's text, so no caller can add series.
+        method, route = environ["REQUEST_METHOD"], environ.get(keys.ROUTE) or _OTHER
+        if (method, route) not in self._served:
+            method = _OTHER
+        tally.time(seconds, method, route)
+        tally.count(REQUESTS, method, route, status)
+        if status == "409":
+            tally.count(CONFLICTS, environ[keys.ERROR_CODE])
+        if environ.get(keys.IS_CLAIM):
+            outcome = "granted" if status < "300" else "refused" if status == "409" else "failed"
+            tally.count(CLAIMS, route, outcome)
+
+    def _open(self, environ: WSGIEnvironment) -> None:
+        """At a worker's first request, since only then is it known to be one."""
+        with self._opening:
+            if self._process == os.getpid():
+                return
+            self._tally = None
+            try:
+                multiprocess.remove_abandoned_folders()
+                self._tally = Tally(multiprocess.server_folder(environ))
+            except OSError as error:
+                _METRICS_LOG.warning(
+                    "Requests are not counted. Set TMPDIR to a usable folder: %s", error
+                )
+            self._process = os.getpid()

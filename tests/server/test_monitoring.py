@@ -13,8 +13,8 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from placement.api.metrics import exposition, folders
-from placement.api.metrics.tally import CONFLICTS, Tally
+from placement.api.metrics import exposition, multiprocess
+from placement.api.metrics.multiprocess import CONFLICTS, Tally
 from placement.db.connection import readiness
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
@@ -151,7 +151,7 @@ def test_any_worker_gives_the_counts_of_all(tmp_path, url, options):
 
 
 def test_a_new_worker_counts_on_in_the_files_of_one_that_has_ended(watched):
-    folder = folders.of_server({})
+    folder = multiprocess.server_folder({})
     alive = Tally(folder)
     alive.count(CONFLICTS, "code")
     for _ in range(3):
@@ -162,17 +162,17 @@ def test_a_new_worker_counts_on_in_the_files_of_one_that_has_ended(watched):
 
 
 def test_only_the_folders_of_ended_servers_are_removed(tmp_path):
-    own = folders.of_server({})
+    own = multiprocess.server_folder({})
     ended = own.with_name(own.name.removesuffix(str(os.getpid())) + str(2**22 + 1))
     ended.mkdir(0o700)
 
-    folders.remove_abandoned()
+    multiprocess.remove_abandoned_folders()
 
     assert list(tmp_path.iterdir()) == [own]
 
 
 def test_a_folder_that_others_can_write_is_not_used(watched, caplog):
-    folder = folders.of_server({})
+    folder = multiprocess.server_folder({})
     folder.chmod(0o777)
 
     watched.get("/", expect=200)

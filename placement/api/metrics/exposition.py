@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from placement.api.metrics import folders
+from placement.api.metrics import multiprocess
 from placement.db.connection.database import Database
 from placement.model.errors import Unavailable
 from placement.service.reads import usage
@@ -33,7 +33,7 @@ def render(database: Database, environ: WSGIEnvironment) -> bytes:
 
 def _of_workers(environ: WSGIEnvironment) -> Iterable[Metric]:
     try:
-        workers = MultiProcessCollector(None, folders.of_server(environ))  # type: ignore[no-untyped-call]
+        workers = MultiProcessCollector(None, multiprocess.server_folder(environ))  # type: ignore[no-untyped-call]
         return list(workers.collect())  # type: ignore[no-untyped-call]
     except OSError as error:
         _LOG.warning("The metrics of requests cannot be read: %s", error)

@@ -1,7 +1,4 @@
-"""Applying a description of pools and trees.
-
-The body of POST /fleet/apply, and the providers that it describes.
-"""
+"""POST /fleet/apply: the handler, and the expansion of its body into pools and providers."""
 
 import dataclasses
 import re
@@ -27,6 +24,11 @@ from placement.service.provider_side.applying import transaction
 
 route = Routes()
 
+# A tree is copied for each host in its host list, so a small body can describe a great deal.
+_MOST_PROVIDERS = 250_000
+_MOST_ITEMS = 5_000_000
+_NAME = Text(1, MAX_PROVIDER_NAME_LENGTH)
+
 
 @route(
     "POST /fleet/apply",
@@ -46,12 +48,6 @@ def apply_fleet(call: Call) -> Reply:
     except transaction.DryRunRollback as rollback:
         changes = rollback.changes
     return Reply({"changes": list(map(dataclasses.asdict, changes))})
-
-
-# A short host list multiplies all that is said of its hosts.
-_MOST_PROVIDERS = 250_000
-_MOST_ITEMS = 5_000_000
-_NAME = Text(1, MAX_PROVIDER_NAME_LENGTH)
 
 
 def _parse_pools(body: Json) -> Iterator[Pool]:

@@ -1,7 +1,4 @@
-"""Ranking and claiming in one call.
-
-The body of POST /schedule.
-"""
+"""POST /schedule, which ranks hosts and claims in one call: its handler, parsing and view."""
 
 from typing import Any
 

@@ -24,21 +24,17 @@ from placement.model.pools import DYNAMIC, POOL_NAME, CpuManagerPolicy
 from placement.model.scheduling import MAX_LEASE_SECONDS, Affinity, Strategy, TopologyPolicy
 from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH
 
-_LONGEST_HOST_LIST = 4 * 2**20
-POOL_NAME_FIELD = Patterned(POOL_NAME, "1 to 64 letters, digits, dots, dashes or underscores")
-_MOST_ALTERNATIVES = 1000
-_GROUP_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_MAX_HOST_LIST_LENGTH = 4 * 2**20
+_MAX_TRAIT_LIST_LENGTH = 4096
+_MAX_AGGREGATE_LIST_LENGTH = 65_536
+_MAX_ALTERNATIVES = 1000
 _GENERATION = "resource_provider_generation"
+_NAME_RULE = "1 to 64 letters, digits, dots, dashes or underscores"
+_GROUP_NAME_FIELD = Patterned(re.compile(r"[a-zA-Z0-9_.-]{1,64}"), _NAME_RULE)
+POOL_NAME_FIELD = Patterned(POOL_NAME, _NAME_RULE)
 
 
-class Renewal(Schema):
-    ttl = Amount(1, MAX_LEASE_SECONDS)
-
-
-class Cpus(Schema):
-    cores = Items(Items(Amount(0, MAX_CPU_ID), least=1), required=True)
-    reserved = Items(Amount(0, MAX_CPU_ID))
-    resource_provider_generation = Whole()
+# Providers: PUT .../status, POST .../heartbeat and PUT .../cpus
 
 
 class StatusChange(Schema):
@@ -52,8 +48,17 @@ class Heartbeat(Schema):
     waiting = Text(0, MAX_REASON_LENGTH, allow_none=True)
 
 
+class Cpus(Schema):
+    cores = Items(Items(Amount(0, MAX_CPU_ID), least=1), required=True)
+    reserved = Items(Amount(0, MAX_CPU_ID))
+    resource_provider_generation = Whole()
+
+
+# PUT /pools/{name}
+
+
 class PoolFields(Schema):
-    hosts = Text(most=_LONGEST_HOST_LIST, required=True)
+    hosts = Text(most=_MAX_HOST_LIST_LENGTH, required=True)
     cpu_manager_policy = one_of(CpuManagerPolicy)
     kube_reserved_cpu = Text(allow_none=True)
     system_reserved_cpu = Text(allow_none=True)
@@ -61,9 +66,12 @@ class PoolFields(Schema):
     topology_policy = fields.String(validate=validate.OneOf([DYNAMIC, *map(str, TopologyPolicy)]))
 
 
+# POST /schedule, and the renewal of a lease that it made
+
+
 class GroupFields(Schema):
     resources = Keyed(Symbol(), Amount(), least=1, required=True)
-    required = Items(Text(most=4096))
+    required = Items(Text(most=_MAX_TRAIT_LIST_LENGTH))
     forbidden = Items(Symbol())
     preferred = Items(Symbol())
 
@@ -76,25 +84,29 @@ class ConsumerFields(Schema):
 
 
 class Schedule(Schema):
-    groups = Keyed(
-        Patterned(_GROUP_NAME, "1 to 64 letters, digits, dots, dashes or underscores"),
-        Nested(GroupFields),
-        least=1,
-        required=True,
-    )
+    groups = Keyed(_GROUP_NAME_FIELD, Nested(GroupFields), least=1, required=True)
     topology_policy = one_of(TopologyPolicy)
     strategy = one_of(Strategy)
     affinity = one_of(Affinity)
     pool = Text()
-    member_of = Items(Text(most=65_536))
-    root_required = Items(Text(most=4096))
+    member_of = Items(Text(most=_MAX_AGGREGATE_LIST_LENGTH))
+    root_required = Items(Text(most=_MAX_TRAIT_LIST_LENGTH))
     in_tree = Uuid()
-    limit = Amount(1, _MOST_ALTERNATIVES)
+    limit = Amount(1, _MAX_ALTERNATIVES)
     ttl = Amount(1, MAX_LEASE_SECONDS)
     consumers = Items(Nested(ConsumerFields), least=1)
 
 
+class Renewal(Schema):
+    ttl = Amount(1, MAX_LEASE_SECONDS)
+
+
+# POST /fleet/apply
+
+
 class ProviderFields(Schema):
+    """What a root and a descendant have in common."""
+
     uuid = Uuid()
     inventories = Keyed(Symbol(), Nested(InventoryFields(exclude=[_GENERATION])))
     traits = Items(Text())
@@ -104,13 +116,16 @@ class ProviderFields(Schema):
 
 
 class Descendant(ProviderFields):
+    # A template, which may hold $host. Its length is checked again once that is filled in.
     name = Text(most=3 * MAX_PROVIDER_NAME_LENGTH, required=True)
-    parent = Amount(0)
+    parent = Amount(0)  # the index of an earlier descendant; without it, the parent is the root
 
 
 class Tree(ProviderFields):
+    """One tree with a `name`, or the same tree on each host of the host list `hosts`."""
+
     name = Text(1, MAX_PROVIDER_NAME_LENGTH)
-    hosts = Text(most=2**22)
+    hosts = Text(most=_MAX_HOST_LIST_LENGTH)
     descendants = Items(Nested(Descendant))
 
 

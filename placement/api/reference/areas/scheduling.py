@@ -1,8 +1,8 @@
 """Scheduling, explanations, consumers and leases."""
 
 from placement.api.reference import json_schema
+from placement.api.reference.common import EXPLANATION, EXPLANATION_TERMS
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.explanations import EXPLANATION, EXPLANATION_TERMS
 from placement.api.reference.json_schema import (
     CONSUMER_UUID,
     GENERATION,

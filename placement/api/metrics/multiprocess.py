@@ -9,9 +9,15 @@ import fcntl
 import functools
 import itertools
 import math
+import os
+import shutil
+import socket
+import stat
+import tempfile
 import threading
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
+from wsgiref.types import WSGIEnvironment
 
 from prometheus_client.mmap_dict import MmapedDict, mmap_key
 from prometheus_client.utils import floatToGoString
@@ -30,6 +36,38 @@ LATENCY = Family("placement_request_duration_seconds", ("method", "route"), "Tim
 REQUESTS = Family("placement_requests", ("method", "route", "status"), "Requests answered.")
 CLAIMS = Family("placement_claims", ("route", "outcome"), "Requests that claim resources.")
 CONFLICTS = Family("placement_conflicts", ("code",), "Answers with status 409.")
+
+
+def server_folder(environ: WSGIEnvironment) -> Path:
+    server = os.getppid() if environ.get("wsgi.multiprocess") else os.getpid()
+    folder = Path(tempfile.gettempdir(), f"{_folder_prefix()}{server}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if not _is_private(folder):
+        raise PermissionError(f"{folder} is not a folder of this user alone.")
+    return folder
+
+
+def remove_abandoned_folders() -> None:
+    """Those of servers that have ended. No server tells its workers that they are the last."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_folder_prefix()}*"):
+        server = folder.name.removeprefix(_folder_prefix())
+        try:
+            if server.isdecimal() and _is_private(folder):
+                os.getpgid(int(server))
+        except ProcessLookupError:
+            shutil.rmtree(folder, ignore_errors=True)
+        except (FileNotFoundError, OverflowError):
+            continue  # another worker was quicker, or it is no process id
+
+
+def _folder_prefix() -> str:
+    return f"placement-metrics-{socket.gethostname()}-{os.getuid()}-"
+
+
+def _is_private(folder: Path) -> bool:
+    """The name can be guessed, so another user may have made it, or a link in its place."""
+    found = folder.lstat()
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
 
 
 class Tally:
