@@ -99,7 +99,7 @@ class _Application(flask.Flask):
                 routes.ALL,
                 _REFERENCE,
             )
-            response = self._answer(call)
+            response = self._run_handler(call)
         except Exception as error:
             response = errors.render(error, request, version, request_id)
             status, environ[keys.ERROR_CODE] = errors.status_of(error)
@@ -135,9 +135,9 @@ class _Application(flask.Flask):
         methods = self._methods[request.endpoint]
         if request.method not in methods:
             raise exceptions.MethodNotAllowed(list(methods), f"This route has no {request.method}.")
-        return _newest(methods[request.method], version)
+        return _newest_for(methods[request.method], version)
 
-    def _answer(self, call: Call) -> Rendered | flask.Response:
+    def _run_handler(self, call: Call) -> Rendered | flask.Response:
         request, endpoint = call.request, call.endpoint
         _check_media_types(request, endpoint)
         if endpoint.rule:
@@ -151,11 +151,11 @@ class _Application(flask.Flask):
         return Rendered.of(reply, call) if isinstance(reply, Reply) else reply
 
 
-def _newest(endpoints: Sequence[Endpoint], version: versions.Microversion) -> Endpoint:
+def _newest_for(endpoints: Sequence[Endpoint], version: versions.Microversion) -> Endpoint:
     for endpoint in endpoints:
         if version >= endpoint.since:
             return endpoint
-    raise exceptions.default_exceptions[endpoints[-1].too_early](
+    raise exceptions.default_exceptions[endpoints[-1].too_early_status](
         description=f"This route needs microversion {endpoints[-1].since.number} or later.",
     )
 

@@ -42,7 +42,7 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.Unavailable: (503, UNDEFINED),
 }
 _RETRY_AFTER_SECONDS = "2"
-_LONGEST_DETAIL = 2000
+_MAX_DETAIL_LENGTH = 2000
 
 
 def status_of(error: Exception) -> tuple[int, str]:
@@ -70,7 +70,7 @@ def render(
     if isinstance(error, NoFit):
         # Beside the error, where a dry run has it, and inside, where clients look for a cause.
         item["explanation"] = document["explanation"] = explanation_view.render(error.explanation)
-    response = _in_accepted_form(document, request)
+    response = _in_accepted_media_type(document, request)
     response.status_code = status
     if allowed := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(sorted(allowed))
@@ -89,10 +89,10 @@ def _detail(error: Exception, status: int) -> str:
         return "The service failed. Its log has the cause, under this request id."
     text = (error.description or "") if isinstance(error, HTTPException) else str(error)
     # One line, because osc-placement shows only the last; and a client's text may be in it.
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_LONGEST_DETAIL])
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_MAX_DETAIL_LENGTH])
 
 
-def _in_accepted_form(document: dict[str, Any], request: flask.Request) -> flask.Response:
+def _in_accepted_media_type(document: dict[str, Any], request: flask.Request) -> flask.Response:
     (item,) = document["errors"]
     if accepts(request, "application/json"):
         return flask.Response(orjson.dumps(document), content_type="application/json")

@@ -84,7 +84,7 @@ class Unsupported(NotAcceptable):
 
 @functools.lru_cache(maxsize=128)
 def negotiate(header: str) -> Microversion:
-    numbers = [change.number for change in HISTORY]
+    numbers = [each.number for each in HISTORY]
     try:
         version = microversion_parse.extract_version({HEADER: header}, SERVICE_TYPE, numbers)
     except TypeError:

@@ -47,11 +47,11 @@ def config_files(arguments: argparse.Namespace) -> list[str]:
 def one_line(error: BaseException) -> str:
     """An operator, unlike a client of the API, is also told what the database said."""
     cause = error.__cause__ if isinstance(error, Unavailable) else error
-    said = getattr(cause, "orig", None)
-    if said is None:
+    driver_error = getattr(cause, "orig", None)
+    if driver_error is None:
         message = str(error)
     elif cause is error:
-        message = f"The database refused: {said}"
+        message = f"The database refused: {driver_error}"
     else:
-        message = f"{error} ({said})"
+        message = f"{error} ({driver_error})"
     return " ".join(message.split())

@@ -24,16 +24,16 @@ Action = Callable[[Configuration, argparse.Namespace], int | None]
 
 class Tool:
     def __init__(self, name: str, description: str) -> None:
-        self._anywhere = argparse.ArgumentParser(name, add_help=False, allow_abbrev=False)
-        common.add_config_options(self._anywhere)
-        self._anywhere.add_argument(
+        self._global_options = argparse.ArgumentParser(name, add_help=False, allow_abbrev=False)
+        common.add_config_options(self._global_options)
+        self._global_options.add_argument(
             "-d", "--debug", action="store_true", help="log details, and an error's traceback"
         )
         self._parser = argparse.ArgumentParser(
             name,
             description=f"{description} If no database is configured, it is the SQLite file that "
             "`placement serve` uses.",
-            parents=[self._anywhere],
+            parents=[self._global_options],
         )
         self._parser.add_argument(
             "--version", action="version", version=metadata.version("fleet-placement")
@@ -47,7 +47,7 @@ class Tool:
         return Topic(parser.add_subparsers())
 
     def run(self, argv: Sequence[str] | None) -> int:
-        arguments, rest = self._anywhere.parse_known_args(argv)
+        arguments, rest = self._global_options.parse_known_args(argv)
         self._parser.parse_args(rest, arguments)
         if arguments.action is None:
             arguments.show_help()

@@ -42,7 +42,7 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
     conf = cfg.ConfigOpts()
     for section, section_options in options.list_opts():
         conf.register_opts(section_options, group=section)
-    with explained_errors():
+    with as_setup_errors():
         _parse(conf, paths)
         if not conf.placement_database.connection:
             if not local_database:
@@ -57,7 +57,7 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
 
 
 @contextmanager
-def explained_errors() -> Iterator[None]:
+def as_setup_errors() -> Iterator[None]:
     """oslo.config checks a value only when it is read, so each first read belongs in here."""
     try:
         yield

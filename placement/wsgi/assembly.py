@@ -8,7 +8,7 @@ import flask
 from placement.api.app import create_app
 from placement.api.auth import authenticators
 from placement.api.auth.policy import Policy
-from placement.conf.loading import Configuration, explained_errors
+from placement.conf.loading import Configuration, as_setup_errors
 from placement.db import schema
 from placement.db.connection.database import Database
 from placement.db.connection.readiness import wait_for_server
@@ -24,7 +24,7 @@ def assemble(configuration: Configuration) -> flask.Flask:
     """The application, with no connection left open: the server may fork after this."""
     settings = configuration.settings
     database = Database(settings.database, serving=True)
-    with closing(Database(settings.database)) as setting_up, explained_errors():
+    with closing(Database(settings.database)) as setting_up, as_setup_errors():
         authenticate = authenticators.authenticator(
             settings.auth_strategy, database, configuration.oslo
         )
@@ -41,7 +41,7 @@ def assemble(configuration: Configuration) -> flask.Flask:
 
 def start(configuration: Configuration) -> flask.Flask:
     """The application, in a process that is set up to do nothing but serve it."""
-    with explained_errors():
+    with as_setup_errors():
         logs.set_up(configuration)
     wait_for_server(configuration.settings.database)
     application = assemble(configuration)

@@ -25,7 +25,7 @@ def set_up(configuration: Configuration) -> None:
     if _has_default_format(conf):
         for handler in logging.getLogger().handlers:
             assert handler.formatter is not None
-            handler.setFormatter(QuickRequestLines(handler.formatter, conf.log_date_format))
+            handler.setFormatter(RequestLineFormatter(handler.formatter, conf.log_date_format))
 
 
 def _has_default_format(conf: cfg.ConfigOpts) -> bool:
@@ -35,7 +35,7 @@ def _has_default_format(conf: cfg.ConfigOpts) -> bool:
     return origin is not None and origin.location == cfg.Locations.opt_default
 
 
-class QuickRequestLines(logging.Formatter):
+class RequestLineFormatter(logging.Formatter):
     """Gives a request's line oslo.log's default look, without its costly search for a context."""
 
     def __init__(self, usual: logging.Formatter, date_format: str) -> None:

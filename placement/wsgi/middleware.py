@@ -5,7 +5,8 @@ from typing import Any, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from placement.api import versions
-from placement.api.http.keys import CHALLENGE_KEY, REQUEST_ID_HEADER, TOKEN_HEADER
+from placement.api.http import keys
+from placement.api.http.keys import REQUEST_ID_HEADER, TOKEN_HEADER
 from placement.conf.loading import Configuration
 from placement.wsgi.request_log import with_request_log
 
@@ -43,10 +44,10 @@ def _with_challenge(application: WSGIApplication) -> WSGIApplication:
     """HTTP requires every 401 to say how to authenticate."""
 
     def challenging(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        def start(status: str, headers: list[tuple[str, str]], *failure: Any) -> Any:
+        def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
             if status.startswith("401"):
-                headers.append(("WWW-Authenticate", environ.get(CHALLENGE_KEY, _OWN_CHALLENGE)))
-            return start_response(status, headers, *failure)
+                headers.append(("WWW-Authenticate", environ.get(keys.CHALLENGE, _OWN_CHALLENGE)))
+            return start_response(status, headers, *exc_info)
 
         return application(environ, start)
 

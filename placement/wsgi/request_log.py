@@ -16,11 +16,11 @@ from werkzeug.wsgi import ClosingIterator
 from placement.api import routes, versions
 from placement.api.http import keys
 from placement.api.metrics import multiprocess
-from placement.api.metrics.multiprocess import CLAIMS, CONFLICTS, REQUESTS, Tally
+from placement.api.metrics.multiprocess import CLAIMS, CONFLICTS, REQUESTS, WorkerFiles
 
 LOG = logging.getLogger("placement.requestlog")
 _GLOBAL_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_PLAIN = string.punctuation.replace('"', "")
+_SAFE_CHARACTERS = string.punctuation.replace('"', "")
 _LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f'
 _OTHER = "other"  # the label of an unknown route or method
 # Not LOG, in which every line is a request.
@@ -34,9 +34,9 @@ def with_request_log(application: WSGIApplication) -> WSGIApplication:
         began = time.perf_counter()
         started: list[tuple[str, list[tuple[str, str]]]] = []
 
-        def start(status: str, headers: list[tuple[str, str]], *failure: Any) -> Any:
+        def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
             started.append((status, headers))
-            return start_response(status, headers, *failure)
+            return start_response(status, headers, *exc_info)
 
         def log() -> None:
             seconds = time.perf_counter() - began
@@ -59,9 +59,9 @@ def _log(environ: WSGIEnvironment, status: str, headers: dict[str, str], seconds
     values = (
         headers.get(keys.REQUEST_ID_HEADER, "-"),
         global_id if _GLOBAL_ID.fullmatch(global_id) else "-",
-        _one_word(environ.get("REMOTE_ADDR") or "-"),
-        _one_word(environ["REQUEST_METHOD"]),
-        _one_word(target),
+        _escaped(environ.get("REMOTE_ADDR") or "-"),
+        _escaped(environ["REQUEST_METHOD"]),
+        _escaped(target),
         status[:3],
         headers.get("Content-Length", "-"),
         headers.get(versions.HEADER, "-").rpartition(" ")[2],
@@ -71,46 +71,46 @@ def _log(environ: WSGIEnvironment, status: str, headers: dict[str, str], seconds
     LOG.handle(LOG.makeRecord(LOG.name, logging.INFO, __file__, 0, _LINE, values, None))
 
 
-def _one_word(text: str) -> str:
+def _escaped(text: str) -> str:
     """A caller's text can't end a field or a line, or reach a terminal as a control code."""
-    return quote(text.encode("latin-1", "replace"), _PLAIN)
+    return quote(text.encode("latin-1", "replace"), _SAFE_CHARACTERS)
 
 
 class RequestMetrics:
     def __init__(self) -> None:
         self._served = {(endpoint.method, endpoint.path) for endpoint in routes.ALL}
-        self._tally: Tally | None = None
-        self._process = 0
-        self._opening = threading.Lock()
+        self._files: WorkerFiles | None = None
+        self._pid = 0
+        self._open_lock = threading.Lock()
 
     def record(self, environ: WSGIEnvironment, status: str, seconds: float) -> None:
-        if self._process != os.getpid():
+        if self._pid != os.getpid():
             self._open(environ)
-        if (tally := self._tally) is None:
+        if (files := self._files) is None:
             return
         # No label is a caller's text, so no caller can add series.
         method, route = environ["REQUEST_METHOD"], environ.get(keys.ROUTE) or _OTHER
         if (method, route) not in self._served:
             method = _OTHER
-        tally.time(seconds, method, route)
-        tally.count(REQUESTS, method, route, status)
+        files.observe_latency(seconds, method, route)
+        files.increment(REQUESTS, method, route, status)
         if status == "409":
-            tally.count(CONFLICTS, environ[keys.ERROR_CODE])
+            files.increment(CONFLICTS, environ[keys.ERROR_CODE])
         if environ.get(keys.IS_CLAIM):
             outcome = "granted" if status < "300" else "refused" if status == "409" else "failed"
-            tally.count(CLAIMS, route, outcome)
+            files.increment(CLAIMS, route, outcome)
 
     def _open(self, environ: WSGIEnvironment) -> None:
         """At a worker's first request, since only then is it known to be one."""
-        with self._opening:
-            if self._process == os.getpid():
+        with self._open_lock:
+            if self._pid == os.getpid():
                 return
-            self._tally = None
+            self._files = None
             try:
                 multiprocess.remove_abandoned_folders()
-                self._tally = Tally(multiprocess.server_folder(environ))
+                self._files = WorkerFiles(multiprocess.server_folder(environ))
             except OSError as error:
                 _METRICS_LOG.warning(
                     "Requests are not counted. Set TMPDIR to a usable folder: %s", error
                 )
-            self._process = os.getpid()
+            self._pid = os.getpid()

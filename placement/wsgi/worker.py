@@ -23,13 +23,13 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     patience_seconds = 60  # for a request's head, each read of its body, and taking the answer
 
     def init_process(self) -> None:
-        self._turns = threading.Semaphore(self.cfg.threads)
-        self._own = threading.local()
+        self._permits = threading.Semaphore(self.cfg.threads)
+        self._local = threading.local()
         self._deadlines: dict[Any, float] = {}  # of the connections that wait for their client
         # The usual soft limit is lower than `worker_connections` needs.
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
         super().init_process()
 
     def get_thread_pool(self) -> ThreadPoolExecutor:
@@ -38,7 +38,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def load_wsgi(self) -> None:
         super().load_wsgi()
         self._application: WSGIApplication = self.wsgi
-        self.wsgi: WSGIApplication = self._in_turn
+        self.wsgi: WSGIApplication = self._call_with_permit
 
     def notify(self) -> None:
         """gunicorn calls this at least once a second."""
@@ -46,11 +46,11 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         now = time.monotonic()
         for conn, deadline in self._deadlines.copy().items():
             if deadline < now:
-                _hang_up(conn.sock)
+                _shut_down(conn.sock)
 
     def handle(self, conn: Any) -> Any:
-        self._own.conn = conn
-        self._wait_for_client()
+        self._local.conn = conn
+        self._start_client_timeout()
         try:
             stays_open = super().handle(conn)
         finally:
@@ -58,56 +58,60 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         if not stays_open:
             # Otherwise the one thread that accepts connections would wait for this client to go.
             with suppress(OSError):
-                twin = socket.socket(fileno=socket.dup(conn.sock.fileno()))
-                util.close_graceful(twin, max_drain=sys.maxsize)  # or a 413 could be lost
-            _hang_up(conn.sock)
+                duplicate = socket.socket(fileno=socket.dup(conn.sock.fileno()))
+                util.close_graceful(duplicate, max_drain=sys.maxsize)  # or a 413 could be lost
+            _shut_down(conn.sock)
         return stays_open
 
-    def _in_turn(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    def _call_with_permit(
+        self, environ: WSGIEnvironment, start_response: StartResponse
+    ) -> Iterable[bytes]:
         if environ["PATH_INFO"] == "/healthcheck":  # which must answer when all else is stuck
             return self._application(environ, start_response)
-        environ["wsgi.input"] = _Body(environ["wsgi.input"], self._aside)
-        self._take_turn()
+        environ["wsgi.input"] = _Body(environ["wsgi.input"], self._without_permit)
+        self._acquire_permit()
         try:
             return self._application(environ, start_response)
         finally:
-            self._give_turn()
+            self._release_permit()
 
     @contextmanager
-    def _aside(self) -> Iterator[None]:
-        self._give_turn()
+    def _without_permit(self) -> Iterator[None]:
+        self._release_permit()
         try:
             yield
         finally:
-            self._take_turn()
+            self._acquire_permit()
 
-    def _take_turn(self) -> None:
-        del self._deadlines[self._own.conn]
-        self._turns.acquire()
+    def _acquire_permit(self) -> None:
+        del self._deadlines[self._local.conn]
+        self._permits.acquire()
 
-    def _give_turn(self) -> None:
-        self._turns.release()
-        self._wait_for_client()
+    def _release_permit(self) -> None:
+        self._permits.release()
+        self._start_client_timeout()
 
-    def _wait_for_client(self) -> None:
-        self._deadlines[self._own.conn] = time.monotonic() + self.patience_seconds
+    def _start_client_timeout(self) -> None:
+        self._deadlines[self._local.conn] = time.monotonic() + self.patience_seconds
 
 
 class _Body:
     """A request's body. Another request has the turn while this one waits for its client."""
 
-    def __init__(self, stream: InputStream, aside: Callable[[], AbstractContextManager[None]]):
-        self._stream, self._aside = stream, aside
+    def __init__(
+        self, stream: InputStream, without_permit: Callable[[], AbstractContextManager[None]]
+    ):
+        self._stream, self._without_permit = stream, without_permit
 
     def read(self, size: int = -1) -> bytes:
-        with self._aside():
+        with self._without_permit():
             return self._stream.read(size)
 
     def readline(self, size: int = -1) -> bytes:
-        with self._aside():
+        with self._without_permit():
             return self._stream.readline(size)
 
 
-def _hang_up(client: socket.socket) -> None:
+def _shut_down(client: socket.socket) -> None:
     with suppress(OSError):
         socket.socket.shutdown(client, socket.SHUT_RDWR)  # beneath TLS, which another thread uses

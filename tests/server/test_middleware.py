@@ -136,7 +136,7 @@ def test_the_quick_format_is_oslo_logs_own(tmp_path):
     usual = formatters.ContextFormatter(datefmt=conf.log_date_format, config=conf)
     record = logging.LogRecord(request_log.LOG.name, logging.INFO, "", 0, "a line", (), None)
 
-    quick = logs.QuickRequestLines(usual, conf.log_date_format)
+    quick = logs.RequestLineFormatter(usual, conf.log_date_format)
 
     assert quick.format(record) == usual.format(record)
 

@@ -14,7 +14,7 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from placement.api.metrics import exposition, multiprocess
-from placement.api.metrics.multiprocess import CONFLICTS, Tally
+from placement.api.metrics.multiprocess import CONFLICTS, WorkerFiles
 from placement.db.connection import readiness
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
@@ -152,10 +152,10 @@ def test_any_worker_gives_the_counts_of_all(tmp_path, url, options):
 
 def test_a_new_worker_counts_on_in_the_files_of_one_that_has_ended(watched):
     folder = multiprocess.server_folder({})
-    alive = Tally(folder)
-    alive.count(CONFLICTS, "code")
+    alive = WorkerFiles(folder)
+    alive.increment(CONFLICTS, "code")
     for _ in range(3):
-        Tally(folder).count(CONFLICTS, "code")
+        WorkerFiles(folder).increment(CONFLICTS, "code")
 
     assert len(list(folder.glob("counter_*"))) == 2
     assert samples(watched.get("/metrics").text, "conflicts_total") == {("code",): 4}

@@ -12,7 +12,7 @@ from keystonemiddleware import auth_token
 from oslo_config import cfg
 from werkzeug.exceptions import ServiceUnavailable
 
-from placement.api.http.keys import CHALLENGE_KEY
+from placement.api.http import keys
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
 
@@ -40,11 +40,11 @@ class Keystone:
 
     def __call__(self, request: flask.Request) -> Identity | None:
         environ = dict(request.environ)
-        verdict = webob.Request(environ).get_response(self._protocol)
-        if verdict.status_code == HTTPStatus.NO_CONTENT:
+        response = webob.Request(environ).get_response(self._protocol)
+        if response.status_code == HTTPStatus.NO_CONTENT:
             return _identity(environ["keystone.token_auth"])
-        if verdict.status_code == HTTPStatus.UNAUTHORIZED:
-            request.environ[CHALLENGE_KEY] = verdict.headers["WWW-Authenticate"]
+        if response.status_code == HTTPStatus.UNAUTHORIZED:
+            request.environ[keys.CHALLENGE] = response.headers["WWW-Authenticate"]
             return None
         raise ServiceUnavailable("Keystone could not check the token. Try again later.")
 

@@ -50,25 +50,28 @@ class Call:
     routes: Sequence[Endpoint]
     reference: Reference
 
-    def body(self, screen: bodies.Screen | None = None) -> Any:
+    def body(self, precheck: bodies.Precheck | None = None) -> Any:
         assert self.endpoint.body is not None
-        most = self.settings.limits.max_body_bytes
+        max_bytes = self.settings.limits.max_body_bytes
         # A chunked body has no length to go by, and shows that it is too long only by being read.
-        raw = b"" if (self.request.content_length or 0) > most else self._read(most + 1)
-        if max(len(raw), self.request.content_length or 0) > most:
+        raw = b"" if (self.request.content_length or 0) > max_bytes else self._read(max_bytes + 1)
+        if max(len(raw), self.request.content_length or 0) > max_bytes:
             raise RequestEntityTooLarge(
-                f"The body is too large: the limit is {most} bytes, set by [limits] max_body_bytes."
+                f"The body is too large: the limit is {max_bytes} bytes, "
+                "set by [limits] max_body_bytes."
             )
         if not raw and self.endpoint.body_is_optional:
             return {}
-        return bodies.load(raw, self.endpoint.body, self.version, screen)
+        return bodies.load(raw, self.endpoint.body, self.version, precheck)
 
-    def body_about(self, provider_uuid: str) -> Any:
-        with self.about(provider_uuid):
+    def body_for_provider(self, provider_uuid: str) -> Any:
+        with self.checking_provider_first(provider_uuid):
             return self.body()
 
     @contextmanager
-    def about(self, provider_uuid: str, generation: int | None = None) -> Iterator[None]:
+    def checking_provider_first(
+        self, provider_uuid: str, generation: int | None = None
+    ) -> Iterator[None]:
         """Let a missing provider, or a stale generation, outrank bad input found inside."""
         try:
             yield
@@ -115,14 +118,14 @@ class Call:
 
         return bound
 
-    def _read(self, most: int) -> bytes:
-        self.request.max_content_length = most
+    def _read(self, max_bytes: int) -> bytes:
+        self.request.max_content_length = max_bytes
         return self.request.get_data(cache=False)
 
 
 def _scope_of(identity: Identity) -> scope.Scope:
     if identity.hosts is not None:
-        return _expanded(identity.hosts)
+        return _expand_hosts(identity.hosts)
     # Keystone's tokens name no hosts, so there the role alone lets its holder write none.
     roles = {role.lower() for role in identity.roles}
     is_only_agent = "agent" in roles and roles.isdisjoint({"admin", "service"})
@@ -130,5 +133,5 @@ def _scope_of(identity: Identity) -> scope.Scope:
 
 
 @functools.lru_cache(maxsize=16)
-def _expanded(host_list: str) -> frozenset[str]:
+def _expand_hosts(host_list: str) -> frozenset[str]:
     return frozenset(hostlists.expand(host_list))

@@ -50,7 +50,7 @@ class Endpoint:
     extension: Extension | None = None  # if so, every microversion gets the newest shapes
     target: Callable[[flask.Request], Mapping[str, Any]] = field(default=_no_target)
     since: Microversion = versions.FIRST
-    too_early: int = 404  # the status that a version before `since` gets
+    too_early_status: int = 404  # the status that a version before `since` gets
     body: fields.Field[Any] | None = None
     body_is_optional: bool = False
     query: tuple[Parameter, ...] = ()
@@ -66,7 +66,7 @@ class Options(TypedDict, total=False):
     extension: Extension
     target: Callable[[flask.Request], Mapping[str, Any]]
     since: Microversion
-    too_early: int
+    too_early_status: int
     body: fields.Field[Any]
     body_is_optional: bool
     query: tuple[Parameter, ...]

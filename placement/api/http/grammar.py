@@ -13,11 +13,11 @@ from placement.model.queries import Group, NameFilter
 from placement.model.settings import Limits
 
 _DIGITS = re.compile(r"[0-9]+")
-_ANYTHING = NameFilter()
+_NO_FILTER = NameFilter()
 _PAST_ANY_AMOUNT = MAX_AMOUNT + 1
 
 
-def count(key: str, text: str) -> int:
+def positive_int(key: str, text: str) -> int:
     """A whole number from 1. All that are too large to be an amount are read as the same one."""
     digits = text.strip().removeprefix("+").lstrip("0")
     if not _DIGITS.fullmatch(digits):
@@ -25,7 +25,7 @@ def count(key: str, text: str) -> int:
     return min(int(digits[: len(str(MAX_AMOUNT)) + 1]), _PAST_ANY_AMOUNT)
 
 
-def position(key: str, text: str) -> int:
+def bigint(key: str, text: str) -> int:
     """A whole number from 0 that fits the database's largest integer."""
     if not _DIGITS.fullmatch(text) or len(text) > 18:
         raise Invalid(f"{key}: expected a whole number of up to 18 digits, not '{text}'.")
@@ -51,7 +51,7 @@ def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
         name, colon, amount = item.partition(":")
         if not name or not colon:
             raise Invalid(f"{key}: expected a list such as VCPU:2,MEMORY_MB:1024, not '{text}'.")
-        amounts[name] = count(f"{key}: {name}", amount)
+        amounts[name] = positive_int(f"{key}: {name}", amount)
     return tuple(amounts.items())
 
 
@@ -70,7 +70,7 @@ def trait_list(key: str, text: str) -> NameFilter:
 
 def traits(query: Query, key: str) -> NameFilter:
     if not (texts := query.all(key)):
-        return _ANYTHING
+        return _NO_FILTER
     parts = []
     for text in texts if query.version >= versions.ANY_TRAITS else texts[-1:]:
         if text.startswith("in:"):
@@ -88,7 +88,7 @@ def traits(query: Query, key: str) -> NameFilter:
 
 def aggregates(query: Query, key: str) -> NameFilter:
     if not (texts := query.all(key)):
-        return _ANYTHING
+        return _NO_FILTER
     if len(texts) > 1:
         query.require(versions.REPEATED_MEMBER_OF, f"{key}: repeating it")
     parts = []
@@ -112,7 +112,7 @@ def group(query: Query, suffix: str, limits: Limits) -> Group:
         optional_uuid(query, f"in_tree{suffix}"),
         _preferred(query, f"preferred{suffix}"),
     )
-    require_few_terms(found, limits)
+    check_term_limit(found, limits)
     return found
 
 
@@ -125,9 +125,9 @@ def _preferred(query: Query, key: str) -> frozenset[str]:
     return listed.names
 
 
-def require_few_terms(asked: Group, limits: Limits) -> None:
-    terms = len(asked.resources) + len(asked.traits.required) + len(asked.aggregates.required)
-    terms += len(asked.preferred)
+def check_term_limit(group: Group, limits: Limits) -> None:
+    terms = len(group.resources) + len(group.traits.required) + len(group.aggregates.required)
+    terms += len(group.preferred)
     if terms > limits.max_group_terms:
         raise LimitExceeded(
             "A group asks for too many classes, traits and aggregates",
@@ -137,9 +137,9 @@ def require_few_terms(asked: Group, limits: Limits) -> None:
 
 
 def _all_of(parts: Iterable[NameFilter]) -> NameFilter:
-    wanted: dict[frozenset[str], None] = {}
+    required: dict[frozenset[str], None] = {}
     forbidden: set[str] = set()
     for part in parts:
-        wanted |= dict.fromkeys(part.required)
+        required |= dict.fromkeys(part.required)
         forbidden |= part.forbidden
-    return NameFilter(tuple(wanted), frozenset(forbidden))
+    return NameFilter(tuple(required), frozenset(forbidden))

@@ -11,10 +11,10 @@ from placement.model.errors import Invalid
 
 T = TypeVar("T")
 
-_DEFAULT_SIZE, _LARGEST_SIZE = 100, 1000
+_DEFAULT_SIZE, _MAX_SIZE = 100, 1000
 PARAMETERS = (
     Parameter(
-        "limit", f"The size of a page: {_DEFAULT_SIZE} unless set, {_LARGEST_SIZE} at most.", "50"
+        "limit", f"The size of a page: {_DEFAULT_SIZE} unless set, {_MAX_SIZE} at most.", "50"
     ),
     Parameter(
         "marker", "Where the last page ended. Follow `next` and there is no need to set it.", "7"
@@ -24,13 +24,13 @@ PARAMETERS = (
 
 def size(query: Query) -> int:
     text = query.last("limit")
-    wanted = _DEFAULT_SIZE if text is None else grammar.count("limit", text)
-    if wanted > _LARGEST_SIZE:
-        raise Invalid(f"limit: a page holds at most {_LARGEST_SIZE}. Follow `next` for more.")
-    return wanted
+    requested = _DEFAULT_SIZE if text is None else grammar.positive_int("limit", text)
+    if requested > _MAX_SIZE:
+        raise Invalid(f"limit: a page holds at most {_MAX_SIZE}. Follow `next` for more.")
+    return requested
 
 
-def cut(
+def split(
     call: Call, found: Sequence[T], page_size: int, marker_of: Callable[[T], object]
 ) -> tuple[Sequence[T], str | None]:
     """Given up to one item more than a page, the page and the link to the next, if there is one."""

@@ -9,8 +9,8 @@ from placement.api.extensions import Extension
 from placement.api.versions import Microversion
 from placement.model.errors import Invalid
 
-NUMBER = re.compile(r"[1-9][0-9]*")
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+POSITIVE_NUMBER = re.compile(r"[1-9][0-9]*")
+_SUFFIX = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Query:
                 raise Invalid(f"{parameter.name}: this query parameter is required.")
 
     @classmethod
-    def of(cls, key: str, values: list[str], version: Microversion) -> "Query":
+    def of_one_key(cls, key: str, values: list[str], version: Microversion) -> "Query":
         return cls([(key, values)], [Parameter(key, "", "")], version)
 
     def all(self, key: str) -> list[str]:
@@ -56,9 +56,9 @@ class Query:
     def last(self, key: str) -> str | None:
         return values[-1] if (values := self.all(key)) else None
 
-    def require(self, change: Microversion, what: str) -> None:
-        if self.version < change:
-            raise Invalid(f"{what} needs microversion {change.number} or later.")
+    def require(self, since: Microversion, what: str) -> None:
+        if self.version < since:
+            raise Invalid(f"{what} needs microversion {since.number} or later.")
 
     def _parameter_of(self, key: str, allowed: Sequence[Parameter]) -> Parameter:
         for parameter in allowed:
@@ -72,8 +72,8 @@ class Query:
 
     def _check_suffix(self, key: str, suffix: str) -> None:
         self.require(versions.NUMBERED_GROUPS, f"{key}: a suffix")
-        if self.version < versions.NAMED_GROUPS and NUMBER.fullmatch(suffix):
+        if self.version < versions.NAMED_GROUPS and POSITIVE_NUMBER.fullmatch(suffix):
             return
-        if not _NAME.fullmatch(suffix):
+        if not _SUFFIX.fullmatch(suffix):
             raise Invalid(f"{key}: a suffix is 1 to 64 letters, digits, dashes or underscores.")
         self.require(versions.NAMED_GROUPS, f"{key}: a suffix that is not a number")

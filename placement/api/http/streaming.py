@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 # Small enough that its memory is reused, where one buffer of megabytes would be mapped anew.
 _CHUNK_BYTES = 120_000
-_LEAST_BYTES = 16_000  # each piece costs a system call
+_MIN_WRITE_BYTES = 16_000  # each piece costs a system call
 
 
 @dataclass(frozen=True, slots=True)
-class Pending:
+class LazyText:
     """Text of a known length, which is rendered while the client reads what came before."""
 
     length: int
     pieces: Callable[[], Iterator[bytes]]
 
 
-Section = bytes | list[bytes] | Pending  # a list's items go with commas between them
+Section = bytes | list[bytes] | LazyText  # a list's items go with commas between them
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,26 +28,26 @@ class StreamedJson:
         return sum(map(_length, self.sections))
 
     def __iter__(self) -> Iterator[bytes]:
-        waiting = b""
+        buffer = b""
         for section in self.sections:
             for piece in _pieces(section):
-                waiting += piece
-                if len(waiting) >= _LEAST_BYTES:
-                    yield waiting
-                    waiting = b""
-        yield waiting
+                buffer += piece
+                if len(buffer) >= _MIN_WRITE_BYTES:
+                    yield buffer
+                    buffer = b""
+        yield buffer
 
 
 def _length(section: Section) -> int:
     if isinstance(section, list):
         return sum(map(len, section)) + max(len(section) - 1, 0)
-    return section.length if isinstance(section, Pending) else len(section)
+    return section.length if isinstance(section, LazyText) else len(section)
 
 
 def _pieces(section: Section) -> Iterator[bytes]:
     if isinstance(section, bytes):
         yield section
-    elif isinstance(section, Pending):
+    elif isinstance(section, LazyText):
         yield from section.pieces()
     elif section:
         step = max(1, _CHUNK_BYTES * len(section) // (_length(section) or 1))

@@ -28,10 +28,10 @@ class _Scrape:
 
 
 def render(database: Database, environ: WSGIEnvironment) -> bytes:
-    return generate_latest(_Scrape([*_of_workers(environ), *_of_fleet(database)]))
+    return generate_latest(_Scrape([*_request_metrics(environ), *_fleet_metrics(database)]))
 
 
-def _of_workers(environ: WSGIEnvironment) -> Iterable[Metric]:
+def _request_metrics(environ: WSGIEnvironment) -> Iterable[Metric]:
     try:
         workers = MultiProcessCollector(None, multiprocess.server_folder(environ))  # type: ignore[no-untyped-call]
         return list(workers.collect())  # type: ignore[no-untyped-call]
@@ -40,7 +40,7 @@ def _of_workers(environ: WSGIEnvironment) -> Iterable[Metric]:
         return ()
 
 
-def _of_fleet(database: Database) -> Iterator[Metric]:
+def _fleet_metrics(database: Database) -> Iterator[Metric]:
     try:
         totals = database.read(usage.totals)
     except Unavailable:

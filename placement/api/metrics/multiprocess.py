@@ -22,7 +22,7 @@ from wsgiref.types import WSGIEnvironment
 from prometheus_client.mmap_dict import MmapedDict, mmap_key
 from prometheus_client.utils import floatToGoString
 
-_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, math.inf)
+_BUCKET_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, math.inf)
 _FILE_BYTES = 512 * 1024  # room for every series
 
 
@@ -70,29 +70,29 @@ def _is_private(folder: Path) -> bool:
     return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
 
 
-class Tally:
+class WorkerFiles:
     """It takes the first pair of files that no live worker has, and counts on from there."""
 
     def __init__(self, folder: Path) -> None:
-        slot, self._slot_lock = _free_slot(folder)
-        self._counters = _mapped(folder / f"counter_{slot}.db")
-        self._histograms = _mapped(folder / f"histogram_{slot}.db")
+        index, self._index_lock = _lock_free_index(folder)
+        self._counters = _map_file(folder / f"counter_{index}.db")
+        self._histograms = _map_file(folder / f"histogram_{index}.db")
         self._series: dict[tuple[str, ...], tuple[list[str], str]] = {}
         self._lock = threading.Lock()
 
-    def count(self, family: Family, *labels: str) -> None:
+    def increment(self, family: Family, *labels: str) -> None:
         with self._lock:
             _add(self._counters, _key(family, "_total", labels), 1)
 
-    def time(self, seconds: float, *labels: str) -> None:
+    def observe_latency(self, seconds: float, *labels: str) -> None:
         with self._lock:
             buckets, total = self._series.get(labels) or self._new_series(labels)
-            _add(self._histograms, buckets[bisect.bisect_left(_BOUNDS, seconds)], 1)
+            _add(self._histograms, buckets[bisect.bisect_left(_BUCKET_BOUNDS, seconds)], 1)
             _add(self._histograms, total, seconds)
 
     def _new_series(self, labels: tuple[str, ...]) -> tuple[list[str], str]:
         bucket = LATENCY._replace(labels=(*LATENCY.labels, "le"))
-        bounds = map(floatToGoString, _BOUNDS)
+        bounds = map(floatToGoString, _BUCKET_BOUNDS)
         buckets = [_key(bucket, "_bucket", (*labels, bound)) for bound in bounds]
         for key in buckets:
             _add(self._histograms, key, 0)
@@ -100,20 +100,20 @@ class Tally:
         return self._series[labels]
 
 
-def _free_slot(folder: Path) -> tuple[int, TextIO]:
+def _lock_free_index(folder: Path) -> tuple[int, TextIO]:
     """The kernel gives the lock up when its process ends, however it does."""
-    for slot in itertools.count():
-        lock = (folder / f"{slot}.lock").open("a")
+    for index in itertools.count():
+        lock = (folder / f"{index}.lock").open("a")
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             lock.close()
         else:
             break
-    return slot, lock
+    return index, lock
 
 
-def _mapped(path: Path) -> Any:
+def _map_file(path: Path) -> Any:
     # Written out now: on a full disk, a store to a hole in a mapped file would kill the worker.
     with path.open("ab") as file:
         file.write(bytes(max(0, _FILE_BYTES - file.tell())))

@@ -6,7 +6,7 @@ from placement.api import errors, versions
 from placement.api.http.endpoints import Endpoint, Json
 from placement.api.http.keys import REQUEST_ID_HEADER, TOKEN_HEADER
 from placement.api.reference.json_schema import array, count, flag, nullable, optional, record, text
-from placement.api.reference.members import explained
+from placement.api.reference.members import annotated
 from placement.api.reference.microversions import since
 
 _FIRST, _LATEST = versions.FIRST.number, versions.LATEST.number
@@ -43,7 +43,7 @@ EXPLANATION = record(
     ever_fits=flag(True),
     near_misses=array(text("host7 has 5 PCPU free, but at most 3 on one NUMA node; 4 wanted")),
 )
-EXPLANATION_TERMS = {
+EXPLANATION_MEANINGS = {
     "explanation": "Why nothing fits.",
     "fits": "Whether the request fits now.",
     "steps": "The request's constraints, in the order in which they are applied.",
@@ -54,7 +54,7 @@ EXPLANATION_TERMS = {
     "near_misses": "What the closest hosts lack. Empty if the request fits.",
 }
 
-_ERROR_TERMS = {
+_ERROR_MEANINGS = {
     "errors": "Always one error.",
     "status": "The HTTP status.",
     "title": "The status in words.",
@@ -75,11 +75,11 @@ _ERROR = record(
     max_version=optional(text(_LATEST)),
     explanation=optional(EXPLANATION),
 )
-ERRORS = explained(
+ERRORS = annotated(
     record(
         errors=array(_ERROR) | {"minItems": 1, "maxItems": 1}, explanation=optional(EXPLANATION)
     ),
-    _ERROR_TERMS | EXPLANATION_TERMS,
+    _ERROR_MEANINGS | EXPLANATION_MEANINGS,
     versions.FIRST,
 )
 
@@ -104,7 +104,7 @@ def failures_of(endpoint: Endpoint) -> Iterator[int]:
     if "{" in endpoint.path:
         yield 404
     if endpoint.since > versions.FIRST:
-        yield endpoint.too_early
+        yield endpoint.too_early_status
     if endpoint.body:
         yield from (413, 415)
 

@@ -11,7 +11,7 @@ from placement.model.errors import Conflict, StaleProvider
 from placement.model.providers import MAX_AMOUNT
 
 # What a field or a path placeholder means, by its name. An area or a route can override these.
-TERMS = {
+MEANINGS = {
     "uuid": "The provider's uuid.",
     "parent_provider_uuid": "The provider directly above, or null for a root.",
     "root_provider_uuid": "The top of the provider's tree, which for a root is itself.",
@@ -44,7 +44,7 @@ TERMS = {
 }
 
 # Errors that routes of several areas give.
-FEW_IDS: dict[type[Exception], str] = {Conflict: "There would be more `PCPU` than CPU ids."}
+FEW_CPUS: dict[type[Exception], str] = {Conflict: "There would be more `PCPU` than CPU ids."}
 STALE: dict[type[Exception], str] = {
     StaleProvider: "`resource_provider_generation` is not the current one."
 }
@@ -58,7 +58,7 @@ class Answer:
     since: Microversion = versions.FIRST
     until: Microversion | None = None
     location: bool = False  # it has a Location header
-    dated: bool = False  # it has the cache headers, as a JSON body does without saying so
+    cache_headers: bool = False  # it has the cache headers, as a JSON body does without saying so
 
 
 @dataclass(frozen=True)
@@ -68,14 +68,14 @@ class Description:
     errors: Mapping[type[Exception], str]
     example: Any
     older_examples: Mapping[Microversion, Any]  # by the change that ended the shape
-    terms: Mapping[str, str]
+    meanings: Mapping[str, str]
 
 
 @dataclass
 class Area:
     title: str
     introduction: str
-    terms: Mapping[str, str] = field(default_factory=dict)
+    meanings: Mapping[str, str] = field(default_factory=dict)
     routes: dict[Handler, Description] = field(default_factory=dict)
 
     def describe(
@@ -86,9 +86,9 @@ class Area:
         errors: Mapping[type[Exception], str] | None = None,
         example: Any = None,
         older_examples: Mapping[Microversion, Any] | None = None,
-        terms: Mapping[str, str] | None = None,
+        meanings: Mapping[str, str] | None = None,
     ) -> None:
-        known = {**TERMS, **self.terms, **(terms or {})}
+        known = {**MEANINGS, **self.meanings, **(meanings or {})}
         self.routes[handler] = Description(
             answers, notes, errors or {}, example, older_examples or {}, known
         )

@@ -36,13 +36,13 @@ def openapi() -> Json:
             "securitySchemes": {"token": common.TOKEN},
         },
         "x-versions": [
-            {"version": change.number, "summary": change.summary} for change in versions.HISTORY
+            {"version": version.number, "summary": version.summary} for version in versions.HISTORY
         ],
     }
 
 
 def history() -> str:
-    rows = "".join(f"| {change.number} | {change.summary} |\n" for change in versions.HISTORY)
+    rows = "".join(f"| {version.number} | {version.summary} |\n" for version in versions.HISTORY)
     return (
         "<!-- Written by `make api-ref` from placement/api/versions.py. -->\n"
         "# Microversions\n\n"

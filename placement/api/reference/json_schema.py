@@ -29,9 +29,9 @@ def optional(member: Json) -> Json:
     return member | {"optional": True}
 
 
-def nullable(shape: Json) -> Json:
-    choices = {"enum": [*shape["enum"], None]} if "enum" in shape else {}
-    return shape | {"type": [shape["type"], "null"]} | choices
+def nullable(schema: Json) -> Json:
+    choices = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
+    return schema | {"type": [schema["type"], "null"]} | choices
 
 
 def keyed(key: Json, value: Json) -> Json:
@@ -43,8 +43,8 @@ def array(item: Json) -> Json:
     return {"type": "array", "items": item}
 
 
-def either(*shapes: Json) -> Json:
-    return {"anyOf": list(shapes)}
+def either(*schemas: Json) -> Json:
+    return {"anyOf": list(schemas)}
 
 
 def text(example: str, **keywords: Any) -> Json:
@@ -71,24 +71,24 @@ def uuid(example: str, title: str = "uuid") -> Json:
     return text(example, format="uuid", title=title)
 
 
-def whole_match(pattern: re.Pattern[str]) -> str:
+def anchored(pattern: re.Pattern[str]) -> str:
     return f"^(?:{pattern.pattern})$"
 
 
 def symbol(example: str, title: str) -> Json:
-    return text(example, pattern=whole_match(names.SYMBOL), title=title)
+    return text(example, pattern=anchored(names.SYMBOL), title=title)
 
 
-def example_of(shape: Json) -> Any:
-    if "examples" in shape or "enum" in shape:
-        return (shape.get("examples") or shape["enum"])[0]
-    if "anyOf" in shape:
-        return example_of(shape["anyOf"][0])
-    if "items" in shape:
-        return [example_of(shape["items"])]
-    example = {name: example_of(member) for name, member in shape.get("properties", {}).items()}
-    if "propertyNames" in shape:
-        example[example_of(shape["propertyNames"])] = example_of(shape["additionalProperties"])
+def example_of(schema: Json) -> Any:
+    if "examples" in schema or "enum" in schema:
+        return (schema.get("examples") or schema["enum"])[0]
+    if "anyOf" in schema:
+        return example_of(schema["anyOf"][0])
+    if "items" in schema:
+        return [example_of(schema["items"])]
+    example = {name: example_of(member) for name, member in schema.get("properties", {}).items()}
+    if "propertyNames" in schema:
+        example[example_of(schema["propertyNames"])] = example_of(schema["additionalProperties"])
     return example
 
 

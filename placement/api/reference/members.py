@@ -32,7 +32,7 @@ def members(schema: Json, path: str = "") -> Iterator[Member]:
         yield from members(form, path)
 
 
-def explained(schema: Json, terms: Mapping[str, str], first: Microversion) -> Json:
+def annotated(schema: Json, meanings: Mapping[str, str], first: Microversion) -> Json:
     """A copy in which each field has its meaning and its first version, `first` at the earliest."""
     appeared = {
         member.path: version
@@ -44,12 +44,12 @@ def explained(schema: Json, terms: Mapping[str, str], first: Microversion) -> Js
     for member in members(copy):
         version = appeared[member.path]
         member.schema["x-since"] = version.number
-        if meaning := member.schema.get("description") or terms.get(member.name):
-            member.schema["description"] = dated(meaning, version, first)
+        if meaning := member.schema.get("description") or meanings.get(member.name):
+            member.schema["description"] = with_since_note(meaning, version, first)
             for old in member.schema.get("x-older", ()):
                 old.setdefault("description", meaning)
     return copy
 
 
-def dated(words: str, version: Microversion, first: Microversion) -> str:
+def with_since_note(words: str, version: Microversion, first: Microversion) -> str:
     return f"{words} Since {version.number}." if version > first else words

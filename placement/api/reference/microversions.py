@@ -10,23 +10,23 @@ from placement.api import versions
 from placement.api.http.endpoints import Json
 from placement.api.versions import Microversion
 
-BY_NUMBER = {change.number: change for change in versions.HISTORY}
+BY_NUMBER = {version.number: version for version in versions.HISTORY}
 
 
-def since(change: Microversion, thing: Json) -> Json:
-    return thing | {"x-since": change.number}
+def since(version: Microversion, thing: Json) -> Json:
+    return thing | {"x-since": version.number}
 
 
-def until(change: Microversion, thing: Json) -> Json:
-    return thing | {"x-until": change.number}
+def until(version: Microversion, thing: Json) -> Json:
+    return thing | {"x-until": version.number}
 
 
-def changed(change: Microversion, *, old: Json, new: Json) -> Json:
-    return new | {"x-older": [*new.get("x-older", []), until(change, old)]}
+def changed(version: Microversion, *, old: Json, new: Json) -> Json:
+    return new | {"x-older": [*new.get("x-older", []), until(version, old)]}
 
 
-def before(change: Microversion) -> Microversion:
-    return versions.HISTORY[change.position - 1]
+def before(version: Microversion) -> Microversion:
+    return versions.HISTORY[version.position - 1]
 
 
 def at(node: Any, version: Microversion) -> Any:

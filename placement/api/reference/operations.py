@@ -12,7 +12,7 @@ from placement.api.http.parameters import Parameter
 from placement.api.reference import common
 from placement.api.reference.descriptions import Answer, Description
 from placement.api.reference.json_schema import example_of
-from placement.api.reference.members import dated, explained
+from placement.api.reference.members import annotated, with_since_note
 from placement.api.reference.microversions import at, since, until
 from placement.api.reference.request_bodies import body_schema
 
@@ -23,7 +23,7 @@ _SUFFIXES = (
 )
 
 
-def reference(section: str, name: object) -> Json:
+def _component(section: str, name: object) -> Json:
     return {"$ref": f"#/components/{section}/{name}"}
 
 
@@ -34,11 +34,11 @@ def operation(endpoint: Endpoint, described: Description, tag: str) -> Json:
         "operationId": endpoint.handler.__name__,
         "tags": [tag],
         "summary": endpoint.summary,
-        "description": f"{described.notes}\n\n{_terms_of_use(endpoint)}".strip(),
+        "description": f"{described.notes}\n\n{_version_and_policy_note(endpoint)}".strip(),
         "parameters": [
             *_placeholders(endpoint, described),
             *(_query_parameter(each, endpoint) for each in endpoint.query),
-            reference("parameters", versions.HEADER),
+            _component("parameters", versions.HEADER),
         ],
         "responses": {str(status): responses[status] for status in sorted(responses)},
     }
@@ -49,11 +49,11 @@ def operation(endpoint: Endpoint, described: Description, tag: str) -> Json:
     if endpoint.body:
         schema = body_schema(endpoint.body, described.older_examples)
         content = {
-            "schema": explained(schema, described.terms, endpoint.since),
+            "schema": annotated(schema, described.meanings, endpoint.since),
             "example": described.example,
         }
         built["requestBody"] = {"required": True, "content": {JSON: content}}
-    return since(endpoint.since, built | _marked(endpoint.extension))
+    return since(endpoint.since, built | _extension_mark(endpoint.extension))
 
 
 def failure(causes: list[tuple[str, str]]) -> Json:
@@ -63,28 +63,30 @@ def failure(causes: list[tuple[str, str]]) -> Json:
     lines = (f"{words} (`{code}`)" if code != errors.UNDEFINED else words for code, words in causes)
     return {
         "description": "\n\n".join(lines),
-        "headers": {REQUEST_ID_HEADER: reference("headers", REQUEST_ID_HEADER)},
+        "headers": {REQUEST_ID_HEADER: _component("headers", REQUEST_ID_HEADER)},
         "content": {
-            JSON: {"schema": reference("schemas", "Errors") | narrowed},
+            JSON: {"schema": _component("schemas", "Errors") | narrowed},
             "text/html": {},
             "text/plain": {},
         },
     }
 
 
-def _terms_of_use(endpoint: Endpoint) -> str:
+def _version_and_policy_note(endpoint: Endpoint) -> str:
     policy = f"Policy rule `{endpoint.rule}`, by default `{endpoint.allow}`."
     origin = f"Since {endpoint.since.number}."
     if endpoint.extension:
-        origin = f"{_part_of(endpoint.extension)} Any microversion is answered as the newest."
+        origin = (
+            f"{_extension_note(endpoint.extension)} Any microversion is answered as the newest."
+        )
     return f"{origin} {policy if endpoint.rule else 'Needs no token.'}"
 
 
-def _part_of(extension: Extension) -> str:
+def _extension_note(extension: Extension) -> str:
     return f"Extension `{extension.name}`."
 
 
-def _marked(extension: Extension | None) -> Json:
+def _extension_mark(extension: Extension | None) -> Json:
     return {"x-extension": extension.name} if extension else {}
 
 
@@ -94,7 +96,7 @@ def _placeholders(endpoint: Endpoint, described: Description) -> Iterator[Json]:
             "name": name,
             "in": "path",
             "required": True,
-            "description": described.terms.get(name, ""),
+            "description": described.meanings.get(name, ""),
             "schema": {"type": "string"} | ({"format": "uuid"} if name.endswith("uuid") else {}),
         }
         yield since(endpoint.since, parameter)
@@ -102,9 +104,9 @@ def _placeholders(endpoint: Endpoint, described: Description) -> Iterator[Json]:
 
 def _query_parameter(parameter: Parameter, endpoint: Endpoint) -> Json:
     first = max(parameter.since, endpoint.since)
-    words = dated(parameter.description, first, endpoint.since)
+    words = with_since_note(parameter.description, first, endpoint.since)
     if parameter.extension:
-        words += f" {_part_of(parameter.extension)}"
+        words += f" {_extension_note(parameter.extension)}"
     built = {
         "name": parameter.name,
         "in": "query",
@@ -113,21 +115,21 @@ def _query_parameter(parameter: Parameter, endpoint: Endpoint) -> Json:
         "schema": {"type": "string"},
         "example": parameter.example,
     }
-    return since(first, built | _marked(parameter.extension))
+    return since(first, built | _extension_mark(parameter.extension))
 
 
 def _answer(answer: Answer, endpoint: Endpoint, described: Description) -> Json:
     first = max(answer.since, endpoint.since)
     always = [REQUEST_ID_HEADER, versions.HEADER, *(["Location"] if answer.location else [])]
-    headers = {name: reference("headers", name) for name in always}
-    if answer.dated or (answer.body and endpoint.media_type == JSON):
+    headers = {name: _component("headers", name) for name in always}
+    if answer.cache_headers or (answer.body and endpoint.media_type == JSON):
         for name in ("Last-Modified", "Cache-Control"):
             # A reference can carry no mark of its own.
             headers[name] = since(versions.CACHE_HEADERS, common.HEADERS[name])
-    words = dated(answer.description, first, endpoint.since)
+    words = with_since_note(answer.description, first, endpoint.since)
     built: Json = {"description": words, "headers": headers}
     if answer.body:
-        schema = explained(answer.body, described.terms, first)
+        schema = annotated(answer.body, described.meanings, first)
         example = example_of(at(schema, versions.LATEST))
         built["content"] = {endpoint.media_type: {"schema": schema, "example": example}}
     if answer.until:
@@ -137,7 +139,7 @@ def _answer(answer: Answer, endpoint: Endpoint, described: Description) -> Json:
 
 
 def _failures(endpoint: Endpoint, described: Description) -> dict[int, Json]:
-    shared = {status: reference("responses", status) for status in common.failures_of(endpoint)}
+    shared = {status: _component("responses", status) for status in common.failures_of(endpoint)}
     causes: dict[int, list[tuple[str, str]]] = defaultdict(list)
     for kind, words in described.errors.items():
         status, code = next(errors.STATUSES[k] for k in kind.__mro__ if k in errors.STATUSES)

@@ -40,7 +40,7 @@ def render(document_url: str) -> str:
     environment.filters |= {
         "prose": lambda text: Markup(_MARKDOWN.render(text)),
         "pretty": lambda value: orjson.dumps(value, option=orjson.OPT_INDENT_2).decode(),
-        "kind": _kind,
+        "kind": _type_in_words,
         "forms": _forms,
     }
     api = document.openapi()
@@ -69,19 +69,19 @@ def _forms(content: Json) -> Iterator[Form]:
         yield Form(end.number if end else None, exact, list(rows.values()), example)
 
 
-def _kind(schema: Json) -> str:
+def _type_in_words(schema: Json) -> str:
     """A schema's type and bounds in a few words."""
     if "anyOf" in schema:
-        return " or ".join(dict.fromkeys(map(_kind, schema["anyOf"])))
+        return " or ".join(dict.fromkeys(map(_type_in_words, schema["anyOf"])))
     if "enum" in schema:
         return " or ".join(orjson.dumps(value).decode() for value in schema["enum"])
     if isinstance(schema["type"], list):
-        return " or ".join(_kind(schema | {"type": each}) for each in schema["type"])
+        return " or ".join(_type_in_words(schema | {"type": each}) for each in schema["type"])
     match schema:
         case {"type": "array", "items": item}:
-            return f"list of {_kind(item)}"
+            return f"list of {_type_in_words(item)}"
         case {"type": "object", "propertyNames": key, "additionalProperties": value}:
-            return f"map from {key.get('title', 'key')} to {_kind(value)}"
+            return f"map from {key.get('title', 'key')} to {_type_in_words(value)}"
         case {"type": "string", "format": name}:
             return str(name)
         case {"type": "string", "maxLength": most}:

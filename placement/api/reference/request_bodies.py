@@ -10,15 +10,15 @@ from placement.api.http.endpoints import Json
 from placement.api.reference import json_schema
 from placement.api.reference.microversions import before, changed, since
 from placement.api.schemas import bodies
-from placement.api.schemas.fields import CustomSymbol, Items, Keyed, Patterned, Symbol, Uuid
+from placement.api.schemas.fields import CustomSymbol, ListOf, MapOf, Patterned, Symbol, Uuid
 from placement.api.versions import Microversion
 
 
 def body_schema(newest: fields.Field[Any], older_examples: Mapping[Microversion, Any]) -> Json:
     schema = schema_of(newest)
-    older = (bodies.shape_at(newest, version)[1] for version in versions.HISTORY)
-    for end in sorted({shape.until for shape in older if shape}):
-        old = schema_of(bodies.shape_at(newest, before(end))[0])
+    older = (bodies.field_at(newest, version)[1] for version in versions.HISTORY)
+    for end in sorted({each.until for each in older if each}):
+        old = schema_of(bodies.field_at(newest, before(end))[0])
         old |= {
             "description": f"The shape before {end.number}.",
             "examples": [older_examples[end]],
@@ -28,7 +28,7 @@ def body_schema(newest: fields.Field[Any], older_examples: Mapping[Microversion,
 
 
 def schema_of(field: fields.Field[Any]) -> Json:
-    schema = _kind(field)
+    schema = _type_schema(field)
     for validator in field.validators:
         schema |= _bounds(validator)
     if field.load_default is not missing and not callable(field.load_default):
@@ -38,21 +38,21 @@ def schema_of(field: fields.Field[Any]) -> Json:
     return since(field.metadata["since"], schema) if "since" in field.metadata else schema
 
 
-def _kind(field: fields.Field[Any]) -> Json:
+def _type_schema(field: fields.Field[Any]) -> Json:
     match field:
         case fields.Nested():
             return json_schema.record(**dict(map(_member, field.schema.fields.items())))
-        case Keyed():
+        case MapOf():
             key = schema_of(field.key) | {"title": _key_title(field.key)}
-            bounds = _given(minProperties=field.least or None)
+            bounds = _without_none(minProperties=field.least or None)
             return json_schema.keyed(key, schema_of(field.inner)) | bounds
-        case Items():
-            bounds = _given(minItems=field.least or None, uniqueItems=field.unique or None)
+        case ListOf():
+            bounds = _without_none(minItems=field.least or None, uniqueItems=field.unique or None)
             return json_schema.array(schema_of(field.inner)) | bounds
         case Uuid():
             return {"type": "string", "format": "uuid"}
         case Patterned():
-            return {"type": "string", "pattern": json_schema.whole_match(field.pattern)}
+            return {"type": "string", "pattern": json_schema.anchored(field.pattern)}
         case fields.Enum():
             return json_schema.choice(*(m.value if field.by_value else m.name for m in field.enum))
         case fields.String():
@@ -81,13 +81,13 @@ def _key_title(key: fields.Field[str]) -> str:
 def _bounds(validator: object) -> Json:
     match validator:
         case validate.Range():
-            return _given(minimum=validator.min, maximum=validator.max)
+            return _without_none(minimum=validator.min, maximum=validator.max)
         case validate.Length():
-            return _given(minLength=validator.min, maxLength=validator.max)
+            return _without_none(minLength=validator.min, maxLength=validator.max)
         case validate.OneOf():
             return {"enum": list(validator.choices)}
     return {}
 
 
-def _given(**keywords: Any) -> Json:
+def _without_none(**keywords: Any) -> Json:
     return {name: value for name, value in keywords.items() if value is not None}

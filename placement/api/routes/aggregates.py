@@ -31,9 +31,9 @@ def list_aggregates(call: Call, uuid: str) -> Reply:
 )
 def replace_aggregates(call: Call, uuid: str) -> Reply:
     """Put a provider in these aggregates and no others."""
-    body = call.body_about(uuid)
-    wanted, generation = body["aggregates"], body["resource_provider_generation"]
-    return _reply(call, call.write(aggregates.replace, uuid, wanted, generation))
+    body = call.body_for_provider(uuid)
+    uuids, generation = body["aggregates"], body["resource_provider_generation"]
+    return _reply(call, call.write(aggregates.replace, uuid, uuids, generation))
 
 
 def _reply(call: Call, found: Labels) -> Reply:

@@ -25,8 +25,8 @@ from placement.service.provider_side.applying import transaction
 route = Routes()
 
 # A tree is copied for each host in its host list, so a small body can describe a great deal.
-_MOST_PROVIDERS = 250_000
-_MOST_ITEMS = 5_000_000
+_MAX_PROVIDERS = 250_000
+_MAX_ITEMS = 5_000_000
 _NAME = Text(1, MAX_PROVIDER_NAME_LENGTH)
 
 
@@ -61,20 +61,23 @@ def _parse_trees(call: Call, body: Json) -> list[Described]:
     """Every provider, with parents before their children."""
     described: dict[str, Described] = {}
     uuids: set[str | None] = set()
-    most_hosts, host_count, items = call.settings.limits.max_hosts, 0, 0
+    max_hosts, host_count, items = call.settings.limits.max_hosts, 0, 0
     for index, tree in enumerate(body.get("trees", ())):
         place = f"trees.{index}"
-        hosts = _hosts(tree, place, most_hosts)
-        below = tree.get("descendants", [])
+        hosts = _hosts(tree, place, max_hosts)
+        descendants = tree.get("descendants", [])
         if "hosts" in tree:
-            below = [each | {"name": _on_each_host(each["name"], hosts[0])} for each in below]
-        members = {place: tree} | {f"{place}.descendants.{at}": c for at, c in enumerate(below)}
+            descendants = [
+                each | {"name": _qualified_by_host(each["name"], hosts[0])} for each in descendants
+            ]
+        members = {place: tree}
+        members |= {f"{place}.descendants.{at}": each for at, each in enumerate(descendants)}
         host_count += len(hosts)
         items += len(hosts) * sum(map(_item_count, members.values()))
         with error_context(place):
-            if host_count > most_hosts:
-                raise LimitExceeded("The trees name too many hosts", "max_hosts", most_hosts)
-            _require_modest(len(described) + len(hosts) * len(members), items)
+            if host_count > max_hosts:
+                raise LimitExceeded("The trees name too many hosts", "max_hosts", max_hosts)
+            _check_size(len(described) + len(hosts) * len(members), items)
         contents = {at: _contents(call, fields, at) for at, fields in members.items()}
         for host in hosts:
             for each in _providers_of(host, members, contents):
@@ -88,11 +91,11 @@ def _parse_trees(call: Call, body: Json) -> list[Described]:
     return list(described.values())
 
 
-def _hosts(tree: Json, place: str, most: int) -> list[str]:
+def _hosts(tree: Json, place: str, max_hosts: int) -> list[str]:
     if ("name" in tree) == ("hosts" in tree):
         raise Invalid(f"{place}: a tree needs either a name or hosts, and not both.")
     with error_context(f"{place}.hosts"):
-        return [tree["name"]] if "name" in tree else hostlists.expand(tree["hosts"], most)
+        return [tree["name"]] if "name" in tree else hostlists.expand(tree["hosts"], max_hosts)
 
 
 def _item_count(fields: Json) -> int:
@@ -100,10 +103,10 @@ def _item_count(fields: Json) -> int:
     return sum(map(len, [*listed, *fields.get("cpus", {}).get("cores", ())]))
 
 
-def _require_modest(providers: int, items: int) -> None:
-    if providers > _MOST_PROVIDERS or items > _MOST_ITEMS:
+def _check_size(providers: int, items: int) -> None:
+    if providers > _MAX_PROVIDERS or items > _MAX_ITEMS:
         raise Invalid(
-            f"One request may describe {_MOST_PROVIDERS:,} providers, with {_MOST_ITEMS:,} "
+            f"One request may describe {_MAX_PROVIDERS:,} providers, with {_MAX_ITEMS:,} "
             "inventories, traits, aggregates and CPUs in all. Apply the fleet in parts."
         )
 
@@ -137,19 +140,19 @@ def _providers_of(
 ) -> list[Described]:
     (place, tree), *descendants = members.items()
     root = Described(place, host, host, None, 1, tree.get("uuid"), contents[place])
-    below: list[Described] = []
+    built: list[Described] = []
     for place, fields in descendants:
-        if fields.get("parent", -1) >= len(below):
+        if fields.get("parent", -1) >= len(built):
             raise Invalid(f"{place}.parent: must be the index of an earlier descendant.")
-        parent = below[fields["parent"]] if "parent" in fields else root
+        parent = built[fields["parent"]] if "parent" in fields else root
         name, uuid = _child_name(fields["name"], host, f"{place}.name"), fields.get("uuid")
-        below.append(
+        built.append(
             Described(place, name, host, parent.name, parent.depth + 1, uuid, contents[place])
         )
-    return [root, *below]
+    return [root, *built]
 
 
-def _on_each_host(template: str, first_host: str) -> str:
+def _qualified_by_host(template: str, first_host: str) -> str:
     """Under a host list, `numa0` stands for `$host:numa0`."""
     as_a_word = rf"(?<![^\W_]){re.escape(first_host)}(?![^\W_])"
     names_a_host = HOST in Template(template).get_identifiers() or re.search(as_a_word, template)

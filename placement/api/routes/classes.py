@@ -24,8 +24,8 @@ def list_classes(call: Call) -> Reply:
     """List the standard and the custom resource classes."""
     found = call.db.read_autocommit(catalog.find, CLASSES)
     return Reply(
-        {"resource_classes": [_view(call, term) for term in found]},
-        modified_at=max(term.modified_at for term in found),
+        {"resource_classes": [_view(call, entry) for entry in found]},
+        modified_at=max(entry.modified_at for entry in found),
     )
 
 
@@ -40,8 +40,8 @@ def create_class(call: Call) -> Reply:
 @route("GET /resource_classes/{name}", f"{_RULE}:show", since=_SINCE)
 def show_class(call: Call, name: str) -> Reply:
     """Show one resource class."""
-    term = call.db.read_autocommit(catalog.get, CLASSES, name)
-    return Reply(_view(call, term), modified_at=term.modified_at)
+    entry = call.db.read_autocommit(catalog.get, CLASSES, name)
+    return Reply(_view(call, entry), modified_at=entry.modified_at)
 
 
 @route(
@@ -70,5 +70,5 @@ def _path(name: str) -> str:
     return f"/resource_classes/{name}"
 
 
-def _view(call: Call, term: CatalogEntry) -> Json:
-    return {"name": term.name, "links": [{"rel": "self", "href": call.href(_path(term.name))}]}
+def _view(call: Call, entry: CatalogEntry) -> Json:
+    return {"name": entry.name, "links": [{"rel": "self", "href": call.href(_path(entry.name))}]}

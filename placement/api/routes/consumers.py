@@ -32,18 +32,18 @@ def list_consumers(call: Call) -> Reply:
     """List the consumers that pass every filter, with what they hold."""
     query = call.query()
     age, size = query.last("older_than"), paging.size(query)
-    wanted = ConsumerQuery(
+    filters = ConsumerQuery(
         query.last("host"),
         query.last("project_id"),
         query.last("user_id"),
         query.last("consumer_type"),
-        None if age is None else min(grammar.position("older_than", age), MAX_AMOUNT),
+        None if age is None else min(grammar.bigint("older_than", age), MAX_AMOUNT),
     )
     found = call.db.read(
-        listing.find_consumers, wanted, size + 1, grammar.optional_uuid(query, "marker")
+        listing.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")
     )
-    page, following = paging.cut(call, found, size, lambda consumer: consumer.uuid)
-    return Reply({"consumers": [_view(consumer) for consumer in page], "next": following})
+    page, next_link = paging.split(call, found, size, lambda consumer: consumer.uuid)
+    return Reply({"consumers": [_view(consumer) for consumer in page], "next": next_link})
 
 
 @route("GET /consumers/{consumer_uuid}", f"{_RULE}:show", extension=extensions.CONSUMERS)

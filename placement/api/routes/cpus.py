@@ -31,7 +31,7 @@ def show_cpus(call: Call, uuid: str) -> Reply:
 )
 def replace_cpus(call: Call, uuid: str) -> Reply:
     """Report a provider's cores. Every PCPU claim on it then gets exact ids."""
-    body = call.body_about(uuid)
+    body = call.body_for_provider(uuid)
     reserved, generation = set(body.get("reserved", ())), body.get("resource_provider_generation")
     return _reply(call.write(cpus.replace, uuid, body["cores"], reserved, generation))
 

@@ -24,26 +24,26 @@ _FIELDS = [field.name for field in dataclasses.fields(Inventory)]
 @route(f"GET {_ALL}", f"{_RULE}:list")
 def list_inventories(call: Call, uuid: str) -> Reply:
     """List a provider's inventories."""
-    return _all(call.db.read_autocommit(inventories_of, uuid))
+    return _reply_with_all(call.db.read_autocommit(inventories_of, uuid))
 
 
 @route(f"PUT {_ALL}", f"{_RULE}:update", allow=REPORTERS, body=Nested(core.ProviderInventories))
 def replace_inventories(call: Call, uuid: str) -> Reply:
     """Write a provider's inventories."""
-    body = call.body_about(uuid)
-    with call.about(uuid, body["resource_provider_generation"]):
-        generation, wanted = parse_all(call, body)
-    return _all(call.write(inventories.replace, uuid, wanted, generation))
+    body = call.body_for_provider(uuid)
+    with call.checking_provider_first(uuid, body["resource_provider_generation"]):
+        generation, by_class = parse_all(call, body)
+    return _reply_with_all(call.write(inventories.replace, uuid, by_class, generation))
 
 
 @route(f"POST {_ALL}", f"{_RULE}:create", allow=REPORTERS, body=Nested(core.NewInventory))
 def create_inventory(call: Call, uuid: str) -> Reply:
     """Give a provider an inventory of one more class."""
-    body = call.body_about(uuid)
+    body = call.body_for_provider(uuid)
     name = body["resource_class"]
-    with call.about(uuid):
+    with call.checking_provider_first(uuid):
         inventory = _parse(call, name, body)
-    reply = _one(call.write(inventories.add, uuid, name, inventory), name)
+    reply = _reply_with_one(call.write(inventories.add, uuid, name, inventory), name)
     location = _ONE.format(uuid=uuid, resource_class=name)
     return dataclasses.replace(reply, status=201, location=location)
 
@@ -53,7 +53,7 @@ def create_inventory(call: Call, uuid: str) -> Reply:
     f"{_RULE}:delete",
     allow=REPORTERS,
     since=versions.DELETE_INVENTORIES,
-    too_early=405,
+    too_early_status=405,
 )
 def delete_inventories(call: Call, uuid: str) -> Reply:
     """Delete a provider's inventories, if nothing is allocated from them."""
@@ -67,18 +67,18 @@ def show_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     found = call.db.read_autocommit(inventories_of, uuid)
     if resource_class not in found.by_class:
         raise InventoryNotFound(uuid, resource_class)
-    return _one(found, resource_class)
+    return _reply_with_one(found, resource_class)
 
 
 @route(f"PUT {_ONE}", f"{_RULE}:update", allow=REPORTERS, body=Nested(core.InventoryChange))
 def update_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     """Replace a provider's inventory of one class."""
-    body = call.body_about(uuid)
+    body = call.body_for_provider(uuid)
     generation = body["resource_provider_generation"]
-    with call.about(uuid, generation):
+    with call.checking_provider_first(uuid, generation):
         inventory = _parse(call, resource_class, body)
     found = call.write(inventories.change, uuid, resource_class, inventory, generation)
-    return _one(found, resource_class)
+    return _reply_with_one(found, resource_class)
 
 
 @route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=REPORTERS)
@@ -89,8 +89,8 @@ def delete_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
 
 
 def parse_all(call: Call, body: Json) -> tuple[int, dict[str, Inventory]]:
-    wanted = {name: _parse(call, name, fields) for name, fields in body["inventories"].items()}
-    return body["resource_provider_generation"], wanted
+    by_class = {name: _parse(call, name, fields) for name, fields in body["inventories"].items()}
+    return body["resource_provider_generation"], by_class
 
 
 def _parse(call: Call, resource_class: str, body: Json) -> Inventory:
@@ -109,7 +109,7 @@ def view(inventory: Inventory) -> Json:
     return {name: getattr(inventory, name) for name in _FIELDS}
 
 
-def _all(found: Inventories) -> Reply:
+def _reply_with_all(found: Inventories) -> Reply:
     views = {name: view(inventory) for name, inventory in found.by_class.items()}
     return Reply(
         {"resource_provider_generation": found.generation, "inventories": views},
@@ -117,6 +117,6 @@ def _all(found: Inventories) -> Reply:
     )
 
 
-def _one(found: Inventories, name: str) -> Reply:
+def _reply_with_one(found: Inventories, name: str) -> Reply:
     body = view(found.by_class[name]) | {"resource_provider_generation": found.generation}
     return Reply(body, modified_at=found.modified_at[name])

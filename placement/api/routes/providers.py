@@ -54,12 +54,12 @@ _LINKS = {
 def list_providers(call: Call) -> Reply:
     """List the providers that pass every filter."""
     query = call.query()
-    wanted = ProviderQuery(
+    filters = ProviderQuery(
         grammar.group(query, UNSUFFIXED, call.settings.limits),
         query.last("name") or None,
         grammar.optional_uuid(query, "uuid"),
     )
-    found = call.db.read_autocommit(find_providers, wanted)
+    found = call.db.read_autocommit(find_providers, filters)
     return Reply(
         {"resource_providers": _views(call, found)},
         modified_at=max((provider.modified_at for provider in found), default=None),
@@ -101,7 +101,7 @@ def show_provider(call: Call, uuid: str) -> Reply:
 )
 def update_provider(call: Call, uuid: str) -> Reply:
     """Rename a provider, or move it with its subtree to another parent."""
-    body = call.body_about(uuid)
+    body = call.body_for_provider(uuid)
     provider = call.write(
         providers.update,
         uuid,

@@ -22,10 +22,12 @@ route = Routes()
 def reshape(call: Call) -> Reply:
     """Replace the inventories of several providers, and the allocations on them, in one step."""
     body = call.body()
-    shapes = {uuid: inventories.parse_all(call, each) for uuid, each in body["inventories"].items()}
+    by_provider = {
+        uuid: inventories.parse_all(call, each) for uuid, each in body["inventories"].items()
+    }
     call.write_as_consumer(
         reshaper.reshape,
-        shapes,
+        by_provider,
         allocations.parse_claims(call, body["allocations"]),
     )
     return NO_CONTENT

@@ -42,8 +42,8 @@ def schedule(call: Call) -> Reply:
     body = call.body(lambda document: _check_sizes(document, limits))
     request = _parse(body, limits)
     call.count_as_claim(bool(request.consumers))
-    place = claim if request.consumers else preview
-    found = place(call.db, call.trees, call.settings, request)
+    run = claim if request.consumers else preview
+    found = run(call.db, call.trees, call.settings, request)
     if isinstance(found, Explanation):
         return Reply({"placements": [], "explanation": explanation_view.render(found)})
     return Reply({"placements": [_view(placement) for placement in found]})
@@ -67,12 +67,10 @@ def _view(placement: Placement) -> Json:
 def _check_sizes(document: Any, limits: Limits) -> None:
     """Before the body is validated, so that a huge one is refused quickly."""
     for key, option in (("groups", "max_groups"), ("consumers", "max_consumers")):
-        given, most = (
-            document.get(key) if isinstance(document, dict) else None,
-            getattr(limits, option),
-        )
-        if isinstance(given, dict | list) and len(given) > most:
-            raise LimitExceeded(f"{key}: too many", option, most)
+        given = document.get(key) if isinstance(document, dict) else None
+        limit = getattr(limits, option)
+        if isinstance(given, dict | list) and len(given) > limit:
+            raise LimitExceeded(f"{key}: too many", option, limit)
 
 
 def _parse(body: Json, limits: Limits) -> ScheduleRequest:
@@ -84,7 +82,7 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
         _traits(body, "root_required"),
         grammar.aggregates(_as_query(body, "member_of"), "member_of"),
     )
-    grammar.require_few_terms(root, limits)
+    grammar.check_term_limit(root, limits)
     return ScheduleRequest(
         {name: _group(name, each, limits) for name, each in body["groups"].items()},
         TopologyPolicy(body.get("topology_policy", TopologyPolicy.NONE)),
@@ -101,13 +99,13 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
 
 
 def _group(name: str, body: Json, limits: Limits) -> Group:
-    required = _traits(body, "required")
-    traits = NameFilter(required.required, required.forbidden.union(body.get("forbidden", ())))
+    parsed = _traits(body, "required")
+    traits = NameFilter(parsed.required, parsed.forbidden.union(body.get("forbidden", ())))
     if both := traits.contradictions:
         raise Invalid(f"groups.{name}: {listed(both)} is both required and forbidden.")
     preferred = frozenset(body.get("preferred", ()))
     group = Group(tuple(body["resources"].items()), traits, preferred=preferred)
-    grammar.require_few_terms(group, limits)
+    grammar.check_term_limit(group, limits)
     return group
 
 
@@ -117,4 +115,4 @@ def _traits(body: Json, key: str) -> NameFilter:
 
 def _as_query(body: Json, key: str) -> Query:
     """Each item of the list means what it would as a value of that key in a query string."""
-    return Query.of(key, body.get(key, []), versions.LATEST)
+    return Query.of_one_key(key, body.get(key, []), versions.LATEST)

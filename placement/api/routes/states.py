@@ -34,7 +34,7 @@ def show_status(call: Call, uuid: str) -> Reply:
 )
 def set_status(call: Call, uuid: str) -> Reply:
     """Enable or disable a provider, and with it all that lies beneath."""
-    body = call.body_about(uuid)
+    body = call.body_for_provider(uuid)
     reason = body.get("reason") or None
     return Reply(view(call.write(states.set_status, uuid, body["enabled"], reason)))
 
@@ -48,7 +48,7 @@ def set_status(call: Call, uuid: str) -> Reply:
 )
 def beat(call: Call, uuid: str) -> Reply:
     """Say that a provider is alive, for `ttl` seconds from now."""
-    body = call.body_about(uuid)
+    body = call.body_for_provider(uuid)
     reporter = body.get("reporter") or call.author.user_id[:MAX_NAME_LENGTH]
     call.write(states.beat, uuid, reporter, body["ttl"], body.get("waiting") or None)
     return NO_CONTENT

@@ -51,8 +51,8 @@ def list_traits(call: Call) -> Reply:
         used=None if associated is None else associated.lower() == "true",
     )
     return Reply(
-        {"traits": [term.name for term in found]},
-        modified_at=max((term.modified_at for term in found), default=None),
+        {"traits": [entry.name for entry in found]},
+        modified_at=max((entry.modified_at for entry in found), default=None),
     )
 
 
@@ -68,8 +68,8 @@ def show_trait(call: Call, name: str) -> Reply:
 def ensure_trait(call: Call, name: str) -> Reply:
     """Create a custom trait, unless it exists."""
     bodies.check(CustomSymbol(), name, "name")
-    term, is_new = call.write(traits.ensure, name, call.settings.traits)
-    return Reply(None, 201 if is_new else 204, term.modified_at, location=f"/traits/{name}")
+    entry, is_new = call.write(traits.ensure, name, call.settings.traits)
+    return Reply(None, 201 if is_new else 204, entry.modified_at, location=f"/traits/{name}")
 
 
 @route("DELETE /traits/{name}", "placement:traits:delete", since=_SINCE)
@@ -95,8 +95,8 @@ def list_provider_traits(call: Call, uuid: str) -> Reply:
 def replace_provider_traits(call: Call, uuid: str) -> Reply:
     """Replace a provider's traits."""
     body = call.body()
-    wanted, generation = set(body["traits"]), body["resource_provider_generation"]
-    return _reply(_replace(call, uuid, wanted, generation))
+    names, generation = set(body["traits"]), body["resource_provider_generation"]
+    return _reply(_replace(call, uuid, names, generation))
 
 
 @route(f"DELETE {_OF_PROVIDER}", f"{_PROVIDER_RULE}:delete", allow=REPORTERS, since=_SINCE)
@@ -116,18 +116,18 @@ def list_trait_changes(call: Call, uuid: str) -> Reply:
     """List the changes to a provider's traits, newest first."""
     query = call.query()
     size, marker = paging.size(query), query.last("marker")
-    before = None if marker is None else grammar.position("marker", marker)
+    before = None if marker is None else grammar.bigint("marker", marker)
     kept = call.settings.traits.history_length
     found = call.db.read_autocommit(trait_changes, uuid, kept, size + 1, before)
-    page, following = paging.cut(call, found, size, lambda change: change.generation)
-    return Reply({"history": [_change(each) for each in page], "next": following})
+    page, next_link = paging.split(call, found, size, lambda change: change.generation)
+    return Reply({"history": [_change_view(each) for each in page], "next": next_link})
 
 
-def _replace(call: Call, uuid: str, wanted: set[str], generation: int | None) -> Labels:
-    return call.write(traits.replace, uuid, wanted, generation, call.author, call.settings.traits)
+def _replace(call: Call, uuid: str, names: set[str], generation: int | None) -> Labels:
+    return call.write(traits.replace, uuid, names, generation, call.author, call.settings.traits)
 
 
-def _change(change: TraitChange) -> Json:
+def _change_view(change: TraitChange) -> Json:
     return {
         "resource_provider_generation": change.generation,
         "changed_at": clock.iso(change.changed_at),

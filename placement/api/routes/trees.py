@@ -19,9 +19,9 @@ from placement.service.reads.trees import find_summaries, find_whole_trees
 route = Routes()
 
 _RULE = "placement:trees"
-_MOST_NAMES = 1000
+_MAX_NAMES = 1000
 _FILTERS = (
-    Parameter("name", f"The root's name. Repeat it for up to {_MOST_NAMES} trees.", "compute-1"),
+    Parameter("name", f"The root's name. Repeat it for up to {_MAX_NAMES} trees.", "compute-1"),
     Parameter("in_tree", "Any provider of the tree.", "3f2b8c1e-6d47-4a90-b5e3-92c07d1a48f6"),
     Parameter("pool", "The pool that the host is in.", "pinned"),
     Parameter("search", "Part of any provider's name. The case of A to Z is ignored.", "gpu"),
@@ -35,10 +35,12 @@ def list_trees(call: Call) -> Reply:
     """List whole trees, with all that their providers have."""
     query = call.query()
     size = paging.size(query)
-    found = call.db.read(find_whole_trees, _wanted(query), size + 1, query.last("marker"))
-    page, following = paging.cut(call, found, size, lambda tree: tree.root.name)
-    views = [_named(root) | {"providers": [*map(_member, members)]} for root, members in page]
-    return Reply({"trees": views, "next": following})
+    found = call.db.read(find_whole_trees, _parse_filters(query), size + 1, query.last("marker"))
+    page, next_link = paging.split(call, found, size, lambda tree: tree.root.name)
+    views = [
+        _root_view(root) | {"providers": [*map(_provider_view, members)]} for root, members in page
+    ]
+    return Reply({"trees": views, "next": next_link})
 
 
 @route("GET /trees/summary", f"{_RULE}:list", extension=extensions.TREES, query=_FILTERS)
@@ -46,9 +48,9 @@ def list_tree_summaries(call: Call) -> Reply:
     """List trees, each with its state and its sums."""
     query = call.query()
     size = paging.size(query)
-    found = call.db.read(find_summaries, _wanted(query), size + 1, query.last("marker"))
-    page, following = paging.cut(call, found, size, lambda tree: tree.root.name)
-    return Reply({"trees": [*map(_summary, page)], "next": following})
+    found = call.db.read(find_summaries, _parse_filters(query), size + 1, query.last("marker"))
+    page, next_link = paging.split(call, found, size, lambda tree: tree.root.name)
+    return Reply({"trees": [*map(_summary_view, page)], "next": next_link})
 
 
 @route("DELETE /trees/{uuid}", f"{_RULE}:delete", extension=extensions.TREES, query=(_FORCE,))
@@ -71,24 +73,24 @@ def show_fleet_usage(call: Call) -> Reply:
     return Reply({"usage": views})
 
 
-def _wanted(query: Query) -> TreeQuery:
-    if len(query.all("name")) > _MOST_NAMES:
-        raise Invalid(f"name: at most {_MOST_NAMES} can be given.")
+def _parse_filters(query: Query) -> TreeQuery:
+    if len(query.all("name")) > _MAX_NAMES:
+        raise Invalid(f"name: at most {_MAX_NAMES} can be given.")
     in_tree = grammar.optional_uuid(query, "in_tree")
     return TreeQuery(query.all("name"), in_tree, query.last("pool"), query.last("search"))
 
 
-def _named(root: Root) -> Json:
+def _root_view(root: Root) -> Json:
     return {"uuid": root.uuid, "name": root.name, "pool": root.pool}
 
 
-def _member(member: Member) -> Json:
+def _provider_view(member: Member) -> Json:
     return {
         "uuid": member.uuid,
         "name": member.name,
         "parent_provider_uuid": member.parent_uuid,
         "generation": member.generation,
-        "inventories": {name: _holding(each) for name, each in member.holdings.items()},
+        "inventories": {name: _inventory_view(each) for name, each in member.holdings.items()},
         "traits": member.traits,
         "aggregates": member.aggregates,
         "status": states.view(member.status),
@@ -97,14 +99,14 @@ def _member(member: Member) -> Json:
 
 
 @functools.lru_cache(maxsize=256)
-def _holding(holding: InventoryUsage) -> Json:
-    inventory, used = holding
+def _inventory_view(inventory_usage: InventoryUsage) -> Json:
+    inventory, used = inventory_usage
     fields = {each.name: getattr(inventory, each.name) for each in dataclasses.fields(inventory)}
     return fields | {"capacity": inventory.capacity, "used": used}
 
 
-def _summary(tree: TreeSummary) -> Json:
-    return _named(tree.root) | {
+def _summary_view(tree: TreeSummary) -> Json:
+    return _root_view(tree.root) | {
         "sharing": tree.is_sharing,
         "enabled": tree.status.enabled,
         "state": tree.status.state,

@@ -49,18 +49,18 @@ def show_project_usages(call: Call) -> Reply:
     query = call.query()
     project_id = bodies.check(Text(), query.last("project_id"), "project_id")
     user_id = bodies.check(Text(allow_none=True), query.last("user_id"), "user_id")
-    kind = query.last("consumer_type")
-    if kind not in (None, _ALL_TYPES, UNKNOWN_TYPE):
-        bodies.check(Symbol(), kind, "consumer_type")
+    consumer_type = query.last("consumer_type")
+    if consumer_type not in (None, _ALL_TYPES, UNKNOWN_TYPE):
+        bodies.check(Symbol(), consumer_type, "consumer_type")
     by_type = call.db.read(listing.usage_by_type, project_id, user_id)
     if call.version < versions.CONSUMER_TYPES:
         return Reply({"usages": _sum(by_type.values()).resources})
-    if kind == _ALL_TYPES and by_type:
+    if consumer_type == _ALL_TYPES and by_type:
         by_type = {_ALL_TYPES: _sum(by_type.values())}
     views: Json = {
         name: usage.resources | {"consumer_count": usage.consumer_count}
         for name, usage in by_type.items()
-        if kind in (None, name)
+        if consumer_type in (None, name)
     }
     return Reply({"usages": views})
 

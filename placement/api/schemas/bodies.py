@@ -9,50 +9,50 @@ import orjson
 from marshmallow import ValidationError, fields
 
 from placement.api.schemas import legacy
-from placement.api.schemas.fields import Items, Keyed, with_inner
+from placement.api.schemas.fields import ListOf, MapOf, with_inner
 from placement.api.versions import Microversion
 from placement.model.errors import Invalid
 
-_MOST_PROBLEMS = 5
+_MAX_PROBLEMS = 5
 
-Screen = Callable[[Any], None]  # may refuse the parsed JSON before it is validated
+Precheck = Callable[[Any], None]  # may refuse the parsed JSON before it is validated
 
 
 def load(
-    raw: bytes, newest: fields.Field[Any], version: Microversion, screen: Screen | None = None
+    raw: bytes, newest: fields.Field[Any], version: Microversion, precheck: Precheck | None = None
 ) -> Any:
     """The body, checked and in the newest shape."""
     try:
         document = orjson.loads(raw.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
         raise Invalid(f"Malformed JSON: {error}.") from None
-    if screen:
-        screen(document)
-    field, older = shape_at(newest, version)
+    if precheck:
+        precheck(document)
+    field, older = field_at(newest, version)
     loaded = check(field, document)
     return older.convert(loaded) if older else loaded
 
 
-def check(field: fields.Field[Any], value: Any, place: str = "") -> Any:
+def check(field: fields.Field[Any], value: Any, path: str = "") -> Any:
     try:
         return field.deserialize(value)
     except ValidationError as error:
-        problems = zip(_problems(error.messages, place), range(_MOST_PROBLEMS), strict=False)
+        problems = zip(_problems(error.messages, path), range(_MAX_PROBLEMS), strict=False)
         raise Invalid(" ".join(problem for problem, _ in problems)) from None
 
 
 @functools.cache
-def shape_at(
+def field_at(
     newest: fields.Field[Any], version: Microversion
-) -> tuple[fields.Field[Any], legacy.OlderShape | None]:
+) -> tuple[fields.Field[Any], legacy.LegacyBody | None]:
     schema = newest.nested if isinstance(newest, fields.Nested) else None
-    older = [shape for shape in legacy.SHAPES if shape.newest is schema and version < shape.until]
-    oldest = min(older, key=lambda shape: shape.until, default=None)
+    older = [each for each in legacy.BODIES if each.newest is schema and version < each.until]
+    oldest = min(older, key=lambda each: each.until, default=None)
     return _without_later_fields(oldest.body if oldest else newest, version), oldest
 
 
 def _without_later_fields(field: fields.Field[Any], version: Microversion) -> fields.Field[Any]:
-    if isinstance(field, Items | Keyed):
+    if isinstance(field, ListOf | MapOf):
         return with_inner(field, _without_later_fields(field.inner, version))
     if not isinstance(field, fields.Nested):
         return field
@@ -68,10 +68,10 @@ def _without_later_fields(field: fields.Field[Any], version: Microversion) -> fi
     )
 
 
-def _problems(messages: Any, place: str) -> Iterator[str]:
+def _problems(messages: Any, path: str) -> Iterator[str]:
     if isinstance(messages, dict):
         for key, inner in messages.items():
             step = "" if key == "_schema" else str(key)[:80]
-            yield from _problems(inner, ".".join(filter(None, (place, step))))
+            yield from _problems(inner, ".".join(filter(None, (path, step))))
     else:
-        yield from (f"{place or 'body'}: {message}" for message in messages)
+        yield from (f"{path or 'body'}: {message}" for message in messages)

@@ -7,13 +7,13 @@ from placement.api import versions
 from placement.api.schemas.fields import (
     Amount,
     CustomSymbol,
-    Items,
-    Keyed,
-    Real,
+    ListOf,
+    MapOf,
+    RealNumber,
     Symbol,
     Text,
     Uuid,
-    Whole,
+    WholeNumber,
     since,
 )
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
@@ -35,9 +35,9 @@ class InventoryFields(Schema):
     min_unit = Amount()
     max_unit = Amount()
     step_size = Amount()
-    allocation_ratio = Real(validate=validate.Range(0, MAX_RATIO))
+    allocation_ratio = RealNumber(validate=validate.Range(0, MAX_RATIO))
     # Accepted and ignored, since clients send back what they read.
-    resource_provider_generation = Whole()
+    resource_provider_generation = WholeNumber()
 
 
 class NewInventory(InventoryFields):
@@ -45,23 +45,23 @@ class NewInventory(InventoryFields):
 
 
 class InventoryChange(InventoryFields):
-    resource_provider_generation = Whole(required=True)
+    resource_provider_generation = WholeNumber(required=True)
 
 
 class AtGeneration(Schema):
-    resource_provider_generation = Whole(required=True)
+    resource_provider_generation = WholeNumber(required=True)
 
 
 class ProviderInventories(AtGeneration):
-    inventories = Keyed(Symbol(), Nested(InventoryFields), required=True)
+    inventories = MapOf(Symbol(), Nested(InventoryFields), required=True)
 
 
 class ProviderTraits(AtGeneration):
-    traits = Items(Text(), required=True)
+    traits = ListOf(Text(), required=True)
 
 
 class ProviderAggregates(AtGeneration):
-    aggregates = Items(Uuid(), unique=True, required=True)
+    aggregates = ListOf(Uuid(), unique=True, required=True)
 
 
 class ClassName(Schema):
@@ -69,23 +69,23 @@ class ClassName(Schema):
 
 
 class Resources(Schema):
-    resources = Keyed(Symbol(), Whole(validate=validate.Range(min=1)), least=1, required=True)
+    resources = MapOf(Symbol(), WholeNumber(validate=validate.Range(min=1)), least=1, required=True)
 
 
-class Share(Resources):
-    generation = Whole()  # ignored, like the one in InventoryFields
+class ProviderAllocations(Resources):
+    generation = WholeNumber()  # ignored, like the one in InventoryFields
 
 
 class Claim(Schema):
-    allocations = Keyed(Uuid(), Nested(Share), required=True)
+    allocations = MapOf(Uuid(), Nested(ProviderAllocations), required=True)
     project_id = since(versions.OWNERS, Text(required=True))
     user_id = since(versions.OWNERS, Text(required=True))
     consumer_generation = since(
-        versions.CONSUMER_GENERATIONS, Whole(required=True, allow_none=True)
+        versions.CONSUMER_GENERATIONS, WholeNumber(required=True, allow_none=True)
     )
     consumer_type = since(versions.CONSUMER_TYPES, Symbol(required=True))
     # Accepted and ignored, so that a candidate can be claimed as it came.
-    mappings = since(versions.MAPPINGS, Keyed(Text(0), Items(Uuid()), least=1))
+    mappings = since(versions.MAPPINGS, MapOf(Text(0), ListOf(Uuid()), least=1))
 
 
 class SingleClaim(Claim):
@@ -93,8 +93,8 @@ class SingleClaim(Claim):
 
 
 class Reshape(Schema):
-    inventories = Keyed(Uuid(), Nested(ProviderInventories), least=1, required=True)
-    allocations = Keyed(Uuid(), Nested(Claim), required=True)
+    inventories = MapOf(Uuid(), Nested(ProviderInventories), least=1, required=True)
+    allocations = MapOf(Uuid(), Nested(Claim), required=True)
 
 
-CLAIMS: fields.Field[dict[str, dict[str, object]]] = Keyed(Uuid(), Nested(Claim), least=1)
+CLAIMS: fields.Field[dict[str, dict[str, object]]] = MapOf(Uuid(), Nested(Claim), least=1)

@@ -9,13 +9,13 @@ from placement.api.schemas.core import InventoryFields
 from placement.api.schemas.fields import (
     Amount,
     Flag,
-    Items,
-    Keyed,
+    ListOf,
+    MapOf,
     Patterned,
     Symbol,
     Text,
     Uuid,
-    Whole,
+    WholeNumber,
     one_of,
 )
 from placement.model.cpus import MAX_CPU_ID
@@ -49,9 +49,9 @@ class Heartbeat(Schema):
 
 
 class Cpus(Schema):
-    cores = Items(Items(Amount(0, MAX_CPU_ID), least=1), required=True)
-    reserved = Items(Amount(0, MAX_CPU_ID))
-    resource_provider_generation = Whole()
+    cores = ListOf(ListOf(Amount(0, MAX_CPU_ID), least=1), required=True)
+    reserved = ListOf(Amount(0, MAX_CPU_ID))
+    resource_provider_generation = WholeNumber()
 
 
 # PUT /pools/{name}
@@ -70,10 +70,10 @@ class PoolFields(Schema):
 
 
 class GroupFields(Schema):
-    resources = Keyed(Symbol(), Amount(), least=1, required=True)
-    required = Items(Text(most=_MAX_TRAIT_LIST_LENGTH))
-    forbidden = Items(Symbol())
-    preferred = Items(Symbol())
+    resources = MapOf(Symbol(), Amount(), least=1, required=True)
+    required = ListOf(Text(most=_MAX_TRAIT_LIST_LENGTH))
+    forbidden = ListOf(Symbol())
+    preferred = ListOf(Symbol())
 
 
 class ConsumerFields(Schema):
@@ -84,17 +84,17 @@ class ConsumerFields(Schema):
 
 
 class Schedule(Schema):
-    groups = Keyed(_GROUP_NAME_FIELD, Nested(GroupFields), least=1, required=True)
+    groups = MapOf(_GROUP_NAME_FIELD, Nested(GroupFields), least=1, required=True)
     topology_policy = one_of(TopologyPolicy)
     strategy = one_of(Strategy)
     affinity = one_of(Affinity)
     pool = Text()
-    member_of = Items(Text(most=_MAX_AGGREGATE_LIST_LENGTH))
-    root_required = Items(Text(most=_MAX_TRAIT_LIST_LENGTH))
+    member_of = ListOf(Text(most=_MAX_AGGREGATE_LIST_LENGTH))
+    root_required = ListOf(Text(most=_MAX_TRAIT_LIST_LENGTH))
     in_tree = Uuid()
     limit = Amount(1, _MAX_ALTERNATIVES)
     ttl = Amount(1, MAX_LEASE_SECONDS)
-    consumers = Items(Nested(ConsumerFields), least=1)
+    consumers = ListOf(Nested(ConsumerFields), least=1)
 
 
 class Renewal(Schema):
@@ -108,9 +108,9 @@ class ProviderFields(Schema):
     """What a root and a descendant have in common."""
 
     uuid = Uuid()
-    inventories = Keyed(Symbol(), Nested(InventoryFields(exclude=[_GENERATION])))
-    traits = Items(Text())
-    aggregates = Items(Uuid(), unique=True)
+    inventories = MapOf(Symbol(), Nested(InventoryFields(exclude=[_GENERATION])))
+    traits = ListOf(Text())
+    aggregates = ListOf(Uuid(), unique=True)
     cpus = Nested(Cpus(exclude=[_GENERATION]))
     status = Nested(StatusChange)
 
@@ -126,10 +126,10 @@ class Tree(ProviderFields):
 
     name = Text(1, MAX_PROVIDER_NAME_LENGTH)
     hosts = Text(most=_MAX_HOST_LIST_LENGTH)
-    descendants = Items(Nested(Descendant))
+    descendants = ListOf(Nested(Descendant))
 
 
 class Fleet(Schema):
-    pools = Keyed(POOL_NAME_FIELD, Nested(PoolFields))
-    trees = Items(Nested(Tree))
+    pools = MapOf(POOL_NAME_FIELD, Nested(PoolFields))
+    trees = ListOf(Nested(Tree))
     dry_run = Flag()

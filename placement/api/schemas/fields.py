@@ -15,9 +15,9 @@ from placement.model.providers import MAX_AMOUNT
 F = TypeVar("F", bound=fields.Field[Any])
 
 
-def since(change: Microversion, field: F) -> F:
+def since(version: Microversion, field: F) -> F:
     """Mark a field that versions before `change` do not have."""
-    field.metadata = {**field.metadata, "since": change}
+    field.metadata = {**field.metadata, "since": version}
     return field
 
 
@@ -25,7 +25,7 @@ def one_of(kind: type[enum.StrEnum], **options: Any) -> fields.String:
     return fields.String(validate=validate.OneOf([each.value for each in kind]), **options)
 
 
-class Whole(fields.Integer):
+class WholeNumber(fields.Integer):
     """An integer as JSON has it: 8 or 8.0, but not "8", 8.5 or true."""
 
     def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> int:
@@ -34,12 +34,12 @@ class Whole(fields.Integer):
         raise ValidationError("Must be a whole number.")
 
 
-class Amount(Whole):
+class Amount(WholeNumber):
     def __init__(self, least: int = 1, most: int = MAX_AMOUNT, **options: Any) -> None:
         super().__init__(validate=validate.Range(least, most), **options)
 
 
-class Real(fields.Float):
+class RealNumber(fields.Float):
     def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> float:
         if type(value) in (int, float):
             return float(value)
@@ -98,7 +98,7 @@ class Uuid(fields.String):
         return canonical
 
 
-class Items(fields.Field[list[Any]]):
+class ListOf(fields.Field[list[Any]]):
     """A list. It stops at the first bad item, so a huge bad body is refused quickly."""
 
     def __init__(
@@ -110,14 +110,14 @@ class Items(fields.Field[list[Any]]):
     def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> list[Any]:
         if not isinstance(value, list):
             raise ValidationError("Must be a list.")
-        _require_filled(value, self.least)
+        _require_non_empty(value, self.least)
         items = [_load(self.inner, item, index) for index, item in enumerate(value)]
         if self.unique and len(set(items)) < len(items):
             raise ValidationError("Must not name anything twice.")
         return items
 
 
-class Keyed(fields.Field[dict[str, Any]]):
+class MapOf(fields.Field[dict[str, Any]]):
     """An object used as a map. Two spellings of one key are an error, not a silent loss."""
 
     def __init__(
@@ -129,7 +129,7 @@ class Keyed(fields.Field[dict[str, Any]]):
     def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> dict[str, Any]:
         if not isinstance(value, Mapping):
             raise ValidationError("Must be an object.")
-        _require_filled(value, self.least)
+        _require_non_empty(value, self.least)
         loaded = {}
         for spelling, item in value.items():
             key = _load(self.key, spelling, spelling)
@@ -139,19 +139,19 @@ class Keyed(fields.Field[dict[str, Any]]):
         return loaded
 
 
-def with_inner(container: Items | Keyed, inner: fields.Field[Any]) -> Items | Keyed:
+def with_inner(container: ListOf | MapOf, inner: fields.Field[Any]) -> ListOf | MapOf:
     changed = copy.copy(container)
     changed.inner = inner
     return changed
 
 
-def _require_filled(value: Mapping[str, Any] | list[Any], least: int) -> None:
+def _require_non_empty(value: Mapping[str, Any] | list[Any], least: int) -> None:
     if len(value) < least:
         raise ValidationError("Must not be empty.")
 
 
-def _load(field: fields.Field[Any], value: Any, place: str | int) -> Any:
+def _load(field: fields.Field[Any], value: Any, path: str | int) -> Any:
     try:
         return field.deserialize(value)
     except ValidationError as error:
-        raise ValidationError({place: error.messages}) from None
+        raise ValidationError({path: error.messages}) from None

@@ -9,7 +9,7 @@ from marshmallow.fields import Nested
 
 from placement.api import versions
 from placement.api.schemas import core
-from placement.api.schemas.fields import Items, Keyed, Uuid
+from placement.api.schemas.fields import ListOf, MapOf, Uuid
 from placement.api.versions import Microversion
 
 Json = dict[str, Any]
@@ -17,21 +17,21 @@ Converter = Callable[[Any], Json]
 
 
 @dataclass(frozen=True)
-class OlderShape:
+class LegacyBody:
     until: Microversion
     newest: type[Schema]
     body: fields.Field[Any]
     convert: Converter
 
 
-SHAPES: list[OlderShape] = []
+BODIES: list[LegacyBody] = []
 
 
 def older_than(
-    change: Microversion, newest: type[Schema], *, validate: fields.Field[Any]
+    version: Microversion, newest: type[Schema], *, validate: fields.Field[Any]
 ) -> Callable[[Converter], Converter]:
     def register(convert: Converter) -> Converter:
-        SHAPES.append(OlderShape(change, newest, validate, convert))
+        BODIES.append(LegacyBody(version, newest, validate, convert))
         return convert
 
     return register
@@ -41,16 +41,16 @@ class ProviderReference(Schema):
     uuid = Uuid(required=True)
 
 
-class ListedShare(core.Resources):
+class ListedAllocations(core.Resources):
     resource_provider = Nested(ProviderReference, required=True)
 
 
 class ListedClaim(core.Claim):
-    allocations = Items(Nested(ListedShare), least=1, required=True)  # type: ignore[assignment]
+    allocations = ListOf(Nested(ListedAllocations), least=1, required=True)  # type: ignore[assignment]
 
 
-class FilledClaim(core.Claim):
-    allocations = Keyed(Uuid(), Nested(core.Share), least=1, required=True)
+class NonEmptyClaim(core.Claim):
+    allocations = MapOf(Uuid(), Nested(core.ProviderAllocations), least=1, required=True)
 
 
 @older_than(versions.KEYED_ALLOCATIONS, core.SingleClaim, validate=Nested(ListedClaim))
@@ -60,13 +60,13 @@ def key_by_provider(body: Json) -> Json:
     return body | {"allocations": keyed}
 
 
-@older_than(versions.CONSUMER_GENERATIONS, core.SingleClaim, validate=Nested(FilledClaim))
+@older_than(versions.CONSUMER_GENERATIONS, core.SingleClaim, validate=Nested(NonEmptyClaim))
 def refuse_emptying(body: Json) -> Json:
     return body
 
 
 @older_than(
-    versions.AGGREGATE_GENERATIONS, core.ProviderAggregates, validate=Items(Uuid(), unique=True)
+    versions.AGGREGATE_GENERATIONS, core.ProviderAggregates, validate=ListOf(Uuid(), unique=True)
 )
-def name_the_list(body: list[str]) -> Json:
+def wrap_aggregate_list(body: list[str]) -> Json:
     return {"aggregates": body, "resource_provider_generation": None}

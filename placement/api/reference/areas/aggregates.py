@@ -11,7 +11,7 @@ area = Area(
     "Aggregates",
     "An aggregate is a set of providers, known by a uuid that the client chooses. A provider with "
     "the trait `MISC_SHARES_VIA_AGGREGATE` offers its inventory to the others in its aggregates.",
-    terms={"aggregates": "The uuids of the aggregates."},
+    meanings={"aggregates": "The uuids of the aggregates."},
 )
 
 _AGGREGATES = Answer(

@@ -43,16 +43,18 @@ _HELD = record(
     consumer_type=since(versions.CONSUMER_TYPES, text("INSTANCE")),
 )
 _NOTHING = record(allocations=record())
-_SHARE = record(
+_OF_CONSUMER = record(
     resources=RESOURCES, consumer_generation=since(versions.CONSUMER_GENERATIONS, count(1))
 )
-_GIVEN = record(allocations=keyed(CONSUMER_UUID, _SHARE), resource_provider_generation=GENERATION)
+_GIVEN = record(
+    allocations=keyed(CONSUMER_UUID, _OF_CONSUMER), resource_provider_generation=GENERATION
+)
 
 _CPUS = {"resources": {"VCPU": 4}}
 _OWNERS: Json = {"project_id": "research", "user_id": "batch"}
 _TAKEN = {"allocations": {HOST: _CPUS}} | _OWNERS
 _CLAIM = _TAKEN | {"consumer_generation": None, "consumer_type": "INSTANCE"}
-_CLAIM_TERMS = {
+_CLAIM_MEANINGS = {
     "generation": "Ignored, so that what was read can be sent back.",
     "mappings": "Ignored, so that a candidate can be claimed as it came.",
 }
@@ -69,7 +71,7 @@ area.describe(
         "What the consumer holds. For an unknown one there is only an empty `allocations`.",
         either(_HELD, _NOTHING),
     ),
-    terms={"consumer_type": "The consumer's type, or `unknown` if it has none."},
+    meanings={"consumer_type": "The consumer's type, or `unknown` if it has none."},
 )
 area.describe(
     allocations.replace_allocations,
@@ -82,7 +84,7 @@ area.describe(
         | {"allocations": [{"resource_provider": {"uuid": HOST}, **_CPUS}]},
         versions.CONSUMER_GENERATIONS: _TAKEN,
     },
-    terms=_CLAIM_TERMS,
+    meanings=_CLAIM_MEANINGS,
 )
 area.describe(
     allocations.delete_allocations,
@@ -96,12 +98,12 @@ area.describe(
     "So one request can hand resources from one consumer to another.",
     errors=_CLAIM_ERRORS,
     example={CONSUMER: _CLAIM},
-    terms=_CLAIM_TERMS,
+    meanings=_CLAIM_MEANINGS,
 )
 area.describe(
     allocations.list_provider_allocations,
     Answer(200, "The allocations.", _GIVEN),
-    terms={"allocations": "What each consumer takes from the provider."},
+    meanings={"allocations": "What each consumer takes from the provider."},
 )
 area.describe(
     reshaper.reshape,
@@ -121,7 +123,7 @@ area.describe(
             CONSUMER: _CLAIM | {"allocations": {CHILD: _CPUS}, "consumer_generation": 1}
         },
     },
-    terms=_CLAIM_TERMS
+    meanings=_CLAIM_MEANINGS
     | {
         "inventories": "All the inventories afterwards: by provider, then by class.",
         "allocations": "All the allocations afterwards: by consumer, then by provider.",

@@ -11,9 +11,9 @@ area = Area(
     "Applying a fleet",
     "The route behind `placement apply`. Providers are matched by name. Whatever the request "
     "leaves out stays as it is, be it a pool, a provider or a part of one.",
-    terms={
-        **inventories.area.terms,
-        **pools.area.terms,
+    meanings={
+        **inventories.area.meanings,
+        **pools.area.meanings,
         "dry_run": "Do it all, give the answer, and roll it back.",
         "pools": "By name. Each is replaced whole.",
         "trees": "Each has a `name` or `hosts`.",

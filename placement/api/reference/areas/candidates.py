@@ -27,7 +27,7 @@ area = Area(
     "Allocation candidates",
     "A candidate is one way in which a request fits now. Asking reserves nothing: claim one by "
     "writing it as a consumer's allocations.",
-    terms={
+    meanings={
         "allocation_requests": "The candidates.",
         "provider_summaries": "The providers that the candidates use, and from "
         f"{versions.NESTED_CANDIDATES.number} the rest of their trees.",
@@ -42,12 +42,12 @@ _REQUEST = record(
     ),
     mappings=since(versions.MAPPINGS, keyed(text("", title="suffix"), array(PROVIDER_UUID))),
 )
-_STOCK = keyed(CLASS, record(capacity=count(120), used=count(8))) | {
+_INVENTORIES = keyed(CLASS, record(capacity=count(120), used=count(8))) | {
     "description": f"Inventories by class. Before {versions.WHOLE_SUMMARIES.number}, only the "
     "classes that were asked for."
 }
 _SUMMARY = record(
-    resources=_STOCK,
+    resources=_INVENTORIES,
     traits=since(versions.CANDIDATE_TRAITS, array(TRAIT)),
     parent_provider_uuid=since(
         versions.NESTED_CANDIDATES, nullable(PROVIDER_UUID) | {"examples": [None]}

@@ -12,7 +12,7 @@ area = Area(
     "Resource classes",
     "A resource class is a kind of thing that can be counted, such as `VCPU` or `DISK_GB`. The "
     "standard ones are fixed, and the name of any other starts with `CUSTOM_`.",
-    terms={"name": "The name of the class.", "resource_classes": "Every class."},
+    meanings={"name": "The name of the class.", "resource_classes": "Every class."},
 )
 
 _NAME = "CUSTOM_LICENSE_SEAT"

@@ -8,7 +8,7 @@ from placement.api.routes import reference, root, ui
 area = Area(
     "Discovery",
     "What the service offers. These routes show nothing of the fleet.",
-    terms={
+    meanings={
         "versions": "The one major version.",
         "id": "The major version's name.",
         "min_version": "The oldest microversion.",
@@ -35,7 +35,7 @@ _EXTENSION = record(
 area.describe(
     root.list_extensions,
     Answer(200, "The extensions.", record(extensions=array(_EXTENSION))),
-    terms={
+    meanings={
         "extensions": "All that the service adds.",
         "name": "The extension's name.",
         "description": "What it is for.",

@@ -29,9 +29,9 @@ area = Area(
     "The fleet",
     "For operators and their tools: many trees in one call, sums by pool, and monitoring. Each "
     "page is of one moment.",
-    terms={
-        **states.area.terms,
-        **{name: pools.area.terms[name] for name in ("cores", "assigned")},
+    meanings={
+        **states.area.meanings,
+        **{name: pools.area.meanings[name] for name in ("cores", "assigned")},
         "trees": "In the order of their roots' names.",
         "name": "The provider's name. A tree has that of its root.",
         "pool": "The pool that the host is in, or null.",
@@ -45,7 +45,7 @@ area = Area(
 
 _POOL = nullable(text("pinned"))
 _ROOT = {"uuid": PROVIDER_UUID, "name": text("compute-1"), "pool": _POOL}
-_FILL = {"capacity": count(16), "used": count(4)}
+_CAPACITY_AND_USED = {"capacity": count(16), "used": count(4)}
 _INVENTORY = record(
     total=count(16, least=1),
     reserved=count(0),
@@ -53,9 +53,9 @@ _INVENTORY = record(
     max_unit=count(MAX_AMOUNT, least=1),
     step_size=count(1, least=1),
     allocation_ratio=number(1.0),
-    **_FILL,
+    **_CAPACITY_AND_USED,
 )
-_RESERVED_IDS = array(count(0)) | {"description": pools.area.terms["reserved"]}
+_RESERVED_IDS = array(count(0)) | {"description": pools.area.meanings["reserved"]}
 _PROVIDER = record(
     uuid=PROVIDER_UUID,
     name=text("compute-1"),
@@ -73,12 +73,12 @@ _SUMMARY = record(
     sharing=flag(False),
     enabled=flag(True),
     state=states.STATUS["properties"]["state"],
-    resources=keyed(CLASS, record(**_FILL)),
+    resources=keyed(CLASS, record(**_CAPACITY_AND_USED)),
 )
 _USAGE = record(
     pool=_POOL,
     resource_class=CLASS,
-    **_FILL,
+    **_CAPACITY_AND_USED,
     free=count(12),
     hosts=count(1, least=1),
     largest_on_one_node=count(8),
@@ -88,7 +88,7 @@ area.describe(trees.list_trees, Answer(200, "A page.", record(trees=array(_TREE)
 area.describe(
     trees.list_tree_summaries,
     Answer(200, "A page.", record(trees=array(_SUMMARY), next=NEXT_PAGE)),
-    terms={"resources": "The sums over the tree, by resource class."},
+    meanings={"resources": "The sums over the tree, by resource class."},
 )
 area.describe(
     trees.retire_tree,
@@ -99,7 +99,7 @@ area.describe(
         ProviderInUse: "Consumers hold part of the tree, and `force` is not set.",
         NoRoom: "What a consumer would keep no longer meets its inventory's unit rules.",
     },
-    terms={
+    meanings={
         "uuid": "The uuid of the tree's root.",
         "providers": "How many were deleted.",
         "consumers": "Those whose share of the tree was released.",
@@ -108,7 +108,7 @@ area.describe(
 area.describe(
     trees.show_fleet_usage,
     Answer(200, "The usage.", record(usage=array(_USAGE))),
-    terms={
+    meanings={
         "usage": "By pool and then class. Trees in no pool, sharing providers too, come last.",
         "capacity": "The sum of capacities, with those of disabled and down hosts.",
         "free": "The part of that which is not allocated. An overfull inventory counts as 0.",
@@ -121,7 +121,7 @@ area.describe(
     monitoring.check_health,
     Answer(200, "The database answers.", record(status=choice("ok"))),
     errors={Unavailable: "The database is down, or has not answered within 2 seconds."},
-    terms={"status": "Always `ok`."},
+    meanings={"status": "Always `ok`."},
 )
 area.describe(
     monitoring.show_metrics,

@@ -1,7 +1,7 @@
 """Inventories."""
 
 from placement.api import versions
-from placement.api.reference.descriptions import FEW_IDS, STALE, Answer, Area
+from placement.api.reference.descriptions import FEW_CPUS, STALE, Answer, Area
 from placement.api.reference.json_schema import CLASS, GENERATION, count, keyed, number, record
 from placement.api.routes import inventories
 from placement.model.errors import (
@@ -37,14 +37,14 @@ area.describe(
     Answer(200, "The inventories.", _ALL),
     notes="A class that the body leaves out is removed. A generation inside an inventory is "
     "ignored.",
-    errors=STALE | FEW_IDS | {InventoryInUse: "A class that would be removed has allocations."},
+    errors=STALE | FEW_CPUS | {InventoryInUse: "A class that would be removed has allocations."},
     example={"inventories": {"VCPU": _CPUS}} | _GENERATION,
 )
 area.describe(
     inventories.create_inventory,
     Answer(201, "The inventory.", _ONE, location=True),
     notes="A generation in the body is ignored.",
-    errors=FEW_IDS | {ConcurrentUpdate: "The provider already has an inventory of that class."},
+    errors=FEW_CPUS | {ConcurrentUpdate: "The provider already has an inventory of that class."},
     example={"resource_class": "VCPU"} | _CPUS,
 )
 area.describe(
@@ -57,7 +57,7 @@ area.describe(
     inventories.update_inventory,
     Answer(200, "The inventory.", _ONE),
     notes="A field that the body leaves out goes back to its default.",
-    errors=STALE | FEW_IDS | {Invalid: "The provider has no inventory of that class."},
+    errors=STALE | FEW_CPUS | {Invalid: "The provider has no inventory of that class."},
     example=_CPUS | _GENERATION,
 )
 area.describe(

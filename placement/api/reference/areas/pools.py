@@ -23,7 +23,7 @@ area = Area(
     "Pools and CPU ids",
     "A pool is a named aggregate of hosts with a policy for their CPUs. Where a provider reports "
     "its cores, every `PCPU` claim on it gets exact ids.",
-    terms={
+    meanings={
         "name": "The name of the pool.",
         "pools": "In the order of their names.",
         "aggregate": "The aggregate that the service keeps on the pool's hosts.",

@@ -29,7 +29,7 @@ area = Area(
     "Resource providers",
     "A provider is anything that has resources to give: a host, a NUMA node, a device or a storage "
     "pool. Providers form trees, usually one for each host.",
-    terms={
+    meanings={
         "name": "The provider's name, which no other has.",
         "resource_providers": "The providers that pass.",
     },

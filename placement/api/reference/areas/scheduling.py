@@ -1,7 +1,7 @@
 """Scheduling, explanations, consumers and leases."""
 
 from placement.api.reference import json_schema
-from placement.api.reference.common import EXPLANATION, EXPLANATION_TERMS
+from placement.api.reference.common import EXPLANATION, EXPLANATION_MEANINGS
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import (
     CONSUMER_UUID,
@@ -34,7 +34,7 @@ from placement.model.explanations import NoFit
 area = Area(
     "Scheduling",
     "The service can choose a host itself, claim in the same call, and say why nothing fits.",
-    terms=EXPLANATION_TERMS
+    meanings=EXPLANATION_MEANINGS
     | {
         "groups": "What one consumer needs, by the name of each container or guest cell.",
         "required": "Traits that the group's providers must have between them.",
@@ -124,7 +124,7 @@ area.describe(
     Answer(
         200, "A page, in the order of uuids.", record(consumers=array(_CONSUMER), next=NEXT_PAGE)
     ),
-    terms={"consumers": "The consumers."},
+    meanings={"consumers": "The consumers."},
 )
 area.describe(consumers.show_consumer, Answer(200, "The consumer.", _CONSUMER))
 area.describe(

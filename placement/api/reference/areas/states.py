@@ -19,7 +19,7 @@ area = Area(
     "What is happening to a provider, as opposed to what it can do. One that is disabled or down "
     "is in no allocation candidate, and nor is any beneath it. Their allocations stay, and no "
     "generation changes.",
-    terms={
+    meanings={
         "enabled": "The provider's own setting. One above it may still withhold it.",
         "reason": "Why, for people to read.",
         "state": "`down` if its heartbeat or one above it has run out, `unmonitored` if none is "
@@ -54,6 +54,8 @@ area.describe(
     Answer(204, "The provider is up."),
     errors={HeartbeatConflict: "Another reporter's heartbeat has not run out."},
     example={"ttl": 60, "reporter": "compute-1"},
-    terms={"reporter": "Tells apart two machines with one name. The caller's user unless given."},
+    meanings={
+        "reporter": "Tells apart two machines with one name. The caller's user unless given."
+    },
 )
 area.describe(states.stop_monitoring, Answer(204, "The provider has no heartbeat now."))

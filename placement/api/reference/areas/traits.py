@@ -25,7 +25,7 @@ area = Area(
     "Traits",
     "A trait is a capability: it says what a provider can do, and no consumer's request changes "
     "it. The standard ones are fixed, and the name of any other starts with `CUSTOM_`.",
-    terms={"name": "The name of the trait."},
+    meanings={"name": "The name of the trait."},
 )
 
 _OF_PROVIDER = record(traits=array(TRAIT), resource_provider_generation=GENERATION)
@@ -43,11 +43,11 @@ _FROZEN: dict[type[Exception], str] = {
 }
 
 area.describe(traits.list_traits, Answer(200, "The traits.", record(traits=array(TRAIT))))
-area.describe(traits.show_trait, Answer(204, "It exists.", dated=True))
+area.describe(traits.show_trait, Answer(204, "It exists.", cache_headers=True))
 area.describe(
     traits.ensure_trait,
-    Answer(201, "Created.", location=True, dated=True),
-    Answer(204, "It existed already.", location=True, dated=True),
+    Answer(201, "Created.", location=True, cache_headers=True),
+    Answer(204, "It existed already.", location=True, cache_headers=True),
     errors={NotACapability: "The name is new, and matches `[traits] state_patterns`."},
 )
 area.describe(
@@ -74,7 +74,7 @@ area.describe(
 area.describe(
     traits.list_trait_changes,
     Answer(200, "A page of changes.", record(history=array(_CHANGE), next=NEXT_PAGE)),
-    terms={
+    meanings={
         "history": "Of the last `[traits] history_length` changes, those on this page.",
         "resource_provider_generation": "The provider's generation after the change.",
         "changed_at": "When, by the database's clock.",

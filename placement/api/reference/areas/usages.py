@@ -18,7 +18,7 @@ from placement.api.routes import usages
 area = Area(
     "Usages",
     "Sums of allocations.",
-    terms={
+    meanings={
         "usages": "The amount in use, by resource class.",
         "consumer_count": "How many consumers the sums beside it cover.",
     },

@@ -2,7 +2,7 @@
 
 from placement.api import extensions, versions
 from placement.api.http import grammar
-from placement.api.http.parameters import NUMBER, Parameter, Query
+from placement.api.http.parameters import POSITIVE_NUMBER, Parameter, Query
 from placement.model.errors import (
     BadQueryValue,
     Invalid,
@@ -81,7 +81,7 @@ def parse_query(query: Query, limits: Limits) -> CandidateQuery:
     if max(len(query.suffixes), len(query.all("same_subtree"))) > limits.max_groups:
         raise LimitExceeded("The query has too many groups", "max_groups", limits.max_groups)
     # Of a repeated limit or group_policy, the first counts.
-    most = [_limit(text) for text in query.all("limit")]
+    result_limits = [_limit(text) for text in query.all("limit")]
     policies = query.all("group_policy")
     if not {"none", "isolate"}.issuperset(policies):
         raise Invalid("group_policy: must be 'none' or 'isolate'.")
@@ -96,16 +96,16 @@ def parse_query(query: Query, limits: Limits) -> CandidateQuery:
         isolate=policies[:1] == ["isolate"],
         root_traits=root_traits,
         same_subtrees=same_subtrees,
-        limit=most[0] if most else None,
+        limit=result_limits[0] if result_limits else None,
         one_provider_per_tree=query.version < versions.NESTED_CANDIDATES,
         with_mappings=query.version >= versions.MAPPINGS,
     )
 
 
 def _limit(text: str) -> int:
-    if not NUMBER.fullmatch(text):
+    if not POSITIVE_NUMBER.fullmatch(text):
         raise Invalid(f"limit: expected a whole number of 1 or more, not '{text}'.")
-    return grammar.count("limit", text)
+    return grammar.positive_int("limit", text)
 
 
 def _root_traits(query: Query) -> NameFilter:
@@ -113,7 +113,7 @@ def _root_traits(query: Query) -> NameFilter:
         raise RepeatedQueryKey("root_required: may be given only once.")
     text = query.last("root_required")
     traits = NameFilter() if text is None else grammar.trait_list("root_required", text)
-    _require_possible("root_required", traits, BadQueryValue)
+    _refuse_contradictions("root_required", traits, BadQueryValue)
     return traits
 
 
@@ -125,20 +125,20 @@ def _same_subtrees(query: Query) -> tuple[frozenset[str], ...]:
 
 
 def _check_groups(query: Query, groups: dict[str, Group], in_subtrees: frozenset[str]) -> None:
-    bare = {suffix for suffix, group in groups.items() if not group.resources}
-    lacking = listed(f"resources{suffix}" for suffix in bare - in_subtrees) or "resources"
-    if query.version < versions.SAME_SUBTREE and (bare or not groups):
+    resourceless = {suffix for suffix, group in groups.items() if not group.resources}
+    lacking = listed(f"resources{suffix}" for suffix in resourceless - in_subtrees) or "resources"
+    if query.version < versions.SAME_SUBTREE and (resourceless or not groups):
         raise Invalid(f"{lacking}: is required.")
-    if len(bare) == len(groups):
+    if len(resourceless) == len(groups):
         raise MissingQueryValue("resources: at least one group must ask for resources.")
-    if bare - in_subtrees:
+    if resourceless - in_subtrees:
         raise BadQueryValue(f"{lacking}: is required, unless same_subtree names the group.")
     if unknown := in_subtrees - groups.keys():
         raise BadQueryValue(f"same_subtree: no group has the suffix {listed(unknown)}.")
     for suffix, group in groups.items():
-        _require_possible(f"required{suffix}", group.traits, Invalid)
+        _refuse_contradictions(f"required{suffix}", group.traits, Invalid)
 
 
-def _require_possible(key: str, traits: NameFilter, refusal: type[Invalid]) -> None:
+def _refuse_contradictions(key: str, traits: NameFilter, error_class: type[Invalid]) -> None:
     if both := traits.contradictions:
-        raise refusal(f"{key}: {listed(both)} is both required and forbidden.")
+        raise error_class(f"{key}: {listed(both)} is both required and forbidden.")

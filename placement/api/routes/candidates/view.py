@@ -12,19 +12,19 @@ import orjson
 
 from placement.api import versions
 from placement.api.http.endpoints import Json
-from placement.api.http.streaming import Pending, StreamedJson
+from placement.api.http.streaming import LazyText, StreamedJson
 from placement.api.versions import Microversion
 from placement.db.sql.batches import batches
 from placement.model.names import standard_first
 from placement.model.trees import Candidates, Choice, Demand, ProviderNode, Tree
 
-_Meetings = tuple[int, ...]  # for each slot, the first that has the same provider
+_Pattern = tuple[int, ...]  # for each slot, the first that has the same provider
 _Columns = list[tuple[ProviderNode, ...]]  # for each slot, its provider in each of some choices
 
-_CHOICES_IN_A_PIECE = 128
+_CHOICES_PER_PIECE = 128
 _UUID_LENGTH = 36
-_BLANK = re.compile(r"<(\d+)>")
-_in_order = functools.lru_cache(maxsize=512)(standard_first)
+_PLACEHOLDER = re.compile(r"<(\d+)>")
+_sorted_traits = functools.lru_cache(maxsize=512)(standard_first)
 
 
 def render_candidates(
@@ -36,12 +36,12 @@ def render_candidates(
         used = dict.fromkeys(provider for choice in found.choices for provider in choice)
         shown = asked_classes if version < versions.WHOLE_SUMMARIES else None
         summaries = [
-            _members({provider.uuid: _summary(provider, version, shown)}) for provider in used
+            _json_members({provider.uuid: _summary(provider, version, shown)}) for provider in used
         ]
     return StreamedJson(
         [
             b'{"allocation_requests":[',
-            _requests(found, version),
+            _allocation_requests(found, version),
             b'],"provider_summaries":{',
             summaries,
             b"}}",
@@ -67,51 +67,53 @@ def allocation_request(
     return request
 
 
-def _requests(found: Candidates, version: Microversion) -> Pending:
+def _allocation_requests(found: Candidates, version: Microversion) -> LazyText:
     """Choices whose slots meet on providers in the same way differ only in their uuids.
 
     So each such form is rendered once, and filled in for many choices a column at a time.
     """
     pieces = [
-        [(_form(found.demands, meetings, version), columns) for meetings, columns in _runs(some)]
-        for some in batches(found.choices, _CHOICES_IN_A_PIECE)
+        [(_template(found.demands, pattern, version), columns) for pattern, columns in _runs(some)]
+        for some in batches(found.choices, _CHOICES_PER_PIECE)
     ]
-    length = sum(form.length * len(columns[0]) for runs in pieces for form, columns in runs)
+    length = sum(template.length * len(columns[0]) for runs in pieces for template, columns in runs)
 
     def filled() -> Iterator[bytes]:
         for runs in pieces:
-            texts = functools.reduce(operator.iadd, itertools.starmap(_filled, runs))
+            texts = functools.reduce(operator.iadd, itertools.starmap(_fill, runs))
             if runs is pieces[0]:
                 texts[0] = texts[0].removeprefix(",")
             yield "".join(texts).encode()
 
-    return Pending(max(length - 1, 0), filled)
+    return LazyText(max(length - 1, 0), filled)
 
 
-class _Form(NamedTuple):
+class _Template(NamedTuple):
     texts: list[str]  # fixed, and between each two the number of the slot whose uuid goes there
     length: int  # once filled in, with the comma before it
 
 
 @functools.lru_cache(maxsize=256)
-def _form(demands: tuple[Demand, ...], meetings: _Meetings, version: Microversion) -> _Form:
-    blanks = [f"<{demand}>" for demand in meetings]
-    texts = _BLANK.split(f",{orjson.dumps(allocation_request(demands, blanks, version)).decode()}")
-    return _Form(texts, len("".join(texts[::2]).encode()) + len(texts) // 2 * _UUID_LENGTH)
-
-
-def _runs(choices: list[Choice]) -> Iterable[tuple[_Meetings, _Columns]]:
-    """Neighbours of one form. Most answers have only one, which is quick to see."""
-    meetings, columns = _meetings(choices[0]), _columns(choices)
-    meet_as_the_first = all(
-        columns[demand] == columns[first] for demand, first in enumerate(meetings)
+def _template(demands: tuple[Demand, ...], pattern: _Pattern, version: Microversion) -> _Template:
+    placeholders = [f"<{index}>" for index in pattern]
+    texts = _PLACEHOLDER.split(
+        f",{orjson.dumps(allocation_request(demands, placeholders, version)).decode()}"
     )
-    if meet_as_the_first and min(map(len, map(set, choices))) == len(set(meetings)):
-        return [(meetings, columns)]
-    return [(each, _columns(run)) for each, run in itertools.groupby(choices, _meetings)]
+    return _Template(texts, len("".join(texts[::2]).encode()) + len(texts) // 2 * _UUID_LENGTH)
 
 
-def _meetings(choice: Choice) -> _Meetings:
+def _runs(choices: list[Choice]) -> Iterable[tuple[_Pattern, _Columns]]:
+    """Neighbours of one form. Most answers have only one, which is quick to see."""
+    pattern, columns = _pattern(choices[0]), _columns(choices)
+    repeats_as_the_first = all(
+        columns[index] == columns[first] for index, first in enumerate(pattern)
+    )
+    if repeats_as_the_first and min(map(len, map(set, choices))) == len(set(pattern)):
+        return [(pattern, columns)]
+    return [(each, _columns(run)) for each, run in itertools.groupby(choices, _pattern)]
+
+
+def _pattern(choice: Choice) -> _Pattern:
     return tuple(map(choice.index, choice))
 
 
@@ -119,11 +121,11 @@ def _columns(choices: Iterable[Choice]) -> _Columns:
     return list(zip(*choices, strict=True))
 
 
-def _filled(form: _Form, columns: _Columns) -> list[str]:
+def _fill(template: _Template, columns: _Columns) -> list[str]:
     uuids = [[provider.uuid for provider in column] for column in columns]
-    texts = form.texts * len(columns[0])
-    for blank in range(1, len(form.texts), 2):
-        texts[blank :: len(form.texts)] = uuids[int(form.texts[blank])]
+    texts = template.texts * len(columns[0])
+    for position in range(1, len(template.texts), 2):
+        texts[position :: len(template.texts)] = uuids[int(template.texts[position])]
     return texts
 
 
@@ -134,7 +136,7 @@ def _render_tree(tree: Tree) -> bytes:
             "parent_provider_uuid": provider.parent_uuid,
             "root_provider_uuid": tree.root.uuid,
         }
-    tree.rendered = _members(summaries)
+    tree.rendered = _json_members(summaries)
     return tree.rendered
 
 
@@ -149,10 +151,10 @@ def _summary(
         }
     }
     if version >= versions.CANDIDATE_TRAITS:
-        summary["traits"] = _in_order(provider.traits)
+        summary["traits"] = _sorted_traits(provider.traits)
     return summary
 
 
-def _members(document: Json) -> bytes:
+def _json_members(document: Json) -> bytes:
     """An object without its braces."""
     return orjson.dumps(document)[1:-1]
