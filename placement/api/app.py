@@ -52,6 +52,11 @@ _REFERENCE = _LazyReference()
 
 
 class _Application(flask.Flask):
+    """A Flask application that uses Flask only to match paths and to parse requests.
+
+    `wsgi_app` is replaced, so hooks such as `before_request` and `errorhandler` have no effect.
+    """
+
     def __init__(
         self, settings: Settings, database: Database, authenticate: Authenticator, policy: Policy
     ) -> None:
@@ -59,12 +64,13 @@ class _Application(flask.Flask):
         self._settings, self._database = settings, database
         self._authenticate, self._policy = authenticate, policy
         self._trees = TreeCache(settings.placement.cached_providers)
+        # By path and method, newest first.
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
         for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
             self._methods[endpoint.path][endpoint.method].append(endpoint)
         self.url_map.merge_slashes = False
         for path in self._methods:
-            # Flask matches the path. The method is ours, since it depends on the version.
+            # Flask matches only the path, since the methods depend on the microversion.
             pattern = path.replace("{", "<").replace("}", ">")
             # Beneath a prefix, the root is also asked for without its slash.
             self.url_map.add(
@@ -74,7 +80,11 @@ class _Application(flask.Flask):
         self._open_paths = {endpoint.path for endpoint in routes.ALL if endpoint.rule is None}
 
     def wsgi_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        """Without Flask's contexts and hooks, which no handler uses and every request pays for."""
+        """Answer one request: authenticate, negotiate the microversion, and run the handler.
+
+        This skips Flask's contexts and hooks, which no handler uses and every request would pay
+        for.
+        """
         request = flask.Request(environ, populate_request=False)
         with suppress(exceptions.NotFound):
             request.url_rule, arguments = self._paths.match(request.path, return_rule=True)
@@ -120,6 +130,7 @@ class _Application(flask.Flask):
         return body
 
     def _identify(self, request: flask.Request) -> Identity | None:
+        """Return the caller's identity, or None on a path that needs no token."""
         if request.endpoint in self._open_paths:
             return None
         identity = self._authenticate(request)
@@ -128,6 +139,7 @@ class _Application(flask.Flask):
         return identity
 
     def _endpoint(self, request: flask.Request, version: versions.Microversion) -> Endpoint:
+        """Return the endpoint for the request's path, method and microversion, or raise a 4xx."""
         if request.content_length and not request.content_type:
             raise exceptions.BadRequest("A request with a body needs a Content-Type header.")
         if request.endpoint is None or "\0" in request.path:
@@ -138,6 +150,7 @@ class _Application(flask.Flask):
         return _newest_for(methods[request.method], version)
 
     def _run_handler(self, call: Call) -> Rendered | flask.Response:
+        """Return the handler's response, once the media types and the policy allow the call."""
         request, endpoint = call.request, call.endpoint
         _check_media_types(request, endpoint)
         if endpoint.rule:
@@ -152,6 +165,7 @@ class _Application(flask.Flask):
 
 
 def _newest_for(endpoints: Sequence[Endpoint], version: versions.Microversion) -> Endpoint:
+    """Return the first of `endpoints`, which are sorted newest first, that `version` has."""
     for endpoint in endpoints:
         if version >= endpoint.since:
             return endpoint
@@ -161,6 +175,7 @@ def _newest_for(endpoints: Sequence[Endpoint], version: versions.Microversion) -
 
 
 def _check_media_types(request: flask.Request, endpoint: Endpoint) -> None:
+    """Raise 415 for a body that is not JSON, and 406 if Accept rules out a JSON answer."""
     is_left_out = endpoint.body_is_optional and not request.content_type
     if endpoint.body and not is_left_out and request.mimetype != _JSON:
         raise exceptions.UnsupportedMediaType(f"Content-Type must be {_JSON}.")

@@ -15,7 +15,7 @@ from placement.model import errors
 from placement.model.explanations import NoFit
 
 UNDEFINED = "placement.undefined_code"
-# An error takes the entry of its nearest class.
+# (status, code). An error that is not listed takes the entry of its nearest base class.
 STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.Invalid: (400, UNDEFINED),
     errors.BadQueryValue: (400, "placement.query.bad_value"),
@@ -46,6 +46,7 @@ _MAX_DETAIL_LENGTH = 2000
 
 
 def status_of(error: Exception) -> tuple[int, str]:
+    """Return the HTTP status and the API's error code for an exception."""
     if isinstance(error, HTTPException):
         return error.code or 500, UNDEFINED
     known = (STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES)
@@ -55,6 +56,7 @@ def status_of(error: Exception) -> tuple[int, str]:
 def render(
     error: Exception, request: flask.Request, version: Microversion | None, request_id: str
 ) -> flask.Response:
+    """Return the error response. `version` is None if the request failed before negotiation."""
     status, code = status_of(error)
     item: dict[str, Any] = {
         "status": status,
@@ -68,7 +70,7 @@ def render(
         item |= {"min_version": versions.FIRST.number, "max_version": versions.LATEST.number}
     document: dict[str, Any] = {"errors": [item]}
     if isinstance(error, NoFit):
-        # Beside the error, where a dry run has it, and inside, where clients look for a cause.
+        # Twice: at the top level, as in a dry run, and in the error, where clients seek a cause.
         item["explanation"] = document["explanation"] = explanation_view.render(error.explanation)
     response = _in_accepted_media_type(document, request)
     response.status_code = status
@@ -80,19 +82,22 @@ def render(
 
 
 def accepts(request: flask.Request, media_type: str) -> bool:
+    """Return whether the Accept header allows `media_type`. A missing header allows any."""
     accepted = request.accept_mimetypes
     return not accepted or accepted.quality(media_type) > 0
 
 
 def _detail(error: Exception, status: int) -> str:
+    """Return the error's message as one printable line. A 500 hides its cause."""
     if status == 500:
         return "The service failed. Its log has the cause, under this request id."
     text = (error.description or "") if isinstance(error, HTTPException) else str(error)
-    # One line, because osc-placement shows only the last; and a client's text may be in it.
+    # osc-placement shows only the last line, and the message may quote a client's text.
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_MAX_DETAIL_LENGTH])
 
 
 def _in_accepted_media_type(document: dict[str, Any], request: flask.Request) -> flask.Response:
+    """Return the error as JSON, HTML or plain text: the first that the client accepts."""
     (item,) = document["errors"]
     if accepts(request, "application/json"):
         return flask.Response(orjson.dumps(document), content_type="application/json")

@@ -13,9 +13,9 @@ HISTORY: list["Microversion"] = []
 
 @dataclass(frozen=True, order=True, slots=True)
 class Microversion:
-    """A microversion. `version >= SOME_CHANGE` asks whether a request has that change."""
+    """A version of the API. `version >= TRAITS` asks whether a request has that feature."""
 
-    position: int
+    position: int  # in HISTORY
     number: str
     summary: str
 
@@ -79,11 +79,12 @@ LATEST = HISTORY[-1]
 
 
 class Unsupported(NotAcceptable):
-    """Clients read the range of versions from this error."""
+    """The microversion does not exist. Clients read the supported range from this error."""
 
 
 @functools.lru_cache(maxsize=128)
 def negotiate(header: str) -> Microversion:
+    """Return the microversion that an OpenStack-API-Version header asks for; 1.0 if none."""
     numbers = [each.number for each in HISTORY]
     try:
         version = microversion_parse.extract_version({HEADER: header}, SERVICE_TYPE, numbers)

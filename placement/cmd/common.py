@@ -19,7 +19,7 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config-dir",
         action="append",
-        type=Path,  # which tells it from a file's name, in the one list that keeps their order
+        type=Path,  # files are str, so one list keeps the order and tells the two apart
         dest="config_sources",
         metavar="DIR",
         help="also read the *.conf files in this folder, by name; may be repeated",
@@ -27,7 +27,10 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
 
 
 def config_files(arguments: argparse.Namespace) -> list[str]:
-    """The files to read, the later over the earlier. As in oslo.config, a folder only adds."""
+    """Return the files to read, in order; none means the usual one.
+
+    As in oslo.config, --config-file replaces the usual file, and --config-dir only adds to it.
+    """
     from placement.conf import loading
 
     sources: list[str | Path] = arguments.config_sources
@@ -45,7 +48,10 @@ def config_files(arguments: argparse.Namespace) -> list[str]:
 
 
 def one_line(error: BaseException) -> str:
-    """An operator, unlike a client of the API, is also told what the database said."""
+    """Return an error's message on one line, with what the database driver said.
+
+    That part is for operators. A client of the API never sees it.
+    """
     cause = error.__cause__ if isinstance(error, Unavailable) else error
     driver_error = getattr(cause, "orig", None)
     if driver_error is None:

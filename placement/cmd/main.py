@@ -1,6 +1,6 @@
 """The `placement` command. Its commands are the entry points in the group `placement.commands`.
 
-Listing them imports each one's module, so those import what is heavy only when they run.
+--help imports each command's module, so a command imports what is heavy only when it runs.
 """
 
 import sys
@@ -13,7 +13,10 @@ from cliff.commandmanager import CommandManager
 
 class _Commands(CommandManager):
     def load_commands(self, namespace: str) -> None:
-        """cliff's own imports every command, and may index every group of entry points first."""
+        """Register the entry points without importing them.
+
+        cliff's own method imports every command, and may index every group of entry points first.
+        """
         for entry_point in metadata.entry_points(group=namespace):
             self.commands[entry_point.name.replace("_", " ")] = entry_point
 
@@ -28,7 +31,10 @@ class Placement(App):
         )
 
     def print_help_if_requested(self) -> None:
-        """cliff's own list builds every command and reads every installed package's records."""
+        """Print the options and the commands, and exit, if --help was given.
+
+        cliff's own method builds every command, and reads the records of every installed package.
+        """
         if not self.options.deferred_help:
             return
         self.parser.print_help(self.stdout)

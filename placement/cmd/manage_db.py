@@ -10,7 +10,7 @@ from placement.db import schema
 from placement.db.connection import engines
 from placement.service.verify import find_differences, repair
 
-# For commands whose 1 means something else: that migrations are left, or that the books differ.
+# An error's exit status, where 1 means that migrations are left or that differences were found.
 FAILED = 2
 _BAD_MAX_COUNT = 127
 
@@ -33,7 +33,10 @@ def stamp(configuration: Configuration, arguments: argparse.Namespace) -> None:
 
 
 def migrate_data(configuration: Configuration, arguments: argparse.Namespace) -> int:
-    """`db sync` and `db import` leave no row in an older form, so only the schema is checked."""
+    """Check the schema, and report that no data needs migrating.
+
+    `db sync` and `db import` leave no row in an older form.
+    """
     count = arguments.max_count
     if count is not None and not (count.isdecimal() and int(count) > 0):
         print("placement-manage: --max-count must be a whole number above 0.", file=sys.stderr)
@@ -44,6 +47,7 @@ def migrate_data(configuration: Configuration, arguments: argparse.Namespace) ->
 
 
 def verify(configuration: Configuration, arguments: argparse.Namespace) -> int:
+    """Print what differs between data and what is derived from it. Return 1 if any is left."""
     with synced_database(configuration.settings) as database:
         found = database.write(repair) if arguments.repair else database.read(find_differences)
     for each in found:

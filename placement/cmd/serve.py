@@ -1,4 +1,4 @@
-"""placement serve: its options."""
+"""placement serve: its options. server.py does the work, and is imported only to run it."""
 
 import argparse
 from typing import Any

@@ -60,7 +60,7 @@ def _check_address(bind: str) -> None:
 
 
 def _log_as_a_service() -> None:
-    """cliff has set logging up for a short command: bare lines, and every debug record built."""
+    """Undo cliff's logging for short commands, which has bare lines and builds debug records."""
     root = logging.getLogger()
     root.setLevel(logging.WARNING)
     for handler in root.handlers:
@@ -68,7 +68,10 @@ def _log_as_a_service() -> None:
 
 
 def _provide_admin_token(database: Database, path: Path) -> None:
-    """Write a token unless the file holds one of this database's. A revoked one stays revoked."""
+    """Write a new admin token to `path`, unless it holds one that this database issued.
+
+    So a token that was revoked is not replaced.
+    """
     if path.exists() and database.read(tokens.was_issued, path.read_text().strip()):
         return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -79,6 +82,8 @@ def _provide_admin_token(database: Database, path: Path) -> None:
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
+    """gunicorn, embedded as a custom application that reads no command line."""
+
     def __init__(self, application: flask.Flask, **options: Any) -> None:
         self._application = application
         self._options = _GUNICORN_OPTIONS | options

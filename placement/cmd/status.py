@@ -21,7 +21,7 @@ _COULD_NOT_CHECK = 255
 
 
 class Result(IntEnum):
-    """The worst one is the exit status."""
+    """The result of one check. The worst of them is the exit status."""
 
     SUCCESS = 0
     WARNING = 1
@@ -51,7 +51,10 @@ def _check(configuration: Configuration, arguments: argparse.Namespace) -> int:
 
 
 def _schema(connection: sa.Connection) -> Finding:
-    """An older revision only warns, since this check comes before `db sync` in an upgrade."""
+    """Return whether the schema is this release's.
+
+    An older revision only warns, since this check comes before `db sync` in an upgrade.
+    """
     revision = None
     try:
         revision = schema.current_revision(connection)

@@ -1,4 +1,4 @@
-"""The frame of placement-manage and placement-status: `TOOL TOPIC COMMAND`, run on the database."""
+"""The command line of placement-manage and placement-status: `TOOL TOPIC COMMAND`."""
 
 import argparse
 import logging
@@ -18,11 +18,13 @@ from placement.db.connection.readiness import wait_for_server
 from placement.model.errors import PlacementError
 from placement.model.settings import Settings
 
-# It returns the exit status, or None for 0.
+# A command's function. It returns the exit status, or None for 0.
 Action = Callable[[Configuration, argparse.Namespace], int | None]
 
 
 class Tool:
+    """A program with two levels of subcommands, whose global options may stand anywhere."""
+
     def __init__(self, name: str, description: str) -> None:
         self._global_options = argparse.ArgumentParser(name, add_help=False, allow_abbrev=False)
         common.add_config_options(self._global_options)
@@ -47,6 +49,7 @@ class Tool:
         return Topic(parser.add_subparsers())
 
     def run(self, argv: Sequence[str] | None) -> int:
+        """Run the command that `argv` names, and return the exit status."""
         arguments, rest = self._global_options.parse_known_args(argv)
         self._parser.parse_args(rest, arguments)
         if arguments.action is None:
@@ -66,12 +69,15 @@ class Tool:
 
 
 class Topic:
+    """A group of commands, such as `db`."""
+
     def __init__(self, commands: Any) -> None:
         self._commands = commands
 
     def command(
         self, name: str, action: Action, summary: str, error_status: int = 1
     ) -> argparse.ArgumentParser:
+        """Add a command and return its parser. `error_status` is its exit status on an error."""
         parser: argparse.ArgumentParser = self._commands.add_parser(
             name, help=summary, description=summary
         )
@@ -80,12 +86,14 @@ class Topic:
 
 
 def open_database(settings: Settings) -> closing[Database]:
+    """Return the database as a context manager, once its server answers."""
     wait_for_server(settings.database)
     return closing(Database(settings.database))
 
 
 @contextmanager
 def synced_database(settings: Settings) -> Iterator[Database]:
+    """Yield the database, which must have this release's schema."""
     with open_database(settings) as database:
         database.read(schema.require_newest)
         yield database

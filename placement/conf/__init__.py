@@ -1,1 +1,5 @@
-"""Reading placement.conf."""
+"""placement.conf, read with oslo.config into `placement.model.settings.Settings`.
+
+Start with loading.py, which finds and reads the files. options.py derives the options from the
+settings' fields, and descriptions.py has their help.
+"""

@@ -33,10 +33,11 @@ class Configuration:
 
 
 def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configuration:
-    """Read `files`, the later over the earlier, or else the usual placement.conf.
+    """Return the configuration in `files`, or else in the usual placement.conf.
 
-    The *.conf files in a folder FILE.d beside one of them are read last.
-    With `local_database`, an unset connection means SQLite in this host's data folder.
+    A later file overrides an earlier one, and the *.conf files in a folder FILE.d beside one of
+    them are read last. With `local_database`, an unset connection means SQLite in this host's data
+    folder.
     """
     paths = list(files) or usual_files()
     conf = cfg.ConfigOpts()
@@ -58,7 +59,10 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
 
 @contextmanager
 def as_setup_errors() -> Iterator[None]:
-    """oslo.config checks a value only when it is read, so each first read belongs in here."""
+    """Turn an error in the configuration into a SetupError.
+
+    oslo.config checks a value only when it is read, so each first read belongs in this block.
+    """
     try:
         yield
     except (cfg.Error, OSError, UnicodeError) as error:
@@ -83,7 +87,10 @@ def _cause(error: Exception) -> str:
 
 
 def usual_files() -> list[str]:
-    """A folder that was asked for must hold the file. The system's need not."""
+    """Return the placement.conf to read when no file is named, if there is one.
+
+    A folder named in $OS_PLACEMENT_CONFIG_DIR must hold the file. /etc/placement need not.
+    """
     if folder := os.environ.get(FOLDER_VARIABLE):
         return [str(Path(folder, FILE_NAME))]
     path = SYSTEM_FOLDER / FILE_NAME

@@ -23,7 +23,7 @@ _NEVER_NEGATIVE = {
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    """Every section with its options, in the form that oslo-config-generator takes."""
+    """Return every section with its options, in the form that oslo-config-generator takes."""
     return _sections(Settings, API_SECTION)
 
 
@@ -33,6 +33,7 @@ def read_settings(conf: cfg.ConfigOpts) -> Settings:
 
 
 def _sections(kind: Any, section: str) -> list[tuple[str, list[cfg.Opt]]]:
+    """Return the options for the dataclass `kind`, and a section for each dataclass in it."""
     options: list[cfg.Opt] = []
     sections = [(section, options)]
     for field in dataclasses.fields(kind):
@@ -44,6 +45,7 @@ def _sections(kind: Any, section: str) -> list[tuple[str, list[cfg.Opt]]]:
 
 
 def _read(conf: cfg.ConfigOpts, kind: Any, section: str) -> Any:
+    """Return an instance of the dataclass `kind`, filled in from `conf`."""
     values = {}
     for field in dataclasses.fields(kind):
         if dataclasses.is_dataclass(field.type):
@@ -58,6 +60,7 @@ def _section_of(field: dataclasses.Field[Any]) -> str:
 
 
 def _plain_type(field: dataclasses.Field[Any]) -> Any:
+    """Return a field's type without its parameters: tuple for tuple[str, ...]."""
     return getattr(field.type, "__origin__", field.type)
 
 

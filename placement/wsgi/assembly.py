@@ -21,7 +21,7 @@ _GC_THRESHOLDS = (50_000, 20, 100)
 
 
 def assemble(configuration: Configuration) -> flask.Flask:
-    """The application, with no connection left open: the server may fork after this."""
+    """Return the application. No connection is left open, so the server may fork after this."""
     settings = configuration.settings
     database = Database(settings.database, serving=True)
     with closing(Database(settings.database)) as setting_up, as_setup_errors():
@@ -40,7 +40,7 @@ def assemble(configuration: Configuration) -> flask.Flask:
 
 
 def start(configuration: Configuration) -> flask.Flask:
-    """The application, in a process that is set up to do nothing but serve it."""
+    """Return the application, and set the process up to serve it: logging, sweeper and GC."""
     with as_setup_errors():
         logs.set_up(configuration)
     wait_for_server(configuration.settings.database)
@@ -48,7 +48,7 @@ def start(configuration: Configuration) -> flask.Flask:
     sweeper = Sweeper(configuration.settings.database)
     application.wsgi_app = sweeper.watching(application.wsgi_app)  # type: ignore[assignment,method-assign]
     sweeper.start()
-    # What start-up made lives for good. Unscanned, its pages also stay shared after a fork.
+    # Start-up's objects never die. Frozen, they are not scanned, and stay shared after a fork.
     gc.collect()
     gc.freeze()
     gc.set_threshold(*_GC_THRESHOLDS)

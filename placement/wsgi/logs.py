@@ -36,7 +36,10 @@ def _has_default_format(conf: cfg.ConfigOpts) -> bool:
 
 
 class RequestLineFormatter(logging.Formatter):
-    """Gives a request's line oslo.log's default look, without its costly search for a context."""
+    """Formats a request's line as oslo.log would, without its costly search for a context.
+
+    Every other record goes to the `usual` formatter.
+    """
 
     def __init__(self, usual: logging.Formatter, date_format: str) -> None:
         line = "%(asctime)s.%(msecs)03d %(process)d %(levelname)s %(name)s [-] %(message)s"

@@ -1,4 +1,4 @@
-"""The layers around the application. One that is not configured is not even imported."""
+"""The WSGI middleware around the application. What is not configured is not even imported."""
 
 from collections.abc import Iterable
 from typing import Any, cast
@@ -14,7 +14,7 @@ _OWN_CHALLENGE = f'{TOKEN_HEADER} realm="placement"'
 
 
 def wrap(application: WSGIApplication, configuration: Configuration) -> WSGIApplication:
-    """From the inside out."""
+    """Return the application inside its middleware, which is added innermost first."""
     application = _with_challenge(application)
     if configuration.switches.cors:
         from oslo_middleware.cors import CORS
@@ -29,6 +29,7 @@ def wrap(application: WSGIApplication, configuration: Configuration) -> WSGIAppl
 
 
 def set_cors_defaults() -> None:
+    """Let browsers send and read the API's headers, unless [cors] says otherwise."""
     from oslo_middleware import cors
 
     both_ways = [TOKEN_HEADER, REQUEST_ID_HEADER, versions.HEADER]
@@ -41,7 +42,7 @@ def set_cors_defaults() -> None:
 
 
 def _with_challenge(application: WSGIApplication) -> WSGIApplication:
-    """HTTP requires every 401 to say how to authenticate."""
+    """Return middleware that adds WWW-Authenticate to every 401, as HTTP requires."""
 
     def challenging(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:

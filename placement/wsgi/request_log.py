@@ -1,4 +1,4 @@
-"""What is noted of each request: one log line, and its metrics."""
+"""The middleware that records each request: one log line, and its metrics."""
 
 import logging
 import os
@@ -28,6 +28,7 @@ _METRICS_LOG = logging.getLogger("placement.wsgi.request_metrics")
 
 
 def with_request_log(application: WSGIApplication) -> WSGIApplication:
+    """Return middleware that logs and counts each request once its answer is sent."""
     metrics = RequestMetrics()
 
     def logged(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -45,7 +46,7 @@ def with_request_log(application: WSGIApplication) -> WSGIApplication:
                     _log(environ, status, dict(headers), seconds)
                 metrics.record(environ, status[:3], seconds)
 
-        # Once the answer is out, so that the client does not wait for either.
+        # On close, so that the client waits for neither the log nor the metrics.
         return ClosingIterator(application(environ, start), log)
 
     return logged
@@ -72,11 +73,13 @@ def _log(environ: WSGIEnvironment, status: str, headers: dict[str, str], seconds
 
 
 def _escaped(text: str) -> str:
-    """A caller's text can't end a field or a line, or reach a terminal as a control code."""
+    """Return a caller's text percent-encoded, so it can't end a field or hold control codes."""
     return quote(text.encode("latin-1", "replace"), _SAFE_CHARACTERS)
 
 
 class RequestMetrics:
+    """Counts requests for /metrics, in the files of whichever process it finds itself in."""
+
     def __init__(self) -> None:
         self._served = {(endpoint.method, endpoint.path) for endpoint in routes.ALL}
         self._files: WorkerFiles | None = None
@@ -101,7 +104,10 @@ class RequestMetrics:
             files.increment(CLAIMS, route, outcome)
 
     def _open(self, environ: WSGIEnvironment) -> None:
-        """At a worker's first request, since only then is it known to be one."""
+        """Open this process's files, or log once that it cannot.
+
+        This waits for the first request, since only then is the process known to be a worker.
+        """
         with self._open_lock:
             if self._pid == os.getpid():
                 return

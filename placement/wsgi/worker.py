@@ -1,7 +1,8 @@
 """A gunicorn worker that slow or idle clients cannot block.
 
-gunicorn's own waits for a client on one of its few threads. Here each connection has a thread, and
-`threads` only limits how many run the application at once.
+gunicorn's threaded worker waits for a client on one of its few threads. Here each connection has a
+thread, and `threads` is the number of permits of a semaphore. A request holds a permit only while
+it runs the application, and not while it waits for its client.
 """
 
 import resource
@@ -20,7 +21,9 @@ from gunicorn.workers.gthread import ThreadWorker
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
-    patience_seconds = 60  # for a request's head, each read of its body, and taking the answer
+    # The client's timeout: to send the headers, for each read of the body, and to take the answer.
+    # Subclasses set it by this name.
+    patience_seconds = 60
 
     def init_process(self) -> None:
         self._permits = threading.Semaphore(self.cfg.threads)
@@ -41,7 +44,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self.wsgi: WSGIApplication = self._call_with_permit
 
     def notify(self) -> None:
-        """gunicorn calls this at least once a second."""
+        """Also drop clients that have timed out. gunicorn calls this at least once a second."""
         super().notify()
         now = time.monotonic()
         for conn, deadline in self._deadlines.copy().items():
@@ -49,6 +52,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 _shut_down(conn.sock)
 
     def handle(self, conn: Any) -> Any:
+        """Serve a request, on the connection's thread. Return whether the connection stays open."""
         self._local.conn = conn
         self._start_client_timeout()
         try:
@@ -56,16 +60,17 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         finally:
             del self._deadlines[conn]
         if not stays_open:
-            # Otherwise the one thread that accepts connections would wait for this client to go.
+            # A lingering close. gunicorn would do it on the one thread that accepts connections.
             with suppress(OSError):
                 duplicate = socket.socket(fileno=socket.dup(conn.sock.fileno()))
-                util.close_graceful(duplicate, max_drain=sys.maxsize)  # or a 413 could be lost
+                util.close_graceful(duplicate, max_drain=sys.maxsize)  # a reset could lose a 413
             _shut_down(conn.sock)
         return stays_open
 
     def _call_with_permit(
         self, environ: WSGIEnvironment, start_response: StartResponse
     ) -> Iterable[bytes]:
+        """Return the application's response, once a permit is free."""
         if environ["PATH_INFO"] == "/healthcheck":  # which must answer when all else is stuck
             return self._application(environ, start_response)
         environ["wsgi.input"] = _Body(environ["wsgi.input"], self._without_permit)
@@ -77,6 +82,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     @contextmanager
     def _without_permit(self) -> Iterator[None]:
+        """Give the permit up for a block that waits for the client."""
         self._release_permit()
         try:
             yield
@@ -96,7 +102,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
 
 class _Body:
-    """A request's body. Another request has the turn while this one waits for its client."""
+    """A request's wsgi.input, which gives up the permit during each read."""
 
     def __init__(
         self, stream: InputStream, without_permit: Callable[[], AbstractContextManager[None]]
@@ -114,4 +120,5 @@ class _Body:
 
 def _shut_down(client: socket.socket) -> None:
     with suppress(OSError):
-        socket.socket.shutdown(client, socket.SHUT_RDWR)  # beneath TLS, which another thread uses
+        # The plain socket's method, since another thread may be using the TLS layer.
+        socket.socket.shutdown(client, socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""Finding out who sent a request. What they may do is the policy's business."""
+"""Authenticators, which find out who sent a request. policy.py decides what they may do."""
 
 import logging
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _LOG = logging.getLogger(__name__)
 
 
 def authenticator(strategy: str, database: Database, conf: cfg.ConfigOpts) -> Authenticator:
-    """The authenticator that [api] auth_strategy names. No other ever stands in for it."""
+    """Return the authenticator that [api] auth_strategy names. There is never a fallback."""
     if strategy == "keystone":
         return keystone(conf)
     if strategy == "token":
@@ -44,7 +44,10 @@ def keystone(conf: cfg.ConfigOpts) -> Authenticator:
 
 
 def token(database: Database) -> Authenticator:
-    """Look the token up for every request, so that a revocation holds at once in every worker."""
+    """Return an authenticator for the service's own tokens.
+
+    It queries the database for every request, so a revocation holds at once in every worker.
+    """
 
     def authenticate(request: flask.Request) -> Identity | None:
         secret = request.headers.get(TOKEN_HEADER)
@@ -54,7 +57,7 @@ def token(database: Database) -> Authenticator:
 
 
 def noauth2(request: flask.Request) -> Identity | None:
-    """Believe the caller, whose token is `user` or `user:project`."""
+    """Return the identity that the caller asserts, unchecked: `user` or `user:project`."""
     claimed = request.headers.get(TOKEN_HEADER)
     if not claimed:
         return None

@@ -20,9 +20,10 @@ _SECTION = "keystone_authtoken"
 
 
 class Keystone:
-    """Asks keystonemiddleware about a request, instead of standing behind it.
+    """An authenticator that calls keystonemiddleware on a copy of the request.
 
-    So open routes never wait for Keystone, and a refusal looks like any other error of the API.
+    It is not installed as middleware, so that open routes never wait for Keystone, and a refusal
+    looks like any other error of the API.
     """
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
@@ -50,12 +51,13 @@ class Keystone:
 
 
 def _accept(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    """Answer 204. keystonemiddleware calls this application only if the token is valid."""
     start_response("204 No Content", [])
     return []
 
 
 def _identity(tokens: Any) -> Identity:
-    """From the token as Keystone describes it. No header of the request has a say."""
+    """Return the identity that Keystone reports for the token. No request header is trusted."""
     token = tokens.user
     return Identity(
         user_id=token.user_id,

@@ -17,7 +17,7 @@ from placement.model.identity import Identity
 
 _SCOPES = ["project"]
 _DEFAULT_FILE = "policy.yaml"
-# A decision costs as much as a query, so it is reused this long. Edited files then take effect.
+# A decision costs as much as a query, so it is cached. An edited policy file applies after this.
 _DECISION_SECONDS = 2
 # name: (check, description)
 _BASE_RULES = {
@@ -35,6 +35,7 @@ _BASE_RULES = {
 
 
 def default_rules() -> Iterator[policy.RuleDefault]:
+    """Yield every policy rule with its default: the base rules, then the routes' rules."""
     yield policy.RuleDefault("admin_api", "role:admin", "An operator.", scope_types=_SCOPES)
     yield policy.RuleDefault("scheduler_api", "role:scheduler", "Reads, claims and releases.")
     yield policy.RuleDefault("agent_api", "role:agent", "Reads, and reports its own hosts.")
@@ -64,6 +65,8 @@ def _operations(endpoints: Iterable[Endpoint]) -> Iterator[Any]:
 
 
 class Policy:
+    """oslo.policy's enforcer, with a short-lived cache of its decisions."""
+
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._enforcer = policy.Enforcer(conf)
         self._enforcer.suppress_default_change_warnings = True
@@ -72,6 +75,7 @@ class Policy:
         self._allows = functools.lru_cache(maxsize=1024)(self._decide)
 
     def require(self, rule: str, identity: Identity, target: Mapping[str, Any]) -> None:
+        """Raise Forbidden unless `rule` allows `identity` to act on `target`."""
         period = int(time.monotonic() / _DECISION_SECONDS)
         if not self._allows(rule, identity, tuple(target.items()), period):
             raise Forbidden(f"Policy does not allow {rule} to these credentials.")
@@ -79,6 +83,7 @@ class Policy:
     def _decide(
         self, rule: str, identity: Identity, target: tuple[tuple[str, Any], ...], period: int
     ) -> bool:
+        """Return oslo.policy's decision. `period` is only part of the cache key, to expire it."""
         own = {"project_id": identity.project_id, "user_id": identity.user_id}
         return bool(self._enforcer.enforce(rule, own | dict(target), dataclasses.asdict(identity)))
 

@@ -1,1 +1,8 @@
-"""http"""
+"""What handlers are built from. Read it in this order:
+
+- endpoints.py: how a route is declared, and the `Reply` that its handler returns.
+- call.py: the `Call` that a handler is given.
+- parameters.py, grammar.py, paging.py: a query string's keys, its values, and pagination.
+- replies.py, streaming.py: how a `Reply` becomes bytes.
+- explanation_view.py, keys.py: a view and the names that several layers share.
+"""

@@ -39,6 +39,8 @@ class Reference(Protocol):
 
 @dataclass(slots=True)
 class Call:
+    """A request, its caller, and the parts of the service that a handler may use."""
+
     request: flask.Request
     endpoint: Endpoint
     version: Microversion
@@ -51,6 +53,7 @@ class Call:
     reference: Reference
 
     def body(self, precheck: bodies.Precheck | None = None) -> Any:
+        """Return the request's body, validated and converted to the newest microversion."""
         assert self.endpoint.body is not None
         max_bytes = self.settings.limits.max_body_bytes
         # A chunked body has no length to go by, and shows that it is too long only by being read.
@@ -65,6 +68,7 @@ class Call:
         return bodies.load(raw, self.endpoint.body, self.version, precheck)
 
     def body_for_provider(self, provider_uuid: str) -> Any:
+        """Return `body()`. If it is invalid and the provider is missing, raise the 404."""
         with self.checking_provider_first(provider_uuid):
             return self.body()
 
@@ -72,7 +76,10 @@ class Call:
     def checking_provider_first(
         self, provider_uuid: str, generation: int | None = None
     ) -> Iterator[None]:
-        """Let a missing provider, or a stale generation, outrank bad input found inside."""
+        """Let a missing provider (404) or a stale generation (409) win over bad input (400).
+
+        The provider is read only if the block raises Invalid, so a good request pays nothing.
+        """
         try:
             yield
         except Invalid:
@@ -88,7 +95,7 @@ class Call:
     def write_as_consumer(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Like `write`, in a transaction that refuses to write traits."""
+        """Return the result of `work`, as `write` does, but refuse any write to traits."""
         return self.db.write_as_consumer(self._in_scope(work), *args, **kwargs)
 
     def query(self) -> Query:
@@ -96,19 +103,22 @@ class Call:
 
     @property
     def author(self) -> Author:
+        """The caller, as the trait history records it."""
         assert self.identity is not None
         return Author(self.identity.user_id, self.identity.project_id, self.request_id)
 
     def count_as_claim(self, is_claim: bool) -> None:
+        """Tell the metrics whether this request counts in placement_claims_total."""
         self.request.environ[keys.IS_CLAIM] = is_claim
 
     def href(self, path: str) -> str:
-        """A link that also holds beneath a prefix such as /placement."""
+        """Return a link to `path`, with any prefix that the API is mounted under."""
         return self.request.script_root + path
 
     def _in_scope(
         self, work: Callable[Concatenate[sa.Connection, P], T]
     ) -> Callable[Concatenate[sa.Connection, P], T]:
+        """Return `work`, wrapped to first limit its connection to the caller's hosts."""
         assert self.identity is not None
         writable = _scope_of(self.identity)
 
@@ -124,6 +134,7 @@ class Call:
 
 
 def _scope_of(identity: Identity) -> scope.Scope:
+    """Return the hosts that `identity` may write."""
     if identity.hosts is not None:
         return _expand_hosts(identity.hosts)
     # Keystone's tokens name no hosts, so there the role alone lets its holder write none.

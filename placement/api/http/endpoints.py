@@ -17,6 +17,7 @@ from placement.api.versions import Microversion
 
 Json = dict[str, Any]
 
+# Default checks of policy rules, in oslo.policy's syntax.
 OPERATORS = "rule:admin_or_service_api"
 CLAIMERS = f"{OPERATORS} or rule:scheduler_api"
 REPORTERS = f"{OPERATORS} or rule:agent_api"
@@ -25,6 +26,8 @@ READERS = f"{CLAIMERS} or rule:agent_api"
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """What a handler returns. replies.py turns it into a status line, headers and bytes."""
+
     body: Json | bytes | StreamedJson | None = None  # bytes are JSON, already rendered
     status: int = 200
     modified_at: datetime | None = None  # for a body, None means now
@@ -42,12 +45,15 @@ def _no_target(request: flask.Request) -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class Endpoint:
+    """One method on one path, from the microversion `since` on."""
+
     method: str
     path: str  # with {placeholders}
     handler: Handler
-    rule: str | None  # None leaves the route open to callers without a token
+    rule: str | None  # the policy rule; None leaves the route open to callers without a token
     allow: str = OPERATORS  # the rule's default
-    extension: Extension | None = None  # if so, every microversion gets the newest shapes
+    extension: Extension | None = None  # if set, any microversion is served as the newest
+    # Returns what oslo.policy calls the target: the attributes that the rule can refer to.
     target: Callable[[flask.Request], Mapping[str, Any]] = field(default=_no_target)
     since: Microversion = versions.FIRST
     too_early_status: int = 404  # the status that a version before `since` gets
@@ -62,6 +68,8 @@ class Endpoint:
 
 
 class Options(TypedDict, total=False):
+    """The optional fields of Endpoint, typed for the decorator."""
+
     allow: str
     extension: Extension
     target: Callable[[flask.Request], Mapping[str, Any]]
@@ -74,7 +82,10 @@ class Options(TypedDict, total=False):
 
 
 class Routes(list[Endpoint]):
-    """Of two entries for one method and path, a request gets the newest that its version has."""
+    """A module's endpoints, and the decorator that adds one: `@route("GET /path", rule)`.
+
+    Of two entries for one method and path, a request gets the newest that its microversion has.
+    """
 
     def __call__(
         self, request: str, rule: str | None, **options: Unpack[Options]

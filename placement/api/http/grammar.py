@@ -18,7 +18,7 @@ _PAST_ANY_AMOUNT = MAX_AMOUNT + 1
 
 
 def positive_int(key: str, text: str) -> int:
-    """A whole number from 1. All that are too large to be an amount are read as the same one."""
+    """Return a whole number of 1 or more. Any above MAX_AMOUNT becomes MAX_AMOUNT + 1."""
     digits = text.strip().removeprefix("+").lstrip("0")
     if not _DIGITS.fullmatch(digits):
         raise Invalid(f"{key}: expected a whole number of 1 or more, not '{text}'.")
@@ -26,7 +26,7 @@ def positive_int(key: str, text: str) -> int:
 
 
 def bigint(key: str, text: str) -> int:
-    """A whole number from 0 that fits the database's largest integer."""
+    """Return a whole number of 0 or more that fits an SQL BIGINT."""
     if not _DIGITS.fullmatch(text) or len(text) > 18:
         raise Invalid(f"{key}: expected a whole number of up to 18 digits, not '{text}'.")
     return int(text)
@@ -46,6 +46,7 @@ def optional_uuid(query: Query, key: str) -> str | None:
 
 @functools.lru_cache(maxsize=256)
 def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
+    """Return the (class, amount) pairs of `VCPU:2,MEMORY_MB:1024`."""
     amounts = {}
     for item in text.split(","):
         name, colon, amount = item.partition(":")
@@ -56,7 +57,7 @@ def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
 
 
 def trait_list(key: str, text: str) -> NameFilter:
-    """`A,B,!C`: all of the plain names, and none of the marked ones."""
+    """Return the filter for `A,B,!C`, which requires A and B and forbids C."""
     names = [name.strip() for name in text.split(",")]
     if not all(name.removeprefix("!") for name in names):
         raise Invalid(f"{key}: expected a list such as HW_CPU_X86_AVX,!CUSTOM_SLOW, not '{text}'.")
@@ -69,6 +70,7 @@ def trait_list(key: str, text: str) -> NameFilter:
 
 
 def traits(query: Query, key: str) -> NameFilter:
+    """Return the filter for a key such as `required`. Older versions read only its last value."""
     if not (texts := query.all(key)):
         return _NO_FILTER
     parts = []
@@ -87,6 +89,7 @@ def traits(query: Query, key: str) -> NameFilter:
 
 
 def aggregates(query: Query, key: str) -> NameFilter:
+    """Return the filter for a key such as `member_of`, all of whose values must hold."""
     if not (texts := query.all(key)):
         return _NO_FILTER
     if len(texts) > 1:
@@ -104,6 +107,7 @@ def aggregates(query: Query, key: str) -> NameFilter:
 
 
 def group(query: Query, suffix: str, limits: Limits) -> Group:
+    """Return the group that the keys with this suffix describe."""
     amounts = query.last(f"resources{suffix}")
     found = Group(
         () if amounts is None else resources(f"resources{suffix}", amounts),
@@ -126,6 +130,7 @@ def _preferred(query: Query, key: str) -> frozenset[str]:
 
 
 def check_term_limit(group: Group, limits: Limits) -> None:
+    """Raise LimitExceeded if the group has more conditions than [limits] max_group_terms."""
     terms = len(group.resources) + len(group.traits.required) + len(group.aggregates.required)
     terms += len(group.preferred)
     if terms > limits.max_group_terms:
@@ -137,6 +142,7 @@ def check_term_limit(group: Group, limits: Limits) -> None:
 
 
 def _all_of(parts: Iterable[NameFilter]) -> NameFilter:
+    """Return the conjunction of the filters, without duplicates."""
     required: dict[frozenset[str], None] = {}
     forbidden: set[str] = set()
     for part in parts:

@@ -1,4 +1,4 @@
-"""Lists that come a page at a time."""
+"""Pagination by `limit` and `marker` (keyset pagination)."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -23,6 +23,7 @@ PARAMETERS = (
 
 
 def size(query: Query) -> int:
+    """Return the page size that the query asks for."""
     text = query.last("limit")
     requested = _DEFAULT_SIZE if text is None else grammar.positive_int("limit", text)
     if requested > _MAX_SIZE:
@@ -33,7 +34,10 @@ def size(query: Query) -> int:
 def split(
     call: Call, found: Sequence[T], page_size: int, marker_of: Callable[[T], object]
 ) -> tuple[Sequence[T], str | None]:
-    """Given up to one item more than a page, the page and the link to the next, if there is one."""
+    """Return the page, and the link to the next page or None.
+
+    The caller fetches one item more than `page_size`, which shows whether there is a next page.
+    """
     page = found[:page_size]
     if len(found) <= page_size:
         return page, None

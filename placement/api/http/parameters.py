@@ -15,17 +15,19 @@ _SUFFIX = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
+    """A query key that a route takes. Validation and the API reference both read it."""
+
     name: str
     description: str
     example: str
     since: Microversion = versions.FIRST
-    suffixed: bool = False
+    suffixed: bool = False  # the key may end in a group's suffix, as in resources_gpu
     required: bool = False
     extension: Extension | None = None
 
 
 class Query:
-    """A query string whose keys are known to be allowed."""
+    """A query string whose keys have been checked against a route's parameters."""
 
     def __init__(
         self,
@@ -48,6 +50,7 @@ class Query:
 
     @classmethod
     def of_one_key(cls, key: str, values: list[str], version: Microversion) -> "Query":
+        """Return a query with only this key, so that grammar.py can parse a body's values."""
         return cls([(key, values)], [Parameter(key, "", "")], version)
 
     def all(self, key: str) -> list[str]:
@@ -57,6 +60,7 @@ class Query:
         return values[-1] if (values := self.all(key)) else None
 
     def require(self, since: Microversion, what: str) -> None:
+        """Raise Invalid, naming `what`, if the request's microversion is before `since`."""
         if self.version < since:
             raise Invalid(f"{what} needs microversion {since.number} or later.")
 

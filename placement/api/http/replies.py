@@ -21,6 +21,8 @@ _STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in H
 
 @dataclass(slots=True)
 class Rendered:
+    """A Reply, serialized. It has the one method of flask.Response that app.py calls."""
+
     body: Iterable[bytes]
     status_line: str
     headers: Headers

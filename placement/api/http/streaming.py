@@ -1,4 +1,4 @@
-"""A large JSON body, sent in pieces."""
+"""Streaming of a large JSON body whose Content-Length is known in advance."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ Section = bytes | list[bytes] | LazyText  # a list's items go with commas betwee
 
 @dataclass(frozen=True, slots=True)
 class StreamedJson:
+    """A JSON document in sections, which iterates as chunks fit to write to a socket."""
+
     sections: Sequence[Section]
 
     @property
@@ -45,6 +47,7 @@ def _length(section: Section) -> int:
 
 
 def _pieces(section: Section) -> Iterator[bytes]:
+    """Yield a section's bytes, a list in pieces of about _CHUNK_BYTES."""
     if isinstance(section, bytes):
         yield section
     elif isinstance(section, LazyText):

@@ -21,6 +21,8 @@ _LOG = logging.getLogger(__name__)
 
 @dataclass
 class _Scrape:
+    """A fixed list of metrics, as the collector that `generate_latest` takes."""
+
     families: list[Metric]
 
     def collect(self) -> list[Metric]:
@@ -28,6 +30,7 @@ class _Scrape:
 
 
 def render(database: Database, environ: WSGIEnvironment) -> bytes:
+    """Return all metrics in Prometheus's text format."""
     return generate_latest(_Scrape([*_request_metrics(environ), *_fleet_metrics(database)]))
 
 

@@ -27,6 +27,8 @@ _FILE_BYTES = 512 * 1024  # room for every series
 
 
 class Family(NamedTuple):
+    """A metric's name, the names of its labels, and its help."""
+
     name: str
     labels: tuple[str, ...]
     help: str
@@ -39,6 +41,10 @@ CONFLICTS = Family("placement_conflicts", ("code",), "Answers with status 409.")
 
 
 def server_folder(environ: WSGIEnvironment) -> Path:
+    """Return the folder that the workers of this server share, and create it if need be.
+
+    It is named after the workers' parent process, which each can find without being told.
+    """
     server = os.getppid() if environ.get("wsgi.multiprocess") else os.getpid()
     folder = Path(tempfile.gettempdir(), f"{_folder_prefix()}{server}")
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -48,12 +54,15 @@ def server_folder(environ: WSGIEnvironment) -> Path:
 
 
 def remove_abandoned_folders() -> None:
-    """Those of servers that have ended. No server tells its workers that they are the last."""
+    """Remove the folders of servers that have ended.
+
+    A later server has to do this, since no worker can know that it is the last to exit.
+    """
     for folder in Path(tempfile.gettempdir()).glob(f"{_folder_prefix()}*"):
         server = folder.name.removeprefix(_folder_prefix())
         try:
             if server.isdecimal() and _is_private(folder):
-                os.getpgid(int(server))
+                os.getpgid(int(server))  # only to learn whether the process exists
         except ProcessLookupError:
             shutil.rmtree(folder, ignore_errors=True)
         except (FileNotFoundError, OverflowError):
@@ -65,13 +74,19 @@ def _folder_prefix() -> str:
 
 
 def _is_private(folder: Path) -> bool:
-    """The name can be guessed, so another user may have made it, or a link in its place."""
+    """Return whether `folder` is a real directory that only this user can use.
+
+    Its name can be guessed, so another user may have created it, or a link in its place.
+    """
     found = folder.lstat()
     return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
 
 
 class WorkerFiles:
-    """It takes the first pair of files that no live worker has, and counts on from there."""
+    """One worker's counter file and histogram file.
+
+    It takes the lowest index that no live worker has locked, and adds to the counts that are there.
+    """
 
     def __init__(self, folder: Path) -> None:
         index, self._index_lock = _lock_free_index(folder)
@@ -91,6 +106,7 @@ class WorkerFiles:
             _add(self._histograms, total, seconds)
 
     def _new_series(self, labels: tuple[str, ...]) -> tuple[list[str], str]:
+        """Return the keys of a new histogram's buckets and sum, with every bucket created."""
         bucket = LATENCY._replace(labels=(*LATENCY.labels, "le"))
         bounds = map(floatToGoString, _BUCKET_BOUNDS)
         buckets = [_key(bucket, "_bucket", (*labels, bound)) for bound in bounds]
@@ -101,7 +117,10 @@ class WorkerFiles:
 
 
 def _lock_free_index(folder: Path) -> tuple[int, TextIO]:
-    """The kernel gives the lock up when its process ends, however it does."""
+    """Return the lowest free index, and the open file whose flock holds it.
+
+    The kernel releases the lock when the process ends, even if it is killed.
+    """
     for index in itertools.count():
         lock = (folder / f"{index}.lock").open("a")
         try:
@@ -114,7 +133,8 @@ def _lock_free_index(folder: Path) -> tuple[int, TextIO]:
 
 
 def _map_file(path: Path) -> Any:
-    # Written out now: on a full disk, a store to a hole in a mapped file would kill the worker.
+    """Return the file as prometheus-client's memory-mapped dictionary."""
+    # Preallocated: on a full disk, a store to a hole in a mapped file kills the worker (SIGBUS).
     with path.open("ab") as file:
         file.write(bytes(max(0, _FILE_BYTES - file.tell())))
     return MmapedDict(str(path))  # type: ignore[no-untyped-call]

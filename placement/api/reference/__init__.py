@@ -3,7 +3,7 @@
 Paths, parameters, bodies, policy rules and versions come from the route table. The rest is written
 in `areas/`, one file for each area, listed in `areas/__init__.py`. To describe a new route:
 
-    area = Area("Pools", "What the area is about.", terms={"hosts": "A host list."})
+    area = Area("Pools", "What the area is about.", meanings={"hosts": "A host list."})
     POOL = record(name=text("pinned"), hosts=text("compute-[1-8]"), note=optional(text("new")))
 
     area.describe(
@@ -13,8 +13,11 @@ in `areas/`, one file for each area, listed in `areas/__init__.py`. To describe 
         example={"hosts": "compute-[1-8]"},  # of the request body, if there is one
     )
 
-Then run `make api-ref`. `shapes.py` has the parts that answers are made of, and their examples make
-the answer's. A field or path placeholder is explained by the entry for its name in the route's
-`terms`, the area's, or `terms.py`. The tests check each answer that they get against the result.
-A route or parameter that has an `extension` is marked as one.
+Then run `make api-ref`. json_schema.py has the parts that answers are made of, and their examples
+make the answer's. A field or path placeholder is described by the entry for its name in the route's
+`meanings`, the area's, or `descriptions.MEANINGS`. The tests check each answer that they get
+against the result. A route or parameter that has an `extension` is marked as one.
+
+To follow how the document is built, read document.py, operations.py and request_bodies.py.
+microversions.py and members.py mark what each version has, and page.py renders the HTML.
 """

@@ -98,6 +98,7 @@ FAILURES = {
 
 
 def failures_of(endpoint: Endpoint) -> Iterator[int]:
+    """Yield the error statuses that follow from an endpoint's declaration alone."""
     yield from (400, 406, 500)
     if endpoint.rule:
         yield from (401, 403, 503)

@@ -1,4 +1,4 @@
-"""What an area's file says of its routes."""
+"""The classes in which the files of areas/ describe their routes, and the texts they share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -52,27 +52,33 @@ STALE: dict[type[Exception], str] = {
 
 @dataclass(frozen=True)
 class Answer:
+    """One successful response of a route."""
+
     status: int
     description: str
     body: Json | None = None
     since: Microversion = versions.FIRST
     until: Microversion | None = None
     location: bool = False  # it has a Location header
-    cache_headers: bool = False  # it has the cache headers, as a JSON body does without saying so
+    cache_headers: bool = False  # it has them without a JSON body, which implies them
 
 
 @dataclass(frozen=True)
 class Description:
+    """What the reference says of one route, beyond what the route table knows."""
+
     answers: tuple[Answer, ...]
     notes: str
     errors: Mapping[type[Exception], str]
     example: Any
-    older_examples: Mapping[Microversion, Any]  # by the change that ended the shape
+    older_examples: Mapping[Microversion, Any]  # by the version that replaced that body
     meanings: Mapping[str, str]
 
 
 @dataclass
 class Area:
+    """A chapter of the reference, which is a tag in the OpenAPI document."""
+
     title: str
     introduction: str
     meanings: Mapping[str, str] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from placement.api.reference.operations import failure, operation
 
 @functools.cache
 def openapi() -> Json:
-    """Every caller gets the same object, and must not change it."""
+    """Return the OpenAPI document. It is cached, so callers must not change it."""
     return {
         "openapi": "3.1.0",
         "info": {
@@ -42,6 +42,7 @@ def openapi() -> Json:
 
 
 def history() -> str:
+    """Return the table of microversions, as Markdown."""
     rows = "".join(f"| {version.number} | {version.summary} |\n" for version in versions.HISTORY)
     return (
         "<!-- Written by `make api-ref` from placement/api/versions.py. -->\n"
@@ -67,7 +68,10 @@ def _paths() -> Json:
 
 
 def _with_older_forms(forms: list[Json]) -> Json:
-    """OpenAPI has room for one operation for each method and path."""
+    """Return the newest of a route's operations, with the others under `x-older`.
+
+    OpenAPI has room for only one operation for each method and path.
+    """
     forms = sorted(forms, key=lambda form: BY_NUMBER[form["x-since"]])
     newest = forms[-1]
     for old, successor in itertools.pairwise(forms):

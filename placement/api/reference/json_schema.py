@@ -13,7 +13,7 @@ CONSUMER = "e4a7f913-58bd-42c6-9f70-d2b18c35a6e9"
 
 
 def record(**members: Json) -> Json:
-    """An object with these members and no others. Each is required unless it is `optional`."""
+    """Return the schema of an object with only these members, required unless `optional`."""
     return {
         "type": "object",
         "properties": {
@@ -35,7 +35,7 @@ def nullable(schema: Json) -> Json:
 
 
 def keyed(key: Json, value: Json) -> Json:
-    """An object used as a map. The key's `title` says what it is keyed by."""
+    """Return the schema of an object used as a map. The key's `title` names what it is."""
     return {"type": "object", "propertyNames": key, "additionalProperties": value}
 
 
@@ -72,6 +72,7 @@ def uuid(example: str, title: str = "uuid") -> Json:
 
 
 def anchored(pattern: re.Pattern[str]) -> str:
+    """Return the pattern with anchors, since JSON Schema would match any part of a string."""
     return f"^(?:{pattern.pattern})$"
 
 
@@ -80,6 +81,7 @@ def symbol(example: str, title: str) -> Json:
 
 
 def example_of(schema: Json) -> Any:
+    """Return an example value for `schema`, put together from the examples of its parts."""
     if "examples" in schema or "enum" in schema:
         return (schema.get("examples") or schema["enum"])[0]
     if "anyOf" in schema:

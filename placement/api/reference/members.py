@@ -19,6 +19,7 @@ class Member(NamedTuple):
 
 
 def members(schema: Json, path: str = "") -> Iterator[Member]:
+    """Yield every field of `schema`, at any depth and in every older form."""
     prefix = path and f"{path}."
     for name, inner in schema.get("properties", {}).items():
         yield Member(prefix + name, name, inner, name in schema.get("required", ()))
@@ -33,13 +34,13 @@ def members(schema: Json, path: str = "") -> Iterator[Member]:
 
 
 def annotated(schema: Json, meanings: Mapping[str, str], first: Microversion) -> Json:
-    """A copy in which each field has its meaning and its first version, `first` at the earliest."""
+    """Return a copy in which each field has its meaning and first version, `first` or later."""
     appeared = {
         member.path: version
         for version in reversed(versions.HISTORY[first.position :])
         for member in members(at(schema, version))
     }
-    # Unlike a deep copy, this parts the places that share one schema.
+    # A round trip through JSON, since deepcopy would keep shared sub-schemas shared.
     copy: Json = orjson.loads(orjson.dumps(schema))
     for member in members(copy):
         version = appeared[member.path]
@@ -52,4 +53,5 @@ def annotated(schema: Json, meanings: Mapping[str, str], first: Microversion) ->
 
 
 def with_since_note(words: str, version: Microversion, first: Microversion) -> str:
+    """Return `words`, followed by "Since 1.N." if `version` is later than `first`."""
     return f"{words} Since {version.number}." if version > first else words

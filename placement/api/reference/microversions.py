@@ -22,15 +22,17 @@ def until(version: Microversion, thing: Json) -> Json:
 
 
 def changed(version: Microversion, *, old: Json, new: Json) -> Json:
+    """Return `new`, marked as having replaced `old` at `version`."""
     return new | {"x-older": [*new.get("x-older", []), until(version, old)]}
 
 
 def before(version: Microversion) -> Microversion:
+    """Return the microversion just before `version`."""
     return versions.HISTORY[version.position - 1]
 
 
 def at(node: Any, version: Microversion) -> Any:
-    """A copy of the document, or of any part of it, with exactly what `version` has."""
+    """Return a copy of the document, or of any part of it, with exactly what `version` has."""
     if isinstance(node, list):
         return [at(item, version) for item in node if _exists(item, version)]
     if not isinstance(node, dict):
@@ -47,6 +49,7 @@ def at(node: Any, version: Microversion) -> Any:
 
 
 def _exists(node: Any, version: Microversion) -> bool:
+    """Return whether `version` has this node, in its present form or an older one."""
     if not isinstance(node, dict):
         return True
     if "x-until" in node and version >= BY_NUMBER[node["x-until"]]:

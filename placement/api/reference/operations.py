@@ -57,7 +57,7 @@ def operation(endpoint: Endpoint, described: Description, tag: str) -> Json:
 
 
 def failure(causes: list[tuple[str, str]]) -> Json:
-    """An error response, from each cause's code and words."""
+    """Return an error response that lists `causes`, each a pair of code and description."""
     code = {"enum": sorted({code for code, _ in causes})}
     narrowed = {"properties": {"errors": {"items": {"properties": {"code": code}}}}}
     lines = (f"{words} (`{code}`)" if code != errors.UNDEFINED else words for code, words in causes)
@@ -91,6 +91,7 @@ def _extension_mark(extension: Extension | None) -> Json:
 
 
 def _placeholders(endpoint: Endpoint, described: Description) -> Iterator[Json]:
+    """Yield a parameter object for each {placeholder} in the path."""
     for name in re.findall(r"{(\w+)}", endpoint.path):
         parameter = {
             "name": name,
@@ -124,7 +125,7 @@ def _answer(answer: Answer, endpoint: Endpoint, described: Description) -> Json:
     headers = {name: _component("headers", name) for name in always}
     if answer.cache_headers or (answer.body and endpoint.media_type == JSON):
         for name in ("Last-Modified", "Cache-Control"):
-            # A reference can carry no mark of its own.
+            # Written out, since a $ref cannot carry x-since.
             headers[name] = since(versions.CACHE_HEADERS, common.HEADERS[name])
     words = with_since_note(answer.description, first, endpoint.since)
     built: Json = {"description": words, "headers": headers}
@@ -139,6 +140,7 @@ def _answer(answer: Answer, endpoint: Endpoint, described: Description) -> Json:
 
 
 def _failures(endpoint: Endpoint, described: Description) -> dict[int, Json]:
+    """Return the error responses by status: the shared ones, and the route's own causes."""
     shared = {status: _component("responses", status) for status in common.failures_of(endpoint)}
     causes: dict[int, list[tuple[str, str]]] = defaultdict(list)
     for kind, words in described.errors.items():

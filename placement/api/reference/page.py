@@ -57,6 +57,7 @@ def _operations(api: Json) -> Iterator[Json]:
 
 
 def _forms(content: Json) -> Iterator[Form]:
+    """Yield a body's form at the newest microversion, and then each older one."""
     schema = content["schema"]
     parts = (schema, *(member.schema for member in members(schema)))
     ends = {BY_NUMBER[old["x-until"]] for part in parts for old in part.get("x-older", [])}
@@ -70,7 +71,7 @@ def _forms(content: Json) -> Iterator[Form]:
 
 
 def _type_in_words(schema: Json) -> str:
-    """A schema's type and bounds in a few words."""
+    """Return a schema's type and bounds in a few words."""
     if "anyOf" in schema:
         return " or ".join(dict.fromkeys(map(_type_in_words, schema["anyOf"])))
     if "enum" in schema:

@@ -1,4 +1,4 @@
-"""The JSON Schema of a request body, read off the fields that check it."""
+"""The JSON Schema of a request body, derived from the marshmallow fields that validate it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +15,7 @@ from placement.api.versions import Microversion
 
 
 def body_schema(newest: fields.Field[Any], older_examples: Mapping[Microversion, Any]) -> Json:
+    """Return the schema of a body, with those of older microversions under `x-older`."""
     schema = schema_of(newest)
     older = (bodies.field_at(newest, version)[1] for version in versions.HISTORY)
     for end in sorted({each.until for each in older if each}):

@@ -1,4 +1,11 @@
-"""The route table. Each handler parses, calls once and renders."""
+"""The route table, `ALL`, with one module for each part of the API.
+
+A handler parses its request, calls the service layer once and renders the result. Its name and the
+first line of its docstring are published in the API reference.
+
+Start with aggregates.py, which is short and typical. Then read allocations.py for claims, and
+candidates/ and schedule.py for the two searches.
+"""
 
 from placement.api.http.endpoints import Endpoint
 from placement.api.routes import (

@@ -80,6 +80,7 @@ def list_provider_allocations(call: Call, uuid: str) -> Reply:
 
 
 def parse_claims(call: Call, by_consumer: Json) -> list[Claim]:
+    """Return a Claim for each consumer's body, and mark the request for the metrics."""
     defaults = call.settings.placement
     call.count_as_claim(any(body["allocations"] for body in by_consumer.values()))
     return [

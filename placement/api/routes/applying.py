@@ -58,7 +58,7 @@ def _parse_pools(body: Json) -> Iterator[Pool]:
 
 
 def _parse_trees(call: Call, body: Json) -> list[Described]:
-    """Every provider, with parents before their children."""
+    """Return every provider that the body describes, with parents before their children."""
     described: dict[str, Described] = {}
     uuids: set[str | None] = set()
     max_hosts, host_count, items = call.settings.limits.max_hosts, 0, 0
@@ -92,6 +92,7 @@ def _parse_trees(call: Call, body: Json) -> list[Described]:
 
 
 def _hosts(tree: Json, place: str, max_hosts: int) -> list[str]:
+    """Return the names of the roots that one entry of `trees` stands for."""
     if ("name" in tree) == ("hosts" in tree):
         raise Invalid(f"{place}: a tree needs either a name or hosts, and not both.")
     with error_context(f"{place}.hosts"):
@@ -99,6 +100,7 @@ def _hosts(tree: Json, place: str, max_hosts: int) -> list[str]:
 
 
 def _item_count(fields: Json) -> int:
+    """Return how many inventories, traits, aggregates and CPUs a provider's entry lists."""
     listed = [fields.get(part, ()) for part in ("inventories", "traits", "aggregates")]
     return sum(map(len, [*listed, *fields.get("cpus", {}).get("cores", ())]))
 
@@ -112,6 +114,7 @@ def _check_size(providers: int, items: int) -> None:
 
 
 def _contents(call: Call, fields: Json, place: str) -> Contents:
+    """Return what a provider's entry says it has. A part that is left out is None."""
     contents = Contents()
     if "inventories" in fields:
         by_class = {}
@@ -138,6 +141,7 @@ def _cpus(fields: Json) -> Cpus:
 def _providers_of(
     host: str, members: dict[str, Json], contents: dict[str, Contents]
 ) -> list[Described]:
+    """Return one host's providers. Both maps are keyed by place in the body, root first."""
     (place, tree), *descendants = members.items()
     root = Described(place, host, host, None, 1, tree.get("uuid"), contents[place])
     built: list[Described] = []
@@ -153,13 +157,17 @@ def _providers_of(
 
 
 def _qualified_by_host(template: str, first_host: str) -> str:
-    """Under a host list, `numa0` stands for `$host:numa0`."""
+    """Return the template with `$host:` in front, unless it already names a host.
+
+    So under a host list, `numa0` stands for `$host:numa0`.
+    """
     as_a_word = rf"(?<![^\W_]){re.escape(first_host)}(?![^\W_])"
     names_a_host = HOST in Template(template).get_identifiers() or re.search(as_a_word, template)
     return template if names_a_host else f"${HOST}:{template}"
 
 
 def _child_name(template: str, host: str, place: str) -> str:
+    """Return the template with the host's name filled in, checked as a provider's name."""
     try:
         name = Template(template).substitute({HOST: host})
     except (KeyError, ValueError):

@@ -89,6 +89,7 @@ def delete_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
 
 
 def parse_all(call: Call, body: Json) -> tuple[int, dict[str, Inventory]]:
+    """Return the body's provider generation, and its inventories by class."""
     by_class = {name: _parse(call, name, fields) for name, fields in body["inventories"].items()}
     return body["resource_provider_generation"], by_class
 

@@ -65,7 +65,7 @@ def _view(placement: Placement) -> Json:
 
 
 def _check_sizes(document: Any, limits: Limits) -> None:
-    """Before the body is validated, so that a huge one is refused quickly."""
+    """Refuse too many groups or consumers. It runs before validation, to be quick about it."""
     for key, option in (("groups", "max_groups"), ("consumers", "max_consumers")):
         given = document.get(key) if isinstance(document, dict) else None
         limit = getattr(limits, option)
@@ -114,5 +114,5 @@ def _traits(body: Json, key: str) -> NameFilter:
 
 
 def _as_query(body: Json, key: str) -> Query:
-    """Each item of the list means what it would as a value of that key in a query string."""
+    """Return the list under `key` as a query, since its items have a query value's syntax."""
     return Query.of_one_key(key, body.get(key, []), versions.LATEST)

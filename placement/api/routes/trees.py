@@ -118,5 +118,5 @@ def _summary_view(tree: TreeSummary) -> Json:
 
 
 def _capped(total: int) -> int:
-    """A sum of capacities is held to 64 bits, as each of them is."""
+    """Return a sum of capacities, capped to 64 bits as each single capacity is."""
     return min(total, MAX_CAPACITY)

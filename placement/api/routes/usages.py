@@ -39,7 +39,7 @@ def show_provider_usages(call: Call, uuid: str) -> Reply:
     "GET /usages",
     "placement:usages",
     allow="rule:admin_or_project_reader_or_service_api or rule:scheduler_api",
-    # The same value as the handler reads, if the key is repeated.
+    # The last value, which is the one that the handler reads if the key is repeated.
     target=lambda request: {"project_id": (request.args.getlist("project_id") or [""])[-1]},
     since=versions.PROJECT_USAGES,
     query=_FILTERS,

@@ -1,4 +1,4 @@
-"""Reading a request body in the shape that its version has."""
+"""Validation of a request body against the schema of its microversion."""
 
 import codecs
 import functools
@@ -21,7 +21,7 @@ Precheck = Callable[[Any], None]  # may refuse the parsed JSON before it is vali
 def load(
     raw: bytes, newest: fields.Field[Any], version: Microversion, precheck: Precheck | None = None
 ) -> Any:
-    """The body, checked and in the newest shape."""
+    """Return the body, validated for `version` and converted to the newest microversion."""
     try:
         document = orjson.loads(raw.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
@@ -34,6 +34,7 @@ def load(
 
 
 def check(field: fields.Field[Any], value: Any, path: str = "") -> Any:
+    """Return `value` as `field` loads it, or raise Invalid with its first few problems."""
     try:
         return field.deserialize(value)
     except ValidationError as error:
@@ -45,6 +46,7 @@ def check(field: fields.Field[Any], value: Any, path: str = "") -> Any:
 def field_at(
     newest: fields.Field[Any], version: Microversion
 ) -> tuple[fields.Field[Any], legacy.LegacyBody | None]:
+    """Return the field that validates a body at `version`, and its legacy entry, if any."""
     schema = newest.nested if isinstance(newest, fields.Nested) else None
     older = [each for each in legacy.BODIES if each.newest is schema and version < each.until]
     oldest = min(older, key=lambda each: each.until, default=None)
@@ -52,6 +54,7 @@ def field_at(
 
 
 def _without_later_fields(field: fields.Field[Any], version: Microversion) -> fields.Field[Any]:
+    """Return a copy of `field` without the members, at any depth, that `version` lacks."""
     if isinstance(field, ListOf | MapOf):
         return with_inner(field, _without_later_fields(field.inner, version))
     if not isinstance(field, fields.Nested):
@@ -69,6 +72,7 @@ def _without_later_fields(field: fields.Field[Any], version: Microversion) -> fi
 
 
 def _problems(messages: Any, path: str) -> Iterator[str]:
+    """Yield marshmallow's nested messages flat, each as `dotted.path: message`."""
     if isinstance(messages, dict):
         for key, inner in messages.items():
             step = "" if key == "_schema" else str(key)[:80]

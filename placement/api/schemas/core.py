@@ -1,4 +1,4 @@
-"""Request bodies in their newest shape. legacy.py has the older ones."""
+"""The request bodies of the OpenStack Placement API at the newest microversion."""
 
 from marshmallow import Schema, fields, validate
 from marshmallow.fields import Nested
@@ -49,6 +49,8 @@ class InventoryChange(InventoryFields):
 
 
 class AtGeneration(Schema):
+    """The base of the bodies that must name the provider's generation."""
+
     resource_provider_generation = WholeNumber(required=True)
 
 
@@ -73,6 +75,8 @@ class Resources(Schema):
 
 
 class ProviderAllocations(Resources):
+    """What a consumer claims from one provider."""
+
     generation = WholeNumber()  # ignored, like the one in InventoryFields
 
 
@@ -89,7 +93,7 @@ class Claim(Schema):
 
 
 class SingleClaim(Claim):
-    """The body of a PUT, which has older shapes that an entry of a batch never had."""
+    """The body of a PUT. Its own class, since legacy.py applies to it and not to a batch."""
 
 
 class Reshape(Schema):

@@ -1,4 +1,4 @@
-"""The kinds of value that request bodies are made of."""
+"""The marshmallow fields that request bodies are made of. None coerces a JSON type."""
 
 import copy
 import enum
@@ -16,7 +16,7 @@ F = TypeVar("F", bound=fields.Field[Any])
 
 
 def since(version: Microversion, field: F) -> F:
-    """Mark a field that versions before `change` do not have."""
+    """Return `field`, marked as absent from microversions before `version`."""
     field.metadata = {**field.metadata, "since": version}
     return field
 
@@ -54,6 +54,8 @@ class Flag(fields.Boolean):
 
 
 class Text(fields.String):
+    """A string of bounded length, without NUL characters."""
+
     def __init__(self, least: int = 1, most: int = names.MAX_NAME_LENGTH, **options: Any) -> None:
         super().__init__(validate=validate.Length(least, most), **options)
 
@@ -65,6 +67,8 @@ class Text(fields.String):
 
 
 class Patterned(fields.String):
+    """A string that matches `pattern`. `expected` says so in words, for the error."""
+
     def __init__(self, pattern: re.Pattern[str], expected: str, **options: Any) -> None:
         super().__init__(**options)
         self.pattern, self._expected = pattern, expected
@@ -80,6 +84,8 @@ _SYMBOLS = f"capitals, digits and underscores, {names.MAX_NAME_LENGTH} at most"
 
 
 class Symbol(Patterned):
+    """The name of a class, a trait or a consumer type, such as MEMORY_MB."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__(names.SYMBOL, _SYMBOLS, **options)
 
@@ -91,6 +97,8 @@ class CustomSymbol(Patterned):
 
 
 class Uuid(fields.String):
+    """A uuid in any accepted spelling, loaded in its canonical one."""
+
     def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> str:
         canonical = names.canonical_uuid(super()._deserialize(value, attr, data, **kwargs))
         if canonical is None:
@@ -140,6 +148,7 @@ class MapOf(fields.Field[dict[str, Any]]):
 
 
 def with_inner(container: ListOf | MapOf, inner: fields.Field[Any]) -> ListOf | MapOf:
+    """Return a copy of `container` whose items are validated by `inner`."""
     changed = copy.copy(container)
     changed.inner = inner
     return changed
@@ -151,6 +160,7 @@ def _require_non_empty(value: Mapping[str, Any] | list[Any], least: int) -> None
 
 
 def _load(field: fields.Field[Any], value: Any, path: str | int) -> Any:
+    """Return `value` as `field` loads it. Its errors are filed under the key `path`."""
     try:
         return field.deserialize(value)
     except ValidationError as error:

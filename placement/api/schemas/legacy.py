@@ -1,4 +1,4 @@
-"""Older shapes of request bodies, each with its conversion to the newest."""
+"""The request bodies of older microversions, each with its converter to the newest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ Converter = Callable[[Any], Json]
 
 @dataclass(frozen=True)
 class LegacyBody:
+    """Before `until`, `body` validates in place of `newest`, and `convert` upgrades it."""
+
     until: Microversion
     newest: type[Schema]
     body: fields.Field[Any]
@@ -30,6 +32,8 @@ BODIES: list[LegacyBody] = []
 def older_than(
     version: Microversion, newest: type[Schema], *, validate: fields.Field[Any]
 ) -> Callable[[Converter], Converter]:
+    """Return a decorator that registers a converter for microversions before `version`."""
+
     def register(convert: Converter) -> Converter:
         BODIES.append(LegacyBody(version, newest, validate, convert))
         return convert
@@ -62,6 +66,7 @@ def key_by_provider(body: Json) -> Json:
 
 @older_than(versions.CONSUMER_GENERATIONS, core.SingleClaim, validate=Nested(NonEmptyClaim))
 def refuse_emptying(body: Json) -> Json:
+    """Return the body as it is. Only its validation differs: it must have allocations."""
     return body
 
 

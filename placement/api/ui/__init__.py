@@ -43,4 +43,5 @@ def _joined(*names: str) -> str:
 
 
 def _hash_source(text: str) -> str:
+    """Return the Content-Security-Policy hash that allows this inline script or style."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,1 +1,5 @@
-"""candidates"""
+"""GET /allocation_candidates, and its explanation.
+
+handlers.py has the routes. They parse the query string with query.py, and render the candidates
+with view.py.
+"""

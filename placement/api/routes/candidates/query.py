@@ -118,6 +118,7 @@ def _root_traits(query: Query) -> NameFilter:
 
 
 def _same_subtrees(query: Query) -> tuple[frozenset[str], ...]:
+    """Return the sets of suffixes that the `same_subtree` keys name, without duplicates."""
     subtrees = [frozenset(map(str.strip, text.split(","))) for text in query.all("same_subtree")]
     if any(UNSUFFIXED in suffixes for suffixes in subtrees):
         raise BadQueryValue("same_subtree: has an empty suffix. Only suffixed groups can be named.")
@@ -125,6 +126,7 @@ def _same_subtrees(query: Query) -> tuple[frozenset[str], ...]:
 
 
 def _check_groups(query: Query, groups: dict[str, Group], in_subtrees: frozenset[str]) -> None:
+    """Refuse groups that contradict themselves, or that lack resources where they need them."""
     resourceless = {suffix for suffix, group in groups.items() if not group.resources}
     lacking = listed(f"resources{suffix}" for suffix in resourceless - in_subtrees) or "resources"
     if query.version < versions.SAME_SUBTREE and (resourceless or not groups):

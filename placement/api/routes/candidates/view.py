@@ -1,4 +1,8 @@
-"""The answer to GET /allocation_candidates, spliced together from rendered parts."""
+"""The answer to GET /allocation_candidates, streamed from parts that are rendered once.
+
+A tree's provider summaries are cached on the tree. Allocation requests are filled in from
+templates, since most differ only in their uuids.
+"""
 
 import functools
 import itertools
@@ -18,8 +22,8 @@ from placement.db.sql.batches import batches
 from placement.model.names import standard_first
 from placement.model.trees import Candidates, Choice, Demand, ProviderNode, Tree
 
-_Pattern = tuple[int, ...]  # for each slot, the first that has the same provider
-_Columns = list[tuple[ProviderNode, ...]]  # for each slot, its provider in each of some choices
+_Pattern = tuple[int, ...]  # for each demand, the index of the first with the same provider
+_Columns = list[tuple[ProviderNode, ...]]  # for each demand, its provider in each choice of a run
 
 _CHOICES_PER_PIECE = 128
 _UUID_LENGTH = 36
@@ -30,6 +34,7 @@ _sorted_traits = functools.lru_cache(maxsize=512)(standard_first)
 def render_candidates(
     found: Candidates, asked_classes: Container[str], version: Microversion
 ) -> StreamedJson:
+    """Return the whole answer. Old microversions' summaries show only `asked_classes`."""
     if version >= versions.NESTED_CANDIDATES:
         summaries = [tree.rendered or _render_tree(tree) for tree in found.trees]
     else:
@@ -52,6 +57,7 @@ def render_candidates(
 def allocation_request(
     demands: Sequence[Demand], uuids: Sequence[str], version: Microversion
 ) -> Json:
+    """Return one candidate as JSON, given the uuid of the provider for each demand."""
     taken: dict[str, Counter[str]] = {}
     mappings: dict[str, dict[str, None]] = {}
     for demand, uuid in zip(demands, uuids, strict=True):
@@ -68,9 +74,10 @@ def allocation_request(
 
 
 def _allocation_requests(found: Candidates, version: Microversion) -> LazyText:
-    """Choices whose slots meet on providers in the same way differ only in their uuids.
+    """Return the items of `allocation_requests`, to be rendered as they are sent.
 
-    So each such form is rendered once, and filled in for many choices a column at a time.
+    Choices with the same pattern differ only in their uuids. So each pattern's template is rendered
+    once, and filled in for many choices a column at a time.
     """
     pieces = [
         [(_template(found.demands, pattern, version), columns) for pattern, columns in _runs(some)]
@@ -89,7 +96,9 @@ def _allocation_requests(found: Candidates, version: Microversion) -> LazyText:
 
 
 class _Template(NamedTuple):
-    texts: list[str]  # fixed, and between each two the number of the slot whose uuid goes there
+    """The JSON text of an allocation request, with gaps for the providers' uuids."""
+
+    texts: list[str]  # fixed text at even positions; at odd ones, the index of a demand
     length: int  # once filled in, with the comma before it
 
 
@@ -103,8 +112,9 @@ def _template(demands: tuple[Demand, ...], pattern: _Pattern, version: Microvers
 
 
 def _runs(choices: list[Choice]) -> Iterable[tuple[_Pattern, _Columns]]:
-    """Neighbours of one form. Most answers have only one, which is quick to see."""
+    """Return the runs of consecutive choices with one pattern, each as its pattern and columns."""
     pattern, columns = _pattern(choices[0]), _columns(choices)
+    # A fast path that compares whole columns, since most answers have only one pattern.
     repeats_as_the_first = all(
         columns[index] == columns[first] for index, first in enumerate(pattern)
     )
@@ -114,6 +124,7 @@ def _runs(choices: list[Choice]) -> Iterable[tuple[_Pattern, _Columns]]:
 
 
 def _pattern(choice: Choice) -> _Pattern:
+    """Return which demands share a provider: (0, 1, 0) if the first and the third do."""
     return tuple(map(choice.index, choice))
 
 
@@ -122,6 +133,7 @@ def _columns(choices: Iterable[Choice]) -> _Columns:
 
 
 def _fill(template: _Template, columns: _Columns) -> list[str]:
+    """Return the strings that, joined, give the template once for each choice in `columns`."""
     uuids = [[provider.uuid for provider in column] for column in columns]
     texts = template.texts * len(columns[0])
     for position in range(1, len(template.texts), 2):
@@ -130,6 +142,7 @@ def _fill(template: _Template, columns: _Columns) -> list[str]:
 
 
 def _render_tree(tree: Tree) -> bytes:
+    """Return the tree's provider summaries as JSON, and cache them on the tree."""
     summaries = {provider.uuid: _summary(provider, versions.LATEST) for provider in tree.providers}
     for summary, provider in zip(summaries.values(), tree.providers, strict=True):
         summary |= {
@@ -143,6 +156,7 @@ def _render_tree(tree: Tree) -> bytes:
 def _summary(
     provider: ProviderNode, version: Microversion, classes: Container[str] | None = None
 ) -> Json:
+    """Return a provider's summary, with only `classes` if those are given."""
     summary: Json = {
         "resources": {
             name: {"capacity": state.capacity, "used": state.used}
@@ -156,5 +170,5 @@ def _summary(
 
 
 def _json_members(document: Json) -> bytes:
-    """An object without its braces."""
+    """Return the JSON text of an object without its braces."""
     return orjson.dumps(document)[1:-1]
