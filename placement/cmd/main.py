@@ -24,7 +24,7 @@ class _Commands(CommandManager):
 class Placement(App):
     def __init__(self) -> None:
         super().__init__(
-            description="Keep the books of a fleet, and find where a workload fits.",
+            description="Record what a fleet has and who uses it, and find where a request fits.",
             version=metadata.version("fleet-placement"),
             command_manager=_Commands("placement.commands"),
             deferred_help=True,
