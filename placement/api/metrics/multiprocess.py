@@ -1,7 +1,12 @@
-"""One worker's counts, in files that any worker can read.
+"""Each worker's counts, in files that any worker of the same server can read.
 
-These are prometheus-client's multi-process files. Its own way to write them needs an environment
-variable before start-up, and leaves more files behind with every worker that is replaced.
+The files have the format of prometheus-client's multiprocess mode, and its collector sums them.
+They are written here because that mode falls short in two ways:
+
+- It names files after process ids, and never removes a counter's. Under gunicorn with 2 workers,
+  replaced until 20 had served, it left 40 files. This module reuses files, and left 4.
+- It needs PROMETHEUS_MULTIPROC_DIR set before it is imported. Without preloading, none of our code
+  runs before the fork, so the workers could share that only if the operator set it.
 """
 
 import bisect
