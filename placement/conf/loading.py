@@ -1,4 +1,4 @@
-"""Finding placement.conf and reading it, once."""
+"""Finding placement.conf and reading it, at start-up."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +9,6 @@ from pathlib import Path
 from oslo_config import cfg
 
 from placement.conf import options
-from placement.conf.switches import Switches, read_switches
 from placement.model import local
 from placement.model.errors import SetupError
 from placement.model.settings import Settings
@@ -17,19 +16,25 @@ from placement.model.settings import Settings
 FOLDER_VARIABLE = "OS_PLACEMENT_CONFIG_DIR"
 SYSTEM_FOLDER = Path("/etc/placement")
 FILE_NAME = "placement.conf"
+# Any of these in [keystone_authtoken] makes `keystone` the default auth_strategy.
+_KEYSTONE_OPTIONS = ("auth_type", "auth_section", "auth_url", "www_authenticate_uri", "auth_uri")
+
+Register = Callable[[cfg.ConfigOpts], None]  # registers some options
 
 
 @dataclass(frozen=True, slots=True)
 class Configuration:
     settings: Settings
     oslo: cfg.ConfigOpts  # for the libraries that read sections of their own
-    switches: Switches
+    uses_cors: bool
+    uses_proxy_headers: bool
 
-    def reread(self, register: Callable[[cfg.ConfigOpts], None]) -> cfg.ConfigOpts:
-        """The same files, for a library whose options must be registered before they are read."""
-        conf = cfg.ConfigOpts()
-        register(conf)
-        return _parse(conf, self.oslo.default_config_files)
+    def reread(self, register: Register) -> cfg.ConfigOpts:
+        """Return the same files parsed again, with the options that `register` adds.
+
+        oslo.log's options must be registered before parsing, and only the server should load them.
+        """
+        return _parse(self.oslo.default_config_files, register)
 
 
 def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configuration:
@@ -40,11 +45,8 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
     folder.
     """
     paths = list(files) or usual_files()
-    conf = cfg.ConfigOpts()
-    for section, section_options in options.list_opts():
-        conf.register_opts(section_options, group=section)
     with as_setup_errors():
-        _parse(conf, paths)
+        conf = _parse(paths, _register_own_options)
         if not conf.placement_database.connection:
             if not local_database:
                 raise SetupError(
@@ -52,9 +54,16 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
                     f"{', '.join(paths) or SYSTEM_FOLDER / FILE_NAME}."
                 )
             conf.set_override("connection", _local_database_url(), group="placement_database")
-        switches = read_switches(_parse(cfg.ConfigOpts(), paths))
-        settings = replace(options.read_settings(conf), auth_strategy=switches.auth_strategy)
-        return Configuration(settings, conf, switches)
+        # Parsed apart: a library cannot register an option that is already on `conf`.
+        switches = _parse(paths, _register_switches)
+        implied = "keystone" if any(switches.keystone_authtoken.values()) else "token"
+        auth_strategy = switches.api.auth_strategy or implied
+        return Configuration(
+            replace(options.read_settings(conf), auth_strategy=auth_strategy),
+            conf,
+            uses_cors=bool(switches.cors.allowed_origin),
+            uses_proxy_headers=bool(switches.oslo_middleware.enable_proxy_headers_parsing),
+        )
 
 
 @contextmanager
@@ -69,7 +78,22 @@ def as_setup_errors() -> Iterator[None]:
         raise SetupError(f"The configuration cannot be used: {_cause(error)}") from error
 
 
-def _parse(conf: cfg.ConfigOpts, paths: list[str]) -> cfg.ConfigOpts:
+def _register_own_options(conf: cfg.ConfigOpts) -> None:
+    for section, section_options in options.list_opts():
+        conf.register_opts(section_options, group=section)
+
+
+def _register_switches(conf: cfg.ConfigOpts) -> None:
+    """Register the options that decide which libraries are needed, without importing those."""
+    conf.register_opt(cfg.StrOpt("auth_strategy", deprecated_group="DEFAULT"), "api")
+    conf.register_opts([cfg.StrOpt(name) for name in _KEYSTONE_OPTIONS], "keystone_authtoken")
+    conf.register_opt(cfg.ListOpt("allowed_origin"), "cors")
+    conf.register_opt(cfg.BoolOpt("enable_proxy_headers_parsing"), "oslo_middleware")
+
+
+def _parse(paths: list[str], register: Register) -> cfg.ConfigOpts:
+    conf = cfg.ConfigOpts()
+    register(conf)
     # These mean nothing here, but packaged files build other values from them, as $state_path.
     conf.register_opt(cfg.StrOpt("pybasedir", default=str(Path(__file__).parents[2])))
     conf.register_opt(cfg.StrOpt("state_path", default="$pybasedir"))

@@ -16,19 +16,19 @@ _OWN_CHALLENGE = f'{TOKEN_HEADER} realm="placement"'
 def wrap(application: WSGIApplication, configuration: Configuration) -> WSGIApplication:
     """Return the application inside its middleware, which is added innermost first."""
     application = _with_challenge(application)
-    if configuration.switches.cors:
+    if configuration.uses_cors:
         from oslo_middleware.cors import CORS
 
-        set_cors_defaults()
+        _set_cors_defaults()
         application = cast(WSGIApplication, CORS(application, configuration.oslo))
-    if configuration.switches.proxy_headers:
+    if configuration.uses_proxy_headers:
         from oslo_middleware.http_proxy_to_wsgi import HTTPProxyToWSGI
 
         application = cast(WSGIApplication, HTTPProxyToWSGI(application, configuration.oslo))
     return with_request_log(application)
 
 
-def set_cors_defaults() -> None:
+def _set_cors_defaults() -> None:
     """Let browsers send and read the API's headers, unless [cors] says otherwise."""
     from oslo_middleware import cors
 
