@@ -20,7 +20,7 @@ LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s %(message)s"
 _GC_THRESHOLDS = (50_000, 20, 100)
 
 
-def assemble(configuration: Configuration) -> flask.Flask:
+def assemble(configuration: Configuration, sweeper: Sweeper | None = None) -> flask.Flask:
     """Return the application. No connection is left open, so the server may fork after this."""
     settings = configuration.settings
     database = Database(settings.database, serving=True)
@@ -35,6 +35,9 @@ def assemble(configuration: Configuration) -> flask.Flask:
             setting_up.write(schema.add_standard_names)
         application = create_app(settings, database, authenticate, Policy(configuration.oslo))
         layers = middleware.wrap(application.wsgi_app, configuration)
+    if sweeper:
+        layers = sweeper.middleware(layers)
+    # Flask's documented way to add middleware, which keeps the application a Flask object.
     application.wsgi_app = layers  # type: ignore[assignment,method-assign]
     return application
 
@@ -44,9 +47,8 @@ def start(configuration: Configuration) -> flask.Flask:
     with as_setup_errors():
         logs.set_up(configuration)
     wait_for_server(configuration.settings.database)
-    application = assemble(configuration)
     sweeper = Sweeper(configuration.settings.database)
-    application.wsgi_app = sweeper.watching(application.wsgi_app)  # type: ignore[assignment,method-assign]
+    application = assemble(configuration, sweeper)
     sweeper.start()
     # Start-up's objects never die. Frozen, they are not scanned, and stay shared after a fork.
     gc.collect()

@@ -16,33 +16,39 @@ _LOG = logging.getLogger(__name__)
 
 
 class Sweeper:
+    """Keeps one sweeping thread in each process. A thread does not survive a fork."""
+
     def __init__(self, settings: DatabaseSettings) -> None:
         self._settings = settings
-        self._process = 0
+        self._pid = 0
         self._sweeping = threading.Lock()
 
     def start(self) -> None:
-        """Run in this process, and in any that is forked from it."""
+        """Start the thread in this process, and in any that Python forks from it."""
         self._ensure_running()
         # An SQLite connection must not be open across a fork, so none happens during a sweep.
+        # The lambdas look the lock up each time, since a child replaces it.
         os.register_at_fork(
             before=lambda: self._sweeping.acquire(),
             after_in_parent=lambda: self._sweeping.release(),
             after_in_child=self._ensure_running,
         )
 
-    def watching(self, application: WSGIApplication) -> WSGIApplication:
-        """uWSGI can fork without telling Python, which a request then reveals."""
+    def middleware(self, application: WSGIApplication) -> WSGIApplication:
+        """Return middleware that starts the thread at a worker's first request, if it has none.
 
-        def watched(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        uWSGI forks without running Python's fork hooks, so only a new process id shows the fork.
+        """
+
+        def checked(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
             self._ensure_running()
             return application(environ, start_response)
 
-        return watched
+        return checked
 
     def _ensure_running(self) -> None:
-        if self._process != os.getpid():
-            self._process, self._sweeping = os.getpid(), threading.Lock()
+        if self._pid != os.getpid():
+            self._pid, self._sweeping = os.getpid(), threading.Lock()
             threading.Thread(target=self._run, name="lease-sweeper", daemon=True).start()
 
     def _run(self) -> None:
