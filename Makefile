@@ -20,7 +20,10 @@ test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
 
 samples: $(INSTALLED)
-	$(BIN)/python -m placement.cmd.samples etc
+	$(BIN)/oslo-config-generator --namespace placement --wrap-width 90 \
+		--output-file etc/placement.conf
+	$(BIN)/oslopolicy-sample-generator --namespace placement --exclude-deprecated \
+		--output-file etc/policy.yaml
 
 # Keystone gets an environment of its own, since it pins libraries as it likes.
 .venv-keystone/bin/keystone-manage:

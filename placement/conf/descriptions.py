@@ -3,12 +3,13 @@
 HELP = {
     "placement_database": {
         "connection": "The database's URL: postgresql://user:password@host/name, "
-        "mysql://user:password@host/name or sqlite:////path/to/file.",
+        "mysql://user:password@host/name or sqlite:////path/to/file. Write $$ for a dollar sign.",
         "connection_parameters": "More parameters for the URL, as in name=value&name=value.",
-        "connection_recycle_time": "Seconds after which a pooled connection is replaced.",
+        "connection_recycle_time": "Seconds after which an open connection is replaced.",
         "max_pool_size": "Connections that a worker keeps open for reads, and as many for writes. "
         "0 means no limit.",
-        "max_overflow": "Connections that a worker may open beyond each pool. -1 means no limit.",
+        "max_overflow": "Connections that a worker may open beyond each connection pool. "
+        "-1 means no limit.",
         "pool_timeout": "Seconds that a request waits for a free connection.",
         "answer_timeout": "Seconds of silence from the database server after which a request "
         "gives up on it. 0 means never.",
@@ -25,7 +26,8 @@ HELP = {
     },
     "placement": {
         "randomize_allocation_candidates": "Offer hosts in a random order, not a stable one.",
-        "max_allocation_candidates": "Cut every answer to this many candidates. -1 means no cut.",
+        "max_allocation_candidates": "Shorten every answer to this many candidates. "
+        "-1 means that none is shortened.",
         "incomplete_consumer_project_id": "The project of a claim that names none.",
         "incomplete_consumer_user_id": "The user of a claim that names none.",
         "cached_providers": "Providers that each worker keeps in memory, ready for answers.",
@@ -50,40 +52,7 @@ HELP = {
         "max_hosts": "The most hosts in a host list.",
         "max_tree_depth": "The most levels in a tree of providers.",
         "max_candidates": "The most candidates in the answer to a query without `limit`.",
-        "search_budget": "The most fruitless steps that the search for one query may take.",
-    },
-}
-
-# The options of libraries that a deployment most often sets, each with an example and its help.
-LIBRARY_EXAMPLES = {
-    "DEFAULT": {
-        "debug": ("true", "Log in detail."),
-        "log_dir": ("/var/log/placement", "Log to placement-api.log here, not to stderr."),
-        "log_file": ("api.log", "Another name for that file, or a full path."),
-        "use_journal": ("true", "Log to the systemd journal."),
-        "use_json": ("true", "Write each record as JSON."),
-        "log_config_append": ("/etc/placement/logging.conf", "Set logging up from this file."),
-    },
-    "keystone_authtoken": {
-        "www_authenticate_uri": ("https://keystone.example.org", "Where a 401 sends callers."),
-        "auth_url": ("https://keystone.example.org", "Where the service itself signs in."),
-        "auth_type": ("password", "How it signs in."),
-        "username": ("placement", "Its user."),
-        "password": ("secret", "That user's password."),
-        "user_domain_name": ("Default", "That user's domain."),
-        "project_name": ("service", "Its project."),
-        "project_domain_name": ("Default", "That project's domain."),
-        "memcached_servers": ("127.0.0.1:11211", "Where workers share the tokens they checked."),
-    },
-    "oslo_policy": {
-        "policy_file": ("policy.yaml", "Rules that replace the defaults."),
-        "policy_dirs": ("policy.d", "A folder of more such files. May be repeated."),
-        "enforce_new_defaults": ("false", "When false, an admin also passes service-only rules."),
-    },
-    "cors": {
-        "allowed_origin": ("https://dashboard.example.org", "Sites whose pages may call the API."),
-    },
-    "oslo_middleware": {
-        "enable_proxy_headers_parsing": ("true", "Believe Forwarded and X-Forwarded-* headers."),
+        "search_budget": "The most steps that the search for one request may take without "
+        "finding an answer.",
     },
 }

@@ -66,8 +66,10 @@ def _plain_type(field: dataclasses.Field[Any]) -> Any:
 
 def _option(section: str, field: dataclasses.Field[Any]) -> cfg.Opt:
     kind = _plain_type(field)
+    default = kind() if field.default is dataclasses.MISSING else field.default
     details: dict[str, Any] = {
-        "default": kind() if field.default is dataclasses.MISSING else field.default,
+        # oslo-config-generator would print a tuple in Python's syntax.
+        "default": list(default) if kind is tuple else default,
         "help": HELP.get(section, {}).get(field.name),
         "secret": field.name in _SECRETS,
     }

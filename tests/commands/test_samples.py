@@ -1,3 +1,6 @@
+"""The samples in etc/. Their content is checked, and their layout is left to oslo's generators."""
+
+import configparser
 import re
 from pathlib import Path
 
@@ -10,45 +13,66 @@ from oslo_policy import opts as policy_options
 from oslo_policy.policy import parse_file_contents
 
 from placement.api.auth.policy import default_rules
-from placement.cmd import samples
-from placement.conf.descriptions import LIBRARY_EXAMPLES
 from placement.conf.loading import load
+from placement.conf.options import list_opts
 from placement.model.settings import DatabaseSettings, Settings
 from tests.support import commands
 
-ETC = Path(__file__).parents[2] / "etc"
+ROOT = Path(__file__).parents[2]
+ETC = ROOT / "etc"
 URL = "sqlite:///x.db"
+STALE = "Run `make samples`."
 
 
-def uncommented(name):
-    return re.sub(r"(?m)^#(?=\S)", "", (ETC / name).read_text())
+@pytest.fixture(params=["committed", "generated"])
+def uncommented(request, tmp_path):
+    """Return a function that gives a sample's text, with its options or rules in force."""
+
+    def read(name, generator):
+        path = ETC / name
+        if request.param == "generated":
+            path = tmp_path / f"generated-{name}"
+            arguments = "--namespace=placement", f"--output-file={path}"
+            result = commands.run(tmp_path, commands.BIN / generator, *arguments)
+            assert result.returncode == 0, result.stderr
+        return re.sub(r'(?m)^#(?=[\w"])', "", path.read_text())
+
+    return read
 
 
-@pytest.mark.parametrize("name", ["placement.conf", "policy.yaml"])
-def test_the_sample_is_current(name):
-    assert (ETC / name).read_text() == samples.render()[name], "Run `make samples`."
+def test_the_configuration_has_every_option_with_its_default(uncommented, tmp_path):
+    text = uncommented("placement.conf", "oslo-config-generator")
+    sample = configparser.ConfigParser(interpolation=None)
+    sample.read_string(text)
+    path = tmp_path / "uncommented.conf"
+    path.write_text(f"{text}\n[placement_database]\nconnection = {URL}\n")
+
+    shown = {section: set(sample[section]) for section in sample.sections()}
+    own = {section: {option.name for option in found} for section, found in list_opts()}
+    assert shown == own, STALE
+    assert load([str(path)]).settings == Settings(DatabaseSettings(URL)), STALE
 
 
-def test_the_uncommented_configuration_gives_the_defaults(tmp_path):
-    path = tmp_path / "placement.conf"
-    path.write_text(uncommented(path.name).replace("\nconnection =", f"\nconnection = {URL}"))
+def test_the_policy_has_every_rule_with_its_default(uncommented):
+    rules = parse_file_contents(uncommented("policy.yaml", "oslopolicy-sample-generator"))
 
-    assert load([str(path)]).settings == Settings(DatabaseSettings(URL))
-
-
-def test_the_uncommented_policy_gives_the_defaults():
-    rules = parse_file_contents(uncommented("policy.yaml"))
-
-    assert rules == {rule.name: rule.check_str for rule in default_rules()}
+    assert rules == {rule.name: rule.check_str for rule in default_rules()}, STALE
 
 
-def test_the_libraries_know_the_options_that_the_sample_shows():
+def test_the_libraries_know_the_options_that_the_docs_show():
     sections = [("keystone_authtoken", get_auth_plugin_conf_options("password"))]
     for library in (auth_token, log_options, middleware_options, policy_options):
         sections += library.list_opts()
     known = {(section or "DEFAULT", option.dest) for section, found in sections for option in found}
+    page = (ROOT / "docs/configuration.md").read_text()
 
-    shown = {(section, name) for section, names in LIBRARY_EXAMPLES.items() for name in names}
+    shown = {
+        (section, name)
+        for section, table in re.findall(r"(?ms)^### \[(\w+)\]$(.*?)(?=^#)", page)
+        for name in re.findall(r"(?m)^\| `(\w+)`", table)
+    }
+
+    assert shown
     assert shown - known == set()
 
 

@@ -34,8 +34,12 @@ _BASE_RULES = {
 }
 
 
-def default_rules() -> Iterator[policy.RuleDefault]:
-    """Yield every policy rule with its default: the base rules, then the routes' rules."""
+def default_rules() -> list[policy.RuleDefault]:
+    """Return every rule with its default. oslo.policy's tools call this through an entry point."""
+    return [*_base_rules(), *_route_rules()]
+
+
+def _base_rules() -> Iterator[policy.RuleDefault]:
     yield policy.RuleDefault("admin_api", "role:admin", "An operator.", scope_types=_SCOPES)
     yield policy.RuleDefault("scheduler_api", "role:scheduler", "Reads, claims and releases.")
     yield policy.RuleDefault("agent_api", "role:agent", "Reads, and reports its own hosts.")
@@ -45,6 +49,9 @@ def default_rules() -> Iterator[policy.RuleDefault]:
             name, "role:admin", deprecated_reason="Roles replace it.", deprecated_since="W"
         )
         yield policy.RuleDefault(name, check, description, deprecated_rule=older)
+
+
+def _route_rules() -> Iterator[policy.RuleDefault]:
     by_rule: dict[str, list[Endpoint]] = {}
     for endpoint in routes.ALL:
         if endpoint.rule:
@@ -70,7 +77,7 @@ class Policy:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._enforcer = policy.Enforcer(conf)
         self._enforcer.suppress_default_change_warnings = True
-        self._enforcer.register_defaults(list(default_rules()))
+        self._enforcer.register_defaults(default_rules())
         self._load(conf)
         self._allows = functools.lru_cache(maxsize=1024)(self._decide)
 
