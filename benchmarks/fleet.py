@@ -45,7 +45,7 @@ _ROWS_PER_FLUSH = 20_000
 
 
 @dataclass(frozen=True, slots=True)
-class Stock:
+class Inventory:
     total: int
     reserved: int = 0
     min_unit: int = 1
@@ -83,12 +83,14 @@ class Fleet:
         self.hosts.append(host.uuid)
         return host
 
-    def pool(self, name: str, aggregate: str, **stock: int | Stock) -> Provider:
+    def sharing_provider(
+        self, name: str, aggregate: str, **inventories: int | Inventory
+    ) -> Provider:
         """A provider that shares with the hosts in `aggregate`."""
         traits = [os_traits.MISC_SHARES_VIA_AGGREGATE]
-        pool = self.provider(name, None, traits, [aggregate], **stock)
-        self.pools.append(pool.uuid)
-        return pool
+        shared = self.provider(name, None, traits, [aggregate], **inventories)
+        self.pools.append(shared.uuid)
+        return shared
 
     def provider(
         self,
@@ -96,13 +98,13 @@ class Fleet:
         parent: Provider | None,
         traits: Iterable[str] = (),
         aggregates: Iterable[str] = (),
-        **stock: int | Stock,
+        **inventories: int | Inventory,
     ) -> Provider:
         own = self.rows["resource_providers"] + 1
         made = Provider(own, self.uuid(), parent.root_id if parent else own)
         self._add("resource_providers", own, made.uuid, name, 1, made.root_id, parent and parent.id)
-        for resource_class, each in stock.items():
-            s = each if isinstance(each, Stock) else Stock(each)
+        for resource_class, each in inventories.items():
+            s = each if isinstance(each, Inventory) else Inventory(each)
             fields = s.total, s.reserved, s.min_unit, s.max_unit, s.step_size, s.allocation_ratio
             self._add("inventories", own, self._id_of("resource_classes", resource_class), *fields)
         for trait in traits:

@@ -2,7 +2,7 @@
 
 import os_traits
 
-from benchmarks.fleet import Fleet, Provider, Stock
+from benchmarks.fleet import Fleet, Inventory, Provider
 
 ZONES = ("00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000002")
 HOST_TRAITS = (
@@ -19,11 +19,11 @@ def perfload(fleet: Fleet, hosts: int) -> None:
     for number in range(hosts):
         name = f"host{number}"
         host = fleet.host(name, traits=["COMPUTE_VOLUME_MULTI_ATTACH"], DISK_GB=20480)
-        memory = Stock(2048, min_unit=512, step_size=256)
+        memory = Inventory(2048, min_unit=512, step_size=256)
         left = fleet.provider(
-            f"{name}:numa0", host, [_NUMA_ROOT], VCPU=Stock(4, reserved=2), MEMORY_MB=memory
+            f"{name}:numa0", host, [_NUMA_ROOT], VCPU=Inventory(4, reserved=2), MEMORY_MB=memory
         )
-        memory = Stock(2048, min_unit=256, max_unit=1024)
+        memory = Inventory(2048, min_unit=256, max_unit=1024)
         right = fleet.provider(
             f"{name}:numa1", host, [_NUMA_ROOT, "CUSTOM_FOO"], VCPU=4, MEMORY_MB=memory
         )
@@ -63,7 +63,7 @@ def numa(fleet: Fleet, hosts: int) -> None:
     """Four partly used NUMA nodes and two FPGA slots a host, and a disk pool for each rack."""
     for first in range(0, hosts, _RACK_SIZE):
         rack = fleet.uuid()
-        fleet.pool(f"pool{first}", rack, DISK_GB=1_000_000)
+        fleet.sharing_provider(f"pool{first}", rack, DISK_GB=1_000_000)
         for number in range(first, min(first + _RACK_SIZE, hosts)):
             host = fleet.host(f"server{number}", traits=HOST_TRAITS, aggregates=[rack])
             for node in range(4):
@@ -80,7 +80,7 @@ def wide(fleet: Fleet, hosts: int) -> None:
 
 def one_pool(fleet: Fleet, hosts: int) -> None:
     """Roomy, diskless hosts that all use the same pool."""
-    fleet.pool("pool", ZONES[0], DISK_GB=10**9)
+    fleet.sharing_provider("pool", ZONES[0], DISK_GB=10**9)
     for number in range(hosts):
         fleet.host(f"host{number}", aggregates=ZONES[:1], VCPU=10**5, MEMORY_MB=10**8)
 
@@ -90,14 +90,14 @@ def _compute_node(fleet: Fleet, number: int, more_traits: list[str], zone: str) 
         f"host{number}",
         traits=[*HOST_TRAITS, *more_traits],
         aggregates=[zone],
-        VCPU=Stock(32, allocation_ratio=4.0),
-        MEMORY_MB=Stock(256 * 1024 + 512, reserved=512),
+        VCPU=Inventory(32, allocation_ratio=4.0),
+        MEMORY_MB=Inventory(256 * 1024 + 512, reserved=512),
         DISK_GB=2000,
     )
 
 
 def _numa_node(fleet: Fleet, host: Provider, name: str, number: int) -> None:
-    cpus = Stock(12, reserved=0 if number else 2)
+    cpus = Inventory(12, reserved=0 if number else 2)
     node = fleet.provider(name, host, [_NUMA_ROOT], PCPU=cpus, MEMORY_MB=32768)
     for _ in range(fleet.random.randint(0, 5)):
         fleet.consumer(node, PCPU=2, MEMORY_MB=4096)

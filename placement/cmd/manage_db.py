@@ -51,15 +51,15 @@ def verify(configuration: Configuration, arguments: argparse.Namespace) -> int:
     with synced_database(configuration.settings) as database:
         found = database.write(repair) if arguments.repair else database.read(find_differences)
     for each in found:
-        note = " Mend it by hand." if not each.mend else " Repaired." if arguments.repair else ""
-        print(printable(f"{each.words}.{note}"))
-    left = sum(not (arguments.repair and each.mend) for each in found)
+        note = " Mend it by hand." if not each.fix else " Repaired." if arguments.repair else ""
+        print(printable(f"{each.description}.{note}"))
+    left = sum(not (arguments.repair and each.fix) for each in found)
     if not found:
         print("The books agree.")
     elif arguments.repair:
         print(f"Differences repaired: {len(found) - left}. Left: {left}.")
     else:
-        print(f"Differences: {left}. --repair mends {sum(bool(each.mend) for each in found)}.")
+        print(f"Differences: {left}. --repair mends {sum(bool(each.fix) for each in found)}.")
     return 1 if left else 0
 
 

@@ -38,7 +38,7 @@ class Contents:
 
 
 @dataclass(frozen=True, slots=True)
-class Described:
+class ProviderSpec:
     """One provider, as the file describes it."""
 
     place: str  # where in the request it is described, for error messages

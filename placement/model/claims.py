@@ -37,7 +37,7 @@ class Claim:
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class AllocatedAmounts:
     """The allocations of one consumer on one provider.
 
     `generation` is the provider's in a list by provider, and the consumer's in a list by consumer.
@@ -53,14 +53,14 @@ class ConsumerAllocations:
     user_id: str
     consumer_type: str | None
     generation: int
-    by_provider: dict[str, Share]
+    by_provider: dict[str, AllocatedAmounts]
     modified_at: datetime
 
 
 @dataclass(frozen=True, slots=True)
 class ProviderAllocations:
     generation: int
-    by_consumer: dict[str, Share]
+    by_consumer: dict[str, AllocatedAmounts]
     modified_at: datetime | None
 
 

@@ -43,7 +43,7 @@ class Member(NamedTuple):
     name: str
     parent_uuid: str | None
     generation: int
-    holdings: Mapping[str, InventoryUsage]  # by resource class
+    inventories: Mapping[str, InventoryUsage]  # by resource class
     traits: Sequence[str]
     aggregates: Sequence[str]
     status: Status

@@ -52,7 +52,7 @@ class Inventories:
 
 
 @dataclass(frozen=True, slots=True)
-class Labels:
+class NameList:
     """One provider's traits, or its aggregates."""
 
     generation: int

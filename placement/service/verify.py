@@ -59,8 +59,8 @@ _EMPTY = sa.select(*consumers.c["id", "uuid"]).where(
 class Difference:
     """One stored value that is not what it should be, in words, and the function that fixes it."""
 
-    words: str
-    mend: Fix | None = None  # None if only a person can tell what is right
+    description: str
+    fix: Fix | None = None  # None if only a person can tell what is right
 
 
 class _Provider(NamedTuple):
@@ -84,8 +84,8 @@ def repair(connection: sa.Connection) -> list[Difference]:
     differences = []
     for found in _rounds(connection):
         for each in found:
-            if each.mend:
-                each.mend(connection)
+            if each.fix:
+                each.fix(connection)
         differences += found
     return differences
 
@@ -192,10 +192,10 @@ def _check_cpu_ids(
         for holder, amount in expected.items():
             if (count := counts.get(holder, 0)) != amount:
                 uuid = connection.scalar(_UUID, {"consumer": holder})
-                words = f"consumer {uuid} has {count} CPU ids for {amount} {PCPU}"
+                description = f"consumer {uuid} has {count} CPU ids for {amount} {PCPU}"
                 has_enough = sum(expected.values()) <= _claimable(connection, provider_id)
                 yield Difference(
-                    f"{batch[provider_id].name}: {words}", assign if has_enough else None
+                    f"{batch[provider_id].name}: {description}", assign if has_enough else None
                 )
 
 
@@ -247,8 +247,10 @@ def _check_pools(connection: sa.Connection, fleet: Sequence[_Provider]) -> Itera
         wanted = {roots[host] for host in hosts if host in roots}
         for own_id in sorted(present - wanted):
             leave = sa.delete(members).where(in_it, members.c.provider_id == own_id)
-            words = f"{subject}: {names[own_id]} is in its aggregate, but not one of its hosts"
-            yield Difference(words, _fix_by(leave))
+            description = (
+                f"{subject}: {names[own_id]} is in its aggregate, but not one of its hosts"
+            )
+            yield Difference(description, _fix_by(leave))
         for host in sorted({names[own_id] for own_id in wanted - present} - ambiguous):
             enter = functools.partial(join, aggregate=pool.aggregate, hosts=[host])
             yield Difference(f"{subject}: its host {host} is not in its aggregate", enter)

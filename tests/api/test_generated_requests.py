@@ -35,7 +35,9 @@ def test_no_request_is_a_server_error(api):
                 phases=[Phase.generate],
                 suppress_health_check=list(HealthCheck),
             )
-            @given(operation.as_strategy(generation_mode=mode, headers=credentials()), st.booleans())
+            @given(
+                operation.as_strategy(generation_mode=mode, headers=credentials()), st.booleans()
+            )
             def send(case, as_made):
                 if case.path_parameters and not as_made:
                     case.path_parameters |= {

@@ -104,7 +104,7 @@ VIOLATIONS = {
 
 
 @pytest.mark.usefixtures("fleet")
-@pytest.mark.parametrize("kind", ["consume", "read", "glance"])
+@pytest.mark.parametrize("kind", ["write_as_consumer", "read", "read_autocommit"])
 def test_only_a_provider_side_transaction_can_write_a_trait(database, kind):
     before = trait_rows(database)
 

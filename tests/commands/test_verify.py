@@ -101,8 +101,8 @@ def books(database):
     return rows | {"trees": [row.id for row in rows["trees"]], "named_locks": None}
 
 
-def words(differences):
-    return [each.words for each in differences]
+def description(differences):
+    return [each.description for each in differences]
 
 
 def test_each_kind_of_damage_is_named_and_repaired(database, blanks):
@@ -112,8 +112,8 @@ def test_each_kind_of_damage_is_named_and_repaired(database, blanks):
     for sql, name in DAMAGE.items():
         damage(database, sql, blanks)
 
-        assert words(database.read(verify.find_differences)) == [name.format(**blanks)]
-        assert words(database.write(verify.repair)) == [name.format(**blanks)]
+        assert description(database.read(verify.find_differences)) == [name.format(**blanks)]
+        assert description(database.write(verify.repair)) == [name.format(**blanks)]
         assert books(database) == sound, sql
 
 

@@ -98,7 +98,7 @@ def heartbeats(site):
         roots = sa.select(providers.c.uuid).where(providers.c.parent_id.is_(None))
         for root in connection.scalars(roots).all():
             scope.bind(connection, scope.WHOLE_FLEET)
-            states.beat(connection, root, "agent", 600)
+            states.record_heartbeat(connection, root, "agent", 600)
 
     site.database.write(beat_all)
     yield

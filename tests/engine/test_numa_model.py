@@ -51,9 +51,9 @@ def check_ranking(seed, policy):
         strategy=rng.choice([*Strategy]),
     )
     ranking = ranking_of(state, hosts)
-    every_rank = [ranking.offer(plans[0]).rank for plans in map(state.plans, hosts) if plans]
+    every_rank = [ranking.rank_plan(plans[0]).rank for plans in map(state.plans, hosts) if plans]
 
-    ranks = [offer.rank for offer in gangs.best_hosts(ranking, len(hosts))]
+    ranks = [ranked.rank for ranked in gangs.best_hosts(ranking, len(hosts))]
 
     scores = [rank.score for rank in ranks]
     assert ranks == sorted(every_rank), seed
@@ -75,7 +75,7 @@ def check_gang(seed, policy):
         strategy=rng.choice([*Strategy]),
     )
 
-    plans = [offer.plan for offer in gangs.place(ranking_of(state, hosts), count)]
+    plans = [ranked.plan for ranked in gangs.place(ranking_of(state, hosts), count)]
 
     total = every_layout.summed(way for plan in plans for way in ways_of(plan))
     assert every_layout.is_within_capacity(total), seed

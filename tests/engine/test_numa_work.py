@@ -80,10 +80,12 @@ def test_many_preferences(groups, policy, met):
 def test_a_gang_of_a_thousand_on_one_host(policy, placed, affinity):
     state = state_for([group(PCPU=3)], policy, steps=STEPS, affinity=affinity)
 
-    offers = gangs.place(ranking_of(state, [host_of_64(lambda n: numa_node(PCPU=47))]), 1000)
+    ranked_plans = gangs.place(ranking_of(state, [host_of_64(lambda n: numa_node(PCPU=47))]), 1000)
 
-    assert len(offers) == placed
-    assert is_within_capacity(summed(way for offer in offers for way in ways_of(offer.plan)))
+    assert len(ranked_plans) == placed
+    assert is_within_capacity(
+        summed(way for ranked in ranked_plans for way in ways_of(ranked.plan))
+    )
 
 
 def test_ordinary_hosts_cost_none_of_the_budget_however_many_they_are():

@@ -6,7 +6,7 @@ from placement.api import versions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.schemas import core
-from placement.model.providers import Labels
+from placement.model.providers import NameList
 from placement.service.provider_side import aggregates
 from placement.service.reads.providers import aggregates_of
 
@@ -36,7 +36,7 @@ def replace_aggregates(call: Call, uuid: str) -> Reply:
     return _reply(call, call.write(aggregates.replace, uuid, uuids, generation))
 
 
-def _reply(call: Call, found: Labels) -> Reply:
+def _reply(call: Call, found: NameList) -> Reply:
     body: Json = {"aggregates": found.names}
     if call.version >= versions.AGGREGATE_GENERATIONS:
         body["resource_provider_generation"] = found.generation

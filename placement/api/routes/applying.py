@@ -16,7 +16,7 @@ from placement.api.schemas import bodies
 from placement.api.schemas.extended import Fleet
 from placement.api.schemas.fields import Text
 from placement.model import hostlists
-from placement.model.applying import HOST, Contents, Cpus, Described, error_context
+from placement.model.applying import HOST, Contents, Cpus, ProviderSpec, error_context
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.model.pools import Pool
@@ -57,9 +57,9 @@ def _parse_pools(body: Json) -> Iterator[Pool]:
         yield pool
 
 
-def _parse_trees(call: Call, body: Json) -> list[Described]:
+def _parse_trees(call: Call, body: Json) -> list[ProviderSpec]:
     """Return every provider that the body describes, with parents before their children."""
-    described: dict[str, Described] = {}
+    described: dict[str, ProviderSpec] = {}
     uuids: set[str | None] = set()
     max_hosts, host_count, items = call.settings.limits.max_hosts, 0, 0
     for index, tree in enumerate(body.get("trees", ())):
@@ -140,18 +140,18 @@ def _cpus(fields: Json) -> Cpus:
 
 def _providers_of(
     host: str, members: dict[str, Json], contents: dict[str, Contents]
-) -> list[Described]:
+) -> list[ProviderSpec]:
     """Return one host's providers. Both maps are keyed by place in the body, root first."""
     (place, tree), *descendants = members.items()
-    root = Described(place, host, host, None, 1, tree.get("uuid"), contents[place])
-    built: list[Described] = []
+    root = ProviderSpec(place, host, host, None, 1, tree.get("uuid"), contents[place])
+    built: list[ProviderSpec] = []
     for place, fields in descendants:
         if fields.get("parent", -1) >= len(built):
             raise Invalid(f"{place}.parent: must be the index of an earlier descendant.")
         parent = built[fields["parent"]] if "parent" in fields else root
         name, uuid = _child_name(fields["name"], host, f"{place}.name"), fields.get("uuid")
         built.append(
-            Described(place, name, host, parent.name, parent.depth + 1, uuid, contents[place])
+            ProviderSpec(place, name, host, parent.name, parent.depth + 1, uuid, contents[place])
         )
     return [root, *built]
 

@@ -50,7 +50,7 @@ def beat(call: Call, uuid: str) -> Reply:
     """Say that a provider is alive, for `ttl` seconds from now."""
     body = call.body_for_provider(uuid)
     reporter = body.get("reporter") or call.author.user_id[:MAX_NAME_LENGTH]
-    call.write(states.beat, uuid, reporter, body["ttl"], body.get("waiting") or None)
+    call.write(states.record_heartbeat, uuid, reporter, body["ttl"], body.get("waiting") or None)
     return NO_CONTENT
 
 

@@ -13,7 +13,7 @@ from placement.api.schemas import bodies, core
 from placement.api.schemas.fields import CustomSymbol
 from placement.model import clock
 from placement.model.errors import Invalid
-from placement.model.providers import Labels
+from placement.model.providers import NameList
 from placement.model.trait_changes import TraitChange
 from placement.service.provider_side import custom_names, traits
 from placement.service.reads import catalog
@@ -123,7 +123,7 @@ def list_trait_changes(call: Call, uuid: str) -> Reply:
     return Reply({"history": [_change_view(each) for each in page], "next": next_link})
 
 
-def _replace(call: Call, uuid: str, names: set[str], generation: int | None) -> Labels:
+def _replace(call: Call, uuid: str, names: set[str], generation: int | None) -> NameList:
     return call.write(traits.replace, uuid, names, generation, call.author, call.settings.traits)
 
 
@@ -137,6 +137,6 @@ def _change_view(change: TraitChange) -> Json:
     }
 
 
-def _reply(found: Labels) -> Reply:
+def _reply(found: NameList) -> Reply:
     body = {"traits": found.names, "resource_provider_generation": found.generation}
     return Reply(body, modified_at=found.modified_at)

@@ -90,7 +90,7 @@ def _provider_view(member: Member) -> Json:
         "name": member.name,
         "parent_provider_uuid": member.parent_uuid,
         "generation": member.generation,
-        "inventories": {name: _inventory_view(each) for name, each in member.holdings.items()},
+        "inventories": {name: _inventory_view(each) for name, each in member.inventories.items()},
         "traits": member.traits,
         "aggregates": member.aggregates,
         "status": states.view(member.status),

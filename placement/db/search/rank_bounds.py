@@ -22,7 +22,7 @@ from placement.db.sql.batches import KEYS
 from placement.db.tables import trees
 from placement.model.scheduling import RankBound, TopologyPolicy
 
-_inventory = tables.inventories.alias("stock")
+_inventory = tables.inventories.alias("inventory")
 _holder = tables.provider_traits.alias("holder")
 _REVISIONS = sa.select(trees.c.id, trees.c.revision)
 _MANY_TREES = 512

@@ -14,11 +14,11 @@ from placement.model.queries import Group, NameFilter
 
 ROOT_ID = tables.trees.c.id
 
-_inventory = tables.inventories.alias("stock")  # of a provider in the tree
+_inventory = tables.inventories.alias("inventory")  # of a provider in the tree
 _shared = tables.inventories.alias("shared")  # of a sharing provider
 _member = tables.providers.alias("member")
 _membership = tables.provider_aggregates.alias("link")  # of a provider in the tree
-_sharing = tables.provider_aggregates.alias("pool")  # of a sharing provider
+_sharing = tables.provider_aggregates.alias("sharing_member")  # of a sharing provider
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,7 +101,7 @@ class RoundRobin:
         self.taken: list[Choice] = []
         self._waiting: list[Iterator[Choice]] = []
 
-    def offer(self, streams: Iterable[Iterator[Choice]]) -> None:
+    def take_one_each(self, streams: Iterable[Iterator[Choice]]) -> None:
         """Take one choice from each stream, until enough are taken."""
         for stream in streams:
             if (choice := next(stream, None)) is not None:
@@ -122,7 +122,7 @@ class RoundRobin:
         while self.missing and self._waiting:
             streams, self._waiting = self._waiting, []
             if (rounds := min(self.missing // len(streams), _MOST_ROUNDS)) < 2:
-                self.offer(streams)
+                self.take_one_each(streams)
                 continue
             # Many rounds at once: the same result, with less switching between streams.
             runs = [list(itertools.islice(stream, rounds)) for stream in streams]

@@ -4,37 +4,41 @@ from collections import defaultdict
 
 from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.plan import Plan
-from placement.engine.schedule.ranking import Offer, Ranking
+from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
 from placement.model.scheduling import Affinity
 from placement.model.trees import Tree
 
 
-def best_hosts(ranking: Ranking, limit: int) -> list[Offer]:
+def best_hosts(ranking: Ranking, limit: int) -> list[RankedPlan]:
     """Return up to `limit` alternatives for one consumer, each on its own host, the best first."""
-    return [offer for _, offer in zip(range(limit), iter(ranking.next_best, None), strict=False)]
+    return [ranked for _, ranked in zip(range(limit), iter(ranking.next_best, None), strict=False)]
 
 
-def place(ranking: Ranking, count: int) -> list[Offer]:
-    """Return an offer for each of `count` consumers, under the request's affinity.
+def place(ranking: Ranking, count: int) -> list[RankedPlan]:
+    """Return a plan for each of `count` consumers, under the request's affinity.
 
     It is greedy: each consumer in turn takes the best host. If they do not all fit, it returns
-    offers for as many as do, which the caller reports and does not claim.
+    plans for as many as do, which the caller reports and does not claim.
     """
     if ranking.state.request.affinity is Affinity.SAME_HOST:
         return _on_one_host(ranking, count)
     may_reuse_host = ranking.state.request.affinity is Affinity.ANY
-    offers: list[Offer] = []
-    while len(offers) < count and (offer := ranking.next_best()):
-        ranking.state.take([offer.plan])
-        offers.append(offer)
+    ranked_plans: list[RankedPlan] = []
+    while len(ranked_plans) < count and (ranked := ranking.next_best()):
+        ranking.state.take([ranked.plan])
+        ranked_plans.append(ranked)
         if may_reuse_host:
-            ranking.put_back(offer.rank.root_id)
-    return _repack(ranking, offers, count) if may_reuse_host and len(offers) < count else offers
+            ranking.put_back(ranked.rank.root_id)
+    return (
+        _repack(ranking, ranked_plans, count)
+        if may_reuse_host and len(ranked_plans) < count
+        else ranked_plans
+    )
 
 
-def _on_one_host(ranking: Ranking, count: int) -> list[Offer]:
-    """Return offers on the best host that holds all, or else on the one that holds the most.
+def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
+    """Return plans on the best host that holds all, or else on the one that holds the most.
 
     On each host it adds consumers one at a time, and plans them together only if that falls short.
     """
@@ -58,25 +62,25 @@ def _on_one_host(ranking: Ranking, count: int) -> list[Offer]:
         best = max(best, plans, key=len)
         if len(best) == count:
             break
-    return [ranking.offer(each) for each in best]
+    return [ranking.rank_plan(each) for each in best]
 
 
-def _repack(ranking: Ranking, offers: list[Offer], count: int) -> list[Offer]:
-    """Return offers for up to `count` consumers, by planning each host's consumers together.
+def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> list[RankedPlan]:
+    """Return plans for up to `count` consumers, by planning each host's consumers together.
 
-    Placed one at a time, as in `offers`, consumers can get in each other's way.
+    Placed one at a time, as in `ranked_plans`, consumers can get in each other's way.
     """
     state = ranking.state
     by_host: dict[Tree, list[Plan]] = defaultdict(list)
-    for offer in offers:
-        by_host[ranking.trees[offer.rank.root_id]].append(offer.plan)
+    for ranked in ranked_plans:
+        by_host[ranking.trees[ranked.rank.root_id]].append(ranked.plan)
     gains = {}  # an upper bound on how many more consumers each host could hold
     for tree, plans in by_host.items():
         state.take(plans, -1)
         gains[tree] = state.most_consumers(tree) - len(plans)
         state.take(plans)
 
-    missing, possible_gain = count - len(offers), sum(gains.values())
+    missing, possible_gain = count - len(ranked_plans), sum(gains.values())
     soft_budget = SoftBudget()
     for tree, plans in by_host.items():
         before = len(plans)
@@ -87,7 +91,7 @@ def _repack(ranking: Ranking, offers: list[Offer], count: int) -> list[Offer]:
             _fit_most(state, tree, plans, target, None if possible_gain >= missing else soft_budget)
         state.take(plans)
         missing, possible_gain = missing - (len(plans) - before), possible_gain - gains[tree]
-    return [ranking.offer(each) for plans in by_host.values() for each in plans]
+    return [ranking.rank_plan(each) for plans in by_host.values() for each in plans]
 
 
 def _fit_most(

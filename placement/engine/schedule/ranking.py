@@ -37,7 +37,7 @@ class Rank(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class RankedPlan:
     """A plan for one consumer, with the rank that it gives its host."""
 
     rank: Rank
@@ -56,7 +56,7 @@ class Ranking:
         """`load` takes root ids, and returns the trees among them that pass the host filters."""
         self.state, self._load = state, load
         self.trees: dict[int, Tree] = {}  # those loaded so far, by root id
-        self.given_out: set[int] = set()  # the root ids that next_best has returned
+        self.returned_root_ids: set[int] = set()  # the root ids that next_best has returned
         self._request = request = state.request
         self._weighs_width = request.policy is not TopologyPolicy.NONE
         self._bounds = {each.root_id: each for each in bounds}
@@ -70,8 +70,8 @@ class Ranking:
         self._plans: dict[int, Plan] = {}
         self._batch_size = _FIRST_BATCH
 
-    def next_best(self) -> Offer | None:
-        """Return the best host's offer and take it off the queue, or None if no host is left."""
+    def next_best(self) -> RankedPlan | None:
+        """Return the best host's plan and take it off the queue, or None if no host is left."""
         while self._unloaded or self._heap:
             if self._unloaded and (
                 not self._heap or self._best_case(self._unloaded[-1]) < self._heap[0][0]
@@ -80,8 +80,8 @@ class Ranking:
                 continue
             rank, is_planned = heapq.heappop(self._heap)
             if is_planned and self.state.still_fits(self._plans[rank.root_id]):
-                self.given_out.add(rank.root_id)
-                return Offer(rank, self._plans.pop(rank.root_id))
+                self.returned_root_ids.add(rank.root_id)
+                return RankedPlan(rank, self._plans.pop(rank.root_id))
             self._refine(rank)
         return None
 
@@ -90,11 +90,11 @@ class Ranking:
         self._placed[root_id] += 1
         heapq.heappush(self._heap, (self._best_case(self._bounds[root_id]), False))
 
-    def offer(self, plan: Plan) -> Offer:
+    def rank_plan(self, plan: Plan) -> RankedPlan:
         """Return the plan with its true rank."""
         best_case = self._best_case(self._bounds[plan.root.id])
         width = plan.width if self._weighs_width else 0
-        return Offer(best_case._replace(minus_met=-len(plan.preferred_met), width=width), plan)
+        return RankedPlan(best_case._replace(minus_met=-len(plan.preferred_met), width=width), plan)
 
     def _best_case(self, bound: RankBound) -> Rank:
         """Return a rank that the host cannot beat, from its totals alone."""
@@ -117,12 +117,12 @@ class Ranking:
     def _refine(self, rank: Rank) -> None:
         """Queue the host again, at a tighter bound or at its plan's rank, unless it has no plan."""
         tree = self.trees[rank.root_id]
-        is_unrefined = rank.width == self._min_width and rank.root_id not in self.given_out
+        is_unrefined = rank.width == self._min_width and rank.root_id not in self.returned_root_ids
         if is_unrefined and (width := self._width_bound(tree)) > rank.width:
             heapq.heappush(self._heap, (rank._replace(width=width), False))
         elif plan := self.state.next_plan(tree):
             self._plans[rank.root_id] = plan
-            heapq.heappush(self._heap, (self.offer(plan).rank, True))
+            heapq.heappush(self._heap, (self.rank_plan(plan).rank, True))
 
     def _width_bound(self, tree: Tree) -> int:
         """Return a lower bound on the width, from sums alone, which is much quicker than a plan."""

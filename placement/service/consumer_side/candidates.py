@@ -85,7 +85,9 @@ def _search(
     loader = loader_for(connection, cache, query, scan.stats)
     budget = Budget(settings.limits.search_budget)
     search = Search(query, budget, loader.context, shuffled=shuffled)
-    take = round_robin.drain if wanted > settings.limits.max_candidates else round_robin.offer
+    take = (
+        round_robin.drain if wanted > settings.limits.max_candidates else round_robin.take_one_each
+    )
     for page in itertools.chain([first], pages):
         take(map(search.choices, loader.load(page).values()))
     choices = round_robin.finish()

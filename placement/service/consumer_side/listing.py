@@ -13,11 +13,11 @@ from placement.db.tables import allocations, consumers, providers
 from placement.model import clock
 from placement.model.claims import (
     UNKNOWN_TYPE,
+    AllocatedAmounts,
     Consumer,
     ConsumerAllocations,
     ConsumerQuery,
     ProviderAllocations,
-    Share,
     Usage,
 )
 from placement.model.errors import Invalid, NotFound
@@ -167,11 +167,11 @@ def _consumer(values: dict[str, Any]) -> Consumer:
     return Consumer(**values)
 
 
-def _shares(rows: list[Any]) -> dict[str, Share]:
+def _shares(rows: list[Any]) -> dict[str, AllocatedAmounts]:
     """Return rows of (uuid, generation, class, amount, ...) grouped by uuid."""
-    shares: dict[str, Share] = {}
+    shares: dict[str, AllocatedAmounts] = {}
     for uuid, generation, resource_class, amount, *_ in rows:
         if uuid not in shares:
-            shares[uuid] = Share(generation, {})
+            shares[uuid] = AllocatedAmounts(generation, {})
         shares[uuid].resources[resource_class] = amount
     return shares

@@ -30,7 +30,7 @@ from placement.engine import near_misses
 from placement.engine.budget import Budget
 from placement.engine.numa.policies import applied
 from placement.engine.schedule import gangs
-from placement.engine.schedule.ranking import Offer, Ranking
+from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
 from placement.model.claims import Amounts, Claim
 from placement.model.cpus import PCPU
@@ -62,9 +62,9 @@ _AFFINITY_PHRASES = {
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What `choose` found: an offer, which is a plan on one host, for each consumer that fits."""
+    """What `choose` found: a plan on one host for each consumer that fits."""
 
-    offers: list[Offer]
+    ranked_plans: list[RankedPlan]
     is_complete: bool  # there is one for each consumer or, for a preview, any at all
     hosts_that_fit: int  # for one consumer; right only if it is not complete
 
@@ -92,7 +92,7 @@ def claim(
             why = database.read_autocommit(explain_refusal, cache, settings, request, outcome)
             raise NoFit(why)
         try:
-            return database.write_as_consumer(_write_claims, request, outcome.offers)
+            return database.write_as_consumer(_write_claims, request, outcome.ranked_plans)
         except (Conflict, Invalid):
             continue  # another write came between the choice and the claim
     raise Unavailable("The fleet kept changing under this request. Nothing was claimed.")
@@ -104,7 +104,7 @@ def preview(
     """Return the best placements without claiming them, or an explanation if there is none."""
     outcome = database.read_autocommit(choose, cache, settings, request)
     if outcome.is_complete:
-        return [_placement_of(offer) for offer in outcome.offers]
+        return [_placement_of(ranked) for ranked in outcome.ranked_plans]
     return database.read_autocommit(explain_refusal, cache, settings, request, outcome)
 
 
@@ -116,7 +116,7 @@ def choose(
     *,
     as_if_empty: bool = False,
 ) -> Outcome:
-    """Return an offer for each consumer or, if the request names none, for each of the best hosts.
+    """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
     It writes and locks nothing. Hosts are visited in the order of their rank bounds, and only those
     that could still win are filtered, loaded and planned. `as_if_empty` chooses as if nothing were
@@ -136,10 +136,14 @@ def choose(
     bounds = rank_bounds.find(connection, cache.totals, asked, stats)
     ranking = Ranking(state, bounds, lambda root_ids: loader.load(tree_filter(root_ids)))
     if request.consumers:
-        offers = gangs.place(ranking, len(request.consumers))
+        ranked_plans = gangs.place(ranking, len(request.consumers))
     else:
-        offers = gangs.best_hosts(ranking, request.limit)
-    return Outcome(offers, len(offers) >= max(1, len(request.consumers)), len(ranking.given_out))
+        ranked_plans = gangs.best_hosts(ranking, request.limit)
+    return Outcome(
+        ranked_plans,
+        len(ranked_plans) >= max(1, len(request.consumers)),
+        len(ranking.returned_root_ids),
+    )
 
 
 def explain_refusal(
@@ -155,11 +159,11 @@ def explain_refusal(
     counts = explain.FilterCounts(connection, shape, stats)
     last_step = Step(_describe_last_step(request.policy), outcome.hosts_that_fit)
     steps = [*counts.steps(), last_step]
-    if outcome.offers:
+    if outcome.ranked_plans:
         count = len(request.consumers)
         affinity = _AFFINITY_PHRASES[request.affinity]
         steps.append(Step(f"room for all {count} consumers{affinity}", 0))
-        misses = [f"Only {len(outcome.offers)} of the {count} consumers fit"]
+        misses = [f"Only {len(outcome.ranked_plans)} of the {count} consumers fit"]
     else:
         loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
         diagnose = functools.partial(near_misses.of_split_amounts, policy=request.policy)
@@ -169,21 +173,21 @@ def explain_refusal(
 
 
 def _write_claims(
-    connection: sa.Connection, request: ScheduleRequest, offers: Sequence[Offer]
+    connection: sa.Connection, request: ScheduleRequest, ranked_plans: Sequence[RankedPlan]
 ) -> list[Placement]:
-    """Claim each offer for its consumer, and return the placements with their CPU ids."""
+    """Claim each plan for its consumer, and return the placements with their CPU ids."""
     placements = [
-        dataclasses.replace(_placement_of(offer), consumer_uuid=consumer.uuid)
-        for offer, consumer in zip(offers, request.consumers, strict=True)
+        dataclasses.replace(_placement_of(ranked), consumer_uuid=consumer.uuid)
+        for ranked, consumer in zip(ranked_plans, request.consumers, strict=True)
     ]
     pairs = zip(request.consumers, placements, strict=True)
     claims.write(connection, [_claim_of(request, *pair) for pair in pairs])
-    _require_unchanged(connection, offers)
+    _require_unchanged(connection, ranked_plans)
     return _with_cpu_ids(connection, placements) if PCPU in request.classes else placements
 
 
-def _placement_of(offer: Offer) -> Placement:
-    plan = offer.plan
+def _placement_of(ranked: RankedPlan) -> Placement:
+    plan = ranked.plan
     shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
     for name, split in plan.splits.items():
         for inventory, amount in split.items():
@@ -194,7 +198,7 @@ def _placement_of(offer: Offer) -> Placement:
         shares,
         {name: [each.uuid for each in used] for name, used in plan.numa_nodes.items()},
         sorted(set(plan.preferred_met)),
-        offer.rank.score,
+        ranked.rank.score,
     )
 
 
@@ -209,15 +213,15 @@ def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placem
     )
 
 
-def _require_unchanged(connection: sa.Connection, offers: Sequence[Offer]) -> None:
+def _require_unchanged(connection: sa.Connection, ranked_plans: Sequence[RankedPlan]) -> None:
     """Raise _Outdated unless each chosen provider is still schedulable and what it was chosen for.
 
     The claim has locked the trees, so traits and aggregates that hold now hold at the commit.
     """
-    chosen = {offer.plan.root for offer in offers} | {
+    chosen = {ranked.plan.root for ranked in ranked_plans} | {
         inventory.provider
-        for offer in offers
-        for split in offer.plan.splits.values()
+        for ranked in ranked_plans
+        for split in ranked.plan.splits.values()
         for inventory in split
     }
     current = reload_schedulable(connection, chosen)

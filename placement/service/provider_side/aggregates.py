@@ -6,14 +6,14 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import provider_aggregates as members
-from placement.model.providers import Labels
+from placement.model.providers import NameList
 from placement.service.provider_side import generations, pools, sharing
 from placement.service.reads.providers import aggregates_of
 
 
 def replace(
     connection: sa.Connection, uuid: str, wanted: Sequence[str], expected_generation: int | None
-) -> Labels:
+) -> NameList:
     """Put the provider in exactly these aggregates and its pool's, and return them.
 
     A client that gives no generation knows of none, so none is bumped.
@@ -29,4 +29,4 @@ def replace(
     run_for(connection, deletion, present - set(wanted))
     if expected_generation is not None:
         provider = generations.advance(connection, provider)
-    return Labels(provider.generation, list(wanted), provider.modified_at)
+    return NameList(provider.generation, list(wanted), provider.modified_at)

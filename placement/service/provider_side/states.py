@@ -33,7 +33,7 @@ def set_status(connection: sa.Connection, uuid: str, enabled: bool, reason: str 
     return status_of(connection, uuid)
 
 
-def beat(
+def record_heartbeat(
     connection: sa.Connection,
     uuid: str,
     reporter: str,

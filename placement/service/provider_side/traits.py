@@ -10,7 +10,7 @@ from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_traits
 from placement.db.tables import trait_history as history
 from placement.model.names import MAX_NAME_LENGTH, SHARES_VIA_AGGREGATE
-from placement.model.providers import CatalogEntry, Labels, Provider
+from placement.model.providers import CatalogEntry, NameList, Provider
 from placement.model.settings import TraitSettings
 from placement.model.trait_changes import Author
 from placement.service.provider_side import custom_names, generations, sharing, trait_rules
@@ -41,7 +41,7 @@ def replace(
     expected_generation: int | None,
     author: Author,
     settings: TraitSettings,
-) -> Labels:
+) -> NameList:
     """Give the provider exactly these traits, and return them.
 
     The generation and the history change only if the traits do.
@@ -56,7 +56,7 @@ def replace(
         provider = generations.advance(connection, provider)
         _record(connection, provider, added, removed, author)
         _trim_history(connection, provider, settings.history_length)
-    return Labels(provider.generation, sorted(wanted), provider.modified_at)
+    return NameList(provider.generation, sorted(wanted), provider.modified_at)
 
 
 def _store(

@@ -13,7 +13,7 @@ from placement.db.tables import inventories, provider_states, providers
 from placement.db.tables import trait_history as history
 from placement.model import clock
 from placement.model.errors import ProviderNotFound
-from placement.model.providers import Inventories, Inventory, Labels, Provider
+from placement.model.providers import Inventories, Inventory, NameList, Provider
 from placement.model.queries import Group, ProviderQuery
 from placement.model.states import Liveness, Status
 from placement.model.trait_changes import Author, TraitChange
@@ -93,11 +93,11 @@ def inventories_of(connection: sa.Connection, uuid: str) -> Inventories:
     return found
 
 
-def traits_of(connection: sa.Connection, uuid: str) -> Labels:
+def traits_of(connection: sa.Connection, uuid: str) -> NameList:
     return _labels(provider_rows(connection, _TRAITS, uuid))
 
 
-def aggregates_of(connection: sa.Connection, uuid: str) -> Labels:
+def aggregates_of(connection: sa.Connection, uuid: str) -> NameList:
     return _labels(provider_rows(connection, _AGGREGATES, uuid))
 
 
@@ -167,9 +167,9 @@ def _find_statement(group: Group, *keys: str) -> sa.Executable:
     return _PROVIDERS.where(*clauses, *(_MATCHES[key] for key in keys))
 
 
-def _labels(rows: list[Any]) -> Labels:
+def _labels(rows: list[Any]) -> NameList:
     generation, modified, _ = rows[0]
-    return Labels(generation, sorted(name for _, _, name in rows if name is not None), modified)
+    return NameList(generation, sorted(name for _, _, name in rows if name is not None), modified)
 
 
 def _own_status(row: Any) -> Status:

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
-from placement.model.applying import Contents, Cpus, Described
+from placement.model.applying import Contents, Cpus, ProviderSpec
 from placement.model.cpus import format_cpu_list
 from placement.model.providers import Inventory
 
@@ -13,7 +13,7 @@ _PARTS = ("traits", "inventories", "cpus", "aggregates", "status")
 _CPUS_FIRST = ("traits", "cpus", "inventories", "aggregates", "status")
 
 
-def parts_to_write(old: Contents, wanted: Described) -> list[str]:
+def parts_to_write(old: Contents, wanted: ProviderSpec) -> list[str]:
     """Return the names of the parts that differ, in the order in which to write them.
 
     That order never leaves more PCPU than CPU ids, if the end state does not.

@@ -16,7 +16,7 @@ from placement.db import locks, tables
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import providers
 from placement.model import clock
-from placement.model.applying import Contents, Described, error_context, uuid_of
+from placement.model.applying import Contents, ProviderSpec, error_context, uuid_of
 from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.service.provider_side import cpus
@@ -25,7 +25,7 @@ from placement.service.provider_side.applying.writer import Writer
 
 # In the order of writing: each part's tables, and its copy key, which holds all that the part's
 # rows and rules depend on.
-_COPIED: dict[str, tuple[list[sa.Table], Callable[[Described], Hashable]]] = {
+_COPIED: dict[str, tuple[list[sa.Table], Callable[[ProviderSpec], Hashable]]] = {
     "traits": ([tables.provider_traits, tables.trait_history], lambda each: each.contents.traits),
     "cpus": ([tables.cpus], lambda each: each.contents.cpus),
     "inventories": ([tables.inventories], lambda each: _inventory_copy_key(each.contents)),
@@ -42,7 +42,7 @@ _SET_AMOUNTS = sa.update(tables.inventories).where(
 _UPDATE_PROVIDERS = sa.update(providers).where(providers.c.id.in_(KEYS))
 
 
-def uuids_for(connection: sa.Connection, new: Sequence[Described]) -> dict[str, str]:
+def uuids_for(connection: sa.Connection, new: Sequence[ProviderSpec]) -> dict[str, str]:
     """Return a uuid for each new provider, by name.
 
     It is the given one, or else the one derived from the name. If that is taken, as by a provider
@@ -55,7 +55,7 @@ def uuids_for(connection: sa.Connection, new: Sequence[Described]) -> dict[str, 
 
 
 def bulk_hosts(
-    connection: sa.Connection, described: Sequence[Described], existing: Set[str]
+    connection: sa.Connection, described: Sequence[ProviderSpec], existing: Set[str]
 ) -> set[str]:
     """Return the names of the hosts that the bulk path may create.
 
@@ -68,7 +68,7 @@ def bulk_hosts(
     return {each.host for each in rest if deepest and each.host != deepest.host}
 
 
-def create_all(writer: Writer, new: Sequence[Described], uuids: Mapping[str, str]) -> None:
+def create_all(writer: Writer, new: Sequence[ProviderSpec], uuids: Mapping[str, str]) -> None:
     """Create the providers with their contents, writing each distinct part once and copying it."""
     connection = writer.connection
     ids = _insert_providers(connection, new, uuids)
@@ -114,7 +114,7 @@ def _taken(connection: sa.Connection, uuids: Iterable[str]) -> set[str]:
 
 
 def _insert_providers(
-    connection: sa.Connection, new: Sequence[Described], uuids: Mapping[str, str]
+    connection: sa.Connection, new: Sequence[ProviderSpec], uuids: Mapping[str, str]
 ) -> dict[str, int]:
     """Insert the providers without contents, level by level, and return their ids by name."""
     ids: dict[str, int] = {}
@@ -155,7 +155,10 @@ def _copy_statement(table: sa.Table, source_id: int) -> sa.Executable:
 
 
 def _set_own_amounts(
-    connection: sa.Connection, first: Described, others: list[Described], ids: Mapping[str, int]
+    connection: sa.Connection,
+    first: ProviderSpec,
+    others: list[ProviderSpec],
+    ids: Mapping[str, int],
 ) -> None:
     """Correct the copied inventories wherever a provider's own differ from those of `first`."""
     copied = first.contents.inventories or frozenset()
@@ -169,7 +172,7 @@ def _set_own_amounts(
 
 
 def _require_distinct_cpus(
-    connection: sa.Connection, new: Sequence[Described], ids: Mapping[str, int]
+    connection: sa.Connection, new: Sequence[ProviderSpec], ids: Mapping[str, int]
 ) -> None:
     """Raise Conflict if a CPU id repeats within a tree, checking each distinct layout once.
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, providers
-from placement.model.applying import Contents, Cpus, Described
+from placement.model.applying import Contents, Cpus, ProviderSpec
 from placement.model.providers import Inventory
 
 _parent = providers.alias("parent")
@@ -73,14 +73,14 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
 
 
 def with_pool_aggregates(
-    connection: sa.Connection, described: Sequence[Described]
-) -> list[Described]:
+    connection: sa.Connection, described: Sequence[ProviderSpec]
+) -> list[ProviderSpec]:
     """Return the descriptions with each host's pool's aggregate added, as they need not list it."""
     hosts = [each.name for each in described if each.parent is None]
     of_host = dict(map(tuple, rows_for(connection, _POOL_AGGREGATES, hosts)))
     existing = {row[1] for row in rows_for(connection, _NAMED, of_host)}
 
-    def completed(each: Described) -> Described:
+    def completed(each: ProviderSpec) -> ProviderSpec:
         listed = each.contents.aggregates
         if each.name not in of_host or (listed is None and each.name in existing):
             return each

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.model.applying import Action, Change, Described, error_context
+from placement.model.applying import Action, Change, ProviderSpec, error_context
 from placement.model.errors import Conflict
 from placement.model.pools import Pool
 from placement.model.settings import Settings
@@ -26,7 +26,7 @@ class DryRunRollback(Exception):
 def apply(
     connection: sa.Connection,
     wanted_pools: Sequence[Pool],
-    described: Sequence[Described],
+    described: Sequence[ProviderSpec],
     author: Author,
     settings: Settings,
     *,
@@ -78,7 +78,7 @@ def apply(
     return changes
 
 
-def _change(action: Action, wanted: Described, old: present.Present) -> Change:
+def _change(action: Action, wanted: ProviderSpec, old: present.Present) -> Change:
     details = differences.describe(old.contents, wanted.contents)
     if action is Action.UPDATE and old.parent != wanted.parent:
         details = (differences.change_line("parent", old.parent, wanted.parent), *details)

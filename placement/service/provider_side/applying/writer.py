@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from placement.model.applying import Action, Change, Described, error_context
+from placement.model.applying import Action, Change, ProviderSpec, error_context
 from placement.model.names import CUSTOM_SYMBOL
 from placement.model.settings import TraitSettings
 from placement.model.trait_changes import Author
@@ -31,7 +31,7 @@ class Writer:
     new_names: list[Change] = field(default_factory=list)
     _known: set[tuple[str, str]] = field(default_factory=set)
 
-    def write(self, part: str, uuid: str, provider: Described) -> None:
+    def write(self, part: str, uuid: str, provider: ProviderSpec) -> None:
         connection, wanted = self.connection, getattr(provider.contents, part)
         with error_context(f"{provider.place}.{part}", provider.name):
             match part:
