@@ -16,8 +16,10 @@ $(INSTALLED): setup.cfg pyproject.toml
 run: $(INSTALLED)
 	$(BIN)/placement serve $(ARGS)
 
+# Compiled first, since many tests start a process that would otherwise compile it all again.
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -m compileall -q placement
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 samples: $(INSTALLED)
 	$(BIN)/oslo-config-generator --namespace placement --wrap-width 90 \

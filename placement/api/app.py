@@ -1,5 +1,6 @@
 """The Flask application: what happens to every request before and after its handler."""
 
+import functools
 import logging
 import uuid
 from collections import defaultdict
@@ -8,7 +9,7 @@ from contextlib import suppress
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import flask
-from werkzeug import exceptions
+from werkzeug import exceptions, routing
 
 from placement.api import errors, routes, versions
 from placement.api.auth.authenticators import Authenticator
@@ -51,8 +52,21 @@ class _LazyReference:
 _REFERENCE = _LazyReference()
 
 
+@functools.cache
+def _path_matcher(paths: tuple[str, ...]) -> routing.MapAdapter:
+    """Return a matcher of paths alone, since a path's methods depend on the microversion."""
+    rules = [
+        # Beneath a prefix, the root is also asked for without its slash.
+        routing.Rule(
+            path.replace("{", "<").replace("}", ">"), endpoint=path, strict_slashes=path != "/"
+        )
+        for path in paths
+    ]
+    return routing.Map(rules, merge_slashes=False).bind("")
+
+
 class _Application(flask.Flask):
-    """A Flask application that uses Flask only to match paths and to parse requests.
+    """A Flask application that uses Flask only to parse requests.
 
     `wsgi_app` is replaced, so hooks such as `before_request` and `errorhandler` have no effect.
     """
@@ -68,15 +82,7 @@ class _Application(flask.Flask):
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
         for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
             self._methods[endpoint.path][endpoint.method].append(endpoint)
-        self.url_map.merge_slashes = False
-        for path in self._methods:
-            # Flask matches only the path, since the methods depend on the microversion.
-            pattern = path.replace("{", "<").replace("}", ">")
-            # Beneath a prefix, the root is also asked for without its slash.
-            self.url_map.add(
-                self.url_rule_class(pattern, endpoint=path, strict_slashes=path != "/")
-            )
-        self._paths = self.url_map.bind("")
+        self._paths = _path_matcher(tuple(self._methods))
         self._open_paths = {endpoint.path for endpoint in routes.ALL if endpoint.rule is None}
 
     def wsgi_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
