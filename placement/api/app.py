@@ -53,8 +53,8 @@ _REFERENCE = _LazyReference()
 
 
 @functools.cache
-def _path_matcher(paths: tuple[str, ...]) -> routing.MapAdapter:
-    """Return a matcher of paths alone, since a path's methods depend on the microversion."""
+def _url_map(paths: tuple[str, ...]) -> routing.Map:
+    """Return rules that match paths alone, since a path's methods depend on the microversion."""
     rules = [
         # Beneath a prefix, the root is also asked for without its slash.
         routing.Rule(
@@ -62,11 +62,11 @@ def _path_matcher(paths: tuple[str, ...]) -> routing.MapAdapter:
         )
         for path in paths
     ]
-    return routing.Map(rules, merge_slashes=False).bind("")
+    return routing.Map(rules, merge_slashes=False)
 
 
 class _Application(flask.Flask):
-    """A Flask application that uses Flask only to parse requests.
+    """A Flask application that uses Flask only to match paths and to parse requests.
 
     `wsgi_app` is replaced, so hooks such as `before_request` and `errorhandler` have no effect.
     """
@@ -82,7 +82,8 @@ class _Application(flask.Flask):
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
         for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
             self._methods[endpoint.path][endpoint.method].append(endpoint)
-        self._paths = _path_matcher(tuple(self._methods))
+        self.url_map = _url_map(tuple(self._methods))
+        self._paths = self.url_map.bind("")
         self._open_paths = {endpoint.path for endpoint in routes.ALL if endpoint.rule is None}
 
     def wsgi_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

@@ -128,7 +128,7 @@ def test_the_cache_keeps_no_more_providers_than_it_may(make_api):
     def providers_in_memory():
         gc.collect()
         trees = (each for each in gc.get_objects() if isinstance(each, Tree))
-        return sum(len(tree.nodes) for tree in trees if tree.root.name.startswith("bounded"))
+        return sum(len(tree.providers) for tree in trees if tree.root.name.startswith("bounded"))
 
     api = make_api(cached_providers=7)
     for number in range(8):
