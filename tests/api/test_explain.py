@@ -31,6 +31,15 @@ def test_three_and_two_on_both_routes(api, policy):
         assert why["ever_fits"]
 
 
+def test_a_host_that_nova_has_disabled_is_not_said_to_lack_what_it_has(api):
+    numa_host(api, "host7", [3, 2])
+    api.replace("host7", "traits", ["COMPUTE_STATUS_DISABLED"])
+
+    why = no_fit(api, {"PCPU": 4}, ["pod"], topology_policy="single-numa-node")
+
+    assert why["near_misses"] == [THREE_AND_TWO]
+
+
 def test_restricted_is_not_blamed_on_one_node_where_it_allows_two(api):
     numa_host(api, "host", [2, 1, 1])
     for node in ("host:numa0", "host:numa1"):

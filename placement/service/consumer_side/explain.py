@@ -114,8 +114,9 @@ class FilterCounts:
         """Return what the host lacks for the first filter that it failed, or for the last step."""
         context = loader.context
         sharing_providers = context.sharing_providers(tree.aggregates)
-        is_usable = context.is_schedulable if self._shape.policy else context.is_offered
-        host = host_of(tree, sharing_providers, self._shape.classes, is_usable, {})
+        # Not is_schedulable: a host filter names COMPUTE_STATUS_DISABLED, and a host that fails an
+        # earlier one must not be said to lack what it has.
+        host = host_of(tree, sharing_providers, self._shape.classes, context.is_offered, {})
         if passed == len(self._filters):
             return diagnose(host, self._shape.groups) or _fails(tree, last_step)
         host_filter = self._filters[passed]
