@@ -1,7 +1,8 @@
 # A small fleet to try things on: `placement apply etc/fleet.yaml`. See docs/fleet-files.md.
 
 pools:
-  # These hosts give out dedicated CPUs, and keep two for the system. See docs/pools.md.
+  # An agent on these hosts would report dedicated CPUs, and keep two for the system. This file
+  # stands in for the agents, and so says the same under `trees`. See docs/pools.md.
   pinned:
     hosts: compute-[1-4]
     cpu_manager_policy: static

@@ -88,8 +88,8 @@ providers = _table(
     *_timestamps(),
 )
 
-# One row for each root provider. Every write to a tree first gives it a new random revision,
-# which is both the tree's lock and the key under which workers cache it.
+# One row for each root provider. Every write to a tree, but for a status or a heartbeat, first
+# gives it a new random revision, which is both its lock and the key under which workers cache it.
 trees = _table(
     "trees",
     sa.Column(

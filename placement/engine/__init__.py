@@ -36,4 +36,6 @@ room
     How much of a class can still be taken from an inventory or from a NUMA node.
 holder
     A provider or an inventory that has the class or the trait in question.
+node
+    Within `numa`, always a NUMA node. A `ProviderNode`, which is any provider, is a *provider*.
 """

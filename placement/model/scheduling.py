@@ -33,7 +33,7 @@ class TopologyPolicy(enum.StrEnum):
 
 
 class Strategy(enum.StrEnum):
-    """Which of the hosts that fit equally well comes first. See `engine.schedule.strategies`."""
+    """Which of equally fit hosts, and NUMA nodes, comes first. See `engine.schedule.strategies`."""
 
     SPREAD = "spread"
     PACK = "pack"

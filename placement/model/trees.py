@@ -112,12 +112,15 @@ def no_sharing_providers(aggregates: frozenset[str]) -> Sequence[ProviderNode]:
 
 @dataclass(frozen=True, slots=True)
 class SearchContext:
-    """What a search must know besides the tree itself."""
+    """What a search must know besides the tree itself.
+
+    Its two rules apply to trees whose root is offered. That much is settled in SQL, by
+    `availability.root_is_offered`, so that a withheld host is never even loaded.
+    """
 
     roots: Mapping[str, int] = field(default_factory=dict)  # root ids, by in_tree uuid
     sharing_providers: SharingProviderLookup = no_sharing_providers
-    # The ids that are disabled or down, or beneath one that is. SQL never loads a tree whose root
-    # is withheld, so those need not be here.
+    # The non-root providers that are disabled or down, and all beneath them.
     withheld: Set[int] = frozenset()
 
     def is_offered(self, provider: ProviderNode) -> bool:
@@ -129,7 +132,7 @@ class SearchContext:
         return provider.id not in self.withheld
 
     def is_schedulable(self, provider: ProviderNode) -> bool:
-        """Return whether /schedule may use the provider. This is the only copy of that rule.
+        """Return whether /schedule may use the provider. Choice, claim and usage all ask this.
 
         It is offered, and neither it nor a provider above it has COMPUTE_STATUS_DISABLED.
         """

@@ -105,7 +105,8 @@ def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | Non
         elif len(own) < count:
             missing[consumer] = count - len(own)
     for consumer, count in list(missing.items()):
-        # A migration takes over the very CPUs that the workload is still running on.
+        # Nova hands a running guest's claim to another consumer while it moves the guest. That
+        # consumer must get the very CPUs that the guest still runs on.
         if same := next((each for each in released if len(each) == count), None):
             released.remove(same)
             holders |= dict.fromkeys(same, consumer)

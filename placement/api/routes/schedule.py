@@ -24,7 +24,7 @@ from placement.model.scheduling import (
     TopologyPolicy,
 )
 from placement.model.settings import Limits
-from placement.service.consumer_side.schedule import claim, preview
+from placement.service.consumer_side.schedule import claim, dry_run
 
 route = Routes()
 
@@ -42,7 +42,7 @@ def schedule(call: Call) -> Reply:
     body = call.body(lambda document: _check_sizes(document, limits))
     request = _parse(body, limits)
     call.count_as_claim(bool(request.consumers))
-    run = claim if request.consumers else preview
+    run = claim if request.consumers else dry_run
     found = run(call.db, call.trees, call.settings, request)
     if isinstance(found, Explanation):
         return Reply({"placements": [], "explanation": explanation_view.render(found)})

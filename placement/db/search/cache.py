@@ -1,7 +1,8 @@
 """A worker's caches of trees, and of each tree's totals by class.
 
-Every write gives a tree a new revision. An entry is used only if it has the revision that the
-request has just read, so nothing needs to be invalidated.
+Every write to what is cached gives its tree a new revision. An entry is used only if it has the
+revision that the request has just read, so nothing needs to be invalidated. Status and heartbeats
+are not cached: each request reads them.
 """
 
 import functools

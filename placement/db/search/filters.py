@@ -43,9 +43,9 @@ def host_filters(
     """
     tree, shared = stats.tree_conditions, stats.shared
     yield from _root(shape.root)
-    of_groups = _split_groups if shape.policy else _whole_groups
+    of_groups = _split_groups if shape.is_schedule else _whole_groups
     yield from itertools.islice(of_groups(shape, tree, shared, in_detail), _MOST_FOR_GROUPS)
-    if shape.policy:
+    if shape.is_schedule:
         # SearchContext.is_schedulable would refuse such a host too, but only after loading it.
         is_disabled = TRAITS.on_provider(ROOT_ID, [COMPUTE_STATUS_DISABLED])
         yield HostFilter(f"not marked {COMPUTE_STATUS_DISABLED}", ~is_disabled)

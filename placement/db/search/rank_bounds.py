@@ -32,14 +32,16 @@ _ZERO = sa.literal_column("0", sa.Integer)
 def find(
     connection: sa.Connection, cache: TotalsCache, shape: Shape, stats: PlanStats
 ) -> list[RankBound]:
-    """Return a bound for every host that has enough free in sum. `shape` has its real amounts."""
+    """Return a bound for every host that has enough free in sum. `shape` is not parameterized."""
     statement = _revisions_statement(shape.root.in_tree is not None, stats.rare)
     revisions = dict(statement.rows(connection, in_tree=shape.root.in_tree))
     totals = cache.get(connection, revisions, is_every_tree=not (shape.root.in_tree or stats.rare))
     # What sharing providers give is not the host's to fill, so only its own classes count.
     amounts = sorted(shape.amounts.items())
     wanted = {name: _needed(shape, each) for name, each in amounts if name not in stats.shared}
-    shares = {each: _shares(each, wanted, stats.tree_conditions) for each in set(totals.values())}
+    fractions = {
+        each: _fractions(each, wanted, stats.tree_conditions) for each in set(totals.values())
+    }
     # A preferred trait counts for its own tree or, on a sharing provider, for every tree.
     preferred, everywhere = Counter[int](), 0
     for (trait, classes), count in _preferences(shape).items():
@@ -54,7 +56,7 @@ def find(
     return [
         RankBound(root_id, own[0], own[1], preferred.get(root_id, 0) + everywhere)
         for root_id, each in totals.items()
-        if (own := shares[each])
+        if (own := fractions[each])
     ]
 
 
@@ -106,10 +108,10 @@ def _needed(shape: Shape, amounts: Counter[int]) -> Room:
     return Room(total, max(amounts) if shape.policy is TopologyPolicy.SINGLE_NUMA_NODE else 0)
 
 
-def _shares(
+def _fractions(
     totals: Totals, wanted: dict[str, Room], tree_conditions: TreeConditions
 ) -> tuple[float, float] | None:
-    """Return the share of capacity left free by one consumer, and the share that each takes.
+    """Return the fraction of capacity that one consumer leaves free, and the fraction it takes.
 
     Both are averages over the wanted classes. It returns None if the tree lacks room.
     """

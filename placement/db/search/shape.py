@@ -1,7 +1,7 @@
 """The shape of a request: all that its SQL depends on.
 
-Building a statement costs more than running it. Schedulers send few shapes and many amounts, so the
-amounts become bind parameters, and statements are built and prepared once for each shape.
+Building a statement costs more than running it. Schedulers send few shapes and many amounts, so
+statements are built and prepared once for each `parameterized` shape, whose amounts are parameters.
 """
 
 from collections import Counter, defaultdict
@@ -18,7 +18,12 @@ class Shape(NamedTuple):
     unsuffixed: Group | None
     suffixed: tuple[Group, ...]
     root: Group  # what the tree's root must meet
-    policy: TopologyPolicy | None = None  # with one, an amount may come from several providers
+    policy: TopologyPolicy | None = None  # only a schedule request has one
+
+    @property
+    def is_schedule(self) -> bool:
+        """Whether it is of a schedule request, whose amounts may come from several providers."""
+        return self.policy is not None
 
     @property
     def groups(self) -> tuple[Group, ...]:

@@ -14,7 +14,7 @@ Then the search, from the top down:
 
 4. `plan`: the entry point, and the search for preferred traits.
 5. `alignment`: applies the policy, and hands over to one of the next three.
-6. `packing`: the nodes for several units, by first-fit decreasing and then backtracking.
+6. `node_assignment`: the nodes for several units, by first-fit decreasing and then backtracking.
 7. `node_sets`: the nodes for one unit, by greedy set cover and branch and bound.
 8. `fit`: the inventories for parts whose nodes are chosen or do not matter, with required traits.
 9. `splits`: the amounts of one class over those inventories, by maximum flow.

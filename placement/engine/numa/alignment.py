@@ -8,8 +8,8 @@ from placement.engine.numa.bounds import most_copies
 from placement.engine.numa.fit import fit
 from placement.engine.numa.host import Host
 from placement.engine.numa.layout import Layout, Part
+from placement.engine.numa.node_assignment import assign_nodes
 from placement.engine.numa.node_sets import narrowest_layout
-from placement.engine.numa.packing import pack_units
 from placement.engine.numa.policies import POLICIES, AlignmentUnit
 from placement.model.queries import Group
 from placement.model.scheduling import TopologyPolicy
@@ -49,7 +49,7 @@ class Aligner:
             return fit(self._host, [(part, None) for part in parts], budget)
         if len(units) == 1:
             return narrowest_layout(self._host, units[0], budget)
-        return pack_units(self._host, units, budget, narrow=narrow)
+        return assign_nodes(self._host, units, budget, narrow=narrow)
 
     def most_consumers(self) -> int:
         """Return an upper bound on how many consumers fit."""

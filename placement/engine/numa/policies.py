@@ -33,8 +33,8 @@ Policy = Callable[[Sequence[Part], int, WidthWhenEmpty], list[AlignmentUnit] | N
 def applied(asked: TopologyPolicy, of_host: TopologyPolicy | None) -> TopologyPolicy | None:
     """Return the policy to use on a host, or None if the host must be passed over.
 
-    A host with a policy of its own applies it, provided that it is no weaker than the one asked
-    for.
+    `of_host` is the policy of the host's pool, or None if the host obeys each request. It is
+    applied if it is no weaker than the one asked for.
     """
     if of_host is None:
         return asked

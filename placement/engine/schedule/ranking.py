@@ -2,7 +2,8 @@
 
 This is best-first search with lazy evaluation. A host's totals give it an optimistic rank, which it
 cannot beat. It is loaded and planned only when that rank comes to the top, and is returned only
-when no other host could still beat the true rank of its plan.
+when no other host could still beat the true rank of its plan. The plan settles the preferences
+met and the width. The cost is exact from the start, since it depends on the totals alone.
 """
 
 import heapq
@@ -33,6 +34,7 @@ class Rank(NamedTuple):
     @property
     def score(self) -> float:
         """The rank as one number. Higher is better, and the whole part counts preferences met."""
+        # The constants keep the fraction below 1, and any cost below the step of one in width.
         return round(-self.minus_met + 1 / (1.001 + self.width + 0.998 * self.cost), 9)
 
 
@@ -62,7 +64,8 @@ class Ranking:
         self._bounds = {each.root_id: each for each in bounds}
         self._placed = Counter[int]()  # the request's consumers on each host
         self._min_width = len(request.groups) if self._weighs_width else 0
-        # The best last. Three stable sorts are far quicker than making a Rank for each.
+        # In the order of Rank, with the best last: by id, then cost, then preferences. Three stable
+        # sorts are far quicker than making a Rank for each host.
         self._unloaded = sorted(self._bounds.values(), reverse=True)
         self._unloaded.sort(key=lambda each: state.strategy.cost(each.fraction_free), reverse=True)
         self._unloaded.sort(key=attrgetter("most_preferred"))

@@ -12,13 +12,15 @@ from placement.engine.schedule.strategies import STRATEGIES
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.trees import SearchContext, Tree
 
-_FRESH_PLANS = 64  # how many are searched for on one host, before earlier ones are used again
+# How many plans are searched for on one host before they are used again, oldest first. That is
+# enough to go round all the nodes of a very large host, so repeating them keeps the load even.
+_FRESH_PLANS = 64
 
 
 class ScheduleState:
     """One request's view of the fleet: the trees as loaded, less what its consumers have taken.
 
-    Nothing is written to the database. It is the link between the ranking and `engine.numa`.
+    Nothing is written to the database. It asks `engine.numa` for each plan.
     """
 
     def __init__(

@@ -1,7 +1,11 @@
 """The ranking strategies, which order hosts that meet as many preferences at the same width.
 
 To add one, give it a name in `model.scheduling.Strategy` and a row in `STRATEGIES`. The request
-schema, the command line and the API reference take their choices from that enum.
+schema, the command line and the API reference take their choices from that enum. Its words for
+users are in `api.reference.areas.scheduling` and docs/scheduling.md.
+
+A cost sees one number, `RankBound.fraction_free`, which `db.search.rank_bounds` works out from each
+host's totals. A strategy that needs to know more of a host adds a field there.
 """
 
 from collections.abc import Callable

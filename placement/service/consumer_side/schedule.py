@@ -65,8 +65,9 @@ class Outcome:
     """What `choose` found: a plan on one host for each consumer that fits."""
 
     ranked_plans: list[RankedPlan]
-    is_complete: bool  # there is one for each consumer or, for a preview, any at all
-    hosts_that_fit: int  # for one consumer; right only if it is not complete
+    is_complete: bool  # there is one for each consumer or, for a dry run, any at all
+    # How many hosts could take one consumer. A complete search stops early, and so counts too few.
+    hosts_that_fit: int
 
 
 class _Outdated(Conflict):
@@ -98,7 +99,7 @@ def claim(
     raise Unavailable("The fleet kept changing under this request. Nothing was claimed.")
 
 
-def preview(
+def dry_run(
     database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
 ) -> list[Placement] | Explanation:
     """Return the best placements without claiming them, or an explanation if there is none."""

@@ -22,7 +22,7 @@ _NumaNodes = frozenset[ProviderNode]
 _Rooms = dict[str, dict[ProviderNode | None, int]]  # by class, then by NUMA node or None
 
 
-def pack_units(
+def assign_nodes(
     host: Host, units: Sequence[AlignmentUnit], budget: Budget, *, narrow: bool
 ) -> Layout | None:
     """Return a layout of all the units, or None only if there is none.
