@@ -161,8 +161,8 @@ def test_a_randomized_limit_does_not_always_pick_the_same_host(make_api):
 
 
 @pytest.mark.parametrize(("limit", "expected"), [("", 45), ("&limit=20", 20), ("&limit=40", 40)])
-def test_pages_that_are_read_ahead_miss_no_host_and_repeat_none(api, monkeypatch, limit, expected):
-    monkeypatch.setattr(scan, "_FIRST_READ_AHEAD_PAGE", 4)
+def test_pages_miss_no_host_and_repeat_none(api, monkeypatch, limit, expected):
+    monkeypatch.setattr(scan, "_LARGEST_PAGE", 4)
     for number in range(45):
         api.provider(f"host{number}", PCPU=4)
 

@@ -1,25 +1,21 @@
 """Scanning the fleet for the trees that pass every host filter, a page at a time.
 
-It uses keyset pagination: each page starts after the last id of the one before. Three things make
+It uses keyset pagination: each page starts after the last id of the one before. Two things make
 it quicker:
 
 - Plan cache. Each shape's plan is kept. The first page's statement also checks that the statistics
   behind it still hold, and the scan plans again if they do not.
 - Scan window. In a large fleet a page looks only at the next so many trees. Once a window gives too
   few, the scan goes on without one, and among the holders of the scarcest amount if there is one.
-- Read-ahead. On PostgreSQL, the database may find the next page while this process searches the
-  last.
 """
 
 import functools
 import operator
 import random
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -37,12 +33,9 @@ from placement.db.search.stats import (
 )
 from placement.db.tables import trees
 
-T = TypeVar("T")
-
 _PLAN_SECONDS = 60  # then look again for a rare label to start from
 _SPARE_TREES = 4  # a few trees pass the filters and still give nothing
 _LARGEST_PAGE = 5000
-_FIRST_READ_AHEAD_PAGE, _PAGE_GROWTH = 224, 1.25
 _MIN_WINDOW, _WINDOW_PER_ROW = 512, 4  # trees
 _PRIME = 2**31 - 1
 # A random order that stays the same from page to page: an affine permutation of the ids.
@@ -90,7 +83,7 @@ class TreeScan:
         plan = self._cached.get("plan")
         self._is_checked = plan is None or plan.expires < time.monotonic()
         self._plan = plan if plan and not self._is_checked else self._new_plan()
-        self._is_exhausted = self._starts_from_holders = False
+        self._is_exhausted = False
 
     @property
     def stats(self) -> PlanStats:
@@ -103,54 +96,42 @@ class TreeScan:
         `missing` returns how many more results the caller wants, which sets the size of a page. The
         size doubles each time that a page with enough trees gave too few results.
         """
-        # In a random order every page costs a whole pass, so there pages must be few.
-        is_large = missing() > _FIRST_READ_AHEAD_PAGE and not self._shuffled
-        reads_ahead = is_large and _can_read_ahead(self._connection)
-        next_page: Future[dict[int, int]] | None = None
         shortfalls = 0  # pages that fell short although they had a tree for all that was missing
-        max_size = _FIRST_READ_AHEAD_PAGE if reads_ahead else _LARGEST_PAGE
-        while True:
-            if self._starts_from_holders:  # each page costs a whole pass here too
-                reads_ahead, max_size = False, _LARGEST_PAGE
-            size = min((missing() + _SPARE_TREES) << shortfalls, max_size)
-            max_size = min(int(max_size * _PAGE_GROWTH), _LARGEST_PAGE)
-            page = next_page.result() if next_page else self._read_page(size, self._connection)
-            is_last, still_missing, next_page = self._is_exhausted, missing() - len(page), None
-            if reads_ahead and still_missing > 0 and not (is_last or self._starts_from_holders):
-                size = min(still_missing + _SPARE_TREES, max_size)
-                read = functools.partial(self._read_page, size)
-                next_page = _read_ahead(self._connection.engine, read)
+        while wanted := missing():
+            page = self._read_page(min((wanted + _SPARE_TREES) << shortfalls, _LARGEST_PAGE))
             if page:
                 yield page
-            if is_last or not missing():
+            if self._is_exhausted:
                 return
-            shortfalls += still_missing <= 0
+            shortfalls += len(page) >= wanted
 
-    def _read_page(self, size: int, connection: sa.Connection) -> dict[int, int]:
+    def _read_page(self, size: int) -> dict[int, int]:
         """Return the next `size` trees' revisions by root id, planning again if that is needed."""
         window = max(_MIN_WINDOW, _WINDOW_PER_ROW * size)
         rows = sorted(
-            self._plan.statement.rows(connection, size=size, window=window, **self._parameters)
+            self._plan.statement.rows(
+                self._connection, size=size, window=window, **self._parameters
+            )
         )
         if rows and rows[0][0] == _OUTDATED:
             if not self._is_checked:
                 self._plan, self._is_checked = self._new_plan(), True
-                return self._read_page(size, connection)
+                return self._read_page(size)
             del rows[0]  # the fleet changed during this request, so either state is a right answer
         self._is_checked = True
         self._is_exhausted = len(rows) < size
         if rows:
             self._parameters["after"] = rows[-1][0]
         if self._is_exhausted and self._plan.has_window:
-            self._drop_window(connection)
+            self._drop_window()
         return dict(map(operator.itemgetter(-2, -1), rows))
 
-    def _drop_window(self, connection: sa.Connection) -> None:
+    def _drop_window(self) -> None:
         """Switch to a statement without a window, which starts from the scarcest need, if any."""
-        need = scarcest_need(connection, self._shape, self.stats, self._parameters)
+        need = scarcest_need(self._connection, self._shape, self.stats, self._parameters)
         statement = _statement(self._shape, self.stats, scarce=need)
         self._plan = _Plan(self.stats, statement, False, self._plan.expires)
-        self._is_exhausted, self._starts_from_holders = False, need is not None
+        self._is_exhausted = False
 
     def _new_plan(self) -> _Plan:
         """Return a plan made from fresh statistics, and cache it for later requests."""
@@ -203,35 +184,3 @@ def _statement(
     markers: list[sa.ColumnElement[Any]] = [sa.literal_column(str(_OUTDATED)) for _ in page.c]
     if_outdated = sa.select(*markers).where(~stats_still_hold(shape, stats))
     return Prepared(sa.union_all(sa.select(page), if_outdated))
-
-
-def _can_read_ahead(connection: sa.Connection) -> bool:
-    """Return whether reading ahead would pay.
-
-    The worker must have nothing else to do, a connection to spare, and a driver that waits in C.
-    """
-    pool = connection.engine.pool
-    return (
-        connection.dialect.name == "postgresql"
-        and isinstance(pool, sa.QueuePool)
-        and pool.checkedout() == 1
-        and pool.size() != 1
-    )
-
-
-def _read_ahead(engine: sa.Engine, read: Callable[[sa.Connection], T]) -> Future[T]:
-    """Start `read` in a thread, on a connection of its own, and return its future result."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            with engine.connect() as connection:
-                value = read(connection)
-        except Exception as error:
-            result.set_exception(error)
-        else:
-            result.set_result(value)
-
-    # start() waits for the thread, which then holds the GIL until its statement is sent.
-    threading.Thread(target=run, name="read-ahead").start()
-    return result
