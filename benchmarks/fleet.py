@@ -12,7 +12,7 @@ import os_traits
 import sqlalchemy as sa
 
 from placement.db.connection import engines
-from placement.service.importing import bulk
+from placement.service.moving import bulk
 from tests.support.openstack_database import metadata
 
 # In an order that satisfies the foreign keys.

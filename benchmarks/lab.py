@@ -11,7 +11,7 @@ from benchmarks.fleet import Fleet, Shape
 from benchmarks.installations import OURS, Installation, Server
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings, PlacementSettings
-from placement.service.importing.importer import import_database
+from placement.service.moving.importing.importer import import_database
 from tests.support.databases import scratch_database
 
 _FEWEST_HOSTS = 4

@@ -8,8 +8,8 @@ from rich.console import Console
 from placement.cmd.tool import open_database
 from placement.db import tables
 from placement.model.settings import Settings
-from placement.service.importing.importer import import_database
-from placement.service.importing.report import Report
+from placement.service.moving.importing.importer import import_database
+from placement.service.moving.importing.transfer import Report
 
 _LABELS = {
     tables.providers: "Providers",

@@ -59,7 +59,7 @@ def test_the_import_contract_fails_on_each_way_to_a_trait_writer(tmp_path):
     )
     planted = {
         "service.consumer_side.claims": "placement.service.provider_side.traits",
-        "api.routes.candidates": "placement.service.importing.providers",
+        "api.routes.candidates": "placement.service.moving.importing.providers",
         # By way of a module that the consumer side uses.
         "service.reads.providers": "placement.service.provider_side.custom_names",
     }

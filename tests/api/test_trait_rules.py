@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from placement.db.tables import trait_history
 from placement.model.settings import PlacementSettings
-from placement.service.importing.importer import import_database
+from placement.service.moving.importing.importer import import_database
 from tests.support import databases, hosts, openstack_database
 from tests.support.api import error_of, uuid_of
 from tests.support.racing import overtake, race

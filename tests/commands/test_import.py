@@ -12,10 +12,10 @@ from placement.db.connection.database import Database
 from placement.model.errors import PlacementError, SetupError
 from placement.model.providers import MAX_AMOUNT
 from placement.model.settings import DatabaseSettings, PlacementSettings, Settings
-from placement.service.importing import bulk
-from placement.service.importing.importer import import_database
-from placement.service.importing.report import Repair
-from placement.service.importing.source import open_source
+from placement.service.moving import bulk
+from placement.service.moving.importing.importer import import_database
+from placement.service.moving.importing.transfer import Repair
+from placement.service.moving.openstack_database import open_source
 from tests.support import databases
 from tests.support.openstack_database import (
     CARD,

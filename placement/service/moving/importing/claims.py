@@ -11,13 +11,12 @@ from placement.db import tables
 from placement.model.names import canonical_uuid
 from placement.model.providers import MAX_AMOUNT
 from placement.model.settings import PlacementSettings
-from placement.service.importing import source_tables as old
-from placement.service.importing.bulk import Row
-from placement.service.importing.problems import ImportStopped
-from placement.service.importing.providers import Copied
-from placement.service.importing.report import Repair
-from placement.service.importing.transfer import Transfer
-from placement.service.importing.values import Uuids, timestamp, timestamps
+from placement.service.moving import openstack_tables as old
+from placement.service.moving.bulk import Row
+from placement.service.moving.importing.providers import Copied
+from placement.service.moving.importing.transfer import Repair, Transfer
+from placement.service.moving.importing.values import Uuids, timestamp, timestamps
+from placement.service.moving.problems import ImportStopped
 
 _CONSUMER_COLUMNS = (
     "id",

@@ -1,12 +1,15 @@
-"""What an import did."""
+"""One import in progress: its two databases, and the report of what it has done."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.service.moving import bulk
+from placement.service.moving.openstack_database import Source
 
 
 class Repair(Enum):
@@ -39,3 +42,18 @@ class Report:
     rows: Counter[str] = field(default_factory=Counter)  # by table
     repairs: Counter[Repair] = field(default_factory=Counter)
     overfull_inventories: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    source: Source
+    target: sa.Connection
+    on_rows: Callable[[sa.Table, int], None]
+    report: Report = field(default_factory=Report)
+
+    def write(self, table: sa.Table, columns: Sequence[str], rows: Iterable[bulk.Row]) -> None:
+        """Insert the rows into the target in batches, counting each and telling `on_rows`."""
+        for batch in bulk.batches(rows):
+            bulk.insert(self.target, table, columns, batch)
+            self.report.rows[table.name] += len(batch)
+            self.on_rows(table, len(batch))

@@ -8,14 +8,14 @@ from placement.db import schema, tables
 from placement.db.connection import engines
 from placement.db.connection.database import Database
 from placement.model.settings import PlacementSettings
-from placement.service.importing import bulk, checks
-from placement.service.importing import source_tables as old
-from placement.service.importing.claims import copy_claims
-from placement.service.importing.problems import explained
-from placement.service.importing.providers import copy_providers
-from placement.service.importing.report import Report
-from placement.service.importing.source import Source, open_source
-from placement.service.importing.transfer import Transfer
+from placement.service.moving import bulk
+from placement.service.moving import openstack_tables as old
+from placement.service.moving.importing import checks
+from placement.service.moving.importing.claims import copy_claims
+from placement.service.moving.importing.providers import copy_providers
+from placement.service.moving.importing.transfer import Report, Transfer
+from placement.service.moving.openstack_database import Source, open_source
+from placement.service.moving.problems import explained
 from placement.service.provider_side import pools
 
 # Told what is being done, how many rows have been copied, and how many the source has.

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.sql import conditions
 from placement.model.errors import SetupError
-from placement.service.importing import source_tables as old
-from placement.service.importing.problems import ImportStopped
-from placement.service.importing.report import Report
+from placement.service.moving import openstack_tables as old
+from placement.service.moving.importing.transfer import Report
+from placement.service.moving.problems import ImportStopped
 
 _NEEDS_ITS_OWN = "Point [placement_database] connection at a new, empty database."
 

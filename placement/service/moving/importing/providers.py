@@ -11,12 +11,11 @@ from placement.db import locks, tables
 from placement.model.errors import listed
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
-from placement.service.importing import source_tables as old
-from placement.service.importing.bulk import Row
-from placement.service.importing.problems import ImportStopped
-from placement.service.importing.report import Repair
-from placement.service.importing.transfer import Transfer
-from placement.service.importing.values import Uuids, timestamps, whole_seconds
+from placement.service.moving import openstack_tables as old
+from placement.service.moving.bulk import Row
+from placement.service.moving.importing.transfer import Repair, Transfer
+from placement.service.moving.importing.values import Uuids, timestamps, whole_seconds
+from placement.service.moving.problems import ImportStopped
 
 _TIMESTAMPS = ("created_at", "updated_at")
 _INVENTORY_FIELDS = ("total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio")

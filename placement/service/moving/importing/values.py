@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from placement.model import clock
 from placement.model.names import canonical_uuid
-from placement.service.importing.problems import ImportStopped
+from placement.service.moving.problems import ImportStopped
 
 
 class Uuids:

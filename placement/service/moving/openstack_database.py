@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from placement.db.connection import engines
 from placement.model.errors import SetupError, listed
-from placement.service.importing import source_tables
-from placement.service.importing.problems import explained
+from placement.service.moving import openstack_tables
+from placement.service.moving.problems import explained
 
 _ROWS_PER_FETCH = 10_000
 _READ_ONLY_SNAPSHOT = {
@@ -38,13 +38,13 @@ class Source:
         self._columns = {
             name: {column["name"] for column in inspector.get_columns(name)}
             for name in inspector.get_table_names()
-            if name in source_tables.NAMES
+            if name in openstack_tables.NAMES
         }
         self._check_schema()
 
     @property
     def has_consumer_types(self) -> bool:
-        return source_tables.consumer_types.name in self._columns
+        return openstack_tables.consumer_types.name in self._columns
 
     def rows(self, query: sa.Executable) -> Iterator[Any]:
         """Yield the query's rows as a stream. Read it to its end: MariaDB allows one at a time."""
@@ -60,13 +60,13 @@ class Source:
         return int(count)
 
     def _check_schema(self) -> None:
-        if source_tables.providers.name not in self._columns:
+        if openstack_tables.providers.name not in self._columns:
             raise SetupError(
                 "The source is not an OpenStack Placement database: "
-                f"it has no table {source_tables.providers.name}."
+                f"it has no table {openstack_tables.providers.name}."
             )
         missing = []
-        for table in source_tables.REQUIRED:
+        for table in openstack_tables.REQUIRED:
             if found := self._columns.get(table.name):
                 missing += [f"{table.name}.{c.name}" for c in table.c if c.name not in found]
             else:
