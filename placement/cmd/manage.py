@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from placement.cmd import manage_db, manage_tokens
+from placement.cmd import manage_db, manage_moving, manage_tokens
 from placement.cmd.tool import Tool, Topic
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     tool = Tool("placement-manage", "Manage the service's database.")
-    _add_db_commands(tool.topic("db", "the schema and its data"))
+    db = tool.topic("db", "the schema and its data")
+    _add_db_commands(db)
+    _add_moving_commands(db)
     _add_token_commands(tool.topic("token", "access tokens"))
     return tool.run(argv)
 
@@ -32,8 +34,29 @@ def _add_db_commands(db: Topic) -> None:
         error_status=manage_db.FAILED,
     )
     verify.add_argument("--repair", action="store_true", help="also mend them, while writes wait")
-    copy = db.command("import", manage_db.import_, "copy a database of OpenStack Placement here")
-    copy.add_argument("url", metavar="URL", help="the database to copy, which is only read")
+
+
+def _add_moving_commands(db: Topic) -> None:
+    import_ = db.command(
+        "import", manage_moving.import_, "copy a database of OpenStack Placement here"
+    )
+    what = import_.add_mutually_exclusive_group(required=True)
+    what.add_argument(
+        "url", nargs="?", metavar="URL", help="the database to copy, which is only read"
+    )
+    what.add_argument(
+        "--abandon",
+        action="store_true",
+        help="give up an import that failed, so that the empty database may be served",
+    )
+    export = db.command(
+        "export", manage_moving.export, "copy this database into one of OpenStack Placement"
+    )
+    export.add_argument("url", metavar="URL", help="an empty database that it has synced")
+    for command in import_, export:
+        command.add_argument(
+            "--final", action="store_true", help="fail if the source changes during the copy"
+        )
 
 
 def _add_token_commands(token: Topic) -> None:

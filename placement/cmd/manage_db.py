@@ -1,4 +1,4 @@
-"""placement-manage db sync, version, stamp, online_data_migrations, verify and import."""
+"""placement-manage db sync, version, stamp, online_data_migrations and verify."""
 
 import argparse
 import sys
@@ -61,9 +61,3 @@ def verify(configuration: Configuration, arguments: argparse.Namespace) -> int:
     else:
         print(f"Differences: {left}. --repair mends {sum(bool(each.fix) for each in found)}.")
     return 1 if left else 0
-
-
-def import_(configuration: Configuration, arguments: argparse.Namespace) -> None:
-    from placement.cmd.db_import import run
-
-    run(configuration.settings, arguments.url)

@@ -13,7 +13,7 @@ from placement.api.auth.policy import Policy
 from placement.cmd import common
 from placement.cmd.tool import Tool, open_database
 from placement.conf.loading import Configuration
-from placement.db import schema
+from placement.db import schema, unfinished_import
 from placement.model.errors import SetupError
 
 _TITLE = "Upgrade Check Results"
@@ -59,6 +59,7 @@ def _schema(connection: sa.Connection) -> Finding:
     try:
         revision = schema.current_revision(connection)
         schema.require_newest(connection)
+        unfinished_import.refuse(connection)
     except SetupError as error:
         behind = revision is not None and revision < schema.NEWEST_REVISION
         return Result.WARNING if behind else Result.FAILURE, str(error)

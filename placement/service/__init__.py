@@ -9,5 +9,5 @@ Those that need several transactions take the `Database` itself. Read in this or
 - `reads/`: reading providers, trees, pools and usage.
 - `tokens`: access tokens.
 - `verify`: checking and repairing derived data.
-- `importing/`: copying a database of OpenStack Placement.
+- `moving/`: importing a database of OpenStack Placement, and exporting to one.
 """

@@ -7,11 +7,14 @@ import flask
 
 from placement.api.app import create_app
 from placement.api.auth import authenticators
+from placement.api.auth.authenticators import Authenticator
 from placement.api.auth.policy import Policy
 from placement.conf.loading import Configuration, as_setup_errors
-from placement.db import schema
+from placement.db import schema, unfinished_import
 from placement.db.connection.database import Database
 from placement.db.connection.readiness import wait_for_server
+from placement.model.errors import Unavailable
+from placement.model.identity import Identity
 from placement.wsgi import logs, middleware
 from placement.wsgi.sweeper import Sweeper
 
@@ -33,6 +36,9 @@ def assemble(configuration: Configuration, sweeper: Sweeper | None = None) -> fl
         else:
             setting_up.read(schema.require_newest)
             setting_up.write(schema.add_standard_names)
+        setting_up.read(unfinished_import.refuse)
+        if setting_up.read(unfinished_import.can_begin):
+            authenticate = _refusing_unfinished_import(authenticate, database)
         application = create_app(settings, database, authenticate, Policy(configuration.oslo))
         layers = middleware.wrap(application.wsgi_app, configuration)
     if sweeper:
@@ -40,6 +46,26 @@ def assemble(configuration: Configuration, sweeper: Sweeper | None = None) -> fl
     # Flask's documented way to add middleware, which keeps the application a Flask object.
     application.wsgi_app = layers  # type: ignore[assignment,method-assign]
     return application
+
+
+def _refusing_unfinished_import(authenticate: Authenticator, database: Database) -> Authenticator:
+    """Return `authenticate`, made to raise Unavailable while an import is unfinished.
+
+    An import can begin under a running service until the database has a provider. From then on,
+    this makes no query.
+    """
+    can_begin = True
+
+    def checked(request: flask.Request) -> Identity | None:
+        nonlocal can_begin
+        identity = authenticate(request)
+        if identity and can_begin:
+            if database.read_autocommit(unfinished_import.is_marked):
+                raise Unavailable(unfinished_import.EXPLANATION)
+            can_begin = database.read_autocommit(unfinished_import.can_begin)
+        return identity
+
+    return checked
 
 
 def start(configuration: Configuration) -> flask.Flask:

@@ -5,17 +5,20 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from placement.cmd import db_import
-from placement.db import schema, tables
+from placement.conf.loading import load
+from placement.db import schema, tables, unfinished_import
 from placement.db.connection import engines
 from placement.db.connection.database import Database
 from placement.model.errors import PlacementError, SetupError
 from placement.model.providers import MAX_AMOUNT
-from placement.model.settings import DatabaseSettings, PlacementSettings, Settings
+from placement.model.settings import DatabaseSettings, PlacementSettings
 from placement.service.moving import bulk
 from placement.service.moving.importing.importer import import_database
 from placement.service.moving.importing.transfer import Repair
-from placement.service.moving.openstack_database import open_source
+from placement.service.moving.problems import CopyStopped
+from placement.service.moving.source import open_source
+from placement.wsgi.assembly import assemble
+from tests.commands.conftest import configure
 from tests.support import databases
 from tests.support.openstack_database import (
     CARD,
@@ -34,6 +37,7 @@ from tests.support.openstack_database import (
     OpenStackDatabase,
     uuid_of,
 )
+from tests.support.racing import race
 
 OTHER = uuid_of(300)
 DEFAULT_OWNERS = PlacementSettings(
@@ -93,8 +97,8 @@ def source_file(tmp_path):
     return OpenStackDatabase(f"sqlite:///{tmp_path}/old cloud #1.db").fill()
 
 
-def run(database, url, progress=lambda *_: None):
-    return import_database(database, url, DEFAULT_OWNERS, progress)
+def run(database, url, progress=lambda *_: None, final=False):
+    return import_database(database, url, DEFAULT_OWNERS, progress, final=final)
 
 
 def opened(url):
@@ -143,12 +147,13 @@ def test_a_target_without_a_schema_gets_one_even_after_a_failure(source_file, em
 
 
 @pytest.mark.engine
-def test_the_command_copies_into_sqlite_and_sums_up(source, tmp_path, capsys):
+def test_the_command_copies_into_sqlite_and_sums_up(source, tmp_path, run_manage):
     source.add(consumers=[(7, OTHER, 1, 1, 0)])
     url = f"sqlite:///{tmp_path}/new.db"
 
-    db_import.run(Settings(DatabaseSettings(url)), source.url)
+    status, output, warnings = run_manage(url, "db", "import", source.url, "--final")
 
+    assert (status, warnings) == (0, "")
     with opened(url) as target:
         assert copied(target) == COPY
     assert {
@@ -157,7 +162,7 @@ def test_the_command_copies_into_sqlite_and_sums_up(source, tmp_path, capsys):
         "New traits: 2",
         "Consumers dropped, as they hold nothing: 1",
         "Inventories used beyond their capacity: 1",
-    } <= set(capsys.readouterr().out.splitlines())
+    } <= set(output.splitlines())
 
 
 def test_keys_and_indexes_are_intact_and_new_rows_get_free_ids(source, database):
@@ -272,8 +277,14 @@ STOPS = {
         {"allocations": [("vm-1", CARD, GOLD, 1)]},
         "consumer 'vm-1' is not named by a uuid",
     ),
-    "a lost parent": ({"resource_providers": [(8, OTHER, "lost", 0, 8, 99)]}, f"no root.*{OTHER}"),
-    "its own parent": ({"resource_providers": [(8, OTHER, "loop", 0, 8, 8)]}, f"no root.*{OTHER}"),
+    "a lost parent": (
+        {"resource_providers": [(8, OTHER, "lost", 0, 8, 99)]},
+        f"{OTHER} has no root",
+    ),
+    "its own parent": (
+        {"resource_providers": [(8, OTHER, "loop", 0, 8, 8)]},
+        f"{OTHER} has no root",
+    ),
     "a claim without inventory": (
         {"allocations": [(GUEST, HOST, VCPU, 2)]},
         f"{GUEST} holds 2 VCPU on provider {uuid_of(HOST)}, which has no such inventory",
@@ -301,7 +312,122 @@ def test_damage_stops_the_import_by_name_and_leaves_nothing(source, database, ro
     with pytest.raises(PlacementError, match=message):
         run(database, source.url)
 
+    assert database.write(unfinished_import.clear)
     assert database.read(databases.contents) == before
+
+
+def test_one_run_lists_every_problem_and_no_more(source, database, database_url, run_manage):
+    lost, twin = uuid_of(301), uuid_of(POOL).upper()
+    source.add(
+        resource_providers=[(8, twin, "twin"), (9, lost, "lost", 0, 9, 99), (10, "\x1b[0m", "odd")],
+        inventories=[(9, VCPU, 1, 0, 1, 1, 1, CREATED, None, 1.0)],
+        allocations=[
+            (GUEST, 9, VCPU, 1),  # which is sound, but for its provider's parent
+            (GUEST, 98, VCPU, 2),
+            (UNTYPED, 8, VCPU, 3),
+            ("vm-1", CARD, GOLD, 1),
+            ("vm-2", HOST, GOLD, 1),
+        ],
+    )
+
+    status, output, error = run_manage(database_url, "db", "import", source.url)
+
+    assert (status, output) == (1, "")
+    assert error.splitlines() == [
+        f"Provider {lost} has no root, as a parent is gone or the parents loop.",
+        f"The source's providers {uuid_of(POOL)} and {twin} have the same uuid in two spellings.",
+        r"The source's provider '\x1b[0m' is not named by a uuid.",
+        "The source's consumer 'vm-1' is not named by a uuid.",
+        "The source's consumer 'vm-2' is not named by a uuid.",
+        f"Consumer {GUEST} holds 2 VCPU on a provider that is gone (id 98).",
+        f"Consumer {UNTYPED} holds 3 VCPU on provider {twin}, which has no such inventory.",
+        f"Consumer vm-2 holds 1 CUSTOM_GOLD on provider {uuid_of(HOST)}, which has no such "
+        "inventory.",
+        "placement-manage: Nothing was imported. Problems: 8.",
+    ]
+
+
+def test_values_that_only_the_source_can_store_are_listed(source_file, database):
+    source_file.run("UPDATE inventories SET allocation_ratio = 9e999 WHERE total = 12")
+    source_file.add(resource_providers=[(8, OTHER, "a\0b")])
+
+    with pytest.raises(CopyStopped) as raised:
+        run(database, source_file.url)
+
+    *nul, ratio = raised.value.problems
+    assert ratio == f"Provider {uuid_of(NUMA)} has an allocation_ratio of inf for VCPU"
+    assert len(nul) == (databases.ENGINE == "postgresql")
+
+
+@pytest.mark.parametrize("failure", ["damage", "no source", "a malformed URL"])
+def test_an_unfinished_import_is_not_served_until_it_is_run_again(
+    source_file, empty_database_url, run_manage, upgrade_check, tmp_path, failure
+):
+    url = empty_database_url
+    source_file.add(allocations=[(GUEST, 99, VCPU, 1)])
+    bad = {"damage": source_file.url, "no source": f"{source_file.url}x"}.get(failure, "?")
+
+    assert run_manage(url, "db", "import", bad)[0] == 1
+
+    assert run_manage(url, "db", "sync")[0] == 0
+    status, report, _ = upgrade_check(url, "--json")
+    assert (status, "import into this database has not finished" in report) == (2, True)
+    for more in ("", "sync_on_startup = true"):
+        with pytest.raises(SetupError, match="has not finished"):
+            assemble(load([configure(tmp_path, url, more)]))
+    assert run_manage(url, "db", "import", source_file.fill().url)[0] == 0
+    assert upgrade_check(url)[0] == 0
+
+
+def test_a_service_that_was_started_too_early_refuses_until_the_import_ends(
+    source_file, database, database_url, tmp_path
+):
+    config = configure(tmp_path, database_url, "[api]\nauth_strategy = noauth2")
+    client = assemble(load([config])).test_client()
+
+    def statuses():
+        paths = "/resource_providers", "/healthcheck"
+        return [client.get(path, headers={"X-Auth-Token": "admin"}).status_code for path in paths]
+
+    assert statuses() == [200, 200]
+    with pytest.raises(SetupError):
+        run(database, f"{source_file.url}x")
+    assert statuses() == [503, 503]
+    meanwhile = set()
+    run(database, source_file.url, lambda *_: meanwhile.update(statuses()))
+    assert (meanwhile, statuses()) == ({503}, [200, 200])
+
+
+def test_an_import_can_be_abandoned(run_manage, upgrade_check, tmp_path):
+    url = f"sqlite:///{tmp_path}/new.db"
+    run_manage(url, "db", "import", f"sqlite:///{tmp_path}/missing.db")
+
+    assert run_manage(url, "db", "import", "--abandon")[:2] == (0, "The import is abandoned.\n")
+    assert run_manage(url, "db", "import", "--abandon")[:2] == (0, "No import is unfinished.\n")
+    assert upgrade_check(url)[0] == 0
+
+
+def test_of_two_imports_at_once_one_fills_the_target_and_leaves_no_mark(source_file, database):
+    def attempt():
+        try:
+            run(database, source_file.url)
+        except SetupError as error:
+            return str(error).partition(" (")[0]
+        return "imported"
+
+    assert sorted(race(attempt, attempt)) == ["The target already holds providers", "imported"]
+    assert copied(database) == COPY
+    assert not database.read(unfinished_import.is_marked)
+
+
+def test_traits_that_are_named_as_states_get_a_warning(source_file, run_manage, tmp_path):
+    names = "CUSTOM_STATUS_GREEN", "CUSTOM_GPU_IN_USE", "CUSTOM_PHYSNET_OFFLINE"
+    source_file.add(traits=enumerate(names, 10))
+
+    status, _, error = run_manage(f"sqlite:///{tmp_path}/new.db", "db", "import", source_file.url)
+
+    assert status == 0
+    assert "named as states: CUSTOM_GPU_IN_USE, CUSTOM_STATUS_GREEN. " in error
 
 
 @pytest.mark.parametrize(
@@ -326,13 +452,38 @@ def test_the_final_comparison_finds_a_bad_copy(source, database, monkeypatch, ga
     assert stored(database, "providers id") == []
 
 
-def test_writes_to_the_source_during_the_import_are_not_seen(source, database):
+WRITES = {
+    "DELETE FROM allocations WHERE used = 4": "allocations",
+    "UPDATE allocations SET used = 5 WHERE used = 4": "allocations",
+    "UPDATE resource_providers SET name = 'renamed' WHERE name = 'numa'": "providers",
+    "UPDATE consumers SET generation = 9": "consumers",
+    "UPDATE inventories SET reserved = 1": "inventories",
+    "UPDATE resource_provider_aggregates SET aggregate_id = 2": "aggregate links",
+    "DELETE FROM resource_provider_traits": "trait links",
+}
+
+
+@pytest.fixture
+def live_source(source):
     if databases.ENGINE == "sqlite":
         source.run("PRAGMA journal_mode = WAL")
+    return source
 
-    run(database, source.url, lambda *_: source.run("DELETE FROM allocations"))
+
+@pytest.mark.parametrize(("write", "what"), WRITES.items(), ids=range(len(WRITES)))
+def test_a_write_to_the_source_meanwhile_is_left_out_and_named(live_source, database, write, what):
+    report = run(database, live_source.url, lambda *_: live_source.run(write))
 
     assert copied(database) == COPY
+    assert f"changed while it was copied ({what})" in report.source_change
+
+
+def test_a_final_import_fails_if_the_source_changes(live_source, database):
+    with pytest.raises(CopyStopped, match="source changed"):
+        run(database, live_source.url, lambda *_: live_source.run(*WRITES), final=True)
+
+    assert database.read(unfinished_import.is_marked)
+    assert stored(database, "providers id") == []
 
 
 @pytest.mark.engine
@@ -341,7 +492,7 @@ def test_the_source_cannot_be_written(source):
         pytest.raises(SetupError, match=r"(?i)read.?only"),
         open_source(engines.parse_url(source.url)) as read_only,
     ):
-        read_only._connection.exec_driver_sql("DELETE FROM allocations")
+        read_only.connection.exec_driver_sql("DELETE FROM allocations")
 
 
 def test_a_target_in_use_is_refused(source, database):
@@ -357,7 +508,7 @@ def test_a_target_in_use_is_refused(source, database):
 def test_a_target_that_is_the_source_is_refused_untouched(source):
     with (
         opened(source.url) as target,
-        pytest.raises(SetupError, match=r"same file|target is an OpenStack Placement database"),
+        pytest.raises(SetupError, match=r"target is an OpenStack Placement database"),
     ):
         run(target, source.url)
 
@@ -395,7 +546,7 @@ def test_a_source_with_another_schema_is_explained(source_file, database, change
         run(database, source_file.url)
 
 
-def test_a_missing_or_foreign_file_is_explained_and_nothing_is_created(tmp_path):
+def test_a_missing_or_foreign_file_is_explained_and_no_source_is_created(tmp_path):
     (tmp_path / "dump.sql").write_text("CREATE TABLE resource_providers (id int);\n")
 
     with opened(f"sqlite:///{tmp_path}/new.db") as target:
@@ -404,7 +555,7 @@ def test_a_missing_or_foreign_file_is_explained_and_nothing_is_created(tmp_path)
         with pytest.raises(SetupError, match=r"source .* file is not a database"):
             run(target, f"sqlite:///{tmp_path}/dump.sql")
 
-    assert [path.name for path in tmp_path.iterdir()] == ["dump.sql"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["dump.sql", "new.db"]
 
 
 @pytest.mark.parametrize("start", ["postgresql://u:secret", "mysql://u:secret"])

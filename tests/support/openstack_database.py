@@ -1,4 +1,4 @@
-"""A small cloud in the tables of OpenStack Placement, without foreign keys so it can be damaged."""
+"""The tables of OpenStack Placement, and a small cloud in them."""
 
 import uuid
 from datetime import datetime
@@ -20,7 +20,7 @@ def uuid_of(number):
 
 RACK, GUEST, UNTYPED = uuid_of(100), uuid_of(201), uuid_of(202)
 
-metadata = sa.MetaData()
+metadata = sa.MetaData()  # without keys, so that the cloud can be damaged
 _TEXT = {"uuid", "name", "external_id", "consumer_id"}
 for _name, _columns in {
     "resource_classes": "id name",
@@ -72,11 +72,47 @@ CLOUD = {
 }
 
 
+_FOREIGN_KEYS = {
+    "resource_providers.root_provider_id": "resource_providers.id",
+    "resource_providers.parent_provider_id": "resource_providers.id",
+    "resource_provider_traits.resource_provider_id": "resource_providers.id",
+    "resource_provider_traits.trait_id": "traits.id",
+    "consumers.consumer_type_id": "consumer_types.id",
+}
+
+
+def _with_keys():
+    keyed = sa.MetaData()
+    sa.Table("alembic_version", keyed, sa.Column("version_num", sa.String(32), primary_key=True))
+    for name, table in metadata.tables.items():
+        columns = [
+            sa.Column(
+                c.name,
+                c.type,
+                *([sa.ForeignKey(key)] if (key := _FOREIGN_KEYS.get(str(c))) else []),
+                unique=c.name in ("uuid", "name", "external_id"),
+            )
+            for c in table.c
+            if c.name != "id"
+        ]
+        if not name.startswith("resource_provider_"):
+            columns.append(sa.Column("id", sa.Integer, primary_key=True))
+        sa.Table(name, keyed, *columns, mysql_charset="utf8mb4")
+    return keyed
+
+
 class OpenStackDatabase:
-    def __init__(self, url):
+    def __init__(self, url, keys=False):
+        """With `keys` it is as OpenStack Placement's `db sync` leaves it, ready for an export."""
         self.url = url
         self.engine = sa.create_engine(engines.parse_url(url), poolclass=sa.NullPool)
-        metadata.create_all(self.engine)
+        (_with_keys() if keys else metadata).create_all(self.engine)
+        if keys:
+            self.run("INSERT INTO alembic_version VALUES ('a082b8bb98d0')")
+
+    def select(self, query):
+        with self.engine.connect() as connection:
+            return sorted(connection.exec_driver_sql(query))
 
     def fill(self):
         """Hold CLOUD and nothing else."""

@@ -8,16 +8,15 @@ from concurrent.futures import Future
 
 import sqlalchemy as sa
 
+from placement.db import unfinished_import
 from placement.db.connection import engines
 from placement.db.connection.database import Database
-from placement.db.tables import resource_classes
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
 
 _LOG = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 2.0
-_ANY_ROW = sa.select(resource_classes.c.id).order_by(resource_classes.c.id).limit(1)
 # A check of a database that hangs keeps its thread and its connection, so there are only a few.
 _CHECK_THREADS = threading.BoundedSemaphore(3)
 # Too many connections, a Galera node that is not ready, shutting down; then the client's own codes
@@ -26,17 +25,16 @@ _MARIADB_NOT_READY = {1040, 1047, 1053, 2002, 2003, 2006, 2013}
 
 
 def require_answer(database: Database) -> None:
-    """Raise Unavailable unless the database answers a query within TIMEOUT_SECONDS.
+    """Raise Unavailable unless the database answers within TIMEOUT_SECONDS, fit to be served.
 
     The query runs in a thread of its own, so the limit holds even if the database hangs.
     """
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    answer: Future[object] = Future()
+    answer: Future[bool] = Future()
 
     def check() -> None:
         try:
-            row = database.read_autocommit(lambda connection: connection.scalar(_ANY_ROW))
-            answer.set_result(row)
+            answer.set_result(database.read_autocommit(unfinished_import.is_marked))
         except Exception as error:
             answer.set_exception(error)
         finally:
@@ -46,9 +44,11 @@ def require_answer(database: Database) -> None:
         # Not an executor, whose threads would hold up the worker's exit.
         threading.Thread(target=check, name="health-probe", daemon=True).start()
     try:
-        answer.result(deadline - time.monotonic())
+        is_marked = answer.result(deadline - time.monotonic())
     except Exception as error:
         raise Unavailable("The database does not answer.") from error
+    if is_marked:
+        raise Unavailable(unfinished_import.EXPLANATION)
 
 
 def wait_for_server(settings: DatabaseSettings) -> None:

@@ -1,15 +1,21 @@
 """Filling empty tables as fast as each engine allows."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db.connection import engines
+from placement.model import clock
 
 Row = tuple[Any, ...]
+# Told what is being done, how many rows have been copied, and how many the source has.
+Progress = Callable[[str, int, int], None]
 
 _ROWS_PER_BATCH = 10_000
 # For the named tables that we may alter: how to drop each foreign key and non-unique index, and
@@ -29,10 +35,43 @@ _POSTGRESQL_DROP_AND_RESTORE = sa.text("""
 """)
 
 
-def batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    stream = iter(rows)
-    while batch := list(itertools.islice(stream, _ROWS_PER_BATCH)):
-        yield batch
+class Writer:
+    """Inserts rows in batches, counts them by table, and reports its progress."""
+
+    def __init__(
+        self, target: sa.Connection, expected: Mapping[str, int], progress: Progress
+    ) -> None:
+        """`expected` has the number of rows, by name, for each table that counts as progress."""
+        self.target = target
+        self.rows: Counter[str] = Counter()
+        self._expected, self._progress = expected, progress
+
+    def write(self, table: sa.Table, columns: Sequence[str], rows: Iterable[Row]) -> None:
+        stream = iter(rows)
+        while batch := list(itertools.islice(stream, _ROWS_PER_BATCH)):
+            insert(self.target, table, columns, batch)
+            self.rows[table.name] += len(batch)
+            self.announce(f"Copying {table.name.replace('_', ' ')}")
+
+    def announce(self, stage: str) -> None:
+        total = sum(self._expected.values())
+        self._progress(stage, min(total, sum(self.rows[name] for name in self._expected)), total)
+
+
+def timestamps(created_at: datetime | None, updated_at: datetime | None) -> tuple[str, str | None]:
+    """Return a row's two timestamps as text. A missing `created_at` takes `updated_at`."""
+    return timestamp(created_at or updated_at), timestamp(updated_at) if updated_at else None
+
+
+def timestamp(moment: datetime | None) -> str:
+    """Return the moment, or the present for None, in whole seconds as text for any driver."""
+    return _as_text(moment or clock.now())
+
+
+@lru_cache(maxsize=1024)
+def _as_text(moment: datetime) -> str:
+    # With six zeros, as SQLAlchemy writes it to SQLite, where timestamps compare as text.
+    return f"{moment.replace(microsecond=0)}.000000"
 
 
 def insert(
@@ -76,6 +115,10 @@ def loading(connection: sa.Connection, tables: Sequence[sa.Table]) -> Iterator[N
         if (key := table.autoincrement_column) is not None:
             sequence = sa.func.pg_get_serial_sequence(table.name, key.name)
             connection.execute(sa.select(sa.func.setval(sequence, sa.func.max(key))))
+
+
+def count(connection: sa.Connection, table: sa.FromClause) -> int:
+    return connection.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()
 
 
 def analyze(engine: sa.Engine, tables: Sequence[sa.Table]) -> None:

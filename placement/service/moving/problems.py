@@ -1,6 +1,6 @@
-"""Why an import stops."""
+"""Why an import or an export stops."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import sqlalchemy as sa
@@ -8,11 +8,12 @@ import sqlalchemy as sa
 from placement.model.errors import PlacementError, SetupError
 
 
-class ImportStopped(PlacementError):
-    """The source holds something that cannot be copied faithfully."""
+class CopyStopped(PlacementError):
+    """The source cannot be copied faithfully. `problems` are sentences with no full stop."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"{reason}. Nothing was imported.")
+    def __init__(self, problems: Sequence[str]) -> None:
+        super().__init__(". ".join(problems))
+        self.problems = problems
 
 
 @contextmanager

@@ -1,28 +1,16 @@
 """What must hold of the target before an import, and after it."""
 
-from pathlib import Path
-
 import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.sql import conditions
 from placement.model.errors import SetupError
+from placement.service.moving import bulk
 from placement.service.moving import openstack_tables as old
 from placement.service.moving.importing.transfer import Report
-from placement.service.moving.problems import ImportStopped
+from placement.service.moving.problems import CopyStopped
 
 _NEEDS_ITS_OWN = "Point [placement_database] connection at a new, empty database."
-
-
-def refuse_same_file(source: sa.URL, target: sa.URL) -> None:
-    """Raise SetupError if the source and the target are one SQLite file.
-
-    Call it first: merely connecting to an SQLite target changes its journal mode.
-    """
-    if source.get_backend_name() == target.get_backend_name() == "sqlite":
-        path = Path(target.database or "")
-        if path.exists() and path.samefile(source.database or ""):
-            raise SetupError(f"The source and the target are the same file. {_NEEDS_ITS_OWN}")
 
 
 def refuse_used_target(target: sa.Connection) -> None:
@@ -30,24 +18,24 @@ def refuse_used_target(target: sa.Connection) -> None:
     if old.providers.name in present:
         raise SetupError(f"The target is an OpenStack Placement database. {_NEEDS_ITS_OWN}")
     for table in (tables.providers, tables.consumers):
-        if table.name in present and (count := _count(target, table)):
+        if table.name in present and (count := bulk.count(target, table)):
             raise SetupError(f"The target already holds {table.name} ({count}). {_NEEDS_ITS_OWN}")
 
 
 def compare_counts(target: sa.Connection, in_source: dict[sa.Table, int], report: Report) -> None:
-    """Raise ImportStopped unless each table has the source's rows, allowing for the repairs."""
+    """Raise CopyStopped unless each table has the source's rows, allowing for the repairs."""
     for table, count in in_source.items():
         expected = count + sum(
             repair.row_change * cases
             for repair, cases in report.repairs.items()
             if repair.table is table
         )
-        if (found := _count(target, table)) != expected:
-            raise ImportStopped(f"The copy has {found} rows in {table.name}, not {expected}")
+        if (found := bulk.count(target, table)) != expected:
+            raise CopyStopped([f"The copy has {found} rows in {table.name}, not {expected}"])
 
 
 def compare_usage(target: sa.Connection) -> None:
-    """Raise ImportStopped unless the copied allocations add up to `used`, the source's own sum."""
+    """Raise CopyStopped unless the copied allocations add up to `used`, the source's own sum."""
     inventories = tables.inventories
     held = conditions.allocated(inventories)
     wrong = target.execute(
@@ -57,10 +45,5 @@ def compare_usage(target: sa.Connection) -> None:
     ).first()
     if wrong:
         provider, name, used, copied = wrong
-        raise ImportStopped(
-            f"Provider {provider} has {used} {name} in use in the source, but {copied} in the copy"
-        )
-
-
-def _count(target: sa.Connection, table: sa.Table) -> int:
-    return target.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()
+        in_use = f"Provider {provider} has {used} {name} in use"
+        raise CopyStopped([f"{in_use} in the source, but {copied} in the copy"])

@@ -12,11 +12,9 @@ from placement.model.names import canonical_uuid
 from placement.model.providers import MAX_AMOUNT
 from placement.model.settings import PlacementSettings
 from placement.service.moving import openstack_tables as old
-from placement.service.moving.bulk import Row
+from placement.service.moving.bulk import Row, timestamp, timestamps
 from placement.service.moving.importing.providers import Copied
-from placement.service.moving.importing.transfer import Repair, Transfer
-from placement.service.moving.importing.values import Uuids, timestamp, timestamps
-from placement.service.moving.problems import ImportStopped
+from placement.service.moving.importing.transfer import Repair, Transfer, Uuids
 
 _CONSUMER_COLUMNS = (
     "id",
@@ -38,10 +36,12 @@ _CLAIM = old.allocations.c["resource_provider_id", "resource_class_id", "used", 
 
 
 def copy_claims(transfer: Transfer, copied: Copied, settings: PlacementSettings) -> None:
-    uuids = Uuids("consumer")
-    transfer.write(tables.consumers, _CONSUMER_COLUMNS, _consumers(transfer, uuids, settings))
+    uuids = Uuids(transfer, "consumer")
+    transfer.writer.write(
+        tables.consumers, _CONSUMER_COLUMNS, _consumers(transfer, uuids, settings)
+    )
     new_ids: dict[str | None, int] = {}
-    transfer.write(
+    transfer.writer.write(
         tables.consumers, _CONSUMER_COLUMNS, _missing_consumers(transfer, uuids, settings, new_ids)
     )
 
@@ -52,16 +52,17 @@ def copy_claims(transfer: Transfer, copied: Copied, settings: PlacementSettings)
         rows = transfer.source.rows(
             sa.select(holder, *_CLAIM).where(_LACKS_CONSUMER).order_by(holder)
         )
-        _copy_allocations(
-            transfer, copied, ((new_ids[canonical_uuid(uuid)], *claim) for uuid, *claim in rows)
+        claims = (
+            (new_ids.get(uuid) or new_ids[canonical_uuid(uuid)], *rest) for uuid, *rest in rows
         )
+        _copy_allocations(transfer, copied, claims)
 
 
 def _consumers(transfer: Transfer, uuids: Uuids, settings: PlacementSettings) -> Iterator[Row]:
     source, repairs = transfer.source, transfer.report.repairs
     repairs[Repair.EMPTY_CONSUMER] = source.count(old.consumers, ~_HOLDS_SOMETHING)
     projects, users = _names(transfer, old.projects), _names(transfer, old.users)
-    types = _names(transfer, old.consumer_types) if source.has_consumer_types else {}
+    types = _names(transfer, old.consumer_types) if transfer.has_consumer_types else {}
     query = (
         sa.select(old.consumer_type_id if types else sa.null(), old.consumers)
         .where(_HOLDS_SOMETHING)
@@ -85,7 +86,8 @@ def _consumers(transfer: Transfer, uuids: Uuids, settings: PlacementSettings) ->
 
 def _names(transfer: Transfer, table: sa.TableClause) -> dict[int, str]:
     """Return a source table of (id, name) as a dictionary."""
-    return dict(map(tuple, transfer.source.rows(sa.select(table))))
+    rows = transfer.source.rows(sa.select(table))
+    return {id_: transfer.storable(name, f"entry of {table.name}") for id_, name in rows}
 
 
 def _missing_consumers(
@@ -95,7 +97,7 @@ def _missing_consumers(
 
     In the source, allocations are older than the consumers table, and some never got a row in it.
     """
-    last_id = transfer.target.scalar(sa.select(sa.func.max(tables.consumers.c.id))) or 0
+    last_id = transfer.writer.target.scalar(sa.select(sa.func.max(tables.consumers.c.id))) or 0
     holder = old.allocations.c.consumer_id
     query = (
         sa.select(holder, sa.func.min(old.allocations.c.created_at))
@@ -106,13 +108,15 @@ def _missing_consumers(
     owner = settings.incomplete_consumer_project_id, settings.incomplete_consumer_user_id
     for id_, (spelling, created_at) in enumerate(transfer.source.rows(query), last_id + 1):
         uuid = uuids.add(spelling)
-        new_ids[uuid] = id_
+        new_ids[canonical_uuid(spelling)] = new_ids[spelling] = id_
         transfer.report.repairs[Repair.MISSING_CONSUMER] += 1
         yield id_, uuid, *owner, None, 0, timestamp(created_at), None
 
 
 def _copy_allocations(transfer: Transfer, copied: Copied, claims: Iterable[Any]) -> None:
-    transfer.write(tables.allocations, _ALLOCATION_COLUMNS, _allocations(transfer, copied, claims))
+    # After a problem the rows are only read, to find the others.
+    rows = (row for row in _allocations(transfer, copied, claims) if not transfer.problems)
+    transfer.writer.write(tables.allocations, _ALLOCATION_COLUMNS, rows)
 
 
 def _allocations(transfer: Transfer, copied: Copied, claims: Iterable[Any]) -> Iterator[Row]:
@@ -127,20 +131,18 @@ def _allocations(transfer: Transfer, copied: Copied, claims: Iterable[Any]) -> I
             held[key] = amount, created_at
         for key, (amount, created_at) in held.items():
             if key not in copied.inventories or amount > MAX_AMOUNT:
-                raise _unstorable(transfer, copied, consumer_id, key, amount)
+                transfer.problems.append(
+                    _why_unstorable(transfer, copied, consumer_id, key, amount)
+                )
+                continue
             yield consumer_id, key[0], copied.classes[key[1]], amount, timestamp(created_at)
 
 
-def _unstorable(
+def _why_unstorable(
     transfer: Transfer, copied: Copied, consumer_id: int, key: tuple[int, int], amount: int
-) -> ImportStopped:
-    """Return the error that says why an allocation cannot be stored."""
-
-    def uuid_of(table: sa.Table, id_: int) -> object:
-        return transfer.target.scalar(sa.select(table.c.uuid).where(table.c.id == id_))
-
+) -> str:
     provider_id, class_id = key
-    provider = uuid_of(tables.providers, provider_id)
+    provider = transfer.uuid_of(tables.providers, provider_id)
     if provider is None:
         fault = f"a provider that is gone (id {provider_id})"
     elif key not in copied.inventories:
@@ -148,6 +150,5 @@ def _unstorable(
     else:
         fault = f"provider {provider}, more than the {MAX_AMOUNT} that one allocation can be"
     name = copied.classes.get(class_id, f"of an unknown class (id {class_id})")
-    return ImportStopped(
-        f"Consumer {uuid_of(tables.consumers, consumer_id)} holds {amount} {name} on {fault}"
-    )
+    consumer = transfer.uuid_of(tables.consumers, consumer_id)
+    return f"Consumer {consumer} holds {amount} {name} on {fault}"

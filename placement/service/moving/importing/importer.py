@@ -1,10 +1,10 @@
-"""The import from start to end, as one transaction."""
+"""The import from start to end: one transaction marks the target, and a second fills it."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from placement.db import schema, tables
+from placement.db import schema, tables, unfinished_import
 from placement.db.connection import engines
 from placement.db.connection.database import Database
 from placement.model.settings import PlacementSettings
@@ -14,12 +14,9 @@ from placement.service.moving.importing import checks
 from placement.service.moving.importing.claims import copy_claims
 from placement.service.moving.importing.providers import copy_providers
 from placement.service.moving.importing.transfer import Report, Transfer
-from placement.service.moving.openstack_database import Source, open_source
-from placement.service.moving.problems import explained
+from placement.service.moving.problems import CopyStopped, explained
+from placement.service.moving.source import Source, Watched, find_change, open_source
 from placement.service.provider_side import pools
-
-# Told what is being done, how many rows have been copied, and how many the source has.
-Progress = Callable[[str, int, int], None]
 
 _ORIGINS = {
     tables.providers: old.providers,
@@ -32,47 +29,92 @@ _ORIGINS = {
 _FILLED = (*_ORIGINS, tables.trees)
 
 
+def _totals(table: sa.TableClause, *others: sa.ColumnElement[object]) -> sa.Executable:
+    """Return a query for the table's row count, the sum of each whole number, and `others`."""
+    not_whole = {"uuid", "consumer_id", "allocation_ratio", *old.TIMESTAMPS}
+    sums = (sa.func.sum(column) for column in table.c if column.name not in not_whole)
+    return sa.select(sa.func.count(), *sums, *others).select_from(table)
+
+
+def _newest(names: Iterable[str]) -> list[sa.ColumnElement[object]]:
+    return [sa.func.max(sa.column(name)) for name in names]
+
+
+# Tables of names are read whole. The large ones are summed up by the server, which is enough:
+# nearly every write to them also advances a provider's generation.
+_WATCHED: Watched = {
+    "providers": sa.select(old.providers),
+    "resource classes": sa.select(old.resource_classes),
+    "traits": sa.select(old.traits),
+    "trait links": _totals(old.provider_traits),
+    "aggregate links": _totals(old.provider_aggregates, *_newest(["created_at"])),
+    "inventories": _totals(old.inventories, *_newest(old.TIMESTAMPS)),
+    "consumers": _totals(old.consumers, *_newest(old.TIMESTAMPS)),
+    "allocations": _totals(old.allocations, *_newest(["created_at"])),
+}
+
+
 def import_database(
-    database: Database, source_url: str, settings: PlacementSettings, progress: Progress
+    database: Database,
+    source_url: str,
+    settings: PlacementSettings,
+    progress: bulk.Progress,
+    *,
+    final: bool = False,
 ) -> Report:
-    """Copy all of the source or none of it. The target's schema is brought up to date first."""
+    """Copy all of the source or none of it. The target's schema is brought up to date first.
+
+    Until a copy succeeds, the target is marked as an unfinished import. With `final`, the copy
+    fails if the source changes meanwhile.
+    """
+    database.write(_prepare)
     url, engine = engines.parse_url(source_url), database.writer
-    with open_source(url) as source:
-        checks.refuse_same_file(url, engine.url)
-        # Not Database.write: an import is too long to run again unasked.
-        with (
-            explained("The target database cannot be written", engine.dialect),
-            engine.connect() as target,
-        ):
-            engines.begin(target, writing=True)
-            checks.refuse_used_target(target)
-            schema.sync(target)
-            if engine.name == "mysql":
-                # MariaDB has committed the new tables. Their revision must not be rolled back.
-                target.commit()
-            report = _copy(source, target, settings, progress)
-            target.commit()
+    # Not Database.write: an import is too long to run again unasked.
+    with (
+        explained("The target database cannot be written", engine.dialect),
+        engine.connect() as target,
+    ):
+        engines.begin(target, writing=True)
+        _reserve(target)
+        with open_source(url) as source:
+            has_types = old.consumer_types in old.present(source.connection, "source")
+            before = source.fingerprints(_WATCHED)
+            report = _copy(source, has_types, target, settings, progress)
+        report.source_change = find_change(url, _WATCHED, before, final)
+        unfinished_import.clear(target)
+        target.commit()
     with explained("The import is complete, but analyzing its tables failed", engine.dialect):
         bulk.analyze(engine, (*_FILLED, tables.resource_classes, tables.traits))
     return report
 
 
+def _prepare(target: sa.Connection) -> None:
+    checks.refuse_used_target(target)
+    schema.sync(target)
+    _reserve(target)
+
+
+def _reserve(target: sa.Connection) -> None:
+    """Wait for any other import into the target, and raise SetupError if that has filled it."""
+    unfinished_import.mark(target)
+    checks.refuse_used_target(target)
+
+
 def _copy(
-    source: Source, target: sa.Connection, settings: PlacementSettings, progress: Progress
+    source: Source,
+    has_consumer_types: bool,
+    target: sa.Connection,
+    settings: PlacementSettings,
+    progress: bulk.Progress,
 ) -> Report:
     in_source = {table: source.count(origin) for table, origin in _ORIGINS.items()}
-    done, total = 0, sum(in_source.values())
-
-    def advance(table: sa.Table, rows: int) -> None:
-        nonlocal done
-        if table in in_source:
-            done += rows
-            progress(f"Copying {table.name.replace('_', ' ')}", min(done, total), total)
-
-    transfer = Transfer(source, target, advance)
+    writer = bulk.Writer(target, {table.name: rows for table, rows in in_source.items()}, progress)
+    transfer = Transfer(source, has_consumer_types, writer, Report(writer.rows))
     with bulk.loading(target, _FILLED):
         copy_claims(transfer, copy_providers(transfer), settings)
-        progress("Indexing and checking", total, total)
+        if transfer.problems:
+            raise CopyStopped(transfer.problems)
+        writer.announce("Indexing and checking")
     checks.compare_counts(target, in_source, transfer.report)
     checks.compare_usage(target)
     pools.join_all(target)

@@ -1,24 +1,20 @@
 """Copying the provider side: names, trees, traits, aggregates and inventories."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 
-import os_resource_classes
 import sqlalchemy as sa
 
 from placement.db import locks, tables
-from placement.model.errors import listed
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
 from placement.service.moving import openstack_tables as old
-from placement.service.moving.bulk import Row
-from placement.service.moving.importing.transfer import Repair, Transfer
-from placement.service.moving.importing.values import Uuids, timestamps, whole_seconds
-from placement.service.moving.problems import ImportStopped
-
-_TIMESTAMPS = ("created_at", "updated_at")
-_INVENTORY_FIELDS = ("total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio")
+from placement.service.moving.bulk import Row, timestamps
+from placement.service.moving.importing.transfer import Repair, Transfer, Uuids
+from placement.service.moving.openstack_tables import INVENTORY_FIELDS, TIMESTAMPS
+from placement.service.moving.source import parents_first
 
 
 @dataclass(slots=True)
@@ -34,34 +30,34 @@ class Copied:
 
 def copy_providers(transfer: Transfer) -> Copied:
     """Copy the provider side, and return what the copy of the allocations needs to know of it."""
-    # A standard class has its position in the library's list as its id, stored or not.
-    standard_classes = dict(enumerate(os_resource_classes.STANDARDS))
+    standard_classes = {id_: name for name, id_ in old.STANDARD_CLASS_IDS.items()}
     copied = Copied(
         standard_classes | _copy_names(transfer, old.resource_classes, tables.resource_classes),
         _copy_names(transfer, old.traits, tables.traits),
     )
-    transfer.write(
+    transfer.report.traits = list(copied.traits.values())
+    transfer.writer.write(
         tables.providers,
-        ("id", "uuid", "name", "generation", "parent_id", "root_id", *_TIMESTAMPS),
+        ("id", "uuid", "name", "generation", "parent_id", "root_id", *TIMESTAMPS),
         _providers(transfer, copied),
     )
-    transfer.write(
+    transfer.writer.write(
         tables.trees,
         ("id", "revision"),
         ((root_id, locks.new_revision()) for root_id in sorted(set(copied.roots.values()))),
     )
-    transfer.write(
+    transfer.writer.write(
         tables.provider_traits, ("provider_id", "trait", "root_id"), _trait_links(transfer, copied)
     )
-    transfer.write(
+    transfer.writer.write(
         tables.provider_aggregates,
         ("provider_id", "aggregate", "root_id", "sharing"),
         _aggregate_links(transfer, copied),
     )
     derived = ("root_id", "sharing", "capacity", "used")
-    transfer.write(
+    transfer.writer.write(
         tables.inventories,
-        ("provider_id", "resource_class", *_INVENTORY_FIELDS, *derived, *_TIMESTAMPS),
+        ("provider_id", "resource_class", *INVENTORY_FIELDS, *derived, *TIMESTAMPS),
         _inventories(transfer, copied),
     )
     return copied
@@ -73,10 +69,10 @@ def _copy_names(transfer: Transfer, origin: sa.TableClause, table: sa.Table) -> 
     A name that the target already has takes the source's timestamps.
     """
     entries = list(transfer.source.rows(sa.select(origin).order_by(origin.c.id)))
-    stored = set(transfer.target.scalars(sa.select(table.c.name)))
-    transfer.write(
+    stored = set(transfer.writer.target.scalars(sa.select(table.c.name)))
+    transfer.writer.write(
         table,
-        ("name", *_TIMESTAMPS),
+        ("name", *TIMESTAMPS),
         (
             (t.name, *timestamps(t.created_at, t.updated_at))
             for t in entries
@@ -86,40 +82,40 @@ def _copy_names(transfer: Transfer, origin: sa.TableClause, table: sa.Table) -> 
     if dated := [
         {
             "entry": t.name,
-            "created_at": whole_seconds(t.created_at),
-            "updated_at": whole_seconds(t.updated_at),
+            "created_at": _whole_seconds(t.created_at),
+            "updated_at": _whole_seconds(t.updated_at),
         }
         for t in entries
         if t.name in stored and t.created_at
     ]:
-        transfer.target.execute(
+        transfer.writer.target.execute(
             sa.update(table).where(table.c.name == sa.bindparam("entry")), dated
         )
     return {entry.id: entry.name for entry in entries}
 
 
+def _whole_seconds(moment: datetime | None) -> datetime | None:
+    return moment and moment.replace(microsecond=0)
+
+
 def _providers(transfer: Transfer, copied: Copied) -> Iterator[Row]:
-    """Yield the providers' rows depth first, so that parents come before their children.
+    """Yield the providers' rows, parents before their children.
 
     Roots are worked out from the parent links, as old rows have no stored root.
     """
-    children = defaultdict(list)
-    for row in transfer.source.rows(sa.select(old.providers).order_by(old.providers.c.id)):
-        children[row.parent_provider_id].append(row)
-    uuids = Uuids("provider")
-    pending = children.pop(None, [])[::-1]
-    while pending:
-        id_, spelling, name, generation, parent_id, *times = pending.pop()
-        uuid = uuids.add(spelling)
-        root_id = copied.roots[id_] = copied.roots.get(parent_id, id_)
-        name = uuid if name is None else name
-        yield id_, uuid, name, generation or 0, parent_id, root_id, *timestamps(*times)
-        pending += reversed(children.pop(id_, []))
-    if children:
-        rootless = listed(row.uuid for rows in children.values() for row in rows)
-        raise ImportStopped(
-            f"These providers have no root, as a parent is gone or the parents loop: {rootless}"
+    query = sa.select(old.providers).order_by(old.providers.c.id)
+    rooted, rootless = parents_first(transfer.source.rows(query), "parent_provider_id")
+    for row in rootless:
+        transfer.problems.append(
+            f"Provider {row.uuid} has no root, as a parent is gone or the parents loop"
         )
+    uuids = Uuids(transfer, "provider")
+    for rows, has_root in (rooted, True), (rootless, False):
+        for id_, spelling, name, generation, parent_id, *times in rows:
+            uuid, parent = uuids.add(spelling), parent_id if has_root else None
+            root_id = copied.roots[id_] = copied.roots[parent] if parent is not None else id_
+            stored_name = uuid if name is None else transfer.storable(name, "provider name")
+            yield id_, uuid, stored_name, generation or 0, parent, root_id, *timestamps(*times)
 
 
 def _trait_links(transfer: Transfer, copied: Copied) -> Iterator[Row]:
@@ -136,7 +132,7 @@ def _trait_links(transfer: Transfer, copied: Copied) -> Iterator[Row]:
 
 def _aggregate_links(transfer: Transfer, copied: Copied) -> Iterator[Row]:
     spellings = dict(map(tuple, transfer.source.rows(sa.select(old.aggregates))))
-    uuids = Uuids("aggregate")
+    uuids = Uuids(transfer, "aggregate")
     in_use: dict[int, str] = {}
     for provider_id, aggregate_id in transfer.source.rows(sa.select(old.provider_aggregates)):
         root_id, spelling = copied.roots.get(provider_id), spellings.get(aggregate_id)
@@ -159,6 +155,12 @@ def _inventories(transfer: Transfer, copied: Copied) -> Iterator[Row]:
             transfer.report.repairs[Repair.ORPHANED_INVENTORY] += 1
             continue
         copied.inventories.add((provider_id, class_id))
+        if not math.isfinite(ratio := fields[-1]):
+            transfer.problems.append(
+                f"Provider {transfer.uuid_of(tables.providers, provider_id)} has "
+                f"an allocation_ratio of {ratio} for {name}"
+            )
+            fields[-1] = 1.0
         capacity, used = Inventory(*fields).capacity, usage.pop((provider_id, class_id), 0)
         transfer.report.overfull_inventories += used > max(capacity, 0)
         derived = root_id, provider_id in copied.sharing, capacity, used

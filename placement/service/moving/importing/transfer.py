@@ -1,15 +1,16 @@
 """One import in progress: its two databases, and the report of what it has done."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from uuid import uuid4
 
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.model.names import canonical_uuid
 from placement.service.moving import bulk
-from placement.service.moving.openstack_database import Source
+from placement.service.moving.source import Source
 
 
 class Repair(Enum):
@@ -42,18 +43,64 @@ class Report:
     rows: Counter[str] = field(default_factory=Counter)  # by table
     repairs: Counter[Repair] = field(default_factory=Counter)
     overfull_inventories: int = 0
+    traits: list[str] = field(default_factory=list)  # all that the source has
+    source_change: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Transfer:
-    source: Source
-    target: sa.Connection
-    on_rows: Callable[[sa.Table, int], None]
-    report: Report = field(default_factory=Report)
+    """The copy goes on past a problem, with a stand-in for the bad value, to find the others.
 
-    def write(self, table: sa.Table, columns: Sequence[str], rows: Iterable[bulk.Row]) -> None:
-        """Insert the rows into the target in batches, counting each and telling `on_rows`."""
-        for batch in bulk.batches(rows):
-            bulk.insert(self.target, table, columns, batch)
-            self.report.rows[table.name] += len(batch)
-            self.on_rows(table, len(batch))
+    A copy with any problem is rolled back.
+    """
+
+    source: Source
+    has_consumer_types: bool
+    writer: bulk.Writer
+    report: Report
+    problems: list[str] = field(default_factory=list)
+    stand_ins: dict[str, str] = field(default_factory=dict)  # the source's text, by its stand-in
+
+    def storable(self, text: str, what: str) -> str:
+        """Return the text, or a stand-in if the target cannot store it."""
+        if "\0" in text and self.writer.target.dialect.name == "postgresql":
+            return self.stand_in(text, f"The {what} {text!r} has a NUL, which PostgreSQL refuses")
+        return text
+
+    def stand_in(self, text: str, problem: str) -> str:
+        """Note the problem with `text`, and return a random uuid to store in its place."""
+        self.problems.append(problem)
+        self.stand_ins[uuid := str(uuid4())] = text
+        return uuid
+
+    def uuid_of(self, table: sa.Table, id_: int) -> str | None:
+        """Return the uuid of a row that has been copied, for a message about the source."""
+        uuid: str | None = self.writer.target.scalar(
+            sa.select(table.c.uuid).where(table.c.id == id_)
+        )
+        return uuid and self.stand_ins.get(uuid, uuid)
+
+
+class Uuids:
+    """Gives the uuids of one kind of thing their canonical spelling, and keeps them distinct."""
+
+    def __init__(self, transfer: Transfer, kind: str) -> None:
+        self._transfer, self._kind = transfer, kind
+        self._spellings: dict[str, str] = {}
+
+    def add(self, spelling: str) -> str:
+        """Return the canonical spelling, or a stand-in if it is no uuid or came before."""
+        uuid = canonical_uuid(spelling)
+        if uuid is None:
+            return self._transfer.stand_in(
+                spelling, f"The source's {self._kind} {spelling!r} is not named by a uuid"
+            )
+        if uuid in self._spellings:
+            return self._transfer.stand_in(
+                spelling,
+                f"The source's {self._kind}s {self._spellings[uuid]} and {spelling} "
+                "have the same uuid in two spellings",
+            )
+        # Nearly always the two are equal, and then one string in memory serves as both.
+        self._spellings[spelling if spelling == uuid else uuid] = spelling
+        return uuid

@@ -1,0 +1,124 @@
+"""What OpenStack Placement cannot hold, and what an export makes of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from placement.db import tables
+from placement.model.names import COMPUTE_STATUS_DISABLED, FPGA_CONTEXT
+from placement.service.moving.exporting.rows import CUSTOM_FPGA_CONTEXT, IS_DISABLED_HOST, Export
+
+_FLOAT_DIGITS = 6  # that MariaDB and MySQL give back of a single-precision number
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    what: str
+    count: int
+    outcome: str
+    names: Sequence[str] = ()  # of those that an operator must look after
+
+
+def find_losses(export: Export) -> list[Loss]:
+    """Return each kind of loss of which the source has any."""
+    found = (*_of_providers(export), *_of_consumers(export), *_of_the_service(export))
+    return [loss for loss in found if loss.count]
+
+
+def _named(export: Export, what: str, query: sa.Executable, outcome: str) -> Loss:
+    names = sorted(export.source.column(query))
+    return Loss(what, len(names), outcome, names)
+
+
+def _of_providers(export: Export) -> list[Loss]:
+    states = tables.provider_states
+    names = sa.select(tables.providers.c.name).join_from(states, tables.providers)
+    return [
+        _named(
+            export,
+            "Disabled hosts",
+            names.where(IS_DISABLED_HOST),
+            f"Each has the trait {COMPUTE_STATUS_DISABLED}. Nova removes it unless the host's "
+            "compute service is disabled too, and other clients must forbid it themselves.",
+        ),
+        _named(
+            export,
+            "Disabled providers within hosts",
+            names.where(~states.c.is_root, ~states.c.enabled),
+            "They are offered again, unless you reserve all of their inventories.",
+        ),
+        _named(
+            export,
+            "Providers that are down",
+            names.where(states.c.enabled, states.c.alive_until <= export.now),
+            "They are offered again.",
+        ),
+        Loss(
+            "Providers with a heartbeat",
+            export.source.count(states, states.c.alive_until.is_not(None)),
+            "They stay on offer if they fail. Stop their agents.",
+        ),
+        Loss(
+            f"Inventories of {FPGA_CONTEXT}",
+            export.inventories_of(FPGA_CONTEXT),
+            f"They and their allocations are of {CUSTOM_FPGA_CONTEXT}, and freeze no traits.",
+        ),
+        _rounded_ratios(export),
+    ]
+
+
+def _rounded_ratios(export: Export) -> Loss:
+    inventories = tables.inventories
+    ratio, rounded = inventories.c.allocation_ratio, []
+    if export.writer.target.dialect.name == "mysql":
+        ratios = export.source.column(sa.select(ratio).distinct())
+        rounded = [each for each in ratios if float(f"{each:.{_FLOAT_DIGITS}g}") != each]
+    name = tables.providers.c.name + ": " + inventories.c.resource_class
+    return _named(
+        export,
+        f"Allocation ratios of more than {_FLOAT_DIGITS} digits",
+        sa.select(name).join_from(inventories, tables.providers).where(ratio.in_(rounded)),
+        "They are rounded, which can change a capacity.",
+    )
+
+
+def _of_consumers(export: Export) -> list[Loss]:
+    consumers, source = tables.consumers, export.source
+    live, typed = export.is_live, consumers.c.consumer_type.is_not(None)
+    has_cpus = sa.exists().where(tables.cpus.c.consumer_id == consumers.c.id)
+    uuids = sa.select(consumers.c.uuid)
+    return [
+        _named(
+            export,
+            "Leases",
+            uuids.where(consumers.c.expires_at > export.now),
+            "They are claims that never run out. Delete each when its work ends.",
+        ),
+        _named(export, "Leases that have run out", uuids.where(~live), "They are released."),
+        Loss(
+            "Consumers with CPU ids",
+            source.count(consumers, live, has_cpus),
+            "They keep their amounts of PCPU, and the ids are lost.",
+        ),
+        Loss(
+            "Consumers with a type",
+            0 if export.has_consumer_types else source.count(consumers, live, typed),
+            "The target's schema is too old for types, so they have none.",
+        ),
+    ]
+
+
+def _of_the_service(export: Export) -> list[Loss]:
+    tokens, count = tables.tokens, export.source.count
+    return [
+        _named(
+            export,
+            "Pools",
+            sa.select(tables.pools.c.name),
+            "Each is a plain aggregate of its present hosts. Its name, host list and policies "
+            "are lost.",
+        ),
+        Loss("Tokens", count(tokens, tokens.c.revoked_at.is_(None)), "They are lost."),
+        Loss("Entries of trait history", count(tables.trait_history), "They are lost."),
+    ]
