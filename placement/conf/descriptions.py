@@ -37,7 +37,7 @@ HELP = {
         "allocated from it. Empty turns the rule off.",
         "state_patterns": "A new custom trait is refused if its name matches one of these. Empty "
         "turns the rule off.",
-        "exempt_patterns": "Names that are accepted even if they match `state_patterns`.",
+        "exempt_patterns": "Traits that are exempt from `state_patterns` and `max_flips_per_hour`.",
         "max_flips_per_hour": "How often one custom trait may come or go on one provider within an "
         "hour. Removing it is always allowed. 0 turns the rule off.",
         "allow_compute_status_disabled": "Accept COMPUTE_STATUS_DISABLED, which Nova needs.",

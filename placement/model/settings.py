@@ -39,7 +39,8 @@ class TraitSettings:
         "*_HAS_INSTANCES",
         "*_OFFLINE",
     )
-    # Neutron and Cyborg end these with a name that is not theirs to choose.
+    # Neutron and Cyborg end these with a name that is not theirs to choose, and Cyborg changes
+    # the last each time that it reprograms a slot.
     exempt_patterns: tuple[str, ...] = (
         "CUSTOM_PHYSNET_*",
         "CUSTOM_VNIC_TYPE_*",

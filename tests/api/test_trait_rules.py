@@ -264,3 +264,28 @@ def test_standard_traits_may_flip_and_so_may_all_with_the_rule_off(make_api, mos
     flip(api, name, 5)
 
     assert traits_of(api, "host") == [name]
+
+
+@pytest.mark.usefixtures("slot")
+def test_cyborg_may_reprogram_a_slot_at_any_rate(api):
+    functions = [f"CUSTOM_FPGA_FUNCTION_ID_INTEL_{name}" for name in "AB"]
+    for name in functions:
+        api.put(f"/traits/{name}", expect=201)
+
+    for name in functions * 11:  # as Cyborg does it: remove the old function, then add the new
+        api.replace("slot", "traits", [])
+        api.replace("slot", "traits", [name])
+
+    assert traits_of(api, "slot") == functions[1:]
+
+
+@pytest.mark.usefixtures("slot")
+def test_an_exempt_trait_does_not_excuse_one_that_flips_with_it(make_api):
+    api = make_api(max_flips_per_hour=2, exempt_patterns=(ZIP,))
+    api.replace("host", "traits", [ZIP, SSL])
+    api.replace("host", "traits", [])
+
+    detail = error_of(api.replace("host", "traits", [ZIP, SSL], expect=409))["detail"]
+
+    assert (SSL in detail, ZIP in detail) == (True, False)
+    api.replace("host", "traits", [ZIP])

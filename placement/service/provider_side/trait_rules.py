@@ -24,11 +24,7 @@ _USE_STATUS = (
 
 def require_capability_name(name: str, settings: TraitSettings) -> None:
     """Raise NotACapability if the name matches a pattern for states, and is not exempt."""
-
-    def matching(patterns: Iterable[str]) -> str | None:
-        return next((pattern for pattern in patterns if fnmatchcase(name, pattern)), None)
-
-    if (pattern := matching(settings.state_patterns)) and not matching(settings.exempt_patterns):
+    if (pattern := _first_match(name, settings.state_patterns)) and not _is_exempt(name, settings):
         raise NotACapability(
             f"{name} names a state: it matches {pattern} in [traits] state_patterns. {_USE_STATUS}"
         )
@@ -54,8 +50,17 @@ def require_allowed(
     if (added | removed) - {COMPUTE_STATUS_DISABLED}:
         _require_idle(connection, provider, settings)
     custom = {name for name in added if name.startswith(CUSTOM_PREFIX)}
-    if custom and settings.max_flips_per_hour > 0:
-        _require_not_flapping(connection, provider, custom, settings.max_flips_per_hour)
+    limited = {name for name in custom if not _is_exempt(name, settings)}
+    if limited and settings.max_flips_per_hour > 0:
+        _require_not_flapping(connection, provider, limited, settings.max_flips_per_hour)
+
+
+def _first_match(name: str, patterns: Iterable[str]) -> str | None:
+    return next((pattern for pattern in patterns if fnmatchcase(name, pattern)), None)
+
+
+def _is_exempt(name: str, settings: TraitSettings) -> bool:
+    return _first_match(name, settings.exempt_patterns) is not None
 
 
 def _require_idle(connection: sa.Connection, provider: Provider, settings: TraitSettings) -> None:
