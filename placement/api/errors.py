@@ -43,6 +43,8 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
 }
 _RETRY_AFTER_SECONDS = "2"
 _MAX_DETAIL_LENGTH = 2000
+# Nova's tests match this, and the first sentence of the message that follows it.
+_IN_USE_PREFIX = "There was a conflict when trying to complete your request.\n\n update conflict: "
 
 
 def status_of(error: Exception) -> tuple[int, str]:
@@ -88,12 +90,16 @@ def accepts(request: flask.Request, media_type: str) -> bool:
 
 
 def _detail(error: Exception, status: int) -> str:
-    """Return the error's message as one printable line. A 500 hides its cause."""
+    """Return the error's message as printable text whose last line is the cause.
+
+    A 500 hides its cause.
+    """
     if status == 500:
         return "The service failed. Its log has the cause, under this request id."
     text = (error.description or "") if isinstance(error, HTTPException) else str(error)
     # osc-placement shows only the last line, and the message may quote a client's text.
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_MAX_DETAIL_LENGTH])
+    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_MAX_DETAIL_LENGTH])
+    return _IN_USE_PREFIX + line if isinstance(error, errors.InventoryInUse) else line
 
 
 def _in_accepted_media_type(document: dict[str, Any], request: flask.Request) -> flask.Response:

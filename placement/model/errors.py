@@ -57,8 +57,8 @@ class NotFound(PlacementError):
 
 class ProviderNotFound(NotFound):
     def __init__(self, uuid: str) -> None:
-        # neutron-lib matches the first five words.
-        super().__init__(f"No resource provider with uuid {uuid} exists.")
+        # neutron-lib matches the first five words, and Nova's tests all of them.
+        super().__init__(f"No resource provider with uuid {uuid} found.")
 
 
 class InventoryNotFound(NotFound):

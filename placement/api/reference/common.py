@@ -58,7 +58,7 @@ _ERROR_MEANINGS = {
     "errors": "Always one error.",
     "status": "The HTTP status.",
     "title": "The status in words.",
-    "detail": "The cause, on one line, for people to read.",
+    "detail": "Text for people to read. Its last line is the cause.",
     "request_id": "Finds the request in the service's log.",
     "code": "The cause, for programs. Absent if the request failed before its version was read.",
     "min_version": "The oldest microversion, if the one asked for does not exist.",

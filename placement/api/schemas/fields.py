@@ -156,7 +156,7 @@ def with_inner(container: ListOf | MapOf, inner: fields.Field[Any]) -> ListOf | 
 
 def _require_non_empty(value: Mapping[str, Any] | list[Any], least: int) -> None:
     if len(value) < least:
-        raise ValidationError("Must not be empty.")
+        raise ValidationError("It should be non-empty.")  # Nova's tests match these words
 
 
 def _load(field: fields.Field[Any], value: Any, path: str | int) -> Any:

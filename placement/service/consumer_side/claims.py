@@ -243,7 +243,10 @@ class _ClaimedInventories:
     def _require_unit(self, uuid: str, name: str, amount: int) -> None:
         row = self.inventories.get((self._ids[uuid], name))
         if row is None:
-            raise NoRoom(f"Provider {uuid} has no inventory of {name}.")
+            raise NoRoom(  # Nova's tests match the words up to the class
+                f"Unable to allocate inventory: Inventory for '{name}' does not exist on "
+                f"provider {uuid}."
+            )
         if amount not in unit_sizes(row.min_unit, row.max_unit, row.step_size):
             raise NoRoom(
                 f"Provider {uuid} cannot give {amount} {name}: min_unit is {row.min_unit}, "

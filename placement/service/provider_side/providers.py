@@ -123,7 +123,10 @@ def delete(connection: sa.Connection, uuid: str) -> None:
     if has_children:
         raise ProviderHasChildren(f"Provider {uuid} has children. Delete or move them first.")
     if is_allocated:
-        raise ProviderInUse(f"Provider {uuid} has allocations. Release them first.")
+        raise ProviderInUse(  # Nova's tests look for the first sentence in its log
+            f"Unable to delete resource provider {uuid}: Resource provider has allocations. "
+            "Release them first."
+        )
     _delete_rows(connection, [provider.id])
 
 
