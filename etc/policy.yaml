@@ -3,10 +3,10 @@
 #"admin_api": "role:admin"
 
 # Reads, claims and releases.
-#"scheduler_api": "role:scheduler"
+#"scheduler_api": "role:scheduler and issuer:placement"
 
 # Reads, and reports its own hosts.
-#"agent_api": "role:agent"
+#"agent_api": "role:agent and issuer:placement"
 
 # Another service.
 #"service_api": "role:service"

@@ -162,7 +162,10 @@ class _Application(flask.Flask):
         _check_media_types(request, endpoint)
         if endpoint.rule:
             assert call.identity is not None
-            self._policy.require(endpoint.rule, call.identity, endpoint.target(request))
+            question = endpoint.rule, call.identity, endpoint.target(request)
+            self._policy.require(*question)
+            if call.identity.hosts is None:
+                call.is_agent_without_hosts = self._policy.allows_only_as_agent(*question)
         arguments = {
             name: (name.endswith("uuid") and canonical_uuid(value)) or value
             for name, value in (request.view_args or {}).items()

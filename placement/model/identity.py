@@ -11,6 +11,7 @@ class Identity:
     domain_id: str | None = None
     system_scope: str | None = None
     hosts: str | None = None  # the host list that an agent's token is bound to
+    issuer: str = "placement"  # or "keystone": whose token it is, and so whose names the roles are
     # Keystone's, for an operator's own policy rules.
     user_domain_id: str | None = None
     project_domain_id: str | None = None

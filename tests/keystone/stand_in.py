@@ -20,10 +20,10 @@ http_request_max_retries = 0
 """
 
 
-def _token(role, expires_at=FOREVER, **scope):
+def _token(roles, expires_at=FOREVER, **scope):
     return {
         "user": {"id": "user", "name": "user", "domain": _DOMAIN},
-        "roles": [{"id": role, "name": role}],
+        "roles": [{"id": role, "name": role} for role in roles.split(",")],
         "expires_at": expires_at,
         "methods": ["password"],
     } | (scope or {"project": {"id": "own", "name": "own", "domain": _DOMAIN}})
@@ -32,6 +32,9 @@ def _token(role, expires_at=FOREVER, **scope):
 TOKENS = {
     "admin-secret": _token("admin"),
     "reader-secret": _token("reader"),
+    "agent-secret": _token("agent"),
+    "own-roles-secret": _token("Agent,scheduler,tenant"),
+    "operator-secret": _token("operator,agent"),
     "expired-secret": _token("admin", "2001-01-01T00:00:00Z"),
     "system-secret": _token("admin", system={"all": True}),
     "domain-secret": _token("admin", domain=_DOMAIN),

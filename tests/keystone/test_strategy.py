@@ -7,6 +7,7 @@ from placement.model.errors import SetupError
 from tests.keystone.stand_in import authtoken_section
 from tests.support.api import error_of
 from tests.support.hosts import configured_api, write_config
+from tests.support.route_table import GUARDED, send
 
 SECTION = authtoken_section("http://127.0.0.1")
 STRATEGIES = {
@@ -92,3 +93,33 @@ def test_a_wrong_service_password_is_not_the_callers_fault(tmp_path, database_ur
 
     assert "Keystone" in error_of(response)["detail"]
     api.get("/", expect=200)
+
+
+def test_keystones_roles_with_the_names_of_ours_give_nothing(tmp_path, database_url, stand_in_url):
+    api = configured_api(tmp_path, database_url, authtoken_section(stand_in_url))
+
+    assert {send(api, each, token="own-roles-secret").status_code for each in GUARDED} == {403}
+
+
+# name: (policy.yaml, token, the statuses of a read and of creating a host)
+GRANTS = {
+    "scheduler": ("scheduler_api: role:scheduler", "own-roles-secret", (200, 403)),
+    "agent, which has no hosts": ("agent_api: role:agent", "agent-secret", (200, 403)),
+    "another role as an agent": ("agent_api: role:operator", "operator-secret", (200, 200)),
+    "agent takes nothing away": (
+        "admin_or_service_api: role:operator",
+        "operator-secret",
+        (200, 200),
+    ),
+}
+
+
+@pytest.mark.parametrize(("rules", "token", "statuses"), GRANTS.values(), ids=list(GRANTS))
+def test_a_policy_file_grants_a_role(tmp_path, database_url, stand_in_url, rules, token, statuses):
+    (tmp_path / "policy.yaml").write_text(rules)
+    api = configured_api(tmp_path, database_url, authtoken_section(stand_in_url))
+
+    read = api.get("/resource_providers", token=token)
+    write = api.post("/resource_providers", {"name": "host"}, token=token)
+
+    assert (read.status_code, write.status_code) == statuses

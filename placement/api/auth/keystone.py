@@ -62,6 +62,7 @@ def _identity(tokens: Any) -> Identity:
     return Identity(
         user_id=token.user_id,
         roles=tuple(token.role_names),
+        issuer="keystone",
         project_id=token.project_id,
         domain_id=token.domain_id,
         system_scope="all" if token.system_scoped else None,

@@ -19,6 +19,11 @@ _SCOPES = ["project"]
 _DEFAULT_FILE = "policy.yaml"
 # A decision costs as much as a query, so it is cached. An edited policy file applies after this.
 _DECISION_SECONDS = 2
+# Roles that OpenStack does not define. In a cloud's Keystone, such a name may mean anything.
+_OWN_ROLES = {
+    "scheduler": "Reads, claims and releases.",
+    "agent": "Reads, and reports its own hosts.",
+}
 # name: (check, description)
 _BASE_RULES = {
     "service_api": ("role:service", "Another service."),
@@ -41,8 +46,8 @@ def default_rules() -> list[policy.RuleDefault]:
 
 def _base_rules() -> Iterator[policy.RuleDefault]:
     yield policy.RuleDefault("admin_api", "role:admin", "An operator.", scope_types=_SCOPES)
-    yield policy.RuleDefault("scheduler_api", "role:scheduler", "Reads, claims and releases.")
-    yield policy.RuleDefault("agent_api", "role:agent", "Reads, and reports its own hosts.")
+    for role, description in _OWN_ROLES.items():
+        yield policy.RuleDefault(f"{role}_api", f"role:{role} and issuer:placement", description)
     for name, (check, description) in _BASE_RULES.items():
         # With [oslo_policy] enforce_new_defaults off, an admin passes these too.
         older = policy.DeprecatedRule(
@@ -79,13 +84,25 @@ class Policy:
         self._enforcer.suppress_default_change_warnings = True
         self._enforcer.register_defaults(default_rules())
         self._load(conf)
-        self._allows = functools.lru_cache(maxsize=1024)(self._decide)
+        self._cached_decision = functools.lru_cache(maxsize=1024)(self._decide)
 
     def require(self, rule: str, identity: Identity, target: Mapping[str, Any]) -> None:
         """Raise Forbidden unless `rule` allows `identity` to act on `target`."""
-        period = int(time.monotonic() / _DECISION_SECONDS)
-        if not self._allows(rule, identity, tuple(target.items()), period):
+        if not self._allows(rule, identity, target):
             raise Forbidden(f"Policy does not allow {rule} to these credentials.")
+
+    def allows_only_as_agent(
+        self, rule: str, identity: Identity, target: Mapping[str, Any]
+    ) -> bool:
+        """Return whether a caller whom `rule` allows would be refused without the role agent."""
+        others = tuple(role for role in identity.roles if role.lower() != "agent")
+        if others == identity.roles:
+            return False
+        return not self._allows(rule, dataclasses.replace(identity, roles=others), target)
+
+    def _allows(self, rule: str, identity: Identity, target: Mapping[str, Any]) -> bool:
+        period = int(time.monotonic() / _DECISION_SECONDS)
+        return self._cached_decision(rule, identity, tuple(target.items()), period)
 
     def _decide(
         self, rule: str, identity: Identity, target: tuple[tuple[str, Any], ...], period: int

@@ -51,6 +51,8 @@ class Call:
     trees: TreeCache
     routes: Sequence[Endpoint]
     reference: Reference
+    # Only the role agent admits the caller, and its token names no hosts, as Keystone's never do.
+    is_agent_without_hosts: bool = False
 
     def body(self, precheck: bodies.Precheck | None = None) -> Any:
         """Return the request's body, validated and converted to the newest microversion."""
@@ -119,8 +121,7 @@ class Call:
         self, work: Callable[Concatenate[sa.Connection, P], T]
     ) -> Callable[Concatenate[sa.Connection, P], T]:
         """Return `work`, wrapped to first limit its connection to the caller's hosts."""
-        assert self.identity is not None
-        writable = _scope_of(self.identity)
+        writable = self._writable_hosts()
 
         def bound(connection: sa.Connection, /, *args: P.args, **kwargs: P.kwargs) -> T:
             scope.bind(connection, writable)
@@ -128,19 +129,15 @@ class Call:
 
         return bound
 
+    def _writable_hosts(self) -> scope.Scope:
+        assert self.identity is not None
+        if self.identity.hosts is not None:
+            return _expand_hosts(self.identity.hosts)
+        return frozenset() if self.is_agent_without_hosts else scope.WHOLE_FLEET
+
     def _read(self, max_bytes: int) -> bytes:
         self.request.max_content_length = max_bytes
         return self.request.get_data(cache=False)
-
-
-def _scope_of(identity: Identity) -> scope.Scope:
-    """Return the hosts that `identity` may write."""
-    if identity.hosts is not None:
-        return _expand_hosts(identity.hosts)
-    # Keystone's tokens name no hosts, so there the role alone lets its holder write none.
-    roles = {role.lower() for role in identity.roles}
-    is_only_agent = "agent" in roles and roles.isdisjoint({"admin", "service"})
-    return frozenset() if is_only_agent else scope.WHOLE_FLEET
 
 
 @functools.lru_cache(maxsize=16)
