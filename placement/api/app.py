@@ -96,14 +96,14 @@ class _Application(flask.Flask):
         with suppress(exceptions.NotFound):
             request.url_rule, arguments = self._paths.match(request.path, return_rule=True)
             request.view_args = dict(arguments)
-        request_id, version = f"req-{uuid.uuid4()}", None
+        request_id, version, is_extension = f"req-{uuid.uuid4()}", None, False
         environ[keys.ROUTE] = request.endpoint
         try:
             identity = self._identify(request)
             version = versions.negotiate(request.headers.get(versions.HEADER, ""))
             endpoint = self._endpoint(request, version)
             if endpoint.extension:
-                version = versions.LATEST
+                version, is_extension = versions.LATEST, True
             call = Call(
                 request,
                 endpoint,
@@ -118,7 +118,7 @@ class _Application(flask.Flask):
             )
             response = self._run_handler(call)
         except Exception as error:
-            response = errors.render(error, request, version, request_id)
+            response = errors.render(error, request, version, request_id, is_extension=is_extension)
             status, environ[keys.ERROR_CODE] = errors.status_of(error)
             if status == 503:
                 # In an outage every request fails alike, and tracebacks would fill the log.

@@ -56,14 +56,21 @@ def status_of(error: Exception) -> tuple[int, str]:
 
 
 def render(
-    error: Exception, request: flask.Request, version: Microversion | None, request_id: str
+    error: Exception,
+    request: flask.Request,
+    version: Microversion | None,
+    request_id: str,
+    *,
+    is_extension: bool,
 ) -> flask.Response:
     """Return the error response. `version` is None if the request failed before negotiation."""
     status, code = status_of(error)
+    # Not on extensions, since `placement apply` finds a host's name at the start of the message.
+    prefix = _IN_USE_PREFIX if isinstance(error, errors.InventoryInUse) and not is_extension else ""
     item: dict[str, Any] = {
         "status": status,
         "title": HTTPStatus(status).phrase,
-        "detail": _detail(error, status),
+        "detail": prefix + _detail(error, status),
         "request_id": request_id,
     }
     if version and version >= versions.ERROR_CODES:
@@ -90,16 +97,12 @@ def accepts(request: flask.Request, media_type: str) -> bool:
 
 
 def _detail(error: Exception, status: int) -> str:
-    """Return the error's message as printable text whose last line is the cause.
-
-    A 500 hides its cause.
-    """
+    """Return the error's message as one printable line. A 500 hides its cause."""
     if status == 500:
         return "The service failed. Its log has the cause, under this request id."
     text = (error.description or "") if isinstance(error, HTTPException) else str(error)
     # osc-placement shows only the last line, and the message may quote a client's text.
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_MAX_DETAIL_LENGTH])
-    return _IN_USE_PREFIX + line if isinstance(error, errors.InventoryInUse) else line
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_MAX_DETAIL_LENGTH])
 
 
 def _in_accepted_media_type(document: dict[str, Any], request: flask.Request) -> flask.Response:
