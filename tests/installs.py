@@ -9,9 +9,12 @@ import pytest
 import requests
 
 from tests.support import commands
+from tests.support.hosts import write_config
 
 ROOT = Path(__file__).parents[1]
 UV = [sys.executable, "-m", "uv"]
+LOAD_WSGI_FILE = """import runpy, sys
+print(runpy.run_path(sys.argv[1])["application"].test_client().get("/").status)"""
 
 
 def from_a_wheel(folder):
@@ -62,3 +65,7 @@ def test_it_migrates_serves_and_answers(tmp_path, monkeypatch, source, extras):
             for words in ("placement tree compute-1", "resource provider list"):
                 assert "compute-1:fpga0" in output("openstack", *cloud, *words.split())
     assert output("placement-manage", "db", "verify") == "The books agree.\n"
+
+    database = next(tmp_path.glob(".local/share/placement/*/placement.db"))
+    write_config(tmp_path, f"sqlite:///{database}", "")
+    assert output("python", "-c", LOAD_WSGI_FILE, scripts / "placement-api") == "200 OK\n"

@@ -32,6 +32,8 @@ _LOG = logging.getLogger(__name__)
 def create_app(
     settings: Settings, database: Database, authenticate: Authenticator, policy: Policy
 ) -> flask.Flask:
+    if policy.warning:
+        _LOG.warning("%s", policy.warning)
     return _Application(settings, database, authenticate, policy)
 
 
@@ -81,7 +83,8 @@ class _Application(flask.Flask):
         # By path and method, newest first.
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
         for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
-            self._methods[endpoint.path][endpoint.method].append(endpoint)
+            for method in endpoint.methods:
+                self._methods[endpoint.path][method].append(endpoint)
         self.url_map = _url_map(tuple(self._methods))
         self._paths = self.url_map.bind("")
         self._open_paths = {endpoint.path for endpoint in routes.ALL if endpoint.rule is None}

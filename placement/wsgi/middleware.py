@@ -17,15 +17,29 @@ def wrap(application: WSGIApplication, configuration: Configuration) -> WSGIAppl
     """Return the application inside its middleware, which is added innermost first."""
     application = _with_challenge(application)
     if configuration.uses_cors:
-        from oslo_middleware.cors import CORS
-
-        _set_cors_defaults()
-        application = cast(WSGIApplication, CORS(application, configuration.oslo))
+        application = _with_cors(application, configuration)
     if configuration.uses_proxy_headers:
         from oslo_middleware.http_proxy_to_wsgi import HTTPProxyToWSGI
 
         application = cast(WSGIApplication, HTTPProxyToWSGI(application, configuration.oslo))
     return with_request_log(application)
+
+
+def _with_cors(application: WSGIApplication, configuration: Configuration) -> WSGIApplication:
+    """Return the application inside oslo's CORS middleware, which a load balancer's check skips.
+
+    That middleware takes any OPTIONS for a browser's preflight, and turns its 503 into a 200.
+    """
+    from oslo_middleware.cors import CORS
+
+    _set_cors_defaults()
+    for_browsers = cast(WSGIApplication, CORS(application, configuration.oslo))
+
+    def choose(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        is_check = environ.get("PATH_INFO") == keys.HEALTH_PATH and "HTTP_ORIGIN" not in environ
+        return (application if is_check else for_browsers)(environ, start_response)
+
+    return choose
 
 
 def _set_cors_defaults() -> None:

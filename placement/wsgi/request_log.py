@@ -81,7 +81,7 @@ class RequestMetrics:
     """Counts requests for /metrics, in the files of whichever process it finds itself in."""
 
     def __init__(self) -> None:
-        self._served = {(endpoint.method, endpoint.path) for endpoint in routes.ALL}
+        self._served = {(method, each.path) for each in routes.ALL for method in each.methods}
         self._files: WorkerFiles | None = None
         self._pid = 0
         self._open_lock = threading.Lock()

@@ -19,6 +19,8 @@ from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvir
 from gunicorn import util
 from gunicorn.workers.gthread import ThreadWorker
 
+from placement.api.http.keys import HEALTH_PATH
+
 
 class Worker(ThreadWorker):  # type: ignore[misc]
     # The client's timeout: to send the headers, for each read of the body, and to take the answer.
@@ -71,7 +73,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self, environ: WSGIEnvironment, start_response: StartResponse
     ) -> Iterable[bytes]:
         """Return the application's response, once a permit is free."""
-        if environ["PATH_INFO"] == "/healthcheck":  # which must answer when all else is stuck
+        if environ["PATH_INFO"] == HEALTH_PATH:  # which must answer when all else is stuck
             return self._application(environ, start_response)
         environ["wsgi.input"] = _Body(environ["wsgi.input"], self._without_permit)
         self._acquire_permit()

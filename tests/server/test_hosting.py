@@ -11,6 +11,7 @@ from placement.conf.loading import load
 from placement.model.errors import SetupError
 from placement.wsgi import logs
 from tests.keystone import stand_in
+from tests.support import commands
 from tests.support.api import credentials
 from tests.support.hosts import APPLICATION, GUNICORN, UWSGI, hosted, write_config
 from tests.support.servers import threaded_server
@@ -60,12 +61,20 @@ policy_dirs = {folder}/policy.d
 [placement]
 [profiler]
 """
+SCRIPT = commands.BIN / "placement-api"
 MOUNTED = [*UWSGI, f"--mount=/placement={APPLICATION}", "--manage-script-name"]
 # name: (placement.conf, command, prefix, SCRIPT_NAME, log)
 DEPLOYMENTS = {
     "kolla, gunicorn": (KOLLA, [*GUNICORN, APPLICATION], "", "", "placement-api.log"),
     "devstack, uWSGI beneath a prefix": (DEVSTACK, MOUNTED, "/placement", "", "server.log"),
     "Debian, uWSGI": (DEBIAN, [*UWSGI, f"--module={APPLICATION}"], "", "", "placement-api.log"),
+    "uWSGI with the script": (
+        DEBIAN,
+        [*UWSGI, f"--wsgi-file={SCRIPT}"],
+        "",
+        "",
+        "placement-api.log",
+    ),
     "gunicorn beneath a prefix": (
         "[DEFAULT]\nuse_json = true\n",
         [*GUNICORN, "--preload", APPLICATION],
@@ -109,6 +118,12 @@ def test_a_deployment_serves(tmp_path, database_url, text, command, prefix, scri
         request_id = response.headers["X-OpenStack-Request-ID"]
         assert len([line for line in logged.splitlines() if request_id in line]) == 1
     assert "-secret" not in logged
+
+
+def test_running_the_wsgi_script_says_what_to_run_instead(tmp_path):
+    result = commands.run(tmp_path, SCRIPT)
+
+    assert (result.returncode, "placement serve" in result.stderr) == (1, True)
 
 
 @pytest.fixture

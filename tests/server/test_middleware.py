@@ -8,6 +8,8 @@ import pytest
 from oslo_log import formatters, log
 
 from placement.conf.loading import load
+from placement.db.connection import readiness
+from placement.model.errors import Unavailable
 from placement.wsgi import logs, request_log
 from tests.support.api import uuid_of
 from tests.support.hosts import configured_api, write_config
@@ -60,6 +62,22 @@ def test_a_browser_may_send_and_read_the_apis_headers(configured):
     assert names in answer.headers["Access-Control-Expose-Headers"].lower()
 
 
+@pytest.mark.parametrize("text", ["", CORS])
+@pytest.mark.parametrize("method", ["GET", "HEAD", "OPTIONS"])
+def test_every_method_of_the_health_check_tells_the_truth(configured, monkeypatch, text, method):
+    def fail(_database):
+        raise Unavailable("The database is not available.")
+
+    api = configured(text)
+
+    healthy = api.request(method, "/healthcheck", token=None, expect=200)
+    monkeypatch.setattr(readiness, "require_answer", fail)
+    sick = api.request(method, "/healthcheck", token=None, expect=503)
+
+    assert [bool(each.data) for each in (healthy, sick)] == [method != "HEAD"] * 2
+    assert healthy.headers["Content-Length"] == str(len('{"status":"ok"}'))
+
+
 FORWARDED = {"Forwarded": "proto=https;host=cloud.example"}
 X_FORWARDED = {
     "X-Forwarded-Proto": "https",
@@ -99,6 +117,28 @@ def test_a_policy_file_replaces_only_the_rules_it_names(configured, tmp_path, te
     api.get("/traits", roles="auditor", expect=200)
     api.get("/traits", roles="admin", expect=403)
     api.get("/resource_classes", roles="admin", expect=200)
+
+
+@pytest.mark.parametrize("name", ["policy.yaml", "{folder}/site.yaml", None])
+def test_a_named_policy_file_that_is_absent_is_a_warning(configured, tmp_path, caplog, name):
+    name = name and name.format(folder=tmp_path)
+
+    api = configured(f"[oslo_policy]\npolicy_file = {name}" if name else "")
+
+    warned = [line for line in caplog.messages if "policy_file" in line]
+    assert [f"names {name}, which does not exist" in line for line in warned] == [True] * bool(name)
+    api.get("/traits", roles="admin", expect=200)
+    api.get("/traits", roles="member", expect=403)
+
+
+def test_a_policy_file_that_comes_later_applies(configured, tmp_path, monkeypatch):
+    monkeypatch.setattr("placement.api.auth.policy._DECISION_SECONDS", 1e-6)
+    api = configured(f"[oslo_policy]\npolicy_file = {tmp_path}/site.yaml")
+    api.get("/traits", roles="admin", expect=200)
+
+    (tmp_path / "site.yaml").write_text('"placement:traits:list": "!"')
+
+    api.get("/traits", roles="admin", expect=403)
 
 
 @pytest.mark.parametrize(("enforced", "status"), [(True, 403), (False, 400)])

@@ -16,7 +16,6 @@ from placement.model.errors import SetupError
 from placement.model.identity import Identity
 
 _SCOPES = ["project"]
-_DEFAULT_FILE = "policy.yaml"
 # A decision costs as much as a query, so it is cached. An edited policy file applies after this.
 _DECISION_SECONDS = 2
 # Roles that OpenStack does not define. In a cloud's Keystone, such a name may mean anything.
@@ -76,6 +75,18 @@ def _operations(endpoints: Iterable[Endpoint]) -> Iterator[Any]:
         yield {"method": method, "path": path}
 
 
+def _absent_file_warning(conf: cfg.ConfigOpts) -> str | None:
+    """Return a warning if the configuration names a policy file that does not exist.
+
+    It is no error, since some deployment tools always name the file and write it only on request.
+    """
+    name = conf.oslo_policy.policy_file
+    is_named = conf.get_location("policy_file", "oslo_policy").location.is_user_controlled
+    if not (name and is_named) or conf.find_file(name):
+        return None
+    return f"[oslo_policy] policy_file names {name}, which does not exist. The default rules apply."
+
+
 class Policy:
     """oslo.policy's enforcer, with a short-lived cache of its decisions."""
 
@@ -84,6 +95,7 @@ class Policy:
         self._enforcer.suppress_default_change_warnings = True
         self._enforcer.register_defaults(default_rules())
         self._load(conf)
+        self.warning = _absent_file_warning(conf)
         self._cached_decision = functools.lru_cache(maxsize=1024)(self._decide)
 
     def require(self, rule: str, identity: Identity, target: Mapping[str, Any]) -> None:
@@ -113,9 +125,6 @@ class Policy:
 
     def _load(self, conf: cfg.ConfigOpts) -> None:
         name = conf.oslo_policy.policy_file
-        # Running on the defaults, when stricter rules were meant, would let too many in.
-        if name != _DEFAULT_FILE and not conf.find_file(name):
-            raise SetupError(f"[oslo_policy] policy_file names {name}, which does not exist.")
         try:
             self._enforcer.load_rules()
         except (ValueError, OSError) as error:

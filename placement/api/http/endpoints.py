@@ -61,6 +61,11 @@ class Endpoint:
     body_is_optional: bool = False
     query: tuple[Parameter, ...] = ()
     media_type: str | None = "application/json"  # of a GET's answer, if it has a body
+    other_methods: tuple[str, ...] = ()  # answered by the same handler
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return self.method, *self.other_methods
 
     @property
     def summary(self) -> str:
@@ -79,6 +84,7 @@ class Options(TypedDict, total=False):
     body_is_optional: bool
     query: tuple[Parameter, ...]
     media_type: str | None
+    other_methods: tuple[str, ...]
 
 
 class Routes(list[Endpoint]):

@@ -1,5 +1,6 @@
-"""The names of headers, and of the keys that a request leaves in its WSGI environment."""
+"""Names that several layers share: a path, headers, and keys in a request's WSGI environment."""
 
+HEALTH_PATH = "/healthcheck"
 TOKEN_HEADER = "X-Auth-Token"
 REQUEST_ID_HEADER = "X-OpenStack-Request-ID"
 

@@ -43,5 +43,6 @@ class Rendered:
         pieces = [body] if isinstance(body, bytes) else body or []
         return cls(pieces, _STATUS_LINES[reply.status], headers)
 
-    def get_wsgi_response(self, _: WSGIEnvironment) -> tuple[Iterable[bytes], str, Headers]:
-        return self.body, self.status_line, self.headers
+    def get_wsgi_response(self, environ: WSGIEnvironment) -> tuple[Iterable[bytes], str, Headers]:
+        body = [] if environ["REQUEST_METHOD"] == "HEAD" else self.body
+        return body, self.status_line, self.headers

@@ -5,13 +5,19 @@ import flask
 from placement.api import extensions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import Reply, Routes
+from placement.api.http.keys import HEALTH_PATH
 from placement.api.metrics import exposition
 from placement.db.connection import readiness
 
 route = Routes()
 
 
-@route("GET /healthcheck", rule=None, extension=extensions.MONITORING)
+@route(
+    f"GET {HEALTH_PATH}",
+    rule=None,
+    extension=extensions.MONITORING,
+    other_methods=("HEAD", "OPTIONS"),  # load balancers send these too
+)
 def check_health(call: Call) -> Reply:
     """Show whether this worker can reach the database."""
     readiness.require_answer(call.db)

@@ -122,6 +122,7 @@ area.describe(
     Answer(200, "The database answers.", record(status=choice("ok"))),
     errors={Unavailable: "The database is down, or has not answered within 2 seconds."},
     meanings={"status": "Always `ok`."},
+    notes="HEAD and OPTIONS get the same status.",
 )
 area.describe(
     monitoring.show_metrics,
