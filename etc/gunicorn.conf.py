@@ -13,6 +13,9 @@ workers = 4
 worker_class = "placement.wsgi.worker.Worker"
 threads = 4
 
+# Seconds that an idle connection stays open. Keep it above your load balancer's own time.
+keepalive = 620
+
 # Start-up, with its wait for the database, then runs once and outside the workers' timeout.
 # A changed placement.conf needs a restart, not a HUP.
 preload_app = True

@@ -157,6 +157,7 @@ OVERRIDDEN = {
     "get_thread_pool": (["self"], "init_process"),
     "load_wsgi": (["self"], "init_process"),
     "notify": (["self"], "run"),
+    "wait_for_and_dispatch_events": (["self", "timeout"], "run"),
     "handle": (["self", "conn"], "enqueue_req"),
 }
 
@@ -187,6 +188,21 @@ def test_gunicorn_exposes_the_application_the_socket_and_a_lingering_close():
         assert "wsgi" in names_used_by(ThreadWorker, "handle_request")
         assert TConn(config.Config(), client, None, None).sock is client
         inspect.signature(util.close_graceful).bind(client, max_drain=1)
+
+
+def test_gunicorn_closes_idle_connections_by_their_timeout():
+    with relied_on("gunicorn", WORKER):
+        from gunicorn.config import Config
+        from gunicorn.workers.gthread import ThreadWorker
+
+        for method, names in {
+            "run": {"murder_keepalived", "murder_pending", "nr_conns", "worker_connections"},
+            "murder_keepalived": {"keepalived_conns", "timeout"},
+            "murder_pending": {"pending_conns", "timeout"},
+            "handle_request": {"max_keepalived"},
+        }.items():
+            assert names <= names_used_by(ThreadWorker, method)
+        assert Config().settings["keepalive"].default == Config().keepalive
 
 
 def test_gunicorn_parses_an_address_and_lists_its_listeners():

@@ -3,6 +3,9 @@
 gunicorn's threaded worker waits for a client on one of its few threads. Here each connection has a
 thread, and `threads` is the number of permits of a semaphore. A request holds a permit only while
 it runs the application, and not while it waits for its client.
+
+A connection that is idle between requests has no thread. It is kept for long, because a request
+that is sent just as the server closes its connection is lost.
 """
 
 import resource
@@ -21,6 +24,12 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from placement.api.http.keys import HEALTH_PATH
 
+# Longer than load balancers keep an idle connection: mostly 60 s, and 600 s at Google. It is no
+# whole number of minutes, which is how often Nova's tasks run on connections that they never close.
+KEEP_ALIVE_SECONDS = 620
+_STOPPING_KEEP_ALIVE_SECONDS = 1  # enough to answer a request that is already on its way
+_STOPPING_POLL_SECONDS = 0.1
+
 
 class Worker(ThreadWorker):  # type: ignore[misc]
     # The client's timeout: to send the headers, for each read of the body, and to take the answer.
@@ -31,6 +40,11 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._permits = threading.Semaphore(self.cfg.threads)
         self._local = threading.local()
         self._deadlines: dict[Any, float] = {}  # of the connections that wait for their client
+        # gunicorn does not tell its default from the same value given by the user.
+        if self.cfg.keepalive == self.cfg.settings["keepalive"].default:
+            self.cfg.set("keepalive", KEEP_ALIVE_SECONDS)
+        # Past this many idle connections, answers say "Connection: close", which loses no request.
+        self.max_keepalived = self.cfg.worker_connections // 2
         # The usual soft limit is lower than `worker_connections` needs.
         _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError):
@@ -52,6 +66,22 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         for conn, deadline in self._deadlines.copy().items():
             if deadline < now:
                 _shut_down(conn.sock)
+
+    def wait_for_and_dispatch_events(self, timeout: float) -> None:
+        """Also expire idle connections that would hold up a stop, or keep new clients out.
+
+        gunicorn closes the expired ones right after each call. Both queues have the oldest first.
+        """
+        if not self.alive:
+            timeout = min(timeout, _STOPPING_POLL_SECONDS)
+        super().wait_for_and_dispatch_events(timeout)
+        unused, used = self.pending_conns, self.keepalived_conns
+        if not self.alive:
+            latest = time.monotonic() + _STOPPING_KEEP_ALIVE_SECONDS
+            for conn in (*unused, *used):
+                conn.timeout = min(conn.timeout, latest)
+        elif self.nr_conns >= self.worker_connections and (idle := unused or used):
+            idle[0].timeout = 0
 
     def handle(self, conn: Any) -> Any:
         """Serve a request, on the connection's thread. Return whether the connection stays open."""
