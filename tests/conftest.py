@@ -1,7 +1,8 @@
 """Fixtures for every test.
 
-PLACEMENT_TEST_ENGINE is sqlite (the default), postgresql or mariadb. PLACEMENT_TEST_POSTGRESQL and
-PLACEMENT_TEST_MARIADB give the URL of a server on which the tests may create databases.
+PLACEMENT_TEST_ENGINE is sqlite (the default), postgresql, mariadb or mysql.
+PLACEMENT_TEST_POSTGRESQL, PLACEMENT_TEST_MARIADB and PLACEMENT_TEST_MYSQL each give the URL of a
+server on which the tests may create databases.
 """
 
 import contextlib

@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
+from placement.db.sql.dialects import MARIADB_COLLATION
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # Every database of OpenStack Placement has this table, and none of ours does.
@@ -41,7 +42,7 @@ def _table(name: str, *parts: sa.schema.SchemaItem, clustered: bool = False) -> 
         *parts,
         mysql_engine="InnoDB",
         mysql_charset="utf8mb4",
-        mysql_collate="utf8mb4_nopad_bin",
+        mysql_collate=MARIADB_COLLATION,
         sqlite_with_rowid=not clustered,
     )
 

@@ -242,7 +242,7 @@ def test_claims_survive_lost_consumers_lost_owners_and_repeated_rows(source, dat
 def test_an_allocation_belongs_to_the_consumer_that_the_source_matches_it_with(source, database):
     source.add(allocations=[(GUEST.upper(), CARD, GOLD, 1)])
 
-    if databases.ENGINE == "mariadb":
+    if databases.BACKEND == "mysql":
         run(database, source.url)
         assert (5, CARD) in stored(database, "allocations consumer_id provider_id")
     else:

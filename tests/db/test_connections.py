@@ -38,7 +38,7 @@ SESSIONS = {
         "SHOW application_name",
         ("books",),
     ),
-    "mariadb": (
+    "mysql": (
         "charset=utf8&collation=utf8_general_ci&use_unicode=0&autocommit=1&binary_prefix=true",
         "SELECT @@character_set_client, @@autocommit, @@sql_mode LIKE '%STRICT_ALL_TABLES%'",
         ("utf8mb4", 0, 1),
@@ -47,7 +47,7 @@ SESSIONS = {
 
 
 def test_no_option_weakens_the_session(database_url, tmp_path):
-    parameters, question, answer = SESSIONS[databases.ENGINE]
+    parameters, question, answer = SESSIONS[databases.BACKEND]
     path = tmp_path / "placement.conf"
     path.write_text(
         f"[placement_database]\nconnection = {database_url}\nconnection_parameters = {parameters}\n"

@@ -127,13 +127,13 @@ def test_a_commit_whose_answer_is_lost_is_applied_once(relay, write):
 
 READ_ONLY = {
     "postgresql": "SET default_transaction_read_only = on",
-    "mariadb": "SET SESSION TRANSACTION READ ONLY",
+    "mysql": "SET SESSION TRANSACTION READ ONLY",
 }
 
 
 def test_a_write_leaves_a_server_that_has_become_read_only(relay):
     with worker_on(relay.url) as (api, database):
-        database.write(sa.Connection.exec_driver_sql, READ_ONLY[databases.ENGINE])
+        database.write(sa.Connection.exec_driver_sql, READ_ONLY[databases.BACKEND])
 
         api.claim("guest", ONE)
 
@@ -149,7 +149,7 @@ FULL = {
         ],
         "DROP FUNCTION no_room CASCADE",
     ),
-    "mariadb": (
+    "mysql": (
         [
             "CREATE TRIGGER no_room BEFORE INSERT ON allocations FOR EACH ROW"
             " SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114"
@@ -162,7 +162,7 @@ FULL = {
 def test_a_full_database_refuses_writes_whole_and_still_reads(empty_database_url):
     with contextlib.closing(Database(DatabaseSettings(empty_database_url))) as database:
         database.write(schema.sync)
-    filling, emptying = FULL[databases.ENGINE]
+    filling, emptying = FULL[databases.BACKEND]
     gang = schedule_body({"MEMORY_MB": 1}, [f"guest{n}" for n in range(50)])
     with worker_on(empty_database_url) as (api, database):
         api.provider("large", MEMORY_MB=50)

@@ -18,8 +18,10 @@ _SERVERS = {
         "PLACEMENT_TEST_POSTGRESQL", "postgresql://root@127.0.0.1/postgres"
     ),
     "mariadb": os.environ.get("PLACEMENT_TEST_MARIADB", "mysql://root@127.0.0.1/mysql"),
+    "mysql": os.environ.get("PLACEMENT_TEST_MYSQL", "mysql://root@127.0.0.1/mysql"),
 }
 ENGINES = ("sqlite", *_SERVERS)
+BACKEND = "mysql" if ENGINE == "mariadb" else ENGINE  # MariaDB and MySQL share one
 _STANDARD_NAMES = {
     tables.resource_classes: names.STANDARD_CLASSES,
     tables.traits: names.STANDARD_TRAITS,

@@ -1,10 +1,11 @@
-"""Connections and transactions on SQLite, PostgreSQL and MariaDB.
+"""Connections and transactions on SQLite, PostgreSQL, MariaDB and MySQL.
 
 Read in this order:
 
 - `database`: `Database`, which runs a function as a transaction and retries it.
 - `errors`: which driver errors mean a lost race, and which an outage.
 - `engines`: URLs, connection pools and session settings.
+- `versions`: the oldest version of each engine.
 - `driver`: the prepared statements and the read timeout that work below SQLAlchemy.
 - `readiness`: the health check, and the wait for the server at start-up.
 """

@@ -131,7 +131,8 @@ class Database:
     def _connect(self, engine: sa.Engine) -> sa.Connection:
         """Return a connection from the engine's connection pool, or raise Unavailable.
 
-        After a slow failure to connect, it fails at once for a second (a circuit breaker).
+        It raises SetupError for a fault that is no outage, such as a wrong password. After a slow
+        failure to connect, it fails at once for a second (a circuit breaker).
         """
         if (start := time.monotonic()) < self._fail_fast_until:
             raise Unavailable(_UNAVAILABLE)
@@ -139,9 +140,11 @@ class Database:
             return engine.connect()
         except sa.exc.TimeoutError as error:
             raise Unavailable("Every database connection is in use.") from error
-        except sa.exc.OperationalError as error:
+        except sa.exc.DBAPIError as error:
             if errors.is_race(error):
                 raise
+            if not errors.is_outage_on_connect(error):
+                raise engines.cannot_open(engine.url, error) from error
             # The requests that queued up behind a slow failure need not each wait for their own.
             if time.monotonic() - start >= _FAIL_FAST_SECONDS:
                 self._fail_fast_until = time.monotonic() + _FAIL_FAST_SECONDS

@@ -1,12 +1,17 @@
-"""Connections to SQLite, PostgreSQL and MariaDB, set up to behave alike."""
+"""Connections to SQLite, PostgreSQL, MariaDB and MySQL, set up to behave alike.
+
+MariaDB and MySQL share the backend `mysql`. Only a connection tells which of them a URL names.
+"""
 
 import logging
+import re
 from typing import Any
 from urllib.parse import parse_qsl
 
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.connection import versions
 from placement.db.connection.driver import set_read_timeout
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
@@ -18,13 +23,17 @@ _DRIVERS = {
     "mysql": "mysql+pymysql",
     "mariadb": "mysql+pymysql",
 }
+_PACKAGES = {"postgresql": "psycopg", "mysql": "PyMySQL"}
+_MYSQL_SETUP = (
+    "SET sql_mode = 'TRADITIONAL', time_zone = '+00:00', group_concat_max_len = 1073741824"
+)
 _SESSION_SETUP = {
-    "sqlite": (
+    "SQLite": (
         "PRAGMA synchronous = FULL",
         "PRAGMA foreign_keys = ON",
         "PRAGMA cache_size = -16384",
     ),
-    "postgresql": (
+    "PostgreSQL": (
         # Compiling or planning one of our queries takes longer than running it.
         "SET jit = off",
         "SET plan_cache_mode = force_generic_plan",
@@ -36,11 +45,9 @@ _SESSION_SETUP = {
         "SET tcp_keepalives_interval = 3",
         "SET tcp_keepalives_count = 3",
     ),
-    "mysql": (
-        "SET sql_mode = 'TRADITIONAL', time_zone = '+00:00', group_concat_max_len = 1073741824,"
-        # A subquery runs once for each tree, so caching its answers only costs time.
-        " optimizer_switch = 'subquery_cache=off'",
-    ),
+    # A subquery runs once for each tree, so caching its answers only costs time.
+    "MariaDB": (f"{_MYSQL_SETUP}, optimizer_switch = 'subquery_cache=off'",),
+    "MySQL": (_MYSQL_SETUP,),
 }
 _LOCK_TIMEOUT = {
     "postgresql": "SET lock_timeout = '{0}s'",
@@ -56,6 +63,9 @@ _CONNECT_SECONDS = 3
 _RUNS_BEFORE_PREPARING = 1
 # With these, a URL could turn text into bytes, clash with utf8mb4, or end transactions early.
 _IGNORED_MYSQL_KEYS = ("use_unicode", "collation", "autocommit")
+_MYSQL_TLS_FILES = ("ssl_ca", "ssl_cert", "ssl_key")
+# DevStack's SQLAlchemy plugin, which counts statements for its own reports.
+_IGNORED_PLUGIN = "dbcounter"
 
 
 def parse_url(connection: str, parameters: str = "") -> sa.URL:
@@ -69,11 +79,13 @@ def parse_url(connection: str, parameters: str = "") -> sa.URL:
         ) from None
     backend = url.get_backend_name()
     if backend not in _DRIVERS:
-        raise SetupError(f"{backend} is not supported: use sqlite, postgresql or mysql (MariaDB).")
+        raise SetupError(f"{backend} is not supported: use sqlite, postgresql, mariadb or mysql.")
     # The rest of such a password is taken for the host, which the driver's error would show.
     if backend != "sqlite" and "@" in f"{url.host}{url.database}":
         raise SetupError("The database URL has more than one @. In a password, write it as %40.")
     url = url.set(drivername=_DRIVERS[backend]).update_query_pairs(parse_qsl(parameters))
+    plugins = [name for name in url.normalized_query.get("plugin", ()) if name != _IGNORED_PLUGIN]
+    url = url.difference_update_query(["plugin"]).update_query_pairs(("plugin", p) for p in plugins)
     if url.get_backend_name() == "mysql":
         # Existing URLs often say charset=utf8, which cannot hold every name.
         return url.difference_update_query(_IGNORED_MYSQL_KEYS).update_query_dict(
@@ -83,14 +95,14 @@ def parse_url(connection: str, parameters: str = "") -> sa.URL:
 
 
 def open_url(url: sa.URL, **options: Any) -> sa.Engine:
-    """Return an engine for the URL. A missing driver or a bad parameter raises SetupError."""
+    """Return an engine for the URL. A missing package or a bad parameter raises SetupError."""
+    backend = url.get_backend_name()
     try:
         engine = sa.create_engine(url, **options)
     except ImportError as error:
-        extra = url.get_backend_name()
-        raise SetupError(
-            f"The driver for {extra} is not installed: install this package's `{extra}` extra."
-        ) from error
+        if backend not in _PACKAGES:
+            raise SetupError(f"This Python was built without SQLite: {error}") from error
+        raise _missing_package(_PACKAGES[backend], backend) from error
     except (sa.exc.ArgumentError, ValueError, TypeError) as error:
         raise _bad_parameter(error) from error
 
@@ -98,13 +110,34 @@ def open_url(url: sa.URL, **options: Any) -> sa.Engine:
     def connect(dialect: sa.Dialect, _: object, args: Any, keywords: Any) -> Any:
         try:
             return dialect.connect(*args, **keywords)
-        except (TypeError, ValueError, OSError) as error:  # an unknown key, a missing certificate
+        except (TypeError, ValueError, NotImplementedError) as error:  # such as an unknown key
             raise _bad_parameter(error) from error
+        except OSError as error:  # from loading a TLS file, which the error does not name
+            files = (f"{key}={url.query[key]}" for key in _MYSQL_TLS_FILES if key in url.query)
+            raise _bad_parameter(" ".join([str(error), *files])) from error
+        except RuntimeError as error:
+            # PyMySQL looks for a package only once an account's authentication needs it.
+            if needed := re.match(r"'(\w+)' package is required", str(error)):
+                raise _missing_package(needed[1], backend) from error
+            raise
 
     return engine
 
 
-def _bad_parameter(error: Exception) -> SetupError:
+def _missing_package(package: str, extra: str) -> SetupError:
+    return SetupError(
+        f"Connecting to the database needs the package {package}, which cannot be imported. "
+        f"Install the `{extra}` extra: pip install 'fleet-placement[{extra}]'."
+    )
+
+
+def cannot_open(url: sa.URL, error: sa.exc.DBAPIError) -> SetupError:
+    """Return the error for a failure to connect that is no outage, with the driver's reason."""
+    reason = " ".join(str(error.orig).split())
+    return SetupError(f"The database {url.database} cannot be opened: {reason}")
+
+
+def _bad_parameter(error: object) -> SetupError:
     return SetupError(f"A parameter of the database URL, or a file it names, is unusable: {error}")
 
 
@@ -113,7 +146,7 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, timeout: int = 0
 
     Writers use READ COMMITTED, so they see all that was committed before they got a lock. Readers
     are in autocommit mode until `begin`. A server that sends nothing for `timeout` seconds counts
-    as lost; 0 means no timeout.
+    as lost; 0 means no timeout. Connecting to an engine that is too old raises SetupError.
     """
     url = parse_url(settings.connection, settings.connection_parameters)
     if settings.connection_debug >= 50:
@@ -159,13 +192,21 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, timeout: int = 0
             if timeout:
                 set_read_timeout(driver_connection, timeout)
         cursor = driver_connection.cursor()
+        try:
+            name = versions.identify(backend, cursor)
+        except SetupError:
+            driver_connection.close()
+            raise
+        if name == "MySQL":
+            # PyMySQL would send consumers one at a time, as their INSERT has an expression.
+            engine.dialect.use_insertmanyvalues_wo_returning = True
         if backend == "sqlite":
             _use_write_ahead_log(cursor)
         if backend == "mysql" and not writing:
             cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         if backend == "mysql":
             _enable_galera_sync_wait(cursor)
-        for statement in _SESSION_SETUP[backend]:
+        for statement in _SESSION_SETUP[name]:
             cursor.execute(statement)
         if timeout and backend in _LOCK_TIMEOUT:
             # The server must end a lock wait itself: an abandoned session keeps its other locks.

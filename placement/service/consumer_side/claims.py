@@ -34,11 +34,11 @@ _LOCK_CONSUMERS = (
     .order_by(consumers.c.uuid)
     .with_for_update()
 )
-_INSERT_CONSUMER = (
-    sa.insert(consumers)
-    .values(expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger))
-    .returning(consumers.c.uuid, consumers.c.id)
+_INSERT_CONSUMER = sa.insert(consumers).values(
+    expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
 )
+_INSERT_RETURNING_IDS = _INSERT_CONSUMER.returning(consumers.c.uuid, consumers.c.id)
+_IDS = sa.select(consumers.c.uuid, consumers.c.id).where(consumers.c.uuid.in_(KEYS))
 _REWRITE_CONSUMER = sa.update(consumers).where(
     consumers.c.id == sa.bindparam("consumer"), consumers.c.generation == sa.bindparam("seen")
 )
@@ -185,12 +185,23 @@ def _write_consumers(
     old_ids = list(ids.values())
     try:
         if new:
-            ids |= {row.uuid: row.id for row in connection.execute(_INSERT_CONSUMER, new)}
+            ids |= _insert_consumers(connection, new)
     except sa.exc.IntegrityError:
         if assume_new:
             raise ConsumerExists(claims[0].consumer_uuid) from None
         raise Raced from None  # the next attempt finds the consumer
     return old_ids, ids
+
+
+def _insert_consumers(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, int]:
+    """Insert the consumers, and return their ids by uuid."""
+    if connection.dialect.insert_returning:
+        return {row.uuid: row.id for row in connection.execute(_INSERT_RETURNING_IDS, rows)}
+    # MySQL, and SQLite before 3.35, have no RETURNING, and tell the id of only a single row.
+    result = connection.execute(_INSERT_CONSUMER, rows)
+    if len(rows) == 1:
+        return {rows[0]["uuid"]: result.lastrowid}
+    return dict(rows_for(connection, _IDS, [row["uuid"] for row in rows]))
 
 
 class _ClaimedInventories:

@@ -51,8 +51,8 @@ def create(
     _require_free_name(connection, name)
     if connection.scalar(sa.select(providers.c.id).where(providers.c.uuid == uuid)):
         raise DuplicateProvider(f"Conflicting resource provider uuid: {uuid} already exists.")
-    new_id = connection.execute(
-        sa.insert(providers).returning(providers.c.id),
+    inserted = connection.execute(
+        sa.insert(providers),
         {
             "uuid": uuid,
             "name": name,
@@ -61,8 +61,10 @@ def create(
             "root_id": parent.root_id if parent else 0,
             "created_at": clock.now(),
         },
-    ).scalar_one()
+    ).inserted_primary_key
     if parent is None:
+        assert inserted is not None
+        new_id = inserted.id
         connection.execute(
             sa.update(providers).where(providers.c.id == new_id), {"root_id": new_id}
         )
