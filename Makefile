@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: bench test-cluster test-install test-keystone test-oldest install run test lint samples api-ref
+.PHONY: bench test-cluster test-install test-keystone test-mysql test-oldest
+.PHONY: install run test lint samples api-ref
 
 install: $(INSTALLED)
 
@@ -38,6 +39,18 @@ test-keystone: $(INSTALLED) .venv-keystone/bin/keystone-manage
 # It starts database servers of its own. docs/development.md says which programs it needs.
 test-cluster: $(INSTALLED)
 	$(BIN)/pytest -s tests/cluster/on_galera.py tests/cluster/on_postgresql.py $(ARGS)
+
+MYSQL_VERSION ?= 8.0
+MYSQLD ?= .venv-mysql-$(MYSQL_VERSION)/bin/mysqld
+
+.venv-mysql-%/bin/mysqld:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-mysql-$*" --channel conda-forge \
+		mysql-server=$*
+
+# The tests that depend on the engine, on a MySQL server that lasts for the run.
+test-mysql: $(INSTALLED) $(MYSQLD)
+	$(BIN)/python -m tests.cluster.with_mysql $(MYSQLD) \
+		$(BIN)/pytest --numprocesses auto --dist worksteal -m engine $(ARGS)
 
 test-install: $(INSTALLED)
 	$(BIN)/pytest tests/installs.py $(ARGS)

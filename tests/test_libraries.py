@@ -273,3 +273,19 @@ def test_marshmallow_keeps_a_schemas_declared_fields():
         declared = fields.Nested(schema(exclude=["excluded"])).schema.declared_fields
 
         assert list(declared) == ["kept", "excluded"]
+
+
+def test_keystonemiddleware_exposes_its_cache_and_its_calls_to_keystone():
+    with relied_on("keystonemiddleware", "placement/api/auth/keystone.py"):
+        from keystonemiddleware import auth_token
+        from oslo_config import cfg
+
+        conf = cfg.ConfigOpts()
+        conf([], default_config_files=[])
+        protocol = auth_token.AuthProtocol(None, {"oslo_config_config": conf})
+
+        protocol._token_cache.initialize({})
+        protocol._token_cache.set("key", {"a": 1})
+        assert protocol._token_cache.get("key") == {"a": 1}
+        assert callable(protocol._identity_server.verify_token)
+        assert {"_auth", "_session"} <= set(vars(protocol))

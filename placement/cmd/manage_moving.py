@@ -9,15 +9,13 @@ from placement.cli.terminal import printable
 from placement.cmd.tool import open_database, synced_database
 from placement.conf.loading import Configuration
 from placement.db import tables, unfinished_import
-from placement.model.errors import Invalid, NotACapability
-from placement.model.names import CUSTOM_PREFIX
-from placement.model.settings import TraitSettings
+from placement.model.errors import Invalid
 from placement.service.moving import openstack_tables as old
 from placement.service.moving.bulk import Progress
 from placement.service.moving.exporting.exporter import export_database
 from placement.service.moving.importing.importer import import_database
 from placement.service.moving.problems import CopyStopped
-from placement.service.provider_side import trait_rules
+from placement.service.provider_side.trait_rules import state_pattern_of
 
 _IMPORTED = {
     tables.providers.name: "Providers",
@@ -58,7 +56,7 @@ def import_(configuration: Configuration, arguments: argparse.Namespace) -> None
             print(f"{repair.description}: {cases:,}")
     if report.overfull_inventories:
         print(f"Inventories used beyond their capacity: {report.overfull_inventories:,}")
-    if states := [name for name in report.traits if _names_a_state(name, settings.traits)]:
+    if states := [name for name in report.traits if state_pattern_of(name, settings.traits)]:
         _warn(
             f"These traits are named as states: {', '.join(sorted(states))}. They keep working, "
             "but a new name like them is refused, and Nova then gives that host no traits at all. "
@@ -80,14 +78,6 @@ def export(configuration: Configuration, arguments: argparse.Namespace) -> None:
                 print(f"  {printable(name)}")
         print()
     _conclude("export", report.source_change)
-
-
-def _names_a_state(trait: str, settings: TraitSettings) -> bool:
-    try:
-        trait_rules.require_capability_name(trait, settings)
-    except NotACapability:
-        return trait.startswith(CUSTOM_PREFIX)
-    return False
 
 
 def _conclude(copy: str, source_change: str | None) -> None:

@@ -1,23 +1,30 @@
-"""placement-status: whether this release can run with the database and the policy as they are."""
+"""placement-status: whether this release can run with its configuration and its database."""
 
 import argparse
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 import sqlalchemy as sa
 from oslo_config import cfg
 from prettytable import PrettyTable
 
+from placement.api.auth import authenticators
 from placement.api.auth.policy import Policy
 from placement.cmd import common
 from placement.cmd.tool import Tool, open_database
-from placement.conf.loading import Configuration
+from placement.conf.loading import Configuration, as_setup_errors
 from placement.db import schema, unfinished_import
+from placement.db.connection.database import Database
 from placement.model.errors import SetupError
 
 _TITLE = "Upgrade Check Results"
 _COULD_NOT_CHECK = 255
+_EMPTY = (
+    "The database has no providers. That is right for a new deployment. To take over from "
+    "OpenStack Placement, run `placement-manage db import` before the service starts."
+)
 
 
 class Result(IntEnum):
@@ -32,7 +39,7 @@ Finding = tuple[Result, str | None]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    tool = Tool("placement-status", "Check the service's database and policy.")
+    tool = Tool("placement-status", "Check the service's database, policy and Keystone.")
     check = tool.topic("upgrade", "readiness for this release").command(
         "check",
         _check,
@@ -46,6 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _check(configuration: Configuration, arguments: argparse.Namespace) -> int:
     with open_database(configuration.settings) as database:
         findings = {"Schema": database.read(_schema), "Policy": _policy(configuration.oslo)}
+        findings |= _authentication(configuration, database, debug=arguments.debug)
     print(_as_json(findings) if arguments.json else _as_table(findings))
     return int(max(result for result, _ in findings.values()))
 
@@ -63,7 +71,7 @@ def _schema(connection: sa.Connection) -> Finding:
     except SetupError as error:
         behind = revision is not None and revision < schema.NEWEST_REVISION
         return Result.WARNING if behind else Result.FAILURE, str(error)
-    return Result.SUCCESS, None
+    return Result.SUCCESS, _EMPTY if unfinished_import.can_begin(connection) else None
 
 
 def _policy(conf: cfg.ConfigOpts) -> Finding:
@@ -72,6 +80,34 @@ def _policy(conf: cfg.ConfigOpts) -> Finding:
     except (SetupError, ValueError, OSError, cfg.Error) as error:
         return Result.FAILURE, f"The policy cannot be loaded: {common.one_line(error)}"
     return Result.SUCCESS, None
+
+
+def _authentication(
+    configuration: Configuration, database: Database, debug: bool
+) -> dict[str, Finding]:
+    """Return the findings on Keystone and its token cache, or on a strategy that cannot start."""
+    if not debug:
+        # Its advice on options would bury the report.
+        logging.getLogger("keystonemiddleware").setLevel(logging.CRITICAL + 1)
+    strategy = configuration.settings.auth_strategy
+    try:
+        with as_setup_errors():
+            if strategy != "keystone":
+                authenticators.authenticator(strategy, database, configuration.oslo)
+                return {}
+            keystone = authenticators.keystone(configuration.oslo)
+    except SetupError as error:
+        return {"Authentication": (Result.FAILURE, common.one_line(error))}
+    return {"Keystone": _trial(keystone.try_keystone), "Token cache": _trial(keystone.try_cache)}
+
+
+def _trial(attempt: Callable[[], str | None]) -> Finding:
+    try:
+        with as_setup_errors():
+            warning = attempt()
+    except SetupError as error:
+        return Result.FAILURE, common.one_line(error)
+    return Result.WARNING if warning else Result.SUCCESS, warning
 
 
 def _as_json(findings: dict[str, Finding]) -> str:

@@ -66,6 +66,7 @@ def test_a_deployment_from_nothing(run_manage, upgrade_check, empty_database_url
     assert run_manage(url, "db", "online_data_migrations", "--max-count", "50")[0] == 0
     status, table, _ = upgrade_check(url)
     assert (status, table.count("Result: Success")) == (0, 2)
+    assert "The database has no providers." in table
 
 
 @pytest.fixture

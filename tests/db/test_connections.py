@@ -21,6 +21,7 @@ URLS = {
         "mysql+pymysql://u:p@h/d?charset=utf8mb4&ssl_ca=ca.pem"
     ),
     "mysql://me@site:p@h/d?use_unicode=0": "mysql+pymysql://me%40site:p@h/d?charset=utf8mb4",
+    "mysql+pymysql://u@h/d?charset=utf8&plugin=dbcounter": "mysql+pymysql://u@h/d?charset=utf8mb4",
     "sqlite:////home/me@site/x.db": "sqlite+pysqlite:////home/me@site/x.db",
 }
 

@@ -1,8 +1,11 @@
-"""The service beside a real Keystone. Only `make test-keystone` runs this file."""
+"""The service beside a real Keystone and memcached. Only `make test-keystone` runs this file."""
 
+import contextlib
+import getpass
 import grp
 import os
 import pwd
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -10,6 +13,8 @@ from pathlib import Path
 import pytest
 import requests
 
+from placement.cmd import status
+from tests.cluster.nodes import free_ports, program
 from tests.keystone.stand_in import authtoken_section
 from tests.support.api import credentials
 from tests.support.hosts import APPLICATION, GUNICORN, hosted, write_config
@@ -92,15 +97,58 @@ def keystone(keystone_folder):
         yield url
 
 
+def cache_statistics(port):
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(b"stats\r\nquit\r\n")
+        return dict(line.split()[1:3] for line in connection.makefile() if line.startswith("STAT"))
+
+
 @pytest.fixture(scope="module")
-def call(keystone, session_database, session_database_url, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("placement")
-    write_config(folder, session_database_url, authtoken_section(keystone, PASSWORD))
-    with hosted([*GUNICORN, APPLICATION], folder) as url:
+def memcached():
+    (port,) = free_ports(1)
+    options = ["--listen=127.0.0.1", f"--port={port}", f"--user={getpass.getuser()}"]
+    with subprocess.Popen([program("memcached"), *options]) as process:
+        while process.poll() is None:
+            with contextlib.suppress(ConnectionRefusedError):
+                cache_statistics(port)
+                break
+        yield port
+        process.terminate()
+
+
+@pytest.fixture(scope="module")
+def config(keystone, memcached, session_database, session_database_url, tmp_path_factory):
+    """The path of a placement.conf that caches tokens as kolla-ansible's does."""
+    cache = f"""memcached_servers = 127.0.0.1:{memcached}
+memcache_security_strategy = ENCRYPT
+memcache_secret_key = key
+"""
+    text = authtoken_section(keystone, PASSWORD) + cache
+    return write_config(tmp_path_factory.mktemp("placement"), session_database_url, text)
+
+
+@pytest.fixture(scope="module")
+def call(config):
+    with hosted([*GUNICORN, APPLICATION], Path(config).parent) as url:
         # Each request also claims the roles admin and service in a header, to no effect.
         yield lambda token, path, method="GET", body=None: requests.request(
             method, url + path, json=body, headers=credentials(token=token)
         )
+
+
+def test_the_upgrade_check_passes(config, capsys):
+    assert status.main(["--config-file", config, "upgrade", "check"]) == 0
+    assert capsys.readouterr().out.count("Result: Success") == 4
+
+
+def test_a_checked_token_comes_from_memcached(keystone, memcached, call):
+    token, _ = log_in(keystone, "admin", "admin")
+    before = cache_statistics(memcached)
+
+    assert [call(token, "/traits").status_code for _ in range(3)] == [200] * 3
+
+    after = cache_statistics(memcached)
+    assert [int(after[key]) - int(before[key]) for key in ("cmd_set", "get_hits")] == [1, 2]
 
 
 def test_an_admin_writes_and_reads(keystone, call):

@@ -31,6 +31,7 @@ def _token(roles, expires_at=FOREVER, **scope):
 
 TOKENS = {
     "admin-secret": _token("admin"),
+    "service-secret": _token("service"),
     "reader-secret": _token("reader"),
     "agent-secret": _token("agent"),
     "own-roles-secret": _token("Agent,scheduler,tenant"),
@@ -50,10 +51,12 @@ def discover():
 
 @app.post("/v3/auth/tokens")
 def log_in():
-    if flask.request.json["auth"]["identity"]["password"]["user"]["password"] != "secret":
+    user = flask.request.json["auth"]["identity"]["password"]["user"]
+    if user["password"] != "secret":
         flask.abort(401)
     endpoint = {"interface": "internal", "url": f"{flask.request.root_url}v3"}
-    token = _token("service") | {"catalog": [{"type": "identity", "endpoints": [endpoint]}]}
+    role = "reader" if user["name"] == "reader" else "service"
+    token = _token(role) | {"catalog": [{"type": "identity", "endpoints": [endpoint]}]}
     return {"token": token}, 201, {"X-Subject-Token": "service-secret"}
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import flask
 from oslo_config import cfg
@@ -12,6 +13,9 @@ from placement.model.errors import SetupError
 from placement.model.identity import Identity
 from placement.service import tokens
 
+if TYPE_CHECKING:
+    from placement.api.auth.keystone import Keystone
+
 # None means that the caller is unknown, and gets a 401.
 Authenticator = Callable[[flask.Request], Identity | None]
 
@@ -21,7 +25,10 @@ _LOG = logging.getLogger(__name__)
 def authenticator(strategy: str, database: Database, conf: cfg.ConfigOpts) -> Authenticator:
     """Return the authenticator that [api] auth_strategy names. There is never a fallback."""
     if strategy == "keystone":
-        return keystone(conf)
+        authenticate = keystone(conf)
+        if warning := authenticate.try_cache():
+            _LOG.warning("%s", warning)
+        return authenticate
     if strategy == "token":
         return token(database)
     if strategy == "noauth2":
@@ -32,7 +39,7 @@ def authenticator(strategy: str, database: Database, conf: cfg.ConfigOpts) -> Au
     )
 
 
-def keystone(conf: cfg.ConfigOpts) -> Authenticator:
+def keystone(conf: cfg.ConfigOpts) -> "Keystone":
     try:
         from placement.api.auth.keystone import Keystone
     except ImportError as error:

@@ -1,5 +1,7 @@
 """Identifying callers by their Keystone tokens. Importing this needs the `keystone` extra."""
 
+import logging
+import uuid
 from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
@@ -16,7 +18,14 @@ from placement.api.http import keys
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
 
+_LOG = logging.getLogger(__name__)
 _SECTION = "keystone_authtoken"
+# What a call to Keystone can raise: OSError is from a TLS file that cannot be read.
+_CALL_ERRORS = (exceptions.ClientException, auth_token.ServiceError, OSError)
+# The modules that keystonemiddleware and oslo.cache import only when a request needs them.
+_PACKAGE_OF = {"memcache": "python-memcached", "bmemcached": "python-binary-memcached"}
+# By Keystone's default policy, a user with one of these may check other users' tokens.
+_CHECKING_ROLES = {"service", "admin"}
 
 
 class Keystone:
@@ -27,27 +36,86 @@ class Keystone:
     """
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        # A delayed decision would report Keystone's outage as the caller's bad token.
-        options = {"oslo_config_config": conf, "delay_auth_decision": False}
-        try:
-            loading.register_auth_conf_options(conf, _SECTION)
-            if not conf[conf[_SECTION].auth_section or _SECTION].auth_type:
-                raise SetupError(
-                    f"[api] auth_strategy is keystone, but [{_SECTION}] auth_type is not set."
-                )
-            self._protocol = auth_token.AuthProtocol(_accept, options)
-        except (exceptions.ClientException, auth_token.ConfigurationError) as error:
-            raise SetupError(f"[{_SECTION}] cannot be used: {error}") from error
+        self._conf = conf
+        self._protocol = self._new_protocol()
 
     def __call__(self, request: flask.Request) -> Identity | None:
         environ = dict(request.environ)
-        response = webob.Request(environ).get_response(self._protocol)
-        if response.status_code == HTTPStatus.NO_CONTENT:
-            return _identity(environ["keystone.token_auth"])
-        if response.status_code == HTTPStatus.UNAUTHORIZED:
-            request.environ[keys.CHALLENGE] = response.headers["WWW-Authenticate"]
-            return None
+        try:
+            response = webob.Request(environ).get_response(self._protocol)
+        except _CALL_ERRORS as error:
+            _LOG.error("Keystone could not check a token: %s", error)
+        else:
+            if response.status_code == HTTPStatus.NO_CONTENT:
+                return _identity(environ["keystone.token_auth"])
+            if response.status_code == HTTPStatus.UNAUTHORIZED:
+                request.environ[keys.CHALLENGE] = response.headers["WWW-Authenticate"]
+                return None
         raise ServiceUnavailable("Keystone could not check the token. Try again later.")
+
+    def try_keystone(self) -> str | None:
+        """Log in as the service and check its own token, or raise SetupError.
+
+        Return a warning if the service's user may be unable to check the tokens of others.
+        """
+        protocol = self._new_protocol()
+        try:
+            own = protocol._auth.get_access(protocol._session)
+            protocol._identity_server.verify_token(own.auth_token)
+        except (*_CALL_ERRORS, auth_token.InvalidToken) as error:
+            raise SetupError(f"Keystone cannot be used as [{_SECTION}] says: {error}") from error
+        if own.system_scoped or _CHECKING_ROLES & {role.lower() for role in own.role_names}:
+            return None
+        return (
+            f"The user of [{_SECTION}] has neither the role service nor admin, so by Keystone's "
+            "default policy it cannot check other users' tokens."
+        )
+
+    def try_cache(self) -> str | None:
+        """Store an entry in each server of the token cache, and read it back.
+
+        Return a warning if one does not answer. Raise SetupError if the cache cannot be used at
+        all, which would fail every request.
+        """
+        servers = self._conf[_SECTION].memcached_servers
+        if not servers or getattr(self._conf[_SECTION], "use_oslo_cache", False):
+            return None if _stores(self._new_protocol()) else "The token cache stores nothing."
+        silent = [
+            each for each in servers if not _stores(self._new_protocol(memcached_servers=each))
+        ]
+        if silent:
+            return f"memcached does not answer at {', '.join(silent)}, which slows requests down."
+        return None
+
+    def _new_protocol(self, **overrides: str) -> Any:
+        # A delayed decision would report Keystone's outage as the caller's bad token.
+        options = {"oslo_config_config": self._conf, "delay_auth_decision": False} | overrides
+        try:
+            loading.register_auth_conf_options(self._conf, _SECTION)
+            if not self._conf[self._conf[_SECTION].auth_section or _SECTION].auth_type:
+                raise SetupError(
+                    f"[api] auth_strategy is keystone, but [{_SECTION}] auth_type is not set."
+                )
+            return auth_token.AuthProtocol(_accept, options)
+        except (*_CALL_ERRORS, auth_token.ConfigurationError, ImportError) as error:
+            raise SetupError(f"[{_SECTION}] cannot be used: {error}") from error
+
+
+def _stores(protocol: Any) -> bool:
+    """Return whether the protocol's token cache gives back an entry that is put into it."""
+    cache, key = protocol._token_cache, f"placement-trial-{uuid.uuid4()}"
+    try:
+        cache.initialize({})
+        cache.set(key, {"trial": key})
+        return bool(cache.get(key))
+    except ImportError as error:
+        package = _PACKAGE_OF.get(error.name or "", error.name)
+        raise SetupError(
+            f"The token cache of [{_SECTION}] needs the package {package}, which is not installed."
+        ) from error
+    except Exception as error:  # each cache library has errors of its own
+        cause = f"{type(error).__name__}: {error}"
+        raise SetupError(f"The token cache of [{_SECTION}] cannot be used: {cause}") from error
 
 
 def _accept(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

@@ -22,9 +22,16 @@ _USE_STATUS = (
 )
 
 
+def state_pattern_of(name: str, settings: TraitSettings) -> str | None:
+    """Return the pattern for states that a custom trait's name matches, unless it is exempt."""
+    if not name.startswith(CUSTOM_PREFIX) or _is_exempt(name, settings):
+        return None
+    return _first_match(name, settings.state_patterns)
+
+
 def require_capability_name(name: str, settings: TraitSettings) -> None:
     """Raise NotACapability if the name matches a pattern for states, and is not exempt."""
-    if (pattern := _first_match(name, settings.state_patterns)) and not _is_exempt(name, settings):
+    if pattern := state_pattern_of(name, settings):
         raise NotACapability(
             f"{name} names a state: it matches {pattern} in [traits] state_patterns. {_USE_STATUS}"
         )
