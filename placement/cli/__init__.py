@@ -6,6 +6,7 @@ Read it in this order:
 - `bases` adds the base classes for listing and changing things.
 - `commands` has the operators' commands, which find providers by name with `lookup`.
 - `fleet_files` has `placement export` and `placement apply`.
+- `comparing` has `placement compare`.
 - `run` has the options of `placement run`, and `jobs` does its work.
 - `cells`, `drawing`, `explanations` and `terminal` format output.
 - `openstack_plugin` makes the commands available as `openstack placement`.

@@ -27,11 +27,7 @@ T = TypeVar("T")
 # A query string, or a mapping in which None is left out and a list repeats its key for each item.
 Query = str | Mapping[str, str | int | Sequence[str] | None]
 
-_HEADERS = {
-    "Accept": "application/json",
-    "OpenStack-API-Version": "placement 1.39",
-    "User-Agent": "fleet-placement",
-}
+_HEADERS = {"Accept": "application/json", "User-Agent": "fleet-placement"}
 _DEFAULT_TLS, _DEFAULT_RETRIES = Tls(), Retries()
 
 
@@ -66,6 +62,7 @@ class Core:
         self.url = checked_url(url)
         self.timeout = timeout
         self.retries = retries
+        self._credentials: dict[str, Any] = {"token": token, "tls": tls, "session": session}
         self._transport: Transport = (
             SessionTransport(self.url, session) if session else TokenTransport(self.url, token, tls)
         )
@@ -124,6 +121,10 @@ class Core:
         other.retries = retries or self.retries
         return other
 
+    def at(self, url: str) -> Self:
+        """Return a new client for the service at `url`, with this one's credentials and options."""
+        return type(self)(url, timeout=self.timeout, retries=self.retries, **self._credentials)
+
     def close(self) -> None:
         self._transport.close()
 
@@ -141,6 +142,7 @@ class Core:
         *,
         query: Query = "",
         repeatable: bool | None = None,
+        microversion: str = "1.39",
     ) -> Any:
         """Send a request, and return the answer's JSON, or None if it has no body.
 
@@ -148,7 +150,7 @@ class Core:
         already have been carried out is sent again only if it is `repeatable` (idempotent), which
         by default all but a POST are.
         """
-        request = self._prepare(method.upper(), path, body, query)
+        request = self._prepare(method.upper(), path, body, query, microversion)
         if repeatable is None:
             repeatable = request.method != "POST"
         pauses = self.retries.pauses(self.retries.attempts)
@@ -201,17 +203,20 @@ class Core:
                 time.sleep(pause)
         return read_modify_write()
 
-    def _prepare(self, method: str, path: str, body: object, query: Query) -> Request:
+    def _prepare(
+        self, method: str, path: str, body: object, query: Query, microversion: str
+    ) -> Request:
         if not isinstance(query, str):
             query = urlencode(given(**query), doseq=True, errors="replace")
         url = f"{self.url}/{path.lstrip('/')}" + (f"?{query}" if query else "")
+        headers = _HEADERS | {"OpenStack-API-Version": f"placement {microversion}"}
         if body is None:
-            return Request(method, url, _HEADERS, None, self.timeout)
+            return Request(method, url, headers, None, self.timeout)
         try:
             content = orjson.dumps(body)
         except orjson.JSONEncodeError as error:
             raise errors.ClientError(f"The request cannot be written as JSON: {error}") from error
-        headers = _HEADERS | {"Content-Type": "application/json"}
+        headers["Content-Type"] = "application/json"
         return Request(method, url, headers, content, self.timeout)
 
     def _send(self, request: Request) -> Any:

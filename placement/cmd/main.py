@@ -30,6 +30,11 @@ class Placement(App):
             deferred_help=True,
         )
 
+    def run(self, argv: list[str]) -> int:
+        # Its option --log would be taken for cliff's --log-file, and the access log written to.
+        self.parser.allow_abbrev = "compare" not in argv
+        return super().run(argv)
+
     def print_help_if_requested(self) -> None:
         """Print the options and the commands, and exit, if --help was given.
 

@@ -120,6 +120,8 @@ def test_it_reports_its_hosts_and_creates_names_and_exports(agent):
 
 
 class AllowEverything:
+    warning = None
+
     def require(self, rule, identity, target):
         pass
 

@@ -81,7 +81,8 @@ def _absent_file_warning(conf: cfg.ConfigOpts) -> str | None:
     It is no error, since some deployment tools always name the file and write it only on request.
     """
     name = conf.oslo_policy.policy_file
-    is_named = conf.get_location("policy_file", "oslo_policy").location.is_user_controlled
+    origin = conf.get_location("policy_file", "oslo_policy")
+    is_named = origin is not None and origin.location.is_user_controlled
     if not (name and is_named) or conf.find_file(name):
         return None
     return f"[oslo_policy] policy_file names {name}, which does not exist. The default rules apply."

@@ -28,8 +28,8 @@ def root_is_offered(root_id: Id) -> Condition:
 
 
 _NON_ROOT_DISABLED_OR_DOWN = (_state.c.is_root == sa.false(), is_disabled_or_down(_state))
-# Some provider has a state. The IN is always true, but turns a scan into an index look-up.
-ANY_STATE = probe(_state, _state.c.is_root.in_([sa.false(), sa.true()]))
+# Some provider has a state. Asking for each value of `is_root` turns a scan into index look-ups.
+ANY_STATE = sa.or_(*(probe(_state, _state.c.is_root == each) for each in (sa.true(), sa.false())))
 ANY_NON_ROOT_WITHHELD = probe(_state, *_NON_ROOT_DISABLED_OR_DOWN)
 
 _seeds = sa.select(_state.c.provider_id.label("id")).where(*_NON_ROOT_DISABLED_OR_DOWN)

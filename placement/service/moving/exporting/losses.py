@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.model.names import COMPUTE_STATUS_DISABLED, FPGA_CONTEXT
-from placement.service.moving.exporting.rows import CUSTOM_FPGA_CONTEXT, IS_DISABLED_HOST, Export
+from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_FPGA_CONTEXT, FPGA_CONTEXT
+from placement.service.moving.exporting.rows import IS_DISABLED_HOST, Export
 
 _FLOAT_DIGITS = 6  # that MariaDB and MySQL give back of a single-precision number
 

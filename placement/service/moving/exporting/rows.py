@@ -8,15 +8,17 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.sql.dialects import NOW_MS
-from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_PREFIX, FPGA_CONTEXT
+from placement.model.names import (
+    COMPUTE_STATUS_DISABLED,
+    CUSTOM_FPGA_CONTEXT,
+    FPGA_CONTEXT,
+)
 from placement.service.moving import bulk
 from placement.service.moving import openstack_tables as old
 from placement.service.moving.bulk import timestamp, timestamps
 from placement.service.moving.openstack_tables import INVENTORY_FIELDS, TIMESTAMPS
 from placement.service.moving.problems import CopyStopped
 from placement.service.moving.source import Source, parents_first
-
-CUSTOM_FPGA_CONTEXT = CUSTOM_PREFIX + FPGA_CONTEXT
 
 _consumers, _allocations = tables.consumers, tables.allocations
 _states, _links = tables.provider_states, tables.provider_traits

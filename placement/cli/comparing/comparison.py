@@ -1,0 +1,166 @@
+"""Which requests are sent to both services, and how their answers differ."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from placement.cli.comparing import known
+from placement.cli.comparing.known import Difference
+from placement.cli.comparing.services import CANDIDATES, Answer, Get, Service
+from placement.client.core import path
+from placement.model.errors import SetupError
+
+# A consumer takes a request of its own, so a fleet that has more is compared by owner.
+MOST_SINGLE_CONSUMERS = 5_000
+_PARTS = ("inventories", "traits", "aggregates", "allocations")
+_TYPED_USAGES = 38  # the microversion from which usages count consumers by type
+_PAGE_SIZE = 1_000
+
+
+class Finding(NamedTuple):
+    """The differences between the two answers to one request. They are (A's, B's)."""
+
+    request: Get
+    unknown: list[Difference]
+    known: set[str]  # the reasons for the others
+
+
+Task = Callable[[], list[Finding]]
+
+
+class Stage(NamedTuple):
+    what: str
+    tasks: Sequence[Task]  # which may run at the same time
+
+
+class Comparison:
+    def __init__(self, a: Service, b: Service) -> None:
+        self.services = a, b
+        self.version = min(a.newest_version, b.newest_version)
+        self.names: dict[str, str] = {}  # of the providers that both have, by uuid
+        self._consumers: set[str] = set()
+        self._ours = next((each for each in (a, b) if each.is_ours), None)
+        self._known = known.Explainer(self._ours if a.is_ours != b.is_ours else None)
+
+    def stages(self, logged: Sequence[Get]) -> Iterator[Stage]:
+        """Yield the stages. Each must have run before the next is asked for."""
+        lists = [partial(self._read, target) for target in ("/resource_classes", "/traits")]
+        yield Stage("Lists", [self._list_providers, *lists])
+        yield Stage("Providers", [partial(self._provider, uuid) for uuid in self.names])
+        if self._ours and len(self._consumers) > MOST_SINGLE_CONSUMERS and self._has_types():
+            owners = _consumers_by_owner(self._ours).items()
+            yield Stage("Owners of consumers", [partial(self._owner, *each) for each in owners])
+        else:
+            yield Stage("Consumers", [partial(self._consumer, u) for u in sorted(self._consumers)])
+        if logged:
+            yield Stage("Logged requests", [partial(self._replay, each) for each in logged])
+
+    def _has_types(self) -> bool:
+        return self.version >= _TYPED_USAGES
+
+    def _list_providers(self) -> list[Finding]:
+        request = Get("/resource_providers", self.version)
+        answers = self._ask(request)
+        for service, answer in zip(self.services, answers, strict=True):
+            if answer.status != 200:
+                raise SetupError(f"{service.client.url} lists no providers: {answer.error}")
+        a, b = (answer.body["resource_providers"] for answer in answers)
+        self.names = {uuid: each["name"] for uuid, each in a.items() if uuid in b}
+        return self._findings(request, answers)
+
+    def _provider(self, uuid: str) -> list[Finding]:
+        findings = []
+        for part in _PARTS:
+            request = Get(path("resource_providers", uuid, part), self.version)
+            answers = self._ask(request)
+            for answer in answers:
+                self._consumers.update(answer.body.get("allocations", ()))
+                # The list of providers has shown a difference in it once already.
+                answer.body.pop("resource_provider_generation", None)
+            findings += self._findings(request, answers)
+        return findings
+
+    def _consumer(self, uuid: str) -> list[Finding]:
+        """Compare a consumer's owner and type. What it holds was compared with the providers."""
+        request = Get(path("allocations", uuid), self.version)
+        answers = self._ask(request)
+        for answer in answers:
+            answer.body.pop("allocations", None)
+        return self._findings(request, answers)
+
+    def _owner(self, query: str, consumers: list[str]) -> list[Finding]:
+        """Compare an owner's totals, and if they differ, each of its consumers."""
+        if totals := self._read(f"/usages?{query}"):
+            return totals + [each for uuid in consumers for each in self._consumer(uuid)]
+        return []
+
+    def _replay(self, request: Get) -> list[Finding]:
+        """Compare a logged request.
+
+        A `limit` lets each service choose other candidates, so if it cuts a list, the whole
+        lists are compared in their place.
+        """
+        answers = self._ask(request)
+        findings = self._findings(request, answers)
+        counts = [sum(answer.body.get(CANDIDATES, {}).values()) for answer in answers]
+        is_cut = any(("limit", str(count)) in request.query for count in counts)
+        if not (findings and is_cut and answers[0].status == answers[1].status):
+            return findings
+        query = urlencode([each for each in request.query if each[0] != "limit"], safe=":,!")
+        whole = request._replace(target=f"{request.path}?{query}")
+        answers = self._ask(whole)
+        if counts[0] == counts[1] and any(map(known.is_past_a_limit, answers)):
+            return [Finding(request, [], {known.TOO_MANY_TO_LIST})]
+        # Equal lists that were cut to different lengths are still a difference.
+        return self._findings(whole, answers) or (findings if counts[0] != counts[1] else [])
+
+    def _read(self, target: str) -> list[Finding]:
+        request = Get(target, self.version)
+        return self._findings(request, self._ask(request))
+
+    def _ask(self, request: Get) -> list[Answer]:
+        return [service.get(request) for service in self.services]
+
+    def _findings(self, request: Get, answers: list[Answer]) -> list[Finding]:
+        """Return one finding if the answers differ, and otherwise none."""
+        a, b = answers
+        if a.status != b.status or a.status >= 500:
+            differences = [Difference((known.STATUS,), _outcome(a), _outcome(b))]
+        else:
+            differences = list(_differences(a.body, b.body))
+        if not differences:
+            return []
+        finding = Finding(request, [], set())
+        reasons = self._known.reasons(request, answers, differences, self.services[0])
+        for difference, reason in zip(differences, reasons, strict=True):
+            if reason:
+                finding.known.add(reason)
+            else:
+                finding.unknown.append(difference)
+        return [finding]
+
+
+def _outcome(answer: Answer) -> int | str:
+    return f"{answer.status} {answer.error}" if answer.error else answer.status
+
+
+def _differences(a: Any, b: Any, at: tuple[str, ...] = ()) -> Iterator[Difference]:
+    """Yield each deepest place at which two values in normal form differ."""
+    if a == b:
+        return
+    if isinstance(a, dict) and isinstance(b, dict):
+        for key in a | b:
+            yield from _differences(a.get(key, known.ABSENT), b.get(key, known.ABSENT), (*at, key))
+    else:
+        yield Difference(at, a, b)
+
+
+def _consumers_by_owner(service: Service) -> dict[str, list[str]]:
+    """Return the consumers' uuids by the query of /usages for their project, user and type."""
+    groups = defaultdict(list)
+    for consumer in service.client.consumers(page_size=_PAGE_SIZE):
+        owner = {key: consumer[key] for key in ("project_id", "user_id", "consumer_type")}
+        groups[urlencode(owner)].append(consumer["uuid"])
+    return groups
