@@ -14,8 +14,8 @@ from placement.model.errors import SetupError
 
 # A consumer takes a request of its own, so a fleet that has more is compared by owner.
 MOST_SINGLE_CONSUMERS = 5_000
-_PARTS = ("inventories", "traits", "aggregates", "allocations")
-_TYPED_USAGES = 38  # the microversion from which usages count consumers by type
+_PARTS = ("inventories", "aggregates", "allocations")
+_FORBIDDEN_TRAITS = 22  # a microversion
 _PAGE_SIZE = 1_000
 
 
@@ -40,6 +40,7 @@ class Comparison:
         self.services = a, b
         self.version = min(a.newest_version, b.newest_version)
         self.names: dict[str, str] = {}  # of the providers that both have, by uuid
+        self._other_traits: set[str] = set()  # the providers whose traits may differ
         self._consumers: set[str] = set()
         self._ours = next((each for each in (a, b) if each.is_ours), None)
         self._known = known.Explainer(self._ours if a.is_ours != b.is_ours else None)
@@ -48,8 +49,10 @@ class Comparison:
         """Yield the stages. Each must have run before the next is asked for."""
         lists = [partial(self._read, target) for target in ("/resource_classes", "/traits")]
         yield Stage("Lists", [self._list_providers, *lists])
+        yield Stage("Traits", self._trait_tasks())
         yield Stage("Providers", [partial(self._provider, uuid) for uuid in self.names])
-        if self._ours and len(self._consumers) > MOST_SINGLE_CONSUMERS and self._has_types():
+        has_totals = self.version >= known.TYPED_USAGES
+        if self._ours and has_totals and len(self._consumers) > MOST_SINGLE_CONSUMERS:
             owners = _consumers_by_owner(self._ours).items()
             yield Stage("Owners of consumers", [partial(self._owner, *each) for each in owners])
         else:
@@ -57,22 +60,47 @@ class Comparison:
         if logged:
             yield Stage("Logged requests", [partial(self._replay, each) for each in logged])
 
-    def _has_types(self) -> bool:
-        return self.version >= _TYPED_USAGES
-
     def _list_providers(self) -> list[Finding]:
         request = Get("/resource_providers", self.version)
         answers = self._ask(request)
-        for service, answer in zip(self.services, answers, strict=True):
-            if answer.status != 200:
-                raise SetupError(f"{service.client.url} lists no providers: {answer.error}")
-        a, b = (answer.body["resource_providers"] for answer in answers)
+        a, b = map(_providers_in, answers, self.services)
         self.names = {uuid: each["name"] for uuid, each in a.items() if uuid in b}
         return self._findings(request, answers)
 
+    def _trait_tasks(self) -> list[Task]:
+        """Return tasks that find the providers whose traits differ, by an inverted index.
+
+        A fleet has far fewer traits than providers, and OpenStack Placement is slow per request.
+        """
+        answers = self._ask(Get("/traits?associated=true", self.version))
+        a, b = (answer.body.get("traits", {}) for answer in answers)
+        if self.version < _FORBIDDEN_TRAITS or any(each.status != 200 for each in answers):
+            self._other_traits.update(self.names)
+            return []
+        return [partial(self._trait, name, (name in a, name in b)) for name in a | b]
+
+    def _trait(self, name: str, is_used: tuple[bool, bool]) -> list[Finding]:
+        """Note the providers that have the trait in only one of the services."""
+        (first, used_by_first), (second, used_by_second) = sorted(
+            zip(self.services, is_used, strict=True), key=lambda pair: not pair[0].is_ours
+        )
+        holders = self._listed(first, name) if used_by_first else set()
+        if not used_by_second:
+            self._other_traits.update(holders)
+        elif len(holders) > len(self.names) / 2:  # those that lack it make the shorter list
+            lacking = self._listed(second, f"!{name}")
+            self._other_traits.update(lacking ^ (self.names.keys() - holders))
+        else:
+            self._other_traits.update(self._listed(second, name) ^ holders)
+        return []
+
+    def _listed(self, service: Service, required: str) -> set[str]:
+        request = Get(f"/resource_providers?{urlencode({'required': required})}", self.version)
+        return set(_providers_in(service.get(request), service))
+
     def _provider(self, uuid: str) -> list[Finding]:
         findings = []
-        for part in _PARTS:
+        for part in (*_PARTS, "traits") if uuid in self._other_traits else _PARTS:
             request = Get(path("resource_providers", uuid, part), self.version)
             answers = self._ask(request)
             for answer in answers:
@@ -140,6 +168,12 @@ class Comparison:
             else:
                 finding.unknown.append(difference)
         return [finding]
+
+
+def _providers_in(answer: Answer, service: Service) -> dict[str, Any]:
+    if answer.status != 200:
+        raise SetupError(f"{service.client.url} fails to list providers: {_outcome(answer)}")
+    return dict(answer.body["resource_providers"])
 
 
 def _outcome(answer: Answer) -> int | str:

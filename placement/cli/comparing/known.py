@@ -29,10 +29,9 @@ TOO_MANY_TO_LIST = "Queries with too many candidates to list, of which only the 
 _SUMMARIES = "provider_summaries"
 _NAME_LISTS = {"/traits": "traits", "/resource_classes": "resource_classes"}
 _STANDARD_NAME = re.compile(rf"/(traits|resource_classes)/(?!{CUSTOM_PREFIX})[A-Z0-9_]+")
-_FPGA_CLASS = re.compile(rf"\b{FPGA_CONTEXT}\b")
 _NAME_FILTERS = ("in:", "startswith:")
 _SIX_DIGITS = 1e-5
-_MAPPINGS, _TYPED_USAGES = 34, 38  # microversions
+_MAPPINGS, TYPED_USAGES = 34, 38  # microversions
 
 _STANDARD_NAMES = "Standard traits and classes that only one release has"
 _FPGA = f"{FPGA_CONTEXT} is a standard class, and {CUSTOM_FPGA_CONTEXT} after an export"
@@ -81,7 +80,9 @@ class Explainer:
     def _outcome(self, request: Get, ours: Answer, theirs: Answer) -> str | None:
         if is_past_a_limit(ours):
             return "Requests past one of the limits"
-        if theirs.status in (400, 404) and _FPGA_CLASS.search(unquote(request.target)):
+        refuser = {FPGA_CONTEXT: theirs, CUSTOM_FPGA_CONTEXT: ours}
+        named = refuser.keys() & re.findall(r"\w+", unquote(request.target))
+        if any(refuser[name].status in (400, 404) for name in named):
             return _FPGA
         if {ours.status, theirs.status} == {200, 404} and _STANDARD_NAME.fullmatch(request.path):
             return _STANDARD_NAMES
@@ -91,7 +92,7 @@ class Explainer:
             if theirs.body.get(CANDIDATES) == {} and self._names_unknown_class(request):
                 return "An unknown class is always refused"
         if (ours.status, theirs.status) == (200, 500):
-            is_untyped = request.version >= _TYPED_USAGES and "consumer_type=" not in request.target
+            is_untyped = request.version >= TYPED_USAGES and "consumer_type=" not in request.target
             if request.path == "/usages" and is_untyped:
                 return "OpenStack Placement fails on usages without a consumer type"
             sharing = self._sharing().values()
@@ -107,7 +108,8 @@ class Explainer:
             return "Allocation ratios that agree to six digits" if is_rounded else None
         if at[-2:] == ("traits", COMPUTE_STATUS_DISABLED) and is_theirs_alone:
             provider = at[1] if at[0] == _SUMMARIES else request.path.split("/")[-2]
-            if provider and self._is_disabled(provider):
+            # The list of traits in use names no provider. Each was compared by itself.
+            if not provider or self._is_disabled(provider):
                 return _DISABLED_HOST
         if request.path == "/resource_providers" and len(at) == 2:
             if COMPUTE_STATUS_DISABLED in request.target and self._is_disabled(at[1]):
