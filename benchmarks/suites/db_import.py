@@ -12,7 +12,7 @@ _REPORTED = re.compile(r"^(Providers|Trait links|Consumers|Allocations): ([\d,]+
 
 
 def run(lab: Lab) -> Iterator[Row]:
-    """`placement-manage db import` into a new database on the same engine, `db verify`, `db export`.
+    """`db import` into a new database on the same engine, then `db verify` and `db export`.
 
     With --peer the other databases have the real schema of OpenStack Placement, and otherwise its
     columns.
