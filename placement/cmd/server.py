@@ -15,7 +15,7 @@ from gunicorn.util import parse_address
 from placement.conf.loading import load
 from placement.db import schema
 from placement.db.connection.database import Database
-from placement.db.connection.readiness import wait_for_server
+from placement.db.readiness import wait_for_server
 from placement.model import local
 from placement.model.errors import PlacementError, SetupError
 from placement.service import tokens

@@ -14,7 +14,7 @@ from placement.cmd import common
 from placement.conf.loading import Configuration, load
 from placement.db import schema
 from placement.db.connection.database import Database
-from placement.db.connection.readiness import wait_for_server
+from placement.db.readiness import wait_for_server
 from placement.model.errors import PlacementError
 from placement.model.settings import Settings
 

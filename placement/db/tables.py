@@ -12,8 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import DDLCompiler
 
-from placement.db.sql.dialects import MARIADB_COLLATION
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # Every database of OpenStack Placement has this table, and none of ours does.
@@ -29,6 +30,18 @@ metadata = sa.MetaData(
 )
 
 
+# Both compare by code point, and count trailing spaces. Tables and migrations name the first.
+_MARIADB_COLLATION, _MYSQL_COLLATION = "utf8mb4_nopad_bin", "utf8mb4_0900_bin"
+
+
+@compiles(sa.schema.CreateTable, "mysql")
+def _create_table(element: sa.schema.CreateTable, compiler: DDLCompiler, **options: Any) -> str:
+    text: str = compiler.visit_create_table(element, **options)  # type: ignore[no-untyped-call]
+    if compiler.dialect.is_mariadb:  # type: ignore[attr-defined]
+        return text
+    return text.replace(_MARIADB_COLLATION, _MYSQL_COLLATION)
+
+
 def _text(length: int) -> sa.String:
     """Return a text type that compares by code point everywhere: case, accents and spaces count."""
     return sa.String(length).with_variant(sa.String(length, collation="C"), "postgresql")
@@ -42,7 +55,7 @@ def _table(name: str, *parts: sa.schema.SchemaItem, clustered: bool = False) -> 
         *parts,
         mysql_engine="InnoDB",
         mysql_charset="utf8mb4",
-        mysql_collate=MARIADB_COLLATION,
+        mysql_collate=_MARIADB_COLLATION,
         sqlite_with_rowid=not clustered,
     )
 

@@ -12,7 +12,7 @@ from placement.api.auth.policy import Policy
 from placement.conf.loading import Configuration, as_setup_errors
 from placement.db import schema, unfinished_import
 from placement.db.connection.database import Database
-from placement.db.connection.readiness import wait_for_server
+from placement.db.readiness import wait_for_server
 from placement.model.errors import Unavailable
 from placement.model.identity import Identity
 from placement.wsgi import logs, middleware

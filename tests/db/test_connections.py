@@ -8,7 +8,8 @@ import pytest
 import sqlalchemy as sa
 
 from placement.conf.loading import load
-from placement.db.connection import engines, readiness
+from placement.db import readiness
+from placement.db.connection import engines
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.support import databases

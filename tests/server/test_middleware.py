@@ -8,7 +8,7 @@ import pytest
 from oslo_log import formatters, log
 
 from placement.conf.loading import load
-from placement.db.connection import readiness
+from placement.db import readiness
 from placement.model.errors import Unavailable
 from placement.wsgi import logs, request_log
 from tests.support.api import uuid_of

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from placement.api.metrics import exposition, multiprocess
 from placement.api.metrics.multiprocess import CONFLICTS, WorkerFiles
-from placement.db.connection import readiness
+from placement.db import readiness
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens

@@ -7,7 +7,7 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import Reply, Routes
 from placement.api.http.keys import HEALTH_PATH
 from placement.api.metrics import exposition
-from placement.db.connection import readiness
+from placement.db import readiness
 
 route = Routes()
 

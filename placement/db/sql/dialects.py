@@ -1,22 +1,11 @@
-"""The few expressions, and the one collation, that are spelled differently for each engine."""
+"""The few expressions that are spelled differently for each engine."""
 
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import DDLCompiler, SQLCompiler
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
-
-# Both compare by code point, and count trailing spaces. Tables and migrations name the first.
-MARIADB_COLLATION, _MYSQL_COLLATION = "utf8mb4_nopad_bin", "utf8mb4_0900_bin"
-
-
-@compiles(sa.schema.CreateTable, "mysql")
-def _create_table(element: sa.schema.CreateTable, compiler: DDLCompiler, **options: Any) -> str:
-    text: str = compiler.visit_create_table(element, **options)  # type: ignore[no-untyped-call]
-    if compiler.dialect.is_mariadb:  # type: ignore[attr-defined]
-        return text
-    return text.replace(MARIADB_COLLATION, _MYSQL_COLLATION)
 
 
 class Probe(FunctionElement[bool]):
