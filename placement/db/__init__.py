@@ -9,4 +9,5 @@ Read in this order:
 - `search/`: finding and loading the trees that could serve a request.
 - `trait_guard`: the check that no consumer's transaction writes a trait.
 - `schema`: creating and migrating the tables.
+- `readiness`: the health check, and the wait for the server at start-up.
 """

@@ -320,7 +320,7 @@ def test_openstack_has_the_same_commands():
         for group in ("placement.commands", "openstack.placement_fleet.v1")
     )
 
-    local = ("run ", "agent ", "serve ")
+    local = ("run ", "agent ", "serve ", "compare ")  # openstack takes its --log for --log-file
     assert plugin == {f"placement_{line}" for line in own if not line.startswith(local)}
 
 

@@ -125,7 +125,7 @@ def test_a_named_policy_file_that_is_absent_is_a_warning(configured, tmp_path, c
 
     api = configured(f"[oslo_policy]\npolicy_file = {name}" if name else "")
 
-    warned = [line for line in caplog.messages if "policy_file" in line]
+    warned = [line for line in caplog.messages if "] policy_file" in line]
     assert [f"names {name}, which does not exist" in line for line in warned] == [True] * bool(name)
     api.get("/traits", roles="admin", expect=200)
     api.get("/traits", roles="member", expect=403)

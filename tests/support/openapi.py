@@ -28,7 +28,9 @@ def validate_response(method, path, version, status, headers, body):
         return  # a CORS preflight, which is answered before it reaches the API
     version = version or versions.FIRST.number
     where = f"{method} {path} at {version} gave {status}, but the API reference"
-    expected = _expected(method.lower(), _template(path), version, str(status))
+    expected = _expected(
+        "get" if method == "HEAD" else method.lower(), _template(path), version, str(status)
+    )
     assert expected, f"{where} has no such answer. See placement/api/reference/__init__.py."
     header_checks, body_checks = expected
     headers = Headers(headers)

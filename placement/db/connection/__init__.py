@@ -7,5 +7,4 @@ Read in this order:
 - `engines`: URLs, connection pools and session settings.
 - `versions`: the oldest version of each engine.
 - `driver`: the prepared statements and the read timeout that work below SQLAlchemy.
-- `readiness`: the health check, and the wait for the server at start-up.
 """
