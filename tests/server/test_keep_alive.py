@@ -85,22 +85,19 @@ SERVERS = {
 
 @pytest.mark.parametrize(("server", "seconds"), SERVERS.values(), ids=list(SERVERS))
 def test_an_idle_connection_lasts_its_time(tmp_path, connect, skip_to, server, seconds):
-    def let_the_worker_run(url):
-        for _ in range(3):
-            ask(connect(url))
-
     with server(tmp_path) as url:
         returning, idle = connect(url), connect(url)
         for client in (returning, idle):
             ask(client)
-        let_the_worker_run(url)  # a connection's time starts a moment after its answer
 
         skip_to(seconds - 19)
-        let_the_worker_run(url)
+        for _ in range(2):  # so the worker has looked for expired connections since
+            ask(connect(url))
         assert not is_closed(idle)
         assert ask(returning) == "keep-alive"
 
-        skip_to(seconds + 19)
+        # A connection's time starts a moment after its answer, which can be after the first skip.
+        skip_to(2 * seconds)
         assert is_closed(idle, wait=60)
 
 
