@@ -518,7 +518,7 @@ def test_a_target_that_is_the_source_is_refused_untouched(source):
 def test_a_source_from_before_consumer_types_and_stored_standard_classes(source_file, database):
     source_file.run(
         "DROP TABLE consumer_types",
-        "ALTER TABLE consumers DROP COLUMN consumer_type_id",
+        "ALTER TABLE consumers RENAME consumer_type_id TO unread",
         f"DELETE FROM resource_classes WHERE id < {GOLD}",
     )
     path = Path(source_file.engine.url.database)
@@ -536,7 +536,10 @@ def test_a_source_from_before_consumer_types_and_stored_standard_classes(source_
     [
         ("DROP TABLE resource_providers", "not an OpenStack Placement database"),
         ("DROP TABLE projects", "too old: it lacks projects"),
-        ("ALTER TABLE consumers DROP COLUMN generation", "too old: it lacks consumers.generation"),
+        (
+            "ALTER TABLE consumers RENAME generation TO other",
+            "too old: it lacks consumers.generation",
+        ),
     ],
 )
 def test_a_source_with_another_schema_is_explained(source_file, database, change, message):

@@ -31,7 +31,10 @@ def differences(connection):
 
 def table_options(connection, name):
     if connection.dialect.name == "sqlite":
-        return connection.exec_driver_sql(f"PRAGMA table_list({name})").one()
+        created = connection.exec_driver_sql(
+            "SELECT sql FROM sqlite_master WHERE name = ?", (name,)
+        )
+        return created.scalar_one().rpartition(")")[2].split()
     return connection.dialect.name == "mysql" and sa.inspect(connection).get_table_options(name)
 
 

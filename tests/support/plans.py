@@ -62,13 +62,14 @@ def _connected(statement):
 
 def _sqlite(connection, statement):
     plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement.text}", statement.parameters)
-    steps = [row.detail for row in plan]
+    # SQLite before 3.36 words its steps otherwise.
+    steps = [re.sub(r"^(SCAN|SEARCH) (TABLE )?(\S+ AS )?", r"\1 ", row.detail) for row in plan]
     derived = {s.split()[1] for s in steps if s.startswith(("CO-ROUTINE", "MATERIALIZE"))}
     for step in steps:
         # An automatic index is built by a scan, and ANY marks a skip-scan.
         if re.match(r"SCAN (?!.*(CONSTANT ROW|VIRTUAL TABLE))|SEARCH .*(AUTOMATIC|ANY\()", step):
             name = step.split()[1]
-            if name not in derived:
+            if name not in {*derived, "SUBQUERY"}:
                 yield name, step
 
 
