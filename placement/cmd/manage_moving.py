@@ -66,8 +66,13 @@ def import_(configuration: Configuration, arguments: argparse.Namespace) -> None
 
 
 def export(configuration: Configuration, arguments: argparse.Namespace) -> None:
-    with open_database(configuration.settings) as database, _copying("exported") as progress:
-        report = export_database(database, arguments.url, progress, final=arguments.final)
+    try:
+        with open_database(configuration.settings) as database, _copying("exported") as progress:
+            report = export_database(database, arguments.url, progress, final=arguments.final)
+    except BaseException:
+        # OpenStack Placement would take no notice of a mark like that of an unfinished import.
+        _warn("Do not start OpenStack Placement on a target that an export has not filled.")
+        raise
     for table, label in _EXPORTED.items():
         print(f"{label}: {report.rows[table]:,}")
     if report.losses:

@@ -76,10 +76,10 @@ def _schema(connection: sa.Connection) -> Finding:
 
 def _policy(conf: cfg.ConfigOpts) -> Finding:
     try:
-        Policy(conf)
+        note = Policy(conf).warning
     except (SetupError, ValueError, OSError, cfg.Error) as error:
         return Result.FAILURE, f"The policy cannot be loaded: {common.one_line(error)}"
-    return Result.SUCCESS, None
+    return Result.SUCCESS, note
 
 
 def _authentication(

@@ -59,7 +59,18 @@ def require_newest(connection: sa.Connection) -> None:
 
 def sync(connection: sa.Connection) -> None:
     """Bring the schema, and the standard names, up to date."""
-    if _upgradable_revision(connection) != NEWEST_REVISION:
+    revision = _upgradable_revision(connection)
+    # MariaDB and MySQL commit each CREATE TABLE, so a creation can stop half-way.
+    if (
+        revision is None
+        and tables.metadata.tables.keys() & sa.inspect(connection).get_table_names()
+    ):
+        raise SetupError(
+            "The database has tables of this service but no revision. Unless another command is "
+            "creating them now, their creation was interrupted: drop the database, and create it "
+            "again. If they hold your data, run `placement-manage db stamp` instead."
+        )
+    if revision != NEWEST_REVISION:
         from alembic import command
 
         command.upgrade(alembic_config(connection), "head")

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.tables import named_locks, providers
-from placement.model.errors import SetupError
+from placement.model.errors import SetupError, Unavailable
 
 _NAME = "unfinished import"
 EXPLANATION = (
@@ -39,7 +39,13 @@ def clear(connection: sa.Connection) -> bool:
     return bool(connection.execute(removal).rowcount)
 
 
+def hold_off(connection: sa.Connection) -> None:
+    """Raise Unavailable, for a request, if the database has the mark."""
+    if is_marked(connection):
+        raise Unavailable(EXPLANATION)
+
+
 def refuse(connection: sa.Connection) -> None:
-    """Raise SetupError if the database has the mark."""
+    """Raise SetupError, for a command or a start, if the database has the mark."""
     if is_marked(connection):
         raise SetupError(EXPLANATION)

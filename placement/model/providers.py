@@ -1,5 +1,6 @@
 """Providers and what they have."""
 
+from array import array
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -66,3 +67,8 @@ class CatalogEntry:
 
     name: str
     modified_at: datetime
+
+
+def in_single_precision(ratio: float) -> float:
+    """Return the six digits of a ratio that OpenStack Placement keeps on MariaDB and MySQL."""
+    return float(f"{array('f', [ratio])[0]:.6g}")

@@ -13,7 +13,6 @@ from placement.conf.loading import Configuration, as_setup_errors
 from placement.db import schema, unfinished_import
 from placement.db.connection.database import Database
 from placement.db.readiness import wait_for_server
-from placement.model.errors import Unavailable
 from placement.model.identity import Identity
 from placement.wsgi import logs, middleware
 from placement.wsgi.sweeper import Sweeper
@@ -52,7 +51,7 @@ def _refusing_unfinished_import(authenticate: Authenticator, database: Database)
     """Return `authenticate`, made to raise Unavailable while an import is unfinished.
 
     An import can begin under a running service until the database has a provider. From then on,
-    this makes no query.
+    this makes no query. Should the database become empty again, `providers.create` still refuses.
     """
     can_begin = True
 
@@ -60,8 +59,7 @@ def _refusing_unfinished_import(authenticate: Authenticator, database: Database)
         nonlocal can_begin
         identity = authenticate(request)
         if identity and can_begin:
-            if database.read_autocommit(unfinished_import.is_marked):
-                raise Unavailable(unfinished_import.EXPLANATION)
+            database.read_autocommit(unfinished_import.hold_off)
             can_begin = database.read_autocommit(unfinished_import.can_begin)
         return identity
 

@@ -100,9 +100,9 @@ CHANGES = {
     ),
     "an inventory": (
         lambda b: b.replace(
-            "two", "inventories", {"VCPU": {"total": 8, "allocation_ratio": 1.001}}
+            "two", "inventories", {"VCPU": {"total": 8, "allocation_ratio": 1.00001}}
         ),
-        "(two)\n  inventories > VCPU > allocation_ratio: 1.0 on A, 1.001 on B",
+        "(two)\n  inventories > VCPU > allocation_ratio: 1.0 on A, 1.00001 on B",
     ),
     "a common trait": (lambda b: b.replace("two", "traits", []), "only on A: traits > HW_CPU"),
     "a rare trait": (
@@ -271,7 +271,7 @@ def test_the_formats_of_logs(tmp_path, line, version, name):
     content = "\r\n".join([line, *IGNORED, line]).encode("utf-8-sig") + b"\n\xff GET \xfe"
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
 
-    assert access_log.read([str(tmp_path / name)], 39) == [Get(QUERY, version)]
+    assert access_log.read([str(tmp_path / name)], 39, pytest.fail) == [Get(QUERY, version)]
 
 
 @pytest.mark.parametrize(
@@ -288,4 +288,13 @@ def test_a_log_that_cannot_be_read_says_why(tmp_path, name, content, cause):
         (tmp_path / name).write_bytes(content)
 
     with pytest.raises(Invalid, match=cause):
-        access_log.read([str(tmp_path / name)], 39)
+        access_log.read([str(tmp_path / name)], 39, pytest.fail)
+
+
+def test_a_log_that_gives_nothing_beside_one_that_does_is_a_warning(tmp_path):
+    good, bad, warnings = tmp_path / "good.log", tmp_path / "bad.log-20260101", []
+    good.write_text('"GET /traits"')
+    bad.write_text('"GET /usages"', "utf-16")
+
+    assert access_log.read([str(good), str(bad)], 39, warnings.append) == [Get("/traits", 39)]
+    assert [each.partition(" has ")[0] for each in warnings] == [f"No line of {bad}"]

@@ -5,6 +5,7 @@ import sys
 import urllib.error
 import urllib.parse
 import urllib.request
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
@@ -12,7 +13,9 @@ import sqlalchemy as sa
 from placement.cmd import manage
 from placement.conf.loading import load
 from placement.db import schema, tables
+from placement.db.connection.database import Database
 from placement.model.errors import SetupError
+from placement.model.settings import DatabaseSettings
 from placement.wsgi.assembly import assemble
 from tests.commands.conftest import configure
 from tests.support import commands
@@ -119,6 +122,21 @@ def test_a_broken_policy_fails_the_check_and_a_lost_database_aborts_it(
 
     assert (status, "policy cannot be loaded" in table) == (2, True)
     assert upgrade_check(f"sqlite:///{tmp_path}/absent/x.db")[0] == 255
+
+
+def test_an_absent_policy_file_is_noted(upgrade_check, synced_url):
+    status, report, _ = upgrade_check(synced_url, "--json", more="[oslo_policy]\npolicy_file = x")
+
+    assert (status, "names x, which does not exist" in report) == (0, True)
+
+
+def test_a_half_made_schema_is_explained(run_manage, empty_database_url):
+    with closing(Database(DatabaseSettings(empty_database_url))) as database:
+        database.write(tables.resource_classes.create)
+
+    for command in (["sync"], ["import", "sqlite:///old.db"]):
+        status, _, error = run_manage(empty_database_url, "db", *command)
+        assert (status, "creation was interrupted" in error) == (1, True)
 
 
 def test_a_database_of_openstack_placement_is_left_as_it_is(

@@ -255,6 +255,25 @@ def test_a_wrong_target_is_explained(database, database_url, tmp_path):
             run(database, url)
 
 
+def test_an_error_of_the_target_is_blamed_on_it_with_a_warning(
+    cloud, database_url, run_manage, target, monkeypatch
+):
+    monkeypatch.setattr(bulk, "insert", lambda to, *_: to.exec_driver_sql("DELETE FROM absent"))
+
+    status, _, error = run_manage(database_url, "db", "export", target.url)
+
+    assert (status, "The target database cannot be written" in error) == (1, True)
+    assert "Do not start OpenStack Placement" in error
+
+
+@pytest.mark.skipif(not IGNORES_CASE, reason="only MariaDB and MySQL connect to no database")
+def test_a_url_that_names_no_database_is_explained(database, database_url):
+    server = sa.make_url(database_url).set(database="").render_as_string(hide_password=False)
+
+    with pytest.raises(SetupError, match="names no database"):
+        run(database, server)
+
+
 def test_an_unfinished_import_is_not_exported(database, target):
     database.write(unfinished_import.mark)
 

@@ -1,6 +1,7 @@
 import socket
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import sqlalchemy as sa
@@ -313,7 +314,7 @@ def test_damage_stops_the_import_by_name_and_leaves_nothing(source, database, ro
         run(database, source.url)
 
     assert database.write(unfinished_import.clear)
-    assert database.read(databases.contents) == before
+    assert database.read(databases.contents) == before | {"named_locks": ANY}
 
 
 def test_one_run_lists_every_problem_and_no_more(source, database, database_url, run_manage):
@@ -396,6 +397,22 @@ def test_a_service_that_was_started_too_early_refuses_until_the_import_ends(
     meanwhile = set()
     run(database, source_file.url, lambda *_: meanwhile.update(statuses()))
     assert (meanwhile, statuses()) == ({503}, [200, 200])
+
+
+def test_no_host_registers_on_a_database_that_was_emptied_for_an_import(api, source_file, database):
+    api.delete(f"/resource_providers/{api.provider('trial')}", expect=204)
+    with pytest.raises(SetupError):
+        run(database, f"{source_file.url}x")
+
+    api.post("/resource_providers", {"name": "early"}, expect=503)
+
+    run(database, source_file.url)
+    assert copied(database) == COPY
+
+
+def test_a_zero_date_counts_as_missing():
+    assert bulk.timestamps("0000-00-00 00:00:00", UPDATED) == bulk.timestamps(None, UPDATED)
+    assert bulk.timestamps(CREATED, "0000-00-00 00:00:00") == bulk.timestamps(CREATED, None)
 
 
 def test_an_import_can_be_abandoned(run_manage, upgrade_check, tmp_path):
@@ -491,8 +508,9 @@ def test_the_source_cannot_be_written(source):
     with (
         pytest.raises(SetupError, match=r"(?i)read.?only"),
         open_source(engines.parse_url(source.url)) as read_only,
+        read_only.reading() as connection,
     ):
-        read_only.connection.exec_driver_sql("DELETE FROM allocations")
+        connection.exec_driver_sql("DELETE FROM allocations")
 
 
 def test_a_target_in_use_is_refused(source, database):

@@ -3,7 +3,7 @@
 import fileinput
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import orjson
@@ -25,12 +25,14 @@ _ROUTE = re.compile(
 _DEBUG_LINE = "Starting request:"  # OpenStack Placement logs the request again with its version
 
 
-def read(paths: Sequence[str], newest_version: int) -> list[Get]:
+def read(paths: Sequence[str], newest_version: int, warn: Callable[[str], None]) -> list[Get]:
     """Return each distinct GET of OpenStack Placement's routes, without the path's prefix.
 
-    A request whose line has no microversion gets the newest.
+    A request whose line has no microversion gets the newest. A log with no request is a warning,
+    or an error if no log has any.
     """
     found: dict[Get, None] = {}
+    fruitless = []
     for path in paths:
         try:
             with fileinput.FileInput(path, mode="rb", openhook=fileinput.hook_compressed) as lines:
@@ -40,11 +42,16 @@ def read(paths: Sequence[str], newest_version: int) -> list[Get]:
             cause = getattr(error, "strerror", None) or error
             raise Invalid(f"Cannot read the log {path}: {cause}.") from None
         found |= in_file
-    if not found:
-        raise Invalid(
-            f"No line of {', '.join(paths)} has a request such as `GET /resource_providers`. "
+        if not in_file:
+            fruitless.append(path)
+    if fruitless:
+        message = (
+            f"No line of {', '.join(fruitless)} has a request such as `GET /resource_providers`. "
             "A log must be UTF-8 text, or such text in a .gz or .bz2 file."
         )
+        if not found:
+            raise Invalid(message)
+        warn(message)
     return list(found)
 
 

@@ -76,7 +76,9 @@ class Compare(ClientCommand):
                 raise SetupError(f"Both services are {other.url}. Name the first with --url.")
             a, b = (Service(each.with_options(timeout=timeout)) for each in (self.client, other))
             comparison = Comparison(a, b)
-            logged = parsed_args.log and access_log.read(parsed_args.log, comparison.version)
+            logged = parsed_args.log and access_log.read(
+                parsed_args.log, comparison.version, self.warn
+            )
             for label, service in (("A", a), ("B", b)):
                 kind = "" if service.is_ours else " (OpenStack Placement)"
                 self._print(f"{label} is {service.client.url}{kind}")

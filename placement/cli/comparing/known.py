@@ -4,7 +4,6 @@ Each rule is as narrow as the two answers allow, so that it hides no other diffe
 """
 
 import functools
-import math
 import re
 import unicodedata
 from collections import Counter
@@ -22,6 +21,7 @@ from placement.model.names import (
     FPGA_CONTEXT,
     SHARES_VIA_AGGREGATE,
 )
+from placement.model.providers import in_single_precision
 
 ABSENT = object()
 STATUS = "HTTP status"
@@ -30,7 +30,6 @@ _SUMMARIES = "provider_summaries"
 _NAME_LISTS = {"/traits": "traits", "/resource_classes": "resource_classes"}
 _STANDARD_NAME = re.compile(rf"/(traits|resource_classes)/(?!{CUSTOM_PREFIX})[A-Z0-9_]+")
 _NAME_FILTERS = ("in:", "startswith:")
-_SIX_DIGITS = 1e-5
 _MAPPINGS, TYPED_USAGES = 34, 38  # microversions
 
 _STANDARD_NAMES = "Standard traits and classes that only one release has"
@@ -104,7 +103,7 @@ class Explainer:
         at, ours, theirs = difference
         is_theirs_alone = ours is ABSENT
         if at[-1] == "allocation_ratio" and ABSENT not in (ours, theirs):
-            is_rounded = math.isclose(ours, theirs, rel_tol=_SIX_DIGITS)
+            is_rounded = in_single_precision(ours) == in_single_precision(theirs)
             return "Allocation ratios that agree to six digits" if is_rounded else None
         if at[-2:] == ("traits", COMPUTE_STATUS_DISABLED) and is_theirs_alone:
             provider = at[1] if at[0] == _SUMMARIES else request.path.split("/")[-2]

@@ -109,7 +109,7 @@ def open_url(url: sa.URL, **options: Any) -> sa.Engine:
     @sa.event.listens_for(engine, "do_connect")
     def connect(dialect: sa.Dialect, _: object, args: Any, keywords: Any) -> Any:
         try:
-            return dialect.connect(*args, **keywords)
+            connection: Any = dialect.connect(*args, **keywords)
         except (TypeError, ValueError, NotImplementedError) as error:  # such as an unknown key
             raise _bad_parameter(error) from error
         except OSError as error:  # from loading a TLS file, which the error does not name
@@ -120,6 +120,10 @@ def open_url(url: sa.URL, **options: Any) -> sa.Engine:
             if needed := re.match(r"'(\w+)' package is required", str(error)):
                 raise _missing_package(needed[1], backend) from error
             raise
+        if backend == "mysql" and not connection.db:
+            connection.close()
+            raise SetupError("The database URL names no database, as in mysql://user@host/name.")
+        return connection
 
     return engine
 

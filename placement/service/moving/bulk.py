@@ -58,14 +58,18 @@ class Writer:
         self._progress(stage, min(total, sum(self.rows[name] for name in self._expected)), total)
 
 
-def timestamps(created_at: datetime | None, updated_at: datetime | None) -> tuple[str, str | None]:
+def timestamps(created_at: object, updated_at: object) -> tuple[str, str | None]:
     """Return a row's two timestamps as text. A missing `created_at` takes `updated_at`."""
-    return timestamp(created_at or updated_at), timestamp(updated_at) if updated_at else None
+    updated = _as_text(updated_at) if isinstance(updated_at, datetime) else None
+    return timestamp(created_at if isinstance(created_at, datetime) else updated_at), updated
 
 
-def timestamp(moment: datetime | None) -> str:
-    """Return the moment, or the present for None, in whole seconds as text for any driver."""
-    return _as_text(moment or clock.now())
+def timestamp(moment: object) -> str:
+    """Return the moment, or the present if it is missing, in whole seconds as text for any driver.
+
+    MariaDB's zero date, which its driver gives as a string, counts as missing.
+    """
+    return _as_text(moment if isinstance(moment, datetime) else clock.now())
 
 
 @lru_cache(maxsize=1024)

@@ -3,7 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,14 +34,20 @@ _UNREADABLE = "The source database cannot be read"
 
 class Source:
     def __init__(self, connection: sa.Connection) -> None:
-        self.connection = connection
+        self._connection = connection
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """Yield the connection, and blame the source for any error of its driver in the block."""
+        with explained(_UNREADABLE, self._connection.dialect):
+            yield self._connection
 
     def rows(self, query: sa.Executable) -> Iterator[Any]:
         """Yield the query's rows as a stream. Read it to its end: MariaDB allows one at a time."""
         options = {"yield_per": _ROWS_PER_FETCH}
         with (
-            explained(_UNREADABLE, self.connection.dialect),
-            self.connection.execute(query, execution_options=options) as result,
+            self.reading() as connection,
+            connection.execute(query, execution_options=options) as result,
         ):
             yield from result
 
@@ -64,9 +70,12 @@ class Source:
 @contextmanager
 def open_source(url: sa.URL) -> Iterator[Source]:
     engine = open_existing(url, "source")
-    with explained(_UNREADABLE, engine.dialect), engine.connect() as connection:
-        for statement in _READ_ONLY_SNAPSHOT[engine.name]:
-            connection.exec_driver_sql(statement)
+    with ExitStack() as opened:
+        # Not around the yield, where an error of the same driver may be the target's.
+        with explained(_UNREADABLE, engine.dialect):
+            connection = opened.enter_context(engine.connect())
+            for statement in _READ_ONLY_SNAPSHOT[engine.name]:
+                connection.exec_driver_sql(statement)
         yield Source(connection)
 
 

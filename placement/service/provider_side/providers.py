@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from placement.db import locks, tables
+from placement.db import locks, tables, unfinished_import
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import providers, trees
@@ -41,6 +41,7 @@ def create(
     if parent_uuid is None:
         scope.require_root_name(connection, name, or_export=True)
         pools.lock_membership(connection)
+        unfinished_import.hold_off(connection)
     else:
         if parent_uuid == uuid:
             raise Invalid("parent_provider_uuid: a provider cannot be its own parent.")

@@ -96,6 +96,7 @@ def _copy(export: Export) -> None:
             raise
         clash = (
             "The target takes two names for one, as it ignores case, accents and trailing spaces: "
-            f"{error.orig}. Rename one of them"
+            f"{error.orig}. Rename one of them, or create the target with COLLATE utf8mb4_bin, "
+            "which ignores only trailing spaces"
         )
         raise CopyStopped([clash]) from error

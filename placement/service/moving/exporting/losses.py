@@ -7,9 +7,8 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_FPGA_CONTEXT, FPGA_CONTEXT
+from placement.model.providers import in_single_precision
 from placement.service.moving.exporting.rows import IS_DISABLED_HOST, Export
-
-_FLOAT_DIGITS = 6  # that MariaDB and MySQL give back of a single-precision number
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,11 +72,11 @@ def _rounded_ratios(export: Export) -> Loss:
     ratio, rounded = inventories.c.allocation_ratio, []
     if export.writer.target.dialect.name == "mysql":
         ratios = export.source.column(sa.select(ratio).distinct())
-        rounded = [each for each in ratios if float(f"{each:.{_FLOAT_DIGITS}g}") != each]
+        rounded = [each for each in ratios if in_single_precision(each) != each]
     name = tables.providers.c.name + ": " + inventories.c.resource_class
     return _named(
         export,
-        f"Allocation ratios of more than {_FLOAT_DIGITS} digits",
+        "Allocation ratios of more than 6 digits",
         sa.select(name).join_from(inventories, tables.providers).where(ratio.in_(rounded)),
         "They are rounded, which can change a capacity.",
     )

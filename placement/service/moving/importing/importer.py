@@ -77,7 +77,8 @@ def import_database(
         engines.begin(target, writing=True)
         _reserve(target)
         with open_source(url) as source:
-            has_types = old.consumer_types in old.present(source.connection, "source")
+            with source.reading() as connection:
+                has_types = old.consumer_types in old.present(connection, "source")
             before = source.fingerprints(_WATCHED)
             report = _copy(source, has_types, target, settings, progress)
         report.source_change = find_change(url, _WATCHED, before, final)
@@ -92,6 +93,9 @@ def _prepare(target: sa.Connection) -> None:
     checks.refuse_used_target(target)
     schema.sync(target)
     _reserve(target)
+    # A host that is being created has either committed by now, or will see the mark.
+    pools.lock_membership(target)
+    checks.refuse_used_target(target)
 
 
 def _reserve(target: sa.Connection) -> None:
