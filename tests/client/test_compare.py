@@ -291,6 +291,14 @@ def test_a_log_that_cannot_be_read_says_why(tmp_path, name, content, cause):
         access_log.read([str(tmp_path / name)], 39, pytest.fail)
 
 
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_a_log_may_have_any_line_ends(tmp_path, end):
+    log = tmp_path / "access.log"
+    log.write_bytes(b'"GET /traits"' + end + b'"GET /usages"')
+
+    assert access_log.read([str(log)], 39, pytest.fail) == [Get("/traits", 39), Get("/usages", 39)]
+
+
 def test_a_log_that_gives_nothing_beside_one_that_does_is_a_warning(tmp_path):
     good, bad, warnings = tmp_path / "good.log", tmp_path / "bad.log-20260101", []
     good.write_text('"GET /traits"')

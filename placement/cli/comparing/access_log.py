@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain
 
 import orjson
 
@@ -35,7 +36,8 @@ def read(paths: Sequence[str], newest_version: int, warn: Callable[[str], None])
     fruitless = []
     for path in paths:
         try:
-            with fileinput.FileInput(path, mode="rb", openhook=fileinput.hook_compressed) as lines:
+            with fileinput.FileInput(path, mode="rb", openhook=fileinput.hook_compressed) as file:
+                lines = chain.from_iterable(map(bytes.splitlines, file))  # also at a lone CR
                 parsed = (_parse(line, newest_version) for line in lines)
                 in_file = dict.fromkeys(filter(None, parsed))
         except (OSError, EOFError, zlib.error) as error:
