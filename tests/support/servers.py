@@ -1,6 +1,7 @@
 """Real HTTP servers on free loopback ports."""
 
 import contextlib
+import logging
 import os
 import socket
 import subprocess
@@ -11,6 +12,9 @@ import urllib.request
 from werkzeug.serving import make_server
 
 _PATIENCE_SECONDS = 60
+
+# Werkzeug would log each request to the stderr of the first test, which pytest later closes.
+logging.getLogger("werkzeug").setLevel(logging.WARNING)
 
 
 @contextlib.contextmanager
