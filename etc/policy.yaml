@@ -302,6 +302,17 @@
 # Intended scope(s): project
 #"placement:fleet:apply": "rule:admin_or_service_api"
 
+# Show the pool and the CPU policy under which a host is to report.
+# GET  /reports/settings
+# Intended scope(s): project
+#"placement:reports:settings": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+
+# Report all the hardware that a host has now, and keep it up as a
+# heartbeat does.
+# POST  /reports
+# Intended scope(s): project
+#"placement:reports:create": "rule:admin_or_service_api or rule:agent_api"
+
 # Show the metrics of this server and of the fleet, for Prometheus.
 # GET  /metrics
 # Intended scope(s): project

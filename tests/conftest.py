@@ -6,6 +6,7 @@ server on which the tests may create databases.
 """
 
 import contextlib
+import logging
 
 import pytest
 
@@ -24,6 +25,16 @@ def pytest_configure():
 
 def pytest_report_header():
     return f"database engine: {databases.ENGINE}"
+
+
+@pytest.fixture(autouse=True)
+def _root_logger():
+    """Undo what a command that runs in this process does to logging, for the next test's sake."""
+    before = logging.root.level, set(logging.root.handlers)
+    yield
+    logging.root.setLevel(before[0])
+    for handler in set(logging.root.handlers) - before[1]:
+        logging.root.removeHandler(handler)
 
 
 @pytest.fixture(scope="session")

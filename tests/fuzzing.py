@@ -54,7 +54,7 @@ def mount_table(data):
     path = ROOT / ("proc/self/mountinfo" if data[:1].isdigit() else "proc/mounts")
     path.write_bytes(data)
     try:
-        for mount in mounts.read(ROOT):
+        for mount in mounts.read(ROOT, []):
             with contextlib.suppress(OSError):
                 os.statvfs(
                     ROOT / "absent" / mount.point.relative_to("/").as_posix().replace("..", "")

@@ -41,7 +41,7 @@ def run(lab: Lab) -> Iterator[Row]:
                 agent.heartbeat(uuid_of(name), _TTL_SECONDS, reporter=name)
 
             def whole_round(name: str) -> None:
-                agent.list_pools(host=name)
+                agent.get_report_settings(name)
                 beat(name)
 
             admin.set_pool("all", {"hosts": host_list, "cpu_manager_policy": "static"})

@@ -79,28 +79,32 @@ class Agent(ClientCommand):
         kind = parsed_args.cpu_manager_policy or ("static" if has_amounts else "none")
         host = discover_host(parsed_args.root, storage_discovery)
         tree = host.tree(hostname, CpuPolicy.checked(kind, **amounts))
-        for warning in host.storage.warnings:
+        for warning in host.warnings:
             self.warn(warning)
-        print(*printing.lines(tree, host.storage.exports or {}), sep="\n", file=self.app.stdout)
+        print(*printing.lines(tree, host.storage.exports or []), sep="\n", file=self.app.stdout)
 
     def _report(
         self, arguments: argparse.Namespace, hostname: str, storage_discovery: "StorageDiscovery"
     ) -> None:
         from placement.agent import loop
-        from placement.agent.reconcile.reconciler import Reconciler
+        from placement.agent.reporter import Reporter
 
         interval = arguments.interval
         ttl = arguments.ttl or min(_HEARTBEATS_PER_TTL * interval, MAX_HEARTBEAT_SECONDS)
         if ttl <= interval and not arguments.once:
             raise Invalid(f"--ttl ({ttl}) must be longer than --interval ({interval}).")
-        reconciler = Reconciler(self.client, arguments.root, hostname, ttl, storage_discovery)
+        reporter = Reporter(self.client, arguments.root, hostname, ttl, storage_discovery)
         if arguments.once:
-            for line in loop.lines(reconciler.report()):
-                self.warn(line)
+            outcome = reporter.report()
+            for line in loop.lines(outcome):
+                if line != outcome.policy_error:
+                    self.warn(line)
+            if outcome.policy_error:
+                raise Invalid(outcome.policy_error)
             return
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.suppress(KeyboardInterrupt):
-            loop.run(reconciler.report, interval, self.warn)
+            loop.run(reporter.report, interval, self.warn)
 
 
 def _checked_hostname(given: str | None) -> str:

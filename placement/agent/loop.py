@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 
-from placement.agent.reconcile.reconciler import Outcome
+from placement.agent.reporter import Outcome
 from placement.client import ApiError, Unavailable, Unreachable
 from placement.model.errors import PlacementError
 
@@ -45,7 +45,7 @@ def run(
 
 def lines(outcome: Outcome) -> list[str]:
     """Return the log lines for one report."""
-    return [*outcome.warnings, *(f"Updated {name}." for name in outcome.changed)]
+    return [*outcome.changes, *outcome.warnings]
 
 
 def _message(error: PlacementError) -> str:

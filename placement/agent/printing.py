@@ -1,27 +1,27 @@
 """What `placement agent --dry-run` prints."""
 
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from placement.agent.describe.tree import ProviderState
-from placement.agent.storage.discovery import DISK_GB
 from placement.cli.terminal import one_line
-from placement.model.cpus import format_cpu_list
+from placement.model.cpus import PCPU, format_cpu_list
+from placement.model.hardware import DISK_GB
+from placement.model.reports import ReportedExport, ReportedProvider
 
 _INDENT = "  "
 _WIDTH = 100
 
 
-def lines(tree: Sequence[ProviderState], exports: Mapping[str, int | None]) -> Iterator[str]:
+def lines(tree: Sequence[ReportedProvider], exports: Sequence[ReportedExport]) -> Iterator[str]:
     """Yield the host's providers as an indented tree, then each export whose size is known."""
     yield from _subtrees(tree, None, "")
-    for name, size in exports.items():
-        if size:
-            yield one_line(name)
-            yield f"{_INDENT}{DISK_GB}: {size}"
+    for export in exports:
+        if export.size:
+            yield one_line(export.name)
+            yield f"{_INDENT}{DISK_GB}: {export.size}"
 
 
-def _subtrees(tree: Sequence[ProviderState], parent: str | None, indent: str) -> Iterator[str]:
+def _subtrees(tree: Sequence[ReportedProvider], parent: str | None, indent: str) -> Iterator[str]:
     for provider in tree:
         if provider.parent == parent:
             yield indent + one_line(provider.name)
@@ -33,12 +33,16 @@ def _subtrees(tree: Sequence[ProviderState], parent: str | None, indent: str) ->
             yield from _subtrees(tree, provider.name, inner)
 
 
-def _details(provider: ProviderState) -> Iterator[str]:
+def _details(provider: ReportedProvider) -> Iterator[str]:
     for name, each in provider.inventories.items():
-        yield f"{name}: {each.total}" + (f" ({each.reserved} reserved)" if each.reserved else "")
-    if provider.cores:
-        yield f"cpus: {format_cpu_list(provider.cpu_ids)}"
-    if provider.reserved_cpus:
-        yield f"reserved cpus: {format_cpu_list(provider.reserved_cpus)}"
+        if each:
+            reserved = f" ({each.reserved} reserved)" if each.reserved else ""
+            yield f"{name}: {each.total}{reserved}"
+    if PCPU in provider.inventories:
+        yield f"cpus: {format_cpu_list(provider.cpus.ids)}"
+    if provider.cpus.reserved:
+        yield f"reserved cpus: {format_cpu_list(provider.cpus.reserved)}"
+    if provider.gpu_ids:
+        yield f"gpu ids: {' '.join(provider.gpu_ids)}"
     if provider.traits:
         yield f"traits: {' '.join(sorted(provider.traits))}"

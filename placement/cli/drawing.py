@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from placement.cli.lookup import Tree
 from placement.cli.terminal import printable
+from placement.model.states import MISSING
 
 _BAR_WIDTH = 10
 
@@ -25,7 +26,9 @@ ASCII = Glyphs("|- ", "`- ", "|  ", "#", ".")
 
 
 def state(status: Mapping[str, Any]) -> str:
-    """Return a status as one word. `withheld` means below a provider that is disabled or down."""
+    """Return a status as one word. `withheld` means below a provider that is not on offer."""
+    if status["state"] == MISSING:
+        return MISSING
     if not status["enabled"]:
         return "disabled"
     return "withheld" if status["withheld_by"] and status["state"] != "down" else status["state"]
@@ -64,8 +67,10 @@ def _heading(provider: Mapping[str, Any], pool: str | None) -> str:
     status = provider["status"]
     word = state(status)
     notes = [] if word == "unmonitored" and provider["parent_provider_uuid"] else [word]
+    if word == MISSING and not status["enabled"]:
+        notes.append("disabled")
     if status["reason"]:
-        notes = [f"{word}: {status['reason']}"]
+        notes = [f"{', '.join(notes) or word}: {status['reason']}"]
     if pool:
         notes.append(f"pool {pool}")
     if status["waiting"]:

@@ -18,7 +18,7 @@ _RESOURCE = re.compile(r"\s*(\w+)\s*[=:]\s*([0-9]{1,10})\s*")
 
 
 class Run(ClientCommand):
-    """Run a command under a lease on this host, pinned to the CPUs that it claims.
+    """Run a command under a lease on this host, on the CPUs and GPUs that it claims.
 
     Example: placement run --resources PCPU=2 --topology-policy single-numa-node -- make -j2
 
@@ -68,6 +68,11 @@ class Run(ClientCommand):
             "--project", metavar="ID", help="whose usage this counts as (default: your user name)"
         )
         parser.add_argument(
+            "--confine",
+            action="store_true",
+            help="also bind its memory to the claim's NUMA nodes, and hide GPUs it has not claimed",
+        )
+        parser.add_argument(
             "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its arguments"
         )
         return parser
@@ -87,7 +92,10 @@ class Run(ClientCommand):
         lease = Lease(self.client, parsed_args.ttl, self.warn)
         try:
             with lease.held(request, parsed_args.project) as placement:
-                job = supervisor.job_for(parsed_args.command[1:], lease, placement)
+                (tree,) = self.client.trees(in_tree=placement["host"]["uuid"])
+                job = supervisor.job_for(
+                    parsed_args.command[1:], lease, placement, tree, parsed_args.confine, self.warn
+                )
                 return supervisor.supervise(job, lease, self.warn)
         except NoFit as error:
             self.warn(f"The request does not fit on {parsed_args.hostname}.")

@@ -1,4 +1,4 @@
-"""The `Client` class, with the routes for versions, classes, traits, pools and fleet files."""
+"""The `Client` class, with the routes for versions, names, pools, fleet files and reports."""
 
 from typing import Any, cast
 
@@ -84,8 +84,21 @@ class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes):
         `fleet` has `pools` and `trees`, as POST /fleet/apply takes them. With `dry_run`, nothing is
         written.
         """
+        return cast(list[dict[str, Any]], self.apply(fleet, dry_run=dry_run)["changes"])
+
+    def apply(self, fleet: dict[str, Any], *, dry_run: bool = False) -> shapes.Applied:
+        """Do as `apply_fleet` does, and also return what agents' reports have overruled."""
         answer = self.request("POST", "/fleet/apply", fleet | {"dry_run": dry_run})
-        return cast(list[dict[str, Any]], answer["changes"])
+        return cast(shapes.Applied, {"overruled": [], **answer})
+
+    def get_report_settings(self, host: str) -> shapes.ReportSettings:
+        """Return the pool and the CPU policy under which a host is to report."""
+        answer = self.request("GET", "/reports/settings", query={"host": host})
+        return cast(shapes.ReportSettings, answer)
+
+    def report(self, report: shapes.Report) -> shapes.ReportOutcome:
+        """Report all the hardware that a host has now, and return what that changed."""
+        return cast(shapes.ReportOutcome, self.request("POST", "/reports", report, repeatable=True))
 
     def _exists(self, address: str) -> bool:
         try:

@@ -59,15 +59,20 @@ class ConsumerRoutes(Core):
         self,
         *,
         host: str | None = None,
+        provider: str | None = None,
         project_id: str | None = None,
         user_id: str | None = None,
         consumer_type: str | None = None,
         older_than: int | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.Consumer]:
-        """Return an iterator over the consumers that pass every filter."""
+        """Return an iterator over the consumers that pass every filter.
+
+        `host` stands for a provider's whole tree, and `provider` for that one provider.
+        """
         query = {
             "host": host,
+            "provider": provider,
             "project_id": project_id,
             "user_id": user_id,
             "consumer_type": consumer_type,

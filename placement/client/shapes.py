@@ -76,6 +76,7 @@ class CpuIds(TypedDict):
     cores: list[list[int]]
     reserved: list[int]
     assigned: dict[str, str]  # a cpu list by consumer
+    offline: list[int]
 
 
 class Cpus(CpuIds, OfProvider):
@@ -109,6 +110,7 @@ class Pool(PoolSettings):
     host_count: int
     member_count: int
     waiting: dict[str, str]
+    similar_hosts: dict[str, str]
 
 
 class Allocation(TypedDict):
@@ -204,7 +206,14 @@ class Host(TypedDict):
     name: str
 
 
-class Placement(Candidate):
+class Locations(TypedDict):
+    """Where each group of a claim lies in its host."""
+
+    numa_node_ids: dict[str, list[int]]
+    pci_addresses: dict[str, list[str]]
+
+
+class Placement(Candidate, Locations):
     host: Host
     numa_nodes: dict[str, list[str]]
     preferred_met: list[str]
@@ -218,7 +227,7 @@ class Schedule(TypedDict):
     explanation: NotRequired[Explanation]
 
 
-class Consumer(TypedDict):
+class Consumer(Locations):
     uuid: str
     project_id: str
     user_id: str
@@ -254,6 +263,9 @@ class TreeProvider(TypedDict):
     aggregates: list[str]
     status: Status
     cpus: CpuIds | None
+    numa_node_id: int | None
+    pci_address: str | None
+    gpu_ids: list[str]
 
 
 class TreeRoot(TypedDict):
@@ -286,3 +298,63 @@ class Retirement(TypedDict):
 
     providers: int
     consumers: list[str]
+
+
+class Change(TypedDict):
+    """One thing that a fleet file or a report has changed."""
+
+    action: str
+    kind: str
+    name: str
+    host: str | None
+    details: list[str]
+
+
+class Applied(TypedDict):
+    changes: list[Change]
+    overruled: list[Change]
+
+
+class ReportSettings(TypedDict):
+    pool: str | None
+    cpu_manager_policy: str
+    kube_reserved_cpu: str | None
+    system_reserved_cpu: str | None
+    reserved_cpus: str | None
+    similar_hosts: dict[str, str]
+
+
+class ReportedCpus(TypedDict):
+    cores: list[list[int]]
+    reserved: NotRequired[list[int]]
+
+
+class ReportedProvider(TypedDict, total=False):
+    name: Required[str]
+    parent: str | None
+    inventories: dict[str, Inventory | None]
+    traits: list[str]
+    cpus: ReportedCpus
+    gpu_ids: list[str]
+
+
+class ReportedExport(TypedDict):
+    name: str
+    size: int | None
+    aliases: NotRequired[list[str]]
+    file_system: NotRequired[str]
+
+
+class Report(TypedDict):
+    reporter: str
+    ttl: int
+    providers: list[ReportedProvider]
+    exports: NotRequired[list[ReportedExport] | None]
+    policy_error: NotRequired[str | None]
+
+
+class ReportOutcome(TypedDict):
+    changes: list[Change]
+    warnings: list[str]
+    waiting: str | None
+    settled: bool

@@ -72,6 +72,11 @@ def _provider_key() -> sa.Column[Any]:
     return sa.Column("provider_id", sa.Integer, sa.ForeignKey("providers.id"), primary_key=True)
 
 
+def _missing() -> sa.Column[Any]:
+    """Return the column that is true while an agent no longer finds the hardware."""
+    return sa.Column("missing", sa.Boolean, nullable=False, server_default=sa.false())
+
+
 def _catalog(name: str) -> sa.Table:
     """Return a table of names: those of resource classes, or those of traits."""
     return _table(
@@ -100,6 +105,8 @@ providers = _table(
     sa.Column("parent_id", sa.Integer, sa.ForeignKey("providers.id"), index=True),
     sa.Column("root_id", sa.Integer, nullable=False, index=True),
     *_timestamps(),
+    # The name under which an agent has reported it, which a renaming leaves as it is.
+    sa.Column("reported_name", _text(MAX_PROVIDER_NAME_LENGTH)),
 )
 
 # One row for each root provider. Every write to a tree, but for a status or a heartbeat, first
@@ -169,6 +176,18 @@ provider_states = _table(
     sa.Column("last_seen", sa.BigInteger),
     sa.Column("alive_until", sa.BigInteger),
     sa.Column("waiting", NAME),
+    _missing(),
+)
+
+# What an agent last reported of a provider, as JSON. See service/provider_side/records.py.
+reports = _table("reports", _provider_key(), _required("record", LONG_TEXT))
+
+# Every name that hosts have reported a network export by.
+export_names = _table(
+    "export_names",
+    _provider_key(),
+    sa.Column("name", _text(MAX_PROVIDER_NAME_LENGTH), primary_key=True, index=True),
+    _required("file_system", NAME),  # empty if the mount names none
 )
 
 trait_history = _table(
@@ -224,6 +243,7 @@ cpus = _table(
     _required("core", sa.Integer),  # the lowest id among its threads
     _required("reserved", sa.Boolean),
     sa.Column("consumer_id", BIG_ID, sa.ForeignKey("consumers.id"), index=True),
+    _missing(),
     sa.CheckConstraint("consumer_id IS NULL OR NOT reserved", name="ck_cpus_reserved_is_free"),
     clustered=True,
 )
@@ -246,6 +266,7 @@ pool_hosts = _table(
     "pool_hosts",
     sa.Column("host", _text(MAX_PROVIDER_NAME_LENGTH), primary_key=True),
     sa.Column("pool", NAME, sa.ForeignKey("pools.name"), nullable=False, index=True),
+    sa.Column("short_name", _text(MAX_PROVIDER_NAME_LENGTH), index=True),  # hostlists.short_name
     clustered=True,
 )
 

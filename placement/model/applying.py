@@ -2,10 +2,12 @@
 
 import enum
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
+from placement.model.cpus import cores_of, format_cpu_list
 from placement.model.errors import Conflict, Invalid
 from placement.model.providers import Inventory
 
@@ -20,10 +22,38 @@ class Cpus:
 
     cores: tuple[tuple[int, ...], ...] = ()  # sorted, and each core too
     reserved: frozenset[int] = frozenset()
+    missing: frozenset[int] = frozenset()  # those that have gone offline
+
+    @classmethod
+    def of_cores(
+        cls, cores: Iterable[Iterable[int]], reserved: Iterable[int], missing: Iterable[int] = ()
+    ) -> "Cpus":
+        ordered = sorted(filter(None, (tuple(sorted(core)) for core in cores)))
+        return cls(tuple(ordered), frozenset(reserved), frozenset(missing))
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Any]) -> "Cpus":
+        """Return the CPUs in rows of the table `cpus`."""
+        reserved, missing = (r.cpu for r in rows if r.reserved), (r.cpu for r in rows if r.missing)
+        return cls.of_cores(cores_of(rows), reserved, missing)
+
+    @classmethod
+    def checked(cls, cores: Iterable[Iterable[int]], reserved: Iterable[int]) -> "Cpus":
+        """Return the CPUs, or raise Invalid if one is listed twice, or reserved and not listed."""
+        cpus = cls.of_cores(cores, reserved)
+        if len(cpus.ids) < sum(map(len, cpus.cores)):
+            raise Invalid("cores: a CPU is listed twice.")
+        if unknown := cpus.reserved - cpus.ids:
+            raise Invalid(f"reserved: CPUs {format_cpu_list(unknown)} are in no core.")
+        return cpus
+
+    @property
+    def ids(self) -> frozenset[int]:
+        return frozenset(cpu for core in self.cores for cpu in core)
 
     @property
     def claimable(self) -> int:
-        return sum(map(len, self.cores)) - len(self.reserved)
+        return len(self.ids - self.reserved - self.missing)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,8 @@ import enum
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from placement.model.hardware import Locations
+
 Amounts = dict[str, int]  # by resource class
 UNKNOWN_TYPE = "unknown"
 
@@ -86,6 +88,7 @@ class Consumer:
     hosts: dict[str, str] = field(default_factory=dict)  # names by uuid, without sharing providers
     allocations: dict[str, Amounts] = field(default_factory=dict)  # by provider uuid
     cpus: dict[str, list[int]] = field(default_factory=dict)  # likewise
+    locations: Locations = field(default_factory=lambda: Locations({}, {}))
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,3 +100,4 @@ class ConsumerQuery:
     user_id: str | None = None
     consumer_type: str | None = None
     older_than: int | None = None  # seconds
+    provider: str | None = None  # the name or uuid of one that they draw on itself

@@ -27,6 +27,7 @@ class CpuTopology:
     cores: list[list[int]]
     reserved: list[int]
     assigned: dict[str, list[int]]  # by consumer uuid
+    offline: list[int]  # those that a consumer still holds
 
 
 def pick(cores: Iterable[Core], free: Set[int], count: int) -> list[int]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from placement.model.hardware import Location
 from placement.model.providers import Inventory
 from placement.model.states import Status
 
@@ -27,12 +28,14 @@ class Root(NamedTuple):
 
 class InventoryUsage(NamedTuple):
     inventory: Inventory
+    capacity: int  # 0 while it is withdrawn
     used: int
 
 
 class Cpus(NamedTuple):
     cores: list[list[int]]
     reserved: list[int]
+    offline: list[int]
     assigned: dict[str, list[int]]  # by consumer uuid
 
 
@@ -48,6 +51,8 @@ class Member(NamedTuple):
     aggregates: Sequence[str]
     status: Status
     cpus: Cpus | None
+    location: Location
+    gpu_ids: Sequence[str]
 
 
 class WholeTree(NamedTuple):

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import sys
 from collections.abc import Iterator
 
 from placement.model.errors import Invalid, LimitExceeded
@@ -18,6 +19,18 @@ _OUTSIDE_BRACKETS = re.compile(r"[\w.:+=-]*")
 
 def expand(text: str, most: int = Limits().max_hosts) -> list[str]:
     """Return the names in a host list, each once. Commas and white space both separate terms."""
+    for term in _TERM.findall(text):
+        if term.startswith("-"):
+            raise _malformed(term, "a minus cannot take a host out. List only those that are in")
+        if "=" in term:
+            raise _malformed(term, "it is a setting, as in slurm.conf. Give only the hosts' names")
+        if term[0] in ".:+" or ".." in term:
+            raise _malformed(term, "a name starts with a letter or a digit, and has no two dots")
+    return expand_stored(text, most)
+
+
+def expand_stored(text: str, most: int = sys.maxsize) -> list[str]:
+    """Return the names in a pool's or token's host list, which a laxer release may have taken."""
     terms = _TERM.findall(text)
     if not terms or _TERM.sub("", text).replace(",", "").strip():
         raise _malformed(text, "it is empty, or its brackets do not pair up")
@@ -25,6 +38,18 @@ def expand(text: str, most: int = Limits().max_hosts) -> list[str]:
     if sum(map(_size, terms)) > most:
         raise LimitExceeded("The host list names too many hosts", "max_hosts", most)
     return list(dict.fromkeys(name for term in terms for name in _names(term)))
+
+
+def short_name(host: str) -> str:
+    """Return a host's name in lower case and without its domain. An IPv4 address stays whole."""
+    first = host.partition(".")[0]
+    return (host if first.isdecimal() else first).lower()[:MAX_PROVIDER_NAME_LENGTH]
+
+
+def is_similar(one: str, other: str) -> bool:
+    """Return True if two names differ at most in case, or in how much of the domain they have."""
+    shorter, longer = sorted((one.lower().rstrip("."), other.lower().rstrip(".")), key=len)
+    return short_name(one) == short_name(other) and f"{longer}.".startswith(f"{shorter}.")
 
 
 def fold(names: list[str]) -> str:
@@ -37,7 +62,7 @@ def fold(names: list[str]) -> str:
 def _size(term: str) -> int:
     """Return how many names a term stands for, without expanding it."""
     if not _OUTSIDE_BRACKETS.fullmatch(_BRACKETS.sub("", term)):
-        raise _malformed(term, "a name has only letters, digits and . : _ + = -")
+        raise _malformed(term, "a name has only letters, digits and . : _ + -")
     return math.prod(
         sum(len(numbers) for numbers, _ in _ranges(term, items))
         for items in _BRACKETS.findall(term)

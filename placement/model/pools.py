@@ -88,6 +88,18 @@ class PoolReport:
     host_count: int  # named in the list
     member_count: int  # of those, the ones that exist
     waiting: dict[str, str] = field(default_factory=dict)  # what each host waits for, by name
+    # The hosts in no pool whose names are similar to a listed one, each with that listed name.
+    similar_hosts: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class HostSettings:
+    """The pool that names a host, if any, and the CPU policy that follows from that."""
+
+    pool: str | None = None
+    cpu: CpuPolicy = CpuPolicy()
+    # If no pool names it: the listed names that are similar to its own, each with its pool.
+    similar_hosts: dict[str, str] = field(default_factory=dict)
 
 
 def aggregate_of(pool_name: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from placement.model.claims import Amounts
 from placement.model.cpus import PCPU, Core, pick
+from placement.model.hardware import Location, Locations
 from placement.model.queries import Group, NameFilter
 
 MAX_LEASE_SECONDS = 366 * 86_400
@@ -113,6 +114,11 @@ class Placement:
     score: float
     consumer_uuid: str | None = None
     cpus: dict[str, list[int]] = field(default_factory=dict)  # by group
+    locations: Locations = field(default_factory=lambda: Locations({}, {}))
+
+    def located(self, by_uuid: Mapping[str, Location]) -> "Placement":
+        """Return a copy with `locations` filled in, given those of its providers."""
+        return dataclasses.replace(self, locations=Locations.by_group(self.shares, by_uuid))
 
     def with_cpus(self, held: Mapping[str, Sequence[Core]]) -> "Placement":
         """Return a copy with `cpus` filled in, by dealing the consumer's CPU ids out to its groups.

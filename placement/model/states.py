@@ -6,6 +6,7 @@ from datetime import datetime
 
 MAX_REASON_LENGTH = 255
 MAX_HEARTBEAT_SECONDS = 86_400
+MISSING = "missing"  # what the API gives as the state of such a provider
 
 
 class Liveness(enum.StrEnum):
@@ -23,8 +24,13 @@ class Status:
     state: Liveness = Liveness.UNMONITORED  # by its own heartbeat and those above it
     last_seen: datetime | None = None
     reporter: str | None = None
-    withheld_by: str | None = None  # the uuid of the highest provider that is disabled or down
+    withheld_by: str | None = None  # the uuid of the highest provider that is not on offer itself
     waiting: str | None = None  # why its agent cannot apply a change yet
+    missing: bool = False  # the agent no longer finds the provider's own hardware
+
+    @property
+    def shown_state(self) -> str:
+        return MISSING if self.missing else self.state
 
     def beneath(self, parent: "Status") -> "Status":
         """Return this provider's status once its parent's is taken into account."""
@@ -39,4 +45,5 @@ class Status:
             beat.reporter,
             withheld_by,
             beat.waiting,
+            self.missing,
         )

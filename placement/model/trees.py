@@ -6,6 +6,7 @@ Providers and trees compare by identity, which keeps the search's inner loops in
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
+from placement.model.hardware import NOWHERE, Location
 from placement.model.names import COMPUTE_STATUS_DISABLED
 
 NO_TREE = 0  # no root has this id
@@ -52,6 +53,7 @@ class ProviderNode:
     inventories: Mapping[str, InventoryState]
     # It, or a provider above it, has COMPUTE_STATUS_DISABLED. Its Tree works that out.
     is_marked_disabled: bool = False
+    location: Location = NOWHERE
 
 
 @dataclass(slots=True, eq=False)
@@ -120,13 +122,13 @@ class SearchContext:
 
     roots: Mapping[str, int] = field(default_factory=dict)  # root ids, by in_tree uuid
     sharing_providers: SharingProviderLookup = no_sharing_providers
-    # The non-root providers that are disabled or down, and all beneath them.
+    # The non-root providers that are disabled, down or missing, and all beneath them.
     withheld: Set[int] = frozenset()
 
     def is_offered(self, provider: ProviderNode) -> bool:
         """Return whether the candidates query may use the provider.
 
-        Neither it nor a provider above it is disabled or down. As in OpenStack Placement,
+        Neither it nor a provider above it is disabled, down or missing. As in OpenStack Placement,
         COMPUTE_STATUS_DISABLED is a trait like any other there.
         """
         return provider.id not in self.withheld

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db.connection.errors import Raced
+from placement.db.sql import availability
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers, cpus, providers
 from placement.model.cpus import Core, CpuTopology, cores_of, pick
@@ -19,10 +20,12 @@ from placement.service.reads.providers import get_provider
 
 Held = dict[str, dict[str, list[Core]]]  # by consumer uuid, then provider uuid: threads by core
 
-_OF_PROVIDERS = sa.select(*cpus.c["provider_id", "cpu", "core", "reserved", "consumer_id"]).where(
-    cpus.c.provider_id.in_(KEYS)
+_OF_PROVIDERS = sa.select(cpus).where(cpus.c.provider_id.in_(KEYS))
+_WITH_HOLDER = (
+    sa.select(*cpus.c["cpu", "core", "reserved", "missing"], consumers.c.uuid)
+    .where(availability.CPU_IS_LISTED)
+    .order_by(cpus.c.cpu)
 )
-_WITH_HOLDER = sa.select(*cpus.c["cpu", "core", "reserved"], consumers.c.uuid).order_by(cpus.c.cpu)
 _OF_CONSUMERS = (
     sa.select(consumers.c.uuid, providers.c.uuid, cpus.c.core, cpus.c.cpu)
     .select_from(consumers.join(cpus).join(providers))
@@ -82,7 +85,8 @@ def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
         if row.uuid:
             assigned[row.uuid].append(row.cpu)
     reserved = [row.cpu for row in rows if row.reserved]
-    return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned))
+    offline = [row.cpu for row in rows if row.missing]
+    return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned), offline)
 
 
 def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | None]:
@@ -90,29 +94,31 @@ def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | Non
 
     Consumers keep what they can of their own CPUs. One that grows takes over a set of just the
     right size that another has released, or else picks among the free CPUs. It raises NoRoom if
-    those are too few.
+    those are too few. An offline CPU is the first that a consumer gives up, and is never free.
     """
-    cores = cores_of(rows)
+    offline = {row.cpu for row in rows if row.missing}
+    cores = cores_of(row for row in rows if not row.missing)
     holders: dict[int, int | None] = {row.cpu: row.consumer_id for row in rows}
     free = {row.cpu for row in rows if row.consumer_id is None and not row.reserved}
     released: list[set[int]] = []
-    missing = {}
+    lacking = {}
     for consumer, count in wanted.items():
         own = {cpu for cpu, holder in holders.items() if holder == consumer}
         if len(own) > count:
-            released.append(own.difference(pick(cores, own, count)))
+            kept = [*pick(cores, own, count), *sorted(own & offline)][:count]
+            released.append(own.difference(kept))
             holders |= dict.fromkeys(released[-1])
         elif len(own) < count:
-            missing[consumer] = count - len(own)
-    for consumer, count in list(missing.items()):
+            lacking[consumer] = count - len(own)
+    for consumer, count in list(lacking.items()):
         # Nova hands a running guest's claim to another consumer while it moves the guest. That
         # consumer must get the very CPUs that the guest still runs on.
         if same := next((each for each in released if len(each) == count), None):
             released.remove(same)
             holders |= dict.fromkeys(same, consumer)
-            del missing[consumer]
-    free = free.union(*released)
-    for consumer, count in missing.items():
+            del lacking[consumer]
+    free = free.union(*released) - offline
+    for consumer, count in lacking.items():
         picked = pick(cores, free, count)
         if len(picked) < count:
             raise NoRoom(f"A provider has only {len(picked)} CPU ids free, and {count} are needed.")

@@ -1,17 +1,21 @@
 """A write's scope: the hosts that its caller may change.
 
-An agent's token is limited to the trees of its own hosts, and to exports. Each transaction is bound
-to its caller's scope before it starts, and the provider side checks every write against that. A
-transaction that was never bound is refused, so a route that forgets cannot write everything.
+An agent's token is limited to the trees of its own hosts, and to exports' disk space. Each
+transaction is bound to its caller's scope before it starts, and the provider side checks every
+write against that. A transaction that was never bound is refused, so a route that forgets cannot
+write everything.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Set
 
 import sqlalchemy as sa
 
 from placement.db.tables import providers
-from placement.model.errors import OutOfScope, ProviderNotFound
+from placement.model.errors import OutOfScope, ProviderNotFound, listed
+from placement.model.hardware import DISK_GB
+from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.pools import EXPORT_PREFIX
+from placement.model.providers import Provider
 
 _OPTION = "writable_hosts"
 _root = providers.alias("root")
@@ -68,3 +72,34 @@ def require_provider(connection: sa.Connection, uuid: str, *, or_export: bool = 
         if row is None:
             raise ProviderNotFound(uuid)
         require_root_name(connection, row.name, or_export=or_export and row.parent_id is None)
+
+
+def require_export_classes(
+    connection: sa.Connection, provider: Provider, changed: Iterable[str]
+) -> None:
+    """Raise OutOfScope if an agent's token would change any class but DISK_GB on an export.
+
+    What an export has is offered with every host that mounts it, and those are not the token's.
+    """
+    if _is_shared_export(connection, provider) and (others := set(changed) - {DISK_GB}):
+        raise OutOfScope(
+            f"On an export, an agent's token may write only {DISK_GB}, and not {listed(others)}."
+        )
+
+
+def require_export_traits(
+    connection: sa.Connection, provider: Provider, added: Set[str], removed: Set[str]
+) -> None:
+    """Raise OutOfScope if an agent's token would do more to an export's traits than share it."""
+    if _is_shared_export(connection, provider) and (
+        others := added - {SHARES_VIA_AGGREGATE} | removed
+    ):
+        raise OutOfScope(
+            f"On an export, an agent's token may only add {SHARES_VIA_AGGREGATE}, and not change "
+            f"{listed(others)}."
+        )
+
+
+def _is_shared_export(connection: sa.Connection, provider: Provider) -> bool:
+    """Return True if a provider that the transaction may write is in none of its scope's hosts."""
+    return provider.parent_uuid is None and provider.name not in of(connection)

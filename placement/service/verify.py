@@ -6,7 +6,6 @@ follows from the pools' host lists.
 """
 
 import functools
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,14 +31,14 @@ from placement.db.tables import provider_aggregates as members
 from placement.model import hostlists
 from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.providers import Inventory
 from placement.service import cpu_ids
-from placement.service.provider_side.pools import join, lock_membership
+from placement.service.provider_side import records
+from placement.service.provider_side.pools import host_row, join, lock_membership
 
 Fix = Callable[[sa.Connection], object]
 
-_INVENTORIES = sa.select(inventories, conditions.allocated(inventories).label("allocated")).where(
-    inventories.c.provider_id.in_(KEYS)
+_INVENTORIES = records.CAPACITY_ROWS.add_columns(
+    conditions.allocated(inventories).label("allocated")
 )
 _HELD = (
     sa.select(*cpus.c["provider_id", "consumer_id"], sa.func.count())
@@ -150,8 +149,10 @@ def _check_derived_columns(
 def _check_sums(connection: sa.Connection, batch: Mapping[int, _Provider]) -> Iterator[Difference]:
     """Yield the differences in the inventories' `used` and `capacity`."""
     for row in rows_for(connection, _INVENTORIES, batch):
-        inventory = Inventory(row.total, row.reserved, allocation_ratio=row.allocation_ratio)
-        for name, expected in (("used", int(row.allocated)), ("capacity", inventory.capacity)):
+        for name, expected in (
+            ("used", int(row.allocated)),
+            ("capacity", records.capacity_of(row)),
+        ):
             if (stored := getattr(row, name)) != expected:
                 yield _wrong_value(
                     f"{batch[row.provider_id].name}, {row.resource_class}",
@@ -232,7 +233,7 @@ def _check_pools(connection: sa.Connection, fleet: Sequence[_Provider]) -> Itera
     names = {provider.id: provider.name for provider in fleet}
     roots = {provider.name: provider.id for provider in fleet if provider.parent_id is None}
     rows = connection.execute(sa.select(pools).order_by(pools.c.name)).all()
-    lists = {pool.name: set(hostlists.expand(pool.hosts, sys.maxsize)) for pool in rows}
+    lists = {pool.name: set(hostlists.expand_stored(pool.hosts)) for pool in rows}
     mentions = Counter(host for hosts in lists.values() for host in hosts)
     ambiguous = {host for host, count in mentions.items() if count > 1}
     for host in sorted(ambiguous):
@@ -255,7 +256,12 @@ def _check_pools(connection: sa.Connection, fleet: Sequence[_Provider]) -> Itera
             enter = functools.partial(join, aggregate=pool.aggregate, hosts=[host])
             yield Difference(f"{subject}: its host {host} is not in its aggregate", enter)
     expected = {(host, pool) for pool, hosts in lists.items() for host in hosts - ambiguous}
-    stored = set(map(tuple, connection.execute(sa.select(pool_hosts))))
+    listings = connection.execute(sa.select(pool_hosts)).all()
+    for host, _, short_name in listings:
+        if short_name != (right := hostlists.short_name(host)):
+            own = pool_hosts.c.host == host
+            yield _wrong_value(host, pool_hosts.c.short_name, short_name, right, own)
+    stored = {(row.host, row.pool) for row in listings}
     yield from _check_pool_hosts({row for row in stored if row[0] not in ambiguous}, expected)
 
 
@@ -266,7 +272,7 @@ def _check_pool_hosts(
         removal = sa.delete(pool_hosts).where(pool_hosts.c.host == host)
         yield Difference(f"Pool {pool}: pool_hosts has {host} in excess", _fix_by(removal))
     for host, pool in sorted(expected - stored):
-        addition = sa.insert(pool_hosts).values(host=host, pool=pool)
+        addition = sa.insert(pool_hosts).values(host_row(host, pool))
         yield Difference(f"Pool {pool}: pool_hosts lacks {host}", _fix_by(addition))
 
 

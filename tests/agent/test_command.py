@@ -77,8 +77,21 @@ def test_once_fails_on_a_malformed_file_and_reports_nothing(agent, site, monkeyp
     assert (agent(machine.root, "--once")[0], len(site.names())) == (0, 3)
 
 
+def test_once_reports_the_rest_and_fails_if_the_pools_policy_does_not_fit(agent, site, monkeypatch):
+    monkeypatch.setenv("PLACEMENT_URL", site.url)
+    monkeypatch.setenv("PLACEMENT_TOKEN", site.token)
+    site.pool(reserved_cpus="64")
+
+    status, _, err = agent(site.machine().root, "--once")
+
+    assert (status, err.count("cannot be applied")) == (1, 1)
+    assert (site.offered("PCPU"), site.offered("VCPU")) == ([], [])
+    assert len(site.offered("MEMORY_MB")) == 2
+
+
+@pytest.mark.usefixtures("sizes")
 def test_the_loop_backs_off_through_an_outage(site):
-    mount(site.machine().root, ("tmpfs", "/", "tmpfs"))
+    mount(site.machine().root, ROOT_DISK)
     site.is_down = True
     said, pauses = [], []
 
@@ -93,7 +106,8 @@ def test_the_loop_backs_off_through_an_outage(site):
 
     longest = [1, 2, 4, 8, 16, 30, 30, 30, 30]
     assert all(0.8 * most <= pause <= most for pause, most in zip(pauses, longest, strict=True))
-    assert said == ["away", *(f"Updated {name}." for name in site.names()), "All is reported."]
+    added = [f"Added {name}" for name in site.names()]
+    assert [line.partition(": ")[0] for line in said] == ["away", *added, "All is reported."]
 
 
 def test_the_process_reports_until_it_is_told_to_stop(site, tmp_path):
@@ -106,7 +120,7 @@ def test_the_process_reports_until_it_is_told_to_stop(site, tmp_path):
         text=True,
     ) as process:
         try:
-            assert any("Updated host0:numa1." in line for line in process.stderr)
+            assert any("Added host0:numa1: " in line for line in process.stderr)
         finally:
             process.send_signal(signal.SIGTERM)
 

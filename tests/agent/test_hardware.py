@@ -8,18 +8,23 @@ from pathlib import Path
 
 import pytest
 
-from placement.agent.describe.names import STANDARD_HARDWARE_TRAITS, owns_class, owns_trait
 from placement.agent.describe.tree import describe
 from placement.agent.hardware import HardwareError, discover
 from placement.model.applying import uuid_of
 from placement.model.errors import Invalid
+from placement.model.hardware import (
+    STANDARD_HARDWARE_TRAITS,
+    is_discovered_class,
+    is_discovered_trait,
+)
 from placement.model.names import STANDARD_TRAITS
 from placement.model.pools import CpuPolicy
 from placement.model.providers import Inventory
 from tests.support.sysfs import CPUS, NODES, PCI, Sysfs, interleaved, two_nodes
 
 NO_POOL = CpuPolicy()
-CARD = "0000:3b:00.0"
+CARD, OTHER_CARD = "0000:3b:00.0", "0000:af:00.0"
+UUIDS = [f"GPU-{n * 8}-1111-2222-3333-444444444444" for n in "ba"]
 SSL, ZIP, SHELL, BLANK = "5a" * 16, "0f" * 16, "c3" * 16, "0" * 32
 
 
@@ -32,13 +37,14 @@ def report(tree, policy=NO_POOL):
     for each in describe(discover(tree.root), "h", policy):
         assert each.name not in providers
         assert each.parent is None or each.parent in providers
-        assert all(map(owns_trait, each.traits)) and all(map(owns_class, each.inventories))
+        assert all(map(is_discovered_trait, each.traits))
+        assert all(map(is_discovered_class, each.inventories))
         providers[each.name] = each
     return providers
 
 
 def totals(provider):
-    return {name: inventory.total for name, inventory in provider.inventories.items()}
+    return {name: each and each.total for name, each in provider.inventories.items()}
 
 
 def all_totals(tree):
@@ -51,7 +57,7 @@ def devices(tree):
 
 
 def reserved(tree, policy):
-    return set().union(*(each.reserved_cpus for each in report(tree, policy).values()))
+    return set().union(*(each.cpus.reserved for each in report(tree, policy).values()))
 
 
 def test_nodes_may_be_sparse_and_lack_cpus_or_memory(tmp_path):
@@ -94,7 +100,7 @@ def test_each_online_cpu_counts_once(tmp_path, online, first, second, cores):
 
     providers = report(tree, static(reserved_cpus="0")).values()
 
-    assert [each.cores for each in providers] == cores
+    assert [each.cpus.cores for each in providers] == cores
     assert [totals(each).get("PCPU", 0) for each in providers] == [
         sum(map(len, each)) for each in cores
     ]
@@ -106,7 +112,7 @@ def test_an_old_kernel_has_only_masks(tmp_path):
         tree.write(f"{CPUS}/cpu{cpu}/topology/thread_siblings", "02,00000001")
     tree.write_all(f"{NODES}/node0", cpumap="02,00000003", meminfo="\nNode 0 MemTotal: 1024 kB")
 
-    assert report(tree, static())["h:numa0"].cores == ((0, 33),)
+    assert report(tree, static())["h:numa0"].cpus.cores == ((0, 33),)
 
 
 def test_a_nul_at_the_end_of_each_file_changes_nothing(tmp_path):
@@ -173,7 +179,7 @@ def test_reserved_cpus_stay_on_one_socket_of_a_node(tmp_path):
 def test_policy_none_reserves_nothing(tmp_path):
     node = report(two_nodes(tmp_path), CpuPolicy.checked("none", reserved_cpus="0"))["h:numa0"]
 
-    assert (node.inventories["VCPU"], node.cores, node.reserved_cpus) == (Inventory(4), (), set())
+    assert (node.inventories["VCPU"], node.cpus.reserved) == (Inventory(4), set())
 
 
 @pytest.mark.parametrize(
@@ -324,27 +330,138 @@ def test_fpgas_under_other_drivers(tmp_path):
         (f"{CPUS}/online", "7-0"),
         (f"{CPUS}/online", ""),
         (f"{CPUS}/online", "0-99999999"),
-        (f"{CPUS}/cpu3/topology/thread_siblings_list", "three"),
-        (f"{CPUS}/cpu3/topology/physical_package_id", "\N{SUPERSCRIPT TWO}"),
-        (f"{NODES}/node1/cpulist", "2,,3"),
-        (f"{NODES}/node1/cpulist", None),
-        (f"{NODES}/node1/meminfo", "Node 1 MemTotal: lots"),
+        (f"{NODES}/node1/meminfo", "Node 1 MemTotal: \x1b[2J"),
         (f"{NODES}/node1/meminfo", None),
-        (f"{NODES}/node1/hugepages/hugepages-2048kB/nr_hugepages", "-4"),
-        (f"{PCI}/{CARD}/class", "gpu"),
-        (f"{PCI}/{CARD}/numa_node", ""),
-        (f"{PCI}/{CARD}/sriov_numvfs", "1.5"),
-        ("sys/class/fpga_region/region0/dfl-port.0/afu_id", "\x1b[2J"),
     ],
 )
-def test_a_malformed_or_missing_file_is_named(tmp_path, name, content):
-    tree = two_nodes(tmp_path).fpga(CARD, [SSL]).write(name, content)
+def test_it_stops_if_the_cpus_or_the_memory_cannot_be_known(tmp_path, name, content):
+    tree = two_nodes(tmp_path).write(name, content)
     if content is None:
         (tmp_path / name).unlink()
 
     with pytest.raises(HardwareError, match=re.escape(str(tmp_path / name))) as refusal:
         discover(tree.root)
     assert str(refusal.value).isprintable()
+
+
+def rich_machine(root):
+    """Build a host with one of everything, and a second source for what the kernel gives twice."""
+    tree = two_nodes(root).node(1, [2, 3, 6, 7], huge_pages={2048: 4}).fpga(CARD, [SSL], 1, SHELL)
+    tree.nvidia(OTHER_CARD, 0, UUIDS[0]).write(f"{PCI}/{OTHER_CARD}/sriov_numvfs", 0)
+    tree.write(f"proc/driver/nvidia/gpus/{OTHER_CARD}/numa_status", "Node: -1")
+    for cpu in range(1, 8):
+        tree.write(f"{CPUS}/cpu{cpu}/online", 1)
+    tree.write(f"{NODES}/node0/cpumap", "33").write(f"{NODES}/node1/cpumap", "cc")
+    return tree.write("proc/sys/kernel/arch", "x86_64")
+
+
+# The files that alone hold a fact, and the providers that may differ without it.
+ONLY_SOURCES = {
+    "cpuinfo": ("h",), "nr_hugepages": ("h:numa1",), "information": ("h:gpu",),
+    "afu_id": ("h:fpga",), "compat_id": ("h:fpga",),
+    **dict.fromkeys(("class", "vendor", "device", "numa_node"), ("h:gpu", "h:fpga")),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("content", [b"", b"\x1b[2J\xff", None], ids=["empty", "junk", "a folder"])
+def test_any_one_odd_file_costs_only_its_own_fact(tmp_path, content):
+    tree = rich_machine(tmp_path)
+    clean = report(tree, static())
+    paths = [Path(folder, name) for folder, _, names in os.walk(tmp_path) for name in names]
+
+    for path in (each for each in paths if each.name != "meminfo"):
+        kept = path.read_bytes()
+        path.unlink()
+        path.mkdir() if content is None else path.write_bytes(content)
+        found = report(tree, static())
+        assert all(map(str.isprintable, discover(tmp_path).warnings))
+        path.rmdir() if content is None else None
+        path.write_bytes(kept)
+
+        differing = {name for name in clean | found if clean.get(name) != found.get(name)}
+        assert all(name.startswith(ONLY_SOURCES.get(path.name, ())) for name in differing), path
+        assert [found[name].cpus for name in ("h:numa0", "h:numa1")] == [
+            clean[name].cpus for name in ("h:numa0", "h:numa1")
+        ]
+
+
+def test_an_odd_file_is_named_and_an_unknown_count_is_not_taken_for_none(tmp_path):
+    name = f"{NODES}/node1/hugepages/hugepages-2048kB/nr_hugepages"
+    tree = two_nodes(tmp_path).write(name, "-4")
+
+    (warning,) = discover(tmp_path).warnings
+
+    assert warning.startswith(f"{tmp_path / name} is malformed")
+    assert totals(report(tree)["h:numa1"])["CUSTOM_HUGEPAGES_2M"] is None
+
+
+GPUS = {
+    "AMD's Instinct has the class of an accelerator": ([(CARD, "120000", "1002:74a1")], [CARD]),
+    "Intel's display unit": (
+        [("0000:00:02.0", "030000", "8086:a780"), (CARD, "030000", "10de:2684")], [CARD]),
+    "Intel's card": ([(CARD, "038000", "8086:0bd5")], [CARD]),
+    "AMD's display unit": (
+        [("0000:0c:00.0", "030000", "1002:164e"), ("0000:0c:00.2", "108000", "1022:1649"),
+         (CARD, "030000", "1002:744c"), ("0000:3b:00.1", "040300", "1002:ab30")], [CARD]),
+    "a virtual machine's, on the root bus": (
+        [("0000:00:02.0", "030200", "10de:1eb8")], ["0000:00:02.0"]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("functions", "addresses"), GPUS.values(), ids=list(GPUS))
+def test_a_gpu_is_what_computes(tmp_path, functions, addresses):
+    tree = two_nodes(tmp_path)
+    for function in functions:
+        tree.pci(*function)
+
+    assert devices(tree) == {f"h:gpu:{each}": ("h", {"PGPU": 1}) for each in addresses}
+
+
+def test_a_device_that_has_fallen_off_the_bus_is_gone(tmp_path):
+    tree = two_nodes(tmp_path).fpga(CARD, [SSL]).nvidia(OTHER_CARD).nvidia("0000:b0:00.0")
+    (tmp_path / PCI / "0000:b0:00.0/config").write_bytes(bytes.fromhex("de10b020" + "00" * 60))
+    for address in (CARD, OTHER_CARD):
+        (tmp_path / PCI / address / "config").write_bytes(b"\xff" * 64)
+
+    assert list(devices(tree)) == ["h:gpu:0000:b0:00.0"]
+
+
+def gpu_ids(tree):
+    return [each.gpu_ids for name, each in report(tree).items() if ":gpu:" in name]
+
+
+NVIDIA_IDS = {
+    "UUIDs": (UUIDS, [(UUIDS[0],), (UUIDS[1],)]),
+    "one has not been started": ([UUIDS[0], "GPU-????????-????"], [("0",), ("1",)]),
+    "the first is under another driver": ([None, "GPU-????????-????"], [(), ("0",)]),
+    "no driver": ([None, None], [("0",), ("1",)]),
+}
+
+
+@pytest.mark.parametrize(("uuids", "ids"), NVIDIA_IDS.values(), ids=list(NVIDIA_IDS))
+def test_the_ids_of_nvidias_gpus(tmp_path, uuids, ids):
+    tree = two_nodes(tmp_path).nvidia(CARD, uuid=uuids[0]).nvidia(OTHER_CARD, uuid=uuids[1])
+
+    assert gpu_ids(tree) == ids
+
+
+def test_the_ids_of_amds_gpus(tmp_path):
+    tree = two_nodes(tmp_path)
+    for bus in ("3b", "af", "b0", "c0"):
+        tree.pci(f"0001:{bus}:00.0", "120000", "1002:74a1")
+    tree.write(f"{PCI}/0001:c0:00.0/unique_id", "f00d")
+    # A CPU, a GPU without a UUID, one with, and two partitions that share theirs.
+    nodes = [(0, 0, 0), (8, 0xAF00, 0), (8, 0x3B00, 0xABC), (4, 0xB000, 7), (4, 0xB001, 7)]
+    for number, (simds, location, unique_id) in enumerate(nodes):
+        properties = f"simd_count {simds}\nlocation_id {location}\ndomain 1\nunique_id {unique_id}"
+        tree.write(f"sys/class/kfd/kfd/topology/nodes/{number}/properties", properties)
+
+    assert gpu_ids(tree) == [
+        ("GPU-0000000000000abc",),
+        ("0",),
+        ("2", "3"),
+        ("GPU-000000000000f00d",),
+    ]
 
 
 def test_a_root_that_is_no_machine_is_refused(tmp_path):
@@ -367,8 +484,8 @@ def test_every_standard_name_exists():
 def test_names_that_discovery_cannot_add_belong_to_others():
     traits = ["CUSTOM_GOLD", "CUSTOM_FPGA_FAST", "CUSTOM_PCI_SLOW", "HW_CPU_X86_AMD_SEV"]
 
-    assert not any(map(owns_trait, traits))
-    assert not any(map(owns_class, ["DISK_GB", "FPGA", "CUSTOM_LICENCE"]))
+    assert not any(map(is_discovered_trait, traits))
+    assert not any(map(is_discovered_class, ["DISK_GB", "FPGA", "CUSTOM_LICENCE"]))
 
 
 def test_uuids_never_change():

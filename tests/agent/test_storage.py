@@ -11,7 +11,6 @@ import pytest
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.agent.storage.probes import Probes
 from placement.model.applying import uuid_of
-from placement.model.errors import Invalid
 from tests.support.agents import ROOT_DISK, mount, nfs
 from tests.support.sysfs import Sysfs
 
@@ -19,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("sizes")
 
 EXPORT = "export:10.0.0.9:/data"
 UNION = ("0/data:1/data", "/all", "fuse.mergerfs")
+TUNNEL = ("127.0.0.1:/", "/efs", "nfs4", "port=20052,clientaddr=127.0.0.1,addr=127.0.0.1")
 NAMES = {
     "a name and an address are one server": (
         [nfs(9), ("10.0.0.9:/data/", "/again", "nfs", "addr=10.0.0.9", "0:0")], [EXPORT]),
@@ -38,35 +38,61 @@ NAMES = {
         [(*nfs(9, "/data/a"), "0:50"), (*nfs(9), "0:50"), (*nfs(9, "/data/own"), "0:51")],
         [EXPORT, f"{EXPORT}/own"]),
     "loopback": ([("localhost:/data", "/m", "nfs", "addr=127.0.0.1")], []),
+    "a tunnel": ([TUNNEL], []),
+    "SMB with backslashes": (
+        [(r"\134\134nas\134share", "/s", "cifs", "addr=10.0.0.5")], ["export:10.0.0.5:/share"]),
+    "SMB in either case": (
+        [("//nas/Share", "/a", "cifs", "addr=10.0.0.5"),
+         ("//NAS/share", "/b", "smb3", "addr=10.0.0.5")], ["export:10.0.0.5:/Share"]),
+    "a carriage return in a mount point": ([nfs(9, point="/a\rb")], [EXPORT]),
+    "one file system by two addresses": (
+        [(*nfs(9), "0:50"), ("b:/x", "/x", "nfs", "addr=10.1.0.9", "0:50")], [EXPORT]),
+    "Ceph's file systems": (
+        [("m:6789:/", "/a", "ceph", "mds_namespace=a"), ("m:6789:/", "/b", "ceph", "fs=b")],
+        ["export:m:6789.a:/", "export:m:6789.b:/"]),
+    "Ceph in both forms, and a folder of it": (
+        [("m:6789:/", "/a", "ceph", "mds_namespace=a"), ("m:3300:/x", "/x", "ceph", "fs=a"),
+         ("me@f00.a=/", "/b", "ceph", "mon_addr=n:3300/m:3300")], ["export:f00.a:/"]),
+    "snapshots": (
+        [nfs(9), *(nfs(9, f"/data/{each}/1") for each in (".snapshot", "~snapshot", ".zfs/x")),
+         ("//nas/s", "/s", "cifs", "snapshot=133")], [EXPORT]),
+    "a folder that is only named like one": ([nfs(9, "/data/snapshots")], [f"{EXPORT}/snapshots"]),
+    "read-only": ([("f:/sw", "/sw", "nfs", "ro,addr=10.0.0.5")], []),
+    "read-only, with a folder that is not": (
+        [("host9:/data", "/r", "nfs", "ro,addr=10.0.0.9", "0:50"), (*nfs(9, "/data/a"), "0:50")],
+        [EXPORT]),
 }  # fmt: skip
+
+
+def exports_of(root):
+    return {each.name: each.size for each in StorageDiscovery(root, "host0").discover().exports}
 
 
 @pytest.mark.parametrize(("mounts", "names"), NAMES.values(), ids=list(NAMES))
 def test_exports_are_named_alike_by_all(tmp_path, mounts, names):
     mount(tmp_path, *mounts)
 
-    assert StorageDiscovery(tmp_path, "host0").discover().exports == dict.fromkeys(names, 100)
+    assert exports_of(tmp_path) == dict.fromkeys(names, 100)
 
 
 def test_a_mount_point_with_two_leading_slashes_is_measured(tmp_path):
     mount(tmp_path, nfs(9, point="//m"))
 
-    assert list(StorageDiscovery(tmp_path, "host0").discover().exports) == [EXPORT]
+    assert list(exports_of(tmp_path)) == [EXPORT]
 
 
-def test_a_mount_point_with_a_nul_is_refused_by_its_line(tmp_path):
-    mount(tmp_path, nfs(9, point="/aXb"))
-    table = tmp_path / "proc/self/mountinfo"
-    table.write_text(table.read_text().replace("X", "\0"))
+def test_a_read_only_view_of_a_writable_file_system_is_no_room(tmp_path):
+    mount(tmp_path, ROOT_DISK, nfs(9, point="/m"), flags={"/": "ro,relatime", "/m": "ro"})
 
-    with pytest.raises(Invalid, match=r"mountinfo, line \d+: .* does not describe a mount"):
-        StorageDiscovery(tmp_path, "host0").discover()
+    found = StorageDiscovery(tmp_path, "host0").discover()
+
+    assert (found.disk, found.exports) == (0, [])
 
 
 def test_long_names_are_cut_and_stay_apart(tmp_path):
     mount(tmp_path, *(nfs(9, f"/{'x' * 200}/{end}") for end in "ab"))
 
-    assert [len(name) for name in StorageDiscovery(tmp_path, "host0").discover().exports] == [
+    assert [len(name) for name in exports_of(tmp_path)] == [
         200,
         200,
     ]
@@ -82,7 +108,7 @@ def test_without_devices_a_folder_of_the_same_size_is_part_of_its_export(tmp_pat
 
     found = StorageDiscovery(tmp_path, "host0").discover()
 
-    assert (found.disk, found.exports) == (100, {EXPORT: 100, f"{EXPORT}/own": 7})
+    assert (found.disk, exports_of(tmp_path)) == (100, {EXPORT: 100, f"{EXPORT}/own": 7})
 
 
 OTHER_DISK = ("/dev/sdb1", "/my data", "xfs")
@@ -99,6 +125,9 @@ DISKS = {
     "the host mounts itself": ([nfs(0)], "etc/exports", "", 0),
     "a diskless host": ([nfs(9, point="/")], "etc/exports", "", 0),
     "a root in memory": ([("tmpfs", "/", "tmpfs")], "etc/exports", "", 0),
+    "a tunnel is no export of its own": ([TUNNEL], "etc/exports", "", 100),
+    "its own folder over loopback": ([("localhost:/etc", "/m", "nfs")], "etc/exports", "", 0),
+    "an odd line beside an export": ([], "etc/exports", "srv *(rw)\n/srv *(rw)", 0),
 }
 
 
@@ -118,22 +147,143 @@ def test_another_disk_can_be_chosen_and_its_drift_is_ignored(tmp_path, sizes):
     assert [storage_discovery.discover().disk for _ in range(4)] == [1000, 1000, 1000, 1200]
 
 
+def overlay(upper):
+    return "overlay", "/d", "overlay", f"rw,lowerdir=/base,upperdir={upper}"
+
+
+EVIDENCE = {
+    "XFS": ([("/dev/mapper/a", "/d", "xfs")], 100),
+    "ZFS": ([("tank/d", "/d", "zfs")], 100),
+    "GPFS, on a device": ([("/dev/gpfs0", "/d", "gpfs")], 0),
+    "GFS2": ([("/dev/sdb", "/d", "gfs2", "rw", "8:16")], 0),
+    "a type that nobody has heard of": ([("x", "/d", "fuse.novel")], 0),
+    "a block device in memory": ([("/dev/zram0", "/d", "ext4")], 0),
+    "one in Ceph": ([("/dev/rbd0", "/d", "ext4")], 0),
+    "remounted after an error": ([("/dev/sdb", "/d", "ext4", "ro,errors=remount-ro")], 0),
+    "an overlay on a disk": ([overlay("/var/up")], 100),
+    "an overlay on memory": ([("tmpfs", "/run", "tmpfs"), overlay("/run/up")], 0),
+    "an overlay whose layers are out of sight": ([overlay("/d/up")], 0),
+}
+
+
+@pytest.mark.parametrize(("mounts", "disk"), EVIDENCE.values(), ids=list(EVIDENCE))
+def test_a_disk_is_local_only_on_evidence(tmp_path, mounts, disk):
+    mount(tmp_path, ROOT_DISK, *mounts)
+
+    found = StorageDiscovery(tmp_path, "host0", PurePosixPath("/d")).discover()
+
+    assert found.disk == disk
+    assert len(found.warnings) == (0 if disk else 1)
+
+
 @pytest.mark.parametrize(
-    ("name", "text", "cause"),
+    ("target", "disk"),
+    [("net/9/data", 0), ("/net/9/data/x", 0), ("/my data/../net/9/data", 0), ("/my data", 7)],
+)
+def test_a_link_counts_as_what_it_leads_to(tmp_path, sizes, target, disk):
+    mount(tmp_path, ROOT_DISK, OTHER_DISK, nfs(9))
+    (tmp_path / "work").symlink_to("hop")
+    (tmp_path / "hop").symlink_to(target)
+    sizes["my data"] = 7
+
+    assert StorageDiscovery(tmp_path, "host0", PurePosixPath("/work")).discover().disk == disk
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
     [
-        ("proc/self/mountinfo", "20 1 8:1 / / rw", "mountinfo, line 1"),
-        ("proc/self/mountinfo", "20 1 0:1 / /m rw - nfs filer rw", "'/m' has the source 'filer'"),
-        ("etc/exports", "\nsrv *(rw)", "exports, line 2"),
+        ("nonsense", "mountinfo, line 3"),
+        ("20 1 0:9 / /a\0b rw - nfs f:/a rw", "mountinfo, line 3"),
+        ("20 1 8:9 / /m rw", "mountinfo, line 3"),
+        ("20 1 0:9 / /m rw - nfs filer rw", "'/m' is ignored: its source 'filer'"),
     ],
 )
-def test_a_malformed_table_is_named_and_nothing_is_reported(site, name, text, cause):
+def test_one_odd_mount_costs_only_itself(tmp_path, line, cause):
+    mount(tmp_path, ROOT_DISK, nfs(9))
+    with (tmp_path / "proc/self/mountinfo").open("a") as table:
+        print(line, file=table)
+
+    found = StorageDiscovery(tmp_path, "host0").discover()
+
+    assert (found.disk, exports_of(tmp_path)) == (100, {EXPORT: 100})
+    assert [cause in each for each in found.warnings] == [True]
+
+
+def test_an_unreadable_table_of_exports_leaves_the_disk_as_it_was(site):
     machine = site.machine()
     mount(machine.root, ROOT_DISK)
-    machine.write(name, text)
+    site.agent().report()
+    (machine.root / "etc/exports").mkdir()
+    mount(machine.root, ROOT_DISK, nfs(9))
 
-    with pytest.raises(Invalid, match=cause):
-        site.agent().report()
-    assert site.names() == []
+    assert "Cannot read" in site.agent().report().warnings[0]
+    assert site.offered("DISK_GB") == [EXPORT, "host0"]
+    assert StorageDiscovery(machine.root, "host0").discover().disk is None
+    machine.write("var/lib/nfs/etab", "")
+    assert StorageDiscovery(machine.root, "host0").discover().disk == 100
+
+
+def ceph(source, options="rw"):
+    return source, "/c", "ceph", options
+
+
+def named_nfs(name, address):
+    return f"{name}:/a", "/a", "nfs4", f"addr={address}"
+
+
+SEEN_BY_TWO_HOSTS = {
+    "some of the monitors": (ceph("a:6789,b:6789:/"), ceph("b:3300,c:3300:/"), 1),
+    "Ceph's two forms": (ceph("a:/", "fsid=f00,mds_namespace=x"), ceph("me@f00.x=/"), 1),
+    "two file systems of one cluster": (ceph("a:/", "fs=x"), ceph("a:/", "fs=y"), 2),
+    "a default that may be either": (ceph("a:/", "fs=x"), ceph("a:/"), 1),
+    "a full name with two addresses": (
+        named_nfs("nas.example.org", "10.0.0.1"), named_nfs("NAS.example.org", "10.0.0.2"), 1),
+    "a short name at two sites": (named_nfs("nas", "10.0.0.1"), named_nfs("nas", "10.9.0.1"), 2),
+    "one of Lustre's servers": (
+        ("a@tcp:b@tcp:/f", "/f", "lustre"), ("b@tcp:/f", "/f", "lustre"), 1),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "count"), SEEN_BY_TWO_HOSTS.values(), ids=list(SEEN_BY_TWO_HOSTS)
+)
+def test_an_export_is_one_file_system_whatever_hosts_call_it(site, first, second, count):
+    for name, mounted in (("host0", first), ("host1", second)):
+        mount(site.machine(name).root, mounted)
+        site.agent(name).report()
+
+    assert len(site.offered("DISK_GB")) == count
+    assert len(site.admin.candidates("resources=VCPU:4,DISK_GB:1")["allocation_requests"]) == 4
+
+
+def test_two_providers_of_one_file_system_become_one_when_a_host_knows_both_names(site):
+    for name, monitors in (("host0", "a"), ("host1", "b"), ("host2", "a,b")):
+        mount(site.machine(name).root, ceph(f"{monitors}:/"))
+    site.agent("host0").report(), site.agent("host1").report()
+    site.claim("export:b:/", DISK_GB=30)
+
+    assert "export:b:/ is the same file system" in site.agent("host2").report().warnings[-1]
+    site.agent("host0").report()
+
+    assert site.capacities("DISK_GB") == {"export:a:/": {"DISK_GB": 70}}
+    assert len(site.admin.candidates("resources=VCPU:4,DISK_GB:1")["allocation_requests"]) == 6
+    site.release()
+    site.agent("host1").report()
+    assert site.capacities("DISK_GB") == {"export:a:/": {"DISK_GB": 100}}
+
+
+def test_an_export_that_no_host_mounts_is_missing_until_one_does(site):
+    root = site.machine().root
+    mount(root, nfs(9))
+    site.agent().report()
+    site.adjust(EXPORT, "DISK_GB", reserved=5)
+
+    mount(root)
+    assert site.agent().report().changes == [f"host0: no longer mounts {EXPORT}."]
+    assert (site.status(EXPORT)["state"], site.offered("DISK_GB")) == ("missing", [])
+    mount(root, nfs(9))
+    site.agent().report()
+    assert site.capacities("DISK_GB") == {EXPORT: {"DISK_GB": 95}}
 
 
 def test_n_hosts_that_export_a_disk_and_mount_all_give_n_disks(site):
@@ -149,7 +299,7 @@ def test_n_hosts_that_export_a_disk_and_mount_all_give_n_disks(site):
     assert site.capacities("DISK_GB") == {name: {"DISK_GB": 100} for name in exports}
     assert len(site.admin.candidates("resources=VCPU:1,DISK_GB:100")["allocation_requests"]) == 32
     assert {site.admin.get_status(uuid_of(name))["state"] for name in exports} == {"unmonitored"}
-    assert site.writes_of(site.agent().report) == ["heartbeat"]
+    assert site.agent().report().changes == []
 
 
 def test_a_host_leaves_only_the_aggregate_of_what_it_unmounts(site):
@@ -165,22 +315,22 @@ def test_a_host_leaves_only_the_aggregate_of_what_it_unmounts(site):
 
 
 def test_hosts_that_see_different_sizes_do_not_take_turns(site, sizes, monkeypatch):
-    monkeypatch.setattr("placement.agent.reconcile.reconciler.RESYNC_SECONDS", 0)
+    monkeypatch.setattr("placement.agent.reporter.RESYNC_SECONDS", 0)
     for name in ("host0", "host1"):
         mount(site.machine(name).root, nfs(9))
     sizes["host1/net/9/data"] = 200
     agents = [site.agent("host0"), site.agent("host1")]
 
     def all_report():
-        return [agent.report() for agent in agents]
+        return [line for agent in agents for line in agent.report().changes]
 
     all_report()
-    assert site.writes_of(all_report) == ["heartbeat"] * 2
+    assert all_report() == []
     sizes["/data"] = sizes["host1/net/9/data"] = 300
-    assert site.writes_of(all_report) == ["heartbeat", "inventories", "heartbeat"]
+    assert all_report() == [f"{EXPORT}: DISK_GB total: 200 -> 300."]
 
 
-def test_an_export_shrinks_no_further_than_what_is_allocated(site, sizes):
+def test_an_export_shrinks_at_once_and_keeps_what_is_allocated(site, sizes):
     mount(site.machine().root, nfs(9))
     agent = site.agent()
     agent.report()
@@ -188,10 +338,9 @@ def test_an_export_shrinks_no_further_than_what_is_allocated(site, sizes):
     site.claim(EXPORT, DISK_GB=60)
     sizes["/data"] = 40
 
-    assert "the 60 allocated stay" in agent.report().warnings[0]
-    assert site.capacities("DISK_GB") == {EXPORT: {"DISK_GB": 60}}
-    site.release()
     agent.report()
+    assert site.admin.get_provider_usages(uuid_of(EXPORT))["usages"] == {"DISK_GB": 60}
+    site.release()
     assert site.capacities("DISK_GB") == {EXPORT: {"DISK_GB": 35}}
 
 

@@ -71,6 +71,8 @@ REFUSED = [
     *host_writes("other"),
     *host_writes("other:numa0"),
     *host_writes(EXPORT),
+    *contents_writes(EXPORT)[:6],
+    ("POST", "/reports", {"reporter": "r", "ttl": 9, "providers": [{"name": "other"}]}),
     ("POST", PROVIDERS, {"name": "n3"}),
     ("PUT", at("n1"), {"name": "n3"}),
     ("PUT", at("n1"), {"name": "export:a:/b"}),
@@ -101,9 +103,21 @@ def test_every_write_outside_its_hosts_is_refused_and_changes_nothing(agent, dat
     assert database.read(databases.contents) == before
 
 
-@pytest.mark.parametrize("name", ["n1:numa0", EXPORT])
-def test_it_writes_what_its_hosts_and_exports_have(agent, name):
-    assert 403 not in [agent(*request).status_code for request in contents_writes(name)]
+def test_it_writes_what_its_hosts_have(agent):
+    assert 403 not in [agent(*request).status_code for request in contents_writes("n1:numa0")]
+
+
+def test_on_an_export_it_writes_only_disk_space_and_cannot_undo_its_sharing(agent):
+    def put(part, value):
+        generation = agent("GET", at(EXPORT)).json["generation"]
+        body = {part: value, "resource_provider_generation": generation}
+        return agent("PUT", at(EXPORT, f"/{part}"), body).status_code
+
+    shares, inventories = "MISC_SHARES_VIA_AGGREGATE", {"VCPU": {"total": 4}}
+    assert put("inventories", inventories | {"DISK_GB": {"total": 9}}) == 200
+    assert (put("traits", [shares]), put("aggregates", [uuid_of("row")])) == (200, 200)
+    assert put("inventories", inventories | {"PCPU": {"total": 9}}) == 403
+    assert (put("traits", [shares, "COMPUTE_STATUS_DISABLED"]), put("traits", [])) == (403, 403)
 
 
 def test_it_reports_its_hosts_and_creates_names_and_exports(agent):

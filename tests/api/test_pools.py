@@ -30,6 +30,37 @@ def test_a_malformed_host_list_is_refused(text):
         hostlists.expand(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("n[1-3],-n2", "a minus cannot take a host out"),
+        ("n[1-3] -x n2", "a minus cannot take a host out"),
+        ("NodeName=t[1-2] CPUs=8", "it is a setting"),
+        ("n1 slots=4", "it is a setting"),
+        ("n1..n3", "no two dots"),
+        ("n1 + n2", "starts with a letter or a digit"),
+    ],
+)
+def test_the_notation_of_other_tools_is_refused_by_its_cause_unless_it_is_stored(text, cause):
+    with pytest.raises(Invalid, match=cause):
+        hostlists.expand(text)
+    assert hostlists.expand_stored(text)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_similar"),
+    [
+        ("h1", "H1.example.org.", True),
+        ("h1.lab", "h1.lab.example.org", True),
+        ("h1.a.org", "h1.b.org", False),
+        ("h1", "h10", False),
+        ("10", "10.0.0.1", False),
+    ],
+)
+def test_similar_host_names(one, other, is_similar):
+    assert hostlists.is_similar(one, other) == hostlists.is_similar(other, one) == is_similar
+
+
 def test_a_huge_host_list_is_refused_without_being_expanded():
     with pytest.raises(LimitExceeded, match="max_hosts"):
         hostlists.expand("a[1-999999999999]b[1-999999999999]")
@@ -54,7 +85,7 @@ def test_static_has_the_kubelets_defaults(api):
     assert api.get("/pools?host=n3").json == {"pools": []}
 
 
-def test_a_host_asks_for_its_pool_in_one_statement_that_reads_no_other_host(api, statements):
+def test_a_pool_that_is_found_by_one_host_counts_all_in_one_statement(api, statements):
     put(api)
     for host in ("n1", "n2"):
         api.provider(host)
@@ -64,7 +95,7 @@ def test_a_host_asks_for_its_pool_in_one_statement_that_reads_no_other_host(api,
 
     (pool,) = api.get("/pools?host=n2").json["pools"]
 
-    assert (pool["member_count"], pool["waiting"]) == (1, {"n2": "n2 is busy"})
+    assert (pool["member_count"], pool["waiting"]) == (2, {"n2": "n2 is busy"})
     assert len(statements) == 1
 
 

@@ -33,6 +33,7 @@ ALLOWED = {
     f"PUT {PROVIDER}/status": REPORTERS,
     f"PUT {PROVIDER}/cpus": REPORTERS,
     f"POST DELETE {PROVIDER}/heartbeat": REPORTERS,
+    "POST /reports": REPORTERS,
     "POST /resource_classes": REPORTERS,
     "PUT /resource_classes/{name}": REPORTERS,
     "PUT /traits/{name}": REPORTERS,

@@ -39,6 +39,9 @@ def piece_by_piece(api, uuid):
         "aggregates": get("/aggregates")["aggregates"],
         "status": get("/status"),
         "cpus": cpus if cpus["cores"] else None,
+        "numa_node_id": None,
+        "pci_address": None,
+        "gpu_ids": [],
     }
 
 

@@ -160,6 +160,21 @@ def test_search_finds_a_host_by_its_device_and_opens_it(page, fleet):
     expect(page.locator("#host td")).to_contain_text(["A", f"{job}INSTANCE · {MARKUP}", "2 PCPU"])
 
 
+def test_a_device_that_is_missing_is_marked(page, tmp_path):
+    with site(tmp_path) as (url, api, _):
+        gpu = {"name": "h:gpu:0000:3b:00.0", "parent": "h", "inventories": {"PGPU": {"total": 1}}}
+        for providers in ([{"name": "h"}, gpu], [{"name": "h"}]):
+            api.post("/reports", {"reporter": "r", "ttl": 600, "providers": providers}, expect=200)
+        sign_in(page, url)
+        expect_hosts(page, ["h"])
+
+        page.fill("#search", "gpu")
+        page.keyboard.press("Enter")
+
+        expect(page.locator("#host li .tag")).to_have_text(["missing"])
+        expect(page.locator(".usage")).to_have_text(["PGPU0 free of 0"])
+
+
 def test_the_map_is_one_tab_stop_and_the_keys_move_in_it(page, fleet):
     sign_in(page, fleet)
     expect_hosts(page, HOSTS)

@@ -6,6 +6,7 @@ from werkzeug import Request, Response
 
 from placement.client import Client, Retries
 from tests.support import servers
+from tests.support.jobs import start  # noqa: F401
 
 
 class Gateway:

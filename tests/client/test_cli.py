@@ -340,3 +340,52 @@ def test_openstack_uses_its_credentials_or_else_ours(hosts, gateway, tmp_path):
     result = commands.run(tmp_path, sys.executable, "-c", script, gateway.url)
 
     assert result.stdout.split() == ["c1", "c1:numa0", "c1:numa1", "c2", "c2:numa1"], result.stderr
+
+
+def report_gpus(client, *buses):
+    gpus = [
+        {"name": f"h:gpu:0000:{bus}:00.0", "parent": "h", "inventories": {"PGPU": {"total": 1}}}
+        for bus in buses
+    ]
+    client.report({"reporter": "r", "ttl": 600, "providers": [{"name": "h"}, *gpus]})
+    return [each["name"] for each in gpus]
+
+
+def test_the_holder_of_one_device_is_named(client, attempt, data):
+    gpu, _ = report_gpus(client, "01", "02")
+    claims = data("schedule --resources PGPU=1 --claim 2")
+    (holder,) = (each["consumer"] for each in claims if gpu in each["allocations"])
+
+    assert [each["uuid"] for each in data("consumer list --provider", gpu)] == [holder]
+    assert len(data("consumer list --provider 'h:gpu:0000:[01-02]:00.0'")) == 2
+    assert data("provider show", gpu)["consumers"] == {holder: {"PGPU": 1}}
+    assert data("consumer show", holder)["pci_addresses"] == {"app": ["0000:01:00.0"]}
+    assert "give --provider instead of --host" in attempt("consumer list --host", gpu).err
+
+
+def test_a_missing_device_is_marked_beside_its_own_status(client, run, data):
+    (gpu,) = report_gpus(client, "01")
+    run("host disable --reason ECC", gpu)
+    report_gpus(client)
+
+    assert f"{gpu}  (missing, disabled: ECC)" in run("tree")
+    assert data("provider show", gpu)["state"] == "missing"
+
+
+def test_a_pool_names_the_hosts_that_it_nearly_has(client, attempt):
+    client.create_provider("h1.example.org")
+
+    result = attempt("pool set p --hosts 'h[1-2]'")
+
+    assert (result.status, "h1.example.org (listed as h1)" in result.err) == (0, True)
+
+
+def test_apply_says_what_an_agent_overrules(client, attempt, tmp_path):
+    (gpu,) = report_gpus(client, "01")
+    child = {"name": gpu, "inventories": {"PGPU": 2}}
+    (tmp_path / "f").write_text(yaml.dump({"trees": [{"name": "h", "children": [child]}]}))
+
+    result = attempt("apply", str(tmp_path / "f"))
+
+    assert result.out == "Nothing to change.\n"
+    assert f"{gpu} is reported by an agent. PGPU total: stays 1, and is not 2." in result.err

@@ -121,7 +121,9 @@ def test_a_policy_may_be_in_any_case_or_width(fleet, client, written):
 @seed(1)
 @given(st.sets(st.text("0019a-", min_size=1, max_size=4) | st.text("09", min_size=1), min_size=1))
 def test_a_folded_list_names_the_same_hosts(hosts):
-    assert sorted(hostlists.expand(names.folded(list(hosts)))) == sorted(hosts)
+    listable = sorted({"a", *filter(names.is_listable, hosts)})
+
+    assert sorted(hostlists.expand(names.folded(listable))) == listable
 
 
 def test_statements_do_not_grow_with_new_hosts(fleet, database, statements):

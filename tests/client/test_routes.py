@@ -39,6 +39,16 @@ def test_custom_names(client):
     assert (client.has_class("CUSTOM_A"), client.has_trait("CUSTOM_T")) == (False, False)
 
 
+def test_reports(client):
+    assert shaped(client.get_report_settings("a&b"), shapes.ReportSettings)["pool"] is None
+    outcome = client.report({"reporter": "r", "ttl": 60, "providers": [{"name": "host"}]})
+
+    assert (
+        shaped(shaped(outcome, shapes.ReportOutcome)["changes"][0], shapes.Change)["name"] == "host"
+    )
+    assert shaped(client.apply({}), shapes.Applied) == {"changes": [], "overruled": []}
+
+
 def test_providers(client):
     root = shaped(client.create_provider("a&b=c d/é"), shapes.Provider)["uuid"]
     child = client.create_provider("child", uuid=uuid_of("child"), parent=root)["uuid"]

@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import signal
-import subprocess
 import sys
 import time
 
@@ -13,6 +12,7 @@ import psutil
 import pytest
 
 from tests.support import commands
+from tests.support.jobs import finish, printed_processes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="placement run needs Linux")
 
@@ -20,52 +20,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="placement run n
 STUBBORN = "trap '' TERM; echo $$ $(setsid sleep 600 >&- 2>&- & echo $!); exec sleep 600"
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def cpu(api, client):
     """The one CPU that the host offers."""
     cpu = max(os.sched_getaffinity(0))
     client.set_cpus(api.provider("host", PCPU=1, MEMORY_MB=64), [[cpu]])
     return cpu
-
-
-@pytest.fixture
-def start(gateway, cpu, tmp_path):
-    started = []
-
-    def start(*command, options="", resources="PCPU=1", launcher=(), **streams):
-        arguments = ["run", "--hostname=host", f"--resources={resources}", *options.split()]
-        settings = {"PLACEMENT_URL": gateway.url, "PLACEMENT_TOKEN": "admin"}
-        process = subprocess.Popen(
-            [
-                *launcher,
-                commands.BIN / "placement",
-                *arguments,
-                *(["--", *command] if command else []),
-            ],
-            env=commands.environment(tmp_path) | settings,
-            cwd=tmp_path,
-            text=True,
-            start_new_session=True,
-            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams,
-        )
-        started.append(process)
-        return process
-
-    yield start
-    for process in started:
-        with process:
-            process.kill()
-
-
-def finish(process, typed=None):
-    output, errors = process.communicate(typed, timeout=commands.PATIENCE_SECONDS)
-    return process.returncode, output, errors
-
-
-def printed_processes(process):
-    found = [psutil.Process(int(pid)) for pid in process.stdout.readline().split()]
-    assert found, process.stderr.read()
-    return found
 
 
 def alive(processes):

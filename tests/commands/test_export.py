@@ -152,6 +152,18 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
     ]
 
 
+def test_missing_hardware_is_wholly_reserved(api, database_url, target, run_manage):
+    for amounts in ({"PGPU": {"total": 2}}, None):
+        child = [{"name": "h:gpu", "parent": "h", "inventories": amounts}] if amounts else []
+        body = {"reporter": "r", "ttl": 600, "providers": [{"name": "h"}, *child]}
+        api.post("/reports", body, expect=200)
+
+    _, output, _ = run_manage(database_url, "db", "export", target.url)
+
+    assert "Inventories of missing hardware: 1" in output
+    assert target.select("SELECT total, reserved FROM inventories") == [(2, 2)]
+
+
 def test_a_target_from_before_consumer_types(cloud, tmp_path):
     target = OpenStackDatabase(f"sqlite:///{tmp_path}/train.db", keys=True)
     target.run(

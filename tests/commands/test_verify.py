@@ -55,7 +55,7 @@ DAMAGE = {
     " VALUES ('orphan', 'p', 'u', 1, '2026-01-01 00:00:00')": "Consumer orphan has no allocations",
     "UPDATE pools SET host_count = 3": "Pool pinned: pools.host_count is 3, and should be 4",
     "DELETE FROM pool_hosts WHERE host = 'compute-1'": "Pool pinned: pool_hosts lacks compute-1",
-    "INSERT INTO pool_hosts VALUES ('stray', 'pinned')": (
+    "INSERT INTO pool_hosts VALUES ('stray', 'pinned', 'stray')": (
         "Pool pinned: pool_hosts has stray in excess"
     ),
     "DELETE FROM provider_aggregates WHERE provider_id = {host}"

@@ -7,14 +7,14 @@ from urllib.parse import unquote
 
 import pytest
 
-from placement.agent.reconcile.reconciler import Reconciler
+from placement.agent.reporter import Reporter, reporter_id
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.agent.storage.probes import Probes
 from placement.api.app import create_app
 from placement.api.auth import authenticators
 from placement.client import Client, Retries
 from placement.model.applying import uuid_of
-from placement.service import tokens
+from placement.service import tokens, verify
 from tests.support import apps, servers, sysfs
 from tests.support.api import uuid_of as consumer_uuid
 
@@ -22,17 +22,19 @@ HOSTS = "host[0-99]"
 ROOT_DISK = ("/dev/sda1", "/", "ext4")
 
 
-def mount(root, *mounts):
+def mount(root, *mounts, flags=None):
     """Write a mount table under `root`, and create its mount points.
 
-    Each mount is (source, point, type), optionally followed by options and a device.
+    Each mount is (source, point, type), optionally followed by options and a device. `flags` has a
+    mount's own options, by its point.
     """
     lines = []
     for at, (source, point, kind, *more) in enumerate(mounts):
         options, device = (*more, *("rw", f"0:{at}")[len(more) :])
         (root / point.lstrip("/")).mkdir(parents=True, exist_ok=True)
+        own = (flags or {}).get(point, "rw")
         source, point = (text.replace(" ", r"\040") for text in (source, point))
-        lines.append(f"{at + 20} 1 {device} / {point} rw shared:1 - {kind} {source} {options}")
+        lines.append(f"{at + 20} 1 {device} / {point} {own} shared:1 - {kind} {source} {options}")
     sysfs.Sysfs(root).write("proc/self/mountinfo", "\n".join(lines))
 
 
@@ -69,6 +71,7 @@ class Site:
 
     def __init__(self, database, database_url, folder, stack):
         self.folder, self.requests, self.before, self.is_down = folder, [], None, False
+        self.database = database
         self.token = database.write(tokens.create, ["agent"], None, None, HOSTS)
         settings = apps.settings_for(database_url)
         self._app = create_app(
@@ -95,7 +98,7 @@ class Site:
 
     def agent(self, name="host0", root=None):
         root = root or self.folder / name
-        return Reconciler(
+        return Reporter(
             self.client, root, name, 90, StorageDiscovery(root, name, probes=Probes(0.5))
         )
 
@@ -135,17 +138,50 @@ class Site:
     def names(self):
         return sorted(each["name"] for each in self.admin.list_providers())
 
+    def status(self, provider):
+        return self.admin.get_status(uuid_of(provider))
+
+    def providers(self):
+        return {each["name"]: each for tree in self.admin.trees() for each in tree["providers"]}
+
     def capacities(self, *classes):
-        """Return {provider: {class: total less reserved}}, for the providers that have any."""
+        """Return {provider: {class: total less reserved}}, for what is not withdrawn."""
         found = {
             provider: {
                 name: each["total"] - each["reserved"]
-                for name, each in self.inventories(provider).items()
-                if name in classes
+                for name, each in fields["inventories"].items()
+                if name in classes and each["capacity"]
             }
-            for provider in self.names()
+            for provider, fields in self.providers().items()
         }
         return {provider: amounts for provider, amounts in found.items() if amounts}
+
+    def offered(self, resource_class):
+        """Return the names of the providers that a candidates query offers one unit of."""
+        if not self.admin.has_class(resource_class):
+            return []
+        names = {each["uuid"]: each["name"] for each in self.admin.list_providers()}
+        found = self.admin.candidates(f"resources={resource_class}:1")["allocation_requests"]
+        return sorted({names[uuid] for each in found for uuid in each["allocations"]})
+
+    def older_agent(self, providers, host="host0"):
+        """Write as the first release's agent did: a heartbeat, and then the single routes.
+
+        `providers` has (parent, totals, traits) by name, with the parents first.
+        """
+        for name, (parent, totals, traits) in providers.items():
+            uuid = uuid_of(name)
+            if not self.client.find_provider(name):
+                self.client.create_provider(name, uuid=uuid, parent=parent and uuid_of(parent))
+            if name == host:
+                reporter = reporter_id(self.folder / host).replace("agent-", "machine-")
+                self.client.heartbeat(uuid, 90, reporter=reporter)
+            for each in (*totals, *traits):
+                if each.startswith("CUSTOM_"):
+                    (self.client.ensure_class if each in totals else self.client.ensure_trait)(each)
+            self.client.update_provider_traits(uuid, set(traits).union)
+            wanted = {each: {"total": total} for each, total in totals.items()}
+            self.client.update_inventories(uuid, lambda _, wanted=wanted: wanted)
 
     def writes_of(self, action):
         """Run `action`, and return the last path segment of each write that agents sent."""
@@ -158,3 +194,4 @@ class Site:
 def site(database, database_url, tmp_path):
     with contextlib.ExitStack() as stack:
         yield Site(database, database_url, tmp_path, stack)
+    assert database.read(verify.find_differences) == []

@@ -5,7 +5,7 @@ import pytest
 _DATABASE_FIXTURES = {"session_database_url", "empty_database_url"}
 # These test a client or a web server, and meet the database only through routes tested elsewhere.
 _ABOVE_THE_DATABASE = (
-    "tests/agent/",
+    "tests/agent/test_command.py",
     "tests/client/",
     "tests/api/test_api_reference.py",
     "tests/api/test_generated_requests.py",

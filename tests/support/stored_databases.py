@@ -61,6 +61,7 @@ def _populate(api, database):
     api.replace(uuid_of("compute-2:fpga0"), "traits", [])
     beat = {"ttl": 1, "reporter": "agent", "waiting": "for a drain"}
     api.post(f"/resource_providers/{uuid_of('general-01')}/heartbeat", beat, expect=204)
+    _report(api)
     request = schedule_body({"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=60)
     (placement,) = api.post("/schedule", request, expect=200).json["placements"]
     leases = sa.update(tables.consumers).where(tables.consumers.c.ttl.is_not(None))
@@ -73,6 +74,20 @@ def _populate(api, database):
     )
     database.write(tokens.create, ["agent"], hosts="compute-[1-2]")
     return {"request": request, "cpus": placement["cpus"]}
+
+
+def _report(api):
+    """Report a host with an export, and then again without a CPU and a GPU."""
+    gpu = {"name": "h:gpu:0000:3b:00.0", "parent": "h:numa0", "gpu_ids": ["0"]}
+    for cores, devices in (
+        ([[0, 1]], [gpu | {"inventories": {"PGPU": {"total": 1}}}]),
+        ([[0]], []),
+    ):
+        node = {"name": "h:numa0", "parent": "h", "traits": ["HW_NUMA_ROOT"]}
+        node |= {"inventories": {"PCPU": {"total": len(cores[0])}}, "cpus": {"cores": cores}}
+        exports = [{"name": "export:a.fs:/", "size": 9, "file_system": "fs"}]
+        body = {"reporter": "agent-h", "ttl": 1, "providers": [{"name": "h"}, node, *devices]}
+        api.post("/reports", body | {"exports": exports}, expect=200)
 
 
 def _rows(database):

@@ -72,6 +72,17 @@ class Sysfs:
             sriov_numvfs=virtual_functions,
         )
 
+    def unplug(self, address):
+        (self.root / PCI / address).unlink()
+        return self
+
+    def nvidia(self, address, node=-1, uuid=None):
+        """Add a GPU, and with a `uuid`, what its driver shows of it."""
+        if uuid:
+            information = f"Model: \t\t A100\nGPU UUID: \t {uuid}\nBus Location: \t {address}"
+            self.write(f"proc/driver/nvidia/gpus/{address}/information", information)
+        return self.pci(address, "030200", "10de:20b0", node)
+
     def fpga(self, address, functions, node=-1, region_id=None, number=0):
         """Add the `number`th card under the DFL driver, with a slot for each id in `functions`."""
         self.pci(address, "120000", "8086:09c4", node)

@@ -1,13 +1,13 @@
 """Discovery of a Linux host's hardware from sysfs and procfs.
 
-Start with `machine`, the dataclasses that `discover` returns. `processors`, `numa`, `pci` and
-`fpgas` each read one part, and `files` parses the kernel's file formats for all of them.
+Start with `machine`, the dataclasses that `discover` returns. `processors`, `numa`, `pci`, `fpgas`
+and `gpu_ids` each read one part, and `files` parses the kernel's file formats for all of them.
 """
 
 from pathlib import Path
 
-from placement.agent.hardware import fpgas, numa, pci, processors
-from placement.agent.hardware.files import HardwareError
+from placement.agent.hardware import fpgas, gpu_ids, numa, pci, processors
+from placement.agent.hardware.files import Faults, HardwareError
 from placement.agent.hardware.machine import Machine
 
 __all__ = ["HardwareError", "Machine", "discover"]
@@ -16,19 +16,25 @@ __all__ = ["HardwareError", "Machine", "discover"]
 def discover(root: Path) -> Machine:
     """Return the hardware of the machine whose /sys and /proc lie under `root`.
 
-    The result is never partial: a bad file raises a HardwareError that names it.
+    A bad file costs only the fact that it holds, and adds a warning. It raises HardwareError only
+    if the online CPUs or the amount of memory cannot be known.
     """
-    online = processors.online_cpus(root)
-    numa_nodes = numa.read(root, online)
-    functions = pci.read(root)
-    slots, fpga_addresses = fpgas.read(root, functions)
-    architecture, flags = processors.instruction_set(root)
+    faults = Faults()
+    online = processors.online_cpus(root, faults)
+    numa_nodes = numa.read(root, online, faults)
+    functions = pci.read(root, faults)
+    slots, fpga_addresses = fpgas.read(root, functions, faults)
+    devices = pci.devices([each for each in functions if each.address not in fpga_addresses])
+    architecture, flags = processors.instruction_set(root, faults)
+    cores = processors.cores(root, online, faults)
     return Machine(
         architecture=architecture,
         flags=flags,
-        cores=processors.cores(root, online),
-        sockets=processors.sockets(root, online),
+        cores=cores,
+        sockets=processors.sockets(root, cores, faults),
         numa_nodes=numa_nodes,
-        devices=pci.devices(each for each in functions if each.address not in fpga_addresses),
+        devices=devices,
         fpga_slots=slots,
+        gpu_ids=gpu_ids.read(root, devices, faults),
+        warnings=faults.warnings(),
     )

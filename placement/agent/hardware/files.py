@@ -3,17 +3,43 @@
 import errno
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from placement.model import cpus
 from placement.model.errors import Invalid, PlacementError
 
 # ENODEV comes from a device being removed, and EBUSY from an FPGA port being reprogrammed.
 _NO_VALUE = {errno.ENOENT, errno.ENODEV, errno.EBUSY}
+_MOST_WARNINGS = 10
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class HardwareError(PlacementError):
     """A file of sysfs or procfs is missing, unreadable or malformed."""
+
+
+class Faults:
+    """Collects the errors of the files that discovery can do without."""
+
+    def __init__(self) -> None:
+        self._messages: dict[str, None] = {}  # an ordered set
+
+    def tolerate(self, read: Callable[P, T | None], *args: P.args, **kwargs: P.kwargs) -> T | None:
+        """Return what `read` returns, or None if it raises HardwareError."""
+        try:
+            return read(*args, **kwargs)
+        except HardwareError as error:
+            self._messages[f"{error} It is ignored."] = None
+            return None
+
+    def warnings(self) -> tuple[str, ...]:
+        shown = tuple(self._messages)[:_MOST_WARNINGS]
+        rest = len(self._messages) - len(shown)
+        return (*shown, f"{rest} more files are ignored.") if rest else shown
 
 
 def unreadable(path: Path, error: OSError) -> HardwareError:
@@ -63,14 +89,15 @@ def cpu_list(path: Path) -> frozenset[int] | None:
         raise malformed(path, content, "a CPU list such as 0-3,8") from None
 
 
-def cpu_set(folder: Path, list_name: str, mask_name: str) -> frozenset[int] | None:
-    """Return the CPUs in the list file, or else in the mask file, which is all old kernels have.
+def cpu_set(folder: Path, list_name: str, mask_name: str, faults: Faults) -> frozenset[int]:
+    """Return the CPUs in the list file, or else in the mask file, which is all old kernels have."""
+    listed = faults.tolerate(cpu_list, folder / list_name)
+    return listed or faults.tolerate(_cpu_mask, folder / mask_name) or frozenset()
 
-    A mask is written as hex words of 32 bits, the highest first.
-    """
-    if (listed := cpu_list(folder / list_name)) is not None:
-        return listed
-    mask = value(folder / mask_name, r"([\da-f]{1,8}(?:,[\da-f]{8})*)", "a hex CPU mask")
+
+def _cpu_mask(path: Path) -> frozenset[int] | None:
+    """Return the CPUs in a mask, which is written as hex words of 32 bits, the highest first."""
+    mask = value(path, r"([\da-f]{1,8}(?:,[\da-f]{8})*)", "a hex CPU mask")
     if mask is None:
         return None
     bits = int(mask.replace(",", ""), 16)

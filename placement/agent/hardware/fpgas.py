@@ -1,11 +1,14 @@
 """The programmable slots of FPGA cards."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from placement.agent.hardware import files, pci
-from placement.agent.hardware.machine import DeviceKind, FpgaMaker, FpgaSlot, PciFunction
+from placement.agent.hardware.files import Faults
+from placement.agent.hardware.machine import FpgaMaker, FpgaSlot, PciFunction
+from placement.model.hardware import DeviceKind
 
 _XILINX = "10ee"
 
@@ -36,43 +39,50 @@ _INTEL_DRIVERS = (
 )
 
 
-def read(root: Path, functions: Iterable[PciFunction]) -> tuple[tuple[FpgaSlot, ...], set[str]]:
+def read(
+    root: Path, functions: Iterable[PciFunction], faults: Faults
+) -> tuple[tuple[FpgaSlot, ...], set[str]]:
     """Return the slots, and the PCI addresses of their cards, which are not also plain devices."""
     slots: list[FpgaSlot] = []
     addresses = set()
     for driver in _INTEL_DRIVERS:
-        for folder in files.entries(root / driver.cards):
-            if files.numbered(folder, driver.port) or files.numbered(folder, driver.manager):
-                card = _card(folder)
+        for folder in faults.tolerate(files.entries, root / driver.cards) or ():
+            ports = faults.tolerate(files.numbered, folder, driver.port) or {}
+            if ports or faults.tolerate(files.numbered, folder, driver.manager):
+                card = _card(folder, faults)
                 addresses.add(card.address)
-                slots += _ports(driver, folder, card)
+                if not pci.has_fallen_off_bus(folder / "device"):
+                    slots += _slots(driver, folder, ports.values(), card, faults)
     # An Alveo card has one function for management and one for work, and is one slot.
     xilinx_cards: dict[str, PciFunction] = {}
     for each in functions:
         is_alveo = each.vendor == _XILINX and pci.kind_of(each) is DeviceKind.ACCELERATOR
         if is_alveo and each.address not in addresses:
             addresses.add(each.address)
-            xilinx_cards.setdefault(each.address.rpartition(".")[0], each)
+            xilinx_cards.setdefault(pci.slot_of(each), each)
     slots += (FpgaSlot(FpgaMaker.XILINX, card) for card in xilinx_cards.values())
     return tuple(slots), addresses
 
 
-def _card(folder: Path) -> PciFunction:
+def _card(folder: Path, faults: Faults) -> PciFunction:
     # The PCI address is stable, whereas the number in the folder's name depends on probe order.
     link = folder / "device"
-    return pci.function_at(link, link.resolve().name if link.is_symlink() else folder.name)
+    address = Path(os.path.realpath(link)).name if os.path.islink(link) else folder.name
+    return pci.function_at(link, address, faults)
 
 
-def _ports(driver: _Driver, folder: Path, card: PciFunction) -> Iterator[FpgaSlot]:
+def _slots(
+    driver: _Driver, folder: Path, ports: Iterable[Path], card: PciFunction, faults: Faults
+) -> Iterator[FpgaSlot]:
     paths = (path for pattern in driver.region_ids for path in sorted(folder.glob(pattern)))
-    region_id = next(filter(None, map(_guid, paths)), None)
-    for position, port in enumerate(files.numbered(folder, driver.port).values()):
-        number = files.count(port / "id")
+    region_id = next(filter(None, (faults.tolerate(_guid, path) for path in paths)), None)
+    for position, port in enumerate(ports):
+        number = faults.tolerate(files.count, port / "id")
         yield FpgaSlot(
             FpgaMaker.INTEL,
             card,
             position if number is None else number,
-            _guid(port / "afu_id"),
+            faults.tolerate(_guid, port / "afu_id"),
             region_id,
         )
 

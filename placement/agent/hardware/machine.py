@@ -4,13 +4,15 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from placement.model.hardware import DeviceKind
+
 
 @dataclass(frozen=True, slots=True)
 class NumaNode:
     id: int  # the kernel's node number
     cpus: frozenset[int]  # online, and in no other node
     memory_kb: int  # huge pages included
-    huge_pages: Mapping[int, int]  # the number of pages, by page size in kB
+    huge_pages: Mapping[int, int | None]  # the number of pages (None: unknown), by size in kB
     is_gpu_memory: bool = False
 
 
@@ -22,12 +24,6 @@ class PciFunction:
     product: str | None
     numa_node: int | None
     virtual_functions: int  # how many SR-IOV virtual functions are enabled
-
-
-class DeviceKind(enum.StrEnum):
-    GPU = "gpu"
-    ACCELERATOR = "accelerator"
-    NIC = "nic"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +59,8 @@ class Machine:
     numa_nodes: tuple[NumaNode, ...]
     devices: tuple[Device, ...]
     fpga_slots: tuple[FpgaSlot, ...]
+    gpu_ids: Mapping[str, tuple[str, ...]]  # how CUDA or ROCm knows a GPU, by PCI address
+    warnings: tuple[str, ...]  # about the files that were ignored
 
     @property
     def cpus(self) -> frozenset[int]:

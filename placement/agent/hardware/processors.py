@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from placement.agent.hardware import files
+from placement.agent.hardware.files import Faults
 
 _CPUS = "sys/devices/system/cpu"
 _FLAG_LINE = re.compile(r"^(?:flags|Features)[ \t]*:(.*)$", re.MULTILINE)
@@ -13,53 +14,74 @@ _POWER_MODEL = re.compile(r"^cpu[ \t]*: (POWER\d+)", re.MULTILINE)
 _ARM32 = re.compile(r"^CPU architecture: ([67])", re.MULTILINE)
 
 
-def online_cpus(root: Path) -> frozenset[int]:
-    folder = root / _CPUS
-    online = files.cpu_list(folder / "online")
-    if online is None:
-        # A CPU that cannot be taken offline has no `online` file of its own, and counts as online.
-        online = frozenset(
-            cpu
-            for cpu, path in files.numbered(folder, "cpu").items()
-            if files.value(path / "online", "([01])", "0 or 1") != "0"
-        )
+def online_cpus(root: Path, faults: Faults) -> frozenset[int]:
+    """Return the CPUs in the kernel's list or, without one, those whose own folders say so."""
+    listing = root / _CPUS / "online"
+    online = faults.tolerate(files.cpu_list, listing)
+    if not online:
+        folders = files.numbered(listing.parent, "cpu")
+        # A bad list is replaced only by the CPUs' own flags: a folder alone proves nothing.
+        if not any(os.path.exists(each / "online") for each in folders.values()):
+            online = files.cpu_list(listing)
+            folders = folders if online is None else {}
+        online = frozenset(cpu for cpu, each in folders.items() if _is_online(each, faults))
     if not online:
         raise files.HardwareError(
-            f"{folder / 'online'} is missing or names no CPU. Does {root} hold sys/ and proc/?"
+            f"{listing} is missing or names no CPU. Does {root} hold sys/ and proc/?"
         )
     return online
 
 
-def cores(root: Path, online: frozenset[int]) -> tuple[tuple[int, ...], ...]:
-    """Return the online CPU ids, grouped by physical core."""
-    # Grouped by siblings rather than by core_id, which can repeat within a socket.
-    by_siblings = defaultdict(list)
-    for cpu in sorted(online):
-        siblings = files.cpu_set(_topology(root, cpu), "thread_siblings_list", "thread_siblings")
-        by_siblings[(siblings or frozenset()) & online | {cpu}].append(cpu)
-    return tuple(map(tuple, by_siblings.values()))
+def _is_online(folder: Path, faults: Faults) -> bool:
+    if not os.path.exists(folder / "online"):
+        return True  # it cannot be taken offline
+    flag = faults.tolerate(files.value, folder / "online", "([01])", "0 or 1")
+    # The kernel removes the topology of a CPU that goes offline.
+    return flag == "1" if flag else os.path.isdir(folder / "topology")
 
 
-def sockets(root: Path, online: frozenset[int]) -> dict[int, int]:
-    """Return the socket id of each online CPU, or 0 where the kernel gives none."""
-    return {
-        cpu: files.optional_id(_topology(root, cpu) / "physical_package_id") or 0 for cpu in online
-    }
+def cores(root: Path, online: frozenset[int], faults: Faults) -> tuple[tuple[int, ...], ...]:
+    """Return the online CPU ids, grouped by physical core.
+
+    CPUs share a core if either lists the other as a sibling. core_id can repeat within a socket.
+    """
+    core_of = {cpu: frozenset([cpu]) for cpu in online}
+    for cpu in online:
+        folder = _topology(root, cpu)
+        siblings = files.cpu_set(folder, "thread_siblings_list", "thread_siblings", faults)
+        core = core_of[cpu].union(*(core_of[each] for each in siblings & online))
+        core_of |= dict.fromkeys(core, core)
+    return tuple(sorted({tuple(sorted(core)) for core in core_of.values()}))
 
 
-def instruction_set(root: Path) -> tuple[str | None, frozenset[str]]:
+def sockets(root: Path, threads: Sequence[Sequence[int]], faults: Faults) -> dict[int, int]:
+    """Return the socket id of each CPU, or 0 where the kernel gives none for its core.
+
+    `threads` has the CPU ids of each core.
+    """
+    found: dict[int, int] = {}
+    for core in threads:
+        paths = (_topology(root, cpu) / "physical_package_id" for cpu in core)
+        ids = [faults.tolerate(files.optional_id, path) for path in paths]
+        found |= dict.fromkeys(core, next(filter(None, ids), 0))
+    return found
+
+
+def instruction_set(root: Path, faults: Faults) -> tuple[str | None, frozenset[str]]:
     """Return the architecture and the flags that all CPUs share.
 
     POWER lists no flags, so its model, such as `power9`, serves as one.
     """
-    cpuinfo = files.text(root / "proc/cpuinfo") or ""
+    cpuinfo = faults.tolerate(files.text, root / "proc/cpuinfo") or ""
     lines = _FLAG_LINE.findall(cpuinfo) or map(str.lower, _POWER_MODEL.findall(cpuinfo))
     each_cpu = [frozenset(line.split()) for line in set(lines)]
     flags = frozenset.intersection(*each_cpu) if each_cpu else frozenset()
     if root == Path("/"):
         return os.uname().machine, flags
-    stated = files.value(root / "proc/sys/kernel/arch", r"(\w+)", "an architecture")
-    return stated or _likely_architecture(root, cpuinfo, flags), flags
+    stated = faults.tolerate(
+        files.value, root / "proc/sys/kernel/arch", r"(\w+)", "an architecture"
+    )
+    return stated or faults.tolerate(_likely_architecture, root, cpuinfo, flags), flags
 
 
 def _likely_architecture(root: Path, cpuinfo: str, flags: frozenset[str]) -> str | None:

@@ -1,116 +1,132 @@
-"""Network exports: those that this host mounts, and those that it serves.
-
-An export is named so that every host that mounts it arrives at the same name.
-"""
+"""The network exports that a host mounts, and the names by which other hosts may know each."""
 
 import hashlib
 import os
 import posixpath
 import re
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from placement.agent.storage.mounts import Mount, unescape
+from placement.agent.storage.mounts import Mount
+from placement.model import hostlists
 from placement.model.errors import Invalid
-from placement.model.names import MAX_PROVIDER_NAME_LENGTH
+from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 from placement.model.pools import EXPORT_PREFIX
 
-_SERVER_AND_PATH = re.compile(r"(?P<server>.+?):(?P<path>/.*)", re.DOTALL)
+NFS = ("nfs", "nfs4")
+_SMB = ("cifs", "smb3")
 _BARE_PATH = re.compile(r"(?P<server>\[.+?\]|[^:]+):(?P<path>.*)", re.DOTALL)
-_SHARE = re.compile(r"//(?P<server>[^/]+)(?P<path>/.*)", re.DOTALL)
-_CEPH = re.compile(r"(?:[^@=]*@)?(?P<server>.+?)[:=](?P<path>/.*)", re.DOTALL)
 _SOURCES = {
-    "nfs": _BARE_PATH,
-    "nfs4": _BARE_PATH,
-    "fuse.glusterfs": _BARE_PATH,
-    "lustre": _SERVER_AND_PATH,
-    "ceph": _CEPH,
-    "cifs": _SHARE,
-    "smb3": _SHARE,
+    **dict.fromkeys((*NFS, "fuse.glusterfs"), _BARE_PATH),
+    **dict.fromkeys(_SMB, re.compile(r"//(?P<server>[^/]+)(?P<path>/.*)", re.DOTALL)),
+    "lustre": re.compile(r"(?P<server>.+?):(?P<path>/.*)", re.DOTALL),
+    "ceph": re.compile(r"(?:[^@=]*@)?(?P<server>.+?)(?P<sign>[:=])(?P<path>/.*)", re.DOTALL),
 }
-_LOOPBACK = re.compile(r"localhost|127\.[0-9.]+|\[::1\]|0@lo")
+_LOOPBACK = re.compile(
+    r"(ip6-)?localhost[46]?(\.localdomain[46]?)?|\[?(::ffff:)?127\.[0-9.]+\]?|\[[0:]+1\]|0@lo"
+)
+_NFS_PORTS = ("0", "2049")  # 0 asks the port mapper
+# Storage servers show snapshots in a folder of their own, such as .snapshot, ~snapshot or .zfs.
+_SNAPSHOT_FOLDER = re.compile(r"[.~#@].*snap.*|\.zfs|\.ckpt.*|@GMT-.*", re.IGNORECASE)
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-_EXPORTED_PATH = re.compile(rb'"(/[^"]*)"|(/[^\s#]*)')
 
 
 @dataclass(frozen=True, slots=True)
 class Export:
-    server: str
+    """What one network mount shows."""
+
+    mount: Mount
+    servers: tuple[str, ...]  # each way to name its server, the one for its provider first
     path: PurePosixPath
+    file_system: str = ""  # where the server has several with one path
 
     @property
     def name(self) -> str:
-        """Return the name of the export's sharing provider.
+        return _provider_name(self.servers[0], self.path)
 
-        A name that is too long or unprintable is cut and cleaned, and ends in a digest of the
-        original so that it stays unique.
-        """
-        whole = f"{EXPORT_PREFIX}{self.server}:{self.path}"
-        if len(whole) <= MAX_PROVIDER_NAME_LENGTH and not _UNPRINTABLE.search(whole):
-            return whole
-        digest = "~" + hashlib.sha256(os.fsencode(whole)).hexdigest()[:16]
-        return _UNPRINTABLE.sub("?", whole)[: MAX_PROVIDER_NAME_LENGTH - len(digest)] + digest
+    @property
+    def names(self) -> set[str]:
+        """Every name that a host could arrive at for it."""
+        # SMB ignores the case of a share's name.
+        paths = {self.path, str(self.path).lower()} if self.mount.fs_type in _SMB else {self.path}
+        return {_provider_name(server, path) for server in self.servers for path in paths}
 
     @property
     def is_on_loopback(self) -> bool:
-        return bool(_LOOPBACK.fullmatch(self.server))
+        return bool(_LOOPBACK.fullmatch(self.servers[0]))
+
+    @property
+    def is_snapshot(self) -> bool:
+        is_in_folder = any(map(_SNAPSHOT_FOLDER.fullmatch, self.path.parts))
+        return is_in_folder or "snapshot" in self.mount.options
+
+    def may_be_served_by(self, hostname: str) -> bool:
+        """Return True if the mount may be of one of this host's own folders."""
+        options = self.mount.options
+        if self.is_on_loopback:
+            # A tunnel to another host ends on a port of its own, as with Amazon EFS under TLS.
+            return options.get("port", "0") in _NFS_PORTS and bool(self.path.name)
+        is_own_address = options.get("addr", "") == options.get("clientaddr")
+        return is_own_address or hostlists.is_similar(self.mount.source.partition(":")[0], hostname)
 
 
 def shown_by(mount: Mount) -> Export | None:
-    """Return the export behind a mount, or None for a local file system or a union (mergerfs)."""
+    """Return the export behind a mount, or None if it is of no type that names its server.
+
+    It raises Invalid if the source is not in the form of its type.
+    """
     # A Lustre server mounts its local block devices with the type `lustre` too.
     if mount.fs_type not in _SOURCES or (mount.fs_type == "lustre" and ":/" not in mount.source):
         return None
-    match = _SOURCES[mount.fs_type].fullmatch(mount.source)
-    if not match:
-        raise Invalid(
-            f"The {mount.fs_type} mount on {str(mount.point)!r} has the source {mount.source!r}, "
-            "which does not name a server and a path."
-        )
+    source = mount.source.replace("\\", "/") if mount.fs_type in _SMB else mount.source
+    if not (match := _SOURCES[mount.fs_type].fullmatch(source)):
+        raise Invalid(f"its source {mount.source!r} does not name a server and a path")
     path = PurePosixPath(posixpath.normpath("/" + match["path"].lstrip("/")))
-    return Export(_server(mount, match["server"]), path)
+    written = match["server"].lower()
+    if mount.fs_type == "ceph":
+        return _of_ceph(mount, match["server"], path, names_file_system=match["sign"] == "=")
+    if mount.fs_type == "lustre":
+        # Hosts may list other failover servers, or the same in another order.
+        return Export(mount, (_sorted(written, ":"), *re.split("[:,]", written)), path)
+    if not (address := mount.options.get("addr")):
+        return Export(mount, (_sorted(written, ","),), path)
+    # A full name may stand for several addresses of one server. A short one may not be unique.
+    full_name = [written.rstrip(".")] if "." in written else []
+    return Export(mount, (f"[{address}]" if ":" in address else address, *full_name), path)
 
 
-def is_served_by(mount: Mount, hostname: str) -> bool:
-    """Return True if the mount is of an export that this host itself serves."""
-    address = mount.options.get("addr")
-    is_own_address = address is not None and address == mount.options.get("clientaddr")
-    return is_own_address or mount.source.startswith(f"{hostname}:")
+def _of_ceph(mount: Mount, written: str, path: PurePosixPath, *, names_file_system: bool) -> Export:
+    """Return the export of a source `MONITORS:PATH`, or `USER@FSID.FILE_SYSTEM=PATH`.
 
-
-def _server(mount: Mount, written: str) -> str:
-    """Return the server in a canonical form: its address if the mount gives one."""
-    if address := mount.options.get("addr"):
-        return f"[{address}]" if ":" in address else address
-    # Hosts may list the same failover servers or monitors in another order.
-    separator = ":" if mount.fs_type == "lustre" else ","
-    return separator.join(sorted(written.lower().split(separator)))
-
-
-def served_paths(root: Path) -> set[PurePosixPath]:
-    """Return the paths that this host exports over NFS, from the tables of exports(5).
-
-    It reads both the configured exports and those in force, since either may be ahead of the other.
+    Each form leaves to the options what the other has in the source.
     """
-    tables = [
-        root / "etc/exports",
-        *sorted((root / "etc/exports.d").glob("[!.]*.exports")),
-        root / "var/lib/nfs/etab",
-    ]
-    return {path for table in tables if table.exists() for path in _listed_in(table)}
+    options, server = mount.options, _sorted(written.lower(), ",")
+    if names_file_system:
+        fsid, _, file_system = written.partition(".")
+        monitors, servers = options.get("mon_addr", "").split("/"), [server]
+    else:
+        fsid, file_system = options.get("fsid", ""), options.get("mds_namespace", "")
+        file_system = file_system or options.get("fs", "")
+        monitors = written.split(",")
+        servers = [f"{server}.{file_system}", server] if file_system else [server]
+    addresses = (re.sub(r":[0-9]+$", "", each) for each in monitors)  # one has several ports
+    others = (each.lower() for each in (fsid, *addresses) if each)
+    label = _UNPRINTABLE.sub("?", file_system)[:MAX_NAME_LENGTH]
+    return Export(mount, (*servers, *others), path, label)
 
 
-def _listed_in(table: Path) -> list[PurePosixPath]:
-    found = []
-    continued = False
-    for number, line in enumerate(map(bytes.strip, table.read_bytes().splitlines()), 1):
-        if line and not continued and not line.startswith(b"#"):
-            match = _EXPORTED_PATH.match(line.removesuffix(b"\\"))
-            if not match:
-                raise Invalid(
-                    f"{table}, line {number}: {os.fsdecode(line[:80])!r} does not begin with "
-                    "an absolute path."
-                )
-            found.append(PurePosixPath(unescape(match[1] or match[2])))
-        continued = line.endswith(b"\\") and not line.startswith(b"#")
-    return found
+def _sorted(servers: str, separator: str) -> str:
+    return separator.join(sorted(servers.split(separator)))
+
+
+def _provider_name(server: str, path: object) -> str:
+    """Return the name of an export's sharing provider.
+
+    A name that is too long or unprintable is cut and cleaned, and ends in a digest of the original
+    so that it stays unique.
+    """
+    whole = f"{EXPORT_PREFIX}{server}:{path}"
+    if len(whole) <= MAX_PROVIDER_NAME_LENGTH and not _UNPRINTABLE.search(whole):
+        return whole
+    digest = "~" + hashlib.sha256(os.fsencode(whole)).hexdigest()[:16]
+    return _UNPRINTABLE.sub("?", whole)[: MAX_PROVIDER_NAME_LENGTH - len(digest)] + digest

@@ -2,20 +2,19 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from placement.model.errors import Invalid
-
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
-# Fields are split at single spaces, since a source may be empty.
+# Fields are split at single spaces, since a source may be empty. The kernel escapes only spaces,
+# tabs, newlines and backslashes, so any other byte is part of a field.
 _FORMATS = {
     "proc/self/mountinfo": re.compile(
-        rb"\d+ \d+ (?P<device>\d+:\d+) \S+ (?P<point>/[^ ]*) \S+ (?:\S+ )*?"
-        rb"- (?P<fs_type>\S+) (?P<source>[^ ]*) (?P<options>.*)"
+        rb"\d+ \d+ (?P<device>\d+:\d+) [^ ]+ (?P<point>/[^ ]*)(?: (?P<flags>[^ ]+) (?:[^ ]+ )*?"
+        rb"- (?P<fs_type>[^ ]+) (?P<source>[^ ]*) (?P<options>.*))?"
     ),
     "proc/mounts": re.compile(
-        rb"(?P<source>[^ ]*) (?P<point>/[^ ]*) (?P<fs_type>\S+) (?P<options>.*?)(?: \d+ \d+)?"
+        rb"(?P<source>[^ ]*) (?P<point>/[^ ]*)(?: (?P<fs_type>[^ ]+) (?P<options>[^ ]*))?"
     ),
 }
 
@@ -23,10 +22,14 @@ _FORMATS = {
 @dataclass(frozen=True, slots=True)
 class Mount:
     point: PurePosixPath
-    fs_type: str
-    source: str
-    options: dict[str, str]
-    device: str | None  # major:minor, which only mountinfo gives
+    fs_type: str  # empty if its line is malformed
+    source: str = ""
+    options: dict[str, str] = field(default_factory=dict)  # the mount's, and its file system's
+    device: str | None = None  # major:minor, which only mountinfo gives
+
+    @property
+    def is_read_only(self) -> bool:
+        return "ro" in self.options
 
     def shares_disk_with(self, other: "Mount") -> bool:
         """Return True if both mounts draw on the same space.
@@ -42,13 +45,29 @@ class Mount:
         )
 
 
-def read(root: Path) -> list[Mount] | None:
-    """Return the topmost mount on each mount point, or None if `root` has no mount table."""
+def read(root: Path, warnings: list[str]) -> list[Mount] | None:
+    """Return the topmost mount on each mount point, or None if `root` has no readable table.
+
+    A malformed line is added to `warnings`. If it has a mount point, that is of an unknown type.
+    """
     for name, pattern in _FORMATS.items():
-        if (path := root / name).exists():
-            lines = enumerate(path.read_bytes().rstrip(b"\0").splitlines(), 1)
-            found = [_parse(pattern, line, f"{path}, line {at}") for at, line in lines if line]
-            return list({mount.point: mount for mount in found}.values())
+        try:
+            lines = (root / name).read_bytes().rstrip(b"\0").split(b"\n")
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            warnings.append(f"Cannot read {root / name}: {error.strerror}.")
+            continue
+        found = {}
+        for number, line in enumerate(lines, 1):
+            if mount := _parse(pattern, line):
+                found[mount.point] = mount
+            if line.strip() and not (mount and mount.fs_type):
+                warnings.append(
+                    f"{root / name}, line {number}: {os.fsdecode(line[:80])!r} does not describe a "
+                    "mount. It is ignored."
+                )
+        return list(found.values())
     return None
 
 
@@ -58,21 +77,22 @@ def containing(path: PurePosixPath, mounts: list[Mount]) -> Mount | None:
     return max(above, key=lambda mount: len(mount.point.parts), default=None)
 
 
-def unescape(field: bytes) -> str:
+def unescape(escaped: bytes) -> str:
     r"""Decode the octal escapes that the kernel and exportfs write, such as \040 for a space."""
-    return os.fsdecode(_OCTAL.sub(lambda match: bytes([int(match[1], 8)]), field))
+    return os.fsdecode(_OCTAL.sub(lambda match: bytes([int(match[1], 8)]), escaped))
 
 
-def _parse(pattern: re.Pattern[bytes], line: bytes, place: str) -> Mount:
-    match = pattern.fullmatch(line)
+def _parse(pattern: re.Pattern[bytes], line: bytes) -> Mount | None:
+    match = pattern.match(line)
     if not match or "\0" in unescape(match["point"]):
-        raise Invalid(f"{place}: {os.fsdecode(line[:80])!r} does not describe a mount.")
-    fields = {name: unescape(value) for name, value in match.groupdict().items()}
-    options = (option.partition("=") for option in fields["options"].split(","))
+        return None
+    fields = match.groupdict(b"")
+    listed = b"%s,%s" % (fields.get("flags", b""), fields["options"].rstrip())
+    options = (unescape(option).partition("=") for option in listed.split(b","))
     return Mount(
-        PurePosixPath("/", fields["point"].lstrip("/")),  # pathlib would keep a leading //
-        fields["fs_type"],
-        fields["source"],
+        PurePosixPath("/", unescape(fields["point"]).lstrip("/")),  # pathlib keeps a leading //
+        unescape(fields["fs_type"]),
+        unescape(fields["source"]),
         {key: value for key, _, value in options},
-        fields.get("device"),
+        fields.get("device", b"").decode() or None,
     )

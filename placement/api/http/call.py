@@ -142,4 +142,4 @@ class Call:
 
 @functools.lru_cache(maxsize=16)
 def _expand_hosts(host_list: str) -> frozenset[str]:
-    return frozenset(hostlists.expand(host_list))
+    return frozenset(hostlists.expand_stored(host_list))

@@ -20,6 +20,7 @@ from placement.api.routes import (
     pools,
     providers,
     reference,
+    reports,
     reshaper,
     root,
     schedule,
@@ -51,5 +52,6 @@ ALL: tuple[Endpoint, ...] = (
     *reshaper.route,
     *trees.route,
     *applying.route,
+    *reports.route,
     *monitoring.route,
 )

@@ -42,12 +42,12 @@ def apply_fleet(call: Call) -> Reply:
     pools, trees = list(_parse_pools(body)), _parse_trees(call, body)
     dry_run = body.get("dry_run", False)
     try:
-        changes = call.write(
+        outcome = call.write(
             transaction.apply, pools, trees, call.author, call.settings, dry_run=dry_run
         )
     except transaction.DryRunRollback as rollback:
-        changes = rollback.changes
-    return Reply({"changes": list(map(dataclasses.asdict, changes))})
+        outcome = rollback.outcome
+    return Reply({key: [*map(dataclasses.asdict, each)] for key, each in outcome._asdict().items()})
 
 
 def _parse_pools(body: Json) -> Iterator[Pool]:
@@ -128,14 +128,9 @@ def _contents(call: Call, fields: Json, place: str) -> Contents:
         contents,
         traits=frozenset(fields["traits"]) if "traits" in fields else None,
         aggregates=frozenset(fields["aggregates"]) if "aggregates" in fields else None,
-        cpus=_cpus(ids) if ids else None,
+        cpus=Cpus.of_cores(ids["cores"], ids.get("reserved", ())) if ids else None,
         status=(status["enabled"], status.get("reason") or None) if status else None,
     )
-
-
-def _cpus(fields: Json) -> Cpus:
-    cores = sorted(tuple(sorted(core)) for core in fields["cores"])
-    return Cpus(tuple(cores), frozenset(fields.get("reserved", ())))
 
 
 def _providers_of(

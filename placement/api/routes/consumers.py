@@ -19,6 +19,7 @@ route = Routes()
 _RULE = "placement:consumers"
 _FILTERS = (
     Parameter("host", "The name or uuid of any provider in a tree that they draw on.", "compute-1"),
+    Parameter("provider", "The name or uuid of a provider that they draw on itself.", "compute-1"),
     Parameter("project_id", "Their project.", "research"),
     Parameter("user_id", "Their user.", "batch"),
     Parameter("consumer_type", "Their type, or `unknown`.", "INSTANCE"),
@@ -38,6 +39,7 @@ def list_consumers(call: Call) -> Reply:
         query.last("user_id"),
         query.last("consumer_type"),
         None if age is None else min(grammar.bigint("older_than", age), MAX_AMOUNT),
+        query.last("provider"),
     )
     found = call.db.read(
         listing.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")
@@ -80,4 +82,5 @@ def _view(consumer: Consumer) -> Json:
         "hosts": [{"uuid": uuid, "name": name} for uuid, name in consumer.hosts.items()],
         "allocations": {uuid: {"resources": each} for uuid, each in consumer.allocations.items()},
         "cpus": {uuid: format_cpu_list(ids) for uuid, ids in consumer.cpus.items()},
+        **consumer.locations._asdict(),
     }

@@ -36,11 +36,13 @@ def replace_cpus(call: Call, uuid: str) -> Reply:
     return _reply(call.write(cpus.replace, uuid, body["cores"], reserved, generation))
 
 
-def view(cores: list[list[int]], reserved: list[int], assigned: dict[str, list[int]]) -> Json:
+def view(
+    cores: list[list[int]], reserved: list[int], offline: list[int], assigned: dict[str, list[int]]
+) -> Json:
     lists = {uuid: format_cpu_list(ids) for uuid, ids in assigned.items()}
-    return {"cores": cores, "reserved": reserved, "assigned": lists}
+    return {"cores": cores, "reserved": reserved, "assigned": lists, "offline": offline}
 
 
 def _reply(found: CpuTopology) -> Reply:
-    body = view(found.cores, found.reserved, found.assigned)
+    body = view(found.cores, found.reserved, found.offline, found.assigned)
     return Reply(body | {"resource_provider_generation": found.generation})

@@ -27,7 +27,7 @@ _RULE = "placement:pools"
     query=(
         Parameter(
             "host",
-            "Only the pool that names this host. `member_count` and `waiting` cover it alone.",
+            "Only the pool that names this host. `waiting` and `similar_hosts` cover it alone.",
             "compute-1",
         ),
     ),
@@ -79,4 +79,5 @@ def _view(report: PoolReport) -> Json:
         "host_count": report.host_count,
         "member_count": report.member_count,
         "waiting": report.waiting,
+        "similar_hosts": report.similar_hosts,
     }

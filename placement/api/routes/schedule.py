@@ -55,6 +55,7 @@ def _view(placement: Placement) -> Json:
         "allocations": {uuid: {"resources": each} for uuid, each in placement.allocations.items()},
         "mappings": {name: list(by_provider) for name, by_provider in placement.shares.items()},
         "numa_nodes": placement.numa_nodes,
+        **placement.locations._asdict(),
         "preferred_met": placement.preferred_met,
         "score": placement.score,
     }

@@ -70,7 +70,7 @@ def view(status: Status) -> Json:
     return {
         "enabled": status.enabled,
         "reason": status.reason,
-        "state": status.state,
+        "state": status.shown_state,
         "last_seen": status.last_seen and clock.iso(status.last_seen),
         "reporter": status.reporter,
         "waiting": status.waiting,

@@ -95,21 +95,23 @@ def _provider_view(member: Member) -> Json:
         "aggregates": member.aggregates,
         "status": states.view(member.status),
         "cpus": member.cpus and cpus.view(*member.cpus),
+        **member.location._asdict(),
+        "gpu_ids": member.gpu_ids,
     }
 
 
 @functools.lru_cache(maxsize=256)
 def _inventory_view(inventory_usage: InventoryUsage) -> Json:
-    inventory, used = inventory_usage
+    inventory, capacity, used = inventory_usage
     fields = {each.name: getattr(inventory, each.name) for each in dataclasses.fields(inventory)}
-    return fields | {"capacity": inventory.capacity, "used": used}
+    return fields | {"capacity": capacity, "used": used}
 
 
 def _summary_view(tree: TreeSummary) -> Json:
     return _root_view(tree.root) | {
         "sharing": tree.is_sharing,
         "enabled": tree.status.enabled,
-        "state": tree.status.state,
+        "state": tree.status.shown_state,
         "resources": {
             name: {"capacity": _capped(each.capacity), "used": each.used}
             for name, each in tree.sums.items()

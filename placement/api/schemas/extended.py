@@ -1,6 +1,7 @@
 """The request bodies of the extensions."""
 
 import re
+from typing import Any
 
 from marshmallow import Schema, fields, validate
 from marshmallow.fields import Nested
@@ -20,7 +21,7 @@ from placement.api.schemas.fields import (
 )
 from placement.model.cpus import MAX_CPU_ID
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
-from placement.model.pools import DYNAMIC, POOL_NAME, CpuManagerPolicy
+from placement.model.pools import DYNAMIC, EXPORT_PREFIX, POOL_NAME, CpuManagerPolicy
 from placement.model.scheduling import MAX_LEASE_SECONDS, Affinity, Strategy, TopologyPolicy
 from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH
 
@@ -28,6 +29,7 @@ _MAX_HOST_LIST_LENGTH = 4 * 2**20
 _MAX_TRAIT_LIST_LENGTH = 4096
 _MAX_AGGREGATE_LIST_LENGTH = 65_536
 _MAX_ALTERNATIVES = 1000
+_MAX_REPORTED_PROVIDERS = 1024
 _GENERATION = "resource_provider_generation"
 _NAME_RULE = "1 to 64 letters, digits, dots, dashes or underscores"
 _GROUP_NAME_FIELD = Patterned(re.compile(r"[a-zA-Z0-9_.-]{1,64}"), _NAME_RULE)
@@ -133,3 +135,48 @@ class Fleet(Schema):
     pools = MapOf(POOL_NAME_FIELD, Nested(PoolFields))
     trees = ListOf(Nested(Tree))
     dry_run = Flag()
+
+
+# POST /reports
+
+
+def _export_name(**options: Any) -> Patterned:
+    most = MAX_PROVIDER_NAME_LENGTH - len(EXPORT_PREFIX)
+    pattern = re.compile(rf"{EXPORT_PREFIX}[^\x00]{{1,{most}}}")
+    return Patterned(pattern, f"{EXPORT_PREFIX} followed by up to {most} characters", **options)
+
+
+class ReportedAmount(Schema):
+    total = Amount(required=True)
+    reserved = Amount(0)
+
+
+class ReportedProviderFields(Schema):
+    name = Text(1, MAX_PROVIDER_NAME_LENGTH, required=True)
+    parent = Text(1, MAX_PROVIDER_NAME_LENGTH, allow_none=True)
+    inventories = MapOf(Symbol(), Nested(ReportedAmount, allow_none=True))
+    traits = ListOf(Symbol())
+    cpus = Nested(Cpus(exclude=[_GENERATION]))
+    gpu_ids = ListOf(Patterned(re.compile(r"[A-Za-z0-9-]{1,80}"), "letters, digits and dashes"))
+
+
+class ReportedExportFields(Schema):
+    name = _export_name(required=True)
+    size = Amount(required=True, allow_none=True)
+    aliases = ListOf(_export_name())
+    file_system = Text(0)
+
+
+class HostReport(Schema):
+    reporter = Text(required=True)
+    ttl = Amount(1, MAX_HEARTBEAT_SECONDS, required=True)
+    providers = ListOf(
+        Nested(ReportedProviderFields),
+        least=1,
+        required=True,
+        validate=validate.Length(
+            max=_MAX_REPORTED_PROVIDERS, error="A host may report {max} providers at most."
+        ),
+    )
+    exports = ListOf(Nested(ReportedExportFields), allow_none=True)
+    policy_error = Text(1, MAX_REASON_LENGTH, allow_none=True)

@@ -28,14 +28,15 @@ function ownerMark(index, attributes = {}, prefix = "") {
   return mark;
 }
 
-function coresOf({ cores, reserved, assigned }, owners) {
+function coresOf({ cores, reserved, assigned, offline }, owners) {
   const ownerOf = new Map(
     Object.entries(assigned).flatMap(([uuid, list]) => idsIn(list).map((id) => [id, uuid])),
   );
   const cpu = (id) => {
     const owner = ownerOf.get(id);
     const state = reserved.includes(id) ? "reserved" : "free";
-    const attributes = { role: "img", title: `CPU ${id}: ${owner ?? state}` };
+    const note = offline.includes(id) ? ", offline" : "";
+    const attributes = { role: "img", title: `CPU ${id}: ${owner ?? state}${note}` };
     return owner
       ? ownerMark(owners.get(owner), attributes, `${id} `)
       : element("span", { class: `cpu ${state}`, ...attributes }, `${id}`);

@@ -29,7 +29,7 @@ function hostOf({ name, uuid, pool, providers }, consumers) {
     element("div", { class: "row" },
       element("h2", {}, name),
       pool && tag(`pool ${pool}`),
-      state !== "down" && tag(state, state === "up" ? "good" : ""),
+      !troubles(root.status).includes(state) && tag(state, state === "up" ? "good" : ""),
       troubles(root.status).map((trouble) => tag(trouble, "bad"))),
     element("div", { class: "quiet" },
       element("code", {}, uuid), lastSeen && ` · seen ${moment(lastSeen)}`),

@@ -5,7 +5,7 @@ const MOST_MEDIUM_CELLS = 600;
 const MAP_HINT = "Point at a host, or move with the arrow keys and press Enter.";
 
 function troubles({ enabled, state }) {
-  return [!enabled && "disabled", state === "down" && "down"].filter(Boolean);
+  return [!enabled && "disabled", ["down", "missing"].includes(state) && state].filter(Boolean);
 }
 
 function sumOf(hosts, resourceClass) {

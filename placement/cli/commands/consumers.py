@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from placement.cli import lookup
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
 from placement.cli.commands.queries import allocations_by_name
+from placement.model.errors import listed
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
@@ -16,6 +17,7 @@ class List(Listing):
     """List the consumers that pass every filter, with what they hold.
 
     Example: placement consumer list --host 'compute-[1-8]' --older-than 86400
+    Example: placement consumer list --provider compute-1:gpu:0000:3b:00.0
     """
 
     columns = (
@@ -25,7 +27,8 @@ class List(Listing):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
-        add("--host", action="append", help=f"{PROVIDERS_HELP}; may be repeated")
+        add("--host", action="append", help=f"whole hosts: {PROVIDERS_HELP}; may be repeated")
+        add("--provider", action="append", help="just this provider, such as a GPU; likewise")
         add("--project", metavar="ID")
         add("--user", metavar="ID")
         add("--type", help="a consumer type, or `unknown`")
@@ -38,9 +41,28 @@ class List(Listing):
             "consumer_type": arguments.type,
             "older_than": arguments.older_than,
         }
-        if arguments.host:
-            return map(_row, on_hosts(self.client, self.providers(arguments.host), **filters))
-        return map(_row, self.client.consumers(**filters))
+        wanted = (
+            {each.uuid for each in self.providers(arguments.provider)}
+            if arguments.provider
+            else set()
+        )
+        if len(wanted) == 1:
+            filters["provider"] = next(iter(wanted))
+        found = (
+            self._on_hosts(arguments.host, filters)
+            if arguments.host
+            else self.client.consumers(**filters)
+        )
+        return (_row(each) for each in found if not wanted or wanted & each["allocations"].keys())
+
+    def _on_hosts(self, words: list[str], filters: dict[str, Any]) -> list["shapes.Consumer"]:
+        hosts = self.providers(words)
+        if parts := [each.name for each in hosts if each.uuid != each.tree["uuid"]]:
+            self.warn(
+                f"These are the consumers of the whole host. To see who holds {listed(parts)}, "
+                "give --provider instead of --host."
+            )
+        return on_hosts(self.client, hosts, **filters)
 
 
 class Show(Record):
@@ -49,7 +71,10 @@ class Show(Record):
     Example: placement consumer show 0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15
     """
 
-    columns = (*List.columns, "user_id", "updated_at", "ttl", "allocations", "cpus")
+    columns = (
+        *(*List.columns, "user_id", "updated_at", "ttl", "allocations", "cpus"),
+        *("numa_node_ids", "pci_addresses"),
+    )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("uuid", metavar="UUID")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
 from placement.cli.bases import FleetCommand, Listing, Record, Row
-from placement.model.errors import Invalid
+from placement.model.errors import Invalid, listed
 from placement.model.pools import DYNAMIC, CpuManagerPolicy
 from placement.model.scheduling import TopologyPolicy
 
@@ -42,7 +42,7 @@ class Show(Record):
         parser.add_argument("name", metavar="POOL")
 
     def record(self, arguments: argparse.Namespace) -> Row:
-        return self.client.get_pool(arguments.name)
+        return _checked(self, self.client.get_pool(arguments.name))
 
 
 class Set(FleetCommand):
@@ -70,7 +70,9 @@ class Set(FleetCommand):
         if not merged["hosts"]:
             raise Invalid(f"Pool {parsed_args.name} needs --hosts.")
         settings = {key: value for key, value in merged.items() if value}
-        self.client.set_pool(parsed_args.name, cast("shapes.PoolSettings", settings))
+        _checked(
+            self, self.client.set_pool(parsed_args.name, cast("shapes.PoolSettings", settings))
+        )
 
 
 class Delete(FleetCommand):
@@ -84,3 +86,11 @@ class Delete(FleetCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.change({name: name for name in parsed_args.names}, self.client.delete_pool)
+
+
+def _checked(command: FleetCommand, pool: "shapes.Pool") -> "shapes.Pool":
+    """Return the pool, after a warning if hosts exist that its list may have been meant to name."""
+    if similar := pool.get("similar_hosts"):
+        pairs = listed(f"{host} (listed as {name})" for host, name in similar.items())
+        command.warn(f"Not in pool {pool['name']}, since a name must match exactly: {pairs}.")
+    return pool

@@ -31,7 +31,7 @@ class List(Listing):
 
 
 class Show(Record):
-    """Show a provider with all that it has.
+    """Show a provider with all that it has, and the consumers that hold any of it.
 
     Example: placement provider show compute-1:numa0
     """
@@ -39,6 +39,7 @@ class Show(Record):
     columns = (
         *List.columns,
         *("reason", "last_seen", "waiting", "inventories", "traits", "aggregates", "cpus"),
+        *("enabled", "consumers"),
     )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -46,7 +47,9 @@ class Show(Record):
 
     def record(self, arguments: argparse.Namespace) -> Row:
         found = lookup.provider(self.client, arguments.provider)
-        return {**found.provider["status"], **summary(found)}
+        held = self.client.get_provider_allocations(found.uuid)["allocations"]
+        consumers = {uuid: each["resources"] for uuid, each in held.items()}
+        return {**found.provider["status"], **summary(found), "consumers": consumers}
 
 
 class Set(FleetCommand):

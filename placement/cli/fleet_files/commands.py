@@ -4,11 +4,14 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from placement.cli.connection import ClientCommand
 from placement.cli.terminal import progress
 from placement.model.errors import Invalid
+
+if TYPE_CHECKING:
+    from placement.client import shapes
 
 _APPLY_SECONDS = 600
 _REFUSALS = (400, 409, 413)
@@ -60,13 +63,15 @@ class Apply(ClientCommand):
         from placement.cli.fleet_files import report
 
         try:
-            changes = self._apply(parsed_args)
+            applied = self._apply(parsed_args)
         except Invalid as error:
             raise Invalid(f"{parsed_args.file}: {error}") from None
-        for line in report.lines(changes, dry_run=parsed_args.dry_run):
+        for line in report.overruled_lines(applied["overruled"]):
+            self.warn(line)
+        for line in report.lines(applied["changes"], dry_run=parsed_args.dry_run):
             print(line, file=self.app.stdout)
 
-    def _apply(self, arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    def _apply(self, arguments: argparse.Namespace) -> "shapes.Applied":
         from placement.cli.fleet_files.reading import FleetFile
         from placement.client.errors import ApiError
 
@@ -76,7 +81,7 @@ class Apply(ClientCommand):
         client = self.client.with_options(timeout=arguments.timeout or _APPLY_SECONDS)
         try:
             with _busy("Comparing" if arguments.dry_run else "Applying", self.app.stderr):
-                return client.apply_fleet(file.body, dry_run=arguments.dry_run)
+                return client.apply(file.body, dry_run=arguments.dry_run)
         except ApiError as error:
             if error.status not in _REFUSALS:
                 raise

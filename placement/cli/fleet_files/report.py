@@ -11,17 +11,8 @@ from placement.model.applying import HOST, Action
 
 
 def lines(changes: Sequence[Mapping[str, Any]], *, dry_run: bool) -> Iterator[str]:
-    """Yield the report's lines. Hosts that change in the same way share one entry."""
-    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for change in changes:
-        host, name = change["host"] or "", change["name"]
-        if names.is_listable(host) and host in name:
-            label = names.template(name, host)
-        else:
-            label, host = name.replace("$", "$$"), ""
-        alike[change["action"], change["kind"], label, *change["details"]].append(host)
-    for (action, kind, label, *details), hosts in alike.items():
-        name = Template(label).substitute({HOST: names.folded(hosts)})
+    """Yield the report's lines."""
+    for action, kind, name, details in _folded(changes):
         yield f"{'+' if action == Action.CREATE else '~'} {kind} {one_line(name)}"
         if dry_run or action == Action.UPDATE:
             yield from (f"    {one_line(detail)}" for detail in details)
@@ -33,3 +24,23 @@ def lines(changes: Sequence[Mapping[str, Any]], *, dry_run: bool) -> Iterator[st
         yield f"Would create {created:,} and change {updated:,}. Nothing was written."
     else:
         yield f"Created {created:,} and changed {updated:,}."
+
+
+def overruled_lines(notes: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """Yield a line for each provider of which the file says what its agent contradicts."""
+    for _, _, name, details in _folded(notes):
+        yield f"{name} is reported by an agent. {'; '.join(details)}."
+
+
+def _folded(changes: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, str, str, list[str]]]:
+    """Yield each change's action, kind, name and details. Hosts that change alike share one."""
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for change in changes:
+        host, name = change["host"] or "", change["name"]
+        if names.is_listable(host) and host in name:
+            label = names.template(name, host)
+        else:
+            label, host = name.replace("$", "$$"), ""
+        alike[change["action"], change["kind"], label, *change["details"]].append(host)
+    for (action, kind, label, *details), hosts in alike.items():
+        yield action, kind, Template(label).substitute({HOST: names.folded(hosts)}), details

@@ -16,6 +16,7 @@ from placement.cli.fleet_files.reading import INVENTORY_KEYS, POOL_KEYS
 from placement.model.applying import uuid_of
 from placement.model.pools import aggregate_of
 from placement.model.providers import Inventory
+from placement.model.states import MISSING
 
 Json = Mapping[str, Any]
 
@@ -72,16 +73,19 @@ def _body(tree: Json, uuids: bool) -> str:
 
 def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
     """Yield one provider's lines, leaving out the aggregate that its pool implies."""
-    yield "inventories:" if provider["inventories"] else "inventories: {}"
-    for name, fields in sorted(provider["inventories"].items()):
-        yield f"  {name}: {_inventory(*[fields[key] for key in INVENTORY_KEYS])}"
+    status = provider["status"]
+    # A file cannot say that hardware is missing, so in a new service it would be on offer.
+    is_present = status["state"] != MISSING
+    if is_present:
+        yield "inventories:" if provider["inventories"] else "inventories: {}"
+        for name, fields in sorted(provider["inventories"].items()):
+            yield f"  {name}: {_inventory(*[fields[key] for key in INVENTORY_KEYS])}"
     yield f"traits: [{', '.join(sorted(provider['traits']))}]"
     yield f"aggregates: [{', '.join(sorted(set(provider['aggregates']) - {implied_aggregate}))}]"
-    if (cpus := provider["cpus"]) and cpus["cores"]:
+    if is_present and (cpus := provider["cpus"]) and cpus["cores"]:
         yield "cpus:"
         yield f"  cores: {cpus['cores']}"
         yield f"  reserved: {cpus['reserved']}"
-    status = provider["status"]
     if status["reason"] or not status["enabled"]:
         yield f"enabled: {_yaml_scalar(status['enabled'])}"
     if status["reason"]:

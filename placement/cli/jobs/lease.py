@@ -4,6 +4,7 @@ import contextlib
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
 
 import psutil
 
@@ -18,7 +19,9 @@ from placement.client import (
     shapes,
 )
 from placement.model.cpus import parse_cpu_list
-from placement.model.errors import PlacementError
+from placement.model.errors import PlacementError, SetupError
+
+T = TypeVar("T")
 
 _CONSUMER_TYPE = "JOB"
 _RENEWALS_PER_TTL = 4
@@ -30,6 +33,7 @@ class Lease:
     def __init__(self, client: Client, ttl: int, warn: Callable[[object], None]) -> None:
         self.consumer = str(uuid.uuid4())
         self.cpus: frozenset[int] = frozenset()
+        self.pci_addresses: set[str] = set()
         self.deadlines = Deadlines.shared()
         self.loss_reason = "The lease was not renewed in time."
         self._client = client
@@ -59,7 +63,10 @@ class Lease:
             raise
         try:
             (placement,) = answer["placements"]
+            if "pci_addresses" not in placement:
+                raise SetupError("The service is older than this command. Upgrade it first.")
             self.cpus = _cpu_ids(placement.get("cpus", {}))
+            self.pci_addresses = of_all_groups(placement["pci_addresses"])
             yield placement
         finally:
             self._release()
@@ -82,11 +89,13 @@ class Lease:
                     self._warn(f"Cannot renew the lease, and will keep trying. {error}")
                 pause = self._interval / _TRIES_PER_INTERVAL
             else:
-                if self.cpus <= _cpu_ids(held["cpus"]):
+                if not self.cpus <= _cpu_ids(held["cpus"]):
+                    self._lose("The claim was rewritten, and has lost its CPUs.", on_loss)
+                elif not self.pci_addresses <= of_all_groups(held["pci_addresses"]):
+                    self._lose("The claim was rewritten, and has lost its devices.", on_loss)
+                else:
                     self.deadlines.extend(requested_at, self._ttl)
                     pause = self._interval
-                else:
-                    self._lose("The claim was rewritten, and has lost its CPUs.", on_loss)
 
     def _lose(self, why: str, on_loss: Callable[[], None]) -> None:
         if not self._ended.is_set():
@@ -108,6 +117,10 @@ class Lease:
         """Return a client that waits for an answer no longer than one renewal interval."""
         timeout = min(self._client.timeout, self._interval)
         return self._client.with_options(timeout=timeout, retries=Retries(attempts))
+
+
+def of_all_groups(by_group: Mapping[str, list[T]]) -> set[T]:
+    return {each for items in by_group.values() for each in items}
 
 
 def _cpu_ids(cpu_lists: Mapping[str, str]) -> frozenset[int]:

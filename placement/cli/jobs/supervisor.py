@@ -8,9 +8,9 @@ from collections.abc import Callable, Set
 
 import orjson
 
-from placement.cli.jobs import keeper, processes
+from placement.cli.jobs import devices, keeper, memory, processes
 from placement.cli.jobs.keeper import Job, Keeper
-from placement.cli.jobs.lease import Lease
+from placement.cli.jobs.lease import Lease, of_all_groups
 from placement.client import shapes
 from placement.model.cpus import PCPU, format_cpu_list
 from placement.model.errors import PlacementError
@@ -19,8 +19,18 @@ _SENT_BY_KERNEL = 0x80  # SI_KERNEL
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 
 
-def job_for(command: list[str], lease: Lease, placement: shapes.Placement) -> Job:
-    """Return the job to run: the command, its CPUs, and variables that describe the claim."""
+def job_for(
+    command: list[str],
+    lease: Lease,
+    placement: shapes.Placement,
+    tree: shapes.Tree,
+    confine: bool,
+    warn: Callable[[object], None],
+) -> Job:
+    """Return the job to run: the command, its CPUs, and variables that describe the claim.
+
+    With `confine`, this process binds its own memory, which the command then inherits.
+    """
     host = placement["host"]["name"]
     claimed = sum(each["resources"].get(PCPU, 0) for each in placement["allocations"].values())
     if len(lease.cpus) < claimed:
@@ -35,8 +45,14 @@ def job_for(command: list[str], lease: Lease, placement: shapes.Placement) -> Jo
         "PLACEMENT_HOST": host,
         "PLACEMENT_CPUS": format_cpu_list(lease.cpus),
         "PLACEMENT_ALLOCATIONS": orjson.dumps(placement["allocations"]).decode(),
+        "PLACEMENT_NUMA_NODES": format_cpu_list(of_all_groups(placement["numa_node_ids"])),
+        "PLACEMENT_PCI_ADDRESSES": ",".join(sorted(lease.pci_addresses)),
     }
-    return Job(command, os.environ | claim, lease.cpus)
+    claimed_parts = tree["providers"], placement["allocations"]
+    environment = devices.with_visible_gpus(os.environ | claim, *claimed_parts, confine, warn)
+    if confine and (node_ids := memory.claimed_nodes(*claimed_parts)):
+        memory.bind(node_ids)
+    return Job(command, environment, lease.cpus)
 
 
 def _require_usable(cpus: Set[int]) -> None:

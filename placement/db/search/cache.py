@@ -21,6 +21,7 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, batches
 from placement.db.sql.dialects import as_real, as_text
 from placement.db.tables import inventories, providers, trees
+from placement.model.hardware import NOWHERE, locate
 from placement.model.names import NUMA_ROOT
 from placement.model.trees import InventoryState, ProviderNode, Tree
 
@@ -43,6 +44,7 @@ PROVIDER_ROWS = sa.select(
     concatenated(
         inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"
     ),
+    providers.c.reported_name,
     sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 )
 _OF_TREES = Prepared(PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
@@ -168,7 +170,7 @@ def trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
         children[row[3]].append(row)
 
     def descend(row: Any, parent: ProviderNode | None) -> Iterator[ProviderNode]:
-        own_id, uuid, name, _, root_id, traits, aggregates, inventory_text, _ = row
+        own_id, uuid, name, _, root_id, traits, aggregates, inventory_text, reported_name, _ = row
         provider = ProviderNode(
             id=own_id,
             uuid=uuid,
@@ -179,6 +181,7 @@ def trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
             traits=_parse_names(traits),
             aggregates=_parse_names(aggregates),
             inventories=_parse_inventories(inventory_text),
+            location=locate(reported_name or name, parent.location) if parent else NOWHERE,
         )
         yield provider
         for child in children.get(own_id, ()):

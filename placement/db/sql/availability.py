@@ -1,16 +1,18 @@
-"""Which providers are withheld: those that are disabled or down, and all beneath them.
+"""Which providers are withheld: those that are disabled, down or missing, and all beneath them.
 
 There are two cases. A withheld root rules out its whole tree, which one look-up tells. A non-root
-that is disabled or down rules out its subtree, which takes a recursive CTE.
+that is out of service rules out its subtree, which takes a recursive CTE.
 """
 
 import sqlalchemy as sa
 
 from placement.db.sql.conditions import Condition, Id, probe
 from placement.db.sql.dialects import NOW_MS
-from placement.db.tables import provider_states, providers
+from placement.db.tables import cpus, provider_states, providers
 
 _state = provider_states.alias("state")
+# The row of an offline CPU is kept for its return, but is shown only while a consumer holds it.
+CPU_IS_LISTED = (cpus.c.missing == sa.false()) | cpus.c.consumer_id.is_not(None)
 
 
 def is_down(state: sa.FromClause) -> Condition:
@@ -18,21 +20,22 @@ def is_down(state: sa.FromClause) -> Condition:
     return state.c.alive_until <= NOW_MS
 
 
-def is_disabled_or_down(state: sa.FromClause) -> Condition:
-    return (state.c.enabled == sa.false()) | is_down(state)
+def is_out_of_service(state: sa.FromClause) -> Condition:
+    """Return the condition that a row of `provider_states` is disabled, down or missing."""
+    return (state.c.enabled == sa.false()) | is_down(state) | (state.c.missing == sa.true())
 
 
 def root_is_offered(root_id: Id) -> Condition:
-    """Return the condition that the root is neither disabled nor down."""
-    return ~probe(_state, _state.c.provider_id == root_id, is_disabled_or_down(_state))
+    """Return the condition that the root is in service."""
+    return ~probe(_state, _state.c.provider_id == root_id, is_out_of_service(_state))
 
 
-_NON_ROOT_DISABLED_OR_DOWN = (_state.c.is_root == sa.false(), is_disabled_or_down(_state))
+_NON_ROOT_OUT_OF_SERVICE = (_state.c.is_root == sa.false(), is_out_of_service(_state))
 # Some provider has a state. Asking for each value of `is_root` turns a scan into index look-ups.
 ANY_STATE = sa.or_(*(probe(_state, _state.c.is_root == each) for each in (sa.true(), sa.false())))
-ANY_NON_ROOT_WITHHELD = probe(_state, *_NON_ROOT_DISABLED_OR_DOWN)
+ANY_NON_ROOT_WITHHELD = probe(_state, *_NON_ROOT_OUT_OF_SERVICE)
 
-_seeds = sa.select(_state.c.provider_id.label("id")).where(*_NON_ROOT_DISABLED_OR_DOWN)
+_seeds = sa.select(_state.c.provider_id.label("id")).where(*_NON_ROOT_OUT_OF_SERVICE)
 _withheld = _seeds.cte("withheld", recursive=True)
 _child = providers.alias("child")
 _withheld = _withheld.union(sa.select(_child.c.id).where(_child.c.parent_id == _withheld.c.id))
@@ -41,10 +44,10 @@ _WITHHELD_NON_ROOTS = sa.select(_withheld.c.id)
 
 
 def non_root_is_offered(provider_id: Id) -> Condition:
-    """Return the condition that no non-root at or above the provider is disabled or down."""
+    """Return the condition that no non-root at or above the provider is out of service."""
     return provider_id.not_in(_WITHHELD_NON_ROOTS)
 
 
 def withheld_non_roots(connection: sa.Connection) -> frozenset[int]:
-    """Return the ids of the non-roots that are disabled or down, and of all beneath them."""
+    """Return the ids of the non-roots that are out of service, and of all beneath them."""
     return frozenset(connection.scalars(_WITHHELD_NON_ROOTS))

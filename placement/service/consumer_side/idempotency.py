@@ -72,7 +72,7 @@ def replay(database: Database, request: ScheduleRequest) -> list[Placement] | No
             f"consumers: {listed(rows)} already holds allocations, and the others do not. "
             "Release the first, or send only the others."
         )
-    return [_from_stored_form(rows[uuid].placement) for uuid in uuids]
+    return [from_stored_form(rows[uuid].placement) for uuid in uuids]
 
 
 def _stored_form(placement: Placement) -> str:
@@ -80,7 +80,7 @@ def _stored_form(placement: Placement) -> str:
     return orjson.dumps({key: getattr(placement, key) for key in _STORED_FIELDS}).decode()
 
 
-def _from_stored_form(text: str) -> Placement:
+def from_stored_form(text: str) -> Placement:
     stored = orjson.loads(text)
     return Placement(**{key: stored[key] for key in _STORED_FIELDS})
 

@@ -21,8 +21,11 @@ from placement.model.claims import (
     Usage,
 )
 from placement.model.errors import Invalid, NotFound
+from placement.model.hardware import Location, Locations
 from placement.model.names import SHARES_VIA_AGGREGATE, canonical_uuid
 from placement.service import cpu_ids
+from placement.service.consumer_side.idempotency import from_stored_form
+from placement.service.reads.locations import locations_of
 from placement.service.reads.providers import provider_rows
 
 _root = providers.alias("root")
@@ -127,29 +130,31 @@ def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[con
         yield sa.func.coalesce(consumers.c.consumer_type, UNKNOWN_TYPE) == query.consumer_type
     if query.older_than is not None:
         yield consumers.c.created_at <= clock.now() - timedelta(seconds=query.older_than)
+    holders = sa.select(allocations.c.consumer_id)
     if query.host is not None:
-        members = sa.select(providers.c.id).where(
-            providers.c.root_id == _root_id(connection, query.host)
-        )
-        on_host = sa.select(allocations.c.consumer_id).where(allocations.c.provider_id.in_(members))
-        yield consumers.c.id.in_(on_host)
+        root_id = _find_provider(connection, "host", query.host).root_id
+        members = sa.select(providers.c.id).where(providers.c.root_id == root_id)
+        yield consumers.c.id.in_(holders.where(allocations.c.provider_id.in_(members)))
+    if query.provider is not None:
+        provider_id = _find_provider(connection, "provider", query.provider).id
+        yield consumers.c.id.in_(holders.where(allocations.c.provider_id == provider_id))
 
 
-def _root_id(connection: sa.Connection, host: str) -> int:
-    """Return the root id of the provider whose uuid, or else whose name, is `host`."""
-    for named in (providers.c.uuid == (canonical_uuid(host) or ""), providers.c.name == host):
-        if root_id := connection.scalar(sa.select(providers.c.root_id).where(named)):
-            return int(root_id)
-    raise Invalid(f"host: no provider has the name or uuid {host}.")
+def _find_provider(connection: sa.Connection, key: str, word: str) -> Any:
+    """Return the id and root id of the provider whose uuid, or else whose name, is `word`."""
+    for named in (providers.c.uuid == (canonical_uuid(word) or ""), providers.c.name == word):
+        if row := connection.execute(sa.select(*providers.c["id", "root_id"]).where(named)).first():
+            return row
+    raise Invalid(f"{key}: no provider has the name or uuid {word}.")
 
 
 def _load(
     connection: sa.Connection, clauses: list[conditions.Condition], size: int
 ) -> list[Consumer]:
-    """Return the first `size` consumers that match, with their allocations, hosts and CPU ids."""
-    page = sa.select(consumers.c.id, *consumers.c[tuple(_COLUMNS)]).where(*clauses)
+    """Return the first `size` consumers that match, with their allocations and where they lie."""
+    page = sa.select(consumers.c.id, *consumers.c[(*_COLUMNS, "placement")]).where(*clauses)
     rows = connection.execute(page.order_by(consumers.c.uuid).limit(size)).all()
-    found = {row[0]: _consumer(dict(zip(_COLUMNS, row[1:], strict=True))) for row in rows}
+    found = {row[0]: _consumer(dict(zip(_COLUMNS, row[1:-1], strict=True))) for row in rows}
     on_hosts = rows_for(connection, _HELD_ON_HOSTS, found)
     for owner, name, amount, uuid, root_uuid, root_name, is_sharing in on_hosts:
         found[owner].allocations.setdefault(uuid, {})[name] = amount
@@ -159,7 +164,14 @@ def _load(
     for consumer in found.values():
         for uuid, cores in held.get(consumer.uuid, {}).items():
             consumer.cpus[uuid] = [cpu for core in cores for cpu in core]
-    return list(found.values())
+    locations = locations_of(connection, {u for each in found.values() for u in each.allocations})
+    return [_located(found[row.id], row.placement, locations) for row in rows]
+
+
+def _located(consumer: Consumer, placement: str | None, by_uuid: dict[str, Location]) -> Consumer:
+    """Return the consumer with its locations. Unless /schedule placed it, it is one group."""
+    groups = from_stored_form(placement).shares if placement else {"": consumer.allocations}
+    return dataclasses.replace(consumer, locations=Locations.by_group(groups, by_uuid))
 
 
 def _consumer(values: dict[str, Any]) -> Consumer:

@@ -50,6 +50,7 @@ from placement.model.trees import ProviderNode
 from placement.service import cpu_ids
 from placement.service.consumer_side import claims, explain, idempotency
 from placement.service.reads import catalog
+from placement.service.reads.locations import locations_of
 from placement.service.reads.pools import topology_policies
 
 _RETRY_SECONDS = 30
@@ -84,12 +85,12 @@ def claim(
     deadline = time.monotonic() + _RETRY_SECONDS
     while time.monotonic() < deadline:
         if earlier := idempotency.replay(database, request):
-            return database.read_autocommit(_with_cpu_ids, earlier)
+            return database.read_autocommit(_completed, earlier)
         outcome = database.read_autocommit(choose, cache, settings, request)
         if not outcome.is_complete:
             # It may have been this very request, sent twice, that took the last room.
             if earlier := idempotency.replay(database, request):
-                return database.read_autocommit(_with_cpu_ids, earlier)
+                return database.read_autocommit(_completed, earlier)
             why = database.read_autocommit(explain_refusal, cache, settings, request, outcome)
             raise NoFit(why)
         try:
@@ -193,6 +194,7 @@ def _placement_of(ranked: RankedPlan) -> Placement:
     for name, split in plan.splits.items():
         for inventory, amount in split.items():
             shares[name].setdefault(inventory.provider.uuid, {})[inventory.resource_class] = amount
+    providers = (inventory.provider for split in plan.splits.values() for inventory in split)
     return Placement(
         plan.root.uuid,
         plan.root.name,
@@ -200,7 +202,7 @@ def _placement_of(ranked: RankedPlan) -> Placement:
         {name: [each.uuid for each in used] for name, used in plan.numa_nodes.items()},
         sorted(set(plan.preferred_met)),
         ranked.rank.score,
-    )
+    ).located({each.uuid: each.location for each in providers})
 
 
 def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) -> Claim:
@@ -234,6 +236,12 @@ def _require_unchanged(connection: sa.Connection, ranked_plans: Sequence[RankedP
 def _chosen_for(provider: ProviderNode) -> object:
     """Return what a choice relies on in a provider, apart from the room that the claim checks."""
     return provider.lineage, provider.traits, provider.aggregates
+
+
+def _completed(connection: sa.Connection, stored: list[Placement]) -> list[Placement]:
+    """Return stored placements with what is not stored with them: CPU ids and locations."""
+    locations = locations_of(connection, {uuid for each in stored for uuid in each.allocations})
+    return [each.located(locations) for each in _with_cpu_ids(connection, stored)]
 
 
 def _with_cpu_ids(connection: sa.Connection, placements: list[Placement]) -> list[Placement]:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import provider_aggregates as members
 from placement.model.providers import NameList
-from placement.service.provider_side import generations, pools, sharing
+from placement.service.provider_side import export_states, generations, pools, sharing
 from placement.service.reads.providers import aggregates_of
 
 
@@ -27,6 +27,7 @@ def replace(
     own = members.c.provider_id == provider.id
     deletion = sa.delete(members).where(own, members.c.aggregate.in_(KEYS))
     run_for(connection, deletion, present - set(wanted))
+    export_states.follow_aggregates(connection, present ^ set(wanted))
     if expected_generation is not None:
         provider = generations.advance(connection, provider)
     return NameList(provider.generation, list(wanted), provider.modified_at)

@@ -1,12 +1,14 @@
 """Writing which CPUs a provider has."""
 
+import dataclasses
 from collections.abc import Sequence, Set
 
 import sqlalchemy as sa
 
 from placement.db.tables import allocations, cpus, inventories, providers
+from placement.model.applying import Cpus
 from placement.model.cpus import PCPU, Core, CpuTopology, format_cpu_list
-from placement.model.errors import Conflict, CpusInUse, Invalid
+from placement.model.errors import Conflict, CpusInUse
 from placement.model.providers import Provider
 from placement.service import cpu_ids, scope
 from placement.service.provider_side import generations
@@ -23,35 +25,46 @@ def replace(
 
     Claims keep their ids, and those that had none get some. With no cores it records no ids.
     """
-    core_of = {cpu: min(core) for core in cores for cpu in core}
-    if len(core_of) < sum(map(len, cores)):
-        raise Invalid("cores: a CPU is listed twice.")
-    if unknown := reserved - core_of.keys():
-        raise Invalid(f"reserved: CPUs {format_cpu_list(unknown)} are in no core.")
+    wanted = Cpus.checked(cores, reserved)
     provider = generations.lock(connection, uuid, expected_generation)
     scope.require_provider(connection, uuid)
-    own = cpus.c.provider_id == provider.id
-    rows = connection.execute(sa.select(cpus).where(own)).all()
-    wanted = {(cpu, core, cpu in reserved) for cpu, core in core_of.items()}
-    if wanted != {(row.cpu, row.core, row.reserved) for row in rows}:
-        holders = {row.cpu: row.consumer_id for row in rows if row.consumer_id}
-        if lost := holders.keys() - (core_of.keys() - reserved):
-            raise CpusInUse(
-                f"CPUs {format_cpu_list(lost)} of provider {uuid} are claimed, so they cannot go "
-                "or become reserved. Release their consumers first."
-            )
-        connection.execute(sa.delete(cpus).where(own))
-        new = [
-            {"cpu": cpu, "core": core, "reserved": is_reserved, "consumer_id": holders.get(cpu)}
-            for cpu, core, is_reserved in sorted(wanted)
-        ]
-        if new:
-            connection.execute(sa.insert(cpus).values(provider_id=provider.id), new)
+    rows = connection.execute(sa.select(cpus).where(cpus.c.provider_id == provider.id)).all()
+    present = Cpus.of_rows(rows)
+    # Only the agent's report brings an offline CPU back.
+    wanted = dataclasses.replace(wanted, missing=present.missing & wanted.ids)
+    if wanted != present:
+        store(connection, provider, wanted)
         require_distinct(connection, provider.root_id)
         require_enough(connection, provider)
-        _assign_to_existing_claims(connection, provider)
+        assign_to_existing_claims(connection, provider)
         generations.advance(connection, provider)
     return cpu_ids.topology(connection, uuid)
+
+
+def store(connection: sa.Connection, provider: Provider, wanted: Cpus) -> None:
+    """Replace a locked provider's CPUs, each with its holder, or raise CpusInUse."""
+    own = cpus.c.provider_id == provider.id
+    held = sa.select(cpus.c.cpu, cpus.c.consumer_id).where(own, cpus.c.consumer_id.is_not(None))
+    holders: dict[int, int] = dict(map(tuple, connection.execute(held)))
+    if lost := holders.keys() - (wanted.ids - wanted.reserved):
+        raise CpusInUse(
+            f"CPUs {format_cpu_list(lost)} of provider {provider.uuid} are claimed, so they cannot "
+            "go or become reserved. Release their consumers first."
+        )
+    connection.execute(sa.delete(cpus).where(own))
+    rows = [
+        {
+            "cpu": cpu,
+            "core": core[0],
+            "reserved": cpu in wanted.reserved,
+            "missing": cpu in wanted.missing,
+            "consumer_id": holders.get(cpu),
+        }
+        for core in wanted.cores
+        for cpu in core
+    ]
+    if rows:
+        connection.execute(sa.insert(cpus).values(provider_id=provider.id), rows)
 
 
 def require_distinct(connection: sa.Connection, root_id: int) -> None:
@@ -69,20 +82,19 @@ def require_distinct(connection: sa.Connection, root_id: int) -> None:
 
 def require_enough(connection: sa.Connection, provider: Provider) -> None:
     """Raise Conflict if the provider records CPU ids, but too few for its PCPU capacity."""
-    reserved = connection.scalars(
-        sa.select(cpus.c.reserved).where(cpus.c.provider_id == provider.id)
-    )
-    flags = list(reserved)
+    rows = sa.select(cpus.c.reserved, cpus.c.missing).where(cpus.c.provider_id == provider.id)
+    flags = [any(row) for row in connection.execute(rows)]
     own = inventories.c.provider_id == provider.id, inventories.c.resource_class == PCPU
     capacity = connection.scalar(sa.select(inventories.c.capacity).where(*own)) if flags else None
     if capacity and capacity > flags.count(False):
         raise Conflict(
             f"Provider {provider.uuid} would have a {PCPU} capacity of {capacity}, but only "
-            f"{flags.count(False)} CPU ids that are not reserved."
+            f"{flags.count(False)} CPU ids that are online and not reserved."
         )
 
 
-def _assign_to_existing_claims(connection: sa.Connection, provider: Provider) -> None:
+def assign_to_existing_claims(connection: sa.Connection, provider: Provider) -> None:
+    """Give CPU ids to those of the provider's PCPU allocations that have none."""
     claimed = sa.select(allocations.c.consumer_id, allocations.c.amount).where(
         allocations.c.provider_id == provider.id, allocations.c.resource_class == PCPU
     )

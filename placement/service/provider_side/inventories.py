@@ -18,7 +18,8 @@ from placement.model.errors import (
     listed,
 )
 from placement.model.providers import Inventories, Inventory, Provider
-from placement.service.provider_side import cpus, generations, sharing
+from placement.service import scope
+from placement.service.provider_side import cpus, generations, records, sharing
 from placement.service.reads import catalog
 from placement.service.reads.providers import inventories_of
 
@@ -80,11 +81,15 @@ def store(connection: sa.Connection, provider: Provider, wanted: Mapping[str, In
             new.append(values | {"resource_class": name, "used": 0, "created_at": now})
         elif inventory != present[name]:
             changed.append(values | {"provider": provider.id, "name": name, "updated_at": now})
+    scope.require_export_classes(
+        connection, provider, (n for n in wanted if wanted[n] != present.get(n))
+    )
     if new:
         derived = sharing.derived_columns(connection, provider)
         connection.execute(sa.insert(inventories), [row | derived for row in new])
     if changed:
         connection.execute(_UPDATE, changed)
+    records.update_capacities(connection, [provider.id])
     if PCPU in wanted:
         cpus.require_enough(connection, provider)
 
@@ -98,6 +103,7 @@ def keep_only(
     """Delete a locked provider's inventories except `kept`, or raise `refusal` if one is in use."""
     used = inventories_of(connection, provider.uuid).used
     removed = [name for name in used if name not in kept]
+    scope.require_export_classes(connection, provider, removed)
     if in_use := [name for name in removed if used[name]]:
         raise refusal(
             f"Inventory for '{listed(in_use)}' on resource provider '{provider.uuid}' in use. "

@@ -106,6 +106,11 @@ def with_pool_aggregate(
     return list(dict.fromkeys([*wanted, *([own] if own else [])]))
 
 
+def host_row(host: str, pool: str) -> dict[str, str]:
+    """Return the row of `pool_hosts` for one name in a pool's host list."""
+    return {"host": host, "pool": pool, "short_name": hostlists.short_name(host)}
+
+
 def _aggregate_of_host(connection: sa.Connection, provider: Provider) -> str | None:
     if provider.parent_uuid is not None:
         return None
@@ -123,7 +128,7 @@ def _set_hosts(connection: sa.Connection, name: str, wanted: set[str]) -> None:
         raise PoolConflict(f"hosts: a host is in one pool at most. Already in another: {named}.")
     run_for(connection, sa.delete(pool_hosts).where(pool_hosts.c.host.in_(KEYS)), removed)
     if added:
-        connection.execute(sa.insert(pool_hosts), [{"host": host, "pool": name} for host in added])
+        connection.execute(sa.insert(pool_hosts), [host_row(host, name) for host in added])
 
     locks.lock_trees(connection, _roots_named(connection, [*added, *removed]))
     joining, leaving = _roots_named(connection, added), _roots_named(connection, removed)

@@ -26,6 +26,13 @@ from placement.service.reads.providers import get_provider
 
 # The tables whose rows belong to one provider and carry its root.
 _TABLES_WITH_ROOT_ID = (tables.inventories, tables.provider_traits, tables.provider_aggregates)
+_OTHER_OWNED_TABLES = (
+    tables.provider_states,
+    tables.trait_history,
+    tables.cpus,
+    tables.reports,
+    tables.export_names,
+)
 
 
 class Keep(enum.Enum):
@@ -142,7 +149,7 @@ def delete_tree(connection: sa.Connection, root: Provider) -> int:
 
 
 def _delete_rows(connection: sa.Connection, ids: list[int]) -> None:
-    for table in (*_TABLES_WITH_ROOT_ID, tables.provider_states, tables.trait_history, tables.cpus):
+    for table in (*_TABLES_WITH_ROOT_ID, *_OTHER_OWNED_TABLES):
         run_for(connection, sa.delete(table).where(table.c.provider_id.in_(KEYS)), ids)
     for table in (trees, providers):
         run_for(connection, sa.delete(table).where(table.c.id.in_(KEYS)), ids)

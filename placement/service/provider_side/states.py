@@ -1,5 +1,6 @@
 """Writing status and heartbeats. Neither bumps a generation or outdates a cached tree."""
 
+import itertools
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,22 +9,26 @@ from placement.db.sql import availability
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
 from placement.model.errors import HeartbeatConflict, ProviderNotFound
+from placement.model.reports import OLDER_REPORTER_PREFIX, REPORTER_PREFIX
 from placement.model.states import Status
 from placement.service import scope
-from placement.service.reads.providers import status_of
+from placement.service.provider_side import records
+from placement.service.reads.providers import get_provider, status_of
 
 _NAMED = providers.c.uuid == sa.bindparam("provider")
 _CHANGE = sa.update(provider_states).where(
     provider_states.c.provider_id == sa.select(providers.c.id).where(_NAMED).scalar_subquery()
 )
-_BEAT = _CHANGE.where(
-    (provider_states.c.reporter == sa.bindparam("sender"))
-    | provider_states.c.reporter.is_(None)
-    | availability.is_down(provider_states)
-).values(
+_TAKE_OVER = _CHANGE.values(
     reporter=sa.bindparam("sender"),
     last_seen=NOW_MS,
     alive_until=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger),
+)
+_BEAT = _TAKE_OVER.where(provider_states.c.reporter == sa.bindparam("sender"))
+_BEAT_IF_FREE = _TAKE_OVER.where(
+    provider_states.c.reporter.in_([sa.bindparam("sender"), sa.bindparam("same_machine")])
+    | provider_states.c.reporter.is_(None)
+    | availability.is_down(provider_states)
 )
 
 
@@ -42,7 +47,7 @@ def record_heartbeat(
 ) -> None:
     """Record a heartbeat, which keeps the provider up for `ttl_seconds`.
 
-    It takes one UPDATE, except for a provider's first heartbeat. It raises HeartbeatConflict while
+    It takes one UPDATE, except for a reporter's first heartbeat. It raises HeartbeatConflict while
     another reporter keeps the provider alive.
     """
     values = {
@@ -55,12 +60,24 @@ def record_heartbeat(
     if connection.execute(_BEAT, values).rowcount:
         return
     state = _ensure_row(connection, uuid)
-    if not connection.execute(_BEAT, values).rowcount:
+    values["same_machine"] = _other_release_of(reporter)
+    if not connection.execute(_BEAT_IF_FREE, values).rowcount:
         raise HeartbeatConflict(
             f"Provider {uuid} is kept alive by the reporter '{state and state.reporter}'. "
             "Two machines may have the same name. Another reporter can take over once that "
             "heartbeat has run out or is deleted."
         )
+    if reporter.startswith(OLDER_REPORTER_PREFIX):
+        # Such an agent cannot say that hardware is back, so nothing may stay withdrawn.
+        records.forget(connection, get_provider(connection, uuid).id)
+
+
+def _other_release_of(reporter: str) -> str:
+    """Return the name that the same machine has under the other kind of agent, or `reporter`."""
+    for own, other in itertools.permutations([REPORTER_PREFIX, OLDER_REPORTER_PREFIX]):
+        if reporter.startswith(own):
+            return other + reporter.removeprefix(own)
+    return reporter
 
 
 def stop_monitoring(connection: sa.Connection, uuid: str) -> None:

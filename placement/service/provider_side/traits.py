@@ -13,6 +13,7 @@ from placement.model.names import MAX_NAME_LENGTH, SHARES_VIA_AGGREGATE
 from placement.model.providers import CatalogEntry, NameList, Provider
 from placement.model.settings import TraitSettings
 from placement.model.trait_changes import Author
+from placement.service import scope
 from placement.service.provider_side import custom_names, generations, sharing, trait_rules
 from placement.service.reads import catalog
 from placement.service.reads.providers import newest_trait_changes, traits_of
@@ -50,6 +51,7 @@ def replace(
     present = set(traits_of(connection, uuid).names)
     added, removed = wanted - present, present - wanted
     if added or removed:
+        scope.require_export_traits(connection, provider, added, removed)
         catalog.require_known(connection, catalog.TRAITS, added)
         trait_rules.require_allowed(connection, provider, added, removed, settings)
         _store(connection, provider, added, removed)

@@ -1,23 +1,46 @@
 """Reading host pools."""
 
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, provider_aggregates, provider_states, providers
+from placement.model import hostlists
 from placement.model.errors import NotFound
-from placement.model.pools import CpuManagerPolicy, CpuPolicy, Pool, PoolReport
+from placement.model.pools import CpuManagerPolicy, CpuPolicy, HostSettings, Pool, PoolReport
 from placement.model.scheduling import TopologyPolicy
 
-_MOST_WAITING = 1000
+_MOST_HOSTS_SHOWN = 1000
 _member = provider_aggregates
+_MEMBER_COUNT = (
+    sa.select(sa.func.count())
+    .where(_member.c.aggregate == pools.c.aggregate)
+    .scalar_subquery()
+    .label("member_count")
+)
 _ALL = sa.select(pools).order_by(pools.c.name)
+_COUNTED = _ALL.add_columns(_MEMBER_COUNT)
 _OF_HOST = (
-    sa.select(pools, providers.c.id, provider_states.c.waiting)
+    sa.select(pools, _MEMBER_COUNT, provider_states.c.waiting)
     .select_from(pool_hosts.join(pools))
     .outerjoin(providers, (providers.c.name == pool_hosts.c.host) & providers.c.parent_id.is_(None))
     .outerjoin(provider_states)
     .where(pool_hosts.c.host == sa.bindparam("host"))
+)
+_CPU_POLICY = pools.c[tuple(field.name for field in dataclasses.fields(CpuPolicy))]
+_LISTED_AS = (
+    sa.select(*pool_hosts.c["host", "pool", "short_name"], *_CPU_POLICY)
+    .join_from(pool_hosts, pools)
+    .where(pool_hosts.c.short_name.in_(KEYS))
+)
+_HOSTS_IN_NO_POOL = sa.select(providers.c.name).where(
+    providers.c.parent_id.is_(None),
+    ~conditions.probe(pool_hosts, pool_hosts.c.host == providers.c.name),
 )
 _POLICIES = sa.select(*pools.c["name", "aggregate", "topology_policy"])
 
@@ -28,30 +51,33 @@ def all_pools(connection: sa.Connection) -> list[Pool]:
 
 def pool_reports(connection: sa.Connection) -> list[PoolReport]:
     """Return every pool, with how many hosts it names, how many exist, and which are waiting."""
-    return [_report(connection, row) for row in connection.execute(_ALL).all()]
+    return _reports(connection, connection.execute(_COUNTED).all())
+
+
+def pool_report(connection: sa.Connection, name: str) -> PoolReport:
+    rows = connection.execute(_COUNTED.where(pools.c.name == name)).all()
+    if not rows:
+        raise NotFound(f"No such pool: {name}.")
+    return _reports(connection, rows)[0]
 
 
 def pool_reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
-    """Return the report of the pool that names `host`, if any, as it concerns that host alone.
-
-    Every agent asks in every round, so no other host is read.
-    """
+    """Return the report of the pool that names `host`, if any. It lists no other host."""
     return [
         PoolReport(
-            _pool(row),
-            row.host_count,
-            int(row.id is not None),
-            {host: row.waiting} if row.waiting else {},
+            _pool(row), row.host_count, row.member_count, {host: row.waiting} if row.waiting else {}
         )
         for row in connection.execute(_OF_HOST, {"host": host})
     ]
 
 
-def pool_report(connection: sa.Connection, name: str) -> PoolReport:
-    row = connection.execute(_ALL.where(pools.c.name == name)).first()
-    if row is None:
-        raise NotFound(f"No such pool: {name}.")
-    return _report(connection, row)
+def pool_of_host(connection: sa.Connection, host: str) -> HostSettings:
+    """Return a host's pool and CPU policy. Agents ask in every round, so it is one look-up."""
+    rows = rows_for(connection, _LISTED_AS, [hostlists.short_name(host)])
+    if own := next((row for row in rows if row.host == host), None):
+        return HostSettings(own.pool, _cpu_policy(own))
+    similar = {row.host: row.pool for row in rows if hostlists.is_similar(row.host, host)}
+    return HostSettings(similar_hosts=similar)
 
 
 def topology_policies(connection: sa.Connection) -> dict[str, tuple[str, TopologyPolicy | None]]:
@@ -62,28 +88,55 @@ def topology_policies(connection: sa.Connection) -> dict[str, tuple[str, Topolog
     }
 
 
-def _pool(row: Any) -> Pool:
-    cpu = CpuPolicy(
+def _cpu_policy(row: Any) -> CpuPolicy:
+    return CpuPolicy(
         CpuManagerPolicy(row.cpu_manager_policy),
         row.kube_reserved_cpu,
         row.system_reserved_cpu,
         row.reserved_cpus,
     )
-    return Pool(
-        row.name, row.hosts, cpu, row.topology_policy and TopologyPolicy(row.topology_policy)
-    )
 
 
-def _report(connection: sa.Connection, row: Any) -> PoolReport:
-    members = sa.select(sa.func.count()).where(_member.c.aggregate == row.aggregate)
+def _pool(row: Any) -> Pool:
+    topology_policy = row.topology_policy and TopologyPolicy(row.topology_policy)
+    return Pool(row.name, row.hosts, _cpu_policy(row), topology_policy)
+
+
+def _reports(connection: sa.Connection, rows: Sequence[Any]) -> list[PoolReport]:
+    is_any_short = any(row.member_count < row.host_count for row in rows)
+    similar = _similar_hosts(connection) if is_any_short else {}
+    return [
+        PoolReport(
+            _pool(row),
+            row.host_count,
+            row.member_count,
+            _waiting(connection, row.aggregate),
+            dict(sorted(similar.get(row.name, {}).items())[:_MOST_HOSTS_SHOWN]),
+        )
+        for row in rows
+    ]
+
+
+def _waiting(connection: sa.Connection, aggregate: str) -> dict[str, str]:
     waiting = (
         sa.select(providers.c.name, provider_states.c.waiting)
         .select_from(_member.join(providers).join(provider_states))
-        .where(_member.c.aggregate == row.aggregate, provider_states.c.waiting.is_not(None))
+        .where(_member.c.aggregate == aggregate, provider_states.c.waiting.is_not(None))
         .order_by(providers.c.name)
-        .limit(_MOST_WAITING)
+        .limit(_MOST_HOSTS_SHOWN)
     )
-    count = connection.execute(members).scalar_one()
-    return PoolReport(
-        _pool(row), row.host_count, count, dict(map(tuple, connection.execute(waiting)))
-    )
+    return dict(map(tuple, connection.execute(waiting)))
+
+
+def _similar_hosts(connection: sa.Connection) -> dict[str, dict[str, str]]:
+    """Return, by pool, the hosts in no pool that resemble a listed name, each with that name."""
+    by_short_name = defaultdict(list)
+    for host in connection.scalars(_HOSTS_IN_NO_POOL):
+        by_short_name[hostlists.short_name(host)].append(host)
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for row in rows_for(connection, _LISTED_AS, by_short_name):
+        hosts = by_short_name[row.short_name]
+        found[row.pool] |= {
+            each: row.host for each in hosts if hostlists.is_similar(each, row.host)
+        }
+    return found

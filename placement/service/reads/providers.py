@@ -62,7 +62,7 @@ _TRAITS, _AGGREGATES = (
 )
 WITH_STATE = sa.select(
     *providers.c["id", "uuid", "parent_id"],
-    *provider_states.c["enabled", "reason", "reporter", "last_seen", "waiting"],
+    *provider_states.c["enabled", "reason", "reporter", "last_seen", "waiting", "missing"],
     availability.is_down(provider_states).label("is_down"),
 ).outerjoin_from(providers, provider_states)
 _OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
@@ -176,9 +176,11 @@ def _own_status(row: Any) -> Status:
     """Return the status that a row of WITH_STATE gives, whatever lies above the provider."""
     if row.enabled is None:
         return _DEFAULT_STATUS
-    withheld_by = row.uuid if row.is_down or not row.enabled else None
+    withheld_by = row.uuid if row.is_down or row.missing or not row.enabled else None
     if row.last_seen is None:
-        return Status(row.enabled, row.reason, withheld_by=withheld_by)
+        return Status(row.enabled, row.reason, withheld_by=withheld_by, missing=row.missing)
     state = Liveness.DOWN if row.is_down else Liveness.UP
     seen = clock.from_ms(row.last_seen)
-    return Status(row.enabled, row.reason, state, seen, row.reporter, withheld_by, row.waiting)
+    return Status(
+        row.enabled, row.reason, state, seen, row.reporter, withheld_by, row.waiting, row.missing
+    )

@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import orjson
 import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.search.cache import concatenated
-from placement.db.sql import conditions
+from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import as_text
 from placement.db.tables import consumers, cpus, inventories, pool_hosts, pools, providers
@@ -28,9 +29,10 @@ from placement.model.fleet import (
     TreeSummary,
     WholeTree,
 )
+from placement.model.hardware import NOWHERE, DeviceKind, locate
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
-from placement.model.states import Status
+from placement.service.reads.locations import HARDWARE_NAME
 from placement.service.reads.providers import WITH_STATE, effective_status, status_beneath
 
 
@@ -38,6 +40,7 @@ class _Thread(NamedTuple):
     cpu: int
     core: int
     reserved: int
+    missing: int
 
 
 def _listed(*columns: sa.ColumnElement[int]) -> sa.ColumnElement[str]:
@@ -63,20 +66,27 @@ _AMOUNTS = sa.select(*inventories.c["root_id", "resource_class", "capacity", "us
     inventories.c.root_id.in_(KEYS)
 )
 
+_gpu_record = sa.select(tables.reports.c.record).where(
+    tables.reports.c.provider_id == providers.c.id,
+    providers.c.reported_name.contains(f":{DeviceKind.GPU}:"),
+)
 _MEMBERS = WITH_STATE.add_columns(
+    HARDWARE_NAME,
+    _gpu_record.scalar_subquery(),
     *providers.c["name", "generation"],
     concatenated(tables.provider_traits, "trait"),
     concatenated(tables.provider_aggregates, "aggregate"),
 ).where(providers.c.root_id.in_(KEYS))
 _INVENTORIES = sa.select(
-    *inventories.c["provider_id", "resource_class", "used"],
+    *inventories.c["provider_id", "resource_class", "capacity", "used"],
     *inventories.c["total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio"],
 ).where(inventories.c.root_id.in_(KEYS))
 
 # CPUs are read as text, since a row for each CPU is far too slow.
 _own = cpus.c.provider_id == providers.c.id
 _of_trees = providers.c.root_id.in_(KEYS)
-_threads = sa.select(_listed(cpus.c.cpu, cpus.c.core, sa.cast(cpus.c.reserved, sa.Integer)))
+_flags = (sa.cast(each, sa.Integer) for each in cpus.c["reserved", "missing"])
+_threads = sa.select(_listed(cpus.c.cpu, cpus.c.core, *_flags)).where(availability.CPU_IS_LISTED)
 _LAYOUTS = sa.select(providers.c.id, _threads.where(_own).scalar_subquery()).where(_of_trees)
 _holder = sa.select(consumers.c.uuid).where(consumers.c.id == cpus.c.consumer_id)
 _ASSIGNED = (
@@ -120,25 +130,27 @@ def find_whole_trees(
     for row in sorted(rows_for(connection, _MEMBERS, ids), key=lambda row: row[-4]):
         children[row.parent_id].append(row)
 
-    def descend(row: Any, parent_uuid: str | None, above: Status | None) -> Iterator[Member]:
-        own_id, uuid, *_, name, generation, traits, aggregates = row
-        status = status_beneath(row, above)
-        yield Member(
+    def descend(row: Any, parent: Member | None) -> Iterator[Member]:
+        own_id, uuid, *_, hardware_name, record, name, generation, traits, aggregates = row
+        member = Member(
             uuid,
             name,
-            parent_uuid,
+            parent.uuid if parent else None,
             generation,
             inventories_of[own_id],
             _parse_names(traits),
             _parse_names(aggregates),
-            status,
+            status_beneath(row, parent.status if parent else None),
             cpus_of.get(own_id),
+            locate(hardware_name, parent.location) if parent else NOWHERE,
+            orjson.loads(record)["gpu_ids"] if record else (),
         )
+        yield member
         for child in children.get(own_id, ()):
-            yield from descend(child, uuid, status)
+            yield from descend(child, member)
 
     roots = {row.id: row for row in children[None]}
-    return [WholeTree(root, list(descend(roots[root.id], None, None))) for root in page]
+    return [WholeTree(root, list(descend(roots[root.id], None))) for root in page]
 
 
 def _find_roots(
@@ -173,8 +185,8 @@ def _inventories_of_trees(
     # Fleets are uniform, so most inventories are equal to many others.
     inventory = functools.cache(Inventory)
     found: dict[int, dict[str, InventoryUsage]] = defaultdict(dict)
-    for provider_id, name, used, *fields in rows_for(connection, _INVENTORIES, root_ids):
-        found[provider_id][name] = InventoryUsage(inventory(*fields), used)
+    for provider_id, name, capacity, used, *fields in rows_for(connection, _INVENTORIES, root_ids):
+        found[provider_id][name] = InventoryUsage(inventory(*fields), capacity, used)
     return found
 
 
@@ -192,7 +204,8 @@ def _cpus_of_trees(connection: sa.Connection, root_ids: list[int]) -> dict[int, 
     return found
 
 
-def _parse_layout(text: str) -> tuple[list[list[int]], list[int]]:
-    """Return the cores and the reserved CPUs in a text from _LAYOUTS."""
+def _parse_layout(text: str) -> tuple[list[list[int]], list[int], list[int]]:
+    """Return the cores, the reserved CPUs and the offline CPUs in a text from _LAYOUTS."""
     threads = sorted(_Thread(*map(int, each.split())) for each in text.split(","))
-    return cores_of(threads), [each.cpu for each in threads if each.reserved]
+    reserved = [each.cpu for each in threads if each.reserved]
+    return cores_of(threads), reserved, [each.cpu for each in threads if each.missing]

@@ -11,6 +11,7 @@ from placement.api.reference.areas import (
     inventories,
     pools,
     providers,
+    reports,
     scheduling,
     states,
     traits,
@@ -32,4 +33,5 @@ ALL = (
     pools.area,
     fleet.area,
     applying.area,
+    reports.area,
 )

@@ -10,7 +10,8 @@ from placement.model.applying import Action
 area = Area(
     "Applying a fleet",
     "The route behind `placement apply`. Providers are matched by name. Whatever the request "
-    "leaves out stays as it is, be it a pool, a provider or a part of one.",
+    "leaves out stays as it is, be it a pool, a provider or a part of one. So does what a "
+    "host's agent reports: its totals, traits, CPU ids and exports.",
     meanings={
         **inventories.area.meanings,
         **pools.area.meanings,
@@ -31,6 +32,7 @@ area = Area(
         "enabled": "False withholds the provider and all beneath it.",
         "reason": "Why, for people.",
         "changes": "What differed. Nothing else was written.",
+        "overruled": "What the request says of a provider, and its agent's report contradicts.",
         "action": "Whether it is new.",
         "kind": "What changed.",
         "host": "The name of a provider's root.",
@@ -38,7 +40,7 @@ area = Area(
     },
 )
 
-_CHANGE = record(
+CHANGE = record(
     action=choice(*map(str, Action)),
     kind=choice("provider", "pool", "trait", "resource class"),
     name=text("compute-1:numa0"),
@@ -48,7 +50,7 @@ _CHANGE = record(
 
 area.describe(
     applying.apply_fleet,
-    Answer(200, "The changes.", record(changes=array(_CHANGE))),
+    Answer(200, "The changes.", record(changes=array(CHANGE), overruled=array(CHANGE))),
     notes="The rules and errors of the single routes all apply. An error's `detail` starts with "
     "the place in the body, such as `trees.0.descendants.1.traits`.",
     errors={

@@ -31,7 +31,7 @@ area = Area(
     "page is of one moment.",
     meanings={
         **states.area.meanings,
-        **{name: pools.area.meanings[name] for name in ("cores", "assigned")},
+        **{name: pools.area.meanings[name] for name in ("cores", "assigned", "offline")},
         "trees": "In the order of their roots' names.",
         "name": "The provider's name. A tree has that of its root.",
         "pool": "The pool that the host is in, or null.",
@@ -39,6 +39,9 @@ area = Area(
         "aggregates": "The uuids of the provider's aggregates.",
         "status": "As the provider's status route gives it.",
         "cpus": "Null unless the provider reports its cores.",
+        "numa_node_id": "The kernel's id of the NUMA node that it is or lies under, if known.",
+        "pci_address": "The address of the PCI device that it is or lies under, if known.",
+        "gpu_ids": "What CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES calls this GPU, if known.",
         "sharing": "Whether the root is a sharing provider.",
     },
 )
@@ -66,6 +69,9 @@ _PROVIDER = record(
     aggregates=array(uuid(AGGREGATE, "aggregate")),
     status=states.STATUS,
     cpus=nullable(record(**pools.CPU_IDS | {"reserved": _RESERVED_IDS})),
+    numa_node_id=nullable(count(1)),
+    pci_address=nullable(text("0000:3b:00.0")),
+    gpu_ids=array(text("GPU-8932f937-d72c-4106-c12f-20bd9faed9f6")),
 )
 _TREE = record(**_ROOT, providers=array(_PROVIDER))
 _SUMMARY = record(

@@ -36,29 +36,37 @@ area = Area(
         "host_count": "How many hosts the list names.",
         "member_count": "How many of those exist.",
         "waiting": "Hosts that must be drained before a change applies, each with the reason.",
+        "similar_hosts": "Hosts in no pool whose names differ from a listed one only in case or by "
+        "a domain, each with that listed name. They are not in the pool.",
+        "offline": "Ids that have gone offline, and that a consumer still holds.",
         "cores": "The ids of each core's threads. None means that claims get no ids.",
         "reserved": "Ids that are never given out.",
         "assigned": "The kernel cpu list of each consumer.",
     },
 )
 
+CPU_POLICY = {
+    "cpu_manager_policy": choice(*map(str, CpuManagerPolicy)),
+    "kube_reserved_cpu": nullable(text("300m")),
+    "system_reserved_cpu": nullable(text("1500m")),
+    "reserved_cpus": nullable(text("0,24")),
+}
 _POOL = record(
     name=text("pinned"),
     aggregate=uuid(AGGREGATE, "aggregate"),
     hosts=text("compute-[1-8]"),
-    cpu_manager_policy=choice(*map(str, CpuManagerPolicy)),
-    kube_reserved_cpu=nullable(text("300m")),
-    system_reserved_cpu=nullable(text("1500m")),
-    reserved_cpus=nullable(text("0,24")),
+    **CPU_POLICY,
     topology_policy=choice(DYNAMIC, *map(str, TopologyPolicy)),
     host_count=count(8),
     member_count=count(8),
     waiting=keyed(text("compute-3", title="host"), text("4 VCPU are still claimed")),
+    similar_hosts=keyed(text("compute-4.example.org", title="host"), text("compute-4")),
 )
 CPU_IDS = {
     "cores": array(array(count(0))),
     "reserved": array(count(0)),
     "assigned": keyed(CONSUMER_UUID, text("4,28")),
+    "offline": array(count(28)),
 }
 _CPUS = record(**CPU_IDS, resource_provider_generation=GENERATION)
 

@@ -56,6 +56,8 @@ area = Area(
         "name": "The provider's name.",
         "uuid": "Its uuid.",
         "numa_nodes": "The NUMA nodes that each group lies on. A host without any is one node.",
+        "numa_node_ids": "The kernel's ids of each group's NUMA nodes, where they are known.",
+        "pci_addresses": "The addresses of each group's PCI devices, where they are known.",
         "preferred_met": "The preferred traits that the chosen providers have.",
         "score": "Higher is better. It only orders the placements of one request.",
         "consumer": "The consumer that now holds the placement.",
@@ -70,11 +72,16 @@ _GROUP = text("app", title="group")
 _HOST = record(uuid=PROVIDER_UUID, name=text("compute-1"))
 _ALLOCATIONS = keyed(PROVIDER_UUID, record(resources=RESOURCES))
 _CPU_LIST = text("4,8,28,32")
+_LOCATIONS = {
+    "numa_node_ids": keyed(_GROUP, array(count(1))),
+    "pci_addresses": keyed(_GROUP, array(text("0000:3b:00.0"))),
+}
 _PLACEMENT = record(
     host=_HOST,
     allocations=_ALLOCATIONS,
     mappings=keyed(_GROUP, array(PROVIDER_UUID)),
     numa_nodes=keyed(_GROUP, array(PROVIDER_UUID)),
+    **_LOCATIONS,
     preferred_met=array(TRAIT),
     score=number(1.45),
     consumer=optional(CONSUMER_UUID),
@@ -93,6 +100,7 @@ _CONSUMER = record(
     hosts=array(_HOST),
     allocations=_ALLOCATIONS,
     cpus=keyed(PROVIDER_UUID, _CPU_LIST),
+    **_LOCATIONS,
 )
 
 area.describe(
@@ -126,7 +134,12 @@ area.describe(
     ),
     meanings={"consumers": "The consumers."},
 )
-area.describe(consumers.show_consumer, Answer(200, "The consumer.", _CONSUMER))
+area.describe(
+    consumers.show_consumer,
+    Answer(200, "The consumer.", _CONSUMER),
+    notes="A consumer whose allocations were not last written by `/schedule` has one group, whose "
+    "name is empty.",
+)
 area.describe(
     consumers.renew_lease,
     Answer(200, "The consumer. A lease that has run out gives a 404 instead.", _CONSUMER),

@@ -12,22 +12,22 @@ from placement.api.reference.json_schema import (
 )
 from placement.api.routes import states
 from placement.model.errors import HeartbeatConflict
-from placement.model.states import Liveness
+from placement.model.states import MISSING, Liveness
 
 area = Area(
     "Status and heartbeat",
-    "What is happening to a provider, as opposed to what it can do. One that is disabled or down "
-    "is in no allocation candidate, and nor is any beneath it. Their allocations stay, and no "
-    "generation changes.",
+    "What is happening to a provider, as opposed to what it can do. One that is disabled, down "
+    "or missing is in no allocation candidate, and nor is any beneath it. Their allocations "
+    "stay, and no generation changes.",
     meanings={
         "enabled": "The provider's own setting. One above it may still withhold it.",
         "reason": "Why, for people to read.",
         "state": "`down` if its heartbeat or one above it has run out, `unmonitored` if none is "
-        "sent.",
+        "sent, and `missing` if the agent no longer finds its hardware.",
         "last_seen": "When the heartbeat that decides `state` last came.",
         "reporter": "Who sent that heartbeat.",
-        "withheld_by": "The highest provider, from this one up, that is disabled or down. Null if "
-        "this one is offered.",
+        "withheld_by": "The highest provider, from this one up, that is disabled, down or missing. "
+        "Null if this one is offered.",
         "waiting": "Why the reporter cannot apply a change yet.",
         "ttl": "Seconds until the provider is down, by the database's clock.",
     },
@@ -36,7 +36,7 @@ area = Area(
 STATUS = record(
     enabled=flag(False),
     reason=nullable(text("Replacing a fan")),
-    state=choice(*(each.value for each in Liveness)),
+    state=choice(*(each.value for each in Liveness), MISSING),
     last_seen=nullable(MOMENT),
     reporter=nullable(text("compute-1")),
     waiting=nullable(text("4 VCPU are still claimed")),

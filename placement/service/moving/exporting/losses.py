@@ -8,7 +8,11 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_FPGA_CONTEXT, FPGA_CONTEXT
 from placement.model.providers import in_single_precision
-from placement.service.moving.exporting.rows import IS_DISABLED_HOST, Export
+from placement.service.moving.exporting.rows import IS_DISABLED_HOST, IS_WITHDRAWN, Export
+
+_INVENTORY_NAMES = sa.select(
+    tables.providers.c.name + ": " + tables.inventories.c.resource_class
+).join_from(tables.inventories, tables.providers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +57,12 @@ def _of_providers(export: Export) -> list[Loss]:
             names.where(states.c.enabled, states.c.alive_until <= export.now),
             "They are offered again.",
         ),
+        _named(
+            export,
+            "Inventories of missing hardware",
+            _INVENTORY_NAMES.where(IS_WITHDRAWN),
+            "All of each is reserved. Lower that yourself if the hardware comes back.",
+        ),
         Loss(
             "Providers with a heartbeat",
             export.source.count(states, states.c.alive_until.is_not(None)),
@@ -73,11 +83,10 @@ def _rounded_ratios(export: Export) -> Loss:
     if export.writer.target.dialect.name == "mysql":
         ratios = export.source.column(sa.select(ratio).distinct())
         rounded = [each for each in ratios if in_single_precision(each) != each]
-    name = tables.providers.c.name + ": " + inventories.c.resource_class
     return _named(
         export,
         "Allocation ratios of more than 6 digits",
-        sa.select(name).join_from(inventories, tables.providers).where(ratio.in_(rounded)),
+        _INVENTORY_NAMES.where(ratio.in_(rounded)),
         "They are rounded, which can change a capacity.",
     )
 

@@ -23,6 +23,10 @@ from placement.service.moving.source import Source, parents_first
 _consumers, _allocations = tables.consumers, tables.allocations
 _states, _links = tables.provider_states, tables.provider_traits
 IS_DISABLED_HOST = _states.c.is_root & ~_states.c.enabled
+_inventory = tables.inventories.c
+IS_WITHDRAWN = (_inventory.capacity == 0) & (
+    _inventory.allocation_ratio * (_inventory.total - _inventory.reserved) >= 1
+)
 _LACKS_DISABLED_TRAIT = IS_DISABLED_HOST & ~sa.exists().where(
     _links.c.provider_id == _states.c.provider_id, _links.c.trait == COMPUTE_STATUS_DISABLED
 )
@@ -135,7 +139,9 @@ class Export:
 
     def _copy_inventories(self) -> None:
         columns = "provider_id", "resource_class", *INVENTORY_FIELDS, *TIMESTAMPS
-        rows = self.source.rows(sa.select(*tables.inventories.c[columns]))
+        reserved = sa.case((IS_WITHDRAWN, _inventory.total), else_=_inventory.reserved)
+        selected = (reserved if name == "reserved" else _inventory[name] for name in columns)
+        rows = self.source.rows(sa.select(*selected))
         self._write(
             old.inventories,
             old.inventories.c.keys(),

@@ -77,7 +77,8 @@ def _inventories(old: Set[tuple[str, Inventory]], new: Set[tuple[str, Inventory]
 def _cpus(old: Cpus, new: Cpus) -> Iterator[str]:
     def fields(cpus: Cpus) -> dict[str, str]:
         cores = " ".join(map(format_cpu_list, cpus.cores))
-        return {"cores": cores, "reserved CPUs": format_cpu_list(cpus.reserved)}
+        reserved, offline = format_cpu_list(cpus.reserved), format_cpu_list(cpus.missing)
+        return {"cores": cores, "reserved CPUs": reserved, "offline CPUs": offline}
 
     return change_lines(fields(old), fields(new))
 

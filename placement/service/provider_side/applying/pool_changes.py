@@ -32,7 +32,8 @@ def apply(connection: sa.Connection, wanted: Sequence[Pool], limits: Limits) -> 
 
 def _release_hosts(connection: sa.Connection, old: Pool, new: Pool, limits: Limits) -> None:
     """Take out of the pool the hosts that its new host list does not name."""
-    before, after = (set(hostlists.expand(each.hosts, limits.max_hosts)) for each in (old, new))
+    before = set(hostlists.expand_stored(old.hosts))
+    after = set(hostlists.expand(new.hosts, limits.max_hosts))
     if before.isdisjoint(after):
         pools.delete(connection, old.name)
     elif before - after:

@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.sql import availability
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.model.applying import Contents, Cpus, ProviderSpec
@@ -46,9 +47,9 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
     """Return those of the named providers that exist, by name."""
     rows = rows_for(connection, _NAMED, names)
 
-    def owned(table: sa.Table, *columns: str) -> dict[int, list[Any]]:
+    def owned(table: sa.Table, *columns: str, only: Sequence[Any] = ()) -> dict[int, list[Any]]:
         owner = table.c.provider_id
-        statement = sa.select(owner, *table.c[columns]).where(owner.in_(KEYS))
+        statement = sa.select(owner, *table.c[columns]).where(owner.in_(KEYS), *only)
         by_provider = defaultdict(list)
         for row in rows_for(connection, statement, (row.id for row in rows)):
             by_provider[row[0]].append(row[1:])
@@ -57,7 +58,7 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
     inventories = owned(tables.inventories, *_INVENTORY)
     traits = owned(tables.provider_traits, "trait")
     aggregates = owned(tables.provider_aggregates, "aggregate")
-    cpus = owned(tables.cpus, "cpu", "core", "reserved")
+    cpus = owned(tables.cpus, "cpu", "core", "reserved", only=[availability.CPU_IS_LISTED])
     states = owned(tables.provider_states, "enabled", "reason")
     found = {}
     for key, name, uuid, root_id, parent in rows:

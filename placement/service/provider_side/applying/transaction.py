@@ -1,10 +1,12 @@
 """The one transaction that applies a description."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from placement.db import locks
+from placement.db.connection.errors import Raced
 from placement.model.applying import Action, Change, ProviderSpec, error_context
 from placement.model.errors import Conflict
 from placement.model.pools import Pool
@@ -12,15 +14,26 @@ from placement.model.settings import Settings
 from placement.model.trait_changes import Author
 from placement.service import scope
 from placement.service.provider_side import pools, providers
-from placement.service.provider_side.applying import differences, new_trees, pool_changes, present
+from placement.service.provider_side.applying import (
+    differences,
+    new_trees,
+    pool_changes,
+    present,
+    reported,
+)
 from placement.service.provider_side.applying.writer import Writer
 
 
-class DryRunRollback(Exception):
-    """Raised at the end of a dry run, to roll it back. It carries the changes that were made."""
+class Outcome(NamedTuple):
+    changes: list[Change]
+    overruled: list[Change]  # what the description says, and an agent's report contradicts
 
-    def __init__(self, changes: list[Change]) -> None:
-        self.changes = changes
+
+class DryRunRollback(Exception):
+    """Raised at the end of a dry run, to roll it back. It carries the outcome."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
 def apply(
@@ -31,7 +44,7 @@ def apply(
     settings: Settings,
     *,
     dry_run: bool,
-) -> list[Change]:
+) -> Outcome:
     """Create or update the pools and providers that differ, and return the changes.
 
     Parents must come before their children in `described`. A dry run does all the same work, and
@@ -43,6 +56,8 @@ def apply(
     changes = pool_changes.apply(connection, wanted_pools, settings.limits)
     described = present.with_pool_aggregates(connection, described)
     found = present.load(connection, [each.name for each in described])
+    records = reported.records_of(connection, found)
+    described, overruled = reported.leave_to_agents(described, found, records)
     new = [each for each in described if each.name not in found]
     updates = {}
     for each in described:
@@ -56,6 +71,9 @@ def apply(
             changes.append(change)
 
     locks.lock_trees(connection, (found[name].root_id for name in updates))
+    # A report that came before the lock may have changed what was left to its agent.
+    if not present.load(connection, updates.keys() & records).items() <= found.items():
+        raise Raced
     writer = Writer(connection, author, settings.traits)
     uuids = {name: old.uuid for name, old in found.items()} | new_trees.uuids_for(connection, new)
     in_bulk = new_trees.bulk_hosts(connection, described, found.keys())
@@ -72,10 +90,10 @@ def apply(
             for part in differences.parts_to_write((old or present.NOTHING).contents, each):
                 writer.write(part, uuid, each)
 
-    changes = writer.new_names + changes
+    outcome = Outcome(writer.new_names + changes, overruled)
     if dry_run:
-        raise DryRunRollback(changes)
-    return changes
+        raise DryRunRollback(outcome)
+    return outcome
 
 
 def _change(action: Action, wanted: ProviderSpec, old: present.Present) -> Change:

@@ -36,10 +36,10 @@ class Writer:
         with error_context(f"{provider.place}.{part}", provider.name):
             match part:
                 case "traits":
-                    self._define(TRAITS, wanted)
+                    self.define(TRAITS, wanted)
                     traits.replace(connection, uuid, wanted, None, self.author, self.settings)
                 case "inventories":
-                    self._define(CLASSES, dict(wanted))
+                    self.define(CLASSES, dict(wanted))
                     inventories.replace(connection, uuid, dict(wanted), None)
                 case "cpus":
                     cpus.replace(connection, uuid, wanted.cores, wanted.reserved, None)
@@ -49,7 +49,7 @@ class Writer:
                 case "status":
                     states.set_status(connection, uuid, *wanted)
 
-    def _define(self, kind: Catalog, names: Iterable[str]) -> None:
+    def define(self, kind: Catalog, names: Iterable[str]) -> None:
         """Create those of the custom names that do not exist yet."""
         for name in sorted(names):
             if CUSTOM_SYMBOL.fullmatch(name) and (kind.noun, name) not in self._known:

@@ -1,14 +1,15 @@
 """An agent against a real server, with an agent's token."""
 
+import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from placement.agent.reconcile.reconciler import reporter_id
-from placement.client import Forbidden, Unavailable
+from placement.agent.reporter import Reporter, reporter_id
+from placement.client import Conflict, Forbidden
 from placement.model.applying import uuid_of
-from placement.model.errors import HeartbeatConflict, Invalid, SetupError
+from placement.model.errors import HeartbeatConflict
 from tests.support.agents import ROOT_DISK, mount, nfs
 from tests.support.sysfs import CPUS, PCI, Sysfs
 
@@ -30,12 +31,13 @@ def test_an_unchanged_host_costs_a_heartbeat(site):
     site.pool()
     agent = site.agent()
 
-    assert agent.report().changed == ["host0", SLOT, NODE0, NODE1]
+    assert len(agent.report().changes) == 6
+    assert site.names() == ["export:10.0.0.9:/data", "host0", SLOT, NODE0, NODE1]
     assert cpus(site) == PINNED
     assert site.admin.get_cpus(uuid_of(NODE0))["reserved"] == [0, 4]
     assert site.writes_of(agent.report) == ["heartbeat"]
     assert len(site.requests) == 2
-    assert site.writes_of(site.agent().report) == ["heartbeat"]
+    assert site.agent().report().changes == []
 
 
 def test_fifty_agents_with_one_read_only_home(site, tmp_path, monkeypatch):
@@ -64,11 +66,11 @@ def test_a_second_machine_with_the_name_writes_nothing(site):
     site.agent().report()
     twin = site.agent(root=site.machine("twin").node(2).root)
 
-    def refused():
-        with pytest.raises(HeartbeatConflict, match="Another machine reports as host0"):
-            twin.report()
+    before = site.providers()
 
-    assert site.writes_of(refused) == ["heartbeat"]
+    with pytest.raises(HeartbeatConflict, match="Another machine reports as host0"):
+        twin.report()
+    assert site.providers() == before
 
 
 def test_the_reporter_tells_clones_apart_and_hides_the_machine_id(tmp_path):
@@ -89,7 +91,7 @@ def test_a_name_that_is_taken_or_outside_the_token_is_refused(site):
     root = site.machine().root
     site.admin.create_provider("host0")
 
-    with pytest.raises(SetupError, match="host0 exists, and no agent made it"):
+    with pytest.raises(Conflict, match="host0 exists, and no agent made it"):
         site.agent().report()
     with pytest.raises(Forbidden):
         site.agent("login", root).report()
@@ -118,7 +120,7 @@ def test_what_others_set_stays(site):
     site.adjust(NODE0, "IPV4_ADDRESS", total=3)
     site.adjust(NODE0, "VCPU", allocation_ratio=4.0, max_unit=2)
     site.adjust(NODE0, "MEMORY_MB", reserved=100 + 64)
-    assert site.writes_of(site.agent().report) == ["heartbeat"]
+    assert site.agent().report().changes == []
 
     machine.write(f"{CPUS}/online", "0-4,6-7").node(0, [0, 1, 4], huge_pages={2048: 10})
     (machine.root / PCI / CARD).unlink()
@@ -129,21 +131,6 @@ def test_what_others_set_stays(site):
     assert (found["MEMORY_MB"]["reserved"], found["IPV4_ADDRESS"]["total"]) == (20 + 64, 3)
     assert "CUSTOM_GOLD" in site.traits(NODE0)
     assert "licence" in site.names()
-    assert site.inventories(GPU) == {}
-
-
-def test_a_device_that_is_gone_stays_while_allocated(site):
-    machine = site.machine().pci(CARD, "030200", "10de:20b0", node=0)
-    agent = site.agent()
-    agent.report()
-    site.claim(GPU, PGPU=1)
-    (machine.root / PCI / CARD).unlink()
-
-    assert f"PGPU of {GPU} has shrunk to 0, but the 1 allocated" in agent.report().warnings[-1]
-    assert site.capacities("PGPU") == {GPU: {"PGPU": 1}}
-    site.release()
-    agent.report()
-    assert GPU not in site.names()
 
 
 def test_a_device_held_whole_is_not_offered_in_parts(site):
@@ -153,7 +140,7 @@ def test_a_device_held_whole_is_not_offered_in_parts(site):
     machine.write(f"{PCI}/{CARD}/sriov_numvfs", 4).write(f"{PCI}/{CARD}/numa_node", 1)
 
     site.agent().report()
-    assert site.capacities("PGPU", "VGPU") == {GPU: {"PGPU": 1}}
+    assert site.capacities("PGPU", "VGPU") == {}
     site.release()
     site.agent().report()
     assert site.capacities("PGPU", "VGPU") == {GPU: {"VGPU": 4}}
@@ -170,27 +157,11 @@ def test_a_slot_shows_a_new_function_only_once_it_is_idle(site):
     def functions():
         return [name[-1] for name in site.traits(SLOT) if "FUNCTION" in name]
 
-    assert "while the slot is allocated" in agent.report().warnings[-1]
+    assert "while its FPGA_CONTEXT is allocated" in agent.report().warnings[-1]
     assert functions() == ["A"]
     site.release()
     agent.report()
     assert functions() == ["B"]
-
-
-def test_cpus_go_offline_and_come_back_under_a_claim(site):
-    machine = site.machine()
-    site.pool()
-    agent = site.agent()
-    agent.report()
-    site.claim(NODE1, PCPU=2)
-
-    machine.write(f"{CPUS}/online", "0-1,3-6")
-    assert f"CPUs 2 of {NODE1} are gone, but still assigned." in agent.report().warnings
-    assert sorted(site.admin.get_cpus(uuid_of(NODE1))["cores"]) == [[2], [3], [6]]
-    assert cpus(site)[NODE1] == {"PCPU": 3}
-    machine.write(f"{CPUS}/online", "0-7")
-    agent.report()
-    assert cpus(site) == PINNED
 
 
 CHANGES = {
@@ -212,60 +183,50 @@ def test_a_new_policy_waits_until_the_host_is_drained(site, old, before, new, af
     site.claim(NODE0, "no CPUs", MEMORY_MB=1)
     site.pool(**new)
 
-    assert site.writes_of(agent.report) == ["heartbeat"]
+    assert agent.report().changes == []
     assert cpus(site) == before
     assert site.waiting().endswith(f"waits until the host is drained: 1 {held} in use.")
     assert site.admin.get_pool("pinned")["waiting"] == {"host0": site.waiting()}
 
     site.release()
-    offered = []
-    site.before = lambda method, _: method == "PUT" and offered.append(cpus(site))
     agent.report()
 
     assert (cpus(site), site.waiting()) == (after, None)
-    for step in offered:
-        assert step.items() <= before.items() or step.items() <= after.items()
 
 
-def test_a_claim_that_lands_amid_the_change_undoes_it(site):
+def test_a_change_of_policy_keeps_the_settings_of_the_old_class_for_its_return(site):
     site.machine()
     agent = site.agent()
     agent.report()
-    for node in SHARED:
-        site.adjust(node, "VCPU", allocation_ratio=2.0)
+    site.adjust(NODE0, "VCPU", allocation_ratio=4.0, reserved=1)
     site.pool()
+    agent.report()
+    assert "VCPU" not in site.inventories(NODE0)
 
-    def claim_what_is_left(method, _):
-        if method == "PUT" and len(left := cpus(site)) == 1:
-            site.before = None
-            site.claim(*left, VCPU=1)
-
-    site.before = claim_what_is_left
+    site.pool("none")
     agent.report()
 
-    assert cpus(site) == SHARED
-    assert [site.inventories(node)["VCPU"]["allocation_ratio"] for node in SHARED] == [2, 2]
-    assert "waits" in site.waiting()
+    assert site.providers()[NODE0]["inventories"]["VCPU"]["capacity"] == 12
 
 
-@pytest.mark.parametrize("writes", range(1, 5))
-def test_a_change_that_is_broken_off_is_finished_by_the_next_agent(site, writes):
+def test_claims_that_race_a_change_of_policy_never_hold_both_forms(site):
     site.machine()
-    site.agent().report()
-    site.pool()
+    agent = site.agent()
 
-    def fail_after_the_last(*_):
-        site.is_down = [method for method, _ in site.requests].count("PUT") == writes
+    def claim(_):
+        with contextlib.suppress(Conflict):
+            site.claim(NODE1, VCPU=1)
 
-    site.requests.clear()
-    site.before = fail_after_the_last
-    with pytest.raises(Unavailable):
-        site.agent().report()
-    assert len({name for amounts in cpus(site).values() for name in amounts}) <= 1
-    site.before, site.is_down = None, False
-    site.agent().report()
-
-    assert cpus(site) == PINNED
+    for _ in range(5):
+        site.pool("none")
+        agent.report()
+        site.pool()
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda work: work(None), [claim, lambda _: agent.report()]))
+        is_claimed = bool(list(site.admin.consumers()))
+        assert cpus(site) == (SHARED if is_claimed else PINNED)
+        if is_claimed:
+            site.release()
 
 
 def test_a_policy_that_does_not_fit_the_host_is_shown_and_changes_nothing(site):
@@ -273,7 +234,31 @@ def test_a_policy_that_does_not_fit_the_host_is_shown_and_changes_nothing(site):
     site.agent().report()
     site.pool(reserved_cpus="0,64")
 
-    with pytest.raises(Invalid, match=r"pool pinned cannot be applied.*64"):
-        site.agent().report()
+    assert "pool pinned cannot be applied" in site.agent().report().policy_error
     assert cpus(site) == SHARED
-    assert "cannot be applied" in site.waiting()
+    assert "names CPU 64" in site.waiting()
+
+
+@pytest.mark.parametrize(
+    ("listed", "hostname"),
+    [("host0", "HOST0"), ("host0", "host0.example.org"), ("Host0.example.org.", "host0")],
+)
+def test_a_host_that_nearly_matches_a_pool_is_told_why_it_is_not_in(site, listed, hostname):
+    site.admin.set_pool("pinned", {"hosts": f"{listed},other", "cpu_manager_policy": "static"})
+    agent = Reporter(site.admin, site.machine().root, hostname, 90)
+
+    (warning,) = (each for each in agent.report().warnings if "pool" in each)
+
+    assert f"{hostname} is in no pool. The pool pinned lists {listed}," in warning
+    assert site.admin.get_pool("pinned")["similar_hosts"] == {hostname: listed}
+    assert hostname in site.names()
+
+
+def test_a_provider_that_cannot_be_made_costs_only_itself(site):
+    site.admin.create_provider(GPU)
+    site.machine().nvidia(CARD).nvidia("0000:af:00.0")
+
+    warnings = site.agent().report().warnings
+
+    assert any(each.startswith(f"{GPU} cannot be put under host0") for each in warnings)
+    assert site.offered("PGPU") == ["host0:gpu:0000:af:00.0"]

@@ -1,0 +1,107 @@
+"""Agents' reports: the two handlers, and the parsing of a report."""
+
+import dataclasses
+
+from marshmallow.fields import Nested
+
+from placement.api import extensions
+from placement.api.http.call import Call
+from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
+from placement.api.http.parameters import Parameter
+from placement.api.schemas.extended import HostReport
+from placement.model.applying import Cpus, error_context
+from placement.model.errors import Invalid
+from placement.model.providers import Inventory
+from placement.model.reports import Report, ReportedExport, ReportedProvider
+from placement.service.provider_side.reporting import exports, transaction
+from placement.service.reads.pools import pool_of_host
+
+route = Routes()
+
+_RULE = "placement:reports"
+
+
+@route(
+    "GET /reports/settings",
+    f"{_RULE}:settings",
+    extension=extensions.REPORTS,
+    query=(Parameter("host", "The name of the host. It need not exist yet.", "compute-1"),),
+)
+def show_report_settings(call: Call) -> Reply:
+    """Show the pool and the CPU policy under which a host is to report."""
+    if not (host := call.query().last("host")):
+        raise Invalid("host: give the name of a host.")
+    found = call.db.read_autocommit(pool_of_host, host)
+    return Reply(
+        {"pool": found.pool, **dataclasses.asdict(found.cpu), "similar_hosts": found.similar_hosts}
+    )
+
+
+@route(
+    "POST /reports",
+    f"{_RULE}:create",
+    allow=REPORTERS,
+    extension=extensions.REPORTS,
+    body=Nested(HostReport),
+)
+def report_host(call: Call) -> Reply:
+    """Report all the hardware that a host has now, and keep it up as a heartbeat does."""
+    body = call.body()
+    report, who = _parse(body), (call.author, call.settings)
+    outcomes = [call.write(transaction.take_in, report, body["reporter"], body["ttl"], *who)]
+    # In a transaction of their own, so that other hosts' writes to them hold up no hardware.
+    if report.exports is not None:
+        outcomes.append(call.write(exports.take_in, report.host, report.exports, *who))
+    return Reply(
+        {
+            "changes": [dataclasses.asdict(change) for each in outcomes for change in each.changes],
+            "warnings": [line for each in outcomes for line in each.warnings],
+            "waiting": outcomes[0].waiting,
+            "settled": all(each.is_settled for each in outcomes),
+        }
+    )
+
+
+def _parse(body: Json) -> Report:
+    providers: dict[str, ReportedProvider] = {}
+    host = body["providers"][0]["name"]
+    for index, fields in enumerate(body["providers"]):
+        with error_context(f"providers.{index}"):
+            provider = _provider(fields)
+            if provider.name in providers:
+                raise Invalid(f"{provider.name} is reported twice.")
+            if provider.parent not in (providers or [None]):
+                raise Invalid("The first has no parent, and each other an earlier one.")
+            if providers and not provider.name.startswith(f"{host}:"):
+                raise Invalid(f"Its name must start with the host's name and a colon: {host}:")
+        providers[provider.name] = provider
+    every_cpu = [each.cpus for each in providers.values()]
+    Cpus.checked([core for cpus in every_cpu for core in cpus.cores], ())
+    mounted = body.get("exports")
+    return Report(
+        list(providers.values()), mounted and list(map(_export, mounted)), body.get("policy_error")
+    )
+
+
+def _provider(fields: Json) -> ReportedProvider:
+    inventories = {
+        name: amount and Inventory(**amount)
+        for name, amount in fields.get("inventories", {}).items()
+    }
+    for name, each in inventories.items():
+        if each and each.reserved > each.total:
+            raise Invalid(f"{name}: reserved must not be greater than total.")
+    cpus = fields.get("cpus", {})
+    return ReportedProvider(
+        fields["name"],
+        fields.get("parent"),
+        inventories,
+        frozenset(fields.get("traits", ())),
+        Cpus.checked(cpus.get("cores", ()), cpus.get("reserved", ())),
+        tuple(fields.get("gpu_ids", ())),
+    )
+
+
+def _export(fields: Json) -> ReportedExport:
+    aliases, file_system = tuple(fields.get("aliases", ())), fields.get("file_system", "")
+    return ReportedExport(fields["name"], fields["size"], aliases, file_system)

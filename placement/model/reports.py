@@ -1,0 +1,113 @@
+"""An agent's report of its host, and the record that the service keeps of the last one."""
+
+import enum
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from placement.model.applying import Change, Cpus, uuid_of
+from placement.model.providers import Inventory
+
+# An agent that sends reports names itself with the first prefix. One of the first release, which
+# writes through the single routes, uses the second. On one machine the rest is the same.
+REPORTER_PREFIX, OLDER_REPORTER_PREFIX = "agent-", "machine-"
+# The uuids of all exports' aggregates start with this, which tells them from an operator's.
+EXPORT_AGGREGATE_PREFIX = "e4b0f75d-"
+
+_SIZE_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class ReportedProvider:
+    """One provider, as the agent finds it on the host."""
+
+    name: str
+    parent: str | None = None  # the parent's name
+    # Only `total` and `reserved` count. None is an amount that could not be measured.
+    inventories: Mapping[str, Inventory | None] = field(default_factory=dict)
+    traits: frozenset[str] = frozenset()
+    cpus: Cpus = field(default_factory=Cpus)  # the online ones, under either CPU policy
+    gpu_ids: tuple[str, ...] = ()  # for CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES
+
+
+@dataclass(frozen=True, slots=True)
+class ReportedExport:
+    """A network file system that the host can write to."""
+
+    name: str  # for its provider, if it has none yet
+    size: int | None  # in GiB, or None if it could not be measured
+    aliases: tuple[str, ...] = ()  # other names, which other hosts may know it by
+    file_system: str = ""  # where one server has several with the same path, which of them
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    providers: Sequence[ReportedProvider]  # parents first
+    exports: Sequence[ReportedExport] | None = None  # None if they are not known
+    policy_error: str | None = None  # why the CPU policy of the host's pool does not fit it
+
+    @property
+    def host(self) -> str:
+        return self.providers[0].name
+
+
+@dataclass(slots=True)
+class ReportOutcome:
+    """What a report changed, and what it left undone."""
+
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    waiting: str | None = None  # as in the host's status
+    is_settled: bool = True  # False if the same report can do more once consumers are released
+
+
+class Stage(enum.StrEnum):
+    """Where the agent stands with one class on one provider."""
+
+    REPORTED = "reported"
+    LEAVING = "leaving"  # no longer reported, and its inventory is deleted once it is not in use
+    UNREPORTED = "unreported"  # an inventory of it is someone else's, and stands for no hardware
+
+
+@dataclass(frozen=True, slots=True)
+class ClassRecord:
+    """What the agent last reported of a class, apart from what others have set on it."""
+
+    stage: Stage = Stage.UNREPORTED
+    total: int = 0
+    reserved: int = 0
+    # The ratio and the unit rules. Its `reserved` is what others reserve on top of the agent.
+    settings: Inventory = field(default=Inventory(0))
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What the agent last reported of one provider: the base of a three-way merge."""
+
+    parent: str | None = None
+    classes: Mapping[str, ClassRecord] = field(default_factory=dict)
+    traits: frozenset[str] = frozenset()
+    gpu_ids: tuple[str, ...] = ()
+    export_sizes: Mapping[str, int] = field(default_factory=dict)  # as this host measured them
+
+    def withdraws(self, resource_class: str) -> bool:
+        """Return True if the class is the agent's to report, and it reports none."""
+        entry = self.classes.get(resource_class)
+        return entry is not None and entry.stage is not Stage.REPORTED
+
+
+def export_aggregate(export: str) -> str:
+    """Return the uuid of the aggregate that joins an export to the hosts that mount it."""
+    return EXPORT_AGGREGATE_PREFIX + uuid_of(export)[len(EXPORT_AGGREGATE_PREFIX) :]
+
+
+def is_export_aggregate(aggregate: str) -> bool:
+    return aggregate.startswith(EXPORT_AGGREGATE_PREFIX)
+
+
+def is_same_size(one: int, other: int) -> bool:
+    """Return True if two sizes of a file system are within 1% of each other.
+
+    The size that ZFS and others report drifts as they fill, which is not worth a write.
+    """
+    return math.isclose(one, other, rel_tol=_SIZE_TOLERANCE)

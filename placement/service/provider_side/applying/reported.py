@@ -1,0 +1,80 @@
+"""Leaving to a host's agent what it reports, so that a file and an agent never undo each other."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.tables import provider_states, providers, reports
+from placement.model.applying import Action, Change, Contents, ProviderSpec
+from placement.model.cpus import PCPU
+from placement.model.pools import EXPORT_PREFIX
+from placement.model.reports import Record, Stage, is_export_aggregate
+from placement.service.provider_side import records
+from placement.service.provider_side.applying.present import Present
+
+_RECORDS = (
+    sa.select(providers.c.name, reports.c.record, provider_states.c.reporter)
+    .join_from(providers, reports)
+    .outerjoin(provider_states, provider_states.c.provider_id == providers.c.root_id)
+    .where(providers.c.name.in_(KEYS))
+)
+
+
+def records_of(connection: sa.Connection, names: Iterable[str]) -> dict[str, Record]:
+    """Return the records of those of the named providers that an agent looks after.
+
+    A host has an agent for as long as it has a heartbeat, even one that has run out.
+    """
+    return {
+        name: records.parse(text)
+        for name, text, reporter in rows_for(connection, _RECORDS, names)
+        if reporter or name.startswith(EXPORT_PREFIX)
+    }
+
+
+def leave_to_agents(
+    described: Sequence[ProviderSpec], found: Mapping[str, Present], by_name: Mapping[str, Record]
+) -> tuple[list[ProviderSpec], list[Change]]:
+    """Return the descriptions with what agents report left as it is, and notes on where that is."""
+    result, notes = [], []
+    for each in described:
+        if record := by_name.get(each.name):
+            now = found[each.name].contents
+            if details := tuple(_overruled(each.contents, now, record)):
+                notes.append(Change(Action.UPDATE, "provider", each.name, each.host, details))
+            each = replace(each, contents=_merged(each.contents, now, record))
+        result.append(each)
+    return result, notes
+
+
+def _merged(wanted: Contents, now: Contents, record: Record) -> Contents:
+    """Return `wanted` with the agent's traits, totals, CPU ids and exports as they are now."""
+    if wanted.traits is not None:
+        wanted = replace(wanted, traits=wanted.traits | (record.traits & (now.traits or set())))
+    if wanted.aggregates is not None:
+        own = {each for each in wanted.aggregates if not is_export_aggregate(each)}
+        mounted = frozenset(filter(is_export_aggregate, now.aggregates or ()))
+        wanted = replace(wanted, aggregates=mounted | own)
+    if wanted.inventories is not None:
+        inventories = dict(wanted.inventories)
+        for name, stored in now.inventories or ():
+            if (last := record.classes.get(name)) and last.stage is not Stage.UNREPORTED:
+                given = inventories.get(name, stored)
+                reserved = min(max(given.reserved, last.reserved), stored.total)
+                inventories[name] = replace(given, total=stored.total, reserved=reserved)
+        wanted = replace(wanted, inventories=frozenset(inventories.items()))
+    return replace(wanted, cpus=None) if PCPU in record.classes else wanted
+
+
+def _overruled(wanted: Contents, now: Contents, record: Record) -> Iterator[str]:
+    """Yield a line for each thing that the file says and the agent's report contradicts."""
+    stored = dict(now.inventories or ())
+    for name, given in sorted(wanted.inventories or (), key=lambda item: item[0]):
+        if record.withdraws(name):
+            yield f"{name}: not offered, since the agent finds none"
+        elif name in record.classes and given.total != stored.get(name, given).total:
+            yield f"{name} total: stays {stored[name].total}, and is not {given.total}"
+    if PCPU in record.classes and wanted.cpus not in (None, now.cpus):
+        yield "cpus: stay as the agent reports them"

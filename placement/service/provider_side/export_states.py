@@ -1,0 +1,65 @@
+"""Which network exports are missing: those that no host mounts, and second names for one."""
+
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from placement.db import locks
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.tables import export_names, provider_states, providers
+from placement.db.tables import provider_aggregates as members
+from placement.model.pools import EXPORT_PREFIX
+from placement.model.reports import is_export_aggregate
+from placement.service.provider_side import records
+
+_own, _older = export_names.alias("own"), export_names.alias("older")
+_joined, _host = members.alias("joined"), members.alias("host")
+_IS_MOUNTED = conditions.probe(
+    _joined.join(_host, _host.c.aggregate == _joined.c.aggregate),
+    _joined.c.provider_id == providers.c.id,
+    _host.c.sharing == sa.false(),
+)
+_HAS_OLDER_TWIN = conditions.probe(
+    _own.join(_older, _older.c.name == _own.c.name),
+    _own.c.provider_id == providers.c.id,
+    _older.c.provider_id < _own.c.provider_id,
+    _older.c.file_system == _own.c.file_system,
+) | (
+    # An agent of the first release knows no aliases, and may have made it under one.
+    providers.c.reported_name.is_(None)
+    & conditions.probe(
+        _older, _older.c.name == providers.c.name, _older.c.provider_id < providers.c.id
+    )
+)
+_STATES = (
+    sa.select(providers.c.id, provider_states.c.missing, _IS_MOUNTED, _HAS_OLDER_TWIN)
+    .outerjoin_from(providers, provider_states)
+    .where(providers.c.id.in_(KEYS))
+)
+_EXPORTS_IN = (
+    sa.select(providers.c.id, providers.c.name)
+    .join_from(members, providers)
+    .where(members.c.aggregate.in_(KEYS), members.c.sharing == sa.true())
+    .where(providers.c.parent_id.is_(None))
+)
+
+
+def follow_aggregates(connection: sa.Connection, changed: Iterable[str]) -> None:
+    """Update the exports in those aggregates that a provider has just joined or left."""
+    update(connection, set(exports_in(connection, changed)))
+
+
+def exports_in(connection: sa.Connection, aggregates: Iterable[str]) -> dict[int, str]:
+    """Return the names of the exports in these aggregates, by id."""
+    rows = rows_for(connection, _EXPORTS_IN, filter(is_export_aggregate, aggregates))
+    return {row.id: row.name for row in rows if row.name.startswith(EXPORT_PREFIX)}
+
+
+def update(connection: sa.Connection, export_ids: set[int]) -> None:
+    """Mark each of the exports as missing or present."""
+    # Locked first, or a host that leaves would not see another that joins at the same time.
+    locks.lock_trees(connection, export_ids)
+    for own_id, was_missing, is_mounted, has_twin in rows_for(connection, _STATES, export_ids):
+        if (missing := bool(has_twin or not is_mounted)) != bool(was_missing):
+            records.set_missing(connection, own_id, own_id, missing)

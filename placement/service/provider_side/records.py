@@ -1,0 +1,99 @@
+"""The stored records of agents' reports, and the capacity that is withdrawn because of them.
+
+An inventory is *withdrawn* if its hardware is gone: its provider is missing, or the agent reports
+none of its class. It keeps its fields and its allocations, and has a stored capacity of 0. So every
+search and every claim refuses it by the one rule for free room.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from placement.db import locks
+from placement.db.sql.batches import KEYS, rows_for, run_for
+from placement.db.tables import cpus, inventories, provider_states, providers, reports
+from placement.model.providers import Inventory
+from placement.model.reports import ClassRecord, Record, Stage
+
+# What `capacity_of` needs of an inventory.
+CAPACITY_ROWS = (
+    sa.select(inventories, provider_states.c.missing, reports.c.record)
+    .outerjoin_from(
+        inventories, provider_states, provider_states.c.provider_id == inventories.c.provider_id
+    )
+    .outerjoin(reports, reports.c.provider_id == inventories.c.provider_id)
+    .where(inventories.c.provider_id.in_(KEYS))
+)
+_SET_CAPACITY = sa.update(inventories).where(
+    inventories.c.provider_id == sa.bindparam("provider"),
+    inventories.c.resource_class == sa.bindparam("name"),
+)
+
+
+def parse(text: str) -> Record:
+    """Return the record in the column `reports.record`. Its keys are a stored format."""
+    stored = orjson.loads(text)
+    classes = {
+        name: ClassRecord(
+            Stage(each["stage"]), each["total"], each["reserved"], Inventory(**each["settings"])
+        )
+        for name, each in stored["classes"].items()
+    }
+    return Record(
+        stored["parent"],
+        classes,
+        frozenset(stored["traits"]),
+        tuple(stored["gpu_ids"]),
+        stored["export_sizes"],
+    )
+
+
+def store(connection: sa.Connection, provider_id: int, record: Record) -> None:
+    text = orjson.dumps(dataclasses.asdict(record) | {"traits": sorted(record.traits)}).decode()
+    own = reports.c.provider_id == provider_id
+    if not connection.execute(sa.update(reports).where(own), {"record": text}).rowcount:
+        connection.execute(sa.insert(reports), {"provider_id": provider_id, "record": text})
+
+
+def set_missing(connection: sa.Connection, provider_id: int, root_id: int, missing: bool) -> None:
+    """Mark a provider of a locked tree as missing or present, and update its capacities."""
+    own = provider_states.c.provider_id == provider_id
+    if not connection.execute(sa.update(provider_states).where(own), {"missing": missing}).rowcount:
+        row = {"provider_id": provider_id, "is_root": provider_id == root_id, "enabled": True}
+        connection.execute(sa.insert(provider_states), row | {"missing": missing})
+    update_capacities(connection, [provider_id])
+
+
+def forget(connection: sa.Connection, root_id: int) -> None:
+    """Delete the records of a tree, so that nothing in it is missing or withdrawn."""
+    in_tree = sa.select(providers.c.id).join(reports).where(providers.c.root_id == root_id)
+    if ids := connection.scalars(in_tree).all():
+        locks.lock_trees(connection, [root_id])
+        run_for(connection, sa.delete(reports).where(reports.c.provider_id.in_(KEYS)), ids)
+        unheld = cpus.c.provider_id.in_(KEYS), cpus.c.missing, cpus.c.consumer_id.is_(None)
+        run_for(connection, sa.delete(cpus).where(*unheld), ids)
+        for table in (provider_states, cpus):
+            present = sa.update(table).where(table.c.provider_id.in_(KEYS)).values(missing=False)
+            run_for(connection, present, ids)
+        update_capacities(connection, ids)
+
+
+def capacity_of(row: Any) -> int:
+    """Return the capacity that the inventory in a row of CAPACITY_ROWS should have stored."""
+    if row.missing or (row.record and parse(row.record).withdraws(row.resource_class)):
+        return 0
+    return Inventory(row.total, row.reserved, allocation_ratio=row.allocation_ratio).capacity
+
+
+def update_capacities(connection: sa.Connection, provider_ids: Iterable[int]) -> None:
+    """Withdraw those of the providers' inventories that should be, and restore the others."""
+    changed = [
+        {"provider": row.provider_id, "name": row.resource_class, "capacity": capacity}
+        for row in rows_for(connection, CAPACITY_ROWS, provider_ids)
+        if (capacity := capacity_of(row)) != row.capacity
+    ]
+    if changed:
+        connection.execute(_SET_CAPACITY, changed)

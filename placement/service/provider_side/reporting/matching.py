@@ -1,0 +1,120 @@
+"""Pairing each reported provider with the stored one that stands for the same hardware."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from placement.model import hardware
+from placement.model.applying import uuid_of
+from placement.model.cpus import PCPU
+from placement.model.names import NUMA_ROOT
+from placement.model.reports import (
+    OLDER_REPORTER_PREFIX,
+    ClassRecord,
+    Record,
+    Report,
+    ReportedProvider,
+    Stage,
+)
+from placement.service.provider_side.reporting.stored import Stored
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """A provider that a report bears on: as it is stored, as last reported, and as reported now."""
+
+    old: Stored
+    base: Record
+    new: ReportedProvider  # has nothing if the report lacks the provider
+    reported_name: str | None  # None for someone else's provider, which the report only limits
+    missing: bool = False
+
+    def total(self, resource_class: str) -> int:
+        """Return the amount that is now reported, or 0."""
+        inventory = self.new.inventories.get(resource_class)
+        return inventory.total if inventory else 0
+
+    def limited(self, resource_class: str, most: int) -> "Pair":
+        """Return the pair with no more than `most` of a class reported."""
+        amounts = dict(self.new.inventories)
+        if (inventory := amounts.pop(resource_class, None)) and most:
+            amounts[resource_class] = replace(inventory, total=min(inventory.total, most))
+        return replace(self, new=replace(self.new, inventories=amounts))
+
+
+def pair_up(report: Report, tree: Sequence[Stored]) -> tuple[list[Pair], list[Stored]]:
+    """Return the pairs, those of the report first, and the providers that it has no bearing on."""
+    root, *rest = tree
+    is_upgrade = (root.reporter or "").startswith(OLDER_REPORTER_PREFIX)
+    unmatched = {each.uuid: each for each in rest}
+    pairs = []
+    for new in report.providers:
+        old = root if new.parent is None else _find(new, unmatched)
+        unmatched.pop(old.uuid, None)
+        pairs.append(Pair(old, _base(old, new.name, is_upgrade), new, new.name))
+    others = []
+    for old in unmatched.values():
+        was_reported = is_upgrade and _has_agents_name(old, report.host)
+        if name := old.reported_name or (old.name if was_reported else None):
+            base = _base(old, name, is_upgrade)
+            pairs.append(Pair(old, base, ReportedProvider(name), name, missing=True))
+        elif NUMA_ROOT in old.traits:
+            pairs.append(Pair(old, _base(old, old.name, False), ReportedProvider(old.name), None))
+        else:
+            others.append(old)
+    return pairs, others
+
+
+def _find(new: ReportedProvider, unmatched: dict[str, Stored]) -> Stored:
+    """Return the stored provider for a reported one, even if it was renamed, or else a blank."""
+    uuid = uuid_of(new.name)
+    # The first release took a GPU of the PCI class for accelerators for one. It keeps its provider.
+    former_name = new.name.replace(":gpu:", ":accelerator:")
+    rules: tuple[Callable[[Stored], bool], ...] = (
+        lambda old: old.reported_name == new.name,
+        lambda old: old.uuid == uuid or old.name == new.name,
+        lambda old: old.name == former_name and new.traits <= old.traits,
+    )
+    found = (old for rule in rules for old in unmatched.values() if rule(old))
+    return next(found, Stored(uuid, new.name))
+
+
+def _has_agents_name(old: Stored, host: str) -> bool:
+    owner, _, part = old.name.partition(":")
+    return owner == host and old.uuid == uuid_of(old.name) and hardware.is_agents_part(part)
+
+
+def _base(old: Stored, name: str, is_upgrade: bool) -> Record:
+    """Return the provider's record, or what stands in for one at its first report.
+
+    The agent measures all of a host's CPUs and memory, and the whole of a device. So those classes
+    are its own even where it reports none: an inventory of them would count the hardware twice.
+    """
+    if old.record:
+        return old.record
+    base = _left_by_older_agent(old) if is_upgrade else Record()
+    is_root = old.id is not None and old.parent is None
+    own = {hardware.whole_device_class(each) for each in (name, old.name)}
+    if is_root or NUMA_ROOT in old.traits or hardware.locate(name).numa_node_id is not None:
+        own = {*hardware.HOST_WIDE_CLASSES}
+    return replace(base, classes={each: ClassRecord() for each in own if each} | {**base.classes})
+
+
+def _left_by_older_agent(old: Stored) -> Record:
+    """Return a record of what an agent of the first release reported. It went by names alone."""
+    reserved = {
+        PCPU: len(old.cpus.reserved),
+        hardware.MEMORY_MB: hardware.huge_pages_mb(
+            {name: each.total for name, each in old.inventories.items()}
+        ),
+    }
+    classes = {
+        name: ClassRecord(
+            Stage.REPORTED,
+            each.total,
+            reserved.get(name, 0),
+            replace(each, total=0, reserved=max(0, each.reserved - reserved.get(name, 0))),
+        )
+        for name, each in old.inventories.items()
+        if hardware.is_discovered_class(name) or (name == hardware.DISK_GB and not old.parent)
+    }
+    return Record(old.parent, classes, frozenset(filter(hardware.is_discovered_trait, old.traits)))

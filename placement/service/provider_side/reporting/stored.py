@@ -1,0 +1,86 @@
+"""What the providers of a tree have now, with the record of what the agent last reported."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from placement.db.tables import cpus, inventories, provider_states, providers, reports
+from placement.model.applying import Cpus
+from placement.model.providers import Inventory
+from placement.model.reports import Record
+from placement.service.provider_side import records
+from placement.service.provider_side.applying import present
+
+_PROVIDERS = (
+    sa.select(
+        *providers.c["id", "uuid", "name", "reported_name"],
+        *provider_states.c["missing", "reporter"],
+        reports.c.record,
+    )
+    .select_from(providers.outerjoin(provider_states).outerjoin(reports))
+    .where(providers.c.root_id == sa.bindparam("root"))
+    .order_by(providers.c.id)
+)
+_USED = sa.select(*inventories.c["provider_id", "resource_class", "used"]).where(
+    inventories.c.root_id == sa.bindparam("root"), inventories.c.used > 0
+)
+_CPUS = (
+    sa.select(cpus).join_from(providers, cpus).where(providers.c.root_id == sa.bindparam("root"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """One provider as it is stored. One that does not exist yet has no `id`, and has nothing."""
+
+    uuid: str
+    name: str
+    id: int | None = None
+    parent: str | None = None  # the parent's name
+    inventories: Mapping[str, Inventory] = field(default_factory=dict)
+    used: Mapping[str, int] = field(default_factory=dict)  # only the classes in use
+    traits: frozenset[str] = frozenset()
+    aggregates: frozenset[str] = frozenset()
+    cpus: Cpus = field(default_factory=Cpus)
+    missing: bool = False
+    reporter: str | None = None
+    reported_name: str | None = None  # None unless an agent has reported it
+    record: Record | None = None
+
+    def offered_total(self, resource_class: str) -> int:
+        """Return the total of an inventory, or 0 if there is none or it is withdrawn."""
+        if self.missing or (self.record and self.record.withdraws(resource_class)):
+            return 0
+        return self.inventories.get(resource_class, Inventory(0)).total
+
+
+def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
+    """Return the providers of a tree, its root first."""
+    tree = {"root": root_id}
+    rows = connection.execute(_PROVIDERS, tree).all()
+    contents = present.load(connection, [row.name for row in rows])
+    used: dict[int, dict[str, int]] = {row.id: {} for row in rows}
+    for provider_id, resource_class, amount in connection.execute(_USED, tree):
+        used.setdefault(provider_id, {})[resource_class] = amount
+    threads = connection.execute(_CPUS, tree).all()
+    found = [
+        Stored(
+            row.uuid,
+            row.name,
+            row.id,
+            now.parent,
+            dict(now.contents.inventories or ()),
+            used[row.id],
+            now.contents.traits or frozenset(),
+            now.contents.aggregates or frozenset(),
+            Cpus.of_rows([each for each in threads if each.provider_id == row.id]),
+            bool(row.missing),
+            row.reporter,
+            row.reported_name,
+            row.record and records.parse(row.record),
+        )
+        for row in rows
+        if (now := contents.get(row.name))
+    ]
+    return sorted(found, key=lambda each: each.id != root_id)

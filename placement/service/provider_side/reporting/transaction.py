@@ -1,0 +1,193 @@
+"""The transaction that takes in the report of a host's tree."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+import sqlalchemy as sa
+
+from placement.db import locks, tables
+from placement.model.applying import Action, Change, Contents, uuid_of
+from placement.model.errors import (
+    Conflict,
+    DuplicateProvider,
+    Invalid,
+    ProviderNotFound,
+    TraitFlapping,
+    TraitsInUse,
+)
+from placement.model.providers import Provider
+from placement.model.reports import Report, ReportOutcome
+from placement.model.settings import Settings
+from placement.model.states import MAX_REASON_LENGTH
+from placement.model.trait_changes import Author
+from placement.service import scope
+from placement.service.provider_side import (
+    cpus,
+    generations,
+    inventories,
+    pools,
+    providers,
+    records,
+    states,
+    traits,
+)
+from placement.service.provider_side.applying import differences
+from placement.service.provider_side.applying.writer import Writer
+from placement.service.provider_side.reporting.plan import make_plan
+from placement.service.provider_side.reporting.stored import Stored, load_tree
+from placement.service.reads.catalog import CLASSES, TRAITS
+from placement.service.reads.providers import get_provider
+
+
+def take_in(
+    connection: sa.Connection,
+    report: Report,
+    reporter: str,
+    ttl_seconds: int,
+    author: Author,
+    settings: Settings,
+) -> ReportOutcome:
+    """Merge a report into the host's tree, record a heartbeat, and return the outcome.
+
+    It raises HeartbeatConflict, and so writes nothing, while another machine reports the host.
+    """
+    scope.require_root_name(connection, report.host)
+    root, is_new = _root(connection, report.host, settings)
+    plan = make_plan(report, load_tree(connection, root.id))
+    # Most reports change nothing, and a lock would make every worker load the tree again.
+    if plan.steps:
+        if any(old.id and old.parent != new.parent for old, new in plan.steps):
+            pools.lock_membership(connection)
+        locks.lock_trees(connection, [root.id])
+        tree = load_tree(connection, root.id)
+        plan = make_plan(report, tree)
+        uuids = {each.name: each.uuid for each in tree}
+        for old, new in plan.steps:
+            if old.id is None or old.parent != new.parent:
+                _place(connection, old, new, uuids, settings, plan.outcome)
+        writer = Writer(connection, author, settings.traits)
+        for old, new in plan.steps:
+            if new.name in uuids:
+                is_created = old.id is None or (is_new and old.id == root.id)
+                write(writer, old, new, report.host, plan.outcome, is_created=is_created)
+        cpus.require_distinct(connection, root.id)
+    waiting = plan.outcome.waiting and plan.outcome.waiting[:MAX_REASON_LENGTH]
+    states.record_heartbeat(connection, root.uuid, reporter, ttl_seconds, waiting)
+    return dataclasses.replace(plan.outcome, waiting=waiting)
+
+
+def _root(connection: sa.Connection, host: str, settings: Settings) -> tuple[Provider, bool]:
+    """Return the host's root provider, and whether it had to be created."""
+    try:
+        root = get_provider(connection, uuid_of(host))
+    except ProviderNotFound:
+        pools.lock_membership(connection)
+        try:
+            root = get_provider(connection, uuid_of(host))  # another report may have come first
+        except ProviderNotFound:
+            try:
+                return providers.create(
+                    connection, uuid_of(host), host, None, settings.limits
+                ), True
+            except DuplicateProvider:
+                raise DuplicateProvider(
+                    f"A provider named {host} exists, and no agent made it. Rename or delete it, "
+                    "or report under another name."
+                ) from None
+    if root.parent_uuid is not None:
+        raise Conflict(f"{host} lies below another provider, and a reported host must be a root.")
+    return root, False
+
+
+def _place(
+    connection: sa.Connection,
+    old: Stored,
+    new: Stored,
+    uuids: dict[str, str],
+    settings: Settings,
+    outcome: ReportOutcome,
+) -> None:
+    """Create or move a provider, and add it to `uuids`. A refusal costs only that provider."""
+    place = providers.update if old.id else providers.create
+    try:
+        if new.parent not in uuids:
+            raise Conflict(f"Its parent {new.parent} does not exist.")
+        place(connection, new.uuid, new.name, uuids[new.parent], settings.limits)
+        uuids[new.name] = new.uuid
+    except (Conflict, Invalid) as error:
+        outcome.warnings.append(f"{new.name} cannot be put under {new.parent}: {error}")
+
+
+def write(
+    writer: Writer, old: Stored, new: Stored, host: str, outcome: ReportOutcome, *, is_created: bool
+) -> None:
+    """Take one provider of a locked tree from `old` to `new`, and add the change to `outcome`."""
+    connection = writer.connection
+    provider = get_provider(connection, new.uuid)
+    if new.traits != old.traits:
+        new = _write_traits(writer, old, new, outcome)
+    if new.reported_name != old.reported_name:
+        own = tables.providers.c.id == provider.id
+        naming = sa.update(tables.providers).where(own).values(reported_name=new.reported_name)
+        connection.execute(naming)
+    if new.record and new.record != old.record:
+        records.store(connection, provider.id, new.record)
+    if new.missing != old.missing:
+        records.set_missing(connection, provider.id, provider.root_id, new.missing)
+    if new.cpus != old.cpus:
+        cpus.store(connection, provider, new.cpus)
+        cpus.assign_to_existing_claims(connection, provider)
+    writer.define(CLASSES, new.inventories.keys() - old.inventories.keys())
+    inventories.store(connection, provider, new.inventories)
+    inventories.keep_only(connection, provider, new.inventories)
+    if (new.inventories, new.cpus) != (old.inventories, old.cpus):
+        generations.advance(connection, get_provider(connection, new.uuid))
+    details = tuple(_describe(old, new))
+    if details or is_created:
+        action = Action.CREATE if is_created else Action.UPDATE
+        outcome.changes.append(Change(action, "provider", new.name, host, details))
+
+
+def _write_traits(writer: Writer, old: Stored, new: Stored, outcome: ReportOutcome) -> Stored:
+    """Write as much of the change of traits as their rules allow, and return what `new` then is."""
+    assert new.record is not None
+    writer.define(TRAITS, new.traits - old.traits)
+    written = old.traits
+    # A trait that flaps cannot be added, but one that no longer holds can still be removed.
+    for wanted in (new.traits, new.traits & old.traits):
+        try:
+            traits.replace(
+                writer.connection, new.uuid, wanted, None, writer.author, writer.settings
+            )
+        except (TraitsInUse, TraitFlapping) as error:
+            if wanted == new.traits:
+                outcome.warnings.append(f"The traits of {new.name} are not up to date: {error}")
+                outcome.is_settled = False
+        else:
+            written = wanted
+            break
+    # Those that could not be removed are still the agent's to remove.
+    record = dataclasses.replace(new.record, traits=new.record.traits | (written - new.traits))
+    return dataclasses.replace(new, traits=written, record=record)
+
+
+def _describe(old: Stored, new: Stored) -> Iterator[str]:
+    """Yield a line of text for each change that people can see."""
+    if new.missing != old.missing:
+        yield "missing, and no longer offered" if new.missing else "back"
+    if old.id and new.parent != old.parent:
+        yield differences.change_line("parent", old.parent, new.parent)
+    yield from differences.describe(_contents(old), _contents(new))
+    if not old.missing and not new.missing:
+        for name in sorted(old.inventories.keys() & new.inventories.keys()):
+            if bool(old.offered_total(name)) != bool(new.offered_total(name)):
+                yield f"{name} is {'offered again' if new.offered_total(name) else 'withdrawn'}"
+    yield from differences.change_lines(_gpu_ids(old), _gpu_ids(new))
+
+
+def _contents(provider: Stored) -> Contents:
+    return Contents(frozenset(provider.inventories.items()), provider.traits, cpus=provider.cpus)
+
+
+def _gpu_ids(provider: Stored) -> Mapping[str, str]:
+    return {"GPU ids": ",".join(provider.record.gpu_ids if provider.record else ())}
