@@ -45,7 +45,7 @@ def upgrade() -> None:
     # MariaDB and MySQL commit each of these steps, so each can be run again after an interruption.
     _add("providers", sa.Column("reported_name", _text(200)))
     for table in ("provider_states", "cpus"):
-        _add(table, sa.Column("missing", sa.Boolean, nullable=False, server_default=sa.false()))
+        _add(table, sa.Column("missing", sa.Boolean, nullable=False, server_default="0"))
     _create(
         "reports",
         sa.Column("record", sa.Text().with_variant(mysql.LONGTEXT(), "mysql"), nullable=False),

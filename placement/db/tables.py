@@ -74,7 +74,7 @@ def _provider_key() -> sa.Column[Any]:
 
 def _missing() -> sa.Column[Any]:
     """Return the column that is true while an agent no longer finds the hardware."""
-    return sa.Column("missing", sa.Boolean, nullable=False, server_default=sa.false())
+    return sa.Column("missing", sa.Boolean, nullable=False, server_default="0")
 
 
 def _catalog(name: str) -> sa.Table:
