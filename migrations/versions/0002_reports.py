@@ -30,6 +30,10 @@ def _add(table: str, column: sa.Column[str] | sa.Column[bool]) -> None:
         op.add_column(table, column)
 
 
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean, nullable=False, server_default="0")
+
+
 def _index(table: str, column: str) -> None:
     name, present = f"ix_{table}_{column}", sa.inspect(op.get_bind()).get_indexes(table)
     if name not in (each["name"] for each in present):
@@ -44,8 +48,12 @@ def _short_name(host: str) -> str:
 def upgrade() -> None:
     # MariaDB and MySQL commit each of these steps, so each can be run again after an interruption.
     _add("providers", sa.Column("reported_name", _text(200)))
-    for table in ("provider_states", "cpus"):
-        _add(table, sa.Column("missing", sa.Boolean, nullable=False, server_default="0"))
+    _add("cpus", _flag("missing"))
+    _add("provider_states", _flag("missing"))
+    _add("provider_states", _flag("has_older_agent"))
+    states = sa.table("provider_states", sa.column("reporter"), sa.column("has_older_agent"))
+    of_agents = states.c.reporter.like("machine-%")
+    op.execute(sa.update(states).where(of_agents).values(has_older_agent=sa.true()))
     _create(
         "reports",
         sa.Column("record", sa.Text().with_variant(mysql.LONGTEXT(), "mysql"), nullable=False),

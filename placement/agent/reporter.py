@@ -12,7 +12,7 @@ from typing import cast
 
 from placement.agent.describe.tree import DiscoveredHost, discover_host
 from placement.agent.storage.discovery import StorageDiscovery
-from placement.client import Client, Conflict, NotFound, shapes
+from placement.client import Client, ConcurrentUpdate, Conflict, NotFound, shapes
 from placement.model.applying import Action, uuid_of
 from placement.model.errors import HeartbeatConflict, Invalid, SetupError
 from placement.model.pools import CpuPolicy
@@ -97,7 +97,8 @@ class Reporter:
             and last[1]["settled"]
             and time.monotonic() < self._resync_due
         ):
-            with contextlib.suppress(NotFound):  # the host was deleted, or the database is new
+            # The host may have been deleted, or an older agent may have written it.
+            with contextlib.suppress(NotFound, ConcurrentUpdate):
                 uuid, waiting = uuid_of(self._hostname), last[1]["waiting"]
                 self._client.heartbeat(uuid, self._ttl, reporter=self._id, waiting=waiting)
                 self._last = last

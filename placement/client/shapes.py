@@ -343,6 +343,7 @@ class ReportedExport(TypedDict):
     size: int | None
     aliases: NotRequired[list[str]]
     file_system: NotRequired[str]
+    has_disk: NotRequired[bool]
 
 
 class Report(TypedDict):

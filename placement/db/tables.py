@@ -72,9 +72,9 @@ def _provider_key() -> sa.Column[Any]:
     return sa.Column("provider_id", sa.Integer, sa.ForeignKey("providers.id"), primary_key=True)
 
 
-def _missing() -> sa.Column[Any]:
-    """Return the column that is true while an agent no longer finds the hardware."""
-    return sa.Column("missing", sa.Boolean, nullable=False, server_default="0")
+def _flag(name: str) -> sa.Column[Any]:
+    """Return a column that is false unless it is set."""
+    return sa.Column(name, sa.Boolean, nullable=False, server_default="0")
 
 
 def _catalog(name: str) -> sa.Table:
@@ -176,7 +176,8 @@ provider_states = _table(
     sa.Column("last_seen", sa.BigInteger),
     sa.Column("alive_until", sa.BigInteger),
     sa.Column("waiting", NAME),
-    _missing(),
+    _flag("missing"),  # the agent no longer finds its hardware
+    _flag("has_older_agent"),  # one that sends no reports has written since the last report
 )
 
 # What an agent last reported of a provider, as JSON. See service/provider_side/records.py.
@@ -243,7 +244,7 @@ cpus = _table(
     _required("core", sa.Integer),  # the lowest id among its threads
     _required("reserved", sa.Boolean),
     sa.Column("consumer_id", BIG_ID, sa.ForeignKey("consumers.id"), index=True),
-    _missing(),
+    _flag("missing"),  # it is offline
     sa.CheckConstraint("consumer_id IS NULL OR NOT reserved", name="ck_cpus_reserved_is_free"),
     clustered=True,
 )

@@ -160,11 +160,12 @@ def is_discovered_trait(name: str) -> bool:
 
 def is_discovered_class(name: str) -> bool:
     """Return True if hardware discovery can give this class."""
-    return name in _FIXED_CLASSES or is_huge_page_class(name)
+    return name in _FIXED_CLASSES or is_memory_class(name)
 
 
-def is_huge_page_class(name: str) -> bool:
-    return bool(_HUGE_PAGE_CLASS.fullmatch(name))
+def is_memory_class(name: str) -> bool:
+    """Return True for MEMORY_MB, and for the class of each size of huge page."""
+    return name == MEMORY_MB or bool(_HUGE_PAGE_CLASS.fullmatch(name))
 
 
 def huge_page_class(size_kb: int) -> str:

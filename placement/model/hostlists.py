@@ -24,6 +24,8 @@ def expand(text: str, most: int = Limits().max_hosts) -> list[str]:
             raise _malformed(term, "a minus cannot take a host out. List only those that are in")
         if "=" in term:
             raise _malformed(term, "it is a setting, as in slurm.conf. Give only the hosts' names")
+        if term.startswith(("ssh:", "rsh:", "mrsh:", "exec:")):
+            raise _malformed(term, "it starts with a way to connect. Give only the hosts' names")
         if term[0] in ".:+" or ".." in term:
             raise _malformed(term, "a name starts with a letter or a digit, and has no two dots")
     return expand_stored(text, most)

@@ -3,9 +3,10 @@
 import enum
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from placement.model.applying import Change, Cpus, uuid_of
+from placement.model.cpus import PCPU
 from placement.model.providers import Inventory
 
 # An agent that sends reports names itself with the first prefix. One of the first release, which
@@ -38,6 +39,11 @@ class ReportedExport:
     size: int | None  # in GiB, or None if it could not be measured
     aliases: tuple[str, ...] = ()  # other names, which other hosts may know it by
     file_system: str = ""  # where one server has several with the same path, which of them
+    has_disk: bool = False  # the path that the host would count as its own disk is in it
+
+    @property
+    def names(self) -> set[str]:
+        return {self.name, *self.aliases}
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +85,12 @@ class ClassRecord:
     # The ratio and the unit rules. Its `reserved` is what others reserve on top of the agent.
     settings: Inventory = field(default=Inventory(0))
 
+    @property
+    def inventory(self) -> Inventory:
+        """The inventory that the agent's amounts and the others' settings make together."""
+        reserved = min(self.total, self.reserved + self.settings.reserved)
+        return replace(self.settings, total=self.total, reserved=reserved)
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -89,11 +101,20 @@ class Record:
     traits: frozenset[str] = frozenset()
     gpu_ids: tuple[str, ...] = ()
     export_sizes: Mapping[str, int] = field(default_factory=dict)  # as this host measured them
+    # On an export: what consumers hold of its space under other providers, by their uuids.
+    carried: Mapping[str, int] = field(default_factory=dict)
 
     def withdraws(self, resource_class: str) -> bool:
         """Return True if the class is the agent's to report, and it reports none."""
         entry = self.classes.get(resource_class)
         return entry is not None and entry.stage is not Stage.REPORTED
+
+
+def allowed_settings(resource_class: str, settings: Inventory) -> Inventory:
+    """Return others' settings of a reported class, less any overcommit of dedicated CPUs."""
+    if resource_class != PCPU:
+        return settings
+    return replace(settings, allocation_ratio=min(settings.allocation_ratio, 1.0))
 
 
 def export_aggregate(export: str) -> str:

@@ -20,7 +20,7 @@ from placement.model.providers import Provider
 _OPTION = "writable_hosts"
 _root = providers.alias("root")
 _ROOT_NAME = (
-    sa.select(_root.c.name, providers.c.parent_id)
+    sa.select(*_root.c["name", "reported_name"], providers.c.parent_id)
     .join_from(providers, _root, _root.c.id == providers.c.root_id)
     .where(providers.c.uuid == sa.bindparam("uuid"))
 )
@@ -59,7 +59,10 @@ def require_whole_fleet(connection: sa.Connection, action: str) -> None:
 def require_root_name(connection: sa.Connection, name: str, *, or_export: bool = False) -> None:
     """Raise OutOfScope unless the scope has this host, or with `or_export` it names an export."""
     if name not in of(connection) and not (or_export and name.startswith(EXPORT_PREFIX)):
-        raise OutOfScope(f"This token may write only its own hosts, and {name} is not one of them.")
+        raise OutOfScope(
+            f"This token may write only its own hosts, and {name} is not one of them. "
+            "A name must match exactly, in its case and its domain too."
+        )
 
 
 def require_provider(connection: sa.Connection, uuid: str, *, or_export: bool = False) -> None:
@@ -71,7 +74,9 @@ def require_provider(connection: sa.Connection, uuid: str, *, or_export: bool = 
         row = connection.execute(_ROOT_NAME, {"uuid": uuid}).first()
         if row is None:
             raise ProviderNotFound(uuid)
-        require_root_name(connection, row.name, or_export=or_export and row.parent_id is None)
+        may_be_export = or_export and row.parent_id is None
+        if not (may_be_export and (row.reported_name or "").startswith(EXPORT_PREFIX)):
+            require_root_name(connection, row.name, or_export=may_be_export)
 
 
 def require_export_classes(

@@ -399,6 +399,10 @@ GPUS = {
     "AMD's Instinct has the class of an accelerator": ([(CARD, "120000", "1002:74a1")], [CARD]),
     "Intel's display unit": (
         [("0000:00:02.0", "030000", "8086:a780"), (CARD, "030000", "10de:2684")], [CARD]),
+    "any other vendor's chip for a display": (
+        [("0000:00:01.0", "030000", "1d17:3a04"), (CARD, "030200", "1ed5:0222")], [CARD]),
+    "one whose vendor is unreadable": (
+        [(CARD, "030000", "junk:2000"), (OTHER_CARD, "120000", "junk:74a1")], []),
     "Intel's card": ([(CARD, "038000", "8086:0bd5")], [CARD]),
     "AMD's display unit": (
         [("0000:0c:00.0", "030000", "1002:164e"), ("0000:0c:00.2", "108000", "1022:1649"),
@@ -432,7 +436,8 @@ def gpu_ids(tree):
 
 NVIDIA_IDS = {
     "UUIDs": (UUIDS, [(UUIDS[0],), (UUIDS[1],)]),
-    "one has not been started": ([UUIDS[0], "GPU-????????-????"], [("0",), ("1",)]),
+    "one has not been started": ([UUIDS[0], "GPU-????????-????"], [(UUIDS[0],), ()]),
+    "none has been started": (["GPU-????????-????"] * 2, [("0",), ("1",)]),
     "the first is under another driver": ([None, "GPU-????????-????"], [(), ("0",)]),
     "no driver": ([None, None], [("0",), ("1",)]),
 }
@@ -462,6 +467,8 @@ def test_the_ids_of_amds_gpus(tmp_path):
         ("2", "3"),
         ("GPU-000000000000f00d",),
     ]
+    tree.write("sys/class/kfd/kfd/topology/nodes/1/properties", "")
+    assert gpu_ids(tree) == [("GPU-0000000000000abc",), (), (), ("GPU-000000000000f00d",)]
 
 
 def test_a_root_that_is_no_machine_is_refused(tmp_path):

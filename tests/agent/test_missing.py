@@ -114,7 +114,7 @@ def test_what_is_held_on_a_node_that_was_merged_away_is_not_offered_again(site, 
 
     site.agent().report()
     assert site.capacities(held) == {NODE0: before}
-    assert site.waiting().endswith(f"until {held} is released on {NODE1}.")
+    assert site.waiting().endswith(f"than is left of {held} on {NODE1}.")
     site.release()
     site.agent().report()
     assert site.capacities(held) == {NODE0: {held: 2 * before[held]}}
@@ -154,3 +154,36 @@ def test_a_disk_that_turns_read_only_is_withdrawn_under_its_claim(site):
 
     assert site.agent().report().changes == ["host0: DISK_GB is withdrawn."]
     assert site.offered("DISK_GB") == []
+
+
+@pytest.mark.parametrize(
+    ("before", "held"), [({}, {"MEMORY_MB": 1000}), ({2048: 400}, {"CUSTOM_HUGEPAGES_2M": 400})]
+)
+def test_memory_that_is_held_is_not_offered_again_as_huge_pages(site, before, held):
+    machine = site.machine().node(0, [0, 1, 4, 5], huge_pages=before)
+    site.agent().report()
+    site.claim(NODE0, **held)
+    machine.node(0, [0, 1, 4, 5], huge_pages={2048: 0, 32768: 25})
+
+    site.agent().report()
+    assert site.offered("CUSTOM_HUGEPAGES_32M") == []
+    site.release()
+    site.agent().report()
+    assert site.offered("CUSTOM_HUGEPAGES_32M") == [NODE0]
+
+
+def test_a_gpu_that_returns_at_another_address_waits_while_it_is_held_or_disabled(site):
+    uuid = "GPU-aaaaaaaa-1111"
+    machine = site.machine().nvidia(CARD, uuid=uuid)
+    site.agent().report()
+    site.claim(GPU, PGPU=1)
+    site.admin.set_status(uuid_of(GPU), enabled=False)
+    machine.unplug(CARD).nvidia("0000:3c:00.0", uuid=uuid)
+
+    for step in (site.release, lambda: site.admin.delete_provider(uuid_of(GPU))):
+        site.agent().report()
+        assert site.offered("PGPU") == []
+        step()
+
+    site.agent().report()
+    assert site.offered("PGPU") == ["host0:gpu:0000:3c:00.0"]

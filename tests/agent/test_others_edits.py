@@ -8,7 +8,7 @@ from placement.cli.fleet_files import writing
 from placement.cli.fleet_files.reading import FleetFile
 from placement.model.applying import uuid_of
 from tests.support.agents import ROOT_DISK, mount, nfs
-from tests.support.sysfs import PCI
+from tests.support.sysfs import CPUS, PCI
 
 pytestmark = pytest.mark.usefixtures("sizes")
 
@@ -93,7 +93,7 @@ def test_a_renamed_device_is_still_the_agents(site):
 
 
 def test_cpu_ids_that_someone_else_has_recorded_are_left_to_them(site):
-    site.machine()
+    machine = site.machine()
     site.pool()
     site.agent().report()
     site.admin.update_inventories(uuid_of(NODE1), lambda _: {})
@@ -103,6 +103,28 @@ def test_cpu_ids_that_someone_else_has_recorded_are_left_to_them(site):
 
     assert "CPUs 3,7 are left out" in site.agent().report().warnings[-1]
     assert site.admin.get_cpus(uuid_of(NODE1))["cores"] == [[2, 6]]
+
+    site.admin.update_inventories(own, lambda _: {"PCPU": {"total": 2}})
+    for online, is_offered in (("0-6", False), ("0-7", True)):
+        machine.write(f"{CPUS}/online", online)
+        site.agent().report()
+        assert ("realtime" in site.offered("PCPU")) == is_offered
+
+
+def test_a_files_settings_outlast_huge_pages_and_are_not_fought_over(site):
+    machine = site.machine()
+    site.pool()
+    site.agent().report()
+    memory, cpus = "{total: 1024, reserved: 50}", "{total: 4, reserved: 3, allocation_ratio: 2}"
+    node = f"{{name: numa0, inventories: {{MEMORY_MB: {memory}, PCPU: {cpus}}}}}"
+    text = f"trees: [{{hosts: host0, children: [{node}]}}]"
+    apply(site, text)
+
+    for pages in (100, 10, 0):
+        machine.node(0, [0, 1, 4, 5], huge_pages={2048: pages})
+        site.agent().report()
+        assert apply(site, text)["changes"] == []
+        assert site.inventories(NODE0)["MEMORY_MB"]["reserved"] == 50 + 2 * pages
 
 
 def test_a_file_decides_again_once_the_hosts_heartbeat_is_deleted(site):
@@ -121,11 +143,14 @@ def test_an_exported_file_changes_nothing_and_does_not_offer_what_is_missing(sit
     site.pool()
     site.agent().report()
     machine.unplug(CARD)
+    site.claim("host0", DISK_GB=1)
+    mount(machine.root, (*ROOT_DISK, "ro"), nfs(9))
     site.agent().report()
     text = writing.fleet_file(site.admin.list_pools(), site.admin.trees(), uuids=False)
 
     assert apply(site, text) == {"changes": [], "overruled": []}
+    site.release()
     for tree in list(site.admin.trees()):
         site.admin.retire(tree["uuid"])
     apply(site, text)
-    assert (site.offered("PGPU"), len(site.offered("DISK_GB"))) == ([], 2)
+    assert (site.offered("PGPU"), len(site.offered("DISK_GB"))) == ([], 1)

@@ -53,6 +53,8 @@ NAMES = {
     "Ceph in both forms, and a folder of it": (
         [("m:6789:/", "/a", "ceph", "mds_namespace=a"), ("m:3300:/x", "/x", "ceph", "fs=a"),
          ("me@f00.a=/", "/b", "ceph", "mon_addr=n:3300/m:3300")], ["export:f00.a:/"]),
+    "a folder that has a device of its own for its options' sake": (
+        [nfs(9), ("host9:/data/db", "/db", "nfs4", "noac,addr=10.0.0.9")], [EXPORT]),
     "snapshots": (
         [nfs(9), *(nfs(9, f"/data/{each}/1") for each in (".snapshot", "~snapshot", ".zfs/x")),
          ("//nas/s", "/s", "cifs", "snapshot=133")], [EXPORT]),
@@ -123,6 +125,7 @@ DISKS = {
     "a bind mount of it": ([("/dev/sda1", "/export", "ext4")], "etc/exports", "/export *", 0),
     "a union that may hold it": ([UNION], "etc/exports", "/all *(fsid=1)", 0),
     "the host mounts itself": ([nfs(0)], "etc/exports", "", 0),
+    "or its own SMB share": ([("//HOST0/share", "/s", "cifs")], "etc/exports", "", 0),
     "a diskless host": ([nfs(9, point="/")], "etc/exports", "", 0),
     "a root in memory": ([("tmpfs", "/", "tmpfs")], "etc/exports", "", 0),
     "a tunnel is no export of its own": ([TUNNEL], "etc/exports", "", 100),
@@ -262,7 +265,7 @@ def test_two_providers_of_one_file_system_become_one_when_a_host_knows_both_name
     site.agent("host0").report(), site.agent("host1").report()
     site.claim("export:b:/", DISK_GB=30)
 
-    assert "export:b:/ is the same file system" in site.agent("host2").report().warnings[-1]
+    assert site.agent("host2").report().warnings[-1].endswith("no allocations: export:b:/.")
     site.agent("host0").report()
 
     assert site.capacities("DISK_GB") == {"export:a:/": {"DISK_GB": 70}}
@@ -284,6 +287,49 @@ def test_an_export_that_no_host_mounts_is_missing_until_one_does(site):
     mount(root, nfs(9))
     site.agent().report()
     assert site.capacities("DISK_GB") == {EXPORT: {"DISK_GB": 95}}
+    site.admin.retire(uuid_of("host0"))
+    assert site.offered("DISK_GB") == []
+
+
+def test_claims_count_on_the_oldest_provider_however_long_the_chain_of_names(site):
+    for number, monitors in enumerate(["a", "b", "c", "a,b", "b,c"]):
+        mount(site.machine(f"host{number}").root, ceph(f"{monitors}:/"))
+        site.agent(f"host{number}").report()
+        if monitors == "c":
+            site.claim("export:c:/", DISK_GB=10)
+
+    site.agent("host0").report()
+
+    assert site.capacities("DISK_GB") == {"export:a:/": {"DISK_GB": 90}}
+
+
+@pytest.mark.parametrize("trouble", ["silent", "read-only parent"])
+def test_a_folder_with_a_quota_never_stands_for_its_whole_file_system(site, sizes, trouble):
+    root, mounts = site.machine().root, [("m:/", "/c", "ceph"), ("m:/team", "/team", "ceph")]
+    mount(root, *mounts)
+    sizes["team"] = 7
+    site.agent().report()
+    before = site.capacities("DISK_GB")
+    assert sorted(each["DISK_GB"] for each in before.values()) == [7, 100]
+
+    other = site.machine("host1").root
+    mount(other, *mounts, flags={} if trouble == "silent" else {"/c": "ro"})
+    if trouble == "silent":
+        (other / "team").rmdir()
+    site.agent("host1").report()
+
+    assert site.capacities("DISK_GB") == before
+
+
+def test_a_disk_under_a_later_mount_is_hidden(tmp_path):
+    lines = [
+        "20 1 8:1 / / rw - ext4 /dev/sda1 rw",
+        "21 20 8:16 / /data/scratch rw - xfs /dev/sdb rw",
+        "22 20 0:50 / /data rw - gpfs fs0 rw",
+    ]
+    Sysfs(tmp_path).write("proc/self/mountinfo", "\n".join(lines)).write("data/scratch/x", "")
+
+    assert StorageDiscovery(tmp_path, "host0", PurePosixPath("/data/scratch")).discover().disk == 0
 
 
 def test_n_hosts_that_export_a_disk_and_mount_all_give_n_disks(site):

@@ -1,10 +1,14 @@
 """Hosts that an agent of the first release has reported, or goes on reporting."""
 
+from pathlib import PurePosixPath
+
 import pytest
 
+from placement.agent.reporter import Reporter
+from placement.agent.storage.discovery import StorageDiscovery
 from placement.model.applying import uuid_of
 from placement.model.reports import export_aggregate
-from tests.support.agents import mount, nfs
+from tests.support.agents import ROOT_DISK, mount, nfs
 
 pytestmark = pytest.mark.usefixtures("sizes")
 
@@ -66,6 +70,71 @@ def test_an_export_keeps_the_name_that_the_older_agent_gave_it(site):
     for _ in range(2):
         site.agent().report()
         assert site.offered("DISK_GB") == ["export:m.a:/", "export:m:/"]
+
+
+def test_claims_on_an_export_that_stood_for_two_file_systems_count_on_both(site):
+    mount(site.machine().root, *(("m:/", f"/{name}", "ceph", f"fs={name}") for name in "ba"))
+    site.older_agent(HOST)
+    older_mount(site, "export:m:/")
+    site.claim("export:m:/", DISK_GB=60)
+    agent = site.agent()
+
+    agent.report()
+    site.claim("export:m:/", "later", DISK_GB=5)
+    agent.report()
+    assert site.capacities("DISK_GB")["export:m.a:/"] == {"DISK_GB": 40}
+    site.release(), site.release("later")
+    agent.report()
+    assert site.capacities("DISK_GB")["export:m.a:/"] == {"DISK_GB": 100}
+
+
+def test_claims_on_a_disk_that_was_really_an_export_count_on_the_export(site):
+    root = site.machine().root
+    mount(root, ROOT_DISK, nfs(9))
+    (root / "work").symlink_to("net/9/data")
+    site.older_agent(HOST | {"host0": (None, {"DISK_GB": 100}, [])})
+    site.claim("host0", DISK_GB=60)
+    storage = StorageDiscovery(root, "host0", PurePosixPath("/work"))
+    agent = Reporter(site.client, root, "host0", 90, storage)
+
+    agent.report()
+    assert site.capacities("DISK_GB") == {"export:10.0.0.9:/data": {"DISK_GB": 40}}
+    site.release()
+    agent.report()
+    assert site.capacities("DISK_GB") == {"export:10.0.0.9:/data": {"DISK_GB": 100}}
+
+
+def test_a_renamed_export_is_still_the_one_that_hosts_mount(site):
+    root = site.machine().root
+    site.older_agent(HOST)
+    older_mount(site, "export:10.0.0.9:/data")
+    site.admin.rename_provider(uuid_of("export:10.0.0.9:/data"), "projects")
+
+    for mounts, offered in (([nfs(9)], ["projects"]), ([], [])):
+        mount(root, *mounts)
+        site.agent().report()
+        assert site.offered("DISK_GB") == offered
+
+
+def test_the_older_agents_hardware_is_taken_over_even_without_its_heartbeat(site):
+    site.machine()
+    site.older_agent(HOST | {f"host0:gpu:{CARD}": (NODE0, {"PGPU": 1}, [])})
+    site.admin.delete_heartbeat(uuid_of("host0"))
+
+    site.agent().report()
+
+    assert site.offered("PGPU") == []
+
+
+def test_a_running_agent_notices_that_an_older_one_has_written(site):
+    site.machine().pci(CARD, "120000", "1002:74a1", 0)
+    agent = site.agent()
+    agent.report()
+
+    site.older_agent(HOST | {f"host0:accelerator:{CARD}": (NODE0, {"CUSTOM_ACCELERATOR": 1}, [])})
+    agent.report()
+
+    assert (site.offered("CUSTOM_ACCELERATOR"), len(site.offered("PGPU"))) == ([], 1)
 
 
 def test_an_older_agent_cannot_offer_an_export_again_under_its_own_name(site):

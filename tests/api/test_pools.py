@@ -37,6 +37,7 @@ def test_a_malformed_host_list_is_refused(text):
         ("n[1-3] -x n2", "a minus cannot take a host out"),
         ("NodeName=t[1-2] CPUs=8", "it is a setting"),
         ("n1 slots=4", "it is a setting"),
+        ("ssh:n[1-3]", "a way to connect"),
         ("n1..n3", "no two dots"),
         ("n1 + n2", "starts with a letter or a digit"),
     ],

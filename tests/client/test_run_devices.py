@@ -87,11 +87,11 @@ def test_it_is_told_where_its_claim_lies_and_not_of_anothers_gpu(start, client):
 
 
 def test_a_gpu_without_an_id_is_a_warning_and_under_confine_a_failure(start, client):
-    report(client, [(AMD, [])])
+    report(client, [(AMD, []), (NVIDIA, ["GPU-b"])])
 
-    environment, errors = environment_of(start, "PGPU=1", "")
-    assert (of_gpus(environment), "cannot be kept to host:gpu" in errors) == (INHERITED, True)
-    assert finish(start("true", resources="PGPU=1", options="--confine"))[0] == 125
+    environment, errors = environment_of(start, "PGPU=1", f"--required={AMD}")
+    assert (environment[CUDA], "cannot be kept to host:gpu" in errors) == ("", True)
+    assert finish(start("true", resources="PGPU=2", options="--confine"))[0] == 125
     assert list(client.consumers()) == []
 
 

@@ -20,7 +20,7 @@ GpuIds = dict[str, tuple[str, ...]]  # by PCI address
 
 
 def read(root: Path, devices: Sequence[Device], faults: Faults) -> GpuIds:
-    """Return the ids of each GPU. One that its vendor's driver does not drive is left out."""
+    """Return the ids of each GPU. One for which no id is certain is left out."""
     gpus = [each.pci for each in devices if each.kind is DeviceKind.GPU]
     nvidia, amd = ([gpu.address for gpu in gpus if gpu.vendor == each] for each in (NVIDIA, AMD))
     return (_cuda(root, nvidia, faults) if nvidia else {}) | (
@@ -29,17 +29,20 @@ def read(root: Path, devices: Sequence[Device], faults: Faults) -> GpuIds:
 
 
 def _cuda(root: Path, addresses: list[str], faults: Faults) -> GpuIds:
-    """Return the UUIDs or, unless all are known, the indexes under CUDA_DEVICE_ORDER=PCI_BUS_ID.
+    """Return the UUIDs or, if none is known, the indexes under CUDA_DEVICE_ORDER=PCI_BUS_ID.
 
-    The driver shows no UUID for a GPU that it has not yet started.
+    The driver shows no UUIDs before it is loaded and has started the GPUs. If it shows some, or
+    lists a GPU that is gone, CUDA may skip one, and so indexes are not certain.
     """
     folders = faults.tolerate(files.entries, root / NVIDIA_GPUS) or []
     texts = {each.name: faults.tolerate(files.text, each / "information") or "" for each in folders}
     driven = [each for each, text in texts.items() if not _IS_EXCLUDED.search(text)]
     uuids = {each: match[1] for each in driven if (match := _NVIDIA_UUID.search(texts[each]))}
-    if folders and len(uuids) == len(driven):
+    if uuids or not set(driven) <= set(addresses):
         return {address: (uuid,) for address, uuid in uuids.items()}
-    in_bus_order = sorted(driven or addresses, key=lambda address: (len(address), address))
+    in_bus_order = sorted(
+        driven if folders else addresses, key=lambda address: (len(address), address)
+    )
     return {address: (str(index),) for index, address in enumerate(in_bus_order)}
 
 
@@ -49,23 +52,32 @@ def _rocm(root: Path, addresses: list[str], faults: Faults) -> GpuIds:
     ROCm takes both from the nodes of the compute driver (KFD), and a partition is a node.
     """
     folders = faults.tolerate(files.numbered, root / _KFD_NODES, "") or {}
-    texts = (faults.tolerate(files.text, each / "properties") or "" for each in folders.values())
-    nodes = [{key: int(number) for key, number in _KFD_PROPERTY.findall(text)} for text in texts]
-    gpus = [node for node in nodes if node.get("simd_count")]
+    nodes = [faults.tolerate(_properties, each / "properties") for each in folders.values()]
+    gpus = [node for node in nodes if node and node["simd_count"]]
     uses = Counter(node.get("unique_id") for node in gpus)
     found = defaultdict(list)
     for index, node in enumerate(gpus):
         # The low three bits of the location, a PCI function's number, may number the partition.
         bus, slot = divmod(node.get("location_id", 0) >> 3 & 0x1FFF, 32)
         unique_id = node.get("unique_id")
-        found[f"{node.get('domain', 0):04x}:{bus:02x}:{slot:02x}.0"].append(
-            _rocm_uuid(unique_id) if unique_id and uses[unique_id] == 1 else str(index)
-        )
+        address = f"{node.get('domain', 0):04x}:{bus:02x}:{slot:02x}.0"
+        if unique_id and uses[unique_id] == 1:
+            found[address].append(_rocm_uuid(unique_id))
+        elif all(nodes):  # an unreadable node may or may not take up an index
+            found[address].append(str(index))
     for address in set(addresses) - found.keys():
         path = root / pci.DEVICES / address / "unique_id"
         if digits := faults.tolerate(files.value, path, r"(?:0x)?([\da-f]{1,16})", "hex digits"):
             found[address].append(_rocm_uuid(int(digits, 16)))
     return {address: tuple(ids) for address, ids in found.items()}
+
+
+def _properties(path: Path) -> dict[str, int]:
+    text = files.text(path) or ""
+    found = {key: int(number) for key, number in _KFD_PROPERTY.findall(text)}
+    if "simd_count" not in found:
+        raise files.malformed(path, text, "a line with simd_count")
+    return found
 
 
 def _rocm_uuid(unique_id: int) -> str:

@@ -20,7 +20,7 @@ class NumaNode:
 class PciFunction:
     address: str
     class_code: str  # this and the ids are lower-case hex
-    vendor: str | None
+    vendor: str | None  # empty if its file is odd, and None in a copy of /sys that lacks the file
     product: str | None
     numa_node: int | None
     virtual_functions: int  # how many SR-IOV virtual functions are enabled

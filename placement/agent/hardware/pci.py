@@ -20,24 +20,8 @@ _KINDS = {  # by the start of the class code
     "0b40": DeviceKind.ACCELERATOR,
     "12": DeviceKind.ACCELERATOR,
 }
-# Display chips that only show a console, by vendor or by vendor and product.
-_CONSOLES = {
-    "102b": "Matrox, in Dell, HPE and Nuvoton BMCs",
-    "1a03": "ASPEED",
-    "19e5": "Huawei iBMC",
-    "18ca": "XGI",
-    "126f": "Silicon Motion",
-    "1002:515e": "ATI ES1000",
-    "1002:4752": "ATI Rage XL",
-    "1013": "Cirrus Logic, emulated",
-    "1234": "QEMU",
-    "1af4": "virtio",
-    "1b36": "QXL",
-    "15ad": "VMware",
-    "1414": "Hyper-V",
-    "80ee": "VirtualBox",
-    "1d0f": "Amazon EC2",
-}
+_3D_CONTROLLER = "0302"  # it has no display output
+_ATI_PRODUCTS = ("3", "4", "5")  # from before AMD's GPUs computed; old servers' consoles have them
 
 
 def read(root: Path, faults: Faults) -> list[PciFunction]:
@@ -56,10 +40,11 @@ def function_at(folder: Path, address: str, faults: Faults) -> PciFunction:
     virtual_functions = faults.tolerate(files.count, folder / "sriov_numvfs")
     if virtual_functions is None:
         virtual_functions = len(faults.tolerate(files.numbered, folder, "virtfn") or ())
+    vendor = folder / "vendor"
     return PciFunction(
         address,
         class_code=faults.tolerate(_hex, folder / "class", 6) or "",
-        vendor=faults.tolerate(_hex, folder / "vendor", 4),
+        vendor=(faults.tolerate(_hex, vendor, 4) or "") if os.path.exists(vendor) else None,
         product=faults.tolerate(_hex, folder / "device", 4),
         numa_node=faults.tolerate(files.optional_id, folder / "numa_node"),
         virtual_functions=virtual_functions,
@@ -80,8 +65,9 @@ def has_fallen_off_bus(folder: Path) -> bool:
 
 def kind_of(function: PciFunction) -> DeviceKind | None:
     # A GPU without display outputs, such as AMD's Instinct, may have the class of an accelerator.
-    if function.class_code.startswith("12") and function.vendor in (AMD, NVIDIA):
-        return DeviceKind.GPU
+    # So in that class only the vendor tells what a device is.
+    if function.class_code.startswith("12") and function.vendor in (AMD, NVIDIA, ""):
+        return DeviceKind.GPU if function.vendor else None
     return _KINDS.get(function.class_code[:4]) or _KINDS.get(function.class_code[:2])
 
 
@@ -99,27 +85,23 @@ def devices(functions: Sequence[PciFunction]) -> tuple[Device, ...]:
     return tuple(
         each
         for each in found
-        if not _only_displays(each.pci, functions)
+        if (each.kind is not DeviceKind.GPU or _computes(each.pci, functions))
         and (each.kind is not DeviceKind.NIC or each.pci.virtual_functions)
     )
 
 
-def _only_displays(function: PciFunction, functions: Sequence[PciFunction]) -> bool:
-    """Return True for a console's chip, and for the display unit inside a processor.
+def _computes(function: PciFunction, functions: Sequence[PciFunction]) -> bool:
+    """Return True if a graphics chip has no display output, or is a card of a maker of GPUs.
 
-    Intel's unit has a fixed address. AMD's shares its slot with other parts of the processor,
-    which have another vendor id than AMD's GPUs.
+    The display unit inside Intel's processors has a fixed address. That in AMD's shares its slot
+    with other parts of the processor, which have another vendor id than AMD's GPUs.
     """
-    if not function.class_code.startswith("03"):
-        return False
     slot = slot_of(function)
-    if function.vendor == _INTEL:
-        return slot == _INTEL_DISPLAY_SLOT
-    return (
-        function.vendor in _CONSOLES
-        or f"{function.vendor}:{function.product}" in _CONSOLES
-        or any(each.vendor == _AMD_PROCESSORS and slot_of(each) == slot for each in functions)
-    )
+    if function.class_code.startswith((_3D_CONTROLLER, "12")) or function.vendor in (NVIDIA, None):
+        return True
+    if function.vendor == AMD and not (function.product or "").startswith(_ATI_PRODUCTS):
+        return not any(e.vendor == _AMD_PROCESSORS and slot_of(e) == slot for e in functions)
+    return function.vendor == _INTEL and slot != _INTEL_DISPLAY_SLOT
 
 
 def _hex(path: Path, digits: int) -> str | None:

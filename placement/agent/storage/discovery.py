@@ -48,7 +48,9 @@ class StorageDiscovery:
             warnings.append(f"{self._root} has no mount table, so storage is skipped.")
             return Storage(warnings=warnings)
         mounted = list(_network_mounts(table, warnings))
-        is_own_disk = self._is_own_disk(table, mounted, warnings)
+        disk = local.backing_mount(self._root, self._disk, table)
+        with_disk = [each for each in mounted if disk and self._has_disk(each, disk, table)]
+        is_own_disk = self._is_own_disk(disk, table, bool(with_disk), warnings)
         disks = [local.resolve(self._root, self._disk, table)] if is_own_disk else []
         for each in mounted:
             if each.is_on_loopback:
@@ -57,35 +59,43 @@ class StorageDiscovery:
                     "address, which does not say what server other hosts would see."
                 )
         counted = [each for each in mounted if not each.is_on_loopback and not each.is_snapshot]
-        writable = [each.mount.point for each in counted if not each.mount.is_read_only]
-        sizes = self._measure([*disks, *writable], warnings)
-        disk = sizes.get(disks[0]) if disks else (None if is_own_disk is None else 0)
-        return Storage(disk, list(_reported(counted, sizes)), warnings)
+        # A read-only mount is measured only if a writable one may be a part of it.
+        servers = {s for each in counted if not each.mount.is_read_only for s in each.servers}
+        counted = [each for each in counted if not servers.isdisjoint(each.servers)]
+        sizes = self._measure([*disks, *(each.mount.point for each in counted)], warnings)
+        size = sizes.get(disks[0]) if disks else (None if is_own_disk is None else 0)
+        found = (_reported(same, sizes, with_disk) for same in _by_file_system(counted, sizes))
+        return Storage(size, [each for some in found for each in some], warnings)
 
     def _is_own_disk(
-        self, table: list[Mount], mounted: list[Export], warnings: list[str]
+        self, disk: Mount | None, table: list[Mount], is_mounted: bool, warnings: list[str]
     ) -> bool | None:
         """Return whether the disk is local and not exported, or None if that cannot be known."""
-        disk = local.backing_mount(self._root, self._disk, table)
-        if why := local.why_not_local(disk):
+        why = local.why_not_local(disk)
+        if disk and not why:
+            listed = local.served_paths(self._root, warnings)
+            if is_mounted or any(self._is_on(disk, path, table) for path in listed or ()):
+                why = "it is exported, and counts as that export"
+            elif listed is None:
+                warnings.append(f"{str(self._disk)!r} may be exported, and keeps its inventory.")
+                return None
+        if why:
             warnings.append(f"{str(self._disk)!r} is not counted as the host's own disk: {why}.")
-            return False
-        listed = local.served_paths(self._root, warnings)
-        own = (each for each in mounted if each.may_be_served_by(self._hostname))
-        served = {each.path for each in own if not each.is_on_loopback or self._has(each, table)}
-        holders = (
-            local.backing_mount(self._root, path, table) for path in served | (listed or set())
-        )
-        if any(each and disk and local.may_hold(each, disk) for each in holders):
-            return False
-        if listed is None:
-            warnings.append(f"{str(self._disk)!r} may be exported, and keeps its last inventory.")
-            return None
-        return True
+        return not why
 
-    def _has(self, export: Export, table: list[Mount]) -> bool:
-        """Return True if the export's path is a folder on one of this host's disks."""
-        path = local.resolve(self._root, export.path, table)
+    def _has_disk(self, export: Export, disk: Mount, table: list[Mount]) -> bool:
+        """Return True if the disk is this network mount, or the host serves it from the disk."""
+        if not export.may_be_served_by(self._hostname):
+            return export.mount == disk
+        is_folder = not export.is_on_loopback or self._is_local_folder(export.path, table)
+        return export.mount == disk or (is_folder and self._is_on(disk, export.path, table))
+
+    def _is_on(self, disk: Mount, path: PurePosixPath, table: list[Mount]) -> bool:
+        holder = local.backing_mount(self._root, path, table)
+        return holder is not None and local.may_hold(holder, disk)
+
+    def _is_local_folder(self, path: PurePosixPath, table: list[Mount]) -> bool:
+        path = local.resolve(self._root, path, table)
         is_local = not local.why_not_local(mounts.containing(path, table))
         return is_local and os.path.isdir(self._root / path.relative_to("/"))
 
@@ -117,25 +127,37 @@ def _network_mounts(table: list[Mount], warnings: list[str]) -> Iterator[Export]
             )
 
 
-def _reported(mounted: list[Export], sizes: _Sizes) -> Iterator[ReportedExport]:
-    """Yield one export for each file system that some mount can write to.
+def _reported(
+    same: list[Export], sizes: _Sizes, with_disk: list[Export]
+) -> Iterator[ReportedExport]:
+    """Yield the export for the mounts of one file system, if some mount can write to it.
 
     It has the name of the folder that is nearest to its top, and those of the others as aliases.
+    An alias lasts, so only a folder that is known to have the top's size gives one.
     """
-    for same in _by_file_system(mounted, sizes):
-        if writable := [each for each in same if not each.mount.is_read_only]:
-            size = next(filter(None, (sizes.get(each.mount.point) for each in writable)), None)
-            # A folder of another size has a quota, and is an export of its own to other hosts.
-            alike = (each for each in same if not _differ(sizes.get(each.mount.point), size))
-            aliases = {name for each in alike for name in each.names} - {same[0].name}
-            yield ReportedExport(same[0].name, size, tuple(sorted(aliases)), same[0].file_system)
+    top = same[0]
+    size = next(filter(None, (sizes.get(e.mount.point) for e in same if e.path == top.path)), None)
+    own_sizes = [size if each.path == top.path else sizes.get(each.mount.point) for each in same]
+    pairs = list(zip(same, own_sizes, strict=True))
+    alike = [each for each, own in pairs if size and own and is_same_size(own, size)]
+    if is_writable := not all(each.mount.is_read_only for each in alike):
+        aliases = tuple(sorted({name for each in alike for name in each.names} - {top.name}))
+        has_disk = any(each in with_disk for each in same)
+        yield ReportedExport(top.name, size, aliases, top.file_system, has_disk)
+    for each, own in pairs:
+        if each in alike or each.mount.is_read_only:
+            continue
+        if not (size and own):  # whatever it was, it stays
+            yield ReportedExport(each.name, None, tuple(sorted(each.names)), each.file_system)
+        elif not is_writable:  # a folder with a quota, in a file system that is otherwise closed
+            yield from _reported([each], sizes, with_disk)
 
 
 def _by_file_system(mounted: list[Export], sizes: _Sizes) -> list[list[Export]]:
     """Return the mounts of each file system, the shortest path first.
 
     Mounts are of one if the kernel gives them one device, or if they have a name in common. So is
-    a folder within another of its size, unless NFS, whose folders can be file systems, says not.
+    a folder within another, unless there is evidence against it.
     """
     groups: list[list[Export]] = []
     by_key: dict[object, list[Export]] = {}
@@ -145,14 +167,12 @@ def _by_file_system(mounted: list[Export], sizes: _Sizes) -> list[list[Export]]:
         keys += [(file_system, name) for name in sorted(export.names)]
         keys += [(file_system, mount.fs_type.rstrip("4"), mount.device)] if mount.device else []
         found = [by_key[key] for key in keys if key in by_key]
-        if not (mount.device and mount.fs_type in exports.NFS):
-            above = ((file_system, s, path) for path in export.path.parents for s in export.servers)
-            found += (
-                by_key[key]
-                for key in above
-                if key in by_key
-                and not _differ(sizes.get(mount.point), sizes.get(by_key[key][0].mount.point))
-            )
+        above = ((file_system, s, path) for path in export.path.parents for s in export.servers)
+        found += (
+            by_key[key]
+            for key in above
+            if key in by_key and _may_hold(by_key[key][0], export, sizes)
+        )
         if not found:
             groups.append([])
         group = found[0] if found else groups[-1]
@@ -163,5 +183,11 @@ def _by_file_system(mounted: list[Export], sizes: _Sizes) -> list[list[Export]]:
     return groups
 
 
-def _differ(size: int | None, other: int | None) -> bool:
-    return bool(size and other and not is_same_size(size, other))
+def _may_hold(outer: Export, inner: Export, sizes: _Sizes) -> bool:
+    """Return True unless a folder is known to be another file system than one above it."""
+    one, other = outer.mount, inner.mount
+    # NFS gives one file system one device, as long as it is mounted with the same options.
+    if one.fs_type in exports.NFS and one.device != other.device and one.options == other.options:
+        return False
+    size, other_size = sizes.get(one.point), sizes.get(other.point)
+    return not (size and other_size) or is_same_size(size, other_size)

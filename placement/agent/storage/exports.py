@@ -67,7 +67,8 @@ class Export:
             # A tunnel to another host ends on a port of its own, as with Amazon EFS under TLS.
             return options.get("port", "0") in _NFS_PORTS and bool(self.path.name)
         is_own_address = options.get("addr", "") == options.get("clientaddr")
-        return is_own_address or hostlists.is_similar(self.mount.source.partition(":")[0], hostname)
+        written = re.split(r"[:/\\]", self.mount.source.lstrip("/\\"))[0]
+        return is_own_address or hostlists.is_similar(written, hostname)
 
 
 def shown_by(mount: Mount) -> Export | None:

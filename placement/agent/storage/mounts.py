@@ -10,7 +10,8 @@ _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 # tabs, newlines and backslashes, so any other byte is part of a field.
 _FORMATS = {
     "proc/self/mountinfo": re.compile(
-        rb"\d+ \d+ (?P<device>\d+:\d+) [^ ]+ (?P<point>/[^ ]*)(?: (?P<flags>[^ ]+) (?:[^ ]+ )*?"
+        rb"(?P<id>\d+) (?P<parent_id>\d+) (?P<device>\d+:\d+) [^ ]+ (?P<point>/[^ ]*)"
+        rb"(?: (?P<flags>[^ ]+) (?:[^ ]+ )*?"
         rb"- (?P<fs_type>[^ ]+) (?P<source>[^ ]*) (?P<options>.*))?"
     ),
     "proc/mounts": re.compile(
@@ -25,7 +26,9 @@ class Mount:
     fs_type: str  # empty if its line is malformed
     source: str = ""
     options: dict[str, str] = field(default_factory=dict)  # the mount's, and its file system's
-    device: str | None = None  # major:minor, which only mountinfo gives
+    device: str | None = None  # major:minor, which only mountinfo gives, like the ids
+    id: bytes = b""
+    parent_id: bytes = b""
 
     @property
     def is_read_only(self) -> bool:
@@ -46,7 +49,7 @@ class Mount:
 
 
 def read(root: Path, warnings: list[str]) -> list[Mount] | None:
-    """Return the topmost mount on each mount point, or None if `root` has no readable table.
+    """Return the mounts that no other hides, or None if `root` has no readable table.
 
     A malformed line is added to `warnings`. If it has a mount point, that is of an unknown type.
     """
@@ -58,17 +61,31 @@ def read(root: Path, warnings: list[str]) -> list[Mount] | None:
         except OSError as error:
             warnings.append(f"Cannot read {root / name}: {error.strerror}.")
             continue
-        found = {}
+        found = []
         for number, line in enumerate(lines, 1):
             if mount := _parse(pattern, line):
-                found[mount.point] = mount
+                found.append(mount)
             if line.strip() and not (mount and mount.fs_type):
                 warnings.append(
                     f"{root / name}, line {number}: {os.fsdecode(line[:80])!r} does not describe a "
                     "mount. It is ignored."
                 )
-        return list(found.values())
+        return _visible(found)
     return None
+
+
+def _visible(table: list[Mount]) -> list[Mount]:
+    """Return the mounts less those under a later one, on the same point or on a folder above."""
+    ids = {mount.id for mount in table}
+    positions = {(mount.parent_id, mount.point): at for at, mount in enumerate(table)}
+    hidden: set[bytes] = set()
+    for at, mount in enumerate(table):
+        # Had the mount above come first, it would be this one's parent and not its sibling.
+        above = (positions.get((mount.parent_id, each), 0) for each in mount.point.parents[:-1])
+        is_covered = mount.parent_id in ids and any(position > at for position in above)
+        if mount.id and (is_covered or mount.parent_id in hidden):
+            hidden.add(mount.id)
+    return list({mount.point: mount for mount in table if mount.id not in hidden}.values())
 
 
 def containing(path: PurePosixPath, mounts: list[Mount]) -> Mount | None:
@@ -95,4 +112,6 @@ def _parse(pattern: re.Pattern[bytes], line: bytes) -> Mount | None:
         unescape(fields["source"]),
         {key: value for key, _, value in options},
         fields.get("device", b"").decode() or None,
+        fields.get("id", b""),
+        fields.get("parent_id", b""),
     )

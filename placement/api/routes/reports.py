@@ -104,4 +104,6 @@ def _provider(fields: Json) -> ReportedProvider:
 
 def _export(fields: Json) -> ReportedExport:
     aliases, file_system = tuple(fields.get("aliases", ())), fields.get("file_system", "")
-    return ReportedExport(fields["name"], fields["size"], aliases, file_system)
+    return ReportedExport(
+        fields["name"], fields["size"], aliases, file_system, fields.get("has_disk", False)
+    )

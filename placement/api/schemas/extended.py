@@ -165,6 +165,7 @@ class ReportedExportFields(Schema):
     size = Amount(required=True, allow_none=True)
     aliases = ListOf(_export_name())
     file_system = Text(0)
+    has_disk = Flag()
 
 
 class HostReport(Schema):

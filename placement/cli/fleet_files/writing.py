@@ -74,22 +74,34 @@ def _body(tree: Json, uuids: bool) -> str:
 def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
     """Yield one provider's lines, leaving out the aggregate that its pool implies."""
     status = provider["status"]
-    # A file cannot say that hardware is missing, so in a new service it would be on offer.
+    # A file cannot say that hardware is gone, so in a new service it would be on offer.
     is_present = status["state"] != MISSING
     if is_present:
-        yield "inventories:" if provider["inventories"] else "inventories: {}"
-        for name, fields in sorted(provider["inventories"].items()):
+        offered = {
+            k: each for k, each in provider["inventories"].items() if not _is_withdrawn(each)
+        }
+        yield "inventories:" if offered else "inventories: {}"
+        for name, fields in sorted(offered.items()):
             yield f"  {name}: {_inventory(*[fields[key] for key in INVENTORY_KEYS])}"
     yield f"traits: [{', '.join(sorted(provider['traits']))}]"
     yield f"aggregates: [{', '.join(sorted(set(provider['aggregates']) - {implied_aggregate}))}]"
     if is_present and (cpus := provider["cpus"]) and cpus["cores"]:
         yield "cpus:"
-        yield f"  cores: {cpus['cores']}"
+        online = (
+            [cpu for cpu in core if cpu not in cpus.get("offline", ())] for core in cpus["cores"]
+        )
+        yield f"  cores: {list(filter(None, online))}"
         yield f"  reserved: {cpus['reserved']}"
     if status["reason"] or not status["enabled"]:
         yield f"enabled: {_yaml_scalar(status['enabled'])}"
     if status["reason"]:
         yield f"reason: {_yaml_scalar(status['reason'])}"
+
+
+def _is_withdrawn(fields: Json) -> bool:
+    return (
+        not fields["capacity"] and Inventory(**{k: fields[k] for k in INVENTORY_KEYS}).capacity > 0
+    )
 
 
 @functools.lru_cache(maxsize=4096)

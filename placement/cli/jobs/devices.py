@@ -61,7 +61,7 @@ def with_visible_gpus(
         for vendor in _VARIABLES
         if confine or any(_is_made_by(gpu, vendor) for gpu in gpus)
     }
-    return _with_variables(environment, ids if confine or any(ids.values()) else {})
+    return _with_variables(environment, ids if confine or unknown or any(ids.values()) else {})
 
 
 def _with_variables(environment: Mapping[str, str], ids: Mapping[str, list[str]]) -> dict[str, str]:

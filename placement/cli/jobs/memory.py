@@ -9,7 +9,7 @@ from pathlib import Path
 from placement.client import shapes
 from placement.model.cpus import format_cpu_list, parse_cpu_list
 from placement.model.errors import PlacementError
-from placement.model.hardware import MEMORY_MB, is_huge_page_class
+from placement.model.hardware import MEMORY_MB, is_memory_class
 
 # The C library has no wrapper, and libnuma may not be installed. From the kernel's syscall tables.
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "riscv64": 237, "ppc64le": 261, "s390x": 270}
@@ -27,7 +27,11 @@ def claimed_nodes(
     raises PlacementError if memory is claimed on a provider whose node is unknown.
     """
     claimed = [each for each in tree if each["uuid"] in allocations]
-    givers = [each for each in claimed if _has_memory(allocations[each["uuid"]]["resources"])]
+    givers = [
+        each
+        for each in claimed
+        if any(map(is_memory_class, allocations[each["uuid"]]["resources"]))
+    ]
     if unknown := next((each for each in givers if each["numa_node_id"] is None), None):
         raise PlacementError(
             f"The command's memory cannot be bound: the NUMA node of {unknown['name']} is unknown. "
@@ -60,7 +64,3 @@ def bind(node_ids: Set[int]) -> None:
     if ctypes.CDLL(None, use_errno=True).syscall(number, mode, mask, ctypes.c_ulong(bits)):
         cause = os.strerror(ctypes.get_errno())
         raise PlacementError(f"The command's memory cannot be bound: set_mempolicy: {cause}.")
-
-
-def _has_memory(amounts: shapes.Amounts) -> bool:
-    return any(name == MEMORY_MB or is_huge_page_class(name) for name in amounts)

@@ -38,7 +38,7 @@ _STATES = (
     .where(providers.c.id.in_(KEYS))
 )
 _EXPORTS_IN = (
-    sa.select(providers.c.id, providers.c.name)
+    sa.select(*providers.c["id", "name", "reported_name"])
     .join_from(members, providers)
     .where(members.c.aggregate.in_(KEYS), members.c.sharing == sa.true())
     .where(providers.c.parent_id.is_(None))
@@ -50,10 +50,22 @@ def follow_aggregates(connection: sa.Connection, changed: Iterable[str]) -> None
     update(connection, set(exports_in(connection, changed)))
 
 
+def aggregates_of(connection: sa.Connection, provider_ids: Iterable[int]) -> set[str]:
+    """Return the exports' aggregates that any of the providers is in."""
+    joined = sa.select(members.c.aggregate).where(members.c.provider_id.in_(KEYS))
+    return {
+        each for (each,) in rows_for(connection, joined, provider_ids) if is_export_aggregate(each)
+    }
+
+
 def exports_in(connection: sa.Connection, aggregates: Iterable[str]) -> dict[int, str]:
     """Return the names of the exports in these aggregates, by id."""
     rows = rows_for(connection, _EXPORTS_IN, filter(is_export_aggregate, aggregates))
-    return {row.id: row.name for row in rows if row.name.startswith(EXPORT_PREFIX)}
+    return {
+        row.id: row.name
+        for row in rows
+        if (row.reported_name or row.name).startswith(EXPORT_PREFIX)
+    }
 
 
 def update(connection: sa.Connection, export_ids: set[int]) -> None:

@@ -21,7 +21,7 @@ from placement.model.errors import (
 from placement.model.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
-from placement.service.provider_side import cpus, generations, pools
+from placement.service.provider_side import cpus, export_states, generations, pools
 from placement.service.reads.providers import get_provider
 
 # The tables whose rows belong to one provider and carry its root.
@@ -149,10 +149,12 @@ def delete_tree(connection: sa.Connection, root: Provider) -> int:
 
 
 def _delete_rows(connection: sa.Connection, ids: list[int]) -> None:
+    left = export_states.aggregates_of(connection, ids)
     for table in (*_TABLES_WITH_ROOT_ID, *_OTHER_OWNED_TABLES):
         run_for(connection, sa.delete(table).where(table.c.provider_id.in_(KEYS)), ids)
     for table in (trees, providers):
         run_for(connection, sa.delete(table).where(table.c.id.in_(KEYS)), ids)
+    export_states.follow_aggregates(connection, left)
 
 
 def _move(

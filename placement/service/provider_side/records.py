@@ -48,6 +48,7 @@ def parse(text: str) -> Record:
         frozenset(stored["traits"]),
         tuple(stored["gpu_ids"]),
         stored["export_sizes"],
+        stored["carried"],
     )
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from placement.db.sql import availability
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
-from placement.model.errors import HeartbeatConflict, ProviderNotFound
+from placement.model.errors import ConcurrentUpdate, HeartbeatConflict, ProviderNotFound
 from placement.model.reports import OLDER_REPORTER_PREFIX, REPORTER_PREFIX
 from placement.model.states import Status
 from placement.service import scope
@@ -60,6 +60,8 @@ def record_heartbeat(
     if connection.execute(_BEAT, values).rowcount:
         return
     state = _ensure_row(connection, uuid)
+    if state and state.has_older_agent and reporter.startswith(REPORTER_PREFIX):
+        raise ConcurrentUpdate(f"An older agent has written provider {uuid}. Send a report.")
     values["same_machine"] = _other_release_of(reporter)
     if not connection.execute(_BEAT_IF_FREE, values).rowcount:
         raise HeartbeatConflict(
@@ -70,6 +72,12 @@ def record_heartbeat(
     if reporter.startswith(OLDER_REPORTER_PREFIX):
         # Such an agent cannot say that hardware is back, so nothing may stay withdrawn.
         records.forget(connection, get_provider(connection, uuid).id)
+        connection.execute(_CHANGE, {"provider": uuid, "has_older_agent": True})
+
+
+def clear_older_agent(connection: sa.Connection, uuid: str) -> None:
+    """Record that a report has taken over all that an older agent wrote of a host."""
+    connection.execute(_CHANGE, {"provider": uuid, "has_older_agent": False})
 
 
 def _other_release_of(reporter: str) -> str:

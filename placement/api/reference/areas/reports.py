@@ -32,6 +32,8 @@ area = Area(
         "size": "In GiB, or null if it could not be measured.",
         "aliases": "Other names, which other hosts may know the export by.",
         "file_system": "Tells apart several file systems that have one server and one path.",
+        "has_disk": "Whether the host's own disk lies in it. What consumers still hold of the "
+        "host's `DISK_GB` is then reserved on the export.",
         "policy_error": "Why the pool's CPU policy does not fit the host, which keeps its present "
         "policy.",
         "changes": "What differed.",

@@ -11,7 +11,7 @@ from placement.api.reference.json_schema import (
     text,
 )
 from placement.api.routes import states
-from placement.model.errors import HeartbeatConflict
+from placement.model.errors import ConcurrentUpdate, HeartbeatConflict
 from placement.model.states import MISSING, Liveness
 
 area = Area(
@@ -52,7 +52,10 @@ area.describe(
 area.describe(
     states.beat,
     Answer(204, "The provider is up."),
-    errors={HeartbeatConflict: "Another reporter's heartbeat has not run out."},
+    errors={
+        HeartbeatConflict: "Another reporter's heartbeat has not run out.",
+        ConcurrentUpdate: "An agent must first send a report, since an older one has written.",
+    },
     example={"ttl": 60, "reporter": "compute-1"},
     meanings={
         "reporter": "Tells apart two machines with one name. The caller's user unless given."

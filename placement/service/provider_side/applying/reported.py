@@ -9,13 +9,21 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import provider_states, providers, reports
 from placement.model.applying import Action, Change, Contents, ProviderSpec
 from placement.model.cpus import PCPU
+from placement.model.hardware import MEMORY_MB
 from placement.model.pools import EXPORT_PREFIX
-from placement.model.reports import Record, Stage, is_export_aggregate
+from placement.model.providers import Inventory
+from placement.model.reports import (
+    ClassRecord,
+    Record,
+    Stage,
+    allowed_settings,
+    is_export_aggregate,
+)
 from placement.service.provider_side import records
 from placement.service.provider_side.applying.present import Present
 
 _RECORDS = (
-    sa.select(providers.c.name, reports.c.record, provider_states.c.reporter)
+    sa.select(*providers.c["name", "reported_name"], reports.c.record, provider_states.c.reporter)
     .join_from(providers, reports)
     .outerjoin(provider_states, provider_states.c.provider_id == providers.c.root_id)
     .where(providers.c.name.in_(KEYS))
@@ -29,8 +37,8 @@ def records_of(connection: sa.Connection, names: Iterable[str]) -> dict[str, Rec
     """
     return {
         name: records.parse(text)
-        for name, text, reporter in rows_for(connection, _RECORDS, names)
-        if reporter or name.startswith(EXPORT_PREFIX)
+        for name, reported_name, text, reporter in rows_for(connection, _RECORDS, names)
+        if reporter or (reported_name or "").startswith(EXPORT_PREFIX)
     }
 
 
@@ -60,12 +68,30 @@ def _merged(wanted: Contents, now: Contents, record: Record) -> Contents:
     if wanted.inventories is not None:
         inventories = dict(wanted.inventories)
         for name, stored in now.inventories or ():
-            if (last := record.classes.get(name)) and last.stage is not Stage.UNREPORTED:
-                given = inventories.get(name, stored)
-                reserved = min(max(given.reserved, last.reserved), stored.total)
-                inventories[name] = replace(given, total=stored.total, reserved=reserved)
+            if last := record.classes.get(name):
+                given = inventories.setdefault(name, stored)
+                if last.stage is not Stage.UNREPORTED:
+                    inventories[name] = _with_agents_amounts(name, given, stored, last)
         wanted = replace(wanted, inventories=frozenset(inventories.items()))
     return replace(wanted, cpus=None) if PCPU in record.classes else wanted
+
+
+def _with_agents_amounts(
+    name: str, given: Inventory, stored: Inventory, last: ClassRecord
+) -> Inventory:
+    """Return a file's inventory with the stored total, and with what the agent reserves.
+
+    A file's `reserved` includes the agent's part, as an export writes it. But huge pages come and
+    go, so for memory an amount that cannot include them, or is the one from before, adds to them.
+    """
+    is_extra = given.reserved < last.reserved or given.reserved == last.settings.reserved
+    extra = given.reserved if name == MEMORY_MB and is_extra else given.reserved - last.reserved
+    settings = allowed_settings(name, replace(given, reserved=max(extra, 0)))
+    return (
+        replace(last, total=stored.total, settings=settings).inventory
+        if given != stored
+        else stored
+    )
 
 
 def _overruled(wanted: Contents, now: Contents, record: Record) -> Iterator[str]:

@@ -10,4 +10,5 @@ the agent changes only what it has reported, and what others have set stays. Rea
 - `plan`: what else waits, and the state that each provider gets.
 - `inventory_merge`: the merge of one provider's inventories.
 - `exports`: the network exports, which many hosts report.
+- `export_lookup`: which providers stand for an export.
 """

@@ -1,21 +1,16 @@
-"""The transaction that takes in a host's network exports. Any host that mounts one may write it.
+"""The transaction that takes in a host's network exports. Any host that mounts one may write it."""
 
-Hosts may know one export by different names, so it is found by any of its aliases. If those lead to
-several providers, the oldest stands for the export, and the others are marked as missing.
-"""
-
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.db.sql.batches import KEYS, rows_for
-from placement.db.tables import export_names, providers
+from placement.db.tables import inventories, providers
 from placement.model.applying import Action, Change, uuid_of
 from placement.model.errors import listed
 from placement.model.hardware import DISK_GB
-from placement.model.names import MAX_PROVIDER_NAME_LENGTH, SHARES_VIA_AGGREGATE
+from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
 from placement.model.reports import (
     Record,
@@ -30,17 +25,28 @@ from placement.model.trait_changes import Author
 from placement.service.provider_side import aggregates, export_states, generations, pools, records
 from placement.service.provider_side.applying.writer import Writer
 from placement.service.provider_side.providers import create
-from placement.service.provider_side.reporting import inventory_merge, transaction
+from placement.service.provider_side.reporting import export_lookup, inventory_merge, transaction
 from placement.service.provider_side.reporting.stored import Stored, load_tree
 from placement.service.reads.providers import get_provider
 
-_KNOWN_AS = sa.select(*export_names.c["provider_id", "name", "file_system"]).where(
-    export_names.c.name.in_(KEYS)
+_DISK_USED = (
+    sa.select(inventories.c.used)
+    .join_from(providers, inventories)
+    .where(providers.c.uuid == sa.bindparam("uuid"), inventories.c.resource_class == DISK_GB)
 )
-_NAMED = sa.select(*providers.c["id", "name", "parent_id", "reported_name"]).where(
-    providers.c.name.in_(KEYS)
-)
-_UUIDS = sa.select(providers.c.uuid).where(providers.c.uuid.in_(KEYS))
+
+
+@dataclass(frozen=True, slots=True)
+class _ExportPlan:
+    """An export's oldest provider as it is and as it is to be, and its other providers."""
+
+    old: Stored
+    new: Stored
+    twins: list[Stored]
+
+    @property
+    def is_done(self) -> bool:
+        return self.new == self.old and not self.old.missing and all(t.missing for t in self.twins)
 
 
 def take_in(
@@ -56,154 +62,153 @@ def take_in(
     """
     root_id = get_provider(connection, uuid_of(host)).id
     root = load_tree(connection, root_id)[0]
-    last_sizes = root.record.export_sizes if root.record else {}
-    writer, outcome = Writer(connection, author, settings.traits), ReportOutcome()
-    joined: dict[str, str] = {}  # the name of each export, by its aggregate
-    kept: set[str] = set()
-    taken: dict[int, str] = {}  # the file system that each provider has been taken for
-    for export in exports:
-        ids = _find(connection, export, taken)
-        if export.size and not ids:
-            pools.lock_membership(connection)  # so that two hosts do not both create it
-            ids = _find(connection, export, taken)
-        if export.size:
-            is_new_size = export.size != last_sizes.get(export.name)
-            provider = _update(writer, export, ids, is_new_size, settings, outcome)
-            joined[_aggregate(provider)] = provider.name
-            ids = [provider.id or 0]
-        else:
-            kept.update(_aggregate(load_tree(connection, each)[0]) for each in ids)
-        taken |= dict.fromkeys(ids, export.file_system)
+    if outcome := _outcome_if_done(connection, root, exports):
+        return outcome
+    # With this lock no other host creates or joins an export, so all trees can be locked in order.
+    pools.lock_membership(connection)
+    found = export_lookup.find_all(connection, exports)
+    joined_before = export_states.exports_in(connection, root.aggregates)
+    locks.lock_trees(connection, {root_id, *joined_before}.union(*found))
+    return _write(Writer(connection, author, settings.traits), root_id, exports, settings)
 
-    sizes = {
-        each.name: size for each in exports if (size := each.size or last_sizes.get(each.name))
-    }
-    before = set(filter(is_export_aggregate, root.aggregates))
-    if sizes != last_sizes or before & kept | joined.keys() != before:
-        locks.lock_trees(connection, [root_id])
-        root = load_tree(connection, root_id)[0]
-        records.store(connection, root_id, replace(root.record or Record(), export_sizes=sizes))
-        left = before - kept - joined.keys()
-        _set_aggregates(connection, root, (root.aggregates - left).union(joined))
-        details = [f"mounts {name}" for each, name in joined.items() if each not in before]
-        details += (
-            f"no longer mounts {name}"
-            for name in export_states.exports_in(connection, left).values()
-        )
-        if details:
-            outcome.changes.append(Change(Action.UPDATE, "provider", root.name, host, (*details,)))
+
+def _outcome_if_done(
+    connection: sa.Connection, root: Stored, exports: Sequence[ReportedExport]
+) -> ReportOutcome | None:
+    """Return the outcome if nothing needs to be written, and otherwise None. It takes no lock."""
+    outcome, wanted = ReportOutcome(), set()
+    for export, ids in zip(exports, export_lookup.find_all(connection, exports), strict=True):
+        if not export.size:
+            wanted |= _kept_aggregates(connection, root, ids)
+            continue
+        if not ids or export_lookup.unrecorded_names(connection, export, ids):
+            return None
+        if not (plan := _plan(connection, root, export, ids)).is_done:
+            return None
+        wanted.add(_aggregate(plan.new))
+        _warn(plan, outcome)
+    is_done = wanted == _joined(root) and _sizes(root, exports) == _record(root).export_sizes
+    return outcome if is_done else None
+
+
+def _write(
+    writer: Writer, root_id: int, exports: Sequence[ReportedExport], settings: Settings
+) -> ReportOutcome:
+    connection, outcome = writer.connection, ReportOutcome()
+    root = load_tree(connection, root_id)[0]
+    before = export_states.exports_in(connection, root.aggregates)
+    wanted: set[str] = set()
+    taken: dict[int, str] = {}
+    for export in exports:
+        ids = export_lookup.find(connection, export, taken)
+        if not export.size:
+            wanted |= _kept_aggregates(connection, root, ids)
+            continue
+        if is_created := not ids:
+            name = export_lookup.free_name(connection, export)
+            ids = [create(connection, uuid_of(name), name, None, settings.limits).id]
+            taken[ids[0]] = export.file_system
+        export_lookup.record_names(connection, export, ids)
+        plan = _plan(connection, root, export, ids)
+        transaction.write(writer, plan.old, plan.new, plan.new.name, outcome, is_created=is_created)
+        _set_aggregates(connection, plan.old, plan.new.aggregates)
+        export_states.update(connection, set(ids))
+        wanted.add(_aggregate(plan.new))
+        _warn(plan, outcome)
+    records.store(connection, root_id, replace(_record(root), export_sizes=_sizes(root, exports)))
+    _set_aggregates(connection, root, root.aggregates - _joined(root) | wanted)
+    after = export_states.exports_in(connection, wanted)
+    details = [f"mounts {after[each]}" for each in after if each not in before]
+    details += (f"no longer mounts {before[each]}" for each in before if each not in after)
+    if details:
+        outcome.changes.append(Change(Action.UPDATE, "provider", root.name, root.name, (*details,)))
     return outcome
 
 
-def _find(connection: sa.Connection, export: ReportedExport, taken: dict[int, str]) -> list[int]:
-    """Return the ids of the providers that stand for an export, the oldest first.
-
-    A mount that names no file system may be of any that has its name. So it shares a provider with
-    one that does, unless this same host has both.
-    """
-    names = {export.name, *export.aliases}
-    known = {row.provider_id: row.file_system for row in rows_for(connection, _KNOWN_AS, names)}
-    same = {each for each, file_system in known.items() if file_system == export.file_system}
-    # A fleet file, or an agent of the first release, records no aliases.
-    named = rows_for(connection, _NAMED, names)
-    same.update(row.id for row in named if row.parent_id is None and not row.reported_name)
-    possible = (
-        each
-        for each, file_system in sorted(known.items())
-        if "" in (file_system, export.file_system)
-        and taken.get(each, export.file_system) == export.file_system
-    )
-    return sorted(same) or list(possible)[:1]
-
-
-def _update(
-    writer: Writer,
-    export: ReportedExport,
-    ids: list[int],
-    is_new_size: bool,
-    settings: Settings,
-    outcome: ReportOutcome,
-) -> Stored:
-    """Write what differs of an export, whose providers are `ids`, and return the oldest of them."""
-    connection, is_created = writer.connection, not ids
-    ids = ids or [_create(connection, export, settings)]
-    old, new, twins = _plan(connection, export, ids, is_new_size)
-    unnamed = _unrecorded_names(connection, export, ids)
-    if new != old or unnamed or old.missing or not all(each.missing for each in twins):
-        locks.lock_trees(connection, ids)
-        old, new, twins = _plan(connection, export, ids, is_new_size)
-        if unnamed := _unrecorded_names(connection, export, ids):
-            connection.execute(sa.insert(export_names), unnamed)
-        transaction.write(writer, old, new, new.name, outcome, is_created=is_created)
-        _set_aggregates(connection, old, new.aggregates)
-        export_states.update(connection, set(ids))
-    if twins:
-        outcome.warnings.append(
-            f"{listed(each.name for each in twins)} is the same file system as {old.name}, and is "
-            "not offered. Delete it once it has no allocations."
-        )
-        outcome.is_settled &= not any(each.used for each in twins)
-    return new
-
-
 def _plan(
-    connection: sa.Connection, export: ReportedExport, ids: list[int], is_new_size: bool
-) -> tuple[Stored, Stored, list[Stored]]:
-    """Return an export's provider as it is and as it is to be, and its other providers."""
+    connection: sa.Connection, root: Stored, export: ReportedExport, ids: list[int]
+) -> _ExportPlan:
+    """Return the plan for an export whose providers are `ids`.
+
+    What consumers hold of its space under another provider is reserved on it.
+    """
     old, *twins = (load_tree(connection, each)[0] for each in ids)
-    size, record = export.size or 0, old.record or Record()
+    size, record = export.size or 0, _record(old)
     # A host writes a size only when its own measurement changes. Otherwise hosts that see
     # different sizes would overwrite each other for ever.
-    if (stored := old.inventories.get(DISK_GB)) and (
-        not is_new_size or is_same_size(stored.total, size)
-    ):
+    is_new_size = size != _record(root).export_sizes.get(export.name)
+    stored = old.inventories.get(DISK_GB)
+    if stored and (not is_new_size or is_same_size(stored.total, size)):
         size = stored.total
-    held_elsewhere = sum(each.used.get(DISK_GB, 0) for each in twins)
-    amounts = {DISK_GB: Inventory(size, held_elsewhere)}
-    inventories, classes = inventory_merge.merge(old, record.classes, amounts)
+    carried = _carried(connection, root, export, ids, record)
+    held = sum(carried.values()) + sum(each.used.get(DISK_GB, 0) for each in twins)
+    merged, classes = inventory_merge.merge(old, record.classes, {DISK_GB: Inventory(size, held)})
+    shares = frozenset([SHARES_VIA_AGGREGATE])
     new = replace(
         old,
-        inventories=inventories,
-        traits=old.traits | {SHARES_VIA_AGGREGATE},
+        inventories=merged,
+        traits=old.traits | shares,
         # Hosts that know only another of its names reach it through that name's aggregate.
         aggregates=old.aggregates.union(map(_aggregate, [old, *twins])),
-        reported_name=old.reported_name or old.name,
-        record=replace(record, classes=classes, traits=frozenset([SHARES_VIA_AGGREGATE])),
+        record=replace(record, classes=classes, traits=shares, carried=carried),
     )
-    return old, new, twins
+    return _ExportPlan(old, new, twins)
 
 
-def _create(connection: sa.Connection, export: ReportedExport, settings: Settings) -> int:
-    """Create a provider for an export, and return its id. If its name is taken, it is numbered."""
-    name, number = export.name, 1
-    while rows_for(connection, _NAMED, [name]) or rows_for(connection, _UUIDS, [uuid_of(name)]):
-        number += 1
-        name = f"{export.name[: MAX_PROVIDER_NAME_LENGTH - 8]}~{number}"
-    return create(connection, uuid_of(name), name, None, settings.limits).id
+def _carried(
+    connection: sa.Connection, root: Stored, export: ReportedExport, ids: list[int], record: Record
+) -> dict[str, int]:
+    """Return what is still held on the providers that the export's space was once counted under.
+
+    Those are a host whose own disk it was taken for, and an export that the first release did not
+    tell apart from it. An amount only falls, since later claims there are not of this space.
+    """
+    former = [root.uuid] if export.has_disk and _record(root).withdraws(DISK_GB) else []
+    if not _record(root).export_sizes:
+        others = export_lookup.namesakes(connection, export) - set(ids)
+        exports = (load_tree(connection, each)[0] for each in sorted(others))
+        former += (each.uuid for each in exports if _aggregate(each) in root.aggregates)
+    used = {
+        uuid: connection.scalar(_DISK_USED, {"uuid": uuid}) or 0
+        for uuid in {*record.carried, *former}
+    }
+    amounts = {uuid: min(used[uuid], record.carried.get(uuid, used[uuid])) for uuid in used}
+    return {uuid: amount for uuid, amount in amounts.items() if amount}
 
 
-def _unrecorded_names(
-    connection: sa.Connection, export: ReportedExport, ids: list[int]
-) -> list[dict[str, object]]:
-    """Return the rows that `export_names` lacks for each provider to be found by every name."""
-    names = {export.name, *export.aliases}
-    rows = rows_for(connection, _KNOWN_AS, names)
-    recorded = {(row.provider_id, row.name) for row in rows}
-    file_systems = {row.provider_id: row.file_system for row in rows}
-    return [
-        {"provider_id": each, "name": name, "file_system": file_system}
-        for each in ids
-        for file_system in [file_systems.get(each, export.file_system)]
-        for name in sorted(names)
-        if (each, name) not in recorded
-    ]
+def _warn(plan: _ExportPlan, outcome: ReportOutcome) -> None:
+    warning = (
+        f"The file system of {plan.old.name} has other providers, which are not offered. Delete "
+        f"each once it has no allocations: {listed(each.name for each in plan.twins)}."
+    )
+    if plan.twins and warning not in outcome.warnings:
+        outcome.warnings.append(warning)
+    outcome.is_settled &= not _record(plan.new).classes[DISK_GB].reserved
+
+
+def _sizes(root: Stored, exports: Sequence[ReportedExport]) -> dict[str, int]:
+    """Return the host's measurement of each export, or its last if there is none now."""
+    last = _record(root).export_sizes
+    return {each.name: size for each in exports if (size := each.size or last.get(each.name))}
+
+
+def _record(provider: Stored) -> Record:
+    return provider.record or Record()
 
 
 def _aggregate(export: Stored) -> str:
     return export_aggregate(export.reported_name or export.name)
 
 
-def _set_aggregates(connection: sa.Connection, provider: Stored, wanted: frozenset[str]) -> None:
+def _joined(root: Stored) -> set[str]:
+    return set(filter(is_export_aggregate, root.aggregates))
+
+
+def _kept_aggregates(connection: sa.Connection, root: Stored, ids: list[int]) -> set[str]:
+    return {_aggregate(load_tree(connection, each)[0]) for each in ids} & root.aggregates
+
+
+def _set_aggregates(connection: sa.Connection, provider: Stored, wanted: Set[str]) -> None:
     if wanted != provider.aggregates:
         generation = generations.lock(connection, provider.uuid).generation
         aggregates.replace(connection, provider.uuid, sorted(wanted), generation)

@@ -7,8 +7,8 @@ from placement.model import hardware
 from placement.model.applying import uuid_of
 from placement.model.cpus import PCPU
 from placement.model.names import NUMA_ROOT
+from placement.model.providers import Inventory
 from placement.model.reports import (
-    OLDER_REPORTER_PREFIX,
     ClassRecord,
     Record,
     Report,
@@ -28,14 +28,24 @@ class Pair:
     reported_name: str | None  # None for someone else's provider, which the report only limits
     missing: bool = False
 
+    @property
+    def amounts(self) -> dict[str, Inventory]:
+        """What is now reported, with the last amount wherever the agent could not measure."""
+        found = {}
+        for name, amount in self.new.inventories.items():
+            if amount:
+                found[name] = amount
+            elif (last := self.base.classes.get(name)) and last.stage is Stage.REPORTED:
+                found[name] = Inventory(last.total, last.reserved)
+        return found
+
     def total(self, resource_class: str) -> int:
         """Return the amount that is now reported, or 0."""
-        inventory = self.new.inventories.get(resource_class)
-        return inventory.total if inventory else 0
+        return self.amounts.get(resource_class, Inventory(0)).total
 
     def limited(self, resource_class: str, most: int) -> "Pair":
         """Return the pair with no more than `most` of a class reported."""
-        amounts = dict(self.new.inventories)
+        amounts = self.amounts
         if (inventory := amounts.pop(resource_class, None)) and most:
             amounts[resource_class] = replace(inventory, total=min(inventory.total, most))
         return replace(self, new=replace(self.new, inventories=amounts))
@@ -44,7 +54,7 @@ class Pair:
 def pair_up(report: Report, tree: Sequence[Stored]) -> tuple[list[Pair], list[Stored]]:
     """Return the pairs, those of the report first, and the providers that it has no bearing on."""
     root, *rest = tree
-    is_upgrade = (root.reporter or "").startswith(OLDER_REPORTER_PREFIX)
+    is_upgrade = root.has_older_agent
     unmatched = {each.uuid: each for each in rest}
     pairs = []
     for new in report.providers:
@@ -53,8 +63,8 @@ def pair_up(report: Report, tree: Sequence[Stored]) -> tuple[list[Pair], list[St
         pairs.append(Pair(old, _base(old, new.name, is_upgrade), new, new.name))
     others = []
     for old in unmatched.values():
-        was_reported = is_upgrade and _has_agents_name(old, report.host)
-        if name := old.reported_name or (old.name if was_reported else None):
+        is_agents = (is_upgrade and _has_agents_name(old, report.host)) or _is_twin(old, report)
+        if name := old.reported_name or (old.name if is_agents else None):
             base = _base(old, name, is_upgrade)
             pairs.append(Pair(old, base, ReportedProvider(name), name, missing=True))
         elif NUMA_ROOT in old.traits:
@@ -72,7 +82,7 @@ def _find(new: ReportedProvider, unmatched: dict[str, Stored]) -> Stored:
     rules: tuple[Callable[[Stored], bool], ...] = (
         lambda old: old.reported_name == new.name,
         lambda old: old.uuid == uuid or old.name == new.name,
-        lambda old: old.name == former_name and new.traits <= old.traits,
+        lambda old: old.uuid == uuid_of(former_name) and new.traits <= old.traits,
     )
     found = (old for rule in rules for old in unmatched.values() if rule(old))
     return next(found, Stored(uuid, new.name))
@@ -81,6 +91,14 @@ def _find(new: ReportedProvider, unmatched: dict[str, Stored]) -> Stored:
 def _has_agents_name(old: Stored, host: str) -> bool:
     owner, _, part = old.name.partition(":")
     return owner == host and old.uuid == uuid_of(old.name) and hardware.is_agents_part(part)
+
+
+def _is_twin(old: Stored, report: Report) -> bool:
+    """Return True if a provider's name says that it is a reported device, as another kind."""
+    if not hardware.whole_device_class(old.name):
+        return False
+    location = hardware.locate(old.name)
+    return any(hardware.locate(each.name) == location for each in report.providers)
 
 
 def _base(old: Stored, name: str, is_upgrade: bool) -> Record:

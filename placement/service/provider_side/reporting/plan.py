@@ -5,7 +5,7 @@ consumer has it in the old one.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from placement.model import hardware
@@ -13,7 +13,7 @@ from placement.model.applying import Cpus
 from placement.model.cpus import PCPU, VCPU, format_cpu_list
 from placement.model.errors import listed
 from placement.model.providers import Inventory
-from placement.model.reports import Report, ReportOutcome, Stage
+from placement.model.reports import ClassRecord, Record, Report, ReportOutcome, Stage
 from placement.service.provider_side.reporting import cpu_changes, inventory_merge
 from placement.service.provider_side.reporting.matching import Pair, pair_up
 from placement.service.provider_side.reporting.stored import Stored
@@ -30,22 +30,26 @@ class Plan:
 def make_plan(report: Report, tree: Sequence[Stored]) -> Plan:
     """Return the plan that takes a stored tree as close to the report as its allocations allow."""
     pairs, others = pair_up(report, tree)
+    online = {cpu for each in report.providers for cpu in each.cpus.ids}
     warnings: list[str] = []
     if foreign := {cpu for each in others for cpu in each.cpus.ids}:
         pairs = [_without_cpus(pair, foreign, warnings) for pair in pairs]
     pairs, waiting = cpu_changes.settle(pairs, report.policy_error)
     waits = [waiting] if waiting else []
-    for resource_class in (VCPU, hardware.MEMORY_MB):
-        pairs = _hold_back_growth(pairs, resource_class, waits)
+    pairs = _hold_back_growth(pairs, lambda name: name == VCPU, waits)
+    pairs = _hold_back_growth(pairs, hardware.is_memory_class, waits)
     pairs = _hold_back_new_forms(pairs, waits)
+    pairs = [_hold_back_moved_gpu(pair, pairs, waits) for pair in pairs]
 
     names = {pair.reported_name: pair.old.name for pair in pairs if pair.reported_name}
     parents = {each.name: each.parent for each in tree}
     targets = [_target(pair, _parent(pair, names, parents)) for pair in pairs]
+    targets += (_limited_to(online, each) for each in others)
+    before = [*(pair.old for pair in pairs), *others]
     overdrawn = [line for target in targets for line in _overdrawn(target)]
     warnings += (line for target in targets for line in _not_offered(target))
     return Plan(
-        [(pair.old, new) for pair, new in zip(pairs, targets, strict=True) if new != pair.old],
+        [(old, new) for old, new in zip(before, targets, strict=True) if new != old],
         ReportOutcome(
             warnings=[*waits, *overdrawn, *warnings],
             waiting=next(iter(waits), None),
@@ -71,25 +75,44 @@ def _without_cpus(pair: Pair, foreign: set[int], warnings: list[str]) -> Pair:
     return replace(pair, new=replace(pair.new, inventories=amounts, cpus=rest))
 
 
-def _hold_back_growth(pairs: list[Pair], resource_class: str, waits: list[str]) -> list[Pair]:
-    """Return the pairs with no growth of a class, if a provider has less than consumers hold.
+def _limited_to(online: set[int], other: Stored) -> Stored:
+    """Return someone else's provider, with its PCPU withdrawn while a CPU of it is offline."""
+    classes = {PCPU: ClassRecord()} if other.cpus.ids - online else {}
+    return replace(other, record=Record(classes=classes)) if classes or other.record else other
 
-    What that provider has lost may be what another has gained, as when NUMA nodes are merged.
+
+def _hold_back_growth(
+    pairs: list[Pair], is_alike: Callable[[str], bool], waits: list[str]
+) -> list[Pair]:
+    """Return the pairs with no growth of some classes, while less of one exists than is held.
+
+    What one inventory has lost may be what another has gained, as when NUMA nodes are merged or
+    memory becomes huge pages.
     """
 
-    def is_short(pair: Pair) -> bool:
-        ratio = pair.old.inventories[resource_class].allocation_ratio
-        return pair.old.used[resource_class] > pair.total(resource_class) * max(ratio, 1)
+    def is_short(pair: Pair, name: str) -> bool:
+        amount, ratio = pair.amounts.get(name), pair.old.inventories[name].allocation_ratio
+        return not amount or pair.old.used[name] > amount.capacity * max(ratio, 1)
 
-    short = [pair.old.name for pair in pairs if resource_class in pair.old.used and is_short(pair)]
-    limits = [pair.old.offered_total(resource_class) for pair in pairs]
-    if not short or all(p.total(resource_class) <= n for p, n in zip(pairs, limits, strict=True)):
-        return pairs
-    waits.append(
-        f"The change of the NUMA layout waits until {resource_class} is released on "
-        f"{listed(short)}."
-    )
-    return [pair.limited(resource_class, most) for pair, most in zip(pairs, limits, strict=True)]
+    short = [
+        f"{name} on {pair.old.name}"
+        for pair in pairs
+        for name in filter(is_alike, pair.old.used)
+        if is_short(pair, name)
+    ]
+    result, grown = [], set()
+    for pair in pairs:
+        for name in filter(is_alike, pair.amounts if short else ()):
+            if pair.total(name) > (most := pair.old.offered_total(name)):
+                pair = pair.limited(name, most)
+                grown.add(name)
+        result.append(pair)
+    if grown:
+        waits.append(
+            f"More {listed(grown)} is offered once consumers hold no more than is left of "
+            f"{listed(short)}."
+        )
+    return result
 
 
 def _hold_back_new_forms(pairs: list[Pair], waits: list[str]) -> list[Pair]:
@@ -109,6 +132,17 @@ def _hold_back_new_forms(pairs: list[Pair], waits: list[str]) -> list[Pair]:
                 pair = pair.limited(name, 0)
         result.append(pair)
     return result
+
+
+def _hold_back_moved_gpu(pair: Pair, pairs: list[Pair], waits: list[str]) -> Pair:
+    """Return the pair with nothing, if it is a GPU that is held or disabled at a former address."""
+    uuids = {each for each in pair.new.gpu_ids if not each.isdecimal()}
+    for former in (each for each in pairs if each.missing and uuids & {*each.base.gpu_ids}):
+        if former.old.used or not former.old.enabled:
+            why = "is released" if former.old.used else "is enabled or deleted"
+            waits.append(f"{pair.old.name} is offered once the same GPU, {former.old.name}, {why}.")
+            return replace(pair, new=replace(pair.new, inventories={}))
+    return pair
 
 
 def _parent(pair: Pair, names: Mapping[str, str], parents: Mapping[str, str | None]) -> str | None:
@@ -132,7 +166,7 @@ def _target(pair: Pair, parent: str | None) -> Stored:
     )
     if pair.missing:
         return target
-    inventories, classes = inventory_merge.merge(old, base.classes, new.inventories)
+    inventories, classes = inventory_merge.merge(old, base.classes, pair.amounts)
     return replace(
         target,
         parent=parent,
@@ -156,4 +190,4 @@ def _not_offered(target: Stored) -> Iterator[str]:
     """Yield a line for each inventory of someone else's that would count hardware twice."""
     for name, record in sorted(target.record.classes.items()) if target.record else ():
         if record.stage is Stage.UNREPORTED and name in target.inventories:
-            yield f"{name} of {target.name} is not offered, since the agent finds none there."
+            yield f"{name} of {target.name} is not offered, since the agent does not find it there."

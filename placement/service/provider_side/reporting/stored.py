@@ -15,7 +15,7 @@ from placement.service.provider_side.applying import present
 _PROVIDERS = (
     sa.select(
         *providers.c["id", "uuid", "name", "reported_name"],
-        *provider_states.c["missing", "reporter"],
+        *provider_states.c["missing", "has_older_agent"],
         reports.c.record,
     )
     .select_from(providers.outerjoin(provider_states).outerjoin(reports))
@@ -44,7 +44,8 @@ class Stored:
     aggregates: frozenset[str] = frozenset()
     cpus: Cpus = field(default_factory=Cpus)
     missing: bool = False
-    reporter: str | None = None
+    enabled: bool = True
+    has_older_agent: bool = False  # one of the first release has written since the last report
     reported_name: str | None = None  # None unless an agent has reported it
     record: Record | None = None
 
@@ -76,7 +77,8 @@ def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
             now.contents.aggregates or frozenset(),
             Cpus.of_rows([each for each in threads if each.provider_id == row.id]),
             bool(row.missing),
-            row.reporter,
+            (now.contents.status or (True,))[0],
+            bool(row.has_older_agent),
             row.reported_name,
             row.record and records.parse(row.record),
         )

@@ -71,6 +71,7 @@ def take_in(
                 is_created = old.id is None or (is_new and old.id == root.id)
                 write(writer, old, new, report.host, plan.outcome, is_created=is_created)
         cpus.require_distinct(connection, root.id)
+        states.clear_older_agent(connection, root.uuid)
     waiting = plan.outcome.waiting and plan.outcome.waiting[:MAX_REASON_LENGTH]
     states.record_heartbeat(connection, root.uuid, reporter, ttl_seconds, waiting)
     return dataclasses.replace(plan.outcome, waiting=waiting)
