@@ -42,29 +42,29 @@ def replace(
 
 
 def store(connection: sa.Connection, provider: Provider, wanted: Cpus) -> None:
-    """Replace a locked provider's CPUs, each with its holder, or raise CpusInUse."""
+    """Replace a locked provider's CPUs, each of which keeps its holder, or raise CpusInUse."""
     own = cpus.c.provider_id == provider.id
-    held = sa.select(cpus.c.cpu, cpus.c.consumer_id).where(own, cpus.c.consumer_id.is_not(None))
-    holders: dict[int, int] = dict(map(tuple, connection.execute(held)))
-    if lost := holders.keys() - (wanted.ids - wanted.reserved):
+    held = set(
+        connection.scalars(sa.select(cpus.c.cpu).where(own, cpus.c.consumer_id.is_not(None)))
+    )
+    if lost := held - (wanted.ids - wanted.reserved):
         raise CpusInUse(
             f"CPUs {format_cpu_list(lost)} of provider {provider.uuid} are claimed, so they cannot "
             "go or become reserved. Release their consumers first."
         )
-    connection.execute(sa.delete(cpus).where(own))
-    rows = [
-        {
-            "cpu": cpu,
-            "core": core[0],
-            "reserved": cpu in wanted.reserved,
-            "missing": cpu in wanted.missing,
-            "consumer_id": holders.get(cpu),
-        }
+    rows = {
+        cpu: {"core": core[0], "reserved": cpu in wanted.reserved, "missing": cpu in wanted.missing}
         for core in wanted.cores
         for cpu in core
-    ]
-    if rows:
-        connection.execute(sa.insert(cpus).values(provider_id=provider.id), rows)
+    }
+    connection.execute(sa.delete(cpus).where(own, cpus.c.consumer_id.is_(None)))
+    if free := [row | {"cpu": cpu} for cpu, row in rows.items() if cpu not in held]:
+        connection.execute(sa.insert(cpus).values(provider_id=provider.id), free)
+    # A held CPU is not inserted anew. Its foreign key would lock its consumer after the tree,
+    # which is against the lock order.
+    if held:
+        update = sa.update(cpus).where(own, cpus.c.cpu == sa.bindparam("number"))
+        connection.execute(update, [rows[cpu] | {"number": cpu} for cpu in sorted(held)])
 
 
 def require_distinct(connection: sa.Connection, root_id: int) -> None:

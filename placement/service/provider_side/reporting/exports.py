@@ -67,7 +67,9 @@ def take_in(
     # With this lock no other host creates or joins an export, so all trees can be locked in order.
     pools.lock_membership(connection)
     found = export_lookup.find_all(connection, exports)
-    joined_before = export_states.exports_in(connection, root.aggregates)
+    joined_before = export_states.exports_in(
+        connection, export_states.aggregates_of(connection, [root_id])
+    )
     locks.lock_trees(connection, {root_id, *joined_before}.union(*found))
     return _write(Writer(connection, author, settings.traits), root_id, exports, settings)
 
