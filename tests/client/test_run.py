@@ -6,12 +6,12 @@ import os
 import pty
 import signal
 import sys
-import time
 
 import psutil
 import pytest
 
 from tests.support import commands
+from tests.support.commands import wait_until
 from tests.support.jobs import finish, printed_processes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="placement run needs Linux")
@@ -35,13 +35,6 @@ def alive(processes):
             if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process)
     return found
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + commands.PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_the_command_is_pinned_and_told_its_claim(start, client, cpu):

@@ -107,6 +107,9 @@ def test_a_deployment_serves(tmp_path, database_url, text, command, prefix, scri
             refusal = requests.get(f"{url}/traits")
             with ThreadPoolExecutor(4) as threads:
                 created = list(threads.map(create, "abcdefgh"))
+            # A request is logged after its answer is sent, so the server must not stop before that.
+            ids = [response.headers["X-OpenStack-Request-ID"] for response in created]
+            commands.wait_until(lambda: all(each in (tmp_path / log).read_text() for each in ids))
 
     assert [root.json()["versions"][0]["max_version"] for root in roots] == ["1.39"] * 2
     assert refusal.status_code == 401
