@@ -99,6 +99,23 @@ def test_a_stored_database_migrates_and_gives_the_answers_that_it_gave(
     assert empty.read(verify.find_differences) == []
 
 
+def test_the_first_report_after_a_migration_takes_over_from_the_older_agent(
+    empty, empty_database_url
+):
+    rows = json.loads((stored_databases.FOLDER / "0001.json").read_text())["rows"]
+    for state in (each for each in rows["provider_states"] if each["reporter"]):
+        state["reporter"] = "machine-1"
+    empty.write(stored_databases.load, "0001", rows)
+    empty.write(schema.sync)
+    api = Api(apps.build_app(apps.settings_for(empty_database_url), empty))
+
+    body = {"reporter": "agent-1", "ttl": 60, "providers": [{"name": "general-01"}]}
+    (change,) = api.post("/reports", body, expect=200).json["changes"]
+
+    assert change["details"] == ["MEMORY_MB: 131072 -> (none)", "VCPU: 32 -> (none)"]
+    assert api.get("/reports/settings?host=compute-1", expect=200).json["pool"] == "pinned"
+
+
 def test_the_newest_revision_has_a_stored_database_with_every_table():
     stored = json.loads((stored_databases.FOLDER / f"{schema.NEWEST_REVISION}.json").read_text())
 
