@@ -92,10 +92,8 @@ class Run(ClientCommand):
         lease = Lease(self.client, parsed_args.ttl, self.warn)
         try:
             with lease.held(request, parsed_args.project) as placement:
-                (tree,) = self.client.trees(in_tree=placement["host"]["uuid"])
-                job = supervisor.job_for(
-                    parsed_args.command[1:], lease, placement, tree, parsed_args.confine, self.warn
-                )
+                command, confine = parsed_args.command[1:], parsed_args.confine
+                job = supervisor.job_for(command, lease, placement, self.client, confine, self.warn)
                 return supervisor.supervise(job, lease, self.warn)
         except NoFit as error:
             self.warn(f"The request does not fit on {parsed_args.hostname}.")

@@ -23,7 +23,10 @@ AMD, NVIDIA = "1002", "10de"  # the PCI vendor ids of their GPUs
 MEMORY_MB, DISK_GB = "MEMORY_MB", "DISK_GB"
 HOST_WIDE_CLASSES = (VCPU, PCPU, MEMORY_MB)  # the agent measures all that a host has of these
 SRIOV = "HW_NIC_SRIOV"
-WHOLE_DEVICE_CLASSES = {DeviceKind.GPU: "PGPU", DeviceKind.ACCELERATOR: "CUSTOM_ACCELERATOR"}
+WHOLE_DEVICE_CLASSES: dict[str, str] = {
+    DeviceKind.GPU: "PGPU",
+    DeviceKind.ACCELERATOR: "CUSTOM_ACCELERATOR",
+}
 VIRTUAL_FUNCTION_CLASSES = {
     DeviceKind.GPU: "VGPU",
     DeviceKind.ACCELERATOR: "CUSTOM_ACCELERATOR_VF",
@@ -136,21 +139,10 @@ def _locate(part: str, parent: Location) -> Location:
     return Location(parent.numa_node_id, match["address"])
 
 
-def is_agents_part(part: str) -> bool:
-    """Return True if the agent could report a provider named HOST:`part`."""
-    return bool(_PART.fullmatch(part))
-
-
-def device_kind(name: str) -> DeviceKind | None:
-    """Return the kind of device that a provider's name stands for, if any."""
-    match = _PART.fullmatch(name.partition(":")[2])
-    return next((kind for kind in DeviceKind if match and match["kind"] == kind), None)
-
-
 def whole_device_class(name: str) -> str | None:
     """Return the class in which the device with this provider name is offered whole, if any."""
-    kind = device_kind(name)
-    return WHOLE_DEVICE_CLASSES.get(kind) if kind else None
+    match = _PART.fullmatch(name.partition(":")[2])
+    return WHOLE_DEVICE_CLASSES.get(match["kind"]) if match else None
 
 
 def is_discovered_trait(name: str) -> bool:

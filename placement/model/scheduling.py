@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from placement.model.claims import Amounts
 from placement.model.cpus import PCPU, Core, pick
-from placement.model.hardware import Location, Locations
+from placement.model.hardware import DISK_GB, Location, Locations
 from placement.model.queries import Group, NameFilter
 
 MAX_LEASE_SECONDS = 366 * 86_400
 DEFAULT_ALTERNATIVES = 5
-NEVER_SPLIT = frozenset({"DISK_GB"})  # a group's amount of these comes from one provider
+NEVER_SPLIT = frozenset({DISK_GB})  # a group's amount of these comes from one provider
 
 
 class TopologyPolicy(enum.StrEnum):

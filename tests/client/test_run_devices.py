@@ -135,3 +135,10 @@ def test_memory_on_a_node_that_this_machine_lacks_is_refused(start, client):
     status, _, errors = finish(start("true", resources="MEMORY_MB=1", options="--confine"))
 
     assert (status, "whose memory this process cannot use: 1000" in errors) == (125, True)
+
+
+def test_a_job_without_devices_does_not_read_its_hosts_tree(start, client, gateway):
+    report(client, TWO_NVIDIA)
+
+    assert finish(start("true", resources="MEMORY_MB=1")) == (0, "", "")
+    assert "/trees" not in [each.path for each in gateway.requests]

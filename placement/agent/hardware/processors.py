@@ -17,19 +17,22 @@ _ARM32 = re.compile(r"^CPU architecture: ([67])", re.MULTILINE)
 def online_cpus(root: Path, faults: Faults) -> frozenset[int]:
     """Return the CPUs in the kernel's list or, without one, those whose own folders say so."""
     listing = root / _CPUS / "online"
-    online = faults.tolerate(files.cpu_list, listing)
-    if not online:
-        folders = files.numbered(listing.parent, "cpu")
-        # A bad list is replaced only by the CPUs' own flags: a folder alone proves nothing.
-        if not any(os.path.exists(each / "online") for each in folders.values()):
-            online = files.cpu_list(listing)
-            folders = folders if online is None else {}
-        online = frozenset(cpu for cpu, each in folders.items() if _is_online(each, faults))
+    online = faults.tolerate(files.cpu_list, listing) or _by_own_folders(listing, faults)
     if not online:
         raise files.HardwareError(
             f"{listing} is missing or names no CPU. Does {root} hold sys/ and proc/?"
         )
     return online
+
+
+def _by_own_folders(listing: Path, faults: Faults) -> frozenset[int]:
+    """Return the CPUs that are online by their folders, for a list that is absent or bad."""
+    folders = files.numbered(listing.parent, "cpu")
+    has_flags = any(os.path.exists(each / "online") for each in folders.values())
+    # A bad list is replaced only by the CPUs' own flags. Without those, its error stands.
+    if not has_flags and files.cpu_list(listing) is not None:
+        return frozenset()
+    return frozenset(cpu for cpu, each in folders.items() if _is_online(each, faults))
 
 
 def _is_online(folder: Path, faults: Faults) -> bool:

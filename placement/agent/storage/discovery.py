@@ -85,10 +85,11 @@ class StorageDiscovery:
 
     def _has_disk(self, export: Export, disk: Mount, table: list[Mount]) -> bool:
         """Return True if the disk is this network mount, or the host serves it from the disk."""
-        if not export.may_be_served_by(self._hostname):
-            return export.mount == disk
-        is_folder = not export.is_on_loopback or self._is_local_folder(export.path, table)
-        return export.mount == disk or (is_folder and self._is_on(disk, export.path, table))
+        return export.mount == disk or (
+            export.may_be_served_by(self._hostname)
+            and (not export.is_on_loopback or self._is_local_folder(export.path, table))
+            and self._is_on(disk, export.path, table)
+        )
 
     def _is_on(self, disk: Mount, path: PurePosixPath, table: list[Mount]) -> bool:
         holder = local.backing_mount(self._root, path, table)

@@ -1,6 +1,6 @@
 """Handing a command the GPUs that it has claimed, through the variables of CUDA and ROCm."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from placement.client import shapes
 from placement.model.errors import PlacementError, listed
@@ -19,6 +19,10 @@ _VARIABLES = {NVIDIA: _CUDA, AMD: _ROCR}
 # AMD's runtimes apply these to what ROCR_VISIBLE_DEVICES leaves, so inherited ones would hide more.
 _FURTHER_FILTERS = (_HIP, "GPU_DEVICE_ORDINAL")
 _GPU_CLASSES = {WHOLE_DEVICE_CLASSES[DeviceKind.GPU], VIRTUAL_FUNCTION_CLASSES[DeviceKind.GPU]}
+
+
+def has_gpus(allocations: Iterable[shapes.Allocation]) -> bool:
+    return any(_GPU_CLASSES & each["resources"].keys() for each in allocations)
 
 
 def with_visible_gpus(
@@ -40,7 +44,7 @@ def with_visible_gpus(
     unknown = [
         each["name"]
         for each in claimed
-        if _GPU_CLASSES & allocations[each["uuid"]]["resources"].keys()
+        if has_gpus([allocations[each["uuid"]]])
         and each["pci_address"] not in (gpu["pci_address"] for gpu in gpus)
     ]
     if unknown:

@@ -11,7 +11,7 @@ import orjson
 from placement.cli.jobs import devices, keeper, memory, processes
 from placement.cli.jobs.keeper import Job, Keeper
 from placement.cli.jobs.lease import Lease, of_all_groups
-from placement.client import shapes
+from placement.client import Client, shapes
 from placement.model.cpus import PCPU, format_cpu_list
 from placement.model.errors import PlacementError
 
@@ -23,7 +23,7 @@ def job_for(
     command: list[str],
     lease: Lease,
     placement: shapes.Placement,
-    tree: shapes.Tree,
+    client: Client,
     confine: bool,
     warn: Callable[[object], None],
 ) -> Job:
@@ -48,6 +48,9 @@ def job_for(
         "PLACEMENT_NUMA_NODES": format_cpu_list(of_all_groups(placement["numa_node_ids"])),
         "PLACEMENT_PCI_ADDRESSES": ",".join(sorted(lease.pci_addresses)),
     }
+    if not (confine or lease.pci_addresses or devices.has_gpus(placement["allocations"].values())):
+        return Job(command, os.environ | claim, lease.cpus)
+    (tree,) = client.trees(in_tree=placement["host"]["uuid"])
     claimed_parts = tree["providers"], placement["allocations"]
     environment = devices.with_visible_gpus(os.environ | claim, *claimed_parts, confine, warn)
     if confine and (node_ids := memory.claimed_nodes(*claimed_parts)):

@@ -1,4 +1,7 @@
-"""Writing status and heartbeats. Neither bumps a generation or outdates a cached tree."""
+"""Writing status and heartbeats. Neither bumps a generation.
+
+Nor does either outdate a cached tree, except for the heartbeat by which an older agent takes over.
+"""
 
 import itertools
 from typing import Any

@@ -13,6 +13,7 @@ from placement.db.sql import availability
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.model.applying import Contents, Cpus, ProviderSpec
+from placement.model.cpus import cores_of
 from placement.model.providers import Inventory
 
 _parent = providers.alias("parent")
@@ -52,7 +53,7 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
         statement = sa.select(owner, *table.c[columns]).where(owner.in_(KEYS), *only)
         by_provider = defaultdict(list)
         for row in rows_for(connection, statement, (row.id for row in rows)):
-            by_provider[row[0]].append(row[1:])
+            by_provider[row[0]].append(row)
         return by_provider
 
     inventories = owned(tables.inventories, *_INVENTORY)
@@ -63,11 +64,11 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
     found = {}
     for key, name, uuid, root_id, parent in rows:
         contents = Contents(
-            frozenset((kind, Inventory(*values)) for kind, *values in inventories[key]),
-            frozenset(trait for (trait,) in traits[key]),
-            frozenset(aggregate for (aggregate,) in aggregates[key]),
+            frozenset((kind, Inventory(*values)) for _, kind, *values in inventories[key]),
+            frozenset(row.trait for row in traits[key]),
+            frozenset(row.aggregate for row in aggregates[key]),
             _cpus(cpus[key]),
-            next(iter(states[key]), _ENABLED),
+            next(((row.enabled, row.reason) for row in states[key]), _ENABLED),
         )
         found[name] = Present(uuid, root_id, parent, contents)
     return found
@@ -93,8 +94,5 @@ def with_pool_aggregates(
 
 
 def _cpus(rows: list[Any]) -> Cpus:
-    threads = defaultdict(list)
-    for cpu, core, _ in sorted(rows):
-        threads[core].append(cpu)
-    reserved = frozenset(cpu for cpu, _, is_reserved in rows if is_reserved)
-    return Cpus(tuple(map(tuple, threads.values())), reserved)
+    """Return the CPUs as a description gives them, which cannot say that one is offline."""
+    return Cpus.of_cores(cores_of(rows), (row.cpu for row in rows if row.reserved))

@@ -89,8 +89,8 @@ def _find(new: ReportedProvider, unmatched: dict[str, Stored]) -> Stored:
 
 
 def _has_agents_name(old: Stored, host: str) -> bool:
-    owner, _, part = old.name.partition(":")
-    return owner == host and old.uuid == uuid_of(old.name) and hardware.is_agents_part(part)
+    is_of_host = old.name.partition(":")[0] == host and old.uuid == uuid_of(old.name)
+    return is_of_host and hardware.locate(old.name) != hardware.NOWHERE
 
 
 def _is_twin(old: Stored, report: Report) -> bool:

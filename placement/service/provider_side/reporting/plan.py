@@ -117,15 +117,15 @@ def _hold_back_growth(
 
 def _hold_back_new_forms(pairs: list[Pair], waits: list[str]) -> list[Pair]:
     """Return the pairs without the classes of any device that a consumer holds as another class."""
-    addresses = [hardware.locate(pair.new.name).pci_address for pair in pairs]
-    held: dict[str, set[str]] = defaultdict(set)
-    for pair, address in zip(pairs, addresses, strict=True):
-        if address:
+    held: dict[str | None, set[str]] = defaultdict(set)
+    for pair in pairs:
+        if address := hardware.locate(pair.new.name).pci_address:
             held[address] |= (pair.old.used.keys() & pair.base.classes) - {*pair.new.inventories}
     result = []
-    for pair, address in zip(pairs, addresses, strict=True):
-        for name in list(pair.new.inventories) if address else ():
-            if others := held[address or ""] - {name}:
+    for pair in pairs:
+        held_forms = held[hardware.locate(pair.new.name).pci_address]
+        for name in list(pair.new.inventories):
+            if others := held_forms - {name}:
                 waits.append(
                     f"{pair.old.name} is offered as {name} once its {listed(others)} is released."
                 )

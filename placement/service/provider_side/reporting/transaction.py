@@ -11,11 +11,11 @@ from placement.model.errors import (
     Conflict,
     DuplicateProvider,
     Invalid,
-    ProviderNotFound,
     TraitFlapping,
     TraitsInUse,
 )
 from placement.model.providers import Provider
+from placement.model.queries import ProviderQuery
 from placement.model.reports import Report, ReportOutcome
 from placement.model.settings import Settings
 from placement.model.states import MAX_REASON_LENGTH
@@ -36,7 +36,7 @@ from placement.service.provider_side.applying.writer import Writer
 from placement.service.provider_side.reporting.plan import make_plan
 from placement.service.provider_side.reporting.stored import Stored, load_tree
 from placement.service.reads.catalog import CLASSES, TRAITS
-from placement.service.reads.providers import get_provider
+from placement.service.reads.providers import find_providers, get_provider
 
 
 def take_in(
@@ -79,22 +79,19 @@ def take_in(
 
 def _root(connection: sa.Connection, host: str, settings: Settings) -> tuple[Provider, bool]:
     """Return the host's root provider, and whether it had to be created."""
-    try:
-        root = get_provider(connection, uuid_of(host))
-    except ProviderNotFound:
+    query = ProviderQuery(uuid=uuid_of(host))
+    if not (found := find_providers(connection, query)):
         pools.lock_membership(connection)
+        found = find_providers(connection, query)  # another report may have come first
+    if not found:
         try:
-            root = get_provider(connection, uuid_of(host))  # another report may have come first
-        except ProviderNotFound:
-            try:
-                return providers.create(
-                    connection, uuid_of(host), host, None, settings.limits
-                ), True
-            except DuplicateProvider:
-                raise DuplicateProvider(
-                    f"A provider named {host} exists, and no agent made it. Rename or delete it, "
-                    "or report under another name."
-                ) from None
+            return providers.create(connection, uuid_of(host), host, None, settings.limits), True
+        except DuplicateProvider:
+            raise DuplicateProvider(
+                f"A provider named {host} exists, and no agent made it. Rename or delete it, or "
+                "report under another name."
+            ) from None
+    (root,) = found
     if root.parent_uuid is not None:
         raise Conflict(f"{host} lies below another provider, and a reported host must be a root.")
     return root, False
