@@ -450,6 +450,12 @@ def test_the_ids_of_nvidias_gpus(tmp_path, uuids, ids):
     assert gpu_ids(tree) == ids
 
 
+def test_a_unique_id_of_zero_is_none(tmp_path):
+    tree = two_nodes(tmp_path).pci(CARD, "120000", "1002:74a1")
+
+    assert gpu_ids(tree.write(f"{PCI}/{CARD}/unique_id", "0" * 16)) == [()]
+
+
 def test_the_ids_of_amds_gpus(tmp_path):
     tree = two_nodes(tmp_path)
     for bus in ("3b", "af", "b0", "c0"):

@@ -67,8 +67,9 @@ def _rocm(root: Path, addresses: list[str], faults: Faults) -> GpuIds:
             found[address].append(str(index))
     for address in set(addresses) - found.keys():
         path = root / pci.DEVICES / address / "unique_id"
-        if digits := faults.tolerate(files.value, path, r"(?:0x)?([\da-f]{1,16})", "hex digits"):
-            found[address].append(_rocm_uuid(int(digits, 16)))
+        digits = faults.tolerate(files.value, path, r"(?:0x)?([\da-f]{1,16})", "hex digits")
+        if unique_id := int(digits or "0", 16):  # to ROCm, zero is no id
+            found[address].append(_rocm_uuid(unique_id))
     return {address: tuple(ids) for address, ids in found.items()}
 
 
