@@ -14,12 +14,18 @@ from tests.support import commands, databases, hosts
 
 SAMPLE = Path(__file__).parents[2] / "etc/gunicorn.conf.py"
 # Python runs this module at start-up. The file `skipped` holds the seconds to add to the clock.
+# The file `idle-PORT` appears once the worker has started the timer of that client's connection.
 SITECUSTOMIZE = """import pathlib, time, types
 from gunicorn.workers import gthread
 skipped = pathlib.Path(__file__).with_name("skipped")
 clock = lambda: time.monotonic() + float(skipped.readlink().name)
 gthread.time = types.SimpleNamespace(monotonic=clock)
 gthread.DEFAULT_WORKER_DATA_TIMEOUT = 0.01  # after which a new connection counts as idle
+set_timeout = gthread.TConn.set_timeout
+def set_timeout_and_tell(conn):
+    set_timeout(conn)
+    skipped.with_name(f"idle-{conn.client[1]}").touch()
+gthread.TConn.set_timeout = set_timeout_and_tell
 """
 
 
@@ -57,6 +63,15 @@ def ask(client):
         return response.headers["Connection"]
 
 
+def ask_and_go_idle(client, folder):
+    """Like `ask`, and wait for the worker, which counts a connection as idle after its answer."""
+    idle = folder / f"idle-{client.sock.getsockname()[1]}"
+    header = ask(client)
+    if header == "keep-alive":
+        commands.wait_until(idle.exists)
+    return header
+
+
 def is_closed(client, wait=0):
     return bool(select.select([client.sock], [], [], wait)[0])
 
@@ -88,7 +103,7 @@ def test_an_idle_connection_lasts_its_time(tmp_path, connect, skip_to, server, s
     with server(tmp_path) as url:
         returning, idle = connect(url), connect(url)
         for client in (returning, idle):
-            ask(client)
+            ask_and_go_idle(client, tmp_path)
 
         skip_to(seconds - 19)
         for _ in range(2):  # so the worker has looked for expired connections since
@@ -96,8 +111,7 @@ def test_an_idle_connection_lasts_its_time(tmp_path, connect, skip_to, server, s
         assert not is_closed(idle)
         assert ask(returning) == "keep-alive"
 
-        # A connection's time starts a moment after its answer, which can be after the first skip.
-        skip_to(2 * seconds)
+        skip_to(seconds)
         assert is_closed(idle, wait=60)
 
 
@@ -107,10 +121,10 @@ def test_the_sample_has_the_worker_classs_time():
 
 def test_past_half_of_a_workers_connections_clients_are_told_to_close(tmp_path, connect):
     with worker_class(tmp_path, "--worker-connections=10") as url:
-        clients = [(client := connect(url), ask(client)) for _ in range(30)]
+        clients = [(client := connect(url), ask_and_go_idle(client, tmp_path)) for _ in range(30)]
 
         kept = [client for client, header in clients if header == "keep-alive"]
-        assert 4 <= len(kept) <= 7  # about 5: a connection counts as idle a moment after its answer
+        assert len(kept) == 5
         assert not any(map(is_closed, kept))
 
 
