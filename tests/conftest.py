@@ -14,7 +14,7 @@ from placement.db import schema
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from placement.service import verify
-from tests.support import apps, databases, plans, servers
+from tests.support import apps, databases, servers
 from tests.support.api import Api
 
 
@@ -54,7 +54,6 @@ def session_database(session_database_url):
 def database(session_database):
     """A synced database that holds only the standard names."""
     session_database.write(databases.wipe)
-    plans.forget()
     return session_database
 
 

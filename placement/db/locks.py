@@ -1,47 +1,54 @@
 """The locks that writes take.
 
 Lock ordering prevents deadlocks. Every write takes consumers by uuid (`claims.lock_consumers`),
-then named locks, then trees by id.
+then named locks, then trees by id, and at its commit shards by id. A write that takes trees in any
+other order does not wait for them. /schedule locks trees before it inserts its consumers, which
+are new, so that only a concurrent write to the same uuid can deadlock with it.
 """
 
-import random
 from collections.abc import Iterable
 
 import sqlalchemy as sa
 
+from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
+from placement.db.sql.batches import KEYS
+from placement.db.sql.dialects import can_skip_locked
 from placement.db.tables import named_locks, trees
+from placement.db.tree_changes import changed_trees, new_revision
 
-_SET_REVISION = (
-    sa.update(trees)
-    .where(trees.c.id == sa.bindparam("root_id"))
-    .values(revision=sa.bindparam("new_revision"))
+_TREES = (
+    sa.select(trees.c.id, trees.c.revision)
+    .where(trees.c.id.in_(KEYS))
+    .order_by(trees.c.id)
+    .with_hint(trees, "FORCE INDEX (PRIMARY)", "mysql")  # a scan would wait for other trees too
 )
-_ENTROPY = random.SystemRandom()
-
-
-def new_revision() -> int:
-    """Return a revision for a tree.
-
-    It is random and not a counter, so no rollback, restore or reused id can bring an old one back.
-    """
-    return _ENTROPY.getrandbits(63)
+_LOCK_TREES = {skip: Prepared(_TREES.with_for_update(skip_locked=skip)) for skip in (False, True)}
 
 
 def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
-    """Lock the trees until the transaction ends, by giving each a new revision.
-
-    That also invalidates every worker's cached copy. It is an UPDATE and not SELECT FOR UPDATE,
-    because only writes conflict across a Galera cluster. It raises Raced if a tree has gone.
-    """
-    revision = new_revision()
-    rows = [{"root_id": root_id, "new_revision": revision} for root_id in sorted(set(root_ids))]
-    if rows and connection.execute(_SET_REVISION, rows).rowcount != len(rows):
+    """Lock the trees until the transaction ends. It raises Raced if one has gone."""
+    missing = set(root_ids) - changed_trees(connection)
+    if len(try_to_lock_trees(connection, missing, wait=True)) < len(missing):
         raise Raced
 
 
+def try_to_lock_trees(
+    connection: sa.Connection, root_ids: Iterable[int], *, wait: bool
+) -> dict[int, int]:
+    """Return the revisions, by root id, of those of the trees that it has locked.
+
+    Unless it may `wait`, it leaves out those that another transaction holds. Row locks do not span
+    a Galera cluster, but the commit writes the same rows (`tree_changes`), and writes do collide.
+    """
+    statement = _LOCK_TREES[not wait and can_skip_locked(connection.dialect)]
+    locked = dict(statement.rows_for(connection, sorted(root_ids)))
+    changed_trees(connection).update(locked)
+    return locked
+
+
 def lock_every_tree(connection: sa.Connection) -> None:
-    connection.execute(sa.update(trees).values(revision=new_revision()))
+    try_to_lock_trees(connection, connection.scalars(sa.select(trees.c.id)), wait=True)
 
 
 def lock_named(connection: sa.Connection, name: str) -> None:

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from placement.db import tables
-from placement.model import clock, names
+from placement.db import locks, tables, timestamps, tree_changes
+from placement.model import names
 from placement.model.errors import SetupError
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
 # The last revision in migrations/. A test holds the two equal.
-NEWEST_REVISION = "0002"
+NEWEST_REVISION = "0003"
 # Not Alembic's default name, which OpenStack Placement uses for its own revisions.
 VERSION_TABLE = "schema_version"
 _OPENSTACK_REVISION = re.compile("[0-9a-f]{12}")
@@ -58,7 +58,7 @@ def require_newest(connection: sa.Connection) -> None:
 
 
 def sync(connection: sa.Connection) -> None:
-    """Bring the schema, and the standard names, up to date."""
+    """Bring the schema up to date, and `complete` it."""
     revision = _upgradable_revision(connection)
     # MariaDB and MySQL commit each CREATE TABLE, so a creation can stop half-way.
     if (
@@ -74,7 +74,14 @@ def sync(connection: sa.Connection) -> None:
         from alembic import command
 
         command.upgrade(alembic_config(connection), "head")
+    complete(connection)
+
+
+def complete(connection: sa.Connection) -> None:
+    """Store what only the installed release can work out: standard names, and trees' totals."""
     add_standard_names(connection)
+    # Each tree that is locked gets its totals at the commit.
+    locks.lock_trees(connection, tree_changes.without_totals(connection))
 
 
 def stamp(connection: sa.Connection, revision: str) -> None:
@@ -106,7 +113,11 @@ def add_standard_names(connection: sa.Connection) -> None:
         (tables.traits, names.STANDARD_TRAITS),
     ):
         stored = set(connection.scalars(sa.select(table.c.name)))
-        rows = [{"name": n, "created_at": clock.now()} for n in standard if n not in stored]
+        rows = [
+            {"name": n, "created_at": timestamps.now(connection)}
+            for n in standard
+            if n not in stored
+        ]
         if rows:
             connection.execute(sa.insert(table), rows)
 

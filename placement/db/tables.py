@@ -109,13 +109,24 @@ providers = _table(
     sa.Column("reported_name", _text(MAX_PROVIDER_NAME_LENGTH)),
 )
 
-# One row for each root provider. Every write to a tree, but for a status or a heartbeat, first
-# gives it a new random revision, which is both its lock and the key under which workers cache it.
+# One row for each root provider. Every write to a tree, but for a heartbeat, locks this row, and
+# rewrites it before the commit. See db/tree_changes.py.
 trees = _table(
     "trees",
     sa.Column(
         "id", sa.Integer, sa.ForeignKey("providers.id"), primary_key=True, autoincrement=False
     ),
+    _required("revision", sa.BigInteger),  # random: the key under which workers cache the tree
+    sa.Column("shard", sa.Integer, nullable=False, server_default="0", index=True),
+    # See model/totals.py. Both are null only until the end of a transaction, or of a migration.
+    sa.Column("totals", LONG_TEXT),
+    sa.Column("fingerprint", sa.BigInteger),
+)
+
+# A shard's revision changes whenever one of its trees is written, added or removed.
+shards = _table(
+    "shards",
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     _required("revision", sa.BigInteger),
 )
 

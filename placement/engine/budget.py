@@ -1,9 +1,23 @@
-"""Limits on the work of one search, counted in steps."""
+"""The limit on the work of one request, counted in steps.
+
+A request has one `Budget`. Work that an answer needs is charged to it, and running out is an error.
+Work that only improves an answer is charged to its `allowance`, and running out ends that work.
+"""
+
+from dataclasses import dataclass
 
 from placement.model.errors import LimitExceeded
 
+STEPS_FOR_A_HOST = 250  # what loading a host and planning a small request on it takes
 _SOFT_STEPS = 40_000
-_FREE_STEPS_PER_HOST = 1_000
+_FREE_STEPS = 1_000
+
+
+@dataclass(slots=True)
+class Allowance:
+    """The steps that a request may still spend on improving answers that are already valid."""
+
+    left: int
 
 
 class Budget:
@@ -12,8 +26,9 @@ class Budget:
     Running out raises LimitExceeded, so that it is never mistaken for an empty answer.
     """
 
-    def __init__(self, steps: int) -> None:
+    def __init__(self, steps: int, allowance: Allowance | None = None) -> None:
         self._limit = self._left = steps
+        self.allowance = allowance or Allowance(steps)
 
     def spend(self, steps: int) -> None:
         self._left -= steps
@@ -26,13 +41,14 @@ class Budget:
 
 
 class SoftBudget(Budget):
-    """A budget for optional work, such as improving an answer that is already valid.
+    """A budget for one piece of optional work, which draws on the allowance of `budget`.
 
-    It is a context manager. When its steps run out, the `with` block ends without an error.
+    It is a context manager. When its steps run out, the `with` block ends without an error. It has
+    a few steps even once the allowance is spent, which is enough for a small request.
     """
 
-    def __init__(self, steps: int = _SOFT_STEPS) -> None:
-        super().__init__(steps)
+    def __init__(self, budget: Budget, steps: int = _SOFT_STEPS) -> None:
+        super().__init__(min(steps, max(budget.allowance.left, _FREE_STEPS)), budget.allowance)
 
     def __enter__(self) -> "SoftBudget":
         return self
@@ -46,6 +62,7 @@ class SoftBudget(Budget):
 
     def spend(self, steps: int) -> None:
         self._left -= steps
+        self.allowance.left -= steps
         if self._left < 0:
             raise _SoftBudgetSpent
 
@@ -57,13 +74,13 @@ class HostBudget(Budget):
     """
 
     def __init__(self, budget: Budget) -> None:
-        super().__init__(_FREE_STEPS_PER_HOST)
+        super().__init__(_FREE_STEPS, budget.allowance)
         self._budget = budget
 
     def spend(self, steps: int) -> None:
         self._left -= steps
         if self._left < 0:
-            self._budget.spend(steps)
+            self._budget.spend(min(steps, -self._left))
 
 
 class _SoftBudgetSpent(Exception):

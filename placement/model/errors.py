@@ -100,6 +100,7 @@ class ConsumerExists(ConcurrentUpdate):
         super().__init__(
             f"{_CONSUMER_RACE}: consumer {uuid} exists, but consumer_generation was null."
         )
+        self.uuid = uuid
 
 
 class DuplicateProvider(Conflict):

@@ -4,7 +4,6 @@ import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from placement.model.claims import Amounts
 from placement.model.cpus import PCPU, Core, pick
@@ -91,15 +90,6 @@ class ScheduleRequest:
     @property
     def traits(self) -> frozenset[str]:
         return self.root_traits.names.union(*(each.trait_names for each in self.groups.values()))
-
-
-class RankBound(NamedTuple):
-    """What a host's totals tell of the best rank that it could have, before its tree is read."""
-
-    root_id: int
-    fraction_free: float  # the mean over the requested classes, once one consumer is there
-    fraction_each: float  # what each further consumer takes of that
-    most_preferred: int  # the most preferred traits that it could meet
 
 
 @dataclass(frozen=True, slots=True)

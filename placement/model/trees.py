@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from placement.model.hardware import NOWHERE, Location
-from placement.model.names import COMPUTE_STATUS_DISABLED
+from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT
 
 NO_TREE = 0  # no root has this id
 
@@ -51,9 +51,10 @@ class ProviderNode:
     traits: frozenset[str]
     aggregates: frozenset[str]
     inventories: Mapping[str, InventoryState]
-    # It, or a provider above it, has COMPUTE_STATUS_DISABLED. Its Tree works that out.
-    is_marked_disabled: bool = False
     location: Location = NOWHERE
+    # Its Tree works these two out.
+    is_marked_disabled: bool = False  # it, or a provider above it, has COMPUTE_STATUS_DISABLED
+    numa_node_id: int | None = None  # the nearest provider at or above it with HW_NUMA_ROOT
 
 
 @dataclass(slots=True, eq=False)
@@ -72,11 +73,17 @@ class Tree:
         self.root = self.providers[0]
         self.aggregates = self.root.aggregates
         self.holders = {}
-        marked: set[int] = set()
+        by_id: dict[int, ProviderNode] = {}
         for provider in self.providers:
+            by_id[provider.id] = provider
+            if provider is not self.root:
+                parent = by_id[provider.lineage[-2]]
+                provider.is_marked_disabled = parent.is_marked_disabled
+                provider.numa_node_id = parent.numa_node_id
             if COMPUTE_STATUS_DISABLED in provider.traits:
-                marked.add(provider.id)
-            provider.is_marked_disabled = not marked.isdisjoint(provider.lineage)
+                provider.is_marked_disabled = True
+            if NUMA_ROOT in provider.traits:
+                provider.numa_node_id = provider.id
             if not provider.aggregates <= self.aggregates:
                 self.aggregates |= provider.aggregates
             for resource_class in provider.inventories:

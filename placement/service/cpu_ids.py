@@ -38,11 +38,12 @@ _SET_HOLDER = sa.update(cpus).where(
 )
 
 
-def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -> None:
+def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -> bool:
     """Make each consumer hold as many CPU ids as `wanted` says, by provider id and consumer id.
 
-    The trees must be locked. Providers that record no ids, and consumers that are not named, are
-    left alone. Each row changes by compare-and-swap on its holder, and a mismatch raises Raced.
+    It returns whether any id changed hands. The trees must be locked. Providers that record no ids,
+    and consumers that are not named, are left alone. Each row changes by compare-and-swap on its
+    holder, and a mismatch raises Raced.
     """
     by_provider = defaultdict(list)
     for row in rows_for(connection, _OF_PROVIDERS, sorted(wanted)):
@@ -62,6 +63,7 @@ def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -
         ]
     if changes and connection.execute(_SET_HOLDER, changes).rowcount != len(changes):
         raise Raced
+    return bool(changes)
 
 
 def held_by(connection: sa.Connection, consumer_uuids: Iterable[str]) -> Held:

@@ -9,8 +9,9 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from placement.db import timestamps
 from placement.db.tables import tokens
-from placement.model import clock, hostlists
+from placement.model import hostlists
 from placement.model.errors import Invalid, NotFound
 from placement.model.identity import Identity
 from placement.model.names import MAX_NAME_LENGTH
@@ -59,7 +60,12 @@ def create(
     secret = secrets.token_hex(32)
     connection.execute(
         sa.insert(tokens),
-        {"digest": _digest(secret), "created_at": clock.now(), "hosts": hosts, **labels},
+        {
+            "digest": _digest(secret),
+            "created_at": timestamps.now(connection),
+            "hosts": hosts,
+            **labels,
+        },
     )
     return secret
 
@@ -92,7 +98,7 @@ def revoke(connection: sa.Connection, token_id: int) -> None:
     revocation = (
         sa.update(tokens)
         .where(tokens.c.id == token_id)
-        .values(revoked_at=sa.func.coalesce(tokens.c.revoked_at, clock.now()))
+        .values(revoked_at=sa.func.coalesce(tokens.c.revoked_at, timestamps.now(connection)))
     )
     if not 0 < token_id < 2**31 or not connection.execute(revocation).rowcount:
         raise NotFound(f"No token has the id {token_id}.")

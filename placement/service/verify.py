@@ -1,8 +1,8 @@
 """Checking all that is stored twice (denormalised) against what it follows from, and repairing it.
 
 The checks run in an order in which each repair relies only on those before it: what follows from
-the links between providers; each provider's derived columns and CPU ids; the consumers; and what
-follows from the pools' host lists.
+the links between providers; each provider's derived columns and CPU ids; the consumers; what
+follows from the pools' host lists; and what is stored of each tree as a whole.
 """
 
 import functools
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from placement.db import locks, tables
+from placement.db import locks, tables, tree_changes
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, batches, rows_for
 from placement.db.tables import (
@@ -28,9 +28,11 @@ from placement.db.tables import (
     trees,
 )
 from placement.db.tables import provider_aggregates as members
+from placement.db.tree_rows import load_trees
 from placement.model import hostlists
 from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.totals import fingerprint_of, totals_of
 from placement.service import cpu_ids
 from placement.service.provider_side import records
 from placement.service.provider_side.pools import host_row, join, lock_membership
@@ -98,6 +100,7 @@ def _rounds(connection: sa.Connection) -> Iterator[list[Difference]]:
         yield [*_check_derived_columns(connection, batch), *_check_cpu_ids(connection, batch)]
     yield list(_check_consumers(connection))
     yield list(_check_pools(connection, fleet))
+    yield list(_check_totals(connection))
 
 
 def _read_providers(connection: sa.Connection) -> list[_Provider]:
@@ -128,8 +131,8 @@ def _check_roots(connection: sa.Connection, fleet: Sequence[_Provider]) -> Itera
             own = providers.c.id == own_id
             yield _wrong_value(name, providers.c.root_id, stored_root_id, root_id, own)
         if is_root and own_id not in in_trees:
-            insertion = sa.insert(trees).values(id=own_id, revision=locks.new_revision())
-            yield Difference(f"{name}: it is a root, but has no row in trees", _fix_by(insertion))
+            add = functools.partial(tree_changes.add_trees, root_ids=[own_id])
+            yield Difference(f"{name}: it is a root, but has no row in trees", add)
         if not is_root and own_id in in_trees:
             deletion = sa.delete(trees).where(trees.c.id == own_id)
             yield Difference(f"{name}: it is no root, but has a row in trees", _fix_by(deletion))
@@ -274,6 +277,22 @@ def _check_pool_hosts(
     for host, pool in sorted(expected - stored):
         addition = sa.insert(pool_hosts).values(host_row(host, pool))
         yield Difference(f"Pool {pool}: pool_hosts lacks {host}", _fix_by(addition))
+
+
+def _check_totals(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield the differences in each tree's totals, fingerprint and shard."""
+    stored = {row.id: row for row in connection.execute(sa.select(trees))}
+    revised_shards = set(connection.scalars(sa.select(tables.shards.c.id)))
+    for tree in load_trees(connection, sorted(stored)):
+        row, name = stored[tree.root.id], tree.root.name
+        if row.shard != (shard := row.id % tree_changes.SHARDS):
+            yield _wrong_value(name, trees.c.shard, row.shard, shard, trees.c.id == row.id)
+        # The commit stores the others anew for every tree that is locked.
+        lock = functools.partial(locks.lock_trees, root_ids=[row.id])
+        if shard not in revised_shards:
+            yield Difference(f"{name}: its shard has no row in shards", lock)
+        if (row.totals, row.fingerprint) != (totals_of(tree), fingerprint_of(tree)):
+            yield Difference(f"{name}: its totals or its fingerprint in trees are outdated", lock)
 
 
 def _wrong_value(

@@ -34,7 +34,7 @@ def assemble(configuration: Configuration, sweeper: Sweeper | None = None) -> fl
             setting_up.write(schema.sync)
         else:
             setting_up.read(schema.require_newest)
-            setting_up.write(schema.add_standard_names)
+            setting_up.write(schema.complete)
         setting_up.read(unfinished_import.refuse)
         if setting_up.read(unfinished_import.can_begin):
             authenticate = _refusing_unfinished_import(authenticate, database)

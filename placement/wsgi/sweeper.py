@@ -53,7 +53,7 @@ class Sweeper:
 
     def _run(self) -> None:
         # Connections of its own, so that a process that only forks workers hands none on to them.
-        database = Database(self._settings, serving=True)
+        database = Database(self._settings, serving=True, lock_timeout=_INTERVAL_SECONDS)
         is_failing = False
         while True:
             time.sleep(_INTERVAL_SECONDS)

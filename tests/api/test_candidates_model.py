@@ -10,8 +10,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from placement.db.search import scan, stats
-from placement.db.search.stats import _stats_query
+from placement.db.search import scan, view
 from tests.support import brute_force, random_clouds
 
 SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "3")))
@@ -70,18 +69,12 @@ class Trial:
         return len(expected)
 
 
-@pytest.fixture(params=[None, 0, 99], ids=["small", "large", "large and scarce"])
+@pytest.fixture(params=[None, 1, 99], ids=["small", "large", "large with rare labels"])
 def fleet_size(request, monkeypatch):
-    """Lets a handful of trees take the paths of a large fleet."""
-    _stats_query.cache_clear()
+    """Lets a handful of trees take the paths of a large fleet, where SQL sifts every page."""
     if request.param is not None:
-        monkeypatch.setattr(stats, "_LARGE_ABOVE", 0)
-        monkeypatch.setattr(stats, "_RARE_BELOW", 0)
-        monkeypatch.setattr(scan, "_MIN_WINDOW", 2)
-        monkeypatch.setattr(scan, "_WINDOW_PER_ROW", 0)
-        monkeypatch.setattr(stats, "_SCARCE_BELOW", request.param)
-    yield
-    _stats_query.cache_clear()
+        monkeypatch.setattr(scan, "_gives_too_few", lambda *_: True)
+        monkeypatch.setattr(view, "_RARE", request.param)
 
 
 @pytest.mark.usefixtures("fleet_size")

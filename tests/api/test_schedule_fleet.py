@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.lab import Lab
 from placement.db.connection.database import Database
-from tests.support import apps, databases, plans
+from tests.support import apps, databases
 from tests.support.api import Api, uuid_of
 from tests.support.scheduling import NUMA, SSL, explain, hosts_of, no_fit, schedule
 
@@ -98,7 +98,6 @@ CALLS = {
 @pytest.mark.parametrize("call", CALLS.values(), ids=list(CALLS))
 def test_the_number_of_statements_does_not_grow_with_the_fleet(fleets, call):
     def count(api, database):
-        plans.forget()
         call(api)
         with databases.recorded_statements(database) as statements:
             call(api)

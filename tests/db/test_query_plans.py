@@ -103,7 +103,6 @@ def heartbeats(site):
     site.database.write(beat_all)
     yield
     site.database.write(lambda connection: connection.execute(sa.delete(provider_states)))
-    plans.forget()
 
 
 @pytest.mark.usefixtures("heartbeats")

@@ -75,7 +75,7 @@ def check_gang(seed, policy):
         strategy=rng.choice([*Strategy]),
     )
 
-    plans = [ranked.plan for ranked in gangs.place(ranking_of(state, hosts), count)]
+    plans = [ranked.plan for ranked in gangs.place(ranking_of(state, hosts, count), count)]
 
     total = every_layout.summed(way for plan in plans for way in ways_of(plan))
     assert every_layout.is_within_capacity(total), seed

@@ -160,6 +160,6 @@ def test_a_gang_of_three(strategy, affinity, expected):
     hosts = [tree("small", inventories={"PCPU": 5}), tree("big", inventories={"PCPU": 6})]
     state = state_for([group(PCPU=2)], strategy=strategy, affinity=affinity)
 
-    ranked_plans = gangs.place(ranking_of(state, hosts), 3)
+    ranked_plans = gangs.place(ranking_of(state, hosts, 3), 3)
 
     assert [ranked.plan.root.name for ranked in ranked_plans] == expected

@@ -80,7 +80,9 @@ def test_many_preferences(groups, policy, met):
 def test_a_gang_of_a_thousand_on_one_host(policy, placed, affinity):
     state = state_for([group(PCPU=3)], policy, steps=STEPS, affinity=affinity)
 
-    ranked_plans = gangs.place(ranking_of(state, [host_of_64(lambda n: numa_node(PCPU=47))]), 1000)
+    ranked_plans = gangs.place(
+        ranking_of(state, [host_of_64(lambda n: numa_node(PCPU=47))], 1000), 1000
+    )
 
     assert len(ranked_plans) == placed
     assert is_within_capacity(

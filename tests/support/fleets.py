@@ -1,12 +1,20 @@
 """Schedule requests against trees in memory."""
 
+import json
+
+import numpy as np
+
+from placement.db.search.shape import shape_of_schedule
 from placement.engine.budget import Budget
+from placement.engine.schedule.bounds import RankBounds
 from placement.engine.schedule.ranking import Ranking
 from placement.engine.schedule.state import ScheduleState
+from placement.model.host_table import HostTable, Totals
 from placement.model.names import NUMA_ROOT
 from placement.model.queries import Group, NameFilter
-from placement.model.scheduling import RankBound, ScheduleRequest, TopologyPolicy
+from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.settings import Limits
+from placement.model.totals import fingerprint_of, totals_of
 from placement.model.trees import SearchContext
 from tests.support.trees import provider, tree
 
@@ -46,28 +54,44 @@ def state_for(
     return ScheduleState(request, context, host_policies or {}, budget)
 
 
-def ranking_of(state, trees):
-    by_id = {each.root.id: each for each in trees}
-    bounds = [rank_bound(state, each) for each in trees]
-    return Ranking(state, bounds, lambda ids: {each: by_id[each] for each in ids})
+class FleetInMemory:
+    """What the database would tell RankBounds of some trees, where no filter rules one out."""
 
-
-def rank_bound(state, host):
-    """Return the RankBound that the database would give for the host."""
-    inventories, totals = state.host(host).inventories, state.request.totals
-    free = each = 0
-    for name, amount in totals.items():
-        own = inventories[name]
-        capacity = len(totals) * (sum(inventory.stored.capacity for inventory in own) or 1)
-        free += max(0, sum(inventory.free for inventory in own) - amount) / capacity
-        each += amount / capacity
-    preferred = sum(
-        any(
-            trait in inventory.provider.traits and inventory.free
-            for name in asked.classes
-            for inventory in inventories[name]
+    def __init__(self, state, trees):
+        self._state, self._trees = state, sorted(trees, key=lambda each: each.root.id)
+        shared = {
+            name
+            for each in trees
+            for name, own in state.host(each).inventories.items()
+            if any(inventory.provider.root_id != each.root.id for inventory in own)
+        }
+        self.needs = shape_of_schedule(state.request).needs(shared)
+        stored = [json.loads(totals_of(each)) for each in self._trees]
+        self.table = HostTable(
+            np.array([each.root.id for each in self._trees]),
+            np.zeros(len(trees), int),
+            np.array([fingerprint_of(each) for each in self._trees]),
+            {
+                name: Totals(*np.array([each.get(name, [0.0] * 4) for each in stored]).T)
+                for name in self.needs
+            },
         )
-        for asked in state.request.groups.values()
-        for trait in asked.preferred
-    )
-    return RankBound(host.root.id, free, each, preferred)
+
+    def with_room(self):
+        return self.table.with_room(self.needs)
+
+    def most_preferred(self):
+        groups = self._state.request.groups.values()
+        return np.full(len(self.table), sum(len(each.preferred) for each in groups))
+
+    def with_rare_labels(self):
+        return np.ones(len(self.table), bool)
+
+    def pass_filters(self, rows):
+        return np.ones(len(rows), bool)
+
+
+def ranking_of(state, trees, count=1):
+    by_id = {each.root.id: each for each in trees}
+    bounds = RankBounds(FleetInMemory(state, trees), state.request, count)
+    return Ranking(state, bounds, lambda ids: {each: by_id[each] for each in ids}, count)

@@ -8,7 +8,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db.connection import engines
-from placement.db.search import scan
 from tests.support.databases import on_each_statement
 
 
@@ -31,11 +30,6 @@ def captured(database):
 
     with on_each_statement(database, record):
         yield statements
-
-
-def forget():
-    """Clear the plans that a process caches for a minute, which would carry into the next test."""
-    scan._plan_cache.cache_clear()
 
 
 def rows_returned(statement):

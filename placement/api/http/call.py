@@ -23,6 +23,7 @@ from placement.model.identity import Identity
 from placement.model.settings import Settings
 from placement.model.trait_changes import Author
 from placement.service import scope
+from placement.service.consumer_side import leases
 from placement.service.reads.providers import get_provider
 
 P = ParamSpec("P")
@@ -92,13 +93,13 @@ class Call:
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Return the result of `work`, run as one transaction in the caller's scope."""
-        return self.db.write(self._in_scope(work), *args, **kwargs)
+        return leases.write(self.db, self._in_scope(work, *args, **kwargs), as_consumer=False)
 
     def write_as_consumer(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Return the result of `work`, as `write` does, but refuse any write to traits."""
-        return self.db.write_as_consumer(self._in_scope(work), *args, **kwargs)
+        return leases.write(self.db, self._in_scope(work, *args, **kwargs), as_consumer=True)
 
     def query(self) -> Query:
         return Query(self.request.args.lists(), self.endpoint.query, self.version)
@@ -118,12 +119,12 @@ class Call:
         return self.request.script_root + path
 
     def _in_scope(
-        self, work: Callable[Concatenate[sa.Connection, P], T]
-    ) -> Callable[Concatenate[sa.Connection, P], T]:
-        """Return `work`, wrapped to first limit its connection to the caller's hosts."""
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[sa.Connection], T]:
+        """Return `work` with its arguments, on a connection limited to the caller's hosts."""
         writable = self._writable_hosts()
 
-        def bound(connection: sa.Connection, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def bound(connection: sa.Connection) -> T:
             scope.bind(connection, writable)
             return work(connection, *args, **kwargs)
 

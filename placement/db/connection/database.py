@@ -3,7 +3,8 @@
 import itertools
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
@@ -21,25 +22,32 @@ _MAX_BACKOFF_SECONDS = 0.05
 # A constraint violation may be a race, which a retry sees and reports. One that persists is a bug.
 _CONSTRAINT_ATTEMPTS = 10
 _FAIL_FAST_SECONDS = 1
+_BEFORE_COMMIT = "before_commit"
 _UNAVAILABLE = "The database is not available. Nothing was changed."
 
 
 class Database:
     """Two connection pools, one for reads and one for writes, and the transactions run on them.
 
-    Each method calls `work(connection, *args, **kwargs)` and returns its result. It calls it again
-    after a lost race, and raises Unavailable if the database is down or stays too busy.
+    Each `read` and `write` method calls `work(connection, *args, **kwargs)` and returns its
+    result. It calls it again after a lost race, and raises Unavailable if the database is down or
+    stays too busy.
     """
 
-    def __init__(self, settings: DatabaseSettings, *, serving: bool = False) -> None:
+    def __init__(
+        self, settings: DatabaseSettings, *, serving: bool = False, lock_timeout: int = 0
+    ) -> None:
         """Create both connection pools.
 
         With `serving`, a server that does not answer in time counts as lost, as a request needs.
-        Without it there is no timeout, as a migration or an import needs.
+        Without it there is no timeout, as a migration or an import needs. `lock_timeout` shortens
+        a serving write's wait for a lock, in seconds.
         """
         timeout = settings.answer_timeout if serving else 0
         self.reader = engines.create_engine(settings, writing=False, timeout=timeout)
-        self.writer = engines.create_engine(settings, writing=True, timeout=timeout)
+        self.writer = engines.create_engine(
+            settings, writing=True, timeout=timeout, lock_timeout=lock_timeout
+        )
         self._fail_fast_until = 0.0
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
@@ -56,7 +64,7 @@ class Database:
             with self._connect(self.reader) as connection:
                 return work(connection, *args, **kwargs)
 
-        return self._with_retries(attempt)
+        return self.with_retries(attempt)
 
     def read(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -64,16 +72,10 @@ class Database:
         """Run `work` on one snapshot of the database (snapshot isolation)."""
 
         def attempt() -> T:
-            with self._connect(self.reader) as connection:
-                engines.begin(connection, writing=False)
-                try:
-                    return work(connection, *args, **kwargs)
-                finally:
-                    # Not a rollback, on which psycopg forgets its prepared statements.
-                    if not connection.invalidated:
-                        connection.commit()
+            with self.snapshot() as connection:
+                return work(connection, *args, **kwargs)
 
-        return self._with_retries(attempt)
+        return self.with_retries(attempt)
 
     def write(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -81,30 +83,53 @@ class Database:
         """Run `work` as one transaction, wholly or not at all. It may be called more than once."""
 
         def attempt() -> T:
-            with self._connect(self.writer) as connection:
-                engines.begin(connection, writing=True)
-                result = work(connection, *args, **kwargs)
-                _commit(connection)
-                return result
+            with self.transaction() as connection:
+                return work(connection, *args, **kwargs)
 
-        return self._with_retries(attempt)
+        return self.with_retries(attempt)
 
     def write_as_consumer(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` as `write` does, but refuse any statement that would write a trait."""
 
-        def guarded(connection: sa.Connection) -> T:
-            trait_guard.arm(connection)
-            return work(connection, *args, **kwargs)
+        def attempt() -> T:
+            with self.transaction(as_consumer=True) as connection:
+                return work(connection, *args, **kwargs)
 
-        return self.write(guarded)
+        return self.with_retries(attempt)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """Return the connection that `read` uses, for one attempt under `with_retries`."""
+        with self._connect(self.reader) as connection:
+            engines.begin(connection, writing=False)
+            try:
+                yield connection
+            finally:
+                try:
+                    # Not a rollback, on which psycopg forgets its prepared statements.
+                    if not connection.invalidated:
+                        connection.commit()
+                except sa.exc.DBAPIError:
+                    connection.invalidate()  # what was read still holds, and so does a write beside
+
+    @contextmanager
+    def transaction(self, *, as_consumer: bool = False) -> Iterator[sa.Connection]:
+        """Return the connection that `write` uses, for one attempt under `with_retries`."""
+        with self._connect(self.writer) as connection:
+            engines.begin(connection, writing=True)
+            if as_consumer:
+                trait_guard.arm(connection)
+            yield connection
+            prepare_commit(connection)
+            _commit(connection)
 
     def close(self) -> None:
         self.reader.dispose()
         self.writer.dispose()
 
-    def _with_retries(self, attempt: Callable[[], T]) -> T:
+    def with_retries(self, attempt: Callable[[], T]) -> T:
         """Return the result of the first attempt that does not lose a race.
 
         It pauses between attempts by exponential back-off with jitter. If the connections lead to a
@@ -149,6 +174,18 @@ class Database:
             if time.monotonic() - start >= _FAIL_FAST_SECONDS:
                 self._fail_fast_until = time.monotonic() + _FAIL_FAST_SECONDS
             raise Unavailable(_UNAVAILABLE) from error
+
+
+def before_commit(connection: sa.Connection, action: Callable[[], None]) -> None:
+    """Have `action` called as the last step of this connection's transaction, unless it fails."""
+    actions = connection.get_execution_options().get(_BEFORE_COMMIT, ())
+    connection.execution_options(**{_BEFORE_COMMIT: (*actions, action)})
+
+
+def prepare_commit(connection: sa.Connection) -> None:
+    """Call the actions that were given to `before_commit`."""
+    for action in connection.get_execution_options().get(_BEFORE_COMMIT, ()):
+        action()
 
 
 def _commit(connection: sa.Connection) -> None:

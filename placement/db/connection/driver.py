@@ -7,6 +7,7 @@ its lists take about as long as the database takes to answer it.
 """
 
 import functools
+import itertools
 import logging
 import os
 import socket
@@ -24,6 +25,25 @@ _LOG = logging.getLogger("sqlalchemy.engine.Engine")
 
 # A psycopg operation: it yields the socket event that it waits for, and is sent the one that came.
 _Steps = Generator[Any, Any, Any]
+
+
+class Placeholder:
+    """A value in a statement that stands for a parameter. Its subclasses are amounts and names.
+
+    So the code that builds a condition from values can also build it once for any values.
+    """
+
+    @property
+    def key(self) -> str:
+        return f"placeholder_{self}"
+
+
+class AmountPlaceholder(Placeholder, int):
+    pass
+
+
+class NamePlaceholder(Placeholder, str):
+    pass
 
 
 class _Compiled(NamedTuple):
@@ -64,7 +84,7 @@ class Prepared:
         filled = compiled.values.copy()
         for position, name in compiled.parameters:
             filled[position] = values[name]
-        for position, key in zip(compiled.keys, keys, strict=True):
+        for position, key in zip(compiled.keys, itertools.cycle(keys)):  # KEYS may be repeated
             filled[position] = key
         return _fetch(connection, compiled.text, tuple(filled))
 
@@ -101,10 +121,12 @@ def _compile(statement: sa.SelectBase, dialect: sa.Dialect, key_count: int) -> _
     state = compiled.construct_expanded_state(dummies)
     keys = set(state.parameter_expansion.get(KEYS.key, ()))
     names = list(enumerate(state.positiontup or ()))
+    values = list(state.positional_parameters)
     return _Compiled(
         state.statement,
-        list(state.positional_parameters),
-        [(position, name) for position, name in names if name in parameters],
+        values,
+        [(position, name) for position, name in names if name in parameters]
+        + [(at, value.key) for at, value in enumerate(values) if isinstance(value, Placeholder)],
         [position for position, name in names if name in keys],
     )
 

@@ -145,12 +145,15 @@ def _bad_parameter(error: object) -> SetupError:
     return SetupError(f"A parameter of the database URL, or a file it names, is unusable: {error}")
 
 
-def create_engine(settings: DatabaseSettings, *, writing: bool, timeout: int = 0) -> sa.Engine:
+def create_engine(
+    settings: DatabaseSettings, *, writing: bool, timeout: int = 0, lock_timeout: int = 0
+) -> sa.Engine:
     """Return the engine for writes or the engine for reads, with its sessions set up.
 
     Writers use READ COMMITTED, so they see all that was committed before they got a lock. Readers
     are in autocommit mode until `begin`. A server that sends nothing for `timeout` seconds counts
-    as lost; 0 means no timeout. Connecting to an engine that is too old raises SetupError.
+    as lost; 0 means no timeout. A wait for a lock ends after half of that, or after `lock_timeout`.
+    Connecting to an engine that is too old raises SetupError.
     """
     url = parse_url(settings.connection, settings.connection_parameters)
     if settings.connection_debug >= 50:
@@ -214,7 +217,7 @@ def create_engine(settings: DatabaseSettings, *, writing: bool, timeout: int = 0
             cursor.execute(statement)
         if timeout and backend in _LOCK_TIMEOUT:
             # The server must end a lock wait itself: an abandoned session keeps its other locks.
-            cursor.execute(_LOCK_TIMEOUT[backend].format(max(1, timeout // 2)))
+            cursor.execute(_LOCK_TIMEOUT[backend].format(lock_timeout or max(1, timeout // 2)))
         cursor.close()
         driver_connection.commit()
 

@@ -1,12 +1,14 @@
 """Finding and loading the trees that could serve a request.
 
-SQL only narrows the fleet to likely trees. `placement.engine` then searches each in memory.
-Read in this order:
+Stored totals and SQL only narrow the fleet to likely trees. `placement.engine` then searches each
+in memory. A request reads all of this on one snapshot. Read in this order:
 
-- `shape`: a request without its amounts, by which statements are cached.
-- `stats`: the facts about the fleet that decide how a shape is queried.
-- `filters`: the conditions that a tree must meet, built from `tree_conditions`.
-- `scan`: pages of the trees that pass the filters, for a candidates query.
-- `rank_bounds`: a bound on each host's rank, which /schedule uses in place of the scan.
+- `view`: one request's view of the fleet, which is put together from the modules below.
+- `stats`: the few facts that every request reads first.
+- `index`: a worker's copy of every tree's totals, which it keeps current shard by shard.
 - `loader`: one request's trees and sharing providers, read through the worker's `cache`.
+- `shape`: a request without its amounts and names, by which statements are cached.
+- `filters`: the conditions in SQL that a tree must meet, built from `tree_conditions`.
+- `preferences`: how many preferred traits each host could meet.
+- `scan`: pages of likely trees, for a candidates query.
 """

@@ -4,18 +4,25 @@ Together they say that the tree, with its sharing providers, can serve every gro
 serve them all at once is left to the search. An explanation counts the trees left after each.
 """
 
+import dataclasses
 import functools
 import itertools
 import operator
+import threading
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
+from functools import partial
 from typing import NamedTuple
 
+import sqlalchemy as sa
+from cachetools import LRUCache, cached
+
+from placement.db.connection.driver import Prepared
 from placement.db.search.shape import Shape
-from placement.db.search.stats import PlanStats
 from placement.db.search.tree_conditions import ROOT_ID, TreeConditions
 from placement.db.sql import conditions
-from placement.db.sql.conditions import AGGREGATES, TRAITS, Condition, LabelTable, sum_of
+from placement.db.sql.batches import KEYS
+from placement.db.sql.conditions import AGGREGATES, TRAITS, Condition, LabelTable
 from placement.model import wording
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.queries import Group, NameFilter
@@ -23,33 +30,96 @@ from placement.model.scheduling import NEVER_SPLIT, TopologyPolicy
 
 # The search checks every group itself. Past this many, a filter costs more to plan than it saves.
 _MOST_FOR_GROUPS = 48
+_CACHED_TERMS = 1000  # the sum of the sizes of the shapes whose statements are kept
+
+Label = tuple[LabelTable, frozenset[str]]  # traits or aggregates, of which a tree needs one
 
 
 class HostFilter(NamedTuple):
     """One condition on the tree ROOT_ID, with the words that an explanation shows for it."""
 
     description: str
-    condition: Condition
+    condition: Callable[[], Condition]  # it is built only for a statement that is not cached
     need: Group | None = None  # the room that it asks for, if any
 
 
 def host_filters(
-    shape: Shape, stats: PlanStats, *, in_detail: bool = False
+    shape: Shape, shared: Set[str], tree: TreeConditions, *, in_detail: bool = False
 ) -> Iterator[HostFilter]:
     """Yield the filters for a shape, in the order in which an explanation lists them.
 
     `in_detail` adds filters that others imply, so that an explanation can be more precise about
-    what ruled a host out.
+    what ruled a host out. No filter asks for the root's status, in which equal hosts can differ.
     """
-    tree, shared = stats.tree_conditions, stats.shared
     yield from _root(shape.root)
     of_groups = _split_groups if shape.is_schedule else _whole_groups
     yield from itertools.islice(of_groups(shape, tree, shared, in_detail), _MOST_FOR_GROUPS)
     if shape.is_schedule:
         # SearchContext.is_schedulable would refuse such a host too, but only after loading it.
-        is_disabled = TRAITS.on_provider(ROOT_ID, [COMPUTE_STATUS_DISABLED])
-        yield HostFilter(f"not marked {COMPUTE_STATUS_DISABLED}", ~is_disabled)
-    yield from (HostFilter("enabled and not down", condition) for condition in tree.is_offered())
+        yield HostFilter(
+            f"not marked {COMPUTE_STATUS_DISABLED}",
+            lambda: ~TRAITS.on_provider(ROOT_ID, [COMPUTE_STATUS_DISABLED]),
+        )
+
+
+def passing(
+    connection: sa.Connection,
+    shape: Shape,
+    shared: Set[str],
+    tree: TreeConditions,
+    root_ids: Iterable[int],
+) -> set[int]:
+    """Return those of the trees that pass every filter. It ignores the status of non-roots."""
+    shape, shared, values = shape.parameterized(shared)
+    tree = dataclasses.replace(tree, has_withheld_non_roots=False)
+    statement, _ = _statement(shape, shared, tree, in_detail=False)
+    return {root_id for (root_id,) in statement.rows_for(connection, root_ids, **values)}
+
+
+def count_passed(
+    connection: sa.Connection,
+    shape: Shape,
+    shared: Set[str],
+    tree: TreeConditions,
+    root_ids: Iterable[int],
+) -> dict[int, int]:
+    """Return, by root id, how many filters `in_detail` each tree passes before it fails one."""
+    shape, shared, values = shape.parameterized(shared)
+    statement, _ = _statement(shape, shared, tree, in_detail=True)
+    return dict(statement.rows_for(connection, root_ids, **values))
+
+
+def required_labels(shape: Shape, shared: Set[str]) -> Iterator[Label]:
+    """Yield the labels that a tree must have itself, as no sharing provider could bring them."""
+    own = (group for group in shape.groups if group.resources and group.classes.isdisjoint(shared))
+    for group in (shape.root, *own):
+        yield from ((TRAITS, each) for each in group.traits.required)
+        yield from ((AGGREGATES, each) for each in group.aggregates.required)
+
+
+@functools.cache
+def holders(labels: LabelTable) -> Prepared:
+    """Return the statement for the root ids of at `most` so many providers with a label in KEYS."""
+    roots = sa.select(labels.table.c.root_id).where(labels.name.in_(KEYS))
+    return Prepared(roots.limit(sa.bindparam("most", type_=sa.Integer)))
+
+
+@cached(LRUCache(_CACHED_TERMS, getsizeof=operator.itemgetter(1)), lock=threading.Lock())
+def _statement(
+    shape: Shape, shared: frozenset[str], tree: TreeConditions, *, in_detail: bool
+) -> tuple[Prepared, int]:
+    """Return the statement of `passing` or, `in_detail`, of `count_passed`, and its cached size."""
+    asked = sa.select(ROOT_ID).where(ROOT_ID.in_(KEYS))
+    needed = [each.condition() for each in host_filters(shape, shared, tree)]
+    if not in_detail:
+        return Prepared(asked.where(*needed)), shape.size
+    in_order = list(enumerate(host_filters(shape, shared, tree, in_detail=True)))
+    stops = ((each.condition().is_not(sa.true()), number) for number, each in in_order)
+    passed = sa.case(*stops, else_=len(in_order))
+    # The search's own filters are fewer, and a host that passes them passes every one.
+    if len(needed) < len(in_order):
+        passed = sa.case((sa.and_(*needed), len(in_order)), else_=passed)
+    return Prepared(asked.add_columns(passed)), 3 * shape.size
 
 
 def _root(root: Group) -> Iterator[HostFilter]:
@@ -59,9 +129,12 @@ def _root(root: Group) -> Iterator[HostFilter]:
         Group(aggregates=root.aggregates),
         Group(traits=root.traits),
     ):
-        if clauses := conditions.serves(ROOT_ID, ROOT_ID, part):
-            condition = functools.reduce(operator.and_, clauses)
-            yield HostFilter(f"a host {wording.group(part)}", condition)
+        if any(part):
+            yield HostFilter(f"a host {wording.group(part)}", partial(_root_serves, part))
+
+
+def _root_serves(part: Group) -> Condition:
+    return functools.reduce(operator.and_, conditions.serves(ROOT_ID, ROOT_ID, part))
 
 
 def _whole_groups(
@@ -96,7 +169,7 @@ def _split_groups(
         if name in NEVER_SPLIT:
             yield _one_provider(Group(((name, amount),)), tree, shared)
         elif name in shared:
-            has_some = tree.has_some_free([name], NameFilter(), or_sharing=True)
+            has_some = partial(tree.has_some_free, [name], NameFilter(), or_sharing=True)
             yield HostFilter(f"some {name} free", has_some, Group(((name, amount),)))
         elif shape.policy is TopologyPolicy.SINGLE_NUMA_NODE:
             yield _on_one_numa_node(name, Counter([amount]), tree)
@@ -110,18 +183,18 @@ def _split_groups(
             traits = NameFilter((choice,), group.traits.forbidden)
             or_sharing = not group.classes.isdisjoint(shared)
             description = f"a provider with room, {wording.group(Group(traits=traits))}"
-            condition = tree.has_some_free(group.classes, traits, or_sharing=or_sharing)
+            condition = partial(tree.has_some_free, group.classes, traits, or_sharing=or_sharing)
             yield HostFilter(description, condition, group)
 
 
 def _one_provider(need: Group, tree: TreeConditions, shared: Set[str]) -> HostFilter:
-    condition = tree.serves(need, or_sharing=need.classes <= shared)
+    condition = partial(tree.serves, need, or_sharing=need.classes <= shared)
     return HostFilter(f"one provider {wording.group(need)}", condition, need)
 
 
 def _in_tree(provider_uuid: str) -> HostFilter:
     description = f"a host {wording.group(Group(in_tree=provider_uuid))}"
-    return HostFilter(description, conditions.root_of(provider_uuid) == ROOT_ID)
+    return HostFilter(description, lambda: conditions.root_of(provider_uuid) == ROOT_ID)
 
 
 def _unsuffixed_labels(
@@ -134,12 +207,13 @@ def _unsuffixed_labels(
     # Every provider must be a member, so a sharing provider helps only if it could give everything.
     for choice in group.aggregates.required:
         description = f"some provider {wording.group(Group(aggregates=NameFilter((choice,))))}"
-        yield HostFilter(description, _has_label(tree, AGGREGATES, choice, group.classes <= shared))
+        or_sharing = group.classes <= shared
+        yield HostFilter(description, partial(_has_label, tree, AGGREGATES, choice, or_sharing))
     # Any provider may bring a trait, so a sharing provider helps if it gives anything.
     for choice in group.traits.required:
         description = f"some provider {wording.group(Group(traits=NameFilter((choice,))))}"
         or_sharing = bool(group.classes & shared)
-        yield HostFilter(description, _has_label(tree, TRAITS, choice, or_sharing))
+        yield HostFilter(description, partial(_has_label, tree, TRAITS, choice, or_sharing))
 
 
 def _has_label(
@@ -163,11 +237,11 @@ def _totals(
     for name, amounts in shape.amounts.items():
         if (even_single or amounts.total() > 1) and name not in shared:
             total = sum(amounts.elements())
-            condition = tree.has_free(name, sum_of(amounts))
+            condition = partial(tree.has_free, name, amounts)
             yield HostFilter(f"{total} {name} free in all", condition, Group(((name, total),)))
 
 
 def _on_one_numa_node(name: str, amounts: Counter[int], tree: TreeConditions) -> HostFilter:
     total = sum(amounts.elements())
-    condition = tree.may_have_on_one_numa_node(name, sum_of(amounts))
+    condition = partial(tree.may_have_on_one_numa_node, name, amounts)
     return HostFilter(f"{total} {name} free on one NUMA node", condition, Group(((name, total),)))

@@ -8,12 +8,12 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.connection.driver import Prepared
-from placement.db.search.cache import PROVIDER_ROWS, TreeCache, trees_of
-from placement.db.search.stats import PlanStats
+from placement.db.search.cache import TreeCache
+from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
-from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.trees import ProviderNode, SearchContext, Tree, no_sharing_providers
+from placement.db.tree_rows import PROVIDER_ROWS, trees_of
+from placement.model.trees import ProviderNode, SearchContext, Tree
 
 _member = tables.provider_aggregates
 _members = sa.select(
@@ -39,21 +39,20 @@ class TreeLoader:
         self,
         connection: sa.Connection,
         cache: TreeCache,
-        stats: PlanStats,
+        tree_conditions: TreeConditions,
+        context: SearchContext,
         *,
         with_sharing_providers: bool,
     ) -> None:
         self._connection, self._cache = connection, cache
-        self._tree_conditions = stats.tree_conditions
+        self._tree_conditions = tree_conditions
         self._with_sharing_providers = with_sharing_providers
         self._by_aggregate: dict[str, list[ProviderNode]] = {}
-        self._sharing_trees: dict[int, Tree] = {}
-        self.trees: dict[int, Tree] = {}  # all that it has loaded
-        any_withheld = stats.tree_conditions.has_withheld_non_roots
-        self.context = SearchContext(
-            dict(stats.roots),
-            self._sharing_providers_in if with_sharing_providers else no_sharing_providers,
-            availability.withheld_non_roots(connection) if any_withheld else frozenset(),
+        self.sharing_trees: dict[int, Tree] = {}  # those with a sharing provider, by root id
+        self.context = (
+            dataclasses.replace(context, sharing_providers=self._sharing_providers_in)
+            if with_sharing_providers
+            else context
         )
 
     def load(self, revisions: Mapping[int, int]) -> dict[int, Tree]:
@@ -67,7 +66,6 @@ class TreeLoader:
         found = self._cache.get(self._connection, revisions)
         if self._tree_conditions.as_if_empty:
             found = {root_id: _as_if_empty(tree) for root_id, tree in found.items()}
-        self.trees |= found
         return found
 
     def _load_sharing_providers(self, page: Iterable[Tree]) -> None:
@@ -75,18 +73,11 @@ class TreeLoader:
         new = frozenset().union(*{tree.aggregates for tree in page}) - self._by_aggregate.keys()
         statement = _OFFERED_MEMBERS if self._tree_conditions.has_states else _SHARING_MEMBERS
         rows = statement.rows_for(self._connection, sorted(new))
-        known = self._sharing_trees
+        known = self.sharing_trees
         known |= self._get({root: revision for _, _, root, revision in rows if root not in known})
         members: dict[str, list[ProviderNode]] = defaultdict(list)
         for aggregate, provider_id, root_id, _ in rows:
-            # The tree may be newer than the row.
-            members[aggregate] += [
-                provider
-                for provider in (known[root_id].providers if root_id in known else ())
-                if provider.id == provider_id
-                and aggregate in provider.aggregates
-                and SHARES_VIA_AGGREGATE in provider.traits
-            ]
+            members[aggregate] += (p for p in known[root_id].providers if p.id == provider_id)
         self._by_aggregate |= {aggregate: members[aggregate] for aggregate in new}
 
     def _sharing_providers_in(self, aggregates: frozenset[str]) -> list[ProviderNode]:
@@ -109,7 +100,7 @@ def reload_schedulable(
     rows = _OFFERED_PROVIDERS.rows_for(connection, ids)
     any_withheld = any(row[-1] for row in rows)
     context = SearchContext(
-        withheld=availability.withheld_non_roots(connection) if any_withheld else frozenset()
+        withheld=availability.withheld_non_roots(connection).keys() if any_withheld else set()
     )
     return {
         provider.id: provider

@@ -1,15 +1,17 @@
 """The shape of a request: all that its SQL depends on.
 
-Building a statement costs more than running it. Schedulers send few shapes and many amounts, so
-statements are built and prepared once for each `parameterized` shape, whose amounts are parameters.
+Building a statement costs far more than running it. Schedulers send few shapes with many amounts,
+names and uuids, so statements are built and prepared once for each `parameterized` shape.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
-from placement.db.sql.conditions import Placeholder
-from placement.model.queries import UNSUFFIXED, CandidateQuery, Group
-from placement.model.scheduling import ScheduleRequest, TopologyPolicy
+from placement.db.connection.driver import AmountPlaceholder, NamePlaceholder
+from placement.model.queries import UNSUFFIXED, CandidateQuery, Group, NameFilter
+from placement.model.scheduling import NEVER_SPLIT, ScheduleRequest, TopologyPolicy
+from placement.model.totals import Room
 
 
 class Shape(NamedTuple):
@@ -42,20 +44,69 @@ class Shape(NamedTuple):
                 amounts[name][amount] += 1
         return amounts
 
-    def parameterized(self) -> tuple["Shape", dict[str, int]]:
-        """Return the shape with a Placeholder for each amount, and the values that fill them in."""
-        placeholders: dict[tuple[str, int], Placeholder] = {}
+    @property
+    def size(self) -> int:
+        """The number of its amounts and names."""
+        return sum(
+            1 + len(group.resources) + len(group.trait_names) + len(group.aggregates.names)
+            for group in (self.root, *self.groups)
+        )
 
-        def with_placeholders(group: Group) -> Group:
-            resources = [
-                (r[0], placeholders.setdefault(r, Placeholder(len(placeholders))))
-                for r in group.resources
-            ]
-            return Group(tuple(resources), *group[1:])
+    def needs(self, shared: Set[str]) -> dict[str, Room]:
+        """Return what a host must have free itself, of each class that is not `shared`."""
+        is_confined = self.policy in (None, TopologyPolicy.SINGLE_NUMA_NODE)
+        needs = {}
+        for name, amounts in sorted(self.amounts.items()):
+            if name not in shared:
+                total = sum(amounts.elements())
+                largest = max(amounts) if is_confined or name in NEVER_SPLIT else 0
+                is_pod = self.policy is TopologyPolicy.POD_LEVEL
+                needs[name] = Room(total, total if is_pod else largest)
+        return needs
 
-        unsuffixed = self.unsuffixed and with_placeholders(self.unsuffixed)
-        shape = Shape(unsuffixed, tuple(map(with_placeholders, self.suffixed)), *self[2:])
-        return shape, {placeholder.key: amount for (_, amount), placeholder in placeholders.items()}
+    def confining_uuids(self, shared: Set[str]) -> Iterator[str]:
+        """Yield each `in_tree` that the host itself, and not a sharing provider, must meet."""
+        own = (group for group in self.suffixed if not group.classes <= shared)
+        for group in (self.root, self.unsuffixed, *own):
+            if group and group.in_tree:
+                yield group.in_tree
+
+    def parameterized(self, shared: Set[str]) -> tuple["Shape", frozenset[str], dict[str, object]]:
+        """Return the shape and `shared` with placeholders, and the values that fill those in.
+
+        Equal values get the same placeholder, so both shapes have the same host filters.
+        """
+        names: dict[str, NamePlaceholder] = {}
+        amounts: dict[tuple[str, int], AmountPlaceholder] = {}
+
+        def name(text: str) -> str:
+            if text in NEVER_SPLIT:  # which the filters know by name
+                return text
+            return names.setdefault(text, NamePlaceholder(f"name{len(names)}"))
+
+        def amount(resource: tuple[str, int]) -> int:
+            return amounts.setdefault(resource, AmountPlaceholder(len(amounts)))
+
+        def each_name(texts: Iterable[str]) -> frozenset[str]:
+            return frozenset(map(name, sorted(texts)))
+
+        def name_filter(given: NameFilter) -> NameFilter:
+            return NameFilter(tuple(map(each_name, given.required)), each_name(given.forbidden))
+
+        def group(given: Group) -> Group:
+            return Group(
+                tuple((name(resource[0]), amount(resource)) for resource in given.resources),
+                name_filter(given.traits),
+                name_filter(given.aggregates),
+                given.in_tree and name(given.in_tree),
+                each_name(given.preferred),
+            )
+
+        unsuffixed = self.unsuffixed and group(self.unsuffixed)
+        shape = Shape(unsuffixed, tuple(map(group, self.suffixed)), group(self.root), self.policy)
+        values: dict[str, object] = {each.key: text for text, each in names.items()}
+        values |= {each.key: number for (_, number), each in amounts.items()}
+        return shape, each_name(shared), values
 
 
 def shape_of_query(query: CandidateQuery) -> Shape:

@@ -1,5 +1,6 @@
 """Conditions on a whole tree: on its own providers, and on the sharing providers that serve it."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -35,10 +36,6 @@ class TreeConditions:
 
     def free(self, inventory: sa.FromClause) -> sa.ColumnElement[int]:
         return conditions.free(inventory, as_if_empty=self.as_if_empty)
-
-    def is_offered(self) -> list[Condition]:
-        """Return the conditions, if any are needed, that the tree's root is not withheld."""
-        return [availability.root_is_offered(ROOT_ID)] if self.has_states else []
 
     def member_is_offered(self, provider_id: Id) -> list[Condition]:
         """Return the conditions, if any are needed, that no non-root withholds the provider."""
@@ -78,22 +75,21 @@ class TreeConditions:
         own = probe(_inventory, in_tree, *qualifies(_inventory), *is_offered)
         return own | self.has_sharing_provider(sharing_qualifies) if or_sharing else own
 
-    def may_have_on_one_numa_node(
-        self, resource_class: str, amount: conditions.Amount
-    ) -> Condition:
-        """Return a condition that every tree with `amount` free on one NUMA node meets.
+    def may_have_on_one_numa_node(self, resource_class: str, amounts: Counter[int]) -> Condition:
+        """Return a condition that every tree with the amounts free on one NUMA node meets.
 
         It is exact where the NUMA nodes themselves hold the class. Any other tree with the class
         passes, and the search must tell.
         """
         is_numa_node = conditions.TRAITS.on_provider(_inventory.c.provider_id, [NUMA_ROOT])
-        has_room = conditions.within_capacity(_inventory, amount, as_if_empty=self.as_if_empty)
+        total = conditions.sum_of(amounts)
+        has_room = conditions.within_capacity(_inventory, total, as_if_empty=self.as_if_empty)
         own = _inventory.c.root_id == ROOT_ID, _inventory.c.resource_class == resource_class
         return probe(_inventory, *own, has_room | ~is_numa_node)
 
-    def has_free(self, resource_class: str, total: conditions.Amount) -> Condition:
-        """Return the condition that the tree's own providers have `total` free between them."""
-        needed = conditions.as_bigint(total)
+    def has_free(self, resource_class: str, amounts: Counter[int]) -> Condition:
+        """Return the condition that the tree's own providers have the amounts free between them."""
+        needed = conditions.sum_of(amounts)
         free = self.free(_inventory)
         # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
         useful = sa.func.sum(sa.case((free > needed, needed), else_=free))

@@ -4,8 +4,11 @@ There are two cases. A withheld root rules out its whole tree, which one look-up
 that is out of service rules out its subtree, which takes a recursive CTE.
 """
 
+from collections.abc import Iterable
+
 import sqlalchemy as sa
 
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import Condition, Id, probe
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import cpus, provider_states, providers
@@ -41,6 +44,11 @@ _child = providers.alias("child")
 _withheld = _withheld.union(sa.select(_child.c.id).where(_child.c.parent_id == _withheld.c.id))
 # The providers withheld by one other than their root. Most fleets have none.
 _WITHHELD_NON_ROOTS = sa.select(_withheld.c.id)
+_WITH_THEIR_ROOTS = _WITHHELD_NON_ROOTS.add_columns(
+    sa.select(providers.c.root_id).where(providers.c.id == _withheld.c.id).scalar_subquery()
+)
+_OUT_OF_SERVICE = sa.select(_state.c.provider_id).where(is_out_of_service(_state))
+_OUT_OF_SERVICE_AMONG = _OUT_OF_SERVICE.where(_state.c.provider_id.in_(KEYS))
 
 
 def non_root_is_offered(provider_id: Id) -> Condition:
@@ -48,6 +56,15 @@ def non_root_is_offered(provider_id: Id) -> Condition:
     return provider_id.not_in(_WITHHELD_NON_ROOTS)
 
 
-def withheld_non_roots(connection: sa.Connection) -> frozenset[int]:
-    """Return the ids of the non-roots that are out of service, and of all beneath them."""
-    return frozenset(connection.scalars(_WITHHELD_NON_ROOTS))
+def withheld_non_roots(connection: sa.Connection) -> dict[int, int]:
+    """Return the root's id, by id, of each non-root that is out of service or beneath one."""
+    return dict(map(tuple, connection.execute(_WITH_THEIR_ROOTS)))
+
+
+def withheld_roots(connection: sa.Connection) -> list[int]:
+    """Return the ids of all roots that are out of service."""
+    return list(connection.scalars(_OUT_OF_SERVICE.where(_state.c.is_root == sa.true())))
+
+
+def withheld_roots_among(connection: sa.Connection, root_ids: Iterable[int]) -> set[int]:
+    return {root_id for (root_id,) in rows_for(connection, _OUT_OF_SERVICE_AMONG, root_ids)}

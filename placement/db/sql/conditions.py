@@ -14,7 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.sql.dialects import InFew, Probe
+from placement.db.sql.dialects import Probe
 from placement.model.queries import Group, NameFilter
 
 Condition = sa.ColumnElement[bool]
@@ -22,16 +22,8 @@ Id = sa.ColumnElement[Any]
 Amount = int | sa.ColumnElement[int]
 
 ONE: sa.ColumnElement[int] = sa.literal_column("1", sa.Integer)
-_ZERO: sa.ColumnElement[int] = sa.literal_column("0", sa.Integer)
+ZERO: sa.ColumnElement[int] = sa.literal_column("0", sa.Integer)
 _MOST_SEPARATE_PROBES = 3
-
-
-class Placeholder(int):
-    """A stand-in for an amount: the number of the bind parameter that will hold it."""
-
-    @property
-    def key(self) -> str:
-        return f"amount_{int(self)}"
 
 
 def probe(source: sa.FromClause, *conditions: Condition) -> Condition:
@@ -55,9 +47,7 @@ def among(column: sa.ColumnElement[str], names: Collection[str]) -> Condition:
 
 
 def as_bigint(amount: Amount) -> sa.ColumnElement[int]:
-    """Return an amount as an expression: a 64-bit parameter for a number or a Placeholder."""
-    if isinstance(amount, Placeholder):
-        return sa.bindparam(amount.key, type_=sa.BigInteger)
+    """Return an amount as an expression: a 64-bit parameter for a number."""
     return sa.literal(amount, sa.BigInteger) if isinstance(amount, int) else amount
 
 
@@ -99,7 +89,7 @@ def has_room(inventory: sa.FromClause, amount: Amount, *, as_if_empty: bool = Fa
     return sa.and_(
         within_capacity(inventory, amount, as_if_empty=as_if_empty),
         amount.between(inventory.c.min_unit, inventory.c.max_unit),
-        amount % inventory.c.step_size == _ZERO,
+        amount % inventory.c.step_size == ZERO,
     )
 
 
@@ -122,17 +112,6 @@ class LabelTable:
 
     def among(self, names: Collection[str]) -> Condition:
         return among(self.name, names)
-
-    def is_rare(self, names: Collection[str], below: int) -> Condition:
-        """Return the condition that at most `below` rows have one of `names`."""
-        holders = sa.select(ONE).select_from(self.table).where(self.among(names))
-        return holders.suffix_with(f"LIMIT 1 OFFSET {below}").scalar_subquery().is_(None)
-
-    def among_holders(self, root_id: Id, names: Collection[str]) -> Condition:
-        """Return the same condition as `in_tree`, in a form that is quicker for a rare label."""
-        return InFew(
-            root_id, sa.select(self.table.c.root_id).where(self.among(names)).scalar_subquery()
-        )
 
     def on_provider(self, provider_id: Id, names: Collection[str]) -> Condition:
         """Return the condition that the provider has one of `names`."""
@@ -208,7 +187,7 @@ def inventory_serves(inventory: sa.FromClause, group: Group, as_if_empty: bool) 
     ]
 
 
-def is_shared(resource_class: str) -> Condition:
+def is_shared(resource_class: sa.ColumnElement[str]) -> Condition:
     """Return the condition that some sharing provider has this class."""
     return probe(
         _inventory, _inventory.c.resource_class == resource_class, _inventory.c.sharing == sa.true()

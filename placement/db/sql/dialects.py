@@ -1,5 +1,6 @@
 """The few expressions that are spelled differently for each engine."""
 
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,21 +26,6 @@ def _probe(element: Probe, compiler: SQLCompiler, **options: Any) -> str:
     if compiler.dialect.name == "postgresql":
         return f"EXISTS {select} OFFSET 0)"
     return f"({select} LIMIT 1) IS NOT NULL)"
-
-
-class InFew(FunctionElement[bool]):
-    """`column IN subquery`, for a subquery of few rows from which the plan should start."""
-
-    inherit_cache = True
-
-
-@compiles(InFew)
-def _in_few(element: InFew, compiler: SQLCompiler, **options: Any) -> str:
-    column, subquery = (compiler.process(each, **options) for each in element.clauses)
-    if compiler.dialect.name == "postgresql":
-        # A prepared plan cannot know that the rows are few, and would scan for them.
-        return f"{column} = ANY(ARRAY{subquery})"
-    return f"{column} IN {subquery}"
 
 
 class ByEngine(FunctionElement[bool]):
@@ -72,6 +58,31 @@ def _clock(element: _Clock, compiler: SQLCompiler, **options: Any) -> str:
 
 # Milliseconds since 1970 by the database's clock, the one that all workers share.
 NOW_MS = _Clock()
+
+
+class _Timestamp(FunctionElement[datetime]):
+    type = sa.DateTime()
+    inherit_cache = True
+
+
+@compiles(_Timestamp)
+def _timestamp(element: _Timestamp, compiler: SQLCompiler, **options: Any) -> str:
+    return {
+        # With six zeros, as SQLAlchemy writes it, since SQLite compares timestamps as text.
+        "sqlite": "(datetime('now') || '.000000')",
+        "postgresql": "date_trunc('second', statement_timestamp() AT TIME ZONE 'UTC')",
+        "mysql": "UTC_TIMESTAMP()",
+    }[compiler.dialect.name]
+
+
+# The same clock, in the form of a stored timestamp: UTC, naive, in whole seconds.
+NOW = _Timestamp()
+
+
+def can_skip_locked(dialect: sa.Dialect) -> bool:
+    """Return False for MariaDB 10.5, the one supported server without SKIP LOCKED."""
+    is_mariadb = getattr(dialect, "is_mariadb", False)
+    return not is_mariadb or (dialect.server_version_info or ()) >= (10, 6)
 
 
 def as_real(number: sa.ColumnElement[Any]) -> sa.ColumnElement[float]:

@@ -31,7 +31,7 @@ class Search:
         shuffled: bool = False,
     ) -> None:
         self.demands = demands_of(query)
-        self._eligibility = Eligibility(query, self.demands, context)
+        self.options = Eligibility(query, self.demands, context).options
         self._constraints = list(constraints_of(query, self.demands))
         self._checks = [constraint.holds for constraint in reversed(self._constraints)]
         self._capacities = shared_capacities_of(query, self.demands)
@@ -48,7 +48,7 @@ class Search:
         Where demands do not compete and there is little to rule out, it filters the Cartesian
         product of their options. Otherwise it uses PrunedSearch.
         """
-        options = self._eligibility.options(tree)
+        options = self.options(tree)
         if options is None:
             return iter(())
         if self._shuffled:
@@ -68,21 +68,24 @@ class Search:
         self._seen.clear()
         return next(self.choices(tree), None) is not None
 
+    def key_of(self, choice: Choice) -> object:
+        """Return a key that is equal for choices that an answer would show alike."""
+        if not self._by_allocations:
+            return tuple(provider.id for provider in choice)
+        taken: Counter[tuple[int, str]] = Counter()
+        for demand, provider in zip(self.demands, choice, strict=True):
+            for resource_class, amount in demand.resources:
+                taken[provider.id, resource_class] += amount
+        return frozenset(taken.items())
+
     def _is_new(self, choice: Choice) -> bool:
         """Return whether no equal candidate has been given, and remember this one."""
-        key: object
-        if self._by_allocations:
-            taken: Counter[tuple[int, str]] = Counter()
-            for demand, provider in zip(self.demands, choice, strict=True):
-                for resource_class, amount in demand.resources:
-                    taken[provider.id, resource_class] += amount
-            key = frozenset(taken.items())
-        else:
+        if not self._by_allocations:
             # Only sharing providers can be reached from two trees.
             for provider in choice:
                 if SHARES_VIA_AGGREGATE not in provider.traits:
                     return True
-            key = tuple(provider.id for provider in choice)
+        key = self.key_of(choice)
         if key in self._seen:
             self._budget.spend(1)
             return False

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from placement.model.names import NUMA_ROOT
 from placement.model.providers import MAX_AMOUNT
 from placement.model.scheduling import NEVER_SPLIT
 from placement.model.trees import InventoryState, ProviderNode, Tree, unit_sizes
@@ -102,15 +101,12 @@ def host_of(
                 inventories[name].append(inventory)
                 numa_nodes[numa_node] = None
 
-    numa_node_of: dict[int, ProviderNode | None] = {}
+    usable: dict[int | None, ProviderNode] = {}
     for provider in tree.providers:
-        has_parent = len(provider.lineage) > 1
-        is_cut_off = has_parent and provider.lineage[-2] not in numa_node_of
-        if not is_cut_off and is_usable(provider):
-            above = numa_node_of[provider.lineage[-2]] if has_parent else None
-            numa_node_of[provider.id] = provider if NUMA_ROOT in provider.traits else above
-            add(provider, numa_node_of[provider.id])
-    has_numa = any(numa_node_of.values())
+        if (provider is tree.root or provider.lineage[-2] in usable) and is_usable(provider):
+            usable[provider.id] = provider
+            add(provider, usable.get(provider.numa_node_id))
+    has_numa = any(provider.numa_node_id is not None for provider in usable.values())
     host = Host(tree.root, [*filter(None, numa_nodes)], inventories, has_numa, fullest_first)
     host.sort_numa_nodes()
     position = {numa_node: at for at, numa_node in enumerate((*host.numa_nodes, None))}

@@ -57,7 +57,7 @@ def assign_nodes(
         if best and any(each.width_in(best) > each.max_width for each in units):
             best = search.within(sum(each.max_width for each in units), budget)
     if best and narrow:
-        with SoftBudget() as steps:
+        with SoftBudget(budget) as steps:
             while width(best) > lower_bound and (better := search.within(width(best) - 1, steps)):
                 best = better
     return best

@@ -52,7 +52,7 @@ def narrowest_layout(
     # The minimum is NP-hard to find, so start from the greedy set and take off a node at a time.
     best = layout_on(node_sets.greedy(), budget) or layout_on(None, budget)
     if best and thorough:
-        with SoftBudget() as steps:
+        with SoftBudget(budget) as steps:
             while unit.width_in(best) > least:
                 width = min(unit.width_in(best) - 1, unit.max_width)
                 if narrower := layout_of_width(width, steps):

@@ -5,7 +5,7 @@ by treating some as required and searching again.
 """
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -39,6 +39,15 @@ class Plan:
     def width(self) -> int:
         return sum(max(1, len(numa_nodes)) for numa_nodes in self.numa_nodes.values())
 
+    @property
+    def amounts(self) -> Counter[tuple[int, str]]:
+        """What it takes, by provider id and class."""
+        amounts = Counter[tuple[int, str]]()
+        for split in self.splits.values():
+            for inventory, amount in split.items():
+                amounts[inventory.provider.id, inventory.resource_class] += amount
+        return amounts
+
 
 def plan(
     host: Host, groups: Mapping[str, Group], policy: TopologyPolicy, budget: Budget, count: int = 1
@@ -53,7 +62,7 @@ def plan(
     if not layout:
         return None
     if any(group.preferred for group in groups.values()):
-        layout = _meet_preferences(host, aligner, {part: layout[part] for part in parts})
+        layout = _meet_preferences(host, aligner, {part: layout[part] for part in parts}, budget)
     starts = range(0, len(parts), len(groups))
     return [_plan_of(host, parts[start : start + len(groups)], layout) for start in starts]
 
@@ -71,7 +80,7 @@ def _plan_of(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
     return Plan(host.root, splits, met, numa_nodes)
 
 
-def _meet_preferences(host: Host, aligner: Aligner, baseline: Layout) -> Layout:
+def _meet_preferences(host: Host, aligner: Aligner, baseline: Layout, budget: Budget) -> Layout:
     """Return the layout that meets the most preferences, starting from one that ignores them.
 
     A preference only orders the answers, so this search has a soft budget and never fails a
@@ -81,13 +90,13 @@ def _meet_preferences(host: Host, aligner: Aligner, baseline: Layout) -> Layout:
     if len(_met(baseline)) == len(preferences):
         return baseline
     search = _PreferenceSearch(host, aligner, baseline)
-    with SoftBudget(_STEPS_FOR_ALL_TRIES) as steps:
+    with SoftBudget(budget, _STEPS_FOR_ALL_TRIES) as steps:
         if len(preferences) <= _FEW_PREFERENCES:
             search.every_combination(preferences, steps)
         else:
             search.greedily(preferences, steps)
     if len(preferences) > _FEW_PREFERENCES:
-        search.narrow()
+        search.narrow(budget)
     return search.best
 
 
@@ -131,9 +140,9 @@ class _PreferenceSearch:
                     if (stricter[part].group, trait) != refused
                 ]
 
-    def narrow(self) -> None:
+    def narrow(self, budget: Budget) -> None:
         """Look for a layout on fewer nodes that meets the same preferences as `best`."""
-        with SoftBudget(_STEPS_FOR_ALL_TRIES) as steps:
+        with SoftBudget(budget, _STEPS_FOR_ALL_TRIES) as steps:
             self._try(_requiring(self.best, _met(self.best)), steps)
 
     def _likely(self, preferences: Sequence[_Preference], steps: Budget) -> list[_Preference]:
@@ -186,7 +195,7 @@ def _try_align(
     Return None if there is none, or if the steps for one try run out before that is known.
     """
     layout = None
-    with SoftBudget(_STEPS_FOR_A_TRY + 2000 * len(stricter)) as own:
+    with SoftBudget(steps, _STEPS_FOR_A_TRY + 2000 * len(stricter)) as own:
         layout = aligner.align(list(stricter.values()), own, narrow=narrow)
     steps.spend(own.spent)
     return layout and {part: layout[strict] for part, strict in stricter.items()}

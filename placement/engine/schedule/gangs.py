@@ -19,7 +19,8 @@ def place(ranking: Ranking, count: int) -> list[RankedPlan]:
     """Return a plan for each of `count` consumers, under the request's affinity.
 
     It is greedy: each consumer in turn takes the best host. If they do not all fit, it returns
-    plans for as many as do, which the caller reports and does not claim.
+    plans for as many as do, which the caller reports and does not claim. If they do, the plans
+    count as taken in the ranking's state.
     """
     if ranking.state.request.affinity is Affinity.SAME_HOST:
         return _on_one_host(ranking, count)
@@ -44,11 +45,12 @@ def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
     """
     state = ranking.state
     best: list[Plan] = []
-    soft_budget = SoftBudget()  # for an exact count of those that fit, when not all do
+    soft_budget = SoftBudget(state.budget)  # for an exact count of those that fit, if not all do
     for first in iter(ranking.next_best, None):
         tree, plans = ranking.trees[first.rank.root_id], [first.plan]
         bound = min(count, state.most_consumers(tree))
         if bound <= len(best):
+            ranking.skip_equal_hosts()
             continue
         state.take(plans)
         while len(plans) < bound and (more := state.next_plan(tree)):
@@ -61,7 +63,10 @@ def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
             _fit_most(state, tree, plans, min(bound, count - 1), soft_budget)
         best = max(best, plans, key=len)
         if len(best) == count:
+            state.take(best)
             break
+        ranking.skip_equal_hosts()
+        ranking.bounds.known_to_fit = len(best)
     return [ranking.rank_plan(each) for each in best]
 
 
@@ -81,7 +86,7 @@ def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> lis
         state.take(plans)
 
     missing, possible_gain = count - len(ranked_plans), sum(gains.values())
-    soft_budget = SoftBudget()
+    soft_budget = SoftBudget(state.budget)
     for tree, plans in by_host.items():
         before = len(plans)
         target = before + min(missing, gains[tree])

@@ -4,23 +4,29 @@ This is best-first search with lazy evaluation. A host's totals give it an optim
 cannot beat. It is loaded and planned only when that rank comes to the top, and is returned only
 when no other host could still beat the true rank of its plan. The plan settles the preferences
 met and the width. The cost is exact from the start, since it depends on the totals alone.
+
+Of equal hosts only the first is queued, and the next once that one is taken. So a verdict on one
+settles them all.
 """
 
 import heapq
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import NamedTuple
 
+from placement.engine.budget import STEPS_FOR_A_HOST
 from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import NodeSetSearch
 from placement.engine.numa.plan import Plan
+from placement.engine.schedule.bounds import RankBound, RankBounds
 from placement.engine.schedule.state import ScheduleState
-from placement.model.scheduling import RankBound, TopologyPolicy
+from placement.model.scheduling import TopologyPolicy
 from placement.model.trees import Tree
 
-_FIRST_BATCH, _LARGEST_BATCH = 8, 1024
+_GROWTH, _LARGEST_BATCH = 4, 1024
+_FIRST_EQUALS = 8  # the most of some equal hosts that are loaded before one of them has fitted
+_FREE_RIVALS = 4  # hosts that are examined beside one that has a plan, before the allowance pays
 
 
 class Rank(NamedTuple):
@@ -52,80 +58,146 @@ class Ranking:
     def __init__(
         self,
         state: ScheduleState,
-        bounds: Iterable[RankBound],
+        bounds: RankBounds,
         load: Callable[[Sequence[int]], Mapping[int, Tree]],
+        expected: int,
     ) -> None:
-        """`load` takes root ids, and returns the trees among them that pass the host filters."""
-        self.state, self._load = state, load
+        """`load` returns the offered trees among some root ids. `expected` hosts will be wanted."""
+        self.state, self.bounds, self._load = state, bounds, load
         self.trees: dict[int, Tree] = {}  # those loaded so far, by root id
         self.returned_root_ids: set[int] = set()  # the root ids that next_best has returned
-        self._request = request = state.request
-        self._weighs_width = request.policy is not TopologyPolicy.NONE
-        self._bounds = {each.root_id: each for each in bounds}
+        self._request = state.request
+        self._asked: set[int] = set()  # of `load`
+        self._batch_size = expected + 1  # one more, in case another scheduler takes one
+        self._unseen = iter(bounds)
+        self._next_unseen = next(self._unseen, None)
+        self._bound_of: dict[int, RankBound] = {}
+        self._position: dict[int, int] = {}  # among its equals, of a host that stands for the rest
         self._placed = Counter[int]()  # the request's consumers on each host
-        self._min_width = len(request.groups) if self._weighs_width else 0
-        # In the order of Rank, with the best last: by id, then cost, then preferences. Three stable
-        # sorts are far quicker than making a Rank for each host.
-        self._unloaded = sorted(self._bounds.values(), reverse=True)
-        self._unloaded.sort(key=lambda each: state.strategy.cost(each.fraction_free), reverse=True)
-        self._unloaded.sort(key=attrgetter("most_preferred"))
-        self._heap: list[tuple[Rank, bool]] = []  # True for a plan's rank, False for a bound
+        self._bounded: list[Rank] = []  # a heap of ranks that the hosts cannot beat
+        self._planned: list[Rank] = []  # a heap of the true ranks of `_plans`
         self._plans: dict[int, Plan] = {}
-        self._batch_size = _FIRST_BATCH
+        self._last: Rank | None = None  # of the host last returned, whose equals are not yet queued
 
     def next_best(self) -> RankedPlan | None:
-        """Return the best host's plan and take it off the queue, or None if no host is left."""
-        while self._unloaded or self._heap:
-            if self._unloaded and (
-                not self._heap or self._best_case(self._unloaded[-1]) < self._heap[0][0]
-            ):
-                self._load_batch()
-                continue
-            rank, is_planned = heapq.heappop(self._heap)
-            if is_planned and self.state.still_fits(self._plans[rank.root_id]):
-                self.returned_root_ids.add(rank.root_id)
-                return RankedPlan(rank, self._plans.pop(rank.root_id))
-            self._refine(rank)
-        return None
+        """Return the best host's plan and take it off the queue, or None if no host is left.
+
+        Once the request's allowance is spent, it settles for the best of the hosts it has planned.
+        """
+        self._queue_next_equal_of_last()
+        allowance, rivals = self.state.budget.allowance, 0
+        while True:
+            unseen = self._next_unseen and self._best_case(self._next_unseen)
+            rival = min(filter(None, [unseen, *self._bounded[:1]]), default=None)
+            settles = rivals >= _FREE_RIVALS and allowance.left <= 0
+            if self._planned and (rival is None or self._planned[0] < rival or settles):
+                rank = heapq.heappop(self._planned)
+                if self.state.still_fits(plan := self._plans.pop(rank.root_id)):
+                    self.returned_root_ids.add(rank.root_id)
+                    self._last = rank
+                    return RankedPlan(rank, plan)
+                heapq.heappush(self._bounded, rank)
+            elif rival is None:
+                return None
+            elif rival is unseen:
+                self._load_unseen()
+            else:
+                rivals += bool(self._planned)
+                allowance.left -= STEPS_FOR_A_HOST * (rivals > _FREE_RIVALS)
+                self._refine(heapq.heappop(self._bounded))
+
+    def skip_equal_hosts(self) -> None:
+        """Return none of the hosts that are equal to the last one."""
+        self._last = None
 
     def put_back(self, root_id: int) -> None:
         """Queue a host again, now that it has one consumer more."""
+        self._queue_next_equal_of_last()
         self._placed[root_id] += 1
-        heapq.heappush(self._heap, (self._best_case(self._bounds[root_id]), False))
+        heapq.heappush(self._bounded, self._best_case(self._bound_of[root_id], root_id))
+
+    def concede(self, plans: Iterable[Plan], for_good: Set[int]) -> None:
+        """Give back all the plans on some hosts, and let one on each stand for a rival's claim.
+
+        The hosts are queued again at that rank, except for those whose root ids are `for_good`.
+        """
+        by_host = defaultdict(list)
+        for plan in plans:
+            by_host[plan.root.id].append(plan)
+        for heap in (self._bounded, self._planned):
+            heap[:] = sorted(rank for rank in heap if rank.root_id not in by_host)
+        for root_id, own in by_host.items():
+            self.state.take(own if root_id in for_good else own[1:], -1)
+            self.state.forget_plans(self.trees[root_id])
+            if root_id not in for_good:
+                self._placed[root_id] = 0
+                self.put_back(root_id)
 
     def rank_plan(self, plan: Plan) -> RankedPlan:
         """Return the plan with its true rank."""
-        best_case = self._best_case(self._bounds[plan.root.id])
-        width = plan.width if self._weighs_width else 0
+        best_case = self._best_case(self._bound_of[plan.root.id], plan.root.id)
+        width = 0 if self._request.policy is TopologyPolicy.NONE else plan.width
         return RankedPlan(best_case._replace(minus_met=-len(plan.preferred_met), width=width), plan)
 
-    def _best_case(self, bound: RankBound) -> Rank:
-        """Return a rank that the host cannot beat, from its totals alone."""
-        root_id, fraction_free, fraction_each, preferred = bound
-        if self._placed:
-            fraction_free = max(0, fraction_free - fraction_each * self._placed[root_id])
+    def _best_case(self, bound: RankBound, root_id: int | None = None) -> Rank:
+        """Return a rank that one of the hosts, by default the first, cannot beat."""
+        root_id = int(bound.root_ids[0]) if root_id is None else root_id
+        fraction_free = max(0.0, bound.fraction_free - bound.fraction_each * self._placed[root_id])
         cost = self.state.strategy.cost(fraction_free)
-        return Rank(-preferred, self._min_width, cost, root_id)
+        return Rank(-bound.most_preferred, bound.min_width, cost, root_id)
 
-    def _load_batch(self) -> None:
-        """Load the most promising hosts that are not yet loaded, and queue them at their bounds."""
-        ranks = list(map(self._best_case, self._unloaded[-self._batch_size :]))
-        del self._unloaded[-self._batch_size :]
-        self._batch_size = min(4 * self._batch_size, _LARGEST_BATCH)
-        self.trees |= self._load([rank.root_id for rank in ranks])
-        for rank in ranks:
-            if rank.root_id in self.trees:
-                heapq.heappush(self._heap, (rank, False))
+    def _queue(self, bound: RankBound, position: int, rank: Rank) -> None:
+        """Queue one of the bound's hosts at `rank`, to stand for those after it."""
+        root_id = int(bound.root_ids[position])
+        self._bound_of[root_id], self._position[root_id] = bound, position
+        heapq.heappush(self._bounded, rank._replace(root_id=root_id))
+
+    def _queue_next_equal(self, rank: Rank) -> None:
+        """Queue the next of a host's equals in its place, if it still stands for any."""
+        bound, position = self._bound_of[rank.root_id], self._position.pop(rank.root_id, None)
+        if position is not None and position + 1 < len(bound.root_ids):
+            self._queue(bound, position + 1, rank)
+
+    def _queue_next_equal_of_last(self) -> None:
+        if self._last:
+            self._queue_next_equal(self._last)
+            self._last = None
+
+    def _load_unseen(self) -> None:
+        """Load a batch of the most promising hosts not yet seen, and queue them at their bounds."""
+        root_ids: list[int] = []
+        while (bound := self._next_unseen) and len(root_ids) < self._batch_size:
+            root_ids += bound.root_ids[: min(self._batch_size, _FIRST_EQUALS)].tolist()
+            self._queue(bound, 0, self._best_case(bound))
+            self._next_unseen = next(self._unseen, None)
+        self._batch_size = min(_GROWTH * self._batch_size, _LARGEST_BATCH)
+        self._load_trees(root_ids)
+
+    def _load_trees(self, root_ids: list[int]) -> None:
+        self._asked.update(root_ids)
+        self.trees |= self._load(root_ids)
 
     def _refine(self, rank: Rank) -> None:
-        """Queue the host again, at a tighter bound or at its plan's rank, unless it has no plan."""
-        tree = self.trees[rank.root_id]
-        is_unrefined = rank.width == self._min_width and rank.root_id not in self.returned_root_ids
+        """Queue the host again, at a tighter bound or at its plan's rank, unless it has no plan.
+
+        Without a plan its equals are dropped too. Only a withheld root says nothing of them.
+        """
+        root_id, bound = rank.root_id, self._bound_of[rank.root_id]
+        if root_id not in self._asked:
+            start = self._position[root_id]
+            size = min(_GROWTH * start, _LARGEST_BATCH)
+            self._load_trees(bound.root_ids[start : start + size].tolist())
+        if (tree := self.trees.get(root_id)) is None:
+            self._queue_next_equal(rank)
+            return
+        if not self.state.admits(tree.root):
+            return
+        is_unrefined = rank.width == bound.min_width and root_id not in self.returned_root_ids
         if is_unrefined and (width := self._width_bound(tree)) > rank.width:
-            heapq.heappush(self._heap, (rank._replace(width=width), False))
+            heapq.heappush(self._bounded, rank._replace(width=width))
         elif plan := self.state.next_plan(tree):
-            self._plans[rank.root_id] = plan
-            heapq.heappush(self._heap, (self.rank_plan(plan).rank, True))
+            self._plans[root_id] = plan
+            heapq.heappush(self._planned, self.rank_plan(plan).rank)
 
     def _width_bound(self, tree: Tree) -> int:
         """Return a lower bound on the width, from sums alone, which is much quicker than a plan."""

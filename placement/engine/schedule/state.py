@@ -10,11 +10,12 @@ from placement.engine.numa.host import Host, host_of
 from placement.engine.numa.plan import Plan, plan
 from placement.engine.schedule.strategies import STRATEGIES
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
-from placement.model.trees import SearchContext, Tree
+from placement.model.trees import ProviderNode, SearchContext, Tree
 
 # How many plans are searched for on one host before they are used again, oldest first. That is
 # enough to go round all the nodes of a very large host, so repeating them keeps the load even.
 _FRESH_PLANS = 64
+_STEPS_FOR_A_GROUP = 100  # to set up a search, which the search itself does not count
 
 
 class ScheduleState:
@@ -32,7 +33,7 @@ class ScheduleState:
     ) -> None:
         """`host_policies` holds each pool's topology policy, by the pool's aggregate."""
         self.request, self._context = request, context
-        self._host_policies, self._budget = host_policies, budget
+        self.host_policies, self.budget = host_policies, budget
         self.strategy = STRATEGIES[request.strategy]
         self._classes = request.classes
         self.taken = Counter[tuple[int, str]]()  # by provider id and class
@@ -49,9 +50,17 @@ class ScheduleState:
             fullest_first=self.strategy.fullest_first,
         )
 
+    def admits(self, root: ProviderNode) -> bool:
+        """Return whether a host's root is schedulable, and has what the request asks of it."""
+        return (
+            self._context.is_schedulable(root)
+            and self.request.root_traits.passes(root.traits)
+            and self.request.member_of.passes(root.aggregates)
+        )
+
     def policy(self, tree: Tree) -> TopologyPolicy | None:
         """Return the topology policy to apply on this host, or None if its own is too weak."""
-        by_aggregate = self._host_policies
+        by_aggregate = self.host_policies
         own = (by_aggregate[each] for each in tree.root.aggregates if each in by_aggregate)
         return policies.applied(self.request.policy, next(own, None))
 
@@ -60,8 +69,10 @@ class ScheduleState:
         policy = self.policy(tree)
         if policy is None:
             return None
-        steps = HostBudget(budget or self._budget)
-        return plan(self.host(tree), self.request.groups, policy, steps, count)
+        steps, groups = HostBudget(budget or self.budget), self.request.groups
+        if not (found := plan(self.host(tree), groups, policy, steps, count)):
+            steps.spend(_STEPS_FOR_A_GROUP * len(groups))
+        return found
 
     def next_plan(self, tree: Tree) -> Plan | None:
         """Return the best plan for one more consumer, or None if it does not fit.
@@ -81,13 +92,17 @@ class ScheduleState:
         policy = self.policy(tree)
         if policy is None:
             return 0
-        steps = HostBudget(self._budget)
+        steps = HostBudget(self.budget)
         return Aligner(self.host(tree), self.request.groups, policy, steps).most_consumers()
 
     def take(self, plans: Iterable[Plan], sign: int = 1) -> None:
         """Count the plans' amounts as taken or, with a `sign` of -1, give them back."""
         for each in plans:
-            self.taken.update({key: sign * amount for key, amount in _amounts(each).items()})
+            self.taken.update({key: sign * amount for key, amount in each.amounts.items()})
+
+    def forget_plans(self, tree: Tree) -> None:
+        """Use no earlier plan of the host again, since it has got some of its room back."""
+        self._earlier.pop(tree, None)
 
     def still_fits(self, planned: Plan) -> bool:
         """Return whether the plan's amounts are still free.
@@ -101,14 +116,5 @@ class ScheduleState:
         }
         return all(
             self.taken[key] + amount <= inventories[key].stored.free
-            for key, amount in _amounts(planned).items()
+            for key, amount in planned.amounts.items()
         )
-
-
-def _amounts(planned: Plan) -> Counter[tuple[int, str]]:
-    """Return what the plan takes, by provider id and class."""
-    amounts = Counter[tuple[int, str]]()
-    for split in planned.splits.values():
-        for inventory, amount in split.items():
-            amounts[inventory.provider.id, inventory.resource_class] += amount
-    return amounts

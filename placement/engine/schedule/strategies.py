@@ -4,12 +4,13 @@ To add one, give it a name in `model.scheduling.Strategy` and a row in `STRATEGI
 schema, the command line and the API reference take their choices from that enum. Its words for
 users are in `api.reference.areas.scheduling` and docs/scheduling.md.
 
-A cost sees one number, `RankBound.fraction_free`, which `db.search.rank_bounds` works out from each
-host's totals. A strategy that needs to know more of a host adds a field there.
+A cost sees one number, `RankBound.fraction_free`, which `bounds` works out from each host's totals,
+or an array of them. A strategy that needs to know more of a host adds a field there.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from placement.model.scheduling import Strategy
 
@@ -20,7 +21,7 @@ class RankingStrategy:
 
     # Maps the fraction of a host that the request would leave free to the host's cost. Both run
     # from 0 to 1, and the lowest cost wins.
-    cost: Callable[[float], float]
+    cost: Callable[[Any], Any]
     # Inside the host, whether the fullest NUMA nodes are tried first, or the emptiest.
     fullest_first: bool
 

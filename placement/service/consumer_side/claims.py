@@ -7,7 +7,6 @@ sake. A consumer exists exactly as long as it holds something.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,7 +15,7 @@ from placement.db import locks
 from placement.db.connection.errors import Raced
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for, run_for
-from placement.db.sql.dialects import NOW_MS
+from placement.db.sql.dialects import NOW, NOW_MS
 from placement.db.tables import allocations, consumers, inventories, providers
 from placement.model import clock
 from placement.model.claims import Claim, Unchecked
@@ -35,12 +34,16 @@ _LOCK_CONSUMERS = (
     .with_for_update()
 )
 _INSERT_CONSUMER = sa.insert(consumers).values(
-    expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
+    created_at=NOW, expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
 )
 _INSERT_RETURNING_IDS = _INSERT_CONSUMER.returning(consumers.c.uuid, consumers.c.id)
 _IDS = sa.select(consumers.c.uuid, consumers.c.id).where(consumers.c.uuid.in_(KEYS))
-_REWRITE_CONSUMER = sa.update(consumers).where(
-    consumers.c.id == sa.bindparam("consumer"), consumers.c.generation == sa.bindparam("seen")
+_REWRITE_CONSUMER = (
+    sa.update(consumers)
+    .values(updated_at=NOW)
+    .where(
+        consumers.c.id == sa.bindparam("consumer"), consumers.c.generation == sa.bindparam("seen")
+    )
 )
 _DELETE_CONSUMERS = sa.delete(consumers).where(consumers.c.id.in_(KEYS))
 
@@ -54,6 +57,7 @@ _INVENTORIES = (
     sa.select(
         *providers.c["id", "uuid", "root_id"],
         *inventories.c["resource_class", "min_unit", "max_unit", "step_size", "capacity", "used"],
+        NOW_MS.label("now"),
     )
     .outerjoin_from(providers, inventories)
     .where(providers.c.uuid.in_(KEYS))
@@ -61,7 +65,7 @@ _INVENTORIES = (
 _BUMP_GENERATIONS = (
     sa.update(providers)
     .where(providers.c.id.in_(KEYS))
-    .values(generation=providers.c.generation + conditions.ONE, updated_at=sa.bindparam("now"))
+    .values(generation=providers.c.generation + conditions.ONE, updated_at=NOW)
 )
 _change = sa.bindparam("change", type_=sa.BigInteger)
 # Compare-and-swap: each UPDATE repeats what was read before the lock, and matches no row if that
@@ -88,18 +92,18 @@ _DELETE_ALLOCATIONS = sa.delete(allocations).where(allocations.c.consumer_id.in_
 
 def write(
     connection: sa.Connection, claims: Sequence[Claim], *, bump_generations: bool = True
-) -> None:
+) -> bool:
     """Make each consumer hold exactly what its claim says, with CPU ids for its PCPU.
 
-    It raises NoRoom if an amount does not fit. Inventories are read before their trees are locked
-    (optimistic concurrency), and it raises Raced if that read no longer holds. Without
-    `bump_generations`, the providers' generations stay as they are.
+    It returns whether any CPU id changed hands, and raises NoRoom if an amount does not fit.
+    Inventories are read before their trees are locked (optimistic concurrency), and it raises Raced
+    if that read no longer holds. Without `bump_generations`, the providers' generations stay as
+    they are.
     """
-    now = clock.now()
-    old_ids, ids = _write_consumers(connection, claims, now)
+    old_ids, ids = _write_consumers(connection, claims)
     held = rows_for(connection, _HELD, old_ids)
     claimed = _ClaimedInventories(connection, claims)
-    rows = [row for claim in claims for row in claimed.allocation_rows(claim, ids, now)]
+    rows = [row for claim in claims for row in claimed.allocation_rows(claim, ids)]
 
     # Only the net change counts, so a consumer never competes with what it already holds.
     changes: Counter[InventoryKey] = Counter()
@@ -107,21 +111,24 @@ def write(
         changes[row["provider_id"], row["resource_class"]] += row["amount"]
     for old in held:
         changes[old.provider_id, old.resource_class] -= old.amount
-    claimed.require_room(changes)
 
     leaving = {ids[c.consumer_uuid] for c in claims if c.consumer_uuid in ids and not c.allocations}
     touched = claimed.roots.keys() | {old.provider_id for old in held if old.consumer_id in leaving}
     roots = {old.provider_id: old.root_id for old in held} | claimed.roots
     locks.lock_trees(connection, roots.values())
+    if claimed.lack_of_room(changes):
+        # Only a refusal under the locks is final: a release may have been on its way.
+        raise _ClaimedInventories(connection, claims).lack_of_room(changes) or Raced
     keys = {(row["provider_id"], row["resource_class"]) for row in rows}
     _update_usage(connection, changes, roots, claimed, keys)
     if bump_generations:
-        run_for(connection, _BUMP_GENERATIONS, sorted(touched), now=now)
+        run_for(connection, _BUMP_GENERATIONS, sorted(touched))
     run_for(connection, _DELETE_ALLOCATIONS, old_ids)
     if rows:
         connection.execute(_INSERT_ALLOCATIONS, rows)
-    _assign_cpu_ids(connection, held, rows)
+    has_cpu_ids = _assign_cpu_ids(connection, held, rows)
     run_for(connection, _DELETE_CONSUMERS, sorted(leaving))
+    return has_cpu_ids
 
 
 def release(connection: sa.Connection, consumer_uuid: str) -> None:
@@ -143,7 +150,7 @@ def lock_consumers(connection: sa.Connection, uuids: Iterable[str]) -> dict[str,
 
 
 def _write_consumers(
-    connection: sa.Connection, claims: Sequence[Claim], now: datetime
+    connection: sa.Connection, claims: Sequence[Claim]
 ) -> tuple[list[int], dict[str, int]]:
     """Check the consumers' generations, and insert or update those that will hold something.
 
@@ -174,11 +181,11 @@ def _write_consumers(
         values["request_digest"] = record and record.request_digest
         values["placement"] = record and record.placement
         if row:
-            rewritten.append(values | {"consumer": row.id, "seen": actual, "updated_at": now})
+            rewritten.append(values | {"consumer": row.id, "seen": actual})
         else:
             ttl = record.ttl if record else None
             lease = {"ttl": ttl, "ttl_ms": ttl and ttl * 1000}
-            new.append(values | lease | {"uuid": claim.consumer_uuid, "created_at": now})
+            new.append(values | lease | {"uuid": claim.consumer_uuid})
     if rewritten and connection.execute(_REWRITE_CONSUMER, rewritten).rowcount != len(rewritten):
         raise Raced
     ids = {uuid: row.id for uuid, row in existing.items()}
@@ -214,6 +221,7 @@ class _ClaimedInventories:
         self._ids: dict[str, int] = {row.uuid: row.id for row in rows}
         if unknown := named - self._ids.keys():
             raise Invalid(f"allocations: no such resource provider: {listed(unknown)}.")
+        self._now = clock.from_ms(rows[0].now) if rows else None
         self.roots: dict[int, int] = {row.id: row.root_id for row in rows}
         self.inventories: dict[InventoryKey, Any] = {
             (row.id, row.resource_class): row for row in rows
@@ -227,9 +235,7 @@ class _ClaimedInventories:
         lacking = {name for _, name in wanted - self.inventories.keys()}
         catalog.require_known(connection, catalog.CLASSES, lacking)
 
-    def allocation_rows(
-        self, claim: Claim, ids: dict[str, int], now: datetime
-    ) -> Iterable[dict[str, Any]]:
+    def allocation_rows(self, claim: Claim, ids: dict[str, int]) -> Iterable[dict[str, Any]]:
         """Yield the claim's rows for `allocations`, or raise NoRoom if one breaks a unit rule."""
         for uuid, amounts in claim.allocations.items():
             for name, amount in amounts.items():
@@ -239,17 +245,19 @@ class _ClaimedInventories:
                     "provider_id": self._ids[uuid],
                     "resource_class": name,
                     "amount": amount,
-                    "created_at": now,
+                    "created_at": self._now,
                 }
 
-    def require_room(self, changes: Counter[InventoryKey]) -> None:
-        """Raise NoRoom, early and with the figures, where the conditional UPDATE would refuse."""
+    def lack_of_room(self, changes: Counter[InventoryKey]) -> NoRoom | None:
+        """Return the error, with the figures, if the conditional UPDATE would refuse a change."""
         for key, change in changes.items():
-            if change > 0 and (row := self.inventories[key]).used + change > row.capacity:
-                raise NoRoom(
+            row = self.inventories.get(key)
+            if change > 0 and row and row.used + change > row.capacity:
+                return NoRoom(
                     f"No room for {change} more {row.resource_class} on provider {row.uuid}: "
                     f"{row.used} of {row.capacity} are in use."
                 )
+        return None
 
     def _require_unit(self, uuid: str, name: str, amount: int) -> None:
         row = self.inventories.get((self._ids[uuid], name))
@@ -296,7 +304,7 @@ def _update_or_race(
         raise Raced
 
 
-def _assign_cpu_ids(connection: sa.Connection, held: list[Any], rows: list[dict[str, Any]]) -> None:
+def _assign_cpu_ids(connection: sa.Connection, held: list[Any], rows: list[dict[str, Any]]) -> bool:
     """Make the CPU ids follow the PCPU allocations, from the old (`held`) to the new (`rows`)."""
     wanted: dict[int, dict[int, int]] = defaultdict(dict)
     for old in held:
@@ -305,4 +313,4 @@ def _assign_cpu_ids(connection: sa.Connection, held: list[Any], rows: list[dict[
     for row in rows:
         if row["resource_class"] == PCPU:
             wanted[row["provider_id"]][row["consumer_id"]] = row["amount"]
-    cpu_ids.assign(connection, wanted)
+    return cpu_ids.assign(connection, wanted)

@@ -1,21 +1,19 @@
 """Explaining why a request does not fit, by counting the hosts left after each host filter."""
 
-import functools
-import itertools
-from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
+from placement.db.connection.database import Database
 from placement.db.connection.driver import Prepared
+from placement.db.search import filters
 from placement.db.search.cache import TreeCache
-from placement.db.search.filters import HostFilter, host_filters
-from placement.db.search.loader import TreeLoader
-from placement.db.search.shape import Shape, shape_of_query
-from placement.db.search.stats import PlanStats, read_stats
+from placement.db.search.shape import shape_of_query
+from placement.db.search.view import FleetView
+from placement.db.sql import availability
 from placement.db.sql.batches import batches
-from placement.db.tables import provider_traits, trees
+from placement.db.tables import provider_traits
 from placement.engine import near_misses
 from placement.engine.budget import Budget
 from placement.engine.candidates.search import Search
@@ -26,10 +24,11 @@ from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.queries import CandidateQuery, Group
 from placement.model.settings import Settings
 from placement.model.trees import Tree
-from placement.service.consumer_side import candidates
-from placement.service.reads import catalog
+from placement.service.consumer_side import candidates, leases
+from placement.service.consumer_side.views import open_view, refuse_expired_leases
 
 _HOSTS_EXAMINED, _MISSES_SHOWN = 40, 5
+_NO_HOST = -1  # in place of a number of filters
 _SHARING_PROVIDERS = Prepared(
     sa.select(provider_traits.c.provider_id).where(provider_traits.c.trait == SHARES_VIA_AGGREGATE)
 )
@@ -37,104 +36,99 @@ _SHARING_PROVIDERS = Prepared(
 Diagnosis = Callable[[Host, Sequence[Group]], Miss | None]
 
 
-class _Progress(NamedTuple):
-    passed: int  # how many filters, before the first that it failed
-    root_id: int
-    revision: int
-
-
 def of_query(
-    connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
+    database: Database, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Explanation:
     """Return the explanation of a candidates query. It has near misses only if no host fits."""
-    catalog.require_known_in(connection, query)
-    shape = shape_of_query(query)
-    stats = read_stats(connection, shape.parameterized()[0])
-    counts = FilterCounts(connection, shape, stats)
-    budget, fitting = Budget(settings.limits.search_budget), 0
-    for page in batches(counts.survivors()):
-        # A loader for each page, so that the whole fleet is never held at once.
-        loader = candidates.loader_for(connection, cache, query, stats)
-        search = Search(query, budget, loader.context)
-        fitting += sum(map(search.finds_any, loader.load(dict(page)).values()))
-    last = Step(_describe_last_step(query), fitting)
-    if fitting:
-        return Explanation([*counts.steps(), last], True, [])
-    loader = candidates.loader_for(connection, cache, query, stats)
-    return Explanation(
-        [*counts.steps(), last],
-        candidates.fits_empty_fleet(connection, cache, settings, query),
-        counts.near_misses(loader, last.constraint, near_misses.of_whole_amounts),
-    )
+    budget = Budget(settings.limits.search_budget)
+
+    def on_snapshot(connection: sa.Connection, minds_leases: bool) -> Explanation:
+        view = open_view(connection, cache, query, shape_of_query(query))
+        counts = FilterCounts(view)
+        fitting = counts.survivors_that(Search(query, budget, view.context).finds_any)
+        last = Step(_describe_last_step(query), fitting)
+        if fitting:
+            return Explanation([*counts.steps(), last], True, [])
+        if minds_leases:
+            refuse_expired_leases(view)
+        return Explanation(
+            [*counts.steps(), last],
+            candidates.any_fits(view.when_empty(), query, budget),
+            counts.near_misses(last.constraint, near_misses.of_whole_amounts),
+        )
+
+    return leases.read(database, on_snapshot)
 
 
 class FilterCounts:
-    """How many of the host filters each host of the fleet passes."""
+    """How many of the host filters each host of the fleet passes. Equal hosts are judged once."""
 
-    def __init__(self, connection: sa.Connection, shape: Shape, stats: PlanStats) -> None:
-        self._shape = shape
-        self._filters: list[HostFilter] = list(host_filters(shape, stats, in_detail=True))
-        parameterized, amounts = shape.parameterized()
-        sharing_providers = {provider_id for (provider_id,) in _SHARING_PROVIDERS.rows(connection)}
-        rows = _count_statement(parameterized, stats).rows(connection, **amounts)
-        # A sharing provider counts as a host only for a request that it can serve itself.
-        self._hosts = [
-            _Progress._make(row)
-            for row in rows
-            if row[1] not in sharing_providers or row[0] == len(self._filters)
+    def __init__(self, view: FleetView) -> None:
+        self._view, table, connection = view, view.table, view.connection
+        asked = view.shape, view.stats.shared, view.tree_conditions
+        self._filters = [
+            (each.description, each.need) for each in filters.host_filters(*asked, in_detail=True)
         ]
+        self._equal = equal = table.equal_hosts(np.ones(len(table), np.bool_))
+        firsts = table.root_ids[equal.firsts].tolist()
+        by_root = filters.count_passed(connection, *asked, firsts)
+        self._passed = passed = np.empty(len(table), np.int16)
+        passed[equal.rows] = np.repeat([by_root[root_id] for root_id in firsts], equal.sizes)
+        if view.stats.has_states:
+            is_withheld = table.among(availability.withheld_roots(connection))
+            passed += (passed == len(self._filters)) & ~is_withheld
+            self._filters.append(("enabled and not down", None))
+        # A sharing provider counts as a host only for a request that it can serve itself.
+        shares = table.among(
+            [provider_id for (provider_id,) in _SHARING_PROVIDERS.rows(connection)]
+        )
+        passed[shares & (passed < len(self._filters))] = _NO_HOST
 
-    def survivors(self) -> list[tuple[int, int]]:
-        """Return the root id and revision of each host that passes every filter."""
-        return [(h.root_id, h.revision) for h in self._hosts if h.passed == len(self._filters)]
+    def survivors_that(self, fits: Callable[[Tree], bool]) -> int:
+        """Return how many of the hosts that pass every filter also pass `fits`."""
+        table, equal = self._view.table, self._equal
+        if not len(table):
+            return 0
+        survivors = np.add.reduceat(self._passed[equal.rows] == len(self._filters), equal.starts)
+        firsts = table.root_ids[equal.firsts[survivors > 0]].tolist()
+        weights = dict(zip(firsts, survivors[survivors > 0].tolist(), strict=True))
+        # A batch at a time, so that the whole fleet is never held at once.
+        return sum(
+            weights[root_id]
+            for some in batches(firsts)
+            for root_id, tree in self._view.loader.load(table.revisions_of(some)).items()
+            if fits(tree)
+        )
 
     def steps(self) -> list[Step]:
         """Return the number of hosts at the start, and the number left after each filter."""
-        stopped = Counter(host.passed for host in self._hosts)
-        lefts = itertools.accumulate(
-            range(len(self._filters)), lambda left, at: left - stopped[at], initial=len(self._hosts)
-        )
-        descriptions = ["any host", *(host_filter.description for host_filter in self._filters)]
-        return list(map(Step, descriptions, lefts))
+        stopped = np.bincount(self._passed - _NO_HOST, minlength=len(self._filters) + 2)[1:]
+        lefts = stopped[::-1].cumsum()[::-1].tolist()
+        return list(map(Step, ["any host", *(words for words, _ in self._filters)], lefts))
 
-    def near_misses(self, loader: TreeLoader, last_step: str, diagnose: Diagnosis) -> list[str]:
+    def near_misses(self, last_step: str, diagnose: Diagnosis) -> list[str]:
         """Return a sentence on each of the few hosts that got furthest and lack the least."""
-        furthest = sorted(self._hosts, key=lambda host: -host.passed)[:_HOSTS_EXAMINED]
-        loaded = loader.load({host.root_id: host.revision for host in furthest})
+        table = self._view.table
+        rows = (-self._passed).argsort(kind="stable")[:_HOSTS_EXAMINED]
+        rows = rows[self._passed[rows] != _NO_HOST]
+        loaded = self._view.loader.load(table.revisions_of(table.root_ids[rows]))
         misses = [
-            (-passed, *self._miss(loader, loaded[root_id], passed, last_step, diagnose))
-            for passed, root_id, _ in furthest
-            if root_id in loaded
+            (-passed, *self._miss(tree, passed, last_step, diagnose))
+            for passed, tree in zip(self._passed[rows].tolist(), loaded.values(), strict=True)
         ]
         return [text for _, _, text in sorted(misses)[:_MISSES_SHOWN]]
 
-    def _miss(
-        self, loader: TreeLoader, tree: Tree, passed: int, last_step: str, diagnose: Diagnosis
-    ) -> Miss:
+    def _miss(self, tree: Tree, passed: int, last_step: str, diagnose: Diagnosis) -> Miss:
         """Return what the host lacks for the first filter that it failed, or for the last step."""
-        context = loader.context
+        context, shape = self._view.context, self._view.shape
         sharing_providers = context.sharing_providers(tree.aggregates)
         # Not is_schedulable: a host filter names COMPUTE_STATUS_DISABLED, and a host that fails an
         # earlier one must not be said to lack what it has.
-        host = host_of(tree, sharing_providers, self._shape.classes, context.is_offered, {})
+        host = host_of(tree, sharing_providers, shape.classes, context.is_offered, {})
         if passed == len(self._filters):
-            return diagnose(host, self._shape.groups) or _fails(tree, last_step)
-        host_filter = self._filters[passed]
-        miss = host_filter.need and diagnose(host, [host_filter.need])
-        return miss or _fails(tree, host_filter.description)
-
-
-@functools.lru_cache(maxsize=32)
-def _count_statement(shape: Shape, stats: PlanStats) -> Prepared:
-    """Return the statement for each tree's number of filters passed, its id and its revision."""
-    in_order = list(enumerate(host_filters(shape, stats, in_detail=True)))
-    stops = ((host_filter.condition.is_not(sa.true()), number) for number, host_filter in in_order)
-    passed = sa.case(*stops, else_=len(in_order))
-    # The search's own filters are fewer, and a host that passes them passes every one.
-    own = [host_filter.condition for host_filter in host_filters(shape, stats)]
-    if len(own) < len(in_order):
-        passed = sa.case((sa.and_(*own), len(in_order)), else_=passed)
-    return Prepared(sa.select(passed, trees.c.id, trees.c.revision).order_by(trees.c.id))
+            return diagnose(host, shape.groups) or _fails(tree, last_step)
+        description, need = self._filters[passed]
+        return (need and diagnose(host, [need])) or _fails(tree, description)
 
 
 def _describe_last_step(query: CandidateQuery) -> str:

@@ -9,7 +9,6 @@ import hashlib
 import orjson
 import sqlalchemy as sa
 
-from placement.db.connection.database import Database
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers
 from placement.model.claims import IdempotencyRecord
@@ -28,9 +27,9 @@ _STORED_FIELDS = (
     "score",
     "consumer_uuid",
 )
-_STORED = sa.select(
-    *consumers.c["uuid", "request_digest", "placement"], leases.HAS_EXPIRED.label("has_expired")
-).where(consumers.c.uuid.in_(KEYS))
+_STORED = sa.select(*consumers.c["uuid", "request_digest", "placement"]).where(
+    consumers.c.uuid.in_(KEYS)
+)
 
 
 def record_of(
@@ -40,20 +39,19 @@ def record_of(
     return IdempotencyRecord(_digest(request, consumer), _stored_form(placement), request.ttl)
 
 
-def replay(database: Database, request: ScheduleRequest) -> list[Placement] | None:
+def replay(
+    connection: sa.Connection, request: ScheduleRequest, minds_leases: bool
+) -> list[Placement] | None:
     """Return the earlier answer to this request, or None if all of its consumers are new.
 
-    A consumer whose lease has run out is released first, and so counts as new. It raises
-    ConsumerTaken if a consumer comes from another request, or if only some of them exist.
+    It needs a snapshot, or a concurrent duplicate could seem half done. It raises ConsumerTaken if
+    a consumer comes from another request or only some of them exist, and, if it `minds_leases`,
+    `leases.Expired` if one's lease has run out. Once released, that consumer counts as new.
     """
     uuids = [consumer.uuid for consumer in request.consumers]
-    # Many are read in batches. Without a snapshot, a concurrent duplicate could seem half done.
-    read = database.read if len(uuids) > 1 else database.read_autocommit
-    stored = read(lambda connection: rows_for(connection, _STORED, uuids))
-    rows = {row.uuid: row for row in stored}
-    if expired := [uuid for uuid, row in rows.items() if row.has_expired]:
-        database.write_as_consumer(leases.release_expired, expired)
-        return replay(database, request)
+    rows = {row.uuid: row for row in rows_for(connection, _STORED, uuids)}
+    if minds_leases:
+        leases.refuse(leases.expired_holdings(connection, rows))
     if not rows:
         return None
     others = [

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from placement.db import timestamps
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, providers
@@ -129,7 +130,9 @@ def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[con
     if query.consumer_type is not None:
         yield sa.func.coalesce(consumers.c.consumer_type, UNKNOWN_TYPE) == query.consumer_type
     if query.older_than is not None:
-        yield consumers.c.created_at <= clock.now() - timedelta(seconds=query.older_than)
+        yield consumers.c.created_at <= timestamps.now(connection) - timedelta(
+            seconds=query.older_than
+        )
     holders = sa.select(allocations.c.consumer_id)
     if query.host is not None:
         root_id = _find_provider(connection, "host", query.host).root_id

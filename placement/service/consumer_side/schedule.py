@@ -1,40 +1,37 @@
 """POST /schedule: choosing hosts for a request, and claiming them in the same call.
 
-It uses optimistic concurrency: the choice is made without locks, and checked again by the write.
-A lost race starts over, so NoFit means that no host fits. The steps of `claim` are:
+It uses optimistic concurrency: hosts are chosen on a snapshot, without locks, so NoFit is true of
+one moment. The steps of a claim are:
 
 1. `idempotency.replay` returns the stored answer, if this request was claimed before.
 2. `choose` ranks the hosts and plans the best. A plan names providers and amounts, but no CPU ids.
-3. `_write_claims` runs one transaction, in which
-   - `claims.write` locks the trees, takes the capacity and stores the allocations;
-   - `cpu_ids.assign`, called by it, picks the exact CPU ids of each PCPU allocation;
-   - `_require_unchanged` checks that the chosen providers are still what they were chosen for;
-   - `cpu_ids.held_by` reads the ids back for the answer.
+3. `contention.lock_plans` locks the chosen trees, and chooses again for any that another write got.
+4. `claims.write` takes the capacity, stores the allocations, and picks the exact CPU ids.
 """
 
 import dataclasses
 import functools
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from placement.db import locks
 from placement.db.connection.database import Database
-from placement.db.search import rank_bounds
+from placement.db.connection.errors import Raced
 from placement.db.search.cache import TreeCache
-from placement.db.search.loader import TreeLoader, reload_schedulable
 from placement.db.search.shape import shape_of_schedule
-from placement.db.search.stats import read_stats
+from placement.db.search.view import FleetView
 from placement.engine import near_misses
 from placement.engine.budget import Budget
 from placement.engine.numa.policies import applied
 from placement.engine.schedule import gangs
+from placement.engine.schedule.bounds import RankBounds
 from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
 from placement.model.claims import Amounts, Claim
-from placement.model.cpus import PCPU
-from placement.model.errors import Conflict, Invalid, Unavailable
+from placement.model.errors import ConsumerExists, Invalid
 from placement.model.explanations import Explanation, NoFit, Step
 from placement.model.pools import DYNAMIC
 from placement.model.queries import NameFilter
@@ -46,14 +43,12 @@ from placement.model.scheduling import (
     TopologyPolicy,
 )
 from placement.model.settings import Settings
-from placement.model.trees import ProviderNode
 from placement.service import cpu_ids
-from placement.service.consumer_side import claims, explain, idempotency
-from placement.service.reads import catalog
+from placement.service.consumer_side import claims, contention, explain, idempotency, leases
+from placement.service.consumer_side.views import open_view, refuse_expired_leases
 from placement.service.reads.locations import locations_of
 from placement.service.reads.pools import topology_policies
 
-_RETRY_SECONDS = 30
 _AFFINITY_PHRASES = {
     Affinity.ANY: "",
     Affinity.SAME_HOST: " on one host",
@@ -65,14 +60,14 @@ _AFFINITY_PHRASES = {
 class Outcome:
     """What `choose` found: a plan on one host for each consumer that fits."""
 
+    view: FleetView
+    ranking: Ranking
     ranked_plans: list[RankedPlan]
-    is_complete: bool  # there is one for each consumer or, for a dry run, any at all
-    # How many hosts could take one consumer. A complete search stops early, and so counts too few.
-    hosts_that_fit: int
 
-
-class _Outdated(Conflict):
-    """A provider is no longer what it was chosen for."""
+    @property
+    def is_complete(self) -> bool:
+        """Whether there is a plan for each consumer or, for a dry run, any at all."""
+        return len(self.ranked_plans) >= max(1, len(self.ranking.state.request.consumers))
 
 
 def claim(
@@ -80,98 +75,104 @@ def claim(
 ) -> list[Placement]:
     """Place every consumer of the request or none, and return their placements.
 
-    It raises NoFit, with an explanation, if they do not all fit.
+    It raises NoFit, with an explanation, if they do not all fit. If other writes outrun it twice,
+    it locks the trees that it has wanted before it takes its next snapshot (pessimistic locking).
     """
-    deadline = time.monotonic() + _RETRY_SECONDS
-    while time.monotonic() < deadline:
-        if earlier := idempotency.replay(database, request):
-            return database.read_autocommit(_completed, earlier)
-        outcome = database.read_autocommit(choose, cache, settings, request)
-        if not outcome.is_complete:
-            # It may have been this very request, sent twice, that took the last room.
-            if earlier := idempotency.replay(database, request):
-                return database.read_autocommit(_completed, earlier)
-            why = database.read_autocommit(explain_refusal, cache, settings, request, outcome)
-            raise NoFit(why)
-        try:
-            return database.write_as_consumer(_write_claims, request, outcome.ranked_plans)
-        except (Conflict, Invalid):
-            continue  # another write came between the choice and the claim
-    raise Unavailable("The fleet kept changing under this request. Nothing was claimed.")
+    outruns: list[set[int]] = []
+
+    def attempt(minds_leases: bool) -> list[Placement]:
+        with ExitStack() as stack:
+            # Begun late, since on SQLite a transaction keeps all other writes waiting.
+            writer = functools.cache(
+                lambda: stack.enter_context(database.transaction(as_consumer=True))
+            )
+            locked = {}
+            if len(outruns) > 1:
+                locked = locks.try_to_lock_trees(writer(), set().union(*outruns), wait=True)
+            reader = stack.enter_context(database.snapshot())
+            if earlier := idempotency.replay(reader, request, minds_leases):
+                return _completed(reader, earlier)
+            outcome = choose(reader, cache, settings, request)
+            if not outcome.is_complete:
+                raise NoFit(_explain_refusal(outcome, minds_leases))
+            try:
+                ranked_plans = contention.lock_plans(
+                    writer(), outcome.view.table, outcome.ranking, outcome.ranked_plans, locked
+                )
+            except contention.Outrun as outrun:
+                outruns.append(outrun.root_ids)
+            else:
+                return _write_claims(writer(), request, ranked_plans)
+        raise Raced  # only now, so that the empty transaction commits: see Database.snapshot
+
+    return leases.without_expired(
+        database, lambda minds_leases: database.with_retries(lambda: attempt(minds_leases))
+    )
 
 
 def dry_run(
     database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
 ) -> list[Placement] | Explanation:
     """Return the best placements without claiming them, or an explanation if there is none."""
-    outcome = database.read_autocommit(choose, cache, settings, request)
-    if outcome.is_complete:
-        return [_placement_of(ranked) for ranked in outcome.ranked_plans]
-    return database.read_autocommit(explain_refusal, cache, settings, request, outcome)
+
+    def on_snapshot(connection: sa.Connection, minds_leases: bool) -> list[Placement] | Explanation:
+        outcome = choose(connection, cache, settings, request)
+        if outcome.is_complete:
+            return [_placement_of(ranked) for ranked in outcome.ranked_plans]
+        return _explain_refusal(outcome, minds_leases)
+
+    return leases.read(database, on_snapshot)
 
 
 def choose(
-    connection: sa.Connection,
-    cache: TreeCache,
-    settings: Settings,
-    request: ScheduleRequest,
-    *,
-    as_if_empty: bool = False,
+    connection: sa.Connection, cache: TreeCache, settings: Settings, request: ScheduleRequest
 ) -> Outcome:
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
-    It writes and locks nothing. Hosts are visited in the order of their rank bounds, and only those
-    that could still win are filtered, loaded and planned. `as_if_empty` chooses as if nothing were
-    allocated, disabled or down.
+    It reads one snapshot, and writes and locks nothing.
     """
     request, host_policies = _resolve_pools(connection, request)
-    asked = shape_of_schedule(request)
-    shape, amounts = asked.parameterized()
-    stats = read_stats(connection, shape, as_if_empty=as_if_empty)
-    if not stats.names_exist:
-        catalog.require_known_in(connection, request)
-    loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
-
-    tree_filter = rank_bounds.TreeFilter(connection, shape, amounts, stats)
-    budget = Budget(settings.limits.search_budget)
-    state = ScheduleState(request, loader.context, host_policies, budget)
-    bounds = rank_bounds.find(connection, cache.totals, asked, stats)
-    ranking = Ranking(state, bounds, lambda root_ids: loader.load(tree_filter(root_ids)))
-    if request.consumers:
-        ranked_plans = gangs.place(ranking, len(request.consumers))
-    else:
-        ranked_plans = gangs.best_hosts(ranking, request.limit)
-    return Outcome(
-        ranked_plans,
-        len(ranked_plans) >= max(1, len(request.consumers)),
-        len(ranking.returned_root_ids),
-    )
+    view = open_view(connection, cache, request, shape_of_schedule(request))
+    return _choose_in(view, request, host_policies, Budget(settings.limits.search_budget))
 
 
-def explain_refusal(
-    connection: sa.Connection,
-    cache: TreeCache,
-    settings: Settings,
+def _choose_in(
+    view: FleetView,
     request: ScheduleRequest,
-    outcome: Outcome,
-) -> Explanation:
+    host_policies: Mapping[str, TopologyPolicy],
+    budget: Budget,
+) -> Outcome:
+    state, count = (
+        ScheduleState(request, view.context, host_policies, budget),
+        len(request.consumers),
+    )
+    expected = 1 if count and request.affinity is Affinity.SAME_HOST else count or request.limit
+    ranking = Ranking(state, RankBounds(view, request, max(1, count)), view.load, expected)
+    if count:
+        return Outcome(view, ranking, gangs.place(ranking, count))
+    return Outcome(view, ranking, gangs.best_hosts(ranking, request.limit))
+
+
+def _explain_refusal(outcome: Outcome, minds_leases: bool) -> Explanation:
     """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
-    shape = shape_of_schedule(_resolve_pools(connection, request)[0])
-    stats = read_stats(connection, shape.parameterized()[0])
-    counts = explain.FilterCounts(connection, shape, stats)
-    last_step = Step(_describe_last_step(request.policy), outcome.hosts_that_fit)
-    steps = [*counts.steps(), last_step]
-    if outcome.ranked_plans:
-        count = len(request.consumers)
-        affinity = _AFFINITY_PHRASES[request.affinity]
-        steps.append(Step(f"room for all {count} consumers{affinity}", 0))
-        misses = [f"Only {len(outcome.ranked_plans)} of the {count} consumers fit"]
-    else:
-        loader = TreeLoader(connection, cache, stats, with_sharing_providers=bool(stats.shared))
+    view, state = outcome.view, outcome.ranking.state
+    if minds_leases:
+        refuse_expired_leases(view)
+    request, counts = state.request, explain.FilterCounts(view)
+    at_once = Step(_describe_last_step(request.policy), len(outcome.ranking.returned_root_ids))
+    if not outcome.ranked_plans:
         diagnose = functools.partial(near_misses.of_split_amounts, policy=request.policy)
-        misses = counts.near_misses(loader, last_step.constraint, diagnose)
-    if_empty = choose(connection, cache, settings, request, as_if_empty=True)
-    return _with_pool_names(connection, Explanation(steps, if_empty.is_complete, misses))
+        last_steps, misses = [at_once], counts.near_misses(at_once.constraint, diagnose)
+    else:
+        count = len(request.consumers)
+        for_all = Step(f"room for all {count} consumers{_AFFINITY_PHRASES[request.affinity]}", 0)
+        # The search for one host looks only at the roomiest, and so has not counted the others.
+        last_steps = [for_all] if request.affinity is Affinity.SAME_HOST else [at_once, for_all]
+        misses = [f"Only {len(outcome.ranked_plans)} of the {count} consumers fit"]
+    once = dataclasses.replace(request, limit=1)
+    if_empty = _choose_in(view.when_empty(), once, state.host_policies, state.budget)
+    explanation = Explanation([*counts.steps(), *last_steps], if_empty.is_complete, misses)
+    return _with_pool_names(view.connection, explanation)
 
 
 def _write_claims(
@@ -183,9 +184,11 @@ def _write_claims(
         for ranked, consumer in zip(ranked_plans, request.consumers, strict=True)
     ]
     pairs = zip(request.consumers, placements, strict=True)
-    claims.write(connection, [_claim_of(request, *pair) for pair in pairs])
-    _require_unchanged(connection, ranked_plans)
-    return _with_cpu_ids(connection, placements) if PCPU in request.classes else placements
+    try:
+        has_cpu_ids = claims.write(connection, [_claim_of(request, *pair) for pair in pairs])
+    except ConsumerExists:
+        raise Raced from None  # with this very request, if the next attempt can replay it
+    return _with_cpu_ids(connection, placements) if has_cpu_ids else placements
 
 
 def _placement_of(ranked: RankedPlan) -> Placement:
@@ -214,28 +217,6 @@ def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placem
         consumer.consumer_type,
         idempotency_record=idempotency.record_of(request, consumer, placement),
     )
-
-
-def _require_unchanged(connection: sa.Connection, ranked_plans: Sequence[RankedPlan]) -> None:
-    """Raise _Outdated unless each chosen provider is still schedulable and what it was chosen for.
-
-    The claim has locked the trees, so traits and aggregates that hold now hold at the commit.
-    """
-    chosen = {ranked.plan.root for ranked in ranked_plans} | {
-        inventory.provider
-        for ranked in ranked_plans
-        for split in ranked.plan.splits.values()
-        for inventory in split
-    }
-    current = reload_schedulable(connection, chosen)
-    for each in chosen:
-        if each.id not in current or _chosen_for(current[each.id]) != _chosen_for(each):
-            raise _Outdated
-
-
-def _chosen_for(provider: ProviderNode) -> object:
-    """Return what a choice relies on in a provider, apart from the room that the claim checks."""
-    return provider.lineage, provider.traits, provider.aggregates
 
 
 def _completed(connection: sa.Connection, stored: list[Placement]) -> list[Placement]:

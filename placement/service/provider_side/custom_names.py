@@ -2,9 +2,8 @@
 
 import sqlalchemy as sa
 
-from placement.db import locks
+from placement.db import locks, timestamps
 from placement.db.tables import inventories
-from placement.model import clock
 from placement.model.errors import Conflict, Invalid
 from placement.model.names import CUSTOM_PREFIX
 from placement.model.providers import CatalogEntry
@@ -18,7 +17,7 @@ def ensure(connection: sa.Connection, kind: Catalog, name: str) -> tuple[Catalog
     scope.of(connection)  # any scope may create a name
     if found := catalog.find(connection, kind, among=[name]):
         return found[0], False
-    now = clock.now()
+    now = timestamps.now(connection)
     connection.execute(sa.insert(kind.table), {"name": name, "created_at": now})
     return CatalogEntry(name, now), True
 
@@ -41,7 +40,7 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
     _require_custom(connection, CLASSES, name)
     if new_name != name:
         _require_free(connection, CLASSES, new_name)
-    now = clock.now()
+    now = timestamps.now(connection)
     # Foreign keys carry the new name into inventories and allocations.
     renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)
     connection.execute(renaming, {"name": new_name, "updated_at": now})

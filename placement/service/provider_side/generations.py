@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from placement.db import locks
+from placement.db import locks, timestamps
 from placement.db.connection.errors import Raced
 from placement.db.tables import providers
-from placement.model import clock
 from placement.model.providers import Provider
 from placement.service import scope
 from placement.service.reads.providers import get_provider
@@ -43,7 +42,7 @@ def lock(connection: sa.Connection, uuid: str, expected_generation: int | None =
 
 def advance(connection: sa.Connection, provider: Provider, steps: int = 1) -> Provider:
     """Add `steps` to a locked provider's generation, and return the provider as it then is."""
-    generation, now = provider.generation + steps, clock.now()
+    generation, now = provider.generation + steps, timestamps.now(connection)
     connection.execute(
         _ADVANCE, {"provider": provider.id, "generation": generation, "updated_at": now}
     )

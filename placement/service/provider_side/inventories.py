@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
+from placement.db import timestamps
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import inventories
-from placement.model import clock
 from placement.model.cpus import PCPU
 from placement.model.errors import (
     ConcurrentUpdate,
@@ -73,7 +73,7 @@ def store(connection: sa.Connection, provider: Provider, wanted: Mapping[str, In
     """Add or change these inventories of a locked provider, and leave its others."""
     present = inventories_of(connection, provider.uuid).by_class
     catalog.require_known(connection, catalog.CLASSES, wanted.keys() - present.keys())
-    now = clock.now()
+    now = timestamps.now(connection)
     new, changed = [], []
     for name, inventory in wanted.items():
         values = dataclasses.asdict(inventory) | {"capacity": inventory.capacity}

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from placement.db import locks
+from placement.db import locks, timestamps
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.db.tables import provider_aggregates as members
-from placement.model import clock, hostlists
+from placement.model import hostlists
 from placement.model.errors import Conflict, NotFound, PoolConflict, listed
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.pools import Pool, PoolReport, aggregate_of
@@ -137,7 +137,7 @@ def _set_hosts(connection: sa.Connection, name: str, wanted: set[str]) -> None:
     run_for(connection, sa.delete(members).where(*in_it), [*joining, *leaving])
     _join(connection, aggregate, joining)
     bump = sa.update(providers).where(providers.c.id.in_(KEYS))
-    bump = bump.values(generation=providers.c.generation + 1, updated_at=clock.now())
+    bump = bump.values(generation=providers.c.generation + 1, updated_at=timestamps.now(connection))
     run_for(connection, bump, [*joining, *leaving])
 
 

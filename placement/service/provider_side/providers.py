@@ -5,11 +5,11 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from placement.db import locks, tables, unfinished_import
+from placement.db import tables, timestamps, unfinished_import
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import providers, trees
-from placement.model import clock
+from placement.db.tree_changes import add_trees
 from placement.model.errors import (
     DuplicateProvider,
     Invalid,
@@ -67,7 +67,7 @@ def create(
             "generation": 0,
             "parent_id": parent.id if parent else None,
             "root_id": parent.root_id if parent else 0,
-            "created_at": clock.now(),
+            "created_at": timestamps.now(connection),
         },
     ).inserted_primary_key
     if parent is None:
@@ -76,7 +76,7 @@ def create(
         connection.execute(
             sa.update(providers).where(providers.c.id == new_id), {"root_id": new_id}
         )
-        _insert_tree_row(connection, new_id)
+        add_trees(connection, [new_id])
     provider = get_provider(connection, uuid)
     if parent is None:
         pools.update_membership(connection, provider)
@@ -112,7 +112,7 @@ def update(
         _require_free_name(connection, name)
     connection.execute(
         sa.update(providers).where(providers.c.id == provider.id),
-        {"name": name, "updated_at": clock.now()},
+        {"name": name, "updated_at": timestamps.now(connection)},
     )
     # The scope is checked again, as it may now be another host, or a host of its own.
     scope.require_provider(connection, uuid)
@@ -175,7 +175,7 @@ def _move(
     )
     root_id = parent.root_id if parent else provider.id
     moved = sa.update(providers).where(providers.c.id.in_(KEYS))
-    run_for(connection, moved, subtree, root_id=root_id, updated_at=clock.now())
+    run_for(connection, moved, subtree, root_id=root_id, updated_at=timestamps.now(connection))
     for table in _TABLES_WITH_ROOT_ID:
         moved = sa.update(table).where(table.c.provider_id.in_(KEYS))
         run_for(connection, moved, subtree, root_id=root_id)
@@ -183,13 +183,9 @@ def _move(
     state = tables.provider_states.c.provider_id == provider.id
     connection.execute(sa.update(tables.provider_states).where(state), {"is_root": parent is None})
     if parent is None:
-        _insert_tree_row(connection, provider.id)
+        add_trees(connection, [provider.id])
     elif provider.parent_uuid is None:
         connection.execute(sa.delete(trees).where(trees.c.id == provider.id))
-
-
-def _insert_tree_row(connection: sa.Connection, root_id: int) -> None:
-    connection.execute(sa.insert(trees), {"id": root_id, "revision": locks.new_revision()})
 
 
 def _levels(connection: sa.Connection, root_id: int, top_id: int) -> list[list[int]]:

@@ -1,6 +1,7 @@
 """Writing status and heartbeats. Neither bumps a generation.
 
-Nor does either outdate a cached tree, except for the heartbeat by which an older agent takes over.
+A status is written under the tree's lock, so no claim that /schedule chose before it commits after
+it. A heartbeat takes no such lock, except the one by which an older agent takes over.
 """
 
 import itertools
@@ -15,7 +16,7 @@ from placement.model.errors import ConcurrentUpdate, HeartbeatConflict, Provider
 from placement.model.reports import OLDER_REPORTER_PREFIX, REPORTER_PREFIX
 from placement.model.states import Status
 from placement.service import scope
-from placement.service.provider_side import records
+from placement.service.provider_side import generations, records
 from placement.service.reads.providers import get_provider, status_of
 
 _NAMED = providers.c.uuid == sa.bindparam("provider")
@@ -36,6 +37,7 @@ _BEAT_IF_FREE = _TAKE_OVER.where(
 
 
 def set_status(connection: sa.Connection, uuid: str, enabled: bool, reason: str | None) -> Status:
+    generations.lock(connection, uuid)
     _ensure_row(connection, uuid)
     connection.execute(_CHANGE, {"provider": uuid, "enabled": enabled, "reason": reason})
     return status_of(connection, uuid)

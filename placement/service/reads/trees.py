@@ -12,11 +12,11 @@ import orjson
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.search.cache import concatenated
 from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import as_text
 from placement.db.tables import consumers, cpus, inventories, pool_hosts, pools, providers
+from placement.db.tree_rows import concatenated
 from placement.model.cpus import cores_of
 from placement.model.errors import Invalid
 from placement.model.fleet import (

@@ -53,7 +53,8 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
 
     It loads every tree, to find the largest amount that /schedule could place on one NUMA node.
     """
-    is_usable = SearchContext(withheld=availability.withheld_non_roots(connection)).is_schedulable
+    withheld = availability.withheld_non_roots(connection)
+    is_usable = SearchContext(withheld=withheld.keys()).is_schedulable
     too_weak = {
         name
         for name, (_, policy) in topology_policies(connection).items()

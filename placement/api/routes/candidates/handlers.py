@@ -20,7 +20,7 @@ route = Routes()
 def list_candidates(call: Call) -> Reply:
     """List the ways in which a request fits, each ready to be claimed."""
     query = parse_query(call.query(), call.settings.limits)
-    found = call.db.read_autocommit(candidates.find, call.trees, call.settings, query)
+    found = candidates.find(call.db, call.trees, call.settings, query)
     return Reply(render_candidates(found, query.classes, call.version))
 
 
@@ -33,5 +33,5 @@ def list_candidates(call: Call) -> Reply:
 def explain_candidates(call: Call) -> Reply:
     """Tell how many hosts each part of a candidates query leaves, and which come closest."""
     query = parse_query(call.query(), call.settings.limits)
-    found = call.db.read_autocommit(explain.of_query, call.trees, call.settings, query)
+    found = explain.of_query(call.db, call.trees, call.settings, query)
     return Reply(explanation_view.render(found))

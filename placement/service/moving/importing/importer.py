@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from placement.db import schema, tables, unfinished_import
 from placement.db.connection import engines
-from placement.db.connection.database import Database
+from placement.db.connection.database import Database, prepare_commit
 from placement.model.settings import PlacementSettings
 from placement.service.moving import bulk
 from placement.service.moving import openstack_tables as old
@@ -122,4 +122,6 @@ def _copy(
     checks.compare_counts(target, in_source, transfer.report)
     checks.compare_usage(target)
     pools.join_all(target)
+    writer.announce("Adding up each host")
+    prepare_commit(target)
     return transfer.report

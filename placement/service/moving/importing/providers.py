@@ -7,7 +7,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from placement.db import locks, tables
+from placement.db import tables
+from placement.db.tree_changes import add_trees
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
 from placement.service.moving import openstack_tables as old
@@ -41,11 +42,9 @@ def copy_providers(transfer: Transfer) -> Copied:
         ("id", "uuid", "name", "generation", "parent_id", "root_id", *TIMESTAMPS),
         _providers(transfer, copied),
     )
-    transfer.writer.write(
-        tables.trees,
-        ("id", "revision"),
-        ((root_id, locks.new_revision()) for root_id in sorted(set(copied.roots.values()))),
-    )
+    roots = sorted(set(copied.roots.values()))
+    add_trees(transfer.writer.target, roots)
+    transfer.writer.rows[tables.trees.name] = len(roots)
     transfer.writer.write(
         tables.provider_traits, ("provider_id", "trait", "root_id"), _trait_links(transfer, copied)
     )

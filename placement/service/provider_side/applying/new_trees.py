@@ -12,10 +12,10 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from placement.db import locks, tables
+from placement.db import tables, timestamps
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import providers
-from placement.model import clock
+from placement.db.tree_changes import add_trees
 from placement.model.applying import Contents, ProviderSpec, error_context, uuid_of
 from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
@@ -119,7 +119,7 @@ def _insert_providers(
     """Insert the providers without contents, level by level, and return their ids by name."""
     ids: dict[str, int] = {}
     numbered = sa.select(providers.c.name, providers.c.id).where(providers.c.name.in_(KEYS))
-    inserting = sa.insert(providers).values(generation=0, created_at=clock.now())
+    inserting = sa.insert(providers).values(generation=0, created_at=timestamps.now(connection))
     by_depth = sorted(new, key=lambda each: each.depth)
     for _, level in itertools.groupby(by_depth, key=lambda each: each.depth):
         rows = {
@@ -135,10 +135,7 @@ def _insert_providers(
         ids.update(map(tuple, rows_for(connection, numbered, rows)))
     if roots := [ids[each.name] for each in new if each.parent is None]:
         run_for(connection, _UPDATE_PROVIDERS.values(root_id=providers.c.id), roots)
-        revision = locks.new_revision()
-        connection.execute(
-            sa.insert(tables.trees), [{"id": n, "revision": revision} for n in roots]
-        )
+        add_trees(connection, roots)
     return ids
 
 

@@ -1,0 +1,116 @@
+"""A worker's copy of every tree's revision, fingerprint and totals.
+
+A request brings the shards' revisions of its snapshot, and the index reads those shards again that
+it has at another revision. So it never reads the whole fleet after the first time, and is never
+behind or ahead of a request, whichever server wrote and even if the database was restored.
+"""
+
+import threading
+from collections.abc import Collection, Sequence, Set
+from typing import Any
+
+import numpy as np
+import orjson
+import sqlalchemy as sa
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from placement.db.connection.driver import Prepared
+from placement.db.sql.batches import KEYS
+from placement.db.tables import trees
+from placement.db.tree_changes import SHARDS
+from placement.model.host_table import Floats, HostTable, Totals
+
+_OF_SHARDS = Prepared(
+    sa.select(*trees.c["id", "revision", "fingerprint", "totals"]).where(trees.c.shard.in_(KEYS))
+)
+_MOST_CLASSES = 16  # whose columns are kept. Each takes 32 bytes a host.
+_NOTHING = (0.0,) * len(Totals._fields)
+
+
+class HostIndex:
+    """The trees' rows as columns, in the order of the ids. All of a worker's threads share it."""
+
+    def __init__(self) -> None:
+        self._shard_revisions: Set[str] = frozenset()
+        self._ids = self._shards = np.empty(0, np.int64)
+        self._revisions, self._fingerprints = np.empty(0, np.int64), np.empty(0, np.int64)
+        self._totals = np.empty(0, np.object_)  # as stored, in JSON
+        self._columns = LRUCache[str, Floats](_MOST_CLASSES)  # parsed from those, by class
+        self._lock = threading.Lock()
+
+    def table(
+        self, connection: sa.Connection, shard_revisions: Set[str], classes: Collection[str]
+    ) -> HostTable:
+        """Return the fleet as it is on the connection's snapshot, with the totals of `classes`.
+
+        Each of `shard_revisions` is a shard's id, a space and its revision. A host that lacks one
+        of the classes may be shown as lacking others too.
+        """
+        with self._lock:
+            if changed := {
+                int(each.split()[0]) for each in shard_revisions ^ self._shard_revisions
+            }:
+                rows = sorted(_OF_SHARDS.rows_for(connection, changed))
+                self._update(changed, rows)
+                self._shard_revisions = shard_revisions
+            return HostTable(
+                self._ids, self._revisions.copy(), self._fingerprints.copy(), self._copy(classes)
+            )
+
+    def _copy(self, classes: Collection[str]) -> dict[str, Totals]:
+        """Return copies of the classes' columns, but stop parsing once no host has them all."""
+        nothing = np.broadcast_to(0.0, (len(_NOTHING), len(self._ids)))
+        totals = dict.fromkeys(classes, Totals(*nothing))
+        have_all = np.ones(len(self._ids), np.bool_)
+        for name in classes:
+            if (columns := self._columns.get(name)) is None:
+                if not have_all.any():
+                    break
+                columns = self._columns[name] = _parse(self._totals, name)
+            totals[name] = Totals(*columns.copy())
+            have_all &= totals[name].capacity > 0
+        return totals
+
+    def _update(self, shards: Collection[int], rows: Sequence[Any]) -> None:
+        """Replace all that the index has of these shards by `rows`, which are sorted by id."""
+        is_replaced = np.zeros(SHARDS, np.bool_)
+        is_replaced[list(shards)] = True
+        old = np.flatnonzero(is_replaced[self._shards])
+        ids, revisions, fingerprints = (
+            np.array([row[column] for row in rows], np.int64) for column in range(3)
+        )
+        if not np.array_equal(self._ids[old], ids):
+            self._resize(np.union1d(np.delete(self._ids, old), ids))
+        places = self._ids.searchsorted(ids)
+        newer = np.flatnonzero(self._revisions[places] != revisions)
+        places = places[newer]
+        shared: dict[str, str] = {}  # equal hosts share one text
+        texts = [shared.setdefault(rows[at][3], rows[at][3]) for at in newer.tolist()]
+        self._totals[places] = np.array(texts, np.object_)
+        for name in list(self._columns):
+            self._columns[name][:, places] = _parse(texts, name)
+        self._fingerprints[places], self._revisions[places] = fingerprints[newer], revisions[newer]
+
+    def _resize(self, ids: NDArray[np.int64]) -> None:
+        """Keep rows for just these ids. A new row gets a revision that no tree has."""
+        _, source, target = np.intersect1d(self._ids, ids, assume_unique=True, return_indices=True)
+
+        def resized(old: NDArray[Any], filler: object) -> NDArray[Any]:
+            new = np.full((*old.shape[:-1], len(ids)), filler, old.dtype)
+            new[..., target] = old[..., source]
+            return new
+
+        self._revisions = resized(self._revisions, -1)
+        self._fingerprints, self._totals = resized(self._fingerprints, 0), resized(self._totals, "")
+        for name in list(self._columns):
+            self._columns[name] = resized(self._columns[name], 0)
+        self._ids, self._shards = ids, ids % SHARDS
+
+
+def _parse(texts: Collection[str], resource_class: str) -> Floats:
+    """Return the columns of one class, from the JSON of each host's totals."""
+    numbers = {text: at for at, text in enumerate(set(texts))}
+    distinct = [orjson.loads(text).get(resource_class, _NOTHING) for text in numbers]
+    parsed = np.array(distinct, np.float64).reshape(-1, len(_NOTHING))
+    return parsed.T.take(np.fromiter(map(numbers.__getitem__, texts), np.int64), axis=1)

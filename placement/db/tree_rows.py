@@ -1,0 +1,86 @@
+"""Reading whole trees, one row for each provider."""
+
+import functools
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import tables
+from placement.db.connection.driver import Prepared
+from placement.db.sql.batches import KEYS, batches
+from placement.db.sql.dialects import as_text
+from placement.db.tables import inventories, providers, trees
+from placement.model.hardware import NOWHERE, locate
+from placement.model.trees import InventoryState, ProviderNode, Tree
+
+
+def concatenated(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
+    """Return a correlated subquery for a provider's rows in `table`, as one text.
+
+    Spaces separate the named columns, and commas the rows.
+    """
+    row = as_text(*(table.c[name] for name in names), separator=" ")
+    rows = sa.select(sa.func.aggregate_strings(row, ","))
+    return rows.where(table.c.provider_id == providers.c.id).scalar_subquery()
+
+
+# The columns that `trees_of` reads. One statement, so a tree and its revision always agree.
+PROVIDER_ROWS = sa.select(
+    *providers.c["id", "uuid", "name", "parent_id", "root_id"],
+    concatenated(tables.provider_traits, "trait"),
+    concatenated(tables.provider_aggregates, "aggregate"),
+    concatenated(
+        inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"
+    ),
+    providers.c.reported_name,
+    sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
+)
+_OF_TREES = Prepared(PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
+
+
+def load_trees(connection: sa.Connection, root_ids: Iterable[int]) -> Iterator[Tree]:
+    """Yield the trees as they are now, reading a batch at a time. One that has gone is left out."""
+    for some in batches(root_ids):
+        yield from trees_of(_OF_TREES.rows_for(connection, some))
+
+
+def trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
+    """Return the trees that rows of PROVIDER_ROWS form, less providers with no parent row."""
+    children: dict[int | None, list[Any]] = defaultdict(list)
+    for row in sorted(rows):
+        children[row[3]].append(row)
+
+    def descend(row: Any, parent: ProviderNode | None) -> Iterator[ProviderNode]:
+        own_id, uuid, name, _, root_id, traits, aggregates, inventory_text, reported_name, _ = row
+        provider = ProviderNode(
+            id=own_id,
+            uuid=uuid,
+            name=name,
+            parent_uuid=parent.uuid if parent else None,
+            root_id=root_id,
+            lineage=(*parent.lineage, own_id) if parent else (own_id,),
+            traits=_parse_names(traits),
+            aggregates=_parse_names(aggregates),
+            inventories=_parse_inventories(inventory_text),
+            location=locate(reported_name or name, parent.location) if parent else NOWHERE,
+        )
+        yield provider
+        for child in children.get(own_id, ()):
+            yield from descend(child, provider)
+
+    return (Tree(root[-1], tuple(descend(root, None))) for root in children[None])
+
+
+# Fleets are uniform, so most providers can share these parsed values with many others.
+@functools.lru_cache(maxsize=2048)
+def _parse_inventories(text: str | None) -> dict[str, InventoryState]:
+    rows = (row.split() for row in text.split(",")) if text else ()
+    return {sys.intern(name): InventoryState(*map(int, numbers)) for name, *numbers in rows}
+
+
+@functools.lru_cache(maxsize=512)
+def _parse_names(text: str | None) -> frozenset[str]:
+    return frozenset(map(sys.intern, text.split(",")) if text else ())

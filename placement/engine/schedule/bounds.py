@@ -1,0 +1,143 @@
+"""Optimistic bounds on every host's rank, from its totals alone and without loading its tree.
+
+They are worked out for the whole fleet at once, in arrays. `ranking` then visits hosts in the order
+of their bounds (best-first branch and bound), so it loads only those that could still win.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from placement.engine.schedule.strategies import STRATEGIES
+from placement.model.host_table import Floats, HostTable, Ints, Mask
+from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
+from placement.model.totals import Room
+
+_SELECTED = 16  # so many sets of equal hosts are picked one by one, before the rest are sorted
+_FIRST_BATCH, _LARGEST_BATCH = 64, 1024
+
+
+class Fleet(Protocol):
+    """What is known of the hosts before they are loaded. `db.search.view` implements it."""
+
+    @property
+    def table(self) -> HostTable: ...
+
+    @property
+    def needs(self) -> Mapping[str, Room]: ...
+
+    def with_room(self) -> Mask: ...
+
+    def most_preferred(self) -> Ints: ...
+
+    def with_rare_labels(self) -> Mask: ...
+
+    def pass_filters(self, rows: Ints) -> Mask: ...
+
+
+class RankBound(NamedTuple):
+    """What the totals of some equal hosts tell of the best rank that they could have."""
+
+    root_ids: Ints  # ascending
+    fraction_free: float  # the mean over the requested classes, once one consumer is there
+    fraction_each: float  # what each further consumer takes of that
+    most_preferred: int
+    min_width: int
+
+
+class RankBounds:
+    """The bounds of the hosts that have enough free in sum. Iterating gives the best first.
+
+    For a `same-host` gang, the hosts whose totals are too small for all of it come last, the
+    roomiest first. They can only tell how many consumers fit.
+    """
+
+    def __init__(self, fleet: Fleet, request: ScheduleRequest, count: int) -> None:
+        self._fleet, self._request, self._count = fleet, request, count
+        self._table, self._hosts = fleet.table, fleet.with_room()
+        prefers = any(group.preferred for group in request.groups.values())
+        self._preferred = fleet.most_preferred() if prefers else None
+        self._extra_width = self._groups_wider_than_a_node()
+        self.known_to_fit = 0  # on one host. No more hosts are given that could only hold as many.
+
+    def __iter__(self) -> Iterator[RankBound]:
+        if self._request.affinity is not Affinity.SAME_HOST:
+            yield from map(self._bound, self._in_order(self._hosts, self._sort_key()))
+            return
+        most = np.full(len(self._table), float(self._count))
+        for name, need in self._fleet.needs.items():
+            most = np.minimum(most, np.floor(self._table.totals[name].free / need.in_all))
+        holds_all = most == self._count
+        yield from map(self._bound, self._in_order(self._hosts & holds_all, self._sort_key()))
+        others = self._in_order(self._hosts & ~holds_all, -most)
+        better = itertools.takewhile(lambda rows: most[rows[0]] > self.known_to_fit, others)
+        yield from map(self._bound, better)
+
+    def _in_order(self, hosts: Mask, key: Floats) -> Iterator[Ints]:
+        """Yield the rows of each set of equal hosts, by rising `key` and then by their first id.
+
+        Most requests need only the first few, which are found by selection. The rest are sorted,
+        and must pass the host filters.
+        """
+        key = np.where(hosts, key, np.inf)
+        for _ in range(_SELECTED):
+            if not len(key) or key[best := key.argmin()] == np.inf:
+                return
+            rows = np.flatnonzero(self._table.fingerprints == self._table.fingerprints[best])
+            key[rows] = np.inf
+            yield rows
+        equal = self._table.equal_hosts((key < np.inf) & self._fleet.with_rare_labels())
+        firsts = equal.firsts
+        order, size = np.lexsort((firsts, key[firsts])), _FIRST_BATCH
+        while len(order):
+            batch, order, size = order[:size], order[size:], min(4 * size, _LARGEST_BATCH)
+            for run in batch[self._fleet.pass_filters(firsts[batch])]:
+                yield equal.rows[equal.starts[run] :][: equal.sizes[run]]
+
+    def _sort_key(self) -> Floats:
+        """Return a number for each host that sorts as the Rank of its bound does."""
+        key: Floats = STRATEGIES[self._request.strategy].cost(self._fraction_free(slice(None)))
+        # A cost lies between 0 and 1. The best hosts add nothing to it, so it is not rounded.
+        if self._extra_width is not None:
+            key = key + 2 * self._extra_width
+        if self._preferred is not None:
+            unmet = self._preferred.max(initial=0) - self._preferred
+            key = key + 2 * (len(self._request.groups) + 1) * unmet
+        return key
+
+    def _fraction_free(self, rows: slice) -> Floats:
+        """Return the share of capacity that one consumer leaves free, averaged over its classes.
+
+        What sharing providers give is not the host's to fill, so only its own classes count.
+        """
+        needs = self._fleet.needs
+        mean = np.zeros(len(self._table.root_ids[rows]))
+        with np.errstate(divide="ignore", invalid="ignore"):  # for hosts without the class
+            for name, need in needs.items():
+                totals = self._table.totals[name]
+                mean += (totals.free[rows] - need.in_all) / totals.capacity[rows] / len(needs)
+        return mean
+
+    def _groups_wider_than_a_node(self) -> Ints | None:
+        """Return how many groups cannot lie on one NUMA node of each host, if any may be wider."""
+        if self._request.policy not in (TopologyPolicy.BEST_EFFORT, TopologyPolicy.RESTRICTED):
+            return None
+        counts = np.zeros(len(self._table), np.int64)
+        for group in self._request.groups.values():
+            own = {name: Room(0, n) for name, n in group.resources if name in self._fleet.needs}
+            counts += ~self._table.with_room(own)
+        return counts
+
+    def _bound(self, rows: Ints) -> RankBound:
+        row, needs = rows[0], self._fleet.needs
+        shares = (need.in_all / self._table.totals[n].capacity[row] for n, need in needs.items())
+        width = 0 if self._request.policy is TopologyPolicy.NONE else len(self._request.groups)
+        return RankBound(
+            self._table.root_ids[rows],
+            float(self._fraction_free(slice(row, row + 1))[0]),
+            float(sum(share / len(needs) for share in shares)),
+            0 if self._preferred is None else int(self._preferred[row]),
+            width if self._extra_width is None else width + int(self._extra_width[row]),
+        )

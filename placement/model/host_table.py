@@ -1,0 +1,85 @@
+"""Every host's totals as columns, on which one array operation judges the whole fleet."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placement.model.totals import Room
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]  # says of each row whether it is meant
+
+
+class Totals(NamedTuple):
+    """The hosts' totals of one class, in the order of `model.totals`. A host without it has 0."""
+
+    free: Floats
+    free_on_one_numa_node: Floats
+    capacity: Floats
+    capacity_on_one_numa_node: Floats
+
+
+class EqualHosts(NamedTuple):
+    """Some rows of a HostTable, in runs that each have one fingerprint. Rows ascend in a run."""
+
+    rows: Ints
+    starts: Ints  # where each run begins in `rows`
+    sizes: Ints
+
+    @property
+    def firsts(self) -> Ints:
+        """The first row of each run, which stands for the others."""
+        return self.rows[self.starts]
+
+
+@dataclass(frozen=True, slots=True)
+class HostTable:
+    """The fleet on one snapshot: a row for each tree, in the order of the roots' ids."""
+
+    root_ids: Ints
+    revisions: Ints
+    fingerprints: Ints
+    totals: Mapping[str, Totals]  # of the classes that the request asks for
+
+    def __len__(self) -> int:
+        return len(self.root_ids)
+
+    def among(self, root_ids: Collection[int]) -> Mask:
+        return np.isin(self.root_ids, np.fromiter(root_ids, np.int64, len(root_ids)))
+
+    def revisions_of(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
+        """Return the revisions of these trees, which must be in the table, by root id."""
+        rows = self.root_ids.searchsorted(root_ids)
+        return dict(zip(self.root_ids[rows].tolist(), self.revisions[rows].tolist(), strict=True))
+
+    def with_room(self, needs: Mapping[str, Room]) -> Mask:
+        """Return the hosts that have at least this much free of each class."""
+        found = np.ones(len(self), np.bool_)
+        for name, need in needs.items():
+            found &= self.totals[name].free >= need.in_all
+            found &= self.totals[name].free_on_one_numa_node >= need.on_one_numa_node
+        return found
+
+    def equal_hosts(self, hosts: Mask) -> EqualHosts:
+        rows = np.flatnonzero(hosts)
+        rows = rows[self.fingerprints[rows].argsort(kind="stable")]
+        prints = self.fingerprints[rows]
+        starts = np.flatnonzero(np.diff(prints, prepend=~prints[:1]))
+        return EqualHosts(rows, starts, np.diff(starts, append=len(rows)))
+
+    def singling_out(self, root_ids: Collection[int]) -> "HostTable":
+        """Return a table in which these hosts are equal to no other."""
+        if not root_ids:
+            return self
+        prints = np.where(self.among(root_ids), self.root_ids, self.fingerprints)
+        return dataclasses.replace(self, fingerprints=prints)
+
+    def when_empty(self) -> "HostTable":
+        """Return a table in which all capacity is free."""
+        totals = {name: Totals(*each[2:], *each[2:]) for name, each in self.totals.items()}
+        return dataclasses.replace(self, totals=totals)

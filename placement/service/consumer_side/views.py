@@ -1,0 +1,38 @@
+"""The first and the last step of a search, which candidates, schedules and explanations share."""
+
+import sqlalchemy as sa
+
+from placement.db.search.cache import TreeCache
+from placement.db.search.shape import Shape
+from placement.db.search.stats import read_stats
+from placement.db.search.view import FleetView
+from placement.model.queries import CandidateQuery
+from placement.model.scheduling import ScheduleRequest
+from placement.service.consumer_side import leases
+from placement.service.reads import catalog
+
+
+def open_view(
+    connection: sa.Connection,
+    cache: TreeCache,
+    request: CandidateQuery | ScheduleRequest,
+    shape: Shape,
+) -> FleetView:
+    """Return the request's view of the snapshot, or raise Invalid for an unknown class or trait."""
+    stats = read_stats(connection, shape)
+    if not stats.names_exist:
+        catalog.require_known_in(connection, request)
+    return FleetView(connection, cache, shape, stats)
+
+
+def refuse_expired_leases(view: FleetView) -> None:
+    """Raise `leases.Expired` if leases that have run out hold what the request could use."""
+    if not (held := leases.expired_holdings(view.connection)):
+        return
+    classes, hosts = view.shape.classes, view.when_empty().with_room()
+    could_serve = set(view.table.root_ids[hosts].tolist())
+    leases.refuse(
+        each
+        for each in held
+        if each.resource_class in classes and (each.sharing or each.root_id in could_serve)
+    )
