@@ -24,16 +24,13 @@ def totals_of(tree: Tree) -> str:
     """
     totals = {}
     for name, holders in tree.holders.items():
-        free, capacity = (
-            defaultdict[int | None, float](float),
-            defaultdict[int | None, float](float),
-        )
+        free = defaultdict[int | None, float](float)
+        capacity = free.copy()
         for provider in holders:
             inventory = provider.inventories[name]
             free[provider.numa_node_id] += inventory.free
-            capacity[provider.numa_node_id] += max(
-                0, inventory.capacity
-            )  # imported ones can be < 0
+            # An imported capacity can be negative.
+            capacity[provider.numa_node_id] += max(0, inventory.capacity)
         totals[name] = (*_room(free), *_room(capacity))
     return orjson.dumps(totals, option=orjson.OPT_SORT_KEYS).decode()
 

@@ -50,6 +50,7 @@ _HELD = (
 _CLAIMED = sa.select(*allocations.c["provider_id", "consumer_id", "amount"]).where(
     allocations.c.provider_id.in_(KEYS), allocations.c.resource_class == PCPU
 )
+_SHARDS_OF_TREES = sa.select(*trees.c["id", "shard"])
 _UUID = sa.select(consumers.c.uuid).where(consumers.c.id == sa.bindparam("consumer"))
 _EMPTY = sa.select(*consumers.c["id", "uuid"]).where(
     ~conditions.probe(allocations, allocations.c.consumer_id == consumers.c.id)
@@ -94,13 +95,24 @@ def repair(connection: sa.Connection) -> list[Difference]:
 def _rounds(connection: sa.Connection) -> Iterator[list[Difference]]:
     """Yield the differences round by round. A round is read only after the last one is handled."""
     fleet = _read_providers(connection)
+    is_sound = True
+    for found in _rounds_within_trees(connection, fleet):
+        is_sound &= not found
+        yield found
+    # Totals are judged by all of the above, and a repair of any of it stores them anew.
+    if is_sound:
+        yield list(_check_totals(connection))
+
+
+def _rounds_within_trees(
+    connection: sa.Connection, fleet: Sequence[_Provider]
+) -> Iterator[list[Difference]]:
     yield list(_check_roots(connection, fleet))
     for some in batches(fleet):
         batch = {provider.id: provider for provider in some}
         yield [*_check_derived_columns(connection, batch), *_check_cpu_ids(connection, batch)]
     yield list(_check_consumers(connection))
     yield list(_check_pools(connection, fleet))
-    yield list(_check_totals(connection))
 
 
 def _read_providers(connection: sa.Connection) -> list[_Provider]:
@@ -120,7 +132,7 @@ def _read_providers(connection: sa.Connection) -> list[_Provider]:
 
 def _check_roots(connection: sa.Connection, fleet: Sequence[_Provider]) -> Iterator[Difference]:
     """Yield the differences in `root_id`, the table `trees` and `provider_states.is_root`."""
-    in_trees = set(connection.scalars(sa.select(trees.c.id)))
+    in_trees: dict[int, int] = dict(map(tuple, connection.execute(_SHARDS_OF_TREES)))
     states = connection.execute(sa.select(*provider_states.c["provider_id", "is_root"]))
     marked_as_root: dict[int, bool] = dict(map(tuple, states))
     for own_id, name, parent_id, stored_root_id, root_id in fleet:
@@ -136,6 +148,9 @@ def _check_roots(connection: sa.Connection, fleet: Sequence[_Provider]) -> Itera
         if not is_root and own_id in in_trees:
             deletion = sa.delete(trees).where(trees.c.id == own_id)
             yield Difference(f"{name}: it is no root, but has a row in trees", _fix_by(deletion))
+        shard = own_id % tree_changes.SHARDS
+        if is_root and in_trees.get(own_id, shard) != shard:
+            yield _wrong_value(name, trees.c.shard, in_trees[own_id], shard, trees.c.id == own_id)
         if marked_as_root.get(own_id, is_root) != is_root:
             own = provider_states.c.provider_id == own_id
             yield _wrong_value(name, provider_states.c.is_root, not is_root, is_root, own)
@@ -280,16 +295,13 @@ def _check_pool_hosts(
 
 
 def _check_totals(connection: sa.Connection) -> Iterator[Difference]:
-    """Yield the differences in each tree's totals, fingerprint and shard."""
+    """Yield the differences in each tree's totals and fingerprint, and in its shard's row."""
     stored = {row.id: row for row in connection.execute(sa.select(trees))}
     revised_shards = set(connection.scalars(sa.select(tables.shards.c.id)))
     for tree in load_trees(connection, sorted(stored)):
         row, name = stored[tree.root.id], tree.root.name
-        if row.shard != (shard := row.id % tree_changes.SHARDS):
-            yield _wrong_value(name, trees.c.shard, row.shard, shard, trees.c.id == row.id)
-        # The commit stores the others anew for every tree that is locked.
-        lock = functools.partial(locks.lock_trees, root_ids=[row.id])
-        if shard not in revised_shards:
+        lock = functools.partial(locks.lock_trees, root_ids=[row.id])  # the commit does the rest
+        if row.shard not in revised_shards:
             yield Difference(f"{name}: its shard has no row in shards", lock)
         if (row.totals, row.fingerprint) != (totals_of(tree), fingerprint_of(tree)):
             yield Difference(f"{name}: its totals or its fingerprint in trees are outdated", lock)

@@ -182,21 +182,26 @@ def test_a_state_goes_with_its_provider(api, withhold):
 
 
 @pytest.mark.usefixtures("fleet")
-def test_no_generation_or_tree_revision_changes(api, database):
+def test_no_generation_changes_and_a_heartbeat_leaves_the_tree_cached(api, database):
     before = database.read(databases.contents)
+
+    def changed():
+        after = database.read(databases.contents)
+        return {table for table in before if before[table] != after[table]}
 
     for name in ("host", "card"):
         beat(api, name)
         beat(api, name)
-        api.set_enabled(name, False)
         api.delete(path(name, "heartbeat"), expect=204)
+    assert changed() == {"provider_states"}
 
-    after = database.read(databases.contents)
-    assert [table for table in before if before[table] != after[table]] == ["provider_states"]
+    for name in ("host", "card"):
+        api.set_enabled(name, False)
+    assert changed() == {"provider_states", "trees", "shards"}
 
 
 @pytest.mark.usefixtures("fleet")
-def test_heartbeats_cost_one_statement_and_add_none_to_a_query(api, database):
+def test_heartbeats_cost_one_statement_and_add_one_to_a_query(api, database):
     def count(call, *arguments):
         with plans.captured(database) as statements:
             call(api, *arguments)
@@ -209,13 +214,11 @@ def test_heartbeats_cost_one_statement_and_add_none_to_a_query(api, database):
     offered(api)
 
     assert count(beat, "host") == 1
-    assert count(offered) == without_states == 1
-    api.set_enabled("other", False)
-    assert count(offered) == 1
+    assert (without_states, count(offered)) == (1, 2)
 
 
 @pytest.mark.parametrize("part", ["host", "node", "pool"])
-def test_the_database_leaves_out_what_is_withheld(api, database, withhold, part):
+def test_a_host_is_left_out_if_a_part_that_it_needs_is_withheld(api, withhold, part):
     for number in range(3):
         api.provider(f"host{number}", aggregates=[f"san{number}"])
         api.provider(f"node{number}", f"host{number}", VCPU=1)
@@ -223,13 +226,9 @@ def test_the_database_leaves_out_what_is_withheld(api, database, withhold, part)
     withhold(f"{part}0")
     withhold(f"{part}2")
     query = "resources=VCPU:1,DISK_GB:1"
-    offered(api, query)
 
-    with plans.captured(database) as statements:
-        assert offered(api, query) == {"node1", "pool1"}
-
-    assert "trees" in statements[0].text
-    assert plans.rows_returned(statements[0]) == 1
+    assert offered(api, query) == {"node1", "pool1"}
+    assert offered(api, query) == {"node1", "pool1"}  # from cached trees
 
 
 def test_the_clock_of_the_database_tells_the_time(database):

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd import manage
+from placement.db import locks
 from placement.model.applying import uuid_of
 from placement.service import verify
 from tests.support import databases, hosts
@@ -40,8 +41,11 @@ DAMAGE = {
         for table in ("inventories", "provider_aggregates")
     },
     "DELETE FROM trees WHERE id = {host}": "compute-1: it is a root, but has no row in trees",
-    "INSERT INTO trees VALUES ({slot}, 1)": (
+    "INSERT INTO trees (id, revision) VALUES ({slot}, 1)": (
         "compute-1:fpga0: it is no root, but has a row in trees"
+    ),
+    "UPDATE trees SET shard = 250 WHERE id = {disk}": (
+        "shared-disk: trees.shard is 250, and should be {disk}"
     ),
     "UPDATE provider_states SET is_root = false": (
         "general-03: provider_states.is_root is False, and should be True"
@@ -65,6 +69,14 @@ DAMAGE = {
     "INSERT INTO provider_aggregates SELECT {disk}, aggregate, {disk}, true FROM pools": (
         "Pool pinned: shared-disk is in its aggregate, but not one of its hosts"
     ),
+}
+OUTDATED = "compute-1: its totals or its fingerprint in trees are outdated"
+# These are named only where there is no other damage.
+DAMAGED_TOTALS = {
+    "UPDATE trees SET totals = '{{}}' WHERE id = {host}": OUTDATED,
+    "UPDATE trees SET totals = NULL WHERE id = {host}": OUTDATED,
+    "UPDATE trees SET fingerprint = 1 WHERE id = {host}": OUTDATED,
+    "DELETE FROM shards WHERE id = {host}": "compute-1: its shard has no row in shards",
 }
 BEYOND_REPAIR = {
     "INSERT INTO pools (name, aggregate, hosts, host_count, cpu_manager_policy)"
@@ -98,7 +110,8 @@ def damage(database, sql, blanks):
 
 def books(database):
     rows = database.read(databases.contents)
-    return rows | {"trees": [row.id for row in rows["trees"]], "named_locks": None}
+    trees = [(row.id, row.shard) for row in rows["trees"]]
+    return rows | {"trees": trees, "shards": None, "named_locks": None}
 
 
 def description(differences):
@@ -109,17 +122,19 @@ def test_each_kind_of_damage_is_named_and_repaired(database, blanks):
     sound = books(database)
     assert database.read(verify.find_differences) == []
 
-    for sql, name in DAMAGE.items():
+    for sql, name in (DAMAGE | DAMAGED_TOTALS).items():
         damage(database, sql, blanks)
 
         assert description(database.read(verify.find_differences)) == [name.format(**blanks)]
         assert description(database.write(verify.repair)) == [name.format(**blanks)]
         assert books(database) == sound, sql
+        assert database.read(verify.find_differences) == [], sql
 
 
 def test_a_worker_forgets_the_damage_that_it_has_cached(api, database, blanks):
     query = f"resources=FPGA_CONTEXT:1&in_tree={uuid_of('compute-1')}"
     damage(database, "UPDATE inventories SET used = 0", blanks)
+    database.write(locks.lock_every_tree)  # so that the totals take the damage on
     assert api.offers(query)
 
     database.write(verify.repair)

@@ -51,10 +51,11 @@ def check_ranking(seed, policy):
         strategy=rng.choice([*Strategy]),
     )
     ranking = ranking_of(state, hosts)
-    every_rank = [ranking.rank_plan(plans[0]).rank for plans in map(state.plans, hosts) if plans]
+    every_plan = [plans[0] for plans in map(state.plans, hosts) if plans]
 
     ranks = [ranked.rank for ranked in gangs.best_hosts(ranking, len(hosts))]
 
+    every_rank = [ranking.rank_plan(each).rank for each in every_plan]
     scores = [rank.score for rank in ranks]
     assert ranks == sorted(every_rank), seed
     assert scores == sorted(scores, reverse=True), seed

@@ -131,9 +131,8 @@ class TreeConditions:
             )
             .where(*self._sharing_provider_is_offered())
         )
-        qualifies = _membership.c.aggregate.in_(aggregates).is_(
-            sa.true()
-        )  # a bare IN would become a join
+        # A bare IN would become a join.
+        qualifies = _membership.c.aggregate.in_(aggregates).is_(sa.true())
         return ByEngine(
             probe(_membership, _membership.c.root_id == ROOT_ID, qualifies), for_each_tree
         )

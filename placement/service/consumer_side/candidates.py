@@ -50,10 +50,8 @@ def any_fits(view: FleetView, query: CandidateQuery, budget: Budget) -> bool:
 
 
 def _find(view: FleetView, settings: Settings, query: CandidateQuery, budget: Budget) -> Candidates:
-    most, shuffled = (
-        settings.limits.max_candidates,
-        settings.placement.randomize_allocation_candidates,
-    )
+    most = settings.limits.max_candidates
+    shuffled = settings.placement.randomize_allocation_candidates
     wanted = _count_wanted(query, settings)
     taker = _Taker(view, wanted, takes_all=wanted > most, shuffled=shuffled)
     hosts = view.with_room()

@@ -142,10 +142,8 @@ def _choose_in(
     host_policies: Mapping[str, TopologyPolicy],
     budget: Budget,
 ) -> Outcome:
-    state, count = (
-        ScheduleState(request, view.context, host_policies, budget),
-        len(request.consumers),
-    )
+    state = ScheduleState(request, view.context, host_policies, budget)
+    count = len(request.consumers)
     expected = 1 if count and request.affinity is Affinity.SAME_HOST else count or request.limit
     ranking = Ranking(state, RankBounds(view, request, max(1, count)), view.load, expected)
     if count:
