@@ -1,9 +1,10 @@
-"""Two things that work directly on the database driver, below SQLAlchemy.
+"""Three things that work directly on the database driver, below SQLAlchemy.
 
 `Prepared` runs the hottest SELECTs. Finding a large statement in SQLAlchemy's cache and filling in
 its lists take about as long as the database takes to answer it.
 
-`set_read_timeout` gives psycopg the read timeout that it lacks.
+`set_read_timeout` gives psycopg the read timeout that it lacks, and `replan_when_slow` keeps
+PostgreSQL's plans up to date.
 """
 
 import functools
@@ -22,6 +23,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from placement.db.sql.batches import KEYS, batches, padded
 
 _LOG = logging.getLogger("sqlalchemy.engine.Engine")
+_SLOW_SECONDS, _SECONDS_BETWEEN_REPLANS = 0.1, 5
 
 # A psycopg operation: it yields the socket event that it waits for, and is sent the one that came.
 _Steps = Generator[Any, Any, Any]
@@ -111,6 +113,28 @@ def set_read_timeout(connection: Any, seconds: float) -> None:
             return done.value
 
     connection.wait = lambda steps, *args, **options: wait(watched(steps), *args, **options)
+
+
+def replan_when_slow(engine: sa.Engine) -> None:
+    """Make a PostgreSQL session plan its statements again after it has been in use for long.
+
+    A session keeps a plan until the table is analyzed, which may be never. One that was made for a
+    tiny table can read all of it, and so gets slower as the table grows.
+    """
+
+    @sa.event.listens_for(engine, "checkout")
+    def note_start(_: object, entry: sa.pool.ConnectionPoolEntry, __: object) -> None:
+        entry.info["started"] = time.monotonic()
+
+    @sa.event.listens_for(engine, "checkin")
+    def replan(connection: Any, entry: sa.pool.ConnectionPoolEntry) -> None:
+        now = time.monotonic()
+        was_slow = connection and now - entry.info.get("started", now) > _SLOW_SECONDS
+        if was_slow and now > entry.info.get("next_replan", 0):
+            entry.info["next_replan"] = now + _SECONDS_BETWEEN_REPLANS
+            with suppress(engine.dialect.loaded_dbapi.Error):  # its next use reports a failure
+                connection.execute("DISCARD PLANS", prepare=False)
+                connection.commit()
 
 
 def _compile(statement: sa.SelectBase, dialect: sa.Dialect, key_count: int) -> _Compiled:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.connection import versions
-from placement.db.connection.driver import set_read_timeout
+from placement.db.connection.driver import replan_when_slow, set_read_timeout
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 
@@ -191,6 +191,7 @@ def create_engine(
     if backend == "postgresql":
         # One INSERT for a claim's few rows is quicker than psycopg's pipeline.
         engine.dialect.use_insertmanyvalues_wo_returning = True
+        replan_when_slow(engine)
 
     @sa.event.listens_for(engine, "connect", insert=True)
     def set_up_session(driver_connection: Any, _: object) -> None:

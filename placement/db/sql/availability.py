@@ -8,8 +8,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from placement.db.connection.driver import Prepared
-from placement.db.sql.batches import KEYS
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import Condition, Id, probe
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import cpus, provider_states, providers
@@ -49,7 +48,7 @@ _WITH_THEIR_ROOTS = _WITHHELD_NON_ROOTS.add_columns(
     sa.select(providers.c.root_id).where(providers.c.id == _withheld.c.id).scalar_subquery()
 )
 _OUT_OF_SERVICE = sa.select(_state.c.provider_id).where(is_out_of_service(_state))
-_OUT_OF_SERVICE_AMONG = Prepared(_OUT_OF_SERVICE.where(_state.c.provider_id.in_(KEYS)))
+_OUT_OF_SERVICE_AMONG = _OUT_OF_SERVICE.where(_state.c.provider_id.in_(KEYS))
 
 
 def non_root_is_offered(provider_id: Id) -> Condition:
@@ -68,4 +67,4 @@ def withheld_roots(connection: sa.Connection) -> list[int]:
 
 
 def withheld_roots_among(connection: sa.Connection, root_ids: Iterable[int]) -> set[int]:
-    return {root_id for (root_id,) in _OUT_OF_SERVICE_AMONG.rows_for(connection, root_ids)}
+    return {root_id for (root_id,) in rows_for(connection, _OUT_OF_SERVICE_AMONG, root_ids)}
