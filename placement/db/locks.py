@@ -6,7 +6,7 @@ other order does not wait for them. /schedule locks trees before it inserts its 
 are new, so that only a concurrent write to the same uuid can deadlock with it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
@@ -15,7 +15,9 @@ from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS
 from placement.db.sql.dialects import can_skip_locked
 from placement.db.tables import named_locks, trees
-from placement.db.tree_changes import changed_trees, new_revision
+from placement.db.tree_changes import new_revision, writes_of
+from placement.db.tree_rows import load_trees
+from placement.model.trees import Tree
 
 _TREES = (
     sa.select(trees.c.id, trees.c.revision)
@@ -27,10 +29,12 @@ _LOCK_TREES = {skip: Prepared(_TREES.with_for_update(skip_locked=skip)) for skip
 
 
 def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
-    """Lock the trees until the transaction ends. It raises Raced if one has gone."""
-    missing = set(root_ids) - changed_trees(connection)
+    """Lock trees that the transaction will write. It raises Raced if one has gone."""
+    writes, root_ids = writes_of(connection), set(root_ids)
+    missing = root_ids - writes.locked.keys()
     if len(try_to_lock_trees(connection, missing, wait=True)) < len(missing):
         raise Raced
+    writes.changed.update(dict.fromkeys(root_ids))
 
 
 def try_to_lock_trees(
@@ -38,17 +42,26 @@ def try_to_lock_trees(
 ) -> dict[int, int]:
     """Return the revisions, by root id, of those of the trees that it has locked.
 
-    Unless it may `wait`, it leaves out those that another transaction holds. Row locks do not span
-    a Galera cluster, but the commit writes the same rows (`tree_changes`), and writes do collide.
+    Unless it may `wait`, it leaves out those that another transaction holds. A write must still
+    call `lock_trees`, which then runs no statement. Row locks do not span a Galera cluster, but the
+    commit writes the same rows (`tree_changes`), and writes do collide.
     """
     statement = _LOCK_TREES[not wait and can_skip_locked(connection.dialect)]
     locked = dict(statement.rows_for(connection, sorted(root_ids)))
-    changed_trees(connection).update(locked)
+    writes_of(connection).locked.update(locked)
     return locked
 
 
+def read_again(connection: sa.Connection, read: Mapping[int, Tree]) -> dict[int, Tree]:
+    """Return trees that are now locked, reading again any that changed before the lock."""
+    locked = writes_of(connection).locked
+    outdated = [root_id for root_id, tree in read.items() if tree.revision != locked[root_id]]
+    return {**read, **{tree.root.id: tree for tree in load_trees(connection, outdated)}}
+
+
 def lock_every_tree(connection: sa.Connection) -> None:
-    try_to_lock_trees(connection, connection.scalars(sa.select(trees.c.id)), wait=True)
+    every = connection.scalars(sa.select(trees.c.id))
+    lock_trees(connection, try_to_lock_trees(connection, every, wait=True))
 
 
 def lock_named(connection: sa.Connection, name: str) -> None:

@@ -5,27 +5,31 @@ shard is a fixed share of the trees, so a worker learns from a few hundred revis
 must read again. Those rows are written last and in order, so nobody waits for them for long.
 """
 
+import functools
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
+from placement.db.connection.combining import run_together
 from placement.db.connection.database import before_commit
 from placement.db.sql.batches import batches
 from placement.db.tables import shards, trees
 from placement.db.tree_rows import load_trees
 from placement.model.totals import fingerprint_of, totals_of
+from placement.model.trees import Tree
 
 # A prime, so that roots fall evenly on the shards however many providers each host has.
 SHARDS = 251
 
-_OPTION = "changed_trees"
+_OPTION = "tree_writes"
 _ENTROPY = random.SystemRandom()
 _STORE = sa.update(trees).where(trees.c.id == sa.bindparam("root_id"))
 _UNSUMMED = sa.select(trees.c.id).where(trees.c.totals.is_(None))
 _on_mysql, _on_postgresql, _on_sqlite = (d.insert(shards) for d in (mysql, postgresql, sqlite))
-_REVISE_SHARD: dict[str, sa.Executable] = {
+_REVISE_SHARD: dict[str, sa.Insert] = {
     "mysql": _on_mysql.on_duplicate_key_update(revision=_on_mysql.inserted.revision),
     **{
         name: insert.on_conflict_do_update(
@@ -44,14 +48,22 @@ def new_revision() -> int:
     return _ENTROPY.getrandbits(63)
 
 
-def changed_trees(connection: sa.Connection) -> set[int]:
-    """Return the ids of the trees that this transaction has locked or added. Callers add to it."""
-    root_ids: set[int] | None = connection.get_execution_options().get(_OPTION)
-    if root_ids is None:
-        root_ids = set()
-        connection.execution_options(**{_OPTION: root_ids})
-        before_commit(connection, lambda: _store(connection, sorted(root_ids)))
-    return root_ids
+@dataclass(frozen=True, slots=True)
+class TreeWrites:
+    """The trees that one transaction holds, by root id. `db.locks` keeps them up to date."""
+
+    locked: dict[int, int] = field(default_factory=dict)  # with the revision that each then had
+    # Those that it writes. Where the result is known, the commit need not read it.
+    changed: dict[int, Tree | None] = field(default_factory=dict)
+
+
+def writes_of(connection: sa.Connection) -> TreeWrites:
+    writes: TreeWrites | None = connection.get_execution_options().get(_OPTION)
+    if writes is None:
+        writes = TreeWrites()
+        connection.execution_options(**{_OPTION: writes})
+        before_commit(connection, functools.partial(_store, connection, writes.changed))
+    return writes
 
 
 def add_trees(connection: sa.Connection, root_ids: Collection[int]) -> None:
@@ -59,7 +71,9 @@ def add_trees(connection: sa.Connection, root_ids: Collection[int]) -> None:
     for some in batches(root_ids):
         rows = [{"id": each, "revision": 0, "shard": each % SHARDS} for each in some]
         connection.execute(sa.insert(trees), rows)
-    changed_trees(connection).update(root_ids)
+    writes = writes_of(connection)
+    writes.locked.update(dict.fromkeys(root_ids, 0))
+    writes.changed.update(dict.fromkeys(root_ids))
 
 
 def without_totals(connection: sa.Connection) -> list[int]:
@@ -67,9 +81,11 @@ def without_totals(connection: sa.Connection) -> list[int]:
     return list(connection.scalars(_UNSUMMED))
 
 
-def _store(connection: sa.Connection, root_ids: list[int]) -> None:
-    revision = new_revision()
-    for some in batches(root_ids):
+def _store(connection: sa.Connection, changed: Mapping[int, Tree | None]) -> None:
+    revision, in_batches = new_revision(), list(batches(sorted(changed)))
+    revised = [{"id": n, "revision": revision} for n in sorted({n % SHARDS for n in changed})]
+    for some in in_batches:
+        read = load_trees(connection, [root_id for root_id in some if not changed[root_id]])
         rows = [
             {
                 "root_id": tree.root.id,
@@ -77,12 +93,7 @@ def _store(connection: sa.Connection, root_ids: list[int]) -> None:
                 "totals": totals_of(tree),
                 "fingerprint": fingerprint_of(tree),
             }
-            for tree in load_trees(connection, some)
+            for tree in (*filter(None, map(changed.get, some)), *read)
         ]
-        if rows:
-            connection.execute(_STORE, rows)
-    if revised := sorted({root_id % SHARDS for root_id in root_ids}):
-        connection.execute(
-            _REVISE_SHARD[connection.dialect.name],
-            [{"id": shard, "revision": revision} for shard in revised],
-        )
+        revising = _REVISE_SHARD[connection.dialect.name], revised if some is in_batches[-1] else []
+        run_together(connection, (_STORE, rows), revising)

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.connection.driver import Prepared
 from placement.db.sql.batches import KEYS, batches
-from placement.db.sql.dialects import as_text
+from placement.db.sql.dialects import ByEngine, as_text
 from placement.db.tables import inventories, providers, trees
 from placement.model.hardware import NOWHERE, locate
 from placement.model.trees import InventoryState, ProviderNode, Tree
@@ -27,8 +27,8 @@ def concatenated(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
     return rows.where(table.c.provider_id == providers.c.id).scalar_subquery()
 
 
-# The columns that `trees_of` reads. One statement, so a tree and its revision always agree.
-PROVIDER_ROWS = sa.select(
+# The columns that `_trees_of` reads. One statement, so a tree and its revision always agree.
+_PROVIDER_ROWS = sa.select(
     *providers.c["id", "uuid", "name", "parent_id", "root_id"],
     concatenated(tables.provider_traits, "trait"),
     concatenated(tables.provider_aggregates, "aggregate"),
@@ -38,17 +38,28 @@ PROVIDER_ROWS = sa.select(
     providers.c.reported_name,
     sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 )
-_OF_TREES = Prepared(PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
+_OF_TREES = Prepared(_PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
+_named = providers.alias("named")
+_roots = sa.select(_named.c.root_id).where(_named.c.uuid.in_(KEYS)).scalar_subquery()
+# As an array, so that PostgreSQL cannot make a join of it that reads every provider.
+_in_roots = providers.c.root_id == sa.any_(sa.func.array(_roots.element))
+_AROUND = Prepared(_PROVIDER_ROWS.where(ByEngine(_in_roots, providers.c.root_id.in_(_roots))))
 
 
 def load_trees(connection: sa.Connection, root_ids: Iterable[int]) -> Iterator[Tree]:
     """Yield the trees as they are now, reading a batch at a time. One that has gone is left out."""
     for some in batches(root_ids):
-        yield from trees_of(_OF_TREES.rows_for(connection, some))
+        yield from _trees_of(_OF_TREES.rows_for(connection, some))
 
 
-def trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
-    """Return the trees that rows of PROVIDER_ROWS form, less providers with no parent row."""
+def load_trees_around(connection: sa.Connection, provider_uuids: Iterable[str]) -> dict[int, Tree]:
+    """Return, by root id, the trees that these providers are in."""
+    each_batch = (_AROUND.rows_for(connection, some) for some in batches(provider_uuids))
+    return {tree.root.id: tree for rows in each_batch for tree in _trees_of(rows)}
+
+
+def _trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
+    """Return the trees that rows of _PROVIDER_ROWS form, less providers with no parent row."""
     children: dict[int | None, list[Any]] = defaultdict(list)
     for row in sorted(rows):
         children[row[3]].append(row)

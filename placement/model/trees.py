@@ -4,7 +4,7 @@ Providers and trees compare by identity, which keeps the search's inner loops in
 """
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from placement.model.hardware import NOWHERE, Location
 from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT
@@ -36,6 +36,11 @@ class InventoryState:
         object.__setattr__(self, "free", free)
         object.__setattr__(self, "room", room)
         object.__setattr__(self, "sizes", unit_sizes(self.min_unit, room, self.step_size))
+
+    def with_usage(self, used: int) -> "InventoryState":
+        if used == self.used:
+            return self
+        return InventoryState(self.capacity, used, self.min_unit, self.max_unit, self.step_size)
 
 
 @dataclass(slots=True, eq=False)
@@ -88,6 +93,18 @@ class Tree:
                 self.aggregates |= provider.aggregates
             for resource_class in provider.inventories:
                 self.holders.setdefault(resource_class, []).append(provider)
+
+    def with_usage(self, used: Callable[[int, str, int], int]) -> "Tree":
+        """Return a copy with other usage. `used` gets a provider's id, a class and its usage."""
+
+        def copied(provider: ProviderNode) -> ProviderNode:
+            inventories = {
+                name: each.with_usage(used(provider.id, name, each.used))
+                for name, each in provider.inventories.items()
+            }
+            return replace(provider, inventories=inventories)
+
+        return Tree(self.revision, tuple(map(copied, self.providers)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,10 +6,11 @@ which chooses ids with `model.cpus.pick`: whole cores first.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS, rows_for
@@ -20,7 +21,17 @@ from placement.service.reads.providers import get_provider
 
 Held = dict[str, dict[str, list[Core]]]  # by consumer uuid, then provider uuid: threads by core
 
-_OF_PROVIDERS = sa.select(cpus).where(cpus.c.provider_id.in_(KEYS))
+
+class _Cpu(NamedTuple):
+    provider_id: int
+    cpu: int
+    core: int
+    reserved: bool
+    missing: bool
+    consumer_id: int | None
+
+
+_OF_PROVIDERS = Prepared(sa.select(*cpus.c[_Cpu._fields]).where(cpus.c.provider_id.in_(KEYS)))
 _WITH_HOLDER = (
     sa.select(*cpus.c["cpu", "core", "reserved", "missing"], consumers.c.uuid)
     .where(availability.CPU_IS_LISTED)
@@ -46,7 +57,7 @@ def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -
     holder, and a mismatch raises Raced.
     """
     by_provider = defaultdict(list)
-    for row in rows_for(connection, _OF_PROVIDERS, sorted(wanted)):
+    for row in map(_Cpu._make, _OF_PROVIDERS.rows_for(connection, sorted(wanted))):
         by_provider[row.provider_id].append(row)
     changes = []
     for provider_id, rows in by_provider.items():
@@ -91,7 +102,7 @@ def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
     return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned), offline)
 
 
-def _reassign(rows: list[Any], wanted: Mapping[int, int]) -> dict[int, int | None]:
+def _reassign(rows: list[_Cpu], wanted: Mapping[int, int]) -> dict[int, int | None]:
     """Return each CPU's holder on one provider, once every consumer has its wanted count.
 
     Consumers keep what they can of their own CPUs. One that grows takes over a set of just the

@@ -13,7 +13,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -48,13 +48,22 @@ class NamePlaceholder(Placeholder, str):
     pass
 
 
-class _Compiled(NamedTuple):
+class Compiled(NamedTuple):
     """A statement's text and parameters for one dialect and one number of keys."""
 
     text: str
     values: list[Any]  # one for each placeholder
     parameters: list[tuple[int, str]]  # the positions that a caller fills in, with their names
     keys: list[int]  # the positions of KEYS
+
+    def filled(self, keys: Sequence[Any], values: Mapping[str, Any]) -> list[Any]:
+        """Return a value for each placeholder."""
+        filled = self.values.copy()
+        for position, name in self.parameters:
+            filled[position] = values[name]
+        for position, key in zip(self.keys, itertools.cycle(keys)):  # KEYS may be repeated
+            filled[position] = key
+        return filled
 
 
 class Prepared:
@@ -66,7 +75,7 @@ class Prepared:
 
     def __init__(self, statement: sa.SelectBase) -> None:
         self._statement = statement
-        self._compiled: dict[tuple[str, int], _Compiled] = {}
+        self._compiled: dict[tuple[str, int], Compiled] = {}
 
     def rows(self, connection: sa.Connection, **values: Any) -> list[Any]:
         """Return the statement's rows, with `values` for its named parameters."""
@@ -81,14 +90,9 @@ class Prepared:
     def _run(self, connection: sa.Connection, keys: list[Any], values: dict[str, Any]) -> list[Any]:
         cache_key = connection.dialect.name, len(keys)
         if (compiled := self._compiled.get(cache_key)) is None:
-            compiled = _compile(self._statement, connection.dialect, len(keys))
+            compiled = compile_positional(self._statement, connection.dialect, len(keys))
             self._compiled[cache_key] = compiled
-        filled = compiled.values.copy()
-        for position, name in compiled.parameters:
-            filled[position] = values[name]
-        for position, key in zip(compiled.keys, itertools.cycle(keys)):  # KEYS may be repeated
-            filled[position] = key
-        return _fetch(connection, compiled.text, tuple(filled))
+        return _fetch(connection, compiled.text, tuple(compiled.filled(keys, values)))
 
 
 def set_read_timeout(connection: Any, seconds: float) -> None:
@@ -137,8 +141,11 @@ def replan_when_slow(engine: sa.Engine) -> None:
                 connection.commit()
 
 
-def _compile(statement: sa.SelectBase, dialect: sa.Dialect, key_count: int) -> _Compiled:
-    compiled = statement.compile(dialect=_positional(dialect))
+def compile_positional(
+    statement: sa.ClauseElement, dialect: sa.Dialect, key_count: int, given: Sequence[str] = ()
+) -> Compiled:
+    """Return the statement for so many KEYS. A write sets the columns that are among `given`."""
+    compiled = statement.compile(dialect=_positional(dialect), column_keys=list(given))
     assert isinstance(compiled, SQLCompiler)
     parameters = {name for name, bind in compiled.binds.items() if bind.required}
     dummies = dict.fromkeys(parameters) | {KEYS.key: [0] * key_count}
@@ -146,7 +153,7 @@ def _compile(statement: sa.SelectBase, dialect: sa.Dialect, key_count: int) -> _
     keys = set(state.parameter_expansion.get(KEYS.key, ()))
     names = list(enumerate(state.positiontup or ()))
     values = list(state.positional_parameters)
-    return _Compiled(
+    return Compiled(
         state.statement,
         values,
         [(position, name) for position, name in names if name in parameters]
@@ -170,10 +177,13 @@ def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> lis
     for listener in connection.dispatch.before_cursor_execute:
         listener(connection, None, text, values, None, False)
     try:
-        cursor = driver.cursor()
         if dialect.name == "postgresql":
+            # A psycopg cursor takes a third of a round trip to make.
+            if (cursor := connection.info.get("cursor")) is None:
+                cursor = connection.info["cursor"] = driver.cursor()
             cursor.execute(text, values, prepare=True)
         else:
+            cursor = driver.cursor()
             cursor.execute(text, values)
         return list(cursor.fetchall())
     except dialect.loaded_dbapi.Error as error:

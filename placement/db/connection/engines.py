@@ -205,8 +205,8 @@ def create_engine(
         except SetupError:
             driver_connection.close()
             raise
-        if name == "MySQL":
-            # PyMySQL would send consumers one at a time, as their INSERT has an expression.
+        if backend == "mysql":
+            # PyMySQL would send a claim's rows one at a time, as their INSERT has an expression.
             engine.dialect.use_insertmanyvalues_wo_returning = True
         if backend == "sqlite":
             _use_write_ahead_log(cursor)

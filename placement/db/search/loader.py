@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
@@ -12,7 +12,6 @@ from placement.db.search.cache import TreeCache
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
-from placement.db.tree_rows import PROVIDER_ROWS, trees_of
 from placement.model.trees import ProviderNode, SearchContext, Tree
 
 _member = tables.provider_aggregates
@@ -25,11 +24,6 @@ _members = sa.select(
 ).where(_member.c.aggregate.in_(KEYS), _member.c.sharing == sa.true())
 _SHARING_MEMBERS = Prepared(_members)
 _OFFERED_MEMBERS = Prepared(_members.where(availability.root_is_offered(_member.c.root_id)))
-_OFFERED_PROVIDERS = Prepared(
-    PROVIDER_ROWS.add_columns(availability.ANY_NON_ROOT_WITHHELD).where(
-        tables.providers.c.id.in_(KEYS), availability.root_is_offered(tables.providers.c.root_id)
-    )
-)
 
 
 class TreeLoader:
@@ -65,7 +59,7 @@ class TreeLoader:
     def _get(self, revisions: Mapping[int, int]) -> dict[int, Tree]:
         found = self._cache.get(self._connection, revisions)
         if self._tree_conditions.as_if_empty:
-            found = {root_id: _as_if_empty(tree) for root_id, tree in found.items()}
+            found = {root_id: tree.with_usage(lambda *_: 0) for root_id, tree in found.items()}
         return found
 
     def _load_sharing_providers(self, page: Iterable[Tree]) -> None:
@@ -87,36 +81,3 @@ class TreeLoader:
             for provider in self._by_aggregate.get(aggregate, ())
         }
         return sorted(found, key=lambda provider: provider.id)
-
-
-def reload_schedulable(
-    connection: sa.Connection, chosen: Collection[ProviderNode]
-) -> dict[int, ProviderNode]:
-    """Return, by id, those of the providers and their ancestors that may be scheduled now.
-
-    It bypasses the cache, so a transaction that has locked their trees may call it.
-    """
-    ids = sorted({each for provider in chosen for each in provider.lineage})
-    rows = _OFFERED_PROVIDERS.rows_for(connection, ids)
-    any_withheld = any(row[-1] for row in rows)
-    context = SearchContext(
-        withheld=availability.withheld_non_roots(connection).keys() if any_withheld else set()
-    )
-    return {
-        provider.id: provider
-        for tree in trees_of(row[:-1] for row in rows)
-        for provider in tree.providers
-        if context.is_schedulable(provider)
-    }
-
-
-def _as_if_empty(tree: Tree) -> Tree:
-    """Return a copy of the tree in which nothing is used."""
-
-    def unused(provider: ProviderNode) -> ProviderNode:
-        inventories = {
-            name: dataclasses.replace(each, used=0) for name, each in provider.inventories.items()
-        }
-        return dataclasses.replace(provider, inventories=inventories)
-
-    return Tree(tree.revision, tuple(map(unused, tree.providers)))

@@ -100,6 +100,6 @@ class FleetView:
         """Return those of the trees whose roots are offered, by root id and in the same order."""
         revisions = self.table.revisions_of(root_ids)
         if self.tree_conditions.has_states:
-            for root_id in availability.withheld_roots_among(self.connection, revisions):
+            for root_id in availability.out_of_service_among(self.connection, revisions):
                 del revisions[root_id]
         return self.loader.load(revisions)

@@ -66,5 +66,5 @@ def withheld_roots(connection: sa.Connection) -> list[int]:
     return list(connection.scalars(_OUT_OF_SERVICE.where(_state.c.is_root == sa.true())))
 
 
-def withheld_roots_among(connection: sa.Connection, root_ids: Iterable[int]) -> set[int]:
-    return {root_id for (root_id,) in rows_for(connection, _OUT_OF_SERVICE_AMONG, root_ids)}
+def out_of_service_among(connection: sa.Connection, provider_ids: Iterable[int]) -> set[int]:
+    return {own_id for (own_id,) in rows_for(connection, _OUT_OF_SERVICE_AMONG, provider_ids)}

@@ -31,8 +31,13 @@ def run_for(
     connection: sa.Connection, statement: sa.Executable, keys: Iterable[Any], **values: Any
 ) -> None:
     """Run a write that says `IN KEYS`, once for each batch of keys."""
-    for batch in batches(keys):
-        connection.execute(statement, {"keys": padded(batch), **values})
+    for row in key_rows(keys):
+        connection.execute(statement, row | values)
+
+
+def key_rows(keys: Iterable[Any]) -> list[dict[str, Any]]:
+    """Return the parameters of a statement that says `IN KEYS`, for each batch of keys."""
+    return [{KEYS.key: padded(batch)} for batch in batches(keys)]
 
 
 def padded(keys: list[T]) -> list[T]:

@@ -6,22 +6,24 @@ sake. A consumer exists exactly as long as it holds something.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db import locks
+from placement.db.connection.combining import run_together
 from placement.db.connection.errors import Raced
 from placement.db.sql import conditions
-from placement.db.sql.batches import KEYS, rows_for, run_for
+from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
 from placement.db.sql.dialects import NOW, NOW_MS
 from placement.db.tables import allocations, consumers, inventories, providers
-from placement.model import clock
+from placement.db.tree_changes import writes_of
+from placement.db.tree_rows import load_trees, load_trees_around
 from placement.model.claims import Claim, Unchecked
 from placement.model.cpus import PCPU
 from placement.model.errors import ConsumerExists, Invalid, NoRoom, NotFound, StaleConsumer, listed
-from placement.model.trees import unit_sizes
+from placement.model.trees import ProviderNode, Tree, unit_sizes
 from placement.service import cpu_ids
 from placement.service.reads import catalog
 
@@ -53,23 +55,14 @@ _HELD = (
     .join_from(allocations, providers, providers.c.id == allocations.c.provider_id)
     .where(allocations.c.consumer_id.in_(KEYS))
 )
-_INVENTORIES = (
-    sa.select(
-        *providers.c["id", "uuid", "root_id"],
-        *inventories.c["resource_class", "min_unit", "max_unit", "step_size", "capacity", "used"],
-        NOW_MS.label("now"),
-    )
-    .outerjoin_from(providers, inventories)
-    .where(providers.c.uuid.in_(KEYS))
-)
 _BUMP_GENERATIONS = (
     sa.update(providers)
     .where(providers.c.id.in_(KEYS))
     .values(generation=providers.c.generation + conditions.ONE, updated_at=NOW)
 )
 _change = sa.bindparam("change", type_=sa.BigInteger)
-# Compare-and-swap: each UPDATE repeats what was read before the lock, and matches no row if that
-# has changed.
+# Compare-and-swap: each UPDATE repeats the checks that were made on the tree, so no fault in a
+# lock or a revision can let capacity go twice.
 _ADD_USAGE = (
     sa.update(inventories)
     .where(
@@ -86,46 +79,51 @@ _ADD_USAGE_IF_FITS = _ADD_USAGE.where(
     inventories.c.max_unit == sa.bindparam("most"),
     inventories.c.step_size == sa.bindparam("step"),
 )
-_INSERT_ALLOCATIONS = sa.insert(allocations)
+_INSERT_ALLOCATIONS = sa.insert(allocations).values(created_at=NOW)
 _DELETE_ALLOCATIONS = sa.delete(allocations).where(allocations.c.consumer_id.in_(KEYS))
 
 
 def write(
-    connection: sa.Connection, claims: Sequence[Claim], *, bump_generations: bool = True
+    connection: sa.Connection,
+    claims: Sequence[Claim],
+    *,
+    bump_generations: bool = True,
+    trees: Mapping[int, Tree] | None = None,
 ) -> bool:
     """Make each consumer hold exactly what its claim says, with CPU ids for its PCPU.
 
-    It returns whether any CPU id changed hands, and raises NoRoom if an amount does not fit.
-    Inventories are read before their trees are locked (optimistic concurrency), and it raises Raced
-    if that read no longer holds. Without `bump_generations`, the providers' generations stay as
-    they are.
+    It returns whether any CPU id changed hands, and raises NoRoom if an amount does not fit. A
+    caller that has read the claimed providers' `trees` may pass them. Without `bump_generations`,
+    the providers' generations stay as they are.
     """
     old_ids, ids = _write_consumers(connection, claims)
     held = rows_for(connection, _HELD, old_ids)
-    claimed = _ClaimedInventories(connection, claims)
-    rows = [row for claim in claims for row in claimed.allocation_rows(claim, ids)]
+    locked = _LockedTrees(connection, claims, held, trees)
+    rows = [row for claim in claims for row in locked.allocation_rows(claim, ids)]
 
     # Only the net change counts, so a consumer never competes with what it already holds.
     changes: Counter[InventoryKey] = Counter()
     for row in rows:
         changes[row["provider_id"], row["resource_class"]] += row["amount"]
+    claimed = set(changes)
     for old in held:
         changes[old.provider_id, old.resource_class] -= old.amount
+    takes = [locked.usage_row(key, changes[key], checked=True) for key in sorted(claimed)]
+    releases = [locked.usage_row(key, changes[key]) for key in sorted(changes.keys() - claimed)]
 
     leaving = {ids[c.consumer_uuid] for c in claims if c.consumer_uuid in ids and not c.allocations}
-    touched = claimed.roots.keys() | {old.provider_id for old in held if old.consumer_id in leaving}
-    roots = {old.provider_id: old.root_id for old in held} | claimed.roots
-    locks.lock_trees(connection, roots.values())
-    if claimed.lack_of_room(changes):
-        # Only a refusal under the locks is final: a release may have been on its way.
-        raise _ClaimedInventories(connection, claims).lack_of_room(changes) or Raced
-    keys = {(row["provider_id"], row["resource_class"]) for row in rows}
-    _update_usage(connection, changes, roots, claimed, keys)
-    if bump_generations:
-        run_for(connection, _BUMP_GENERATIONS, sorted(touched))
+    touched = locked.named | {old.provider_id for old in held if old.consumer_id in leaving}
     run_for(connection, _DELETE_ALLOCATIONS, old_ids)
-    if rows:
-        connection.execute(_INSERT_ALLOCATIONS, rows)
+    counts = run_together(
+        connection,
+        (_ADD_USAGE_IF_FITS, takes),
+        (_ADD_USAGE, releases),
+        (_BUMP_GENERATIONS, key_rows(sorted(touched) if bump_generations else ())),
+        (_INSERT_ALLOCATIONS, rows),
+    )
+    if counts[:2] != [len(takes), len(releases)]:
+        raise Raced  # the next attempt reads the new state, and either fits or says why not
+    locked.record(changes)
     has_cpu_ids = _assign_cpu_ids(connection, held, rows)
     run_for(connection, _DELETE_CONSUMERS, sorted(leaving))
     return has_cpu_ids
@@ -211,97 +209,95 @@ def _insert_consumers(connection: sa.Connection, rows: list[dict[str, Any]]) -> 
     return dict(rows_for(connection, _IDS, [row["uuid"] for row in rows]))
 
 
-class _ClaimedInventories:
-    """The inventories of the providers that the claims name, as they were before the lock."""
+class _LockedTrees:
+    """The trees that some claims take from or give back to, as they are under their locks.
 
-    def __init__(self, connection: sa.Connection, claims: Sequence[Claim]) -> None:
-        self._connection = connection
-        named = {uuid for claim in claims for uuid in claim.allocations}
-        rows = rows_for(connection, _INVENTORIES, sorted(named))
-        self._ids: dict[str, int] = {row.uuid: row.id for row in rows}
-        if unknown := named - self._ids.keys():
+    They are read before they are locked, and again only if their revision has changed meanwhile.
+    """
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        claims: Sequence[Claim],
+        held: Sequence[Any],
+        read: Mapping[int, Tree] | None,
+    ) -> None:
+        uuids = {uuid for claim in claims for uuid in claim.allocations}
+        read = dict(read or load_trees_around(connection, sorted(uuids)))
+        if unknown := uuids - {each.uuid for tree in read.values() for each in tree.providers}:
             raise Invalid(f"allocations: no such resource provider: {listed(unknown)}.")
-        self._now = clock.from_ms(rows[0].now) if rows else None
-        self.roots: dict[int, int] = {row.id: row.root_id for row in rows}
-        self.inventories: dict[InventoryKey, Any] = {
-            (row.id, row.resource_class): row for row in rows
-        }
-        wanted = {
-            (self._ids[uuid], name)
+        left = {old.root_id for old in held} - read.keys()
+        read |= {tree.root.id: tree for tree in load_trees(connection, left)}
+        self._changed = writes_of(connection).changed
+        self._written_before = read.keys() & self._changed.keys()
+        locks.lock_trees(connection, read)
+        self._trees = locks.read_again(connection, read)
+
+        self._by_id = {each.id: each for tree in self._trees.values() for each in tree.providers}
+        self._by_uuid = {each.uuid: each for each in self._by_id.values()}
+        if uuids - self._by_uuid.keys() or any(old.provider_id not in self._by_id for old in held):
+            raise Raced  # a provider has gone, or moved to another tree
+        self.named = {self._by_uuid[uuid].id for uuid in uuids}
+        lacking = {
+            name
             for claim in claims
             for uuid, amounts in claim.allocations.items()
-            for name in amounts
+            for name in amounts.keys() - self._by_uuid[uuid].inventories.keys()
         }
-        lacking = {name for _, name in wanted - self.inventories.keys()}
         catalog.require_known(connection, catalog.CLASSES, lacking)
 
     def allocation_rows(self, claim: Claim, ids: dict[str, int]) -> Iterable[dict[str, Any]]:
         """Yield the claim's rows for `allocations`, or raise NoRoom if one breaks a unit rule."""
         for uuid, amounts in claim.allocations.items():
             for name, amount in amounts.items():
-                self._require_unit(uuid, name, amount)
+                _require_unit(self._by_uuid[uuid], name, amount)
                 yield {
                     "consumer_id": ids[claim.consumer_uuid],
-                    "provider_id": self._ids[uuid],
+                    "provider_id": self._by_uuid[uuid].id,
                     "resource_class": name,
                     "amount": amount,
-                    "created_at": self._now,
                 }
 
-    def lack_of_room(self, changes: Counter[InventoryKey]) -> NoRoom | None:
-        """Return the error, with the figures, if the conditional UPDATE would refuse a change."""
-        for key, change in changes.items():
-            row = self.inventories.get(key)
-            if change > 0 and row and row.used + change > row.capacity:
-                return NoRoom(
-                    f"No room for {change} more {row.resource_class} on provider {row.uuid}: "
-                    f"{row.used} of {row.capacity} are in use."
-                )
-        return None
+    def usage_row(self, key: InventoryKey, change: int, *, checked: bool = False) -> dict[str, Any]:
+        """Return the parameters of _ADD_USAGE or, if `checked`, of _ADD_USAGE_IF_FITS.
 
-    def _require_unit(self, uuid: str, name: str, amount: int) -> None:
-        row = self.inventories.get((self._ids[uuid], name))
-        if row is None:
-            raise NoRoom(  # Nova's tests match the words up to the class
-                f"Unable to allocate inventory: Inventory for '{name}' does not exist on "
-                f"provider {uuid}."
-            )
-        if amount not in unit_sizes(row.min_unit, row.max_unit, row.step_size):
+        It raises NoRoom, with the figures, for a change that the latter would refuse.
+        """
+        provider, name = self._by_id[key[0]], key[1]
+        row = {"provider": provider.id, "name": name, "root": provider.root_id, "change": change}
+        if not checked:
+            return row
+        stored = provider.inventories[name]
+        if change > stored.free:
             raise NoRoom(
-                f"Provider {uuid} cannot give {amount} {name}: min_unit is {row.min_unit}, "
-                f"max_unit is {row.max_unit} and step_size is {row.step_size}."
+                f"No room for {change} more {name} on provider {provider.uuid}: "
+                f"{stored.used} of {stored.capacity} are in use."
+            )
+        return row | {"least": stored.min_unit, "most": stored.max_unit, "step": stored.step_size}
+
+    def record(self, changes: Counter[InventoryKey]) -> None:
+        """Tell the commit what the trees now hold, unless the transaction writes more to them.
+
+        Any other write locks the tree first: before the claims did, or later, which undoes this.
+        """
+        for root_id in self._trees.keys() - self._written_before:
+            self._changed[root_id] = self._trees[root_id].with_usage(
+                lambda provider_id, name, used: used + changes[provider_id, name]
             )
 
 
-def _update_usage(
-    connection: sa.Connection,
-    changes: Counter[InventoryKey],
-    roots: dict[int, int],
-    claimed: _ClaimedInventories,
-    claimed_keys: set[InventoryKey],
-) -> None:
-    """Add the changes to `used`. Capacity and unit rules are checked only for `claimed_keys`."""
-    takes, releases = [], []
-    for key, change in sorted(changes.items()):
-        provider, name = key
-        values = {"provider": provider, "name": name, "root": roots[provider], "change": change}
-        if key in claimed_keys:
-            row = claimed.inventories[key]
-            unit_rules = {"least": row.min_unit, "most": row.max_unit, "step": row.step_size}
-            takes.append(values | unit_rules)
-        else:
-            releases.append(values)
-    _update_or_race(connection, _ADD_USAGE_IF_FITS, takes)
-    _update_or_race(connection, _ADD_USAGE, releases)
-
-
-def _update_or_race(
-    connection: sa.Connection, statement: sa.Executable, rows: list[dict[str, Any]]
-) -> None:
-    """Run an UPDATE once for each of `rows`, and raise Raced unless each matched a row."""
-    # The next attempt reads the new state, and either fits or says why not.
-    if rows and connection.execute(statement, rows).rowcount != len(rows):
-        raise Raced
+def _require_unit(provider: ProviderNode, name: str, amount: int) -> None:
+    stored = provider.inventories.get(name)
+    if stored is None:
+        raise NoRoom(  # Nova's tests match the words up to the class
+            f"Unable to allocate inventory: Inventory for '{name}' does not exist on "
+            f"provider {provider.uuid}."
+        )
+    if amount not in unit_sizes(stored.min_unit, stored.max_unit, stored.step_size):
+        raise NoRoom(
+            f"Provider {provider.uuid} cannot give {amount} {name}: min_unit is {stored.min_unit}, "
+            f"max_unit is {stored.max_unit} and step_size is {stored.step_size}."
+        )
 
 
 def _assign_cpu_ids(connection: sa.Connection, held: list[Any], rows: list[dict[str, Any]]) -> bool:

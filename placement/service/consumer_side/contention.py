@@ -6,18 +6,19 @@ consumers are placed again, while all that was won is kept. So `spread` moves on
 If the same host is still the best, as under `pack`, its plans are checked again under its lock.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.db.search.loader import reload_schedulable
+from placement.db.search.view import FleetView
+from placement.db.sql import availability
+from placement.db.tree_changes import writes_of
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule import gangs
 from placement.engine.schedule.ranking import RankedPlan, Ranking
-from placement.model.host_table import HostTable
-from placement.model.trees import ProviderNode
+from placement.model.trees import ProviderNode, SearchContext, Tree
 
 
 class Outrun(Exception):
@@ -29,22 +30,19 @@ class Outrun(Exception):
 
 def lock_plans(
     connection: sa.Connection,
-    table: HostTable,
+    view: FleetView,
     ranking: Ranking,
     ranked_plans: list[RankedPlan],
-    locked: dict[int, int],
-) -> list[RankedPlan]:
-    """Return as many plans as given, which hold now and whose trees are locked, or raise Outrun.
-
-    `locked` has the revisions, by root id, of the trees that the transaction has locked already.
-    """
+) -> tuple[list[RankedPlan], dict[int, Tree]]:
+    """Return as many plans as given, which hold now, with their locked trees. Or raise Outrun."""
+    locked = writes_of(connection).locked
     first_choice, conceded = _trees_of(ranked_plans), set[int]()
 
     def is_lost(plan: Plan) -> bool:
         host = plan.root.id
         if any(provider.root_id not in locked for provider in _providers_of(plan)):
             return True
-        return host not in conceded and locked[host] != table.revisions_of([host])[host]
+        return host not in conceded and locked[host] != ranking.trees[host].revision
 
     while True:
         needed = _trees_of(ranked_plans) - locked.keys()
@@ -52,7 +50,7 @@ def lock_plans(
         # deadlock only while nothing is locked.
         shares = needed > {each.plan.root.id for each in ranked_plans}
         wait = not locked and (shares or needed <= conceded)
-        locked |= locks.try_to_lock_trees(connection, needed, wait=wait)
+        locks.try_to_lock_trees(connection, needed, wait=wait)
         if not (lost := {each.plan.root.id for each in ranked_plans if is_lost(each.plan)}):
             break
         kept = [each for each in ranked_plans if each.plan.root.id not in lost]
@@ -64,16 +62,25 @@ def lock_plans(
             raise Outrun(first_choice)
         ranked_plans = kept + replaced
 
-    # Even an unchanged tree is read again, since a heartbeat runs out without a new revision.
-    if not _still_hold(connection, [each.plan for each in ranked_plans]):
-        raise Outrun(_trees_of(ranked_plans))
-    return ranked_plans
+    loaded = ChainMap(ranking.trees, view.loader.sharing_trees)
+    read = {root_id: loaded[root_id] for root_id in _trees_of(ranked_plans)}
+    trees = locks.read_again(connection, read)
+    # Only a heartbeat can run out without a new revision.
+    may_differ = trees != read or view.stats.has_states
+    if may_differ and not _still_hold(connection, [each.plan for each in ranked_plans], trees):
+        raise Outrun(set(trees))
+    return ranked_plans, trees
 
 
-def _still_hold(connection: sa.Connection, plans: Sequence[Plan]) -> bool:
+def _still_hold(
+    connection: sa.Connection, plans: Sequence[Plan], trees: Mapping[int, Tree]
+) -> bool:
     """Return whether the plans' providers are schedulable, as they were chosen, and have room."""
     chosen = {each for plan in plans for each in _providers_of(plan)}
-    current = reload_schedulable(connection, chosen)
+    if availability.out_of_service_among(connection, {n for each in chosen for n in each.lineage}):
+        return False
+    every = (each for tree in trees.values() for each in tree.providers)
+    current = {each.id: each for each in filter(SearchContext().is_schedulable, every)}
     for each in chosen:
         if each.id not in current or _chosen_for(current[each.id]) != _chosen_for(each):
             return False

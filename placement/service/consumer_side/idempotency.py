@@ -41,8 +41,8 @@ def record_of(
 
 def replay(
     connection: sa.Connection, request: ScheduleRequest, minds_leases: bool
-) -> list[Placement] | None:
-    """Return the earlier answer to this request, or None if all of its consumers are new.
+) -> list[Placement]:
+    """Return the earlier answer to a request, of whose consumers at least one exists.
 
     It needs a snapshot, or a concurrent duplicate could seem half done. It raises ConsumerTaken if
     a consumer comes from another request or only some of them exist, and, if it `minds_leases`,
@@ -52,8 +52,6 @@ def replay(
     rows = {row.uuid: row for row in rows_for(connection, _STORED, uuids)}
     if minds_leases:
         leases.refuse(leases.expired_holdings(connection, rows))
-    if not rows:
-        return None
     others = [
         consumer.uuid
         for consumer in request.consumers

@@ -43,7 +43,7 @@ _HOLDINGS = (
     .select_from(consumers.join(allocations).join(inventories))
     .where(_HAS_EXPIRED)
 )
-_ALL_HOLDINGS = Prepared(_HOLDINGS)
+_EXPIRED = Prepared(sa.select(consumers.c.uuid).where(_HAS_EXPIRED))
 _HOLDINGS_OF = Prepared(_HOLDINGS.where(consumers.c.uuid.in_(KEYS)))
 _BY_UUID = sa.select(consumers.c.uuid).where(consumers.c.uuid.in_(KEYS)).order_by(consumers.c.uuid)
 _LOCK = {skip: Prepared(_BY_UUID.with_for_update(skip_locked=skip)) for skip in (False, True)}
@@ -129,7 +129,7 @@ def write(database: Database, work: Callable[[sa.Connection], T], *, as_consumer
             return work(connection)
         except _FOR_WHAT_IS_HELD:
             if minds_leases:
-                locked = tree_changes.changed_trees(connection)
+                locked = tree_changes.writes_of(connection).locked
                 refuse(each for each in expired_holdings(connection) if each.root_id in locked)
             raise
 
@@ -151,7 +151,8 @@ def expired_holdings(
 ) -> list[Holding]:
     """Return what is held by leases that have run out: by all of them, or by these consumers'."""
     if consumer_uuids is None:
-        return list(map(Holding._make, _ALL_HOLDINGS.rows(connection)))
+        # In two steps, as the plan of one join may be to read every allocation.
+        consumer_uuids = (uuid for (uuid,) in _EXPIRED.rows(connection))
     return list(map(Holding._make, _HOLDINGS_OF.rows_for(connection, consumer_uuids)))
 
 

@@ -22,6 +22,7 @@ from placement.db.connection.database import Database
 from placement.db.connection.errors import Raced
 from placement.db.search.cache import TreeCache
 from placement.db.search.shape import shape_of_schedule
+from placement.db.search.stats import PoolPolicies, Stats, read_stats
 from placement.db.search.view import FleetView
 from placement.engine import near_misses
 from placement.engine.budget import Budget
@@ -43,11 +44,11 @@ from placement.model.scheduling import (
     TopologyPolicy,
 )
 from placement.model.settings import Settings
+from placement.model.trees import Tree
 from placement.service import cpu_ids
 from placement.service.consumer_side import claims, contention, explain, idempotency, leases
 from placement.service.consumer_side.views import open_view, refuse_expired_leases
 from placement.service.reads.locations import locations_of
-from placement.service.reads.pools import topology_policies
 
 _AFFINITY_PHRASES = {
     Affinity.ANY: "",
@@ -86,23 +87,23 @@ def claim(
             writer = functools.cache(
                 lambda: stack.enter_context(database.transaction(as_consumer=True))
             )
-            locked = {}
             if len(outruns) > 1:
-                locked = locks.try_to_lock_trees(writer(), set().union(*outruns), wait=True)
+                locks.try_to_lock_trees(writer(), set().union(*outruns), wait=True)
             reader = stack.enter_context(database.snapshot())
-            if earlier := idempotency.replay(reader, request, minds_leases):
-                return _completed(reader, earlier)
-            outcome = choose(reader, cache, settings, request)
+            stats = _read_stats(reader, request)
+            if stats.has_consumers:
+                return _completed(reader, idempotency.replay(reader, request, minds_leases))
+            outcome = choose(reader, cache, settings, request, stats)
             if not outcome.is_complete:
                 raise NoFit(_explain_refusal(outcome, minds_leases))
             try:
-                ranked_plans = contention.lock_plans(
-                    writer(), outcome.view.table, outcome.ranking, outcome.ranked_plans, locked
+                ranked_plans, trees = contention.lock_plans(
+                    writer(), outcome.view, outcome.ranking, outcome.ranked_plans
                 )
             except contention.Outrun as outrun:
                 outruns.append(outrun.root_ids)
             else:
-                return _write_claims(writer(), request, ranked_plans)
+                return _write_claims(writer(), request, ranked_plans, trees)
         raise Raced  # only now, so that the empty transaction commits: see Database.snapshot
 
     return leases.without_expired(
@@ -116,7 +117,7 @@ def dry_run(
     """Return the best placements without claiming them, or an explanation if there is none."""
 
     def on_snapshot(connection: sa.Connection, minds_leases: bool) -> list[Placement] | Explanation:
-        outcome = choose(connection, cache, settings, request)
+        outcome = choose(connection, cache, settings, request, _read_stats(connection, request))
         if outcome.is_complete:
             return [_placement_of(ranked) for ranked in outcome.ranked_plans]
         return _explain_refusal(outcome, minds_leases)
@@ -125,15 +126,24 @@ def dry_run(
 
 
 def choose(
-    connection: sa.Connection, cache: TreeCache, settings: Settings, request: ScheduleRequest
+    connection: sa.Connection,
+    cache: TreeCache,
+    settings: Settings,
+    request: ScheduleRequest,
+    stats: Stats,
 ) -> Outcome:
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
     It reads one snapshot, and writes and locks nothing.
     """
-    request, host_policies = _resolve_pools(connection, request)
-    view = open_view(connection, cache, request, shape_of_schedule(request))
+    request, host_policies = _resolve_pools(stats.pools, request)
+    view = open_view(connection, cache, request, shape_of_schedule(request), stats)
     return _choose_in(view, request, host_policies, Budget(settings.limits.search_budget))
+
+
+def _read_stats(connection: sa.Connection, request: ScheduleRequest) -> Stats:
+    uuids = [consumer.uuid for consumer in request.consumers]
+    return read_stats(connection, shape_of_schedule(request), uuids)
 
 
 def _choose_in(
@@ -170,11 +180,14 @@ def _explain_refusal(outcome: Outcome, minds_leases: bool) -> Explanation:
     once = dataclasses.replace(request, limit=1)
     if_empty = _choose_in(view.when_empty(), once, state.host_policies, state.budget)
     explanation = Explanation([*counts.steps(), *last_steps], if_empty.is_complete, misses)
-    return _with_pool_names(view.connection, explanation)
+    return _with_pool_names(view.stats.pools, explanation)
 
 
 def _write_claims(
-    connection: sa.Connection, request: ScheduleRequest, ranked_plans: Sequence[RankedPlan]
+    connection: sa.Connection,
+    request: ScheduleRequest,
+    ranked_plans: Sequence[RankedPlan],
+    trees: Mapping[int, Tree],
 ) -> list[Placement]:
     """Claim each plan for its consumer, and return the placements with their CPU ids."""
     placements = [
@@ -182,8 +195,9 @@ def _write_claims(
         for ranked, consumer in zip(ranked_plans, request.consumers, strict=True)
     ]
     pairs = zip(request.consumers, placements, strict=True)
+    wanted = [_claim_of(request, *pair) for pair in pairs]
     try:
-        has_cpu_ids = claims.write(connection, [_claim_of(request, *pair) for pair in pairs])
+        has_cpu_ids = claims.write(connection, wanted, trees=trees)
     except ConsumerExists:
         raise Raced from None  # with this very request, if the next attempt can replay it
     return _with_cpu_ids(connection, placements) if has_cpu_ids else placements
@@ -229,14 +243,13 @@ def _with_cpu_ids(connection: sa.Connection, placements: list[Placement]) -> lis
 
 
 def _resolve_pools(
-    connection: sa.Connection, request: ScheduleRequest
+    pools: PoolPolicies, request: ScheduleRequest
 ) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
     """Return the request with pools turned into aggregates, and each aggregate's topology policy.
 
     The aggregate of the pool that it names is required. Those of pools whose policy is weaker than
     the request's are forbidden.
     """
-    pools = topology_policies(connection)
     required = request.member_of.required
     if request.pool is not None:
         if request.pool not in pools:
@@ -248,11 +261,11 @@ def _resolve_pools(
     return dataclasses.replace(request, member_of=member_of), policies
 
 
-def _with_pool_names(connection: sa.Connection, explanation: Explanation) -> Explanation:
+def _with_pool_names(pools: PoolPolicies, explanation: Explanation) -> Explanation:
     """Return the explanation with each pool's name and policy after its aggregate's uuid."""
     names = {
         aggregate: f"{aggregate} (pool {name}, topology policy {policy or DYNAMIC})"
-        for name, (aggregate, policy) in topology_policies(connection).items()
+        for name, (aggregate, policy) in pools.items()
     }
 
     def named(text: str) -> str:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from placement.db.search.cache import TreeCache
 from placement.db.search.shape import Shape
-from placement.db.search.stats import read_stats
+from placement.db.search.stats import Stats, read_stats
 from placement.db.search.view import FleetView
 from placement.model.queries import CandidateQuery
 from placement.model.scheduling import ScheduleRequest
@@ -17,9 +17,10 @@ def open_view(
     cache: TreeCache,
     request: CandidateQuery | ScheduleRequest,
     shape: Shape,
+    stats: Stats | None = None,
 ) -> FleetView:
     """Return the request's view of the snapshot, or raise Invalid for an unknown class or trait."""
-    stats = read_stats(connection, shape)
+    stats = stats or read_stats(connection, shape)
     if not stats.names_exist:
         catalog.require_known_in(connection, request)
     return FleetView(connection, cache, shape, stats)
