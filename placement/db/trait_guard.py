@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from placement.db import tables
 
 _OPTION = "traits_are_read_only"
+_LONGEST_CACHED = 8000
 _TRAIT_TABLES = (tables.traits, tables.provider_traits, tables.trait_history)
 _NAMES_A_TRAIT_TABLE = re.compile(rf"\b({'|'.join(t.name for t in _TRAIT_TABLES)})\b", re.I)
 _WRITES = re.compile(
@@ -29,12 +30,11 @@ def install(engine: sa.Engine, *, always: bool) -> None:
         engine.update_execution_options(**{_OPTION: True})
 
     # The text is judged, so that raw SQL and writes inside a WITH are caught too.
-    def check(_: object, statement: str, *rest: sa.engine.ExecutionContext) -> None:
-        if rest[-1].execution_options.get(_OPTION) and _may_write_traits(statement):
-            raise TraitWriteRefused(f"This transaction must not write traits: {statement[:200]}")
+    def before_running(_: object, statement: str, *rest: sa.engine.ExecutionContext) -> None:
+        check(rest[-1].root_connection, statement)
 
     for event in ("do_execute", "do_executemany", "do_execute_no_params"):
-        sa.event.listen(engine, event, check)
+        sa.event.listen(engine, event, before_running)
 
 
 def arm(connection: sa.Connection) -> None:
@@ -42,6 +42,16 @@ def arm(connection: sa.Connection) -> None:
     connection.execution_options(**{_OPTION: True})
 
 
-@functools.lru_cache(maxsize=512)
+def check(connection: sa.Connection, statement: str) -> None:
+    """Raise TraitWriteRefused if the connection is guarded and the statement may write a trait."""
+    if connection.get_execution_options().get(_OPTION):
+        judge = _judged_before if len(statement) <= _LONGEST_CACHED else _may_write_traits
+        if judge(statement):
+            raise TraitWriteRefused(f"This transaction must not write traits: {statement[:200]}")
+
+
 def _may_write_traits(statement: str) -> bool:
     return bool(_NAMES_A_TRAIT_TABLE.search(statement) and _WRITES.search(statement))
+
+
+_judged_before = functools.lru_cache(maxsize=512)(_may_write_traits)

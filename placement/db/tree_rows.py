@@ -42,7 +42,7 @@ _OF_TREES = Prepared(_PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
 _named = providers.alias("named")
 _roots = sa.select(_named.c.root_id).where(_named.c.uuid.in_(KEYS)).scalar_subquery()
 # As an array, so that PostgreSQL cannot make a join of it that reads every provider.
-_in_roots = providers.c.root_id == sa.any_(sa.func.array(_roots.element))
+_in_roots = providers.c.root_id == sa.any_(sa.func.array(_roots))
 _AROUND = Prepared(_PROVIDER_ROWS.where(ByEngine(_in_roots, providers.c.root_id.in_(_roots))))
 
 

@@ -94,4 +94,4 @@ class FleetInMemory:
 def ranking_of(state, trees, count=1):
     by_id = {each.root.id: each for each in trees}
     bounds = RankBounds(FleetInMemory(state, trees), state.request, count)
-    return Ranking(state, bounds, lambda ids: {each: by_id[each] for each in ids}, count)
+    return Ranking(state, bounds, lambda ids, _: {each: by_id[each] for each in ids}, count)

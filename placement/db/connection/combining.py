@@ -11,7 +11,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db.connection.driver import Compiled, compile_positional
+from placement.db import trait_guard
+from placement.db.connection.driver import Compiled, compile_positional, fetch
 from placement.db.sql.batches import KEYS
 
 _MOST_ROWS = 16
@@ -36,7 +37,8 @@ def run_together(connection: sa.Connection, *writes: Write) -> list[int]:
             for each, (_, _, row) in zip(compiled, each_row, strict=True)
             for value in each.filled(row.get(KEYS.key, ()), row)
         ]
-        matched = connection.exec_driver_sql(text, tuple(values)).one()
+        trait_guard.check(connection, text)
+        (matched,) = fetch(connection, text, values)
         for (at, _, _), count in zip(each_row, matched, strict=True):
             counts[at] += count
         return counts

@@ -1,7 +1,7 @@
 """Three things that work directly on the database driver, below SQLAlchemy.
 
-`Prepared` runs the hottest SELECTs. Finding a large statement in SQLAlchemy's cache and filling in
-its lists take about as long as the database takes to answer it.
+`Prepared` runs the hottest statements. Finding a large statement in SQLAlchemy's cache and
+filling in its lists take about as long as the database takes to answer it.
 
 `set_read_timeout` gives psycopg the read timeout that it lacks, and `replan_when_slow` keeps
 PostgreSQL's plans up to date.
@@ -18,11 +18,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from placement.db import trait_guard
 from placement.db.sql.batches import KEYS, batches, padded
 
 _LOG = logging.getLogger("sqlalchemy.engine.Engine")
+_KEPT_CURSORS, _SMALL = 32, 64  # the latter counts parameters and rows
 _SLOW_SECONDS, _SECONDS_BETWEEN_REPLANS = 0.1, 5
 
 # A psycopg operation: it yields the socket event that it waits for, and is sent the one that came.
@@ -67,13 +70,13 @@ class Compiled(NamedTuple):
 
 
 class Prepared:
-    """A SELECT that is compiled once and then handed straight to the driver.
+    """A statement with rows, which is compiled once and then handed straight to the driver.
 
     On PostgreSQL it is also a server-side prepared statement. SQLAlchemy converts neither its
     parameters nor its results, so only numbers and text suit it.
     """
 
-    def __init__(self, statement: sa.SelectBase) -> None:
+    def __init__(self, statement: sa.SelectBase | sa.Insert) -> None:
         self._statement = statement
         self._compiled: dict[tuple[str, int], Compiled] = {}
 
@@ -90,9 +93,11 @@ class Prepared:
     def _run(self, connection: sa.Connection, keys: list[Any], values: dict[str, Any]) -> list[Any]:
         cache_key = connection.dialect.name, len(keys)
         if (compiled := self._compiled.get(cache_key)) is None:
-            compiled = compile_positional(self._statement, connection.dialect, len(keys))
+            compiled = compile_positional(self._statement, connection.dialect, len(keys), values)
             self._compiled[cache_key] = compiled
-        return _fetch(connection, compiled.text, tuple(compiled.filled(keys, values)))
+        if self._statement.is_dml:
+            trait_guard.check(connection, compiled.text)
+        return fetch(connection, compiled.text, compiled.filled(keys, values))
 
 
 def set_read_timeout(connection: Any, seconds: float) -> None:
@@ -142,7 +147,7 @@ def replan_when_slow(engine: sa.Engine) -> None:
 
 
 def compile_positional(
-    statement: sa.ClauseElement, dialect: sa.Dialect, key_count: int, given: Sequence[str] = ()
+    statement: sa.ClauseElement, dialect: sa.Dialect, key_count: int, given: Iterable[str]
 ) -> Compiled:
     """Return the statement for so many KEYS. A write sets the columns that are among `given`."""
     compiled = statement.compile(dialect=_positional(dialect), column_keys=list(given))
@@ -169,22 +174,19 @@ def _positional(dialect: sa.Dialect) -> sa.Dialect:
     return dialect.__class__(paramstyle=styles[dialect.name])  # type: ignore[call-arg]
 
 
-def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> list[Any]:
+def fetch(connection: sa.Connection, text: str, parameters: Iterable[Any] = ()) -> list[Any]:
     """Return the rows of `text`. It logs, calls listeners and raises errors as SQLAlchemy would."""
     dialect, driver = connection.dialect, connection.connection.driver_connection
     assert driver is not None
+    values = tuple(parameters)
     _LOG.info("%s", text)
     for listener in connection.dispatch.before_cursor_execute:
         listener(connection, None, text, values, None, False)
     try:
         if dialect.name == "postgresql":
-            # A psycopg cursor takes a third of a round trip to make.
-            if (cursor := connection.info.get("cursor")) is None:
-                cursor = connection.info["cursor"] = driver.cursor()
-            cursor.execute(text, values, prepare=True)
-        else:
-            cursor = driver.cursor()
-            cursor.execute(text, values)
+            return _fetch_prepared(connection, driver, text, values)
+        cursor = driver.cursor()
+        cursor.execute(text, values)
         return list(cursor.fetchall())
     except dialect.loaded_dbapi.Error as error:
         if is_lost := dialect.is_disconnect(error, connection.connection, None):
@@ -192,6 +194,25 @@ def _fetch(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> lis
         raise sa.exc.DBAPIError.instance(
             text, None, error, dialect.loaded_dbapi.Error, True, is_lost, dialect
         ) from error
+
+
+def _fetch_prepared(
+    connection: sa.Connection, driver: Any, text: str, values: tuple[Any, ...]
+) -> list[Any]:
+    """Return the rows of `text`, from a psycopg cursor that has run it before if there is one.
+
+    Such a cursor has its converters set up, which saves a third of the client's time.
+    """
+    if (cursors := connection.info.get("cursors")) is None:
+        cursors = connection.info["cursors"] = LRUCache(_KEPT_CURSORS)
+    cursor = cursors.get(text) or driver.cursor()
+    cursor.execute(text, values, prepare=True)
+    rows: list[Any] = cursor.fetchall() if cursor.rownumber is not None else []
+    if len(values) + len(rows) <= _SMALL:
+        cursors[text] = cursor
+    else:
+        cursors.pop(text, None)  # it holds on to both
+    return rows
 
 
 def _shut_down_socket(descriptor: int) -> None:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.connection import versions
-from placement.db.connection.driver import replan_when_slow, set_read_timeout
+from placement.db.connection.driver import fetch, replan_when_slow, set_read_timeout
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 
@@ -263,6 +263,6 @@ def begin(connection: sa.Connection, *, writing: bool) -> None:
     """Start a transaction. An SQLite writer takes the file's lock first, so it cannot deadlock."""
     connection.begin()
     if not writing:
-        connection.exec_driver_sql(_BEGIN_SNAPSHOT[connection.dialect.name])
+        fetch(connection, _BEGIN_SNAPSHOT[connection.dialect.name])
     elif connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")

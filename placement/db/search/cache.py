@@ -7,7 +7,7 @@ are not cached: each request reads them.
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
@@ -25,10 +25,13 @@ class TreeCache:
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, connection: sa.Connection, revisions: Mapping[int, int]) -> dict[int, Tree]:
+    def get(
+        self, connection: sa.Connection, revisions: Mapping[int, int], ahead: Iterable[int] = ()
+    ) -> dict[int, Tree]:
         """Return the trees by root id, loading in bulk those not cached at their `revisions`.
 
-        The revisions must be those of the connection's snapshot.
+        The revisions must be those of the connection's snapshot. If it must load any, it also
+        loads the trees `ahead`, which later requests will want (read-ahead).
         """
         found = {}
         with self._lock:
@@ -39,7 +42,8 @@ class TreeCache:
                     found[root_id] = tree
         if len(found) == len(revisions):
             return found
-        for tree in load_trees(connection, sorted(revisions.keys() - found.keys())):
+        missing = revisions.keys() - found.keys() | {n for n in ahead if n not in self._trees}
+        for tree in load_trees(connection, sorted(missing)):
             found[tree.root.id] = self._store(tree)
         return {root_id: found[root_id] for root_id in revisions if root_id in found}
 

@@ -49,15 +49,15 @@ class TreeLoader:
             else context
         )
 
-    def load(self, revisions: Mapping[int, int]) -> dict[int, Tree]:
+    def load(self, revisions: Mapping[int, int], ahead: Iterable[int] = ()) -> dict[int, Tree]:
         """Return these trees by root id, and make their sharing providers known to `context`."""
-        page = self._get(revisions)
+        page = self._get(revisions, ahead)
         if self._with_sharing_providers:
             self._load_sharing_providers(page.values())
         return page
 
-    def _get(self, revisions: Mapping[int, int]) -> dict[int, Tree]:
-        found = self._cache.get(self._connection, revisions)
+    def _get(self, revisions: Mapping[int, int], ahead: Iterable[int] = ()) -> dict[int, Tree]:
+        found = self._cache.get(self._connection, revisions, ahead)
         if self._tree_conditions.as_if_empty:
             found = {root_id: tree.with_usage(lambda *_: 0) for root_id, tree in found.items()}
         return found

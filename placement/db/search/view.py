@@ -1,7 +1,7 @@
 """One request's view of the fleet, on one snapshot of the database."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import sqlalchemy as sa
@@ -96,10 +96,10 @@ class FleetView:
             verdicts |= {each: root_id in passing for root_id, each in asked.items()}
         return np.fromiter(map(verdicts.__getitem__, prints), np.bool_, len(prints))
 
-    def load(self, root_ids: Sequence[int] | Ints) -> dict[int, Tree]:
+    def load(self, root_ids: Sequence[int] | Ints, ahead: Iterable[int] = ()) -> dict[int, Tree]:
         """Return those of the trees whose roots are offered, by root id and in the same order."""
         revisions = self.table.revisions_of(root_ids)
         if self.tree_conditions.has_states:
             for root_id in availability.out_of_service_among(self.connection, revisions):
                 del revisions[root_id]
-        return self.loader.load(revisions)
+        return self.loader.load(revisions, ahead)

@@ -26,6 +26,7 @@ from placement.model.trees import Tree
 
 _GROWTH, _LARGEST_BATCH = 4, 1024
 _FIRST_EQUALS = 8  # the most of some equal hosts that are loaded before one of them has fitted
+_READ_AHEAD = 16  # of the best equal hosts, which `spread` gives to the next requests
 _FREE_RIVALS = 4  # hosts that are examined beside one that has a plan, before the allowance pays
 
 
@@ -59,10 +60,13 @@ class Ranking:
         self,
         state: ScheduleState,
         bounds: RankBounds,
-        load: Callable[[Sequence[int]], Mapping[int, Tree]],
+        load: Callable[[Sequence[int], Sequence[int]], Mapping[int, Tree]],
         expected: int,
     ) -> None:
-        """`load` returns the offered trees among some root ids. `expected` hosts will be wanted."""
+        """`expected` hosts will be wanted.
+
+        `load` returns the offered trees among some root ids, and may read a second list ahead.
+        """
         self.state, self.bounds, self._load = state, bounds, load
         self.trees: dict[int, Tree] = {}  # those loaded so far, by root id
         self.returned_root_ids: set[int] = set()  # the root ids that next_best has returned
@@ -166,16 +170,17 @@ class Ranking:
     def _load_unseen(self) -> None:
         """Load a batch of the most promising hosts not yet seen, and queue them at their bounds."""
         root_ids: list[int] = []
+        ahead = self._next_unseen.root_ids[:_READ_AHEAD].tolist() if self._next_unseen else []
         while (bound := self._next_unseen) and len(root_ids) < self._batch_size:
             root_ids += bound.root_ids[: min(self._batch_size, _FIRST_EQUALS)].tolist()
             self._queue(bound, 0, self._best_case(bound))
             self._next_unseen = next(self._unseen, None)
         self._batch_size = min(_GROWTH * self._batch_size, _LARGEST_BATCH)
-        self._load_trees(root_ids)
+        self._load_trees(root_ids, ahead)
 
-    def _load_trees(self, root_ids: list[int]) -> None:
+    def _load_trees(self, root_ids: list[int], ahead: Sequence[int] = ()) -> None:
         self._asked.update(root_ids)
-        self.trees |= self._load(root_ids)
+        self.trees |= self._load(root_ids, ahead)
 
     def _refine(self, rank: Rank) -> None:
         """Queue the host again, at a tighter bound or at its plan's rank, unless it has no plan.

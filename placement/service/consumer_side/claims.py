@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.combining import run_together
+from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
@@ -39,6 +40,7 @@ _INSERT_CONSUMER = sa.insert(consumers).values(
     created_at=NOW, expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
 )
 _INSERT_RETURNING_IDS = _INSERT_CONSUMER.returning(consumers.c.uuid, consumers.c.id)
+_INSERT_ONE = Prepared(_INSERT_RETURNING_IDS)
 _IDS = sa.select(consumers.c.uuid, consumers.c.id).where(consumers.c.uuid.in_(KEYS))
 _REWRITE_CONSUMER = (
     sa.update(consumers)
@@ -201,6 +203,8 @@ def _write_consumers(
 def _insert_consumers(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, int]:
     """Insert the consumers, and return their ids by uuid."""
     if connection.dialect.insert_returning:
+        if len(rows) == 1:
+            return dict(_INSERT_ONE.rows(connection, **rows[0]))
         return {row.uuid: row.id for row in connection.execute(_INSERT_RETURNING_IDS, rows)}
     # MySQL, and SQLite before 3.35, have no RETURNING, and tell the id of only a single row.
     result = connection.execute(_INSERT_CONSUMER, rows)
