@@ -34,7 +34,7 @@ def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
     missing = root_ids - writes.locked.keys()
     if len(try_to_lock_trees(connection, missing, wait=True)) < len(missing):
         raise Raced
-    writes.changed.update(dict.fromkeys(root_ids))
+    writes.changed.update(root_ids)
 
 
 def try_to_lock_trees(

@@ -7,13 +7,13 @@ must read again. Those rows are written last and in order, so nobody waits for t
 
 import functools
 import random
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
-from placement.db.connection.combining import run_together
+from placement.db.connection.combining import Write, run_together
 from placement.db.connection.database import before_commit
 from placement.db.sql.batches import batches
 from placement.db.tables import shards, trees
@@ -53,8 +53,7 @@ class TreeWrites:
     """The trees that one transaction holds, by root id. `db.locks` keeps them up to date."""
 
     locked: dict[int, int] = field(default_factory=dict)  # with the revision that each then had
-    # Those that it writes. Where the result is known, the commit need not read it.
-    changed: dict[int, Tree | None] = field(default_factory=dict)
+    changed: set[int] = field(default_factory=set)  # those that the commit must read and store
 
 
 def writes_of(connection: sa.Connection) -> TreeWrites:
@@ -73,7 +72,7 @@ def add_trees(connection: sa.Connection, root_ids: Collection[int]) -> None:
         connection.execute(sa.insert(trees), rows)
     writes = writes_of(connection)
     writes.locked.update(dict.fromkeys(root_ids, 0))
-    writes.changed.update(dict.fromkeys(root_ids))
+    writes.changed.update(root_ids)
 
 
 def without_totals(connection: sa.Connection) -> list[int]:
@@ -81,19 +80,30 @@ def without_totals(connection: sa.Connection) -> list[int]:
     return list(connection.scalars(_UNSUMMED))
 
 
-def _store(connection: sa.Connection, changed: Mapping[int, Tree | None]) -> None:
-    revision, in_batches = new_revision(), list(batches(sorted(changed)))
-    revised = [{"id": n, "revision": revision} for n in sorted({n % SHARDS for n in changed})]
-    for some in in_batches:
-        read = load_trees(connection, [root_id for root_id in some if not changed[root_id]])
-        rows = [
-            {
-                "root_id": tree.root.id,
-                "revision": revision,
-                "totals": totals_of(tree),
-                "fingerprint": fingerprint_of(tree),
-            }
-            for tree in (*filter(None, map(changed.get, some)), *read)
-        ]
-        revising = _REVISE_SHARD[connection.dialect.name], revised if some is in_batches[-1] else []
-        run_together(connection, (_STORE, rows), revising)
+def storing(dialect: sa.Dialect, changed: Collection[Tree]) -> tuple[Write, Write]:
+    """Return the writes that store these trees. They must be among a transaction's last."""
+    return _storing_trees(changed), _revising_shards(dialect, (tree.root.id for tree in changed))
+
+
+def _store(connection: sa.Connection, root_ids: Collection[int]) -> None:
+    for some in batches(sorted(root_ids)):
+        run_together(connection, _storing_trees(load_trees(connection, some)))
+    run_together(connection, _revising_shards(connection.dialect, root_ids))
+
+
+def _storing_trees(changed: Iterable[Tree]) -> Write:
+    revision = new_revision()
+    return _STORE, [
+        {
+            "root_id": tree.root.id,
+            "revision": revision,
+            "totals": totals_of(tree),
+            "fingerprint": fingerprint_of(tree),
+        }
+        for tree in changed
+    ]
+
+
+def _revising_shards(dialect: sa.Dialect, root_ids: Iterable[int]) -> Write:
+    revision, revised = new_revision(), sorted({root_id % SHARDS for root_id in root_ids})
+    return _REVISE_SHARD[dialect.name], [{"id": each, "revision": revision} for each in revised]

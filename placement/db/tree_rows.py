@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.connection.driver import Prepared
 from placement.db.sql.batches import KEYS, batches
+from placement.db.sql.conditions import probe
 from placement.db.sql.dialects import ByEngine, as_text
 from placement.db.tables import inventories, providers, trees
 from placement.model.hardware import NOWHERE, locate
@@ -36,6 +37,7 @@ _PROVIDER_ROWS = sa.select(
         inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"
     ),
     providers.c.reported_name,
+    probe(tables.cpus, tables.cpus.c.provider_id == providers.c.id),
     sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 )
 _OF_TREES = Prepared(_PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
@@ -65,7 +67,8 @@ def _trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
         children[row[3]].append(row)
 
     def descend(row: Any, parent: ProviderNode | None) -> Iterator[ProviderNode]:
-        own_id, uuid, name, _, root_id, traits, aggregates, inventory_text, reported_name, _ = row
+        own_id, uuid, name, _, root_id, traits, aggregates, inventory_text, *rest = row
+        reported_name, has_cpu_ids, _ = rest
         provider = ProviderNode(
             id=own_id,
             uuid=uuid,
@@ -77,6 +80,7 @@ def _trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
             aggregates=_parse_names(aggregates),
             inventories=_parse_inventories(inventory_text),
             location=locate(reported_name or name, parent.location) if parent else NOWHERE,
+            has_cpu_ids=bool(has_cpu_ids),
         )
         yield provider
         for child in children.get(own_id, ()):

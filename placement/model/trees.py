@@ -57,6 +57,7 @@ class ProviderNode:
     aggregates: frozenset[str]
     inventories: Mapping[str, InventoryState]
     location: Location = NOWHERE
+    has_cpu_ids: bool = False
     # Its Tree works these two out.
     is_marked_disabled: bool = False  # it, or a provider above it, has COMPUTE_STATUS_DISABLED
     numa_node_id: int | None = None  # the nearest provider at or above it with HW_NUMA_ROOT

@@ -60,16 +60,14 @@ class HostIndex:
 
     def _copy(self, classes: Collection[str]) -> dict[str, Totals]:
         """Return copies of the classes' columns, but stop parsing once no host has them all."""
-        nothing = np.broadcast_to(0.0, (len(_NOTHING), len(self._ids)))
-        totals = dict.fromkeys(classes, Totals(*nothing))
-        have_all = np.ones(len(self._ids), np.bool_)
+        totals: dict[str, Totals] = {}
         for name in classes:
             if (columns := self._columns.get(name)) is None:
-                if not have_all.any():
-                    break
+                if totals and not np.all([each.capacity > 0 for each in totals.values()], 0).any():
+                    nothing = np.zeros((len(_NOTHING), len(self._ids)))
+                    return dict.fromkeys(classes, Totals(*nothing)) | totals
                 columns = self._columns[name] = _parse(self._totals, name)
             totals[name] = Totals(*columns.copy())
-            have_all &= totals[name].capacity > 0
         return totals
 
     def _update(self, shards: Collection[int], rows: Sequence[Any]) -> None:

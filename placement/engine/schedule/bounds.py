@@ -59,6 +59,7 @@ class RankBounds:
         self._table, self._hosts = fleet.table, fleet.with_room()
         prefers = any(group.preferred for group in request.groups.values())
         self._preferred = fleet.most_preferred() if prefers else None
+        self._fractions_free = self._fraction_free()
         self._extra_width = self._groups_wider_than_a_node()
         self.known_to_fit = 0  # on one host. No more hosts are given that could only hold as many.
 
@@ -98,7 +99,7 @@ class RankBounds:
 
     def _sort_key(self) -> Floats:
         """Return a number for each host that sorts as the Rank of its bound does."""
-        key: Floats = STRATEGIES[self._request.strategy].cost(self._fraction_free(slice(None)))
+        key: Floats = STRATEGIES[self._request.strategy].cost(self._fractions_free)
         # A cost lies between 0 and 1. The best hosts add nothing to it, so it is not rounded.
         if self._extra_width is not None:
             key = key + 2 * self._extra_width
@@ -107,18 +108,18 @@ class RankBounds:
             key = key + 2 * (len(self._request.groups) + 1) * unmet
         return key
 
-    def _fraction_free(self, rows: slice) -> Floats:
+    def _fraction_free(self) -> Floats:
         """Return the share of capacity that one consumer leaves free, averaged over its classes.
 
         What sharing providers give is not the host's to fill, so only its own classes count.
         """
         needs = self._fleet.needs
-        mean = np.zeros(len(self._table.root_ids[rows]))
+        mean = np.zeros(len(self._table))
         with np.errstate(divide="ignore", invalid="ignore"):  # for hosts without the class
             for name, need in needs.items():
                 totals = self._table.totals[name]
-                mean += (totals.free[rows] - need.in_all) / totals.capacity[rows] / len(needs)
-        return mean
+                mean += (totals.free - need.in_all) / totals.capacity
+        return mean / max(1, len(needs))
 
     def _groups_wider_than_a_node(self) -> Ints | None:
         """Return how many groups cannot lie on one NUMA node of each host, if any may be wider."""
@@ -136,7 +137,7 @@ class RankBounds:
         width = 0 if self._request.policy is TopologyPolicy.NONE else len(self._request.groups)
         return RankBound(
             self._table.root_ids[rows],
-            float(self._fraction_free(slice(row, row + 1))[0]),
+            float(self._fractions_free[row]),
             float(sum(share / len(needs) for share in shares)),
             0 if self._preferred is None else int(self._preferred[row]),
             width if self._extra_width is None else width + int(self._extra_width[row]),

@@ -72,7 +72,7 @@ class Ranking:
         self.returned_root_ids: set[int] = set()  # the root ids that next_best has returned
         self._request = state.request
         self._asked: set[int] = set()  # of `load`
-        self._batch_size = expected + 1  # one more, in case another scheduler takes one
+        self._batch_size = expected
         self._unseen = iter(bounds)
         self._next_unseen = next(self._unseen, None)
         self._bound_of: dict[int, RankBound] = {}

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import locks
+from placement.db import locks, tree_changes
 from placement.db.connection.combining import run_together
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
@@ -19,7 +19,6 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
 from placement.db.sql.dialects import NOW, NOW_MS
 from placement.db.tables import allocations, consumers, inventories, providers
-from placement.db.tree_changes import writes_of
 from placement.db.tree_rows import load_trees, load_trees_around
 from placement.model.claims import Claim, Unchecked
 from placement.model.cpus import PCPU
@@ -115,6 +114,7 @@ def write(
 
     leaving = {ids[c.consumer_uuid] for c in claims if c.consumer_uuid in ids and not c.allocations}
     touched = locked.named | {old.provider_id for old in held if old.consumer_id in leaving}
+    has_cpu_ids = cpu_ids.assign(connection, locked.cpu_counts(held, rows))
     run_for(connection, _DELETE_ALLOCATIONS, old_ids)
     counts = run_together(
         connection,
@@ -122,12 +122,11 @@ def write(
         (_ADD_USAGE, releases),
         (_BUMP_GENERATIONS, key_rows(sorted(touched) if bump_generations else ())),
         (_INSERT_ALLOCATIONS, rows),
+        (_DELETE_CONSUMERS, key_rows(sorted(leaving))),
+        *tree_changes.storing(connection.dialect, locked.finish(changes)),
     )
     if counts[:2] != [len(takes), len(releases)]:
         raise Raced  # the next attempt reads the new state, and either fits or says why not
-    locked.record(changes)
-    has_cpu_ids = _assign_cpu_ids(connection, held, rows)
-    run_for(connection, _DELETE_CONSUMERS, sorted(leaving))
     return has_cpu_ids
 
 
@@ -232,8 +231,8 @@ class _LockedTrees:
             raise Invalid(f"allocations: no such resource provider: {listed(unknown)}.")
         left = {old.root_id for old in held} - read.keys()
         read |= {tree.root.id: tree for tree in load_trees(connection, left)}
-        self._changed = writes_of(connection).changed
-        self._written_before = read.keys() & self._changed.keys()
+        self._changed = tree_changes.writes_of(connection).changed
+        self._is_only_write = not self._changed
         locks.lock_trees(connection, read)
         self._trees = locks.read_again(connection, read)
 
@@ -279,15 +278,30 @@ class _LockedTrees:
             )
         return row | {"least": stored.min_unit, "most": stored.max_unit, "step": stored.step_size}
 
-    def record(self, changes: Counter[InventoryKey]) -> None:
-        """Tell the commit what the trees now hold, unless the transaction writes more to them.
+    def cpu_counts(self, held: list[Any], rows: list[dict[str, Any]]) -> dict[int, dict[int, int]]:
+        """Return how many CPU ids each consumer must now hold, as `cpu_ids.assign` takes that."""
+        counts: dict[int, dict[int, int]] = defaultdict(dict)
+        for old in held:
+            if old.resource_class == PCPU:
+                counts[old.provider_id][old.consumer_id] = 0
+        for row in rows:
+            if row["resource_class"] == PCPU:
+                counts[row["provider_id"]][row["consumer_id"]] = row["amount"]
+        return {key: each for key, each in counts.items() if self._by_id[key].has_cpu_ids}
 
-        Any other write locks the tree first: before the claims did, or later, which undoes this.
+    def finish(self, changes: Counter[InventoryKey]) -> list[Tree]:
+        """Return the trees with the changes, for the caller to store in the commit's place.
+
+        That saves reading them again. If the transaction has locked trees for another write, which
+        may go on after the claims, it returns none.
         """
-        for root_id in self._trees.keys() - self._written_before:
-            self._changed[root_id] = self._trees[root_id].with_usage(
-                lambda provider_id, name, used: used + changes[provider_id, name]
-            )
+        if not self._is_only_write:
+            return []
+        self._changed.clear()
+        return [
+            tree.with_usage(lambda provider_id, name, used: used + changes[provider_id, name])
+            for tree in self._trees.values()
+        ]
 
 
 def _require_unit(provider: ProviderNode, name: str, amount: int) -> None:
@@ -302,15 +316,3 @@ def _require_unit(provider: ProviderNode, name: str, amount: int) -> None:
             f"Provider {provider.uuid} cannot give {amount} {name}: min_unit is {stored.min_unit}, "
             f"max_unit is {stored.max_unit} and step_size is {stored.step_size}."
         )
-
-
-def _assign_cpu_ids(connection: sa.Connection, held: list[Any], rows: list[dict[str, Any]]) -> bool:
-    """Make the CPU ids follow the PCPU allocations, from the old (`held`) to the new (`rows`)."""
-    wanted: dict[int, dict[int, int]] = defaultdict(dict)
-    for old in held:
-        if old.resource_class == PCPU:
-            wanted[old.provider_id][old.consumer_id] = 0
-    for row in rows:
-        if row["resource_class"] == PCPU:
-            wanted[row["provider_id"]][row["consumer_id"]] = row["amount"]
-    return cpu_ids.assign(connection, wanted)
