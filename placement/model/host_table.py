@@ -37,6 +37,10 @@ class EqualHosts(NamedTuple):
         return self.rows[self.starts]
 
 
+class Reader:
+    """A token that keeps the columns of a HostTable from being written while it exists."""
+
+
 @dataclass(frozen=True, slots=True)
 class HostTable:
     """The fleet on one snapshot: a row for each tree, in the order of the roots' ids."""
@@ -45,6 +49,7 @@ class HostTable:
     revisions: Ints
     fingerprints: Ints
     totals: Mapping[str, Totals]  # of the classes that the request asks for
+    reader: Reader | None = None
 
     def __len__(self) -> int:
         return len(self.root_ids)

@@ -57,6 +57,10 @@ class Raced(Exception):
     """Another transaction changed what this one had read. It is safe to run it again."""
 
 
+class NeedsSnapshot(Exception):
+    """A read outside a transaction has met a write, or cannot tell. It must run on a snapshot."""
+
+
 def is_race(error: sa.exc.DBAPIError) -> bool:
     """Return whether the transaction lost to another, so that nothing of it is stored."""
     if isinstance(error.orig, sqlite3.Error):

@@ -30,8 +30,8 @@ class TreeCache:
     ) -> dict[int, Tree]:
         """Return the trees by root id, loading in bulk those not cached at their `revisions`.
 
-        The revisions must be those of the connection's snapshot. If it must load any, it also
-        loads the trees `ahead`, which later requests will want (read-ahead).
+        A tree that it loads has the revision that the connection sees. If it must load any, it
+        also loads the trees `ahead`, which later requests will want (read-ahead).
         """
         found = {}
         with self._lock:

@@ -1,11 +1,12 @@
 """A worker's copy of every tree's revision, fingerprint and totals.
 
-A request brings the shards' revisions of its snapshot, and the index reads those shards again that
+A request brings the shards' revisions that it has read, and the index reads those shards again that
 it has at another revision. So it never reads the whole fleet after the first time, and is never
 behind or ahead of a request, whichever server wrote and even if the database was restored.
 """
 
 import threading
+import weakref
 from collections.abc import Collection, Sequence, Set
 from typing import Any
 
@@ -16,50 +17,64 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from placement.db.connection.driver import Prepared
+from placement.db.connection.errors import NeedsSnapshot
 from placement.db.sql.batches import KEYS
-from placement.db.tables import trees
+from placement.db.sql.dialects import as_text
+from placement.db.tables import shards, trees
 from placement.db.tree_changes import SHARDS
-from placement.model.host_table import Floats, HostTable, Totals
+from placement.model.host_table import Floats, HostTable, Ints, Reader, Totals
 
+SHARD_REVISION = as_text(*shards.c["id", "revision"], separator=" ")
+# The trees of some shards. A row without an id gives a shard's revision, in place of totals.
 _OF_SHARDS = Prepared(
-    sa.select(*trees.c["id", "revision", "fingerprint", "totals"]).where(trees.c.shard.in_(KEYS))
+    sa.union_all(
+        sa.select(*trees.c["id", "revision", "fingerprint", "totals"]).where(
+            trees.c.shard.in_(KEYS)
+        ),
+        sa.select(sa.null(), sa.null(), sa.null(), SHARD_REVISION).where(shards.c.id.in_(KEYS)),
+    )
 )
 _MOST_CLASSES = 16  # whose columns are kept. Each takes 32 bytes a host.
 _NOTHING = (0.0,) * len(Totals._fields)
 
 
 class HostIndex:
-    """The trees' rows as columns, in the order of the ids. All of a worker's threads share it."""
+    """The trees' rows as columns, in the order of the ids. All of a worker's threads share it.
+
+    An update writes in place, unless a request still reads the columns (copy-on-write).
+    """
 
     def __init__(self) -> None:
         self._shard_revisions: Set[str] = frozenset()
-        self._ids = self._shards = np.empty(0, np.int64)
+        self._ids, self._shard_sizes = np.empty(0, np.int64), [0] * SHARDS
         self._revisions, self._fingerprints = np.empty(0, np.int64), np.empty(0, np.int64)
         self._totals = np.empty(0, np.object_)  # as stored, in JSON
         self._columns = LRUCache[str, Floats](_MOST_CLASSES)  # parsed from those, by class
+        self._readers = weakref.WeakSet[Reader]()
         self._lock = threading.Lock()
 
     def table(
         self, connection: sa.Connection, shard_revisions: Set[str], classes: Collection[str]
     ) -> HostTable:
-        """Return the fleet as it is on the connection's snapshot, with the totals of `classes`.
+        """Return the fleet at these values of SHARD_REVISION, with the totals of `classes`.
 
-        Each of `shard_revisions` is a shard's id, a space and its revision. A host that lacks one
-        of the classes may be shown as lacking others too.
+        It raises NeedsSnapshot if the connection sees others. A host that lacks one of the classes
+        may be shown as lacking others too.
         """
         with self._lock:
-            if changed := {
-                int(each.split()[0]) for each in shard_revisions ^ self._shard_revisions
-            }:
-                rows = sorted(_OF_SHARDS.rows_for(connection, changed))
-                self._update(changed, rows)
+            if differing := shard_revisions ^ self._shard_revisions:
+                changed = {int(each.split()[0]) for each in differing}
+                rows = _OF_SHARDS.rows_for(connection, changed)
+                if {row[3] for row in rows if row[0] is None} != differing & shard_revisions:
+                    raise NeedsSnapshot
+                self._update(changed, sorted(row for row in rows if row[0] is not None))
                 self._shard_revisions = shard_revisions
-            return HostTable(
-                self._ids, self._revisions.copy(), self._fingerprints.copy(), self._copy(classes)
-            )
+            self._readers.add(reader := Reader())
+            totals = self._totals_of(classes)
+            return HostTable(self._ids, self._revisions, self._fingerprints, totals, reader)
 
-    def _copy(self, classes: Collection[str]) -> dict[str, Totals]:
-        """Return copies of the classes' columns, but stop parsing once no host has them all."""
+    def _totals_of(self, classes: Collection[str]) -> dict[str, Totals]:
+        """Return the classes' columns, but stop parsing once no host has them all."""
         totals: dict[str, Totals] = {}
         for name in classes:
             if (columns := self._columns.get(name)) is None:
@@ -67,19 +82,21 @@ class HostIndex:
                     nothing = np.zeros((len(_NOTHING), len(self._ids)))
                     return dict.fromkeys(classes, Totals(*nothing)) | totals
                 columns = self._columns[name] = _parse(self._totals, name)
-            totals[name] = Totals(*columns.copy())
+            totals[name] = Totals(*columns)
         return totals
 
-    def _update(self, shards: Collection[int], rows: Sequence[Any]) -> None:
+    def _update(self, shard_ids: Collection[int], rows: Sequence[Any]) -> None:
         """Replace all that the index has of these shards by `rows`, which are sorted by id."""
-        is_replaced = np.zeros(SHARDS, np.bool_)
-        is_replaced[list(shards)] = True
-        old = np.flatnonzero(is_replaced[self._shards])
         ids, revisions, fingerprints = (
-            np.array([row[column] for row in rows], np.int64) for column in range(3)
+            np.array([row[:3] for row in rows], np.int64).reshape(-1, 3).T
         )
-        if not np.array_equal(self._ids[old], ids):
-            self._resize(np.union1d(np.delete(self._ids, old), ids))
+        if not self._has_just(ids, shard_ids):
+            kept = self._ids[~np.isin(self._ids % SHARDS, list(shard_ids), kind="table")]
+            self._resize(np.sort(np.append(kept, ids)))
+        if self._readers:
+            self._revisions, self._fingerprints = self._revisions.copy(), self._fingerprints.copy()
+            self._columns.update({name: each.copy() for name, each in self._columns.items()})
+            self._readers.clear()
         places = self._ids.searchsorted(ids)
         newer = np.flatnonzero(self._revisions[places] != revisions)
         places = places[newer]
@@ -90,7 +107,13 @@ class HostIndex:
             self._columns[name][:, places] = _parse(texts, name)
         self._fingerprints[places], self._revisions[places] = fingerprints[newer], revisions[newer]
 
-    def _resize(self, ids: NDArray[np.int64]) -> None:
+    def _has_just(self, ids: Ints, shard_ids: Collection[int]) -> bool:
+        """Return whether the ids are those that the index has of these shards."""
+        if len(ids) != sum(self._shard_sizes[each] for each in shard_ids):
+            return False
+        return bool((self._ids.take(self._ids.searchsorted(ids), mode="clip") == ids).all())
+
+    def _resize(self, ids: Ints) -> None:
         """Keep rows for just these ids. A new row gets a revision that no tree has."""
         _, source, target = np.intersect1d(self._ids, ids, assume_unique=True, return_indices=True)
 
@@ -103,7 +126,7 @@ class HostIndex:
         self._fingerprints, self._totals = resized(self._fingerprints, 0), resized(self._totals, "")
         for name in list(self._columns):
             self._columns[name] = resized(self._columns[name], 0)
-        self._ids, self._shards = ids, ids % SHARDS
+        self._ids, self._shard_sizes = ids, np.bincount(ids % SHARDS, minlength=SHARDS).tolist()
 
 
 def _parse(texts: Collection[str], resource_class: str) -> Floats:

@@ -1,6 +1,7 @@
 """Loading the trees and sharing providers that one request reads."""
 
 import dataclasses
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -8,12 +9,14 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.connection.driver import Prepared
+from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.cache import TreeCache
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
 from placement.model.trees import ProviderNode, SearchContext, Tree
 
+_REVISION = operator.attrgetter("revision")
 _member = tables.provider_aggregates
 _members = sa.select(
     *_member.c["aggregate", "provider_id", "root_id"],
@@ -37,8 +40,9 @@ class TreeLoader:
         context: SearchContext,
         *,
         with_sharing_providers: bool,
+        on_snapshot: bool,
     ) -> None:
-        self._connection, self._cache = connection, cache
+        self._connection, self._cache, self._on_snapshot = connection, cache, on_snapshot
         self._tree_conditions = tree_conditions
         self._with_sharing_providers = with_sharing_providers
         self._by_aggregate: dict[str, list[ProviderNode]] = {}
@@ -58,6 +62,8 @@ class TreeLoader:
 
     def _get(self, revisions: Mapping[int, int], ahead: Iterable[int] = ()) -> dict[int, Tree]:
         found = self._cache.get(self._connection, revisions, ahead)
+        if not self._on_snapshot and list(map(_REVISION, found.values())) != [*revisions.values()]:
+            raise NeedsSnapshot
         if self._tree_conditions.as_if_empty:
             found = {root_id: tree.with_usage(lambda *_: 0) for root_id, tree in found.items()}
         return found

@@ -1,16 +1,19 @@
 """The facts about the fleet that a search reads first, in one statement for every request."""
 
+import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
+from placement.db.search.index import SHARD_REVISION
 from placement.db.search.shape import Shape
 from placement.db.sql import conditions
-from placement.db.sql.availability import ANY_NON_ROOT_WITHHELD, ANY_STATE
+from placement.db.sql.availability import ANY_NON_ROOT_WITHHELD, ANY_STATE, LEASE_HAS_EXPIRED
 from placement.db.sql.batches import KEYS
 from placement.db.sql.dialects import as_text
 from placement.db.tables import consumers, pools, providers, resource_classes, shards, traits
@@ -22,34 +25,28 @@ def _fact(kind: str, text: sa.ColumnElement[Any], number: sa.ColumnElement[Any])
     return sa.select(sa.literal_column(f"'{kind}'"), text, number)
 
 
-def _count(condition: conditions.Condition) -> sa.ColumnElement[int]:
-    return sa.case((condition, conditions.ONE), else_=conditions.ZERO)
+def _flag(condition: conditions.Condition, bit: int) -> sa.ColumnElement[int]:
+    return sa.case((condition, sa.literal_column(str(bit), sa.Integer)), else_=conditions.ZERO)
 
 
+_ANY_EXPIRED = conditions.probe(consumers, LEASE_HAS_EXPIRED)
 _class, _trait = resource_classes.c.name, traits.c.name
-_revisions = sa.func.aggregate_strings(as_text(*shards.c["id", "revision"], separator=" "), ",")
+_revisions = sa.func.aggregate_strings(SHARD_REVISION, ",")
 _policy = sa.func.coalesce(pools.c.topology_policy, sa.literal_column("''"), type_=sa.String)
 # KEYS holds the request's classes, traits and uuids alike.
 _OF_ANY_SEARCH = (
-    _fact("class", _class, _count(conditions.is_shared(_class))).where(_class.in_(KEYS)),
-    _fact("trait", _trait, conditions.ZERO).where(_trait.in_(KEYS)),
-    _fact("root", *providers.c["uuid", "root_id"]).where(providers.c.uuid.in_(KEYS)),
+    _fact("class", _class, _flag(conditions.is_shared(_class), 1)).where(_class.in_(KEYS)),
     _fact(
         "fleet",
         sa.select(_revisions).where(shards.c.id >= conditions.ZERO).scalar_subquery(),
-        _count(ANY_STATE) + _count(ANY_NON_ROOT_WITHHELD),
+        _flag(ANY_STATE, 1) + _flag(ANY_NON_ROOT_WITHHELD, 2) + _flag(_ANY_EXPIRED, 4),
     ),
 )
-_OF_A_SCHEDULE = (
-    _fact("consumer", consumers.c.uuid, conditions.ZERO).where(consumers.c.uuid.in_(KEYS)),
-    _fact(
-        "pool", as_text(pools.c.aggregate, _policy, pools.c.name, separator=" "), conditions.ZERO
-    ),
-)
-_FACTS = {
-    False: Prepared(sa.union_all(*_OF_ANY_SEARCH)),
-    True: Prepared(sa.union_all(*_OF_ANY_SEARCH, *_OF_A_SCHEDULE)),
-}
+_TRAITS = _fact("trait", _trait, conditions.ZERO).where(_trait.in_(KEYS))
+_ROOTS = _fact("root", *providers.c["uuid", "root_id"]).where(providers.c.uuid.in_(KEYS))
+_CONSUMERS = _fact("consumer", consumers.c.uuid, conditions.ZERO).where(consumers.c.uuid.in_(KEYS))
+_pool = as_text(pools.c.aggregate, _policy, pools.c.name, separator=" ")
+_POOLS = _fact("pool", _pool, conditions.ZERO)
 
 PoolPolicies = dict[str, tuple[str, TopologyPolicy | None]]  # with the aggregate, by pool name
 
@@ -61,6 +58,7 @@ class Stats:
     roots: dict[str, int]  # root ids, by each `in_tree` that names a provider
     has_states: bool  # some provider has a row in provider_states
     has_withheld_non_roots: bool
+    has_expired_leases: bool
     shard_revisions: frozenset[str]  # as `HostIndex.table` takes them
     # These two are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
@@ -68,23 +66,24 @@ class Stats:
 
 
 def read_stats(
-    connection: sa.Connection, shape: Shape, consumer_uuids: Iterable[str] = ()
+    connection: sa.Connection, shape: Shape, consumer_uuids: Collection[str] = ()
 ) -> Stats:
     groups, classes = (shape.root, *shape.groups), shape.classes
     custom = frozenset().union(*(group.trait_names for group in groups)).difference(STANDARD_TRAITS)
-    keys = [*classes, *custom, *{group.in_tree for group in groups if group.in_tree}]
+    in_trees = {group.in_tree for group in groups if group.in_tree}
+    statement = _statement(bool(custom), bool(in_trees), bool(consumer_uuids), shape.is_schedule)
+    keys = [*classes, *custom, *in_trees, *consumer_uuids]
     facts: dict[str, dict[str, int]] = defaultdict(dict)
-    for kind, text, number in _FACTS[shape.is_schedule].rows_for(
-        connection, [*keys, *consumer_uuids]
-    ):
+    for kind, text, number in statement.rows_for(connection, keys):
         facts[kind][text] = number
-    ((revisions, states),) = facts["fleet"].items()
+    ((revisions, flags),) = facts["fleet"].items()
     return Stats(
         classes <= facts["class"].keys() and custom <= facts["trait"].keys(),
         frozenset(name for name in classes if facts["class"].get(name)),
         facts["root"],
-        has_states=states > 0,
-        has_withheld_non_roots=states > 1,
+        has_states=bool(flags & 1),
+        has_withheld_non_roots=bool(flags & 2),
+        has_expired_leases=bool(flags & 4),
         shard_revisions=frozenset(revisions.split(",") if revisions else ()),
         has_consumers=bool(facts["consumer"]),
         pools={
@@ -92,3 +91,10 @@ def read_stats(
             for aggregate, policy, name in (text.split(" ", 2) for text in facts["pool"])
         },
     )
+
+
+@functools.cache
+def _statement(*wanted: bool) -> Prepared:
+    """Return the statement with those of the traits, roots, consumers and pools that are wanted."""
+    optional = itertools.compress((_TRAITS, _ROOTS, _CONSUMERS, _POOLS), wanted)
+    return Prepared(sa.union_all(*_OF_ANY_SEARCH, *optional))

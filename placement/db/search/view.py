@@ -1,4 +1,4 @@
-"""One request's view of the fleet, on one snapshot of the database."""
+"""One request's view of the fleet."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import sqlalchemy as sa
 
+from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search import filters, preferences
 from placement.db.search.cache import TreeCache
 from placement.db.search.loader import TreeLoader
@@ -23,14 +24,23 @@ _MOST_LABELS = 8
 class FleetView:
     """The hosts' totals, the host filters and the trees, as one request needs them.
 
-    `connection` must be on a snapshot: one host then speaks for all equal hosts, and an answer
-    that nothing fits is true of one moment.
+    On a snapshot, one host speaks for all equal hosts, and an answer that nothing fits is true of
+    one moment. Outside one it offers only totals and trees, whose revisions tell that they are
+    still those of the stats (optimistic reads), and raises NeedsSnapshot otherwise.
     """
 
     def __init__(
-        self, connection: sa.Connection, cache: TreeCache, shape: Shape, stats: Stats
+        self,
+        connection: sa.Connection,
+        cache: TreeCache,
+        shape: Shape,
+        stats: Stats,
+        on_snapshot: bool,
     ) -> None:
+        self._on_snapshot = on_snapshot
         self.connection, self._cache, self.shape, self.stats = connection, cache, shape, stats
+        # A sharing provider can also be the one that a group without resources names.
+        self._may_share = bool(stats.shared) or not all(each.resources for each in shape.groups)
         self.needs = shape.needs(stats.shared)
         withheld = (
             availability.withheld_non_roots(connection) if stats.has_withheld_non_roots else {}
@@ -51,15 +61,24 @@ class FleetView:
     def _start(self, tree_conditions: TreeConditions, withheld: frozenset[int]) -> None:
         self.tree_conditions = tree_conditions
         self._verdicts: dict[int, bool] = {}  # of the host filters, by fingerprint
-        # A sharing provider can also be the one that a group without resources names.
-        may_share = bool(self.stats.shared) or not all(g.resources for g in self.shape.groups)
         self.loader = TreeLoader(
             self.connection,
             self._cache,
             tree_conditions,
             SearchContext(self.stats.roots, withheld=withheld),
-            with_sharing_providers=may_share,
+            with_sharing_providers=self._may_share,
+            on_snapshot=self._on_snapshot,
         )
+
+    def confirm_nothing_fits(self) -> None:
+        """Raise NeedsSnapshot if a search that found nothing has read what has no revision."""
+        stats = self.stats
+        if stats.has_states or stats.has_expired_leases or self._may_share:
+            self._require_snapshot()
+
+    def _require_snapshot(self) -> None:
+        if not self._on_snapshot:
+            raise NeedsSnapshot
 
     @property
     def context(self) -> SearchContext:
@@ -73,10 +92,12 @@ class FleetView:
         return hosts
 
     def most_preferred(self) -> Ints:
+        self._require_snapshot()
         return preferences.most_preferred(self.connection, self.table, self.shape.groups)
 
     def with_rare_labels(self) -> Mask:
         """Return the hosts that have each required trait and aggregate that few providers have."""
+        self._require_snapshot()
         hosts = np.ones(len(self.table), np.bool_)
         labels = dict.fromkeys(filters.required_labels(self.shape, self.stats.shared))
         for label_table, names in list(labels)[:_MOST_LABELS]:
@@ -87,6 +108,7 @@ class FleetView:
 
     def pass_filters(self, rows: Ints) -> Mask:
         """Return which of these rows pass the host filters. SQL judges one of all equal hosts."""
+        self._require_snapshot()
         prints, verdicts = self.table.fingerprints[rows].tolist(), self._verdicts
         by_print = dict(zip(prints, self.table.root_ids[rows].tolist(), strict=True))
         if asked := {root: each for each, root in by_print.items() if each not in verdicts}:

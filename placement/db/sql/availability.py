@@ -9,13 +9,14 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
-from placement.db.sql.conditions import Condition, Id, probe
+from placement.db.sql.conditions import ZERO, Condition, Id, probe
 from placement.db.sql.dialects import NOW_MS
-from placement.db.tables import cpus, provider_states, providers
+from placement.db.tables import consumers, cpus, provider_states, providers
 
 _state = provider_states.alias("state")
 # The row of an offline CPU is kept for its return, but is shown only while a consumer holds it.
 CPU_IS_LISTED = (cpus.c.missing == sa.false()) | cpus.c.consumer_id.is_not(None)
+LEASE_HAS_EXPIRED = consumers.c.expires_at <= NOW_MS
 
 
 def is_down(state: sa.FromClause) -> Condition:
@@ -34,8 +35,8 @@ def root_is_offered(root_id: Id) -> Condition:
 
 
 _NON_ROOT_OUT_OF_SERVICE = (_state.c.is_root == sa.false(), is_out_of_service(_state))
-# Some provider has a state. Asking for each value of `is_root` turns a scan into index look-ups.
-ANY_STATE = sa.or_(*(probe(_state, _state.c.is_root == each) for each in (sa.true(), sa.false())))
+# Some provider has a state. The condition on the key turns a scan into one index look-up.
+ANY_STATE = probe(_state, _state.c.provider_id > ZERO)
 ANY_NON_ROOT_WITHHELD = probe(_state, *_NON_ROOT_OUT_OF_SERVICE)
 
 _seeds = sa.select(_state.c.provider_id.label("id")).where(*_NON_ROOT_OUT_OF_SERVICE)

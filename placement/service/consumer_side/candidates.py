@@ -8,6 +8,7 @@ from operator import itemgetter
 import sqlalchemy as sa
 
 from placement.db.connection.database import Database
+from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search import scan
 from placement.db.search.cache import TreeCache
 from placement.db.search.shape import shape_of_query
@@ -28,19 +29,30 @@ from placement.service.consumer_side.views import open_view, refuse_expired_leas
 def find(
     database: Database, cache: TreeCache, settings: Settings, query: CandidateQuery
 ) -> Candidates:
-    """Return the query's candidates, with the trees that supply them, all of one moment."""
+    """Return the query's candidates, with the trees that supply them.
+
+    It first searches outside a transaction, which saves two round trips, and again on a snapshot if
+    that cannot be relied on. So an answer without candidates is always true of one moment.
+    """
     if len(preferences_of(query)) > (most := settings.limits.max_preferred):
         raise LimitExceeded("The query prefers too many traits", "max_preferred", most)
-    budget = Budget(settings.limits.search_budget)
+    shape = shape_of_query(query)
 
-    def on_snapshot(connection: sa.Connection, minds_leases: bool) -> Candidates:
-        view = open_view(connection, cache, query, shape_of_query(query))
-        found = _find(view, settings, query, budget)
-        if minds_leases and not found.choices:
-            refuse_expired_leases(view)
+    def search(
+        connection: sa.Connection, minds_leases: bool, on_snapshot: bool = True
+    ) -> Candidates:
+        view = open_view(connection, cache, query, shape, on_snapshot=on_snapshot)
+        found = _find(view, settings, query)
+        if not found.choices:
+            view.confirm_nothing_fits()
+            if minds_leases:
+                refuse_expired_leases(view)
         return found
 
-    return leases.read(database, on_snapshot)
+    try:
+        return database.read_autocommit(search, minds_leases=False, on_snapshot=False)
+    except NeedsSnapshot:
+        return leases.read(database, search)
 
 
 def any_fits(view: FleetView, query: CandidateQuery, budget: Budget) -> bool:
@@ -49,7 +61,7 @@ def any_fits(view: FleetView, query: CandidateQuery, budget: Budget) -> bool:
     return bool(taker.choices)
 
 
-def _find(view: FleetView, settings: Settings, query: CandidateQuery, budget: Budget) -> Candidates:
+def _find(view: FleetView, settings: Settings, query: CandidateQuery) -> Candidates:
     most = settings.limits.max_candidates
     shuffled = settings.placement.randomize_allocation_candidates
     wanted = _count_wanted(query, settings)
@@ -57,6 +69,7 @@ def _find(view: FleetView, settings: Settings, query: CandidateQuery, budget: Bu
     hosts = view.with_room()
     if not hosts.any():
         return Candidates((), [], [])
+    budget = Budget(settings.limits.search_budget)
     if preferences_of(query):
         search = PreferenceSearch(query, budget, view.context, shuffled=shuffled)
         _take_by_preference(taker, view, hosts, search, budget)

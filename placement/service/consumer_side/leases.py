@@ -16,6 +16,7 @@ from placement.db import locks, tree_changes
 from placement.db.connection import errors
 from placement.db.connection.database import Database
 from placement.db.connection.driver import Prepared
+from placement.db.sql.availability import LEASE_HAS_EXPIRED
 from placement.db.sql.batches import KEYS, batches
 from placement.db.sql.dialects import NOW_MS, can_skip_locked
 from placement.db.tables import allocations, consumers, inventories
@@ -37,13 +38,12 @@ _RELEASED_AT_ONCE = 1000
 # The refusals of a write that come from what consumers hold on the trees that it has locked.
 _FOR_WHAT_IS_HELD = (NoRoom, InventoryInUse, ProviderInUse, TraitsInUse, CpusInUse)
 
-_HAS_EXPIRED = consumers.c.expires_at <= NOW_MS
 _HOLDINGS = (
     sa.select(consumers.c.uuid, *inventories.c["root_id", "resource_class", "sharing"])
     .select_from(consumers.join(allocations).join(inventories))
-    .where(_HAS_EXPIRED)
+    .where(LEASE_HAS_EXPIRED)
 )
-_EXPIRED = Prepared(sa.select(consumers.c.uuid).where(_HAS_EXPIRED))
+_EXPIRED = Prepared(sa.select(consumers.c.uuid).where(LEASE_HAS_EXPIRED))
 _HOLDINGS_OF = Prepared(_HOLDINGS.where(consumers.c.uuid.in_(KEYS)))
 _BY_UUID = sa.select(consumers.c.uuid).where(consumers.c.uuid.in_(KEYS)).order_by(consumers.c.uuid)
 _LOCK = {skip: Prepared(_BY_UUID.with_for_update(skip_locked=skip)) for skip in (False, True)}
@@ -76,7 +76,9 @@ def renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
         raise Conflict(f"Consumer {uuid} has no lease: it was claimed without a ttl.")
     seconds = ttl or last_ttl
     ends = NOW_MS + sa.literal(seconds * 1000, sa.BigInteger)
-    renewal = sa.update(consumers).where(own, ~_HAS_EXPIRED).values(ttl=seconds, expires_at=ends)
+    renewal = (
+        sa.update(consumers).where(own, ~LEASE_HAS_EXPIRED).values(ttl=seconds, expires_at=ends)
+    )
     if not connection.execute(renewal).rowcount:
         raise NotFound(f"The lease of consumer {uuid} has run out.")
 

@@ -18,18 +18,21 @@ def open_view(
     request: CandidateQuery | ScheduleRequest,
     shape: Shape,
     stats: Stats | None = None,
+    *,
+    on_snapshot: bool = True,
 ) -> FleetView:
-    """Return the request's view of the snapshot, or raise Invalid for an unknown class or trait."""
+    """Return the request's view of the fleet, or raise Invalid for an unknown class or trait."""
     stats = stats or read_stats(connection, shape)
     if not stats.names_exist:
         catalog.require_known_in(connection, request)
-    return FleetView(connection, cache, shape, stats)
+    return FleetView(connection, cache, shape, stats, on_snapshot)
 
 
 def refuse_expired_leases(view: FleetView) -> None:
     """Raise `leases.Expired` if leases that have run out hold what the request could use."""
-    if not (held := leases.expired_holdings(view.connection)):
+    if not view.stats.has_expired_leases:
         return
+    held = leases.expired_holdings(view.connection)
     classes, hosts = view.shape.classes, view.when_empty().with_room()
     could_serve = set(view.table.root_ids[hosts].tolist())
     leases.refuse(
