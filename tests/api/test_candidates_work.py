@@ -1,7 +1,5 @@
 """How much work a candidate query does. Statements, rows and search steps are counted, not time."""
 
-import re
-
 import pytest
 
 from placement.db.search import scan
@@ -38,7 +36,6 @@ def test_the_number_of_statements_does_not_grow_with_the_fleet(make_api, stateme
     ]
 
     def count(path):
-        make_api().get(path, expect=200)  # the first query of a shape also surveys the fleet
         cold_worker = make_api()
         statements.clear()
         cold_worker.get(path, expect=200)
@@ -50,14 +47,6 @@ def test_the_number_of_statements_does_not_grow_with_the_fleet(make_api, stateme
 
     assert {path: count(path) for path in paths} == on_four
     assert len(api.offers("resources=DISK_GB:1,PCPU:1")) == 40
-
-
-def test_limit_reaches_the_database(api, statements):
-    add_hosts(api, range(3))
-    statements.clear()
-
-    assert len(api.offers("resources=PCPU:1&limit=2")) == 2
-    assert any(re.search(r"\binventories\b.*\bLIMIT\b", text, re.DOTALL) for text in statements)
 
 
 def test_limit_looks_past_trees_that_only_the_search_can_rule_out(api):

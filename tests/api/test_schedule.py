@@ -136,8 +136,12 @@ def disable(api, _database, provider):
     api.set_enabled(provider, False)
 
 
-def let_die(api, database, provider):
+def beat(api, provider):
     api.post(f"/resource_providers/{uuid_of(provider)}/heartbeat", {"ttl": 60}, expect=204)
+
+
+def let_die(api, database, provider):
+    beat(api, provider)
     database.write(lambda c: c.execute(sa.update(provider_states).values(alive_until=0)))
 
 
@@ -170,6 +174,8 @@ def after_the_choice(monkeypatch):
 def test_a_withheld_provider_is_passed_over_even_once_chosen(
     api, database, after_the_choice, withhold, provider
 ):
+    if withhold is let_die:  # only a provider that is monitored can go down
+        beat(api, provider)
     after_the_choice(lambda: withhold(api, database, provider))
 
     assert hosts_of(schedule(api, SLOT, ["pod"])) == ["second"]

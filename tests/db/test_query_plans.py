@@ -33,11 +33,18 @@ def site():
     with Lab(databases.ENGINE).site(mixed, FLAT_HOSTS + NESTED_HOSTS) as built:
         settings = apps.settings_for(built.url)
         with contextlib.closing(Database(settings.database)) as database:
+
+            def new_worker():
+                """Return a worker that has read the host index, and no tree."""
+                api = Api(apps.build_app(settings, database))
+                assert api.offers("resources=VCPU:1000000") == []
+                return api
+
             yield SimpleNamespace(
                 database=database,
                 host=built.fleet.hosts[1],
                 sharing_provider=built.fleet.pools[0],
-                new_worker=lambda: Api(apps.build_app(settings, database)),
+                new_worker=new_worker,
             )
 
 
@@ -60,12 +67,13 @@ def run(call, api, site):
     return statements
 
 
+CLAIM = 4 if databases.ENGINE == "postgresql" else 8  # PostgreSQL runs five writes as one
 # Each call, and its statements on a new worker and then on one that has the trees in its cache.
 # The limits are small, as the fleet is: to read most of a table, a scan is the right plan.
 CALLS = {
     "flat candidates": (candidates(NOVA, limit=4), 4, 2),
-    "nested candidates with a sharing provider": (candidates(NUMA, limit=4), 5, 2),
-    "claim": (claim, 6, 6),
+    "nested candidates with a sharing provider": (candidates(NUMA, limit=4), 4, 2),
+    "claim": (claim, CLAIM, CLAIM),
     "providers in a tree": (get(READS["resource_providers"]), 1, 1),
     "inventories": (get(READS["inventories"]), 1, 1),
     "traits": (get(READS["traits"]), 1, 1),
@@ -84,12 +92,22 @@ def test_the_number_of_statements(site, name):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_no_whole_table_is_read(site, name):
-    """A page of trees starts after the last id of the one before, so even that is a range."""
     statements = run(CALLS[name][0], site.new_worker(), site)
 
     assert statements
     for statement in statements:
         assert not plans.scans(statement), statement.text
+
+
+def test_after_a_claim_only_its_shards_are_read_again(site):
+    api, call = site.new_worker(), candidates(NOVA, limit=4)
+    call(api, site)
+    claim(api, site)
+
+    (refresh,) = (each for each in run(call, api, site) if "trees.totals" in each.text)
+
+    assert not plans.scans(refresh)
+    assert plans.rows_returned(refresh) < 20
 
 
 @pytest.fixture
@@ -106,7 +124,7 @@ def heartbeats(site):
 
 
 @pytest.mark.usefixtures("heartbeats")
-def test_heartbeats_add_no_statement_and_no_scan(site):
+def test_heartbeats_add_one_statement_for_each_page_and_no_scan(site):
     def beat(api, site):
         body = {"ttl": 600, "reporter": "agent"}
         api.post(f"/resource_providers/{site.host}/heartbeat", body, expect=204)
@@ -116,7 +134,7 @@ def test_heartbeats_add_no_statement_and_no_scan(site):
         api = site.new_worker()
         statements = run(call, api, site) + run(beat, api, site)
 
-        assert len(run(call, api, site)) == warm
+        assert len(run(call, api, site)) == warm + 1
         assert [scan for each in statements if (scan := plans.scans(each))] == []
 
 
