@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd import manage
 from placement.db import locks
+from placement.db.tree_changes import SHARDS
 from placement.model.applying import uuid_of
 from placement.service import verify
 from tests.support import databases, hosts
@@ -44,8 +45,8 @@ DAMAGE = {
     "INSERT INTO trees (id, revision) VALUES ({slot}, 1)": (
         "compute-1:fpga0: it is no root, but has a row in trees"
     ),
-    "UPDATE trees SET shard = 250 WHERE id = {disk}": (
-        "shared-disk: trees.shard is 250, and should be {disk}"
+    "UPDATE trees SET shard = 999 WHERE id = {disk}": (
+        "shared-disk: trees.shard is 999, and should be {disk_shard}"
     ),
     "UPDATE provider_states SET is_root = false": (
         "general-03: provider_states.is_root is False, and should be True"
@@ -76,7 +77,7 @@ DAMAGED_TOTALS = {
     "UPDATE trees SET totals = '{{}}' WHERE id = {host}": OUTDATED,
     "UPDATE trees SET totals = NULL WHERE id = {host}": OUTDATED,
     "UPDATE trees SET fingerprint = 1 WHERE id = {host}": OUTDATED,
-    "DELETE FROM shards WHERE id = {host}": "compute-1: its shard has no row in shards",
+    "DELETE FROM shards WHERE id = {host_shard}": "compute-1: its shard has no row in shards",
 }
 BEYOND_REPAIR = {
     "INSERT INTO pools (name, aggregate, hosts, host_count, cpu_manager_policy)"
@@ -101,7 +102,9 @@ def blanks(api, database):
     where = {"in_tree": uuid_of("compute-1"), "topology_policy": "single-numa-node"}
     (placement,) = schedule(api, wanted, ["job"], **where)
     ids = {row.name: row.id for row in database.read(databases.contents)["providers"]}
-    return {key: ids[name] for key, name in PROVIDERS.items()} | {"job": placement["consumer"]}
+    known = {key: ids[name] for key, name in PROVIDERS.items()}
+    shards = {f"{key}_shard": own_id % SHARDS for key, own_id in known.items()}
+    return known | shards | {"job": placement["consumer"]}
 
 
 def damage(database, sql, blanks):

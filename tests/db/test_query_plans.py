@@ -129,12 +129,13 @@ def test_heartbeats_add_one_statement_for_each_page_and_no_scan(site):
         body = {"ttl": 600, "reporter": "agent"}
         api.post(f"/resource_providers/{site.host}/heartbeat", body, expect=204)
 
-    for name in ("flat candidates", "nested candidates with a sharing provider"):
+    pages = {"flat candidates": 2, "nested candidates with a sharing provider": 1}
+    for name in pages:
         call, _, warm = CALLS[name]
         api = site.new_worker()
         statements = run(call, api, site) + run(beat, api, site)
 
-        assert len(run(call, api, site)) == warm + 1
+        assert len(run(call, api, site)) == warm + pages[name]
         assert [scan for each in statements if (scan := plans.scans(each))] == []
 
 
