@@ -1,6 +1,5 @@
 """The values of query parameters: resources, traits, aggregates, and the groups made of them."""
 
-import functools
 import re
 from collections.abc import Iterable
 
@@ -44,7 +43,6 @@ def optional_uuid(query: Query, key: str) -> str | None:
     return None if text is None else uuid(key, text)
 
 
-@functools.lru_cache(maxsize=256)
 def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
     """Return the (class, amount) pairs of `VCPU:2,MEMORY_MB:1024`."""
     amounts = {}

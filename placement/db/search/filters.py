@@ -28,8 +28,9 @@ from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import NEVER_SPLIT, TopologyPolicy
 
-# The search checks every group itself. Past this many, a filter costs more to plan than it saves.
-_MOST_FOR_GROUPS = 48
+# The search checks every group itself. Past this many filters, or names in them, a statement costs
+# more to plan than it saves.
+_MOST_FOR_GROUPS, _MOST_NAMES = 48, 256
 _CACHED_TERMS = 1000  # the sum of the sizes of the shapes whose statements are kept
 
 Label = tuple[LabelTable, frozenset[str]]  # traits or aggregates, of which a tree needs one
@@ -51,6 +52,7 @@ def host_filters(
     `in_detail` adds filters that others imply, so that an explanation can be more precise about
     what ruled a host out. No filter asks for the root's status, in which equal hosts can differ.
     """
+    shape = shape.abridged(_MOST_NAMES)
     yield from _root(shape.root)
     of_groups = _split_groups if shape.is_schedule else _whole_groups
     yield from itertools.islice(of_groups(shape, tree, shared, in_detail), _MOST_FOR_GROUPS)
@@ -70,7 +72,7 @@ def passing(
     root_ids: Iterable[int],
 ) -> set[int]:
     """Return those of the trees that pass every filter. It ignores the status of non-roots."""
-    shape, shared, values = shape.parameterized(shared)
+    shape, shared, values = shape.abridged(_MOST_NAMES).parameterized(shared)
     tree = dataclasses.replace(tree, has_withheld_non_roots=False)
     statement, _ = _statement(shape, shared, tree, in_detail=False)
     return {root_id for (root_id,) in statement.rows_for(connection, root_ids, **values)}
@@ -84,7 +86,7 @@ def count_passed(
     root_ids: Iterable[int],
 ) -> dict[int, int]:
     """Return, by root id, how many filters `in_detail` each tree passes before it fails one."""
-    shape, shared, values = shape.parameterized(shared)
+    shape, shared, values = shape.abridged(_MOST_NAMES).parameterized(shared)
     statement, _ = _statement(shape, shared, tree, in_detail=True)
     return dict(statement.rows_for(connection, root_ids, **values))
 

@@ -71,6 +71,22 @@ class Shape(NamedTuple):
             if group and group.in_tree:
                 yield group.in_tree
 
+    def abridged(self, most_names: int) -> "Shape":
+        """Return a shape that asks for no more, with at most so many of its groups' labels.
+
+        Groups that would go past that number keep only their amounts and their `in_tree`.
+        """
+
+        def group(given: Group) -> Group:
+            nonlocal most_names
+            most_names -= len(given.traits.names) + len(given.aggregates.names)
+            if most_names < 0:
+                return Group(given.resources, in_tree=given.in_tree)
+            return given._replace(preferred=frozenset())
+
+        unsuffixed = self.unsuffixed and group(self.unsuffixed)
+        return self._replace(unsuffixed=unsuffixed, suffixed=tuple(map(group, self.suffixed)))
+
     def parameterized(self, shared: Set[str]) -> tuple["Shape", frozenset[str], dict[str, object]]:
         """Return the shape and `shared` with placeholders, and the values that fill those in.
 
@@ -99,7 +115,6 @@ class Shape(NamedTuple):
                 name_filter(given.traits),
                 name_filter(given.aggregates),
                 given.in_tree and name(given.in_tree),
-                each_name(given.preferred),
             )
 
         unsuffixed = self.unsuffixed and group(self.unsuffixed)

@@ -35,8 +35,9 @@ def root_is_offered(root_id: Id) -> Condition:
 
 
 _NON_ROOT_OUT_OF_SERVICE = (_state.c.is_root == sa.false(), is_out_of_service(_state))
-# Some provider has a state. The condition on the key turns a scan into one index look-up.
-ANY_STATE = probe(_state, _state.c.provider_id > ZERO)
+# Some provider has a state. Asked in this way, it is one index look-up on every engine.
+_last = sa.select(sa.func.max(_state.c.provider_id)).where(_state.c.provider_id > ZERO)
+ANY_STATE = _last.correlate(None).scalar_subquery().is_not(None)
 ANY_NON_ROOT_WITHHELD = probe(_state, *_NON_ROOT_OUT_OF_SERVICE)
 
 _seeds = sa.select(_state.c.provider_id.label("id")).where(*_NON_ROOT_OUT_OF_SERVICE)

@@ -10,9 +10,11 @@ import operator
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
+from threading import Lock
 from typing import NamedTuple
 
 import orjson
+from cachetools import LRUCache, cached
 
 from placement.api import versions
 from placement.api.http.endpoints import Json
@@ -27,6 +29,7 @@ _Columns = list[tuple[ProviderNode, ...]]  # for each demand, its provider in ea
 
 _CHOICES_PER_PIECE = 128
 _UUID_LENGTH = 36
+_CACHED_CHARACTERS = 250_000  # of templates
 _PLACEHOLDER = re.compile(r"<(\d+)>")
 _sorted_traits = functools.lru_cache(maxsize=512)(standard_first)
 
@@ -102,7 +105,7 @@ class _Template(NamedTuple):
     length: int  # once filled in, with the comma before it
 
 
-@functools.lru_cache(maxsize=256)
+@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=operator.attrgetter("length")), lock=Lock())
 def _template(demands: tuple[Demand, ...], pattern: _Pattern, version: Microversion) -> _Template:
     placeholders = [f"<{index}>" for index in pattern]
     texts = _PLACEHOLDER.split(
