@@ -2,6 +2,7 @@
 
 import functools
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
@@ -10,8 +11,8 @@ from placement.db.tables import consumers
 from placement.service.consumer_side import leases
 from tests.support.api import uuid_of
 from tests.support.hosts import APPLICATION, GUNICORN, hosted, write_config
-from tests.support.racing import overtake, race
-from tests.support.scheduling import age_leases, schedule
+from tests.support.racing import holding_tree, needs_row_locks, overtake, race
+from tests.support.scheduling import age_leases, explain, no_fit, schedule
 
 CPU = {"VCPU": 1}
 POD = uuid_of("pod")
@@ -69,6 +70,66 @@ def test_a_lease_that_has_run_out_cannot_be_renewed_but_can_be_claimed_anew(api,
     schedule(api, CPU, ["pod"], ttl=60)
     leases.sweep(database)
     assert (renew(api), used(api)) == (200, 1)
+
+
+NEED_THE_ROOM = {
+    "a claim": lambda api: api.claim("next", {"host": CPU}),
+    "a claim for the same consumer": lambda api: api.claim("pod", {"host": CPU}),
+    "a schedule": lambda api: schedule(api, CPU, ["next"]),
+    "a dry run": lambda api: schedule(api, CPU),
+    "candidates": lambda api: api.offers("resources=VCPU:1"),
+    "an explanation": lambda api: explain(api, "resources=VCPU:1")["fits"],
+    "removing the inventory": lambda api: api.replace("host", "inventories", {}),
+    "deleting the host": lambda api: api.delete(
+        f"/resource_providers/{uuid_of('host')}", expect=204
+    ),
+}
+
+
+@pytest.mark.usefixtures("verified")
+@pytest.mark.parametrize("call", NEED_THE_ROOM.values(), ids=list(NEED_THE_ROOM))
+def test_a_lease_that_has_run_out_refuses_nothing_even_before_a_sweep(api, database, call):
+    schedule(api, {"VCPU": 1000}, ["pod"], ttl=60)
+    age_leases(database, 61)
+
+    assert call(api)
+
+
+def test_a_request_that_would_never_fit_releases_no_lease(api, database):
+    schedule(api, CPU, ["pod"], ttl=60)
+    age_leases(database, 61)
+
+    assert not no_fit(api, {"VCPU": 1001}, ["next"])["ever_fits"]
+    assert used(api) == 1
+
+
+@needs_row_locks
+@pytest.mark.usefixtures("verified")
+def test_a_locked_tree_holds_up_only_its_own_leases(api, database):
+    api.provider("other", VCPU=1000)
+    schedule(api, CPU, ["pod", "free to go"], ttl=60, affinity="different-hosts")
+    age_leases(database, 61)
+
+    with ThreadPoolExecutor(1) as thread, holding_tree(database, "host"):
+        sweep = thread.submit(leases.sweep, database)
+        wait_until(lambda: not api.held_by("free to go"))
+        assert used(api) == 1
+
+    sweep.result()
+    assert used(api) == 0
+
+
+def test_many_leases_take_as_few_statements_as_one(api, database, statements):
+    def count(pods):
+        schedule(api, CPU, [f"pod{number}" for number in range(pods)], ttl=60)
+        age_leases(database, 61)
+        statements.clear()
+        leases.sweep(database)
+        swept = len(statements)
+        assert used(api) == 0
+        return swept
+
+    assert count(500) == count(1)
 
 
 @pytest.mark.usefixtures("verified")

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from placement.db.tables import inventories, provider_states
 from placement.engine.schedule.strategies import STRATEGIES
+from placement.model.names import STANDARD_TRAITS
 from placement.model.scheduling import Strategy
 from placement.service.consumer_side import schedule as service
 from tests.support.api import error_of, uuid_of
@@ -200,6 +201,22 @@ def test_choice_claim_and_usage_agree_on_a_sharing_provider(api, database, withh
     assert [each["largest_on_one_node"] for each in usage] == [0, 4]
     # To the candidates query, Nova's mark is a trait like any other.
     assert len(api.offers("resources=VCPU:1,DISK_GB:1")) == (withhold is mark_as_nova_does)
+
+
+def test_many_traits_stay_out_of_sql_and_are_still_obeyed(api, statements):
+    unwanted = sorted(set(STANDARD_TRAITS) - {"HW_CPU_X86_AVX"})[:200]
+    api.provider("plain", VCPU=8)
+    api.provider("able", traits=["HW_CPU_X86_AVX"], VCPU=8)
+    groups = {f"g{n}": {"resources": {"VCPU": 1}, "forbidden": unwanted[n:]} for n in range(8)}
+    groups["g7"]["required"] = ["HW_CPU_X86_AVX"]
+
+    placements = api.post("/schedule", {"groups": groups}, expect=200).json["placements"]
+    assert hosts_of(placements) == ["able"]
+
+    api.claim("rival", {"able": {"VCPU": 1}})
+    statements.clear()
+    assert api.post("/schedule", {"groups": groups}, expect=200).json["placements"] == []
+    assert max(map(len, statements)) < 15_000
 
 
 def test_every_strategy_has_a_row_in_the_table():

@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks.lab import Lab
 from placement.db.connection.database import Database
+from placement.db.search import filters
+from placement.engine.schedule.state import ScheduleState
 from tests.support import apps, databases
 from tests.support.api import Api, uuid_of
 from tests.support.scheduling import NUMA, SSL, explain, hosts_of, no_fit, schedule
@@ -104,3 +106,44 @@ def test_the_number_of_statements_does_not_grow_with_the_fleet(fleets, call):
         return len(statements)
 
     assert count(*fleets[MANY]) == count(*fleets[FEW])
+
+
+def test_new_uuids_names_and_amounts_need_no_new_statement(fleets):
+    api, database = fleets[MANY]
+
+    def texts(number):
+        query = f"resources=PCPU:{number}&member_of=!{uuid_of(f'rack{number}')}"
+        with databases.recorded_statements(database) as statements:
+            explain(api, f"{query}&in_tree={uuid_of(f'unknown{number}')}")
+            no_fit(api, {"PCPU": number}, [f"pod{number}"], member_of=[uuid_of(f"rack{number}")])
+        return set(statements)
+
+    texts(1)
+    cached = filters._statement.cache.currsize
+
+    assert texts(2) == texts(3)
+    assert filters._statement.cache.currsize == cached
+
+
+PLANNED = {
+    "a dry run": (lambda api: schedule(api, {"PCPU": 2}), 5),
+    "a preference that few meet": (lambda api: schedule(api, SLOT, preferred=[SSL]), 5),
+    "a gang too large for a host": (
+        lambda api: no_fit(api, {"PCPU": 1}, [*"abcdefghijklmnopq"], affinity="same-host"),
+        2,
+    ),
+}
+
+
+@pytest.mark.parametrize(("call", "most"), PLANNED.values(), ids=list(PLANNED))
+def test_few_hosts_are_planned(api, monkeypatch, call, most):
+    next_plan, planned = ScheduleState.next_plan, set()
+
+    def record(state, tree):
+        planned.add(tree.root.id)
+        return next_plan(state, tree)
+
+    monkeypatch.setattr(ScheduleState, "next_plan", record)
+    call(api)
+
+    assert 1 <= len(planned) <= most

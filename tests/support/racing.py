@@ -1,11 +1,32 @@
 """Making calls overlap."""
 
+import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 
+import pytest
 import sqlalchemy as sa
 
+from placement.db import locks
+from placement.db.tables import providers
+from tests.support import databases
+
 _TIME_TO_REACH_A_LOCK = 0.2
+
+needs_row_locks = pytest.mark.skipif(
+    databases.ENGINE == "sqlite", reason="SQLite runs one write at a time"
+)
+
+
+@contextlib.contextmanager
+def holding_tree(database, name):
+    """Keep the provider's tree locked, as a long write would."""
+    with database.transaction() as connection:
+        root_ids = connection.scalars(
+            sa.select(providers.c.root_id).where(providers.c.name == name)
+        )
+        locks.lock_trees(connection, root_ids)
+        yield
 
 
 def race(*calls):

@@ -1,0 +1,142 @@
+"""A worker's index of host totals, against the trees that it stands for."""
+
+import random
+
+import pytest
+import sqlalchemy as sa
+
+from placement.db.connection.errors import NeedsSnapshot
+from placement.db.search.index import HostIndex
+from placement.db.search.shape import Shape
+from placement.db.search.stats import read_stats
+from placement.db.tables import inventories, shards, trees
+from placement.model.queries import Group
+from tests.support.api import uuid_of
+from tests.support.scheduling import NUMA
+
+CLASSES = ["PCPU"]
+
+
+def shard_revisions(connection):
+    return read_stats(connection, Shape(Group((("PCPU", 1),)), (), Group())).shard_revisions
+
+
+def table_of(database, index):
+    return database.read(lambda c: index.table(c, shard_revisions(c), CLASSES))
+
+
+def free_by_root(table):
+    return dict(zip(table.root_ids.tolist(), table.totals["PCPU"].free.tolist(), strict=True))
+
+
+def free_in_the_database(connection):
+    free = dict.fromkeys(connection.scalars(sa.select(trees.c.id)), 0)
+    for row in connection.execute(sa.select(inventories)):
+        free[row.root_id] += max(0, row.capacity - row.used)
+    return free
+
+
+@pytest.mark.usefixtures("verified")
+@pytest.mark.parametrize("seed", range(2))
+def test_the_index_follows_every_kind_of_write(api, database, seed):
+    chance, index = random.Random(seed), HostIndex()
+    names, consumers = [f"provider{number}" for number in range(5)], ["a", "b", "c"]
+
+    def path(name):
+        return f"/resource_providers/{uuid_of(name)}"
+
+    def create_or_resize(name):
+        if api.get(path(name)).status_code == 404:
+            api.provider(name, PCPU=4)
+        else:
+            api.replace(name, "inventories", {"PCPU": {"total": chance.randint(1, 8)}})
+
+    def move(name):
+        parent = chance.choice([None, uuid_of(chance.choice(names))])
+        api.put(path(name), {"name": name, "parent_provider_uuid": parent})
+
+    writes = [
+        create_or_resize,
+        create_or_resize,
+        move,
+        lambda name: api.delete(path(name)),
+        lambda name: api.claim(chance.choice(consumers), {name: {"PCPU": 2}}, expect=None),
+        lambda _: api.delete(f"/allocations/{uuid_of(chance.choice(consumers))}"),
+    ]
+    seen = set()
+    for _ in range(40):
+        for _ in range(chance.randint(1, 2)):
+            chance.choice(writes)(chance.choice(names))
+        free = free_by_root(table_of(database, index))
+
+        assert free == database.read(free_in_the_database)
+        seen.add(tuple(free.items()))
+    assert len(seen) > 10
+
+
+def test_a_table_stays_as_it_was_while_the_index_moves_on(api, database):
+    api.provider("host", PCPU=4)
+    index = HostIndex()
+    before = table_of(database, index)
+
+    api.claim("pod", {"host": {"PCPU": 1}})
+    after = table_of(database, index)
+
+    assert [[*free_by_root(each).values()] for each in (before, after)] == [[4], [3]]
+    assert before.revisions[0] != after.revisions[0]
+
+
+def test_the_index_goes_back_for_an_older_snapshot(api, database):
+    api.provider("host", PCPU=4)
+    index = HostIndex()
+
+    with database.snapshot() as older:
+        revisions = shard_revisions(older)
+        api.claim("pod", {"host": {"PCPU": 1}})
+        assert [*free_by_root(table_of(database, index)).values()] == [3]
+
+        assert [*free_by_root(index.table(older, revisions, CLASSES)).values()] == [4]
+
+
+def test_the_index_follows_a_restore_that_loses_shards(api, database):
+    api.provider("host", PCPU=4)
+    index = HostIndex()
+    assert len(table_of(database, index)) == 1
+
+    api.delete(f"/resource_providers/{uuid_of('host')}", expect=204)
+    database.write(lambda connection: connection.execute(sa.delete(shards)))
+
+    assert len(table_of(database, index)) == 0
+
+
+def test_outside_a_snapshot_a_write_after_the_stats_is_noticed(api, database):
+    api.provider("host", PCPU=4)
+    revisions = database.read(shard_revisions)
+    api.claim("pod", {"host": {"PCPU": 1}})
+
+    with pytest.raises(NeedsSnapshot):
+        database.read_autocommit(HostIndex().table, revisions, CLASSES)
+
+
+DIFFERENCES = {
+    "a trait": lambda api: api.replace("b:node", "traits", []),
+    "an aggregate": lambda api: api.replace("b", "aggregates", [uuid_of("rack")]),
+    "usage": lambda api: api.claim("pod", {"b:node": {"PCPU": 1}}),
+    "a unit rule": lambda api: api.replace(
+        "b:node", "inventories", {"PCPU": {"total": 4, "max_unit": 2}}
+    ),
+    "a child": lambda api: api.provider("b:other", "b"),
+}
+
+
+@pytest.mark.parametrize("change", DIFFERENCES.values(), ids=list(DIFFERENCES))
+def test_hosts_are_equal_until_one_differs_in_what_a_search_reads(api, database, change):
+    for host in "ab":
+        api.provider(host)
+        api.provider(f"{host}:node", host, [NUMA], PCPU=4)
+    index = HostIndex()
+    assert len(set(table_of(database, index).fingerprints)) == 1
+
+    change(api)
+
+    assert len(set(table_of(database, index).fingerprints)) == 2
