@@ -70,6 +70,15 @@ def numa(fleet: Fleet, hosts: int) -> None:
                 _numa_node(fleet, host, f"server{number}:numa{node}", node)
 
 
+def two_nodes(fleet: Fleet, hosts: int) -> None:
+    """Two NUMA nodes of 32 PCPU a host, in 50 states of use."""
+    for number in range(hosts):
+        host, state = fleet.host(f"host{number}"), number % 50
+        for node, taken in enumerate((state // 2, state % 2 * 8)):
+            cpus, name = Inventory(32, reserved=taken), f"host{number}:numa{node}"
+            fleet.provider(name, host, [_NUMA_ROOT], PCPU=cpus, MEMORY_MB=65536)
+
+
 def wide(fleet: Fleet, hosts: int) -> None:
     """Eight like GPUs a host, of which one is taken."""
     for number in range(hosts):

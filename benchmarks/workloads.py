@@ -3,7 +3,7 @@
 import itertools
 import statistics
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,13 +18,13 @@ class Workload:
     name: str
     shape: Shape
     hosts: int
-    query: str  # {n} is an amount, which differs from one query to the next
+    query: str  # {n} is an amount and {host} a uuid, which differ from one query to the next
     times_claims: bool = False  # of every candidate, and not the query itself
     peer_config: str = ""
 
-    def path(self, turn: int) -> str:
+    def path(self, turn: int, host: str = "") -> str:
         # Small enough to fit wherever 1 does, in nearly every fleet.
-        return f"/allocation_candidates?{self.query.format(n=turn % 8 + 1)}"
+        return f"/allocation_candidates?{self.query.format(n=turn % 8 + 1, host=host)}"
 
 
 def measure(lab: Lab, workloads: Iterable[Workload]) -> Iterator[Row]:
@@ -36,7 +36,7 @@ def measure(lab: Lab, workloads: Iterable[Workload]) -> Iterator[Row]:
 
 def _measure(site: Site, workload: Workload, runs: int) -> Row:
     with site.servers(peer_config=workload.peer_config) as servers:
-        schedulers = [_Scheduler(server, workload, site.fleet.hosts[0]) for server in servers]
+        schedulers = [_Scheduler(server, workload, site.fleet.hosts) for server in servers]
         for turn in range(1 + runs):
             counts = [scheduler.ask(turn) for scheduler in schedulers]
             found = agreed(f"Candidates for {workload.name}", counts)
@@ -51,9 +51,9 @@ def _measure(site: Site, workload: Workload, runs: int) -> Row:
 
 
 class _Scheduler:
-    def __init__(self, server: Server, workload: Workload, host: str) -> None:
+    def __init__(self, server: Server, workload: Workload, hosts: Sequence[str]) -> None:
         self.ms: list[float] = []
-        self._server, self._workload, self._host = server, workload, host
+        self._server, self._workload, self._hosts = server, workload, hosts
         self._candidates: list[Any] = []
 
     def ask(self, turn: int) -> int:
@@ -61,8 +61,12 @@ class _Scheduler:
         if self._candidates:
             self._claim_and_release(self._candidates[0])
         else:
-            self._server.call("PUT", f"/resource_providers/{self._host}", {"name": f"turn{turn}"})
-        answer = self._server.get(self._workload.path(turn))
+            renamed = f"/resource_providers/{self._hosts[0]}"
+            self._server.call("PUT", renamed, {"name": f"turn{turn}"})
+        in_first_zone = self._hosts[2::2]
+        answer = self._server.get(
+            self._workload.path(turn, in_first_zone[turn % len(in_first_zone)])
+        )
         self._candidates = answer.json()["allocation_requests"]
         if self._workload.times_claims:
             self.ms += map(self._claim_and_release, self._candidates)

@@ -46,6 +46,7 @@ def test_candidates(run):
     assert run("candidates", 0.001, "workload", "hosts", "candidates") == [
         ("perfload", 4, 8),
         ("nova", 5, 2),
+        ("one-host", 5, 1),
         ("claim", 5, 2),
         ("numa", 4, 3),
         ("numa-first", 4, 3),
@@ -80,6 +81,16 @@ def test_schedule(run):
 
     assert [hosts for _, hosts in rows] == [4] * 6 + [40] * 6
     assert [call for call, _ in rows[6:8]] == ["schedule and claim", "a gang of 10"]
+
+
+def test_rate(run):
+    assert run("rate", 0.004, "strategy", "claims") == [("spread", 100), ("pack", 100)]
+
+
+def test_level(run):
+    rows = run("level", 0.001, "call", "ms on 4", "ms on 100")
+
+    assert [call.split()[0] for call, _, _ in rows] == ["schedule", "a", "explain"]
 
 
 def test_heartbeats(run):

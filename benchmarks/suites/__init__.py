@@ -16,6 +16,7 @@ from benchmarks.suites import (
     operators,
     polling,
     schedule,
+    throughput,
 )
 
 SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
@@ -25,6 +26,8 @@ SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "polling": polling.run,
     "claims": claims.run,
     "schedule": schedule.run,
+    "rate": throughput.rate,
+    "level": throughput.level,
     "heartbeats": heartbeats.run,
     "discovery": discovery.run,
     "operators": operators.run,

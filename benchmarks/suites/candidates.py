@@ -41,6 +41,7 @@ NUMA_FIRST = Workload("numa-first", shapes.numa, 2000, f"{_BESIDE_FPGA}&limit=10
 WORKLOADS = (
     Workload("perfload", shapes.perfload, 1000, _PERFLOAD),
     NOVA,
+    Workload("one-host", shapes.flat, 5000, f"{_BOOT}&in_tree={{host}}&limit=1000"),
     Workload("claim", shapes.flat, 5000, f"{_BOOT}&limit=20", times_claims=True),
     NUMA,
     NUMA_FIRST,
