@@ -5,8 +5,10 @@ Read in this order:
 - `tables`: the schema, and which columns are derived from others.
 - `connection/`: connections, and transactions that are retried.
 - `locks`: the locks that a write takes, and their order.
+- `tree_rows`, `tree_changes`: reading whole trees, and what a commit stores of each.
 - `sql/`: the expressions from which statements are built.
 - `search/`: finding and loading the trees that could serve a request.
+- `timestamps`: the present, by the database's clock.
 - `trait_guard`: the check that no consumer's transaction writes a trait.
 - `schema`: creating and migrating the tables.
 - `readiness`: the health check, and the wait for the server at start-up.

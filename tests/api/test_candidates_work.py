@@ -1,8 +1,11 @@
 """How much work a candidate query does. Statements, rows and search steps are counted, not time."""
 
+import itertools
+
 import pytest
 
 from placement.db.search import scan
+from placement.engine.candidates.search import Search
 from tests.support.api import error_of, uuid_of
 
 # Far fewer steps than the combinations of any query below.
@@ -172,4 +175,16 @@ def test_many_preferences_order_the_answer_without_a_search_for_each_set(api, st
 
     order = ["three", "two", "other two", "last", "none"]
     assert [name for offer in offers for name in offer] == order[:limit]
-    assert len(statements) < 2**8 / 2
+    assert len(statements) < 16
+
+
+def test_a_host_is_searched_only_for_the_preferences_that_it_could_meet(api, monkeypatch):
+    traits = [f"CUSTOM_F{number}" for number in range(8)]
+    for pair in itertools.combinations(traits, 2):
+        api.provider("-".join(pair), traits=pair, VGPU=1)
+    choices, searched = Search.choices, []
+    monkeypatch.setattr(Search, "choices", lambda *given: searched.append(1) or choices(*given))
+
+    offers = api.offers(f"resources=VGPU:1&preferred={','.join(traits)}&limit=1")
+
+    assert (len(offers), len(searched)) == (1, 1)

@@ -3,11 +3,13 @@
 import functools
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 import sqlalchemy as sa
 
 from placement.db.tables import consumers
+from placement.model import clock
 from placement.service.consumer_side import leases
 from tests.support.api import uuid_of
 from tests.support.hosts import APPLICATION, GUNICORN, hosted, write_config
@@ -70,6 +72,20 @@ def test_a_lease_that_has_run_out_cannot_be_renewed_but_can_be_claimed_anew(api,
     schedule(api, CPU, ["pod"], ttl=60)
     leases.sweep(database)
     assert (renew(api), used(api)) == (200, 1)
+
+
+def test_a_consumers_age_does_not_depend_on_the_api_servers_clock(api, monkeypatch):
+    class Y2k(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return cls(2000, 1, 1, tzinfo=tz)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(clock, "datetime", Y2k)
+        schedule(api, CPU, ["pod"])
+        assert len(api.get("/consumers?older_than=0", expect=200).json["consumers"]) == 1
+
+    assert api.get("/consumers?older_than=3600", expect=200).json["consumers"] == []
 
 
 NEED_THE_ROOM = {

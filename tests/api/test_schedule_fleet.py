@@ -130,7 +130,7 @@ PLANNED = {
     "a preference that few meet": (lambda api: schedule(api, SLOT, preferred=[SSL]), 5),
     "a gang too large for a host": (
         lambda api: no_fit(api, {"PCPU": 1}, [*"abcdefghijklmnopq"], affinity="same-host"),
-        2,
+        3,
     ),
 }
 

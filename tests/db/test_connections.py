@@ -1,6 +1,7 @@
 """The [placement_database] options and URLs of existing files."""
 
 import logging
+import math
 import socket
 from contextlib import closing
 
@@ -9,7 +10,7 @@ import sqlalchemy as sa
 
 from placement.conf.loading import load
 from placement.db import readiness
-from placement.db.connection import engines
+from placement.db.connection import driver, engines
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.support import databases
@@ -112,3 +113,25 @@ def test_a_server_that_answers_is_not_waited_for(database_url, pauses, suffix):
     readiness.wait_for_server(DatabaseSettings(database_url + suffix, max_retries=-1))
 
     assert pauses == []
+
+
+@pytest.mark.skipif(databases.ENGINE != "postgresql", reason="only PostgreSQL keeps plans")
+def test_a_slow_transaction_makes_its_session_plan_again(database_url, monkeypatch):
+    with closing(Database(DatabaseSettings(database_url))) as database:
+
+        def first_step(scans):
+            """Return the first step of a prepared statement's plan, made under that setting."""
+            with database.reader.connect() as connection:
+                run = connection.connection.driver_connection.execute
+                run(f"SET enable_seqscan = {scans}")
+                run(f"SET enable_indexscan = {not scans}")
+                return run("EXPLAIN EXECUTE kept", prepare=False).fetchone()[0].split()[0]
+
+        monkeypatch.setattr(driver, "_SLOW_SECONDS", math.inf)
+        database.read_autocommit(
+            sa.Connection.exec_driver_sql, "PREPARE kept AS SELECT * FROM trees WHERE id = 1"
+        )
+        assert [first_step(True), first_step(False)] == ["Seq", "Seq"]
+
+        monkeypatch.setattr(driver, "_SLOW_SECONDS", 0)
+        assert [first_step(False), first_step(False)] == ["Seq", "Index"]

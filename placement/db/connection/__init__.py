@@ -7,4 +7,5 @@ Read in this order:
 - `engines`: URLs, connection pools and session settings.
 - `versions`: the oldest version of each engine.
 - `driver`: the prepared statements and the read timeout that work below SQLAlchemy.
+- `combining`: several small writes in one round trip.
 """

@@ -1,7 +1,7 @@
 """Finding and loading the trees that could serve a request.
 
 Stored totals and SQL only narrow the fleet to likely trees. `placement.engine` then searches each
-in memory. A request reads all of this on one snapshot. Read in this order:
+in memory. Read in this order:
 
 - `view`: one request's view of the fleet, which is put together from the modules below.
 - `stats`: the few facts that every request reads first.

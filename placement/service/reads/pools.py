@@ -42,7 +42,7 @@ _HOSTS_IN_NO_POOL = sa.select(providers.c.name).where(
     providers.c.parent_id.is_(None),
     ~conditions.probe(pool_hosts, pool_hosts.c.host == providers.c.name),
 )
-_POLICIES = sa.select(*pools.c["name", "aggregate", "topology_policy"])
+_POLICIES = sa.select(*pools.c["name", "topology_policy"])
 
 
 def all_pools(connection: sa.Connection) -> list[Pool]:
@@ -80,11 +80,10 @@ def pool_of_host(connection: sa.Connection, host: str) -> HostSettings:
     return HostSettings(similar_hosts=similar)
 
 
-def topology_policies(connection: sa.Connection) -> dict[str, tuple[str, TopologyPolicy | None]]:
-    """Return each pool's aggregate and topology policy, by the pool's name."""
+def topology_policies(connection: sa.Connection) -> dict[str, TopologyPolicy]:
+    """Return the topology policies of the pools that have one, by the pool's name."""
     return {
-        name: (aggregate, TopologyPolicy(policy) if policy else None)
-        for name, aggregate, policy in connection.execute(_POLICIES)
+        name: TopologyPolicy(policy) for name, policy in connection.execute(_POLICIES) if policy
     }
 
 

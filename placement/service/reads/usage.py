@@ -57,7 +57,7 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
     is_usable = SearchContext(withheld=withheld.keys()).is_schedulable
     too_weak = {
         name
-        for name, (_, policy) in topology_policies(connection).items()
+        for name, policy in topology_policies(connection).items()
         if policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, policy) is None
     }
 
