@@ -81,7 +81,10 @@ def without_totals(connection: sa.Connection) -> list[int]:
 
 
 def storing(dialect: sa.Dialect, changed: Collection[Tree]) -> tuple[Write, Write]:
-    """Return the writes that store these trees. They must be among a transaction's last."""
+    """Return the writes that store these trees, and give the trees their new revision.
+
+    The writes must be among a transaction's last.
+    """
     return _storing_trees(changed), _revising_shards(dialect, (tree.root.id for tree in changed))
 
 
@@ -92,16 +95,12 @@ def _store(connection: sa.Connection, root_ids: Collection[int]) -> None:
 
 
 def _storing_trees(changed: Iterable[Tree]) -> Write:
-    revision = new_revision()
-    return _STORE, [
-        {
-            "root_id": tree.root.id,
-            "revision": revision,
-            "totals": totals_of(tree),
-            "fingerprint": fingerprint_of(tree),
-        }
-        for tree in changed
-    ]
+    revision, rows = new_revision(), []
+    for tree in changed:
+        tree.revision = revision
+        derived = {"totals": totals_of(tree), "fingerprint": fingerprint_of(tree)}
+        rows.append({"root_id": tree.root.id, "revision": revision, **derived})
+    return _STORE, rows
 
 
 def _revising_shards(dialect: sa.Dialect, root_ids: Iterable[int]) -> Write:

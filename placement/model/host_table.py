@@ -37,6 +37,13 @@ class EqualHosts(NamedTuple):
         return self.rows[self.starts]
 
 
+class SharingTrees(NamedTuple):
+    """The trees that have sharing providers, as the ids of their roots."""
+
+    by_aggregate: Mapping[str, Sequence[int]]  # of those providers
+    last_changed: Sequence[int] = ()  # a few that were written most recently
+
+
 class Reader:
     """A token that keeps the columns of a HostTable from being written while it exists."""
 
@@ -49,6 +56,7 @@ class HostTable:
     revisions: Ints
     fingerprints: Ints
     totals: Mapping[str, Totals]  # of the classes that the request asks for
+    sharing: SharingTrees
     reader: Reader | None = None
 
     def __len__(self) -> int:

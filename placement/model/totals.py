@@ -9,6 +9,8 @@ import orjson
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.trees import Tree
 
+SHARES_WITH = "shares_with"  # a key that no class can have
+
 
 class Room(NamedTuple):
     """An amount of one class on a host: the sum, and the most that one NUMA node can draw on."""
@@ -20,9 +22,12 @@ class Room(NamedTuple):
 def totals_of(tree: Tree) -> str:
     """Return JSON that gives four numbers for each class: the free Room, and then the capacity's.
 
-    They are floats, since capacities can add up to more than 64 bits.
+    They are floats, since capacities can add up to more than 64 bits. If the tree has sharing
+    providers, SHARES_WITH gives their aggregates.
     """
-    totals = {}
+    totals: dict[str, object] = {}
+    if aggregates := {name for each in tree.sharing_providers for name in each.aggregates}:
+        totals[SHARES_WITH] = sorted(aggregates)
     for name, holders in tree.holders.items():
         free = defaultdict[int | None, float](float)
         capacity = free.copy()

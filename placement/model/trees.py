@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from placement.model.hardware import NOWHERE, Location
-from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT
+from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT, SHARES_VIA_AGGREGATE
 
 NO_TREE = 0  # no root has this id
 
@@ -94,6 +94,10 @@ class Tree:
                 self.aggregates |= provider.aggregates
             for resource_class in provider.inventories:
                 self.holders.setdefault(resource_class, []).append(provider)
+
+    @property
+    def sharing_providers(self) -> list[ProviderNode]:
+        return [each for each in self.providers if SHARES_VIA_AGGREGATE in each.traits]
 
     def with_usage(self, used: Callable[[int, str, int], int]) -> "Tree":
         """Return a copy with other usage. `used` gets a provider's id, a class and its usage."""

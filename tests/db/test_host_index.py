@@ -9,7 +9,8 @@ from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.index import HostIndex
 from placement.db.search.shape import Shape
 from placement.db.search.stats import read_stats
-from placement.db.tables import inventories, shards, trees
+from placement.db.tables import inventories, provider_aggregates, shards, trees
+from placement.model.names import SHARES_VIA_AGGREGATE as SHARES
 from placement.model.queries import Group
 from tests.support.api import uuid_of
 from tests.support.scheduling import NUMA
@@ -36,6 +37,11 @@ def free_in_the_database(connection):
     return free
 
 
+def sharing_in_the_database(connection):
+    rows = connection.execute(sa.select(provider_aggregates))
+    return {(row.aggregate, row.root_id) for row in rows if row.sharing}
+
+
 @pytest.mark.usefixtures("verified")
 @pytest.mark.parametrize("seed", range(2))
 def test_the_index_follows_every_kind_of_write(api, database, seed):
@@ -55,7 +61,14 @@ def test_the_index_follows_every_kind_of_write(api, database, seed):
         parent = chance.choice([None, uuid_of(chance.choice(names))])
         api.put(path(name), {"name": name, "parent_provider_uuid": parent})
 
+    def share_or_stop(name):
+        if api.get(path(name)).status_code == 200:
+            api.replace(name, "traits", chance.choice([[], [SHARES], [SHARES]]))
+            api.replace(name, "aggregates", [uuid_of(each) for each in chance.sample("xyz", 2)])
+
     writes = [
+        share_or_stop,
+        share_or_stop,
         create_or_resize,
         create_or_resize,
         move,
@@ -63,15 +76,20 @@ def test_the_index_follows_every_kind_of_write(api, database, seed):
         lambda name: api.claim(chance.choice(consumers), {name: {"PCPU": 2}}, expect=None),
         lambda _: api.delete(f"/allocations/{uuid_of(chance.choice(consumers))}"),
     ]
-    seen = set()
-    for _ in range(40):
+    seen, seen_sharing = set(), set()
+    for _ in range(60):
         for _ in range(chance.randint(1, 2)):
             chance.choice(writes)(chance.choice(names))
-        free = free_by_root(table_of(database, index))
+        free = free_by_root(table := table_of(database, index))
+        sharing = {(name, root) for name, ids in table.sharing.by_aggregate.items() for root in ids}
 
         assert free == database.read(free_in_the_database)
+        assert sharing == database.read(sharing_in_the_database)
+        assert set(table.sharing.last_changed) <= free.keys()
         seen.add(tuple(free.items()))
+        seen_sharing.add(frozenset(sharing))
     assert len(seen) > 10
+    assert len(seen_sharing) > 3
 
 
 def test_a_table_stays_as_it_was_while_the_index_moves_on(api, database):

@@ -71,8 +71,8 @@ CLAIM = 4 if databases.ENGINE == "postgresql" else 8  # PostgreSQL runs five wri
 # Each call, and its statements on a new worker and then on one that has the trees in its cache.
 # The limits are small, as the fleet is: to read most of a table, a scan is the right plan.
 CALLS = {
-    "flat candidates": (candidates(NOVA, limit=4), 4, 2),
-    "nested candidates with a sharing provider": (candidates(NUMA, limit=4), 4, 2),
+    "flat candidates": (candidates(NOVA, limit=4), 3, 1),
+    "nested candidates with a sharing provider": (candidates(NUMA, limit=4), 3, 1),
     "claim": (claim, CLAIM, CLAIM),
     "providers in a tree": (get(READS["resource_providers"]), 1, 1),
     "inventories": (get(READS["inventories"]), 1, 1),
@@ -110,6 +110,16 @@ def test_after_a_claim_only_its_shards_are_read_again(site):
     assert plans.rows_returned(refresh) < 20
 
 
+@pytest.mark.parametrize(("same_worker", "loads"), [(True, 0), (False, 1)])
+def test_a_claimed_host_and_its_shared_disk_are_read_again_at_most_once(site, same_worker, loads):
+    api = site.new_worker()
+    call = get("/allocation_candidates?resources=VCPU:1,DISK_GB:1&limit=4")
+    call(api, site)
+    claim(api if same_worker else site.new_worker(), site)
+
+    assert len(run(call, api, site)) == 2 + loads
+
+
 @pytest.fixture
 def heartbeats(site):
     def beat_all(connection):
@@ -124,18 +134,17 @@ def heartbeats(site):
 
 
 @pytest.mark.usefixtures("heartbeats")
-def test_heartbeats_add_one_statement_for_each_page_and_no_scan(site):
+def test_heartbeats_add_a_look_up_for_each_load_and_no_scan(site):
     def beat(api, site):
         body = {"ttl": 600, "reporter": "agent"}
         api.post(f"/resource_providers/{site.host}/heartbeat", body, expect=204)
 
-    pages = {"flat candidates": 2, "nested candidates with a sharing provider": 1}
-    for name in pages:
+    for name in ("flat candidates", "nested candidates with a sharing provider"):
         call, _, warm = CALLS[name]
         api = site.new_worker()
         statements = run(call, api, site) + run(beat, api, site)
 
-        assert len(run(call, api, site)) == warm + pages[name]
+        assert len(run(call, api, site)) == warm + 2  # the hosts, and their sharing providers
         assert [scan for each in statements if (scan := plans.scans(each))] == []
 
 

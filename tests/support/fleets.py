@@ -9,7 +9,7 @@ from placement.engine.budget import Budget
 from placement.engine.schedule.bounds import RankBounds
 from placement.engine.schedule.ranking import Ranking
 from placement.engine.schedule.state import ScheduleState
-from placement.model.host_table import HostTable, Totals
+from placement.model.host_table import HostTable, SharingTrees, Totals
 from placement.model.names import NUMA_ROOT
 from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
@@ -75,6 +75,7 @@ class FleetInMemory:
                 name: Totals(*np.array([each.get(name, [0.0] * 4) for each in stored]).T)
                 for name in self.needs
             },
+            SharingTrees({}),
         )
 
     def with_room(self):

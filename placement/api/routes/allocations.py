@@ -41,7 +41,7 @@ def show_allocations(call: Call, consumer_uuid: str) -> Reply:
 def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Make a consumer hold exactly these allocations."""
     body = {grammar.uuid("consumer_uuid", consumer_uuid): call.body()}
-    call.write_as_consumer(claims.write, parse_claims(call, body))
+    call.write_as_consumer(claims.write, parse_claims(call, body), cache=call.trees)
     return NO_CONTENT
 
 
@@ -54,14 +54,14 @@ def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def replace_many_allocations(call: Call) -> Reply:
     """Write the allocations of several consumers, all or none."""
-    call.write_as_consumer(claims.write, parse_claims(call, call.body()))
+    call.write_as_consumer(claims.write, parse_claims(call, call.body()), cache=call.trees)
     return NO_CONTENT
 
 
 @route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=CLAIMERS)
 def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Release all that a consumer holds."""
-    call.write_as_consumer(claims.release, consumer_uuid)
+    call.write_as_consumer(claims.release, consumer_uuid, call.trees)
     return NO_CONTENT
 
 

@@ -7,7 +7,7 @@ are not cached: each request reads them.
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import sqlalchemy as sa
 
@@ -26,13 +26,35 @@ class TreeCache:
         self._lock = threading.Lock()
 
     def get(
-        self, connection: sa.Connection, revisions: Mapping[int, int], ahead: Iterable[int] = ()
+        self,
+        connection: sa.Connection,
+        revisions: Mapping[int, int],
+        ahead: Callable[[], Mapping[int, int]] = dict,
     ) -> dict[int, Tree]:
         """Return the trees by root id, loading in bulk those not cached at their `revisions`.
 
         A tree that it loads has the revision that the connection sees. If it must load any, it
-        also loads the trees `ahead`, which later requests will want (read-ahead).
+        also brings up to date the trees of `ahead()`, which will be wanted soon (read-ahead).
         """
+        found = self._cached(revisions)
+        if len(found) == len(revisions):
+            return found
+        later = ahead()
+        missing = revisions.keys() - found.keys() | later.keys() - self._cached(later).keys()
+        for tree in load_trees(connection, sorted(missing)):
+            found[tree.root.id] = self._store(tree)
+        return {root_id: found[root_id] for root_id in revisions if root_id in found}
+
+    def update(self, written: Iterable[Tree]) -> None:
+        """Replace the cached copies of trees that this worker has written (write-through).
+
+        The write need not have committed: if it never does, no request will read its revision.
+        """
+        for tree in written:
+            if tree.root.id in self._trees:
+                self._store(tree)
+
+    def _cached(self, revisions: Mapping[int, int]) -> dict[int, Tree]:
         found = {}
         with self._lock:
             for root_id, revision in revisions.items():
@@ -40,12 +62,7 @@ class TreeCache:
                 if tree is not None and tree.revision == revision:
                     self._trees.move_to_end(root_id)
                     found[root_id] = tree
-        if len(found) == len(revisions):
-            return found
-        missing = revisions.keys() - found.keys() | {n for n in ahead if n not in self._trees}
-        for tree in load_trees(connection, sorted(missing)):
-            found[tree.root.id] = self._store(tree)
-        return {root_id: found[root_id] for root_id in revisions if root_id in found}
+        return found
 
     def _store(self, tree: Tree) -> Tree:
         """Cache the tree and return it, evicting the least recently used trees to make room."""

@@ -7,7 +7,8 @@ behind or ahead of a request, whichever server wrote and even if the database wa
 
 import threading
 import weakref
-from collections.abc import Collection, Sequence, Set
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from placement.db.sql.batches import KEYS
 from placement.db.sql.dialects import as_text
 from placement.db.tables import shards, trees
 from placement.db.tree_changes import SHARDS
-from placement.model.host_table import Floats, HostTable, Ints, Reader, Totals
+from placement.model.host_table import Floats, HostTable, Ints, Reader, SharingTrees, Totals
+from placement.model.totals import SHARES_WITH
 
 SHARD_REVISION = as_text(*shards.c["id", "revision"], separator=" ")
 # The trees of some shards. A row without an id gives a shard's revision, in place of totals.
@@ -35,6 +37,7 @@ _OF_SHARDS = Prepared(
     )
 )
 _MOST_CLASSES = 16  # whose columns are kept. Each takes 32 bytes a host.
+_LAST_CHANGED = 4
 _NOTHING = (0.0,) * len(Totals._fields)
 
 
@@ -50,6 +53,8 @@ class HostIndex:
         self._revisions, self._fingerprints = np.empty(0, np.int64), np.empty(0, np.int64)
         self._totals = np.empty(0, np.object_)  # as stored, in JSON
         self._columns = LRUCache[str, Floats](_MOST_CLASSES)  # parsed from those, by class
+        self._shares_with: dict[int, list[str]] = {}  # parsed from those too, by root id
+        self._sharing = SharingTrees({})
         self._readers = weakref.WeakSet[Reader]()
         self._lock = threading.Lock()
 
@@ -71,7 +76,8 @@ class HostIndex:
                 self._shard_revisions = shard_revisions
             self._readers.add(reader := Reader())
             totals = self._totals_of(classes)
-            return HostTable(self._ids, self._revisions, self._fingerprints, totals, reader)
+            columns = self._ids, self._revisions, self._fingerprints
+            return HostTable(*columns, totals, self._sharing, reader)
 
     def _totals_of(self, classes: Collection[str]) -> dict[str, Totals]:
         """Return the classes' columns, but stop parsing once no host has them all."""
@@ -90,9 +96,11 @@ class HostIndex:
         ids, revisions, fingerprints = (
             np.array([row[:3] for row in rows], np.int64).reshape(-1, 3).T
         )
+        gone = []
         if not self._has_just(ids, shard_ids):
-            kept = self._ids[~np.isin(self._ids % SHARDS, list(shard_ids), kind="table")]
-            self._resize(np.sort(np.append(kept, ids)))
+            is_replaced = np.isin(self._ids % SHARDS, list(shard_ids), kind="table")
+            gone = np.setdiff1d(self._ids[is_replaced], ids, assume_unique=True).tolist()
+            self._resize(np.sort(np.append(self._ids[~is_replaced], ids)))
         if self._readers:
             self._revisions, self._fingerprints = self._revisions.copy(), self._fingerprints.copy()
             self._columns.update({name: each.copy() for name, each in self._columns.items()})
@@ -106,6 +114,26 @@ class HostIndex:
         for name in list(self._columns):
             self._columns[name][:, places] = _parse(texts, name)
         self._fingerprints[places], self._revisions[places] = fingerprints[newer], revisions[newer]
+        self._update_sharing(dict(zip(ids[newer].tolist(), texts, strict=True)), gone)
+
+    def _update_sharing(self, written: Mapping[int, str], gone: Collection[int]) -> None:
+        """Note which of the written trees have sharing providers, given their totals."""
+        shares_with = self._shares_with
+        old = {each: shares_with.pop(each) for each in (*written, *gone) if each in shares_with}
+        new = {
+            root_id: orjson.loads(text)[SHARES_WITH]
+            for root_id, text in written.items()
+            if SHARES_WITH in text
+        }
+        shares_with |= new
+        if new != old:
+            by_aggregate = defaultdict(list)
+            for root_id, aggregates in shares_with.items():
+                for aggregate in aggregates:
+                    by_aggregate[aggregate].append(root_id)
+            self._sharing = SharingTrees(by_aggregate)
+        elif new:
+            self._sharing = self._sharing._replace(last_changed=list(new)[:_LAST_CHANGED])
 
     def _has_just(self, ids: Ints, shard_ids: Collection[int]) -> bool:
         """Return whether the ids are those that the index has of these shards."""

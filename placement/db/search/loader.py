@@ -1,32 +1,20 @@
 """Loading the trees and sharing providers that one request reads."""
 
 import dataclasses
+import functools
 import operator
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from placement.db import tables
-from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.cache import TreeCache
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
-from placement.db.sql.batches import KEYS
+from placement.model.host_table import HostTable, Ints
 from placement.model.trees import ProviderNode, SearchContext, Tree
 
 _REVISION = operator.attrgetter("revision")
-_member = tables.provider_aggregates
-_members = sa.select(
-    *_member.c["aggregate", "provider_id", "root_id"],
-    sa.select(tables.trees.c.revision)
-    .where(tables.trees.c.id == _member.c.root_id)
-    .scalar_subquery()
-    .label("revision"),
-).where(_member.c.aggregate.in_(KEYS), _member.c.sharing == sa.true())
-_SHARING_MEMBERS = Prepared(_members)
-_OFFERED_MEMBERS = Prepared(_members.where(availability.root_is_offered(_member.c.root_id)))
 
 
 class TreeLoader:
@@ -36,6 +24,7 @@ class TreeLoader:
         self,
         connection: sa.Connection,
         cache: TreeCache,
+        table: HostTable,
         tree_conditions: TreeConditions,
         context: SearchContext,
         *,
@@ -43,25 +32,36 @@ class TreeLoader:
         on_snapshot: bool,
     ) -> None:
         self._connection, self._cache, self._on_snapshot = connection, cache, on_snapshot
-        self._tree_conditions = tree_conditions
+        self._table, self._tree_conditions = table, tree_conditions
         self._with_sharing_providers = with_sharing_providers
         self._by_aggregate: dict[str, list[ProviderNode]] = {}
         self.sharing_trees: dict[int, Tree] = {}  # those with a sharing provider, by root id
-        self.context = (
-            dataclasses.replace(context, sharing_providers=self._sharing_providers_in)
-            if with_sharing_providers
-            else context
-        )
+        self.context = context
+        if with_sharing_providers:
+            # Not a method: a reference cycle would keep the table, and the index would copy it.
+            look_up = functools.partial(_providers_in, self._by_aggregate)
+            self.context = dataclasses.replace(context, sharing_providers=look_up)
 
-    def load(self, revisions: Mapping[int, int], ahead: Iterable[int] = ()) -> dict[int, Tree]:
+    def load(self, revisions: dict[int, int], ahead: Sequence[int] = ()) -> dict[int, Tree]:
         """Return these trees by root id, and make their sharing providers known to `context`."""
-        page = self._get(revisions, ahead)
-        if self._with_sharing_providers:
-            self._load_sharing_providers(page.values())
+        if not self._with_sharing_providers:
+            return self._get(revisions, ahead)
+        # A claim changes a host and its sharing providers together, so one statement reads both.
+        page = self._get(revisions, (*ahead, *self._table.sharing.last_changed))
+        self._load_sharing_providers(page.values())
         return page
 
-    def _get(self, revisions: Mapping[int, int], ahead: Iterable[int] = ()) -> dict[int, Tree]:
-        found = self._cache.get(self._connection, revisions, ahead)
+    def offered(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
+        """Return the revisions of the trees whose roots are offered, by root id."""
+        revisions = self._table.revisions_of(root_ids)
+        if self._tree_conditions.has_states:
+            for root_id in availability.out_of_service_among(self._connection, revisions):
+                del revisions[root_id]
+        return revisions
+
+    def _get(self, revisions: dict[int, int], ahead: Sequence[int] = ()) -> dict[int, Tree]:
+        later = functools.partial(self._table.revisions_of, ahead)
+        found = self._cache.get(self._connection, revisions, later)
         if not self._on_snapshot and list(map(_REVISION, found.values())) != [*revisions.values()]:
             raise NeedsSnapshot
         if self._tree_conditions.as_if_empty:
@@ -71,19 +71,22 @@ class TreeLoader:
     def _load_sharing_providers(self, page: Iterable[Tree]) -> None:
         """Load the sharing providers in those of the trees' aggregates that are not yet known."""
         new = frozenset().union(*{tree.aggregates for tree in page}) - self._by_aggregate.keys()
-        statement = _OFFERED_MEMBERS if self._tree_conditions.has_states else _SHARING_MEMBERS
-        rows = statement.rows_for(self._connection, sorted(new))
+        roots = {each: self._table.sharing.by_aggregate.get(each, ()) for each in new}
         known = self.sharing_trees
-        known |= self._get({root: revision for _, _, root, revision in rows if root not in known})
-        members: dict[str, list[ProviderNode]] = defaultdict(list)
-        for aggregate, provider_id, root_id, _ in rows:
-            members[aggregate] += (p for p in known[root_id].providers if p.id == provider_id)
-        self._by_aggregate |= {aggregate: members[aggregate] for aggregate in new}
+        if unknown := set().union(*roots.values()) - known.keys():
+            known |= self._get(self.offered(sorted(unknown)))
+        for aggregate, root_ids in roots.items():
+            self._by_aggregate[aggregate] = [
+                provider
+                for root_id in root_ids
+                if root_id in known
+                for provider in known[root_id].sharing_providers
+                if aggregate in provider.aggregates
+            ]
 
-    def _sharing_providers_in(self, aggregates: frozenset[str]) -> list[ProviderNode]:
-        found = {
-            provider
-            for aggregate in aggregates
-            for provider in self._by_aggregate.get(aggregate, ())
-        }
-        return sorted(found, key=lambda provider: provider.id)
+
+def _providers_in(
+    by_aggregate: Mapping[str, list[ProviderNode]], aggregates: frozenset[str]
+) -> list[ProviderNode]:
+    found = {provider for aggregate in aggregates for provider in by_aggregate.get(aggregate, ())}
+    return sorted(found, key=lambda provider: provider.id)

@@ -1,7 +1,7 @@
 """One request's view of the fleet."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import sqlalchemy as sa
@@ -64,6 +64,7 @@ class FleetView:
         self.loader = TreeLoader(
             self.connection,
             self._cache,
+            self.table,
             tree_conditions,
             SearchContext(self.stats.roots, withheld=withheld),
             with_sharing_providers=self._may_share,
@@ -72,8 +73,7 @@ class FleetView:
 
     def confirm_nothing_fits(self) -> None:
         """Raise NeedsSnapshot if a search that found nothing has read what has no revision."""
-        stats = self.stats
-        if stats.has_states or stats.has_expired_leases or self._may_share:
+        if self.stats.has_states or self.stats.has_expired_leases:
             self._require_snapshot()
 
     def _require_snapshot(self) -> None:
@@ -118,10 +118,6 @@ class FleetView:
             verdicts |= {each: root_id in passing for root_id, each in asked.items()}
         return np.fromiter(map(verdicts.__getitem__, prints), np.bool_, len(prints))
 
-    def load(self, root_ids: Sequence[int] | Ints, ahead: Iterable[int] = ()) -> dict[int, Tree]:
+    def load(self, root_ids: Sequence[int] | Ints, ahead: Sequence[int] = ()) -> dict[int, Tree]:
         """Return those of the trees whose roots are offered, by root id and in the same order."""
-        revisions = self.table.revisions_of(root_ids)
-        if self.tree_conditions.has_states:
-            for root_id in availability.out_of_service_among(self.connection, revisions):
-                del revisions[root_id]
-        return self.loader.load(revisions, ahead)
+        return self.loader.load(self.loader.offered(root_ids), ahead)

@@ -15,6 +15,7 @@ from placement.db import locks, tree_changes
 from placement.db.connection.combining import run_together
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
+from placement.db.search.cache import TreeCache
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
 from placement.db.sql.dialects import NOW, NOW_MS
@@ -90,12 +91,13 @@ def write(
     *,
     bump_generations: bool = True,
     trees: Mapping[int, Tree] | None = None,
+    cache: TreeCache | None = None,
 ) -> bool:
     """Make each consumer hold exactly what its claim says, with CPU ids for its PCPU.
 
     It returns whether any CPU id changed hands, and raises NoRoom if an amount does not fit. A
     caller that has read the claimed providers' `trees` may pass them. Without `bump_generations`,
-    the providers' generations stay as they are.
+    the providers' generations stay as they are. A `cache` gets the trees as they will be.
     """
     old_ids, ids = _write_consumers(connection, claims)
     held = rows_for(connection, _HELD, old_ids)
@@ -116,6 +118,7 @@ def write(
     touched = locked.named | {old.provider_id for old in held if old.consumer_id in leaving}
     has_cpu_ids = cpu_ids.assign(connection, locked.cpu_counts(held, rows))
     run_for(connection, _DELETE_ALLOCATIONS, old_ids)
+    written = locked.finish(changes)
     counts = run_together(
         connection,
         (_ADD_USAGE_IF_FITS, takes),
@@ -123,24 +126,28 @@ def write(
         (_BUMP_GENERATIONS, key_rows(sorted(touched) if bump_generations else ())),
         (_INSERT_ALLOCATIONS, rows),
         (_DELETE_CONSUMERS, key_rows(sorted(leaving))),
-        *tree_changes.storing(connection.dialect, locked.finish(changes)),
+        *tree_changes.storing(connection.dialect, written),
     )
     if counts[:2] != [len(takes), len(releases)]:
         raise Raced  # the next attempt reads the new state, and either fits or says why not
+    if cache:
+        cache.update(written)
     return has_cpu_ids
 
 
-def release(connection: sa.Connection, consumer_uuid: str) -> None:
+def release(connection: sa.Connection, consumer_uuid: str, cache: TreeCache) -> None:
     """Free all that a consumer holds, whatever its generation."""
     if not lock_consumers(connection, [consumer_uuid]):
         raise NotFound(f"Consumer {consumer_uuid} has no allocations.")
-    release_all(connection, [consumer_uuid])
+    release_all(connection, [consumer_uuid], cache)
 
 
-def release_all(connection: sa.Connection, consumer_uuids: Iterable[str]) -> None:
+def release_all(
+    connection: sa.Connection, consumer_uuids: Iterable[str], cache: TreeCache | None = None
+) -> None:
     """Free all that the consumers hold. No generation is checked, and no provider's is bumped."""
     nothing = [Claim(uuid, {}, "", "", generation=Unchecked.GENERATION) for uuid in consumer_uuids]
-    write(connection, nothing, bump_generations=False)
+    write(connection, nothing, bump_generations=False, cache=cache)
 
 
 def lock_consumers(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, Any]:

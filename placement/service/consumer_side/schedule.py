@@ -103,7 +103,7 @@ def claim(
             except contention.Outrun as outrun:
                 outruns.append(outrun.root_ids)
             else:
-                return _write_claims(writer(), request, ranked_plans, trees)
+                return _write_claims(writer(), cache, request, ranked_plans, trees)
         raise Raced  # only now, so that the empty transaction commits: see Database.snapshot
 
     return leases.without_expired(
@@ -185,6 +185,7 @@ def _explain_refusal(outcome: Outcome, minds_leases: bool) -> Explanation:
 
 def _write_claims(
     connection: sa.Connection,
+    cache: TreeCache,
     request: ScheduleRequest,
     ranked_plans: Sequence[RankedPlan],
     trees: Mapping[int, Tree],
@@ -197,7 +198,7 @@ def _write_claims(
     pairs = zip(request.consumers, placements, strict=True)
     wanted = [_claim_of(request, *pair) for pair in pairs]
     try:
-        has_cpu_ids = claims.write(connection, wanted, trees=trees)
+        has_cpu_ids = claims.write(connection, wanted, trees=trees, cache=cache)
     except ConsumerExists:
         raise Raced from None  # with this very request, if the next attempt can replay it
     return _with_cpu_ids(connection, placements) if has_cpu_ids else placements
