@@ -8,6 +8,7 @@ import pytest
 from placement.db import locks
 from placement.service.consumer_side import schedule as service
 from tests.support import databases
+from tests.support.api import uuid_of
 from tests.support.racing import holding_tree, needs_row_locks, overtake
 from tests.support.scheduling import NUMA, SHARES, explain, hosts_of, no_fit, schedule
 
@@ -60,6 +61,25 @@ def test_a_claim_that_moves_at_any_point_of_a_search_leaves_room(
     for number in itertools.count():
         with before_read(database, number, move) as made:
             assert search(make_api(), "DISK_GB"), f"moved before statement {number}"
+        if not made:
+            break
+    assert number >= 3
+
+
+def test_a_claim_finds_the_room_that_a_move_at_any_point_leaves(api, make_api, database):
+    add_hosts(api, 2, **CPU)
+    api.claim("mover", {"host0": CPU})
+    generations = itertools.count(1)
+
+    def move():
+        generation = next(generations)
+        api.claim("mover", {f"host{generation % 2}": CPU}, generation=generation)
+
+    for number in itertools.count():
+        with before_read(database, number, move) as made:
+            (host,) = hosts_of(schedule(make_api(), CPU, ["pod"]))
+        assert host not in api.held_by("mover")
+        api.delete(f"/allocations/{uuid_of('pod')}", expect=204)
         if not made:
             break
     assert number >= 3

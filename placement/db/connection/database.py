@@ -61,7 +61,7 @@ class Database:
         """
 
         def attempt() -> T:
-            with self._connect(self.reader) as connection:
+            with self.autocommit() as connection:
                 return work(connection, *args, **kwargs)
 
         return self.with_retries(attempt)
@@ -98,6 +98,10 @@ class Database:
                 return work(connection, *args, **kwargs)
 
         return self.with_retries(attempt)
+
+    def autocommit(self) -> sa.Connection:
+        """Return the connection that `read_autocommit` uses, for one attempt."""
+        return self._connect(self.reader)
 
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:

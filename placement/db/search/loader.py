@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.cache import TreeCache
 from placement.db.search.tree_conditions import TreeConditions
@@ -15,6 +16,11 @@ from placement.model.host_table import HostTable, Ints
 from placement.model.trees import ProviderNode, SearchContext, Tree
 
 _REVISION = operator.attrgetter("revision")
+_OUT_OF_SERVICE_AMONG = Prepared(availability.OUT_OF_SERVICE_AMONG)
+
+
+def out_of_service_among(connection: sa.Connection, provider_ids: Iterable[int]) -> set[int]:
+    return {own_id for (own_id,) in _OUT_OF_SERVICE_AMONG.rows_for(connection, provider_ids)}
 
 
 class TreeLoader:
@@ -55,7 +61,7 @@ class TreeLoader:
         """Return the revisions of the trees whose roots are offered, by root id."""
         revisions = self._table.revisions_of(root_ids)
         if self._tree_conditions.has_states:
-            for root_id in availability.out_of_service_among(self._connection, revisions):
+            for root_id in out_of_service_among(self._connection, revisions):
                 del revisions[root_id]
         return revisions
 

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
+from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.index import SHARD_REVISION
 from placement.db.search.shape import Shape
 from placement.db.sql import conditions
@@ -63,10 +64,19 @@ class Stats:
     # These two are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
     pools: PoolPolicies
+    on_snapshot: bool  # whether the connection's later reads are of the same moment
+
+    def require_snapshot(self) -> None:
+        if not self.on_snapshot:
+            raise NeedsSnapshot
 
 
 def read_stats(
-    connection: sa.Connection, shape: Shape, consumer_uuids: Collection[str] = ()
+    connection: sa.Connection,
+    shape: Shape,
+    consumer_uuids: Collection[str] = (),
+    *,
+    on_snapshot: bool = True,
 ) -> Stats:
     groups, classes = (shape.root, *shape.groups), shape.classes
     custom = frozenset().union(*(group.trait_names for group in groups)).difference(STANDARD_TRAITS)
@@ -90,6 +100,7 @@ def read_stats(
             name: (aggregate, TopologyPolicy(policy) if policy else None)
             for aggregate, policy, name in (text.split(" ", 2) for text in facts["pool"])
         },
+        on_snapshot=on_snapshot,
     )
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search import filters, preferences
 from placement.db.search.cache import TreeCache
 from placement.db.search.loader import TreeLoader
@@ -30,14 +29,8 @@ class FleetView:
     """
 
     def __init__(
-        self,
-        connection: sa.Connection,
-        cache: TreeCache,
-        shape: Shape,
-        stats: Stats,
-        on_snapshot: bool,
+        self, connection: sa.Connection, cache: TreeCache, shape: Shape, stats: Stats
     ) -> None:
-        self._on_snapshot = on_snapshot
         self.connection, self._cache, self.shape, self.stats = connection, cache, shape, stats
         # A sharing provider can also be the one that a group without resources names.
         self._may_share = bool(stats.shared) or not all(each.resources for each in shape.groups)
@@ -68,17 +61,13 @@ class FleetView:
             tree_conditions,
             SearchContext(self.stats.roots, withheld=withheld),
             with_sharing_providers=self._may_share,
-            on_snapshot=self._on_snapshot,
+            on_snapshot=self.stats.on_snapshot,
         )
 
     def confirm_nothing_fits(self) -> None:
         """Raise NeedsSnapshot if a search that found nothing has read what has no revision."""
         if self.stats.has_states or self.stats.has_expired_leases:
-            self._require_snapshot()
-
-    def _require_snapshot(self) -> None:
-        if not self._on_snapshot:
-            raise NeedsSnapshot
+            self.stats.require_snapshot()
 
     @property
     def context(self) -> SearchContext:
@@ -92,12 +81,12 @@ class FleetView:
         return hosts
 
     def most_preferred(self) -> Ints:
-        self._require_snapshot()
+        self.stats.require_snapshot()
         return preferences.most_preferred(self.connection, self.table, self.shape.groups)
 
     def with_rare_labels(self) -> Mask:
         """Return the hosts that have each required trait and aggregate that few providers have."""
-        self._require_snapshot()
+        self.stats.require_snapshot()
         hosts = np.ones(len(self.table), np.bool_)
         labels = dict.fromkeys(filters.required_labels(self.shape, self.stats.shared))
         for label_table, names in list(labels)[:_MOST_LABELS]:
@@ -108,7 +97,7 @@ class FleetView:
 
     def pass_filters(self, rows: Ints) -> Mask:
         """Return which of these rows pass the host filters. SQL judges one of all equal hosts."""
-        self._require_snapshot()
+        self.stats.require_snapshot()
         prints, verdicts = self.table.fingerprints[rows].tolist(), self._verdicts
         by_print = dict(zip(prints, self.table.root_ids[rows].tolist(), strict=True))
         if asked := {root: each for each, root in by_print.items() if each not in verdicts}:

@@ -4,11 +4,9 @@ There are two cases. A withheld root rules out its whole tree, which one look-up
 that is out of service rules out its subtree, which takes a recursive CTE.
 """
 
-from collections.abc import Iterable
-
 import sqlalchemy as sa
 
-from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import ZERO, Condition, Id, probe
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import consumers, cpus, provider_states, providers
@@ -50,7 +48,7 @@ _WITH_THEIR_ROOTS = _WITHHELD_NON_ROOTS.add_columns(
     sa.select(providers.c.root_id).where(providers.c.id == _withheld.c.id).scalar_subquery()
 )
 _OUT_OF_SERVICE = sa.select(_state.c.provider_id).where(is_out_of_service(_state))
-_OUT_OF_SERVICE_AMONG = _OUT_OF_SERVICE.where(_state.c.provider_id.in_(KEYS))
+OUT_OF_SERVICE_AMONG = _OUT_OF_SERVICE.where(_state.c.provider_id.in_(KEYS))
 
 
 def non_root_is_offered(provider_id: Id) -> Condition:
@@ -66,7 +64,3 @@ def withheld_non_roots(connection: sa.Connection) -> dict[int, int]:
 def withheld_roots(connection: sa.Connection) -> list[int]:
     """Return the ids of all roots that are out of service."""
     return list(connection.scalars(_OUT_OF_SERVICE.where(_state.c.is_root == sa.true())))
-
-
-def out_of_service_among(connection: sa.Connection, provider_ids: Iterable[int]) -> set[int]:
-    return {own_id for (own_id,) in rows_for(connection, _OUT_OF_SERVICE_AMONG, provider_ids)}

@@ -12,6 +12,7 @@ from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search import scan
 from placement.db.search.cache import TreeCache
 from placement.db.search.shape import shape_of_query
+from placement.db.search.stats import read_stats
 from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
 from placement.engine.candidates.eligibility import demands_of
@@ -41,7 +42,8 @@ def find(
     def search(
         connection: sa.Connection, minds_leases: bool, on_snapshot: bool = True
     ) -> Candidates:
-        view = open_view(connection, cache, query, shape, on_snapshot=on_snapshot)
+        stats = read_stats(connection, shape, on_snapshot=on_snapshot)
+        view = open_view(connection, cache, query, shape, stats)
         found = _find(view, settings, query)
         if not found.choices:
             view.confirm_nothing_fits()

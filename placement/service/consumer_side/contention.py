@@ -12,8 +12,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import sqlalchemy as sa
 
 from placement.db import locks
+from placement.db.search.loader import out_of_service_among
 from placement.db.search.view import FleetView
-from placement.db.sql import availability
 from placement.db.tree_changes import writes_of
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule import gangs
@@ -77,7 +77,7 @@ def _still_hold(
 ) -> bool:
     """Return whether the plans' providers are schedulable, as they were chosen, and have room."""
     chosen = {each for plan in plans for each in _providers_of(plan)}
-    if availability.out_of_service_among(connection, {n for each in chosen for n in each.lineage}):
+    if out_of_service_among(connection, {n for each in chosen for n in each.lineage}):
         return False
     every = (each for tree in trees.values() for each in tree.providers)
     current = {each.id: each for each in filter(SearchContext().is_schedulable, every)}

@@ -1,7 +1,7 @@
 """POST /schedule: choosing hosts for a request, and claiming them in the same call.
 
-It uses optimistic concurrency: hosts are chosen on a snapshot, without locks, so NoFit is true of
-one moment. The steps of a claim are:
+It uses optimistic concurrency: hosts are chosen without locks. NoFit comes only from a snapshot, so
+it is true of one moment. The steps of a claim are:
 
 1. `idempotency.replay` returns the stored answer, if this request was claimed before.
 2. `choose` ranks the hosts and plans the best. A plan names providers and amounts, but no CPU ids.
@@ -19,7 +19,7 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.database import Database
-from placement.db.connection.errors import Raced
+from placement.db.connection.errors import NeedsSnapshot, Raced
 from placement.db.search.cache import TreeCache
 from placement.db.search.shape import shape_of_schedule
 from placement.db.search.stats import PoolPolicies, Stats, read_stats
@@ -76,12 +76,17 @@ def claim(
 ) -> list[Placement]:
     """Place every consumer of the request or none, and return their placements.
 
-    It raises NoFit, with an explanation, if they do not all fit. If other writes outrun it twice,
-    it locks the trees that it has wanted before it takes its next snapshot (pessimistic locking).
+    It raises NoFit, with an explanation, if they do not all fit. For one consumer without
+    preferences it first chooses outside a transaction, as a candidates query does. If other writes
+    outrun it twice, it locks the trees that it has wanted before it takes its next snapshot
+    (pessimistic locking).
     """
     outruns: list[set[int]] = []
+    prefers = any(group.preferred for group in request.groups.values())
+    on_snapshot = prefers or len(request.consumers) > 1
 
     def attempt(minds_leases: bool) -> list[Placement]:
+        nonlocal on_snapshot
         with ExitStack() as stack:
             # Begun late, since on SQLite a transaction keeps all other writes waiting.
             writer = functools.cache(
@@ -89,21 +94,28 @@ def claim(
             )
             if len(outruns) > 1:
                 locks.try_to_lock_trees(writer(), set().union(*outruns), wait=True)
-            reader = stack.enter_context(database.snapshot())
-            stats = _read_stats(reader, request)
-            if stats.has_consumers:
-                return _completed(reader, idempotency.replay(reader, request, minds_leases))
-            outcome = choose(reader, cache, settings, request, stats)
-            if not outcome.is_complete:
-                raise NoFit(_explain_refusal(outcome, minds_leases))
+            reader = stack.enter_context(
+                database.snapshot() if on_snapshot else database.autocommit()
+            )
+            stats = _read_stats(reader, request, on_snapshot=on_snapshot)
             try:
+                if stats.has_consumers:
+                    stats.require_snapshot()
+                    return _completed(reader, idempotency.replay(reader, request, minds_leases))
+                outcome = choose(reader, cache, settings, request, stats)
+                if not outcome.is_complete:
+                    stats.require_snapshot()
+                    raise NoFit(_explain_refusal(outcome, minds_leases))
                 ranked_plans, trees = contention.lock_plans(
                     writer(), outcome.view, outcome.ranking, outcome.ranked_plans
                 )
+            except NeedsSnapshot:
+                pass
             except contention.Outrun as outrun:
                 outruns.append(outrun.root_ids)
             else:
                 return _write_claims(writer(), cache, request, ranked_plans, trees)
+        on_snapshot = True
         raise Raced  # only now, so that the empty transaction commits: see Database.snapshot
 
     return leases.without_expired(
@@ -134,16 +146,18 @@ def choose(
 ) -> Outcome:
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
-    It reads one snapshot, and writes and locks nothing.
+    It writes and locks nothing.
     """
     request, host_policies = _resolve_pools(stats.pools, request)
     view = open_view(connection, cache, request, shape_of_schedule(request), stats)
     return _choose_in(view, request, host_policies, Budget(settings.limits.search_budget))
 
 
-def _read_stats(connection: sa.Connection, request: ScheduleRequest) -> Stats:
+def _read_stats(
+    connection: sa.Connection, request: ScheduleRequest, *, on_snapshot: bool = True
+) -> Stats:
     uuids = [consumer.uuid for consumer in request.consumers]
-    return read_stats(connection, shape_of_schedule(request), uuids)
+    return read_stats(connection, shape_of_schedule(request), uuids, on_snapshot=on_snapshot)
 
 
 def _choose_in(

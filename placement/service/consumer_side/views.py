@@ -18,14 +18,12 @@ def open_view(
     request: CandidateQuery | ScheduleRequest,
     shape: Shape,
     stats: Stats | None = None,
-    *,
-    on_snapshot: bool = True,
 ) -> FleetView:
     """Return the request's view of the fleet, or raise Invalid for an unknown class or trait."""
     stats = stats or read_stats(connection, shape)
     if not stats.names_exist:
         catalog.require_known_in(connection, request)
-    return FleetView(connection, cache, shape, stats, on_snapshot)
+    return FleetView(connection, cache, shape, stats)
 
 
 def refuse_expired_leases(view: FleetView) -> None:
