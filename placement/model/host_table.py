@@ -74,8 +74,10 @@ class HostTable:
         """Return the hosts that have at least this much free of each class."""
         found = np.ones(len(self), np.bool_)
         for name, need in needs.items():
-            found &= self.totals[name].free >= need.in_all
-            found &= self.totals[name].free_on_one_numa_node >= need.on_one_numa_node
+            if need.in_all > need.on_one_numa_node:  # or the next check implies this one
+                found &= self.totals[name].free >= need.in_all
+            if need.on_one_numa_node:
+                found &= self.totals[name].free_on_one_numa_node >= need.on_one_numa_node
         return found
 
     def equal_hosts(self, hosts: Mask) -> EqualHosts:

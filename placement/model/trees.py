@@ -100,13 +100,18 @@ class Tree:
         return [each for each in self.providers if SHARES_VIA_AGGREGATE in each.traits]
 
     def with_usage(self, used: Callable[[int, str, int], int]) -> "Tree":
-        """Return a copy with other usage. `used` gets a provider's id, a class and its usage."""
+        """Return a copy with other usage, which shares the providers that stay as they are.
+
+        `used` gets a provider's id, a class and its usage.
+        """
 
         def copied(provider: ProviderNode) -> ProviderNode:
             inventories = {
                 name: each.with_usage(used(provider.id, name, each.used))
                 for name, each in provider.inventories.items()
             }
+            if inventories == provider.inventories:
+                return provider
             return replace(provider, inventories=inventories)
 
         return Tree(self.revision, tuple(map(copied, self.providers)))

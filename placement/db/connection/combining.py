@@ -32,11 +32,9 @@ def run_together(connection: sa.Connection, *writes: Write) -> list[int]:
     if connection.dialect.name == "postgresql" and 1 < len(each_row) <= _MOST_ROWS:
         parts = tuple((each, tuple(row), len(row.get(KEYS.key, ()))) for _, each, row in each_row)
         text, compiled = _combine(parts, connection.dialect)
-        values = [
-            value
-            for each, (_, _, row) in zip(compiled, each_row, strict=True)
-            for value in each.filled(row.get(KEYS.key, ()), row)
-        ]
+        values = []
+        for each, (_, _, row) in zip(compiled, each_row, strict=True):
+            values += each.filled(row.get(KEYS.key, ()), row)
         trait_guard.check(connection, text)
         (matched,) = fetch(connection, text, values)
         for (at, _, _), count in zip(each_row, matched, strict=True):

@@ -25,7 +25,7 @@ from placement.db import trait_guard
 from placement.db.sql.batches import KEYS, batches, padded
 
 _LOG = logging.getLogger("sqlalchemy.engine.Engine")
-_KEPT_CURSORS, _SMALL = 32, 64  # the latter counts parameters and rows
+_KEPT_CURSORS, _SMALL = 32, 128  # the latter counts parameters and rows
 _SLOW_SECONDS, _SECONDS_BETWEEN_REPLANS = 0.1, 5
 
 # A psycopg operation: it yields the socket event that it waits for, and is sent the one that came.
@@ -86,9 +86,10 @@ class Prepared:
 
     def rows_for(self, connection: sa.Connection, keys: Iterable[Any], **values: Any) -> list[Any]:
         """Return the rows of a statement that says `IN KEYS`, running it once for each batch."""
-        return [
-            row for batch in batches(keys) for row in self._run(connection, padded(batch), values)
-        ]
+        rows = []
+        for batch in batches(keys):
+            rows += self._run(connection, padded(batch), values)
+        return rows
 
     def _run(self, connection: sa.Connection, keys: list[Any], values: dict[str, Any]) -> list[Any]:
         cache_key = connection.dialect.name, len(keys)
@@ -205,13 +206,13 @@ def _fetch_prepared(
     """
     if (cursors := connection.info.get("cursors")) is None:
         cursors = connection.info["cursors"] = LRUCache(_KEPT_CURSORS)
-    cursor = cursors.get(text) or driver.cursor()
+    cursor = (kept := cursors.get(text)) or driver.cursor()
     cursor.execute(text, values, prepare=True)
     rows: list[Any] = cursor.fetchall() if cursor.rownumber is not None else []
-    if len(values) + len(rows) <= _SMALL:
-        cursors[text] = cursor
-    else:
+    if len(values) + len(rows) > _SMALL:
         cursors.pop(text, None)  # it holds on to both
+    elif not kept:
+        cursors[text] = cursor
     return rows
 
 

@@ -5,6 +5,7 @@ it has at another revision. So it never reads the whole fleet after the first ti
 behind or ahead of a request, whichever server wrote and even if the database was restored.
 """
 
+import bisect
 import threading
 import weakref
 from collections import defaultdict
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.sql.batches import KEYS
+from placement.db.sql.conditions import ZERO
 from placement.db.sql.dialects import as_text
 from placement.db.tables import shards, trees
 from placement.db.tree_changes import SHARDS
@@ -27,13 +29,13 @@ from placement.model.host_table import Floats, HostTable, Ints, Reader, SharingT
 from placement.model.totals import SHARES_WITH
 
 SHARD_REVISION = as_text(*shards.c["id", "revision"], separator=" ")
-# The trees of some shards. A row without an id gives a shard's revision, in place of totals.
+# The trees of some shards. A row with the id 0 gives a shard's revision, in place of totals.
 _OF_SHARDS = Prepared(
     sa.union_all(
         sa.select(*trees.c["id", "revision", "fingerprint", "totals"]).where(
             trees.c.shard.in_(KEYS)
         ),
-        sa.select(sa.null(), sa.null(), sa.null(), SHARD_REVISION).where(shards.c.id.in_(KEYS)),
+        sa.select(ZERO, ZERO, ZERO, SHARD_REVISION).where(shards.c.id.in_(KEYS)),
     )
 )
 _MOST_CLASSES = 16  # whose columns are kept. Each takes 32 bytes a host.
@@ -69,10 +71,11 @@ class HostIndex:
         with self._lock:
             if differing := shard_revisions ^ self._shard_revisions:
                 changed = {int(each.split()[0]) for each in differing}
-                rows = _OF_SHARDS.rows_for(connection, changed)
-                if {row[3] for row in rows if row[0] is None} != differing & shard_revisions:
+                rows = sorted(_OF_SHARDS.rows_for(connection, changed))
+                first_tree = bisect.bisect(rows, (1,))
+                if {row[3] for row in rows[:first_tree]} != differing & shard_revisions:
                     raise NeedsSnapshot
-                self._update(changed, sorted(row for row in rows if row[0] is not None))
+                self._update(changed, rows[first_tree:])
                 self._shard_revisions = shard_revisions
             self._readers.add(reader := Reader())
             totals = self._totals_of(classes)
@@ -93,9 +96,8 @@ class HostIndex:
 
     def _update(self, shard_ids: Collection[int], rows: Sequence[Any]) -> None:
         """Replace all that the index has of these shards by `rows`, which are sorted by id."""
-        ids, revisions, fingerprints = (
-            np.array([row[:3] for row in rows], np.int64).reshape(-1, 3).T
-        )
+        numbers = list(zip(*rows, strict=True))[:3]
+        ids, revisions, fingerprints = np.array(numbers, np.int64).reshape(3, -1)
         gone = []
         if not self._has_just(ids, shard_ids):
             is_replaced = np.isin(self._ids % SHARDS, list(shard_ids), kind="table")
@@ -106,7 +108,7 @@ class HostIndex:
             self._columns.update({name: each.copy() for name, each in self._columns.items()})
             self._readers.clear()
         places = self._ids.searchsorted(ids)
-        newer = np.flatnonzero(self._revisions[places] != revisions)
+        (newer,) = (self._revisions[places] != revisions).nonzero()
         places = places[newer]
         shared: dict[str, str] = {}  # equal hosts share one text
         texts = [shared.setdefault(rows[at][3], rows[at][3]) for at in newer.tolist()]
@@ -139,7 +141,7 @@ class HostIndex:
         """Return whether the ids are those that the index has of these shards."""
         if len(ids) != sum(self._shard_sizes[each] for each in shard_ids):
             return False
-        return bool((self._ids.take(self._ids.searchsorted(ids), mode="clip") == ids).all())
+        return self._ids.take(self._ids.searchsorted(ids), mode="clip").tobytes() == ids.tobytes()
 
     def _resize(self, ids: Ints) -> None:
         """Keep rows for just these ids. A new row gets a revision that no tree has."""

@@ -1,6 +1,6 @@
 """Running a statement that says `IN KEYS` over a list of any length, a batch at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -11,9 +11,11 @@ BATCH_SIZE = 1024  # well under every engine's limit on parameters
 KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
 
 
-def batches(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
+def batches(items: Iterable[T], size: int = BATCH_SIZE) -> list[list[T]]:
     whole = list(items)
-    return (whole[start : start + size] for start in range(0, len(whole), size))
+    if len(whole) <= size:
+        return [whole] if whole else []
+    return [whole[start : start + size] for start in range(0, len(whole), size)]
 
 
 def rows_for(

@@ -34,6 +34,7 @@ from placement.engine.schedule.state import ScheduleState
 from placement.model.claims import Amounts, Claim
 from placement.model.errors import ConsumerExists, Invalid
 from placement.model.explanations import Explanation, NoFit, Step
+from placement.model.hardware import Locations
 from placement.model.pools import DYNAMIC
 from placement.model.queries import NameFilter
 from placement.model.scheduling import (
@@ -206,7 +207,7 @@ def _write_claims(
 ) -> list[Placement]:
     """Claim each plan for its consumer, and return the placements with their CPU ids."""
     placements = [
-        dataclasses.replace(_placement_of(ranked), consumer_uuid=consumer.uuid)
+        _placement_of(ranked, consumer.uuid)
         for ranked, consumer in zip(ranked_plans, request.consumers, strict=True)
     ]
     pairs = zip(request.consumers, placements, strict=True)
@@ -218,7 +219,7 @@ def _write_claims(
     return _with_cpu_ids(connection, placements) if has_cpu_ids else placements
 
 
-def _placement_of(ranked: RankedPlan) -> Placement:
+def _placement_of(ranked: RankedPlan, consumer_uuid: str | None = None) -> Placement:
     plan = ranked.plan
     shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
     for name, split in plan.splits.items():
@@ -232,7 +233,9 @@ def _placement_of(ranked: RankedPlan) -> Placement:
         {name: [each.uuid for each in used] for name, used in plan.numa_nodes.items()},
         sorted(set(plan.preferred_met)),
         ranked.rank.score,
-    ).located({each.uuid: each.location for each in providers})
+        consumer_uuid,
+        locations=Locations.by_group(shares, {each.uuid: each.location for each in providers}),
+    )
 
 
 def _claim_of(request: ScheduleRequest, consumer: NewConsumer, placement: Placement) -> Claim:
@@ -265,6 +268,8 @@ def _resolve_pools(
     The aggregate of the pool that it names is required. Those of pools whose policy is weaker than
     the request's are forbidden.
     """
+    if not pools and request.pool is None:
+        return request, {}
     required = request.member_of.required
     if request.pool is not None:
         if request.pool not in pools:
