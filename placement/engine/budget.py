@@ -70,7 +70,7 @@ class SoftBudget(Budget):
 class HostBudget(Budget):
     """A budget for one host, whose first steps are free and whose others are charged to `budget`.
 
-    So the size of a fleet alone never exhausts a request's budget.
+    So a request of a few groups never exhausts its budget through the size of the fleet alone.
     """
 
     def __init__(self, budget: Budget) -> None:

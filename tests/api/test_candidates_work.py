@@ -188,3 +188,18 @@ def test_a_host_is_searched_only_for_the_preferences_that_it_could_meet(api, mon
     offers = api.offers(f"resources=VGPU:1&preferred={','.join(traits)}&limit=1")
 
     assert (len(offers), len(searched)) == (1, 1)
+
+
+def test_traits_that_lie_on_different_devices_do_not_hide_the_best_host(make_api):
+    """Each early host has all eight traits, but on eight devices."""
+    api = make_api(search_budget=2000)
+    traits = [f"CUSTOM_F{number}" for number in range(8)]
+    for host in "abcd":
+        api.provider(host)
+        for trait in traits:
+            api.provider(f"{host}:{trait}", host, [trait], VGPU=1)
+    api.provider("best", traits=traits[:3], VGPU=1)
+
+    offers = api.offers(f"resources=VGPU:1&preferred={','.join(traits)}&limit=1")
+
+    assert offers == [{"best": {"VGPU": 1}}]

@@ -1,11 +1,14 @@
 """What /schedule chooses, and what it does when the fleet changes under it."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 
+from placement.db.connection.driver import Prepared
+from placement.db.sql.batches import BATCH_SIZE, batches
 from placement.db.tables import inventories, provider_states
 from placement.engine.schedule.strategies import STRATEGIES
 from placement.model.names import STANDARD_TRAITS
@@ -110,6 +113,52 @@ def test_the_end_of_the_search_budget_is_an_error_and_not_a_no_fit(make_api):
 
     assert "search_budget" in error_of(refusal)["detail"]
     assert api.post("/schedule", body, expect=200).json["placements"]
+
+
+def test_hosts_that_cannot_hold_many_equal_groups_take_little_of_the_budget(make_api):
+    api = make_api(search_budget=4000)
+    for number in range(8):
+        api.provider(f"odd{number}", DISK_GB=number + 1)
+        for size in (47, 49):
+            api.provider(f"odd{number}:{size}", f"odd{number}", [NUMA], VCPU=size)
+    api.provider("even")
+    for size in (48, 51):
+        api.provider(f"even:{size}", "even", [NUMA], VCPU=size)
+    groups = {f"g{n}": {"resources": {"VCPU": 3}} for n in range(32)}
+    body = {"groups": groups, "topology_policy": "single-numa-node", "strategy": "pack"}
+
+    assert hosts_of(api.post("/schedule", body, expect=200).json["placements"]) == ["even"]
+
+
+def test_more_aggregates_than_a_statement_can_take_are_all_applied(api):
+    for host in ("first", "second"):
+        api.provider(host, aggregates=[f"rack of {host}"], PCPU=4)
+    others = [uuid_of(f"rack{number}") for number in range(70_000)]
+    forbidden = [f"!in:{','.join(some)}" for some in batches(others)]
+    first, second = (f"!{uuid_of(f'rack of {host}')}" for host in ("first", "second"))
+
+    assert hosts_of(schedule(api, {"PCPU": 1}, member_of=[*forbidden, first])) == ["second"]
+    refusal = no_fit(api, {"PCPU": 1}, ["pod"], member_of=[*forbidden, first, second])
+    assert not refusal["ever_fits"]
+
+
+def test_more_names_than_one_batch_are_read_at_one_moment(api, monkeypatch):
+    api.provider("host", PCPU=4)
+    traits = [f"CUSTOM_T{number}" for number in range(BATCH_SIZE + 1)]
+    api.post("/fleet/apply", {"trees": [{"name": "other", "traits": traits}]}, expect=200)
+    run, claims = Prepared._run, iter(["rival"])
+
+    def claim_after_the_first_batch(statement, connection, keys, values):
+        rows = run(statement, connection, keys, values)
+        if len(keys) == BATCH_SIZE and (consumer := next(claims, None)):
+            with ThreadPoolExecutor() as thread:
+                thread.submit(api.claim, consumer, {"host": {"PCPU": 1}}).result()
+        return rows
+
+    monkeypatch.setattr(Prepared, "_run", claim_after_the_first_batch)
+    offers = api.offers(f"resources=PCPU:1&required=!{',!'.join(traits)}")
+
+    assert (offers, api.usages("host")) == ([{"host": {"PCPU": 1}}], {"PCPU": 1})
 
 
 def test_an_imported_capacity_below_zero_takes_nothing_from_its_host(api, database):

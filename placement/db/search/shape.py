@@ -72,20 +72,23 @@ class Shape(NamedTuple):
                 yield group.in_tree
 
     def abridged(self, most_names: int) -> "Shape":
-        """Return a shape that asks for no more, with at most so many of its groups' labels.
+        """Return a shape that asks for no more, with at most so many traits and aggregates.
 
-        Groups that would go past that number keep only their amounts and their `in_tree`.
+        A group that would go past that number keeps only its amounts and its `in_tree`. So does
+        the root.
         """
 
         def group(given: Group) -> Group:
             nonlocal most_names
-            most_names -= len(given.traits.names) + len(given.aggregates.names)
-            if most_names < 0:
+            filters = given.traits, given.aggregates
+            names = sum(sum(map(len, each.required)) + len(each.forbidden) for each in filters)
+            if names > most_names:
                 return Group(given.resources, in_tree=given.in_tree)
+            most_names -= names
             return given._replace(preferred=frozenset())
 
-        unsuffixed = self.unsuffixed and group(self.unsuffixed)
-        return self._replace(unsuffixed=unsuffixed, suffixed=tuple(map(group, self.suffixed)))
+        root, unsuffixed = group(self.root), self.unsuffixed and group(self.unsuffixed)
+        return Shape(unsuffixed, tuple(map(group, self.suffixed)), root, self.policy)
 
     def parameterized(self, shared: Set[str]) -> tuple["Shape", frozenset[str], dict[str, object]]:
         """Return the shape and `shared` with placeholders, and the values that fill those in.

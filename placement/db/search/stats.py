@@ -15,7 +15,7 @@ from placement.db.search.index import SHARD_REVISION
 from placement.db.search.shape import Shape
 from placement.db.sql import conditions
 from placement.db.sql.availability import ANY_NON_ROOT_WITHHELD, ANY_STATE, LEASE_HAS_EXPIRED
-from placement.db.sql.batches import KEYS
+from placement.db.sql.batches import BATCH_SIZE, KEYS
 from placement.db.sql.dialects import as_text
 from placement.db.tables import consumers, pools, providers, resource_classes, shards, traits
 from placement.model.names import STANDARD_TRAITS
@@ -83,10 +83,12 @@ def read_stats(
     in_trees = {group.in_tree for group in groups if group.in_tree}
     statement = _statement(bool(custom), bool(in_trees), bool(consumer_uuids), shape.is_schedule)
     keys = [*classes, *custom, *in_trees, *consumer_uuids]
+    if len(keys) > BATCH_SIZE and not on_snapshot:
+        raise NeedsSnapshot  # each batch of keys would be read at another moment
     facts: dict[str, dict[str, int]] = defaultdict(dict)
     for kind, text, number in statement.rows_for(connection, keys):
         facts[kind][text] = number
-    ((revisions, flags),) = facts["fleet"].items()
+    revisions, flags = facts["fleet"].popitem()
     return Stats(
         classes <= facts["class"].keys() and custom <= facts["trait"].keys(),
         frozenset(name for name in classes if facts["class"].get(name)),

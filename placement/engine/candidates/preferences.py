@@ -1,7 +1,6 @@
 """The search for candidates that meet so many of a query's preferred traits."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
 
 from placement.engine.budget import Budget
@@ -10,8 +9,10 @@ from placement.model.queries import CandidateQuery
 from placement.model.trees import Choice, SearchContext, Tree
 
 Preference = tuple[str, str]  # a group's suffix and a trait that it prefers
+_Subset = frozenset[Preference]
+_Offers = tuple[frozenset[_Subset], ...]  # for each demand, what each of its options would meet
 
-_STEPS_FOR_A_SUBSET = 10
+_STEPS_FOR_A_SEARCH = 10
 
 
 def preferences_of(query: CandidateQuery) -> list[Preference]:
@@ -32,30 +33,40 @@ class PreferenceSearch:
         self._shuffled = shuffled
         self._plain = Search(query, budget, context, shuffled=shuffled)
         self._searches: dict[tuple[Preference, ...], Search] = {(): self._plain}
-        self._preferences = preferences_of(query)
+        self._unions: dict[_Offers, list[tuple[Preference, ...]]] = {}
         self._seen: set[object] = set()
 
     def choices(self, tree: Tree, met: int) -> Iterator[Choice]:
         """Yield the tree's new choices that meet `met` preferences.
 
-        It searches once for each subset of that size, as if those traits were required.
+        It searches once for each attainable subset of that size, as if those traits were required.
         """
-        for required in itertools.combinations(self._attainable(tree) if met else (), met):
-            self._budget.allowance.left -= _STEPS_FOR_A_SUBSET
-            for choice in self._requiring(required).choices(tree):
-                if (key := self._plain.key_of(choice)) not in self._seen:
-                    self._seen.add(key)
-                    yield choice
+        for required in self._attainable(tree) if met else [()]:
+            if len(required) == met:
+                self._budget.allowance.left -= _STEPS_FOR_A_SEARCH
+                for choice in self._requiring(required).choices(tree):
+                    if (key := self._plain.key_of(choice)) not in self._seen:
+                        self._seen.add(key)
+                        yield choice
 
-    def _attainable(self, tree: Tree) -> list[Preference]:
-        """Return the preferences that some provider which could serve the group meets."""
+    def _attainable(self, tree: Tree) -> list[tuple[Preference, ...]]:
+        """Return the subsets of the preferences that one option for each demand meets exactly."""
+        self._budget.allowance.left -= _STEPS_FOR_A_SEARCH
         options = zip(self._plain.demands, self._plain.options(tree) or (), strict=False)
-        offered = [(demand.suffix, each.traits) for demand, own in options for each in own]
-        return [
-            (suffix, trait)
-            for suffix, trait in self._preferences
-            if any(suffix == own and trait in traits for own, traits in offered)
-        ]
+        offers = tuple(
+            frozenset(
+                frozenset((demand.suffix, t) for t in preferred & each.traits) for each in own
+            )
+            for demand, own in options
+            if (preferred := self._query.groups[demand.suffix].preferred)
+        )
+        if offers not in self._unions:
+            unions = {_Subset()}
+            for subsets in offers:
+                self._budget.allowance.left -= len(unions) * len(subsets)
+                unions = {union | subset for union in unions for subset in subsets}
+            self._unions[offers] = sorted(tuple(sorted(union)) for union in unions)
+        return self._unions[offers]
 
     def _requiring(self, preferences: tuple[Preference, ...]) -> Search:
         """Return the search for the query with these preferred traits required."""

@@ -15,7 +15,8 @@ from placement.model.trees import ProviderNode, SearchContext, Tree
 # How many plans are searched for on one host before they are used again, oldest first. That is
 # enough to go round all the nodes of a very large host, so repeating them keeps the load even.
 _FRESH_PLANS = 64
-_STEPS_FOR_A_GROUP = 100  # to set up a search, which the search itself does not count
+# Setting up a search, which the search itself does not count. Equal groups share a part of that.
+_STEPS_FOR_A_GROUP, _STEPS_FOR_A_DISTINCT_GROUP = 25, 40
 
 
 class ScheduleState:
@@ -71,7 +72,8 @@ class ScheduleState:
             return None
         steps, groups = HostBudget(budget or self.budget), self.request.groups
         if not (found := plan(self.host(tree), groups, policy, steps, count)):
-            steps.spend(_STEPS_FOR_A_GROUP * len(groups))
+            distinct = len(set(groups.values()))
+            steps.spend(_STEPS_FOR_A_GROUP * len(groups) + _STEPS_FOR_A_DISTINCT_GROUP * distinct)
         return found
 
     def next_plan(self, tree: Tree) -> Plan | None:
