@@ -4,11 +4,13 @@ import contextlib
 import itertools
 
 import pytest
+import sqlalchemy as sa
 
 from placement.db import locks
+from placement.db.connection.database import Database
 from placement.service.consumer_side import schedule as service
-from tests.support import databases
-from tests.support.api import uuid_of
+from tests.support import apps, databases
+from tests.support.api import Api, uuid_of
 from tests.support.racing import holding_tree, needs_row_locks, overtake
 from tests.support.scheduling import NUMA, SHARES, explain, hosts_of, no_fit, schedule
 
@@ -174,6 +176,42 @@ def test_a_host_that_another_write_holds_is_not_waited_for(api, database):
 
     with holding_tree(database, "host0"):
         assert hosts_of(schedule(api, CPU, ["pod"])) == ["host1"]
+
+
+@needs_row_locks
+@pytest.mark.parametrize("resources", [CPU, CPU | DISK], ids=["alone", "with a shared disk"])
+def test_the_best_host_is_passed_over_if_a_long_write_holds_it(
+    api, database, database_url, resources
+):
+    add_hosts(api, 2, aggregates=["san"], VCPU=8)
+    api.provider("disk", traits=[SHARES], aggregates=["san"], DISK_GB=9)
+    settings = apps.settings_for(database_url, answer_timeout=2)
+
+    with contextlib.closing(Database(settings.database, serving=True)) as own:
+        impatient = Api(apps.build_app(settings, own))
+        with holding_tree(database, "host0"):
+            placements = schedule(impatient, resources, ["pod"], strategy="pack")
+
+    assert hosts_of(placements) == ["host1"]
+
+
+def test_a_claim_always_takes_its_connections_in_one_order(api, database, choices):
+    add_hosts(api, 2, **CPU)
+    api.claim("mover", {"host1": CPU})
+    choices[0].append(lambda: api.claim("mover", {"host0": CPU}, generation=1))
+    choices[0].append(lambda: api.claim("mover", {"host1": CPU}, generation=2))
+    writers_held = []
+
+    def note(*_):
+        writers_held.append(database.writer.pool.checkedout())
+
+    sa.event.listen(database.reader, "checkout", note)
+    try:
+        schedule(api, CPU, ["pod"])
+    finally:
+        sa.event.remove(database.reader, "checkout", note)
+
+    assert (len(choices[1]), set(writers_held)) == (3, {0})
 
 
 def test_the_only_host_is_waited_for(api, database):

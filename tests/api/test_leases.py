@@ -111,11 +111,18 @@ def test_a_lease_that_has_run_out_refuses_nothing_even_before_a_sweep(api, datab
     assert call(api)
 
 
-def test_a_request_that_would_never_fit_releases_no_lease(api, database):
+def test_a_request_that_a_lease_cannot_have_refused_releases_none(api, database):
     schedule(api, CPU, ["pod"], ttl=60)
+    api.provider("full", traits=["CUSTOM_RARE"], VCPU=1)
+    api.claim("resident", {"full": CPU})
     age_leases(database, 61)
 
     assert not no_fit(api, {"VCPU": 1001}, ["next"])["ever_fits"]
+    assert not no_fit(api, {"VCPU": 600}, ["one", "too many"])["ever_fits"]
+    assert no_fit(api, CPU, ["next"], root_required=["CUSTOM_RARE"])["ever_fits"]
+    for trait in ("CUSTOM_RARE", "HW_CPU_X86_AVX"):
+        assert api.offers(f"resources=VCPU:1&required={trait}") == []
+        assert not explain(api, f"resources=VCPU:1&required={trait}")["fits"]
     assert used(api) == 1
 
 

@@ -106,17 +106,8 @@ class Database:
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
         """Return the connection that `read` uses, for one attempt under `with_retries`."""
-        with self._connect(self.reader) as connection:
-            engines.begin(connection, writing=False)
-            try:
-                yield connection
-            finally:
-                try:
-                    # Not a rollback, on which psycopg forgets its prepared statements.
-                    if not connection.invalidated:
-                        connection.commit()
-                except sa.exc.DBAPIError:
-                    connection.invalidate()  # what was read still holds, and so does a write beside
+        with self.autocommit() as connection, snapshot_on(connection):
+            yield connection
 
     @contextmanager
     def transaction(self, *, as_consumer: bool = False) -> Iterator[sa.Connection]:
@@ -178,6 +169,21 @@ class Database:
             if time.monotonic() - start >= _FAIL_FAST_SECONDS:
                 self._fail_fast_until = time.monotonic() + _FAIL_FAST_SECONDS
             raise Unavailable(_UNAVAILABLE) from error
+
+
+@contextmanager
+def snapshot_on(connection: sa.Connection) -> Iterator[None]:
+    """Make the reads of a connection from `Database.autocommit` see one moment, from now on."""
+    engines.begin(connection, writing=False)
+    try:
+        yield
+    finally:
+        try:
+            # Not a rollback, on which psycopg forgets its prepared statements.
+            if not connection.invalidated:
+                connection.commit()
+        except sa.exc.DBAPIError:
+            connection.invalidate()  # what was read still holds, and so does a write beside it
 
 
 def before_commit(connection: sa.Connection, action: Callable[[], None]) -> None:

@@ -47,8 +47,10 @@ def find(
         found = _find(view, settings, query)
         if not found.choices:
             view.confirm_nothing_fits()
-            if minds_leases:
-                refuse_expired_leases(view)
+            if minds_leases and stats.has_expired_leases:
+                budget = Budget(settings.limits.search_budget)
+                if any_fits(view.when_empty(), query, budget):
+                    refuse_expired_leases(view)
         return found
 
     try:

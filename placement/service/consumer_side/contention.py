@@ -33,8 +33,12 @@ def lock_plans(
     view: FleetView,
     ranking: Ranking,
     ranked_plans: list[RankedPlan],
+    may_wait: bool,
 ) -> tuple[list[RankedPlan], dict[int, Tree]]:
-    """Return as many plans as given, which hold now, with their locked trees. Or raise Outrun."""
+    """Return as many plans as given, which hold now, with their locked trees. Or raise Outrun.
+
+    If it `may_wait`, it waits for a host that is still the best after it was conceded.
+    """
     locked = writes_of(connection).locked
     first_choice, conceded = _trees_of(ranked_plans), set[int]()
 
@@ -48,8 +52,9 @@ def lock_plans(
         needed = _trees_of(ranked_plans) - locked.keys()
         # A sharing provider is always waited for, as no other host would help. Waiting is safe from
         # deadlock only while nothing is locked.
-        shares = needed > {each.plan.root.id for each in ranked_plans}
-        wait = not locked and (shares or needed <= conceded)
+        if not locked and (shared := needed - {each.plan.root.id for each in ranked_plans}):
+            needed -= locks.try_to_lock_trees(connection, shared, wait=True).keys()
+        wait = may_wait and not locked and needed <= conceded
         locks.try_to_lock_trees(connection, needed, wait=wait)
         if not (lost := {each.plan.root.id for each in ranked_plans if is_lost(each.plan)}):
             break

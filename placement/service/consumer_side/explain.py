@@ -49,13 +49,11 @@ def of_query(
         last = Step(_describe_last_step(query), fitting)
         if fitting:
             return Explanation([*counts.steps(), last], True, [])
-        if minds_leases:
+        ever_fits = candidates.any_fits(view.when_empty(), query, budget)
+        if minds_leases and ever_fits:
             refuse_expired_leases(view)
-        return Explanation(
-            [*counts.steps(), last],
-            candidates.any_fits(view.when_empty(), query, budget),
-            counts.near_misses(last.constraint, near_misses.of_whole_amounts),
-        )
+        misses = counts.near_misses(last.constraint, near_misses.of_whole_amounts)
+        return Explanation([*counts.steps(), last], ever_fits, misses)
 
     return leases.read(database, on_snapshot)
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.db.connection.database import Database
+from placement.db.connection.database import Database, snapshot_on
 from placement.db.connection.errors import NeedsSnapshot, Raced
 from placement.db.search.cache import TreeCache
 from placement.db.search.shape import shape_of_schedule
@@ -83,21 +83,23 @@ def claim(
     (pessimistic locking).
     """
     outruns: list[set[int]] = []
+    may_wait = True
     prefers = any(group.preferred for group in request.groups.values())
     on_snapshot = prefers or len(request.consumers) > 1
 
     def attempt(minds_leases: bool) -> list[Placement]:
-        nonlocal on_snapshot
+        nonlocal on_snapshot, may_wait
         with ExitStack() as stack:
+            # Always before the writer, or two calls could each hold the connection the other needs.
+            reader = stack.enter_context(database.autocommit())
             # Begun late, since on SQLite a transaction keeps all other writes waiting.
             writer = functools.cache(
                 lambda: stack.enter_context(database.transaction(as_consumer=True))
             )
             if len(outruns) > 1:
                 locks.try_to_lock_trees(writer(), set().union(*outruns), wait=True)
-            reader = stack.enter_context(
-                database.snapshot() if on_snapshot else database.autocommit()
-            )
+            if on_snapshot:
+                stack.enter_context(snapshot_on(reader))
             stats = _read_stats(reader, request, on_snapshot=on_snapshot)
             try:
                 if stats.has_consumers:
@@ -108,16 +110,19 @@ def claim(
                     stats.require_snapshot()
                     raise NoFit(_explain_refusal(outcome, minds_leases))
                 ranked_plans, trees = contention.lock_plans(
-                    writer(), outcome.view, outcome.ranking, outcome.ranked_plans
+                    writer(), outcome.view, outcome.ranking, outcome.ranked_plans, may_wait
                 )
             except NeedsSnapshot:
                 pass
             except contention.Outrun as outrun:
                 outruns.append(outrun.root_ids)
+            except sa.exc.DBAPIError:
+                may_wait = False  # as a wait for a lock may have timed out
+                raise
             else:
                 return _write_claims(writer(), cache, request, ranked_plans, trees)
         on_snapshot = True
-        raise Raced  # only now, so that the empty transaction commits: see Database.snapshot
+        raise Raced  # only now, so that the empty transaction commits: see snapshot_on
 
     return leases.without_expired(
         database, lambda minds_leases: database.with_retries(lambda: attempt(minds_leases))
@@ -179,7 +184,9 @@ def _choose_in(
 def _explain_refusal(outcome: Outcome, minds_leases: bool) -> Explanation:
     """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
     view, state = outcome.view, outcome.ranking.state
-    if minds_leases:
+    once = dataclasses.replace(state.request, limit=1)
+    ever_fits = _choose_in(view.when_empty(), once, state.host_policies, state.budget).is_complete
+    if minds_leases and ever_fits:
         refuse_expired_leases(view)
     request, counts = state.request, explain.FilterCounts(view)
     at_once = Step(_describe_last_step(request.policy), len(outcome.ranking.returned_root_ids))
@@ -192,9 +199,7 @@ def _explain_refusal(outcome: Outcome, minds_leases: bool) -> Explanation:
         # The search for one host looks only at the roomiest, and so has not counted the others.
         last_steps = [for_all] if request.affinity is Affinity.SAME_HOST else [at_once, for_all]
         misses = [f"Only {len(outcome.ranked_plans)} of the {count} consumers fit"]
-    once = dataclasses.replace(request, limit=1)
-    if_empty = _choose_in(view.when_empty(), once, state.host_policies, state.budget)
-    explanation = Explanation([*counts.steps(), *last_steps], if_empty.is_complete, misses)
+    explanation = Explanation([*counts.steps(), *last_steps], ever_fits, misses)
     return _with_pool_names(view.stats.pools, explanation)
 
 

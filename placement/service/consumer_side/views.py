@@ -1,5 +1,6 @@
 """The first and the last step of a search, which candidates, schedules and explanations share."""
 
+import numpy as np
 import sqlalchemy as sa
 
 from placement.db.search.cache import TreeCache
@@ -30,11 +31,8 @@ def refuse_expired_leases(view: FleetView) -> None:
     """Raise `leases.Expired` if leases that have run out hold what the request could use."""
     if not view.stats.has_expired_leases:
         return
-    held = leases.expired_holdings(view.connection)
-    classes, hosts = view.shape.classes, view.when_empty().with_room()
-    could_serve = set(view.table.root_ids[hosts].tolist())
-    leases.refuse(
-        each
-        for each in held
-        if each.resource_class in classes and (each.sharing or each.root_id in could_serve)
-    )
+    classes, empty = view.shape.classes, view.when_empty()
+    held = [e for e in leases.expired_holdings(view.connection) if e.resource_class in classes]
+    rows = np.flatnonzero(empty.with_room() & view.table.among({each.root_id for each in held}))
+    could_serve = set(view.table.root_ids[rows[empty.pass_filters(rows)]].tolist())
+    leases.refuse(each for each in held if each.sharing or each.root_id in could_serve)
