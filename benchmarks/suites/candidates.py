@@ -51,7 +51,7 @@ WORKLOADS = (
 
 
 def run(lab: Lab) -> Iterator[Row]:
-    """Six candidate queries and one claim, on one worker.
+    """Seven candidate queries and one claim, on one worker.
 
     Each query follows a write and differs from the one before. The first meets a new worker,
     whose cache is empty, and is left out of the median.
