@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from placement.cli.terminal import one_line
 from placement.model.cpus import PCPU, format_cpu_list
-from placement.model.hardware import DISK_GB
+from placement.model.hardware import DISK_GB, format_distances
 from placement.model.reports import ReportedExport, ReportedProvider
 
 _INDENT = "  "
@@ -42,6 +42,10 @@ def _details(provider: ReportedProvider) -> Iterator[str]:
         yield f"cpus: {format_cpu_list(provider.cpus.ids)}"
     if provider.cpus.reserved:
         yield f"reserved cpus: {format_cpu_list(provider.cpus.reserved)}"
+    if PCPU in provider.inventories and provider.cpus.caches:
+        yield f"L3 caches: {' '.join(map(format_cpu_list, provider.cpus.caches))}"
+    if provider.distances:
+        yield f"distances: {format_distances(provider.distances)}"
     if provider.gpu_ids:
         yield f"gpu ids: {' '.join(provider.gpu_ids)}"
     if provider.traits:

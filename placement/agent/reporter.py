@@ -134,7 +134,9 @@ def _provider_json(provider: ReportedProvider) -> shapes.ReportedProvider:
         "cpus": {
             "cores": list(map(list, provider.cpus.cores)),
             "reserved": sorted(provider.cpus.reserved),
+            "caches": list(map(list, provider.cpus.caches)),
         },
+        "distances": {str(node): distance for node, distance in provider.distances.items()},
         "gpu_ids": list(provider.gpu_ids),
     }
 

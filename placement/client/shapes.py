@@ -100,6 +100,7 @@ class PoolSettings(TypedDict, total=False):
     system_reserved_cpu: str | None
     reserved_cpus: str | None
     topology_policy: str
+    full_cores_only: bool
 
 
 class Pool(PoolSettings):
@@ -178,6 +179,7 @@ class Group(TypedDict, total=False):
     required: list[str]
     forbidden: list[str]
     preferred: list[str]
+    unsplit: list[str]
 
 
 class NewConsumer(TypedDict):
@@ -327,6 +329,7 @@ class ReportSettings(TypedDict):
 class ReportedCpus(TypedDict):
     cores: list[list[int]]
     reserved: NotRequired[list[int]]
+    caches: NotRequired[list[list[int]]]
 
 
 class ReportedProvider(TypedDict, total=False):
@@ -335,6 +338,7 @@ class ReportedProvider(TypedDict, total=False):
     inventories: dict[str, Inventory | None]
     traits: list[str]
     cpus: ReportedCpus
+    distances: dict[str, int]  # by the kernel's id of each NUMA node
     gpu_ids: list[str]
 
 

@@ -107,6 +107,7 @@ providers = _table(
     *_timestamps(),
     # The name under which an agent has reported it, which a renaming leaves as it is.
     sa.Column("reported_name", _text(MAX_PROVIDER_NAME_LENGTH)),
+    sa.Column("distances", LONG_TEXT),  # of a NUMA node. See hardware.format_distances.
 )
 
 # One row for each root provider. Every write to a tree, but for a heartbeat, locks this row, and
@@ -228,6 +229,7 @@ consumers = _table(
     sa.Column("expires_at", sa.BigInteger, index=True),
     sa.Column("request_digest", _text(64)),
     sa.Column("placement", LONG_TEXT),
+    sa.Column("shape", LONG_TEXT),  # what it asked for, if under `tight`. See model/workload.py.
     sa.Index(None, "project_id", "user_id"),
 )
 
@@ -256,6 +258,7 @@ cpus = _table(
     _required("reserved", sa.Boolean),
     sa.Column("consumer_id", BIG_ID, sa.ForeignKey("consumers.id"), index=True),
     _flag("missing"),  # it is offline
+    sa.Column("cache", sa.Integer),  # the lowest id that shares its L3, if the provider has several
     sa.CheckConstraint("consumer_id IS NULL OR NOT reserved", name="ck_cpus_reserved_is_free"),
     clustered=True,
 )
@@ -271,6 +274,8 @@ pools = _table(
     sa.Column("system_reserved_cpu", NAME),
     sa.Column("reserved_cpus", NAME),
     sa.Column("topology_policy", NAME),  # null is `dynamic`
+    _flag("full_cores_only"),
+    sa.Index(None, "full_cores_only"),
 )
 
 # Every name in a pool's host list, whether or not that host exists yet.

@@ -1,5 +1,6 @@
 """Reading whole trees, one row for each provider."""
 
+import dataclasses
 import functools
 import sys
 from collections import defaultdict
@@ -11,23 +12,35 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.connection.driver import Prepared
 from placement.db.sql.batches import KEYS, batches
-from placement.db.sql.conditions import probe
+from placement.db.sql.conditions import ONE
 from placement.db.sql.dialects import ByEngine, as_text
-from placement.db.tables import inventories, providers, trees
-from placement.model.hardware import NOWHERE, locate
+from placement.db.tables import cpus, inventories, pools, providers, trees
+from placement.model.cpus import PCPU, FreeCores
+from placement.model.hardware import NOWHERE, locate, parse_distances
 from placement.model.trees import InventoryState, ProviderNode, Tree
 
 
-def concatenated(table: sa.Table, *names: str) -> sa.ScalarSelect[str]:
+def concatenated(table: sa.Table, *columns: str | sa.ColumnElement[Any]) -> sa.ScalarSelect[str]:
     """Return a correlated subquery for a provider's rows in `table`, as one text.
 
-    Spaces separate the named columns, and commas the rows.
+    Spaces separate the columns, and commas the rows.
     """
-    row = as_text(*(table.c[name] for name in names), separator=" ")
+    row = as_text(
+        *(table.c[each] if isinstance(each, str) else each for each in columns), separator=" "
+    )
     rows = sa.select(sa.func.aggregate_strings(row, ","))
     return rows.where(table.c.provider_id == providers.c.id).scalar_subquery()
 
 
+_FREE, _HELD, _RESERVED, _OFFLINE = "free", "held", "reserved", "offline"
+_CPU_STATE = sa.case(
+    (cpus.c.missing, sa.literal_column(f"'{_OFFLINE}'", sa.String)),
+    (cpus.c.reserved, sa.literal_column(f"'{_RESERVED}'", sa.String)),
+    (cpus.c.consumer_id.is_not(None), sa.literal_column(f"'{_HELD}'", sa.String)),
+    else_=sa.literal_column(f"'{_FREE}'", sa.String),
+)
+_aggregates = sa.select(sa.func.aggregate_strings(pools.c.aggregate, ","))
+_OF_FULL_CORE_POOLS = _aggregates.where(pools.c.full_cores_only == sa.true()).scalar_subquery()
 # The columns that `_trees_of` reads. One statement, so a tree and its revision always agree.
 _PROVIDER_ROWS = sa.select(
     *providers.c["id", "uuid", "name", "parent_id", "root_id"],
@@ -37,7 +50,9 @@ _PROVIDER_ROWS = sa.select(
         inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"
     ),
     providers.c.reported_name,
-    probe(tables.cpus, tables.cpus.c.provider_id == providers.c.id),
+    providers.c.distances,
+    concatenated(cpus, "core", sa.func.coalesce(cpus.c.cache, -ONE), _CPU_STATE),
+    sa.case((providers.c.parent_id.is_(None), _OF_FULL_CORE_POOLS)),
     sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 )
 _OF_TREES = Prepared(_PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
@@ -66,9 +81,9 @@ def _trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
     for row in sorted(rows):
         children[row[3]].append(row)
 
-    def descend(row: Any, parent: ProviderNode | None) -> Iterator[ProviderNode]:
+    def descend(row: Any, parent: ProviderNode | None, full_cores: bool) -> Iterator[ProviderNode]:
         own_id, uuid, name, _, root_id, traits, aggregates, inventory_text, *rest = row
-        reported_name, has_cpu_ids, _ = rest
+        reported_name, distances, cpu_text, full_core_pools, _ = rest
         provider = ProviderNode(
             id=own_id,
             uuid=uuid,
@@ -80,20 +95,39 @@ def _trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
             aggregates=_parse_names(aggregates),
             inventories=_parse_inventories(inventory_text),
             location=locate(reported_name or name, parent.location) if parent else NOWHERE,
-            has_cpu_ids=bool(has_cpu_ids),
+            cores=cpu_text and _parse_cores(cpu_text),
+            distances=distances and parse_distances(distances),
         )
+        if full_core_pools:
+            full_cores = not provider.aggregates.isdisjoint(_parse_names(full_core_pools))
+        if full_cores and provider.cores and (pcpu := provider.inventories.get(PCPU)):
+            pcpu = dataclasses.replace(pcpu, full_cores=provider.cores)
+            provider.inventories = {**provider.inventories, PCPU: pcpu}
         yield provider
         for child in children.get(own_id, ()):
-            yield from descend(child, provider)
+            yield from descend(child, provider, full_cores)
 
-    return (Tree(root[-1], tuple(descend(root, None))) for root in children[None])
+    return (Tree(root[-1], tuple(descend(root, None, False))) for root in children[None])
 
 
 # Fleets are uniform, so most providers can share these parsed values with many others.
 @functools.lru_cache(maxsize=2048)
 def _parse_inventories(text: str | None) -> dict[str, InventoryState]:
     rows = (row.split() for row in text.split(",")) if text else ()
-    return {sys.intern(name): InventoryState(*map(int, numbers)) for name, *numbers in rows}
+    return {
+        sys.intern(name): InventoryState(int(capacity), int(used), int(least), int(most), int(step))
+        for name, capacity, used, least, most, step in rows
+    }
+
+
+@functools.lru_cache(maxsize=512)
+def _parse_cores(text: str) -> FreeCores:
+    rows = map(str.split, text.split(","))
+    return FreeCores.of(
+        (int(core), int(cache), state == _RESERVED, state == _HELD)
+        for core, cache, state in rows
+        if state != _OFFLINE
+    )
 
 
 @functools.lru_cache(maxsize=512)

@@ -16,7 +16,7 @@ from placement.engine.numa.node_sets import NodeSetSearch
 from placement.model import wording
 from placement.model.names import NUMA_ROOT
 from placement.model.queries import Group
-from placement.model.scheduling import NEVER_SPLIT, TopologyPolicy
+from placement.model.scheduling import TopologyPolicy
 from placement.model.trees import ProviderNode
 
 
@@ -37,13 +37,13 @@ def of_whole_amounts(host: Host, groups: Sequence[Group]) -> Miss | None:
 
 def of_split_amounts(host: Host, groups: Sequence[Group], policy: TopologyPolicy) -> Miss | None:
     """Return what the host lacks for a /schedule request, where amounts may be split, or None."""
-    amounts = [resource for group in groups for resource in group.resources]
+    unsplit = [each for group in groups for each in group.resources if group.is_unsplit(each[0])]
     confined = [group for group in groups if _is_confined(host, group, policy)]
     is_pod = policy is TopologyPolicy.POD_LEVEL
     on_one_node = _totals(groups) if is_pod else [r for group in confined for r in group.resources]
     return _first(
         (_miss_in_total(host, *total) for total in _totals(groups)),
-        (_miss_on_one_provider(host, *amount) for amount in amounts if amount[0] in NEVER_SPLIT),
+        (_miss_on_one_provider(host, *amount) for amount in unsplit),
         (_miss_of_traits(host, group) for group in groups),
         (_miss_on_one_numa_node(host, *amount) for amount in on_one_node),
         (_miss_of_alignment(host, group) for group in confined),

@@ -2,12 +2,13 @@
 
 import enum
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from placement.model.cpus import cores_of, format_cpu_list
+from placement.model.cpus import cache_by_cpu, cores_of, format_cpu_list
 from placement.model.errors import Conflict, Invalid
 from placement.model.providers import Inventory
 
@@ -23,6 +24,7 @@ class Cpus:
     cores: tuple[tuple[int, ...], ...] = ()  # sorted, and each core too
     reserved: frozenset[int] = frozenset()
     missing: frozenset[int] = frozenset()  # those that have gone offline
+    caches: tuple[tuple[int, ...], ...] = ()  # the ids that share each L3, if there are several
 
     @classmethod
     def of_cores(
@@ -35,7 +37,7 @@ class Cpus:
     def of_rows(cls, rows: Sequence[Any]) -> "Cpus":
         """Return the CPUs in rows of the table `cpus`."""
         reserved, missing = (r.cpu for r in rows if r.reserved), (r.cpu for r in rows if r.missing)
-        return cls.of_cores(cores_of(rows), reserved, missing)
+        return cls.of_cores(cores_of(rows), reserved, missing).with_caches(cache_by_cpu(rows))
 
     @classmethod
     def checked(cls, cores: Iterable[Iterable[int]], reserved: Iterable[int]) -> "Cpus":
@@ -46,6 +48,22 @@ class Cpus:
         if unknown := cpus.reserved - cpus.ids:
             raise Invalid(f"reserved: CPUs {format_cpu_list(unknown)} are in no core.")
         return cpus
+
+    def with_caches(self, cache_of: Mapping[int, int]) -> "Cpus":
+        """Return a copy with the caches that `cache_of` gives by CPU.
+
+        A core lies in one cache. The cores of which nothing is known count as one more.
+        """
+        shared = defaultdict[int | None, list[int]](list)
+        for core in self.cores:
+            shared[next((cache_of[cpu] for cpu in core if cpu in cache_of), None)] += core
+        caches = sorted(tuple(sorted(ids)) for ids in shared.values())
+        return replace(self, caches=tuple(caches) if len(caches) > 1 else ())
+
+    @property
+    def cache_of(self) -> dict[int, int]:
+        """The cache of each CPU, named by its lowest id."""
+        return {cpu: cache[0] for cache in self.caches for cpu in cache}
 
     @property
     def ids(self) -> frozenset[int]:

@@ -2,11 +2,11 @@
 
 import itertools
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from placement.model.errors import Invalid
 
@@ -14,6 +14,7 @@ PCPU, VCPU = "PCPU", "VCPU"
 MAX_CPU_ID = 65_535
 
 Core = Sequence[int]  # the ids of its threads
+_Cache = list[list[int]]  # the cores that share an L3 cache
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _QUANTITY = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(m?)")
@@ -30,24 +31,90 @@ class CpuTopology:
     offline: list[int]  # those that a consumer still holds
 
 
-def pick(cores: Iterable[Core], free: Set[int], count: int) -> list[int]:
+class FreeCores(NamedTuple):
+    """How many of a provider's CPUs lie in *whole* cores, of which every online thread is free."""
+
+    size: int  # the threads of its largest core
+    by_cache: tuple[int, ...]  # for each L3 cache, the largest first
+    when_empty: int  # if no consumer held any
+
+    @classmethod
+    def of(cls, threads: Iterable[tuple[int, int | None, bool, bool]]) -> "FreeCores":
+        """Return the counts, given each online CPU's core and cache, and if it is reserved or held.
+
+        A core counts only if its size divides `size`, so that every multiple of that can be picked.
+        """
+        sizes, reserved, held = Counter[tuple[int, int | None]](), set[int](), set[int]()
+        for core, cache, is_reserved, is_held in threads:
+            sizes[core, cache] += 1
+            if is_reserved or is_held:
+                (reserved if is_reserved else held).add(core)
+        size, by_cache, when_empty = max(sizes.values(), default=1), Counter[int | None](), 0
+        for (core, cache), count in sizes.items():
+            if core not in reserved and not size % count:
+                when_empty += count
+                by_cache[cache] += 0 if core in held else count
+        return cls(size, tuple(sorted(by_cache.values(), reverse=True)), when_empty)
+
+    @property
+    def total(self) -> int:
+        return sum(self.by_cache)
+
+
+def pick(
+    cores: Iterable[Core], free: Set[int], count: int, cache_of: Mapping[int, int] | None = None
+) -> list[int]:
     """Return `count` of the `free` CPU ids, sorted, or all of them if fewer are free.
 
-    It is greedy. It first takes wholly free cores, as long as a whole one is still needed, so that
-    consumers seldom share a core. It then takes threads from the cores with the fewest free, which
-    keeps other cores whole. Ties go to the lowest ids.
+    It is greedy. It first takes wholly free cores, the largest first, as long as a whole one is
+    still needed, so that consumers seldom share a core. It then takes threads from the cores with
+    the fewest free, which keeps other cores whole. Both come from as few L3 caches as it can find,
+    which `cache_of` gives by CPU. Ties go to the lowest ids.
     """
+    cache_of, by_cache = cache_of or {}, defaultdict(list)
+    for core in sorted(map(sorted, cores)):
+        by_cache[cache_of.get(core[0])].append(core)
+    chosen = _fewest_caches(list(by_cache.values()), free, count)
+    others = (own for own in by_cache.values() if own not in chosen)
     picked: list[int] = []
     remaining = []
-    for core in sorted(map(sorted, cores)):
-        threads = [cpu for cpu in core if cpu in free]
-        if len(threads) == len(core) <= count - len(picked):
-            picked += threads
-        elif threads:
-            remaining.append(threads)
-    for threads in sorted(remaining, key=len):
+    for at, own in enumerate((*chosen, *others)):
+        for core in sorted(own, key=len, reverse=True):
+            threads = [cpu for cpu in core if cpu in free]
+            if len(threads) == len(core) <= count - len(picked):
+                picked += threads
+            elif threads:
+                remaining.append((at >= len(chosen), len(threads), threads))
+    for *_, threads in sorted(remaining):
         picked += threads[: count - len(picked)]
     return sorted(picked)
+
+
+def _fewest_caches(caches: list[_Cache], free: Set[int], count: int) -> list[_Cache]:
+    """Return the caches to pick from.
+
+    It takes those with the most whole cores until one can give the rest, and that one by best fit.
+    """
+    if len(caches) < 2:
+        return caches
+    size, chosen = max(len(core) for own in caches for core in own), list[_Cache]()
+    rooms = [  # the CPUs of whole cores, and the other free ones
+        (whole := len(whole_cores(own, free)), len(free & {*itertools.chain(*own)}) - whole, own)
+        for own in caches
+    ]
+    while rooms:
+        odd = count % size
+        if enough := [e for e in rooms if e[0] >= count - odd and e[0] + e[1] >= count]:
+            return [*chosen, min(enough, key=lambda room: (room[1] < odd, room[0]))[2]]
+        rooms.remove(largest := max(rooms, key=lambda room: room[0]))
+        chosen.append(largest[2])
+        count -= largest[0]
+    return chosen
+
+
+def whole_cores(cores: Iterable[Core], among: Set[int]) -> set[int]:
+    """Return the CPUs of the cores that lie wholly `among` some CPUs."""
+    return {cpu for core in cores if among >= {*core} for cpu in core}
 
 
 def parse_cpu_list(text: str) -> frozenset[int]:
@@ -87,3 +154,8 @@ def cores_of(rows: Iterable[Any]) -> list[list[int]]:
     for row in rows:
         threads[row.core].append(row.cpu)
     return sorted(map(sorted, threads.values()))
+
+
+def cache_by_cpu(rows: Iterable[Any]) -> dict[int, int]:
+    """Return the L3 cache of each CPU that has one, from rows that have a `cpu` and a `cache`."""
+    return {row.cpu: row.cache for row in rows if row.cache is not None}

@@ -139,6 +139,17 @@ def _locate(part: str, parent: Location) -> Location:
     return Location(parent.numa_node_id, match["address"])
 
 
+def format_distances(distances: Mapping[int, int]) -> str:
+    """Return a NUMA node's distances by node id as text, such as `0:10 1:21`. It is stored."""
+    return " ".join(f"{node}:{distance}" for node, distance in sorted(distances.items()))
+
+
+@functools.lru_cache(maxsize=256)
+def parse_distances(text: str) -> Mapping[int, int]:
+    pairs = (each.split(":") for each in text.split())
+    return {int(node): int(distance) for node, distance in pairs}
+
+
 def whole_device_class(name: str) -> str | None:
     """Return the class in which the device with this provider name is offered whole, if any."""
     match = _PART.fullmatch(name.partition(":")[2])

@@ -20,8 +20,10 @@ class Totals(NamedTuple):
 
     free: Floats
     free_on_one_numa_node: Floats
+    free_on_one_provider: Floats
     capacity: Floats
     capacity_on_one_numa_node: Floats
+    capacity_on_one_provider: Floats
 
 
 class EqualHosts(NamedTuple):
@@ -74,10 +76,11 @@ class HostTable:
         """Return the hosts that have at least this much free of each class."""
         found = np.ones(len(self), np.bool_)
         for name, need in needs.items():
-            if need.in_all > need.on_one_numa_node:  # or the next check implies this one
-                found &= self.totals[name].free >= need.in_all
-            if need.on_one_numa_node:
-                found &= self.totals[name].free_on_one_numa_node >= need.on_one_numa_node
+            for free, amount, narrower in zip(
+                self.totals[name], need, (*need[1:], 0), strict=False
+            ):
+                if amount > narrower:  # or the next check implies this one
+                    found &= free >= amount
         return found
 
     def equal_hosts(self, hosts: Mask) -> EqualHosts:
@@ -96,5 +99,5 @@ class HostTable:
 
     def when_empty(self) -> "HostTable":
         """Return a table in which all capacity is free."""
-        totals = {name: Totals(*each[2:], *each[2:]) for name, each in self.totals.items()}
+        totals = {name: Totals(*each[3:], *each[3:]) for name, each in self.totals.items()}
         return dataclasses.replace(self, totals=totals)

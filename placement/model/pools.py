@@ -74,6 +74,7 @@ class Pool:
     hosts: str  # a host list
     cpu: CpuPolicy = CpuPolicy()
     topology_policy: TopologyPolicy | None = None  # None is `dynamic`
+    full_cores_only: bool = False
 
     @property
     def aggregate(self) -> str:

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from placement.model.hardware import DISK_GB
+
 UNSUFFIXED = ""  # the suffix of the one group whose classes may come from different providers
+NEVER_SPLIT = frozenset({DISK_GB})  # even /schedule takes an amount of these from one provider
 
 
 # Filters and groups are tuples because every query hashes and compares them.
@@ -45,6 +48,7 @@ class Group(NamedTuple):
     aggregates: NameFilter = NameFilter()
     in_tree: str | None = None
     preferred: frozenset[str] = frozenset()  # traits that only order the answer
+    unsplit: frozenset[str] = frozenset()  # more classes that /schedule may not split
 
     @property
     def classes(self) -> frozenset[str]:
@@ -53,6 +57,10 @@ class Group(NamedTuple):
     @property
     def trait_names(self) -> frozenset[str]:
         return self.traits.names | self.preferred
+
+    def is_unsplit(self, resource_class: str) -> bool:
+        """Return whether /schedule must take the group's amount of a class from one provider."""
+        return resource_class in self.unsplit or resource_class in NEVER_SPLIT
 
     def requiring(self, traits: Iterable[str]) -> "Group":
         """Return a copy of the group that also requires each of these traits."""

@@ -29,6 +29,7 @@ class ReportedProvider:
     traits: frozenset[str] = frozenset()
     cpus: Cpus = field(default_factory=Cpus)  # the online ones, under either CPU policy
     gpu_ids: tuple[str, ...] = ()  # for CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES
+    distances: Mapping[int, int] = field(default_factory=dict)  # of a NUMA node, by node id
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,15 +4,15 @@ import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from placement.model.claims import Amounts
-from placement.model.cpus import PCPU, Core, pick
-from placement.model.hardware import DISK_GB, Location, Locations
+from placement.model.cpus import PCPU, cache_by_cpu, cores_of, pick
+from placement.model.hardware import Location, Locations
 from placement.model.queries import Group, NameFilter
 
 MAX_LEASE_SECONDS = 366 * 86_400
 DEFAULT_ALTERNATIVES = 5
-NEVER_SPLIT = frozenset({DISK_GB})  # a group's amount of these comes from one provider
 
 
 class TopologyPolicy(enum.StrEnum):
@@ -59,7 +59,7 @@ class NewConsumer:
 class ScheduleRequest:
     """What each consumer needs. With no `consumers` it is a dry run, for `limit` alternatives.
 
-    Only `resources`, `traits` and `preferred` of a group apply.
+    Only `resources`, `traits`, `preferred` and `unsplit` of a group apply.
     """
 
     groups: dict[str, Group]
@@ -110,16 +110,17 @@ class Placement:
         """Return a copy with `locations` filled in, given those of its providers."""
         return dataclasses.replace(self, locations=Locations.by_group(self.shares, by_uuid))
 
-    def with_cpus(self, held: Mapping[str, Sequence[Core]]) -> "Placement":
+    def with_cpus(self, held: Mapping[str, Sequence[Any]]) -> "Placement":
         """Return a copy with `cpus` filled in, by dealing the consumer's CPU ids out to its groups.
 
-        `held` gives the ids that its claim got, by provider uuid and then by core.
+        `held` gives the rows of the CPUs that its claim got, by provider uuid.
         """
-        left = {uuid: {cpu for core in cores for cpu in core} for uuid, cores in held.items()}
+        left = {uuid: {row.cpu for row in rows} for uuid, rows in held.items()}
         dealt: dict[str, list[int]] = {}
         for name in sorted(self.shares):
             for uuid, amounts in self.shares[name].items():
-                if picked := pick(held.get(uuid, ()), left.get(uuid, set()), amounts.get(PCPU, 0)):
+                if (rows := held.get(uuid)) and PCPU in amounts:
+                    picked = pick(cores_of(rows), left[uuid], amounts[PCPU], cache_by_cpu(rows))
                     left[uuid].difference_update(picked)
                     dealt.setdefault(name, []).extend(picked)
         return dataclasses.replace(self, cpus=dealt)

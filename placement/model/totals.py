@@ -7,20 +7,21 @@ from typing import NamedTuple
 import orjson
 
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.trees import Tree
+from placement.model.trees import InventoryState, Tree
 
 SHARES_WITH = "shares_with"  # a key that no class can have
 
 
 class Room(NamedTuple):
-    """An amount of one class on a host: the sum, and the most that one NUMA node can draw on."""
+    """An amount of one class on a host: the sum, and the most of it that lies in one place."""
 
     in_all: float
-    on_one_numa_node: float
+    on_one_numa_node: float  # with what lies on no node
+    on_one_provider: float = 0
 
 
 def totals_of(tree: Tree) -> str:
-    """Return JSON that gives four numbers for each class: the free Room, and then the capacity's.
+    """Return JSON that gives six numbers for each class: the free Room, and then the capacity's.
 
     They are floats, since capacities can add up to more than 64 bits. If the tree has sharing
     providers, SHARES_WITH gives their aggregates.
@@ -29,14 +30,11 @@ def totals_of(tree: Tree) -> str:
     if aggregates := {name for each in tree.sharing_providers for name in each.aggregates}:
         totals[SHARES_WITH] = sorted(aggregates)
     for name, holders in tree.holders.items():
-        free = defaultdict[int | None, float](float)
-        capacity = free.copy()
-        for provider in holders:
-            inventory = provider.inventories[name]
-            free[provider.numa_node_id] += inventory.free
-            # An imported capacity can be negative.
-            capacity[provider.numa_node_id] += max(0, inventory.capacity)
-        totals[name] = (*_room(free), *_room(capacity))
+        states = [(each.numa_node_id, each.inventories[name]) for each in holders]
+        free = _room([(numa_node, state.free) for numa_node, state in states])
+        # An imported capacity can be negative.
+        capacity = _room([(numa_node, max(0, state.capacity)) for numa_node, state in states])
+        totals[name] = (*free, *capacity)
     return orjson.dumps(totals, option=orjson.OPT_SORT_KEYS).decode()
 
 
@@ -53,10 +51,7 @@ def fingerprint_of(tree: Tree) -> int:
             [number[each] for each in provider.lineage[-2:]],
             sorted(provider.traits),
             sorted(provider.aggregates),
-            {
-                name: (each.capacity, each.used, each.min_unit, each.max_unit, each.step_size)
-                for name, each in provider.inventories.items()
-            },
+            {name: _described(each) for name, each in provider.inventories.items()},
             SHARES_VIA_AGGREGATE in provider.traits and provider.id,
         )
         for provider in tree.providers
@@ -65,7 +60,17 @@ def fingerprint_of(tree: Tree) -> int:
     return int.from_bytes(digest.digest(), signed=True)
 
 
-def _room(by_numa_node: dict[int | None, float]) -> Room:
-    """Return the Room of amounts by NUMA node. What lies on no node goes with any."""
+def _described(each: InventoryState) -> tuple[int, ...]:
+    stored = each.capacity, each.used, each.min_unit, each.max_unit, each.step_size
+    cores = each.full_cores
+    return (*stored, cores.size, cores.total, cores.when_empty) if cores else stored
+
+
+def _room(amounts: list[tuple[int | None, int]]) -> Room:
+    """Return the Room of providers' amounts, each given after the id of its NUMA node or None."""
+    by_numa_node, largest = defaultdict[int | None, float](float), 0
+    for numa_node, amount in amounts:
+        by_numa_node[numa_node] += amount
+        largest = max(largest, amount)
     off_node, on_nodes = by_numa_node.pop(None, 0.0), by_numa_node.values()
-    return Room(off_node + sum(on_nodes), off_node + max(on_nodes, default=0.0))
+    return Room(off_node + sum(on_nodes), off_node + max(on_nodes, default=0.0), float(largest))

@@ -3,9 +3,11 @@
 Providers and trees compare by identity, which keeps the search's inner loops in C.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
+from placement.model.cpus import FreeCores
 from placement.model.hardware import NOWHERE, Location
 from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT, SHARES_VIA_AGGREGATE
 
@@ -26,21 +28,33 @@ class InventoryState:
     min_unit: int
     max_unit: int
     step_size: int
-    free: int = field(init=False)  # 0 if more is used than the capacity allows
+    full_cores: FreeCores | None = None  # set if the host's pool has `full_cores_only`
+    step: int = field(init=False)  # every amount is a multiple of it
+    free: int = field(init=False)  # what can still be given, and so never below 0
     room: int = field(init=False)  # the most that one more allocation may take
     sizes: range = field(init=False)  # every amount that fits now
 
     def __post_init__(self) -> None:
-        free = max(0, self.capacity - self.used)
+        step, free = self.step_size, max(0, self.capacity - self.used)
+        if cores := self.full_cores:
+            step, free = math.lcm(step, cores.size), min(free, cores.total)
         room = min(self.max_unit, free)
+        object.__setattr__(self, "step", step)
         object.__setattr__(self, "free", free)
         object.__setattr__(self, "room", room)
-        object.__setattr__(self, "sizes", unit_sizes(self.min_unit, room, self.step_size))
+        object.__setattr__(self, "sizes", unit_sizes(self.min_unit, room, step))
 
-    def with_usage(self, used: int) -> "InventoryState":
-        if used == self.used:
+    def with_usage(self, used: int, cores: FreeCores | None) -> "InventoryState":
+        """Return the inventory with other usage. `cores` are the provider's, if they change."""
+        cores = self.full_cores and (cores or self.full_cores)
+        if used == self.used and cores == self.full_cores:
             return self
-        return InventoryState(self.capacity, used, self.min_unit, self.max_unit, self.step_size)
+        rules = self.min_unit, self.max_unit, self.step_size
+        return InventoryState(self.capacity, used, *rules, cores)
+
+    def when_empty(self) -> "InventoryState":
+        cores = self.full_cores
+        return self.with_usage(0, cores and cores._replace(by_cache=(cores.when_empty,)))
 
 
 @dataclass(slots=True, eq=False)
@@ -57,7 +71,8 @@ class ProviderNode:
     aggregates: frozenset[str]
     inventories: Mapping[str, InventoryState]
     location: Location = NOWHERE
-    has_cpu_ids: bool = False
+    cores: FreeCores | None = None  # None unless it records CPU ids
+    distances: Mapping[int, int] | None = None  # from a NUMA node to each, by the kernel's ids
     # Its Tree works these two out.
     is_marked_disabled: bool = False  # it, or a provider above it, has COMPUTE_STATUS_DISABLED
     numa_node_id: int | None = None  # the nearest provider at or above it with HW_NUMA_ROOT
@@ -99,22 +114,33 @@ class Tree:
     def sharing_providers(self) -> list[ProviderNode]:
         return [each for each in self.providers if SHARES_VIA_AGGREGATE in each.traits]
 
-    def with_usage(self, used: Callable[[int, str, int], int]) -> "Tree":
-        """Return a copy with other usage, which shares the providers that stay as they are.
+    def after(
+        self, changes: Mapping[tuple[int, str], int], cores: Mapping[int, FreeCores]
+    ) -> "Tree":
+        """Return a copy with changes of usage by provider id and class, and `cores` by provider id.
 
-        `used` gets a provider's id, a class and its usage.
+        It shares the providers that stay as they are.
         """
 
         def copied(provider: ProviderNode) -> ProviderNode:
+            own_cores = cores.get(provider.id, provider.cores)
             inventories = {
-                name: each.with_usage(used(provider.id, name, each.used))
+                name: each.with_usage(each.used + changes.get((provider.id, name), 0), own_cores)
                 for name, each in provider.inventories.items()
             }
-            if inventories == provider.inventories:
+            if inventories == provider.inventories and own_cores == provider.cores:
                 return provider
-            return replace(provider, inventories=inventories)
+            return replace(provider, inventories=inventories, cores=own_cores)
 
         return Tree(self.revision, tuple(map(copied, self.providers)))
+
+    def when_empty(self) -> "Tree":
+        """Return a copy in which nothing is used."""
+        emptied = (
+            replace(each, inventories={n: own.when_empty() for n, own in each.inventories.items()})
+            for each in self.providers
+        )
+        return Tree(self.revision, tuple(emptied))
 
 
 @dataclass(frozen=True, slots=True)

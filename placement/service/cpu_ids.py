@@ -5,8 +5,8 @@ which chooses ids with `model.cpus.pick`: whole cores first.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,17 +15,26 @@ from placement.db.connection.errors import Raced
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers, cpus, providers
-from placement.model.cpus import Core, CpuTopology, cores_of, pick
+from placement.model.cpus import (
+    PCPU,
+    CpuTopology,
+    FreeCores,
+    cache_by_cpu,
+    cores_of,
+    pick,
+    whole_cores,
+)
 from placement.model.errors import NoRoom
 from placement.service.reads.providers import get_provider
 
-Held = dict[str, dict[str, list[Core]]]  # by consumer uuid, then provider uuid: threads by core
+Held = dict[str, dict[str, list[Any]]]  # rows of `cpus`, by consumer uuid and then provider uuid
 
 
 class _Cpu(NamedTuple):
     provider_id: int
     cpu: int
     core: int
+    cache: int | None
     reserved: bool
     missing: bool
     consumer_id: int | None
@@ -38,7 +47,7 @@ _WITH_HOLDER = (
     .order_by(cpus.c.cpu)
 )
 _OF_CONSUMERS = (
-    sa.select(consumers.c.uuid, providers.c.uuid, cpus.c.core, cpus.c.cpu)
+    sa.select(consumers.c.uuid, providers.c.uuid, *cpus.c["cpu", "core", "cache"])
     .select_from(consumers.join(cpus).join(providers))
     .where(consumers.c.uuid.in_(KEYS))
 )
@@ -49,19 +58,30 @@ _SET_HOLDER = sa.update(cpus).where(
 )
 
 
-def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -> bool:
+def assign(
+    connection: sa.Connection,
+    wanted: Mapping[int, Mapping[int, int]],
+    full_cores_only: Collection[int] = (),
+) -> dict[int, FreeCores]:
     """Make each consumer hold as many CPU ids as `wanted` says, by provider id and consumer id.
 
-    It returns whether any id changed hands. The trees must be locked. Providers that record no ids,
-    and consumers that are not named, are left alone. Each row changes by compare-and-swap on its
-    holder, and a mismatch raises Raced.
+    It returns the free cores of each provider on which an id changed hands. The providers whose ids
+    are in `full_cores_only` give only whole cores. The trees must be locked. Providers that record
+    no ids, and consumers that are not named, are left alone. Each row changes by compare-and-swap
+    on its holder, and a mismatch raises Raced.
     """
     by_provider = defaultdict(list)
     for row in map(_Cpu._make, _OF_PROVIDERS.rows_for(connection, sorted(wanted))):
         by_provider[row.provider_id].append(row)
-    changes = []
+    changes, left = [], {}
     for provider_id, rows in by_provider.items():
-        holders = _reassign(rows, wanted[provider_id])
+        holders = _reassign(rows, wanted[provider_id], provider_id in full_cores_only)
+        if any(holders[row.cpu] != row.consumer_id for row in rows):
+            left[provider_id] = FreeCores.of(
+                (row.core, row.cache, row.reserved, holders[row.cpu] is not None)
+                for row in rows
+                if not row.missing
+            )
         changes += [
             {
                 "provider": provider_id,
@@ -74,18 +94,15 @@ def assign(connection: sa.Connection, wanted: Mapping[int, Mapping[int, int]]) -
         ]
     if changes and connection.execute(_SET_HOLDER, changes).rowcount != len(changes):
         raise Raced
-    return bool(changes)
+    return left
 
 
 def held_by(connection: sa.Connection, consumer_uuids: Iterable[str]) -> Held:
     """Return the CPU ids that the consumers hold. Those that hold none are left out."""
-    found: dict[str, dict[str, dict[int, list[int]]]] = {}
-    for consumer, provider, core, cpu in rows_for(connection, _OF_CONSUMERS, consumer_uuids):
-        found.setdefault(consumer, {}).setdefault(provider, {}).setdefault(core, []).append(cpu)
-    return {
-        consumer: {provider: list(cores.values()) for provider, cores in by_provider.items()}
-        for consumer, by_provider in found.items()
-    }
+    found: Held = {}
+    for row in rows_for(connection, _OF_CONSUMERS, consumer_uuids):
+        found.setdefault(row[0], {}).setdefault(row[1], []).append(row)
+    return found
 
 
 def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
@@ -102,7 +119,9 @@ def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
     return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned), offline)
 
 
-def _reassign(rows: list[_Cpu], wanted: Mapping[int, int]) -> dict[int, int | None]:
+def _reassign(
+    rows: list[_Cpu], wanted: Mapping[int, int], full_cores_only: bool
+) -> dict[int, int | None]:
     """Return each CPU's holder on one provider, once every consumer has its wanted count.
 
     Consumers keep what they can of their own CPUs. One that grows takes over a set of just the
@@ -110,7 +129,7 @@ def _reassign(rows: list[_Cpu], wanted: Mapping[int, int]) -> dict[int, int | No
     those are too few. An offline CPU is the first that a consumer gives up, and is never free.
     """
     offline = {row.cpu for row in rows if row.missing}
-    cores = cores_of(row for row in rows if not row.missing)
+    cores, cache_of = cores_of(row for row in rows if not row.missing), cache_by_cpu(rows)
     holders: dict[int, int | None] = {row.cpu: row.consumer_id for row in rows}
     free = {row.cpu for row in rows if row.consumer_id is None and not row.reserved}
     released: list[set[int]] = []
@@ -118,7 +137,7 @@ def _reassign(rows: list[_Cpu], wanted: Mapping[int, int]) -> dict[int, int | No
     for consumer, count in wanted.items():
         own = {cpu for cpu, holder in holders.items() if holder == consumer}
         if len(own) > count:
-            kept = [*pick(cores, own, count), *sorted(own & offline)][:count]
+            kept = [*pick(cores, own, count, cache_of), *sorted(own & offline)][:count]
             released.append(own.difference(kept))
             holders |= dict.fromkeys(released[-1])
         elif len(own) < count:
@@ -132,9 +151,26 @@ def _reassign(rows: list[_Cpu], wanted: Mapping[int, int]) -> dict[int, int | No
             del lacking[consumer]
     free = free.union(*released) - offline
     for consumer, count in lacking.items():
-        picked = pick(cores, free, count)
-        if len(picked) < count:
+        if full_cores_only:
+            own = {cpu for cpu, holder in holders.items() if holder == consumer}
+            picked = _pick_full_cores(cores, own, free, count, cache_of)
+        elif len(picked := pick(cores, free, count, cache_of)) < count:
             raise NoRoom(f"A provider has only {len(picked)} CPU ids free, and {count} are needed.")
         free.difference_update(picked)
         holders |= dict.fromkeys(picked, consumer)
     return holders
+
+
+def _pick_full_cores(
+    cores: list[list[int]], own: set[int], free: set[int], count: int, cache_of: Mapping[int, int]
+) -> list[int]:
+    """Return `count` free CPUs that make whole cores with a consumer's `own`, or raise NoRoom."""
+    siblings = whole_cores((core for core in cores if own & {*core}), own | free) - own
+    whole = whole_cores(cores, free)
+    picked = [*siblings, *pick(cores, whole, max(0, count - len(siblings)), cache_of)]
+    if len(picked) != count or not whole_cores(cores, own.union(picked)).issuperset(picked):
+        raise NoRoom(
+            f"A provider has {len(whole)} {PCPU} free in whole cores, and cannot give {count} "
+            "more: its pool has full_cores_only."
+        )
+    return picked

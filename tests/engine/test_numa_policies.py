@@ -55,7 +55,7 @@ CASES = {
     "a slot pulls the CPUs to its node": (
         SLOT_ON_N1, [group(PCPU=2, FPGA=1)], {POD: ["n1:2 slot:1"]}),
     "too few CPUs beside the slot": (
-        SLOT_ON_N1, [group(PCPU=4, FPGA=1)], {BEST_EFFORT: ["n0:4 slot:1"]}),
+        SLOT_ON_N1, [group(PCPU=4, FPGA=1)], {BEST_EFFORT: ["n0:2 n1:2 slot:1"]}),
     "a slot on no node fits with any": (
         SLOT_ON_NO_NODE, [group(PCPU=4, FPGA=1)], {POD: ["n1:4 slot:1"]}),
     "a host without NUMA is one node": (
@@ -83,10 +83,11 @@ CASES = {
     "a forbidden trait rules a provider out": (
         SSL_FAR_AWAY, [group(FPGA=2, forbidden=["SSL"])], {}),
     "a required trait may widen a group": (
-        SSL_FAR_AWAY, [group(PCPU=4, FPGA=1, required=["SSL"])], {RESTRICTED: ["n0:4 ssl:1"]}),
+        SSL_FAR_AWAY, [group(PCPU=4, FPGA=1, required=["SSL"])],
+        {RESTRICTED: ["n0:3 n1:1 ssl:1"]}),
     "a preferred trait outranks width, but bends no policy": (
         SSL_FAR_AWAY, [group(PCPU=4, FPGA=1, preferred=["SSL"])],
-        {BEST_EFFORT: ["n0:4 ssl:1"], POD: ["n0:4 plain:1"]}),
+        {BEST_EFFORT: ["n0:3 n1:1 ssl:1"], POD: ["n0:4 plain:1"]}),
 }  # fmt: skip
 
 

@@ -61,8 +61,8 @@ def test_a_hard_request(host, groups, strictest, width, policy):
 
 PREFERENCES = {
     "one slot meets one of many": ([group(preferred=TRAITS, FPGA=1)], SINGLE, 1),
-    "four slots meet four": ([group(preferred=TRAITS, FPGA=4)], RESTRICTED, 4),
-    "twenty slots meet all": ([group(preferred=TRAITS, FPGA=20)], BEST_EFFORT, 16),
+    "four slots share one": ([group(preferred=TRAITS, FPGA=4)], RESTRICTED, 1),
+    "twenty slots share none": ([group(preferred=TRAITS, FPGA=20)], BEST_EFFORT, 0),
     "thirty groups want four slots": ([group(preferred=["T0"], PCPU=2, FPGA=1)] * 30, SINGLE, 4),
     "each group wants its own": ([group(preferred=[t], FPGA=1) for t in TRAITS * 2], SINGLE, 32),
 }

@@ -52,9 +52,10 @@ def random_groups(rng, most=3, largest=5):
     def one():
         resources = {"PCPU": rng.randint(1, largest)} if rng.random() < 0.9 else {"FPGA": 1}
         resources |= {name: rng.randint(1, 2) for name in ("FPGA", "DISK_GB") if rng.random() < 0.3}
-        required = [*_some(rng, 0.08), *(["A|B"] if rng.random() < 0.08 else [])]
+        required = [*_some(rng, 0.08), *(["A|B"] if rng.random() < 0.12 else [])]
+        unsplit = [name for name in resources if rng.random() < 0.15]
         preferred = rng.sample(TRAITS, rng.choice([0, 0, 1, 2]))
-        return group(required, _some(rng, 0.04), preferred, **resources)
+        return group(required, _some(rng, 0.04), preferred, unsplit, **resources)
 
     groups = [one() for _ in range(rng.randint(1, most))]
     return [groups[0] if rng.random() < 0.3 else each for each in groups]
@@ -139,18 +140,19 @@ class BruteForce:
         return [way for way in when_empty if is_within_capacity(way) and self.width(way) <= widest]
 
     def _on_empty_host(self, asked):
-        for splits in itertools.product(*(self._splits(*each) for each in asked.resources)):
+        for splits in itertools.product(*(self._splits(asked, *each) for each in asked.resources)):
             way = dict(summed(splits))
-            if asked.traits.passes(_traits(way)):
+            is_forbidden = any(asked.traits.forbidden & provider.traits for provider, _ in way)
+            if asked.traits.is_met_by(_traits(way)) and not is_forbidden:
                 yield way
 
-    def _splits(self, name, amount):
+    def _splits(self, asked, name, amount):
         holders = [(each, name) for each in self._providers if name in each.inventories]
         for units in itertools.combinations_with_replacement(holders, amount):
             split = Counter(units)
             inventories = [(each.inventories[name], n) for (each, _), n in split.items()]
             fits = all(_obeys_units(state, n) and n <= state.capacity for state, n in inventories)
-            if fits and (name != "DISK_GB" or len(split) == 1):
+            if fits and (name not in {"DISK_GB", *asked.unsplit} or len(split) == 1):
                 yield split
 
 
@@ -180,4 +182,10 @@ def _obeys_units(state, amount):
 
 
 def _traits(way):
-    return {trait for provider, _ in way for trait in provider.traits}
+    """Return the traits that all the providers of some one class have."""
+    return {
+        trait
+        for provider, name in way
+        for trait in provider.traits
+        if all(trait in other.traits for other, own in way if own == name)
+    }

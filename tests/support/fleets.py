@@ -28,12 +28,14 @@ def host_with(numa_nodes, **more):
     return tree(**{f"n{number}": each for number, each in enumerate(numa_nodes)}, **more)
 
 
-def group(required=(), forbidden=(), preferred=(), **resources):
+def group(required=(), forbidden=(), preferred=(), unsplit=(), **resources):
     """Return a Group. A required "A|B" asks for either trait."""
     traits = NameFilter(
         tuple(frozenset(each.split("|")) for each in required), frozenset(forbidden)
     )
-    return Group(tuple(resources.items()), traits, preferred=frozenset(preferred))
+    return Group(
+        tuple(resources.items()), traits, preferred=frozenset(preferred), unsplit=frozenset(unsplit)
+    )
 
 
 def state_for(
@@ -72,7 +74,7 @@ class FleetInMemory:
             np.zeros(len(trees), int),
             np.array([fingerprint_of(each) for each in self._trees]),
             {
-                name: Totals(*np.array([each.get(name, [0.0] * 4) for each in stored]).T)
+                name: Totals(*np.array([each.get(name, [0.0] * 6) for each in stored]).T)
                 for name in self.needs
             },
             SharingTrees({}),

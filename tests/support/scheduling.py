@@ -16,9 +16,8 @@ def new_consumers(names):
 
 def schedule_body(resources, consumers=(), **fields):
     """A request of one group. Each of `fields` goes where it belongs."""
-    traits = {
-        key: fields.pop(key) for key in ("required", "forbidden", "preferred") if key in fields
-    }
+    of_group = ("required", "forbidden", "preferred", "unsplit")
+    traits = {key: fields.pop(key) for key in of_group if key in fields}
     claiming = {"consumers": new_consumers(consumers)} if consumers else {}
     return {"groups": {"app": {"resources": resources} | traits}} | claiming | fields
 

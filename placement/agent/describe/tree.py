@@ -53,7 +53,11 @@ def describe(machine: Machine, hostname: str, policy: CpuPolicy) -> list[Reporte
     for numa_node in machine.numa_nodes:
         traits = frozenset([NUMA_ROOT, *(cpu_traits if numa_node.cpus else ())])
         provider = ReportedProvider(
-            numa_node_names[numa_node.id], hostname, _memory(numa_node), traits
+            numa_node_names[numa_node.id],
+            hostname,
+            _memory(numa_node),
+            traits,
+            distances=numa_node.distances if len(machine.numa_nodes) > 1 else {},
         )
         tree.append(_with_cpus(provider, machine, numa_node.cpus, reserved))
     tree += _devices(machine, hostname, numa_node_names)
@@ -81,7 +85,7 @@ def _with_cpus(
         return provider
     ids = Cpus.of_cores(
         (cpus.intersection(core) for core in machine.cores), cpus & (reserved or set())
-    )
+    ).with_caches(machine.caches)
     inventory = {VCPU if reserved is None else PCPU: Inventory(len(cpus), len(ids.reserved))}
     return replace(provider, inventories={**inventory, **provider.inventories}, cpus=ids)
 

@@ -32,6 +32,7 @@ def discover(root: Path) -> Machine:
         flags=flags,
         cores=cores,
         sockets=processors.sockets(root, cores, faults),
+        caches=processors.l3_caches(root, online, faults),
         numa_nodes=numa_nodes,
         devices=devices,
         fpga_slots=slots,

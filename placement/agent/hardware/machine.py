@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from placement.model.hardware import DeviceKind
 
@@ -14,6 +14,7 @@ class NumaNode:
     memory_kb: int  # huge pages included
     huge_pages: Mapping[int, int | None]  # the number of pages (None: unknown), by size in kB
     is_gpu_memory: bool = False
+    distances: Mapping[int, int] = field(default_factory=dict)  # to each node, by its number
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,7 @@ class Machine:
     flags: frozenset[str]  # those that every CPU has, as /proc/cpuinfo spells them
     cores: tuple[tuple[int, ...], ...]  # the online CPU ids of each core
     sockets: Mapping[int, int]  # the socket id, by CPU id
+    caches: Mapping[int, int]  # one CPU that shares its L3 cache, by CPU id
     numa_nodes: tuple[NumaNode, ...]
     devices: tuple[Device, ...]
     fpga_slots: tuple[FpgaSlot, ...]

@@ -27,6 +27,7 @@ def read(root: Path, online: frozenset[int], faults: Faults) -> tuple[NumaNode, 
             _memory_kb(folder / "meminfo"),
             _huge_pages(folder / "hugepages", faults),
             is_gpu_memory=number in of_gpus and not listed[number],
+            distances=faults.tolerate(_distances, folder / "distance", list(folders)) or {},
         )
         for number, folder in folders.items()
     )
@@ -36,6 +37,13 @@ def _cpus(folder: Path, faults: Faults) -> frozenset[int]:
     """Return the CPUs in a node's list, or else those that its folder links to."""
     listed = files.cpu_set(folder, "cpulist", "cpumap", faults)
     return listed or frozenset(faults.tolerate(files.numbered, folder, "cpu") or ())
+
+
+def _distances(path: Path, numbers: list[int]) -> dict[int, int] | None:
+    """Return a node's distances by node number. The file has one for each node, in their order."""
+    pattern = rf"(\d{{1,9}}(?:\s+\d{{1,9}}){{{len(numbers) - 1}}})"
+    row = files.value(path, pattern, f"a distance for each of the {len(numbers)} nodes")
+    return dict(zip(numbers, map(int, row.split()), strict=True)) if row else None
 
 
 def _memory_kb(meminfo: Path) -> int:

@@ -9,6 +9,7 @@ from placement.agent.hardware import files
 from placement.agent.hardware.files import Faults
 
 _CPUS = "sys/devices/system/cpu"
+_L3 = 3
 _FLAG_LINE = re.compile(r"^(?:flags|Features)[ \t]*:(.*)$", re.MULTILINE)
 _POWER_MODEL = re.compile(r"^cpu[ \t]*: (POWER\d+)", re.MULTILINE)
 _ARM32 = re.compile(r"^CPU architecture: ([67])", re.MULTILINE)
@@ -67,6 +68,20 @@ def sockets(root: Path, threads: Sequence[Sequence[int]], faults: Faults) -> dic
         paths = (_topology(root, cpu) / "physical_package_id" for cpu in core)
         ids = [faults.tolerate(files.optional_id, path) for path in paths]
         found |= dict.fromkeys(core, next(filter(None, ids), 0))
+    return found
+
+
+def l3_caches(root: Path, online: frozenset[int], faults: Faults) -> dict[int, int]:
+    """Return, for each CPU that has an L3 cache, the first CPU that was found to share it."""
+    found: dict[int, int] = {}
+    for cpu in sorted(online):
+        if cpu not in found:
+            indexes = faults.tolerate(files.numbered, root / f"{_CPUS}/cpu{cpu}/cache", "index")
+            for folder in reversed((indexes or {}).values()):
+                if faults.tolerate(files.count, folder / "level") == _L3:
+                    sharing = files.cpu_set(folder, "shared_cpu_list", "shared_cpu_map", faults)
+                    found = dict.fromkeys(sharing & online, cpu) | found
+                    break
     return found
 
 

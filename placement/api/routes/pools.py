@@ -65,7 +65,9 @@ def parse_pool(name: str, body: Json) -> Pool:
     cpu = {f.name: body[f.name] for f in dataclasses.fields(CpuPolicy) if f.name in body}
     topology = body.get("topology_policy", DYNAMIC)
     policy = None if topology == DYNAMIC else TopologyPolicy(topology)
-    return Pool(name, body["hosts"], CpuPolicy.checked(**cpu), policy)
+    return Pool(
+        name, body["hosts"], CpuPolicy.checked(**cpu), policy, body.get("full_cores_only", False)
+    )
 
 
 def _view(report: PoolReport) -> Json:
@@ -76,6 +78,7 @@ def _view(report: PoolReport) -> Json:
         "hosts": pool.hosts,
         **dataclasses.asdict(pool.cpu),
         "topology_policy": pool.topology_policy or DYNAMIC,
+        "full_cores_only": pool.full_cores_only,
         "host_count": report.host_count,
         "member_count": report.member_count,
         "waiting": report.waiting,

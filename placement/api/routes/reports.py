@@ -91,14 +91,22 @@ def _provider(fields: Json) -> ReportedProvider:
     for name, each in inventories.items():
         if each and each.reserved > each.total:
             raise Invalid(f"{name}: reserved must not be greater than total.")
-    cpus = fields.get("cpus", {})
+    given = fields.get("cpus", {})
+    cpus, caches = (
+        Cpus.checked(given.get("cores", ()), given.get("reserved", ())),
+        given.get("caches", ()),
+    )
+    cache_of = {cpu: number for number, cache in enumerate(caches) for cpu in cache}
+    if len(cache_of) < sum(map(len, caches)) or cache_of.keys() - cpus.ids:
+        raise Invalid("caches: a CPU is listed twice, or is in no core.")
     return ReportedProvider(
         fields["name"],
         fields.get("parent"),
         inventories,
         frozenset(fields.get("traits", ())),
-        Cpus.checked(cpus.get("cores", ()), cpus.get("reserved", ())),
+        cpus.with_caches(cache_of),
         tuple(fields.get("gpu_ids", ())),
+        {int(node): distance for node, distance in fields.get("distances", {}).items()},
     )
 
 

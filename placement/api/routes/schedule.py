@@ -104,8 +104,12 @@ def _group(name: str, body: Json, limits: Limits) -> Group:
     traits = NameFilter(parsed.required, parsed.forbidden.union(body.get("forbidden", ())))
     if both := traits.contradictions:
         raise Invalid(f"groups.{name}: {listed(both)} is both required and forbidden.")
-    preferred = frozenset(body.get("preferred", ()))
-    group = Group(tuple(body["resources"].items()), traits, preferred=preferred)
+    preferred, unsplit = (frozenset(body.get(key, ())) for key in ("preferred", "unsplit"))
+    if others := unsplit - body["resources"].keys():
+        raise Invalid(
+            f"groups.{name}.unsplit: {listed(others)} is not among the group's resources."
+        )
+    group = Group(tuple(body["resources"].items()), traits, preferred=preferred, unsplit=unsplit)
     grammar.check_term_limit(group, limits)
     return group
 

@@ -66,6 +66,7 @@ class PoolFields(Schema):
     system_reserved_cpu = Text(allow_none=True)
     reserved_cpus = Text(0, allow_none=True)
     topology_policy = fields.String(validate=validate.OneOf([DYNAMIC, *map(str, TopologyPolicy)]))
+    full_cores_only = Flag()
 
 
 # POST /schedule, and the renewal of a lease that it made
@@ -76,6 +77,7 @@ class GroupFields(Schema):
     required = ListOf(Text(most=_MAX_TRAIT_LIST_LENGTH))
     forbidden = ListOf(Symbol())
     preferred = ListOf(Symbol())
+    unsplit = ListOf(Symbol())
 
 
 class ConsumerFields(Schema):
@@ -151,12 +153,17 @@ class ReportedAmount(Schema):
     reserved = Amount(0)
 
 
+class ReportedCpus(Cpus):
+    caches = ListOf(ListOf(Amount(0, MAX_CPU_ID), least=1))
+
+
 class ReportedProviderFields(Schema):
     name = Text(1, MAX_PROVIDER_NAME_LENGTH, required=True)
     parent = Text(1, MAX_PROVIDER_NAME_LENGTH, allow_none=True)
     inventories = MapOf(Symbol(), Nested(ReportedAmount, allow_none=True))
     traits = ListOf(Symbol())
-    cpus = Nested(Cpus(exclude=[_GENERATION]))
+    cpus = Nested(ReportedCpus(exclude=[_GENERATION]))
+    distances = MapOf(Patterned(re.compile("0|[1-9][0-9]{0,8}"), "a NUMA node's id"), Amount(0))
     gpu_ids = ListOf(Patterned(re.compile(r"[A-Za-z0-9-]{1,80}"), "letters, digits and dashes"))
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     *("hosts", "cpu_manager_policy", "topology_policy"),
-    *("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus"),
+    *("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus", "full_cores_only"),
 )
 
 
@@ -62,6 +62,11 @@ class Set(FleetCommand):
         add("--kube-reserved-cpu", metavar="QUANTITY", help="such as 300m")
         add("--system-reserved-cpu", metavar="QUANTITY", help="such as 1500m")
         add("--reserved-cpus", metavar="LIST", help="such as 0,24; it overrides the two amounts")
+        add(
+            "--full-cores-only",
+            action=argparse.BooleanOptionalAction,
+            help="whether PCPU is given only as whole cores",
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         pools: dict[str, Row] = {pool["name"]: pool for pool in self.client.list_pools()}

@@ -18,7 +18,8 @@ from placement.model.providers import Inventory
 Json = dict[str, Any]
 
 INVENTORY_KEYS = [field.name for field in dataclasses.fields(Inventory)]
-POOL_KEYS = ["hosts", *(field.name for field in dataclasses.fields(CpuPolicy)), "topology_policy"]
+_CPU_POLICY_KEYS = [field.name for field in dataclasses.fields(CpuPolicy)]
+POOL_KEYS = ["hosts", *_CPU_POLICY_KEYS, "topology_policy", "full_cores_only"]
 _PROVIDER_KEYS = [
     *("name", "uuid", "inventories", "traits", "aggregates"),
     *("cpus", "enabled", "reason", "children"),
@@ -92,8 +93,13 @@ class FleetFile:
         return found
 
     def _pool(self, node: Node, path: str) -> Json:
+        def setting(key: str, value: Node) -> object:
+            if key == "full_cores_only":
+                return nodes.flag(value, key)
+            return _keyword(value, key) if key.endswith("_policy") else _joined(value, key)
+
         return {
-            key: _keyword(value, key) if key.endswith("_policy") else _joined(value, key)
+            key: setting(key, value)
             for key, value in self._fields(node, path, "a pool", POOL_KEYS).items()
             if key == "hosts" or not nodes.is_null(value)
         }

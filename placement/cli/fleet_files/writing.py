@@ -33,7 +33,9 @@ def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> 
     for pool in pools:
         pool_lines.append(f"  {_yaml_scalar(pool['name'])}:")
         pool_lines += [
-            f"    {k}: {_yaml_scalar(pool[k])}" for k in POOL_KEYS if pool[k] is not None
+            f"    {k}: {_yaml_scalar(pool[k])}"
+            for k in POOL_KEYS
+            if pool.get(k) not in (None, False)
         ]
     # Hosts are identical when all that follows their name reads the same.
     alike: dict[tuple[str, str | None], list[str]] = defaultdict(list)

@@ -26,7 +26,7 @@ from placement.db.sql.conditions import AGGREGATES, TRAITS, Condition, LabelTabl
 from placement.model import wording
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.queries import Group, NameFilter
-from placement.model.scheduling import NEVER_SPLIT, TopologyPolicy
+from placement.model.scheduling import TopologyPolicy
 
 # The search checks every group itself. Past this many filters, or names in them, a statement costs
 # more to plan than it saves.
@@ -167,8 +167,9 @@ def _split_groups(
     """Yield the filters of a schedule request, where an amount may come from several providers."""
     yield from _totals(shape, tree, shared, even_single=True)
     groups = dict.fromkeys(shape.groups)
-    for name, amount in dict.fromkeys(each for group in groups for each in group.resources):
-        if name in NEVER_SPLIT:
+    amounts = ((*each, group.is_unsplit(each[0])) for group in groups for each in group.resources)
+    for name, amount, is_unsplit in dict.fromkeys(amounts):
+        if is_unsplit:
             yield _one_provider(Group(((name, amount),)), tree, shared)
         elif name in shared:
             has_some = partial(tree.has_some_free, [name], NameFilter(), or_sharing=True)

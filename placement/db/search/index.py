@@ -38,7 +38,7 @@ _OF_SHARDS = Prepared(
         sa.select(ZERO, ZERO, ZERO, SHARD_REVISION).where(shards.c.id.in_(KEYS)),
     )
 )
-_MOST_CLASSES = 16  # whose columns are kept. Each takes 32 bytes a host.
+_MOST_CLASSES = 16  # whose columns are kept. Each takes 48 bytes a host.
 _LAST_CHANGED = 4
 _NOTHING = (0.0,) * len(Totals._fields)
 

@@ -71,7 +71,7 @@ class TreeLoader:
         if not self._on_snapshot and list(map(_REVISION, found.values())) != [*revisions.values()]:
             raise NeedsSnapshot
         if self._tree_conditions.as_if_empty:
-            found = {root_id: tree.with_usage(lambda *_: 0) for root_id, tree in found.items()}
+            found = {root_id: tree.when_empty() for root_id, tree in found.items()}
         return found
 
     def _load_sharing_providers(self, page: Iterable[Tree]) -> None:

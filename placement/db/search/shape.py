@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
 from placement.db.connection.driver import AmountPlaceholder, NamePlaceholder
-from placement.model.queries import UNSUFFIXED, CandidateQuery, Group, NameFilter
-from placement.model.scheduling import NEVER_SPLIT, ScheduleRequest, TopologyPolicy
+from placement.model.queries import NEVER_SPLIT, UNSUFFIXED, CandidateQuery, Group, NameFilter
+from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.totals import Room
 
 
@@ -54,14 +54,20 @@ class Shape(NamedTuple):
 
     def needs(self, shared: Set[str]) -> dict[str, Room]:
         """Return what a host must have free itself, of each class that is not `shared`."""
-        is_confined = self.policy in (None, TopologyPolicy.SINGLE_NUMA_NODE)
-        needs = {}
+        needs, unsplit = {}, Counter[str]()
+        for group in self.groups:
+            for name, amount in group.resources:
+                if not self.is_schedule or group.is_unsplit(name):
+                    unsplit[name] = max(unsplit[name], amount)
         for name, amounts in sorted(self.amounts.items()):
             if name not in shared:
                 total = sum(amounts.elements())
-                largest = max(amounts) if is_confined or name in NEVER_SPLIT else 0
-                is_pod = self.policy is TopologyPolicy.POD_LEVEL
-                needs[name] = Room(total, total if is_pod else largest)
+                on_one_node = unsplit[name]
+                if self.policy is TopologyPolicy.SINGLE_NUMA_NODE:
+                    on_one_node = max(amounts)
+                elif self.policy is TopologyPolicy.POD_LEVEL:
+                    on_one_node = total
+                needs[name] = Room(total, on_one_node, unsplit[name])
         return needs
 
     def confining_uuids(self, shared: Set[str]) -> Iterator[str]:
@@ -83,7 +89,7 @@ class Shape(NamedTuple):
             filters = given.traits, given.aggregates
             names = sum(sum(map(len, each.required)) + len(each.forbidden) for each in filters)
             if names > most_names:
-                return Group(given.resources, in_tree=given.in_tree)
+                return Group(given.resources, in_tree=given.in_tree, unsplit=given.unsplit)
             most_names -= names
             return given._replace(preferred=frozenset())
 
@@ -118,6 +124,7 @@ class Shape(NamedTuple):
                 name_filter(given.traits),
                 name_filter(given.aggregates),
                 given.in_tree and name(given.in_tree),
+                unsplit=each_name(given.unsplit),
             )
 
         unsuffixed = self.unsuffixed and group(self.unsuffixed)

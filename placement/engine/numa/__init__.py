@@ -19,5 +19,10 @@ Then the search, from the top down:
 8. `fit`: the inventories for parts whose nodes are chosen or do not matter, with required traits.
 9. `splits`: the amounts of one class over those inventories, by maximum flow.
 
+Last, the choice among layouts of the same rank:
+
+10. `arrangement`: the nearest NUMA nodes, by local search.
+11. `locality`: CPUs beside devices, memory beside CPUs, whole cores and few caches.
+
 Beside these, `bounds` counts how many copies of a request could fit, to spare hopeless searches.
 """

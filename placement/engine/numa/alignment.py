@@ -44,7 +44,7 @@ class Aligner:
         With `narrow`, it uses as few NUMA nodes as the search can find. Without, any layout will
         do.
         """
-        units = self._units(parts)
+        units = self.units(parts)
         if not units or not (narrow or any(self._is_confined(each) for each in units)):
             return fit(self._host, [(part, None) for part in parts], budget)
         if len(units) == 1:
@@ -55,10 +55,11 @@ class Aligner:
         """Return an upper bound on how many consumers fit."""
         parts = self.parts(1)
         node_count = len(self._host.numa_nodes)
-        units = self._units(parts) or [AlignmentUnit((part,), node_count) for part in parts]
+        units = self.units(parts) or [AlignmentUnit((part,), node_count) for part in parts]
         return most_copies(self._host, units)
 
-    def _units(self, parts: Sequence[Part]) -> list[AlignmentUnit] | None:
+    def units(self, parts: Sequence[Part]) -> list[AlignmentUnit] | None:
+        """Return the parts' alignment units, or None if NUMA nodes do not matter."""
         return self._policy(parts, len(self._host.numa_nodes), self._width_when_empty)
 
     def _is_confined(self, unit: AlignmentUnit) -> bool:

@@ -13,7 +13,6 @@ from placement.engine.numa.host import Host, HostInventory, room_by_numa_node
 from placement.engine.numa.layout import total_amounts
 from placement.engine.numa.policies import AlignmentUnit
 from placement.model.providers import MAX_AMOUNT
-from placement.model.scheduling import NEVER_SPLIT
 from placement.model.trees import ProviderNode
 
 _Rooms = Mapping[ProviderNode | None, int]  # by NUMA node, with None for what lies on no node
@@ -82,7 +81,7 @@ def _requirements(host: Host, unit: AlignmentUnit) -> Iterator[_Requirement]:
     for part in unit.parts:
         inventories = usable_inventories(host, part.group, None)
         for name, amount in part.group.resources:
-            if name in NEVER_SPLIT:
+            if part.group.is_unsplit(name):
                 yield _pieces(inventories[name], amount), 1
             else:
                 yield room_by_numa_node(inventories[name]), amount

@@ -1,11 +1,12 @@
 """A host as the NUMA search sees it: inventories by class, each on one NUMA node or on none."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from dataclasses import dataclass, field, replace
 
 from placement.model.providers import MAX_AMOUNT
-from placement.model.scheduling import NEVER_SPLIT
+from placement.model.queries import NEVER_SPLIT
 from placement.model.trees import InventoryState, ProviderNode, Tree, unit_sizes
 
 Taken = Mapping[tuple[int, str], int]  # by provider id and class, beyond what the tree shows
@@ -28,10 +29,13 @@ class HostInventory:
         `held` is what the consumer has of it already, which counts towards max_unit.
         """
         stored, self.free = self.stored, free
-        self.sizes = unit_sizes(
-            stored.min_unit, min(stored.max_unit - held, free), stored.step_size
-        )
+        self.sizes = unit_sizes(stored.min_unit, min(stored.max_unit - held, free), stored.step)
         return self
+
+    @property
+    def is_limited_by_max_unit(self) -> bool:
+        """Whether one consumer cannot take all that is free. Consumers then differ in a search."""
+        return self.sizes.stop <= self.free
 
 
 @dataclass(slots=True, eq=False)
@@ -43,10 +47,12 @@ class Host:
     inventories: dict[str, list[HostInventory]]  # by class, in the order to try them
     has_numa: bool  # even if no node has a requested class
     fullest_first: bool  # set by the strategy
+    # What the strategy would lose by using some providers and NUMA nodes. The least comes first.
+    losses: Mapping[ProviderNode | None, float] = field(default_factory=dict)
 
     def when_empty(self) -> "Host":
         """Return a copy in which nothing is used."""
-        return self.copy(lambda inventory: inventory.stored.capacity)
+        return self.copy(lambda inventory: inventory.stored.when_empty().free)
 
     def copy(self, free: Callable[[HostInventory], int]) -> "Host":
         """Return a copy in which each inventory has the free amount that `free` gives for it."""
@@ -59,20 +65,36 @@ class Host:
             ]
             for name, own in self.inventories.items()
         }
-        return Host(
-            self.root, list(self.numa_nodes), inventories, self.has_numa, self.fullest_first
-        )
+        return replace(self, numa_nodes=list(self.numa_nodes), inventories=inventories)
+
+    def only(self, numa_nodes: Set[ProviderNode]) -> "Host":
+        """Return a view of these NUMA nodes and of what lies on none. It shares the inventories."""
+        inventories = {
+            name: [each for each in own if each.numa_node is None or each.numa_node in numa_nodes]
+            for name, own in self.inventories.items()
+        }
+        kept = [each for each in self.numa_nodes if each in numa_nodes]
+        return replace(self, numa_nodes=kept, inventories=inventories)
+
+    def order_for_unsplit(self, inventory: HostInventory) -> tuple[bool, float, int]:
+        """Return a key that puts the host's own inventories first, in the strategy's order."""
+        is_shared = inventory.provider.root_id != self.root.id
+        fullness = inventory.free if self.fullest_first and not is_shared else -inventory.free
+        return is_shared, self.losses.get(inventory.provider, math.inf), fullness
 
     def sort_numa_nodes(self) -> None:
         """Order the nodes by the fractions of their inventories that are free.
 
-        The emptiest comes first, unless `fullest_first`. This order breaks ties between nodes.
+        The emptiest comes first, unless `fullest_first` or the `losses` say otherwise. This order
+        breaks ties between nodes.
         """
         free: dict[ProviderNode | None, float] = dict.fromkeys((None, *self.numa_nodes), 0)
         for inventories in self.inventories.values():
             for inventory in inventories:
                 free[inventory.numa_node] += inventory.free / (inventory.stored.capacity or 1)
         self.numa_nodes.sort(key=free.__getitem__, reverse=not self.fullest_first)
+        if self.losses:
+            self.numa_nodes.sort(key=lambda each: self.losses.get(each, math.inf))
 
 
 def host_of(
@@ -83,6 +105,7 @@ def host_of(
     taken: Taken,
     *,
     fullest_first: bool = False,
+    losses: Mapping[ProviderNode | None, float] | None = None,
 ) -> Host:
     """Return the tree and its sharing providers as a Host, with only the inventories of `classes`.
 
@@ -107,7 +130,9 @@ def host_of(
             usable[provider.id] = provider
             add(provider, usable.get(provider.numa_node_id))
     has_numa = any(provider.numa_node_id is not None for provider in usable.values())
-    host = Host(tree.root, [*filter(None, numa_nodes)], inventories, has_numa, fullest_first)
+    host = Host(
+        tree.root, [*filter(None, numa_nodes)], inventories, has_numa, fullest_first, losses or {}
+    )
     host.sort_numa_nodes()
     position = {numa_node: at for at, numa_node in enumerate((*host.numa_nodes, None))}
     for own in inventories.values():

@@ -29,7 +29,8 @@ class ResidualHost:
     in terms of the original host's inventories.
     """
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, taken: Layout | None = None) -> None:
+        """`taken` is a layout on the original host, to start from."""
         self.host = host.copy(lambda inventory: inventory.free)
         self.layout: Layout = {}
         self._originals = {
@@ -39,6 +40,10 @@ class ResidualHost:
         }
         self._held: dict[int, Counter[HostInventory]] = defaultdict(Counter)
         self._consumer = 0
+        self._copies = {original: copy for copy, original in self._originals.items()}
+        for part, split in (taken or {}).items():
+            self.switch_to(part.consumer)
+            self.take({part: self._copied(split)})
 
     def switch_to(self, consumer: int) -> None:
         """Make this consumer the current one, since max_unit limits each consumer separately."""
@@ -49,12 +54,25 @@ class ResidualHost:
 
     def take(self, layout: Layout) -> None:
         """Subtract a layout that was found on `self.host`, for the current consumer."""
-        held = self._held[self._consumer]
         for part, split in layout.items():
             self.layout[part] = {self._originals[each]: amount for each, amount in split.items()}
-            for inventory, amount in split.items():
-                held[inventory] += amount
-                inventory.resize(inventory.free - amount, held[inventory])
+            self._subtract(split, 1)
+
+    def give_back(self, parts: Iterable[Part]) -> Layout:
+        """Undo `take` for parts of the current consumer, and return their layout on `self.host`."""
+        layout = {part: self._copied(self.layout.pop(part)) for part in parts}
+        for split in layout.values():
+            self._subtract(split, -1)
+        return layout
+
+    def _copied(self, split: Split) -> Split:
+        return {self._copies[each]: amount for each, amount in split.items()}
+
+    def _subtract(self, split: Split, sign: int) -> None:
+        held = self._held[self._consumer]
+        for inventory, amount in split.items():
+            held[inventory] += sign * amount
+            inventory.resize(inventory.free - sign * amount, held[inventory])
 
 
 def total_amounts(parts: Iterable[Part]) -> dict[str, int]:
@@ -64,6 +82,15 @@ def total_amounts(parts: Iterable[Part]) -> dict[str, int]:
         for name, amount in part.group.resources:
             totals[name] = totals.get(name, 0) + amount
     return totals
+
+
+def traits_of(split: Split) -> frozenset[str]:
+    """Return the traits that a part has: those of every provider that gives it some one class."""
+    by_class: dict[str, frozenset[str]] = {}
+    for each in split:
+        traits = each.provider.traits
+        by_class[each.resource_class] = by_class.get(each.resource_class, traits) & traits
+    return frozenset().union(*by_class.values())
 
 
 def numa_nodes_of(splits: Iterable[Split]) -> set[ProviderNode]:

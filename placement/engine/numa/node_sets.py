@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.fit import NumaNodes, fit, trait_holders, usable_inventories
@@ -103,11 +103,12 @@ class NodeSetSearch:
             yield from self._branch_and_bound(width, budget)
             return
         for indexes in itertools.combinations(range(len(self._numa_nodes)), width):
-            for column in self._columns:
-                if sum(map(column.__getitem__, indexes)) < _ENOUGH:
-                    break
-            else:
+            if self.is_enough(indexes):
                 yield frozenset(map(self._numa_nodes.__getitem__, indexes))
+
+    def is_enough(self, indexes: Collection[int]) -> bool:
+        """Return whether the nodes at these positions in the host's order are enough."""
+        return all(sum(map(column.__getitem__, indexes)) >= _ENOUGH for column in self._columns)
 
     def greedy(self) -> frozenset[ProviderNode]:
         """Return a small set, by greedy set cover.

@@ -1,7 +1,8 @@
 """The entry point of the NUMA search: the best way to put one or more consumers on one host.
 
 `plan` first finds a layout that ignores preferred traits. It then meets as many of those as it can,
-by treating some as required and searching again.
+by treating some as required and searching again. Last, it takes the best of the layouts that are as
+good in those respects.
 """
 
 import itertools
@@ -11,9 +12,17 @@ from dataclasses import dataclass
 
 from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.alignment import Aligner
+from placement.engine.numa.arrangement import arrange
 from placement.engine.numa.fit import usable_inventories
 from placement.engine.numa.host import Host
-from placement.engine.numa.layout import Layout, Part, ResidualHost, numa_nodes_of, width_of
+from placement.engine.numa.layout import (
+    Layout,
+    Part,
+    ResidualHost,
+    numa_nodes_of,
+    traits_of,
+    width_of,
+)
 from placement.engine.numa.splits import Split
 from placement.model.queries import Group
 from placement.model.scheduling import TopologyPolicy
@@ -63,6 +72,11 @@ def plan(
         return None
     if any(group.preferred for group in groups.values()):
         layout = _meet_preferences(host, aligner, {part: layout[part] for part in parts}, budget)
+        stricter = _requiring(parts, _met(layout))
+        arranged = arrange(host, aligner, {stricter[part]: layout[part] for part in parts}, budget)
+        layout = {part: arranged[stricter[part]] for part in parts}
+    else:
+        layout = arrange(host, aligner, layout, budget)
     starts = range(0, len(parts), len(groups))
     return [_plan_of(host, parts[start : start + len(groups)], layout) for start in starts]
 
@@ -234,9 +248,8 @@ def _requiring(parts: Iterable[Part], preferences: Iterable[_Preference]) -> _St
 
 
 def _preferred_in(part: Part, split: Split) -> list[str]:
-    """Return the part's preferred traits that the providers of its split have."""
-    preferred = part.group.preferred
-    return sorted({trait for inventory in split for trait in preferred & inventory.provider.traits})
+    """Return the part's preferred traits that it has with this split."""
+    return sorted(part.group.preferred & traits_of(split)) if part.group.preferred else []
 
 
 def _met(layout: Layout) -> list[_Preference]:

@@ -1,7 +1,7 @@
 """Splitting the amounts of one class: which inventory gives how much to which part."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,7 +19,6 @@ class ClassNeed:
     consumer: int  # what its parts take of one inventory is one allocation
     amount: int
     inventories: Sequence[HostInventory]
-    must_use: list[HostInventory]  # the trait cover: each of these must give something
     whole: bool  # the amount may not be split
 
 
@@ -31,13 +30,15 @@ def find_splits(needs: Sequence[ClassNeed], budget: Budget) -> list[Split] | Non
     """
     if unsplit := _without_splitting(needs):
         return unsplit
+    if not _enough_pieces(needs, budget):
+        return None
     splits = _MaxFlow(needs, budget).run()
     if splits is None or _obey_units(needs, splits):
         return splits
     for need in needs:
         if need.amount % math.gcd(*(each.sizes.step for each in need.inventories)):
             return None  # no multiples of the step sizes add up to it
-    return next(assignments(len(needs), lambda done: _every_split(needs, done, budget)), None)
+    return _SplitSearch(needs, budget).run()
 
 
 def _without_splitting(needs: Sequence[ClassNeed]) -> list[Split] | None:
@@ -48,13 +49,9 @@ def _without_splitting(needs: Sequence[ClassNeed]) -> list[Split] | None:
     taken: dict[object, int] = {}  # by inventory, and by consumer and inventory
     splits = []
     for need in needs:
-        for inventory in need.must_use or need.inventories:
+        for inventory in need.inventories:
             total = taken.get(inventory, 0) + need.amount
-            if (
-                total <= inventory.free
-                and need.amount in inventory.sizes
-                and len(need.must_use) < 2
-            ):
+            if total <= inventory.free and need.amount in inventory.sizes:
                 held = taken.get((need.consumer, inventory), 0) + need.amount
                 if held in inventory.sizes:
                     taken[inventory], taken[need.consumer, inventory] = total, held
@@ -63,6 +60,22 @@ def _without_splitting(needs: Sequence[ClassNeed]) -> list[Split] | None:
         else:
             return None
     return splits
+
+
+def _enough_pieces(needs: Sequence[ClassNeed], budget: Budget) -> bool:
+    """Return False if the amounts that may not be split are more than their inventories can hold.
+
+    A pigeonhole check: an inventory holds a whole number of amounts of at least some size.
+    """
+    whole = Counter((need.amount, frozenset(need.inventories)) for need in needs if need.whole)
+    for least, inventories in whole:
+        budget.spend(len(whole) + len(inventories))
+        count = sum(
+            n for (amount, own), n in whole.items() if amount >= least and own <= inventories
+        )
+        if count > sum(each.free // least for each in inventories):
+            return False
+    return True
 
 
 class _MaxFlow:
@@ -83,12 +96,7 @@ class _MaxFlow:
 
     def run(self) -> list[Split] | None:
         for index, need in enumerate(self._needs):
-            for inventory in need.must_use:
-                self._move(index, inventory, inventory.sizes[0])
-                if self._left[inventory] < 0:
-                    return None
-        for index, need in enumerate(self._needs):
-            missing = need.amount - sum(self._splits[index].values())
+            missing = need.amount
             while missing > 0 and (moved := self._augment(index, missing, set())):
                 missing -= moved
             if missing:
@@ -115,9 +123,8 @@ class _MaxFlow:
         seen.update(headroom)
         for inventory, most in headroom.items():
             self._budget.spend(len(self._needs) // 4)
-            for other, (need, theirs) in enumerate(zip(self._needs, self._splits, strict=True)):
-                kept = inventory.sizes[0] if inventory in need.must_use else 0
-                movable = theirs.get(inventory, 0) - kept
+            for other, theirs in enumerate(self._splits):
+                movable = theirs.get(inventory, 0)
                 if other != index and movable > 0:
                     moved = self._augment(other, min(most, movable), seen)
                     if moved:
@@ -147,32 +154,65 @@ def _obey_units(needs: Sequence[ClassNeed], splits: Sequence[Split]) -> bool:
     return True
 
 
-def _every_split(needs: Sequence[ClassNeed], done: list[Split], budget: Budget) -> Iterator[Split]:
-    """Yield every valid split of the next need, out of what the splits in `done` have left."""
-    need = needs[len(done)]
-    taken, held = Counter[HostInventory](), Counter[HostInventory]()
-    for earlier, split in zip(needs, done, strict=False):
-        taken.update(split)
-        held.update(split if earlier.consumer == need.consumer else {})
-    budget.spend(len(done) + len(need.inventories))
-    inventories = need.inventories
-    rooms = [
-        min(each.free - taken[each], each.stored.max_unit - held[each]) for each in inventories
-    ]
+class _SplitSearch:
+    """Backtracking over every split of every need.
 
-    def from_here(start: int, missing: int, split: Split) -> Iterator[Split]:
+    The amounts that may not be split come first, the largest first, so its first try is first-fit
+    decreasing. For those, symmetry breaking skips what only swaps equal needs or inventories.
+    """
+
+    def __init__(self, needs: Sequence[ClassNeed], budget: Budget) -> None:
+        self._order = sorted(range(len(needs)), key=lambda at: -needs[at].amount * needs[at].whole)
+        self._needs, self._budget = [needs[at] for at in self._order], budget
+        self._users = defaultdict[HostInventory, int](int)  # a bit for each need that may use it
+        for at, need in enumerate(self._needs):
+            for inventory in need.inventories:
+                self._users[inventory] |= 1 << at
+        self._consumers_differ = any(each.is_limited_by_max_unit for each in self._users)
+
+    def run(self) -> list[Split] | None:
+        found = next(assignments(len(self._needs), self._options), None)
+        return found and [split for _, split in sorted(zip(self._order, found, strict=True))]
+
+    def _options(self, done: list[Split]) -> Iterator[Split]:
+        """Yield every valid split of the next need, out of what the splits in `done` have left."""
+        need = self._needs[len(done)]
+        taken, held = Counter[HostInventory](), Counter[HostInventory]()
+        for earlier, split in zip(self._needs, done, strict=False):
+            taken.update(split)
+            held.update(split if earlier.consumer == need.consumer else {})
+        self._budget.spend(len(done) + len(need.inventories))
+        rooms = [min(e.free - taken[e], e.sizes[-1] - held[e]) for e in need.inventories]
+        if not need.whole:
+            return self._in_pieces(need.inventories, rooms, need.amount)
+        distinct: dict[object, HostInventory] = {}
+        for at in range(self._first_allowed(done), len(rooms)):
+            if rooms[at] >= need.amount:
+                each = need.inventories[at]
+                alike = rooms[at], each.sizes.start, each.sizes.step, self._users[each]
+                distinct.setdefault(each if each.is_limited_by_max_unit else alike, each)
+        return ({each: need.amount} for each in distinct.values())
+
+    def _first_allowed(self, done: list[Split]) -> int:
+        """Return the position of the inventory that an equal need just before took, or else 0."""
+        if not done:
+            return 0
+        last, need = self._needs[len(done) - 1 : len(done) + 1]
+        can_swap = last.consumer == need.consumer or not self._consumers_differ
+        if can_swap and (last.amount, last.inventories) == (need.amount, need.inventories):
+            return need.inventories.index(next(iter(done[-1])))
+        return 0
+
+    def _in_pieces(
+        self, inventories: Sequence[HostInventory], rooms: Sequence[int], missing: int
+    ) -> Iterator[Split]:
         if not missing:
-            yield from [split] if split.keys() >= set(need.must_use) else []
+            yield {}
             return
-        for at in range(start, len(inventories)):
-            inventory = inventories[at]
-            least = missing if need.whole else missing - sum(rooms[at + 1 :])
-            most = min(missing, rooms[at])
+        for at, inventory in enumerate(inventories):
+            least, most = missing - sum(rooms[at + 1 :]), min(missing, rooms[at])
             step = inventory.sizes.step
             for amount in range(most - most % step, max(least, inventory.sizes[0]) - 1, -step):
-                budget.spend(1)
-                yield from from_here(at + 1, missing - amount, split | {inventory: amount})
-            if inventory in need.must_use:
-                return
-
-    return from_here(0, need.amount, {})
+                self._budget.spend(1)
+                rests = self._in_pieces(inventories[at + 1 :], rooms[at + 1 :], missing - amount)
+                yield from ({inventory: amount} | rest for rest in rests)

@@ -22,7 +22,7 @@ from placement.db.sql.dialects import NOW, NOW_MS
 from placement.db.tables import allocations, consumers, inventories, providers
 from placement.db.tree_rows import load_trees, load_trees_around
 from placement.model.claims import Claim, Unchecked
-from placement.model.cpus import PCPU
+from placement.model.cpus import PCPU, FreeCores
 from placement.model.errors import ConsumerExists, Invalid, NoRoom, NotFound, StaleConsumer, listed
 from placement.model.trees import ProviderNode, Tree, unit_sizes
 from placement.service import cpu_ids
@@ -116,9 +116,9 @@ def write(
 
     leaving = {ids[c.consumer_uuid] for c in claims if c.consumer_uuid in ids and not c.allocations}
     touched = locked.named | {old.provider_id for old in held if old.consumer_id in leaving}
-    has_cpu_ids = cpu_ids.assign(connection, locked.cpu_counts(held, rows))
+    cores = cpu_ids.assign(connection, *locked.cpu_counts(held, rows))
     run_for(connection, _DELETE_ALLOCATIONS, old_ids)
-    written = locked.finish(changes)
+    written = locked.finish(changes, cores)
     counts = run_together(
         connection,
         (_ADD_USAGE_IF_FITS, takes),
@@ -132,7 +132,7 @@ def write(
         raise Raced  # the next attempt reads the new state, and either fits or says why not
     if cache:
         cache.update(written)
-    return has_cpu_ids
+    return bool(cores)
 
 
 def release(connection: sa.Connection, consumer_uuid: str, cache: TreeCache) -> None:
@@ -278,25 +278,41 @@ class _LockedTrees:
         if not checked:
             return row
         stored = provider.inventories[name]
-        if change > stored.free:
+        if change > max(0, stored.capacity - stored.used):
             raise NoRoom(
                 f"No room for {change} more {name} on provider {provider.uuid}: "
                 f"{stored.used} of {stored.capacity} are in use."
             )
         return row | {"least": stored.min_unit, "most": stored.max_unit, "step": stored.step_size}
 
-    def cpu_counts(self, held: list[Any], rows: list[dict[str, Any]]) -> dict[int, dict[int, int]]:
-        """Return how many CPU ids each consumer must now hold, as `cpu_ids.assign` takes that."""
+    def cpu_counts(
+        self, held: list[Any], rows: list[dict[str, Any]]
+    ) -> tuple[dict[int, dict[int, int]], set[int]]:
+        """Return the arguments of `cpu_ids.assign`: how many ids each consumer must now hold.
+
+        It raises NoRoom for an amount that `full_cores_only` forbids. One that is held already may
+        stay or pass to another consumer, so that a guest from before the setting can still move.
+        """
         counts: dict[int, dict[int, int]] = defaultdict(dict)
+        older, full_cores_only = set(), set()
         for old in held:
             if old.resource_class == PCPU:
                 counts[old.provider_id][old.consumer_id] = 0
+                older.add((old.provider_id, old.amount))
         for row in rows:
             if row["resource_class"] == PCPU:
-                counts[row["provider_id"]][row["consumer_id"]] = row["amount"]
-        return {key: each for key, each in counts.items() if self._by_id[key].has_cpu_ids}
+                provider, amount = self._by_id[row["provider_id"]], row["amount"]
+                counts[provider.id][row["consumer_id"]] = amount
+                if cores := provider.inventories[PCPU].full_cores:
+                    full_cores_only.add(provider.id)
+                    if amount % cores.size and (provider.id, amount) not in older:
+                        raise NoRoom(
+                            f"Provider {provider.uuid} cannot give {amount} {PCPU}: its pool has "
+                            f"full_cores_only, and a core has {cores.size} threads."
+                        )
+        return {key: own for key, own in counts.items() if self._by_id[key].cores}, full_cores_only
 
-    def finish(self, changes: Counter[InventoryKey]) -> list[Tree]:
+    def finish(self, changes: Counter[InventoryKey], cores: Mapping[int, FreeCores]) -> list[Tree]:
         """Return the trees with the changes, for the caller to store in the commit's place.
 
         That saves reading them again. If the transaction has locked trees for another write, which
@@ -305,10 +321,7 @@ class _LockedTrees:
         if not self._is_only_write:
             return []
         self._changed.clear()
-        return [
-            tree.with_usage(lambda provider_id, name, used: used + changes[provider_id, name])
-            for tree in self._trees.values()
-        ]
+        return [tree.after(changes, cores) for tree in self._trees.values()]
 
 
 def _require_unit(provider: ProviderNode, name: str, amount: int) -> None:

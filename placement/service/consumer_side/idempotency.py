@@ -95,7 +95,9 @@ def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
     where = request.pool, request.in_tree, member_of, root_traits
     how = request.policy, request.strategy, request.affinity, request.ttl
     who = consumer.uuid, consumer.project_id, consumer.user_id, consumer.consumer_type
-    text = orjson.dumps([groups, where, how, who], option=orjson.OPT_SORT_KEYS)
+    newer = {"unsplit": {n: sorted(g.unsplit) for n, g in request.groups.items() if g.unsplit}}
+    given = [{key: value} for key, value in newer.items() if value]
+    text = orjson.dumps([groups, where, how, who, *given], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(text).hexdigest()
 
 

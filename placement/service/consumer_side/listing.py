@@ -165,8 +165,8 @@ def _load(
             found[owner].hosts[root_uuid] = root_name
     held = cpu_ids.held_by(connection, [consumer.uuid for consumer in found.values()])
     for consumer in found.values():
-        for uuid, cores in held.get(consumer.uuid, {}).items():
-            consumer.cpus[uuid] = [cpu for core in cores for cpu in core]
+        for uuid, threads in held.get(consumer.uuid, {}).items():
+            consumer.cpus[uuid] = [thread.cpu for thread in threads]
     locations = locations_of(connection, {u for each in found.values() for u in each.allocations})
     return [_located(found[row.id], row.placement, locations) for row in rows]
 

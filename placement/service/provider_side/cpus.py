@@ -30,8 +30,9 @@ def replace(
     scope.require_provider(connection, uuid)
     rows = connection.execute(sa.select(cpus).where(cpus.c.provider_id == provider.id)).all()
     present = Cpus.of_rows(rows)
-    # Only the agent's report brings an offline CPU back.
+    # Only the agent's report brings an offline CPU back, or tells of caches.
     wanted = dataclasses.replace(wanted, missing=present.missing & wanted.ids)
+    wanted = wanted.with_caches(present.cache_of)
     if wanted != present:
         store(connection, provider, wanted)
         require_distinct(connection, provider.root_id)
@@ -52,8 +53,14 @@ def store(connection: sa.Connection, provider: Provider, wanted: Cpus) -> None:
             f"CPUs {format_cpu_list(lost)} of provider {provider.uuid} are claimed, so they cannot "
             "go or become reserved. Release their consumers first."
         )
+    cache_of = wanted.cache_of
     rows = {
-        cpu: {"core": core[0], "reserved": cpu in wanted.reserved, "missing": cpu in wanted.missing}
+        cpu: {
+            "core": core[0],
+            "cache": cache_of.get(cpu),
+            "reserved": cpu in wanted.reserved,
+            "missing": cpu in wanted.missing,
+        }
         for core in wanted.cores
         for cpu in core
     }

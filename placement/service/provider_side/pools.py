@@ -22,6 +22,7 @@ from placement.service.reads.pools import pool_report
 _IS_SHARING = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
 _ROOTS = sa.select(providers.c.id, _IS_SHARING).where(providers.c.parent_id.is_(None))
 _POOL_OF_HOST = sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == sa.bindparam("host"))
+_FULL_CORES_ONLY = sa.select(pools.c.full_cores_only).where(pools.c.name == sa.bindparam("pool"))
 _POOL_AGGREGATES = sa.select(pools.c.aggregate, pools.c.name).where(pools.c.aggregate.in_(KEYS))
 
 
@@ -41,12 +42,14 @@ def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport
         "hosts": pool.hosts,
         "host_count": len(wanted),
         "topology_policy": pool.topology_policy,
+        "full_cores_only": pool.full_cores_only,
     }
+    had_full_cores = connection.scalar(_FULL_CORES_ONLY, {"pool": pool.name})
     if not connection.execute(sa.update(pools).where(pools.c.name == pool.name), values).rowcount:
         connection.execute(
             sa.insert(pools), values | {"name": pool.name, "aggregate": pool.aggregate}
         )
-    _set_hosts(connection, pool.name, wanted)
+    _set_hosts(connection, pool.name, wanted, changes_all=had_full_cores != pool.full_cores_only)
     return pool_report(connection, pool.name)
 
 
@@ -118,8 +121,13 @@ def _aggregate_of_host(connection: sa.Connection, provider: Provider) -> str | N
     return aggregate_of(name) if name else None
 
 
-def _set_hosts(connection: sa.Connection, name: str, wanted: set[str]) -> None:
-    """Make `wanted` the pool's hosts, and update the aggregate of those that join or leave."""
+def _set_hosts(
+    connection: sa.Connection, name: str, wanted: set[str], *, changes_all: bool = False
+) -> None:
+    """Make `wanted` the pool's hosts, and update the aggregate of those that join or leave.
+
+    If a new setting `changes_all` the hosts' free room, those that stay get new revisions too.
+    """
     present = set(connection.scalars(sa.select(pool_hosts.c.host).where(pool_hosts.c.pool == name)))
     added, removed = sorted(wanted - present), sorted(present - wanted)
     listings = sa.select(pool_hosts).where(pool_hosts.c.host.in_(KEYS))
@@ -130,7 +138,9 @@ def _set_hosts(connection: sa.Connection, name: str, wanted: set[str]) -> None:
     if added:
         connection.execute(sa.insert(pool_hosts), [host_row(host, name) for host in added])
 
-    locks.lock_trees(connection, _roots_named(connection, [*added, *removed]))
+    locks.lock_trees(
+        connection, _roots_named(connection, [*(wanted if changes_all else added), *removed])
+    )
     joining, leaving = _roots_named(connection, added), _roots_named(connection, removed)
     aggregate = aggregate_of(name)
     in_it = members.c.aggregate == aggregate, members.c.provider_id.in_(KEYS)

@@ -98,7 +98,7 @@ def _cpu_policy(row: Any) -> CpuPolicy:
 
 def _pool(row: Any) -> Pool:
     topology_policy = row.topology_policy and TopologyPolicy(row.topology_policy)
-    return Pool(row.name, row.hosts, _cpu_policy(row), topology_policy)
+    return Pool(row.name, row.hosts, _cpu_policy(row), topology_policy, row.full_cores_only)
 
 
 def _reports(connection: sa.Connection, rows: Sequence[Any]) -> list[PoolReport]:

@@ -11,7 +11,9 @@ from placement.db.sql import availability, conditions
 from placement.db.sql.conditions import modified_at
 from placement.db.tables import inventories, provider_states, providers
 from placement.db.tables import trait_history as history
+from placement.db.tree_rows import load_trees
 from placement.model import clock
+from placement.model.cpus import PCPU
 from placement.model.errors import ProviderNotFound
 from placement.model.providers import Inventories, Inventory, NameList, Provider
 from placement.model.queries import Group, ProviderQuery
@@ -66,6 +68,9 @@ WITH_STATE = sa.select(
     availability.is_down(provider_states).label("is_down"),
 ).outerjoin_from(providers, provider_states)
 _OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
+_ANY_FULL_CORE_POOL = sa.select(
+    conditions.probe(tables.pools, tables.pools.c.full_cores_only == sa.true())
+)
 _DEFAULT_STATUS = Status()
 
 
@@ -79,7 +84,15 @@ def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Prov
     keys = {key: value for key, value in given.items() if value is not None}
     statement = _find_statement(query.group._replace(in_tree=None), *keys)
     rows: Sequence[Any] = connection.execute(statement, keys).all()
-    return [Provider(*row) for row in rows]
+    found = [Provider(*row) for row in rows]
+    amount = dict(query.group.resources).get(PCPU)
+    if amount and connection.scalar(_ANY_FULL_CORE_POOL):
+        # SQL knows nothing of whole cores, so the trees have the last word.
+        trees = load_trees(connection, {each.root_id for each in found})
+        holders = (each for tree in trees for each in tree.holders.get(PCPU, ()))
+        able = {each.id for each in holders if amount in each.inventories[PCPU].sizes}
+        return [each for each in found if each.id in able]
+    return found
 
 
 def inventories_of(connection: sa.Connection, uuid: str) -> Inventories:

@@ -37,9 +37,11 @@ area = Area(
     meanings=EXPLANATION_MEANINGS
     | {
         "groups": "What one consumer needs, by the name of each container or guest cell.",
-        "required": "Traits that the group's providers must have between them.",
+        "required": "Traits that the group must have. It has one if all the providers of some one "
+        "of its classes do.",
         "forbidden": "Traits that none of the group's providers may have.",
         "preferred": "Traits that rank a placement higher. They are never added to a provider.",
+        "unsplit": "Classes of the group whose amount must come from one provider.",
         "topology_policy": "How closely each group must keep to NUMA nodes. `none` unless given.",
         "strategy": "`spread` (the default) prefers the emptiest host, and `pack` the fullest.",
         "affinity": "Whether the consumers must share a host, or must not. `any` unless given.",
@@ -58,7 +60,7 @@ area = Area(
         "numa_nodes": "The NUMA nodes that each group lies on. A host without any is one node.",
         "numa_node_ids": "The kernel's ids of each group's NUMA nodes, where they are known.",
         "pci_addresses": "The addresses of each group's PCI devices, where they are known.",
-        "preferred_met": "The preferred traits that the chosen providers have.",
+        "preferred_met": "The preferred traits that the groups have.",
         "score": "Higher is better. It only orders the placements of one request.",
         "consumer": "The consumer that now holds the placement.",
         "cpus": "Exclusive CPUs as kernel cpu lists, where the host reports CPU ids.",

@@ -78,7 +78,13 @@ def _cpus(old: Cpus, new: Cpus) -> Iterator[str]:
     def fields(cpus: Cpus) -> dict[str, str]:
         cores = " ".join(map(format_cpu_list, cpus.cores))
         reserved, offline = format_cpu_list(cpus.reserved), format_cpu_list(cpus.missing)
-        return {"cores": cores, "reserved CPUs": reserved, "offline CPUs": offline}
+        caches = " ".join(map(format_cpu_list, cpus.caches))
+        return {
+            "cores": cores,
+            "reserved CPUs": reserved,
+            "offline CPUs": offline,
+            "L3 caches": caches,
+        }
 
     return change_lines(fields(old), fields(new))
 

@@ -46,5 +46,9 @@ def _change(old: Pool | None, new: Pool) -> Change:
 
 
 def _fields(pool: Pool) -> dict[str, Any]:
-    topology = {"topology_policy": pool.topology_policy or DYNAMIC}
-    return {"hosts": pool.hosts} | dataclasses.asdict(pool.cpu) | topology
+    return {
+        "hosts": pool.hosts,
+        **dataclasses.asdict(pool.cpu),
+        "topology_policy": pool.topology_policy or DYNAMIC,
+        "full_cores_only": pool.full_cores_only,
+    }

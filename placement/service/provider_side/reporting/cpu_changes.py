@@ -80,6 +80,7 @@ def _as_reported(pair: Pair, online: Set[int]) -> Pair:
             else:
                 cores.append(offline)
     cpus = Cpus.of_cores(cores, pair.new.cpus.reserved, pair.old.cpus.ids - online)
+    cpus = cpus.with_caches(pair.new.cpus.cache_of)
     return replace(pair, new=replace(pair.new, cpus=cpus))
 
 

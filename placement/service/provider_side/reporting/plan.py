@@ -67,6 +67,7 @@ def _without_cpus(pair: Pair, foreign: set[int], warnings: list[str]) -> Pair:
         f"CPUs {format_cpu_list(twice)} are left out of {pair.old.name}: another provider has them."
     )
     rest = Cpus.of_cores((set(core) - twice for core in cpus.cores), cpus.reserved - twice)
+    rest = rest.with_caches(cpus.cache_of)
     amounts = {
         name: Inventory(len(rest.ids), len(rest.reserved)) if name in (PCPU, VCPU) else each
         for name, each in pair.new.inventories.items()
@@ -172,6 +173,7 @@ def _target(pair: Pair, parent: str | None) -> Stored:
         parent=parent,
         inventories=inventories,
         traits=old.traits - base.traits | new.traits,
+        distances=hardware.format_distances(new.distances) or None,
         record=replace(
             base, parent=new.parent, classes=classes, traits=new.traits, gpu_ids=new.gpu_ids
         ),

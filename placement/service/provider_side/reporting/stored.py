@@ -14,7 +14,7 @@ from placement.service.provider_side.applying import present
 
 _PROVIDERS = (
     sa.select(
-        *providers.c["id", "uuid", "name", "reported_name"],
+        *providers.c["id", "uuid", "name", "reported_name", "distances"],
         *provider_states.c["missing", "has_older_agent"],
         reports.c.record,
     )
@@ -48,6 +48,7 @@ class Stored:
     has_older_agent: bool = False  # one of the first release has written since the last report
     reported_name: str | None = None  # None unless an agent has reported it
     record: Record | None = None
+    distances: str | None = None
 
     def offered_total(self, resource_class: str) -> int:
         """Return the total of an inventory, or 0 if there is none or it is withdrawn."""
@@ -81,6 +82,7 @@ def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
             bool(row.has_older_agent),
             row.reported_name,
             row.record and records.parse(row.record),
+            row.distances,
         )
         for row in rows
         if (now := contents.get(row.name))

@@ -124,10 +124,9 @@ def write(
     provider = get_provider(connection, new.uuid)
     if new.traits != old.traits:
         new = _write_traits(writer, old, new, outcome)
-    if new.reported_name != old.reported_name:
-        own = tables.providers.c.id == provider.id
-        naming = sa.update(tables.providers).where(own).values(reported_name=new.reported_name)
-        connection.execute(naming)
+    if (new.reported_name, new.distances) != (old.reported_name, old.distances):
+        own = sa.update(tables.providers).where(tables.providers.c.id == provider.id)
+        connection.execute(own.values(reported_name=new.reported_name, distances=new.distances))
     if new.record and new.record != old.record:
         records.store(connection, provider.id, new.record)
     if new.missing != old.missing:
@@ -180,12 +179,13 @@ def _describe(old: Stored, new: Stored) -> Iterator[str]:
         for name in sorted(old.inventories.keys() & new.inventories.keys()):
             if bool(old.offered_total(name)) != bool(new.offered_total(name)):
                 yield f"{name} is {'offered again' if new.offered_total(name) else 'withdrawn'}"
-    yield from differences.change_lines(_gpu_ids(old), _gpu_ids(new))
+    yield from differences.change_lines(_facts(old), _facts(new))
 
 
 def _contents(provider: Stored) -> Contents:
     return Contents(frozenset(provider.inventories.items()), provider.traits, cpus=provider.cpus)
 
 
-def _gpu_ids(provider: Stored) -> Mapping[str, str]:
-    return {"GPU ids": ",".join(provider.record.gpu_ids if provider.record else ())}
+def _facts(provider: Stored) -> Mapping[str, str | None]:
+    gpu_ids = ",".join(provider.record.gpu_ids if provider.record else ())
+    return {"GPU ids": gpu_ids, "distances": provider.distances}
