@@ -24,6 +24,7 @@ from placement.db.search.cache import TreeCache
 from placement.model.identity import Identity
 from placement.model.names import canonical_uuid
 from placement.model.settings import Settings
+from placement.service.consumer_side.learning import Learner
 
 _JSON = "application/json"
 _LOG = logging.getLogger(__name__)
@@ -80,6 +81,7 @@ class _Application(flask.Flask):
         self._settings, self._database = settings, database
         self._authenticate, self._policy = authenticate, policy
         self._trees = TreeCache(settings.placement.cached_providers)
+        self._learner = Learner()
         # By path and method, newest first.
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
         for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
@@ -116,6 +118,7 @@ class _Application(flask.Flask):
                 self._settings,
                 self._database,
                 self._trees,
+                self._learner,
                 routes.ALL,
                 _REFERENCE,
             )

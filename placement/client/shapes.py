@@ -172,6 +172,7 @@ class Explanation(TypedDict):
     blocked_by: str | None
     ever_fits: bool
     near_misses: list[str]
+    hint: NotRequired[str]
 
 
 class Group(TypedDict, total=False):
@@ -198,6 +199,9 @@ class ScheduleRequest(TypedDict, total=False):
     member_of: list[str]
     root_required: list[str]
     in_tree: str
+    hosts: list[str]
+    same_aggregate: list[str]
+    count: bool
     limit: int
     ttl: int
     consumers: list[NewConsumer]
@@ -227,6 +231,7 @@ class Placement(Candidate, Locations):
 class Schedule(TypedDict):
     placements: list[Placement]
     explanation: NotRequired[Explanation]
+    how_many: NotRequired[int]
 
 
 class Consumer(Locations):

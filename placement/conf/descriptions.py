@@ -31,6 +31,7 @@ HELP = {
         "incomplete_consumer_project_id": "The project of a claim that names none.",
         "incomplete_consumer_user_id": "The user of a claim that names none.",
         "cached_providers": "Providers that each worker keeps in memory, ready for answers.",
+        "default_strategy": "The strategy of a `/schedule` request that names none.",
     },
     "traits": {
         "frozen_while_allocated": "A provider's traits cannot change while one of these classes is "

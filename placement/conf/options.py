@@ -1,6 +1,7 @@
 """The options of placement.conf, derived from the fields of the settings."""
 
 import dataclasses
+import enum
 from typing import Any
 
 from oslo_config import cfg
@@ -73,6 +74,9 @@ def _option(section: str, field: dataclasses.Field[Any]) -> cfg.Opt:
         "help": HELP.get(section, {}).get(field.name),
         "secret": field.name in _SECRETS,
     }
+    if issubclass(kind, enum.StrEnum):
+        details["default"] = str(default)
+        return cfg.StrOpt(field.name, choices=[each.value for each in kind], **details)
     if kind is int:
         least = 1 if section == "limits" else 0 if field.name in _NEVER_NEGATIVE else -1
         return cfg.IntOpt(field.name, min=least, **details)

@@ -1,34 +1,54 @@
 """Near misses: a sentence on what a host lacks, for the explanation of a refused request.
 
-The checks run from the coarsest to the finest, and the first that fails is reported. They look at
-sums and do not search, so they may find nothing to say of a host that does not fit.
+A unit rule is blamed if the request would fit without it. The other checks run from the coarsest to
+the finest, and the first that fails is reported. They look at sums and do not search, so they may
+find nothing to say of a host that does not fit.
 """
 
+import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
-from placement.engine.budget import Budget
-from placement.engine.numa.host import Host, HostInventory
+from placement.engine.budget import Budget, SoftBudget
+from placement.engine.numa.host import Host
 from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import NodeSetSearch
+from placement.engine.numa.plan import plan
 from placement.model import wording
 from placement.model.names import NUMA_ROOT
-from placement.model.queries import Group
+from placement.model.providers import MAX_AMOUNT
+from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import ProviderNode
+from placement.model.trees import InventoryState, ProviderNode
+
+_STEPS = 5000  # of a search with some unit rules lifted
+# The value of each field of InventoryState under which it rules nothing out.
+_UNIT_RULES: dict[str, Any] = {
+    "full_cores": None,
+    "step_size": 1,
+    "min_unit": 1,
+    "max_unit": MAX_AMOUNT,
+}
+_Rule = tuple[str, str]  # a class, and a key of _UNIT_RULES
 
 
 class Miss(NamedTuple):
     shortfall: float  # 0 to 1: roughly the fraction of an amount that is lacking
     words: str
+    unit_rule: str | None = None  # the one that is to blame, as users know it
 
 
 def of_whole_amounts(host: Host, groups: Sequence[Group]) -> Miss | None:
     """Return what the host lacks for a candidates query, where no amount is split, or None."""
     amounts = [resource for group in groups for resource in group.resources]
-    return _first(
+    whole = [
+        Group(each.resources, NameFilter((), each.traits.forbidden), unsplit=each.classes)
+        for each in groups
+        if each.resources
+    ]
+    return _miss_of_unit_rule(host, whole, TopologyPolicy.NONE) or _first(
         (_miss_in_total(host, *total) for total in _totals(groups)),
         (_miss_on_one_provider(host, *amount) for amount in amounts),
         (_miss_of_traits(host, group) for group in groups),
@@ -41,7 +61,7 @@ def of_split_amounts(host: Host, groups: Sequence[Group], policy: TopologyPolicy
     confined = [group for group in groups if _is_confined(host, group, policy)]
     is_pod = policy is TopologyPolicy.POD_LEVEL
     on_one_node = _totals(groups) if is_pod else [r for group in confined for r in group.resources]
-    return _first(
+    return _miss_of_unit_rule(host, groups, policy) or _first(
         (_miss_in_total(host, *total) for total in _totals(groups)),
         (_miss_on_one_provider(host, *amount) for amount in unsplit),
         (_miss_of_traits(host, group) for group in groups),
@@ -74,22 +94,27 @@ def _miss_on_one_provider(host: Host, resource_class: str, amount: int) -> Miss 
         return None
     best = max(inventories, key=lambda inventory: inventory.free)
     if best.free >= amount:
-        has_free = _has_free(host, resource_class)
-        return Miss(0, f"{has_free}, but {_unit_rules(best)}; {amount} wanted")
+        binding = [rule for rule in _UNIT_RULES if _forbids(best.stored, rule, amount)]
+        return _blaming(host, (resource_class, binding[0]), best.stored, amount)
     are_numa_nodes = all(NUMA_ROOT in inventory.provider.traits for inventory in inventories)
     place = "NUMA node" if are_numa_nodes else "provider"
     return _at_most(host, resource_class, best.free, amount, place)
 
 
 def _miss_of_traits(host: Host, group: Group) -> Miss | None:
-    """Return a miss if the host has a required trait only on providers that are full."""
-    inventories = [inventory for name in group.classes for inventory in host.inventories[name]]
+    """Return a miss if the providers with a required trait have too little of every class."""
     for any_of in group.traits.required:
-        holders = [each for each in inventories if not any_of.isdisjoint(each.provider.traits)]
-        if holders and not any(inventory.free for inventory in holders):
-            trait = " or ".join(sorted(any_of))
-            holder = holders[0].provider.name
-            return Miss(0.5, f"{host.root.name} has {trait}, but {holder} is full")
+        ways = [
+            (sum(each.free for each in holders), amount, name, trait, holders[0].provider.name)
+            for name, amount in group.resources
+            for trait in sorted(any_of)
+            if (holders := [e for e in host.inventories[name] if trait in e.provider.traits])
+        ]
+        if ways and all(free < amount for free, amount, *_ in ways):
+            free, amount, name, trait, holder = max(ways, key=lambda way: way[0] / way[1])
+            has = f"{free} {name} free with {trait}; {amount} wanted"
+            has = has if free else f"{trait}, but {holder} is full"
+            return Miss(1 - free / amount, f"{host.root.name} has {has}")
     return None
 
 
@@ -124,7 +149,8 @@ def _fits_one_numa_node(host: Host, group: Group) -> bool:
 
 def _has_free(host: Host, resource_class: str) -> str:
     free = sum(inventory.free for inventory in host.inventories[resource_class])
-    return f"{host.root.name} has {free} {resource_class} free"
+    in_cores = any(each.stored.full_cores for each in host.inventories[resource_class])
+    return f"{host.root.name} has {free} {resource_class} free{' in whole cores' * in_cores}"
 
 
 def _at_most(host: Host, resource_class: str, best: int, amount: int, place: str) -> Miss:
@@ -133,6 +159,59 @@ def _at_most(host: Host, resource_class: str, best: int, amount: int, place: str
     return Miss(1 - best / amount, words)
 
 
-def _unit_rules(inventory: HostInventory) -> str:
-    rules = inventory.stored
-    return f"gives {rules.min_unit} to {rules.max_unit} at a time, in steps of {rules.step_size}"
+def _miss_of_unit_rule(host: Host, groups: Sequence[Group], policy: TopologyPolicy) -> Miss | None:
+    """Return a miss if the groups fit once some unit rules are lifted, and not before."""
+    wanted = dict(_totals(groups))
+    suspects = {
+        (name, rule): each.stored
+        for name, amount in wanted.items()
+        for rule in _UNIT_RULES
+        for each in sorted(host.inventories[name], key=lambda each: each.free)
+        if _forbids(each.stored, rule, amount if rule == "max_unit" else 1)
+    }
+
+    def fits(lifted: Collection[_Rule]) -> bool:
+        named = {str(at): each._replace(preferred=frozenset()) for at, each in enumerate(groups)}
+        found = None
+        with SoftBudget(Budget(_STEPS)) as steps:
+            found = plan(_without(host, lifted), named, policy, steps)
+        return bool(found)
+
+    if not suspects or not fits(suspects) or fits(()):
+        return None
+    needed = list(suspects)
+    for each in reversed(suspects):
+        if len(needed) > 1 and fits(others := [other for other in needed if other != each]):
+            needed = others
+    return _blaming(host, needed[0], suspects[needed[0]], wanted[needed[0][0]])
+
+
+def _forbids(stored: InventoryState, rule: str, amount: int) -> bool:
+    """Return whether one unit rule of an inventory forbids the amount, however much is free."""
+    return {
+        "full_cores": bool(stored.full_cores and amount % stored.full_cores.size),
+        "step_size": bool(amount % stored.step_size),
+        "min_unit": amount < stored.min_unit,
+        "max_unit": amount > stored.max_unit,
+    }[rule]
+
+
+def _blaming(host: Host, blamed: _Rule, stored: InventoryState, wanted: int) -> Miss:
+    name, rule = blamed
+    free, why = sum(e.free for e in _without(host, [blamed]).inventories[name]), ""
+    if stored.full_cores and rule == "full_cores":
+        rule, whole = "full_cores_only", sum(each.free for each in host.inventories[name])
+        why = f"{rule} gives only whole cores of {stored.full_cores.size}, and {whole} are in those"
+    why = why or f"its {rule} is {getattr(stored, rule)}"
+    words = f"{host.root.name} has {free} {name} free, but {why}; {wanted} wanted"
+    return Miss(0, words, f"{rule} of {name}")
+
+
+def _without(host: Host, lifted: Collection[_Rule]) -> Host:
+    """Return a copy of the host in which these unit rules do not hold."""
+    other = host.copy(lambda each: each.free)
+    for name, rule in lifted:
+        for each in other.inventories[name]:
+            each.stored = dataclasses.replace(each.stored, **{rule: _UNIT_RULES[rule]})
+            each.resize(each.stored.free)
+    return other

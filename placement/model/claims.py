@@ -36,6 +36,7 @@ class Claim:
     consumer_type: str | None = None  # None keeps the present type
     generation: int | Unchecked | None = None  # None expects a new consumer
     idempotency_record: IdempotencyRecord | None = None
+    shape: str | None = None  # as `RequestShape.stored_form` gives it
 
 
 @dataclass(frozen=True, slots=True)

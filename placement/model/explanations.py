@@ -20,6 +20,7 @@ class Explanation:
     steps: list[Step]
     ever_fits: bool  # with nothing allocated, and every provider enabled and up
     near_misses: list[str]
+    hint: str | None = None  # how else the request could be served
 
     @property
     def fits(self) -> bool:

@@ -46,6 +46,18 @@ class SharingTrees(NamedTuple):
     last_changed: Sequence[int] = ()  # a few that were written most recently
 
 
+class ClassSet(NamedTuple):
+    """The classes that a host has, and those of them of which some is free."""
+
+    every: frozenset[str]
+    free: frozenset[str]
+
+
+class ClassSets(NamedTuple):
+    distinct: Sequence[ClassSet]
+    of_rows: Ints  # each host's, as a position in `distinct`
+
+
 class Reader:
     """A token that keeps the columns of a HostTable from being written while it exists."""
 
@@ -83,9 +95,17 @@ class HostTable:
                     found &= free >= amount
         return found
 
-    def equal_hosts(self, hosts: Mask) -> EqualHosts:
+    def most_copies(self, needs: Mapping[str, Room], at_most: int) -> Floats:
+        """Return an upper bound on how many times each host holds the needs, from sums alone."""
+        most = np.full(len(self), float(at_most))
+        for name, need in needs.items():
+            most = np.minimum(most, np.floor(self.totals[name].free / need.in_all))
+        return most
+
+    def equal_hosts(self, hosts: Mask, *, in_order: bool = True) -> EqualHosts:
+        """Return the runs of equal hosts. It is quicker if a run's rows need not be `in_order`."""
         rows = np.flatnonzero(hosts)
-        rows = rows[self.fingerprints[rows].argsort(kind="stable")]
+        rows = rows[self.fingerprints[rows].argsort(kind="stable" if in_order else None)]
         prints = self.fingerprints[rows]
         starts = np.flatnonzero(np.diff(prints, prepend=~prints[:1]))
         return EqualHosts(rows, starts, np.diff(starts, append=len(rows)))

@@ -32,6 +32,14 @@ class NameFilter(NamedTuple):
         """The required names whose whole set is also forbidden, so that nothing can pass."""
         return {name for any_of in self.required if any_of <= self.forbidden for name in any_of}
 
+    def as_lists(self) -> tuple[list[list[str]], list[str]]:
+        """Return the filter as sorted lists, which are equal for equal filters. They are stored."""
+        return sorted(map(sorted, self.required)), sorted(self.forbidden)
+
+    @classmethod
+    def of_lists(cls, required: Iterable[Iterable[str]], forbidden: Iterable[str]) -> "NameFilter":
+        return cls(tuple(map(frozenset, required)), frozenset(forbidden))
+
     def is_met_by(self, names: Set[str]) -> bool:
         """Return whether the names meet `required`. Unlike `passes`, it ignores `forbidden`."""
         return not any(map(names.isdisjoint, self.required))

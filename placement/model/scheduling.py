@@ -13,6 +13,7 @@ from placement.model.queries import Group, NameFilter
 
 MAX_LEASE_SECONDS = 366 * 86_400
 DEFAULT_ALTERNATIVES = 5
+MOST_COUNTED = 100_000
 
 
 class TopologyPolicy(enum.StrEnum):
@@ -37,6 +38,7 @@ class Strategy(enum.StrEnum):
 
     SPREAD = "spread"
     PACK = "pack"
+    TIGHT = "tight"
 
 
 class Affinity(enum.StrEnum):
@@ -64,7 +66,7 @@ class ScheduleRequest:
 
     groups: dict[str, Group]
     policy: TopologyPolicy = TopologyPolicy.NONE
-    strategy: Strategy = Strategy.SPREAD
+    strategy: Strategy | None = None  # None is the configured default
     affinity: Affinity = Affinity.ANY
     pool: str | None = None
     member_of: NameFilter = NameFilter()  # of the host's root
@@ -73,6 +75,9 @@ class ScheduleRequest:
     limit: int = DEFAULT_ALTERNATIVES
     ttl: int | None = None
     consumers: tuple[NewConsumer, ...] = ()
+    hosts: frozenset[str] = frozenset()  # the names of the only roots to choose from, if any
+    same_aggregate: frozenset[str] = frozenset()  # of which one must hold all the consumers
+    count: bool = False  # whether a dry run also counts the consumers that would fit
 
     @property
     def totals(self) -> Amounts:

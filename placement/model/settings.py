@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from placement.model.scheduling import Strategy
+
 NO_OWNER = "00000000-0000-0000-0000-000000000000"
 
 
@@ -27,6 +29,7 @@ class PlacementSettings:
     incomplete_consumer_project_id: str = NO_OWNER
     incomplete_consumer_user_id: str = NO_OWNER
     cached_providers: int = 100_000
+    default_strategy: Strategy = Strategy.SPREAD
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,22 +1,31 @@
 """The conditions of a request in words, for explanations."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
 from placement.model.queries import Group, NameFilter
 
+Names = Mapping[str, str]  # what to call providers and the aggregates of pools, by uuid
+_NO_NAMES: Names = MappingProxyType({})
 
-def group(asked: Group) -> str:
+
+def group(asked: Group, names: Names = _NO_NAMES) -> str:
     """Return what the group asks, as a phrase that can follow "a provider"."""
     amounts = " and ".join(f"{amount} {name}" for name, amount in asked.resources)
+    aggregates = {each: names.get(each, f"aggregate {each}") for each in asked.aggregates.names}
     phrases = [
         *([f"with room for {amounts}"] if amounts else []),
-        *_filter(asked.traits, "with", "without"),
-        *_filter(asked.aggregates, "in aggregate", "outside aggregate"),
-        *([f"in the tree of {asked.in_tree}"] if asked.in_tree else []),
+        *_filter(asked.traits, "with", "without", _NO_NAMES),
+        *_filter(asked.aggregates, "in", "outside", aggregates),
+        *([f"in the tree of {names.get(asked.in_tree, asked.in_tree)}"] if asked.in_tree else []),
     ]
     return ", ".join(phrases)
 
 
-def _filter(names: NameFilter, required: str, forbidden: str) -> list[str]:
-    phrases = [f"{required} {' or '.join(sorted(any_of))}" for any_of in names.required]
-    return phrases + (
-        [f"{forbidden} {' or '.join(sorted(names.forbidden))}"] if names.forbidden else []
-    )
+def _filter(asked: NameFilter, required: str, forbidden: str, names: Names) -> list[str]:
+    sets = [*((required, each) for each in asked.required), (forbidden, asked.forbidden)]
+    return [
+        f"{word} {' or '.join(sorted(names.get(each, each) for each in some))}"
+        for word, some in sets
+        if some
+    ]

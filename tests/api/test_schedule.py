@@ -10,9 +10,7 @@ import sqlalchemy as sa
 from placement.db.connection.driver import Prepared
 from placement.db.sql.batches import BATCH_SIZE, batches
 from placement.db.tables import inventories, provider_states
-from placement.engine.schedule.strategies import STRATEGIES
 from placement.model.names import STANDARD_TRAITS
-from placement.model.scheduling import Strategy
 from placement.service.consumer_side import schedule as service
 from tests.support.api import error_of, uuid_of
 from tests.support.racing import overtake
@@ -266,10 +264,6 @@ def test_many_traits_stay_out_of_sql_and_are_still_obeyed(api, statements):
     statements.clear()
     assert api.post("/schedule", {"groups": groups}, expect=200).json["placements"] == []
     assert max(map(len, statements)) < 15_000
-
-
-def test_every_strategy_has_a_row_in_the_table():
-    assert set(STRATEGIES) == set(Strategy)
 
 
 CHANGES = {

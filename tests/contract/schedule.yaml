@@ -100,7 +100,7 @@ tests:
   POST: /schedule
   data: {groups: *one, in_tree: <nobody>}
   response_json_paths:
-    $.explanation.blocked_by: a host in the tree of <nobody>
+    $.explanation.blocked_by: the host of <nobody>
 
 - name: a forbidden trait
   POST: /schedule

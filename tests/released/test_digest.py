@@ -26,13 +26,17 @@ OF_REQUEST = {
     "root_traits": NAMES,
     "in_tree": "uuid",
     "ttl": 1,
+    "hosts": frozenset(["host"]),
+    "same_aggregate": frozenset(["uuid"]),
     "limit": None,
+    "count": None,
     "consumers": None,
 }
 OF_GROUP = {
     "resources": (("PCPU", 2),),
     "traits": NAMES,
     "preferred": frozenset(["A"]),
+    "unsplit": frozenset(["PCPU"]),
     "aggregates": None,
     "in_tree": None,
 }

@@ -96,5 +96,6 @@ class FleetInMemory:
 
 def ranking_of(state, trees, count=1):
     by_id = {each.root.id: each for each in trees}
-    bounds = RankBounds(FleetInMemory(state, trees), state.request, count)
+    fleet = FleetInMemory(state, trees)
+    bounds = RankBounds(fleet, fleet.with_room(), state.request, state.strategy, count)
     return Ranking(state, bounds, lambda ids, _: {each: by_id[each] for each in ids}, count)

@@ -24,6 +24,7 @@ from placement.model.settings import Settings
 from placement.model.trait_changes import Author
 from placement.service import scope
 from placement.service.consumer_side import leases
+from placement.service.consumer_side.learning import Learner
 from placement.service.reads.providers import get_provider
 
 P = ParamSpec("P")
@@ -50,6 +51,7 @@ class Call:
     settings: Settings
     db: Database
     trees: TreeCache
+    learner: Learner
     routes: Sequence[Endpoint]
     reference: Reference
     # Only the role agent admits the caller, and its token names no hosts, as Keystone's never do.

@@ -13,4 +13,5 @@ def render(explanation: Explanation) -> dict[str, Any]:
         "blocked_by": explanation.blocked_by,
         "ever_fits": explanation.ever_fits,
         "near_misses": explanation.near_misses,
+        **({"hint": explanation.hint} if explanation.hint else {}),
     }

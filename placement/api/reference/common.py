@@ -42,6 +42,7 @@ EXPLANATION = record(
     blocked_by=nullable(_CONSTRAINT),
     ever_fits=flag(True),
     near_misses=array(text("host7 has 5 PCPU free, but at most 3 on one NUMA node; 4 wanted")),
+    hint=optional(text("POST /schedule would place it on host7.")),
 )
 EXPLANATION_MEANINGS = {
     "explanation": "Why nothing fits.",
@@ -52,6 +53,7 @@ EXPLANATION_MEANINGS = {
     "blocked_by": "The first constraint that leaves no host.",
     "ever_fits": "Whether it would fit with nothing allocated, and every provider enabled and up.",
     "near_misses": "What the closest hosts lack. Empty if the request fits.",
+    "hint": "For a candidates query that fails only because it cannot split an amount.",
 }
 
 _ERROR_MEANINGS = {

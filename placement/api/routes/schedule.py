@@ -12,7 +12,6 @@ from placement.api.http.parameters import Query
 from placement.api.schemas.extended import Schedule
 from placement.model.cpus import format_cpu_list
 from placement.model.errors import Invalid, LimitExceeded, listed
-from placement.model.explanations import Explanation
 from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import (
     DEFAULT_ALTERNATIVES,
@@ -28,6 +27,13 @@ from placement.service.consumer_side.schedule import claim, dry_run
 
 route = Routes()
 
+_LIMITED = {
+    "groups": "max_groups",
+    "consumers": "max_consumers",
+    "hosts": "max_hosts",
+    "same_aggregate": "max_group_terms",
+}
+
 
 @route(
     "POST /schedule",
@@ -42,11 +48,16 @@ def schedule(call: Call) -> Reply:
     body = call.body(lambda document: _check_sizes(document, limits))
     request = _parse(body, limits)
     call.count_as_claim(bool(request.consumers))
-    run = claim if request.consumers else dry_run
-    found = run(call.db, call.trees, call.settings, request)
-    if isinstance(found, Explanation):
-        return Reply({"placements": [], "explanation": explanation_view.render(found)})
-    return Reply({"placements": [_view(placement) for placement in found]})
+    arguments = call.db, call.trees, call.learner, call.settings, request
+    if request.consumers:
+        return Reply({"placements": [_view(placement) for placement in claim(*arguments)]})
+    found = dry_run(*arguments)
+    answer: Json = {"placements": [_view(placement) for placement in found.placements]}
+    if found.explanation:
+        answer["explanation"] = explanation_view.render(found.explanation)
+    if found.how_many is not None:
+        answer["how_many"] = found.how_many
+    return Reply(answer)
 
 
 def _view(placement: Placement) -> Json:
@@ -66,8 +77,8 @@ def _view(placement: Placement) -> Json:
 
 
 def _check_sizes(document: Any, limits: Limits) -> None:
-    """Refuse too many groups or consumers. It runs before validation, to be quick about it."""
-    for key, option in (("groups", "max_groups"), ("consumers", "max_consumers")):
+    """Refuse lists that are too long. It runs before validation, to be quick about it."""
+    for key, option in _LIMITED.items():
         given = document.get(key) if isinstance(document, dict) else None
         limit = getattr(limits, option)
         if isinstance(given, dict | list) and len(given) > limit:
@@ -78,6 +89,8 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
     consumers = tuple(NewConsumer(**each) for each in body.get("consumers", ()))
     if len({consumer.uuid for consumer in consumers}) < len(consumers):
         raise Invalid("consumers: the same uuid is given twice.")
+    if consumers and body.get("count"):
+        raise Invalid("count: it is for a dry run. Leave out either it or consumers.")
     root = Group(
         (),
         _traits(body, "root_required"),
@@ -87,7 +100,7 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
     return ScheduleRequest(
         {name: _group(name, each, limits) for name, each in body["groups"].items()},
         TopologyPolicy(body.get("topology_policy", TopologyPolicy.NONE)),
-        Strategy(body.get("strategy", Strategy.SPREAD)),
+        Strategy(body["strategy"]) if "strategy" in body else None,
         Affinity(body.get("affinity", Affinity.ANY)),
         body.get("pool"),
         root.aggregates,
@@ -96,6 +109,9 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
         body.get("limit", DEFAULT_ALTERNATIVES),
         body.get("ttl"),
         consumers,
+        frozenset(body.get("hosts", ())),
+        frozenset(body.get("same_aggregate", ())),
+        body.get("count", False),
     )
 
 

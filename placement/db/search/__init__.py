@@ -11,4 +11,5 @@ in memory. Read in this order:
 - `filters`: the conditions in SQL that a tree must meet, built from `tree_conditions`.
 - `preferences`: how many preferred traits each host could meet.
 - `scan`: pages of likely trees, for a candidates query.
+- `workload`: the shapes of the newest consumers, for the strategy `tight`.
 """

@@ -39,9 +39,13 @@ Label = tuple[LabelTable, frozenset[str]]  # traits or aggregates, of which a tr
 class HostFilter(NamedTuple):
     """One condition on the tree ROOT_ID, with the words that an explanation shows for it."""
 
-    description: str
+    words: str  # with {} for what it asks
+    asked: Group
     condition: Callable[[], Condition]  # it is built only for a statement that is not cached
-    need: Group | None = None  # the room that it asks for, if any
+    is_of_sum: bool = False  # it asks only that the one amount in `asked` is free in all
+
+    def description(self, names: wording.Names) -> str:
+        return self.words.format(wording.group(self.asked, names))
 
 
 def host_filters(
@@ -60,6 +64,7 @@ def host_filters(
         # SearchContext.is_schedulable would refuse such a host too, but only after loading it.
         yield HostFilter(
             f"not marked {COMPUTE_STATUS_DISABLED}",
+            Group(),
             lambda: ~TRAITS.on_provider(ROOT_ID, [COMPUTE_STATUS_DISABLED]),
         )
 
@@ -132,7 +137,7 @@ def _root(root: Group) -> Iterator[HostFilter]:
         Group(traits=root.traits),
     ):
         if any(part):
-            yield HostFilter(f"a host {wording.group(part)}", partial(_root_serves, part))
+            yield HostFilter("a host {}", part, partial(_root_serves, part))
 
 
 def _root_serves(part: Group) -> Condition:
@@ -173,7 +178,7 @@ def _split_groups(
             yield _one_provider(Group(((name, amount),)), tree, shared)
         elif name in shared:
             has_some = partial(tree.has_some_free, [name], NameFilter(), or_sharing=True)
-            yield HostFilter(f"some {name} free", has_some, Group(((name, amount),)))
+            yield HostFilter(f"some {name} free", Group(((name, amount),)), has_some)
         elif shape.policy is TopologyPolicy.SINGLE_NUMA_NODE:
             yield _on_one_numa_node(name, Counter([amount]), tree)
     if shape.policy is TopologyPolicy.POD_LEVEL:
@@ -185,19 +190,18 @@ def _split_groups(
         for choice in group.traits.required:
             traits = NameFilter((choice,), group.traits.forbidden)
             or_sharing = not group.classes.isdisjoint(shared)
-            description = f"a provider with room, {wording.group(Group(traits=traits))}"
             condition = partial(tree.has_some_free, group.classes, traits, or_sharing=or_sharing)
-            yield HostFilter(description, condition, group)
+            yield HostFilter("a provider with room, {}", Group(traits=traits), condition)
 
 
 def _one_provider(need: Group, tree: TreeConditions, shared: Set[str]) -> HostFilter:
     condition = partial(tree.serves, need, or_sharing=need.classes <= shared)
-    return HostFilter(f"one provider {wording.group(need)}", condition, need)
+    return HostFilter("one provider {}", need, condition)
 
 
 def _in_tree(provider_uuid: str) -> HostFilter:
-    description = f"a host {wording.group(Group(in_tree=provider_uuid))}"
-    return HostFilter(description, lambda: conditions.root_of(provider_uuid) == ROOT_ID)
+    asked = Group(in_tree=provider_uuid)
+    return HostFilter("a host {}", asked, lambda: conditions.root_of(provider_uuid) == ROOT_ID)
 
 
 def _unsuffixed_labels(
@@ -209,14 +213,18 @@ def _unsuffixed_labels(
     )
     # Every provider must be a member, so a sharing provider helps only if it could give everything.
     for choice in group.aggregates.required:
-        description = f"some provider {wording.group(Group(aggregates=NameFilter((choice,))))}"
+        asked = Group(aggregates=NameFilter((choice,)))
         or_sharing = group.classes <= shared
-        yield HostFilter(description, partial(_has_label, tree, AGGREGATES, choice, or_sharing))
+        yield HostFilter(
+            "some provider {}", asked, partial(_has_label, tree, AGGREGATES, choice, or_sharing)
+        )
     # Any provider may bring a trait, so a sharing provider helps if it gives anything.
     for choice in group.traits.required:
-        description = f"some provider {wording.group(Group(traits=NameFilter((choice,))))}"
+        asked = Group(traits=NameFilter((choice,)))
         or_sharing = bool(group.classes & shared)
-        yield HostFilter(description, partial(_has_label, tree, TRAITS, choice, or_sharing))
+        yield HostFilter(
+            "some provider {}", asked, partial(_has_label, tree, TRAITS, choice, or_sharing)
+        )
 
 
 def _has_label(
@@ -241,10 +249,11 @@ def _totals(
         if (even_single or amounts.total() > 1) and name not in shared:
             total = sum(amounts.elements())
             condition = partial(tree.has_free, name, amounts)
-            yield HostFilter(f"{total} {name} free in all", condition, Group(((name, total),)))
+            asked = Group(((name, total),))
+            yield HostFilter(f"{total} {name} free in all", asked, condition, is_of_sum=True)
 
 
 def _on_one_numa_node(name: str, amounts: Counter[int], tree: TreeConditions) -> HostFilter:
     total = sum(amounts.elements())
     condition = partial(tree.may_have_on_one_numa_node, name, amounts)
-    return HostFilter(f"{total} {name} free on one NUMA node", condition, Group(((name, total),)))
+    return HostFilter(f"{total} {name} free on one NUMA node", Group(((name, total),)), condition)

@@ -8,7 +8,7 @@ behind or ahead of a request, whichever server wrote and even if the database wa
 import bisect
 import threading
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
 
@@ -25,8 +25,17 @@ from placement.db.sql.conditions import ZERO
 from placement.db.sql.dialects import as_text
 from placement.db.tables import shards, trees
 from placement.db.tree_changes import SHARDS
-from placement.model.host_table import Floats, HostTable, Ints, Reader, SharingTrees, Totals
-from placement.model.totals import SHARES_WITH
+from placement.model.host_table import (
+    ClassSet,
+    ClassSets,
+    Floats,
+    HostTable,
+    Ints,
+    Reader,
+    SharingTrees,
+    Totals,
+)
+from placement.model.totals import SHARES_WITH, Room
 
 SHARD_REVISION = as_text(*shards.c["id", "revision"], separator=" ")
 # The trees of some shards. A row with the id 0 gives a shard's revision, in place of totals.
@@ -39,6 +48,7 @@ _OF_SHARDS = Prepared(
     )
 )
 _MOST_CLASSES = 16  # whose columns are kept. Each takes 48 bytes a host.
+_CLASS_SET = "class set"  # the name of the column that numbers each host's ClassSet
 _LAST_CHANGED = 4
 _NOTHING = (0.0,) * len(Totals._fields)
 
@@ -57,6 +67,7 @@ class HostIndex:
         self._columns = LRUCache[str, Floats](_MOST_CLASSES)  # parsed from those, by class
         self._shares_with: dict[int, list[str]] = {}  # parsed from those too, by root id
         self._sharing = SharingTrees({})
+        self._class_sets: dict[ClassSet, int] = {}
         self._readers = weakref.WeakSet[Reader]()
         self._lock = threading.Lock()
 
@@ -82,6 +93,42 @@ class HostIndex:
             columns = self._ids, self._revisions, self._fingerprints
             return HostTable(*columns, totals, self._sharing, reader)
 
+    def class_sets(self, table: HostTable) -> ClassSets:
+        """Return which classes each of the table's hosts has, and has free.
+
+        They may be a little newer than the table, and so serve only to order hosts.
+        """
+        with self._lock:
+            if (column := self._columns.get(_CLASS_SET)) is None:
+                column = self._columns[_CLASS_SET] = self._parse(self._totals, _CLASS_SET)
+            numbers = column[0].astype(np.int64)
+            if table.root_ids is not self._ids:
+                numbers = np.append(numbers, 0)[self._ids.searchsorted(table.root_ids)]
+            return ClassSets(list(self._class_sets), numbers)
+
+    def capacities(self) -> dict[str, Room]:
+        """Return each class's capacity: the sum over all hosts, and the most in one place."""
+        with self._lock:
+            texts = Counter(self._totals.tolist())
+        found: dict[str, Room] = {}
+        for text, count in texts.items():
+            for name, (*_, in_all, on_node, on_provider) in _by_class(text).items():
+                old = found.get(name, Room(0, 0))
+                largest = max(old[1], on_node), max(old[2], on_provider)
+                found[name] = Room(old.in_all + count * in_all, *largest)
+        return found
+
+    def _parse(self, texts: Collection[str], name: str) -> Floats:
+        """Return the columns of one class, or the one of _CLASS_SET, from the hosts' totals."""
+        numbers = {text: at for at, text in enumerate(set(texts))}
+        if name == _CLASS_SET:
+            known, sets = self._class_sets, map(_class_set, numbers)
+            parsed = np.array([[known.setdefault(each, len(known)) for each in sets]], np.float64)
+        else:
+            distinct = [orjson.loads(text).get(name, _NOTHING) for text in numbers]
+            parsed = np.array(distinct, np.float64).reshape(-1, len(_NOTHING)).T
+        return parsed.take(np.fromiter(map(numbers.__getitem__, texts), np.int64), axis=1)
+
     def _totals_of(self, classes: Collection[str]) -> dict[str, Totals]:
         """Return the classes' columns, but stop parsing once no host has them all."""
         totals: dict[str, Totals] = {}
@@ -90,7 +137,7 @@ class HostIndex:
                 if totals and not np.all([each.capacity > 0 for each in totals.values()], 0).any():
                     nothing = np.zeros((len(_NOTHING), len(self._ids)))
                     return dict.fromkeys(classes, Totals(*nothing)) | totals
-                columns = self._columns[name] = _parse(self._totals, name)
+                columns = self._columns[name] = self._parse(self._totals, name)
             totals[name] = Totals(*columns)
         return totals
 
@@ -114,7 +161,7 @@ class HostIndex:
         texts = [shared.setdefault(rows[at][3], rows[at][3]) for at in newer.tolist()]
         self._totals[places] = np.array(texts, np.object_)
         for name in list(self._columns):
-            self._columns[name][:, places] = _parse(texts, name)
+            self._columns[name][:, places] = self._parse(texts, name)
         self._fingerprints[places], self._revisions[places] = fingerprints[newer], revisions[newer]
         self._update_sharing(dict(zip(ids[newer].tolist(), texts, strict=True)), gone)
 
@@ -159,9 +206,10 @@ class HostIndex:
         self._ids, self._shard_sizes = ids, np.bincount(ids % SHARDS, minlength=SHARDS).tolist()
 
 
-def _parse(texts: Collection[str], resource_class: str) -> Floats:
-    """Return the columns of one class, from the JSON of each host's totals."""
-    numbers = {text: at for at, text in enumerate(set(texts))}
-    distinct = [orjson.loads(text).get(resource_class, _NOTHING) for text in numbers]
-    parsed = np.array(distinct, np.float64).reshape(-1, len(_NOTHING))
-    return parsed.T.take(np.fromiter(map(numbers.__getitem__, texts), np.int64), axis=1)
+def _by_class(totals: str) -> dict[str, list[float]]:
+    return {name: each for name, each in orjson.loads(totals).items() if name != SHARES_WITH}
+
+
+def _class_set(totals: str) -> ClassSet:
+    by_class = _by_class(totals)
+    return ClassSet(frozenset(by_class), frozenset(name for name in by_class if by_class[name][0]))

@@ -21,6 +21,7 @@ class Shape(NamedTuple):
     suffixed: tuple[Group, ...]
     root: Group  # what the tree's root must meet
     policy: TopologyPolicy | None = None  # only a schedule request has one
+    hosts: frozenset[str] = frozenset()  # the names of the only roots that may serve, if any
 
     @property
     def is_schedule(self) -> bool:
@@ -76,6 +77,12 @@ class Shape(NamedTuple):
         for group in (self.root, self.unsuffixed, *own):
             if group and group.in_tree:
                 yield group.in_tree
+
+    def unconfined(self, shared: Set[str]) -> "Shape":
+        """Return the shape without `hosts`, and without each `in_tree` that confines the host."""
+        suffixed = (e if e.classes <= shared else e._replace(in_tree=None) for e in self.suffixed)
+        unsuffixed = self.unsuffixed and self.unsuffixed._replace(in_tree=None)
+        return Shape(unsuffixed, tuple(suffixed), self.root._replace(in_tree=None), self.policy)
 
     def abridged(self, most_names: int) -> "Shape":
         """Return a shape that asks for no more, with at most so many traits and aggregates.
@@ -141,4 +148,4 @@ def shape_of_query(query: CandidateQuery) -> Shape:
 
 def shape_of_schedule(request: ScheduleRequest) -> Shape:
     root = Group((), request.root_traits, request.member_of, request.in_tree)
-    return Shape(None, tuple(request.groups.values()), root, request.policy)
+    return Shape(None, tuple(request.groups.values()), root, request.policy, request.hosts)

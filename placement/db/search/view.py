@@ -1,11 +1,12 @@
 """One request's view of the fleet."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import sqlalchemy as sa
 
+from placement.db.connection.driver import Prepared
 from placement.db.search import filters, preferences
 from placement.db.search.cache import TreeCache
 from placement.db.search.loader import TreeLoader
@@ -13,11 +14,24 @@ from placement.db.search.shape import Shape
 from placement.db.search.stats import Stats
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
-from placement.model.host_table import Ints, Mask
+from placement.db.sql.batches import KEYS
+from placement.db.tables import provider_aggregates, providers
+from placement.model.host_table import ClassSets, Ints, Mask, Totals
 from placement.model.trees import NO_TREE, SearchContext, Tree
 
 _RARE = 2000  # holders of a trait or an aggregate, which are quicker to list than to probe for
 _MOST_LABELS = 8
+_ROOTS_NAMED = Prepared(
+    sa.select(*providers.c["name", "id"]).where(
+        providers.c.name.in_(KEYS), providers.c.id == providers.c.root_id
+    )
+)
+_member = provider_aggregates.c
+_ROOTS_IN = Prepared(
+    sa.select(_member.aggregate, _member.root_id).where(
+        _member.aggregate.in_(KEYS), _member.provider_id == _member.root_id
+    )
+)
 
 
 class FleetView:
@@ -35,6 +49,8 @@ class FleetView:
         # A sharing provider can also be the one that a group without resources names.
         self._may_share = bool(stats.shared) or not all(each.resources for each in shape.groups)
         self.needs = shape.needs(stats.shared)
+        # The root ids of those of the request's `hosts` that exist, by name.
+        self.named: dict[str, int] = dict(_ROOTS_NAMED.rows_for(connection, sorted(shape.hosts)))
         withheld = (
             availability.withheld_non_roots(connection) if stats.has_withheld_non_roots else {}
         )
@@ -49,6 +65,12 @@ class FleetView:
         other = copy.copy(self)
         other.table = self.table.when_empty()
         other._start(TreeConditions(as_if_empty=True), frozenset())
+        return other
+
+    def in_service(self) -> "FleetView":
+        """Return a view in which nothing is disabled or down."""
+        other = copy.copy(self)
+        other._start(TreeConditions(), frozenset())
         return other
 
     def _start(self, tree_conditions: TreeConditions, withheld: frozenset[int]) -> None:
@@ -73,25 +95,53 @@ class FleetView:
     def context(self) -> SearchContext:
         return self.loader.context
 
-    def with_room(self) -> Mask:
-        """Return the hosts whose totals are enough, and that no `in_tree` rules out."""
-        hosts = self.table.with_room(self.needs)
+    def confined_to(self) -> Mask | None:
+        """Return the only hosts that `in_tree` and `hosts` leave, or None if there is neither."""
+        hosts = self.table.among(self.named.values()) if self.shape.hosts else None
         for uuid in self.shape.confining_uuids(self.stats.shared):
-            hosts &= self.table.root_ids == self.stats.roots.get(uuid, NO_TREE)
+            own = self.table.root_ids == self.stats.roots.get(uuid, NO_TREE)
+            hosts = own if hosts is None else hosts & own
         return hosts
+
+    def with_room(self) -> Mask:
+        """Return the hosts whose totals are enough, among those that the request is confined to."""
+        hosts, confined = self.table.with_room(self.needs), self.confined_to()
+        return hosts if confined is None else hosts & confined
+
+    def offered(self) -> Mask:
+        """Return the hosts whose roots are offered."""
+        withheld = availability.withheld_roots(self.connection) if self.stats.has_states else ()
+        return ~self.table.among(withheld)
+
+    def members(self, aggregates: Collection[str]) -> dict[str, Ints]:
+        """Return the rows of the hosts whose roots are in each of the aggregates."""
+        self.stats.require_snapshot()
+        root_ids: dict[str, list[int]] = {each: [] for each in aggregates}
+        for aggregate, root_id in _ROOTS_IN.rows_for(self.connection, sorted(aggregates)):
+            root_ids[aggregate].append(root_id)
+        return {each: self.table.root_ids.searchsorted(own) for each, own in root_ids.items()}
+
+    def totals_of(self, resource_class: str) -> Totals:
+        """Return the totals of any class, also of one that sharing providers have."""
+        revisions = self.stats.shard_revisions
+        table = self._cache.index.table(self.connection, revisions, [resource_class])
+        return table.totals[resource_class]
+
+    def class_sets(self) -> ClassSets:
+        return self._cache.index.class_sets(self.table)
 
     def most_preferred(self) -> Ints:
         self.stats.require_snapshot()
         return preferences.most_preferred(self.connection, self.table, self.shape.groups)
 
-    def with_rare_labels(self) -> Mask:
+    def with_rare_labels(self, rare: int = _RARE) -> Mask:
         """Return the hosts that have each required trait and aggregate that few providers have."""
         self.stats.require_snapshot()
         hosts = np.ones(len(self.table), np.bool_)
         labels = dict.fromkeys(filters.required_labels(self.shape, self.stats.shared))
         for label_table, names in list(labels)[:_MOST_LABELS]:
-            holders = filters.holders(label_table).rows_for(self.connection, names, most=_RARE)
-            if len(holders) < _RARE:
+            holders = filters.holders(label_table).rows_for(self.connection, names, most=rare)
+            if len(holders) < rare:
                 hosts &= self.table.among({root_id for (root_id,) in holders})
         return hosts
 
@@ -110,3 +160,7 @@ class FleetView:
     def load(self, root_ids: Sequence[int] | Ints, ahead: Sequence[int] = ()) -> dict[int, Tree]:
         """Return those of the trees whose roots are offered, by root id and in the same order."""
         return self.loader.load(self.loader.offered(root_ids), ahead)
+
+    def load_any(self, rows: Ints) -> dict[int, Tree]:
+        """Return the trees of these rows, offered or not, by root id and in the same order."""
+        return self.loader.load(self.table.revisions_of(self.table.root_ids[rows]))

@@ -148,4 +148,6 @@ class _LocalSearch:
 def _loss(host: Host, split: Split) -> float:
     """Return what the strategy loses by the worst of the split's providers and nodes."""
     places = (place for each in split for place in (each.provider, each.numa_node))
-    return max((host.losses[place] for place in places if place in host.losses), default=0)
+    return max(
+        (host.losses[place] for place in places if place and place in host.losses), default=0
+    )

@@ -10,6 +10,8 @@ from placement.model.queries import NEVER_SPLIT
 from placement.model.trees import InventoryState, ProviderNode, Tree, unit_sizes
 
 Taken = Mapping[tuple[int, str], int]  # by provider id and class, beyond what the tree shows
+# What the strategy would lose by using some providers and NUMA nodes. The least comes first.
+Losses = Mapping[ProviderNode, float]
 
 
 @dataclass(slots=True, eq=False)
@@ -47,8 +49,7 @@ class Host:
     inventories: dict[str, list[HostInventory]]  # by class, in the order to try them
     has_numa: bool  # even if no node has a requested class
     fullest_first: bool  # set by the strategy
-    # What the strategy would lose by using some providers and NUMA nodes. The least comes first.
-    losses: Mapping[ProviderNode | None, float] = field(default_factory=dict)
+    losses: Losses = field(default_factory=dict)
 
     def when_empty(self) -> "Host":
         """Return a copy in which nothing is used."""
@@ -105,7 +106,7 @@ def host_of(
     taken: Taken,
     *,
     fullest_first: bool = False,
-    losses: Mapping[ProviderNode | None, float] | None = None,
+    losses: Losses | None = None,
 ) -> Host:
     """Return the tree and its sharing providers as a Host, with only the inventories of `classes`.
 
@@ -136,6 +137,8 @@ def host_of(
     host.sort_numa_nodes()
     position = {numa_node: at for at, numa_node in enumerate((*host.numa_nodes, None))}
     for own in inventories.values():
+        if losses:
+            own.sort(key=host.order_for_unsplit)
         own.sort(key=lambda inventory: position[inventory.numa_node])
 
     # The host's own inventories come first, then the emptiest sharing provider's, to leave other

@@ -14,7 +14,7 @@ from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.arrangement import arrange
 from placement.engine.numa.fit import usable_inventories
-from placement.engine.numa.host import Host
+from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import (
     Layout,
     Part,
@@ -35,7 +35,7 @@ _Preference = tuple[Part, str]  # a part, and a trait that it prefers
 _Stricter = dict[Part, Part]  # for each part, a copy that requires some of its preferred traits
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Plan:
     """What one consumer takes of one host."""
 
@@ -56,6 +56,12 @@ class Plan:
             for inventory, amount in split.items():
                 amounts[inventory.provider.id, inventory.resource_class] += amount
         return amounts
+
+    @property
+    def inventories(self) -> dict[tuple[int, str], HostInventory]:
+        """Those that it draws on, by provider id and class."""
+        every = (inventory for split in self.splits.values() for inventory in split)
+        return {(each.provider.id, each.resource_class): each for each in every}
 
 
 def plan(

@@ -1,7 +1,7 @@
 """The five topology policies, each a function from parts to alignment units."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from placement.engine.numa.layout import Layout, Part, width_of
@@ -39,6 +39,13 @@ def applied(asked: TopologyPolicy, of_host: TopologyPolicy | None) -> TopologyPo
     if of_host is None:
         return asked
     return None if of_host.is_weaker_than(asked) else of_host
+
+
+def on_host(
+    asked: TopologyPolicy, aggregates: Set[str], of_pools: Mapping[str, TopologyPolicy]
+) -> TopologyPolicy | None:
+    """Return what `applied` does for a root in these aggregates, given the pools' by aggregate."""
+    return applied(asked, next((of_pools[each] for each in aggregates if each in of_pools), None))
 
 
 def none(parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty) -> None:

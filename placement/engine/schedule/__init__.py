@@ -16,6 +16,7 @@ Read in this order:
 1. `gangs`: the entry points, `best_hosts` for a dry run and `place` for one or more consumers.
 2. `ranking`: the order of hosts, and the best-first search that yields them.
 3. `bounds`: the best rank that each host's totals allow, for the whole fleet at once.
-4. `strategies`: `spread` and `pack`. A new ranking strategy goes here.
+4. `strategies`: `spread` and `pack`, and how to add another. `tight` is the third.
 5. `state`: what the request has taken so far, and the calls into `engine.numa`.
+6. `counting`: how many consumers would fit.
 """

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from placement.engine.schedule.strategies import STRATEGIES
+from placement.engine.schedule.strategies import RankingStrategy
 from placement.model.host_table import Floats, HostTable, Ints, Mask
 from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
 from placement.model.totals import Room
@@ -28,8 +28,6 @@ class Fleet(Protocol):
     @property
     def needs(self) -> Mapping[str, Room]: ...
 
-    def with_room(self) -> Mask: ...
-
     def most_preferred(self) -> Ints: ...
 
     def with_rare_labels(self) -> Mask: ...
@@ -41,6 +39,7 @@ class RankBound(NamedTuple):
     """What the totals of some equal hosts tell of the best rank that they could have."""
 
     root_ids: Ints  # ascending
+    cost: float
     fraction_free: float  # the mean over the requested classes, once one consumer is there
     fraction_each: float  # what each further consumer takes of that
     most_preferred: int
@@ -54,12 +53,21 @@ class RankBounds:
     roomiest first. They can only tell how many consumers fit.
     """
 
-    def __init__(self, fleet: Fleet, request: ScheduleRequest, count: int) -> None:
+    def __init__(
+        self,
+        fleet: Fleet,
+        hosts: Mask,
+        request: ScheduleRequest,
+        strategy: RankingStrategy,
+        count: int,
+    ) -> None:
+        """Only the `hosts` are ranked, which must have room."""
         self._fleet, self._request, self._count = fleet, request, count
-        self._table, self._hosts = fleet.table, fleet.with_room()
+        self._table, self._hosts = fleet.table, hosts
         prefers = any(group.preferred for group in request.groups.values())
         self._preferred = fleet.most_preferred() if prefers else None
         self._fractions_free = self._fraction_free()
+        self._costs = strategy.costs(hosts, self._fractions_free)
         self._extra_width = self._groups_wider_than_a_node()
         self.known_to_fit = 0  # on one host. No more hosts are given that could only hold as many.
 
@@ -67,9 +75,7 @@ class RankBounds:
         if self._request.affinity is not Affinity.SAME_HOST:
             yield from map(self._bound, self._in_order(self._hosts, self._sort_key()))
             return
-        most = np.full(len(self._table), float(self._count))
-        for name, need in self._fleet.needs.items():
-            most = np.minimum(most, np.floor(self._table.totals[name].free / need.in_all))
+        most = self._table.most_copies(self._fleet.needs, self._count)
         holds_all = most == self._count
         yield from map(self._bound, self._in_order(self._hosts & holds_all, self._sort_key()))
         others = self._in_order(self._hosts & ~holds_all, -most)
@@ -87,6 +93,7 @@ class RankBounds:
             if not len(key) or key[best := key.argmin()] == np.inf:
                 return
             rows = np.flatnonzero(self._table.fingerprints == self._table.fingerprints[best])
+            rows = rows[hosts[rows]]
             key[rows] = np.inf
             yield rows
         equal = self._table.equal_hosts((key < np.inf) & self._fleet.with_rare_labels())
@@ -99,7 +106,7 @@ class RankBounds:
 
     def _sort_key(self) -> Floats:
         """Return a number for each host that sorts as the Rank of its bound does."""
-        key: Floats = STRATEGIES[self._request.strategy].cost(self._fractions_free)
+        key = self._costs
         # A cost lies between 0 and 1. The best hosts add nothing to it, so it is not rounded.
         if self._extra_width is not None:
             key = key + 2 * self._extra_width
@@ -137,6 +144,7 @@ class RankBounds:
         width = 0 if self._request.policy is TopologyPolicy.NONE else len(self._request.groups)
         return RankBound(
             self._table.root_ids[rows],
+            float(self._costs[row]),
             float(self._fractions_free[row]),
             float(sum(share / len(needs) for share in shares)),
             0 if self._preferred is None else int(self._preferred[row]),

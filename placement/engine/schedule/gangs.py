@@ -1,11 +1,15 @@
 """The entry points of /schedule: alternatives for one consumer, or hosts for a whole gang."""
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+import numpy as np
 
 from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
+from placement.model.host_table import Floats, Ints, Mask
 from placement.model.scheduling import Affinity
 from placement.model.trees import Tree
 
@@ -38,6 +42,41 @@ def place(ranking: Ranking, count: int) -> list[RankedPlan]:
     )
 
 
+def place_in_one_aggregate(
+    ranking: Ranking,
+    ranking_of: Callable[[Mask], Ranking],
+    members: Mapping[str, Ints],
+    most: Floats,
+    count: int,
+) -> tuple[Ranking, list[RankedPlan]]:
+    """Return what `place` does for the hosts of one aggregate, with the ranking that it used.
+
+    `ranking` is of all their hosts, and `ranking_of` makes one of some. `members` gives each
+    aggregate's rows in the host table, and `most` bounds the consumers of each row. The aggregate
+    of the best host is tried first, and then that of the best among the others, until one holds
+    all. Those that are too small in sum come last, and only tell how many consumers fit.
+    """
+
+    def among(aggregates: list[str]) -> Ranking:
+        hosts = np.zeros(len(most), np.bool_)
+        hosts[np.concatenate([members[each] for each in aggregates])] = True
+        return ranking_of(hosts)
+
+    best = ranking, best_hosts(ranking, 1)
+    bounds = {aggregate: most[rows].sum() for aggregate, rows in sorted(members.items())}
+    while 0 < len(best[1]) < min(count, max(bounds.values(), default=0)):
+        chosen = max(bounds, key=bounds.__getitem__)
+        if len(large := [each for each in bounds if bounds[each] >= count]) > 1:
+            if not (first := among(large).next_best()):
+                bounds = {each: bound for each, bound in bounds.items() if bound < count}
+                continue
+            chosen = next(each for each in large if each in first.plan.root.aggregates)
+        del bounds[chosen]
+        own = among([chosen])
+        best = max(best, (own, place(own, count)), key=lambda pair: len(pair[1]))
+    return best
+
+
 def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
     """Return plans on the best host that holds all, or else on the one that holds the most.
 
@@ -60,7 +99,7 @@ def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
         if len(plans) < bound == count and (together := state.plans(tree, count)):
             plans = together
         with soft_budget:
-            _fit_most(state, tree, plans, min(bound, count - 1), soft_budget)
+            fit_most(state, tree, plans, min(bound, count - 1), soft_budget)
         best = max(best, plans, key=len)
         if len(best) == count:
             state.take(best)
@@ -93,13 +132,13 @@ def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> lis
         state.take(plans, -1)
         with soft_budget:
             # Once they cannot all fit, the search only makes the count of those that do exact.
-            _fit_most(state, tree, plans, target, None if possible_gain >= missing else soft_budget)
+            fit_most(state, tree, plans, target, None if possible_gain >= missing else soft_budget)
         state.take(plans)
         missing, possible_gain = missing - (len(plans) - before), possible_gain - gains[tree]
     return [ranking.rank_plan(each) for plans in by_host.values() for each in plans]
 
 
-def _fit_most(
+def fit_most(
     state: ScheduleState, tree: Tree, plans: list[Plan], target: int, budget: Budget | None
 ) -> None:
     """Replace `plans` with as many as fit when they are planned together, up to `target`.

@@ -3,7 +3,7 @@
 This is best-first search with lazy evaluation. A host's totals give it an optimistic rank, which it
 cannot beat. It is loaded and planned only when that rank comes to the top, and is returned only
 when no other host could still beat the true rank of its plan. The plan settles the preferences
-met and the width. The cost is exact from the start, since it depends on the totals alone.
+met and the width. The strategy's cost is known from the start.
 
 Of equal hosts only the first is queued, and the next once that one is taken. So a verdict on one
 settles them all.
@@ -78,6 +78,7 @@ class Ranking:
         self._bound_of: dict[int, RankBound] = {}
         self._position: dict[int, int] = {}  # among its equals, of a host that stands for the rest
         self._placed = Counter[int]()  # the request's consumers on each host
+        self._costs: dict[int, float] = {}  # of the hosts that have some
         self._bounded: list[Rank] = []  # a heap of ranks that the hosts cannot beat
         self._planned: list[Rank] = []  # a heap of the true ranks of `_plans`
         self._plans: dict[int, Plan] = {}
@@ -96,7 +97,7 @@ class Ranking:
             settles = rivals >= _FREE_RIVALS and allowance.left <= 0
             if self._planned and (rival is None or self._planned[0] < rival or settles):
                 rank = heapq.heappop(self._planned)
-                if self.state.still_fits(plan := self._plans.pop(rank.root_id)):
+                if self.state.times_free(plan := self._plans.pop(rank.root_id)) > 0:
                     self.returned_root_ids.add(rank.root_id)
                     self._last = rank
                     return RankedPlan(rank, plan)
@@ -118,7 +119,10 @@ class Ranking:
         """Queue a host again, now that it has one consumer more."""
         self._queue_next_equal_of_last()
         self._placed[root_id] += 1
-        heapq.heappush(self._bounded, self._best_case(self._bound_of[root_id], root_id))
+        state, bound = self.state, self._bound_of[root_id]
+        left = max(0.0, bound.fraction_free - bound.fraction_each * self._placed[root_id])
+        self._costs[root_id] = state.strategy.cost_after(self.trees[root_id], state.taken, left)
+        heapq.heappush(self._bounded, self._best_case(bound, root_id))
 
     def concede(self, plans: Iterable[Plan], for_good: Set[int]) -> None:
         """Give back all the plans on some hosts, and let one on each stand for a rival's claim.
@@ -146,8 +150,7 @@ class Ranking:
     def _best_case(self, bound: RankBound, root_id: int | None = None) -> Rank:
         """Return a rank that one of the hosts, by default the first, cannot beat."""
         root_id = int(bound.root_ids[0]) if root_id is None else root_id
-        fraction_free = max(0.0, bound.fraction_free - bound.fraction_each * self._placed[root_id])
-        cost = self.state.strategy.cost(fraction_free)
+        cost = self._costs.get(root_id, bound.cost)
         return Rank(-bound.most_preferred, bound.min_width, cost, root_id)
 
     def _queue(self, bound: RankBound, position: int, rank: Rank) -> None:

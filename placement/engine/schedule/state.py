@@ -8,7 +8,7 @@ from placement.engine.numa import policies
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host, host_of
 from placement.engine.numa.plan import Plan, plan
-from placement.engine.schedule.strategies import STRATEGIES
+from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.trees import ProviderNode, SearchContext, Tree
 
@@ -31,11 +31,12 @@ class ScheduleState:
         context: SearchContext,
         host_policies: Mapping[str, TopologyPolicy],
         budget: Budget,
+        strategy: RankingStrategy | None = None,
     ) -> None:
         """`host_policies` holds each pool's topology policy, by the pool's aggregate."""
         self.request, self._context = request, context
         self.host_policies, self.budget = host_policies, budget
-        self.strategy = STRATEGIES[request.strategy]
+        self.strategy = strategy or by_fullness(request.strategy)
         self._classes = request.classes
         self.taken = Counter[tuple[int, str]]()  # by provider id and class
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
@@ -49,6 +50,7 @@ class ScheduleState:
             self._context.is_schedulable,
             self.taken,
             fullest_first=self.strategy.fullest_first,
+            losses=self.strategy.losses(tree, self.taken),
         )
 
     def admits(self, root: ProviderNode) -> bool:
@@ -57,13 +59,12 @@ class ScheduleState:
             self._context.is_schedulable(root)
             and self.request.root_traits.passes(root.traits)
             and self.request.member_of.passes(root.aggregates)
+            and (not self.request.hosts or root.name in self.request.hosts)
         )
 
     def policy(self, tree: Tree) -> TopologyPolicy | None:
         """Return the topology policy to apply on this host, or None if its own is too weak."""
-        by_aggregate = self.host_policies
-        own = (by_aggregate[each] for each in tree.root.aggregates if each in by_aggregate)
-        return policies.applied(self.request.policy, next(own, None))
+        return policies.on_host(self.request.policy, tree.root.aggregates, self.host_policies)
 
     def plans(self, tree: Tree, count: int = 1, budget: Budget | None = None) -> list[Plan] | None:
         """Return plans for `count` more consumers together, or None if they do not fit."""
@@ -84,7 +85,7 @@ class ScheduleState:
         """
         earlier = self._earlier[tree]
         found = earlier.pop(0) if len(earlier) == _FRESH_PLANS else None
-        if not (found and self.still_fits(found)):
+        if not (found and self.times_free(found) > 0):
             found = next(iter(self.plans(tree) or ()), None)
         earlier.extend([found] if found else [])
         return found
@@ -97,26 +98,22 @@ class ScheduleState:
         steps = HostBudget(self.budget)
         return Aligner(self.host(tree), self.request.groups, policy, steps).most_consumers()
 
-    def take(self, plans: Iterable[Plan], sign: int = 1) -> None:
-        """Count the plans' amounts as taken or, with a `sign` of -1, give them back."""
+    def take(self, plans: Iterable[Plan], times: int = 1) -> None:
+        """Count the plans' amounts as taken so many `times`. With -1 they are given back."""
         for each in plans:
-            self.taken.update({key: sign * amount for key, amount in each.amounts.items()})
+            self.taken.update({key: times * amount for key, amount in each.amounts.items()})
 
     def forget_plans(self, tree: Tree) -> None:
         """Use no earlier plan of the host again, since it has got some of its room back."""
         self._earlier.pop(tree, None)
 
-    def still_fits(self, planned: Plan) -> bool:
-        """Return whether the plan's amounts are still free.
+    def times_free(self, planned: Plan) -> int:
+        """Return how many times the plan's amounts are still free.
 
         Since it was made, a consumer on another host may have drawn on the same sharing provider.
         """
-        inventories = {
-            (inventory.provider.id, inventory.resource_class): inventory
-            for split in planned.splits.values()
-            for inventory in split
-        }
-        return all(
-            self.taken[key] + amount <= inventories[key].stored.free
+        inventories = planned.inventories
+        return min(
+            (inventories[key].stored.free - self.taken[key]) // amount
             for key, amount in planned.amounts.items()
         )

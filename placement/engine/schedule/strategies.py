@@ -1,32 +1,40 @@
 """The ranking strategies, which order hosts that meet as many preferences at the same width.
 
-To add one, give it a name in `model.scheduling.Strategy` and a row in `STRATEGIES`. The request
-schema, the command line and the API reference take their choices from that enum. Its words for
-users are in `api.reference.areas.scheduling` and docs/scheduling.md.
-
-A cost sees one number, `RankBound.fraction_free`, which `bounds` works out from each host's totals,
-or an array of them. A strategy that needs to know more of a host adds a field there.
+`spread` and `pack` are here, and `tight` is a package of its own. To add one, give it a name in
+`model.scheduling.Strategy`, derive a class from `RankingStrategy`, and have
+`service.consumer_side.choosing` make it. The request schema, the command line and the API reference
+take their choices from that enum. Its words for users are in `api.reference.areas.scheduling` and
+docs/scheduling.md.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
-
+from placement.engine.numa.host import Losses, Taken
+from placement.model.host_table import Floats, Mask
 from placement.model.scheduling import Strategy
+from placement.model.trees import Tree
 
 
-@dataclass(frozen=True, slots=True)
 class RankingStrategy:
-    """How a strategy orders the hosts, and the NUMA nodes within a host."""
+    """Orders the hosts, and the NUMA nodes within a host, by how full they are.
 
-    # Maps the fraction of a host that the request would leave free to the host's cost. Both run
-    # from 0 to 1, and the lowest cost wins.
-    cost: Callable[[Any], Any]
-    # Inside the host, whether the fullest NUMA nodes are tried first, or the emptiest.
-    fullest_first: bool
+    A cost runs from 0 to 1, and the lowest wins. Equal hosts must have equal costs.
+    """
+
+    def __init__(self, *, fullest_first: bool) -> None:
+        self.fullest_first = fullest_first
+
+    def costs(self, hosts: Mask, fractions_free: Floats) -> Floats:
+        """Return the cost of each of the `hosts`, given what a consumer would leave free."""
+        return fractions_free if self.fullest_first else 1 - fractions_free
+
+    def cost_after(self, tree: Tree, taken: Taken, fraction_free: float) -> float:
+        """Return the cost of one more consumer, on a host of which the request has taken some."""
+        return fraction_free if self.fullest_first else 1 - fraction_free
+
+    def losses(self, tree: Tree, taken: Taken) -> Losses:
+        """Return what is lost by using each of a host's providers, if fullness does not decide."""
+        return {}
 
 
-STRATEGIES = {
-    Strategy.SPREAD: RankingStrategy(cost=lambda fraction: 1 - fraction, fullest_first=False),
-    Strategy.PACK: RankingStrategy(cost=lambda fraction: fraction, fullest_first=True),
-}
+def by_fullness(name: Strategy | None) -> RankingStrategy:
+    """Return `spread` or `pack`. The latter stands in for `tight` where no choice is made."""
+    return RankingStrategy(fullest_first=name in (Strategy.PACK, Strategy.TIGHT))

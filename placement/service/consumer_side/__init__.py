@@ -5,11 +5,12 @@ Read in this order:
 - `claims`: the one path by which allocations are written.
 - `schedule`: POST /schedule, which chooses hosts and claims them. Its docstring follows a claim
   from the request to its CPU ids.
+- `choosing`: ranking and counting for /schedule, and `learning`: the workload that `tight` needs.
 - `contention`: locking the chosen hosts, and choosing again for those that another write got.
 - `idempotency`: the stored answers that make a /schedule claim safe to repeat.
 - `leases`: renewing claims that have a time to live, and releasing those that have run out.
 - `candidates`: GET /allocation_candidates.
-- `explain`: why a request fits no host.
-- `views`: the steps that those two and `schedule` share.
+- `explain`: why a request fits no host, from `filter_counts` and the `nearest` hosts.
+- `views`: the steps that those two and `choosing` share.
 - `listing`: reading consumers and their allocations.
 """

@@ -186,6 +186,7 @@ def _write_consumers(
         record = claim.idempotency_record
         values["request_digest"] = record and record.request_digest
         values["placement"] = record and record.placement
+        values["shape"] = claim.shape
         if row:
             rewritten.append(values | {"consumer": row.id, "seen": actual})
         else:

@@ -1,39 +1,31 @@
-"""Explaining why a request does not fit, by counting the hosts left after each host filter."""
+"""Explanations: of any candidates query, and of a /schedule request that does not fit."""
 
-from collections.abc import Callable, Sequence
+import functools
 
-import numpy as np
 import sqlalchemy as sa
 
 from placement.db.connection.database import Database
-from placement.db.connection.driver import Prepared
-from placement.db.search import filters
 from placement.db.search.cache import TreeCache
-from placement.db.search.shape import shape_of_query
-from placement.db.search.view import FleetView
-from placement.db.sql import availability
-from placement.db.sql.batches import batches
-from placement.db.tables import provider_traits
+from placement.db.search.shape import shape_of_query, shape_of_schedule
+from placement.db.search.stats import read_stats
 from placement.engine import near_misses
 from placement.engine.budget import Budget
 from placement.engine.candidates.search import Search
-from placement.engine.near_misses import Miss
-from placement.engine.numa.host import Host, host_of
+from placement.model.errors import LimitExceeded, listed
 from placement.model.explanations import Explanation, Step
-from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.queries import CandidateQuery, Group
+from placement.model.queries import CandidateQuery, Group, NameFilter
+from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
 from placement.model.settings import Settings
-from placement.model.trees import Tree
-from placement.service.consumer_side import candidates, leases
+from placement.service.consumer_side import candidates, choosing, leases, nearest
+from placement.service.consumer_side.filter_counts import FilterCounts
 from placement.service.consumer_side.views import open_view, refuse_expired_leases
 
-_HOSTS_EXAMINED, _MISSES_SHOWN = 40, 5
-_NO_HOST = -1  # in place of a number of filters
-_SHARING_PROVIDERS = Prepared(
-    sa.select(provider_traits.c.provider_id).where(provider_traits.c.trait == SHARES_VIA_AGGREGATE)
-)
-
-Diagnosis = Callable[[Host, Sequence[Group]], Miss | None]
+_AT_ONCE = "all of it at once"
+_AFFINITY_PHRASES = {
+    Affinity.ANY: "",
+    Affinity.SAME_HOST: " on one host",
+    Affinity.DIFFERENT_HOSTS: " on different hosts",
+}
 
 
 def of_query(
@@ -41,102 +33,99 @@ def of_query(
 ) -> Explanation:
     """Return the explanation of a candidates query. It has near misses only if no host fits."""
     budget = Budget(settings.limits.search_budget)
+    terms = [f"groups {', '.join(sorted(each))} in one subtree" for each in query.same_subtrees]
+    if query.isolate:
+        terms.append("a provider of its own for each suffixed group")
+    conditions = "".join(f", with {each}" for each in terms)
 
     def on_snapshot(connection: sa.Connection, minds_leases: bool) -> Explanation:
         view = open_view(connection, cache, query, shape_of_query(query))
         counts = FilterCounts(view)
         fitting = counts.survivors_that(Search(query, budget, view.context).finds_any)
-        last = Step(_describe_last_step(query), fitting)
-        if fitting:
-            return Explanation([*counts.steps(), last], True, [])
+        if fitting.any():
+            return Explanation(counts.steps(_AT_ONCE + conditions, fitting), True, [])
         ever_fits = candidates.any_fits(view.when_empty(), query, budget)
         if minds_leases and ever_fits:
             refuse_expired_leases(view)
-        misses = counts.near_misses(last.constraint, near_misses.of_whole_amounts)
-        return Explanation([*counts.steps(), last], ever_fits, misses)
+        steps, misses = _of_nothing(counts, conditions, near_misses.of_whole_amounts)
+        return Explanation(steps, ever_fits, misses, _hint(connection, cache, settings, query))
 
     return leases.read(database, on_snapshot)
 
 
-class FilterCounts:
-    """How many of the host filters each host of the fleet passes. Equal hosts are judged once."""
-
-    def __init__(self, view: FleetView) -> None:
-        self._view, table, connection = view, view.table, view.connection
-        asked = view.shape, view.stats.shared, view.tree_conditions
-        self._filters = [
-            (each.description, each.need) for each in filters.host_filters(*asked, in_detail=True)
-        ]
-        self._equal = equal = table.equal_hosts(np.ones(len(table), np.bool_))
-        firsts = table.root_ids[equal.firsts].tolist()
-        by_root = filters.count_passed(connection, *asked, firsts)
-        self._passed = passed = np.empty(len(table), np.int16)
-        passed[equal.rows] = np.repeat([by_root[root_id] for root_id in firsts], equal.sizes)
-        if view.stats.has_states:
-            is_withheld = table.among(availability.withheld_roots(connection))
-            passed += (passed == len(self._filters)) & ~is_withheld
-            self._filters.append(("enabled and not down", None))
-        # A sharing provider counts as a host only for a request that it can serve itself.
-        shares = table.among(
-            [provider_id for (provider_id,) in _SHARING_PROVIDERS.rows(connection)]
-        )
-        passed[shares & (passed < len(self._filters))] = _NO_HOST
-
-    def survivors_that(self, fits: Callable[[Tree], bool]) -> int:
-        """Return how many of the hosts that pass every filter also pass `fits`."""
-        table, equal = self._view.table, self._equal
-        if not len(table):
-            return 0
-        survivors = np.add.reduceat(self._passed[equal.rows] == len(self._filters), equal.starts)
-        firsts = table.root_ids[equal.firsts[survivors > 0]].tolist()
-        weights = dict(zip(firsts, survivors[survivors > 0].tolist(), strict=True))
-        # A batch at a time, so that the whole fleet is never held at once.
-        return sum(
-            weights[root_id]
-            for some in batches(firsts)
-            for root_id, tree in self._view.loader.load(table.revisions_of(some)).items()
-            if fits(tree)
-        )
-
-    def steps(self) -> list[Step]:
-        """Return the number of hosts at the start, and the number left after each filter."""
-        stopped = np.bincount(self._passed - _NO_HOST, minlength=len(self._filters) + 2)[1:]
-        lefts = stopped[::-1].cumsum()[::-1].tolist()
-        return list(map(Step, ["any host", *(words for words, _ in self._filters)], lefts))
-
-    def near_misses(self, last_step: str, diagnose: Diagnosis) -> list[str]:
-        """Return a sentence on each of the few hosts that got furthest and lack the least."""
-        table = self._view.table
-        rows = (-self._passed).argsort(kind="stable")[:_HOSTS_EXAMINED]
-        rows = rows[self._passed[rows] != _NO_HOST]
-        loaded = self._view.loader.load(table.revisions_of(table.root_ids[rows]))
-        misses = [
-            (-passed, *self._miss(tree, passed, last_step, diagnose))
-            for passed, tree in zip(self._passed[rows].tolist(), loaded.values(), strict=True)
-        ]
-        return [text for _, _, text in sorted(misses)[:_MISSES_SHOWN]]
-
-    def _miss(self, tree: Tree, passed: int, last_step: str, diagnose: Diagnosis) -> Miss:
-        """Return what the host lacks for the first filter that it failed, or for the last step."""
-        context, shape = self._view.context, self._view.shape
-        sharing_providers = context.sharing_providers(tree.aggregates)
-        # Not is_schedulable: a host filter names COMPUTE_STATUS_DISABLED, and a host that fails an
-        # earlier one must not be said to lack what it has.
-        host = host_of(tree, sharing_providers, shape.classes, context.is_offered, {})
-        if passed == len(self._filters):
-            return diagnose(host, shape.groups) or _fails(tree, last_step)
-        description, need = self._filters[passed]
-        return (need and diagnose(host, [need])) or _fails(tree, description)
+def of_refusal(outcome: choosing.Outcome, minds_leases: bool) -> Explanation:
+    """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
+    view, request = outcome.view, outcome.ranking.state.request
+    ever_fits = choosing.ever_fits(outcome)
+    if minds_leases and ever_fits:
+        refuse_expired_leases(view)
+    counts, policy, count = FilterCounts(view), request.policy, len(request.consumers)
+    under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
+    if not outcome.ranked_plans:
+        diagnose = functools.partial(near_misses.of_split_amounts, policy=policy)
+        steps, misses = _of_nothing(counts, under, diagnose)
+        return Explanation(steps, ever_fits, misses)
+    where = _AFFINITY_PHRASES[request.affinity]
+    where += " in one of the aggregates" if len(request.same_aggregate) > 1 else ""
+    # A search for one host or one aggregate looks only at the roomiest, and counts no others.
+    has_counted = request.affinity is not Affinity.SAME_HOST and len(request.same_aggregate) < 2
+    fitting = view.table.among(outcome.ranking.returned_root_ids)
+    steps = counts.steps(_AT_ONCE + under if has_counted else None, fitting)
+    steps.append(Step(f"room for all {count} consumers{where}", 0))
+    misses = [f"Only {len(outcome.ranked_plans)} of the {count} consumers fit"]
+    return Explanation(steps, ever_fits, misses)
 
 
-def _describe_last_step(query: CandidateQuery) -> str:
-    """Return the words for what only the search checks: that the groups fit together."""
-    terms = [f"groups {', '.join(sorted(each))} in one subtree" for each in query.same_subtrees]
-    if query.isolate:
-        terms.append("a provider of its own for each suffixed group")
-    return ", with ".join(["all of it at once", *terms])
+def _of_nothing(
+    counts: FilterCounts, conditions: str, diagnose: nearest.Diagnosis
+) -> tuple[list[Step], list[str]]:
+    """Return the steps and the near misses, where no host fits.
+
+    The last step is what only the search checks. It is named after a unit rule if one is to blame.
+    """
+    misses = nearest.near_misses(counts, _AT_ONCE + conditions, diagnose)
+    rules = dict.fromkeys(each.unit_rule for each in misses if each.unit_rule)
+    last = f"amounts allowed by {' and '.join(rules)}" if rules else _AT_ONCE
+    steps = counts.steps(last + conditions, counts.view.table.among(()))
+    return steps, [each.words for each in misses]
 
 
-def _fails(tree: Tree, constraint: str) -> Miss:
-    """Return the miss of a host whose shortfall cannot be put as an amount."""
-    return Miss(0.5, f"{tree.root.name} does not meet: {constraint}")
+def _hint(
+    connection: sa.Connection, cache: TreeCache, settings: Settings, query: CandidateQuery
+) -> str | None:
+    """Return a sentence if /schedule would serve the query by splitting an amount, or else None."""
+    if not (request := _as_schedule(query)):
+        return None
+    stats = read_stats(connection, shape_of_schedule(request))
+    try:
+        outcome = choosing.choose(connection, cache, None, settings, request, stats)
+    except LimitExceeded:
+        return None
+    for plan in (each.plan for each in outcome.ranked_plans):
+        taken = [[each.resource_class for each in split] for split in plan.splits.values()]
+        if split_classes := {name for own in taken for name in own if own.count(name) > 1}:
+            return (
+                f"POST /schedule would place it on {plan.root.name}. A candidates query never "
+                f"splits an amount, and this needs {listed(split_classes)} from several providers."
+            )
+    return None
+
+
+def _as_schedule(query: CandidateQuery) -> ScheduleRequest | None:
+    """Return a dry run that asks for the same but may split amounts, or None if none can."""
+    groups = query.groups.values()
+    in_trees = {each.in_tree for each in groups if each.in_tree}
+    is_isolated = query.isolate and sum(map(bool, query.groups)) > 1
+    if query.same_subtrees or is_isolated or query.one_provider_per_tree or len(in_trees) > 1:
+        return None
+    if not all(each.resources for each in groups):
+        return None
+    required = tuple(any_of for each in groups for any_of in each.aggregates.required)
+    forbidden = frozenset().union(*(each.aggregates.forbidden for each in groups))
+    return ScheduleRequest(
+        {suffix: Group(each.resources, each.traits) for suffix, each in query.groups.items()},
+        member_of=NameFilter(required, forbidden),
+        root_traits=query.root_traits,
+        in_tree=next(iter(in_trees), None),
+        limit=1,
+    )

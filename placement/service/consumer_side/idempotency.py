@@ -13,8 +13,7 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers
 from placement.model.claims import IdempotencyRecord
 from placement.model.errors import ConsumerTaken, listed
-from placement.model.queries import NameFilter
-from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest
+from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest, Strategy
 from placement.service.consumer_side import leases
 
 # The keys of the stored JSON. Rows of earlier releases have exactly these, so never rename one.
@@ -88,19 +87,19 @@ def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
     A new field goes in only where it is not at its default.
     """
     groups = {
-        name: [dict(group.resources), _canonical(group.traits), sorted(group.preferred)]
+        name: [dict(group.resources), group.traits.as_lists(), sorted(group.preferred)]
         for name, group in request.groups.items()
     }
-    member_of, root_traits = _canonical(request.member_of), _canonical(request.root_traits)
+    member_of, root_traits = request.member_of.as_lists(), request.root_traits.as_lists()
     where = request.pool, request.in_tree, member_of, root_traits
-    how = request.policy, request.strategy, request.affinity, request.ttl
+    # Not the configured default, which may change between a request and its repeat.
+    how = request.policy, request.strategy or Strategy.SPREAD, request.affinity, request.ttl
     who = consumer.uuid, consumer.project_id, consumer.user_id, consumer.consumer_type
-    newer = {"unsplit": {n: sorted(g.unsplit) for n, g in request.groups.items() if g.unsplit}}
+    newer = {
+        "unsplit": {n: sorted(g.unsplit) for n, g in request.groups.items() if g.unsplit},
+        "hosts": sorted(request.hosts),
+        "same_aggregate": sorted(request.same_aggregate),
+    }
     given = [{key: value} for key, value in newer.items() if value]
     text = orjson.dumps([groups, where, how, who, *given], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(text).hexdigest()
-
-
-def _canonical(name_filter: NameFilter) -> object:
-    """Return the filter as sorted lists, so that equal filters get equal digests."""
-    return sorted(map(sorted, name_filter.required)), sorted(name_filter.forbidden)

@@ -30,6 +30,7 @@ from placement.model.errors import (
     RepeatedQueryKey,
 )
 from placement.model.explanations import NoFit
+from placement.model.scheduling import MOST_COUNTED
 
 area = Area(
     "Scheduling",
@@ -43,7 +44,11 @@ area = Area(
         "preferred": "Traits that rank a placement higher. They are never added to a provider.",
         "unsplit": "Classes of the group whose amount must come from one provider.",
         "topology_policy": "How closely each group must keep to NUMA nodes. `none` unless given.",
-        "strategy": "`spread` (the default) prefers the emptiest host, and `pack` the fullest.",
+        "strategy": "`spread` prefers the emptiest host, `pack` the fullest, and `tight` the one "
+        "where the least is stranded. The default is `[placement] default_strategy`.",
+        "same_aggregate": "Aggregates, of which any one must hold the hosts of all the consumers.",
+        "count": "Whether a request without `consumers` is also to get `how_many`.",
+        "how_many": f"How many such consumers would fit now, up to {MOST_COUNTED:,}.",
         "affinity": "Whether the consumers must share a host, or must not. `any` unless given.",
         "pool": "The name of the pool that the host must be in.",
         "member_of": "Aggregates of the host. An item can be `in:A,B`, or start with `!`.",
@@ -110,8 +115,15 @@ area.describe(
     Answer(
         200,
         "The placements. If nothing fits a request without `consumers`: none, and why.",
-        record(placements=array(_PLACEMENT), explanation=optional(EXPLANATION)),
+        record(
+            placements=array(_PLACEMENT),
+            explanation=optional(EXPLANATION),
+            how_many=optional(count(12)),
+        ),
     ),
+    meanings={
+        "hosts": "The names of the only roots that may be chosen. An unknown one is ignored."
+    },
     errors={
         NoFit: "The consumers do not all fit. Nothing is claimed.",
         ConsumerTaken: "A consumer holds allocations that another request gave it.",

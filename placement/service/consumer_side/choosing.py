@@ -1,0 +1,153 @@
+"""Choosing hosts for a /schedule request, and counting its consumers. Nothing is locked."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import sqlalchemy as sa
+
+from placement.db.search.cache import TreeCache
+from placement.db.search.shape import shape_of_schedule
+from placement.db.search.stats import PoolPolicies, Stats
+from placement.db.search.view import FleetView
+from placement.engine.budget import Budget
+from placement.engine.numa.policies import applied
+from placement.engine.schedule import counting, gangs
+from placement.engine.schedule.bounds import RankBounds
+from placement.engine.schedule.ranking import RankedPlan, Ranking
+from placement.engine.schedule.state import ScheduleState
+from placement.engine.schedule.strategies import RankingStrategy, by_fullness
+from placement.engine.schedule.tight.strategy import Tight
+from placement.model.errors import Invalid
+from placement.model.host_table import Mask
+from placement.model.queries import NameFilter
+from placement.model.scheduling import Affinity, ScheduleRequest, Strategy, TopologyPolicy
+from placement.model.settings import Settings
+from placement.model.trees import Tree
+from placement.service.consumer_side.learning import Learner
+from placement.service.consumer_side.views import open_view
+
+_BATCH = 256  # sets of equal hosts that are counted at a time
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What `choose` found: a plan on one host for each consumer that fits."""
+
+    view: FleetView
+    ranking: Ranking
+    ranked_plans: list[RankedPlan]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether there is a plan for each consumer or, for a dry run, any at all."""
+        return len(self.ranked_plans) >= max(1, len(self.ranking.state.request.consumers))
+
+
+def choose(
+    connection: sa.Connection,
+    cache: TreeCache,
+    learner: Learner | None,
+    settings: Settings,
+    request: ScheduleRequest,
+    stats: Stats,
+) -> Outcome:
+    """Return a plan for each consumer or, if the request names none, for each of the best hosts.
+
+    Without a `learner`, `pack` stands in for `tight`.
+    """
+    request, host_policies = _resolved(request, stats.pools, settings)
+    view = open_view(connection, cache, request, shape_of_schedule(request), stats)
+    strategy = by_fullness(request.strategy)
+    if learner and request.strategy is Strategy.TIGHT:
+        valuation = learner.valuation(connection, cache.index)
+        strategy = Tight(view, valuation, request, stats.shared, host_policies)
+    return _choose_in(view, request, host_policies, Budget(settings.limits.search_budget), strategy)
+
+
+def ever_fits(outcome: Outcome) -> bool:
+    """Return whether the outcome's request would fit with nothing allocated, disabled or down."""
+    state = outcome.ranking.state
+    once, empty = dataclasses.replace(state.request, limit=1), outcome.view.when_empty()
+    strategy = by_fullness(once.strategy)
+    return _choose_in(empty, once, state.host_policies, state.budget, strategy).is_complete
+
+
+def how_many(outcome: Outcome) -> int:
+    """Return how many consumers of the outcome's request would fit. It needs a snapshot."""
+    view, state = outcome.view, outcome.ranking.state
+    groups = {n: each._replace(preferred=frozenset()) for n, each in state.request.groups.items()}
+    request = dataclasses.replace(state.request, groups=groups, strategy=Strategy.PACK)
+    hosts = view.with_room() & view.offered()
+
+    def among(some: Mask) -> int:
+        fresh = ScheduleState(request, view.context, state.host_policies, state.budget)
+        return counting.how_many(fresh, _distinct_hosts(view, some))
+
+    if not request.same_aggregate:
+        return among(hosts)
+    members = view.members(request.same_aggregate).values()
+    return max(among(hosts & view.table.among(view.table.root_ids[rows])) for rows in members)
+
+
+def _choose_in(
+    view: FleetView,
+    request: ScheduleRequest,
+    host_policies: Mapping[str, TopologyPolicy],
+    budget: Budget,
+    strategy: RankingStrategy,
+) -> Outcome:
+    count, hosts = len(request.consumers), view.with_room()
+    on_one_host = count and request.affinity is Affinity.SAME_HOST
+
+    def ranking_of(some: Mask) -> Ranking:
+        state = ScheduleState(request, view.context, host_policies, budget, strategy)
+        bounds = RankBounds(view, some & hosts, request, strategy, max(1, count))
+        return Ranking(state, bounds, view.load, 1 if on_one_host else count or request.limit)
+
+    ranking = ranking_of(hosts)
+    if not count:
+        return Outcome(view, ranking, gangs.best_hosts(ranking, request.limit))
+    if count == 1 or on_one_host or len(request.same_aggregate) < 2:
+        return Outcome(view, ranking, gangs.place(ranking, count))
+    on_each = 1 if request.affinity is Affinity.DIFFERENT_HOSTS else count
+    most, members = (
+        view.table.most_copies(view.needs, on_each),
+        view.members(request.same_aggregate),
+    )
+    found = gangs.place_in_one_aggregate(ranking, ranking_of, members, most * hosts, count)
+    return Outcome(view, *found)
+
+
+def _distinct_hosts(view: FleetView, hosts: Mask) -> Iterator[tuple[Tree, int]]:
+    """Yield one of each set of equal hosts that passes the host filters, with the set's size."""
+    equal = view.table.equal_hosts(hosts)
+    firsts, order = equal.firsts, equal.firsts.argsort()
+    for batch in np.split(order, range(_BATCH, len(order), _BATCH)):
+        passing = batch[view.pass_filters(firsts[batch])]
+        trees = view.load_any(firsts[passing]).values()
+        yield from zip(trees, equal.sizes[passing].tolist(), strict=True)
+
+
+def _resolved(
+    request: ScheduleRequest, pools: PoolPolicies, settings: Settings
+) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
+    """Return the request as the search takes it, and the pools' topology policies by aggregate.
+
+    It has a strategy, and its `member_of` says all that it asks of aggregates. That of the pool
+    which it names is required, and one of `same_aggregate`. Those of pools whose policy is weaker
+    than the request's are forbidden.
+    """
+    required = request.member_of.required
+    if request.pool is not None:
+        if request.pool not in pools:
+            raise Invalid(f"pool: no such pool: {request.pool}.")
+        required += (frozenset([pools[request.pool][0]]),)
+    if request.same_aggregate:
+        required += (request.same_aggregate,)
+    policies = {aggregate: policy for aggregate, policy in pools.values() if policy}
+    too_weak = (each for each, policy in policies.items() if not applied(request.policy, policy))
+    member_of = NameFilter(required, request.member_of.forbidden.union(too_weak))
+    strategy = request.strategy or settings.placement.default_strategy
+    return dataclasses.replace(request, member_of=member_of, strategy=strategy), policies

@@ -1,0 +1,53 @@
+"""What a worker has learnt of the workload, for the strategy `tight`.
+
+It comes from the consumers in the database. So all workers learn the same, whichever of them took a
+claim, and a new one knows it at once.
+"""
+
+import time
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from placement.db.connection.driver import Prepared
+from placement.db.search import workload
+from placement.db.search.index import HostIndex
+from placement.db.tables import consumers
+from placement.engine.schedule.tight.rooms import Profiles
+from placement.engine.schedule.tight.value import Valuation
+from placement.model.workload import Workload
+
+# It learns again after this many new consumers, or half as many as it knows if that is fewer.
+_MOST_UNSEEN = 512
+_SECONDS_KEPT = 60
+_MOST_PROFILES = 20_000
+_NEWEST_ID = Prepared(sa.select(sa.func.max(consumers.c.id)))
+
+
+class _Learnt(NamedTuple):
+    valuation: Valuation
+    newest_ids: range  # of consumers. While the newest is one of these, the valuation holds.
+    until: float
+
+
+class Learner:
+    """Keeps one worker's valuation of hosts current. All its threads share it."""
+
+    def __init__(self) -> None:
+        self._learnt: _Learnt | None = None
+
+    def valuation(self, connection: sa.Connection, index: HostIndex) -> Valuation:
+        """Return the valuation for the workload, which it reads again if that may have changed."""
+        ((newest,),) = _NEWEST_ID.rows(connection)
+        newest, learnt = newest or 0, self._learnt
+        if learnt and len(learnt.valuation.profiles.by_fingerprint) > _MOST_PROFILES:
+            learnt = None
+        if learnt and newest in learnt.newest_ids and time.monotonic() < learnt.until:
+            return learnt.valuation
+        shapes = workload.newest_shapes(connection)
+        profiles = learnt.valuation.profiles if learnt else Profiles()
+        valuation = Valuation(Workload(shapes, index.capacities() if shapes else {}), profiles)
+        unseen = min(shapes.total() // 2, _MOST_UNSEEN)
+        newest_ids = range(newest - unseen, newest + unseen + 1)
+        self._learnt = _Learnt(valuation, newest_ids, time.monotonic() + _SECONDS_KEPT)
+        return valuation

@@ -1,0 +1,150 @@
+"""Finding the hosts that came nearest to serving a request, and saying what each lacks.
+
+The totals give every host's shortfall, so the nearest are those of the whole fleet.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from placement.db.search import filters
+from placement.db.search.view import FleetView
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.conditions import AGGREGATES
+from placement.db.tables import providers
+from placement.engine.near_misses import Miss
+from placement.engine.numa.host import Host, host_of
+from placement.model.errors import listed
+from placement.model.host_table import Floats, Ints
+from placement.model.names import COMPUTE_STATUS_DISABLED
+from placement.model.providers import MAX_AMOUNT
+from placement.model.queries import Group
+from placement.model.trees import ProviderNode, Tree
+from placement.service.consumer_side.filter_counts import FilterCounts
+from placement.service.reads.providers import WITH_STATE
+
+_EXAMINED, _SHOWN = 20, 5
+_ROOMIEST_AGGREGATES = 5  # of sharing providers, whose hosts are credited with their room
+_STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
+
+Diagnosis = Callable[[Host, Sequence[Group]], Miss | None]
+
+
+class _Distance(NamedTuple):
+    """How far a host is from serving the request. Distances compare field by field."""
+
+    lacks_label: bool  # a required trait or aggregate, which no release would bring
+    shortfall: float
+    minus_passed: int
+
+
+def near_misses(counts: FilterCounts, last_step: str, diagnose: Diagnosis) -> list[Miss]:
+    """Return a sentence on each of the few hosts that lack the least, the nearest first."""
+    view, in_service = counts.view, counts.view.in_service()
+    rows, distances = _nearest(counts)
+    hosts = {}
+    for tree in in_service.load_any(rows).values():
+        sharing = in_service.context.sharing_providers(tree.aggregates)
+        hosts[tree] = host_of(tree, sharing, view.shape.classes, lambda _: True, {})
+    states, found = _states(view, hosts), []
+    constraints = [*(each.description(counts.names) for each in counts.filters), last_step]
+    for (tree, host), row, distance in zip(hosts.items(), rows, distances, strict=True):
+        passed = counts.passed[row]
+        miss = diagnose(host, view.shape.groups) if passed >= _label_filters(counts) else None
+        if not distance.lacks_label and (withheld := _withheld(tree, host, states)):
+            miss = _with_status(tree.root, miss, *withheld)
+        miss = miss or Miss(0.5, f"{tree.root.name} does not meet: {constraints[passed]}")
+        found.append((distance, miss.shortfall, row, miss))
+    return [*(miss for *_, miss in sorted(found)[:_SHOWN]), *_unknown_names(view)]
+
+
+def _label_filters(counts: FilterCounts) -> int:
+    """Return how many of the first filters ask only for traits and aggregates."""
+    return sum(1 for _ in itertools.takewhile(lambda e: not e.asked.resources, counts.filters))
+
+
+def _nearest(counts: FilterCounts) -> tuple[Ints, list[_Distance]]:
+    """Return the rows of the nearest hosts, of which few are equal, and how far each is.
+
+    Hosts that lack a label come up only if all do.
+    """
+    view, equal = counts.view, counts.equal
+    runs = np.flatnonzero(counts.hosts[equal.firsts])
+    rows = equal.firsts[runs]
+    passed = counts.passed[rows]
+    lacks_label = (passed < _label_filters(counts)) | ~view.with_rare_labels(MAX_AMOUNT)[rows]
+    shortfalls = np.where(lacks_label, 0, _shortfalls(view, rows))
+    order = np.lexsort((rows, -passed, shortfalls, lacks_label))[:_EXAMINED]
+    chosen, distances = list[int](), []
+    for at in order[lacks_label[order] == lacks_label[order[:1]]].tolist():
+        count = min(equal.sizes[runs[at]], _SHOWN if len(chosen) < _SHOWN else 1)
+        chosen += equal.rows[equal.starts[runs[at]] :][:count].tolist()
+        distances += [_Distance(lacks_label[at], shortfalls[at], -passed[at])] * count
+    return np.array(chosen, np.int64), distances
+
+
+def _shortfalls(view: FleetView, rows: Ints) -> Floats:
+    """Return the fraction that each row lacks of each amount, summed over the classes."""
+    shortfalls = np.zeros(len(rows))
+    for name, need in view.shape.needs(frozenset()).items():
+        totals = view.totals_of(name)
+        shared = _shared_room(view, totals.free)[rows] if name in view.stats.shared else 0
+        pairs = zip(totals, need, strict=False)
+        lacking = (1 - np.maximum(free[rows], shared) / amount for free, amount in pairs if amount)
+        shortfalls += np.maximum.reduce([np.zeros(len(rows)), *lacking])
+    return shortfalls
+
+
+def _shared_room(view: FleetView, free: Floats) -> Floats:
+    """Return what each host could draw on one of the roomiest sharing providers of a class."""
+    table, rooms = view.table, np.zeros(len(view.table))
+    by_aggregate = sorted(
+        (free[table.root_ids.searchsorted(root_ids)].max(), aggregate)
+        for aggregate, root_ids in table.sharing.by_aggregate.items()
+    )
+    for room, aggregate in by_aggregate[-_ROOMIEST_AGGREGATES:]:
+        linked = filters.holders(AGGREGATES).rows_for(view.connection, [aggregate], most=MAX_AMOUNT)
+        rooms[table.among([root_id for (root_id,) in linked])] = room
+    return rooms
+
+
+def _unknown_names(view: FleetView) -> Iterator[Miss]:
+    if names := view.shape.hosts - view.named.keys():
+        yield Miss(1, f"No host is named {listed(names)}")
+    if uuids := {*view.shape.confining_uuids(view.stats.shared)} - view.stats.roots.keys():
+        yield Miss(1, f"No provider has the uuid {listed(uuids)}")
+
+
+def _states(view: FleetView, hosts: dict[Tree, Host]) -> dict[int, str]:
+    """Return, by id, the word for each of the hosts' providers that is itself withheld."""
+    every = {each.id: each for tree in hosts for each in tree.providers}
+    for host in hosts.values():
+        every |= {e.provider.id: e.provider for own in host.inventories.values() for e in own}
+    marked = (each for each in every.values() if COMPUTE_STATUS_DISABLED in each.traits)
+    states = {e.id: f"marked {COMPUTE_STATUS_DISABLED}" for e in marked if view.shape.is_schedule}
+    ids = {above for each in every.values() for above in each.lineage}
+    for row in rows_for(view.connection, _STATES, ids if view.stats.has_states else ()):
+        if row.missing or row.is_down or row.enabled is False:
+            states[row.id] = "missing" if row.missing else "down" if row.enabled else "disabled"
+    return states
+
+
+def _withheld(tree: Tree, host: Host, states: dict[int, str]) -> tuple[ProviderNode, str] | None:
+    """Return the highest provider that withholds the host or one of its inventories, and how."""
+    own = {each.id: each for each in tree.providers}
+    holders = (each.provider for inventories in host.inventories.values() for each in inventories)
+    for holder in (tree.root, *holders):
+        for above in filter(states.__contains__, holder.lineage):
+            return own.get(above, holder), states[above]
+    return None
+
+
+def _with_status(root: ProviderNode, miss: Miss | None, withheld: ProviderNode, state: str) -> Miss:
+    """Return the miss of a host that is withheld, or that cannot use a provider which is."""
+    if withheld is root:
+        return miss or Miss(0, f"{root.name} is {state}")
+    if miss:
+        return miss._replace(words=f"{miss.words}, and {withheld.name} is {state}")
+    return Miss(0, f"{root.name} cannot use {withheld.name}, which is {state}")
