@@ -39,7 +39,8 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     add("--runs", type=int, default=9, help="timed rounds after the first; default: %(default)s")
     add("--peer", type=Path, metavar="VENV", help="an environment that holds OpenStack Placement")
     add("--peer-growth", action="store_true", help="include it in `growth`, which takes minutes")
-    add("--chart", type=Path, default="docs/growth.svg", help="of `growth`; default: %(default)s")
+    meaning = "of `growth`, beside which that of `refusals` goes; default: %(default)s"
+    add("--chart", type=Path, default="docs/growth.svg", help=meaning)
     options = parser.parse_intermixed_args(words)
     if unknown := [name for name in options.suites if name not in SUITES]:
         parser.error(f"there is no suite {unknown[0]}; choose from {', '.join(SUITES)}")

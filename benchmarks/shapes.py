@@ -10,6 +10,8 @@ HOST_TRAITS = (
     *sorted(os_traits.get_traits("COMPUTE_IMAGE"))[:10],
 )
 RARE_TRAIT = "CUSTOM_RARE"
+GPU = "CUSTOM_GPU_MILLI"
+NODE_CPUS, NODE_GIB = 32, 128
 _NUMA_ROOT = os_traits.HW_NUMA_ROOT
 _RACK_SIZE = 40
 
@@ -77,6 +79,27 @@ def two_nodes(fleet: Fleet, hosts: int) -> None:
         for node, taken in enumerate((state // 2, state % 2 * 8)):
             cpus, name = Inventory(32, reserved=taken), f"host{number}:numa{node}"
             fleet.provider(name, host, [_NUMA_ROOT], PCPU=cpus, MEMORY_MB=65536)
+
+
+def idle_two_nodes(fleet: Fleet, hosts: int) -> None:
+    """Two unused NUMA nodes a host."""
+    for number in range(hosts):
+        host = fleet.host(f"host{number}")
+        for name in f"host{number}:numa0", f"host{number}:numa1":
+            fleet.provider(name, host, [_NUMA_ROOT], PCPU=NODE_CPUS, MEMORY_MB=1024 * NODE_GIB)
+
+
+def gpus(fleet: Fleet, hosts: int) -> None:
+    """Hosts of 2, 4 or 8 GPUs that are shared in thousandths. Nearly all differ in their use."""
+    for number in range(hosts):
+        count = fleet.random.choice([2, 2, 4, 8, 8])
+        host = fleet.host(f"host{number}", VCPU=16 * count, MEMORY_MB=65536 * count)
+        for card in range(count):
+            gpu = fleet.provider(f"host{number}:gpu{card}", host, **{GPU: 1000})
+            if fleet.random.random() < 0.5:
+                fleet.consumer(gpu, **{GPU: fleet.random.choice([200, 330, 460, 500, 810, 1000])})
+        cpus = fleet.random.randint(1, 8 * count)
+        fleet.consumer(host, VCPU=cpus, MEMORY_MB=1024 * cpus * fleet.random.randint(2, 6))
 
 
 def wide(fleet: Fleet, hosts: int) -> None:

@@ -16,6 +16,7 @@ from benchmarks.suites import (
     operators,
     polling,
     schedule,
+    strategies,
     throughput,
 )
 
@@ -26,6 +27,8 @@ SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "polling": polling.run,
     "claims": claims.run,
     "schedule": schedule.run,
+    "refusals": strategies.refusals,
+    "tight": strategies.claims,
     "rate": throughput.rate,
     "level": throughput.level,
     "heartbeats": heartbeats.run,

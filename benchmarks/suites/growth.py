@@ -26,5 +26,7 @@ def run(lab: Lab) -> list[Row]:
             if column in row:
                 point = float(row["hosts"]), float(row[column])
                 lines[label.format(row["workload"])].append(point)
-    lab.chart.write_text(chart.svg(lines))
+    title = "Median time of a candidate query against the number of hosts"
+    labels = chart.Labels(title, "hosts", "median ms")
+    lab.chart.write_text(chart.svg(lines, labels, chart.LogarithmicAxis))
     return rows

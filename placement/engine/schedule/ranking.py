@@ -79,6 +79,7 @@ class Ranking:
         self._position: dict[int, int] = {}  # among its equals, of a host that stands for the rest
         self._placed = Counter[int]()  # the request's consumers on each host
         self._costs: dict[int, float] = {}  # of the hosts that have some
+        self._put_back: set[int] = set()  # hosts whose new costs are not yet known
         self._bounded: list[Rank] = []  # a heap of ranks that the hosts cannot beat
         self._planned: list[Rank] = []  # a heap of the true ranks of `_plans`
         self._plans: dict[int, Plan] = {}
@@ -90,6 +91,8 @@ class Ranking:
         Once the request's allowance is spent, it settles for the best of the hosts it has planned.
         """
         self._queue_next_equal_of_last()
+        while self._put_back:
+            self._queue_again(self._put_back.pop())
         allowance, rivals = self.state.budget.allowance, 0
         while True:
             unseen = self._next_unseen and self._best_case(self._next_unseen)
@@ -116,13 +119,10 @@ class Ranking:
         self._last = None
 
     def put_back(self, root_id: int) -> None:
-        """Queue a host again, now that it has one consumer more."""
+        """Rank a host again, now that it has one consumer more, if another host is asked for."""
         self._queue_next_equal_of_last()
         self._placed[root_id] += 1
-        state, bound = self.state, self._bound_of[root_id]
-        left = max(0.0, bound.fraction_free - bound.fraction_each * self._placed[root_id])
-        self._costs[root_id] = state.strategy.cost_after(self.trees[root_id], state.taken, left)
-        heapq.heappush(self._bounded, self._best_case(bound, root_id))
+        self._put_back.add(root_id)
 
     def concede(self, plans: Iterable[Plan], for_good: Set[int]) -> None:
         """Give back all the plans on some hosts, and let one on each stand for a rival's claim.
@@ -134,6 +134,7 @@ class Ranking:
             by_host[plan.root.id].append(plan)
         for heap in (self._bounded, self._planned):
             heap[:] = sorted(rank for rank in heap if rank.root_id not in by_host)
+        self._put_back -= by_host.keys()
         for root_id, own in by_host.items():
             self.state.take(own if root_id in for_good else own[1:], -1)
             self.state.forget_plans(self.trees[root_id])
@@ -158,6 +159,12 @@ class Ranking:
         root_id = int(bound.root_ids[position])
         self._bound_of[root_id], self._position[root_id] = bound, position
         heapq.heappush(self._bounded, rank._replace(root_id=root_id))
+
+    def _queue_again(self, root_id: int) -> None:
+        state, bound = self.state, self._bound_of[root_id]
+        left = max(0.0, bound.fraction_free - bound.fraction_each * self._placed[root_id])
+        self._costs[root_id] = state.strategy.cost_after(self.trees[root_id], state.taken, left)
+        heapq.heappush(self._bounded, self._best_case(bound, root_id))
 
     def _queue_next_equal(self, rank: Rank) -> None:
         """Queue the next of a host's equals in its place, if it still stands for any."""

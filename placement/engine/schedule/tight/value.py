@@ -1,9 +1,12 @@
 """The value of hosts: how much of their free room a workload could use.
 
-It is a mean, over the workload's commonest shapes, of two measures. One is the number of copies of
-the shape that fit, times its size, which sees one class running out before another. The other is
-that of fragmentation gradient descent: if the shape fits at all, the free room of its scarcest
-class in the places that are large enough for it. Classes count by their price.
+It is a weighted sum over the workload's commonest shapes. A shape that does not fit a host adds
+nothing. One that does adds the mean of two measures, at the price of its scarcest class:
+
+- the free room of that class in the places that are large enough for the shape, which is the
+  measure of fragmentation gradient descent;
+- as much of that room as the host's other classes could serve, which sees CPUs running out before
+  the GPUs do.
 """
 
 from collections import Counter, defaultdict
@@ -30,6 +33,10 @@ _MOST_LIMITS = 8  # of one shape, or of one need. Those of its cheapest classes 
 # A class's price is its demand over its capacity, to this power. So the class that will run out
 # first decides, and the others count only if they are nearly as scarce.
 _SCARCITY_POWER = 4
+# A shape's weight is its count and its size to these powers. Small and rare shapes weigh more than
+# their share, since they are what fills the last gaps.
+_COUNT_POWER, _SIZE_POWER = 0.75, -0.5
+_UNLIMITED = 1e9  # copies
 
 
 class Valuation:
@@ -57,7 +64,7 @@ class Valuation:
 
         # A limit bounds the copies of a shape. It is a sum over the host, or a need on one node.
         sums, on_nodes = Numbering[tuple[int, int]](), Numbering[Need]()
-        sum_limits, node_limits = [], []
+        sum_limits, other_limits, node_limits = [], [], []
         for shape, own in zip(counts, needs, strict=True):
             pieces = [(source, n * need.times) for need in own for source, n in need.pieces]
             pieces += [
@@ -66,9 +73,13 @@ class Valuation:
                 if sum(source.resource_class == name for source, _ in pieces) > 1
             ]
             sum_limits.append([sums.of((sources[source], n)) for source, n in pieces])
+            scarcest = own[0].pieces[0][0].resource_class
+            others = zip(sum_limits[-1], pieces, strict=True)
+            other_limits.append([at for at, (s, _) in others if s.resource_class != scarcest])
             node_limits.append([on_nodes.of(need) for need in own if need.on_one_node])
         self._sum_sources, self._sum_pieces = np.array(sums.values, np.int64).reshape(-1, 2).T
         self._sum_limits = _padded(sum_limits)
+        self._other_limits = _padded([each or [-1] for each in other_limits])  # -1 is unlimited
         self._confined = np.flatnonzero([bool(each) for each in node_limits])
         self._node_limits = _padded([each for each in node_limits if each])
         self._node_sources = _padded([[sources[s] for s, _ in e.pieces] for e in on_nodes.values])
@@ -77,13 +88,12 @@ class Valuation:
         self._scarcest = np.array([sources[own[0].pieces[0][0]] for own in needs], np.int64)
         self._is_scarcest_on_node = np.array([own[0].on_one_node for own in needs], np.bool_)
 
-        # The unit of value is the size of the mean shape.
-        sizes = [sum(self.prices[n] * a for n, a in each.totals.items()) for each in counts]
-        weights = np.array(list(counts.values()), np.float64)
-        weights /= 2 * (weights @ sizes) or 1
-        self._of_a_copy = (weights * sizes).astype(np.float32)
-        prices = [self.prices[own[0].pieces[0][0].resource_class] for own in needs]
-        self._of_room = (weights * prices).astype(np.float32)
+        sizes = np.array([sum(self.prices[n] * a for n, a in e.totals.items()) for e in counts])
+        prices = np.array([self.prices[own[0].pieces[0][0].resource_class] for own in needs])
+        weights = np.array(list(counts.values())) ** _COUNT_POWER * sizes**_SIZE_POWER
+        # The unit of value is about the size of the mean shape.
+        self._weights = (weights * prices / (2 * (weights @ sizes) or 1)).astype(np.float32)
+        self._sizes = (sizes / prices).astype(np.float32)[:, None]  # in the scarcest class
 
     def dearest_first(self, needs: Sequence[Need]) -> list[Need]:
         """Return the needs, and the pieces of each, by falling price."""
@@ -102,25 +112,25 @@ class Valuation:
             return np.zeros(len(rooms.host_labels), np.float32)
         pieces, large_enough = self._by_source(rooms)
         sums = pieces.sum(1)[self._sum_sources] / self._sum_pieces.astype(np.float32)[:, None]
-        copies = _least(sums, self._sum_limits)
+        sums = np.append(sums, np.full_like(sums[:1], _UNLIMITED), 0)
+        fits = _least(sums, self._sum_limits) >= 1
         room = large_enough.sum(1)[self._scarcest]
         if len(self._confined) and pieces.shape[1] > 1:
             near, amounts = with_off_node(pieces), self._node_pieces.astype(np.float32)
             limits = zip(self._node_sources, amounts[:, :, None, None], strict=True)
             by_node = np.floor(np.minimum.reduce([near[own] / n for own, n in limits]))
             on_nodes = _least(by_node.sum(1) / self._node_times[:, None], self._node_limits)
-            copies[self._confined] = np.minimum(copies[self._confined], on_nodes)
+            fits[self._confined] &= on_nodes >= 1
             (own,) = self._is_scarcest_on_node[self._confined].nonzero()
             serves = by_node[self._node_limits[0, own]] > 0
             serves[:, 0] = True
             shapes = self._confined[own]
             room[shapes] = (large_enough[self._scarcest[shapes]] * serves).sum(1)
-        np.floor(copies, out=copies)
         if self._has_filters:
-            copies *= by_number(rooms.host_labels, self._admits)
+            fits &= by_number(rooms.host_labels, self._admits)
+        room += np.minimum(room, _least(sums, self._other_limits) * self._sizes)
         # Not matmul, whose threads would compete with the other workers.
-        in_copies = np.einsum("s,sh->h", self._of_a_copy, copies)
-        value: Amounts = in_copies + np.einsum("s,sh->h", self._of_room, room * (copies > 0))
+        value: Amounts = np.einsum("s,sh->h", self._weights, room * fits)
         return value
 
     def _by_source(self, rooms: Rooms) -> tuple[Amounts, Amounts]:
