@@ -18,12 +18,13 @@ from placement.engine.schedule.strategies import RankingStrategy
 from placement.engine.schedule.tight.rooms import Profile, Rooms, needs_of
 from placement.engine.schedule.tight.trials import Trials, try_all
 from placement.engine.schedule.tight.value import Valuation
-from placement.model.host_table import ClassSets, Floats, HostTable, Ints, Mask
+from placement.model.host_table import ClassSets, EqualHosts, Floats, HostTable, Ints, Mask
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.trees import SearchContext, Tree
 from placement.model.workload import RequestShape
 
-MOST_JUDGED = 256  # sets of equal hosts
+MOST_JUDGED = 96  # sets of equal hosts
+_NEAR_AN_END = 500  # hosts, among which there are usually enough different ones
 _MOST_CELLS = 2**15  # the sum of their profiles' sizes
 _SMALL = 32  # profiles up to this size share their arrays. Larger ones are padded to less than 4x.
 _TIE = 0.02  # the loss that a wholly free host counts for, so that the fuller of two equals wins
@@ -74,8 +75,7 @@ class Tight(RankingStrategy):
 
     def costs(self, hosts: Mask, fractions_free: Floats) -> Floats:
         losses = np.full(len(hosts), np.inf)
-        if self._shape.groups and hosts.any():
-            equal = self._fleet.table.equal_hosts(hosts, in_order=False)
+        if self._shape.groups and len((equal := self._shortlist(hosts, fractions_free)).rows):
             firsts, of_sets = equal.firsts, np.full(len(equal.sizes), np.inf)
             chosen = self._to_judge(firsts, fractions_free[firsts])
             keys = self._keys(firsts[chosen])
@@ -98,25 +98,35 @@ class Tight(RankingStrategy):
         return self._by_place(tree, judgement) if judgement else {}
 
     def _cost(self, tiers: Ints, losses: Floats, fractions_free: Floats) -> Floats:
-        with np.errstate(invalid="ignore"):  # for hosts without a requested class
-            judged = _JUDGED_BELOW * (1 - 1 / (1 + losses + _TIE * fractions_free))
-            others = _JUDGED_BELOW + 0.99 * (1 - _JUDGED_BELOW) * fractions_free
-            return (tiers + np.where(losses < np.inf, judged, others)) / self._tier_count
+        costs = _JUDGED_BELOW + 0.99 * (1 - _JUDGED_BELOW) * fractions_free
+        (own,) = (losses < np.inf).nonzero()
+        costs[own] = _JUDGED_BELOW * (1 - 1 / (1 + losses[own] + _TIE * fractions_free[own]))
+        return (tiers + costs) / self._tier_count
+
+    def _shortlist(self, hosts: Mask, fractions_free: Floats) -> EqualHosts:
+        """Return the sets of equal hosts among which `_to_judge` chooses.
+
+        In a large fleet, selection finds the fullest and the emptiest without a sort of all.
+        """
+        table, shape = self._fleet.table, self._shape
+        filters = shape.root_traits, shape.member_of, *(group.traits for group, _ in shape.groups)
+        if any(each.required for each in filters) and np.count_nonzero(hosts) > MOST_JUDGED:
+            hosts = hosts & self._fleet.with_rare_labels()
+        first_tier = hosts & (self._tiers == self._tiers.min(where=hosts, initial=self._tier_count))
+        if len(own := fractions_free[first_tier]) > 4 * _NEAR_AN_END:
+            low, high = (np.partition(own, at)[at] for at in (_NEAR_AN_END, -_NEAR_AN_END))
+            near = first_tier & ((fractions_free <= low) | (fractions_free >= high))
+            if len((equal := table.equal_hosts(near, in_order=False)).sizes) >= MOST_JUDGED:
+                return equal
+        return table.equal_hosts(hosts, in_order=False)
 
     def _to_judge(self, rows: Ints, fractions_free: Floats) -> Ints:
         """Return the positions of the rows to judge, the most promising first.
 
         The lowest tiers come first. In a tier, the fullest hosts alternate with the emptiest.
         """
-        order = np.arange(len(rows))
-        if len(rows) > MOST_JUDGED:
-            shape = self._shape
-            traits = (group.traits for group, _ in shape.groups)
-            if any(each.required for each in (shape.root_traits, shape.member_of, *traits)):
-                order = order[self._fleet.with_rare_labels()[rows]]
+        order = (2 * self._tiers[rows] + fractions_free).argsort()
         tiers = self._tiers[rows[order]]
-        by_fullness = (2 * tiers + fractions_free[order]).argsort()
-        order, tiers = order[by_fullness], tiers[by_fullness]
         at, sizes = np.arange(len(order)), np.bincount(tiers)
         ends = sizes.cumsum()[tiers]
         from_an_end = np.minimum(at - (ends - sizes[tiers]), ends - 1 - at)
