@@ -1,18 +1,17 @@
 """Why a request does not fit, as lines for a terminal."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
 from placement.cli.terminal import one_line
 
-if TYPE_CHECKING:
-    from placement.client.shapes import Explanation
 
-
-def lines(explanation: "Explanation") -> list[str]:
-    found = ["Hosts left after each constraint:"]
+def lines(explanation: Mapping[str, Any]) -> list[str]:
+    found = ["Hosts left after each constraint:"] if explanation["steps"] else []
     found += [f"{s['hosts_left']:>7}  {one_line(s['constraint'])}" for s in explanation["steps"]]
     found += [one_line(miss) for miss in explanation["near_misses"]]
-    if not explanation["fits"]:
-        ever = explanation["ever_fits"]
+    if not explanation["fits"] and (ever := explanation["ever_fits"]) is not None:
         found.append(f"It would {'fit' if ever else 'not fit even'} if nothing were allocated.")
+    if hint := explanation.get("hint"):
+        found.append(one_line(hint))
     return found

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Tree = Mapping[str, Any]
 
 _HOST_LIST_SYNTAX = re.compile(r"\[\s*[0-9]|,")
+_MEMBER_OF = re.compile(r"(!?(?:in:)?)(.*)", re.DOTALL)
 _MAX_QUERY_LENGTH = 3000  # gunicorn takes a request line of 4,094 bytes
 _MAX_TREE_READS = 8
 
@@ -104,6 +105,12 @@ def aggregate(client: "Client", word: str) -> str:
         if pool["name"] == word:
             return pool["aggregate"]
     raise NotFound(f"{word} is neither an aggregate's uuid nor a pool's name.")
+
+
+def member_of(client: "Client", value: str) -> str:
+    """Return one member_of value with each pool name replaced by the uuid of its aggregate."""
+    ((prefix, words),) = _MEMBER_OF.findall(value)[:1]
+    return str(prefix) + ",".join(aggregate(client, word.strip()) for word in words.split(","))
 
 
 def require_class(client: "Client", name: str) -> None:

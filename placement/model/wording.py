@@ -29,3 +29,7 @@ def _filter(asked: NameFilter, required: str, forbidden: str, names: Names) -> l
         for word, some in sets
         if some
     ]
+
+
+def only_some_fit(fitting: int, wanted: int) -> str:
+    return f"Only {fitting} of the {wanted} consumers fit"

@@ -29,6 +29,7 @@ function explanationOf(explanation) {
   const misses = explanation.near_misses.map((miss) => element("li", {}, miss));
   return element("div", {},
     verdictOf(explanation),
+    explanation.hint && element("p", { class: "notice" }, explanation.hint),
     stepsOf(explanation),
     misses.length > 0 && [element("h3", {}, "Near misses"), element("ul", { class: "misses" }, misses)]);
 }

@@ -36,7 +36,10 @@ class Show(Record):
     Example: placement pool show pinned
     """
 
-    columns = ("name", "aggregate", *_SETTINGS, "host_count", "member_count", "waiting")
+    columns = (
+        *("name", "aggregate", *_SETTINGS[:-1]),
+        *("host_count", "member_count", "waiting", _SETTINGS[-1]),
+    )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("name", metavar="POOL")

@@ -1,19 +1,19 @@
 """The `placement candidates` and `placement explain` commands."""
 
 import argparse
-import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlencode
 
-from placement.cli import explanations, lookup
+from placement.cli import explanations, lookup, schedule_options
 from placement.cli.bases import Listing, Record, Row
+from placement.model.errors import Invalid
+from placement.model.wording import only_some_fit
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
 
 _QUERY_HELP = "as in GET /allocation_candidates; in_tree takes a name too, and member_of a pool"
-_AGGREGATES = re.compile(r"(!?(?:in:)?)(.*)", re.DOTALL)
 
 
 class Candidates(Listing):
@@ -48,23 +48,33 @@ class Candidates(Listing):
 class Explain(Record):
     """Say whether a request fits, and if not, why.
 
-    The exit status is 0 for either answer.
+    It takes a candidates query, or the options of `placement schedule`. It never claims. The exit
+    status is 0 for either answer.
 
     Example: placement explain 'resources1=PCPU:4'
+    Example: placement explain --resources PCPU=4 --topology-policy single-numa-node --claim 3
     """
 
-    columns = ("fits", "ever_fits", "blocked_by", "steps", "near_misses")
+    columns = ("fits", "ever_fits", "blocked_by", "steps", "near_misses", "hint")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("query", metavar="QUERY", help=_QUERY_HELP)
+        parser.add_argument("query", nargs="?", metavar="QUERY", help=_QUERY_HELP)
+        schedule_options.add_to(parser, needs_resources=False)
 
     def record(self, arguments: argparse.Namespace) -> Row:
-        self._answer = self.client.explain(_with_uuids(self.client, arguments.query))
+        if arguments.query is None and arguments.parts:
+            answer = _dry_run(self.client, schedule_options.request_of(self.client, arguments))
+        elif arguments.query is None or schedule_options.any_given(arguments):
+            raise Invalid("Give either a QUERY, or --resources and the options that go with it.")
+        else:
+            answer = self.client.explain(_with_uuids(self.client, arguments.query))
+        self._answer: Row = {"hint": None, **answer}
         return self._answer
 
     def drawing(self) -> Iterable[str]:
-        verdict = "It fits." if self._answer["fits"] else "Nothing fits."
-        return [verdict, *explanations.lines(self._answer)]
+        is_partial = self._answer["ever_fits"] is None
+        refusal = "It does not all fit." if is_partial else "Nothing fits."
+        return ["It fits." if self._answer["fits"] else refusal, *explanations.lines(self._answer)]
 
 
 def allocations_by_name(
@@ -81,10 +91,24 @@ def with_provider_names(
     return {group: [names.get(uuid, uuid) for uuid in uuids] for group, uuids in groups.items()}
 
 
-def aggregates_by_uuid(client: "Client", member_of: str) -> str:
-    """Return one member_of value with each pool name replaced by the uuid of its aggregate."""
-    ((prefix, words),) = _AGGREGATES.findall(member_of)[:1]
-    return str(prefix) + ",".join(lookup.aggregate(client, w.strip()) for w in words.split(","))
+def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
+    """Return whether a /schedule request fits, as an explanation. Its consumers are only counted.
+
+    Where some fit and not all, it is not known whether all would with nothing allocated.
+    """
+    wanted = len(request.pop("consumers", ()))
+    if wanted > 1:
+        request["count"] = True
+    answer = client.schedule(request)
+    if "explanation" in answer:
+        return answer["explanation"]
+    best, how_many = answer["placements"][0]["host"]["name"], answer.get("how_many")
+    found: Row = {"blocked_by": None, "steps": [], "near_misses": []}
+    if how_many is not None and how_many < wanted:
+        misses = [only_some_fit(how_many, wanted)]
+        return {**found, "fits": False, "ever_fits": None, "near_misses": misses}
+    room = f" There is room for {how_many:,} in all." if how_many else ""
+    return {**found, "fits": True, "ever_fits": True, "hint": f"The best host is {best}.{room}"}
 
 
 def _with_uuids(client: "Client", query: str) -> str:
@@ -94,6 +118,6 @@ def _with_uuids(client: "Client", query: str) -> str:
         if key.startswith("in_tree"):
             value = lookup.uuid_of(client, value)
         elif key.startswith("member_of"):
-            value = aggregates_by_uuid(client, value)
+            value = lookup.member_of(client, value)
         pairs.append((key, value))
     return urlencode(pairs, errors="replace")

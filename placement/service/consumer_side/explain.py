@@ -16,6 +16,7 @@ from placement.model.explanations import Explanation, Step
 from placement.model.queries import CandidateQuery, Group, NameFilter
 from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
 from placement.model.settings import Settings
+from placement.model.wording import only_some_fit
 from placement.service.consumer_side import candidates, choosing, leases, nearest
 from placement.service.consumer_side.filter_counts import FilterCounts
 from placement.service.consumer_side.views import open_view, refuse_expired_leases
@@ -72,7 +73,7 @@ def of_refusal(outcome: choosing.Outcome, minds_leases: bool) -> Explanation:
     fitting = view.table.among(outcome.ranking.returned_root_ids)
     steps = counts.steps(_AT_ONCE + under if has_counted else None, fitting)
     steps.append(Step(f"room for all {count} consumers{where}", 0))
-    misses = [f"Only {len(outcome.ranked_plans)} of the {count} consumers fit"]
+    misses = [only_some_fit(len(outcome.ranked_plans), count)]
     return Explanation(steps, ever_fits, misses)
 
 

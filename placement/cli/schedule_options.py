@@ -1,0 +1,136 @@
+"""The options that describe a /schedule request, which `schedule` and `explain` both take."""
+
+import argparse
+import getpass
+import uuid
+from typing import TYPE_CHECKING, Any, cast
+
+from placement.cli import lookup
+from placement.cli.run import parse_resources
+from placement.model.errors import Invalid
+from placement.model.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
+
+if TYPE_CHECKING:
+    from placement.client import Client, shapes
+
+_FIRST_GROUP = "app"
+_LIST_OPTIONS = {
+    "required": ("TRAIT", "a trait that it must have"),
+    "forbidden": ("TRAIT", "a trait that its providers must not have"),
+    "preferred": ("TRAIT", "a trait that ranks a host higher"),
+    "unsplit": ("CLASS", "a class that must come from one provider"),
+}
+_CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
+_COPIED = (*_CHOICES, "pool", "limit", "ttl", "root_required", "count")
+_OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer")
+
+
+class _InOrder(argparse.Action):
+    """Collects options in the order given, since each applies to the --group before it."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        namespace.parts = [*(namespace.parts or ()), (self.dest, values)]
+
+
+def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
+    parser.set_defaults(parts=None)
+    add = parser.add_argument_group("groups", "Each option may be repeated.").add_argument
+    add("--group", action=_InOrder, help="start a group; the options below apply to it")
+    add(
+        "--resources",
+        action=_InOrder,
+        type=parse_resources,
+        required=needs_resources,
+        metavar="CLASS=N,...",
+        help="what the group needs",
+    )
+    for option, (metavar, meaning) in _LIST_OPTIONS.items():
+        add(f"--{option}", action=_InOrder, metavar=metavar, help=meaning)
+
+    add = parser.add_argument_group("hosts").add_argument
+    for option, kind in _CHOICES.items():
+        add(f"--{option.replace('_', '-')}", choices=[each.value for each in kind])
+    add("--pool", help="only this pool's hosts")
+    add("--host", help="only this host, by name or uuid")
+    add("--hosts", action="append", metavar="LIST", help="only these, such as 'compute-[1-8]'")
+    add("--member-of", action="append", metavar="AGGREGATE", help="a uuid or a pool's name")
+    add(
+        "--same-aggregate",
+        action="append",
+        metavar="AGGREGATE,...",
+        help="put all the consumers into any one of these",
+    )
+    add("--root-required", action="append", metavar="TRAIT", help="a trait of the host itself")
+    add("--limit", type=int, metavar="N", help="how many hosts to rank (default: 5)")
+
+    group = parser.add_argument_group("consumers")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--count", action="store_const", const=True, help="say how many would fit")
+    add("--claim", type=int, nargs="?", const=1, metavar="N", help="for N new consumers, or 1")
+    add("--consumer", action="append", metavar="UUID", help="for this one; may be repeated")
+    add = group.add_argument
+    add("--ttl", type=int, metavar="SECONDS", help="make the claim a lease")
+    add("--project", metavar="ID", help="whose usage it counts as (default: your user name)")
+    add("--user", metavar="ID", help="who claims (default: your user name)")
+    add("--type", default="JOB", help="the consumer type (default: %(default)s)")
+
+
+def any_given(arguments: argparse.Namespace) -> bool:
+    return any(getattr(arguments, key) is not None for key in (*_COPIED, *_OTHERS))
+
+
+def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.ScheduleRequest":
+    """Return the request that the options describe, with uuids for the names of aggregates."""
+    given = vars(arguments)
+    request = {key: given[key] for key in _COPIED if given[key] is not None}
+    request["groups"] = _groups(arguments.parts)
+    if arguments.host is not None:
+        request["in_tree"] = lookup.uuid_of(client, arguments.host)
+    if arguments.hosts:
+        request["hosts"] = [n for each in arguments.hosts for n in lookup.expand_host_list(each)]
+    if arguments.member_of:
+        request["member_of"] = [lookup.member_of(client, each) for each in arguments.member_of]
+    if arguments.same_aggregate:
+        words = _items(",".join(arguments.same_aggregate))
+        request["same_aggregate"] = [lookup.aggregate(client, each) for each in words]
+    if consumers := _consumers(arguments):
+        request["consumers"] = consumers
+    return cast("shapes.ScheduleRequest", request)
+
+
+def _items(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",")]
+
+
+def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return the request's groups, from the options that `_InOrder` collected."""
+    groups: dict[str, Any] = {}
+    name = _FIRST_GROUP
+    for option, value in parts:
+        if option == "group":
+            name = value
+        group = groups.setdefault(name, {"resources": {}})
+        if option in _LIST_OPTIONS:
+            group.setdefault(option, []).extend(_items(value))
+        for resource_class, amount in value if option == "resources" else ():
+            if resource_class in group["resources"]:
+                raise Invalid(f"Group {name} names {resource_class} twice.")
+            group["resources"][resource_class] = amount
+    return groups
+
+
+def _consumers(arguments: argparse.Namespace) -> list["shapes.NewConsumer"]:
+    """Return the consumers to claim for, or none if the command only ranks hosts."""
+    # The service has a lower limit of its own. This one keeps a typo from filling the memory.
+    if arguments.claim is not None and not 1 <= arguments.claim <= MOST_COUNTED:
+        raise Invalid(f"--claim takes a number from 1 to {MOST_COUNTED}.")
+    uuids = arguments.consumer or [str(uuid.uuid4()) for _ in range(arguments.claim or 0)]
+    return [
+        {
+            "uuid": each,
+            "project_id": arguments.project or getpass.getuser(),
+            "user_id": arguments.user or getpass.getuser(),
+            "consumer_type": arguments.type,
+        }
+        for each in uuids
+    ]
