@@ -12,7 +12,7 @@ from benchmarks.__main__ import main
 from benchmarks.client import BenchmarkError
 from benchmarks.installations import Installation, Server
 from benchmarks.lab import Lab
-from benchmarks.suites import SUITES, growth
+from benchmarks.suites import SUITES, growth, strategies
 from placement.db.connection.database import Database
 from tests.support import apps, servers
 
@@ -91,6 +91,21 @@ def test_level(run):
     rows = run("level", 0.001, "call", "ms on 4", "ms on 100")
 
     assert [call.split()[0] for call, _, _ in rows] == ["schedule", "a", "explain"]
+
+
+def test_refusals_draws_a_line_for_each_strategy(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(strategies, "LOADS", (0.1, 2))
+    monkeypatch.setattr(strategies, "_VMS_PER_HOST", 8)
+
+    low, _ = run("refusals", 0.01, "VMs", "spread: refused", "pack: refused", "tight: refused")
+
+    assert low == (32, 0, 0, 0)
+    chart = ElementTree.parse(tmp_path / "strategies.svg")
+    assert [len(line.get("points").split()) for line in chart.findall("{*}polyline")] == [2, 2, 2]
+
+
+def test_tight(run):
+    assert run("tight", 0.0004, "hosts") == [(4,), (8,)]
 
 
 def test_heartbeats(run):

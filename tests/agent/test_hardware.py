@@ -503,3 +503,27 @@ def test_names_that_discovery_cannot_add_belong_to_others():
 
 def test_uuids_never_change():
     assert uuid_of("compute-1:numa0") == "afa70fc5-abbb-51e4-91ab-244118799dd3"
+
+
+def test_distances_are_read_by_node_number_and_a_wrong_row_is_left_out(tmp_path):
+    tree = Sysfs(tmp_path).cpus([(0,), (1,), (2,)]).node(0, [0]).node(2, [1]).node(10, [2])
+    for number, row in (0, "10 12 32"), (2, "12 10"), (10, "32 21 10"):
+        tree.write(f"{NODES}/node{number}/distance", row)
+
+    assert [each.distances for each in report(tree).values()] == [
+        {},
+        {0: 10, 2: 12, 10: 32},
+        {},
+        {0: 32, 2: 21, 10: 10},
+    ]
+
+
+def test_only_the_level_3_caches_are_reported(tmp_path):
+    tree = Sysfs(tmp_path).cpus([(n, n + 4) for n in range(4)]).node(0, range(8))
+    for cpu in range(8):
+        folder, half = f"{CPUS}/cpu{cpu}/cache", "0-1,4-5" if cpu % 4 < 2 else "2-3,6-7"
+        tree.write_all(f"{folder}/index1", level=2, shared_cpu_list=cpu)
+        tree.write_all(f"{folder}/index2", level=3, shared_cpu_list=half)
+        tree.write_all(f"{folder}/index3", level=4, shared_cpu_list="0-7")
+
+    assert report(tree)["h:numa0"].cpus.caches == ((0, 1, 4, 5), (2, 3, 6, 7))

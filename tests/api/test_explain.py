@@ -12,7 +12,7 @@ import pytest
 from placement.model.scheduling import TopologyPolicy
 from tests.support import brute_force, random_clouds
 from tests.support.api import uuid_of
-from tests.support.scheduling import NUMA, SSL, explain, new_consumers, no_fit, numa_host
+from tests.support.scheduling import NUMA, SHARES, SSL, explain, new_consumers, no_fit, numa_host
 
 SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "2")))
 THREE_AND_TWO = "host7 has 5 PCPU free, but at most 3 on one NUMA node; 4 wanted"
@@ -171,3 +171,60 @@ def test_a_schedule_is_said_ever_to_fit_exactly_when_it_does_once_all_have_left(
 
     for body, (fitted, ever_fits) in zip(requests, promised, strict=True):
         assert fitted or attempt(body)[0] == ever_fits, f"{body}\n{cloud}"
+
+
+def test_near_misses_are_the_nearest_hosts_of_the_whole_fleet(api):
+    for number in range(45):
+        api.provider(f"far{number}", PCPU=1 + number % 5)
+    api.provider("near", PCPU=7)
+
+    for explanation in explain(api, "resources=PCPU:8"), no_fit(api, {"PCPU": 8}, ["job"]):
+        assert explanation["near_misses"][0].startswith("near has 7 PCPU free")
+
+
+def test_a_disabled_node_is_called_disabled(api):
+    numa_host(api, "host", [4])
+    api.set_enabled("host:numa0", False)
+
+    for explanation in explain(api, "resources=PCPU:2"), no_fit(api, {"PCPU": 2}, ["job"]):
+        assert explanation["near_misses"] == ["host cannot use host:numa0, which is disabled"]
+
+
+@pytest.mark.parametrize(("rule", "value"), [("min_unit", 4), ("max_unit", 2), ("step_size", 2)])
+def test_a_unit_rule_is_named(api, rule, value):
+    api.provider("host", PCPU={"total": 8, rule: value})
+
+    for explanation in explain(api, "resources=PCPU:3"), no_fit(api, {"PCPU": 3}, ["job"]):
+        assert rule in explanation["steps"][-1]["constraint"]
+        assert rule in explanation["near_misses"][0]
+
+
+def test_a_request_for_one_host_or_pool_names_it_and_no_other(api):
+    api.provider("small", PCPU=2)
+    api.provider("large", PCPU=3)
+    api.put("/pools/pinned", {"hosts": "small"})
+
+    for explanation, name in (
+        (explain(api, f"resources=PCPU:4&in_tree={uuid_of('small')}"), "small"),
+        (no_fit(api, {"PCPU": 4}, ["job"], in_tree=uuid_of("small")), "small"),
+        (no_fit(api, {"PCPU": 4}, ["job"], hosts=["small"]), "small"),
+        (no_fit(api, {"PCPU": 4}, ["job"], pool="pinned"), "pinned"),
+    ):
+        assert name in str(explanation["steps"])
+        assert [each.split()[0] for each in explanation["near_misses"]] == ["small"]
+
+
+def test_a_shared_disk_is_not_counted_as_a_host(api):
+    api.provider("host", aggregates=["shared"], VCPU=1)
+    api.provider("disk", None, [SHARES], ["shared"], DISK_GB=9)
+
+    explanation = explain(api, "resources=VCPU:2,DISK_GB:1")
+
+    assert explanation["steps"][0]["hosts_left"] == len(explanation["near_misses"]) == 1
+
+
+def test_a_query_that_only_a_split_would_serve_is_pointed_to_schedule(api):
+    numa_host(api, "host", [3, 2])
+
+    assert explain(api, "resources=PCPU:4")["hint"].startswith("POST /schedule would place it on")
+    assert "hint" not in explain(api, "resources=PCPU:6")

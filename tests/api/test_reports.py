@@ -23,6 +23,8 @@ BAD_REPORTS = {
     "must start with the host's name": [HOST, NODE | {"name": "other:numa0"}],
     "listed twice": [HOST | {"cpus": {"cores": [[0]]}}, NODE | {"cpus": {"cores": [[0]]}}],
     "in no core": [HOST | {"cpus": {"cores": [], "reserved": [1]}}],
+    "caches: a CPU": [HOST | {"cpus": {"cores": [[0]], "caches": [[0], [1]]}}],
+    "a NUMA node's id": [HOST, NODE | {"distances": {"numa0": 10}}],
     "greater than total": [HOST | {"inventories": {"VCPU": {"total": 1, "reserved": 2}}}],
     "NO_SUCH": [HOST, NODE | {"inventories": {"NO_SUCH": {"total": 1}}}],
     "letters, digits and dashes": [HOST | {"gpu_ids": ["0,1"]}],

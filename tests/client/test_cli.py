@@ -122,6 +122,34 @@ def test_queries_take_and_give_names(claim, run, data):
     ]
 
 
+def test_explain_takes_the_options_of_schedule_and_claims_nothing(hosts, run, data):
+    one_node = "--topology-policy single-numa-node"
+
+    assert run("explain --resources PCPU=5 --hosts c2") == "It fits.\nThe best host is c2.\n"
+    assert "at most 4 on one NUMA node" in run(f"explain --resources PCPU=5 {one_node}")
+    assert data("explain --resources PCPU=3 --claim 4 --ttl 60")["fits"]
+    assert run(f"explain --resources PCPU=3 --claim 4 {one_node}").splitlines() == [
+        "It does not all fit.",
+        "Only 2 of the 4 consumers fit",
+    ]
+    assert "POST /schedule would place it on c1" in run("explain resources=PCPU:5")
+    assert data("consumer list") == []
+
+
+def test_schedule_counts_and_keeps_to_hosts_and_aggregates(hosts, run):
+    run("pool set one --hosts c1")
+    run("pool set other --hosts c2 --full-cores-only")
+    run("pool set other --hosts c2")
+
+    def count(options):
+        return int(run(f"schedule --resources PCPU=3 --count -f value {options}"))
+
+    assert count("--hosts c[1-2] --strategy tight") == 4
+    assert count("--hosts c1 --unsplit PCPU") == 1
+    assert count("--same-aggregate 'one, other'") == 2
+    assert run("pool show other -f value -c full_cores_only") == "True\n"
+
+
 def test_only_a_claim_fails_when_nothing_fits(hosts, attempt, data):
     dry, real = (attempt(f"schedule --resources PCPU=7 {more}") for more in ("", "--claim"))
 
@@ -246,6 +274,9 @@ MISTAKES = {
     "inventory set c1 VCPU --reserved 1": (1, "Give --total"),
     "inventory set c1 VCPU --total many": (2, "invalid int value"),
     "trait set GOLD --provider c1": (1, "starts with CUSTOM_"),
+    "explain": (1, "Give either a QUERY"),
+    "explain resources=PCPU:1 --pool pinned": (1, "Give either a QUERY"),
+    "schedule --resources PCPU=1 --count --claim": (2, "not allowed with"),
     "explain resources=PCPU": (1, "HTTP 400"),
     "schedule --resources PCPU=1 --claim -c nothing": (1, "There is no column nothing"),
     "schedule --resources PCPU=1,PCPU=2": (1, "PCPU twice"),

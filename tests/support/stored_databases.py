@@ -62,7 +62,8 @@ def _populate(api, database):
     beat = {"ttl": 1, "reporter": "agent", "waiting": "for a drain"}
     api.post(f"/resource_providers/{uuid_of('general-01')}/heartbeat", beat, expect=204)
     _report(api)
-    request = schedule_body({"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=60)
+    api.put("/pools/whole", {"hosts": "h", "full_cores_only": True}, expect=200)
+    request = schedule_body({"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=60, strategy="tight")
     (placement,) = api.post("/schedule", request, expect=200).json["placements"]
     leases = sa.update(tables.consumers).where(tables.consumers.c.ttl.is_not(None))
     database.write(sa.Connection.execute, leases.values(expires_at=_YEAR_2100_MS))
@@ -84,7 +85,8 @@ def _report(api):
         ([[0]], []),
     ):
         node = {"name": "h:numa0", "parent": "h", "traits": ["HW_NUMA_ROOT"]}
-        node |= {"inventories": {"PCPU": {"total": len(cores[0])}}, "cpus": {"cores": cores}}
+        node |= {"inventories": {"PCPU": {"total": len(cores[0])}}, "distances": {"0": 10}}
+        node["cpus"] = {"cores": cores, "caches": cores}
         exports = [{"name": "export:a.fs:/", "size": 9, "file_system": "fs"}]
         body = {"reporter": "agent-h", "ttl": 1, "providers": [{"name": "h"}, node, *devices]}
         api.post("/reports", body | {"exports": exports}, expect=200)
