@@ -99,7 +99,7 @@ def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.Sched
 
 
 def _items(text: str) -> list[str]:
-    return [each.strip() for each in text.split(",")]
+    return text.replace(",", " ").split()
 
 
 def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ find nothing to say of a host that does not fit.
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from placement.engine.budget import Budget, SoftBudget
@@ -51,7 +51,8 @@ def of_whole_amounts(host: Host, groups: Sequence[Group]) -> Miss | None:
     return _miss_of_unit_rule(host, whole, TopologyPolicy.NONE) or _first(
         (_miss_in_total(host, *total) for total in _totals(groups)),
         (_miss_on_one_provider(host, *amount) for amount in amounts),
-        (_miss_of_traits(host, group) for group in groups),
+        _misses_of_traits(host, groups),
+        (_miss_of_several(host, amounts, *each, on_numa_nodes=False) for each in amounts),
     )
 
 
@@ -64,10 +65,17 @@ def of_split_amounts(host: Host, groups: Sequence[Group], policy: TopologyPolicy
     return _miss_of_unit_rule(host, groups, policy) or _first(
         (_miss_in_total(host, *total) for total in _totals(groups)),
         (_miss_on_one_provider(host, *amount) for amount in unsplit),
-        (_miss_of_traits(host, group) for group in groups),
+        _misses_of_traits(host, groups),
         (_miss_on_one_numa_node(host, *amount) for amount in on_one_node),
         (_miss_of_alignment(host, group) for group in confined),
+        (_miss_of_several(host, unsplit, *each, on_numa_nodes=False) for each in unsplit),
+        (_miss_of_several(host, on_one_node, *each, on_numa_nodes=True) for each in on_one_node),
     )
+
+
+def shortfall_with_traits(host: Host, groups: Sequence[Group]) -> float:
+    """Return the largest fraction that the host lacks of an amount with the traits asked for."""
+    return max((each.shortfall for each in _misses_of_traits(host, groups) if each), default=0)
 
 
 def _first(*misses: Iterable[Miss | None]) -> Miss | None:
@@ -99,6 +107,43 @@ def _miss_on_one_provider(host: Host, resource_class: str, amount: int) -> Miss 
     are_numa_nodes = all(NUMA_ROOT in inventory.provider.traits for inventory in inventories)
     place = "NUMA node" if are_numa_nodes else "provider"
     return _at_most(host, resource_class, best.free, amount, place)
+
+
+def _misses_of_traits(host: Host, groups: Sequence[Group]) -> Iterator[Miss | None]:
+    yield from (_miss_of_traits(host, group) for group in dict.fromkeys(groups))
+    wanted = Counter[tuple[str, NameFilter]]()
+    for group in groups:
+        wanted.update({(n, _traits_of_class(host, group, n)): a for n, a in group.resources})
+    for (name, traits), amount in wanted.items():
+        free = sum(e.free for e in host.inventories[name] if traits.passes(e.provider.traits))
+        if traits and free < amount:
+            words = f"{free} {name} free {wording.group(Group(traits=traits))}; {amount} wanted"
+            if len(traits.required) > 1 and not free and amount > 1:
+                words += ". Devices with different traits need a group each"
+            yield Miss(1 - free / amount, f"{host.root.name} has {words}")
+
+
+def _traits_of_class(host: Host, group: Group, name: str) -> NameFilter:
+    """Return what the group asks of each provider of one class, as no other class can bring it."""
+    others = [e.provider for other in group.classes - {name} for e in host.inventories[other]]
+    elsewhere = frozenset().union(*(each.traits for each in others))
+    required = tuple(each for each in group.traits.required if each.isdisjoint(elsewhere))
+    return NameFilter(required, group.traits.forbidden)
+
+
+def _miss_of_several(
+    host: Host, amounts: Sequence[tuple[str, int]], name: str, amount: int, *, on_numa_nodes: bool
+) -> Miss | None:
+    """Return a miss if the providers, or the nodes, hold too few amounts of at least this size."""
+    rooms = Counter[ProviderNode | None]()
+    for each in host.inventories[name]:
+        rooms[each.numa_node if on_numa_nodes else each.provider] += each.free
+    wanted = sum(other == name and size >= amount for other, size in amounts)
+    if None in rooms or (held := sum(room // amount for room in rooms.values())) >= wanted:
+        return None
+    place = "NUMA node" if on_numa_nodes else "provider"
+    words = f"but only {held} times {amount} on one {place}; {wanted} times wanted"
+    return Miss(1 - held / wanted, f"{_has_free(host, name)}, {words}")
 
 
 def _miss_of_traits(host: Host, group: Group) -> Miss | None:
@@ -183,7 +228,10 @@ def _miss_of_unit_rule(host: Host, groups: Sequence[Group], policy: TopologyPoli
     for each in reversed(suspects):
         if len(needed) > 1 and fits(others := [other for other in needed if other != each]):
             needed = others
-    return _blaming(host, needed[0], suspects[needed[0]], wanted[needed[0][0]])
+    (name, rule), stored = needed[0], suspects[needed[0]]
+    amounts = (amount for group in groups for own, amount in group.resources if own == name)
+    amount = next((each for each in amounts if _forbids(stored, rule, each)), wanted[name])
+    return _blaming(host, (name, rule), stored, amount)
 
 
 def _forbids(stored: InventoryState, rule: str, amount: int) -> bool:

@@ -171,6 +171,11 @@ def is_memory_class(name: str) -> bool:
     return name == MEMORY_MB or bool(_HUGE_PAGE_CLASS.fullmatch(name))
 
 
+def is_device_class(name: str) -> bool:
+    """Return True for every class but those of CPUs, memory and disk space."""
+    return name not in (PCPU, VCPU, DISK_GB) and not is_memory_class(name)
+
+
 def huge_page_class(size_kb: int) -> str:
     """Return the class for a page size, in its largest whole unit: CUSTOM_HUGEPAGES_2M for 2048."""
     units = _KB_BY_UNIT.items()

@@ -166,11 +166,14 @@ def _pick_full_cores(
 ) -> list[int]:
     """Return `count` free CPUs that make whole cores with a consumer's `own`, or raise NoRoom."""
     siblings = whole_cores((core for core in cores if own & {*core}), own | free) - own
-    whole = whole_cores(cores, free)
-    picked = [*siblings, *pick(cores, whole, max(0, count - len(siblings)), cache_of)]
-    if len(picked) != count or not whole_cores(cores, own.union(picked)).issuperset(picked):
-        raise NoRoom(
-            f"A provider has {len(whole)} {PCPU} free in whole cores, and cannot give {count} "
-            "more: its pool has full_cores_only."
-        )
-    return picked
+    size = max(map(len, cores), default=1)
+    whole = whole_cores((core for core in cores if not size % len(core)), free)
+    # Where cores differ in size, the fewest caches may have none that add up to the count.
+    for caches in cache_of, None:
+        picked = [*siblings, *pick(cores, whole, max(0, count - len(siblings)), caches)]
+        if len(picked) == count and whole_cores(cores, own.union(picked)).issuperset(picked):
+            return picked
+    raise NoRoom(
+        f"A provider has {len(whole)} {PCPU} free in whole cores, and cannot give {count} "
+        "more: its pool has full_cores_only."
+    )

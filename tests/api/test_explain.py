@@ -12,7 +12,16 @@ import pytest
 from placement.model.scheduling import TopologyPolicy
 from tests.support import brute_force, random_clouds
 from tests.support.api import uuid_of
-from tests.support.scheduling import NUMA, SHARES, SSL, explain, new_consumers, no_fit, numa_host
+from tests.support.scheduling import (
+    NUMA,
+    SHARES,
+    SSL,
+    ZIP,
+    explain,
+    new_consumers,
+    no_fit,
+    numa_host,
+)
 
 SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "2")))
 THREE_AND_TWO = "host7 has 5 PCPU free, but at most 3 on one NUMA node; 4 wanted"
@@ -37,7 +46,7 @@ def test_a_host_that_nova_has_disabled_is_not_said_to_lack_what_it_has(api):
 
     why = no_fit(api, {"PCPU": 4}, ["pod"], topology_policy="single-numa-node")
 
-    assert why["near_misses"] == [THREE_AND_TWO]
+    assert why["near_misses"] == [f"{THREE_AND_TWO}, and host7 is marked COMPUTE_STATUS_DISABLED"]
 
 
 def test_restricted_is_not_blamed_on_one_node_where_it_allows_two(api):
@@ -228,3 +237,57 @@ def test_a_query_that_only_a_split_would_serve_is_pointed_to_schedule(api):
 
     assert explain(api, "resources=PCPU:4")["hint"].startswith("POST /schedule would place it on")
     assert "hint" not in explain(api, "resources=PCPU:6")
+
+
+def test_the_nearest_host_is_the_one_that_has_the_most_with_the_trait(api):
+    for number in range(25):
+        api.provider(f"far{number}", FPGA_CONTEXT=4 + number)
+        api.provider(f"far{number}:slot", f"far{number}", [SSL], FPGA_CONTEXT=1)
+    api.provider("near", None, [SSL], FPGA_CONTEXT=3)
+
+    why = no_fit(api, {"FPGA_CONTEXT": 4}, ["job"], required=[SSL])
+
+    assert why["near_misses"][0] == "near has 3 FPGA_CONTEXT free; 4 wanted"
+
+
+def test_a_pools_topology_policy_is_named_where_it_is_the_cause(api):
+    numa_host(api, "host7", [3, 2])
+    api.put("/pools/pinned", {"hosts": "host7", "topology_policy": "single-numa-node"})
+
+    assert no_fit(api, {"PCPU": 4}, ["job"])["near_misses"] == [
+        f"{THREE_AND_TWO} (its pool's topology policy is single-numa-node)"
+    ]
+
+
+def test_a_disabled_provider_is_named_only_where_it_matters(api):
+    numa_host(api, "host", [4, 4])
+    api.provider("slot", "host", FPGA_CONTEXT=1)
+    api.provider("spare", "host", FPGA_CONTEXT=1)
+    api.set_enabled("spare", False)
+    (before,) = no_fit(api, {"PCPU": 9, "FPGA_CONTEXT": 1}, ["job"])["near_misses"]
+    api.set_enabled("host:numa1", False)
+    (after,) = no_fit(api, {"PCPU": 9}, ["job"])["near_misses"]
+
+    assert before == "host has 8 PCPU free; 9 wanted"
+    assert after == "host has 4 PCPU free; 9 wanted, and host:numa1 is disabled"
+
+
+@pytest.mark.parametrize(
+    ("name", "amounts", "fields", "words"),
+    [
+        ("VGPU", [4, 4], {"required": [SSL]}, f"6 VGPU free with {SSL}; 8 wanted"),
+        ("VGPU", [7], {"forbidden": [ZIP]}, f"6 VGPU free without {ZIP}; 7 wanted"),
+        ("VGPU", [2], {"required": [SSL, ZIP]}, "different traits need a group each"),
+        ("VGPU", [4] * 3, {"unsplit": ["VGPU"]}, "only 2 times 4 on one provider; 3 times wanted"),
+        ("PCPU", [3, 1], {}, "its step_size is 2; 3 wanted"),
+    ],
+)
+def test_what_several_groups_or_traits_lack_together_is_named(api, name, amounts, fields, words):
+    api.provider("host", PCPU={"total": 8, "step_size": 2})
+    for trait in SSL, ZIP:
+        api.provider(trait, "host", [trait], VGPU=6)
+    groups = {f"g{at}": {"resources": {name: n}} | fields for at, n in enumerate(amounts)}
+
+    why = api.post("/schedule", {"groups": groups}, expect=200).json["explanation"]
+
+    assert why["near_misses"][0].endswith(words)

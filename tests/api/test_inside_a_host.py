@@ -213,3 +213,10 @@ def test_an_older_claim_keeps_its_half_core_and_the_rule_ends_with_the_setting(a
     api.put("/pools/whole", {"hosts": "h"}, expect=200)
 
     assert cpus_of(api, "job", 5) == "1-5"
+
+
+def test_full_cores_are_found_among_caches_whose_cores_differ_in_size(api):
+    report(api, [[[[0], [2, 3]], [[4, 5]]]])
+    api.put("/pools/whole", {"hosts": "h", "full_cores_only": True})
+
+    assert cpus_of(api, "job", 4) == "2-5"

@@ -24,16 +24,29 @@ def how_many(api, resources, **fields):
 
 
 @pytest.mark.parametrize("device", ["PGPU", "CUSTOM_ANY_NAME"])
-def test_tight_keeps_work_without_a_device_off_the_hosts_that_have_one(api, device):
+@pytest.mark.parametrize("other", ["DISK_GB", "CUSTOM_NEVER_ASKED_FOR"])
+def test_tight_keeps_work_without_a_device_off_the_hosts_that_have_one(api, device, other):
     for name in "device0", "device1":
         api.provider(name, VCPU=8, **{device: 2})
-    api.provider("plain", VCPU=16)
+    api.provider("plain", VCPU=16, **{other: 9})
     tight(api, "first", {"VCPU": 2, device: 1})
 
     found = [tight(api, f"job{number}", {"VCPU": 4}) for number in range(5)]
 
     assert hosts_of(found)[:4] == ["plain"] * 4
     assert hosts_of(found)[4].startswith("device")
+
+
+@pytest.mark.parametrize("policy", ["none", "single-numa-node"])
+def test_tight_keeps_work_without_a_device_off_the_numa_nodes_that_have_one(api, policy):
+    api.provider("host")
+    for name, total in ("beside", 8), ("plain", 16):
+        api.provider(name, "host", [NUMA], PCPU=total)
+    api.provider("gpu", "beside", PGPU=1)
+
+    found = [tight(api, job, {"PCPU": 8}, topology_policy=policy) for job in "abc"]
+
+    assert [[*api.by_name(each)] for each in found] == [["plain"], ["plain"], ["beside"]]
 
 
 def test_tight_leaves_hosts_whole(api):

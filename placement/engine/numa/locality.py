@@ -16,7 +16,7 @@ from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Layout, Part, numa_nodes_of, traits_of
 from placement.engine.numa.splits import Split
 from placement.model.cpus import PCPU, VCPU
-from placement.model.hardware import DISK_GB, is_memory_class
+from placement.model.hardware import is_device_class, is_memory_class
 from placement.model.trees import ProviderNode
 
 _Weights = Mapping[ProviderNode | None, int]  # by NUMA node
@@ -36,7 +36,7 @@ def flaws_of(layout: Layout) -> Flaws:
     cpus_away = memory_away = siblings = extra_caches = 0
     for split in layout.values():
         if len(numa_nodes_of([split])) > 1:
-            cpus, devices = _by_node(split, _is_cpu), _by_node(split, _is_device)
+            cpus, devices = _by_node(split, _is_cpu), _by_node(split, is_device_class)
             cpus_away += sum(n for node, n in cpus.items() if devices and node not in devices)
             for name in filter(is_memory_class, {each.resource_class for each in split}):
                 memory_away += _per_cent_apart(_by_node(split, name.__eq__), cpus or devices)
@@ -75,7 +75,7 @@ def _moved(
     """Return the split with what it takes of one class on NUMA nodes spread anew over `usable`."""
     old = {each: n for each, n in split.items() if each.resource_class == name and each.numa_node}
     rooms = {each: each.sizes[-1] - others[each] for each in usable if each.numa_node}
-    weights = _by_node(split, _is_device)
+    weights = _by_node(split, is_device_class)
     if not _is_cpu(name):
         weights = _by_node(split, _is_cpu) or weights
     elif not weights and not flaws_of({part: old}).siblings and not _splits_cores(old):
@@ -159,7 +159,3 @@ def _summed(splits: Iterable[Split]) -> Counter[HostInventory]:
 
 def _is_cpu(name: str) -> bool:
     return name in (PCPU, VCPU)
-
-
-def _is_device(name: str) -> bool:
-    return not (_is_cpu(name) or is_memory_class(name) or name == DISK_GB)

@@ -19,7 +19,7 @@ from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.engine.schedule.tight.strategy import Tight
-from placement.model.errors import Invalid
+from placement.model.errors import Invalid, LimitExceeded
 from placement.model.host_table import Mask
 from placement.model.queries import NameFilter
 from placement.model.scheduling import Affinity, ScheduleRequest, Strategy, TopologyPolicy
@@ -55,15 +55,21 @@ def choose(
 ) -> Outcome:
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
-    Without a `learner`, `pack` stands in for `tight`.
+    `pack` stands in for `tight` without a `learner`, and for a gang that `tight` has laid out so
+    that the search for room for its last consumers is too long.
     """
     request, host_policies = _resolved(request, stats.pools, settings)
     view = open_view(connection, cache, request, shape_of_schedule(request), stats)
-    strategy = by_fullness(request.strategy)
+    steps = settings.limits.search_budget
     if learner and request.strategy is Strategy.TIGHT:
         valuation = learner.valuation(connection, cache.index)
-        strategy = Tight(view, valuation, request, stats.shared, host_policies)
-    return _choose_in(view, request, host_policies, Budget(settings.limits.search_budget), strategy)
+        tight = Tight(view, valuation, request, stats.shared, host_policies)
+        try:
+            return _choose_in(view, request, host_policies, Budget(steps), tight)
+        except LimitExceeded:
+            if len(request.consumers) < 2:
+                raise
+    return _choose_in(view, request, host_policies, Budget(steps), by_fullness(request.strategy))
 
 
 def ever_fits(outcome: Outcome) -> bool:

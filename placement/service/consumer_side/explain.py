@@ -1,6 +1,7 @@
 """Explanations: of any candidates query, and of a /schedule request that does not fit."""
 
 import functools
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -11,6 +12,10 @@ from placement.db.search.stats import read_stats
 from placement.engine import near_misses
 from placement.engine.budget import Budget
 from placement.engine.candidates.search import Search
+from placement.engine.near_misses import Miss
+from placement.engine.numa import policies
+from placement.engine.numa.host import Host
+from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded, listed
 from placement.model.explanations import Explanation, Step
 from placement.model.queries import CandidateQuery, Group, NameFilter
@@ -63,7 +68,7 @@ def of_refusal(outcome: choosing.Outcome, minds_leases: bool) -> Explanation:
     counts, policy, count = FilterCounts(view), request.policy, len(request.consumers)
     under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
     if not outcome.ranked_plans:
-        diagnose = functools.partial(near_misses.of_split_amounts, policy=policy)
+        diagnose = functools.partial(_diagnose_schedule, outcome.ranking.state)
         steps, misses = _of_nothing(counts, under, diagnose)
         return Explanation(steps, ever_fits, misses)
     where = _AFFINITY_PHRASES[request.affinity]
@@ -75,6 +80,17 @@ def of_refusal(outcome: choosing.Outcome, minds_leases: bool) -> Explanation:
     steps.append(Step(f"room for all {count} consumers{where}", 0))
     misses = [only_some_fit(len(outcome.ranked_plans), count)]
     return Explanation(steps, ever_fits, misses)
+
+
+def _diagnose_schedule(state: ScheduleState, host: Host, groups: Sequence[Group]) -> Miss | None:
+    """Return what the host lacks under the request's topology policy, or else under its pool's."""
+    asked = state.request.policy
+    applied = policies.on_host(asked, host.root.aggregates, state.host_policies) or asked
+    miss = near_misses.of_split_amounts(host, groups, asked)
+    if miss or applied is asked:
+        return miss
+    miss = near_misses.of_split_amounts(host, groups, applied)
+    return miss and miss._replace(words=f"{miss.words} (its pool's topology policy is {applied})")
 
 
 def _of_nothing(

@@ -1,6 +1,7 @@
 """Finding the hosts that came nearest to serving a request, and saying what each lacks.
 
-The totals give every host's shortfall, so the nearest are those of the whole fleet.
+The totals give every host's shortfall, so the nearest are those of the whole fleet. They know
+nothing of traits, so with those they are lower bounds for a best-first search.
 """
 
 import itertools
@@ -14,7 +15,7 @@ from placement.db.search.view import FleetView
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import AGGREGATES
 from placement.db.tables import providers
-from placement.engine.near_misses import Miss
+from placement.engine.near_misses import Miss, shortfall_with_traits
 from placement.engine.numa.host import Host, host_of
 from placement.model.errors import listed
 from placement.model.host_table import Floats, Ints
@@ -26,6 +27,7 @@ from placement.service.consumer_side.filter_counts import FilterCounts
 from placement.service.reads.providers import WITH_STATE
 
 _EXAMINED, _SHOWN = 20, 5
+_MOST_FOR_TRAITS = 1000  # sets of equal hosts that are loaded to learn what they have with a trait
 _ROOMIEST_AGGREGATES = 5  # of sharing providers, whose hosts are credited with their room
 _STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
 
@@ -43,21 +45,26 @@ class _Distance(NamedTuple):
 def near_misses(counts: FilterCounts, last_step: str, diagnose: Diagnosis) -> list[Miss]:
     """Return a sentence on each of the few hosts that lack the least, the nearest first."""
     view, in_service = counts.view, counts.view.in_service()
-    rows, distances = _nearest(counts)
-    hosts = {}
-    for tree in in_service.load_any(rows).values():
-        sharing = in_service.context.sharing_providers(tree.aggregates)
-        hosts[tree] = host_of(tree, sharing, view.shape.classes, lambda _: True, {})
+    rows, distances = _nearest(counts, in_service)
+    hosts = _hosts(in_service, rows)
     states, found = _states(view, hosts), []
     constraints = [*(each.description(counts.names) for each in counts.filters), last_step]
     for (tree, host), row, distance in zip(hosts.items(), rows, distances, strict=True):
         passed = counts.passed[row]
         miss = diagnose(host, view.shape.groups) if passed >= _label_filters(counts) else None
         if not distance.lacks_label and (withheld := _withheld(tree, host, states)):
-            miss = _with_status(tree.root, miss, *withheld)
+            offered = host.copy(lambda e: e.free * states.keys().isdisjoint(e.provider.lineage))
+            now = miss and diagnose(offered, view.shape.groups)
+            miss = _with_status(tree.root, miss, now, *withheld)
         miss = miss or Miss(0.5, f"{tree.root.name} does not meet: {constraints[passed]}")
         found.append((distance, miss.shortfall, row, miss))
     return [*(miss for *_, miss in sorted(found)[:_SHOWN]), *_unknown_names(view)]
+
+
+def _hosts(view: FleetView, rows: Ints) -> dict[Tree, Host]:
+    sharing, classes = view.context.sharing_providers, view.shape.classes
+    trees = view.load_any(rows).values()
+    return {e: host_of(e, sharing(e.aggregates), classes, lambda _: True, {}) for e in trees}
 
 
 def _label_filters(counts: FilterCounts) -> int:
@@ -65,7 +72,7 @@ def _label_filters(counts: FilterCounts) -> int:
     return sum(1 for _ in itertools.takewhile(lambda e: not e.asked.resources, counts.filters))
 
 
-def _nearest(counts: FilterCounts) -> tuple[Ints, list[_Distance]]:
+def _nearest(counts: FilterCounts, in_service: FleetView) -> tuple[Ints, list[_Distance]]:
     """Return the rows of the nearest hosts, of which few are equal, and how far each is.
 
     Hosts that lack a label come up only if all do.
@@ -76,13 +83,35 @@ def _nearest(counts: FilterCounts) -> tuple[Ints, list[_Distance]]:
     passed = counts.passed[rows]
     lacks_label = (passed < _label_filters(counts)) | ~view.with_rare_labels(MAX_AMOUNT)[rows]
     shortfalls = np.where(lacks_label, 0, _shortfalls(view, rows))
-    order = np.lexsort((rows, -passed, shortfalls, lacks_label))[:_EXAMINED]
+    keys = rows, -passed, shortfalls, lacks_label
+    order = np.lexsort(keys)
+    if any(each.traits for each in view.shape.groups) and not lacks_label.all():
+        order = _count_traits(in_service, rows, order[~lacks_label[order]], shortfalls)
+        order = order[np.lexsort([each[order] for each in keys])]
+    order = order[:_EXAMINED]
     chosen, distances = list[int](), []
     for at in order[lacks_label[order] == lacks_label[order[:1]]].tolist():
         count = min(equal.sizes[runs[at]], _SHOWN if len(chosen) < _SHOWN else 1)
         chosen += equal.rows[equal.starts[runs[at]] :][:count].tolist()
         distances += [_Distance(lacks_label[at], shortfalls[at], -passed[at])] * count
     return np.array(chosen, np.int64), distances
+
+
+def _count_traits(view: FleetView, rows: Ints, order: Ints, shortfalls: Floats) -> Ints:
+    """Raise the shortfalls by what is lacking with traits, and return the positions so treated.
+
+    It goes in `order`, until no later row can be among the nearest.
+    """
+    end = 0
+    while end < min(len(order), _MOST_FOR_TRAITS):
+        if end and np.sort(shortfalls[order[:end]])[_SHOWN - 1] <= shortfalls[order[end]]:
+            break
+        some, end = order[end : 2 * end + _EXAMINED], 2 * end + _EXAMINED
+        own = [
+            shortfall_with_traits(e, view.shape.groups) for e in _hosts(view, rows[some]).values()
+        ]
+        shortfalls[some] = np.maximum(shortfalls[some], own)
+    return order[:end]
 
 
 def _shortfalls(view: FleetView, rows: Ints) -> Floats:
@@ -141,10 +170,19 @@ def _withheld(tree: Tree, host: Host, states: dict[int, str]) -> tuple[ProviderN
     return None
 
 
-def _with_status(root: ProviderNode, miss: Miss | None, withheld: ProviderNode, state: str) -> Miss:
-    """Return the miss of a host that is withheld, or that cannot use a provider which is."""
-    if withheld is root:
-        return miss or Miss(0, f"{root.name} is {state}")
-    if miss:
-        return miss._replace(words=f"{miss.words}, and {withheld.name} is {state}")
-    return Miss(0, f"{root.name} cannot use {withheld.name}, which is {state}")
+def _with_status(
+    root: ProviderNode, miss: Miss | None, now: Miss | None, withheld: ProviderNode, state: str
+) -> Miss:
+    """Return the miss of a host that is withheld, or that cannot use a provider which is.
+
+    `miss` is what it would lack with everything in service, and `now` what it lacks as it is.
+    """
+    if not miss:
+        subject = (
+            root.name if withheld is root else f"{root.name} cannot use {withheld.name}, which"
+        )
+        return Miss(0, f"{subject} is {state}")
+    if withheld is not root and now == miss:
+        return miss
+    words = now.words if now and withheld is not root else miss.words
+    return miss._replace(words=f"{words}, and {withheld.name} is {state}")

@@ -1,10 +1,12 @@
 """The strategy `tight` for one request: which hosts it judges, and their costs.
 
-Hosts first fall into tiers, by the free classes that the request does not ask for. So work that
-needs no device keeps away from devices, even before any has been asked for. Within a tier, the
-hosts that were judged come first, by their loss. The others follow, the fullest first.
+Hosts first fall into tiers, by the free devices that the request does not ask for, and so do the
+NUMA nodes of a host. So work that needs no device keeps away from devices, even before any has been
+asked for. Within a tier, the hosts that were judged come first, by their loss. The others follow,
+the fullest first.
 """
 
+import bisect
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
@@ -18,6 +20,7 @@ from placement.engine.schedule.strategies import RankingStrategy
 from placement.engine.schedule.tight.rooms import Profile, Rooms, needs_of
 from placement.engine.schedule.tight.trials import Trials, try_all
 from placement.engine.schedule.tight.value import Valuation
+from placement.model.hardware import is_device_class
 from placement.model.host_table import ClassSets, EqualHosts, Floats, HostTable, Ints, Mask
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.trees import SearchContext, Tree
@@ -28,6 +31,7 @@ _NEAR_AN_END = 500  # hosts, among which there are usually enough different ones
 _MOST_CELLS = 2**15  # the sum of their profiles' sizes
 _SMALL = 32  # profiles up to this size share their arrays. Larger ones are padded to less than 4x.
 _TIE = 0.02  # the loss that a wholly free host counts for, so that the fuller of two equals wins
+_BESIDE_A_DEVICE = 1000  # added to the loss of a NUMA node, which it outweighs
 _JUDGED_BELOW = 0.9  # the costs in a tier that are for hosts with a loss
 
 
@@ -68,7 +72,8 @@ class Tight(RankingStrategy):
         super().__init__(fullest_first=True)
         self._fleet, self._valuation, self._profiles = fleet, valuation, valuation.profiles
         self._shape, self._host_policies = RequestShape.of(request, shared), host_policies
-        self._tiers = _tiers(fleet.class_sets(), request.classes)
+        self._asked = request.classes
+        self._tiers = _tiers(fleet.class_sets(), self._asked, valuation.scarcities)
         self._tier_count = int(self._tiers.max(initial=0)) + 1
         self._by_key: dict[int, _Judgement] = {}
         self._after: dict[Tree, tuple[object, _Judgement | None, float]] = {}
@@ -95,7 +100,9 @@ class Tight(RankingStrategy):
         else:
             (key,) = self._keys(self._fleet.table.root_ids.searchsorted([tree.root.id]))
             judgement = self._by_key.get(key)
-        return self._by_place(tree, judgement) if judgement else {}
+        return _away_from_devices(
+            tree, self._by_place(tree, judgement) if judgement else {}, self._asked
+        )
 
     def _cost(self, tiers: Ints, losses: Floats, fractions_free: Floats) -> Floats:
         costs = _JUDGED_BELOW + 0.99 * (1 - _JUDGED_BELOW) * fractions_free
@@ -234,10 +241,28 @@ def _taken_of(tree: Tree, taken: Taken) -> tuple[int, ...]:
     return tuple(taken.get((e.id, name), 0) for e in tree.providers for name in e.inventories)
 
 
-def _tiers(class_sets: ClassSets, asked: Set[str]) -> Ints:
-    """Return each host's tier, from 0, by the classes that it has free and that are not asked for.
+def _away_from_devices(tree: Tree, losses: Losses, asked: Set[str]) -> Losses:
+    """Return the losses, raised on the NUMA nodes that have a free device of a class not asked."""
+    on_nodes = [each for each in tree.providers if each.numa_node_id is not None]
+    avoided = {
+        each.numa_node_id
+        for each in on_nodes
+        for name in each.inventories.keys() - asked
+        if each.inventories[name].free and is_device_class(name)
+    }
+    if not avoided or avoided >= {each.numa_node_id for each in on_nodes}:
+        return losses
+    return {
+        **losses,
+        **{e: losses.get(e, 0) + _BESIDE_A_DEVICE * (e.numa_node_id in avoided) for e in on_nodes},
+    }
 
-    Each such class counts by how many hosts lack it, so one that all have counts for nothing.
+
+def _tiers(class_sets: ClassSets, asked: Set[str], scarcities: Mapping[str, float]) -> Ints:
+    """Return each host's tier, from 0, by its free device classes that are not asked for.
+
+    Each such class counts by how many hosts lack it, so one that all have counts for nothing. Those
+    that the workload uses count before the others, and by their scarcity.
     """
     distinct, of_rows = class_sets
     counts = np.bincount(of_rows, minlength=len(distinct)).tolist()
@@ -245,7 +270,10 @@ def _tiers(class_sets: ClassSets, asked: Set[str]) -> Ints:
     for each, count in zip(distinct, counts, strict=True):
         for name in each.every:
             lacking[name] -= count
-    weights = [sum(lacking[name] for name in each.free - asked) for each in distinct]
-    in_use = np.unique([weight for weight, count in zip(weights, counts, strict=True) if count])
-    tiers: Ints = in_use.searchsorted(weights)[of_rows]
+    weights = [
+        (math.fsum(lacking[n] * scarcities.get(n, 0) for n in own), sum(lacking[n] for n in own))
+        for own in ([*filter(is_device_class, each.free - asked)] for each in distinct)
+    ]
+    in_use = sorted({weight for weight, count in zip(weights, counts, strict=True) if count})
+    tiers: Ints = np.array([bisect.bisect_left(in_use, e) for e in weights], np.int64)[of_rows]
     return tiers

@@ -46,7 +46,8 @@ class Valuation:
         self.capacities, self.profiles = workload.capacities, profiles
         counts = _commonest(workload)
         self._shapes = list(counts)
-        self.prices = _prices(counts, workload)
+        self.scarcities = _scarcities(counts, workload)
+        self.prices = {n: each / self.capacities[n].in_all for n, each in self.scarcities.items()}
         self._admitted: dict[int, Mask] = {}  # the shapes that a host admits, by its labels
         self._has_filters = any(
             each.root_traits or each.member_of or any(group.traits for group, _ in each.groups)
@@ -161,15 +162,14 @@ def _commonest(workload: Workload) -> dict[RequestShape, int]:
     return found
 
 
-def _prices(counts: dict[RequestShape, int], workload: Workload) -> dict[str, float]:
-    """Return the price of one unit of each class."""
+def _scarcities(counts: dict[RequestShape, int], workload: Workload) -> dict[str, float]:
+    """Return the price of each class's whole capacity, where that of the scarcest is 1."""
     demand = Counter[str]()
     for shape, count in counts.items():
         demand.update({name: count * amount for name, amount in shape.totals.items()})
-    capacities = {name: workload.capacities[name].in_all for name in demand}
-    shares = {name: demand[name] / capacities[name] for name in demand}
+    shares = {name: demand[name] / workload.capacities[name].in_all for name in demand}
     scarcest = max(shares.values(), default=1)
-    return {n: (shares[n] / scarcest) ** _SCARCITY_POWER / capacities[n] for n in demand}
+    return {n: (shares[n] / scarcest) ** _SCARCITY_POWER for n in demand}
 
 
 def _padded(lists: Sequence[Sequence[int]]) -> Ints:
