@@ -8,6 +8,9 @@
 # Reads, and reports its own hosts.
 #"agent_api": "role:agent and issuer:placement"
 
+# Schedules, releases and reads for its own project alone.
+#"tenant_api": "role:tenant and issuer:placement"
+
 # Another service.
 #"service_api": "role:service"
 
@@ -24,12 +27,18 @@
 # List what this service adds to the Placement API.
 # GET  /extensions
 # Intended scope(s): project
-#"placement:extensions:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:extensions:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Show who the caller is, and the only project or user that it may
+# schedule for.
+# GET  /identity
+# Intended scope(s): project
+#"placement:identity": "@"
 
 # List the providers that pass every filter.
 # GET  /resource_providers
 # Intended scope(s): project
-#"placement:resource_providers:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:resource_providers:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # Create a provider, as a root or beneath a parent.
 # POST  /resource_providers
@@ -176,7 +185,7 @@
 # Show what a consumer holds.
 # GET  /allocations/{consumer_uuid}
 # Intended scope(s): project
-#"placement:allocations:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:allocations:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # Make a consumer hold exactly these allocations.
 # PUT  /allocations/{consumer_uuid}
@@ -191,7 +200,7 @@
 # Release all that a consumer holds.
 # DELETE  /allocations/{consumer_uuid}
 # Intended scope(s): project
-#"placement:allocations:delete": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:allocations:delete": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
 # List what each consumer holds of a provider.
 # GET  /resource_providers/{uuid}/allocations
@@ -206,45 +215,77 @@
 # Show what a project's consumers hold in all.
 # GET  /usages
 # Intended scope(s): project
-#"placement:usages": "rule:admin_or_project_reader_or_service_api or rule:scheduler_api"
+#"placement:usages": "rule:admin_or_project_reader_or_service_api or rule:scheduler_api or (rule:tenant_api and project_id:%(project_id)s)"
 
 # List the ways in which a request fits, each ready to be claimed.
 # GET  /allocation_candidates
 # Intended scope(s): project
-#"placement:allocation_candidates:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:allocation_candidates:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # Tell how many hosts each part of a candidates query leaves, and
 # which come closest.
 # GET  /allocation_candidates/explain
 # Intended scope(s): project
-#"placement:allocation_candidates:explain": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:allocation_candidates:explain": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # Rank the hosts for a request and, given consumers, claim for all of
 # them or none.
 # POST  /schedule
 # Intended scope(s): project
-#"placement:schedule": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:schedule": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
 # List the consumers that pass every filter, with what they hold.
 # GET  /consumers
 # Intended scope(s): project
-#"placement:consumers:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:consumers:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # Show a consumer, with what it holds.
 # GET  /consumers/{consumer_uuid}
 # Intended scope(s): project
-#"placement:consumers:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:consumers:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # Let a lease run from now, for `ttl` seconds or else for as long as
 # it last did.
 # POST  /consumers/{consumer_uuid}/renew
 # Intended scope(s): project
-#"placement:consumers:renew": "rule:admin_or_service_api or rule:scheduler_api"
+#"placement:consumers:renew": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
+
+# List the quotas, each with its project's use.
+# GET  /quotas
+# Intended scope(s): project
+#"placement:quotas:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Show a project's limits, and how much of each it uses.
+# GET  /quotas/{project_id}
+# Intended scope(s): project
+#"placement:quotas:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Replace a project's limits. A class without one is not limited.
+# PUT  /quotas/{project_id}
+# Intended scope(s): project
+#"placement:quotas:update": "rule:admin_or_service_api"
+
+# Remove all of a project's limits.
+# DELETE  /quotas/{project_id}
+# Intended scope(s): project
+#"placement:quotas:delete": "rule:admin_or_service_api"
+
+# List the claims that have ended and that overlap a period, in the
+# order of their ends.
+# GET  /history/claims
+# Intended scope(s): project
+#"placement:history:claims": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Show the unit-hours of each project and class in a period, present
+# claims included.
+# GET  /history/usage
+# Intended scope(s): project
+#"placement:history:usage": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # List the pools.
 # GET  /pools
 # Intended scope(s): project
-#"placement:pools:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:pools:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # Show a pool, and which of its hosts are waiting to apply its policy.
 # GET  /pools/{name}
@@ -283,7 +324,7 @@
 # GET  /trees
 # GET  /trees/summary
 # Intended scope(s): project
-#"placement:trees:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:trees:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
 # Retire a host: delete its whole tree in one transaction.
 # DELETE  /trees/{uuid}

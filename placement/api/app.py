@@ -24,6 +24,7 @@ from placement.db.search.cache import TreeCache
 from placement.model.identity import Identity
 from placement.model.names import canonical_uuid
 from placement.model.settings import Settings
+from placement.service.consumer_side import history
 from placement.service.consumer_side.learning import Learner
 
 _JSON = "application/json"
@@ -35,6 +36,7 @@ def create_app(
 ) -> flask.Flask:
     if policy.warning:
         _LOG.warning("%s", policy.warning)
+    history.configure(database, settings.history)
     return _Application(settings, database, authenticate, policy)
 
 
@@ -58,10 +60,13 @@ _REFERENCE = _LazyReference()
 @functools.cache
 def _url_map(paths: tuple[str, ...]) -> routing.Map:
     """Return rules that match paths alone, since a path's methods depend on the microversion."""
+    # A project's id may have a slash.
     rules = [
         # Beneath a prefix, the root is also asked for without its slash.
         routing.Rule(
-            path.replace("{", "<").replace("}", ">"), endpoint=path, strict_slashes=path != "/"
+            path.replace("{project_id", "{path:project_id").replace("{", "<").replace("}", ">"),
+            endpoint=path,
+            strict_slashes=path != "/",
         )
         for path in paths
     ]
@@ -121,6 +126,7 @@ class _Application(flask.Flask):
                 self._learner,
                 routes.ALL,
                 _REFERENCE,
+                self._policy,
             )
             response = self._run_handler(call)
         except Exception as error:
@@ -146,9 +152,14 @@ class _Application(flask.Flask):
         """Return the caller's identity, or None on a path that needs no token."""
         if request.endpoint in self._open_paths:
             return None
-        identity = self._authenticate(request)
+        scheme, _, bearer = request.environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+        if scheme.lower() == "bearer" and not request.headers.get(keys.TOKEN_HEADER):
+            request.environ["HTTP_X_AUTH_TOKEN"] = bearer.strip()
+        identity = request.environ[keys.IDENTITY] = self._authenticate(request)
         if identity is None:
-            raise exceptions.Unauthorized("Send a valid token in the X-Auth-Token header.")
+            raise exceptions.Unauthorized(
+                "Send a valid token in the X-Auth-Token header, or as Authorization: Bearer."
+            )
         return identity
 
     def _endpoint(self, request: flask.Request, version: versions.Microversion) -> Endpoint:

@@ -36,6 +36,7 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.HeartbeatConflict: (409, "placement.heartbeat.conflict"),
     NoFit: (409, "placement.schedule.no_fit"),
     errors.ConsumerTaken: (409, "placement.schedule.consumer_taken"),
+    errors.QuotaExceeded: (409, "placement.quota.exceeded"),
     errors.PoolConflict: (409, "placement.pool.conflict"),
     errors.CpusInUse: (409, "placement.cpus.in_use"),
     errors.OutOfScope: (403, UNDEFINED),
@@ -81,6 +82,9 @@ def render(
     if isinstance(error, NoFit):
         # Twice: at the top level, as in a dry run, and in the error, where clients seek a cause.
         item["explanation"] = document["explanation"] = explanation_view.render(error.explanation)
+    if isinstance(error, errors.QuotaExceeded):
+        keys = ("project_id", "resource_class", "limit", "used", "wanted")
+        item["quota"] = {key: getattr(error, key) for key in keys}
     response = _in_accepted_media_type(document, request)
     response.status_code = status
     if allowed := getattr(error, "valid_methods", None):

@@ -6,6 +6,7 @@ Read it in this order:
 - `bases` adds the base classes for listing and changing things.
 - `commands` has the operators' commands, which find providers by name with `lookup`.
 - `schedule_options` turns the options of `schedule` and `explain` into a request.
+- `claiming` finds whose a claim is, and waits for it.
 - `fleet_files` has `placement export` and `placement apply`.
 - `comparing` has `placement compare`.
 - `run` has the options of `placement run`, and `jobs` does its work.

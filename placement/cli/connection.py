@@ -29,7 +29,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "the command talks to the `placement serve` of this user and host.",
     )
     group.add_argument("--url", help="the service's address (default: $PLACEMENT_URL)")
-    group.add_argument("--token-file", type=Path, metavar="FILE", help="a file with the token")
+    group.add_argument(
+        "--token-file", type=Path, metavar="FILE", help="a file with the token, read again on a 401"
+    )
     group.add_argument(
         "--os-cloud", metavar="NAME", help="an entry of clouds.yaml (default: $OS_CLOUD)"
     )
@@ -51,7 +53,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def connect(arguments: argparse.Namespace) -> "Client":
     """Return a client for the service that the options or the environment name."""
-    from placement.client import Client, Tls, discovery, options
+    from placement.client import Client, Tls, options
 
     if arguments.key_file and not arguments.cert_file:
         raise SetupError("--key-file needs --cert-file.")
@@ -59,7 +61,7 @@ def connect(arguments: argparse.Namespace) -> "Client":
         warnings.filterwarnings("ignore", "Unverified HTTPS request")
     return Client.from_environment(
         url=arguments.url,
-        token=arguments.token_file and discovery.read_token(arguments.token_file),
+        token_file=arguments.token_file,
         cloud=arguments.os_cloud,
         tls=Tls(arguments.ca_file, arguments.cert_file, arguments.key_file, arguments.insecure),
         timeout=arguments.timeout or options.DEFAULT_TIMEOUT,

@@ -4,9 +4,10 @@ import argparse
 import re
 import socket
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from placement.cli import explanations
+from placement.cli import claiming, explanations
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, SetupError
 from placement.model.scheduling import MAX_LEASE_SECONDS, TopologyPolicy
@@ -14,7 +15,7 @@ from placement.model.scheduling import MAX_LEASE_SECONDS, TopologyPolicy
 if TYPE_CHECKING:
     from placement.client.shapes import ScheduleRequest
 
-_RESOURCE = re.compile(r"\s*(\w+)\s*[=:]\s*([0-9]{1,10})\s*")
+_RESOURCE = re.compile(r"\s*(\w+)\s*[=:]\s*([0-9]{1,16})\s*")
 
 
 class Run(ClientCommand):
@@ -64,9 +65,8 @@ class Run(ClientCommand):
             metavar="NAME",
             help="the name under which the agent reports this host (default: the host name)",
         )
-        parser.add_argument(
-            "--project", metavar="ID", help="whose usage this counts as (default: your user name)"
-        )
+        parser.add_argument("--project", metavar="ID", help=claiming.PROJECT_HELP)
+        claiming.add_wait_option(parser.add_argument)
         parser.add_argument(
             "--confine",
             action="store_true",
@@ -91,7 +91,7 @@ class Run(ClientCommand):
         request = self._request(parsed_args)
         lease = Lease(self.client, parsed_args.ttl, self.warn)
         try:
-            with lease.held(request, parsed_args.project) as placement:
+            with lease.held(request, parsed_args.project, parsed_args.wait) as placement:
                 command, confine = parsed_args.command[1:], parsed_args.confine
                 job = supervisor.job_for(command, lease, placement, self.client, confine, self.warn)
                 return supervisor.supervise(job, lease, self.warn)
@@ -101,11 +101,7 @@ class Run(ClientCommand):
             return self.failure_status
 
     def _request(self, arguments: argparse.Namespace) -> "ScheduleRequest":
-        resources: dict[str, int] = {}
-        for name, amount in arguments.resources:
-            if name in resources:
-                raise Invalid(f"--resources names {name} twice.")
-            resources[name] = amount
+        resources = amounts_of(arguments.resources, "--resources")
         host = self.client.find_provider(arguments.hostname)
         if host is None:
             raise NotFound(
@@ -119,14 +115,24 @@ class Run(ClientCommand):
         }
 
 
-def parse_resources(text: str) -> list[tuple[str, int]]:
+def amounts_of(pairs: Iterable[tuple[str, int]], subject: str) -> dict[str, int]:
+    """Return the pairs of class and amount as a dict, or raise Invalid if a class comes twice."""
+    amounts: dict[str, int] = {}
+    for name, amount in pairs:
+        if name in amounts:
+            raise Invalid(f"{subject} names {name} twice.")
+        amounts[name] = amount
+    return amounts
+
+
+def parse_resources(text: str, least: int = 1) -> list[tuple[str, int]]:
     """Return the pairs of class and amount in text such as `PCPU=2,MEMORY_MB=4096`."""
-    found = []
+    found, bound = [], "above 0" if least else "of 0 or more"
     for item in text.split(","):
         match = _RESOURCE.fullmatch(item)
-        if not match or not int(match[2]):
+        if not match or int(match[2]) < least:
             raise argparse.ArgumentTypeError(
-                f"{item!r} is not a class and a whole amount above 0, such as PCPU=2"
+                f"{item!r} is not a class and a whole amount {bound}, such as PCPU=2"
             )
         found.append((match[1], int(match[2])))
     return found

@@ -5,7 +5,7 @@ import getpass
 import uuid
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import lookup
+from placement.cli import claiming, lookup
 from placement.cli.run import parse_resources
 from placement.model.errors import Invalid
 from placement.model.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
@@ -70,7 +70,8 @@ def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
     add("--consumer", action="append", metavar="UUID", help="for this one; may be repeated")
     add = group.add_argument
     add("--ttl", type=int, metavar="SECONDS", help="make the claim a lease")
-    add("--project", metavar="ID", help="whose usage it counts as (default: your user name)")
+    add("--project", metavar="ID", help=claiming.PROJECT_HELP)
+    claiming.add_wait_option(add)
     add("--user", metavar="ID", help="who claims (default: your user name)")
     add("--type", default="JOB", help="the consumer type (default: %(default)s)")
 
@@ -93,8 +94,12 @@ def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.Sched
     if arguments.same_aggregate:
         words = _items(",".join(arguments.same_aggregate))
         request["same_aggregate"] = [lookup.aggregate(client, each) for each in words]
-    if consumers := _consumers(arguments):
+    if consumers := _consumers(client, arguments):
         request["consumers"] = consumers
+    elif arguments.wait is not None:
+        raise Invalid("--wait goes with --claim or --consumer.")
+    elif arguments.project:
+        request["project_id"] = arguments.project
     return cast("shapes.ScheduleRequest", request)
 
 
@@ -119,17 +124,20 @@ def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
     return groups
 
 
-def _consumers(arguments: argparse.Namespace) -> list["shapes.NewConsumer"]:
+def _consumers(client: "Client", arguments: argparse.Namespace) -> list["shapes.NewConsumer"]:
     """Return the consumers to claim for, or none if the command only ranks hosts."""
     # The service has a lower limit of its own. This one keeps a typo from filling the memory.
     if arguments.claim is not None and not 1 <= arguments.claim <= MOST_COUNTED:
         raise Invalid(f"--claim takes a number from 1 to {MOST_COUNTED}.")
     uuids = arguments.consumer or [str(uuid.uuid4()) for _ in range(arguments.claim or 0)]
+    if not uuids:
+        return []
+    project, user = claiming.owner(client, arguments.project, arguments.user, getpass.getuser)
     return [
         {
             "uuid": each,
-            "project_id": arguments.project or getpass.getuser(),
-            "user_id": arguments.user or getpass.getuser(),
+            "project_id": project,
+            "user_id": user,
             "consumer_type": arguments.type,
         }
         for each in uuids

@@ -7,10 +7,11 @@ from placement.client.consumers import ConsumerRoutes
 from placement.client.core import path
 from placement.client.errors import NotFound
 from placement.client.fleet import FleetRoutes
+from placement.client.projects import ProjectRoutes
 from placement.client.providers import ProviderRoutes
 
 
-class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes):
+class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes, ProjectRoutes):
     """A client with a method for each route, at microversion 1.39.
 
     Threads may share one. It keeps its connections open until it is closed.

@@ -4,6 +4,7 @@ import copy
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -58,13 +59,19 @@ class Core:
         timeout: float = DEFAULT_TIMEOUT,
         retries: Retries = _DEFAULT_RETRIES,
         session: "Session | None" = None,
+        token_file: str | Path | None = None,
     ) -> None:
+        """`token_file` takes the place of `token`. It is read again after each 401."""
         self.url = checked_url(url)
         self.timeout = timeout
         self.retries = retries
         self._credentials: dict[str, Any] = {"token": token, "tls": tls, "session": session}
+        self._credentials["token_file"] = token_file
+        secret = Path(token_file) if token_file else token
         self._transport: Transport = (
-            SessionTransport(self.url, session) if session else TokenTransport(self.url, token, tls)
+            SessionTransport(self.url, session)
+            if session
+            else TokenTransport(self.url, secret, tls)
         )
 
     @classmethod
@@ -91,6 +98,7 @@ class Core:
         *,
         url: str | None = None,
         token: str | None = None,
+        token_file: str | Path | None = None,
         cloud: str | None = None,
         tls: Tls = _DEFAULT_TLS,
         timeout: float = DEFAULT_TIMEOUT,
@@ -101,18 +109,19 @@ class Core:
         It uses the first of these that is set: `cloud`; a URL or a token, as an argument or in
         PLACEMENT_URL and PLACEMENT_TOKEN; OS_CLOUD; the local `placement serve`.
         """
-        if cloud and token:
+        if cloud and (token or token_file):
             raise SetupError("Give a cloud or a token, not both.")
         if not cloud:
             url = url or os.environ.get("PLACEMENT_URL")
             token = token or os.environ.get("PLACEMENT_TOKEN")
-            cloud = None if url or token else os.environ.get("OS_CLOUD")
+            cloud = None if url or token or token_file else os.environ.get("OS_CLOUD")
         if cloud:
             session, url = discovery.cloud_session(cloud, url, tls, timeout)
             return cls(url, session=session, timeout=timeout, retries=retries)
         url = checked_url(url or discovery.LOCAL_URL)
-        token = token or discovery.local_token(url)
-        return cls(url, token, tls=tls, timeout=timeout, retries=retries)
+        if not (token or token_file):
+            token_file = discovery.local_token_file(url)
+        return cls(url, token, token_file=token_file, tls=tls, timeout=timeout, retries=retries)
 
     def with_options(self, *, timeout: float | None = None, retries: Retries | None = None) -> Self:
         """Return a client that shares these connections, with another timeout or other retries."""

@@ -24,7 +24,12 @@ def read_token(path: Path) -> str:
 
 
 def local_token(url: str) -> str:
-    """Return the admin token of the local `placement serve`.
+    """Return the token that `local_token_file` holds."""
+    return read_token(local_token_file(url))
+
+
+def local_token_file(url: str) -> Path:
+    """Return the file with the admin token of the local `placement serve`.
 
     It raises SetupError for any other `url`, so that the token goes to no other server.
     """
@@ -35,7 +40,7 @@ def local_token(url: str) -> str:
             "No service is set. Set PLACEMENT_URL and PLACEMENT_TOKEN, or OS_CLOUD, "
             "or start one here with `placement serve`."
         )
-    return read_token(local.admin_token_path())
+    return local.admin_token_path()
 
 
 def cloud_session(cloud: str, url: str | None, tls: Tls, timeout: float) -> tuple["Session", str]:

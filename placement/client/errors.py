@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from placement.client.shapes import Explanation
+from placement.client.shapes import Explanation, QuotaRefusal
 from placement.model.errors import PlacementError
 
 
@@ -40,7 +40,7 @@ class Invalid(ApiError):
 
 
 class Unauthorized(ApiError):
-    """401: the token is missing, unknown or revoked."""
+    """401: the token is missing, unknown, revoked or expired."""
 
 
 class Forbidden(ApiError):
@@ -65,13 +65,23 @@ class NoFit(Conflict):
     explanation: Explanation
 
 
+class QuotaExceeded(Conflict):
+    """The claim would take its project past a limit."""
+
+    quota: QuotaRefusal
+
+
 class Unavailable(ApiError):
     """502 to 504: the service or its database is unavailable."""
 
     retry_after: float = 0  # seconds, from the Retry-After header
 
 
-_BY_CODE = {"placement.concurrent_update": ConcurrentUpdate, "placement.schedule.no_fit": NoFit}
+_BY_CODE = {
+    "placement.concurrent_update": ConcurrentUpdate,
+    "placement.schedule.no_fit": NoFit,
+    "placement.quota.exceeded": QuotaExceeded,
+}
 _BY_STATUS = {
     400: Invalid,
     401: Unauthorized,
@@ -103,6 +113,8 @@ def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiErro
     error = kind(status, detail or "The answer gives no reason.", code, request_id)
     if isinstance(error, NoFit):
         error.explanation = item["explanation"]
+    if isinstance(error, QuotaExceeded):
+        error.quota = item["quota"]
     if isinstance(error, Unavailable) and (wait := headers.get("Retry-After", "")).isdecimal():
         error.retry_after = float(wait)
     return error

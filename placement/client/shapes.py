@@ -202,6 +202,7 @@ class ScheduleRequest(TypedDict, total=False):
     hosts: list[str]
     same_aggregate: list[str]
     count: bool
+    project_id: str
     limit: int
     ttl: int
     consumers: list[NewConsumer]
@@ -368,3 +369,49 @@ class ReportOutcome(TypedDict):
     warnings: list[str]
     waiting: str | None
     settled: bool
+
+
+class Owner(TypedDict):
+    project_id: str | None
+    user_id: str | None
+
+
+class Identity(TypedDict):
+    user_id: str
+    project_id: str | None
+    roles: list[str]
+    schedules_for: Owner
+
+
+class Quota(TypedDict):
+    project_id: str
+    limits: Amounts
+    used: Amounts
+
+
+class QuotaRefusal(TypedDict):
+    project_id: str
+    resource_class: str
+    limit: int
+    used: int
+    wanted: int
+
+
+class PastClaim(TypedDict):
+    consumer: str
+    project_id: str
+    user_id: str
+    consumer_type: str
+    host: str
+    resources: Amounts
+    start: str
+    end: str
+    ended_by: str
+    claimed_by: str | None
+    caller: str | None
+
+
+class UnitHours(TypedDict):
+    project_id: str
+    resource_class: str
+    unit_hours: float

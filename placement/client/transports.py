@@ -3,10 +3,14 @@
 import re
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import urllib3
 
+from placement.client.discovery import read_token
 from placement.client.errors import ClientError, Unreachable
 from placement.client.options import Tls
 from placement.model.errors import SetupError
@@ -53,15 +57,14 @@ def checked_url(url: str) -> str:
 
 
 class TokenTransport:
-    """Sends requests with a fixed token, over urllib3 connections that it keeps open."""
+    """Sends requests with a token, over urllib3 connections that it keeps open.
 
-    def __init__(self, url: str, token: str | None, tls: Tls) -> None:
-        token = (token or "").strip()
-        # Refused here, since the HTTP library would repeat the token in its error message.
-        if not re.fullmatch(r"[!-~]*", token):
-            raise SetupError("The token must be one word of printable ASCII characters.")
-        self._url = url
-        self._credentials = {"X-Auth-Token": token} if token else {}
+    A token that is in a file can be rotated: after a 401, the request goes again with a new one.
+    """
+
+    def __init__(self, url: str, token: str | Path | None, tls: Tls) -> None:
+        self._url, self._token = url, token
+        self._credentials = _credentials_of(token)
         self._connections = urllib3.PoolManager(
             maxsize=_KEPT_CONNECTIONS,
             ssl_context=_tls_context(tls) if url.startswith("https:") else None,
@@ -69,12 +72,22 @@ class TokenTransport:
         )
 
     def send(self, request: Request) -> Answer:
+        sent = self._credentials
+        answer = self._send(request, sent)
+        if answer.status == HTTPStatus.UNAUTHORIZED and isinstance(self._token, Path):
+            with suppress(SetupError):  # the file may be being replaced
+                self._credentials = _credentials_of(self._token)
+            if self._credentials != sent:
+                return self._send(request, self._credentials)
+        return answer
+
+    def _send(self, request: Request, credentials: dict[str, str]) -> Answer:
         try:
             answer = self._connections.request(
                 request.method,
                 request.url,
                 body=request.body,
-                headers=request.headers | self._credentials,
+                headers=request.headers | credentials,
                 timeout=urllib3.Timeout(total=request.timeout),
                 retries=False,
                 redirect=False,
@@ -87,6 +100,14 @@ class TokenTransport:
 
     def close(self) -> None:
         self._connections.clear()
+
+
+def _credentials_of(token: str | Path | None) -> dict[str, str]:
+    text = read_token(token) if isinstance(token, Path) else (token or "").strip()
+    # Refused here, since the HTTP library would repeat the token in its error message.
+    if not re.fullmatch(r"[!-~]*", text):
+        raise SetupError("The token must be one word of printable ASCII characters.")
+    return {"X-Auth-Token": text} if text else {}
 
 
 def _tls_context(tls: Tls) -> ssl.SSLContext:

@@ -67,10 +67,13 @@ def _add_token_commands(token: Topic) -> None:
         required=True,
         dest="roles",
         metavar="ROLE",
-        help="a role that the policy knows, such as admin, scheduler or agent; may be repeated",
+        help="a role that the policy knows, such as admin, scheduler or tenant; may be repeated",
     )
     create.add_argument("--name", help="who holds the token (default: its roles)")
-    create.add_argument("--project", help="the id of the project whose usage a reader may see")
+    create.add_argument("--project", help="the id of a tenant's or a reader's project")
+    create.add_argument(
+        "--expires", metavar="WHEN", help="a duration such as 90d, or a UTC time (default: never)"
+    )
     create.add_argument("--hosts", help="for an agent: the hosts that it may write, as in n[1-8]")
     token.command("list", manage_tokens.list_all, "show every token, without its secret")
     revoke = token.command("revoke", manage_tokens.revoke, "refuse a token from now on")

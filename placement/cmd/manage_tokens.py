@@ -1,29 +1,54 @@
 """placement-manage token create, list and revoke."""
 
 import argparse
+import contextlib
+import sys
+from datetime import timedelta
 
 from prettytable import PrettyTable
 
 from placement.cmd.tool import synced_database
-from placement.conf.loading import Configuration
+from placement.conf.loading import Configuration, as_setup_errors
+from placement.model import clock
+from placement.model.errors import SetupError, listed
 from placement.service import tokens
 
 
 def create(configuration: Configuration, arguments: argparse.Namespace) -> None:
+    expires_at = None
+    if arguments.expires is not None:
+        expires_at = clock.parse_relative(arguments.expires, "--expires", 1)
+        # Rounded up, since a timestamp is stored in whole seconds.
+        expires_at += timedelta(microseconds=-expires_at.microsecond % 10**6)
     with synced_database(configuration.settings) as database:
         holder = arguments.name, arguments.project, arguments.hosts
-        print(database.write(tokens.create, arguments.roles, *holder))
+        print(database.write(tokens.create, arguments.roles, *holder, expires_at))
+    with contextlib.suppress(SetupError):  # the service reports a faulty policy file
+        _warn_of_unknown_roles(configuration, arguments.roles)
+
+
+def _warn_of_unknown_roles(configuration: Configuration, roles: list[str]) -> None:
+    from placement.api.auth.policy import Policy
+
+    with as_setup_errors():
+        known = Policy(configuration.oslo).named_roles()
+    for role in sorted({each for each in roles if each.lower() not in known}):
+        print(
+            f"Warning: no policy rule names the role {role}, so it allows nothing. "
+            f"The rules name {listed(known)}.",
+            file=sys.stderr,
+        )
 
 
 def list_all(configuration: Configuration, _: argparse.Namespace) -> None:
-    table = PrettyTable(
-        ["ID", "Name", "Roles", "Project", "Hosts", "Created (UTC)", "Revoked (UTC)"]
-    )
+    times = [f"{each} (UTC)" for each in ("Created", "Revoked", "Expires")]
+    table = PrettyTable(["ID", "Name", "Roles", "Project", "Hosts", *times])
     table.align = "l"
     with synced_database(configuration.settings) as database:
         for token in database.read(tokens.list_all):
             holder = [token.name, ",".join(token.roles), token.project_id or "", token.hosts or ""]
-            table.add_row([token.id, *holder, token.created_at, token.revoked_at or ""])
+            ends = token.revoked_at or "", token.expires_at or ""
+            table.add_row([token.id, *holder, token.created_at, *ends])
     print(table)
 
 

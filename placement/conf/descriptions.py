@@ -44,6 +44,10 @@ HELP = {
         "allow_compute_status_disabled": "Accept COMPUTE_STATUS_DISABLED, which Nova needs.",
         "history_length": "Changes of traits that are kept for each provider.",
     },
+    "history": {
+        "days": "Days for which a claim is kept after its end. 0 keeps none, and deletes those "
+        "that are stored.",
+    },
     "limits": {
         "max_body_bytes": "The largest request body.",
         "max_groups": "The most request groups in a query.",

@@ -20,6 +20,7 @@ _NEVER_NEGATIVE = {
     "retry_interval",
     "max_flips_per_hour",
     "history_length",
+    "days",
 }
 
 

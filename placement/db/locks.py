@@ -1,8 +1,8 @@
 """The locks that writes take.
 
 Lock ordering prevents deadlocks. Every write takes consumers by uuid (`claims.lock_consumers`),
-then named locks, then trees by id, and at its commit shards by id. A write that takes trees in any
-other order does not wait for them. /schedule locks trees before it inserts its consumers, which
+then named locks, then trees by id, then shards by id, and last quotas. A write that takes trees in
+any other order does not wait for them. /schedule locks trees before it inserts its consumers, which
 are new, so that only a concurrent write to the same uuid can deadlock with it.
 """
 

@@ -230,6 +230,9 @@ consumers = _table(
     sa.Column("request_digest", _text(64)),
     sa.Column("placement", LONG_TEXT),
     sa.Column("shape", LONG_TEXT),  # what it asked for, if under `tight`. See model/workload.py.
+    # When it got its present allocations, in milliseconds, and from which caller. For the history.
+    sa.Column("held_since", sa.BigInteger),
+    sa.Column("claimed_by", NAME),
     sa.Index(None, "project_id", "user_id"),
 )
 
@@ -247,6 +250,41 @@ allocations = _table(
     ),
     sa.Index(None, "provider_id", "resource_class"),
     clustered=True,
+)
+
+quotas = _table(
+    "quotas",
+    sa.Column("project_id", NAME, primary_key=True),
+    sa.Column(
+        "resource_class",
+        NAME,
+        sa.ForeignKey("resource_classes.name", onupdate="CASCADE"),
+        primary_key=True,
+    ),
+    _required("most", sa.BigInteger),
+    _required("used", sa.BigInteger),
+    clustered=True,
+)
+
+# It has names and no foreign keys, since it outlives consumers, hosts and classes.
+claim_history = _table(
+    "claim_history",
+    sa.Column("id", BIG_ID, primary_key=True),
+    _required("started_at", sa.BigInteger),  # in milliseconds
+    _required("ended_at", sa.BigInteger),
+    _required("usage_key", sa.BigInteger),  # a hash of `project_id` and `resources`
+    _required("consumer", UUID),
+    _required("project_id", NAME),
+    _required("user_id", NAME),
+    sa.Column("consumer_type", NAME),
+    _required("host", _text(MAX_PROVIDER_NAME_LENGTH)),
+    _required("resources", LONG_TEXT),  # a JSON object of amounts by class
+    _required("ended_by", _text(16)),
+    sa.Column("claimed_by", NAME),
+    sa.Column("caller", NAME),
+    sa.Index("ix_claim_history_end", "ended_at", "id", "started_at", "usage_key"),
+    sa.Index("ix_claim_history_project", "project_id", "ended_at", "id"),
+    sa.Index("ix_claim_history_host", "host", "ended_at", "id"),
 )
 
 # One row and so one holder for each CPU: the key is what keeps two claims from sharing one.
@@ -302,4 +340,5 @@ tokens = _table(
     _required("created_at", sa.DateTime),
     sa.Column("revoked_at", sa.DateTime),
     sa.Column("hosts", LONG_TEXT),  # the host list that an agent's token is bound to
+    sa.Column("expires_at", sa.DateTime),
 )

@@ -80,21 +80,14 @@ def without_totals(connection: sa.Connection) -> list[int]:
     return list(connection.scalars(_UNSUMMED))
 
 
-def storing(dialect: sa.Dialect, changed: Collection[Tree]) -> tuple[Write, Write]:
-    """Return the writes that store these trees, and give the trees their new revision.
-
-    The writes must be among a transaction's last.
-    """
-    return _storing_trees(changed), _revising_shards(dialect, (tree.root.id for tree in changed))
-
-
 def _store(connection: sa.Connection, root_ids: Collection[int]) -> None:
     for some in batches(sorted(root_ids)):
-        run_together(connection, _storing_trees(load_trees(connection, some)))
-    run_together(connection, _revising_shards(connection.dialect, root_ids))
+        run_together(connection, storing_trees(load_trees(connection, some)))
+    run_together(connection, revising_shards(connection.dialect, root_ids))
 
 
-def _storing_trees(changed: Iterable[Tree]) -> Write:
+def storing_trees(changed: Iterable[Tree]) -> Write:
+    """Return the write that stores these trees, and give them their new revision."""
     revision, rows = new_revision(), []
     for tree in changed:
         tree.revision = revision
@@ -103,6 +96,7 @@ def _storing_trees(changed: Iterable[Tree]) -> Write:
     return _STORE, rows
 
 
-def _revising_shards(dialect: sa.Dialect, root_ids: Iterable[int]) -> Write:
+def revising_shards(dialect: sa.Dialect, root_ids: Iterable[int]) -> Write:
+    """Return the write that revises the trees' shards. It must be among a transaction's last."""
     revision, revised = new_revision(), sorted({root_id % SHARDS for root_id in root_ids})
     return _REVISE_SHARD[dialect.name], [{"id": each, "revision": revision} for each in revised]

@@ -111,6 +111,20 @@ class NoRoom(Conflict):
     """An inventory cannot give what a claim asks of it."""
 
 
+class QuotaExceeded(Conflict):
+    """A claim would take its project past a limit."""
+
+    def __init__(
+        self, project_id: str, resource_class: str, limit: int, used: int, wanted: int
+    ) -> None:
+        super().__init__(
+            f"The quota of project {project_id} is {limit} {resource_class}: {used} are in use, "
+            f"and {wanted} more are wanted."
+        )
+        self.project_id, self.resource_class = project_id, resource_class
+        self.limit, self.used, self.wanted = limit, used, wanted
+
+
 class InventoryInUse(Conflict):
     """An inventory that would be removed has allocations."""
 
@@ -156,4 +170,4 @@ class CpusInUse(Conflict):
 
 
 class OutOfScope(PlacementError):
-    """The token is bound to other hosts."""
+    """The token is bound to other hosts, or to another project."""

@@ -1,6 +1,10 @@
 """Who is asking."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from placement.model.errors import OutOfScope
+from placement.model.names import MAX_NAME_LENGTH
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,3 +21,35 @@ class Identity:
     project_domain_id: str | None = None
     is_admin_project: bool = True
     service_roles: tuple[str, ...] = ()
+
+    @property
+    def caller(self) -> str:
+        """The name under which the history records it."""
+        return self.user_id[:MAX_NAME_LENGTH]
+
+
+class Owner(NamedTuple):
+    """Whose consumers a caller may see or change. None stands for any project, or any user."""
+
+    project_id: str | None = None
+    user_id: str | None = None
+
+    def owns(self, project_id: str, user_id: str) -> bool:
+        return self.project_id in (None, project_id) and self.user_id in (None, user_id)
+
+    def require(self, project_id: str | None, user_id: str | None = None) -> None:
+        """Raise OutOfScope if a request names another project or user."""
+        for noun, own, named in zip(("project", "user"), self, (project_id, user_id), strict=True):
+            if own is not None and named not in (None, own):
+                raise OutOfScope(f"This token is for the {noun} {own}, and not for {named}.")
+
+    def narrowed(self, project_id: str | None, user_id: str | None) -> "Owner":
+        """Return the filters of a list for which a request gives these, or raise OutOfScope."""
+        self.require(project_id, user_id)
+        return Owner(
+            self.project_id if project_id is None else project_id,
+            self.user_id if user_id is None else user_id,
+        )
+
+
+ANYONE = Owner()

@@ -78,6 +78,7 @@ class ScheduleRequest:
     hosts: frozenset[str] = frozenset()  # the names of the only roots to choose from, if any
     same_aggregate: frozenset[str] = frozenset()  # of which one must hold all the consumers
     count: bool = False  # whether a dry run also counts the consumers that would fit
+    project_id: str | None = None  # whose quota a dry run obeys
 
     @property
     def totals(self) -> Amounts:

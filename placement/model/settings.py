@@ -55,6 +55,11 @@ class TraitSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class HistorySettings:
+    days: int = 400
+
+
+@dataclass(frozen=True, slots=True)
 class Limits:
     max_body_bytes: int = 16 * 2**20
     max_groups: int = 256
@@ -74,3 +79,4 @@ class Settings:
     placement: PlacementSettings = PlacementSettings()
     traits: TraitSettings = TraitSettings()
     limits: Limits = Limits()
+    history: HistorySettings = HistorySettings()

@@ -10,6 +10,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from placement.db import timestamps
+from placement.db.sql.dialects import NOW
 from placement.db.tables import tokens
 from placement.model import hostlists
 from placement.model.errors import Invalid, NotFound
@@ -19,7 +20,9 @@ from placement.model.names import MAX_NAME_LENGTH
 _ROLE = re.compile(r"[\w.:-]+")
 _HAS_DIGEST = tokens.c.digest == sa.bindparam("digest")
 _HOLDER = sa.select(tokens.c.name, tokens.c.roles, tokens.c.project_id, tokens.c.hosts).where(
-    _HAS_DIGEST, tokens.c.revoked_at.is_(None)
+    _HAS_DIGEST,
+    tokens.c.revoked_at.is_(None),
+    tokens.c.expires_at.is_(None) | (tokens.c.expires_at > NOW),
 )
 
 
@@ -34,6 +37,7 @@ class Token:
     created_at: datetime
     revoked_at: datetime | None
     hosts: str | None
+    expires_at: datetime | None
 
 
 def create(
@@ -42,11 +46,16 @@ def create(
     name: str | None = None,
     project_id: str | None = None,
     hosts: str | None = None,
+    expires_at: datetime | None = None,
 ) -> str:
     """Issue a token and return its secret. It is named after its roles unless given a name."""
     stored_roles = _join_roles(roles)
     if ("agent" in _split_roles(stored_roles)) != (hosts is not None):
         raise Invalid("The role agent needs --hosts, and no other role takes it.")
+    if "tenant" in _split_roles(stored_roles.lower()) and project_id is None:
+        raise Invalid("The role tenant needs --project.")
+    if expires_at is not None and expires_at <= timestamps.now(connection):
+        raise Invalid(f"--expires: {expires_at} UTC is in the past.")
     if hosts is not None:
         hostlists.expand(hosts)
     labels = {
@@ -64,6 +73,7 @@ def create(
             "digest": _digest(secret),
             "created_at": timestamps.now(connection),
             "hosts": hosts,
+            "expires_at": expires_at,
             **labels,
         },
     )
@@ -71,7 +81,7 @@ def create(
 
 
 def identify(connection: sa.Connection, secret: str) -> Identity | None:
-    """Return the holder of a token, or None if it is unknown or revoked."""
+    """Return the holder of a token, or None if it is unknown, revoked or expired."""
     row = connection.execute(_HOLDER, {"digest": _digest(secret)}).first()
     if row is None:
         return None
@@ -87,7 +97,14 @@ def was_issued(connection: sa.Connection, secret: str) -> bool:
 def list_all(connection: sa.Connection) -> list[Token]:
     return [
         Token(
-            r.id, r.name, _split_roles(r.roles), r.project_id, r.created_at, r.revoked_at, r.hosts
+            r.id,
+            r.name,
+            _split_roles(r.roles),
+            r.project_id,
+            r.created_at,
+            r.revoked_at,
+            r.hosts,
+            r.expires_at,
         )
         for r in connection.execute(sa.select(tokens).order_by(tokens.c.id))
     ]

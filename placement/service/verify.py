@@ -1,8 +1,8 @@
 """Checking all that is stored twice (denormalised) against what it follows from, and repairing it.
 
 The checks run in an order in which each repair relies only on those before it: what follows from
-the links between providers; each provider's derived columns and CPU ids; the consumers; what
-follows from the pools' host lists; and what is stored of each tree as a whole.
+the links between providers; each provider's derived columns and CPU ids; the consumers and the
+quotas; what follows from the pools' host lists; and what is stored of each tree as a whole.
 """
 
 import functools
@@ -34,6 +34,7 @@ from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.totals import fingerprint_of, totals_of
 from placement.service import cpu_ids
+from placement.service.consumer_side import quotas
 from placement.service.provider_side import records
 from placement.service.provider_side.pools import host_row, join, lock_membership
 
@@ -112,6 +113,7 @@ def _rounds_within_trees(
         batch = {provider.id: provider for provider in some}
         yield [*_check_derived_columns(connection, batch), *_check_cpu_ids(connection, batch)]
     yield list(_check_consumers(connection))
+    yield list(_check_quotas(connection))
     yield list(_check_pools(connection, fleet))
 
 
@@ -244,6 +246,17 @@ def _remove_consumer(consumer_id: int, connection: sa.Connection) -> None:
         sa.update(cpus).where(cpus.c.consumer_id == consumer_id).values(consumer_id=None)
     )
     connection.execute(sa.delete(consumers).where(consumers.c.id == consumer_id))
+
+
+def _check_quotas(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield a difference for each quota whose `used` is not the sum of its project's claims."""
+    columns = tables.quotas.c
+    for project_id, _, used in quotas.find(connection):
+        sums = quotas.use_of(connection, project_id)
+        for name in (each for each in used if used[each] != sums[each]):
+            own = columns.project_id == project_id, columns.resource_class == name
+            subject = f"Project {project_id}, {name}"
+            yield _wrong_value(subject, columns.used, used[name], sums[name], *own)
 
 
 def _check_pools(connection: sa.Connection, fleet: Sequence[_Provider]) -> Iterator[Difference]:

@@ -71,7 +71,7 @@ def start(configuration: Configuration) -> flask.Flask:
     with as_setup_errors():
         logs.set_up(configuration)
     wait_for_server(configuration.settings.database)
-    sweeper = Sweeper(configuration.settings.database)
+    sweeper = Sweeper(configuration.settings)
     application = assemble(configuration, sweeper)
     sweeper.start()
     # Start-up's objects never die. Frozen, they are not scanned, and stay shared after a fork.

@@ -49,7 +49,7 @@ def _set_cors_defaults() -> None:
     both_ways = [TOKEN_HEADER, REQUEST_ID_HEADER, versions.HEADER]
     identity = ["X-Identity-Status", "X-Roles", "X-Service-Catalog", "X-User-Id", "X-Tenant-Id"]
     cors.set_defaults(
-        allow_headers=[*both_ways, *identity],
+        allow_headers=[*both_ways, "Authorization", *identity],
         expose_headers=[*both_ways, "X-Subject-Token", "X-Service-Token"],
         allow_methods=["GET", "PUT", "POST", "DELETE", "PATCH"],
     )

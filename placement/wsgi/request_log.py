@@ -21,7 +21,7 @@ from placement.api.metrics.multiprocess import CLAIMS, CONFLICTS, REQUESTS, Work
 LOG = logging.getLogger("placement.requestlog")
 _GLOBAL_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SAFE_CHARACTERS = string.punctuation.replace('"', "")
-_LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f'
+_LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f user: %s project: %s'
 _OTHER = "other"  # the label of an unknown route or method
 # Not LOG, in which every line is a request.
 _METRICS_LOG = logging.getLogger("placement.wsgi.request_metrics")
@@ -57,6 +57,8 @@ def _log(environ: WSGIEnvironment, status: str, headers: dict[str, str], seconds
     target = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
     if query := environ.get("QUERY_STRING"):
         target += f"?{query}"
+    identity = environ.get(keys.IDENTITY)
+    caller = (identity.caller, identity.project_id) if identity else (None, None)
     values = (
         headers.get(keys.REQUEST_ID_HEADER, "-"),
         global_id if _GLOBAL_ID.fullmatch(global_id) else "-",
@@ -67,6 +69,7 @@ def _log(environ: WSGIEnvironment, status: str, headers: dict[str, str], seconds
         headers.get("Content-Length", "-"),
         headers.get(versions.HEADER, "-").rpartition(" ")[2],
         seconds,
+        *(quote(each or "-", _SAFE_CHARACTERS) for each in caller),
     )
     # LOG.info would walk the stack to find this line's number.
     LOG.handle(LOG.makeRecord(LOG.name, logging.INFO, __file__, 0, _LINE, values, None))

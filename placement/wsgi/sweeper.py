@@ -1,4 +1,4 @@
-"""The thread in each worker that releases leases when they run out."""
+"""The thread in each worker that releases leases when they run out, and trims the history."""
 
 import logging
 import os
@@ -8,17 +8,17 @@ from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from placement.db.connection.database import Database
-from placement.model.settings import DatabaseSettings
-from placement.service.consumer_side import leases
+from placement.model.settings import Settings
+from placement.service.consumer_side import history, leases
 
-_INTERVAL_SECONDS = 1
+_INTERVAL_SECONDS, _SECONDS_BETWEEN_TRIMS = 1, 60
 _LOG = logging.getLogger(__name__)
 
 
 class Sweeper:
     """Keeps one sweeping thread in each process. A thread does not survive a fork."""
 
-    def __init__(self, settings: DatabaseSettings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._pid = 0
         self._sweeping = threading.Lock()
@@ -53,17 +53,21 @@ class Sweeper:
 
     def _run(self) -> None:
         # Connections of its own, so that a process that only forks workers hands none on to them.
-        database = Database(self._settings, serving=True, lock_timeout=_INTERVAL_SECONDS)
-        is_failing = False
+        database = Database(self._settings.database, serving=True, lock_timeout=_INTERVAL_SECONDS)
+        history.configure(database, self._settings.history)
+        is_failing, next_trim = False, 0.0
         while True:
             time.sleep(_INTERVAL_SECONDS)
             with self._sweeping:
                 try:
                     leases.sweep(database)
+                    now = time.monotonic()
+                    if now >= next_trim and not history.trim(database, self._settings.history):
+                        next_trim = now + _SECONDS_BETWEEN_TRIMS
                     is_failing = False
                 except Exception:
                     if not is_failing:
-                        _LOG.exception("Leases cannot be released. Trying again every second.")
+                        _LOG.exception("Leases or history cannot be swept. Trying every second.")
                     is_failing = True
                 if database.reader.dialect.name == "sqlite":
                     database.close()

@@ -63,6 +63,9 @@ def _populate(api, database):
     api.post(f"/resource_providers/{uuid_of('general-01')}/heartbeat", beat, expect=204)
     _report(api)
     api.put("/pools/whole", {"hosts": "h", "full_cores_only": True}, expect=200)
+    api.put("/quotas/project", {"limits": {"PCPU": 8, "DISK_GB": 0}}, expect=200)
+    api.claim("gone", {"hôte 🌲": {"CUSTOM_GOLD": 2}})
+    api.claim("gone", {}, generation=1)
     request = schedule_body({"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=60, strategy="tight")
     (placement,) = api.post("/schedule", request, expect=200).json["placements"]
     leases = sa.update(tables.consumers).where(tables.consumers.c.ttl.is_not(None))
@@ -124,7 +127,14 @@ def store():
             api = Api(apps.build_app(apps.settings_for(url), database))
             scheduled = _populate(api, database)
             addresses = (
-                *("/trees", "/pools", "/consumers", "/usages?project_id=project"),
+                *(
+                    "/trees",
+                    "/pools",
+                    "/consumers",
+                    "/quotas",
+                    "/history/claims",
+                    "/usages?project_id=project",
+                ),
                 f"/resource_providers/{uuid_of('compute-2:fpga0')}/traits/history",
                 "/allocation_candidates?resources=FPGA_CONTEXT:1,DISK_GB:1",
             )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from werkzeug.exceptions import Forbidden
 from placement.api import routes
 from placement.api.http.endpoints import Endpoint
 from placement.model.errors import SetupError
-from placement.model.identity import Identity
+from placement.model.identity import ANYONE, Identity, Owner
 
 _SCOPES = ["project"]
 # A decision costs as much as a query, so it is cached. An edited policy file applies after this.
@@ -22,7 +23,9 @@ _DECISION_SECONDS = 2
 _OWN_ROLES = {
     "scheduler": "Reads, claims and releases.",
     "agent": "Reads, and reports its own hosts.",
+    "tenant": "Schedules, releases and reads for its own project alone.",
 }
+_NOBODY = "\0"  # a project and a user that no caller is
 # name: (check, description)
 _BASE_RULES = {
     "service_api": ("role:service", "Another service."),
@@ -103,6 +106,31 @@ class Policy:
         """Raise Forbidden unless `rule` allows `identity` to act on `target`."""
         if not self._allows(rule, identity, target):
             raise Forbidden(f"Policy does not allow {rule} to these credentials.")
+
+    def owner(self, endpoint: Endpoint, identity: Identity) -> Owner:
+        """Return whose consumers a caller whom the endpoint admits may see or change through it.
+
+        A tenant is kept to its project on every route. On an extension, so is a caller whom the
+        rule would refuse for a consumer of another project, and likewise for another user.
+        """
+        allows = functools.partial(self._allows, identity=identity, target={})
+        is_tenant = allows("tenant_api") and not any(
+            map(allows, ("admin_or_service_api", "scheduler_api"))
+        )
+        to_project = to_user = False
+        others = {"project_id": _NOBODY, "user_id": _NOBODY}
+        if endpoint.extension and not allows(endpoint.rule, target=others):
+            to_user = not allows(endpoint.rule, target={"user_id": _NOBODY})
+            to_project = not (to_user and allows(endpoint.rule, target={"project_id": _NOBODY}))
+        if not (is_tenant or to_project or to_user):
+            return ANYONE
+        project_id = (identity.project_id or "") if is_tenant or to_project else None
+        return Owner(project_id, identity.user_id if to_user else None)
+
+    def named_roles(self) -> set[str]:
+        """Return the roles that some rule names, in lower case."""
+        checks = " ".join(map(str, self._enforcer.rules.values()))
+        return set(re.findall(r"\brole:([^\s()]+)", checks.lower()))
 
     def allows_only_as_agent(
         self, rule: str, identity: Identity, target: Mapping[str, Any]

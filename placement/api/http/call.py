@@ -1,7 +1,7 @@
 """One request, as a route's handler sees it."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -19,11 +19,11 @@ from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
 from placement.model import hostlists
 from placement.model.errors import Invalid
-from placement.model.identity import Identity
+from placement.model.identity import ANYONE, Identity, Owner
 from placement.model.settings import Settings
 from placement.model.trait_changes import Author
 from placement.service import scope
-from placement.service.consumer_side import leases
+from placement.service.consumer_side import leases, listing
 from placement.service.consumer_side.learning import Learner
 from placement.service.reads.providers import get_provider
 
@@ -37,6 +37,12 @@ class Reference(Protocol):
     def openapi(self) -> Json: ...
 
     def page(self, document_url: str) -> str: ...
+
+
+class Owners(Protocol):
+    """The policy. It too is made from the routes."""
+
+    def owner(self, endpoint: Endpoint, identity: Identity) -> Owner: ...
 
 
 @dataclass(slots=True)
@@ -54,6 +60,7 @@ class Call:
     learner: Learner
     routes: Sequence[Endpoint]
     reference: Reference
+    policy: Owners
     # Only the role agent admits the caller, and its token names no hosts, as Keystone's never do.
     is_agent_without_hosts: bool = False
 
@@ -105,6 +112,23 @@ class Call:
 
     def query(self) -> Query:
         return Query(self.request.args.lists(), self.endpoint.query, self.version)
+
+    def owner(self, endpoint: Endpoint | None = None) -> Owner:
+        """Return whose consumers the caller may see or change, on this route or on another."""
+        assert self.identity is not None
+        return self.policy.owner(endpoint or self.endpoint, self.identity)
+
+    def sees(self, consumer_uuids: Iterable[str]) -> Callable[[str], bool]:
+        """Return a test of which of these consumers an answer may name."""
+        if (owner := self.owner()) == ANYONE:
+            return lambda _: True
+        return self.db.read_autocommit(listing.owned, list(consumer_uuids), owner).__contains__
+
+    @property
+    def caller(self) -> str:
+        """The caller, as the history of claims records it."""
+        assert self.identity is not None
+        return self.identity.caller
 
     @property
     def author(self) -> Author:

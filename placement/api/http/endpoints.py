@@ -22,6 +22,9 @@ OPERATORS = "rule:admin_or_service_api"
 CLAIMERS = f"{OPERATORS} or rule:scheduler_api"
 REPORTERS = f"{OPERATORS} or rule:agent_api"
 READERS = f"{CLAIMERS} or rule:agent_api"
+# A handler that these may call must keep to `Call.owner`.
+CLAIMERS_AND_TENANTS = f"{CLAIMERS} or rule:tenant_api"
+READERS_AND_TENANTS = f"{READERS} or rule:tenant_api"
 
 
 @dataclass(frozen=True, slots=True)

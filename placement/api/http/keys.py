@@ -5,6 +5,7 @@ TOKEN_HEADER = "X-Auth-Token"
 REQUEST_ID_HEADER = "X-OpenStack-Request-ID"
 
 CHALLENGE = "placement.challenge"  # the WWW-Authenticate of a 401, from the authenticator
+IDENTITY = "placement.identity"  # the caller, for the request log
 # What the metrics count once the request is answered.
 ROUTE = "placement.route"  # the path's template, or None
 ERROR_CODE = "placement.error_code"

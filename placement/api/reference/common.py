@@ -63,6 +63,12 @@ _ERROR_MEANINGS = {
     "detail": "Text for people to read. Its last line is the cause.",
     "request_id": "Finds the request in the service's log.",
     "code": "The cause, for programs. Absent if the request failed before its version was read.",
+    "quota": "The limit that has refused a claim.",
+    "project_id": "The project whose quota it is.",
+    "resource_class": "The class that is limited.",
+    "limit": "The most that the project may hold.",
+    "used": "What it holds.",
+    "wanted": "How much more the claim would take.",
     "min_version": "The oldest microversion, if the one asked for does not exist.",
     "max_version": "The newest microversion, in the same case.",
 }
@@ -76,6 +82,15 @@ _ERROR = record(
     min_version=optional(text(_FIRST)),
     max_version=optional(text(_LATEST)),
     explanation=optional(EXPLANATION),
+    quota=optional(
+        record(
+            project_id=text("research"),
+            resource_class=text("PGPU"),
+            limit=count(16),
+            used=count(12),
+            wanted=count(8),
+        )
+    ),
 )
 ERRORS = annotated(
     record(
@@ -138,5 +153,6 @@ TOKEN = {
     "type": "apiKey",
     "in": "header",
     "name": TOKEN_HEADER,
-    "description": "From Keystone or `placement-manage token create`, by `[api] auth_strategy`.",
+    "description": "From Keystone or `placement-manage token create`, by `[api] auth_strategy`. "
+    "`Authorization: Bearer` may carry it instead.",
 }

@@ -7,7 +7,7 @@ from typing import Any
 from placement.api import versions
 from placement.api.http.endpoints import Handler, Json
 from placement.api.versions import Microversion
-from placement.model.errors import Conflict, StaleProvider
+from placement.model.errors import Conflict, QuotaExceeded, StaleProvider
 from placement.model.providers import MAX_AMOUNT
 
 # What a field or a path placeholder means, by its name. An area or a route can override these.
@@ -45,6 +45,7 @@ MEANINGS = {
 
 # Errors that routes of several areas give.
 FEW_CPUS: dict[type[Exception], str] = {Conflict: "There would be more `PCPU` than CPU ids."}
+OVER_QUOTA: dict[type[Exception], str] = {QuotaExceeded: "A project would pass its quota."}
 STALE: dict[type[Exception], str] = {
     StaleProvider: "`resource_provider_generation` is not the current one."
 }

@@ -5,9 +5,19 @@ from marshmallow.fields import Nested
 from placement.api import versions
 from placement.api.http import grammar
 from placement.api.http.call import Call
-from placement.api.http.endpoints import CLAIMERS, NO_CONTENT, Json, Reply, Routes
+from placement.api.http.endpoints import (
+    CLAIMERS,
+    CLAIMERS_AND_TENANTS,
+    NO_CONTENT,
+    READERS_AND_TENANTS,
+    Json,
+    Reply,
+    Routes,
+)
 from placement.api.schemas import core
 from placement.model.claims import UNKNOWN_TYPE, Claim, Unchecked
+from placement.model.errors import NotFound, OutOfScope
+from placement.model.identity import ANYONE
 from placement.service.consumer_side import claims, listing
 
 route = Routes()
@@ -16,12 +26,14 @@ _ONE = "/allocations/{consumer_uuid}"
 _RULE = "placement:allocations"
 
 
-@route(f"GET {_ONE}", f"{_RULE}:list")
+@route(f"GET {_ONE}", f"{_RULE}:list", allow=READERS_AND_TENANTS)
 def show_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Show what a consumer holds."""
     found = call.db.read_autocommit(listing.allocations_of_consumer, consumer_uuid)
     if found is None:
         return Reply({"allocations": {}})
+    if not call.owner().owns(found.project_id, found.user_id):
+        raise NotFound(f"Consumer {consumer_uuid} has no allocations.")
     body: Json = {
         "allocations": {
             uuid: {"resources": share.resources, "generation": share.generation}
@@ -41,7 +53,7 @@ def show_allocations(call: Call, consumer_uuid: str) -> Reply:
 def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Make a consumer hold exactly these allocations."""
     body = {grammar.uuid("consumer_uuid", consumer_uuid): call.body()}
-    call.write_as_consumer(claims.write, parse_claims(call, body), cache=call.trees)
+    call.write_as_consumer(claims.write, parse_claims(call, body), call.caller, cache=call.trees)
     return NO_CONTENT
 
 
@@ -54,14 +66,16 @@ def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def replace_many_allocations(call: Call) -> Reply:
     """Write the allocations of several consumers, all or none."""
-    call.write_as_consumer(claims.write, parse_claims(call, call.body()), cache=call.trees)
+    call.write_as_consumer(
+        claims.write, parse_claims(call, call.body()), call.caller, cache=call.trees
+    )
     return NO_CONTENT
 
 
-@route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=CLAIMERS)
+@route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=CLAIMERS_AND_TENANTS)
 def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Release all that a consumer holds."""
-    call.write_as_consumer(claims.release, consumer_uuid, call.trees)
+    call.write_as_consumer(claims.release, consumer_uuid, call.trees, call.caller, call.owner())
     return NO_CONTENT
 
 
@@ -71,9 +85,11 @@ def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
 def list_provider_allocations(call: Call, uuid: str) -> Reply:
     """List what each consumer holds of a provider."""
     found = call.db.read_autocommit(listing.allocations_of_provider, uuid)
-    views: Json = {uuid: {"resources": each.resources} for uuid, each in found.by_consumer.items()}
+    sees = call.sees(found.by_consumer)
+    shares = {uuid: share for uuid, share in found.by_consumer.items() if sees(uuid)}
+    views: Json = {uuid: {"resources": each.resources} for uuid, each in shares.items()}
     if call.version >= versions.CONSUMER_GENERATIONS:
-        for consumer_uuid, share in found.by_consumer.items():
+        for consumer_uuid, share in shares.items():
             views[consumer_uuid]["consumer_generation"] = share.generation
     body = {"allocations": views, "resource_provider_generation": found.generation}
     return Reply(body, modified_at=found.modified_at)
@@ -81,6 +97,8 @@ def list_provider_allocations(call: Call, uuid: str) -> Reply:
 
 def parse_claims(call: Call, by_consumer: Json) -> list[Claim]:
     """Return a Claim for each consumer's body, and mark the request for the metrics."""
+    if call.owner() != ANYONE:
+        raise OutOfScope("A tenant claims with POST /schedule, and cannot write allocations.")
     defaults = call.settings.placement
     call.count_as_claim(any(body["allocations"] for body in by_consumer.values()))
     return [

@@ -5,7 +5,13 @@ from marshmallow.fields import Nested
 from placement.api import extensions
 from placement.api.http import grammar, paging
 from placement.api.http.call import Call
-from placement.api.http.endpoints import CLAIMERS, Json, Reply, Routes
+from placement.api.http.endpoints import (
+    CLAIMERS_AND_TENANTS,
+    READERS_AND_TENANTS,
+    Json,
+    Reply,
+    Routes,
+)
 from placement.api.http.parameters import Parameter
 from placement.api.schemas.extended import Renewal
 from placement.model import clock
@@ -28,15 +34,20 @@ _FILTERS = (
 )
 
 
-@route("GET /consumers", f"{_RULE}:list", extension=extensions.CONSUMERS, query=_FILTERS)
+@route(
+    "GET /consumers",
+    f"{_RULE}:list",
+    allow=READERS_AND_TENANTS,
+    extension=extensions.CONSUMERS,
+    query=_FILTERS,
+)
 def list_consumers(call: Call) -> Reply:
     """List the consumers that pass every filter, with what they hold."""
     query = call.query()
     age, size = query.last("older_than"), paging.size(query)
     filters = ConsumerQuery(
         query.last("host"),
-        query.last("project_id"),
-        query.last("user_id"),
+        *call.owner().narrowed(query.last("project_id"), query.last("user_id")),
         query.last("consumer_type"),
         None if age is None else min(grammar.bigint("older_than", age), MAX_AMOUNT),
         query.last("provider"),
@@ -48,23 +59,28 @@ def list_consumers(call: Call) -> Reply:
     return Reply({"consumers": [_view(consumer) for consumer in page], "next": next_link})
 
 
-@route("GET /consumers/{consumer_uuid}", f"{_RULE}:show", extension=extensions.CONSUMERS)
+@route(
+    "GET /consumers/{consumer_uuid}",
+    f"{_RULE}:show",
+    allow=READERS_AND_TENANTS,
+    extension=extensions.CONSUMERS,
+)
 def show_consumer(call: Call, consumer_uuid: str) -> Reply:
     """Show a consumer, with what it holds."""
-    return Reply(_view(call.db.read(listing.get_consumer, consumer_uuid)))
+    return Reply(_view(call.db.read(listing.get_consumer, consumer_uuid, call.owner())))
 
 
 @route(
     "POST /consumers/{consumer_uuid}/renew",
     f"{_RULE}:renew",
-    allow=CLAIMERS,
+    allow=CLAIMERS_AND_TENANTS,
     extension=extensions.LEASES,
     body=Nested(Renewal),
     body_is_optional=True,
 )
 def renew_lease(call: Call, consumer_uuid: str) -> Reply:
     """Let a lease run from now, for `ttl` seconds or else for as long as it last did."""
-    call.write_as_consumer(leases.renew, consumer_uuid, call.body().get("ttl"))
+    call.write_as_consumer(leases.renew, consumer_uuid, call.body().get("ttl"), call.owner())
     return show_consumer(call, consumer_uuid)
 
 

@@ -1,5 +1,7 @@
 """A provider's exact CPUs."""
 
+from collections.abc import Callable
+
 from marshmallow.fields import Nested
 
 from placement.api import extensions
@@ -19,7 +21,7 @@ _RULE = "placement:resource_providers:cpus"
 @route(f"GET {_PATH}", f"{_RULE}:show", extension=extensions.CPU_IDS)
 def show_cpus(call: Call, uuid: str) -> Reply:
     """Show a provider's cores, its reserved CPUs, and which consumer has which."""
-    return _reply(call.db.read(cpu_ids.topology, uuid))
+    return _reply(call, call.db.read(cpu_ids.topology, uuid))
 
 
 @route(
@@ -33,16 +35,22 @@ def replace_cpus(call: Call, uuid: str) -> Reply:
     """Report a provider's cores. Every PCPU claim on it then gets exact ids."""
     body = call.body_for_provider(uuid)
     reserved, generation = set(body.get("reserved", ())), body.get("resource_provider_generation")
-    return _reply(call.write(cpus.replace, uuid, body["cores"], reserved, generation))
+    return _reply(call, call.write(cpus.replace, uuid, body["cores"], reserved, generation))
 
 
 def view(
-    cores: list[list[int]], reserved: list[int], offline: list[int], assigned: dict[str, list[int]]
+    sees: Callable[[str], bool],
+    cores: list[list[int]],
+    reserved: list[int],
+    offline: list[int],
+    assigned: dict[str, list[int]],
 ) -> Json:
-    lists = {uuid: format_cpu_list(ids) for uuid, ids in assigned.items()}
+    lists = {uuid: format_cpu_list(ids) for uuid, ids in assigned.items() if sees(uuid)}
     return {"cores": cores, "reserved": reserved, "assigned": lists, "offline": offline}
 
 
-def _reply(found: CpuTopology) -> Reply:
-    body = view(found.cores, found.reserved, found.offline, found.assigned)
+def _reply(call: Call, found: CpuTopology) -> Reply:
+    body = view(
+        call.sees(found.assigned), found.cores, found.reserved, found.offline, found.assigned
+    )
     return Reply(body | {"resource_provider_generation": found.generation})

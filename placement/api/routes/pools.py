@@ -6,7 +6,7 @@ from marshmallow.fields import Nested
 
 from placement.api import extensions
 from placement.api.http.call import Call
-from placement.api.http.endpoints import NO_CONTENT, Json, Reply, Routes
+from placement.api.http.endpoints import NO_CONTENT, READERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import POOL_NAME_FIELD, PoolFields
@@ -23,6 +23,7 @@ _RULE = "placement:pools"
 @route(
     "GET /pools",
     f"{_RULE}:list",
+    allow=READERS_AND_TENANTS,
     extension=extensions.POOLS,
     query=(
         Parameter(

@@ -7,7 +7,14 @@ from marshmallow.fields import Nested
 from placement.api import versions
 from placement.api.http import grammar
 from placement.api.http.call import Call
-from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api.http.endpoints import (
+    NO_CONTENT,
+    READERS_AND_TENANTS,
+    REPORTERS,
+    Json,
+    Reply,
+    Routes,
+)
 from placement.api.http.parameters import Parameter
 from placement.api.schemas import core
 from placement.model.providers import Provider
@@ -50,7 +57,12 @@ _LINKS = {
 }
 
 
-@route("GET /resource_providers", "placement:resource_providers:list", query=_FILTERS)
+@route(
+    "GET /resource_providers",
+    "placement:resource_providers:list",
+    allow=READERS_AND_TENANTS,
+    query=_FILTERS,
+)
 def list_providers(call: Call) -> Reply:
     """List the providers that pass every filter."""
     query = call.query()

@@ -29,5 +29,6 @@ def reshape(call: Call) -> Reply:
         reshaper.reshape,
         by_provider,
         allocations.parse_claims(call, body["allocations"]),
+        call.caller,
     )
     return NO_CONTENT

@@ -1,11 +1,12 @@
-"""Discovery of versions and extensions."""
+"""Discovery of versions, extensions and the caller's own identity."""
 
 import dataclasses
 from collections import defaultdict
 
 from placement.api import extensions, versions
 from placement.api.http.call import Call
-from placement.api.http.endpoints import Reply, Routes
+from placement.api.http.endpoints import READERS_AND_TENANTS, Reply, Routes
+from placement.api.routes import schedule
 
 route = Routes()
 
@@ -23,7 +24,12 @@ def show_versions(call: Call) -> Reply:
     return Reply({"versions": [version]})
 
 
-@route("GET /extensions", "placement:extensions:list", extension=extensions.DISCOVERY)
+@route(
+    "GET /extensions",
+    "placement:extensions:list",
+    allow=READERS_AND_TENANTS,
+    extension=extensions.DISCOVERY,
+)
 def list_extensions(call: Call) -> Reply:
     """List what this service adds to the Placement API."""
     added: dict[extensions.Extension, list[str]] = defaultdict(list)
@@ -36,3 +42,12 @@ def list_extensions(call: Call) -> Reply:
                 added[parameter.extension].append(f"{request}?{parameter.name}")
     views = [dataclasses.asdict(each) | {"routes": routes} for each, routes in added.items()]
     return Reply({"extensions": views})
+
+
+@route("GET /identity", "placement:identity", allow="@", extension=extensions.IDENTITY)
+def show_identity(call: Call) -> Reply:
+    """Show who the caller is, and the only project or user that it may schedule for."""
+    assert call.identity is not None
+    who = {key: getattr(call.identity, key) for key in ("user_id", "project_id", "roles")}
+    (scheduling,) = schedule.route
+    return Reply(who | {"schedules_for": call.owner(scheduling)._asdict()})

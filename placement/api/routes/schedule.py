@@ -1,5 +1,6 @@
 """POST /schedule, which ranks hosts and claims in one call: its handler, parsing and view."""
 
+import dataclasses
 from typing import Any
 
 from marshmallow.fields import Nested
@@ -7,7 +8,7 @@ from marshmallow.fields import Nested
 from placement.api import extensions, versions
 from placement.api.http import explanation_view, grammar
 from placement.api.http.call import Call
-from placement.api.http.endpoints import CLAIMERS, Json, Reply, Routes
+from placement.api.http.endpoints import CLAIMERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Query
 from placement.api.schemas.extended import Schedule
 from placement.model.cpus import format_cpu_list
@@ -38,7 +39,7 @@ _LIMITED = {
 @route(
     "POST /schedule",
     "placement:schedule",
-    allow=CLAIMERS,
+    allow=CLAIMERS_AND_TENANTS,
     extension=extensions.SCHEDULE,
     body=Nested(Schedule),
 )
@@ -46,11 +47,18 @@ def schedule(call: Call) -> Reply:
     """Rank the hosts for a request and, given consumers, claim for all of them or none."""
     limits = call.settings.limits
     body = call.body(lambda document: _check_sizes(document, limits))
-    request = _parse(body, limits)
+    request, owner = _parse(body, limits), call.owner()
+    owner.require(request.project_id)
+    for each in request.consumers:
+        owner.require(each.project_id, each.user_id)
+    if not request.consumers and request.project_id is None and call.identity:
+        request = dataclasses.replace(request, project_id=call.identity.project_id)
     call.count_as_claim(bool(request.consumers))
     arguments = call.db, call.trees, call.learner, call.settings, request
     if request.consumers:
-        return Reply({"placements": [_view(placement) for placement in claim(*arguments)]})
+        return Reply(
+            {"placements": [_view(placement) for placement in claim(*arguments, call.caller)]}
+        )
     found = dry_run(*arguments)
     answer: Json = {"placements": [_view(placement) for placement in found.placements]}
     if found.explanation:
@@ -91,6 +99,8 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
         raise Invalid("consumers: the same uuid is given twice.")
     if consumers and body.get("count"):
         raise Invalid("count: it is for a dry run. Leave out either it or consumers.")
+    if consumers and "project_id" in body:
+        raise Invalid("project_id: it is for a dry run. Each of the consumers has its own.")
     root = Group(
         (),
         _traits(body, "root_required"),
@@ -112,6 +122,7 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
         frozenset(body.get("hosts", ())),
         frozenset(body.get("same_aggregate", ())),
         body.get("count", False),
+        body.get("project_id"),
     )
 
 

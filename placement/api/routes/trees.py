@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 from placement.api import extensions
 from placement.api.http import grammar, paging
 from placement.api.http.call import Call
-from placement.api.http.endpoints import Json, Reply, Routes
+from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter, Query
 from placement.api.routes import cpus, states
 from placement.model.errors import Invalid
@@ -30,20 +31,34 @@ _FILTERS = (
 _FORCE = Parameter("force", "`true` releases what consumers hold of the tree.", "true")
 
 
-@route("GET /trees", f"{_RULE}:list", extension=extensions.TREES, query=_FILTERS)
+@route(
+    "GET /trees",
+    f"{_RULE}:list",
+    allow=READERS_AND_TENANTS,
+    extension=extensions.TREES,
+    query=_FILTERS,
+)
 def list_trees(call: Call) -> Reply:
     """List whole trees, with all that their providers have."""
     query = call.query()
     size = paging.size(query)
     found = call.db.read(find_whole_trees, _parse_filters(query), size + 1, query.last("marker"))
     page, next_link = paging.split(call, found, size, lambda tree: tree.root.name)
+    sees = call.sees(u for _, members in page for e in members if e.cpus for u in e.cpus[-1])
     views = [
-        _root_view(root) | {"providers": [*map(_provider_view, members)]} for root, members in page
+        _root_view(root) | {"providers": [_provider_view(each, sees) for each in members]}
+        for root, members in page
     ]
     return Reply({"trees": views, "next": next_link})
 
 
-@route("GET /trees/summary", f"{_RULE}:list", extension=extensions.TREES, query=_FILTERS)
+@route(
+    "GET /trees/summary",
+    f"{_RULE}:list",
+    allow=READERS_AND_TENANTS,
+    extension=extensions.TREES,
+    query=_FILTERS,
+)
 def list_tree_summaries(call: Call) -> Reply:
     """List trees, each with its state and its sums."""
     query = call.query()
@@ -59,7 +74,7 @@ def retire_tree(call: Call, uuid: str) -> Reply:
     force = {"true": True, "false": False}.get((call.query().last("force") or "false").lower())
     if force is None:
         raise Invalid("force: must be true or false.")
-    done = call.write(retiring.retire, uuid, force=force)
+    done = call.write(retiring.retire, uuid, call.caller, force=force)
     return Reply({"providers": done.provider_count, "consumers": done.consumer_uuids})
 
 
@@ -84,7 +99,7 @@ def _root_view(root: Root) -> Json:
     return {"uuid": root.uuid, "name": root.name, "pool": root.pool}
 
 
-def _provider_view(member: Member) -> Json:
+def _provider_view(member: Member, sees: Callable[[str], bool]) -> Json:
     return {
         "uuid": member.uuid,
         "name": member.name,
@@ -94,7 +109,7 @@ def _provider_view(member: Member) -> Json:
         "traits": member.traits,
         "aggregates": member.aggregates,
         "status": states.view(member.status),
-        "cpus": member.cpus and cpus.view(*member.cpus),
+        "cpus": member.cpus and cpus.view(sees, *member.cpus),
         **member.location._asdict(),
         "gpu_ids": member.gpu_ids,
     }

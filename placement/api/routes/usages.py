@@ -38,7 +38,8 @@ def show_provider_usages(call: Call, uuid: str) -> Reply:
 @route(
     "GET /usages",
     "placement:usages",
-    allow="rule:admin_or_project_reader_or_service_api or rule:scheduler_api",
+    allow="rule:admin_or_project_reader_or_service_api or rule:scheduler_api "
+    "or (rule:tenant_api and project_id:%(project_id)s)",
     # The last value, which is the one that the handler reads if the key is repeated.
     target=lambda request: {"project_id": (request.args.getlist("project_id") or [""])[-1]},
     since=versions.PROJECT_USAGES,

@@ -22,6 +22,7 @@ from placement.api.schemas.fields import (
 from placement.model.cpus import MAX_CPU_ID
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.model.pools import DYNAMIC, EXPORT_PREFIX, POOL_NAME, CpuManagerPolicy
+from placement.model.quotas import MAX_LIMIT
 from placement.model.scheduling import MAX_LEASE_SECONDS, Affinity, Strategy, TopologyPolicy
 from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH
 
@@ -99,6 +100,7 @@ class Schedule(Schema):
     hosts = ListOf(Text(1, MAX_PROVIDER_NAME_LENGTH), least=1)
     same_aggregate = ListOf(Uuid(), least=1)
     count = Flag()
+    project_id = Text()
     limit = Amount(1, _MAX_ALTERNATIVES)
     ttl = Amount(1, MAX_LEASE_SECONDS)
     consumers = ListOf(Nested(ConsumerFields), least=1)
@@ -149,6 +151,10 @@ def _export_name(**options: Any) -> Patterned:
     most = MAX_PROVIDER_NAME_LENGTH - len(EXPORT_PREFIX)
     pattern = re.compile(rf"{EXPORT_PREFIX}[^\x00]{{1,{most}}}")
     return Patterned(pattern, f"{EXPORT_PREFIX} followed by up to {most} characters", **options)
+
+
+class QuotaFields(Schema):
+    limits = MapOf(Symbol(), Amount(0, MAX_LIMIT), required=True)
 
 
 class ReportedAmount(Schema):

@@ -1,10 +1,24 @@
 """The `placement tree` and `placement usage` commands."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from placement.cli import drawing, lookup
 from placement.cli.bases import PROVIDERS_HELP, Listing, Row
+from placement.cli.commands import history
+from placement.model.errors import Invalid
+
+_PRESENT_USE = (
+    "pool",
+    "resource_class",
+    "hosts",
+    "capacity",
+    "used",
+    "free",
+    "largest_on_one_node",
+)
+_PAST_USE = ("project_id", "resource_class", "unit_hours")
 
 
 class Tree(Listing):
@@ -43,22 +57,43 @@ class Tree(Listing):
 
 
 class Usage(Listing):
-    """Show the fleet's capacity and use by pool and class.
+    """Show the fleet's capacity and use by pool and class, or with --since, who used what.
 
-    largest_on_one_node is the largest request that still fits one NUMA node.
+    largest_on_one_node is the largest request that still fits one NUMA node. unit_hours is each
+    amount times the hours for which it was held.
 
     Example: placement usage --class PCPU
+    Example: placement usage --since 30d --by project -f csv
     """
-
-    columns = ("pool", "resource_class", "hosts", "capacity", "used", "free", "largest_on_one_node")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--pool", help="only this pool")
         parser.add_argument(
             "--class", dest="resource_class", metavar="CLASS", help="only this class"
         )
+        add = parser.add_argument_group("past use").add_argument
+        history.add_filters(add)
+        add("--by", choices=["project"], help="what the unit-hours are summed by")
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        self.columns = _PRESENT_USE if parsed_args.since is None else _PAST_USE
+        return super().take_action(parsed_args)
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        filters = history.filters(arguments)
+        if arguments.since is None:
+            if arguments.by or any(filters.values()):
+                raise Invalid("--by, --until, --project and --user go with --since.")
+            return self._present(arguments)
+        if arguments.pool:
+            raise Invalid("--pool cannot go with --since: the history does not record pools.")
+        return [
+            {**row, "unit_hours": round(row["unit_hours"], 6)}
+            for row in self.client.past_usage(**filters)
+            if arguments.resource_class in (None, row["resource_class"])
+        ]
+
+    def _present(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if arguments.pool:
             self.client.get_pool(arguments.pool)
         if arguments.resource_class:

@@ -96,8 +96,9 @@ def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
 
     Where some fit and not all, it is not known whether all would with nothing allocated.
     """
-    wanted = len(request.pop("consumers", ()))
-    if wanted > 1:
+    if consumers := request.pop("consumers", []):
+        request["project_id"] = consumers[0]["project_id"]
+    if (wanted := len(consumers)) > 1:
         request["count"] = True
     answer = client.schedule(request)
     if "explanation" in answer:

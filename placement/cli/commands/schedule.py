@@ -1,10 +1,11 @@
 """The `placement schedule` command."""
 
 import argparse
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from placement.cli import explanations, lookup, schedule_options
+from placement.cli import claiming, explanations, lookup, schedule_options
 from placement.cli.bases import Listing, Row
 from placement.cli.commands import queries
 from placement.model.errors import PlacementError
@@ -32,8 +33,10 @@ class Schedule(Listing):
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         from placement.client import NoFit
 
+        request = schedule_options.request_of(self.client, arguments)
+        send = functools.partial(self.client.schedule, request)
         try:
-            answer = self.client.schedule(schedule_options.request_of(self.client, arguments))
+            answer = claiming.waiting(send, arguments.wait, self.client, request, self.warn)
         except NoFit as error:
             self._explain(error.explanation)
             raise PlacementError("Nothing fits, so nothing was claimed.") from error

@@ -1,6 +1,7 @@
 """A claim on one host that lasts as long as it is renewed."""
 
 import contextlib
+import functools
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -8,6 +9,7 @@ from typing import TypeVar
 
 import psutil
 
+from placement.cli import claiming
 from placement.cli.jobs.deadlines import Deadlines, now
 from placement.client import (
     Client,
@@ -31,7 +33,7 @@ _TRIES_PER_INTERVAL = 5
 
 class Lease:
     def __init__(self, client: Client, ttl: int, warn: Callable[[object], None]) -> None:
-        self.consumer = str(uuid.uuid4())
+        self.consumer = ""  # its uuid, once it has claimed
         self.cpus: frozenset[int] = frozenset()
         self.pci_addresses: set[str] = set()
         self.deadlines = Deadlines.shared()
@@ -44,23 +46,15 @@ class Lease:
 
     @contextlib.contextmanager
     def held(
-        self, request: shapes.ScheduleRequest, project: str | None
+        self, request: shapes.ScheduleRequest, project: str | None, wait: float | None = None
     ) -> Iterator[shapes.Placement]:
-        """Claim the request and yield its placement, then release it when the block ends."""
-        user = psutil.Process().username()
-        consumer = shapes.NewConsumer(
-            uuid=self.consumer,
-            project_id=project or user,
-            user_id=user,
-            consumer_type=_CONSUMER_TYPE,
-        )
-        self.deadlines.extend(now(), self._ttl)
-        try:
-            answer = self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
-        except (Unreachable, Unavailable, KeyboardInterrupt):
-            with contextlib.suppress(ClientError):  # the claim may have been made all the same
-                self._short_timeout_client().delete_allocations(self.consumer)
-            raise
+        """Claim the request and yield its placement, then release it when the block ends.
+
+        It may `wait` so many seconds for room or quota.
+        """
+        owner = claiming.owner(self._client, project, None, psutil.Process().username)
+        claim = functools.partial(self._claim, request, *owner)
+        answer = claiming.waiting(claim, wait, self._client, request, self._warn)
         try:
             (placement,) = answer["placements"]
             if "pci_addresses" not in placement:
@@ -96,6 +90,20 @@ class Lease:
                 else:
                     self.deadlines.extend(requested_at, self._ttl)
                     pause = self._interval
+
+    def _claim(self, request: shapes.ScheduleRequest, project: str, user: str) -> shapes.Schedule:
+        # A new uuid for each try, or a repeat might get a lease that began with an earlier one.
+        self.consumer = str(uuid.uuid4())
+        consumer = shapes.NewConsumer(
+            uuid=self.consumer, project_id=project, user_id=user, consumer_type=_CONSUMER_TYPE
+        )
+        self.deadlines.extend(now(), self._ttl)
+        try:
+            return self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
+        except (Unreachable, Unavailable, KeyboardInterrupt):
+            with contextlib.suppress(ClientError):  # the claim may have been made all the same
+                self._short_timeout_client().delete_allocations(self.consumer)
+            raise
 
     def _lose(self, why: str, on_loss: Callable[[], None]) -> None:
         if not self._ended.is_set():

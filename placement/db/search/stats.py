@@ -17,8 +17,17 @@ from placement.db.sql import conditions
 from placement.db.sql.availability import ANY_NON_ROOT_WITHHELD, ANY_STATE, LEASE_HAS_EXPIRED
 from placement.db.sql.batches import BATCH_SIZE, KEYS
 from placement.db.sql.dialects import as_text
-from placement.db.tables import consumers, pools, providers, resource_classes, shards, traits
+from placement.db.tables import (
+    consumers,
+    pools,
+    providers,
+    quotas,
+    resource_classes,
+    shards,
+    traits,
+)
 from placement.model.names import STANDARD_TRAITS
+from placement.model.quotas import Quota, quotas_of
 from placement.model.scheduling import TopologyPolicy
 
 
@@ -34,7 +43,7 @@ _ANY_EXPIRED = conditions.probe(consumers, LEASE_HAS_EXPIRED)
 _class, _trait = resource_classes.c.name, traits.c.name
 _revisions = sa.func.aggregate_strings(SHARD_REVISION, ",")
 _policy = sa.func.coalesce(pools.c.topology_policy, sa.literal_column("''"), type_=sa.String)
-# KEYS holds the request's classes, traits and uuids alike.
+# KEYS holds the request's classes, traits, uuids and projects alike.
 _OF_ANY_SEARCH = (
     _fact("class", _class, _flag(conditions.is_shared(_class), 1)).where(_class.in_(KEYS)),
     _fact(
@@ -48,6 +57,8 @@ _ROOTS = _fact("root", *providers.c["uuid", "root_id"]).where(providers.c.uuid.i
 _CONSUMERS = _fact("consumer", consumers.c.uuid, conditions.ZERO).where(consumers.c.uuid.in_(KEYS))
 _pool = as_text(pools.c.aggregate, _policy, pools.c.name, separator=" ")
 _POOLS = _fact("pool", _pool, conditions.ZERO)
+_limit = as_text(*quotas.c["resource_class", "most", "project_id"], separator=" ")
+_QUOTAS = _fact("quota", _limit, quotas.c.used).where(quotas.c.project_id.in_(KEYS))
 
 PoolPolicies = dict[str, tuple[str, TopologyPolicy | None]]  # with the aggregate, by pool name
 
@@ -61,9 +72,10 @@ class Stats:
     has_withheld_non_roots: bool
     has_expired_leases: bool
     shard_revisions: frozenset[str]  # as `HostIndex.table` takes them
-    # These two are read only for a schedule request.
+    # These three are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
     pools: PoolPolicies
+    quotas: list[Quota]  # of its projects
     on_snapshot: bool  # whether the connection's later reads are of the same moment
 
     def require_snapshot(self) -> None:
@@ -75,14 +87,16 @@ def read_stats(
     connection: sa.Connection,
     shape: Shape,
     consumer_uuids: Collection[str] = (),
+    projects: Collection[str] = (),
     *,
     on_snapshot: bool = True,
 ) -> Stats:
     groups, classes = (shape.root, *shape.groups), shape.classes
     custom = frozenset().union(*(group.trait_names for group in groups)).difference(STANDARD_TRAITS)
     in_trees = {group.in_tree for group in groups if group.in_tree}
-    statement = _statement(bool(custom), bool(in_trees), bool(consumer_uuids), shape.is_schedule)
-    keys = [*classes, *custom, *in_trees, *consumer_uuids]
+    named = custom, in_trees, consumer_uuids, projects
+    statement = _statement(*map(bool, named), shape.is_schedule)
+    keys = [*classes, *itertools.chain(*named)]
     if len(keys) > BATCH_SIZE and not on_snapshot:
         raise NeedsSnapshot  # each batch of keys would be read at another moment
     facts: dict[str, dict[str, int]] = defaultdict(dict)
@@ -92,22 +106,28 @@ def read_stats(
     return Stats(
         classes <= facts["class"].keys() and custom <= facts["trait"].keys(),
         frozenset(name for name in classes if facts["class"].get(name)),
-        facts["root"],
+        {uuid: root_id for uuid, root_id in facts["root"].items() if uuid in in_trees},
         has_states=bool(flags & 1),
         has_withheld_non_roots=bool(flags & 2),
         has_expired_leases=bool(flags & 4),
         shard_revisions=frozenset(revisions.split(",") if revisions else ()),
-        has_consumers=bool(facts["consumer"]),
+        has_consumers=not facts["consumer"].keys().isdisjoint(consumer_uuids),
         pools={
             name: (aggregate, TopologyPolicy(policy) if policy else None)
             for aggregate, policy, name in (text.split(" ", 2) for text in facts["pool"])
         },
+        quotas=quotas_of(
+            (project, name, limit, used)
+            for text, used in facts["quota"].items()
+            for name, limit, project in [text.split(" ", 2)]
+            if project in projects
+        ),
         on_snapshot=on_snapshot,
     )
 
 
 @functools.cache
 def _statement(*wanted: bool) -> Prepared:
-    """Return the statement with those of the traits, roots, consumers and pools that are wanted."""
-    optional = itertools.compress((_TRAITS, _ROOTS, _CONSUMERS, _POOLS), wanted)
+    """Return the statement with those of the optional facts that are wanted."""
+    optional = itertools.compress((_TRAITS, _ROOTS, _CONSUMERS, _QUOTAS, _POOLS), wanted)
     return Prepared(sa.union_all(*_OF_ANY_SEARCH, *optional))

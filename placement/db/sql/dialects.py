@@ -79,6 +79,22 @@ def _timestamp(element: _Timestamp, compiler: SQLCompiler, **options: Any) -> st
 NOW = _Timestamp()
 
 
+class Milliseconds(FunctionElement[int]):
+    """A stored timestamp, in milliseconds since 1970."""
+
+    type = sa.BigInteger()
+    inherit_cache = True
+
+
+@compiles(Milliseconds)
+def _milliseconds(element: Milliseconds, compiler: SQLCompiler, **options: Any) -> str:
+    return {
+        "sqlite": "(CAST(strftime('%s', {}) AS INTEGER) * 1000)",
+        "postgresql": "CAST(EXTRACT(epoch FROM {}) * 1000 AS BIGINT)",
+        "mysql": "(TIMESTAMPDIFF(SECOND, '1970-01-01', {}) * 1000)",
+    }[compiler.dialect.name].format(compiler.process(element.clauses, **options))
+
+
 def can_skip_locked(dialect: sa.Dialect) -> bool:
     """Return False for MariaDB 10.5, the one supported server without SKIP LOCKED."""
     is_mariadb = getattr(dialect, "is_mariadb", False)

@@ -3,6 +3,7 @@
 Read in this order:
 
 - `claims`: the one path by which allocations are written.
+- `quotas` and `history`: the limits that it obeys, and the record that it leaves.
 - `schedule`: POST /schedule, which chooses hosts and claims them. Its docstring follows a claim
   from the request to its CPU ids.
 - `choosing`: ranking and counting for /schedule, and `learning`: the workload that `tight` needs.

@@ -2,7 +2,8 @@
 
 Capacity is checked by the conditional UPDATE that takes it, so no earlier read can let a unit go
 twice. No provider generation is compared, so a claim that fits never fails for another claim's
-sake. A consumer exists exactly as long as it holds something.
+sake. A consumer exists exactly as long as it holds something. Quotas and the history are kept here
+too, in the same transaction.
 """
 
 from collections import Counter, defaultdict
@@ -21,23 +22,29 @@ from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
 from placement.db.sql.dialects import NOW, NOW_MS
 from placement.db.tables import allocations, consumers, inventories, providers
 from placement.db.tree_rows import load_trees, load_trees_around
-from placement.model.claims import Claim, Unchecked
+from placement.model.claims import Amounts, Claim, Unchecked
 from placement.model.cpus import PCPU, FreeCores
 from placement.model.errors import ConsumerExists, Invalid, NoRoom, NotFound, StaleConsumer, listed
+from placement.model.history import EndedBy
+from placement.model.identity import ANYONE, Owner
 from placement.model.trees import ProviderNode, Tree, unit_sizes
 from placement.service import cpu_ids
+from placement.service.consumer_side import history, quotas
 from placement.service.reads import catalog
 
 InventoryKey = tuple[int, str]  # provider id and resource class
 
 _LOCK_CONSUMERS = (
-    sa.select(*consumers.c["id", "uuid", "generation", "consumer_type"])
+    sa.select(*consumers.c["id", "uuid", "generation", "consumer_type", "project_id", "user_id"])
+    .add_columns(*consumers.c["expires_at", "claimed_by"], history.HELD_SINCE.label("held_since"))
     .where(consumers.c.uuid.in_(KEYS))
     .order_by(consumers.c.uuid)
     .with_for_update()
 )
 _INSERT_CONSUMER = sa.insert(consumers).values(
-    created_at=NOW, expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
+    created_at=NOW,
+    held_since=NOW_MS,
+    expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger),
 )
 _INSERT_RETURNING_IDS = _INSERT_CONSUMER.returning(consumers.c.uuid, consumers.c.id)
 _INSERT_ONE = Prepared(_INSERT_RETURNING_IDS)
@@ -53,7 +60,7 @@ _DELETE_CONSUMERS = sa.delete(consumers).where(consumers.c.id.in_(KEYS))
 
 _HELD = (
     sa.select(*allocations.c["consumer_id", "provider_id", "resource_class", "amount"])
-    .add_columns(providers.c.root_id)
+    .add_columns(*providers.c["root_id", "uuid"], NOW_MS.label("now"))
     .join_from(allocations, providers, providers.c.id == allocations.c.provider_id)
     .where(allocations.c.consumer_id.in_(KEYS))
 )
@@ -88,19 +95,22 @@ _DELETE_ALLOCATIONS = sa.delete(allocations).where(allocations.c.consumer_id.in_
 def write(
     connection: sa.Connection,
     claims: Sequence[Claim],
+    caller: str | None = None,
     *,
+    ended_by: EndedBy | None = None,
     bump_generations: bool = True,
     trees: Mapping[int, Tree] | None = None,
     cache: TreeCache | None = None,
 ) -> bool:
     """Make each consumer hold exactly what its claim says, with CPU ids for its PCPU.
 
-    It returns whether any CPU id changed hands, and raises NoRoom if an amount does not fit. A
-    caller that has read the claimed providers' `trees` may pass them. Without `bump_generations`,
+    It returns whether any CPU id changed hands, and raises NoRoom or QuotaExceeded for too large an
+    amount. The history names the `caller`, and has `ended_by` in place of a release or a change.
+    The claimed providers' `trees` may be passed if they have been read. Without `bump_generations`,
     the providers' generations stay as they are. A `cache` gets the trees as they will be.
     """
-    old_ids, ids = _write_consumers(connection, claims)
-    held = rows_for(connection, _HELD, old_ids)
+    before = _Before(connection, claims)
+    ids, held = _write_consumers(connection, claims, before, caller), before.held
     locked = _LockedTrees(connection, claims, held, trees)
     rows = [row for claim in claims for row in locked.allocation_rows(claim, ids)]
 
@@ -117,7 +127,9 @@ def write(
     leaving = {ids[c.consumer_uuid] for c in claims if c.consumer_uuid in ids and not c.allocations}
     touched = locked.named | {old.provider_id for old in held if old.consumer_id in leaving}
     cores = cpu_ids.assign(connection, *locked.cpu_counts(held, rows))
-    run_for(connection, _DELETE_ALLOCATIONS, old_ids)
+    run_for(connection, _DELETE_ALLOCATIONS, [row.id for row in before.consumers.values()])
+    ended = [row for claim in claims for row in before.ending(claim, locked, ended_by, caller)]
+    by_project = before.changes_by_project(claims)
     written = locked.finish(changes, cores)
     counts = run_together(
         connection,
@@ -126,28 +138,48 @@ def write(
         (_BUMP_GENERATIONS, key_rows(sorted(touched) if bump_generations else ())),
         (_INSERT_ALLOCATIONS, rows),
         (_DELETE_CONSUMERS, key_rows(sorted(leaving))),
-        *tree_changes.storing(connection.dialect, written),
+        history.recording(connection, ended),
+        tree_changes.storing_trees(written),
+        tree_changes.revising_shards(connection.dialect, locked.trees),
+        quotas.looking_up(by_project),
     )
     if counts[:2] != [len(takes), len(releases)]:
         raise Raced  # the next attempt reads the new state, and either fits or says why not
+    if counts[-1]:
+        quotas.charge(connection, by_project)
     if cache:
         cache.update(written)
     return bool(cores)
 
 
-def release(connection: sa.Connection, consumer_uuid: str, cache: TreeCache) -> None:
-    """Free all that a consumer holds, whatever its generation."""
-    if not lock_consumers(connection, [consumer_uuid]):
+def release(
+    connection: sa.Connection,
+    consumer_uuid: str,
+    cache: TreeCache,
+    caller: str | None = None,
+    owner: Owner = ANYONE,
+) -> None:
+    """Free all that a consumer of this `owner` holds, whatever its generation."""
+    if not lock_owned(connection, consumer_uuid, owner):
         raise NotFound(f"Consumer {consumer_uuid} has no allocations.")
-    release_all(connection, [consumer_uuid], cache)
+    release_all(connection, [consumer_uuid], cache, caller)
 
 
 def release_all(
-    connection: sa.Connection, consumer_uuids: Iterable[str], cache: TreeCache | None = None
+    connection: sa.Connection,
+    consumer_uuids: Iterable[str],
+    cache: TreeCache | None = None,
+    caller: str | None = None,
 ) -> None:
     """Free all that the consumers hold. No generation is checked, and no provider's is bumped."""
     nothing = [Claim(uuid, {}, "", "", generation=Unchecked.GENERATION) for uuid in consumer_uuids]
-    write(connection, nothing, bump_generations=False, cache=cache)
+    write(connection, nothing, caller, bump_generations=False, cache=cache)
+
+
+def lock_owned(connection: sa.Connection, uuid: str, owner: Owner) -> bool:
+    """Lock the consumer, and return whether it exists and is this owner's."""
+    row = lock_consumers(connection, [uuid]).get(uuid)
+    return row is not None and owner.owns(row.project_id, row.user_id)
 
 
 def lock_consumers(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, Any]:
@@ -155,17 +187,62 @@ def lock_consumers(connection: sa.Connection, uuids: Iterable[str]) -> dict[str,
     return {row.uuid: row for row in rows_for(connection, _LOCK_CONSUMERS, sorted(uuids))}
 
 
+class _Before:
+    """The claims' consumers that exist, locked, and what they have held until now."""
+
+    def __init__(self, connection: sa.Connection, claims: Sequence[Claim]) -> None:
+        # The usual claim is a new consumer's. It skips the look-up: the unique key tells if not.
+        self.assumes_new = len(claims) == 1 and claims[0].generation is None
+        self.assumes_new &= all(claim.allocations for claim in claims)
+        uuids = (claim.consumer_uuid for claim in claims)
+        self.consumers = {} if self.assumes_new else lock_consumers(connection, uuids)
+        self.held = rows_for(connection, _HELD, [row.id for row in self.consumers.values()])
+        self.now: int = max((each.now for each in self.held), default=0)
+        self._by_consumer = defaultdict(list)
+        for each in self.held:
+            self._by_consumer[each.consumer_id].append(each)
+
+    def goes_on(self, claim: Claim) -> bool:
+        """Return whether an existing consumer keeps its allocations and its owner."""
+        row, old = self.consumers[claim.consumer_uuid], defaultdict[str, Amounts](dict)
+        for each in self._by_consumer[row.id]:
+            old[each.uuid][each.resource_class] = each.amount
+        has_same_owner = (row.project_id, row.user_id) == (claim.project_id, claim.user_id)
+        return has_same_owner and old == claim.allocations
+
+    def ending(
+        self, claim: Claim, locked: "_LockedTrees", ended_by: EndedBy | None, caller: str | None
+    ) -> Iterable[dict[str, Any]]:
+        """Return the history's rows for what the claim replaces."""
+        if not (row := self.consumers.get(claim.consumer_uuid)) or self.goes_on(claim):
+            return ()
+        held = [
+            (locked.by_id[own.root_id], own, each.resource_class, each.amount)
+            for each in self._by_consumer[row.id]
+            for own in [locked.by_id[each.provider_id]]
+        ]
+        usual = EndedBy.CHANGE if claim.allocations else EndedBy.RELEASE
+        return history.rows_of(row, held, self.now, ended_by or usual, caller)
+
+    def changes_by_project(self, claims: Sequence[Claim]) -> quotas.Changes:
+        changes: dict[str, Counter[str]] = defaultdict(Counter)
+        for claim in claims:
+            for amounts in claim.allocations.values():
+                changes[claim.project_id].update(amounts)
+        for row in self.consumers.values():
+            for each in self._by_consumer[row.id]:
+                changes[row.project_id][each.resource_class] -= each.amount
+        return changes
+
+
 def _write_consumers(
-    connection: sa.Connection, claims: Sequence[Claim]
-) -> tuple[list[int], dict[str, int]]:
+    connection: sa.Connection, claims: Sequence[Claim], before: _Before, caller: str | None
+) -> dict[str, int]:
     """Check the consumers' generations, and insert or update those that will hold something.
 
-    Return the ids of the consumers that existed before, and every consumer's id by uuid.
+    Return every consumer's id by uuid.
     """
-    # The usual claim is a new consumer's. It skips the look-up: the unique key tells if it is not.
-    assume_new = len(claims) == 1 and claims[0].generation is None and bool(claims[0].allocations)
-    uuids = (claim.consumer_uuid for claim in claims)
-    existing = {} if assume_new else lock_consumers(connection, uuids)
+    existing = before.consumers
     new, rewritten = [], []
     for claim in sorted(claims, key=lambda claim: claim.consumer_uuid):
         row = existing.get(claim.consumer_uuid)
@@ -187,7 +264,11 @@ def _write_consumers(
         values["request_digest"] = record and record.request_digest
         values["placement"] = record and record.placement
         values["shape"] = claim.shape
+        values["claimed_by"] = caller
         if row:
+            values["held_since"] = before.now or row.held_since
+            if before.goes_on(claim):
+                values |= {"held_since": row.held_since, "claimed_by": row.claimed_by}
             rewritten.append(values | {"consumer": row.id, "seen": actual})
         else:
             ttl = record.ttl if record else None
@@ -196,15 +277,14 @@ def _write_consumers(
     if rewritten and connection.execute(_REWRITE_CONSUMER, rewritten).rowcount != len(rewritten):
         raise Raced
     ids = {uuid: row.id for uuid, row in existing.items()}
-    old_ids = list(ids.values())
     try:
         if new:
             ids |= _insert_consumers(connection, new)
     except sa.exc.IntegrityError:
-        if assume_new:
+        if before.assumes_new:
             raise ConsumerExists(claims[0].consumer_uuid) from None
         raise Raced from None  # the next attempt finds the consumer
-    return old_ids, ids
+    return ids
 
 
 def _insert_consumers(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, int]:
@@ -242,11 +322,11 @@ class _LockedTrees:
         self._changed = tree_changes.writes_of(connection).changed
         self._is_only_write = not self._changed
         locks.lock_trees(connection, read)
-        self._trees = locks.read_again(connection, read)
+        self.trees = locks.read_again(connection, read)
 
-        self._by_id = {each.id: each for tree in self._trees.values() for each in tree.providers}
-        self._by_uuid = {each.uuid: each for each in self._by_id.values()}
-        if uuids - self._by_uuid.keys() or any(old.provider_id not in self._by_id for old in held):
+        self.by_id = {each.id: each for tree in self.trees.values() for each in tree.providers}
+        self._by_uuid = {each.uuid: each for each in self.by_id.values()}
+        if uuids - self._by_uuid.keys() or any(old.provider_id not in self.by_id for old in held):
             raise Raced  # a provider has gone, or moved to another tree
         self.named = {self._by_uuid[uuid].id for uuid in uuids}
         lacking = {
@@ -274,7 +354,7 @@ class _LockedTrees:
 
         It raises NoRoom, with the figures, for a change that the latter would refuse.
         """
-        provider, name = self._by_id[key[0]], key[1]
+        provider, name = self.by_id[key[0]], key[1]
         row = {"provider": provider.id, "name": name, "root": provider.root_id, "change": change}
         if not checked:
             return row
@@ -302,7 +382,7 @@ class _LockedTrees:
                 older.add((old.provider_id, old.amount))
         for row in rows:
             if row["resource_class"] == PCPU:
-                provider, amount = self._by_id[row["provider_id"]], row["amount"]
+                provider, amount = self.by_id[row["provider_id"]], row["amount"]
                 counts[provider.id][row["consumer_id"]] = amount
                 if cores := provider.inventories[PCPU].full_cores:
                     full_cores_only.add(provider.id)
@@ -311,7 +391,7 @@ class _LockedTrees:
                             f"Provider {provider.uuid} cannot give {amount} {PCPU}: its pool has "
                             f"full_cores_only, and a core has {cores.size} threads."
                         )
-        return {key: own for key, own in counts.items() if self._by_id[key].cores}, full_cores_only
+        return {key: own for key, own in counts.items() if self.by_id[key].cores}, full_cores_only
 
     def finish(self, changes: Counter[InventoryKey], cores: Mapping[int, FreeCores]) -> list[Tree]:
         """Return the trees with the changes, for the caller to store in the commit's place.
@@ -322,7 +402,7 @@ class _LockedTrees:
         if not self._is_only_write:
             return []
         self._changed.clear()
-        return [tree.after(changes, cores) for tree in self._trees.values()]
+        return [tree.after(changes, cores) for tree in self.trees.values()]
 
 
 def _require_unit(provider: ProviderNode, name: str, amount: int) -> None:

@@ -16,7 +16,7 @@ from placement.engine.near_misses import Miss
 from placement.engine.numa import policies
 from placement.engine.numa.host import Host
 from placement.engine.schedule.state import ScheduleState
-from placement.model.errors import LimitExceeded, listed
+from placement.model.errors import LimitExceeded, QuotaExceeded, listed
 from placement.model.explanations import Explanation, Step
 from placement.model.queries import CandidateQuery, Group, NameFilter
 from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
@@ -80,6 +80,14 @@ def of_refusal(outcome: choosing.Outcome, minds_leases: bool) -> Explanation:
     steps.append(Step(f"room for all {count} consumers{where}", 0))
     misses = [only_some_fit(len(outcome.ranked_plans), count)]
     return Explanation(steps, ever_fits, misses)
+
+
+def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded) -> Explanation:
+    """Return the explanation of a dry run that its project's quota would refuse."""
+    steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]
+    steps.append(Step(f"within the quota of project {refusal.project_id}", 0))
+    ever_fits = refusal.wanted <= refusal.limit and choosing.ever_fits(outcome)
+    return Explanation(steps, ever_fits, [str(refusal).removesuffix(".")])
 
 
 def _diagnose_schedule(state: ScheduleState, host: Host, groups: Sequence[Group]) -> Miss | None:

@@ -4,6 +4,7 @@ Each worker calls `sweep` every second. A request that a lease could refuse in b
 `without_expired`, which releases the lease and asks again.
 """
 
+import contextlib
 import itertools
 import random
 from collections import defaultdict
@@ -28,8 +29,10 @@ from placement.model.errors import (
     NoRoom,
     NotFound,
     ProviderInUse,
+    QuotaExceeded,
     TraitsInUse,
 )
+from placement.model.identity import ANYONE, Owner
 from placement.service.consumer_side import claims
 
 T = TypeVar("T")
@@ -65,10 +68,10 @@ class Expired(Exception):
         self.holdings = holdings
 
 
-def renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
+def renew(connection: sa.Connection, uuid: str, ttl: int | None, owner: Owner = ANYONE) -> None:
     """Let the lease run for `ttl` seconds from now, or else for as long as it last did."""
     # The row's lock orders this against expiry, and the clock is read only once it is held.
-    if not claims.lock_consumers(connection, [uuid]):
+    if not claims.lock_owned(connection, uuid, owner):
         raise NotFound(f"Consumer {uuid} has no allocations. If it had a lease, that has run out.")
     own = consumers.c.uuid == uuid
     last_ttl = connection.scalar(sa.select(consumers.c.ttl).where(own))
@@ -128,7 +131,8 @@ def write(database: Database, work: Callable[[sa.Connection], T], *, as_consumer
 
     def checked(connection: sa.Connection, minds_leases: bool) -> T:
         try:
-            return work(connection)
+            with minded_for_quota(connection, minds_leases):
+                return work(connection)
         except _FOR_WHAT_IS_HELD:
             if minds_leases:
                 locked = tree_changes.writes_of(connection).locked
@@ -162,6 +166,18 @@ def refuse(holdings: Iterable[Holding]) -> None:
     """Raise Expired if there are any holdings."""
     if found := list(holdings):
         raise Expired(found)
+
+
+@contextlib.contextmanager
+def minded_for_quota(connection: sa.Connection, minds_leases: bool) -> Iterator[None]:
+    """Turn a quota's refusal into Expired, if leases that have run out hold some of its class."""
+    try:
+        yield
+    except QuotaExceeded as error:
+        if minds_leases:
+            held = expired_holdings(connection)
+            refuse(each for each in held if each.resource_class == error.resource_class)
+        raise
 
 
 def release_expired(connection: sa.Connection, uuids: Sequence[str], *, wait: bool = True) -> None:

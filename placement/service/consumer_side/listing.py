@@ -1,7 +1,7 @@
 """Reading consumers and what they hold: by consumer, by provider and by project."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -23,6 +23,7 @@ from placement.model.claims import (
 )
 from placement.model.errors import Invalid, NotFound
 from placement.model.hardware import Location, Locations
+from placement.model.identity import ANYONE, Owner
 from placement.model.names import SHARES_VIA_AGGREGATE, canonical_uuid
 from placement.service import cpu_ids
 from placement.service.consumer_side.idempotency import from_stored_form
@@ -42,6 +43,7 @@ _HELD_ON_HOSTS = (
     .join(_root, _root.c.id == providers.c.root_id)
     .where(allocations.c.consumer_id.in_(KEYS))
 )
+_OWNERS = sa.select(*consumers.c["uuid", "project_id", "user_id"]).where(consumers.c.uuid.in_(KEYS))
 _COLUMNS = [field.name for field in dataclasses.fields(Consumer) if field.name in consumers.c]
 _ALLOCATION = allocations.c["resource_class", "amount", "created_at"]
 _OF_CONSUMER = (
@@ -74,11 +76,16 @@ def find_consumers(
     return _load(connection, clauses, size)
 
 
-def get_consumer(connection: sa.Connection, uuid: str) -> Consumer:
+def get_consumer(connection: sa.Connection, uuid: str, owner: Owner = ANYONE) -> Consumer:
     found = _load(connection, [consumers.c.uuid == uuid], 1)
-    if not found:
+    if not found or not owner.owns(found[0].project_id, found[0].user_id):
         raise NotFound(f"Consumer {uuid} has no allocations.")
     return found[0]
+
+
+def owned(connection: sa.Connection, uuids: Iterable[str], owner: Owner) -> set[str]:
+    """Return those of the consumers that are this owner's."""
+    return {uuid for uuid, *own in rows_for(connection, _OWNERS, uuids) if owner.owns(*own)}
 
 
 def allocations_of_consumer(connection: sa.Connection, uuid: str) -> ConsumerAllocations | None:

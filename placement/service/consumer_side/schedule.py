@@ -10,6 +10,7 @@ it is true of one moment. The steps of a claim are:
 """
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from placement.db.search.shape import shape_of_schedule
 from placement.db.search.stats import Stats, read_stats
 from placement.engine.schedule.ranking import RankedPlan
 from placement.model.claims import Amounts, Claim
-from placement.model.errors import ConsumerExists
+from placement.model.errors import ConsumerExists, QuotaExceeded
 from placement.model.explanations import Explanation, NoFit
 from placement.model.hardware import Locations
 from placement.model.scheduling import (
@@ -56,10 +57,11 @@ def claim(
     learner: Learner,
     settings: Settings,
     request: ScheduleRequest,
+    caller: str | None = None,
 ) -> list[Placement]:
     """Place every consumer of the request or none, and return their placements.
 
-    It raises NoFit, with an explanation, if they do not all fit. For one consumer, where the
+    It raises QuotaExceeded, or else NoFit if they do not all fit. For one consumer, where the
     totals are likely to be enough to rank hosts, it first chooses outside a transaction, as a
     candidates query does. If other writes outrun it twice, it locks the trees that it has wanted
     before it takes its next snapshot (pessimistic locking).
@@ -89,6 +91,8 @@ def claim(
                 if stats.has_consumers:
                     stats.require_snapshot()
                     return _completed(reader, idempotency.replay(reader, request, minds_leases))
+                if refusal := _quota_refusal(reader, request, stats, minds_leases):
+                    raise refusal
                 outcome = choose(reader, cache, learner, settings, request, stats)
                 if not outcome.is_complete:
                     stats.require_snapshot()
@@ -105,7 +109,10 @@ def claim(
                 raise
             else:
                 shapes = _shapes(outcome, ranked_plans) if is_tight else {}
-                return _write_claims(writer(), cache, request, ranked_plans, trees, shapes)
+                with leases.minded_for_quota(writer(), minds_leases):
+                    return _write_claims(
+                        writer(), cache, request, ranked_plans, trees, shapes, caller
+                    )
         on_snapshot = True
         raise Raced  # only now, so that the empty transaction commits: see snapshot_on
 
@@ -125,15 +132,21 @@ def dry_run(
 
     def on_snapshot(connection: sa.Connection, minds_leases: bool) -> DryRun:
         stats = _read_stats(connection, request)
+        refusal = _quota_refusal(connection, request, stats, minds_leases)
         outcome = choose(connection, cache, learner, settings, request, stats)
-        if not outcome.is_complete:
+        if refusal or not outcome.is_complete:
+            why = explain.of_quota(outcome, refusal) if refusal else None
             return DryRun(
-                [], explain.of_refusal(outcome, minds_leases), 0 if request.count else None
+                [], why or explain.of_refusal(outcome, minds_leases), 0 if request.count else None
             )
         if request.count and minds_leases:
             refuse_expired_leases(outcome.view)
         placements = [_placement_of(ranked) for ranked in outcome.ranked_plans]
-        return DryRun(placements, None, how_many(outcome) if request.count else None)
+        if not request.count:
+            return DryRun(placements, None, None)
+        count = how_many(outcome)
+        allowed = (quota.most_consumers(request.totals, count) for quota in stats.quotas)
+        return DryRun(placements, None, min(allowed, default=count))
 
     return leases.read(database, on_snapshot)
 
@@ -142,7 +155,27 @@ def _read_stats(
     connection: sa.Connection, request: ScheduleRequest, *, on_snapshot: bool = True
 ) -> Stats:
     uuids = [consumer.uuid for consumer in request.consumers]
-    return read_stats(connection, shape_of_schedule(request), uuids, on_snapshot=on_snapshot)
+    shape, projects = shape_of_schedule(request), _by_project(request)
+    return read_stats(connection, shape, uuids, projects, on_snapshot=on_snapshot)
+
+
+def _by_project(request: ScheduleRequest) -> Counter[str]:
+    """Return how many consumers each project would get. A dry run stands for one."""
+    projects = [each.project_id for each in request.consumers]
+    return Counter(projects or filter(None, [request.project_id]))
+
+
+def _quota_refusal(
+    connection: sa.Connection, request: ScheduleRequest, stats: Stats, minds_leases: bool
+) -> QuotaExceeded | None:
+    """Return the error that the claim path would raise for a quota, which spares the search."""
+    for quota in stats.quotas if stats.names_exist else ():
+        count = _by_project(request)[quota.project_id]
+        if refusal := quota.refusal({name: count * n for name, n in request.totals.items()}):
+            if minds_leases and stats.has_expired_leases:
+                raise leases.Expired(leases.expired_holdings(connection))
+            return refusal
+    return None
 
 
 def _shapes(outcome: Outcome, ranked_plans: Sequence[RankedPlan]) -> dict[int, str | None]:
@@ -163,6 +196,7 @@ def _write_claims(
     ranked_plans: Sequence[RankedPlan],
     trees: Mapping[int, Tree],
     shapes: Mapping[int, str | None],
+    caller: str | None,
 ) -> list[Placement]:
     """Claim each plan for its consumer, and return the placements with their CPU ids."""
     placements = [
@@ -176,7 +210,7 @@ def _write_claims(
         )
     ]
     try:
-        has_cpu_ids = claims.write(connection, wanted, trees=trees, cache=cache)
+        has_cpu_ids = claims.write(connection, wanted, caller, trees=trees, cache=cache)
     except ConsumerExists:
         raise Raced from None  # with this very request, if the next attempt can replay it
     return _with_cpu_ids(connection, placements) if has_cpu_ids else placements

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from placement.db import locks, timestamps
-from placement.db.tables import inventories
-from placement.model.errors import Conflict, Invalid
+from placement.db.tables import inventories, quotas
+from placement.model.errors import Conflict, Invalid, listed
 from placement.model.names import CUSTOM_PREFIX
 from placement.model.providers import CatalogEntry
 from placement.service import scope
@@ -32,6 +32,9 @@ def delete(connection: sa.Connection, kind: Catalog, name: str) -> None:
     _require_custom(connection, kind, name)
     if connection.scalar(sa.select(kind.is_used(name))):
         raise Conflict(f"The {kind.noun} {name} is in use by a provider, so it cannot be deleted.")
+    limited = sa.select(quotas.c.project_id).where(quotas.c.resource_class == name)
+    if kind is CLASSES and (projects := connection.scalars(limited).all()):
+        raise Conflict(f"{name} has a limit in the quota of {listed(projects)}. Remove that first.")
     connection.execute(sa.delete(kind.table).where(kind.table.c.name == name))
 
 
@@ -41,7 +44,7 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
     if new_name != name:
         _require_free(connection, CLASSES, new_name)
     now = timestamps.now(connection)
-    # Foreign keys carry the new name into inventories and allocations.
+    # Foreign keys carry the new name into inventories, allocations and quotas.
     renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)
     connection.execute(renaming, {"name": new_name, "updated_at": now})
     holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == new_name)

@@ -19,6 +19,7 @@ def reshape(
     connection: sa.Connection,
     by_provider: Mapping[str, NewInventories],
     new_claims: Sequence[Claim],
+    caller: str | None = None,
 ) -> None:
     """Replace the providers' inventories (by uuid) and write the claims, as one change."""
     claims.lock_consumers(connection, (claim.consumer_uuid for claim in new_claims))
@@ -31,7 +32,7 @@ def reshape(
     # Old and new inventories stand side by side while the allocations move.
     for provider in providers:
         inventories.store(connection, provider, by_provider[provider.uuid][1])
-    claims.write(connection, new_claims)
+    claims.write(connection, new_claims, caller)
     for provider in providers:
         wanted = by_provider[provider.uuid][1]
         inventories.keep_only(connection, provider, wanted)

@@ -13,6 +13,7 @@ from placement.db.tables import allocations, consumers, inventories, providers
 from placement.model.claims import Amounts, Claim, Unchecked
 from placement.model.errors import Invalid, ProviderInUse, listed
 from placement.model.fleet import Retirement
+from placement.model.history import EndedBy
 from placement.model.providers import Provider
 from placement.service import scope
 from placement.service.consumer_side import claims
@@ -37,7 +38,9 @@ _ALLOCATIONS = (
 )
 
 
-def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
+def retire(
+    connection: sa.Connection, uuid: str, caller: str | None = None, *, force: bool
+) -> Retirement:
     """Delete the tree whose root is `uuid`, and return what went with it.
 
     If consumers use it, that raises ProviderInUse, unless `force` releases their allocations.
@@ -59,7 +62,8 @@ def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
         )
     if holders:
         held = rows_for(connection, _ALLOCATIONS, holders)  # a provider may have moved meanwhile
-        claims.write(connection, list(_remaining_claims(root, held)), bump_generations=False)
+        remaining = list(_remaining_claims(root, held))
+        claims.write(connection, remaining, caller, ended_by=EndedBy.RETIRE, bump_generations=False)
     return Retirement(delete_tree(connection, root), sorted(holders))
 
 

@@ -2,7 +2,7 @@
 
 from placement.api import versions
 from placement.api.http.endpoints import Json
-from placement.api.reference.descriptions import Answer, Area
+from placement.api.reference.descriptions import OVER_QUOTA, Answer, Area
 from placement.api.reference.json_schema import (
     CHILD,
     CONSUMER,
@@ -59,6 +59,7 @@ _CLAIM_MEANINGS = {
     "mappings": "Ignored, so that a candidate can be claimed as it came.",
 }
 _CLAIM_ERRORS: dict[type[Exception], str] = {
+    **OVER_QUOTA,
     Invalid: "A provider or a class does not exist.",
     NoRoom: "An inventory is missing, lacks the room, or does not give out that amount.",
     ConcurrentUpdate: "A generation is not the current one.",

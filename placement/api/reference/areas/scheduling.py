@@ -2,7 +2,7 @@
 
 from placement.api.reference import json_schema
 from placement.api.reference.common import EXPLANATION, EXPLANATION_MEANINGS
-from placement.api.reference.descriptions import Answer, Area
+from placement.api.reference.descriptions import OVER_QUOTA, Answer, Area
 from placement.api.reference.json_schema import (
     CONSUMER_UUID,
     GENERATION,
@@ -122,11 +122,14 @@ area.describe(
         ),
     ),
     meanings={
-        "hosts": "The names of the only roots that may be chosen. An unknown one is ignored."
+        "hosts": "The names of the only roots that may be chosen. An unknown one is ignored.",
+        "project_id": "A consumer's project. Without `consumers`: the project whose quota the dry "
+        "run obeys, which is the token's unless given.",
     },
     errors={
         NoFit: "The consumers do not all fit. Nothing is claimed.",
         ConsumerTaken: "A consumer holds allocations that another request gave it.",
+        **OVER_QUOTA,
     },
     example={
         "groups": {"app": {"resources": {"PCPU": 4}, "preferred": ["HW_CPU_X86_AVX2"]}},

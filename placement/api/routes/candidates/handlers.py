@@ -3,7 +3,7 @@
 from placement.api import extensions, versions
 from placement.api.http import explanation_view
 from placement.api.http.call import Call
-from placement.api.http.endpoints import Reply, Routes
+from placement.api.http.endpoints import READERS_AND_TENANTS, Reply, Routes
 from placement.api.routes.candidates.query import PARAMETERS, parse_query
 from placement.api.routes.candidates.view import render_candidates
 from placement.service.consumer_side import candidates, explain
@@ -14,6 +14,7 @@ route = Routes()
 @route(
     "GET /allocation_candidates",
     "placement:allocation_candidates:list",
+    allow=READERS_AND_TENANTS,
     since=versions.CANDIDATES,
     query=PARAMETERS,
 )
@@ -27,6 +28,7 @@ def list_candidates(call: Call) -> Reply:
 @route(
     "GET /allocation_candidates/explain",
     "placement:allocation_candidates:explain",
+    allow=READERS_AND_TENANTS,
     extension=extensions.EXPLAIN,
     query=PARAMETERS,
 )

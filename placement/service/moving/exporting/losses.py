@@ -128,5 +128,9 @@ def _of_the_service(export: Export) -> list[Loss]:
             "are lost.",
         ),
         Loss("Tokens", count(tokens, tokens.c.revoked_at.is_(None)), "They are lost."),
+        _named(
+            export, "Quotas", sa.select(tables.quotas.c.project_id).distinct(), "They are lost."
+        ),
+        Loss("Past claims in the history", count(tables.claim_history), "They are lost."),
         Loss("Entries of trait history", count(tables.trait_history), "They are lost."),
     ]

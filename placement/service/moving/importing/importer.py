@@ -122,6 +122,7 @@ def _copy(
     checks.compare_counts(target, in_source, transfer.report)
     checks.compare_usage(target)
     pools.join_all(target)
+    quotas.recount(target)
     writer.announce("Adding up each host")
     prepare_commit(target)
     return transfer.report

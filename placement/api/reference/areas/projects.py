@@ -1,0 +1,74 @@
+"""Quotas and history."""
+
+from placement.api.reference.descriptions import Answer, Area
+from placement.api.reference.json_schema import (
+    CLASS,
+    CONSUMER_UUID,
+    MOMENT,
+    NEXT_PAGE,
+    RESOURCES,
+    array,
+    choice,
+    count,
+    keyed,
+    nullable,
+    number,
+    record,
+    text,
+)
+from placement.api.routes import history, quotas
+from placement.model.history import EndedBy
+
+area = Area(
+    "Quotas and history",
+    "A quota limits what a project's consumers hold together, by every route. The history keeps "
+    "each claim that has ended, for `[history] days`.",
+    meanings={
+        "project_id": "The project.",
+        "quotas": "In the order of their projects.",
+        "limits": "The most that the project may hold, by resource class.",
+        "used": "What the project holds of each class that has a limit.",
+        "claims": "Each is a time during which a consumer held the same allocations on one host.",
+        "consumer": "The consumer's uuid.",
+        "host": "The name that the host had at the end.",
+        "start": "When the consumer got these allocations.",
+        "end": "When it gave them up, or when its lease ran out.",
+        "ended_by": "A release, a change of its allocations or owner, its lease running out, or "
+        "the retiring of a host.",
+        "claimed_by": "The caller who claimed. Null if that is not known, as for an import.",
+        "caller": "The caller who ended it. Null for an expiry.",
+        "usages": "In the order of their projects and classes.",
+        "unit_hours": "Each amount, times the hours for which it was held within the period.",
+    },
+)
+
+_PROJECT = text("research")
+_QUOTA = record(project_id=_PROJECT, limits=keyed(CLASS, count(16)), used=keyed(CLASS, count(12)))
+_CLAIM = record(
+    consumer=CONSUMER_UUID,
+    project_id=_PROJECT,
+    user_id=text("batch"),
+    consumer_type=text("JOB"),
+    host=text("compute-1"),
+    resources=RESOURCES,
+    start=MOMENT,
+    end=MOMENT,
+    ended_by=choice(*map(str, EndedBy)),
+    claimed_by=nullable(text("scheduler")),
+    caller=nullable(text("admin")),
+)
+_USAGE = record(project_id=_PROJECT, resource_class=CLASS, unit_hours=number(37.5))
+
+area.describe(quotas.list_quotas, Answer(200, "The quotas.", record(quotas=array(_QUOTA))))
+area.describe(quotas.show_quota, Answer(200, "The quota.", _QUOTA))
+area.describe(
+    quotas.replace_quota,
+    Answer(200, "The quota.", _QUOTA),
+    notes="A project may be over a new limit. It can then lower its use, but not raise it.",
+    example={"limits": {"PGPU": 16}},
+)
+area.describe(quotas.delete_quota, Answer(204, "Deleted."))
+area.describe(
+    history.list_past_claims, Answer(200, "A page.", record(claims=array(_CLAIM), next=NEXT_PAGE))
+)
+area.describe(history.show_past_usage, Answer(200, "The usage.", record(usages=array(_USAGE))))

@@ -1,0 +1,94 @@
+"""The history of claims, and the usage that follows from it."""
+
+import dataclasses
+import re
+
+from placement.api import extensions
+from placement.api.http import paging
+from placement.api.http.call import Call
+from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Routes
+from placement.api.http.parameters import Parameter, Query
+from placement.model import clock
+from placement.model.claims import UNKNOWN_TYPE
+from placement.model.errors import Invalid
+from placement.model.history import HistoryQuery, PastClaim
+from placement.service.consumer_side import history
+
+route = Routes()
+
+_RULE = "placement:history"
+_MARKER = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
+_SINCE = Parameter("since", "The period's start, in ISO 8601 and by default UTC.", "2026-03-01")
+_OTHERS = (
+    Parameter("until", "The period's end, which is now unless given.", "2026-04-01T00:00:00Z"),
+    Parameter("project_id", "Only this project's claims.", "research"),
+    Parameter("user_id", "Only this user's claims.", "batch"),
+)
+
+
+@route(
+    "GET /history/claims",
+    f"{_RULE}:claims",
+    allow=READERS_AND_TENANTS,
+    extension=extensions.HISTORY,
+    query=(
+        *(_SINCE, *_OTHERS),
+        Parameter("host", "The name that their host had, or its uuid.", "compute-1"),
+        *paging.PARAMETERS,
+    ),
+)
+def list_past_claims(call: Call) -> Reply:
+    """List the claims that have ended and that overlap a period, in the order of their ends."""
+    query = call.query()
+    size = paging.size(query)
+    found = call.db.read_autocommit(history.find, _filters(call, query), size + 1, _marker(query))
+    page, next_link = paging.split(call, found, size, lambda each: f"{each.ended_at}-{each.id}")
+    return Reply({"claims": [*map(_view, page)], "next": next_link})
+
+
+@route(
+    "GET /history/usage",
+    f"{_RULE}:usage",
+    allow=READERS_AND_TENANTS,
+    extension=extensions.HISTORY,
+    query=(dataclasses.replace(_SINCE, required=True), *_OTHERS),
+)
+def show_past_usage(call: Call) -> Reply:
+    """Show the unit-hours of each project and class in a period, present claims included."""
+    found = call.db.read(history.usage, _filters(call, call.query()))
+    return Reply({"usages": [each._asdict() for each in found]})
+
+
+def _filters(call: Call, query: Query) -> HistoryQuery:
+    since, until = (
+        None if (text := query.last(key)) is None else clock.to_ms(clock.parse(text, key))
+        for key in ("since", "until")
+    )
+    if since is not None and until is not None and until < since:
+        raise Invalid("until: it is before since.")
+    owner = call.owner().narrowed(query.last("project_id"), query.last("user_id"))
+    return HistoryQuery(since, until, owner.project_id, owner.user_id, query.last("host"))
+
+
+def _marker(query: Query) -> tuple[int, int] | None:
+    if (text := query.last("marker")) is None:
+        return None
+    if not (match := _MARKER.fullmatch(text)):
+        raise Invalid("marker: it is not from `next` of this route.")
+    return int(match[1]), int(match[2])
+
+
+def _view(claim: PastClaim) -> Json:
+    return {
+        "consumer": claim.consumer,
+        "project_id": claim.project_id,
+        "user_id": claim.user_id,
+        "consumer_type": claim.consumer_type or UNKNOWN_TYPE,
+        "host": claim.host,
+        "resources": claim.resources,
+        "start": clock.iso_of_ms(claim.started_at),
+        "end": clock.iso_of_ms(claim.ended_at),
+        "ended_by": claim.ended_by,
+        "claimed_by": claim.claimed_by,
+        "caller": claim.caller,
+    }

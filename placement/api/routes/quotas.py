@@ -1,0 +1,53 @@
+"""Quotas."""
+
+from marshmallow.fields import Nested
+
+from placement.api import extensions
+from placement.api.http.call import Call
+from placement.api.http.endpoints import NO_CONTENT, READERS_AND_TENANTS, Reply, Routes
+from placement.api.schemas import bodies
+from placement.api.schemas.extended import QuotaFields
+from placement.api.schemas.fields import Text
+from placement.service.consumer_side import quotas
+
+route = Routes()
+
+_ONE = "/quotas/{project_id}"
+_RULE = "placement:quotas"
+
+
+@route("GET /quotas", f"{_RULE}:list", allow=READERS_AND_TENANTS, extension=extensions.QUOTAS)
+def list_quotas(call: Call) -> Reply:
+    """List the quotas, each with its project's use."""
+    found = call.db.read_autocommit(quotas.find, call.owner().project_id)
+    return Reply({"quotas": [each._asdict() for each in found]})
+
+
+@route(f"GET {_ONE}", f"{_RULE}:show", allow=READERS_AND_TENANTS, extension=extensions.QUOTAS)
+def show_quota(call: Call, project_id: str) -> Reply:
+    """Show a project's limits, and how much of each it uses."""
+    return Reply(call.db.read_autocommit(quotas.get, _checked(call, project_id))._asdict())
+
+
+@route(
+    f"PUT {_ONE}",
+    f"{_RULE}:update",
+    extension=extensions.QUOTAS,
+    body=Nested(QuotaFields),
+)
+def replace_quota(call: Call, project_id: str) -> Reply:
+    """Replace a project's limits. A class without one is not limited."""
+    project_id = _checked(call, project_id)
+    return Reply(call.write(quotas.replace, project_id, call.body()["limits"])._asdict())
+
+
+@route(f"DELETE {_ONE}", f"{_RULE}:delete", extension=extensions.QUOTAS)
+def delete_quota(call: Call, project_id: str) -> Reply:
+    """Remove all of a project's limits."""
+    call.write(quotas.delete, _checked(call, project_id))
+    return NO_CONTENT
+
+
+def _checked(call: Call, project_id: str) -> str:
+    call.owner().require(bodies.check(Text(), project_id, "project_id"))
+    return project_id

@@ -1,0 +1,96 @@
+"""What `run` and `schedule` share in making a claim: whose it is, and waiting until it is given."""
+
+import argparse
+import math
+import random
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from placement.model import clock
+
+if TYPE_CHECKING:
+    from placement.client import Client, QuotaExceeded, shapes
+
+T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0  # seconds
+_OUTAGE = "an outage"
+PROJECT_HELP = "whose usage it counts as (default: a tenant's project, or else your user name)"
+
+
+def add_wait_option(add: Callable[..., object]) -> None:
+    add(
+        "--wait",
+        nargs="?",
+        type=_duration,
+        const=math.inf,
+        metavar="DURATION",
+        help="wait for room or quota, for ever or for as long as 90s, 10m or 2h",
+    )
+
+
+def owner(
+    client: "Client", project: str | None, user: str | None, login: Callable[[], str]
+) -> tuple[str, str]:
+    """Return the project and the user of a claim.
+
+    Each is the one given, or else the only one that the token may claim for, or else `login()`.
+    """
+    if project and user:
+        return project, user
+    only = client.identity()["schedules_for"]
+    return project or only["project_id"] or login(), user or only["user_id"] or login()
+
+
+def waiting(
+    claim: Callable[[], T],
+    seconds: float | None,
+    client: "Client",
+    request: "shapes.ScheduleRequest",
+    warn: Callable[[object], None],
+) -> T:
+    """Return the result of `claim`, which it calls again for some `seconds` while that may help.
+
+    It pauses by exponential back-off with jitter, and says why whenever the cause changes. Once it
+    waits, it also outlasts an outage of the service. In the end it raises the last refusal.
+    """
+    from placement.client import NoFit, QuotaExceeded, Unavailable, Unreachable
+
+    deadline, pause, last_cause = time.monotonic() + (seconds or 0), _FIRST_PAUSE, None
+    while True:
+        try:
+            return claim()
+        except (NoFit, QuotaExceeded, Unavailable, Unreachable) as error:
+            left = deadline - time.monotonic()
+            if isinstance(error, NoFit):
+                cause, may_help = error.explanation["blocked_by"], error.explanation["ever_fits"]
+            elif isinstance(error, QuotaExceeded):
+                cause = error.quota["resource_class"]
+                may_help = cause == last_cause or (left > 0 and _ever_fits(client, request, error))
+            else:
+                cause, may_help = _OUTAGE, last_cause is not None
+            if left <= 0 or not may_help:
+                if seconds and (last_cause or cause != _OUTAGE):
+                    warn("The time to wait is over." if left <= 0 else "Waiting cannot help.")
+                raise
+            if cause != last_cause:
+                warn(f"Waiting. {getattr(error, 'detail', error)}")
+        time.sleep(min(left, pause * random.uniform(0.5, 1)))
+        pause, last_cause = min(2 * pause, _LONGEST_PAUSE), cause
+
+
+def _ever_fits(client: "Client", request: "shapes.ScheduleRequest", error: "QuotaExceeded") -> bool:
+    """Return whether the quota, and for one consumer the fleet, allow it with nothing held."""
+    if error.quota["wanted"] > error.quota["limit"]:
+        return False
+    dry_run: shapes.ScheduleRequest = {**request, "project_id": error.quota["project_id"]}
+    dry_run.pop("consumers", None)
+    explanation = client.schedule(dry_run).get("explanation")
+    return explanation is None or explanation["ever_fits"]
+
+
+def _duration(text: str) -> float:
+    if (seconds := clock.seconds_in(text)) is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 10m or 1h30m")
+    return seconds

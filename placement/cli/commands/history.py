@@ -1,0 +1,50 @@
+"""The `placement history` command, and the options that it shares with `placement usage`."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from placement.cli.bases import Listing, Row
+from placement.model import clock
+
+
+class History(Listing):
+    """List the claims that have ended, the oldest first.
+
+    `placement consumer list` shows those that are still held.
+
+    Example: placement history --project research --since 7d
+    """
+
+    columns = (
+        *("consumer", "project_id", "user_id", "host", "resources"),
+        *("start", "end", "ended_by", "claimed_by", "caller"),
+    )
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_filters(parser.add_argument)
+        parser.add_argument("--host", metavar="NAME", help="even one that has been retired")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        return self.client.past_claims(**filters(arguments), host=arguments.host, page_size=1000)
+
+
+def add_filters(add: Callable[..., object]) -> None:
+    add("--since", metavar="WHEN", help="how long ago, such as 30d, or a time, by default in UTC")
+    add("--until", metavar="WHEN", help="likewise (default: now)")
+    add("--project", metavar="ID", help="only this project's claims")
+    add("--user", metavar="ID", help="only this user's claims")
+
+
+def filters(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the options of `add_filters` as the client's keyword arguments."""
+    since, until = (
+        None if text is None else clock.parse_relative(text, option, -1)
+        for option, text in (("--since", arguments.since), ("--until", arguments.until))
+    )
+    return {
+        "since": since,
+        "until": until,
+        "project_id": arguments.project,
+        "user_id": arguments.user,
+    }

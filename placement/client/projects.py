@@ -1,0 +1,63 @@
+"""The routes for the caller's identity, quotas and the history of claims."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import cast
+
+from placement.client import shapes
+from placement.client.core import Core, path
+
+Moment = datetime | str  # in UTC unless it has a zone. Text is in ISO 8601.
+
+
+class ProjectRoutes(Core):
+    def identity(self) -> shapes.Identity:
+        return cast(shapes.Identity, self.request("GET", "/identity"))
+
+    def list_quotas(self) -> list[shapes.Quota]:
+        return cast(list[shapes.Quota], self.request("GET", "/quotas")["quotas"])
+
+    def get_quota(self, project_id: str) -> shapes.Quota:
+        return cast(shapes.Quota, self.request("GET", path("quotas", project_id)))
+
+    def set_quota(self, project_id: str, limits: Mapping[str, int]) -> shapes.Quota:
+        """Replace all of a project's limits, and return its quota."""
+        body = {"limits": dict(limits)}
+        return cast(shapes.Quota, self.request("PUT", path("quotas", project_id), body))
+
+    def delete_quota(self, project_id: str) -> None:
+        self.request("DELETE", path("quotas", project_id))
+
+    def past_claims(
+        self,
+        *,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        project_id: str | None = None,
+        user_id: str | None = None,
+        host: str | None = None,
+        page_size: int | None = None,
+    ) -> Iterator[shapes.PastClaim]:
+        """Return an iterator over the claims that have ended and that overlap the period."""
+        query = _filters(since, until, project_id, user_id) | {"host": host, "limit": page_size}
+        return self.pages("/history/claims", "claims", query)
+
+    def past_usage(
+        self,
+        since: Moment,
+        until: Moment | None = None,
+        *,
+        project_id: str | None = None,
+        user_id: str | None = None,
+    ) -> list[shapes.UnitHours]:
+        """Return the unit-hours of each project and class, with claims that are still held."""
+        query = _filters(since, until, project_id, user_id)
+        answer = self.request("GET", "/history/usage", query=query)
+        return cast(list[shapes.UnitHours], answer["usages"])
+
+
+def _filters(
+    since: Moment | None, until: Moment | None, project_id: str | None, user_id: str | None
+) -> dict[str, str | None]:
+    start, end = (e.isoformat() if isinstance(e, datetime) else e for e in (since, until))
+    return {"since": start, "until": end, "project_id": project_id, "user_id": user_id}

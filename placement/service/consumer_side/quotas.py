@@ -1,0 +1,129 @@
+"""Quotas: setting them, and keeping their sums in the claim's own transaction.
+
+A quota stores its project's use, and a claim changes that by a conditional UPDATE, as it does an
+inventory's. A claim learns whether its project has a quota from its last write, `looking_up`, which
+on PostgreSQL shares a round trip with the others. A new limit must count the claims that have
+already looked and found none, so `replace` first waits for those to commit.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from placement.db import locks, tree_changes
+from placement.db.connection.combining import Write, run_together
+from placement.db.connection.driver import Prepared
+from placement.db.connection.errors import Raced
+from placement.db.sql.batches import KEYS, key_rows
+from placement.db.tables import allocations, consumers, quotas
+from placement.model.claims import Amounts
+from placement.model.errors import NotFound
+from placement.model.quotas import Quota, quotas_of
+from placement.service.reads import catalog
+
+Changes = Mapping[str, Counter[str]]  # of the use, by project and class
+
+_ROWS = sa.select(*quotas.c["project_id", "resource_class", "most", "used"])
+_OF_PROJECTS = Prepared(_ROWS.where(quotas.c.project_id.in_(KEYS)))
+_LOCK = sa.update(quotas).where(quotas.c.project_id.in_(KEYS)).values(used=quotas.c.used)
+_change = sa.bindparam("change", type_=sa.BigInteger)
+_ADD_USE_IF_ALLOWED = (
+    sa.update(quotas)
+    .where(
+        quotas.c.project_id == sa.bindparam("project"),
+        quotas.c.resource_class == sa.bindparam("name"),
+        (_change <= 0) | (quotas.c.used + _change <= quotas.c.most),
+    )
+    .values(used=quotas.c.used + _change)
+)
+_USE = (
+    sa.select(allocations.c.resource_class, sa.func.sum(allocations.c.amount))
+    .join_from(consumers, allocations)
+    .where(consumers.c.project_id == sa.bindparam("project"))
+    .group_by(allocations.c.resource_class)
+)
+
+
+def looking_up(changes: Changes) -> Write:
+    """Return a write that locks the projects' quotas, and matches no row if they have none.
+
+    It must come after the write of the claim's shards.
+    """
+    return _LOCK, key_rows(sorted(each for each in changes if any(changes[each].values())))
+
+
+def charge(connection: sa.Connection, changes: Changes) -> None:
+    """Add the changes to the use of the projects that have quotas, or raise QuotaExceeded."""
+    rows = []
+    for quota in quotas_of(_OF_PROJECTS.rows_for(connection, sorted(changes))):
+        more = changes[quota.project_id]
+        if refusal := quota.refusal(more):
+            raise refusal
+        rows += [
+            {"project": quota.project_id, "name": name, "change": more[name]}
+            for name in quota.limits
+            if more[name]
+        ]
+    if run_together(connection, (_ADD_USE_IF_ALLOWED, rows)) != [len(rows)]:
+        raise Raced
+
+
+def find(connection: sa.Connection, project_id: str | None = None) -> list[Quota]:
+    """Return all quotas, or that of one project, in the order of the projects' ids."""
+    if project_id is None:
+        return quotas_of(connection.execute(_ROWS))
+    return quotas_of(_OF_PROJECTS.rows_for(connection, [project_id]))
+
+
+def get(connection: sa.Connection, project_id: str) -> Quota:
+    for found in find(connection, project_id):
+        return found
+    raise NotFound(f"Project {project_id} has no quota.")
+
+
+def replace(connection: sa.Connection, project_id: str, limits: Amounts) -> Quota:
+    """Give the project exactly these limits, even if it is over them, and return its quota."""
+    catalog.require_known(connection, catalog.CLASSES, limits)
+    locks.lock_named(connection, "quotas")
+    old = {name for each in find(connection, project_id) for name in each.limits}
+    if new := sorted(limits.keys() - old):
+        _wait_for_claims(connection)
+        used = use_of(connection, project_id)
+        rows = [{"resource_class": n, "most": limits[n], "used": used[n]} for n in new]
+        connection.execute(sa.insert(quotas).values(project_id=project_id), rows)
+    for name in sorted(old):
+        own = quotas.c.project_id == project_id, quotas.c.resource_class == name
+        write = sa.update(quotas).values(most=limits[name]) if name in limits else sa.delete(quotas)
+        connection.execute(write.where(*own))
+    return get(connection, project_id) if limits else Quota(project_id, {}, {})
+
+
+def delete(connection: sa.Connection, project_id: str) -> None:
+    get(connection, project_id)
+    replace(connection, project_id, {})
+
+
+def recount(connection: sa.Connection) -> None:
+    """Work out each quota's use again, after allocations were written past the claim path."""
+    for quota in find(connection):
+        replace(connection, quota.project_id, {})
+        replace(connection, quota.project_id, quota.limits)
+
+
+def use_of(connection: sa.Connection, project_id: str) -> Counter[str]:
+    """Return the sums of the project's allocations, by class."""
+    return Counter({n: int(a) for n, a in connection.execute(_USE, {"project": project_id})})
+
+
+def _wait_for_claims(connection: sa.Connection) -> None:
+    """Wait for the claims that have run `looking_up`, and keep others from it until the commit.
+
+    On PostgreSQL that write holds a lock on the table. On MariaDB and MySQL a claim has written a
+    shard before it, and writes also collide across a Galera cluster. SQLite has one writer.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"LOCK TABLE {quotas.name} IN SHARE ROW EXCLUSIVE MODE")
+    elif connection.dialect.name == "mysql":
+        every = range(tree_changes.SHARDS)
+        run_together(connection, tree_changes.revising_shards(connection.dialect, every))
