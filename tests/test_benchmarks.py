@@ -108,6 +108,10 @@ def test_tight(run):
     assert run("tight", 0.0004, "hosts") == [(4,), (8,)]
 
 
+def test_history(run):
+    assert run("history", 0.0001, "rows", "days") == [(500, 400)] * 4 + [(500, 30)] * 4
+
+
 def test_heartbeats(run):
     assert run("heartbeats", 0.001, "hosts", "up") == [(5, 5), (5, 5)]
 

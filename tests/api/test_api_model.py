@@ -24,6 +24,7 @@ NAMES = st.sampled_from("abcd")
 CONSUMERS = st.sampled_from("xyz")
 CLASSES = st.sampled_from(["VCPU", FROZEN])
 AMOUNTS = st.integers(1, 3)
+PROJECTS = st.sampled_from(["project", "other"])
 TRAITS = st.sets(st.sampled_from(["HW_CPU_X86_AVX", "HW_CPU_X86_SSE"]))
 
 
@@ -39,6 +40,10 @@ def at(name, part=""):
     return f"/resource_providers/{uuid_of(name)}{part}"
 
 
+def by_class(amounts):
+    return sum((Counter({kind: n}) for (_, kind), n in amounts.items()), Counter())
+
+
 def status(success, refusals):
     """The first refusal whose condition holds, or else success."""
     return next((code for code, applies in refusals if applies), success)
@@ -52,6 +57,8 @@ class Books(RuleBasedStateMachine):
         self.providers = {}
         self.held = {}  # by consumer: amounts by provider and class
         self.generations = Counter()
+        self.projects, self.limits = {}, {}  # by consumer, and by project and then class
+        self.history = []  # the consumer, its project, its amounts by class, and what ended it
 
     def lineage(self, name):
         return [name, *self.lineage(self.providers[name].parent)] if name in self.providers else []
@@ -67,7 +74,24 @@ class Books(RuleBasedStateMachine):
         total = self.providers[name].totals.get(resource_class, 0)
         return max(0, total - self.used()[name, resource_class]) if is_offered else 0
 
-    def hold(self, consumer, amounts):
+    def use_of(self, project):
+        own = (held for who, held in self.held.items() if self.projects[who] == project)
+        return by_class(sum(own, Counter()))
+
+    def is_over_quota(self, consumer, project, amounts):
+        now, limits = self.use_of(project), self.limits.get(project, {})
+        own = self.held.get(consumer, {}) if self.projects.get(consumer) == project else {}
+        then = now - by_class(own) + amounts
+        return any(then[kind] > max(most, now[kind]) for kind, most in limits.items())
+
+    def hold(self, consumer, amounts, project=None, ended_by=None):
+        old, owner = self.held.get(consumer), self.projects.get(consumer)
+        self.projects[consumer] = project or owner
+        if old and (old, owner) != (amounts, self.projects[consumer]):
+            cause = ended_by or ("change" if amounts else "release")
+            for root in sorted({self.lineage(name)[-1] for name, _ in old}):
+                on_it = {key: n for key, n in old.items() if key[0] in self.tree(root)}
+                self.history.append((uuid_of(consumer), owner, root, by_class(on_it), cause))
         self.held[consumer] = Counter(amounts)
         self.generations[consumer] += 1
         if not amounts:
@@ -78,6 +102,7 @@ class Books(RuleBasedStateMachine):
         for name, parent in (("a", None), ("b", "a"), ("c", None)):
             self.create(name, parent)
             self.stock(name, {"VCPU": 3, FROZEN: 2})
+        self.limit("project", {"VCPU": 4})
 
     @rule(name=NAMES, parent=st.none() | NAMES)
     def create(self, name, parent):
@@ -125,7 +150,8 @@ class Books(RuleBasedStateMachine):
         self.api.delete(f"/trees/{uuid_of(name)}?force={force}", expect=expect)
         if expect == 200:
             for who in holders:
-                self.hold(who, {key: n for key, n in self.held[who].items() if key[0] not in tree})
+                rest = {key: n for key, n in self.held[who].items() if key[0] not in tree}
+                self.hold(who, rest, ended_by="retire")
             self.providers = {each: p for each, p in self.providers.items() if each not in tree}
 
     @rule(name=NAMES, totals=st.dictionaries(CLASSES, st.integers(1, 5)))
@@ -157,20 +183,21 @@ class Books(RuleBasedStateMachine):
         consumer=CONSUMERS,
         wanted=st.dictionaries(st.tuples(NAMES, CLASSES), AMOUNTS, max_size=2),
         is_stale=st.sampled_from([False] * 4 + [True]),
+        project=PROJECTS,
     )
-    def claim(self, consumer, wanted, is_stale):
+    def claim(self, consumer, wanted, is_stale, project):
         wanted = {key: amount for key, amount in wanted.items() if key[0] in self.providers}
         before, used, allocations = self.held.get(consumer, Counter()), self.used(), {}
-        fits = True
+        fits = not self.is_over_quota(consumer, project, by_class(wanted))
         for (name, kind), amount in wanted.items():
             allocations.setdefault(name, {})[kind] = amount
             more = amount - before[name, kind]
             fits &= more <= 0 or used[name, kind] + more <= self.providers[name].totals.get(kind, 0)
         generation = 99 if is_stale else self.generations[consumer] or None
         expect = 204 if fits and not is_stale else 409
-        self.api.claim(consumer, allocations, generation=generation, expect=expect)
+        self.api.claim(consumer, allocations, generation=generation, project=project, expect=expect)
         if expect == 204:
-            self.hold(consumer, wanted)
+            self.hold(consumer, wanted, project)
 
     @rule(consumer=CONSUMERS)
     def release(self, consumer):
@@ -187,6 +214,7 @@ class Books(RuleBasedStateMachine):
             root: sum(self.free(each, kind) for each in self.tree(root)) for root in self.providers
         }
         fits = any(room >= amount for room in rooms.values())
+        fits &= not self.is_over_quota(consumer, "project", Counter({kind: amount}))
         body = schedule_body({kind: amount}, [consumer])
         answer = self.api.post("/schedule", body, expect=200 if fits else 409).json
         if fits:
@@ -195,7 +223,12 @@ class Books(RuleBasedStateMachine):
             assert sum(shares.values()) == amount
             assert shares.keys() <= self.tree(placement["host"]["name"])
             assert all(share <= self.free(name, kind) for name, share in shares.items())
-            self.hold(consumer, {(name, kind): share for name, share in shares.items()})
+            self.hold(consumer, {(name, kind): share for name, share in shares.items()}, "project")
+
+    @rule(project=PROJECTS, limits=st.dictionaries(CLASSES, st.integers(0, 4)))
+    def limit(self, project, limits):
+        self.api.put(f"/quotas/{project}", {"limits": limits}, expect=200)
+        self.limits[project] = limits
 
     @rule(kind=CLASSES, amount=AMOUNTS, traits=TRAITS)
     def search(self, kind, amount, traits):
@@ -221,6 +254,19 @@ class Books(RuleBasedStateMachine):
                     each["status"]["enabled"],
                 )
         assert (found, used) == (self.providers, self.used())
+
+    @invariant()
+    def the_quotas_and_the_history_are_the_models(self):
+        assert self.api.get("/quotas").json["quotas"] == [
+            {"project_id": each, "limits": own, "used": {k: self.use_of(each)[k] for k in own}}
+            for each, own in sorted(self.limits.items())
+            if own
+        ]
+        keys = ("consumer", "project_id", "host", "resources", "ended_by")
+        found = self.api.get("/history/claims?limit=1000").json["claims"]
+        found = [tuple(each[key] for key in keys) for each in found]
+        # A retirement ends several consumers' claims at once, so only each one's own are in order.
+        assert sorted(found, key=lambda e: e[0]) == sorted(self.history, key=lambda e: e[0])
 
     def teardown(self):
         assert self.database.read(verify.find_differences) == []

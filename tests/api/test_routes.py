@@ -3,6 +3,7 @@
 from placement.api import routes
 from placement.api.auth import policy
 from placement.service import tokens
+from tests.support.api import uuid_of
 from tests.support.route_table import GUARDED, send
 
 
@@ -21,9 +22,21 @@ def test_flask_serves_nothing_outside_the_route_table(api):
 # Besides `service`, which may do everything. A read that is not listed is open to READERS.
 READERS = {"admin", "scheduler", "agent"}
 CLAIMERS, REPORTERS, ADMIN = {"admin", "scheduler"}, {"admin", "agent"}, {"admin"}
+TENANT = {"tenant"}
 PROVIDER = "/resource_providers/{uuid}"
 ALLOWED = {
-    "GET /usages": CLAIMERS,  # and a reader of that project
+    "GET /usages": CLAIMERS,  # and a reader or a tenant of that project
+    "GET /identity": {"reader", "member", "tenant", *READERS},
+    **{
+        f"GET {path}": READERS | TENANT
+        for path in (
+            *("/extensions", "/resource_providers", "/trees", "/trees/summary", "/pools"),
+            *("/allocation_candidates", "/allocation_candidates/explain"),
+            *("/consumers", "/consumers/{consumer_uuid}", "/allocations/{consumer_uuid}"),
+            *("/quotas", "/quotas/{project_id}", "/history/claims", "/history/usage"),
+        )
+    },
+    "PUT DELETE /quotas/{project_id}": ADMIN,
     "POST /resource_providers": REPORTERS,
     f"PUT DELETE {PROVIDER}": REPORTERS,
     f"PUT POST DELETE {PROVIDER}/inventories": REPORTERS,
@@ -43,9 +56,10 @@ ALLOWED = {
     "DELETE /trees/{uuid}": ADMIN,
     "POST /fleet/apply": ADMIN,
     "POST /allocations": CLAIMERS,
-    "PUT DELETE /allocations/{consumer_uuid}": CLAIMERS,
-    "POST /schedule": CLAIMERS,
-    "POST /consumers/{consumer_uuid}/renew": CLAIMERS,
+    "PUT /allocations/{consumer_uuid}": CLAIMERS,
+    "DELETE /allocations/{consumer_uuid}": CLAIMERS | TENANT,
+    "POST /schedule": CLAIMERS | TENANT,
+    "POST /consumers/{consumer_uuid}/renew": CLAIMERS | TENANT,
     "POST /reshaper": set(),
 }
 
@@ -55,10 +69,13 @@ def test_every_route_by_every_role_and_without_a_valid_token(make_api, database)
     secrets = {"no token": None, "unknown": "0" * 64}
     secrets["revoked"] = database.write(tokens.create, ["admin", "service"])
     database.write(tokens.revoke, database.read(tokens.list_all)[0].id)
-    roles = {"service", "reader", "member", *READERS}
+    roles = {"service", "reader", "member", "tenant", *READERS}
     for role in roles:
         secrets[role] = database.write(
-            tokens.create, [role], hosts="n1" if role == "agent" else None
+            tokens.create,
+            [role],
+            project_id=uuid_of("anything"),
+            hosts="n1" if role == "agent" else None,
         )
     table = {
         (method, key.split()[-1]): allowed

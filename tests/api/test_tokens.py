@@ -1,7 +1,12 @@
+from datetime import timedelta
+
 import flask
 import pytest
+import sqlalchemy as sa
 
 from placement.api.auth import authenticators
+from placement.db import tables
+from placement.model import clock
 from placement.model.errors import Invalid, NotFound, SetupError
 from placement.model.identity import Identity
 from placement.service import tokens
@@ -103,3 +108,23 @@ def test_noauth2_believes_the_caller_and_warns(sent, expected, caplog):
 def test_an_unknown_strategy_is_refused(strategy):
     with pytest.raises(SetupError, match="auth_strategy"):
         authenticators.authenticator(strategy, None, None)
+
+
+def test_a_token_is_refused_once_it_has_expired(database, authenticate):
+    secret = database.write(tokens.create, ["admin"], expires_at=clock.now() + timedelta(1))
+    assert authenticate(request(secret))
+
+    database.write(sa.Connection.execute, sa.update(tables.tokens).values(expires_at=clock.now()))
+
+    assert authenticate(request(secret)) is None
+    with pytest.raises(Invalid, match="in the past"):
+        database.write(tokens.create, ["admin"], expires_at=clock.now())
+
+
+@pytest.mark.parametrize(("scheme", "status"), [("Bearer", 200), ("bearer ", 200), ("Basic", 401)])
+def test_a_token_may_come_as_a_bearer_token(make_api, database, scheme, status):
+    header = {"Authorization": f"{scheme} {database.write(tokens.create, ['admin'])}"}
+
+    make_api(auth_strategy="token").get(
+        "/metrics", token=None, headers=header | {"Accept": "*/*"}, expect=status
+    )

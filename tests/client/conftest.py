@@ -18,13 +18,17 @@ class Gateway:
         self.refusals = []  # answers given in the application's place
         self.losses = []  # methods whose next request is carried out, but answered with a 503
         self.down = False
+        self.roles = "admin,service"
+        self.revoked = set()  # tokens
 
     def __call__(self, environ, start_response):
-        environ["HTTP_X_ROLES"] = "admin,service"
+        environ["HTTP_X_ROLES"] = self.roles
         request = Request(environ, shallow=True)
         self.requests.append(request)
         if self.down:
             answer = Response("away", 503)
+        elif request.headers.get("X-Auth-Token") in self.revoked:
+            answer = Response("revoked", 401)
         elif self.refusals:
             answer = self.refusals.pop(0)
         elif request.method in self.losses:

@@ -150,6 +150,61 @@ def test_schedule_counts_and_keeps_to_hosts_and_aggregates(hosts, run):
     assert run("pool show other -f value -c full_cores_only") == "True\n"
 
 
+def test_quotas_are_set_shown_and_deleted_by_class(claim, run, attempt):
+    assert "holds 3 PCPU, which is over" in attempt("quota set lab PCPU=2 VCPU=0").err
+    run("quota set lab PGPU=1,VCPU=8 PCPU=5")
+    run("quota delete lab PGPU")
+
+    assert run("quota show lab -f value") == "lab PCPU 5 3 2\nlab VCPU 8 0 8\n"
+    assert "within the quota of project lab" in run("explain --resources PCPU=3 --project lab")
+    run("quota delete lab")
+    assert run("quota list -f value") == ""
+
+
+def test_history_and_usage_say_who_used_what(claim, run, data):
+    run(f"consumer release {CLAIM}")
+
+    assert data("history --since 1h --host c1 -c project_id -c resources -c ended_by") == [
+        {"project_id": "lab", "resources": {"PCPU": 3}, "ended_by": "release"}
+    ]
+    assert data("history --until 2020-01-01") == data("usage --since 1d --project other") == []
+    (row,) = csv.DictReader(run("usage --since 30d --by project -f csv").splitlines())
+    assert (row["project_id"], row["resource_class"]) == ("lab", "PCPU")
+    assert 0 < float(row["unit_hours"]) < 1
+
+
+def test_a_tenants_commands_take_the_project_from_the_token(hosts, run, data, gateway, monkeypatch):
+    run("quota set lab PCPU=9")
+    gateway.roles = "tenant"
+    monkeypatch.setenv("PLACEMENT_TOKEN", "ann:lab")
+
+    (placed,) = data("schedule --resources PCPU=2 --host c2 --claim")
+
+    assert data(f"consumer show {placed['consumer']} -c project_id") == {"project_id": "lab"}
+    assert run("quota show -f value -c used") == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "first_words", "last_words"),
+    [
+        ("PCPU=7 --wait", "Waiting cannot help", "Nothing fits"),
+        ("PCPU=9 --project lab --wait", "Waiting cannot help", "The quota of"),
+        ("PCPU=7 --project lab --wait", "Waiting cannot help", "The quota of"),
+        ("PCPU=6 --project lab --wait 0.2s", "Waiting. The quota of", "time to wait is over"),
+        ("PCPU=6 --host c1 --wait 0.2", "Waiting. Nothing fits", "time to wait is over"),
+    ],
+)
+def test_waiting_ends_with_its_time_or_at_once(
+    claim, run, attempt, options, first_words, last_words
+):
+    run("quota set lab PCPU=8")
+
+    result = attempt(f"schedule --claim --resources {options}")
+
+    assert result.status == 1
+    assert result.err.startswith(f"placement: {first_words}") and last_words in result.err
+
+
 def test_only_a_claim_fails_when_nothing_fits(hosts, attempt, data):
     dry, real = (attempt(f"schedule --resources PCPU=7 {more}") for more in ("", "--claim"))
 
@@ -274,6 +329,14 @@ MISTAKES = {
     "inventory set c1 VCPU --reserved 1": (1, "Give --total"),
     "inventory set c1 VCPU --total many": (2, "invalid int value"),
     "trait set GOLD --provider c1": (1, "starts with CUSTOM_"),
+    "schedule --resources PCPU=1 --wait": (1, "--wait goes with --claim"),
+    "schedule --resources PCPU=1 --claim --wait soon": (2, "not a duration"),
+    "quota set lab PCPU=-1": (2, "0 or more"),
+    "quota set lab PCPU=1 PCPU=2": (1, "names PCPU twice"),
+    "quota set lab CUSTOM_NONE=1": (1, "No such resource class"),
+    "usage --since 30": (1, "neither a duration"),
+    "usage --by project": (1, "go with --since"),
+    "usage --since 1d --until 2d": (1, "before since"),
     "explain": (1, "Give either a QUERY"),
     "explain resources=PCPU:1 --pool pinned": (1, "Give either a QUERY"),
     "schedule --resources PCPU=1 --count --claim": (2, "not allowed with"),

@@ -179,3 +179,31 @@ def test_help_imports_no_http_library(tmp_path):
 
     assert "placement.cli.run" in words
     assert not words & {"urllib3", "requests", "openstack", "rich", "psutil"}
+
+
+def test_a_tenants_job_is_its_projects_and_outlasts_a_rotation(start, client, gateway, tmp_path):
+    gateway.roles, token = "tenant", tmp_path / "token"
+    token.write_text("old:lab\n")
+    process = start("sh", "-c", "echo $$; read line", options=f"--ttl=2 --token-file={token}")
+    printed_processes(process)
+
+    token.write_text("new:lab\n")
+    gateway.revoked = {"old:lab"}
+    wait_until(lambda: sum("new:lab" in str(each.headers) for each in gateway.requests) >= 4)
+
+    assert finish(process, "\n") == (0, "", "")
+    gateway.roles = "admin"
+    assert [(e["project_id"], e["caller"]) for e in client.past_claims()] == [("lab", "new")]
+
+
+def test_a_job_waits_for_its_quota_and_then_for_room(start, api, client):
+    api.claim("first", {"host": {"MEMORY_MB": 10}}, project="lab")
+    api.claim("second", {"host": {"MEMORY_MB": 50}})
+    client.set_quota("lab", {"MEMORY_MB": 20})
+    process = start("echo", "ran", resources="MEMORY_MB=20", options="--project=lab --wait")
+
+    assert "Waiting. The quota of project lab is 20" in process.stderr.readline()
+    api.claim("first", {}, generation=1)
+    assert "Waiting. Nothing fits." in process.stderr.readline()
+    api.claim("second", {}, generation=1)
+    assert finish(process) == (0, "ran\n", "")

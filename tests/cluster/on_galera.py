@@ -11,6 +11,7 @@ from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
 from tests.support import databases
 from tests.support.churn import UNKNOWN, UNSENT, Churn
 from tests.support.effort import EFFORT
+from tests.support.quotas import race_for_a_quota
 
 
 class GaleraNode(Node):
@@ -88,6 +89,15 @@ def test_racing_writes_on_every_node_while_one_dies_and_rejoins(nodes, tmp_path)
     assert churn.count(UNSENT) > 0
     print(f"\nGalera: {churn.summary()}; {lost_races} conflicts between nodes before the kill.")
     require_a_dump_restores(victim)
+
+
+def test_racing_schedulers_on_every_node_fill_a_quota_exactly(nodes, tmp_path):
+    with api_servers(tmp_path, [node.books for node in nodes]) as urls:
+        race_for_a_quota(urls)
+
+    assert sum(node.lost_races() for node in nodes) > 0
+    with opened(nodes[0].books) as database:
+        assert database.read(verify.find_differences) == []
 
 
 def require_a_dump_restores(node):

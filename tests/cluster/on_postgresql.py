@@ -10,6 +10,7 @@ from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
 from tests.support import databases
 from tests.support.churn import UNKNOWN, UNSENT, Churn
 from tests.support.effort import EFFORT
+from tests.support.quotas import race_for_a_quota
 
 
 def tool(name):
@@ -45,6 +46,14 @@ def nodes():
         primary.wait_until("SELECT sync_state FROM pg_stat_replication", ("sync",))
         primary.sql("CREATE DATABASE books")
         yield primary, standby
+
+
+def test_racing_schedulers_on_two_servers_fill_a_quota_exactly(nodes, tmp_path):
+    with api_servers(tmp_path, [nodes[0].books] * 2) as urls:
+        race_for_a_quota(urls)
+
+    with opened(nodes[0].books) as database:
+        assert database.read(verify.find_differences) == []
 
 
 def test_racing_writes_while_the_primary_dies_and_the_standby_is_promoted(nodes, tmp_path):

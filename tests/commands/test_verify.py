@@ -23,6 +23,9 @@ DAMAGE = {
     "UPDATE inventories SET used = 1 WHERE provider_id = {other_slot}": (
         "compute-2:fpga0, FPGA_CONTEXT: inventories.used is 1, and should be 0"
     ),
+    "INSERT INTO quotas VALUES ('project', 'PCPU', 9, 1)": (
+        "Project project, PCPU: quotas.used is 1, and should be 2"
+    ),
     "UPDATE inventories SET capacity = 2 WHERE provider_id = {slot}": (
         "compute-1:fpga0, FPGA_CONTEXT: inventories.capacity is 2, and should be 1"
     ),

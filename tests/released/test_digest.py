@@ -30,6 +30,7 @@ OF_REQUEST = {
     "same_aggregate": frozenset(["uuid"]),
     "limit": None,
     "count": None,
+    "project_id": None,
     "consumers": None,
 }
 OF_GROUP = {

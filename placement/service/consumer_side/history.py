@@ -18,6 +18,7 @@ from placement.db.connection.database import Database
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.sql.dialects import NOW_MS, Milliseconds, as_real
 from placement.db.tables import allocations, claim_history, consumers, providers
+from placement.model.claims import Amounts
 from placement.model.history import EndedBy, HistoryQuery, PastClaim, UnitHours
 from placement.model.names import SHARES_VIA_AGGREGATE, canonical_uuid
 from placement.model.settings import HistorySettings
@@ -57,22 +58,26 @@ def rows_of(
     if consumer.expires_at is not None and consumer.expires_at <= now:
         now, ended_by, caller = consumer.expires_at, EndedBy.EXPIRY, None
     for host, amounts in sorted(by_host.items()):
-        resources = orjson.dumps(amounts, option=orjson.OPT_SORT_KEYS)
-        key = hashlib.blake2b(resources + consumer.project_id.encode(), digest_size=8).digest()
         yield {
             "started_at": min(consumer.held_since, now),
             "ended_at": now,
-            "usage_key": int.from_bytes(key, signed=True),
+            **use_columns(consumer.project_id, amounts),
             "consumer": consumer.uuid,
-            "project_id": consumer.project_id,
             "user_id": consumer.user_id,
             "consumer_type": consumer.consumer_type,
             "host": host,
-            "resources": resources.decode(),
             "ended_by": str(ended_by),
             "claimed_by": consumer.claimed_by,
             "caller": caller,
         }
+
+
+def use_columns(project_id: str, amounts: Amounts) -> dict[str, Any]:
+    """Return the columns that say who held how much, with the hash by which `usage` groups."""
+    resources = orjson.dumps(amounts, option=orjson.OPT_SORT_KEYS)
+    digest = hashlib.blake2b(resources + project_id.encode(), digest_size=8).digest()
+    key = int.from_bytes(digest, signed=True)
+    return {"project_id": project_id, "resources": resources.decode(), "usage_key": key}
 
 
 def recording(connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> Write:

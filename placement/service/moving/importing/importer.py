@@ -8,6 +8,7 @@ from placement.db import schema, tables, unfinished_import
 from placement.db.connection import engines
 from placement.db.connection.database import Database, prepare_commit
 from placement.model.settings import PlacementSettings
+from placement.service.consumer_side import quotas
 from placement.service.moving import bulk
 from placement.service.moving import openstack_tables as old
 from placement.service.moving.importing import checks
