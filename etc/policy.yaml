@@ -29,12 +29,6 @@
 # Intended scope(s): project
 #"placement:extensions:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
-# Show who the caller is, and the only project or user that it may
-# schedule for.
-# GET  /identity
-# Intended scope(s): project
-#"placement:identity": "@"
-
 # List the providers that pass every filter.
 # GET  /resource_providers
 # Intended scope(s): project
@@ -231,6 +225,7 @@
 # Rank the hosts for a request and, given consumers, claim for all of
 # them or none.
 # POST  /schedule
+# GET  /identity
 # Intended scope(s): project
 #"placement:schedule": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 

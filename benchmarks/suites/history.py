@@ -30,8 +30,8 @@ _COLUMNS = (
 def run(lab: Lab) -> Iterator[Row]:
     """The last 30 days of a history whose claims ended evenly over so many days, on one worker.
 
-    The claims are of 200 projects and 40 flavors, and last two hours on average. The fleet's present
-    consumers are summed too.
+    The claims are of 200 projects and 40 flavors, and last two hours on average. The fleet's
+    present consumers are summed too.
     """
     count, alone = lab.scaled(_ROWS), Lab(lab.engine)
     for days in HistorySettings().days, _MONTH:

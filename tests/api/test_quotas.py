@@ -40,11 +40,11 @@ def test_a_quota_counts_what_was_held_before_it_and_is_replaced_whole(host):
     host.get("/quotas/project", expect=404)
 
 
-@pytest.mark.parametrize("project", ["team/a b", "Project", "VCPU", uuid_of("job"), "é"])
+@pytest.mark.parametrize("project", ["team%2Fa b", "Project", "VCPU", uuid_of("job"), "é"])
 def test_any_text_names_a_project_of_its_own(host, project):
     limit(host, project, PGPU=2)
     body = schedule_body({"PGPU": 2, "VCPU": 1}, ["job"])
-    body["consumers"][0]["project_id"] = project
+    body["consumers"][0]["project_id"] = project.replace("%2F", "/")
 
     host.post("/schedule", body, expect=200)
 

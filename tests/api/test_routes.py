@@ -26,7 +26,7 @@ TENANT = {"tenant"}
 PROVIDER = "/resource_providers/{uuid}"
 ALLOWED = {
     "GET /usages": CLAIMERS,  # and a reader or a tenant of that project
-    "GET /identity": {"reader", "member", "tenant", *READERS},
+    "GET /identity": CLAIMERS | TENANT,
     **{
         f"GET {path}": READERS | TENANT
         for path in (

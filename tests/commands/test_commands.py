@@ -54,6 +54,17 @@ def test_sync_then_the_life_of_a_token(run_manage, tmp_path, empty_database_url)
     assert client.get("/resource_providers", headers=headers).status_code == 401
 
 
+def test_a_token_can_expire_and_a_role_that_no_rule_names_gets_a_warning(run_manage, synced_url):
+    def create(*options):
+        return run_manage(synced_url, "token", "create", *options)
+
+    assert "no policy rule names the role schedular" in create("--role=schedular")[2]
+    assert create("--role=tenant", "--project=lab", "--expires=2100-01-01T01:00+01:00")[2] == ""
+    assert "2100-01-01 00:00:00" in run_manage(synced_url, "token", "list")[1]
+    assert "needs --project" in create("--role=tenant")[2]
+    assert "neither a duration" in create("--role=admin", "--expires=soon")[2]
+
+
 def test_a_deployment_from_nothing(run_manage, upgrade_check, empty_database_url):
     url = empty_database_url
     assert run_manage(url, "db", "version") == (0, "None\n", "")

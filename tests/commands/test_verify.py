@@ -23,9 +23,7 @@ DAMAGE = {
     "UPDATE inventories SET used = 1 WHERE provider_id = {other_slot}": (
         "compute-2:fpga0, FPGA_CONTEXT: inventories.used is 1, and should be 0"
     ),
-    "INSERT INTO quotas VALUES ('project', 'PCPU', 9, 1)": (
-        "Project project, PCPU: quotas.used is 1, and should be 2"
-    ),
+    "UPDATE quotas SET used = 1": ("Project project, PCPU: quotas.used is 1, and should be 2"),
     "UPDATE inventories SET capacity = 2 WHERE provider_id = {slot}": (
         "compute-1:fpga0, FPGA_CONTEXT: inventories.capacity is 2, and should be 1"
     ),
@@ -100,6 +98,7 @@ PROVIDERS = {
 
 @pytest.fixture
 def blanks(api, database):
+    api.put("/quotas/project", {"limits": {"PCPU": 9}}, expect=200)
     api.post("/fleet/apply", EXAMPLE, expect=200)
     wanted = {"PCPU": 2, "FPGA_CONTEXT": 1, "DISK_GB": 5}
     where = {"in_tree": uuid_of("compute-1"), "topology_policy": "single-numa-node"}

@@ -160,11 +160,14 @@ def test_a_request_logs_one_line(configured, caplog, sent, logged):
     caplog.set_level(logging.INFO, request_log.LOG.name)
     caplog.clear()
 
-    response = api.get("/traits/a%0A%22b?c=d", headers={"X-OpenStack-Request-ID": sent})
+    response = api.get(
+        "/traits/a%0A%22b?c=d", token='zoë "x:lab', headers={"X-OpenStack-Request-ID": sent}
+    )
     response.close()
 
     (line,) = caplog.messages
     request_id = response.headers["X-OpenStack-Request-ID"]
+    assert line.endswith(" user: zo%C3%AB%20%22x project: lab")
     assert line.rpartition(" time: ")[0] == (
         f'{request_id} {logged} 127.0.0.1 "GET /traits/a%0A%22b?c=d"'
         f" status: {response.status_code} len: {len(response.data)} microversion: 1.39"

@@ -119,9 +119,9 @@ class Policy:
         )
         to_project = to_user = False
         others = {"project_id": _NOBODY, "user_id": _NOBODY}
-        if endpoint.extension and not allows(endpoint.rule, target=others):
-            to_user = not allows(endpoint.rule, target={"user_id": _NOBODY})
-            to_project = not (to_user and allows(endpoint.rule, target={"project_id": _NOBODY}))
+        if (rule := endpoint.rule) and endpoint.extension and not allows(rule, target=others):
+            to_user = not allows(rule, target={"user_id": _NOBODY})
+            to_project = not (to_user and allows(rule, target={"project_id": _NOBODY}))
         if not (is_tenant or to_project or to_user):
             return ANYONE
         project_id = (identity.project_id or "") if is_tenant or to_project else None

@@ -113,10 +113,10 @@ class Call:
     def query(self) -> Query:
         return Query(self.request.args.lists(), self.endpoint.query, self.version)
 
-    def owner(self, endpoint: Endpoint | None = None) -> Owner:
-        """Return whose consumers the caller may see or change, on this route or on another."""
+    def owner(self) -> Owner:
+        """Return whose consumers the caller may see or change through this route."""
         assert self.identity is not None
-        return self.policy.owner(endpoint or self.endpoint, self.identity)
+        return self.policy.owner(self.endpoint, self.identity)
 
     def sees(self, consumer_uuids: Iterable[str]) -> Callable[[str], bool]:
         """Return a test of which of these consumers an answer may name."""

@@ -1,4 +1,4 @@
-"""Discovery of versions, extensions and the caller's own identity."""
+"""Discovery of versions and extensions."""
 
 import dataclasses
 from collections import defaultdict
@@ -6,7 +6,6 @@ from collections import defaultdict
 from placement.api import extensions, versions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import READERS_AND_TENANTS, Reply, Routes
-from placement.api.routes import schedule
 
 route = Routes()
 
@@ -42,12 +41,3 @@ def list_extensions(call: Call) -> Reply:
                 added[parameter.extension].append(f"{request}?{parameter.name}")
     views = [dataclasses.asdict(each) | {"routes": routes} for each, routes in added.items()]
     return Reply({"extensions": views})
-
-
-@route("GET /identity", "placement:identity", allow="@", extension=extensions.IDENTITY)
-def show_identity(call: Call) -> Reply:
-    """Show who the caller is, and the only project or user that it may schedule for."""
-    assert call.identity is not None
-    who = {key: getattr(call.identity, key) for key in ("user_id", "project_id", "roles")}
-    (scheduling,) = schedule.route
-    return Reply(who | {"schedules_for": call.owner(scheduling)._asdict()})

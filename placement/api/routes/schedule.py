@@ -28,6 +28,7 @@ from placement.service.consumer_side.schedule import claim, dry_run
 
 route = Routes()
 
+_RULE = "placement:schedule"
 _LIMITED = {
     "groups": "max_groups",
     "consumers": "max_consumers",
@@ -38,7 +39,7 @@ _LIMITED = {
 
 @route(
     "POST /schedule",
-    "placement:schedule",
+    _RULE,
     allow=CLAIMERS_AND_TENANTS,
     extension=extensions.SCHEDULE,
     body=Nested(Schedule),
@@ -66,6 +67,13 @@ def schedule(call: Call) -> Reply:
     if found.how_many is not None:
         answer["how_many"] = found.how_many
     return Reply(answer)
+
+
+@route("GET /identity", _RULE, allow=CLAIMERS_AND_TENANTS, extension=extensions.SCHEDULE)
+def show_identity(call: Call) -> Reply:
+    """Show who the caller is, and the only project or user that it may schedule for."""
+    who = {key: getattr(call.identity, key) for key in ("user_id", "project_id", "roles")}
+    return Reply(who | {"schedules_for": call.owner()._asdict()})
 
 
 def _view(placement: Placement) -> Json:

@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import locks, tree_changes
-from placement.db.connection.combining import run_together
+from placement.db.connection.combining import Write
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
 from placement.db.search.cache import TreeCache
@@ -129,24 +129,20 @@ def write(
     cores = cpu_ids.assign(connection, *locked.cpu_counts(held, rows))
     run_for(connection, _DELETE_ALLOCATIONS, [row.id for row in before.consumers.values()])
     ended = [row for claim in claims for row in before.ending(claim, locked, ended_by, caller)]
-    by_project = before.changes_by_project(claims)
     written = locked.finish(changes, cores)
-    counts = run_together(
-        connection,
+    writes: list[Write] = [
         (_ADD_USAGE_IF_FITS, takes),
         (_ADD_USAGE, releases),
         (_BUMP_GENERATIONS, key_rows(sorted(touched) if bump_generations else ())),
         (_INSERT_ALLOCATIONS, rows),
         (_DELETE_CONSUMERS, key_rows(sorted(leaving))),
         history.recording(connection, ended),
-        tree_changes.storing_trees(written),
         tree_changes.revising_shards(connection.dialect, locked.trees),
-        quotas.looking_up(by_project),
-    )
+    ]
+    last, by_project = tree_changes.storing_trees(written), before.changes_by_project(claims)
+    counts = quotas.write_and_charge(connection, writes, last, by_project)
     if counts[:2] != [len(takes), len(releases)]:
         raise Raced  # the next attempt reads the new state, and either fits or says why not
-    if counts[-1]:
-        quotas.charge(connection, by_project)
     if cache:
         cache.update(written)
     return bool(cores)

@@ -139,7 +139,7 @@ def trim(database: Database, settings: HistorySettings) -> bool:
     oldest = sa.select(_past.id).where(_past.ended_at <= limit).order_by(_past.ended_at)
     ids = database.read_autocommit(lambda each: each.scalars(oldest.limit(_TRIMMED_AT_ONCE)).all())
     if ids:
-        database.write_as_consumer(run_for, _DELETE, sorted(ids))
+        database.write_as_consumer(lambda each: run_for(each, _DELETE, sorted(ids)))
     return len(ids) == _TRIMMED_AT_ONCE
 
 

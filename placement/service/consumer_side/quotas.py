@@ -1,13 +1,14 @@
 """Quotas: setting them, and keeping their sums in the claim's own transaction.
 
 A quota stores its project's use, and a claim changes that by a conditional UPDATE, as it does an
-inventory's. A claim learns whether its project has a quota from its last write, `looking_up`, which
-on PostgreSQL shares a round trip with the others. A new limit must count the claims that have
-already looked and found none, so `replace` first waits for those to commit.
+inventory's. A claim learns whether its project has a quota from its last write, at no further round
+trip. A new limit must count the claims that have already looked and found none, so `replace` first
+waits for those to commit.
 """
 
+import functools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -45,16 +46,34 @@ _USE = (
 )
 
 
-def looking_up(changes: Changes) -> Write:
-    """Return a write that locks the projects' quotas, and matches no row if they have none.
+def write_and_charge(
+    connection: sa.Connection, writes: Sequence[Write], last: Write, changes: Changes
+) -> list[int]:
+    """Run a claim's writes, and return their counts. It then charges the quotas, if there are any.
 
-    It must come after the write of the claim's shards.
+    The `writes` must revise a shard, and `last` must be an UPDATE. On PostgreSQL the locking of the
+    quotas joins their statement. Elsewhere `last` is first tried on the condition that there is no
+    quota. It raises QuotaExceeded for a change that one forbids.
     """
-    return _LOCK, key_rows(sorted(each for each in changes if any(changes[each].values())))
+    projects = sorted(each for each in changes if any(changes[each].values()))
+    locking, (update, rows) = (_LOCK, key_rows(projects)), last
+    if connection.dialect.name != "postgresql" and len(projects) == 1 and rows:
+        guarded = _unless_limited(update), [{**row, "project": projects[0]} for row in rows]
+        *counts, matched = run_together(connection, *writes, guarded)
+        locked = matched < len(rows) and run_together(connection, last, locking)[-1]
+    else:
+        *counts, _, locked = run_together(connection, *writes, last, locking)
+    if locked:
+        _charge(connection, changes)
+    return counts
 
 
-def charge(connection: sa.Connection, changes: Changes) -> None:
-    """Add the changes to the use of the projects that have quotas, or raise QuotaExceeded."""
+@functools.cache
+def _unless_limited(update: sa.Update) -> sa.Update:
+    return update.where(~sa.exists().where(quotas.c.project_id == sa.bindparam("project")))
+
+
+def _charge(connection: sa.Connection, changes: Changes) -> None:
     rows = []
     for quota in quotas_of(_OF_PROJECTS.rows_for(connection, sorted(changes))):
         more = changes[quota.project_id]
@@ -117,9 +136,9 @@ def use_of(connection: sa.Connection, project_id: str) -> Counter[str]:
 
 
 def _wait_for_claims(connection: sa.Connection) -> None:
-    """Wait for the claims that have run `looking_up`, and keep others from it until the commit.
+    """Wait for the claims that have looked for a quota, and keep others from it until the commit.
 
-    On PostgreSQL that write holds a lock on the table. On MariaDB and MySQL a claim has written a
+    On PostgreSQL the look holds a lock on the table. On MariaDB and MySQL a claim has written a
     shard before it, and writes also collide across a Galera cluster. SQLite has one writer.
     """
     if connection.dialect.name == "postgresql":

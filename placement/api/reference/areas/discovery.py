@@ -2,7 +2,7 @@
 
 from placement.api import extensions, versions
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.json_schema import array, choice, nullable, record, text
+from placement.api.reference.json_schema import array, choice, record, text
 from placement.api.routes import reference, root, ui
 
 area = Area(
@@ -41,23 +41,6 @@ area.describe(
         "description": "What it is for.",
         "routes": "The method and path of each route that it adds. A key that it adds to a route's "
         "query follows a `?`.",
-    },
-)
-_PROJECT, _USER = nullable(text("research")), text("batch")
-_IDENTITY = record(
-    user_id=_USER,
-    project_id=_PROJECT,
-    roles=array(text("tenant")),
-    schedules_for=record(project_id=_PROJECT, user_id=nullable(_USER)),
-)
-area.describe(
-    root.show_identity,
-    Answer(200, "The caller.", _IDENTITY),
-    meanings={
-        "user_id": "A user, or the name of one of the service's own tokens.",
-        "project_id": "A project.",
-        "roles": "The token's roles.",
-        "schedules_for": "The only project and user whose consumers it may schedule. Null is any.",
     },
 )
 area.describe(

@@ -137,6 +137,23 @@ area.describe(
         "consumers": [{"uuid": json_schema.CONSUMER, "project_id": "research", "user_id": "batch"}],
     },
 )
+_PROJECT, _USER = nullable(text("research")), text("batch")
+_IDENTITY = record(
+    user_id=_USER,
+    project_id=_PROJECT,
+    roles=array(text("tenant")),
+    schedules_for=record(project_id=_PROJECT, user_id=nullable(_USER)),
+)
+area.describe(
+    schedule.show_identity,
+    Answer(200, "The caller.", _IDENTITY),
+    meanings={
+        "user_id": "A user, or the name of one of the service's own tokens.",
+        "project_id": "A project.",
+        "roles": "The token's roles.",
+        "schedules_for": "The only project and user whose consumers it may schedule. Null is any.",
+    },
+)
 area.describe(
     candidates.explain_candidates,
     Answer(200, "The explanation.", EXPLANATION),
