@@ -257,6 +257,7 @@
 
 # Replace a project's limits. A class without one is not limited.
 # PUT  /quotas/{project_id}
+# PATCH  /quotas/{project_id}
 # Intended scope(s): project
 #"placement:quotas:update": "rule:admin_or_service_api"
 

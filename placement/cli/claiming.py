@@ -66,7 +66,7 @@ def waiting(
             if isinstance(error, NoFit):
                 cause, may_help = error.explanation["blocked_by"], error.explanation["ever_fits"]
             elif isinstance(error, QuotaExceeded):
-                cause = error.quota["resource_class"]
+                cause = f"{error.quota['limit']} {error.quota['resource_class']}"
                 may_help = cause == last_cause or (left > 0 and _ever_fits(client, request, error))
             else:
                 cause, may_help = _OUTAGE, last_cause is not None
@@ -91,6 +91,6 @@ def _ever_fits(client: "Client", request: "shapes.ScheduleRequest", error: "Quot
 
 
 def _duration(text: str) -> float:
-    if (seconds := clock.seconds_in(text)) is None:
+    if (seconds := clock.seconds_in(text + "s" * text.replace(".", "", 1).isdecimal())) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 10m or 1h30m")
     return seconds

@@ -25,6 +25,11 @@ class ProjectRoutes(Core):
         body = {"limits": dict(limits)}
         return cast(shapes.Quota, self.request("PUT", path("quotas", project_id), body))
 
+    def update_quota(self, project_id: str, limits: Mapping[str, int | None]) -> shapes.Quota:
+        """Set some of a project's limits, remove those that are None, and return its quota."""
+        body = {"limits": dict(limits)}
+        return cast(shapes.Quota, self.request("PATCH", path("quotas", project_id), body))
+
     def delete_quota(self, project_id: str) -> None:
         self.request("DELETE", path("quotas", project_id))
 

@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import sys
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from prettytable import PrettyTable
 
@@ -19,6 +19,7 @@ def create(configuration: Configuration, arguments: argparse.Namespace) -> None:
     if arguments.expires is not None:
         expires_at = clock.parse_relative(arguments.expires, "--expires", 1)
         # Rounded up, since a timestamp is stored in whole seconds.
+        expires_at = min(expires_at, datetime.max.replace(microsecond=0))
         expires_at += timedelta(microseconds=-expires_at.microsecond % 10**6)
     with synced_database(configuration.settings) as database:
         holder = arguments.name, arguments.project, arguments.hosts

@@ -29,6 +29,7 @@ def concatenated(table: sa.Table, *columns: str | sa.ColumnElement[Any]) -> sa.S
         *(table.c[each] if isinstance(each, str) else each for each in columns), separator=" "
     )
     rows = sa.select(sa.func.aggregate_strings(row, ","))
+    rows = rows.with_hint(table, "FORCE INDEX (PRIMARY)", "mysql")  # it would scan an empty table
     return rows.where(table.c.provider_id == providers.c.id).scalar_subquery()
 
 

@@ -10,7 +10,7 @@ from placement.model.errors import Invalid
 
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
 _SECONDS = {"w": 7 * 86_400, "d": 86_400, "h": 3600, "m": 60, "s": 1}
-_TERM = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) *([wdhms]|$) *")
+_TERM = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) *([wdhms]) *")
 _DURATION = re.compile(f"(?:{_TERM.pattern})+")
 # An unescaped plus sign in a query string arrives as a space.
 _LOST_PLUS = re.compile(r"(?<=:[0-9]{2})((?:\.[0-9]+)?) (?=[0-9]{2}:?[0-9]{2}$)")
@@ -49,11 +49,11 @@ def parse(text: str, what: str) -> datetime:
 
 
 def seconds_in(text: str) -> float | None:
-    """Return a duration such as 30d or 1h30m in seconds, or None. A bare number is seconds."""
+    """Return a duration such as 30d or 1h30m in seconds, or None. Each number needs a unit."""
     text = text.strip().replace("D", "d").replace("H", "h")  # a capital M might mean months
-    if not text or not _DURATION.fullmatch(text):
+    if not _DURATION.fullmatch(text):
         return None
-    return sum(float(number) * _SECONDS.get(unit, 1) for number, unit in _TERM.findall(text))
+    return sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
 
 
 def parse_relative(text: str, what: str, sign: int) -> datetime:

@@ -180,8 +180,8 @@ def test_a_bad_filter_is_named(api, path, cause):
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("90", 90), ("1h30m", 5400), (" 1.5D ", 129_600), ("2w 1s", 1_209_601)]
-    + [(each, None) for each in ("", "1M", "-1h", "h", "1y", "1h x", "1 2")],
+    [("90s", 90), ("1h30m", 5400), (" 1.5D ", 129_600), ("2w 1s", 1_209_601)]
+    + [(each, None) for each in ("", "1M", "-1h", "h", "1y", "1h x", "1h30", "2026.03")],
 )
 def test_durations(text, seconds):
     assert clock.seconds_in(text) == seconds

@@ -7,7 +7,7 @@ from placement.service.consumer_side import claims, quotas
 from tests.support import databases
 from tests.support.api import claim_body, error_of, uuid_of
 from tests.support.quotas import race_for_a_quota
-from tests.support.racing import needs_row_locks, overtake
+from tests.support.racing import needs_row_locks, overtake, race
 from tests.support.scheduling import age_leases, schedule, schedule_body
 
 pytestmark = pytest.mark.usefixtures("verified")
@@ -90,6 +90,15 @@ def test_a_consumer_that_changes_project_takes_its_use_along(host):
     host.claim("first", {"host": {"PGPU": 2}}, generation=1, project="other")
 
     assert (used(host), used(host, "other")) == ({"PGPU": 0}, {"PGPU": 2})
+
+
+def test_two_changes_at_once_keep_each_others_limits(host):
+    def change(**limits):
+        return lambda: host.request("PATCH", "/quotas/project", {"limits": limits}, expect=200)
+
+    race(change(VCPU=1), change(DISK_GB=1), change(PGPU=None))
+
+    assert used(host) == {"VCPU": 1, "DISK_GB": 0}
 
 
 def test_a_repeat_is_answered_although_the_quota_is_full(host):

@@ -36,7 +36,7 @@ ALLOWED = {
             *("/quotas", "/quotas/{project_id}", "/history/claims", "/history/usage"),
         )
     },
-    "PUT DELETE /quotas/{project_id}": ADMIN,
+    "PUT PATCH DELETE /quotas/{project_id}": ADMIN,
     "POST /resource_providers": REPORTERS,
     f"PUT DELETE {PROVIDER}": REPORTERS,
     f"PUT POST DELETE {PROVIDER}/inventories": REPORTERS,

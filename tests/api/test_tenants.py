@@ -109,6 +109,10 @@ def test_a_tenant_releases_only_its_own_and_never_writes_allocations(api, with_r
     assert api.held_by("theirs") == {"host": {"PCPU": 1}}
 
 
+def test_a_caller_that_a_rule_keeps_to_its_own_cannot_retire_a_host(with_rules):
+    with_rules(OWN_PROJECT).delete(f"/trees/{uuid_of('host')}?force=true", expect=403, **MEMBER)
+
+
 def test_a_rule_on_a_route_of_1_39_compares_with_the_callers_own_project(with_rules):
     with_rules(OWN_PROJECT).delete(f"/allocations/{uuid_of('theirs')}", expect=204, **MEMBER)
 
@@ -121,6 +125,7 @@ def test_a_rule_can_keep_a_caller_to_its_own_user(api, with_rules):
 
     assert [each["uuid"] for each in listed] == [uuid_of("mine")]
     strict.post("/schedule", request("new", "mine", "bob"), expect=403, **MEMBER)
+    with_rules("user_id:%(user_id)s").get("/quotas", expect=403, **MEMBER)
 
 
 def test_a_role_that_the_policy_makes_a_tenant_is_kept_to_its_project(with_rules):

@@ -157,6 +157,7 @@ def test_quotas_are_set_shown_and_deleted_by_class(claim, run, attempt):
 
     assert run("quota show lab -f value") == "lab PCPU 5 3 2\nlab VCPU 8 0 8\n"
     assert "within the quota of project lab" in run("explain --resources PCPU=3 --project lab")
+    assert "and 6 more are wanted" in run("explain --resources PCPU=1 --project lab --claim 6")
     run("quota delete lab")
     assert run("quota list -f value") == ""
 

@@ -12,6 +12,7 @@ _ABOVE_THE_DATABASE = (
     "tests/server/test_hosting.py",
     "tests/server/test_middleware.py",
     "tests/api/test_routes.py",
+    "tests/api/test_tenants.py",
     "tests/api/test_ui.py",
 )
 

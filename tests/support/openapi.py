@@ -77,7 +77,7 @@ def _router():
 
 def _template(path):
     try:
-        return _router().match(unquote(urlsplit(path).path))[0]
+        return _router().match(unquote(urlsplit(path).path.replace("%2F", "-")))[0]
     except NotFound:
         return None
 

@@ -6,8 +6,10 @@ from placement.api import extensions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, READERS_AND_TENANTS, Reply, Routes
 from placement.api.schemas import bodies
-from placement.api.schemas.extended import QuotaFields
+from placement.api.schemas.extended import QuotaChanges, QuotaFields
 from placement.api.schemas.fields import Text
+from placement.model.errors import OutOfScope
+from placement.model.identity import Owner
 from placement.service.consumer_side import quotas
 
 route = Routes()
@@ -19,7 +21,7 @@ _RULE = "placement:quotas"
 @route("GET /quotas", f"{_RULE}:list", allow=READERS_AND_TENANTS, extension=extensions.QUOTAS)
 def list_quotas(call: Call) -> Reply:
     """List the quotas, each with its project's use."""
-    found = call.db.read_autocommit(quotas.find, call.owner().project_id)
+    found = call.db.read_autocommit(quotas.find, _owner(call).project_id)
     return Reply({"quotas": [each._asdict() for each in found]})
 
 
@@ -41,6 +43,13 @@ def replace_quota(call: Call, project_id: str) -> Reply:
     return Reply(call.write(quotas.replace, project_id, call.body()["limits"])._asdict())
 
 
+@route(f"PATCH {_ONE}", f"{_RULE}:update", extension=extensions.QUOTAS, body=Nested(QuotaChanges))
+def update_quota(call: Call, project_id: str) -> Reply:
+    """Change some of a project's limits, and keep the others. Null removes one."""
+    project_id = _checked(call, project_id)
+    return Reply(call.write(quotas.update, project_id, call.body()["limits"])._asdict())
+
+
 @route(f"DELETE {_ONE}", f"{_RULE}:delete", extension=extensions.QUOTAS)
 def delete_quota(call: Call, project_id: str) -> Reply:
     """Remove all of a project's limits."""
@@ -48,6 +57,12 @@ def delete_quota(call: Call, project_id: str) -> Reply:
     return NO_CONTENT
 
 
+def _owner(call: Call) -> Owner:
+    if (owner := call.owner()).user_id is not None:
+        raise OutOfScope("The policy admits this caller only for its user, and a quota has none.")
+    return owner
+
+
 def _checked(call: Call, project_id: str) -> str:
-    call.owner().require(bodies.check(Text(), project_id, "project_id"))
+    _owner(call).require(bodies.check(Text(), project_id, "project_id"))
     return project_id

@@ -10,8 +10,9 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter, Query
 from placement.api.routes import cpus, states
-from placement.model.errors import Invalid
+from placement.model.errors import Invalid, OutOfScope
 from placement.model.fleet import InventoryUsage, Member, Root, TreeQuery, TreeSummary
+from placement.model.identity import ANYONE
 from placement.model.providers import MAX_CAPACITY
 from placement.service.provider_side import retiring
 from placement.service.reads import usage
@@ -74,6 +75,8 @@ def retire_tree(call: Call, uuid: str) -> Reply:
     force = {"true": True, "false": False}.get((call.query().last("force") or "false").lower())
     if force is None:
         raise Invalid("force: must be true or false.")
+    if call.owner() != ANYONE:
+        raise OutOfScope("A caller that is kept to its own consumers cannot retire a host.")
     done = call.write(retiring.retire, uuid, call.caller, force=force)
     return Reply({"providers": done.provider_count, "consumers": done.consumer_uuids})
 

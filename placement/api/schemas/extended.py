@@ -157,6 +157,10 @@ class QuotaFields(Schema):
     limits = MapOf(Symbol(), Amount(0, MAX_LIMIT), required=True)
 
 
+class QuotaChanges(Schema):
+    limits = MapOf(Symbol(), Amount(0, MAX_LIMIT, allow_none=True), required=True)
+
+
 class ReportedAmount(Schema):
     total = Amount(required=True)
     reserved = Amount(0)

@@ -1,13 +1,15 @@
 """The `placement candidates` and `placement explain` commands."""
 
 import argparse
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlencode
 
 from placement.cli import explanations, lookup, schedule_options
 from placement.cli.bases import Listing, Record, Row
-from placement.model.errors import Invalid
+from placement.model.errors import Invalid, QuotaExceeded
+from placement.model.quotas import Quota
 from placement.model.wording import only_some_fit
 
 if TYPE_CHECKING:
@@ -99,6 +101,10 @@ def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
     if consumers := request.pop("consumers", []):
         request["project_id"] = consumers[0]["project_id"]
     if (wanted := len(consumers)) > 1:
+        if refusal := _quota_refusal(client, request, wanted):
+            words, is_within = str(refusal).removesuffix("."), refusal.wanted <= refusal.limit
+            verdict = {"fits": False, "ever_fits": None if is_within else False}
+            return {**verdict, "blocked_by": None, "steps": [], "near_misses": [words]}
         request["count"] = True
     answer = client.schedule(request)
     if "explanation" in answer:
@@ -110,6 +116,22 @@ def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
         return {**found, "fits": False, "ever_fits": None, "near_misses": misses}
     room = f" There is room for {how_many:,} in all." if how_many else ""
     return {**found, "fits": True, "ever_fits": True, "hint": f"The best host is {best}.{room}"}
+
+
+def _quota_refusal(
+    client: "Client", request: "shapes.ScheduleRequest", count: int
+) -> QuotaExceeded | None:
+    """Return how the quota would refuse so many consumers. A dry run asks it only about one."""
+    from placement.client import Forbidden, NotFound
+
+    wanted = Counter[str]()
+    for group in request["groups"].values():
+        wanted.update({name: count * amount for name, amount in group["resources"].items()})
+    try:
+        quota = client.get_quota(request["project_id"])
+    except (Forbidden, NotFound):
+        return None
+    return Quota(quota["project_id"], quota["limits"], quota["used"]).refusal(wanted)
 
 
 def _with_uuids(client: "Client", query: str) -> str:

@@ -1,7 +1,6 @@
 """The `placement quota` commands."""
 
 import argparse
-import contextlib
 import functools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -55,13 +54,9 @@ class Set(FleetCommand):
         parser.add_argument("limits", nargs="+", type=limits, metavar="CLASS=N")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from placement import client
-
         limits = amounts_of((pair for each in parsed_args.limits for pair in each), "The command")
-        with contextlib.suppress(client.NotFound):
-            limits = self.client.get_quota(parsed_args.project)["limits"] | limits
-        for row in _rows(self.client.set_quota(parsed_args.project, limits)):
-            if row["used"] > row["limit"]:
+        for row in _rows(self.client.update_quota(parsed_args.project, limits)):
+            if row["resource_class"] in limits and row["used"] > row["limit"]:
                 self.warn(
                     f"The project holds {row['used']} {row['resource_class']}, which is over the "
                     "limit. It keeps them, and gets no more until it is under the limit."
@@ -86,7 +81,7 @@ class Delete(FleetCommand):
         limits = self.client.get_quota(project)["limits"]
         if others := classes - limits.keys():
             raise NotFound(f"Project {project} has no limit on {listed(others)}.")
-        self.client.set_quota(project, {name: limits[name] for name in limits.keys() - classes})
+        self.client.update_quota(project, dict.fromkeys(classes))
 
 
 def _rows(quota: "shapes.Quota") -> Iterator[Row]:

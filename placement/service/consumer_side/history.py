@@ -25,6 +25,7 @@ from placement.model.settings import HistorySettings
 from placement.model.trees import ProviderNode
 
 _TRIMMED_AT_ONCE = 1000
+_MOST_DAYS = 10**6  # for ever, in effect, and no overflow
 _HOUR_MS = 3_600_000
 _IS_KEPT = "keeps_history"
 
@@ -135,7 +136,7 @@ def usage(connection: sa.Connection, query: HistoryQuery) -> list[UnitHours]:
 
 def trim(database: Database, settings: HistorySettings) -> bool:
     """Delete a batch of the claims that ended too long ago, and return whether more may be left."""
-    limit = NOW_MS - sa.literal(settings.days * 24 * _HOUR_MS, sa.BigInteger)
+    limit = NOW_MS - sa.literal(min(settings.days, _MOST_DAYS) * 24 * _HOUR_MS, sa.BigInteger)
     oldest = sa.select(_past.id).where(_past.ended_at <= limit).order_by(_past.ended_at)
     ids = database.read_autocommit(lambda each: each.scalars(oldest.limit(_TRIMMED_AT_ONCE)).all())
     if ids:

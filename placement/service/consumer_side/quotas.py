@@ -25,6 +25,7 @@ from placement.service.reads import catalog
 
 Changes = Mapping[str, Counter[str]]  # of the use, by project and class
 
+_NAMED_LOCK = "quotas"
 _ROWS = sa.select(*quotas.c["project_id", "resource_class", "most", "used"])
 _OF_PROJECTS = Prepared(_ROWS.where(quotas.c.project_id.in_(KEYS)))
 _LOCK = sa.update(quotas).where(quotas.c.project_id.in_(KEYS)).values(used=quotas.c.used)
@@ -56,9 +57,9 @@ def write_and_charge(
     quota. It raises QuotaExceeded for a change that one forbids.
     """
     projects = sorted(each for each in changes if any(changes[each].values()))
-    locking, (update, rows) = (_LOCK, key_rows(projects)), last
+    locking, (statement, rows) = (_LOCK, key_rows(projects)), last
     if connection.dialect.name != "postgresql" and len(projects) == 1 and rows:
-        guarded = _unless_limited(update), [{**row, "project": projects[0]} for row in rows]
+        guarded = _unless_limited(statement), [{**row, "project": projects[0]} for row in rows]
         *counts, matched = run_together(connection, *writes, guarded)
         locked = matched < len(rows) and run_together(connection, last, locking)[-1]
     else:
@@ -69,8 +70,8 @@ def write_and_charge(
 
 
 @functools.cache
-def _unless_limited(update: sa.Update) -> sa.Update:
-    return update.where(~sa.exists().where(quotas.c.project_id == sa.bindparam("project")))
+def _unless_limited(statement: sa.Update) -> sa.Update:
+    return statement.where(~sa.exists().where(quotas.c.project_id == sa.bindparam("project")))
 
 
 def _charge(connection: sa.Connection, changes: Changes) -> None:
@@ -104,7 +105,7 @@ def get(connection: sa.Connection, project_id: str) -> Quota:
 def replace(connection: sa.Connection, project_id: str, limits: Amounts) -> Quota:
     """Give the project exactly these limits, even if it is over them, and return its quota."""
     catalog.require_known(connection, catalog.CLASSES, limits)
-    locks.lock_named(connection, "quotas")
+    locks.lock_named(connection, _NAMED_LOCK)
     old = {name for each in find(connection, project_id) for name in each.limits}
     if new := sorted(limits.keys() - old):
         _wait_for_claims(connection)
@@ -116,6 +117,14 @@ def replace(connection: sa.Connection, project_id: str, limits: Amounts) -> Quot
         write = sa.update(quotas).values(most=limits[name]) if name in limits else sa.delete(quotas)
         connection.execute(write.where(*own))
     return get(connection, project_id) if limits else Quota(project_id, {}, {})
+
+
+def update(connection: sa.Connection, project_id: str, changes: Mapping[str, int | None]) -> Quota:
+    """Set some limits and remove those that are None, and return the project's quota."""
+    locks.lock_named(connection, _NAMED_LOCK)
+    old = {name: n for each in find(connection, project_id) for name, n in each.limits.items()}
+    kept = {name: limit for name, limit in {**old, **changes}.items() if limit is not None}
+    return replace(connection, project_id, kept)
 
 
 def delete(connection: sa.Connection, project_id: str) -> None:

@@ -67,6 +67,11 @@ area.describe(
     notes="A project may be over a new limit. It can then lower its use, but not raise it.",
     example={"limits": {"PGPU": 16}},
 )
+area.describe(
+    quotas.update_quota,
+    Answer(200, "The quota.", _QUOTA),
+    example={"limits": {"PGPU": 16, "VCPU": None}},
+)
 area.describe(quotas.delete_quota, Answer(204, "Deleted."))
 area.describe(
     history.list_past_claims, Answer(200, "A page.", record(claims=array(_CLAIM), next=NEXT_PAGE))
