@@ -5,6 +5,7 @@ import pytest
 from placement.api.app import create_app
 from placement.api.auth import authenticators
 from placement.model.errors import Invalid
+from placement.model.identity import ANYONE
 from placement.service import scope, tokens
 from placement.service.provider_side import custom_names, inventories, pools, states
 from placement.service.reads.catalog import TRAITS
@@ -138,6 +139,9 @@ class AllowEverything:
 
     def require(self, rule, identity, target):
         pass
+
+    def owner(self, endpoint, identity):
+        return ANYONE
 
 
 @pytest.mark.usefixtures("agent")
