@@ -1,4 +1,5 @@
 import socket
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import ANY
@@ -435,6 +436,27 @@ def test_of_two_imports_at_once_one_fills_the_target_and_leaves_no_mark(source_f
     assert sorted(race(attempt, attempt)) == ["The target already holds providers", "imported"]
     assert copied(database) == COPY
     assert not database.read(unfinished_import.is_marked)
+
+
+@pytest.mark.skipif(
+    databases.ENGINE != "postgresql", reason="only there does an import lock tables"
+)
+def test_an_import_that_waits_for_another_holds_nothing_that_the_other_needs(
+    source_file, database, monkeypatch
+):
+    loading, waiting = bulk.loading, []
+
+    def once_the_second_waits(*arguments):
+        waiting.append(thread.submit(run, database, source_file.url))
+        wait(waiting, 1.3)  # past its one check for a deadlock, so that the first would lose
+        return loading(*arguments)
+
+    monkeypatch.setattr(bulk, "loading", once_the_second_waits)
+    with ThreadPoolExecutor(1) as thread:
+        run(database, source_file.url)
+
+    assert "The target already holds providers" in str(waiting[0].exception())
+    assert copied(database) == COPY
 
 
 def test_traits_that_are_named_as_states_get_a_warning(source_file, run_manage, tmp_path):

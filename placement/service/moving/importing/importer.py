@@ -91,6 +91,10 @@ def import_database(
 
 
 def _prepare(target: sa.Connection) -> None:
+    # Before any other table is read: a running import holds the mark, and on PostgreSQL it waits
+    # for every reader of the tables that it fills.
+    if sa.inspect(target).has_table(tables.named_locks.name):
+        unfinished_import.mark(target)
     checks.refuse_used_target(target)
     schema.sync(target)
     _reserve(target)
