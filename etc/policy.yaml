@@ -245,6 +245,33 @@
 # Intended scope(s): project
 #"placement:consumers:renew": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
+# Book providers for a window, chosen as `/schedule` would: for all
+# copies or none.
+# POST  /reservations
+# Intended scope(s): project
+#"placement:reservations:create": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
+
+# List the reservations that have not ended and that pass every
+# filter.
+# GET  /reservations
+# Intended scope(s): project
+#"placement:reservations:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Show a reservation, with its copies and whether they are at risk.
+# GET  /reservations/{reservation_uuid}
+# Intended scope(s): project
+#"placement:reservations:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Move a reservation's end, and that of its claims.
+# PUT  /reservations/{reservation_uuid}
+# Intended scope(s): project
+#"placement:reservations:update": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
+
+# Cancel a reservation, and release its claims.
+# DELETE  /reservations/{reservation_uuid}
+# Intended scope(s): project
+#"placement:reservations:delete": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
+
 # List the quotas, each with its project's use.
 # GET  /quotas
 # Intended scope(s): project

@@ -11,8 +11,8 @@ from werkzeug.exceptions import HTTPException
 from placement.api import versions
 from placement.api.http import explanation_view
 from placement.api.versions import Microversion
-from placement.model import errors
-from placement.model.explanations import NoFit
+from placement.model import clock, errors
+from placement.model.explanations import NoFit, NoFitInWindow
 
 UNDEFINED = "placement.undefined_code"
 # (status, code). An error that is not listed takes the entry of its nearest base class.
@@ -37,6 +37,8 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     NoFit: (409, "placement.schedule.no_fit"),
     errors.ConsumerTaken: (409, "placement.schedule.consumer_taken"),
     errors.QuotaExceeded: (409, "placement.quota.exceeded"),
+    errors.NotActive: (409, "placement.reservation.not_active"),
+    errors.AtRisk: (409, "placement.reservation.at_risk"),
     errors.PoolConflict: (409, "placement.pool.conflict"),
     errors.CpusInUse: (409, "placement.cpus.in_use"),
     errors.OutOfScope: (403, UNDEFINED),
@@ -82,6 +84,9 @@ def render(
     if isinstance(error, NoFit):
         # Twice: at the top level, as in a dry run, and in the error, where clients seek a cause.
         item["explanation"] = document["explanation"] = explanation_view.render(error.explanation)
+    if isinstance(error, NoFitInWindow):
+        start = error.earliest_start and clock.short_iso(error.earliest_start)
+        item["earliest_start"] = document["earliest_start"] = start
     if isinstance(error, errors.QuotaExceeded):
         keys = ("project_id", "resource_class", "limit", "used", "wanted")
         item["quota"] = {key: getattr(error, key) for key in keys}

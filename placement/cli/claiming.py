@@ -1,16 +1,15 @@
 """What `run` and `schedule` share in making a claim: whose it is, and waiting until it is given."""
 
-import argparse
 import math
 import random
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from placement.model import clock
+from placement.cli import times
 
 if TYPE_CHECKING:
-    from placement.client import Client, QuotaExceeded, shapes
+    from placement.client import Client, NoFit, QuotaExceeded, shapes
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ def add_wait_option(add: Callable[..., object]) -> None:
     add(
         "--wait",
         nargs="?",
-        type=_duration,
+        type=times.duration,
         const=math.inf,
         metavar="DURATION",
         help="wait for room or quota, for ever or for as long as 90s, 10m or 2h",
@@ -90,7 +89,8 @@ def _ever_fits(client: "Client", request: "shapes.ScheduleRequest", error: "Quot
     return explanation is None or explanation["ever_fits"]
 
 
-def _duration(text: str) -> float:
-    if (seconds := clock.seconds_in(text + "s" * text.replace(".", "", 1).isdecimal())) is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 10m or 1h30m")
-    return seconds
+def when(error: "NoFit") -> str:
+    """Return a sentence on when a refused reservation would fit."""
+    if error.earliest_start:
+        return f"The earliest start that fits is {times.shown(error.earliest_start)}."
+    return "No later start fits, as the fleet is claimed now."

@@ -36,7 +36,11 @@ def state(status: Mapping[str, Any]) -> str:
 
 def free(inventory: Mapping[str, int]) -> int:
     """Return the free amount, or 0 if the inventory has shrunk below what is allocated."""
-    return max(inventory["capacity"] - inventory["used"], 0)
+    return max(inventory["capacity"] - _taken(inventory), 0)
+
+
+def _taken(inventory: Mapping[str, int]) -> int:
+    return inventory["used"] + inventory["booked"]
 
 
 def lines(tree: Tree, glyphs: Glyphs) -> Iterator[str]:
@@ -52,6 +56,7 @@ def lines(tree: Tree, glyphs: Glyphs) -> Iterator[str]:
         margin = indent + (glyphs.trunk if below else "   ")
         for name, inventory in sorted(provider["inventories"].items()):
             amounts = f"{free(inventory)} free of {inventory['capacity']}"
+            amounts += f", {inventory['booked']} booked" if inventory["booked"] else ""
             yield f"{margin}{name:<{width}} {_bar(inventory, glyphs)} {amounts}"
         if provider["traits"]:
             yield f"{margin}traits: {', '.join(provider['traits'])}"
@@ -82,5 +87,5 @@ def _bar(inventory: Mapping[str, int], glyphs: Glyphs) -> str:
     """Return a usage bar. It is full only if none is free, and empty only if none is used."""
     if not free(inventory):
         return glyphs.used * _BAR_WIDTH
-    filled = inventory["used"] and max(inventory["used"] * _BAR_WIDTH // inventory["capacity"], 1)
+    filled = _taken(inventory) and max(_taken(inventory) * _BAR_WIDTH // inventory["capacity"], 1)
     return glyphs.used * filled + glyphs.free * (_BAR_WIDTH - filled)

@@ -1,13 +1,14 @@
 """The `placement run` command: its options and its request. `jobs` does the rest."""
 
 import argparse
+import contextlib
 import re
 import socket
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from placement.cli import claiming, explanations
+from placement.cli import claiming, explanations, times
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, SetupError
 from placement.model.scheduling import MAX_LEASE_SECONDS, TopologyPolicy
@@ -23,6 +24,9 @@ class Run(ClientCommand):
 
     Example: placement run --resources PCPU=2 --topology-policy single-numa-node -- make -j2
 
+    With --reservation it waits for the window, and with --for it books one from now. The command
+    is stopped when the window ends.
+
     The exit status is the command's, 128+N if signal N ended it, 126 or 127 if it cannot start,
     and 125 if the claim failed or the lease was lost.
     """
@@ -31,13 +35,21 @@ class Run(ClientCommand):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument(
+        either = parser.add_mutually_exclusive_group(required=True)
+        either.add_argument(
             "--resources",
             action="extend",
             type=parse_resources,
-            required=True,
             metavar="CLASS=N,...",
             help="what to claim, such as PCPU=2,MEMORY_MB=4096; may be repeated",
+        )
+        either.add_argument("--reservation", metavar="UUID", help="claim its copy on this host")
+        parser.add_argument(
+            "--for",
+            dest="length",
+            type=times.window_length,
+            metavar="DURATION",
+            help="book for this long, such as 2h, which can use what others have booked for later",
         )
         parser.add_argument(
             "--required",
@@ -88,31 +100,51 @@ class Run(ClientCommand):
         from placement.cli.jobs.lease import Lease
         from placement.client import NoFit
 
-        request = self._request(parsed_args)
         lease = Lease(self.client, parsed_args.ttl, self.warn)
         try:
-            with lease.held(request, parsed_args.project, parsed_args.wait) as placement:
+            with contextlib.ExitStack() as stack:
+                request, project = self._request(parsed_args, stack)
+                placement = stack.enter_context(lease.held(request, project, parsed_args.wait))
                 command, confine = parsed_args.command[1:], parsed_args.confine
                 job = supervisor.job_for(command, lease, placement, self.client, confine, self.warn)
                 return supervisor.supervise(job, lease, self.warn)
         except NoFit as error:
             self.warn(f"The request does not fit on {parsed_args.hostname}.")
             print(*explanations.lines(error.explanation), sep="\n", file=self.app.stderr)
+            if error.earliest_start:
+                self.warn(claiming.when(error))
             return self.failure_status
 
-    def _request(self, arguments: argparse.Namespace) -> "ScheduleRequest":
-        resources = amounts_of(arguments.resources, "--resources")
+    def _request(
+        self, arguments: argparse.Namespace, stack: contextlib.ExitStack
+    ) -> tuple["ScheduleRequest", str | None]:
+        """Return the claim and its project, once any reservation for it is in its window."""
+        from placement.cli.jobs import reservation
+
+        has_policy = arguments.topology_policy != TopologyPolicy.NONE
+        if arguments.reservation and (arguments.length or arguments.required or has_policy):
+            raise Invalid("--for, --required and --topology-policy cannot go with --reservation.")
+        resources = amounts_of(arguments.resources or (), "--resources")
         host = self.client.find_provider(arguments.hostname)
         if host is None:
             raise NotFound(
                 f"The service knows no host named {arguments.hostname}. "
                 "Run `placement agent` here first, or give --hostname."
             )
-        return {
+        request: ScheduleRequest = {
             "groups": {"job": {"resources": resources, "required": arguments.required}},
             "topology_policy": arguments.topology_policy,
             "in_tree": host["uuid"],
         }
+        if arguments.reservation:
+            booked = reservation.await_window(self.client, arguments.reservation, host, self.warn)
+        elif arguments.length:
+            options = arguments.length, arguments.project, arguments.wait, self.warn
+            booked = stack.enter_context(reservation.from_now(self.client, request, *options))
+        else:
+            return request, arguments.project
+        claim: ScheduleRequest = {"reservation": booked["uuid"], "in_tree": host["uuid"]}
+        return claim, arguments.project or booked["project_id"]
 
 
 def amounts_of(pairs: Iterable[tuple[str, int]], subject: str) -> dict[str, int]:

@@ -21,7 +21,7 @@ _LIST_OPTIONS = {
     "unsplit": ("CLASS", "a class that must come from one provider"),
 }
 _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
-_COPIED = (*_CHOICES, "pool", "limit", "ttl", "root_required", "count")
+_COPIED = (*_CHOICES, "pool", "limit", "ttl", "root_required", "count", "reservation")
 _OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer")
 
 
@@ -32,7 +32,8 @@ class _InOrder(argparse.Action):
         namespace.parts = [*(namespace.parts or ()), (self.dest, values)]
 
 
-def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
+def add_wanted(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
+    """Add the options that say what is wanted and where, which a reservation takes too."""
     parser.set_defaults(parts=None)
     add = parser.add_argument_group("groups", "Each option may be repeated.").add_argument
     add("--group", action=_InOrder, help="start a group; the options below apply to it")
@@ -61,9 +62,12 @@ def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
         help="put all the consumers into any one of these",
     )
     add("--root-required", action="append", metavar="TRAIT", help="a trait of the host itself")
-    add("--limit", type=int, metavar="N", help="how many hosts to rank (default: 5)")
 
+
+def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
+    add_wanted(parser, needs_resources=needs_resources)
     group = parser.add_argument_group("consumers")
+    group.add_argument("--limit", type=int, metavar="N", help="how many hosts to rank (default: 5)")
     add = group.add_mutually_exclusive_group().add_argument
     add("--count", action="store_const", const=True, help="say how many would fit")
     add("--claim", type=int, nargs="?", const=1, metavar="N", help="for N new consumers, or 1")
@@ -77,14 +81,15 @@ def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
 
 
 def any_given(arguments: argparse.Namespace) -> bool:
-    return any(getattr(arguments, key) is not None for key in (*_COPIED, *_OTHERS))
+    return any(getattr(arguments, key, None) is not None for key in (*_COPIED, *_OTHERS))
 
 
-def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.ScheduleRequest":
-    """Return the request that the options describe, with uuids for the names of aggregates."""
+def wanted_of(client: "Client", arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return a request's fields from the options, with uuids for the names of aggregates."""
     given = vars(arguments)
-    request = {key: given[key] for key in _COPIED if given[key] is not None}
-    request["groups"] = _groups(arguments.parts)
+    request = {key: given[key] for key in _COPIED if given.get(key) is not None}
+    if arguments.parts:
+        request["groups"] = _groups(arguments.parts)
     if arguments.host is not None:
         request["in_tree"] = lookup.uuid_of(client, arguments.host)
     if arguments.hosts:
@@ -94,6 +99,11 @@ def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.Sched
     if arguments.same_aggregate:
         words = _items(",".join(arguments.same_aggregate))
         request["same_aggregate"] = [lookup.aggregate(client, each) for each in words]
+    return request
+
+
+def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.ScheduleRequest":
+    request = wanted_of(client, arguments)
     if consumers := _consumers(client, arguments):
         request["consumers"] = consumers
     elif arguments.wait is not None:
@@ -132,7 +142,10 @@ def _consumers(client: "Client", arguments: argparse.Namespace) -> list["shapes.
     uuids = arguments.consumer or [str(uuid.uuid4()) for _ in range(arguments.claim or 0)]
     if not uuids:
         return []
-    project, user = claiming.owner(client, arguments.project, arguments.user, getpass.getuser)
+    project = arguments.project
+    if reservation := getattr(arguments, "reservation", None):
+        project = project or client.get_reservation(reservation)["project_id"]
+    project, user = claiming.owner(client, project, arguments.user, getpass.getuser)
     return [
         {
             "uuid": each,

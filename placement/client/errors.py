@@ -60,9 +60,10 @@ class ConcurrentUpdate(Conflict):
 
 
 class NoFit(Conflict):
-    """No host can take the claim."""
+    """No host can take the claim or the reservation."""
 
     explanation: Explanation
+    earliest_start: str | None = None  # when a reservation would fit, if waiting can help
 
 
 class QuotaExceeded(Conflict):
@@ -113,6 +114,7 @@ def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiErro
     error = kind(status, detail or "The answer gives no reason.", code, request_id)
     if isinstance(error, NoFit):
         error.explanation = item["explanation"]
+        error.earliest_start = item.get("earliest_start")
     if isinstance(error, QuotaExceeded):
         error.quota = item["quota"]
     if isinstance(error, Unavailable) and (wait := headers.get("Retry-After", "")).isdecimal():

@@ -48,7 +48,7 @@ class FleetRoutes(Core):
     def retire(self, uuid: str, force: bool = False) -> shapes.Retirement:
         """Delete a whole tree, and return what was removed.
 
-        If consumers hold any of it, it raises Conflict, or with `force` releases them.
+        If any of it is claimed or booked, it raises Conflict, or with `force` frees that.
         """
         query = {"force": "true" if force else None}
         # It is not retried, since a second attempt could not tell what the first had released.

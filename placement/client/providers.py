@@ -61,8 +61,9 @@ class ProviderRoutes(Core):
         body = {"name": name, "parent_provider_uuid": parent}
         return cast(shapes.Provider, self.request("PUT", _provider_path(uuid), body))
 
-    def delete_provider(self, uuid: str) -> None:
-        self.request("DELETE", _provider_path(uuid))
+    def delete_provider(self, uuid: str, *, force: bool = False) -> None:
+        """Delete a provider. With `force`, the copies of reservations that book it go too."""
+        self.request("DELETE", _provider_path(uuid), query={"force": "true" if force else None})
 
     def get_inventories(self, uuid: str) -> shapes.Inventories:
         return cast(shapes.Inventories, self.request("GET", _provider_path(uuid, "inventories")))

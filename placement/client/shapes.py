@@ -1,5 +1,6 @@
 """The JSON that the client sends and receives. The API reference says what each member means."""
 
+from datetime import datetime
 from typing import NotRequired, Required, TypedDict
 
 Amounts = dict[str, int]  # by resource class
@@ -190,8 +191,8 @@ class NewConsumer(TypedDict):
     consumer_type: NotRequired[str]
 
 
-class ScheduleRequest(TypedDict, total=False):
-    groups: Required[dict[str, Group]]
+class Wanted(TypedDict, total=False):
+    groups: dict[str, Group]  # required, unless a claim names a `reservation`
     topology_policy: str
     strategy: str
     affinity: str
@@ -202,6 +203,10 @@ class ScheduleRequest(TypedDict, total=False):
     hosts: list[str]
     same_aggregate: list[str]
     count: bool
+
+
+class ScheduleRequest(Wanted, total=False):
+    reservation: str
     project_id: str
     limit: int
     ttl: int
@@ -235,6 +240,35 @@ class Schedule(TypedDict):
     how_many: NotRequired[int]
 
 
+class ReservationRequest(Wanted, total=False):
+    uuid: str
+    project_id: Required[str]
+    user_id: Required[str]
+    copies: int
+    start: datetime | str
+    end: datetime | str
+    duration: int  # in seconds
+    earliest: bool
+    dry_run: bool
+
+
+class Copy(Placement):
+    at_risk: str | None
+
+
+class Reservation(TypedDict):
+    uuid: str  # None for a dry run that was given none
+    project_id: str
+    user_id: str
+    start: str
+    end: str
+    now: str
+    state: str
+    at_risk: str | None
+    placements: list[Copy]
+    how_many: NotRequired[int]
+
+
 class Consumer(Locations):
     uuid: str
     project_id: str
@@ -245,6 +279,7 @@ class Consumer(Locations):
     updated_at: str
     ttl: int | None
     expires_at: str | None
+    reservation: str | None
     hosts: list[Host]
     allocations: dict[str, Allocation]
     cpus: dict[str, str]  # a cpu list by provider
@@ -255,6 +290,7 @@ class Fullness(TypedDict):
 
     capacity: int
     used: int
+    booked: int
 
 
 class Holding(Inventory, Fullness):
@@ -302,10 +338,11 @@ class PoolUsage(Fullness):
 
 
 class Retirement(TypedDict):
-    """How many providers a retirement deleted, and the uuids of the consumers that it released."""
+    """How many providers a retirement deleted, and the uuids of those who lost something."""
 
     providers: int
     consumers: list[str]
+    reservations: list[str]
 
 
 class Change(TypedDict):

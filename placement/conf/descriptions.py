@@ -57,6 +57,8 @@ HELP = {
         "max_hosts": "The most hosts in a host list.",
         "max_tree_depth": "The most levels in a tree of providers.",
         "max_candidates": "The most candidates in the answer to a query without `limit`.",
+        "max_days_ahead": "The most days from now until the start of a reservation.",
+        "max_days_booked": "The most days that a reservation may last.",
         "search_budget": "The most steps that the search for one request may take without "
         "finding an answer.",
     },

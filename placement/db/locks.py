@@ -1,9 +1,10 @@
 """The locks that writes take.
 
-Lock ordering prevents deadlocks. Every write takes consumers by uuid (`claims.lock_consumers`),
-then named locks, then trees by id, then shards by id, and last quotas. A write that takes trees in
-any other order does not wait for them. /schedule locks trees before it inserts its consumers, which
-are new, so that only a concurrent write to the same uuid can deadlock with it.
+Lock ordering prevents deadlocks. Every write takes reservations by uuid (`bookings.lock`), then
+consumers by uuid (`claims.lock_consumers`), then named locks, then trees by id, then shards by id,
+and last quotas. A write that takes trees in any other order does not wait for them. /schedule and a
+booking lock trees before they insert their consumers or reservation, which are new, so that only a
+concurrent write to the same uuid can deadlock with them.
 """
 
 from collections.abc import Iterable, Mapping

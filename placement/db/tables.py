@@ -4,8 +4,8 @@ Classes, traits and aggregates are stored by name, so no query has to translate 
 
 Some columns are derived from others (denormalisation), and `service.verify` checks them. `root_id`
 and `sharing` are copied from the provider onto its rows, so that one index look-up answers "does
-this tree have ...?". An inventory stores its `capacity` and `used`, so that no read sums
-allocations.
+this tree have ...?". An inventory stores its `capacity`, `used` and `held`, so that no read sums
+allocations or bookings.
 """
 
 from typing import Any
@@ -150,6 +150,9 @@ inventories = _table(
     _required("allocation_ratio", sa.Double),
     _required("capacity", sa.BigInteger),
     _required("used", sa.BigInteger),
+    # Set aside for reservations: the most that is booked at any one time, less what their own
+    # claims have in `used`.
+    sa.Column("held", sa.BigInteger, nullable=False, server_default="0"),
     *_timestamps(),
     sa.Index(None, "root_id", "resource_class"),
     sa.Index(None, "resource_class", "sharing"),
@@ -233,6 +236,7 @@ consumers = _table(
     # When it got its present allocations, in milliseconds, and from which caller. For the history.
     sa.Column("held_since", sa.BigInteger),
     sa.Column("claimed_by", NAME),
+    sa.Column("reservation", UUID),  # of which it has claimed a copy
     sa.Index(None, "project_id", "user_id"),
 )
 
@@ -247,6 +251,48 @@ allocations = _table(
         ["provider_id", "resource_class"],
         ["inventories.provider_id", "inventories.resource_class"],
         onupdate="CASCADE",
+    ),
+    sa.Index(None, "provider_id", "resource_class"),
+    clustered=True,
+)
+
+# Times are in milliseconds. See model/reservations.py for the terms.
+reservations = _table(
+    "reservations",
+    sa.Column("uuid", UUID, primary_key=True),
+    sa.Column("project_id", NAME, nullable=False, index=True),
+    _required("user_id", NAME),
+    _required("starts_at", sa.BigInteger),
+    _required("ends_at", sa.BigInteger),
+    _flag("ended"),  # its copies are gone. The row stays for a while, to answer late requests.
+    _required("copy_count", sa.Integer),  # as it was booked
+    _required("request_digest", _text(64)),
+    sa.Index(None, "ended", "ends_at"),
+    sa.Index(None, "ended", "starts_at", "uuid"),
+    clustered=True,
+)
+
+copies = _table(
+    "copies",
+    sa.Column("reservation", UUID, sa.ForeignKey("reservations.uuid"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("host_id", sa.Integer, sa.ForeignKey("providers.id"), nullable=False, index=True),
+    _required("placement", LONG_TEXT),  # in the form of `consumers.placement`
+    # No foreign key, which the release of every other consumer would have to check.
+    sa.Column("consumer", UUID, index=True),
+    clustered=True,
+)
+
+bookings = _table(
+    "bookings",
+    sa.Column("reservation", UUID, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("provider_id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("resource_class", NAME, primary_key=True),
+    _required("amount", sa.Integer),
+    sa.ForeignKeyConstraint(["reservation", "number"], ["copies.reservation", "copies.number"]),
+    sa.ForeignKeyConstraint(
+        ["provider_id", "resource_class"], ["inventories.provider_id", "inventories.resource_class"]
     ),
     sa.Index(None, "provider_id", "resource_class"),
     clustered=True,

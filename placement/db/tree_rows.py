@@ -42,14 +42,13 @@ _CPU_STATE = sa.case(
 )
 _aggregates = sa.select(sa.func.aggregate_strings(pools.c.aggregate, ","))
 _OF_FULL_CORE_POOLS = _aggregates.where(pools.c.full_cores_only == sa.true()).scalar_subquery()
+_UNIT_RULES = "min_unit", "max_unit", "step_size"
 # The columns that `_trees_of` reads. One statement, so a tree and its revision always agree.
 _PROVIDER_ROWS = sa.select(
     *providers.c["id", "uuid", "name", "parent_id", "root_id"],
     concatenated(tables.provider_traits, "trait"),
     concatenated(tables.provider_aggregates, "aggregate"),
-    concatenated(
-        inventories, "resource_class", "capacity", "used", "min_unit", "max_unit", "step_size"
-    ),
+    concatenated(inventories, "resource_class", "held", "capacity", "used", *_UNIT_RULES),
     providers.c.reported_name,
     providers.c.distances,
     concatenated(cpus, "core", sa.func.coalesce(cpus.c.cache, -ONE), _CPU_STATE),
@@ -116,8 +115,10 @@ def _trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
 def _parse_inventories(text: str | None) -> dict[str, InventoryState]:
     rows = (row.split() for row in text.split(",")) if text else ()
     return {
-        sys.intern(name): InventoryState(int(capacity), int(used), int(least), int(most), int(step))
-        for name, capacity, used, least, most, step in rows
+        sys.intern(name): InventoryState(
+            int(capacity), int(used), int(least), int(most), int(step), None, int(held)
+        )
+        for name, held, capacity, used, least, most, step in rows
     }
 
 

@@ -37,6 +37,7 @@ class Claim:
     generation: int | Unchecked | None = None  # None expects a new consumer
     idempotency_record: IdempotencyRecord | None = None
     shape: str | None = None  # as `RequestShape.stored_form` gives it
+    reservation: str | None = None  # of which a new consumer takes a copy
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +87,7 @@ class Consumer:
     updated_at: datetime | None
     ttl: int | None
     expires_at: datetime | None
+    reservation: str | None
     hosts: dict[str, str] = field(default_factory=dict)  # names by uuid, without sharing providers
     allocations: dict[str, Amounts] = field(default_factory=dict)  # by provider uuid
     cpus: dict[str, list[int]] = field(default_factory=dict)  # likewise

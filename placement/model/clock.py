@@ -37,6 +37,11 @@ def iso_of_ms(milliseconds: int) -> str:
     return f"{(_EPOCH + milliseconds * _MILLISECOND).isoformat(timespec='milliseconds')}Z"
 
 
+def short_iso(milliseconds: int) -> str:
+    """Return what `iso_of_ms` does, but without the fraction of a whole second."""
+    return iso_of_ms(milliseconds).replace(".000Z", "Z")
+
+
 def parse(text: str, what: str) -> datetime:
     """Return a time in ISO 8601 as naive UTC. Without a zone it is taken to be in UTC."""
     try:

@@ -126,7 +126,7 @@ class QuotaExceeded(Conflict):
 
 
 class InventoryInUse(Conflict):
-    """An inventory that would be removed has allocations."""
+    """An inventory that would be removed has allocations or bookings."""
 
 
 class SingleInventoryInUse(InventoryInUse):
@@ -134,7 +134,7 @@ class SingleInventoryInUse(InventoryInUse):
 
 
 class ProviderInUse(Conflict):
-    """A provider that would be removed has allocations."""
+    """A provider that would be removed has allocations or bookings."""
 
 
 class ProviderHasChildren(Conflict):
@@ -159,6 +159,14 @@ class HeartbeatConflict(Conflict):
 
 class ConsumerTaken(Conflict):
     """A consumer to be scheduled holds allocations that another request gave it."""
+
+
+class NotActive(Conflict):
+    """A reservation would be claimed outside its window."""
+
+
+class AtRisk(Conflict):
+    """A booked copy cannot be claimed, since its providers have changed."""
 
 
 class PoolConflict(Conflict):

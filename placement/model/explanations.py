@@ -18,7 +18,7 @@ class Explanation:
     """How a request's constraints narrow the fleet down, and which hosts came closest."""
 
     steps: list[Step]
-    ever_fits: bool  # with nothing allocated, and every provider enabled and up
+    ever_fits: bool  # with nothing allocated or booked, and every provider enabled and up
     near_misses: list[str]
     hint: str | None = None  # how else the request could be served
 
@@ -39,3 +39,12 @@ class NoFit(Conflict):
         self.explanation = explanation
         misses = "".join(f" {miss}." for miss in explanation.near_misses[:1])
         super().__init__(f"Nothing fits. No host is left after: {explanation.blocked_by}.{misses}")
+
+
+class NoFitInWindow(NoFit):
+    """No host can serve a reservation in its window."""
+
+    def __init__(self, explanation: Explanation, earliest_start: int | None) -> None:
+        """`earliest_start` is when it would fit, or None if waiting cannot help."""
+        super().__init__(explanation)
+        self.earliest_start = earliest_start

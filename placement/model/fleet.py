@@ -30,6 +30,7 @@ class InventoryUsage(NamedTuple):
     inventory: Inventory
     capacity: int  # 0 while it is withdrawn
     used: int
+    booked: int  # for reservations, beyond what their claims have in `used`
 
 
 class Cpus(NamedTuple):
@@ -66,6 +67,7 @@ class Sum:
 
     capacity: int = 0
     used: int = 0
+    booked: int = 0
 
 
 class TreeSummary(NamedTuple):
@@ -83,13 +85,15 @@ class PoolUsage:
     resource_class: str
     capacity: int = 0
     used: int = 0
+    booked: int = 0
     free: int = 0
     hosts: int = 0
     largest_on_one_node: int = 0
 
 
 class Retirement(NamedTuple):
-    """How many providers retiring a tree removed, and which consumers lost allocations there."""
+    """How many providers retiring a tree removed, and who lost something there."""
 
     provider_count: int
     consumer_uuids: list[str]
+    reservation_uuids: list[str]

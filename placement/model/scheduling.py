@@ -79,6 +79,7 @@ class ScheduleRequest:
     same_aggregate: frozenset[str] = frozenset()  # of which one must hold all the consumers
     count: bool = False  # whether a dry run also counts the consumers that would fit
     project_id: str | None = None  # whose quota a dry run obeys
+    reservation: str | None = None  # whose copies the consumers get, in place of `groups`
 
     @property
     def totals(self) -> Amounts:

@@ -69,6 +69,8 @@ class Limits:
     max_hosts: int = 100_000
     max_tree_depth: int = 32
     max_candidates: int = 100_000
+    max_days_ahead: int = 366
+    max_days_booked: int = 90
     search_budget: int = 2_000_000
 
 

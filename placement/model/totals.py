@@ -61,9 +61,9 @@ def fingerprint_of(tree: Tree) -> int:
 
 
 def _described(each: InventoryState) -> tuple[int, ...]:
-    stored = each.capacity, each.used, each.min_unit, each.max_unit, each.step_size
+    stored = each.capacity, each.used + each.held, each.min_unit, each.max_unit, each.step_size
     cores = each.full_cores
-    return (*stored, cores.size, cores.total, cores.when_empty) if cores else stored
+    return (*stored, cores.size, cores.total - each.held, cores.when_empty) if cores else stored
 
 
 def _room(amounts: list[tuple[int | None, int]]) -> Room:

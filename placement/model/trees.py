@@ -13,6 +13,8 @@ from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT, SHARES_VIA
 
 NO_TREE = 0  # no root has this id
 
+InventoryKey = tuple[int, str]  # provider id and resource class
+
 
 def unit_sizes(min_unit: int, max_unit: int, step_size: int) -> range:
     """Return the amounts that one allocation may have under an inventory's unit rules."""
@@ -29,32 +31,39 @@ class InventoryState:
     max_unit: int
     step_size: int
     full_cores: FreeCores | None = None  # set if the host's pool has `full_cores_only`
+    held: int = 0  # for reservations, beyond what their claims have in `used`
     step: int = field(init=False)  # every amount is a multiple of it
     free: int = field(init=False)  # what can still be given, and so never below 0
     room: int = field(init=False)  # the most that one more allocation may take
     sizes: range = field(init=False)  # every amount that fits now
 
     def __post_init__(self) -> None:
-        step, free = self.step_size, max(0, self.capacity - self.used)
-        if cores := self.full_cores:
-            step, free = math.lcm(step, cores.size), min(free, cores.total)
+        step, free = self.step_size, max(0, self.slack)
+        if self.full_cores:
+            step = math.lcm(step, self.full_cores.size)
         room = min(self.max_unit, free)
         object.__setattr__(self, "step", step)
         object.__setattr__(self, "free", free)
         object.__setattr__(self, "room", room)
         object.__setattr__(self, "sizes", unit_sizes(self.min_unit, room, step))
 
-    def with_usage(self, used: int, cores: FreeCores | None) -> "InventoryState":
+    @property
+    def slack(self) -> int:
+        """What is neither allocated nor booked. It is negative if the inventory is overfull."""
+        unclaimed, cores = self.capacity - self.used, self.full_cores
+        return (min(unclaimed, cores.total) if cores else unclaimed) - self.held
+
+    def with_usage(self, used: int, held: int, cores: FreeCores | None) -> "InventoryState":
         """Return the inventory with other usage. `cores` are the provider's, if they change."""
         cores = self.full_cores and (cores or self.full_cores)
-        if used == self.used and cores == self.full_cores:
+        if used == self.used and held == self.held and cores == self.full_cores:
             return self
         rules = self.min_unit, self.max_unit, self.step_size
-        return InventoryState(self.capacity, used, *rules, cores)
+        return InventoryState(self.capacity, used, *rules, cores, held)
 
     def when_empty(self) -> "InventoryState":
         cores = self.full_cores
-        return self.with_usage(0, cores and cores._replace(by_cache=(cores.when_empty,)))
+        return self.with_usage(0, 0, cores and cores._replace(by_cache=(cores.when_empty,)))
 
 
 @dataclass(slots=True, eq=False)
@@ -115,9 +124,12 @@ class Tree:
         return [each for each in self.providers if SHARES_VIA_AGGREGATE in each.traits]
 
     def after(
-        self, changes: Mapping[tuple[int, str], int], cores: Mapping[int, FreeCores]
+        self,
+        used: Mapping[InventoryKey, int],
+        cores: Mapping[int, FreeCores],
+        held: Mapping[InventoryKey, int],
     ) -> "Tree":
-        """Return a copy with changes of usage by provider id and class, and `cores` by provider id.
+        """Return a copy with changes of `used` and `held`, and with `cores` by provider id.
 
         It shares the providers that stay as they are.
         """
@@ -125,8 +137,11 @@ class Tree:
         def copied(provider: ProviderNode) -> ProviderNode:
             own_cores = cores.get(provider.id, provider.cores)
             inventories = {
-                name: each.with_usage(each.used + changes.get((provider.id, name), 0), own_cores)
+                name: each.with_usage(
+                    each.used + used.get(key, 0), each.held + held.get(key, 0), own_cores
+                )
                 for name, each in provider.inventories.items()
+                for key in [(provider.id, name)]
             }
             if inventories == provider.inventories and own_cores == provider.cores:
                 return provider
@@ -135,7 +150,7 @@ class Tree:
         return Tree(self.revision, tuple(map(copied, self.providers)))
 
     def when_empty(self) -> "Tree":
-        """Return a copy in which nothing is used."""
+        """Return a copy in which nothing is used or booked."""
         emptied = (
             replace(each, inventories={n: own.when_empty() for n, own in each.inventories.items()})
             for each in self.providers

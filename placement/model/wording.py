@@ -31,5 +31,5 @@ def _filter(asked: NameFilter, required: str, forbidden: str, names: Names) -> l
     ]
 
 
-def only_some_fit(fitting: int, wanted: int) -> str:
-    return f"Only {fitting} of the {wanted} consumers fit"
+def only_some_fit(fitting: int, wanted: int, noun: str = "consumers") -> str:
+    return f"Only {fitting} of the {wanted} {noun} fit"

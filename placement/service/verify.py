@@ -1,8 +1,9 @@
 """Checking all that is stored twice (denormalised) against what it follows from, and repairing it.
 
 The checks run in an order in which each repair relies only on those before it: what follows from
-the links between providers; each provider's derived columns and CPU ids; the consumers and the
-quotas; what follows from the pools' host lists; and what is stored of each tree as a whole.
+the links between providers; the copies of reservations; each provider's derived columns and CPU
+ids; the consumers and the quotas; what follows from the pools' host lists; and what is stored of
+each tree as a whole.
 """
 
 import functools
@@ -14,11 +15,13 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from placement.db import locks, tables, tree_changes
+from placement.db.search.bookings import bookings_on
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, batches, rows_for
 from placement.db.tables import (
     allocations,
     consumers,
+    copies,
     cpus,
     inventories,
     pool_hosts,
@@ -30,8 +33,10 @@ from placement.db.tables import (
 from placement.db.tables import provider_aggregates as members
 from placement.db.tree_rows import load_trees
 from placement.model import hostlists
+from placement.model.calendar import peaks_of
 from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.reservations import ALWAYS
 from placement.model.totals import fingerprint_of, totals_of
 from placement.service import cpu_ids
 from placement.service.consumer_side import quotas
@@ -50,6 +55,21 @@ _HELD = (
 )
 _CLAIMED = sa.select(*allocations.c["provider_id", "consumer_id", "amount"]).where(
     allocations.c.provider_id.in_(KEYS), allocations.c.resource_class == PCPU
+)
+_BOOKED_CLAIMS = (
+    sa.select(*allocations.c["provider_id", "resource_class", "amount"])
+    .join_from(allocations, consumers)
+    .where(allocations.c.provider_id.in_(KEYS), consumers.c.reservation.is_not(None))
+)
+_is_its_copy = (
+    copies.c.consumer == consumers.c.uuid,
+    copies.c.reservation == consumers.c.reservation,
+)
+_WITHOUT_COPY = sa.select(*consumers.c["uuid", "reservation"]).where(
+    consumers.c.reservation.is_not(None), ~conditions.probe(copies, *_is_its_copy)
+)
+_WITHOUT_CONSUMER = sa.select(*copies.c["reservation", "number", "consumer"]).where(
+    copies.c.consumer.is_not(None), ~conditions.probe(consumers, *_is_its_copy)
 )
 _SHARDS_OF_TREES = sa.select(*trees.c["id", "shard"])
 _UUID = sa.select(consumers.c.uuid).where(consumers.c.id == sa.bindparam("consumer"))
@@ -109,6 +129,7 @@ def _rounds_within_trees(
     connection: sa.Connection, fleet: Sequence[_Provider]
 ) -> Iterator[list[Difference]]:
     yield list(_check_roots(connection, fleet))
+    yield list(_check_copies(connection))
     for some in batches(fleet):
         batch = {provider.id: provider for provider in some}
         yield [*_check_derived_columns(connection, batch), *_check_cpu_ids(connection, batch)]
@@ -158,6 +179,16 @@ def _check_roots(connection: sa.Connection, fleet: Sequence[_Provider]) -> Itera
             yield _wrong_value(name, provider_states.c.is_root, not is_root, is_root, own)
 
 
+def _check_copies(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield a difference for each link between a consumer and a copy that only one of them has."""
+    for uuid, reservation in connection.execute(_WITHOUT_COPY).all():
+        own = consumers.c.uuid == uuid
+        yield _wrong_value(f"Consumer {uuid}", consumers.c.reservation, reservation, None, own)
+    for reservation, number, uuid in connection.execute(_WITHOUT_CONSUMER).all():
+        own = (copies.c.reservation == reservation) & (copies.c.number == number)
+        yield _wrong_value(f"Reservation {reservation}", copies.c.consumer, uuid, None, own)
+
+
 def _check_derived_columns(
     connection: sa.Connection, batch: Mapping[int, _Provider]
 ) -> Iterator[Difference]:
@@ -167,10 +198,14 @@ def _check_derived_columns(
 
 
 def _check_sums(connection: sa.Connection, batch: Mapping[int, _Provider]) -> Iterator[Difference]:
-    """Yield the differences in the inventories' `used` and `capacity`."""
+    """Yield the differences in the inventories' `used`, `held` and `capacity`."""
+    held = Counter(peaks_of(bookings_on(connection, batch), ALWAYS))
+    for provider_id, name, amount in rows_for(connection, _BOOKED_CLAIMS, batch) if held else ():
+        held[provider_id, name] -= amount
     for row in rows_for(connection, _INVENTORIES, batch):
         for name, expected in (
             ("used", int(row.allocated)),
+            ("held", held[row.provider_id, row.resource_class]),
             ("capacity", records.capacity_of(row)),
         ):
             if (stored := getattr(row, name)) != expected:
@@ -190,8 +225,8 @@ def _check_copied_columns(
     """Yield the differences in the `root_id` and `sharing` that rows copy from their provider."""
     columns = [column for column in table.c if column.name in ("root_id", "sharing")]
     shares = conditions.TRAITS.on_provider(table.c.provider_id, [SHARES_VIA_AGGREGATE])
-    copies = sa.select(table.c.provider_id, shares, *columns).distinct()
-    rows = rows_for(connection, copies.where(table.c.provider_id.in_(KEYS)), batch)
+    copied = sa.select(table.c.provider_id, shares, *columns).distinct()
+    rows = rows_for(connection, copied.where(table.c.provider_id.in_(KEYS)), batch)
     for provider_id, is_sharing, *values in rows:
         provider = batch[provider_id]
         expected_values: dict[str, Any] = {"root_id": provider.root_id, "sharing": bool(is_sharing)}
@@ -249,7 +284,7 @@ def _remove_consumer(consumer_id: int, connection: sa.Connection) -> None:
 
 
 def _check_quotas(connection: sa.Connection) -> Iterator[Difference]:
-    """Yield a difference for each quota whose `used` is not the sum of its project's claims."""
+    """Yield a difference for each quota whose `used` is not the sum of what its project has."""
     columns = tables.quotas.c
     for project_id, _, used in quotas.find(connection):
         sums = quotas.use_of(connection, project_id)

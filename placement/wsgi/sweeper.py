@@ -1,4 +1,4 @@
-"""The thread in each worker that releases leases when they run out, and trims the history."""
+"""The thread in each worker that ends leases and reservations, and trims the history."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from placement.db.connection.database import Database
 from placement.model.settings import Settings
-from placement.service.consumer_side import history, leases
+from placement.service.consumer_side import bookings, history, leases
 
 _INTERVAL_SECONDS, _SECONDS_BETWEEN_TRIMS = 1, 60
 _LOG = logging.getLogger(__name__)
@@ -63,6 +63,7 @@ class Sweeper:
                     leases.sweep(database)
                     now = time.monotonic()
                     if now >= next_trim and not history.trim(database, self._settings.history):
+                        bookings.forget_old(database)
                         next_trim = now + _SECONDS_BETWEEN_TRIMS
                     is_failing = False
                 except Exception:

@@ -127,6 +127,13 @@ def _preferred(query: Query, key: str) -> frozenset[str]:
     return listed.names
 
 
+def flag(key: str, text: str | None) -> bool:
+    """Return `true` or `false` in any case as a bool. A key that is not given is false."""
+    if (word := (text or "false").lower()) not in ("true", "false"):
+        raise Invalid(f"{key}: must be true or false.")
+    return word == "true"
+
+
 def check_term_limit(group: Group, limits: Limits) -> None:
     """Raise LimitExceeded if the group has more conditions than [limits] max_group_terms."""
     terms = len(group.resources) + len(group.traits.required) + len(group.aggregates.required)

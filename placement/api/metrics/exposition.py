@@ -52,8 +52,12 @@ def _fleet_metrics(database: Database) -> Iterator[Metric]:
     yield GaugeMetricFamily("placement_database_up", "Whether the database answered.", is_up)
     capacity = GaugeMetricFamily("placement_capacity", "Capacity.", labels=_BY_CLASS_AND_POOL)
     used = GaugeMetricFamily("placement_used", "What is allocated.", labels=_BY_CLASS_AND_POOL)
+    booked = GaugeMetricFamily(
+        "placement_booked", "What is booked and not claimed.", labels=_BY_CLASS_AND_POOL
+    )
     for each in totals or ():
         labels = each.resource_class, each.pool or ""
         capacity.add_metric(labels, each.capacity)
         used.add_metric(labels, each.used)
-    yield from (capacity, used)
+        booked.add_metric(labels, each.booked)
+    yield from (capacity, used, booked)

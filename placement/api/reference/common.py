@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from placement.api import errors, versions
 from placement.api.http.endpoints import Endpoint, Json
 from placement.api.http.keys import REQUEST_ID_HEADER, TOKEN_HEADER
-from placement.api.reference.json_schema import array, count, flag, nullable, optional, record, text
+from placement.api.reference.json_schema import (
+    MOMENT,
+    array,
+    count,
+    flag,
+    nullable,
+    optional,
+    record,
+    text,
+)
 from placement.api.reference.members import annotated
 from placement.api.reference.microversions import since
 
@@ -51,8 +60,10 @@ EXPLANATION_MEANINGS = {
     "constraint": "In words, for people to read.",
     "hosts_left": "The hosts that meet this constraint and all before it.",
     "blocked_by": "The first constraint that leaves no host.",
-    "ever_fits": "Whether it would fit with nothing allocated, and every provider enabled and up.",
-    "near_misses": "What the closest hosts lack. Empty if the request fits.",
+    "ever_fits": "Whether it would fit with nothing allocated or booked, and every provider "
+    "enabled and up.",
+    "near_misses": "What the closest hosts lack, and which reservations are in the way. Empty if "
+    "the request fits.",
     "hint": "For a candidates query that fails only because it cannot split an amount.",
 }
 
@@ -63,6 +74,7 @@ _ERROR_MEANINGS = {
     "detail": "Text for people to read. Its last line is the cause.",
     "request_id": "Finds the request in the service's log.",
     "code": "The cause, for programs. Absent if the request failed before its version was read.",
+    "earliest_start": "When a refused reservation would fit, or null if waiting cannot help.",
     "quota": "The limit that has refused a claim.",
     "project_id": "The project whose quota it is.",
     "resource_class": "The class that is limited.",
@@ -82,6 +94,7 @@ _ERROR = record(
     min_version=optional(text(_FIRST)),
     max_version=optional(text(_LATEST)),
     explanation=optional(EXPLANATION),
+    earliest_start=optional(nullable(MOMENT)),
     quota=optional(
         record(
             project_id=text("research"),
@@ -94,7 +107,9 @@ _ERROR = record(
 )
 ERRORS = annotated(
     record(
-        errors=array(_ERROR) | {"minItems": 1, "maxItems": 1}, explanation=optional(EXPLANATION)
+        errors=array(_ERROR) | {"minItems": 1, "maxItems": 1},
+        explanation=optional(EXPLANATION),
+        earliest_start=optional(nullable(MOMENT)),
     ),
     _ERROR_MEANINGS | EXPLANATION_MEANINGS,
     versions.FIRST,

@@ -10,7 +10,15 @@ from placement.api.http.endpoints import Json
 from placement.api.reference import json_schema
 from placement.api.reference.microversions import before, changed, since
 from placement.api.schemas import bodies
-from placement.api.schemas.fields import CustomSymbol, ListOf, MapOf, Patterned, Symbol, Uuid
+from placement.api.schemas.fields import (
+    CustomSymbol,
+    ListOf,
+    MapOf,
+    Moment,
+    Patterned,
+    Symbol,
+    Uuid,
+)
 from placement.api.versions import Microversion
 
 
@@ -52,6 +60,8 @@ def _type_schema(field: fields.Field[Any]) -> Json:
             return json_schema.array(schema_of(field.inner)) | bounds
         case Uuid():
             return {"type": "string", "format": "uuid"}
+        case Moment():
+            return {"type": "string", "format": "date-time"}
         case Patterned():
             return {"type": "string", "pattern": json_schema.anchored(field.pattern)}
         case fields.Enum():

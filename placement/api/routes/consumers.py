@@ -95,6 +95,7 @@ def _view(consumer: Consumer) -> Json:
         "updated_at": clock.iso(consumer.updated_at or consumer.created_at),
         "ttl": consumer.ttl,
         "expires_at": consumer.expires_at and clock.iso(consumer.expires_at),
+        "reservation": consumer.reservation,
         "hosts": [{"uuid": uuid, "name": name} for uuid, name in consumer.hosts.items()],
         "allocations": {uuid: {"resources": each} for uuid, each in consumer.allocations.items()},
         "cpus": {uuid: format_cpu_list(ids) for uuid, ids in consumer.cpus.items()},

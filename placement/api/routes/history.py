@@ -59,13 +59,19 @@ def show_past_usage(call: Call) -> Reply:
     return Reply({"usages": [each._asdict() for each in found]})
 
 
-def _filters(call: Call, query: Query) -> HistoryQuery:
+def period(query: Query) -> tuple[int | None, int | None]:
+    """Return the query's `since` and `until`, in milliseconds."""
     since, until = (
         None if (text := query.last(key)) is None else clock.to_ms(clock.parse(text, key))
         for key in ("since", "until")
     )
     if since is not None and until is not None and until < since:
         raise Invalid("until: it is before since.")
+    return since, until
+
+
+def _filters(call: Call, query: Query) -> HistoryQuery:
+    since, until = period(query)
     owner = call.owner().narrowed(query.last("project_id"), query.last("user_id"))
     return HistoryQuery(since, until, owner.project_id, owner.user_id, query.last("host"))
 

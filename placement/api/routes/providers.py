@@ -4,7 +4,7 @@ import uuid as uuids
 
 from marshmallow.fields import Nested
 
-from placement.api import versions
+from placement.api import extensions, versions
 from placement.api.http import grammar
 from placement.api.http.call import Call
 from placement.api.http.endpoints import (
@@ -17,13 +17,21 @@ from placement.api.http.endpoints import (
 )
 from placement.api.http.parameters import Parameter
 from placement.api.schemas import core
+from placement.model.errors import OutOfScope
+from placement.model.identity import ANYONE
 from placement.model.providers import Provider
 from placement.model.queries import UNSUFFIXED, ProviderQuery
-from placement.service.provider_side import providers
+from placement.service.provider_side import providers, retiring
 from placement.service.reads.providers import find_providers, get_provider
 
 route = Routes()
 
+_FORCE = Parameter(
+    "force",
+    "`true` also deletes the copies of reservations that book it, and releases their claims.",
+    "true",
+    extension=extensions.RESERVATIONS,
+)
 _UUID = "9d4e7c10-3b6a-4f58-a2c9-71e0b85d4f23"
 _FILTERS = (
     Parameter("name", "The provider's exact name.", "compute-1"),
@@ -125,10 +133,21 @@ def update_provider(call: Call, uuid: str) -> Reply:
     return _reply(call, provider)
 
 
-@route("DELETE /resource_providers/{uuid}", "placement:resource_providers:delete", allow=REPORTERS)
+@route(
+    "DELETE /resource_providers/{uuid}",
+    "placement:resource_providers:delete",
+    allow=REPORTERS,
+    query=(_FORCE,),
+)
 def delete_provider(call: Call, uuid: str) -> Reply:
     """Delete a provider that has no children and no allocations."""
-    call.write(providers.delete, uuid)
+    # Not `call.query`, since OpenStack Placement lets any key pass here.
+    if not grammar.flag("force", call.request.args.get("force")):
+        call.write(providers.delete, uuid)
+    elif call.owner() == ANYONE:
+        call.write(retiring.delete_by_force, uuid, call.caller)
+    else:
+        raise OutOfScope("A caller that is kept to its own project cannot delete by force.")
     return NO_CONTENT
 
 

@@ -24,11 +24,13 @@ from placement.model.scheduling import (
     TopologyPolicy,
 )
 from placement.model.settings import Limits
+from placement.service.consumer_side import booked_claims
 from placement.service.consumer_side.schedule import claim, dry_run
 
 route = Routes()
 
 _RULE = "placement:schedule"
+_WITH_RESERVATION = frozenset(("reservation", "consumers", "ttl", "in_tree", "hosts"))
 _LIMITED = {
     "groups": "max_groups",
     "consumers": "max_consumers",
@@ -47,21 +49,22 @@ _LIMITED = {
 def schedule(call: Call) -> Reply:
     """Rank the hosts for a request and, given consumers, claim for all of them or none."""
     limits = call.settings.limits
-    body = call.body(lambda document: _check_sizes(document, limits))
-    request, owner = _parse(body, limits), call.owner()
+    body = call.body(lambda document: check_sizes(document, limits))
+    request, owner = parse(body, limits), call.owner()
     owner.require(request.project_id)
     for each in request.consumers:
         owner.require(each.project_id, each.user_id)
     if not request.consumers and request.project_id is None and call.identity:
         request = dataclasses.replace(request, project_id=call.identity.project_id)
     call.count_as_claim(bool(request.consumers))
-    arguments = call.db, call.trees, call.learner, call.settings, request
+    arguments = call.db, call.trees, call.learner, call.settings, request, owner
+    if request.reservation:
+        claimed = booked_claims.claim(call.db, call.trees, request, owner, call.caller)
+        return Reply({"placements": [*map(view, claimed)]})
     if request.consumers:
-        return Reply(
-            {"placements": [_view(placement) for placement in claim(*arguments, call.caller)]}
-        )
+        return Reply({"placements": [*map(view, claim(*arguments, call.caller))]})
     found = dry_run(*arguments)
-    answer: Json = {"placements": [_view(placement) for placement in found.placements]}
+    answer: Json = {"placements": [view(placement) for placement in found.placements]}
     if found.explanation:
         answer["explanation"] = explanation_view.render(found.explanation)
     if found.how_many is not None:
@@ -76,8 +79,8 @@ def show_identity(call: Call) -> Reply:
     return Reply(who | {"schedules_for": call.owner()._asdict()})
 
 
-def _view(placement: Placement) -> Json:
-    view: Json = {
+def view(placement: Placement) -> Json:
+    shown: Json = {
         "host": {"uuid": placement.host_uuid, "name": placement.host_name},
         "allocations": {uuid: {"resources": each} for uuid, each in placement.allocations.items()},
         "mappings": {name: list(by_provider) for name, by_provider in placement.shares.items()},
@@ -88,11 +91,11 @@ def _view(placement: Placement) -> Json:
     }
     if placement.consumer_uuid:
         cpus = {name: format_cpu_list(ids) for name, ids in placement.cpus.items()}
-        view |= {"consumer": placement.consumer_uuid, "cpus": cpus}
-    return view
+        shown |= {"consumer": placement.consumer_uuid, "cpus": cpus}
+    return shown
 
 
-def _check_sizes(document: Any, limits: Limits) -> None:
+def check_sizes(document: Any, limits: Limits) -> None:
     """Refuse lists that are too long. It runs before validation, to be quick about it."""
     for key, option in _LIMITED.items():
         given = document.get(key) if isinstance(document, dict) else None
@@ -101,7 +104,14 @@ def _check_sizes(document: Any, limits: Limits) -> None:
             raise LimitExceeded(f"{key}: too many", option, limit)
 
 
-def _parse(body: Json, limits: Limits) -> ScheduleRequest:
+def parse(body: Json, limits: Limits) -> ScheduleRequest:
+    """Return the request in the body of this route or of POST /reservations."""
+    if "reservation" not in body and "groups" not in body:
+        raise Invalid("groups: Missing data for required field.")
+    if "reservation" in body and (others := body.keys() - _WITH_RESERVATION):
+        raise Invalid(f"{min(others)}: it cannot go with reservation, whose copies are chosen.")
+    if "reservation" in body and "consumers" not in body:
+        raise Invalid("consumers: it is required with reservation.")
     consumers = tuple(NewConsumer(**each) for each in body.get("consumers", ()))
     if len({consumer.uuid for consumer in consumers}) < len(consumers):
         raise Invalid("consumers: the same uuid is given twice.")
@@ -116,7 +126,7 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
     )
     grammar.check_term_limit(root, limits)
     return ScheduleRequest(
-        {name: _group(name, each, limits) for name, each in body["groups"].items()},
+        {name: _group(name, each, limits) for name, each in body.get("groups", {}).items()},
         TopologyPolicy(body.get("topology_policy", TopologyPolicy.NONE)),
         Strategy(body["strategy"]) if "strategy" in body else None,
         Affinity(body.get("affinity", Affinity.ANY)),
@@ -131,6 +141,7 @@ def _parse(body: Json, limits: Limits) -> ScheduleRequest:
         frozenset(body.get("same_aggregate", ())),
         body.get("count", False),
         body.get("project_id"),
+        body.get("reservation"),
     )
 
 

@@ -29,7 +29,7 @@ _FILTERS = (
     Parameter("search", "Part of any provider's name. The case of A to Z is ignored.", "gpu"),
     *paging.PARAMETERS,
 )
-_FORCE = Parameter("force", "`true` releases what consumers hold of the tree.", "true")
+_FORCE = Parameter("force", "`true` frees what is claimed or booked of the tree.", "true")
 
 
 @route(
@@ -72,13 +72,11 @@ def list_tree_summaries(call: Call) -> Reply:
 @route("DELETE /trees/{uuid}", f"{_RULE}:delete", extension=extensions.TREES, query=(_FORCE,))
 def retire_tree(call: Call, uuid: str) -> Reply:
     """Retire a host: delete its whole tree in one transaction."""
-    force = {"true": True, "false": False}.get((call.query().last("force") or "false").lower())
-    if force is None:
-        raise Invalid("force: must be true or false.")
+    force = grammar.flag("force", call.query().last("force"))
     if call.owner() != ANYONE:
         raise OutOfScope("A caller that is kept to its own consumers cannot retire a host.")
     done = call.write(retiring.retire, uuid, call.caller, force=force)
-    return Reply({"providers": done.provider_count, "consumers": done.consumer_uuids})
+    return Reply(dict(zip(("providers", "consumers", "reservations"), done, strict=True)))
 
 
 @route("GET /fleet/usage", "placement:fleet:usage", extension=extensions.FLEET_USAGE)
@@ -120,9 +118,9 @@ def _provider_view(member: Member, sees: Callable[[str], bool]) -> Json:
 
 @functools.lru_cache(maxsize=256)
 def _inventory_view(inventory_usage: InventoryUsage) -> Json:
-    inventory, capacity, used = inventory_usage
+    inventory, capacity, used, booked = inventory_usage
     fields = {each.name: getattr(inventory, each.name) for each in dataclasses.fields(inventory)}
-    return fields | {"capacity": capacity, "used": used}
+    return fields | {"capacity": capacity, "used": used, "booked": booked}
 
 
 def _summary_view(tree: TreeSummary) -> Json:
@@ -131,7 +129,7 @@ def _summary_view(tree: TreeSummary) -> Json:
         "enabled": tree.status.enabled,
         "state": tree.status.shown_state,
         "resources": {
-            name: {"capacity": _capped(each.capacity), "used": each.used}
+            name: {"capacity": _capped(each.capacity), "used": each.used, "booked": each.booked}
             for name, each in tree.sums.items()
         },
     }

@@ -12,6 +12,7 @@ from placement.api.schemas.fields import (
     Flag,
     ListOf,
     MapOf,
+    Moment,
     Patterned,
     Symbol,
     Text,
@@ -88,8 +89,10 @@ class ConsumerFields(Schema):
     consumer_type = Symbol()
 
 
-class Schedule(Schema):
-    groups = MapOf(_GROUP_NAME_FIELD, Nested(GroupFields), least=1, required=True)
+class Wanted(Schema):
+    """What a schedule request and a reservation have in common."""
+
+    groups = MapOf(_GROUP_NAME_FIELD, Nested(GroupFields), least=1)
     topology_policy = one_of(TopologyPolicy)
     strategy = one_of(Strategy)
     affinity = one_of(Affinity)
@@ -100,6 +103,10 @@ class Schedule(Schema):
     hosts = ListOf(Text(1, MAX_PROVIDER_NAME_LENGTH), least=1)
     same_aggregate = ListOf(Uuid(), least=1)
     count = Flag()
+
+
+class Schedule(Wanted):
+    reservation = Uuid()
     project_id = Text()
     limit = Amount(1, _MAX_ALTERNATIVES)
     ttl = Amount(1, MAX_LEASE_SECONDS)
@@ -108,6 +115,26 @@ class Schedule(Schema):
 
 class Renewal(Schema):
     ttl = Amount(1, MAX_LEASE_SECONDS)
+
+
+# POST /reservations, and PUT /reservations/{uuid}
+
+
+class ReservationFields(Wanted):
+    groups = MapOf(_GROUP_NAME_FIELD, Nested(GroupFields), least=1, required=True)
+    uuid = Uuid()
+    project_id = Text(required=True)
+    user_id = Text(required=True)
+    copies = Amount()
+    start = Moment()
+    end = Moment()
+    duration = Amount()
+    earliest = Flag()
+    dry_run = Flag()
+
+
+class NewEnd(Schema):
+    end = Moment(required=True)
 
 
 # POST /fleet/apply

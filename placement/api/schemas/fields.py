@@ -4,12 +4,13 @@ import copy
 import enum
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from marshmallow import ValidationError, fields, validate
 
 from placement.api.versions import Microversion
-from placement.model import names
+from placement.model import clock, names
 from placement.model.providers import MAX_AMOUNT
 
 F = TypeVar("F", bound=fields.Field[Any])
@@ -104,6 +105,19 @@ class Uuid(fields.String):
         if canonical is None:
             raise ValidationError("Must be a uuid.")
         return canonical
+
+
+class Moment(fields.Field[int]):
+    """A time in ISO 8601 that has a zone, loaded as milliseconds since 1970."""
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> int:
+        try:
+            moment = datetime.fromisoformat(value.strip().upper())
+            if moment.tzinfo:
+                return clock.to_ms(moment.astimezone(UTC).replace(tzinfo=None))
+        except (AttributeError, ValueError, OverflowError):
+            raise ValidationError("Must be a time such as 2027-01-05T09:00:00Z.") from None
+        raise ValidationError("Has no time zone. End it with Z, or an offset such as +01:00.")
 
 
 class ListOf(fields.Field[list[Any]]):

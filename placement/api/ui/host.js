@@ -59,11 +59,12 @@ function branchOf(provider, children, owners) {
     contentsOf(provider, children, owners));
 }
 
-function usageOf(resourceClass, { used, capacity, total, reserved, allocation_ratio: ratio }) {
-  const title = `${number(used)} used; total ${number(total)}, reserved ${number(reserved)}, ratio ${ratio}`;
+function usageOf(resourceClass, { used: claimed, booked, capacity, total, reserved, allocation_ratio: ratio }) {
+  const used = claimed + booked;
+  const title = `${number(claimed)} used, ${number(booked)} booked; total ${number(total)}, reserved ${number(reserved)}, ratio ${ratio}`;
   const left = used > capacity
     ? element("b", { class: "bad" }, `${number(used - capacity)} over`)
-    : `${number(capacity - used)} free`;
+    : `${booked ? `${number(booked)} booked, ` : ""}${number(capacity - used)} free`;
   return element("div", { class: "usage", title },
     element("span", {}, resourceClass),
     bar(used, capacity),

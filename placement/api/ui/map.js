@@ -9,17 +9,19 @@ function troubles({ enabled, state }) {
 }
 
 function sumOf(hosts, resourceClass) {
-  const sum = { used: 0, capacity: 0 };
+  const sum = { used: 0, booked: 0, capacity: 0 };
   for (const { resources } of hosts) {
-    sum.used += resources[resourceClass]?.used ?? 0;
-    sum.capacity += resources[resourceClass]?.capacity ?? 0;
+    const { used = 0, booked = 0, capacity = 0 } = resources[resourceClass] ?? {};
+    sum.used += used + booked;
+    sum.booked += booked;
+    sum.capacity += capacity;
   }
   return sum;
 }
 
-function inWords({ used, capacity }, resourceClass) {
+function inWords({ used, booked, capacity }, resourceClass) {
   if (!used && !capacity) return `no ${resourceClass || "inventory"}`;
-  return `${number(used)} of ${number(capacity)} ${resourceClass} used`;
+  return `${number(used)} of ${number(capacity)} ${resourceClass} used${booked ? " or booked" : ""}`;
 }
 
 /** Idle and full have levels of their own, with four quarters between. */

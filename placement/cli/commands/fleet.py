@@ -17,6 +17,7 @@ _PRESENT_USE = (
     "used",
     "free",
     "largest_on_one_node",
+    "booked",
 )
 _PAST_USE = ("project_id", "resource_class", "unit_hours")
 

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterable
 
+from placement.cli import times
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Row
 from placement.cli.commands.consumers import on_hosts
 from placement.cli.lookup import FoundProvider
@@ -46,7 +47,7 @@ class Enable(_OfHosts):
 class Retire(_OfHosts, Listing):
     """Remove hosts with all their providers, each in one transaction.
 
-    If any of them has live claims, it lists those and removes nothing.
+    If any of them has live claims or bookings, it lists those and removes nothing.
 
     Example: placement host retire compute-8
     """
@@ -55,7 +56,7 @@ class Retire(_OfHosts, Listing):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("--force", action="store_true", help="release what is claimed there")
+        parser.add_argument("--force", action="store_true", help="free what is claimed or booked")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         found = self.providers(arguments.hosts)
@@ -67,6 +68,10 @@ class Retire(_OfHosts, Listing):
 
         def retire(host: FoundProvider) -> None:
             gone = self.client.retire(host.uuid, force=arguments.force)
+            if gone["reservations"]:
+                self.warn(
+                    f"Reservations lost copies on {host.name}: {listed(gone['reservations'])}"
+                )
             rows.append(
                 {"host": host.name, "providers": gone["providers"], "released": gone["consumers"]}
             )
@@ -80,6 +85,15 @@ class Retire(_OfHosts, Listing):
             hosts = listed(host["name"] for host in each["hosts"])
             owner = f"{each['consumer_type']} of project {each['project_id']}"
             print(one_line(f"{each['uuid']}: {owner}, on {hosts}"), file=self.app.stderr)
+        booked = {e["uuid"]: e for host in found for e in self.client.reservations(host=host.uuid)}
+        for uuid, one in booked.items():
+            words = f"a reservation of project {one['project_id']}, until {times.shown(one['end'])}"
+            print(one_line(f"{uuid}: {words}"), file=self.app.stderr)
+        if booked:
+            raise ProviderInUse(
+                f"Nothing was retired. Live claims: {len(claims)}. Reservations: {len(booked)}. "
+                "Release and cancel them, or give --force."
+            )
         if claims:
             raise ProviderInUse(
                 f"Nothing was retired. Live claims: {len(claims)}. Release them, or give --force."

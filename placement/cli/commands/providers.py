@@ -91,7 +91,7 @@ class Set(FleetCommand):
 
 
 class Delete(FleetCommand):
-    """Delete providers that have no children and no claims.
+    """Delete providers that have no children, no claims and no bookings.
 
     `placement host retire` removes a whole tree.
 
@@ -100,9 +100,14 @@ class Delete(FleetCommand):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
+        parser.add_argument(
+            "--force", action="store_true", help="also delete what reservations have booked of them"
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         found = self.providers(parsed_args.providers)
         # A tree lists parents first, but children must be deleted first.
         found.sort(key=lambda each: -each.tree["providers"].index(each.provider))
-        self.change_providers(found, self.client.delete_provider)
+        self.change_providers(
+            found, lambda uuid: self.client.delete_provider(uuid, force=parsed_args.force)
+        )

@@ -24,9 +24,18 @@ class Schedule(Listing):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        schedule_options.add_to(parser, needs_resources=True)
+        schedule_options.add_to(parser, needs_resources=False)
+        parser.add_argument(
+            "--reservation", metavar="UUID", help="claim its copies, in place of --resources"
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        if not (
+            parsed_args.reservation or any("resources" in each for each in parsed_args.parts or ())
+        ):
+            self.get_parser(f"placement {self.cmd_name}").error(
+                "the following arguments are required: --resources"
+            )
         self.columns = ("how_many",) if parsed_args.count else _COLUMNS
         return super().take_action(parsed_args)
 

@@ -5,6 +5,7 @@ deadlines, and the keeper's child is the command. Read the modules in this order
 
 - `supervisor` starts the keeper and forwards signals to it.
 - `lease` claims, renews and releases.
+- `reservation` waits for a window, or books one.
 - `devices` and `memory` keep the command to the GPUs and NUMA nodes of its claim.
 - `keeper` starts the command, and stops it before the lease can run out.
 - `deadlines` is the memory that those two share.

@@ -1,11 +1,21 @@
 """The times at which a command must be stopped, in memory that forked processes share."""
 
 import ctypes
+import math
 import mmap
 import time
+from typing import NamedTuple
 
 # Fractions of the ttl. The rest is a margin for clock drift and for processes that are slow to die.
 _TERMINATE_AT, _KILL_AT = 0.8, 0.9
+_GRACE_SECONDS = (
+    10  # from SIGTERM to the end of a reservation, unless a tenth of its window is less
+)
+
+
+class WindowEnd(NamedTuple):
+    at: float  # on the clock of `now`
+    length: float  # of the window, in seconds
 
 
 def now() -> float:
@@ -30,13 +40,16 @@ class Deadlines(ctypes.Structure):
         """Return deadlines in an anonymous shared mapping, so a forked child sees each change."""
         return cls.from_buffer(mmap.mmap(-1, ctypes.sizeof(cls)))
 
-    def extend(self, requested_at: float, ttl: int) -> None:
-        """Set the deadlines for a lease of `ttl` seconds.
+    def extend(self, requested_at: float, ttl: int, end: WindowEnd | None = None) -> bool:
+        """Set the deadlines for a lease of `ttl` seconds, and return whether its window sets them.
 
         They count from the request, since the service cannot have started the lease any earlier.
         """
-        self.kill_at = requested_at + ttl * _KILL_AT
-        self.terminate_at = requested_at + ttl * _TERMINATE_AT
+        kill_at, terminate_at = (requested_at + ttl * each for each in (_KILL_AT, _TERMINATE_AT))
+        at, grace = (end.at, min(end.length / 10, _GRACE_SECONDS)) if end else (math.inf, 0)
+        self.kill_at = min(kill_at, at - grace / 10)
+        self.terminate_at = min(terminate_at, at - grace)
+        return self.terminate_at < terminate_at
 
     def revoke(self) -> None:
         """Move both deadlines into the past, so that the command is stopped at once."""

@@ -10,7 +10,8 @@ from typing import TypeVar
 import psutil
 
 from placement.cli import claiming
-from placement.cli.jobs.deadlines import Deadlines, now
+from placement.cli.jobs.deadlines import Deadlines, WindowEnd, now
+from placement.cli.jobs.reservation import seconds_until
 from placement.client import (
     Client,
     ClientError,
@@ -29,6 +30,8 @@ _CONSUMER_TYPE = "JOB"
 _RENEWALS_PER_TTL = 4
 _MAX_INTERVAL_SECONDS = 15  # so that a claim released by an operator is soon noticed
 _TRIES_PER_INTERVAL = 5
+_LAST_LOOK_SECONDS = 1  # before a window stops the command, to learn of a late extension
+_NOT_RENEWED = "The lease was not renewed in time."
 
 
 class Lease:
@@ -37,7 +40,8 @@ class Lease:
         self.cpus: frozenset[int] = frozenset()
         self.pci_addresses: set[str] = set()
         self.deadlines = Deadlines.shared()
-        self.loss_reason = "The lease was not renewed in time."
+        self.loss_reason = _NOT_RENEWED
+        self._reservation: str | None = None
         self._client = client
         self._ttl = ttl
         self._warn = warn
@@ -52,6 +56,7 @@ class Lease:
 
         It may `wait` so many seconds for room or quota.
         """
+        self._reservation = request.get("reservation")
         owner = claiming.owner(self._client, project, None, psutil.Process().username)
         claim = functools.partial(self._claim, request, *owner)
         answer = claiming.waiting(claim, wait, self._client, request, self._warn)
@@ -72,10 +77,10 @@ class Lease:
         """
         client = self._short_timeout_client()
         pause = self._interval
-        while not self._ended.wait(pause):
+        while not self._ended.wait(self._shortened(pause)):
             requested_at = now()
             try:
-                held = client.renew(self.consumer, self._ttl)
+                held, end = client.renew(self.consumer, self._ttl), self._window_end(client)
             except NotFound:
                 self._lose("The lease is gone: it was released, or it ran out.", on_loss)
             except PlacementError as error:
@@ -88,8 +93,23 @@ class Lease:
                 elif not self.pci_addresses <= of_all_groups(held["pci_addresses"]):
                     self._lose("The claim was rewritten, and has lost its devices.", on_loss)
                 else:
-                    self.deadlines.extend(requested_at, self._ttl)
+                    self._extend(requested_at, end)
                     pause = self._interval
+
+    def _shortened(self, pause: float) -> float:
+        left = self.deadlines.terminate_at - _LAST_LOOK_SECONDS - now()
+        return min(pause, left) if self._reservation and left > 0 else pause
+
+    def _window_end(self, client: Client) -> WindowEnd | None:
+        if not self._reservation:
+            return None
+        requested_at, booked = now(), client.get_reservation(self._reservation)
+        start, end = (seconds_until(booked, each) for each in (booked["start"], booked["end"]))
+        return WindowEnd(requested_at + end, end - start)
+
+    def _extend(self, requested_at: float, end: WindowEnd | None) -> None:
+        is_by_window = self.deadlines.extend(requested_at, self._ttl, end)
+        self.loss_reason = "Its reservation's window is over." if is_by_window else _NOT_RENEWED
 
     def _claim(self, request: shapes.ScheduleRequest, project: str, user: str) -> shapes.Schedule:
         # A new uuid for each try, or a repeat might get a lease that began with an earlier one.
@@ -97,7 +117,7 @@ class Lease:
         consumer = shapes.NewConsumer(
             uuid=self.consumer, project_id=project, user_id=user, consumer_type=_CONSUMER_TYPE
         )
-        self.deadlines.extend(now(), self._ttl)
+        self._extend(now(), self._window_end(self._client))
         try:
             return self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
         except (Unreachable, Unavailable, KeyboardInterrupt):

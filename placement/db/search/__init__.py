@@ -11,5 +11,6 @@ in memory. Read in this order:
 - `filters`: the conditions in SQL that a tree must meet, built from `tree_conditions`.
 - `preferences`: how many preferred traits each host could meet.
 - `scan`: pages of likely trees, for a candidates query.
+- `bookings`: a worker's calendar, through which a view shows the fleet in a window of time.
 - `workload`: the shapes of the newest consumers, for the strategy `tight`.
 """

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import sqlalchemy as sa
 
+from placement.db.search.bookings import CalendarCache
 from placement.db.search.index import HostIndex
 from placement.db.tree_rows import load_trees
 from placement.model.trees import Tree
@@ -20,7 +21,7 @@ class TreeCache:
     """An LRU cache of trees by root id, which holds at most `most_providers` providers."""
 
     def __init__(self, most_providers: int) -> None:
-        self.index = HostIndex()
+        self.index, self.calendar = HostIndex(), CalendarCache()
         self._spare = most_providers  # how many more providers fit
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()

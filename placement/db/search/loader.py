@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -36,7 +36,10 @@ class TreeLoader:
         *,
         with_sharing_providers: bool,
         on_snapshot: bool,
+        seen_as: Callable[[Tree], Tree] | None,
     ) -> None:
+        """`seen_as` changes each tree, for a view of the fleet as it is not now."""
+        self._seen_as = seen_as
         self._connection, self._cache, self._on_snapshot = connection, cache, on_snapshot
         self._table, self._tree_conditions = table, tree_conditions
         self._with_sharing_providers = with_sharing_providers
@@ -70,8 +73,8 @@ class TreeLoader:
         found = self._cache.get(self._connection, revisions, later)
         if not self._on_snapshot and list(map(_REVISION, found.values())) != [*revisions.values()]:
             raise NeedsSnapshot
-        if self._tree_conditions.as_if_empty:
-            found = {root_id: tree.when_empty() for root_id, tree in found.items()}
+        if self._seen_as:
+            found = {root_id: self._seen_as(tree) for root_id, tree in found.items()}
         return found
 
     def _load_sharing_providers(self, page: Iterable[Tree]) -> None:

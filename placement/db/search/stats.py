@@ -14,14 +14,20 @@ from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.index import SHARD_REVISION
 from placement.db.search.shape import Shape
 from placement.db.sql import conditions
-from placement.db.sql.availability import ANY_NON_ROOT_WITHHELD, ANY_STATE, LEASE_HAS_EXPIRED
+from placement.db.sql.availability import (
+    ANY_NON_ROOT_WITHHELD,
+    ANY_STATE,
+    HAS_COPIES,
+    LEASE_HAS_EXPIRED,
+)
 from placement.db.sql.batches import BATCH_SIZE, KEYS
-from placement.db.sql.dialects import as_text
+from placement.db.sql.dialects import NOW_MS, as_text
 from placement.db.tables import (
     consumers,
     pools,
     providers,
     quotas,
+    reservations,
     resource_classes,
     shards,
     traits,
@@ -40,6 +46,8 @@ def _flag(condition: conditions.Condition, bit: int) -> sa.ColumnElement[int]:
 
 
 _ANY_EXPIRED = conditions.probe(consumers, LEASE_HAS_EXPIRED)
+_first_end = sa.func.min(reservations.c.ends_at)
+_BOOKED_FLAGS = sa.select(_flag(_first_end.is_not(None), 8) + _flag(_first_end <= NOW_MS, 16))
 _class, _trait = resource_classes.c.name, traits.c.name
 _revisions = sa.func.aggregate_strings(SHARD_REVISION, ",")
 _policy = sa.func.coalesce(pools.c.topology_policy, sa.literal_column("''"), type_=sa.String)
@@ -49,7 +57,10 @@ _OF_ANY_SEARCH = (
     _fact(
         "fleet",
         sa.select(_revisions).where(shards.c.id >= conditions.ZERO).scalar_subquery(),
-        _flag(ANY_STATE, 1) + _flag(ANY_NON_ROOT_WITHHELD, 2) + _flag(_ANY_EXPIRED, 4),
+        _flag(ANY_STATE, 1)
+        + _flag(ANY_NON_ROOT_WITHHELD, 2)
+        + _flag(_ANY_EXPIRED, 4)
+        + _BOOKED_FLAGS.where(HAS_COPIES).scalar_subquery(),
     ),
 )
 _TRAITS = _fact("trait", _trait, conditions.ZERO).where(_trait.in_(KEYS))
@@ -70,7 +81,8 @@ class Stats:
     roots: dict[str, int]  # root ids, by each `in_tree` that names a provider
     has_states: bool  # some provider has a row in provider_states
     has_withheld_non_roots: bool
-    has_expired_leases: bool
+    has_expired_leases: bool  # or reservations
+    has_bookings: bool
     shard_revisions: frozenset[str]  # as `HostIndex.table` takes them
     # These three are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
@@ -109,7 +121,8 @@ def read_stats(
         {uuid: root_id for uuid, root_id in facts["root"].items() if uuid in in_trees},
         has_states=bool(flags & 1),
         has_withheld_non_roots=bool(flags & 2),
-        has_expired_leases=bool(flags & 4),
+        has_expired_leases=bool(flags & (4 | 16)),
+        has_bookings=bool(flags & 8),
         shard_revisions=frozenset(revisions.split(",") if revisions else ()),
         has_consumers=not facts["consumer"].keys().isdisjoint(consumer_uuids),
         pools={

@@ -1,13 +1,17 @@
 """One request's view of the fleet."""
 
 import copy
-from collections.abc import Collection, Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 
 import numpy as np
 import sqlalchemy as sa
 
+from placement.db import locks
 from placement.db.connection.driver import Prepared
 from placement.db.search import filters, preferences
+from placement.db.search.bookings import calendar_of
 from placement.db.search.cache import TreeCache
 from placement.db.search.loader import TreeLoader
 from placement.db.search.shape import Shape
@@ -16,7 +20,9 @@ from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
 from placement.db.tables import provider_aggregates, providers
-from placement.model.host_table import ClassSets, Ints, Mask, Totals
+from placement.model.calendar import Calendar
+from placement.model.host_table import ClassSets, HostTable, Ints, Mask, Totals
+from placement.model.reservations import Window
 from placement.model.trees import NO_TREE, SearchContext, Tree
 
 _RARE = 2000  # holders of a trait or an aggregate, which are quicker to list than to probe for
@@ -58,22 +64,54 @@ class FleetView:
         self.table = cache.index.table(connection, stats.shard_revisions, self.needs).singling_out(
             {*stats.roots.values(), *withheld.values()}
         )
+        self._stored = self.table
+        self.window: Window | None = None  # the time that it shows, if it is for a booking
+        self._seen_as: Callable[[Tree], Tree] | None = None
         self._start(TreeConditions(stats.has_states, bool(withheld)), frozenset(withheld))
 
     def when_empty(self) -> "FleetView":
-        """Return a view in which nothing is allocated, disabled or down."""
+        """Return a view in which nothing is allocated, booked, disabled or down."""
         other = copy.copy(self)
-        other.table = self.table.when_empty()
+        other.table, other.window, other._seen_as = self._stored.when_empty(), None, Tree.when_empty
         other._start(TreeConditions(as_if_empty=True), frozenset())
         return other
 
     def in_service(self) -> "FleetView":
         """Return a view in which nothing is disabled or down."""
         other = copy.copy(self)
-        other._start(TreeConditions(), frozenset())
+        other._start(TreeConditions(as_if_empty=self.tree_conditions.as_if_empty), frozenset())
         return other
 
-    def _start(self, tree_conditions: TreeConditions, withheld: frozenset[int]) -> None:
+    def during(self, window: Window) -> "FleetView":
+        """Return a view in which only the bookings of this window take room, and all claims.
+
+        SQL knows nothing of windows, so its host filters ask only what an empty host would offer.
+        """
+        other = copy.copy(self)
+        other.window = window
+        if self.stats.has_bookings:
+            calendar = self.calendar()
+            other.table = calendar.table_during(window, self._stored)
+            other._seen_as = functools.partial(calendar.tree_during, window)
+            unfilled = dataclasses.replace(self.tree_conditions, as_if_empty=True)
+            other._start(unfilled, self.context.withheld)
+        return other
+
+    def calendar(self) -> Calendar:
+        self.stats.require_snapshot()
+        trees = functools.partial(self._cache.get, self.connection)
+        return self._cache.calendar.get(self.connection, self._stored, trees)
+
+    def read_again(self, writer: sa.Connection, read: Mapping[int, Tree]) -> dict[int, Tree]:
+        """Return this view's trees as they are now that `writer` has locked them."""
+        trees = locks.read_again(writer, read)
+        newer = [tree for root_id, tree in trees.items() if tree is not read[root_id]]
+        if self.window and newer:
+            calendar = calendar_of(writer, newer)
+            trees |= {tree.root.id: calendar.tree_during(self.window, tree) for tree in newer}
+        return trees
+
+    def _start(self, tree_conditions: TreeConditions, withheld: Set[int]) -> None:
         self.tree_conditions = tree_conditions
         self._verdicts: dict[int, bool] = {}  # of the host filters, by fingerprint
         self.loader = TreeLoader(
@@ -84,6 +122,7 @@ class FleetView:
             SearchContext(self.stats.roots, withheld=withheld),
             with_sharing_providers=self._may_share,
             on_snapshot=self.stats.on_snapshot,
+            seen_as=self._seen_as,
         )
 
     def confirm_nothing_fits(self) -> None:
@@ -123,16 +162,26 @@ class FleetView:
 
     def totals_of(self, resource_class: str) -> Totals:
         """Return the totals of any class, also of one that sharing providers have."""
-        revisions = self.stats.shard_revisions
-        table = self._cache.index.table(self.connection, revisions, [resource_class])
+        table = self.stored_table([resource_class])
+        if self.window and self.stats.has_bookings:
+            table = self.calendar().table_during(self.window, table)
         return table.totals[resource_class]
+
+    def stored_table(self, classes: Collection[str]) -> HostTable:
+        """Return the table as it is stored, whatever this view shows, with any classes' totals."""
+        index, revisions = self._cache.index, self.stats.shard_revisions
+        tables = {name: index.table(self.connection, revisions, [name]) for name in classes}
+        totals = {n: Totals(*map(np.copy, each.totals[n])) for n, each in tables.items()}
+        return dataclasses.replace(self._stored, totals=totals)
 
     def class_sets(self) -> ClassSets:
         return self._cache.index.class_sets(self.table)
 
     def most_preferred(self) -> Ints:
         self.stats.require_snapshot()
-        return preferences.most_preferred(self.connection, self.table, self.shape.groups)
+        return preferences.most_preferred(
+            self.connection, self.table, self.shape.groups, self.tree_conditions.as_if_empty
+        )
 
     def with_rare_labels(self, rare: int = _RARE) -> Mask:
         """Return the hosts that have each required trait and aggregate that few providers have."""

@@ -1,7 +1,7 @@
 """The rules of eligibility as SQL, each written once.
 
 Every function builds an expression and runs nothing. With `as_if_empty`, a condition asks about the
-fleet as if nothing were allocated.
+fleet as if nothing were allocated or booked.
 """
 
 import functools
@@ -57,8 +57,9 @@ def sum_of(amounts: Counter[int]) -> sa.ColumnElement[int]:
 
 
 def free(inventory: sa.FromClause, *, as_if_empty: bool = False) -> sa.ColumnElement[int]:
-    """Return what is free of an inventory. It is negative if the inventory is overfull."""
-    return inventory.c.capacity if as_if_empty else inventory.c.capacity - inventory.c.used
+    """Return what is neither allocated nor booked. It is negative if the inventory is overfull."""
+    own = inventory.c
+    return own.capacity if as_if_empty else own.capacity - own.used - own.held
 
 
 def allocated(inventory: sa.FromClause) -> sa.ScalarSelect[int]:

@@ -49,7 +49,7 @@ def find(
             view.confirm_nothing_fits()
             if minds_leases and stats.has_expired_leases:
                 budget = Budget(settings.limits.search_budget)
-                if any_fits(view.when_empty(), query, budget):
+                if first_choice(view.when_empty(), query, budget):
                     refuse_expired_leases(view)
         return found
 
@@ -59,10 +59,10 @@ def find(
         return leases.read(database, search)
 
 
-def any_fits(view: FleetView, query: CandidateQuery, budget: Budget) -> bool:
+def first_choice(view: FleetView, query: CandidateQuery, budget: Budget) -> Choice | None:
     taker = _Taker(view, 1)
     taker.take(view.with_room(), Search(query, budget, view.context).choices)
-    return bool(taker.choices)
+    return next(iter(taker.choices), None)
 
 
 def _find(view: FleetView, settings: Settings, query: CandidateQuery) -> Candidates:

@@ -22,6 +22,7 @@ from placement.engine.schedule.tight.strategy import Tight
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.host_table import Mask
 from placement.model.queries import NameFilter
+from placement.model.reservations import Window
 from placement.model.scheduling import Affinity, ScheduleRequest, Strategy, TopologyPolicy
 from placement.model.settings import Settings
 from placement.model.trees import Tree
@@ -52,14 +53,17 @@ def choose(
     settings: Settings,
     request: ScheduleRequest,
     stats: Stats,
+    window: Window | None = None,
 ) -> Outcome:
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
-    `pack` stands in for `tight` without a `learner`, and for a gang that `tight` has laid out so
-    that the search for room for its last consumers is too long.
+    With a `window` it chooses for a reservation. `pack` stands in for `tight` without a `learner`,
+    and for a gang that `tight` has laid out so that the search for room for its last consumers is
+    too long.
     """
     request, host_policies = _resolved(request, stats.pools, settings)
     view = open_view(connection, cache, request, shape_of_schedule(request), stats)
+    view = view.during(window) if window else view
     steps = settings.limits.search_budget
     if learner and request.strategy is Strategy.TIGHT:
         valuation = learner.valuation(connection, cache.index)
@@ -74,10 +78,14 @@ def choose(
 
 def ever_fits(outcome: Outcome) -> bool:
     """Return whether the outcome's request would fit with nothing allocated, disabled or down."""
+    return choose_again(outcome, outcome.view.when_empty()).is_complete
+
+
+def choose_again(outcome: Outcome, view: FleetView) -> Outcome:
+    """Return whether and where the outcome's request would fit in another view."""
     state = outcome.ranking.state
-    once, empty = dataclasses.replace(state.request, limit=1), outcome.view.when_empty()
-    strategy = by_fullness(once.strategy)
-    return _choose_in(empty, once, state.host_policies, state.budget, strategy).is_complete
+    once = dataclasses.replace(state.request, limit=1)
+    return _choose_in(view, once, state.host_policies, state.budget, by_fullness(once.strategy))
 
 
 def how_many(outcome: Outcome) -> int:

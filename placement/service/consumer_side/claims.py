@@ -3,11 +3,12 @@
 Capacity is checked by the conditional UPDATE that takes it, so no earlier read can let a unit go
 twice. No provider generation is compared, so a claim that fits never fails for another claim's
 sake. A consumer exists exactly as long as it holds something. Quotas and the history are kept here
-too, in the same transaction.
+too, in the same transaction. The claim of a reservation's copy takes what is held for it, and
+gives it back there.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,23 +21,30 @@ from placement.db.search.cache import TreeCache
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
 from placement.db.sql.dialects import NOW, NOW_MS
-from placement.db.tables import allocations, consumers, inventories, providers
+from placement.db.tables import allocations, consumers, copies, inventories, providers
 from placement.db.tree_rows import load_trees, load_trees_around
 from placement.model.claims import Amounts, Claim, Unchecked
 from placement.model.cpus import PCPU, FreeCores
-from placement.model.errors import ConsumerExists, Invalid, NoRoom, NotFound, StaleConsumer, listed
+from placement.model.errors import (
+    Conflict,
+    ConsumerExists,
+    Invalid,
+    NoRoom,
+    NotFound,
+    StaleConsumer,
+    listed,
+)
 from placement.model.history import EndedBy
 from placement.model.identity import ANYONE, Owner
-from placement.model.trees import ProviderNode, Tree, unit_sizes
+from placement.model.trees import InventoryKey, ProviderNode, Tree, unit_sizes
 from placement.service import cpu_ids
 from placement.service.consumer_side import history, quotas
 from placement.service.reads import catalog
 
-InventoryKey = tuple[int, str]  # provider id and resource class
-
 _LOCK_CONSUMERS = (
     sa.select(*consumers.c["id", "uuid", "generation", "consumer_type", "project_id", "user_id"])
-    .add_columns(*consumers.c["expires_at", "claimed_by"], history.HELD_SINCE.label("held_since"))
+    .add_columns(*consumers.c["expires_at", "claimed_by", "reservation"])
+    .add_columns(history.HELD_SINCE.label("held_since"))
     .where(consumers.c.uuid.in_(KEYS))
     .order_by(consumers.c.uuid)
     .with_for_update()
@@ -88,6 +96,14 @@ _ADD_USAGE_IF_FITS = _ADD_USAGE.where(
     inventories.c.max_unit == sa.bindparam("most"),
     inventories.c.step_size == sa.bindparam("step"),
 )
+# For the claims of reservations, whose part of the change is `booked`.
+_booked = sa.bindparam("booked", type_=sa.BigInteger)
+_MOVE_IF_HELD = _ADD_USAGE.values(held=inventories.c.held - _booked).where(
+    (_change <= _booked) | conditions.within_capacity(inventories, _change - _booked),
+    (_booked < 0)
+    | (_booked <= inventories.c.held) & (_change <= inventories.c.capacity - inventories.c.used),
+)
+_FREE_COPIES = sa.update(copies).where(copies.c.consumer.in_(KEYS)).values(consumer=sa.null())
 _INSERT_ALLOCATIONS = sa.insert(allocations).values(created_at=NOW)
 _DELETE_ALLOCATIONS = sa.delete(allocations).where(allocations.c.consumer_id.in_(KEYS))
 
@@ -121,18 +137,23 @@ def write(
     claimed = set(changes)
     for old in held:
         changes[old.provider_id, old.resource_class] -= old.amount
+    booked = before.booked_changes(claims, locked)
+    moves = [locked.move_row(key, changes[key], booked[key]) for key in sorted(booked)]
+    claimed, others = claimed - booked.keys(), changes.keys() - claimed - booked.keys()
     takes = [locked.usage_row(key, changes[key], checked=True) for key in sorted(claimed)]
-    releases = [locked.usage_row(key, changes[key]) for key in sorted(changes.keys() - claimed)]
+    releases = [locked.usage_row(key, changes[key]) for key in sorted(others)]
 
     leaving = {ids[c.consumer_uuid] for c in claims if c.consumer_uuid in ids and not c.allocations}
     touched = locked.named | {old.provider_id for old in held if old.consumer_id in leaving}
     cores = cpu_ids.assign(connection, *locked.cpu_counts(held, rows))
     run_for(connection, _DELETE_ALLOCATIONS, [row.id for row in before.consumers.values()])
     ended = [row for claim in claims for row in before.ending(claim, locked, ended_by, caller)]
-    written = locked.finish(changes, cores)
+    written = locked.finish(changes, cores, booked)
     writes: list[Write] = [
         (_ADD_USAGE_IF_FITS, takes),
         (_ADD_USAGE, releases),
+        (_MOVE_IF_HELD, moves),
+        (_FREE_COPIES, key_rows(before.booked_among(leaving))),
         (_BUMP_GENERATIONS, key_rows(sorted(touched) if bump_generations else ())),
         (_INSERT_ALLOCATIONS, rows),
         (_DELETE_CONSUMERS, key_rows(sorted(leaving))),
@@ -141,7 +162,7 @@ def write(
     ]
     last, by_project = tree_changes.storing_trees(written), before.changes_by_project(claims)
     counts = quotas.write_and_charge(connection, writes, last, by_project)
-    if counts[:2] != [len(takes), len(releases)]:
+    if counts[:3] != [len(takes), len(releases), len(moves)]:
         raise Raced  # the next attempt reads the new state, and either fits or says why not
     if cache:
         cache.update(written)
@@ -166,10 +187,11 @@ def release_all(
     consumer_uuids: Iterable[str],
     cache: TreeCache | None = None,
     caller: str | None = None,
+    ended_by: EndedBy | None = None,
 ) -> None:
     """Free all that the consumers hold. No generation is checked, and no provider's is bumped."""
     nothing = [Claim(uuid, {}, "", "", generation=Unchecked.GENERATION) for uuid in consumer_uuids]
-    write(connection, nothing, caller, bump_generations=False, cache=cache)
+    write(connection, nothing, caller, ended_by=ended_by, bump_generations=False, cache=cache)
 
 
 def lock_owned(connection: sa.Connection, uuid: str, owner: Owner) -> bool:
@@ -221,14 +243,43 @@ class _Before:
         return history.rows_of(row, held, self.now, ended_by or usual, caller)
 
     def changes_by_project(self, claims: Sequence[Claim]) -> quotas.Changes:
+        """Return the changes of ordinary claims. A reservation has been counted already."""
         changes: dict[str, Counter[str]] = defaultdict(Counter)
         for claim in claims:
-            for amounts in claim.allocations.values():
+            for amounts in () if self._reservation_of(claim) else claim.allocations.values():
                 changes[claim.project_id].update(amounts)
         for row in self.consumers.values():
-            for each in self._by_consumer[row.id]:
+            for each in () if row.reservation else self._by_consumer[row.id]:
                 changes[row.project_id][each.resource_class] -= each.amount
         return changes
+
+    def booked_changes(
+        self, claims: Sequence[Claim], locked: "_LockedTrees"
+    ) -> dict[InventoryKey, int]:
+        """Return the changes of reservations' claims, or raise Conflict if one would outgrow it."""
+        changes = Counter[InventoryKey]()
+        for claim in filter(self._reservation_of, claims):
+            own = Counter(dict(locked.amounts_of(claim)))
+            if row := self.consumers.get(claim.consumer_uuid):
+                held = self._by_consumer[row.id]
+                own.subtract({(e.provider_id, e.resource_class): e.amount for e in held})
+                if +own or (claim.allocations and claim.project_id != row.project_id):
+                    raise Conflict(
+                        f"Consumer {row.uuid} has a copy of reservation {row.reservation}, so it "
+                        "cannot grow, move or change its project."
+                    )
+            changes.update(own)
+        return {key: change for key, change in changes.items() if change}
+
+    def booked_among(self, consumer_ids: Set[int]) -> list[str]:
+        """Return the uuids of those of the consumers that have a copy of a reservation."""
+        return [
+            u for u, row in self.consumers.items() if row.reservation and row.id in consumer_ids
+        ]
+
+    def _reservation_of(self, claim: Claim) -> str | None:
+        row = self.consumers.get(claim.consumer_uuid)
+        return row.reservation if row else claim.reservation
 
 
 def _write_consumers(
@@ -269,7 +320,9 @@ def _write_consumers(
         else:
             ttl = record.ttl if record else None
             lease = {"ttl": ttl, "ttl_ms": ttl and ttl * 1000}
-            new.append(values | lease | {"uuid": claim.consumer_uuid})
+            new.append(
+                values | lease | {"uuid": claim.consumer_uuid, "reservation": claim.reservation}
+            )
     if rewritten and connection.execute(_REWRITE_CONSUMER, rewritten).rowcount != len(rewritten):
         raise Raced
     ids = {uuid: row.id for uuid, row in existing.items()}
@@ -345,6 +398,15 @@ class _LockedTrees:
                     "amount": amount,
                 }
 
+    def amounts_of(self, claim: Claim) -> Iterable[tuple[InventoryKey, int]]:
+        for uuid, amounts in claim.allocations.items():
+            yield from (((self._by_uuid[uuid].id, name), n) for name, n in amounts.items())
+
+    def move_row(self, key: InventoryKey, change: int, booked: int) -> dict[str, Any]:
+        """Return the parameters of _MOVE_IF_HELD, or raise NoRoom for the ordinary claims' part."""
+        self.usage_row(key, change - booked, checked=True)
+        return self.usage_row(key, change) | {"booked": booked}
+
     def usage_row(self, key: InventoryKey, change: int, *, checked: bool = False) -> dict[str, Any]:
         """Return the parameters of _ADD_USAGE or, if `checked`, of _ADD_USAGE_IF_FITS.
 
@@ -355,10 +417,12 @@ class _LockedTrees:
         if not checked:
             return row
         stored = provider.inventories[name]
-        if change > max(0, stored.capacity - stored.used):
+        # Without bookings, it is left to the choice of CPU ids to find too few whole cores.
+        if change > max(0, stored.slack if stored.held else stored.capacity - stored.used):
+            booked = f", and {stored.held} are booked" if stored.held else ""
             raise NoRoom(
                 f"No room for {change} more {name} on provider {provider.uuid}: "
-                f"{stored.used} of {stored.capacity} are in use."
+                f"{stored.used} of {stored.capacity} are in use{booked}."
             )
         return row | {"least": stored.min_unit, "most": stored.max_unit, "step": stored.step_size}
 
@@ -389,7 +453,12 @@ class _LockedTrees:
                         )
         return {key: own for key, own in counts.items() if self.by_id[key].cores}, full_cores_only
 
-    def finish(self, changes: Counter[InventoryKey], cores: Mapping[int, FreeCores]) -> list[Tree]:
+    def finish(
+        self,
+        changes: Counter[InventoryKey],
+        cores: Mapping[int, FreeCores],
+        booked: Mapping[InventoryKey, int],
+    ) -> list[Tree]:
         """Return the trees with the changes, for the caller to store in the commit's place.
 
         That saves reading them again. If the transaction has locked trees for another write, which
@@ -398,7 +467,8 @@ class _LockedTrees:
         if not self._is_only_write:
             return []
         self._changed.clear()
-        return [tree.after(changes, cores) for tree in self.trees.values()]
+        held = {key: -change for key, change in booked.items()}
+        return [tree.after(changes, cores, held) for tree in self.trees.values()]
 
 
 def _require_unit(provider: ProviderNode, name: str, amount: int) -> None:

@@ -69,7 +69,7 @@ def lock_plans(
 
     loaded = ChainMap(ranking.trees, view.loader.sharing_trees)
     read = {root_id: loaded[root_id] for root_id in _trees_of(ranked_plans)}
-    trees = locks.read_again(connection, read)
+    trees = view.read_again(connection, read)
     # Only a heartbeat can run out without a new revision.
     may_differ = trees != read or view.stats.has_states
     if may_differ and not _still_hold(connection, [each.plan for each in ranked_plans], trees):

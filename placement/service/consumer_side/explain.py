@@ -1,6 +1,7 @@
 """Explanations: of any candidates query, and of a /schedule request that does not fit."""
 
 import functools
+from collections import Counter
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -9,8 +10,10 @@ from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
 from placement.db.search.shape import shape_of_query, shape_of_schedule
 from placement.db.search.stats import read_stats
+from placement.db.search.view import FleetView
 from placement.engine import near_misses
 from placement.engine.budget import Budget
+from placement.engine.candidates.eligibility import demands_of
 from placement.engine.candidates.search import Search
 from placement.engine.near_misses import Miss
 from placement.engine.numa import policies
@@ -18,11 +21,14 @@ from placement.engine.numa.host import Host
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded, QuotaExceeded, listed
 from placement.model.explanations import Explanation, Step
+from placement.model.identity import Owner
 from placement.model.queries import CandidateQuery, Group, NameFilter
+from placement.model.reservations import ALWAYS, NEVER
 from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
 from placement.model.settings import Settings
+from placement.model.trees import InventoryKey, ProviderNode
 from placement.model.wording import only_some_fit
-from placement.service.consumer_side import candidates, choosing, leases, nearest
+from placement.service.consumer_side import candidates, choosing, leases, nearest, obstacles
 from placement.service.consumer_side.filter_counts import FilterCounts
 from placement.service.consumer_side.views import open_view, refuse_expired_leases
 
@@ -35,7 +41,7 @@ _AFFINITY_PHRASES = {
 
 
 def of_query(
-    database: Database, cache: TreeCache, settings: Settings, query: CandidateQuery
+    database: Database, cache: TreeCache, settings: Settings, query: CandidateQuery, viewer: Owner
 ) -> Explanation:
     """Return the explanation of a candidates query. It has near misses only if no host fits."""
     budget = Budget(settings.limits.search_budget)
@@ -50,16 +56,21 @@ def of_query(
         fitting = counts.survivors_that(Search(query, budget, view.context).finds_any)
         if fitting.any():
             return Explanation(counts.steps(_AT_ONCE + conditions, fitting), True, [])
-        ever_fits = candidates.any_fits(view.when_empty(), query, budget)
+        ever_fits = bool(candidates.first_choice(view.when_empty(), query, budget))
         if minds_leases and ever_fits:
             refuse_expired_leases(view)
         steps, misses = _of_nothing(counts, conditions, near_misses.of_whole_amounts)
+        if ever_fits and view.stats.has_bookings:
+            choice = candidates.first_choice(view.during(NEVER), query, budget)
+            taken = zip(choice, demands_of(query), strict=True) if choice else ()
+            parts = [(each, *resource) for each, demand in taken for resource in demand.resources]
+            misses[:0] = _in_the_way(view, parts, viewer)
         return Explanation(steps, ever_fits, misses, _hint(connection, cache, settings, query))
 
     return leases.read(database, on_snapshot)
 
 
-def of_refusal(outcome: choosing.Outcome, minds_leases: bool) -> Explanation:
+def of_refusal(outcome: choosing.Outcome, minds_leases: bool, viewer: Owner) -> Explanation:
     """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
     view, request = outcome.view, outcome.ranking.state.request
     ever_fits = choosing.ever_fits(outcome)
@@ -67,18 +78,27 @@ def of_refusal(outcome: choosing.Outcome, minds_leases: bool) -> Explanation:
         refuse_expired_leases(view)
     counts, policy, count = FilterCounts(view), request.policy, len(request.consumers)
     under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
+    under += f", {view.window}" if view.window else ""
+    booked = []
+    if ever_fits and view.stats.has_bookings:
+        unbooked = choosing.choose_again(outcome, view.during(NEVER))
+        plans = [each.plan for each in unbooked.ranked_plans] if unbooked.is_complete else []
+        splits = (split for plan in plans for split in plan.splits.values())
+        parts = [(e.provider, e.resource_class, n) for split in splits for e, n in split.items()]
+        booked = _in_the_way(view, parts, viewer)
     if not outcome.ranked_plans:
         diagnose = functools.partial(_diagnose_schedule, outcome.ranking.state)
         steps, misses = _of_nothing(counts, under, diagnose)
-        return Explanation(steps, ever_fits, misses)
+        return Explanation(steps, ever_fits, booked + misses)
     where = _AFFINITY_PHRASES[request.affinity]
     where += " in one of the aggregates" if len(request.same_aggregate) > 1 else ""
     # A search for one host or one aggregate looks only at the roomiest, and counts no others.
     has_counted = request.affinity is not Affinity.SAME_HOST and len(request.same_aggregate) < 2
     fitting = view.table.among(outcome.ranking.returned_root_ids)
     steps = counts.steps(_AT_ONCE + under if has_counted else None, fitting)
-    steps.append(Step(f"room for all {count} consumers{where}", 0))
-    misses = [only_some_fit(len(outcome.ranked_plans), count)]
+    noun = "copies" if view.window else "consumers"
+    steps.append(Step(f"room for all {count} {noun}{where}", 0))
+    misses = [only_some_fit(len(outcome.ranked_plans), count, noun), *booked]
     return Explanation(steps, ever_fits, misses)
 
 
@@ -88,6 +108,18 @@ def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded) -> Explanation:
     steps.append(Step(f"within the quota of project {refusal.project_id}", 0))
     ever_fits = refusal.wanted <= refusal.limit and choosing.ever_fits(outcome)
     return Explanation(steps, ever_fits, [str(refusal).removesuffix(".")])
+
+
+def _in_the_way(
+    view: FleetView, parts: Sequence[tuple[ProviderNode, str, int]], viewer: Owner
+) -> list[str]:
+    """Return sentences on the reservations but for which the providers would give the amounts."""
+    amounts = Counter[InventoryKey]()
+    for provider, name, amount in parts:
+        amounts[provider.id, name] += amount
+    rows = view.table.root_ids.searchsorted(sorted({each.root_id for each, _, _ in parts}))
+    trees, window = view.load_any(rows).values(), view.window or ALWAYS
+    return list(obstacles.in_the_way(view.connection, trees, amounts, window, viewer))
 
 
 def _diagnose_schedule(state: ScheduleState, host: Host, groups: Sequence[Group]) -> Miss | None:

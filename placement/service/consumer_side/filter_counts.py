@@ -59,14 +59,19 @@ class FilterCounts:
 
     def _passed(self, rows: Ints) -> Ints:
         """Return how many filters each row passes. SQL is spared where the totals tell."""
-        passed = np.full(len(rows), -1)
-        for number, each in enumerate(itertools.takewhile(lambda e: e.is_of_sum, self.filters)):
-            ((name, amount),) = each.asked.resources
-            passed[(passed < 0) & (self.view.totals_of(name).free[rows] < amount)] = number
+        first = len([*itertools.takewhile(lambda each: each.is_of_sum, self.filters)])
+        lacking = np.full(len(rows), len(self.filters))  # the first sum that each row lacks
+        for number, each in enumerate(self.filters[: None if self.view.window else first]):
+            if each.is_of_sum:
+                ((name, amount),) = each.asked.resources
+                lacking[(lacking > number) & (self.view.totals_of(name).free[rows] < amount)] = (
+                    number
+                )
+        passed = np.where(lacking < first, lacking, -1)
         root_ids = self.view.table.root_ids[rows[passed < 0]].tolist()
         by_root = filters.count_passed(self.view.connection, *self._asked, root_ids)
         passed[passed < 0] = [by_root[root_id] for root_id in root_ids]
-        return passed
+        return np.where(lacking < passed, lacking, passed)
 
     def survivors_that(self, fits: Callable[[Tree], bool]) -> Mask:
         """Return the offered hosts that pass every filter, and also pass `fits`."""
@@ -88,10 +93,17 @@ class FilterCounts:
         steps = [Step("any host", int((self._is_host | hosts).sum()))]
         if self._confined is not None:
             steps.append(Step(self._describe_confinement(), first))
-        steps += map(Step, (each.description(self.names) for each in self.filters), lefts)
+        steps += map(Step, map(self.description, self.filters), lefts)
         if self.view.stats.has_states:
             steps.append(Step("enabled and not down", int((self._survivors & hosts).sum())))
         return [*steps, Step(last, int((fitting & hosts).sum()))] if last else steps
+
+    def description(self, host_filter: filters.HostFilter) -> str:
+        """Return a filter's words. For a window, SQL can only ask what an empty host would have."""
+        words, asked = host_filter.description(self.names), host_filter.asked
+        is_of_room = (asked.resources or "room" in host_filter.words) and not host_filter.is_of_sum
+        is_inexact = is_of_room and self.view.tree_conditions.as_if_empty
+        return f"{words}, when empty" if is_inexact else words
 
     def _describe_confinement(self) -> str:
         shape = self.view.shape

@@ -13,19 +13,11 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers
 from placement.model.claims import IdempotencyRecord
 from placement.model.errors import ConsumerTaken, listed
+from placement.model.reservations import ReservationRequest
 from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest, Strategy
 from placement.service.consumer_side import leases
+from placement.service.consumer_side.stored_placements import from_stored_form, stored_form
 
-# The keys of the stored JSON. Rows of earlier releases have exactly these, so never rename one.
-_STORED_FIELDS = (
-    "host_uuid",
-    "host_name",
-    "shares",
-    "numa_nodes",
-    "preferred_met",
-    "score",
-    "consumer_uuid",
-)
 _STORED = sa.select(*consumers.c["uuid", "request_digest", "placement"]).where(
     consumers.c.uuid.in_(KEYS)
 )
@@ -35,7 +27,7 @@ def record_of(
     request: ScheduleRequest, consumer: NewConsumer, placement: Placement
 ) -> IdempotencyRecord:
     """Return what to store with the consumer, so that `replay` can answer its request again."""
-    return IdempotencyRecord(_digest(request, consumer), _stored_form(placement), request.ttl)
+    return IdempotencyRecord(_digest(request, consumer), stored_form(placement), request.ttl)
 
 
 def replay(
@@ -70,14 +62,11 @@ def replay(
     return [from_stored_form(rows[uuid].placement) for uuid in uuids]
 
 
-def _stored_form(placement: Placement) -> str:
-    """Return the JSON of `consumers.placement`. CPU ids are left out: they have their own table."""
-    return orjson.dumps({key: getattr(placement, key) for key in _STORED_FIELDS}).decode()
-
-
-def from_stored_form(text: str) -> Placement:
-    stored = orjson.loads(text)
-    return Placement(**{key: stored[key] for key in _STORED_FIELDS})
+def digest_of_reservation(request: ReservationRequest) -> str:
+    """Return a hash of all that a request to book asks for. It is stored, as a claim's is."""
+    wanted, window = request.wanted, [request.start, request.end, request.duration]
+    parts = [_digest(wanted, wanted.consumers[0]), len(wanted.consumers), window, request.earliest]
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()
 
 
 def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
@@ -99,6 +88,7 @@ def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
         "unsplit": {n: sorted(g.unsplit) for n, g in request.groups.items() if g.unsplit},
         "hosts": sorted(request.hosts),
         "same_aggregate": sorted(request.same_aggregate),
+        "reservation": request.reservation,
     }
     given = [{key: value} for key, value in newer.items() if value]
     text = orjson.dumps([groups, where, how, who, *given], option=orjson.OPT_SORT_KEYS)

@@ -21,14 +21,14 @@ from placement.model.claims import (
     ProviderAllocations,
     Usage,
 )
-from placement.model.errors import Invalid, NotFound
+from placement.model.errors import NotFound
 from placement.model.hardware import Location, Locations
 from placement.model.identity import ANYONE, Owner
-from placement.model.names import SHARES_VIA_AGGREGATE, canonical_uuid
+from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.service import cpu_ids
-from placement.service.consumer_side.idempotency import from_stored_form
+from placement.service.consumer_side.stored_placements import from_stored_form
 from placement.service.reads.locations import locations_of
-from placement.service.reads.providers import provider_rows
+from placement.service.reads.providers import find_by_word, provider_rows
 
 _root = providers.alias("root")
 _HELD_ON_HOSTS = (
@@ -142,20 +142,12 @@ def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[con
         )
     holders = sa.select(allocations.c.consumer_id)
     if query.host is not None:
-        root_id = _find_provider(connection, "host", query.host).root_id
+        root_id = find_by_word(connection, "host", query.host).root_id
         members = sa.select(providers.c.id).where(providers.c.root_id == root_id)
         yield consumers.c.id.in_(holders.where(allocations.c.provider_id.in_(members)))
     if query.provider is not None:
-        provider_id = _find_provider(connection, "provider", query.provider).id
+        provider_id = find_by_word(connection, "provider", query.provider).id
         yield consumers.c.id.in_(holders.where(allocations.c.provider_id == provider_id))
-
-
-def _find_provider(connection: sa.Connection, key: str, word: str) -> Any:
-    """Return the id and root id of the provider whose uuid, or else whose name, is `word`."""
-    for named in (providers.c.uuid == (canonical_uuid(word) or ""), providers.c.name == word):
-        if row := connection.execute(sa.select(*providers.c["id", "root_id"]).where(named)).first():
-            return row
-    raise Invalid(f"{key}: no provider has the name or uuid {word}.")
 
 
 def _load(

@@ -12,24 +12,20 @@ import numpy as np
 
 from placement.db.search import filters
 from placement.db.search.view import FleetView
-from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import AGGREGATES
-from placement.db.tables import providers
 from placement.engine.near_misses import Miss, shortfall_with_traits
 from placement.engine.numa.host import Host, host_of
 from placement.model.errors import listed
 from placement.model.host_table import Floats, Ints
-from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.providers import MAX_AMOUNT
 from placement.model.queries import Group
 from placement.model.trees import ProviderNode, Tree
 from placement.service.consumer_side.filter_counts import FilterCounts
-from placement.service.reads.providers import WITH_STATE
+from placement.service.reads.providers import why_marked, why_withheld
 
 _EXAMINED, _SHOWN = 20, 5
 _MOST_FOR_TRAITS = 1000  # sets of equal hosts that are loaded to learn what they have with a trait
 _ROOMIEST_AGGREGATES = 5  # of sharing providers, whose hosts are credited with their room
-_STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
 
 Diagnosis = Callable[[Host, Sequence[Group]], Miss | None]
 
@@ -48,7 +44,7 @@ def near_misses(counts: FilterCounts, last_step: str, diagnose: Diagnosis) -> li
     rows, distances = _nearest(counts, in_service)
     hosts = _hosts(in_service, rows)
     states, found = _states(view, hosts), []
-    constraints = [*(each.description(counts.names) for each in counts.filters), last_step]
+    constraints = [*map(counts.description, counts.filters), last_step]
     for (tree, host), row, distance in zip(hosts.items(), rows, distances, strict=True):
         passed = counts.passed[row]
         miss = diagnose(host, view.shape.groups) if passed >= _label_filters(counts) else None
@@ -151,13 +147,9 @@ def _states(view: FleetView, hosts: dict[Tree, Host]) -> dict[int, str]:
     every = {each.id: each for tree in hosts for each in tree.providers}
     for host in hosts.values():
         every |= {e.provider.id: e.provider for own in host.inventories.values() for e in own}
-    marked = (each for each in every.values() if COMPUTE_STATUS_DISABLED in each.traits)
-    states = {e.id: f"marked {COMPUTE_STATUS_DISABLED}" for e in marked if view.shape.is_schedule}
+    marked = why_marked(every.values()) if view.shape.is_schedule else {}
     ids = {above for each in every.values() for above in each.lineage}
-    for row in rows_for(view.connection, _STATES, ids if view.stats.has_states else ()):
-        if row.missing or row.is_down or row.enabled is False:
-            states[row.id] = "missing" if row.missing else "down" if row.enabled else "disabled"
-    return states
+    return marked | why_withheld(view.connection, ids if view.stats.has_states else ())
 
 
 def _withheld(tree: Tree, host: Host, states: dict[int, str]) -> tuple[ProviderNode, str] | None:

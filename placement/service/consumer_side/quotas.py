@@ -14,10 +14,11 @@ import sqlalchemy as sa
 
 from placement.db import locks, tree_changes
 from placement.db.connection.combining import Write, run_together
+from placement.db.connection.database import before_commit
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS, key_rows
-from placement.db.tables import allocations, consumers, quotas
+from placement.db.tables import allocations, bookings, consumers, quotas, reservations
 from placement.model.claims import Amounts
 from placement.model.errors import NotFound
 from placement.model.quotas import Quota, quotas_of
@@ -39,11 +40,15 @@ _ADD_USE_IF_ALLOWED = (
     )
     .values(used=quotas.c.used + _change)
 )
-_USE = (
+_USE = sa.union_all(
     sa.select(allocations.c.resource_class, sa.func.sum(allocations.c.amount))
     .join_from(consumers, allocations)
-    .where(consumers.c.project_id == sa.bindparam("project"))
-    .group_by(allocations.c.resource_class)
+    .where(consumers.c.project_id == sa.bindparam("project"), consumers.c.reservation.is_(None))
+    .group_by(allocations.c.resource_class),
+    sa.select(bookings.c.resource_class, sa.func.sum(bookings.c.amount))
+    .join_from(reservations, bookings, bookings.c.reservation == reservations.c.uuid)
+    .where(reservations.c.project_id == sa.bindparam("project"))
+    .group_by(bookings.c.resource_class),
 )
 
 
@@ -67,6 +72,24 @@ def write_and_charge(
     if locked:
         _charge(connection, changes)
     return counts
+
+
+def charge_at_commit(connection: sa.Connection, changes: Changes) -> None:
+    """Have the commit charge the quotas, once it has revised the shards of the locked trees."""
+
+    def charge() -> None:
+        if run_together(connection, (_LOCK, key_rows(sorted(changes))))[0]:
+            _charge(connection, changes)
+
+    before_commit(connection, charge)
+
+
+def require_within(connection: sa.Connection, project_id: str, own: Mapping[str, int]) -> None:
+    """Raise QuotaExceeded unless amounts that are part of a project's use would be given anew."""
+    for quota in find(connection, project_id):
+        rest = {name: used - own.get(name, 0) for name, used in quota.used.items()}
+        if refusal := quota._replace(used=rest).refusal(own):
+            raise refusal
 
 
 @functools.cache
@@ -140,8 +163,9 @@ def recount(connection: sa.Connection) -> None:
 
 
 def use_of(connection: sa.Connection, project_id: str) -> Counter[str]:
-    """Return the sums of the project's allocations, by class."""
-    return Counter({n: int(a) for n, a in connection.execute(_USE, {"project": project_id})})
+    """Return the sums of the project's ordinary claims and of its bookings, by class."""
+    rows = connection.execute(_USE, {"project": project_id})
+    return sum((Counter({name: int(amount)}) for name, amount in rows), Counter[str]())
 
 
 def _wait_for_claims(connection: sa.Connection) -> None:

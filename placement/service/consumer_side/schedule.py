@@ -28,6 +28,7 @@ from placement.model.claims import Amounts, Claim
 from placement.model.errors import ConsumerExists, QuotaExceeded
 from placement.model.explanations import Explanation, NoFit
 from placement.model.hardware import Locations
+from placement.model.identity import Owner
 from placement.model.scheduling import (
     NewConsumer,
     Placement,
@@ -57,6 +58,7 @@ def claim(
     learner: Learner,
     settings: Settings,
     request: ScheduleRequest,
+    viewer: Owner,
     caller: str | None = None,
 ) -> list[Placement]:
     """Place every consumer of the request or none, and return their placements.
@@ -86,17 +88,17 @@ def claim(
                 locks.try_to_lock_trees(writer(), set().union(*outruns), wait=True)
             if on_snapshot:
                 stack.enter_context(snapshot_on(reader))
-            stats = _read_stats(reader, request, on_snapshot=on_snapshot)
+            stats = stats_of(reader, request, on_snapshot=on_snapshot)
             try:
                 if stats.has_consumers:
                     stats.require_snapshot()
-                    return _completed(reader, idempotency.replay(reader, request, minds_leases))
-                if refusal := _quota_refusal(reader, request, stats, minds_leases):
+                    return completed(reader, idempotency.replay(reader, request, minds_leases))
+                if refusal := quota_refusal(reader, request, stats, minds_leases):
                     raise refusal
                 outcome = choose(reader, cache, learner, settings, request, stats)
                 if not outcome.is_complete:
                     stats.require_snapshot()
-                    raise NoFit(explain.of_refusal(outcome, minds_leases))
+                    raise NoFit(explain.of_refusal(outcome, minds_leases, viewer))
                 ranked_plans, trees = contention.lock_plans(
                     writer(), outcome.view, outcome.ranking, outcome.ranked_plans, may_wait
                 )
@@ -127,34 +129,36 @@ def dry_run(
     learner: Learner,
     settings: Settings,
     request: ScheduleRequest,
+    viewer: Owner,
 ) -> DryRun:
     """Return the best placements without claiming them, or an explanation if there is none."""
 
     def on_snapshot(connection: sa.Connection, minds_leases: bool) -> DryRun:
-        stats = _read_stats(connection, request)
-        refusal = _quota_refusal(connection, request, stats, minds_leases)
+        stats = stats_of(connection, request)
+        refusal = quota_refusal(connection, request, stats, minds_leases)
         outcome = choose(connection, cache, learner, settings, request, stats)
         if refusal or not outcome.is_complete:
             why = explain.of_quota(outcome, refusal) if refusal else None
-            return DryRun(
-                [], why or explain.of_refusal(outcome, minds_leases), 0 if request.count else None
-            )
+            why = why or explain.of_refusal(outcome, minds_leases, viewer)
+            return DryRun([], why, 0 if request.count else None)
         if request.count and minds_leases:
             refuse_expired_leases(outcome.view)
-        placements = [_placement_of(ranked) for ranked in outcome.ranked_plans]
-        if not request.count:
-            return DryRun(placements, None, None)
-        count = how_many(outcome)
-        allowed = (quota.most_consumers(request.totals, count) for quota in stats.quotas)
-        return DryRun(placements, None, min(allowed, default=count))
+        placements = [placement_of(ranked) for ranked in outcome.ranked_plans]
+        return DryRun(placements, None, count_of(outcome) if request.count else None)
 
     return leases.read(database, on_snapshot)
 
 
-def _read_stats(
+def count_of(outcome: Outcome) -> int:
+    """Return how many consumers of the outcome's request the fleet and the quota allow."""
+    count, totals = how_many(outcome), outcome.ranking.state.request.totals
+    return min((q.most_consumers(totals, count) for q in outcome.view.stats.quotas), default=count)
+
+
+def stats_of(
     connection: sa.Connection, request: ScheduleRequest, *, on_snapshot: bool = True
 ) -> Stats:
-    uuids = [consumer.uuid for consumer in request.consumers]
+    uuids = [consumer.uuid for consumer in request.consumers if consumer.uuid]
     shape, projects = shape_of_schedule(request), _by_project(request)
     return read_stats(connection, shape, uuids, projects, on_snapshot=on_snapshot)
 
@@ -165,7 +169,7 @@ def _by_project(request: ScheduleRequest) -> Counter[str]:
     return Counter(projects or filter(None, [request.project_id]))
 
 
-def _quota_refusal(
+def quota_refusal(
     connection: sa.Connection, request: ScheduleRequest, stats: Stats, minds_leases: bool
 ) -> QuotaExceeded | None:
     """Return the error that the claim path would raise for a quota, which spares the search."""
@@ -200,11 +204,11 @@ def _write_claims(
 ) -> list[Placement]:
     """Claim each plan for its consumer, and return the placements with their CPU ids."""
     placements = [
-        _placement_of(ranked, consumer.uuid)
+        placement_of(ranked, consumer.uuid)
         for ranked, consumer in zip(ranked_plans, request.consumers, strict=True)
     ]
     wanted = [
-        _claim_of(request, consumer, placement, shapes.get(ranked.rank.root_id))
+        claim_of(request, consumer, placement, shapes.get(ranked.rank.root_id))
         for consumer, placement, ranked in zip(
             request.consumers, placements, ranked_plans, strict=True
         )
@@ -213,10 +217,10 @@ def _write_claims(
         has_cpu_ids = claims.write(connection, wanted, caller, trees=trees, cache=cache)
     except ConsumerExists:
         raise Raced from None  # with this very request, if the next attempt can replay it
-    return _with_cpu_ids(connection, placements) if has_cpu_ids else placements
+    return with_cpu_ids(connection, placements) if has_cpu_ids else placements
 
 
-def _placement_of(ranked: RankedPlan, consumer_uuid: str | None = None) -> Placement:
+def placement_of(ranked: RankedPlan, consumer_uuid: str | None = None) -> Placement:
     plan = ranked.plan
     shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
     for name, split in plan.splits.items():
@@ -235,7 +239,7 @@ def _placement_of(ranked: RankedPlan, consumer_uuid: str | None = None) -> Place
     )
 
 
-def _claim_of(
+def claim_of(
     request: ScheduleRequest, consumer: NewConsumer, placement: Placement, shape: str | None
 ) -> Claim:
     return Claim(
@@ -249,12 +253,12 @@ def _claim_of(
     )
 
 
-def _completed(connection: sa.Connection, stored: list[Placement]) -> list[Placement]:
+def completed(connection: sa.Connection, stored: list[Placement]) -> list[Placement]:
     """Return stored placements with what is not stored with them: CPU ids and locations."""
     locations = locations_of(connection, {uuid for each in stored for uuid in each.allocations})
-    return [each.located(locations) for each in _with_cpu_ids(connection, stored)]
+    return [each.located(locations) for each in with_cpu_ids(connection, stored)]
 
 
-def _with_cpu_ids(connection: sa.Connection, placements: list[Placement]) -> list[Placement]:
+def with_cpu_ids(connection: sa.Connection, placements: list[Placement]) -> list[Placement]:
     held = cpu_ids.held_by(connection, [each.consumer_uuid or "" for each in placements])
     return [each.with_cpus(held.get(each.consumer_uuid or "", {})) for each in placements]

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from placement.db import locks, timestamps
-from placement.db.tables import inventories, quotas
+from placement.db.tables import bookings, inventories, quotas
 from placement.model.errors import Conflict, Invalid, listed
 from placement.model.names import CUSTOM_PREFIX
 from placement.model.providers import CatalogEntry
@@ -43,6 +43,11 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
     _require_custom(connection, CLASSES, name)
     if new_name != name:
         _require_free(connection, CLASSES, new_name)
+        holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == name)
+        locks.lock_trees(connection, connection.scalars(holders).all())
+        booked = sa.select(bookings.c.reservation).join_from(inventories, bookings)
+        if uuids := set(connection.scalars(booked.where(inventories.c.resource_class == name))):
+            raise Conflict(f"{name} cannot be renamed while it is booked: by {listed(uuids)}.")
     now = timestamps.now(connection)
     # Foreign keys carry the new name into inventories, allocations and quotas.
     renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 import sqlalchemy as sa
 
 from placement.db import timestamps
-from placement.db.sql.batches import KEYS, run_for
-from placement.db.tables import inventories
+from placement.db.sql.batches import KEYS, rows_for, run_for
+from placement.db.tables import bookings, inventories
 from placement.model.cpus import PCPU
 from placement.model.errors import (
     ConcurrentUpdate,
@@ -26,6 +26,9 @@ from placement.service.reads.providers import inventories_of
 _UPDATE = sa.update(inventories).where(
     inventories.c.provider_id == sa.bindparam("provider"),
     inventories.c.resource_class == sa.bindparam("name"),
+)
+_BOOKED = sa.select(*bookings.c["resource_class", "reservation"]).where(
+    bookings.c.provider_id == sa.bindparam("provider"), bookings.c.resource_class.in_(KEYS)
 )
 
 
@@ -108,6 +111,13 @@ def keep_only(
         raise refusal(
             f"Inventory for '{listed(in_use)}' on resource provider '{provider.uuid}' in use. "
             "Release its allocations first."
+        )
+    booked = rows_for(connection, _BOOKED, removed, provider=provider.id)
+    if booked:
+        raise refusal(
+            f"Inventory for '{listed({name for name, _ in booked})}' on resource provider "
+            f"'{provider.uuid}' in use. It is booked. Cancel these reservations first: "
+            f"{listed({uuid for _, uuid in booked})}."
         )
     own = inventories.c.provider_id == provider.id
     deletion = sa.delete(inventories).where(own, inventories.c.resource_class.in_(KEYS))

@@ -17,10 +17,12 @@ from placement.model.errors import (
     ProviderHasChildren,
     ProviderInUse,
     ProviderNotFound,
+    listed,
 )
 from placement.model.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
+from placement.service.consumer_side import bookings
 from placement.service.provider_side import cpus, export_states, generations, pools
 from placement.service.reads.providers import get_provider
 
@@ -91,8 +93,12 @@ def update(
     limits: Limits,
     *,
     may_leave_parent: bool = True,
+    follows_hardware: bool = False,
 ) -> Provider:
-    """Rename a provider, move it with its subtree if its parent changes, and return it."""
+    """Rename a provider, move it with its subtree if its parent changes, and return it.
+
+    A booked provider stays where its reservations chose it, unless the move `follows_hardware`.
+    """
     get_provider(connection, uuid)
     pools.lock_membership(connection)
     if isinstance(parent_uuid, str):
@@ -107,6 +113,8 @@ def update(
             # Neutron matches these words.
             verb = "re-parenting" if parent else "un-parenting"
             raise Invalid(f"parent_provider_uuid: {verb} a provider is not currently allowed.")
+        if not follows_hardware:
+            require_unbooked(connection, provider, subtree_of(connection, provider), "move")
         _move(connection, provider, parent, limits)
     if name != provider.name:
         _require_free_name(connection, name)
@@ -137,7 +145,23 @@ def delete(connection: sa.Connection, uuid: str) -> None:
             f"Unable to delete resource provider {uuid}: Resource provider has allocations. "
             "Release them first."
         )
+    require_unbooked(connection, provider, [provider.id], "delete", " or delete it by force")
     _delete_rows(connection, [provider.id])
+
+
+def subtree_of(connection: sa.Connection, top: Provider) -> list[int]:
+    return [member for level in _levels(connection, top.root_id, top.id) for member in level]
+
+
+def require_unbooked(
+    connection: sa.Connection, provider: Provider, ids: list[int], verb: str, otherwise: str = ""
+) -> None:
+    """Raise ProviderInUse if reservations rely on some providers of a locked tree."""
+    if uuids := bookings.reservations_on(connection, ids):
+        raise ProviderInUse(
+            f"Unable to {verb} {provider.name}: it is booked. Cancel its reservations first"
+            f"{otherwise}: {listed(uuids)}."
+        )
 
 
 def delete_tree(connection: sa.Connection, root: Provider) -> int:

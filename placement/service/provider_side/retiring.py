@@ -1,4 +1,4 @@
-"""Retiring a host: deleting its whole tree."""
+"""Retiring a host, which deletes its whole tree, and deleting a booked provider by force."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,8 +16,14 @@ from placement.model.fleet import Retirement
 from placement.model.history import EndedBy
 from placement.model.providers import Provider
 from placement.service import scope
-from placement.service.consumer_side import claims
-from placement.service.provider_side.providers import delete_tree
+from placement.service.consumer_side import bookings, claims
+from placement.service.provider_side import generations
+from placement.service.provider_side.providers import (
+    delete,
+    delete_tree,
+    require_unbooked,
+    subtree_of,
+)
 from placement.service.reads.providers import get_provider
 
 _held = consumers.join(allocations).join(inventories)
@@ -43,10 +49,12 @@ def retire(
 ) -> Retirement:
     """Delete the tree whose root is `uuid`, and return what went with it.
 
-    If consumers use it, that raises ProviderInUse, unless `force` releases their allocations.
+    If consumers use it, that raises ProviderInUse, unless `force` releases their allocations. The
+    same goes for the copies of reservations.
     """
     scope.require_whole_fleet(connection, "retire a host")
     root = _root(connection, uuid)
+    booked = _lock_reservations(connection, subtree_of(connection, root) if force else [])
     locked = claims.lock_consumers(connection, _holders(connection, root) if force else ())
     held_trees = {row.root_id for row in rows_for(connection, _ALLOCATIONS, locked)}
     locks.lock_trees(connection, held_trees | {root.id})
@@ -60,11 +68,38 @@ def retire(
             f"{root.name} is in use by {listed(holders)}. Release or move those consumers first, "
             "or retire it by force."
         )
-    if holders:
-        held = rows_for(connection, _ALLOCATIONS, holders)  # a provider may have moved meanwhile
+    members = subtree_of(connection, root)
+    if not force:
+        require_unbooked(connection, root, members, "retire", " or retire it by force")
+    released = _drop_copies(connection, members, booked, caller)
+    if held := rows_for(connection, _ALLOCATIONS, holders):  # a provider may have moved meanwhile
         remaining = list(_remaining_claims(root, held))
         claims.write(connection, remaining, caller, ended_by=EndedBy.RETIRE, bump_generations=False)
-    return Retirement(delete_tree(connection, root), sorted(holders))
+    return Retirement(delete_tree(connection, root), sorted({*holders, *released}), sorted(booked))
+
+
+def delete_by_force(connection: sa.Connection, uuid: str, caller: str | None = None) -> None:
+    """Delete a provider with the copies that book it. Its children and other claims refuse that."""
+    scope.require_whole_fleet(connection, "delete a provider by force")
+    ids = [get_provider(connection, uuid).id]
+    booked = _lock_reservations(connection, ids)
+    generations.lock(connection, uuid)
+    _drop_copies(connection, ids, booked, caller)
+    delete(connection, uuid)
+
+
+def _lock_reservations(connection: sa.Connection, provider_ids: list[int]) -> set[str]:
+    return set(bookings.lock(connection, bookings.reservations_on(connection, provider_ids)))
+
+
+def _drop_copies(
+    connection: sa.Connection, provider_ids: list[int], locked: set[str], caller: str | None
+) -> list[str]:
+    """Delete the copies on some providers of a locked tree, and return their consumers."""
+    copies = bookings.copies_on(connection, provider_ids)
+    if {uuid for uuid, _ in copies} != locked:
+        raise Raced  # the lock order forbids locking another reservation now
+    return bookings.drop_copies(connection, copies, caller)
 
 
 def _root(connection: sa.Connection, uuid: str) -> Provider:

@@ -1,24 +1,27 @@
 """Reading providers: their inventories, traits, aggregates, status and trait history."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.sql import availability, conditions
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import modified_at
 from placement.db.tables import inventories, provider_states, providers
 from placement.db.tables import trait_history as history
 from placement.db.tree_rows import load_trees
 from placement.model import clock
 from placement.model.cpus import PCPU
-from placement.model.errors import ProviderNotFound
+from placement.model.errors import Invalid, ProviderNotFound
+from placement.model.names import COMPUTE_STATUS_DISABLED, canonical_uuid
 from placement.model.providers import Inventories, Inventory, NameList, Provider
 from placement.model.queries import Group, ProviderQuery
 from placement.model.states import Liveness, Status
 from placement.model.trait_changes import Author, TraitChange
+from placement.model.trees import ProviderNode
 from placement.service.reads import catalog
 
 
@@ -67,6 +70,7 @@ WITH_STATE = sa.select(
     *provider_states.c["enabled", "reason", "reporter", "last_seen", "waiting", "missing"],
     availability.is_down(provider_states).label("is_down"),
 ).outerjoin_from(providers, provider_states)
+_STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
 _OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
 _ANY_FULL_CORE_POOL = sa.select(
     conditions.probe(tables.pools, tables.pools.c.full_cores_only == sa.true())
@@ -76,6 +80,14 @@ _DEFAULT_STATUS = Status()
 
 def get_provider(connection: sa.Connection, uuid: str) -> Provider:
     return Provider(*provider_rows(connection, _PROVIDER, uuid)[0])
+
+
+def find_by_word(connection: sa.Connection, key: str, word: str) -> Any:
+    """Return the id and root id of the provider whose uuid, or else whose name, is `word`."""
+    for named in (providers.c.uuid == (canonical_uuid(word) or ""), providers.c.name == word):
+        if row := connection.execute(sa.select(*providers.c["id", "root_id"]).where(named)).first():
+            return row
+    raise Invalid(f"{key}: no provider has the name or uuid {word}.")
 
 
 def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Provider]:
@@ -119,6 +131,21 @@ def status_of(connection: sa.Connection, uuid: str) -> Status:
     provider = get_provider(connection, uuid)
     rows = connection.execute(_OF_TREE, {"root": provider.root_id}).all()
     return effective_status({row.id: row for row in rows}, provider.id)
+
+
+def why_withheld(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[int, str]:
+    """Return a word, by id, for each of the providers that is itself out of service."""
+    return {
+        row.id: "missing" if row.missing else "down" if row.enabled else "disabled"
+        for row in rows_for(connection, _STATES, provider_ids)
+        if row.missing or row.is_down or row.enabled is False
+    }
+
+
+def why_marked(some: Iterable[ProviderNode]) -> dict[int, str]:
+    """Return words, by id, for each of the providers that /schedule alone takes as disabled."""
+    marked = (each for each in some if COMPUTE_STATUS_DISABLED in each.traits)
+    return {each.id: f"marked {COMPUTE_STATUS_DISABLED}" for each in marked}
 
 
 def trait_changes(

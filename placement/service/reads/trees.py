@@ -62,7 +62,7 @@ _STATES = WITH_STATE.add_columns(
     conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]).label("is_sharing")
 ).where(providers.c.id.in_(KEYS))
 # Summed here and not in SQL, where two huge capacities overflow on SQLite.
-_AMOUNTS = sa.select(*inventories.c["root_id", "resource_class", "capacity", "used"]).where(
+_AMOUNTS = sa.select(*inventories.c["root_id", "resource_class", "capacity", "used", "held"]).where(
     inventories.c.root_id.in_(KEYS)
 )
 
@@ -78,7 +78,7 @@ _MEMBERS = WITH_STATE.add_columns(
     concatenated(tables.provider_aggregates, "aggregate"),
 ).where(providers.c.root_id.in_(KEYS))
 _INVENTORIES = sa.select(
-    *inventories.c["provider_id", "resource_class", "capacity", "used"],
+    *inventories.c["provider_id", "resource_class", "capacity", "used", "held"],
     *inventories.c["total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio"],
 ).where(inventories.c.root_id.in_(KEYS))
 
@@ -109,10 +109,11 @@ def find_summaries(
         )
         for root in page
     }
-    for root_id, name, capacity, used in rows_for(connection, _AMOUNTS, found):
+    for root_id, name, capacity, used, held in rows_for(connection, _AMOUNTS, found):
         total = found[root_id].sums.setdefault(name, Sum())
         total.capacity += capacity
         total.used += used
+        total.booked += held
     return list(found.values())
 
 
@@ -185,8 +186,9 @@ def _inventories_of_trees(
     # Fleets are uniform, so most inventories are equal to many others.
     inventory = functools.cache(Inventory)
     found: dict[int, dict[str, InventoryUsage]] = defaultdict(dict)
-    for provider_id, name, capacity, used, *fields in rows_for(connection, _INVENTORIES, root_ids):
-        found[provider_id][name] = InventoryUsage(inventory(*fields), capacity, used)
+    for row in rows_for(connection, _INVENTORIES, root_ids):
+        provider_id, name, capacity, used, held, *fields = row
+        found[provider_id][name] = InventoryUsage(inventory(*fields), capacity, used, held)
     return found
 
 

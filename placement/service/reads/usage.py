@@ -26,7 +26,7 @@ _TOTALS = (
     sa.select(
         pool_hosts.c.pool,
         inventories.c.resource_class,
-        *(sa.func.sum(as_real(each)) for each in inventories.c["capacity", "used"]),
+        *(sa.func.sum(as_real(each)) for each in inventories.c["capacity", "used", "held"]),
     )
     .join_from(inventories, providers, providers.c.id == inventories.c.root_id)
     .outerjoin(pool_hosts, pool_hosts.c.host == providers.c.name)
@@ -39,13 +39,14 @@ class Total(NamedTuple):
     resource_class: str
     capacity: float
     used: float
+    booked: float
 
 
 def totals(connection: sa.Connection) -> list[Total]:
     """Return capacity and usage by pool and class. It loads no tree, so every scrape can ask."""
     engines.allow_scans(connection)
     rows = connection.execute(_TOTALS)
-    return [Total(pool, name, float(capacity), float(used)) for pool, name, capacity, used in rows]
+    return [Total(pool, name, *map(float, sums)) for pool, name, *sums in rows]
 
 
 def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
@@ -90,4 +91,5 @@ def _add_host(usage: PoolUsage, holders: list[ProviderNode]) -> None:
         state = provider.inventories[usage.resource_class]
         usage.capacity += state.capacity
         usage.used += state.used
+        usage.booked += state.held
         usage.free += state.free

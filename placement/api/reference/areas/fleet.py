@@ -9,6 +9,7 @@ from placement.api.reference.json_schema import (
     GENERATION,
     NEXT_PAGE,
     PROVIDER_UUID,
+    RESERVATION_UUID,
     TRAIT,
     array,
     choice,
@@ -48,7 +49,7 @@ area = Area(
 
 _POOL = nullable(text("pinned"))
 _ROOT = {"uuid": PROVIDER_UUID, "name": text("compute-1"), "pool": _POOL}
-_CAPACITY_AND_USED = {"capacity": count(16), "used": count(4)}
+_CAPACITY_AND_USED = {"capacity": count(16), "used": count(4), "booked": count(0)}
 _INVENTORY = record(
     total=count(16, least=1),
     reserved=count(0),
@@ -98,17 +99,25 @@ area.describe(
 )
 area.describe(
     trees.retire_tree,
-    Answer(200, "The tree is gone.", record(providers=count(3), consumers=array(CONSUMER_UUID))),
+    Answer(
+        200,
+        "The tree is gone.",
+        record(
+            providers=count(3), consumers=array(CONSUMER_UUID), reservations=array(RESERVATION_UUID)
+        ),
+    ),
     notes="By force, a consumer that also holds part of another host keeps all that it has outside "
-    "this tree. One that would be left with only sharing providers is released whole.",
+    "this tree. One that would be left with only sharing providers is released whole. A "
+    "reservation loses its copies there, and is cancelled if it has no others.",
     errors={
-        ProviderInUse: "Consumers hold part of the tree, and `force` is not set.",
+        ProviderInUse: "Part of the tree is claimed or booked, and `force` is not set.",
         NoRoom: "What a consumer would keep no longer meets its inventory's unit rules.",
     },
     meanings={
         "uuid": "The uuid of the tree's root.",
         "providers": "How many were deleted.",
         "consumers": "Those whose share of the tree was released.",
+        "reservations": "Those that lost copies.",
     },
 )
 area.describe(
@@ -117,7 +126,7 @@ area.describe(
     meanings={
         "usage": "By pool and then class. Trees in no pool, sharing providers too, come last.",
         "capacity": "The sum of capacities, with those of disabled and down hosts.",
-        "free": "The part of that which is not allocated. An overfull inventory counts as 0.",
+        "free": "The part of that which is not allocated or booked, and never below 0.",
         "hosts": "How many trees have the class.",
         "largest_on_one_node": "The most that a `single-numa-node` request could get from one "
         "tree now. A pool whose `topology_policy` is weaker takes no such request, and has 0.",

@@ -27,7 +27,7 @@ area = Area(
         "project_id": "The project.",
         "quotas": "In the order of their projects.",
         "limits": "The most that the project may hold, by resource class.",
-        "used": "What the project holds of each class that has a limit.",
+        "used": "What the project holds or has booked of each class that has a limit.",
         "claims": "Each is a time during which a consumer held the same allocations on one host.",
         "consumer": "The consumer's uuid.",
         "host": "The name that the host had at the end.",

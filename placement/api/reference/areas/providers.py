@@ -83,6 +83,7 @@ area.describe(
         Conflict: "The host would have one CPU id twice.",
         Invalid: "The parent does not exist, or lies in the provider's own subtree.",
         DuplicateProvider: "Another provider has that name.",
+        ProviderInUse: "The parent would change, and part of the subtree is booked.",
     },
     example=_NAMED,
 )
@@ -91,6 +92,6 @@ area.describe(
     Answer(204, "Deleted, with its inventories."),
     errors={
         ProviderHasChildren: "The provider has children.",
-        ProviderInUse: "The provider has allocations.",
+        ProviderInUse: "The provider has allocations, or is booked.",
     },
 )

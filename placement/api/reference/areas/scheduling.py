@@ -9,6 +9,7 @@ from placement.api.reference.json_schema import (
     MOMENT,
     NEXT_PAGE,
     PROVIDER_UUID,
+    RESERVATION_UUID,
     RESOURCES,
     TRAIT,
     array,
@@ -23,10 +24,13 @@ from placement.api.reference.json_schema import (
 from placement.api.routes import consumers, schedule
 from placement.api.routes.candidates import handlers as candidates
 from placement.model.errors import (
+    AtRisk,
     BadQueryValue,
     Conflict,
     ConsumerTaken,
     MissingQueryValue,
+    NotActive,
+    NotFound,
     RepeatedQueryKey,
 )
 from placement.model.explanations import NoFit
@@ -71,6 +75,7 @@ area = Area(
         "cpus": "Exclusive CPUs as kernel cpu lists, where the host reports CPU ids.",
         "created_at": "When it first claimed.",
         "updated_at": "When its allocations were last written.",
+        "reservation": "The reservation of which it has a copy.",
         "expires_at": "When its lease runs out.",
     },
 )
@@ -83,7 +88,7 @@ _LOCATIONS = {
     "numa_node_ids": keyed(_GROUP, array(count(1))),
     "pci_addresses": keyed(_GROUP, array(text("0000:3b:00.0"))),
 }
-_PLACEMENT = record(
+PLACEMENT = dict(
     host=_HOST,
     allocations=_ALLOCATIONS,
     mappings=keyed(_GROUP, array(PROVIDER_UUID)),
@@ -104,6 +109,7 @@ _CONSUMER = record(
     updated_at=MOMENT,
     ttl=nullable(count(3600, least=1)),
     expires_at=nullable(MOMENT),
+    reservation=nullable(RESERVATION_UUID) | {"examples": [None]},
     hosts=array(_HOST),
     allocations=_ALLOCATIONS,
     cpus=keyed(PROVIDER_UUID, _CPU_LIST),
@@ -116,19 +122,26 @@ area.describe(
         200,
         "The placements. If nothing fits a request without `consumers`: none, and why.",
         record(
-            placements=array(_PLACEMENT),
+            placements=array(record(**PLACEMENT)),
             explanation=optional(EXPLANATION),
             how_many=optional(count(12)),
         ),
     ),
     meanings={
         "hosts": "The names of the only roots that may be chosen. An unknown one is ignored.",
+        "groups": "What one consumer needs, by the name of each container or guest cell. It is "
+        "required, unless there is a `reservation`.",
+        "reservation": "A reservation in its window, of which each consumer gets one copy. They "
+        "must have its project. Only `ttl`, `hosts` and `in_tree` can go with it.",
         "project_id": "A consumer's project. Without `consumers`: the project whose quota the dry "
         "run obeys, which is the token's unless given.",
     },
     errors={
         NoFit: "The consumers do not all fit. Nothing is claimed.",
         ConsumerTaken: "A consumer holds allocations that another request gave it.",
+        NotActive: "It is before or after the reservation's window.",
+        AtRisk: "Too few of the reservation's unclaimed copies can be used.",
+        NotFound: "There is no such reservation.",
         **OVER_QUOTA,
     },
     example={

@@ -35,5 +35,5 @@ def list_candidates(call: Call) -> Reply:
 def explain_candidates(call: Call) -> Reply:
     """Tell how many hosts each part of a candidates query leaves, and which come closest."""
     query = parse_query(call.query(), call.settings.limits)
-    found = explain.of_query(call.db, call.trees, call.settings, query)
+    found = explain.of_query(call.db, call.trees, call.settings, query, call.owner())
     return Reply(explanation_view.render(found))

@@ -162,7 +162,7 @@ def _summary(
     """Return a provider's summary, with only `classes` if those are given."""
     summary: Json = {
         "resources": {
-            name: {"capacity": state.capacity, "used": state.used}
+            name: {"capacity": state.capacity, "used": state.used + state.held}
             for name, state in provider.inventories.items()
             if classes is None or name in classes
         }

@@ -21,7 +21,8 @@ def settle(pairs: Sequence[Pair], policy_error: str | None) -> tuple[list[Pair],
     online = {cpu for pair in pairs for cpu in pair.new.cpus.ids}
     waiting = policy_error
     if not waiting and (in_use := _in_use(pairs)) and (change := _disruptive_change(pairs, online)):
-        waiting = f"{change} waits until the host is drained: {in_use} in use."
+        booked = " or booked" * any(pair.old.booked & {*_CPU_CLASSES} for pair in pairs)
+        waiting = f"{change} waits until the host is drained: {in_use} in use{booked}."
     if not waiting:
         return [_as_reported(pair, online) for pair in pairs], None
     classes = {name for pair in pairs for name in _current_classes(pair)}

@@ -30,7 +30,7 @@ from placement.service.provider_side.reporting.stored import Stored, load_tree
 from placement.service.reads.providers import get_provider
 
 _DISK_USED = (
-    sa.select(inventories.c.used)
+    sa.select(inventories.c.used + inventories.c.held)
     .join_from(providers, inventories)
     .where(providers.c.uuid == sa.bindparam("uuid"), inventories.c.resource_class == DISK_GB)
 )

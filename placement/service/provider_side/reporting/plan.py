@@ -185,7 +185,8 @@ def _overdrawn(target: Stored) -> Iterator[str]:
     for name, used in sorted(target.used.items()):
         total = target.offered_total(name)
         if used > total * max(target.inventories[name].allocation_ratio, 1):
-            yield f"{target.name} has {total} {name} now. The {used} allocated stay until released."
+            taken = f"{used} allocated" + " or booked" * (name in target.booked)
+            yield f"{target.name} has {total} {name} now. The {taken} stay until released."
 
 
 def _not_offered(target: Stored) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """What the providers of a tree have now, with the record of what the agent last reported."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -22,9 +23,10 @@ _PROVIDERS = (
     .where(providers.c.root_id == sa.bindparam("root"))
     .order_by(providers.c.id)
 )
-_USED = sa.select(*inventories.c["provider_id", "resource_class", "used"]).where(
-    inventories.c.root_id == sa.bindparam("root"), inventories.c.used > 0
-)
+_taken = inventories.c.used + inventories.c.held
+_USED = sa.select(
+    *inventories.c["provider_id", "resource_class"], _taken, inventories.c.held
+).where(inventories.c.root_id == sa.bindparam("root"), _taken > 0)
 _CPUS = (
     sa.select(cpus).join_from(providers, cpus).where(providers.c.root_id == sa.bindparam("root"))
 )
@@ -39,7 +41,7 @@ class Stored:
     id: int | None = None
     parent: str | None = None  # the parent's name
     inventories: Mapping[str, Inventory] = field(default_factory=dict)
-    used: Mapping[str, int] = field(default_factory=dict)  # only the classes in use
+    used: Mapping[str, int] = field(default_factory=dict)  # only the classes in use or booked
     traits: frozenset[str] = frozenset()
     aggregates: frozenset[str] = frozenset()
     cpus: Cpus = field(default_factory=Cpus)
@@ -49,6 +51,7 @@ class Stored:
     reported_name: str | None = None  # None unless an agent has reported it
     record: Record | None = None
     distances: str | None = None
+    booked: frozenset[str] = frozenset()  # the classes of which `used` is partly not yet claimed
 
     def offered_total(self, resource_class: str) -> int:
         """Return the total of an inventory, or 0 if there is none or it is withdrawn."""
@@ -63,7 +66,8 @@ def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
     rows = connection.execute(_PROVIDERS, tree).all()
     contents = present.load(connection, [row.name for row in rows])
     used: dict[int, dict[str, int]] = {row.id: {} for row in rows}
-    for provider_id, resource_class, amount in connection.execute(_USED, tree):
+    amounts: Sequence[Any] = connection.execute(_USED, tree).all()
+    for provider_id, resource_class, amount, _ in amounts:
         used.setdefault(provider_id, {})[resource_class] = amount
     threads = connection.execute(_CPUS, tree).all()
     found = [
@@ -83,6 +87,7 @@ def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
             row.reported_name,
             row.record and records.parse(row.record),
             row.distances,
+            frozenset(name for own_id, name, _, held in amounts if held and own_id == row.id),
         )
         for row in rows
         if (now := contents.get(row.name))

@@ -1,6 +1,7 @@
 """The transaction that takes in the report of a host's tree."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 
 import sqlalchemy as sa
@@ -106,7 +107,8 @@ def _place(
     outcome: ReportOutcome,
 ) -> None:
     """Create or move a provider, and add it to `uuids`. A refusal costs only that provider."""
-    place = providers.update if old.id else providers.create
+    move = functools.partial(providers.update, follows_hardware=True)
+    place = move if old.id else providers.create
     try:
         if new.parent not in uuids:
             raise Conflict(f"Its parent {new.parent} does not exist.")

@@ -1,0 +1,160 @@
+"""Reservations. Their copies are claimed with POST /schedule."""
+
+import dataclasses
+import re
+
+from marshmallow.fields import Nested
+
+from placement.api import extensions
+from placement.api.http import paging
+from placement.api.http.call import Call
+from placement.api.http.endpoints import (
+    CLAIMERS_AND_TENANTS,
+    NO_CONTENT,
+    READERS_AND_TENANTS,
+    Json,
+    Reply,
+    Routes,
+)
+from placement.api.http.parameters import Parameter, Query
+from placement.api.routes import history, schedule
+from placement.api.schemas.extended import NewEnd, ReservationFields
+from placement.model import clock
+from placement.model.errors import Invalid, LimitExceeded
+from placement.model.reservations import Reservation, ReservationQuery, ReservationRequest
+from placement.model.scheduling import NewConsumer
+from placement.model.settings import Limits
+from placement.service.consumer_side import bookings, reservations, reserving
+
+route = Routes()
+
+_ONE = "/reservations/{reservation_uuid}"
+_RULE = "placement:reservations"
+_MARKER = re.compile(r"([0-9]{1,18})-([0-9a-f-]{36})")
+_FILTERS = (
+    Parameter("project_id", "Their project.", "research"),
+    Parameter("user_id", "Their user.", "batch"),
+    Parameter("host", "The name or uuid of any provider in a tree that they book.", "compute-1"),
+    Parameter("provider", "The name or uuid of a provider that they book itself.", "compute-1"),
+    Parameter("pool", "The pool of a host that they book.", "pinned"),
+    Parameter("since", "They end after this time, in ISO 8601 and by default UTC.", "2027-01-05"),
+    Parameter("until", "They start before this time.", "2027-01-06T00:00:00Z"),
+    *paging.PARAMETERS,
+)
+
+
+@route(
+    "POST /reservations",
+    f"{_RULE}:create",
+    allow=CLAIMERS_AND_TENANTS,
+    extension=extensions.RESERVATIONS,
+    body=Nested(ReservationFields),
+)
+def create_reservation(call: Call) -> Reply:
+    """Book providers for a window, chosen as `/schedule` would: for all copies or none."""
+    limits = call.settings.limits
+    body = call.body(lambda document: schedule.check_sizes(document, limits))
+    call.owner().require(body["project_id"], body["user_id"])
+    request = _parse(body, limits)
+    found = reserving.book(call.db, call.trees, call.learner, call.settings, request, call.owner())
+    view = _view(found.reservation) | ({"how_many": found.how_many} if body.get("count") else {})
+    if found.is_new:
+        return Reply(view, 201, location=f"/reservations/{found.reservation.uuid}")
+    return Reply(view)
+
+
+@route(
+    "GET /reservations",
+    f"{_RULE}:list",
+    allow=READERS_AND_TENANTS,
+    extension=extensions.RESERVATIONS,
+    query=_FILTERS,
+)
+def list_reservations(call: Call) -> Reply:
+    """List the reservations that have not ended and that pass every filter."""
+    query = call.query()
+    size = paging.size(query)
+    filters = ReservationQuery(
+        *history.period(query),
+        *call.owner().narrowed(query.last("project_id"), query.last("user_id")),
+        *map(query.last, ("host", "provider", "pool")),
+    )
+    found = call.db.read(reservations.find, filters, size + 1, _marker(query))
+    page, next_link = paging.split(call, found, size, lambda e: f"{e.window.start}-{e.uuid}")
+    return Reply({"reservations": [*map(_view, page)], "next": next_link})
+
+
+@route(f"GET {_ONE}", f"{_RULE}:show", allow=READERS_AND_TENANTS, extension=extensions.RESERVATIONS)
+def show_reservation(call: Call, reservation_uuid: str) -> Reply:
+    """Show a reservation, with its copies and whether they are at risk."""
+    return Reply(_view(call.db.read(reservations.get, reservation_uuid, call.owner())))
+
+
+@route(
+    f"PUT {_ONE}",
+    f"{_RULE}:update",
+    allow=CLAIMERS_AND_TENANTS,
+    extension=extensions.RESERVATIONS,
+    body=Nested(NewEnd),
+)
+def move_reservation_end(call: Call, reservation_uuid: str) -> Reply:
+    """Move a reservation's end, and that of its claims."""
+    end, limits = call.body()["end"], call.settings.limits
+    moved = call.write_as_consumer(reserving.move_end, reservation_uuid, end, limits, call.owner())
+    return Reply(_view(moved))
+
+
+@route(
+    f"DELETE {_ONE}",
+    f"{_RULE}:delete",
+    allow=CLAIMERS_AND_TENANTS,
+    extension=extensions.RESERVATIONS,
+)
+def cancel_reservation(call: Call, reservation_uuid: str) -> Reply:
+    """Cancel a reservation, and release its claims."""
+    call.write_as_consumer(bookings.cancel, reservation_uuid, call.owner(), call.caller)
+    return NO_CONTENT
+
+
+def _parse(body: Json, limits: Limits) -> ReservationRequest:
+    if ("end" in body) == ("duration" in body):
+        raise Invalid("duration: give either it or end.")
+    if body.get("count") and not body.get("dry_run"):
+        raise Invalid("count: it is for a dry run.")
+    if (count := body.get("copies", 1)) > limits.max_consumers:
+        raise LimitExceeded("copies: too many", "max_consumers", limits.max_consumers)
+    copies = (NewConsumer("", body["project_id"], body["user_id"]),) * count
+    return ReservationRequest(
+        dataclasses.replace(schedule.parse(body, limits), consumers=copies),
+        body.get("uuid"),
+        body.get("start"),
+        body.get("end"),
+        body["duration"] * 1000 if "duration" in body else None,
+        body.get("earliest", False),
+        body.get("dry_run", False),
+    )
+
+
+def _marker(query: Query) -> tuple[int, str] | None:
+    if (text := query.last("marker")) is None:
+        return None
+    if not (match := _MARKER.fullmatch(text)):
+        raise Invalid("marker: it is not from `next` of this route.")
+    return int(match[1]), match[2]
+
+
+def _view(reservation: Reservation) -> Json:
+    return {
+        "uuid": reservation.uuid,
+        "project_id": reservation.project_id,
+        "user_id": reservation.user_id,
+        "start": clock.short_iso(reservation.window.start),
+        "end": clock.short_iso(reservation.window.end),
+        "now": clock.iso_of_ms(reservation.now),
+        "state": reservation.state,
+        "at_risk": reservation.at_risk,
+        "placements": [
+            schedule.view(placement) | {"at_risk": at_risk}
+            for placement, at_risk in reservation.copies
+        ],
+    }

@@ -1,0 +1,188 @@
+"""The `placement reservation` commands."""
+
+import argparse
+import getpass
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, cast
+
+from placement.cli import claiming, explanations, lookup, schedule_options, times
+from placement.cli.bases import FleetCommand, Listing, Record, Row
+from placement.cli.commands import queries
+from placement.model.errors import Invalid, PlacementError
+
+if TYPE_CHECKING:
+    from placement.client import NoFit, shapes
+
+_COLUMNS = (
+    *("uuid", "project_id", "user_id", "start", "end", "state"),
+    *("copies", "claimed", "resources", "hosts", "at_risk"),
+)
+
+
+class _OfOne(Record):
+    """A command that prints a reservation with its placements."""
+
+    columns = (*_COLUMNS, "placements")
+
+    def row(self, reservation: "shapes.Reservation", arguments: argparse.Namespace) -> Row:
+        copies = reservation["placements"]
+        names = lookup.names_of(self.client, (u for each in copies for u in each["allocations"]))
+        by_name = [queries.allocations_by_name(each["allocations"], names) for each in copies]
+        return _row(reservation, arguments) | {"placements": by_name}
+
+    def refusal(self, error: "NoFit", words: str) -> PlacementError:
+        print(*explanations.lines(error.explanation), sep="\n", file=self.app.stderr)
+        return PlacementError(words)
+
+
+class Create(_OfOne):
+    """Book resources for a window of time. Times are in the local zone unless they give one.
+
+    What is booked is closed to all other claims from now on, and not only during the window.
+
+    Example: placement reservation create --resources FPGA_CONTEXT=1 --start 'tuesday 9:00' --for 8h
+    Example: placement reservation create --resources PGPU=8 --for 2d --earliest
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        schedule_options.add_wanted(parser, needs_resources=True)
+        group = parser.add_argument_group("window")
+        group.add_argument(
+            "--start", metavar="TIME", help=f"such as {times.EXAMPLES} (default: now)"
+        )
+        add = group.add_mutually_exclusive_group(required=True).add_argument
+        add("--for", dest="length", type=times.window_length, metavar="DURATION", help="such as 8h")
+        add("--end", "--until", metavar="TIME")
+        add = group.add_argument
+        add("--earliest", action="store_true", help="start later if it must, as soon as all fits")
+        add = parser.add_argument_group("reservation").add_argument
+        add("--copies", type=int, default=1, metavar="N", help="how many placements (default: 1)")
+        add("--project", metavar="ID", help=claiming.PROJECT_HELP)
+        add("--user", metavar="ID", help="who books (default: your user name)")
+        add("--uuid", help="the reservation's, which makes a repeat of the command harmless")
+        add("--dry-run", action="store_true", help="show what it would book, and book nothing")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        from placement.client import NoFit
+
+        try:
+            return self.row(self.client.create_reservation(self._request(arguments)), arguments)
+        except NoFit as error:
+            raise self.refusal(error, f"Nothing was booked. {claiming.when(error)}") from error
+
+    def _request(self, arguments: argparse.Namespace) -> "shapes.ReservationRequest":
+        request = schedule_options.wanted_of(self.client, arguments)
+        if arguments.start is not None and arguments.start.strip().lower() != "now":
+            request["start"] = times.parse(arguments.start, "--start")
+        if arguments.length:
+            request["duration"] = arguments.length
+        else:
+            request["end"] = times.parse(arguments.end, "--end", request.get("start"))
+        owner = claiming.owner(self.client, arguments.project, arguments.user, getpass.getuser)
+        request |= dict(zip(("project_id", "user_id"), owner, strict=True))
+        request |= {key: getattr(arguments, key) for key in ("copies", "earliest", "dry_run")}
+        request |= {"uuid": arguments.uuid} if arguments.uuid else {}
+        return cast("shapes.ReservationRequest", request)
+
+
+class List(Listing):
+    """List the reservations that have not ended, in the order of their starts.
+
+    Example: placement reservation list --host compute-1 --until +7d
+    """
+
+    columns = _COLUMNS
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("--project", metavar="ID", help="only this project's")
+        add("--user", metavar="ID", help="only this user's")
+        add("--host", metavar="NAME", help="only those that book some of this host")
+        add("--provider", metavar="NAME", help="only those that book this very provider")
+        add("--pool", help="only those that book some of this pool's hosts")
+        add("--since", metavar="TIME", help="only those that end after this")
+        add("--until", metavar="TIME", help="only those that start before this")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        given = vars(arguments)
+        filters = {key: given[key] for key in ("host", "provider", "pool")}
+        filters |= {k: times.parse(given[k], f"--{k}") for k in ("since", "until") if given[k]}
+        found = self.client.reservations(
+            project_id=arguments.project, user_id=arguments.user, page_size=1000, **filters
+        )
+        return (_row(each, arguments) for each in found)
+
+
+class Show(_OfOne):
+    """Show a reservation, with the providers of each copy.
+
+    Example: placement reservation show 7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("reservation", metavar="UUID")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        return self.row(self.client.get_reservation(arguments.reservation), arguments)
+
+
+class Extend(_OfOne):
+    """Move a reservation's end. With --end it can also be made earlier.
+
+    Example: placement reservation extend 7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904 --for 2h
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("reservation", metavar="UUID")
+        add = parser.add_mutually_exclusive_group(required=True).add_argument
+        more = "how much longer, such as 2h"
+        add("--for", "--by", dest="length", type=times.window_length, metavar="DURATION", help=more)
+        add("--end", "--until", metavar="TIME", help=f"such as {times.EXAMPLES}")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        from placement.client import NoFit
+
+        old = self.client.get_reservation(arguments.reservation)
+        start, end, now = (datetime.fromisoformat(old[k]) for k in ("start", "end", "now"))
+        try:
+            if arguments.length:
+                end += timedelta(seconds=arguments.length)
+            else:
+                end = times.parse(arguments.end, "--end", max(start, now))
+            return self.row(self.client.set_reservation_end(arguments.reservation, end), arguments)
+        except OverflowError:
+            raise Invalid("--for: it is far too long.") from None
+        except NoFit as error:
+            raise self.refusal(error, f"It still ends at {times.shown(old['end'])}.") from error
+
+
+class Cancel(FleetCommand):
+    """Cancel reservations, which releases their claims.
+
+    Example: placement reservation cancel 7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("reservations", nargs="+", metavar="UUID")
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        uuids = {each: each for each in parsed_args.reservations}
+        self.change(uuids, self.client.cancel_reservation)
+
+
+def _row(reservation: "shapes.Reservation", arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return a reservation's cells. Only a table has its times in the local zone."""
+    copies, amounts = reservation["placements"], Counter[str]()
+    for each in copies[0]["allocations"].values():
+        amounts.update(each["resources"])
+    local = {"start": times.shown(reservation["start"]), "end": times.shown(reservation["end"])}
+    return {
+        **reservation,
+        **(local if arguments.formatter == "table" else {}),
+        "copies": len(copies),
+        "claimed": sum("consumer" in each for each in copies),
+        "resources": dict(sorted(amounts.items())),
+        "hosts": sorted({each["host"]["name"] for each in copies}),
+    }

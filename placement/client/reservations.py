@@ -1,0 +1,70 @@
+"""The routes for reservations. `schedule` claims their copies."""
+
+import uuid as uuids
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from placement.client import shapes
+from placement.client.core import Core, path
+from placement.client.projects import Moment
+
+
+class ReservationRoutes(Core):
+    def create_reservation(self, request: shapes.ReservationRequest) -> shapes.Reservation:
+        """Book the request and return the reservation, or raise NoFit with an `earliest_start`.
+
+        A request without a `uuid` gets one, so that it books only once if it must be sent again.
+        """
+        body = {key: _text(value) for key, value in request.items()}
+        if not request.get("dry_run"):
+            body.setdefault("uuid", str(uuids.uuid4()))
+        answer = self.request("POST", "/reservations", body, repeatable=True)
+        return cast(shapes.Reservation, answer)
+
+    def reservations(
+        self,
+        *,
+        project_id: str | None = None,
+        user_id: str | None = None,
+        host: str | None = None,
+        provider: str | None = None,
+        pool: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        page_size: int | None = None,
+    ) -> Iterator[shapes.Reservation]:
+        """Return an iterator over the reservations that pass every filter, by their starts.
+
+        `host` stands for a provider's whole tree, and `provider` for that one provider.
+        """
+        query = {
+            "project_id": project_id,
+            "user_id": user_id,
+            "host": host,
+            "provider": provider,
+            "pool": pool,
+            "since": _text(since),
+            "until": _text(until),
+            "limit": page_size,
+        }
+        return self.pages("/reservations", "reservations", query)
+
+    def get_reservation(self, uuid: str) -> shapes.Reservation:
+        return cast(shapes.Reservation, self.request("GET", path("reservations", uuid)))
+
+    def set_reservation_end(self, uuid: str, end: Moment) -> shapes.Reservation:
+        """Move a reservation's end and return it, or raise NoFit."""
+        answer = self.request("PUT", path("reservations", uuid), {"end": _text(end)})
+        return cast(shapes.Reservation, answer)
+
+    def cancel_reservation(self, uuid: str) -> None:
+        """Cancel a reservation, which releases its claims."""
+        self.request("DELETE", path("reservations", uuid))
+
+
+def _text(moment: Any) -> Any:
+    """Return a datetime in ISO 8601, with UTC if it has no zone, and anything else as it is."""
+    if isinstance(moment, datetime):
+        return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
+    return moment

@@ -1,0 +1,71 @@
+"""Naming the reservations that are in a request's way, for its explanation."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from placement.db.tables import bookings, reservations
+from placement.model.calendar import Timelines
+from placement.model.identity import Owner
+from placement.model.reservations import Window
+from placement.model.trees import InventoryKey, ProviderNode, Tree
+
+_MOST_NAMED = 3
+_DURING = (
+    sa.select(*reservations.c["uuid", "project_id", "user_id", "starts_at", "ends_at"])
+    .add_columns(sa.func.sum(bookings.c.amount).label("amount"))
+    .join_from(bookings, reservations, reservations.c.uuid == bookings.c.reservation)
+    .where(
+        bookings.c.provider_id == sa.bindparam("provider"),
+        bookings.c.resource_class == sa.bindparam("name"),
+        reservations.c.starts_at < sa.bindparam("end"),
+        reservations.c.ends_at > sa.bindparam("start"),
+    )
+    .group_by(*reservations.c["uuid", "project_id", "user_id", "starts_at", "ends_at"])
+    .order_by(reservations.c.ends_at.desc(), reservations.c.uuid)
+)
+
+
+def in_the_way(
+    connection: sa.Connection,
+    trees: Iterable[Tree],
+    amounts: Mapping[InventoryKey, int],
+    window: Window,
+    viewer: Owner,
+) -> Iterator[str]:
+    """Yield a sentence on a few inventories that lack the amounts, in trees as a window has them.
+
+    It names the last reservation that is in the way. One that is not the `viewer`'s has no name.
+    """
+    short = (
+        (provider, name, lacking)
+        for tree in trees
+        for provider in tree.providers
+        for name, state in provider.inventories.items()
+        if (amount := amounts.get((provider.id, name))) and (lacking := amount - state.slack) > 0
+    )
+    for provider, name, lacking in itertools.islice(short, _MOST_NAMED):
+        if row := _last_in_the_way(connection, provider, name, lacking, window):
+            whose = f"reservation {row.uuid} of project {row.project_id}"
+            whose = whose if viewer.owns(row.project_id, row.user_id) else "a reservation"
+            during = Window(row.starts_at, row.ends_at)
+            yield f"{provider.name} has {row.amount} {name} booked by {whose}, {during}"
+        else:
+            yield f"{provider.name} has {lacking} {name} too few"
+
+
+def _last_in_the_way(
+    connection: sa.Connection, provider: ProviderNode, name: str, lacking: int, window: Window
+) -> Any:
+    """Return the reservation at whose end an inventory's peak has fallen by `lacking`, or None."""
+    values = {"provider": provider.id, "name": name, **window._asdict()}
+    if not (rows := connection.execute(_DURING, values).all()):
+        return None
+    key = provider.id, name
+    timeline = Timelines.of([key], [(*key, e.starts_at, e.ends_at, int(e.amount)) for e in rows])
+    ends = np.minimum([each.ends_at for each in rows], window.end)
+    levels = timeline.peaks(np.zeros(len(rows), np.int64), ends - 1, ends)
+    return rows[(levels > levels.max() - lacking).argmax()]
