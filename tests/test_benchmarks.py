@@ -55,6 +55,10 @@ def test_candidates(run):
     ]
 
 
+def test_reservations(run):
+    assert run("reservations", 0.004, "reservations") == [(40,)] * 8
+
+
 def test_growth_draws_a_line_for_each_workload(run, monkeypatch, tmp_path):
     monkeypatch.setattr(growth, "FACTORS", (1, 2))
 

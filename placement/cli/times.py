@@ -77,7 +77,7 @@ def _in_local_zone(moment: datetime, option: str) -> datetime:
     """Return the time with the local zone, or raise Invalid if a change of clocks hides it."""
     first, second = (moment.replace(fold=fold).astimezone() for fold in (0, 1))
     if first != second:
-        what = "comes twice" if first < second else "does not exist"
+        what = "comes twice" if first.replace(tzinfo=None) == moment else "does not exist"
         raise Invalid(
             f"{option}: {moment:%Y-%m-%d %H:%M} {what} here, since the clocks change. "
             f"Give its offset, as in '{min(first, second).isoformat(' ', 'minutes')}'."

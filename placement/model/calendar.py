@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.model.host_table import HostTable, Ints, Totals
+from placement.model.host_table import Floats, HostTable, Ints, Totals
 from placement.model.reservations import ALWAYS, TIME_BITS, Window
 from placement.model.totals import fingerprint_of
 from placement.model.trees import InventoryKey, ProviderNode, Tree
@@ -114,30 +114,34 @@ class Calendar:
         timelines = np.append(renumbered, added), np.append(levels[own], newer.timelines.levels)
         return Calendar(Columns._make(columns), Timelines(*timelines))
 
-    def tree_during(self, window: Window, tree: Tree, instead_of: Window = ALWAYS) -> Tree:
-        """Return a stored tree, or one as another window has it, as this window has it."""
+    def tree_during(self, window: Window, tree: Tree, *, is_unbooked: bool = False) -> Tree:
+        """Return a stored tree, or one that `is_unbooked`, as a booking for this window sees it."""
         numbers = np.flatnonzero(self.columns.root_ids == tree.root.id)
-        changes = self.timelines.peaks(numbers, *window) - self.timelines.peaks(
-            numbers, *instead_of
-        )
+        changes = self.timelines.peaks(numbers, *window)
+        changes -= 0 if is_unbooked else self.columns.peaks[numbers]
         if not changes.any():
             return tree
         keys = ((provider.id, name) for _, provider, name in _rows_of(tree))
-        return tree.after({}, {}, dict(zip(keys, changes.tolist(), strict=True)))
+        by_key = zip(keys, changes.tolist(), strict=True)
+        return tree.after({}, {}, {key: change for key, change in by_key if change})
 
     def table_during(self, window: Window, table: HostTable) -> HostTable:
         """Return the table as a booking for this window sees it."""
-        columns, prints = self.columns, table.fingerprints.copy()
-        peaks = self.timelines.peaks(np.arange(len(columns.peaks)), *window)
-        rows = table.root_ids.searchsorted(columns.root_ids)
-        np.add.at(prints, rows, columns.weights * (columns.peaks - peaks))
+        columns, prints, totals = self.columns, table.fingerprints.copy(), dict(table.totals)
+        (booked,) = columns.peaks.nonzero()
+        peaks = np.zeros_like(columns.peaks)
+        peaks[booked] = self.timelines.peaks(booked, *window)
+        (lower,) = (peaks < columns.peaks).nonzero()
+        reliefs = columns.weights[lower] * (columns.peaks[lower] - peaks[lower])
+        np.add.at(prints, table.root_ids.searchsorted(columns.root_ids[lower]), reliefs)
         # Such a print stands for a state, which that of a host that is singled out does not.
         is_single = (table.fingerprints == table.root_ids) & (prints != table.fingerprints)
         prints[is_single] += table.revisions[is_single]
-        free, totals = np.maximum(columns.rooms - peaks, 0).astype(np.float64), {}
-        for name, stored in table.totals.items():
-            own = columns.classes == _hashed(name)
-            totals[name] = _with_free(stored, rows[own], columns.numa_node_ids[own], free[own])
+        for name in (each for each in totals if _hashed(each) in columns.classes[lower]):
+            (own,) = (columns.classes == _hashed(name)).nonzero()
+            free = np.maximum(columns.rooms[own] - peaks[own], 0).astype(np.float64)
+            rows = table.root_ids.searchsorted(columns.root_ids[own])
+            totals[name] = _with_free(totals[name], rows, columns.numa_node_ids[own], free)
         return dataclasses.replace(table, fingerprints=prints, totals=totals)
 
     def changes(self, name: str, window: Window, most: int) -> Changes:
@@ -147,10 +151,9 @@ class Calendar:
         step down, or its end a step up.
         """
         is_own, (steps, levels) = self.columns.classes == _hashed(name), self.timelines
-        rises = np.diff(levels, prepend=0)
-        shifts = np.where(rises > 0, window.length - 1, 0)
-        is_later = (steps & ALWAYS.end) - shifts > window.start
-        later = (steps - shifts)[is_own[steps >> TIME_BITS] & is_later]
+        (own,) = is_own[steps >> TIME_BITS].nonzero()
+        shifts = np.where(levels[own] > levels[own - 1], window.length - 1, 0)
+        later = (steps[own] - shifts)[(steps[own] & ALWAYS.end) - shifts > window.start]
         points = np.sort(np.append((np.flatnonzero(is_own) << TIME_BITS) + window.start, later))
         numbers, starts = points >> TIME_BITS, points & ALWAYS.end
         peaks = self.timelines.peaks(numbers, starts, starts + window.length)
@@ -179,10 +182,8 @@ def _hashed(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True) | 1
 
 
-def _with_free(stored: Totals, rows: Ints, numa_node_ids: Ints, free: np.ndarray) -> Totals:
+def _with_free(stored: Totals, rows: Ints, numa_node_ids: Ints, free: Floats) -> Totals:
     """Return the totals with new free Rooms for some hosts, given all their inventories in turn."""
-    if not len(rows):
-        return stored
     is_new_host = np.diff(rows, prepend=-1) != 0
     (hosts,) = is_new_host.nonzero()
     (nodes,) = (is_new_host | (np.diff(numa_node_ids, prepend=-1) != 0)).nonzero()

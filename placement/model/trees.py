@@ -134,7 +134,11 @@ class Tree:
         It shares the providers that stay as they are.
         """
 
+        touched = {provider_id for provider_id, _ in (*used, *held)}.union(cores)
+
         def copied(provider: ProviderNode) -> ProviderNode:
+            if provider.id not in touched:
+                return provider
             own_cores = cores.get(provider.id, provider.cores)
             inventories = {
                 name: each.with_usage(

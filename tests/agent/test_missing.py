@@ -14,6 +14,22 @@ CARD = "0000:3b:00.0"
 GPU, NIC = f"host0:gpu:{CARD}", f"host0:nic:{CARD}"
 
 
+def test_a_booked_gpu_is_at_risk_while_it_is_missing(site):
+    machine, agent = site.machine().nvidia(CARD, 0), site.agent()
+    agent.report()
+    booking = schedule_body({"PGPU": 1}, project_id="p", user_id="u", duration=600)
+    uuid = site.admin.create_reservation(booking)["uuid"]
+    machine.unplug(CARD)
+
+    outcome = agent.report()
+
+    assert "The 1 allocated or booked stay" in outcome.warnings[-1]
+    assert site.admin.get_reservation(uuid)["at_risk"] == f"{GPU} is missing."
+    machine.nvidia(CARD, 0)
+    agent.report()
+    assert site.admin.get_reservation(uuid)["at_risk"] is None
+
+
 def test_a_gpu_that_vanishes_under_a_claim_goes_to_nobody_else(site):
     machine = site.machine().nvidia(CARD, 0)
     agent = site.agent()

@@ -194,6 +194,23 @@ def test_a_new_policy_waits_until_the_host_is_drained(site, old, before, new, af
     assert (cpus(site), site.waiting()) == (after, None)
 
 
+def test_a_new_policy_waits_for_a_booking(site):
+    site.machine()
+    agent = site.agent()
+    agent.report()
+    wanted = {"groups": {"app": {"resources": {"VCPU": 1}}}, "project_id": "p", "user_id": "u"}
+    uuid = site.admin.create_reservation(wanted | {"duration": 600})["uuid"]
+    site.pool()
+
+    agent.report()
+
+    assert cpus(site) == SHARED
+    assert site.waiting().endswith("drained: 1 VCPU in use or booked.")
+    site.admin.cancel_reservation(uuid)
+    agent.report()
+    assert cpus(site) == PINNED
+
+
 def test_a_change_of_policy_keeps_the_settings_of_the_old_class_for_its_return(site):
     site.machine()
     agent = site.agent()

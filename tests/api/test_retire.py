@@ -25,7 +25,7 @@ def test_nothing_of_the_tree_is_left(api, database):
 
     answer = api.delete(f"{OLD}?force=true", expect=200).json
 
-    assert answer == {"providers": 3, "consumers": [uuid_of("guest")]}
+    assert answer == {"providers": 3, "consumers": [uuid_of("guest")], "reservations": []}
     filled = {name for name, rows in database.read(databases.contents).items() if rows}
     assert filled <= {"resource_classes", "traits", "named_locks", "shards", "claim_history"}
     api.delete(OLD, expect=404)

@@ -33,6 +33,7 @@ ALLOWED = {
             *("/extensions", "/resource_providers", "/trees", "/trees/summary", "/pools"),
             *("/allocation_candidates", "/allocation_candidates/explain"),
             *("/consumers", "/consumers/{consumer_uuid}", "/allocations/{consumer_uuid}"),
+            *("/reservations", "/reservations/{reservation_uuid}"),
             *("/quotas", "/quotas/{project_id}", "/history/claims", "/history/usage"),
         )
     },
@@ -60,6 +61,8 @@ ALLOWED = {
     "DELETE /allocations/{consumer_uuid}": CLAIMERS | TENANT,
     "POST /schedule": CLAIMERS | TENANT,
     "POST /consumers/{consumer_uuid}/renew": CLAIMERS | TENANT,
+    "POST /reservations": CLAIMERS | TENANT,
+    "PUT DELETE /reservations/{reservation_uuid}": CLAIMERS | TENANT,
     "POST /reshaper": set(),
 }
 

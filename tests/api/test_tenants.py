@@ -23,16 +23,23 @@ def request(consumer, project, user="ann", amount=1):
     return schedule_body({"PCPU": amount}, ttl=600) | {"consumers": [owned]}
 
 
+def booking(name, project):
+    return schedule_body(
+        {"VCPU": 1}, uuid=uuid_of(name), project_id=project, user_id="ann", duration=600
+    )
+
+
 @pytest.fixture(autouse=True)
 def _two_projects(api):
-    """Each project has a quota, a lease with CPU ids, and a past claim."""
-    host = api.provider("host", PCPU=6)
+    """Each project has a quota, a lease with CPU ids, a past claim, and a reservation."""
+    host = api.provider("host", PCPU=6, VCPU=2)
     api.put(f"/resource_providers/{host}/cpus", {"cores": [[n] for n in range(6)]}, expect=200)
     for project in "mine", "theirs":
         api.put(f"/quotas/{project}", {"limits": {"PCPU": 50}}, expect=200)
         for consumer in project, f"past {project}":
             api.post("/schedule", request(consumer, project), expect=200)
         api.delete(f"/allocations/{uuid_of(f'past {project}')}", expect=204)
+        api.post("/reservations", booking(f"booked {project}", project), expect=201)
 
 
 @pytest.fixture
@@ -51,10 +58,11 @@ def with_rules(database, database_url, tmp_path):
 def reads(api, caller, endpoints):
     """The text of every answer to a GET, with the other project's names wherever they fit."""
     values = {"consumer_uuid": uuid_of("theirs"), "project_id": "theirs", "uuid": uuid_of("host")}
+    values["reservation_uuid"] = uuid_of("booked theirs")
     queries = {"/history/usage": "?since=2020-01-01", "/usages": "?project_id=mine"}
     for each in (each for each in endpoints if each.method == "GET"):
         path = re.sub(r"{(\w+)}", lambda name: values.get(name[1], "PCPU"), each.path)
-        query = "?resources=PCPU:6" if "candidates" in path else queries.get(path, "")
+        query = "?resources=VCPU:2" if "candidates" in path else queries.get(path, "")
         answer = api.get(path + query, **caller)
         assert answer.status_code in (403, 404) or "{consumer" not in each.path
         yield answer.text if answer.status_code == 200 else ""
@@ -62,9 +70,9 @@ def reads(api, caller, endpoints):
 
 def require_only_mine(texts):
     everything = " ".join(texts)
-    for shown in "mine", uuid_of("mine"), uuid_of("past mine"):
+    for shown in "mine", uuid_of("mine"), uuid_of("past mine"), uuid_of("booked mine"):
         assert shown in everything
-    for hidden in "theirs", uuid_of("theirs"), uuid_of("past theirs"):
+    for hidden in "theirs", uuid_of("theirs"), uuid_of("past theirs"), uuid_of("booked theirs"):
         assert hidden not in everything
 
 
@@ -92,7 +100,18 @@ def test_naming_another_project_is_403_and_its_consumer_404(api, database, with_
     api.post("/schedule", schedule_body({"PCPU": 1}, project_id="theirs"), expect=403, **caller)
     api.post(f"/consumers/{uuid_of('theirs')}/renew", expect=404, **caller)
     api.get("/quotas/theirs", expect=403, **caller)
-    for path in "/consumers?", "/history/claims?", "/history/usage?since=2020-01-01&":
+    api.post("/reservations", booking("new", "theirs"), expect=403, **caller)
+    theirs = uuid_of("booked theirs")
+    api.put(f"/reservations/{theirs}", {"end": "2099-01-01T00:00Z"}, expect=404, **caller)
+    api.delete(f"/reservations/{theirs}", expect=404, **caller)
+    claim = {"reservation": theirs, "consumers": request("new", "mine")["consumers"]}
+    api.post("/schedule", claim, expect=404, **caller)
+    for path in (
+        "/reservations?",
+        "/consumers?",
+        "/history/claims?",
+        "/history/usage?since=2020-01-01&",
+    ):
         api.get(f"{path}project_id=theirs", expect=403, **caller)
 
     assert database.read(databases.contents) == before
@@ -111,6 +130,9 @@ def test_a_tenant_releases_only_its_own_and_never_writes_allocations(api, with_r
 
 def test_a_caller_that_a_rule_keeps_to_its_own_cannot_retire_a_host(with_rules):
     with_rules(OWN_PROJECT).delete(f"/trees/{uuid_of('host')}?force=true", expect=403, **MEMBER)
+    with_rules("@").delete(
+        f"/resource_providers/{uuid_of('host')}?force=true", expect=403, **TENANT
+    )
 
 
 def test_a_rule_on_a_route_of_1_39_compares_with_the_callers_own_project(with_rules):

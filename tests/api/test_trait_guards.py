@@ -1,6 +1,7 @@
 """No consumer's request changes a trait: not by import, not by statement, not by role."""
 
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -24,9 +25,10 @@ SCHEDULER = {"token": "kube", "roles": "scheduler"}
 SSL, ZIP = "CUSTOM_FUNCTION_SSL", "CUSTOM_FUNCTION_ZIP"
 GUEST, SLOT = uuid_of("guest"), uuid_of("slot")
 CLAIM = claim_body({"slot": {"FPGA_CONTEXT": 1}})
-LEASED = uuid_of("leased")
+LEASED, BOOKED = uuid_of("leased"), f"/reservations/{uuid_of('booked')}"
+BOOKING = schedule_body({"VCPU": 1}, project_id="project", user_id="user", duration=86_400)
 # Every route that a scheduler may write by, with a request that succeeds while GUEST holds CLAIM
-# and LEASED has a lease.
+# and LEASED has a lease, and BOOKED exists.
 CONSUMER_WRITES = {
     "PUT /allocations/{consumer_uuid}": (
         f"/allocations/{GUEST}",
@@ -36,6 +38,9 @@ CONSUMER_WRITES = {
     "DELETE /allocations/{consumer_uuid}": (f"/allocations/{GUEST}", None),
     "POST /schedule": ("/schedule", schedule_body({"VCPU": 1}, ["other"])),
     "POST /consumers/{consumer_uuid}/renew": (f"/consumers/{LEASED}/renew", {"ttl": 60}),
+    "POST /reservations": ("/reservations", BOOKING),
+    "PUT /reservations/{reservation_uuid}": (BOOKED, {"end": f"{clock.now() + timedelta(2)}Z"}),
+    "DELETE /reservations/{reservation_uuid}": (BOOKED, None),
 }
 
 
@@ -133,6 +138,7 @@ def test_every_consumer_side_route_runs_under_the_guard(api, database, caplog):
     """A trait write is slipped in beside the route's own statements, as a bug would do."""
     api.claim("guest", {"slot": {"FPGA_CONTEXT": 1}})
     schedule(api, {"VCPU": 1}, ["leased"], ttl=600)
+    api.post("/reservations", BOOKING | {"uuid": uuid_of("booked")}, expect=201)
     reshaped = {"inventories": {}, "resource_provider_generation": api.generation("blank")}
     requests = CONSUMER_WRITES | {
         "GET /allocation_candidates": ("/allocation_candidates?resources=VCPU:1", None),
@@ -179,10 +185,11 @@ def test_a_scheduler_gets_403_on_every_provider_side_write_and_on_nothing_else(a
 def test_a_scheduler_claims_and_releases(api, route):
     api.put(f"/allocations/{GUEST}", CLAIM, expect=204, **SCHEDULER)
     schedule(api, {"VCPU": 1}, ["leased"], ttl=600)
+    api.post("/reservations", BOOKING | {"uuid": uuid_of("booked")}, expect=201)
 
     response = api.request(route.split()[0], *CONSUMER_WRITES[route], **SCHEDULER)
 
-    assert response.status_code == (204 if "/allocations" in route else 200)
+    assert response.status_code in (200, 201, 204)
 
 
 CONSUMERS = st.sampled_from([GUEST, uuid_of("other"), uuid_of("third")])

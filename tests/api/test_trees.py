@@ -32,7 +32,7 @@ def piece_by_piece(api, uuid):
         "inventories": {
             name: each
             | {"capacity": int((each["total"] - each["reserved"]) * each["allocation_ratio"])}
-            | {"used": used[name]}
+            | {"used": used[name], "booked": 0}
             for name, each in get("/inventories")["inventories"].items()
         },
         "traits": get("/traits")["traits"],
@@ -111,9 +111,9 @@ def test_a_summary_sums_the_tree(api):
 
     assert api.get("/trees/summary", expect=200).json["trees"] == [
         {"uuid": uuid_of("host"), "name": "host", "sharing": False, "enabled": False}
-        | {"resources": {"PCPU": {"capacity": 8, "used": 3}}, **common},
+        | {"resources": {"PCPU": {"capacity": 8, "used": 3, "booked": 0}}, **common},
         {"uuid": uuid_of("nfs"), "name": "nfs", "sharing": True, "enabled": True}
-        | {"resources": {"DISK_GB": {"capacity": 2**63 - 1, "used": 0}}, **common},
+        | {"resources": {"DISK_GB": {"capacity": 2**63 - 1, "used": 0, "booked": 0}}, **common},
     ]
     assert usage(api)[None, "DISK_GB"]["free"] == 2**63 - 1
     assert 'resource_class="DISK_GB"} 1.8446744073709552e+19' in api.get("/metrics").text
@@ -130,9 +130,9 @@ def test_usage_by_pool(api):
     api.put("/pools/lax", {"hosts": "lax", "topology_policy": "best-effort"}, expect=200)
 
     assert [(*key, *row.values()) for key, row in usage(api).items()] == [
-        ("lax", "PCPU", 8, 0, 8, 1, 0),
-        ("pinned", "PCPU", 16, 8, 8, 2, 3),
-        (None, "VCPU", 2, 4, 0, 1, 0),
+        ("lax", "PCPU", 8, 0, 0, 8, 1, 0),
+        ("pinned", "PCPU", 16, 8, 0, 8, 2, 3),
+        (None, "VCPU", 2, 4, 0, 0, 1, 0),
     ]
 
 

@@ -1,10 +1,16 @@
+import io
+import json
+import logging
 import os
+import shlex
 import socket
+from types import SimpleNamespace
 
 import pytest
 from werkzeug import Request, Response
 
 from placement.client import Client, Retries
+from placement.cmd.main import Placement
 from tests.support import servers
 from tests.support.jobs import start  # noqa: F401
 
@@ -68,3 +74,47 @@ def idle_socket():
     with socket.socket() as idle:
         idle.bind(("127.0.0.1", 0))
         yield idle, f"http://127.0.0.1:{idle.getsockname()[1]}"
+
+
+class Stream(io.StringIO):
+    encoding = "utf-8"
+
+
+@pytest.fixture(scope="module")
+def app():
+    app = Placement()
+    app.configure_logging = lambda: None  # it would add a handler to the root logger on each run
+    app.LOG = logging.getLogger(__name__)
+    return app
+
+
+@pytest.fixture
+def attempt(app, gateway, monkeypatch):
+    monkeypatch.setenv("PLACEMENT_URL", gateway.url)
+    monkeypatch.setenv("PLACEMENT_TOKEN", "admin")
+
+    def attempt(line, *words, terminal=False):
+        app.stdout, app.stderr = Stream(), Stream()
+        app.stderr.isatty = lambda: terminal
+        try:
+            status = app.run([*shlex.split(line), *words])
+        except SystemExit as stop:
+            status = stop.code
+        return SimpleNamespace(status=status, out=app.stdout.getvalue(), err=app.stderr.getvalue())
+
+    return attempt
+
+
+@pytest.fixture
+def run(attempt):
+    def run(line, *words):
+        result = attempt(line, *words)
+        assert (result.status, result.err) == (0, "")
+        return result.out
+
+    return run
+
+
+@pytest.fixture
+def data(run):
+    return lambda line, *words: json.loads(run(line, *words, "-f", "json"))

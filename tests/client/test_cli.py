@@ -3,66 +3,18 @@
 import configparser
 import csv
 import io
-import json
-import logging
 import shlex
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import yaml
 
-from placement.cmd.main import Placement
 from tests.support import commands
 
 AGGREGATE = "5f0c1e52-8d0b-4c57-9d39-0e6f3a1b7c44"
 CLAIM = "0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15"
 ODD_NAMES = ["<script>", "=1+1", "[red]", "a\x1b[31m\nb", "x,y"]
-
-
-class Stream(io.StringIO):
-    encoding = "utf-8"
-
-
-@pytest.fixture(scope="module")
-def app():
-    app = Placement()
-    app.configure_logging = lambda: None  # it would add a handler to the root logger on each run
-    app.LOG = logging.getLogger(__name__)
-    return app
-
-
-@pytest.fixture
-def attempt(app, gateway, monkeypatch):
-    monkeypatch.setenv("PLACEMENT_URL", gateway.url)
-    monkeypatch.setenv("PLACEMENT_TOKEN", "admin")
-
-    def attempt(line, *words, terminal=False):
-        app.stdout, app.stderr = Stream(), Stream()
-        app.stderr.isatty = lambda: terminal
-        try:
-            status = app.run([*shlex.split(line), *words])
-        except SystemExit as stop:
-            status = stop.code
-        return SimpleNamespace(status=status, out=app.stdout.getvalue(), err=app.stderr.getvalue())
-
-    return attempt
-
-
-@pytest.fixture
-def run(attempt):
-    def run(line, *words):
-        result = attempt(line, *words)
-        assert (result.status, result.err) == (0, "")
-        return result.out
-
-    return run
-
-
-@pytest.fixture
-def data(run):
-    return lambda line, *words: json.loads(run(line, *words, "-f", "json"))
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from tests.support import databases
 from tests.support.churn import UNKNOWN, UNSENT, Churn
 from tests.support.effort import EFFORT
 from tests.support.quotas import race_for_a_quota
+from tests.support.reservations import race_for_bookings
 
 
 class GaleraNode(Node):
@@ -89,6 +90,14 @@ def test_racing_writes_on_every_node_while_one_dies_and_rejoins(nodes, tmp_path)
     assert churn.count(UNSENT) > 0
     print(f"\nGalera: {churn.summary()}; {lost_races} conflicts between nodes before the kill.")
     require_a_dump_restores(victim)
+
+
+def test_bookings_race_claims_and_expiry_on_every_node(nodes, tmp_path):
+    with api_servers(tmp_path, [node.books for node in nodes]) as urls:
+        race_for_bookings(urls, seconds=15 * EFFORT)
+
+    with opened(nodes[0].books) as database:
+        assert database.read(verify.find_differences) == []
 
 
 def test_racing_schedulers_on_every_node_fill_a_quota_exactly(nodes, tmp_path):

@@ -11,6 +11,7 @@ from tests.support import databases
 from tests.support.churn import UNKNOWN, UNSENT, Churn
 from tests.support.effort import EFFORT
 from tests.support.quotas import race_for_a_quota
+from tests.support.reservations import race_for_bookings
 
 
 def tool(name):
@@ -46,6 +47,14 @@ def nodes():
         primary.wait_until("SELECT sync_state FROM pg_stat_replication", ("sync",))
         primary.sql("CREATE DATABASE books")
         yield primary, standby
+
+
+def test_bookings_race_claims_and_expiry_on_two_servers(nodes, tmp_path):
+    with api_servers(tmp_path, [nodes[0].books] * 2) as urls:
+        race_for_bookings(urls, seconds=15 * EFFORT)
+
+    with opened(nodes[0].books) as database:
+        assert database.read(verify.find_differences) == []
 
 
 def test_racing_schedulers_on_two_servers_fill_a_quota_exactly(nodes, tmp_path):

@@ -17,7 +17,7 @@ from tests.support import databases
 from tests.support.api import uuid_of
 from tests.support.openstack_database import OpenStackDatabase, metadata
 from tests.support.racing import race
-from tests.support.scheduling import schedule
+from tests.support.scheduling import schedule, schedule_body
 
 IGNORES_CASE = databases.ENGINE not in ("sqlite", "postgresql")
 USAGE = """
@@ -118,6 +118,8 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
     api.post(f"/resource_providers/{uuid_of('down')}/heartbeat", {"ttl": 60}, expect=204)
     schedule(api, {"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=600)
     schedule(api, {"FPGA_CONTEXT": 1}, ["late"], ttl=600)
+    booking = schedule_body({"VCPU": 1}, project_id="p", user_id="u", duration=600)
+    api.post("/reservations", booking | {"uuid": uuid_of("booked")}, expect=201)
     for name in "host\x1b", "slot", "marked":
         api.set_enabled(name, False)
     database.write(tokens.create, ["admin"])
@@ -144,6 +146,7 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
         "Consumers with CPU ids: 1",
         *("Pools: 1", "  rack"),
         "Tokens: 1",
+        *("Reservations: 1", f"  {uuid_of('booked')}"),
         "Entries of trait history: 1",
     ]
     assert target.select(USAGE) == [("host\x1b", "PCPU", 2), ("slot", "CUSTOM_FPGA_CONTEXT", 1)]

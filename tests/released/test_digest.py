@@ -28,6 +28,7 @@ OF_REQUEST = {
     "ttl": 1,
     "hosts": frozenset(["host"]),
     "same_aggregate": frozenset(["uuid"]),
+    "reservation": "uuid",
     "limit": None,
     "count": None,
     "project_id": None,

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, NamedTuple
 
+from placement.model import clock
 from placement.model.applying import uuid_of
 from placement.model.settings import Limits
 from tests.support.api import claim_body
@@ -77,6 +79,12 @@ def _packing(_size):
     return "GET", _SEARCH + _groups(f"VGPU:{amount}" for amount in amounts), None
 
 
+def _booking(ahead, days):
+    window = {"start": f"{clock.now() + timedelta(ahead)}Z", "duration": days * 86_400}
+    body = schedule_body({"VCPU": 1}, project_id="project", user_id="user", dry_run=True)
+    return "POST", "/reservations", body | window
+
+
 CASES = {
     "a body": Case("max_body_bytes", _body),
     "groups of a query": Case(
@@ -89,5 +97,7 @@ CASES = {
     "a host list": Case("max_hosts", lambda n: ("PUT", "/pools/all", {"hosts": f"n[1-{n}]"})),
     "a tree's depth": Case("max_tree_depth", _chain),
     "candidates": Case("max_candidates", _candidates),
+    "days ahead": Case("max_days_ahead", lambda n: _booking(n, 1)),
+    "days booked": Case("max_days_booked", lambda n: _booking(1, n)),
     "the search": Case("search_budget", _packing),
 }

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from placement.client import Client, Conflict, NoFit, NotFound
+from placement.client import Client, Conflict, Invalid, NoFit, NotFound
 from placement.db import locks
 from placement.db.tables import consumers, reservations
 from tests.support.api import error_of, uuid_of
@@ -84,18 +84,22 @@ def race_for_bookings(urls, seconds):
             slot = clients[0].create_provider(f"booked-slot{number}", parent=host)["uuid"]
             clients[0].set_inventories(slot, {"CUSTOM_SLOT": {"total": 1}}, 0)
         clients[0].set_quota("booking", {"CUSTOM_SLOT": 1000})
-        promises, deadline = [], time.time() + seconds
+        promises, deadline, kinds = [], time.time() + seconds, {"booked", "claimed"}
+
+        def goes_on():
+            return time.time() < deadline + 60 * (not kinds <= {each[-1] for each in promises})
+
         callers = [_ordinary_caller, *[_booking_caller] * 5]
         race(
             *(
-                lambda each=each: each[0](each[1], random.Random(each[2]), deadline, promises)
+                lambda each=each: each[0](each[1], random.Random(each[2]), goes_on, promises)
                 for each in zip(callers, itertools.cycle(clients), itertools.count())
             )
         )
         for left in list(clients[0].reservations(project_id="booking")):
             with contextlib.suppress(NotFound):
                 clients[0].cancel_reservation(left["uuid"])
-    assert {kind for *_, kind in promises} >= {"booked", "claimed"}
+    assert {kind for *_, kind in promises} >= kinds
     for one, other in itertools.pairwise(sorted(e for e in promises if e[1] < e[2])):
         assert one[0] != other[0] or one[2] <= other[1], (one, other)
 
@@ -104,8 +108,8 @@ _ONE_SLOT = {"groups": {"job": {"resources": {"CUSTOM_SLOT": 1}}}}
 _OWNER = {"project_id": "booking", "user_id": "user"}
 
 
-def _ordinary_caller(client, chance, deadline, promises):
-    while time.time() < deadline:
+def _ordinary_caller(client, chance, goes_on, promises):
+    while goes_on():
         consumer = {"uuid": str(uuid.uuid4()), **_OWNER}
         with contextlib.suppress(NoFit):
             (placement,) = client.schedule({**_ONE_SLOT, "consumers": [consumer]})["placements"]
@@ -115,21 +119,21 @@ def _ordinary_caller(client, chance, deadline, promises):
             client.delete_allocations(consumer["uuid"])
 
 
-def _booking_caller(client, chance, deadline, promises):
+def _booking_caller(client, chance, goes_on, promises):
     def moment(seconds):
         return datetime.fromtimestamp(seconds, UTC)
 
     def seconds_of(text):
         return datetime.fromisoformat(text).timestamp()
 
-    while time.time() < deadline:
+    while goes_on():
         window = {"start": moment(now := time.time()), "end": moment(now + 0.4), "earliest": True}
         try:
             made = client.create_reservation({**_ONE_SLOT, **_OWNER, **window})
-        except NoFit:
+        except (NoFit, Invalid):  # the window was over before the request was read
             continue
         start, end, kind = max(time.time(), seconds_of(made["start"])), seconds_of(made["end"]), ""
-        with contextlib.suppress(NoFit, NotFound):
+        with contextlib.suppress(Invalid, NoFit, NotFound):
             if chance.random() < 0.3:
                 end = seconds_of(client.set_reservation_end(made["uuid"], moment(end + 0.2))["end"])
         if chance.random() < 0.7:

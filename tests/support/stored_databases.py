@@ -21,7 +21,7 @@ from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 from tests.support import apps, databases
 from tests.support.api import Api
-from tests.support.scheduling import schedule_body
+from tests.support.scheduling import new_consumers, schedule_body
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "tests/stored"
@@ -68,7 +68,14 @@ def _populate(api, database):
     api.claim("gone", {}, generation=1)
     request = schedule_body({"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=60, strategy="tight")
     (placement,) = api.post("/schedule", request, expect=200).json["placements"]
-    leases = sa.update(tables.consumers).where(tables.consumers.c.ttl.is_not(None))
+    owner = {"uuid": uuid_of("booked"), "project_id": "project", "user_id": "user"}
+    booking = schedule_body({"PCPU": 1}, copies=2, duration=60, **owner)
+    api.post("/reservations", booking, expect=201)
+    claim = {"reservation": uuid_of("booked"), "consumers": new_consumers(["in a window"])}
+    api.post("/schedule", claim, expect=200)
+    lasting = sa.update(tables.reservations).values(ends_at=_YEAR_2100_MS)
+    database.write(sa.Connection.execute, lasting)
+    leases = sa.update(tables.consumers).where(tables.consumers.c.expires_at.is_not(None))
     database.write(sa.Connection.execute, leases.values(expires_at=_YEAR_2100_MS))
     database.write(
         sa.Connection.execute,
@@ -132,6 +139,7 @@ def store():
                     "/pools",
                     "/consumers",
                     "/quotas",
+                    "/reservations",
                     "/history/claims",
                     "/usages?project_id=project",
                 ),
@@ -144,6 +152,7 @@ def store():
                 "answers": {each: api.get(each, expect=200).json for each in addresses},
                 "rows": _rows(database),
             }
+    del stored["answers"]["/reservations"]["reservations"][0]["now"]
     with (FOLDER / f"{schema.NEWEST_REVISION}.json").open("x") as file:
         print(_one_line_each(stored), file=file)
 

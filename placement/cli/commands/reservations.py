@@ -30,7 +30,9 @@ class _OfOne(Record):
         copies = reservation["placements"]
         names = lookup.names_of(self.client, (u for each in copies for u in each["allocations"]))
         by_name = [queries.allocations_by_name(each["allocations"], names) for each in copies]
-        return _row(reservation, arguments) | {"placements": by_name}
+        return _row(reservation, arguments) | {
+            "placements": [dict(sorted(e.items())) for e in by_name]
+        }
 
     def refusal(self, error: "NoFit", words: str) -> PlacementError:
         print(*explanations.lines(error.explanation), sep="\n", file=self.app.stderr)

@@ -162,6 +162,8 @@ class FleetView:
 
     def totals_of(self, resource_class: str) -> Totals:
         """Return the totals of any class, also of one that sharing providers have."""
+        if self.window and (own := self.table.totals.get(resource_class)) and own.capacity.any():
+            return own
         table = self.stored_table([resource_class])
         if self.window and self.stats.has_bookings:
             table = self.calendar().table_during(self.window, table)

@@ -19,6 +19,7 @@ from placement.db.connection.database import Database, snapshot_on
 from placement.db.connection.errors import Raced
 from placement.db.search.bookings import calendar_of
 from placement.db.search.cache import TreeCache
+from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
 from placement.engine.schedule.earliest import Sweep
 from placement.engine.schedule.state import ScheduleState
@@ -197,9 +198,8 @@ def _earliest(
     view, window = refused.view, _window_of(refused)
     if not view.stats.has_bookings:
         return None
-    if not (unbooked := choosing.choose_again(refused, view.during(NEVER))).is_complete:
-        return None
-    budget = Budget(limits.search_budget)
+    unbooked, budget = view.during(NEVER), Budget(limits.search_budget)
+    fits_unbooked = functools.cache(lambda: choosing.choose_again(refused, unbooked).is_complete)
     try:
         for start in _possible_starts(refused, unbooked, budget):
             if start > last:
@@ -207,16 +207,19 @@ def _earliest(
             budget.spend(_STEPS_FOR_A_TRY)
             if (outcome := choose(window.moved_to(start))).is_complete:
                 return outcome
+            if not fits_unbooked():
+                return None
     except LimitExceeded:
         if is_exact:
             raise
-        if (start := view.calendar().last_end(view.shape.classes)) <= last:
+        if (start := view.calendar().last_end(view.shape.classes)) <= last and fits_unbooked():
             return choose(window.moved_to(start))
     return None
 
 
-def _possible_starts(refused: Outcome, unbooked: Outcome, budget: Budget) -> Iterator[int]:
-    view, calendar, asked = unbooked.view, unbooked.view.calendar(), unbooked.ranking.state
+def _possible_starts(refused: Outcome, view: FleetView, budget: Budget) -> Iterator[int]:
+    """Return the starts that are worth a try, given the `view` in which nothing is booked."""
+    calendar, asked = view.calendar(), refused.ranking.state
     groups = {n: each._replace(preferred=frozenset()) for n, each in asked.request.groups.items()}
     request = dataclasses.replace(asked.request, groups=groups)
     state = ScheduleState(request, view.context, asked.host_policies, budget)
@@ -224,7 +227,7 @@ def _possible_starts(refused: Outcome, unbooked: Outcome, budget: Budget) -> Ite
     def most_on(row: int, window: Window) -> int:
         """Return a bound on a host's copies, with nothing booked of its sharing providers."""
         (tree,) = view.load_any(np.array([row])).values()
-        tree = calendar.tree_during(window, tree, instead_of=NEVER)
+        tree = calendar.tree_during(window, tree, is_unbooked=True)
         if not (state.admits(tree.root) and state.plans(tree)):
             return 0
         return state.most_consumers(tree) if len(request.consumers) > 1 else 1
