@@ -54,19 +54,21 @@ def waiting(
     It pauses by exponential back-off with jitter, and says why whenever the cause changes. Once it
     waits, it also outlasts an outage of the service. In the end it raises the last refusal.
     """
-    from placement.client import NoFit, QuotaExceeded, Unavailable, Unreachable
+    from placement.client import AtRisk, NoFit, QuotaExceeded, Unavailable, Unreachable
 
     deadline, pause, last_cause = time.monotonic() + (seconds or 0), _FIRST_PAUSE, None
     while True:
         try:
             return claim()
-        except (NoFit, QuotaExceeded, Unavailable, Unreachable) as error:
+        except (AtRisk, NoFit, QuotaExceeded, Unavailable, Unreachable) as error:
             left = deadline - time.monotonic()
             if isinstance(error, NoFit):
                 cause, may_help = error.explanation["blocked_by"], error.explanation["ever_fits"]
             elif isinstance(error, QuotaExceeded):
                 cause = f"{error.quota['limit']} {error.quota['resource_class']}"
                 may_help = cause == last_cause or (left > 0 and _ever_fits(client, request, error))
+            elif isinstance(error, AtRisk):
+                cause, may_help = error.detail, True  # until the window is over
             else:
                 cause, may_help = _OUTAGE, last_cause is not None
             if left <= 0 or not may_help:

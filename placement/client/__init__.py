@@ -10,6 +10,7 @@
 from placement.client.client import Client
 from placement.client.errors import (
     ApiError,
+    AtRisk,
     ClientError,
     ConcurrentUpdate,
     Conflict,
@@ -26,6 +27,7 @@ from placement.client.options import Retries, Tls
 
 __all__ = [
     "ApiError",
+    "AtRisk",
     "Client",
     "ClientError",
     "ConcurrentUpdate",

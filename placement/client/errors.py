@@ -72,6 +72,10 @@ class QuotaExceeded(Conflict):
     quota: QuotaRefusal
 
 
+class AtRisk(Conflict):
+    """Too few of a reservation's copies can be used, since their providers have changed."""
+
+
 class Unavailable(ApiError):
     """502 to 504: the service or its database is unavailable."""
 
@@ -81,6 +85,7 @@ class Unavailable(ApiError):
 _BY_CODE = {
     "placement.concurrent_update": ConcurrentUpdate,
     "placement.schedule.no_fit": NoFit,
+    "placement.reservation.at_risk": AtRisk,
     "placement.quota.exceeded": QuotaExceeded,
 }
 _BY_STATUS = {

@@ -110,9 +110,12 @@ class Reservation:
         """Why not all that was booked could be claimed, or None."""
         causes = [*dict.fromkeys(each.at_risk for each in self.copies if each.at_risk)]
         if lost := self.lost_copies:
-            booked = lost + len(self.copies)
-            causes.append(f"{lost} of {booked} copies went with providers that were deleted.")
+            causes.append(lost_of(lost, lost + len(self.copies)))
         return " ".join(causes[:3]) + " And more." * (len(causes) > 3) or None
+
+
+def lost_of(lost: int, booked: int) -> str:
+    return f"{lost} of {booked} copies went with providers that were deleted."
 
 
 class ReservationQuery(NamedTuple):

@@ -93,6 +93,17 @@ def test_back_to_back_windows_hand_over(api, database, diary, is_swept):
     assert (past["consumer"], past["ended_by"]) == (uuid_of("early"), "expiry")
 
 
+def test_a_claim_does_not_wait_for_the_end_of_a_window_that_is_not_in_its_way(api, database, diary):
+    diary.book("over", CPUS, 0, 1)
+    diary.book("mine", CPUS, 0, 2)
+    diary.claim("over", "early")
+    diary.advance(1)
+
+    diary.claim("mine", "job")
+
+    assert len(database.read(leases.expired_holdings)) == 2  # the window and its claim
+
+
 def test_an_ended_reservation_is_forgotten_after_a_month(api, database, diary):
     api.post("/reservations", body := diary.body("old", SLOT, 0, 1), expect=201)
     diary.advance(1)
@@ -314,6 +325,31 @@ def test_a_shrinking_puts_only_the_windows_at_risk_that_no_longer_fit(api, diary
     diary.book("more", {"PCPU": 2}, 1, 2)
 
 
+@pytest.mark.parametrize(("name", "part"), [("host", "aggregates"), ("disk", "traits")])
+def test_a_copy_is_at_risk_once_its_disk_is_not_shared_with_its_host(api, diary, name, part):
+    api.replace("host", "aggregates", [uuid_of("rack")])
+    api.provider("disk", traits=[SHARES], aggregates=["rack"], DISK_GB=10)
+    assert diary.book("mine", CPUS | {"DISK_GB": 1}, 0, 1)["at_risk"] is None
+
+    api.replace(name, part, [])
+
+    assert "disk is no longer shared with host." in diary.get("mine")["at_risk"]
+    assert diary.claim("mine", "job", expect=409)["code"] == AT_RISK
+
+
+def test_a_reshape_may_shrink_a_booked_inventory_only_as_far_as_its_bookings_fit(api, diary):
+    diary.book("mine", CPUS, 5, 6)
+
+    def reshape(**inventory):
+        own = {"inventories": {"PCPU": inventory}}
+        own["resource_provider_generation"] = api.generation("node")
+        return api.post("/reshaper", {"inventories": {uuid_of("node"): own}, "allocations": {}})
+
+    assert "1 PCPU too few" in error_of(reshape(total=3))["detail"]
+    assert reshape(total=8, max_unit=2).status_code == 409
+    assert reshape(total=4).status_code == 204
+
+
 def test_a_claim_passes_over_a_copy_that_is_at_risk(api, diary):
     api.provider("other", PCPU=4)
     made = diary.book("both", CPUS, 0, 1, copies=2, affinity="different-hosts")
@@ -357,6 +393,7 @@ def test_force_takes_only_the_copies_on_what_goes(api, diary, path):
     left = diary.get("both")
     assert hosts_of(left["placements"]) == ["host"]
     assert left["at_risk"] == "1 of 2 copies went with providers that were deleted."
+    assert diary.claim("both", "c", expect=409)["code"] == AT_RISK
     diary.get("there", expect=404)
     assert api.get("/quotas/project").json["used"] == {"PCPU": 4}
     assert [each["ended_by"] for each in api.get("/history/claims").json["claims"]] == ["retire"]

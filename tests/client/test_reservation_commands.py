@@ -115,6 +115,17 @@ def test_schedule_claims_a_copy_for_the_project_of_its_reservation(client, data,
     assert list(client.reservations()) == list(client.consumers()) == []
 
 
+@pytest.mark.usefixtures("host")
+def test_a_claim_can_wait_for_a_copy_that_is_at_risk(api, client, attempt):
+    uuid = book(client, 0, 600)["uuid"]
+    api.set_enabled("host", False)
+
+    errors = attempt("schedule --claim --wait 0.3 --reservation", uuid).err
+
+    assert "Waiting. 0 of the unclaimed copies" in errors
+    assert "needs --claim" in attempt("schedule --reservation", uuid).err
+
+
 @on_linux
 @pytest.mark.usefixtures("host")
 def test_run_waits_for_the_window_follows_its_end_and_stops_the_command_in_time(start, client):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from placement.cli import lookup
 from placement.cli.bases import FleetCommand, Listing, Record, Row
 
-_SUMS = ("hosts", "capacity", "used", "free")
+_SUMS = ("hosts", "capacity", "used", "free", "booked")
 
 
 class List(Listing):

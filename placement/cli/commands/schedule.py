@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from placement.cli import claiming, explanations, lookup, schedule_options
 from placement.cli.bases import Listing, Row
 from placement.cli.commands import queries
-from placement.model.errors import PlacementError
+from placement.model.errors import Invalid, PlacementError
 
 if TYPE_CHECKING:
     from placement.client import shapes
@@ -30,9 +30,12 @@ class Schedule(Listing):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        if not (
-            parsed_args.reservation or any("resources" in each for each in parsed_args.parts or ())
-        ):
+        if parsed_args.reservation:
+            if parsed_args.parts or not (parsed_args.claim or parsed_args.consumer):
+                raise Invalid(
+                    "--reservation needs --claim or --consumer, and takes no --resources."
+                )
+        elif not any("resources" in each for each in parsed_args.parts or ()):
             self.get_parser(f"placement {self.cmd_name}").error(
                 "the following arguments are required: --resources"
             )

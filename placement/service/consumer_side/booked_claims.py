@@ -5,7 +5,7 @@ Nothing is searched. The claim path moves the copy's amounts from `held` to `use
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import sqlalchemy as sa
 
@@ -28,7 +28,7 @@ from placement.model.errors import (
 )
 from placement.model.explanations import Explanation, NoFit, Step
 from placement.model.identity import Owner
-from placement.model.reservations import Window
+from placement.model.reservations import Window, lost_of
 from placement.model.scheduling import Placement, ScheduleRequest
 from placement.model.trees import InventoryKey
 from placement.service.consumer_side import (
@@ -88,19 +88,24 @@ def _claim(
     if claims.lock_consumers(connection, (each.uuid for each in request.consumers)):
         return schedule.completed(connection, idempotency.replay(connection, request, minds_leases))
 
-    stored = _on_named_hosts(connection, request)
+    every = reservations.copies_of(connection, [uuid])
+    stored = _on_named_hosts(connection, request, every)
     unclaimed = {number: each for number, each in stored.items() if not each.consumer_uuid}
     if len(unclaimed) < (count := len(request.consumers)):
         if minds_leases:
             holders = filter(None, (each.consumer_uuid for each in stored.values()))
             leases.refuse(leases.expired_holdings(connection, holders))
+        lost = row.copy_count - len(every)
+        if count <= len(unclaimed) + lost:
+            raise AtRisk(f"Reservation {uuid} has too few copies. {lost_of(lost, row.copy_count)}")
         raise NoFit(_too_few(request, list(stored.values()), len(unclaimed)))
     # The first copies will usually do, which spares the locks on the others' trees.
     for some in (dict(list(unclaimed.items())[:count]), unclaimed):
-        present = _lock(connection, list(some.values()), minds_leases)
+        present = _lock(connection, list(some.values()))
         chosen, causes = _choose(some, present, count)
         if len(chosen) == count:
             break
+        _refuse_expired(connection, present.trees.keys(), minds_leases)
     else:
         raise AtRisk(
             f"{len(chosen)} of the unclaimed copies of reservation {uuid} can be used, and {count} "
@@ -121,9 +126,12 @@ def _claim(
     return schedule.with_cpu_ids(connection, placements)
 
 
-def _on_named_hosts(connection: sa.Connection, request: ScheduleRequest) -> dict[int, Placement]:
+def _on_named_hosts(
+    connection: sa.Connection,
+    request: ScheduleRequest,
+    stored: Mapping[bookings.CopyKey, Placement],
+) -> dict[int, Placement]:
     """Return, by number, the copies that the request's `in_tree` and `hosts` leave."""
-    stored = reservations.copies_of(connection, [request.reservation or ""])
     hosts = {each.host_uuid for each in stored.values()}
     if request.in_tree:
         hosts &= set(connection.scalars(_ROOT_OF, {"uuid": request.in_tree}))
@@ -132,23 +140,24 @@ def _on_named_hosts(connection: sa.Connection, request: ScheduleRequest) -> dict
     return {number: each for (_, number), each in stored.items() if each.host_uuid in hosts}
 
 
-def _lock(
-    connection: sa.Connection, placements: Sequence[Placement], minds_leases: bool
-) -> reservations.Providers:
-    """Lock the placements' trees, and return their providers once nothing there has run out."""
+def _lock(connection: sa.Connection, placements: Sequence[Placement]) -> reservations.Providers:
+    """Lock the placements' trees, and return their providers."""
     uuids = {uuid for each in placements for uuid in (each.host_uuid, *each.allocations)}
     root_ids = {root_id for (root_id,) in rows_for(connection, _ROOT_IDS, sorted(uuids))}
     locks.try_to_lock_trees(connection, root_ids, wait=True)
     present = reservations.Providers(connection, placements)
     if present.trees.keys() != root_ids:
         raise Raced
+    return present
+
+
+def _refuse_expired(connection: sa.Connection, root_ids: Set[int], minds_leases: bool) -> None:
+    """Raise if a window on the trees is over, since its claims have taken from the same `held`."""
     expired = [each for each in leases.expired_holdings(connection) if each.root_id in root_ids]
-    # The claims of a window that is over must go first, as they have taken from the same `held`.
     if minds_leases:
         leases.refuse(expired)
     elif any(each.is_booking for each in expired):
         raise Unavailable("An earlier reservation is still being ended. Nothing was changed.")
-    return present
 
 
 def _choose(
@@ -165,7 +174,7 @@ def _choose(
             reservations.too_little(provider, name, lacking)
             for provider, name, amount in parts
             for state in [provider.inventories[name]]
-            if (lacking := taken[provider.id, name] + amount - state.slack - state.held) > 0
+            if (lacking := taken[provider.id, name] + amount - state.held - min(0, state.slack)) > 0
         )
         if cause := present.refusal(placement) or next(lacks, None):
             causes.append(cause)

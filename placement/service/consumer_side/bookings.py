@@ -148,10 +148,17 @@ def add(
     quotas.charge_at_commit(connection, {new.project_id: by_class_of(amounts)})
 
 
+def consumers_of(connection: sa.Connection, uuids: Iterable[str]) -> set[str]:
+    return {each.consumer for each in rows_for(connection, _COPIES, uuids) if each.consumer}
+
+
+def trees_of(connection: sa.Connection, uuids: Iterable[str]) -> set[int]:
+    return {each.root_id for each in rows_for(connection, _BOOKINGS, uuids)}
+
+
 def lock_parts(connection: sa.Connection, uuid: str) -> tuple[Counter[InventoryKey], list[str]]:
     """Lock a locked reservation's consumers and trees. Return its amounts, and those consumers."""
-    claimed = (each.consumer for each in rows_for(connection, _COPIES, [uuid]) if each.consumer)
-    consumers = list(claims.lock_consumers(connection, claimed))
+    consumers = list(claims.lock_consumers(connection, consumers_of(connection, [uuid])))
     rows = rows_for(connection, _BOOKINGS, [uuid])
     locks.lock_trees(connection, {each.root_id for each in rows})
     return _amounts(rows), consumers
@@ -181,8 +188,7 @@ def end_expired(connection: sa.Connection, uuids: Sequence[str], *, wait: bool =
     """
     locked = lock(connection, uuids, wait=wait)
     expired = {uuid for (uuid,) in rows_for(connection, _STILL_EXPIRED, locked)}
-    claimed = (each.consumer for each in rows_for(connection, _COPIES, expired) if each.consumer)
-    claims.lock_consumers(connection, claimed)
+    claims.lock_consumers(connection, consumers_of(connection, expired))
     rows = rows_for(connection, _BOOKINGS, expired)
     trees = locks.try_to_lock_trees(connection, {each.root_id for each in rows}, wait=wait)
     expired -= {each.reservation for each in rows if each.root_id not in trees}

@@ -4,7 +4,7 @@ Risk is not stored. It follows from the providers as they are, so it ends when t
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from placement.db.tree_rows import load_trees_around
 from placement.model.calendar import Timelines
 from placement.model.errors import Invalid, NotFound
 from placement.model.identity import Owner
+from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.reservations import ALWAYS, Copy, Reservation, ReservationQuery, Window
 from placement.model.scheduling import Placement
 from placement.model.trees import InventoryKey, ProviderNode, Tree, unit_sizes
@@ -27,6 +28,7 @@ from placement.service.consumer_side import bookings as writing
 from placement.service.consumer_side.stored_placements import from_stored_form
 from placement.service.reads.providers import find_by_word, why_marked, why_withheld
 
+_BY_UUID = sa.select(reservations).where(reservations.c.uuid.in_(KEYS))
 _COPIES = sa.select(copies).where(copies.c.reservation.in_(KEYS))
 
 
@@ -49,7 +51,13 @@ class Providers:
         for uuid in (placement.host_uuid, *placement.allocations):
             for above in filter(self._states.__contains__, self.by_uuid[uuid].lineage):
                 return f"{self._by_id[above].name} is {self._states[above]}."
+        host = self.trees[self.by_uuid[placement.host_uuid].root_id]
         for provider, name, amount in self.inventories_of(placement):
+            is_shared = (
+                SHARES_VIA_AGGREGATE in provider.traits and provider.aggregates & host.aggregates
+            )
+            if provider.root_id != host.root.id and not is_shared:
+                return f"{provider.name} is no longer shared with {host.root.name}."
             state = provider.inventories[name]
             if amount not in unit_sizes(state.min_unit, state.max_unit, state.step):
                 rules = "its unit rules" + " and full_cores_only" * bool(state.full_cores)
@@ -91,6 +99,18 @@ def find(
         found = found.where(own.starts_at >= start, (own.starts_at > start) | (own.uuid > uuid))
     found = found.where(*_conditions(connection, query)).order_by(own.starts_at, own.uuid)
     return completed(connection, connection.execute(found.limit(size)).all(), now)
+
+
+def risks_on(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[tuple[str, int], str]:
+    """Return why copies of the reservations on these providers are at risk, by uuid and place."""
+    rows = rows_for(connection, _BY_UUID, sorted(writing.reservations_on(connection, provider_ids)))
+    now = writing.now(connection) if rows else 0
+    return {
+        (each.uuid or "", place): risk
+        for each in completed(connection, [row for row in rows if row.ends_at > now], now)
+        for place, (_, risk) in enumerate(each.copies)
+        if risk
+    }
 
 
 def copies_of(connection: sa.Connection, uuids: Sequence[str]) -> dict[writing.CopyKey, Placement]:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import sqlalchemy as sa
 
 from placement.model.claims import Claim
-from placement.model.errors import ProviderNotFound, UnknownReshapedProvider
+from placement.model.errors import InventoryInUse, ProviderNotFound, UnknownReshapedProvider
 from placement.model.providers import Inventory
-from placement.service.consumer_side import claims
+from placement.service.consumer_side import claims, reservations
 from placement.service.provider_side import generations, inventories
 from placement.service.reads.providers import get_provider
 
@@ -21,7 +21,10 @@ def reshape(
     new_claims: Sequence[Claim],
     caller: str | None = None,
 ) -> None:
-    """Replace the providers' inventories (by uuid) and write the claims, as one change."""
+    """Replace the providers' inventories (by uuid) and write the claims, as one change.
+
+    It cannot move a booking, so it raises InventoryInUse if it would put one at risk.
+    """
     claims.lock_consumers(connection, (claim.consumer_uuid for claim in new_claims))
     try:
         providers = generations.lock_all(connection, list(by_provider))
@@ -29,6 +32,8 @@ def reshape(
         raise UnknownReshapedProvider(f"inventories: {error}") from None
     for provider in providers:
         provider.require_generation(by_provider[provider.uuid][0])
+    ids = [each.id for each in providers]
+    old_risks = reservations.risks_on(connection, ids)
     # Old and new inventories stand side by side while the allocations move.
     for provider in providers:
         inventories.store(connection, provider, by_provider[provider.uuid][1])
@@ -39,3 +44,6 @@ def reshape(
         # Clients of OpenStack Placement see one step for each of its two inventory writes.
         steps = 2 if wanted else 1
         generations.advance(connection, get_provider(connection, provider.uuid), steps)
+    for (uuid, place), risk in reservations.risks_on(connection, ids).items():
+        if (uuid, place) not in old_risks:
+            raise InventoryInUse(f"Reservation {uuid} cannot be kept, so cancel it first. {risk}")

@@ -54,14 +54,12 @@ def retire(
     """
     scope.require_whole_fleet(connection, "retire a host")
     root = _root(connection, uuid)
-    booked = _lock_reservations(connection, subtree_of(connection, root) if force else [])
-    locked = claims.lock_consumers(connection, _holders(connection, root) if force else ())
-    held_trees = {row.root_id for row in rows_for(connection, _ALLOCATIONS, locked)}
-    locks.lock_trees(connection, held_trees | {root.id})
+    going = (subtree_of(connection, root), _holders(connection, root)) if force else ([], set())
+    booked, locked = _lock(connection, root.id, *going)
     # From here on no claim can arrive. If one did before, the lock order forbids locking its
     # consumer now, so start again.
     holders = _holders(connection, root)
-    if _root(connection, uuid).id != root.id or (force and holders != locked.keys()):
+    if _root(connection, uuid).id != root.id or (force and not holders <= locked):
         raise Raced
     if holders and not force:
         raise ProviderInUse(
@@ -81,15 +79,25 @@ def retire(
 def delete_by_force(connection: sa.Connection, uuid: str, caller: str | None = None) -> None:
     """Delete a provider with the copies that book it. Its children and other claims refuse that."""
     scope.require_whole_fleet(connection, "delete a provider by force")
-    ids = [get_provider(connection, uuid).id]
-    booked = _lock_reservations(connection, ids)
+    provider = get_provider(connection, uuid)
+    booked, _ = _lock(connection, provider.root_id, [provider.id], set())
     generations.lock(connection, uuid)
-    _drop_copies(connection, ids, booked, caller)
+    _drop_copies(connection, [provider.id], booked, caller)
     delete(connection, uuid)
 
 
-def _lock_reservations(connection: sa.Connection, provider_ids: list[int]) -> set[str]:
-    return set(bookings.lock(connection, bookings.reservations_on(connection, provider_ids)))
+def _lock(
+    connection: sa.Connection, root_id: int, provider_ids: list[int], holders: set[str]
+) -> tuple[set[str], set[str]]:
+    """Lock the providers' reservations, their consumers with `holders`, and the trees of all.
+
+    Return the uuids of the reservations, and those of the consumers.
+    """
+    booked = set(bookings.lock(connection, bookings.reservations_on(connection, provider_ids)))
+    locked = claims.lock_consumers(connection, holders | bookings.consumers_of(connection, booked))
+    held_trees = {row.root_id for row in rows_for(connection, _ALLOCATIONS, locked)}
+    locks.lock_trees(connection, held_trees | bookings.trees_of(connection, booked) | {root_id})
+    return booked, set(locked)
 
 
 def _drop_copies(
