@@ -140,7 +140,7 @@ def cpus_of(claim):
     return parse_cpu_list(",".join(claim["cpus"].values()))
 
 
-@pytest.mark.parametrize("seed", range(2 * effort.EFFORT))
+@pytest.mark.parametrize("seed", effort.seeds(2))
 def test_nothing_absent_is_ever_offered_and_no_edit_is_lost(site, seed):
     world = World(site, seed)
     steps = {

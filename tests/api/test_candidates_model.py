@@ -4,16 +4,15 @@ One worker writes and another reads, with changes between queries, so a stale ca
 PLACEMENT_TEST_SEEDS=200 tries more clouds.
 """
 
-import os
 import random
 from urllib.parse import urlencode
 
 import pytest
 
 from placement.db.search import scan, view
-from tests.support import brute_force, random_clouds
+from tests.support import brute_force, effort, random_clouds
 
-SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "3")))
+SEEDS = effort.seeds(3)
 
 
 def read_answer(answer, names):

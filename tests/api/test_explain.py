@@ -4,13 +4,12 @@ PLACEMENT_TEST_SEEDS=200 tries more clouds.
 """
 
 import copy
-import os
 import random
 
 import pytest
 
 from placement.model.scheduling import TopologyPolicy
-from tests.support import brute_force, random_clouds
+from tests.support import brute_force, effort, random_clouds
 from tests.support.api import uuid_of
 from tests.support.scheduling import (
     NUMA,
@@ -23,7 +22,7 @@ from tests.support.scheduling import (
     numa_host,
 )
 
-SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", "2")))
+SEEDS = effort.seeds(2)
 THREE_AND_TWO = "host7 has 5 PCPU free, but at most 3 on one NUMA node; 4 wanted"
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from placement.model import cpus
 from placement.model.scheduling import Strategy
+from tests.support import effort
 from tests.support.api import claim_body, error_of, uuid_of
 from tests.support.scheduling import NUMA, no_fit, schedule, schedule_body
 
@@ -118,7 +119,7 @@ def test_cpus_lie_beside_the_device_under_no_policy(api, strategy, home):
 
 @each_strategy
 @pytest.mark.parametrize("policy", ["none", "best-effort"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", effort.seeds(4))
 def test_the_nodes_are_as_near_as_any_that_have_room(api, strategy, policy, seed):
     """Compared with every set of nodes, on a host with random distances and random use."""
     rng, nodes = random.Random(seed), range(5)

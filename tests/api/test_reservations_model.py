@@ -1,6 +1,5 @@
 """Random bookings and claims, beside a model that counts every inventory in every hour."""
 
-import os
 import random
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,11 +9,12 @@ import pytest
 from placement.db.tables import inventories
 from placement.service import verify
 from placement.service.consumer_side import leases
+from tests.support import effort
 from tests.support.api import uuid_of
 from tests.support.reservations import NOT_ACTIVE, Diary
 from tests.support.scheduling import NO_FIT, NUMA, SHARES, SSL, schedule_body
 
-SEEDS = range(int(os.environ.get("PLACEMENT_TEST_SEEDS", 3)))
+SEEDS = effort.seeds(3)
 STEPS, HOURS = 90, 60
 RACKS = "left", "right"
 

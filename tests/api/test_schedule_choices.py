@@ -6,6 +6,7 @@ import random
 import pytest
 
 from placement.model.scheduling import MOST_COUNTED, Strategy
+from tests.support import effort
 from tests.support.api import error_of, uuid_of
 from tests.support.racing import race
 from tests.support.scheduling import NUMA, SHARES, hosts_of, no_fit, schedule, schedule_body
@@ -156,7 +157,7 @@ def test_a_bad_field_is_named(api, fields, cause):
 
 
 @each_strategy
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", effort.seeds(3))
 def test_counts_and_gangs_agree_with_a_count_of_every_host_and_rack(api, strategy, seed):
     rng, nodes, racks = random.Random(seed), {}, {}
     for host in "abcdef":

@@ -12,6 +12,7 @@ from placement.db.search.stats import read_stats
 from placement.db.tables import inventories, provider_aggregates, shards, trees
 from placement.model.names import SHARES_VIA_AGGREGATE as SHARES
 from placement.model.queries import Group
+from tests.support import effort
 from tests.support.api import uuid_of
 from tests.support.scheduling import NUMA
 
@@ -43,7 +44,7 @@ def sharing_in_the_database(connection):
 
 
 @pytest.mark.usefixtures("verified")
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", effort.seeds(2))
 def test_the_index_follows_every_kind_of_write(api, database, seed):
     chance, index = random.Random(seed), HostIndex()
     names, consumers = [f"provider{number}" for number in range(5)], ["a", "b", "c"]
