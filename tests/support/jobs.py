@@ -13,8 +13,8 @@ def start(gateway, tmp_path):
     started = []
 
     def start(*command, options="", resources="PCPU=1", launcher=(), **streams):
-        arguments = ["run", "--hostname=host", *options.split()]
-        arguments += [f"--resources={resources}"] if resources else []
+        wanted = [f"--resources={resources}"] if resources else []
+        arguments = ["run", "--hostname=host", *wanted, *options.split()]
         settings = {"PLACEMENT_URL": gateway.url, "PLACEMENT_TOKEN": "admin"}
         process = subprocess.Popen(
             [
