@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: bench test-cluster test-install test-keystone test-mysql test-oldest
+.PHONY: bench test-cluster test-install test-keystone test-kubernetes test-mysql test-oldest
 .PHONY: install run test lint samples api-ref
 
 install: $(INSTALLED)
@@ -52,6 +52,13 @@ test-mysql: $(INSTALLED) $(MYSQLD)
 	$(BIN)/python -m tests.cluster.with_mysql $(MYSQLD) \
 		$(BIN)/pytest --numprocesses auto --dist worksteal -m engine $(ARGS)
 
+.venv-kubernetes/bin/kube-scheduler:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-kubernetes" --channel conda-forge \
+		kubernetes-server=1.34.3 etcd=3.4.16
+
+test-kubernetes: $(INSTALLED) .venv-kubernetes/bin/kube-scheduler
+	$(BIN)/pytest tests/kubernetes/on_control_plane.py $(ARGS)
+
 test-install: $(INSTALLED)
 	$(BIN)/pytest tests/installs.py $(ARGS)
 
@@ -59,7 +66,7 @@ test-install: $(INSTALLED)
 test-oldest: $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --output-file .venv-oldest/pins \
-		--extra postgresql --extra mysql --extra keystone --extra openstack setup.cfg
+		--extra postgresql --extra mysql --extra keystone --extra kubernetes --extra openstack setup.cfg
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-oldest \
 		--constraints .venv-oldest/pins --editable '.[dev]'
 	.venv-oldest/bin/pytest $(ARGS)

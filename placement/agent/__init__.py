@@ -7,5 +7,6 @@ It keeps no state: the service merges each report with what it has. Read it in t
 - `reporter` runs one round.
 - `hardware` and `storage` discover what the host has.
 - `describe` turns that into a tree of providers.
+- `kubelet` reads which CPUs the kubelet has given to pods.
 - `printing` shows the tree for `--dry-run`.
 """

@@ -54,6 +54,12 @@ class Agent(ClientCommand):
             metavar="SECONDS",
             help="the host is down this long after its last report (default: three intervals)",
         )
+        add(
+            "--kubelet-dir",
+            type=Path,
+            metavar="DIR",
+            help="correct pods' CPUs from cpu_manager_state there, usually /var/lib/kubelet",
+        )
         add = parser.add_argument_group("a pool's CPU policy, to try with --dry-run").add_argument
         add("--cpu-manager-policy", choices=("none", "static"))
         add("--kube-reserved-cpu", metavar="QUANTITY")
@@ -93,7 +99,9 @@ class Agent(ClientCommand):
         ttl = arguments.ttl or min(_HEARTBEATS_PER_TTL * interval, MAX_HEARTBEAT_SECONDS)
         if ttl <= interval and not arguments.once:
             raise Invalid(f"--ttl ({ttl}) must be longer than --interval ({interval}).")
-        reporter = Reporter(self.client, arguments.root, hostname, ttl, storage_discovery)
+        reporter = Reporter(
+            self.client, arguments.root, hostname, ttl, storage_discovery, arguments.kubelet_dir
+        )
         if arguments.once:
             outcome = reporter.report()
             for line in loop.lines(outcome):

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import cast
 
+from placement.agent import kubelet
 from placement.agent.describe.tree import DiscoveredHost, discover_host
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.client import Client, ConcurrentUpdate, Conflict, NotFound, shapes
@@ -45,7 +46,9 @@ class Reporter:
         hostname: str,
         ttl: int,
         storage_discovery: StorageDiscovery | None = None,
+        kubelet_dir: Path | None = None,
     ) -> None:
+        self._kubelet_dir = kubelet_dir
         self._client, self._root, self._hostname, self._ttl = client, root, hostname, ttl
         self._storage_discovery = storage_discovery or StorageDiscovery(root, hostname)
         self._id = reporter_id(root)
@@ -70,7 +73,18 @@ class Reporter:
                 f"writes nothing. Give one of them another --hostname. {error.detail}"
             ) from error
         warnings = [*host.warnings, *self._pool_warnings(settings), *answer["warnings"]]
-        return Outcome(list(map(_log_line, answer["changes"])), warnings, report.policy_error)
+        changes, pods = list(map(_log_line, answer["changes"])), self._correct_pods()
+        return Outcome(changes + pods["changes"], warnings + pods["warnings"], report.policy_error)
+
+    def _correct_pods(self) -> shapes.Correction:
+        """Send the kubelet's checkpoint. It goes in every round, since the claims change too."""
+        try:
+            pods = self._kubelet_dir and kubelet.pod_cpus(self._kubelet_dir)
+        except Invalid as error:
+            return {"changes": [], "warnings": [f"{error} No pod's CPUs are corrected."]}
+        if not pods:
+            return {"changes": [], "warnings": []}
+        return self._client.correct_pods(self._hostname, pods)
 
     def _describe(self, host: DiscoveredHost, settings: shapes.ReportSettings) -> Report:
         """Return the report of the host, under the CPU policy of its pool if that fits it."""

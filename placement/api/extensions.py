@@ -21,6 +21,7 @@ CONSUMERS = Extension("consumers", "Find consumers by host, provider, owner, typ
 QUOTAS = Extension("quotas", "Limits on what a project holds, which every claim obeys.")
 HISTORY = Extension("history", "The claims that have ended, and usage in unit-hours.")
 RESERVATIONS = Extension("reservations", "Book providers for a window of time, and claim in it.")
+KUBERNETES = Extension("kubernetes", "Verdicts on many hosts, and claims that follow a kubelet.")
 POOLS = Extension("pools", "Named sets of hosts, with a CPU policy and a topology policy.")
 CPU_IDS = Extension("cpu-ids", "Exact, exclusive CPUs for every PCPU claim.")
 REPORTS = Extension("reports", "Merge all that an agent finds on a host, and mark what is missing.")

@@ -6,7 +6,7 @@ import uuid
 from typing import TYPE_CHECKING, Any, cast
 
 from placement.cli import claiming, lookup
-from placement.cli.run import parse_resources
+from placement.cli.run import amounts_of, parse_resources
 from placement.model.errors import Invalid
 from placement.model.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
 
@@ -20,6 +20,7 @@ _LIST_OPTIONS = {
     "preferred": ("TRAIT", "a trait that ranks a host higher"),
     "unsplit": ("CLASS", "a class that must come from one provider"),
 }
+_CONTAINER_OPTIONS = {"container": False, "init_container": True}  # whether it is an init one
 _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
 _COPIED = (*_CHOICES, "pool", "limit", "ttl", "root_required", "count", "reservation")
 _OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer")
@@ -32,11 +33,17 @@ class _InOrder(argparse.Action):
         namespace.parts = [*(namespace.parts or ()), (self.dest, values)]
 
 
-def add_wanted(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
+def add_wanted(
+    parser: argparse.ArgumentParser, *, needs_resources: bool, has_containers: bool = False
+) -> None:
     """Add the options that say what is wanted and where, which a reservation takes too."""
     parser.set_defaults(parts=None)
     add = parser.add_argument_group("groups", "Each option may be repeated.").add_argument
     add("--group", action=_InOrder, help="start a group; the options below apply to it")
+    if has_containers:
+        meaning = "start a container of a pod, which is laid out as the kubelet would"
+        add("--container", action=_InOrder, metavar="NAME", help=meaning)
+        add("--init-container", action=_InOrder, metavar="NAME", help="start one that ends first")
     add(
         "--resources",
         action=_InOrder,
@@ -65,7 +72,7 @@ def add_wanted(parser: argparse.ArgumentParser, *, needs_resources: bool) -> Non
 
 
 def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
-    add_wanted(parser, needs_resources=needs_resources)
+    add_wanted(parser, needs_resources=needs_resources, has_containers=True)
     group = parser.add_argument_group("consumers")
     group.add_argument("--limit", type=int, metavar="N", help="how many hosts to rank (default: 5)")
     add = group.add_mutually_exclusive_group().add_argument
@@ -88,7 +95,9 @@ def wanted_of(client: "Client", arguments: argparse.Namespace) -> dict[str, Any]
     """Return a request's fields from the options, with uuids for the names of aggregates."""
     given = vars(arguments)
     request = {key: given[key] for key in _COPIED if given.get(key) is not None}
-    if arguments.parts:
+    if any(option in _CONTAINER_OPTIONS for option, _ in arguments.parts or ()):
+        request["containers"] = _containers(arguments.parts)
+    elif arguments.parts:
         request["groups"] = _groups(arguments.parts)
     if arguments.host is not None:
         request["in_tree"] = lookup.uuid_of(client, arguments.host)
@@ -132,6 +141,20 @@ def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
                 raise Invalid(f"Group {name} names {resource_class} twice.")
             group["resources"][resource_class] = amount
     return groups
+
+
+def _containers(parts: list[tuple[str, Any]]) -> list[dict[str, Any]]:
+    """Return the request's containers, from the options that `_InOrder` collected."""
+    containers: list[dict[str, Any]] = []
+    for option, value in parts:
+        if option in _CONTAINER_OPTIONS:
+            containers.append({"name": value, "resources": {}, "init": _CONTAINER_OPTIONS[option]})
+        elif option == "resources" and containers:
+            pairs = [*containers[-1]["resources"].items(), *value]
+            containers[-1]["resources"] = amounts_of(pairs, f"Container {containers[-1]['name']}")
+        else:
+            raise Invalid(f"With containers, only --resources may follow each, and not --{option}.")
+    return containers
 
 
 def _consumers(client: "Client", arguments: argparse.Namespace) -> list["shapes.NewConsumer"]:

@@ -26,6 +26,27 @@ class ConsumerRoutes(Core):
         """
         return cast(shapes.Schedule, self.request("POST", "/schedule", request, repeatable=True))
 
+    def verdicts(self, request: shapes.ScheduleRequest) -> shapes.Verdicts:
+        """Return whether one consumer would fit each of the request's `hosts`, and if not, why."""
+        answer = self.request("POST", "/schedule/verdicts", request, repeatable=True)
+        return cast(shapes.Verdicts, answer)
+
+    def adopt(
+        self, host: str, containers: list[shapes.Container], consumer: shapes.NewConsumer
+    ) -> shapes.Placement:
+        """Claim for a pod that is on the host already, whatever quotas and bookings say."""
+        body = {"host": host, "containers": containers, "consumer": consumer}
+        return cast(
+            shapes.Placement, self.request("POST", "/schedule/adopt", body, repeatable=True)
+        )
+
+    def correct_pods(self, host: str, pods: dict[str, dict[str, str]]) -> shapes.Correction:
+        """Give a host's pods the CPUs that its kubelet has chosen, by pod uid and container."""
+        answer = self.request(
+            "POST", "/reports/pods", {"host": host, "pods": pods}, repeatable=True
+        )
+        return cast(shapes.Correction, answer)
+
     def get_allocations(self, consumer: str) -> shapes.Claim:
         return cast(shapes.Claim, self.request("GET", path("allocations", consumer)))
 

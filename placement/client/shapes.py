@@ -192,7 +192,7 @@ class NewConsumer(TypedDict):
 
 
 class Wanted(TypedDict, total=False):
-    groups: dict[str, Group]  # required, unless a claim names a `reservation`
+    groups: dict[str, Group]  # required, unless there are `containers` or a `reservation`
     topology_policy: str
     strategy: str
     affinity: str
@@ -205,7 +205,14 @@ class Wanted(TypedDict, total=False):
     count: bool
 
 
+class Container(TypedDict):
+    name: str
+    resources: Amounts
+    init: NotRequired[bool]
+
+
 class ScheduleRequest(Wanted, total=False):
+    containers: list[Container]
     reservation: str
     project_id: str
     limit: int
@@ -238,6 +245,22 @@ class Schedule(TypedDict):
     placements: list[Placement]
     explanation: NotRequired[Explanation]
     how_many: NotRequired[int]
+
+
+class RefusedHosts(TypedDict):
+    cause: str
+    reason: str
+    hosts: list[str]
+
+
+class Verdicts(TypedDict):
+    fitting: dict[str, float]  # a score from 0 to 1, by the host's name
+    refused: list[RefusedHosts]
+
+
+class Correction(TypedDict):
+    changes: list[str]
+    warnings: list[str]
 
 
 class ReservationRequest(Wanted, total=False):

@@ -1,6 +1,7 @@
 """Consumers and what they hold."""
 
 import enum
+from collections.abc import Set
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -38,6 +39,7 @@ class Claim:
     idempotency_record: IdempotencyRecord | None = None
     shape: str | None = None  # as `RequestShape.stored_form` gives it
     reservation: str | None = None  # of which a new consumer takes a copy
+    cpus: Set[int] | None = None  # the very ids of its PCPU on one host, if they are a fact
 
 
 @dataclass(frozen=True, slots=True)

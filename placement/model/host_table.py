@@ -102,6 +102,14 @@ class HostTable:
             most = np.minimum(most, np.floor(self.totals[name].free / need.in_all))
         return most
 
+    def fractions_free(self, needs: Mapping[str, Room]) -> Floats:
+        """Return the share of capacity that the needs leave free, averaged over their classes."""
+        mean = np.zeros(len(self))
+        with np.errstate(divide="ignore", invalid="ignore"):  # for hosts without the class
+            for name, need in needs.items():
+                mean += (self.totals[name].free - need.in_all) / self.totals[name].capacity
+        return mean / max(1, len(needs))
+
     def equal_hosts(self, hosts: Mask, *, in_order: bool = True) -> EqualHosts:
         """Return the runs of equal hosts. It is quicker if a run's rows need not be `in_order`."""
         rows = np.flatnonzero(hosts)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from placement.model.claims import Amounts
+from placement.model.containers import Container
 from placement.model.cpus import PCPU, cache_by_cpu, cores_of, pick
 from placement.model.hardware import Location, Locations
 from placement.model.queries import Group, NameFilter
@@ -80,6 +81,8 @@ class ScheduleRequest:
     count: bool = False  # whether a dry run also counts the consumers that would fit
     project_id: str | None = None  # whose quota a dry run obeys
     reservation: str | None = None  # whose copies the consumers get, in place of `groups`
+    # If there are any, they get the kubelet's layout, and `groups` is what each of them keeps.
+    containers: tuple[Container, ...] = ()
 
     @property
     def totals(self) -> Amounts:

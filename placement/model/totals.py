@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.trees import InventoryState, Tree
+from placement.model.trees import InventoryState, Tree, kernel_order
 
 SHARES_WITH = "shares_with"  # a key that no class can have
 
@@ -46,7 +46,7 @@ def fingerprint_of(tree: Tree) -> int:
     """
     ids = sorted(provider.id for provider in tree.providers)
     number = {provider_id: at for at, provider_id in enumerate(ids)}
-    described = [
+    described: list[object] = [
         (
             [number[each] for each in provider.lineage[-2:]],
             sorted(provider.traits),
@@ -56,13 +56,16 @@ def fingerprint_of(tree: Tree) -> int:
         )
         for provider in tree.providers
     ]
+    numa_nodes = sorted((e for e in tree.providers if e.numa_node_id == e.id), key=kernel_order)
+    if (order := [number[each.id] for each in numa_nodes]) != sorted(order):
+        described.append(order)  # in which the kubelet tries them
     digest = hashlib.blake2b(orjson.dumps(described, option=orjson.OPT_SORT_KEYS), digest_size=8)
     return int.from_bytes(digest.digest(), signed=True)
 
 
 def _described(each: InventoryState) -> tuple[int, ...]:
-    stored = each.capacity, each.used + each.held, each.min_unit, each.max_unit, each.step_size
-    cores = each.full_cores
+    rules, cores = (each.min_unit, each.max_unit, each.step_size), each.full_cores
+    stored = each.capacity, each.used + each.held, *rules, *filter(None, [each.held])
     return (*stored, cores.size, cores.total - each.held, cores.when_empty) if cores else stored
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from placement.model.cpus import FreeCores
 from placement.model.hardware import NOWHERE, Location
 from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT, SHARES_VIA_AGGREGATE
+from placement.model.providers import MAX_AMOUNT
 
 NO_TREE = 0  # no root has this id
 
@@ -61,6 +62,10 @@ class InventoryState:
         rules = self.min_unit, self.max_unit, self.step_size
         return InventoryState(self.capacity, used, *rules, cores, held)
 
+    def without_rules(self) -> "InventoryState":
+        """Return the inventory without its bookings, unit rules and `full_cores_only`."""
+        return InventoryState(self.capacity, self.used, 1, MAX_AMOUNT, 1)
+
     def when_empty(self) -> "InventoryState":
         cores = self.full_cores
         return self.with_usage(0, 0, cores and cores._replace(by_cache=(cores.when_empty,)))
@@ -85,6 +90,12 @@ class ProviderNode:
     # Its Tree works these two out.
     is_marked_disabled: bool = False  # it, or a provider above it, has COMPUTE_STATUS_DISABLED
     numa_node_id: int | None = None  # the nearest provider at or above it with HW_NUMA_ROOT
+
+
+def kernel_order(provider: ProviderNode) -> tuple[float, int]:
+    """Return a key that sorts by the kernel's NUMA node id, or without one, by age."""
+    node = provider.location.numa_node_id
+    return math.inf if node is None else node, provider.id
 
 
 @dataclass(slots=True, eq=False)

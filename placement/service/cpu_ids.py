@@ -5,7 +5,7 @@ which chooses ids with `model.cpus.pick`: whole cores first.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -62,20 +62,23 @@ def assign(
     connection: sa.Connection,
     wanted: Mapping[int, Mapping[int, int]],
     full_cores_only: Collection[int] = (),
+    exact: Mapping[int, Set[int]] | None = None,
 ) -> dict[int, FreeCores]:
     """Make each consumer hold as many CPU ids as `wanted` says, by provider id and consumer id.
 
     It returns the free cores of each provider on which an id changed hands. The providers whose ids
     are in `full_cores_only` give only whole cores. The trees must be locked. Providers that record
     no ids, and consumers that are not named, are left alone. Each row changes by compare-and-swap
-    on its holder, and a mismatch raises Raced.
+    on its holder, and a mismatch raises Raced. The consumers in `exact` get just those ids, which
+    must be free or of consumers that are named.
     """
     by_provider = defaultdict(list)
     for row in map(_Cpu._make, _OF_PROVIDERS.rows_for(connection, sorted(wanted))):
         by_provider[row.provider_id].append(row)
     changes, left = [], {}
     for provider_id, rows in by_provider.items():
-        holders = _reassign(rows, wanted[provider_id], provider_id in full_cores_only)
+        given = _with_exact(rows, wanted[provider_id], exact) if exact else rows
+        holders = _reassign(given, wanted[provider_id], provider_id in full_cores_only)
         if any(holders[row.cpu] != row.consumer_id for row in rows):
             left[provider_id] = FreeCores.of(
                 (row.core, row.cache, row.reserved, holders[row.cpu] is not None)
@@ -117,6 +120,21 @@ def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
     reserved = [row.cpu for row in rows if row.reserved]
     offline = [row.cpu for row in rows if row.missing]
     return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned), offline)
+
+
+def _with_exact(
+    rows: list[_Cpu], named: Collection[int], exact: Mapping[int, Set[int]]
+) -> list[_Cpu]:
+    """Return one provider's rows as they are once some consumers have exactly their ids."""
+    new = {cpu: consumer for consumer, ids in exact.items() if consumer in named for cpu in ids}
+    if any(row.cpu in new and row.consumer_id not in (None, *named) for row in rows):
+        raise Raced
+    return [
+        row._replace(consumer_id=new.get(row.cpu))
+        if row.cpu in new or row.consumer_id in exact
+        else row
+        for row in rows
+    ]
 
 
 def _reassign(

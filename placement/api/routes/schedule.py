@@ -11,6 +11,7 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import CLAIMERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Query
 from placement.api.schemas.extended import Schedule
+from placement.model.containers import Container, kept_groups
 from placement.model.cpus import format_cpu_list
 from placement.model.errors import Invalid, LimitExceeded, listed
 from placement.model.queries import Group, NameFilter
@@ -33,6 +34,7 @@ _RULE = "placement:schedule"
 _WITH_RESERVATION = frozenset(("reservation", "consumers", "ttl", "in_tree", "hosts"))
 _LIMITED = {
     "groups": "max_groups",
+    "containers": "max_groups",
     "consumers": "max_consumers",
     "hosts": "max_hosts",
     "same_aggregate": "max_group_terms",
@@ -48,14 +50,7 @@ _LIMITED = {
 )
 def schedule(call: Call) -> Reply:
     """Rank the hosts for a request and, given consumers, claim for all of them or none."""
-    limits = call.settings.limits
-    body = call.body(lambda document: check_sizes(document, limits))
-    request, owner = parse(body, limits), call.owner()
-    owner.require(request.project_id)
-    for each in request.consumers:
-        owner.require(each.project_id, each.user_id)
-    if not request.consumers and request.project_id is None and call.identity:
-        request = dataclasses.replace(request, project_id=call.identity.project_id)
+    request, owner = request_of(call), call.owner()
     call.count_as_claim(bool(request.consumers))
     arguments = call.db, call.trees, call.learner, call.settings, request, owner
     if request.reservation:
@@ -77,6 +72,19 @@ def show_identity(call: Call) -> Reply:
     """Show who the caller is, and the only project or user that it may schedule for."""
     who = {key: getattr(call.identity, key) for key in ("user_id", "project_id", "roles")}
     return Reply(who | {"schedules_for": call.owner()._asdict()})
+
+
+def request_of(call: Call) -> ScheduleRequest:
+    """Return the request in the call's body, which must be for a project of the caller's."""
+    limits = call.settings.limits
+    body = call.body(lambda document: check_sizes(document, limits))
+    request, owner = parse(body, limits), call.owner()
+    owner.require(request.project_id)
+    for each in request.consumers:
+        owner.require(each.project_id, each.user_id)
+    if not request.consumers and request.project_id is None and call.identity:
+        return dataclasses.replace(request, project_id=call.identity.project_id)
+    return request
 
 
 def view(placement: Placement) -> Json:
@@ -106,7 +114,7 @@ def check_sizes(document: Any, limits: Limits) -> None:
 
 def parse(body: Json, limits: Limits) -> ScheduleRequest:
     """Return the request in the body of this route or of POST /reservations."""
-    if "reservation" not in body and "groups" not in body:
+    if body.keys().isdisjoint(("reservation", "groups", "containers")):
         raise Invalid("groups: Missing data for required field.")
     if "reservation" in body and (others := body.keys() - _WITH_RESERVATION):
         raise Invalid(f"{min(others)}: it cannot go with reservation, whose copies are chosen.")
@@ -125,9 +133,15 @@ def parse(body: Json, limits: Limits) -> ScheduleRequest:
         grammar.aggregates(_as_query(body, "member_of"), "member_of"),
     )
     grammar.check_term_limit(root, limits)
+    containers, groups = _containers(body), body.get("groups", {})
+    usual_policy = TopologyPolicy.SINGLE_NUMA_NODE if containers else TopologyPolicy.NONE
+    if (policy := TopologyPolicy(body.get("topology_policy", usual_policy))).is_weaker_than(
+        usual_policy
+    ):
+        raise Invalid(f"topology_policy: the kubelet's layout is not known for {policy}.")
     return ScheduleRequest(
-        {name: _group(name, each, limits) for name, each in body.get("groups", {}).items()},
-        TopologyPolicy(body.get("topology_policy", TopologyPolicy.NONE)),
+        kept_groups(containers) or {name: _group(name, groups[name], limits) for name in groups},
+        policy,
         Strategy(body["strategy"]) if "strategy" in body else None,
         Affinity(body.get("affinity", Affinity.ANY)),
         body.get("pool"),
@@ -142,7 +156,20 @@ def parse(body: Json, limits: Limits) -> ScheduleRequest:
         body.get("count", False),
         body.get("project_id"),
         body.get("reservation"),
+        containers,
     )
+
+
+def _containers(body: Json) -> tuple[Container, ...]:
+    containers = tuple(
+        Container(each["name"], tuple(each["resources"].items()), each.get("init", False))
+        for each in body.get("containers", ())
+    )
+    if containers and "groups" in body:
+        raise Invalid("containers: they take the place of groups. Give one or the other.")
+    if len({each.name for each in containers}) < len(containers):
+        raise Invalid("containers: the same name is given twice.")
+    return containers
 
 
 def _group(name: str, body: Json, limits: Limits) -> Group:

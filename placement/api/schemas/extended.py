@@ -30,11 +30,13 @@ from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH
 _MAX_HOST_LIST_LENGTH = 4 * 2**20
 _MAX_TRAIT_LIST_LENGTH = 4096
 _MAX_AGGREGATE_LIST_LENGTH = 65_536
+_MAX_CPU_LIST_LENGTH = 65_536
 _MAX_ALTERNATIVES = 1000
 _MAX_REPORTED_PROVIDERS = 1024
 _GENERATION = "resource_provider_generation"
 _NAME_RULE = "1 to 64 letters, digits, dots, dashes or underscores"
-_GROUP_NAME_FIELD = Patterned(re.compile(r"[a-zA-Z0-9_.-]{1,64}"), _NAME_RULE)
+_GROUP_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_GROUP_NAME_FIELD = Patterned(_GROUP_NAME, _NAME_RULE)
 POOL_NAME_FIELD = Patterned(POOL_NAME, _NAME_RULE)
 
 
@@ -82,6 +84,12 @@ class GroupFields(Schema):
     unsplit = ListOf(Symbol())
 
 
+class ContainerFields(Schema):
+    name = Patterned(_GROUP_NAME, _NAME_RULE, required=True)
+    resources = MapOf(Symbol(), Amount(), least=1, required=True)
+    init = Flag()
+
+
 class ConsumerFields(Schema):
     uuid = Uuid(required=True)
     project_id = Text(required=True)
@@ -89,16 +97,21 @@ class ConsumerFields(Schema):
     consumer_type = Symbol()
 
 
-class Wanted(Schema):
-    """What a schedule request and a reservation have in common."""
+class WantedOfHost(Schema):
+    """What one consumer asks of its host."""
 
     groups = MapOf(_GROUP_NAME_FIELD, Nested(GroupFields), least=1)
     topology_policy = one_of(TopologyPolicy)
     strategy = one_of(Strategy)
-    affinity = one_of(Affinity)
     pool = Text()
     member_of = ListOf(Text(most=_MAX_AGGREGATE_LIST_LENGTH))
     root_required = ListOf(Text(most=_MAX_TRAIT_LIST_LENGTH))
+
+
+class Wanted(WantedOfHost):
+    """What a schedule request and a reservation have in common."""
+
+    affinity = one_of(Affinity)
     in_tree = Uuid()
     hosts = ListOf(Text(1, MAX_PROVIDER_NAME_LENGTH), least=1)
     same_aggregate = ListOf(Uuid(), least=1)
@@ -106,6 +119,7 @@ class Wanted(Schema):
 
 
 class Schedule(Wanted):
+    containers = ListOf(Nested(ContainerFields), least=1)
     reservation = Uuid()
     project_id = Text()
     limit = Amount(1, _MAX_ALTERNATIVES)
@@ -115,6 +129,26 @@ class Schedule(Wanted):
 
 class Renewal(Schema):
     ttl = Amount(1, MAX_LEASE_SECONDS)
+
+
+# POST /schedule/verdicts, /schedule/adopt and /reports/pods
+
+
+class VerdictsWanted(WantedOfHost):
+    containers = ListOf(Nested(ContainerFields), least=1)
+    hosts = ListOf(Text(1, MAX_PROVIDER_NAME_LENGTH), least=1, required=True)
+    project_id = Text()
+
+
+class Adoption(Schema):
+    host = Text(1, MAX_PROVIDER_NAME_LENGTH, required=True)
+    containers = ListOf(Nested(ContainerFields), least=1, required=True)
+    consumer = Nested(ConsumerFields, required=True)
+
+
+class PodCpus(Schema):
+    host = Text(1, MAX_PROVIDER_NAME_LENGTH, required=True)
+    pods = MapOf(Uuid(), MapOf(Text(), Text(0, _MAX_CPU_LIST_LENGTH)), required=True)
 
 
 # POST /reservations, and PUT /reservations/{uuid}

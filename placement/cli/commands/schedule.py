@@ -28,6 +28,9 @@ class Schedule(Listing):
         parser.add_argument(
             "--reservation", metavar="UUID", help="claim its copies, in place of --resources"
         )
+        add = parser.add_mutually_exclusive_group().add_argument
+        add("--verdicts", action="store_true", help="say of each of --hosts why it does not fit")
+        add("--adopt", action="store_true", help="claim for a pod that is on --host already")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         if parsed_args.reservation:
@@ -40,13 +43,17 @@ class Schedule(Listing):
                 "the following arguments are required: --resources"
             )
         self.columns = ("how_many",) if parsed_args.count else _COLUMNS
+        if parsed_args.verdicts:
+            self.columns = "host", "score", "cause", "reason"
         return super().take_action(parsed_args)
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         from placement.client import NoFit
 
         request = schedule_options.request_of(self.client, arguments)
-        send = functools.partial(self.client.schedule, request)
+        if arguments.verdicts:
+            return self._verdicts(request)
+        send = functools.partial(self._adopt if arguments.adopt else self.client.schedule, request)
         try:
             answer = claiming.waiting(send, arguments.wait, self.client, request, self.warn)
         except NoFit as error:
@@ -70,6 +77,27 @@ class Schedule(Listing):
             }
             for each in placements
         ]
+
+    def _verdicts(self, request: "shapes.ScheduleRequest") -> list[Row]:
+        if "hosts" not in request or "consumers" in request:
+            raise Invalid("--verdicts needs --hosts, and claims nothing.")
+        answer, blank = self.client.verdicts(request), dict.fromkeys(self.columns)
+        fitting = sorted(answer["fitting"].items(), key=lambda each: (-each[1], each[0]))
+        return [
+            *({**blank, "host": host, "score": score} for host, score in fitting),
+            *(
+                {**blank, **each, "host": host}
+                for each in answer["refused"]
+                for host in each["hosts"]
+            ),
+        ]
+
+    def _adopt(self, request: "shapes.ScheduleRequest") -> "shapes.Schedule":
+        if request.keys() != {"containers", "in_tree", "consumers"} or request["consumers"][1:]:
+            raise Invalid("--adopt takes --container with --resources, --host and one --consumer.")
+        root = self.client.get_provider(request["in_tree"])["root_provider_uuid"]
+        host, (consumer,) = self.client.get_provider(root)["name"], request["consumers"]
+        return {"placements": [self.client.adopt(host, request["containers"], consumer)]}
 
     def _explain(self, explanation: "shapes.Explanation") -> None:
         print(*explanations.lines(explanation), sep="\n", file=self.app.stderr)

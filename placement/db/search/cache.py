@@ -10,18 +10,38 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 
 from placement.db.search.bookings import CalendarCache
 from placement.db.search.index import HostIndex
 from placement.db.tree_rows import load_trees
 from placement.model.trees import Tree
+from placement.model.verdicts import Reason
+
+_MOST_REQUESTS, _MOST_HOSTS = 64, 5000
+
+
+class VerdictCache:
+    """Why recent requests do not fit hosts, or None where they do, by the hosts' fingerprints."""
+
+    def __init__(self) -> None:
+        self._by_request = LRUCache[str, dict[int, Reason | None]](_MOST_REQUESTS)
+        self._lock = threading.Lock()
+
+    def of(self, request: str, hosts: int) -> dict[int, Reason | None]:
+        """Return one request's verdicts, to read and add to. They go once most must be stale."""
+        with self._lock:
+            known = self._by_request.get(request)
+            if known is None or len(known) > 2 * min(hosts, _MOST_HOSTS):
+                known = self._by_request[request] = {}
+            return known
 
 
 class TreeCache:
     """An LRU cache of trees by root id, which holds at most `most_providers` providers."""
 
     def __init__(self, most_providers: int) -> None:
-        self.index, self.calendar = HostIndex(), CalendarCache()
+        self.index, self.calendar, self.verdicts = HostIndex(), CalendarCache(), VerdictCache()
         self._spare = most_providers  # how many more providers fit
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()

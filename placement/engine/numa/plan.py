@@ -84,10 +84,10 @@ def plan(
     else:
         layout = arrange(host, aligner, layout, budget)
     starts = range(0, len(parts), len(groups))
-    return [_plan_of(host, parts[start : start + len(groups)], layout) for start in starts]
+    return [plan_of(host, parts[start : start + len(groups)], layout) for start in starts]
 
 
-def _plan_of(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
+def plan_of(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
     """Return the plan of the one consumer whose parts these are."""
     splits = {part.name: layout[part] for part in parts}
     met = [trait for part in parts for trait in _preferred_in(part, layout[part])]

@@ -66,7 +66,8 @@ class RankBounds:
         self._table, self._hosts = fleet.table, hosts
         prefers = any(group.preferred for group in request.groups.values())
         self._preferred = fleet.most_preferred() if prefers else None
-        self._fractions_free = self._fraction_free()
+        # What sharing providers give is not the host's to fill, and is not among the needs.
+        self._fractions_free = self._table.fractions_free(fleet.needs)
         self._costs = strategy.costs(hosts, self._fractions_free)
         self._extra_width = self._groups_wider_than_a_node()
         self.known_to_fit = 0  # on one host. No more hosts are given that could only hold as many.
@@ -114,19 +115,6 @@ class RankBounds:
             unmet = self._preferred.max(initial=0) - self._preferred
             key = key + 2 * (len(self._request.groups) + 1) * unmet
         return key
-
-    def _fraction_free(self) -> Floats:
-        """Return the share of capacity that one consumer leaves free, averaged over its classes.
-
-        What sharing providers give is not the host's to fill, so only its own classes count.
-        """
-        needs = self._fleet.needs
-        mean = np.zeros(len(self._table))
-        with np.errstate(divide="ignore", invalid="ignore"):  # for hosts without the class
-            for name, need in needs.items():
-                totals = self._table.totals[name]
-                mean += (totals.free - need.in_all) / totals.capacity
-        return mean / max(1, len(needs))
 
     def _groups_wider_than_a_node(self) -> Ints | None:
         """Return how many groups cannot lie on one NUMA node of each host, if any may be wider."""

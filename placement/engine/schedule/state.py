@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from placement.engine.budget import Budget, HostBudget
-from placement.engine.numa import policies
+from placement.engine.numa import kubelet, policies
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host, host_of
 from placement.engine.numa.plan import Plan, plan
@@ -72,7 +72,11 @@ class ScheduleState:
         if policy is None:
             return None
         steps, groups = HostBudget(budget or self.budget), self.request.groups
-        if not (found := plan(self.host(tree), groups, policy, steps, count)):
+        if containers := self.request.containers:
+            found = kubelet.plan(self.host(tree), containers, policy, steps, count)
+        else:
+            found = plan(self.host(tree), groups, policy, steps, count)
+        if not found:
             distinct = len(set(groups.values()))
             steps.spend(_STEPS_FOR_A_GROUP * len(groups) + _STEPS_FOR_A_DISTINCT_GROUP * distinct)
         return found

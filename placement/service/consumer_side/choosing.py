@@ -61,7 +61,7 @@ def choose(
     and for a gang that `tight` has laid out so that the search for room for its last consumers is
     too long.
     """
-    request, host_policies = _resolved(request, stats.pools, settings)
+    request, host_policies = resolved(request, stats.pools, settings)
     view = open_view(connection, cache, request, shape_of_schedule(request), stats)
     view = view.during(window) if window else view
     steps = settings.limits.search_budget
@@ -144,7 +144,7 @@ def _distinct_hosts(view: FleetView, hosts: Mask) -> Iterator[tuple[Tree, int]]:
         yield from zip(trees, equal.sizes[passing].tolist(), strict=True)
 
 
-def _resolved(
+def resolved(
     request: ScheduleRequest, pools: PoolPolicies, settings: Settings
 ) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
     """Return the request as the search takes it, and the pools' topology policies by aggregate.

@@ -96,6 +96,9 @@ _ADD_USAGE_IF_FITS = _ADD_USAGE.where(
     inventories.c.max_unit == sa.bindparam("most"),
     inventories.c.step_size == sa.bindparam("step"),
 )
+_ADD_USAGE_IF_UNCLAIMED = _ADD_USAGE.where(
+    (_change <= 0) | (_change <= inventories.c.capacity - inventories.c.used)
+)
 # For the claims of reservations, whose part of the change is `booked`.
 _booked = sa.bindparam("booked", type_=sa.BigInteger)
 _MOVE_IF_HELD = _ADD_USAGE.values(held=inventories.c.held - _booked).where(
@@ -117,6 +120,7 @@ def write(
     bump_generations: bool = True,
     trees: Mapping[int, Tree] | None = None,
     cache: TreeCache | None = None,
+    are_facts: bool = False,
 ) -> bool:
     """Make each consumer hold exactly what its claim says, with CPU ids for its PCPU.
 
@@ -124,10 +128,11 @@ def write(
     amount. The history names the `caller`, and has `ended_by` in place of a release or a change.
     The claimed providers' `trees` may be passed if they have been read. Without `bump_generations`,
     the providers' generations stay as they are. A `cache` gets the trees as they will be.
+    Claims that `are_facts` obey only capacity, and no quota, booking or unit rule.
     """
     before = _Before(connection, claims)
     ids, held = _write_consumers(connection, claims, before, caller), before.held
-    locked = _LockedTrees(connection, claims, held, trees)
+    locked = _LockedTrees(connection, claims, held, trees, are_facts)
     rows = [row for claim in claims for row in locked.allocation_rows(claim, ids)]
 
     # Only the net change counts, so a consumer never competes with what it already holds.
@@ -145,12 +150,13 @@ def write(
 
     leaving = {ids[c.consumer_uuid] for c in claims if c.consumer_uuid in ids and not c.allocations}
     touched = locked.named | {old.provider_id for old in held if old.consumer_id in leaving}
-    cores = cpu_ids.assign(connection, *locked.cpu_counts(held, rows))
+    exact = {ids[each.consumer_uuid]: each.cpus for each in claims if each.cpus}
+    cores = cpu_ids.assign(connection, *locked.cpu_counts(held, rows), exact)
     run_for(connection, _DELETE_ALLOCATIONS, [row.id for row in before.consumers.values()])
     ended = [row for claim in claims for row in before.ending(claim, locked, ended_by, caller)]
     written = locked.finish(changes, cores, booked)
     writes: list[Write] = [
-        (_ADD_USAGE_IF_FITS, takes),
+        (_ADD_USAGE_IF_UNCLAIMED if are_facts else _ADD_USAGE_IF_FITS, takes),
         (_ADD_USAGE, releases),
         (_MOVE_IF_HELD, moves),
         (_FREE_COPIES, key_rows(before.booked_among(leaving))),
@@ -161,7 +167,7 @@ def write(
         tree_changes.revising_shards(connection.dialect, locked.trees),
     ]
     last, by_project = tree_changes.storing_trees(written), before.changes_by_project(claims)
-    counts = quotas.write_and_charge(connection, writes, last, by_project)
+    counts = quotas.write_and_charge(connection, writes, last, by_project, are_facts)
     if counts[:3] != [len(takes), len(releases), len(moves)]:
         raise Raced  # the next attempt reads the new state, and either fits or says why not
     if cache:
@@ -361,7 +367,9 @@ class _LockedTrees:
         claims: Sequence[Claim],
         held: Sequence[Any],
         read: Mapping[int, Tree] | None,
+        are_facts: bool,
     ) -> None:
+        self._are_facts = are_facts
         uuids = {uuid for claim in claims for uuid in claim.allocations}
         read = dict(read or load_trees_around(connection, sorted(uuids)))
         if unknown := uuids - {each.uuid for tree in read.values() for each in tree.providers}:
@@ -390,7 +398,8 @@ class _LockedTrees:
         """Yield the claim's rows for `allocations`, or raise NoRoom if one breaks a unit rule."""
         for uuid, amounts in claim.allocations.items():
             for name, amount in amounts.items():
-                _require_unit(self._by_uuid[uuid], name, amount)
+                if not self._are_facts:
+                    _require_unit(self._by_uuid[uuid], name, amount)
                 yield {
                     "consumer_id": ids[claim.consumer_uuid],
                     "provider_id": self._by_uuid[uuid].id,
@@ -417,6 +426,7 @@ class _LockedTrees:
         if not checked:
             return row
         stored = provider.inventories[name]
+        stored = stored.without_rules() if self._are_facts else stored
         # Without bookings, it is left to the choice of CPU ids to find too few whole cores.
         if change > max(0, stored.slack if stored.held else stored.capacity - stored.used):
             booked = f", and {stored.held} are booked" if stored.held else ""
@@ -424,6 +434,8 @@ class _LockedTrees:
                 f"No room for {change} more {name} on provider {provider.uuid}: "
                 f"{stored.used} of {stored.capacity} are in use{booked}."
             )
+        if self._are_facts:
+            return row
         return row | {"least": stored.min_unit, "most": stored.max_unit, "step": stored.step_size}
 
     def cpu_counts(
@@ -444,7 +456,7 @@ class _LockedTrees:
             if row["resource_class"] == PCPU:
                 provider, amount = self.by_id[row["provider_id"]], row["amount"]
                 counts[provider.id][row["consumer_id"]] = amount
-                if cores := provider.inventories[PCPU].full_cores:
+                if not self._are_facts and (cores := provider.inventories[PCPU].full_cores):
                     full_cores_only.add(provider.id)
                     if amount % cores.size and (provider.id, amount) not in older:
                         raise NoRoom(

@@ -58,6 +58,8 @@ def lock_plans(
         locks.try_to_lock_trees(connection, needed, wait=wait)
         if not (lost := {each.plan.root.id for each in ranked_plans if is_lost(each.plan)}):
             break
+        if ranking.state.request.containers:
+            raise Outrun(first_choice)  # the kubelet's choice follows from the host as it really is
         kept = [each for each in ranked_plans if each.plan.root.id not in lost]
         given_up = [each.plan for each in ranked_plans if each.plan.root.id in lost]
         ranking.concede(given_up, for_good=conceded)

@@ -78,6 +78,7 @@ def of_refusal(outcome: choosing.Outcome, minds_leases: bool, viewer: Owner) -> 
         refuse_expired_leases(view)
     counts, policy, count = FilterCounts(view), request.policy, len(request.consumers)
     under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
+    under += ", as the kubelet lays out containers" if request.containers else ""
     under += f", {view.window}" if view.window else ""
     booked = []
     if ever_fits and view.stats.has_bookings:

@@ -89,6 +89,7 @@ def _digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
         "hosts": sorted(request.hosts),
         "same_aggregate": sorted(request.same_aggregate),
         "reservation": request.reservation,
+        "containers": [[e.name, dict(e.resources), e.is_init] for e in request.containers],
     }
     given = [{key: value} for key, value in newer.items() if value]
     text = orjson.dumps([groups, where, how, who, *given], option=orjson.OPT_SORT_KEYS)

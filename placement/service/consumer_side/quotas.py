@@ -31,15 +31,15 @@ _ROWS = sa.select(*quotas.c["project_id", "resource_class", "most", "used"])
 _OF_PROJECTS = Prepared(_ROWS.where(quotas.c.project_id.in_(KEYS)))
 _LOCK = sa.update(quotas).where(quotas.c.project_id.in_(KEYS)).values(used=quotas.c.used)
 _change = sa.bindparam("change", type_=sa.BigInteger)
-_ADD_USE_IF_ALLOWED = (
+_ADD_USE = (
     sa.update(quotas)
     .where(
         quotas.c.project_id == sa.bindparam("project"),
         quotas.c.resource_class == sa.bindparam("name"),
-        (_change <= 0) | (quotas.c.used + _change <= quotas.c.most),
     )
     .values(used=quotas.c.used + _change)
 )
+_ADD_USE_IF_ALLOWED = _ADD_USE.where((_change <= 0) | (quotas.c.used + _change <= quotas.c.most))
 _USE = sa.union_all(
     sa.select(allocations.c.resource_class, sa.func.sum(allocations.c.amount))
     .join_from(consumers, allocations)
@@ -53,13 +53,17 @@ _USE = sa.union_all(
 
 
 def write_and_charge(
-    connection: sa.Connection, writes: Sequence[Write], last: Write, changes: Changes
+    connection: sa.Connection,
+    writes: Sequence[Write],
+    last: Write,
+    changes: Changes,
+    are_facts: bool,
 ) -> list[int]:
     """Run a claim's writes, and return their counts. It then charges the quotas, if there are any.
 
     The `writes` must revise a shard, and `last` must be an UPDATE. On PostgreSQL the locking of the
     quotas joins their statement. Elsewhere `last` is first tried on the condition that there is no
-    quota. It raises QuotaExceeded for a change that one forbids.
+    quota. It raises QuotaExceeded for a change that one forbids, unless the changes `are_facts`.
     """
     projects = sorted(each for each in changes if any(changes[each].values()))
     locking, (statement, rows) = (_LOCK, key_rows(projects)), last
@@ -70,7 +74,7 @@ def write_and_charge(
     else:
         *counts, _, locked = run_together(connection, *writes, last, locking)
     if locked:
-        _charge(connection, changes)
+        _charge(connection, changes, are_facts=are_facts)
     return counts
 
 
@@ -97,18 +101,20 @@ def _unless_limited(statement: sa.Update) -> sa.Update:
     return statement.where(~sa.exists().where(quotas.c.project_id == sa.bindparam("project")))
 
 
-def _charge(connection: sa.Connection, changes: Changes) -> None:
+def _charge(connection: sa.Connection, changes: Changes, *, are_facts: bool = False) -> None:
     rows = []
     for quota in quotas_of(_OF_PROJECTS.rows_for(connection, sorted(changes))):
         more = changes[quota.project_id]
-        if refusal := quota.refusal(more):
+        if not are_facts and (refusal := quota.refusal(more)):
             raise refusal
         rows += [
             {"project": quota.project_id, "name": name, "change": more[name]}
             for name in quota.limits
             if more[name]
         ]
-    if run_together(connection, (_ADD_USE_IF_ALLOWED, rows)) != [len(rows)]:
+    if run_together(connection, (_ADD_USE if are_facts else _ADD_USE_IF_ALLOWED, rows)) != [
+        len(rows)
+    ]:
         raise Raced
 
 

@@ -41,7 +41,11 @@ area = Area(
     "The service can choose a host itself, claim in the same call, and say why nothing fits.",
     meanings=EXPLANATION_MEANINGS
     | {
-        "groups": "What one consumer needs, by the name of each container or guest cell.",
+        "groups": "What one consumer needs, by the name of each part of it.",
+        "containers": "In place of `groups`: a pod's containers in the order in which they start. "
+        "They get the layout that the kubelet would give them, and `topology_policy` is "
+        "`single-numa-node` unless given.",
+        "init": "Whether it ends before the next starts, which then reuses what it had.",
         "required": "Traits that the group must have. It has one if all the providers of some one "
         "of its classes do.",
         "forbidden": "Traits that none of the group's providers may have.",
@@ -64,7 +68,7 @@ area = Area(
         "placements": "Best first, or one for each consumer in the order given.",
         "host": "The root provider.",
         "hosts": "The roots of the trees that it draws on, sharing providers aside.",
-        "name": "The provider's name.",
+        "name": "The name of the provider or the container.",
         "uuid": "Its uuid.",
         "numa_nodes": "The NUMA nodes that each group lies on. A host without any is one node.",
         "numa_node_ids": "The kernel's ids of each group's NUMA nodes, where they are known.",
@@ -129,8 +133,8 @@ area.describe(
     ),
     meanings={
         "hosts": "The names of the only roots that may be chosen. An unknown one is ignored.",
-        "groups": "What one consumer needs, by the name of each container or guest cell. It is "
-        "required, unless there is a `reservation`.",
+        "groups": "What one consumer needs, by the name of each part of it. It is required, "
+        "unless there are `containers` or a `reservation`.",
         "reservation": "A reservation in its window, of which each consumer gets one copy. They "
         "must have its project. Only `ttl`, `hosts` and `in_tree` can go with it.",
         "project_id": "A consumer's project. Without `consumers`: the project whose quota the dry "

@@ -1,0 +1,57 @@
+# The agent, on every Linux node. It reports the hardware, and which CPUs the kubelet has given out.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: placement-agent, namespace: placement}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: placement-agent}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: placement-agent}
+    spec:
+      automountServiceAccountToken: false
+      priorityClassName: system-node-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      # The addresses of the host's network cards tell apart two machines with one name.
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      containers:
+        - name: agent
+          image: fleet-placement
+          args:
+            - agent
+            - --hostname=$(NODE_NAME)
+            - --token-file=/etc/placement/token
+            - --kubelet-dir=/var/lib/kubelet
+            - --disk=/var/lib/kubelet
+            - --interval=10
+            - --ttl=90
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            - name: PLACEMENT_URL
+              valueFrom:
+                secretKeyRef: {name: placement-agent, key: url}
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+          securityContext:
+            runAsUser: 0  # cpu_manager_state is root's, with mode 0600
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            # The whole folder, since the kubelet replaces the file. Without the propagation, this
+            # container would keep other pods' volumes mounted.
+            - name: kubelet
+              mountPath: /var/lib/kubelet
+              readOnly: true
+              mountPropagation: HostToContainer
+            - {name: machine-id, mountPath: /etc/machine-id, readOnly: true}
+            - {name: token, mountPath: /etc/placement, readOnly: true}
+      volumes:
+        - {name: kubelet, hostPath: {path: /var/lib/kubelet, type: Directory}}
+        - {name: machine-id, hostPath: {path: /etc/machine-id, type: File}}
+        - {name: token, secret: {secretName: placement-agent}}

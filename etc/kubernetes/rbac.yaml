@@ -1,0 +1,38 @@
+# The scheduler and the extender share a pod, and so a service account. The agent needs none.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: placement
+  labels:
+    pod-security.kubernetes.io/enforce: privileged  # for the agent's host paths and network
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: placement-scheduler, namespace: placement}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: placement-extender}
+rules:
+  # It patches only an annotation, to wake a pending pod.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [bindings], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: placement-extender}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: placement-extender}
+subjects: [{kind: ServiceAccount, name: placement-scheduler, namespace: placement}]
+---
+# These two are what any kube-scheduler needs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: placement-scheduler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
+subjects: [{kind: ServiceAccount, name: placement-scheduler, namespace: placement}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: placement-volume-scheduler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
+subjects: [{kind: ServiceAccount, name: placement-scheduler, namespace: placement}]

@@ -1,0 +1,72 @@
+"""What Kubernetes needs beside POST /schedule: verdicts on hosts, adoption and correction."""
+
+from marshmallow.fields import Nested
+
+from placement.api import extensions
+from placement.api.http.call import Call
+from placement.api.http.endpoints import CLAIMERS, CLAIMERS_AND_TENANTS, REPORTERS, Reply, Routes
+from placement.api.routes import schedule
+from placement.api.schemas.extended import Adoption, PodCpus, VerdictsWanted
+from placement.model.applying import error_context
+from placement.model.cpus import parse_cpu_list
+from placement.model.errors import Invalid
+from placement.service.consumer_side import pods, verdicts
+
+route = Routes()
+
+_MOST_CPUS = 2**17  # in all the lists of one host, in which init containers repeat some
+
+
+@route(
+    "POST /schedule/verdicts",
+    "placement:schedule",
+    allow=CLAIMERS_AND_TENANTS,
+    extension=extensions.KUBERNETES,
+    body=Nested(VerdictsWanted),
+)
+def judge_hosts(call: Call) -> Reply:
+    """Say of each of some hosts whether one consumer would fit it, and if not, why."""
+    found = verdicts.judge(call.db, call.trees, call.settings, schedule.request_of(call))
+    refused = [
+        {"cause": cause, "reason": words, "hosts": hosts}
+        for (cause, words), hosts in found.refused.items()
+    ]
+    return Reply({"fitting": found.fitting, "refused": refused})
+
+
+@route(
+    "POST /schedule/adopt",
+    "placement:schedule:adopt",
+    allow=CLAIMERS,
+    extension=extensions.KUBERNETES,
+    body=Nested(Adoption),
+)
+def adopt_pod(call: Call) -> Reply:
+    """Claim for a pod that is on its host already, whatever quotas and bookings say."""
+    limits = call.settings.limits
+    body = call.body(lambda document: schedule.check_sizes(document, limits))
+    fields = {"containers": body["containers"], "hosts": [body["host"]]}
+    request = schedule.parse(fields | {"consumers": [body["consumer"]]}, limits)
+    call.owner().require(body["consumer"]["project_id"], body["consumer"]["user_id"])
+    return Reply(schedule.view(call.write_as_consumer(pods.adopt, request, limits, call.caller)))
+
+
+@route(
+    "POST /reports/pods",
+    "placement:reports:pods",
+    allow=REPORTERS,
+    extension=extensions.KUBERNETES,
+    body=Nested(PodCpus),
+)
+def correct_pods(call: Call) -> Reply:
+    """Report which CPUs a host's kubelet has given to pods, and correct their claims."""
+    body, checkpoint, count = call.body(), {}, 0
+    for uuid, lists in body["pods"].items():
+        checkpoint[uuid] = own = dict[str, frozenset[int]]()
+        for name, text in lists.items():
+            with error_context(f"pods.{uuid}.{name}"):
+                own[name] = parse_cpu_list(text)
+            if (count := count + len(own[name])) > _MOST_CPUS:
+                raise Invalid(f"pods: the lists may have {_MOST_CPUS} CPUs in all.")
+    found = call.write_as_consumer(pods.correct, body["host"], checkpoint, call.caller)
+    return Reply({"changes": found.changes, "warnings": found.warnings})

@@ -1,0 +1,93 @@
+"""The calls to the Kubernetes API, by lightkube. Its generic resources keep a pod as plain JSON."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import lightkube
+import yaml
+from lightkube.generic_resource import create_namespaced_resource
+from lightkube.types import PatchType
+
+from placement.kubernetes import pods
+from placement.kubernetes.pods import Json, Pod
+from placement.model.errors import PlacementError, SetupError
+
+WOKEN_AT = "fleet-placement/woken-at"
+
+_POD: Any = create_namespaced_resource("", "v1", "Pod", "pods")
+# Not pods/binding, whose answer lightkube cannot parse.
+_BINDING: Any = create_namespaced_resource("", "v1", "Binding", "bindings")
+# A watch reports a pod that no longer matches as deleted.
+_LIVE: Any = {"status.phase": lightkube.operators.not_in(["Succeeded", "Failed"])}
+_PAGE_SIZE = 500
+_MALFORMED = AttributeError, KeyError, TypeError, ValueError  # as lightkube fails on a bad file
+
+
+class ClusterError(PlacementError):
+    """The API server has refused a request, or has not answered."""
+
+
+class Cluster:
+    def __init__(self, kubeconfig: Path | None, classes: Mapping[str, str]) -> None:
+        """`classes` has the class of each extended resource that counts."""
+        self.classes = classes
+        logging.getLogger("httpx2").setLevel(logging.WARNING)  # or it logs every request
+        try:
+            config = lightkube.KubeConfig.from_file(kubeconfig) if kubeconfig else None
+            self._api = lightkube.Client(config)
+        except (lightkube.ConfigError, OSError, yaml.YAMLError, *_MALFORMED) as error:
+            raise SetupError(f"Cannot use {kubeconfig or 'a kubeconfig'}: {error}") from error
+
+    def parse(self, pod: Json) -> Pod:
+        return pods.parse(pod, self.classes)
+
+    def list_pods(self) -> tuple[list[Pod], str]:
+        """Return the pods that have not ended, and the version from which to watch."""
+        with _failing_as("list the pods"):
+            listed = self._api.list(_POD, namespace="*", fields=_LIVE, chunk_size=_PAGE_SIZE)
+            return list(map(self.parse, listed)), listed.resourceVersion
+
+    def watch(self, version: str) -> Iterator[Pod]:
+        """Yield each pod as it changes, until the watch breaks. A deleted pod has ended."""
+        with _failing_as("watch the pods"):
+            events = self._api.watch(_POD, namespace="*", fields=_LIVE, resource_version=version)
+            for kind, each in events:
+                pod = self.parse(each)
+                yield pod._replace(has_ended=True) if kind == "DELETED" else pod
+
+    def get(self, namespace: str, name: str, uid: str) -> Pod | None:
+        """Return the pod as it is now, or None if it has ended or gone."""
+        with _failing_as("read the pod", unless_gone=True):
+            pod = self.parse(self._api.get(_POD, name, namespace=namespace))
+            if pod.uid == uid and not pod.has_ended:
+                return pod
+        return None
+
+    def bind(self, pod: Pod, node: str) -> None:
+        metadata = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
+        with _failing_as("bind the pod"):
+            self._api.create(_BINDING(metadata=metadata, target={"kind": "Node", "name": node}))
+
+    def wake(self, pod: Pod) -> None:
+        """Have kube-scheduler try a pending pod again, which it does when the pod changes."""
+        change = {"metadata": {"annotations": {WOKEN_AT: datetime.now(UTC).isoformat()}}}
+        with _failing_as(f"wake pod {pod}", unless_gone=True):
+            self._api.patch(
+                _POD, pod.name, change, namespace=pod.namespace, patch_type=PatchType.MERGE
+            )
+
+
+@contextlib.contextmanager
+def _failing_as(action: str, *, unless_gone: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except lightkube.ApiError as error:
+        if not (unless_gone and error.status.code == 404):
+            raise ClusterError(f"Cannot {action}: {error.status.message}") from error
+    except (httpx2.HTTPError, lightkube.ConfigError, OSError, ValueError) as error:
+        raise ClusterError(f"Cannot {action}: {error}") from error

@@ -1,0 +1,109 @@
+"""The `placement kube-extender` command: its options, and starting its parts."""
+
+import argparse
+import contextlib
+import importlib.util
+import re
+import signal
+import threading
+from pathlib import Path
+from typing import Any
+
+from placement.cli.connection import ClientCommand
+from placement.model.containers import CLUSTER_PREFIX
+from placement.model.cpus import PCPU
+from placement.model.errors import Invalid, SetupError
+from placement.model.names import SYMBOL
+
+_CLUSTER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_TIMEOUT = 4  # seconds. kube-scheduler waits for five.
+
+
+class Extender(ClientCommand):
+    """Let kube-scheduler bind pods only to nodes whose NUMA nodes can hold them.
+
+    It claims each pod's exclusive CPUs and devices, and releases them when the pod ends.
+
+    Example: placement kube-extender --resource nvidia.com/gpu=PGPU
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add = parser.add_argument
+        add(
+            "--bind",
+            default="127.0.0.1:8779",
+            metavar="HOST:PORT",
+            help="where to listen; port 0 takes a free one (default: %(default)s)",
+        )
+        add(
+            "--kubeconfig",
+            type=Path,
+            metavar="FILE",
+            help="(default: the pod's service account, or else $KUBECONFIG or ~/.kube/config)",
+        )
+        add(
+            "--cluster",
+            type=_cluster_name,
+            default="default",
+            metavar="NAME",
+            help="tells apart the clusters that share a service (default: %(default)s)",
+        )
+        add(
+            "--resource",
+            type=_mapping,
+            action="append",
+            default=[],
+            metavar="NAME=CLASS",
+            help="count an extended resource, such as nvidia.com/gpu=PGPU; may be repeated",
+        )
+        add = parser.add_argument_group("TLS, which any address but loopback needs").add_argument
+        add("--tls-cert-file", metavar="FILE", help="the extender's certificate")
+        add("--tls-key-file", metavar="FILE", help="its key, if that is a separate file")
+        add("--client-ca-file", metavar="FILE", help="who signs kube-scheduler's certificate")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        if not importlib.util.find_spec("lightkube"):
+            raise SetupError("This needs lightkube: pip install 'fleet-placement[kubernetes]'")
+        from placement.client import Retries
+        from placement.kubernetes import server
+        from placement.kubernetes.cluster import Cluster
+        from placement.kubernetes.controller import Controller
+
+        classes = dict(parsed_args.resource)
+        if len(classes) < len(set(parsed_args.resource)):
+            raise Invalid("--resource gives one name two classes.")
+        tls = server.tls_context(
+            parsed_args.tls_cert_file, parsed_args.tls_key_file, parsed_args.client_ca_file
+        )
+        client = self.client.with_options(
+            timeout=parsed_args.timeout or _TIMEOUT, retries=Retries(1)
+        )
+        cluster = Cluster(parsed_args.kubeconfig, classes)
+        controller = Controller(client, cluster, CLUSTER_PREFIX + parsed_args.cluster, self.warn)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with (
+            server.Server(parsed_args.bind, tls, controller) as listener,
+            contextlib.suppress(KeyboardInterrupt),
+        ):
+            threading.Thread(target=listener.serve_forever, daemon=True).start()
+            print(f"Serving on {listener.url}", file=self.app.stdout, flush=True)
+            controller.run()
+
+
+def _cluster_name(text: str) -> str:
+    if not _CLUSTER_NAME.fullmatch(text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not 1 to 64 letters, digits, dots, dashes or underscores"
+        )
+    return text
+
+
+def _mapping(text: str) -> tuple[str, str]:
+    name, _, resource_class = (each.strip() for each in text.partition("="))
+    if "/" not in name or not SYMBOL.fullmatch(resource_class) or resource_class == PCPU:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not an extended resource and a class, such as nvidia.com/gpu=PGPU"
+        )
+    return name, resource_class

@@ -1,0 +1,61 @@
+"""What each node's kubelet aligns, as the host's pool states it."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+from placement.client import Client
+from placement.kubernetes.pods import Containers, without_cpus
+from placement.model import hostlists
+from placement.model.pools import CpuManagerPolicy
+from placement.model.scheduling import TopologyPolicy
+
+_PREDICTED = (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL)
+_FRESH_SECONDS = 0.5
+
+
+class Nodes:
+    """A copy of the pools, which is kept through an outage of the service."""
+
+    def __init__(self, client: Client) -> None:
+        self.pools: list[tuple[str, bool]] | None = None  # host lists, and if their CPUs are static
+        self._client, self._read_at = client, -math.inf
+        self._is_static: dict[str, bool] = {}  # by the name of each node that aligns
+
+    def refresh(self) -> None:
+        """Read the pools again, unless that has just been done."""
+        if time.monotonic() < self._read_at + _FRESH_SECONDS:
+            return
+        pools = [
+            (each["hosts"], each["cpu_manager_policy"] == CpuManagerPolicy.STATIC)
+            for each in self._client.list_pools()
+            if each["topology_policy"] in _PREDICTED
+        ]
+        if pools != self.pools:
+            self._is_static = {
+                name: is_static
+                for hosts, is_static in pools
+                for name in hostlists.expand_stored(hosts)
+            }
+        self.pools, self._read_at = pools, time.monotonic()
+
+    def by_need(self, containers: Containers, names: Iterable[str]) -> dict[Containers, list[str]]:
+        """Return the nodes by what each will align of the containers, which may be nothing.
+
+        Until the pools have been read, any node may align everything.
+        """
+        if self.pools is None:
+            return {containers: list(names)}
+        by_kind = defaultdict(list)
+        for name in names:
+            by_kind[self._is_static.get(name)].append(name)
+        needs = {True: containers, False: without_cpus(containers), None: ()}
+        found = defaultdict[Containers, list[str]](list)
+        for kind, own in by_kind.items():
+            found[needs[kind]] += own
+        return found
+
+    def need(self, containers: Containers, name: str) -> Containers:
+        """Return what one node will align of the containers."""
+        return next(iter(self.by_need(containers, [name])))

@@ -1,0 +1,120 @@
+"""POST /schedule/verdicts: whether one consumer fits each of some hosts, and if not, why.
+
+The totals refuse most hosts that lack room. Of the others, one of all equal hosts is planned, and a
+worker remembers the result for their fingerprint (memoization).
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+import sqlalchemy as sa
+
+from placement.db.connection.database import Database
+from placement.db.search.cache import TreeCache
+from placement.db.search.shape import shape_of_schedule
+from placement.db.search.view import FleetView
+from placement.engine.budget import Budget
+from placement.engine.schedule.state import ScheduleState
+from placement.model.host_table import Ints, Mask
+from placement.model.scheduling import ScheduleRequest, TopologyPolicy
+from placement.model.settings import Settings
+from placement.model.totals import Room
+from placement.model.trees import Tree
+from placement.model.verdicts import Cause, Reason, Verdicts
+from placement.service.consumer_side import choosing, leases, schedule
+from placement.service.consumer_side.views import open_view, refuse_expired_leases
+
+_UNKNOWN = Reason(Cause.UNKNOWN, "the host has not been reported")
+_OUT_OF_SERVICE = Reason(Cause.OUT_OF_SERVICE, "the host is disabled or down")
+_EXCLUDED = Reason(Cause.EXCLUDED, "the host's pool, aggregates or traits rule it out")
+
+
+def judge(
+    database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
+) -> Verdicts:
+    """Return a verdict on each of the request's `hosts`, as they all were at one moment."""
+
+    def on_snapshot(connection: sa.Connection, minds_leases: bool) -> Verdicts:
+        stats = schedule.stats_of(connection, request)
+        resolved, host_policies = choosing.resolved(request, stats.pools, settings)
+        view = open_view(connection, cache, resolved, shape_of_schedule(resolved), stats)
+        if refusal := schedule.quota_refusal(connection, request, stats, minds_leases):
+            words = f"the quota of project {refusal.project_id} is {refusal.limit} "
+            words += f"{refusal.resource_class}, and too few are left"
+            return Verdicts({}, {Reason(Cause.QUOTA, words): sorted(request.hosts)})
+        budget = Budget(settings.limits.search_budget)
+        found = _judge(view, cache, ScheduleState(resolved, view.context, host_policies, budget))
+        if minds_leases and any(each.cause is Cause.NO_ROOM for each in found.refused):
+            refuse_expired_leases(view)
+        return found
+
+    return leases.read(database, on_snapshot)
+
+
+def _judge(view: FleetView, cache: TreeCache, state: ScheduleState) -> Verdicts:
+    names = np.array(list(view.named), np.object_)
+    rows = view.table.root_ids.searchsorted(list(view.named.values()))
+    refused = {_UNKNOWN: sorted(state.request.hosts - view.named.keys())}
+    for reason, passing in _tests(view):
+        passes = passing[rows]
+        refused[reason] = names[~passes].tolist()
+        names, rows = names[passes], rows[passes]
+    fractions_free = view.table.fractions_free(view.needs)[rows]
+    scores = (1 - state.strategy.costs(np.ones(len(rows), np.bool_), fractions_free)).round(4)
+    fitting = {}
+    for name, score, why in zip(
+        names.tolist(), scores.tolist(), _planned(view, cache, state, rows), strict=True
+    ):
+        if why:
+            refused.setdefault(why, []).append(name)
+        else:
+            fitting[name] = score
+    return Verdicts(fitting, {reason: sorted(own) for reason, own in refused.items() if own})
+
+
+def _tests(view: FleetView) -> Iterator[tuple[Reason, Mask]]:
+    """Yield what can be told without a tree, as a reason and the hosts that escape it."""
+    yield _OUT_OF_SERVICE, view.offered()
+    stages = (Cause.TOO_SMALL, view.table.when_empty(), ""), (Cause.NO_ROOM, view.table, " free")
+    for cause, table, free in stages:
+        for name, (in_all, on_node, _) in view.needs.items():
+            words = f"the host has fewer than {in_all} {name}{free}"
+            yield Reason(cause, words), table.with_room({name: Room(in_all, 0)})
+            if on_node:
+                words = f"no NUMA node has {on_node} {name}{free}"
+                yield Reason(cause, words), table.with_room({name: Room(0, on_node)})
+
+
+def _planned(
+    view: FleetView, cache: TreeCache, state: ScheduleState, rows: Ints
+) -> list[Reason | None]:
+    """Return why each of the rows has no plan, or None where it has one."""
+    prints = view.table.fingerprints[rows].tolist()
+    known: dict[int, Reason | None] = {}
+    if not view.stats.shared:  # of which a fingerprint says nothing
+        asked = dataclasses.replace(state.request, hosts=frozenset(), project_id=None)
+        known = cache.verdicts.of(repr((asked, state.host_policies)), len(view.table))
+    found = {each: known.get(each, _UNKNOWN) for each in set(prints)}
+    row_of = dict(zip(prints, rows.tolist(), strict=True))
+    new = {each: row_of[each] for each, why in found.items() if why is _UNKNOWN}
+    trees = view.load_any(np.array(list(new.values()), np.int64))
+    for each, tree in zip(new, trees.values(), strict=True):
+        found[each] = _reason(state, tree)
+        if each != tree.root.id:  # which it is for a host that is singled out
+            known[each] = found[each]
+    return [found[each] for each in prints]
+
+
+def _reason(state: ScheduleState, tree: Tree) -> Reason | None:
+    if tree.root.is_marked_disabled:
+        return _OUT_OF_SERVICE
+    if not (state.admits(tree.root) and (policy := state.policy(tree))):
+        return _EXCLUDED
+    if state.plans(tree):
+        return None
+    if policy is TopologyPolicy.POD_LEVEL:
+        return Reason(Cause.NO_ROOM, "no NUMA node has all that is needed")
+    if state.request.containers:
+        return Reason(Cause.NO_ROOM, "the kubelet would find no NUMA node for some container")
+    return Reason(Cause.NO_ROOM, "what is free does not meet the groups' traits, units or policy")
