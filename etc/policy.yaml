@@ -226,6 +226,7 @@
 # them or none.
 # POST  /schedule
 # GET  /identity
+# POST  /schedule/verdicts
 # Intended scope(s): project
 #"placement:schedule": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
@@ -271,6 +272,18 @@
 # DELETE  /reservations/{reservation_uuid}
 # Intended scope(s): project
 #"placement:reservations:delete": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
+
+# Claim for a pod that is on its host already, whatever quotas and
+# bookings say.
+# POST  /schedule/adopt
+# Intended scope(s): project
+#"placement:schedule:adopt": "rule:admin_or_service_api or rule:scheduler_api"
+
+# Report which CPUs a host's kubelet has given to pods, and correct
+# their claims.
+# POST  /reports/pods
+# Intended scope(s): project
+#"placement:reports:pods": "rule:admin_or_service_api or rule:agent_api"
 
 # List the quotas, each with its project's use.
 # GET  /quotas

@@ -9,12 +9,13 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.client import BenchmarkError
-from benchmarks.installations import OURS, Server
+from benchmarks.client import BenchmarkError, Client
+from benchmarks.installations import OURS
 from benchmarks.lab import Lab
 from benchmarks.report import Row
 from tests.support import control_plane
 from tests.support.control_plane import ControlPlane
+from tests.support.hosts import default_server
 from tests.support.pods import containers, node_fleet, pod_spec
 
 _NODES, _JUDGED, _NODE_CPUS = 1000, 5000, 16
@@ -40,7 +41,8 @@ def rate(lab: Lab) -> Iterator[Row]:
             ControlPlane(Path(folder)) as cluster,
         ):
             OURS.manage(url, "db", "sync")
-            server = cluster.enter_context(OURS.serve(url, 2))
+            address = cluster.enter_context(default_server(Path(folder), url, workers=2))
+            server = Client(address)
             _add_hosts(server, nodes)
             cluster.start()
             for number in range(nodes):
@@ -96,11 +98,11 @@ def verdicts(lab: Lab) -> Iterator[Row]:
                 }
 
 
-def _add_hosts(server: Server, count: int) -> None:
+def _add_hosts(server: Client, count: int) -> None:
     server.call("POST", "/fleet/apply", node_fleet(f"node[1-{count}]", _NODE_CPUS, _NODE_CPUS))
 
 
-def _claim(server: Server, hosts: list[str], sizes: list[int], count: int, **more: str) -> None:
+def _claim(server: Client, hosts: list[str], sizes: list[int], count: int, **more: str) -> None:
     consumers = [
         {"uuid": str(uuid.uuid4()), "project_id": "p", "user_id": "u"} for _ in range(count)
     ]

@@ -8,7 +8,7 @@ import contextlib
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from placement.client import (
@@ -25,7 +25,8 @@ from placement.client import (
 from placement.kubernetes.cluster import Cluster, ClusterError
 from placement.kubernetes.nodes import Nodes
 from placement.kubernetes.pods import Containers, Pod
-from placement.model.containers import POD, Container
+from placement.kubernetes.verdicts import RecentVerdicts, as_json
+from placement.model.containers import POD
 from placement.model.cpus import PCPU
 from placement.model.errors import PlacementError
 from placement.model.verdicts import Cause
@@ -56,6 +57,7 @@ class PodClaims:
         self.may_differ = False  # whether a failure may have left a claim behind
         self.has_released = threading.Event()
         self._client, self._cluster, self._user_id, self._log = client, cluster, user_id, log
+        self._verdicts = RecentVerdicts(client)
         self._node_of: dict[str, str] = {}  # by consumer, as far as is known
         self._unadopted: dict[str, Pod] = {}  # by consumer
         self._locks = defaultdict[str, threading.Lock](threading.Lock)
@@ -72,9 +74,11 @@ class PodClaims:
             if not need:
                 found.scores.update(dict.fromkeys(own, _UNALIGNED_SCORE))
                 continue
-            unsure = {pod.node for pod in list(self._unadopted.values())}
-            found.refusals.append(Refusal(_NOT_ADOPTED, [each for each in own if each in unsure]))
-            if rest := [each for each in own if each not in unsure]:
+            rest = own
+            if unsure := {pod.node for pod in list(self._unadopted.values())}:
+                found.refusals.append(Refusal(_NOT_ADOPTED, [e for e in own if e in unsure]))
+                rest = [each for each in own if each not in unsure]
+            if rest:
                 self._add_verdicts(found, namespace, need, rest)
         return found
 
@@ -153,14 +157,13 @@ class PodClaims:
             return
         try:
             with self._minding_outages():
-                verdicts = self._client.verdicts(
-                    {"containers": _wanted(need), "project_id": namespace, "hosts": names}
-                )
+                verdicts = self._verdicts.of(namespace, need, names)
         except ClientError as error:
             reason = error.detail if isinstance(error, Invalid) else obstacle_of(error)
             found.refusals.append(Refusal(reason, names))
         else:
-            found.scores.update(verdicts["fitting"])
+            fitting = verdicts["fitting"]
+            found.scores.update({each: fitting[each] for each in names if each in fitting})
             found.refusals.extend(
                 Refusal(self._plain(e["reason"]), e["hosts"], e["cause"] == Cause.NO_ROOM)
                 for e in verdicts["refused"]
@@ -185,11 +188,12 @@ class PodClaims:
         consumers = [self._consumer(pod)]
         try:
             self._client.schedule(
-                {"containers": _wanted(need), "hosts": [node], "consumers": consumers}
+                {"containers": as_json(need), "hosts": [node], "consumers": consumers}
             )
-        except NoFit:
-            raise PlacementError(f"node {node} no longer has room for the pod") from None
         except Conflict as error:
+            self._verdicts.forget()
+            if isinstance(error, NoFit):
+                raise PlacementError(f"node {node} no longer has room for the pod") from None
             self.may_differ |= error.code == _TAKEN
             raise PlacementError(self._plain(error.detail)) from None
         self._node_of[pod.consumer] = node
@@ -204,7 +208,7 @@ class PodClaims:
             if self._node_of.get(pod.consumer) == node:
                 return False
             try:
-                self._client.adopt(node, _wanted(need), self._consumer(pod))
+                self._client.adopt(node, as_json(need), self._consumer(pod))
             except (Conflict, Invalid, NotFound) as error:
                 if error.code == _TAKEN:
                     return self._mind_other_claim(pod, node)
@@ -282,10 +286,6 @@ def obstacle_of(error: PlacementError) -> str:
     if isinstance(error, ApiError) and not isinstance(error, Unavailable):
         return f"the service refuses the extender with status {error.status}"
     return "the service is not answering"
-
-
-def _wanted(containers: Iterable[Container]) -> list[shapes.Container]:
-    return [{"name": e.name, "resources": dict(e.resources), "init": e.is_init} for e in containers]
 
 
 def _host_of(consumer: shapes.Consumer) -> str:

@@ -1,7 +1,6 @@
 """The calls to the Kubernetes API, by lightkube. Its generic resources keep a pod as plain JSON."""
 
 import contextlib
-import logging
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -36,7 +35,6 @@ class Cluster:
     def __init__(self, kubeconfig: Path | None, classes: Mapping[str, str]) -> None:
         """`classes` has the class of each extended resource that counts."""
         self.classes = classes
-        logging.getLogger("httpx2").setLevel(logging.WARNING)  # or it logs every request
         try:
             config = lightkube.KubeConfig.from_file(kubeconfig) if kubeconfig else None
             self._api = lightkube.Client(config)

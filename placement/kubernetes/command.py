@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib.util
+import logging
 import re
 import signal
 import threading
@@ -82,6 +83,7 @@ class Extender(ClientCommand):
         )
         cluster = Cluster(parsed_args.kubeconfig, classes)
         controller = Controller(client, cluster, CLUSTER_PREFIX + parsed_args.cluster, self.warn)
+        logging.getLogger().setLevel(logging.WARNING)  # or each HTTP request would be logged
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with (
             server.Server(parsed_args.bind, tls, controller) as listener,

@@ -130,10 +130,12 @@ class ControlPlane(contextlib.ExitStack):
 
     def bindings(self, version):
         """Yield each pod that is bound after this version of the list, as it happens."""
-        query = {"watch": 1, "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
-        with self._admin.get(self.url + PODS, params=query, stream=True, timeout=60) as answer:
-            events = map(json.loads, answer.iter_lines(chunk_size=None))
-            yield from (each["object"] for each in events if each["type"] == "ADDED")
+        while True:  # the server ends a watch that falls behind
+            query = {"watch": 1, "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+            with self._admin.get(self.url + PODS, params=query, stream=True, timeout=60) as answer:
+                for event in map(json.loads, answer.iter_lines(chunk_size=None)):
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    yield from [event["object"]] if event["type"] == "ADDED" else ()
 
     def start_scheduler(self, *, is_stock=False, **of_extender):
         config = yaml.safe_load(manifest("ConfigMap")["data"]["config.yaml"])

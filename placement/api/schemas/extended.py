@@ -13,6 +13,7 @@ from placement.api.schemas.fields import (
     ListOf,
     MapOf,
     Moment,
+    Names,
     Patterned,
     Symbol,
     Text,
@@ -113,7 +114,7 @@ class Wanted(WantedOfHost):
 
     affinity = one_of(Affinity)
     in_tree = Uuid()
-    hosts = ListOf(Text(1, MAX_PROVIDER_NAME_LENGTH), least=1)
+    hosts = Names()
     same_aggregate = ListOf(Uuid(), least=1)
     count = Flag()
 
@@ -136,7 +137,7 @@ class Renewal(Schema):
 
 class VerdictsWanted(WantedOfHost):
     containers = ListOf(Nested(ContainerFields), least=1)
-    hosts = ListOf(Text(1, MAX_PROVIDER_NAME_LENGTH), least=1, required=True)
+    hosts = Names(required=True)
     project_id = Text()
 
 

@@ -139,6 +139,20 @@ class ListOf(fields.Field[list[Any]]):
         return items
 
 
+class Names(ListOf):
+    """A list of providers' names. It may have thousands, so a good one is checked as a whole."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(Text(1, names.MAX_PROVIDER_NAME_LENGTH), least=1, **options)
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> list[Any]:
+        if isinstance(value, list) and set(map(type, value)) == {str} and all(value):
+            longest = max(map(len, value))
+            if longest <= names.MAX_PROVIDER_NAME_LENGTH and "\0" not in "".join(value):
+                return value
+        return super()._deserialize(value, attr, data, **kwargs)
+
+
 class MapOf(fields.Field[dict[str, Any]]):
     """An object used as a map. Two spellings of one key are an error, not a silent loss."""
 

@@ -1,24 +1,62 @@
-"""A worker's cache of trees.
+"""A worker's cache of trees, and of hosts' names and verdicts.
 
 Every write to what is cached gives its tree a new revision. An entry is used only if it has the
 revision that the request has just read, so nothing needs to be invalidated. Status and heartbeats
 are not cached: each request reads them.
 """
 
+import itertools
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 
+import numpy as np
 import sqlalchemy as sa
 from cachetools import LRUCache
 
+from placement.db.connection.driver import Prepared
 from placement.db.search.bookings import CalendarCache
 from placement.db.search.index import HostIndex
+from placement.db.sql.batches import KEYS
+from placement.db.tables import providers, trees
 from placement.db.tree_rows import load_trees
-from placement.model.trees import Tree
+from placement.model.host_table import HostTable
+from placement.model.trees import NO_TREE, Tree
 from placement.model.verdicts import Reason
 
 _MOST_REQUESTS, _MOST_HOSTS = 64, 5000
+_revision = sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery()
+_ROOTS_NAMED = Prepared(
+    sa.select(*providers.c["name", "id"], _revision).where(
+        providers.c.name.in_(KEYS), providers.c.id == providers.c.root_id
+    )
+)
+
+
+class NameCache:
+    """The roots that requests have named, each with the revision at which it had that name."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[int, int]] = {}
+
+    def root_ids(
+        self, connection: sa.Connection, names: Set[str], table: HostTable
+    ) -> dict[str, int]:
+        """Return the ids of the roots with these names. It reads only those that have changed."""
+        if len(self._known) > 2 * len(table):
+            self._known = {}
+        known, found = self._known, {}
+        if len(table):
+            pairs = itertools.chain.from_iterable(known.get(each, (NO_TREE, 0)) for each in names)
+            ids, revisions = np.fromiter(pairs, np.int64).reshape(-1, 2).T
+            rows = table.root_ids.searchsorted(ids).clip(max=len(table) - 1)
+            is_current = (table.root_ids[rows] == ids) & (table.revisions[rows] == revisions)
+            found = dict(itertools.compress(zip(names, ids.tolist(), strict=True), is_current))
+        for name, root_id, revision in _ROOTS_NAMED.rows_for(
+            connection, sorted(names - found.keys())
+        ):
+            found[name], known[name] = root_id, (root_id, revision)
+        return found
 
 
 class VerdictCache:
@@ -42,6 +80,7 @@ class TreeCache:
 
     def __init__(self, most_providers: int) -> None:
         self.index, self.calendar, self.verdicts = HostIndex(), CalendarCache(), VerdictCache()
+        self.names = NameCache()
         self._spare = most_providers  # how many more providers fit
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()

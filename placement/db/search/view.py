@@ -19,7 +19,7 @@ from placement.db.search.stats import Stats
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
-from placement.db.tables import provider_aggregates, providers
+from placement.db.tables import provider_aggregates
 from placement.model.calendar import Calendar
 from placement.model.host_table import ClassSets, HostTable, Ints, Mask, Totals
 from placement.model.reservations import Window
@@ -27,11 +27,6 @@ from placement.model.trees import NO_TREE, SearchContext, Tree
 
 _RARE = 2000  # holders of a trait or an aggregate, which are quicker to list than to probe for
 _MOST_LABELS = 8
-_ROOTS_NAMED = Prepared(
-    sa.select(*providers.c["name", "id"]).where(
-        providers.c.name.in_(KEYS), providers.c.id == providers.c.root_id
-    )
-)
 _member = provider_aggregates.c
 _ROOTS_IN = Prepared(
     sa.select(_member.aggregate, _member.root_id).where(
@@ -55,8 +50,6 @@ class FleetView:
         # A sharing provider can also be the one that a group without resources names.
         self._may_share = bool(stats.shared) or not all(each.resources for each in shape.groups)
         self.needs = shape.needs(stats.shared)
-        # The root ids of those of the request's `hosts` that exist, by name.
-        self.named: dict[str, int] = dict(_ROOTS_NAMED.rows_for(connection, sorted(shape.hosts)))
         withheld = (
             availability.withheld_non_roots(connection) if stats.has_withheld_non_roots else {}
         )
@@ -65,6 +58,10 @@ class FleetView:
             {*stats.roots.values(), *withheld.values()}
         )
         self._stored = self.table
+        # The root ids of those of the request's `hosts` that exist, by name.
+        self.named = (
+            cache.names.root_ids(connection, shape.hosts, self.table) if shape.hosts else {}
+        )
         self.window: Window | None = None  # the time that it shows, if it is for a booking
         self._seen_as: Callable[[Tree], Tree] | None = None
         self._start(TreeConditions(stats.has_states, bool(withheld)), frozenset(withheld))

@@ -1,0 +1,48 @@
+"""Asking the service which nodes fit a pod, and using a recent answer again.
+
+A verdict only advises, since the claim at binding checks the node again. Where many nodes fit, an
+old verdict therefore costs a second try at worst, and spares a call for most pods of a burst.
+"""
+
+import threading
+from collections.abc import Iterable
+
+from cachetools import TTLCache
+
+from placement.client import Client, shapes
+from placement.kubernetes.pods import Containers
+from placement.model.containers import Container
+
+_MANY_NODES = 100
+_SECONDS, _MOST_KEPT = 3, 64
+
+
+class RecentVerdicts:
+    def __init__(self, client: Client) -> None:
+        self._client, self._lock = client, threading.Lock()
+        self._recent = TTLCache[tuple[str, Containers], tuple[set[str], shapes.Verdicts]](
+            _MOST_KEPT, _SECONDS
+        )
+
+    def of(self, namespace: str, need: Containers, names: list[str]) -> shapes.Verdicts:
+        """Return verdicts on these nodes. A recent answer may have others too."""
+        with self._lock:
+            asked, verdicts = self._recent.get((namespace, need), (set[str](), None))
+        if verdicts and asked.issuperset(names):
+            fitting = verdicts["fitting"]
+            if sum(map(fitting.__contains__, names)) >= _MANY_NODES:
+                return verdicts
+        verdicts = self._client.verdicts(
+            {"containers": as_json(need), "project_id": namespace, "hosts": names}
+        )
+        with self._lock:
+            self._recent[namespace, need] = set(names), verdicts
+        return verdicts
+
+    def forget(self) -> None:
+        with self._lock:
+            self._recent.clear()
+
+
+def as_json(containers: Iterable[Container]) -> list[shapes.Container]:
+    return [{"name": e.name, "resources": dict(e.resources), "init": e.is_init} for e in containers]
