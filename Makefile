@@ -57,7 +57,7 @@ test-mysql: $(INSTALLED) $(MYSQLD)
 		kubernetes-server=1.34.3 etcd=3.4.16
 
 test-kubernetes: $(INSTALLED) .venv-kubernetes/bin/kube-scheduler
-	$(BIN)/pytest tests/kubernetes/on_control_plane.py $(ARGS)
+	$(BIN)/pytest tests/cluster/on_kubernetes.py $(ARGS)
 
 test-install: $(INSTALLED)
 	$(BIN)/pytest tests/installs.py $(ARGS)

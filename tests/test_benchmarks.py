@@ -112,6 +112,10 @@ def test_tight(run):
     assert run("tight", 0.0004, "hosts") == [(4,), (8,)]
 
 
+def test_verdicts(run):
+    assert run("verdicts", 0.002, "hosts", "fitting") == [(1, 1), (2, 2), (10, 10)]
+
+
 def test_history(run):
     assert run("history", 0.0001, "rows", "days") == [(500, 400)] * 4 + [(500, 30)] * 4
 

@@ -1,0 +1,325 @@
+"""The extender over HTTP, between the real service and a stand-in for the API server."""
+
+import contextlib
+import socket
+import subprocess
+import threading
+from types import SimpleNamespace
+
+import pytest
+import requests
+
+from placement.client import Retries
+from placement.kubernetes import controller, pods, server, waiting
+from placement.kubernetes.cluster import WOKEN_AT, Cluster
+from tests.support import servers
+from tests.support.api import uuid_of
+from tests.support.commands import wait_until
+from tests.support.control_plane import write_kubeconfig
+from tests.support.kube_api import ApiServer
+from tests.support.pods import POD_SCOPE, USER, containers, node_fleet, pod_consumer, pod_spec
+from tests.support.racing import race
+
+pytestmark = pytest.mark.usefixtures("verified")
+
+CLASSES = {"example.com/gpu": "PGPU"}
+NODES = ["split", "roomy"]
+
+
+class Rig(contextlib.ExitStack):
+    def __init__(self, client, folder):
+        super().__init__()
+        self.client, self.api, self.log = client, ApiServer(), []
+        url = self.enter_context(servers.threaded_server(self.api))
+        self.callback(self.api.break_watches)
+        self.kubeconfig = write_kubeconfig(folder / "kubeconfig", {"server": url}, "token")
+
+    def start(self, tls=None, *, waits=True):
+        once = self.client.with_options(retries=Retries(1))
+        own = controller.Controller(once, Cluster(self.kubeconfig, CLASSES), USER, self.log.append)
+        listener = self.enter_context(server.Server("127.0.0.1:0", tls, own))
+        threading.Thread(target=listener.serve_forever, args=[0.01]).start()
+        (thread := threading.Thread(target=own.run)).start()
+        for undo in (thread.join, own.stop.set, listener.shutdown):
+            self.callback(undo)
+        self.url = listener.url
+        wait_until(lambda: own.has_adopted or not waits)
+        return self
+
+    def post(self, verb, body):
+        return requests.post(f"{self.url}/{verb}", json=body, timeout=30).json()
+
+    def filter(self, name, nodes=NODES):
+        answer = self.post("filter", {"Pod": self.api.pods[name], "NodeNames": nodes})
+        refused = answer["FailedNodes"] | answer["FailedAndUnresolvableNodes"]
+        return SimpleNamespace(nodes=answer["NodeNames"], reasons=refused, **answer)
+
+    def bind(self, name, node):
+        pod = {"PodName": name, "PodNamespace": "project", "PodUID": uuid_of(name)}
+        return self.post("bind", pod | {"Node": node})["Error"]
+
+    def claims(self):
+        """The host of each consumer, by its uuid."""
+        return {each["uuid"]: each["hosts"][0]["name"] for each in self.client.consumers()}
+
+    def await_claims(self, **hosts):
+        wait_until(lambda: self.claims() == {uuid_of(pod): host for pod, host in hosts.items()})
+
+    def await_waking(self, name):
+        wait_until(lambda: WOKEN_AT in self.api.pods[name]["metadata"].get("annotations", {}))
+
+
+@pytest.fixture
+def rig(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(controller, "_TICK_SECONDS", 0.1)
+    monkeypatch.setattr(waiting, "_LONGEST_PAUSE", 0.1)
+    client.apply(node_fleet("split", 3, 2))
+    client.apply(node_fleet("roomy", 4, 4, gpus=[1]))
+    with Rig(client, tmp_path) as rig:
+        yield rig
+
+
+def needs(spec, qos="Guaranteed"):
+    pod = pods.parse(ApiServer().add("pod", spec, qos), CLASSES)
+    return [(dict(each.resources), each.is_init) for each in pod.containers]
+
+
+def test_only_whole_cpus_of_guaranteed_pods_and_mapped_devices_count():
+    devices = {"example.com/gpu": "2", "example.com/other": "1", "hugepages-2Mi": "1Gi"}
+    first, sidecar = pod_spec(3, 1)["containers"]
+    starting = [first, sidecar | {"restartPolicy": "Always"}]
+
+    assert needs(pod_spec("2000m", "1500m", "1k", 0)) == [({"PCPU": n}, False) for n in (2, 1000)]
+    assert needs(pod_spec(2), "Burstable") == []
+    assert needs(pod_spec(2, resources={"limits": {"cpu": "2"}})) == []
+    assert needs(pod_spec(2, limits=devices), "Burstable") == [({"PGPU": 2}, False)]
+    assert needs(pod_spec("1m", initContainers=starting)) == [
+        ({"PCPU": 3}, True),
+        ({"PCPU": 1}, False),
+    ]
+    assert needs(pod_spec("1e30")) == [({"PCPU": 2**31 - 1}, False)]
+
+
+def test_a_pod_is_filtered_claimed_bound_and_released(rig, client):
+    client.apply(node_fleet("lax", 1, policy="restricted"))
+    pod = rig.start().api.add("pod", pod_spec(4))
+
+    found = rig.filter("pod", [*NODES, "lax", "unknown"])
+    scores = rig.post("prioritize", {"Pod": pod, "NodeNames": ["roomy", "lax"]})
+
+    assert found.nodes == ["roomy", "lax", "unknown"]
+    assert found.FailedAndUnresolvableNodes == {
+        "split": "placement: no NUMA node has 4 exclusive CPUs"
+    }
+    assert scores == [{"Host": "roomy", "Score": 5}, {"Host": "lax", "Score": 5}]
+    assert (rig.bind("pod", "roomy"), pod["spec"]["nodeName"]) == ("", "roomy")
+    (held,) = client.consumers(user_id=USER, project_id="project", consumer_type="POD")
+    assert (held["uuid"], list(held["cpus"].values())) == (uuid_of("pod"), ["0-3"])
+    rig.api.delete("pod")
+    rig.await_claims()
+
+
+def test_what_needs_no_alignment_gets_no_claim(rig, client):
+    shared = node_fleet("shared", 1, 1, gpus=[1], policy=POD_SCOPE)
+    shared["pools"]["shared"]["cpu_manager_policy"] = "none"
+    client.apply(shared)
+    rig.start().api.add("fraction", pod_spec("2500m"))
+    rig.api.add("elsewhere", pod_spec(4))
+    rig.api.add("device", pod_spec(4, limits={"example.com/gpu": "1"}))
+
+    errors = rig.bind("fraction", "split"), rig.bind("elsewhere", "x"), rig.bind("device", "shared")
+
+    assert errors == ("", "", "")
+    assert client.get_usages("project")["POD"] == {"PGPU": 1, "consumer_count": 1}
+
+
+def test_racing_binds_fill_a_node_exactly(rig):
+    rig.start()
+    names = [rig.api.add(f"pod{n}", pod_spec(2))["metadata"]["name"] for n in range(6)]
+
+    errors = race(*(lambda name=name: rig.bind(name, "roomy") for name in names))
+
+    assert sorted(errors) == [""] * 4 + ["placement: node roomy no longer has room for the pod"] * 2
+    rig.await_claims(
+        **{name: "roomy" for name, error in zip(names, errors, strict=True) if not error}
+    )
+
+
+def test_a_claim_stays_exactly_if_the_pod_is_bound(rig):
+    rig.start().api.add("pod", pod_spec(2))
+    rig.api.faults += ["refused", "answer lost"]
+
+    assert ("status 409" in rig.bind("pod", "roomy"), rig.claims()) == (True, {})
+    assert rig.bind("pod", "roomy") == ""
+    assert "bound to node roomy already" in rig.bind("pod", "split")
+    assert "has ended or gone" in rig.bind("absent", "split")
+    rig.await_claims(pod="roomy")
+
+
+def test_a_start_brings_the_claims_in_line_and_frees_no_others(rig, client):
+    for name in ("deleted", "unbound", "moved", "kept"):
+        client.adopt("roomy", containers(1), pod_consumer(name))
+    client.adopt("roomy", containers(1), pod_consumer("foreign", "kubernetes:other"))
+    client.adopt("roomy", containers(1), pod_consumer("job") | {"consumer_type": "JOB"})
+    client.set_quota("project", {"PCPU": 1})
+    rig.api.add("unbound", pod_spec(1))
+    for name, node in (
+        ("moved", "split"),
+        ("kept", "roomy"),
+        ("old", "split"),
+        ("foreign", "split"),
+    ):
+        rig.api.add(name, pod_spec(1, nodeName=node))
+    mirror = {"kubernetes.io/config.mirror": uuid_of("static").replace("-", "")}
+    rig.api.add("mirror", pod_spec(1, nodeName="split"), annotations=mirror)
+    stuck = {"type": "PodScheduled", "message": "1 placement: no NUMA node"}
+    rig.api.add("stuck", pod_spec(1))["status"]["conditions"] = [stuck]
+
+    rig.start().api.delete("foreign")
+    rig.api.add("late", pod_spec(1, nodeName="roomy"))
+
+    on_roomy = dict.fromkeys(("kept", "foreign", "job", "late"), "roomy")
+    rig.await_claims(moved="split", old="split", static="split", **on_roomy)
+    rig.await_waking("stuck")
+
+
+def test_a_broken_watch_is_made_good_by_a_list(rig):
+    rig.api.add("pod", pod_spec(1, nodeName="roomy"))
+    rig.start().api.delete("pod", is_seen=False)
+
+    rig.api.break_watches()
+
+    rig.await_claims()
+
+
+def test_a_node_with_a_pod_that_cannot_be_adopted_gets_no_other(rig, client):
+    client.adopt("split", containers(3), pod_consumer("job", "batch"))
+    rig.api.add("old", pod_spec(3, nodeName="split"))
+    rig.start().api.add("new", pod_spec(1))
+
+    assert "cannot be recorded yet" in rig.filter("new").reasons["split"]
+    assert "Cannot adopt pod project/old" in rig.log[0]
+    client.delete_allocations(uuid_of("job"))
+    rig.await_claims(old="split")
+
+
+def test_a_pending_pod_is_woken_once_it_would_fit(rig, client):
+    rig.api.add("running", pod_spec(4, 4, nodeName="roomy"))
+    rig.start().api.add("big", pod_spec(4))
+    rig.api.add("small", pod_spec(2))
+    client.set_quota("project", {"PCPU": 9})
+
+    assert "quota of project project is 9 exclusive CPUs" in rig.filter("small").reasons["split"]
+    rig.filter("big")
+    client.delete_quota("project")
+    rig.await_waking("small")
+    assert "annotations" not in rig.api.pods["big"]["metadata"]
+    rig.api.delete("running")
+    rig.await_waking("big")
+
+
+def test_an_outage_holds_up_only_the_pods_that_need_alignment(rig, gateway):
+    rig.api.add("ending", pod_spec(1, nodeName="roomy"))
+    rig.start().api.add("aligned", pod_spec(1))
+    rig.api.add("plain", pod_spec("500m"))
+    gateway.down = True
+
+    assert set(rig.filter("aligned").reasons.values()) == {
+        "placement: the service is not answering"
+    }
+    assert rig.bind("aligned", "roomy") == "placement: the service is not answering"
+    assert (rig.filter("plain").nodes, rig.bind("plain", "split")) == (NODES, "")
+    rig.api.delete("ending")
+    gateway.down = False
+    rig.await_waking("aligned")
+    rig.await_claims()
+
+
+def test_a_claim_whose_answer_was_lost_is_freed(rig, gateway):
+    rig.start().api.add("pod", pod_spec(1))
+    gateway.losses.append("POST")
+
+    assert "not answering" in rig.bind("pod", "roomy")
+    rig.await_claims()
+
+
+def test_it_is_healthy_only_once_it_has_adopted(rig, gateway):
+    gateway.down = True
+    rig.start(waits=False).api.add("pod", pod_spec(1))
+
+    assert requests.get(f"{rig.url}/healthz", timeout=30).status_code == 503
+    assert rig.filter("pod", ["any"]).nodes == []
+    gateway.down = False
+    wait_until(lambda: requests.get(f"{rig.url}/healthz", timeout=30).ok)
+
+
+def test_a_verdict_is_used_again_only_where_many_nodes_fit(rig, client, gateway):
+    client.apply(node_fleet("node[1-100]", 2))
+    nodes = [f"node{number}" for number in range(1, 101)]
+    rig.start()
+
+    def calls_for(name, some):
+        rig.api.add(name, pod_spec(2))
+        passing = rig.filter(name, some).nodes
+        return len(passing), sum(each.path == "/schedule/verdicts" for each in gateway.requests)
+
+    assert calls_for("a", nodes) == (100, 1)
+    assert rig.bind("a", "node1") == ""
+    rig.api.add("b", pod_spec(2))
+    assert "no longer has room" in rig.bind("b", "node1")
+    assert (calls_for("c", nodes), calls_for("d", nodes)) == ((99, 2), (99, 3))
+
+
+def test_a_malformed_request_is_named(rig):
+    pod = rig.start().api.add("pod", pod_spec(1))
+
+    assert "nodeCacheCapable" in rig.post("filter", {"Pod": pod, "Nodes": {"items": []}})["Error"]
+    assert "KeyError('Pod')" in rig.post("filter", {"NodeNames": []})["Error"]
+    assert "is not text" in rig.post("filter", {"Pod": pod, "NodeNames": [1]})["Error"]
+    assert "malformed" in rig.post("bind", [])["Error"]
+
+
+def test_with_tls_only_a_client_with_a_certificate_is_served(rig, tmp_path):
+    pem = str(tmp_path / "both.pem")
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
+    subprocess.run([*make.split(), *names], check=True, capture_output=True)
+    url = rig.start(server.tls_context(pem, None, pem)).url
+
+    with socket.create_connection(("127.0.0.1", url.rpartition(":")[2])):  # it holds up no other
+        assert requests.get(f"{url}/healthz", cert=pem, verify=pem, timeout=30).ok
+    with pytest.raises(OSError):
+        requests.get(f"{url}/healthz", verify=pem, timeout=30)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--bind 0.0.0.0:0", "any address but loopback needs"),
+        ("--bind 8779", "give HOST:PORT"),
+        ("--tls-cert-file x", "needs both"),
+        ("--tls-cert-file x --client-ca-file y", "Cannot use x, y"),
+        ("--resource cpu=PCPU", "not an extended resource"),
+        ("--resource a/b=PGPU --resource a/b=VGPU", "two classes"),
+        ("--cluster 'a b'", "'a b' is not"),
+        ("--kubeconfig absent", "Cannot use absent"),
+        ("--kubeconfig README.md", "Cannot use README.md"),
+    ],
+)
+def test_a_bad_option_is_named(attempt, tmp_path, options, words):
+    kubeconfig = write_kubeconfig(
+        tmp_path / "kubeconfig", {"server": "http://127.0.0.1:1"}, "token"
+    )
+
+    result = attempt(f"kube-extender --kubeconfig {kubeconfig} {options}")
+
+    assert (bool(result.status), words in result.err) == (True, True), result.err
+
+
+@pytest.mark.usefixtures("rig")
+def test_the_command_adopts_a_pod(data, attempt):
+    wanted = "schedule --adopt --container app --resources PCPU=4 --claim"
+
+    assert data(f"{wanted} --host split")[0]["cpus"] == {"app": "0-3"}
+    assert "--host and one --consumer" in attempt(wanted).err
+    assert "not --required" in attempt(f"{wanted} --required HW_NUMA_ROOT").err

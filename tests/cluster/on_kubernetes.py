@@ -1,0 +1,142 @@
+"""The extender with a real etcd, kube-apiserver and kube-scheduler: `make test-kubernetes`."""
+
+import contextlib
+import signal
+from collections import Counter
+
+import pytest
+
+from placement.client import Client
+from placement.service import tokens
+from tests.support import hosts
+from tests.support.commands import wait_until
+from tests.support.control_plane import PODS, ControlPlane, kill
+from tests.support.pods import containers, node_fleet, pod_spec
+
+pytestmark = pytest.mark.usefixtures("verified")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster.start()
+
+
+class Site:
+    """The service with token authentication, the extender with a scheduler's, and the scheduler."""
+
+    def __init__(self, cluster, database, url, folder):
+        self.cluster, self.url, self.folder = cluster, url, folder
+        self.client = Client(url, database.write(tokens.create, ["admin"]))
+        self._token = database.write(tokens.create, ["scheduler"])
+
+    def add_nodes(self, names, *sizes, **more):
+        self.client.apply(node_fleet(",".join(names), *sizes, pool=names[0], **more))
+        for name in names:
+            # More than the NUMA nodes have, so that only the extender can refuse.
+            self.cluster.add_node(name, 2 * sum(sizes), **{"nvidia.com/gpu": "8"})
+
+    def start_extender(self):
+        self.extender = self.cluster.start_extender(self.url, self._token)
+
+    def node_of(self, name):
+        wait_until(lambda: "nodeName" in self.cluster.pod(name)["spec"])
+        return self.cluster.pod(name)["spec"]["nodeName"]
+
+    def await_refusal(self, name, words):
+        wait_until(lambda: words in str(self.cluster.pod(name)["status"].get("conditions")))
+
+    def bound(self):
+        pods = self.cluster.call("GET", PODS)["items"]
+        return {
+            e["metadata"]["uid"]: e["spec"]["nodeName"] for e in pods if "nodeName" in e["spec"]
+        }
+
+    def claims(self):
+        return {each["uuid"]: each["hosts"][0]["name"] for each in self.client.consumers()}
+
+
+@pytest.fixture
+def site(cluster, database, database_url, tmp_path):
+    hosts.write_config(tmp_path, database_url, "[api]\nauth_strategy = token")
+    with contextlib.ExitStack() as stack:
+        url = stack.enter_context(
+            hosts.hosted([*hosts.DEFAULT_SERVER, hosts.APPLICATION], tmp_path)
+        )
+        site = Site(cluster, database, url, tmp_path)
+        stack.callback(cluster.clear)
+        site.start_extender()
+        stack.callback(lambda: kill(site.extender))
+        stack.callback(kill, cluster.start_scheduler(prioritizeVerb="prioritize", weight=1))
+        yield site
+
+
+def test_a_pod_goes_to_the_node_that_can_align_it_or_waits(site, cluster):
+    site.add_nodes(["split"], 3, 2)
+    site.add_nodes(["fitting"], 4, 1)
+
+    cluster.add_pod("first", pod_spec(4))
+    assert site.node_of("first") == "fitting"
+    cluster.add_pod("second", pod_spec(4))
+    site.await_refusal("second", "1 placement: no NUMA node has 4 exclusive CPUs")
+    cluster.call("PATCH", f"{PODS}/first/status", {"status": {"phase": "Succeeded"}})
+
+    assert site.node_of("second") == "fitting"
+    assert list(site.claims()) == [cluster.pod("second")["metadata"]["uid"]]
+
+
+def test_a_quota_is_named_and_a_device_is_aligned(site, cluster):
+    site.add_nodes(["node"], 4, 4, gpus=[1])
+    site.client.set_quota("default", {"PGPU": 0})
+
+    uid = cluster.add_pod("pod", pod_spec(2, limits={"nvidia.com/gpu": "1"}))["metadata"]["uid"]
+    site.await_refusal("pod", "the quota of project default is 0 nvidia.com/gpu")
+    site.client.delete_quota("default")
+
+    assert site.node_of("pod") == "node"
+    assert site.client.get_consumer(uid)["numa_node_ids"] == {"c0": [1]}
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["undisturbed", "with a killed extender"])
+def test_a_burst_of_200_pods_fills_150_places(site, cluster, is_killed):
+    site.add_nodes([f"node{number}" for number in range(25)], 7, 7)
+
+    for number in range(200):
+        cluster.add_pod(f"pod{number}", pod_spec(2))
+        if is_killed and number >= 60 and site.extender.poll() is None and site.claims():
+            kill(site.extender)
+    if is_killed:
+        kill(site.extender)
+        cluster.call("DELETE", PODS, fieldSelector="spec.nodeName=node0", gracePeriodSeconds=0)
+        unbound = {"uuid": cluster.pod("pod199")["metadata"]["uid"], "project_id": "default"}
+        owner = {"user_id": "kubernetes:default", "consumer_type": "POD"}
+        if unbound["uuid"] not in site.claims():  # as if it had died between claim and binding
+            site.client.adopt("node1", containers(1), unbound | owner)
+        site.start_extender()
+
+    wait_until(lambda: len(site.bound()) >= 150 and site.bound() == site.claims())
+    assert set(Counter(site.bound().values()).values()) == {6}
+
+
+def test_an_outage_holds_up_only_the_pods_that_need_alignment(site, cluster):
+    site.add_nodes(["node"], 4, 4)
+    cluster.add_pod("ending", pod_spec(4))
+    site.node_of("ending")
+    workers = hosts.master(site.folder).children()
+    for each in workers:
+        each.send_signal(signal.SIGSTOP)
+    try:
+        cluster.add_pod("aligned", pod_spec(4))
+        cluster.add_pod("plain", pod_spec("500m"))
+        cluster.add_pod("direct", pod_spec(3, nodeName="node"))
+        cluster.delete_pod("ending")
+        assert site.node_of("plain") == "node"
+        site.await_refusal("aligned", "placement: the service is not answering")
+    finally:
+        for each in workers:
+            each.send_signal(signal.SIGCONT)
+
+    assert site.node_of("aligned") == "node"
+    assert site.claims().keys() == {
+        cluster.pod(e)["metadata"]["uid"] for e in ("aligned", "direct")
+    }
