@@ -17,9 +17,7 @@ def pod_cpus(kubelet_dir: Path) -> dict[str, dict[str, str]]:
         if state["policyName"] != "static":
             return {}
         entries: dict[str, dict[str, str]] = state.get("entries") or {}
-        for uid, lists in entries.items():
-            if not canonical_uuid(uid):
-                raise Invalid(f"{uid[:80]!r} is not a pod's uid.")
+        for lists in entries.values():
             for text in lists.values():
                 parse_cpu_list(text)
     except OSError as error:
@@ -30,4 +28,5 @@ def pod_cpus(kubelet_dir: Path) -> dict[str, dict[str, str]]:
         raise Invalid(f"{path} is malformed: {error}") from None
     except (AttributeError, KeyError, TypeError):
         raise Invalid(f"{path} is not in the form of the kubelet's checkpoint.") from None
-    return entries
+    # A static pod may have any uid, and then has no claim by that name.
+    return {uid: lists for uid, lists in entries.items() if canonical_uuid(uid)}

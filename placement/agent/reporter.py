@@ -13,7 +13,7 @@ from typing import cast
 from placement.agent import kubelet
 from placement.agent.describe.tree import DiscoveredHost, discover_host
 from placement.agent.storage.discovery import StorageDiscovery
-from placement.client import Client, ConcurrentUpdate, Conflict, NotFound, shapes
+from placement.client import Client, ConcurrentUpdate, Conflict, NotFound, errors, shapes
 from placement.model.applying import Action, uuid_of
 from placement.model.errors import HeartbeatConflict, Invalid, SetupError
 from placement.model.pools import CpuPolicy
@@ -79,12 +79,13 @@ class Reporter:
     def _correct_pods(self) -> shapes.Correction:
         """Send the kubelet's checkpoint. It goes in every round, since the claims change too."""
         try:
-            pods = self._kubelet_dir and kubelet.pod_cpus(self._kubelet_dir)
+            if pods := self._kubelet_dir and kubelet.pod_cpus(self._kubelet_dir):
+                return self._client.correct_pods(self._hostname, pods)
         except Invalid as error:
             return {"changes": [], "warnings": [f"{error} No pod's CPUs are corrected."]}
-        if not pods:
-            return {"changes": [], "warnings": []}
-        return self._client.correct_pods(self._hostname, pods)
+        except errors.Invalid as error:
+            return {"changes": [], "warnings": [f"cpu_manager_state is refused: {error.detail}"]}
+        return {"changes": [], "warnings": []}
 
     def _describe(self, host: DiscoveredHost, settings: shapes.ReportSettings) -> Report:
         """Return the report of the host, under the CPU policy of its pool if that fits it."""

@@ -25,7 +25,7 @@ from placement.client import (
 from placement.kubernetes.cluster import Cluster, ClusterError
 from placement.kubernetes.nodes import Nodes
 from placement.kubernetes.pods import Containers, Pod
-from placement.kubernetes.verdicts import RecentVerdicts, as_json
+from placement.kubernetes.verdicts import MANY_NODES, RECENT_SECONDS, RecentVerdicts, as_json
 from placement.model.containers import POD
 from placement.model.cpus import PCPU
 from placement.model.errors import PlacementError
@@ -33,6 +33,7 @@ from placement.model.verdicts import Cause
 
 _TAKEN = "placement.schedule.consumer_taken"
 _UNALIGNED_SCORE = 0.5
+_PATIENCE = 1  # seconds
 _NOT_ADOPTED = "a pod that is on the node cannot be recorded yet"
 
 
@@ -54,7 +55,9 @@ class PodClaims:
         self.nodes = Nodes(client)
         # Why no claim can be made now. Only `reconcile` clears it.
         self.obstacle: str | None = "the extender is starting"
-        self.may_differ = False  # whether a failure may have left a claim behind
+        self._is_unsure = False  # whether a failure may have left a claim behind
+        self._reconciled_pools: object = None
+        self._reconciled = threading.Condition()
         self.has_released = threading.Event()
         self._client, self._cluster, self._user_id, self._log = client, cluster, user_id, log
         self._verdicts = RecentVerdicts(client)
@@ -64,18 +67,30 @@ class PodClaims:
         self._words = {own: name for name, own in cluster.classes.items()}
         self._words[PCPU] = "exclusive CPUs"
 
-    def judge(self, namespace: str, containers: Containers, names: Sequence[str]) -> Judgement:
-        """Return which nodes a pod may go to, and why not to the others. It never raises."""
+    @property
+    def may_differ(self) -> bool:
+        """Whether the claims need `reconcile`."""
+        return bool(self.obstacle) or self._is_unsure or self._has_new_pools()
+
+    def catch_up(self, containers: Containers, unless_within: float = 0) -> None:
+        """Read the pools for a pod. If they have changed, wait until the claims have followed."""
         if containers and not self.obstacle:
             with contextlib.suppress(ClientError), self._minding_outages():
-                self.nodes.refresh()
+                self.nodes.refresh(unless_within)
+            with self._reconciled:
+                if not self._reconciled.wait_for(lambda: not self._has_new_pools(), _PATIENCE):
+                    self.obstacle = self.obstacle or "the extender is reading the cluster's pods"
+
+    def judge(self, namespace: str, containers: Containers, names: Sequence[str]) -> Judgement:
+        """Return which nodes a pod may go to, and why not to the others. It never raises."""
+        self.catch_up(containers, RECENT_SECONDS if len(names) >= MANY_NODES else 0)
         found = Judgement({}, [])
         for need, own in self.nodes.by_need(containers, names).items():
             if not need:
                 found.scores.update(dict.fromkeys(own, _UNALIGNED_SCORE))
                 continue
             rest = own
-            if unsure := {pod.node for pod in list(self._unadopted.values())}:
+            if unsure := self._unadopted_nodes():
                 found.refusals.append(Refusal(_NOT_ADOPTED, [e for e in own if e in unsure]))
                 rest = [each for each in own if each not in unsure]
             if rest:
@@ -89,9 +104,13 @@ class PodClaims:
             return
         if self.obstacle:
             raise PlacementError(self.obstacle)
+        if node in self._unadopted_nodes():
+            raise PlacementError(_NOT_ADOPTED)
         with self._minding_outages():
             if earlier := self._node_of.get(pod.consumer):
-                self._release_unless_bound(pod, earlier, must=True)
+                with self._locks[earlier]:
+                    if not self._release_if_elsewhere(pod, earlier):
+                        raise PlacementError(f"the pod is bound to node {earlier} already")
             with self._locks[node]:
                 self._claim(pod, need, node)
                 try:
@@ -101,53 +120,63 @@ class PodClaims:
                         return  # only the answer was lost
                     raise
 
-    def follow(self, pod: Pod) -> bool:
-        """Release or adopt as a change of the pod calls for, and return whether it did."""
+    def follow(self, pod: Pod) -> None:
+        """Release or adopt, as a change of the pod calls for."""
         known = self._node_of.get(pod.consumer)
         if pod.has_ended:
             self._unadopted.pop(pod.consumer, None)
-            if not (node := known or (pod.containers and pod.node)):
-                return False
-            with self._locks[node]:
-                return self._release(pod.consumer, node, pod.namespace)
-        if not pod.node or known == pod.node:
-            return False
-        return self._adopt(pod, pod.node)
-
-    def reconcile(self) -> tuple[list[Pod], str, bool]:
-        """Make the claims agree with a new list of the pods.
-
-        Return those pods, the version from which to watch, and whether a claim had to change.
-        """
-        self.may_differ = False
-        self.nodes.refresh()
-        # The claims first: a pod is older than its claim, so one that the list lacks has ended.
-        held = self._client.consumers(user_id=self._user_id, consumer_type=POD)
-        claimed = {each["uuid"]: (_host_of(each), each["project_id"]) for each in held}
-        self._node_of = {uuid: node for uuid, (node, _) in claimed.items()}
-        pods, version = self._cluster.list_pods()
-        live, changed = {pod.consumer: pod for pod in pods if not pod.has_ended}, False
-        for uuid, (node, namespace) in claimed.items():
-            if (pod := live.get(uuid)) is None:
+            if node := known or (pod.node if pod.containers else None):
                 with self._locks[node]:
-                    changed |= self._release(uuid, node, namespace)
-            elif pod.node != node:
-                changed |= self._release_unless_bound(pod, node)
+                    self._release(pod.consumer, node, pod.namespace)
+        elif pod.node and known != pod.node:
+            with self._locks[pod.node]:
+                self._adopt(pod, pod.node)
+
+    def reconcile(self) -> tuple[list[Pod], str]:
+        """Make the claims agree with a new list of the pods. Return it, and its version."""
+        self._is_unsure = False
+        self.nodes.refresh()
+        pools = self.nodes.pools
+        # The claims first: a pod is older than its claim, so one that the list lacks has ended.
+        held = list(self._client.consumers(user_id=self._user_id, consumer_type=POD))
+        self._node_of = {each["uuid"]: _host_of(each) for each in held}
+        pods, version = self._cluster.list_pods()
+        live = {pod.consumer: pod for pod in pods if not pod.has_ended}
+        for each in held:
+            pod, node = live.get(each["uuid"]), _host_of(each)
+            with self._locks[node]:
+                if pod is None:
+                    self._release(each["uuid"], node, each["project_id"])
+                elif pod.node != node:
+                    self._release_if_elsewhere(pod, node)
+                elif _has_other_classes(each, self.nodes.need(pod.containers, node)):
+                    self._release(pod.consumer, node, pod.namespace)
+                    self._adopt(pod, node)
         self._unadopted = {uuid: pod for uuid, pod in self._unadopted.items() if uuid in live}
         for pod in sorted(live.values(), key=lambda each: each.since):
-            changed |= self.follow(pod)
-        self.obstacle = None
-        return pods, version, changed
+            self.follow(pod)
+        with self._reconciled:
+            self.obstacle, self._reconciled_pools = None, pools
+            self._reconciled.notify_all()
+        return pods, version
 
     def retry_adoptions(self) -> None:
+        """Try the pods that could not be adopted, and on each node stop at the first failure."""
         failed = set()
         for pod in list(self._unadopted.values()):
-            if pod.node not in failed and not self.follow(pod):
-                failed.add(pod.node)
+            if pod.node not in failed:
+                self.follow(pod)
+                failed |= {pod.node} if pod.consumer in self._unadopted else set()
 
     def suspend(self, error: PlacementError) -> None:
         """Refuse aligned pods at once from now on, so that other pods wait for no timeout."""
         self.obstacle = obstacle_of(error)
+
+    def _has_new_pools(self) -> bool:
+        return self.nodes.pools != self._reconciled_pools
+
+    def _unadopted_nodes(self) -> set[str | None]:
+        return {pod.node for pod in list(self._unadopted.values())}
 
     def _add_verdicts(
         self, found: Judgement, namespace: str, need: Containers, names: list[str]
@@ -194,84 +223,59 @@ class PodClaims:
             self._verdicts.forget()
             if isinstance(error, NoFit):
                 raise PlacementError(f"node {node} no longer has room for the pod") from None
-            self.may_differ |= error.code == _TAKEN
+            self._is_unsure |= error.code == _TAKEN
             raise PlacementError(self._plain(error.detail)) from None
         self._node_of[pod.consumer] = node
 
-    def _adopt(self, pod: Pod, node: str) -> bool:
-        """Claim for a pod that was bound without the extender, and return whether it did."""
-        was_refused = pod.consumer in self._unadopted
-        if not (need := self.nodes.need(pod.containers, node)):
-            self._unadopted.pop(pod.consumer, None)
-            return False
-        with self._locks[node]:
-            if self._node_of.get(pod.consumer) == node:
-                return False
+    def _adopt(self, pod: Pod, node: str) -> None:
+        """Claim on a locked node for a pod that was bound without the extender."""
+        need = self.nodes.need(pod.containers, node)
+        if need and self._node_of.get(pod.consumer) != node:
             try:
                 self._client.adopt(node, as_json(need), self._consumer(pod))
+                self._log(f"Adopted pod {pod} on {node}.")
             except (Conflict, Invalid, NotFound) as error:
-                if error.code == _TAKEN:
-                    return self._mind_other_claim(pod, node)
-                if not was_refused:
-                    self._log(
-                        f"Cannot adopt pod {pod}, so {node} gets no aligned pod. {error.detail}"
-                    )
-                self._unadopted[pod.consumer] = pod
-                return False
+                held = self._claim_of(pod.consumer) if error.code == _TAKEN else None
+                if not (held and _host_of(held) == node):
+                    self._is_unsure |= bool(held and self._is_own(held, pod.namespace))
+                    if pod.consumer not in self._unadopted:
+                        self._log(f"Cannot adopt pod {pod}, so {node} gets no aligned pod. {error}")
+                    self._unadopted[pod.consumer] = pod
+                    return
             self._node_of[pod.consumer] = node
         self._unadopted.pop(pod.consumer, None)
-        self._log(f"Adopted pod {pod} on {node}.")
-        return True
-
-    def _mind_other_claim(self, pod: Pod, node: str) -> bool:
-        """Deal with a bound pod whose consumer exists already, and return False."""
-        held = self._own_claim(pod.consumer, pod.namespace)
-        if held and _host_of(held) != node:
-            self.may_differ = True
-        else:
-            self._node_of[pod.consumer] = node
-            if not held:
-                self._log(f"Cannot adopt pod {pod}: consumer {pod.consumer} is someone else's.")
-        self._unadopted.pop(pod.consumer, None)
-        return False
-
-    def _release_unless_bound(self, pod: Pod, node: str, *, must: bool = False) -> bool:
-        with self._locks[node]:
-            is_released = self._release_if_elsewhere(pod, node)
-        if must and not is_released:
-            raise PlacementError(f"the pod is bound to node {node} already")
-        return is_released
 
     def _release_if_elsewhere(self, pod: Pod, node: str) -> bool:
         """Release a claim on a locked node and return True, unless the pod is bound there."""
         try:
             current = self._cluster.get(pod.namespace, pod.name, pod.uid)
         except ClusterError:
-            self.may_differ = True
+            self._is_unsure = True
             raise
         if current and current.node == node:
             return False
         self._release(pod.consumer, node, pod.namespace)
         return True
 
-    def _release(self, consumer: str, node: str, namespace: str) -> bool:
-        """Release a claim on a locked node if it is a pod's of this cluster. Return if it was."""
-        held = self._own_claim(consumer, namespace)
-        if is_there := bool(held and _host_of(held) == node):
+    def _release(self, consumer: str, node: str, namespace: str) -> None:
+        """Release a claim on a locked node, if it is that of a pod of this cluster."""
+        held = self._claim_of(consumer)
+        if held and self._is_own(held, namespace) and _host_of(held) == node:
             with contextlib.suppress(NotFound):
                 self._client.delete_allocations(consumer)
             self.has_released.set()
         if self._node_of.get(consumer) == node:
             self._node_of.pop(consumer, None)
-        return is_there
 
-    def _own_claim(self, consumer: str, namespace: str) -> shapes.Consumer | None:
+    def _claim_of(self, consumer: str) -> shapes.Consumer | None:
         try:
-            held = self._client.get_consumer(consumer)
+            return self._client.get_consumer(consumer)
         except NotFound:
             return None
+
+    def _is_own(self, held: shapes.Consumer, namespace: str) -> bool:
         owner = held["consumer_type"], held["user_id"], held["project_id"]
-        return held if owner == (POD, self._user_id, namespace) else None
+        return owner == (POD, self._user_id, namespace)
 
     def _consumer(self, pod: Pod) -> shapes.NewConsumer:
         return shapes.NewConsumer(
@@ -286,6 +290,12 @@ def obstacle_of(error: PlacementError) -> str:
     if isinstance(error, ApiError) and not isinstance(error, Unavailable):
         return f"the service refuses the extender with status {error.status}"
     return "the service is not answering"
+
+
+def _has_other_classes(held: shapes.Consumer, need: Containers) -> bool:
+    """Return whether a pod counts in other classes since a pool or an option has changed."""
+    claimed = {name for each in held["allocations"].values() for name in each["resources"]}
+    return bool(need) and claimed != {name for each in need for name, _ in each.resources}
 
 
 def _host_of(consumer: shapes.Consumer) -> str:

@@ -24,6 +24,7 @@ _BINDING: Any = create_namespaced_resource("", "v1", "Binding", "bindings")
 # A watch reports a pod that no longer matches as deleted.
 _LIVE: Any = {"status.phase": lightkube.operators.not_in(["Succeeded", "Failed"])}
 _PAGE_SIZE = 500
+_WATCH_SECONDS = 10  # after which the server ends a watch, and lightkube resumes it
 _MALFORMED = AttributeError, KeyError, TypeError, ValueError  # as lightkube fails on a bad file
 
 
@@ -39,7 +40,10 @@ class Cluster:
             config = lightkube.KubeConfig.from_file(kubeconfig) if kubeconfig else None
             self._api = lightkube.Client(config)
         except (lightkube.ConfigError, OSError, yaml.YAMLError, *_MALFORMED) as error:
-            raise SetupError(f"Cannot use {kubeconfig or 'a kubeconfig'}: {error}") from error
+            cause = "it is not a whole kubeconfig" if isinstance(error, _MALFORMED) else error
+            raise SetupError(f"Cannot use {kubeconfig or 'a kubeconfig'}: {cause}") from error
+        # lightkube has no option for this, and would wait for ever on a dead connection.
+        self._api._client._watch_timeout.read = 1.5 * _WATCH_SECONDS
 
     def parse(self, pod: Json) -> Pod:
         return pods.parse(pod, self.classes)
@@ -53,7 +57,13 @@ class Cluster:
     def watch(self, version: str) -> Iterator[Pod]:
         """Yield each pod as it changes, until the watch breaks. A deleted pod has ended."""
         with _failing_as("watch the pods"):
-            events = self._api.watch(_POD, namespace="*", fields=_LIVE, resource_version=version)
+            events = self._api.watch(
+                _POD,
+                namespace="*",
+                fields=_LIVE,
+                resource_version=version,
+                server_timeout=_WATCH_SECONDS,
+            )
             for kind, each in events:
                 pod = self.parse(each)
                 yield pod._replace(has_ended=True) if kind == "DELETED" else pod

@@ -12,7 +12,6 @@ from placement.model.pools import CpuManagerPolicy
 from placement.model.scheduling import TopologyPolicy
 
 _PREDICTED = (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL)
-_FRESH_SECONDS = 0.5
 
 
 class Nodes:
@@ -23,9 +22,9 @@ class Nodes:
         self._client, self._read_at = client, -math.inf
         self._is_static: dict[str, bool] = {}  # by the name of each node that aligns
 
-    def refresh(self) -> None:
-        """Read the pools again, unless that has just been done."""
-        if time.monotonic() < self._read_at + _FRESH_SECONDS:
+    def refresh(self, unless_within: float = 0) -> None:
+        """Read the pools again, unless that was done within so many seconds."""
+        if time.monotonic() < self._read_at + unless_within:
             return
         pools = [
             (each["hosts"], each["cpu_manager_policy"] == CpuManagerPolicy.STATIC)

@@ -1,5 +1,6 @@
 """What the kubelet will align of a pod: its exclusive CPUs and its devices."""
 
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ Containers = tuple[Container, ...]
 
 # A static pod is known to its kubelet by this annotation of its mirror in the API, not by the uid.
 _MIRROR = "kubernetes.io/config.mirror"
+_RANDOM = 4  # the version of the uuids that the API server makes
 
 
 class Pod(NamedTuple):
@@ -38,6 +40,8 @@ def parse(pod: Json, classes: Mapping[str, str]) -> Pod:
     """Return a pod from the API's JSON. `classes` has the class of each extended resource."""
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
     mirrored = canonical_uuid((metadata.get("annotations") or {}).get(_MIRROR, ""))
+    if mirrored and uuid.UUID(mirrored).version == _RANDOM:
+        mirrored = None  # it could be another pod's uid, and anyone can write an annotation
     conditions = status.get("conditions") or ()
     scheduled: Json = next((each for each in conditions if each["type"] == "PodScheduled"), {})
     return Pod(

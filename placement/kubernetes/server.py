@@ -2,6 +2,7 @@
 
 import http.server
 import ipaddress
+import re
 import socket
 import socketserver
 import ssl
@@ -21,6 +22,7 @@ from placement.kubernetes.pods import Json, Pod
 from placement.model.errors import PlacementError, SetupError
 
 _MAX_SCORE = 10  # kube-scheduler's MaxExtenderPriority
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
 _MAX_BODY_BYTES = 16 * 2**20
 _IDLE_SECONDS = 120  # more than Go's client keeps a connection, so that it is the one to close
 _RECENT_PODS, _RECENT_SCORES = 4096, 4
@@ -63,11 +65,15 @@ class Verbs:
     def bind(self, arguments: Json) -> Json:
         keys = "PodNamespace", "PodName", "PodUID", "Node"
         namespace, name, uid, node = _texts([arguments[key] for key in keys])
+        if not (_NAME.fullmatch(namespace) and _NAME.fullmatch(name)):  # they go into a URL
+            raise ValueError("no pod has such a name")
         with self._lock:
             pod = self._pods.pop(uid, None)
         try:
-            if not (pod := pod or self._controller.cluster.get(namespace, name, uid)):
-                raise PlacementError("the pod has ended or gone")
+            if not pod:
+                if not (pod := self._controller.cluster.get(namespace, name, uid)):
+                    raise PlacementError("the pod has ended or gone")
+                self._controller.claims.catch_up(pod.containers)
             self._controller.claims.bind(pod, node)
         except ClientError as error:
             words = error.detail if isinstance(error, Invalid) else obstacle_of(error)

@@ -13,15 +13,15 @@ from placement.client import Client, shapes
 from placement.kubernetes.pods import Containers
 from placement.model.containers import Container
 
-_MANY_NODES = 100
-_SECONDS, _MOST_KEPT = 3, 64
+MANY_NODES, RECENT_SECONDS = 100, 3
+_MOST_KEPT = 64
 
 
 class RecentVerdicts:
     def __init__(self, client: Client) -> None:
         self._client, self._lock = client, threading.Lock()
         self._recent = TTLCache[tuple[str, Containers], tuple[set[str], shapes.Verdicts]](
-            _MOST_KEPT, _SECONDS
+            _MOST_KEPT, RECENT_SECONDS
         )
 
     def of(self, namespace: str, need: Containers, names: list[str]) -> shapes.Verdicts:
@@ -30,7 +30,7 @@ class RecentVerdicts:
             asked, verdicts = self._recent.get((namespace, need), (set[str](), None))
         if verdicts and asked.issuperset(names):
             fitting = verdicts["fitting"]
-            if sum(map(fitting.__contains__, names)) >= _MANY_NODES:
+            if sum(map(fitting.__contains__, names)) >= MANY_NODES:
                 return verdicts
         verdicts = self._client.verdicts(
             {"containers": as_json(need), "project_id": namespace, "hosts": names}

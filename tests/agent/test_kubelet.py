@@ -41,7 +41,7 @@ def cpus(site):
 
 @pytest.mark.parametrize("uid", [POD, POD.replace("-", "")], ids=["a pod", "a static pod"])
 def test_a_pod_gets_the_cpus_that_the_kubelet_gave_it(site, report, uid):
-    outcome = report(checkpoint({uid: {"setup": "2,6", "app": "2"}}))
+    outcome = report(checkpoint({uid: {"setup": "2,6", "app": "2"}, "odd": {"app": "3"}}))
 
     assert outcome.changes == [f"pod {POD}: CPUs 1,5 -> 2,6."]
     assert cpus(site) == ["2,6"]
@@ -57,7 +57,7 @@ def test_a_bad_checkpoint_is_a_warning(site, report):
         "[]": "not in the form",
         checkpoint({POD: "2,6"}): "not in the form",
         checkpoint({POD: {"app": "6-2"}}): "not a CPU list",
-        checkpoint({"container": {"app": "2"}}): "not a pod's uid",
+        checkpoint({POD: {"": "2"}}): "is refused",
     }
 
     for text, words in faults.items():

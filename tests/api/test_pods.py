@@ -140,7 +140,10 @@ def test_a_pod_is_refused_where_the_kubelet_would_take_what_is_booked(api, datab
     claim(api, "first", 3, host="node2")
 
     assert claim(api, "second", 2, host="node1") is None
-    assert judge(api, ["node1", "node2"], 2)["node2"] is None
+    assert judge(api, ["node1", "node2"], 2) == {
+        "node1": "a reservation holds some of what it would get",
+        "node2": None,
+    }
 
 
 def test_every_container_needs_whole_cores_where_the_pool_says_so(api):
@@ -150,6 +153,7 @@ def test_every_container_needs_whole_cores_where_the_pool_says_so(api):
     api.post("/fleet/apply", fleet, expect=200)
 
     assert claim(api, "odd", [2], 1) is None
+    assert "PCPU only in multiples of 2" in judge(api, ["node"], [2], 1)["node"]
     assert adopt(api, "odd", 1)["cpus"] == {"c0": "0"}
     correct(api, odd="1")
     assert cpus_of(api, "odd") == {1}
@@ -239,8 +243,8 @@ def test_an_adoption_passes_quota_status_and_bookings_but_takes_nothing_twice(ap
     assert "less than 2 PCPU" in adopt(api, "more", 2, expect=409)["errors"][0]["detail"]
 
 
-def test_a_correction_swaps_pods_between_nodes(api, database):
-    add(api, 4, 4, gpus=[0])
+def test_a_correction_swaps_pods_between_nodes_with_their_devices(api, database):
+    add(api, 4, 4, gpus=[0, 1])
     claim(api, "a", GPU | {"PCPU": 4})
     claim(api, "b", 3)
 
@@ -248,10 +252,21 @@ def test_a_correction_swaps_pods_between_nodes(api, database):
 
     assert (cpus_of(api, "a"), cpus_of(api, "b")) == ({4, 5, 6, 7}, {1, 2, 3})
     assert f"pod {uuid_of('a')}: CPUs 0-3 -> 4-7." in outcome["changes"]
-    assert api.get("/usages?project_id=project").json["usages"]["POD"]["PGPU"] == 1
+    assert outcome["warnings"] == [
+        f"These pods have exclusive CPUs, but no claim: {uuid_of('ended')}."
+    ]
+    assert [bool(claim(api, "c", GPU | {"PCPU": 1})), bool(claim(api, "d", GPU))] == [True, False]
     before = database.read(databases.contents)
     assert correct(api, a="4-7", b="1-3") == {"changes": [], "warnings": []}
     assert database.read(databases.contents) == before
+
+
+def test_a_device_that_cannot_follow_stays(api):
+    add(api, 4, 4, gpus=[0])
+    claim(api, "pod", GPU | {"PCPU": 1})
+
+    assert "could not follow" in correct(api, pod="4")["warnings"][0]
+    assert api.get(f"/consumers/{uuid_of('pod')}").json["numa_node_ids"] == {"": [0, 1]}
 
 
 @pytest.mark.parametrize(("seen", "left"), [("0", {1, 2, 3}), ("0-2", {4, 5, 6, 7})])

@@ -17,6 +17,7 @@ from placement.model import clock
 from placement.service.consumer_side import leases
 from tests.support import commands, databases
 from tests.support.api import claim_body, uuid_of
+from tests.support.pods import containers, pod_consumer
 from tests.support.route_table import GUARDED, send
 from tests.support.scheduling import age_leases, new_consumers, schedule, schedule_body
 
@@ -37,6 +38,10 @@ CONSUMER_WRITES = {
     "POST /allocations": ("/allocations", {GUEST: CLAIM | {"consumer_generation": 1}}),
     "DELETE /allocations/{consumer_uuid}": (f"/allocations/{GUEST}", None),
     "POST /schedule": ("/schedule", schedule_body({"VCPU": 1}, ["other"])),
+    "POST /schedule/adopt": (
+        "/schedule/adopt",
+        {"host": "host", "containers": containers({"VCPU": 1}), "consumer": pod_consumer("pod")},
+    ),
     "POST /consumers/{consumer_uuid}/renew": (f"/consumers/{LEASED}/renew", {"ttl": 60}),
     "POST /reservations": ("/reservations", BOOKING),
     "PUT /reservations/{reservation_uuid}": (BOOKED, {"end": f"{clock.now() + timedelta(2)}Z"}),
@@ -177,7 +182,7 @@ def test_a_scheduler_gets_403_on_every_provider_side_write_and_on_nothing_else(a
     }
 
     writes = {f"{each.method} {each.path}" for each in routes.ALL if each.method != "GET"}
-    assert refused == writes - CONSUMER_WRITES.keys()
+    assert refused == writes - CONSUMER_WRITES.keys() - {"POST /schedule/verdicts"}
 
 
 @pytest.mark.usefixtures("fleet")

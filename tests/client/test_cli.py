@@ -367,7 +367,8 @@ def test_openstack_has_the_same_commands():
         for group in ("placement.commands", "openstack.placement_fleet.v1")
     )
 
-    local = ("run ", "agent ", "serve ", "compare ")  # openstack takes its --log for --log-file
+    # openstack would take the --log of `compare` for its own --log-file.
+    local = ("run ", "agent ", "kube-extender ", "serve ", "compare ")
     assert plugin == {f"placement_{line}" for line in own if not line.startswith(local)}
 
 

@@ -4,13 +4,14 @@ import contextlib
 import socket
 import subprocess
 import threading
+import uuid
 from types import SimpleNamespace
 
 import pytest
 import requests
 
 from placement.client import Retries
-from placement.kubernetes import controller, pods, server, waiting
+from placement.kubernetes import cluster, controller, pods, server, waiting
 from placement.kubernetes.cluster import WOKEN_AT, Cluster
 from tests.support import servers
 from tests.support.api import uuid_of
@@ -183,9 +184,45 @@ def test_a_start_brings_the_claims_in_line_and_frees_no_others(rig, client):
     rig.await_waking("stuck")
 
 
+def test_an_annotation_cannot_free_another_pods_claim(rig):
+    uid = str(uuid.uuid4())
+    rig.api.add("victim", pod_spec(1, nodeName="roomy"))["metadata"]["uid"] = uid
+    forged = {"kubernetes.io/config.mirror": uid.replace("-", "")}
+    rig.start().api.add("forger", pod_spec(1, nodeName="roomy"), annotations=forged)
+
+    rig.api.delete("forger")
+    rig.api.add("last", pod_spec(1, nodeName="split"))
+
+    wait_until(lambda: rig.claims() == {uid: "roomy", uuid_of("last"): "split"})
+
+
+def test_a_change_of_a_pool_counts_at_once_for_the_pods_that_are_there(rig, client):
+    (pool,) = node_fleet("roomy")["pools"].values()
+    client.set_pool("roomy", pool | {"cpu_manager_policy": "none"})
+    rig.api.add("device", pod_spec(4, limits={"example.com/gpu": "1"}, nodeName="roomy"))
+    rig.api.add("cpus", pod_spec(4, nodeName="roomy"))
+    rig.start().api.add("new", pod_spec(1))
+    assert rig.filter("new").nodes == NODES
+
+    client.set_pool("roomy", pool)
+
+    assert rig.filter("new").nodes == ["split"]
+    wait_until(lambda: client.get_usages("project")["POD"].get("PCPU") == 8)
+
+
+def test_a_silent_watch_is_given_up(rig, monkeypatch):
+    monkeypatch.setattr(cluster, "_WATCH_SECONDS", 0.1)  # the stand-in never ends a watch
+    rig.api.add("pod", pod_spec(1, nodeName="roomy"))
+
+    rig.start().api.delete("pod", is_seen=False)
+
+    rig.await_claims()
+
+
 def test_a_broken_watch_is_made_good_by_a_list(rig):
     rig.api.add("pod", pod_spec(1, nodeName="roomy"))
     rig.start().api.delete("pod", is_seen=False)
+    wait_until(lambda: rig.api.is_watched)
 
     rig.api.break_watches()
 
@@ -198,6 +235,7 @@ def test_a_node_with_a_pod_that_cannot_be_adopted_gets_no_other(rig, client):
     rig.start().api.add("new", pod_spec(1))
 
     assert "cannot be recorded yet" in rig.filter("new").reasons["split"]
+    assert "cannot be recorded yet" in rig.bind("new", "split")
     assert "Cannot adopt pod project/old" in rig.log[0]
     client.delete_allocations(uuid_of("job"))
     rig.await_claims(old="split")
@@ -277,6 +315,7 @@ def test_a_malformed_request_is_named(rig):
     assert "KeyError('Pod')" in rig.post("filter", {"NodeNames": []})["Error"]
     assert "is not text" in rig.post("filter", {"Pod": pod, "NodeNames": [1]})["Error"]
     assert "malformed" in rig.post("bind", [])["Error"]
+    assert "no pod has such a name" in rig.bind("../x\n", "roomy")
 
 
 def test_with_tls_only_a_client_with_a_certificate_is_served(rig, tmp_path):

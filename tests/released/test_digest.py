@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from placement.model.containers import Container
 from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import (
     Affinity,
@@ -29,6 +30,7 @@ OF_REQUEST = {
     "hosts": frozenset(["host"]),
     "same_aggregate": frozenset(["uuid"]),
     "reservation": "uuid",
+    "containers": (Container("app", (("PCPU", 1),)),),
     "limit": None,
     "count": None,
     "project_id": None,

@@ -13,7 +13,7 @@ class ApiServer:
     """`faults` has what becomes of the next bindings: "refused", or "answer lost"."""
 
     def __init__(self):
-        self.pods, self.faults, self.lists = {}, [], 0
+        self.pods, self.faults, self.is_watched = {}, [], False
         self._events, self._oldest, self._changed = [], 0, threading.Condition()
 
     def add(self, name, spec, qos="Guaranteed", **metadata):
@@ -44,7 +44,6 @@ class ApiServer:
         if request.args.get("watch"):
             return Response(self._watch(int(request.args["resourceVersion"]), self._oldest))
         if last == "pods":
-            self.lists += 1
             metadata = {"resourceVersion": str(len(self._events))}
             return _json({"metadata": metadata, "items": list(self.pods.values())})
         if not (
@@ -63,6 +62,7 @@ class ApiServer:
         return _json(pod)
 
     def _watch(self, version, oldest):
+        self.is_watched = True
         while True:
             with self._changed:
                 while oldest == self._oldest and version == len(self._events):

@@ -10,7 +10,7 @@ from placement.api.schemas.extended import Adoption, PodCpus, VerdictsWanted
 from placement.model.applying import error_context
 from placement.model.cpus import parse_cpu_list
 from placement.model.errors import Invalid
-from placement.service.consumer_side import pods, verdicts
+from placement.service.consumer_side import adoption, correction, verdicts
 
 route = Routes()
 
@@ -48,7 +48,9 @@ def adopt_pod(call: Call) -> Reply:
     fields = {"containers": body["containers"], "hosts": [body["host"]]}
     request = schedule.parse(fields | {"consumers": [body["consumer"]]}, limits)
     call.owner().require(body["consumer"]["project_id"], body["consumer"]["user_id"])
-    return Reply(schedule.view(call.write_as_consumer(pods.adopt, request, limits, call.caller)))
+    return Reply(
+        schedule.view(call.write_as_consumer(adoption.adopt, request, limits, call.caller))
+    )
 
 
 @route(
@@ -68,5 +70,5 @@ def correct_pods(call: Call) -> Reply:
                 own[name] = parse_cpu_list(text)
             if (count := count + len(own[name])) > _MOST_CPUS:
                 raise Invalid(f"pods: the lists may have {_MOST_CPUS} CPUs in all.")
-    found = call.write_as_consumer(pods.correct, body["host"], checkpoint, call.caller)
+    found = call.write_as_consumer(correction.correct, body["host"], checkpoint, call.caller)
     return Reply({"changes": found.changes, "warnings": found.warnings})

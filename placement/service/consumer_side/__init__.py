@@ -15,7 +15,7 @@ Read in this order:
 - `reserving`: choosing providers for a reservation, the earliest start, and moving its end.
 - `booked_claims`: claiming a reservation's copies, and `reservations`: reading them.
 - `verdicts`: whether a request fits each of some hosts.
-- `pods`: adopting a pod that is on its host already, and correcting its CPUs.
+- `adoption` of a pod that is on its host already, and `correction` of pods' CPUs.
 - `candidates`: GET /allocation_candidates.
 - `explain`: why a request fits no host, from `filter_counts`, the `nearest` hosts, and the
   reservations that are its `obstacles`.

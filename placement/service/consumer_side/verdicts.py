@@ -113,6 +113,14 @@ def _reason(state: ScheduleState, tree: Tree) -> Reason | None:
         return _EXCLUDED
     if state.plans(tree):
         return None
+    for name, amount in (each for own in state.request.containers for each in own.resources):
+        steps = {each.inventories[name].step for each in tree.holders.get(name, ())}
+        if steps and all(amount % step for step in steps):
+            return Reason(
+                Cause.TOO_SMALL, f"the host gives {name} only in multiples of {min(steps)}"
+            )
+    if any(e.inventories[n].held for n in state.request.classes for e in tree.holders.get(n, ())):
+        return Reason(Cause.NO_ROOM, "a reservation holds some of what it would get")
     if policy is TopologyPolicy.POD_LEVEL:
         return Reason(Cause.NO_ROOM, "no NUMA node has all that is needed")
     if state.request.containers:

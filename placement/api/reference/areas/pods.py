@@ -84,7 +84,7 @@ area.describe(
             ),
         ),
     ),
-    notes="It is one transaction, and changes only the `PCPU` on this host of consumers that have "
+    notes="It is one transaction, and changes only what is held on this host by consumers of "
     "the type `POD` and a `user_id` that starts with `kubernetes:`. One that is not listed keeps "
     "its amount, on other CPUs if it must.",
     meanings={
