@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from placement.db import locks, timestamps
 from placement.db.sql import conditions
-from placement.db.sql.batches import KEYS, rows_for, run_for
+from placement.db.sql.batches import KEYS, batches, rows_for, run_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.db.tables import provider_aggregates as members
 from placement.model import hostlists
@@ -135,8 +135,8 @@ def _set_hosts(
         named = listed(f"{row.host} (in {row.pool})" for row in taken)
         raise PoolConflict(f"hosts: a host is in one pool at most. Already in another: {named}.")
     run_for(connection, sa.delete(pool_hosts).where(pool_hosts.c.host.in_(KEYS)), removed)
-    if added:
-        connection.execute(sa.insert(pool_hosts), [host_row(host, name) for host in added])
+    for some in batches(added):
+        connection.execute(sa.insert(pool_hosts), [host_row(host, name) for host in some])
 
     locks.lock_trees(
         connection, _roots_named(connection, [*(wanted if changes_all else added), *removed])
