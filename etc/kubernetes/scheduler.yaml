@@ -42,6 +42,7 @@ spec:
         - name: kube-scheduler
           image: kube-scheduler
           command: [kube-scheduler, --config=/etc/scheduler/config.yaml, --secure-port=0]
+          env: [{name: GOGC, value: "400"}]  # filtering every node makes much garbage
           resources:
             requests: {cpu: 200m, memory: 256Mi}
           securityContext:
@@ -54,6 +55,7 @@ spec:
           args:
             - kube-extender
             - --token-file=/etc/placement/token
+            - --sample=100
             - --resource=nvidia.com/gpu=PGPU
           env:
             - name: PLACEMENT_URL

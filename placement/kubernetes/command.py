@@ -58,6 +58,12 @@ class Extender(ClientCommand):
             metavar="NAME=CLASS",
             help="count an extended resource, such as nvidia.com/gpu=PGPU; may be repeated",
         )
+        add(
+            "--sample",
+            type=_count,
+            metavar="N",
+            help="pass at most N of the nodes that fit, at random, which spares scoring the rest",
+        )
         add = parser.add_argument_group("TLS, which any address but loopback needs").add_argument
         add("--tls-cert-file", metavar="FILE", help="the extender's certificate")
         add("--tls-key-file", metavar="FILE", help="its key, if that is a separate file")
@@ -86,7 +92,7 @@ class Extender(ClientCommand):
         logging.getLogger().setLevel(logging.WARNING)  # or each HTTP request would be logged
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with (
-            server.Server(parsed_args.bind, tls, controller) as listener,
+            server.Server(parsed_args.bind, tls, controller, parsed_args.sample) as listener,
             contextlib.suppress(KeyboardInterrupt),
         ):
             threading.Thread(target=listener.serve_forever, daemon=True).start()
@@ -100,6 +106,12 @@ def _cluster_name(text: str) -> str:
             f"{text!r} is not 1 to 64 letters, digits, dots, dashes or underscores"
         )
     return text
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
 def _mapping(text: str) -> tuple[str, str]:

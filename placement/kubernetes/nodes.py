@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from placement.client import Client
 from placement.kubernetes.pods import Containers, without_cpus
@@ -21,6 +21,7 @@ class Nodes:
         self.pools: list[tuple[str, bool]] | None = None  # host lists, and if their CPUs are static
         self._client, self._read_at = client, -math.inf
         self._is_static: dict[str, bool] = {}  # by the name of each node that aligns
+        self._static: set[str] = set()
 
     def refresh(self, unless_within: float = 0) -> None:
         """Read the pools again, unless that was done within so many seconds."""
@@ -37,14 +38,19 @@ class Nodes:
                 for hosts, is_static in pools
                 for name in hostlists.expand_stored(hosts)
             }
+            self._static = {name for name, is_static in self._is_static.items() if is_static}
         self.pools, self._read_at = pools, time.monotonic()
 
-    def by_need(self, containers: Containers, names: Iterable[str]) -> dict[Containers, list[str]]:
+    def by_need(
+        self, containers: Containers, names: Collection[str]
+    ) -> dict[Containers, list[str]]:
         """Return the nodes by what each will align of the containers, which may be nothing.
 
         Until the pools have been read, any node may align everything.
         """
         if self.pools is None:
+            return {containers: list(names)}
+        if self._static.issuperset(names):  # as is usual, and quick to tell
             return {containers: list(names)}
         by_kind = defaultdict(list)
         for name in names:

@@ -2,6 +2,7 @@
 
 import http.server
 import ipaddress
+import random
 import re
 import socket
 import socketserver
@@ -31,8 +32,9 @@ _RECENT_PODS, _RECENT_SCORES = 4096, 4
 class Verbs:
     """The answers to kube-scheduler. Filter notes what the other two would have to ask again."""
 
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
+    def __init__(self, controller: Controller, sample: int | None = None) -> None:
+        """`sample` is the most nodes that a filter passes."""
+        self._controller, self._sample = controller, sample
         self._pods = LRUCache[str, Pod](_RECENT_PODS)
         self._scores = LRUCache[str, dict[str, float]](_RECENT_SCORES)
         self._lock = threading.Lock()
@@ -49,8 +51,11 @@ class Verbs:
         failed: dict[bool, dict[str, str]] = {True: {}, False: {}}
         for reason, nodes, lacks_room in refusals:
             failed[lacks_room] |= dict.fromkeys(nodes, REASON_PREFIX + reason)
+        passing = list(filter(scores.__contains__, names))
+        if self._sample and len(passing) > self._sample:
+            passing = random.sample(passing, self._sample)
         return {
-            "NodeNames": [each for each in names if each in scores],
+            "NodeNames": passing,
             "FailedNodes": failed[True],
             "FailedAndUnresolvableNodes": failed[False],
         }
@@ -87,7 +92,7 @@ class Verbs:
 
 
 def _texts(items: Any) -> list[str]:
-    if not (isinstance(items, list) and all(isinstance(each, str) and each for each in items)):
+    if not (isinstance(items, list) and set(map(type, items)) <= {str} and all(items)):
         raise TypeError("a name is empty, or is not text")
     return items
 
@@ -97,8 +102,14 @@ class Server(socketserver.ThreadingTCPServer):
 
     allow_reuse_address, daemon_threads, request_queue_size = True, True, 1024
 
-    def __init__(self, bind: str, tls: ssl.SSLContext | None, controller: Controller) -> None:
-        self.controller, verbs = controller, Verbs(controller)
+    def __init__(
+        self,
+        bind: str,
+        tls: ssl.SSLContext | None,
+        controller: Controller,
+        sample: int | None = None,
+    ) -> None:
+        self.controller, verbs = controller, Verbs(controller, sample)
         self.verbs: dict[str, Callable[[Json], object]] = {
             f"/{each.__name__}": each for each in (verbs.filter, verbs.prioritize, verbs.bind)
         }

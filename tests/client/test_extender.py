@@ -35,10 +35,10 @@ class Rig(contextlib.ExitStack):
         self.callback(self.api.break_watches)
         self.kubeconfig = write_kubeconfig(folder / "kubeconfig", {"server": url}, "token")
 
-    def start(self, tls=None, *, waits=True):
+    def start(self, tls=None, *, waits=True, sample=None):
         once = self.client.with_options(retries=Retries(1))
         own = controller.Controller(once, Cluster(self.kubeconfig, CLASSES), USER, self.log.append)
-        listener = self.enter_context(server.Server("127.0.0.1:0", tls, own))
+        listener = self.enter_context(server.Server("127.0.0.1:0", tls, own, sample))
         threading.Thread(target=listener.serve_forever, args=[0.01]).start()
         (thread := threading.Thread(target=own.run)).start()
         for undo in (thread.join, own.stop.set, listener.shutdown):
@@ -306,6 +306,14 @@ def test_a_verdict_is_used_again_only_where_many_nodes_fit(rig, client, gateway)
     rig.api.add("b", pod_spec(2))
     assert "no longer has room" in rig.bind("b", "node1")
     assert (calls_for("c", nodes), calls_for("d", nodes)) == ((99, 2), (99, 3))
+
+
+def test_a_sample_is_of_the_nodes_that_fit(rig):
+    rig.start(sample=2).api.add("pod", pod_spec(4))
+
+    passing = rig.filter("pod", [*NODES, "a", "b"]).nodes
+
+    assert len(passing) == len({"roomy", "a", "b"}.intersection(passing)) == 2
 
 
 def test_a_malformed_request_is_named(rig):

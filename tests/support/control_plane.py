@@ -33,6 +33,10 @@ def manifest(kind):
     return next(each for each in manifests() if each["kind"] == kind)
 
 
+def container(number):
+    return manifest("Deployment")["spec"]["template"]["spec"]["containers"][number]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -144,14 +148,17 @@ class ControlPlane(contextlib.ExitStack):
             del config["extenders"], config["percentageOfNodesToScore"]
         config["clientConnection"] = {"kubeconfig": self._kubeconfig(ACCOUNT)}
         (path := self.folder / "scheduler.yaml").write_text(yaml.safe_dump(config))
-        return self._spawn(PROGRAMS / "kube-scheduler", f"--config={path}", "--secure-port=0")
+        env = {each["name"]: each["value"] for each in container(0)["env"] if not is_stock}
+        return self._spawn(
+            PROGRAMS / "kube-scheduler", f"--config={path}", "--secure-port=0", **env
+        )
 
     def start_extender(self, service_url, token):
         """Start it with the Deployment's arguments, and wait until it is healthy."""
         (path := self.folder / "token").write_text(token)
         process = self._spawn(
             BIN / "placement",
-            *manifest("Deployment")["spec"]["template"]["spec"]["containers"][1]["args"],
+            *container(1)["args"],
             *(f"--token-file={path}", f"--url={service_url}", f"--bind={self.extender_address}"),
             f"--kubeconfig={self._kubeconfig('alone')}",
         )
@@ -164,10 +171,10 @@ class ControlPlane(contextlib.ExitStack):
         server = {"server": self.url, "certificate-authority": self._authority}
         return write_kubeconfig(self.folder / account, server, token)
 
-    def _spawn(self, program, *arguments):
+    def _spawn(self, program, *arguments, **env):
         with (self.folder / f"{program.name}.log").open("a") as log:
             process = psutil.Popen(
-                [program, *arguments], stdout=log, stderr=subprocess.STDOUT, env={}
+                [program, *arguments], stdout=log, stderr=subprocess.STDOUT, env=env
             )
         self.callback(kill, process)
         return process
