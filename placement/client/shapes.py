@@ -358,6 +358,7 @@ class PoolUsage(Fullness):
     free: int
     hosts: int
     largest_on_one_node: int
+    available: int
 
 
 class Retirement(TypedDict):

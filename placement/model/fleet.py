@@ -89,6 +89,7 @@ class PoolUsage:
     free: int = 0
     hosts: int = 0
     largest_on_one_node: int = 0
+    available: int = 0  # what is free on providers that /schedule may use
 
 
 class Retirement(NamedTuple):

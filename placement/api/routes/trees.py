@@ -83,7 +83,8 @@ def retire_tree(call: Call, uuid: str) -> Reply:
 def show_fleet_usage(call: Call) -> Reply:
     """Show capacity and use by pool and class, and the most that still fits one NUMA node."""
     views = [
-        dataclasses.asdict(each) | {"capacity": _capped(each.capacity), "free": _capped(each.free)}
+        dataclasses.asdict(each)
+        | {key: _capped(getattr(each, key)) for key in ("capacity", "free", "available")}
         for each in call.db.read(usage.by_pool, call.trees)
     ]
     return Reply({"usage": views})

@@ -64,15 +64,18 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
 
     found: dict[tuple[str | None, str], PoolUsage] = {}
     for tree, pool, root_is_offered in _every_tree(connection, cache):
-        is_eligible = root_is_offered and pool not in too_weak
-        usable = host_of(tree, (), tree.holders, is_usable, {}).inventories if is_eligible else {}
+        usable = (
+            host_of(tree, (), tree.holders, is_usable, {}).inventories if root_is_offered else {}
+        )
         for name, holders in tree.holders.items():
             if (pool, name) not in found:
                 found[pool, name] = PoolUsage(pool, name)
             usage = found[pool, name]
             _add_host(usage, holders)
-            largest = largest_on_one_numa_node(name, usable.get(name, ()))
-            usage.largest_on_one_node = max(usage.largest_on_one_node, largest)
+            usage.available += sum(each.free for each in usable.get(name, ()))
+            if pool not in too_weak:
+                largest = largest_on_one_numa_node(name, usable.get(name, ()))
+                usage.largest_on_one_node = max(usage.largest_on_one_node, largest)
     return sorted(found.values(), key=lambda u: (u.pool is None, u.pool, u.resource_class))
 
 

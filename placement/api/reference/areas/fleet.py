@@ -89,6 +89,7 @@ _USAGE = record(
     free=count(12),
     hosts=count(1, least=1),
     largest_on_one_node=count(8),
+    available=count(12),
 )
 
 area.describe(trees.list_trees, Answer(200, "A page.", record(trees=array(_TREE), next=NEXT_PAGE)))
@@ -127,6 +128,8 @@ area.describe(
         "usage": "By pool and then class. Trees in no pool, sharing providers too, come last.",
         "capacity": "The sum of capacities, with those of disabled and down hosts.",
         "free": "The part of that which is not allocated or booked, and never below 0.",
+        "available": "The part of `free` that `/schedule` could give now: not on a provider that "
+        "is disabled, down or missing.",
         "hosts": "How many trees have the class.",
         "largest_on_one_node": "The most that a `single-numa-node` request could get from one "
         "tree now. A pool whose `topology_policy` is weaker takes no such request, and has 0.",
