@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: bench test-cluster test-install test-keystone test-kubernetes test-mysql test-oldest
-.PHONY: install run test lint samples api-ref
+.PHONY: test-prometheus install run test lint samples api-ref
 
 install: $(INSTALLED)
 
@@ -58,6 +58,10 @@ test-mysql: $(INSTALLED) $(MYSQLD)
 
 test-kubernetes: $(INSTALLED) .venv-kubernetes/bin/kube-scheduler
 	$(BIN)/pytest tests/cluster/on_kubernetes.py $(ARGS)
+
+# It needs Debian's package prometheus, which has promtool too.
+test-prometheus: $(INSTALLED)
+	$(BIN)/pytest tests/server/on_prometheus.py $(ARGS)
 
 test-install: $(INSTALLED)
 	$(BIN)/pytest tests/installs.py $(ARGS)

@@ -8,6 +8,9 @@
 # Reads, and reports its own hosts.
 #"agent_api": "role:agent and issuer:placement"
 
+# Reads the metrics.
+#"monitor_api": "role:monitor and issuer:placement"
+
 # Schedules, releases and reads for its own project alone.
 #"tenant_api": "role:tenant and issuer:placement"
 
@@ -330,6 +333,7 @@
 
 # Create or replace a pool. Hosts that report later join it then.
 # PUT  /pools/{name}
+# PATCH  /pools/{name}
 # Intended scope(s): project
 #"placement:pools:update": "rule:admin_or_service_api"
 
@@ -393,5 +397,5 @@
 # Show the metrics of this server and of the fleet, for Prometheus.
 # GET  /metrics
 # Intended scope(s): project
-#"placement:metrics": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
+#"placement:metrics": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:monitor_api"
 

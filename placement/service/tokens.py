@@ -17,6 +17,7 @@ from placement.model.errors import Invalid, NotFound
 from placement.model.identity import Identity
 from placement.model.names import MAX_NAME_LENGTH
 
+SECRET = re.compile(r"[0-9a-f]{64}")
 _ROLE = re.compile(r"[\w.:-]+")
 _HAS_DIGEST = tokens.c.digest == sa.bindparam("digest")
 _HOLDER = sa.select(tokens.c.name, tokens.c.roles, tokens.c.project_id, tokens.c.hosts).where(

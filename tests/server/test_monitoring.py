@@ -7,21 +7,25 @@ import re
 import socket
 import tempfile
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import pytest
 import requests
+import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from placement.api.metrics import exposition, multiprocess
 from placement.api.metrics.multiprocess import CONFLICTS, WorkerFiles
-from placement.db import readiness
+from placement.db import readiness, tables
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens
-from tests.support import apps, databases, hosts
+from tests.keystone import stand_in
+from tests.support import apps, databases, hosts, servers
 from tests.support.api import Api, claim_body, credentials, uuid_of
-from tests.support.scheduling import schedule_body
+from tests.support.pods import node_fleet
+from tests.support.reservations import Diary
+from tests.support.scheduling import NUMA, SHARES, numa_host, schedule_body
 
 NOAUTH = "[api]\nauth_strategy = noauth2\n"
 ONE = "/allocations/{consumer_uuid}"
@@ -91,6 +95,117 @@ def test_capacity_and_use_come_from_the_database(api):
 
     assert samples(text, "capacity") == {("pinned", "VCPU"): 12, ("", "VCPU"): 2}
     assert samples(text, "used") == {("pinned", "VCPU"): 3, ("", "VCPU"): 0}
+
+
+def test_hosts_and_devices_are_counted_by_state(api, database):
+    api.provider("disk", traits=[SHARES], DISK_GB=9)
+    api.put("/pools/gpus", {"hosts": "up,down,both"}, expect=200)
+    for host in ("up", "down", "both"):
+        api.provider(host)
+        api.provider(f"{host}:node", host, [NUMA], PCPU=4, CUSTOM_HUGEPAGES_2M=8)
+        api.provider(f"{host}:gpu", f"{host}:node", PGPU=1)
+        beat = {"ttl": 60 if host == "up" else 1, "waiting": "why" if host == "up" else None}
+        api.post(f"/resource_providers/{uuid_of(host)}/heartbeat", beat)
+    api.provider("plain", VGPU=4)
+    api.set_enabled("both", False)
+    earlier = {"alive_until": tables.provider_states.c.alive_until - 2000}
+    database.write(lambda each: each.execute(sa.update(tables.provider_states).values(earlier)))
+    gpu = {"name": "lost:gpu:0000:01:00.0", "parent": "lost", "inventories": {"PGPU": {"total": 1}}}
+    for found in ([gpu], []):
+        report = {"reporter": "r", "ttl": 60, "providers": [{"name": "lost"}, *found]}
+        api.post("/reports", report, expect=200)
+
+    def counts(name):
+        return {k: n for k, n in samples(api.get("/metrics", expect=200).text, name).items() if n}
+
+    of_pool = {("gpus", state): 1 for state in ("up", "down", "disabled")}
+    assert counts("hosts") == of_pool | {("", "unmonitored"): 1, ("", "up"): 1}
+    assert counts("hosts_waiting") == {("gpus",): 1}
+    assert counts("devices") == {
+        **{("gpus", "PGPU", state): 1 for state in ("in_service", "down", "disabled")},
+        ("", "PGPU", "missing"): 1,
+        ("", "VGPU", "in_service"): 1,
+    }
+    api.set_enabled("up:node", False)
+    assert counts("devices")["gpus", "PGPU", "disabled"] == 2
+
+
+def test_the_largest_on_one_node_is_that_of_the_usage_route(api):
+    api.put("/pools/weak", {"hosts": "weak", "topology_policy": "none"}, expect=200)
+    for host, free in {
+        "weak": [4],
+        "off": [9],
+        "part": [8, 1],
+        "twin": [8, 1],
+        "a": [3, 5],
+    }.items():
+        numa_host(api, host, free, total=9)
+    api.provider("capped", PCPU={"total": 64, "max_unit": 2})
+    seen = []
+
+    for name in ("off", "part:numa0", "twin:numa0"):
+        api.set_enabled(name, False)
+        usage = api.get("/fleet/usage").json["usage"]
+        seen.append(samples(api.get("/metrics").text, "largest_on_one_node"))
+        assert seen[-1] == {(e["pool"] or "", "PCPU"): e["largest_on_one_node"] for e in usage}
+
+    assert [each["", "PCPU"] for each in seen] == [8, 8, 5]
+
+
+def test_quotas_and_reservations_at_risk(api, database):
+    project, diary = 'a "b" \\', Diary(api, database)
+    api.put(f"/quotas/{quote(project)}", {"limits": {"VCPU": 3}}, expect=200)
+    for host, start in (("now", 0), ("later", 5)):
+        api.provider(host, VCPU=1)
+        diary.book(f"on {host}", {"VCPU": 1}, start, 9, project=project, hosts=[host])
+    api.set_enabled("later", False)
+
+    text = api.get("/metrics", expect=200).text
+
+    assert samples(text, "quota_limit") == {(project, "VCPU"): 3}
+    assert samples(text, "quota_used") == {(project, "VCPU"): 2}
+    assert samples(text, "reservations") == {("pending",): 1, ("active",): 1}
+    assert samples(text, "reservations_at_risk") == {("pending",): 1, ("active",): 0}
+
+
+def test_a_scrape_takes_as_many_statements_and_series_for_more_hosts(api, statements):
+    sizes = []
+    for count in (2, 40):
+        api.post("/fleet/apply", node_fleet(f"node[1-{count}]", 2, 2, gpus=[0]), expect=200)
+        statements.clear()
+        lines = api.get("/metrics", expect=200).text.splitlines()
+        sizes.append((len(statements), len([each for each in lines if 'pool="' in each])))
+
+    assert sizes[0] == sizes[1]
+
+
+def test_the_alerts_and_the_dashboard_name_only_metrics_that_exist(watched):
+    watched.provider("host", VCPU=1)
+    watched.claim("guest", {"host": {"VCPU": 1}})
+    files = ETC / "prometheus/alerts.yml", ETC / "grafana/dashboard.json"
+
+    named = set(re.findall(r"placement_\w+", "".join(each.read_text() for each in files)))
+
+    assert len(named) > 10
+    assert named <= set(re.findall(r"placement_\w+", watched.get("/metrics").text))
+
+
+@pytest.mark.parametrize("strategy", ["token", "keystone"])
+def test_a_monitors_token_gets_the_metrics_and_nothing_else(tmp_path, url, strategy):
+    with (
+        servers.threaded_server(stand_in.app) as keystone,
+        contextlib.closing(Database(DatabaseSettings(url))) as database,
+    ):
+        settings = f"[api]\nauth_strategy = {strategy}\n{stand_in.authtoken_section(keystone)}"
+        api = hosts.configured_api(tmp_path, url, settings)
+        monitor, admin = (database.write(tokens.create, [each]) for each in ("monitor", "admin"))
+        calls = ("/metrics", monitor), ("/traits", monitor), ("/metrics", admin)
+
+        statuses = [api.get(path, token=secret).status_code for path, secret in calls]
+
+        assert statuses == ([200, 403, 200] if strategy == "token" else [200, 401, 401])
+        database.write(tokens.revoke, 1)
+        api.get("/metrics", token=monitor, expect=401)
 
 
 def test_claims_and_conflicts(watched):

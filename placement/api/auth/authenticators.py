@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import flask
 from oslo_config import cfg
 
-from placement.api.http.keys import TOKEN_HEADER
+from placement.api.http.keys import METRICS_PATH, TOKEN_HEADER
 from placement.db.connection.database import Database
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
@@ -28,7 +28,7 @@ def authenticator(strategy: str, database: Database, conf: cfg.ConfigOpts) -> Au
         authenticate = keystone(conf)
         if warning := authenticate.try_cache():
             _LOG.warning("%s", warning)
-        return authenticate
+        return _with_monitors(authenticate, database)
     if strategy == "token":
         return token(database)
     if strategy == "noauth2":
@@ -59,6 +59,24 @@ def token(database: Database) -> Authenticator:
     def authenticate(request: flask.Request) -> Identity | None:
         secret = request.headers.get(TOKEN_HEADER)
         return database.read_autocommit(tokens.identify, secret) if secret else None
+
+    return authenticate
+
+
+def _with_monitors(keystone: Authenticator, database: Database) -> Authenticator:
+    """Return an authenticator that, for /metrics alone, also takes our own tokens of monitors.
+
+    Prometheus cannot log in to Keystone, whose tokens expire.
+    """
+    own = token(database)
+
+    def authenticate(request: flask.Request) -> Identity | None:
+        secret = request.headers.get(TOKEN_HEADER, "")
+        if request.path == METRICS_PATH and tokens.SECRET.fullmatch(secret):
+            identity = own(request)
+            if identity and "monitor" in identity.roles:
+                return identity
+        return keystone(request)
 
     return authenticate
 

@@ -23,6 +23,7 @@ _DECISION_SECONDS = 2
 _OWN_ROLES = {
     "scheduler": "Reads, claims and releases.",
     "agent": "Reads, and reports its own hosts.",
+    "monitor": "Reads the metrics.",
     "tenant": "Schedules, releases and reads for its own project alone.",
 }
 _NOBODY = "\0"  # a project and a user that no caller is

@@ -1,5 +1,6 @@
 """Names that several layers share: a path, headers, and keys in a request's WSGI environment."""
 
+METRICS_PATH = "/metrics"
 HEALTH_PATH = "/healthcheck"
 TOKEN_HEADER = "X-Auth-Token"
 REQUEST_ID_HEADER = "X-OpenStack-Request-ID"

@@ -1,8 +1,9 @@
 """The answer to a scrape: the counts of all workers, and the fleet as the database has it."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 from wsgiref.types import WSGIEnvironment
 
 from prometheus_client import generate_latest
@@ -11,11 +12,17 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from placement.api.metrics import multiprocess
 from placement.db.connection.database import Database
+from placement.db.search.cache import TreeCache
 from placement.model.errors import Unavailable
-from placement.service.reads import usage
+from placement.service import monitoring
+from placement.service.monitoring import DEVICE_STATES, HOST_STATES, Figures
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_BY_CLASS_AND_POOL = ("resource_class", "pool")
+_SUMS = {
+    "capacity": "Capacity.",
+    "used": "What is allocated.",
+    "booked": "What is booked and not claimed.",
+}
 _LOG = logging.getLogger(__name__)
 
 
@@ -29,9 +36,9 @@ class _Scrape:
         return self.families
 
 
-def render(database: Database, environ: WSGIEnvironment) -> bytes:
+def render(database: Database, cache: TreeCache, environ: WSGIEnvironment) -> bytes:
     """Return all metrics in Prometheus's text format."""
-    return generate_latest(_Scrape([*_request_metrics(environ), *_fleet_metrics(database)]))
+    return generate_latest(_Scrape([*_request_metrics(environ), *_fleet_metrics(database, cache)]))
 
 
 def _request_metrics(environ: WSGIEnvironment) -> Iterable[Metric]:
@@ -43,21 +50,53 @@ def _request_metrics(environ: WSGIEnvironment) -> Iterable[Metric]:
         return ()
 
 
-def _fleet_metrics(database: Database) -> Iterator[Metric]:
+def _fleet_metrics(database: Database, cache: TreeCache) -> Iterator[Metric]:
     try:
-        totals = database.read(usage.totals)
+        figures = database.read(monitoring.figures, cache)
     except Unavailable:
-        totals = None
-    is_up = totals is not None
-    yield GaugeMetricFamily("placement_database_up", "Whether the database answered.", is_up)
-    capacity = GaugeMetricFamily("placement_capacity", "Capacity.", labels=_BY_CLASS_AND_POOL)
-    used = GaugeMetricFamily("placement_used", "What is allocated.", labels=_BY_CLASS_AND_POOL)
-    booked = GaugeMetricFamily(
-        "placement_booked", "What is booked and not claimed.", labels=_BY_CLASS_AND_POOL
-    )
-    for each in totals or ():
-        labels = each.resource_class, each.pool or ""
-        capacity.add_metric(labels, each.capacity)
-        used.add_metric(labels, each.used)
-        booked.add_metric(labels, each.booked)
-    yield from (capacity, used, booked)
+        figures = None
+    yield _gauge("database_up", "Whether the database answered.", "", {(): figures is not None})
+    if figures:
+        yield from _of_room(figures)
+        yield from _of_states(figures)
+        yield from _of_projects(figures)
+
+
+def _of_room(figures: Figures) -> Iterator[Metric]:
+    labels, totals = "resource_class pool", {(e.resource_class, e.pool): e for e in figures.totals}
+    for name, meaning in _SUMS.items():
+        yield _gauge(name, meaning, labels, {k: getattr(each, name) for k, each in totals.items()})
+    largest = {(name, pool): figures.largest[pool, name] for name, pool in totals}
+    yield _gauge("largest_on_one_node", "The most that fits one NUMA node now.", labels, largest)
+
+
+def _of_states(figures: Figures) -> Iterator[Metric]:
+    """Yield the counts of hosts and devices. Every state has a series, even while it is 0."""
+    hosts = {(p, state): figures.hosts[p, state] for p in figures.waiting for state in HOST_STATES}
+    yield _gauge("hosts", "Hosts.", "pool state", hosts)
+    waiting = {(pool,): count for pool, count in figures.waiting.items()}
+    yield _gauge("hosts_waiting", "Hosts whose agent cannot apply a change.", "pool", waiting)
+    keys = ((pool, name, state) for pool, name, _ in figures.devices for state in DEVICE_STATES)
+    devices = {key: figures.devices[key] for key in keys}
+    yield _gauge("devices", "Providers of a device's class.", "pool resource_class state", devices)
+
+
+def _of_projects(figures: Figures) -> Iterator[Metric]:
+    limited = [(each, name) for each in figures.quotas for name in each.limits]
+    limits = {(each.project_id, name): each.limits[name] for each, name in limited}
+    used = {(each.project_id, name): each.used[name] for each, name in limited}
+    yield _gauge("quota_limit", "A project's limit.", "project resource_class", limits)
+    yield _gauge("quota_used", "What counts against it.", "project resource_class", used)
+    counts, states = figures.reservations, ("pending", "active")
+    every = {(each,): counts[each, False] + counts[each, True] for each in states}
+    at_risk = {(each,): counts[each, True] for each in states}
+    yield _gauge("reservations", "Reservations that have not ended.", "state", every)
+    yield _gauge("reservations_at_risk", "Those that cannot be claimed in full.", "state", at_risk)
+
+
+def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> Metric:
+    """Return a gauge from its values by their labels, of which None is the empty text."""
+    family = GaugeMetricFamily(f"placement_{name}", meaning, labels=labels.split())
+    for key, value in values.items():
+        family.add_metric([each or "" for each in key], value)
+    return family

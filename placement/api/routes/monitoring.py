@@ -4,8 +4,8 @@ import flask
 
 from placement.api import extensions
 from placement.api.http.call import Call
-from placement.api.http.endpoints import Reply, Routes
-from placement.api.http.keys import HEALTH_PATH
+from placement.api.http.endpoints import READERS, Reply, Routes
+from placement.api.http.keys import HEALTH_PATH, METRICS_PATH
 from placement.api.metrics import exposition
 from placement.db import readiness
 
@@ -25,9 +25,13 @@ def check_health(call: Call) -> Reply:
 
 
 @route(
-    "GET /metrics", "placement:metrics", extension=extensions.MONITORING, media_type="text/plain"
+    f"GET {METRICS_PATH}",
+    "placement:metrics",
+    allow=f"{READERS} or rule:monitor_api",
+    extension=extensions.MONITORING,
+    media_type="text/plain",
 )
 def show_metrics(call: Call) -> flask.Response:
     """Show the metrics of this server and of the fleet, for Prometheus."""
-    text = exposition.render(call.db, call.request.environ)
+    text = exposition.render(call.db, call.trees, call.request.environ)
     return flask.Response(text, content_type=exposition.CONTENT_TYPE)

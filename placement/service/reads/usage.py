@@ -12,7 +12,7 @@ from placement.db.sql.batches import batches
 from placement.db.sql.dialects import as_real
 from placement.db.tables import inventories, pool_hosts, providers, trees
 from placement.engine.numa import policies
-from placement.engine.numa.host import host_of, largest_on_one_numa_node
+from placement.engine.numa.host import HostInventory, host_of, largest_on_one_numa_node
 from placement.model.fleet import PoolUsage
 from placement.model.scheduling import TopologyPolicy
 from placement.model.trees import ProviderNode, SearchContext, Tree
@@ -42,6 +42,26 @@ class Total(NamedTuple):
     booked: float
 
 
+class OneNodeRule:
+    """What a `single-numa-node` request could get of a tree whose root is offered."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        withheld = availability.withheld_non_roots(connection)
+        self.partly_withheld = set(withheld.values())  # root ids
+        self._is_usable = SearchContext(withheld=withheld.keys()).is_schedulable
+        self._policies = topology_policies(connection)
+
+    def takes(self, pool: str | None) -> bool:
+        of_pool = self._policies.get(pool or "")
+        return policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, of_pool) is not None
+
+    def usable(self, tree: Tree) -> dict[str, list[HostInventory]]:
+        return host_of(tree, (), tree.holders, self._is_usable, {}).inventories
+
+    def largest(self, pool: str | None, name: str, usable: dict[str, list[HostInventory]]) -> int:
+        return largest_on_one_numa_node(name, usable.get(name, ())) if self.takes(pool) else 0
+
+
 def totals(connection: sa.Connection) -> list[Total]:
     """Return capacity and usage by pool and class. It loads no tree, so every scrape can ask."""
     engines.allow_scans(connection)
@@ -54,28 +74,18 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
 
     It loads every tree, to find the largest amount that /schedule could place on one NUMA node.
     """
-    withheld = availability.withheld_non_roots(connection)
-    is_usable = SearchContext(withheld=withheld.keys()).is_schedulable
-    too_weak = {
-        name
-        for name, policy in topology_policies(connection).items()
-        if policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, policy) is None
-    }
-
+    rule = OneNodeRule(connection)
     found: dict[tuple[str | None, str], PoolUsage] = {}
     for tree, pool, root_is_offered in _every_tree(connection, cache):
-        usable = (
-            host_of(tree, (), tree.holders, is_usable, {}).inventories if root_is_offered else {}
-        )
+        usable = rule.usable(tree) if root_is_offered else {}
         for name, holders in tree.holders.items():
             if (pool, name) not in found:
                 found[pool, name] = PoolUsage(pool, name)
             usage = found[pool, name]
             _add_host(usage, holders)
             usage.available += sum(each.free for each in usable.get(name, ()))
-            if pool not in too_weak:
-                largest = largest_on_one_numa_node(name, usable.get(name, ()))
-                usage.largest_on_one_node = max(usage.largest_on_one_node, largest)
+            largest = rule.largest(pool, name, usable)
+            usage.largest_on_one_node = max(usage.largest_on_one_node, largest)
     return sorted(found.values(), key=lambda u: (u.pool is None, u.pool, u.resource_class))
 
 
