@@ -192,7 +192,7 @@ def test_text_stays_text_on_the_page(monkeypatch):
     marked = document.openapi() | {"info": info}
     monkeypatch.setattr(document, "openapi", lambda: marked)
 
-    assert "script" not in Page(page.render.__wrapped__(markup)).tags
+    assert "script" not in Page(page.render_shifted.__wrapped__(markup, 0)).tags
 
 
 def test_a_worker_starts_without_the_reference():

@@ -7,7 +7,7 @@ _DATABASE_FIXTURES = {"session_database_url", "empty_database_url"}
 _ABOVE_THE_DATABASE = (
     "tests/agent/test_command.py",
     "tests/client/",
-    "tests/api/test_api_reference.py",
+    "tests/api/test_api_reference",
     "tests/api/test_generated_requests.py",
     "tests/server/test_hosting.py",
     "tests/server/test_middleware.py",

@@ -13,11 +13,16 @@ in `areas/`, one file for each area, listed in `areas/__init__.py`. To describe 
         example={"hosts": "compute-[1-8]"},  # of the request body, if there is one
     )
 
-Then run `make api-ref`. json_schema.py has the parts that answers are made of, and their examples
-make the answer's. A field or path placeholder is described by the entry for its name in the route's
-`meanings`, the area's, or `descriptions.MEANINGS`. The tests check each answer that they get
-against the result. A route or parameter that has an `extension` is marked as one.
+json_schema.py has the parts that answers are made of. A field or path placeholder is described by
+the entry for its name in the route's `meanings`, the area's, or `descriptions.MEANINGS`. The tests
+check each answer that they get against the result. A route or parameter that has an `extension` is
+marked as one.
+
+The example must work on etc/fleet.yaml. If it needs a query, another path or another example before
+it, say so in examples.py. Then run `python -m tests.support.examples`, which records the service's
+answers in answers.json, and `make api-ref`.
 
 To follow how the document is built, read document.py, operations.py and request_bodies.py.
-microversions.py and members.py mark what each version has, and page.py renders the HTML.
+microversions.py and members.py mark what each version has, curl.py writes the commands, and page.py
+renders the HTML.
 """

@@ -22,8 +22,9 @@ _FIRST, _LATEST = versions.FIRST.number, versions.LATEST.number
 _NEWEST_HEADER = f"{versions.SERVICE_TYPE} {_LATEST}"
 
 INTRODUCTION = f"""\
-The service keeps the books of a fleet. *Providers* have *inventories* of *resource classes*, and
-*traits* that say what they can do. *Consumers* hold *allocations* from those inventories.
+The service records what each host of a fleet has, and who uses it. *Providers* have *inventories*
+of *resource classes*, and *traits* that say what they can do. *Consumers* hold *allocations* from
+those inventories.
 
 Send a token in `{TOKEN_HEADER}`, and choose a microversion with
 `{versions.HEADER}: {_NEWEST_HEADER}`. Without that header a request gets {_FIRST}, and
@@ -125,7 +126,7 @@ FAILURES = {
     413: "The body is larger than `[limits] max_body_bytes`.",
     415: "`Content-Type` is not `application/json`.",
     500: "The service failed. Its log has the cause.",
-    503: "The database is away or too busy. Try again after `Retry-After` seconds.",
+    503: "The database is unreachable or too busy. Try again after `Retry-After` seconds.",
 }
 
 

@@ -4,13 +4,10 @@ import re
 from typing import Any
 
 from placement.api.http.endpoints import Json
+from placement.api.reference import sample_fleet
 from placement.model import names
 
-HOST = "3f2b8c1e-6d47-4a90-b5e3-92c07d1a48f6"
-CHILD = "a81d5e72-0c39-4f6b-8e14-57b3c9f20d68"
-AGGREGATE = "c6e90b34-72f1-4d85-a3c8-1e4f6a7b5d02"
-RESERVATION = "7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904"
-CONSUMER = "e4a7f913-58bd-42c6-9f70-d2b18c35a6e9"
+AGGREGATE = sample_fleet.STORAGE_AGGREGATE
 
 
 def record(**members: Json) -> Json:
@@ -95,9 +92,9 @@ def example_of(schema: Json) -> Any:
     return example
 
 
-PROVIDER_UUID = uuid(HOST, "provider")
-CONSUMER_UUID = uuid(CONSUMER, "consumer")
-RESERVATION_UUID = uuid(RESERVATION, "reservation")
+PROVIDER_UUID = uuid(sample_fleet.COMPUTE_HOST, "provider")
+CONSUMER_UUID = uuid(sample_fleet.INSTANCE, "consumer")
+RESERVATION_UUID = uuid(sample_fleet.RESERVATION, "reservation")
 CLASS = symbol("VCPU", "class")
 TRAIT = symbol("HW_CPU_X86_AVX2", "trait")
 GENERATION = count(3)

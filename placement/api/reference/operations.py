@@ -9,7 +9,7 @@ from placement.api.extensions import Extension
 from placement.api.http.endpoints import Endpoint, Json
 from placement.api.http.keys import REQUEST_ID_HEADER
 from placement.api.http.parameters import Parameter
-from placement.api.reference import common
+from placement.api.reference import answers, common
 from placement.api.reference.descriptions import Answer, Description
 from placement.api.reference.json_schema import example_of
 from placement.api.reference.members import annotated, with_since_note
@@ -131,7 +131,9 @@ def _answer(answer: Answer, endpoint: Endpoint, described: Description) -> Json:
     built: Json = {"description": words, "headers": headers}
     if answer.body:
         schema = annotated(answer.body, described.meanings, first)
-        example = example_of(at(schema, versions.LATEST))
+        recorded = answers.newest_answer(endpoint.handler.__name__, answer.status)
+        # A new route has no recorded answer yet, and recording one needs this document.
+        example = recorded or example_of(at(schema, versions.LATEST))
         built["content"] = {endpoint.media_type: {"schema": schema, "example": example}}
     if answer.until:
         words += f" Before {answer.until.number}."

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import orjson
@@ -11,8 +11,8 @@ from markupsafe import Markup
 
 from placement.api import versions
 from placement.api.http.endpoints import Json
-from placement.api.reference import document
-from placement.api.reference.json_schema import example_of
+from placement.api.reference import answers, curl, document, sample_fleet
+from placement.api.reference.examples import all_examples
 from placement.api.reference.members import Member, members
 from placement.api.reference.microversions import BY_NUMBER, at, before
 
@@ -25,11 +25,15 @@ class Form(NamedTuple):
     until: str | None
     schema: Json
     members: list[Member]
-    example: Any
+
+
+def render(document_url: str) -> str:
+    """Return the page, with the dates of its examples moved to today."""
+    return render_shifted(document_url, sample_fleet.days_to_today())
 
 
 @functools.lru_cache(maxsize=4)
-def render(document_url: str) -> str:
+def render_shifted(document_url: str, days: int) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -39,13 +43,19 @@ def render(document_url: str) -> str:
     )
     environment.filters |= {
         "prose": lambda text: Markup(_MARKDOWN.render(text)),
-        "pretty": lambda value: orjson.dumps(value, option=orjson.OPT_INDENT_2).decode(),
+        "pretty": curl.pretty,
+        "command": lambda example: curl.command(example, days),
+        "answer": lambda example: sample_fleet.shifted(answers.answer_to(example), days),
         "kind": _type_in_words,
         "forms": _forms,
     }
     api = document.openapi()
     return environment.get_template("page.html").render(
-        api=api, operations=list(_operations(api)), document_url=document_url
+        api=api,
+        operations=list(_operations(api)),
+        examples=all_examples(),
+        newest=versions.LATEST,
+        document_url=document_url,
     )
 
 
@@ -66,8 +76,7 @@ def _forms(content: Json) -> Iterator[Form]:
         rows: dict[str, Member] = {}
         for member in members(exact):
             rows.setdefault(member.path, member)  # alternatives may share a field
-        example = content["example"] if not end and "example" in content else example_of(exact)
-        yield Form(end.number if end else None, exact, list(rows.values()), example)
+        yield Form(end.number if end else None, exact, list(rows.values()))
 
 
 def _type_in_words(schema: Json) -> str:

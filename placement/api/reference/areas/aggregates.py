@@ -1,6 +1,7 @@
 """Aggregates."""
 
 from placement.api import versions
+from placement.api.reference import sample_fleet
 from placement.api.reference.descriptions import STALE, Answer, Area
 from placement.api.reference.json_schema import AGGREGATE, GENERATION, array, record, uuid
 from placement.api.reference.microversions import since
@@ -22,12 +23,13 @@ _AGGREGATES = Answer(
         resource_provider_generation=since(versions.AGGREGATE_GENERATIONS, GENERATION),
     ),
 )
+_BOTH = [sample_fleet.STORAGE_AGGREGATE, sample_fleet.NEW_AGGREGATE]
 
 area.describe(aggregates.list_aggregates, _AGGREGATES)
 area.describe(
     aggregates.replace_aggregates,
     _AGGREGATES,
     errors=STALE | {Conflict: "An aggregate is that of a pool which does not name the provider."},
-    example={"aggregates": [AGGREGATE], "resource_provider_generation": 2},
-    older_examples={versions.AGGREGATE_GENERATIONS: [AGGREGATE]},
+    example={"aggregates": _BOTH, "resource_provider_generation": 3},
+    older_examples={versions.AGGREGATE_GENERATIONS: _BOTH},
 )

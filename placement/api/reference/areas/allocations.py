@@ -4,11 +4,8 @@ from placement.api import versions
 from placement.api.http.endpoints import Json
 from placement.api.reference.descriptions import OVER_QUOTA, Answer, Area
 from placement.api.reference.json_schema import (
-    CHILD,
-    CONSUMER,
     CONSUMER_UUID,
     GENERATION,
-    HOST,
     PROVIDER_UUID,
     RESOURCES,
     count,
@@ -18,6 +15,12 @@ from placement.api.reference.json_schema import (
     text,
 )
 from placement.api.reference.microversions import since
+from placement.api.reference.sample_fleet import (
+    GENERAL_HOST,
+    INSTANCE,
+    NEW_PROVIDER,
+    SECOND_INSTANCE,
+)
 from placement.api.routes import allocations, reshaper
 from placement.model.errors import (
     ConcurrentUpdate,
@@ -52,7 +55,7 @@ _GIVEN = record(
 
 _CPUS = {"resources": {"VCPU": 4}}
 _OWNERS: Json = {"project_id": "research", "user_id": "batch"}
-_TAKEN = {"allocations": {HOST: _CPUS}} | _OWNERS
+_TAKEN = {"allocations": {GENERAL_HOST: _CPUS}} | _OWNERS
 _CLAIM = _TAKEN | {"consumer_generation": None, "consumer_type": "INSTANCE"}
 _CLAIM_MEANINGS = {
     "generation": "Ignored, so that what was read can be sent back.",
@@ -82,7 +85,7 @@ area.describe(
     example=_CLAIM,
     older_examples={
         versions.KEYED_ALLOCATIONS: _OWNERS
-        | {"allocations": [{"resource_provider": {"uuid": HOST}, **_CPUS}]},
+        | {"allocations": [{"resource_provider": {"uuid": GENERAL_HOST}, **_CPUS}]},
         versions.CONSUMER_GENERATIONS: _TAKEN,
     },
     meanings=_CLAIM_MEANINGS,
@@ -98,7 +101,7 @@ area.describe(
     notes="The body is keyed by consumer, and empty `allocations` release all that one holds. "
     "So one request can hand resources from one consumer to another.",
     errors=_CLAIM_ERRORS,
-    example={CONSUMER: _CLAIM},
+    example={SECOND_INSTANCE: _CLAIM},
     meanings=_CLAIM_MEANINGS,
 )
 area.describe(
@@ -117,11 +120,17 @@ area.describe(
     },
     example={
         "inventories": {
-            HOST: {"inventories": {}, "resource_provider_generation": 3},
-            CHILD: {"inventories": {"VCPU": {"total": 32}}, "resource_provider_generation": 0},
+            GENERAL_HOST: {
+                "inventories": {"MEMORY_MB": {"total": 131072, "reserved": 4096}},
+                "resource_provider_generation": 4,
+            },
+            NEW_PROVIDER: {
+                "inventories": {"VCPU": {"total": 32}},
+                "resource_provider_generation": 0,
+            },
         },
         "allocations": {
-            CONSUMER: _CLAIM | {"allocations": {CHILD: _CPUS}, "consumer_generation": 1}
+            INSTANCE: _CLAIM | {"allocations": {NEW_PROVIDER: _CPUS}, "consumer_generation": 1}
         },
     },
     meanings=_CLAIM_MEANINGS

@@ -64,10 +64,10 @@ area.describe(
         errors.PoolConflict: "A host is in another pool.",
     },
     example={
-        "pools": {"pinned": {"hosts": "compute-[1-8]", "cpu_manager_policy": "static"}},
+        "pools": {"batch": {"hosts": "batch-[1-2]", "cpu_manager_policy": "static"}},
         "trees": [
             {
-                "hosts": "compute-[1-8]",
+                "hosts": "batch-[1-2]",
                 "descendants": [
                     {
                         "name": "$host:numa0",

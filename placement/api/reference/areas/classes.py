@@ -1,5 +1,6 @@
 """Resource classes."""
 
+from placement.api.reference import sample_fleet
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import array, choice, record, symbol, text
 from placement.api.routes import classes
@@ -15,7 +16,7 @@ area = Area(
     meanings={"name": "The name of the class.", "resource_classes": "Every class."},
 )
 
-_NAME = "CUSTOM_LICENSE_SEAT"
+_NAME = sample_fleet.NEW_CLASS
 _CLASS = record(
     name=symbol(_NAME, "class"),
     links=array(record(rel=choice("self"), href=text(f"/resource_classes/{_NAME}"))),
@@ -41,7 +42,7 @@ area.describe(
     classes.rename_class,
     Answer(200, "The class, under its new name.", _CLASS),
     errors={Invalid: _STANDARD, Conflict: "Another class has the new name."},
-    example={"name": _NAME},
+    example={"name": "CUSTOM_FLOATING_LICENSE"},
 )
 area.describe(
     classes.delete_class,

@@ -29,7 +29,7 @@ FIELDS = {
 _ONE = record(**FIELDS, resource_provider_generation=GENERATION)
 _ALL = record(inventories=keyed(CLASS, record(**FIELDS)), resource_provider_generation=GENERATION)
 _CPUS = {"total": 32, "reserved": 2, "max_unit": 16, "allocation_ratio": 4.0}
-_GENERATION = {"resource_provider_generation": 2}
+_GENERATION = {"resource_provider_generation": 3}
 
 area.describe(inventories.list_inventories, Answer(200, "The inventories.", _ALL))
 area.describe(
@@ -38,14 +38,14 @@ area.describe(
     notes="A class that the body leaves out is removed. A generation inside an inventory is "
     "ignored.",
     errors=STALE | FEW_CPUS | {InventoryInUse: "A class that would be removed has allocations."},
-    example={"inventories": {"VCPU": _CPUS}} | _GENERATION,
+    example={"inventories": {"VCPU": _CPUS, "MEMORY_MB": {"total": 131072}}} | _GENERATION,
 )
 area.describe(
     inventories.create_inventory,
     Answer(201, "The inventory.", _ONE, location=True),
     notes="A generation in the body is ignored.",
     errors=FEW_CPUS | {ConcurrentUpdate: "The provider already has an inventory of that class."},
-    example={"resource_class": "VCPU"} | _CPUS,
+    example={"resource_class": "DISK_GB", "total": 2000, "reserved": 100},
 )
 area.describe(
     inventories.delete_inventories,

@@ -1,6 +1,6 @@
 """Verdicts on hosts, and the claims of pods."""
 
-from placement.api.reference import json_schema
+from placement.api.reference import sample_fleet
 from placement.api.reference.areas import scheduling
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import array, keyed, number, record, text
@@ -49,7 +49,7 @@ area.describe(
 area.describe(
     pods.adopt_pod,
     Answer(200, "The placement.", record(**scheduling.PLACEMENT)),
-    notes="It passes quotas, unit rules and a host's status, and puts a booking that it displaces "
+    notes="It ignores quotas, unit rules and a host's status, and puts a booking that it displaces "
     "at risk. The pod gets the kubelet's layout or, if the records allow none, any. The same "
     "request again gets the same answer.",
     meanings={
@@ -65,7 +65,7 @@ area.describe(
         "host": "compute-1",
         "containers": _CONTAINERS,
         "consumer": {
-            "uuid": json_schema.CONSUMER,
+            "uuid": sample_fleet.POD,
             "project_id": "research",
             "user_id": "kubernetes:default",
             "consumer_type": "POD",
@@ -78,7 +78,7 @@ area.describe(
         200,
         "The outcome.",
         record(
-            changes=array(text(f"pod {json_schema.CONSUMER}: CPUs 4-7 -> 1-3,9.")),
+            changes=array(text(f"pod {sample_fleet.POD}: CPUs 4-7 -> 1-3,9.")),
             warnings=array(
                 text("No pod is corrected, since there would be more claims than PCPU.")
             ),
@@ -93,5 +93,5 @@ area.describe(
         "warnings": "What was left undone, and why.",
     },
     errors=_NO_HOST,
-    example={"host": "compute-1", "pods": {json_schema.CONSUMER: {"app": "1-3,9"}}},
+    example={"host": "compute-1", "pods": {sample_fleet.POD: {"app": "1-3,9"}}},
 )

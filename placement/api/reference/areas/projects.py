@@ -65,12 +65,12 @@ area.describe(
     quotas.replace_quota,
     Answer(200, "The quota.", _QUOTA),
     notes="A project may be over a new limit. It can then lower its use, but not raise it.",
-    example={"limits": {"PGPU": 16}},
+    example={"limits": {"PCPU": 16, "VCPU": 64}},
 )
 area.describe(
     quotas.update_quota,
     Answer(200, "The quota.", _QUOTA),
-    example={"limits": {"PGPU": 16, "VCPU": None}},
+    example={"limits": {"FPGA_CONTEXT": 2, "VCPU": None}},
 )
 area.describe(quotas.delete_quota, Answer(204, "Deleted."))
 area.describe(

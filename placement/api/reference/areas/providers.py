@@ -1,11 +1,10 @@
 """Resource providers."""
 
 from placement.api import versions
+from placement.api.reference import sample_fleet
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import (
-    CHILD,
     GENERATION,
-    HOST,
     PROVIDER_UUID,
     array,
     choice,
@@ -42,14 +41,16 @@ _RELATION = either(
     since(versions.ALLOCATIONS_LINK, choice("allocations")),
 )
 PROVIDER = record(
-    uuid=uuid(CHILD),
+    uuid=uuid(sample_fleet.NEW_PROVIDER),
     name=text("compute-1:numa0"),
     generation=GENERATION,
     parent_provider_uuid=since(versions.NESTING, nullable(PROVIDER_UUID)),
     root_provider_uuid=since(versions.NESTING, PROVIDER_UUID),
-    links=array(record(rel=_RELATION, href=text(f"/resource_providers/{CHILD}"))),
+    links=array(
+        record(rel=_RELATION, href=text(f"/resource_providers/{sample_fleet.NEW_PROVIDER}"))
+    ),
 )
-_NAMED = {"name": "compute-1:numa0", "parent_provider_uuid": HOST}
+_PARENT = {"parent_provider_uuid": sample_fleet.GENERAL_HOST}
 FILTER_HISTORY = (
     f"`required` takes `!` from {versions.FORBIDDEN_TRAITS.number}, and takes `in:` and can be "
     f"repeated from {versions.ANY_TRAITS.number}. `member_of` can be repeated from "
@@ -71,7 +72,7 @@ area.describe(
         Invalid: "The parent does not exist, or the tree would be too deep.",
         DuplicateProvider: "Another provider has that name or uuid.",
     },
-    example=_NAMED | {"uuid": CHILD},
+    example={"name": "general-01:numa0", "uuid": sample_fleet.NEW_PROVIDER} | _PARENT,
 )
 area.describe(providers.show_provider, Answer(200, "The provider.", PROVIDER))
 area.describe(
@@ -85,7 +86,7 @@ area.describe(
         DuplicateProvider: "Another provider has that name.",
         ProviderInUse: "The parent would change, and part of the subtree is booked.",
     },
-    example=_NAMED,
+    example={"name": "general-01:node0"} | _PARENT,
 )
 area.describe(
     providers.delete_provider,

@@ -75,13 +75,13 @@ area.describe(
         errors.Conflict: "The host is not a root, or there would be fewer CPU ids than `PCPU`.",
     },
     example={
-        "reporter": "compute-1",
+        "reporter": "edge-1",
         "ttl": 90,
         "providers": [
-            {"name": "compute-1"},
+            {"name": "edge-1"},
             {
-                "name": "compute-1:numa0",
-                "parent": "compute-1",
+                "name": "edge-1:numa0",
+                "parent": "edge-1",
                 "inventories": {"VCPU": {"total": 2}, "MEMORY_MB": {"total": 8192}},
                 "traits": ["HW_NUMA_ROOT"],
                 "cpus": {"cores": [[0, 1]]},

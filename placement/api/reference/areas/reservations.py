@@ -1,11 +1,11 @@
 """Reservations."""
 
+from placement.api.reference import sample_fleet
 from placement.api.reference.areas import scheduling
 from placement.api.reference.descriptions import OVER_QUOTA, Answer, Area
 from placement.api.reference.json_schema import (
     MOMENT,
     NEXT_PAGE,
-    RESERVATION,
     RESERVATION_UUID,
     array,
     choice,
@@ -32,7 +32,7 @@ area = Area(
         "reservations": "In the order of their starts.",
         "project_id": "The project that owns the reservation, and against whose quota it counts.",
         "user_id": "The user who owns the reservation.",
-        "groups": "What one copy needs, by the name of each container or guest cell.",
+        "groups": "What one copy needs, by the name of each group, such as a container.",
         "hosts": "The names of the only roots that may be chosen. An unknown one is ignored.",
         "copies": "How many placements to book. 1 unless given.",
         "start": "The start of the window, with a time zone. It is now unless given.",
@@ -80,7 +80,7 @@ area.describe(
         **OVER_QUOTA,
     },
     example={
-        "uuid": RESERVATION,
+        "uuid": sample_fleet.RESERVATION,
         "project_id": "research",
         "user_id": "batch",
         "groups": {"app": {"resources": {"PCPU": 4, "FPGA_CONTEXT": 1}}},
@@ -105,6 +105,6 @@ area.describe(
         NoFit: "Until the later end, its providers are booked, too small or out of service.",
         **OVER_QUOTA,
     },
-    example={"end": "2027-01-05T21:00:00Z"},
+    example={"end": "2027-01-07T09:00:00Z"},
 )
 area.describe(reservations.cancel_reservation, Answer(204, "Cancelled."))

@@ -1,6 +1,6 @@
 """Scheduling, explanations, consumers and leases."""
 
-from placement.api.reference import json_schema
+from placement.api.reference import policies, sample_fleet
 from placement.api.reference.common import EXPLANATION, EXPLANATION_MEANINGS
 from placement.api.reference.descriptions import OVER_QUOTA, Answer, Area
 from placement.api.reference.json_schema import (
@@ -38,22 +38,24 @@ from placement.model.scheduling import MOST_COUNTED
 
 area = Area(
     "Scheduling",
-    "The service can choose a host itself, claim in the same call, and say why nothing fits.",
+    "The service can choose a host itself, claim in the same call, and say why nothing fits.\n\n"
+    + policies.SCHEDULING,
     meanings=EXPLANATION_MEANINGS
     | {
-        "groups": "What one consumer needs, by the name of each part of it.",
+        "groups": "What one consumer needs, by the name of each group.",
         "containers": "In place of `groups`: a pod's containers in the order in which they start. "
         "They get the layout that the kubelet would give them, and `topology_policy` is "
         "`single-numa-node` unless given.",
-        "init": "Whether it ends before the next starts, which then reuses what it had.",
+        "init": "Whether it is an init container, whose resources later containers reuse.",
         "required": "Traits that the group must have. It has one if all the providers of some one "
         "of its classes do.",
         "forbidden": "Traits that none of the group's providers may have.",
         "preferred": "Traits that rank a placement higher. They are never added to a provider.",
         "unsplit": "Classes of the group whose amount must come from one provider.",
-        "topology_policy": "How closely each group must keep to NUMA nodes. `none` unless given.",
-        "strategy": "`spread` prefers the emptiest host, `pack` the fullest, and `tight` the one "
-        "where the least is stranded. The default is `[placement] default_strategy`.",
+        "topology_policy": "How the groups must lie on NUMA nodes: one of the "
+        "[topology policies](#area-scheduling). `none` unless given.",
+        "strategy": "How the host is chosen: one of the [strategies](#area-scheduling). "
+        "The default is `[placement] default_strategy`.",
         "same_aggregate": "Aggregates, of which any one must hold the hosts of all the consumers.",
         "count": "Whether a request without `consumers` is also to get `how_many`.",
         "how_many": f"How many such consumers would fit now, up to {MOST_COUNTED:,}.",
@@ -67,7 +69,7 @@ area = Area(
         "consumers": "New consumers, each of which gets all of `groups`.",
         "placements": "Best first, or one for each consumer in the order given.",
         "host": "The root provider.",
-        "hosts": "The roots of the trees that it draws on, sharing providers aside.",
+        "hosts": "The roots of the trees that it has allocations in, sharing providers aside.",
         "name": "The name of the provider or the container.",
         "uuid": "Its uuid.",
         "numa_nodes": "The NUMA nodes that each group lies on. A host without any is one node.",
@@ -133,7 +135,7 @@ area.describe(
     ),
     meanings={
         "hosts": "The names of the only roots that may be chosen. An unknown one is ignored.",
-        "groups": "What one consumer needs, by the name of each part of it. It is required, "
+        "groups": "What one consumer needs, by the name of each group. It is required, "
         "unless there are `containers` or a `reservation`.",
         "reservation": "A reservation in its window, of which each consumer gets one copy. They "
         "must have its project. Only `ttl`, `hosts` and `in_tree` can go with it.",
@@ -151,7 +153,8 @@ area.describe(
     example={
         "groups": {"app": {"resources": {"PCPU": 4}, "preferred": ["HW_CPU_X86_AVX2"]}},
         "topology_policy": "single-numa-node",
-        "consumers": [{"uuid": json_schema.CONSUMER, "project_id": "research", "user_id": "batch"}],
+        "ttl": 3600,
+        "consumers": [{"uuid": sample_fleet.JOB, "project_id": "research", "user_id": "batch"}],
     },
 )
 _PROJECT, _USER = nullable(text("research")), text("batch")

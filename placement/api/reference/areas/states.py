@@ -56,7 +56,7 @@ area.describe(
         HeartbeatConflict: "Another reporter's heartbeat has not run out.",
         ConcurrentUpdate: "An agent must first send a report, since an older one has written.",
     },
-    example={"ttl": 60, "reporter": "compute-1"},
+    example={"ttl": 60, "reporter": "general-02"},
     meanings={
         "reporter": "Tells apart two machines with one name. The caller's user unless given."
     },

@@ -66,7 +66,10 @@ area.describe(
         Invalid: "A trait does not exist.",
         NotACapability: "`[traits] allow_compute_status_disabled` is off, and that trait is added.",
     },
-    example={"traits": ["HW_CPU_X86_AVX2"], "resource_provider_generation": 2},
+    example={
+        "traits": ["CUSTOM_FUNCTION_SSL", "HW_NIC_ACCEL_TLS"],
+        "resource_provider_generation": 2,
+    },
 )
 area.describe(
     traits.delete_provider_traits, Answer(204, "The provider has no traits now."), errors=_FROZEN
