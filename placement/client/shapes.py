@@ -349,6 +349,8 @@ class TreeSummary(TreeRoot):
     sharing: bool
     enabled: bool
     state: str
+    marked_disabled: bool
+    parts_out_of_service: dict[str, int]
     resources: dict[str, Fullness]
 
 

@@ -1,5 +1,6 @@
 """The fleet as operators read it: whole trees, their sums, and the sums of pools."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 from placement.model.hardware import Location
 from placement.model.providers import Inventory
 from placement.model.states import Status
+
+WHY_OUT_OF_SERVICE = ("disabled", "down", "missing")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +78,8 @@ class TreeSummary(NamedTuple):
     is_sharing: bool
     status: Status
     sums: dict[str, Sum]  # by resource class
+    is_marked_disabled: bool  # the root has COMPUTE_STATUS_DISABLED
+    parts_out_of_service: Counter[str]  # the providers beneath the root, by why
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from tests.support.api import error_of, uuid_of
 from tests.support.scheduling import NUMA, SHARES, numa_host, schedule
 
 HUGE = {"total": 9, "allocation_ratio": 1e38}
+MARK = "COMPUTE_STATUS_DISABLED"
 
 
 def names(api, query="", route="/trees"):
@@ -82,6 +83,11 @@ def test_filters_and_pages(api, route):
         "search=_": ["b"],
         "search=%5C": [],
         "search=b&pool=pinned": ["b"],
+        "search=É %26 Ü": ["é & ü"],
+        "search=E%CC%81": ["é & ü"],
+        "search=é.": [],
+        "search=é(%5C[%0A": [],
+        f"search={'é' * 999}": [],
     }
 
     assert {query: names(api, f"{query}&limit=1", route) for query in expected} == expected
@@ -107,7 +113,8 @@ def test_a_summary_sums_the_tree(api):
     api.set_enabled("host", False)
     api.provider("nfs", traits=[SHARES], DISK_GB=HUGE)
     api.provider("nfs:more", "nfs", DISK_GB=HUGE)
-    common = {"pool": None, "state": "unmonitored"}
+    common = {"pool": None, "state": "unmonitored", "marked_disabled": False}
+    common["parts_out_of_service"] = {"disabled": 0, "down": 0, "missing": 0}
 
     assert api.get("/trees/summary", expect=200).json["trees"] == [
         {"uuid": uuid_of("host"), "name": "host", "sharing": False, "enabled": False}
@@ -117,6 +124,53 @@ def test_a_summary_sums_the_tree(api):
     ]
     assert usage(api)[None, "DISK_GB"]["free"] == 2**63 - 1
     assert 'resource_class="DISK_GB"} 1.8446744073709552e+19' in api.get("/metrics").text
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("Österreich-1", "österreich-"), ("узел", "УЗЕЛ"), ("οδός", "ΟΔΌΣ"), ("O\u0308l", "öL")],
+)
+def test_search_ignores_case_in_any_alphabet(api, name, text):
+    api.provider(name)
+    api.provider("Osterreich-1")
+
+    assert names(api, f"search={text}") == [name]
+
+
+def test_a_summary_counts_the_parts_that_are_out_of_service(api):
+    gpu = {"name": "h:gpu:0000:3b:00.0", "parent": "h", "inventories": {"PGPU": {"total": 1}}}
+    for providers in ([{"name": "h"}, gpu], [{"name": "h"}]):
+        api.post("/reports", {"reporter": "r", "ttl": 600, "providers": providers}, expect=200)
+    api.provider("marked", traits=[MARK])
+    api.provider("parts")
+    for name, traits in (("off", []), ("both", [MARK]), ("only marked", [MARK]), ("fine", [])):
+        api.provider(name, "parts", traits)
+    api.provider("beneath", "off")
+    api.set_enabled("off", False)
+    api.set_enabled("both", False)
+
+    trees = api.get("/trees/summary", expect=200).json["trees"]
+
+    assert [(each["marked_disabled"], each["parts_out_of_service"]) for each in trees] == [
+        (False, {"disabled": 0, "down": 0, "missing": 1}),
+        (True, {"disabled": 0, "down": 0, "missing": 0}),
+        (False, {"disabled": 3, "down": 0, "missing": 0}),
+    ]
+
+
+def test_what_is_free_on_providers_out_of_service_is_not_available(api):
+    for name in ("fine", "off", "half"):
+        api.provider(name)
+        for node in "01":
+            api.provider(f"{name}{node}", name, [NUMA], PCPU=4)
+    api.provider("marked", traits=[MARK], PCPU=16)
+    api.claim("guest", {"fine0": {"PCPU": 1}, "half0": {"PCPU": 2}})
+    api.set_enabled("off", False)
+    api.set_enabled("half0", False)
+
+    row = usage(api)[None, "PCPU"]
+
+    assert (row["free"], row["available"]) == (37, 11)
 
 
 def test_usage_by_pool(api):
@@ -130,9 +184,9 @@ def test_usage_by_pool(api):
     api.put("/pools/lax", {"hosts": "lax", "topology_policy": "best-effort"}, expect=200)
 
     assert [(*key, *row.values()) for key, row in usage(api).items()] == [
-        ("lax", "PCPU", 8, 0, 0, 8, 1, 0),
-        ("pinned", "PCPU", 16, 8, 0, 8, 2, 3),
-        (None, "VCPU", 2, 4, 0, 0, 1, 0),
+        ("lax", "PCPU", 8, 0, 0, 8, 1, 0, 8),
+        ("pinned", "PCPU", 16, 8, 0, 8, 2, 3, 8),
+        (None, "VCPU", 2, 4, 0, 0, 1, 0, 0),
     ]
 
 

@@ -11,7 +11,14 @@ from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Route
 from placement.api.http.parameters import Parameter, Query
 from placement.api.routes import cpus, states
 from placement.model.errors import Invalid, OutOfScope
-from placement.model.fleet import InventoryUsage, Member, Root, TreeQuery, TreeSummary
+from placement.model.fleet import (
+    WHY_OUT_OF_SERVICE,
+    InventoryUsage,
+    Member,
+    Root,
+    TreeQuery,
+    TreeSummary,
+)
 from placement.model.identity import ANYONE
 from placement.model.providers import MAX_CAPACITY
 from placement.service.provider_side import retiring
@@ -26,7 +33,7 @@ _FILTERS = (
     Parameter("name", f"The root's name. Repeat it for up to {_MAX_NAMES} trees.", "compute-1"),
     Parameter("in_tree", "Any provider of the tree.", "3f2b8c1e-6d47-4a90-b5e3-92c07d1a48f6"),
     Parameter("pool", "The pool that the host is in.", "pinned"),
-    Parameter("search", "Part of any provider's name. The case of A to Z is ignored.", "gpu"),
+    Parameter("search", "Part of any provider's name, in upper or lower case.", "gpu"),
     *paging.PARAMETERS,
 )
 _FORCE = Parameter("force", "`true` frees what is claimed or booked of the tree.", "true")
@@ -129,6 +136,8 @@ def _summary_view(tree: TreeSummary) -> Json:
         "sharing": tree.is_sharing,
         "enabled": tree.status.enabled,
         "state": tree.status.shown_state,
+        "marked_disabled": tree.is_marked_disabled,
+        "parts_out_of_service": {why: tree.parts_out_of_service[why] for why in WHY_OUT_OF_SERVICE},
         "resources": {
             name: {"capacity": _capped(each.capacity), "used": each.used, "booked": each.booked}
             for name, each in tree.sums.items()

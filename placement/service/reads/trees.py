@@ -4,7 +4,8 @@ A page has up to `size` trees whose roots' names follow `after` (keyset paginati
 """
 
 import functools
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -30,10 +31,19 @@ from placement.model.fleet import (
     WholeTree,
 )
 from placement.model.hardware import NOWHERE, DeviceKind, locate
-from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.names import (
+    COMPUTE_STATUS_DISABLED,
+    MAX_PROVIDER_NAME_LENGTH,
+    SHARES_VIA_AGGREGATE,
+)
 from placement.model.providers import Inventory
 from placement.service.reads.locations import HARDWARE_NAME
-from placement.service.reads.providers import WITH_STATE, effective_status, status_beneath
+from placement.service.reads.providers import (
+    WITH_STATE,
+    effective_status,
+    status_beneath,
+    why_withheld,
+)
 
 
 class _Thread(NamedTuple):
@@ -61,6 +71,16 @@ _member = providers.alias("member")
 _STATES = WITH_STATE.add_columns(
     conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]).label("is_sharing")
 ).where(providers.c.id.in_(KEYS))
+_MARKED = sa.select(*tables.provider_traits.c["provider_id", "root_id"]).where(
+    tables.provider_traits.c.trait == COMPUTE_STATUS_DISABLED,
+    tables.provider_traits.c.root_id.in_(KEYS),
+)
+_PARTS_OUT_OF_SERVICE = (
+    sa.select(*providers.c["id", "root_id"])
+    .join_from(providers, tables.provider_states)
+    .where(providers.c.root_id.in_(KEYS), tables.provider_states.c.is_root == sa.false())
+    .where(availability.is_out_of_service(tables.provider_states))
+)
 # Summed here and not in SQL, where two huge capacities overflow on SQLite.
 _AMOUNTS = sa.select(*inventories.c["root_id", "resource_class", "capacity", "used", "held"]).where(
     inventories.c.root_id.in_(KEYS)
@@ -102,13 +122,25 @@ def find_summaries(
 ) -> list[TreeSummary]:
     """Return a page of trees, each with its root's status and its capacity and usage by class."""
     page = _find_roots(connection, query, size, after)
-    states = {row.id: row for row in rows_for(connection, _STATES, [root.id for root in page])}
+    ids = [root.id for root in page]
+    states = {row.id: row for row in rows_for(connection, _STATES, ids)}
+    marked = dict(map(tuple, rows_for(connection, _MARKED, ids)))
     found = {
         root.id: TreeSummary(
-            root, bool(states[root.id].is_sharing), effective_status(states, root.id), {}
+            root,
+            bool(states[root.id].is_sharing),
+            effective_status(states, root.id),
+            {},
+            root.id in marked,
+            Counter(),
         )
         for root in page
     }
+    withheld = dict(map(tuple, rows_for(connection, _PARTS_OUT_OF_SERVICE, ids)))
+    why = why_withheld(connection, withheld)
+    for provider_id, root_id in (marked | withheld).items():
+        if provider_id != root_id:
+            found[root_id].parts_out_of_service[why.get(provider_id, "disabled")] += 1
     for root_id, name, capacity, used, held in rows_for(connection, _AMOUNTS, found):
         total = found[root_id].sums.setdefault(name, Sum())
         total.capacity += capacity
@@ -175,8 +207,33 @@ def _conditions(query: TreeQuery, after: str | None) -> Iterator[conditions.Cond
     if query.pool is not None:
         yield POOL_OF_ROOT.in_([query.pool])
     if query.search:
-        is_match = _member.c.name.icontains(query.search, autoescape=True)
+        is_match = _contains_in_any_case(_member.c.name, query.search)
         yield conditions.probe(_member, _member.c.root_id == providers.c.id, is_match)
+
+
+def _contains_in_any_case(name: sa.ColumnElement[str], text: str) -> conditions.Condition:
+    """Return the condition that the name has the text in it, whatever the case of its letters.
+
+    Not every engine folds case beyond ASCII, so other text becomes a regular expression that lists
+    the spellings of each character.
+    """
+    if text.isascii():
+        return name.icontains(text, autoescape=True)
+    text = unicodedata.normalize("NFC", text)
+    if len(text) > MAX_PROVIDER_NAME_LENGTH:
+        return sa.false()
+    return name.regexp_match("".join(map(_any_spelling, text)))
+
+
+def _any_spelling(character: str) -> str:
+    """Return a regular expression, valid on every engine, for the character in either case."""
+    if character.isascii() and not character.isalnum():
+        return f"\\{character}"
+    cases = {character, character.lower(), character.upper(), character.casefold()}
+    if "\N{GREEK SMALL LETTER SIGMA}" in cases:
+        cases.add("\N{GREEK SMALL LETTER FINAL SIGMA}")
+    decomposed = {unicodedata.normalize("NFD", each) for each in cases if each.isalpha()}
+    return f"(?:{'|'.join(sorted(cases | decomposed))})"
 
 
 def _inventories_of_trees(

@@ -80,6 +80,8 @@ _SUMMARY = record(
     sharing=flag(False),
     enabled=flag(True),
     state=states.STATUS["properties"]["state"],
+    marked_disabled=flag(False),
+    parts_out_of_service=record(disabled=count(0), down=count(0), missing=count(0)),
     resources=keyed(CLASS, record(**_CAPACITY_AND_USED)),
 )
 _USAGE = record(
@@ -96,7 +98,15 @@ area.describe(trees.list_trees, Answer(200, "A page.", record(trees=array(_TREE)
 area.describe(
     trees.list_tree_summaries,
     Answer(200, "A page.", record(trees=array(_SUMMARY), next=NEXT_PAGE)),
-    meanings={"resources": "The sums over the tree, by resource class."},
+    meanings={
+        "resources": "The sums over the tree, by resource class.",
+        "marked_disabled": "Whether the root has the trait `COMPUTE_STATUS_DISABLED`.",
+        "parts_out_of_service": "The providers beneath the root that are themselves out of "
+        "service. Each counts once.",
+        "disabled": "How many are disabled, or have the trait `COMPUTE_STATUS_DISABLED`.",
+        "down": "How many have a heartbeat of their own that has run out.",
+        "missing": "How many the agent no longer finds.",
+    },
 )
 area.describe(
     trees.retire_tree,
