@@ -1,10 +1,11 @@
 """The `Client` class, with the routes for versions, names, pools, fleet files and reports."""
 
+from collections.abc import Mapping
 from typing import Any, cast
 
 from placement.client import shapes
 from placement.client.consumers import ConsumerRoutes
-from placement.client.core import path
+from placement.client.core import given, path
 from placement.client.errors import NotFound
 from placement.client.fleet import FleetRoutes
 from placement.client.projects import ProjectRoutes
@@ -76,6 +77,18 @@ class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes, ProjectRoutes, Reserva
 
     def set_pool(self, name: str, settings: shapes.PoolSettings) -> shapes.Pool:
         return cast(shapes.Pool, self.request("PUT", path("pools", name), settings))
+
+    def update_pool(
+        self,
+        name: str,
+        settings: Mapping[str, object] | None = None,
+        *,
+        add_hosts: str | None = None,
+        remove_hosts: str | None = None,
+    ) -> shapes.Pool:
+        """Change some of a pool's settings, add or remove host lists, and keep all else."""
+        body = {**(settings or {}), **given(add_hosts=add_hosts, remove_hosts=remove_hosts)}
+        return cast(shapes.Pool, self.request("PATCH", path("pools", name), body))
 
     def delete_pool(self, name: str) -> None:
         self.request("DELETE", path("pools", name))

@@ -4,15 +4,17 @@ import itertools
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 
-from placement.model.errors import Invalid, LimitExceeded
+from placement.model.errors import Invalid, LimitExceeded, listed
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.model.settings import Limits
 
 _TERM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,8}))?)?")
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 # Other tools read the other signs as set operations, wildcards or groups to look up.
 _OUTSIDE_BRACKETS = re.compile(r"[\w.:+=-]*")
 
@@ -59,6 +61,31 @@ def fold(names: list[str]) -> str:
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
 
     return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
+
+
+def edited(text: str, added: Collection[str], removed: Collection[str]) -> str:
+    """Return a stored host list with some names added and some removed, or raise Invalid."""
+    if both := set(added).intersection(removed):
+        raise Invalid(f"A host cannot be both added and removed: {listed(both)}.")
+    old = set(expand_stored(text))
+    new = old.union(added).difference(removed)
+    if not new:
+        raise Invalid("That would leave the host list empty.")
+    return text if new == old else fold(_bracketed(sorted(new)))
+
+
+def _bracketed(names: Iterable[str]) -> list[str]:
+    """Return one term for all names that differ only in their last number.
+
+    NodeSet folds such terms far faster than it does single names.
+    """
+    others, numbers = [], defaultdict(list)
+    for name in names:
+        if match := _LAST_NUMBER.fullmatch(name):
+            numbers[match[1], match[3]].append(match[2])
+        else:
+            others.append(name)
+    return others + [f"{head}[{','.join(some)}]{tail}" for (head, tail), some in numbers.items()]
 
 
 def _size(term: str) -> int:

@@ -172,6 +172,63 @@ def test_a_host_that_appears_while_its_pool_is_written_joins_it(api):
         assert members(api, f"p{n}") == [f"h{n}"]
 
 
+def patch(api, name="pinned", expect=200, **fields):
+    return api.request("PATCH", f"/pools/{name}", fields, expect=expect)
+
+
+@pytest.mark.parametrize(
+    ("text", "added", "removed", "expected"),
+    [
+        ("n[1-4]", ["n5", "login"], ["n2"], "login,n[1,3-5]"),
+        ("n[08-09].lab", ["n10.lab"], [], "n[08-10].lab"),
+        ("r[1-2]n[1-2]", ["r3n1", "r3n2"], [], "r[1-3]n[1-2]"),
+        ("b, a", ["a"], ["c"], "b, a"),
+    ],
+)
+def test_a_host_list_is_edited(text, added, removed, expected):
+    assert hostlists.edited(text, added, removed) == expected
+
+
+def test_a_patch_changes_what_it_names_and_keeps_the_rest(api):
+    for name in ("n1", "n2", "n3"):
+        api.provider(name)
+    put(api, cpu_manager_policy="static", reserved_cpus="0", topology_policy="restricted")
+
+    pool = patch(api, add_hosts="n[3-4]", remove_hosts="n1", reserved_cpus=None).json
+
+    assert (pool["hosts"], pool["reserved_cpus"]) == ("n[2-4]", None)
+    assert (pool["cpu_manager_policy"], pool["topology_policy"]) == ("static", "restricted")
+    assert members(api, "pinned") == ["n2", "n3"]
+
+
+def test_a_refused_patch_changes_nothing(api):
+    before = put(api).json
+    put(api, "other", "m1")
+
+    for status, cause, fields in [
+        (404, "No such pool", {"name": "absent", "add_hosts": "n3"}),
+        (409, "m1 (in other)", {"add_hosts": "n3,m1"}),
+        (400, "leave the host list empty", {"remove_hosts": "n[1-2]"}),
+        (400, "both added and removed: n3", {"add_hosts": "n3", "remove_hosts": "n3"}),
+        (400, "cannot go with", {"hosts": "n1", "add_hosts": "n3"}),
+        (400, "not a host list", {"add_hosts": "n[3"}),
+    ]:
+        assert cause in error_of(patch(api, expect=status, **fields))["detail"]
+    assert api.get("/pools/pinned").json == before
+
+
+def test_patches_that_race_lose_no_update(api):
+    put(api, hosts="n[1-5]")
+
+    for n in range(1, 5):
+        race(
+            lambda n=n: patch(api, add_hosts=f"a{n}"),
+            lambda n=n: patch(api, remove_hosts=f"n{n}"),
+        )
+
+    assert api.get("/pools/pinned").json["hosts"] == "a[1-4],n5"
+
+
 def test_a_pool_shows_which_hosts_are_waiting(api):
     put(api)
     path = f"/resource_providers/{api.provider('n1')}/heartbeat"

@@ -53,7 +53,7 @@ ALLOWED = {
     "PUT /traits/{name}": REPORTERS,
     "DELETE /resource_classes/{name}": ADMIN,
     "DELETE /traits/{name}": ADMIN,
-    "PUT DELETE /pools/{name}": ADMIN,
+    "PUT PATCH DELETE /pools/{name}": ADMIN,
     "DELETE /trees/{uuid}": ADMIN,
     "POST /fleet/apply": ADMIN,
     "POST /allocations": CLAIMERS,

@@ -92,6 +92,7 @@ def test_state_and_pools(api, client):
     host = api.provider("host1")
     pool = shaped(client.set_pool("all", {"hosts": "host[1-2]"}), shapes.Pool)
     assert client.list_pools(host="host1") == [client.get_pool("all")] == [pool]
+    assert client.update_pool("all", add_hosts="host3")["hosts"] == "host[1-3]"
     client.delete_pool("all")
     assert client.list_pools() == []
 

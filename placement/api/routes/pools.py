@@ -9,7 +9,9 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, READERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter
 from placement.api.schemas import bodies
-from placement.api.schemas.extended import POOL_NAME_FIELD, PoolFields
+from placement.api.schemas.extended import POOL_NAME_FIELD, PoolChanges, PoolFields
+from placement.model import hostlists
+from placement.model.errors import Invalid
 from placement.model.pools import DYNAMIC, CpuPolicy, Pool, PoolReport
 from placement.model.scheduling import TopologyPolicy
 from placement.service.provider_side import pools
@@ -55,6 +57,26 @@ def replace_pool(call: Call, name: str) -> Reply:
     return Reply(_view(call.write(pools.replace, pool, call.settings.limits)))
 
 
+@route(
+    "PATCH /pools/{name}", f"{_RULE}:update", extension=extensions.POOLS, body=Nested(PoolChanges)
+)
+def update_pool(call: Call, name: str) -> Reply:
+    """Change some of a pool's settings, or add and remove hosts, and keep all else."""
+    body, limits = call.body(), call.settings.limits
+    added, removed = (
+        hostlists.expand(body[key], limits.max_hosts) if key in body else []
+        for key in ("add_hosts", "remove_hosts")
+    )
+    if "hosts" in body and (added or removed):
+        raise Invalid("hosts: it cannot go with add_hosts or remove_hosts.")
+
+    def change(old: Pool) -> Pool:
+        hosts = hostlists.edited(old.hosts, added, removed)
+        return parse_pool(name, _settings(old) | {"hosts": hosts} | body)
+
+    return Reply(_view(call.write(pools.update, name, change, limits)))
+
+
 @route("DELETE /pools/{name}", f"{_RULE}:delete", extension=extensions.POOLS)
 def delete_pool(call: Call, name: str) -> Reply:
     """Delete a pool. Its hosts stay, and go back to the default policies."""
@@ -71,15 +93,20 @@ def parse_pool(name: str, body: Json) -> Pool:
     )
 
 
-def _view(report: PoolReport) -> Json:
-    pool = report.pool
+def _settings(pool: Pool) -> Json:
     return {
-        "name": pool.name,
-        "aggregate": pool.aggregate,
         "hosts": pool.hosts,
         **dataclasses.asdict(pool.cpu),
         "topology_policy": pool.topology_policy or DYNAMIC,
         "full_cores_only": pool.full_cores_only,
+    }
+
+
+def _view(report: PoolReport) -> Json:
+    return {
+        "name": report.pool.name,
+        "aggregate": report.pool.aggregate,
+        **_settings(report.pool),
         "host_count": report.host_count,
         "member_count": report.member_count,
         "waiting": report.waiting,

@@ -61,7 +61,7 @@ class Cpus(Schema):
     resource_provider_generation = WholeNumber()
 
 
-# PUT /pools/{name}
+# PUT and PATCH /pools/{name}
 
 
 class PoolFields(Schema):
@@ -72,6 +72,12 @@ class PoolFields(Schema):
     reserved_cpus = Text(0, allow_none=True)
     topology_policy = fields.String(validate=validate.OneOf([DYNAMIC, *map(str, TopologyPolicy)]))
     full_cores_only = Flag()
+
+
+class PoolChanges(PoolFields):
+    hosts = Text(most=_MAX_HOST_LIST_LENGTH)
+    add_hosts = Text(most=_MAX_HOST_LIST_LENGTH)
+    remove_hosts = Text(most=_MAX_HOST_LIST_LENGTH)
 
 
 # POST /schedule, and the renewal of a lease that it made

@@ -1,7 +1,7 @@
 """Writing host pools, and keeping each pool's aggregate on exactly the hosts that it names."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -51,6 +51,15 @@ def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport
         )
     _set_hosts(connection, pool.name, wanted, changes_all=had_full_cores != pool.full_cores_only)
     return pool_report(connection, pool.name)
+
+
+def update(
+    connection: sa.Connection, name: str, change: Callable[[Pool], Pool], limits: Limits
+) -> PoolReport:
+    """Replace a pool by what `change` makes of it. It is read under the lock, to lose no update."""
+    scope.require_whole_fleet(connection, "change a pool")
+    lock_membership(connection)
+    return replace(connection, change(pool_report(connection, name).pool), limits)
 
 
 def delete(connection: sa.Connection, name: str) -> None:

@@ -29,6 +29,8 @@ area = Area(
         "pools": "In the order of their names.",
         "aggregate": "The aggregate that the service keeps on the pool's hosts.",
         "hosts": "A host list as pdsh and Slurm write it. The hosts need not exist yet.",
+        "add_hosts": "A host list to add to the pool's. Those that it has already are ignored.",
+        "remove_hosts": "A host list to take out of it. Those that it lacks are ignored.",
         "cpu_manager_policy": "`static` hosts report `PCPU`, and `none` (the default) `VCPU`.",
         "kube_reserved_cpu": "CPUs kept from claims, such as `300m` (the default under `static`).",
         "system_reserved_cpu": "The same, `1500m` by default. The sum of the two is rounded up.",
@@ -80,6 +82,12 @@ area.describe(
     Answer(200, "The pool.", _POOL),
     errors={PoolConflict: "A host is in another pool."},
     example={"hosts": "compute-[1-8]", "cpu_manager_policy": "static"},
+)
+area.describe(
+    pools.update_pool,
+    Answer(200, "The pool.", _POOL),
+    errors={PoolConflict: "A host is in another pool."},
+    example={"add_hosts": "compute-[9-10]"},
 )
 area.describe(pools.delete_pool, Answer(204, "Deleted."))
 area.describe(cpus.show_cpus, Answer(200, "The CPUs.", _CPUS))
