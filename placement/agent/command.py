@@ -8,6 +8,7 @@ import socket
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
+from placement.cli import times
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid
 from placement.model.states import MAX_HEARTBEAT_SECONDS
@@ -29,7 +30,7 @@ class Agent(ClientCommand):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        add = parser.add_argument
+        add, seconds = parser.add_argument, times.whole_seconds(1, MAX_HEARTBEAT_SECONDS)
         add("--once", action="store_true", help="report once and exit, with status 1 on failure")
         add("--dry-run", action="store_true", help="print the tree; needs no service")
         add("--root", type=Path, default="/", metavar="DIR", help="where /sys, /proc and /etc lie")
@@ -43,15 +44,15 @@ class Agent(ClientCommand):
         )
         add(
             "--interval",
-            type=_whole_seconds,
+            type=seconds,
             default=30,
-            metavar="SECONDS",
-            help="between reports (default: %(default)s)",
+            metavar="DURATION",
+            help="between reports (default: %(default)ss)",
         )
         add(
             "--ttl",
-            type=_whole_seconds,
-            metavar="SECONDS",
+            type=seconds,
+            metavar="DURATION",
             help="the host is down this long after its last report (default: three intervals)",
         )
         add(
@@ -127,11 +128,3 @@ def _absolute_path(text: str) -> PurePosixPath:
     if not text.startswith("/"):
         raise argparse.ArgumentTypeError(f"{text!r} is not an absolute path")
     return PurePosixPath(posixpath.normpath("/" + text.lstrip("/")))
-
-
-def _whole_seconds(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_HEARTBEAT_SECONDS:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a whole number of seconds from 1 to {MAX_HEARTBEAT_SECONDS}"
-        )
-    return int(text)

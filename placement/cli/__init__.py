@@ -5,12 +5,13 @@ Read it in this order:
 - `connection` has the connection options and the base class of every command.
 - `bases` adds the base classes for listing and changing things.
 - `commands` has the operators' commands, which find providers by name with `lookup`.
+- `typed` and `times` read what people type, and `suggestions` answers a mistyped name.
 - `schedule_options` turns the options of `schedule` and `explain` into a request.
 - `claiming` finds whose a claim is, and waits for it.
 - `fleet_files` has `placement export` and `placement apply`.
 - `comparing` has `placement compare`.
 - `run` has the options of `placement run`, and `jobs` does its work.
-- `cells`, `drawing`, `explanations` and `terminal` format output.
+- `cells`, `tables`, `drawing`, `explanations` and `terminal` format output.
 - `openstack_plugin` makes the commands available as `openstack placement`.
 
 A command imports the client only when it runs, so that `--help` loads no HTTP library.

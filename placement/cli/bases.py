@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from cliff.formatters.base import SingleFormatter
 from cliff.lister import Lister
 
-from placement.cli import cells, lookup, terminal
+from placement.cli import cells, lookup, tables, terminal
 from placement.cli.connection import ClientCommand
-from placement.model.errors import Invalid, PlacementError
+from placement.model.errors import Invalid, NotFound, PlacementError
 
 T = TypeVar("T")
 Row = Mapping[str, Any]
@@ -38,6 +38,16 @@ class FleetCommand(ClientCommand):
         if words:
             return lookup.providers(self.client, words)
         return list(lookup.providers_in(self.fleet(**filters)))
+
+    def warn_of_unknown(self, words: Sequence[str | None]) -> None:
+        """Warn of words that name no provider, which may be why an answer is empty."""
+        try:
+            if given := [word for word in words if word]:
+                lookup.providers(self.client, given)
+        except NotFound as error:
+            self.warn(error)
+        except PlacementError:
+            pass  # the answer stands, though the token may not read trees
 
     def change(self, targets: Mapping[str, T], change: Callable[[T], object]) -> None:
         """Call `change` on each value of `targets` in turn, and stop at the first failure.
@@ -73,6 +83,10 @@ class Listing(FleetCommand, Lister):
         """Return lines to print instead of the default table, or None. It runs after `rows`."""
         return None
 
+    def must_fit(self) -> bool:
+        """Return True if a table that is too wide for the terminal is to be laid out anew."""
+        return False
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         # Check the columns first: a typo found after claiming would lose the claim's output.
         for column in parsed_args.columns:
@@ -89,8 +103,10 @@ class Listing(FleetCommand, Lister):
         plain = not (parsed_args.columns or parsed_args.sort_columns)
         if plain and parsed_args.formatter == "table" and (lines := self.drawing()) is not None:
             self.app.stdout.writelines(f"{line}\n" for line in lines)
-        else:
-            self.emit(parsed_args, list(data))
+            return 0
+        if parsed_args.formatter == "table" and parsed_args.max_width >= 0 and self.must_fit():
+            self.formatter = tables.FittingTable()
+        self.emit(parsed_args, list(data))
         return 0
 
     def emit(self, arguments: argparse.Namespace, data: list[list[Any]]) -> None:
@@ -98,11 +114,21 @@ class Listing(FleetCommand, Lister):
         super().produce_output(arguments, self.columns, data)
 
 
+class WideListing(Listing):
+    """A listing of long rows. They are fitted to a terminal, and stay one line each in a pipe."""
+
+    def must_fit(self) -> bool:
+        return self.app.stdout.isatty()
+
+
 class Record(Listing):
     """A command that prints one record. It replaces cliff's ShowOne, which has no CSV."""
 
     @abc.abstractmethod
     def record(self, arguments: argparse.Namespace) -> Row: ...
+
+    def must_fit(self) -> bool:
+        return self.app.stdout.isatty()
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         return [self.record(arguments)]

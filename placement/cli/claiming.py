@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from placement.cli import times
+from placement.model.scheduling import MAX_LEASE_SECONDS
 
 if TYPE_CHECKING:
     from placement.client import Client, NoFit, QuotaExceeded, shapes
@@ -16,6 +17,7 @@ T = TypeVar("T")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0  # seconds
 _OUTAGE = "an outage"
 PROJECT_HELP = "whose usage it counts as (default: a tenant's project, or else your user name)"
+lease_length = times.whole_seconds(1, MAX_LEASE_SECONDS)
 
 
 def add_wait_option(add: Callable[..., object]) -> None:

@@ -3,14 +3,13 @@
 import argparse
 import functools
 import io
-import math
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from cliff.command import Command
 
-from placement.cli import openstack_plugin
+from placement.cli import openstack_plugin, suggestions, times, typed
 from placement.cli.terminal import one_line
 from placement.model.errors import PlacementError, SetupError
 
@@ -46,8 +45,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--timeout",
         type=_seconds,
-        metavar="SECONDS",
-        help="how long to wait for each answer (default: 30)",
+        metavar="DURATION",
+        help="how long to wait for each answer (default: 30s)",
     )
 
 
@@ -76,20 +75,24 @@ class ClientCommand(Command):
     """
 
     failure_status = 1
+    full_name: str | None = None  # set by a command that destroys something, to refuse prefixes
     output_encoding: str | None = None  # None means the locale's
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         add_options(parser)
 
-        def refuse(message: str) -> NoReturn:
-            self.app.stderr.write(f"{prog_name}: error: {one_line(message)}\n")
-            raise SystemExit(2)
-
-        parser.error = refuse  # type: ignore[method-assign]
+        self._prog_name = prog_name
+        parser.error = self.refuse  # type: ignore[method-assign]
+        parser.parse_args = functools.partial(_parse, parser)  # type: ignore[assignment,method-assign]
         # Keep the docstring's line breaks, so that an example stays on a line of its own.
         parser.formatter_class = argparse.RawDescriptionHelpFormatter
         return parser
+
+    def refuse(self, message: object) -> NoReturn:
+        """Exit as for a bad option."""
+        self.app.stderr.write(f"{self._prog_name}: error: {one_line(message)}\n")
+        raise SystemExit(2)
 
     @property
     def auth_required(self) -> bool:
@@ -107,6 +110,9 @@ class ClientCommand(Command):
         return client.with_options(timeout=arguments.timeout)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
+        # cliff takes any unique prefix, and passes on the words as they were typed.
+        if self.full_name and self.cmd_name not in (self.full_name, f"placement {self.full_name}"):
+            self.refuse(f"a command that destroys something needs its full name: {self.full_name}")
         self._arguments = parsed_args
         if isinstance(self.app.stdout, io.TextIOWrapper):
             self.app.stdout.reconfigure(encoding=self.output_encoding, errors="backslashreplace")
@@ -115,7 +121,8 @@ class ClientCommand(Command):
         except PlacementError as error:
             if self.app_args and self.app_args.debug:
                 raise
-            self.warn(error)
+            hint = suggestions.for_refusal(self.client, error) if "client" in vars(self) else ""
+            self.warn(f"{error}{hint}")
             return self.failure_status
         finally:
             if "client" in vars(self):
@@ -125,12 +132,21 @@ class ClientCommand(Command):
         print(f"placement: {one_line(message)}", file=self.app.stderr, flush=True)
 
 
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """Parse a command line in which the shell may have split a list after a comma.
+
+    Where the next word could be an argument of its own, it is one, unless words are then left over.
+    """
+    positionals = (each for each in parser._actions if not each.option_strings)
+    if any(each.nargs not in (argparse.OPTIONAL, argparse.REMAINDER) for each in positionals):
+        arguments, left_over = parser.parse_known_args(words)
+        if not left_over:
+            return arguments
+    return argparse.ArgumentParser.parse_args(parser, typed.rejoined(words))
+
+
 def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= _MAX_TIMEOUT:
+    if not 0 < (seconds := times.duration(text)) <= _MAX_TIMEOUT:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a number of seconds above 0 and up to {_MAX_TIMEOUT}"
         )

@@ -3,13 +3,15 @@
 The number of requests stays small, however many providers are named.
 """
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlencode
 
+from placement.cli import suggestions, typed
 from placement.model import hostlists
-from placement.model.errors import Invalid, NotFound, listed
+from placement.model.errors import Invalid, NotFound, PlacementError, listed
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH, canonical_uuid
 
 if TYPE_CHECKING:
@@ -54,7 +56,7 @@ def uuid_of(client: "Client", word: str) -> str:
     """Return the uuid of the provider with that name or uuid, or raise NotFound."""
     if found := find_exact(client, word):
         return found["uuid"]
-    raise _unknown([word])
+    raise _unknown(client, [word])
 
 
 def provider(client: "Client", word: str) -> FoundProvider:
@@ -70,14 +72,14 @@ def providers(client: "Client", words: Sequence[str]) -> list[FoundProvider]:
     if len(words) == 1 and (one := find_exact(client, words[0])):
         return [_index(client.trees(in_tree=one["uuid"]))[one["uuid"]]]
     if len(words) == 1 and expand_host_list(words[0]) == list(words):
-        raise _unknown(words)
+        raise _unknown(client, words)
     known = _index_of_named_hosts(client, words) or _index(client.trees())
     names = [
         name for word in words for name in ([word] if word in known else expand_host_list(word))
     ]
     found = {name: known.get(canonical_uuid(name) or name) or known.get(name) for name in names}
     if missing := [name for name, each in found.items() if each is None]:
-        raise _unknown(missing)
+        raise _unknown(client, missing, {each.name for each in known.values()})
     return list({each.uuid: each for each in found.values() if each}.values())
 
 
@@ -101,21 +103,23 @@ def aggregate(client: "Client", word: str) -> str:
     """Return the uuid of an aggregate, given that uuid or the name of its pool."""
     if uuid := canonical_uuid(word):
         return uuid
-    for pool in client.list_pools():
-        if pool["name"] == word:
-            return pool["aggregate"]
-    raise NotFound(f"{word} is neither an aggregate's uuid nor a pool's name.")
+    pools = {pool["name"]: pool["aggregate"] for pool in client.list_pools()}
+    if word not in pools:
+        hint = suggestions.did_you_mean([word], pools)
+        raise NotFound(f"{word} is neither an aggregate's uuid nor a pool's name.{hint}")
+    return pools[word]
 
 
 def member_of(client: "Client", value: str) -> str:
     """Return one member_of value with each pool name replaced by the uuid of its aggregate."""
     ((prefix, words),) = _MEMBER_OF.findall(value)[:1]
-    return str(prefix) + ",".join(aggregate(client, word.strip()) for word in words.split(","))
+    return str(prefix) + ",".join(aggregate(client, word) for word in typed.items(words))
 
 
 def require_class(client: "Client", name: str) -> None:
     if not client.has_class(name):
-        raise NotFound(f"There is no resource class {name}.")
+        hint = suggestions.did_you_mean([name], client.list_classes())
+        raise NotFound(f"There is no resource class {name}.{hint}")
 
 
 def _index_of_named_hosts(
@@ -143,5 +147,18 @@ def _index(trees: Iterable[Tree]) -> dict[str, FoundProvider]:
     return {each.name: each for each in found} | {each.uuid: each for each in found}
 
 
-def _unknown(words: Iterable[str]) -> NotFound:
-    return NotFound(f"No provider has the name or uuid {listed(words)}.")
+def _unknown(client: "Client", words: Sequence[str], known: Iterable[str] = ()) -> NotFound:
+    hint = near(client, words, known)
+    return NotFound(f"No provider has the name or uuid {listed(words)}.{hint}")
+
+
+def near(client: "Client", words: Sequence[str], known: Iterable[str] = ()) -> str:
+    """Return a question that suggests providers with names like these, or "".
+
+    `known` is the names of all providers, if they have been read already.
+    """
+    with contextlib.suppress(PlacementError):  # the token may not be allowed to list them
+        if names := [word for word in words if not canonical_uuid(word)]:
+            known = known or (each["name"] for each in client.list_providers())
+            return suggestions.did_you_mean(names, known)
+    return ""

@@ -2,21 +2,17 @@
 
 import argparse
 import contextlib
-import re
 import socket
 import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from placement.cli import claiming, explanations, times
+from placement.cli import claiming, explanations, lookup, times, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, SetupError
-from placement.model.scheduling import MAX_LEASE_SECONDS, TopologyPolicy
+from placement.model.scheduling import TopologyPolicy
 
 if TYPE_CHECKING:
     from placement.client.shapes import ScheduleRequest
-
-_RESOURCE = re.compile(r"\s*(\w+)\s*[=:]\s*([0-9]{1,16})\s*")
 
 
 class Run(ClientCommand):
@@ -28,7 +24,8 @@ class Run(ClientCommand):
     is stopped when the window ends.
 
     The exit status is the command's, 128+N if signal N ended it, 126 or 127 if it cannot start,
-    and 125 if the claim failed or the lease was lost.
+    2 if an option is unknown or its value malformed, and 125 for any other failure of `run` itself:
+    the claim failed, the lease was lost, or no command follows `--`.
     """
 
     failure_status = 125
@@ -39,9 +36,9 @@ class Run(ClientCommand):
         either.add_argument(
             "--resources",
             action="extend",
-            type=parse_resources,
+            type=typed.resources,
             metavar="CLASS=N,...",
-            help="what to claim, such as PCPU=2,MEMORY_MB=4096; may be repeated",
+            help="what to claim, such as PCPU=2,MEMORY_MB=4G; may be repeated",
         )
         either.add_argument("--reservation", metavar="UUID", help="claim its copy on this host")
         parser.add_argument(
@@ -54,6 +51,7 @@ class Run(ClientCommand):
         parser.add_argument(
             "--required",
             action="append",
+            type=typed.traits,
             default=[],
             metavar="TRAIT",
             help="a trait that the providers must have; may be repeated",
@@ -66,10 +64,10 @@ class Run(ClientCommand):
         )
         parser.add_argument(
             "--ttl",
-            type=_ttl,
+            type=claiming.lease_length,
             default=60,
-            metavar="SECONDS",
-            help="how long the lease lasts without a renewal (default: %(default)s)",
+            metavar="DURATION",
+            help="how long the lease lasts without a renewal (default: %(default)ss)",
         )
         parser.add_argument(
             "--hostname",
@@ -124,12 +122,13 @@ class Run(ClientCommand):
         has_policy = arguments.topology_policy != TopologyPolicy.NONE
         if arguments.reservation and (arguments.length or arguments.required or has_policy):
             raise Invalid("--for, --required and --topology-policy cannot go with --reservation.")
-        resources = amounts_of(arguments.resources or (), "--resources")
+        resources = typed.amounts_of(arguments.resources or (), "--resources")
         host = self.client.find_provider(arguments.hostname)
         if host is None:
             raise NotFound(
                 f"The service knows no host named {arguments.hostname}. "
                 "Run `placement agent` here first, or give --hostname."
+                + lookup.near(self.client, [arguments.hostname])
             )
         request: ScheduleRequest = {
             "groups": {"job": {"resources": resources, "required": arguments.required}},
@@ -145,34 +144,3 @@ class Run(ClientCommand):
             return request, arguments.project
         claim: ScheduleRequest = {"reservation": booked["uuid"], "in_tree": host["uuid"]}
         return claim, arguments.project or booked["project_id"]
-
-
-def amounts_of(pairs: Iterable[tuple[str, int]], subject: str) -> dict[str, int]:
-    """Return the pairs of class and amount as a dict, or raise Invalid if a class comes twice."""
-    amounts: dict[str, int] = {}
-    for name, amount in pairs:
-        if name in amounts:
-            raise Invalid(f"{subject} names {name} twice.")
-        amounts[name] = amount
-    return amounts
-
-
-def parse_resources(text: str, least: int = 1) -> list[tuple[str, int]]:
-    """Return the pairs of class and amount in text such as `PCPU=2,MEMORY_MB=4096`."""
-    found, bound = [], "above 0" if least else "of 0 or more"
-    for item in text.split(","):
-        match = _RESOURCE.fullmatch(item)
-        if not match or int(match[2]) < least:
-            raise argparse.ArgumentTypeError(
-                f"{item!r} is not a class and a whole amount {bound}, such as PCPU=2"
-            )
-        found.append((match[1], int(match[2])))
-    return found
-
-
-def _ttl(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_LEASE_SECONDS:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a whole number of seconds from 1 to {MAX_LEASE_SECONDS}"
-        )
-    return int(text)

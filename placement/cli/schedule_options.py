@@ -5,8 +5,7 @@ import getpass
 import uuid
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, lookup
-from placement.cli.run import amounts_of, parse_resources
+from placement.cli import claiming, lookup, typed
 from placement.model.errors import Invalid
 from placement.model.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
 
@@ -47,13 +46,13 @@ def add_wanted(
     add(
         "--resources",
         action=_InOrder,
-        type=parse_resources,
+        type=typed.resources,
         required=needs_resources,
         metavar="CLASS=N,...",
         help="what the group needs",
     )
     for option, (metavar, meaning) in _LIST_OPTIONS.items():
-        add(f"--{option}", action=_InOrder, metavar=metavar, help=meaning)
+        add(f"--{option}", action=_InOrder, type=typed.traits, metavar=metavar, help=meaning)
 
     add = parser.add_argument_group("hosts").add_argument
     for option, kind in _CHOICES.items():
@@ -68,7 +67,13 @@ def add_wanted(
         metavar="AGGREGATE,...",
         help="put all the consumers into any one of these",
     )
-    add("--root-required", action="append", metavar="TRAIT", help="a trait of the host itself")
+    add(
+        "--root-required",
+        action="append",
+        type=typed.traits,
+        metavar="TRAIT",
+        help="a trait of the host itself",
+    )
 
 
 def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
@@ -78,13 +83,13 @@ def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
     add = group.add_mutually_exclusive_group().add_argument
     add("--count", action="store_const", const=True, help="say how many would fit")
     add("--claim", type=int, nargs="?", const=1, metavar="N", help="for N new consumers, or 1")
-    add("--consumer", action="append", metavar="UUID", help="for this one; may be repeated")
+    add("--consumer", action=typed.Items, metavar="UUID", help="for this one; may be repeated")
     add = group.add_argument
-    add("--ttl", type=int, metavar="SECONDS", help="make the claim a lease")
+    add("--ttl", type=claiming.lease_length, metavar="DURATION", help="lease it, such as for 1h")
     add("--project", metavar="ID", help=claiming.PROJECT_HELP)
     claiming.add_wait_option(add)
     add("--user", metavar="ID", help="who claims (default: your user name)")
-    add("--type", default="JOB", help="the consumer type (default: %(default)s)")
+    add("--type", type=typed.symbol, default="JOB", help="the consumer type (default: %(default)s)")
 
 
 def any_given(arguments: argparse.Namespace) -> bool:
@@ -106,7 +111,7 @@ def wanted_of(client: "Client", arguments: argparse.Namespace) -> dict[str, Any]
     if arguments.member_of:
         request["member_of"] = [lookup.member_of(client, each) for each in arguments.member_of]
     if arguments.same_aggregate:
-        words = _items(",".join(arguments.same_aggregate))
+        words = typed.items(",".join(arguments.same_aggregate))
         request["same_aggregate"] = [lookup.aggregate(client, each) for each in words]
     return request
 
@@ -122,10 +127,6 @@ def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.Sched
     return cast("shapes.ScheduleRequest", request)
 
 
-def _items(text: str) -> list[str]:
-    return text.replace(",", " ").split()
-
-
 def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
     """Return the request's groups, from the options that `_InOrder` collected."""
     groups: dict[str, Any] = {}
@@ -135,7 +136,9 @@ def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
             name = value
         group = groups.setdefault(name, {"resources": {}})
         if option in _LIST_OPTIONS:
-            group.setdefault(option, []).extend(_items(value))
+            group.setdefault(option, []).extend(
+                [value] if value.startswith("in:") else typed.items(value)
+            )
         for resource_class, amount in value if option == "resources" else ():
             if resource_class in group["resources"]:
                 raise Invalid(f"Group {name} names {resource_class} twice.")
@@ -151,7 +154,9 @@ def _containers(parts: list[tuple[str, Any]]) -> list[dict[str, Any]]:
             containers.append({"name": value, "resources": {}, "init": _CONTAINER_OPTIONS[option]})
         elif option == "resources" and containers:
             pairs = [*containers[-1]["resources"].items(), *value]
-            containers[-1]["resources"] = amounts_of(pairs, f"Container {containers[-1]['name']}")
+            containers[-1]["resources"] = typed.amounts_of(
+                pairs, f"Container {containers[-1]['name']}"
+            )
         else:
             raise Invalid(f"With containers, only --resources may follow each, and not --{option}.")
     return containers

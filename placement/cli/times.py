@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 
 from placement.model import clock
@@ -19,9 +20,25 @@ _UTC_WORD = re.compile(r" ?(utc|gmt)$")
 
 def duration(text: str) -> float:
     """Return a duration in seconds, as an option's type. A bare number is of seconds."""
-    if (seconds := clock.seconds_in(text + "s" * text.replace(".", "", 1).isdecimal())) is None:
+    if text.strip().replace(".", "", 1).isdecimal():
+        return float(text)
+    if (seconds := clock.seconds_in(text)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 10m or 1h30m")
     return seconds
+
+
+def whole_seconds(least: int, most: int) -> Callable[[str], int]:
+    """Return an option's type for a `duration` that the API takes in whole seconds."""
+
+    def convert(text: str) -> int:
+        seconds = round(duration(text), 6)  # 1.1h is not exact as a float
+        if seconds % 1 or not least <= seconds <= most:
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not a whole number of seconds from {least} to {most}"
+            )
+        return int(seconds)
+
+    return convert
 
 
 def window_length(text: str) -> int:

@@ -3,12 +3,16 @@
 --help imports each command's module, so a command imports what is heavy only when it runs.
 """
 
+import itertools
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 
 from cliff.app import App
 from cliff.commandmanager import CommandManager
+
+from placement.cli import suggestions
+from placement.cli.terminal import one_line
 
 
 class _Commands(CommandManager):
@@ -34,6 +38,29 @@ class Placement(App):
         # Its option --log would be taken for cliff's --log-file, and the access log written to.
         self.parser.allow_abbrev = "compare" not in argv
         return super().run(argv)
+
+    def run_subcommand(self, argv: list[str]) -> int:
+        try:
+            self.command_manager.find_command(argv)
+        except ValueError:
+            # cliff's own suggestions go by the first word alone.
+            words = list(itertools.takewhile(lambda word: not word.startswith("-"), argv[:2]))
+            meant = " or ".join(f"`{name}`" for name in self._commands_like(words))
+            hint = f"Did you mean {meant}?" if meant else "`placement --help` lists them."
+            typed = one_line(" ".join(words) or argv[0].partition("=")[0])
+            print(f"placement: `{typed}` is not a command. {hint}", file=self.stderr)
+            return 2
+        return super().run_subcommand(argv)
+
+    def _commands_like(self, words: list[str]) -> list[str]:
+        """Return the commands that the words may mean, by choosing the closest word by word."""
+        names = sorted(name.split() for name, _ in self.command_manager)
+        for at, word in enumerate(words):
+            choices = {name[at] for name in names if name[at:]}
+            close = [c for c in choices if c.startswith(word)] or suggestions.closest(word, choices)
+            if close or not at:
+                names = [name for name in names if not name[at:] or name[at] in close]
+        return [" ".join(name) for name in names] if words else []
 
     def print_help_if_requested(self) -> None:
         """Print the options and the commands, and exit, if --help was given.

@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from placement.cli import typed
 from placement.cmd import common
 from placement.conf.loading import Configuration, load
 from placement.db import schema
@@ -51,7 +52,7 @@ class Tool:
     def run(self, argv: Sequence[str] | None) -> int:
         """Run the command that `argv` names, and return the exit status."""
         arguments, rest = self._global_options.parse_known_args(argv)
-        self._parser.parse_args(rest, arguments)
+        self._parser.parse_args(typed.rejoined(rest), arguments)
         if arguments.action is None:
             arguments.show_help()
             return 0

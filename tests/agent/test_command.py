@@ -55,6 +55,7 @@ def test_a_dry_run_prints_the_tree_with_its_exports(agent, tmp_path):
         (["--dry-run", "--hostname=a:numa0"], "'a:numa0' is not a host name"),
         (["--once", "--reserved-cpus=0"], "only with --dry-run"),
         (["--ttl=30"], "must be longer than --interval"),
+        (["--ttl=1m", "--interval=1h"], "--ttl (60) must be longer than --interval (3600)"),
     ],
 )
 def test_bad_options_are_named(agent, tmp_path, options, cause):

@@ -280,7 +280,7 @@ MISTAKES = {
     "host retire c1:numa0": (1, "Only a whole host"),
     "provider delete c1": (1, "HTTP 409"),
     "inventory set c1 VCPU --reserved 1": (1, "Give --total"),
-    "inventory set c1 VCPU --total many": (2, "invalid int value"),
+    "inventory set c1 VCPU --total many": (2, "'many' is not an amount"),
     "trait set GOLD --provider c1": (1, "starts with CUSTOM_"),
     "schedule --resources PCPU=1 --wait": (1, "--wait goes with --claim"),
     "schedule --resources PCPU=1 --claim --wait soon": (2, "not a duration"),
@@ -373,7 +373,7 @@ def test_openstack_has_the_same_commands():
 
 
 def test_openstack_uses_its_credentials_or_else_ours(hosts, gateway, tmp_path):
-    # One process for all three, since importing OpenStackClient takes over a second.
+    # One process for all, since importing OpenStackClient takes over a second.
     script = """if True:
         import os, sys
         from openstackclient.shell import main
@@ -383,11 +383,19 @@ def test_openstack_uses_its_credentials_or_else_ours(hosts, gateway, tmp_path):
         assert main([*cloud, "resource", "provider", "list", "--name", "c2", *names]) == 0
         os.environ.update(PLACEMENT_URL=sys.argv[1], PLACEMENT_TOKEN="admin")
         assert main(["placement", "provider", "show", "c2:numa1", *names]) == 0
+        try:
+            main(["placement", "host", "r", "c2"])
+        except SystemExit as stop:
+            print(stop.code)
+        assert main(["placement", "host", "retire", "c2", "-f", "value", "-c", "host"]) == 0
     """
 
     result = commands.run(tmp_path, sys.executable, "-c", script, gateway.url)
 
-    assert result.stdout.split() == ["c1", "c1:numa0", "c1:numa1", "c2", "c2:numa1"], result.stderr
+    assert result.stdout.split() == [
+        *("c1", "c1:numa0", "c1:numa1", "c2", "c2:numa1"),
+        *("2", "c2"),
+    ], result.stderr
 
 
 def report_gpus(client, *buses):
@@ -437,3 +445,48 @@ def test_apply_says_what_an_agent_overrules(client, attempt, tmp_path):
 
     assert result.out == "Nothing to change.\n"
     assert f"{gpu} is reported by an agent. PGPU total: stays 1, and is not 2." in result.err
+
+
+def test_hosts_are_listed_by_state_and_pool(hosts, api, client, run):
+    api.provider("disk", traits=["MISC_SHARES_VIA_AGGREGATE"], DISK_GB=9)
+    client.heartbeat(client.find_provider("c1")["uuid"], 600)
+    run("pool set p --hosts c2")
+    run("host disable c1")
+
+    assert run("host list -f value") == "c1  up False\nc2 p unmonitored True\n"
+    for options, names in {
+        "--state up": "c1\n",
+        "--state disabled": "c1\n",
+        "--state down": "",
+        "--pool p": "c2\n",
+    }.items():
+        assert run(f"host list {options} -f value -c name") == names
+
+
+def test_what_is_out_of_service_is_free_but_not_available(hosts, run):
+    run("host disable c1")
+
+    for line in ("usage --class PCPU", "class show PCPU"):
+        assert run(f"{line} -f value -c free -c available").split() == ["12", "6"]
+
+
+def test_a_lease_is_renewed(hosts, run, data):
+    run(f"schedule --resources PCPU=1 --consumer {CLAIM} --ttl 60")
+
+    assert data(f"consumer renew {CLAIM} -c ttl") == [{"ttl": 60}]
+    assert data(f"consumer renew {CLAIM} --ttl 2h -c ttl") == [{"ttl": 7200}]
+
+
+def test_a_pool_is_changed_without_sending_back_what_was_read(run, attempt, data, gateway):
+    run("pool set p --hosts c[1-3] --cpu-manager-policy static")
+    gateway.requests.clear()
+
+    run("pool set p --add-hosts c4, c5 --remove-hosts c1")
+    run("pool set p --no-full-cores-only")
+
+    assert {each.method for each in gateway.requests} == {"GET", "PATCH"}
+    assert data("pool show p -c hosts -c cpu_manager_policy") == {
+        "hosts": "c[2-5]",
+        "cpu_manager_policy": "static",
+    }
+    assert attempt("pool set p --hosts c1 --add-hosts c2").status == 2

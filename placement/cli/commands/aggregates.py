@@ -73,6 +73,8 @@ class Delete(FleetCommand):
     Example: placement aggregate delete 5f0c1e52-8d0b-4c57-9d39-0e6f3a1b7c44 compute-8
     """
 
+    full_name = "aggregate delete"
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("aggregate", metavar="UUID")
         parser.add_argument(

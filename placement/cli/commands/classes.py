@@ -3,10 +3,10 @@
 import argparse
 from collections.abc import Iterable
 
-from placement.cli import lookup
+from placement.cli import lookup, typed
 from placement.cli.bases import FleetCommand, Listing, Record, Row
 
-_SUMS = ("hosts", "capacity", "used", "free", "booked")
+_SUMS = ("hosts", "capacity", "used", "free", "booked", "available")
 
 
 class List(Listing):
@@ -24,13 +24,15 @@ class List(Listing):
 class Show(Record):
     """Show how much of a class the fleet has.
 
+    available is what is free on providers that are in service.
+
     Example: placement class show PCPU
     """
 
     columns = ("name", *_SUMS)
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="CLASS")
+        parser.add_argument("name", type=typed.symbol, metavar="CLASS")
 
     def record(self, arguments: argparse.Namespace) -> Row:
         lookup.require_class(self.client, arguments.name)
@@ -42,7 +44,9 @@ class Show(Record):
 
 class _Change(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("names", nargs="+", metavar="CLASS")
+        parser.add_argument(
+            "names", nargs="+", action=typed.Items, type=typed.symbol, metavar="CLASS"
+        )
 
 
 class Set(_Change):
@@ -60,6 +64,8 @@ class Delete(_Change):
 
     Example: placement class delete CUSTOM_LICENSE
     """
+
+    full_name = "class delete"
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.change({name: name for name in parsed_args.names}, self.client.delete_class)

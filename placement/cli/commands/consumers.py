@@ -4,19 +4,21 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from placement.cli import lookup
-from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
+from placement.cli import claiming, lookup, times, typed
+from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row, WideListing
 from placement.cli.commands.queries import allocations_by_name
 from placement.model.errors import listed
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
 
+_MAX_AGE = 2**31 - 1
 
-class List(Listing):
+
+class List(WideListing):
     """List the consumers that pass every filter, with what they hold.
 
-    Example: placement consumer list --host 'compute-[1-8]' --older-than 86400
+    Example: placement consumer list --host 'compute-[1-8]' --older-than 1d
     Example: placement consumer list --provider compute-1:gpu:0000:3b:00.0
     """
 
@@ -31,8 +33,9 @@ class List(Listing):
         add("--provider", action="append", help="just this provider, such as a GPU; likewise")
         add("--project", metavar="ID")
         add("--user", metavar="ID")
-        add("--type", help="a consumer type, or `unknown`")
-        add("--older-than", type=int, metavar="SECONDS", help="since the first claim")
+        add("--type", type=_consumer_type, help="a consumer type, or `unknown`")
+        age = times.whole_seconds(0, _MAX_AGE)
+        add("--older-than", type=age, metavar="DURATION", help="since the first claim")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         filters = {
@@ -79,6 +82,9 @@ class Show(Record):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("uuid", metavar="UUID")
 
+    def must_fit(self) -> bool:
+        return True
+
     def record(self, arguments: argparse.Namespace) -> Row:
         consumer = self.client.get_consumer(arguments.uuid)
         names = lookup.names_of(self.client, consumer["allocations"])
@@ -89,14 +95,42 @@ class Show(Record):
         }
 
 
+class Renew(Listing):
+    """Start the leases of some consumers again from now.
+
+    Example: placement consumer renew 0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15 --ttl 1h
+    """
+
+    columns = ("uuid", "ttl", "expires_at")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("uuids", nargs="+", action=typed.Items, metavar="UUID")
+        parser.add_argument(
+            "--ttl",
+            type=claiming.lease_length,
+            metavar="DURATION",
+            help="for how long (default: as long as it last did)",
+        )
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        renewed: list[Row] = []
+        self.change(
+            {uuid: uuid for uuid in arguments.uuids},
+            lambda uuid: renewed.append(self.client.renew(uuid, arguments.ttl)),
+        )
+        return renewed
+
+
 class Release(FleetCommand):
     """Give back all that some consumers hold.
 
     Example: placement consumer release 0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15
     """
 
+    full_name = "consumer release"
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("uuids", nargs="+", metavar="UUID")
+        parser.add_argument("uuids", nargs="+", action=typed.Items, metavar="UUID")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.change({uuid: uuid for uuid in parsed_args.uuids}, self.client.delete_allocations)
@@ -111,6 +145,11 @@ def on_hosts(
     # Match on allocations, since a consumer's `hosts` leave out sharing providers.
     within = {provider["uuid"] for each in found for provider in each.tree["providers"]}
     return [each for each in consumers if not within.isdisjoint(each["allocations"])]
+
+
+def _consumer_type(text: str) -> str:
+    """Return a type in upper case. The API's two words in lower case are not types."""
+    return text if text in ("all", "unknown") else typed.symbol(text)
 
 
 def _row(consumer: "shapes.Consumer") -> Row:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from placement.cli import drawing, lookup
+from placement.cli import drawing, lookup, typed
 from placement.cli.bases import PROVIDERS_HELP, Listing, Row
 from placement.cli.commands import history
 from placement.model.errors import Invalid
@@ -18,6 +18,7 @@ _PRESENT_USE = (
     "free",
     "largest_on_one_node",
     "booked",
+    "available",
 )
 _PAST_USE = ("project_id", "resource_class", "unit_hours")
 
@@ -60,6 +61,7 @@ class Tree(Listing):
 class Usage(Listing):
     """Show the fleet's capacity and use by pool and class, or with --since, who used what.
 
+    available is what is free on providers that are in service: not down, disabled or missing.
     largest_on_one_node is the largest request that still fits one NUMA node. unit_hours is each
     amount times the hours for which it was held.
 
@@ -70,7 +72,11 @@ class Usage(Listing):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--pool", help="only this pool")
         parser.add_argument(
-            "--class", dest="resource_class", metavar="CLASS", help="only this class"
+            "--class",
+            dest="resource_class",
+            type=typed.symbol,
+            metavar="CLASS",
+            help="only this class",
         )
         add = parser.add_argument_group("past use").add_argument
         history.add_filters(add)

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from placement.cli.bases import Listing, Row
+from placement.cli.bases import Row, WideListing
 from placement.model import clock
 
 
-class History(Listing):
+class History(WideListing):
     """List the claims that have ended, the oldest first.
 
     `placement consumer list` shows those that are still held.
@@ -26,7 +26,11 @@ class History(Listing):
         parser.add_argument("--host", metavar="NAME", help="even one that has been retired")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        return self.client.past_claims(**filters(arguments), host=arguments.host, page_size=1000)
+        host = arguments.host
+        found = list(self.client.past_claims(**filters(arguments), host=host, page_size=1000))
+        if not found:
+            self.warn_of_unknown([host])
+        return found
 
 
 def add_filters(add: Callable[..., object]) -> None:

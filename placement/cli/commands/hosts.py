@@ -3,12 +3,40 @@
 import argparse
 from collections.abc import Iterable
 
-from placement.cli import times
+from placement.cli import terminal, times
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Row
 from placement.cli.commands.consumers import on_hosts
 from placement.cli.lookup import FoundProvider
 from placement.cli.terminal import one_line
 from placement.model.errors import Invalid, ProviderInUse, listed
+from placement.model.states import Liveness
+
+_DISABLED = "disabled"
+
+
+class List(Listing):
+    """List the hosts, one on each line. Sharing providers are left out.
+
+    state tells whether its heartbeats arrive, be it enabled or not.
+
+    Example: placement host list --state down --pool pinned
+    """
+
+    columns = ("name", "pool", "state", "enabled")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        states = [*(each.value for each in Liveness), _DISABLED]
+        parser.add_argument("--state", type=str.lower, choices=states, help="only such hosts")
+        parser.add_argument("--pool", help="only this pool's hosts")
+
+    def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
+        trees = self.client.tree_summaries(pool=arguments.pool)
+        hosts = (
+            t for t in terminal.progress(trees, "Reading", self.app.stderr) if not t["sharing"]
+        )
+        if arguments.state == _DISABLED:
+            return [host for host in hosts if not host["enabled"]]
+        return [host for host in hosts if arguments.state in (None, host["state"])]
 
 
 class _OfHosts(FleetCommand):
@@ -52,6 +80,7 @@ class Retire(_OfHosts, Listing):
     Example: placement host retire compute-8
     """
 
+    full_name = "host retire"
     columns = ("host", "providers", "released")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

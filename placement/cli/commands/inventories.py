@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from placement.cli import lookup
+from placement.cli import lookup, suggestions, typed
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
 from placement.cli.commands.fleet import inventory_rows
 from placement.model.errors import Invalid, NotFound, listed
@@ -32,7 +32,11 @@ class List(Listing):
             "providers", nargs="*", metavar="PROVIDER", help=f"{PROVIDERS_HELP} (default: all)"
         )
         parser.add_argument(
-            "--class", dest="resource_class", metavar="CLASS", help="only this class"
+            "--class",
+            dest="resource_class",
+            type=typed.symbol,
+            metavar="CLASS",
+            help="only this class",
         )
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
@@ -52,7 +56,7 @@ class Show(Record):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("provider", metavar="PROVIDER", help="a name or a uuid")
-        parser.add_argument("resource_class", metavar="CLASS")
+        parser.add_argument("resource_class", type=typed.symbol, metavar="CLASS")
 
     def record(self, arguments: argparse.Namespace) -> Row:
         found = lookup.provider(self.client, arguments.provider)
@@ -65,7 +69,7 @@ class Show(Record):
 class _Change(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
-        parser.add_argument("resource_class", metavar="CLASS")
+        parser.add_argument("resource_class", type=typed.symbol, metavar="CLASS")
 
 
 class Set(_Change):
@@ -77,7 +81,7 @@ class Set(_Change):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         super().add_arguments(parser)
         for field, meaning in _FIELDS.items():
-            value_type = float if field == "allocation_ratio" else int
+            value_type = float if field == "allocation_ratio" else typed.quantity
             parser.add_argument(
                 f"--{field.replace('_', '-')}", type=value_type, metavar="N", help=meaning
             )
@@ -85,6 +89,12 @@ class Set(_Change):
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         resource_class = parsed_args.resource_class
         given = {k: v for k, v in vars(parsed_args).items() if k in _FIELDS and v is not None}
+        try:
+            given |= {
+                k: typed.amount(resource_class, v) for k, v in given.items() if isinstance(v, str)
+            }
+        except Invalid as error:
+            self.refuse(error)
         if not given:
             raise Invalid("Give a field to set, such as --total.")
         found = self.providers(parsed_args.providers)
@@ -103,6 +113,8 @@ class Delete(_Change):
     Example: placement inventory delete compute-1 DISK_GB
     """
 
+    full_name = "inventory delete"
+
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         found, resource_class = self.providers(parsed_args.providers), parsed_args.resource_class
         _require(found, resource_class)
@@ -115,4 +127,7 @@ def _require(found: list[lookup.FoundProvider], resource_class: str, advice: str
     if lacking := [
         each.name for each in found if resource_class not in each.provider["inventories"]
     ]:
+        present = {name for each in found for name in each.provider["inventories"]}
+        if resource_class not in present:
+            advice += suggestions.did_you_mean([resource_class], present)
         raise NotFound(f"There is no inventory of {resource_class} on {listed(lacking)}.{advice}")

@@ -4,8 +4,10 @@ import argparse
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
+from placement.cli import suggestions, typed
 from placement.cli.bases import FleetCommand, Listing, Record, Row
-from placement.model.errors import Invalid, listed
+from placement.model import hostlists
+from placement.model.errors import Invalid, NotFound, listed
 from placement.model.pools import DYNAMIC, CpuManagerPolicy
 from placement.model.scheduling import TopologyPolicy
 
@@ -54,12 +56,17 @@ class Set(FleetCommand):
     An empty value, as in --reserved-cpus '', restores the default.
 
     Example: placement pool set pinned --hosts 'compute-[1-8]' --cpu-manager-policy static
+    Example: placement pool set pinned --add-hosts compute-9 --remove-hosts compute-1
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("name", metavar="POOL")
         add("--hosts", metavar="LIST", help="all its hosts, which need not exist yet")
+        add(
+            "--add-hosts", action="append", metavar="LIST", help="more hosts for a pool that exists"
+        )
+        add("--remove-hosts", action="append", metavar="LIST", help="hosts that leave it")
         add("--cpu-manager-policy", choices=[each.value for each in CpuManagerPolicy])
         add("--topology-policy", choices=[DYNAMIC, *(each.value for each in TopologyPolicy)])
         add("--kube-reserved-cpu", metavar="QUANTITY", help="such as 300m")
@@ -72,15 +79,24 @@ class Set(FleetCommand):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        pools: dict[str, Row] = {pool["name"]: pool for pool in self.client.list_pools()}
-        old, given = pools.get(parsed_args.name, {}), vars(parsed_args)
-        merged = {key: old.get(key) if given[key] is None else given[key] for key in _SETTINGS}
-        if not merged["hosts"]:
-            raise Invalid(f"Pool {parsed_args.name} needs --hosts.")
-        settings = {key: value for key, value in merged.items() if value}
-        _checked(
-            self, self.client.set_pool(parsed_args.name, cast("shapes.PoolSettings", settings))
-        )
+        name, given = parsed_args.name, vars(parsed_args)
+        settings = {
+            k: None if given[k] == "" else given[k] for k in _SETTINGS if given[k] is not None
+        }
+        edits = {key: ",".join(given[key]) for key in ("add_hosts", "remove_hosts") if given[key]}
+        if edits and "hosts" in settings:
+            self.refuse("--hosts cannot go with --add-hosts or --remove-hosts")
+        pools = {pool["name"]: pool for pool in self.client.list_pools()}
+        if not settings.get("hosts", name in pools):
+            hint = "" if name in pools else suggestions.did_you_mean([name], pools)
+            raise Invalid(f"Pool {name} needs --hosts.{hint}")
+        if name not in pools:
+            _checked(self, self.client.set_pool(name, cast("shapes.PoolSettings", settings)))
+            return
+        if "remove_hosts" in edits:
+            _require_listed(pools[name], hostlists.expand(edits["remove_hosts"]))
+        # Only what was given is sent, so that another caller's change is not undone.
+        _checked(self, self.client.update_pool(name, settings, **edits))
 
 
 class Delete(FleetCommand):
@@ -89,11 +105,20 @@ class Delete(FleetCommand):
     Example: placement pool delete pinned
     """
 
+    full_name = "pool delete"
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("names", nargs="+", metavar="POOL")
+        parser.add_argument("names", nargs="+", action=typed.Items, metavar="POOL")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.change({name: name for name in parsed_args.names}, self.client.delete_pool)
+
+
+def _require_listed(pool: "shapes.Pool", hosts: list[str]) -> None:
+    present = hostlists.expand_stored(pool["hosts"])
+    if others := set(hosts).difference(present):
+        hint = suggestions.did_you_mean(others, present)
+        raise NotFound(f"Pool {pool['name']} does not list {listed(others)}.{hint}")
 
 
 def _checked(command: FleetCommand, pool: "shapes.Pool") -> "shapes.Pool":

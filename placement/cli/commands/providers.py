@@ -72,7 +72,10 @@ class Set(FleetCommand):
         if one := lookup.find_exact(client, word):
             names, existing = [one["name"]], [one]
         elif new_name is not None:
-            raise Invalid(f"--name renames one provider, and none has the name or uuid {word}.")
+            hint = lookup.near(client, [word])
+            raise Invalid(
+                f"--name renames one provider, and none has the name or uuid {word}.{hint}"
+            )
         else:
             names = lookup.expand_host_list(word)
             existing = [] if names == [word] else client.list_providers()
@@ -97,6 +100,8 @@ class Delete(FleetCommand):
 
     Example: placement provider delete compute-1:numa1
     """
+
+    full_name = "provider delete"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)

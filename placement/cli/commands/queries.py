@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlencode
 
-from placement.cli import explanations, lookup, schedule_options
+from placement.cli import explanations, lookup, schedule_options, typed
 from placement.cli.bases import Listing, Record, Row
 from placement.model.errors import Invalid, QuotaExceeded
 from placement.model.quotas import Quota
@@ -29,8 +29,11 @@ class Candidates(Listing):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("query", metavar="QUERY", help=_QUERY_HELP)
 
+    def must_fit(self) -> bool:
+        return True
+
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        answer = self.client.candidates(_with_uuids(self.client, arguments.query))
+        answer = self.client.candidates(_strict(self.client, arguments.query))
         summaries = answer["provider_summaries"]
         roots = {uuid: each["root_provider_uuid"] for uuid, each in summaries.items()}
         names = lookup.names_of(self.client, [*roots, *roots.values()])
@@ -69,7 +72,9 @@ class Explain(Record):
         elif arguments.query is None or schedule_options.any_given(arguments):
             raise Invalid("Give either a QUERY, or --resources and the options that go with it.")
         else:
-            answer = self.client.explain(_with_uuids(self.client, arguments.query))
+            answer = self.client.explain(_strict(self.client, arguments.query))
+        if not answer["fits"]:
+            self.warn_of_unknown(arguments.hosts or ())
         self._answer: Row = {"hint": None, **answer}
         return self._answer
 
@@ -134,13 +139,17 @@ def _quota_refusal(
     return Quota(quota["project_id"], quota["limits"], quota["used"]).refusal(wanted)
 
 
-def _with_uuids(client: "Client", query: str) -> str:
-    """Return the query string with the names in in_tree and member_of replaced by uuids."""
+def _strict(client: "Client", query: str) -> str:
+    """Return the query string as the API takes it: with uuids, upper case and plain amounts."""
     pairs = []
     for key, value in parse_qsl(query.strip().removeprefix("?"), keep_blank_values=True):
         if key.startswith("in_tree"):
             value = lookup.uuid_of(client, value)
         elif key.startswith("member_of"):
             value = lookup.member_of(client, value)
+        elif key.startswith("resources"):
+            value = typed.query_resources(value)
+        elif key.startswith(("required", "root_required")):
+            value = typed.traits(value)
         pairs.append((key, value))
     return urlencode(pairs, errors="replace")

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from placement.cli import suggestions, typed
 from placement.cli.bases import FleetCommand, Listing, Row
-from placement.cli.run import amounts_of, parse_resources
 from placement.model.errors import Invalid, NotFound, listed
 
 if TYPE_CHECKING:
@@ -50,11 +50,13 @@ class Set(FleetCommand):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("project", metavar="PROJECT")
-        limits = functools.partial(parse_resources, least=0)
+        limits = functools.partial(typed.resources, least=0)
         parser.add_argument("limits", nargs="+", type=limits, metavar="CLASS=N")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        limits = amounts_of((pair for each in parsed_args.limits for pair in each), "The command")
+        limits = typed.amounts_of(
+            (pair for each in parsed_args.limits for pair in each), "The command"
+        )
         for row in _rows(self.client.update_quota(parsed_args.project, limits)):
             if row["resource_class"] in limits and row["used"] > row["limit"]:
                 self.warn(
@@ -69,9 +71,18 @@ class Delete(FleetCommand):
     Example: placement quota delete research VCPU
     """
 
+    full_name = "quota delete"
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("project", metavar="PROJECT")
-        parser.add_argument("classes", nargs="*", metavar="CLASS", help="default: all")
+        parser.add_argument(
+            "classes",
+            nargs="*",
+            action=typed.Items,
+            type=typed.symbol,
+            metavar="CLASS",
+            help="default: all",
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         project, classes = parsed_args.project, set(parsed_args.classes)
@@ -80,7 +91,8 @@ class Delete(FleetCommand):
             return
         limits = self.client.get_quota(project)["limits"]
         if others := classes - limits.keys():
-            raise NotFound(f"Project {project} has no limit on {listed(others)}.")
+            hint = suggestions.did_you_mean(others, limits)
+            raise NotFound(f"Project {project} has no limit on {listed(others)}.{hint}")
         self.client.update_quota(project, dict.fromkeys(classes))
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, explanations, lookup, schedule_options, times
-from placement.cli.bases import FleetCommand, Listing, Record, Row
+from placement.cli import claiming, explanations, lookup, schedule_options, times, typed
+from placement.cli.bases import FleetCommand, Record, Row, WideListing
 from placement.cli.commands import queries
 from placement.model.errors import Invalid, PlacementError
 
@@ -25,6 +25,9 @@ class _OfOne(Record):
     """A command that prints a reservation with its placements."""
 
     columns = (*_COLUMNS, "placements")
+
+    def must_fit(self) -> bool:
+        return True
 
     def row(self, reservation: "shapes.Reservation", arguments: argparse.Namespace) -> Row:
         copies = reservation["placements"]
@@ -72,6 +75,7 @@ class Create(_OfOne):
         try:
             return self.row(self.client.create_reservation(self._request(arguments)), arguments)
         except NoFit as error:
+            self.warn_of_unknown(arguments.hosts or ())
             raise self.refusal(error, f"Nothing was booked. {claiming.when(error)}") from error
 
     def _request(self, arguments: argparse.Namespace) -> "shapes.ReservationRequest":
@@ -89,7 +93,7 @@ class Create(_OfOne):
         return cast("shapes.ReservationRequest", request)
 
 
-class List(Listing):
+class List(WideListing):
     """List the reservations that have not ended, in the order of their starts.
 
     Example: placement reservation list --host compute-1 --until +7d
@@ -166,8 +170,10 @@ class Cancel(FleetCommand):
     Example: placement reservation cancel 7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904
     """
 
+    full_name = "reservation cancel"
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("reservations", nargs="+", metavar="UUID")
+        parser.add_argument("reservations", nargs="+", action=typed.Items, metavar="UUID")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         uuids = {each: each for each in parsed_args.reservations}

@@ -39,13 +39,14 @@ class Schedule(Listing):
                     "--reservation needs --claim or --consumer, and takes no --resources."
                 )
         elif not any("resources" in each for each in parsed_args.parts or ()):
-            self.get_parser(f"placement {self.cmd_name}").error(
-                "the following arguments are required: --resources"
-            )
+            self.refuse("the following arguments are required: --resources")
         self.columns = ("how_many",) if parsed_args.count else _COLUMNS
         if parsed_args.verdicts:
             self.columns = "host", "score", "cause", "reason"
         return super().take_action(parsed_args)
+
+    def must_fit(self) -> bool:
+        return True
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         from placement.client import NoFit
@@ -57,10 +58,10 @@ class Schedule(Listing):
         try:
             answer = claiming.waiting(send, arguments.wait, self.client, request, self.warn)
         except NoFit as error:
-            self._explain(error.explanation)
+            self._explain(error.explanation, arguments)
             raise PlacementError("Nothing fits, so nothing was claimed.") from error
         if "explanation" in answer:
-            self._explain(answer["explanation"])
+            self._explain(answer["explanation"], arguments)
             self.warn("Nothing fits.")
         if arguments.count:
             return [answer]
@@ -99,5 +100,6 @@ class Schedule(Listing):
         host, (consumer,) = self.client.get_provider(root)["name"], request["consumers"]
         return {"placements": [self.client.adopt(host, request["containers"], consumer)]}
 
-    def _explain(self, explanation: "shapes.Explanation") -> None:
+    def _explain(self, explanation: "shapes.Explanation", arguments: argparse.Namespace) -> None:
         print(*explanations.lines(explanation), sep="\n", file=self.app.stderr)
+        self.warn_of_unknown(arguments.hosts or ())

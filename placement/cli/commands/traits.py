@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from placement.cli import lookup
+from placement.cli import lookup, suggestions, typed
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
 from placement.model.errors import NotFound, listed
 from placement.model.names import CUSTOM_PREFIX
@@ -48,7 +48,7 @@ class Show(Record):
     columns = ("name", "providers")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("trait", metavar="TRAIT")
+        parser.add_argument("trait", type=typed.symbol, metavar="TRAIT")
 
     def record(self, arguments: argparse.Namespace) -> Row:
         _require(self.client, [arguments.trait])
@@ -58,7 +58,9 @@ class Show(Record):
 
 class _Change(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("traits", nargs="+", metavar="TRAIT")
+        parser.add_argument(
+            "traits", nargs="+", action=typed.Items, type=typed.symbol, metavar="TRAIT"
+        )
         _add_providers(parser)
 
 
@@ -82,6 +84,8 @@ class Delete(_Change):
 
     Example: placement trait delete CUSTOM_GOLD --provider compute-1
     """
+
+    full_name = "trait delete"
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         client, traits = self.client, set(parsed_args.traits)
@@ -111,5 +115,7 @@ class History(Listing):
 
 
 def _require(client: "Client", traits: Iterable[str], advice: str = "") -> None:
-    if unknown := set(traits).difference(client.list_traits()):
-        raise NotFound(f"There is no trait {listed(unknown)}.{advice}")
+    known = client.list_traits()
+    if unknown := set(traits).difference(known):
+        hint = suggestions.did_you_mean(unknown, known)
+        raise NotFound(f"There is no trait {listed(unknown)}.{advice}{hint}")
