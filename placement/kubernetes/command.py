@@ -116,6 +116,7 @@ def _count(text: str) -> int:
 
 def _mapping(text: str) -> tuple[str, str]:
     name, _, resource_class = (each.strip() for each in text.partition("="))
+    resource_class = resource_class.upper()
     if "/" not in name or not SYMBOL.fullmatch(resource_class) or resource_class == PCPU:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not an extended resource and a class, such as nvidia.com/gpu=PGPU"
