@@ -60,13 +60,14 @@ _REFERENCE = _LazyReference()
 @functools.cache
 def _url_map(paths: tuple[str, ...]) -> routing.Map:
     """Return rules that match paths alone, since a path's methods depend on the microversion."""
-    # A project's id may have a slash.
+    # Beneath a prefix, the root is also asked for without its slash, and people add one to a page.
+    lenient = {"/", *(each.path for each in routes.ALL if each.media_type == "text/html")}
     rules = [
-        # Beneath a prefix, the root is also asked for without its slash.
+        # A project's id may have a slash.
         routing.Rule(
             path.replace("{project_id", "{path:project_id").replace("{", "<").replace("}", ">"),
             endpoint=path,
-            strict_slashes=path != "/",
+            strict_slashes=path not in lenient,
         )
         for path in paths
     ]
