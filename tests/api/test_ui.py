@@ -1,8 +1,11 @@
 """The fleet page in Chromium, against a real server beneath a prefix."""
 
 import contextlib
+import logging
 import os
 import shutil
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import pytest
 import sqlalchemy as sa
@@ -12,28 +15,38 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from placement.api.app import create_app
 from placement.api.auth import authenticators
+from placement.cli.fleet_files.reading import FleetFile
 from placement.db import schema
 from placement.db.connection.database import Database
 from placement.db.tables import provider_states
+from placement.model.scheduling import TopologyPolicy
 from placement.model.settings import DatabaseSettings
+from placement.wsgi import request_log
+from tests.keystone import stand_in
 from tests.support import apps, databases, servers
 from tests.support.api import Api, uuid_of
+from tests.support.hosts import configured_api
+from tests.support.proxy import Proxy
+from tests.support.reservations import Diary
 from tests.support.scheduling import NUMA
 
 MARKUP = "<script>document.title='ran'</script><img src=x>"
 HOSTS = ["node2", "node10", MARKUP, "silent", "spare"]  # in the map's order
+PROJECT = "<img src=x>"
+LONG_NAMES = [f"compute-prod-eu-west-0{number}.example.org" for number in range(1, 7)]
+SAMPLE = (Path(__file__).parents[2] / "etc/fleet.yaml").read_bytes()
 
 
 def authenticate(request):
     return (
         authenticators.noauth2(request)
-        if request.headers["X-Auth-Token"] in ("admin", "guest")
+        if request.headers.get("X-Auth-Token") in ("admin", "guest")
         else None
     )
 
 
 @contextlib.contextmanager
-def site(folder):
+def site(folder, middleware=lambda app: app):
     """The page's URL, and the API and database behind it."""
     with (
         databases.scratch_database(folder, "sqlite") as url,
@@ -41,13 +54,23 @@ def site(folder):
     ):
         database.write(schema.sync)
         app = create_app(apps.settings_for(url), database, authenticate, apps.default_policy())
-        with servers.threaded_server(DispatcherMiddleware(NotFound(), {"/placement": app})) as host:
+        mounted = DispatcherMiddleware(NotFound(), {"/placement": middleware(app)})
+        with servers.threaded_server(mounted) as host:
             yield f"{host}/placement/ui", Api(app), database
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory):
-    with site(tmp_path_factory.mktemp("fleet")) as (url, api, database):
+def proxy():
+    return Proxy(None)
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory, proxy):
+    def behind_proxy(app):
+        proxy.app = app
+        return proxy
+
+    with site(tmp_path_factory.mktemp("fleet"), behind_proxy) as (url, api, database):
         api.provider("node2")
         node = api.provider("node2:numa0", "node2", [NUMA], PCPU={"total": 4, "reserved": 1})
         api.provider("node2:fpga0", "node2:numa0", ["CUSTOM_FUNCTION_SSL"], FPGA_CONTEXT=1)
@@ -62,6 +85,24 @@ def fleet(tmp_path_factory):
         api.post(f"/resource_providers/{uuid_of('silent')}/heartbeat", {"ttl": 1}, expect=204)
         expiry = sa.update(provider_states).values(alive_until=provider_states.c.last_seen - 1)
         database.write(lambda connection: connection.execute(expiry))
+        yield url
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    """The sample fleet, with awkward names, quotas and reservations."""
+    with site(tmp_path_factory.mktemp("sample")) as (url, api, database):
+        api.post("/fleet/apply", FleetFile(SAMPLE).body, expect=200)
+        for name in ("compute-10", "Österreich-1", *LONG_NAMES):
+            api.provider(name, VGPU=4)
+        api.put("/pools/accel", {"hosts": "compute-10"}, expect=200)
+        diary = Diary(api, database)
+        diary.book("now", {"VGPU": 1}, 0, 2, project="video", hosts=["compute-10"])
+        diary.book("later", {"VGPU": 3}, 2, 4, project=PROJECT, hosts=["Österreich-1"])
+        api.set_enabled("Österreich-1", False)
+        for project, limits in {"idle": {"PCPU": 0}, "video": {"VGPU": 4}}.items():
+            api.put(f"/quotas/{project}", {"limits": limits}, expect=200)
+        api.put(f"/quotas/{quote(PROJECT)}", {"limits": {"VGPU": 2}}, expect=200)
         yield url
 
 
@@ -82,9 +123,10 @@ def tab(browser):
 
 
 @pytest.fixture
-def page(tab):
+def page(tab, proxy):
     """It fails the test on a script error, or on anything that the page's policy had to block."""
     yield tab
+    proxy.mend()
     faults = [str(error) for error in tab.page_errors()]
     faults += [each.text for each in tab.console_messages() if "Content Security" in each.text]
     tab.evaluate("sessionStorage.clear()")
@@ -92,9 +134,29 @@ def page(tab):
 
 
 def sign_in(page, url, token="admin"):
+    # An address that differed only in its fragment would not load the page again.
+    page.evaluate("location.host && history.replaceState(null, '', '/')")
     page.goto(url)
     page.keyboard.insert_text(token)
     page.keyboard.press("Enter")
+
+
+def search(page, text):
+    page.fill("#search", text)
+    page.keyboard.press("Enter")
+
+
+def explain(page, query):
+    page.fill("#query", query)
+    page.keyboard.press("Enter")
+
+
+def state_of(page):
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).fragment))
+
+
+def expect_verdict(page, verdict):
+    expect(page.locator("#explanation .notice b")).to_have_text(verdict)
 
 
 def expect_hosts(page, names):
@@ -119,12 +181,13 @@ def test_the_token_stays_in_the_tab_until_it_is_forgotten(page, fleet):
 
 
 @pytest.mark.parametrize(
-    ("token", "message"), [("wrong", "refused that token"), ("“admin”", "ASCII"), ("guest", "403")]
+    ("token", "message"),
+    [("wrong", "refused that token"), ("“admin”", "ASCII"), ("guest", "with the role scheduler")],
 )
 def test_a_token_that_does_not_serve_is_explained(page, fleet, token, message):
     sign_in(page, fleet, token)
 
-    expect(page.get_by_role("alert")).to_contain_text(message)
+    expect(page.get_by_role("alert").first).to_contain_text(message)
 
 
 def test_the_map_shows_use_pools_and_states(page, fleet):
@@ -146,14 +209,16 @@ def test_the_map_shows_use_pools_and_states(page, fleet):
 def test_search_finds_a_host_by_its_device_and_opens_it(page, fleet):
     sign_in(page, fleet)
     page.fill("#search", "nowhere")
-    expect(page.locator("#totals")).to_have_text("No provider has “nowhere” in its name.")
+    expect(page.locator("#totals")).to_have_text("No name, uuid, pool or state matches “nowhere”.")
 
     page.fill("#search", "fpga")
     page.keyboard.press("Enter")
 
     expect_hosts(page, ["node2"])
     expect(page.locator("#host .numa li .tag")).to_have_text(["CUSTOM_FUNCTION_SSL"])
-    expect(page.locator(".usage")).to_have_text(["PCPU1 free of 3", "FPGA_CONTEXT1 free of 1"])
+    expect(page.locator(".usage")).to_have_text(
+        ["PCPU1 free of 3total 4, reserved 1", "FPGA_CONTEXT1 free of 1total 1, reserved 0"]
+    )
     job = uuid_of("job")
     titles = page.locator(".cores .cpu").evaluate_all("all => all.map(cpu => cpu.title)")
     assert titles == ["CPU 0: reserved", "CPU 1: free", f"CPU 2: {job}", f"CPU 3: {job}"]
@@ -172,7 +237,8 @@ def test_a_device_that_is_missing_is_marked(page, tmp_path):
         page.keyboard.press("Enter")
 
         expect(page.locator("#host li .tag")).to_have_text(["missing"])
-        expect(page.locator(".usage")).to_have_text(["PGPU0 free of 0"])
+        expect(page.locator(".usage")).to_contain_text("PGPU0 free of 0")
+        expect(page.locator("#map .degraded span")).to_have_text("parts missing")
 
 
 def test_the_map_is_one_tab_stop_and_the_keys_move_in_it(page, fleet):
@@ -199,7 +265,7 @@ def test_the_map_is_one_tab_stop_and_the_keys_move_in_it(page, fleet):
     page.keyboard.press("Enter")
     expect(page.locator("#host h2")).to_have_text("node2")
     page.keyboard.press("Tab")
-    expect(page.locator("#query")).to_be_focused()
+    expect(page.locator("#host-card")).to_be_focused()
 
 
 def test_markup_in_names_and_reasons_stays_text(page, fleet):
@@ -209,17 +275,13 @@ def test_markup_in_names_and_reasons_stays_text(page, fleet):
 
     expect(page.locator("#host h2, #host .notice")).to_have_text([MARKUP, MARKUP])
     assert page.locator("main script, main img").count() == 0
-    assert page.title() == "Fleet Placement"
+    assert page.title() == f"{MARKUP} · Fleet Placement"
 
 
 def test_an_explanation_is_drawn(page, fleet):
-    def ask(query):
-        page.fill("#query", query)
-        page.keyboard.press("Enter")
-
     sign_in(page, fleet)
 
-    ask(" '/placement/allocation_candidates?resources=PCPU%3A3 &limit=5' ")
+    explain(page, " '/placement/allocation_candidates?resources=PCPU%3A3 &limit=5' ")
     expect(page.locator("#explanation .notice")).to_contain_text("It does not fit now.")
     expect(page.locator(".steps li").first).to_contain_text("5 hosts")
     expect(page.locator(".steps > .bad")).to_have_text("3 PCPU free in all blocks0 hosts")
@@ -229,10 +291,10 @@ def test_an_explanation_is_drawn(page, fleet):
         ("resources=PCPU:1", "It fits."),
         ("resources=PCPU:9", "It cannot fit,"),
     ]:
-        ask(query)
-        expect(page.locator("#explanation .notice b")).to_have_text(verdict)
+        explain(page, query)
+        expect_verdict(page, verdict)
 
-    ask("resources=NO_SUCH_CLASS:1")
+    explain(page, "resources=NO_SUCH_CLASS:1")
     expect(page.get_by_role("alert")).to_contain_text("NO_SUCH_CLASS")
     expect(page.locator("#explanation")).to_be_empty()
 
@@ -261,9 +323,290 @@ def test_an_empty_fleet_then_one_of_several_pages_then_no_service(page, tmp_path
         page.route("**/trees/summary?*", in_pages_of_two, times=1)
         page.click("#refresh")
         expect_hosts(page, names)
-        assert "marker=" in page.requests()[-1].url
+        assert any("marker=" in each.url for each in page.requests())
 
     page.click("#refresh")
 
-    expect(page.get_by_role("alert")).to_contain_text("The service did not answer.")
+    expect(page.locator("#fleet-error")).to_contain_text("The service did not answer.")
     expect(page.locator("#map")).to_be_hidden()
+
+
+def test_the_address_holds_the_view_through_reload_back_and_a_link(page, fleet):
+    def expect_view():
+        expect_hosts(page, ["node2", "node10"])
+        expect(page.locator("#host h2")).to_have_text("node2")
+        expect(page.get_by_role("option", selected=True, name="node2")).to_be_visible()
+        expect(page.locator("#search")).to_have_value("node")
+        expect(page.locator("#class")).to_have_value("FPGA_CONTEXT")
+        expect(page.locator("#query")).to_have_value(view["query"])
+        expect_verdict(page, "It fits.")
+
+    view = {"search": "node", "host": "node2", "class": "FPGA_CONTEXT"}
+    view["query"] = "resources=PCPU:1&limit=1"
+    sign_in(page, fleet)
+    search(page, "node")
+    expect(page.locator("#host h2")).to_have_text("node2")
+    page.select_option("#class", "FPGA_CONTEXT")
+    explain(page, view["query"])
+    assert state_of(page) == view
+
+    page.get_by_role("option", name="node10").click()
+    page.reload()
+    expect(page.locator("#host h2")).to_have_text("node10")
+    page.go_back()
+    expect_view()
+
+    link = page.url
+    page.click("#forget")
+    assert state_of(page) == {}
+    sign_in(page, link)
+    expect_view()
+
+
+def test_back_undoes_a_search_in_one_step(page, fleet):
+    sign_in(page, fleet)
+    for text, names in (("s", [MARKUP, "silent", "spare"]), ("sp", ["spare"])):
+        page.fill("#search", text)
+        expect_hosts(page, names)
+
+    page.go_back()
+
+    expect_hosts(page, HOSTS)
+    expect(page.locator("#search")).to_have_value("")
+
+
+def test_a_sharing_provider_is_not_counted_as_a_host(page, sample):
+    sign_in(page, sample)
+
+    expect(page.locator("#totals")).to_contain_text("15 hosts · 1 sharing provider ·")
+    expect(page.locator(".pool-title").last).to_contain_text("10 hosts · 1 sharing provider ·")
+
+
+def test_refresh_follows_the_fleet_as_it_changes(page, tmp_path):
+    with site(tmp_path) as (url, api, _):
+        api.provider("host")
+        api.provider("marked", traits=["COMPUTE_STATUS_DISABLED"])
+        for node in ("numa0", "numa1"):
+            api.provider(node, "host", [NUMA], PCPU=4)
+        sign_in(page, f"{url}#host={uuid_of('numa0')}&query=resources=PCPU:1")
+        expect(page.locator("#host h2")).to_have_text("host")
+        expect_verdict(page, "It fits.")
+
+        for node in ("numa0", "numa1"):
+            api.set_enabled(node, False)
+        page.click("#refresh")
+
+        expect_verdict(page, "It does not fit now.")
+        expect(page.locator("#map .cell span")).to_have_text(["parts disabled", "disabled"])
+        expect(page.locator("#map .degraded")).not_to_have_css("background-image", "none")
+        expect(page.locator("#totals")).to_contain_text("1 disabled · 1 with parts disabled")
+
+        api.delete(f"/trees/{uuid_of('host')}", expect=200)
+        page.click("#refresh")
+
+        expect(page.get_by_role("alert")).to_contain_text("It may be retired or renamed")
+        expect_hosts(page, ["marked"])
+
+
+def test_enter_opens_the_exact_match(page, sample):
+    sign_in(page, sample)
+
+    for text, host in [
+        ("compute-1", "compute-1"),
+        ("österreich", "Österreich-1"),
+        ("COMPUTE-1", "compute-1"),
+        ("compute-", "compute-10"),
+    ]:
+        search(page, text)
+        expect(page.locator("#host h2")).to_have_text(host)
+
+
+def test_search_takes_a_uuid_a_pool_or_a_state(page, fleet):
+    sign_in(page, fleet)
+
+    for text, names in [
+        (uuid_of("node2:fpga0").upper(), ["node2"]),
+        (uuid_of("spare")[:8], ["spare"]),
+        ("Rack", ["node2", "node10"]),
+        ("down", ["silent"]),
+        ("disabled", [MARKUP]),
+    ]:
+        search(page, text)
+        expect_hosts(page, names)
+
+
+def test_a_query_is_taken_as_people_type_or_paste_it(page, sample, tmp_path, caplog):
+    query = "resources=PCPU%3A4&limit=1"
+    with (
+        site(tmp_path, request_log.with_request_log) as (url, _, _),
+        caplog.at_level(logging.INFO, request_log.LOG.name),
+    ):
+        page.request.get(url.replace("/ui", f"/allocation_candidates?{query}"))
+        page.goto(url)  # by now the line is written
+    (logged,) = (line for line in caplog.messages if query in line)
+    sign_in(page, sample)
+
+    for text, verdict in [
+        (page.get_attribute("#query", "placeholder"), "It fits."),
+        ("resources=PCPU:1&in_tree=compute-10", "It cannot fit,"),
+        (logged, "It fits."),
+        ("resources1=VGPU:1&in_tree1=Österreich-1", "It does not fit now."),
+        (f'::1 - - [01/Jan/2027] "GET /allocation_candidates?{query} HTTP/1.1" 200 9', "It fits."),
+        ("resources=pcpu:1, memory_mb:1T", "It cannot fit,"),
+        (
+            f"curl -H 'X-Auth-Token: secret' 'http://api/allocation_candidates?{query}' -s",
+            "It fits.",
+        ),
+    ]:
+        explain(page, text)
+        expect_verdict(page, verdict)
+    assert state_of(page) == {"query": query}
+
+    for text, message in [
+        ("resources=PCPU:1&in_tree=nowhere", "no provider is named nowhere"),
+        ('- 127.0.0.1 "POST /schedule" status: 409', "That holds no query"),
+    ]:
+        explain(page, text)
+        expect(page.get_by_role("alert")).to_contain_text(message)
+
+
+def test_the_form_sends_a_dry_run(page, sample):
+    sign_in(page, sample)
+    expect(page.locator("[name=policy] option")).to_have_text(list(TopologyPolicy))
+    page.get_by_label("Resources").fill("pcpu=2 fpga_context:1, MEMORY_MB = 1.5Gi")
+    page.get_by_label("Resource traits").fill("custom_function_ssl")
+    page.get_by_label("Host traits").fill("COMPUTE_NODE, !HW_CPU_X86_SSE")
+    page.get_by_label("Topology policy").select_option("single-numa-node")
+    page.get_by_label("In pool").select_option("pinned")
+
+    with page.expect_request("**/placement/schedule") as sent:
+        page.get_by_role("button", name="Try it").click()
+
+    resources = {"PCPU": 2, "FPGA_CONTEXT": 1, "MEMORY_MB": 1536}
+    assert sent.value.post_data_json == {
+        "groups": {"request": {"resources": resources, "required": ["CUSTOM_FUNCTION_SSL"]}},
+        "root_required": ["COMPUTE_NODE", "!HW_CPU_X86_SSE"],
+        "topology_policy": "single-numa-node",
+        "pool": "pinned",
+    }
+    page.locator("#explanation").get_by_role("link", name="compute-2").click()
+    expect(page.locator("#host h2")).to_have_text("compute-2")
+
+    page.get_by_label("Quota of project").fill("idle")
+    page.keyboard.press("Enter")
+    page.reload()
+    expect(page.locator(".steps > .bad")).to_contain_text("quota")
+    expect(page.get_by_label("In pool")).to_have_value("pinned")
+
+    page.get_by_label("Resources").fill("PCPU=8G")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("“PCPU=8G” is not a class and a whole amount")
+
+
+def test_quotas_show_the_fullest_project_first(page, sample):
+    sign_in(page, sample)
+
+    expect(page.locator("#quotas li")).to_have_text(
+        [f"{PROJECT}VGPU1 over 3 of 2", "videoVGPU1 of 4", "idlePCPUforbidden 0 of 0"]
+    )
+
+
+def test_reservations_are_on_a_timeline_by_pool_and_by_host(page, sample):
+    sign_in(page, sample)
+    rows = page.locator("#reservations li")
+    expect(rows.locator(".row")).to_have_text(
+        ["video1 VGPUcompute-10active", f"{PROJECT}3 VGPUÖsterreich-1pendingat risk"]
+    )
+    expect(rows.last.locator("div.bad")).to_contain_text("disabled")
+    axis, first, second = (
+        page.locator(f"#reservations {part}").bounding_box()
+        for part in (".axis", "li:first-child .some", "li:last-child .some")
+    )
+    assert [
+        first["x"],
+        first["x"] + first["width"],
+        second["x"] + second["width"],
+    ] == pytest.approx([axis["x"], second["x"], axis["x"] + axis["width"]], abs=1)
+
+    rows.get_by_role("link", name="Österreich-1").click()
+    page.select_option("#pool", "accel")
+
+    expect(page.locator("#host .timeline li b")).to_have_text([PROJECT])
+    expect(rows.locator("b")).to_have_text(["video"])
+    assert state_of(page) == {"host": "Österreich-1", "pool": "accel"}
+
+
+def test_a_phone_shows_whole_names_and_the_host_that_is_tapped(browser, sample):
+    with browser.new_context(viewport={"width": 390, "height": 700}, has_touch=True) as phone:
+        page = phone.new_page()
+        sign_in(page, sample)
+        page.get_by_role("option", name="compute-1:").tap()
+
+        expect(page.locator("#host h2")).to_be_in_viewport()
+        expect(page.locator("#host").get_by_text("total 8, reserved 2")).to_be_in_viewport()
+        names = page.locator("#map .cell b")
+        expect(names).to_contain_text(LONG_NAMES)
+        overflowing = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
+        assert page.locator("html, #map .cell, #map .cell b").evaluate_all(overflowing) == 0
+
+
+FAULTS = {
+    "hangs": "No answer came in 30 seconds. Check the service and any proxy",
+    "stalls": "No answer came in 30 seconds. Check the service and any proxy",
+    "cuts": "The answer was cut short. Check the service and any proxy",
+    "sends_html": "The answer is not from the service (HTTP 200). Check the service and any proxy",
+    "sends_other_json": "The answer is not from the service (HTTP 200).",
+    "fails": "The answer is not from the service (HTTP 502).",
+    "refuses": "The answer is not from the service (HTTP 401).",
+    "redirects": "A proxy redirected the request. Reload the page",
+}
+
+
+def test_each_card_says_what_to_do_about_a_proxy_that_misbehaves(page, fleet, proxy):
+    sign_in(page, f"{fleet}#host=node2&resources=PCPU=1")
+    expect_hosts(page, HOSTS)
+    page.evaluate(
+        "real = AbortSignal.timeout; AbortSignal.timeout = ms => real(window.ms ?? ms); 0"
+    )
+
+    for fault, message in FAULTS.items():
+        proxy.spoil(fault)
+        page.evaluate("ms => window.ms = ms", 200 if fault in ("hangs", "stalls") else None)
+        page.click("#refresh")
+
+        expect(page.get_by_role("alert"), fault).to_contain_text([message] * 5)
+        expect(page.locator("#totals")).to_be_empty()
+        proxy.mend()
+
+    page.click("#refresh")
+
+    expect_hosts(page, HOSTS)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_the_pages_take_a_trailing_slash(page, fleet):
+    sign_in(page, f"{fleet}/#host=spare")
+    expect(page.locator("#host h2")).to_have_text("spare")
+    page.goto(fleet)
+    expect_hosts(page, HOSTS)
+    page.goto(f"{fleet}/")
+
+    docs = page.get_by_role("link", name="API reference").evaluate("link => link.href")
+
+    assert docs == fleet.replace("/ui", "/docs")
+    assert page.request.get(f"{docs}/").text() == page.request.get(docs).text()
+    assert page.request.get(fleet.replace("/ui", "/trees/")).status == 401
+
+
+def test_the_pages_work_under_keystone(page, tmp_path, database_url):
+    with servers.threaded_server(stand_in.app) as keystone:
+        api = configured_api(tmp_path, database_url, stand_in.authtoken_section(keystone))
+        with servers.threaded_server(api.app) as url:
+            assert page.request.get(f"{url}/docs/").status == 200
+            sign_in(page, f"{url}/ui/", "reader-secret")
+            expect(page.locator("#fleet-error")).to_contain_text("Press Forget token")
+
+            page.click("#forget")
+            sign_in(page, f"{url}/ui/", "admin-secret")
+
+            expect(page.get_by_text("There are no hosts yet.")).to_be_visible()

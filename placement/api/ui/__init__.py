@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from importlib import resources
 from string import Template
 
-_STYLES = ("base.css", "map.css", "host.css", "explain.css")
+_STYLES = ("base.css", "map.css", "host.css", "explain.css", "projects.css")
 # They share one scope, and each uses only those before it.
-_SCRIPTS = ("dom.js", "api.js", "map.js", "fleet.js", "cpus.js", "host.js", "explain.js", "main.js")
+_SCRIPTS = (
+    *("dom.js", "address.js", "api.js", "map.js", "fleet.js", "cpus.js", "reservations.js"),
+    *("host.js", "quotas.js", "requests.js", "explain.js", "main.js"),
+)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ const number = new Intl.NumberFormat("en").format;
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 const byName = (one, other) => inNaturalOrder(one.name, other.name);
+const moment = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+const isUuid = (text) => /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(text);
 
 /** Children may be nested in arrays, and false ones are left out. */
 function element(tag, attributes, ...children) {
@@ -16,6 +19,14 @@ function element(tag, attributes, ...children) {
 
 const tag = (text, tone = "") => element("span", { class: `tag ${tone}` }, text);
 const quiet = (text) => element("span", { class: "quiet" }, text);
+
+/** Replaces the options of a select, but for a blank one and the one chosen. */
+function offer(select, names, chosen = select.value) {
+  const blank = [...select.options].filter((option) => !option.value);
+  const all = [...new Set([chosen, ...names])].filter(Boolean).sort(inNaturalOrder);
+  select.replaceChildren(...blank, ...all.map((name) => new Option(name, name)));
+  select.value = chosen;
+}
 
 function bar(part, whole) {
   const filled = element("div", { class: part ? "some" : "" });

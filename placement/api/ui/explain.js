@@ -1,10 +1,26 @@
-// "Why doesn't this fit?": a candidates query in, its explanation drawn.
+// "Why doesn't this fit?": a dry run or a candidates query in, its explanation drawn.
+
+const QUESTION_KEYS = ["query", "resources", "traits", "host_traits", "policy", "in_pool", "project"];
 
 const explainPanel = new Panel("explanation", "explain-error");
 
-/** A query as it is pasted from a shell or a log: perhaps quoted, wrapped, or in a whole URL. */
-function queryIn(text) {
-  return text.replace(/["']/g, "").replace(/^[^=]*\?/, "").replace(/\s*([&=,:])\s*/g, "$1").trim();
+function loadExplanation(state) {
+  if (!state.query && !state.resources) return explainPanel.clear();
+  return explainPanel.load(async (signal) => {
+    if (state.query) {
+      const query = await candidatesQueryOf(state.query, signal);
+      const explanation = await get("allocation_candidates/explain", "steps", query, signal);
+      return explainPanel.content.replaceChildren(explanationOf(explanation));
+    }
+    const { placements, explanation } = await ask("schedule", "placements", signal, dryRunOf(state));
+    explainPanel.content.replaceChildren(explanation ? explanationOf(explanation) : bestHostsOf(placements));
+  });
+}
+
+function bestHostsOf(placements) {
+  return element("div", {},
+    verdictOf({ fits: true }),
+    element("div", { class: "row" }, quiet("Best first:"), placements.map(({ host }) => hostLink(host))));
 }
 
 function verdictOf({ fits, ever_fits: everFits }) {
@@ -34,10 +50,19 @@ function explanationOf(explanation) {
     misses.length > 0 && [element("h3", {}, "Near misses"), element("ul", { class: "misses" }, misses)]);
 }
 
+/** The address holds one question, so each form's answer replaces the other's. */
+function askQuestion(fields) {
+  go(Object.fromEntries(QUESTION_KEYS.map((key) => [key, fields[key]?.trim()])));
+}
+
+byId("dry-run").addEventListener("submit", (event) => {
+  event.preventDefault();
+  askQuestion(Object.fromEntries(new FormData(event.target)));
+});
 byId("explain").addEventListener("submit", (event) => {
   event.preventDefault();
-  explainPanel.load(async (signal) => {
-    const answer = await get("allocation_candidates/explain", queryIn(byId("query").value), signal);
-    explainPanel.content.replaceChildren(explanationOf(answer));
-  });
+  const query = queryIn(byId("query").value);
+  askQuestion({ query });
+  if (query) byId("query").value = query;
+  else explainPanel.error.textContent = "That holds no query such as resources=PCPU:4. Paste one, or use the form above.";
 });

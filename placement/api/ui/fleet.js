@@ -1,76 +1,111 @@
 // The fleet card: loading, search and the choice of class.
 
 const TYPING_PAUSE_MS = 200;
+const SHORTEST_UUID_PREFIX = 8;
 
 const fleetPanel = new Panel("map", "fleet-error");
 const heatMap = new HeatMap();
+let fleet = null; // each tree's summary by uuid, kept so that a search need not read them all again
 let shownHosts = [];
-let typingTimer;
+let fleetLoading, typingTimer;
 
-function loadFleet() {
-  clearTimeout(typingTimer);
-  const search = byId("search").value.trim();
+const folded = (text) => text.normalize().toLowerCase();
+const summaries = (query, signal) => getAll("trees/summary", "trees", query, signal);
+
+function loadFleet({ search = "" }) {
   byId("totals").textContent = "Loading…";
-  return fleetPanel.load(async (signal) => {
+  return (fleetLoading = fleetPanel.load(async (signal) => {
     try {
-      shownHosts = await getAll("trees/summary", "trees", search ? { search } : {}, signal);
+      fleet ??= new Map((await summaries({}, signal)).map((host) => [host.uuid, host]));
+      shownHosts = search ? await hostsMatching(search, signal) : [...fleet.values()];
     } catch (error) {
       if (!signal.aborted) emptyFleet();
       throw error;
     }
-    offerClasses();
-    drawFleet();
-  });
+    const pools = [...fleet.values()].map((host) => host.pool);
+    for (const id of ["pool", "in-pool"]) offer(byId(id), pools);
+    drawFleet(address());
+  }));
+}
+
+/** Only the service knows the providers beneath a root. The rest is in the summaries. */
+async function hostsMatching(search, signal) {
+  const queries = [{ search }, ...(isUuid(search) ? [{ in_tree: search }] : [])];
+  const found = (await Promise.all(queries.map((query) => summaries(query, signal)))).flat();
+  for (const host of found) fleet.set(host.uuid, host);
+  const text = folded(search), byProvider = new Set(found.map((host) => host.uuid));
+  return [...fleet.values()].filter((host) =>
+    byProvider.has(host.uuid)
+    || folded(host.pool ?? "").includes(text)
+    || (text.length >= SHORTEST_UUID_PREFIX && host.uuid.startsWith(text))
+    || [...troubles(host), ...partTroubles(host)].some((words) => ` ${words} `.includes(` ${text} `)));
+}
+
+function exactMatch(search) {
+  const text = folded(search);
+  return shownHosts.find(({ name }) => name === search)
+    ?? shownHosts.find(({ name }) => folded(name) === text)
+    ?? shownHosts.find(({ name }) => text.startsWith(`${folded(name)}:`));
 }
 
 function emptyFleet() {
+  fleet = null;
   shownHosts = [];
   heatMap.reset();
   byId("totals").textContent = "";
   byId("map-frame").hidden = byId("empty").hidden = true;
 }
 
-/** The choice outlasts a search. At first it is the kind of CPU that most hosts have. */
-function offerClasses() {
-  const select = byId("class");
-  const all = shownHosts.flatMap((host) => Object.keys(host.resources));
+/** Without a choice, the class is the kind of CPU that most hosts have. */
+function offerClasses(chosen) {
+  const all = [...fleet.values()].flatMap((host) => Object.keys(host.resources));
   const hostsWith = Map.groupBy(all, (name) => name);
   const [commonCpu] = ["PCPU", "VCPU"]
     .filter((name) => hostsWith.has(name))
     .sort((one, other) => hostsWith.get(other).length - hostsWith.get(one).length);
-  const chosen = select.value || commonCpu || all[0];
-  const names = [...new Set([chosen, ...hostsWith.keys()])].filter(Boolean).sort();
-  select.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
+  offer(byId("class"), hostsWith.keys(), chosen || commonCpu || all[0]);
 }
 
-function drawFleet() {
+function drawFleet({ search = "", class: chosen }) {
+  if (!fleet) return;
+  offerClasses(chosen);
   const resourceClass = byId("class").value;
-  const search = byId("search").value.trim();
   const isEmpty = !shownHosts.length;
   byId("empty").hidden = !isEmpty || Boolean(search);
   byId("map-frame").hidden = isEmpty;
   byId("totals").textContent = isEmpty
-    ? search && `No provider has “${search}” in its name.`
+    ? search && `No name, uuid, pool or state matches “${search}”.`
     : totalsOf(shownHosts, resourceClass);
   heatMap.draw(shownHosts, resourceClass);
 }
 
 function totalsOf(hosts, resourceClass) {
-  const troubled = Map.groupBy(hosts.flatMap(troubles).sort(), (trouble) => trouble);
+  const all = hosts.flatMap((host) => [...troubles(host), ...partTroubles(host).map((each) => `with ${each}`)]);
+  const troubled = Map.groupBy(all.sort(), (trouble) => trouble);
   return [
-    counted(hosts.length, "host"),
+    countOf(hosts),
     inWords(sumOf(hosts, resourceClass), resourceClass),
     ...[...troubled].map(([trouble, each]) => `${number(each.length)} ${trouble}`),
   ].join(" · ");
 }
 
-byId("class").addEventListener("change", drawFleet);
+/** A search that is being refined is one step in the browser's history. */
+function submitSearch() {
+  clearTimeout(typingTimer);
+  const search = byId("search").value.trim();
+  go({ search }, { replace: Boolean(search && history.state?.isSearch) });
+  history.replaceState({ isSearch: Boolean(search) }, "");
+  return search;
+}
+
+byId("class").addEventListener("change", (event) => go({ class: event.target.value }));
 byId("search").addEventListener("input", () => {
   clearTimeout(typingTimer);
-  typingTimer = setTimeout(loadFleet, TYPING_PAUSE_MS);
+  typingTimer = setTimeout(submitSearch, TYPING_PAUSE_MS);
 });
 byId("search").addEventListener("keydown", async (event) => {
-  if (event.key !== "Enter") return;
-  await loadFleet();
-  heatMap.chooseFirst();
+  if (event.key !== "Enter" || event.isComposing) return;
+  const search = submitSearch(), loading = fleetLoading;
+  await loading;
+  if (loading === fleetLoading) heatMap.chooseOrFirst(exactMatch(search)?.uuid);
 });

@@ -1,23 +1,31 @@
-// The host card: its tree of providers, and its consumers.
+// The host card: its tree of providers, its consumers and its reservations.
 
 const hostPanel = new Panel("host", "host-error");
-let shownHostUuid = null;
 
-const moment = (iso) =>
-  new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-
-function loadHost(uuid) {
-  shownHostUuid = uuid;
-  byId("no-host").hidden = Boolean(uuid);
-  if (!uuid) return hostPanel.clear();
+function loadHost({ host }) {
+  byId("no-host").hidden = Boolean(host);
+  if (!host) {
+    heatMap.select(undefined);
+    return hostPanel.clear();
+  }
   return hostPanel.load(async (signal) => {
-    const [{ trees }, consumers] = await Promise.all([
-      get("trees", { in_tree: uuid }, signal),
-      getAll("consumers", "consumers", { host: uuid }, signal),
-    ]);
-    if (!trees.length) throw new Error("This host no longer exists.");
-    hostPanel.content.replaceChildren(hostOf(trees[0], consumers));
+    const find = async (query) => (await get("trees", "trees", query, signal)).trees[0];
+    const tree = (await find({ name: host })) ?? (isUuid(host) ? await find({ in_tree: host }) : undefined);
+    const gone = new Error(`There is no host ${host}. It may be retired or renamed: press Refresh, and choose another.`);
+    heatMap.select(tree?.uuid);
+    if (!tree) throw gone;
+    const [consumers, booked] = await Promise.all([
+      getAll("consumers", "consumers", { host: tree.uuid }, signal),
+      getReservations({ host: tree.uuid }, signal),
+    ]).catch((error) => Promise.reject(error.status === 400 ? gone : error));
+    hostPanel.content.replaceChildren(hostOf(tree, consumers), element("h3", {}, "Reservations"), timelineOf(booked));
   });
+}
+
+/** On a narrow screen the card lies below the map. */
+function revealHost() {
+  const card = byId("host-card"), { top } = card.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) card.scrollIntoView();
 }
 
 function hostOf({ name, uuid, pool, providers }, consumers) {
@@ -39,12 +47,14 @@ function hostOf({ name, uuid, pool, providers }, consumers) {
     consumers.length > 0 && consumerTable(consumers, providers, owners));
 }
 
+const traitTag = (trait) => tag(trait, trait === "COMPUTE_STATUS_DISABLED" ? "bad" : "");
+
 function contentsOf(provider, children, owners) {
   const { status, traits, inventories, cpus } = provider;
   const below = children.get(provider.uuid);
   return [
     [status.reason, status.waiting].map((note) => note && element("p", { class: "notice" }, note)),
-    traits.length > 0 && element("div", { class: "tags" }, traits.map((trait) => tag(trait))),
+    traits.length > 0 && element("div", { class: "tags" }, traits.map(traitTag)),
     Object.keys(inventories).sort().map((name) => usageOf(name, inventories[name])),
     cpus?.cores.length > 0 && coresOf(cpus, owners),
     below && element("ul", { class: "tree" }, below.map((each) => branchOf(each, children, owners))),
@@ -61,14 +71,15 @@ function branchOf(provider, children, owners) {
 
 function usageOf(resourceClass, { used: claimed, booked, capacity, total, reserved, allocation_ratio: ratio }) {
   const used = claimed + booked;
-  const title = `${number(claimed)} used, ${number(booked)} booked; total ${number(total)}, reserved ${number(reserved)}, ratio ${ratio}`;
+  const facts = `total ${number(total)}, reserved ${number(reserved)}${ratio === 1 ? "" : `, ratio ${ratio}`}`;
   const left = used > capacity
     ? element("b", { class: "bad" }, `${number(used - capacity)} over`)
     : `${booked ? `${number(booked)} booked, ` : ""}${number(capacity - used)} free`;
-  return element("div", { class: "usage", title },
+  return element("div", { class: "usage" },
     element("span", {}, resourceClass),
     bar(used, capacity),
-    element("span", {}, left, quiet(` of ${number(capacity)}`)));
+    element("span", {}, left, quiet(` of ${number(capacity)}`)),
+    element("small", { class: "quiet" }, facts));
 }
 
 function consumerTable(consumers, providers, owners) {
@@ -81,12 +92,7 @@ function consumerTable(consumers, providers, owners) {
 }
 
 function consumerRow(consumer, providers, owners) {
-  const held = new Map();
-  for (const { uuid } of providers) {
-    for (const [name, amount] of Object.entries(consumer.allocations[uuid]?.resources ?? {})) {
-      held.set(name, (held.get(name) ?? 0) + amount);
-    }
-  }
+  const held = amountsOf(providers.map(({ uuid }) => consumer.allocations[uuid]));
   const facts = [consumer.consumer_type, `${consumer.project_id}/${consumer.user_id}`];
   const times = [`since ${moment(consumer.created_at)}`];
   if (consumer.expires_at) times.push(`until ${moment(consumer.expires_at)}`);
@@ -95,7 +101,7 @@ function consumerRow(consumer, providers, owners) {
     element("td", {},
       element("code", {}, consumer.uuid),
       element("div", { class: "quiet" }, [...facts, ...times].join(" · "))),
-    element("td", {}, [...held].map(([name, amount]) => element("div", {}, `${number(amount)} ${name}`))));
+    element("td", {}, held.map((amount) => element("div", {}, amount))));
 }
 
-byId("map").addEventListener("choose", (event) => loadHost(event.detail));
+byId("map").addEventListener("choose", (event) => go({ host: event.detail }));

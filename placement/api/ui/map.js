@@ -4,8 +4,20 @@ const MOST_NAMED_CELLS = 60;
 const MOST_MEDIUM_CELLS = 600;
 const MAP_HINT = "Point at a host, or move with the arrow keys and press Enter.";
 
-function troubles({ enabled, state }) {
-  return [!enabled && "disabled", ["down", "missing"].includes(state) && state].filter(Boolean);
+/** What keeps a provider, or the root of a summary, out of service. */
+function troubles({ enabled, state, marked_disabled: isMarked }) {
+  return [(!enabled || isMarked) && "disabled", ["down", "missing"].includes(state) && state].filter(Boolean);
+}
+
+function partTroubles({ parts_out_of_service: parts }) {
+  return Object.keys(parts).filter((why) => parts[why]).map((why) => `parts ${why}`);
+}
+
+/** A sharing provider is a tree, but not a host. */
+function countOf(trees) {
+  const sharing = trees.filter((tree) => tree.sharing).length;
+  const hosts = counted(trees.length - sharing, "host");
+  return sharing ? `${hosts} · ${counted(sharing, "sharing provider")}` : hosts;
 }
 
 function sumOf(hosts, resourceClass) {
@@ -33,16 +45,18 @@ function heatOf({ used, capacity }) {
 function cellOf(host, resourceClass, isNamed) {
   const stock = sumOf([host], resourceClass);
   const marks = [...troubles(host), ...(host.sharing ? ["sharing"] : [])];
+  const parts = partTroubles(host);
   const share = stock.capacity ? `${Math.floor((100 * stock.used) / stock.capacity)}%` : "–";
   const attributes = {
     id: host.uuid,
     role: "option",
-    class: ["cell", heatOf(stock), ...marks].join(" "),
-    "aria-label": `${host.name}: ${[inWords(stock, resourceClass), ...marks].join(", ")}`,
+    "data-name": host.name,
+    class: ["cell", heatOf(stock), ...marks, parts.length ? "degraded" : ""].join(" "),
+    "aria-label": `${host.name}: ${[inWords(stock, resourceClass), ...marks, ...parts].join(", ")}`,
   };
   const label = isNamed && [
     element("b", {}, host.name),
-    element("span", {}, troubles(host).at(-1) ?? share),
+    element("span", {}, troubles(host).at(-1) ?? parts.at(-1) ?? share),
   ];
   return element("div", attributes, label);
 }
@@ -52,11 +66,11 @@ function poolOf(name, hosts, resourceClass, isNamed) {
   const use = inWords(sumOf(hosts, resourceClass), resourceClass);
   return element("div", { role: "group", "aria-label": title },
     element("div", { class: "pool-title", "aria-hidden": true },
-      element("b", {}, title), quiet(`${counted(hosts.length, "host")} · ${use}`)),
+      element("b", {}, title), quiet(`${countOf(hosts)} · ${use}`)),
     element("div", { class: "cells" }, hosts.map((host) => cellOf(host, resourceClass, isNamed))));
 }
 
-/** It sends "choose", with the host's uuid, for a click, Enter or Space. */
+/** It sends "choose", with the host's name, for a click, Enter or Space. */
 class HeatMap {
   #box = byId("map");
   #cells = [];
@@ -78,18 +92,28 @@ class HeatMap {
     this.#box.className = isNamed ? "small" : hosts.length <= MOST_MEDIUM_CELLS ? "medium" : "large";
     this.#box.replaceChildren(...pools.map((pool) => poolOf(...pool, resourceClass, isNamed)));
     this.#cells = [...this.#box.querySelectorAll(".cell")];
-    byId(this.#chosen?.id)?.setAttribute("aria-selected", true);
-    this.#moveTo(byId(this.#current?.id) ?? this.#cells[0]);
+    const longest = isNamed ? Math.max(0, ...hosts.map(({ name }) => name.length)) : 0;
+    this.#box.style.setProperty("--letters", longest);
+    this.#moveTo(byId(this.#current?.id) ?? byId(this.#chosen) ?? this.#cells[0]);
+    this.select(this.#chosen);
     byId("pointed").replaceChildren(quiet(MAP_HINT));
   }
 
-  chooseFirst() {
+  /** Marks the tile of the host that is open, now and whenever it is drawn. */
+  select(uuid) {
+    byId(this.#chosen)?.removeAttribute("aria-selected");
+    byId(uuid)?.setAttribute("aria-selected", true);
+    if (uuid !== this.#chosen) this.#moveTo(byId(uuid));
+    this.#chosen = uuid;
+  }
+
+  chooseOrFirst(uuid) {
     this.#box.focus();
-    this.#choose(this.#cells[0]);
+    this.#choose(byId(uuid) ?? this.#cells[0]);
   }
 
   reset() {
-    this.#current = this.#chosen = undefined;
+    this.#current = undefined;
     this.draw([], "");
   }
 
@@ -108,11 +132,9 @@ class HeatMap {
 
   #choose(cell) {
     if (!cell) return;
-    byId(this.#chosen?.id)?.removeAttribute("aria-selected");
-    this.#chosen = cell;
-    cell.setAttribute("aria-selected", true);
+    this.select(cell.id);
     this.#moveTo(cell);
-    this.#box.dispatchEvent(new CustomEvent("choose", { detail: cell.id }));
+    this.#box.dispatchEvent(new CustomEvent("choose", { detail: cell.dataset.name }));
   }
 
   #press(event) {

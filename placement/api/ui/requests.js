@@ -1,0 +1,47 @@
+// From what people type or paste to the strict requests that the API takes.
+
+const SIZE_PREFIXES = "KMGT";
+
+const itemsIn = (text) => text.replace(/\s*([=:,])\s*/g, "$1").split(/[\s,]+/).filter(Boolean);
+const traitsIn = (text) => text.toUpperCase().replaceAll("IN:", "in:");
+
+/** "pcpu=4, MEMORY_MB:8G" gives pairs of class and amount. Sizes are in powers of 1,024. */
+function amountsIn(text) {
+  return itemsIn(text.toUpperCase()).map((item) => {
+    const [, name, digits, prefix] = item.match(/^(\w+)[=:](\d+(?:\.\d+)?)(?:([KMGT])I?B?)?$/) ?? [];
+    const unit = name?.match(/_([KMGT])B$/)?.[1];
+    const scale = prefix ? unit && 1024 ** (SIZE_PREFIXES.indexOf(prefix) - SIZE_PREFIXES.indexOf(unit)) : 1;
+    if (Number.isInteger(digits * scale)) return [name, digits * scale];
+    throw new Error(`“${item}” is not a class and a whole amount. Write it as PCPU=4 or MEMORY_MB=8G.`);
+  });
+}
+
+/** It has no consumers, so /schedule claims nothing. */
+function dryRunOf({ resources, traits, host_traits: hostTraits, policy, in_pool: pool, project }) {
+  const amounts = {};
+  for (const [name, amount] of amountsIn(resources)) amounts[name] = (amounts[name] ?? 0) + amount;
+  const ofTraits = (key, text) => (text ? { [key]: traitsIn(text).match(/in:\S+|[^\s,]+/g) ?? [] } : {});
+  return {
+    groups: { request: { resources: amounts, ...ofTraits("required", traits) } },
+    ...ofTraits("root_required", hostTraits),
+    topology_policy: policy, pool, project_id: project,
+  };
+}
+
+/** The query alone, out of a URL, a log line or a curl command, whose token must not be kept. */
+function queryIn(text) {
+  const [, afterPath] = text.replaceAll("\\", "").match(/\?([\w-]+\s*=.*?)(?:["']\s|$)/) ?? [];
+  const query = (afterPath ?? text).replace(/["']/g, "").replace(/\s*([&=,:])\s*/g, "$1").trim();
+  return afterPath ? query.split(/\s/)[0] : /^[\w-]+=/.test(query) ? query : "";
+}
+
+async function candidatesQueryOf(query, signal) {
+  return Promise.all([...new URLSearchParams(query)].map(async ([key, value]) => {
+    if (key.startsWith("resources")) return [key, amountsIn(value).map((pair) => pair.join(":")).join()];
+    if (/^(required|root_required|preferred)/.test(key)) return [key, traitsIn(value)];
+    if (!key.startsWith("in_tree") || isUuid(value)) return [key, value];
+    const [provider] = (await get("resource_providers", "resource_providers", { name: value }, signal)).resource_providers;
+    if (!provider) throw new Error(`${key}: no provider is named ${value}. Search the map for its name.`);
+    return [key, provider.uuid];
+  }));
+}
