@@ -40,7 +40,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'Devices with {{ $labels.resource_class }} that are missing in pool {{ or $labels.pool "(none)" }}: {{ $value }}.'
-          description: The fleet page marks their hosts. Delete or disable one that is gone for good.
+          description: The fleet page, /ui, marks their hosts. Delete or disable one that is gone for good.
       - alert: PlacementHostWaiting
         expr: max by (pool) (placement_hosts_waiting) > 0
         for: 1h
