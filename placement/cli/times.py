@@ -1,6 +1,8 @@
 """Times and durations as people type and read them, in the local time zone."""
 
 import argparse
+import contextlib
+import math
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
@@ -20,8 +22,9 @@ _UTC_WORD = re.compile(r" ?(utc|gmt)$")
 
 def duration(text: str) -> float:
     """Return a duration in seconds, as an option's type. A bare number is of seconds."""
-    if text.strip().replace(".", "", 1).isdecimal():
-        return float(text)
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
     if (seconds := clock.seconds_in(text)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 10m or 1h30m")
     return seconds

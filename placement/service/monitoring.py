@@ -13,6 +13,7 @@ from placement.db.sql.batches import KEYS, batches, rows_for
 from placement.db.tables import inventories, pool_hosts, provider_states, providers, trees
 from placement.model.cpus import PCPU, VCPU
 from placement.model.hardware import DISK_GB, MEMORY_MB, is_device_class
+from placement.model.identity import Owner
 from placement.model.names import COMPUTE_STATUS_DISABLED, SHARES_VIA_AGGREGATE
 from placement.model.quotas import Quota
 from placement.model.reservations import ReservationQuery
@@ -42,9 +43,11 @@ def _counted(rows: Any) -> Any:
 _ROOTS = providers.outerjoin(pool_hosts, pool_hosts.c.host == providers.c.name).outerjoin(
     _of_root, _of_root.c.provider_id == providers.c.id
 )
+_IS_MARKED = conditions.TRAITS.on_provider(providers.c.id, [COMPUTE_STATUS_DISABLED])
+_IS_DISABLED = (_of_root.c.enabled == sa.false()) | _IS_MARKED
 # A disabled host is being worked on, so it does not also count as down.
 _host_state = _state(
-    (_of_root.c.enabled == sa.false(), "disabled"),
+    (_IS_DISABLED, "disabled"),
     (availability.is_out_of_service(_of_root), "down"),
     (_of_root.c.alive_until.is_not(None), "up"),
     otherwise="unmonitored",
@@ -56,7 +59,7 @@ _HOSTS = _counted(
     .where(~conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]))
 )
 _device_state = _state(
-    ((_own.c.enabled == sa.false()) | (_of_root.c.enabled == sa.false()), "disabled"),
+    ((_own.c.enabled == sa.false()) | _IS_DISABLED, "disabled"),
     (_own.c.missing == sa.true(), "missing"),
     (availability.is_out_of_service(_of_root) | availability.is_down(_own), "down"),
     (~availability.non_root_is_offered(inventories.c.provider_id), "disabled"),
@@ -72,7 +75,7 @@ _OFFERED = (
     sa.select(pool_hosts.c.pool, trees.c.fingerprint, trees.c.id)
     .select_from(_ROOTS.join(trees, trees.c.id == providers.c.id))
     .where(_of_root.c.provider_id.is_(None) | availability.root_is_offered(trees.c.id))
-    .where(~conditions.TRAITS.on_provider(trees.c.id, [COMPUTE_STATUS_DISABLED]))
+    .where(~_IS_MARKED)
 )
 _TOTALS = sa.select(*trees.c["id", "revision", "totals"]).where(trees.c.id.in_(KEYS))
 
@@ -89,8 +92,8 @@ class Figures(NamedTuple):
     reservations: Counter[tuple[str, bool]]  # by state, and whether they are at risk
 
 
-def figures(connection: sa.Connection, cache: TreeCache) -> Figures:
-    """Return the figures of one moment. It needs a snapshot."""
+def figures(connection: sa.Connection, cache: TreeCache, owner: Owner) -> Figures:
+    """Return the figures of one moment, with the `owner`'s quotas and reservations."""
     totals, hosts, waiting = usage.totals(connection), ByPool(), Counter[str | None]()
     for pool, state, waits, count in connection.execute(_HOSTS):
         hosts[pool, state] += count
@@ -99,8 +102,10 @@ def figures(connection: sa.Connection, cache: TreeCache) -> Figures:
     devices = Counter(
         {(pool, name, state): n for pool, name, state, n in rows if is_device_class(name)}
     )
-    largest, booked = _largest(connection, cache), _reservations(connection)
-    return Figures(totals, largest, hosts, waiting, devices, quotas.find(connection), booked)
+    largest, booked = _largest(connection, cache), _reservations(connection, owner)
+    return Figures(
+        totals, largest, hosts, waiting, devices, quotas.find(connection, owner.project_id), booked
+    )
 
 
 def _largest(connection: sa.Connection, cache: TreeCache) -> ByPool:
@@ -133,9 +138,10 @@ def _largest(connection: sa.Connection, cache: TreeCache) -> ByPool:
     return found
 
 
-def _reservations(connection: sa.Connection) -> Counter[tuple[str, bool]]:
+def _reservations(connection: sa.Connection, owner: Owner) -> Counter[tuple[str, bool]]:
     found, after = Counter[tuple[str, bool]](), None
-    while page := reservations.find(connection, ReservationQuery(), _RESERVATIONS_AT_ONCE, after):
+    query = ReservationQuery(project_id=owner.project_id, user_id=owner.user_id)
+    while page := reservations.find(connection, query, _RESERVATIONS_AT_ONCE, after):
         found.update((each.state, bool(each.at_risk)) for each in page)
         after = page[-1].window.start, page[-1].uuid or ""
     return found

@@ -273,3 +273,16 @@ def test_schedule_keeps_to_the_pool_that_it_names(api):
     assert [each["host"]["name"] for each in schedule(1, "pinned")["placements"]] == ["n1"]
     assert "pool pinned" in schedule(3, "pinned")["explanation"]["steps"][1]["constraint"]
     schedule(1, "absent", expect=400)
+
+
+def test_racing_changes_that_create_a_pool_lose_nothing(api):
+    changes = {"topology_policy": "restricted"}, {"cpu_manager_policy": "static"}
+
+    race(
+        *(
+            lambda e=e: api.request("PATCH", "/pools/new", {"hosts": "a"} | e, expect=200)
+            for e in changes
+        )
+    )
+
+    assert api.get("/pools/new").json.items() >= (changes[0] | changes[1]).items()

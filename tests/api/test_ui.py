@@ -449,6 +449,8 @@ def test_a_query_is_taken_as_people_type_or_paste_it(page, sample, tmp_path, cap
     for text, verdict in [
         (page.get_attribute("#query", "placeholder"), "It fits."),
         ("resources=PCPU:1&in_tree=compute-10", "It cannot fit,"),
+        ("resources=PCPU:1&member_of=in:pinned", "It fits."),
+        ("resources=disk_gb:1 PiB", "It cannot fit,"),
         (logged, "It fits."),
         ("resources1=VGPU:1&in_tree1=Österreich-1", "It does not fit now."),
         (f'::1 - - [01/Jan/2027] "GET /allocation_candidates?{query} HTTP/1.1" 200 9', "It fits."),
@@ -465,6 +467,8 @@ def test_a_query_is_taken_as_people_type_or_paste_it(page, sample, tmp_path, cap
     for text, message in [
         ("resources=PCPU:1&in_tree=nowhere", "no provider is named nowhere"),
         ('- 127.0.0.1 "POST /schedule" status: 409', "That holds no query"),
+        ("resources=PCPU:1&member_of=nowhere", "'nowhere' is not a uuid"),
+        ("TOKEN=secret curl -G $URL -d resources=PCPU:1", "That holds no query"),
     ]:
         explain(page, text)
         expect(page.get_by_role("alert")).to_contain_text(message)
@@ -475,7 +479,7 @@ def test_the_form_sends_a_dry_run(page, sample):
     expect(page.locator("[name=policy] option")).to_have_text(list(TopologyPolicy))
     page.get_by_label("Resources").fill("pcpu=2 fpga_context:1, MEMORY_MB = 1.5Gi")
     page.get_by_label("Resource traits").fill("custom_function_ssl")
-    page.get_by_label("Host traits").fill("COMPUTE_NODE, !HW_CPU_X86_SSE")
+    page.get_by_label("Host traits").fill("in:COMPUTE_NODE, hw_numa_root, ! HW_CPU_X86_SSE")
     page.get_by_label("Topology policy").select_option("single-numa-node")
     page.get_by_label("In pool").select_option("pinned")
 
@@ -485,7 +489,7 @@ def test_the_form_sends_a_dry_run(page, sample):
     resources = {"PCPU": 2, "FPGA_CONTEXT": 1, "MEMORY_MB": 1536}
     assert sent.value.post_data_json == {
         "groups": {"request": {"resources": resources, "required": ["CUSTOM_FUNCTION_SSL"]}},
-        "root_required": ["COMPUTE_NODE", "!HW_CPU_X86_SSE"],
+        "root_required": ["in:COMPUTE_NODE,HW_NUMA_ROOT", "!HW_CPU_X86_SSE"],
         "topology_policy": "single-numa-node",
         "pool": "pinned",
     }

@@ -128,6 +128,8 @@ def test_hosts_and_devices_are_counted_by_state(api, database):
     }
     api.set_enabled("up:node", False)
     assert counts("devices")["gpus", "PGPU", "disabled"] == 2
+    api.replace("plain", "traits", ["COMPUTE_STATUS_DISABLED"])
+    assert counts("hosts")["", "disabled"] == counts("devices")["", "VGPU", "disabled"] == 1
 
 
 def test_the_largest_on_one_node_is_that_of_the_usage_route(api):

@@ -187,6 +187,8 @@ def kill(process):
 
 
 def write_kubeconfig(path, cluster, token):
+    if cluster["server"].startswith("http:"):  # or the system's certificates would be loaded
+        cluster = cluster | {"insecure-skip-tls-verify": True}
     parts = {"cluster": cluster, "user": {"token": token}, "context": {"cluster": "a", "user": "a"}}
     config = {f"{kind}s": [{"name": "a", kind: each}] for kind, each in parts.items()}
     path.write_text(yaml.safe_dump(config | {"current-context": "a"}))

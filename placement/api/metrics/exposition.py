@@ -14,6 +14,7 @@ from placement.api.metrics import multiprocess
 from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
 from placement.model.errors import Unavailable
+from placement.model.identity import Owner
 from placement.service import monitoring
 from placement.service.monitoring import DEVICE_STATES, HOST_STATES, Figures
 
@@ -36,9 +37,11 @@ class _Scrape:
         return self.families
 
 
-def render(database: Database, cache: TreeCache, environ: WSGIEnvironment) -> bytes:
+def render(database: Database, cache: TreeCache, owner: Owner, environ: WSGIEnvironment) -> bytes:
     """Return all metrics in Prometheus's text format."""
-    return generate_latest(_Scrape([*_request_metrics(environ), *_fleet_metrics(database, cache)]))
+    return generate_latest(
+        _Scrape([*_request_metrics(environ), *_fleet_metrics(database, cache, owner)])
+    )
 
 
 def _request_metrics(environ: WSGIEnvironment) -> Iterable[Metric]:
@@ -50,9 +53,9 @@ def _request_metrics(environ: WSGIEnvironment) -> Iterable[Metric]:
         return ()
 
 
-def _fleet_metrics(database: Database, cache: TreeCache) -> Iterator[Metric]:
+def _fleet_metrics(database: Database, cache: TreeCache, owner: Owner) -> Iterator[Metric]:
     try:
-        figures = database.read(monitoring.figures, cache)
+        figures = database.read(monitoring.figures, cache, owner)
     except Unavailable:
         figures = None
     yield _gauge("database_up", "Whether the database answered.", "", {(): figures is not None})

@@ -11,7 +11,7 @@ from placement.api.http.parameters import Parameter
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import POOL_NAME_FIELD, PoolChanges, PoolFields
 from placement.model import hostlists
-from placement.model.errors import Invalid
+from placement.model.errors import Invalid, NotFound
 from placement.model.pools import DYNAMIC, CpuPolicy, Pool, PoolReport
 from placement.model.scheduling import TopologyPolicy
 from placement.service.provider_side import pools
@@ -70,7 +70,11 @@ def update_pool(call: Call, name: str) -> Reply:
     if "hosts" in body and (added or removed):
         raise Invalid("hosts: it cannot go with add_hosts or remove_hosts.")
 
-    def change(old: Pool) -> Pool:
+    def change(old: Pool | None) -> Pool:
+        if old is None:
+            if "hosts" not in body:
+                raise NotFound(f"No such pool: {name}. Give `hosts` to create it.")
+            return parse_pool(bodies.check(POOL_NAME_FIELD, name, "name"), body)
         hosts = hostlists.edited(old.hosts, added, removed)
         return parse_pool(name, _settings(old) | {"hosts": hosts} | body)
 

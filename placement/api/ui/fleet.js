@@ -38,7 +38,7 @@ async function hostsMatching(search, signal) {
     byProvider.has(host.uuid)
     || folded(host.pool ?? "").includes(text)
     || (text.length >= SHORTEST_UUID_PREFIX && host.uuid.startsWith(text))
-    || [...troubles(host), ...partTroubles(host)].some((words) => ` ${words} `.includes(` ${text} `)));
+    || [host.state, ...troubles(host), ...partTroubles(host)].some((words) => ` ${words} `.includes(` ${text} `)));
 }
 
 function exactMatch(search) {
@@ -63,7 +63,7 @@ function offerClasses(chosen) {
   const [commonCpu] = ["PCPU", "VCPU"]
     .filter((name) => hostsWith.has(name))
     .sort((one, other) => hostsWith.get(other).length - hostsWith.get(one).length);
-  offer(byId("class"), hostsWith.keys(), chosen || commonCpu || all[0]);
+  offer(byId("class"), hostsWith.keys(), chosen?.toUpperCase() || commonCpu || all[0]);
 }
 
 function drawFleet({ search = "", class: chosen }) {

@@ -1,15 +1,16 @@
 // From what people type or paste to the strict requests that the API takes.
 
-const SIZE_PREFIXES = "KMGT";
+const SIZE_PREFIXES = "KMGTP", SIZED = /^(?:(?:NUMA_)?MEMORY_(M)|DISK_(G))B$/;
+const QUERY_START = /^(resources|required|root_required|preferred|member_of|in_tree|same_subtree|group_policy|limit)[\w-]*=/;
 
 const itemsIn = (text) => text.replace(/\s*([=:,])\s*/g, "$1").split(/[\s,]+/).filter(Boolean);
-const traitsIn = (text) => text.toUpperCase().replaceAll("IN:", "in:");
+const traitsIn = (text) => text.toUpperCase().replace(/([,:!])\s+/g, "$1").replaceAll("IN:", "in:");
 
 /** "pcpu=4, MEMORY_MB:8G" gives pairs of class and amount. Sizes are in powers of 1,024. */
 function amountsIn(text) {
-  return itemsIn(text.toUpperCase()).map((item) => {
-    const [, name, digits, prefix] = item.match(/^(\w+)[=:](\d+(?:\.\d+)?)(?:([KMGT])I?B?)?$/) ?? [];
-    const unit = name?.match(/_([KMGT])B$/)?.[1];
+  return itemsIn(text.toUpperCase().replace(/(\d) +(?=[KMGTP]I?B?\b)/g, "$1")).map((item) => {
+    const [, name, digits, prefix] = item.match(/^(\w+)[=:](\d+(?:\.\d+)?)(?:([KMGTP])I?B?)?$/) ?? [];
+    const unit = name?.match(SIZED)?.slice(1).join("");
     const scale = prefix ? unit && 1024 ** (SIZE_PREFIXES.indexOf(prefix) - SIZE_PREFIXES.indexOf(unit)) : 1;
     if (Number.isInteger(digits * scale)) return [name, digits * scale];
     throw new Error(`“${item}” is not a class and a whole amount. Write it as PCPU=4 or MEMORY_MB=8G.`);
@@ -19,8 +20,11 @@ function amountsIn(text) {
 /** It has no consumers, so /schedule claims nothing. */
 function dryRunOf({ resources, traits, host_traits: hostTraits, policy, in_pool: pool, project }) {
   const amounts = {};
-  for (const [name, amount] of amountsIn(resources)) amounts[name] = (amounts[name] ?? 0) + amount;
-  const ofTraits = (key, text) => (text ? { [key]: traitsIn(text).match(/in:\S+|[^\s,]+/g) ?? [] } : {});
+  for (const [name, amount] of amountsIn(resources)) {
+    if (name in amounts) throw new Error(`The resources name ${name} twice.`);
+    amounts[name] = amount;
+  }
+  const ofTraits = (key, text) => (text ? { [key]: traitsIn(text).match(/in:\w+(?:,\w+\b(?!:))*|[^\s,]+/g) ?? [] } : {});
   return {
     groups: { request: { resources: amounts, ...ofTraits("required", traits) } },
     ...ofTraits("root_required", hostTraits),
@@ -32,13 +36,17 @@ function dryRunOf({ resources, traits, host_traits: hostTraits, policy, in_pool:
 function queryIn(text) {
   const [, afterPath] = text.replaceAll("\\", "").match(/\?([\w-]+\s*=.*?)(?:["']\s|$)/) ?? [];
   const query = (afterPath ?? text).replace(/["']/g, "").replace(/\s*([&=,:])\s*/g, "$1").trim();
-  return afterPath ? query.split(/\s/)[0] : /^[\w-]+=/.test(query) ? query : "";
+  return afterPath ? query.split(/\s/)[0] : QUERY_START.test(query) ? query.split(/\s-/)[0] : "";
 }
 
 async function candidatesQueryOf(query, signal) {
   return Promise.all([...new URLSearchParams(query)].map(async ([key, value]) => {
     if (key.startsWith("resources")) return [key, amountsIn(value).map((pair) => pair.join(":")).join()];
     if (/^(required|root_required|preferred)/.test(key)) return [key, traitsIn(value)];
+    if (key.startsWith("member_of")) {
+      const { pools } = await get("pools", "pools", {}, signal);
+      return [key, value.replace(/[\w.-]+(?![\w.:-])/g, (word) => pools.find(({ name }) => name === word)?.aggregate ?? word)];
+    }
     if (!key.startsWith("in_tree") || isUuid(value)) return [key, value];
     const [provider] = (await get("resource_providers", "resource_providers", { name: value }, signal)).resource_providers;
     if (!provider) throw new Error(`${key}: no provider is named ${value}. Search the map for its name.`);

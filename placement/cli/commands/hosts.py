@@ -35,7 +35,7 @@ class List(Listing):
             t for t in terminal.progress(trees, "Reading", self.app.stderr) if not t["sharing"]
         )
         if arguments.state == _DISABLED:
-            return [host for host in hosts if not host["enabled"]]
+            return [host for host in hosts if not host["enabled"] or host["marked_disabled"]]
         return [host for host in hosts if arguments.state in (None, host["state"])]
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from placement.cli import suggestions, typed
 from placement.cli.bases import FleetCommand, Listing, Record, Row
@@ -90,9 +90,6 @@ class Set(FleetCommand):
         if not settings.get("hosts", name in pools):
             hint = "" if name in pools else suggestions.did_you_mean([name], pools)
             raise Invalid(f"Pool {name} needs --hosts.{hint}")
-        if name not in pools:
-            _checked(self, self.client.set_pool(name, cast("shapes.PoolSettings", settings)))
-            return
         if "remove_hosts" in edits:
             _require_listed(pools[name], hostlists.expand(edits["remove_hosts"]))
         # Only what was given is sent, so that another caller's change is not undone.

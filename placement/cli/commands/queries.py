@@ -149,7 +149,7 @@ def _strict(client: "Client", query: str) -> str:
             value = lookup.member_of(client, value)
         elif key.startswith("resources"):
             value = typed.query_resources(value)
-        elif key.startswith(("required", "root_required")):
+        elif key.startswith(("required", "root_required", "preferred")):
             value = typed.traits(value)
         pairs.append((key, value))
     return urlencode(pairs, errors="replace")

@@ -17,7 +17,7 @@ from placement.model.pools import Pool, PoolReport, aggregate_of
 from placement.model.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
-from placement.service.reads.pools import pool_report
+from placement.service.reads.pools import all_pools, pool_report
 
 _IS_SHARING = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
 _ROOTS = sa.select(providers.c.id, _IS_SHARING).where(providers.c.parent_id.is_(None))
@@ -54,12 +54,13 @@ def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport
 
 
 def update(
-    connection: sa.Connection, name: str, change: Callable[[Pool], Pool], limits: Limits
+    connection: sa.Connection, name: str, change: Callable[[Pool | None], Pool], limits: Limits
 ) -> PoolReport:
-    """Replace a pool by what `change` makes of it. It is read under the lock, to lose no update."""
+    """Store what `change` makes of a pool, or of None. It is read under the lock."""
     scope.require_whole_fleet(connection, "change a pool")
     lock_membership(connection)
-    return replace(connection, change(pool_report(connection, name).pool), limits)
+    old = next((each for each in all_pools(connection) if each.name == name), None)
+    return replace(connection, change(old), limits)
 
 
 def delete(connection: sa.Connection, name: str) -> None:

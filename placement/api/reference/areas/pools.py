@@ -87,6 +87,7 @@ area.describe(
     pools.update_pool,
     Answer(200, "The pool.", _POOL),
     errors={PoolConflict: "A host is in another pool."},
+    notes="With `hosts`, it creates a pool that does not exist.",
     example={"add_hosts": "compute-[9-10]"},
 )
 area.describe(pools.delete_pool, Answer(204, "Deleted."))
