@@ -302,6 +302,22 @@ def test_a_correction_takes_nothing_from_others_and_says_so(api):
     assert cpus_of(api, "old") == {2}
 
 
+@needs_row_locks
+def test_a_claim_between_two_reads_of_a_correction_is_not_taken_for_anothers(api, database):
+    add(api, 4, 4)
+    adopt(api, "old", 2)
+    pending = ["new"]
+
+    def claim_once(_connection, _cursor, text, *_):
+        if text.startswith("SELECT cpus.provider_id, cpus.cpu, cpus.reserved") and pending:
+            claim(api, pending.pop(), 2)
+
+    with databases.on_each_statement(database, claim_once):
+        outcome = correct(api, old="2-3")
+
+    assert (pending, outcome["warnings"], cpus_of(api, "old")) == ([], [], {2, 3})
+
+
 def test_corrections_race_claims_and_releases(api):
     add(api, 6, 6)
     adopt(api, "old", 2)

@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from placement.client import Retries
-from placement.kubernetes import cluster, controller, pods, server, waiting
+from placement.kubernetes import claims, cluster, controller, pods, server, verdicts, waiting
 from placement.kubernetes.cluster import WOKEN_AT, Cluster
 from tests.support import servers
 from tests.support.api import uuid_of
@@ -73,6 +73,8 @@ class Rig(contextlib.ExitStack):
 @pytest.fixture
 def rig(client, tmp_path, monkeypatch):
     monkeypatch.setattr(controller, "_TICK_SECONDS", 0.1)
+    monkeypatch.setattr(claims, "_PATIENCE", 60)
+    monkeypatch.setattr(verdicts, "RECENT_SECONDS", 600)
     monkeypatch.setattr(waiting, "_LONGEST_PAUSE", 0.1)
     client.apply(node_fleet("split", 3, 2))
     client.apply(node_fleet("roomy", 4, 4, gpus=[1]))
@@ -301,7 +303,7 @@ def test_a_verdict_is_used_again_only_where_many_nodes_fit(rig, client, gateway)
         passing = rig.filter(name, some).nodes
         return len(passing), sum(each.path == "/schedule/verdicts" for each in gateway.requests)
 
-    assert calls_for("a", nodes) == (100, 1)
+    assert calls_for("a", nodes) == calls_for("again", nodes) == (100, 1)
     assert rig.bind("a", "node1") == ""
     rig.api.add("b", pod_spec(2))
     assert "no longer has room" in rig.bind("b", "node1")

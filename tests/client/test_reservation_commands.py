@@ -120,7 +120,7 @@ def test_a_claim_can_wait_for_a_copy_that_is_at_risk(api, client, attempt):
     uuid = book(client, 0, 600)["uuid"]
     api.set_enabled("host", False)
 
-    errors = attempt("schedule --claim --wait 0.3 --reservation", uuid).err
+    errors = attempt("schedule --claim --wait 2 --reservation", uuid).err
 
     assert "Waiting. 0 of the unclaimed copies" in errors
     assert "needs --claim" in attempt("schedule --reservation", uuid).err

@@ -71,7 +71,7 @@ def tree_of(connection: sa.Connection, host: str, *, lock: bool = False) -> Tree
     if (root_id := connection.scalar(_ROOT_ID, {"host": host})) is None:
         raise NotFound(f"No host has the name {host}.")
     if lock:
-        locks.lock_trees(connection, [root_id])
+        locks.try_to_lock_trees(connection, [root_id], wait=True)
     for tree in load_trees(connection, [root_id]):
         return tree
     raise Raced

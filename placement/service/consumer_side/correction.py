@@ -55,8 +55,9 @@ def correct(
     """Give the host's pods the CPUs that its kubelet has given them, and return what changed."""
     scope.require_root_name(connection, host)
     tree = tree_of(connection, host)
-    # Nearly always nothing differs, which needs no lock.
-    if not (found := _correction(connection, tree, checkpoint)).claims:
+    # Nearly always nothing differs, which needs no lock. Without one, a claim that is made between
+    # two reads could cause a false warning.
+    if not any(found := _correction(connection, tree, checkpoint)):
         return found
     locked = claims.lock_consumers(
         connection, (each.uuid for each in _pods(connection, tree.root.id))
