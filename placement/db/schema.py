@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 # The last revision in migrations/. A test holds the two equal.
-NEWEST_REVISION = "0006"
+NEWEST_REVISION = "0007"
 # Not Alembic's default name, which OpenStack Placement uses for its own revisions.
 VERSION_TABLE = "schema_version"
 _OPENSTACK_REVISION = re.compile("[0-9a-f]{12}")

@@ -198,6 +198,9 @@ provider_states = _table(
 # What an agent last reported of a provider, as JSON. See service/provider_side/records.py.
 reports = _table("reports", _provider_key(), _required("record", LONG_TEXT))
 
+# What fleet files have set on a provider, as JSON. See service/provider_side/applying/.
+fleet_records = _table("fleet_records", _provider_key(), _required("record", LONG_TEXT))
+
 # Every name that hosts have reported a network export by.
 export_names = _table(
     "export_names",
