@@ -3,13 +3,14 @@
 import argparse
 import contextlib
 import sys
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from prettytable import PrettyTable
 
+from placement.cli import times
+from placement.cli.terminal import printable
 from placement.cmd.tool import synced_database
 from placement.conf.loading import Configuration, as_setup_errors
-from placement.model import clock
 from placement.model.errors import SetupError, listed
 from placement.service import tokens
 
@@ -17,7 +18,8 @@ from placement.service import tokens
 def create(configuration: Configuration, arguments: argparse.Namespace) -> None:
     expires_at = None
     if arguments.expires is not None:
-        expires_at = clock.parse_relative(arguments.expires, "--expires", 1)
+        expires_at = times.expiry(arguments.expires, "--expires").astimezone(UTC)
+        expires_at = expires_at.replace(tzinfo=None)
         # Rounded up, since a timestamp is stored in whole seconds.
         expires_at = min(expires_at, datetime.max.replace(microsecond=0))
         expires_at += timedelta(microseconds=-expires_at.microsecond % 10**6)
@@ -42,14 +44,17 @@ def _warn_of_unknown_roles(configuration: Configuration, roles: list[str]) -> No
 
 
 def list_all(configuration: Configuration, _: argparse.Namespace) -> None:
-    times = [f"{each} (UTC)" for each in ("Created", "Revoked", "Expires")]
-    table = PrettyTable(["ID", "Name", "Roles", "Project", "Hosts", *times])
+    table = PrettyTable(
+        ["ID", "Name", "Roles", "Project", "Hosts", "Created", "Revoked", "Expires"]
+    )
     table.align = "l"
     with synced_database(configuration.settings) as database:
         for token in database.read(tokens.list_all):
             holder = [token.name, ",".join(token.roles), token.project_id or "", token.hosts or ""]
-            ends = token.revoked_at or "", token.expires_at or ""
-            table.add_row([token.id, *holder, token.created_at, *ends])
+            moments = token.created_at, token.revoked_at, token.expires_at
+            # With the zone, or one that is typed back would be taken for a local time.
+            shown = (each.replace(tzinfo=UTC) if each else "" for each in moments)
+            table.add_row([token.id, *map(printable, holder), *shown])
     print(table)
 
 

@@ -1,13 +1,12 @@
 """The history of claims, and usage in unit-hours."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import pytest
 import sqlalchemy as sa
 
 from placement.db.tables import claim_history, consumers
 from placement.model import clock
-from placement.model.errors import Invalid
 from placement.model.settings import HistorySettings
 from placement.service.consumer_side import history, leases
 from tests.support.api import uuid_of
@@ -176,19 +175,3 @@ def test_with_no_days_nothing_is_kept(host, make_api):
 )
 def test_a_bad_filter_is_named(api, path, cause):
     assert cause in api.get(f"/history/{path}", expect=400).json["errors"][0]["detail"]
-
-
-@pytest.mark.parametrize(
-    ("text", "seconds"),
-    [("90s", 90), ("1h30m", 5400), (" 1.5D ", 129_600), ("2w 1s", 1_209_601)]
-    + [(each, None) for each in ("", "1M", "-1h", "h", "1y", "1h x", "1h30", "2026.03")],
-)
-def test_durations(text, seconds):
-    assert clock.seconds_in(text) == seconds
-
-
-def test_a_time_may_be_a_duration_from_now_but_not_a_bare_number():
-    assert abs(clock.parse_relative("30d", "--since", -1) - clock.now() + timedelta(30)).days == 0
-    for text in "30", "999999999w":
-        with pytest.raises(Invalid, match="neither a duration"):
-            clock.parse_relative(text, "--since", -1)

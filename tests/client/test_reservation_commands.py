@@ -3,27 +3,16 @@
 import json
 import os
 import sys
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from placement.cli import times
-from placement.model.errors import Invalid
 from tests.support.jobs import finish, printed_processes
 from tests.support.scheduling import schedule_body
+from tests.support.zones import in_berlin  # noqa: F401
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="placement run needs Linux")
 OWNER = {"project_id": "research", "user_id": "ann"}
-
-
-@pytest.fixture
-def in_berlin():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
-        yield
-    time.tzset()
 
 
 @pytest.fixture
@@ -35,49 +24,6 @@ def book(client, after, seconds):
     start = datetime.now(UTC) + timedelta(seconds=after)
     window = {"start": start, "end": start + timedelta(seconds=seconds)}
     return client.create_reservation(schedule_body({"PCPU": 1}) | OWNER | window)
-
-
-@pytest.mark.usefixtures("in_berlin")
-@pytest.mark.parametrize(
-    ("text", "in_utc"),
-    [
-        ("2027-01-05 09:00", "2027-01-05 08:00"),
-        (" 2027-7-5  9:00 ", "2027-07-05 07:00"),
-        ("2027-01-05T09:00:00", "2027-01-05 08:00"),
-        ("2027-01-05", "2027-01-04 23:00"),
-        ("2027-01-05 09:00 UTC", "2027-01-05 09:00"),
-        ("2027-01-05t09:00z", "2027-01-05 09:00"),
-        ("2027-01-05 09:00-05:00", "2027-01-05 14:00"),
-        ("17:30", "2027-01-05 16:30"),
-        ("9:00", "2027-01-06 08:00"),
-        ("Tuesday 9:00", "2027-01-12 08:00"),
-        ("fri at 9:00", "2027-01-08 08:00"),
-    ],
-)
-def test_times_are_taken_as_people_type_them(text, in_utc):
-    noon_on_tuesday = datetime(2027, 1, 5, 11, tzinfo=UTC)
-
-    found = times.parse(text, "--start", noon_on_tuesday)
-
-    assert f"{found.astimezone(UTC):%Y-%m-%d %H:%M}" == in_utc
-    assert times.parse(times.shown(found.isoformat()), "--start") == found
-
-
-@pytest.mark.usefixtures("in_berlin")
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("2027-03-28 02:30", "does not exist here"),
-        ("2027-10-31 02:30", "comes twice here"),
-        *(
-            (each, "is not a time")
-            for each in ("05/01/2027", "9", "", "2027-02-30", "soon", "24:00")
-        ),
-    ],
-)
-def test_an_unclear_time_is_refused(text, words):
-    with pytest.raises(Invalid, match=words):
-        times.parse(text, "--start")
 
 
 @pytest.mark.usefixtures("host", "in_berlin")

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from placement.cli import times
 from placement.cli.bases import Row, WideListing
-from placement.model import clock
 
 
 class History(WideListing):
@@ -34,18 +34,15 @@ class History(WideListing):
 
 
 def add_filters(add: Callable[..., object]) -> None:
-    add("--since", metavar="WHEN", help="how long ago, such as 30d, or a time, by default in UTC")
-    add("--until", metavar="WHEN", help="likewise (default: now)")
+    add("--since", metavar="WHEN", help=f"such as {times.PAST_EXAMPLES}")
+    add("--until", metavar="WHEN", help="likewise; a date means its start (default: now)")
     add("--project", metavar="ID", help="only this project's claims")
     add("--user", metavar="ID", help="only this user's claims")
 
 
 def filters(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the options of `add_filters` as the client's keyword arguments."""
-    since, until = (
-        None if text is None else clock.parse_relative(text, option, -1)
-        for option, text in (("--since", arguments.since), ("--until", arguments.until))
-    )
+    since, until = times.period(arguments.since, arguments.until, times.Side.PAST)
     return {
         "since": since,
         "until": until,

@@ -80,12 +80,9 @@ class Create(_OfOne):
 
     def _request(self, arguments: argparse.Namespace) -> "shapes.ReservationRequest":
         request = schedule_options.wanted_of(self.client, arguments)
-        if arguments.start is not None and arguments.start.strip().lower() != "now":
-            request["start"] = times.parse(arguments.start, "--start")
-        if arguments.length:
-            request["duration"] = arguments.length
-        else:
-            request["end"] = times.parse(arguments.end, "--end", request.get("start"))
+        start, end = times.window(arguments.start, arguments.end)
+        request |= {"start": start} if start else {}
+        request |= {"end": end} if end else {"duration": arguments.length}
         owner = claiming.owner(self.client, arguments.project, arguments.user, getpass.getuser)
         request |= dict(zip(("project_id", "user_id"), owner, strict=True))
         request |= {key: getattr(arguments, key) for key in ("copies", "earliest", "dry_run")}
@@ -108,13 +105,14 @@ class List(WideListing):
         add("--host", metavar="NAME", help="only those that book some of this host")
         add("--provider", metavar="NAME", help="only those that book this very provider")
         add("--pool", help="only those that book some of this pool's hosts")
-        add("--since", metavar="TIME", help="only those that end after this")
-        add("--until", metavar="TIME", help="only those that start before this")
+        add("--since", metavar="TIME", help="only those that end after this, such as +1d")
+        add("--until", metavar="TIME", help="only those that start before this, such as +7d")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         given = vars(arguments)
         filters = {key: given[key] for key in ("host", "provider", "pool")}
-        filters |= {k: times.parse(given[k], f"--{k}") for k in ("since", "until") if given[k]}
+        since, until = times.period(arguments.since, arguments.until, times.Side.FUTURE)
+        filters |= {"since": since, "until": until}
         found = self.client.reservations(
             project_id=arguments.project, user_id=arguments.user, page_size=1000, **filters
         )
@@ -151,12 +149,12 @@ class Extend(_OfOne):
         from placement.client import NoFit
 
         old = self.client.get_reservation(arguments.reservation)
-        start, end, now = (datetime.fromisoformat(old[k]) for k in ("start", "end", "now"))
+        start, end = (datetime.fromisoformat(old[key]) for key in ("start", "end"))
         try:
             if arguments.length:
                 end += timedelta(seconds=arguments.length)
             else:
-                end = times.parse(arguments.end, "--end", max(start, now))
+                end = times.moved_end(arguments.end, start, end)
             return self.row(self.client.set_reservation_end(arguments.reservation, end), arguments)
         except OverflowError:
             raise Invalid("--for: it is far too long.") from None
