@@ -7,7 +7,10 @@ data:
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration
     leaderElection: {leaderElect: false}
-    profiles: [{schedulerName: placement}]
+    profiles:
+      - schedulerName: placement
+        # It chooses victims by a node's totals, and so evicts for pods that the extender refuses.
+        plugins: {postFilter: {disabled: [{name: DefaultPreemption}]}}
     # With a sample of the nodes, a pod could stay pending although one of the others fits.
     percentageOfNodesToScore: 100
     extenders:
