@@ -16,7 +16,11 @@ metadata: {name: placement-extender}
 rules:
   # It patches only an annotation, to wake a pending pod.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
-  - {apiGroups: [""], resources: [bindings], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  # The uid of this namespace names the cluster.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  # Events tell which claims of `kubernetes:default` are those of this cluster's deleted pods.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

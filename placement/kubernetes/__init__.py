@@ -6,6 +6,7 @@ It is a client of the service and of the Kubernetes API, and keeps no files. Rea
 - `pods` says what a pod needs, and `nodes` on which nodes that must be aligned.
 - `server` answers kube-scheduler's filter, prioritize and bind.
 - `claims` judges nodes, and claims, adopts and releases for pods.
+- `takeover` moves the cluster's claims over from the names that it had before.
 - `verdicts` spares most calls to judge nodes.
 - `controller` watches the pods, and keeps the claims in line with them.
 - `waiting` wakes pending pods once they would fit.

@@ -24,15 +24,15 @@ from placement.client import (
 )
 from placement.kubernetes.cluster import Cluster, ClusterError
 from placement.kubernetes.nodes import Nodes
-from placement.kubernetes.pods import Containers, Pod
+from placement.kubernetes.pods import Containers, Pod, host_of
+from placement.kubernetes.takeover import take_over
 from placement.kubernetes.verdicts import MANY_NODES, RECENT_SECONDS, RecentVerdicts, as_json
-from placement.model.containers import POD
+from placement.model.containers import CLUSTER_PREFIX, POD
 from placement.model.cpus import PCPU
 from placement.model.errors import PlacementError
 from placement.model.verdicts import Cause
 
 _TAKEN = "placement.schedule.consumer_taken"
-_UNALIGNED_SCORE = 0.5
 _PATIENCE = 1  # seconds
 _NOT_ADOPTED = "a pod that is on the node cannot be recorded yet"
 
@@ -44,14 +44,15 @@ class Refusal(NamedTuple):
 
 
 class Judgement(NamedTuple):
-    scores: dict[str, float]  # of the nodes that pass, from 0 to 1
+    passing: set[str]
     refusals: list[Refusal]
 
 
 class PodClaims:
     def __init__(
-        self, client: Client, cluster: Cluster, user_id: str, log: Callable[[str], None]
+        self, client: Client, cluster: Cluster, user_id: str | None, log: Callable[[str], None]
     ) -> None:
+        """Without a `user_id` for the claims, the cluster is named by its uid."""
         self.nodes = Nodes(client)
         # Why no claim can be made now. Only `reconcile` clears it.
         self.obstacle: str | None = "the extender is starting"
@@ -59,7 +60,8 @@ class PodClaims:
         self._reconciled_pools: object = None
         self._reconciled = threading.Condition()
         self.has_released = threading.Event()
-        self._client, self._cluster, self._user_id, self._log = client, cluster, user_id, log
+        self._client, self._cluster, self._log = client, cluster, log
+        self._user_id, self._has_taken_over = user_id or "", False
         self._verdicts = RecentVerdicts(client)
         self._node_of: dict[str, str] = {}  # by consumer, as far as is known
         self._unadopted: dict[str, Pod] = {}  # by consumer
@@ -84,10 +86,10 @@ class PodClaims:
     def judge(self, namespace: str, containers: Containers, names: Sequence[str]) -> Judgement:
         """Return which nodes a pod may go to, and why not to the others. It never raises."""
         self.catch_up(containers, RECENT_SECONDS if len(names) >= MANY_NODES else 0)
-        found = Judgement({}, [])
+        found = Judgement(set(), [])
         for need, own in self.nodes.by_need(containers, names).items():
             if not need:
-                found.scores.update(dict.fromkeys(own, _UNALIGNED_SCORE))
+                found.passing.update(own)
                 continue
             rest = own
             if unsure := self._unadopted_nodes():
@@ -95,6 +97,16 @@ class PodClaims:
                 rest = [each for each in own if each not in unsure]
             if rest:
                 self._add_verdicts(found, namespace, need, rest)
+        return found
+
+    def scores(self, containers: Containers, names: Sequence[str]) -> dict[str, float]:
+        """Return the default strategy's score of each node that aligns, or 0 where it is full."""
+        found: dict[str, float] = {}
+        for need, own in self.nodes.by_need(containers, names).items():
+            if need and own and not self.obstacle:
+                with contextlib.suppress(ClientError), self._minding_outages():
+                    wanted = shapes.ScheduleRequest(containers=as_json(need), hosts=own)
+                    found |= dict.fromkeys(own, 0) | self._client.verdicts(wanted)["fitting"]
         return found
 
     def bind(self, pod: Pod, node: str) -> None:
@@ -136,14 +148,18 @@ class PodClaims:
         """Make the claims agree with a new list of the pods. Return it, and its version."""
         self._is_unsure = False
         self.nodes.refresh()
+        if not self._has_taken_over:
+            self._user_id = self._user_id or CLUSTER_PREFIX + self._cluster.uid()
+            take_over(self._client, self._cluster, self._user_id, self._log)
+            self._has_taken_over = True
         pools = self.nodes.pools
         # The claims first: a pod is older than its claim, so one that the list lacks has ended.
         held = list(self._client.consumers(user_id=self._user_id, consumer_type=POD))
-        self._node_of = {each["uuid"]: _host_of(each) for each in held}
+        self._node_of = {each["uuid"]: host_of(each) for each in held}
         pods, version = self._cluster.list_pods()
         live = {pod.consumer: pod for pod in pods if not pod.has_ended}
         for each in held:
-            pod, node = live.get(each["uuid"]), _host_of(each)
+            pod, node = live.get(each["uuid"]), host_of(each)
             with self._locks[node]:
                 if pod is None:
                     self._release(each["uuid"], node, each["project_id"])
@@ -191,8 +207,7 @@ class PodClaims:
             reason = error.detail if isinstance(error, Invalid) else obstacle_of(error)
             found.refusals.append(Refusal(reason, names))
         else:
-            fitting = verdicts["fitting"]
-            found.scores.update({each: fitting[each] for each in names if each in fitting})
+            found.passing.update(filter(verdicts["fitting"].__contains__, names))
             found.refusals.extend(
                 Refusal(self._plain(e["reason"]), e["hosts"], e["cause"] == Cause.NO_ROOM)
                 for e in verdicts["refused"]
@@ -214,12 +229,12 @@ class PodClaims:
             raise
 
     def _claim(self, pod: Pod, need: Containers, node: str) -> None:
-        consumers = [self._consumer(pod)]
+        consumers = [pod.as_consumer(self._user_id)]
         try:
             self._client.schedule(
                 {"containers": as_json(need), "hosts": [node], "consumers": consumers}
             )
-        except Conflict as error:
+        except (Conflict, Invalid) as error:
             self._verdicts.forget()
             if isinstance(error, NoFit):
                 raise PlacementError(f"node {node} no longer has room for the pod") from None
@@ -232,11 +247,11 @@ class PodClaims:
         need = self.nodes.need(pod.containers, node)
         if need and self._node_of.get(pod.consumer) != node:
             try:
-                self._client.adopt(node, as_json(need), self._consumer(pod))
+                self._client.adopt(node, as_json(need), pod.as_consumer(self._user_id))
                 self._log(f"Adopted pod {pod} on {node}.")
             except (Conflict, Invalid, NotFound) as error:
                 held = self._claim_of(pod.consumer) if error.code == _TAKEN else None
-                if not (held and _host_of(held) == node):
+                if not (held and host_of(held) == node):
                     self._is_unsure |= bool(held and self._is_own(held, pod.namespace))
                     if pod.consumer not in self._unadopted:
                         self._log(f"Cannot adopt pod {pod}, so {node} gets no aligned pod. {error}")
@@ -260,7 +275,7 @@ class PodClaims:
     def _release(self, consumer: str, node: str, namespace: str) -> None:
         """Release a claim on a locked node, if it is that of a pod of this cluster."""
         held = self._claim_of(consumer)
-        if held and self._is_own(held, namespace) and _host_of(held) == node:
+        if held and self._is_own(held, namespace) and host_of(held) == node:
             with contextlib.suppress(NotFound):
                 self._client.delete_allocations(consumer)
             self.has_released.set()
@@ -277,11 +292,6 @@ class PodClaims:
         owner = held["consumer_type"], held["user_id"], held["project_id"]
         return owner == (POD, self._user_id, namespace)
 
-    def _consumer(self, pod: Pod) -> shapes.NewConsumer:
-        return shapes.NewConsumer(
-            uuid=pod.consumer, project_id=pod.namespace, user_id=self._user_id, consumer_type=POD
-        )
-
 
 def obstacle_of(error: PlacementError) -> str:
     """Return words for a pod's status, which its owner reads, and so without any address."""
@@ -296,7 +306,3 @@ def _has_other_classes(held: shapes.Consumer, need: Containers) -> bool:
     """Return whether a pod counts in other classes since a pool or an option has changed."""
     claimed = {name for each in held["allocations"].values() for name in each["resources"]}
     return bool(need) and claimed != {name for each in need for name, _ in each.resources}
-
-
-def _host_of(consumer: shapes.Consumer) -> str:
-    return next((each["name"] for each in consumer["hosts"]), "")

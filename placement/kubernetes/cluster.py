@@ -9,7 +9,8 @@ from typing import Any
 import httpx2
 import lightkube
 import yaml
-from lightkube.generic_resource import create_namespaced_resource
+from lightkube.generic_resource import GenericNamespacedResource, create_namespaced_resource
+from lightkube.resources import core_v1
 from lightkube.types import PatchType
 
 from placement.kubernetes import pods
@@ -19,13 +20,18 @@ from placement.model.errors import PlacementError, SetupError
 WOKEN_AT = "fleet-placement/woken-at"
 
 _POD: Any = create_namespaced_resource("", "v1", "Pod", "pods")
-# Not pods/binding, whose answer lightkube cannot parse.
-_BINDING: Any = create_namespaced_resource("", "v1", "Binding", "bindings")
+_EVENT: Any = create_namespaced_resource("", "v1", "Event", "events")
 # A watch reports a pod that no longer matches as deleted.
 _LIVE: Any = {"status.phase": lightkube.operators.not_in(["Succeeded", "Failed"])}
 _PAGE_SIZE = 500
 _WATCH_SECONDS = 10  # after which the server ends a watch, and lightkube resumes it
 _MALFORMED = AttributeError, KeyError, TypeError, ValueError  # as lightkube fails on a bad file
+
+
+class _Binding(GenericNamespacedResource):
+    """The subresource pods/binding. lightkube's own class cannot parse its answer, a Status."""
+
+    _api_info = core_v1.PodBinding._api_info
 
 
 class ClusterError(PlacementError):
@@ -48,11 +54,25 @@ class Cluster:
     def parse(self, pod: Json) -> Pod:
         return pods.parse(pod, self.classes)
 
-    def list_pods(self) -> tuple[list[Pod], str]:
-        """Return the pods that have not ended, and the version from which to watch."""
+    def uid(self) -> str:
+        """Return the uid of the namespace kube-system, which lasts as long as the cluster."""
+        with _failing_as("read the namespace kube-system"):
+            namespace: Any = self._api.get(core_v1.Namespace, "kube-system")
+            return str(namespace.metadata.uid)
+
+    def list_pods(self, *, with_ended: bool = False) -> tuple[list[Pod], str]:
+        """Return the pods, and the version from which to watch."""
         with _failing_as("list the pods"):
-            listed = self._api.list(_POD, namespace="*", fields=_LIVE, chunk_size=_PAGE_SIZE)
+            fields = None if with_ended else _LIVE
+            listed = self._api.list(_POD, namespace="*", fields=fields, chunk_size=_PAGE_SIZE)
             return list(map(self.parse, listed)), listed.resourceVersion
+
+    def pods_in_events(self) -> set[tuple[str, str]]:
+        """Return the namespace and uid of each pod that an event names. It may be deleted."""
+        with _failing_as("list the events"):
+            fields: Any = {"involvedObject.kind": "Pod"}
+            events = self._api.list(_EVENT, namespace="*", fields=fields, chunk_size=_PAGE_SIZE)
+            return {(e["metadata"]["namespace"], e["involvedObject"].get("uid")) for e in events}
 
     def watch(self, version: str) -> Iterator[Pod]:
         """Yield each pod as it changes, until the watch breaks. A deleted pod has ended."""
@@ -77,9 +97,10 @@ class Cluster:
         return None
 
     def bind(self, pod: Pod, node: str) -> None:
-        metadata = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
+        metadata: Any = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
+        binding: Any = _Binding(metadata=metadata, target={"kind": "Node", "name": node})
         with _failing_as("bind the pod"):
-            self._api.create(_BINDING(metadata=metadata, target={"kind": "Node", "name": node}))
+            self._api.create(binding, pod.name)
 
     def wake(self, pod: Pod) -> None:
         """Have kube-scheduler try a pending pod again, which it does when the pod changes."""

@@ -45,10 +45,11 @@ class Extender(ClientCommand):
         )
         add(
             "--cluster",
-            type=_cluster_name,
-            default="default",
+            type=_user_id,
+            dest="user_id",
             metavar="NAME",
-            help="tells apart the clusters that share a service (default: %(default)s)",
+            help="tells apart the clusters that share a service "
+            "(default: the uid of the namespace kube-system)",
         )
         add(
             "--resource",
@@ -88,7 +89,7 @@ class Extender(ClientCommand):
             timeout=parsed_args.timeout or _TIMEOUT, retries=Retries(1)
         )
         cluster = Cluster(parsed_args.kubeconfig, classes)
-        controller = Controller(client, cluster, CLUSTER_PREFIX + parsed_args.cluster, self.warn)
+        controller = Controller(client, cluster, parsed_args.user_id, self.warn)
         logging.getLogger().setLevel(logging.WARNING)  # or each HTTP request would be logged
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with (
@@ -100,12 +101,12 @@ class Extender(ClientCommand):
             controller.run()
 
 
-def _cluster_name(text: str) -> str:
+def _user_id(text: str) -> str:
     if not _CLUSTER_NAME.fullmatch(text):
         raise argparse.ArgumentTypeError(
             f"{text!r} is not 1 to 64 letters, digits, dots, dashes or underscores"
         )
-    return text
+    return CLUSTER_PREFIX + text
 
 
 def _count(text: str) -> int:

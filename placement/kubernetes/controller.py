@@ -24,7 +24,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4  # seconds between tries after a failure
 
 class Controller:
     def __init__(
-        self, client: Client, cluster: Cluster, user_id: str, log: Callable[[str], None]
+        self, client: Client, cluster: Cluster, user_id: str | None, log: Callable[[str], None]
     ) -> None:
         self.cluster, self.log = cluster, log
         self.claims = PodClaims(client, cluster, user_id, log)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from lightkube.utils.quantity import parse_quantity
 
-from placement.model.containers import Container
+from placement.client import shapes
+from placement.model.containers import POD, Container
 from placement.model.cpus import PCPU
 from placement.model.names import canonical_uuid
 from placement.model.providers import MAX_AMOUNT
@@ -34,6 +35,16 @@ class Pod(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def as_consumer(self, user_id: str) -> shapes.NewConsumer:
+        return shapes.NewConsumer(
+            uuid=self.consumer, project_id=self.namespace, user_id=user_id, consumer_type=POD
+        )
+
+
+def host_of(held: shapes.Consumer) -> str:
+    """Return the name of the host of a pod's claim."""
+    return next((each["name"] for each in held["hosts"]), "")
 
 
 def parse(pod: Json, classes: Mapping[str, str]) -> Pod:

@@ -17,7 +17,7 @@ import orjson
 from cachetools import LRUCache
 
 from placement.client import ClientError, Invalid
-from placement.kubernetes.claims import Judgement, obstacle_of
+from placement.kubernetes.claims import obstacle_of
 from placement.kubernetes.controller import REASON_PREFIX, Controller
 from placement.kubernetes.pods import Json, Pod
 from placement.model.errors import PlacementError, SetupError
@@ -26,32 +26,31 @@ _MAX_SCORE = 10  # kube-scheduler's MaxExtenderPriority
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
 _MAX_BODY_BYTES = 16 * 2**20
 _IDLE_SECONDS = 120  # more than Go's client keeps a connection, so that it is the one to close
-_RECENT_PODS, _RECENT_SCORES = 4096, 4
+_RECENT_PODS = 4096
 
 
 class Verbs:
-    """The answers to kube-scheduler. Filter notes what the other two would have to ask again."""
+    """The answers to kube-scheduler. Filter notes the pod, which bind would have to read."""
 
     def __init__(self, controller: Controller, sample: int | None = None) -> None:
         """`sample` is the most nodes that a filter passes."""
         self._controller, self._sample = controller, sample
         self._pods = LRUCache[str, Pod](_RECENT_PODS)
-        self._scores = LRUCache[str, dict[str, float]](_RECENT_SCORES)
         self._lock = threading.Lock()
 
     def filter(self, arguments: Json) -> Json:
         if (names := arguments.get("NodeNames")) is None:
             return {"Error": f"{REASON_PREFIX}set nodeCacheCapable: true for this extender"}
         pod = self._controller.cluster.parse(arguments["Pod"])
-        scores, refusals = self._judge(pod, names)
+        fits, refusals = self._controller.claims.judge(pod.namespace, pod.containers, _texts(names))
         with self._lock:
-            self._pods[pod.uid], self._scores[pod.uid] = pod, scores
-        if names and not scores:
+            self._pods[pod.uid] = pod
+        if names and not fits:
             self._controller.waiting.add(pod, names)
         failed: dict[bool, dict[str, str]] = {True: {}, False: {}}
         for reason, nodes, lacks_room in refusals:
             failed[lacks_room] |= dict.fromkeys(nodes, REASON_PREFIX + reason)
-        passing = list(filter(scores.__contains__, names))
+        passing = list(filter(fits.__contains__, names))
         if self._sample and len(passing) > self._sample:
             passing = random.sample(passing, self._sample)
         return {
@@ -62,10 +61,8 @@ class Verbs:
 
     def prioritize(self, arguments: Json) -> list[Json]:
         pod, names = self._controller.cluster.parse(arguments["Pod"]), arguments["NodeNames"]
-        with self._lock:
-            scores = self._scores.get(pod.uid)
-        scores = scores or self._judge(pod, names).scores
-        return [{"Host": e, "Score": round(_MAX_SCORE * scores.get(e, 0))} for e in names]
+        points = _by_rank(self._controller.claims.scores(pod.containers, _texts(names)))
+        return [{"Host": each, "Score": points.get(each, _MAX_SCORE // 2)} for each in names]
 
     def bind(self, arguments: Json) -> Json:
         keys = "PodNamespace", "PodName", "PodUID", "Node"
@@ -87,8 +84,16 @@ class Verbs:
             return {"Error": f"{REASON_PREFIX}{error}"}
         return {"Error": ""}
 
-    def _judge(self, pod: Pod, names: list[str]) -> Judgement:
-        return self._controller.claims.judge(pod.namespace, pod.containers, _texts(names))
+
+def _by_rank(scores: dict[str, float]) -> dict[str, int]:
+    """Return points by dense rank, the most for the best alone, or none if all scores are equal.
+
+    The scores of `tight` lie so close together that rounding them would make them equal.
+    """
+    ranks = {score: rank for rank, score in enumerate(sorted(set(scores.values())))}
+    if len(ranks) < 2:
+        return {}
+    return {name: _MAX_SCORE * ranks[score] // (len(ranks) - 1) for name, score in scores.items()}
 
 
 def _texts(items: Any) -> list[str]:

@@ -32,8 +32,14 @@ class RecentVerdicts:
             fitting = verdicts["fitting"]
             if sum(map(fitting.__contains__, names)) >= MANY_NODES:
                 return verdicts
+        # The scores go unused, and those of `pack` cost the service next to nothing.
         verdicts = self._client.verdicts(
-            {"containers": as_json(need), "project_id": namespace, "hosts": names}
+            {
+                "containers": as_json(need),
+                "project_id": namespace,
+                "hosts": names,
+                "strategy": "pack",
+            }
         )
         with self._lock:
             self._recent[namespace, need] = set(names), verdicts

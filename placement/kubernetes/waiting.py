@@ -69,7 +69,7 @@ class Waiting:
             waiting = {question: list(pods.values()) for question, pods in self._pods.items()}
         woken = list[tuple[Pod, frozenset[str]]]()
         for (namespace, containers, nodes), pods in waiting.items():
-            fitting = self._claims.judge(namespace, containers, list(nodes)).scores
+            fitting = self._claims.judge(namespace, containers, list(nodes)).passing
             if fitting or not nodes:
                 pods.sort(key=_urgency)
                 woken += [(pod, nodes) for pod in pods[: max(_FEWEST_AT_ONCE, len(fitting))]]

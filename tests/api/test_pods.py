@@ -7,7 +7,14 @@ import pytest
 from placement.model.cpus import parse_cpu_list
 from tests.support import databases, effort
 from tests.support.api import error_of, uuid_of
-from tests.support.pods import CONTAINER_SCOPE, POD_SCOPE, containers, node_fleet, pod_consumer
+from tests.support.pods import (
+    CONTAINER_SCOPE,
+    POD_SCOPE,
+    USER,
+    containers,
+    node_fleet,
+    pod_consumer,
+)
 from tests.support.racing import needs_row_locks, overtake, race
 from tests.support.reservations import Diary
 from tests.support.scheduling import NO_FIT, NUMA
@@ -241,6 +248,44 @@ def test_an_adoption_passes_quota_status_and_bookings_but_takes_nothing_twice(ap
     assert api.get("/quotas/project").json["used"] == {"PCPU": 6}
     assert "PCPU too few" in diary.get("later")["at_risk"]
     assert "less than 2 PCPU" in adopt(api, "more", 2, expect=409)["errors"][0]["detail"]
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_an_adoption_under_another_cluster_name_changes_only_the_name(api, is_corrected):
+    add(api, 4, 4, gpus=[1])
+    adopt(api, "pod", GPU | {"PCPU": 2}, user="kubernetes:former")
+    correct(api, pod="6-7" if is_corrected else "4-5")
+    api.put("/quotas/project", {"limits": {"PCPU": 1}}, expect=200)
+    before = api.get(f"/consumers/{uuid_of('pod')}").json
+
+    placement = adopt(api, "pod", GPU | {"PCPU": 2})
+
+    after = api.get(f"/consumers/{uuid_of('pod')}").json
+    assert (after["user_id"], after["cpus"]) == (USER, before["cpus"])
+    assert placement["numa_node_ids"] == after["numa_node_ids"] == before["numa_node_ids"]
+    assert adopt(api, "pod", GPU | {"PCPU": 2}) == placement
+    assert api.get("/quotas/project").json["used"]["PCPU"] == 2
+
+
+@pytest.mark.parametrize(
+    ("host", "holder", "user"),
+    [
+        ("other", {}, USER),
+        ("node", {"project_id": "other"}, USER),
+        ("node", {"consumer_type": "JOB"}, USER),
+        ("node", {"user_id": "batch"}, USER),
+        ("node", {}, "batch"),
+    ],
+)
+def test_an_adoption_takes_over_no_other_claim(api, host, holder, user):
+    add(api, 4, hosts="node,other", pool="both")
+    consumer = pod_consumer("pod", "kubernetes:former") | holder
+    body = {"host": host, "containers": containers(1), "consumer": consumer}
+    api.post("/schedule/adopt", body, expect=200)
+
+    (error,) = adopt(api, "pod", 1, expect=409, user=user)["errors"]
+
+    assert error["code"] == "placement.schedule.consumer_taken"
 
 
 def test_a_correction_swaps_pods_between_nodes_with_their_devices(api, database):

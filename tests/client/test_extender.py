@@ -18,7 +18,15 @@ from tests.support.api import uuid_of
 from tests.support.commands import wait_until
 from tests.support.control_plane import write_kubeconfig
 from tests.support.kube_api import ApiServer
-from tests.support.pods import POD_SCOPE, USER, containers, node_fleet, pod_consumer, pod_spec
+from tests.support.pods import (
+    POD_SCOPE,
+    SHARED_USER,
+    USER,
+    containers,
+    node_fleet,
+    pod_consumer,
+    pod_spec,
+)
 from tests.support.racing import race
 
 pytestmark = pytest.mark.usefixtures("verified")
@@ -35,9 +43,9 @@ class Rig(contextlib.ExitStack):
         self.callback(self.api.break_watches)
         self.kubeconfig = write_kubeconfig(folder / "kubeconfig", {"server": url}, "token")
 
-    def start(self, tls=None, *, waits=True, sample=None):
+    def start(self, tls=None, *, waits=True, sample=None, user=USER):
         once = self.client.with_options(retries=Retries(1))
-        own = controller.Controller(once, Cluster(self.kubeconfig, CLASSES), USER, self.log.append)
+        own = controller.Controller(once, Cluster(self.kubeconfig, CLASSES), user, self.log.append)
         listener = self.enter_context(server.Server("127.0.0.1:0", tls, own, sample))
         threading.Thread(target=listener.serve_forever, args=[0.01]).start()
         (thread := threading.Thread(target=own.run)).start()
@@ -62,6 +70,9 @@ class Rig(contextlib.ExitStack):
     def claims(self):
         """The host of each consumer, by its uuid."""
         return {each["uuid"]: each["hosts"][0]["name"] for each in self.client.consumers()}
+
+    def owners(self):
+        return {each["uuid"]: each["user_id"] for each in self.client.consumers()}
 
     def await_claims(self, **hosts):
         wait_until(lambda: self.claims() == {uuid_of(pod): host for pod, host in hosts.items()})
@@ -184,6 +195,102 @@ def test_a_start_brings_the_claims_in_line_and_frees_no_others(rig, client):
     on_roomy = dict.fromkeys(("kept", "foreign", "job", "late"), "roomy")
     rig.await_claims(moved="split", old="split", static="split", **on_roomy)
     rig.await_waking("stuck")
+
+
+def test_two_clusters_with_the_same_names_keep_their_own_claims(rig, client, tmp_path):
+    (tmp_path / "second").mkdir()
+    second = rig.enter_context(Rig(client, tmp_path / "second"))
+    for site, name in ((rig, "a"), (second, "b")):
+        site.api.add(name, pod_spec(2, nodeName="roomy"))
+        client.adopt("roomy", containers(2), pod_consumer(name, SHARED_USER))
+    first_user, second_user = (f"kubernetes:{site.api.uid}" for site in (rig, second))
+
+    rig.start(user=None)
+    assert rig.owners() == {uuid_of("a"): first_user, uuid_of("b"): SHARED_USER}
+    second.start(user=None)
+    assert rig.owners() == {uuid_of("a"): first_user, uuid_of("b"): second_user}
+    assert f"{first_user} has claims on roomy" in second.log[-1]
+    second.api.delete("b")
+    rig.await_claims(a="roomy")
+
+
+@pytest.mark.parametrize("former", [SHARED_USER, "kubernetes:former"])
+def test_a_claim_under_a_former_name_is_taken_over_as_it_is(rig, client, gateway, former):
+    client.apply(node_fleet("lax", 1, policy="restricted"))
+    client.adopt("roomy", containers(4), pod_consumer("filler"))  # or both would be on node 0
+    for name, node, spec in (
+        ("aligned", "roomy", pod_spec(2, 1)),
+        ("uncounted", "roomy", pod_spec("500m")),
+        ("unpredicted", "lax", pod_spec(1)),
+    ):
+        wanted = containers(2, 1) if name == "aligned" else containers(1)
+        client.adopt(node, wanted, pod_consumer(name, former))
+        rig.api.add(name, spec | {"nodeName": node})
+    client.delete_allocations(uuid_of("filler"))
+    kept = "uuid", "allocations", "cpus", "numa_node_ids", "created_at"
+    before = [[each[key] for key in kept] for each in client.consumers()]
+    gateway.requests.clear()
+
+    rig.start()
+
+    assert [[each[key] for key in kept] for each in client.consumers(user_id=USER)] == before
+    assert "DELETE" not in {each.method for each in gateway.requests}
+    for name in list(rig.api.pods):
+        rig.api.delete(name)
+    rig.await_claims()
+
+
+def test_a_shared_names_claim_is_freed_only_if_the_cluster_has_had_its_pod(rig, client):
+    for name in ("ended", "deleted", "unbound", "moved", "unknown"):
+        client.adopt("roomy", containers(1), pod_consumer(name, SHARED_USER))
+    client.adopt("roomy", containers(1), pod_consumer("named", "kubernetes:other"))
+    rig.api.add("ended", pod_spec(1, nodeName="roomy"))["status"]["phase"] = "Succeeded"
+    for name in ("deleted", "named"):
+        rig.api.add(name, pod_spec(1, nodeName="roomy"))
+        rig.api.delete(name)
+    rig.api.add("unbound", pod_spec(1))
+    rig.api.add("moved", pod_spec(1, nodeName="split"))
+
+    rig.start().await_claims(moved="split", unknown="roomy", named="roomy")
+
+    assert any(f"does not have: {uuid_of('unknown')}. " in line for line in rig.log)
+    assert rig.bind("unbound", "split") == ""
+
+
+def test_without_the_right_to_events_it_starts_and_frees_nothing_unproven(rig, client):
+    client.adopt("roomy", containers(1), pod_consumer("unknown", SHARED_USER))
+    rig.api.events = None
+
+    rig.start().await_claims(unknown="roomy")
+
+    assert "Cannot list the events: status 403" in rig.log[0]
+
+
+def test_a_node_that_has_not_been_reported_holds_up_no_other(rig, client):
+    late = node_fleet("late", 4)
+    client.set_pool("late", late["pools"]["late"])
+    rig.api.add("old", pod_spec(1, nodeName="late"))
+    pod = rig.start().api.add("pod", pod_spec(2))
+    rig.api.delete("old")
+    wait_until(lambda: "not been reported" in rig.filter("pod", ["late", "roomy"]).reasons["late"])
+
+    points = rig.post("prioritize", {"Pod": pod, "NodeNames": ["late", "roomy"]})
+    assert [each["Score"] for each in points] == [0, 10]
+    assert "late" in rig.bind("pod", "late")
+    assert (rig.filter("pod", ["late", "roomy"]).nodes, rig.bind("pod", "roomy")) == (["roomy"], "")
+
+
+def test_nodes_get_points_in_the_order_of_the_default_strategy(rig, client):
+    client.apply(node_fleet("node[1-2]", 64, 64))
+    client.adopt("node1", containers(1), pod_consumer("job", "batch"))
+    pod, nodes = rig.start().api.add("pod", pod_spec(1)), ["node1", "node2", "roomy"]
+    placements = client.schedule({"containers": containers(1), "hosts": nodes})["placements"]
+
+    points = rig.post("prioritize", {"Pod": pod, "NodeNames": nodes})
+
+    assert {each["Host"]: each["Score"] for each in points} == {
+        each["host"]["name"]: n for each, n in zip(placements, (10, 5, 0), strict=True)
+    }
 
 
 def test_an_annotation_cannot_free_another_pods_claim(rig):

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import uuid
 from collections import Counter
 
 import pytest
@@ -11,7 +12,7 @@ from placement.service import tokens
 from tests.support import hosts
 from tests.support.commands import wait_until
 from tests.support.control_plane import PODS, ControlPlane, kill
-from tests.support.pods import containers, node_fleet, pod_spec
+from tests.support.pods import SHARED_USER, containers, node_fleet, pod_spec
 
 pytestmark = pytest.mark.usefixtures("verified")
 
@@ -97,6 +98,68 @@ def test_a_quota_is_named_and_a_device_is_aligned(site, cluster):
     assert site.client.get_consumer(uid)["numa_node_ids"] == {"c0": [1]}
 
 
+def test_an_urgent_pod_that_cannot_be_aligned_evicts_nobody(site, cluster):
+    site.add_nodes(["node"], 4, 4)
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    cluster.create(kind | {"metadata": {"name": "urgent"}, "value": 1000})
+    cluster.add_pod("shared", pod_spec("14500m"))  # so that by its totals the node is full
+    site.node_of("shared")
+
+    cluster.add_pod("urgent", pod_spec(5, priorityClassName="urgent"))
+    site.await_refusal("urgent", "Insufficient cpu")
+
+    assert "nominatedNodeName" not in cluster.pod("urgent")["status"]
+    assert "deletionTimestamp" not in cluster.pod("shared")["metadata"]
+
+
+def test_a_binding_passes_admission(site, cluster):
+    site.add_nodes(["node"], 4, 4)
+    named = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "denied"}}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule | {"resources": ["pods/binding"]}]},
+        "validations": [{"expression": "!object.metadata.name.startsWith('denied')"}],
+    }
+    cluster.create(named | {"kind": "ValidatingAdmissionPolicy", "spec": policy})
+    use = {"policyName": "denied", "validationActions": ["Deny"]}
+    cluster.create(named | {"kind": "ValidatingAdmissionPolicyBinding", "spec": use})
+    cluster.add_pod("denied", pod_spec(1, schedulerName="nobody"))
+    wait_until(lambda: "ValidatingAdmissionPolicy" in cluster.try_binding("denied", "node"))
+
+    for name, cpus in (("denied-aligned", 2), ("denied-shared", "500m")):
+        cluster.add_pod(name, pod_spec(cpus))
+        site.await_refusal(name, "ValidatingAdmissionPolicy")
+
+    wait_until(lambda: site.bound() == site.claims() == {})
+
+
+def test_of_the_shared_names_claims_only_the_clusters_own_are_touched(site, cluster):
+    site.add_nodes(["node"], 4, 4)
+    kill(site.extender)
+    uids = {
+        name: cluster.add_pod(name, pod_spec(2, nodeName="node"))["metadata"]["uid"]
+        for name in ("running", "ended", "deleted")
+    }
+    uids["another cluster's"] = str(uuid.uuid4())
+    for uid in uids.values():
+        owner = {"project_id": "default", "user_id": SHARED_USER, "consumer_type": "POD"}
+        site.client.adopt("node", containers(2), owner | {"uuid": uid})
+    cluster.call("PATCH", f"{PODS}/ended/status", {"status": {"phase": "Succeeded"}})
+    pod = {"kind": "Pod", "namespace": "default", "name": "deleted", "uid": uids["deleted"]}
+    event = {"metadata": {"name": "killing", "namespace": "default"}, "involvedObject": pod}
+    cluster.create(
+        {"apiVersion": "v1", "kind": "Event", "reason": "Killing"} | event
+    )  # a kubelet's
+    cluster.delete_pod("deleted")
+
+    site.start_extender()
+
+    assert {each["uuid"]: each["user_id"] for each in site.client.consumers()} == {
+        uids["running"]: cluster.user_id,
+        uids["another cluster's"]: SHARED_USER,
+    }
+
+
 @pytest.mark.parametrize("is_killed", [False, True], ids=["undisturbed", "with a killed extender"])
 def test_a_burst_of_200_pods_fills_150_places(site, cluster, is_killed):
     site.add_nodes([f"node{number}" for number in range(25)], 7, 7)
@@ -109,7 +172,7 @@ def test_a_burst_of_200_pods_fills_150_places(site, cluster, is_killed):
         kill(site.extender)
         cluster.call("DELETE", PODS, fieldSelector="spec.nodeName=node0", gracePeriodSeconds=0)
         unbound = {"uuid": cluster.pod("pod199")["metadata"]["uid"], "project_id": "default"}
-        owner = {"user_id": "kubernetes:default", "consumer_type": "POD"}
+        owner = {"user_id": cluster.user_id, "consumer_type": "POD"}
         if unbound["uuid"] not in site.claims():  # as if it had died between claim and binding
             site.client.adopt("node1", containers(1), unbound | owner)
         site.start_extender()

@@ -6,6 +6,7 @@ There is no kubelet, so no pod runs. `make test-kubernetes` installs the program
 import contextlib
 import json
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -82,7 +83,7 @@ class ControlPlane(contextlib.ExitStack):
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         )
         trust = {"headers": self._admin.headers, "verify": self._authority}
-        for path in ("/readyz", "/api/v1/namespaces/default"):
+        for path in ("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"):
             wait_until(lambda path=path: answers(self.url + path, **trust))
         for each in manifests():
             self.create(each)
@@ -104,9 +105,8 @@ class ControlPlane(contextlib.ExitStack):
         version, namespace = thing["apiVersion"], thing["metadata"].get("namespace")
         path = f"/{'apis' if '/' in version else 'api'}/{version}"
         path += f"/namespaces/{namespace}" if namespace else ""
-        return self.call(
-            "POST", f"{path}/{thing['kind'].lower()}s", thing, fieldValidation="Strict"
-        )
+        plural = re.sub("ys$", "ies", re.sub("sss$", "sses", f"{thing['kind'].lower()}s"))
+        return self.call("POST", f"{path}/{plural}", thing, fieldValidation="Strict")
 
     def add_node(self, name, cpus, **more):
         amounts = {"cpu": str(cpus), "memory": "256Gi", "pods": "250", **more}
@@ -121,6 +121,16 @@ class ControlPlane(contextlib.ExitStack):
             {"schedulerName": "placement"} | spec,
         )
         return self.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+    @property
+    def user_id(self):
+        """That of the claims of its pods."""
+        return f"kubernetes:{self.call('GET', '/api/v1/namespaces/kube-system')['metadata']['uid']}"
+
+    def try_binding(self, name, node):
+        """Return the answer to a dry run of a binding."""
+        binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": node}}
+        return self._admin.post(f"{self.url}{PODS}/{name}/binding?dryRun=All", json=binding).text
 
     def delete_pod(self, name):
         self.call("DELETE", f"{PODS}/{name}", gracePeriodSeconds=0)

@@ -3,6 +3,7 @@
 import copy
 import json
 import threading
+import uuid
 
 from werkzeug import Request, Response
 
@@ -10,9 +11,13 @@ from tests.support.api import uuid_of
 
 
 class ApiServer:
-    """`faults` has what becomes of the next bindings: "refused", or "answer lost"."""
+    """`faults` has what becomes of the next bindings: "refused", or "answer lost".
+
+    `events` has the objects that events name. If it is None, they may not be read.
+    """
 
     def __init__(self):
+        self.uid, self.events = str(uuid.uuid4()), []
         self.pods, self.faults, self.is_watched = {}, [], False
         self._events, self._oldest, self._changed = [], 0, threading.Condition()
 
@@ -24,6 +29,7 @@ class ApiServer:
 
     def delete(self, name, *, is_seen=True):
         pod = self.pods.pop(name)
+        self.events.append(pod["metadata"])
         if is_seen:
             self._announce("DELETED", pod)
 
@@ -40,17 +46,22 @@ class ApiServer:
 
     @Request.application
     def __call__(self, request):
-        last = request.path.rpartition("/")[2]
+        *_, before, last = request.path.split("/")
         if request.args.get("watch"):
             return Response(self._watch(int(request.args["resourceVersion"]), self._oldest))
         if last == "pods":
             metadata = {"resourceVersion": str(len(self._events))}
-            return _json({"metadata": metadata, "items": list(self.pods.values())})
-        if not (
-            pod := self.pods.get(request.json["metadata"]["name"] if last == "bindings" else last)
-        ):
+            is_live = "fieldSelector" in request.args
+            pods = [e for e in list(self.pods.values()) if not (is_live and "phase" in e["status"])]
+            return _json({"metadata": metadata, "items": pods})
+        if last == "kube-system":
+            return _json({"metadata": {"uid": self.uid}})
+        if last == "events":
+            items = [{"metadata": each, "involvedObject": each} for each in self.events or ()]
+            return _failure(403) if self.events is None else _json({"items": items})
+        if not (pod := self.pods.get(before if last == "binding" else last)):
             return _failure(404)
-        if last == "bindings":
+        if last == "binding":
             fault = self.faults.pop(0) if self.faults else None
             if fault == "refused" or pod["spec"].get("nodeName"):
                 return _failure(409)

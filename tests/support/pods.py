@@ -4,7 +4,7 @@ from tests.support.api import uuid_of
 from tests.support.scheduling import NUMA
 
 CONTAINER_SCOPE, POD_SCOPE = "single-numa-node", "pod-level-single-numa-node"
-USER = "kubernetes:default"
+USER, SHARED_USER = "kubernetes:test", "kubernetes:default"
 
 
 def node_fleet(hosts, *sizes, policy=CONTAINER_SCOPE, pool=None, gpus=()):

@@ -2,6 +2,8 @@
 
 Such a claim is a *fact*: the kubelet has chosen, and refusing would only make the records wrong. So
 it passes quotas, bookings and unit rules. It never takes what another consumer holds.
+
+A pod that has its claim under another name of its cluster keeps it, and only the name changes.
 """
 
 import dataclasses
@@ -10,23 +12,29 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.errors import Raced
-from placement.db.tables import providers
+from placement.db.tables import consumers, providers
 from placement.db.tree_rows import load_trees
 from placement.engine.budget import Budget
 from placement.engine.numa import kubelet, policies
 from placement.engine.numa.host import host_of
 from placement.engine.numa.plan import plan
 from placement.engine.schedule.ranking import Rank, RankedPlan
+from placement.model.claims import Consumer
+from placement.model.containers import CLUSTER_PREFIX, POD
 from placement.model.errors import ConsumerExists, NoRoom, NotFound
-from placement.model.scheduling import Placement, ScheduleRequest, TopologyPolicy
+from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest, TopologyPolicy
 from placement.model.settings import Limits
 from placement.model.trees import ProviderNode, Tree
-from placement.service.consumer_side import claims, idempotency, schedule
+from placement.service.consumer_side import claims, idempotency, listing, schedule
+from placement.service.consumer_side.stored_placements import from_stored_form
 from placement.service.reads import catalog
 from placement.service.reads.providers import why_withheld
 
 _ROOT_ID = sa.select(providers.c.id).where(
     providers.c.name == sa.bindparam("host"), providers.c.parent_id.is_(None)
+)
+_STORED = sa.select(*consumers.c["placement", "shape"]).where(
+    consumers.c.uuid == sa.bindparam("uuid")
 )
 
 
@@ -40,6 +48,8 @@ def adopt(
     """
     (host,), (consumer,) = request.hosts, request.consumers
     if claims.lock_consumers(connection, [consumer.uuid]):
+        if _is_renamed(held := listing.get_consumer(connection, consumer.uuid), consumer, host):
+            _take_over(connection, request, held, caller)
         return schedule.completed(connection, idempotency.replay(connection, request, False))[0]
     catalog.require_known_in(connection, request)
     tree = tree_of(connection, host, lock=True)
@@ -75,6 +85,37 @@ def tree_of(connection: sa.Connection, host: str, *, lock: bool = False) -> Tree
     for tree in load_trees(connection, [root_id]):
         return tree
     raise Raced
+
+
+def _is_renamed(held: Consumer, consumer: NewConsumer, host: str) -> bool:
+    """Return whether both are one pod on this host, and differ only in their cluster's name."""
+    return (
+        held.user_id != consumer.user_id
+        and all(each.user_id.startswith(CLUSTER_PREFIX) for each in (held, consumer))
+        and held.consumer_type == consumer.consumer_type == POD
+        and held.project_id == consumer.project_id
+        and list(held.hosts.values()) == [host]
+    )
+
+
+def _take_over(
+    connection: sa.Connection, request: ScheduleRequest, held: Consumer, caller: str | None
+) -> None:
+    """Make a claim that of the request, with the allocations and CPU ids that it has."""
+    stored, shape = connection.execute(_STORED, {"uuid": held.uuid}).one()
+    placement = from_stored_form(stored) if stored else _as_one_group(connection, held)
+    claim = schedule.claim_of(request, request.consumers[0], placement, shape)
+    claim = dataclasses.replace(claim, allocations=held.allocations, generation=held.generation)
+    claims.write(connection, [claim], caller, are_facts=True)
+
+
+def _as_one_group(connection: sa.Connection, held: Consumer) -> Placement:
+    """Return a placement for a claim that has none stored, as after a correction."""
+    ((root, host),) = held.hosts.items()
+    members = tree_of(connection, host).providers
+    used = {each.numa_node_id for each in members if each.uuid in held.allocations}
+    nodes = [each.uuid for each in members if each.id in used]
+    return Placement(root, host, {"": held.allocations}, {"": nodes}, [], 0, held.uuid)
 
 
 def _without_rules(tree: Tree) -> Tree:

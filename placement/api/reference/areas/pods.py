@@ -51,7 +51,9 @@ area.describe(
     Answer(200, "The placement.", record(**scheduling.PLACEMENT)),
     notes="It ignores quotas, unit rules and a host's status, and puts a booking that it displaces "
     "at risk. The pod gets the kubelet's layout or, if the records allow none, any. The same "
-    "request again gets the same answer.",
+    "request again gets the same answer. If the pod has a claim on this host and in this project "
+    "under another `user_id` that starts with `kubernetes:`, it keeps what it holds and takes the "
+    "new one, which must start so too.",
     meanings={
         "host": "The host: in a request, its name.",
         "consumer": "The pod's consumer: in an answer, its uuid.",
@@ -67,7 +69,7 @@ area.describe(
         "consumer": {
             "uuid": sample_fleet.POD,
             "project_id": "research",
-            "user_id": "kubernetes:default",
+            "user_id": "kubernetes:production",
             "consumer_type": "POD",
         },
     },
