@@ -29,7 +29,7 @@ class PlacementSettings:
     incomplete_consumer_project_id: str = NO_OWNER
     incomplete_consumer_user_id: str = NO_OWNER
     cached_providers: int = 100_000
-    default_strategy: Strategy = Strategy.SPREAD
+    default_strategy: Strategy = Strategy.TIGHT
 
 
 @dataclass(frozen=True, slots=True)
