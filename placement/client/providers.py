@@ -162,7 +162,13 @@ class ProviderRoutes(Core):
         return cast(shapes.Status, self.request("GET", _provider_path(uuid, "status")))
 
     def set_status(self, uuid: str, *, enabled: bool, reason: str | None = None) -> shapes.Status:
+        """Enable a provider whatever its reasons, or disable it for one more reason."""
         body = given(enabled=enabled, reason=reason)
+        return cast(shapes.Status, self.request("PUT", _provider_path(uuid, "status"), body))
+
+    def resolve_reason(self, uuid: str, reason: str) -> shapes.Status:
+        """Remove one reason for which a provider is disabled. The last one enables it."""
+        body = {"enabled": True, "resolved": reason}
         return cast(shapes.Status, self.request("PUT", _provider_path(uuid, "status"), body))
 
     def heartbeat(

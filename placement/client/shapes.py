@@ -87,6 +87,7 @@ class Cpus(CpuIds, OfProvider):
 class Status(TypedDict):
     enabled: bool
     reason: str | None
+    disabled_for: list[str]
     state: str
     last_seen: str | None
     reporter: str | None

@@ -17,6 +17,8 @@ from sqlalchemy.sql.compiler import DDLCompiler
 
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
+# The last revision in migrations/, which builds these tables. A test holds the two equal.
+NEWEST_REVISION = "0007"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -187,6 +189,7 @@ provider_states = _table(
     sa.Column("is_root", sa.Boolean, nullable=False, index=True),
     _required("enabled", sa.Boolean),
     sa.Column("reason", NAME),
+    sa.Column("reasons", LONG_TEXT),  # a JSON list. See `Switch` in model/states.py.
     sa.Column("reporter", NAME),
     sa.Column("last_seen", sa.BigInteger),
     sa.Column("alive_until", sa.BigInteger),
@@ -221,6 +224,7 @@ trait_history = _table(
     _required("removed", LONG_TEXT),
 )
 
+_STANDS_IN = sa.text("stands_in_for IS NOT NULL")
 consumers = _table(
     "consumers",
     sa.Column("id", BIG_ID, primary_key=True),
@@ -240,7 +244,10 @@ consumers = _table(
     sa.Column("held_since", sa.BigInteger),
     sa.Column("claimed_by", NAME),
     sa.Column("reservation", UUID),  # of which it has claimed a copy
+    # The consumer that handed its allocations to this one. See consumer_side/nova_moves.py.
+    sa.Column("stands_in_for", UUID),
     sa.Index(None, "project_id", "user_id"),
+    sa.Index(None, "stands_in_for", postgresql_where=_STANDS_IN, sqlite_where=_STANDS_IN),
 )
 
 allocations = _table(

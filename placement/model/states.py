@@ -3,8 +3,15 @@
 import enum
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
+
+import orjson
+
+from placement.model.errors import Invalid
 
 MAX_REASON_LENGTH = 255
+MAX_REASONS = 100
+NO_REASON = ""  # stands for a disabling that gave none
 MAX_HEARTBEAT_SECONDS = 86_400
 MISSING = "missing"  # what the API gives as the state of such a provider
 
@@ -15,18 +22,72 @@ class Liveness(enum.StrEnum):
     UNMONITORED = "unmonitored"
 
 
+class Switch(NamedTuple):
+    """What operators have set on a provider: whether it is enabled, and why.
+
+    A disabled provider has one reason for each cause, oldest first. An enabled one has at most one,
+    which is only a note.
+    """
+
+    enabled: bool = True
+    reasons: tuple[str, ...] = ()
+
+    @classmethod
+    def from_stored(cls, enabled: bool, reasons: str | None) -> "Switch":
+        return cls(enabled, tuple(orjson.loads(reasons)) if reasons else ())
+
+    def stored(self) -> dict[str, object]:
+        """Return the values of its two columns."""
+        reasons = orjson.dumps(self.reasons).decode() if self.reasons else None
+        return {"enabled": self.enabled, "reasons": reasons}
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """The reasons for which it is disabled."""
+        return () if self.enabled else self.reasons or (NO_REASON,)
+
+    @property
+    def text(self) -> str | None:
+        """All the reasons, for people to read."""
+        return "; ".join(filter(None, self.reasons)) or None
+
+    def set(self, enabled: bool, reason: str | None) -> "Switch":
+        """Return it enabled whatever its reasons, or disabled for one more reason."""
+        if enabled:
+            return Switch(True, (reason,) if reason else ())
+        reasons = tuple(dict.fromkeys([*self.causes, reason or NO_REASON]))
+        if len(reasons) > MAX_REASONS:
+            raise Invalid(
+                f"reason: the provider is disabled for {MAX_REASONS} reasons, and keeps no more."
+            )
+        return Switch(False, reasons)
+
+    def without(self, reason: str) -> "Switch":
+        """Return it without one reason. It is enabled if that was the last."""
+        if self.enabled:
+            return self
+        left = tuple(each for each in self.causes if each != reason)
+        return Switch(not left, left)
+
+
+ENABLED = Switch()
+
+
 @dataclass(frozen=True, slots=True)
 class Status:
     """Whether a provider is enabled and up, and which provider withholds it, if any does."""
 
-    enabled: bool = True  # the provider's own setting
-    reason: str | None = None
+    switch: Switch = ENABLED  # the provider's own
     state: Liveness = Liveness.UNMONITORED  # by its own heartbeat and those above it
     last_seen: datetime | None = None
     reporter: str | None = None
     withheld_by: str | None = None  # the uuid of the highest provider that is not on offer itself
     waiting: str | None = None  # why its agent cannot apply a change yet
     missing: bool = False  # the agent no longer finds the provider's own hardware
+
+    @property
+    def enabled(self) -> bool:
+        return self.switch.enabled
 
     @property
     def shown_state(self) -> str:
@@ -38,8 +99,7 @@ class Status:
         beat = parent if inherits else self
         withheld_by = parent.withheld_by or self.withheld_by
         return Status(
-            self.enabled,
-            self.reason,
+            self.switch,
             beat.state,
             beat.last_seen,
             beat.reporter,

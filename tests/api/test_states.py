@@ -19,6 +19,7 @@ EVERYONE = {"host", "numa", "card", "beside", "other"}
 UNTOUCHED = {
     "enabled": True,
     "reason": None,
+    "disabled_for": [],
     "state": "unmonitored",
     "last_seen": None,
     "reporter": None,
@@ -81,9 +82,25 @@ def test_a_status_is_stored_with_its_reason(api):
 
     answer = api.put(path("host", "status"), body, expect=200).json
 
-    assert answer == status(api, "host") == UNTOUCHED | body | {"withheld_by": uuid_of("host")}
+    derived = {"withheld_by": uuid_of("host"), "disabled_for": [body["reason"]]}
+    assert answer == status(api, "host") == UNTOUCHED | body | derived
     assert status(api, "card") == UNTOUCHED | {"withheld_by": uuid_of("host")}
     assert api.set_enabled("host", True).json == UNTOUCHED
+
+
+@pytest.mark.usefixtures("fleet")
+def test_reasons_that_are_given_and_resolved_at_once_are_all_kept_apart(api):
+    def put(expect=200, **body):
+        return lambda: api.put(path("host", "status"), body, expect=expect).json
+
+    put(enabled=True, reason="only a note")()
+    race(*(put(enabled=False, reason=each) for each in "abcd"))
+    race(*(put(enabled=True, resolved=each) for each in "abx"), put(enabled=False, reason="e"))
+    put(400, enabled=False, resolved="c")()
+
+    assert sorted(status(api, "host")["disabled_for"]) == ["c", "d", "e"]
+    race(*(put(enabled=True, resolved=each) for each in "cde"))
+    assert status(api, "host") == UNTOUCHED
 
 
 @pytest.mark.usefixtures("fleet")

@@ -5,8 +5,9 @@ from marshmallow.fields import Nested
 from placement.api import extensions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
-from placement.api.schemas.extended import Heartbeat, StatusChange
+from placement.api.schemas.extended import Heartbeat, StatusUpdate
 from placement.model import clock
+from placement.model.errors import Invalid
 from placement.model.names import MAX_NAME_LENGTH
 from placement.model.states import Status
 from placement.service.provider_side import states
@@ -30,13 +31,17 @@ def show_status(call: Call, uuid: str) -> Reply:
     f"{_RULE}:status:update",
     allow=REPORTERS,
     extension=extensions.STATUS,
-    body=Nested(StatusChange),
+    body=Nested(StatusUpdate),
 )
 def set_status(call: Call, uuid: str) -> Reply:
     """Enable or disable a provider, and with it all that lies beneath."""
     body = call.body_for_provider(uuid)
-    reason = body.get("reason") or None
-    return Reply(view(call.write(states.set_status, uuid, body["enabled"], reason)))
+    enabled, reason, resolved = body["enabled"], body.get("reason"), body.get("resolved")
+    if resolved is None:
+        return Reply(view(call.write(states.set_status, uuid, enabled, reason)))
+    if reason or not enabled:
+        raise Invalid("resolved: it goes with enabled: true, and without a reason.")
+    return Reply(view(call.write(states.change_switch, uuid, lambda old: old.without(resolved))))
 
 
 @route(
@@ -69,7 +74,8 @@ def stop_monitoring(call: Call, uuid: str) -> Reply:
 def view(status: Status) -> Json:
     return {
         "enabled": status.enabled,
-        "reason": status.reason,
+        "reason": status.switch.text,
+        "disabled_for": status.switch.causes,
         "state": status.shown_state,
         "last_seen": status.last_seen and clock.iso(status.last_seen),
         "reporter": status.reporter,

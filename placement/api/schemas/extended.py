@@ -49,6 +49,10 @@ class StatusChange(Schema):
     reason = Text(0, MAX_REASON_LENGTH, allow_none=True)
 
 
+class StatusUpdate(StatusChange):
+    resolved = Text(0, MAX_REASON_LENGTH)
+
+
 class Heartbeat(Schema):
     ttl = Amount(1, MAX_HEARTBEAT_SECONDS, required=True)
     reporter = Text()

@@ -1,7 +1,9 @@
 """The `placement host` commands."""
 
 import argparse
-from collections.abc import Iterable
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from placement.cli import terminal, times
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Row
@@ -9,7 +11,7 @@ from placement.cli.commands.consumers import on_hosts
 from placement.cli.lookup import FoundProvider
 from placement.cli.terminal import one_line
 from placement.model.errors import Invalid, ProviderInUse, listed
-from placement.model.states import Liveness
+from placement.model.states import NO_REASON, Liveness
 
 _DISABLED = "disabled"
 
@@ -47,6 +49,8 @@ class _OfHosts(FleetCommand):
 class Disable(_OfHosts):
     """Stop offering hosts, or parts of them. Their claims stay.
 
+    One that is disabled already keeps its reasons, and gains this one.
+
     Example: placement host disable 'compute-[1-8]' --reason 'new firmware'
     """
 
@@ -64,12 +68,62 @@ class Disable(_OfHosts):
 class Enable(_OfHosts):
     """Offer disabled hosts again.
 
+    Several hosts lose only the reason that they all have, and any with another reason stays
+    disabled. A host that is named alone is enabled whatever its reasons.
+
     Example: placement host enable 'compute-[1-8]'
     """
 
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        which = parser.add_mutually_exclusive_group()
+        which.add_argument("--reason", metavar="TEXT", help="remove only this reason")
+        which.add_argument("--force", action="store_true", help="remove every reason")
+
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        found = self.providers(parsed_args.hosts)
-        self.change_providers(found, lambda uuid: self.client.set_status(uuid, enabled=True))
+        found, reason = self.providers(parsed_args.hosts), parsed_args.reason
+        causes = {each.name: each.provider["status"]["disabled_for"] for each in found}
+        if parsed_args.force or (reason is None and len(found) == 1):
+            self.change_providers(found, lambda uuid: self.client.set_status(uuid, enabled=True))
+            if len(set().union(*causes.values())) > 1:
+                self._warn_of("Was disabled", causes)
+            return
+        reason = _shared_reason(causes) if reason is None else reason
+        chosen = [each for each in found if reason in causes[each.name]]
+
+        def resolve(host: FoundProvider) -> None:
+            causes[host.name] = self.client.resolve_reason(host.uuid, reason)["disabled_for"]
+
+        self.change({each.name: each for each in chosen}, resolve)
+        self._warn_of("Still disabled", causes)
+        if not chosen and any(causes.values()):
+            raise Invalid(
+                "Nothing was enabled. Give one of those reasons with --reason, or --force for all."
+            )
+
+    def _warn_of(self, state: str, causes: Mapping[str, Sequence[str]]) -> None:
+        hosts = defaultdict(list)
+        for name, own in causes.items():
+            for reason in own:
+                hosts[reason].append(name)
+        for reason, names in hosts.items():
+            self.warn(f"{state} for {_quoted(reason)}: {listed(names)}.")
+
+
+def _shared_reason(causes: Mapping[str, Sequence[str]]) -> str:
+    """Return the reason that every host has, or else NO_REASON. Several raise Invalid."""
+    shared = set.intersection(*map(set, causes.values()))
+    if len(shared) > 1:
+        reasons = " and ".join(map(_quoted, sorted(shared)))
+        raise Invalid(
+            f"Nothing was enabled, since all are disabled for {reasons}. "
+            "Give one of those reasons with --reason, or --force for all."
+        )
+    return next(iter(shared), NO_REASON)
+
+
+def _quoted(reason: str) -> str:
+    return shlex.quote(reason) if reason else "no given reason ('')"
 
 
 class Retire(_OfHosts, Listing):

@@ -5,6 +5,7 @@ it. A heartbeat takes no such lock, except the one by which an older agent takes
 """
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +15,7 @@ from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
 from placement.model.errors import ConcurrentUpdate, HeartbeatConflict, ProviderNotFound
 from placement.model.reports import OLDER_REPORTER_PREFIX, REPORTER_PREFIX
-from placement.model.states import Status
+from placement.model.states import ENABLED, Status, Switch
 from placement.service import scope
 from placement.service.provider_side import generations, records
 from placement.service.reads.providers import get_provider, status_of
@@ -37,9 +38,19 @@ _BEAT_IF_FREE = _TAKE_OVER.where(
 
 
 def set_status(connection: sa.Connection, uuid: str, enabled: bool, reason: str | None) -> Status:
+    """Enable the provider whatever its reasons, or disable it for one more reason."""
+    return change_switch(connection, uuid, lambda old: old.set(enabled, reason))
+
+
+def change_switch(
+    connection: sa.Connection, uuid: str, change: Callable[[Switch], Switch]
+) -> Status:
+    """Store what `change` makes of the provider's switch under its lock, and return its status."""
     generations.lock(connection, uuid)
-    _ensure_row(connection, uuid)
-    connection.execute(_CHANGE, {"provider": uuid, "enabled": enabled, "reason": reason})
+    state = _ensure_row(connection, uuid)
+    new = change(Switch.from_stored(state.enabled, state.reasons) if state else ENABLED)
+    first = {"reason": next(filter(None, new.reasons), None)}
+    connection.execute(_CHANGE, {"provider": uuid, **new.stored(), **first})
     return status_of(connection, uuid)
 
 

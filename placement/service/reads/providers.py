@@ -19,7 +19,7 @@ from placement.model.errors import Invalid, ProviderNotFound
 from placement.model.names import COMPUTE_STATUS_DISABLED, canonical_uuid
 from placement.model.providers import Inventories, Inventory, NameList, Provider
 from placement.model.queries import Group, ProviderQuery
-from placement.model.states import Liveness, Status
+from placement.model.states import Liveness, Status, Switch
 from placement.model.trait_changes import Author, TraitChange
 from placement.model.trees import ProviderNode
 from placement.service.reads import catalog
@@ -67,7 +67,7 @@ _TRAITS, _AGGREGATES = (
 )
 WITH_STATE = sa.select(
     *providers.c["id", "uuid", "parent_id"],
-    *provider_states.c["enabled", "reason", "reporter", "last_seen", "waiting", "missing"],
+    *provider_states.c["enabled", "reasons", "reporter", "last_seen", "waiting", "missing"],
     availability.is_down(provider_states).label("is_down"),
 ).outerjoin_from(providers, provider_states)
 _STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
@@ -217,10 +217,9 @@ def _own_status(row: Any) -> Status:
     if row.enabled is None:
         return _DEFAULT_STATUS
     withheld_by = row.uuid if row.is_down or row.missing or not row.enabled else None
+    switch = Switch.from_stored(row.enabled, row.reasons)
     if row.last_seen is None:
-        return Status(row.enabled, row.reason, withheld_by=withheld_by, missing=row.missing)
+        return Status(switch, withheld_by=withheld_by, missing=row.missing)
     state = Liveness.DOWN if row.is_down else Liveness.UP
     seen = clock.from_ms(row.last_seen)
-    return Status(
-        row.enabled, row.reason, state, seen, row.reporter, withheld_by, row.waiting, row.missing
-    )
+    return Status(switch, state, seen, row.reporter, withheld_by, row.waiting, row.missing)

@@ -4,6 +4,7 @@ from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import (
     MOMENT,
     PROVIDER_UUID,
+    array,
     choice,
     flag,
     nullable,
@@ -21,7 +22,11 @@ area = Area(
     "stay, and no generation changes.",
     meanings={
         "enabled": "The provider's own setting. One above it may still withhold it.",
-        "reason": "Why, for people to read.",
+        "reason": "Why, for people to read. In an answer it has all the provider's reasons.",
+        "disabled_for": "Each reason for which the provider is disabled, oldest first. An empty "
+        "one stands for a request that gave none.",
+        "resolved": "With `enabled: true`, it removes only this reason, and the provider stays "
+        "disabled if it has others. Without it, all are removed.",
         "state": "`down` if its heartbeat or one above it has run out, `unmonitored` if none is "
         "sent, and `missing` if the agent no longer finds its hardware.",
         "last_seen": "When the heartbeat that decides `state` last came.",
@@ -36,6 +41,7 @@ area = Area(
 STATUS = record(
     enabled=flag(False),
     reason=nullable(text("Replacing a fan")),
+    disabled_for=array(text("Replacing a fan")),
     state=choice(*(each.value for each in Liveness), MISSING),
     last_seen=nullable(MOMENT),
     reporter=nullable(text("compute-1")),
