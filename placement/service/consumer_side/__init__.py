@@ -4,6 +4,7 @@ Read in this order:
 
 - `claims`: the one path by which allocations are written.
 - `quotas` and `history`: the limits that it obeys, and the record that it leaves.
+- `nova_moves`: the migrations and evacuations that no quota refuses.
 - `schedule`: POST /schedule, which chooses hosts and claims them. Its docstring follows a claim
   from the request to its CPU ids.
 - `choosing`: ranking and counting for /schedule, and `learning`: the workload that `tight` needs.

@@ -7,6 +7,7 @@ too, in the same transaction. The claim of a reservation's copy takes what is he
 gives it back there.
 """
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -23,7 +24,7 @@ from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
 from placement.db.sql.dialects import NOW, NOW_MS
 from placement.db.tables import allocations, consumers, copies, inventories, providers
 from placement.db.tree_rows import load_trees, load_trees_around
-from placement.model.claims import Amounts, Claim, Unchecked
+from placement.model.claims import Claim, Unchecked
 from placement.model.cpus import PCPU, FreeCores
 from placement.model.errors import (
     Conflict,
@@ -38,7 +39,7 @@ from placement.model.history import EndedBy
 from placement.model.identity import ANYONE, Owner
 from placement.model.trees import InventoryKey, ProviderNode, Tree, unit_sizes
 from placement.service import cpu_ids
-from placement.service.consumer_side import history, quotas
+from placement.service.consumer_side import history, nova_moves, quotas
 from placement.service.reads import catalog
 
 _LOCK_CONSUMERS = (
@@ -167,7 +168,13 @@ def write(
         tree_changes.revising_shards(connection.dialect, locked.trees),
     ]
     last, by_project = tree_changes.storing_trees(written), before.changes_by_project(claims)
-    counts = quotas.write_and_charge(connection, writes, last, by_project, are_facts)
+
+    def exempt() -> quotas.Changes:
+        if are_facts:
+            return by_project
+        return nova_moves.second_places(connection, claims, before.claims, locked.by_uuid)
+
+    counts = quotas.write_and_charge(connection, writes, last, by_project, exempt)
     if counts[:3] != [len(takes), len(releases), len(moves)]:
         raise Raced  # the next attempt reads the new state, and either fits or says why not
     if cache:
@@ -226,13 +233,21 @@ class _Before:
         for each in self.held:
             self._by_consumer[each.consumer_id].append(each)
 
+    @functools.cached_property
+    def claims(self) -> dict[str, Claim]:
+        """What each consumer has held, by its uuid."""
+        found = {}
+        for uuid, row in self.consumers.items():
+            found[uuid] = old = Claim(uuid, {}, row.project_id, row.user_id)
+            for each in self._by_consumer[row.id]:
+                old.allocations.setdefault(each.uuid, {})[each.resource_class] = each.amount
+        return found
+
     def goes_on(self, claim: Claim) -> bool:
         """Return whether an existing consumer keeps its allocations and its owner."""
-        row, old = self.consumers[claim.consumer_uuid], defaultdict[str, Amounts](dict)
-        for each in self._by_consumer[row.id]:
-            old[each.uuid][each.resource_class] = each.amount
-        has_same_owner = (row.project_id, row.user_id) == (claim.project_id, claim.user_id)
-        return has_same_owner and old == claim.allocations
+        old = self.claims[claim.consumer_uuid]
+        has_same_owner = (old.project_id, old.user_id) == (claim.project_id, claim.user_id)
+        return has_same_owner and old.allocations == claim.allocations
 
     def ending(
         self, claim: Claim, locked: "_LockedTrees", ended_by: EndedBy | None, caller: str | None
@@ -296,7 +311,7 @@ def _write_consumers(
     Return every consumer's id by uuid.
     """
     existing = before.consumers
-    new, rewritten = [], []
+    new, rewritten, stand_ins = [], [], nova_moves.stand_ins(claims, before.claims)
     for claim in sorted(claims, key=lambda claim: claim.consumer_uuid):
         row = existing.get(claim.consumer_uuid)
         actual = row.generation if row else None
@@ -326,9 +341,8 @@ def _write_consumers(
         else:
             ttl = record.ttl if record else None
             lease = {"ttl": ttl, "ttl_ms": ttl and ttl * 1000}
-            new.append(
-                values | lease | {"uuid": claim.consumer_uuid, "reservation": claim.reservation}
-            )
+            values |= {"uuid": claim.consumer_uuid, "reservation": claim.reservation}
+            new.append(values | lease | {"stands_in_for": stand_ins.get(claim.consumer_uuid)})
     if rewritten and connection.execute(_REWRITE_CONSUMER, rewritten).rowcount != len(rewritten):
         raise Raced
     ids = {uuid: row.id for uuid, row in existing.items()}
@@ -382,15 +396,15 @@ class _LockedTrees:
         self.trees = locks.read_again(connection, read)
 
         self.by_id = {each.id: each for tree in self.trees.values() for each in tree.providers}
-        self._by_uuid = {each.uuid: each for each in self.by_id.values()}
-        if uuids - self._by_uuid.keys() or any(old.provider_id not in self.by_id for old in held):
+        self.by_uuid = {each.uuid: each for each in self.by_id.values()}
+        if uuids - self.by_uuid.keys() or any(old.provider_id not in self.by_id for old in held):
             raise Raced  # a provider has gone, or moved to another tree
-        self.named = {self._by_uuid[uuid].id for uuid in uuids}
+        self.named = {self.by_uuid[uuid].id for uuid in uuids}
         lacking = {
             name
             for claim in claims
             for uuid, amounts in claim.allocations.items()
-            for name in amounts.keys() - self._by_uuid[uuid].inventories.keys()
+            for name in amounts.keys() - self.by_uuid[uuid].inventories.keys()
         }
         catalog.require_known(connection, catalog.CLASSES, lacking)
 
@@ -399,17 +413,17 @@ class _LockedTrees:
         for uuid, amounts in claim.allocations.items():
             for name, amount in amounts.items():
                 if not self._are_facts:
-                    _require_unit(self._by_uuid[uuid], name, amount)
+                    _require_unit(self.by_uuid[uuid], name, amount)
                 yield {
                     "consumer_id": ids[claim.consumer_uuid],
-                    "provider_id": self._by_uuid[uuid].id,
+                    "provider_id": self.by_uuid[uuid].id,
                     "resource_class": name,
                     "amount": amount,
                 }
 
     def amounts_of(self, claim: Claim) -> Iterable[tuple[InventoryKey, int]]:
         for uuid, amounts in claim.allocations.items():
-            yield from (((self._by_uuid[uuid].id, name), n) for name, n in amounts.items())
+            yield from (((self.by_uuid[uuid].id, name), n) for name, n in amounts.items())
 
     def move_row(self, key: InventoryKey, change: int, booked: int) -> dict[str, Any]:
         """Return the parameters of _MOVE_IF_HELD, or raise NoRoom for the ordinary claims' part."""

@@ -8,7 +8,7 @@ waits for those to commit.
 
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -30,16 +30,16 @@ _NAMED_LOCK = "quotas"
 _ROWS = sa.select(*quotas.c["project_id", "resource_class", "most", "used"])
 _OF_PROJECTS = Prepared(_ROWS.where(quotas.c.project_id.in_(KEYS)))
 _LOCK = sa.update(quotas).where(quotas.c.project_id.in_(KEYS)).values(used=quotas.c.used)
-_change = sa.bindparam("change", type_=sa.BigInteger)
-_ADD_USE = (
+_change, _limited = (sa.bindparam(name, type_=sa.BigInteger) for name in ("change", "limited"))
+_ADD_USE_IF_ALLOWED = (
     sa.update(quotas)
     .where(
         quotas.c.project_id == sa.bindparam("project"),
         quotas.c.resource_class == sa.bindparam("name"),
+        (_limited <= 0) | (quotas.c.used + _limited <= quotas.c.most),
     )
     .values(used=quotas.c.used + _change)
 )
-_ADD_USE_IF_ALLOWED = _ADD_USE.where((_change <= 0) | (quotas.c.used + _change <= quotas.c.most))
 _USE = sa.union_all(
     sa.select(allocations.c.resource_class, sa.func.sum(allocations.c.amount))
     .join_from(consumers, allocations)
@@ -57,13 +57,14 @@ def write_and_charge(
     writes: Sequence[Write],
     last: Write,
     changes: Changes,
-    are_facts: bool,
+    exempt: Callable[[], Changes],
 ) -> list[int]:
     """Run a claim's writes, and return their counts. It then charges the quotas, if there are any.
 
     The `writes` must revise a shard, and `last` must be an UPDATE. On PostgreSQL the locking of the
     quotas joins their statement. Elsewhere `last` is first tried on the condition that there is no
-    quota. It raises QuotaExceeded for a change that one forbids, unless the changes `are_facts`.
+    quota. It raises QuotaExceeded for a change that one forbids, leaving out the part that is
+    `exempt`. That is asked for only under the quotas' locks, and in place of a refusal.
     """
     projects = sorted(each for each in changes if any(changes[each].values()))
     locking, (statement, rows) = (_LOCK, key_rows(projects)), last
@@ -74,7 +75,7 @@ def write_and_charge(
     else:
         *counts, _, locked = run_together(connection, *writes, last, locking)
     if locked:
-        _charge(connection, changes, are_facts=are_facts)
+        _charge(connection, changes, exempt)
     return counts
 
 
@@ -101,20 +102,22 @@ def _unless_limited(statement: sa.Update) -> sa.Update:
     return statement.where(~sa.exists().where(quotas.c.project_id == sa.bindparam("project")))
 
 
-def _charge(connection: sa.Connection, changes: Changes, *, are_facts: bool = False) -> None:
+def _charge(
+    connection: sa.Connection, changes: Changes, exempt: Callable[[], Changes] = dict
+) -> None:
     rows = []
     for quota in quotas_of(_OF_PROJECTS.rows_for(connection, sorted(changes))):
-        more = changes[quota.project_id]
-        if not are_facts and (refusal := quota.refusal(more)):
-            raise refusal
+        more = limited = changes[quota.project_id]
+        if quota.refusal(more):
+            limited = more - exempt().get(quota.project_id, Counter())
+            if refusal := quota.refusal(limited):
+                raise refusal
         rows += [
-            {"project": quota.project_id, "name": name, "change": more[name]}
-            for name in quota.limits
-            if more[name]
+            {"project": quota.project_id, "name": n, "change": more[n], "limited": limited[n]}
+            for n in quota.limits
+            if more[n]
         ]
-    if run_together(connection, (_ADD_USE if are_facts else _ADD_USE_IF_ALLOWED, rows)) != [
-        len(rows)
-    ]:
+    if run_together(connection, (_ADD_USE_IF_ALLOWED, rows)) != [len(rows)]:
         raise Raced
 
 
