@@ -9,7 +9,7 @@ from concurrent.futures import Future
 import sqlalchemy as sa
 
 from placement.db import unfinished_import
-from placement.db.connection import engines, errors
+from placement.db.connection import engines, errors, fence
 from placement.db.connection.database import Database
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
@@ -31,7 +31,7 @@ def require_answer(database: Database) -> None:
 
     def check() -> None:
         try:
-            answer.set_result(database.read_autocommit(unfinished_import.is_marked))
+            answer.set_result(database.read_autocommit(_has_unfinished_import))
         except Exception as error:
             answer.set_exception(error)
         finally:
@@ -42,6 +42,8 @@ def require_answer(database: Database) -> None:
         threading.Thread(target=check, name="health-probe", daemon=True).start()
     try:
         is_marked = answer.result(deadline - time.monotonic())
+    except fence.Outdated:
+        raise
     except (Unavailable, TimeoutError) as error:
         raise Unavailable("The database does not answer.") from error
     except Exception as error:
@@ -49,6 +51,11 @@ def require_answer(database: Database) -> None:
         raise Unavailable("The database cannot be used. The log has the cause.") from error
     if is_marked:
         raise Unavailable(unfinished_import.EXPLANATION)
+
+
+def _has_unfinished_import(connection: sa.Connection) -> bool:
+    fence.require_open(connection)  # first, since a newer schema may lack the other table
+    return unfinished_import.is_marked(connection)
 
 
 def wait_for_server(settings: DatabaseSettings) -> None:

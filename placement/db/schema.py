@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from placement.db import locks, tables, timestamps, tree_changes
+from placement.db.connection import fence
 from placement.model import names
 from placement.model.errors import SetupError
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-# The last revision in migrations/. A test holds the two equal.
-NEWEST_REVISION = "0007"
+NEWEST_REVISION = tables.NEWEST_REVISION
 # Not Alembic's default name, which OpenStack Placement uses for its own revisions.
 VERSION_TABLE = "schema_version"
 _OPENSTACK_REVISION = re.compile("[0-9a-f]{12}")
@@ -55,10 +55,14 @@ def require_newest(connection: sa.Connection) -> None:
     if revision != NEWEST_REVISION:
         state = f"is at revision {revision}, not {NEWEST_REVISION}" if revision else "has no schema"
         raise SetupError(f"The database {state}. Run `placement-manage db sync`.")
+    if not fence.is_open(connection):
+        raise SetupError(
+            "An upgrade of the database is not complete. Run `placement-manage db sync`."
+        )
 
 
 def sync(connection: sa.Connection) -> None:
-    """Bring the schema up to date, and `complete` it."""
+    """Shut out older servers, bring the schema up to date, and `complete` it."""
     revision = _upgradable_revision(connection)
     # MariaDB and MySQL commit each CREATE TABLE, so a creation can stop half-way.
     if (
@@ -73,7 +77,9 @@ def sync(connection: sa.Connection) -> None:
     if revision != NEWEST_REVISION:
         from alembic import command
 
+        fence.shut_out_others(connection)
         command.upgrade(alembic_config(connection), "head")
+    fence.admit_only_this_release(connection)
     complete(connection)
 
 
@@ -104,6 +110,8 @@ def stamp(connection: sa.Connection, revision: str) -> None:
     if not sa.inspect(connection).has_table(tables.providers.name):
         raise SetupError("The database has no schema to stamp. Run `placement-manage db sync`.")
     command.stamp(config, revision, purge=True)
+    if current_revision(connection) == NEWEST_REVISION:
+        fence.admit_only_this_release(connection)
 
 
 def add_standard_names(connection: sa.Connection) -> None:

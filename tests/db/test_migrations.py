@@ -9,6 +9,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from placement.db import schema, tables
+from placement.db.connection import fence
 from placement.db.connection.database import Database
 from placement.model import names
 from placement.model.errors import SetupError
@@ -26,6 +27,7 @@ def empty(empty_database_url):
 
 def differences(connection):
     options = {"version_table": schema.VERSION_TABLE, "compare_server_default": True}
+    options["include_name"] = lambda name, *_: not fence.NAMES.fullmatch(name or "")
     return compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata)
 
 

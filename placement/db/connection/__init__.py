@@ -5,6 +5,7 @@ Read in this order:
 - `database`: `Database`, which runs a function as a transaction and retries it.
 - `errors`: which driver errors mean a lost race, and which an outage.
 - `engines`: URLs, connection pools and session settings.
+- `fence`: what stops the servers of an older release after an upgrade.
 - `versions`: the oldest version of each engine.
 - `driver`: the prepared statements and the read timeout that work below SQLAlchemy.
 - `combining`: several small writes in one round trip.

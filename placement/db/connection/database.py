@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from placement.db import trait_guard
-from placement.db.connection import engines, errors
+from placement.db.connection import engines, errors, fence
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
 
@@ -39,16 +39,16 @@ class Database:
     ) -> None:
         """Create both connection pools.
 
-        With `serving`, a server that does not answer in time counts as lost, as a request needs.
-        Without it there is no timeout, as a migration or an import needs. `lock_timeout` shortens
-        a serving write's wait for a lock, in seconds.
+        With `serving`, a server that does not answer in time counts as lost, as a request needs,
+        and writes stop at the `fence`. Without it there is neither, as a migration or an import
+        needs. `lock_timeout` shortens a serving write's wait for a lock, in seconds.
         """
         timeout = settings.answer_timeout if serving else 0
         self.reader = engines.create_engine(settings, writing=False, timeout=timeout)
         self.writer = engines.create_engine(
             settings, writing=True, timeout=timeout, lock_timeout=lock_timeout
         )
-        self._fail_fast_until = 0.0
+        self._is_serving, self._fail_fast_until = serving, 0.0
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
 
@@ -113,7 +113,10 @@ class Database:
     def transaction(self, *, as_consumer: bool = False) -> Iterator[sa.Connection]:
         """Return the connection that `write` uses, for one attempt under `with_retries`."""
         with self._connect(self.writer) as connection:
-            engines.begin(connection, writing=True)
+            if self._is_serving:
+                fence.begin_write(connection)
+            else:
+                engines.begin(connection, writing=True)
             if as_consumer:
                 trait_guard.arm(connection)
             yield connection

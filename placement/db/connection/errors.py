@@ -68,6 +68,12 @@ def is_race(error: sa.exc.DBAPIError) -> bool:
     return _code(error) in _RACES
 
 
+def is_unknown_table(error: sa.exc.DBAPIError) -> bool:
+    if isinstance(error.orig, sqlite3.Error):
+        return str(error.orig).startswith("no such table")  # it has no code of its own
+    return _code(error) in ("42P01", 1146)
+
+
 def needs_new_connections(error: sa.exc.DBAPIError) -> bool:
     """Return whether the connections lead to a server that has gone, or has given up its role."""
     return error.connection_invalidated or _code(error) in _WRONG_SERVER
