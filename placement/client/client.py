@@ -101,10 +101,16 @@ class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes, ProjectRoutes, Reserva
         """
         return cast(list[dict[str, Any]], self.apply(fleet, dry_run=dry_run)["changes"])
 
-    def apply(self, fleet: dict[str, Any], *, dry_run: bool = False) -> shapes.Applied:
-        """Do as `apply_fleet` does, and also return what agents' reports have overruled."""
-        answer = self.request("POST", "/fleet/apply", fleet | {"dry_run": dry_run})
-        return cast(shapes.Applied, {"overruled": [], **answer})
+    def apply(
+        self, fleet: dict[str, Any], *, dry_run: bool = False, prune: bool = False
+    ) -> shapes.Applied:
+        """Do as `apply_fleet` does, and also return what agents overruled and what was left.
+
+        What others have set beside `fleet` is left, unless `prune` removes it.
+        """
+        options = {"dry_run": dry_run} | ({"prune": True} if prune else {})
+        answer = self.request("POST", "/fleet/apply", fleet | options)
+        return cast(shapes.Applied, {"overruled": [], "left": [], **answer})
 
     def get_report_settings(self, host: str) -> shapes.ReportSettings:
         """Return the pool and the CPU policy under which a host is to report."""

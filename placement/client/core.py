@@ -123,6 +123,11 @@ class Core:
             token_file = discovery.local_token_file(url)
         return cls(url, token, token_file=token_file, tls=tls, timeout=timeout, retries=retries)
 
+    @property
+    def uses_keystone(self) -> bool:
+        """True if it logs in through a keystoneauth session, and False if it has a token."""
+        return isinstance(self._transport, SessionTransport)
+
     def with_options(self, *, timeout: float | None = None, retries: Retries | None = None) -> Self:
         """Return a client that shares these connections, with another timeout or other retries."""
         other = copy.copy(self)

@@ -385,6 +385,7 @@ class Change(TypedDict):
 class Applied(TypedDict):
     changes: list[Change]
     overruled: list[Change]
+    left: list[Change]
 
 
 class ReportSettings(TypedDict):

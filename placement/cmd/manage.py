@@ -1,5 +1,6 @@
 """placement-manage: the work that needs the database and not the service."""
 
+import argparse
 from collections.abc import Sequence
 
 from placement.cmd import manage_db, manage_moving, manage_tokens
@@ -55,7 +56,11 @@ def _add_moving_commands(db: Topic) -> None:
     export.add_argument("url", metavar="URL", help="an empty database that it has synced")
     for command in import_, export:
         command.add_argument(
-            "--final", action="store_true", help="fail if the source changes during the copy"
+            "--final",
+            action=argparse.BooleanOptionalAction,
+            default=True,
+            help="fail if the source changes during the copy (the default); "
+            "a rehearsal says --no-final",
         )
 
 
@@ -72,7 +77,7 @@ def _add_token_commands(token: Topic) -> None:
     create.add_argument("--name", help="who holds the token (default: its roles)")
     create.add_argument("--project", help="the id of a tenant's or a reader's project")
     create.add_argument(
-        "--expires", metavar="WHEN", help="a duration such as 90d, or a UTC time (default: never)"
+        "--expires", metavar="WHEN", help="a duration such as 90d, or a time (default: never)"
     )
     create.add_argument("--hosts", help="for an agent: the hosts that it may write, as in n[1-8]")
     token.command("list", manage_tokens.list_all, "show every token, without its secret")

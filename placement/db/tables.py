@@ -369,6 +369,7 @@ pools = _table(
     sa.Column("reserved_cpus", NAME),
     sa.Column("topology_policy", NAME),  # null is `dynamic`
     _flag("full_cores_only"),
+    sa.Column("fleet_record", LONG_TEXT),  # as in `fleet_records`
     sa.Index(None, "full_cores_only"),
 )
 

@@ -4,7 +4,9 @@ import enum
 import math
 import re
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 from placement.model import cpus
 from placement.model.errors import Invalid
@@ -75,6 +77,25 @@ class Pool:
     cpu: CpuPolicy = CpuPolicy()
     topology_policy: TopologyPolicy | None = None  # None is `dynamic`
     full_cores_only: bool = False
+
+    @classmethod
+    def of_settings(cls, name: str, given: Mapping[str, Any]) -> "Pool":
+        """Return the pool with these `settings` and the other defaults, or raise Invalid."""
+        cpu = {each.name: given[each.name] for each in fields(CpuPolicy) if each.name in given}
+        topology = given.get("topology_policy", DYNAMIC)
+        policy = None if topology == DYNAMIC else TopologyPolicy(topology)
+        full_cores_only = given.get("full_cores_only", False)
+        return cls(name, given["hosts"], CpuPolicy.checked(**cpu), policy, full_cores_only)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The hosts and the policies, by their names in the API."""
+        return {
+            "hosts": self.hosts,
+            **asdict(self.cpu),
+            "topology_policy": self.topology_policy or DYNAMIC,
+            "full_cores_only": self.full_cores_only,
+        }
 
     @property
     def aggregate(self) -> str:

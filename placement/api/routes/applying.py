@@ -11,7 +11,6 @@ from placement.api import extensions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import Json, Reply, Routes
 from placement.api.routes import inventories
-from placement.api.routes.pools import parse_pool
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import Fleet
 from placement.api.schemas.fields import Text
@@ -53,7 +52,7 @@ def apply_fleet(call: Call) -> Reply:
 def _parse_pools(body: Json) -> Iterator[Pool]:
     for name, fields in body.get("pools", {}).items():
         with error_context(f"pools.{name}"):
-            pool = parse_pool(name, fields)
+            pool = Pool.of_settings(name, fields)
         yield pool
 
 

@@ -1,7 +1,5 @@
 """Pools."""
 
-import dataclasses
-
 from marshmallow.fields import Nested
 
 from placement.api import extensions
@@ -12,8 +10,7 @@ from placement.api.schemas import bodies
 from placement.api.schemas.extended import POOL_NAME_FIELD, PoolChanges, PoolFields
 from placement.model import hostlists
 from placement.model.errors import Invalid, NotFound
-from placement.model.pools import DYNAMIC, CpuPolicy, Pool, PoolReport
-from placement.model.scheduling import TopologyPolicy
+from placement.model.pools import Pool, PoolReport
 from placement.service.provider_side import pools
 from placement.service.reads.pools import pool_report, pool_reports, pool_reports_for
 
@@ -53,7 +50,7 @@ def show_pool(call: Call, name: str) -> Reply:
 @route("PUT /pools/{name}", f"{_RULE}:update", extension=extensions.POOLS, body=Nested(PoolFields))
 def replace_pool(call: Call, name: str) -> Reply:
     """Create or replace a pool. Hosts that report later join it then."""
-    pool = parse_pool(bodies.check(POOL_NAME_FIELD, name, "name"), call.body())
+    pool = Pool.of_settings(bodies.check(POOL_NAME_FIELD, name, "name"), call.body())
     return Reply(_view(call.write(pools.replace, pool, call.settings.limits)))
 
 
@@ -74,9 +71,9 @@ def update_pool(call: Call, name: str) -> Reply:
         if old is None:
             if "hosts" not in body:
                 raise NotFound(f"No such pool: {name}. Give `hosts` to create it.")
-            return parse_pool(bodies.check(POOL_NAME_FIELD, name, "name"), body)
+            return Pool.of_settings(bodies.check(POOL_NAME_FIELD, name, "name"), body)
         hosts = hostlists.edited(old.hosts, added, removed)
-        return parse_pool(name, _settings(old) | {"hosts": hosts} | body)
+        return Pool.of_settings(name, old.settings | {"hosts": hosts} | body)
 
     return Reply(_view(call.write(pools.update, name, change, limits)))
 
@@ -88,29 +85,11 @@ def delete_pool(call: Call, name: str) -> Reply:
     return NO_CONTENT
 
 
-def parse_pool(name: str, body: Json) -> Pool:
-    cpu = {f.name: body[f.name] for f in dataclasses.fields(CpuPolicy) if f.name in body}
-    topology = body.get("topology_policy", DYNAMIC)
-    policy = None if topology == DYNAMIC else TopologyPolicy(topology)
-    return Pool(
-        name, body["hosts"], CpuPolicy.checked(**cpu), policy, body.get("full_cores_only", False)
-    )
-
-
-def _settings(pool: Pool) -> Json:
-    return {
-        "hosts": pool.hosts,
-        **dataclasses.asdict(pool.cpu),
-        "topology_policy": pool.topology_policy or DYNAMIC,
-        "full_cores_only": pool.full_cores_only,
-    }
-
-
 def _view(report: PoolReport) -> Json:
     return {
         "name": report.pool.name,
         "aggregate": report.pool.aggregate,
-        **_settings(report.pool),
+        **report.pool.settings,
         "host_count": report.host_count,
         "member_count": report.member_count,
         "waiting": report.waiting,

@@ -214,6 +214,7 @@ class Fleet(Schema):
     pools = MapOf(POOL_NAME_FIELD, Nested(PoolFields))
     trees = ListOf(Nested(Tree))
     dry_run = Flag()
+    prune = Flag()
 
 
 # POST /reports
