@@ -185,6 +185,10 @@ class NewEnd(Schema):
 # POST /fleet/apply
 
 
+class FleetStatus(StatusChange):
+    disabled_for = ListOf(Text(0, MAX_REASON_LENGTH), least=1)
+
+
 class ProviderFields(Schema):
     """What a root and a descendant have in common."""
 
@@ -193,7 +197,7 @@ class ProviderFields(Schema):
     traits = ListOf(Text())
     aggregates = ListOf(Uuid(), unique=True)
     cpus = Nested(Cpus(exclude=[_GENERATION]))
-    status = Nested(StatusChange)
+    status = Nested(FleetStatus)
 
 
 class Descendant(ProviderFields):
