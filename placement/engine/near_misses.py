@@ -8,10 +8,11 @@ find nothing to say of a host that does not fit.
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 from placement.engine.budget import Budget, SoftBudget
+from placement.engine.numa.group_traits import Way, ways_to_have
 from placement.engine.numa.host import Host
 from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import NodeSetSearch
@@ -41,7 +42,10 @@ class Miss(NamedTuple):
 
 
 def of_whole_amounts(host: Host, groups: Sequence[Group]) -> Miss | None:
-    """Return what the host lacks for a candidates query, where no amount is split, or None."""
+    """Return what the host lacks for a candidates query, where no amount is split, or None.
+
+    The host must be one `without_inheritance` of traits.
+    """
     amounts = [resource for group in groups for resource in group.resources]
     whole = [
         Group(each.resources, NameFilter((), each.traits.forbidden), unsplit=each.classes)
@@ -115,7 +119,7 @@ def _misses_of_traits(host: Host, groups: Sequence[Group]) -> Iterator[Miss | No
     for group in groups:
         wanted.update({(n, _traits_of_class(host, group, n)): a for n, a in group.resources})
     for (name, traits), amount in wanted.items():
-        free = sum(e.free for e in host.inventories[name] if traits.passes(e.provider.traits))
+        free = sum(e.free for e in host.inventories[name] if traits.passes(e.provider.all_traits))
         if traits and free < amount:
             words = f"{free} {name} free {wording.group(Group(traits=traits))}; {amount} wanted"
             if len(traits.required) > 1 and not free and amount > 1:
@@ -124,11 +128,19 @@ def _misses_of_traits(host: Host, groups: Sequence[Group]) -> Iterator[Miss | No
 
 
 def _traits_of_class(host: Host, group: Group, name: str) -> NameFilter:
-    """Return what the group asks of each provider of one class, as no other class can bring it."""
-    others = [e.provider for other in group.classes - {name} for e in host.inventories[other]]
-    elsewhere = frozenset().union(*(each.traits for each in others))
-    required = tuple(each for each in group.traits.required if each.isdisjoint(elsewhere))
+    """Return what the group asks of each provider of one class, however it gets its traits."""
+    required = tuple(
+        any_of
+        for any_of in group.traits.required
+        if all(way.wholly and name in way.classes for way in _ways(host, group, any_of))
+    )
     return NameFilter(required, group.traits.forbidden)
+
+
+def _ways(host: Host, group: Group, any_of: Set[str]) -> Iterator[Way]:
+    """Yield the ways to one of these traits that the host has providers for, full or not."""
+    every = (way for trait in sorted(any_of) for way in ways_to_have(host, group, trait))
+    return (way for way in every if all(way.holders(host, host.inventories).values()))
 
 
 def _miss_of_several(
@@ -147,20 +159,24 @@ def _miss_of_several(
 
 
 def _miss_of_traits(host: Host, group: Group) -> Miss | None:
-    """Return a miss if the providers with a required trait have too little of every class."""
+    """Return a miss if each way to a required trait has too little of some class."""
     for any_of in group.traits.required:
-        ways = [
-            (sum(each.free for each in holders), amount, name, trait, holders[0].provider.name)
-            for name, amount in group.resources
-            for trait in sorted(any_of)
-            if (holders := [e for e in host.inventories[name] if trait in e.provider.traits])
-        ]
-        if ways and all(free < amount for free, amount, *_ in ways):
-            free, amount, name, trait, holder = max(ways, key=lambda way: way[0] / way[1])
-            has = f"{free} {name} free with {trait}; {amount} wanted"
-            has = has if free else f"{trait}, but {holder} is full"
-            return Miss(1 - free / amount, f"{host.root.name} has {has}")
+        misses = [_miss_of_way(host, group, way) for way in _ways(host, group, any_of)]
+        if misses and all(misses):
+            return min(filter(None, misses), key=lambda miss: miss.shortfall)
     return None
+
+
+def _miss_of_way(host: Host, group: Group, way: Way) -> Miss | None:
+    """Return a miss for the class of which the way's holders lack the most, if they lack any."""
+    amounts, misses = dict(group.resources), []
+    for name, holders in way.holders(host, host.inventories).items():
+        free, amount = sum(each.free for each in holders), amounts[name] if way.wholly else 1
+        if free < amount:
+            has = f"{free} {name} free with {way.trait}; {amount} wanted"
+            has = has if free else f"{way.trait}, but {holders[0].provider.name} is full"
+            misses.append(Miss(1 - free / amount, f"{host.root.name} has {has}"))
+    return max(misses, key=lambda miss: miss.shortfall, default=None)
 
 
 def _miss_on_one_numa_node(host: Host, resource_class: str, amount: int) -> Miss | None:

@@ -3,6 +3,7 @@
 Providers and trees compare by identity, which keeps the search's inner loops in C.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -87,9 +88,25 @@ class ProviderNode:
     location: Location = NOWHERE
     cores: FreeCores | None = None  # None unless it records CPU ids
     distances: Mapping[int, int] | None = None  # from a NUMA node to each, by the kernel's ids
-    # Its Tree works these two out.
+    # Its Tree works these three out.
+    parent: "ProviderNode | None" = field(default=None, repr=False)  # only for its traits
     is_marked_disabled: bool = False  # it, or a provider above it, has COMPUTE_STATUS_DISABLED
     numa_node_id: int | None = None  # the nearest provider at or above it with HW_NUMA_ROOT
+    _all_traits: frozenset[str] | None = field(default=None, init=False, repr=False)
+
+    @property
+    def all_traits(self) -> frozenset[str]:
+        """Its own traits and those of the providers above it, as /schedule counts them."""
+        if self._all_traits is None:
+            above = self.parent.all_traits if self.parent else frozenset()
+            self._all_traits = _union(above, self.traits)
+        return self._all_traits
+
+
+# Fleets are uniform, so most providers can share the result with many others.
+@functools.lru_cache(maxsize=2048)
+def _union(some: frozenset[str], more: frozenset[str]) -> frozenset[str]:
+    return some | more
 
 
 def kernel_order(provider: ProviderNode) -> tuple[float, int]:
@@ -109,6 +126,7 @@ class Tree:
     holders: dict[str, list[ProviderNode]] = field(init=False)  # by resource class
     # The API keeps the tree's provider summaries here, so they last as long as the revision.
     rendered: bytes | None = None
+    _traits_by_class: dict[str, frozenset[str]] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.root = self.providers[0]
@@ -118,7 +136,7 @@ class Tree:
         for provider in self.providers:
             by_id[provider.id] = provider
             if provider is not self.root:
-                parent = by_id[provider.lineage[-2]]
+                parent = provider.parent = by_id[provider.lineage[-2]]
                 provider.is_marked_disabled = parent.is_marked_disabled
                 provider.numa_node_id = parent.numa_node_id
             if COMPUTE_STATUS_DISABLED in provider.traits:
@@ -133,6 +151,15 @@ class Tree:
     @property
     def sharing_providers(self) -> list[ProviderNode]:
         return [each for each in self.providers if SHARES_VIA_AGGREGATE in each.traits]
+
+    def traits_of_class(self, resource_class: str) -> frozenset[str]:
+        """Return the traits of its providers that have a class, in service or not."""
+        if self._traits_by_class is None:
+            self._traits_by_class = {
+                name: functools.reduce(_union, {each.all_traits for each in own})
+                for name, own in self.holders.items()
+            }
+        return self._traits_by_class.get(resource_class, frozenset())
 
     def after(
         self,

@@ -4,18 +4,24 @@ import random
 
 import pytest
 
+from placement.engine.budget import Budget
 from placement.engine.numa import node_sets
+from placement.engine.numa.host import host_of
+from placement.engine.numa.plan import plan as plan_on
 from placement.engine.schedule import gangs
 from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
 from tests.support import every_layout
 from tests.support.every_layout import (
     BruteForce,
     random_groups,
+    random_groups_with_traits,
     random_host,
+    random_layered_host,
     random_sharing_providers,
     ways_of,
 )
-from tests.support.fleets import ranking_of, state_for
+from tests.support.fleets import group, ranking_of, state_for
+from tests.support.trees import tree
 
 each_policy = pytest.mark.parametrize("policy", TopologyPolicy)
 
@@ -24,13 +30,35 @@ def check_plan(seed, policy):
     rng = random.Random(seed)
     host, sharing_providers = random_host(rng, rng.choice([3, 4])), random_sharing_providers(rng)
     groups = random_groups(rng, *rng.choice([(1, 8), (2, 5), (3, 3)]))
-    oracle = BruteForce(host, sharing_providers, groups, policy)
-    merits = [oracle.merit(ways) for ways in oracle.layouts()]
 
     plans = state_for(
         groups, policy, sharing_providers=sharing_providers, strategy=rng.choice([*Strategy])
     ).plans(host)
 
+    return check_is_best(plans, BruteForce(host, sharing_providers, groups, policy), policy, seed)
+
+
+def check_traits(seed, policy):
+    rng = random.Random(seed)
+    (host, pools), groups = random_layered_host(rng), random_groups_with_traits(rng)
+    sharing_providers = [each for pool in pools for each in pool.sharing_providers]
+    withheld = {each.id for each in host.providers[1:] if rng.random() < 0.1}
+    above = [each.root for each in pools]
+    oracle = BruteForce(host, sharing_providers, groups, policy, above=above, withheld=withheld)
+    classes = {name for each in groups for name in each.classes}
+    seen = host_of(host, sharing_providers, classes, lambda each: each.id not in withheld, {})
+
+    alone, *several = (
+        plan_on(seen, dict(enumerate(groups)), policy, Budget(10**6), n) for n in (1, 2, 3)
+    )
+
+    assert sum(map(bool, [alone, *several])) == oracle.most_consumers(3), seed
+    assert all(oracle.allows(ways_of(each)) for gang in several for each in gang or ()), seed
+    return check_is_best(alone, oracle, policy, seed)
+
+
+def check_is_best(plans, oracle, policy, seed):
+    merits = [oracle.merit(ways) for ways in oracle.layouts()]
     assert bool(plans) == bool(merits), seed
     if plans:
         found = len(plans[0].preferred_met), plans[0].width
@@ -94,6 +122,22 @@ def check_gang(seed, policy):
 @each_policy
 def test_a_plan_exists_when_any_layout_does_and_is_the_best(policy):
     assert 30 < sum(check_plan(seed, policy) for seed in range(150)) < 120
+
+
+@each_policy
+def test_traits_hold_on_every_level_and_beside_sharing_providers(policy):
+    assert 40 < sum(check_traits(seed, policy) for seed in range(300)) < 200
+
+
+def test_a_piece_from_the_host_brings_its_roots_trait_to_an_amount_that_is_mostly_shared():
+    pool = tree("pool", [], ["shared"], {"IP": 9}).root
+    host = tree("host", ["A"], ["shared"], {"IP": 2})
+    state = state_for([group(["A"], IP=4)], sharing_providers=[pool])
+
+    assert [ways_of(each) for each in state.plans(host, 2)] == [
+        [{(host.root, "IP"): 1, (pool, "IP"): 3}]
+    ] * 2
+    assert not state.plans(host, 3)
 
 
 @each_policy

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 
-from placement.model.names import NUMA_ROOT
+from placement.model.names import NUMA_ROOT, SHARES_VIA_AGGREGATE
 from placement.model.providers import MAX_AMOUNT
 from placement.model.trees import InventoryState
 from tests.support.fleets import group, host_with, numa_node
@@ -48,6 +48,54 @@ def random_sharing_providers(rng):
     ]
 
 
+def random_layered_host(rng):
+    """Return a host with traits on every level, and the trees of its sharing providers.
+
+    Its devices have two classes, and the sharing providers have classes that may be split.
+    """
+
+    def described(classes, children=None, traits=(), aggregates=()):
+        inventories = {name: _random_inventory(rng) for name in classes if rng.random() < 0.7}
+        return provider(children, [*traits, *_some(rng, 0.25)], aggregates, **inventories)
+
+    def named(count, make):
+        return {f"p{rng.random()}": make() for _ in range(count)}
+
+    def device():
+        bare = described(["GPU", "GPU_MB"])
+        return described([], named(1, lambda: bare)) if rng.random() < 0.3 else bare
+
+    def node():
+        return described(["PCPU"], named(rng.randrange(3), device), [NUMA_ROOT])
+
+    def pool():
+        return described(["IP", "DISK_GB"], None, [SHARES_VIA_AGGREGATE], ["shared"])
+
+    def grown(children, traits, aggregates, inventories):
+        return tree(f"t{rng.random()}", traits, aggregates, inventories, **children)
+
+    host = grown(*described(["IP", "DISK_GB"], named(2, node), aggregates=["shared"]))
+    pools = [rng.choice([pool(), described([], named(1, pool))]) for _ in range(rng.randrange(3))]
+    return host, [grown(*each) for each in pools]
+
+
+def random_groups_with_traits(rng):
+    """Return one or two groups for a `random_layered_host`."""
+
+    def one():
+        classes = rng.choice([["PCPU", "GPU", "GPU_MB"], ["IP", "DISK_GB"], ["GPU", "IP"]])
+        resources = {name: rng.randint(1, 3) for name in rng.sample(classes, rng.randint(1, 2))}
+        first, second, third = rng.sample(TRAITS, 3)
+        required = rng.choice([[], [first], [first], [f"{first}|{second}"], [first, second]])
+        unsplit = [name for name in resources if rng.random() < 0.15]
+        return group(
+            required, [third] * (rng.random() < 0.2), _some(rng, 0.3), unsplit, **resources
+        )
+
+    first = one()
+    return rng.choice([[first], [first], [first, first], [first, one()]])
+
+
 def random_groups(rng, most=3, largest=5):
     def one():
         resources = {"PCPU": rng.randint(1, largest)} if rng.random() < 0.9 else {"FPGA": 1}
@@ -78,11 +126,15 @@ def _random_inventory(rng):
 class BruteForce:
     """The rules of /schedule on one host, applied to every way of serving the groups.
 
-    A *way* to serve a group is a dict of amounts by (provider, class).
+    A *way* to serve a group is a dict of amounts by (provider, class). `above` has the providers
+    above the sharing ones, and `withheld` the ids of those that are out of service.
     """
 
-    def __init__(self, host, sharing_providers, groups, policy):
-        self._providers = [*host.providers, *sharing_providers]
+    def __init__(self, host, sharing_providers, groups, policy, *, above=(), withheld=frozenset()):
+        every = [*host.providers, *sharing_providers]
+        self._host, self._providers = host, [e for e in every if withheld.isdisjoint(e.lineage)]
+        by_id = {each.id: each for each in (*every, *above)}
+        self._has = {e: {t for n in e.lineage for t in by_id[n].traits} for e in every}
         self._groups, self._policy = groups, policy
         roots = {each.id for each in host.providers if NUMA_ROOT in each.traits}
         self._numa_node_of = {
@@ -98,7 +150,8 @@ class BruteForce:
 
     def merit(self, ways):
         """Return the number of preferences met, and the width."""
-        met = sum(len(g.preferred & _traits(w)) for g, w in zip(self._groups, ways, strict=True))
+        pairs = zip(self._groups, ways, strict=True)
+        met = sum(len(each.preferred & self._traits(way)) for each, way in pairs)
         return met, sum(map(self.width, ways))
 
     def allows(self, ways):
@@ -142,9 +195,21 @@ class BruteForce:
     def _on_empty_host(self, asked):
         for splits in itertools.product(*(self._splits(asked, *each) for each in asked.resources)):
             way = dict(summed(splits))
-            is_forbidden = any(asked.traits.forbidden & provider.traits for provider, _ in way)
-            if asked.traits.is_met_by(_traits(way)) and not is_forbidden:
+            near = self._host.root.traits.union(*(self._has[provider] for provider, _ in way))
+            if asked.traits.is_met_by(self._traits(way)) and not asked.traits.forbidden & near:
                 yield way
+
+    def _traits(self, way):
+        """Return the traits that a group has if it is served in this way."""
+        own, classes, found = self._host.providers, {name for _, name in way}, set()
+        for trait in {trait for each, _ in way for trait in self._has[each]}:
+            wholly = classes - {name for each, name in way if trait not in self._has[each]}
+            offered = {
+                name for each in own if trait in self._has[each] for name in each.inventories
+            }
+            if wholly and offered & classes <= wholly:
+                found.add(trait)
+        return found | self._host.root.traits if any(each in own for each, _ in way) else found
 
     def _splits(self, asked, name, amount):
         holders = [(each, name) for each in self._providers if name in each.inventories]
@@ -179,13 +244,3 @@ def is_within_capacity(way):
 
 def _obeys_units(state, amount):
     return state.min_unit <= amount <= state.max_unit and amount % state.step_size == 0
-
-
-def _traits(way):
-    """Return the traits that all the providers of some one class have."""
-    return {
-        trait
-        for provider, name in way
-        for trait in provider.traits
-        if all(trait in other.traits for other, own in way if own == name)
-    }

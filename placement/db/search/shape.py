@@ -147,5 +147,8 @@ def shape_of_query(query: CandidateQuery) -> Shape:
 
 
 def shape_of_schedule(request: ScheduleRequest) -> Shape:
-    root = Group((), request.root_traits, request.member_of, request.in_tree)
+    """Return the shape. What any group forbids, the root must lack too."""
+    required, forbidden = request.root_traits
+    forbidden = forbidden.union(*(each.traits.forbidden for each in request.groups.values()))
+    root = Group((), NameFilter(required, forbidden), request.member_of, request.in_tree)
     return Shape(None, tuple(request.groups.values()), root, request.policy, request.hosts)

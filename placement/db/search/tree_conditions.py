@@ -1,7 +1,7 @@
 """Conditions on a whole tree: on its own providers, and on the sharing providers that serve it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -20,6 +20,10 @@ _shared = tables.inventories.alias("shared")  # of a sharing provider
 _member = tables.providers.alias("member")
 _membership = tables.provider_aggregates.alias("link")  # of a provider in the tree
 _sharing = tables.provider_aggregates.alias("sharing_member")  # of a sharing provider
+_own, _parent, _grandparent = map(tables.providers.alias, ("own", "parent", "grandparent"))
+_lineage = _own.outerjoin(_parent, _parent.c.id == _own.c.parent_id).outerjoin(
+    _grandparent, _grandparent.c.id == _parent.c.parent_id
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,13 +62,16 @@ class TreeConditions:
     def has_some_free(
         self, classes: Collection[str], traits: NameFilter, *, or_sharing: bool
     ) -> Condition:
-        """Return the condition that a provider which passes `traits` has some of a class free."""
+        """Return the condition that a provider which passes `traits` has some of a class free.
+
+        It has the traits of the providers above it too, as in a schedule request.
+        """
 
         def qualifies(inventory: sa.FromClause) -> list[Condition]:
             return [
                 conditions.among(inventory.c.resource_class, classes),
                 self.free(inventory) >= conditions.ONE,
-                *conditions.TRAITS.passes(inventory.c.provider_id, traits),
+                *_may_pass(inventory, traits),
             ]
 
         def sharing_qualifies(provider_id: Id, _: Id) -> list[Condition]:
@@ -140,3 +147,23 @@ class TreeConditions:
     def _sharing_provider_is_offered(self) -> list[Condition]:
         root = [availability.root_is_offered(_sharing.c.root_id)] if self.has_states else []
         return root + self.member_is_offered(_sharing.c.provider_id)
+
+
+def _may_pass(inventory: sa.FromClause, traits: NameFilter) -> list[Condition]:
+    """Return conditions that an inventory meets if its provider and those above it pass `traits`.
+
+    They are exact for a provider up to three levels beneath its root. MariaDB has no correlated
+    recursive CTE, so of a deeper one they assume the best, and the search must tell.
+    """
+    provider_id, root_id = inventory.c.provider_id, inventory.c.root_id
+    has = conditions.TRAITS.on_provider
+
+    def inherits(names: Set[str], *or_else: Condition) -> Condition:
+        between = has(_own.c.parent_id, names), has(_parent.c.parent_id, names)
+        above = probe(_lineage, _own.c.id == provider_id, sa.or_(*between, *or_else))
+        on_lineage = has(provider_id, names) | has(root_id, names) | above
+        return conditions.TRAITS.in_tree(root_id, names) & on_lineage
+
+    is_deeper = _grandparent.c.parent_id != _own.c.root_id
+    required = [inherits(any_of, is_deeper) for any_of in traits.required]
+    return [*required, ~inherits(traits.forbidden)] if traits.forbidden else required

@@ -179,7 +179,7 @@ class FleetView:
     def most_preferred(self) -> Ints:
         self.stats.require_snapshot()
         return preferences.most_preferred(
-            self.connection, self.table, self.shape.groups, self.tree_conditions.as_if_empty
+            self.connection, self.table, self.shape, self.tree_conditions.as_if_empty
         )
 
     def with_rare_labels(self, rare: int = _RARE) -> Mask:

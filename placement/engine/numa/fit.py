@@ -1,16 +1,18 @@
 """Fitting parts whose NUMA nodes are already chosen: amounts, unit rules and required traits.
 
-A part has a trait if all the providers that give it one of its classes have that trait. So a
-required trait is met by a *restriction* of some class to the trait's holders.
+A required trait is met by a *restriction* of some of the part's classes to the trait's holders.
+Mostly only one will do. There is a choice among the traits of an `in:`, and with sharing providers.
 """
 
-from collections.abc import Callable, Iterator, Sequence, Set
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from placement.engine.backtracking import assignments
 from placement.engine.budget import Budget
+from placement.engine.numa.group_traits import has_required, may_serve, ways_to_have
 from placement.engine.numa.host import Host, HostInventory
-from placement.engine.numa.layout import Layout, Part, traits_of
+from placement.engine.numa.layout import Layout, Part
 from placement.engine.numa.splits import ClassNeed, find_splits
 from placement.model.queries import Group
 from placement.model.trees import ProviderNode
@@ -22,11 +24,10 @@ _Inventories = dict[str, list[HostInventory]]  # by class
 
 
 class _Restriction(NamedTuple):
-    """One way for a part to get a trait: all of one class comes from these holders."""
+    """One way for a part to get a trait. It names only the classes of which it rules some out."""
 
-    resource_class: str
-    amount: int
-    holders: list[HostInventory]
+    all_from: _Inventories
+    some_from: _Inventories  # a piece of the class comes from these, and the rest from any
 
 
 class _Choice(NamedTuple):
@@ -48,14 +49,14 @@ def fit(host: Host, placed: Sequence[tuple[Part, NumaNodes]], budget: Budget) ->
     inventories = {
         part: usable_inventories(host, part.group, numa_nodes) for part, numa_nodes in placed
     }
-    layout = _split_classes(inventories, budget)
+    layout = _split_classes(inventories, {}, budget)
     if not layout or all(
-        part.group.traits.is_met_by(traits_of(split))
+        has_required(host, part.group, split)
         for part, split in layout.items()
         if part.group.traits.required
     ):
         return layout
-    return _RestrictionSearch(inventories, budget).run()
+    return _RestrictionSearch(host, inventories, budget).run()
 
 
 def usable_inventories(host: Host, group: Group, numa_nodes: NumaNodes) -> _Inventories:
@@ -72,52 +73,85 @@ def usable_inventories(host: Host, group: Group, numa_nodes: NumaNodes) -> _Inve
             if (numa_nodes is None or each.numa_node in numa_nodes or each.numa_node is None)
             and each.sizes
             and (amount in each.sizes if is_whole else each.sizes.start <= amount)
-            and (not forbidden or forbidden.isdisjoint(each.provider.traits))
+            and (not forbidden or may_serve(host, group, each.provider))
         ]
         if name in group.unsplit:
             inventories[name].sort(key=host.order_for_unsplit)
     for any_of in group.traits.required:
-        match _restrictions(group, inventories, any_of):
+        match _restrictions(host, group, inventories, any_of):
             case []:
                 return {name: [] for name in inventories}
             case [forced]:
-                inventories[forced.resource_class] = forced.holders
+                inventories |= forced.all_from
     return inventories
 
 
 def trait_holders(group: Group, inventories: _Inventories) -> list[list[HostInventory]]:
-    """Return, for each trait that the group requires, the inventories whose provider has it."""
+    """Return, for each trait that the group requires, the inventories whose provider has it.
+
+    The group must take something from one of them, whichever way it gets the trait.
+    """
+    every = inventories.values()
     return [
-        [inventory for own in inventories.values() for inventory in _holders(own, any_of)]
+        [each for own in every for each in own if not any_of.isdisjoint(each.provider.all_traits)]
         for any_of in group.traits.required
     ]
 
 
-def _holders(inventories: list[HostInventory], any_of: Set[str]) -> list[HostInventory]:
-    return [each for each in inventories if not any_of.isdisjoint(each.provider.traits)]
-
-
-def _restrictions(group: Group, inventories: _Inventories, any_of: Set[str]) -> list[_Restriction]:
+def _restrictions(
+    host: Host, group: Group, inventories: _Inventories, any_of: Set[str]
+) -> list[_Restriction]:
     """Return the restrictions that give the group one of these traits, and leave it enough room.
 
     If one of them takes nothing away, it is the only one.
     """
     found = []
-    for name, amount in group.resources:
-        if not (holders := _holders(inventories[name], any_of)):
+    for way in (way for trait in sorted(any_of) for way in ways_to_have(host, group, trait)):
+        holders = way.holders(host, inventories)
+        if not all(holders.values()):
             continue
-        # An amount in several pieces needs the same trait on all of them.
-        is_one_piece = group.is_unsplit(name) or amount < 2 * min(e.sizes.start for e in holders)
-        by_trait = [holders] if is_one_piece else [_holders(holders, {t}) for t in sorted(any_of)]
-        for own in dict.fromkeys(map(tuple, by_trait)):
-            if len(own) == len(inventories[name]):
-                return [_Restriction(name, amount, inventories[name])]
-            if sum(each.free for each in own) >= amount:
-                found.append(_Restriction(name, amount, list(own)))
-    return found
+        fewer = {name: own for name, own in holders.items() if len(own) < len(inventories[name])}
+        if not fewer:
+            return [_Restriction({}, {})]
+        is_for_all = way.wholly or group.is_unsplit(way.classes[0])
+        restriction = _Restriction(fewer, {}) if is_for_all else _Restriction({}, fewer)
+        if _most_served(group, restriction) and restriction not in found:
+            found.append(restriction)
+    return _merged(group, inventories, found) if len(found) > 1 else found
 
 
-def _split_classes(inventories: dict[Part, _Inventories], budget: Budget) -> Layout | None:
+def _merged(
+    group: Group, inventories: _Inventories, restrictions: list[_Restriction]
+) -> list[_Restriction]:
+    """Return the restrictions, with those of the same one-piece amount joined into one.
+
+    An amount in several pieces needs the same trait on all of them, so those stay apart.
+    """
+    for name, amount in group.resources:
+        alike = [each for each in restrictions if each.all_from.keys() == {name}]
+        holders = {inventory for each in alike for inventory in each.all_from[name]}
+        if alike and (group.is_unsplit(name) or amount < 2 * min(e.sizes.start for e in holders)):
+            joined = _Restriction({name: [e for e in inventories[name] if e in holders]}, {})
+            restrictions = [joined, *(each for each in restrictions if each not in alike)]
+    return restrictions
+
+
+def _most_served(group: Group, restriction: _Restriction) -> float:
+    """Return an upper bound on how many such groups the restriction's holders have room for."""
+    amounts = dict(group.resources)
+    whole = (_free(own) // amounts[name] for name, own in restriction.all_from.items())
+    return min((*whole, *map(_free, restriction.some_from.values())), default=math.inf)
+
+
+def _free(inventories: Sequence[HostInventory]) -> int:
+    return sum(each.free for each in inventories)
+
+
+def _split_classes(
+    inventories: dict[Part, _Inventories],
+    some_from: Mapping[tuple[Part, str], Set[HostInventory]],
+    budget: Budget,
+) -> Layout | None:
     """Return a layout on these inventories, or None. Each class is split by itself."""
     budget.spend(len(inventories) * _STEPS_FOR_A_PART)
     by_class: dict[str, dict[Part, ClassNeed]] = {}
@@ -125,6 +159,8 @@ def _split_classes(inventories: dict[Part, _Inventories], budget: Budget) -> Lay
         for name, amount in part.group.resources:
             need = ClassNeed(part.consumer, amount, own[name], part.group.is_unsplit(name))
             by_class.setdefault(name, {})[part] = need
+    for (part, name), holders in some_from.items():
+        by_class[name][part].some_from = holders
     layout: Layout = {part: {} for part in inventories}
     for needs in by_class.values():
         splits = find_splits(list(needs.values()), budget)
@@ -141,8 +177,8 @@ class _RestrictionSearch:
     Symmetry breaking skips the choices that only swap equal parts.
     """
 
-    def __init__(self, inventories: dict[Part, _Inventories], budget: Budget) -> None:
-        self._inventories, self._budget = inventories, budget
+    def __init__(self, host: Host, inventories: dict[Part, _Inventories], budget: Budget) -> None:
+        self._host, self._inventories, self._budget = host, inventories, budget
         self._equals: dict[object, list[Part]] = {}
         for part, own in inventories.items():
             every = tuple(each for some in own.values() for each in some)
@@ -178,8 +214,8 @@ class _RestrictionSearch:
         for parts in self._equals.values():
             group, inventories = parts[0].group, self._inventories[parts[0]]
             for any_of in group.traits.required:
-                ways = _restrictions(group, inventories, any_of)
-                if len(parts) > sum(sum(e.free for e in w.holders) // w.amount for w in ways):
+                ways = _restrictions(self._host, group, inventories, any_of)
+                if len(parts) > sum(_most_served(group, each) for each in ways):
                     return False
         return True
 
@@ -190,8 +226,9 @@ class _RestrictionSearch:
             left = chosen[-1].inventories if continues else self._inventories[part]
             self._budget.spend(sum(map(len, left.values())))
             least = 0 if equal_level is None else chosen[equal_level].number
-            for number, each in enumerate(_restrictions(part.group, left, any_of)[least:], least):
-                choice = _Choice(part, number, each, left | {each.resource_class: each.holders})
+            restrictions = _restrictions(self._host, part.group, left, any_of)
+            for number, each in enumerate(restrictions[least:], least):
+                choice = _Choice(part, number, each, left | each.all_from)
                 self._budget.spend(len(chosen) + 2)
                 if _has_room_for_last(more := [*chosen, choice]) and is_viable(more):
                     yield choice
@@ -200,12 +237,23 @@ class _RestrictionSearch:
 
     def _layout(self, chosen: list[_Choice]) -> Layout | None:
         restricted = {each.part: each.inventories for each in chosen}
-        return _split_classes(self._inventories | restricted, self._budget)
+        some_from = {
+            (each.part, name): set(holders)
+            for each in chosen
+            for name, holders in each.restriction.some_from.items()
+        }
+        return _split_classes(self._inventories | restricted, some_from, self._budget)
 
 
 def _has_room_for_last(chosen: list[_Choice]) -> bool:
     """Return whether the last choice's holders have room for all that is restricted to them."""
-    holders = set(chosen[-1].restriction.holders)
-    within = (each for each in chosen if holders.issuperset(each.restriction.holders))
-    amounts = {each.part: each.restriction.amount for each in within}
-    return sum(amounts.values()) <= sum(each.free for each in holders)
+    for name, own in chosen[-1].restriction.all_from.items():
+        holders = set(own)
+        parts = {
+            each.part
+            for each in chosen
+            if name in each.restriction.all_from and holders.issuperset(each.inventories[name])
+        }
+        if sum(dict(part.group.resources)[name] for part in parts) > _free(own):
+            return False
+    return True

@@ -49,6 +49,9 @@ class Host:
     inventories: dict[str, list[HostInventory]]  # by class, in the order to try them
     has_numa: bool  # even if no node has a requested class
     fullest_first: bool  # set by the strategy
+    traits_of_class: Callable[
+        [str], frozenset[str]
+    ]  # of the whole tree, also what is left out here
     losses: Losses = field(default_factory=dict)
 
     def when_empty(self) -> "Host":
@@ -131,8 +134,9 @@ def host_of(
             usable[provider.id] = provider
             add(provider, usable.get(provider.numa_node_id))
     has_numa = any(provider.numa_node_id is not None for provider in usable.values())
+    nodes = [*filter(None, numa_nodes)]
     host = Host(
-        tree.root, [*filter(None, numa_nodes)], inventories, has_numa, fullest_first, losses or {}
+        tree.root, nodes, inventories, has_numa, fullest_first, tree.traits_of_class, losses or {}
     )
     host.sort_numa_nodes()
     position = {numa_node: at for at, numa_node in enumerate((*host.numa_nodes, None))}

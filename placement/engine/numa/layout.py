@@ -84,15 +84,6 @@ def total_amounts(parts: Iterable[Part]) -> dict[str, int]:
     return totals
 
 
-def traits_of(split: Split) -> frozenset[str]:
-    """Return the traits that a part has: those of every provider that gives it some one class."""
-    by_class: dict[str, frozenset[str]] = {}
-    for each in split:
-        traits = each.provider.traits
-        by_class[each.resource_class] = by_class.get(each.resource_class, traits) & traits
-    return frozenset().union(*by_class.values())
-
-
 def numa_nodes_of(splits: Iterable[Split]) -> set[ProviderNode]:
     return {inventory.numa_node for split in splits for inventory in split if inventory.numa_node}
 

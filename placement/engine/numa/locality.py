@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from placement.engine.numa.fit import usable_inventories
+from placement.engine.numa.group_traits import has_required
 from placement.engine.numa.host import Host, HostInventory
-from placement.engine.numa.layout import Layout, Part, numa_nodes_of, traits_of
+from placement.engine.numa.layout import Layout, Part, numa_nodes_of
 from placement.engine.numa.splits import Split
 from placement.model.cpus import PCPU, VCPU
 from placement.model.hardware import is_device_class, is_memory_class
@@ -61,7 +62,9 @@ def in_proportion(host: Host, layout: Layout) -> Layout:
             usable = usable_inventories(host, part.group, numa_nodes)
             others = _summed(split for other, split in layout.items() if other is not part)
             for name in (*filter(_is_cpu, usable), *filter(is_memory_class, usable)):
-                layout[part] = _moved(part, layout[part], name, usable[name], others)
+                moved = _moved(part, layout[part], name, usable[name], others)
+                if has_required(host, part.group, moved):
+                    layout[part] = moved
     return layout
 
 
@@ -96,7 +99,7 @@ def _moved(
 
     new = {each: n for each, n in split.items() if each not in old} | +shares
     obeys = shares.total() == amount and all(n in each.sizes for each, n in (+shares).items())
-    return new if obeys and part.group.traits.is_met_by(traits_of(new)) else split
+    return new if obeys else split
 
 
 def _fill(

@@ -14,13 +14,13 @@ from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.arrangement import arrange
 from placement.engine.numa.fit import usable_inventories
+from placement.engine.numa.group_traits import has
 from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import (
     Layout,
     Part,
     ResidualHost,
     numa_nodes_of,
-    traits_of,
     width_of,
 )
 from placement.engine.numa.splits import Split
@@ -78,7 +78,7 @@ def plan(
         return None
     if any(group.preferred for group in groups.values()):
         layout = _meet_preferences(host, aligner, {part: layout[part] for part in parts}, budget)
-        stricter = _requiring(parts, _met(layout))
+        stricter = _requiring(parts, _met(host, layout))
         arranged = arrange(host, aligner, {stricter[part]: layout[part] for part in parts}, budget)
         layout = {part: arranged[stricter[part]] for part in parts}
     else:
@@ -90,7 +90,7 @@ def plan(
 def plan_of(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
     """Return the plan of the one consumer whose parts these are."""
     splits = {part.name: layout[part] for part in parts}
-    met = [trait for part in parts for trait in _preferred_in(part, layout[part])]
+    met = [trait for part in parts for trait in _preferred_in(host, part, layout[part])]
     numa_nodes = {
         name: sorted(numa_nodes_of([split]), key=lambda numa_node: numa_node.id)
         if host.has_numa
@@ -107,7 +107,7 @@ def _meet_preferences(host: Host, aligner: Aligner, baseline: Layout, budget: Bu
     request.
     """
     preferences = _attainable(host, baseline)
-    if len(_met(baseline)) == len(preferences):
+    if len(_met(host, baseline)) == len(preferences):
         return baseline
     search = _PreferenceSearch(host, aligner, baseline)
     with SoftBudget(budget, _STEPS_FOR_ALL_TRIES) as steps:
@@ -129,10 +129,10 @@ class _PreferenceSearch:
 
     def every_combination(self, preferences: Sequence[_Preference], steps: Budget) -> None:
         """Try every subset of the preferences, the largest first, until a size fits."""
-        for size in range(len(preferences), len(_met(self.best)), -1):
+        for size in range(len(preferences), len(_met(self._host, self.best)), -1):
             for some in itertools.combinations(preferences, size):
                 self._try_requiring(some, steps)
-            if len(_met(self.best)) >= size:
+            if len(_met(self._host, self.best)) >= size:
                 return
 
     def greedily(self, preferences: Sequence[_Preference], steps: Budget) -> None:
@@ -163,7 +163,7 @@ class _PreferenceSearch:
     def narrow(self, budget: Budget) -> None:
         """Look for a layout on fewer nodes that meets the same preferences as `best`."""
         with SoftBudget(budget, _STEPS_FOR_ALL_TRIES) as steps:
-            self._try(_requiring(self.best, _met(self.best)), steps)
+            self._try(_requiring(self.best, _met(self._host, self.best)), steps)
 
     def _likely(self, preferences: Sequence[_Preference], steps: Budget) -> list[_Preference]:
         """Return the preferences met if each part takes from what the earlier ones left."""
@@ -203,8 +203,12 @@ class _PreferenceSearch:
         """Return whether a layout was found, and keep it if it has every part and beats `best`."""
         layout = _try_align(self._aligner, stricter, steps, narrow=narrow)
         if layout and len(layout) == len(self.best):
-            self.best = min(self.best, layout, key=_layout_cost)
+            self.best = min(self.best, layout, key=self._cost)
         return bool(layout)
+
+    def _cost(self, layout: Layout) -> tuple[int, int]:
+        """Return a key that sorts by the most preferences met, and then by the least width."""
+        return -len(_met(self._host, layout)), sum(width_of([split]) for split in layout.values())
 
 
 def _try_align(
@@ -233,11 +237,16 @@ def _attainable(host: Host, parts: Iterable[Part]) -> list[_Preference]:
         on_node: dict[object, set[str]] = defaultdict(set)
         usable = list(itertools.chain(*usable_inventories(host, group, None).values()))
         for inventory in usable:
-            on_node[inventory.numa_node] |= preferred & inventory.provider.traits
+            on_node[inventory.numa_node] |= preferred & inventory.provider.all_traits
         usable.sort(
-            key=lambda each: (-len(preferred & each.provider.traits), -len(on_node[each.numa_node]))
+            key=lambda each: (
+                -len(preferred & each.provider.all_traits),
+                -len(on_node[each.numa_node]),
+            )
         )
-        traits = (trait for each in usable for trait in sorted(preferred & each.provider.traits))
+        traits = (
+            trait for each in usable for trait in sorted(preferred & each.provider.all_traits)
+        )
         by_group[group] = list(dict.fromkeys(traits))
     return [(part, trait) for part in parts for trait in by_group.get(part.group, ())]
 
@@ -253,16 +262,11 @@ def _requiring(parts: Iterable[Part], preferences: Iterable[_Preference]) -> _St
     }
 
 
-def _preferred_in(part: Part, split: Split) -> list[str]:
+def _preferred_in(host: Host, part: Part, split: Split) -> list[str]:
     """Return the part's preferred traits that it has with this split."""
-    return sorted(part.group.preferred & traits_of(split)) if part.group.preferred else []
+    return [trait for trait in sorted(part.group.preferred) if has(host, part.group, split, trait)]
 
 
-def _met(layout: Layout) -> list[_Preference]:
+def _met(host: Host, layout: Layout) -> list[_Preference]:
     """Return the preferences that the layout meets."""
-    return [(part, trait) for part, split in layout.items() for trait in _preferred_in(part, split)]
-
-
-def _layout_cost(layout: Layout) -> tuple[int, int]:
-    """Return a key that sorts by the most preferences met, and then by the least width."""
-    return -len(_met(layout)), sum(width_of([split]) for split in layout.values())
+    return [(part, trait) for part in layout for trait in _preferred_in(host, part, layout[part])]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from placement.engine.backtracking import assignments
@@ -20,20 +20,24 @@ class ClassNeed:
     amount: int
     inventories: Sequence[HostInventory]
     whole: bool  # the amount may not be split
+    some_from: Set[HostInventory] | None = None  # if given, one of these must give a piece
+
+    def accepts(self, split: Split) -> bool:
+        return self.some_from is None or not self.some_from.isdisjoint(split)
 
 
 def find_splits(needs: Sequence[ClassNeed], budget: Budget) -> list[Split] | None:
     """Return a split for each need, or None if they cannot all be met.
 
     It tries three methods, the cheapest first: first fit with no splitting, maximum flow, and, only
-    if the flow's pieces break a unit rule, backtracking over every split.
+    if the flow's pieces break a rule, backtracking over every split.
     """
     if unsplit := _without_splitting(needs):
         return unsplit
     if not _enough_pieces(needs, budget):
         return None
     splits = _MaxFlow(needs, budget).run()
-    if splits is None or _obey_units(needs, splits):
+    if splits is None or _obey_rules(needs, splits):
         return splits
     for need in needs:
         if need.amount % math.gcd(*(each.sizes.step for each in need.inventories)):
@@ -53,7 +57,7 @@ def _without_splitting(needs: Sequence[ClassNeed]) -> list[Split] | None:
             total = taken.get(inventory, 0) + need.amount
             if total <= inventory.free and need.amount in inventory.sizes:
                 held = taken.get((need.consumer, inventory), 0) + need.amount
-                if held in inventory.sizes:
+                if held in inventory.sizes and (not need.some_from or inventory in need.some_from):
                     taken[inventory], taken[need.consumer, inventory] = total, held
                     splits.append({inventory: need.amount})
                     break
@@ -81,7 +85,7 @@ def _enough_pieces(needs: Sequence[ClassNeed], budget: Budget) -> bool:
 class _MaxFlow:
     """Maximum flow from inventories to needs, by augmenting paths.
 
-    It heeds what is free and max_unit, but relaxes the other unit rules. So a failure is final,
+    It heeds what is free and max_unit, but relaxes the other rules. So a failure is final,
     while a success must still be checked.
     """
 
@@ -139,8 +143,8 @@ class _MaxFlow:
         return amount
 
 
-def _obey_units(needs: Sequence[ClassNeed], splits: Sequence[Split]) -> bool:
-    """Return whether every piece, and each consumer's sum of them, keeps to the unit rules."""
+def _obey_rules(needs: Sequence[ClassNeed], splits: Sequence[Split]) -> bool:
+    """Return whether each split suits its need, and its pieces and their sums the unit rules."""
     held: dict[tuple[int, HostInventory], int] = {}
     for need, split in zip(needs, splits, strict=True):
         for inventory, amount in split.items():
@@ -149,7 +153,7 @@ def _obey_units(needs: Sequence[ClassNeed], splits: Sequence[Split]) -> bool:
             )
             if total not in inventory.sizes or amount not in inventory.sizes:
                 return False
-        if need.whole and len(split) > 1:
+        if (need.whole and len(split) > 1) or not need.accepts(split):
             return False
     return True
 
@@ -164,10 +168,13 @@ class _SplitSearch:
     def __init__(self, needs: Sequence[ClassNeed], budget: Budget) -> None:
         self._order = sorted(range(len(needs)), key=lambda at: -needs[at].amount * needs[at].whole)
         self._needs, self._budget = [needs[at] for at in self._order], budget
-        self._users = defaultdict[HostInventory, int](int)  # a bit for each need that may use it
+        # A bit for each need that may use it, and another for each whose `some_from` it is in.
+        self._users = defaultdict[HostInventory, int](int)
         for at, need in enumerate(self._needs):
             for inventory in need.inventories:
                 self._users[inventory] |= 1 << at
+            for inventory in need.some_from or ():
+                self._users[inventory] |= 1 << (len(needs) + at)
         self._consumers_differ = any(each.is_limited_by_max_unit for each in self._users)
 
     def run(self) -> list[Split] | None:
@@ -184,7 +191,7 @@ class _SplitSearch:
         self._budget.spend(len(done) + len(need.inventories))
         rooms = [min(e.free - taken[e], e.sizes[-1] - held[e]) for e in need.inventories]
         if not need.whole:
-            return self._in_pieces(need.inventories, rooms, need.amount)
+            return filter(need.accepts, self._in_pieces(need.inventories, rooms, need.amount))
         distinct: dict[object, HostInventory] = {}
         for at in range(self._first_allowed(done), len(rooms)):
             if rooms[at] >= need.amount:

@@ -14,6 +14,7 @@ from placement.db.search import filters
 from placement.db.search.view import FleetView
 from placement.db.sql.conditions import AGGREGATES
 from placement.engine.near_misses import Miss, shortfall_with_traits
+from placement.engine.numa.group_traits import without_inheritance
 from placement.engine.numa.host import Host, host_of
 from placement.model.errors import listed
 from placement.model.host_table import Floats, Ints
@@ -60,7 +61,10 @@ def near_misses(counts: FilterCounts, last_step: str, diagnose: Diagnosis) -> li
 def _hosts(view: FleetView, rows: Ints) -> dict[Tree, Host]:
     sharing, classes = view.context.sharing_providers, view.shape.classes
     trees = view.load_any(rows).values()
-    return {e: host_of(e, sharing(e.aggregates), classes, lambda _: True, {}) for e in trees}
+    hosts = {e: host_of(e, sharing(e.aggregates), classes, lambda _: True, {}) for e in trees}
+    if view.shape.is_schedule or not any(each.traits for each in view.shape.groups):
+        return hosts
+    return {tree: without_inheritance(host) for tree, host in hosts.items()}
 
 
 def _label_filters(counts: FilterCounts) -> int:

@@ -100,16 +100,17 @@ def _planned(
     new = {each: row_of[each] for each, why in found.items() if why is _UNKNOWN}
     trees = view.load_any(np.array(list(new.values()), np.int64))
     for each, tree in zip(new, trees.values(), strict=True):
-        found[each] = _reason(state, tree)
+        found[each] = _reason(view, state, tree)
         if each != tree.root.id:  # which it is for a host that is singled out
             known[each] = found[each]
     return [found[each] for each in prints]
 
 
-def _reason(state: ScheduleState, tree: Tree) -> Reason | None:
+def _reason(view: FleetView, state: ScheduleState, tree: Tree) -> Reason | None:
     if tree.root.is_marked_disabled:
         return _OUT_OF_SERVICE
-    if not (state.admits(tree.root) and (policy := state.policy(tree))):
+    is_admitted = state.admits(tree.root) and view.shape.root.traits.passes(tree.root.traits)
+    if not (is_admitted and (policy := state.policy(tree))):
         return _EXCLUDED
     if state.plans(tree):
         return None

@@ -63,11 +63,14 @@ def needs_of(shape: RequestShape, capacities: Mapping[str, Room]) -> list[Need]:
 
 
 class ProviderLabels(NamedTuple):
-    traits: frozenset[str]
+    traits: frozenset[str]  # with those of the providers above it
     traits_of_class: frozenset[str]  # of all the host's providers of the same class
 
     def pass_(self, wanted: NameFilter) -> bool:
-        """Return whether it may serve. A trait that its class lacks is left to another class."""
+        """Return whether it may serve. A trait that its class lacks is left to another class.
+
+        This is the rule of `numa.group_traits`, as far as one inventory can tell.
+        """
         return wanted.forbidden.isdisjoint(self.traits) and all(
             any_of & self.traits or not any_of & self.traits_of_class for any_of in wanted.required
         )
@@ -127,12 +130,13 @@ class Profiles:
         positions = {each: at for at, each in enumerate(providers)}
         cells, traits = [], frozenset[str]()
         for name, inventories in host.inventories.items():
-            of_class = frozenset().union(*(each.provider.traits for each in inventories))
+            of_class = host.traits_of_class(name)
             number, slots, traits = self.classes.of(name), Counter[int](), traits | of_class
             for each in sorted(inventories, key=lambda each: each.free):
                 if each.sizes:
                     node = nodes[each.numa_node]
-                    labels = self.provider_labels.of(ProviderLabels(each.provider.traits, of_class))
+                    own = ProviderLabels(each.provider.all_traits, of_class)
+                    labels = self.provider_labels.of(own)
                     place = number, node, slots[node]
                     cells.append((*place, labels, each.free, positions[each.provider]))
                     slots[node] += 1
