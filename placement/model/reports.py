@@ -15,7 +15,8 @@ REPORTER_PREFIX, OLDER_REPORTER_PREFIX = "agent-", "machine-"
 # The uuids of all exports' aggregates start with this, which tells them from an operator's.
 EXPORT_AGGREGATE_PREFIX = "e4b0f75d-"
 
-_SIZE_TOLERANCE = 0.01
+SIZE_TOLERANCE = 0.01
+MAX_ID_LENGTH = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,23 @@ class ReportedProvider:
     cpus: Cpus = field(default_factory=Cpus)  # the online ones, under either CPU policy
     gpu_ids: tuple[str, ...] = ()  # for CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES
     distances: Mapping[int, int] = field(default_factory=dict)  # of a NUMA node, by node id
+
+
+class Protocol(enum.StrEnum):
+    NFS = "nfs"
+    SMB = "smb"
+    CEPH = "ceph"
+    LUSTRE = "lustre"
+    GLUSTER = "glusterfs"
+
+
+class IdKind(enum.StrEnum):
+    """A kind of id that every client of a file system sees alike. Only ids of one kind compare."""
+
+    NFS3 = "nfs3"  # the server's fsid, which it writes differently in each version
+    NFS4 = "nfs4"
+    CEPH = "ceph"  # of the cluster
+    SMB = "smb"  # the volume's serial number and time of creation
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +112,21 @@ class ClassRecord:
 
 
 @dataclass(frozen=True, slots=True)
+class ExportRecord:
+    """What is known of an export's identity, and what follows from that."""
+
+    protocol: str = ""
+    fsids: Mapping[str, str] = field(default_factory=dict)
+    served_by: str = ""  # the host whose own disk it is
+    apart_from: list[str] = field(default_factory=list)  # names, as hosts have reported them
+    # Whether an operator has said that it is the same space as other exports, by their uuids.
+    is_same_as: Mapping[str, bool] = field(default_factory=dict)
+    held_back_by: list[str] = field(default_factory=list)  # the uuids of those offered instead
+    is_joined: bool = False  # its hosts use the one that is offered instead
+    borrowed: list[str] = field(default_factory=list)  # the aggregates of those joined to it
+
+
+@dataclass(frozen=True, slots=True)
 class Record:
     """What the agent last reported of one provider: the base of a three-way merge."""
 
@@ -104,6 +137,7 @@ class Record:
     export_sizes: Mapping[str, int] = field(default_factory=dict)  # as this host measured them
     # On an export: what consumers hold of its space under other providers, by their uuids.
     carried: Mapping[str, int] = field(default_factory=dict)
+    export: ExportRecord | None = None
 
     def withdraws(self, resource_class: str) -> bool:
         """Return True if the class is the agent's to report, and it reports none."""
@@ -132,4 +166,4 @@ def is_same_size(one: int, other: int) -> bool:
 
     The size that ZFS and others report drifts as they fill, which is not worth a write.
     """
-    return math.isclose(one, other, rel_tol=_SIZE_TOLERANCE)
+    return math.isclose(one, other, rel_tol=SIZE_TOLERANCE)
