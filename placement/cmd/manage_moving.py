@@ -62,7 +62,7 @@ def import_(configuration: Configuration, arguments: argparse.Namespace) -> None
             "but a new name like them is refused, and Nova then gives that host no traits at all. "
             "If your provider.yaml files make such names, add them to [traits] exempt_patterns."
         )
-    _conclude("import", report.source_change)
+    _conclude("import", report.source_change, arguments.final)
 
 
 def export(configuration: Configuration, arguments: argparse.Namespace) -> None:
@@ -82,14 +82,16 @@ def export(configuration: Configuration, arguments: argparse.Namespace) -> None:
             for name in loss.names:
                 print(f"  {printable(name)}")
         print()
-    _conclude("export", report.source_change)
+    _conclude("export", report.source_change, arguments.final)
 
 
-def _conclude(copy: str, source_change: str | None) -> None:
+def _conclude(copy: str, source_change: str | None, final: bool) -> None:
     if source_change:
         _warn(source_change)
     as_it_was = " as it was at the start" if source_change else ""
     print(f"The {copy} is complete. Counts and usage match the source{as_it_was}.")
+    if not final:
+        print("It was a rehearsal, so give the copy to no clients.")
 
 
 def _warn(message: str) -> None:

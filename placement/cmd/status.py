@@ -18,6 +18,7 @@ from placement.conf.loading import Configuration, as_setup_errors
 from placement.db import schema, unfinished_import
 from placement.db.connection.database import Database
 from placement.model.errors import SetupError
+from placement.service.moving.importing import rehearsal
 
 _TITLE = "Upgrade Check Results"
 _COULD_NOT_CHECK = 255
@@ -71,6 +72,8 @@ def _schema(connection: sa.Connection) -> Finding:
     except SetupError as error:
         behind = revision is not None and revision < schema.NEWEST_REVISION
         return Result.WARNING if behind else Result.FAILURE, str(error)
+    if rehearsal.is_marked(connection):
+        return Result.WARNING, rehearsal.EXPLANATION
     return Result.SUCCESS, _EMPTY if unfinished_import.can_begin(connection) else None
 
 

@@ -56,8 +56,8 @@ def cloud(database, tmp_path):
     return database
 
 
-def run(database, url, progress=lambda *_: None, final=False):
-    return export_database(database, url, progress, final=final)
+def run(database, url, progress=lambda *_: None, **options):
+    return export_database(database, url, progress, **options)
 
 
 def is_empty(target):
@@ -65,7 +65,7 @@ def is_empty(target):
 
 
 def test_what_goes_back_can_be_imported_again_unchanged(cloud, target, tmp_path):
-    report = run(cloud, target.url, final=True)
+    report = run(cloud, target.url)
 
     with closing(Database(DatabaseSettings(f"sqlite:///{tmp_path}/again.db"))) as again:
         repairs = import_database(again, target.url, PlacementSettings(), lambda *_: None).repairs
@@ -136,8 +136,9 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
     rounded = ["Allocation ratios of more than 6 digits: 1", r"  host\x1b: VCPU"]
     assert [line.partition(". ")[0] for line in losses] == [
         *("Disabled hosts: 2", r"  host\x1b", "  marked"),
-        *("Disabled providers within hosts: 1", "  slot"),
-        *("Providers that are down: 1", "  down"),
+        *("Hosts that are down: 1", "  down"),
+        "Withheld inventories within hosts, or of sharing providers: 1",
+        "  slot: FPGA_CONTEXT, reserved was 0",
         "Providers with a heartbeat: 1",
         "Inventories of FPGA_CONTEXT: 1",
         *(rounded if IGNORES_CASE else ()),
@@ -151,8 +152,38 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
     ]
     assert target.select(USAGE) == [("host\x1b", "PCPU", 2), ("slot", "CUSTOM_FPGA_CONTEXT", 1)]
     assert target.select(TRAITS) == [
-        (name, "COMPUTE_STATUS_DISABLED", api.generation(name)) for name in ("host\x1b", "marked")
+        (name, "COMPUTE_STATUS_DISABLED", api.generation(name))
+        for name in ("down", "host\x1b", "marked")
     ]
+
+
+def test_what_is_out_of_service_is_not_offered_again(api, database, target):
+    api.provider("host", VCPU=4)
+    api.provider("node", parent="host", PCPU=4)
+    api.provider("gpu", parent="node", PGPU=1)
+    api.provider("disk", traits=["MISC_SHARES_VIA_AGGREGATE"], DISK_GB=9)
+    for name in "node", "disk":
+        api.set_enabled(name, False)
+
+    run(database, target.url)
+
+    assert target.select("SELECT total, reserved FROM inventories") == [
+        *((1, 1), (4, 0), (4, 4), (9, 9))
+    ]
+
+
+def test_a_host_is_not_down_because_the_service_was_stopped(api, database, target):
+    for name, last_seen in ("dead", 1_000), ("alive", 90_000), ("also alive", 100_000):
+        api.provider(name)
+        api.post(f"/resource_providers/{uuid_of(name)}/heartbeat", {"ttl": 60}, expect=204)
+        states = tables.provider_states
+        newest = sa.update(states).where(states.c.last_seen > 100_000)
+        times = {"last_seen": last_seen, "alive_until": last_seen + 60_000}
+        database.write(sa.Connection.execute, newest.values(times))
+
+    run(database, target.url)
+
+    assert [row[:2] for row in target.select(TRAITS)] == [("dead", "COMPUTE_STATUS_DISABLED")]
 
 
 def test_missing_hardware_is_wholly_reserved(api, database_url, target, run_manage):
@@ -223,25 +254,38 @@ def test_a_bad_copy_is_found_and_leaves_nothing(cloud, target, monkeypatch, garb
     assert is_empty(target)
 
 
-@pytest.mark.parametrize("write", ["claim", "status"])
-def test_a_write_meanwhile_fails_a_final_export_and_is_a_warning_otherwise(
-    api, database, target, write
+WRITES = {
+    "claim": lambda api, n: api.claim(f"guest{n}", {"host": {"VCPU": 1}}),
+    "status": lambda api, n: api.set_enabled("host", bool(n)),
+    "renewal": lambda api, n: api.post(
+        f"/consumers/{uuid_of('job')}/renew", {"ttl": 700 + n}, expect=200
+    ),
+    "heartbeat": lambda api, n: api.post(
+        f"/resource_providers/{uuid_of('host')}/heartbeat", {"ttl": 700 + n}, expect=204
+    ),
+    "quota": lambda api, n: api.put("/quotas/p", {"limits": {"VCPU": n}}, expect=200),
+    "pool": lambda api, n: api.put("/pools/p", {"hosts": f"absent{n}"}, expect=200),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=list(WRITES))
+def test_a_write_meanwhile_fails_an_export_unless_it_is_a_rehearsal(
+    api, database, database_url, target, write, run_manage, monkeypatch
 ):
     api.provider("host", VCPU=9)
-    writes = iter(range(2))
+    schedule(api, {"VCPU": 1}, ["job"], ttl=600)
+    numbers = iter(range(2))
 
-    def meanwhile(stage, *_):
+    def meanwhile(_, stage):
         if stage == "Indexing and checking":
-            number = next(writes)
-            if write == "claim":
-                api.claim(f"guest{number}", {"host": {"VCPU": 1}})
-            else:
-                api.set_enabled("host", bool(number))
+            write(api, next(numbers))
 
-    with pytest.raises(CopyStopped, match="source changed"):
-        run(database, target.url, meanwhile, final=True)
-    assert is_empty(target)
-    assert "source changed" in run(database, target.url, meanwhile).source_change
+    monkeypatch.setattr(bulk.Writer, "announce", meanwhile)
+
+    status, _, error = run_manage(database_url, "db", "export", target.url)
+    assert (status, "source changed" in error, is_empty(target)) == (1, True, True)
+    status, _, error = run_manage(database_url, "db", "export", "--no-final", target.url)
+    assert (status, "source changed" in error, is_empty(target)) == (0, True, False)
 
 
 def test_of_two_exports_at_once_one_fills_the_target(cloud, target):

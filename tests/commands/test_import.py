@@ -99,8 +99,8 @@ def source_file(tmp_path):
     return OpenStackDatabase(f"sqlite:///{tmp_path}/old cloud #1.db").fill()
 
 
-def run(database, url, progress=lambda *_: None, final=False):
-    return import_database(database, url, DEFAULT_OWNERS, progress, final=final)
+def run(database, url, progress=lambda *_: None, **options):
+    return import_database(database, url, DEFAULT_OWNERS, progress, **options)
 
 
 def opened(url):
@@ -511,18 +511,29 @@ def live_source(source):
 
 @pytest.mark.parametrize(("write", "what"), WRITES.items(), ids=range(len(WRITES)))
 def test_a_write_to_the_source_meanwhile_is_left_out_and_named(live_source, database, write, what):
-    report = run(database, live_source.url, lambda *_: live_source.run(write))
+    report = run(database, live_source.url, lambda *_: live_source.run(write), final=False)
 
     assert copied(database) == COPY
     assert f"changed while it was copied ({what})" in report.source_change
 
 
-def test_a_final_import_fails_if_the_source_changes(live_source, database):
-    with pytest.raises(CopyStopped, match="source changed"):
-        run(database, live_source.url, lambda *_: live_source.run(*WRITES), final=True)
+def test_an_import_fails_if_the_source_changes_unless_it_is_a_rehearsal(
+    live_source, database, database_url, run_manage, upgrade_check, monkeypatch
+):
+    def write_meanwhile(*_):
+        live_source.run("UPDATE consumers SET generation = generation + 1")
 
+    monkeypatch.setattr(bulk.Writer, "announce", write_meanwhile)
+
+    status, _, error = run_manage(database_url, "db", "import", live_source.url)
+
+    assert (status, "source changed" in error, "--no-final" in error) == (1, True, True)
     assert database.read(unfinished_import.is_marked)
     assert stored(database, "providers id") == []
+    status, output, error = run_manage(database_url, "db", "import", "--no-final", live_source.url)
+    assert (status, "source changed" in error, "rehearsal" in output) == (0, True, True)
+    status, report, _ = upgrade_check(database_url, "--json")
+    assert (status, "A rehearsal" in report) == (1, True)
 
 
 @pytest.mark.engine

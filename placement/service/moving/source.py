@@ -30,6 +30,7 @@ _READ_ONLY_SNAPSHOT = {
     ),
 }
 _UNREADABLE = "The source database cannot be read"
+_STOP_IT = "Stop the service that writes to it, on every host, or rehearse with --no-final"
 
 
 class Source:
@@ -103,7 +104,7 @@ def find_change(url: sa.URL, watched: Watched, before: dict[str, int], final: bo
     changed = listed(name for name in watched if now[name] != before[name])
     change = f"The source changed while it was copied ({changed})"
     if final:
-        raise CopyStopped([f"{change}. Stop the service that writes to it, on every host"])
+        raise CopyStopped([f"{change}. {_STOP_IT}"])
     return f"{change}. The copy lacks those writes, so do not serve from it."
 
 

@@ -16,10 +16,16 @@ from placement.service.moving.exporting.rows import Export
 from placement.service.moving.problems import CopyStopped, explained
 from placement.service.moving.source import Watched, find_change, open_existing, open_source
 
-_states = tables.provider_states
+_consumers = tables.consumers.c
+# A tree's row changes with every write to its providers and their allocations.
 _WATCHED: Watched = {
     "providers or allocations": sa.select(tables.trees),
-    "statuses": sa.select(_states.c.provider_id).where(~_states.c.enabled),
+    "statuses or heartbeats": sa.select(tables.provider_states),
+    "consumers": sa.select(sa.func.count(), sa.func.sum(_consumers.generation)),
+    "leases": sa.select(*_consumers["id", "expires_at"]).where(_consumers.expires_at.is_not(None)),
+    "reservations": sa.select(tables.reservations),
+    "pools": sa.select(tables.pools),
+    "quotas": sa.select(tables.quotas),
     "resource classes": sa.select(tables.resource_classes.c.name),
     "traits": sa.select(tables.traits.c.name),
 }
@@ -39,11 +45,11 @@ class Report:
 
 
 def export_database(
-    database: Database, target_url: str, progress: bulk.Progress, *, final: bool = False
+    database: Database, target_url: str, progress: bulk.Progress, *, final: bool = True
 ) -> Report:
     """Copy all of `database` or none of it into an empty database of OpenStack Placement.
 
-    With `final`, the copy fails if `database` changes meanwhile.
+    The copy fails if `database` changes meanwhile, unless it is not `final`.
     """
     database.read(schema.require_newest)
     database.read(unfinished_import.refuse)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_FPGA_CONTEXT, FPGA_CONTEXT
 from placement.model.providers import in_single_precision
-from placement.service.moving.exporting.rows import IS_DISABLED_HOST, IS_WITHDRAWN, Export
+from placement.service.moving.exporting.rows import IS_DOWN, IS_WITHDRAWN, Export
 
 _INVENTORY_NAMES = sa.select(
     tables.providers.c.name + ": " + tables.inventories.c.resource_class
@@ -37,25 +37,26 @@ def _named(export: Export, what: str, query: sa.Executable, outcome: str) -> Los
 def _of_providers(export: Export) -> list[Loss]:
     states = tables.provider_states
     names = sa.select(tables.providers.c.name).join_from(states, tables.providers)
+    hosts = names.where(states.c.is_root)
     return [
         _named(
             export,
             "Disabled hosts",
-            names.where(IS_DISABLED_HOST),
+            hosts.where(~states.c.enabled),
             f"Each has the trait {COMPUTE_STATUS_DISABLED}. Nova removes it unless the host's "
             "compute service is disabled too, and other clients must forbid it themselves.",
         ),
         _named(
             export,
-            "Disabled providers within hosts",
-            names.where(~states.c.is_root, ~states.c.enabled),
-            "They are offered again, unless you reserve all of their inventories.",
+            "Hosts that are down",
+            hosts.where(states.c.enabled, IS_DOWN),
+            f"Each has the trait {COMPUTE_STATUS_DISABLED}, which Nova removes once it is back.",
         ),
-        _named(
-            export,
-            "Providers that are down",
-            names.where(states.c.enabled, states.c.alive_until <= export.now),
-            "They are offered again.",
+        Loss(
+            "Withheld inventories within hosts, or of sharing providers",
+            len(export.closed),
+            "All of each is reserved. Lower that yourself to put it back in service.",
+            sorted(export.closed),
         ),
         _named(
             export,

@@ -22,12 +22,16 @@ from placement.service.moving.source import Source, parents_first
 
 _consumers, _allocations = tables.consumers, tables.allocations
 _states, _links = tables.provider_states, tables.provider_traits
-IS_DISABLED_HOST = _states.c.is_root & ~_states.c.enabled
+# Every heartbeat runs out once the service is stopped, so the newest one stands for the clock.
+_last_heartbeat = sa.select(sa.func.max(_states.alias("any").c.last_seen)).scalar_subquery()
+IS_DOWN = _states.c.alive_until <= _last_heartbeat
+_IS_STOPPED = ~_states.c.enabled | IS_DOWN
+_OUT_OF_SERVICE = sa.select(_states.c.provider_id).where(_IS_STOPPED | _states.c.missing)
 _inventory = tables.inventories.c
 IS_WITHDRAWN = (_inventory.capacity == 0) & (
     _inventory.allocation_ratio * (_inventory.total - _inventory.reserved) >= 1
 )
-_LACKS_DISABLED_TRAIT = IS_DISABLED_HOST & ~sa.exists().where(
+_LACKS_DISABLED_TRAIT = (_states.c.is_root & _IS_STOPPED) & ~sa.exists().where(
     _links.c.provider_id == _states.c.provider_id, _links.c.trait == COMPUTE_STATUS_DISABLED
 )
 
@@ -58,6 +62,9 @@ class Export:
         }
         self.writer = bulk.Writer(target, self._expected, progress)
         self._classes: dict[str, int] = {}
+        self._out_of_service = set(source.column(_OUT_OF_SERVICE))
+        self._withheld_parts: set[int] = set()  # withheld by a provider other than their root
+        self.closed: list[str] = []  # the inventories that it reserved wholly, as they are withheld
 
     def copy(self) -> None:
         self._copy_classes()
@@ -108,6 +115,10 @@ class Export:
         columns = "id", "uuid", "name", "generation", "root_id", "parent_id", *TIMESTAMPS
         query = sa.select(*tables.providers.c[columns]).order_by(tables.providers.c.id)
         ordered, _ = parents_first(self.source.rows(query), "parent_id")
+        for row in ordered:
+            is_part = row.parent_id is not None and row.id in self._out_of_service
+            if is_part or row.parent_id in self._withheld_parts:
+                self._withheld_parts.add(row.id)
         self._write(
             old.providers,
             (*columns[:4], "root_provider_id", "parent_provider_id", *TIMESTAMPS),
@@ -138,18 +149,24 @@ class Export:
         )
 
     def _copy_inventories(self) -> None:
-        columns = "provider_id", "resource_class", *INVENTORY_FIELDS, *TIMESTAMPS
-        reserved = sa.case((IS_WITHDRAWN, _inventory.total), else_=_inventory.reserved)
-        selected = (reserved if name == "reserved" else _inventory[name] for name in columns)
-        rows = self.source.rows(sa.select(*selected))
-        self._write(
-            old.inventories,
-            old.inventories.c.keys(),
-            (
-                (provider_id, self._classes[name], *fields, *timestamps(created, updated))
-                for provider_id, name, *fields, created, updated in rows
-            ),
-        )
+        def converted(row: Any) -> bulk.Row:
+            fields = {name: getattr(row, name) for name in INVENTORY_FIELDS}
+            # A forbidden trait keeps requests off a host, but not off its parts or what it shares.
+            is_withheld = row.provider_id in self._withheld_parts or (
+                row.sharing and row.root_id in self._out_of_service
+            )
+            if is_withheld and row.capacity:
+                self.closed.append(f"{row.name}: {row.resource_class}, reserved was {row.reserved}")
+            if is_withheld or row.is_withdrawn:
+                fields["reserved"] = row.total
+            times = timestamps(row.created_at, row.updated_at)
+            return row.provider_id, self._classes[row.resource_class], *fields.values(), *times
+
+        query = sa.select(
+            tables.inventories, tables.providers.c.name, IS_WITHDRAWN.label("is_withdrawn")
+        ).join_from(tables.inventories, tables.providers)
+        rows = self.source.rows(query)
+        self._write(old.inventories, old.inventories.c.keys(), map(converted, rows))
 
     def _copy_consumers(self) -> None:
         projects = self._store_names(old.projects, self._distinct(_consumers.c.project_id))

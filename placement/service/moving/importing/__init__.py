@@ -6,4 +6,5 @@ Read in this order:
 - `transfer`: what one import has in hand, and its report.
 - `providers`, then `claims`: converting the rows.
 - `checks`: what must hold before and after the copy.
+- `rehearsal`: the mark on a copy that is not final.
 """

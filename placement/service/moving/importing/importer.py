@@ -11,7 +11,7 @@ from placement.model.settings import PlacementSettings
 from placement.service.consumer_side import quotas
 from placement.service.moving import bulk
 from placement.service.moving import openstack_tables as old
-from placement.service.moving.importing import checks
+from placement.service.moving.importing import checks, rehearsal
 from placement.service.moving.importing.claims import copy_claims
 from placement.service.moving.importing.providers import copy_providers
 from placement.service.moving.importing.transfer import Report, Transfer
@@ -61,12 +61,12 @@ def import_database(
     settings: PlacementSettings,
     progress: bulk.Progress,
     *,
-    final: bool = False,
+    final: bool = True,
 ) -> Report:
     """Copy all of the source or none of it. The target's schema is brought up to date first.
 
-    Until a copy succeeds, the target is marked as an unfinished import. With `final`, the copy
-    fails if the source changes meanwhile.
+    Until a copy succeeds, the target is marked as an unfinished import. It fails if the source
+    changes meanwhile, unless it is not `final`: that marks the target as a rehearsal.
     """
     database.write(_prepare)
     url, engine = engines.parse_url(source_url), database.writer
@@ -84,6 +84,7 @@ def import_database(
             report = _copy(source, has_types, target, settings, progress)
         report.source_change = find_change(url, _WATCHED, before, final)
         unfinished_import.clear(target)
+        rehearsal.set_mark(target, not final)
         target.commit()
     with explained("The import is complete, but analyzing its tables failed", engine.dialect):
         bulk.analyze(engine, (*_FILLED, tables.resource_classes, tables.traits))
