@@ -10,9 +10,14 @@ from typing import Any
 
 from placement.model.cpus import cache_by_cpu, cores_of, format_cpu_list
 from placement.model.errors import Conflict, Invalid
+from placement.model.pools import Pool
 from placement.model.providers import Inventory
+from placement.model.states import Switch
 
 HOST = "host"  # the variable, written $host, that stands for the root's name in a child's
+
+Inventories = frozenset[tuple[str, Inventory]]  # each with its class
+Stated = frozenset[tuple[str, str]]  # the inventory fields that a file gives, each after its class
 
 _NAMESPACE = uuid.UUID("b4a7c0de-52e1-4f39-9c6b-7d08e3a1f5c2")
 
@@ -78,11 +83,11 @@ class Cpus:
 class Contents:
     """What a provider has. A field that is None is left as it is."""
 
-    inventories: frozenset[tuple[str, Inventory]] | None = None
+    inventories: Inventories | None = None
     traits: frozenset[str] | None = None
     aggregates: frozenset[str] | None = None
     cpus: Cpus | None = None
-    status: tuple[bool, str | None] | None = None  # enabled, and the reason
+    status: Switch | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +101,16 @@ class ProviderSpec:
     depth: int
     uuid: str | None
     contents: Contents
+    stated: Stated
     pool: str | None = None  # the aggregate of the pool that names it, once that is looked up
+
+
+@dataclass(frozen=True, slots=True)
+class PoolSpec:
+    """One pool, as the file describes it."""
+
+    pool: Pool
+    stated: frozenset[str]  # the fields that the file gives; the others have their defaults
 
 
 class Action(enum.StrEnum):

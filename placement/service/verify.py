@@ -2,8 +2,8 @@
 
 The checks run in an order in which each repair relies only on those before it: what follows from
 the links between providers; the copies of reservations; each provider's derived columns and CPU
-ids; the consumers and the quotas; what follows from the pools' host lists; and what is stored of
-each tree as a whole.
+ids; the consumers and the quotas; what follows from the pools' host lists; the records of fleet
+files; and what is stored of each tree as a whole.
 """
 
 import functools
@@ -41,6 +41,7 @@ from placement.model.totals import fingerprint_of, totals_of
 from placement.service import cpu_ids
 from placement.service.consumer_side import quotas
 from placement.service.provider_side import records
+from placement.service.provider_side.applying import fleet_records
 from placement.service.provider_side.pools import host_row, join, lock_membership
 
 Fix = Callable[[sa.Connection], object]
@@ -136,6 +137,7 @@ def _rounds_within_trees(
     yield list(_check_consumers(connection))
     yield list(_check_quotas(connection))
     yield list(_check_pools(connection, fleet))
+    yield list(_check_fleet_records(connection))
 
 
 def _read_providers(connection: sa.Connection) -> list[_Provider]:
@@ -340,6 +342,24 @@ def _check_pool_hosts(
     for host, pool in sorted(expected - stored):
         addition = sa.insert(pool_hosts).values(host_row(host, pool))
         yield Difference(f"Pool {pool}: pool_hosts lacks {host}", _fix_by(addition))
+
+
+def _check_fleet_records(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield a difference for each record of fleet files that `apply` could not read.
+
+    The fix forgets it, so that a file owns what it lists from its next apply.
+    """
+    own = tables.fleet_records.c
+    stored = sa.select(providers.c.name, *own).join_from(tables.fleet_records, providers)
+    for name, own_id, text in connection.execute(stored):
+        if not fleet_records.is_readable(text, fleet_records.parse):
+            removal = sa.delete(tables.fleet_records).where(own.provider_id == own_id)
+            yield Difference(f"{name}: its record of fleet files is unreadable", _fix_by(removal))
+    for name, text in connection.execute(fleet_records.OF_POOLS):
+        if not fleet_records.is_readable(text, fleet_records.parse_of_pool):
+            clearing = sa.update(pools).where(pools.c.name == name).values(fleet_record=None)
+            description = f"Pool {name}: its record of fleet files is unreadable"
+            yield Difference(description, _fix_by(clearing))
 
 
 def _check_totals(connection: sa.Connection) -> Iterator[Difference]:

@@ -184,9 +184,9 @@ def test_odd_names_and_foreign_uuids_survive(fleet, client, database):
     for name in odd:
         parent = client.create_provider(name, uuid=uuid_of(name))["uuid"]
         client.create_provider(f"{name}_$", uuid=uuid_of(f"{name}_$"), parent=parent)
-    before, exported, with_uuids = providers(client), fleet.export(), fleet.export("--uuids")
+    before, exported, with_uuids = providers(client), fleet.export("--no-uuids"), fleet.export()
 
-    assert fleet.apply(exported) == NOTHING
+    assert (fleet.apply(exported), "uuid" in exported) == (NOTHING, False)
     database.write(databases.wipe)
     assert "\x1b" not in exported + fleet.apply(exported, "--dry-run")
     fleet.apply(with_uuids)
@@ -222,7 +222,7 @@ def test_a_refusal_gives_the_line_and_writes_nothing(fleet, api, database):
     sound = "pools: {p: {hosts: new}}\ntrees:\n- {name: new, children: [{name: n1}, {name: n2}]}\n"
 
     for tree, why in REFUSALS.items():
-        message = fleet.apply(f"{sound}- {{{tree}}}\n", status=1)
+        message = fleet.apply(f"{sound}- {{{tree}}}\n", "--prune", status=1)
         assert re.fullmatch(f"placement: f.yaml: line 4: .*({why}).*\n", message)
     assert stored_rows(database) == rows
 

@@ -123,6 +123,18 @@ def description(differences):
     return [each.description for each in differences]
 
 
+def test_an_unreadable_record_of_fleet_files_is_named_and_forgotten(api, database, blanks):
+    damage(database, "UPDATE fleet_records SET record = '[' WHERE provider_id = {disk}", blanks)
+    damage(database, "UPDATE pools SET fleet_record = '{{}}'", blanks)
+
+    assert description(database.write(verify.repair)) == [
+        "shared-disk: its record of fleet files is unreadable",
+        "Pool pinned: its record of fleet files is unreadable",
+    ]
+    assert database.read(verify.find_differences) == []
+    assert api.post("/fleet/apply", EXAMPLE, expect=200).json["changes"] == []
+
+
 def test_each_kind_of_damage_is_named_and_repaired(database, blanks):
     sound = books(database)
     assert database.read(verify.find_differences) == []

@@ -15,10 +15,19 @@ from placement.api.schemas import bodies
 from placement.api.schemas.extended import Fleet
 from placement.api.schemas.fields import Text
 from placement.model import hostlists
-from placement.model.applying import HOST, Contents, Cpus, ProviderSpec, error_context
+from placement.model.applying import (
+    HOST,
+    Contents,
+    Cpus,
+    PoolSpec,
+    ProviderSpec,
+    Stated,
+    error_context,
+)
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.model.pools import Pool
+from placement.model.states import Switch
 from placement.service.provider_side.applying import transaction
 
 route = Routes()
@@ -39,21 +48,19 @@ def apply_fleet(call: Call) -> Reply:
     """Create and change pools and trees to match a description, all of them or none."""
     body = call.body()
     pools, trees = list(_parse_pools(body)), _parse_trees(call, body)
-    dry_run = body.get("dry_run", False)
+    options = {key: body.get(key, False) for key in ("dry_run", "prune")}
     try:
-        outcome = call.write(
-            transaction.apply, pools, trees, call.author, call.settings, dry_run=dry_run
-        )
+        outcome = call.write(transaction.apply, pools, trees, call.author, call.settings, **options)
     except transaction.DryRunRollback as rollback:
         outcome = rollback.outcome
     return Reply({key: [*map(dataclasses.asdict, each)] for key, each in outcome._asdict().items()})
 
 
-def _parse_pools(body: Json) -> Iterator[Pool]:
+def _parse_pools(body: Json) -> Iterator[PoolSpec]:
     for name, fields in body.get("pools", {}).items():
         with error_context(f"pools.{name}"):
             pool = Pool.of_settings(name, fields)
-        yield pool
+        yield PoolSpec(pool, frozenset(fields))
 
 
 def _parse_trees(call: Call, body: Json) -> list[ProviderSpec]:
@@ -77,9 +84,9 @@ def _parse_trees(call: Call, body: Json) -> list[ProviderSpec]:
             if host_count > max_hosts:
                 raise LimitExceeded("The trees name too many hosts", "max_hosts", max_hosts)
             _check_size(len(described) + len(hosts) * len(members), items)
-        contents = {at: _contents(call, fields, at) for at, fields in members.items()}
+        said = {at: (_contents(call, each, at), _stated(each)) for at, each in members.items()}
         for host in hosts:
-            for each in _providers_of(host, members, contents):
+            for each in _providers_of(host, members, said):
                 if each.name in described:
                     hint = f" Put ${HOST} in a child's name." if each.parent else ""
                     raise Invalid(f"{each.place}: {each.name} is described twice.{hint}")
@@ -128,16 +135,31 @@ def _contents(call: Call, fields: Json, place: str) -> Contents:
         traits=frozenset(fields["traits"]) if "traits" in fields else None,
         aggregates=frozenset(fields["aggregates"]) if "aggregates" in fields else None,
         cpus=Cpus.of_cores(ids["cores"], ids.get("reserved", ())) if ids else None,
-        status=(status["enabled"], status.get("reason") or None) if status else None,
+        status=_switch(status, f"{place}.status") if status else None,
     )
 
 
+def _switch(status: Json, place: str) -> Switch:
+    switch = Switch()
+    with error_context(place):
+        if "disabled_for" in status and (status["enabled"] or status.get("reason")):
+            raise Invalid("a list of reasons goes with enabled: false, and with no other reason.")
+        for reason in status.get("disabled_for", [status.get("reason")]):
+            switch = switch.set(status["enabled"], reason)
+    return switch
+
+
+def _stated(fields: Json) -> Stated:
+    by_class = fields.get("inventories", {})
+    return frozenset((name, field) for name, given in by_class.items() for field in given)
+
+
 def _providers_of(
-    host: str, members: dict[str, Json], contents: dict[str, Contents]
+    host: str, members: dict[str, Json], said: dict[str, tuple[Contents, Stated]]
 ) -> list[ProviderSpec]:
     """Return one host's providers. Both maps are keyed by place in the body, root first."""
     (place, tree), *descendants = members.items()
-    root = ProviderSpec(place, host, host, None, 1, tree.get("uuid"), contents[place])
+    root = ProviderSpec(place, host, host, None, 1, tree.get("uuid"), *said[place])
     built: list[ProviderSpec] = []
     for place, fields in descendants:
         if fields.get("parent", -1) >= len(built):
@@ -145,7 +167,7 @@ def _providers_of(
         parent = built[fields["parent"]] if "parent" in fields else root
         name, uuid = _child_name(fields["name"], host, f"{place}.name"), fields.get("uuid")
         built.append(
-            ProviderSpec(place, name, host, parent.name, parent.depth + 1, uuid, contents[place])
+            ProviderSpec(place, name, host, parent.name, parent.depth + 1, uuid, *said[place])
         )
     return [root, *built]
 

@@ -29,8 +29,9 @@ class Export(ClientCommand):
         parser = super().get_parser(prog_name)
         parser.add_argument(
             "--uuids",
-            action="store_true",
-            help="keep each uuid that does not derive from the name, such as Nova's; "
+            action=argparse.BooleanOptionalAction,
+            default=True,
+            help="keep each uuid that does not derive from the name, such as Nova's (the default); "
             "hosts that have one are not folded",
         )
         return parser
@@ -46,7 +47,7 @@ class Export(ClientCommand):
 class Apply(ClientCommand):
     """Create and change pools and trees to match a YAML file, all of them or none.
 
-    What the file does not name stays as it is.
+    It removes only what a fleet file has set, and names what others have set beside that.
 
     Example: placement apply etc/fleet.yaml --dry-run
     """
@@ -56,6 +57,11 @@ class Apply(ClientCommand):
         parser.add_argument("file", metavar="FILE", help="a fleet file, or - for standard input")
         parser.add_argument(
             "--dry-run", action="store_true", help="show the difference, and write nothing"
+        )
+        parser.add_argument(
+            "--prune",
+            action="store_true",
+            help="also remove what others have set under the keys that the file gives",
         )
         return parser
 
@@ -68,7 +74,7 @@ class Apply(ClientCommand):
             raise Invalid(f"{parsed_args.file}: {error}") from None
         for line in report.overruled_lines(applied["overruled"]):
             self.warn(line)
-        for line in report.lines(applied["changes"], dry_run=parsed_args.dry_run):
+        for line in report.lines(applied["changes"], applied["left"], dry_run=parsed_args.dry_run):
             print(line, file=self.app.stdout)
 
     def _apply(self, arguments: argparse.Namespace) -> "shapes.Applied":
@@ -81,7 +87,7 @@ class Apply(ClientCommand):
         client = self.client.with_options(timeout=arguments.timeout or _APPLY_SECONDS)
         try:
             with _busy("Comparing" if arguments.dry_run else "Applying", self.app.stderr):
-                return client.apply(file.body, dry_run=arguments.dry_run)
+                return client.apply(file.body, dry_run=arguments.dry_run, prune=arguments.prune)
         except ApiError as error:
             if error.status not in _REFUSALS:
                 raise

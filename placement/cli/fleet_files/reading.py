@@ -143,7 +143,10 @@ class FleetFile:
         if "enabled" in fields:
             self._lines[f"{path}.status"] = line_of(reason or fields["enabled"])
             found["status"] = {"enabled": nodes.flag(fields["enabled"], "enabled")}
-            if reason and not nodes.is_null(reason):
+            if isinstance(reason, SequenceNode):
+                reasons = [nodes.text(each, "reason") for each in reason.value]
+                found["status"]["disabled_for"] = reasons
+            elif reason and not nodes.is_null(reason):
                 found["status"]["reason"] = nodes.text(reason, "reason")
         elif reason:
             raise InvalidLine(line_of(reason), "a reason needs enabled: true or false beside it.")

@@ -10,12 +10,19 @@ from placement.cli.terminal import one_line
 from placement.model.applying import HOST, Action
 
 
-def lines(changes: Sequence[Mapping[str, Any]], *, dry_run: bool) -> Iterator[str]:
-    """Yield the report's lines."""
+def lines(
+    changes: Sequence[Mapping[str, Any]], left: Sequence[Mapping[str, Any]], *, dry_run: bool
+) -> Iterator[str]:
+    """Yield the report's lines: the changes, what was left, and the sums."""
     for action, kind, name, details in _folded(changes):
         yield f"{'+' if action == Action.CREATE else '~'} {kind} {one_line(name)}"
         if dry_run or action == Action.UPDATE:
             yield from (f"    {one_line(detail)}" for detail in details)
+    if left:
+        yield "Left as others have set it. --prune would change:"
+    for _, kind, name, details in _folded(left):
+        yield f"  {kind} {one_line(name)}"
+        yield from (f"    {one_line(detail)}" for detail in details)
     count = Counter(change["action"] for change in changes)
     created, updated = count[Action.CREATE], count[Action.UPDATE]
     if not changes:

@@ -14,6 +14,7 @@ import yaml
 from placement.cli.fleet_files import names
 from placement.cli.fleet_files.reading import INVENTORY_KEYS, POOL_KEYS
 from placement.model.applying import uuid_of
+from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.pools import aggregate_of
 from placement.model.providers import Inventory
 from placement.model.states import MISSING
@@ -85,7 +86,8 @@ def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
         yield "inventories:" if offered else "inventories: {}"
         for name, fields in sorted(offered.items()):
             yield f"  {name}: {_inventory(*[fields[key] for key in INVENTORY_KEYS])}"
-    yield f"traits: [{', '.join(sorted(provider['traits']))}]"
+    # That trait says what is happening now, and a file outlasts it.
+    yield f"traits: [{', '.join(sorted(set(provider['traits']) - {COMPUTE_STATUS_DISABLED}))}]"
     yield f"aggregates: [{', '.join(sorted(set(provider['aggregates']) - {implied_aggregate}))}]"
     if is_present and (cpus := provider["cpus"]) and cpus["cores"]:
         yield "cpus:"
@@ -96,7 +98,10 @@ def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
         yield f"  reserved: {cpus['reserved']}"
     if status["reason"] or not status["enabled"]:
         yield f"enabled: {_yaml_scalar(status['enabled'])}"
-    if status["reason"]:
+    if status.get("disabled_for", ())[1:]:
+        yield "reason:"
+        yield from (f"  - {_yaml_scalar(each)}" for each in status["disabled_for"])
+    elif status["reason"]:
         yield f"reason: {_yaml_scalar(status['reason'])}"
 
 

@@ -33,6 +33,7 @@ _OTHER_OWNED_TABLES = (
     tables.trait_history,
     tables.cpus,
     tables.reports,
+    tables.fleet_records,
     tables.export_names,
 )
 

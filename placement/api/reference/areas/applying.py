@@ -11,28 +11,33 @@ area = Area(
     "Applying a fleet",
     "The route behind `placement apply`. Providers are matched by name. Whatever the request "
     "leaves out stays as it is, be it a pool, a provider or a part of one. So does what a "
-    "host's agent reports: its totals, traits, CPU ids and exports.",
+    "host's agent reports: its totals, traits, CPU ids and exports. Within a part, it removes only "
+    "what this route has set before, and leaves what others have set.",
     meanings={
         **inventories.area.meanings,
         **pools.area.meanings,
         "dry_run": "Do it all, give the answer, and roll it back.",
-        "pools": "By name. Each is replaced whole.",
+        "prune": "Also remove what others have set, within the pools and parts that are given.",
+        "pools": "By name.",
         "trees": "Each has a `name` or `hosts`.",
         "name": "The name. In a descendant's, `$host` is the root's name and `$$` a dollar sign. "
         "Under `hosts`, one that names no host gets `$host:` before it.",
         "uuid": "For a new provider. By default it derives from the name, as the agent's does.",
         "descendants": "The providers below the root, parents first.",
         "parent": "The index of an earlier descendant. By default the parent is the root.",
-        "inventories": "All of the provider's inventories. Custom classes are created as needed.",
-        "traits": "All of the provider's traits. Custom ones are created as needed.",
-        "aggregates": "All of the provider's aggregates. Its pool's need not be listed.",
+        "inventories": "The provider's inventories. Custom classes are created as needed.",
+        "traits": "The provider's traits. Custom ones are created as needed.",
+        "aggregates": "The provider's aggregates. Its pool's need not be listed.",
         "cpus": "The provider's CPU ids.",
         "reserved": "The amount, or the CPU ids, that are never given out.",
         "status": "The provider's own status.",
-        "enabled": "False withholds the provider and all beneath it.",
+        "enabled": "False withholds the provider and all beneath it. True takes back only the "
+        "reasons that this route gave.",
         "reason": "Why, for people.",
+        "disabled_for": "Several reasons, instead of `reason`.",
         "changes": "What differed. Nothing else was written.",
         "overruled": "What the request says of a provider, and its agent's report contradicts.",
+        "left": "What others have set and was left, as the changes that `prune` would make.",
         "action": "Whether it is new.",
         "kind": "What changed.",
         "host": "The name of a provider's root.",
@@ -50,7 +55,11 @@ CHANGE = record(
 
 area.describe(
     applying.apply_fleet,
-    Answer(200, "The changes.", record(changes=array(CHANGE), overruled=array(CHANGE))),
+    Answer(
+        200,
+        "The changes.",
+        record(changes=array(CHANGE), overruled=array(CHANGE), left=array(CHANGE)),
+    ),
     notes="The rules and errors of the single routes all apply. An error's `detail` starts with "
     "the place in the body, such as `trees.0.descendants.1.traits`.",
     errors={

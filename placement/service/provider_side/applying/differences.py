@@ -8,6 +8,7 @@ from typing import Any
 from placement.model.applying import Contents, Cpus, ProviderSpec
 from placement.model.cpus import format_cpu_list
 from placement.model.providers import Inventory
+from placement.model.states import Switch
 
 _PARTS = ("traits", "inventories", "cpus", "aggregates", "status")
 _CPUS_FIRST = ("traits", "cpus", "inventories", "aggregates", "status")
@@ -89,10 +90,12 @@ def _cpus(old: Cpus, new: Cpus) -> Iterator[str]:
     return change_lines(fields(old), fields(new))
 
 
-def _status(old: tuple[bool, str | None], new: tuple[bool, str | None]) -> Iterator[str]:
-    return change_lines(
-        {"enabled": old[0], "reason": old[1]}, {"enabled": new[0], "reason": new[1]}
-    )
+def _status(old: Switch, new: Switch) -> Iterator[str]:
+    def fields(switch: Switch) -> dict[str, object]:
+        reasons = switch.reasons if switch.reasons[1:] else filter(None, switch.reasons)
+        return {"enabled": switch.enabled, "reason": "; ".join(map(_format, reasons))}
+
+    return change_lines(fields(old), fields(new))
 
 
 _DESCRIBERS: dict[str, Any] = {

@@ -15,6 +15,8 @@ from placement.db.tables import pool_hosts, pools, providers
 from placement.model.applying import Contents, Cpus, ProviderSpec
 from placement.model.cpus import cores_of
 from placement.model.providers import Inventory
+from placement.model.states import Switch
+from placement.service.provider_side.applying import fleet_records
 
 _parent = providers.alias("parent")
 _NAMED = (
@@ -28,7 +30,6 @@ _POOL_AGGREGATES = (
     .where(pool_hosts.c.host.in_(KEYS))
 )
 _INVENTORY = ["resource_class", *(field.name for field in dataclasses.fields(Inventory))]
-_ENABLED = (True, None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +40,10 @@ class Present:
     root_id: int
     parent: str | None
     contents: Contents
+    record: Contents = fleet_records.EMPTY  # what fleet files last said of it
 
 
-NOTHING = Present("", 0, None, Contents(frozenset(), frozenset(), frozenset(), Cpus(), _ENABLED))
+NOTHING = Present("", 0, None, Contents(frozenset(), frozenset(), frozenset(), Cpus(), Switch()))
 
 
 def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present]:
@@ -60,7 +62,8 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
     traits = owned(tables.provider_traits, "trait")
     aggregates = owned(tables.provider_aggregates, "aggregate")
     cpus = owned(tables.cpus, "cpu", "core", "reserved", only=[availability.CPU_IS_LISTED])
-    states = owned(tables.provider_states, "enabled", "reason")
+    states = owned(tables.provider_states, "enabled", "reasons")
+    records = owned(tables.fleet_records, "record")
     found = {}
     for key, name, uuid, root_id, parent in rows:
         contents = Contents(
@@ -68,29 +71,27 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
             frozenset(row.trait for row in traits[key]),
             frozenset(row.aggregate for row in aggregates[key]),
             _cpus(cpus[key]),
-            next(((row.enabled, row.reason) for row in states[key]), _ENABLED),
+            next((_switch(row) for row in states[key]), Switch()),
         )
-        found[name] = Present(uuid, root_id, parent, contents)
+        record = next((fleet_records.parse(row.record) for row in records[key]), NOTHING.record)
+        found[name] = Present(uuid, root_id, parent, contents, record)
     return found
 
 
-def with_pool_aggregates(
-    connection: sa.Connection, described: Sequence[ProviderSpec]
-) -> list[ProviderSpec]:
-    """Return the descriptions with each host's pool's aggregate added, as they need not list it."""
+def with_pools(connection: sa.Connection, described: Sequence[ProviderSpec]) -> list[ProviderSpec]:
+    """Return the descriptions, each host's with the aggregate of the pool that names it."""
     hosts = [each.name for each in described if each.parent is None]
     of_host = dict(map(tuple, rows_for(connection, _POOL_AGGREGATES, hosts)))
-    existing = {row[1] for row in rows_for(connection, _NAMED, of_host)}
+    return [
+        dataclasses.replace(each, pool=of_host[each.name]) if each.name in of_host else each
+        for each in described
+    ]
 
-    def completed(each: ProviderSpec) -> ProviderSpec:
-        listed = each.contents.aggregates
-        if each.name not in of_host or (listed is None and each.name in existing):
-            return each
-        aggregates = frozenset([*(listed or ()), of_host[each.name]])
-        contents = dataclasses.replace(each.contents, aggregates=aggregates)
-        return dataclasses.replace(each, contents=contents, pool=of_host[each.name])
 
-    return list(map(completed, described))
+def _switch(row: Any) -> Switch:
+    """Return the switch as a description gives it: if it is disabled, it has some reason."""
+    switch = Switch.from_stored(row.enabled, row.reasons)
+    return switch._replace(reasons=switch.causes or switch.reasons)
 
 
 def _cpus(rows: list[Any]) -> Cpus:

@@ -1,13 +1,13 @@
 """Leaving to a host's agent what it reports, so that a file and an agent never undo each other."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import provider_states, providers, reports
-from placement.model.applying import Action, Change, Contents, ProviderSpec
+from placement.model.applying import Contents
 from placement.model.cpus import PCPU
 from placement.model.hardware import MEMORY_MB
 from placement.model.pools import EXPORT_PREFIX
@@ -20,7 +20,6 @@ from placement.model.reports import (
     is_export_aggregate,
 )
 from placement.service.provider_side import records
-from placement.service.provider_side.applying.present import Present
 
 _RECORDS = (
     sa.select(*providers.c["name", "reported_name"], reports.c.record, provider_states.c.reporter)
@@ -42,22 +41,7 @@ def records_of(connection: sa.Connection, names: Iterable[str]) -> dict[str, Rec
     }
 
 
-def leave_to_agents(
-    described: Sequence[ProviderSpec], found: Mapping[str, Present], by_name: Mapping[str, Record]
-) -> tuple[list[ProviderSpec], list[Change]]:
-    """Return the descriptions with what agents report left as it is, and notes on where that is."""
-    result, notes = [], []
-    for each in described:
-        if record := by_name.get(each.name):
-            now = found[each.name].contents
-            if details := tuple(_overruled(each.contents, now, record)):
-                notes.append(Change(Action.UPDATE, "provider", each.name, each.host, details))
-            each = replace(each, contents=_merged(each.contents, now, record))
-        result.append(each)
-    return result, notes
-
-
-def _merged(wanted: Contents, now: Contents, record: Record) -> Contents:
+def with_agents_parts(wanted: Contents, now: Contents, record: Record) -> Contents:
     """Return `wanted` with the agent's traits, totals, CPU ids and exports as they are now."""
     if wanted.traits is not None:
         wanted = replace(wanted, traits=wanted.traits | (record.traits & (now.traits or set())))
@@ -69,7 +53,8 @@ def _merged(wanted: Contents, now: Contents, record: Record) -> Contents:
         inventories = dict(wanted.inventories)
         for name, stored in now.inventories or ():
             if last := record.classes.get(name):
-                given = inventories.setdefault(name, stored)
+                unlisted = stored if record.withdraws(name) else Inventory(stored.total)
+                given = inventories.setdefault(name, unlisted)
                 if last.stage is not Stage.UNREPORTED:
                     inventories[name] = _with_agents_amounts(name, given, stored, last)
         wanted = replace(wanted, inventories=frozenset(inventories.items()))
@@ -94,7 +79,7 @@ def _with_agents_amounts(
     )
 
 
-def _overruled(wanted: Contents, now: Contents, record: Record) -> Iterator[str]:
+def overruled(wanted: Contents, now: Contents, record: Record) -> Iterator[str]:
     """Yield a line for each thing that the file says and the agent's report contradicts."""
     stored = dict(now.inventories or ())
     for name, given in sorted(wanted.inventories or (), key=lambda item: item[0]):

@@ -1,32 +1,33 @@
 """The one transaction that applies a description."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.errors import Raced
-from placement.model.applying import Action, Change, ProviderSpec, error_context
-from placement.model.errors import Conflict
-from placement.model.pools import Pool
-from placement.model.settings import Settings
+from placement.model.applying import Change, PoolSpec, ProviderSpec, error_context
+from placement.model.settings import Limits, Settings
 from placement.model.trait_changes import Author
 from placement.service import scope
 from placement.service.provider_side import pools, providers
 from placement.service.provider_side.applying import (
     differences,
+    fleet_records,
     new_trees,
     pool_changes,
     present,
     reported,
 )
+from placement.service.provider_side.applying.plan import make_plan
 from placement.service.provider_side.applying.writer import Writer
 
 
 class Outcome(NamedTuple):
     changes: list[Change]
     overruled: list[Change]  # what the description says, and an agent's report contradicts
+    left: list[Change]  # what others have set, as the changes that pruning would make
 
 
 class DryRunRollback(Exception):
@@ -38,66 +39,62 @@ class DryRunRollback(Exception):
 
 def apply(
     connection: sa.Connection,
-    wanted_pools: Sequence[Pool],
+    wanted_pools: Sequence[PoolSpec],
     described: Sequence[ProviderSpec],
     author: Author,
     settings: Settings,
     *,
     dry_run: bool,
+    prune: bool,
 ) -> Outcome:
     """Create or update the pools and providers that differ, and return the changes.
 
-    Parents must come before their children in `described`. A dry run does all the same work, and
-    then raises DryRunRollback.
+    Parents must come before their children in `described`. What others have set is left, unless it
+    is to `prune`. A dry run does all the same work, and then raises DryRunRollback.
     """
     for each in described:
         scope.require_root_name(connection, each.host)
     pools.lock_membership(connection)
-    changes = pool_changes.apply(connection, wanted_pools, settings.limits)
-    described = present.with_pool_aggregates(connection, described)
+    changes, left = pool_changes.apply(connection, wanted_pools, settings.limits, prune=prune)
+    described = present.with_pools(connection, described)
     found = present.load(connection, [each.name for each in described])
-    records = reported.records_of(connection, found)
-    described, overruled = reported.leave_to_agents(described, found, records)
-    new = [each for each in described if each.name not in found]
-    updates = {}
-    for each in described:
-        if (old := found.get(each.name)) is None:
-            changes.append(_change(Action.CREATE, each, present.NOTHING))
-        elif each.uuid not in (None, old.uuid):
-            with error_context(f"{each.place}.uuid", each.name):
-                raise Conflict(f"It exists with the uuid {old.uuid}, which cannot change.")
-        elif (change := _change(Action.UPDATE, each, old)).details:
-            updates[each.name] = each
-            changes.append(change)
+    by_agents = reported.records_of(connection, found)
+    plan = make_plan(described, found, by_agents, settings.traits, prune=prune)
 
-    locks.lock_trees(connection, (found[name].root_id for name in updates))
-    # A report that came before the lock may have changed what was left to its agent.
-    if not present.load(connection, updates.keys() & records).items() <= found.items():
+    written = found.keys() & {*plan.records, *(each.name for each in plan.steps)}
+    locks.lock_trees(connection, (found[name].root_id for name in written))
+    # A write that came before the lock may have changed what is to be left.
+    if present.load(connection, written) != {name: found[name] for name in written}:
         raise Raced
     writer = Writer(connection, author, settings.traits)
-    uuids = {name: old.uuid for name, old in found.items()} | new_trees.uuids_for(connection, new)
-    in_bulk = new_trees.bulk_hosts(connection, described, found.keys())
-    new_trees.create_all(writer, [each for each in new if each.host in in_bulk], uuids)
-    for each in described:
-        uuid, parent = uuids[each.name], uuids[each.parent] if each.parent else None
-        old = found.get(each.name)
-        if each.name in updates or not (old or each.host in in_bulk):
-            with error_context(each.place, each.name):
-                if old is None:
-                    providers.create(connection, uuid, each.name, parent, settings.limits)
-                elif old.parent != each.parent:
-                    providers.update(connection, uuid, each.name, parent, settings.limits)
-            for part in differences.parts_to_write((old or present.NOTHING).contents, each):
-                writer.write(part, uuid, each)
+    _write(writer, plan.steps, described, found, settings.limits)
+    fleet_records.store(connection, plan.records)
 
-    outcome = Outcome(writer.new_names + changes, overruled)
+    outcome = Outcome(writer.new_names + changes + plan.changes, plan.overruled, left + plan.left)
     if dry_run:
         raise DryRunRollback(outcome)
     return outcome
 
 
-def _change(action: Action, wanted: ProviderSpec, old: present.Present) -> Change:
-    details = differences.describe(old.contents, wanted.contents)
-    if action is Action.UPDATE and old.parent != wanted.parent:
-        details = (differences.change_line("parent", old.parent, wanted.parent), *details)
-    return Change(action, "provider", wanted.name, wanted.host, details)
+def _write(
+    writer: Writer,
+    steps: Sequence[ProviderSpec],
+    described: Sequence[ProviderSpec],
+    found: Mapping[str, present.Present],
+    limits: Limits,
+) -> None:
+    """Create or update the providers in `steps`: whole new hosts in bulk, and others singly."""
+    connection, new = writer.connection, [each for each in steps if each.name not in found]
+    uuids = {name: old.uuid for name, old in found.items()} | new_trees.uuids_for(connection, new)
+    in_bulk = new_trees.bulk_hosts(connection, described, found.keys())
+    new_trees.create_all(writer, [each for each in new if each.host in in_bulk], uuids)
+    for each in (each for each in steps if each.host not in in_bulk):
+        uuid, parent = uuids[each.name], uuids[each.parent] if each.parent else None
+        old = found.get(each.name)
+        with error_context(each.place, each.name):
+            if old is None:
+                providers.create(connection, uuid, each.name, parent, limits)
+            elif old.parent != each.parent:
+                providers.update(connection, uuid, each.name, parent, limits)
+        for part in differences.parts_to_write((old or present.NOTHING).contents, each):
+            writer.write(part, uuid, each)

@@ -47,7 +47,7 @@ class Writer:
                     generation = generations.lock(connection, uuid).generation
                     aggregates.replace(connection, uuid, sorted(wanted), generation)
                 case "status":
-                    states.set_status(connection, uuid, *wanted)
+                    states.change_switch(connection, uuid, lambda _: wanted)
 
     def define(self, kind: Catalog, names: Iterable[str]) -> None:
         """Create those of the custom names that do not exist yet."""
