@@ -185,6 +185,16 @@ class ProviderRoutes(Core):
     def delete_heartbeat(self, uuid: str) -> None:
         self.request("DELETE", _provider_path(uuid, "heartbeat"))
 
+    def decide_export(
+        self, uuid: str, *, separate: bool = False, same_as: str | None = None
+    ) -> shapes.Status:
+        """Say whether an export is the same space as another, and return its status.
+
+        With neither option, what was said of it is forgotten.
+        """
+        body = given(separate=separate, same_as=same_as)
+        return cast(shapes.Status, self.request("PUT", _provider_path(uuid, "export"), body))
+
     def get_provider_usages(self, uuid: str) -> shapes.Usages:
         return cast(shapes.Usages, self.request("GET", _provider_path(uuid, "usages")))
 

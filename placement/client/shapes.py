@@ -419,6 +419,10 @@ class ReportedExport(TypedDict):
     aliases: NotRequired[list[str]]
     file_system: NotRequired[str]
     has_disk: NotRequired[bool]
+    protocol: NotRequired[str]
+    fsids: NotRequired[dict[str, str]]
+    is_own: NotRequired[bool]
+    apart_from: NotRequired[list[str]]
 
 
 class Report(TypedDict):

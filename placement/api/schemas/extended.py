@@ -25,6 +25,7 @@ from placement.model.cpus import MAX_CPU_ID
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.model.pools import DYNAMIC, EXPORT_PREFIX, POOL_NAME, CpuManagerPolicy
 from placement.model.quotas import MAX_LIMIT
+from placement.model.reports import MAX_ID_LENGTH
 from placement.model.scheduling import MAX_LEASE_SECONDS, Affinity, Strategy, TopologyPolicy
 from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH
 
@@ -263,6 +264,15 @@ class ReportedExportFields(Schema):
     aliases = ListOf(_export_name())
     file_system = Text(0)
     has_disk = Flag()
+    protocol = Text(0, MAX_ID_LENGTH)
+    fsids = MapOf(Text(1, MAX_ID_LENGTH), Text(1, MAX_ID_LENGTH))
+    is_own = Flag()
+    apart_from = ListOf(_export_name())
+
+
+class ExportDecision(Schema):
+    separate = Flag()
+    same_as = Uuid(allow_none=True)
 
 
 class HostReport(Schema):

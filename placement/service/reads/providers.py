@@ -219,7 +219,7 @@ def _own_status(row: Any) -> Status:
     withheld_by = row.uuid if row.is_down or row.missing or not row.enabled else None
     switch = Switch.from_stored(row.enabled, row.reasons)
     if row.last_seen is None:
-        return Status(switch, withheld_by=withheld_by, missing=row.missing)
+        return Status(switch, withheld_by=withheld_by, waiting=row.waiting, missing=row.missing)
     state = Liveness.DOWN if row.is_down else Liveness.UP
     seen = clock.from_ms(row.last_seen)
     return Status(switch, state, seen, row.reporter, withheld_by, row.waiting, row.missing)

@@ -33,7 +33,7 @@ area = Area(
         "reporter": "Who sent that heartbeat.",
         "withheld_by": "The highest provider, from this one up, that is disabled, down or missing. "
         "Null if this one is offered.",
-        "waiting": "Why the reporter cannot apply a change yet.",
+        "waiting": "Why the reporter cannot apply a change yet, or why an export is held back.",
         "ttl": "Seconds until the provider is down, by the database's clock.",
     },
 )
