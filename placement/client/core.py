@@ -65,8 +65,7 @@ class Core:
         self.url = checked_url(url)
         self.timeout = timeout
         self.retries = retries
-        self._credentials: dict[str, Any] = {"token": token, "tls": tls, "session": session}
-        self._credentials["token_file"] = token_file
+        self._tls, self._session = tls, session
         secret = Path(token_file) if token_file else token
         self._transport: Transport = (
             SessionTransport(self.url, session)
@@ -135,9 +134,24 @@ class Core:
         other.retries = retries or self.retries
         return other
 
-    def at(self, url: str) -> Self:
-        """Return a new client for the service at `url`, with this one's credentials and options."""
-        return type(self)(url, timeout=self.timeout, retries=self.retries, **self._credentials)
+    def at(
+        self, url: str, token: str | None = None, *, token_file: str | Path | None = None
+    ) -> Self:
+        """Return a new client for the service at `url`, with this one's options.
+
+        Without a token it has this one's credentials only if they are Keystone's, which serve a
+        whole cloud. A service's own token would let the other one act in its holder's name.
+        """
+        is_shared = self._session and discovery.has_keystone_login(self._session)
+        return type(self)(
+            url,
+            token,
+            token_file=token_file,
+            session=self._session if is_shared and not (token or token_file) else None,
+            tls=self._tls,
+            timeout=self.timeout,
+            retries=self.retries,
+        )
 
     def close(self) -> None:
         self._transport.close()

@@ -43,6 +43,13 @@ def local_token_file(url: str) -> Path:
     return local.admin_token_path()
 
 
+def has_keystone_login(session: "Session") -> bool:
+    """Return True if the session signs in at Keystone, and does not just send a fixed secret."""
+    from keystoneauth1.identity import BaseIdentityPlugin
+
+    return isinstance(session.auth, BaseIdentityPlugin)
+
+
 def cloud_session(cloud: str, url: str | None, tls: Tls, timeout: float) -> tuple["Session", str]:
     """Return a session for an entry of clouds.yaml, and `url` or else the cloud's endpoint."""
     try:
