@@ -1,14 +1,26 @@
 """Allocation candidates."""
 
+import dataclasses
+
 from placement.api import extensions, versions
 from placement.api.http import explanation_view
 from placement.api.http.call import Call
 from placement.api.http.endpoints import READERS_AND_TENANTS, Reply, Routes
+from placement.api.http.parameters import Parameter
 from placement.api.routes.candidates.query import PARAMETERS, parse_query
 from placement.api.routes.candidates.view import render_candidates
+from placement.model.errors import Invalid
 from placement.service.consumer_side import candidates, explain
 
 route = Routes()
+
+_WITH_CANDIDATES = {each.number: each for each in versions.HISTORY if each >= versions.CANDIDATES}
+_MICROVERSION = Parameter(
+    "microversion",
+    "Explains the query as a client of this microversion would have it answered. The default is "
+    "the newest, whatever the header says.",
+    "1.28",
+)
 
 
 @route(
@@ -30,10 +42,14 @@ def list_candidates(call: Call) -> Reply:
     "placement:allocation_candidates:explain",
     allow=READERS_AND_TENANTS,
     extension=extensions.EXPLAIN,
-    query=PARAMETERS,
+    query=(*PARAMETERS, _MICROVERSION),
 )
 def explain_candidates(call: Call) -> Reply:
     """Tell how many hosts each part of a candidates query leaves, and which come closest."""
-    query = parse_query(call.query(), call.settings.limits)
+    number = call.query().last(_MICROVERSION.name) or versions.LATEST.number
+    if not (version := _WITH_CANDIDATES.get(number)):
+        first, last = versions.CANDIDATES.number, versions.LATEST.number
+        raise Invalid(f"microversion: candidates exist from {first} to {last}, not at {number}.")
+    query = parse_query(dataclasses.replace(call, version=version).query(), call.settings.limits)
     found = explain.of_query(call.db, call.trees, call.settings, query, call.owner())
     return Reply(explanation_view.render(found))
