@@ -1,16 +1,17 @@
 """Escaping text for a terminal, and progress bars."""
 
+import re
 from collections.abc import Generator, Iterable
 from typing import TextIO, TypeVar
 
 T = TypeVar("T")
+# Control characters, line separators, what reorders the text around it, and lone surrogates.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Return `text` with control characters escaped. Names and server messages may contain them."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return _UNSAFE.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def one_line(text: object) -> str:

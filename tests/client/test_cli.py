@@ -317,7 +317,7 @@ def test_odd_names_stay_text_for_people_and_exact_for_programs(client, run, data
 
     assert {line.partition("  ")[0] for line in run("tree").splitlines()} == shown
     assert {row.strip("| ") for row in run("provider list -c name").splitlines()[3:-1]} == shown
-    sheet = csv.reader(io.StringIO(run("provider list -c name -f csv")), escapechar="\\")
+    sheet = csv.reader(io.StringIO(run("provider list -c name -f csv")))
     assert {name for (name,) in sheet} == shown - {"=1+1"} | {"name", "'=1+1"}
     assert {row["name"] for row in yaml.safe_load(run("tree -f yaml"))} == set(ODD_NAMES)
     assert [row["name"] for row in data("tree", *ODD_NAMES)] == ODD_NAMES
