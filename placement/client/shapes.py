@@ -77,6 +77,7 @@ class CpuIds(TypedDict):
     cores: list[list[int]]
     reserved: list[int]
     assigned: dict[str, str]  # a cpu list by consumer
+    assigned_to_others: NotRequired[str]  # of the consumers that the caller may not see
     offline: list[int]
 
 

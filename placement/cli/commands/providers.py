@@ -1,6 +1,7 @@
 """The `placement provider` commands."""
 
 import argparse
+from collections import Counter
 from collections.abc import Iterable
 
 from placement.cli import lookup
@@ -47,8 +48,16 @@ class Show(Record):
 
     def record(self, arguments: argparse.Namespace) -> Row:
         found = lookup.provider(self.client, arguments.provider)
-        held = self.client.get_provider_allocations(found.uuid)["allocations"]
-        consumers = {uuid: each["resources"] for uuid, each in held.items()}
+        consumers = {
+            each["uuid"]: each["allocations"][found.uuid]["resources"]
+            for each in self.client.consumers(provider=found.uuid, page_size=1000)
+        }
+        # A tenant is told only of its own consumers.
+        unnamed = Counter({name: e["used"] for name, e in found.provider["inventories"].items()})
+        for resources in consumers.values():
+            unnamed -= Counter(resources)
+        if others := dict(+unnamed):
+            consumers["others"] = others
         return {**found.provider["status"], **summary(found), "consumers": consumers}
 
 

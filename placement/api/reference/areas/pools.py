@@ -11,6 +11,7 @@ from placement.api.reference.json_schema import (
     flag,
     keyed,
     nullable,
+    optional,
     record,
     text,
     uuid,
@@ -46,6 +47,8 @@ area = Area(
         "cores": "The ids of each core's threads. None means that claims get no ids.",
         "reserved": "Ids that are never given out.",
         "assigned": "The kernel cpu list of each consumer.",
+        "assigned_to_others": "The kernel cpu list of all the consumers that the caller may not "
+        "see, if there are any.",
     },
 )
 
@@ -71,6 +74,7 @@ CPU_IDS = {
     "cores": array(array(count(0))),
     "reserved": array(count(0)),
     "assigned": keyed(CONSUMER_UUID, text("4,28")),
+    "assigned_to_others": optional(text("5,29")),
     "offline": array(count(28)),
 }
 _CPUS = record(**CPU_IDS, resource_provider_generation=GENERATION)
