@@ -1,3 +1,4 @@
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
@@ -170,7 +171,9 @@ def test_the_command_copies_into_sqlite_and_sums_up(source, tmp_path, run_manage
 def test_keys_and_indexes_are_intact_and_new_rows_get_free_ids(source, database):
     def structure(connection):
         inspector = sa.inspect(connection)
-        return inspector.get_multi_foreign_keys(), inspector.get_multi_indexes()
+        found = inspector.get_multi_foreign_keys(), inspector.get_multi_indexes()
+        # As text, since SQLite's condition of a partial index is an object that equals no other.
+        return [json.dumps(sorted(each.items()), default=str) for each in found]
 
     def add_rows(connection):
         new = {"uuid": OTHER, "generation": 0, "created_at": CREATED}
