@@ -6,6 +6,7 @@ import pytest
 
 from placement.model.scheduling import Strategy, TopologyPolicy
 from tests.support import effort, every_layout
+from tests.support.reservations import Diary
 from tests.support.scheduling import (
     NUMA,
     SHARES,
@@ -74,6 +75,20 @@ def test_a_gpu_that_is_taken_lends_nothing_through_its_memory(api):
 
     assert (why["near_misses"], why["ever_fits"]) == ([f"host has {A100}, but a100 is full"], True)
     assert schedule(api, ONE_GPU, preferred=[A100, AVX2])[0]["preferred_met"] == [AVX2]
+
+
+@pytest.mark.usefixtures("host")
+def test_gangs_and_reservations_have_their_traits_in_the_same_way(api, database):
+    diary, traits = Diary(api, database), {"required": [AVX2, A100]}
+
+    gang = no_fit(api, ONE_GPU, ["a", "b"], **traits)
+    diary.book("first", ONE_GPU, 1, 2, **traits)
+
+    assert gang["near_misses"] == ["Only 1 of the 2 consumers fit"]
+    assert diary.refusal("second", ONE_GPU, 1, 2, **traits)["explanation"]["ever_fits"]
+    assert not diary.refusal("third", {"PCPU": 1}, 1, 2, forbidden=[AVX2])["explanation"][
+        "ever_fits"
+    ]
 
 
 def test_a_provider_out_of_service_still_binds_its_class(api):
