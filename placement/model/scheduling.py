@@ -2,9 +2,10 @@
 
 import dataclasses
 import enum
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from placement.model.claims import Amounts
 from placement.model.containers import Container
@@ -48,6 +49,22 @@ class Affinity(enum.StrEnum):
     ANY = "any"
     SAME_HOST = "same-host"
     DIFFERENT_HOSTS = "different-hosts"
+
+
+class Count(NamedTuple):
+    """How many consumers fit, as far as a search has found out."""
+
+    at_least: int
+    at_most: int = sys.maxsize
+
+    @property
+    def is_exact(self) -> bool:
+        return self.at_least >= self.at_most
+
+    @classmethod
+    def largest(cls, counts: Iterable["Count"]) -> "Count":
+        """Return the count of the best of some alternatives."""
+        return cls(*map(max, zip((0, 0), *counts, strict=True)))
 
 
 @dataclass(frozen=True, slots=True)

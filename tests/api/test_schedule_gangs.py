@@ -47,7 +47,7 @@ def test_a_gang_of_a_thousand_fills_the_fleet_exactly(api, statements):
 @pytest.mark.parametrize(
     ("count", "fields", "expected"),
     [
-        (6, {}, {"small": 1, "middle": 2, "large": 3}),
+        (6, {"strategy": "spread"}, {"small": 1, "middle": 2, "large": 3}),
         (6, {"strategy": "pack"}, {"small": 2, "middle": 4}),
         (3, {"strategy": "pack", "affinity": "same-host"}, {"middle": 3}),
         (5, {"affinity": "same-host"}, {"large": 5}),

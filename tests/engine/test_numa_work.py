@@ -1,9 +1,11 @@
 """Hard requests on 64 NUMA nodes are answered within a small part of the search budget."""
 
+import itertools
 import random
 
 import pytest
 
+from placement.engine.budget import Allowance, Budget
 from placement.engine.schedule import gangs
 from placement.model.errors import LimitExceeded
 from placement.model.scheduling import Affinity, TopologyPolicy
@@ -100,3 +102,35 @@ def test_ordinary_hosts_cost_none_of_the_budget_however_many_they_are():
 def test_the_end_of_the_budget_is_an_error_and_not_a_refusal():
     with pytest.raises(LimitExceeded, match="too many steps"):
         state_for(mixed_groups(), SINGLE, steps=10).plans(FRAGMENTED)
+
+
+def fewest_nodes(rooms, wanted):
+    """Return the size of the smallest set of the nodes that has enough of each class, or None."""
+    subsets = (some for n in range(len(rooms)) for some in itertools.combinations(rooms, n + 1))
+    enough = (e for e in subsets if all(map(int.__ge__, map(sum, zip(*e, strict=True)), wanted)))
+    return len(next(enough, ())) or None
+
+
+def test_restricted_allows_no_further_node_however_little_is_left_for_improvements():
+    classes, refused = ("PCPU", "MEMORY_MB", "VGPU"), 0
+    for seed in range(30):
+        rng = random.Random(seed)
+        ranges = (1, 4), (5, 12), (13, 20)
+        sizes = [rng.sample([rng.randint(*each) for each in ranges], 3) for _ in range(14)]
+        used = [[rng.choice([0, 0, 0, 1, each // 2]) for each in own] for own in sizes]
+        nodes = [
+            dict(zip(classes, zip(*e, strict=True), strict=True))
+            for e in zip(sizes, used, strict=True)
+        ]
+        free = [[size - taken for size, taken in each.values()] for each in nodes]
+        wanted = [rng.randint(50, 70) for _ in classes]
+        state = state_for([group(**dict(zip(classes, wanted, strict=True)))], RESTRICTED)
+        state.budget = Budget(STEPS, Allowance(0))
+
+        plans = state.plans(host_with([numa_node(**each) for each in nodes]))
+
+        width = fewest_nodes(sizes, wanted)
+        fits = fewest_nodes(free, wanted) == width
+        assert (plans and plans[0].width) == (width if fits else None), seed
+        refused += not fits
+    assert 2 < refused < 28

@@ -56,8 +56,9 @@ def create_reservation(call: Call) -> Reply:
     body = call.body(lambda document: schedule.check_sizes(document, limits))
     call.owner().require(body["project_id"], body["user_id"])
     request = _parse(body, limits)
+    unknown = schedule.unknown_hosts_view(call, request.wanted)
     found = reserving.book(call.db, call.trees, call.learner, call.settings, request, call.owner())
-    view = _view(found.reservation) | ({"how_many": found.how_many} if body.get("count") else {})
+    view = _view(found.reservation) | schedule.count_view(found.how_many) | unknown
     if found.is_new:
         return Reply(view, 201, location=f"/reservations/{found.reservation.uuid}")
     return Reply(view)

@@ -18,6 +18,7 @@ from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import (
     DEFAULT_ALTERNATIVES,
     Affinity,
+    Count,
     NewConsumer,
     Placement,
     ScheduleRequest,
@@ -27,6 +28,7 @@ from placement.model.scheduling import (
 from placement.model.settings import Limits
 from placement.service.consumer_side import booked_claims
 from placement.service.consumer_side.schedule import claim, dry_run
+from placement.service.reads import host_names
 
 route = Routes()
 
@@ -53,18 +55,17 @@ def schedule(call: Call) -> Reply:
     request, owner = request_of(call), call.owner()
     call.count_as_claim(bool(request.consumers))
     arguments = call.db, call.trees, call.learner, call.settings, request, owner
+    unknown = unknown_hosts_view(call, request)
     if request.reservation:
         claimed = booked_claims.claim(call.db, call.trees, request, owner, call.caller)
-        return Reply({"placements": [*map(view, claimed)]})
+        return Reply({"placements": [*map(view, claimed)], **unknown})
     if request.consumers:
-        return Reply({"placements": [*map(view, claim(*arguments, call.caller))]})
+        return Reply({"placements": [*map(view, claim(*arguments, call.caller))], **unknown})
     found = dry_run(*arguments)
     answer: Json = {"placements": [view(placement) for placement in found.placements]}
     if found.explanation:
         answer["explanation"] = explanation_view.render(found.explanation)
-    if found.how_many is not None:
-        answer["how_many"] = found.how_many
-    return Reply(answer)
+    return Reply(answer | count_view(found.how_many) | unknown)
 
 
 @route("GET /identity", _RULE, allow=CLAIMERS_AND_TENANTS, extension=extensions.SCHEDULE)
@@ -101,6 +102,19 @@ def view(placement: Placement) -> Json:
         cpus = {name: format_cpu_list(ids) for name, ids in placement.cpus.items()}
         shown |= {"consumer": placement.consumer_uuid, "cpus": cpus}
     return shown
+
+
+def count_view(count: Count | None) -> Json:
+    return {"how_many": count.at_least, "how_many_exact": count.is_exact} if count else {}
+
+
+def unknown_hosts_view(call: Call, request: ScheduleRequest) -> Json:
+    """Return `unknown_hosts` for an answer, if some of the request's `hosts` do not exist."""
+    # A claim on a single host succeeds only if that exists, which spares it the look.
+    if len(request.hosts) <= bool(request.consumers):
+        return {}
+    unknown = call.db.read_autocommit(host_names.unknown, request.hosts)
+    return {"unknown_hosts": unknown} if unknown else {}
 
 
 def check_sizes(document: Any, limits: Limits) -> None:

@@ -25,6 +25,7 @@ class Aligner:
         self._policy = POLICIES[policy if len(host.numa_nodes) > 1 else TopologyPolicy.NONE]
         self._empty: Host | None = None
         self._widths_when_empty: dict[Group, int] = {}
+        self._unproven: list[Part] = []  # whose widths when empty may be less than was found
 
     def on(self, residual: Host) -> "Aligner":
         """Return an aligner for a copy of the same host that has less free."""
@@ -44,6 +45,12 @@ class Aligner:
         With `narrow`, it uses as few NUMA nodes as the search can find. Without, any layout will
         do.
         """
+        layout = self._search(parts, budget, narrow=narrow)
+        if layout and self._prove_widths():
+            return self._search(parts, budget, narrow=narrow)
+        return layout
+
+    def _search(self, parts: Sequence[Part], budget: Budget, *, narrow: bool) -> Layout | None:
         units = self.units(parts)
         if not units or not (narrow or any(self._is_confined(each) for each in units)):
             return fit(self._host, [(part, None) for part in parts], budget)
@@ -66,12 +73,30 @@ class Aligner:
         return unit.max_width < len(self._host.numa_nodes)
 
     def _width_when_empty(self, part: Part) -> int:
-        """Return the fewest nodes that the part needs on the empty host, or 0 if it never fits."""
+        """Return the fewest nodes found for the part on the empty host, or 0 if it never fits."""
         # The group as it was asked for, so that a preference earns it no further node.
         group = self._groups[part.name]
         if group not in self._widths_when_empty:
-            alone = AlignmentUnit((Part(0, part.name, group),), len(self._host.numa_nodes))
-            self._empty = self._empty or self._host.when_empty()
-            layout = narrowest_layout(self._empty, alone, self._budget)
-            self._widths_when_empty[group] = alone.width_in(layout) if layout else 0
+            alone = Part(0, part.name, group)
+            self._widths_when_empty[group] = self._empty_width(alone, len(self._host.numa_nodes))
+            self._unproven.append(alone)
         return self._widths_when_empty[group]
+
+    def _prove_widths(self) -> bool:
+        """Lower each width when empty to the true minimum, and return whether any has changed.
+
+        The proof can be long. Only a layout needs it: what does not fit a width fits no smaller.
+        """
+        widths, has_changed = self._widths_when_empty, False
+        while self._unproven:
+            group = (part := self._unproven.pop()).group
+            while widths[group] > 1 and (less := self._empty_width(part, widths[group] - 1)):
+                widths[group], has_changed = less, True
+        return has_changed
+
+    def _empty_width(self, part: Part, max_width: int) -> int:
+        """Return a width of up to `max_width` at which the part fits the empty host, or else 0."""
+        self._empty = self._empty or self._host.when_empty()
+        unit = AlignmentUnit((part,), max_width)
+        layout = narrowest_layout(self._empty, unit, self._budget)
+        return unit.width_in(layout) if layout else 0

@@ -18,5 +18,7 @@ Read in this order:
 3. `bounds`: the best rank that each host's totals allow, for the whole fleet at once.
 4. `strategies`: `spread` and `pack`, and how to add another. `tight` is the third.
 5. `state`: what the request has taken so far, and the calls into `engine.numa`.
-6. `counting`: how many consumers would fit.
+6. `packing`: planning consumers together, where one at a time they do not all fit.
+7. `sharing`: the same across hosts that compete for sharing providers, with the bound in `flow`.
+8. `counting`: how many consumers would fit.
 """

@@ -1,74 +1,90 @@
 """Counting how many consumers of a request would fit now. Equal hosts are planned once."""
 
+import functools
+import operator
 from collections import Counter
 from collections.abc import Iterable
 
 from placement.engine.budget import SoftBudget
-from placement.engine.numa.host import HostInventory
 from placement.engine.numa.plan import Plan
-from placement.engine.schedule.gangs import fit_most
+from placement.engine.schedule import packing, sharing
 from placement.engine.schedule.state import ScheduleState
-from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.scheduling import MOST_COUNTED, Affinity
-from placement.model.trees import Tree
+from placement.model.scheduling import MOST_COUNTED, Affinity, Count
+from placement.model.trees import InventoryKey, Tree
 
-_MOST_TOGETHER = 1000  # consumers on one host, up to which a better packing is looked for
+_MOST_TOGETHER = 1000  # consumers, up to which a better packing is looked for
+_PAST_THE_END = MOST_COUNTED + 1
 
 
-def how_many(state: ScheduleState, hosts: Iterable[tuple[Tree, int]]) -> int:
-    """Return how many consumers fit under the request's affinity, up to MOST_COUNTED.
+def how_many(state: ScheduleState, hosts: Iterable[tuple[Tree, int]]) -> Count:
+    """Return how many consumers fit under the request's affinity, counting to MOST_COUNTED.
 
-    Each of the `hosts` comes with the number of equal ones that it stands for. They are filled one
-    after another, and compete only for sharing providers.
+    Each of the `hosts` comes with the number of equal ones that it stands for.
     """
-    affinity, total = state.request.affinity, 0
+    if state.request.affinity is Affinity.SAME_HOST:
+        filled = (_fill(state, tree, _PAST_THE_END) for tree, _ in hosts)
+        found = Count.largest(Count(plans.total(), most) for plans, most in filled)
+    else:
+        found = _on_all(state, hosts)
+    return found if found.at_most <= MOST_COUNTED else Count(min(found.at_least, MOST_COUNTED))
+
+
+def _on_all(state: ScheduleState, hosts: Iterable[tuple[Tree, int]]) -> Count:
+    """Fill the hosts one after another, and look again if they competed for sharing providers."""
+    is_alone = state.request.affinity is Affinity.DIFFERENT_HOSTS
+    sets, found, most, most_on_one = [], 0, 0, 0
+    shared: dict[InventoryKey, int] = {}  # what was free of those that are drawn on
     for tree, equals in hosts:
-        if affinity is Affinity.SAME_HOST:
-            total = max(total, _fill(state, tree, MOST_COUNTED).total())
-            continue
-        while equals and total < MOST_COUNTED:
-            most = 1 if affinity is Affinity.DIFFERENT_HOSTS else MOST_COUNTED - total
-            if not (plans := _fill(state, tree, most)):
+        placed: list[list[Plan]] = []
+        while len(placed) < equals:
+            plans, bound = _fill(state, tree, 1 if is_alone else _PAST_THE_END - found)
+            if not plans:
                 break
-            shared = _of_sharing_providers(plans)
-            rooms = ((e.stored.free - state.taken[key]) // n for key, (e, n) in shared.items())
-            times = min([equals, *rooms])
-            state.taken.update({key: times * amount for key, (_, amount) in shared.items()})
-            total, equals = total + times * plans.total(), equals - times
-        if total >= MOST_COUNTED:
-            break
-    return min(total, MOST_COUNTED)
+            rooms, used = sharing.scarce(state, tree, _PAST_THE_END), Counter[InventoryKey]()
+            for plan, times in plans.items() if rooms else ():
+                used.update({key: times * n for key, n in plan.amounts.items() if key in rooms})
+            turns = ((rooms[key] - state.taken[key]) // amount for key, amount in used.items())
+            times = min([equals - len(placed), *turns])
+            state.taken.update({key: times * amount for key, amount in used.items()})
+            shared |= {key: rooms[key] for key in used}
+            placed += [list(plans.elements())] * times
+            found, most = found + times * plans.total(), most + times * bound
+            most_on_one = max(most_on_one, bound)
+            if found > MOST_COUNTED:
+                return Count(found)
+        if state.admits(tree.root):
+            load = functools.partial(operator.mul, [tree], equals)
+            sets.append(sharing.HostSet(tree, equals, placed, load))
+    left = ((free - state.taken[key]) // state.totals[key[1]] for key, free in shared.items())
+    if all(consumers > most_on_one for consumers in left):  # so no host has lacked any
+        return Count(found, most)
+    clusters = sharing.clusters(state, sets, _PAST_THE_END)
+    for each in clusters:
+        _improve(state, each)
+    return Count(sum(len(each.plans) for each in clusters), sum(each.most for each in clusters))
 
 
-def _fill(state: ScheduleState, tree: Tree, most: int) -> Counter[Plan]:
-    """Return plans for as many consumers as the host holds, up to `most`, and take none of them.
+def _fill(state: ScheduleState, tree: Tree, most: int) -> tuple[Counter[Plan], int]:
+    """Return plans for up to `most` consumers on the host, and a bound on how many it holds.
 
-    It repeats each plan for as long as that fits. If a bound then says that there may be room for
-    more, it plans them all together, within a soft budget.
+    It takes none of them. It repeats each plan for as long as that fits. If the bound then says
+    that there may be room for more, it plans them all together.
     """
     plans = Counter[Plan]()
-    if not state.admits(tree.root):
-        return plans
-    bound = min(most, state.most_consumers(tree))
+    bound = min(most, state.most_consumers(tree)) if state.admits(tree.root) else 0
     while plans.total() < bound and (found := state.plans(tree)):
         plans[found[0]] = min(bound - plans.total(), state.times_free(found[0]))
         state.take(found, plans[found[0]])
+    if 0 < plans.total() < bound <= _MOST_TOGETHER:
+        together = packing.on_host(state, tree, list(plans.elements()), bound)
+        _improve(state, together)
+        plans, bound = Counter(together.plans), together.most
     for plan, times in plans.items():
         state.take([plan], -times)
-    if 0 < plans.total() < bound <= _MOST_TOGETHER:
-        together = list(plans.elements())
-        with SoftBudget(state.budget) as steps:
-            fit_most(state, tree, together, bound, steps)
-        return Counter(together)
-    return plans
+    return plans, bound if plans else 0
 
 
-def _of_sharing_providers(plans: Counter[Plan]) -> dict[tuple[int, str], tuple[HostInventory, int]]:
-    """Return the shared inventories that the plans draw on, and how much, as `taken` keys them."""
-    found: dict[tuple[int, str], tuple[HostInventory, int]] = {}
-    for plan, times in plans.items():
-        amounts = plan.amounts
-        for key, inventory in plan.inventories.items():
-            if SHARES_VIA_AGGREGATE in inventory.provider.traits:
-                found[key] = inventory, found.get(key, (None, 0))[1] + times * amounts[key]
-    return found
+def _improve(state: ScheduleState, some: packing.Packing) -> None:
+    with SoftBudget(state.budget) as steps:
+        while some.is_open and some.most <= _MOST_TOGETHER:
+            some.step(some.most, steps)

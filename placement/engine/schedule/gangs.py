@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from placement.engine.budget import Budget, SoftBudget
+from placement.engine.budget import SoftBudget
 from placement.engine.numa.plan import Plan
+from placement.engine.schedule import packing, sharing
 from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
 from placement.model.host_table import Floats, Ints, Mask
@@ -20,26 +21,33 @@ def best_hosts(ranking: Ranking, limit: int) -> list[RankedPlan]:
 
 
 def place(ranking: Ranking, count: int) -> list[RankedPlan]:
-    """Return a plan for each of `count` consumers, under the request's affinity.
+    """Return a plan for each of `count` consumers, unless they cannot all fit.
 
-    It is greedy: each consumer in turn takes the best host. If they do not all fit, it returns
-    plans for as many as do, which the caller reports and does not claim. If they do, the plans
-    count as taken in the ranking's state.
+    In that case it returns plans for as many as it has found room for, which the caller reports and
+    does not claim, and sets `ranking.most_that_fit`. Otherwise the plans count as taken in the
+    ranking's state, which must be new.
+    """
+    ranked_plans = place_in_turn(ranking, count)
+    if 0 < len(ranked_plans) < count and ranking.state.request.affinity is not Affinity.SAME_HOST:
+        return _repack(ranking, ranked_plans, count)
+    return ranked_plans
+
+
+def place_in_turn(ranking: Ranking, count: int) -> list[RankedPlan]:
+    """Return plans for up to `count` more consumers, under the request's affinity.
+
+    It is greedy: each consumer in turn takes the best host. So it may fall short where all would
+    fit, unless they are for one host.
     """
     if ranking.state.request.affinity is Affinity.SAME_HOST:
         return _on_one_host(ranking, count)
-    may_reuse_host = ranking.state.request.affinity is Affinity.ANY
     ranked_plans: list[RankedPlan] = []
     while len(ranked_plans) < count and (ranked := ranking.next_best()):
         ranking.state.take([ranked.plan])
         ranked_plans.append(ranked)
-        if may_reuse_host:
+        if ranking.state.request.affinity is Affinity.ANY:
             ranking.put_back(ranked.rank.root_id)
-    return (
-        _repack(ranking, ranked_plans, count)
-        if may_reuse_host and len(ranked_plans) < count
-        else ranked_plans
-    )
+    return ranked_plans
 
 
 def place_in_one_aggregate(
@@ -62,7 +70,7 @@ def place_in_one_aggregate(
         hosts[np.concatenate([members[each] for each in aggregates])] = True
         return ranking_of(hosts)
 
-    best = ranking, best_hosts(ranking, 1)
+    best, most_that_fit = (ranking, best_hosts(ranking, 1)), 0
     bounds = {aggregate: most[rows].sum() for aggregate, rows in sorted(members.items())}
     while 0 < len(best[1]) < min(count, max(bounds.values(), default=0)):
         chosen = max(bounds, key=bounds.__getitem__)
@@ -74,6 +82,8 @@ def place_in_one_aggregate(
         del bounds[chosen]
         own = among([chosen])
         best = max(best, (own, place(own, count)), key=lambda pair: len(pair[1]))
+        most_that_fit = max(most_that_fit, own.most_that_fit)
+    best[0].most_that_fit = most_that_fit
     return best
 
 
@@ -95,60 +105,44 @@ def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
         while len(plans) < bound and (more := state.next_plan(tree)):
             state.take([more])
             plans.append(more)
-        state.take(plans, -1)
-        if len(plans) < bound == count and (together := state.plans(tree, count)):
-            plans = together
-        with soft_budget:
-            fit_most(state, tree, plans, min(bound, count - 1), soft_budget)
-        best = max(best, plans, key=len)
+        together = packing.on_host(state, tree, plans, bound)
+        fitting = packing.fill([together], count, state.budget, soft_budget)
+        ranking.most_that_fit = max(ranking.most_that_fit, fitting.at_most)
+        best = max(best, together.plans, key=len)
         if len(best) == count:
-            state.take(best)
             break
+        state.take(together.plans, -1)
         ranking.skip_equal_hosts()
         ranking.bounds.known_to_fit = len(best)
     return [ranking.rank_plan(each) for each in best]
 
 
 def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> list[RankedPlan]:
-    """Return plans for up to `count` consumers, by planning each host's consumers together.
+    """Return plans for up to `count` consumers, by planning together those that compete.
 
-    Placed one at a time, as in `ranked_plans`, consumers can get in each other's way.
+    Placed one at a time, as in `ranked_plans`, consumers can get in each other's way: inside a
+    host, and on the sharing providers of several.
     """
-    state = ranking.state
-    by_host: dict[Tree, list[Plan]] = defaultdict(list)
+    state, by_host = ranking.state, defaultdict[int, list[Plan]](list)
     for ranked in ranked_plans:
-        by_host[ranking.trees[ranked.rank.root_id]].append(ranked.plan)
-    gains = {}  # an upper bound on how many more consumers each host could hold
-    for tree, plans in by_host.items():
-        state.take(plans, -1)
-        gains[tree] = state.most_consumers(tree) - len(plans)
-        state.take(plans)
-
-    missing, possible_gain = count - len(ranked_plans), sum(gains.values())
-    soft_budget = SoftBudget(state.budget)
-    for tree, plans in by_host.items():
-        before = len(plans)
-        target = before + min(missing, gains[tree])
-        state.take(plans, -1)
-        with soft_budget:
-            # Once they cannot all fit, the search only makes the count of those that do exact.
-            fit_most(state, tree, plans, target, None if possible_gain >= missing else soft_budget)
-        state.take(plans)
-        missing, possible_gain = missing - (len(plans) - before), possible_gain - gains[tree]
-    return [ranking.rank_plan(each) for plans in by_host.values() for each in plans]
+        by_host[ranked.rank.root_id].append(ranked.plan)
+    if any(sharing.scarce(state, ranking.trees[each], count) for each in by_host):
+        packings = sharing.clusters(state, ranking.host_sets(by_host, count), count)
+    elif state.request.affinity is Affinity.ANY:
+        packings = [_of_host(state, ranking.trees[each], plans) for each, plans in by_host.items()]
+    else:
+        ranking.most_that_fit = len(ranked_plans)
+        return ranked_plans
+    fitting = packing.fill(packings, count, state.budget, SoftBudget(state.budget))
+    ranking.most_that_fit = fitting.at_most
+    plans = [plan for each in packings for plan in each.plans]
+    state.taken.clear()
+    state.take(plans)
+    return [ranking.rank_plan(each) for each in plans]
 
 
-def fit_most(
-    state: ScheduleState, tree: Tree, plans: list[Plan], target: int, budget: Budget | None
-) -> None:
-    """Replace `plans` with as many as fit when they are planned together, up to `target`.
-
-    Binary search on the count. It works in place, so the best so far survives if a soft budget
-    ends.
-    """
-    while len(plans) < target:
-        count = (len(plans) + target + 1) // 2
-        if more := state.plans(tree, count, budget):
-            plans[:] = more
-        else:
-            target = count - 1
+def _of_host(state: ScheduleState, tree: Tree, plans: list[Plan]) -> packing.Packing:
+    state.take(plans, -1)
+    most = state.most_consumers(tree)
+    state.take(plans)
+    return packing.on_host(state, tree, plans, most)

@@ -9,9 +9,10 @@ Of equal hosts only the first is queued, and the next once that one is taken. So
 settles them all.
 """
 
+import functools
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import NodeSetSearch
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule.bounds import RankBound, RankBounds
+from placement.engine.schedule.sharing import HostSet
 from placement.engine.schedule.state import ScheduleState
 from placement.model.scheduling import TopologyPolicy
 from placement.model.trees import Tree
@@ -70,11 +72,13 @@ class Ranking:
         self.state, self.bounds, self._load = state, bounds, load
         self.trees: dict[int, Tree] = {}  # those loaded so far, by root id
         self.returned_root_ids: set[int] = set()  # the root ids that next_best has returned
+        self.most_that_fit = 0  # a bound on a gang's consumers, once it has been refused
         self._request = state.request
         self._asked: set[int] = set()  # of `load`
         self._batch_size = expected
         self._unseen = iter(bounds)
         self._next_unseen = next(self._unseen, None)
+        self._seen: list[RankBound] = []
         self._bound_of: dict[int, RankBound] = {}
         self._position: dict[int, int] = {}  # among its equals, of a host that stands for the rest
         self._placed = Counter[int]()  # the request's consumers on each host
@@ -142,6 +146,20 @@ class Ranking:
                 self._placed[root_id] = 0
                 self.put_back(root_id)
 
+    def host_sets(self, by_host: Mapping[int, list[Plan]], count: int) -> Iterator[HostSet]:
+        """Yield the sets of equal hosts that were ranked, with their plans among those given.
+
+        Of each set, no more than `count` hosts are of use.
+        """
+        for bound in self._seen:
+            root_ids = bound.root_ids.tolist()
+            root_ids = [each for each in root_ids if each in self.trees or each not in self._asked]
+            tree = next(filter(None, map(self.trees.get, root_ids)), None)
+            if tree and self.state.admits(tree.root):
+                placed = [by_host[each] for each in root_ids if each in by_host]
+                load = functools.partial(self._load_equals, bound, count)
+                yield HostSet(tree, len(root_ids), placed, load)
+
     def rank_plan(self, plan: Plan) -> RankedPlan:
         """Return the plan with its true rank."""
         best_case = self._best_case(self._bound_of[plan.root.id], plan.root.id)
@@ -183,6 +201,7 @@ class Ranking:
         ahead = self._next_unseen.root_ids[:_READ_AHEAD].tolist() if self._next_unseen else []
         while (bound := self._next_unseen) and len(root_ids) < self._batch_size:
             root_ids += bound.root_ids[: min(self._batch_size, _FIRST_EQUALS)].tolist()
+            self._seen.append(bound)
             self._queue(bound, 0, self._best_case(bound))
             self._next_unseen = next(self._unseen, None)
         self._batch_size = min(_GROWTH * self._batch_size, _LARGEST_BATCH)
@@ -191,6 +210,19 @@ class Ranking:
     def _load_trees(self, root_ids: list[int], ahead: Sequence[int] = ()) -> None:
         self._asked.update(root_ids)
         self.trees |= self._load(root_ids, ahead)
+
+    def _load_equals(self, bound: RankBound, count: int) -> list[Tree]:
+        """Return the first `count` of the bound's hosts that are offered."""
+        found: list[Tree] = []
+        for start in range(0, len(bound.root_ids), count):
+            root_ids = bound.root_ids[start : start + count].tolist()
+            if new := [each for each in root_ids if each not in self._asked]:
+                self._load_trees(new)
+            self._bound_of |= dict.fromkeys(root_ids, bound)
+            found += filter(None, map(self.trees.get, root_ids))
+            if len(found) >= count:
+                break
+        return found[:count]
 
     def _refine(self, rank: Rank) -> None:
         """Queue the host again, at a tighter bound or at its plan's rank, unless it has no plan.

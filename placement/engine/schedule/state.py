@@ -37,9 +37,17 @@ class ScheduleState:
         self.request, self._context = request, context
         self.host_policies, self.budget = host_policies, budget
         self.strategy = strategy or by_fullness(request.strategy)
-        self._classes = request.classes
+        self._classes, self.totals = request.classes, request.totals
         self.taken = Counter[tuple[int, str]]()  # by provider id and class
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
+
+    def afresh(self) -> "ScheduleState":
+        """Return a state in which nothing is taken, and `pack` stands in for `tight`."""
+        return ScheduleState(self.request, self._context, self.host_policies, self.budget)
+
+    def sharing_providers(self, tree: Tree) -> list[ProviderNode]:
+        """Return those that the host can use, its own included."""
+        return [*self._context.sharing_providers(tree.aggregates), *tree.sharing_providers]
 
     def host(self, tree: Tree) -> Host:
         """Return the tree's schedulable inventories, less what the request has taken."""

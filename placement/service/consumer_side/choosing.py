@@ -23,7 +23,7 @@ from placement.model.errors import Invalid, LimitExceeded
 from placement.model.host_table import Mask
 from placement.model.queries import NameFilter
 from placement.model.reservations import Window
-from placement.model.scheduling import Affinity, ScheduleRequest, Strategy, TopologyPolicy
+from placement.model.scheduling import Affinity, Count, ScheduleRequest, Strategy, TopologyPolicy
 from placement.model.settings import Settings
 from placement.model.trees import Tree
 from placement.service.consumer_side.learning import Learner
@@ -44,6 +44,11 @@ class Outcome:
     def is_complete(self) -> bool:
         """Whether there is a plan for each consumer or, for a dry run, any at all."""
         return len(self.ranked_plans) >= max(1, len(self.ranking.state.request.consumers))
+
+    @property
+    def fitting(self) -> Count:
+        """How many of the consumers fit, if not all do."""
+        return Count(len(self.ranked_plans), self.ranking.most_that_fit)
 
 
 def choose(
@@ -88,21 +93,22 @@ def choose_again(outcome: Outcome, view: FleetView) -> Outcome:
     return _choose_in(view, once, state.host_policies, state.budget, by_fullness(once.strategy))
 
 
-def how_many(outcome: Outcome) -> int:
+def how_many(outcome: Outcome) -> Count:
     """Return how many consumers of the outcome's request would fit. It needs a snapshot."""
     view, state = outcome.view, outcome.ranking.state
     groups = {n: each._replace(preferred=frozenset()) for n, each in state.request.groups.items()}
     request = dataclasses.replace(state.request, groups=groups, strategy=Strategy.PACK)
     hosts = view.with_room() & view.offered()
 
-    def among(some: Mask) -> int:
+    def among(some: Mask) -> Count:
         fresh = ScheduleState(request, view.context, state.host_policies, state.budget)
         return counting.how_many(fresh, _distinct_hosts(view, some))
 
     if not request.same_aggregate:
         return among(hosts)
     members = view.members(request.same_aggregate).values()
-    return max(among(hosts & view.table.among(view.table.root_ids[rows])) for rows in members)
+    in_each = (hosts & view.table.among(view.table.root_ids[rows]) for rows in members)
+    return Count.largest(map(among, in_each))
 
 
 def _choose_in(

@@ -64,7 +64,7 @@ def lock_plans(
         given_up = [each.plan for each in ranked_plans if each.plan.root.id in lost]
         ranking.concede(given_up, for_good=conceded)
         conceded |= lost
-        replaced = gangs.place(ranking, len(given_up))
+        replaced = gangs.place_in_turn(ranking, len(given_up))
         if len(replaced) < len(given_up):
             raise Outrun(first_choice)
         ranked_plans = kept + replaced

@@ -20,19 +20,19 @@ from placement.engine.numa import policies
 from placement.engine.numa.host import Host
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded, QuotaExceeded, listed
-from placement.model.explanations import Explanation, Step
+from placement.model.explanations import Explanation, Step, no_such_hosts, too_few_fit
 from placement.model.identity import Owner
 from placement.model.queries import CandidateQuery, Group, NameFilter
 from placement.model.reservations import ALWAYS, NEVER
 from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
 from placement.model.settings import Settings
 from placement.model.trees import InventoryKey, ProviderNode
-from placement.model.wording import only_some_fit
 from placement.service.consumer_side import candidates, choosing, leases, nearest, obstacles
 from placement.service.consumer_side.filter_counts import FilterCounts
 from placement.service.consumer_side.views import open_view, refuse_expired_leases
 
 _AT_ONCE = "all of it at once"
+_NEVER_EITHER = "More quota would not help, as it does not fit the hosts even when they are empty"
 _AFFINITY_PHRASES = {
     Affinity.ANY: "",
     Affinity.SAME_HOST: " on one host",
@@ -72,10 +72,14 @@ def of_query(
 
 def of_refusal(outcome: choosing.Outcome, minds_leases: bool, viewer: Owner) -> Explanation:
     """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
-    view, request = outcome.view, outcome.ranking.state.request
     ever_fits = choosing.ever_fits(outcome)
     if minds_leases and ever_fits:
-        refuse_expired_leases(view)
+        refuse_expired_leases(outcome.view)
+    return _why_not(outcome, ever_fits, viewer)
+
+
+def _why_not(outcome: choosing.Outcome, ever_fits: bool, viewer: Owner) -> Explanation:
+    view, request = outcome.view, outcome.ranking.state.request
     counts, policy, count = FilterCounts(view), request.policy, len(request.consumers)
     under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
     under += ", as the kubelet lays out containers" if request.containers else ""
@@ -99,16 +103,24 @@ def of_refusal(outcome: choosing.Outcome, minds_leases: bool, viewer: Owner) -> 
     steps = counts.steps(_AT_ONCE + under if has_counted else None, fitting)
     noun = "copies" if view.window else "consumers"
     steps.append(Step(f"room for all {count} {noun}{where}", 0))
-    misses = [only_some_fit(len(outcome.ranked_plans), count, noun), *booked]
+    misses = [too_few_fit(outcome.fitting, count, noun), *booked]
+    if unknown := request.hosts - view.named.keys():
+        misses.append(no_such_hosts(unknown))
     return Explanation(steps, ever_fits, misses)
 
 
-def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded) -> Explanation:
-    """Return the explanation of a dry run that its project's quota would refuse."""
-    steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]
-    steps.append(Step(f"within the quota of project {refusal.project_id}", 0))
-    ever_fits = refusal.wanted <= refusal.limit and choosing.ever_fits(outcome)
-    return Explanation(steps, ever_fits, [str(refusal).removesuffix(".")])
+def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -> Explanation:
+    """Return the explanation of a request that its project's quota refuses.
+
+    If more quota would not help, since the fleet cannot hold the request, it also says why not.
+    """
+    step = Step(f"within the quota of project {refusal.project_id}", 0)
+    words = str(refusal).removesuffix(".")
+    if outcome.is_complete or choosing.ever_fits(outcome):
+        steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]
+        return Explanation([*steps, step], refusal.wanted <= refusal.limit, [words])
+    why = _why_not(outcome, False, viewer)
+    return Explanation([*why.steps, step], False, [words, _NEVER_EITHER, *why.near_misses])
 
 
 def _in_the_way(

@@ -35,6 +35,7 @@ from placement.model.reservations import (
     Window,
     latest_start,
 )
+from placement.model.scheduling import Count
 from placement.model.settings import Limits, Settings
 from placement.model.trees import InventoryKey
 from placement.service.consumer_side import (
@@ -60,7 +61,7 @@ _NO_LIMITS = Limits(max_days_booked=10**6)  # for a shortening, after a limit ha
 class Booked(NamedTuple):
     reservation: Reservation
     is_new: bool  # this call has stored it
-    how_many: int | None = None  # if a dry run asks for a count
+    how_many: Count | None = None  # if a dry run asks for a count
 
 
 def book(
@@ -95,7 +96,8 @@ def book(
             window = request.window(now, settings.limits)
             stats = schedule.stats_of(reader, wanted)
             if refusal := schedule.quota_refusal(reader, wanted, stats, minds_leases):
-                raise refusal
+                asked = reader, cache, settings, wanted, stats, viewer
+                raise schedule.explained(refusal, *asked, window)
             choose = functools.partial(
                 choosing.choose, reader, cache, learner, settings, wanted, stats
             )
@@ -104,10 +106,13 @@ def book(
                 if minds_leases:
                     refuse_expired_leases(outcome.view)
                 last = latest_start(now, settings.limits)
-                later = _earliest(outcome, choose, last, settings.limits, request.earliest)
+                later, is_exact = _earliest(
+                    outcome, choose, last, settings.limits, request.earliest
+                )
                 if not (later and request.earliest):
                     why = explain.of_refusal(outcome, False, viewer)
-                    raise NoFitInWindow(why, _window_of(later).start if later else None)
+                    start = _window_of(later).start if later else None
+                    raise NoFitInWindow(why, start, is_exact=is_exact)
                 outcome, window = later, _window_of(later)
             plans, trees = outcome.ranked_plans, None
             try:
@@ -189,32 +194,34 @@ def _window_of(outcome: Outcome) -> Window:
 
 
 def _earliest(
-    refused: Outcome, choose: Callable[[Window], Outcome], last: int, limits: Limits, is_exact: bool
-) -> Outcome | None:
-    """Return the outcome for the first later start that fits, up to `last`, or None.
+    refused: Outcome, choose: Callable[[Window], Outcome], last: int, limits: Limits, exactly: bool
+) -> tuple[Outcome | None, bool]:
+    """Return the outcome for a later start that fits, and whether it is surely the first.
 
-    If the search is too long, and need not be exact, it settles for the end of all bookings.
+    It is None only if no start up to `last` fits. If the search is too long, and need not find the
+    first `exactly`, it settles for the end of all bookings.
     """
     view, window = refused.view, _window_of(refused)
     if not view.stats.has_bookings:
-        return None
+        return None, True
     unbooked, budget = view.during(NEVER), Budget(limits.search_budget)
     fits_unbooked = functools.cache(lambda: choosing.choose_again(refused, unbooked).is_complete)
     try:
         for start in _possible_starts(refused, unbooked, budget):
             if start > last:
-                return None
+                break
             budget.spend(_STEPS_FOR_A_TRY)
             if (outcome := choose(window.moved_to(start))).is_complete:
-                return outcome
+                return outcome, True
             if not fits_unbooked():
-                return None
+                break
     except LimitExceeded:
-        if is_exact:
+        if not fits_unbooked():
+            return None, True
+        if exactly or (start := view.calendar().last_end(view.shape.classes)) > last:
             raise
-        if (start := view.calendar().last_end(view.shape.classes)) <= last and fits_unbooked():
-            return choose(window.moved_to(start))
-    return None
+        return choose(window.moved_to(start)), False
+    return None, True
 
 
 def _possible_starts(refused: Outcome, view: FleetView, budget: Budget) -> Iterator[int]:

@@ -25,11 +25,13 @@ from placement.db.search.shape import shape_of_schedule
 from placement.db.search.stats import Stats, read_stats
 from placement.engine.schedule.ranking import RankedPlan
 from placement.model.claims import Amounts, Claim
-from placement.model.errors import ConsumerExists, QuotaExceeded
-from placement.model.explanations import Explanation, NoFit
+from placement.model.errors import ConsumerExists, LimitExceeded, QuotaExceeded
+from placement.model.explanations import ExplainedQuotaExceeded, Explanation, NoFit
 from placement.model.hardware import Locations
 from placement.model.identity import Owner
+from placement.model.reservations import Window
 from placement.model.scheduling import (
+    Count,
     NewConsumer,
     Placement,
     ScheduleRequest,
@@ -49,7 +51,7 @@ from placement.service.reads.locations import locations_of
 class DryRun(NamedTuple):
     placements: list[Placement]  # the best first
     explanation: Explanation | None  # if there are none
-    how_many: int | None  # if the request asks for a count
+    how_many: Count | None  # if the request asks for a count
 
 
 def claim(
@@ -94,7 +96,7 @@ def claim(
                     stats.require_snapshot()
                     return completed(reader, idempotency.replay(reader, request, minds_leases))
                 if refusal := quota_refusal(reader, request, stats, minds_leases):
-                    raise refusal
+                    raise explained(refusal, reader, cache, settings, request, stats, viewer)
                 outcome = choose(reader, cache, learner, settings, request, stats)
                 if not outcome.is_complete:
                     stats.require_snapshot()
@@ -138,9 +140,9 @@ def dry_run(
         refusal = quota_refusal(connection, request, stats, minds_leases)
         outcome = choose(connection, cache, learner, settings, request, stats)
         if refusal or not outcome.is_complete:
-            why = explain.of_quota(outcome, refusal) if refusal else None
+            why = explain.of_quota(outcome, refusal, viewer) if refusal else None
             why = why or explain.of_refusal(outcome, minds_leases, viewer)
-            return DryRun([], why, 0 if request.count else None)
+            return DryRun([], why, Count(0, 0) if request.count else None)
         if request.count and minds_leases:
             refuse_expired_leases(outcome.view)
         placements = [placement_of(ranked) for ranked in outcome.ranked_plans]
@@ -149,10 +151,13 @@ def dry_run(
     return leases.read(database, on_snapshot)
 
 
-def count_of(outcome: Outcome) -> int:
+def count_of(outcome: Outcome) -> Count:
     """Return how many consumers of the outcome's request the fleet and the quota allow."""
-    count, totals = how_many(outcome), outcome.ranking.state.request.totals
-    return min((q.most_consumers(totals, count) for q in outcome.view.stats.quotas), default=count)
+    count, request = how_many(outcome), outcome.ranking.state.request
+    count = count._replace(at_least=max(count.at_least, len(request.consumers)))
+    for quota in outcome.view.stats.quotas:
+        count = Count(*(quota.most_consumers(request.totals, each) for each in count))
+    return count
 
 
 def stats_of(
@@ -172,14 +177,38 @@ def _by_project(request: ScheduleRequest) -> Counter[str]:
 def quota_refusal(
     connection: sa.Connection, request: ScheduleRequest, stats: Stats, minds_leases: bool
 ) -> QuotaExceeded | None:
-    """Return the error that the claim path would raise for a quota, which spares the search."""
-    for quota in stats.quotas if stats.names_exist else ():
-        count = _by_project(request)[quota.project_id]
-        if refusal := quota.refusal({name: count * n for name, n in request.totals.items()}):
-            if minds_leases and stats.has_expired_leases:
-                raise leases.Expired(leases.expired_holdings(connection))
-            return refusal
-    return None
+    """Return the error that the claim path would raise for a quota.
+
+    Of several, it is one for which no release would help, if there is one.
+    """
+    counts, totals = _by_project(request), request.totals
+    refusals = [
+        quota.refusal({name: counts[quota.project_id] * n for name, n in totals.items()})
+        for quota in (stats.quotas if stats.names_exist else ())
+    ]
+    refusal = max(filter(None, refusals), key=lambda each: each.wanted > each.limit, default=None)
+    if refusal and minds_leases and stats.has_expired_leases:
+        raise leases.Expired(leases.expired_holdings(connection))
+    return refusal
+
+
+def explained(
+    refusal: QuotaExceeded,
+    connection: sa.Connection,
+    cache: TreeCache,
+    settings: Settings,
+    request: ScheduleRequest,
+    stats: Stats,
+    viewer: Owner,
+    window: Window | None = None,
+) -> QuotaExceeded:
+    """Return a quota's refusal with whether the fleet could hold the request, if that is found."""
+    stats.require_snapshot()
+    try:
+        outcome = choose(connection, cache, None, settings, request, stats, window)
+        return ExplainedQuotaExceeded(refusal, explain.of_quota(outcome, refusal, viewer))
+    except LimitExceeded:
+        return refusal
 
 
 def _shapes(outcome: Outcome, ranked_plans: Sequence[RankedPlan]) -> dict[int, str | None]:

@@ -9,9 +9,7 @@ from placement.api.reference.json_schema import (
     RESERVATION_UUID,
     array,
     choice,
-    count,
     nullable,
-    optional,
     record,
     text,
 )
@@ -33,7 +31,7 @@ area = Area(
         "project_id": "The project that owns the reservation, and against whose quota it counts.",
         "user_id": "The user who owns the reservation.",
         "groups": "What one copy needs, by the name of each group, such as a container.",
-        "hosts": "The names of the only roots that may be chosen. An unknown one is ignored.",
+        "hosts": scheduling.HOSTS_TO_CHOOSE,
         "copies": "How many placements to book. 1 unless given.",
         "start": "The start of the window, with a time zone. It is now unless given.",
         "end": "The first moment after the window, with a time zone.",
@@ -66,11 +64,11 @@ _RESERVATION = record(**_MEMBERS)
 
 area.describe(
     reservations.create_reservation,
-    Answer(201, "The reservation.", _RESERVATION, location=True),
+    Answer(201, "The reservation.", record(**_MEMBERS, **scheduling.UNKNOWN_HOSTS), location=True),
     Answer(
         200,
         "What a dry run would book, or the reservation that this request has made before.",
-        record(**_MEMBERS, how_many=optional(count(12))),
+        record(**_MEMBERS, **scheduling.COUNT, **scheduling.UNKNOWN_HOSTS),
     ),
     notes="With a `uuid`, sending the same request again books nothing more. `[limits] "
     "max_days_ahead` and `max_days_booked` bound the window.",

@@ -14,6 +14,7 @@ from placement.api.reference.json_schema import (
     TRAIT,
     array,
     count,
+    flag,
     keyed,
     nullable,
     number,
@@ -55,10 +56,12 @@ area = Area(
         "topology_policy": "How the groups must lie on NUMA nodes: one of the "
         "[topology policies](#area-scheduling). `none` unless given.",
         "strategy": "How the host is chosen: one of the [strategies](#area-scheduling). "
-        "The default is `[placement] default_strategy`.",
+        "The default is `[placement] default_strategy`, which is `tight` unless it is set.",
         "same_aggregate": "Aggregates, of which any one must hold the hosts of all the consumers.",
         "count": "Whether a request without `consumers` is also to get `how_many`.",
         "how_many": f"How many such consumers would fit now, up to {MOST_COUNTED:,}.",
+        "how_many_exact": "Whether `how_many` is exact. If not, it is a lower bound.",
+        "unknown_hosts": "The names in `hosts` that no root has, if there are any.",
         "affinity": "Whether the consumers must share a host, or must not. `any` unless given.",
         "pool": "The name of the pool that the host must be in.",
         "member_of": "Aggregates of the host. An item can be `in:A,B`, or start with `!`.",
@@ -86,6 +89,10 @@ area = Area(
     },
 )
 
+HOSTS_TO_CHOOSE = (
+    "The names of the only roots that may be chosen. An unknown one is no error: it is listed in "
+    "`unknown_hosts`, or named in the explanation of a refusal."
+)
 _GROUP = text("app", title="group")
 _HOST = record(uuid=PROVIDER_UUID, name=text("compute-1"))
 _ALLOCATIONS = keyed(PROVIDER_UUID, record(resources=RESOURCES))
@@ -105,6 +112,8 @@ PLACEMENT = dict(
     consumer=optional(CONSUMER_UUID),
     cpus=optional(keyed(_GROUP, _CPU_LIST)),
 )
+COUNT = {"how_many": optional(count(12)), "how_many_exact": optional(flag(True))}
+UNKNOWN_HOSTS = {"unknown_hosts": optional(array(text("compute-9")))}
 _CONSUMER = record(
     uuid=CONSUMER_UUID,
     project_id=text("research"),
@@ -130,11 +139,12 @@ area.describe(
         record(
             placements=array(record(**PLACEMENT)),
             explanation=optional(EXPLANATION),
-            how_many=optional(count(12)),
+            **COUNT,
+            **UNKNOWN_HOSTS,
         ),
     ),
     meanings={
-        "hosts": "The names of the only roots that may be chosen. An unknown one is ignored.",
+        "hosts": HOSTS_TO_CHOOSE,
         "groups": "What one consumer needs, by the name of each group. It is required, "
         "unless there are `containers` or a `reservation`.",
         "reservation": "A reservation in its window, of which each consumer gets one copy. They "

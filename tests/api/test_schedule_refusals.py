@@ -1,0 +1,78 @@
+"""What an answer says of its own certainty, of a quota's refusal, and of unknown hosts."""
+
+import pytest
+
+from placement.model.scheduling import MOST_COUNTED
+from tests.support.api import uuid_of
+from tests.support.reservations import Diary
+from tests.support.scheduling import SHARES, hosts_of, no_fit, schedule, schedule_body
+
+WITH_DISK = {"VCPU": 1, "DISK_GB": 10}
+
+
+def dry_run(api, resources, **fields):
+    return api.post("/schedule", schedule_body(resources, **fields), expect=200).json
+
+
+def counted(api, resources, **fields):
+    answer = dry_run(api, resources, count=True, **fields)
+    return answer["how_many"], answer["how_many_exact"]
+
+
+@pytest.fixture
+def two_disks(api):
+    """The roomier disk is the only one that the last hosts reach."""
+    api.provider("both", aggregates=["rack", "small", "large"], VCPU=1)
+    for number in range(3):
+        api.provider(f"one{number}", aggregates=["rack", "large"], VCPU=1)
+    api.provider("small disk", traits=[SHARES], aggregates=["small"], DISK_GB=10)
+    api.provider("large disk", traits=[SHARES], aggregates=["large"], DISK_GB=25)
+
+
+@pytest.mark.usefixtures("two_disks", "verified")
+@pytest.mark.parametrize("affinity", ["any", "different-hosts"])
+@pytest.mark.parametrize("strategy", ["spread", "pack", "tight"])
+def test_a_gang_leaves_a_shared_disk_to_the_hosts_that_have_no_other(api, strategy, affinity):
+    fields = {"strategy": strategy, "affinity": affinity}
+    api.put(f"/resource_providers/{uuid_of('one1')}/status", {"enabled": False}, expect=200)
+
+    assert counted(api, WITH_DISK, **fields) == (3, True)
+    assert no_fit(api, WITH_DISK, "abcd", **fields)["near_misses"] == [
+        "Only 3 of the 4 consumers fit"
+    ]
+    assert sorted(hosts_of(schedule(api, WITH_DISK, "abc", **fields))) == ["both", "one0", "one2"]
+    assert no_fit(api, WITH_DISK, "def", **fields)["ever_fits"]
+
+
+@pytest.mark.usefixtures("two_disks", "verified")
+def test_a_reservation_does_so_too_in_one_of_several_aggregates_and_at_a_later_start(api, database):
+    diary, racks = Diary(api, database), [uuid_of("rack"), uuid_of("small")]
+    diary.book("first", WITH_DISK, 1, 2, copies=3, same_aggregate=racks)
+
+    assert diary.refusal("second", WITH_DISK, 1, 2, copies=3)["earliest_start"] == diary.at(2)
+    tried = diary.book("second", WITH_DISK, 2, 3, dry_run=True, count=True, expect=200)
+    assert (tried["how_many"], tried["how_many_exact"]) == (3, True)
+
+
+def test_a_count_says_whether_it_is_exact(api):
+    api.provider("host", VCPU=MOST_COUNTED, MEMORY_MB=MOST_COUNTED + 1)
+    api.put("/quotas/lab", {"limits": {"MEMORY_MB": 7}}, expect=200)
+
+    assert counted(api, {"VCPU": 1}) == (MOST_COUNTED, True)
+    assert counted(api, {"MEMORY_MB": 1}) == (MOST_COUNTED, False)
+    assert counted(api, {"MEMORY_MB": 1}, project_id="lab") == (7, True)
+    assert counted(api, {"PGPU": 1}) == (0, True)
+
+
+def test_unknown_hosts_are_passed_over_and_named(api, database):
+    api.provider("host", VCPU=3)
+    api.provider("child", "host")
+    cpu, hosts, unknown = {"VCPU": 1}, ["host", "hots", "child"], ["child", "hots"]
+    diary = Diary(api, database)
+
+    assert "unknown_hosts" not in dry_run(api, cpu, hosts=["host"])
+    assert dry_run(api, cpu, hosts=["hots"])["unknown_hosts"] == ["hots"]
+    assert dry_run(api, cpu, hosts=hosts)["unknown_hosts"] == unknown
+    assert dry_run(api, cpu, consumers="a", hosts=hosts)["unknown_hosts"] == unknown
+    assert diary.book("later", cpu, 0, 1, hosts=hosts)["unknown_hosts"] == unknown
+    assert "No host is named child, hots" in no_fit(api, cpu, "bc", hosts=hosts)["near_misses"]
