@@ -164,3 +164,17 @@ def test_a_count_that_is_cut_short_is_a_range():
     state.budget = Budget(0, Allowance(0))
 
     assert counting.how_many(state, [(each, 1) for each in hosts]) == Count(49, 50)
+
+
+def test_a_shared_disk_goes_to_the_hosts_whose_own_disks_lack_the_least():
+    """A consumer takes 50 GB of the shared disk, or 20 on a host that holds its larger amount."""
+    own_disks = [{}] * 40 + [{"DISK_GB": 45}] * 40
+    hosts = [tree(aggregates=["san"], inventories={"VCPU": 2, **own}) for own in own_disks]
+    groups = [group(VCPU=1, DISK_GB=20), group(VCPU=1, DISK_GB=30)]
+
+    def placed(count):
+        state = state_for(groups, sharing_providers=[pool("san", DISK_GB=600)], steps=50_000)
+        ranking = ranking_of(state, hosts, count)
+        return len(gangs.place(ranking, count)), ranking.most_that_fit
+
+    assert placed(30) == placed(31) == (30, 30)

@@ -55,10 +55,9 @@ def _on_all(state: ScheduleState, hosts: Iterable[tuple[Tree, int]]) -> Count:
         if state.admits(tree.root):
             load = functools.partial(operator.mul, [tree], equals)
             sets.append(sharing.HostSet(tree, equals, placed, load))
-    left = ((free - state.taken[key]) // state.totals[key[1]] for key, free in shared.items())
-    if all(consumers > most_on_one for consumers in left):  # so no host has lacked any
+    if not sharing.have_competed(state, shared, state.taken, most_on_one):
         return Count(found, most)
-    clusters = sharing.clusters(state, sets, _PAST_THE_END)
+    clusters = sharing.clusters(state, sets, state.taken, _PAST_THE_END)
     for each in clusters:
         _improve(state, each)
     return Count(sum(len(each.plans) for each in clusters), sum(each.most for each in clusters))

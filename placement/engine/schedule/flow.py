@@ -4,6 +4,7 @@ It is a relaxation: each class is judged alone, and NUMA nodes only by each host
 a consumer takes one amount from sharing providers, the bound is nearly always reached.
 """
 
+import functools
 import itertools
 import math
 from collections import Counter, defaultdict
@@ -14,6 +15,8 @@ from placement.engine.budget import Budget
 from placement.engine.numa.host import HostInventory
 from placement.model.queries import Group
 from placement.model.trees import InventoryKey
+
+_FEW_CONSUMERS, _MOST_BIT_STEPS = 4, 50_000  # up to which the waste on own inventories is counted
 
 Rooms = Mapping[InventoryKey, int]  # what is left of the inventories that hosts compete for
 Usable = Mapping[Group, Mapping[str, Sequence[HostInventory]]]  # on one host, by group and class
@@ -27,12 +30,13 @@ class Measure(NamedTuple):
     groups: tuple[Group, ...]
     size: int
     pieces: int
+    lots: tuple[int, ...] = ()  # the pieces of each amount, if they differ and none may be split
 
 
 class Supply(NamedTuple):
     """Where one host gets the pieces of a measure."""
 
-    own: int  # the pieces that no other host competes for
+    own: tuple[int, ...]  # of each inventory that no other host competes for
     reach: _Reach
 
 
@@ -48,34 +52,40 @@ def measures_of(groups: Sequence[Group], classes: Set[str]) -> Iterator[Measure]
         for (group, amount), times in kinds.items():
             size = amount if group.is_unsplit(name) else 1
             yield Measure(name, (group,), size, times * amount // size)
-        if len(kinds) > 1:
-            divisor = math.gcd(*(n for _, n in whole)) if whole == amounts else 1
-            for size in sorted({divisor, *(n for _, n in whole)}):
-                counted = [(e, n) for e, n in (whole if size > 1 else amounts) if n >= size]
-                own = tuple(dict.fromkeys(each for each, _ in counted))
-                yield Measure(name, own, size, sum(n // size for _, n in counted))
+        if len(kinds) > 1 and whole != amounts:
+            yield Measure(name, tuple(each for each, _ in kinds), 1, sum(n for _, n in amounts))
+        if len(set(whole)) > 1:
+            for size in sorted({math.gcd(*(n for _, n in whole)), *(n for _, n in whole)}):
+                own = tuple(dict.fromkeys(each for each, n in whole if n >= size))
+                lots = tuple(n // size for _, n in whole if n >= size)
+                yield Measure(name, own, size, sum(lots), lots)
 
 
 class FlowBound:
-    """Bounds the consumers of some hosts. Hosts that reach the same inventories count as one."""
+    """Bounds the consumers of some hosts. Hosts that reach the same inventories count as one.
+
+    A consumer's *cost* is the pieces that its host lacks for it. The flow says how many pieces the
+    hosts can get in all, and those go to the cheapest consumers.
+    """
 
     def __init__(self, measures: Sequence[Measure]) -> None:
         self._measures, self._most = measures, 0
-        self._own = [0 for _ in measures]
-        self._wanted = [Counter[_Reach]() for _ in measures]  # the pieces beyond the hosts' own
+        self._costs = [Counter[int]() for _ in measures]  # how many consumers have each
+        self._wanted = [Counter[_Reach]() for _ in measures]  # the sums of the costs
 
     def copy(self) -> "FlowBound":
         other = FlowBound(self._measures)
-        other._most, other._own = self._most, list(self._own)
+        other._most = self._most
+        other._costs = [each.copy() for each in self._costs]
         other._wanted = [each.copy() for each in self._wanted]
         return other
 
     def supplies(self, usable: Usable, rooms: Rooms) -> list[Supply]:
         """Return a host's supply of each measure."""
         found = []
-        for name, groups, size, _ in self._measures:
+        for name, groups, size, *_ in self._measures:
             free = {(e.provider.id, name): e.free for group in groups for e in usable[group][name]}
-            own = sum(amount // size for key, amount in free.items() if key not in rooms)
+            own = tuple(amount // size for key, amount in free.items() if key not in rooms)
             found.append(Supply(own, frozenset(key for key in free if key in rooms)))
         return found
 
@@ -83,21 +93,61 @@ class FlowBound:
         """Count so many more hosts that each hold `most` consumers. Negative `times` undoes it."""
         self._most += times * most
         for at, (measure, (own, reach)) in enumerate(zip(self._measures, supplies, strict=True)):
-            self._own[at] += times * min(own, most * measure.pieces)
-            self._wanted[at][reach] += times * max(0, most * measure.pieces - own)
+            for cost, consumers in _costs(measure, own, most):
+                if reach or not cost:
+                    self._costs[at][cost] += times * consumers
+                    self._wanted[at][reach] += times * consumers * cost
 
     def most_consumers(self, rooms: Rooms, budget: Budget) -> int:
         most = self._most
-        for measure, own, wanted in zip(self._measures, self._own, self._wanted, strict=True):
+        for measure, costs, wanted in zip(self._measures, self._costs, self._wanted, strict=True):
             pieces = {key: room // measure.size for key, room in rooms.items()}
-            most = min(most, (own + _max_flow(+wanted, pieces, budget)) // measure.pieces)
+            left, served = _max_flow(+wanted, pieces, budget), 0
+            budget.spend(len(costs))
+            for cost, consumers in sorted(costs.items()):
+                more = min(consumers, left // cost) if cost else consumers
+                left, served = left - more * cost, served + more
+            most = min(most, served)
         return most
 
     def most_on(self, supplies: Sequence[Supply], rooms: Rooms, up_to: int) -> int:
         """Return a bound on the consumers of one host that has the `rooms` to itself."""
-        for (_, _, size, pieces), (own, reach) in zip(self._measures, supplies, strict=True):
-            up_to = min(up_to, (own + sum(rooms[key] // size for key in reach)) // pieces)
+        for measure, (own, reach) in zip(self._measures, supplies, strict=True):
+            pieces = sum(own) + sum(rooms[key] // measure.size for key in reach)
+            up_to = min(up_to, pieces // measure.pieces)
         return up_to
+
+
+def _costs(measure: Measure, own: tuple[int, ...], most: int) -> Iterator[tuple[int, int]]:
+    """Yield the least that each further consumer of a host costs, with how many cost that."""
+    pieces, total = measure.pieces, sum(own)
+    count = free = min(most, total // pieces)
+    yield 0, free
+    paid = 0
+    while count < most and paid != count * pieces - total:
+        count += 1
+        is_among_first = measure.lots and count <= free + _FEW_CONSUMERS
+        filled = (
+            sum(_fullest(each, measure.lots, count) for each in own) if is_among_first else total
+        )
+        cost = max(0, count * pieces - filled - paid)
+        yield cost, 1
+        paid += cost
+    yield pieces, most - count
+
+
+@functools.lru_cache(1024)
+def _fullest(room: int, lots: tuple[int, ...], times: int) -> int:
+    """Return a bound on how much of a room some of the lots fill, taken so many times each.
+
+    This is subset sum, with a bit for each sum.
+    """
+    if room * len(lots) * times > _MOST_BIT_STEPS:
+        return room
+    sums = 1
+    for lot in filter(room.__ge__, lots * times):
+        sums |= (sums << lot) % (2 << room)
+    return sums.bit_length() - 1
 
 
 def _max_flow(wanted: Mapping[_Reach, int], left: dict[InventoryKey, int], budget: Budget) -> int:

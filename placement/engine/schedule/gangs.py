@@ -9,7 +9,7 @@ from placement.engine.budget import SoftBudget
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule import packing, sharing
 from placement.engine.schedule.ranking import RankedPlan, Ranking
-from placement.engine.schedule.state import ScheduleState
+from placement.engine.schedule.state import ScheduleState, amounts_of
 from placement.model.host_table import Floats, Ints, Mask
 from placement.model.scheduling import Affinity
 from placement.model.trees import Tree
@@ -126,23 +126,28 @@ def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> lis
     state, by_host = ranking.state, defaultdict[int, list[Plan]](list)
     for ranked in ranked_plans:
         by_host[ranked.rank.root_id].append(ranked.plan)
-    if any(sharing.scarce(state, ranking.trees[each], count) for each in by_host):
-        packings = sharing.clusters(state, ranking.host_sets(by_host, count), count)
-    elif state.request.affinity is Affinity.ANY:
-        packings = [_of_host(state, ranking.trees[each], plans) for each, plans in by_host.items()]
-    else:
-        ranking.most_that_fit = len(ranked_plans)
-        return ranked_plans
+    trees, peak = [ranking.trees[each] for each in by_host], state.taken.copy()
+    packings = [_of_host(state, tree, by_host[tree.root.id]) for tree in trees]
+    most_on_one = max(each.most for each in packings)
     fitting = packing.fill(packings, count, state.budget, SoftBudget(state.budget))
+    for tree, each in zip(trees, packings, strict=True):
+        if each.plans is not by_host[tree.root.id]:
+            peak += amounts_of(each.plans) - amounts_of(by_host[tree.root.id])
+            by_host[tree.root.id] = each.plans
+
+    rooms = {key: n for tree in trees for key, n in sharing.scarce(state, tree, count).items()}
+    if fitting.at_least < count and sharing.have_competed(state, rooms, peak, most_on_one):
+        packings = sharing.clusters(state, ranking.host_sets(by_host, count), peak, count)
+        fitting = packing.fill(packings, count, state.budget, SoftBudget(state.budget))
+        state.taken = amounts_of(plan for each in packings for plan in each.plans)
     ranking.most_that_fit = fitting.at_most
-    plans = [plan for each in packings for plan in each.plans]
-    state.taken.clear()
-    state.take(plans)
-    return [ranking.rank_plan(each) for each in plans]
+    return [ranking.rank_plan(plan) for each in packings for plan in each.plans]
 
 
 def _of_host(state: ScheduleState, tree: Tree, plans: list[Plan]) -> packing.Packing:
-    state.take(plans, -1)
-    most = state.most_consumers(tree)
-    state.take(plans)
+    most = len(plans)
+    if state.request.affinity is Affinity.ANY:
+        state.take(plans, -1)
+        most = state.most_consumers(tree)
+        state.take(plans)
     return packing.on_host(state, tree, plans, most)

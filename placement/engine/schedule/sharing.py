@@ -18,7 +18,7 @@ from placement.engine.numa.fit import usable_inventories
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule.flow import FlowBound, Rooms, Supply, Usable, measures_of
 from placement.engine.schedule.packing import Packing
-from placement.engine.schedule.state import ScheduleState
+from placement.engine.schedule.state import ScheduleState, amounts_of
 from placement.model.scheduling import Affinity
 from placement.model.trees import InventoryKey, Tree
 
@@ -58,17 +58,29 @@ def scarce(state: ScheduleState, tree: Tree, count: int) -> dict[InventoryKey, i
     }
 
 
-def clusters(greedy: ScheduleState, sets: Iterable[HostSet], count: int) -> list[Packing]:
+def have_competed(state: ScheduleState, rooms: Rooms, peak: Rooms, most_on_one: int) -> bool:
+    """Return False if each host was packed with ample of the `rooms` left, whatever others took.
+
+    `peak` bounds what was taken of each at any time, and `most_on_one` the consumers of a host.
+    """
+    left = ((rooms[key] - peak[key]) // state.totals[key[1]] for key in rooms if peak.get(key))
+    return any(consumers <= most_on_one for consumers in left)
+
+
+def clusters(
+    state: ScheduleState, sets: Iterable[HostSet], peak: Rooms, count: int
+) -> list[Packing]:
     """Return a packing of up to `count` consumers for each cluster.
 
-    `greedy` is the state in which no further consumer fitted any host. It is left as it is.
+    `peak` bounds what the hosts have taken at any time. One that got no plan although that left it
+    enough is not tried again.
     """
-    state, members = greedy.afresh(), []
+    state, members = state.afresh(), []
     groups = set(state.request.groups.values())
     on_each = 1 if state.request.affinity is Affinity.DIFFERENT_HOSTS else count
     for hosts in sets:
         rooms = scarce(state, hosts.tree, count)
-        was_starved = any(n - greedy.taken[key] < state.totals[key[1]] for key, n in rooms.items())
+        was_starved = any(n - peak.get(key, 0) < state.totals[key[1]] for key, n in rooms.items())
         if hosts.placed or was_starved:
             host = state.host(hosts.tree)
             usable = {group: usable_inventories(host, group, None) for group in groups}
@@ -244,7 +256,7 @@ class _Cluster(Packing):
             seen.add(state)
             if not (plans := self._plan(tree, caps, count, steps)):
                 continue
-            taken = sum((each.amounts for each in plans), Counter[InventoryKey]())
+            taken = amounts_of(plans)
             used = {key: taken[key] for key in caps if taken[key]}
             if not starves(used):
                 yield plans, used

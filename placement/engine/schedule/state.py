@@ -10,7 +10,7 @@ from placement.engine.numa.host import Host, host_of
 from placement.engine.numa.plan import Plan, plan
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.model.scheduling import ScheduleRequest, TopologyPolicy
-from placement.model.trees import ProviderNode, SearchContext, Tree
+from placement.model.trees import InventoryKey, ProviderNode, SearchContext, Tree
 
 # How many plans are searched for on one host before they are used again, oldest first. That is
 # enough to go round all the nodes of a very large host, so repeating them keeps the load even.
@@ -129,3 +129,11 @@ class ScheduleState:
             (inventories[key].stored.free - self.taken[key]) // amount
             for key, amount in planned.amounts.items()
         )
+
+
+def amounts_of(plans: Iterable[Plan]) -> Counter[InventoryKey]:
+    """Return what the plans take together."""
+    amounts = Counter[InventoryKey]()
+    for each in plans:
+        amounts.update(each.amounts)
+    return amounts
