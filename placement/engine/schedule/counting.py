@@ -59,7 +59,7 @@ def _on_all(state: ScheduleState, hosts: Iterable[tuple[Tree, int]]) -> Count:
         return Count(found, most)
     clusters = sharing.clusters(state, sets, state.taken, _PAST_THE_END)
     for each in clusters:
-        _improve(state, each)
+        _improve(each, SoftBudget(state.budget, sharing.STEPS_FOR_A_COUNT))
     return Count(sum(len(each.plans) for each in clusters), sum(each.most for each in clusters))
 
 
@@ -76,14 +76,14 @@ def _fill(state: ScheduleState, tree: Tree, most: int) -> tuple[Counter[Plan], i
         state.take(found, plans[found[0]])
     if 0 < plans.total() < bound <= _MOST_TOGETHER:
         together = packing.on_host(state, tree, list(plans.elements()), bound)
-        _improve(state, together)
+        _improve(together, SoftBudget(state.budget))
         plans, bound = Counter(together.plans), together.most
     for plan, times in plans.items():
         state.take([plan], -times)
     return plans, bound if plans else 0
 
 
-def _improve(state: ScheduleState, some: packing.Packing) -> None:
-    with SoftBudget(state.budget) as steps:
+def _improve(some: packing.Packing, steps: SoftBudget) -> None:
+    with steps:
         while some.is_open and some.most <= _MOST_TOGETHER:
             some.step(some.most, steps)

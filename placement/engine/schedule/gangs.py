@@ -138,7 +138,8 @@ def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> lis
     rooms = {key: n for tree in trees for key, n in sharing.scarce(state, tree, count).items()}
     if fitting.at_least < count and sharing.have_competed(state, rooms, peak, most_on_one):
         packings = sharing.clusters(state, ranking.host_sets(by_host, count), peak, count)
-        fitting = packing.fill(packings, count, state.budget, SoftBudget(state.budget))
+        soft_budget = SoftBudget(state.budget, sharing.STEPS_FOR_A_COUNT)
+        fitting = packing.fill(packings, count, state.budget, soft_budget)
         state.taken = amounts_of(plan for each in packings for plan in each.plans)
     ranking.most_that_fit = fitting.at_most
     return [ranking.rank_plan(plan) for each in packings for plan in each.plans]

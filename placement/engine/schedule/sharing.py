@@ -22,6 +22,7 @@ from placement.engine.schedule.state import ScheduleState, amounts_of
 from placement.model.scheduling import Affinity
 from placement.model.trees import InventoryKey, Tree
 
+STEPS_FOR_A_COUNT = 200_000  # to find how many consumers a cluster holds, where not all need to fit
 _STEPS_FOR_A_CHOICE = 10
 
 
@@ -46,6 +47,14 @@ class _Member:
     @property
     def size(self) -> int:
         return self.hosts.size if self.trees is None else len(self.trees)
+
+
+class _Share(NamedTuple):
+    """What one host takes of a gang, and for that of the scarce inventories."""
+
+    consumers: int
+    used: Rooms
+    caps: Rooms  # within which it was found
 
 
 def scarce(state: ScheduleState, tree: Tree, count: int) -> dict[InventoryKey, int]:
@@ -186,46 +195,44 @@ class _Cluster(Packing):
         hosts = [(each, tree) for each in self._members if each.most for tree in self._load(each)]
         rest, rooms, dead_ends = self._bound.copy(), dict(self._rooms), set()
 
-        def choices(at: int, missing: int) -> Iterator[tuple[list[Plan], int]]:
-            """Yield plans for a host, with the consumers still missing, while they are taken."""
+        def choices(at: int, missing: int) -> Iterator[tuple[_Share, int]]:
+            """Yield a host's shares, each while it is taken, with the consumers still missing."""
             budget.spend(_STEPS_FOR_A_CHOICE + len(rooms) // 4)
             if (state := (at, missing, *rooms.values())) in dead_ends:
                 return
-            member, tree = hosts[at]
+            member, _ = hosts[at]
             rest.add(member.supplies, member.most, -1)
-            for plans, used in self._ways(member, tree, missing, rest, rooms, budget):
-                rooms.update({key: rooms[key] - amount for key, amount in used.items()})
-                yield plans, missing - len(plans)
-                rooms.update({key: rooms[key] + amount for key, amount in used.items()})
+            for share in self._shares(member, missing, rest, rooms, budget):
+                rooms.update({key: rooms[key] - amount for key, amount in share.used.items()})
+                yield share, missing - share.consumers
+                rooms.update({key: rooms[key] + amount for key, amount in share.used.items()})
             rest.add(member.supplies, member.most, 1)
             dead_ends.add(state)
 
-        chosen: list[list[Plan]] = []
-        levels = [choices(0, count)]
-        while levels:
-            if not (choice := next(levels[-1], None)):
+        chosen: list[_Share] = []
+        levels, missing = [choices(0, count)], count
+        while levels and missing:
+            if choice := next(levels[-1], None):
+                chosen[len(levels) - 1 :], missing = [choice[0]], choice[1]
+                levels.append(choices(len(levels), missing))
+            else:
                 levels.pop()
-                continue
-            chosen[len(levels) - 1 :], missing = [choice[0]], choice[1]
-            if not missing:
-                return [plan for plans in chosen for plan in plans]
-            levels.append(choices(len(levels), missing))
-        return None
+        if missing:
+            return None
+        plans = []
+        for (_, tree), (consumers, used, caps) in zip(hosts, chosen, strict=False):
+            if consumers:
+                # The kubelet's layout is greedy, and sure to be the same only within the same caps.
+                within = caps if self._state.request.containers else used
+                own = self._plan(tree, within, consumers, budget)
+                assert own, "an equal host holds the same"
+                plans += own
+        return plans
 
-    def _ways(
-        self,
-        member: _Member,
-        tree: Tree,
-        missing: int,
-        rest: FlowBound,
-        rooms: Rooms,
-        steps: Budget,
-    ) -> Iterator[tuple[list[Plan], Rooms]]:
-        """Yield plans for one host, the most first, with what they use of the scarce inventories.
-
-        Each may leave the `rest` of the hosts enough for the other consumers. Any way that is not
-        yielded and does so uses at least as much of everything as one that is.
-        """
+    def _shares(
+        self, member: _Member, missing: int, rest: FlowBound, rooms: Rooms, steps: Budget
+    ) -> Iterator[_Share]:
+        """Yield the shares of one host that may leave the `rest` enough, the largest first."""
         for count in range(rest.most_on(member.supplies, rooms, min(missing, member.most)), -1, -1):
 
             def starves(used: Rooms, others: int = missing - count) -> bool:
@@ -234,18 +241,18 @@ class _Cluster(Packing):
 
             if starves({}):
                 return
-            if not count:
-                yield [], {}
-                return
-            caps = {key: rooms[key] for key in member.rooms}
-            yield from self._within(tree, count, caps, starves, steps)
+            if count:
+                caps = {key: rooms[key] for key in member.rooms}
+                yield from self._least(member.hosts.tree, count, caps, starves, steps)
+            else:
+                yield _Share(0, {}, {})
 
-    def _within(
+    def _least(
         self, tree: Tree, count: int, caps: Rooms, starves: Callable[[Rooms], bool], steps: Budget
-    ) -> Iterator[tuple[list[Plan], Rooms]]:
-        """Yield the ways to put `count` consumers on a host that use the least (a Pareto front).
+    ) -> Iterator[_Share]:
+        """Yield shares of `count` consumers, among them all that use the least (a Pareto front).
 
-        Any other way uses less of some inventory than the last, so it lowers each cap in turn.
+        A further such share uses less of some inventory than the last, so each cap is lowered in turn.
         """
         waiting, seen = [caps], set()
         while waiting:
@@ -257,13 +264,13 @@ class _Cluster(Packing):
             if not (plans := self._plan(tree, caps, count, steps)):
                 continue
             taken = amounts_of(plans)
-            used = {key: taken[key] for key in caps if taken[key]}
+            used = {key: taken[key] for key in caps}
             if not starves(used):
-                yield plans, used
+                yield _Share(count, used, caps)
             elif lower := _to_spare(used, starves):
                 waiting.append({**caps, **lower})
                 continue
-            waiting += ({**caps, key: amount - 1} for key, amount in used.items())
+            waiting += ({**caps, key: amount - 1} for key, amount in used.items() if amount)
 
 
 def _to_spare(used: Rooms, starves: Callable[[Rooms], bool]) -> Rooms:
@@ -272,4 +279,4 @@ def _to_spare(used: Rooms, starves: Callable[[Rooms], bool]) -> Rooms:
     def most_of(key: InventoryKey) -> int:
         return bisect.bisect(range(used[key]), False, key=lambda n: starves({key: n})) - 1
 
-    return {key: most_of(key) for key, amount in used.items() if starves({key: amount})}
+    return {key: most_of(key) for key, amount in used.items() if amount and starves({key: amount})}
