@@ -202,6 +202,22 @@ def test_each_host_gets_a_reason_that_names_no_host(api):
     assert "quota of project team is 3 PCPU" in judge(api, ["node1"], 4, project_id="team")["node1"]
 
 
+@pytest.mark.parametrize(
+    ("strategy", "best"), [("spread", "empty"), ("pack", "gpu"), ("tight", "used")]
+)
+def test_scores_rank_hosts_as_the_strategy_does(api, strategy, best):
+    add(api, 4, 4, hosts="empty,used", pool="plain")
+    add(api, 4, 4, hosts="gpu", gpus=[0])
+    claim(api, "a", 1, host="used")
+    claim(api, "b", 3, host="gpu")
+    body = {"containers": containers(1), "hosts": ["empty", "used", "gpu"], "strategy": strategy}
+
+    scores = api.post("/schedule/verdicts", body, expect=200).json["fitting"]
+
+    ranked = [each["host"]["name"] for each in api.post("/schedule", body).json["placements"]]
+    assert (sorted(scores, key=scores.get, reverse=True), ranked[0]) == (ranked, best)
+
+
 def test_what_a_worker_remembers_of_hosts_is_never_out_of_date(api, make_api):
     add(api, 3, 5, hosts="node[1-2]")
     other, hosts = make_api(), ["node1", "node2", "node3"]
@@ -222,14 +238,15 @@ def test_what_a_worker_remembers_of_hosts_is_never_out_of_date(api, make_api):
         assert judge(api, hosts, 3, 3) == judge(make_api(), hosts, 3, 3) != before
 
 
-def test_judging_many_hosts_again_reads_none_of_them(api, statements):
+@pytest.mark.parametrize(("strategy", "reads"), [("pack", 1), ("tight", 2)])
+def test_judging_many_hosts_again_reads_none_of_them(api, statements, strategy, reads):
     add(api, 4, 4, hosts="node[1-300]")
     hosts = [f"node{number}" for number in range(1, 301)]
-    judge(api, hosts, 2, 3)
+    judge(api, hosts, 2, 3, strategy=strategy)
     statements.clear()
 
-    assert set(judge(api, hosts, 2, 3).values()) == {None}
-    assert len([each for each in statements if "SELECT" in each]) == 1
+    assert set(judge(api, hosts, 2, 3, strategy=strategy).values()) == {None}
+    assert len([each for each in statements if "SELECT" in each]) == reads
 
 
 def test_an_adoption_passes_quota_status_and_bookings_but_takes_nothing_twice(api, database):

@@ -26,7 +26,8 @@ _MOST_CPUS = 2**17  # in all the lists of one host, in which init containers rep
 )
 def judge_hosts(call: Call) -> Reply:
     """Say of each of some hosts whether one consumer would fit it, and if not, why."""
-    found = verdicts.judge(call.db, call.trees, call.settings, schedule.request_of(call))
+    request = schedule.request_of(call)
+    found = verdicts.judge(call.db, call.trees, call.learner, call.settings, request)
     refused = [
         {"cause": cause, "reason": words, "hosts": hosts}
         for (cause, words), hosts in found.refused.items()

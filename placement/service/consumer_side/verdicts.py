@@ -16,13 +16,16 @@ from placement.db.search.shape import shape_of_schedule
 from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
 from placement.engine.schedule.state import ScheduleState
+from placement.engine.schedule.strategies import RankingStrategy
+from placement.engine.schedule.tight.strategy import Tight
 from placement.model.host_table import Ints, Mask
-from placement.model.scheduling import ScheduleRequest, TopologyPolicy
+from placement.model.scheduling import ScheduleRequest, Strategy, TopologyPolicy
 from placement.model.settings import Settings
 from placement.model.totals import Room
 from placement.model.trees import Tree
 from placement.model.verdicts import Cause, Reason, Verdicts
 from placement.service.consumer_side import choosing, leases, schedule
+from placement.service.consumer_side.learning import Learner
 from placement.service.consumer_side.views import open_view, refuse_expired_leases
 
 _UNKNOWN = Reason(Cause.UNKNOWN, "the host has not been reported")
@@ -31,7 +34,11 @@ _EXCLUDED = Reason(Cause.EXCLUDED, "the host's pool, aggregates or traits rule i
 
 
 def judge(
-    database: Database, cache: TreeCache, settings: Settings, request: ScheduleRequest
+    database: Database,
+    cache: TreeCache,
+    learner: Learner,
+    settings: Settings,
+    request: ScheduleRequest,
 ) -> Verdicts:
     """Return a verdict on each of the request's `hosts`, as they all were at one moment."""
 
@@ -44,7 +51,12 @@ def judge(
             words += f"{refusal.resource_class}, and too few are left"
             return Verdicts({}, {Reason(Cause.QUOTA, words): sorted(request.hosts)})
         budget = Budget(settings.limits.search_budget)
-        found = _judge(view, cache, ScheduleState(resolved, view.context, host_policies, budget))
+        state = ScheduleState(resolved, view.context, host_policies, budget)
+        strategy = state.strategy
+        if resolved.strategy is Strategy.TIGHT:
+            valuation = learner.valuation(connection, cache.index)
+            strategy = Tight(view, valuation, resolved, stats.shared, host_policies)
+        found = _judge(view, cache, state, strategy)
         if minds_leases and any(each.cause is Cause.NO_ROOM for each in found.refused):
             refuse_expired_leases(view)
         return found
@@ -52,7 +64,9 @@ def judge(
     return leases.read(database, on_snapshot)
 
 
-def _judge(view: FleetView, cache: TreeCache, state: ScheduleState) -> Verdicts:
+def _judge(
+    view: FleetView, cache: TreeCache, state: ScheduleState, strategy: RankingStrategy
+) -> Verdicts:
     names = np.array(list(view.named), np.object_)
     rows = view.table.root_ids.searchsorted(list(view.named.values()))
     refused = {_UNKNOWN: sorted(state.request.hosts - view.named.keys())}
@@ -60,8 +74,8 @@ def _judge(view: FleetView, cache: TreeCache, state: ScheduleState) -> Verdicts:
         passes = passing[rows]
         refused[reason] = names[~passes].tolist()
         names, rows = names[passes], rows[passes]
-    fractions_free = view.table.fractions_free(view.needs)[rows]
-    scores = (1 - state.strategy.costs(np.ones(len(rows), np.bool_), fractions_free)).round(4)
+    with_room = view.table.among(view.table.root_ids[rows])
+    scores = (1 - strategy.costs(with_room, view.table.fractions_free(view.needs))[rows]).round(9)
     fitting = {}
     for name, score, why in zip(
         names.tolist(), scores.tolist(), _planned(view, cache, state, rows), strict=True

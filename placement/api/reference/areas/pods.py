@@ -39,7 +39,7 @@ area.describe(
         "hosts": "Names of hosts.",
         "project_id": "The project whose quota applies, which is the token's unless given.",
         "fitting": "A score from 0 to 1 for each host that fits. Higher is better under "
-        "`strategy`, and `tight` counts as `pack`.",
+        "`strategy`.",
         "refused": "The other hosts, by reason.",
         "cause": "The kind of reason. Only for `no_room` can it help to release something there.",
         "reason": "A few words, which name no host.",
