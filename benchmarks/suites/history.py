@@ -13,7 +13,7 @@ from benchmarks import shapes
 from benchmarks.lab import Lab
 from benchmarks.report import Row
 from placement.db.connection.database import Database
-from placement.db.tables import claim_history
+from placement.db.tables import past_claims
 from placement.model import clock
 from placement.model.settings import DatabaseSettings, HistorySettings
 from placement.service.consumer_side import history
@@ -39,7 +39,7 @@ def run(lab: Lab) -> Iterator[Row]:
             now = round(time.time() * 1000)
             with closing(Database(DatabaseSettings(site.url))) as database:
                 database.write(_fill, _rows(count, now, days))
-                bulk.analyze(database.writer, [claim_history])
+                bulk.analyze(database.writer, [past_claims])
             since = f"since={clock.iso_of_ms(now - _MONTH * _DAY_MS)}"
             calls = {
                 "usage": f"/history/usage?{since}",
@@ -59,8 +59,8 @@ def run(lab: Lab) -> Iterator[Row]:
 
 
 def _fill(connection: sa.Connection, rows: Iterator[bulk.Row]) -> None:
-    with bulk.loading(connection, [claim_history]):
-        bulk.Writer(connection, {}, lambda *_: None).write(claim_history, _COLUMNS, rows)
+    with bulk.loading(connection, [past_claims]):
+        bulk.Writer(connection, {}, lambda *_: None).write(past_claims, _COLUMNS, rows)
 
 
 def _rows(count: int, now: int, days: int) -> Iterator[bulk.Row]:

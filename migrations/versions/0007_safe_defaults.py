@@ -10,6 +10,16 @@ revision = "0007"
 down_revision = "0006"
 
 _LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
+# Servers from before this revision read no fence. Each of their writes, and their health check,
+# names one of these columns, and so fails once it has another name.
+_RENAMED = (
+    ("trees", "revision", "tree_revision"),
+    ("named_locks", "name", "lock_name"),
+    ("consumers", "held_since", "claimed_at"),
+    ("provider_states", "waiting", "waiting_for"),
+    ("resource_classes", "updated_at", "renamed_at"),
+    ("traits", "updated_at", "renamed_at"),
+)
 
 
 def _has(table: str, column: str) -> bool:
@@ -21,7 +31,17 @@ def _add(table: str, column: sa.Column[str]) -> None:
         op.add_column(table, column)
 
 
+def _shut_out_unfenced_servers() -> None:
+    for table, old, new in _RENAMED:
+        if _has(table, old):
+            op.execute(f"ALTER TABLE {table} RENAME COLUMN {old} TO {new}")
+    if sa.inspect(op.get_bind()).has_table("claim_history"):  # which their workers would trim
+        op.rename_table("claim_history", "past_claims")
+
+
 def _list_reasons() -> None:
+    if not _has("provider_states", "reason"):
+        return
     _add("provider_states", sa.Column("reasons", _LONG_TEXT))
     connection = op.get_bind()
     states = sa.table("provider_states", *map(sa.column, ("provider_id", "reason", "reasons")))
@@ -30,10 +50,13 @@ def _list_reasons() -> None:
         connection.execute(
             sa.update(states).where(states.c.provider_id == sa.bindparam("id")), rows
         )
+    with op.batch_alter_table("provider_states") as batch:  # SQLite 3.34 cannot drop a column
+        batch.drop_column("reason")
 
 
 def upgrade() -> None:
     # MariaDB and MySQL commit each of these steps, so each can be run again after an interruption.
+    _shut_out_unfenced_servers()
     _list_reasons()
     uuid = sa.String(36).with_variant(sa.String(36, collation="C"), "postgresql")
     _add("consumers", sa.Column("stands_in_for", uuid))

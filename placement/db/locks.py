@@ -21,7 +21,7 @@ from placement.db.tree_rows import load_trees
 from placement.model.trees import Tree
 
 _TREES = (
-    sa.select(trees.c.id, trees.c.revision)
+    sa.select(trees.c.id, trees.c.tree_revision)
     .where(trees.c.id.in_(KEYS))
     .order_by(trees.c.id)
     .with_hint(trees, "FORCE INDEX (PRIMARY)", "mysql")  # a scan would wait for other trees too
@@ -68,6 +68,6 @@ def lock_every_tree(connection: sa.Connection) -> None:
 def lock_named(connection: sa.Connection, name: str) -> None:
     """Take the lock called `name` until the transaction ends. Its row is created on first use."""
     revised = {"revision": new_revision()}
-    locking = sa.update(named_locks).where(named_locks.c.name == name)
+    locking = sa.update(named_locks).where(named_locks.c.lock_name == name)
     if not connection.execute(locking, revised).rowcount:
-        connection.execute(sa.insert(named_locks), {"name": name, **revised})
+        connection.execute(sa.insert(named_locks), {"lock_name": name, **revised})

@@ -85,7 +85,8 @@ def _catalog(name: str) -> sa.Table:
         name,
         sa.Column("id", sa.Integer, primary_key=True),
         sa.Column("name", NAME, nullable=False, unique=True),
-        *_timestamps(),
+        _required("created_at", sa.DateTime),
+        sa.Column("renamed_at", sa.DateTime),
     )
 
 
@@ -119,7 +120,7 @@ trees = _table(
     sa.Column(
         "id", sa.Integer, sa.ForeignKey("providers.id"), primary_key=True, autoincrement=False
     ),
-    _required("revision", sa.BigInteger),  # random: the key under which workers cache the tree
+    _required("tree_revision", sa.BigInteger),  # random: the key under which workers cache it
     sa.Column("shard", sa.Integer, nullable=False, server_default="0", index=True),
     # See model/totals.py. Both are null only until the end of a transaction, or of a migration.
     sa.Column("totals", LONG_TEXT),
@@ -188,12 +189,11 @@ provider_states = _table(
     _provider_key(),
     sa.Column("is_root", sa.Boolean, nullable=False, index=True),
     _required("enabled", sa.Boolean),
-    sa.Column("reason", NAME),
     sa.Column("reasons", LONG_TEXT),  # a JSON list. See `Switch` in model/states.py.
     sa.Column("reporter", NAME),
     sa.Column("last_seen", sa.BigInteger),
     sa.Column("alive_until", sa.BigInteger),
-    sa.Column("waiting", NAME),
+    sa.Column("waiting_for", NAME),
     _flag("missing"),  # the agent no longer finds its hardware
     _flag("has_older_agent"),  # one that sends no reports has written since the last report
 )
@@ -241,7 +241,7 @@ consumers = _table(
     sa.Column("placement", LONG_TEXT),
     sa.Column("shape", LONG_TEXT),  # what it asked for, if under `tight`. See model/workload.py.
     # When it got its present allocations, in milliseconds, and from which caller. For the history.
-    sa.Column("held_since", sa.BigInteger),
+    sa.Column("claimed_at", sa.BigInteger),
     sa.Column("claimed_by", NAME),
     sa.Column("reservation", UUID),  # of which it has claimed a copy
     # The consumer that handed its allocations to this one. See consumer_side/nova_moves.py.
@@ -323,8 +323,8 @@ quotas = _table(
 )
 
 # It has names and no foreign keys, since it outlives consumers, hosts and classes.
-claim_history = _table(
-    "claim_history",
+past_claims = _table(
+    "past_claims",
     sa.Column("id", BIG_ID, primary_key=True),
     _required("started_at", sa.BigInteger),  # in milliseconds
     _required("ended_at", sa.BigInteger),
@@ -384,7 +384,9 @@ pool_hosts = _table(
 
 # Rows that exist only to be locked, for rules that span trees.
 named_locks = _table(
-    "named_locks", sa.Column("name", NAME, primary_key=True), _required("revision", sa.BigInteger)
+    "named_locks",
+    sa.Column("lock_name", NAME, primary_key=True),
+    _required("revision", sa.BigInteger),
 )
 
 tokens = _table(

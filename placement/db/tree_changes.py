@@ -68,7 +68,7 @@ def writes_of(connection: sa.Connection) -> TreeWrites:
 def add_trees(connection: sa.Connection, root_ids: Collection[int]) -> None:
     """Insert the rows of `trees` for new roots. The commit completes them."""
     for some in batches(root_ids):
-        rows = [{"id": each, "revision": 0, "shard": each % SHARDS} for each in some]
+        rows = [{"id": each, "tree_revision": 0, "shard": each % SHARDS} for each in some]
         connection.execute(sa.insert(trees), rows)
     writes = writes_of(connection)
     writes.locked.update(dict.fromkeys(root_ids, 0))
@@ -92,7 +92,7 @@ def storing_trees(changed: Iterable[Tree]) -> Write:
     for tree in changed:
         tree.revision = revision
         derived = {"totals": totals_of(tree), "fingerprint": fingerprint_of(tree)}
-        rows.append({"root_id": tree.root.id, "revision": revision, **derived})
+        rows.append({"root_id": tree.root.id, "tree_revision": revision, **derived})
     return _STORE, rows
 
 

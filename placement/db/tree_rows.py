@@ -53,7 +53,7 @@ _PROVIDER_ROWS = sa.select(
     providers.c.distances,
     concatenated(cpus, "core", sa.func.coalesce(cpus.c.cache, -ONE), _CPU_STATE),
     sa.case((providers.c.parent_id.is_(None), _OF_FULL_CORE_POOLS)),
-    sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery(),
+    sa.select(trees.c.tree_revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 )
 _OF_TREES = Prepared(_PROVIDER_ROWS.where(providers.c.root_id.in_(KEYS)))
 _named = providers.alias("named")

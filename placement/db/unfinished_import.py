@@ -16,7 +16,7 @@ EXPLANATION = (
     "An import into this database has not finished, so it must not be served. Let it finish or run "
     "it again. To start with no data instead, run `placement-manage db import --abandon`."
 )
-_MARK = sa.select(named_locks.c.name).where(named_locks.c.name == _NAME)
+_MARK = sa.select(named_locks.c.lock_name).where(named_locks.c.lock_name == _NAME)
 
 
 def is_marked(connection: sa.Connection) -> bool:
@@ -35,7 +35,7 @@ def mark(connection: sa.Connection) -> None:
 
 def clear(connection: sa.Connection) -> bool:
     """Remove the mark, and return whether there was one."""
-    removal = sa.delete(named_locks).where(named_locks.c.name == _NAME)
+    removal = sa.delete(named_locks).where(named_locks.c.lock_name == _NAME)
     return bool(connection.execute(removal).rowcount)
 
 

@@ -53,7 +53,7 @@ _host_state = _state(
     otherwise="unmonitored",
 )
 _HOSTS = _counted(
-    sa.select(pool_hosts.c.pool, _host_state, _of_root.c.waiting.is_not(None).label("waits"))
+    sa.select(pool_hosts.c.pool, _host_state, _of_root.c.waiting_for.is_not(None).label("waits"))
     .select_from(_ROOTS)
     .where(providers.c.parent_id.is_(None))
     .where(~conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]))
@@ -77,7 +77,7 @@ _OFFERED = (
     .where(_of_root.c.provider_id.is_(None) | availability.root_is_offered(trees.c.id))
     .where(~_IS_MARKED)
 )
-_TOTALS = sa.select(*trees.c["id", "revision", "totals"]).where(trees.c.id.in_(KEYS))
+_TOTALS = sa.select(*trees.c["id", "tree_revision", "totals"]).where(trees.c.id.in_(KEYS))
 
 ByPool = Counter[tuple[str | None, str]]  # by pool, and by a class or a state
 

@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 import sqlalchemy as sa
 
-from placement.db.tables import claim_history, consumers
+from placement.db.tables import consumers, past_claims
 from placement.model import clock
 from placement.model.settings import HistorySettings
 from placement.service.consumer_side import history, leases
@@ -43,8 +43,8 @@ def march(host, database):
     host.claim("a", {"node": {"VCPU": 2}}, project="one")
     host.delete(f"/allocations/{uuid_of('a')}", expect=204)
     host.claim("b", {"node": {"VCPU": 3}}, project="other")
-    update(database, claim_history, started_at=MARCH, ended_at=MARCH + 4 * HOUR)
-    update(database, consumers, held_since=MARCH + 2 * HOUR)
+    update(database, past_claims, started_at=MARCH, ended_at=MARCH + 4 * HOUR)
+    update(database, consumers, claimed_at=MARCH + 2 * HOUR)
     return host
 
 
@@ -81,7 +81,7 @@ def test_a_consumer_on_two_hosts_has_a_claim_on_each(host):
 
 def test_a_lease_counts_until_it_runs_out_however_late_it_is_released(host, database):
     schedule(host, {"VCPU": 2}, ["job"], ttl=3600)
-    update(database, consumers, held_since=consumers.c.held_since - 5 * HOUR)
+    update(database, consumers, claimed_at=consumers.c.claimed_at - 5 * HOUR)
     age_leases(database, 5 * 3600)
     before = usage(host, "since=2020-01-01")
 
@@ -111,7 +111,7 @@ def test_usage_is_of_the_part_of_each_claim_within_the_period(march, period, one
 
 
 def test_a_claim_from_an_import_or_an_earlier_release_counts_from_its_creation(march, database):
-    update(database, consumers, held_since=None, created_at=datetime(2024, 3, 1, 23))
+    update(database, consumers, claimed_at=None, created_at=datetime(2024, 3, 1, 23))
     period = "since=2024-03-01&until=2024-03-02&project_id=other"
     before = usage(march, period)
 
@@ -132,7 +132,7 @@ def test_pages_have_each_claim_once_though_all_ended_together(host, database):
     schedule(host, {"VCPU": 1}, "abcde", ttl=1)
     age_leases(database, 2)
     leases.sweep(database)
-    update(database, claim_history, ended_at=MARCH)
+    update(database, past_claims, ended_at=MARCH)
     seen, link = [], "/history/claims?limit=2"
 
     while link:
@@ -147,8 +147,8 @@ def test_old_claims_are_trimmed_a_batch_at_a_time(host, database, monkeypatch):
     for consumer in "abcd":
         host.claim(consumer, {"node": {"VCPU": 1}})
         host.claim(consumer, {}, generation=1)
-    old = claim_history.c.consumer != uuid_of("d")
-    update(database, claim_history, old, ended_at=claim_history.c.ended_at - 49 * HOUR)
+    old = past_claims.c.consumer != uuid_of("d")
+    update(database, past_claims, old, ended_at=past_claims.c.ended_at - 49 * HOUR)
 
     assert [history.trim(database, HistorySettings(2)) for _ in range(2)] == [True, False]
     assert [each["consumer"] for each in past(host)] == [uuid_of("d")]

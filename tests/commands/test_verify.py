@@ -43,7 +43,7 @@ DAMAGE = {
         for table in ("inventories", "provider_aggregates")
     },
     "DELETE FROM trees WHERE id = {host}": "compute-1: it is a root, but has no row in trees",
-    "INSERT INTO trees (id, revision) VALUES ({slot}, 1)": (
+    "INSERT INTO trees (id, tree_revision) VALUES ({slot}, 1)": (
         "compute-1:fpga0: it is no root, but has a row in trees"
     ),
     "UPDATE trees SET shard = 999 WHERE id = {disk}": (

@@ -25,7 +25,7 @@ from placement.model.trees import NO_TREE, Tree
 from placement.model.verdicts import Reason
 
 _MOST_REQUESTS, _MOST_HOSTS = 64, 5000
-_revision = sa.select(trees.c.revision).where(trees.c.id == providers.c.id).scalar_subquery()
+_revision = sa.select(trees.c.tree_revision).where(trees.c.id == providers.c.id).scalar_subquery()
 _ROOTS_NAMED = Prepared(
     sa.select(*providers.c["name", "id"], _revision).where(
         providers.c.name.in_(KEYS), providers.c.id == providers.c.root_id

@@ -41,7 +41,7 @@ SHARD_REVISION = as_text(*shards.c["id", "revision"], separator=" ")
 # The trees of some shards. A row with the id 0 gives a shard's revision, in place of totals.
 _OF_SHARDS = Prepared(
     sa.union_all(
-        sa.select(*trees.c["id", "revision", "fingerprint", "totals"]).where(
+        sa.select(*trees.c["id", "tree_revision", "fingerprint", "totals"]).where(
             trees.c.shard.in_(KEYS)
         ),
         sa.select(ZERO, ZERO, ZERO, SHARD_REVISION).where(shards.c.id.in_(KEYS)),

@@ -45,14 +45,14 @@ from placement.service.reads import catalog
 _LOCK_CONSUMERS = (
     sa.select(*consumers.c["id", "uuid", "generation", "consumer_type", "project_id", "user_id"])
     .add_columns(*consumers.c["expires_at", "claimed_by", "reservation"])
-    .add_columns(history.HELD_SINCE.label("held_since"))
+    .add_columns(history.CLAIMED_AT.label("claimed_at"))
     .where(consumers.c.uuid.in_(KEYS))
     .order_by(consumers.c.uuid)
     .with_for_update()
 )
 _INSERT_CONSUMER = sa.insert(consumers).values(
     created_at=NOW,
-    held_since=NOW_MS,
+    claimed_at=NOW_MS,
     expires_at=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger),
 )
 _INSERT_RETURNING_IDS = _INSERT_CONSUMER.returning(consumers.c.uuid, consumers.c.id)
@@ -334,9 +334,9 @@ def _write_consumers(
         values["shape"] = claim.shape
         values["claimed_by"] = caller
         if row:
-            values["held_since"] = before.now or row.held_since
+            values["claimed_at"] = before.now or row.claimed_at
             if before.goes_on(claim):
-                values |= {"held_since": row.held_since, "claimed_by": row.claimed_by}
+                values |= {"claimed_at": row.claimed_at, "claimed_by": row.claimed_by}
             rewritten.append(values | {"consumer": row.id, "seen": actual})
         else:
             ttl = record.ttl if record else None

@@ -17,7 +17,7 @@ from placement.db.connection.combining import Write
 from placement.db.connection.database import Database
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.sql.dialects import NOW_MS, Milliseconds, as_real
-from placement.db.tables import allocations, claim_history, consumers, providers
+from placement.db.tables import allocations, consumers, past_claims, providers
 from placement.model.claims import Amounts
 from placement.model.history import EndedBy, HistoryQuery, PastClaim, UnitHours
 from placement.model.names import SHARES_VIA_AGGREGATE, canonical_uuid
@@ -29,11 +29,11 @@ _MOST_DAYS = 10**6  # for ever, in effect, and no overflow
 _HOUR_MS = 3_600_000
 _IS_KEPT = "keeps_history"
 
-# Imported consumers, and those of earlier releases, have no `held_since`.
-HELD_SINCE = sa.func.coalesce(consumers.c.held_since, Milliseconds(consumers.c.created_at))
-_past = claim_history.c
-_INSERT = sa.insert(claim_history)
-_DELETE = sa.delete(claim_history).where(_past.id.in_(KEYS))
+# Imported consumers, and those of earlier releases, have no `claimed_at`.
+CLAIMED_AT = sa.func.coalesce(consumers.c.claimed_at, Milliseconds(consumers.c.created_at))
+_past = past_claims.c
+_INSERT = sa.insert(past_claims)
+_DELETE = sa.delete(past_claims).where(_past.id.in_(KEYS))
 _AMOUNTS = sa.select(*_past["id", "project_id", "resources"]).where(_past.id.in_(KEYS))
 
 Held = tuple[ProviderNode, ProviderNode, str, int]  # a root, its provider, a class and an amount
@@ -60,7 +60,7 @@ def rows_of(
         now, ended_by, caller = consumer.expires_at, EndedBy.EXPIRY, None
     for host, amounts in sorted(by_host.items()):
         yield {
-            "started_at": min(consumer.held_since, now),
+            "started_at": min(consumer.claimed_at, now),
             "ended_at": now,
             **use_columns(consumer.project_id, amounts),
             "consumer": consumer.uuid,
@@ -126,7 +126,7 @@ def usage(connection: sa.Connection, query: HistoryQuery) -> list[UnitHours]:
             sums[project_id, name] += amount * times[row_id]
 
     key = consumers.c.project_id, allocations.c.resource_class
-    time = within(HELD_SINCE, consumers.c.expires_at)
+    time = within(CLAIMED_AT, consumers.c.expires_at)
     present = sa.select(*key, sa.func.sum(as_real(allocations.c.amount) * time))
     present = present.join_from(consumers, allocations).where(time > 0, *_owned(consumers, query))
     for project_id, name, total in connection.execute(present.group_by(*key)):
@@ -145,7 +145,7 @@ def trim(database: Database, settings: HistorySettings) -> bool:
 
 
 def _conditions(query: HistoryQuery) -> Iterator[sa.ColumnElement[bool]]:
-    yield from _owned(claim_history, query)
+    yield from _owned(past_claims, query)
     if query.since is not None:
         yield _past.ended_at > query.since
     if query.until is not None:

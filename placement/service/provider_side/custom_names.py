@@ -51,7 +51,7 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
     now = timestamps.now(connection)
     # Foreign keys carry the new name into inventories, allocations and quotas.
     renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)
-    connection.execute(renaming, {"name": new_name, "updated_at": now})
+    connection.execute(renaming, {"name": new_name, "renamed_at": now})
     holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == new_name)
     locks.lock_trees(connection, connection.scalars(holders).all())
     return CatalogEntry(new_name, now)

@@ -49,8 +49,7 @@ def change_switch(
     generations.lock(connection, uuid)
     state = _ensure_row(connection, uuid)
     new = change(Switch.from_stored(state.enabled, state.reasons) if state else ENABLED)
-    first = {"reason": next(filter(None, new.reasons), None)}
-    connection.execute(_CHANGE, {"provider": uuid, **new.stored(), **first})
+    connection.execute(_CHANGE, {"provider": uuid, **new.stored()})
     return status_of(connection, uuid)
 
 
@@ -70,7 +69,7 @@ def record_heartbeat(
         "provider": uuid,
         "sender": reporter,
         "ttl_ms": ttl_seconds * 1000,
-        "waiting": waiting,
+        "waiting_for": waiting,
     }
     scope.require_provider(connection, uuid)
     if connection.execute(_BEAT, values).rowcount:
@@ -107,7 +106,7 @@ def _other_release_of(reporter: str) -> str:
 def stop_monitoring(connection: sa.Connection, uuid: str) -> None:
     """Delete the provider's heartbeat, so that it is not down however long none comes."""
     _ensure_row(connection, uuid)
-    cleared = dict.fromkeys(("reporter", "last_seen", "alive_until", "waiting"))
+    cleared = dict.fromkeys(("reporter", "last_seen", "alive_until", "waiting_for"))
     connection.execute(_CHANGE, {"provider": uuid, **cleared})
 
 

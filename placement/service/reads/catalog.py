@@ -70,7 +70,8 @@ def find(
 ) -> list[CatalogEntry]:
     """Return the entries that match every given filter, in the order in which they were added."""
     table = catalog.table
-    statement = sa.select(table.c.name, conditions.modified_at(table)).order_by(table.c.id)
+    modified_at = sa.func.coalesce(table.c.renamed_at, table.c.created_at)
+    statement = sa.select(table.c.name, modified_at).order_by(table.c.id)
     if among is not None:
         statement = statement.where(table.c.name.in_(sorted(among)))
     if prefix:

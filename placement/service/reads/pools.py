@@ -26,7 +26,7 @@ _MEMBER_COUNT = (
 _ALL = sa.select(pools).order_by(pools.c.name)
 _COUNTED = _ALL.add_columns(_MEMBER_COUNT)
 _OF_HOST = (
-    sa.select(pools, _MEMBER_COUNT, provider_states.c.waiting)
+    sa.select(pools, _MEMBER_COUNT, provider_states.c.waiting_for)
     .select_from(pool_hosts.join(pools))
     .outerjoin(providers, (providers.c.name == pool_hosts.c.host) & providers.c.parent_id.is_(None))
     .outerjoin(provider_states)
@@ -65,7 +65,10 @@ def pool_reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
     """Return the report of the pool that names `host`, if any. It lists no other host."""
     return [
         PoolReport(
-            _pool(row), row.host_count, row.member_count, {host: row.waiting} if row.waiting else {}
+            _pool(row),
+            row.host_count,
+            row.member_count,
+            {host: row.waiting_for} if row.waiting_for else {},
         )
         for row in connection.execute(_OF_HOST, {"host": host})
     ]
@@ -118,9 +121,9 @@ def _reports(connection: sa.Connection, rows: Sequence[Any]) -> list[PoolReport]
 
 def _waiting(connection: sa.Connection, aggregate: str) -> dict[str, str]:
     waiting = (
-        sa.select(providers.c.name, provider_states.c.waiting)
+        sa.select(providers.c.name, provider_states.c.waiting_for)
         .select_from(_member.join(providers).join(provider_states))
-        .where(_member.c.aggregate == aggregate, provider_states.c.waiting.is_not(None))
+        .where(_member.c.aggregate == aggregate, provider_states.c.waiting_for.is_not(None))
         .order_by(providers.c.name)
         .limit(_MOST_HOSTS_SHOWN)
     )

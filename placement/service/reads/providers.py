@@ -67,7 +67,7 @@ _TRAITS, _AGGREGATES = (
 )
 WITH_STATE = sa.select(
     *providers.c["id", "uuid", "parent_id"],
-    *provider_states.c["enabled", "reasons", "reporter", "last_seen", "waiting", "missing"],
+    *provider_states.c["enabled", "reasons", "reporter", "last_seen", "waiting_for", "missing"],
     availability.is_down(provider_states).label("is_down"),
 ).outerjoin_from(providers, provider_states)
 _STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
@@ -219,7 +219,7 @@ def _own_status(row: Any) -> Status:
     withheld_by = row.uuid if row.is_down or row.missing or not row.enabled else None
     switch = Switch.from_stored(row.enabled, row.reasons)
     if row.last_seen is None:
-        return Status(switch, withheld_by=withheld_by, waiting=row.waiting, missing=row.missing)
+        return Status(switch, withheld_by=withheld_by, waiting=row.waiting_for, missing=row.missing)
     state = Liveness.DOWN if row.is_down else Liveness.UP
     seen = clock.from_ms(row.last_seen)
-    return Status(switch, state, seen, row.reporter, withheld_by, row.waiting, row.missing)
+    return Status(switch, state, seen, row.reporter, withheld_by, row.waiting_for, row.missing)

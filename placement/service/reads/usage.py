@@ -20,7 +20,7 @@ from placement.service.reads.pools import topology_policies
 from placement.service.reads.trees import POOL_OF_ROOT
 
 _TREES = sa.select(
-    trees.c.id, trees.c.revision, POOL_OF_ROOT, availability.root_is_offered(trees.c.id)
+    trees.c.id, trees.c.tree_revision, POOL_OF_ROOT, availability.root_is_offered(trees.c.id)
 ).join_from(trees, providers)
 _TOTALS = (
     sa.select(

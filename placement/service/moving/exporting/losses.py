@@ -138,6 +138,6 @@ def _of_the_service(export: Export) -> list[Loss]:
             sa.select(tables.reservations.c.uuid).where(tables.reservations.c.ends_at > export.now),
             "They are lost, and what they have booked is free. Their claims stay, as leases do.",
         ),
-        Loss("Past claims in the history", count(tables.claim_history), "They are lost."),
+        Loss("Past claims in the history", count(tables.past_claims), "They are lost."),
         Loss("Entries of trait history", count(tables.trait_history), "They are lost."),
     ]

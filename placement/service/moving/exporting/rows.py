@@ -207,7 +207,7 @@ class Export:
 
     def _catalog(self, table: sa.Table) -> dict[str, bulk.Row]:
         """Return the timestamps of each class or trait, by name."""
-        query = sa.select(*table.c["name", *TIMESTAMPS]).order_by(table.c.id)
+        query = sa.select(*table.c["name", "created_at", "renamed_at"]).order_by(table.c.id)
         return {name: timestamps(*times) for name, *times in self.source.rows(query)}
 
     def _distinct(self, column: sa.Column[Any]) -> dict[str, bulk.Row]:

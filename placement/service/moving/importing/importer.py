@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from placement.db import schema, tables, unfinished_import
-from placement.db.connection import engines
+from placement.db.connection import engines, fence
 from placement.db.connection.database import Database, prepare_commit
 from placement.model.settings import PlacementSettings
 from placement.service.consumer_side import quotas
@@ -94,7 +94,7 @@ def import_database(
 def _prepare(target: sa.Connection) -> None:
     # Before any other table is read: a running import holds the mark, and on PostgreSQL it waits
     # for every reader of the tables that it fills.
-    if sa.inspect(target).has_table(tables.named_locks.name):
+    if fence.is_open(target):
         unfinished_import.mark(target)
     checks.refuse_used_target(target)
     schema.sync(target)

@@ -71,7 +71,7 @@ def _copy_names(transfer: Transfer, origin: sa.TableClause, table: sa.Table) -> 
     stored = set(transfer.writer.target.scalars(sa.select(table.c.name)))
     transfer.writer.write(
         table,
-        ("name", *TIMESTAMPS),
+        ("name", "created_at", "renamed_at"),
         (
             (t.name, *timestamps(t.created_at, t.updated_at))
             for t in entries
@@ -82,7 +82,7 @@ def _copy_names(transfer: Transfer, origin: sa.TableClause, table: sa.Table) -> 
         {
             "entry": t.name,
             "created_at": _whole_seconds(t.created_at),
-            "updated_at": _whole_seconds(t.updated_at),
+            "renamed_at": _whole_seconds(t.updated_at),
         }
         for t in entries
         if t.name in stored and t.created_at
