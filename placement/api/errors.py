@@ -12,7 +12,7 @@ from placement.api import versions
 from placement.api.http import explanation_view
 from placement.api.versions import Microversion
 from placement.model import clock, errors
-from placement.model.explanations import NoFit, NoFitInWindow
+from placement.model.explanations import ExplainedQuotaExceeded, NoFit, NoFitInWindow
 
 UNDEFINED = "placement.undefined_code"
 # (status, code). An error that is not listed takes the entry of its nearest base class.
@@ -81,12 +81,13 @@ def render(
     if isinstance(error, versions.Unsupported):
         item |= {"min_version": versions.FIRST.number, "max_version": versions.LATEST.number}
     document: dict[str, Any] = {"errors": [item]}
-    if isinstance(error, NoFit):
+    if isinstance(error, NoFit | ExplainedQuotaExceeded):
         # Twice: at the top level, as in a dry run, and in the error, where clients seek a cause.
         item["explanation"] = document["explanation"] = explanation_view.render(error.explanation)
     if isinstance(error, NoFitInWindow):
         start = error.earliest_start and clock.short_iso(error.earliest_start)
         item["earliest_start"] = document["earliest_start"] = start
+        item["earliest_start_exact"] = document["earliest_start_exact"] = error.is_exact
     if isinstance(error, errors.QuotaExceeded):
         keys = ("project_id", "resource_class", "limit", "used", "wanted")
         item["quota"] = {key: getattr(error, key) for key in keys}

@@ -64,12 +64,14 @@ class NoFit(Conflict):
 
     explanation: Explanation
     earliest_start: str | None = None  # when a reservation would fit, if waiting can help
+    earliest_start_exact: bool = True  # or else an earlier start may fit too
 
 
 class QuotaExceeded(Conflict):
     """The claim would take its project past a limit."""
 
     quota: QuotaRefusal
+    explanation: Explanation | None = None  # from /schedule and /reservations
 
 
 class AtRisk(Conflict):
@@ -120,8 +122,9 @@ def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiErro
     if isinstance(error, NoFit):
         error.explanation = item["explanation"]
         error.earliest_start = item.get("earliest_start")
+        error.earliest_start_exact = item.get("earliest_start_exact", True)
     if isinstance(error, QuotaExceeded):
-        error.quota = item["quota"]
+        error.quota, error.explanation = item["quota"], item.get("explanation")
     if isinstance(error, Unavailable) and (wait := headers.get("Retry-After", "")).isdecimal():
         error.retry_after = float(wait)
     return error

@@ -247,6 +247,8 @@ class Schedule(TypedDict):
     placements: list[Placement]
     explanation: NotRequired[Explanation]
     how_many: NotRequired[int]
+    how_many_exact: NotRequired[bool]
+    unknown_hosts: NotRequired[list[str]]
 
 
 class RefusedHosts(TypedDict):
@@ -292,6 +294,8 @@ class Reservation(TypedDict):
     at_risk: str | None
     placements: list[Copy]
     how_many: NotRequired[int]
+    how_many_exact: NotRequired[bool]
+    unknown_hosts: NotRequired[list[str]]
 
 
 class Consumer(Locations):

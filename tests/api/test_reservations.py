@@ -259,8 +259,21 @@ def test_a_search_past_its_budget_settles_for_the_end_of_all_bookings(make_api, 
     hurried = Diary(make_api(search_budget=1000), database)
     hurried.at = diary.at
 
-    assert hurried.refusal("new", SLOT, 1, 2)["earliest_start"] == diary.at(6)
+    for each, hour, is_exact in ((diary, 2, True), (hurried, 6, False)):
+        error = each.refusal("new", SLOT, 1, 2)
+        assert (error["earliest_start"], error["earliest_start_exact"]) == (
+            diary.at(hour),
+            is_exact,
+        )
     assert "search_budget" in str(hurried.book("new", SLOT, 1, 2, earliest=True, expect=400))
+
+
+def test_a_search_past_its_budget_never_says_that_waiting_cannot_help(make_api, database, diary):
+    diary.book("first", SLOT, 1, 2)
+    diary.book("far", SLOT, 50, 60)
+    hurried = Diary(make_api(search_budget=1000, max_days_ahead=1), database)
+
+    assert "search_budget" in str(hurried.book("new", SLOT, 1, 2, expect=400))
 
 
 def test_the_list_is_filtered_and_paged(api, diary):

@@ -76,6 +76,7 @@ _ERROR_MEANINGS = {
     "request_id": "Finds the request in the service's log.",
     "code": "The cause, for programs. Absent if the request failed before its version was read.",
     "earliest_start": "When a refused reservation would fit, or null if waiting cannot help.",
+    "earliest_start_exact": "False if the search was cut short, so that an earlier start may fit.",
     "quota": "The limit that has refused a claim.",
     "project_id": "The project whose quota it is.",
     "resource_class": "The class that is limited.",
@@ -96,6 +97,7 @@ _ERROR = record(
     max_version=optional(text(_LATEST)),
     explanation=optional(EXPLANATION),
     earliest_start=optional(nullable(MOMENT)),
+    earliest_start_exact=optional(flag(True)),
     quota=optional(
         record(
             project_id=text("research"),
@@ -111,6 +113,7 @@ ERRORS = annotated(
         errors=array(_ERROR) | {"minItems": 1, "maxItems": 1},
         explanation=optional(EXPLANATION),
         earliest_start=optional(nullable(MOMENT)),
+        earliest_start_exact=optional(flag(True)),
     ),
     _ERROR_MEANINGS | EXPLANATION_MEANINGS,
     versions.FIRST,

@@ -26,7 +26,7 @@ from placement.model.errors import (
     NotActive,
     Unavailable,
 )
-from placement.model.explanations import Explanation, NoFit, Step
+from placement.model.explanations import Explanation, NoFit, Step, no_such_hosts
 from placement.model.identity import Owner
 from placement.model.reservations import Window, lost_of
 from placement.model.scheduling import Placement, ScheduleRequest
@@ -39,6 +39,7 @@ from placement.service.consumer_side import (
     reservations,
     schedule,
 )
+from placement.service.reads import host_names
 
 _TAKE = sa.update(copies).where(
     copies.c.reservation == sa.bindparam("uuid"),
@@ -98,7 +99,10 @@ def _claim(
         lost = row.copy_count - len(every)
         if count <= len(unclaimed) + lost:
             raise AtRisk(f"Reservation {uuid} has too few copies. {lost_of(lost, row.copy_count)}")
-        raise NoFit(_too_few(request, list(stored.values()), len(unclaimed)))
+        why = _too_few(request, list(stored.values()), len(unclaimed))
+        if unknown := host_names.unknown(connection, request.hosts):
+            why.near_misses.append(no_such_hosts(unknown))
+        raise NoFit(why)
     # The first copies will usually do, which spares the locks on the others' trees.
     for some in (dict(list(unclaimed.items())[:count]), unclaimed):
         present = _lock(connection, list(some.values()))
