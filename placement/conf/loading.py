@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oslo_config import cfg
 
-from placement.conf import options
+from placement.conf import options, spelling
 from placement.model import local
 from placement.model.errors import SetupError
 from placement.model.settings import Settings
@@ -47,6 +47,7 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
     paths = list(files) or usual_files()
     with as_setup_errors():
         conf = _parse(paths, _register_own_options)
+        spelling.check(_files_read(conf))
         if not conf.placement_database.connection:
             if not local_database:
                 raise SetupError(
@@ -100,6 +101,12 @@ def _parse(paths: list[str], register: Register) -> cfg.ConfigOpts:
     drop_ins = [f"{path}.d" for path in paths or [str(SYSTEM_FOLDER / FILE_NAME)]]
     conf([], project="placement", default_config_files=paths, default_config_dirs=drop_ins)
     return conf
+
+
+def _files_read(conf: cfg.ConfigOpts) -> list[str]:
+    folders = map(Path, conf.default_config_dirs)
+    drop_ins = (str(path) for each in folders for path in sorted(each.glob("[!.]*.conf")))
+    return [*conf.default_config_files, *drop_ins]
 
 
 def _cause(error: Exception) -> str:

@@ -1,9 +1,11 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from placement.conf import loading, options
+from placement.conf import loading, options, spelling
 from placement.conf.descriptions import HELP
 from placement.model import local
 from placement.model.errors import SetupError
@@ -41,7 +43,7 @@ def test_defaults_are_those_of_the_settings(tmp_path, text):
     assert settings == Settings(DatabaseSettings("sqlite:///x.db"))
 
 
-def test_every_section_is_read_and_unknown_options_pass(tmp_path):
+def test_every_section_is_read_and_the_options_of_openstack_pass(tmp_path, caplog):
     text = f"""{MINIMAL}max_overflow = -1
 max_retries = -1
 slave_connection = sqlite:///other.db
@@ -50,6 +52,12 @@ connection_trace = true
 auth_strategy = noauth2
 [placement]
 randomize_allocation_candidates = True
+allocation_conflict_retry_count = 3
+[DEFAULT]
+auth_strategy = keystone
+logdir = /var/log
+[placement_auth]
+auth_type = password
 [limits]
 max_groups = 3
 [workarounds]
@@ -66,6 +74,79 @@ enabled = false
         placement=PlacementSettings(randomize_allocation_candidates=True),
         limits=Limits(max_groups=3),
     )
+    assert [each for each in caplog.records if each.name == spelling.LOG.name] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[limits]\nmax_group = 3", "[limits] has no option max_group. The nearest is max_groups."),
+        ("[Limits]\nMax-Groups = 3", "no option Max-Groups. The nearest is max_groups."),
+        ("[api]\nauth_stratgey = keystone", "The nearest is auth_strategy."),
+        ("[placement_database]\nconection = mysql://u:secret@h/d", "The nearest is connection."),
+        ("[limit]\nmax_groups = 3", "there is no section [limit]. Did you mean [limits]?"),
+        ("[placement-database]\nconnection = secret", "Did you mean [placement_database]?"),
+    ],
+)
+def test_a_slip_stops_start_up_even_in_a_drop_in(tmp_path, text, words):
+    drop_in = write(tmp_path / "placement.conf.d", text)
+
+    for path in write(tmp_path, ""), drop_in:
+        with pytest.raises(SetupError) as refusal:
+            loading.load([path], local_database=True)
+        assert f"{drop_in}: " in str(refusal.value)
+        assert words in str(refusal.value)
+        assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("db_max_retries = 3", "no option db_max_retries. The nearest is max_retries."),
+        ("min_pool_size = 1", "no option min_pool_size."),
+        ("[history]\ndayz = 3", "no option dayz. The nearest is days."),
+        ("[placement]\npolicy_file = x", "no option policy_file."),
+        ("[placement]\nmax_groups = 3", "max_groups is not read. It belongs in [limits]."),
+        ("[DEFAULT]\nmax_groups = 3", "It belongs in [limits]."),
+        ("[database]\nconnection = x", "It belongs in [placement_database]."),
+        ("[keystone_authtokn]\nauth_type = password", "Did you mean [keystone_authtoken]?"),
+        ("[default]\ndebug = true", "Did you mean [DEFAULT]?"),
+    ],
+)
+def test_any_other_unread_name_gets_a_warning(tmp_path, caplog, text, words):
+    assert connection(write(tmp_path, MINIMAL + text)) == "sqlite:///x.db"
+    assert words in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("variable", "meant"),
+    [
+        ("OS_LIMITS__MAX_GROUP", "max_groups"),
+        ("OS_LIMITS__max_groups", "max_groups"),
+        ("OS_LIMIT__MAX_GROUPS", "limits"),
+        ("OS_PLACEMENT_DATABASE_CONNECTION", "OS_PLACEMENT_DATABASE__CONNECTION"),
+    ],
+)
+def test_a_slip_in_a_variable_stops_start_up(monkeypatch, caplog, variable, meant):
+    for name in "OS_PLACEMENT_API_VERSION", "OS_AUTH_URL", "OS_DEFAULT__DEBUG", variable:
+        monkeypatch.setenv(name, "1")
+
+    with pytest.raises(SetupError, match=rf"used\. \${variable}: [^$]*{meant}[^$]*$"):
+        connection(local_database=True)
+    assert caplog.text == ""
+
+
+def test_the_tools_report_names_on_standard_error(tmp_path):
+    path = write(tmp_path, "[limits]\nmax_group = 3\n[api]\ncolour = red")
+    scripts = Path(sys.executable).parent
+
+    for command in "placement-manage db sync", "placement serve --bind 127.0.0.1:0":
+        line = [*f"{scripts}/{command}".split(), "--config-file", path]
+        done = subprocess.run(line, capture_output=True, text=True, timeout=60, check=False)
+
+        assert done.returncode == 1
+        assert "The nearest is max_groups." in done.stderr
+        assert "[api] has no option colour." in done.stderr
 
 
 def test_each_source_wins_over_the_one_before(tmp_path, monkeypatch):

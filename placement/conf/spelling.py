@@ -1,0 +1,113 @@
+"""Finding the names in a configuration that nothing reads, which oslo.config passes over.
+
+A *slip* is a name that is all but a real one. Its author believes that the option is in force, so
+it stops start-up. Any other unread name gets a warning, since deployment tools write options that
+OpenStack Placement ignores too.
+"""
+
+import difflib
+import logging
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from oslo_config import cfg
+
+from placement.conf import options
+from placement.model.errors import SetupError
+
+LOG = logging.getLogger(__name__)
+
+_OWN = {section: {each.name for each in found} for section, found in options.list_opts()}
+# What else OpenStack Placement reads in those sections.
+_IGNORED = {
+    "placement_database": {
+        "connection_trace",
+        "mysql_sql_mode",
+        "slave_connection",
+        "sqlite_synchronous",
+    },
+    "placement": {"allocation_candidates_generation_strategy", "allocation_conflict_retry_count"},
+}
+_DEPRECATED = ("DEFAULT", "auth_strategy")  # which is read from files, but from no variable
+_OF_LIBRARIES = ("DEFAULT", "keystone_authtoken", "oslo_policy", "cors", "oslo_middleware")
+_VARIABLE = re.compile(r"OS_(.+?)__(.+)")
+# difflib's ratios. A slip has about one wrong letter in eight.
+_NEAR, _SLIP = 0.8, 0.87
+_MOST_LETTERS_APART = 2  # oslo.db's db_max_retries is no slip for max_retries
+
+
+class _Unread(NamedTuple):
+    words: str
+    is_slip: bool = False
+
+
+def check(files: Iterable[str]) -> None:
+    """Warn of unread names in these files and the environment, and raise SetupError for slips."""
+    found = [(path, each) for path in files for each in _in_file(path)]
+    found += [(f"${name}", each) for name in os.environ for each in _in_variable(name)]
+    for place, each in found:
+        if not each.is_slip:
+            LOG.warning("%s: %s", place, each.words)
+    if slips := [f"{place}: {each.words}" for place, each in found if each.is_slip]:
+        raise SetupError(f"The configuration cannot be used. {' '.join(slips)}")
+
+
+def _in_file(path: str) -> Iterator[_Unread]:
+    sections: dict[str, dict[str, list[str]]] = {}
+    cfg.ConfigParser(os.path.expanduser(path), sections).parse()
+    for section, values in sections.items():
+        yield from _in_section(section, [name for name in values if (section, name) != _DEPRECATED])
+
+
+def _in_variable(variable: str) -> Iterator[_Unread]:
+    if match := _VARIABLE.fullmatch(variable):
+        yield from _in_section(match[1], [match[2].swapcase()])  # only upper case is read
+    for section, names in _OWN.items():
+        name = variable.removeprefix(f"OS_{section.upper()}_")
+        if name != variable and name.lower() in names:
+            yield _Unread(f"it is not read. Did you mean OS_{section.upper()}__{name}?", True)
+
+
+def _in_section(typed: str, names: list[str]) -> Iterator[_Unread]:
+    section = typed if typed == "DEFAULT" else typed.lower()  # as oslo.config does
+    if section in _OWN:
+        known = _OWN[section] | _IGNORED.get(section, set())
+        for name in (each for each in names if each not in known):
+            yield _misplaced(section, name) or _misspelt(section, name, known)
+        return
+    meant = _nearest(section, [*_OWN, *_OF_LIBRARIES], _NEAR)
+    if names and meant and meant != section:
+        is_slip = meant in _OWN and _is_slip(section, meant)
+        yield _Unread(f"there is no section [{section}]. Did you mean [{meant}]?", is_slip)
+        if is_slip:
+            return
+    yield from filter(None, (_misplaced(section, name) for name in names))
+
+
+def _misplaced(section: str, name: str) -> _Unread | None:
+    home = next((each for each, names in _OWN.items() if name in names), None)
+    return _Unread(f"[{section}] {name} is not read. It belongs in [{home}].") if home else None
+
+
+def _misspelt(section: str, name: str, known: Collection[str]) -> _Unread:
+    meant = _nearest(name, known, 0) or ""
+    words = f"[{section}] has no option {name}. The nearest is {meant}."
+    return _Unread(words, meant in _OWN[section] and _is_slip(name, meant))
+
+
+def _nearest(word: str, known: Iterable[str], least_ratio: float) -> str | None:
+    by_form = {_folded(each): each for each in known}
+    close = difflib.get_close_matches(_folded(word), by_form, 1, least_ratio)
+    return by_form[close[0]] if close else None
+
+
+def _is_slip(word: str, meant: str) -> bool:
+    return abs(len(word) - len(meant)) <= _MOST_LETTERS_APART and bool(
+        _nearest(word, [meant], _SLIP)
+    )
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("-", "_")
