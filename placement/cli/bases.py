@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from cliff.formatters.base import SingleFormatter
 from cliff.lister import Lister
 
-from placement.cli import cells, lookup, tables, terminal
+from placement.cli import cells, lookup, spreadsheets, tables, terminal
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, PlacementError
 
@@ -106,6 +106,8 @@ class Listing(FleetCommand, Lister):
             return 0
         if parsed_args.formatter == "table" and parsed_args.max_width >= 0 and self.must_fit():
             self.formatter = tables.FittingTable()
+        elif parsed_args.formatter == "csv":
+            self.formatter = spreadsheets.PlainCsv()
         self.emit(parsed_args, list(data))
         return 0
 
