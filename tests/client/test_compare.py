@@ -8,12 +8,14 @@ from types import SimpleNamespace
 import pytest
 from werkzeug import Request, Response
 
-from placement.cli.comparing import access_log, comparison
+from placement.cli.comparing import access_log
 from placement.cli.comparing.services import Get
+from placement.client import Client
 from placement.cmd.main import Placement
 from placement.db.connection.database import Database
 from placement.model.errors import Invalid
 from placement.model.settings import DatabaseSettings
+from tests.keystone import stand_in
 from tests.support import apps, databases, servers
 from tests.support.api import Api, uuid_of
 
@@ -58,26 +60,29 @@ def pair(api, gateway, tmp_path, monkeypatch, capsys):
         for each in (api, b):
             fill(each)
 
-        def compare(*logged, options=(), version=39):
+        (tmp_path / "token").write_text("theirs\n")
+        their_token = ["--against-token-file", str(tmp_path / "token")]
+
+        def compare(*logged, options=(), version=39, credentials=their_token):
             log = tmp_path / "access.log"
             log.write_text("".join(f'"GET {each}" microversion: 1.{version}\n' for each in logged))
             app = Placement()
             app.configure_logging = lambda: None
             replay = ["--log", str(log)] if logged else []
-            status = app.run(["compare", "--against", other.url, *replay, *options])
+            status = app.run(["compare", "--against", other.url, *replay, *options, *credentials])
             return SimpleNamespace(status=status, text="".join(capsys.readouterr()))
 
         with servers.threaded_server(other) as other.url:
             yield SimpleNamespace(a=api, b=b, other=other, compare=compare)
 
 
-def test_equal_services_pass_and_are_only_read_with_one_token(pair, gateway):
+def test_equal_services_pass_and_are_only_read_each_with_its_token(pair, gateway):
     done = pair.compare(f"/placement{CANDIDATES}resources=VCPU:1", "/traits/CUSTOM_ABSENT")
 
     assert done.status == 0
     assert "Providers compared: 4\nConsumers compared: 2\nLogged requests compared: 2" in done.text
-    sent = {(r.method, r.headers["X-Auth-Token"]) for r in gateway.requests + pair.other.requests}
-    assert sent == {("GET", "admin")}
+    for service, token in (gateway, "admin"), (pair.other, "theirs"):
+        assert {(r.method, r.headers["X-Auth-Token"]) for r in service.requests} == {("GET", token)}
 
 
 def test_traits_cost_a_request_for_each_trait_and_not_for_each_provider(pair):
@@ -129,14 +134,12 @@ def test_a_difference_is_named(pair, change, line):
     assert (done.status, line in done.text) == (1, True), done.text
 
 
-def test_many_consumers_are_compared_by_owner(pair, monkeypatch):
-    monkeypatch.setattr(comparison, "MOST_SINGLE_CONSUMERS", 1)
-    assert pair.compare().status == 0
-    assert not [r for r in pair.other.requests if r.path.startswith("/allocations/")]
+def test_two_consumers_of_one_size_that_have_swapped_owners_are_found(pair):
+    for api, projects in (pair.a, "xy"), (pair.b, "yx"):
+        for consumer, project in zip(("first", "second"), projects, strict=True):
+            api.claim(consumer, {"three": {"VCPU": 1}}, project=project)
 
-    reclaim(pair.b, user="else")
-
-    assert 'user_id: "user" on A, "else" on B' in pair.compare().text
+    assert "Answers that differ: 2." in pair.compare().text
 
 
 def test_what_an_export_changes_is_known(pair):
@@ -223,12 +226,33 @@ def test_an_error_is_a_difference_and_a_refusal_stops_the_run(pair, path, status
     assert pair.compare("/usages?project_id=project").status == expected
 
 
-def test_the_other_service_can_have_its_own_token(pair, tmp_path):
-    (tmp_path / "token").write_text("theirs\n")
+@pytest.mark.parametrize("source", ["variable", "file", "clouds.yaml"])
+def test_the_services_own_token_never_goes_to_the_other(
+    pair, gateway, tmp_path, monkeypatch, source
+):
+    (tmp_path / "own").write_text("admin")
+    cloud = {"auth_type": "admin_token", "auth": {"token": "admin", "endpoint": gateway.url}}
+    (tmp_path / "clouds.yaml").write_text(json.dumps({"clouds": {"own": cloud}}))
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
+    options = {"file": ["--token-file", str(tmp_path / "own")], "clouds.yaml": ["--os-cloud=own"]}
 
-    pair.compare(options=["--against-token-file", str(tmp_path / "token")])
+    done = pair.compare(credentials=options.get(source, []))
 
-    assert {each.headers["X-Auth-Token"] for each in pair.other.requests} == {"theirs"}
+    assert (done.status, "--against-token-file" in done.text) == (2, True)
+    assert {each.headers.get("X-Auth-Token") for each in pair.other.requests} == {None}
+
+
+def test_keystones_credentials_go_to_the_other_unless_it_has_a_token(pair, gateway):
+    from keystoneauth1 import identity, session
+
+    with servers.threaded_server(stand_in.app) as keystone:
+        login = identity.v3.Password(f"{keystone}/v3", "secret", username="ann", user_domain_id="d")
+        client = Client(gateway.url, session=session.Session(login))
+        for other in client.at(pair.other.url), client.at(pair.other.url, "theirs"):
+            other.versions()
+
+    sent = [each.headers["X-Auth-Token"] for each in pair.other.requests]
+    assert sent == [login.auth_ref.auth_token, "theirs"]
 
 
 def test_what_cannot_be_compared_is_status_2(pair, gateway, idle_socket):

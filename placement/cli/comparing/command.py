@@ -20,6 +20,7 @@ _ANSWER_SECONDS = 300  # OpenStack Placement can take minutes over one candidate
 _MOST_JOBS = 16
 _SHOWN_REQUESTS, _SHOWN_DIFFERENCES, _SHOWN_CHARACTERS = 50, 10, 300
 _REPORT_SECONDS = 10
+_OTHER_CREDENTIALS = " Give its credentials with --against-token-file or --against-os-cloud."
 
 
 class Compare(ClientCommand):
@@ -28,7 +29,7 @@ class Compare(ClientCommand):
     The exit status is 0 if they differ only in the known ways, 1 if they differ in any other, and
     2 if they could not be compared.
 
-    Example: placement compare --against http://old.example:8778 --log placement-api.log
+    Example: placement compare --os-cloud admin --against http://old.example:8778 --log api.log
     """
 
     failure_status = 2
@@ -41,7 +42,7 @@ class Compare(ClientCommand):
             "--against-token-file",
             type=Path,
             metavar="FILE",
-            help="a token for the other service (default: the same credentials for both)",
+            help="a token for the other service, which otherwise gets only Keystone's credentials",
         )
         credentials.add_argument(
             "--against-os-cloud", metavar="NAME", help="an entry of clouds.yaml for it"
@@ -74,7 +75,8 @@ class Compare(ClientCommand):
         with self._other_client(parsed_args) as other:
             if other.url == self.client.url:
                 raise SetupError(f"Both services are {other.url}. Name the first with --url.")
-            a, b = (Service(each.with_options(timeout=timeout)) for each in (self.client, other))
+            a = Service(self.client.with_options(timeout=timeout))
+            b = Service(other.with_options(timeout=timeout), _OTHER_CREDENTIALS)
             comparison = Comparison(a, b)
             logged = parsed_args.log and access_log.read(
                 parsed_args.log, comparison.version, self.warn

@@ -1,6 +1,5 @@
 """Which requests are sent to both services, and how their answers differ."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,11 +11,8 @@ from placement.cli.comparing.services import CANDIDATES, Answer, Get, Service
 from placement.client.core import path
 from placement.model.errors import SetupError
 
-# A consumer takes a request of its own, so a fleet that has more is compared by owner.
-MOST_SINGLE_CONSUMERS = 5_000
 _PARTS = ("inventories", "aggregates", "allocations")
 _FORBIDDEN_TRAITS = 22  # a microversion
-_PAGE_SIZE = 1_000
 
 
 class Finding(NamedTuple):
@@ -42,8 +38,8 @@ class Comparison:
         self.names: dict[str, str] = {}  # of the providers that both have, by uuid
         self._other_traits: set[str] = set()  # the providers whose traits may differ
         self._consumers: set[str] = set()
-        self._ours = next((each for each in (a, b) if each.is_ours), None)
-        self._known = known.Explainer(self._ours if a.is_ours != b.is_ours else None)
+        ours = next((each for each in (a, b) if each.is_ours), None)
+        self._known = known.Explainer(ours if a.is_ours != b.is_ours else None)
 
     def stages(self, logged: Sequence[Get]) -> Iterator[Stage]:
         """Yield the stages. Each must have run before the next is asked for."""
@@ -51,12 +47,7 @@ class Comparison:
         yield Stage("Lists", [self._list_providers, *lists])
         yield Stage("Traits", self._trait_tasks())
         yield Stage("Providers", [partial(self._provider, uuid) for uuid in self.names])
-        has_totals = self.version >= known.TYPED_USAGES
-        if self._ours and has_totals and len(self._consumers) > MOST_SINGLE_CONSUMERS:
-            owners = _consumers_by_owner(self._ours).items()
-            yield Stage("Owners of consumers", [partial(self._owner, *each) for each in owners])
-        else:
-            yield Stage("Consumers", [partial(self._consumer, u) for u in sorted(self._consumers)])
+        yield Stage("Consumers", [partial(self._consumer, u) for u in sorted(self._consumers)])
         if logged:
             yield Stage("Logged requests", [partial(self._replay, each) for each in logged])
 
@@ -117,12 +108,6 @@ class Comparison:
         for answer in answers:
             answer.body.pop("allocations", None)
         return self._findings(request, answers)
-
-    def _owner(self, query: str, consumers: list[str]) -> list[Finding]:
-        """Compare an owner's totals, and if they differ, each of its consumers."""
-        if totals := self._read(f"/usages?{query}"):
-            return totals + [each for uuid in consumers for each in self._consumer(uuid)]
-        return []
 
     def _replay(self, request: Get) -> list[Finding]:
         """Compare a logged request.
@@ -189,12 +174,3 @@ def _differences(a: Any, b: Any, at: tuple[str, ...] = ()) -> Iterator[Differenc
             yield from _differences(a.get(key, known.ABSENT), b.get(key, known.ABSENT), (*at, key))
     else:
         yield Difference(at, a, b)
-
-
-def _consumers_by_owner(service: Service) -> dict[str, list[str]]:
-    """Return the consumers' uuids by the query of /usages for their project, user and type."""
-    groups = defaultdict(list)
-    for consumer in service.client.consumers(page_size=_PAGE_SIZE):
-        owner = {key: consumer[key] for key in ("project_id", "user_id", "consumer_type")}
-        groups[urlencode(owner)].append(consumer["uuid"])
-    return groups

@@ -30,7 +30,7 @@ _SUMMARIES = "provider_summaries"
 _NAME_LISTS = {"/traits": "traits", "/resource_classes": "resource_classes"}
 _STANDARD_NAME = re.compile(rf"/(traits|resource_classes)/(?!{CUSTOM_PREFIX})[A-Z0-9_]+")
 _NAME_FILTERS = ("in:", "startswith:")
-_MAPPINGS, TYPED_USAGES = 34, 38  # microversions
+_MAPPINGS, _TYPED_USAGES = 34, 38  # microversions
 
 _STANDARD_NAMES = "Standard traits and classes that only one release has"
 _FPGA = f"{FPGA_CONTEXT} is a standard class, and {CUSTOM_FPGA_CONTEXT} after an export"
@@ -91,7 +91,7 @@ class Explainer:
             if theirs.body.get(CANDIDATES) == {} and self._names_unknown_class(request):
                 return "An unknown class is always refused"
         if (ours.status, theirs.status) == (200, 500):
-            is_untyped = request.version >= TYPED_USAGES and "consumer_type=" not in request.target
+            is_untyped = request.version >= _TYPED_USAGES and "consumer_type=" not in request.target
             if request.path == "/usages" and is_untyped:
                 return "OpenStack Placement fails on usages without a consumer type"
             sharing = self._sharing().values()

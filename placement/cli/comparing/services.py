@@ -37,8 +37,8 @@ class Answer(NamedTuple):
 
 
 class Service:
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, advice_on_401: str = "") -> None:
+        self.client, self._advice_on_401 = client, advice_on_401
         # OpenStack Placement finds a uuid only in the spelling in which it has stored it.
         self._spellings: dict[str, str] = {}
         try:
@@ -58,7 +58,8 @@ class Service:
         try:
             body = self.client.request("GET", target, microversion=f"1.{request.version}")
         except (Unauthorized, Forbidden, Unavailable) as error:
-            raise SetupError(f"GET {self.client.url}{request.target}: {error}") from error
+            advice = self._advice_on_401 if isinstance(error, Unauthorized) else ""
+            raise SetupError(f"GET {self.client.url}{request.target}: {error}{advice}") from error
         except ApiError as error:
             return Answer(error.status, {}, error.detail)
         return Answer(200, self._normal_form(body or {}))
