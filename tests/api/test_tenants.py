@@ -83,6 +83,17 @@ def test_no_route_shows_a_tenant_another_project_even_if_the_policy_admits_it(ap
     require_only_mine(reads(with_rules("@"), TENANT, GUARDED))
 
 
+def test_a_tenant_is_told_which_cpus_others_hold(api):
+    def cpus(**caller):
+        return api.get("/trees", expect=200, **caller).json["trees"][0]["providers"][0]["cpus"]
+
+    held = cpus()["assigned"]
+
+    assert "assigned_to_others" not in cpus()
+    assert cpus(**TENANT)["assigned"] == {uuid_of("mine"): held[uuid_of("mine")]}
+    assert cpus(**TENANT)["assigned_to_others"] == held[uuid_of("theirs")]
+
+
 def test_a_rule_on_an_extension_compares_with_the_consumers_project(with_rules):
     extensions = [each for each in GUARDED if each.extension]
 

@@ -1,8 +1,10 @@
 """The fleet page in Chromium, against a real server beneath a prefix."""
 
 import contextlib
+import json
 import logging
 import os
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, urlsplit
@@ -38,9 +40,11 @@ SAMPLE = (Path(__file__).parents[2] / "etc/fleet.yaml").read_bytes()
 
 
 def authenticate(request):
+    if request.headers.get("X-Auth-Token") == "ann:mine":
+        request.environ["HTTP_X_ROLES"] = "tenant"
     return (
         authenticators.noauth2(request)
-        if request.headers.get("X-Auth-Token") in ("admin", "guest")
+        if request.headers.get("X-Auth-Token") in ("admin", "guest", "ann:mine")
         else None
     )
 
@@ -441,7 +445,8 @@ def test_a_query_is_taken_as_people_type_or_paste_it(page, sample, tmp_path, cap
         site(tmp_path, request_log.with_request_log) as (url, _, _),
         caplog.at_level(logging.INFO, request_log.LOG.name),
     ):
-        page.request.get(url.replace("/ui", f"/allocation_candidates?{query}"))
+        headers = {"X-Auth-Token": "admin", "OpenStack-API-Version": "placement 1.39"}
+        page.request.get(url.replace("/ui", f"/allocation_candidates?{query}"), headers=headers)
         page.goto(url)  # by now the line is written
     (logged,) = (line for line in caplog.messages if query in line)
     sign_in(page, sample)
@@ -472,6 +477,93 @@ def test_a_query_is_taken_as_people_type_or_paste_it(page, sample, tmp_path, cap
     ]:
         explain(page, text)
         expect(page.get_by_role("alert")).to_contain_text(message)
+
+
+def test_a_log_line_is_explained_as_it_was_sent(page, fleet):
+    def logged(query, status, version="1.39"):
+        request = f'"GET /placement/allocation_candidates?{query}"'
+        return f"INFO [req-1] ::1 {request} status: {status} len: 53 microversion: {version}"
+
+    one, nested = "resources=PCPU:1", "resources=PCPU%3A1%2CFPGA_CONTEXT%3A1"
+    request = f"GET /allocation_candidates?{one}"
+    sign_in(page, fleet)
+
+    for text, verdict in [
+        (logged(nested, 200), "It fits."),
+        (logged(nested, 200, "1.28"), "It cannot fit,"),
+        (logged(nested, 200, "1.29"), "It fits."),
+        (
+            f'"GET /allocation_candidates?{nested} HTTP/1.1" 200 53',
+            "It depends on the microversion.",
+        ),
+        (
+            f"curl -H 'OpenStack-API-Version: placement 1.17' '/allocation_candidates?{nested}'",
+            "It cannot fit,",
+        ),
+        (json.dumps({"message": logged(nested, 200), "level": "INFO"}), "It fits."),
+        (f"{nested} microversion: 1.17", "It cannot fit,"),
+    ]:
+        explain(page, text)
+        expect_verdict(page, verdict)
+    page.reload()
+    page.press("#query", "Enter")
+    expect(page.locator("#explanation")).to_contain_text(re.compile(r"cannot fit.*version 1\.17"))
+
+    for text, message in [
+        (
+            logged("resources=pcpu:1", 400),
+            "got a 400, and so no candidates. No such resource class: pcpu",
+        ),
+        (logged(f"{one}&in_tree=node2", 400), "'node2' is not a uuid"),
+        (logged(f"{one}&limit=1", 400, "1.10"), "needs microversion 1.16"),
+        (logged(one, 400), "got a 400, and so no candidates. The query is valid here now"),
+        (logged(one, 401, "-"), "got a 401"),
+        (f'::1 - - [01/Jan/2027] "{request} HTTP/1.1" 400 9', "at an older microversion"),
+        (f"[pid: 1] {request} => generated 9 bytes in 2 msecs (HTTP/1.1 503)", "got a 503"),
+        (f'api api/a 0/0/1/2/3 404 9 - - ---- 1/1/0/0/0 0/0 "{request} HTTP/1.1"', "got a 404"),
+        (json.dumps({"uri": request[4:], "status": 403}), "got a 403"),
+        (f"{one} microversion: 1.9", "candidates exist from 1.10"),
+        (f'"GET /resource_providers?{one}" status: 200', "That holds no query"),
+    ]:
+        explain(page, text)
+        expect(page.get_by_role("alert")).to_contain_text(message)
+        expect(page.locator("#explanation")).to_be_empty()
+
+
+def test_a_tenant_sees_what_others_have_as_taken_and_without_names(page, tmp_path):
+    with site(tmp_path) as (url, api, database):
+        for name in "shared", "full":
+            host = api.provider(name, PCPU=4, PGPU=4)
+            api.put(f"/resource_providers/{host}/cpus", {"cores": [[0, 1], [2, 3]]}, expect=200)
+        api.claim("mine", {"shared": {"PCPU": 2}}, project="mine")
+        api.claim("theirs", {"shared": {"PCPU": 1}, "full": {"PCPU": 4}}, project="secret")
+        diary = Diary(api, database)
+        diary.book("own", {"PGPU": 1}, 1, 2, project="mine", hosts=["shared"])
+        diary.book("other", {"PGPU": 4}, 1, 2, project="secret", hosts=["full"])
+        card, cpus = page.locator("#host"), page.locator(".cores .cpu")
+        sign_in(page, f"{url}#host=full", "ann:mine")
+
+        expect(card.locator("td")).to_contain_text(["Others", "4 PCPU"])
+        expect(cpus).to_have_class(["cpu taken"] * 4)
+        expect(cpus.first).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
+        expect(card).to_contain_text("Booked by others, and not yet claimed: 4 PGPU.")
+        expect(card).not_to_contain_text(re.compile("No consumers|Nothing is booked"))
+        expect(page.locator("#reservations")).to_contain_text("in all, and not yet claimed: 5 PGPU")
+        expect(page.locator("#quotas")).to_have_text("Your project has no quota.")
+
+        page.get_by_role("option", name="shared").click()
+
+        expect(card.locator("td")).to_contain_text([uuid_of("mine"), "2 PCPU", "Others", "1 PCPU"])
+        expect(cpus).to_have_class(["cpu owned", "cpu owned", "cpu taken", "cpu free"])
+        assert not re.search(f"secret|{uuid_of('theirs')}|{uuid_of('other')}", page.content())
+
+
+def test_a_time_names_its_month_and_its_zone(browser, sample):
+    with browser.new_context(locale="de-DE", timezone_id="Asia/Tokyo") as context:
+        page = context.new_page()
+        sign_in(page, sample)
+
+        expect(page.locator("#reservations .axis")).to_contain_text(re.compile(r"\. [A-Z].*GMT\+9"))
 
 
 def test_the_form_sends_a_dry_run(page, sample):

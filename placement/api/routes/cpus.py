@@ -45,8 +45,12 @@ def view(
     offline: list[int],
     assigned: dict[str, list[int]],
 ) -> Json:
+    """Return the CPUs. Those of consumers that the caller may not see are in one nameless list."""
     lists = {uuid: format_cpu_list(ids) for uuid, ids in assigned.items() if sees(uuid)}
-    return {"cores": cores, "reserved": reserved, "assigned": lists, "offline": offline}
+    shown: Json = {"cores": cores, "reserved": reserved, "assigned": lists, "offline": offline}
+    if hidden := [cpu for uuid, ids in assigned.items() if uuid not in lists for cpu in ids]:
+        shown["assigned_to_others"] = format_cpu_list(hidden)
+    return shown
 
 
 def _reply(call: Call, found: CpuTopology) -> Reply:

@@ -2,6 +2,7 @@
 
 const API_ROOT = new URL(location.pathname.endsWith("/") ? ".." : ".", location.origin + location.pathname);
 const TOKEN_KEY = `token for ${API_ROOT.pathname}`;
+const NEWEST_MICROVERSION = "1.39";
 const PAGE_SIZE = 1000;
 const TIMEOUT_SECONDS = 30;
 const CHECK_AND_RETRY = "Check the service and any proxy before it, then press Refresh.";
@@ -11,7 +12,7 @@ async function ask(path, key, signal, body) {
   const timeout = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
   const headers = {
     Accept: "application/json",
-    "OpenStack-API-Version": "placement 1.39",
+    "OpenStack-API-Version": `placement ${NEWEST_MICROVERSION}`,
     "X-Auth-Token": sessionStorage.getItem(TOKEN_KEY),
     ...(body && { "Content-Type": "application/json" }),
   };
@@ -43,6 +44,13 @@ function errorOf({ ok, status, type, headers }, answer) {
 }
 
 const get = (path, key, query, signal) => ask(`${path}?${new URLSearchParams(query)}`, key, signal);
+
+/** Whether the token is kept to its own consumers, reservations and quota, as a tenant's is. */
+async function seesOnlyItsOwn(signal) {
+  const { schedules_for: owner = {} } = await get("identity", "roles", {}, signal)
+    .catch((error) => (error.status === 403 ? {} : Promise.reject(error))); // an agent may only read
+  return Object.values(owner).some((each) => each !== null);
+}
 
 async function getAll(path, key, query, signal) {
   const items = [];

@@ -28,13 +28,14 @@ function ownerMark(index, attributes = {}, prefix = "") {
   return mark;
 }
 
-function coresOf({ cores, reserved, assigned, offline }, owners) {
+function coresOf({ cores, reserved, assigned, assigned_to_others: others = "", offline }, owners) {
+  const taken = new Set(idsIn(others));
   const ownerOf = new Map(
     Object.entries(assigned).flatMap(([uuid, list]) => idsIn(list).map((id) => [id, uuid])),
   );
   const cpu = (id) => {
     const owner = ownerOf.get(id);
-    const state = reserved.includes(id) ? "reserved" : "free";
+    const state = taken.has(id) ? "taken" : reserved.includes(id) ? "reserved" : "free";
     const note = offline.includes(id) ? ", offline" : "";
     const attributes = { role: "img", title: `CPU ${id}: ${owner ?? state}${note}` };
     return owner
@@ -45,10 +46,11 @@ function coresOf({ cores, reserved, assigned, offline }, owners) {
     cores.map((threads) => element("div", { class: "core" }, threads.map(cpu))));
 }
 
-function cpuLegend() {
+function cpuLegend(hasOthers) {
   return element("ul", { class: "legend", "aria-hidden": true },
     element("li", {}, element("span", { class: "cpu" }, "0"), "free"),
     element("li", {}, element("span", { class: "cpu reserved" }, "0"), "reserved"),
     element("li", {}, ownerMark(0, {}, "0 "), "held by A"),
+    hasOthers && element("li", {}, element("span", { class: "cpu taken" }, "0"), "taken by others"),
     element("li", {}, "A column is one core."));
 }

@@ -5,8 +5,10 @@ const number = new Intl.NumberFormat("en").format;
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 const byName = (one, other) => inNaturalOrder(one.name, other.name);
-const moment = (time) =>
-  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+// With the month's name and the zone, which no reader can take for another day.
+const moment = (time) => new Date(time).toLocaleString([], {
+  year: "numeric", month: "short", day: "numeric", hour: "numeric", minute: "2-digit", timeZoneName: "short",
+});
 const isUuid = (text) => /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(text);
 
 /** Children may be nested in arrays, and false ones are left out. */

@@ -1,20 +1,41 @@
 // "Why doesn't this fit?": a dry run or a candidates query in, its explanation drawn.
 
 const QUESTION_KEYS = ["query", "resources", "traits", "host_traits", "policy", "in_pool", "project"];
+const LAST_WITHOUT_NESTING = "1.28"; // up to it, a candidate has only one provider of each tree
 
 const explainPanel = new Panel("explanation", "explain-error");
 
 function loadExplanation(state) {
   if (!state.query && !state.resources) return explainPanel.clear();
   return explainPanel.load(async (signal) => {
-    if (state.query) {
-      const query = await candidatesQueryOf(state.query, signal);
-      const explanation = await get("allocation_candidates/explain", "steps", query, signal);
-      return explainPanel.content.replaceChildren(explanationOf(explanation));
-    }
+    if (state.query) return explainPanel.content.replaceChildren(...await answerTo(requestIn(state.query), signal));
     const { placements, explanation } = await ask("schedule", "placements", signal, dryRunOf(state));
     explainPanel.content.replaceChildren(explanation ? explanationOf(explanation) : bestHostsOf(placements));
   });
+}
+
+/** A logged request is explained as it was sent: with its own spelling, at its own microversion. */
+async function answerTo({ query, status, microversion }, signal) {
+  const asked = status ? [...new URLSearchParams(query)] : await candidatesQueryOf(query, signal);
+  const explainAt = (version = NEWEST_MICROVERSION) =>
+    get("allocation_candidates/explain", "steps", [...asked, ["microversion", version]], signal);
+  if (status && status !== "200") {
+    const cause = status === "400" && await explainAt(microversion).then(
+      () => microversion
+        ? "The query is valid here now, so a class or a trait that it names may have been unknown then."
+        : `The query is valid at ${NEWEST_MICROVERSION}, so it may have been sent at an older microversion.`,
+      (error) => (error.status === 400 ? error.message : Promise.reject(error)));
+    throw new Error(`That request got a ${status}, and so no candidates. ${cause || ""} To ask anew, delete “status: ${status}”.`);
+  }
+  const explanation = await explainAt(microversion);
+  const mayBeOld = status && !microversion && explanation.fits;
+  const old = mayBeOld && await explainAt(LAST_WITHOUT_NESTING).catch((error) => error.status !== 400 && Promise.reject(error));
+  const note = (text) => element("p", { class: "quiet" }, text);
+  if (old && !old.fits) {
+    const advice = ` The line names none. It fits at ${NEWEST_MICROVERSION}, but not at ${LAST_WITHOUT_NESTING} or before.`;
+    return [element("p", { class: "notice" }, element("b", {}, "It depends on the microversion."), advice)];
+  }
+  return [explanationOf(explanation), note(`For the fleet as it is now, at microversion ${microversion ?? NEWEST_MICROVERSION}.`)];
 }
 
 function bestHostsOf(placements) {
@@ -61,8 +82,8 @@ byId("dry-run").addEventListener("submit", (event) => {
 });
 byId("explain").addEventListener("submit", (event) => {
   event.preventDefault();
-  const query = queryIn(byId("query").value);
+  const query = textOf(requestIn(byId("query").value));
   askQuestion({ query });
   if (query) byId("query").value = query;
-  else explainPanel.error.textContent = "That holds no query such as resources=PCPU:4. Paste one, or use the form above.";
+  else explainPanel.error.textContent = "That holds no query for candidates, such as resources=PCPU:4. Paste one, or use the form above.";
 });

@@ -14,11 +14,14 @@ function loadHost({ host }) {
     const gone = new Error(`There is no host ${host}. It may be retired or renamed: press Refresh, and choose another.`);
     heatMap.select(tree?.uuid);
     if (!tree) throw gone;
-    const [consumers, booked] = await Promise.all([
+    const [consumers, reservations, isPartial] = await Promise.all([
       getAll("consumers", "consumers", { host: tree.uuid }, signal),
       getReservations({ host: tree.uuid }, signal),
+      seesOnlyItsOwn(signal),
     ]).catch((error) => Promise.reject(error.status === 400 ? gone : error));
-    hostPanel.content.replaceChildren(hostOf(tree, consumers), element("h3", {}, "Reservations"), timelineOf(booked));
+    const booked = totalsBy("booked", tree.providers.map(({ inventories }) => inventories));
+    hostPanel.content.replaceChildren(
+      hostOf(tree, consumers, isPartial), element("h3", {}, "Reservations"), timelineOf(reservations, isPartial && booked));
   });
 }
 
@@ -28,11 +31,13 @@ function revealHost() {
   if (top < 0 || top > innerHeight / 2) card.scrollIntoView();
 }
 
-function hostOf({ name, uuid, pool, providers }, consumers) {
+function hostOf({ name, uuid, pool, providers }, consumers, isPartial) {
   const [root] = providers;
   const owners = cpuOwnersOn(providers);
   const children = Map.groupBy(providers.toSorted(byName), (each) => each.parent_provider_uuid);
   const { state, last_seen: lastSeen } = root.status;
+  const others = isPartial ? heldByOthers(providers, consumers) : [];
+  const heading = others.length ? "Consumers" : consumers.length ? counted(consumers.length, "consumer") : "No consumers";
   return element("div", {},
     element("div", { class: "row" },
       element("h2", {}, name),
@@ -42,9 +47,16 @@ function hostOf({ name, uuid, pool, providers }, consumers) {
     element("div", { class: "quiet" },
       element("code", {}, uuid), lastSeen && ` · seen ${moment(lastSeen)}`),
     contentsOf(root, children, owners),
-    providers.some(({ cpus }) => cpus?.cores.length) && cpuLegend(),
-    element("h3", {}, consumers.length ? counted(consumers.length, "consumer") : "No consumers"),
-    consumers.length > 0 && consumerTable(consumers, providers, owners));
+    providers.some(({ cpus }) => cpus?.cores.length) && cpuLegend(providers.some(({ cpus }) => cpus?.assigned_to_others)),
+    element("h3", {}, heading),
+    consumers.length + others.length > 0 && consumerTable(consumers, providers, owners, others));
+}
+
+/** "4 PCPU" and so on: what is used, less what these consumers hold. */
+function heldByOthers(providers, consumers) {
+  const used = totalsBy("used", providers.map(({ inventories }) => inventories));
+  const own = sumsOf(consumers.flatMap(({ allocations }) => providers.map(({ uuid }) => allocations[uuid]?.resources)));
+  return amountsInWords([...used].map(([name, amount]) => [name, amount - (own.get(name) ?? 0)]));
 }
 
 const traitTag = (trait) => tag(trait, trait === "COMPUTE_STATUS_DISABLED" ? "bad" : "");
@@ -82,13 +94,20 @@ function usageOf(resourceClass, { used: claimed, booked, capacity, total, reserv
     element("small", { class: "quiet" }, facts));
 }
 
-function consumerTable(consumers, providers, owners) {
+function consumerTable(consumers, providers, owners, others) {
   const place = ({ uuid }) => owners.get(uuid) ?? owners.size;
   const rows = consumers.toSorted((one, other) => place(one) - place(other));
   const headings = [owners.size ? "CPUs" : "", "Consumer", "Holds here"];
   return element("table", {},
     element("thead", {}, element("tr", {}, headings.map((text) => element("th", {}, text)))),
-    element("tbody", {}, rows.map((each) => consumerRow(each, providers, owners))));
+    element("tbody", {}, rows.map((each) => consumerRow(each, providers, owners)), others.length > 0 && othersRow(others)));
+}
+
+function othersRow(held) {
+  return element("tr", {},
+    element("td", {}),
+    element("td", {}, "Others", element("div", { class: "quiet" }, "This token is not told who they are.")),
+    element("td", {}, held.map((amount) => element("div", {}, amount))));
 }
 
 function consumerRow(consumer, providers, owners) {

@@ -4,13 +4,13 @@ const quotasPanel = new Panel("quotas", "quotas-error");
 
 function loadQuotas() {
   return quotasPanel.load(async (signal) => {
-    const { quotas } = await get("quotas", "quotas", {}, signal);
+    const [{ quotas }, isPartial] = await Promise.all([get("quotas", "quotas", {}, signal), seesOnlyItsOwn(signal)]);
     const fullness = ({ limits, used }) =>
       Math.max(...Object.keys(limits).map((name) => used[name] && used[name] / limits[name]));
     quotas.sort((one, other) => fullness(other) - fullness(one));
     quotasPanel.content.replaceChildren(quotas.length
       ? element("ol", { class: "listing" }, quotas.map(quotaOf))
-      : element("p", { class: "quiet" }, "No project has a quota."));
+      : element("p", { class: "quiet" }, isPartial ? "Your project has no quota." : "No project has a quota."));
   });
 }
 

@@ -2,6 +2,12 @@
 
 const SIZE_PREFIXES = "KMGTP", SIZED = /^(?:(?:NUMA_)?MEMORY_(M)|DISK_(G))B$/;
 const QUERY_START = /^(resources|required|root_required|preferred|member_of|in_tree|same_subtree|group_policy|limit)[\w-]*=/;
+// As either service or JSON, the common log format, uWSGI and HAProxy write it.
+const STATUS_FORMS = [
+  /\b(?:status|status_code)"?(?:: ?|=)"?(\d{3})\b/i, /HTTP\/[\d.]+" +(\d{3})\b/, /\(HTTP\/[\d.]+ (\d{3})\)/,
+  /(?:\/\+?-?\d+){4} (\d{3}) /,
+];
+const MICROVERSION = /(?:microversion"?: ?"?|OpenStack-API-Version: ?placement )(\d+\.\d+)/i;
 
 const itemsIn = (text) => text.replace(/\s*([=:,])\s*/g, "$1").split(/[\s,]+/).filter(Boolean);
 const traitsIn = (text) => text.toUpperCase().replace(/([,:!])\s+/g, "$1").replaceAll("IN:", "in:");
@@ -32,11 +38,29 @@ function dryRunOf({ resources, traits, host_traits: hostTraits, policy, in_pool:
   };
 }
 
-/** The query alone, out of a URL, a log line or a curl command, whose token must not be kept. */
-function queryIn(text) {
-  const [, afterPath] = text.replaceAll("\\", "").match(/\?([\w-]+\s*=.*?)(?:["']\s|$)/) ?? [];
-  const query = (afterPath ?? text).replace(/["']/g, "").replace(/\s*([&=,:])\s*/g, "$1").trim();
-  return afterPath ? query.split(/\s/)[0] : QUERY_START.test(query) ? query.split(/\s-/)[0] : "";
+/**
+ * The query, status and microversion in a URL, a log line or a curl command, whose token must not
+ * be kept. The query is "" if there is none.
+ */
+function requestIn(pasted) {
+  const text = pasted.replaceAll("\\u0026", "&").replaceAll("\\", "");
+  const status = STATUS_FORMS.map((form) => text.match(form)?.[1]).find(Boolean);
+  const microversion = text.match(MICROVERSION)?.[1];
+  const [, route, afterPath] = text.match(/(\/[\w-]+)?\/?\?([\w-]+\s*=.*?)(?:["'](?:\s|[,}](?:["\s]|$))|$)/) ?? [];
+  if (route && !["/allocation_candidates", "/explain"].includes(route)) return { query: "" };
+  if (afterPath && status) return { query: afterPath.split(/[\s"]/)[0], status, microversion };
+  const bare = afterPath ?? text.replace(/\s(status|microversion): \S+/g, "");
+  const query = bare.replace(/["']/g, "").replace(/\s*([&=,:])\s*/g, "$1").trim();
+  return {
+    query: afterPath ? query.split(/\s/)[0] : QUERY_START.test(query) ? query.split(/\s-/)[0] : "",
+    status, microversion,
+  };
+}
+
+/** The shortest text from which `requestIn` gives this request back. */
+function textOf({ query, status, microversion }) {
+  const facts = [status && `status: ${status}`, microversion && `microversion: ${microversion}`].filter(Boolean);
+  return query && [status ? `?${query}` : query, ...facts].join(" ");
 }
 
 async function candidatesQueryOf(query, signal) {

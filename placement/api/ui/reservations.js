@@ -10,23 +10,45 @@ const getReservations = (filter, signal) =>
 
 function loadReservations({ pool }) {
   return reservationsPanel.load(async (signal) => {
-    const page = await getReservations(pool ? { pool } : {}, signal);
-    reservationsPanel.content.replaceChildren(timelineOf(page));
+    const filter = pool ? { pool } : {};
+    const [page, isPartial] = await Promise.all([getReservations(filter, signal), seesOnlyItsOwn(signal)]);
+    const booked = isPartial && totalsBy("booked", (await summaries(filter, signal)).map(({ resources }) => resources));
+    reservationsPanel.content.replaceChildren(timelineOf(page, booked));
   });
 }
 
-/** "4 PCPU" and so on, summed over these providers' allocations. */
-function amountsOf(allocations) {
+/** Each of the parts has an amount by class. */
+function sumsOf(parts) {
   const sums = new Map();
-  for (const [name, amount] of allocations.flatMap((each) => Object.entries(each?.resources ?? {}))) {
+  for (const [name, amount] of parts.flatMap((each) => Object.entries(each ?? {}))) {
     sums.set(name, (sums.get(name) ?? 0) + amount);
   }
-  return [...sums].map(([name, amount]) => `${number(amount)} ${name}`);
+  return sums;
+}
+
+/** The sums of one field, such as "used", of inventories by class. */
+const totalsBy = (field, inventories) => sumsOf(
+  inventories.flatMap(Object.entries).map(([name, inventory]) => ({ [name]: inventory[field] })));
+
+const amountsInWords = (sums) =>
+  [...sums].filter(([, amount]) => amount > 0).map(([name, amount]) => `${number(amount)} ${name}`);
+
+/** "4 PCPU" and so on, summed over these providers' allocations. */
+const amountsOf = (allocations) => amountsInWords(sumsOf(allocations.map((each) => each?.resources)));
+
+/** A tenant's page lacks others' reservations, so it is given the sums of all that is `booked`. */
+function timelineOf(page, booked) {
+  const hasAny = page.reservations.length > 0;
+  if (!booked) return hasAny ? axisAndBarsOf(page) : element("p", { class: "quiet" }, "Nothing is booked.");
+  const amounts = amountsInWords(booked).join(", ");
+  return element("div", {},
+    hasAny && axisAndBarsOf(page),
+    element("p", { class: "quiet" }, hasAny ? "Only yours are listed." : "You have none, and those of others are not listed."),
+    amounts && element("p", { class: "notice" }, `${hasAny ? "Booked in all" : "Booked by others"}, and not yet claimed: ${amounts}.`));
 }
 
 /** The axis runs from now, by the service's clock, to the last end. */
-function timelineOf({ reservations, next }) {
-  if (!reservations.length) return element("p", { class: "quiet" }, "Nothing is booked.");
+function axisAndBarsOf({ reservations, next }) {
   const now = Date.parse(reservations[0].now);
   const last = Math.max(...reservations.map(({ end }) => Date.parse(end)));
   const percent = (time) => Math.max(0, (100 * (Date.parse(time) - now)) / (last - now));

@@ -32,7 +32,7 @@ area = Area(
     "page is of one moment.",
     meanings={
         **states.area.meanings,
-        **{name: pools.area.meanings[name] for name in ("cores", "assigned", "offline")},
+        **{name: pools.area.meanings[name] for name in pools.CPU_IDS if name != "reserved"},
         "trees": "In the order of their roots' names.",
         "name": "The provider's name. A tree has that of its root.",
         "pool": "The pool that the host is in, or null.",
