@@ -56,9 +56,19 @@ class ProjectRoutes(Core):
         user_id: str | None = None,
     ) -> list[shapes.UnitHours]:
         """Return the unit-hours of each project and class, with claims that are still held."""
+        return self.usage_report(since, until, project_id=project_id, user_id=user_id)["usages"]
+
+    def usage_report(
+        self,
+        since: Moment,
+        until: Moment | None = None,
+        *,
+        project_id: str | None = None,
+        user_id: str | None = None,
+    ) -> shapes.UsageReport:
+        """Return what `past_usage` does, and whether the history covers the whole period."""
         query = _filters(since, until, project_id, user_id)
-        answer = self.request("GET", "/history/usage", query=query)
-        return cast(list[shapes.UnitHours], answer["usages"])
+        return cast(shapes.UsageReport, self.request("GET", "/history/usage", query=query))
 
 
 def _filters(

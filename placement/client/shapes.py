@@ -489,3 +489,8 @@ class UnitHours(TypedDict):
     project_id: str
     resource_class: str
     unit_hours: float
+
+
+class UsageReport(TypedDict):
+    usages: list[UnitHours]
+    incomplete_until: str | None

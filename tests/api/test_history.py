@@ -1,11 +1,11 @@
 """The history of claims, and usage in unit-hours."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
 
-from placement.db.tables import consumers, past_claims
+from placement.db.tables import consumers, past_claims, resource_classes
 from placement.model import clock
 from placement.model.settings import HistorySettings
 from placement.service.consumer_side import history, leases
@@ -175,3 +175,19 @@ def test_with_no_days_nothing_is_kept(host, make_api):
 )
 def test_a_bad_filter_is_named(api, path, cause):
     assert cause in api.get(f"/history/{path}", expect=400).json["errors"][0]["detail"]
+
+
+def test_usage_says_when_the_history_no_longer_covers_its_period(api, database):
+    def gap(since):
+        return api.get(f"/history/usage?since={since}", expect=200).json["incomplete_until"]
+
+    assert gap("2020-01-01") is None  # nothing is that old yet
+    old = resource_classes.c.name == "VCPU"
+    born = database.read(sa.Connection.scalar, sa.select(resource_classes.c.created_at).where(old))
+    update(database, resource_classes, old, created_at=datetime(2019, 1, 1))
+    try:
+        horizon = datetime.fromisoformat(gap("2020-01-01"))
+        assert (datetime.now(UTC) + timedelta(hours=1) - horizon).days == 400
+        assert gap((horizon + timedelta(days=1)).date()) is None
+    finally:
+        update(database, resource_classes, old, created_at=born)

@@ -55,8 +55,10 @@ def list_past_claims(call: Call) -> Reply:
 )
 def show_past_usage(call: Call) -> Reply:
     """Show the unit-hours of each project and class in a period, present claims included."""
-    found = call.db.read(history.usage, _filters(call, call.query()))
-    return Reply({"usages": [each._asdict() for each in found]})
+    query = _filters(call, call.query())
+    usages = [each._asdict() for each in call.db.read(history.usage, query)]
+    gap = call.db.read_autocommit(history.forgotten_until, call.settings.history, query.since)
+    return Reply({"usages": usages, "incomplete_until": gap and clock.short_iso(gap)})
 
 
 def period(query: Query) -> tuple[int | None, int | None]:

@@ -17,7 +17,7 @@ from placement.db.connection.combining import Write
 from placement.db.connection.database import Database
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.sql.dialects import NOW_MS, Milliseconds, as_real
-from placement.db.tables import allocations, consumers, past_claims, providers
+from placement.db.tables import allocations, consumers, past_claims, providers, resource_classes
 from placement.model.claims import Amounts
 from placement.model.history import EndedBy, HistoryQuery, PastClaim, UnitHours
 from placement.model.names import SHARES_VIA_AGGREGATE, canonical_uuid
@@ -134,14 +134,29 @@ def usage(connection: sa.Connection, query: HistoryQuery) -> list[UnitHours]:
     return [UnitHours(*each, total / _HOUR_MS) for each, total in sorted(sums.items())]
 
 
+def forgotten_until(
+    connection: sa.Connection, settings: HistorySettings, since: int | None
+) -> int | None:
+    """Return the time before which ended claims are gone, if any since `since` may be among them."""
+    # The catalog is as old as the database, or as the one that it was imported from.
+    born = sa.select(sa.func.min(Milliseconds(resource_classes.c.created_at))).scalar_subquery()
+    horizon, birth = connection.execute(sa.select(_horizon(settings), born)).one()
+    return int(horizon) if horizon > max(birth, since or 0) else None
+
+
 def trim(database: Database, settings: HistorySettings) -> bool:
     """Delete a batch of the claims that ended too long ago, and return whether more may be left."""
-    limit = NOW_MS - sa.literal(min(settings.days, _MOST_DAYS) * 24 * _HOUR_MS, sa.BigInteger)
-    oldest = sa.select(_past.id).where(_past.ended_at <= limit).order_by(_past.ended_at)
+    oldest = (
+        sa.select(_past.id).where(_past.ended_at <= _horizon(settings)).order_by(_past.ended_at)
+    )
     ids = database.read_autocommit(lambda each: each.scalars(oldest.limit(_TRIMMED_AT_ONCE)).all())
     if ids:
         database.write_as_consumer(lambda each: run_for(each, _DELETE, sorted(ids)))
     return len(ids) == _TRIMMED_AT_ONCE
+
+
+def _horizon(settings: HistorySettings) -> sa.ColumnElement[int]:
+    return NOW_MS - sa.literal(min(settings.days, _MOST_DAYS) * 24 * _HOUR_MS, sa.BigInteger)
 
 
 def _conditions(query: HistoryQuery) -> Iterator[sa.ColumnElement[bool]]:

@@ -76,4 +76,11 @@ area.describe(quotas.delete_quota, Answer(204, "Deleted."))
 area.describe(
     history.list_past_claims, Answer(200, "A page.", record(claims=array(_CLAIM), next=NEXT_PAGE))
 )
-area.describe(history.show_past_usage, Answer(200, "The usage.", record(usages=array(_USAGE))))
+area.describe(
+    history.show_past_usage,
+    Answer(200, "The usage.", record(usages=array(_USAGE), incomplete_until=nullable(MOMENT))),
+    meanings={
+        "incomplete_until": "Null if the history covers the whole period. Otherwise the claims that "
+        "ended before this time are gone, and the sums are lower bounds."
+    },
+)
