@@ -137,7 +137,7 @@ def usage(connection: sa.Connection, query: HistoryQuery) -> list[UnitHours]:
 def forgotten_until(
     connection: sa.Connection, settings: HistorySettings, since: int | None
 ) -> int | None:
-    """Return the time before which ended claims are gone, if any since `since` may be among them."""
+    """Return the time before which ended claims are gone, if that may cut into a period."""
     # The catalog is as old as the database, or as the one that it was imported from.
     born = sa.select(sa.func.min(Milliseconds(resource_classes.c.created_at))).scalar_subquery()
     horizon, birth = connection.execute(sa.select(_horizon(settings), born)).one()

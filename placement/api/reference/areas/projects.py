@@ -80,7 +80,7 @@ area.describe(
     history.show_past_usage,
     Answer(200, "The usage.", record(usages=array(_USAGE), incomplete_until=nullable(MOMENT))),
     meanings={
-        "incomplete_until": "Null if the history covers the whole period. Otherwise the claims that "
-        "ended before this time are gone, and the sums are lower bounds."
+        "incomplete_until": "Null if the history covers the whole period. Otherwise the claims "
+        "that ended before this time are gone, and the sums are lower bounds."
     },
 )
