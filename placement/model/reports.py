@@ -59,6 +59,10 @@ class ReportedExport:
     aliases: tuple[str, ...] = ()  # other names, which other hosts may know it by
     file_system: str = ""  # where one server has several with the same path, which of them
     has_disk: bool = False  # the path that the host would count as its own disk is in it
+    protocol: str = ""  # a value of Protocol, or empty if it is not known
+    fsids: Mapping[str, str] = field(default_factory=dict)  # its ids, by values of IdKind
+    is_own: bool = False  # the host serves it from a disk of its own
+    apart_from: tuple[str, ...] = ()  # other exports that the host takes for other file systems
 
     @property
     def names(self) -> set[str]:
@@ -124,6 +128,16 @@ class ExportRecord:
     held_back_by: list[str] = field(default_factory=list)  # the uuids of those offered instead
     is_joined: bool = False  # its hosts use the one that is offered instead
     borrowed: list[str] = field(default_factory=list)  # the aggregates of those joined to it
+
+    def updated(self, export: ReportedExport, host: str) -> "ExportRecord":
+        """Return the record with what a host reports. What this host cannot tell stays."""
+        return replace(
+            self,
+            protocol=export.protocol or self.protocol,
+            fsids={**self.fsids, **export.fsids},
+            served_by=host if export.is_own else self.served_by,
+            apart_from=sorted({*self.apart_from, *export.apart_from}),
+        )
 
 
 @dataclass(frozen=True, slots=True)

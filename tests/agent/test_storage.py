@@ -1,16 +1,20 @@
 """Disks and exports: what a host finds, and how a cluster's are counted."""
 
+import os
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
+from types import SimpleNamespace
 
 import pytest
 
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.agent.storage.probes import Probes
+from placement.cmd.main import main
 from placement.model.applying import uuid_of
+from placement.service import tokens
 from tests.support.agents import ROOT_DISK, mount, nfs
 from tests.support.sysfs import Sysfs
 
@@ -114,6 +118,7 @@ def test_without_devices_a_folder_of_the_same_size_is_part_of_its_export(tmp_pat
 
 
 OTHER_DISK = ("/dev/sdb1", "/my data", "xfs")
+SMB_CONF = "etc/samba/smb.conf"
 DISKS = {
     "nothing is exported": ([], "etc/exports", "# /srv *(rw)\n", 100),
     "a folder on it is": ([], "etc/exports", "/srv *(rw)", 0),
@@ -130,8 +135,12 @@ DISKS = {
     "a root in memory": ([("tmpfs", "/", "tmpfs")], "etc/exports", "", 0),
     "a tunnel is no export of its own": ([TUNNEL], "etc/exports", "", 100),
     "its own folder over loopback": ([("localhost:/etc", "/m", "nfs")], "etc/exports", "", 0),
+    "a Samba share": ([], SMB_CONF, "[global]\n[team]\n\tPath = /srv/%U\n", 0),
+    "one on another disk": ([OTHER_DISK], SMB_CONF, '[a]\r\n path="/my data"\r\n; path = /b', 100),
+    "Samba's printers": (
+        [], SMB_CONF, "[print$]\n path = /var/lib\n[hp]\n path = /tmp\n printable = yes", 100),
     "an odd line beside an export": ([], "etc/exports", "srv *(rw)\n/srv *(rw)", 0),
-}
+}  # fmt: skip
 
 
 @pytest.mark.parametrize(("mounts", "table", "text", "disk"), DISKS.values(), ids=list(DISKS))
@@ -241,7 +250,13 @@ SEEN_BY_TWO_HOSTS = {
     "a default that may be either": (ceph("a:/", "fs=x"), ceph("a:/"), 1),
     "a full name with two addresses": (
         named_nfs("nas.example.org", "10.0.0.1"), named_nfs("NAS.example.org", "10.0.0.2"), 1),
-    "a short name at two sites": (named_nfs("nas", "10.0.0.1"), named_nfs("nas", "10.9.0.1"), 2),
+    "a folder without its parent": (nfs(9), nfs(9, "/data/a"), 1),
+    "two folders of one Ceph": (ceph("a:/x"), ceph("a:/y"), 1),
+    "two Ceph clusters": (ceph("me@f00.x=/"), ceph("me@f01.x=/"), 2),
+    "two servers with other paths": (nfs(8, "/a"), nfs(9, "/b"), 2),
+    "two protocols": (nfs(9), ceph("a:/"), 2),
+    "two file systems of one Lustre": (
+        ("a@tcp:/f", "/f", "lustre"), ("a@tcp:/g", "/f", "lustre"), 2),
     "one of Lustre's servers": (
         ("a@tcp:b@tcp:/f", "/f", "lustre"), ("b@tcp:/f", "/f", "lustre"), 1),
 }  # fmt: skip
@@ -263,6 +278,7 @@ def test_two_providers_of_one_file_system_become_one_when_a_host_knows_both_name
     for name, monitors in (("host0", "a"), ("host1", "b"), ("host2", "a,b")):
         mount(site.machine(name).root, ceph(f"{monitors}:/"))
     site.agent("host0").report(), site.agent("host1").report()
+    site.admin.decide_export(uuid_of("export:b:/"), separate=True)
     site.claim("export:b:/", DISK_GB=30)
 
     assert site.agent("host2").report().warnings[-1].endswith("no allocations: export:b:/.")
@@ -295,6 +311,8 @@ def test_claims_count_on_the_oldest_provider_however_long_the_chain_of_names(sit
     for number, monitors in enumerate(["a", "b", "c", "a,b", "b,c"]):
         mount(site.machine(f"host{number}").root, ceph(f"{monitors}:/"))
         site.agent(f"host{number}").report()
+        if monitors in ("b", "c"):
+            site.admin.decide_export(uuid_of(f"export:{monitors}:/"), separate=True)
         if monitors == "c":
             site.claim("export:c:/", DISK_GB=10)
 
@@ -310,7 +328,7 @@ def test_a_folder_with_a_quota_never_stands_for_its_whole_file_system(site, size
     sizes["team"] = 7
     site.agent().report()
     before = site.capacities("DISK_GB")
-    assert sorted(each["DISK_GB"] for each in before.values()) == [7, 100]
+    assert sorted(each["DISK_GB"] for each in before.values()) == [7, 93]
 
     other = site.machine("host1").root
     mount(other, *mounts, flags={} if trouble == "silent" else {"/c": "ro"})
@@ -319,6 +337,143 @@ def test_a_folder_with_a_quota_never_stands_for_its_whole_file_system(site, size
     site.agent("host1").report()
 
     assert site.capacities("DISK_GB") == before
+
+
+def volumes(root, *fsids, version=4):
+    """Write the kernel's list of NFS volumes, for the first mounts of `mount`."""
+    lines = [
+        f"v{version} 0a000009  801 {f'0:{at}':12} {each:33} no" for at, each in enumerate(fsids)
+    ]
+    Sysfs(root).write("proc/fs/nfsfs/volumes", "\n".join(["NV SERVER   PORT DEV FSID", *lines]))
+
+
+def hosts_with_room(site):
+    found = site.admin.candidates("resources=VCPU:1,DISK_GB:1")["provider_summaries"]
+    return {name for name in ("host0", "host1") if uuid_of(name) in found}
+
+
+DISK, OTHER = "8c2d6f1ea0b34c57:9d41e7a2b6f05c38", "17f0b9c2d4e64a81:a35c70e9d2b14f66"
+BOTH, FIRST = {"host0", "host1"}, {"host0"}
+WITH_IDS = {
+    "one id under two addresses": ([nfs(8), nfs(9, "/other")], [DISK, DISK], 1, BOTH),
+    "two ids under one path": ([nfs(8), nfs(9)], [DISK, OTHER], 2, BOTH),
+    "two folders with one id": ([nfs(9, "/a"), nfs(9, "/b")], [DISK, DISK], 1, BOTH),
+    "a disk in a folder of another": ([nfs(9), nfs(9, "/data/a")], [DISK, OTHER], 2, BOTH),
+    "an id by hand, which any server may have": ([nfs(8), nfs(9)], ["1:0", "1:0"], 1, FIRST),
+    "or with other paths": ([nfs(8), nfs(9, "/other")], ["1:0", "1:0"], 2, BOTH),
+    "ids by hand on one server": ([nfs(9, "/a"), nfs(9, "/b")], ["1:0", "2:0"], 1, FIRST),
+    "no ids": ([nfs(8), nfs(9)], [], 1, FIRST),
+    "clones that each serve their own disk": ([nfs(0), nfs(1)], [DISK, DISK], 2, BOTH),
+    "Gluster by two servers": (
+        [("a:v", "/a", "fuse.glusterfs"), ("b:v", "/b", "fuse.glusterfs")], [], 1, FIRST),
+    "Lustre on two networks": (
+        [("a@tcp:/f", "/a", "lustre"), ("b@o2ib:/f", "/b", "lustre")], [], 1, FIRST),
+    "two shares of one server": ([("//n/a", "/a", "cifs"), ("//n/b", "/b", "cifs")], [], 1, FIRST),
+    "Ceph without a name": (
+        [("m:/", "/a", "ceph", "mds_namespace=a"), ("m:/", "/b", "ceph")], [], 1, BOTH),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("mounts", "ids", "count", "hosts"), WITH_IDS.values(), ids=list(WITH_IDS))
+def test_one_space_is_offered_once_to_two_hosts(site, mounts, ids, count, hosts):
+    for at, mounted in enumerate(mounts):
+        root = site.machine(f"host{at}").root
+        mount(root, mounted, ("/dev/sda1", "/", "ext4"))
+        Sysfs(root).write("etc/exports", "/srv *")
+        volumes(root, *ids[at : at + 1])
+        site.agent(f"host{at}").report()
+
+    assert (len(site.offered("DISK_GB")), hosts_with_room(site)) == (count, hosts)
+    assert [site.agent(name).report().changes for name in BOTH] == [[], []]
+
+
+ON_ONE_HOST = {
+    "two addresses": ([nfs(8), nfs(9)], [], 1),
+    "two addresses and one id": ([nfs(8), nfs(9)], [DISK, DISK], 1),
+    "its own disk by two addresses": (
+        [nfs(0, "/srv"), ("host0:/srv", "/b", "nfs", "addr=10.1.0.0"), ROOT_DISK], [], 1),
+    "two devices of one server": ([nfs(9, "/data/a"), nfs(9, "/data/b")], [], 2),
+    "branches of a union": (
+        [nfs(8), nfs(9), ("8/data:9/data", "/all", "fuse.mergerfs")], ["1:0", "1:0"], 2),
+    "beside a union of others": ([nfs(8), nfs(9), UNION], ["1:0", "1:0"], 1),
+    "the path that it exports itself": ([nfs(8, "/srv"), nfs(9, "/srv")], ["1:0", "1:0"], 2),
+    "Ceph with and without a name": ([("m:/", "/a", "ceph", "fs=a"), ("m:/", "/b", "ceph")], [], 1),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("mounts", "ids", "count"), ON_ONE_HOST.values(), ids=list(ON_ONE_HOST))
+def test_one_space_is_offered_once_to_one_host(site, mounts, ids, count):
+    root = site.machine().write("etc/exports", "/srv *").root
+    mount(root, *mounts)
+    volumes(root, *ids)
+
+    site.agent().report()
+
+    assert len(site.offered("DISK_GB")) == count
+
+
+def test_the_ids_of_nfs_are_kept_apart_by_version(tmp_path):
+    mount(tmp_path, nfs(9))
+    volumes(tmp_path, "6bb2b101:0", version=3)
+
+    (found,) = StorageDiscovery(tmp_path, "host0").discover().exports
+
+    assert found.fsids == {"nfs3": "6bb2b101:0"}
+
+
+CLUSTER = "01000000-0200-0000-0400-000000000080"
+F_FSIDS = {
+    "Ceph without a name": (ceph("m:/"), 0xFFFFFFFF_80000007, {"ceph": "80000007"}),
+    "Ceph with one": (ceph("m:/", "fs=a"), 0x2_80000007, {"ceph": "80000007"}),
+    "Ceph on an older kernel": (ceph("m:/"), 0x80000002_00000005, {"ceph": "80000007"}),
+    "Ceph by its source": (ceph(f"me@{CLUSTER}.a=/"), 0, {"ceph": "80000007"}),
+    "SMB": (("//nas/s", "/c", "cifs", "rw"), 0x1234ABCD, {"smb": "1234abcd"}),
+    "Lustre": (("a@tcp:/f", "/c", "lustre", "rw"), 0x1234ABCD, {}),
+}
+
+
+@pytest.mark.parametrize(("mounted", "f_fsid", "ids"), F_FSIDS.values(), ids=list(F_FSIDS))
+def test_statvfs_gives_an_id_only_of_a_real_mount(tmp_path, monkeypatch, mounted, f_fsid, ids):
+    found = SimpleNamespace(f_blocks=1, f_frsize=2**30, f_fsid=f_fsid)
+    monkeypatch.setattr(os, "statvfs", lambda path: found)
+    real = tmp_path.stat().st_dev
+
+    def ids_on(device):
+        mount(tmp_path, (*mounted, device))
+        return StorageDiscovery(tmp_path, "host0").discover().exports[0].fsids
+
+    assert ids_on(f"{os.major(real)}:{os.minor(real)}") == ids
+    assert ids_on("999:1") == ({} if f_fsid else ids)
+
+
+def test_hosts_that_report_one_space_at_once_get_one_provider_on_offer(site):
+    hosts = [f"host{n}" for n in range(4)]
+    for number, name in enumerate(hosts):
+        mount(site.machine(name).root, nfs(50 + number))
+
+    with ThreadPoolExecutor(4) as pool:
+        outcomes = list(pool.map(lambda name: site.agent(name).report(), hosts))
+
+    assert len(site.offered("DISK_GB")) == 1
+    assert sum("is not offered" in line for each in outcomes for line in each.warnings) == 3
+
+
+def test_an_operator_decides_by_command(site):
+    other = "export:10.0.0.8:/data"
+    for name, number in (("host0", 9), ("host1", 8)):
+        mount(site.machine(name).root, nfs(number))
+        site.agent(name).report()
+    (site.folder / "token").write_text(site.database.write(tokens.create, ["admin"]))
+    service = "--url", site.url, "--token-file", str(site.folder / "token")
+
+    def state_after(*options):
+        assert main(["storage", "set", other, *options, *service]) == 0
+        site.agent("host1").report()
+        return len(site.offered("DISK_GB")), hosts_with_room(site)
+
+    assert state_after("--separate") == (2, BOTH)
+    assert state_after("--forget") == (1, FIRST)
+    assert state_after("--same-as", EXPORT) == (1, BOTH)
 
 
 def test_a_disk_under_a_later_mount_is_hidden(tmp_path):

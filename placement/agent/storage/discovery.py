@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from placement.agent.storage import exports, local, mounts
+from placement.agent.storage import exports, identity, local, mounts
 from placement.agent.storage.exports import Export
 from placement.agent.storage.mounts import Mount
 from placement.agent.storage.probes import Probes
 from placement.model.errors import Invalid
 from placement.model.providers import MAX_AMOUNT
-from placement.model.reports import ReportedExport, is_same_size
+from placement.model.reports import Protocol, ReportedExport, is_same_size
 
 ROOT_DISK = PurePosixPath("/")
 
@@ -50,7 +50,8 @@ class StorageDiscovery:
         mounted = list(_network_mounts(table, warnings))
         disk = local.backing_mount(self._root, self._disk, table)
         with_disk = [each for each in mounted if disk and self._has_disk(each, disk, table)]
-        is_own_disk = self._is_own_disk(disk, table, bool(with_disk), warnings)
+        served = local.served_paths(self._root, warnings)
+        is_own_disk = self._is_own_disk(disk, table, served, bool(with_disk), warnings)
         disks = [local.resolve(self._root, self._disk, table)] if is_own_disk else []
         for each in mounted:
             if each.is_on_loopback:
@@ -64,16 +65,66 @@ class StorageDiscovery:
         counted = [each for each in counted if not servers.isdisjoint(each.servers)]
         sizes = self._measure([*disks, *(each.mount.point for each in counted)], warnings)
         size = sizes.get(disks[0]) if disks else (None if is_own_disk is None else 0)
-        found = (_reported(same, sizes, with_disk) for same in _by_file_system(counted, sizes))
-        return Storage(size, [each for some in found for each in some], warnings)
+        groups = _by_file_system(counted, sizes)
+        found = [each for same in groups for each in _reported(same, sizes, with_disk)]
+        return Storage(size, self._identified(found, table, served or set(), warnings), warnings)
+
+    def _identified(
+        self,
+        found: list[tuple[Export, ReportedExport]],
+        table: list[Mount],
+        served: set[PurePosixPath],
+        warnings: list[str],
+    ) -> list[ReportedExport]:
+        """Return the exports with the evidence by which the service tells them from others."""
+        volumes = identity.nfs_volumes(self._root, warnings)
+        ids = {
+            top.mount.point: identity.fsids(top, self._fsid(top.mount), volumes) for top, _ in found
+        }
+        from_here = {top.mount.point for top, _ in found if self._is_served_from_here(top, table)}
+
+        def are_apart(one: Export, other: Export) -> bool:
+            own, others = ids[one.mount.point], ids[other.mount.point]
+            if one is other or own != others or {one.protocol, other.protocol} != {Protocol.NFS}:
+                return False
+            if not own and _differ_by_device(one, other):
+                return True
+            # Hosts that pool their disks all export one path, and often under one fsid.
+            is_pooled = one.path in served or local.are_pooled(one.mount, other.mount, table)
+            is_alike = one.path == other.path and {one.mount.point, other.mount.point} - from_here
+            return bool(is_alike and is_pooled)
+
+        return [
+            replace(
+                export,
+                protocol=top.protocol.value,
+                fsids=ids[top.mount.point],
+                is_own=top.mount.point in from_here,
+                apart_from=tuple(each.name for other, each in found if are_apart(top, other)),
+            )
+            for top, export in found
+        ]
+
+    def _fsid(self, mount: Mount) -> int:
+        return self._probes.fsid(self._root / mount.point.relative_to("/"), mount.device)
+
+    def _is_served_from_here(self, export: Export, table: list[Mount]) -> bool:
+        """Return True if the host serves an export from a disk that no other host can have."""
+        if export.protocol is not Protocol.NFS or not export.may_be_served_by(self._hostname):
+            return False
+        return not local.why_not_local(local.backing_mount(self._root, export.path, table))
 
     def _is_own_disk(
-        self, disk: Mount | None, table: list[Mount], is_mounted: bool, warnings: list[str]
+        self,
+        disk: Mount | None,
+        table: list[Mount],
+        listed: set[PurePosixPath] | None,
+        is_mounted: bool,
+        warnings: list[str],
     ) -> bool | None:
         """Return whether the disk is local and not exported, or None if that cannot be known."""
         why = local.why_not_local(disk)
         if disk and not why:
-            listed = local.served_paths(self._root, warnings)
             if is_mounted or any(self._is_on(disk, path, table) for path in listed or ()):
                 why = "it is exported, and counts as that export"
             elif listed is None:
@@ -130,8 +181,8 @@ def _network_mounts(table: list[Mount], warnings: list[str]) -> Iterator[Export]
 
 def _reported(
     same: list[Export], sizes: _Sizes, with_disk: list[Export]
-) -> Iterator[ReportedExport]:
-    """Yield the export for the mounts of one file system, if some mount can write to it.
+) -> Iterator[tuple[Export, ReportedExport]]:
+    """Yield the top mount and the export of one file system, if some mount can write to it.
 
     It has the name of the folder that is nearest to its top, and those of the others as aliases.
     An alias lasts, so only a folder that is known to have the top's size gives one.
@@ -144,12 +195,12 @@ def _reported(
     if is_writable := not all(each.mount.is_read_only for each in alike):
         aliases = tuple(sorted({name for each in alike for name in each.names} - {top.name}))
         has_disk = any(each in with_disk for each in same)
-        yield ReportedExport(top.name, size, aliases, top.file_system, has_disk)
+        yield top, ReportedExport(top.name, size, aliases, top.file_system, has_disk)
     for each, own in pairs:
         if each in alike or each.mount.is_read_only:
             continue
         if not (size and own):  # whatever it was, it stays
-            yield ReportedExport(each.name, None, tuple(sorted(each.names)), each.file_system)
+            yield each, ReportedExport(each.name, None, tuple(sorted(each.names)), each.file_system)
         elif not is_writable:  # a folder with a quota, in a file system that is otherwise closed
             yield from _reported([each], sizes, with_disk)
 
@@ -187,8 +238,18 @@ def _by_file_system(mounted: list[Export], sizes: _Sizes) -> list[list[Export]]:
 def _may_hold(outer: Export, inner: Export, sizes: _Sizes) -> bool:
     """Return True unless a folder is known to be another file system than one above it."""
     one, other = outer.mount, inner.mount
-    # NFS gives one file system one device, as long as it is mounted with the same options.
-    if one.fs_type in exports.NFS and one.device != other.device and one.options == other.options:
+    if _differ_by_device(outer, inner):
         return False
     size, other_size = sizes.get(one.point), sizes.get(other.point)
     return not (size and other_size) or is_same_size(size, other_size)
+
+
+def _differ_by_device(one: Export, other: Export) -> bool:
+    """Return True if two mounts of one server are known by their devices to be two file systems.
+
+    NFS gives one file system one device, as long as it is mounted with the same options.
+    """
+    first, second = one.mount, other.mount
+    is_comparable = first.options == second.options and one.servers[0] == other.servers[0]
+    is_shared = one.protocol is Protocol.NFS and "nosharecache" not in first.options
+    return is_shared and is_comparable and first.device != second.device

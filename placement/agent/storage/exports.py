@@ -12,15 +12,21 @@ from placement.model import hostlists
 from placement.model.errors import Invalid
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 from placement.model.pools import EXPORT_PREFIX
+from placement.model.reports import Protocol
 
-NFS = ("nfs", "nfs4")
-_SMB = ("cifs", "smb3")
+_PROTOCOLS = {
+    **dict.fromkeys(("nfs", "nfs4"), Protocol.NFS),
+    **dict.fromkeys(("cifs", "smb3"), Protocol.SMB),
+    "ceph": Protocol.CEPH,
+    "lustre": Protocol.LUSTRE,
+    "fuse.glusterfs": Protocol.GLUSTER,
+}
 _BARE_PATH = re.compile(r"(?P<server>\[.+?\]|[^:]+):(?P<path>.*)", re.DOTALL)
 _SOURCES = {
-    **dict.fromkeys((*NFS, "fuse.glusterfs"), _BARE_PATH),
-    **dict.fromkeys(_SMB, re.compile(r"//(?P<server>[^/]+)(?P<path>/.*)", re.DOTALL)),
-    "lustre": re.compile(r"(?P<server>.+?):(?P<path>/.*)", re.DOTALL),
-    "ceph": re.compile(r"(?:[^@=]*@)?(?P<server>.+?)(?P<sign>[:=])(?P<path>/.*)", re.DOTALL),
+    **dict.fromkeys((Protocol.NFS, Protocol.GLUSTER), _BARE_PATH),
+    Protocol.SMB: re.compile(r"//(?P<server>[^/]+)(?P<path>/.*)", re.DOTALL),
+    Protocol.LUSTRE: re.compile(r"(?P<server>.+?):(?P<path>/.*)", re.DOTALL),
+    Protocol.CEPH: re.compile(r"(?:[^@=]*@)?(?P<server>.+?)(?P<sign>[:=])(?P<path>/.*)", re.DOTALL),
 }
 _LOOPBACK = re.compile(
     r"(ip6-)?localhost[46]?(\.localdomain[46]?)?|\[?(::ffff:)?127\.[0-9.]+\]?|\[[0:]+1\]|0@lo"
@@ -39,6 +45,11 @@ class Export:
     servers: tuple[str, ...]  # each way to name its server, the one for its provider first
     path: PurePosixPath
     file_system: str = ""  # where the server has several with one path
+    cluster: str = ""  # Ceph's id, if the mount gives it
+
+    @property
+    def protocol(self) -> Protocol:
+        return _PROTOCOLS[self.mount.fs_type]
 
     @property
     def name(self) -> str:
@@ -48,7 +59,7 @@ class Export:
     def names(self) -> set[str]:
         """Every name that a host could arrive at for it."""
         # SMB ignores the case of a share's name.
-        paths = {self.path, str(self.path).lower()} if self.mount.fs_type in _SMB else {self.path}
+        paths = {self.path, str(self.path).lower() if self.protocol is Protocol.SMB else self.path}
         return {_provider_name(server, path) for server in self.servers for path in paths}
 
     @property
@@ -77,16 +88,17 @@ def shown_by(mount: Mount) -> Export | None:
     It raises Invalid if the source is not in the form of its type.
     """
     # A Lustre server mounts its local block devices with the type `lustre` too.
-    if mount.fs_type not in _SOURCES or (mount.fs_type == "lustre" and ":/" not in mount.source):
+    protocol = _PROTOCOLS.get(mount.fs_type)
+    if not protocol or (protocol is Protocol.LUSTRE and ":/" not in mount.source):
         return None
-    source = mount.source.replace("\\", "/") if mount.fs_type in _SMB else mount.source
-    if not (match := _SOURCES[mount.fs_type].fullmatch(source)):
+    source = mount.source.replace("\\", "/") if protocol is Protocol.SMB else mount.source
+    if not (match := _SOURCES[protocol].fullmatch(source)):
         raise Invalid(f"its source {mount.source!r} does not name a server and a path")
     path = PurePosixPath(posixpath.normpath("/" + match["path"].lstrip("/")))
     written = match["server"].lower()
-    if mount.fs_type == "ceph":
+    if protocol is Protocol.CEPH:
         return _of_ceph(mount, match["server"], path, names_file_system=match["sign"] == "=")
-    if mount.fs_type == "lustre":
+    if protocol is Protocol.LUSTRE:
         # Hosts may list other failover servers, or the same in another order.
         return Export(mount, (_sorted(written, ":"), *re.split("[:,]", written)), path)
     if not (address := mount.options.get("addr")):
@@ -113,7 +125,7 @@ def _of_ceph(mount: Mount, written: str, path: PurePosixPath, *, names_file_syst
     addresses = (re.sub(r":[0-9]+$", "", each) for each in monitors)  # one has several ports
     others = (each.lower() for each in (fsid, *addresses) if each)
     label = _UNPRINTABLE.sub("?", file_system)[:MAX_NAME_LENGTH]
-    return Export(mount, (*servers, *others), path, label)
+    return Export(mount, (*servers, *others), path, label, fsid.lower())
 
 
 def _sorted(servers: str, separator: str) -> str:

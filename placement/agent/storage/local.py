@@ -20,6 +20,9 @@ _UNIONS = ("fuse.mergerfs", "mergerfs")
 _MOST_LINKS = 40  # as in the kernel
 _EXPORTED_PATH = re.compile(rb'"(/[^"]*)"|(/[^\s#]*)')
 _EXPORTS_IN_FORCE = "var/lib/nfs/etab"
+_SECTION = re.compile(r"^(?=[ \t]*\[)", re.MULTILINE)
+_FOR_PRINTING = re.compile(r"(?im)^[ \t]*(\[print(ers|\$)\]|print(able| ok) *= *(yes|true|1))")
+_SHARED_PATH = re.compile(r'(?im)^[ \t]*(?:path|directory)[ \t]*=[ \t]*"?(/[^"%\0\n]*)')
 
 
 def resolve(root: Path, path: PurePosixPath, table: list[Mount]) -> PurePosixPath:
@@ -61,13 +64,48 @@ def why_not_local(mount: Mount | None) -> str | None:
     return "it is read-only" if mount.is_read_only else None
 
 
+def are_pooled(one: Mount, other: Mount, table: list[Mount]) -> bool:
+    """Return True if two mounts are branches of one union.
+
+    Unless it is given a name, a union's source lists its branches without their common prefix.
+    """
+    for union in (each for each in table if each.fs_type in _UNIONS):
+        branches = list(filter(None, union.source.split(":")))
+        first, second = (
+            {each for each in branches if str(mount.point).endswith(each)} for mount in (one, other)
+        )
+        if first and second and first != second:
+            return True
+    return False
+
+
 def may_hold(exported: Mount, disk: Mount) -> bool:
     """Return True if an exported mount may take up the disk's space."""
-    # The table does not list a union's branches.
+    # The table need not list a union's branches.
     return exported.fs_type in _UNIONS or exported.shares_disk_with(disk)
 
 
 def served_paths(root: Path, warnings: list[str]) -> set[PurePosixPath] | None:
+    """Return the paths that this host exports over NFS or SMB, or None if they cannot be known."""
+    by_nfs, by_smb = _nfs_paths(root, warnings), _samba_paths(root, warnings)
+    return None if by_nfs is None or by_smb is None else by_nfs | by_smb
+
+
+def _samba_paths(root: Path, warnings: list[str]) -> set[PurePosixPath] | None:
+    """Return the folders of the shares in smb.conf(5), less those for printing."""
+    table = root / "etc/samba/smb.conf"
+    try:
+        text = os.fsdecode(table.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+    except OSError as error:
+        warnings.append(f"Cannot read {table}: {error.strerror}.")
+        return None
+    shares = (each for each in _SECTION.split(text) if not _FOR_PRINTING.search(each))
+    return {PurePosixPath(path.strip()) for each in shares for path in _SHARED_PATH.findall(each)}
+
+
+def _nfs_paths(root: Path, warnings: list[str]) -> set[PurePosixPath] | None:
     """Return the paths that this host exports over NFS, or None if they cannot be known.
 
     It reads both the configured exports(5) and those in force, since either may be ahead of the

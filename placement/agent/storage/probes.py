@@ -11,19 +11,21 @@ _GIB = 2**30
 
 
 class _Probe(threading.Thread):
-    """One statvfs call, in a daemon thread so that the process can exit while it hangs."""
+    """One measurement, in a daemon thread so that the process can exit while it hangs."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(name=f"probe {path}", daemon=True)
         self.path = path
         self.outcome: int | str = "it does not answer"
+        self.by_device: dict[str, os.statvfs_result] = {}
 
     def run(self) -> None:
         try:
-            found = os.statvfs(self.path)
+            found, device = os.statvfs(self.path), os.stat(self.path).st_dev
         except OSError as error:
             self.outcome = error.strerror or str(error)
         else:
+            self.by_device = {f"{os.major(device)}:{os.minor(device)}": found}
             self.outcome = found.f_blocks * found.f_frsize // _GIB or "it is smaller than 1 GiB"
 
 
@@ -49,3 +51,11 @@ class Probes:
         for probe in fresh:
             probe.join(max(0, deadline - time.monotonic()))
         return {path: self._running[path].outcome for path in requested}
+
+    def fsid(self, path: Path, device: str | None) -> int:
+        """Return the f_fsid of a path that was just measured, or 0 unless it is on `device`.
+
+        In a copy of a host's files, a mount point is only a folder of another file system.
+        """
+        found = self._running[path].by_device.get(device or "")
+        return found.f_fsid if found else 0

@@ -1,4 +1,4 @@
-"""Agents' reports: the two handlers, and the parsing of a report."""
+"""Agents' reports: the handlers, and the parsing of a report."""
 
 import dataclasses
 
@@ -8,12 +8,13 @@ from placement.api import extensions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter
-from placement.api.schemas.extended import HostReport
+from placement.api.routes import states
+from placement.api.schemas.extended import ExportDecision, HostReport
 from placement.model.applying import Cpus, error_context
 from placement.model.errors import Invalid
 from placement.model.providers import Inventory
 from placement.model.reports import Report, ReportedExport, ReportedProvider
-from placement.service.provider_side.reporting import exports, transaction
+from placement.service.provider_side.reporting import export_decisions, exports, transaction
 from placement.service.reads.pools import pool_of_host
 
 route = Routes()
@@ -60,6 +61,20 @@ def report_host(call: Call) -> Reply:
             "settled": all(each.is_settled for each in outcomes),
         }
     )
+
+
+@route(
+    "PUT /resource_providers/{uuid}/export",
+    "placement:resource_providers:export:update",
+    extension=extensions.REPORTS,
+    body=Nested(ExportDecision),
+)
+def decide_export(call: Call, uuid: str) -> Reply:
+    """Say whether a network export is the same space as another."""
+    body = call.body_for_provider(uuid)
+    said = body.get("separate", False), body.get("same_as")
+    status = call.write(export_decisions.decide, uuid, *said, call.author, call.settings)
+    return Reply(states.view(status))
 
 
 def _parse(body: Json) -> Report:
@@ -111,7 +126,5 @@ def _provider(fields: Json) -> ReportedProvider:
 
 
 def _export(fields: Json) -> ReportedExport:
-    aliases, file_system = tuple(fields.get("aliases", ())), fields.get("file_system", "")
-    return ReportedExport(
-        fields["name"], fields["size"], aliases, file_system, fields.get("has_disk", False)
-    )
+    lists: Json = {key: tuple(fields.get(key, ())) for key in ("aliases", "apart_from")}
+    return ReportedExport(**fields | lists)

@@ -1,13 +1,14 @@
-"""Which network exports are missing: those that no host mounts, and second names for one."""
+"""Which network exports are missing: those that no host mounts, twins, and those held back."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
-from placement.db.tables import export_names, provider_states, providers
+from placement.db.tables import export_names, provider_states, providers, reports
 from placement.db.tables import provider_aggregates as members
 from placement.model.pools import EXPORT_PREFIX
 from placement.model.reports import is_export_aggregate
@@ -15,10 +16,15 @@ from placement.service.provider_side import records
 
 _own, _older = export_names.alias("own"), export_names.alias("older")
 _joined, _host = members.alias("joined"), members.alias("host")
+
+
+def has_hosts(aggregate: sa.ColumnElement[str]) -> conditions.Condition:
+    """Return the condition that an aggregate has a member that is no sharing provider."""
+    return conditions.probe(_host, _host.c.aggregate == aggregate, _host.c.sharing == sa.false())
+
+
 _IS_MOUNTED = conditions.probe(
-    _joined.join(_host, _host.c.aggregate == _joined.c.aggregate),
-    _joined.c.provider_id == providers.c.id,
-    _host.c.sharing == sa.false(),
+    _joined, _joined.c.provider_id == providers.c.id, has_hosts(_joined.c.aggregate)
 )
 _HAS_OLDER_TWIN = conditions.probe(
     _own.join(_older, _older.c.name == _own.c.name),
@@ -34,7 +40,8 @@ _HAS_OLDER_TWIN = conditions.probe(
 )
 _STATES = (
     sa.select(providers.c.id, provider_states.c.missing, _IS_MOUNTED, _HAS_OLDER_TWIN)
-    .outerjoin_from(providers, provider_states)
+    .add_columns(reports.c.record)
+    .select_from(providers.outerjoin(provider_states).outerjoin(reports))
     .where(providers.c.id.in_(KEYS))
 )
 _EXPORTS_IN = (
@@ -72,6 +79,26 @@ def update(connection: sa.Connection, export_ids: set[int]) -> None:
     """Mark each of the exports as missing or present."""
     # Locked first, or a host that leaves would not see another that joins at the same time.
     locks.lock_trees(connection, export_ids)
-    for own_id, was_missing, is_mounted, has_twin in rows_for(connection, _STATES, export_ids):
-        if (missing := bool(has_twin or not is_mounted)) != bool(was_missing):
+    for row in rows_for(connection, _STATES, export_ids):
+        own_id, was_missing, is_mounted, has_twin, _ = row
+        if (missing := bool(has_twin or not is_mounted or _is_held_back(row))) != bool(was_missing):
             records.set_missing(connection, own_id, own_id, missing)
+
+
+def wrongly_offered(connection: sa.Connection) -> list[int]:
+    """Return the ids of the exports that are recorded as held back, and are not missing."""
+    ids = connection.scalars(sa.select(export_names.c.provider_id).distinct()).all()
+    rows = rows_for(connection, _STATES, ids)
+    return [row.id for row in rows if _is_held_back(row) and not row.missing]
+
+
+def _is_held_back(row: Any) -> bool:
+    own = row.record and records.parse(row.record).export
+    return bool(own and own.held_back_by)
+
+
+def set_waiting(connection: sa.Connection, export_id: int, why: str | None) -> None:
+    """Record in the status of a locked export why it is not offered, or clear that."""
+    update(connection, {export_id})  # one that is not offered is missing, and so has a status
+    own = provider_states.c.provider_id == export_id
+    connection.execute(sa.update(provider_states).where(own), {"waiting_for": why})

@@ -14,7 +14,7 @@ area = Area(
     meanings={
         **pools.area.meanings,
         **{name: applying.area.meanings[name] for name in ("action", "kind", "host", "details")},
-        **{name: states.area.meanings[name] for name in ("waiting", "ttl")},
+        **states.area.meanings,
         "pool": "The pool whose host list has exactly this name, or null.",
         "similar_hosts": "If it is in no pool: the listed names that differ from it only in case "
         "or by a domain, each with its pool.",
@@ -36,6 +36,15 @@ area = Area(
         "file_system": "Tells apart several file systems that have one server and one path.",
         "has_disk": "Whether the host's own disk lies in it. What consumers still hold of the "
         "host's `DISK_GB` is then reserved on the export.",
+        "protocol": "`nfs`, `smb`, `ceph`, `lustre` or `glusterfs`.",
+        "fsids": "The ids that every client sees of the file system, by their kind: `nfs3`, "
+        "`nfs4`, `ceph` (the cluster's) or `smb`.",
+        "is_own": "Whether the host serves it from a disk of its own.",
+        "apart_from": "Other exports of the report that the host takes for other file systems, "
+        "though their names and sizes are alike.",
+        "separate": "True to offer it beside the exports that hold it back.",
+        "same_as": "The uuid of an export that is the same space. One of the two is then offered, "
+        "to the hosts of both.",
         "policy_error": "Why the pool's CPU policy does not fit the host, which keeps its present "
         "policy.",
         "changes": "What differed.",
@@ -89,4 +98,13 @@ area.describe(
         ],
         "exports": [{"name": "export:192.0.2.5:/data", "size": 2000}],
     },
+)
+area.describe(
+    reports.decide_export,
+    Answer(200, "The export's new status.", states.STATUS),
+    notes="Of the exports that may be one space, one is offered. The others are held back: they "
+    "are `missing`, and their `waiting` says why. What is said here lasts through later reports. "
+    "A body with neither field forgets all that was said of the export.",
+    errors={errors.Invalid: "A provider is no export that an agent has reported."},
+    example={"separate": True},
 )

@@ -11,4 +11,6 @@ the agent changes only what it has reported, and what others have set stays. Rea
 - `inventory_merge`: the merge of one provider's inventories.
 - `exports`: the network exports, which many hosts report.
 - `export_lookup`: which providers stand for an export.
+- `export_overlaps`: which are offered of the exports that may be one space.
+- `export_decisions`: what an operator says of those.
 """

@@ -1,6 +1,5 @@
 """Finding the providers of a network export, which hosts may know by different names."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,26 +17,16 @@ _NAMED = _PROVIDERS.where(providers.c.name.in_(KEYS))
 _WITH_UUID = _PROVIDERS.where(providers.c.uuid.in_(KEYS))
 
 
-def find_all(connection: sa.Connection, exports: Sequence[ReportedExport]) -> list[list[int]]:
-    taken: dict[int, str] = {}
-    return [find(connection, export, taken) for export in exports]
-
-
-def find(connection: sa.Connection, export: ReportedExport, taken: dict[int, str]) -> list[int]:
+def find(connection: sa.Connection, export: ReportedExport) -> list[int]:
     """Return the ids of the providers that stand for an export, the oldest first.
 
-    They are all that its names lead to, directly or through their other names. A mount that names
-    no file system may be of any, so it shares a provider with one that does, unless one host has
-    both. `taken` has the file system that this host's report has so far taken each provider for.
+    They are all that its names lead to, directly or through their other names. The later ones are
+    the *twins* of the first.
     """
     found = set(_unreported(connection, export.names))
     rows = rows_for(connection, _BY_NAME, export.names)
     found.update(row.provider_id for row in rows if row.file_system == export.file_system)
-    possible = (row.provider_id for row in rows if "" in (row.file_system, export.file_system))
-    free = (each for each in possible if taken.get(each, export.file_system) == export.file_system)
-    ids = sorted(_with_twins(connection, found or set(sorted(free)[:1])))
-    taken |= dict.fromkeys(ids, export.file_system)
-    return ids
+    return sorted(_with_twins(connection, found))
 
 
 def namesakes(connection: sa.Connection, export: ReportedExport) -> set[int]:
@@ -60,10 +49,8 @@ def unrecorded_names(
     """Return the rows that `export_names` lacks for each provider to be found by every name."""
     rows = rows_for(connection, _BY_PROVIDER, ids)
     recorded = {(row.provider_id, row.name) for row in rows}
-    file_systems = dict.fromkeys(ids, export.file_system)
-    file_systems |= {row.provider_id: row.file_system for row in rows}
     return [
-        {"provider_id": each, "name": name, "file_system": file_systems[each]}
+        {"provider_id": each, "name": name, "file_system": export.file_system}
         for each in ids
         for name in sorted(export.names)
         if (each, name) not in recorded
