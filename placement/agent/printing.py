@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from placement.cli.terminal import one_line
 from placement.model.cpus import PCPU, format_cpu_list
+from placement.model.export_likeness import OVERLAPPING, KnownExport, likeness
 from placement.model.hardware import DISK_GB, format_distances
 from placement.model.reports import ReportedExport, ReportedProvider
 
@@ -15,10 +16,12 @@ _WIDTH = 100
 def lines(tree: Sequence[ReportedProvider], exports: Sequence[ReportedExport]) -> Iterator[str]:
     """Yield the host's providers as an indented tree, then each export whose size is known."""
     yield from _subtrees(tree, None, "")
-    for export in exports:
-        if export.size:
-            yield one_line(export.name)
-            yield f"{_INDENT}{DISK_GB}: {export.size}"
+    measured = [KnownExport.of_report(each) for each in exports if each.size]
+    for at, export in enumerate(measured):
+        yield one_line(export.uuid)
+        yield f"{_INDENT}{DISK_GB}: {export.size}"
+        if same := [each.uuid for each in measured[:at] if likeness(each, export) in OVERLAPPING]:
+            yield f"{_INDENT}counted once with {one_line(same[0])}, which may be the same space"
 
 
 def _subtrees(tree: Sequence[ReportedProvider], parent: str | None, indent: str) -> Iterator[str]:

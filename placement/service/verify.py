@@ -40,7 +40,7 @@ from placement.model.reservations import ALWAYS
 from placement.model.totals import fingerprint_of, totals_of
 from placement.service import cpu_ids
 from placement.service.consumer_side import quotas
-from placement.service.provider_side import records
+from placement.service.provider_side import export_states, records
 from placement.service.provider_side.applying import fleet_records
 from placement.service.provider_side.pools import host_row, join, lock_membership
 
@@ -131,6 +131,7 @@ def _rounds_within_trees(
 ) -> Iterator[list[Difference]]:
     yield list(_check_roots(connection, fleet))
     yield list(_check_copies(connection))
+    yield list(_check_exports(connection, fleet))
     for some in batches(fleet):
         batch = {provider.id: provider for provider in some}
         yield [*_check_derived_columns(connection, batch), *_check_cpu_ids(connection, batch)]
@@ -189,6 +190,14 @@ def _check_copies(connection: sa.Connection) -> Iterator[Difference]:
     for reservation, number, uuid in connection.execute(_WITHOUT_CONSUMER).all():
         own = (copies.c.reservation == reservation) & (copies.c.number == number)
         yield _wrong_value(f"Reservation {reservation}", copies.c.consumer, uuid, None, own)
+
+
+def _check_exports(connection: sa.Connection, fleet: Sequence[_Provider]) -> Iterator[Difference]:
+    """Yield a difference for each export that is held back, and is offered all the same."""
+    wrong = set(export_states.wrongly_offered(connection))
+    for each in (provider for provider in fleet if provider.id in wrong):
+        fix = functools.partial(export_states.update, export_ids={each.id})
+        yield Difference(f"{each.name}: it is held back, and should be missing", fix)
 
 
 def _check_derived_columns(

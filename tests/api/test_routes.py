@@ -46,6 +46,7 @@ ALLOWED = {
     f"PUT {PROVIDER}/aggregates": REPORTERS,
     f"PUT {PROVIDER}/status": REPORTERS,
     f"PUT {PROVIDER}/cpus": REPORTERS,
+    f"PUT {PROVIDER}/export": ADMIN,
     f"POST DELETE {PROVIDER}/heartbeat": REPORTERS,
     "POST /reports": REPORTERS,
     "POST /resource_classes": REPORTERS,

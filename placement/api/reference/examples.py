@@ -77,6 +77,9 @@ _FIRST = {
     "show_docs": Example(excerpt="<!doctype html>"),
     "show_ui": Example(excerpt="<!doctype html>"),
     "show_metrics": Example(excerpt="placement_database_up 1.0"),
+    "decide_export": Example(
+        after=("report_host",), target=sample_fleet.uuid_of("export:192.0.2.5:/data")
+    ),
     "list_providers": Example(query={"name": "compute-1"}),
     "update_provider": _NEW_PROVIDER,
     "delete_provider": _NEW_PROVIDER,

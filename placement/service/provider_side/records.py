@@ -16,7 +16,7 @@ from placement.db import locks
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import cpus, inventories, provider_states, providers, reports
 from placement.model.providers import Inventory
-from placement.model.reports import ClassRecord, Record, Stage
+from placement.model.reports import ClassRecord, ExportRecord, Record, Stage
 
 # What `capacity_of` needs of an inventory.
 CAPACITY_ROWS = (
@@ -49,6 +49,7 @@ def parse(text: str) -> Record:
         tuple(stored["gpu_ids"]),
         stored["export_sizes"],
         stored["carried"],
+        export=stored.get("export") and ExportRecord(**stored["export"]),
     )
 
 
