@@ -406,6 +406,7 @@ class ReportedCpus(TypedDict):
     cores: list[list[int]]
     reserved: NotRequired[list[int]]
     caches: NotRequired[list[list[int]]]
+    unusable: NotRequired[list[int]]
 
 
 class ReportedProvider(TypedDict, total=False):

@@ -31,6 +31,7 @@ class ReportedProvider:
     cpus: Cpus = field(default_factory=Cpus)  # the online ones, under either CPU policy
     gpu_ids: tuple[str, ...] = ()  # for CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES
     distances: Mapping[int, int] = field(default_factory=dict)  # of a NUMA node, by node id
+    unusable_cpus: frozenset[int] = frozenset()  # those reserved ones that a container may not use
 
 
 class Protocol(enum.StrEnum):
@@ -107,11 +108,12 @@ class ClassRecord:
     reserved: int = 0
     # The ratio and the unit rules. Its `reserved` is what others reserve on top of the agent.
     settings: Inventory = field(default=Inventory(0))
+    kept_back: int = 0  # the least that is reserved on top of `reserved`, whatever others set
 
     @property
     def inventory(self) -> Inventory:
         """The inventory that the agent's amounts and the others' settings make together."""
-        reserved = min(self.total, self.reserved + self.settings.reserved)
+        reserved = min(self.total, self.reserved + max(self.settings.reserved, self.kept_back))
         return replace(self.settings, total=self.total, reserved=reserved)
 
 

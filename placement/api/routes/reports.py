@@ -114,6 +114,8 @@ def _provider(fields: Json) -> ReportedProvider:
     cache_of = {cpu: number for number, cache in enumerate(caches) for cpu in cache}
     if len(cache_of) < sum(map(len, caches)) or cache_of.keys() - cpus.ids:
         raise Invalid("caches: a CPU is listed twice, or is in no core.")
+    if not (unusable := frozenset(given.get("unusable", ()))) <= cpus.reserved:
+        raise Invalid("unusable: a CPU is not also reserved.")
     return ReportedProvider(
         fields["name"],
         fields.get("parent"),
@@ -122,6 +124,7 @@ def _provider(fields: Json) -> ReportedProvider:
         cpus.with_caches(cache_of),
         tuple(fields.get("gpu_ids", ())),
         {int(node): distance for node, distance in fields.get("distances", {}).items()},
+        unusable,
     )
 
 

@@ -246,6 +246,7 @@ class ReportedAmount(Schema):
 
 class ReportedCpus(Cpus):
     caches = ListOf(ListOf(Amount(0, MAX_CPU_ID), least=1))
+    unusable = ListOf(Amount(0, MAX_CPU_ID))
 
 
 class ReportedProviderFields(Schema):

@@ -28,6 +28,8 @@ area = Area(
         "traits": "The traits of the hardware. Custom ones are created as needed.",
         "cpus": "The online CPUs. Their ids are recorded if the provider reports `PCPU`.",
         "caches": "The ids of the CPUs that share each L3 cache.",
+        "unusable": "Those of the reserved CPUs that the host's container may not use. They go "
+        "off offer at once, even while a change of the reserved CPUs waits.",
         "distances": "From a NUMA node to each node of the host, by the kernel's node ids.",
         "gpu_ids": "What CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES calls the GPU.",
         "exports": "The network file systems that the host can write to. Null leaves them alone.",
