@@ -23,6 +23,7 @@ spec:
             - agent
             - --hostname=$(NODE_NAME)
             - --token-file=/etc/placement/token
+            - --whole-host  # pods are not bound by the limits of this container
             - --kubelet-dir=/var/lib/kubelet
             - --disk=/var/lib/kubelet
             - --interval=10

@@ -8,12 +8,14 @@ import socket
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from placement.cli import times
+from placement.cli import times, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid
+from placement.model.hardware import MEMORY_MB
 from placement.model.states import MAX_HEARTBEAT_SECONDS
 
 if TYPE_CHECKING:
+    from placement.agent.describe.tree import Offer
     from placement.agent.storage.discovery import StorageDiscovery
 
 _HEARTBEATS_PER_TTL = 3
@@ -61,6 +63,17 @@ class Agent(ClientCommand):
             metavar="DIR",
             help="correct pods' CPUs from cpu_manager_state there, usually /var/lib/kubelet",
         )
+        add(
+            "--system-reserved-memory",
+            type=typed.quantity,
+            metavar="SIZE",
+            help="to keep for the operating system, such as 4G (default: 2%%, and 512M at least)",
+        )
+        add(
+            "--whole-host",
+            action="store_true",
+            help="ignore the limits of the agent's container, as --kubelet-dir does too",
+        )
         add = parser.add_argument_group("a pool's CPU policy, to try with --dry-run").add_argument
         add("--cpu-manager-policy", choices=("none", "static"))
         add("--kube-reserved-cpu", metavar="QUANTITY")
@@ -70,28 +83,38 @@ class Agent(ClientCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.agent import printing
-        from placement.agent.describe.tree import discover_host
+        from placement.agent.describe.tree import Offer, discover_host
         from placement.agent.storage.discovery import StorageDiscovery
         from placement.model.pools import CpuPolicy
 
         hostname = _checked_hostname(parsed_args.hostname)
         storage_discovery = StorageDiscovery(parsed_args.root, hostname, parsed_args.disk)
+        size = parsed_args.system_reserved_memory
+        offer = Offer(
+            # Pods run beside the agent's container, and not in it.
+            whole_host=parsed_args.whole_host or parsed_args.kubelet_dir is not None,
+            system_reserved_mb=None if size is None else typed.amount(MEMORY_MB, size),
+        )
         amounts = {name: getattr(parsed_args, name) for name in _RESERVATION_OPTIONS}
         has_amounts = any(each is not None for each in amounts.values())
         if not parsed_args.dry_run:
             if has_amounts or parsed_args.cpu_manager_policy:
                 raise Invalid("A CPU policy is given only with --dry-run. Set it on a pool.")
-            self._report(parsed_args, hostname, storage_discovery)
+            self._report(parsed_args, hostname, storage_discovery, offer)
             return
         kind = parsed_args.cpu_manager_policy or ("static" if has_amounts else "none")
-        host = discover_host(parsed_args.root, storage_discovery)
+        host = discover_host(parsed_args.root, storage_discovery, offer)
         tree = host.tree(hostname, CpuPolicy.checked(kind, **amounts))
         for warning in host.warnings:
             self.warn(warning)
         print(*printing.lines(tree, host.storage.exports or []), sep="\n", file=self.app.stdout)
 
     def _report(
-        self, arguments: argparse.Namespace, hostname: str, storage_discovery: "StorageDiscovery"
+        self,
+        arguments: argparse.Namespace,
+        hostname: str,
+        storage_discovery: "StorageDiscovery",
+        offer: "Offer",
     ) -> None:
         from placement.agent import loop
         from placement.agent.reporter import Reporter
@@ -101,7 +124,13 @@ class Agent(ClientCommand):
         if ttl <= interval and not arguments.once:
             raise Invalid(f"--ttl ({ttl}) must be longer than --interval ({interval}).")
         reporter = Reporter(
-            self.client, arguments.root, hostname, ttl, storage_discovery, arguments.kubelet_dir
+            self.client,
+            arguments.root,
+            hostname,
+            ttl,
+            storage_discovery,
+            arguments.kubelet_dir,
+            offer,
         )
         if arguments.once:
             outcome = reporter.report()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import cast
 
 from placement.agent import kubelet
-from placement.agent.describe.tree import DiscoveredHost, discover_host
+from placement.agent.describe.tree import DiscoveredHost, Offer, discover_host
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.client import Client, ConcurrentUpdate, Conflict, NotFound, errors, shapes
 from placement.model.applying import Action, uuid_of
@@ -47,8 +47,9 @@ class Reporter:
         ttl: int,
         storage_discovery: StorageDiscovery | None = None,
         kubelet_dir: Path | None = None,
+        offer: Offer | None = None,
     ) -> None:
-        self._kubelet_dir = kubelet_dir
+        self._kubelet_dir, self._offer = kubelet_dir, offer or Offer()
         self._client, self._root, self._hostname, self._ttl = client, root, hostname, ttl
         self._storage_discovery = storage_discovery or StorageDiscovery(root, hostname)
         self._id = reporter_id(root)
@@ -57,7 +58,7 @@ class Reporter:
 
     def report(self) -> Outcome:
         """Run one round, and return its outcome."""
-        host = discover_host(self._root, self._storage_discovery)
+        host = discover_host(self._root, self._storage_discovery, self._offer)
         try:
             settings = self._client.get_report_settings(self._hostname)
         except NotFound as error:
@@ -150,6 +151,7 @@ def _provider_json(provider: ReportedProvider) -> shapes.ReportedProvider:
             "cores": list(map(list, provider.cpus.cores)),
             "reserved": sorted(provider.cpus.reserved),
             "caches": list(map(list, provider.cpus.caches)),
+            "unusable": sorted(provider.unusable_cpus),
         },
         "distances": {str(node): distance for node, distance in provider.distances.items()},
         "gpu_ids": list(provider.gpu_ids),

@@ -23,6 +23,7 @@ AMD, NVIDIA = "1002", "10de"  # the PCI vendor ids of their GPUs
 MEMORY_MB, DISK_GB = "MEMORY_MB", "DISK_GB"
 HOST_WIDE_CLASSES = (VCPU, PCPU, MEMORY_MB)  # the agent measures all that a host has of these
 SRIOV = "HW_NIC_SRIOV"
+PASSTHROUGH_ONLY = "CUSTOM_GPU_PASSTHROUGH_ONLY"  # a virtual machine can use it, and the host not
 WHOLE_DEVICE_CLASSES: dict[str, str] = {
     DeviceKind.GPU: "PGPU",
     DeviceKind.ACCELERATOR: "CUSTOM_ACCELERATOR",
@@ -86,6 +87,7 @@ STANDARD_HARDWARE_TRAITS = frozenset(
 _CUSTOM_TRAIT = re.compile(
     r"CUSTOM_PCI_(VENDOR|ID_[0-9A-F]{4})_[0-9A-F]{4}"
     r"|CUSTOM_FPGA_(INTEL|XILINX|(FUNCTION_ID|REGION)_INTEL_[0-9A-F]{32})"
+    rf"|{PASSTHROUGH_ONLY}"
 )
 _FIXED_CLASSES = frozenset([*HOST_WIDE_CLASSES, FPGA_CONTEXT]).union(
     WHOLE_DEVICE_CLASSES.values(), VIRTUAL_FUNCTION_CLASSES.values()
@@ -137,6 +139,11 @@ def _locate(part: str, parent: Location) -> Location:
     if match["node"]:
         return Location(int(match["node"]))
     return Location(parent.numa_node_id, match["address"])
+
+
+def bus_order(pci_address: str) -> tuple[int, str]:
+    """Return the key that sorts PCI addresses, whose domains may differ in length."""
+    return len(pci_address), pci_address
 
 
 def format_distances(distances: Mapping[int, int]) -> str:

@@ -132,7 +132,7 @@ def test_huge_pages_are_not_also_ordinary_memory(tmp_path):
 
     assert report(tree)["h:numa0"].inventories == {
         "VCPU": Inventory(1),
-        "MEMORY_MB": Inventory(4096, reserved=1 + 200 + 2048),
+        "MEMORY_MB": Inventory(4096, reserved=1 + 200 + 2048 + 461),  # and a quarter of the rest
         "CUSTOM_HUGEPAGES_64K": Inventory(1),
         "CUSTOM_HUGEPAGES_2M": Inventory(100),
         "CUSTOM_HUGEPAGES_1G": Inventory(2),

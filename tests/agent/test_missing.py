@@ -121,18 +121,18 @@ def test_cpus_go_and_come_back_while_the_pools_policy_does_not_fit(site):
 
 @pytest.mark.parametrize("held", ["VCPU", "MEMORY_MB"])
 def test_what_is_held_on_a_node_that_was_merged_away_is_not_offered_again(site, held):
-    machine = site.machine()
-    site.agent().report()
+    machine, agent = site.machine(), site.agent(system_reserved_mb=0)
+    agent.report()
     before = site.capacities(held)[NODE0]
     site.claim(NODE1, **{held: 1})
     (machine.root / NODES / "node1").rename(machine.root / "gone")
     machine.node(0, range(8), memory_kb=2 * 2**20)
 
-    site.agent().report()
+    agent.report()
     assert site.capacities(held) == {NODE0: before}
     assert site.waiting().endswith(f"than is left of {held} on {NODE1}.")
     site.release()
-    site.agent().report()
+    agent.report()
     assert site.capacities(held) == {NODE0: {held: 2 * before[held]}}
 
 
@@ -144,7 +144,7 @@ def test_huge_pages_that_are_gone_but_held_are_not_ordinary_memory_yet(site):
 
     site.agent().report()
 
-    assert site.capacities("MEMORY_MB", "CUSTOM_HUGEPAGES_2M")[NODE0] == {"MEMORY_MB": 1024 - 20}
+    assert site.capacities("MEMORY_MB", "CUSTOM_HUGEPAGES_2M")[NODE0] == {"MEMORY_MB": 768 - 20}
 
 
 def test_a_card_whose_slot_is_held_is_not_offered_whole_when_its_driver_goes(site):
@@ -173,7 +173,7 @@ def test_a_disk_that_turns_read_only_is_withdrawn_under_its_claim(site):
 
 
 @pytest.mark.parametrize(
-    ("before", "held"), [({}, {"MEMORY_MB": 1000}), ({2048: 400}, {"CUSTOM_HUGEPAGES_2M": 400})]
+    ("before", "held"), [({}, {"MEMORY_MB": 700}), ({2048: 400}, {"CUSTOM_HUGEPAGES_2M": 400})]
 )
 def test_memory_that_is_held_is_not_offered_again_as_huge_pages(site, before, held):
     machine = site.machine().node(0, [0, 1, 4, 5], huge_pages=before)

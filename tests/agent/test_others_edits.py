@@ -26,7 +26,7 @@ trees:
       - {{name: "gpu:0000:ff:00.0", inventories: {{PGPU: 1}}}}
       - name: numa0
         traits: [CUSTOM_FAST]
-        inventories: {{MEMORY_MB: {{total: 9999, reserved: 64, allocation_ratio: 1.5}}}}
+        inventories: {{MEMORY_MB: {{total: 9999, reserved: 300, allocation_ratio: 1.5}}}}
         cpus: {{cores: [[0]]}}
         children:
           - name: switch
@@ -61,7 +61,7 @@ def test_a_file_and_an_agent_come_to_rest(site, is_file_first):
     assert site.traits("host0") >= {"COMPUTE_NODE", "HW_CPU_X86_AVX512F", "HW_ARCH_X86_64"}
     assert site.traits(NODE0) >= {"CUSTOM_FAST", "HW_NUMA_ROOT"}
     assert len(site.aggregates("host0")) == 3  # the rack's, the pool's and the export's
-    assert site.providers()[NODE0]["inventories"]["MEMORY_MB"]["capacity"] == (1024 - 64) * 1.5
+    assert site.providers()[NODE0]["inventories"]["MEMORY_MB"]["capacity"] == (1024 - 300) * 1.5
     assert site.providers()[GPU]["parent_provider_uuid"] == uuid_of("host0:switch")
     assert (site.offered("VCPU"), site.offered("PCPU")) == ([], [NODE0, NODE1])
     assert site.offered("VGPU") == [GPU, "host0:slices"]
@@ -115,7 +115,7 @@ def test_a_files_settings_outlast_huge_pages_and_are_not_fought_over(site):
     machine = site.machine()
     site.pool()
     site.agent().report()
-    memory, cpus = "{total: 1024, reserved: 50}", "{total: 4, reserved: 3, allocation_ratio: 2}"
+    memory, cpus = "{total: 1024, reserved: 270}", "{total: 4, reserved: 3, allocation_ratio: 2}"
     node = f"{{name: numa0, inventories: {{MEMORY_MB: {memory}, PCPU: {cpus}}}}}"
     text = f"trees: [{{hosts: host0, children: [{node}]}}]"
     apply(site, text)
@@ -124,7 +124,7 @@ def test_a_files_settings_outlast_huge_pages_and_are_not_fought_over(site):
         machine.node(0, [0, 1, 4, 5], huge_pages={2048: pages})
         site.agent().report()
         assert apply(site, text)["changes"] == []
-        assert site.inventories(NODE0)["MEMORY_MB"]["reserved"] == 50 + 2 * pages
+        assert site.inventories(NODE0)["MEMORY_MB"]["reserved"] == 270 + 2 * pages
 
 
 def test_a_file_decides_again_once_the_hosts_heartbeat_is_deleted(site):

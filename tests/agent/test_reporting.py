@@ -45,7 +45,7 @@ def test_fifty_agents_with_one_read_only_home(site, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {"HOME": str(home)})
     monkeypatch.chdir(home)
     for n in range(50):
-        Sysfs(tmp_path / f"host{n}").cpus([(0,)]).node(0, [0], memory_kb=(n + 1) * 1024)
+        Sysfs(tmp_path / f"host{n}").cpus([(0,)]).node(0, [0], memory_kb=(n + 1) * 4096)
     files = set(tmp_path.rglob("*"))
 
     with ThreadPoolExecutor(4) as pool:
@@ -56,7 +56,7 @@ def test_fifty_agents_with_one_read_only_home(site, tmp_path, monkeypatch):
         each["root_provider_uuid"]: each["resources"]["MEMORY_MB"]["capacity"]
         for each in summaries.values()
         if each["resources"]
-    } == {uuid_of(f"host{n}"): n + 1 for n in range(50)}
+    } == {uuid_of(f"host{n}"): 3 * (n + 1) for n in range(50)}
     assert len(summaries) == 100
     assert set(tmp_path.rglob("*")) == files
 
@@ -119,7 +119,7 @@ def test_what_others_set_stays(site):
     site.admin.create_provider("licence", uuid=uuid_of("other"), parent=uuid_of(GPU))
     site.adjust(NODE0, "IPV4_ADDRESS", total=3)
     site.adjust(NODE0, "VCPU", allocation_ratio=4.0, max_unit=2)
-    site.adjust(NODE0, "MEMORY_MB", reserved=100 + 64)
+    site.adjust(NODE0, "MEMORY_MB", reserved=100 + 300)
     assert site.agent().report().changes == []
 
     machine.write(f"{CPUS}/online", "0-4,6-7").node(0, [0, 1, 4], huge_pages={2048: 10})
@@ -128,7 +128,7 @@ def test_what_others_set_stays(site):
 
     found = site.inventories(NODE0)
     assert [found["VCPU"][key] for key in ("total", "allocation_ratio", "max_unit")] == [3, 4, 2]
-    assert (found["MEMORY_MB"]["reserved"], found["IPV4_ADDRESS"]["total"]) == (20 + 64, 3)
+    assert (found["MEMORY_MB"]["reserved"], found["IPV4_ADDRESS"]["total"]) == (20 + 300, 3)
     assert "CUSTOM_GOLD" in site.traits(NODE0)
     assert "licence" in site.names()
 

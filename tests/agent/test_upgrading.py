@@ -50,14 +50,14 @@ def test_what_the_older_agent_reported_wrongly_is_withdrawn_and_the_rest_stays(s
     wrong = {"host0": (None, {"DISK_GB": 9}, ["HW_CPU_X86_TSX"]), display: (NODE0, {"PGPU": 1}, [])}
     site.older_agent(HOST | wrong)
     older_mount(site, "export:10.0.0.9:/data/.snapshot/1")
-    site.adjust(NODE0, "MEMORY_MB", reserved=64)
+    site.adjust(NODE0, "MEMORY_MB", reserved=300)
     site.admin.create_provider("host0:slices", uuid=uuid_of("host0:slices"), parent=uuid_of(NODE0))
 
     site.agent().report()
 
     assert (site.offered("PGPU"), site.offered("DISK_GB")) == ([], [])
     assert "HW_CPU_X86_TSX" not in site.traits("host0")
-    assert site.inventories(NODE0)["MEMORY_MB"]["reserved"] == 64
+    assert site.inventories(NODE0)["MEMORY_MB"]["reserved"] == 300
     assert [site.status(each)["state"] for each in (display, "host0:slices")] == ["missing", "up"]
 
 

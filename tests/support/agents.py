@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from placement.agent.describe.tree import Offer
 from placement.agent.reporter import Reporter, reporter_id
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.agent.storage.probes import Probes
@@ -96,11 +97,10 @@ class Site:
     def machine(self, name="host0"):
         return sysfs.two_nodes(self.folder / name).write("etc/machine-id", f"id of {name}")
 
-    def agent(self, name="host0", root=None):
+    def agent(self, name="host0", root=None, **offer):
         root = root or self.folder / name
-        return Reporter(
-            self.client, root, name, 90, StorageDiscovery(root, name, probes=Probes(0.5))
-        )
+        storage = StorageDiscovery(root, name, probes=Probes(0.5))
+        return Reporter(self.client, root, name, 90, storage, offer=Offer(**offer))
 
     def pool(self, policy="static", **settings):
         self.admin.set_pool("pinned", {"hosts": HOSTS, "cpu_manager_policy": policy, **settings})

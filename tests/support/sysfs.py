@@ -72,14 +72,22 @@ class Sysfs:
             sriov_numvfs=virtual_functions,
         )
 
+    def bind(self, address, driver):
+        return self.link(f"{_device(address)}/driver", f"sys/bus/pci/drivers/{driver}")
+
+    def cgroups(self, files, membership="0::/"):
+        """Add files of cgroups, and the lines that say which the agent is in."""
+        return self.write("proc/self/cgroup", membership).write_all("sys/fs/cgroup", **files)
+
     def unplug(self, address):
         (self.root / PCI / address).unlink()
         return self
 
-    def nvidia(self, address, node=-1, uuid=None):
+    def nvidia(self, address, node=-1, uuid=None, minor=0):
         """Add a GPU, and with a `uuid`, what its driver shows of it."""
         if uuid:
             information = f"Model: \t\t A100\nGPU UUID: \t {uuid}\nBus Location: \t {address}"
+            information += f"\nDevice Minor: \t {minor}"
             self.write(f"proc/driver/nvidia/gpus/{address}/information", information)
         return self.pci(address, "030200", "10de:20b0", node)
 

@@ -1,6 +1,7 @@
-"""Which CPUs the static policy keeps for the system: those that the kubelet would."""
+"""Which CPUs are not offered: the system's, and those that a container may not use."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping, Set
 from operator import itemgetter
@@ -37,6 +38,21 @@ def reserved_cpus(machine: Machine, policy: CpuPolicy) -> frozenset[int]:
             f"CPUs, but this host has only {len(online)} online."
         )
     return _take_by_topology(_positions(machine), policy.reserved_count)
+
+
+def unusable_cpus(machine: Machine, for_system: frozenset[int] | None) -> frozenset[int]:
+    """Return the CPUs outside a container's cpuset, and those beyond its quota of time.
+
+    `for_system` is None if the CPUs are shared. Then a quota of less than one CPU counts as one.
+    """
+    limits = machine.limits
+    outside = machine.cpus - (limits.cpus or machine.cpus)
+    if limits.cpu_quota is None:
+        return outside
+    left = machine.cpus - outside - (for_system or set())
+    count = max(math.floor(limits.cpu_quota), 1 if for_system is None else 0)
+    positions = {cpu: at for cpu, at in _positions(machine).items() if cpu in left}
+    return outside | (left - _take_by_topology(positions, count))
 
 
 def _positions(machine: Machine) -> dict[int, _Position]:

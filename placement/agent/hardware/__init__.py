@@ -1,23 +1,25 @@
 """Discovery of a Linux host's hardware from sysfs and procfs.
 
-Start with `machine`, the dataclasses that `discover` returns. `processors`, `numa`, `pci`, `fpgas`
-and `gpu_ids` each read one part, and `files` parses the kernel's file formats for all of them.
+Start with `machine`, the dataclasses that `discover` returns. `processors`, `numa`, `pci`, `fpgas`,
+`gpus`, `vgpus` and `cgroups` each read one part, and `files` parses the kernel's file formats for
+all of them.
 """
 
 from pathlib import Path
 
-from placement.agent.hardware import fpgas, gpu_ids, numa, pci, processors
+from placement.agent.hardware import cgroups, fpgas, gpus, numa, pci, processors
 from placement.agent.hardware.files import Faults, HardwareError
-from placement.agent.hardware.machine import Machine
+from placement.agent.hardware.machine import Limits, Machine
 
 __all__ = ["HardwareError", "Machine", "discover"]
 
 
-def discover(root: Path) -> Machine:
+def discover(root: Path, *, whole_host: bool = False) -> Machine:
     """Return the hardware of the machine whose /sys and /proc lie under `root`.
 
     A bad file costs only the fact that it holds, and adds a warning. It raises HardwareError only
-    if the online CPUs or the amount of memory cannot be known.
+    if the online CPUs or the amount of memory cannot be known. With `whole_host`, the limits of
+    a container are not read.
     """
     faults = Faults()
     online = processors.online_cpus(root, faults)
@@ -34,8 +36,8 @@ def discover(root: Path) -> Machine:
         sockets=processors.sockets(root, cores, faults),
         caches=processors.l3_caches(root, online, faults),
         numa_nodes=numa_nodes,
-        devices=devices,
+        devices=gpus.examine(root, devices, faults),
         fpga_slots=slots,
-        gpu_ids=gpu_ids.read(root, devices, faults),
+        limits=Limits() if whole_host else cgroups.read(root, faults),
         warnings=faults.warnings(),
     )

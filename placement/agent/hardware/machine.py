@@ -25,6 +25,7 @@ class PciFunction:
     product: str | None
     numa_node: int | None
     virtual_functions: int  # how many SR-IOV virtual functions are enabled
+    driver: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,10 @@ class Device:
 
     kind: DeviceKind
     pci: PciFunction
+    # How many virtual functions or vGPUs it offers, or None if it is offered whole.
+    parts: int | None = None
+    gpu_ids: tuple[str, ...] = ()  # how CUDA or ROCm knows a whole GPU
+    is_passthrough_only: bool = False
 
 
 class FpgaMaker(enum.StrEnum):
@@ -52,6 +57,17 @@ class FpgaSlot:
 
 
 @dataclass(frozen=True, slots=True)
+class Limits:
+    """What a container may use of the machine. None is no limit."""
+
+    cpus: frozenset[int] | None = None
+    cpu_quota: float | None = None  # the time of so many CPUs
+    memory_nodes: frozenset[int] | None = None
+    memory_kb: int | None = None  # apart from huge pages
+    huge_pages: Mapping[int, int] = field(default_factory=dict)  # by size in kB
+
+
+@dataclass(frozen=True, slots=True)
 class Machine:
     architecture: str | None  # as `uname -m` spells it
     flags: frozenset[str]  # those that every CPU has, as /proc/cpuinfo spells them
@@ -61,7 +77,7 @@ class Machine:
     numa_nodes: tuple[NumaNode, ...]
     devices: tuple[Device, ...]
     fpga_slots: tuple[FpgaSlot, ...]
-    gpu_ids: Mapping[str, tuple[str, ...]]  # how CUDA or ROCm knows a GPU, by PCI address
+    limits: Limits
     warnings: tuple[str, ...]  # about the files that were ignored
 
     @property

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from placement.agent.hardware import files
 from placement.agent.hardware.files import Faults
-from placement.agent.hardware.gpu_ids import NVIDIA_GPUS
+from placement.agent.hardware.gpus import NVIDIA_GPUS
 from placement.agent.hardware.machine import NumaNode
 
 

@@ -40,7 +40,7 @@ def function_at(folder: Path, address: str, faults: Faults) -> PciFunction:
     virtual_functions = faults.tolerate(files.count, folder / "sriov_numvfs")
     if virtual_functions is None:
         virtual_functions = len(faults.tolerate(files.numbered, folder, "virtfn") or ())
-    vendor = folder / "vendor"
+    vendor, driver = folder / "vendor", folder / "driver"
     return PciFunction(
         address,
         class_code=faults.tolerate(_hex, folder / "class", 6) or "",
@@ -48,6 +48,7 @@ def function_at(folder: Path, address: str, faults: Faults) -> PciFunction:
         product=faults.tolerate(_hex, folder / "device", 4),
         numa_node=faults.tolerate(files.optional_id, folder / "numa_node"),
         virtual_functions=virtual_functions,
+        driver=Path(os.path.realpath(driver)).name if os.path.islink(driver) else None,
     )
 
 
@@ -81,12 +82,16 @@ def devices(functions: Sequence[PciFunction]) -> tuple[Device, ...]:
 
     Chips that only drive a display are left out, and so are NICs without virtual functions.
     """
-    found = (Device(kind, each) for each in functions if (kind := kind_of(each)))
+    found = (
+        Device(kind, each, each.virtual_functions or None)
+        for each in functions
+        if (kind := kind_of(each))
+    )
     return tuple(
         each
         for each in found
         if (each.kind is not DeviceKind.GPU or _computes(each.pci, functions))
-        and (each.kind is not DeviceKind.NIC or each.pci.virtual_functions)
+        and (each.kind is not DeviceKind.NIC or each.parts)
     )
 
 

@@ -38,7 +38,11 @@ def parse(text: str) -> Record:
     stored = orjson.loads(text)
     classes = {
         name: ClassRecord(
-            Stage(each["stage"]), each["total"], each["reserved"], Inventory(**each["settings"])
+            Stage(each["stage"]),
+            each["total"],
+            each["reserved"],
+            Inventory(**each["settings"]),
+            each.get("kept_back", 0),
         )
         for name, each in stored["classes"].items()
     }

@@ -16,7 +16,7 @@ _MAX_CPU_LIST_LENGTH = 60
 def settle(pairs: Sequence[Pair], policy_error: str | None) -> tuple[list[Pair], str | None]:
     """Return the pairs with the CPUs that each is to have, and why a change waits, if one does.
 
-    CPUs that are offline are withdrawn in either case.
+    CPUs that are offline, or that the host's container may not use, are withdrawn in either case.
     """
     online = {cpu for pair in pairs for cpu in pair.new.cpus.ids}
     waiting = policy_error
@@ -26,7 +26,8 @@ def settle(pairs: Sequence[Pair], policy_error: str | None) -> tuple[list[Pair],
     if not waiting:
         return [_as_reported(pair, online) for pair in pairs], None
     classes = {name for pair in pairs for name in _current_classes(pair)}
-    return [_in_current_form(pair, online, classes) for pair in pairs], waiting
+    unusable = {cpu for pair in pairs for cpu in pair.new.unusable_cpus}
+    return [_in_current_form(pair, online, unusable, classes) for pair in pairs], waiting
 
 
 def _in_use(pairs: Sequence[Pair]) -> str:
@@ -85,16 +86,23 @@ def _as_reported(pair: Pair, online: Set[int]) -> Pair:
     return replace(pair, new=replace(pair.new, cpus=cpus))
 
 
-def _in_current_form(pair: Pair, online: Set[int], classes: Set[str]) -> Pair:
-    """Return the pair with the CPUs that are online, in the host's current `classes`."""
-    old, count = pair.old, len(pair.new.cpus.ids)
-    cpus = replace(old.cpus, missing=old.cpus.ids - online)
+def _in_current_form(pair: Pair, online: Set[int], unusable: Set[int], classes: Set[str]) -> Pair:
+    """Return the pair with the CPUs that are online, in the host's current `classes`.
+
+    An unusable CPU may have a holder, and so cannot be reserved by id. It is missing meanwhile.
+    """
+    old, count, beyond = pair.old, len(pair.new.cpus.ids), len(pair.new.unusable_cpus)
+    cpus = replace(
+        old.cpus, missing=old.cpus.ids - online | old.cpus.ids & unusable - old.cpus.reserved
+    )
     if classes == {VCPU}:
-        amounts = {VCPU: Inventory(count)}
+        amounts = {VCPU: Inventory(count, beyond)}
     elif old.cpus.cores:
-        amounts = {PCPU: Inventory(len(cpus.ids & online), len(cpus.reserved & online))}
+        total = len(cpus.ids & online)
+        amounts = {PCPU: Inventory(total, total - cpus.claimable)}
     else:
-        amounts = {name: Inventory(min(old.offered_total(name), count)) for name in classes}
+        totals = {name: min(old.offered_total(name), count) for name in classes}
+        amounts = {name: Inventory(each, min(each, beyond)) for name, each in totals.items()}
     rest = {name: each for name, each in pair.new.inventories.items() if name not in _CPU_CLASSES}
     inventories = rest | {name: each for name, each in amounts.items() if each.total}
     return replace(pair, new=replace(pair.new, inventories=inventories, cpus=cpus))

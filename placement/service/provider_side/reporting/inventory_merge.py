@@ -1,7 +1,8 @@
 """The three-way merge of one provider's inventories.
 
 The agent decides `total`, and a part of `reserved`. The ratio, the unit rules and the rest of
-`reserved` are others', and outlive both a shrinking and an absence of the hardware.
+`reserved` are others', and outlive both a shrinking and an absence of the hardware. Their part
+of memory includes what the agent keeps back, since both are meant for the system.
 """
 
 from collections.abc import Mapping
@@ -22,7 +23,10 @@ def merge(
     for name, amount in amounts.items():
         settings = _settings(old.inventories.get(name), base.get(name), amount)
         settings = allowed_settings(name, settings)
-        classes[name] = ClassRecord(Stage.REPORTED, amount.total, amount.reserved, settings)
+        kept_back = memory_kept_back(reported) if name == MEMORY_MB else 0
+        classes[name] = ClassRecord(
+            Stage.REPORTED, amount.total, amount.reserved, settings, kept_back
+        )
         inventories[name] = classes[name].inventory
     for name in base.keys() - amounts.keys():
         if (last := base[name]).stage is not Stage.UNREPORTED:
@@ -34,13 +38,19 @@ def merge(
     return inventories, classes
 
 
+def memory_kept_back(reported: Mapping[str, Inventory]) -> int:
+    """Return the reserved memory that is not huge pages: the system's, or beyond a limit."""
+    pages_mb = huge_pages_mb({name: each.total for name, each in reported.items()})
+    return max(0, reported.get(MEMORY_MB, Inventory(0)).reserved - pages_mb)
+
+
 def _with_held_pages(old: Stored, reported: Mapping[str, Inventory]) -> dict[str, Inventory]:
-    """Return the amounts with memory reserved for all huge pages that exist or are held."""
+    """Return the amounts with memory reserved for just the huge pages that exist or are held."""
     amounts = dict(reported)
     if memory := amounts.get(MEMORY_MB):
         totals = {name: each.total for name, each in amounts.items()}
         pages = totals | {name: max(used, totals.get(name, 0)) for name, used in old.used.items()}
-        amounts[MEMORY_MB] = replace(memory, reserved=max(memory.reserved, huge_pages_mb(pages)))
+        amounts[MEMORY_MB] = replace(memory, reserved=huge_pages_mb(pages))
     return amounts
 
 

@@ -36,7 +36,7 @@ class Pair:
             if amount:
                 found[name] = amount
             elif (last := self.base.classes.get(name)) and last.stage is Stage.REPORTED:
-                found[name] = Inventory(last.total, last.reserved)
+                found[name] = Inventory(last.total, last.reserved + last.kept_back)
         return found
 
     def total(self, resource_class: str) -> int:

@@ -36,10 +36,13 @@ def make_plan(report: Report, tree: Sequence[Stored]) -> Plan:
         pairs = [_without_cpus(pair, foreign, warnings) for pair in pairs]
     pairs, waiting = cpu_changes.settle(pairs, report.policy_error)
     waits = [waiting] if waiting else []
+    pairs = [_spare_booked_memory(pair, waits) for pair in pairs]
     pairs = _hold_back_growth(pairs, lambda name: name == VCPU, waits)
     pairs = _hold_back_growth(pairs, hardware.is_memory_class, waits)
     pairs = _hold_back_new_forms(pairs, waits)
     pairs = [_hold_back_moved_gpu(pair, pairs, waits) for pair in pairs]
+    is_lent = any(map(_is_lent, pairs))
+    pairs = [_as_before_lent(pair) if _is_lent(pair) else pair for pair in pairs]
 
     names = {pair.reported_name: pair.old.name for pair in pairs if pair.reported_name}
     parents = {each.name: each.parent for each in tree}
@@ -53,7 +56,8 @@ def make_plan(report: Report, tree: Sequence[Stored]) -> Plan:
         ReportOutcome(
             warnings=[*waits, *overdrawn, *warnings],
             waiting=next(iter(waits), None),
-            is_settled=not overdrawn and all(each == report.policy_error for each in waits),
+            is_settled=not (overdrawn or is_lent)
+            and all(each == report.policy_error for each in waits),
         ),
     )
 
@@ -80,6 +84,33 @@ def _limited_to(online: set[int], other: Stored) -> Stored:
     """Return someone else's provider, with its PCPU withdrawn while a CPU of it is offline."""
     classes = {PCPU: ClassRecord()} if other.cpus.ids - online else {}
     return replace(other, record=Record(classes=classes)) if classes or other.record else other
+
+
+def _spare_booked_memory(pair: Pair, waits: list[str]) -> Pair:
+    """Return the pair with no memory kept back, if none was and it would put a booking at risk."""
+    name, amounts = hardware.MEMORY_MB, pair.amounts
+    memory, last = amounts.get(name), pair.base.classes.get(name)
+    kept_back = inventory_merge.memory_kept_back(amounts)
+    if not (memory and kept_back and name in pair.old.booked) or (last and last.kept_back):
+        return pair
+    ratio = pair.old.inventories[name].allocation_ratio
+    if pair.old.used[name] <= memory.capacity * ratio:
+        return pair
+    waits.append(f"{kept_back} {name} of {pair.old.name} are reserved once its bookings allow.")
+    amounts[name] = replace(memory, reserved=memory.reserved - kept_back)
+    return replace(pair, new=replace(pair.new, inventories=amounts))
+
+
+def _is_lent(pair: Pair) -> bool:
+    """Return True if a GPU has changed drivers under a consumer, as when libvirt starts a guest."""
+    changed = pair.new.traits ^ pair.base.traits
+    return bool(pair.old.used) and not pair.missing and hardware.PASSTHROUGH_ONLY in changed
+
+
+def _as_before_lent(pair: Pair) -> Pair:
+    """Return the pair with that trait as it was, since no consumer may change a trait."""
+    traits = pair.new.traits ^ {hardware.PASSTHROUGH_ONLY}
+    return replace(pair, new=replace(pair.new, traits=traits))
 
 
 def _hold_back_growth(
