@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import socket
 import sys
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from placement.cli import claiming, explanations, lookup, times, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, SetupError
+from placement.model.hardware import is_device_class
 from placement.model.scheduling import TopologyPolicy
 
 if TYPE_CHECKING:
@@ -80,7 +82,18 @@ class Run(ClientCommand):
         parser.add_argument(
             "--confine",
             action="store_true",
-            help="also bind its memory to the claim's NUMA nodes, and hide GPUs it has not claimed",
+            help="also bind its memory to the claim's NUMA nodes, and refuse a GPU without an id",
+        )
+        parser.add_argument(
+            "--gpu-ids",
+            choices=("uuid", "index", "inherit"),
+            default="uuid",
+            help="how CUDA_VISIBLE_DEVICES names its GPUs; `inherit` hides none (default: uuid)",
+        )
+        parser.add_argument(
+            "--keep-credentials",
+            action="store_true",
+            help="let it inherit PLACEMENT_TOKEN, or the OS_ variables that `run` logs in with",
         )
         parser.add_argument(
             "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its arguments"
@@ -94,7 +107,7 @@ class Run(ClientCommand):
         if not sys.platform.startswith("linux"):
             raise SetupError("`placement run` works only on Linux.")
 
-        from placement.cli.jobs import supervisor
+        from placement.cli.jobs import credentials, devices, supervisor
         from placement.cli.jobs.lease import Lease
         from placement.client import NoFit
 
@@ -103,8 +116,18 @@ class Run(ClientCommand):
             with contextlib.ExitStack() as stack:
                 request, project = self._request(parsed_args, stack)
                 placement = stack.enter_context(lease.held(request, project, parsed_args.wait))
-                command, confine = parsed_args.command[1:], parsed_args.confine
-                job = supervisor.job_for(command, lease, placement, self.client, confine, self.warn)
+                environment = (
+                    os.environ
+                    if parsed_args.keep_credentials
+                    else credentials.withhold(self.client.uses_keystone, parsed_args.token_file)
+                )
+                launch = supervisor.Launch(
+                    parsed_args.command[1:],
+                    environment,
+                    devices.GpuIds(parsed_args.gpu_ids),
+                    parsed_args.confine,
+                )
+                job = supervisor.job_for(launch, lease, placement, self.client, self.warn)
                 return supervisor.supervise(job, lease, self.warn)
         except NoFit as error:
             self.warn(f"The request does not fit on {parsed_args.hostname}.")
@@ -117,7 +140,7 @@ class Run(ClientCommand):
         self, arguments: argparse.Namespace, stack: contextlib.ExitStack
     ) -> tuple["ScheduleRequest", str | None]:
         """Return the claim and its project, once any reservation for it is in its window."""
-        from placement.cli.jobs import reservation
+        from placement.cli.jobs import devices, reservation
 
         has_policy = arguments.topology_policy != TopologyPolicy.NONE
         if arguments.reservation and (arguments.length or arguments.required or has_policy):
@@ -135,6 +158,10 @@ class Run(ClientCommand):
             "topology_policy": arguments.topology_policy,
             "in_tree": host["uuid"],
         }
+        if any(map(is_device_class, resources)):
+            tree = devices.read_tree(self.client, host["uuid"])
+            if forbidden := devices.traits_to_avoid(tree, arguments.required):
+                request["groups"]["job"]["forbidden"] = forbidden
         if arguments.reservation:
             booked = reservation.await_window(self.client, arguments.reservation, host, self.warn)
         elif arguments.length:

@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from placement.model.applying import uuid_of
+from placement.model.hardware import PASSTHROUGH_ONLY
 from tests.support.jobs import finish, printed_processes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="placement run needs Linux")
 
 NVIDIA, AMD = "CUSTOM_PCI_VENDOR_10DE", "CUSTOM_PCI_VENDOR_1002"
+VFIO = f"{NVIDIA} {PASSTHROUGH_ONLY}"
 CUDA, ROCR, HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
 NODE_ID = min(
     (int(each.name[4:]) for each in Path("/sys/devices/system/node").glob("node*")), default=0
@@ -23,9 +25,9 @@ INHERITED = {CUDA: "7", HIP: "7"}
 def report(client, gpus, node_id=NODE_ID):
     node = {"name": f"host:numa{node_id}", "parent": "host", "traits": ["HW_NUMA_ROOT"]}
     devices = [
-        {"name": f"host:gpu:0000:0{bus}:00.0", "parent": node["name"], "traits": [vendor]}
+        {"name": f"host:gpu:0000:0{bus}:00.0", "parent": node["name"], "traits": traits.split()}
         | {"inventories": {"PGPU": {"total": 1}}, "gpu_ids": ids}
-        for bus, (vendor, ids) in enumerate(gpus)
+        for bus, (traits, ids) in enumerate(gpus)
     ]
     providers = [{"name": "host"}, node | {"inventories": {"MEMORY_MB": {"total": 64}}}, *devices]
     client.report({"reporter": "r", "ttl": 600, "providers": providers})
@@ -41,7 +43,15 @@ CASES = {
     "AMD's": ([(AMD, ["GPU-c"])], "PGPU=1", "", {ROCR: "GPU-c"}),
     "AMD's beside NVIDIA's": (
         MIXED, "PGPU=1", f"--required={AMD}", {CUDA: "", ROCR: "GPU-c,GPU-d", HIP: "0,1"}),
-    "none": (MIXED, "MEMORY_MB=1", "", INHERITED),
+    "UUIDs as indexes": (
+        [(VFIO, []), *TWO_NVIDIA], "PGPU=2", "--gpu-ids=index",
+        {CUDA: "0,1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", HIP: "7"}),
+    "AMD's with indexes": (
+        [(AMD, ["GPU-c"])], "PGPU=1", "--gpu-ids=index", {ROCR: "GPU-c", HIP: "0"}),
+    "not the one for virtual machines": (
+        [(VFIO, []), (NVIDIA, ["GPU-b"]), (VFIO, [])], "PGPU=1", "", {CUDA: "GPU-b", HIP: "7"}),
+    "none": (MIXED, "MEMORY_MB=1", "", {CUDA: "", ROCR: "", HIP: "7"}),
+    "none, and asked to inherit": (MIXED, "MEMORY_MB=1", "--gpu-ids=inherit", INHERITED),
     "none, confined": (MIXED, "MEMORY_MB=1", "--confine", {CUDA: "", ROCR: "", HIP: "7"}),
 }  # fmt: skip
 
@@ -84,6 +94,34 @@ def test_it_is_told_where_its_claim_lies_and_not_of_anothers_gpu(start, client):
 
     assert (told[CUDA], told["PLACEMENT_PCI_ADDRESSES"]) == ("GPU-b", "0000:01:00.0")
     assert told["PLACEMENT_NUMA_NODES"] == str(NODE_ID)
+    assert environment_of(start, "PGPU=1", "--gpu-ids=index")[0][CUDA] == "1"
+
+
+REFUSALS = {
+    "only a GPU for virtual machines": ([(VFIO, [])], "", "does not fit on host"),
+    "one of two without ids": ([(AMD, []), (AMD, [])], "", "cannot be kept to host:gpu"),
+    "indexes beside a GPU that CUDA may count": (
+        [(NVIDIA, []), (f"{NVIDIA} CUSTOM_A", ["GPU-b"])], "--required=CUSTOM_A --gpu-ids=index",
+        "the one at 0000:00:00.0 is missing, split or not started"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("gpus", "options", "cause"), REFUSALS.values(), ids=list(REFUSALS))
+def test_it_is_not_started_on_what_may_be_the_wrong_gpu(start, client, gpus, options, cause):
+    report(client, gpus)
+
+    status, _, errors = finish(start("true", resources="PGPU=1", options=options))
+
+    assert (status, list(client.consumers())) == (125, [])
+    assert cause in errors
+
+
+def test_a_command_that_starts_a_virtual_machine_can_ask_for_its_gpu(start, client):
+    report(client, [(NVIDIA, ["GPU-a"]), (VFIO, [])])
+
+    told, _ = environment_of(start, "PGPU=1", f"--required={PASSTHROUGH_ONLY}")
+
+    assert (told[CUDA], told["PLACEMENT_PCI_ADDRESSES"]) == ("", "0000:01:00.0")
 
 
 def test_a_gpu_without_an_id_is_a_warning_and_under_confine_a_failure(start, client):

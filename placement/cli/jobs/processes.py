@@ -10,7 +10,7 @@ from collections.abc import Collection
 import psutil
 
 # From linux/prctl.h.
-_SET_PDEATHSIG, _SET_NAME, _SET_CHILD_SUBREAPER = 1, 15, 36
+_SET_PDEATHSIG, _SET_DUMPABLE, _SET_NAME, _SET_CHILD_SUBREAPER = 1, 4, 15, 36
 _FIRST_PAUSE, _MAX_PAUSE = 0.002, 0.2
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -27,6 +27,11 @@ def adopt_orphans() -> None:
 
 def signal_when_parent_dies(number: int) -> None:
     _prctl(_SET_PDEATHSIG, ctypes.c_ulong(number))
+
+
+def hide_from_own_user() -> None:
+    """Let only root read this process's environment and memory. A fork keeps that, an exec not."""
+    _prctl(_SET_DUMPABLE, ctypes.c_ulong(0))
 
 
 def rename(name: bytes) -> None:

@@ -4,7 +4,8 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass
 
 import orjson
 
@@ -19,17 +20,26 @@ _SENT_BY_KERNEL = 0x80  # SI_KERNEL
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 
 
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """A command as the user wants it started, before anything is claimed."""
+
+    command: list[str]
+    environment: Mapping[str, str]
+    gpu_ids: devices.GpuIds
+    confine: bool
+
+
 def job_for(
-    command: list[str],
+    launch: Launch,
     lease: Lease,
     placement: shapes.Placement,
     client: Client,
-    confine: bool,
     warn: Callable[[object], None],
 ) -> Job:
     """Return the job to run: the command, its CPUs, and variables that describe the claim.
 
-    With `confine`, this process binds its own memory, which the command then inherits.
+    Under `confine`, this process binds its own memory, which the command then inherits.
     """
     host = placement["host"]["name"]
     claimed = sum(each["resources"].get(PCPU, 0) for each in placement["allocations"].values())
@@ -48,14 +58,17 @@ def job_for(
         "PLACEMENT_NUMA_NODES": format_cpu_list(of_all_groups(placement["numa_node_ids"])),
         "PLACEMENT_PCI_ADDRESSES": ",".join(sorted(lease.pci_addresses)),
     }
-    if not (confine or lease.pci_addresses or devices.has_gpus(placement["allocations"].values())):
-        return Job(command, os.environ | claim, lease.cpus)
-    (tree,) = client.trees(in_tree=placement["host"]["uuid"])
-    claimed_parts = tree["providers"], placement["allocations"]
-    environment = devices.with_visible_gpus(os.environ | claim, *claimed_parts, confine, warn)
-    if confine and (node_ids := memory.claimed_nodes(*claimed_parts)):
+    allocations = placement["allocations"]
+    needs_tree = launch.confine or lease.pci_addresses or devices.has_gpus(allocations.values())
+    tree = devices.read_tree(client, placement["host"]["uuid"]) if needs_tree else []
+    environment = {**launch.environment, **claim}
+    if launch.gpu_ids is not devices.GpuIds.INHERIT:
+        environment = devices.with_visible_gpus(
+            environment, tree, allocations, launch.gpu_ids, launch.confine, warn
+        )
+    if launch.confine and (node_ids := memory.claimed_nodes(tree, allocations)):
         memory.bind(node_ids)
-    return Job(command, environment, lease.cpus)
+    return Job(launch.command, environment, lease.cpus)
 
 
 def _require_usable(cpus: Set[int]) -> None:
