@@ -8,6 +8,7 @@ import yaml
 from placement.agent.describe.tree import describe
 from placement.agent.hardware import discover
 from placement.cli.fleet_files.reading import FleetFile
+from placement.client import Invalid
 from placement.cmd.main import main
 from placement.model.applying import uuid_of
 from placement.model.pools import CpuPolicy
@@ -181,6 +182,13 @@ def test_a_containers_limits_hold_while_a_change_of_policy_waits(site):
     site.agent().report()
 
     assert site.capacities("VCPU") == {NODE0: {"VCPU": 1}, NODE1: {"VCPU": 1}}
+
+
+def test_a_report_must_reserve_its_unusable_cpus(site):
+    host = {"name": "host0", "cpus": {"cores": [[0]], "unusable": [0]}}
+
+    with pytest.raises(Invalid, match="unusable: a CPU is not also reserved"):
+        site.client.report({"reporter": "r", "ttl": 90, "providers": [host]})
 
 
 def test_memory_that_is_wholly_claimed_stays_claimed_and_is_then_kept_back(site):

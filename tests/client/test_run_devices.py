@@ -119,7 +119,7 @@ def test_it_is_not_started_on_what_may_be_the_wrong_gpu(start, client, gpus, opt
 def test_a_command_that_starts_a_virtual_machine_can_ask_for_its_gpu(start, client):
     report(client, [(NVIDIA, ["GPU-a"]), (VFIO, [])])
 
-    told, _ = environment_of(start, "PGPU=1", f"--required={PASSTHROUGH_ONLY}")
+    told, _ = environment_of(start, "PGPU=1", f"--required={NVIDIA},{PASSTHROUGH_ONLY}")
 
     assert (told[CUDA], told["PLACEMENT_PCI_ADDRESSES"]) == ("", "0000:01:00.0")
 

@@ -47,7 +47,8 @@ def has_gpus(allocations: Iterable[shapes.Allocation]) -> bool:
 def traits_to_avoid(tree: Tree, required: Sequence[str]) -> list[str]:
     """Return the trait of the GPUs that a command cannot use, if the host has one."""
     is_present = any(PASSTHROUGH_ONLY in each["traits"] for each in tree)
-    return [PASSTHROUGH_ONLY] if is_present and PASSTHROUGH_ONLY not in required else []
+    is_named = any(PASSTHROUGH_ONLY in condition for condition in required)
+    return [PASSTHROUGH_ONLY] if is_present and not is_named else []
 
 
 def with_visible_gpus(
