@@ -230,6 +230,7 @@ def test_a_files_reserved_memory_includes_the_systems(site, in_file, stored):
     for _ in range(2):
         site.agent().report()
         assert site.inventories(NODE0)["MEMORY_MB"]["reserved"] == stored
-        assert site.admin.apply(fleet)["changes"] == []
+        assert site.admin.apply(fleet) == {"changes": [], "overruled": [], "left": []}
+        assert site.admin.apply(fleet, prune=True)["changes"] == []
     site.agent(system_reserved_mb=0).report()
     assert site.inventories(NODE0)["MEMORY_MB"]["reserved"] == in_file

@@ -35,8 +35,8 @@ trees:
 """
 
 
-def apply(site, text):
-    return site.admin.apply(FleetFile(text.encode()).body)
+def apply(site, text, **options):
+    return site.admin.apply(FleetFile(text.encode()).body, **options)
 
 
 @pytest.mark.parametrize("is_file_first", [True, False])
@@ -127,12 +127,30 @@ def test_a_files_settings_outlast_huge_pages_and_are_not_fought_over(site):
         assert site.inventories(NODE0)["MEMORY_MB"]["reserved"] == 270 + 2 * pages
 
 
+def test_a_file_takes_back_its_own_settings_of_what_an_agent_reports(site):
+    site.machine()
+    site.agent().report()
+    text = "trees: [{hosts: host0, children: [{name: numa0, traits: [%s], inventories: {%s}}]}]"
+    apply(site, text % ("HW_NUMA_ROOT, CUSTOM_FAST", "VCPU: {total: 4, allocation_ratio: 4}"))
+    site.admin.update_inventories(
+        uuid_of(NODE0), lambda old: old | {"VCPU": old["VCPU"] | {"reserved": 1}}
+    )
+
+    left = apply(site, text % ("", ""))["left"]
+
+    assert [each["details"] for each in left] == [["VCPU reserved: 1 -> 0"]]
+    assert site.capacities("VCPU")[NODE0] == {"VCPU": 3}
+    assert site.traits(NODE0) & {"HW_NUMA_ROOT", "CUSTOM_FAST"} == {"HW_NUMA_ROOT"}
+    assert site.agent().report().changes == []
+
+
 def test_a_file_decides_again_once_the_hosts_heartbeat_is_deleted(site):
     site.machine()
     site.agent().report()
     site.admin.delete_heartbeat(uuid_of("host0"))
 
-    apply(site, "trees: [{hosts: host0, children: [{name: numa0, inventories: {VCPU: 3}}]}]")
+    text = "trees: [{hosts: host0, children: [{name: numa0, inventories: {VCPU: 3}}]}]"
+    apply(site, text, prune=True)
 
     assert site.capacities("VCPU", "MEMORY_MB")[NODE0] == {"VCPU": 3}
 
@@ -148,7 +166,7 @@ def test_an_exported_file_changes_nothing_and_does_not_offer_what_is_missing(sit
     site.agent().report()
     text = writing.fleet_file(site.admin.list_pools(), site.admin.trees(), uuids=False)
 
-    assert apply(site, text) == {"changes": [], "overruled": []}
+    assert apply(site, text) == {"changes": [], "overruled": [], "left": []}
     site.release()
     for tree in list(site.admin.trees()):
         site.admin.retire(tree["uuid"])
