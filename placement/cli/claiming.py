@@ -68,7 +68,7 @@ def waiting(
                 cause, may_help = error.explanation["blocked_by"], error.explanation["ever_fits"]
             elif isinstance(error, QuotaExceeded):
                 cause = f"{error.quota['limit']} {error.quota['resource_class']}"
-                may_help = cause == last_cause or (left > 0 and _ever_fits(client, request, error))
+                may_help = _ever_fits(error)
             elif isinstance(error, AtRisk):
                 cause, may_help = error.detail, True  # until the window is over
             else:
@@ -83,18 +83,17 @@ def waiting(
         pause, last_cause = min(2 * pause, _LONGEST_PAUSE), cause
 
 
-def _ever_fits(client: "Client", request: "shapes.ScheduleRequest", error: "QuotaExceeded") -> bool:
-    """Return whether the quota, and for one consumer the fleet, allow it with nothing held."""
-    if error.quota["wanted"] > error.quota["limit"]:
-        return False
-    dry_run: shapes.ScheduleRequest = {**request, "project_id": error.quota["project_id"]}
-    dry_run.pop("consumers", None)
-    explanation = client.schedule(dry_run).get("explanation")
-    return explanation is None or explanation["ever_fits"]
+def _ever_fits(error: "QuotaExceeded") -> bool:
+    """Return whether the quota, and the fleet as far as is known, allow it with nothing held."""
+    is_within = error.quota["wanted"] <= error.quota["limit"]
+    return error.explanation["ever_fits"] if error.explanation else is_within
 
 
 def when(error: "NoFit") -> str:
     """Return a sentence on when a refused reservation would fit."""
-    if error.earliest_start:
-        return f"The earliest start that fits is {times.shown(error.earliest_start)}."
-    return "No later start fits, as the fleet is claimed now."
+    if not error.earliest_start:
+        return "No later start fits, as the fleet is claimed now."
+    start = times.shown(error.earliest_start)
+    if error.earliest_start_exact:
+        return f"The earliest start that fits is {start}."
+    return f"It fits from {start}. The search for an earlier start took too many steps."

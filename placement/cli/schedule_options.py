@@ -5,8 +5,9 @@ import getpass
 import uuid
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, lookup, typed
-from placement.model.errors import Invalid
+from placement.cli import claiming, lookup, suggestions, typed
+from placement.model.errors import Invalid, NotFound
+from placement.model.explanations import no_such_hosts
 from placement.model.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
 
 if TYPE_CHECKING:
@@ -108,6 +109,8 @@ def wanted_of(client: "Client", arguments: argparse.Namespace) -> dict[str, Any]
         request["in_tree"] = lookup.uuid_of(client, arguments.host)
     if arguments.hosts:
         request["hosts"] = [n for each in arguments.hosts for n in lookup.expand_host_list(each)]
+        if not given.get("verdicts"):  # which answer for an unknown host too
+            _require_hosts(client, request["hosts"])
     if arguments.member_of:
         request["member_of"] = [lookup.member_of(client, each) for each in arguments.member_of]
     if arguments.same_aggregate:
@@ -125,6 +128,13 @@ def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.Sched
     elif arguments.project:
         request["project_id"] = arguments.project
     return cast("shapes.ScheduleRequest", request)
+
+
+def _require_hosts(client: "Client", names: list[str]) -> None:
+    """Raise NotFound if a name is not that of a host. The service would pass it over."""
+    if unknown := set(names) - {each["name"] for each in client.tree_summaries(names)}:
+        hint = suggestions.did_you_mean(unknown, (each["name"] for each in client.tree_summaries()))
+        raise NotFound(f"--hosts: {no_such_hosts(unknown)}.{hint}")
 
 
 def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:

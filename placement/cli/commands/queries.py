@@ -73,12 +73,12 @@ class Explain(Record):
             raise Invalid("Give either a QUERY, or --resources and the options that go with it.")
         else:
             answer = self.client.explain(_strict(self.client, arguments.query))
-        if not answer["fits"]:
-            self.warn_of_unknown(arguments.hosts or ())
         self._answer: Row = {"hint": None, **answer}
         return self._answer
 
     def drawing(self) -> Iterable[str]:
+        if self._answer["fits"] is None:
+            return ["It may fit.", *explanations.lines(self._answer)]
         is_partial = self._answer["ever_fits"] is None
         refusal = "It does not all fit." if is_partial else "Nothing fits."
         return ["It fits." if self._answer["fits"] else refusal, *explanations.lines(self._answer)]
@@ -101,26 +101,40 @@ def with_provider_names(
 def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
     """Return whether a /schedule request fits, as an explanation. Its consumers are only counted.
 
-    Where some fit and not all, it is not known whether all would with nothing allocated.
+    `fits` and `ever_fits` are None where a count does not settle them.
     """
     if consumers := request.pop("consumers", []):
         request["project_id"] = consumers[0]["project_id"]
-    if (wanted := len(consumers)) > 1:
-        if refusal := _quota_refusal(client, request, wanted):
-            words, is_within = str(refusal).removesuffix("."), refusal.wanted <= refusal.limit
-            verdict = {"fits": False, "ever_fits": None if is_within else False}
-            return {**verdict, "blocked_by": None, "steps": [], "near_misses": [words]}
-        request["count"] = True
-    answer = client.schedule(request)
-    if "explanation" in answer:
-        return answer["explanation"]
-    best, how_many = answer["placements"][0]["host"]["name"], answer.get("how_many")
-    found: Row = {"blocked_by": None, "steps": [], "near_misses": []}
-    if how_many is not None and how_many < wanted:
-        misses = [only_some_fit(how_many, wanted)]
-        return {**found, "fits": False, "ever_fits": None, "near_misses": misses}
-    room = f" There is room for {how_many:,} in all." if how_many else ""
-    return {**found, "fits": True, "ever_fits": True, "hint": f"The best host is {best}.{room}"}
+    if (wanted := len(consumers)) < 2:
+        answer = client.schedule(request)
+        return answer.get("explanation") or _fits(answer)
+    refusal = _quota_refusal(client, request, wanted)
+    answer = client.schedule({**request, "count": not refusal})
+    why = answer.get("explanation")
+    if why and not (refusal and why["ever_fits"]):
+        return {**why, "ever_fits": None if why["ever_fits"] else False}
+    if refusal:
+        ever_fits = None if refusal.wanted <= refusal.limit else False
+        return _verdict(False, ever_fits, near_misses=[str(refusal).removesuffix(".")])
+    how_many, is_exact = answer["how_many"], answer["how_many_exact"]
+    if how_many >= wanted:
+        return _fits(
+            answer, f" There is room for {'' if is_exact else 'at least '}{how_many:,} in all."
+        )
+    if is_exact:
+        return _verdict(False, None, near_misses=[only_some_fit(how_many, wanted)])
+    words = f"At least {how_many} of the {wanted} consumers fit. A claim searches further."
+    return _verdict(None, None, hint=words)
+
+
+def _fits(answer: "shapes.Schedule", more: str = "") -> Row:
+    best = answer["placements"][0]["host"]["name"]
+    return _verdict(True, True, hint=f"The best host is {best}.{more}")
+
+
+def _verdict(fits: bool | None, ever_fits: bool | None, **more: object) -> Row:
+    blank: Row = {"blocked_by": None, "steps": [], "near_misses": []}
+    return {"fits": fits, "ever_fits": ever_fits, **blank, **more}
 
 
 def _quota_refusal(
@@ -130,7 +144,7 @@ def _quota_refusal(
     from placement.client import Forbidden, NotFound
 
     wanted = Counter[str]()
-    for group in request["groups"].values():
+    for group in request.get("groups", {}).values():
         wanted.update({name: count * amount for name, amount in group["resources"].items()})
     try:
         quota = client.get_quota(request["project_id"])

@@ -40,7 +40,9 @@ class Schedule(Listing):
                 )
         elif not any("resources" in each for each in parsed_args.parts or ()):
             self.refuse("the following arguments are required: --resources")
-        self.columns = ("how_many",) if parsed_args.count else _COLUMNS
+        self.columns = ("how_many", "exact") if parsed_args.count else _COLUMNS
+        if parsed_args.count and parsed_args.formatter == "value":
+            parsed_args.columns = parsed_args.columns or ["how_many"]  # one number, for a script
         if parsed_args.verdicts:
             self.columns = "host", "score", "cause", "reason"
         return super().take_action(parsed_args)
@@ -58,13 +60,15 @@ class Schedule(Listing):
         try:
             answer = claiming.waiting(send, arguments.wait, self.client, request, self.warn)
         except NoFit as error:
-            self._explain(error.explanation, arguments)
+            self._explain(error.explanation)
             raise PlacementError("Nothing fits, so nothing was claimed.") from error
         if "explanation" in answer:
-            self._explain(answer["explanation"], arguments)
+            self._explain(answer["explanation"])
             self.warn("Nothing fits.")
         if arguments.count:
-            return [answer]
+            if not (is_exact := answer["how_many_exact"]):
+                self.warn("This count is a lower bound: more may fit.")
+            return [{"how_many": answer["how_many"], "exact": is_exact}]
         placements = answer["placements"]
         names = lookup.names_of(self.client, (u for p in placements for u in p["allocations"]))
         return [
@@ -100,6 +104,5 @@ class Schedule(Listing):
         host, (consumer,) = self.client.get_provider(root)["name"], request["consumers"]
         return {"placements": [self.client.adopt(host, request["containers"], consumer)]}
 
-    def _explain(self, explanation: "shapes.Explanation", arguments: argparse.Namespace) -> None:
+    def _explain(self, explanation: "shapes.Explanation") -> None:
         print(*explanations.lines(explanation), sep="\n", file=self.app.stderr)
-        self.warn_of_unknown(arguments.hosts or ())

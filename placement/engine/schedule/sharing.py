@@ -252,7 +252,7 @@ class _Cluster(Packing):
     ) -> Iterator[_Share]:
         """Yield shares of `count` consumers, among them all that use the least (a Pareto front).
 
-        A further such share uses less of some inventory than the last, so each cap is lowered in turn.
+        A further one uses less of some inventory than the last, so each cap is lowered in turn.
         """
         waiting, seen = [caps], set()
         while waiting:
