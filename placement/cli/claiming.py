@@ -10,7 +10,7 @@ from placement.cli import times
 from placement.model.scheduling import MAX_LEASE_SECONDS
 
 if TYPE_CHECKING:
-    from placement.client import Client, NoFit, QuotaExceeded, shapes
+    from placement.client import Client, NoFit, QuotaExceeded
 
 T = TypeVar("T")
 
@@ -44,13 +44,7 @@ def owner(
     return project or only["project_id"] or login(), user or only["user_id"] or login()
 
 
-def waiting(
-    claim: Callable[[], T],
-    seconds: float | None,
-    client: "Client",
-    request: "shapes.ScheduleRequest",
-    warn: Callable[[object], None],
-) -> T:
+def waiting(claim: Callable[[], T], seconds: float | None, warn: Callable[[object], None]) -> T:
     """Return the result of `claim`, which it calls again for some `seconds` while that may help.
 
     It pauses by exponential back-off with jitter, and says why whenever the cause changes. Once it

@@ -82,3 +82,12 @@ def test_waiting_for_quota_ends_at_once_for_a_gang_that_the_hosts_cannot_hold(at
     result = attempt("schedule --resources VCPU=3 --claim 3 --project project --wait 20")
 
     assert result.err.startswith("placement: Waiting cannot help") and NEVER in result.err
+
+
+@pytest.mark.parametrize(("vcpus", "cause"), [(4, "quota"), (5, "too_small")])
+def test_a_verdict_blames_the_quota_only_where_more_would_help(run, data, vcpus, cause):
+    run("quota set lab VCPU=1")
+
+    rows = data(f"schedule --resources VCPU={vcpus} --project lab --hosts compute-1,new --verdicts")
+
+    assert {each["host"]: each["cause"] for each in rows} == {"compute-1": cause, "new": "unknown"}

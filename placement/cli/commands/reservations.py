@@ -75,7 +75,6 @@ class Create(_OfOne):
         try:
             return self.row(self.client.create_reservation(self._request(arguments)), arguments)
         except NoFit as error:
-            self.warn_of_unknown(arguments.hosts or ())
             raise self.refusal(error, f"Nothing was booked. {claiming.when(error)}") from error
 
     def _request(self, arguments: argparse.Namespace) -> "shapes.ReservationRequest":

@@ -58,7 +58,7 @@ class Schedule(Listing):
             return self._verdicts(request)
         send = functools.partial(self._adopt if arguments.adopt else self.client.schedule, request)
         try:
-            answer = claiming.waiting(send, arguments.wait, self.client, request, self.warn)
+            answer = claiming.waiting(send, arguments.wait, self.warn)
         except NoFit as error:
             self._explain(error.explanation)
             raise PlacementError("Nothing fits, so nothing was claimed.") from error

@@ -59,7 +59,7 @@ class Lease:
         self._reservation = request.get("reservation")
         owner = claiming.owner(self._client, project, None, psutil.Process().username)
         claim = functools.partial(self._claim, request, *owner)
-        answer = claiming.waiting(claim, wait, self._client, request, self._warn)
+        answer = claiming.waiting(claim, wait, self._warn)
         try:
             (placement,) = answer["placements"]
             if "pci_addresses" not in placement:

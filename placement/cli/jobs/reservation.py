@@ -73,7 +73,7 @@ def from_now(
     is_booked = True  # unless the service says no, since an answer can be lost
     try:
         try:
-            booked = claiming.waiting(book, wait, client, wanted, warn)
+            booked = claiming.waiting(book, wait, warn)
         except ApiError as error:
             is_booked = isinstance(error, Unavailable)
             raise

@@ -17,6 +17,7 @@ from placement.engine.near_misses import Miss, shortfall_with_traits
 from placement.engine.numa.group_traits import without_inheritance
 from placement.engine.numa.host import Host, host_of
 from placement.model.errors import listed
+from placement.model.explanations import no_such_hosts
 from placement.model.host_table import Floats, Ints
 from placement.model.providers import MAX_AMOUNT
 from placement.model.queries import Group
@@ -141,7 +142,7 @@ def _shared_room(view: FleetView, free: Floats) -> Floats:
 
 def _unknown_names(view: FleetView) -> Iterator[Miss]:
     if names := view.shape.hosts - view.named.keys():
-        yield Miss(1, f"No host is named {listed(names)}")
+        yield Miss(1, no_such_hosts(names))
     if uuids := {*view.shape.confining_uuids(view.stats.shared)} - view.stats.roots.keys():
         yield Miss(1, f"No provider has the uuid {listed(uuids)}")
 

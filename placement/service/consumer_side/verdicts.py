@@ -18,6 +18,7 @@ from placement.engine.budget import Budget
 from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy
 from placement.engine.schedule.tight.strategy import Tight
+from placement.model.errors import QuotaExceeded
 from placement.model.host_table import Ints, Mask
 from placement.model.scheduling import ScheduleRequest, Strategy, TopologyPolicy
 from placement.model.settings import Settings
@@ -46,10 +47,7 @@ def judge(
         stats = schedule.stats_of(connection, request)
         resolved, host_policies = choosing.resolved(request, stats.pools, settings)
         view = open_view(connection, cache, resolved, shape_of_schedule(resolved), stats)
-        if refusal := schedule.quota_refusal(connection, request, stats, minds_leases):
-            words = f"the quota of project {refusal.project_id} is {refusal.limit} "
-            words += f"{refusal.resource_class}, and too few are left"
-            return Verdicts({}, {Reason(Cause.QUOTA, words): sorted(request.hosts)})
+        refusal = schedule.quota_refusal(connection, request, stats, minds_leases)
         budget = Budget(settings.limits.search_budget)
         state = ScheduleState(resolved, view.context, host_policies, budget)
         strategy = state.strategy
@@ -57,6 +55,8 @@ def judge(
             valuation = learner.valuation(connection, cache.index)
             strategy = Tight(view, valuation, resolved, stats.shared, host_policies)
         found = _judge(view, cache, state, strategy)
+        if refusal:
+            return _over_quota(found, refusal)
         if minds_leases and any(each.cause is Cause.NO_ROOM for each in found.refused):
             refuse_expired_leases(view)
         return found
@@ -85,6 +85,17 @@ def _judge(
         else:
             fitting[name] = score
     return Verdicts(fitting, {reason: sorted(own) for reason, own in refused.items() if own})
+
+
+def _over_quota(found: Verdicts, refusal: QuotaExceeded) -> Verdicts:
+    """Return the verdicts with the quota as the reason, except where more quota would not help."""
+    words = f"the quota of project {refusal.project_id} is {refusal.limit} "
+    words += f"{refusal.resource_class}, and too few are left"
+    refused = {why: own for why, own in found.refused.items() if why.cause is not Cause.NO_ROOM}
+    full = (name for why, own in found.refused.items() if why not in refused for name in own)
+    if hosts := sorted([*found.fitting, *full]):
+        refused[Reason(Cause.QUOTA, words)] = hosts
+    return Verdicts({}, refused)
 
 
 def _tests(view: FleetView) -> Iterator[tuple[Reason, Mask]]:
