@@ -130,6 +130,22 @@ def test_after_a_rivals_claim_the_host_is_the_one_that_would_have_come_next(
     assert len(made) == 1
 
 
+@pytest.mark.parametrize(
+    ("provider", "traits"),
+    [("card", []), ("spare", ["CUSTOM_A100"])],
+    ids=["lost above a chosen provider", "gained beside one"],
+)
+def test_a_groups_traits_are_checked_again_under_the_lock(api, choices, provider, traits):
+    api.provider("host")
+    api.provider("card", "host", ["CUSTOM_A100"])
+    api.provider("gpu", "card", PGPU=1)
+    api.provider("cpus", "host", VCPU=2)
+    api.provider("spare", "host", VCPU=1)
+    choices[0].append(lambda: api.replace(provider, "traits", traits))
+
+    assert no_fit(api, {"PGPU": 1, "VCPU": 2}, ["job"], required=["CUSTOM_A100"])
+
+
 def test_a_gang_keeps_the_hosts_that_it_has_won(api, choices):
     add_hosts(api, 6, **CPU)
     rivals, made = choices

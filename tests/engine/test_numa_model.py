@@ -20,8 +20,8 @@ from tests.support.every_layout import (
     random_sharing_providers,
     ways_of,
 )
-from tests.support.fleets import group, ranking_of, state_for
-from tests.support.trees import tree
+from tests.support.fleets import group, host_with, numa_node, ranking_of, state_for
+from tests.support.trees import provider, tree
 
 each_policy = pytest.mark.parametrize("policy", TopologyPolicy)
 
@@ -127,6 +127,13 @@ def test_a_plan_exists_when_any_layout_does_and_is_the_best(policy):
 @each_policy
 def test_traits_hold_on_every_level_and_beside_sharing_providers(policy):
     assert 40 < sum(check_traits(seed, policy) for seed in range(300)) < 200
+
+
+def test_nodes_that_differ_only_in_a_trait_above_their_devices_are_not_taken_for_equal():
+    host = host_with([numa_node({"gpu": provider(GPU=4)}, traits) for traits in ("AB", "A", "B")])
+    groups = [group(["A"], GPU=4), group(["B|C"], GPU=2), group(["B"], GPU=4)]
+
+    assert state_for(groups, "single-numa-node").plans(host)
 
 
 def test_a_piece_from_the_host_brings_its_roots_trait_to_an_amount_that_is_mostly_shared():

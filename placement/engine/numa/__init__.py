@@ -8,7 +8,8 @@ Read the data first:
 
 1. `host`: a host as inventories, each on one NUMA node or on none.
 2. `layout`: parts, and what they take of a host.
-3. `policies`: the five topology policies, and alignment units.
+3. `policies`: the five topology policies, and alignment units. `group_traits` has the other rule
+   that a layout obeys: when a group has a trait.
 
 Then the search, from the top down:
 

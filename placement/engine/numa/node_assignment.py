@@ -240,7 +240,7 @@ def _label_nodes(host: Host, units: Sequence[AlignmentUnit]) -> dict[ProviderNod
         each: [] for each in (None, *host.numa_nodes)
     }
     for each in itertools.chain(*host.inventories.values()):
-        relevant = each.provider.traits & traits
+        relevant = each.provider.all_traits & traits
         contents[each.numa_node].append((each.resource_class, each.free, each.sizes, relevant))
     numbers: dict[object, int] = {}
     return {each: numbers.setdefault(tuple(own), len(numbers)) for each, own in contents.items()}

@@ -76,6 +76,8 @@ def lock_plans(
     may_differ = trees != read or view.stats.has_states
     if may_differ and not _still_hold(connection, [each.plan for each in ranked_plans], trees):
         raise Outrun(set(trees))
+    if may_differ and ranking.state.request.traits and _traits_in(trees) != _traits_in(read):
+        raise Outrun(set(trees))
     return ranked_plans, trees
 
 
@@ -104,6 +106,12 @@ def _still_hold(
 def _chosen_for(provider: ProviderNode) -> object:
     """Return what a choice relies on in a provider, apart from its room."""
     return provider.lineage, provider.traits, provider.aggregates
+
+
+def _traits_in(trees: Mapping[int, Tree]) -> object:
+    """Return all that a group's traits depend on, which includes providers that do not serve it."""
+    every = (each for tree in trees.values() for each in tree.providers)
+    return {each.lineage: (each.traits, each.inventories.keys()) for each in every}
 
 
 def _providers_of(plan: Plan) -> set[ProviderNode]:
