@@ -48,9 +48,12 @@ area = Area(
         "They get the layout that the kubelet would give them, and `topology_policy` is "
         "`single-numa-node` unless given.",
         "init": "Whether it is an init container, whose resources later containers reuse.",
-        "required": "Traits that the group must have. It has one if all the providers of some one "
-        "of its classes do.",
-        "forbidden": "Traits that none of the group's providers may have.",
+        "required": "Traits that the group must have. A provider also has the traits of those "
+        "above it, so the root's are those of any group that uses the host's own tree. Any other "
+        "trait must be on all the providers of some class, and of each class that the host offers "
+        "with that trait.",
+        "forbidden": "Traits that neither the host's root, nor a provider of the group or one "
+        "above it, may have.",
         "preferred": "Traits that rank a placement higher. They are never added to a provider.",
         "unsplit": "Classes of the group whose amount must come from one provider.",
         "topology_policy": "How the groups must lie on NUMA nodes: one of the "
