@@ -394,6 +394,11 @@
 # Intended scope(s): project
 #"placement:reports:create": "rule:admin_or_service_api or rule:agent_api"
 
+# Say whether a network export is the same space as another.
+# PUT  /resource_providers/{uuid}/export
+# Intended scope(s): project
+#"placement:resource_providers:export:update": "rule:admin_or_service_api"
+
 # Show the metrics of this server and of the fleet, for Prometheus.
 # GET  /metrics
 # Intended scope(s): project

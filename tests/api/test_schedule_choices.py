@@ -103,7 +103,7 @@ def test_workers_that_race_under_tight_fill_the_fleet_exactly(make_api):
 
 
 def test_the_default_strategy_is_a_setting_and_a_repeat_outlasts_a_change_of_it(make_api):
-    api, packing = make_api(), make_api(default_strategy=Strategy.PACK)
+    api, packing = (make_api(default_strategy=each) for each in (Strategy.SPREAD, Strategy.PACK))
     api.provider("small", PCPU=4)
     api.provider("large", PCPU=8)
 
@@ -111,6 +111,15 @@ def test_the_default_strategy_is_a_setting_and_a_repeat_outlasts_a_change_of_it(
     assert hosts_of(schedule(packing, {"PCPU": 1}, limit=1, strategy="spread")) == ["large"]
     assert hosts_of(schedule(api, {"PCPU": 1}, ["job"])) == ["large"]
     assert hosts_of(schedule(packing, {"PCPU": 1}, ["job"])) == ["large"]
+
+
+def test_small_jobs_leave_a_whole_host_for_a_large_one_by_default(api):
+    for name in "a", "b":
+        api.provider(name, PGPU=8)
+    for number in range(4):
+        schedule(api, {"PGPU": 1}, [f"small{number}"])
+
+    assert hosts_of(schedule(api, {"PGPU": 8}, ["large"])) == ["b"]
 
 
 @each_strategy

@@ -20,7 +20,7 @@ from placement.model.applying import uuid_of
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 from tests.support import apps, databases
-from tests.support.api import Api
+from tests.support.api import Api, claim_body
 from tests.support.scheduling import new_consumers, schedule_body
 
 ROOT = Path(__file__).parents[2]
@@ -59,13 +59,17 @@ def _populate(api, database):
     api.provider("hôte 🌲", CUSTOM_GOLD={"total": 9, "allocation_ratio": 0.7, "step_size": 2})
     api.claim("guest", {"hôte 🌲": {"CUSTOM_GOLD": 4}, uuid_of("shared-disk"): {"DISK_GB": 7}})
     api.replace(uuid_of("compute-2:fpga0"), "traits", [])
+    for reason in "bad PSU", "":
+        status = {"enabled": False, "reason": reason}
+        api.put(f"/resource_providers/{uuid_of('general-02')}/status", status, expect=200)
+    api.claim(uuid_of("moving"), {"hôte 🌲": {"CUSTOM_GOLD": 2}})
+    emptied, stand_in = claim_body({}, generation=1), claim_body({"hôte 🌲": {"CUSTOM_GOLD": 2}})
+    api.post("/allocations", {uuid_of("moving"): emptied, uuid_of("move"): stand_in}, expect=204)
     beat = {"ttl": 1, "reporter": "agent", "waiting": "for a drain"}
     api.post(f"/resource_providers/{uuid_of('general-01')}/heartbeat", beat, expect=204)
     _report(api)
     api.put("/pools/whole", {"hosts": "h", "full_cores_only": True}, expect=200)
     api.put("/quotas/project", {"limits": {"PCPU": 8, "DISK_GB": 0}}, expect=200)
-    api.claim("gone", {"hôte 🌲": {"CUSTOM_GOLD": 2}})
-    api.claim("gone", {}, generation=1)
     request = schedule_body({"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=60, strategy="tight")
     (placement,) = api.post("/schedule", request, expect=200).json["placements"]
     owner = {"uuid": uuid_of("booked"), "project_id": "project", "user_id": "user"}
