@@ -33,9 +33,8 @@ _IGNORED = {
 _DEPRECATED = ("DEFAULT", "auth_strategy")  # which is read from files, but from no variable
 _OF_LIBRARIES = ("DEFAULT", "keystone_authtoken", "oslo_policy", "cors", "oslo_middleware")
 _VARIABLE = re.compile(r"OS_(.+?)__(.+)")
-# difflib's ratios. A slip has about one wrong letter in eight.
-_NEAR, _SLIP = 0.8, 0.87
-_MOST_LETTERS_APART = 2  # oslo.db's db_max_retries is no slip for max_retries
+_NEAR_OPTION, _NEAR_SECTION = 0.6, 0.8  # difflib's ratios
+_LETTERS_PER_SLIP = 8  # so oslo.db's min_pool_size is no slip for max_pool_size
 
 
 class _Unread(NamedTuple):
@@ -77,7 +76,7 @@ def _in_section(typed: str, names: list[str]) -> Iterator[_Unread]:
         for name in (each for each in names if each not in known):
             yield _misplaced(section, name) or _misspelt(section, name, known)
         return
-    meant = _nearest(section, [*_OWN, *_OF_LIBRARIES], _NEAR)
+    meant = _nearest(section, [*_OWN, *_OF_LIBRARIES], _NEAR_SECTION)
     if names and meant and meant != section:
         is_slip = meant in _OWN and _is_slip(section, meant)
         yield _Unread(f"there is no section [{section}]. Did you mean [{meant}]?", is_slip)
@@ -92,9 +91,11 @@ def _misplaced(section: str, name: str) -> _Unread | None:
 
 
 def _misspelt(section: str, name: str, known: Collection[str]) -> _Unread:
-    meant = _nearest(name, known, 0) or ""
-    words = f"[{section}] has no option {name}. The nearest is {meant}."
-    return _Unread(words, meant in _OWN[section] and _is_slip(name, meant))
+    words = f"[{section}] has no option {name}."
+    if not (meant := _nearest(name, known, _NEAR_OPTION)):
+        return _Unread(words)
+    is_slip = meant in _OWN[section] and _is_slip(name, meant)
+    return _Unread(f"{words} The nearest is {meant}.", is_slip)
 
 
 def _nearest(word: str, known: Iterable[str], least_ratio: float) -> str | None:
@@ -104,9 +105,10 @@ def _nearest(word: str, known: Iterable[str], least_ratio: float) -> str | None:
 
 
 def _is_slip(word: str, meant: str) -> bool:
-    return abs(len(word) - len(meant)) <= _MOST_LETTERS_APART and bool(
-        _nearest(word, [meant], _SLIP)
-    )
+    """Return whether one letter, or one in eight, is added, missing, wrong or out of place."""
+    blocks = difflib.SequenceMatcher(None, _folded(word), meant).get_matching_blocks()
+    wrong = max(len(word), len(meant)) - sum(each.size for each in blocks)
+    return wrong <= max(1, len(meant) // _LETTERS_PER_SLIP)
 
 
 def _folded(name: str) -> str:

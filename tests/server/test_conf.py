@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -84,6 +85,9 @@ enabled = false
         ("[Limits]\nMax-Groups = 3", "no option Max-Groups. The nearest is max_groups."),
         ("[api]\nauth_stratgey = keystone", "The nearest is auth_strategy."),
         ("[placement_database]\nconection = mysql://u:secret@h/d", "The nearest is connection."),
+        *((f"[history]\n{e} = 3650", "The nearest is days.") for e in ("day", "dayz", "dyas")),
+        ("[histroy]\ndays = 3650", "Did you mean [history]?"),
+        ("[apis]\nauth_strategy = keystone", "Did you mean [api]?"),
         ("[limit]\nmax_groups = 3", "there is no section [limit]. Did you mean [limits]?"),
         ("[placement-database]\nconnection = secret", "Did you mean [placement_database]?"),
     ],
@@ -104,8 +108,8 @@ def test_a_slip_stops_start_up_even_in_a_drop_in(tmp_path, text, words):
     [
         ("db_max_retries = 3", "no option db_max_retries. The nearest is max_retries."),
         ("min_pool_size = 1", "no option min_pool_size."),
-        ("[history]\ndayz = 3", "no option dayz. The nearest is days."),
-        ("[placement]\npolicy_file = x", "no option policy_file."),
+        ("db_retry_interval = 1", "no option db_retry_interval."),
+        ("[placement]\npolicy_file = x", "no option policy_file.\n"),
         ("[placement]\nmax_groups = 3", "max_groups is not read. It belongs in [limits]."),
         ("[DEFAULT]\nmax_groups = 3", "It belongs in [limits]."),
         ("[database]\nconnection = x", "It belongs in [placement_database]."),
@@ -197,3 +201,12 @@ def test_every_option_has_help_and_is_in_the_docs():
 
     assert known == {section: set(texts) for section, texts in HELP.items()}
     assert [name for names in known.values() for name in names if f"`{name}`" not in page] == []
+
+
+def test_the_docs_have_the_defaults_of_the_sample():
+    page, sample = ((ROOT / e).read_text() for e in ("docs/configuration.md", "etc/placement.conf"))
+    defaults = dict(re.findall(r"^#(\w+) = (?!<None>)(.+)$", sample, re.MULTILINE))
+    documented = dict(re.findall(r"^\| `(\w+)` \| `(.+?)` \|", page, re.MULTILINE))
+
+    assert defaults["default_strategy"] == "tight"
+    assert {name: documented[name] for name in defaults} == defaults
