@@ -6,12 +6,15 @@ Every command reads its times here. Text that could mean either of two days is r
 import argparse
 import contextlib
 import enum
+import logging
 import math
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 
 from placement.model.errors import Invalid
+
+LOG = logging.getLogger(__name__)
 
 EXAMPLES = "'2027-01-05 09:00', 'tuesday 9:00', 'tomorrow 9:00', 17:30 or +2h"
 PAST_EXAMPLES = "30d, 2026-03-01, '2026-03-01 09:30', monday or 'yesterday 9:00'"
@@ -87,7 +90,7 @@ def parse(
 
     A bare duration, a weekday or a time of day means the nearest such time on that `side` of now.
     With `after`, the last two mean the first one after it. They are refused if another follows by
-    `before`.
+    `before`, or is the next from now. A time of day that falls on another day logs a warning.
     """
     text = " ".join(text.split())
     try:
@@ -101,7 +104,10 @@ def parse(
         both = " or ".join(f"'{shown(each.replace(microsecond=0))}'" for each in sorted(readings))
         advice = f"Give +{text} or '{text} ago'." if _seconds_in(text) else "Give its date."
         raise Invalid(f"{option}: {text!r} could mean {both}. {advice}")
-    return readings[0]
+    moment = readings[0]
+    if _is_time_of_day(text) and _wall_time(moment).date() != _wall_time(after or now()).date():
+        LOG.warning("%s: %r is taken as %s.", option, text, shown(moment))
+    return moment
 
 
 def period(
@@ -124,8 +130,8 @@ def period(
     if until is None:
         return start, None
     _refuse_unclear_day(until, "--until", takes_date=True)
-    after, before = (start, now()) if side is Side.PAST else (start and max(start, now()), None)
-    end = parse(until, "--until", side_of(until, Side.EITHER, side), after=after, before=before)
+    before = now() if side is Side.PAST else None
+    end = parse(until, "--until", side_of(until, Side.EITHER, side), after=start, before=before)
     if end == start:
         raise Invalid("--until: it is the same as --since. A date means the start of that day.")
     return start, end
@@ -231,6 +237,8 @@ def _recurrences(
     is_near = other.date() == origin.date() if weekday else abs(other - origin) <= _NEAR_MISS
     if is_near and other != (after and origin):  # 9:00 to 9:00 is a whole day
         return [meant, other]
+    if side is Side.FUTURE and after and after < now():
+        return [meant, around(_wall_time(now()))[1]]
     if before and (after or side is Side.FUTURE):
         return [meant, max(meant, around(_wall_time(before))[0])]
     return [meant]
@@ -266,6 +274,11 @@ def _refuse_unclear_day(text: str, option: str, *, takes_date: bool = False) -> 
             f"{option}: {day!r} could mean the start or the end of that day. "
             f"Give a time too, as in '{day} 0:00' or '{day} 23:59'."
         )
+
+
+def _is_time_of_day(text: str) -> bool:
+    match = _DAY_AND_TIME.fullmatch(text.lower())
+    return bool(match and not (match["year"] or match["word"]))
 
 
 def _is_added(text: str) -> bool:

@@ -82,7 +82,7 @@ def test_a_time_means_the_same_everywhere_and_can_be_typed_back(text, meant):
         ("history", [None, "sun 9:00"], "01-03 09:00"),
         ("history", ["yesterday 9:00", "17:00"], "01-04 09:00 to 01-04 17:00"),
         ("history", ["2026-03-01", "2026-04-01"], "03-01 00:00 to 04-01 00:00"),
-        ("list", ["7d", "fri 9:00"], "12-29 00:30 to 01-08 09:00"),
+        ("list", ["2d", "fri 9:00"], "01-03 00:30 to 01-08 09:00"),
         ("list", [None, "+7d"], "01-12 00:30"),
         ("create", ["17:30"], "01-05 17:30"),
         ("create", ["Tuesday 9:00"], "01-05 09:00"),
@@ -129,6 +129,8 @@ NO_TIMES = [
         ("history", ["30d", "yesterday"], "the start or the end of that day"),
         ("history", ["2027-01-04", "2027-01-04"], "the same as --since"),
         ("list", ["friday"], "'2027-01-01 00:00+01:00' or '2027-01-08 00:00+01:00'"),
+        ("list", ["yesterday 9:00", "17:00"], "'2027-01-04 17:00+01:00' or '2027-01-05 17:00"),
+        ("list", ["7d", "fri 9:00"], "'2027-01-01 09:00+01:00' or '2027-01-08 09:00+01:00'"),
         ("list", [None, "7d"], "Give +7d or '7d ago'"),
         ("extend", ["18:00"], "'2027-01-05 18:00+01:00' or '2027-01-08 18:00+01:00'"),
         ("extend", ["+2h"], "from the present end or from now"),
@@ -141,6 +143,22 @@ def test_what_could_mean_another_day_is_refused(command, texts, words):
         READERS[command](*texts)
 
     assert words in str(refusal.value)
+
+
+@pytest.mark.usefixtures("_stopped_clock")
+@pytest.mark.parametrize(
+    ("command", "texts", "said"),
+    [
+        ("history", ["17:30"], ["--since: '17:30' is taken as 2027-01-04 17:30+01:00."]),
+        ("create", ["9:00", "5:00"], ["--end: '5:00' is taken as 2027-01-06 05:00+01:00."]),
+        ("create", ["fri 9:00", "17:00"], []),
+        ("expires", ["17:30"], []),
+    ],
+)
+def test_a_time_of_day_that_falls_on_another_day_says_which(caplog, command, texts, said):
+    READERS[command](*texts)
+
+    assert caplog.messages == said
 
 
 def test_a_duration_needs_a_unit_for_each_number():
