@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from placement.service.consumer_side import history
 from tests.support import commands
 
 AGGREGATE = "5f0c1e52-8d0b-4c57-9d39-0e6f3a1b7c44"
@@ -124,6 +125,21 @@ def test_history_and_usage_say_who_used_what(claim, run, data):
     (row,) = csv.DictReader(run("usage --since 30d --by project -f csv").splitlines())
     assert (row["project_id"], row["resource_class"]) == ("lab", "PCPU")
     assert 0 < float(row["unit_hours"]) < 1
+
+
+@pytest.mark.parametrize(
+    ("command", "words"), [("usage", "sums are lower bounds"), ("history", "list is incomplete")]
+)
+def test_a_period_that_the_history_no_longer_covers_is_named(
+    attempt, run, monkeypatch, command, words
+):
+    monkeypatch.setattr(history, "_MOST_DAYS", 0)  # so that all before now is forgotten
+
+    past = attempt(f"{command} --since 7d")
+
+    assert past.status == 0
+    assert f"{words}: claims that ended before 20" in past.err
+    run(f"{command} --since +1h")
 
 
 def test_a_tenants_commands_take_the_project_from_the_token(hosts, run, data, gateway, monkeypatch):

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from placement.cli import drawing, lookup, times, typed
+from placement.cli import drawing, lookup, typed
 from placement.cli.bases import PROVIDERS_HELP, Listing, Row
 from placement.cli.commands import history
 from placement.model.errors import Invalid
@@ -95,11 +95,7 @@ class Usage(Listing):
         if arguments.pool:
             raise Invalid("--pool cannot go with --since: the history does not record pools.")
         report = self.client.usage_report(**filters)
-        if gap := report["incomplete_until"]:
-            self.warn(
-                f"These sums are lower bounds: claims that ended before {times.shown(gap)} "
-                "are past `[history] days`, and no longer kept."
-            )
+        history.warn_of_gap(self, report, "These sums are lower bounds")
         return [
             {**row, "unit_hours": round(row["unit_hours"], 6)}
             for row in report["usages"]

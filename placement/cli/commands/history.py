@@ -2,10 +2,13 @@
 
 import argparse
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from placement.cli import times
-from placement.cli.bases import Row, WideListing
+from placement.cli.bases import FleetCommand, Row, WideListing
+
+if TYPE_CHECKING:
+    from placement.client import shapes
 
 
 class History(WideListing):
@@ -26,11 +29,22 @@ class History(WideListing):
         parser.add_argument("--host", metavar="NAME", help="even one that has been retired")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        host = arguments.host
-        found = list(self.client.past_claims(**filters(arguments), host=host, page_size=1000))
+        host, given = arguments.host, filters(arguments)
+        found = list(self.client.past_claims(**given, host=host, page_size=1000))
+        if since := given["since"]:  # an empty period, which costs no sums
+            warn_of_gap(self, self.client.usage_report(since, since), "This list is incomplete")
         if not found:
             self.warn_of_unknown([host])
         return found
+
+
+def warn_of_gap(command: FleetCommand, report: "shapes.UsageReport", consequence: str) -> None:
+    """Warn if the report's period begins before the history does."""
+    if gap := report["incomplete_until"]:
+        command.warn(
+            f"{consequence}: claims that ended before {times.shown(gap)} "
+            "are past `[history] days`, and no longer kept."
+        )
 
 
 def add_filters(add: Callable[..., object]) -> None:
