@@ -455,6 +455,7 @@ def test_a_query_is_taken_as_people_type_or_paste_it(page, sample, tmp_path, cap
         (page.get_attribute("#query", "placeholder"), "It fits."),
         ("resources=PCPU:1&in_tree=compute-10", "It cannot fit,"),
         ("resources=PCPU:1&member_of=in:pinned", "It fits."),
+        ("/allocation_candidates?resources=MEMORY_MB: 512", "It fits."),
         ("resources=disk_gb:1 PiB", "It cannot fit,"),
         (logged, "It fits."),
         ("resources1=VGPU:1&in_tree1=Österreich-1", "It does not fit now."),
@@ -467,7 +468,7 @@ def test_a_query_is_taken_as_people_type_or_paste_it(page, sample, tmp_path, cap
     ]:
         explain(page, text)
         expect_verdict(page, verdict)
-    assert state_of(page) == {"query": query}
+    assert state_of(page) == {"query": f"?{query}"}
 
     for text, message in [
         ("resources=PCPU:1&in_tree=nowhere", "no provider is named nowhere"),
@@ -501,13 +502,24 @@ def test_a_log_line_is_explained_as_it_was_sent(page, fleet):
             "It cannot fit,",
         ),
         (json.dumps({"message": logged(nested, 200), "level": "INFO"}), "It fits."),
+        (
+            f'Starting request: ::1 "GET /allocation_candidates?{nested}"',
+            "It depends on the microversion.",
+        ),
+        (
+            f"curl -H 'OpenStack-API-Version: compute 2.1, placement 1.17' '?{nested}'",
+            "It cannot fit,",
+        ),
+        (f'Starting request: ::1 "{request}"\n{logged(one, 200)}', "It fits."),
         (f"{nested} microversion: 1.17", "It cannot fit,"),
     ]:
         explain(page, text)
         expect_verdict(page, verdict)
     page.reload()
     page.press("#query", "Enter")
-    expect(page.locator("#explanation")).to_contain_text(re.compile(r"cannot fit.*version 1\.17"))
+    expect(page.locator("#explanation")).to_contain_text(
+        re.compile(r"cannot fit.*1\.17\. At 1\.39")
+    )
 
     for text, message in [
         (
@@ -522,6 +534,13 @@ def test_a_log_line_is_explained_as_it_was_sent(page, fleet):
         (f"[pid: 1] {request} => generated 9 bytes in 2 msecs (HTTP/1.1 503)", "got a 503"),
         (f'api api/a 0/0/1/2/3 404 9 - - ---- 1/1/0/0/0 0/0 "{request} HTTP/1.1"', "got a 404"),
         (json.dumps({"uri": request[4:], "status": 403}), "got a 403"),
+        (json.dumps({"RequestPath": request[4:], "DownstreamStatus": 401}), "got a 401"),
+        (f'::1 "{request}" 403 9', "got a 403"),
+        (f'path="{request[4:]}" code=500', "got a 500"),
+        ("400 for GET /allocation_candidates?resources=pcpu:1", "No such resource class: pcpu"),
+        (f'"GET /traits" status: 200\n{logged(one, 400)}', "several requests"),
+        (f"{one} microversion: 1.8", "not at 1.8"),
+        (f"{logged(one, 200)}\n{logged(nested, 200)}", "several requests"),
         (f"{one} microversion: 1.9", "candidates exist from 1.10"),
         (f'"GET /resource_providers?{one}" status: 200', "That holds no query"),
     ]:

@@ -15,8 +15,8 @@ function loadExplanation(state) {
 }
 
 /** A logged request is explained as it was sent: with its own spelling, at its own microversion. */
-async function answerTo({ query, status, microversion }, signal) {
-  const asked = status ? [...new URLSearchParams(query)] : await candidatesQueryOf(query, signal);
+async function answerTo({ query, status, microversion, wasSent }, signal) {
+  const asked = wasSent ? [...new URLSearchParams(query)] : await candidatesQueryOf(query, signal);
   const explainAt = (version = NEWEST_MICROVERSION) =>
     get("allocation_candidates/explain", "steps", [...asked, ["microversion", version]], signal);
   if (status && status !== "200") {
@@ -28,14 +28,20 @@ async function answerTo({ query, status, microversion }, signal) {
     throw new Error(`That request got a ${status}, and so no candidates. ${cause || ""} To ask anew, delete “status: ${status}”.`);
   }
   const explanation = await explainAt(microversion);
-  const mayBeOld = status && !microversion && explanation.fits;
+  const mayBeOld = wasSent && !microversion && explanation.fits;
   const old = mayBeOld && await explainAt(LAST_WITHOUT_NESTING).catch((error) => error.status !== 400 && Promise.reject(error));
   const note = (text) => element("p", { class: "quiet" }, text);
   if (old && !old.fits) {
-    const advice = ` The line names none. It fits at ${NEWEST_MICROVERSION}, but not at ${LAST_WITHOUT_NESTING} or before.`;
+    const advice = ` The request names none. It fits at ${NEWEST_MICROVERSION}, but not at ${LAST_WITHOUT_NESTING} or before.`;
     return [element("p", { class: "notice" }, element("b", {}, "It depends on the microversion."), advice)];
   }
-  return [explanationOf(explanation), note(`For the fleet as it is now, at microversion ${microversion ?? NEWEST_MICROVERSION}.`)];
+  const isOld = microversion && microversion !== NEWEST_MICROVERSION;
+  const fitsNewest = isOld && !explanation.fits && (await explainAt()).fits;
+  return [
+    explanationOf(explanation),
+    note(`For the fleet as it is now, at microversion ${microversion ?? NEWEST_MICROVERSION}.`
+      + (fitsNewest ? ` At ${NEWEST_MICROVERSION} the same query finds candidates.` : "")),
+  ];
 }
 
 function bestHostsOf(placements) {
@@ -82,8 +88,9 @@ byId("dry-run").addEventListener("submit", (event) => {
 });
 byId("explain").addEventListener("submit", (event) => {
   event.preventDefault();
-  const query = textOf(requestIn(byId("query").value));
+  const request = requestIn(byId("query").value), query = textOf(request);
   askQuestion({ query });
   if (query) byId("query").value = query;
+  else if (request.areSeveral) explainPanel.error.textContent = "That holds several requests. Paste one line.";
   else explainPanel.error.textContent = "That holds no query for candidates, such as resources=PCPU:4. Paste one, or use the form above.";
 });

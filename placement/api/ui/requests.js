@@ -2,13 +2,15 @@
 
 const SIZE_PREFIXES = "KMGTP", SIZED = /^(?:(?:NUMA_)?MEMORY_(M)|DISK_(G))B$/;
 const QUERY_START = /^(resources|required|root_required|preferred|member_of|in_tree|same_subtree|group_policy|limit)[\w-]*=/;
-// As either service or JSON, the common log format, uWSGI and HAProxy write it.
+// As either service writes it, the common log format and uWSGI, HAProxy, and logs of keys and values.
 const STATUS_FORMS = [
-  /\b(?:status|status_code)"?(?:: ?|=)"?(\d{3})\b/i, /HTTP\/[\d.]+" +(\d{3})\b/, /\(HTTP\/[\d.]+ (\d{3})\)/,
-  /(?:\/\+?-?\d+){4} (\d{3}) /,
+  /\bstatus"?(?:: ?|=)"?(\d{3})\b/gi, /(?:HTTP\/[\d.]+|\?\S+\w)"* +(\d{3})\b/g, /(?:\/\+?-?\d+){4} (\d{3}) /g,
+  /(?:status|code)"?(?:: ?|=)"?(\d{3})\b/gi,
 ];
-const MICROVERSION = /(?:microversion"?: ?"?|OpenStack-API-Version: ?placement )(\d+\.\d+)/i;
+const MICROVERSION = /(?:microversion"?(?:: ?|=)"?|OpenStack-API-Version["']?:[^:]*?placement )(\d+\.\d+)/gi;
+const CANDIDATES_QUERY = /\/allocation_candidates\/?\?([^\s"']+)/g;
 
+const distinctIn = (text, pattern) => [...new Set(Array.from(text.matchAll(pattern), (match) => match[1]))];
 const itemsIn = (text) => text.replace(/\s*([=:,])\s*/g, "$1").split(/[\s,]+/).filter(Boolean);
 const traitsIn = (text) => text.toUpperCase().replace(/([,:!])\s+/g, "$1").replaceAll("IN:", "in:");
 
@@ -40,27 +42,31 @@ function dryRunOf({ resources, traits, host_traits: hostTraits, policy, in_pool:
 
 /**
  * The query, status and microversion in a URL, a log line or a curl command, whose token must not
- * be kept. The query is "" if there is none.
+ * be kept. The query is "" if there is none. One that follows a "?" `wasSent` as it is written.
  */
 function requestIn(pasted) {
   const text = pasted.replaceAll("\\u0026", "&").replaceAll("\\", "");
-  const status = STATUS_FORMS.map((form) => text.match(form)?.[1]).find(Boolean);
-  const microversion = text.match(MICROVERSION)?.[1];
+  const statuses = STATUS_FORMS.map((form) => distinctIn(text, form)).find((found) => found.length) ?? [];
+  const microversions = distinctIn(text, MICROVERSION);
+  if ([statuses, microversions, distinctIn(text, CANDIDATES_QUERY)].some((found) => found.length > 1)) {
+    return { query: "", areSeveral: true };
+  }
+  const [status] = statuses, [microversion] = microversions;
   const [, route, afterPath] = text.match(/(\/[\w-]+)?\/?\?([\w-]+\s*=.*?)(?:["'](?:\s|[,}](?:["\s]|$))|$)/) ?? [];
   if (route && !["/allocation_candidates", "/explain"].includes(route)) return { query: "" };
-  if (afterPath && status) return { query: afterPath.split(/[\s"]/)[0], status, microversion };
+  if (afterPath && status) return { query: afterPath.split(/[\s"]/)[0], status, microversion, wasSent: true };
   const bare = afterPath ?? text.replace(/\s(status|microversion): \S+/g, "");
   const query = bare.replace(/["']/g, "").replace(/\s*([&=,:])\s*/g, "$1").trim();
   return {
     query: afterPath ? query.split(/\s/)[0] : QUERY_START.test(query) ? query.split(/\s-/)[0] : "",
-    status, microversion,
+    status, microversion, wasSent: Boolean(afterPath || status),
   };
 }
 
 /** The shortest text from which `requestIn` gives this request back. */
-function textOf({ query, status, microversion }) {
+function textOf({ query, status, microversion, wasSent }) {
   const facts = [status && `status: ${status}`, microversion && `microversion: ${microversion}`].filter(Boolean);
-  return query && [status ? `?${query}` : query, ...facts].join(" ");
+  return query && [wasSent ? `?${query}` : query, ...facts].join(" ");
 }
 
 async function candidatesQueryOf(query, signal) {
