@@ -93,10 +93,34 @@ def test_a_gpu_that_mig_has_split_is_not_offered_whole(tmp_path):
     assert [each.gpu_ids for each in gpus(tree)] == [(), (OTHER_UUID,)]
 
 
+SMI = {
+    "one is in MIG mode": (f"{UUID}, Enabled\n{OTHER_UUID}, Disabled", [{}, {"PGPU": 1}], 0),
+    "neither can be": (f"{UUID}, [N/A]\n{OTHER_UUID}, [N/A]", [{"PGPU": 1}] * 2, 0),
+    "it is of another host": ("GPU-cccccccc, Enabled", [{"PGPU": 1}] * 2, 0),
+    "it fails": ("Driver/library version mismatch", [{"PGPU": 1}] * 2, 1),
+    "it is not installed": (None, [{"PGPU": 1}] * 2, 0),
+}
+
+
+@pytest.mark.parametrize(("said", "offered", "warnings"), SMI.values(), ids=list(SMI))
+def test_a_gpu_in_mig_mode_is_not_whole_even_without_instances(
+    tmp_path, monkeypatch, said, offered, warnings
+):
+    tree = two_nodes(tmp_path).nvidia(CARD, uuid=UUID).nvidia(OTHER_CARD, uuid=OTHER_UUID, minor=1)
+    tree.write("proc/driver/nvidia/capabilities/mig/config", "DeviceFileMinor: 1")
+    if said:
+        tree.write("bin/nvidia-smi", f"#!/bin/sh\necho '{said}'")
+        (tmp_path / "bin/nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+
+    assert (totals(tree), len(discover(tmp_path).warnings)) == (offered, warnings)
+
+
 DRIVERS = {
     "vfio beside NVIDIA's driver": ("vfio-pci", OTHER_UUID, [True, False], [(), (OTHER_UUID,)]),
     "no driver beside it": (None, OTHER_UUID, [True, False], [(), (OTHER_UUID,)]),
     "vfio takes no index": ("vfio-pci", None, [True, False], [(), ("0",)]),
+    "a variant of vfio": ("xe-vfio-pci", None, [True, False], [(), ("0",)]),
     "no driver is loaded yet": (None, None, [False, False], [("0",), ("1",)]),
 }
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from placement.agent.hardware import files, pci, vgpus
+from placement.agent.hardware import files, mig, pci, vgpus
 from placement.agent.hardware.files import Faults
 from placement.agent.hardware.machine import Device
 from placement.model.hardware import AMD, NVIDIA, DeviceKind, bus_order
@@ -21,7 +21,7 @@ _NVIDIA_MINOR = re.compile(r"^Device Minor:\s*(\d{1,9})\s*$", re.MULTILINE)
 _IS_EXCLUDED = re.compile(r"^(GPU Excluded|Blacklisted):\s*Yes", re.MULTILINE)
 _KFD_PROPERTY = re.compile(r"^(\w+) ([0-9]{1,20})$", re.MULTILINE)
 # All but nouveau, which CUDA cannot use, keep a device for virtual machines.
-_NO_COMPUTE_DRIVERS = ("vfio-pci", "nvgrace_gpu_vfio_pci", "pci-stub", "pciback", "nouveau")
+_NO_COMPUTE_DRIVER = re.compile(r".*vfio[-_]pci|pci-stub|pciback|nouveau")
 
 GpuIds = dict[str, tuple[str, ...]]  # by PCI address
 
@@ -29,12 +29,15 @@ GpuIds = dict[str, tuple[str, ...]]  # by PCI address
 def examine(root: Path, devices: Sequence[Device], faults: Faults) -> tuple[Device, ...]:
     """Return the devices, with what their drivers say of the GPUs among them."""
     gpus = [each.pci for each in devices if each.kind is DeviceKind.GPU]
-    foreign = {gpu.address for gpu in gpus if gpu.driver in _NO_COMPUTE_DRIVERS}
+    foreign = {gpu.address for gpu in gpus if _NO_COMPUTE_DRIVER.fullmatch(gpu.driver or "")}
     nvidia, amd = (
         [gpu.address for gpu in gpus if gpu.vendor == each and gpu.address not in foreign]
         for each in (NVIDIA, AMD)
     )
     folders = faults.tolerate(files.entries, root / NVIDIA_GPUS) or []
+    # Only GPUs without a display have MIG. Asking starts them, so the driver then shows UUIDs.
+    may_have_mig = any(gpu.class_code.startswith(pci.CONTROLLER_3D) for gpu in gpus)
+    in_mig_mode = faults.tolerate(mig.enabled_uuids, root) if may_have_mig else None
     texts = {each.name: faults.tolerate(files.text, each / "information") or "" for each in folders}
     driven = {each: text for each, text in texts.items() if not _IS_EXCLUDED.search(text)}
     ids = _rocm(root, amd, faults) if amd else {}
@@ -43,10 +46,15 @@ def examine(root: Path, devices: Sequence[Device], faults: Faults) -> tuple[Devi
     foreign |= set(nvidia) - driven.keys() if texts else set()
     ids |= _cuda(driven if texts else dict.fromkeys(nvidia, ""), nvidia)
 
+    def has_mig(address: str) -> bool:
+        minor = _NVIDIA_MINOR.search(driven.get(address, ""))
+        is_split = minor and faults.tolerate(mig.has_instances, root, minor[1])
+        return bool(is_split or (in_mig_mode and in_mig_mode.intersection(ids.get(address, ()))))
+
     def examined(gpu: Device) -> Device:
         address = gpu.pci.address
         parts = vgpus.count(root / pci.DEVICES / address, gpu.pci.virtual_functions, faults)
-        if parts is None and _has_mig_instances(root, driven.get(address, ""), faults):
+        if parts is None and has_mig(address):
             parts = 0
         if parts is not None:
             return replace(gpu, parts=parts)
@@ -55,14 +63,6 @@ def examine(root: Path, devices: Sequence[Device], faults: Faults) -> tuple[Devi
         return replace(gpu, gpu_ids=ids.get(address, ()))
 
     return tuple(examined(each) if each.kind is DeviceKind.GPU else each for each in devices)
-
-
-def _has_mig_instances(root: Path, information: str, faults: Faults) -> bool:
-    """Return True if MIG has split a GPU. The driver lists the instances by its minor number."""
-    if not (minor := _NVIDIA_MINOR.search(information)):
-        return False
-    folder = root / f"proc/driver/nvidia/capabilities/gpu{minor[1]}/mig"
-    return bool(faults.tolerate(files.numbered, folder, "gi"))
 
 
 def _cuda(driven: Mapping[str, str], addresses: list[str]) -> GpuIds:

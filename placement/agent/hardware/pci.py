@@ -20,7 +20,7 @@ _KINDS = {  # by the start of the class code
     "0b40": DeviceKind.ACCELERATOR,
     "12": DeviceKind.ACCELERATOR,
 }
-_3D_CONTROLLER = "0302"  # it has no display output
+CONTROLLER_3D = "0302"  # it has no display output
 _ATI_PRODUCTS = ("3", "4", "5")  # from before AMD's GPUs computed; old servers' consoles have them
 
 
@@ -102,7 +102,7 @@ def _computes(function: PciFunction, functions: Sequence[PciFunction]) -> bool:
     with other parts of the processor, which have another vendor id than AMD's GPUs.
     """
     slot = slot_of(function)
-    if function.class_code.startswith((_3D_CONTROLLER, "12")) or function.vendor in (NVIDIA, None):
+    if function.class_code.startswith((CONTROLLER_3D, "12")) or function.vendor in (NVIDIA, None):
         return True
     if function.vendor == AMD and not (function.product or "").startswith(_ATI_PRODUCTS):
         return not any(e.vendor == _AMD_PROCESSORS and slot_of(e) == slot for e in functions)
