@@ -128,7 +128,7 @@ class Run(ClientCommand):
                     parsed_args.confine,
                 )
                 job = supervisor.job_for(launch, lease, placement, self.client, self.warn)
-                return supervisor.supervise(job, lease, self.warn)
+                return supervisor.supervise(job, lease, self.client, self.warn)
         except NoFit as error:
             self.warn(f"The request does not fit on {parsed_args.hostname}.")
             print(*explanations.lines(error.explanation), sep="\n", file=self.app.stderr)

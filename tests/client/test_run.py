@@ -57,6 +57,11 @@ def test_the_command_is_pinned_and_told_its_claim(start, client, cpu):
     assert list(client.consumers()) == []
 
 
+def test_a_pinned_job_without_devices_does_not_read_its_hosts_tree(start, gateway):
+    assert finish(start("true")) == (0, "", "")
+    assert "/trees" not in [each.path for each in gateway.requests]
+
+
 def test_a_signal_is_passed_on(start, client):
     process = start("sh", "-c", "echo $$; exec sleep 600", resources="MEMORY_MB=1")
     (command,) = printed_processes(process)
@@ -66,6 +71,28 @@ def test_a_signal_is_passed_on(start, client):
 
     assert finish(process) == (128 + signal.SIGTERM, "", "")
     assert list(client.consumers()) == []
+
+
+@pytest.mark.skipif(psutil.cpu_count() < 2, reason="one CPU is held, and one is left")
+def test_a_command_without_cpus_keeps_off_those_that_others_hold(start, client, cpu):
+    every = os.sched_getaffinity(0)
+    shared = {"resources": "MEMORY_MB=1", "options": "--ttl=4"}
+    earlier = printed_processes(start("sh", "-c", "sleep 600 & echo $$ $!; wait", **shared))
+    holder = start("sh", "-c", "echo $$; read line")
+    printed_processes(holder)
+
+    later = printed_processes(start("sh", "-c", "echo $$; exec sleep 600", **shared))
+
+    def all_are_on(cpus):
+        return all(set(each.cpu_affinity()) == cpus for each in (*earlier, *later))
+
+    assert set(later[0].cpu_affinity()) == every - {cpu}
+    wait_until(lambda: all_are_on(every - {cpu}))
+    refused = start("true", resources="MEMORY_MB=1", launcher=["taskset", "-c", str(cpu)])
+    status, _, errors = finish(refused)
+    assert (status, "Other consumers hold all the CPUs" in errors) == (125, True)
+    finish(holder, "\n")
+    wait_until(lambda: all_are_on(every))
 
 
 def test_a_terminal_is_read_and_its_ctrl_c_arrives_once(start):

@@ -102,7 +102,7 @@ REFUSALS = {
     "one of two without ids": ([(AMD, []), (AMD, [])], "", "cannot be kept to host:gpu"),
     "indexes beside a GPU that CUDA may count": (
         [(NVIDIA, []), (f"{NVIDIA} CUSTOM_A", ["GPU-b"])], "--required=CUSTOM_A --gpu-ids=index",
-        "the one at 0000:00:00.0 is missing, split or not started"),
+        "not started or lent to a virtual machine: 0000:00:00.0"),
 }  # fmt: skip
 
 
@@ -173,10 +173,3 @@ def test_memory_on_a_node_that_this_machine_lacks_is_refused(start, client):
     status, _, errors = finish(start("true", resources="MEMORY_MB=1", options="--confine"))
 
     assert (status, "whose memory this process cannot use: 1000" in errors) == (125, True)
-
-
-def test_a_job_without_devices_does_not_read_its_hosts_tree(start, client, gateway):
-    report(client, TWO_NVIDIA)
-
-    assert finish(start("true", resources="MEMORY_MB=1")) == (0, "", "")
-    assert "/trees" not in [each.path for each in gateway.requests]

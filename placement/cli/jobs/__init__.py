@@ -7,6 +7,7 @@ deadlines, and the keeper's child is the command. Read the modules in this order
 - `lease` claims, renews and releases.
 - `reservation` waits for a window, or books one.
 - `devices` and `memory` keep the command to the GPUs and NUMA nodes of its claim.
+- `shared_cpus` keeps one without `PCPU` off the CPUs of others.
 - `credentials` keeps from it what `placement run` logs in with.
 - `keeper` starts the command, and stops it before the lease can run out.
 - `deadlines` is the memory that those two share.

@@ -1,7 +1,7 @@
 """Handing a command the GPUs that it has claimed, through the variables of CUDA and ROCm."""
 
 import enum
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from placement.client import Client, shapes
 from placement.model.errors import PlacementError, listed
@@ -40,10 +40,6 @@ def read_tree(client: Client, host: str) -> Tree:
     return tree["providers"]
 
 
-def has_gpus(allocations: Iterable[shapes.Allocation]) -> bool:
-    return any(_GPU_CLASSES & each["resources"].keys() for each in allocations)
-
-
 def traits_to_avoid(tree: Tree, required: Sequence[str]) -> list[str]:
     """Return the trait of the GPUs that a command cannot use, if the host has one."""
     is_present = any(PASSTHROUGH_ONLY in each["traits"] for each in tree)
@@ -69,7 +65,8 @@ def with_visible_gpus(
     gpus = [each for each in tree if each["gpu_ids"] and each["status"]["state"] != MISSING]
     known = {gpu["pci_address"] for gpu in gpus}
     nameless = [each for each in tree if each["pci_address"] not in known]
-    if unknown := [e for e in nameless if e in claimed and has_gpus([allocations[e["uuid"]]])]:
+    givers = {uuid for uuid, each in allocations.items() if _GPU_CLASSES & each["resources"].keys()}
+    if unknown := [each for each in nameless if each["uuid"] in givers]:
         why = (
             f"The command cannot be kept to {listed(each['name'] for each in unknown)}, for which "
             "no agent reports an id. That needs a whole GPU of NVIDIA or AMD, under its vendor's "
@@ -118,8 +115,8 @@ def _cuda_indexes(tree: Tree, named: Tree, claimed: Collection[str | None]) -> l
     }
     if odd := driven.difference(each["pci_address"] for each in named):
         raise PlacementError(
-            f"The indexes of the GPUs are not certain, since the one at {listed(odd)} is missing, "
-            "split or not started. Use `--gpu-ids uuid`."
+            "The indexes of the GPUs are not certain, since some are missing, split, not started "
+            f"or lent to a virtual machine: {listed(odd)}. Use `--gpu-ids uuid`."
         )
     return [str(at) for at, each in enumerate(sorted(driven, key=bus_order)) if each in claimed]
 

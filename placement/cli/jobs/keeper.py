@@ -27,7 +27,7 @@ _MAX_WAIT_SECONDS = 1  # the wait's own clock stops while the host is suspended
 class Job:
     command: list[str]
     environment: dict[str, str]
-    cpus: Set[int]  # empty if the command is not pinned
+    cpus: Set[int]  # its own, or else those that no one holds at its start
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +71,7 @@ class Keeper:
     def _prepare_command(self) -> None:
         """Pin the command and tie its life to the keeper's. It runs between fork and exec."""
         processes.signal_when_parent_dies(signal.SIGKILL)
-        if self.job.cpus:
-            os.sched_setaffinity(0, self.job.cpus)
+        os.sched_setaffinity(0, self.job.cpus)
         signal.pthread_sigmask(signal.SIG_SETMASK, self.signal_mask)
 
     def _await(self, pid: int) -> int | None:

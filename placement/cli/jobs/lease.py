@@ -37,15 +37,16 @@ _NOT_RENEWED = "The lease was not renewed in time."
 class Lease:
     def __init__(self, client: Client, ttl: int, warn: Callable[[object], None]) -> None:
         self.consumer = ""  # its uuid, once it has claimed
+        self.host = ""  # its uuid, likewise
         self.cpus: frozenset[int] = frozenset()
         self.pci_addresses: set[str] = set()
         self.deadlines = Deadlines.shared()
         self.loss_reason = _NOT_RENEWED
+        self.interval = min(ttl / _RENEWALS_PER_TTL, _MAX_INTERVAL_SECONDS)  # between renewals
         self._reservation: str | None = None
         self._client = client
         self._ttl = ttl
         self._warn = warn
-        self._interval = min(ttl / _RENEWALS_PER_TTL, _MAX_INTERVAL_SECONDS)
         self._ended = threading.Event()
 
     @contextlib.contextmanager
@@ -64,6 +65,7 @@ class Lease:
             (placement,) = answer["placements"]
             if "pci_addresses" not in placement:
                 raise SetupError("The service is older than this command. Upgrade it first.")
+            self.host = placement["host"]["uuid"]
             self.cpus = _cpu_ids(placement.get("cpus", {}))
             self.pci_addresses = of_all_groups(placement["pci_addresses"])
             yield placement
@@ -76,7 +78,7 @@ class Lease:
         The deadlines move only when the service has confirmed a renewal.
         """
         client = self._short_timeout_client()
-        pause = self._interval
+        pause = self.interval
         while not self._ended.wait(self._shortened(pause)):
             requested_at = now()
             try:
@@ -84,9 +86,9 @@ class Lease:
             except NotFound:
                 self._lose("The lease is gone: it was released, or it ran out.", on_loss)
             except PlacementError as error:
-                if pause == self._interval:
+                if pause == self.interval:
                     self._warn(f"Cannot renew the lease, and will keep trying. {error}")
-                pause = self._interval / _TRIES_PER_INTERVAL
+                pause = self.interval / _TRIES_PER_INTERVAL
             else:
                 if not self.cpus <= _cpu_ids(held["cpus"]):
                     self._lose("The claim was rewritten, and has lost its CPUs.", on_loss)
@@ -94,7 +96,7 @@ class Lease:
                     self._lose("The claim was rewritten, and has lost its devices.", on_loss)
                 else:
                     self._extend(requested_at, end)
-                    pause = self._interval
+                    pause = self.interval
 
     def _shortened(self, pause: float) -> float:
         left = self.deadlines.terminate_at - _LAST_LOOK_SECONDS - now()
@@ -143,7 +145,7 @@ class Lease:
 
     def _short_timeout_client(self, attempts: int = 1) -> Client:
         """Return a client that waits for an answer no longer than one renewal interval."""
-        timeout = min(self._client.timeout, self._interval)
+        timeout = min(self._client.timeout, self.interval)
         return self._client.with_options(timeout=timeout, retries=Retries(attempts))
 
 

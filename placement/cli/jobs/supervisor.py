@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import orjson
 
-from placement.cli.jobs import devices, keeper, memory, processes
+from placement.cli.jobs import devices, keeper, memory, processes, shared_cpus
 from placement.cli.jobs.keeper import Job, Keeper
 from placement.cli.jobs.lease import Lease, of_all_groups
 from placement.client import Client, shapes
 from placement.model.cpus import PCPU, format_cpu_list
 from placement.model.errors import PlacementError
+from placement.model.hardware import is_device_class
 
 _SENT_BY_KERNEL = 0x80  # SI_KERNEL
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
@@ -59,8 +60,9 @@ def job_for(
         "PLACEMENT_PCI_ADDRESSES": ",".join(sorted(lease.pci_addresses)),
     }
     allocations = placement["allocations"]
-    needs_tree = launch.confine or lease.pci_addresses or devices.has_gpus(allocations.values())
-    tree = devices.read_tree(client, placement["host"]["uuid"]) if needs_tree else []
+    classes = {name for each in allocations.values() for name in each["resources"]}
+    needs_tree = launch.confine or not lease.cpus or any(map(is_device_class, classes))
+    tree = devices.read_tree(client, lease.host) if needs_tree else []
     environment = {**launch.environment, **claim}
     if launch.gpu_ids is not devices.GpuIds.INHERIT:
         environment = devices.with_visible_gpus(
@@ -68,7 +70,7 @@ def job_for(
         )
     if launch.confine and (node_ids := memory.claimed_nodes(tree, allocations)):
         memory.bind(node_ids)
-    return Job(launch.command, environment, lease.cpus)
+    return Job(launch.command, environment, lease.cpus or shared_cpus.not_held(tree))
 
 
 def _require_usable(cpus: Set[int]) -> None:
@@ -92,7 +94,7 @@ def _require_usable(cpus: Set[int]) -> None:
         )
 
 
-def supervise(job: Job, lease: Lease, warn: Callable[[object], None]) -> int:
+def supervise(job: Job, lease: Lease, client: Client, warn: Callable[[object], None]) -> int:
     """Run the job under a keeper while renewing the lease, and return the command's exit status.
 
     Signals stay blocked afterwards, so that none interrupts the release of the lease.
@@ -108,6 +110,9 @@ def supervise(job: Job, lease: Lease, warn: Callable[[object], None]) -> int:
             os.kill(pid, keeper.WAKE_UP)
 
     threading.Thread(target=lease.keep_renewing, args=[wake_keeper], daemon=True).start()
+    if not lease.cpus:
+        following = client, lease.host, pid, job.cpus, lease.interval, warn
+        threading.Thread(target=shared_cpus.follow, args=following, daemon=True).start()
     status = _relay_signals(pid)
     if status < 0:
         processes.kill_descendants(spared=earlier_descendants)
