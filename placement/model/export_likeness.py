@@ -23,9 +23,11 @@ class Likeness(enum.Enum):
     MAYBE = enum.auto()
     SAME = enum.auto()
     QUOTA = enum.auto()  # the smaller is a folder in the larger, and has a quota
+    POOLED = enum.auto()  # they are two file systems, and may draw on the same disks
 
 
 OVERLAPPING = (Likeness.MAYBE, Likeness.SAME)
+APART = (Likeness.DIFFERENT, Likeness.POOLED)
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,11 @@ def likeness(one: KnownExport, other: KnownExport) -> Likeness:
     said = one.record.is_same_as.get(other.uuid, other.record.is_same_as.get(one.uuid))
     if said is not None:
         return Likeness.SAME if said else Likeness.DIFFERENT
+    if _may_fill_one_cluster(one, other):
+        return Likeness.POOLED
     if _are_known_to_differ(one, other):
         return Likeness.DIFFERENT
-    # Each recorded size may be out by the tolerance.
-    if math.isclose(one.size, other.size, rel_tol=2 * SIZE_TOLERANCE):
+    if _have_one_size(one, other):
         return _of_one_size(one, other)
     small, large = sorted((one, other), key=lambda each: each.size)
     if _are_of_one_file_system(one, other):
@@ -78,6 +81,22 @@ def likeness(one: KnownExport, other: KnownExport) -> Likeness:
     # When a file system is resized, the hosts of one of its names are the first to say so.
     was_held = one.uuid in other.record.held_back_by or other.uuid in one.record.held_back_by
     return Likeness.MAYBE if was_held else Likeness.UNRELATED
+
+
+def _have_one_size(one: KnownExport, other: KnownExport) -> bool:
+    # Each recorded size may be out by the tolerance.
+    return math.isclose(one.size, other.size, rel_tol=2 * SIZE_TOLERANCE)
+
+
+def _may_fill_one_cluster(one: KnownExport, other: KnownExport) -> bool:
+    """Return True for two file systems of a Ceph cluster that may each show its free space.
+
+    Each adds only its own data to that, so sizes can differ. A folder's size may be its quota.
+    """
+    names = {one.file_system, other.file_system} - {""}
+    if len(names) < 2 or _id_kinds(one, other, equal=False) or not _have_one_server(one, other):
+        return False
+    return (() in one.paths and () in other.paths) or _have_one_size(one, other)
 
 
 def _of_one_size(one: KnownExport, other: KnownExport) -> Likeness:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from placement.model.export_likeness import OVERLAPPING, KnownExport, Likeness, likeness
 
 Links = dict[str, dict[str, Likeness]]  # how each export is related to each other, by uuids
+_UNLINKED = (Likeness.DIFFERENT, Likeness.UNRELATED)
 
 
 @dataclass(slots=True)
@@ -16,6 +17,7 @@ class Offer:
     is_joined: bool = False  # its hosts may use the one export that holds it back
     stands_for: list[str] = field(default_factory=list)  # whose claims may lie in its space
     quotas: list[str] = field(default_factory=list)  # offered folders that take a part of it
+    pooled_with: list[str] = field(default_factory=list)  # offered ones that share its disks
 
 
 def links_around(seeds: Iterable[str], known: Mapping[str, KnownExport]) -> Links:
@@ -25,7 +27,7 @@ def links_around(seeds: Iterable[str], known: Mapping[str, KnownExport]) -> Link
     while pending:
         own = pending.pop()
         found = {uuid: likeness(known[own], each) for uuid, each in known.items() if uuid != own}
-        links[own] = {u: how for u, how in found.items() if how in (*OVERLAPPING, Likeness.QUOTA)}
+        links[own] = {u: how for u, how in found.items() if how not in _UNLINKED}
         # What was last held back by this one, or it by, has to be decided again.
         former = (uuid for uuid in found if own in known[uuid].record.held_back_by)
         nearby = {*links[own], *former, *known[own].record.held_back_by}
@@ -52,13 +54,18 @@ def decide(
         offers[uuid].held_back_by = holders
         offers[uuid].is_joined = [overlaps[uuid][each] for each in holders] == [Likeness.SAME]
         around = (each for each in links[uuid] if known[each].size > known[uuid].size)
-        for each in holders or offered.intersection(around):
+        for each in holders or offered & {*around, *_pooled(uuid, links)}:
             offers[each].stands_for.append(uuid)
     for uuid in offered:
         folders = _folders(uuid, links, known) & offered
         deeper = {each for folder in folders for each in _folders(folder, links, known)}
         offers[uuid].quotas = sorted(folders - deeper)
+        offers[uuid].pooled_with = sorted(_pooled(uuid, links) & offered)
     return offers
+
+
+def _pooled(own: str, links: Links) -> set[str]:
+    return {uuid for uuid, how in links[own].items() if how is Likeness.POOLED}
 
 
 def _overlaps(links: Links, known: Mapping[str, KnownExport]) -> Links:

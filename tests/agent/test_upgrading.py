@@ -80,6 +80,8 @@ def test_claims_on_an_export_that_stood_for_two_file_systems_count_on_both(site)
     agent = site.agent()
 
     agent.report()
+    assert site.capacities("DISK_GB")["export:m.a:/"] == {"DISK_GB": 40}
+    site.admin.decide_export(uuid_of("export:m.a:/"), separate=True)
     site.claim("export:m:/", "later", DISK_GB=5)
     agent.report()
     assert site.capacities("DISK_GB")["export:m.a:/"] == {"DISK_GB": 40}

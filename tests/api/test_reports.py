@@ -229,10 +229,47 @@ def test_a_ceph_mount_without_a_name_holds_back_no_named_one_in_any_order(api):
             mounts(api, f"h{number}{each}", {"name": names[each], **fields}, size=size)
 
         found = {host: own for host, own in room(api).items() if host[1] == str(number)}
-        assert found == {f"h{number}{each}": {names[each]: size} for each in "ab"}
+        assert found == {f"h{number}{each}": {names[each]: size // 2} for each in "ab"}
 
     decide(api, names[""], same_as=derived_uuid(names["b"]))
-    assert room(api)["h5"] == {names["b"]: 600}
+    assert room(api)["h5"] == {names["b"]: 300}
+
+
+def cephfs(name, path="/"):
+    export = f"export:m.{name}:{path}"
+    return {
+        "name": export,
+        "protocol": "ceph",
+        "file_system": name,
+        "aliases": [f"export:m:{path}"],
+    }
+
+
+def test_the_file_systems_of_one_ceph_cluster_share_its_size(api):
+    def capacities():
+        return {host: sum(own.values()) for host, own in room(api).items()}
+
+    mounts(api, "h1", cephfs("a"), size=90)
+    claim(api, "job", "export:m.a:/", 40)
+    mounts(api, "h2", cephfs("b"), size=90)
+    assert capacities() == {"h1": 5, "h2": 45}
+    assert "only its share" in mounts(api, "h3", cephfs("c"), size=90)["warnings"][0]
+    assert capacities() == {"h2": 20, "h3": 20}  # the first holds ten more than its share
+
+    mounts(api, "h1")
+    assert sum(capacities().values()) <= 50
+    api.delete(f"/allocations/{uuid_of('job')}", expect=204)
+    mounts(api, "h1", cephfs("a"), size=90)
+    assert capacities() == {"h1": 30, "h2": 30, "h3": 30}
+    decide(api, "export:m.c:/", separate=True)
+    assert capacities() == {"h1": 45, "h2": 45, "h3": 90}
+
+
+def test_a_quota_in_one_ceph_file_system_takes_no_share_of_another(api):
+    mounts(api, "h1", cephfs("a"))
+    mounts(api, "h2", cephfs("b", "/team"), size=10)
+
+    assert room(api) == {"h1": {"export:m.a:/": 100}, "h2": {"export:m.b:/team": 10}}
 
 
 def test_what_may_be_one_name_of_a_space_may_be_any_other(api):

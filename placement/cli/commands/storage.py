@@ -20,7 +20,7 @@ class Set(FleetCommand):
         decision.add_argument(
             "--separate",
             action="store_true",
-            help="offer it beside those that hold it back, since it is other space",
+            help="offer it whole beside those that hold it back or share its cluster",
         )
         decision.add_argument(
             "--same-as", metavar="EXPORT", help="count the two once, for the hosts of both"
@@ -35,5 +35,6 @@ class Set(FleetCommand):
             found, lambda uuid: client.decide_export(uuid, separate=separate, same_as=same_as)
         )
         for each in found:
-            if separate and not each.provider["status"]["waiting"]:
+            is_shared = any(own["reserved"] for own in each.provider["inventories"].values())
+            if separate and not (each.provider["status"]["waiting"] or is_shared):
                 self.warn(f"{each.name} was not held back. Name the export that is not offered.")

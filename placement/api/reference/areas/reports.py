@@ -44,7 +44,8 @@ area = Area(
         "is_own": "Whether the host serves it from a disk of its own.",
         "apart_from": "Other exports of the report that the host takes for other file systems, "
         "though their names and sizes are alike.",
-        "separate": "True to offer it beside the exports that hold it back.",
+        "separate": "True to offer it whole, beside the exports that hold it back or share its "
+        "Ceph cluster.",
         "same_as": "The uuid of an export that is the same space. One of the two is then offered, "
         "to the hosts of both.",
         "policy_error": "Why the pool's CPU policy does not fit the host, which keeps its present "

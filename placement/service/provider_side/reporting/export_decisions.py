@@ -7,7 +7,7 @@ from itertools import product
 import sqlalchemy as sa
 
 from placement.model.errors import Invalid, ProviderNotFound
-from placement.model.export_likeness import Likeness, likeness
+from placement.model.export_likeness import APART, Likeness, likeness
 from placement.model.export_offers import closure
 from placement.model.reports import ReportOutcome
 from placement.model.settings import Settings
@@ -34,8 +34,9 @@ def decide(
 ) -> Status:
     """Record what an operator says of an export, apply it, and return the export's status.
 
-    It is separate from those that hold it back, or the same as another. With neither, all that was
-    said of it is forgotten. Both of a pair record it, so it outlasts the deletion of either.
+    It is separate from those that hold it back or share its disks, or the same as another. With
+    neither, all that was said of it is forgotten. Both of a pair record it, so it outlasts the
+    deletion of either.
     """
     scope.require_whole_fleet(connection, "say which exports are one")
     if separate and same_as:
@@ -46,7 +47,9 @@ def decide(
     if same_as:
         decisions = _same(exports, export, _other(connection, exports, export, same_as))
     elif separate:
-        decisions = {(uuid, each): False for each in export.own.held_back_by}
+        known = export.known
+        pooled = (u for u in exports if likeness(known, exports[u].known) is Likeness.POOLED)
+        decisions = {(uuid, each): False for each in (*export.own.held_back_by, *pooled)}
     else:
         decisions = {(uuid, each): None for each in _said_of(exports, uuid)}
     decisions |= {(second, first): said for (first, second), said in decisions.items()}
@@ -93,7 +96,7 @@ def _same(exports: Mapping[str, Export], export: Export, other: Export) -> _Deci
     decisions: _Decisions = {
         (export.row.uuid, uuid): False
         for uuid in export.own.held_back_by
-        if uuid in exports and likeness(other.known, exports[uuid].known) is Likeness.DIFFERENT
+        if uuid in exports and likeness(other.known, exports[uuid].known) in APART
     }
     first, second = (
         closure(each.row.uuid, lambda u: (k for k, same in _said_of(exports, u).items() if same))

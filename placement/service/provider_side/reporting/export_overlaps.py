@@ -1,5 +1,6 @@
 """Counting exports that may be one space once: one is offered, and the others are held back."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -90,6 +91,7 @@ class _Target:
     claimed_elsewhere: int
     reserved: int
     waiting: str | None
+    pooled_with: Sequence[str] = ()  # by name
 
     @property
     def is_reached(self) -> bool:
@@ -177,7 +179,23 @@ def _targets(
     linked = sorted((exports[uuid] for uuid in links), key=_preference)
     mounted = [e.row.uuid for e in linked if with_hosts[e.row.id].difference(e.own.borrowed)]
     offers = export_offers.decide(links, known, mounted)
-    return [_target(each, exports, offers) for each in linked]
+    targets = {each.row.uuid: _target(each, exports, offers) for each in linked}
+    return [
+        _with_shares(each, [targets[other] for other in offers[uuid].pooled_with])
+        for uuid, each in targets.items()
+    ]
+
+
+def _with_shares(target: _Target, pooled: Sequence[_Target]) -> _Target:
+    """Return the target with an equal share reserved for each of the others, or what it holds."""
+    share = math.ceil((target.export.row.total or 0) / (len(pooled) + 1))
+    beyond = sum(max(0, (each.export.row.taken or 0) + each.reserved - share) for each in pooled)
+    return replace(
+        target,
+        claimed_elsewhere=target.claimed_elsewhere + beyond,
+        reserved=target.reserved + share * len(pooled) + beyond,
+        pooled_with=[each.export.row.name for each in pooled],
+    )
 
 
 def _preference(export: Export) -> tuple[bool, bool, int]:
@@ -194,7 +212,8 @@ def _target(export: Export, exports: Mapping[str, Export], offers: Mapping[str, 
         former = (exports[uuid].row for uuid in last.held_back_by if uuid in exports)
         carried |= {row.uuid: row.taken for row in former if row.taken}
     others = [*export.twins, *(row for uuid in offer.stands_for for row in exports[uuid].rows)]
-    claimed = sum((carried | {row.uuid: row.taken or 0 for row in others}).values())
+    held = carried | {row.uuid: row.taken or 0 for row in others}
+    claimed = sum(held[uuid] for uuid in held.keys() - offer.pooled_with)  # see _with_shares
     joined = (row for u in offer.stands_for if offers[u].is_joined for row in exports[u].rows)
     own = replace(
         last,
@@ -249,6 +268,12 @@ def _warnings(target: _Target) -> Iterator[str]:
     export = target.export
     if target.waiting and not (target.record.export and target.record.export.is_joined):
         yield f"{export.row.name} is not offered. {target.waiting}"
+    if target.pooled_with:
+        yield (
+            f"{export.row.name} offers only its share of the Ceph cluster that it has in common "
+            f"with {listed(target.pooled_with)}. If it has disks of its own, say so with "
+            "`placement storage set --separate`."
+        )
     if export.twins:
         yield (
             f"The file system of {export.row.name} has other providers, which are not offered. "
