@@ -7,7 +7,8 @@ booking lock trees before they insert their consumers or reservation, which are 
 concurrent write to the same uuid can deadlock with them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 
@@ -20,6 +21,8 @@ from placement.db.tree_changes import new_revision, writes_of
 from placement.db.tree_rows import load_trees
 from placement.model.trees import Tree
 
+_SCHEMA_KEY = int.from_bytes(b"plac", "big")
+_A_YEAR = 365 * 86_400  # in seconds; MariaDB cannot wait without a limit
 _TREES = (
     sa.select(trees.c.id, trees.c.tree_revision)
     .where(trees.c.id.in_(KEYS))
@@ -71,3 +74,23 @@ def lock_named(connection: sa.Connection, name: str) -> None:
     locking = sa.update(named_locks).where(named_locks.c.lock_name == name)
     if not connection.execute(locking, revised).rowcount:
         connection.execute(sa.insert(named_locks), {"lock_name": name, **revised})
+
+
+@contextmanager
+def schema_lock(connection: sa.Connection) -> Iterator[None]:
+    """Make changes of the schema take turns, by an advisory lock, which needs no table.
+
+    On SQLite, the transaction holds the whole file already.
+    """
+    engine = connection.dialect.name
+    name = sa.func.concat("placement:", sa.func.md5(sa.func.database()))  # 64 characters at most
+    if engine == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SCHEMA_KEY)))
+    # This lock is the session's, since each change of a table ends the transaction there.
+    elif engine == "mysql" and not connection.scalar(sa.select(sa.func.get_lock(name, _A_YEAR))):
+        raise Raced
+    try:
+        yield
+    finally:
+        if engine == "mysql" and not connection.invalidated:
+            connection.execute(sa.select(sa.func.release_lock(name)))

@@ -63,6 +63,13 @@ def require_newest(connection: sa.Connection) -> None:
 
 def sync(connection: sa.Connection) -> None:
     """Shut out older servers, bring the schema up to date, and `complete` it."""
+    if _upgradable_revision(connection) != NEWEST_REVISION or not fence.is_open(connection):
+        with locks.schema_lock(connection):
+            _migrate(connection)
+    complete(connection)
+
+
+def _migrate(connection: sa.Connection) -> None:
     revision = _upgradable_revision(connection)
     # MariaDB and MySQL commit each CREATE TABLE, so a creation can stop half-way.
     if (
@@ -80,7 +87,6 @@ def sync(connection: sa.Connection) -> None:
         fence.shut_out_others(connection)
         command.upgrade(alembic_config(connection), "head")
     fence.admit_only_this_release(connection)
-    complete(connection)
 
 
 def complete(connection: sa.Connection) -> None:

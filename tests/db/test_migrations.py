@@ -1,6 +1,7 @@
 import json
 import re
-from contextlib import closing
+import subprocess
+from contextlib import closing, suppress
 
 import pytest
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ from placement.model import names
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 from placement.service import verify
-from tests.support import apps, databases, stored_databases
+from tests.support import apps, commands, databases, stored_databases
 from tests.support.api import Api
 
 
@@ -99,6 +100,54 @@ def test_a_stored_database_migrates_and_gives_the_answers_that_it_gave(
     assert replayed["placements"][0]["cpus"] == stored["scheduled"]["cpus"]
     api.post("/resource_providers", {"name": "newcomer"}, token=token, expect=200)
     assert empty.read(verify.find_differences) == []
+
+
+def load_revision(database, revision):
+    rows = json.loads((stored_databases.FOLDER / f"{revision}.json").read_text())["rows"]
+    database.write(stored_databases.load, revision, rows)
+    return rows
+
+
+def reasons(database):
+    states = database.read(databases.contents)["provider_states"]
+    return [json.loads(each.reasons or "[]") for each in states]
+
+
+@pytest.mark.engine
+@pytest.mark.skipif(databases.ENGINE == "sqlite", reason="it has one writer at a time")
+@pytest.mark.parametrize("revision", [None, "0006"])
+def test_upgrades_that_begin_together_take_turns(empty, empty_database_url, tmp_path, revision):
+    if revision:
+        load_revision(empty, revision)
+    (tmp_path / "conf").write_text(f"[placement_database]\nconnection = {empty_database_url}")
+    line = [commands.BIN / "placement-manage", "--config-file", tmp_path / "conf", "db", "sync"]
+
+    started = [subprocess.Popen(line) for _ in range(3)]
+
+    assert [each.wait() for each in started] == [0, 0, 0]
+    assert empty.read(differences) == empty.read(verify.find_differences) == []
+
+
+@pytest.mark.engine
+def test_an_upgrade_may_be_interrupted_before_each_of_its_changes(empty):
+    rows, stopped_at = load_revision(empty, "0006"), set()
+
+    def interrupt(_connection, _cursor, text, *_):
+        if re.match(r"\s*(ALTER|CREATE|DROP|RENAME|UPDATE) ", text) and text not in stopped_at:
+            stopped_at.add(text)
+            raise InterruptedError
+
+    with databases.on_each_statement(empty, interrupt):
+        while not empty.read(fence.is_open):
+            with suppress(InterruptedError):
+                empty.write(schema.sync)
+    empty.write(schema.sync)
+
+    assert len(stopped_at) > 10
+    assert empty.read(differences) == empty.read(verify.find_differences) == []
+    given = [[each["reason"]] if each["reason"] else [] for each in rows["provider_states"]]
+    assert any(given)
+    assert reasons(empty) == given
 
 
 def test_the_first_report_after_a_migration_takes_over_from_the_older_agent(
