@@ -12,6 +12,16 @@ CASES = {
     "the list had no reason": ([PSU, "disable n[1-3]", "enable n[1-3]"], 0, {"n2": ["bad PSU"]}),
     "the host had no reason": (["disable n2", MOVE, "enable n[1-3]"], 0, {"n2": [""]}),
     "nobody gave a reason": (["disable n[1-2]", "enable n[1-3]"], 0, {}),
+    "the list is longer than the one that was disabled": (
+        ["disable n3", "disable n[1-2] --reason fans", "enable n[1-3]"],
+        1,
+        {"n1": ["fans"], "n2": ["fans"], "n3": [""]},
+    ),
+    "a fault without a reason, in a list of which a part is back": (
+        ["disable n2", MOVE, "enable n1 n3 --force", "enable n[1-3]"],
+        1,
+        {"n2": ["", "rack move"]},
+    ),
     "a repeat": ([PSU, MOVE, "enable n[1-3]", "enable n[1-3]"], 1, {"n2": ["bad PSU"]}),
     "nothing is disabled": (["enable n[1-3]"], 0, {}),
     "two shared reasons": (

@@ -89,12 +89,13 @@ class Enable(_OfHosts):
                 self._warn_of("Was disabled", causes)
             return
         reason = _shared_reason(causes) if reason is None else reason
-        chosen = [each for each in found if reason in causes[each.name]]
+        chosen = {each.name: each for each in found if reason in causes[each.name]}
 
         def resolve(host: FoundProvider) -> None:
+            assert reason is not None  # or no host is chosen
             causes[host.name] = self.client.resolve_reason(host.uuid, reason)["disabled_for"]
 
-        self.change({each.name: each for each in chosen}, resolve)
+        self.change(chosen, resolve)
         self._warn_of("Still disabled", causes)
         if not chosen and any(causes.values()):
             raise Invalid(
@@ -110,8 +111,11 @@ class Enable(_OfHosts):
             self.warn(f"{state} for {_quoted(reason)}: {listed(names)}.")
 
 
-def _shared_reason(causes: Mapping[str, Sequence[str]]) -> str:
-    """Return the reason that every host has, or else NO_REASON. Several raise Invalid."""
+def _shared_reason(causes: Mapping[str, Sequence[str]]) -> str | None:
+    """Return the reason that the list was disabled for, or None if that cannot be told.
+
+    It is the one that every host has. A disabling without a reason may have left some hosts out.
+    """
     shared = set.intersection(*map(set, causes.values()))
     if len(shared) > 1:
         reasons = " and ".join(map(_quoted, sorted(shared)))
@@ -119,7 +123,10 @@ def _shared_reason(causes: Mapping[str, Sequence[str]]) -> str:
             f"Nothing was enabled, since all are disabled for {reasons}. "
             "Give one of those reasons with --reason, or --force for all."
         )
-    return next(iter(shared), NO_REASON)
+    disabled = [set(own) for own in causes.values() if own]
+    if not shared and disabled and set.intersection(*disabled) == {NO_REASON}:
+        return NO_REASON
+    return next(iter(shared), None)
 
 
 def _quoted(reason: str) -> str:
