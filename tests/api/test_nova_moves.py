@@ -105,6 +105,36 @@ def test_growth_is_no_evacuation(api, allocations):
     write(api, 409, vm=allocations)
 
 
+def test_an_instance_is_evacuated_to_a_host_that_shares_its_disk(api):
+    api.provider("c4", VCPU=4, MEMORY_MB=8)
+    api.provider("c5", traits=["MISC_SHARES_VIA_AGGREGATE"], VCPU=4, MEMORY_MB=8, DISK_GB=9)
+    size = SIZE | {"MEMORY_MB": 8}
+    write(api, vm={"c4": size})
+
+    write(api, vm={"c4": size, "c5": size})
+
+
+def test_the_place_that_an_evacuation_left_behind_pays_for_no_resize(api):
+    write(api, vm={"c1": SIZE, "c2": SIZE})
+    hand_over(api, "vm", "migration")
+
+    write(api, 409, vm={"c3": {"VCPU": 8}})
+    write(api, vm={"c3": SIZE})
+
+
+@pytest.mark.parametrize("version", ["1.28", "1.39"])
+def test_a_job_that_grows_by_a_host_needs_quota(api, version):
+    address = f"/allocations/{uuid_of('vm')}"
+    api.put(address, body_for(api, "vm", {"c1": SIZE}) | {"consumer_type": "JOB"}, expect=204)
+    grown = body_for(api, "vm", {"c1": SIZE, "c2": SIZE}) | {"consumer_type": "JOB"}
+    if version == "1.28":
+        del grown["consumer_type"]
+
+    refusal = api.put(address, grown, version=version, expect=409)
+
+    assert error_of(refusal)["code"] == "placement.quota.exceeded"
+
+
 def test_a_stand_in_serves_only_its_own_instance_and_only_while_it_stays(api):
     hand_over(api, "vm", "migration")
 

@@ -238,7 +238,7 @@ class _Before:
         """What each consumer has held, by its uuid."""
         found = {}
         for uuid, row in self.consumers.items():
-            found[uuid] = old = Claim(uuid, {}, row.project_id, row.user_id)
+            found[uuid] = old = Claim(uuid, {}, row.project_id, row.user_id, row.consumer_type)
             for each in self._by_consumer[row.id]:
                 old.allocations.setdefault(each.uuid, {})[each.resource_class] = each.amount
         return found
