@@ -169,12 +169,15 @@ def test_cpu_ids_that_others_added_or_reserved_stay(fleet, client):
     assert (cpus["cores"], cpus["reserved"]) == ([[0], [1, 5], [3, 7]], [1])
 
 
-@pytest.mark.parametrize("slot", ["FPGA_CONTEXT", "FPGA"])
+@pytest.mark.engine
+@pytest.mark.parametrize(("slot", "has_record"), [("FPGA_CONTEXT", False), ("FPGA", True)])
 def test_a_slot_that_was_programmed_anew_does_not_get_its_old_function_back(
-    fleet, client, api, slot
+    fleet, client, api, database, slot, has_record
 ):
     text = host(f"traits: [CUSTOM_FUNCTION_SSL], inventories: {{{slot}: 1}}")
     fleet.apply(text)
+    if not has_record:  # as after an upgrade
+        database.write(sa.Connection.execute, sa.delete(tables.fleet_records))
     client.delete_provider_traits(H)
     add_traits(client, "h", "CUSTOM_FUNCTION_ZIP")
     api.claim("job", {H: {slot: 1}})

@@ -49,6 +49,9 @@ def make_plan(
         wanted = exact
         if old is not NOTHING and not prune:
             is_slot = any(name in slot_classes for name, _ in now.inventories or ())
+            if is_slot and (lost := old.once_removed - (now.traits or set())):
+                # Before there was a record, the file may have set these.
+                base = replace(base, traits=lost.union(base.traits or ()))
             wanted = merging.merged(exact, each.stated, base, now, is_slot=is_slot)
             _note(plan.left, each, differences.describe(wanted, exact))
         if change := _change(each, old, wanted):

@@ -41,6 +41,7 @@ class Present:
     parent: str | None
     contents: Contents
     record: Contents = fleet_records.EMPTY  # what fleet files last said of it
+    once_removed: frozenset[str] = frozenset()  # traits, by its history, if it has no record
 
 
 NOTHING = Present("", 0, None, Contents(frozenset(), frozenset(), frozenset(), Cpus(), Switch()))
@@ -64,6 +65,9 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
     cpus = owned(tables.cpus, "cpu", "core", "reserved", only=[availability.CPU_IS_LISTED])
     states = owned(tables.provider_states, "enabled", "reasons")
     records = owned(tables.fleet_records, "record")
+    history = tables.trait_history
+    unrecorded = ~sa.exists().where(tables.fleet_records.c.provider_id == history.c.provider_id)
+    removals = owned(history, "removed", only=[history.c.removed != "", unrecorded])
     found = {}
     for key, name, uuid, root_id, parent in rows:
         contents = Contents(
@@ -74,7 +78,8 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
             next((_switch(row) for row in states[key]), Switch()),
         )
         record = next((fleet_records.parse(row.record) for row in records[key]), NOTHING.record)
-        found[name] = Present(uuid, root_id, parent, contents, record)
+        removed = frozenset(trait for row in removals[key] for trait in row.removed.split())
+        found[name] = Present(uuid, root_id, parent, contents, record, removed)
     return found
 
 
