@@ -184,6 +184,20 @@ def test_a_containers_limits_hold_while_a_change_of_policy_waits(site):
     assert site.capacities("VCPU") == {NODE0: {"VCPU": 1}, NODE1: {"VCPU": 1}}
 
 
+def test_older_claims_on_one_node_count_against_the_whole_containers_limits(site):
+    machine, agent = site.machine(), site.agent(system_reserved_mb=0)
+    agent.report()
+    site.claim(NODE1, VCPU=2, MEMORY_MB=1000)
+    machine.cgroups({"cpu.max": "300000 100000", "memory.max": GIB})
+
+    agent.report()
+    assert site.capacities("VCPU", "MEMORY_MB")[NODE0] == {"VCPU": 1, "MEMORY_MB": 24}
+    site.release()
+    agent.report()
+    assert site.capacities("VCPU", "MEMORY_MB")[NODE0] == {"VCPU": 3, "MEMORY_MB": 512}
+    assert site.waiting() is None
+
+
 def test_a_report_must_reserve_its_unusable_cpus(site):
     host = {"name": "host0", "cpus": {"cores": [[0]], "unusable": [0]}}
 

@@ -4,6 +4,7 @@ Hardware that is gone is withdrawn at once. Hardware in a new form is held back 
 consumer has it in the old one.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,6 +40,8 @@ def make_plan(report: Report, tree: Sequence[Stored]) -> Plan:
     pairs = [_spare_booked_memory(pair, waits) for pair in pairs]
     pairs = _hold_back_growth(pairs, lambda name: name == VCPU, waits)
     pairs = _hold_back_growth(pairs, hardware.is_memory_class, waits)
+    for name in (VCPU, hardware.MEMORY_MB):
+        pairs = _keep_back_elsewhere(pairs, name, waits)
     pairs = _hold_back_new_forms(pairs, waits)
     pairs = [_hold_back_moved_gpu(pair, pairs, waits) for pair in pairs]
     is_lent = any(map(_is_lent, pairs))
@@ -99,6 +102,40 @@ def _spare_booked_memory(pair: Pair, waits: list[str]) -> Pair:
     waits.append(f"{kept_back} {name} of {pair.old.name} are reserved once its bookings allow.")
     amounts[name] = replace(memory, reserved=memory.reserved - kept_back)
     return replace(pair, new=replace(pair.new, inventories=amounts))
+
+
+def _keep_back_elsewhere(pairs: list[Pair], name: str, waits: list[str]) -> list[Pair]:
+    """Return the pairs with what consumers hold of one node's reserve reserved on the others.
+
+    A container's limit and the system's share are the whole host's, and older claims may lie on
+    the very node that is to give them up.
+    """
+
+    def room(pair: Pair) -> int:
+        stored, used = pair.old.inventories.get(name), pair.old.used.get(name, 0)
+        held = (
+            math.ceil(used / stored.allocation_ratio) if stored and stored.allocation_ratio else 0
+        )
+        return pair.amounts[name].capacity - held if name in pair.amounts else 0
+
+    def kept_back(pair: Pair) -> int:
+        if name == hardware.MEMORY_MB:
+            return inventory_merge.memory_kept_back(pair.amounts)
+        return pair.amounts.get(name, Inventory(0)).reserved
+
+    left = sum(min(max(0, -room(pair)), kept_back(pair)) for pair in pairs)
+    result = []
+    for pair in pairs:
+        if (more := min(left, room(pair))) > 0:
+            left, amounts = left - more, pair.amounts
+            amounts[name] = replace(amounts[name], reserved=amounts[name].reserved + more)
+            pair = replace(pair, new=replace(pair.new, inventories=amounts))
+            waits.append(
+                f"{more} more {name} of {pair.old.name} are reserved while consumers hold what "
+                "another node is to keep back."
+            )
+        result.append(pair)
+    return result
 
 
 def _is_lent(pair: Pair) -> bool:
