@@ -46,7 +46,7 @@ def test_reports(client):
     assert (
         shaped(shaped(outcome, shapes.ReportOutcome)["changes"][0], shapes.Change)["name"] == "host"
     )
-    assert shaped(client.apply({}), shapes.Applied) == {"changes": [], "overruled": []}
+    assert shaped(client.apply({}), shapes.Applied) == {"changes": [], "overruled": [], "left": []}
 
 
 def test_providers(client):
