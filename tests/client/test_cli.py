@@ -304,6 +304,7 @@ MISTAKES = {
     "quota set lab PCPU=1 PCPU=2": (1, "names PCPU twice"),
     "quota set lab CUSTOM_NONE=1": (1, "No such resource class"),
     "usage --since 30": (1, "neither a duration"),
+    "usage --since 1d --class PCPUS": (1, "PCPUS"),
     "usage --by project": (1, "go with --since"),
     "usage --since 1d --until 2d": (1, "before since"),
     "explain": (1, "Give either a QUERY"),

@@ -96,11 +96,11 @@ class Usage(Listing):
             raise Invalid("--pool cannot go with --since: the history does not record pools.")
         report = self.client.usage_report(**filters)
         history.warn_of_gap(self, report, "These sums are lower bounds")
-        return [
-            {**row, "unit_hours": round(row["unit_hours"], 6)}
-            for row in report["usages"]
-            if arguments.resource_class in (None, row["resource_class"])
-        ]
+        wanted = arguments.resource_class
+        rows = [row for row in report["usages"] if wanted in (None, row["resource_class"])]
+        if wanted and not rows:  # only then, since the history outlives a class
+            lookup.require_class(self.client, wanted)
+        return [{**row, "unit_hours": round(row["unit_hours"], 6)} for row in rows]
 
     def _present(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if arguments.pool:
