@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
+from placement.db.connection import engines
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS
@@ -80,9 +81,10 @@ def lock_named(connection: sa.Connection, name: str) -> None:
 def schema_lock(connection: sa.Connection) -> Iterator[None]:
     """Make changes of the schema take turns, by an advisory lock, which needs no table.
 
-    On SQLite, the transaction holds the whole file already.
+    On SQLite, the transaction holds the whole file already. Galera has no such lock across its
+    nodes, and some of its releases refuse the statement.
     """
-    engine = connection.dialect.name
+    engine = None if engines.is_galera(connection) else connection.dialect.name
     name = sa.func.concat("placement:", sa.func.md5(sa.func.database()))  # 64 characters at most
     if engine == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SCHEMA_KEY)))

@@ -58,6 +58,7 @@ _BEGIN_SNAPSHOT = {
     "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ",
     "mysql": "START TRANSACTION",
 }
+_ROW_ON_GALERA = "SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"
 _SQLITE_BUSY_SECONDS = 5
 _CONNECT_SECONDS = 3
 _RUNS_BEFORE_PREPARING = 1
@@ -234,9 +235,13 @@ def _timeout_parameters(backend: str, timeout: int) -> dict[str, str]:
     return connecting | dict.fromkeys(others, str(timeout))
 
 
+def is_galera(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "mysql" and bool(fetch(connection, _ROW_ON_GALERA))
+
+
 def _enable_galera_sync_wait(cursor: Any) -> None:
     """Make a Galera node catch up before it answers, or it could miss an acknowledged write."""
-    if cursor.execute("SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"):
+    if cursor.execute(_ROW_ON_GALERA):
         cursor.execute("SET wsrep_sync_wait = 7")
 
 
