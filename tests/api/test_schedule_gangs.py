@@ -138,7 +138,9 @@ def test_a_claim_that_is_sent_twice_at_once_is_made_once(api, database, count, o
     assert sum(api.usages(host)["VCPU"] for host in ("small", "middle", "large")) == count
 
 
-@pytest.mark.parametrize(("strategy", "gang"), [("spread", 1), ("pack", 1), ("spread", 2)])
+@pytest.mark.parametrize(
+    ("strategy", "gang"), [("spread", 1), ("pack", 1), ("spread", 2), ("tight", 2)]
+)
 @pytest.mark.usefixtures("verified")
 def test_sixteen_racing_schedulers_fill_the_fleet_to_the_last_unit(make_api, strategy, gang):
     workers = [make_api(), make_api()]

@@ -178,3 +178,21 @@ def test_a_shared_disk_goes_to_the_hosts_whose_own_disks_lack_the_least():
         return len(gangs.place(ranking, count)), ranking.most_that_fit
 
     assert placed(30) == placed(31) == (30, 30)
+
+
+@pytest.mark.parametrize("once", range(10, 15))
+def test_a_gang_that_was_planned_together_stays_on_different_hosts_after_lost_races(once):
+    """The last five hosts are short of disk until the first ones move to another."""
+    pools = [pool("small", DISK_GB=71), pool("large", DISK_GB=80)]
+    hosts = [tree(aggregates=["small", "large"], inventories={"VCPU": 99}) for _ in range(10)]
+    hosts += [tree(aggregates=["large"], inventories={"VCPU": 9}) for _ in range(5)]
+    options = {"affinity": DIFFERENT_HOSTS, "strategy": Strategy.SPREAD}
+    state = state_for([group(VCPU=1, DISK_GB=10)], sharing_providers=pools, **options)
+    ranking = ranking_of(state, hosts, 15)
+    plans = [each.plan for each in gangs.place(ranking, 15)]
+    on_large = [each for each in plans if (pools[1].id, "DISK_GB") in each.amounts]
+    again, twice = next(each for each in plans if each.root is hosts[once].root), on_large[:2]
+
+    ranking.concede([again, *twice], for_good={each.root.id for each in twice})
+
+    assert [each.plan.root for each in gangs.place_in_turn(ranking, 3)] == [again.root]

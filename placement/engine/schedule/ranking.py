@@ -212,13 +212,18 @@ class Ranking:
         self.trees |= self._load(root_ids, ahead)
 
     def _load_equals(self, bound: RankBound, count: int) -> list[Tree]:
-        """Return the first `count` of the bound's hosts that are offered."""
+        """Return the first `count` of the bound's hosts that are offered.
+
+        The caller may put a consumer on any of them, so none stands for the rest any longer.
+        """
         found: list[Tree] = []
         for start in range(0, len(bound.root_ids), count):
             root_ids = bound.root_ids[start : start + count].tolist()
             if new := [each for each in root_ids if each not in self._asked]:
                 self._load_trees(new)
-            self._bound_of |= dict.fromkeys(root_ids, bound)
+            for root_id in root_ids:
+                self._bound_of[root_id] = bound
+                self._position.pop(root_id, None)
             found += filter(None, map(self.trees.get, root_ids))
             if len(found) >= count:
                 break
