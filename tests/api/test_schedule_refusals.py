@@ -5,7 +5,14 @@ import pytest
 from placement.model.scheduling import MOST_COUNTED
 from tests.support.api import uuid_of
 from tests.support.reservations import Diary
-from tests.support.scheduling import SHARES, hosts_of, no_fit, schedule, schedule_body
+from tests.support.scheduling import (
+    SHARES,
+    hosts_of,
+    new_consumers,
+    no_fit,
+    schedule,
+    schedule_body,
+)
 
 WITH_DISK = {"VCPU": 1, "DISK_GB": 10}
 
@@ -76,3 +83,16 @@ def test_unknown_hosts_are_passed_over_and_named(api, database):
     assert dry_run(api, cpu, consumers="a", hosts=hosts)["unknown_hosts"] == unknown
     assert diary.book("later", cpu, 0, 1, hosts=hosts)["unknown_hosts"] == unknown
     assert "No host is named child, hots" in no_fit(api, cpu, "bc", hosts=hosts)["near_misses"]
+
+
+def test_a_gang_gets_another_strategys_layout_if_the_search_under_tight_is_too_long(make_api):
+    api = make_api(search_budget=1000)
+    for name, size in {"a": 240, "b": 290, "both": 260}.items():
+        api.provider(f"disk {name}", traits=[SHARES], aggregates=[name], DISK_GB=size)
+    for number, cpus in enumerate([32, 8, 32, 8]):
+        api.provider(f"host{number}", aggregates=["ab"[number % 2], "both"], VCPU=cpus)
+    groups = {f"g{size}": {"resources": {"VCPU": 1, "DISK_GB": size}} for size in (10, 50)}
+    body = {"groups": groups, "consumers": new_consumers("abcdefghijklm")}
+
+    api.post("/schedule", body | {"strategy": "pack"}, expect=400)
+    assert len(api.post("/schedule", body, expect=200).json["placements"]) == 13

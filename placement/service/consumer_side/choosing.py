@@ -1,6 +1,8 @@
 """Choosing hosts for a /schedule request, and counting its consumers. Nothing is locked."""
 
+import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -30,6 +32,7 @@ from placement.service.consumer_side.learning import Learner
 from placement.service.consumer_side.views import open_view
 
 _BATCH = 256  # sets of equal hosts that are counted at a time
+_STAND_INS = Strategy.PACK, Strategy.SPREAD  # for `tight`, where a gang's search is too long
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,23 +65,27 @@ def choose(
 ) -> Outcome:
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
-    With a `window` it chooses for a reservation. `pack` stands in for `tight` without a `learner`,
-    and for a gang that `tight` has laid out so that the search for room for its last consumers is
-    too long.
+    With a `window` it chooses for a reservation. `pack` stands in for `tight` without a `learner`.
     """
     request, host_policies = resolved(request, stats.pools, settings)
     view = open_view(connection, cache, request, shape_of_schedule(request), stats)
     view = view.during(window) if window else view
     steps = settings.limits.search_budget
-    if learner and request.strategy is Strategy.TIGHT:
-        valuation = learner.valuation(connection, cache.index)
-        tight = Tight(view, valuation, request, stats.shared, host_policies)
-        try:
-            return _choose_in(view, request, host_policies, Budget(steps), tight)
-        except LimitExceeded:
-            if len(request.consumers) < 2:
-                raise
-    return _choose_in(view, request, host_policies, Budget(steps), by_fullness(request.strategy))
+    choose_by = functools.partial(_choose_in, view, request, host_policies)
+    if not (learner and request.strategy is Strategy.TIGHT):
+        return choose_by(Budget(steps), by_fullness(request.strategy))
+    valuation = learner.valuation(connection, cache.index)
+    tight = Tight(view, valuation, request, stats.shared, host_policies)
+    try:
+        return choose_by(Budget(steps), tight)
+    except LimitExceeded:
+        # A gang's last consumers may be easy to place once the first are laid out otherwise.
+        for name in _STAND_INS if len(request.consumers) > 1 else ():
+            budget = Budget(steps)
+            budget.spend(steps - steps // len(_STAND_INS))  # they have one budget between them
+            with contextlib.suppress(LimitExceeded):
+                return choose_by(budget, by_fullness(name))
+        raise
 
 
 def ever_fits(outcome: Outcome) -> bool:
