@@ -2,9 +2,11 @@
 
 import itertools
 import random
+from unittest import mock
 
 import pytest
 
+from placement.engine.schedule.tight import strategy as tight_strategy
 from placement.model.scheduling import MOST_COUNTED, Strategy
 from tests.support import effort
 from tests.support.api import error_of, uuid_of
@@ -58,6 +60,17 @@ def test_tight_leaves_hosts_whole(api):
         tight(api, f"job{number}", {"VCPU": 4, "PGPU": 1})
 
     assert how_many(api, {"PGPU": 4}) == 4
+
+
+def test_tight_judges_the_equal_hosts_of_a_gang_once_for_each_fullness(api):
+    for number in range(6):
+        api.provider(f"host{number}", VCPU=4)
+
+    with mock.patch.object(tight_strategy, "try_all", wraps=tight_strategy.try_all) as judge:
+        found = schedule(api, {"VCPU": 1}, [f"job{number}" for number in range(20)])
+
+    assert hosts_of(found) == [f"host{number // 4}" for number in range(20)]
+    assert judge.call_count == 5
 
 
 @pytest.mark.parametrize(("usual", "best"), [(4, "six"), (3, "five")])

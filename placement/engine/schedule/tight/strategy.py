@@ -76,7 +76,7 @@ class Tight(RankingStrategy):
         self._tiers = _tiers(fleet.class_sets(), self._asked, valuation.scarcities)
         self._tier_count = int(self._tiers.max(initial=0)) + 1
         self._by_key: dict[int, _Judgement] = {}
-        self._after: dict[Tree, tuple[object, _Judgement | None, float]] = {}
+        self._after: dict[object, tuple[_Judgement | None, float]] = {}
 
     def costs(self, hosts: Mask, fractions_free: Floats) -> Floats:
         losses = np.full(len(hosts), np.inf)
@@ -95,11 +95,10 @@ class Tight(RankingStrategy):
         return float(self._cost(self._tiers[row], loss, np.array([fraction_free]))[0])
 
     def losses(self, tree: Tree, taken: Taken) -> Losses:
-        if any(_taken_of(tree, taken)):
+        if _taken_of(tree, taken):
             judgement = self._judge_again(tree, taken)[0]
         else:
-            (key,) = self._keys(self._fleet.table.root_ids.searchsorted([tree.root.id]))
-            judgement = self._by_key.get(key)
+            judgement = self._by_key.get(self._key_of(tree))
         return _away_from_devices(
             tree, self._by_place(tree, judgement) if judgement else {}, self._asked
         )
@@ -151,6 +150,9 @@ class Tight(RankingStrategy):
         ).tolist()
         return keys
 
+    def _key_of(self, tree: Tree) -> int:
+        return self._keys(self._fleet.table.root_ids.searchsorted([tree.root.id]))[0]
+
     def _profiles_of(self, rows: Ints, keys: Sequence[int]) -> list[Profile]:
         known = self._profiles.by_fingerprint
         if new := [at for at, key in enumerate(keys) if key not in known]:
@@ -166,12 +168,16 @@ class Tight(RankingStrategy):
         return self._profiles.of(host, tree.providers)
 
     def _judge_again(self, tree: Tree, taken: Taken) -> tuple[_Judgement | None, float]:
-        """Return the judgement and the loss of a host of which the request has taken some."""
-        state = _taken_of(tree, taken)
-        if self._shape.groups and (tree not in self._after or self._after[tree][0] != state):
+        """Return the judgement and the loss of a host of which the request has taken some.
+
+        Equal hosts of which it has taken the same share one.
+        """
+        if not self._shape.groups:
+            return None, math.inf
+        if (state := (self._key_of(tree), _taken_of(tree, taken))) not in self._after:
             judged, losses = self._judge([self._profile(tree, taken)])
-            self._after[tree] = state, judged.get(0), losses[0]
-        return self._after.get(tree, (state, None, math.inf))[1:]
+            self._after[state] = judged.get(0), losses[0]
+        return self._after[state]
 
     def _judge(self, profiles: Sequence[Profile]) -> tuple[dict[int, _Judgement], Floats]:
         """Return the hosts' judgements by position, and their least losses.
@@ -235,10 +241,14 @@ class Tight(RankingStrategy):
         return by_place
 
 
-def _taken_of(tree: Tree, taken: Taken) -> tuple[int, ...]:
-    if not taken:
-        return ()
-    return tuple(taken.get((e.id, name), 0) for e in tree.providers for name in e.inventories)
+def _taken_of(tree: Tree, taken: Taken) -> frozenset[tuple[int, str, int]]:
+    """Return the amounts taken of the host, each after its provider's position and its class."""
+    return frozenset(
+        (at, name, amount)
+        for at, provider in enumerate(tree.providers if taken else ())
+        for name in provider.inventories
+        if (amount := taken.get((provider.id, name)))
+    )
 
 
 def _away_from_devices(tree: Tree, losses: Losses, asked: Set[str]) -> Losses:
