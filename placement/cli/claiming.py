@@ -59,7 +59,8 @@ def waiting(claim: Callable[[], T], seconds: float | None, warn: Callable[[objec
         except (AtRisk, NoFit, QuotaExceeded, Unavailable, Unreachable) as error:
             left = deadline - time.monotonic()
             if isinstance(error, NoFit):
-                cause, may_help = error.explanation["blocked_by"], error.explanation["ever_fits"]
+                cause = error.explanation["blocked_by"]
+                may_help = error.explanation["ever_fits"] is not False
             elif isinstance(error, QuotaExceeded):
                 cause = f"{error.quota['limit']} {error.quota['resource_class']}"
                 may_help = _ever_fits(error)
@@ -80,7 +81,7 @@ def waiting(claim: Callable[[], T], seconds: float | None, warn: Callable[[objec
 def _ever_fits(error: "QuotaExceeded") -> bool:
     """Return whether the quota, and the fleet as far as is known, allow it with nothing held."""
     is_within = error.quota["wanted"] <= error.quota["limit"]
-    return error.explanation["ever_fits"] if error.explanation else is_within
+    return error.explanation["ever_fits"] is not False if error.explanation else is_within
 
 
 def when(error: "NoFit") -> str:

@@ -21,7 +21,8 @@ class Explanation:
     """How a request's constraints narrow the fleet down, and which hosts came closest."""
 
     steps: list[Step]
-    ever_fits: bool  # with nothing allocated or booked, and every provider enabled and up
+    # With nothing allocated or booked, and every provider enabled and up. None if undecided.
+    ever_fits: bool | None
     near_misses: list[str]
     hint: str | None = None  # how else the request could be served
 

@@ -111,8 +111,10 @@ def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
     refusal = _quota_refusal(client, request, wanted)
     answer = client.schedule({**request, "count": not refusal})
     why = answer.get("explanation")
-    if why and not (refusal and why["ever_fits"]):
-        return {**why, "ever_fits": None if why["ever_fits"] else False}
+    if why and why["ever_fits"] is False:
+        return why
+    if why and not refusal:
+        return {**why, "ever_fits": None}
     if refusal:
         ever_fits = None if refusal.wanted <= refusal.limit else False
         return _verdict(False, ever_fits, near_misses=[str(refusal).removesuffix(".")])

@@ -88,9 +88,15 @@ def choose(
         raise
 
 
-def ever_fits(outcome: Outcome) -> bool:
-    """Return whether the outcome's request would fit with nothing allocated, disabled or down."""
-    return choose_again(outcome, outcome.view.when_empty()).is_complete
+def ever_fits(outcome: Outcome) -> bool | None:
+    """Return whether the outcome's request would fit with nothing allocated, disabled or down.
+
+    It is None if the budget ends first, which leaves the outcome itself as certain as it was.
+    """
+    try:
+        return choose_again(outcome, outcome.view.when_empty()).is_complete
+    except LimitExceeded:
+        return None
 
 
 def choose_again(outcome: Outcome, view: FleetView) -> Outcome:

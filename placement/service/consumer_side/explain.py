@@ -73,12 +73,12 @@ def of_query(
 def of_refusal(outcome: choosing.Outcome, minds_leases: bool, viewer: Owner) -> Explanation:
     """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
     ever_fits = choosing.ever_fits(outcome)
-    if minds_leases and ever_fits:
+    if minds_leases and ever_fits is not False:
         refuse_expired_leases(outcome.view)
     return _why_not(outcome, ever_fits, viewer)
 
 
-def _why_not(outcome: choosing.Outcome, ever_fits: bool, viewer: Owner) -> Explanation:
+def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -> Explanation:
     view, request = outcome.view, outcome.ranking.state.request
     counts, policy, count = FilterCounts(view), request.policy, len(request.consumers)
     under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
@@ -116,9 +116,9 @@ def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -
     """
     step = Step(f"within the quota of project {refusal.project_id}", 0)
     words = str(refusal).removesuffix(".")
-    if outcome.is_complete or choosing.ever_fits(outcome):
+    if (ever_fits := outcome.is_complete or choosing.ever_fits(outcome)) is not False:
         steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]
-        return Explanation([*steps, step], refusal.wanted <= refusal.limit, [words])
+        return Explanation([*steps, step], refusal.wanted <= refusal.limit and ever_fits, [words])
     why = _why_not(outcome, False, viewer)
     return Explanation([*why.steps, step], False, [words, _NEVER_EITHER, *why.near_misses])
 
