@@ -173,7 +173,7 @@ class Explanation(TypedDict):
     fits: bool
     steps: list[Step]
     blocked_by: str | None
-    ever_fits: bool
+    ever_fits: bool | None
     near_misses: list[str]
     hint: NotRequired[str]
 

@@ -3,9 +3,10 @@
 import pytest
 
 from placement.model.scheduling import MOST_COUNTED
-from tests.support.api import uuid_of
+from tests.support.api import error_of, uuid_of
 from tests.support.reservations import Diary
 from tests.support.scheduling import (
+    NO_FIT,
     SHARES,
     hosts_of,
     new_consumers,
@@ -85,14 +86,29 @@ def test_unknown_hosts_are_passed_over_and_named(api, database):
     assert "No host is named child, hots" in no_fit(api, cpu, "bc", hosts=hosts)["near_misses"]
 
 
-def test_a_gang_gets_another_strategys_layout_if_the_search_under_tight_is_too_long(make_api):
+@pytest.fixture
+def hard_gang(make_api):
+    """A worker with a small budget, and a gang that needs nearly all of three shared disks."""
     api = make_api(search_budget=1000)
     for name, size in {"a": 240, "b": 290, "both": 260}.items():
         api.provider(f"disk {name}", traits=[SHARES], aggregates=[name], DISK_GB=size)
     for number, cpus in enumerate([32, 8, 32, 8]):
         api.provider(f"host{number}", aggregates=["ab"[number % 2], "both"], VCPU=cpus)
     groups = {f"g{size}": {"resources": {"VCPU": 1, "DISK_GB": size}} for size in (10, 50)}
-    body = {"groups": groups, "consumers": new_consumers("abcdefghijklm")}
+    return api, {"groups": groups, "consumers": new_consumers("abcdefghijklm")}
+
+
+def test_a_gang_gets_another_strategys_layout_if_the_search_under_tight_is_too_long(hard_gang):
+    api, body = hard_gang
 
     api.post("/schedule", body | {"strategy": "pack"}, expect=400)
     assert len(api.post("/schedule", body, expect=200).json["placements"]) == 13
+
+
+def test_a_certain_refusal_stays_one_if_the_empty_fleet_is_too_hard_to_judge(hard_gang):
+    api, body = hard_gang
+    api.claim("filler", {"disk both": {"DISK_GB": 260}})
+
+    error = error_of(api.post("/schedule", body, expect=409))
+
+    assert (error["code"], error["explanation"]["ever_fits"]) == (NO_FIT, None)

@@ -50,7 +50,7 @@ EXPLANATION = record(
     fits=flag(False),
     steps=array(record(constraint=_CONSTRAINT, hosts_left=count(0))),
     blocked_by=nullable(_CONSTRAINT),
-    ever_fits=flag(True),
+    ever_fits=nullable(flag(True)),
     near_misses=array(text("host7 has 5 PCPU free, but at most 3 on one NUMA node; 4 wanted")),
     hint=optional(text("POST /schedule would place it on host7.")),
 )
@@ -62,7 +62,7 @@ EXPLANATION_MEANINGS = {
     "hosts_left": "The hosts that meet this constraint and all before it.",
     "blocked_by": "The first constraint that leaves no host.",
     "ever_fits": "Whether it would fit with nothing allocated or booked, and every provider "
-    "enabled and up.",
+    "enabled and up. Null if the search's budget ended before that was known.",
     "near_misses": "What the closest hosts lack, and which reservations are in the way. Empty if "
     "the request fits.",
     "hint": "For a candidates query that fails only because it cannot split an amount.",

@@ -53,8 +53,8 @@ function bestHostsOf(placements) {
 function verdictOf({ fits, ever_fits: everFits }) {
   const [tone, verdict, advice] = fits
     ? ["good", "It fits.", ""]
-    : everFits
-      ? ["bad", "It does not fit now.", "It would with nothing allocated and every host enabled and up."]
+    : everFits !== false
+      ? ["bad", "It does not fit now.", everFits ? "It would with nothing allocated and every host enabled and up." : ""]
       : ["bad", "It cannot fit,", "even with nothing allocated and every host enabled and up."];
   return element("p", { class: `notice ${tone}` }, element("b", {}, verdict), ` ${advice}`);
 }
