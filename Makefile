@@ -18,9 +18,11 @@ run: $(INSTALLED)
 	$(BIN)/placement serve $(ARGS)
 
 # Compiled first, since many tests start a process that would otherwise compile it all again.
+# A test that hangs fails after three minutes, and shows its stack.
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q placement
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal \
+		-o faulthandler_timeout=180 -o faulthandler_exit_on_timeout=true $(ARGS)
 
 samples: $(INSTALLED)
 	$(BIN)/oslo-config-generator --namespace placement --wrap-width 90 \

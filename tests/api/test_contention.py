@@ -187,17 +187,18 @@ def test_a_claim_that_is_outrun_twice_locks_its_hosts_before_it_chooses(api, cho
 
 
 @needs_row_locks
-def test_a_host_that_another_write_holds_is_not_waited_for(api, database):
+def test_spread_does_not_wait_for_a_host_that_another_write_holds(api, database):
     add_hosts(api, 2, VCPU=8)
 
     with holding_tree(database, "host0"):
-        assert hosts_of(schedule(api, CPU, ["pod"])) == ["host1"]
+        assert hosts_of(schedule(api, CPU, ["pod"], strategy="spread")) == ["host1"]
 
 
 @needs_row_locks
+@pytest.mark.parametrize("strategy", ["tight", "pack"])
 @pytest.mark.parametrize("resources", [CPU, CPU | DISK], ids=["alone", "with a shared disk"])
 def test_the_best_host_is_passed_over_if_a_long_write_holds_it(
-    api, database, database_url, resources
+    api, database, database_url, resources, strategy
 ):
     add_hosts(api, 2, aggregates=["san"], VCPU=8)
     api.provider("disk", traits=[SHARES], aggregates=["san"], DISK_GB=9)
@@ -206,7 +207,7 @@ def test_the_best_host_is_passed_over_if_a_long_write_holds_it(
     with contextlib.closing(Database(settings.database, serving=True)) as own:
         impatient = Api(apps.build_app(settings, own))
         with holding_tree(database, "host0"):
-            placements = schedule(impatient, resources, ["pod"], strategy="pack")
+            placements = schedule(impatient, resources, ["pod"], strategy=strategy)
 
     assert hosts_of(placements) == ["host1"]
 

@@ -181,13 +181,10 @@ def test_usage_says_when_the_history_no_longer_covers_its_period(api, database):
     def gap(since):
         return api.get(f"/history/usage?since={since}", expect=200).json["incomplete_until"]
 
-    assert gap("2020-01-01") is None  # nothing is that old yet
-    old = resource_classes.c.name == "VCPU"
-    born = database.read(sa.Connection.scalar, sa.select(resource_classes.c.created_at).where(old))
-    update(database, resource_classes, old, created_at=datetime(2019, 1, 1))
-    try:
-        horizon = datetime.fromisoformat(gap("2020-01-01"))
-        assert (datetime.now(UTC) + timedelta(hours=1) - horizon).days == 400
-        assert gap((horizon + timedelta(days=1)).date()) is None
-    finally:
-        update(database, resource_classes, old, created_at=born)
+    update(database, resource_classes, created_at=datetime(2019, 1, 1))
+    horizon = datetime.fromisoformat(gap("2020-01-01"))
+    assert (datetime.now(UTC) + timedelta(hours=1) - horizon).days == 400
+    assert gap((horizon + timedelta(days=1)).date()) is None
+
+    update(database, resource_classes, created_at=datetime.now(UTC).replace(tzinfo=None))
+    assert gap("2020-01-01") is None  # a new database has had nothing to forget
