@@ -63,8 +63,9 @@ def require_newest(connection: sa.Connection) -> None:
 
 def sync(connection: sa.Connection) -> None:
     """Shut out older servers, bring the schema up to date, and `complete` it."""
-    if _upgradable_revision(connection) != NEWEST_REVISION or not fence.is_open(connection):
-        with locks.schema_lock(connection):
+    # Before any read, whose lock on a table would hold up the upgrade that this one waits for.
+    with locks.schema_lock(connection):
+        if _upgradable_revision(connection) != NEWEST_REVISION or not fence.is_open(connection):
             _migrate(connection)
     complete(connection)
 

@@ -1,6 +1,8 @@
 import json
 import re
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
@@ -9,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from placement.db import schema, tables
+from placement.db import locks, schema, tables
 from placement.db.connection import fence
 from placement.db.connection.database import Database
 from placement.model import names
@@ -126,6 +128,29 @@ def test_upgrades_that_begin_together_take_turns(empty, empty_database_url, tmp_
 
     assert [each.wait() for each in started] == [0, 0, 0]
     assert empty.read(differences) == empty.read(verify.find_differences) == []
+
+
+@pytest.mark.engine
+@pytest.mark.skipif(databases.ENGINE == "sqlite", reason="it has one writer at a time")
+def test_an_upgrade_that_waits_for_its_turn_holds_no_table(empty):
+    load_revision(empty, "0006")
+    waits, tries = threading.Event(), []
+
+    def notice(_connection, _cursor, text, *_):
+        if re.search("get_lock|advisory", text):
+            tries.append(text)
+            waits.set()
+
+    with ThreadPoolExecutor(1) as thread, databases.on_each_statement(empty, notice):
+        with empty.transaction() as first, locks.schema_lock(first):
+            waits.clear()
+            second = thread.submit(empty.write, schema.sync)
+            assert waits.wait(30)
+            first.exec_driver_sql(f"ALTER TABLE {schema.VERSION_TABLE} ADD COLUMN spare INTEGER")
+        second.result()
+
+    assert len(tries) == 2  # one each, so neither began again after a deadlock
+    assert empty.read(fence.is_open)
 
 
 @pytest.mark.engine

@@ -22,6 +22,7 @@ _RACES = {
     *("40001", "40P01", "55P03"),  # serialization failure, deadlock, lock time-out
     *(1020, 1205),  # record changed, lock time-out
     *(1213, 3101),  # deadlock or a failed certification: on Galera, on Group Replication
+    3058,  # MySQL's deadlock over an advisory lock
 }
 # Read-only, as a standby or a former primary is. 1047 is a Galera node outside the quorum.
 _WRONG_SERVER = {"25006", 1047, 1290, 1792, 1836}
