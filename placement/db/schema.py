@@ -65,13 +65,14 @@ def sync(connection: sa.Connection) -> None:
     """Shut out older servers, bring the schema up to date, and `complete` it."""
     # Before any read, whose lock on a table would hold up the upgrade that this one waits for.
     with locks.schema_lock(connection):
-        if _upgradable_revision(connection) != NEWEST_REVISION or not fence.is_open(connection):
-            _migrate(connection)
+        _migrate(connection)
     complete(connection)
 
 
 def _migrate(connection: sa.Connection) -> None:
     revision = _upgradable_revision(connection)
+    if revision == NEWEST_REVISION and fence.is_open(connection):
+        return
     # MariaDB and MySQL commit each CREATE TABLE, so a creation can stop half-way.
     if (
         revision is None

@@ -20,6 +20,7 @@ from placement.model.settings import DatabaseSettings
 from placement.service import verify
 from tests.support import apps, commands, databases, stored_databases
 from tests.support.api import Api
+from tests.support.racing import needs_row_locks
 
 
 @pytest.fixture
@@ -116,7 +117,7 @@ def reasons(database):
 
 
 @pytest.mark.engine
-@pytest.mark.skipif(databases.ENGINE == "sqlite", reason="it has one writer at a time")
+@needs_row_locks
 @pytest.mark.parametrize("revision", [None, "0006"])
 def test_upgrades_that_begin_together_take_turns(empty, empty_database_url, tmp_path, revision):
     if revision:
@@ -131,7 +132,7 @@ def test_upgrades_that_begin_together_take_turns(empty, empty_database_url, tmp_
 
 
 @pytest.mark.engine
-@pytest.mark.skipif(databases.ENGINE == "sqlite", reason="it has one writer at a time")
+@needs_row_locks
 def test_an_upgrade_that_waits_for_its_turn_holds_no_table(empty):
     load_revision(empty, "0006")
     waits, tries = threading.Event(), []
