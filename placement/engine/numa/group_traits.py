@@ -70,6 +70,12 @@ def has_required(host: Host, group: Group, split: _Taken) -> bool:
     )
 
 
+def preferred_met(host: Host, group: Group, split: _Taken) -> list[str]:
+    """Return the group's preferred traits that it has with this split, in order."""
+    present = host.root.traits.union(*(each.provider.all_traits for each in split))
+    return [trait for trait in sorted(group.preferred & present) if has(host, group, split, trait)]
+
+
 def may_serve(host: Host, group: Group, provider: ProviderNode) -> bool:
     """Return False if the provider, or the host's root, has a trait that the group forbids."""
     forbidden = group.traits.forbidden

@@ -14,7 +14,7 @@ from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.arrangement import arrange
 from placement.engine.numa.fit import usable_inventories
-from placement.engine.numa.group_traits import has
+from placement.engine.numa.group_traits import preferred_met
 from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import (
     Layout,
@@ -90,7 +90,7 @@ def plan(
 def plan_of(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
     """Return the plan of the one consumer whose parts these are."""
     splits = {part.name: layout[part] for part in parts}
-    met = [trait for part in parts for trait in _preferred_in(host, part, layout[part])]
+    met = [trait for part in parts for trait in preferred_met(host, part.group, layout[part])]
     numa_nodes = {
         name: sorted(numa_nodes_of([split]), key=lambda numa_node: numa_node.id)
         if host.has_numa
@@ -262,11 +262,8 @@ def _requiring(parts: Iterable[Part], preferences: Iterable[_Preference]) -> _St
     }
 
 
-def _preferred_in(host: Host, part: Part, split: Split) -> list[str]:
-    """Return the part's preferred traits that it has with this split."""
-    return [trait for trait in sorted(part.group.preferred) if has(host, part.group, split, trait)]
-
-
 def _met(host: Host, layout: Layout) -> list[_Preference]:
     """Return the preferences that the layout meets."""
-    return [(part, trait) for part in layout for trait in _preferred_in(host, part, layout[part])]
+    return [
+        (part, trait) for part in layout for trait in preferred_met(host, part.group, layout[part])
+    ]
