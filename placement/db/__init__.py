@@ -9,7 +9,6 @@ Read in this order:
 - `sql/`: the expressions from which statements are built.
 - `search/`: finding and loading the trees that could serve a request.
 - `timestamps`: the present, by the database's clock.
-- `trait_guard`: the check that no consumer's transaction writes a trait.
 - `schema`: creating and migrating the tables.
 - `readiness`: the health check, and the wait for the server at start-up.
 """

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
 from placement.db.connection.combining import Write, run_together
-from placement.db.connection.database import before_commit
+from placement.db.connection.transaction import Transaction
 from placement.db.sql.batches import batches
 from placement.db.tables import shards, trees
 from placement.db.tree_rows import load_trees
@@ -61,7 +61,7 @@ def writes_of(connection: sa.Connection) -> TreeWrites:
     if writes is None:
         writes = TreeWrites()
         connection.execution_options(**{_OPTION: writes})
-        before_commit(connection, functools.partial(_store, connection, writes.changed))
+        Transaction.of(connection).close = functools.partial(_store, root_ids=writes.changed)
     return writes
 
 
@@ -84,6 +84,7 @@ def _store(connection: sa.Connection, root_ids: Collection[int]) -> None:
     for some in batches(sorted(root_ids)):
         run_together(connection, storing_trees(load_trees(connection, some)))
     run_together(connection, revising_shards(connection.dialect, root_ids))
+    Transaction.of(connection).check_quotas()
 
 
 def storing_trees(changed: Iterable[Tree]) -> Write:

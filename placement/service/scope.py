@@ -10,6 +10,7 @@ from collections.abc import Container, Iterable, Set
 
 import sqlalchemy as sa
 
+from placement.db.connection.transaction import Transaction
 from placement.db.tables import providers
 from placement.model.errors import OutOfScope, ProviderNotFound, listed
 from placement.model.hardware import DISK_GB
@@ -17,7 +18,6 @@ from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.pools import EXPORT_PREFIX
 from placement.model.providers import Provider
 
-_OPTION = "writable_hosts"
 _root = providers.alias("root")
 _ROOT_NAME = (
     sa.select(*_root.c["name", "reported_name"], providers.c.parent_id)
@@ -40,13 +40,12 @@ class ScopeNotBound(RuntimeError):
 
 
 def bind(connection: sa.Connection, scope: Scope) -> None:
-    connection.execution_options(**{_OPTION: scope})
+    Transaction.of(connection).scope = scope
 
 
 def of(connection: sa.Connection) -> Scope:
     """Return the scope that the transaction is bound to, or raise ScopeNotBound."""
-    scope: Scope | None = connection.get_execution_options().get(_OPTION)
-    if scope is None:
+    if (scope := Transaction.of(connection).scope) is None:
         raise ScopeNotBound("This transaction has no scope, so it may write no provider.")
     return scope
 

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from placement.api import routes
 from placement.db import tables
-from placement.db.trait_guard import TraitWriteRefused
+from placement.db.connection.trait_guard import TraitWriteRefused
 from placement.model import clock
 from placement.service.consumer_side import leases
 from tests.support import commands, databases

@@ -3,6 +3,8 @@
 Read in this order:
 
 - `database`: `Database`, which runs a function as a transaction and retries it.
+- `transaction`: what one transaction remembers between its statements.
+- `trait_guard`: the check that no consumer's transaction writes a trait.
 - `errors`: which driver errors mean a lost race, and which an outage.
 - `engines`: URLs, connection pools and session settings.
 - `fence`: what stops the servers of an older release after an upgrade.

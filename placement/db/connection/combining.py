@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import trait_guard
+from placement.db.connection import trait_guard
 from placement.db.connection.driver import Compiled, compile_positional, fetch
 from placement.db.sql.batches import KEYS
 

@@ -9,8 +9,8 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from placement.db import trait_guard
-from placement.db.connection import engines, errors, fence
+from placement.db.connection import engines, errors, fence, trait_guard
+from placement.db.connection.transaction import Transaction
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
 
@@ -22,7 +22,6 @@ _MAX_BACKOFF_SECONDS = 0.05
 # A constraint violation may be a race, which a retry sees and reports. One that persists is a bug.
 _CONSTRAINT_ATTEMPTS = 10
 _FAIL_FAST_SECONDS = 1
-_BEFORE_COMMIT = "before_commit"
 _UNAVAILABLE = "The database is not available. Nothing was changed."
 
 
@@ -49,6 +48,7 @@ class Database:
             settings, writing=True, timeout=timeout, lock_timeout=lock_timeout
         )
         self._is_serving, self._fail_fast_until = serving, 0.0
+        self.keeps_history = True
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
 
@@ -117,10 +117,10 @@ class Database:
                 fence.begin_write(connection)
             else:
                 engines.begin(connection, writing=True)
-            if as_consumer:
-                trait_guard.arm(connection)
+            state = Transaction.of(connection)
+            state.guards_traits, state.keeps_history = as_consumer, self.keeps_history
             yield connection
-            prepare_commit(connection)
+            state.close(connection)
             _commit(connection)
 
     def close(self) -> None:
@@ -130,8 +130,8 @@ class Database:
     def with_retries(self, attempt: Callable[[], T]) -> T:
         """Return the result of the first attempt that does not lose a race.
 
-        It pauses between attempts by exponential back-off with jitter. If the connections lead to a
-        server that has gone or changed its role, it replaces them, once.
+        From the second failure on, it pauses by exponential back-off with jitter. If the
+        connections lead to a server that has gone or changed its role, it replaces them, once.
         """
         deadline, has_reconnected = time.monotonic() + _RETRY_SECONDS, False
         for failures in itertools.count():
@@ -147,8 +147,9 @@ class Database:
                     _raise_unless_race(error, failures)
             if time.monotonic() > deadline:
                 break
-            backoff = min(_MAX_BACKOFF_SECONDS, 0.001 * 2 ** min(failures, 9))
-            time.sleep(random.uniform(0, backoff))
+            if failures:
+                backoff = min(_MAX_BACKOFF_SECONDS, 0.001 * 2 ** min(failures, 9))
+                time.sleep(random.uniform(0, backoff))
         raise Unavailable("The database is too busy. Nothing was changed.")
 
     def _connect(self, engine: sa.Engine) -> sa.Connection:
@@ -187,18 +188,6 @@ def snapshot_on(connection: sa.Connection) -> Iterator[None]:
                 connection.commit()
         except sa.exc.DBAPIError:
             connection.invalidate()  # what was read still holds, and so does a write beside it
-
-
-def before_commit(connection: sa.Connection, action: Callable[[], None]) -> None:
-    """Have `action` called as the last step of this connection's transaction, unless it fails."""
-    actions = connection.get_execution_options().get(_BEFORE_COMMIT, ())
-    connection.execution_options(**{_BEFORE_COMMIT: (*actions, action)})
-
-
-def prepare_commit(connection: sa.Connection) -> None:
-    """Call the actions that were given to `before_commit`."""
-    for action in connection.get_execution_options().get(_BEFORE_COMMIT, ()):
-        action()
 
 
 def _commit(connection: sa.Connection) -> None:

@@ -21,7 +21,7 @@ import sqlalchemy as sa
 from cachetools import LRUCache
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from placement.db import trait_guard
+from placement.db.connection import trait_guard
 from placement.db.sql.batches import KEYS, batches, padded
 
 _LOG = logging.getLogger("sqlalchemy.engine.Engine")

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from placement.db.connection import engines
 from placement.db.connection.combining import Write
 from placement.db.connection.database import Database
+from placement.db.connection.transaction import Transaction
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.sql.dialects import NOW_MS, Milliseconds, as_real
 from placement.db.tables import allocations, consumers, past_claims, providers, resource_classes
@@ -27,7 +28,6 @@ from placement.model.trees import ProviderNode
 _TRIMMED_AT_ONCE = 1000
 _MOST_DAYS = 10**6  # for ever, in effect, and no overflow
 _HOUR_MS = 3_600_000
-_IS_KEPT = "keeps_history"
 
 # Imported consumers, and those of earlier releases, have no `claimed_at`.
 CLAIMED_AT = sa.func.coalesce(consumers.c.claimed_at, Milliseconds(consumers.c.created_at))
@@ -41,7 +41,7 @@ Held = tuple[ProviderNode, ProviderNode, str, int]  # a root, its provider, a cl
 
 def configure(database: Database, settings: HistorySettings) -> None:
     """Tell the transactions on this database whether to record history. Unless told, they do."""
-    database.writer.update_execution_options(**{_IS_KEPT: settings.days > 0})
+    database.keeps_history = settings.days > 0
 
 
 def rows_of(
@@ -82,7 +82,7 @@ def use_columns(project_id: str, amounts: Amounts) -> dict[str, Any]:
 
 
 def recording(connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> Write:
-    return _INSERT, rows if connection.get_execution_options().get(_IS_KEPT, True) else ()
+    return _INSERT, rows if Transaction.of(connection).keeps_history else ()
 
 
 def find(

@@ -14,9 +14,9 @@ import sqlalchemy as sa
 
 from placement.db import locks, tree_changes
 from placement.db.connection.combining import Write, run_together
-from placement.db.connection.database import before_commit
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
+from placement.db.connection.transaction import Transaction
 from placement.db.sql.batches import KEYS, key_rows
 from placement.db.tables import allocations, bookings, consumers, quotas, reservations
 from placement.model.claims import Amounts
@@ -86,7 +86,7 @@ def charge_at_commit(connection: sa.Connection, changes: Changes) -> None:
         if run_together(connection, (_LOCK, key_rows(sorted(changes))))[0]:
             _charge(connection, changes)
 
-    before_commit(connection, charge)
+    Transaction.of(connection).check_quotas = charge
 
 
 def require_within(connection: sa.Connection, project_id: str, own: Mapping[str, int]) -> None:

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 
 from placement.db import schema, tables, unfinished_import
 from placement.db.connection import engines, fence
-from placement.db.connection.database import Database, prepare_commit
+from placement.db.connection.database import Database
+from placement.db.connection.transaction import Transaction
 from placement.model.settings import PlacementSettings
 from placement.service.consumer_side import quotas
 from placement.service.moving import bulk
@@ -130,5 +131,5 @@ def _copy(
     pools.join_all(target)
     quotas.recount(target)
     writer.announce("Adding up each host")
-    prepare_commit(target)
+    Transaction.of(target).close(target)
     return transfer.report

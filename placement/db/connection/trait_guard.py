@@ -10,8 +10,9 @@ import re
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.connection.transaction import Transaction
 
-_OPTION = "traits_are_read_only"
+_ALWAYS = "traits_are_read_only"  # an option of the engine
 _LONGEST_CACHED = 8000
 _TRAIT_TABLES = (tables.traits, tables.provider_traits, tables.trait_history)
 _NAMES_A_TRAIT_TABLE = re.compile(rf"\b({'|'.join(t.name for t in _TRAIT_TABLES)})\b", re.I)
@@ -25,9 +26,9 @@ class TraitWriteRefused(RuntimeError):
 
 
 def install(engine: sa.Engine, *, always: bool) -> None:
-    """Guard every connection of the engine, or only those passed to `arm`."""
+    """Guard every connection of the engine, or only those whose Transaction `guards_traits`."""
     if always:
-        engine.update_execution_options(**{_OPTION: True})
+        engine.update_execution_options(**{_ALWAYS: True})
 
     # The text is judged, so that raw SQL and writes inside a WITH are caught too.
     def before_running(_: object, statement: str, *rest: sa.engine.ExecutionContext) -> None:
@@ -37,14 +38,9 @@ def install(engine: sa.Engine, *, always: bool) -> None:
         sa.event.listen(engine, event, before_running)
 
 
-def arm(connection: sa.Connection) -> None:
-    """Guard this connection until it is returned to the connection pool."""
-    connection.execution_options(**{_OPTION: True})
-
-
 def check(connection: sa.Connection, statement: str) -> None:
     """Raise TraitWriteRefused if the connection is guarded and the statement may write a trait."""
-    if connection.get_execution_options().get(_OPTION):
+    if connection.get_execution_options().get(_ALWAYS) or Transaction.of(connection).guards_traits:
         judge = _judged_before if len(statement) <= _LONGEST_CACHED else _may_write_traits
         if judge(statement):
             raise TraitWriteRefused(f"This transaction must not write traits: {statement[:200]}")
