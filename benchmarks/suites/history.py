@@ -16,7 +16,7 @@ from placement.db.connection.database import Database
 from placement.db.tables import past_claims
 from placement.model import clock
 from placement.model.settings import DatabaseSettings, HistorySettings
-from placement.service.consumer_side import history
+from placement.service.consumer_side.ledger import history
 from placement.service.moving import bulk
 
 _ROWS, _HOSTS, _PROJECTS, _FLAVORS = 5_000_000, 5000, 200, 40

@@ -24,8 +24,9 @@ from placement.db.search.cache import TreeCache
 from placement.model.identity import Identity
 from placement.model.names import canonical_uuid
 from placement.model.settings import Settings
-from placement.service.consumer_side import history
-from placement.service.consumer_side.learning import Learner
+from placement.service.consumer_side.ledger import history
+from placement.service.consumer_side.search.learning import Learner
+from placement.service.consumer_side.search.snapshot import Worker
 
 _JSON = "application/json"
 _LOG = logging.getLogger(__name__)
@@ -86,8 +87,8 @@ class _Application(flask.Flask):
         super().__init__("placement", static_folder=None)
         self._settings, self._database = settings, database
         self._authenticate, self._policy = authenticate, policy
-        self._trees = TreeCache(settings.placement.cached_providers)
-        self._learner = Learner()
+        cache = TreeCache(settings.placement.cached_providers)
+        self._worker = Worker(database, settings, cache, Learner())
         # By path and method, newest first.
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
         for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
@@ -123,8 +124,7 @@ class _Application(flask.Flask):
                 identity,
                 self._settings,
                 self._database,
-                self._trees,
-                self._learner,
+                self._worker,
                 routes.ALL,
                 _REFERENCE,
                 self._policy,

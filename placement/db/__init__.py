@@ -5,7 +5,8 @@ Read in this order:
 - `tables`: the schema, and which columns are derived from others.
 - `connection/`: connections, and transactions that are retried.
 - `locks`: the locks that a write takes, and their order.
-- `tree_rows`, `tree_changes`: reading whole trees, and what a commit stores of each.
+- `tree_rows`: reading whole trees.
+- `closing`: the last writes of a transaction, which store its trees and charge the quotas.
 - `sql/`: the expressions from which statements are built.
 - `search/`: finding and loading the trees that could serve a request.
 - `timestamps`: the present, by the database's clock.

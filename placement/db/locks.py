@@ -1,24 +1,28 @@
 """The locks that writes take.
 
-Lock ordering prevents deadlocks. Every write takes reservations by uuid (`bookings.lock`), then
-consumers by uuid (`claims.lock_consumers`), then named locks, then trees by id, then shards by id,
-and last quotas. A write that takes trees in any other order does not wait for them. /schedule and a
-booking lock trees before they insert their consumers or reservation, which are new, so that only a
-concurrent write to the same uuid can deadlock with them.
+Lock ordering prevents deadlocks. Every write waits for locks in the order of `Kind`, and by key
+within a kind. What db/closing.py writes comes after them all. A write that takes trees in any other
+order does not wait for them. /schedule and a booking lock trees before they insert their consumers
+or reservation, which are new, so that only a concurrent write to the same uuid can deadlock with
+them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import enum
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import sqlalchemy as sa
 
+from placement.db import closing
 from placement.db.connection import engines
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
+from placement.db.connection.transaction import Transaction
 from placement.db.sql.batches import KEYS
 from placement.db.sql.dialects import can_skip_locked
 from placement.db.tables import named_locks, trees
-from placement.db.tree_changes import new_revision, writes_of
 from placement.db.tree_rows import load_trees
 from placement.model.trees import Tree
 
@@ -33,33 +37,53 @@ _TREES = (
 _LOCK_TREES = {skip: Prepared(_TREES.with_for_update(skip_locked=skip)) for skip in (False, True)}
 
 
+class Kind(enum.IntEnum):
+    RESERVATION = 1
+    CONSUMER = 2
+    NAMED = 3
+    TREE = 4
+
+
+class OutOfOrder(RuntimeWarning):
+    """A write waits for a lock in an order that can deadlock. It is a bug, and fails a test."""
+
+
+def note(connection: sa.Connection, kind: Kind, keys: Collection[Any], *, wait: bool) -> None:
+    """Record that the transaction asks for locks that it does not hold, and check their order."""
+    state = Transaction.of(connection)
+    if wait and keys and (first := (kind, min(keys))) < state.last_lock:
+        warnings.warn(OutOfOrder(f"{first} is locked after {state.last_lock}"), stacklevel=3)
+    state.last_lock = max(state.last_lock, (kind, max(keys))) if keys else state.last_lock
+
+
 def lock_trees(connection: sa.Connection, root_ids: Iterable[int]) -> None:
     """Lock trees that the transaction will write. It raises Raced if one has gone."""
-    writes, root_ids = writes_of(connection), set(root_ids)
-    missing = root_ids - writes.locked.keys()
-    if len(try_to_lock_trees(connection, missing, wait=True)) < len(missing):
+    root_ids = set(root_ids)
+    if len(try_to_lock_trees(connection, root_ids, wait=True)) < len(root_ids):
         raise Raced
-    writes.changed.update(root_ids)
+    closing.store(connection, dict.fromkeys(root_ids))
 
 
 def try_to_lock_trees(
     connection: sa.Connection, root_ids: Iterable[int], *, wait: bool
 ) -> dict[int, int]:
-    """Return the revisions, by root id, of those of the trees that it has locked.
+    """Return the revisions, by root id, of those of the trees that it now holds.
 
     Unless it may `wait`, it leaves out those that another transaction holds. A write must still
     call `lock_trees`, which then runs no statement. Row locks do not span a Galera cluster, but the
-    commit writes the same rows (`tree_changes`), and writes do collide.
+    commit writes the same rows (`closing`), and writes do collide.
     """
+    held, root_ids = Transaction.of(connection).trees, set(root_ids)
     statement = _LOCK_TREES[not wait and can_skip_locked(connection.dialect)]
-    locked = dict(statement.rows_for(connection, sorted(root_ids)))
-    writes_of(connection).locked.update(locked)
-    return locked
+    locked = dict(statement.rows_for(connection, sorted(root_ids - held.keys())))
+    note(connection, Kind.TREE, locked, wait=wait)
+    held |= locked
+    return {each: held[each] for each in root_ids if each in held}
 
 
 def read_again(connection: sa.Connection, read: Mapping[int, Tree]) -> dict[int, Tree]:
     """Return trees that are now locked, reading again any that changed before the lock."""
-    locked = writes_of(connection).locked
+    locked = Transaction.of(connection).trees
     outdated = [root_id for root_id, tree in read.items() if tree.revision != locked[root_id]]
     return {**read, **{tree.root.id: tree for tree in load_trees(connection, outdated)}}
 
@@ -71,7 +95,11 @@ def lock_every_tree(connection: sa.Connection) -> None:
 
 def lock_named(connection: sa.Connection, name: str) -> None:
     """Take the lock called `name` until the transaction ends. Its row is created on first use."""
-    revised = {"revision": new_revision()}
+    if name in (held := Transaction.of(connection).names):
+        return
+    note(connection, Kind.NAMED, [""], wait=True)
+    held.add(name)
+    revised = {"revision": closing.new_revision()}
     locking = sa.update(named_locks).where(named_locks.c.lock_name == name)
     if not connection.execute(locking, revised).rowcount:
         connection.execute(sa.insert(named_locks), {"lock_name": name, **revised})

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from placement.db import locks, tables, timestamps, tree_changes
+from placement.db import closing, locks, tables, timestamps
 from placement.db.connection import fence
 from placement.model import names
 from placement.model.errors import SetupError
@@ -95,7 +95,7 @@ def complete(connection: sa.Connection) -> None:
     """Store what only the installed release can work out: standard names, and trees' totals."""
     add_standard_names(connection)
     # Each tree that is locked gets its totals at the commit.
-    locks.lock_trees(connection, tree_changes.without_totals(connection))
+    locks.lock_trees(connection, closing.without_totals(connection))
 
 
 def stamp(connection: sa.Connection, revision: str) -> None:

@@ -18,7 +18,7 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # The last revision in migrations/, which builds these tables. A test holds the two equal.
-NEWEST_REVISION = "0007"
+NEWEST_REVISION = "0008"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -79,6 +79,12 @@ def _flag(name: str) -> sa.Column[Any]:
     return sa.Column(name, sa.Boolean, nullable=False, server_default="0")
 
 
+def _where_set(name: str) -> sa.Index:
+    """Return an index of a column that is mostly null. MariaDB and MySQL index those rows too."""
+    is_set = sa.text(f"{name} IS NOT NULL")
+    return sa.Index(None, name, postgresql_where=is_set, sqlite_where=is_set)
+
+
 def _catalog(name: str) -> sa.Table:
     """Return a table of names: those of resource classes, or those of traits."""
     return _table(
@@ -114,7 +120,7 @@ providers = _table(
 )
 
 # One row for each root provider. Every write to a tree, but for a heartbeat, locks this row, and
-# rewrites it before the commit. See db/tree_changes.py.
+# rewrites it before the commit. See db/closing.py.
 trees = _table(
     "trees",
     sa.Column(
@@ -224,7 +230,6 @@ trait_history = _table(
     _required("removed", LONG_TEXT),
 )
 
-_STANDS_IN = sa.text("stands_in_for IS NOT NULL")
 consumers = _table(
     "consumers",
     sa.Column("id", BIG_ID, primary_key=True),
@@ -244,10 +249,25 @@ consumers = _table(
     sa.Column("claimed_at", sa.BigInteger),
     sa.Column("claimed_by", NAME),
     sa.Column("reservation", UUID),  # of which it has claimed a copy
-    # The consumer that handed its allocations to this one. See consumer_side/nova_moves.py.
+    # The consumer that handed its allocations to this one. See consumer_side/ledger/nova_moves.py.
     sa.Column("stands_in_for", UUID),
+    sa.Column("name", NAME),
+    sa.Column("gang", UUID),
+    # The fields of its schedule request as JSON or, for a gang's member, the row that has them.
+    sa.Column("request", LONG_TEXT),
+    sa.Column("gang_request", UUID),
     sa.Index(None, "project_id", "user_id"),
-    sa.Index(None, "stands_in_for", postgresql_where=_STANDS_IN, sqlite_where=_STANDS_IN),
+    *map(_where_set, ("stands_in_for", "name", "gang")),
+)
+
+# One row for each /schedule call that has founded or joined a gang. The first has the gang's uuid.
+gang_requests = _table(
+    "gang_requests",
+    sa.Column("uuid", UUID, primary_key=True),
+    _required("gang", UUID),
+    _required("generation", sa.BigInteger),  # of the first, which each later call raises
+    _required("rules", LONG_TEXT),  # as JSON. See `GangRules` in model/scheduling.py.
+    _required("request", LONG_TEXT),
 )
 
 allocations = _table(
@@ -277,6 +297,7 @@ reservations = _table(
     _flag("ended"),  # its copies are gone. The row stays for a while, to answer late requests.
     _required("copy_count", sa.Integer),  # as it was booked
     _required("request_digest", _text(64)),
+    sa.Column("request", LONG_TEXT),  # its fields as JSON, or null if booked before schema 0008
     sa.Index(None, "ended", "ends_at"),
     sa.Index(None, "ended", "starts_at", "uuid"),
     clustered=True,

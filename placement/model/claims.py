@@ -1,45 +1,13 @@
 """Consumers and what they hold."""
 
-import enum
-from collections.abc import Set
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from placement.model.hardware import Locations
 
 Amounts = dict[str, int]  # by resource class
 UNKNOWN_TYPE = "unknown"
-
-
-class Unchecked(enum.Enum):
-    """Stands in place of a generation, to write whatever the present generation is."""
-
-    GENERATION = enum.auto()
-
-
-@dataclass(frozen=True, slots=True)
-class IdempotencyRecord:
-    """The request and answer by which /schedule placed a consumer, kept to answer a retry."""
-
-    request_digest: str
-    placement: str  # as JSON
-    ttl: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class Claim:
-    """Everything that one consumer is to hold. With no allocations, it releases all it has."""
-
-    consumer_uuid: str
-    allocations: dict[str, Amounts]  # by provider uuid
-    project_id: str
-    user_id: str
-    consumer_type: str | None = None  # None keeps the present type
-    generation: int | Unchecked | None = None  # None expects a new consumer
-    idempotency_record: IdempotencyRecord | None = None
-    shape: str | None = None  # as `RequestShape.stored_form` gives it
-    reservation: str | None = None  # of which a new consumer takes a copy
-    cpus: Set[int] | None = None  # the very ids of its PCPU on one host, if they are a fact
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +58,9 @@ class Consumer:
     ttl: int | None
     expires_at: datetime | None
     reservation: str | None
+    name: str | None
+    gang: str | None
+    request: dict[str, Any] | None  # the fields of the schedule request that placed it
     hosts: dict[str, str] = field(default_factory=dict)  # names by uuid, without sharing providers
     allocations: dict[str, Amounts] = field(default_factory=dict)  # by provider uuid
     cpus: dict[str, list[int]] = field(default_factory=dict)  # likewise
@@ -106,3 +77,5 @@ class ConsumerQuery:
     consumer_type: str | None = None
     older_than: int | None = None  # seconds
     provider: str | None = None  # the name or uuid of one that they draw on itself
+    gang: str | None = None
+    name: str | None = None

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
-from placement.model.totals import Room
+from placement.model.totals import Room, totals_of
+from placement.model.trees import Tree
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -124,6 +126,18 @@ class HostTable:
             return self
         prints = np.where(self.among(root_ids), self.root_ids, self.fingerprints)
         return dataclasses.replace(self, fingerprints=prints)
+
+    def with_trees(self, trees: Mapping[int, Tree]) -> "HostTable":
+        """Return a table in which some hosts are as given, by root id, and equal to no other."""
+        if not trees:
+            return self
+        rows = self.root_ids.searchsorted(list(trees))
+        given, totals = [orjson.loads(totals_of(each)) for each in trees.values()], {}
+        for name, stored in self.totals.items():
+            columns = np.array(stored)
+            columns[:, rows] = np.array([each.get(name, [0] * len(stored)) for each in given]).T
+            totals[name] = Totals(*columns)
+        return dataclasses.replace(self.singling_out(trees), totals=totals)
 
     def when_empty(self) -> "HostTable":
         """Return a table in which all capacity is free."""

@@ -1,6 +1,6 @@
 """Quotas: the most of each class that a project's consumers may hold together."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +14,13 @@ class Quota(NamedTuple):
     project_id: str
     limits: Amounts
     used: Amounts  # of the classes that have a limit
+
+    def part_of(self, charges: Mapping[tuple[str, str], int]) -> Counter[str]:
+        """Return those of some amounts by project and class that count against its limits."""
+        return Counter({name: charges.get((self.project_id, name), 0) for name in self.limits})
+
+    def plus(self, more: Mapping[str, int]) -> "Quota":
+        return self._replace(used={name: n + more.get(name, 0) for name, n in self.used.items()})
 
     def refusal(self, more: Mapping[str, int]) -> QuotaExceeded | None:
         """Return the error for a change of these amounts, or None if the quota allows it.

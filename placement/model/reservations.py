@@ -17,6 +17,8 @@ DAY_MS = 86_400_000
 # A client's idea of now is a little old when it arrives.
 _PAST_ALLOWED_MS = 5000
 
+CopyKey = tuple[str, int]  # a reservation's uuid and a copy's number
+
 
 class Window(NamedTuple):
     """The time from `start` up to, but not including, `end`."""
@@ -71,7 +73,6 @@ class ReservationRequest:
     end: int | None = None
     duration: int | None = None
     earliest: bool = False
-    dry_run: bool = False
 
     def window(self, now: int, limits: Limits) -> Window:
         """Return the window that it asks for, or raise Invalid."""

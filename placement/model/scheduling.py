@@ -3,9 +3,12 @@
 import dataclasses
 import enum
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import orjson
 
 from placement.model.claims import Amounts
 from placement.model.containers import Container
@@ -16,6 +19,11 @@ from placement.model.queries import Group, NameFilter
 MAX_LEASE_SECONDS = 366 * 86_400
 DEFAULT_ALTERNATIVES = 5
 MOST_COUNTED = 100_000
+# Rows of earlier releases have exactly these keys of a placement, so never rename one.
+_STORED_FIELDS = (
+    *("host_uuid", "host_name", "shares", "numa_nodes"),
+    *("preferred_met", "score", "consumer_uuid"),
+)
 
 
 class TopologyPolicy(enum.StrEnum):
@@ -51,6 +59,23 @@ class Affinity(enum.StrEnum):
     DIFFERENT_HOSTS = "different-hosts"
 
 
+class GangRules(NamedTuple):
+    """The fields of a request that bind its consumers together, and all that join them later."""
+
+    affinity: Affinity = Affinity.ANY
+    same_aggregate: frozenset[str] = frozenset()
+
+    @classmethod
+    def from_stored_form(cls, text: str) -> "GangRules":
+        """Return the rules in JSON that has a request's fields."""
+        fields = orjson.loads(text)
+        affinity = Affinity(fields.get("affinity", Affinity.ANY))
+        return cls(affinity, frozenset(fields.get("same_aggregate", ())))
+
+    def stored_form(self) -> str:
+        return orjson.dumps(self._asdict(), default=sorted).decode()
+
+
 class Count(NamedTuple):
     """How many consumers fit, as far as a search has found out."""
 
@@ -73,6 +98,7 @@ class NewConsumer:
     project_id: str
     user_id: str
     consumer_type: str | None = None
+    name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +126,22 @@ class ScheduleRequest:
     reservation: str | None = None  # whose copies the consumers get, in place of `groups`
     # If there are any, they get the kubelet's layout, and `groups` is what each of them keeps.
     containers: tuple[Container, ...] = ()
+    gang: str | None = None  # which the consumers join
+    # The root ids to which that gang's members confine them, and those that they rule out.
+    only_on: frozenset[int] = frozenset()
+    not_on: frozenset[int] = frozenset()
+    # As they were sent, without `consumers`. Each consumer keeps them.
+    fields: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def gang_rules(self) -> GangRules:
+        return GangRules(self.affinity, self.same_aggregate)
+
+    @property
+    def projects(self) -> Counter[str]:
+        """How many consumers each project would get. A dry run stands for one."""
+        projects = [each.project_id for each in self.consumers]
+        return Counter(projects or filter(None, [self.project_id]))
 
     @property
     def totals(self) -> Amounts:
@@ -132,6 +174,16 @@ class Placement:
     consumer_uuid: str | None = None
     cpus: dict[str, list[int]] = field(default_factory=dict)  # by group
     locations: Locations = field(default_factory=lambda: Locations({}, {}))
+    gang: str | None = None
+
+    @classmethod
+    def from_stored_form(cls, text: str) -> "Placement":
+        stored = orjson.loads(text)
+        return cls(**{key: stored[key] for key in _STORED_FIELDS})
+
+    def stored_form(self) -> str:
+        """Return the JSON that a consumer or a copy stores. CPU ids have a table of their own."""
+        return orjson.dumps({key: getattr(self, key) for key in _STORED_FIELDS}).decode()
 
     def located(self, by_uuid: Mapping[str, Location]) -> "Placement":
         """Return a copy with `locations` filled in, given those of its providers."""

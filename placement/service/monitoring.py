@@ -18,8 +18,7 @@ from placement.model.names import COMPUTE_STATUS_DISABLED, SHARES_VIA_AGGREGATE
 from placement.model.quotas import Quota
 from placement.model.reservations import ReservationQuery
 from placement.model.totals import SHARES_WITH
-from placement.service.consumer_side import quotas, reservations
-from placement.service.reads import usage
+from placement.service.reads import quotas, reservations, usage
 
 HOST_STATES = "up", "down", "disabled", "unmonitored"
 DEVICE_STATES = "in_service", "down", "disabled", "missing"

@@ -39,10 +39,6 @@ class ScopeNotBound(RuntimeError):
     """A write ran without a scope. It is a bug: no request can cause it."""
 
 
-def bind(connection: sa.Connection, scope: Scope) -> None:
-    Transaction.of(connection).scope = scope
-
-
 def of(connection: sa.Connection) -> Scope:
     """Return the scope that the transaction is bound to, or raise ScopeNotBound."""
     if (scope := Transaction.of(connection).scope) is None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from placement.db import locks, tables, tree_changes
+from placement.db import closing, locks, tables
 from placement.db.search.bookings import bookings_on
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, batches, rows_for
@@ -38,11 +38,11 @@ from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.reservations import ALWAYS
 from placement.model.totals import fingerprint_of, totals_of
-from placement.service import cpu_ids
-from placement.service.consumer_side import quotas
+from placement.service.consumer_side.ledger import cpu_ids
 from placement.service.provider_side import export_states, records
 from placement.service.provider_side.applying import fleet_records
 from placement.service.provider_side.pools import host_row, join, lock_membership
+from placement.service.reads import quotas
 
 Fix = Callable[[sa.Connection], object]
 
@@ -169,12 +169,12 @@ def _check_roots(connection: sa.Connection, fleet: Sequence[_Provider]) -> Itera
             own = providers.c.id == own_id
             yield _wrong_value(name, providers.c.root_id, stored_root_id, root_id, own)
         if is_root and own_id not in in_trees:
-            add = functools.partial(tree_changes.add_trees, root_ids=[own_id])
+            add = functools.partial(closing.add_trees, root_ids=[own_id])
             yield Difference(f"{name}: it is a root, but has no row in trees", add)
         if not is_root and own_id in in_trees:
             deletion = sa.delete(trees).where(trees.c.id == own_id)
             yield Difference(f"{name}: it is no root, but has a row in trees", _fix_by(deletion))
-        shard = own_id % tree_changes.SHARDS
+        shard = own_id % closing.SHARDS
         if is_root and in_trees.get(own_id, shard) != shard:
             yield _wrong_value(name, trees.c.shard, in_trees[own_id], shard, trees.c.id == own_id)
         if marked_as_root.get(own_id, is_root) != is_root:

@@ -9,7 +9,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from placement.db.connection.database import Database
 from placement.model.settings import Settings
-from placement.service.consumer_side import bookings, history, leases
+from placement.service.consumer_side.ledger import expiry, history
 
 _INTERVAL_SECONDS, _SECONDS_BETWEEN_TRIMS = 1, 60
 _LOG = logging.getLogger(__name__)
@@ -60,10 +60,9 @@ class Sweeper:
             time.sleep(_INTERVAL_SECONDS)
             with self._sweeping:
                 try:
-                    leases.sweep(database)
+                    expiry.sweep(database)
                     now = time.monotonic()
-                    if now >= next_trim and not history.trim(database, self._settings.history):
-                        bookings.forget_old(database)
+                    if now >= next_trim and not expiry.tidy(database, self._settings.history):
                         next_trim = now + _SECONDS_BETWEEN_TRIMS
                     is_failing = False
                 except Exception:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.database import Database
-from placement.service.consumer_side import schedule as service
+from placement.service.consumer_side.operations import schedule as service
 from tests.support import apps, databases
 from tests.support.api import Api, uuid_of
 from tests.support.racing import holding_tree, needs_row_locks, overtake

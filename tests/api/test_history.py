@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from placement.db.tables import consumers, past_claims, resource_classes
 from placement.model import clock
 from placement.model.settings import HistorySettings
-from placement.service.consumer_side import history, leases
+from placement.service.consumer_side.ledger import expiry, history
 from tests.support.api import uuid_of
 from tests.support.scheduling import SHARES, age_leases, schedule
 
@@ -85,7 +85,7 @@ def test_a_lease_counts_until_it_runs_out_however_late_it_is_released(host, data
     age_leases(database, 5 * 3600)
     before = usage(host, "since=2020-01-01")
 
-    leases.sweep(database)
+    expiry.sweep(database)
 
     assert before == usage(host, "since=2020-01-01") == {("project", "VCPU"): 2}
     assert [(each["ended_by"], each["caller"]) for each in past(host)] == [("expiry", None)]
@@ -131,7 +131,7 @@ def test_a_claim_is_not_counted_into_the_future(march):
 def test_pages_have_each_claim_once_though_all_ended_together(host, database):
     schedule(host, {"VCPU": 1}, "abcde", ttl=1)
     age_leases(database, 2)
-    leases.sweep(database)
+    expiry.sweep(database)
     update(database, past_claims, ended_at=MARCH)
     seen, link = [], "/history/claims?limit=2"
 

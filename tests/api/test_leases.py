@@ -10,7 +10,9 @@ import sqlalchemy as sa
 
 from placement.db.tables import consumers
 from placement.model import clock
-from placement.service.consumer_side import leases
+from placement.model.changes import ChangeSet
+from placement.service.consumer_side.ledger import expiry
+from placement.service.consumer_side.ledger.commit import commit
 from tests.support.api import uuid_of
 from tests.support.hosts import APPLICATION, GUNICORN, hosted, write_config
 from tests.support.racing import holding_tree, needs_row_locks, overtake, race
@@ -48,7 +50,7 @@ def test_only_leases_that_have_run_out_are_released(api, database):
     assert renew(api, ttl=600) == 200
 
     age_leases(database, 61)
-    leases.sweep(database)
+    expiry.sweep(database)
 
     assert [name for name in ("short", "pod", "for good") if not api.held_by(name)] == ["short"]
     assert used(api) == 2
@@ -59,7 +61,7 @@ def test_a_lease_runs_on_when_its_allocations_are_rewritten(api, database):
     api.claim("pod", {"host": {"VCPU": 3}}, generation=1)
 
     age_leases(database, 61)
-    leases.sweep(database)
+    expiry.sweep(database)
 
     assert used(api) == 0
 
@@ -70,7 +72,7 @@ def test_a_lease_that_has_run_out_cannot_be_renewed_but_can_be_claimed_anew(api,
 
     assert renew(api) == 404
     schedule(api, CPU, ["pod"], ttl=60)
-    leases.sweep(database)
+    expiry.sweep(database)
     assert (renew(api), used(api)) == (200, 1)
 
 
@@ -134,7 +136,7 @@ def test_a_locked_tree_holds_up_only_its_own_leases(api, database):
     age_leases(database, 61)
 
     with ThreadPoolExecutor(1) as thread, holding_tree(database, "host"):
-        sweep = thread.submit(leases.sweep, database)
+        sweep = thread.submit(expiry.sweep, database)
         wait_until(lambda: not api.held_by("free to go"))
         assert used(api) == 1
 
@@ -147,7 +149,7 @@ def test_many_leases_take_as_few_statements_as_twenty(api, database, statements)
         schedule(api, CPU, [f"pod{number}" for number in range(pods)], ttl=60)
         age_leases(database, 61)
         statements.clear()
-        leases.sweep(database)
+        expiry.sweep(database)
         swept = len(statements)
         assert used(api) == 0
         return swept
@@ -161,7 +163,7 @@ def test_sweeps_at_once_release_each_lease_once(api, database):
     schedule(api, CPU, ["for good"])
     age_leases(database, 61)
 
-    race(*[functools.partial(leases.sweep, database)] * 4)
+    race(*[functools.partial(expiry.sweep, database)] * 4)
 
     assert used(api) == 1
 
@@ -174,12 +176,12 @@ def test_a_renewal_that_is_ahead_of_the_expiry_keeps_the_lease(api, database):
     def renew_just_in_time(connection):
         """Others see a lease that has run out, until this commits."""
         connection.execute(sa.update(consumers).values(expires_at=consumers.c.expires_at + 30_000))
-        leases.renew(connection, POD, None)
+        commit(connection, ChangeSet(renewals={POD: None}))
 
     overtake(
         database,
         lambda: database.write_as_consumer(renew_just_in_time),
-        lambda: leases.sweep(database),
+        lambda: expiry.sweep(database),
     )
 
     assert api.held_by("pod") == {"host": CPU}
@@ -190,7 +192,7 @@ def test_a_renewal_that_is_behind_the_expiry_is_told_so(api, database):
     schedule(api, CPU, ["pod"], ttl=60)
     age_leases(database, 61)
 
-    _, status = overtake(database, lambda: leases.sweep(database), lambda: renew(api))
+    _, status = overtake(database, lambda: expiry.sweep(database), lambda: renew(api))
 
     assert (status, used(api)) == (404, 0)
 

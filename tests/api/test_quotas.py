@@ -2,8 +2,9 @@
 
 import pytest
 
-from placement.model.claims import Claim
-from placement.service.consumer_side import claims, quotas
+from placement.model.changes import ChangeSet, Claim
+from placement.service.consumer_side.ledger import quotas
+from placement.service.consumer_side.ledger.commit import commit
 from tests.support import databases
 from tests.support.api import claim_body, error_of, uuid_of
 from tests.support.quotas import race_for_a_quota
@@ -180,7 +181,7 @@ def test_a_new_limit_counts_a_claim_that_has_found_no_quota_and_not_yet_committe
 
     _, quota = overtake(
         database,
-        lambda: database.write(claims.write, [claim]),
+        lambda: database.write(commit, ChangeSet(claims=[claim])),
         lambda: database.write(quotas.replace, "project", {"PGPU": 5}),
     )
 

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.service import verify
-from placement.service.consumer_side import bookings, leases
+from placement.service.consumer_side.ledger import bookings, expiry
 from tests.support import databases
 from tests.support.api import claim_body, error_of, uuid_of
 from tests.support.racing import needs_row_locks, overtake, race
@@ -84,7 +84,7 @@ def test_back_to_back_windows_hand_over(api, database, diary, is_swept):
     diary.claim("first", "early")
     diary.advance(1)
     if is_swept:
-        leases.sweep(database)
+        expiry.sweep(database)
 
     assert diary.claim("first", "late", expect=409)["code"] == NOT_ACTIVE
     diary.get("first", expect=404)
@@ -101,7 +101,7 @@ def test_a_claim_does_not_wait_for_the_end_of_a_window_that_is_not_in_its_way(ap
 
     diary.claim("mine", "job")
 
-    assert len(database.read(leases.expired_holdings)) == 2  # the window and its claim
+    assert len(database.read(expiry.holdings)) == 2  # the window and its claim
 
 
 def test_an_ended_reservation_is_forgotten_after_a_month(api, database, diary):
@@ -110,7 +110,7 @@ def test_an_ended_reservation_is_forgotten_after_a_month(api, database, diary):
     assert "ended at" in api.post("/reservations", body, expect=409).text
     for hours, status in (2, 409), (31 * 24, 404):
         diary.advance(hours)
-        leases.sweep(database)
+        expiry.sweep(database)
         bookings.forget_old(database)
         assert diary.claim("old", "job", expect=status)["status"] == status
 

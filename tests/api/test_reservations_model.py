@@ -8,7 +8,7 @@ import pytest
 
 from placement.db.tables import inventories
 from placement.service import verify
-from placement.service.consumer_side import leases
+from placement.service.consumer_side.ledger import expiry
 from tests.support import effort
 from tests.support.api import uuid_of
 from tests.support.reservations import NOT_ACTIVE, Diary
@@ -187,7 +187,7 @@ def test_what_fits_is_given_at_the_earliest_time_and_nothing_twice(api, database
         if not number % 15:
             assert database.read(verify.find_differences) == []
 
-    leases.sweep(database)
+    expiry.sweep(database)
     assert database.read(verify.find_differences) == []
     stored = database.read(lambda connection: connection.execute(inventories.select()).all())
     free = [each.capacity - each.used - each.held for each in stored]

@@ -11,7 +11,7 @@ from placement.db.connection.driver import Prepared
 from placement.db.sql.batches import BATCH_SIZE, batches
 from placement.db.tables import inventories, provider_states
 from placement.model.names import STANDARD_TRAITS
-from placement.service.consumer_side import schedule as service
+from placement.service.consumer_side.operations import schedule as service
 from tests.support.api import error_of, uuid_of
 from tests.support.racing import overtake
 from tests.support.scheduling import (

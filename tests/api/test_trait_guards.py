@@ -14,7 +14,7 @@ from placement.api import routes
 from placement.db import tables
 from placement.db.connection.trait_guard import TraitWriteRefused
 from placement.model import clock
-from placement.service.consumer_side import leases
+from placement.service.consumer_side.ledger import expiry
 from tests.support import commands, databases
 from tests.support.api import claim_body, uuid_of
 from tests.support.pods import containers, pod_consumer
@@ -68,7 +68,7 @@ def test_the_import_contract_fails_on_each_way_to_a_trait_writer(tmp_path):
         ROOT / "placement", tmp_path / "placement", ignore=shutil.ignore_patterns("__pycache__")
     )
     planted = {
-        "service.consumer_side.claims": "placement.service.provider_side.traits",
+        "service.consumer_side.ledger.commit": "placement.service.provider_side.traits",
         "api.routes.candidates": "placement.service.moving.importing.providers",
         # By way of a module that the consumer side uses.
         "service.reads.providers": "placement.service.provider_side.custom_names",
@@ -277,7 +277,7 @@ class Consumers(RuleBasedStateMachine):
     @rule()
     def let_leases_expire(self):
         age_leases(self.database, 601)
-        leases.sweep(self.database)
+        expiry.sweep(self.database)
 
     @rule(consumer=CONSUMERS)
     def release(self, consumer):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from placement.service.consumer_side import history
+from placement.service.reads import history
 from tests.support import commands
 
 AGGREGATE = "5f0c1e52-8d0b-4c57-9d39-0e6f3a1b7c44"

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd import manage
 from placement.db import locks
-from placement.db.tree_changes import SHARDS
+from placement.db.closing import SHARDS
 from placement.model.applying import uuid_of
 from placement.service import verify
 from tests.support import databases, hosts

@@ -12,6 +12,7 @@ from benchmarks.lab import Lab
 from benchmarks.suites.candidates import NOVA, NUMA
 from benchmarks.suites.polling import READS
 from placement.db.connection.database import Database
+from placement.db.connection.transaction import Transaction
 from placement.db.tables import provider_states, providers
 from placement.service import scope
 from placement.service.provider_side import states
@@ -125,7 +126,7 @@ def heartbeats(site):
     def beat_all(connection):
         roots = sa.select(providers.c.uuid).where(providers.c.parent_id.is_(None))
         for root in connection.scalars(roots).all():
-            scope.bind(connection, scope.WHOLE_FLEET)
+            Transaction.of(connection).scope = scope.WHOLE_FLEET
             states.record_heartbeat(connection, root, "agent", 600)
 
     site.database.write(beat_all)

@@ -11,7 +11,7 @@ from placement.model.scheduling import (
     Strategy,
     TopologyPolicy,
 )
-from placement.service.consumer_side.idempotency import _digest
+from placement.service.consumer_side.placing.replay import digest
 
 GROUP = Group((("PCPU", 1),))
 CONSUMER = NewConsumer("uuid", "project", "user")
@@ -35,6 +35,10 @@ OF_REQUEST = {
     "count": None,
     "project_id": None,
     "consumers": None,
+    "gang": "g",
+    "only_on": None,
+    "not_on": None,
+    "fields": None,
 }
 OF_GROUP = {
     "resources": (("PCPU", 2),),
@@ -57,8 +61,8 @@ def test_each_field_changes_the_digest():
         dataclasses.replace(CONSUMER, **{key: "x"}) for key in dataclasses.asdict(CONSUMER)
     ]
 
-    digests = [_digest(each, CONSUMER) for each in requests]
-    digests += [_digest(request, each) for each in consumers]
+    digests = [digest(each, CONSUMER) for each in requests]
+    digests += [digest(request, each) for each in consumers]
 
     assert len(set(digests)) == len(digests)
     assert OF_REQUEST.keys() == {field.name for field in dataclasses.fields(ScheduleRequest)}

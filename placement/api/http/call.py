@@ -16,15 +16,17 @@ from placement.api.http.parameters import Query
 from placement.api.schemas import bodies
 from placement.api.versions import Microversion
 from placement.db.connection.database import Database
-from placement.db.search.cache import TreeCache
 from placement.model import hostlists
+from placement.model.changes import Changes, Committed
 from placement.model.errors import Invalid
 from placement.model.identity import ANYONE, Identity, Owner
 from placement.model.settings import Settings
 from placement.model.trait_changes import Author
 from placement.service import scope
-from placement.service.consumer_side import leases, listing
-from placement.service.consumer_side.learning import Learner
+from placement.service.consumer_side.placing.attempt import Caller
+from placement.service.consumer_side.placing.driver import Driver, UseCase
+from placement.service.consumer_side.search.snapshot import Snapshot, Worker
+from placement.service.reads import consumers
 from placement.service.reads.providers import get_provider
 
 P = ParamSpec("P")
@@ -56,8 +58,7 @@ class Call:
     identity: Identity | None  # None only on an open route
     settings: Settings
     db: Database
-    trees: TreeCache
-    learner: Learner
+    worker: Worker
     routes: Sequence[Endpoint]
     reference: Reference
     policy: Owners
@@ -98,17 +99,30 @@ class Call:
             self.db.read_autocommit(get_provider, provider_uuid).require_generation(generation)
             raise
 
+    def commit(
+        self, use_case: UseCase[P, Changes], *args: P.args, **kwargs: P.kwargs
+    ) -> Committed[Changes]:
+        """Commit the change set that a use case of the consumer side returns."""
+        return Driver(self.worker, self._caller()).commit(use_case, *args, **kwargs)
+
+    def search(
+        self, search: Callable[Concatenate[Snapshot, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Return the answer of a search, which only reads."""
+        return Driver(self.worker, Caller()).run(search, *args, **kwargs)
+
     def write(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Return the result of `work`, run as one transaction in the caller's scope."""
-        return leases.write(self.db, self._in_scope(work, *args, **kwargs), as_consumer=False)
+        caller = self._caller()._replace(may_write_traits=True)
+        return Driver(self.worker, caller).run(lambda fleet: work(fleet.writer, *args, **kwargs))
 
     def write_as_consumer(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Return the result of `work`, as `write` does, but refuse any write to traits."""
-        return leases.write(self.db, self._in_scope(work, *args, **kwargs), as_consumer=True)
+        return Driver(self.worker, self._caller()).run(lambda e: work(e.writer, *args, **kwargs))
 
     def query(self) -> Query:
         return Query(self.request.args.lists(), self.endpoint.query, self.version)
@@ -122,13 +136,7 @@ class Call:
         """Return a test of which of these consumers an answer may name."""
         if (owner := self.owner()) == ANYONE:
             return lambda _: True
-        return self.db.read_autocommit(listing.owned, list(consumer_uuids), owner).__contains__
-
-    @property
-    def caller(self) -> str:
-        """The caller, as the history of claims records it."""
-        assert self.identity is not None
-        return self.identity.caller
+        return self.db.read_autocommit(consumers.owned, list(consumer_uuids), owner).__contains__
 
     @property
     def author(self) -> Author:
@@ -144,23 +152,12 @@ class Call:
         """Return a link to `path`, with any prefix that the API is mounted under."""
         return self.request.script_root + path
 
-    def _in_scope(
-        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> Callable[[sa.Connection], T]:
-        """Return `work` with its arguments, on a connection limited to the caller's hosts."""
-        writable = self._writable_hosts()
-
-        def bound(connection: sa.Connection) -> T:
-            scope.bind(connection, writable)
-            return work(connection, *args, **kwargs)
-
-        return bound
-
-    def _writable_hosts(self) -> scope.Scope:
+    def _caller(self) -> Caller:
         assert self.identity is not None
         if self.identity.hosts is not None:
-            return _expand_hosts(self.identity.hosts)
-        return frozenset() if self.is_agent_without_hosts else scope.WHOLE_FLEET
+            return Caller(self.identity.caller, _expand_hosts(self.identity.hosts))
+        hosts = frozenset[str]() if self.is_agent_without_hosts else scope.WHOLE_FLEET
+        return Caller(self.identity.caller, hosts)
 
     def _read(self, max_bytes: int) -> bytes:
         self.request.max_content_length = max_bytes

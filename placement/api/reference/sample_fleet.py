@@ -15,6 +15,7 @@ STORAGE_AGGREGATE = "7c0e5b1a-3d52-4f86-9a41-b8d2e6f03c97"
 NEW_PROVIDER = "a81d5e72-0c39-4f6b-8e14-57b3c9f20d68"
 NEW_AGGREGATE = "c6e90b34-72f1-4d85-a3c8-1e4f6a7b5d02"
 NEW_CLASS = "CUSTOM_LICENSE_SEAT"
+GANG = "5d1c9e0a-7b3f-4c62-8a14-f2e6b09d7c35"
 RESERVATION = "7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904"
 # Each example that claims has a consumer of its own, so that it can follow any other.
 INSTANCE = "e4a7f913-58bd-42c6-9f70-d2b18c35a6e9"

@@ -15,10 +15,12 @@ from placement.api.http.endpoints import (
     Routes,
 )
 from placement.api.schemas import core
-from placement.model.claims import UNKNOWN_TYPE, Claim, Unchecked
+from placement.model.changes import Claim, Unchecked
+from placement.model.claims import UNKNOWN_TYPE
 from placement.model.errors import NotFound, OutOfScope
 from placement.model.identity import ANYONE
-from placement.service.consumer_side import claims, listing
+from placement.service.consumer_side.operations.allocate import allocate, release
+from placement.service.reads import consumers
 
 route = Routes()
 
@@ -29,7 +31,7 @@ _RULE = "placement:allocations"
 @route(f"GET {_ONE}", f"{_RULE}:list", allow=READERS_AND_TENANTS)
 def show_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Show what a consumer holds."""
-    found = call.db.read_autocommit(listing.allocations_of_consumer, consumer_uuid)
+    found = call.db.read_autocommit(consumers.allocations_of_consumer, consumer_uuid)
     if found is None:
         return Reply({"allocations": {}})
     if not call.owner().owns(found.project_id, found.user_id):
@@ -53,7 +55,7 @@ def show_allocations(call: Call, consumer_uuid: str) -> Reply:
 def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Make a consumer hold exactly these allocations."""
     body = {grammar.uuid("consumer_uuid", consumer_uuid): call.body()}
-    call.write_as_consumer(claims.write, parse_claims(call, body), call.caller, cache=call.trees)
+    call.commit(allocate, parse_claims(call, body))
     return NO_CONTENT
 
 
@@ -66,16 +68,14 @@ def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def replace_many_allocations(call: Call) -> Reply:
     """Write the allocations of several consumers, all or none."""
-    call.write_as_consumer(
-        claims.write, parse_claims(call, call.body()), call.caller, cache=call.trees
-    )
+    call.commit(allocate, parse_claims(call, call.body()))
     return NO_CONTENT
 
 
 @route(f"DELETE {_ONE}", f"{_RULE}:delete", allow=CLAIMERS_AND_TENANTS)
 def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Release all that a consumer holds."""
-    call.write_as_consumer(claims.release, consumer_uuid, call.trees, call.caller, call.owner())
+    call.commit(release, consumer_uuid, call.owner())
     return NO_CONTENT
 
 
@@ -84,7 +84,7 @@ def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def list_provider_allocations(call: Call, uuid: str) -> Reply:
     """List what each consumer holds of a provider."""
-    found = call.db.read_autocommit(listing.allocations_of_provider, uuid)
+    found = call.db.read_autocommit(consumers.allocations_of_provider, uuid)
     sees = call.sees(found.by_consumer)
     shares = {uuid: share for uuid, share in found.by_consumer.items() if sees(uuid)}
     views: Json = {uuid: {"resources": each.resources} for uuid, each in shares.items()}

@@ -18,7 +18,8 @@ from placement.model import clock
 from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
 from placement.model.cpus import format_cpu_list
 from placement.model.providers import MAX_AMOUNT
-from placement.service.consumer_side import leases, listing
+from placement.service.consumer_side.operations.allocate import renew
+from placement.service.reads import consumers
 
 route = Routes()
 
@@ -29,6 +30,8 @@ _FILTERS = (
     Parameter("project_id", "Their project.", "research"),
     Parameter("user_id", "Their user.", "batch"),
     Parameter("consumer_type", "Their type, or `unknown`.", "INSTANCE"),
+    Parameter("gang", "The uuid of their gang.", "5d1c9e0a-7b3f-4c62-8a14-f2e6b09d7c35"),
+    Parameter("name", "The name that their schedule request gave them.", "job-4711"),
     Parameter("older_than", "The least age, in seconds since the first claim.", "86400"),
     *paging.PARAMETERS,
 )
@@ -51,9 +54,11 @@ def list_consumers(call: Call) -> Reply:
         query.last("consumer_type"),
         None if age is None else min(grammar.bigint("older_than", age), MAX_AMOUNT),
         query.last("provider"),
+        grammar.optional_uuid(query, "gang"),
+        query.last("name"),
     )
     found = call.db.read(
-        listing.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")
+        consumers.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")
     )
     page, next_link = paging.split(call, found, size, lambda consumer: consumer.uuid)
     return Reply({"consumers": [_view(consumer) for consumer in page], "next": next_link})
@@ -67,7 +72,7 @@ def list_consumers(call: Call) -> Reply:
 )
 def show_consumer(call: Call, consumer_uuid: str) -> Reply:
     """Show a consumer, with what it holds."""
-    return Reply(_view(call.db.read(listing.get_consumer, consumer_uuid, call.owner())))
+    return Reply(_view(call.db.read(consumers.get_consumer, consumer_uuid, call.owner())))
 
 
 @route(
@@ -80,7 +85,7 @@ def show_consumer(call: Call, consumer_uuid: str) -> Reply:
 )
 def renew_lease(call: Call, consumer_uuid: str) -> Reply:
     """Let a lease run from now, for `ttl` seconds or else for as long as it last did."""
-    call.write_as_consumer(leases.renew, consumer_uuid, call.body().get("ttl"), call.owner())
+    call.commit(renew, consumer_uuid, call.body().get("ttl"), call.owner())
     return show_consumer(call, consumer_uuid)
 
 
@@ -96,6 +101,9 @@ def _view(consumer: Consumer) -> Json:
         "ttl": consumer.ttl,
         "expires_at": consumer.expires_at and clock.iso(consumer.expires_at),
         "reservation": consumer.reservation,
+        "name": consumer.name,
+        "gang": consumer.gang,
+        "request": consumer.request,
         "hosts": [{"uuid": uuid, "name": name} for uuid, name in consumer.hosts.items()],
         "allocations": {uuid: {"resources": each} for uuid, each in consumer.allocations.items()},
         "cpus": {uuid: format_cpu_list(ids) for uuid, ids in consumer.cpus.items()},

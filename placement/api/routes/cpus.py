@@ -9,8 +9,8 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.schemas.extended import Cpus
 from placement.model.cpus import CpuTopology, format_cpu_list
-from placement.service import cpu_ids
 from placement.service.provider_side import cpus
+from placement.service.reads.cpus import topology
 
 route = Routes()
 
@@ -21,7 +21,7 @@ _RULE = "placement:resource_providers:cpus"
 @route(f"GET {_PATH}", f"{_RULE}:show", extension=extensions.CPU_IDS)
 def show_cpus(call: Call, uuid: str) -> Reply:
     """Show a provider's cores, its reserved CPUs, and which consumer has which."""
-    return _reply(call, call.db.read(cpu_ids.topology, uuid))
+    return _reply(call, call.db.read(topology, uuid))
 
 
 @route(

@@ -12,7 +12,7 @@ from placement.model import clock
 from placement.model.claims import UNKNOWN_TYPE
 from placement.model.errors import Invalid
 from placement.model.history import HistoryQuery, PastClaim
-from placement.service.consumer_side import history
+from placement.service.reads import history
 
 route = Routes()
 

@@ -33,5 +33,5 @@ def check_health(call: Call) -> Reply:
 )
 def show_metrics(call: Call) -> flask.Response:
     """Show the metrics of this server and of the fleet, for Prometheus."""
-    text = exposition.render(call.db, call.trees, call.owner(), call.request.environ)
+    text = exposition.render(call.db, call.worker.cache, call.owner(), call.request.environ)
     return flask.Response(text, content_type=exposition.CONTENT_TYPE)

@@ -10,7 +10,9 @@ from placement.api.schemas.extended import Adoption, PodCpus, VerdictsWanted
 from placement.model.applying import error_context
 from placement.model.cpus import parse_cpu_list
 from placement.model.errors import Invalid
-from placement.service.consumer_side import adoption, correction, verdicts
+from placement.service.consumer_side.operations.adopt import adopt
+from placement.service.consumer_side.operations.correct import correct
+from placement.service.consumer_side.search import verdicts
 
 route = Routes()
 
@@ -27,7 +29,7 @@ _MOST_CPUS = 2**17  # in all the lists of one host, in which init containers rep
 def judge_hosts(call: Call) -> Reply:
     """Say of each of some hosts whether one consumer would fit it, and if not, why."""
     request = schedule.request_of(call)
-    found = verdicts.judge(call.db, call.trees, call.learner, call.settings, request)
+    found = call.search(verdicts.judge, request)
     refused = [
         {"cause": cause, "reason": words, "hosts": hosts}
         for (cause, words), hosts in found.refused.items()
@@ -49,9 +51,7 @@ def adopt_pod(call: Call) -> Reply:
     fields = {"containers": body["containers"], "hosts": [body["host"]]}
     request = schedule.parse(fields | {"consumers": [body["consumer"]]}, limits)
     call.owner().require(body["consumer"]["project_id"], body["consumer"]["user_id"])
-    return Reply(
-        schedule.view(call.write_as_consumer(adoption.adopt, request, limits, call.caller))
-    )
+    return Reply(schedule.view(call.commit(adopt, request).placements[0]))
 
 
 @route(
@@ -71,5 +71,5 @@ def correct_pods(call: Call) -> Reply:
                 own[name] = parse_cpu_list(text)
             if (count := count + len(own[name])) > _MOST_CPUS:
                 raise Invalid(f"pods: the lists may have {_MOST_CPUS} CPUs in all.")
-    found = call.write_as_consumer(correction.correct, body["host"], checkpoint, call.caller)
-    return Reply({"changes": found.changes, "warnings": found.warnings})
+    found = call.commit(correct, body["host"], checkpoint).changes
+    return Reply({"changes": found.sentences, "warnings": found.warnings})

@@ -145,7 +145,7 @@ def delete_provider(call: Call, uuid: str) -> Reply:
     if not grammar.flag("force", call.request.args.get("force")):
         call.write(providers.delete, uuid)
     elif call.owner() == ANYONE:
-        call.write(retiring.delete_by_force, uuid, call.caller)
+        call.write(retiring.delete_by_force, uuid)
     else:
         raise OutOfScope("A caller that is kept to its own project cannot delete by force.")
     return NO_CONTENT

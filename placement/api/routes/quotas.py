@@ -10,7 +10,8 @@ from placement.api.schemas.extended import QuotaChanges, QuotaFields
 from placement.api.schemas.fields import Text
 from placement.model.errors import OutOfScope
 from placement.model.identity import Owner
-from placement.service.consumer_side import quotas
+from placement.service.consumer_side.ledger import quotas
+from placement.service.reads.quotas import find, get
 
 route = Routes()
 
@@ -21,14 +22,14 @@ _RULE = "placement:quotas"
 @route("GET /quotas", f"{_RULE}:list", allow=READERS_AND_TENANTS, extension=extensions.QUOTAS)
 def list_quotas(call: Call) -> Reply:
     """List the quotas, each with its project's use."""
-    found = call.db.read_autocommit(quotas.find, _owner(call).project_id)
+    found = call.db.read_autocommit(find, _owner(call).project_id)
     return Reply({"quotas": [each._asdict() for each in found]})
 
 
 @route(f"GET {_ONE}", f"{_RULE}:show", allow=READERS_AND_TENANTS, extension=extensions.QUOTAS)
 def show_quota(call: Call, project_id: str) -> Reply:
     """Show a project's limits, and how much of each it uses."""
-    return Reply(call.db.read_autocommit(quotas.get, _checked(call, project_id))._asdict())
+    return Reply(call.db.read_autocommit(get, _checked(call, project_id))._asdict())
 
 
 @route(

@@ -24,7 +24,8 @@ from placement.model.errors import Invalid, LimitExceeded
 from placement.model.reservations import Reservation, ReservationQuery, ReservationRequest
 from placement.model.scheduling import NewConsumer
 from placement.model.settings import Limits
-from placement.service.consumer_side import bookings, reservations, reserving
+from placement.service.consumer_side.operations import reserve
+from placement.service.reads import reservations
 
 route = Routes()
 
@@ -57,10 +58,13 @@ def create_reservation(call: Call) -> Reply:
     call.owner().require(body["project_id"], body["user_id"])
     request = _parse(body, limits)
     unknown = schedule.unknown_hosts_view(call, request.wanted)
-    found = reserving.book(call.db, call.trees, call.learner, call.settings, request, call.owner())
-    view = _view(found.reservation) | schedule.count_view(found.how_many) | unknown
-    if found.is_new:
-        return Reply(view, 201, location=f"/reservations/{found.reservation.uuid}")
+    if body.get("dry_run"):
+        found, count = call.search(reserve.dry_run, request, call.owner())
+        return Reply(_view(found) | schedule.count_view(count) | unknown)
+    done = call.commit(reserve.book, request, call.owner())
+    view = _view(done.reservations[0]) | unknown
+    if done.changes.reservations:
+        return Reply(view, 201, location=f"/reservations/{view['uuid']}")
     return Reply(view)
 
 
@@ -100,9 +104,8 @@ def show_reservation(call: Call, reservation_uuid: str) -> Reply:
 )
 def move_reservation_end(call: Call, reservation_uuid: str) -> Reply:
     """Move a reservation's end, and that of its claims."""
-    end, limits = call.body()["end"], call.settings.limits
-    moved = call.write_as_consumer(reserving.move_end, reservation_uuid, end, limits, call.owner())
-    return Reply(_view(moved))
+    call.commit(reserve.move_end, reservation_uuid, call.body()["end"], call.owner())
+    return show_reservation(call, reservation_uuid)
 
 
 @route(
@@ -113,7 +116,7 @@ def move_reservation_end(call: Call, reservation_uuid: str) -> Reply:
 )
 def cancel_reservation(call: Call, reservation_uuid: str) -> Reply:
     """Cancel a reservation, and release its claims."""
-    call.write_as_consumer(bookings.cancel, reservation_uuid, call.owner(), call.caller)
+    call.commit(reserve.cancel, reservation_uuid, call.owner())
     return NO_CONTENT
 
 
@@ -132,7 +135,6 @@ def _parse(body: Json, limits: Limits) -> ReservationRequest:
         body.get("end"),
         body["duration"] * 1000 if "duration" in body else None,
         body.get("earliest", False),
-        body.get("dry_run", False),
     )
 
 

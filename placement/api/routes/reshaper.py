@@ -29,6 +29,5 @@ def reshape(call: Call) -> Reply:
         reshaper.reshape,
         by_provider,
         allocations.parse_claims(call, body["allocations"]),
-        call.caller,
     )
     return NO_CONTENT

@@ -16,7 +16,6 @@ from placement.model.cpus import format_cpu_list
 from placement.model.errors import Invalid, LimitExceeded, listed
 from placement.model.queries import Group, NameFilter
 from placement.model.scheduling import (
-    DEFAULT_ALTERNATIVES,
     Affinity,
     Count,
     NewConsumer,
@@ -26,14 +25,15 @@ from placement.model.scheduling import (
     TopologyPolicy,
 )
 from placement.model.settings import Limits
-from placement.service.consumer_side import booked_claims
-from placement.service.consumer_side.schedule import claim, dry_run
+from placement.service.consumer_side.operations import schedule as scheduling
+from placement.service.consumer_side.operations.claim_copies import claim_copies
 from placement.service.reads import host_names
 
 route = Routes()
 
 _RULE = "placement:schedule"
 _WITH_RESERVATION = frozenset(("reservation", "consumers", "ttl", "in_tree", "hosts"))
+_AS_GIVEN = ("pool", "in_tree", "limit", "ttl", "count", "project_id", "reservation", "gang")
 _LIMITED = {
     "groups": "max_groups",
     "containers": "max_groups",
@@ -54,14 +54,13 @@ def schedule(call: Call) -> Reply:
     """Rank the hosts for a request and, given consumers, claim for all of them or none."""
     request, owner = request_of(call), call.owner()
     call.count_as_claim(bool(request.consumers))
-    arguments = call.db, call.trees, call.learner, call.settings, request, owner
     unknown = unknown_hosts_view(call, request)
-    if request.reservation:
-        claimed = booked_claims.claim(call.db, call.trees, request, owner, call.caller)
-        return Reply({"placements": [*map(view, claimed)], **unknown})
     if request.consumers:
-        return Reply({"placements": [*map(view, claim(*arguments, call.caller))], **unknown})
-    found = dry_run(*arguments)
+        done = call.commit(
+            claim_copies if request.reservation else scheduling.schedule, request, owner
+        )
+        return Reply({"placements": [*map(view, done.placements)], **unknown})
+    found = call.search(scheduling.dry_run, request, owner)
     answer: Json = {"placements": [view(placement) for placement in found.placements]}
     if found.explanation:
         answer["explanation"] = explanation_view.render(found.explanation)
@@ -100,7 +99,7 @@ def view(placement: Placement) -> Json:
     }
     if placement.consumer_uuid:
         cpus = {name: format_cpu_list(ids) for name, ids in placement.cpus.items()}
-        shown |= {"consumer": placement.consumer_uuid, "cpus": cpus}
+        shown |= {"consumer": placement.consumer_uuid, "gang": placement.gang, "cpus": cpus}
     return shown
 
 
@@ -156,21 +155,16 @@ def parse(body: Json, limits: Limits) -> ScheduleRequest:
     return ScheduleRequest(
         kept_groups(containers) or {name: _group(name, groups[name], limits) for name in groups},
         policy,
-        Strategy(body["strategy"]) if "strategy" in body else None,
-        Affinity(body.get("affinity", Affinity.ANY)),
-        body.get("pool"),
-        root.aggregates,
-        root.traits,
-        body.get("in_tree"),
-        body.get("limit", DEFAULT_ALTERNATIVES),
-        body.get("ttl"),
-        consumers,
-        frozenset(body.get("hosts", ())),
-        frozenset(body.get("same_aggregate", ())),
-        body.get("count", False),
-        body.get("project_id"),
-        body.get("reservation"),
-        containers,
+        strategy=Strategy(body["strategy"]) if "strategy" in body else None,
+        affinity=Affinity(body.get("affinity", Affinity.ANY)),
+        member_of=root.aggregates,
+        root_traits=root.traits,
+        consumers=consumers,
+        containers=containers,
+        hosts=frozenset(body.get("hosts", ())),
+        same_aggregate=frozenset(body.get("same_aggregate", ())),
+        fields={key: value for key, value in body.items() if key != "consumers"},
+        **{key: body[key] for key in _AS_GIVEN if key in body},
     )
 
 

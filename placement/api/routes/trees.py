@@ -82,7 +82,7 @@ def retire_tree(call: Call, uuid: str) -> Reply:
     force = grammar.flag("force", call.query().last("force"))
     if call.owner() != ANYONE:
         raise OutOfScope("A caller that is kept to its own consumers cannot retire a host.")
-    done = call.write(retiring.retire, uuid, call.caller, force=force)
+    done = call.write(retiring.retire, uuid, force=force)
     return Reply(dict(zip(("providers", "consumers", "reservations"), done, strict=True)))
 
 
@@ -92,7 +92,7 @@ def show_fleet_usage(call: Call) -> Reply:
     views = [
         dataclasses.asdict(each)
         | {key: _capped(getattr(each, key)) for key in ("capacity", "free", "available")}
-        for each in call.db.read(usage.by_pool, call.trees)
+        for each in call.db.read(usage.by_pool, call.worker.cache)
     ]
     return Reply({"usage": views})
 

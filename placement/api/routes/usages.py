@@ -10,7 +10,7 @@ from placement.api.http.parameters import Parameter
 from placement.api.schemas import bodies
 from placement.api.schemas.fields import Symbol, Text
 from placement.model.claims import UNKNOWN_TYPE, Usage
-from placement.service.consumer_side import listing
+from placement.service.reads import consumers
 from placement.service.reads.providers import inventories_of
 
 route = Routes()
@@ -53,7 +53,7 @@ def show_project_usages(call: Call) -> Reply:
     consumer_type = query.last("consumer_type")
     if consumer_type not in (None, _ALL_TYPES, UNKNOWN_TYPE):
         bodies.check(Symbol(), consumer_type, "consumer_type")
-    by_type = call.db.read(listing.usage_by_type, project_id, user_id)
+    by_type = call.db.read(consumers.usage_by_type, project_id, user_id)
     if call.version < versions.CONSUMER_TYPES:
         return Reply({"usages": _sum(by_type.values()).resources})
     if consumer_type == _ALL_TYPES and by_type:

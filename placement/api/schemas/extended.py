@@ -107,6 +107,7 @@ class ConsumerFields(Schema):
     project_id = Text(required=True)
     user_id = Text(required=True)
     consumer_type = Symbol()
+    name = Text()
 
 
 class WantedOfHost(Schema):
@@ -133,6 +134,7 @@ class Wanted(WantedOfHost):
 class Schedule(Wanted):
     containers = ListOf(Nested(ContainerFields), least=1)
     reservation = Uuid()
+    gang = Uuid()
     project_id = Text()
     limit = Amount(1, _MAX_ALTERNATIVES)
     ttl = Amount(1, MAX_LEASE_SECONDS)

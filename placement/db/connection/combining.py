@@ -1,7 +1,8 @@
-"""Running several small writes in one round trip.
+"""Running several writes in few round trips.
 
-A round trip costs more than a one-row write does. PostgreSQL can run any writes as one statement,
-each in a data-modifying CTE. The other engines, and large writes, run them one by one.
+A round trip costs more than a one-row write does, and the locks are held for all of them.
+PostgreSQL runs a few writes as one statement, each in a data-modifying CTE, and pipelines the rows
+of a large one. MariaDB and MySQL run all the rows of an UPDATE as one join.
 """
 
 import functools
@@ -13,54 +14,97 @@ import sqlalchemy as sa
 
 from placement.db.connection import trait_guard
 from placement.db.connection.driver import Compiled, compile_positional, fetch
-from placement.db.sql.batches import KEYS
+from placement.db.connection.errors import Raced
+from placement.db.connection.transaction import Write
+from placement.db.sql.batches import KEYS, batches
 
 _MOST_ROWS = 16
 
-Statement = sa.Insert | sa.Update | sa.Delete
-Write = tuple[Statement, Sequence[Mapping[str, Any]]]  # it is run once for each of the rows
-_Part = tuple[Statement, tuple[str, ...], int]  # with a row's names, and its number of KEYS
+# A statement, what it counts, a row's names, and its number of KEYS.
+_Part = tuple[Any, sa.ColumnElement[bool] | None, tuple[str, ...], int]
 
 
 def run_together(connection: sa.Connection, *writes: Write) -> list[int]:
-    """Run the writes, and return how many rows each has matched.
+    """Run the writes, and return how many rows each has matched. A failed guard raises Raced.
 
-    None may read or write a row that another writes. Only numbers and text suit their parameters.
+    None may read or write a row that another writes. Only numbers and text suit their parameters,
+    and an UPDATE of several rows must name each by its primary key.
     """
-    each_row = [(at, statement, row) for at, (statement, rows) in enumerate(writes) for row in rows]
-    counts = [0] * len(writes)
-    if connection.dialect.name == "postgresql" and 1 < len(each_row) <= _MOST_ROWS:
-        parts = tuple((each, tuple(row), len(row.get(KEYS.key, ()))) for _, each, row in each_row)
-        text, compiled = _combine(parts, connection.dialect)
-        values = []
-        for each, (_, _, row) in zip(compiled, each_row, strict=True):
-            values += each.filled(row.get(KEYS.key, ()), row)
-        trait_guard.check(connection, text)
-        (matched,) = fetch(connection, text, values)
-        for (at, _, _), count in zip(each_row, matched, strict=True):
-            counts[at] += count
-        return counts
-    for at, (statement, rows) in enumerate(writes):
-        # A list of KEYS is written out in the statement, so it cannot be one row among many.
-        for some in [[row] for row in rows] if rows and KEYS.key in rows[0] else [rows]:
-            counts[at] += connection.execute(statement, some).rowcount if some else 0
+    if (
+        connection.dialect.name == "postgresql"
+        and 1 < sum(len(e.rows) for e in writes) <= _MOST_ROWS
+    ):
+        counts = _run_as_one(connection, writes)
+    else:
+        counts = [_run(connection, each) if each.rows else 0 for each in writes]
+    if any(each.is_guarded and n != len(each.rows) for each, n in zip(writes, counts, strict=True)):
+        raise Raced
+    return counts
+
+
+def _run(connection: sa.Connection, write: Write) -> int:
+    statement, rows = write.statement, write.rows
+    if KEYS.key in rows[0]:  # which are written out in the statement, so each row needs its own
+        return sum(connection.execute(statement, row).rowcount for row in rows)
+    if connection.dialect.name == "mysql" and statement.is_update and len(rows) > 1:
+        return sum(_update_by_join(connection, statement, some) for some in batches(rows))
+    return connection.execute(statement, rows).rowcount
+
+
+def _run_as_one(connection: sa.Connection, writes: Sequence[Write]) -> list[int]:
+    each_row = [(at, each, row) for at, each in enumerate(writes) for row in each.rows]
+    parts = (
+        (each.statement, each.counted, tuple(row), len(row.get(KEYS.key, ())))
+        for _, each, row in each_row
+    )
+    text, compiled = _combine(tuple(parts), connection.dialect)
+    values, counts = [], [0] * len(writes)
+    for each, (_, _, row) in zip(compiled, each_row, strict=True):
+        values += each.filled(row.get(KEYS.key, ()), row)
+    trait_guard.check(connection, text)
+    (matched,) = fetch(connection, text, values)
+    for (at, _, _), count in zip(each_row, matched, strict=True):
+        counts[at] += count
     return counts
 
 
 @functools.lru_cache(maxsize=64)
 def _combine(parts: tuple[_Part, ...], dialect: sa.Dialect) -> tuple[str, list[Compiled]]:
     """Return one statement that runs the parts in turn and selects their counts, and the parts."""
-    compiled = [
-        compile_positional(statement.returning(sa.literal_column("1")), dialect, key_count, names)
-        for statement, names, key_count in parts
-    ]
-    texts, before = [], 0
-    for at, each in enumerate(compiled):
+    texts, compiled, before = [], [], 0
+    for at, (statement, counted, names, key_count) in enumerate(parts):
+        returning = statement.returning((sa.true() if counted is None else counted).label("counts"))
+        compiled.append(each := compile_positional(returning, dialect, key_count, names))
         texts.append(f"write{at} AS ({_renumbered(each.text, before)})")
         before += len(each.values)
-    counts = (f"(SELECT count(*) FROM write{at})" for at in range(len(parts)))
+    counts = (f"(SELECT count(*) FROM write{at} WHERE counts)" for at in range(len(parts)))
     return f"WITH {', '.join(texts)} SELECT {', '.join(counts)}", compiled
 
 
 def _renumbered(text: str, offset: int) -> str:
     return re.sub(r"\$(\d+)", lambda number: f"${int(number[1]) + offset}", text)
+
+
+def _update_by_join(
+    connection: sa.Connection, statement: Any, rows: Sequence[Mapping[str, Any]]
+) -> int:
+    """Return the rows matched by one UPDATE that takes its parameters from a derived table.
+
+    That table is read first, so the rows are locked in its order and no others are.
+    """
+    names, table = tuple(rows[0]), statement.table.name
+    compiled = _compiled(statement, connection.dialect, names)
+    columns = {at: f"given.`:{name}`" for at, name in compiled.parameters if name in names}
+    places = (columns.get(at, "%s") for at in range(len(compiled.values)))
+    rest = re.sub("%s", lambda _: next(places), compiled.text.removeprefix(f"UPDATE {table}"))
+    first = f"SELECT {', '.join(f'%s AS `:{name}`' for name in names)}"
+    given = first + f" UNION ALL SELECT {', '.join(['%s'] * len(names))}" * (len(rows) - 1)
+    values = [row[name] for row in rows for name in names]
+    values += [each for at, each in enumerate(compiled.filled((), rows[0])) if at not in columns]
+    text = f"UPDATE ({given}) AS given STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY){rest}"
+    return connection.exec_driver_sql(text, tuple(values)).rowcount
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(statement: Any, dialect: sa.Dialect, names: tuple[str, ...]) -> Compiled:
+    return compile_positional(statement, dialect, 0, names)

@@ -43,7 +43,7 @@ class Transaction:
     changed: dict[int, Tree | None] = field(default_factory=dict)  # None if it must be read again
     charges: Counter[tuple[str, str]] = field(default_factory=Counter)  # by project and class
     check_quotas: Callable[[], None] = lambda: None
-    close: Callable[[sa.Connection], None] = lambda _: None
+    close: Callable[[sa.Connection], object] = lambda _: None
 
     @staticmethod
     def of(connection: sa.Connection) -> "Transaction":

@@ -18,13 +18,13 @@ import sqlalchemy as sa
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from placement.db.closing import SHARDS
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import ZERO
 from placement.db.sql.dialects import as_text
 from placement.db.tables import shards, trees
-from placement.db.tree_changes import SHARDS
 from placement.model.host_table import (
     ClassSet,
     ClassSets,

@@ -36,9 +36,9 @@ class TreeLoader:
         *,
         with_sharing_providers: bool,
         on_snapshot: bool,
-        seen_as: Callable[[Tree], Tree] | None,
+        seen_as: Sequence[Callable[[Tree], Tree]],
     ) -> None:
-        """`seen_as` changes each tree, for a view of the fleet as it is not now."""
+        """Each tree is passed through `seen_as` in turn, for a view with an overlay."""
         self._seen_as = seen_as
         self._connection, self._cache, self._on_snapshot = connection, cache, on_snapshot
         self._table, self._tree_conditions = table, tree_conditions
@@ -73,8 +73,8 @@ class TreeLoader:
         found = self._cache.get(self._connection, revisions, later)
         if not self._on_snapshot and list(map(_REVISION, found.values())) != [*revisions.values()]:
             raise NeedsSnapshot
-        if self._seen_as:
-            found = {root_id: self._seen_as(tree) for root_id, tree in found.items()}
+        for step in self._seen_as:
+            found = {root_id: step(tree) for root_id, tree in found.items()}
         return found
 
     def _load_sharing_providers(self, page: Iterable[Tree]) -> None:

@@ -22,6 +22,8 @@ class Shape(NamedTuple):
     root: Group  # what the tree's root must meet
     policy: TopologyPolicy | None = None  # only a schedule request has one
     hosts: frozenset[str] = frozenset()  # the names of the only roots that may serve, if any
+    only_on: frozenset[int] = frozenset()  # as in a ScheduleRequest
+    not_on: frozenset[int] = frozenset()
 
     @property
     def is_schedule(self) -> bool:
@@ -151,4 +153,5 @@ def shape_of_schedule(request: ScheduleRequest) -> Shape:
     required, forbidden = request.root_traits
     forbidden = forbidden.union(*(each.traits.forbidden for each in request.groups.values()))
     root = Group((), NameFilter(required, forbidden), request.member_of, request.in_tree)
-    return Shape(None, tuple(request.groups.values()), root, request.policy, request.hosts)
+    where = request.hosts, request.only_on, request.not_on
+    return Shape(None, tuple(request.groups.values()), root, request.policy, *where)

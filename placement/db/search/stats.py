@@ -71,8 +71,6 @@ _POOLS = _fact("pool", _pool, conditions.ZERO)
 _limit = as_text(*quotas.c["resource_class", "most", "project_id"], separator=" ")
 _QUOTAS = _fact("quota", _limit, quotas.c.used).where(quotas.c.project_id.in_(KEYS))
 
-PoolPolicies = dict[str, tuple[str, TopologyPolicy | None]]  # with the aggregate, by pool name
-
 
 @dataclass(frozen=True, slots=True)
 class Stats:
@@ -86,9 +84,14 @@ class Stats:
     shard_revisions: frozenset[str]  # as `HostIndex.table` takes them
     # These three are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
-    pools: PoolPolicies
+    pools: dict[str, tuple[str, TopologyPolicy | None]]  # the aggregate and policy, by name
     quotas: list[Quota]  # of its projects
     on_snapshot: bool  # whether the connection's later reads are of the same moment
+
+    @property
+    def policies(self) -> dict[str, TopologyPolicy]:
+        """The topology policies of the pools that have one, by aggregate."""
+        return {aggregate: policy for aggregate, policy in self.pools.values() if policy}
 
     def require_snapshot(self) -> None:
         if not self.on_snapshot:

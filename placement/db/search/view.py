@@ -3,7 +3,8 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -20,7 +21,7 @@ from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
 from placement.db.tables import provider_aggregates
-from placement.model.calendar import Calendar
+from placement.model.calendar import Booking, Calendar
 from placement.model.host_table import ClassSets, HostTable, Ints, Mask, Totals
 from placement.model.reservations import Window
 from placement.model.trees import NO_TREE, SearchContext, Tree
@@ -35,6 +36,17 @@ _ROOTS_IN = Prepared(
 )
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Overlay:
+    """How a view differs from the records. The parts apply in this order."""
+
+    trees: Mapping[int, Tree] = dataclasses.field(default_factory=dict)  # as a change leaves them
+    bookings: Sequence[Booking] = ()  # all that those trees then have
+    window: Window | None = None  # only the bookings of this time take room, and all claims
+    is_empty: bool = False  # nothing is allocated or booked
+    is_in_service: bool = False  # nothing is disabled or down
+
+
 class FleetView:
     """The hosts' totals, the host filters and the trees, as one request needs them.
 
@@ -44,60 +56,46 @@ class FleetView:
     """
 
     def __init__(
-        self, connection: sa.Connection, cache: TreeCache, shape: Shape, stats: Stats
+        self,
+        connection: sa.Connection,
+        cache: TreeCache,
+        shape: Shape,
+        stats: Stats,
+        overlay: Overlay,
     ) -> None:
         self.connection, self._cache, self.shape, self.stats = connection, cache, shape, stats
-        # A sharing provider can also be the one that a group without resources names.
-        self._may_share = bool(stats.shared) or not all(each.resources for each in shape.groups)
         self.needs = shape.needs(stats.shared)
-        withheld = (
+        self._withheld = (
             availability.withheld_non_roots(connection) if stats.has_withheld_non_roots else {}
         )
         # A fingerprint knows nothing of uuids or of status.
-        self.table = cache.index.table(connection, stats.shard_revisions, self.needs).singling_out(
-            {*stats.roots.values(), *withheld.values()}
-        )
-        self._stored = self.table
+        table = cache.index.table(connection, stats.shard_revisions, self.needs)
+        self._stored = table.singling_out({*stats.roots.values(), *self._withheld.values()})
         # The root ids of those of the request's `hosts` that exist, by name.
-        self.named = (
-            cache.names.root_ids(connection, shape.hosts, self.table) if shape.hosts else {}
-        )
-        self.window: Window | None = None  # the time that it shows, if it is for a booking
-        self._seen_as: Callable[[Tree], Tree] | None = None
-        self._start(TreeConditions(stats.has_states, bool(withheld)), frozenset(withheld))
+        self.named = cache.names.root_ids(connection, shape.hosts, table) if shape.hosts else {}
+        self._lay(overlay)
 
     def when_empty(self) -> "FleetView":
-        """Return a view in which nothing is allocated, booked, disabled or down."""
-        other = copy.copy(self)
-        other.table, other.window, other._seen_as = self._stored.when_empty(), None, Tree.when_empty
-        other._start(TreeConditions(as_if_empty=True), frozenset())
-        return other
+        return self._with(window=None, is_empty=True, is_in_service=True)
 
     def in_service(self) -> "FleetView":
-        """Return a view in which nothing is disabled or down."""
-        other = copy.copy(self)
-        other._start(TreeConditions(as_if_empty=self.tree_conditions.as_if_empty), frozenset())
-        return other
+        return self._with(is_in_service=True)
 
     def during(self, window: Window) -> "FleetView":
-        """Return a view in which only the bookings of this window take room, and all claims.
+        return self._with(window=window)
 
-        SQL knows nothing of windows, so its host filters ask only what an empty host would offer.
-        """
-        other = copy.copy(self)
-        other.window = window
-        if self.stats.has_bookings:
-            calendar = self.calendar()
-            other.table = calendar.table_during(window, self._stored)
-            other._seen_as = functools.partial(calendar.tree_during, window)
-            unfilled = dataclasses.replace(self.tree_conditions, as_if_empty=True)
-            other._start(unfilled, self.context.withheld)
-        return other
+    @property
+    def window(self) -> Window | None:
+        return self._overlay.window
 
     def calendar(self) -> Calendar:
         self.stats.require_snapshot()
-        trees = functools.partial(self._cache.get, self.connection)
-        return self._cache.calendar.get(self.connection, self._stored, trees)
+        stored = functools.partial(self._cache.get, self.connection)
+        calendar = self._cache.calendar.get(self.connection, self._stored, stored)
+        if trees := self._overlay.trees:
+            newer = Calendar.of(trees.values(), self._overlay.bookings)
+            return calendar.updated(np.array(list(trees)), newer)
+        return calendar
 
     def read_again(self, writer: sa.Connection, read: Mapping[int, Tree]) -> dict[int, Tree]:
         """Return this view's trees as they are now that `writer` has locked them."""
@@ -108,18 +106,41 @@ class FleetView:
             trees |= {tree.root.id: calendar.tree_during(self.window, tree) for tree in newer}
         return trees
 
-    def _start(self, tree_conditions: TreeConditions, withheld: Set[int]) -> None:
-        self.tree_conditions = tree_conditions
+    def _with(self, **changes: Any) -> "FleetView":
+        other = copy.copy(self)
+        other._lay(dataclasses.replace(self._overlay, **changes))
+        return other
+
+    def _lay(self, overlay: Overlay) -> None:
+        """Work out the table, the trees and the host filters that the overlay gives."""
+        self._overlay, stats = overlay, self.stats
+        self.table, steps = self._stored.with_trees(overlay.trees), list[Callable[[Tree], Tree]]()
+        if overlay.trees:
+            steps.append(lambda tree: overlay.trees.get(tree.root.id, tree))
+        if overlay.window and stats.has_bookings:
+            calendar = self.calendar()
+            self.table = calendar.table_during(overlay.window, self.table)
+            steps.append(functools.partial(calendar.tree_during, overlay.window))
+        if overlay.is_empty:
+            self.table = self.table.when_empty()
+            steps.append(Tree.when_empty)
+        withheld = frozenset(() if overlay.is_in_service else self._withheld)
+        # SQL knows nothing of overlays, so under one it asks only what an empty host would offer.
+        self.tree_conditions = TreeConditions(
+            stats.has_states and not overlay.is_in_service, bool(withheld), as_if_empty=bool(steps)
+        )
         self._verdicts: dict[int, bool] = {}  # of the host filters, by fingerprint
+        # A sharing provider can also be the one that a group without resources names.
+        may_share = bool(stats.shared) or not all(each.resources for each in self.shape.groups)
         self.loader = TreeLoader(
             self.connection,
             self._cache,
             self.table,
-            tree_conditions,
-            SearchContext(self.stats.roots, withheld=withheld),
-            with_sharing_providers=self._may_share,
-            on_snapshot=self.stats.on_snapshot,
-            seen_as=self._seen_as,
+            self.tree_conditions,
+            SearchContext(stats.roots, withheld=withheld),
+            with_sharing_providers=may_share,
+            on_snapshot=stats.on_snapshot,
+            seen_as=steps,
         )
 
     def confirm_nothing_fits(self) -> None:
@@ -132,12 +153,14 @@ class FleetView:
         return self.loader.context
 
     def confined_to(self) -> Mask | None:
-        """Return the only hosts that `in_tree` and `hosts` leave, or None if there is neither."""
-        hosts = self.table.among(self.named.values()) if self.shape.hosts else None
-        for uuid in self.shape.confining_uuids(self.stats.shared):
-            own = self.table.root_ids == self.stats.roots.get(uuid, NO_TREE)
-            hosts = own if hosts is None else hosts & own
-        return hosts
+        """Return the only hosts that `in_tree`, `hosts` and a gang leave, or None if all are."""
+        table, shape = self.table, self.shape
+        uuids = shape.confining_uuids(self.stats.shared)
+        masks = [table.root_ids == self.stats.roots.get(uuid, NO_TREE) for uuid in uuids]
+        masks += [table.among(self.named.values())] if shape.hosts else []
+        masks += [table.among(shape.only_on)] if shape.only_on else []
+        masks += [~table.among(shape.not_on)] if shape.not_on else []
+        return functools.reduce(np.logical_and, masks) if masks else None
 
     def with_room(self) -> Mask:
         """Return the hosts whose totals are enough, among those that the request is confined to."""
@@ -167,11 +190,11 @@ class FleetView:
         return table.totals[resource_class]
 
     def stored_table(self, classes: Collection[str]) -> HostTable:
-        """Return the table as it is stored, whatever this view shows, with any classes' totals."""
+        """Return the table with any classes' totals, whatever window this view shows."""
         index, revisions = self._cache.index, self.stats.shard_revisions
         tables = {name: index.table(self.connection, revisions, [name]) for name in classes}
         totals = {n: Totals(*map(np.copy, each.totals[n])) for n, each in tables.items()}
-        return dataclasses.replace(self._stored, totals=totals)
+        return dataclasses.replace(self._stored, totals=totals).with_trees(self._overlay.trees)
 
     def class_sets(self) -> ClassSets:
         return self._cache.index.class_sets(self.table)

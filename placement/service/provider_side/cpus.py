@@ -10,8 +10,10 @@ from placement.model.applying import Cpus
 from placement.model.cpus import PCPU, Core, CpuTopology, format_cpu_list
 from placement.model.errors import Conflict, CpusInUse
 from placement.model.providers import Provider
-from placement.service import cpu_ids, scope
+from placement.service import scope
+from placement.service.consumer_side.ledger import cpu_ids
 from placement.service.provider_side import generations
+from placement.service.reads.cpus import topology
 
 
 def replace(
@@ -39,7 +41,7 @@ def replace(
         require_enough(connection, provider)
         assign_to_existing_claims(connection, provider)
         generations.advance(connection, provider)
-    return cpu_ids.topology(connection, uuid)
+    return topology(connection, uuid)
 
 
 def store(connection: sa.Connection, provider: Provider, wanted: Cpus) -> None:

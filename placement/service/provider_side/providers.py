@@ -6,10 +6,10 @@ from collections import defaultdict
 import sqlalchemy as sa
 
 from placement.db import tables, timestamps, unfinished_import
+from placement.db.closing import add_trees
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import providers, trees
-from placement.db.tree_changes import add_trees
 from placement.model.errors import (
     DuplicateProvider,
     Invalid,
@@ -22,9 +22,9 @@ from placement.model.errors import (
 from placement.model.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
-from placement.service.consumer_side import bookings
 from placement.service.provider_side import cpus, export_states, generations, pools
 from placement.service.reads.providers import get_provider
+from placement.service.reads.reservations import reservations_on
 
 # The tables whose rows belong to one provider and carry its root.
 _TABLES_WITH_ROOT_ID = (tables.inventories, tables.provider_traits, tables.provider_aggregates)
@@ -158,7 +158,7 @@ def require_unbooked(
     connection: sa.Connection, provider: Provider, ids: list[int], verb: str, otherwise: str = ""
 ) -> None:
     """Raise ProviderInUse if reservations rely on some providers of a locked tree."""
-    if uuids := bookings.reservations_on(connection, ids):
+    if uuids := reservations_on(connection, ids):
         raise ProviderInUse(
             f"Unable to {verb} {provider.name}: it is booked. Cancel its reservations first"
             f"{otherwise}: {listed(uuids)}."

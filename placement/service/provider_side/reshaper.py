@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
-from placement.model.claims import Claim
+from placement.db import locks
+from placement.model.changes import ChangeSet, Claim
 from placement.model.errors import InventoryInUse, ProviderNotFound, UnknownReshapedProvider
 from placement.model.providers import Inventory
-from placement.service.consumer_side import claims, reservations
+from placement.service.consumer_side.ledger import locking
+from placement.service.consumer_side.ledger.commit import commit_and_go_on
 from placement.service.provider_side import generations, inventories
+from placement.service.reads import reservations
 from placement.service.reads.providers import get_provider
 
 # A provider's expected generation, and all the inventories that it is to have.
@@ -19,14 +22,16 @@ def reshape(
     connection: sa.Connection,
     by_provider: Mapping[str, NewInventories],
     new_claims: Sequence[Claim],
-    caller: str | None = None,
 ) -> None:
     """Replace the providers' inventories (by uuid) and write the claims, as one change.
 
     It cannot move a booking, so it raises InventoryInUse if it would put one at risk.
     """
-    claims.lock_consumers(connection, (claim.consumer_uuid for claim in new_claims))
+    changes = ChangeSet(claims=new_claims)
+    locking.consumers(connection, (claim.consumer_uuid for claim in new_claims))
     try:
+        roots = {get_provider(connection, uuid).root_id for uuid in by_provider}
+        locks.lock_trees(connection, roots | locking.trees_of(connection, changes))
         providers = generations.lock_all(connection, list(by_provider))
     except ProviderNotFound as error:
         raise UnknownReshapedProvider(f"inventories: {error}") from None
@@ -37,7 +42,7 @@ def reshape(
     # Old and new inventories stand side by side while the allocations move.
     for provider in providers:
         inventories.store(connection, provider, by_provider[provider.uuid][1])
-    claims.write(connection, new_claims, caller)
+    commit_and_go_on(connection, changes)
     for provider in providers:
         wanted = by_provider[provider.uuid][1]
         inventories.keep_only(connection, provider, wanted)

@@ -10,13 +10,16 @@ from placement.db import locks
 from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, inventories, providers
-from placement.model.claims import Amounts, Claim, Unchecked
+from placement.model.changes import ChangeSet, Claim, Unchecked
+from placement.model.claims import Amounts
 from placement.model.errors import Invalid, ProviderInUse, listed
 from placement.model.fleet import Retirement
 from placement.model.history import EndedBy
 from placement.model.providers import Provider
+from placement.model.reservations import CopyKey
 from placement.service import scope
-from placement.service.consumer_side import bookings, claims
+from placement.service.consumer_side.ledger import locking
+from placement.service.consumer_side.ledger.commit import commit_and_go_on
 from placement.service.provider_side import generations
 from placement.service.provider_side.providers import (
     delete,
@@ -24,6 +27,7 @@ from placement.service.provider_side.providers import (
     require_unbooked,
     subtree_of,
 )
+from placement.service.reads import reservations
 from placement.service.reads.providers import get_provider
 
 _held = consumers.join(allocations).join(inventories)
@@ -44,9 +48,7 @@ _ALLOCATIONS = (
 )
 
 
-def retire(
-    connection: sa.Connection, uuid: str, caller: str | None = None, *, force: bool
-) -> Retirement:
+def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
     """Delete the tree whose root is `uuid`, and return what went with it.
 
     If consumers use it, that raises ProviderInUse, unless `force` releases their allocations. The
@@ -54,11 +56,13 @@ def retire(
     """
     scope.require_whole_fleet(connection, "retire a host")
     root = _root(connection, uuid)
-    going = (subtree_of(connection, root), _holders(connection, root)) if force else ([], set())
-    booked, locked = _lock(connection, root.id, *going)
+    members, locked = (
+        (subtree_of(connection, root), _holders(connection, root)) if force else ([], set())
+    )
+    copies = _lock(connection, root.id, members, locked)
     # From here on no claim can arrive. If one did before, the lock order forbids locking its
     # consumer now, so start again.
-    holders = _holders(connection, root)
+    holders, members = _holders(connection, root), subtree_of(connection, root)
     if _root(connection, uuid).id != root.id or (force and not holders <= locked):
         raise Raced
     if holders and not force:
@@ -66,48 +70,44 @@ def retire(
             f"{root.name} is in use by {listed(holders)}. Release or move those consumers first, "
             "or retire it by force."
         )
-    members = subtree_of(connection, root)
     if not force:
         require_unbooked(connection, root, members, "retire", " or retire it by force")
-    released = _drop_copies(connection, members, booked, caller)
-    if held := rows_for(connection, _ALLOCATIONS, holders):  # a provider may have moved meanwhile
-        remaining = list(_remaining_claims(root, held))
-        claims.write(connection, remaining, caller, ended_by=EndedBy.RETIRE, bump_generations=False)
-    return Retirement(delete_tree(connection, root), sorted({*holders, *released}), sorted(booked))
+    remaining = list(_remaining_claims(root, rows_for(connection, _ALLOCATIONS, holders)))
+    released = _clear(connection, members, copies, remaining)
+    booked = sorted({uuid for uuid, _ in copies})
+    return Retirement(delete_tree(connection, root), sorted(holders | released), booked)
 
 
-def delete_by_force(connection: sa.Connection, uuid: str, caller: str | None = None) -> None:
+def delete_by_force(connection: sa.Connection, uuid: str) -> None:
     """Delete a provider with the copies that book it. Its children and other claims refuse that."""
     scope.require_whole_fleet(connection, "delete a provider by force")
     provider = get_provider(connection, uuid)
-    booked, _ = _lock(connection, provider.root_id, [provider.id], set())
+    copies = _lock(connection, provider.root_id, [provider.id], set())
     generations.lock(connection, uuid)
-    _drop_copies(connection, [provider.id], booked, caller)
+    _clear(connection, [provider.id], copies, [])
     delete(connection, uuid)
 
 
 def _lock(
     connection: sa.Connection, root_id: int, provider_ids: list[int], holders: set[str]
-) -> tuple[set[str], set[str]]:
-    """Lock the providers' reservations, their consumers with `holders`, and the trees of all.
-
-    Return the uuids of the reservations, and those of the consumers.
-    """
-    booked = set(bookings.lock(connection, bookings.reservations_on(connection, provider_ids)))
-    locked = claims.lock_consumers(connection, holders | bookings.consumers_of(connection, booked))
-    held_trees = {row.root_id for row in rows_for(connection, _ALLOCATIONS, locked)}
-    locks.lock_trees(connection, held_trees | bookings.trees_of(connection, booked) | {root_id})
-    return booked, set(locked)
+) -> set[CopyKey]:
+    """Lock all that goes with some providers of a tree and `holders`, and return their copies."""
+    copies = reservations.copies_on(connection, provider_ids)
+    trees = locking.trees_of(connection, ChangeSet(releases=holders, dropped_copies=copies))
+    locks.lock_trees(connection, trees | {root_id})
+    return copies
 
 
-def _drop_copies(
-    connection: sa.Connection, provider_ids: list[int], locked: set[str], caller: str | None
-) -> list[str]:
-    """Delete the copies on some providers of a locked tree, and return their consumers."""
-    copies = bookings.copies_on(connection, provider_ids)
-    if {uuid for uuid, _ in copies} != locked:
+def _clear(
+    connection: sa.Connection, provider_ids: list[int], copies: set[CopyKey], claims: list[Claim]
+) -> set[str]:
+    """Commit the claims and drop some locked providers' copies. Return the copies' consumers."""
+    if reservations.copies_on(connection, provider_ids) != copies:
         raise Raced  # the lock order forbids locking another reservation now
-    return bookings.drop_copies(connection, copies, caller)
+    holders = reservations.holders_of(connection, {uuid for uuid, _ in copies})
+    changes = ChangeSet(claims=claims, dropped_copies=copies, ended_by=EndedBy.RETIRE)
+    commit_and_go_on(connection, changes)
+    return set(filter(None, map(holders.get, copies)))
 
 
 def _root(connection: sa.Connection, uuid: str) -> Provider:

@@ -1,4 +1,4 @@
-"""Reads of what the fleet has, for the API and for both sides' transactions.
+"""Reads of the records, for the API and for both sides' transactions.
 
 Read in this order:
 
@@ -7,6 +7,5 @@ Read in this order:
 - `pools`: host pools.
 - `trees`: pages of trees, whole or summarised.
 - `usage`: capacity and usage by pool and class.
-
-Consumers and allocations are read in `consumer_side.listing`.
+- `consumers`, `cpus`, `reservations`, `quotas` and `history`: who holds what, or has held it.
 """

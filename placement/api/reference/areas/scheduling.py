@@ -21,6 +21,7 @@ from placement.api.reference.json_schema import (
     optional,
     record,
     text,
+    uuid,
 )
 from placement.api.routes import consumers, schedule
 from placement.api.routes.candidates import handlers as candidates
@@ -76,7 +77,13 @@ area = Area(
         "placements": "Best first, or one for each consumer in the order given.",
         "host": "The root provider.",
         "hosts": "The roots of the trees that it has allocations in, sharing providers aside.",
-        "name": "The name of the provider or the container.",
+        "name": "The name of the provider or the container. A consumer's name is the caller's own "
+        "word for it, such as a job's id, and need not be unique.",
+        "gang": "The uuid that the consumers of one `/schedule` call share, with those that join "
+        "them. A consumer that is scheduled alone has one only under `affinity` or "
+        "`same_aggregate`.",
+        "request": "The fields of the schedule request that placed it, without `consumers`. It is "
+        "null if it came another way, or if a later write changed its total of some class.",
         "uuid": "Its uuid.",
         "numa_nodes": "The NUMA nodes that each group lies on. A host without any is one node.",
         "numa_node_ids": "The kernel's ids of each group's NUMA nodes, where they are known.",
@@ -100,6 +107,8 @@ _GROUP = text("app", title="group")
 _HOST = record(uuid=PROVIDER_UUID, name=text("compute-1"))
 _ALLOCATIONS = keyed(PROVIDER_UUID, record(resources=RESOURCES))
 _CPU_LIST = text("4,8,28,32")
+_GANG = nullable(uuid(sample_fleet.GANG, "gang")) | {"examples": [None]}
+_REQUEST = nullable({"type": "object"}) | {"examples": [None]}
 _LOCATIONS = {
     "numa_node_ids": keyed(_GROUP, array(count(1))),
     "pci_addresses": keyed(_GROUP, array(text("0000:3b:00.0"))),
@@ -113,6 +122,7 @@ PLACEMENT = dict(
     preferred_met=array(TRAIT),
     score=number(1.45),
     consumer=optional(CONSUMER_UUID),
+    gang=optional(_GANG),
     cpus=optional(keyed(_GROUP, _CPU_LIST)),
 )
 COUNT = {"how_many": optional(count(12)), "how_many_exact": optional(flag(True))}
@@ -128,6 +138,9 @@ _CONSUMER = record(
     ttl=nullable(count(3600, least=1)),
     expires_at=nullable(MOMENT),
     reservation=nullable(RESERVATION_UUID) | {"examples": [None]},
+    name=nullable(text("job-4711")),
+    gang=_GANG,
+    request=_REQUEST,
     hosts=array(_HOST),
     allocations=_ALLOCATIONS,
     cpus=keyed(PROVIDER_UUID, _CPU_LIST),
@@ -152,6 +165,8 @@ area.describe(
         "unless there are `containers` or a `reservation`.",
         "reservation": "A reservation in its window, of which each consumer gets one copy. They "
         "must have its project. Only `ttl`, `hosts` and `in_tree` can go with it.",
+        "gang": "In a request: a gang that the consumers join. They obey its `affinity` and "
+        "`same_aggregate` together with its living members. In a placement: the consumer's gang.",
         "project_id": "A consumer's project. Without `consumers`: the project whose quota the dry "
         "run obeys, which is the token's unless given.",
     },
@@ -160,7 +175,8 @@ area.describe(
         ConsumerTaken: "A consumer holds allocations that another request gave it.",
         NotActive: "It is before or after the reservation's window.",
         AtRisk: "Too few of the reservation's unclaimed copies can be used.",
-        NotFound: "There is no such reservation.",
+        NotFound: "There is no such reservation, or the project has no consumer in that gang.",
+        Conflict: "The gang's hosts are no longer all in one of its aggregates.",
         **OVER_QUOTA,
     },
     example={

@@ -10,7 +10,8 @@ from placement.api.http.parameters import Parameter
 from placement.api.routes.candidates.query import PARAMETERS, parse_query
 from placement.api.routes.candidates.view import render_candidates
 from placement.model.errors import Invalid
-from placement.service.consumer_side import candidates, explain
+from placement.service.consumer_side.search import candidates
+from placement.service.consumer_side.search.explain import explanations
 
 route = Routes()
 
@@ -33,7 +34,7 @@ _MICROVERSION = Parameter(
 def list_candidates(call: Call) -> Reply:
     """List the ways in which a request fits, each ready to be claimed."""
     query = parse_query(call.query(), call.settings.limits)
-    found = candidates.find(call.db, call.trees, call.settings, query)
+    found = call.search(candidates.find, query)
     return Reply(render_candidates(found, query.classes, call.version))
 
 
@@ -51,5 +52,5 @@ def explain_candidates(call: Call) -> Reply:
         first, last = versions.CANDIDATES.number, versions.LATEST.number
         raise Invalid(f"microversion: candidates exist from {first} to {last}, not at {number}.")
     query = parse_query(dataclasses.replace(call, version=version).query(), call.settings.limits)
-    found = explain.of_query(call.db, call.trees, call.settings, query, call.owner())
+    found = call.search(explanations.of_query, query, call.owner())
     return Reply(explanation_view.render(found))

@@ -96,7 +96,7 @@ def _of_consumers(export: Export) -> list[Loss]:
     consumers, source = tables.consumers, export.source
     live, typed = export.is_live, consumers.c.consumer_type.is_not(None)
     has_cpus = sa.exists().where(tables.cpus.c.consumer_id == consumers.c.id)
-    uuids = sa.select(consumers.c.uuid)
+    uuids, kept = sa.select(consumers.c.uuid), consumers.c["name", "gang", "request"]
     return [
         _named(
             export,
@@ -109,6 +109,11 @@ def _of_consumers(export: Export) -> list[Loss]:
             "Consumers with CPU ids",
             source.count(consumers, live, has_cpus),
             "They keep their amounts of PCPU, and the ids are lost.",
+        ),
+        Loss(
+            "Consumers with a name, a gang or a request",
+            source.count(consumers, live, sa.func.coalesce(*kept).is_not(None)),
+            "They keep their allocations, and those three are lost.",
         ),
         Loss(
             "Consumers with a type",

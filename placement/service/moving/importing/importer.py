@@ -9,7 +9,7 @@ from placement.db.connection import engines, fence
 from placement.db.connection.database import Database
 from placement.db.connection.transaction import Transaction
 from placement.model.settings import PlacementSettings
-from placement.service.consumer_side import quotas
+from placement.service.consumer_side.ledger import quotas
 from placement.service.moving import bulk
 from placement.service.moving import openstack_tables as old
 from placement.service.moving.importing import checks, rehearsal

@@ -8,7 +8,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.tree_changes import add_trees
+from placement.db.closing import add_trees
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.providers import Inventory
 from placement.service.moving import openstack_tables as old

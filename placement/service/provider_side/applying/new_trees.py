@@ -13,9 +13,9 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from placement.db import tables, timestamps
+from placement.db.closing import add_trees
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import providers
-from placement.db.tree_changes import add_trees
 from placement.model.applying import Contents, ProviderSpec, error_context, uuid_of
 from placement.model.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE

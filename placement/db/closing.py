@@ -1,0 +1,142 @@
+"""The last writes of every transaction that has changed a tree, just before it commits.
+
+After those that were queued come the trees, each with a new revision, its totals and its
+fingerprint. Then each tree's *shard* gets a new revision. A shard is a fixed share of the trees, so
+a worker learns from a few hundred revisions which trees it must read again. Last, the quotas are
+charged. Many transactions write the same shard or quota, so those rows are held the shortest time.
+"""
+
+import itertools
+import random
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql, postgresql, sqlite
+
+from placement.db.connection.combining import run_together
+from placement.db.connection.transaction import Transaction, Write
+from placement.db.sql.batches import batches
+from placement.db.tables import quotas, shards, trees
+from placement.db.tree_rows import load_trees
+from placement.model.totals import fingerprint_of, totals_of
+from placement.model.trees import Tree
+
+# A prime, so that roots fall evenly on the shards however many providers each host has.
+SHARDS = 251
+
+_ENTROPY = random.SystemRandom()
+_STORE = sa.update(trees).where(trees.c.id == sa.bindparam("root_id"))
+_UNSUMMED = sa.select(trees.c.id).where(trees.c.totals.is_(None))
+_on_mysql, _on_postgresql, _on_sqlite = (d.insert(shards) for d in (mysql, postgresql, sqlite))
+_REVISE_SHARD: dict[str, sa.Insert] = {
+    "mysql": _on_mysql.on_duplicate_key_update(revision=_on_mysql.inserted.revision),
+    **{
+        name: insert.on_conflict_do_update(
+            index_elements=["id"], set_={"revision": insert.excluded.revision}
+        )
+        for name, insert in (("postgresql", _on_postgresql), ("sqlite", _on_sqlite))
+    },
+}
+_of_project = quotas.c.project_id == sa.bindparam("project")
+_STORE_UNLESS_LIMITED = _STORE.where(~sa.exists().where(_of_project))
+# One statement charges so many classes, which is all of them for most claims.
+_SLOTS = [(f"name{n}", f"change{n}") for n in range(4)]
+_whens = [
+    (quotas.c.resource_class == sa.bindparam(name), sa.bindparam(change, type_=sa.BigInteger))
+    for name, change in _SLOTS
+]
+_CHARGE = (
+    sa.update(quotas)
+    .where(_of_project, sa.or_(*(is_class for is_class, _ in _whens)))
+    .values(used=quotas.c.used + sa.case(*_whens))
+)
+_IS_OVER = quotas.c.used > quotas.c.most
+
+
+def new_revision() -> int:
+    """Return a revision for a tree, a shard or a named lock.
+
+    It is random and not a counter, so no rollback, restore or reused id can bring an old one back.
+    """
+    return _ENTROPY.getrandbits(63)
+
+
+def store(connection: sa.Connection, changed: Mapping[int, Tree | None]) -> None:
+    """Have locked trees stored before the commit, by root id. One that is None is read then."""
+    state = Transaction.of(connection)
+    state.changed |= changed
+    state.close = close
+
+
+def flush(connection: sa.Connection) -> None:
+    """Run the queued writes now, for a transaction that goes on."""
+    state = Transaction.of(connection)
+    run_together(connection, *state.queued)
+    state.queued, state.changed = [], dict.fromkeys(state.changed)
+
+
+def close(connection: sa.Connection) -> list[Tree]:
+    """Run the last writes, and return those of the trees that were given, at their new revision.
+
+    It calls the transaction's `check_quotas` if a quota may have been passed.
+    """
+    state = Transaction.of(connection)
+    if not (state.changed or state.queued):
+        return []
+    if None in state.changed.values():
+        flush(connection)
+    revision, charging = new_revision(), _charging(state.charges)
+    known = list(filter(None, state.changed.values()))
+    unknown = load_trees(connection, sorted(key for key, e in state.changed.items() if not e))
+    rows = [_row_of(tree, revision) for tree in itertools.chain(known, unknown)]
+    first, revising = state.queued, revising_shards(connection.dialect, state.changed)
+    state.queued, state.changed, state.charges = [], {}, Counter()
+    writes = [*first, Write(_STORE, rows), revising]
+    if connection.dialect.name != "postgresql" and len(charging.rows) == 1 and rows:
+        # One tree's write tells whether there is a quota, which spares most claims a round trip.
+        asking = Write(_STORE_UNLESS_LIMITED, [rows[0] | {"project": charging.rows[0]["project"]}])
+        if run_together(connection, *first, Write(_STORE, rows[1:]), revising, asking)[-1]:
+            return known
+        writes = [Write(_STORE, rows[:1])]
+    if run_together(connection, *writes, charging)[-1]:
+        state.check_quotas()
+    return known
+
+
+def add_trees(connection: sa.Connection, root_ids: Collection[int]) -> None:
+    """Insert the rows of `trees` for new roots. `close` completes them."""
+    for some in batches(root_ids):
+        rows = [{"id": each, "tree_revision": 0, "shard": each % SHARDS} for each in some]
+        connection.execute(sa.insert(trees), rows)
+    Transaction.of(connection).trees |= dict.fromkeys(root_ids, 0)
+    store(connection, dict.fromkeys(root_ids))
+
+
+def without_totals(connection: sa.Connection) -> list[int]:
+    """Return the ids of the trees whose totals a migration has left to be worked out."""
+    return list(connection.scalars(_UNSUMMED))
+
+
+def revising_shards(dialect: sa.Dialect, root_ids: Iterable[int]) -> Write:
+    """Return the write that revises the trees' shards. It must be among a transaction's last."""
+    revision, revised = new_revision(), sorted({root_id % SHARDS for root_id in root_ids})
+    return Write(_REVISE_SHARD[dialect.name], [{"id": e, "revision": revision} for e in revised])
+
+
+def _row_of(tree: Tree, revision: int) -> dict[str, object]:
+    """Return the tree's row for _STORE, and give the tree that revision."""
+    tree.revision = revision
+    derived = {"totals": totals_of(tree), "fingerprint": fingerprint_of(tree)}
+    return {"root_id": tree.root.id, "tree_revision": revision, **derived}
+
+
+def _charging(charges: Mapping[tuple[str, str], int]) -> Write:
+    """Return the write that adds to the quotas' use, in the order of their keys."""
+    rows, keys = [], sorted(key for key, change in charges.items() if change)
+    for project, own in itertools.groupby(keys, lambda key: key[0]):
+        for some in batches(own, len(_SLOTS)):
+            rows.append(row := dict[str, object](project=project))
+            for (name, change), key in zip(_SLOTS, itertools.cycle(some)):
+                row[name], row[change] = key[1], charges[key]
+    return Write(_CHARGE, rows, counted=_IS_OVER)

@@ -1,0 +1,112 @@
+"""A proposed change to what consumers hold and reservations book, and the result of committing it.
+
+docs/architecture.md shows how a use case returns one, and the driver commits it.
+"""
+
+import enum
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from placement.model.claims import Amounts
+from placement.model.errors import ConcurrentUpdate, listed
+from placement.model.history import EndedBy
+from placement.model.reservations import CopyKey, Reservation
+from placement.model.scheduling import GangRules, Placement
+from placement.model.trees import Tree
+
+
+class Unchecked(enum.Enum):
+    """Stands in place of a generation, to write whatever the present generation is."""
+
+    GENERATION = enum.auto()
+
+
+class Rules(enum.Enum):
+    """Which rules bind the claims of a change set. Capacity always does."""
+
+    ALL = enum.auto()  # also bookings, quotas, unit rules and `full_cores_only`
+    CAPACITY = enum.auto()  # for facts, such as what a kubelet has done already
+
+
+class GangRequest(NamedTuple):
+    """The request of one call that founds or joins a gang. It is stored once for its consumers."""
+
+    uuid: str  # the gang's own, for the call that founds it
+    gang: str
+    rules: GangRules
+    fields: str  # as JSON
+    generation: int | None  # at which a call that joins has seen the gang's members
+
+
+class Origin(NamedTuple):
+    """How the service has placed a consumer. The consumer keeps it."""
+
+    request_digest: str  # by which a repeat of the request is known
+    placement: Placement
+    request: str | GangRequest | None  # its fields as JSON, or None if it is no schedule request
+    ttl: int | None
+    name: str | None
+    shape: str | None = None  # as `RequestShape.stored_form` gives it
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Everything that one consumer is to hold. With no allocations, it releases all it has."""
+
+    consumer_uuid: str
+    allocations: dict[str, Amounts]  # by provider uuid
+    project_id: str
+    user_id: str
+    consumer_type: str | None = None  # None keeps the present type
+    generation: int | Unchecked | None = None  # None expects a new consumer
+    origin: Origin | None = None
+    copy: CopyKey | None = None  # which a new consumer takes of a reservation
+    cpus: Set[int] | None = None  # the very ids of its PCPU on one host, if they are a fact
+
+    @property
+    def totals(self) -> Counter[str]:
+        return sum(map(Counter, self.allocations.values()), Counter[str]())
+
+
+class NewReservation(NamedTuple):
+    reservation: Reservation
+    request_digest: str
+    request: str  # its fields as JSON
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChangeSet:
+    """All that one transaction changes, wholly or not at all. Only the net change needs room."""
+
+    claims: Sequence[Claim] = ()
+    releases: Collection[str] = ()  # consumers that give up all they hold, at any generation
+    renewals: Mapping[str, int | None] = field(default_factory=dict)  # a ttl, or None for the last
+    reservations: Sequence[NewReservation] = ()
+    new_ends: Mapping[str, int] = field(default_factory=dict)  # by reservation
+    dropped_copies: Set[CopyKey] = frozenset()  # with their claims, and the reservation at its last
+    ended_by: EndedBy | None = None  # for the history, in place of a release or a change
+    rules: Rules = Rules.ALL
+    # The trees of all that it claims or books, if they have been read. That spares a statement.
+    trees: Mapping[int, Tree] = field(default_factory=dict)
+
+
+Changes = TypeVar("Changes", bound=ChangeSet)
+
+
+@dataclass(frozen=True, slots=True)
+class Committed(Generic[Changes]):
+    """What a commit has stored, now or for an earlier call with the same request."""
+
+    changes: Changes  # those of this call, which are none if it is a repeat
+    placements: Sequence[Placement] = ()  # of the claims with an origin, with their CPU ids
+    reservations: Sequence[Reservation] = ()  # the new ones
+
+
+class RanOut(ConcurrentUpdate):
+    """A request relies on leases that have run out. The driver releases them, and asks again."""
+
+    def __init__(self, uuids: Collection[str]) -> None:
+        super().__init__(f"The lease of consumer {listed(uuids)} has run out.")
+        self.uuids = uuids

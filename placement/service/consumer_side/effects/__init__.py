@@ -1,0 +1,8 @@
+"""What a ChangeSet would do to the records. The ledger stores that, and a snapshot can show it.
+
+Nothing here locks or writes. Read in this order:
+
+- `before`: the consumers and reservations that it names, as they are.
+- `effect`: its net change of each inventory and quota, and the trees afterwards.
+- `cpu_choice`: which CPU ids each consumer then has.
+"""

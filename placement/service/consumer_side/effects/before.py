@@ -1,0 +1,124 @@
+"""The consumers and reservations that a change set names, as they are before it."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.dialects import NOW_MS
+from placement.db.tables import allocations, consumers, providers, reservations
+from placement.db.tree_rows import load_trees, load_trees_around
+from placement.model.changes import ChangeSet, Claim, Unchecked
+from placement.model.errors import Invalid, listed
+from placement.model.trees import Tree
+from placement.service.reads.history import CLAIMED_AT
+from placement.service.reads.reservations import ROWS, bookings_of, holders_of
+
+Rows = Callable[[sa.Connection, Iterable[str]], Mapping[str, Any]]  # of those that exist, by uuid
+
+CONSUMERS = (
+    sa.select(*consumers.c["id", "uuid", "generation", "consumer_type", "project_id", "user_id"])
+    .add_columns(*consumers.c["expires_at", "claimed_by", "reservation"])
+    .add_columns(CLAIMED_AT.label("claimed_at"))
+    .where(consumers.c.uuid.in_(KEYS))
+    .order_by(consumers.c.uuid)
+)
+RESERVATIONS = ROWS.where(reservations.c.uuid.in_(KEYS)).order_by(reservations.c.uuid)
+_HELD = (
+    sa.select(*allocations.c["consumer_id", "provider_id", "resource_class", "amount"])
+    .add_columns(*providers.c["root_id", "uuid"], NOW_MS.label("now"))
+    .join_from(allocations, providers, providers.c.id == allocations.c.provider_id)
+    .where(allocations.c.consumer_id.in_(KEYS))
+)
+
+
+def _reader(statement: sa.Executable) -> Rows:
+    return lambda connection, uuids: {e.uuid: e for e in rows_for(connection, statement, uuids)}
+
+
+_read_reservations, _read_consumers = _reader(RESERVATIONS), _reader(CONSUMERS)
+
+
+class Before:
+    """Their rows, and the `claims` that the change set amounts to, its releases included."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        changes: ChangeSet,
+        read_reservations: Rows = _read_reservations,
+        read_consumers: Rows = _read_consumers,
+    ) -> None:
+        """A writer gives functions that also lock the rows."""
+        self.changes, self._connection = changes, connection
+        altered = {*changes.new_ends, *(uuid for uuid, _ in changes.dropped_copies)}
+        taken = {each.copy[0] for each in changes.claims if each.copy}
+        self.reservations = read_reservations(connection, altered | taken)
+        altered &= self.reservations.keys()
+        self.holders = holders_of(connection, altered)  # of all their copies
+        self.bookings = [
+            each
+            for each in bookings_of(connection, altered)
+            if each.reservation in changes.new_ends or each[:2] in changes.dropped_copies
+        ]
+        named = {*changes.releases, *changes.renewals, *filter(None, self.holders.values())}
+        named.update(each.consumer_uuid for each in changes.claims if not self._is_new(each))
+        self.consumers = read_consumers(connection, named)
+
+        released = {uuid for uuid in changes.releases if uuid in self.consumers} | {
+            row.uuid
+            for key in changes.dropped_copies
+            if (row := self.consumers.get(self.holders.get(key) or ""))
+            and row.reservation == key[0]
+        }
+        self.claims = [each for each in changes.claims if each.consumer_uuid not in released]
+        self.claims += (Claim(e, {}, "", "", None, Unchecked.GENERATION) for e in sorted(released))
+        rows = filter(None, (self.consumers.get(each.consumer_uuid) for each in self.claims))
+        self.held = rows_for(connection, _HELD, [row.id for row in rows])
+        self.now: int = max((each.now for each in self.held), default=0)
+        self.held_by = defaultdict[int, list[Any]](list)  # a consumer's id
+        for each in self.held:
+            self.held_by[each.consumer_id].append(each)
+
+    @functools.cached_property
+    def old_claims(self) -> dict[str, Claim]:
+        """What each of the claims' consumers has held, by its uuid."""
+        found = {}
+        for uuid in (each.consumer_uuid for each in self.claims):
+            if row := self.consumers.get(uuid):
+                found[uuid] = old = Claim(uuid, {}, row.project_id, row.user_id, row.consumer_type)
+                for each in self.held_by[row.id]:
+                    old.allocations.setdefault(each.uuid, {})[each.resource_class] = each.amount
+        return found
+
+    def goes_on(self, claim: Claim) -> bool:
+        """Return whether an existing consumer keeps its allocations and its owner."""
+        old = self.old_claims[claim.consumer_uuid]
+        has_same_owner = (old.project_id, old.user_id) == (claim.project_id, claim.user_id)
+        return has_same_owner and old.allocations == claim.allocations
+
+    def provider_uuids(self) -> set[str]:
+        """Return the providers that the change set claims or books, with the copies' hosts."""
+        copies = (e.placement for new in self.changes.reservations for e in new.reservation.copies)
+        booked = {uuid for each in copies for uuid in (each.host_uuid, *each.allocations)}
+        return booked.union(*(each.allocations for each in self.claims))
+
+    def trees(self) -> dict[int, Tree]:
+        """Return the trees that it takes from or gives back to, by root id."""
+        uuids = self.provider_uuids()
+        found = dict(self.changes.trees or load_trees_around(self._connection, sorted(uuids)))
+        if unknown := uuids - {each.uuid for tree in found.values() for each in tree.providers}:
+            raise Invalid(f"allocations: no such resource provider: {listed(unknown)}.")
+        left = {each.root_id for each in (*self.held, *self.bookings)} - found.keys()
+        return found | {tree.root.id: tree for tree in load_trees(self._connection, left)}
+
+    def _is_new(self, claim: Claim) -> bool:
+        """Return whether its consumer need not be looked up, as the unique key tells if it exists.
+
+        That is the usual claim: one that is alone, or that the service has placed.
+        """
+        is_usual = claim.origin is not None or len(self.changes.claims) == 1
+        return is_usual and claim.generation is None and bool(claim.allocations)

@@ -1,0 +1,150 @@
+"""The net effect of a change set on inventories, CPU ids and quotas.
+
+An inventory's `held` is the peak of its bookings, less what the reservations' own claims have in
+`used`. So the claim of a copy moves its amount from `held` to `used`, and a release moves it back.
+"""
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+import sqlalchemy as sa
+
+from placement.db.connection.errors import Raced
+from placement.db.search.bookings import bookings_on
+from placement.model.calendar import Booking, peaks_of
+from placement.model.changes import Claim, Rules
+from placement.model.claims import Amounts
+from placement.model.cpus import PCPU
+from placement.model.errors import Conflict
+from placement.model.reservations import ALWAYS, Window
+from placement.model.trees import InventoryKey, InventoryState, ProviderNode, Tree
+from placement.service.consumer_side.effects import cpu_choice
+from placement.service.consumer_side.effects.before import Before
+
+
+class Effect:
+    """What a change set adds to each inventory and quota. Nothing is checked against its room."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        before: Before,
+        trees: Mapping[int, Tree],
+        ids: Mapping[str, int],
+    ) -> None:
+        """`trees` are those of `before`, and `ids` has that of each claim's consumer by uuid."""
+        self._connection, self.before, self.trees, self.ids = connection, before, trees, ids
+        self.by_id = {each.id: each for tree in trees.values() for each in tree.providers}
+        self.by_uuid = {each.uuid: each for each in self.by_id.values()}
+        gone = {each.provider_id for each in (*before.held, *before.bookings)} - self.by_id.keys()
+        if gone or before.provider_uuids() - self.by_uuid.keys():
+            raise Raced  # a provider has gone, or moved to another tree
+
+        self.used, self.held = Counter[InventoryKey](), Counter[InventoryKey]()
+        self.of_copies = Counter[InventoryKey]()  # the part of `used` that was booked
+        self.charges = Counter[tuple[str, str]]()  # by project and class
+        for claim in before.claims:
+            self._add_claim(claim)
+        # What must be neither claimed nor booked now, for the change to fit.
+        self.needed = {
+            key: n for key in self.used if (n := self.used[key] - self.of_copies[key]) > 0
+        }
+        self.held.subtract(self.of_copies)
+        self._add_bookings()
+        # This is the one place that reads which rules bind.
+        self._obeys_rules = before.changes.rules is Rules.ALL
+        self.exempt = Counter[tuple[str, str]]() if self._obeys_rules else self.charges
+
+    def as_judged(self, stored: InventoryState) -> InventoryState:
+        """Return an inventory with only the rules that bind the change."""
+        return stored if self._obeys_rules else stored.without_rules()
+
+    def allocations(self) -> Iterator[tuple[int, ProviderNode, str, int]]:
+        """Yield a consumer's id, a provider, a class and an amount for each that is claimed."""
+        for claim in self.before.claims:
+            for uuid, amounts in claim.allocations.items():
+                for name, amount in amounts.items():
+                    yield self.ids[claim.consumer_uuid], self.by_uuid[uuid], name, amount
+
+    @functools.cached_property
+    def cpus(self) -> cpu_choice.Choice:
+        """The CPU ids afterwards. It raises NoRoom if they are too few."""
+        counts, full_cores_only = defaultdict[int, dict[int, int]](dict), set()
+        for old in self.before.held:
+            if old.resource_class == PCPU:
+                counts[old.provider_id][old.consumer_id] = 0
+        for consumer_id, provider, name, amount in self.allocations():
+            if name == PCPU:
+                counts[provider.id][consumer_id] = amount
+                if self.as_judged(provider.inventories[PCPU]).full_cores:
+                    full_cores_only.add(provider.id)
+        wanted = {key: own for key, own in counts.items() if self.by_id[key].cores}
+        exact = {self.ids[e.consumer_uuid]: e.cpus for e in self.before.claims if e.cpus}
+        return cpu_choice.choose(self._connection, wanted, full_cores_only, exact)
+
+    def trees_after(self) -> dict[int, Tree]:
+        after = functools.partial(Tree.after, used=self.used, cores=self.cpus.cores, held=self.held)
+        return {root_id: after(tree) for root_id, tree in self.trees.items()}
+
+    def bookings_after(self) -> list[Booking]:
+        """Return all that is then booked on the trees. What goes has a negative amount."""
+        return [*bookings_on(self._connection, self.by_id), *self._booked]
+
+    def by_key(self, allocations: Mapping[str, Amounts]) -> Counter[InventoryKey]:
+        ids = ((self.by_uuid[uuid].id, amounts) for uuid, amounts in allocations.items())
+        return Counter({(own, name): n for own, amounts in ids for name, n in amounts.items()})
+
+    def _add_claim(self, claim: Claim) -> None:
+        """Add a claim's net change, or raise Conflict if that of a copy would outgrow it."""
+        row, new = self.before.consumers.get(claim.consumer_uuid), self.by_key(claim.allocations)
+        old = self.before.held_by[row.id] if row else ()
+        change = new.copy()
+        change.subtract({(each.provider_id, each.resource_class): each.amount for each in old})
+        self.used.update(change)
+        if not (row.reservation if row else claim.copy):
+            for (_, name), amount in new.items():
+                self.charges[claim.project_id, name] += amount
+            for each in old:
+                self.charges[
+                    self.before.consumers[claim.consumer_uuid].project_id, each.resource_class
+                ] -= each.amount
+        elif row and (+change or (new and claim.project_id != row.project_id)):
+            raise Conflict(
+                f"Consumer {row.uuid} has a copy of reservation {row.reservation}, so it cannot "
+                "grow, move or change its project."
+            )
+        else:
+            self.of_copies.update(change)  # which its reservation has been charged for
+
+    def _add_bookings(self) -> None:
+        changes, self._booked = self.before.changes, list[Booking]()
+        for reservation in (each.reservation for each in changes.reservations):
+            for each in reservation.copies:
+                for key, amount in self.by_key(each.placement.allocations).items():
+                    self._booked.append((*key, *reservation.window, amount))
+                    self.charges[reservation.project_id, key[1]] += amount
+        for row in self.before.bookings:
+            own = self.before.reservations[row.reservation]
+            key = row.provider_id, row.resource_class
+            if row[:2] in changes.dropped_copies:
+                self._booked.append((*key, own.starts_at, own.ends_at, -row.amount))
+                self.charges[own.project_id, row.resource_class] -= row.amount
+            elif (end := changes.new_ends[own.uuid]) > own.ends_at:
+                self._booked.append((*key, own.ends_at, end, row.amount))
+            else:
+                self._booked.append((*key, end, own.ends_at, -row.amount))
+        if not self._booked:
+            return
+        stored = bookings_on(self._connection, (each[0] for each in self._booked))
+        old, every = Counter(peaks_of(stored, ALWAYS)), [*stored, *self._booked]
+        for key, peak in peaks_of(every, ALWAYS).items():
+            if change := peak - old[key]:
+                self.held[key] += change
+                self.needed |= {key: self.needed[key] + change} if key in self.needed else {}
+        # A booking needs room only in its own window.
+        added = [(each[:2], Window(*each[2:4])) for each in self._booked if each[4] > 0]
+        peaks = {window: peaks_of(every, window) for window in {window for _, window in added}}
+        for key, window in added:
+            needed = self.used[key] - self.of_copies[key] + peaks[window][key] - old[key]
+            self.needed[key] = max(needed, self.needed.get(key, needed))

@@ -1,0 +1,12 @@
+"""The only writer of consumers, allocations, reservations and quotas. It never searches.
+
+Read in this order:
+
+- `commit`: the one path by which a ChangeSet is stored. It calls the others.
+- `locking`: the locks on reservations and consumers.
+- `consumers`: their rows and allocations, with `leases`, and the requests of their `gangs`.
+- `capacity`: the checks of room and unit rules, and the conditional UPDATE that repeats them.
+- `cpu_ids`, `bookings` and `history`: the other rows that a change writes.
+- `quotas`: charging and setting them, and `nova_moves`: the second places that none refuses.
+- `expiry`: ending the leases and reservations that have run out.
+"""

@@ -1,0 +1,174 @@
+"""Writing consumers and their allocations.
+
+A consumer exists exactly as long as it holds something.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from placement.db.connection.combining import run_together
+from placement.db.connection.driver import Prepared
+from placement.db.connection.errors import Raced
+from placement.db.connection.transaction import Transaction, Write
+from placement.db.sql.availability import LEASE_HAS_EXPIRED
+from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
+from placement.db.sql.conditions import ONE
+from placement.db.sql.dialects import NOW, NOW_MS
+from placement.db.tables import allocations, consumers, providers
+from placement.model.changes import Claim, GangRequest, RanOut, Unchecked
+from placement.model.errors import ConsumerExists, StaleConsumer
+from placement.model.history import EndedBy
+from placement.service.consumer_side.effects.before import Before
+from placement.service.consumer_side.effects.effect import Effect
+from placement.service.consumer_side.ledger import locking, nova_moves
+
+_expiry = NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
+_TIMES = {"created_at": NOW, "claimed_at": NOW_MS, "expires_at": _expiry}
+_INSERT = sa.insert(consumers).values(_TIMES)
+_KEY = consumers.c["uuid", "id"]
+# By whether it is for PostgreSQL, where a duplicate key would abort the whole transaction.
+_RETURNING = {
+    False: _INSERT.returning(*_KEY),
+    True: postgresql.insert(consumers).values(_TIMES).on_conflict_do_nothing().returning(*_KEY),
+}
+_INSERT_ONE = {key: Prepared(each) for key, each in _RETURNING.items()}
+_IDS = sa.select(*_KEY).where(consumers.c.uuid.in_(KEYS))
+_REWRITE = (
+    sa.update(consumers)
+    .values(updated_at=NOW)
+    .where(
+        consumers.c.id == sa.bindparam("consumer"), consumers.c.generation == sa.bindparam("seen")
+    )
+)
+_REWRITE_RESIZED = _REWRITE.values(request=sa.null(), gang_request=sa.null())
+_DELETE = sa.delete(consumers).where(consumers.c.id.in_(KEYS))
+_INSERT_ALLOCATIONS = sa.insert(allocations).values(created_at=NOW)
+_DELETE_ALLOCATIONS = sa.delete(allocations).where(allocations.c.consumer_id.in_(KEYS))
+_BUMP_GENERATIONS = (
+    sa.update(providers)
+    .where(providers.c.id.in_(KEYS))
+    .values(generation=providers.c.generation + ONE, updated_at=NOW)
+)
+
+
+def write(connection: sa.Connection, before: Before) -> dict[str, int]:
+    """Write the rows of the consumers that will hold something, and return every id by uuid."""
+    _check(before)
+    caller, stand_ins = Transaction.of(connection).caller, nova_moves.stand_ins(before)
+    new, rewritten = [], {_REWRITE: list[dict[str, Any]](), _REWRITE_RESIZED: []}
+    for claim in sorted((e for e in before.claims if e.allocations), key=lambda e: e.consumer_uuid):
+        uuid, origin = claim.consumer_uuid, claim.origin
+        row = before.consumers.get(uuid)
+        values: dict[str, Any] = {
+            "project_id": claim.project_id,
+            "user_id": claim.user_id,
+            "consumer_type": claim.consumer_type or (row and row.consumer_type),
+            "generation": row.generation + 1 if row else 1,
+            "claimed_by": caller,
+            # A later claim replaces or clears these three, but leaves a lease running.
+            "request_digest": origin and origin.request_digest,
+            "placement": origin and origin.placement.stored_form(),
+            "shape": origin and origin.shape,
+        }
+        if not row:
+            new.append(values | _first_values(claim) | {"stands_in_for": stand_ins.get(uuid)})
+            continue
+        values |= {"consumer": row.id, "seen": row.generation, "claimed_at": before.now}
+        if before.goes_on(claim):
+            values |= {"claimed_at": row.claimed_at, "claimed_by": row.claimed_by}
+        keeps_size = claim.totals == before.old_claims[uuid].totals
+        rewritten[_REWRITE if keeps_size else _REWRITE_RESIZED].append(values)
+    for statement, rows in rewritten.items():
+        run_together(connection, Write(statement, rows, is_guarded=True))
+    if len(ids := _insert(connection, new)) < len(new):
+        _refuse_existing(connection, before)
+    return ids | {uuid: row.id for uuid, row in before.consumers.items()}
+
+
+def allocating(connection: sa.Connection, effect: Effect) -> Iterator[Write]:
+    """Yield the writes that replace the allocations, and delete the consumers that have none."""
+    before = effect.before
+    old = {e.consumer_uuid: e for e in before.claims if e.consumer_uuid in before.consumers}
+    leaving = key_rows(sorted(effect.ids[uuid] for uuid, e in old.items() if not e.allocations))
+    # At once, since a write cannot share a statement with one of the same rows.
+    run_for(
+        connection, _DELETE_ALLOCATIONS, (effect.ids[u] for u, e in old.items() if e.allocations)
+    )
+    rows = [
+        {"consumer_id": own, "provider_id": provider.id, "resource_class": name, "amount": amount}
+        for own, provider, name, amount in effect.allocations()
+    ]
+    yield Write(_BUMP_GENERATIONS, key_rows(sorted(_bumped(effect))))
+    yield Write(_INSERT_ALLOCATIONS, rows)
+    yield from (Write(each, leaving) for each in (_DELETE_ALLOCATIONS, _DELETE))
+
+
+def _bumped(effect: Effect) -> set[int]:
+    """Return the providers whose generations rise. As in OpenStack Placement, a DELETE's do not."""
+    before, uuids = effect.before, set[str]()
+    for claim in before.changes.claims if before.changes.ended_by is not EndedBy.RETIRE else ():
+        old = before.old_claims.get(claim.consumer_uuid, claim)
+        uuids.update(claim.allocations or old.allocations)
+    return {effect.by_uuid[uuid].id for uuid in uuids & effect.by_uuid.keys()}
+
+
+def _check(before: Before) -> None:
+    """Raise if a claim would change a lease that has run out, or expects another generation."""
+    rows = [(claim, before.consumers.get(claim.consumer_uuid)) for claim in before.claims]
+    leases = (row for claim, row in rows if claim.allocations and row and row.expires_at)
+    if ran_out := [row.uuid for row in leases if row.expires_at <= before.now]:
+        raise RanOut(ran_out)
+    for claim, row in sorted(rows, key=lambda pair: pair[0].consumer_uuid):
+        actual = row.generation if row else None
+        if not isinstance(claim.generation, Unchecked) and claim.generation != actual:
+            if claim.generation is None:
+                raise ConsumerExists(claim.consumer_uuid)
+            raise StaleConsumer(claim.consumer_uuid, claim.generation, actual)
+
+
+def _first_values(claim: Claim) -> dict[str, Any]:
+    """Return the columns that only a consumer's first claim sets."""
+    ttl, name, request = (getattr(claim.origin, key, None) for key in ("ttl", "name", "request"))
+    shared = request if isinstance(request, GangRequest) else None
+    return {
+        "uuid": claim.consumer_uuid,
+        "reservation": claim.copy and claim.copy[0],
+        "ttl": ttl,
+        "ttl_ms": ttl and ttl * 1000,
+        "name": name,
+        "gang": shared and shared.gang,
+        "gang_request": shared and shared.uuid,
+        "request": None if shared else request,
+    }
+
+
+def _insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, int]:
+    """Insert the consumers, and return their ids by uuid. Some are lacking if one exists."""
+    is_postgresql = connection.dialect.name == "postgresql"
+    with suppress(sa.exc.IntegrityError):
+        if len(rows) == 1 and connection.dialect.insert_returning:
+            return dict(_INSERT_ONE[is_postgresql].rows(connection, **rows[0]))
+        if rows and connection.dialect.insert_returning:
+            return {row.uuid: row.id for row in connection.execute(_RETURNING[is_postgresql], rows)}
+        # MySQL, and SQLite before 3.35, have no RETURNING, and tell the id of only a single row.
+        if len(rows) == 1:
+            return {rows[0]["uuid"]: connection.execute(_INSERT, rows).lastrowid}
+        if rows:
+            connection.execute(_INSERT, rows)
+            return dict(rows_for(connection, _IDS, [row["uuid"] for row in rows]))
+    return {}
+
+
+def _refuse_existing(connection: sa.Connection, before: Before) -> NoReturn:
+    """Raise why a consumer that was taken to be new is refused, or Raced if a retry must tell."""
+    if not any(each.origin for each in before.claims):  # or it may be a repeat of the same request
+        for row in locking.consumers(connection, (e.consumer_uuid for e in before.claims)).values():
+            if row.uuid not in before.consumers:
+                has_run_out = _IDS.where(LEASE_HAS_EXPIRED)
+                ran_out = row.expires_at and rows_for(connection, has_run_out, [row.uuid])
+                raise RanOut([row.uuid]) if ran_out else ConsumerExists(row.uuid)
+    raise Raced

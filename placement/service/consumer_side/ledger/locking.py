@@ -1,0 +1,78 @@
+"""Locking reservations, consumers and a host, in the order that db/locks.py gives."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from placement.db import locks
+from placement.db.connection.errors import Raced
+from placement.db.connection.transaction import Transaction
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.dialects import can_skip_locked
+from placement.db.tables import providers
+from placement.model.changes import ChangeSet
+from placement.model.identity import Owner
+from placement.model.trees import Tree
+from placement.service.consumer_side.effects.before import CONSUMERS, RESERVATIONS, Before
+from placement.service.reads.host_names import tree_of_host
+
+_ROOT_IDS = sa.select(providers.c.root_id).where(providers.c.uuid.in_(KEYS))
+_LOCK = {
+    (kind, skip): rows.with_for_update(skip_locked=skip)
+    for kind, rows in ((locks.Kind.RESERVATION, RESERVATIONS), (locks.Kind.CONSUMER, CONSUMERS))
+    for skip in (False, True)
+}
+
+
+def reservations(
+    connection: sa.Connection, uuids: Iterable[str], *, wait: bool = True
+) -> dict[str, Any]:
+    """Lock the reservations as `consumers` does consumers, and return their rows."""
+    held = Transaction.of(connection).reservations
+    return _lock(connection, locks.Kind.RESERVATION, held, set(uuids), wait)
+
+
+def consumers(
+    connection: sa.Connection, uuids: Iterable[str], *, wait: bool = True
+) -> dict[str, Any]:
+    """Lock the consumers, and return the rows of those that exist, as they were when first locked.
+
+    Unless it may `wait`, it leaves out those that another write holds.
+    """
+    held = Transaction.of(connection).consumers
+    return _lock(connection, locks.Kind.CONSUMER, held, set(uuids), wait)
+
+
+def is_owned(connection: sa.Connection, uuid: str, owner: Owner) -> bool:
+    """Lock the consumer, and return whether it exists and is this owner's."""
+    row = consumers(connection, [uuid]).get(uuid)
+    return row is not None and owner.owns(row.project_id, row.user_id)
+
+
+def tree_of(connection: sa.Connection, host: str) -> Tree:
+    """Lock the tree of the root with this name, and return it."""
+    tree = tree_of_host(connection, host)
+    if not locks.try_to_lock_trees(connection, [tree.root.id], wait=True):
+        raise Raced
+    return locks.read_again(connection, {tree.root.id: tree})[tree.root.id]
+
+
+def trees_of(connection: sa.Connection, changes: ChangeSet) -> set[int]:
+    """Lock the reservations and consumers of a change set, and return the root ids of its trees.
+
+    It is for a write that locks further trees, and must take them all at once.
+    """
+    before = Before(connection, changes, reservations, consumers)
+    claimed = rows_for(connection, _ROOT_IDS, before.provider_uuids())
+    return {each.root_id for each in (*claimed, *before.held, *before.bookings)}
+
+
+def _lock(
+    connection: sa.Connection, kind: locks.Kind, held: dict[str, Any], uuids: set[str], wait: bool
+) -> dict[str, Any]:
+    new = sorted(uuids - held.keys())
+    locks.note(connection, kind, new, wait=wait)
+    rows = rows_for(connection, _LOCK[kind, not wait and can_skip_locked(connection.dialect)], new)
+    held |= dict.fromkeys(new if wait else ()) | {row.uuid: row for row in rows}
+    return {uuid: held[uuid] for uuid in uuids if held.get(uuid)}

@@ -1,0 +1,10 @@
+"""The use cases. Each takes an `Attempt` and returns a ChangeSet, or raises its refusal.
+
+None imports another, writes or retries. One that finds its request done already returns that
+`Committed`.
+
+- `allocate`: writing allocations as they are given, releasing them, and renewing a lease.
+- `schedule`: choosing hosts and claiming them, and its dry run.
+- `reserve`: booking, moving a reservation's end, and cancelling. `claim_copies` claims its copies.
+- `adopt`: claiming for a pod that is on its host already. `correct` gives pods their true CPUs.
+"""

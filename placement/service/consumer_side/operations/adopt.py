@@ -1,0 +1,107 @@
+"""POST /schedule/adopt: claiming for a pod that is on its host already.
+
+Such a claim is a *fact*: the kubelet has chosen, and refusing would only make the records wrong. So
+it passes quotas, bookings and unit rules. It never takes what another consumer holds.
+
+A pod that has its claim under another name of its cluster keeps it, and only the name changes.
+"""
+
+import dataclasses
+
+import sqlalchemy as sa
+
+from placement.db.search.shape import shape_of_schedule
+from placement.db.search.stats import read_stats
+from placement.db.tables import consumers
+from placement.engine.budget import Budget
+from placement.engine.numa import kubelet, policies
+from placement.engine.numa.host import host_of
+from placement.engine.numa.plan import plan
+from placement.engine.schedule.ranking import Rank, RankedPlan
+from placement.model.changes import ChangeSet, Committed, Rules
+from placement.model.claims import Consumer
+from placement.model.containers import CLUSTER_PREFIX, POD
+from placement.model.errors import NoRoom
+from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest, TopologyPolicy
+from placement.model.trees import ProviderNode, Tree
+from placement.service.consumer_side.ledger import locking
+from placement.service.consumer_side.placing import replay, results
+from placement.service.consumer_side.placing.attempt import Attempt
+from placement.service.reads import catalog
+from placement.service.reads.consumers import get_consumer
+from placement.service.reads.host_names import tree_of_host
+from placement.service.reads.locations import locations_of
+from placement.service.reads.providers import why_withheld
+
+_STORED = sa.select(*consumers.c["placement", "shape"]).where(
+    consumers.c.uuid == sa.bindparam("uuid")
+)
+
+
+def adopt(fleet: Attempt, request: ScheduleRequest) -> ChangeSet | Committed[ChangeSet]:
+    """Return the claim of a pod that is bound to the request's one host already.
+
+    It gets the kubelet's layout or, if the records allow none, any. It raises NoRoom only if other
+    consumers hold too much.
+    """
+    connection, (host,), (consumer,) = fleet.writer, request.hosts, request.consumers
+    if locking.consumers(connection, [consumer.uuid]):
+        if _is_renamed(held := get_consumer(connection, consumer.uuid), consumer, host):
+            return _taking_over(connection, request, held)
+        return replay.earlier(connection, request)
+    catalog.require_known_in(connection, request)
+    tree = locking.tree_of(connection, host)
+    states = why_withheld(connection, (each.id for each in tree.providers))
+    unclaimed = host_of(
+        _without_rules(tree), (), request.classes, lambda e: states.get(e.id) != "missing", {}
+    )
+    of_pools = read_stats(connection, shape_of_schedule(request)).policies
+    policy = policies.on_host(request.policy, tree.root.aggregates, of_pools) or request.policy
+    budget = Budget(fleet.settings.limits.search_budget)
+    plans = kubelet.plan(unclaimed, request.containers, policy, budget)
+    if not (plans := plans or plan(unclaimed, request.groups, TopologyPolicy.BEST_EFFORT, budget)):
+        wanted = ", ".join(f"{amount} {name}" for name, amount in request.totals.items())
+        raise NoRoom(f"{host} has less than {wanted} that no other consumer holds.")
+    ranked = RankedPlan(Rank(0, plans[0].width, 0, tree.root.id), plans[0])
+    claims = results.claims_for(request, [results.placement_of(ranked)], None)
+    return ChangeSet(claims=claims, rules=Rules.CAPACITY, trees={tree.root.id: tree})
+
+
+def _is_renamed(held: Consumer, consumer: NewConsumer, host: str) -> bool:
+    """Return whether both are one pod on this host, and differ only in their cluster's name."""
+    return (
+        held.user_id != consumer.user_id
+        and all(each.user_id.startswith(CLUSTER_PREFIX) for each in (held, consumer))
+        and held.consumer_type == consumer.consumer_type == POD
+        and held.project_id == consumer.project_id
+        and list(held.hosts.values()) == [host]
+    )
+
+
+def _taking_over(connection: sa.Connection, request: ScheduleRequest, held: Consumer) -> ChangeSet:
+    """Return the change that makes a claim the request's, with the allocations that it has."""
+    stored, shape = connection.execute(_STORED, {"uuid": held.uuid}).one()
+    placement = Placement.from_stored_form(stored) if stored else _as_one_group(connection, held)
+    placement = placement.located(locations_of(connection, set(placement.allocations)))
+    (claim,) = results.claims_for(request, [placement], None, [shape])
+    claim = dataclasses.replace(claim, allocations=held.allocations, generation=held.generation)
+    return ChangeSet(claims=[claim], rules=Rules.CAPACITY)
+
+
+def _as_one_group(connection: sa.Connection, held: Consumer) -> Placement:
+    """Return a placement for a claim that has none stored, as after a correction."""
+    ((root, host),) = held.hosts.items()
+    members = tree_of_host(connection, host).providers
+    used = {each.numa_node_id for each in members if each.uuid in held.allocations}
+    nodes = [each.uuid for each in members if each.id in used]
+    return Placement(root, host, {"": held.allocations}, {"": nodes}, [], 0, held.uuid)
+
+
+def _without_rules(tree: Tree) -> Tree:
+    """Return a copy in which all is free that no consumer holds, in any amount."""
+
+    def copied(provider: ProviderNode) -> ProviderNode:
+        own = {name: each.without_rules() for name, each in provider.inventories.items()}
+        return dataclasses.replace(provider, inventories=own)
+
+    return Tree(tree.revision, tuple(map(copied, tree.providers)))

@@ -1,0 +1,43 @@
+"""One attempt at a use case."""
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from placement.db.connection.transaction import Transaction
+from placement.service.consumer_side.search.snapshot import Snapshot, Worker
+from placement.service.scope import Scope
+
+
+class Caller(NamedTuple):
+    """Who asks, and what its transactions may write."""
+
+    name: str | None = None  # as the history records it
+    scope: Scope | None = None
+    may_write_traits: bool = False
+
+
+class Attempt(Snapshot):
+    """A snapshot beside the transaction that will commit what is decided on it.
+
+    A use case reads the snapshot, or locks with `writer` and reads there. One that does both reads
+    first, or two calls could each hold the connection that the other needs.
+    """
+
+    def __init__(self, worker: Worker, stack: ExitStack, caller: Caller, may_wait: bool) -> None:
+        super().__init__(worker, stack)
+        self._caller = caller
+        self.may_wait = may_wait  # for a host that another write holds
+        self.begun: sa.Connection | None = None  # the `writer`, once it has been asked for
+
+    @property
+    def writer(self) -> sa.Connection:
+        """The transaction. It begins late, since on SQLite it keeps all other writes waiting."""
+        if self.begun is None:
+            name, scope, may_write_traits = self._caller
+            beginning = self._database.transaction(as_consumer=not may_write_traits)
+            self.begun = self._stack.enter_context(beginning)
+            state = Transaction.of(self.begun)
+            state.caller, state.scope = name, scope
+        return self.begun

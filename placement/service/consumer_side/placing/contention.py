@@ -1,0 +1,118 @@
+"""Locking the hosts that /schedule has chosen, while other schedulers choose the same ones.
+
+The choice was made on a snapshot. A host is *won* if its lock is free and its revision is still the
+snapshot's. Otherwise it is *conceded*: it is taken to have received one consumer like ours, and its
+consumers are placed again, while all that was won is kept. So `spread` moves on to the next host.
+If the same host is still the best, as under `pack`, its plans are checked again under its lock.
+"""
+
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from placement.db import locks
+from placement.db.connection.transaction import Transaction
+from placement.db.search.loader import out_of_service_among
+from placement.engine.numa.plan import Plan
+from placement.engine.schedule import gangs
+from placement.engine.schedule.ranking import RankedPlan
+from placement.model.trees import ProviderNode, SearchContext, Tree
+from placement.service.consumer_side.placing.attempt import Attempt
+from placement.service.consumer_side.search.choosing import Outcome
+
+
+class Outrun(Exception):
+    """Other writes have left too little of the snapshot to place the request on these trees."""
+
+    def __init__(self, root_ids: set[int]) -> None:
+        self.root_ids = root_ids
+
+
+def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict[int, Tree]]:
+    """Return as many plans as chosen, which hold now, with their locked trees. Or raise Outrun.
+
+    If the attempt `may_wait`, it waits for a host that is still the best after it was conceded.
+    """
+    view, ranking, ranked_plans = outcome.view, outcome.ranking, outcome.ranked_plans
+    locked = Transaction.of(connection := fleet.writer).trees
+    first_choice, conceded = _trees_of(ranked_plans), set[int]()
+
+    def is_lost(plan: Plan) -> bool:
+        host = plan.root.id
+        if any(provider.root_id not in locked for provider in _providers_of(plan)):
+            return True
+        return host not in conceded and locked[host] != ranking.trees[host].revision
+
+    while True:
+        needed = _trees_of(ranked_plans) - locked.keys()
+        # A sharing provider is always waited for, as no other host would help. Waiting is safe from
+        # deadlock only while nothing is locked.
+        if not locked and (shared := needed - {each.plan.root.id for each in ranked_plans}):
+            needed -= locks.try_to_lock_trees(connection, shared, wait=True).keys()
+        wait = fleet.may_wait and not locked and needed <= conceded
+        locks.try_to_lock_trees(connection, needed, wait=wait)
+        if not (lost := {each.plan.root.id for each in ranked_plans if is_lost(each.plan)}):
+            break
+        if ranking.state.request.containers:
+            raise Outrun(first_choice)  # the kubelet's choice follows from the host as it really is
+        kept = [each for each in ranked_plans if each.plan.root.id not in lost]
+        given_up = [each.plan for each in ranked_plans if each.plan.root.id in lost]
+        ranking.concede(given_up, for_good=conceded)
+        conceded |= lost
+        replaced = gangs.place_in_turn(ranking, len(given_up))
+        if len(replaced) < len(given_up):
+            raise Outrun(first_choice)
+        ranked_plans = kept + replaced
+
+    loaded = ChainMap(ranking.trees, view.loader.sharing_trees)
+    read = {root_id: loaded[root_id] for root_id in _trees_of(ranked_plans)}
+    trees = view.read_again(connection, read)
+    # Only a heartbeat can run out without a new revision.
+    may_differ = trees != read or view.stats.has_states
+    if may_differ and not _still_hold(connection, [each.plan for each in ranked_plans], trees):
+        raise Outrun(set(trees))
+    if may_differ and ranking.state.request.traits and _traits_in(trees) != _traits_in(read):
+        raise Outrun(set(trees))
+    return ranked_plans, trees
+
+
+def _still_hold(
+    connection: sa.Connection, plans: Sequence[Plan], trees: Mapping[int, Tree]
+) -> bool:
+    """Return whether the plans' providers are schedulable, as they were chosen, and have room."""
+    chosen = {each for plan in plans for each in _providers_of(plan)}
+    if out_of_service_among(connection, {n for each in chosen for n in each.lineage}):
+        return False
+    every = (each for tree in trees.values() for each in tree.providers)
+    current = {each.id: each for each in filter(SearchContext().is_schedulable, every)}
+    for each in chosen:
+        if each.id not in current or _chosen_for(current[each.id]) != _chosen_for(each):
+            return False
+    taken = Counter[tuple[int, str]]()
+    for plan in plans:
+        for (provider_id, name), amount in plan.amounts.items():
+            taken[provider_id, name] += amount
+            now = current[provider_id].inventories.get(name)
+            if not now or amount not in now.sizes or taken[provider_id, name] > now.free:
+                return False
+    return True
+
+
+def _chosen_for(provider: ProviderNode) -> object:
+    """Return what a choice relies on in a provider, apart from its room."""
+    return provider.lineage, provider.traits, provider.aggregates
+
+
+def _traits_in(trees: Mapping[int, Tree]) -> object:
+    """Return all that a group's traits depend on, which includes providers that do not serve it."""
+    every = (each for tree in trees.values() for each in tree.providers)
+    return {each.lineage: (each.traits, each.inventories.keys()) for each in every}
+
+
+def _providers_of(plan: Plan) -> set[ProviderNode]:
+    return {plan.root} | {each.provider for split in plan.splits.values() for each in split}
+
+
+def _trees_of(ranked_plans: Iterable[RankedPlan]) -> set[int]:
+    return {provider.root_id for each in ranked_plans for provider in _providers_of(each.plan)}

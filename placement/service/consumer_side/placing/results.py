@@ -1,0 +1,67 @@
+"""The placements and claims that chosen plans come to."""
+
+import dataclasses
+import uuid as uuids
+from collections.abc import Sequence
+
+import orjson
+
+from placement.engine.schedule.ranking import RankedPlan
+from placement.model.changes import Claim, GangRequest, Origin
+from placement.model.claims import Amounts
+from placement.model.hardware import Locations
+from placement.model.scheduling import GangRules, Placement, ScheduleRequest
+from placement.service.consumer_side.placing import replay
+
+
+def placement_of(ranked: RankedPlan) -> Placement:
+    plan = ranked.plan
+    shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
+    for name, split in plan.splits.items():
+        for inventory, amount in split.items():
+            shares[name].setdefault(inventory.provider.uuid, {})[inventory.resource_class] = amount
+    providers = (inventory.provider for split in plan.splits.values() for inventory in split)
+    return Placement(
+        plan.root.uuid,
+        plan.root.name,
+        shares,
+        {name: [each.uuid for each in used] for name, used in plan.numa_nodes.items()},
+        sorted(set(plan.preferred_met)),
+        ranked.rank.score,
+        locations=Locations.by_group(shares, {each.uuid: each.location for each in providers}),
+    )
+
+
+def claims_for(
+    request: ScheduleRequest,
+    placements: Sequence[Placement],
+    kept: str | GangRequest | None,
+    shapes: Sequence[str | None] = (),
+) -> list[Claim]:
+    """Return the claim of each of the request's consumers on its placement.
+
+    Each keeps `kept` as its request, and its shape if there are `shapes`.
+    """
+    gang, claims = kept.gang if isinstance(kept, GangRequest) else None, []
+    for each, placement, shape in zip(
+        request.consumers, placements, shapes or [None] * len(placements), strict=True
+    ):
+        own = dataclasses.replace(placement, consumer_uuid=each.uuid, gang=gang)
+        origin = Origin(replay.digest(request, each), own, kept, request.ttl, each.name, shape)
+        who = each.project_id, each.user_id, each.consumer_type
+        claims.append(Claim(each.uuid, own.allocations, *who, origin=origin))
+    return claims
+
+
+def kept_request(
+    request: ScheduleRequest, rules: GangRules, generation: int | None = None
+) -> str | GangRequest:
+    """Return the request as its consumers keep it.
+
+    They are a gang if there are several, or if there are `rules` that later ones could obey.
+    """
+    fields = orjson.dumps(request.fields).decode()
+    if len(request.consumers) == 1 and rules == GangRules() and not request.gang:
+        return fields
+    uuid = str(uuids.uuid4())
+    return GangRequest(uuid, request.gang or uuid, rules, fields, generation)

@@ -1,0 +1,10 @@
+"""Reading what fits where. Nothing here locks or writes.
+
+- `snapshot`: the records as one request sees them, or as a change set would leave them.
+- `candidates`: GET /allocation_candidates.
+- `choosing`: ranking and counting hosts for a schedule request, with the workload from `learning`.
+- `gangs`: what a gang's members ask of those that join it.
+- `earliest`: the first start at which a reservation fits.
+- `verdicts`: whether a request fits each of some hosts.
+- `explain/`: why a request fits no host.
+"""

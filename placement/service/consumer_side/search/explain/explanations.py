@@ -1,0 +1,202 @@
+"""Explanations: of any candidates query, and of a /schedule request that does not fit."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from placement.db.search.stats import Stats
+from placement.db.search.view import FleetView
+from placement.engine import near_misses
+from placement.engine.budget import Budget
+from placement.engine.candidates.eligibility import demands_of
+from placement.engine.candidates.search import Search
+from placement.engine.near_misses import Miss
+from placement.engine.numa import policies
+from placement.engine.numa.host import Host
+from placement.engine.schedule.state import ScheduleState
+from placement.model.errors import LimitExceeded, QuotaExceeded, listed
+from placement.model.explanations import (
+    ExplainedQuotaExceeded,
+    Explanation,
+    Step,
+    no_such_hosts,
+    too_few_fit,
+)
+from placement.model.identity import Owner
+from placement.model.queries import CandidateQuery, Group, NameFilter
+from placement.model.reservations import ALWAYS, NEVER, Window
+from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
+from placement.model.trees import InventoryKey, ProviderNode
+from placement.service.consumer_side.search import candidates, choosing
+from placement.service.consumer_side.search.explain import nearest, obstacles
+from placement.service.consumer_side.search.explain.filter_counts import FilterCounts
+from placement.service.consumer_side.search.snapshot import Snapshot
+
+_AT_ONCE = "all of it at once"
+_NEVER_EITHER = "More quota would not help, as it does not fit the hosts even when they are empty"
+_AFFINITY_PHRASES = {
+    Affinity.ANY: "",
+    Affinity.SAME_HOST: " on one host",
+    Affinity.DIFFERENT_HOSTS: " on different hosts",
+}
+
+
+def of_query(fleet: Snapshot, query: CandidateQuery, viewer: Owner) -> Explanation:
+    """Return the explanation of a candidates query. It has near misses only if no host fits."""
+    budget = Budget(fleet.settings.limits.search_budget)
+    terms = [f"groups {', '.join(sorted(each))} in one subtree" for each in query.same_subtrees]
+    if query.isolate:
+        terms.append("a provider of its own for each suffixed group")
+    conditions = "".join(f", with {each}" for each in terms)
+    fleet.pin()
+    counts = FilterCounts(view := fleet.view(query))
+    fitting = counts.survivors_that(Search(query, budget, view.context).finds_any)
+    if fitting.any():
+        return Explanation(counts.steps(_AT_ONCE + conditions, fitting), True, [])
+    fleet.has_refused = ever_fits = bool(candidates.first_choice(view.when_empty(), query, budget))
+    steps, misses = _of_nothing(counts, conditions, near_misses.of_whole_amounts)
+    if ever_fits and view.stats.has_bookings:
+        choice = candidates.first_choice(view.during(NEVER), query, budget)
+        taken = zip(choice, demands_of(query), strict=True) if choice else ()
+        parts = [(each, *resource) for each, demand in taken for resource in demand.resources]
+        misses[:0] = _in_the_way(view, parts, viewer)
+    return Explanation(steps, ever_fits, misses, _hint(fleet, query))
+
+
+def of_refusal(outcome: choosing.Outcome, viewer: Owner) -> Explanation:
+    """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
+    outcome.view.stats.require_snapshot()
+    return _why_not(outcome, choosing.ever_fits(outcome), viewer)
+
+
+def require_quota(
+    fleet: Snapshot, request: ScheduleRequest, stats: Stats, viewer: Owner, window: Window | None
+) -> None:
+    """Raise a quota's refusal, with whether the fleet could hold the request if that is found."""
+    if refusal := choosing.quota_refusal(request, stats):
+        stats.require_snapshot()
+        with suppress(LimitExceeded):
+            outcome = choosing.choose(fleet, request, stats, window, anywhere=True)
+            raise ExplainedQuotaExceeded(refusal, of_quota(outcome, refusal, viewer))
+        raise refusal
+
+
+def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -> Explanation:
+    view, request = outcome.view, outcome.ranking.state.request
+    counts, policy, count = FilterCounts(view), request.policy, len(request.consumers)
+    under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
+    under += ", as the kubelet lays out containers" if request.containers else ""
+    under += f", {view.window}" if view.window else ""
+    booked = []
+    if ever_fits and view.stats.has_bookings:
+        unbooked = choosing.choose_again(outcome, view.during(NEVER))
+        plans = [each.plan for each in unbooked.ranked_plans] if unbooked.is_complete else []
+        splits = (split for plan in plans for split in plan.splits.values())
+        parts = [(e.provider, e.resource_class, n) for split in splits for e, n in split.items()]
+        booked = _in_the_way(view, parts, viewer)
+    if not outcome.ranked_plans:
+        diagnose = functools.partial(_diagnose_schedule, outcome.ranking.state)
+        steps, misses = _of_nothing(counts, under, diagnose)
+        return Explanation(steps, ever_fits, booked + misses)
+    where = _AFFINITY_PHRASES[request.affinity]
+    where += " in one of the aggregates" if len(request.same_aggregate) > 1 else ""
+    # A search for one host or one aggregate looks only at the roomiest, and counts no others.
+    has_counted = request.affinity is not Affinity.SAME_HOST and len(request.same_aggregate) < 2
+    fitting = view.table.among(outcome.ranking.returned_root_ids)
+    steps = counts.steps(_AT_ONCE + under if has_counted else None, fitting)
+    noun = "copies" if view.window else "consumers"
+    steps.append(Step(f"room for all {count} {noun}{where}", 0))
+    misses = [too_few_fit(outcome.fitting, count, noun), *booked]
+    if unknown := request.hosts - view.named.keys():
+        misses.append(no_such_hosts(unknown))
+    return Explanation(steps, ever_fits, misses)
+
+
+def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -> Explanation:
+    """Return the explanation of a request that its project's quota refuses.
+
+    If more quota would not help, since the fleet cannot hold the request, it also says why not.
+    """
+    step = Step(f"within the quota of project {refusal.project_id}", 0)
+    words = str(refusal).removesuffix(".")
+    if (ever_fits := outcome.is_complete or choosing.ever_fits(outcome)) is not False:
+        steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]
+        return Explanation([*steps, step], refusal.wanted <= refusal.limit and ever_fits, [words])
+    why = _why_not(outcome, False, viewer)
+    return Explanation([*why.steps, step], False, [words, _NEVER_EITHER, *why.near_misses])
+
+
+def _in_the_way(
+    view: FleetView, parts: Sequence[tuple[ProviderNode, str, int]], viewer: Owner
+) -> list[str]:
+    """Return sentences on the reservations but for which the providers would give the amounts."""
+    amounts = Counter[InventoryKey]()
+    for provider, name, amount in parts:
+        amounts[provider.id, name] += amount
+    rows = view.table.root_ids.searchsorted(sorted({each.root_id for each, _, _ in parts}))
+    trees, window = view.load_any(rows).values(), view.window or ALWAYS
+    return list(obstacles.in_the_way(view.connection, trees, amounts, window, viewer))
+
+
+def _diagnose_schedule(state: ScheduleState, host: Host, groups: Sequence[Group]) -> Miss | None:
+    """Return what the host lacks under the request's topology policy, or else under its pool's."""
+    asked = state.request.policy
+    applied = policies.on_host(asked, host.root.aggregates, state.host_policies) or asked
+    miss = near_misses.of_split_amounts(host, groups, asked)
+    if miss or applied is asked:
+        return miss
+    miss = near_misses.of_split_amounts(host, groups, applied)
+    return miss and miss._replace(words=f"{miss.words} (its pool's topology policy is {applied})")
+
+
+def _of_nothing(
+    counts: FilterCounts, conditions: str, diagnose: nearest.Diagnosis
+) -> tuple[list[Step], list[str]]:
+    """Return the steps and the near misses, where no host fits.
+
+    The last step is what only the search checks. It is named after a unit rule if one is to blame.
+    """
+    misses = nearest.near_misses(counts, _AT_ONCE + conditions, diagnose)
+    rules = dict.fromkeys(each.unit_rule for each in misses if each.unit_rule)
+    last = f"amounts allowed by {' and '.join(rules)}" if rules else _AT_ONCE
+    steps = counts.steps(last + conditions, counts.view.table.among(()))
+    return steps, [each.words for each in misses]
+
+
+def _hint(fleet: Snapshot, query: CandidateQuery) -> str | None:
+    """Return a sentence if /schedule would serve the query by splitting an amount, or else None."""
+    if not (request := _as_schedule(query)):
+        return None
+    try:
+        outcome = choosing.choose(fleet, request, fleet.stats(request), anywhere=True)
+    except LimitExceeded:
+        return None
+    for plan in (each.plan for each in outcome.ranked_plans):
+        taken = [[each.resource_class for each in split] for split in plan.splits.values()]
+        if split_classes := {name for own in taken for name in own if own.count(name) > 1}:
+            return (
+                f"POST /schedule would place it on {plan.root.name}. A candidates query never "
+                f"splits an amount, and this needs {listed(split_classes)} from several providers."
+            )
+    return None
+
+
+def _as_schedule(query: CandidateQuery) -> ScheduleRequest | None:
+    """Return a dry run that asks for the same but may split amounts, or None if none can."""
+    groups = query.groups.values()
+    in_trees = {each.in_tree for each in groups if each.in_tree}
+    is_isolated = query.isolate and sum(map(bool, query.groups)) > 1
+    if query.same_subtrees or is_isolated or query.one_provider_per_tree or len(in_trees) > 1:
+        return None
+    if not all(each.resources for each in groups):
+        return None
+    required = tuple(any_of for each in groups for any_of in each.aggregates.required)
+    forbidden = frozenset().union(*(each.aggregates.forbidden for each in groups))
+    return ScheduleRequest(
+        {suffix: Group(each.resources, each.traits) for suffix, each in query.groups.items()},
+        member_of=NameFilter(required, forbidden),
+        root_traits=query.root_traits,
+        in_tree=next(iter(in_trees), None),
+        limit=1,
+    )

@@ -1,0 +1,133 @@
+"""Counting the hosts that are left after each host filter, for an explanation."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+import sqlalchemy as sa
+
+from placement.db.connection.driver import Prepared
+from placement.db.search import filters
+from placement.db.search.view import FleetView
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, batches
+from placement.db.tables import inventories, pools, provider_traits, providers
+from placement.model import wording
+from placement.model.errors import listed
+from placement.model.explanations import Step
+from placement.model.host_table import Ints, Mask
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.trees import Tree
+
+# The trees that have nothing but sharing providers to offer, such as a shared disk.
+_ONLY_SHARING = Prepared(
+    sa.select(provider_traits.c.root_id).where(
+        provider_traits.c.trait == SHARES_VIA_AGGREGATE,
+        ~conditions.probe(
+            inventories,
+            inventories.c.root_id == provider_traits.c.root_id,
+            inventories.c.sharing == sa.false(),
+        ),
+    )
+)
+_NAMES = Prepared(sa.select(*providers.c["id", "name"]).where(providers.c.id.in_(KEYS)))
+_POOLS = Prepared(
+    sa.select(*pools.c["aggregate", "name", "topology_policy"]).where(pools.c.aggregate.in_(KEYS))
+)
+
+
+class FilterCounts:
+    """How many of the host filters each host passes. Equal hosts are judged once.
+
+    A request that names its hosts is explained by those alone. A shared disk is no host, unless the
+    request names it, or it serves the request and no host does.
+    """
+
+    def __init__(self, view: FleetView) -> None:
+        self.view, table, shared = view, view.table, view.stats.shared
+        self.names = _names(view)
+        self._confined = confined = view.confined_to()
+        self._asked = view.shape.unconfined(shared), shared, view.tree_conditions
+        self.filters = list(filters.host_filters(*self._asked, in_detail=True))
+        self._is_host = ~table.among([each for (each,) in _ONLY_SHARING.rows(view.connection)])
+        judged = np.ones(len(table), np.bool_) if confined is None else confined
+        self.equal = table.equal_hosts(judged)
+        self.passed = np.zeros(len(table), np.int16)  # not counting the root's status
+        self.passed[self.equal.rows] = np.repeat(self._passed(self.equal.firsts), self.equal.sizes)
+        is_named = view.shape.hosts or any(view.shape.confining_uuids(shared))
+        self.hosts = judged if is_named else judged & self._is_host  # those that count
+        self._survivors = judged & (self.passed == len(self.filters)) & view.offered()
+
+    def _passed(self, rows: Ints) -> Ints:
+        """Return how many filters each row passes. SQL is spared where the totals tell."""
+        first = len([*itertools.takewhile(lambda each: each.is_of_sum, self.filters)])
+        lacking = np.full(len(rows), len(self.filters))  # the first sum that each row lacks
+        for number, each in enumerate(self.filters[: None if self.view.window else first]):
+            if each.is_of_sum:
+                ((name, amount),) = each.asked.resources
+                lacking[(lacking > number) & (self.view.totals_of(name).free[rows] < amount)] = (
+                    number
+                )
+        passed = np.where(lacking < first, lacking, -1)
+        root_ids = self.view.table.root_ids[rows[passed < 0]].tolist()
+        by_root = filters.count_passed(self.view.connection, *self._asked, root_ids)
+        passed[passed < 0] = [by_root[root_id] for root_id in root_ids]
+        return np.where(lacking < passed, lacking, passed)
+
+    def survivors_that(self, fits: Callable[[Tree], bool]) -> Mask:
+        """Return the offered hosts that pass every filter, and also pass `fits`."""
+        equal, firsts = self.equal, self.equal.firsts
+        is_fitting = np.zeros(len(firsts), np.bool_)
+        # A batch at a time, so that the whole fleet is never held at once.
+        for some in batches(np.flatnonzero(self.passed[firsts] == len(self.filters)).tolist()):
+            is_fitting[some] = list(map(fits, self.view.load_any(firsts[some]).values()))
+        found = np.zeros(len(self.view.table), np.bool_)
+        found[equal.rows] = np.repeat(is_fitting, equal.sizes)
+        found &= self._survivors
+        return found
+
+    def steps(self, last: str | None, fitting: Mask) -> list[Step]:
+        """Return how many hosts there are at first, after each filter, and `fitting` at `last`."""
+        hosts = self.hosts if (fitting & self.hosts).any() else self.hosts | fitting
+        stopped = np.bincount(self.passed[hosts], minlength=len(self.filters) + 1)
+        first, *lefts = stopped[::-1].cumsum()[::-1].tolist()
+        steps = [Step("any host", int((self._is_host | hosts).sum()))]
+        if self._confined is not None:
+            steps.append(Step(self._describe_confinement(), first))
+        steps += map(Step, map(self.description, self.filters), lefts)
+        if self.view.stats.has_states:
+            steps.append(Step("enabled and not down", int((self._survivors & hosts).sum())))
+        return [*steps, Step(last, int((fitting & hosts).sum()))] if last else steps
+
+    def description(self, host_filter: filters.HostFilter) -> str:
+        """Return a filter's words. For a window, SQL can only ask what an empty host would have."""
+        words, asked = host_filter.description(self.names), host_filter.asked
+        is_of_room = (asked.resources or "room" in host_filter.words) and not host_filter.is_of_sum
+        is_inexact = is_of_room and self.view.tree_conditions.as_if_empty
+        return f"{words}, when empty" if is_inexact else words
+
+    def _describe_confinement(self) -> str:
+        shape = self.view.shape
+        uuids = shape.confining_uuids(self.view.stats.shared)
+        phrases = [f"the host {self.names.get(each, f'of {each}')}" for each in uuids]
+        if shape.hosts:
+            which = "one of the hosts" if len(shape.hosts) > 1 else "the host"
+            phrases.append(f"{which} {listed(shape.hosts)}")
+        phrases += ["the host of the gang's members"] * bool(shape.only_on)
+        phrases += ["a host that no member of the gang is on"] * bool(shape.not_on)
+        return ", and ".join(dict.fromkeys(phrases))
+
+
+def _names(view: FleetView) -> wording.Names:
+    """Return the host of each `in_tree` of the request, and the pool of each of its aggregates.
+
+    A pool that a schedule request keeps out of has its topology policy, which may be the cause.
+    """
+    shape, roots = view.shape, view.stats.roots
+    by_id = dict(_NAMES.rows_for(view.connection, set(roots.values())))
+    names = {uuid: by_id[root_id] for uuid, root_id in roots.items()}
+    aggregates = {name for each in (shape.root, *shape.groups) for name in each.aggregates.names}
+    for aggregate, name, policy in _POOLS.rows_for(view.connection, aggregates):
+        is_avoided = shape.is_schedule and policy and aggregate in shape.root.aggregates.forbidden
+        names[aggregate] = f"pool {name}" + (f" (topology policy {policy})" if is_avoided else "")
+    return names

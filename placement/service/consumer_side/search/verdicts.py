@@ -1,0 +1,137 @@
+"""POST /schedule/verdicts: whether one consumer fits each of some hosts, and if not, why.
+
+The totals refuse most hosts that lack room. Of the others, one of all equal hosts is planned, and a
+worker remembers the result for their fingerprint (memoization).
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from placement.db.search.cache import TreeCache
+from placement.db.search.view import FleetView
+from placement.engine.budget import Budget
+from placement.engine.schedule.state import ScheduleState
+from placement.engine.schedule.strategies import RankingStrategy
+from placement.engine.schedule.tight.strategy import Tight
+from placement.model.errors import QuotaExceeded
+from placement.model.host_table import Ints, Mask
+from placement.model.scheduling import ScheduleRequest, Strategy, TopologyPolicy
+from placement.model.totals import Room
+from placement.model.trees import Tree
+from placement.model.verdicts import Cause, Reason, Verdicts
+from placement.service.consumer_side.search import choosing
+from placement.service.consumer_side.search.snapshot import Snapshot
+
+_UNKNOWN = Reason(Cause.UNKNOWN, "the host has not been reported")
+_OUT_OF_SERVICE = Reason(Cause.OUT_OF_SERVICE, "the host is disabled or down")
+_EXCLUDED = Reason(Cause.EXCLUDED, "the host's pool, aggregates or traits rule it out")
+
+
+def judge(fleet: Snapshot, request: ScheduleRequest) -> Verdicts:
+    """Return a verdict on each of the request's `hosts`, as they all were at one moment."""
+    fleet.pin()
+    stats = fleet.stats(request)
+    resolved, host_policies = choosing.resolved(request, stats, fleet.settings)
+    view, budget = fleet.view(resolved, stats), Budget(fleet.settings.limits.search_budget)
+    state = ScheduleState(resolved, view.context, host_policies, budget)
+    strategy = state.strategy
+    if resolved.strategy is Strategy.TIGHT:
+        valuation = fleet.learner.valuation(fleet.connection, fleet.cache.index)
+        strategy = Tight(view, valuation, resolved, stats.shared, host_policies)
+    found = _judge(view, fleet.cache, state, strategy)
+    if refusal := choosing.quota_refusal(request, stats):
+        found = _over_quota(found, refusal)
+    fleet.has_refused = any(each.cause in (Cause.NO_ROOM, Cause.QUOTA) for each in found.refused)
+    return found
+
+
+def _judge(
+    view: FleetView, cache: TreeCache, state: ScheduleState, strategy: RankingStrategy
+) -> Verdicts:
+    names = np.array(list(view.named), np.object_)
+    rows = view.table.root_ids.searchsorted(list(view.named.values()))
+    refused = {_UNKNOWN: sorted(state.request.hosts - view.named.keys())}
+    for reason, passing in _tests(view):
+        passes = passing[rows]
+        refused[reason] = names[~passes].tolist()
+        names, rows = names[passes], rows[passes]
+    with_room = view.table.among(view.table.root_ids[rows])
+    scores = (1 - strategy.costs(with_room, view.table.fractions_free(view.needs))[rows]).round(9)
+    fitting = {}
+    for name, score, why in zip(
+        names.tolist(), scores.tolist(), _planned(view, cache, state, rows), strict=True
+    ):
+        if why:
+            refused.setdefault(why, []).append(name)
+        else:
+            fitting[name] = score
+    return Verdicts(fitting, {reason: sorted(own) for reason, own in refused.items() if own})
+
+
+def _over_quota(found: Verdicts, refusal: QuotaExceeded) -> Verdicts:
+    """Return the verdicts with the quota as the reason, except where more quota would not help."""
+    words = f"the quota of project {refusal.project_id} is {refusal.limit} "
+    words += f"{refusal.resource_class}, and too few are left"
+    refused = {why: own for why, own in found.refused.items() if why.cause is not Cause.NO_ROOM}
+    full = (name for why, own in found.refused.items() if why not in refused for name in own)
+    if hosts := sorted([*found.fitting, *full]):
+        refused[Reason(Cause.QUOTA, words)] = hosts
+    return Verdicts({}, refused)
+
+
+def _tests(view: FleetView) -> Iterator[tuple[Reason, Mask]]:
+    """Yield what can be told without a tree, as a reason and the hosts that escape it."""
+    yield _OUT_OF_SERVICE, view.offered()
+    stages = (Cause.TOO_SMALL, view.table.when_empty(), ""), (Cause.NO_ROOM, view.table, " free")
+    for cause, table, free in stages:
+        for name, (in_all, on_node, _) in view.needs.items():
+            words = f"the host has fewer than {in_all} {name}{free}"
+            yield Reason(cause, words), table.with_room({name: Room(in_all, 0)})
+            if on_node:
+                words = f"no NUMA node has {on_node} {name}{free}"
+                yield Reason(cause, words), table.with_room({name: Room(0, on_node)})
+
+
+def _planned(
+    view: FleetView, cache: TreeCache, state: ScheduleState, rows: Ints
+) -> list[Reason | None]:
+    """Return why each of the rows has no plan, or None where it has one."""
+    prints = view.table.fingerprints[rows].tolist()
+    known: dict[int, Reason | None] = {}
+    if not view.stats.shared:  # of which a fingerprint says nothing
+        asked = dataclasses.replace(state.request, hosts=frozenset(), project_id=None)
+        known = cache.verdicts.of(repr((asked, state.host_policies)), len(view.table))
+    found = {each: known.get(each, _UNKNOWN) for each in set(prints)}
+    row_of = dict(zip(prints, rows.tolist(), strict=True))
+    new = {each: row_of[each] for each, why in found.items() if why is _UNKNOWN}
+    trees = view.load_any(np.array(list(new.values()), np.int64))
+    for each, tree in zip(new, trees.values(), strict=True):
+        found[each] = _reason(view, state, tree)
+        if each != tree.root.id:  # which it is for a host that is singled out
+            known[each] = found[each]
+    return [found[each] for each in prints]
+
+
+def _reason(view: FleetView, state: ScheduleState, tree: Tree) -> Reason | None:
+    if tree.root.is_marked_disabled:
+        return _OUT_OF_SERVICE
+    is_admitted = state.admits(tree.root) and view.shape.root.traits.passes(tree.root.traits)
+    if not (is_admitted and (policy := state.policy(tree))):
+        return _EXCLUDED
+    if state.plans(tree):
+        return None
+    for name, amount in (each for own in state.request.containers for each in own.resources):
+        steps = {each.inventories[name].step for each in tree.holders.get(name, ())}
+        if steps and all(amount % step for step in steps):
+            return Reason(
+                Cause.TOO_SMALL, f"the host gives {name} only in multiples of {min(steps)}"
+            )
+    if any(e.inventories[n].held for n in state.request.classes for e in tree.holders.get(n, ())):
+        return Reason(Cause.NO_ROOM, "a reservation holds some of what it would get")
+    if policy is TopologyPolicy.POD_LEVEL:
+        return Reason(Cause.NO_ROOM, "no NUMA node has all that is needed")
+    if state.request.containers:
+        return Reason(Cause.NO_ROOM, "the kubelet would find no NUMA node for some container")
+    return Reason(Cause.NO_ROOM, "what is free does not meet the groups' traits, units or policy")

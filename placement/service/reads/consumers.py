@@ -1,0 +1,200 @@
+"""Reading consumers and what they hold: by consumer, by provider and by project."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from placement.db import timestamps
+from placement.db.sql import conditions
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.tables import allocations, consumers, gang_requests, providers
+from placement.model import clock
+from placement.model.claims import (
+    UNKNOWN_TYPE,
+    AllocatedAmounts,
+    Consumer,
+    ConsumerAllocations,
+    ConsumerQuery,
+    ProviderAllocations,
+    Usage,
+)
+from placement.model.errors import NotFound
+from placement.model.hardware import Location, Locations
+from placement.model.identity import ANYONE, Owner
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.scheduling import Placement
+from placement.service.reads import cpus
+from placement.service.reads.locations import locations_of
+from placement.service.reads.providers import find_by_word, provider_rows
+
+_root = providers.alias("root")
+_HELD_ON_HOSTS = (
+    sa.select(
+        *allocations.c["consumer_id", "resource_class", "amount"],
+        providers.c.uuid,
+        _root.c.uuid,
+        _root.c.name,
+        conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]),
+    )
+    .join_from(allocations, providers, providers.c.id == allocations.c.provider_id)
+    .join(_root, _root.c.id == providers.c.root_id)
+    .where(allocations.c.consumer_id.in_(KEYS))
+)
+_OWNERS = sa.select(*consumers.c["uuid", "project_id", "user_id"]).where(consumers.c.uuid.in_(KEYS))
+_GANG_REQUESTS = sa.select(*gang_requests.c["uuid", "request"]).where(
+    gang_requests.c.uuid.in_(KEYS)
+)
+_COLUMNS = [field.name for field in dataclasses.fields(Consumer) if field.name in consumers.c]
+_ALLOCATION = allocations.c["resource_class", "amount", "created_at"]
+_OF_CONSUMER = (
+    sa.select(
+        *providers.c["uuid", "generation"],
+        *_ALLOCATION,
+        *consumers.c["project_id", "user_id", "consumer_type", "generation"],
+    )
+    .select_from(consumers.join(allocations))
+    .join(providers, providers.c.id == allocations.c.provider_id)
+    .where(consumers.c.uuid == sa.bindparam("uuid"))
+)
+_OF_PROVIDER = (
+    sa.select(*consumers.c["uuid", "generation"], *_ALLOCATION, providers.c.generation)
+    .select_from(providers)
+    .outerjoin(allocations, allocations.c.provider_id == providers.c.id)
+    .outerjoin(consumers, consumers.c.id == allocations.c.consumer_id)
+    .where(providers.c.uuid == sa.bindparam("uuid"))
+)
+
+
+def find_consumers(
+    connection: sa.Connection, query: ConsumerQuery, size: int, after: str | None
+) -> list[Consumer]:
+    """Return up to `size` matching consumers whose uuids follow `after` (keyset pagination).
+
+    Its filters serve to find claims that have leaked.
+    """
+    clauses = [*_conditions(connection, query), *([consumers.c.uuid > after] if after else [])]
+    return _load(connection, clauses, size)
+
+
+def get_consumer(connection: sa.Connection, uuid: str, owner: Owner = ANYONE) -> Consumer:
+    found = _load(connection, [consumers.c.uuid == uuid], 1)
+    if not found or not owner.owns(found[0].project_id, found[0].user_id):
+        raise NotFound(f"Consumer {uuid} has no allocations.")
+    return found[0]
+
+
+def owned(connection: sa.Connection, uuids: Iterable[str], owner: Owner) -> set[str]:
+    """Return those of the consumers that are this owner's."""
+    return {uuid for uuid, *own in rows_for(connection, _OWNERS, uuids) if owner.owns(*own)}
+
+
+def allocations_of_consumer(connection: sa.Connection, uuid: str) -> ConsumerAllocations | None:
+    """Return a consumer's allocations by provider, or None if there is no such consumer."""
+    rows = list(connection.execute(_OF_CONSUMER, {"uuid": uuid}).all())
+    if not rows:
+        return None
+    project_id, user_id, consumer_type, generation = rows[0][5:]
+    modified_at = max(row.created_at for row in rows)
+    return ConsumerAllocations(
+        project_id, user_id, consumer_type, generation, _shares(rows), modified_at
+    )
+
+
+def allocations_of_provider(connection: sa.Connection, uuid: str) -> ProviderAllocations:
+    """Return the allocations on a provider, by consumer."""
+    rows = provider_rows(connection, _OF_PROVIDER, uuid)
+    if rows[0].uuid is None:
+        return ProviderAllocations(rows[0][-1], {}, None)
+    return ProviderAllocations(rows[0][-1], _shares(rows), max(row[4] for row in rows))
+
+
+def usage_by_type(
+    connection: sa.Connection, project_id: str, user_id: str | None = None
+) -> dict[str, Usage]:
+    """Return the number of a project's consumers and the sum of their amounts, by consumer type."""
+    owned = [consumers.c.project_id == project_id]
+    if user_id is not None:
+        owned.append(consumers.c.user_id == user_id)
+    kind = consumers.c.consumer_type
+    counts = sa.select(kind, sa.func.count()).where(*owned).group_by(kind)
+    usages = {name or UNKNOWN_TYPE: Usage(count, {}) for name, count in connection.execute(counts)}
+    sums = (
+        sa.select(kind, allocations.c.resource_class, sa.func.sum(allocations.c.amount))
+        .select_from(consumers.join(allocations))
+        .where(*owned)
+        .group_by(kind, allocations.c.resource_class)
+    )
+    for name, resource_class, amount in connection.execute(sums):
+        usages[name or UNKNOWN_TYPE].resources[resource_class] = int(amount)
+    return usages
+
+
+def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[conditions.Condition]:
+    for key in "project_id", "user_id", "gang", "name":
+        if (value := getattr(query, key)) is not None:
+            yield consumers.c[key] == value
+    if query.consumer_type is not None:
+        yield sa.func.coalesce(consumers.c.consumer_type, UNKNOWN_TYPE) == query.consumer_type
+    if query.older_than is not None:
+        yield consumers.c.created_at <= timestamps.now(connection) - timedelta(
+            seconds=query.older_than
+        )
+    holders = sa.select(allocations.c.consumer_id)
+    if query.host is not None:
+        root_id = find_by_word(connection, "host", query.host).root_id
+        members = sa.select(providers.c.id).where(providers.c.root_id == root_id)
+        yield consumers.c.id.in_(holders.where(allocations.c.provider_id.in_(members)))
+    if query.provider is not None:
+        provider_id = find_by_word(connection, "provider", query.provider).id
+        yield consumers.c.id.in_(holders.where(allocations.c.provider_id == provider_id))
+
+
+def _load(
+    connection: sa.Connection, clauses: list[conditions.Condition], size: int
+) -> list[Consumer]:
+    """Return the first `size` consumers that match, with their allocations and where they lie."""
+    page = sa.select(*consumers.c[("id", "placement", "gang_request", *_COLUMNS)]).where(*clauses)
+    rows = connection.execute(page.order_by(consumers.c.uuid).limit(size)).all()
+    shared = rows_for(connection, _GANG_REQUESTS, {row.gang_request for row in rows} - {None})
+    requests = {uuid: orjson.loads(text) for uuid, text in shared}
+    found = {row.id: _consumer(row, requests.get(row.gang_request)) for row in rows}
+    on_hosts = rows_for(connection, _HELD_ON_HOSTS, found)
+    for owner, name, amount, uuid, root_uuid, root_name, is_sharing in on_hosts:
+        found[owner].allocations.setdefault(uuid, {})[name] = amount
+        if not is_sharing:
+            found[owner].hosts[root_uuid] = root_name
+    held = cpus.held_by(connection, [consumer.uuid for consumer in found.values()])
+    for consumer in found.values():
+        for uuid, threads in held.get(consumer.uuid, {}).items():
+            consumer.cpus[uuid] = [thread.cpu for thread in threads]
+    locations = locations_of(connection, {u for each in found.values() for u in each.allocations})
+    return [_located(found[row.id], row.placement, locations) for row in rows]
+
+
+def _located(consumer: Consumer, placement: str | None, by_uuid: dict[str, Location]) -> Consumer:
+    """Return the consumer with its locations. Unless /schedule placed it, it is one group."""
+    groups = (
+        Placement.from_stored_form(placement).shares if placement else {"": consumer.allocations}
+    )
+    return dataclasses.replace(consumer, locations=Locations.by_group(groups, by_uuid))
+
+
+def _consumer(row: Any, gang_request: dict[str, Any] | None) -> Consumer:
+    values = dict(zip(_COLUMNS, row[3:], strict=True))
+    values["expires_at"] = row.expires_at and clock.from_ms(row.expires_at)
+    values["request"] = orjson.loads(row.request) if row.request else gang_request
+    return Consumer(**values)
+
+
+def _shares(rows: list[Any]) -> dict[str, AllocatedAmounts]:
+    """Return rows of (uuid, generation, class, amount, ...) grouped by uuid."""
+    shares: dict[str, AllocatedAmounts] = {}
+    for uuid, generation, resource_class, amount, *_ in rows:
+        if uuid not in shares:
+            shares[uuid] = AllocatedAmounts(generation, {})
+        shares[uuid].resources[resource_class] = amount
+    return shares
