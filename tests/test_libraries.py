@@ -214,34 +214,24 @@ def test_gunicorn_parses_an_address_and_lists_its_listeners():
         assert "LISTENERS" in names_used_by(Arbiter, "start")
 
 
-def test_prometheus_client_sums_files_that_it_did_not_name(tmp_path):
+def test_prometheus_client_counts_on_in_files_whose_names_we_choose(tmp_path, monkeypatch):
     with relied_on("prometheus-client", "placement/api/metrics/multiprocess.py"):
-        from prometheus_client.mmap_dict import MmapedDict, mmap_key
+        from prometheus_client import Counter, Histogram, values
         from prometheus_client.multiprocess import MultiProcessCollector
-        from prometheus_client.utils import floatToGoString
 
-        def add_one(file_name, metric, suffix, **labels):
-            path = tmp_path / file_name
-            if not path.exists():
-                path.write_bytes(bytes(4096))  # ours are preallocated too
-            key = mmap_key(metric, metric + suffix, [*labels], [*labels.values()], "Help.")
-            with contextlib.closing(MmapedDict(str(path))) as values:
-                values.write_value(key, values.read_value(key)[0] + 1, 0.0)
-
-        for index in (0, 0, 1):
-            add_one(f"counter_{index}.db", "calls", "_total")
-        for bound in (1, float("inf")):
-            add_one("histogram_0.db", "time", "_bucket", le=floatToGoString(bound))
-        add_one("histogram_0.db", "time", "_sum")
+        names = {"counter_7.db", "histogram_7.db"}
+        for name in names:
+            (tmp_path / name).write_bytes(bytes(4096))  # ours are preallocated too
+        monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path))
+        for _ in range(2):
+            monkeypatch.setattr(values, "ValueClass", values.MultiProcessValue(lambda: 7))
+            Counter("calls", "Help.", registry=None).inc()
+            Histogram("time", "Help.", registry=None).observe(2)
 
         families = MultiProcessCollector(None, tmp_path).collect()
-        assert {(s.name, *s.labels.values()): s.value for f in families for s in f.samples} == {
-            ("calls_total",): 3,
-            ("time_bucket", "1.0"): 1,
-            ("time_bucket", "+Inf"): 2,
-            ("time_count",): 2,
-            ("time_sum",): 1,
-        }
+        found = {sample.name: sample.value for family in families for sample in family.samples}
+        assert (found["calls_total"], found["time_sum"]) == (2, 4)
+        assert {path.name for path in tmp_path.iterdir()} == names
 
 
 def test_cliff_takes_entry_points_in_its_table_of_commands():

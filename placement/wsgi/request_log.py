@@ -7,29 +7,31 @@ import string
 import threading
 import time
 from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from prometheus_client import Counter, Histogram
 from werkzeug.wsgi import ClosingIterator
 
 from placement.api import routes, versions
 from placement.api.http import keys
 from placement.api.metrics import multiprocess
-from placement.api.metrics.multiprocess import CLAIMS, CONFLICTS, REQUESTS, WorkerFiles
 
 LOG = logging.getLogger("placement.requestlog")
 _GLOBAL_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SAFE_CHARACTERS = string.punctuation.replace('"', "")
 _LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f user: %s project: %s'
 _OTHER = "other"  # the label of an unknown route or method
+_BUCKET_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 # Not LOG, in which every line is a request.
 _METRICS_LOG = logging.getLogger("placement.wsgi.request_metrics")
 
 
 def with_request_log(application: WSGIApplication) -> WSGIApplication:
     """Return middleware that logs and counts each request once its answer is sent."""
-    metrics = RequestMetrics()
 
     def logged(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         began = time.perf_counter()
@@ -44,7 +46,7 @@ def with_request_log(application: WSGIApplication) -> WSGIApplication:
             for status, headers in started[-1:]:
                 if LOG.isEnabledFor(logging.INFO):
                     _log(environ, status, dict(headers), seconds)
-                metrics.record(environ, status[:3], seconds)
+                METRICS.record(environ, status[:3], seconds)
 
         # On close, so that the client waits for neither the log nor the metrics.
         return ClosingIterator(application(environ, start), log)
@@ -80,31 +82,44 @@ def _escaped(text: str) -> str:
     return quote(text.encode("latin-1", "replace"), _SAFE_CHARACTERS)
 
 
+class _Counts:
+    """One worker's metrics, which are kept in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._index_lock = multiprocess.count_in(folder)
+        counter = partial(Counter, namespace="placement", registry=None)
+        histogram = partial(Histogram, namespace="placement", registry=None, buckets=_BUCKET_BOUNDS)
+        self.latency = histogram("request_duration_seconds", "Time to answer.", ["method", "route"])
+        self.requests = counter("requests", "Requests answered.", ["method", "route", "status"])
+        self.claims = counter("claims", "Requests that claim resources.", ["route", "outcome"])
+        self.conflicts = counter("conflicts", "Answers with status 409.", ["code"])
+
+
 class RequestMetrics:
     """Counts requests for /metrics, in the files of whichever process it finds itself in."""
 
     def __init__(self) -> None:
         self._served = {(method, each.path) for each in routes.ALL for method in each.methods}
-        self._files: WorkerFiles | None = None
+        self._counts: _Counts | None = None
         self._pid = 0
         self._open_lock = threading.Lock()
 
     def record(self, environ: WSGIEnvironment, status: str, seconds: float) -> None:
         if self._pid != os.getpid():
             self._open(environ)
-        if (files := self._files) is None:
+        if (counts := self._counts) is None:
             return
         # No label is a caller's text, so no caller can add series.
         method, route = environ["REQUEST_METHOD"], environ.get(keys.ROUTE) or _OTHER
         if (method, route) not in self._served:
             method = _OTHER
-        files.observe_latency(seconds, method, route)
-        files.increment(REQUESTS, method, route, status)
+        counts.latency.labels(method, route).observe(seconds)
+        counts.requests.labels(method, route, status).inc()
         if status == "409":
-            files.increment(CONFLICTS, environ[keys.ERROR_CODE])
+            counts.conflicts.labels(environ[keys.ERROR_CODE]).inc()
         if environ.get(keys.IS_CLAIM):
             outcome = "granted" if status < "300" else "refused" if status == "409" else "failed"
-            files.increment(CLAIMS, route, outcome)
+            counts.claims.labels(route, outcome).inc()
 
     def _open(self, environ: WSGIEnvironment) -> None:
         """Open this process's files, or log once that it cannot.
@@ -114,12 +129,15 @@ class RequestMetrics:
         with self._open_lock:
             if self._pid == os.getpid():
                 return
-            self._files = None
+            self._counts = None
             try:
                 multiprocess.remove_abandoned_folders()
-                self._files = WorkerFiles(multiprocess.server_folder(environ))
+                self._counts = _Counts(multiprocess.server_folder(environ))
             except OSError as error:
                 _METRICS_LOG.warning(
                     "Requests are not counted. Set TMPDIR to a usable folder: %s", error
                 )
             self._pid = os.getpid()
+
+
+METRICS = RequestMetrics()  # one for all applications, as prometheus-client's mode is global

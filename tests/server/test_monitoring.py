@@ -15,11 +15,11 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from placement.api.metrics import exposition, multiprocess
-from placement.api.metrics.multiprocess import CONFLICTS, WorkerFiles
 from placement.db import readiness, tables
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens
+from placement.wsgi import request_log
 from tests.keystone import stand_in
 from tests.support import apps, databases, hosts, servers
 from tests.support.api import Api, claim_body, credentials, uuid_of
@@ -42,6 +42,7 @@ class ClosingApi(Api):
 @pytest.fixture(autouse=True)
 def temporary_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(request_log, "METRICS", request_log.RequestMetrics())
 
 
 @pytest.fixture
@@ -268,14 +269,21 @@ def test_any_worker_gives_the_counts_of_all(tmp_path, url, options):
 
 
 def test_a_new_worker_counts_on_in_the_files_of_one_that_has_ended(watched):
-    folder = multiprocess.server_folder({})
-    alive = WorkerFiles(folder)
-    alive.increment(CONFLICTS, "code")
-    for _ in range(3):
-        WorkerFiles(folder).increment(CONFLICTS, "code")
+    def worker_that_has_counted():
+        worker = request_log.RequestMetrics()
+        worker.record({"REQUEST_METHOD": "GET"}, "404", 0.5)
+        return worker
 
-    assert len(list(folder.glob("counter_*"))) == 2
-    assert samples(watched.get("/metrics").text, "conflicts_total") == {("code",): 4}
+    _alive = worker_that_has_counted()
+    for _ in range(3):
+        worker_that_has_counted()
+
+    sizes = {each.name: each.stat().st_size for each in multiprocess.server_folder({}).glob("*.db")}
+    names = "counter_0.db", "counter_1.db", "histogram_0.db", "histogram_1.db"
+    assert sizes == dict.fromkeys(names, 512 * 1024)
+    text = watched.get("/metrics").text
+    assert samples(text, "requests_total") == {("other", "other", "404"): 4}
+    assert samples(text, "request_duration_seconds_sum") == {("other", "other"): 2}
 
 
 def test_only_the_folders_of_ended_servers_are_removed(tmp_path):

@@ -1,48 +1,28 @@
 """Each worker's counts, in files that any worker of the same server can read.
 
-The files have the format of prometheus-client's multiprocess mode, and its collector sums them.
-They are written here because that mode falls short in two ways:
+prometheus-client's multiprocess mode writes and sums the files. This module chooses where they lie,
+because that mode falls short in two ways:
 
-- It names files after process ids, and never removes a counter's. Under gunicorn with 2 workers,
-  replaced until 20 had served, it left 40 files. This module reuses files, and left 4.
+- It names files after process ids, and never removes a counter's. So each worker that is replaced
+  would leave two more behind.
 - It needs PROMETHEUS_MULTIPROC_DIR set before it is imported. Without preloading, none of our code
   runs before the fork, so the workers could share that only if the operator set it.
 """
 
-import bisect
 import fcntl
-import functools
 import itertools
-import math
 import os
 import shutil
 import socket
 import stat
 import tempfile
-import threading
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import TextIO
 from wsgiref.types import WSGIEnvironment
 
-from prometheus_client.mmap_dict import MmapedDict, mmap_key
-from prometheus_client.utils import floatToGoString
+from prometheus_client import values
 
-_BUCKET_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, math.inf)
 _FILE_BYTES = 512 * 1024  # room for every series
-
-
-class Family(NamedTuple):
-    """A metric's name, the names of its labels, and its help."""
-
-    name: str
-    labels: tuple[str, ...]
-    help: str
-
-
-LATENCY = Family("placement_request_duration_seconds", ("method", "route"), "Time to answer.")
-REQUESTS = Family("placement_requests", ("method", "route", "status"), "Requests answered.")
-CLAIMS = Family("placement_claims", ("route", "outcome"), "Requests that claim resources.")
-CONFLICTS = Family("placement_conflicts", ("code",), "Answers with status 409.")
 
 
 def server_folder(environ: WSGIEnvironment) -> Path:
@@ -87,38 +67,19 @@ def _is_private(folder: Path) -> bool:
     return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
 
 
-class WorkerFiles:
-    """One worker's counter file and histogram file.
+def count_in(folder: Path) -> TextIO:
+    """Make this process's new series count in `folder`, and return a lock that must be kept open.
 
     It takes the lowest index that no live worker has locked, and adds to the counts that are there.
     """
-
-    def __init__(self, folder: Path) -> None:
-        index, self._index_lock = _lock_free_index(folder)
-        self._counters = _map_file(folder / f"counter_{index}.db")
-        self._histograms = _map_file(folder / f"histogram_{index}.db")
-        self._series: dict[tuple[str, ...], tuple[list[str], str]] = {}
-        self._lock = threading.Lock()
-
-    def increment(self, family: Family, *labels: str) -> None:
-        with self._lock:
-            _add(self._counters, _key(family, "_total", labels), 1)
-
-    def observe_latency(self, seconds: float, *labels: str) -> None:
-        with self._lock:
-            buckets, total = self._series.get(labels) or self._new_series(labels)
-            _add(self._histograms, buckets[bisect.bisect_left(_BUCKET_BOUNDS, seconds)], 1)
-            _add(self._histograms, total, seconds)
-
-    def _new_series(self, labels: tuple[str, ...]) -> tuple[list[str], str]:
-        """Return the keys of a new histogram's buckets and sum, with every bucket created."""
-        bucket = LATENCY._replace(labels=(*LATENCY.labels, "le"))
-        bounds = map(floatToGoString, _BUCKET_BOUNDS)
-        buckets = [_key(bucket, "_bucket", (*labels, bound)) for bound in bounds]
-        for key in buckets:
-            _add(self._histograms, key, 0)
-        self._series[labels] = buckets, _key(LATENCY, "_sum", labels)
-        return self._series[labels]
+    index, lock = _lock_free_index(folder)
+    # Preallocated: on a full disk, a store to a hole in a mapped file kills the worker (SIGBUS).
+    for kind in ("counter", "histogram"):
+        with (folder / f"{kind}_{index}.db").open("ab") as file:
+            file.write(bytes(max(0, _FILE_BYTES - file.tell())))
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
+    values.ValueClass = values.MultiProcessValue(lambda: index)  # type: ignore[no-untyped-call]
+    return lock
 
 
 def _lock_free_index(folder: Path) -> tuple[int, TextIO]:
@@ -135,20 +96,3 @@ def _lock_free_index(folder: Path) -> tuple[int, TextIO]:
         else:
             break
     return index, lock
-
-
-def _map_file(path: Path) -> Any:
-    """Return the file as prometheus-client's memory-mapped dictionary."""
-    # Preallocated: on a full disk, a store to a hole in a mapped file kills the worker (SIGBUS).
-    with path.open("ab") as file:
-        file.write(bytes(max(0, _FILE_BYTES - file.tell())))
-    return MmapedDict(str(path))  # type: ignore[no-untyped-call]
-
-
-@functools.cache
-def _key(family: Family, suffix: str, labels: tuple[str, ...]) -> str:
-    return mmap_key(family.name, family.name + suffix, [*family.labels], [*labels], family.help)
-
-
-def _add(values: Any, key: str, amount: float) -> None:
-    values.write_value(key, values.read_value(key)[0] + amount, 0.0)
