@@ -68,6 +68,13 @@ def traits(text: str) -> str:
     return re.sub("^IN:", "in:", condition)
 
 
+def count(text: str) -> int:
+    """Return a whole number above 0. It is an option's type."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
 def quantity(text: str) -> str:
     """Return the text if it is a number, with or without a unit. It is an option's type."""
     if not _AMOUNT.fullmatch(text.upper()):

@@ -5,6 +5,7 @@ from typing import Any
 
 from cliff.command import Command
 
+from placement.cli import typed
 from placement.cmd import common
 from placement.model import local
 from placement.model.errors import SetupError
@@ -29,7 +30,7 @@ class Serve(Command):
         )
         parser.add_argument(
             "--workers",
-            type=_count,
+            type=typed.count,
             default=2,
             metavar="N",
             help="processes that answer requests (default: %(default)s)",
@@ -44,9 +45,3 @@ class Serve(Command):
             server.run(common.config_files(parsed_args), parsed_args.bind, parsed_args.workers)
         except server.START_UP_ERRORS as error:
             raise SetupError(f"placement serve: {common.one_line(error)}") from error
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)

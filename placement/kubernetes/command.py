@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from placement.cli import typed
 from placement.cli.connection import ClientCommand
 from placement.model.containers import CLUSTER_PREFIX
 from placement.model.cpus import PCPU
@@ -61,7 +62,7 @@ class Extender(ClientCommand):
         )
         add(
             "--sample",
-            type=_count,
+            type=typed.count,
             metavar="N",
             help="pass at most N of the nodes that fit, at random, which spares scoring the rest",
         )
@@ -107,12 +108,6 @@ def _user_id(text: str) -> str:
             f"{text!r} is not 1 to 64 letters, digits, dots, dashes or underscores"
         )
     return CLUSTER_PREFIX + text
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def _mapping(text: str) -> tuple[str, str]:

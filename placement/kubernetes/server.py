@@ -166,12 +166,10 @@ def tls_context(cert: str | None, key: str | None, client_ca: str | None) -> ssl
 
 class _Handler(http.server.BaseHTTPRequestHandler):
     server: Server
-    protocol_version, timeout, disable_nagle_algorithm, wbufsize = (
-        "HTTP/1.1",
-        _IDLE_SECONDS,
-        True,
-        -1,
-    )
+    protocol_version = "HTTP/1.1"  # for keep-alive, which werkzeug's server lacks
+    timeout = _IDLE_SECONDS
+    disable_nagle_algorithm = True
+    wbufsize = -1  # buffered, so that headers and body are sent together
 
     def do_GET(self) -> None:
         if self.path != "/healthz":
