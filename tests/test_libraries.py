@@ -1,15 +1,19 @@
-"""The private or undocumented parts of libraries that the service relies on.
+"""The libraries that the service imports, and their undocumented parts that it relies on.
 
-setup.cfg caps each of these libraries. Before raising a cap, run this file on the new release.
+setup.cfg caps those with such parts. Before raising a cap, run this file on the new release.
 The tests use the libraries alone, so that a failure points at the library and not at our code.
 """
 
+import configparser
 import contextlib
 import inspect
+import re
 import socket
 import struct
+import sys
 import threading
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -58,6 +62,24 @@ def sqlite():
         NUMBERS.create(connection)
         yield connection
     engine.dispose()
+
+
+def test_every_library_that_is_imported_is_declared():
+    def canonical(name):
+        return re.sub(r"[-_.]", "-", name.lower())
+
+    root, setup = Path(__file__).parents[1], configparser.ConfigParser()
+    setup.read(root / "setup.cfg")
+    extras = [text for name, text in setup["options.extras_require"].items() if name != "dev"]
+    requirements = "\n".join([setup["options"]["install_requires"], *extras])
+    declared = set(map(canonical, re.findall(r"(?m)^[\w.-]+", requirements)))
+    source = "\n".join(path.read_text() for path in root.glob("placement/**/*.py"))
+    imports = re.findall(r"(?m)^ *(?:from (\w+)\S* import |import (\w+)\S*(?: as \w+)?$)", source)
+    libraries = set(map("".join, imports)) - sys.stdlib_module_names - {"placement"}
+    packages = metadata.packages_distributions()
+
+    assert "sqlalchemy" in libraries
+    assert {e for e in libraries if declared.isdisjoint(map(canonical, packages[e]))} == set()
 
 
 def test_psycopg_waits_through_a_method_that_can_be_replaced(silent_postgresql):
