@@ -136,6 +136,7 @@ def _rounds_within_trees(
         batch = {provider.id: provider for provider in some}
         yield [*_check_derived_columns(connection, batch), *_check_cpu_ids(connection, batch)]
     yield list(_check_consumers(connection))
+    yield list(_check_gangs(connection))
     yield list(_check_quotas(connection))
     yield list(_check_pools(connection, fleet))
     yield list(_check_fleet_records(connection))
@@ -285,6 +286,18 @@ def _check_consumers(connection: sa.Connection) -> Iterator[Difference]:
         yield Difference(
             f"Consumer {uuid} has no allocations", functools.partial(_remove_consumer, own_id)
         )
+
+
+def _check_gangs(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield a difference for each consumer whose gang, or whose request in it, is not stored."""
+    stored = tables.gang_requests
+    for column in consumers.c["gang", "gang_request"]:
+        is_stored = conditions.probe(
+            stored, stored.c.uuid == column, stored.c.gang == consumers.c.gang
+        )
+        lacking = sa.select(consumers.c.uuid, column).where(column.is_not(None), ~is_stored)
+        for uuid, value in connection.execute(lacking).all():
+            yield _wrong_value(f"Consumer {uuid}", column, value, None, consumers.c.uuid == uuid)
 
 
 def _remove_consumer(consumer_id: int, connection: sa.Connection) -> None:

@@ -59,6 +59,12 @@ DAMAGE = {
     " AND cpu = 4": "compute-2:numa1: consumer {job} has 1 CPU ids for 0 PCPU",
     "INSERT INTO consumers (uuid, project_id, user_id, generation, created_at)"
     " VALUES ('orphan', 'p', 'u', 1, '2026-01-01 00:00:00')": "Consumer orphan has no allocations",
+    **{
+        f"UPDATE consumers SET {column} = 'lost'": (
+            f"Consumer {{job}}: consumers.{column} is lost, and should be None"
+        )
+        for column in ("gang", "gang_request")
+    },
     "UPDATE pools SET host_count = 3": "Pool pinned: pools.host_count is 3, and should be 4",
     "DELETE FROM pool_hosts WHERE host = 'compute-1'": "Pool pinned: pool_hosts lacks compute-1",
     "INSERT INTO pool_hosts VALUES ('stray', 'pinned', 'stray')": (

@@ -77,6 +77,10 @@ def _populate(api, database):
     api.post("/reservations", booking, expect=201)
     claim = {"reservation": uuid_of("booked"), "consumers": new_consumers(["in a window"])}
     api.post("/schedule", claim, expect=200)
+    founding = schedule_body({"VCPU": 1}, ["rank 0"], affinity="same-host")
+    founding["consumers"][0]["name"] = "training"
+    gang = api.post("/schedule", founding, expect=200).json["placements"][0]["gang"]
+    api.post("/schedule", schedule_body({"VCPU": 2}, ["rank 1"], gang=gang), expect=200)
     lasting = sa.update(tables.reservations).values(ends_at=_YEAR_2100_MS)
     database.write(sa.Connection.execute, lasting)
     leases = sa.update(tables.consumers).where(tables.consumers.c.expires_at.is_not(None))
