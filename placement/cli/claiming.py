@@ -10,7 +10,7 @@ from placement.cli import times
 from placement.model.scheduling import MAX_LEASE_SECONDS
 
 if TYPE_CHECKING:
-    from placement.client import Client, NoFit, QuotaExceeded
+    from placement.client import Client, NoFit, QuotaExceeded, shapes
 
 T = TypeVar("T")
 
@@ -42,6 +42,14 @@ def owner(
         return project, user
     only = client.identity()["schedules_for"]
     return project or only["project_id"] or login(), user or only["user_id"] or login()
+
+
+def new_consumer(
+    uuid: str, project: str, user: str, kind: str, name: str | None
+) -> "shapes.NewConsumer":
+    found: shapes.NewConsumer
+    found = {"uuid": uuid, "project_id": project, "user_id": user, "consumer_type": kind}
+    return {**found, "name": name} if name else found
 
 
 def waiting(claim: Callable[[], T], seconds: float | None, warn: Callable[[object], None]) -> T:

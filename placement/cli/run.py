@@ -7,7 +7,7 @@ import socket
 import sys
 from typing import TYPE_CHECKING, Any
 
-from placement.cli import claiming, explanations, lookup, times, typed
+from placement.cli import claiming, consumer_names, explanations, lookup, times, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, SetupError
 from placement.model.hardware import is_device_class
@@ -78,6 +78,10 @@ class Run(ClientCommand):
             help="the name under which the agent reports this host (default: the host name)",
         )
         parser.add_argument("--project", metavar="ID", help=claiming.PROJECT_HELP)
+        parser.add_argument("--name", type=consumer_names.name, help="your own word for the job")
+        parser.add_argument(
+            "--gang", type=consumer_names.name, help=f"join this one, {consumer_names.GANG_HELP}"
+        )
         claiming.add_wait_option(parser.add_argument)
         parser.add_argument(
             "--confine",
@@ -111,7 +115,7 @@ class Run(ClientCommand):
         from placement.cli.jobs.lease import Lease
         from placement.client import NoFit
 
-        lease = Lease(self.client, parsed_args.ttl, self.warn)
+        lease = Lease(self.client, parsed_args.ttl, self.warn, parsed_args.name)
         try:
             with contextlib.ExitStack() as stack:
                 request, project = self._request(parsed_args, stack)
@@ -145,6 +149,8 @@ class Run(ClientCommand):
         has_policy = arguments.topology_policy != TopologyPolicy.NONE
         if arguments.reservation and (arguments.length or arguments.required or has_policy):
             raise Invalid("--for, --required and --topology-policy cannot go with --reservation.")
+        if arguments.gang and (arguments.reservation or arguments.length):
+            raise Invalid("--gang cannot go with --reservation or --for.")
         resources = typed.amounts_of(arguments.resources or (), "--resources")
         host = self.client.find_provider(arguments.hostname)
         if host is None:
@@ -158,6 +164,8 @@ class Run(ClientCommand):
             "topology_policy": arguments.topology_policy,
             "in_tree": host["uuid"],
         }
+        if arguments.gang:
+            request["gang"] = consumer_names.gang_of(self.client, arguments.gang)
         if any(map(is_device_class, resources)):
             tree = devices.read_tree(self.client, host["uuid"])
             if forbidden := devices.traits_to_avoid(tree, arguments.required):

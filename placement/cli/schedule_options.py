@@ -2,10 +2,11 @@
 
 import argparse
 import getpass
+import itertools
 import uuid
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, lookup, suggestions, typed
+from placement.cli import claiming, consumer_names, lookup, suggestions, typed
 from placement.model.errors import Invalid, NotFound
 from placement.model.explanations import no_such_hosts
 from placement.model.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
@@ -23,7 +24,7 @@ _LIST_OPTIONS = {
 _CONTAINER_OPTIONS = {"container": False, "init_container": True}  # whether it is an init one
 _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
 _COPIED = (*_CHOICES, "pool", "limit", "ttl", "root_required", "count", "reservation")
-_OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer")
+_OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer", "gang")
 
 
 class _InOrder(argparse.Action):
@@ -86,6 +87,9 @@ def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
     add("--claim", type=int, nargs="?", const=1, metavar="N", help="for N new consumers, or 1")
     add("--consumer", action=typed.Items, metavar="UUID", help="for this one; may be repeated")
     add = group.add_argument
+    meaning = "your own word for the consumers, or repeated, for each in turn"
+    add("--name", action="append", type=consumer_names.name, help=meaning)
+    add("--gang", type=consumer_names.name, help=f"join this one, {consumer_names.GANG_HELP}")
     add("--ttl", type=claiming.lease_length, metavar="DURATION", help="lease it, such as for 1h")
     add("--project", metavar="ID", help=claiming.PROJECT_HELP)
     claiming.add_wait_option(add)
@@ -121,10 +125,12 @@ def wanted_of(client: "Client", arguments: argparse.Namespace) -> dict[str, Any]
 
 def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.ScheduleRequest":
     request = wanted_of(client, arguments)
+    if arguments.gang:
+        request["gang"] = consumer_names.gang_of(client, arguments.gang)
     if consumers := _consumers(client, arguments):
         request["consumers"] = consumers
-    elif arguments.wait is not None:
-        raise Invalid("--wait goes with --claim or --consumer.")
+    elif arguments.wait is not None or arguments.name:
+        raise Invalid(f"--{'name' if arguments.name else 'wait'} goes with --claim or --consumer.")
     elif arguments.project:
         request["project_id"] = arguments.project
     return cast("shapes.ScheduleRequest", request)
@@ -180,16 +186,13 @@ def _consumers(client: "Client", arguments: argparse.Namespace) -> list["shapes.
     uuids = arguments.consumer or [str(uuid.uuid4()) for _ in range(arguments.claim or 0)]
     if not uuids:
         return []
+    if len(names := arguments.name or [None]) not in (1, len(uuids)):
+        raise Invalid(f"Give --name once, or once for each of the {len(uuids)} consumers.")
     project = arguments.project
     if reservation := getattr(arguments, "reservation", None):
         project = project or client.get_reservation(reservation)["project_id"]
     project, user = claiming.owner(client, project, arguments.user, getpass.getuser)
     return [
-        {
-            "uuid": each,
-            "project_id": project,
-            "user_id": user,
-            "consumer_type": arguments.type,
-        }
-        for each in uuids
+        claiming.new_consumer(each, project, user, arguments.type, name)
+        for each, name in zip(uuids, itertools.cycle(names))
     ]

@@ -85,6 +85,8 @@ class ConsumerRoutes(Core):
         user_id: str | None = None,
         consumer_type: str | None = None,
         older_than: int | None = None,
+        gang: str | None = None,
+        name: str | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.Consumer]:
         """Return an iterator over the consumers that pass every filter.
@@ -98,6 +100,8 @@ class ConsumerRoutes(Core):
             "user_id": user_id,
             "consumer_type": consumer_type,
             "older_than": older_than,
+            "gang": gang,
+            "name": name,
             "limit": page_size,
         }
         return self.pages("/consumers", "consumers", query)

@@ -191,6 +191,7 @@ class NewConsumer(TypedDict):
     project_id: str
     user_id: str
     consumer_type: NotRequired[str]
+    name: NotRequired[str]
 
 
 class Wanted(TypedDict, total=False):
@@ -216,6 +217,7 @@ class Container(TypedDict):
 class ScheduleRequest(Wanted, total=False):
     containers: list[Container]
     reservation: str
+    gang: str
     project_id: str
     limit: int
     ttl: int
@@ -240,6 +242,7 @@ class Placement(Candidate, Locations):
     preferred_met: list[str]
     score: float
     consumer: NotRequired[str]
+    gang: NotRequired[str | None]
     cpus: NotRequired[dict[str, str]]  # a cpu list by group
 
 
@@ -309,6 +312,9 @@ class Consumer(Locations):
     ttl: int | None
     expires_at: str | None
     reservation: str | None
+    name: str | None
+    gang: str | None
+    request: ScheduleRequest | None
     hosts: list[Host]
     allocations: dict[str, Allocation]
     cpus: dict[str, str]  # a cpu list by provider

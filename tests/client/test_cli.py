@@ -507,3 +507,29 @@ def test_a_pool_is_changed_without_sending_back_what_was_read(run, attempt, data
         "cpu_manager_policy": "static",
     }
     assert attempt("pool set p --hosts c1 --add-hosts c2").status == 2
+
+
+def test_consumers_and_their_gang_are_found_by_name(hosts, run, data, attempt):
+    founding = "schedule --resources PCPU=1 --claim 2 --affinity different-hosts --ttl 1h"
+    first, second = data(founding, "--name", "web, 1", "--name", "web-2")
+
+    assert data("consumer show", "web, 1")["request"]["affinity"] == "different-hosts"
+    run("consumer release web-2")
+    (third,) = data("schedule --resources PCPU=1 --claim --name web-3 --gang", "web, 1")
+    assert (third["host"], third["gang"]) == (second["host"], first["gang"])
+    assert data("consumer list --name web-3 -c uuid") == [{"uuid": third["consumer"]}]
+    assert len(data("consumer list --gang", first["consumer"])) == 2
+    assert "No consumer is named web-2" in attempt("consumer release web-3,web-2").err
+    run(f"consumer release web-3 --gang {first['gang']}")
+    assert data("consumer list") == []
+
+
+def test_a_name_that_does_not_tell_one_consumer_is_refused(hosts, run, data, attempt):
+    for _ in range(2):
+        run(f"schedule --resources PCPU=1 --claim --name {CLAIM}")
+
+    assert f"2 consumers are named {CLAIM}" in attempt(f"consumer release {CLAIM}").err
+    assert "is in no gang" in attempt(f"schedule --resources PCPU=1 --claim --gang {CLAIM}").err
+    assert "once for each" in attempt("schedule --resources PCPU=1 --claim 3 --name a --name b").err
+    assert "--name goes with --claim" in attempt("schedule --resources PCPU=1 --name a").err
+    assert len(data("consumer list")) == 2

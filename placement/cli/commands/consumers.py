@@ -4,15 +4,21 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from placement.cli import claiming, lookup, times, typed
+from placement.cli import claiming, consumer_names, lookup, times, typed
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row, WideListing
 from placement.cli.commands.queries import allocations_by_name
-from placement.model.errors import listed
+from placement.model.errors import Invalid, NotFound, listed
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
 
 _MAX_AGE = 2**31 - 1
+_COLUMNS = ("uuid", "consumer_type", "project_id", "hosts", "resources", "created_at", "expires_at")
+_CONSUMER: dict[str, Any] = {
+    "type": consumer_names.name,
+    "metavar": "CONSUMER",
+    "help": "a uuid or a name",
+}
 
 
 class List(WideListing):
@@ -22,10 +28,7 @@ class List(WideListing):
     Example: placement consumer list --provider compute-1:gpu:0000:3b:00.0
     """
 
-    columns = (
-        *("uuid", "consumer_type", "project_id", "hosts"),
-        *("resources", "created_at", "expires_at"),
-    )
+    columns = (*_COLUMNS, "name")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -33,6 +36,8 @@ class List(WideListing):
         add("--provider", action="append", help="just this provider, such as a GPU; likewise")
         add("--project", metavar="ID")
         add("--user", metavar="ID")
+        add("--name", type=consumer_names.name)
+        add("--gang", type=consumer_names.name, help=consumer_names.GANG_HELP)
         add("--type", type=_consumer_type, help="a consumer type, or `unknown`")
         age = times.whole_seconds(0, _MAX_AGE)
         add("--older-than", type=age, metavar="DURATION", help="since the first claim")
@@ -43,6 +48,8 @@ class List(WideListing):
             "user_id": arguments.user,
             "consumer_type": arguments.type,
             "older_than": arguments.older_than,
+            "name": arguments.name,
+            "gang": arguments.gang and consumer_names.gang_of(self.client, arguments.gang),
         }
         wanted = (
             {each.uuid for each in self.providers(arguments.provider)}
@@ -75,18 +82,21 @@ class Show(Record):
     """
 
     columns = (
-        *(*List.columns, "user_id", "updated_at", "ttl", "allocations", "cpus"),
-        *("numa_node_ids", "pci_addresses"),
+        *(*_COLUMNS, "user_id", "updated_at", "ttl", "allocations", "cpus"),
+        *("numa_node_ids", "pci_addresses", "name", "gang", "request"),
     )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("uuid", metavar="UUID")
+        parser.add_argument("consumer", **_CONSUMER)
 
     def must_fit(self) -> bool:
         return True
 
     def record(self, arguments: argparse.Namespace) -> Row:
-        consumer = self.client.get_consumer(arguments.uuid)
+        uuid, *others = consumer_names.uuids_of(self.client, [arguments.consumer]).values()
+        if others:
+            raise Invalid("Give one consumer.")
+        consumer = self.client.get_consumer(uuid)
         names = lookup.names_of(self.client, consumer["allocations"])
         return {
             **_row(consumer),
@@ -104,7 +114,7 @@ class Renew(Listing):
     columns = ("uuid", "ttl", "expires_at")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("uuids", nargs="+", action=typed.Items, metavar="UUID")
+        _add_targets(parser)
         parser.add_argument(
             "--ttl",
             type=claiming.lease_length,
@@ -115,7 +125,7 @@ class Renew(Listing):
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         renewed: list[Row] = []
         self.change(
-            {uuid: uuid for uuid in arguments.uuids},
+            _targets(self, arguments),
             lambda uuid: renewed.append(self.client.renew(uuid, arguments.ttl)),
         )
         return renewed
@@ -125,15 +135,16 @@ class Release(FleetCommand):
     """Give back all that some consumers hold.
 
     Example: placement consumer release 0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15
+    Example: placement consumer release --gang training
     """
 
     full_name = "consumer release"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("uuids", nargs="+", action=typed.Items, metavar="UUID")
+        _add_targets(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        self.change({uuid: uuid for uuid in parsed_args.uuids}, self.client.delete_allocations)
+        self.change(_targets(self, parsed_args), self.client.delete_allocations)
 
 
 def on_hosts(
@@ -145,6 +156,25 @@ def on_hosts(
     # Match on allocations, since a consumer's `hosts` leave out sharing providers.
     within = {provider["uuid"] for each in found for provider in each.tree["providers"]}
     return [each for each in consumers if not within.isdisjoint(each["allocations"])]
+
+
+def _add_targets(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("consumers", nargs="*", **_CONSUMER)
+    meaning = f"all its members, {consumer_names.GANG_HELP}"
+    parser.add_argument("--gang", type=consumer_names.name, help=meaning)
+
+
+def _targets(command: FleetCommand, arguments: argparse.Namespace) -> dict[str, str]:
+    """Return the uuid of each consumer that is named, once, by the word for it."""
+    if not (arguments.consumers or arguments.gang):
+        command.refuse("give a CONSUMER or --gang")
+    found = consumer_names.uuids_of(command.client, arguments.consumers)
+    if arguments.gang:
+        gang = consumer_names.gang_of(command.client, arguments.gang)
+        if not (members := [each["uuid"] for each in command.client.consumers(gang=gang)]):
+            raise NotFound(f"--gang: no consumer is in gang {gang}.")
+        found |= dict(zip(members, members, strict=True))
+    return {word: uuid for uuid, word in {uuid: word for word, uuid in found.items()}.items()}
 
 
 def _consumer_type(text: str) -> str:

@@ -13,7 +13,16 @@ from placement.model.errors import Invalid, PlacementError
 if TYPE_CHECKING:
     from placement.client import shapes
 
-_COLUMNS = ("host", "allocations", "numa_nodes", "preferred_met", "score", "consumer", "cpus")
+_COLUMNS = (
+    "host",
+    "allocations",
+    "numa_nodes",
+    "preferred_met",
+    "score",
+    "consumer",
+    "cpus",
+    "gang",
+)
 
 
 class Schedule(Listing):
@@ -75,6 +84,7 @@ class Schedule(Listing):
             {
                 "consumer": None,
                 "cpus": {},
+                "gang": None,
                 **each,
                 "host": each["host"]["name"],
                 "allocations": queries.allocations_by_name(each["allocations"], names),

@@ -35,7 +35,9 @@ _NOT_RENEWED = "The lease was not renewed in time."
 
 
 class Lease:
-    def __init__(self, client: Client, ttl: int, warn: Callable[[object], None]) -> None:
+    def __init__(
+        self, client: Client, ttl: int, warn: Callable[[object], None], name: str | None = None
+    ) -> None:
         self.consumer = ""  # its uuid, once it has claimed
         self.host = ""  # its uuid, likewise
         self.cpus: frozenset[int] = frozenset()
@@ -45,7 +47,7 @@ class Lease:
         self.interval = min(ttl / _RENEWALS_PER_TTL, _MAX_INTERVAL_SECONDS)  # between renewals
         self._reservation: str | None = None
         self._client = client
-        self._ttl = ttl
+        self._ttl, self._name = ttl, name
         self._warn = warn
         self._ended = threading.Event()
 
@@ -116,9 +118,7 @@ class Lease:
     def _claim(self, request: shapes.ScheduleRequest, project: str, user: str) -> shapes.Schedule:
         # A new uuid for each try, or a repeat might get a lease that began with an earlier one.
         self.consumer = str(uuid.uuid4())
-        consumer = shapes.NewConsumer(
-            uuid=self.consumer, project_id=project, user_id=user, consumer_type=_CONSUMER_TYPE
-        )
+        consumer = claiming.new_consumer(self.consumer, project, user, _CONSUMER_TYPE, self._name)
         self._extend(now(), self._window_end(self._client))
         try:
             return self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
