@@ -49,13 +49,11 @@ groups:
           summary: 'Hosts that cannot apply a change in pool {{ or $labels.pool "(none)" }}: {{ $value }}.'
           description: "`placement pool show` says what each waits for."
       - alert: PlacementPoolNearlyFull
-        expr: >-
-          max by (pool, resource_class)
-          ((placement_used + placement_booked) / (placement_capacity > 0)) > 0.9
+        expr: max by (pool, resource_class) (1 - placement_free / (placement_capacity > 0)) > 0.9
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: '{{ $value | humanizePercentage }} of the {{ $labels.resource_class }} in pool {{ or $labels.pool "(none)" }} is used or booked.'
+          summary: '{{ $value | humanizePercentage }} of the {{ $labels.resource_class }} in pool {{ or $labels.pool "(none)" }} is not free.'
           description: "`placement usage` shows what is still available."
       - alert: PlacementQuotaNearlyUsed
         expr: max by (project, resource_class) (placement_quota_used / (placement_quota_limit > 0)) > 0.9

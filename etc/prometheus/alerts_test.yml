@@ -27,11 +27,9 @@ tests:
       - {series: 'placement_devices{resource_class="PGPU", state="missing"}', values: 1x70}
       - {series: 'placement_hosts_waiting{pool="pinned"}', values: 1x70}
       - {series: 'placement_capacity{resource_class="PCPU"}', values: 100x70}
-      - {series: 'placement_used{resource_class="PCPU"}', values: 85x70}
-      - {series: 'placement_booked{resource_class="PCPU"}', values: 10x70}
+      - {series: 'placement_free{resource_class="PCPU"}', values: 5x70}
       - {series: 'placement_capacity{resource_class="PGPU"}', values: 0x70}
-      - {series: 'placement_used{resource_class="PGPU"}', values: 1x70}
-      - {series: 'placement_booked{resource_class="PGPU"}', values: 0x70}
+      - {series: 'placement_free{resource_class="PGPU"}', values: 0x70}
       - {series: 'placement_quota_limit{project="a", resource_class="PCPU"}', values: 10x70}
       - {series: 'placement_quota_used{project="a", resource_class="PCPU"}', values: 10x70}
       - {series: 'placement_quota_limit{project="b", resource_class="PCPU"}', values: 0x70}

@@ -25,24 +25,6 @@ UNICODE = Glyphs("├─ ", "└─ ", "│  ", "█", "░")
 ASCII = Glyphs("|- ", "`- ", "|  ", "#", ".")
 
 
-def state(status: Mapping[str, Any]) -> str:
-    """Return a status as one word. `withheld` means below a provider that is not on offer."""
-    if status["state"] == MISSING:
-        return MISSING
-    if not status["enabled"]:
-        return "disabled"
-    return "withheld" if status["withheld_by"] and status["state"] != "down" else status["state"]
-
-
-def free(inventory: Mapping[str, int]) -> int:
-    """Return the free amount, or 0 if the inventory has shrunk below what is allocated."""
-    return max(inventory["capacity"] - _taken(inventory), 0)
-
-
-def _taken(inventory: Mapping[str, int]) -> int:
-    return inventory["used"] + inventory["booked"]
-
-
 def lines(tree: Tree, glyphs: Glyphs) -> Iterator[str]:
     """Return the lines that draw one tree, with each provider's state, usage and traits."""
     children = defaultdict(list)
@@ -55,7 +37,7 @@ def lines(tree: Tree, glyphs: Glyphs) -> Iterator[str]:
         yield lead + _heading(provider, None if lead else tree["pool"])
         margin = indent + (glyphs.trunk if below else "   ")
         for name, inventory in sorted(provider["inventories"].items()):
-            amounts = f"{free(inventory)} free of {inventory['capacity']}"
+            amounts = f"{inventory['free']} free of {inventory['capacity']}"
             amounts += f", {inventory['booked']} booked" if inventory["booked"] else ""
             yield f"{margin}{name:<{width}} {_bar(inventory, glyphs)} {amounts}"
         if provider["traits"]:
@@ -70,10 +52,10 @@ def lines(tree: Tree, glyphs: Glyphs) -> Iterator[str]:
 
 def _heading(provider: Mapping[str, Any], pool: str | None) -> str:
     status = provider["status"]
-    word = state(status)
+    word = status["effective_state"]
     notes = [] if word == "unmonitored" and provider["parent_provider_uuid"] else [word]
-    if word == MISSING and not status["enabled"]:
-        notes.append("disabled")
+    if status["state"] == MISSING != word:
+        notes.insert(0, MISSING)
     if status["reason"]:
         notes = [f"{', '.join(notes) or word}: {status['reason']}"]
     if pool:
@@ -85,7 +67,8 @@ def _heading(provider: Mapping[str, Any], pool: str | None) -> str:
 
 def _bar(inventory: Mapping[str, int], glyphs: Glyphs) -> str:
     """Return a usage bar. It is full only if none is free, and empty only if none is used."""
-    if not free(inventory):
+    if not inventory["free"]:
         return glyphs.used * _BAR_WIDTH
-    filled = _taken(inventory) and max(_taken(inventory) * _BAR_WIDTH // inventory["capacity"], 1)
+    taken = inventory["used"] + inventory["booked"]
+    filled = taken and max(taken * _BAR_WIDTH // inventory["capacity"], 1)
     return glyphs.used * filled + glyphs.free * (_BAR_WIDTH - filled)

@@ -90,6 +90,7 @@ class Status(TypedDict):
     reason: str | None
     disabled_for: list[str]
     state: str
+    effective_state: str
     last_seen: str | None
     reporter: str | None
     withheld_by: str | None
@@ -326,6 +327,7 @@ class Fullness(TypedDict):
     capacity: int
     used: int
     booked: int
+    free: int
 
 
 class Holding(Inventory, Fullness):
@@ -361,6 +363,7 @@ class TreeSummary(TreeRoot):
     sharing: bool
     enabled: bool
     state: str
+    effective_state: str
     marked_disabled: bool
     parts_out_of_service: dict[str, int]
     resources: dict[str, Fullness]
@@ -369,7 +372,6 @@ class TreeSummary(TreeRoot):
 class PoolUsage(Fullness):
     pool: str | None
     resource_class: str
-    free: int
     hosts: int
     largest_on_one_node: int
     available: int

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from placement.model.hardware import Location
 from placement.model.providers import Inventory
-from placement.model.states import Status
-
-WHY_OUT_OF_SERVICE = ("disabled", "down", "missing")
+from placement.model.states import Outage, Status
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +32,7 @@ class InventoryUsage(NamedTuple):
     capacity: int  # 0 while it is withdrawn
     used: int
     booked: int  # for reservations, beyond what their claims have in `used`
+    free: int
 
 
 class Cpus(NamedTuple):
@@ -71,6 +70,7 @@ class Sum:
     capacity: int = 0
     used: int = 0
     booked: int = 0
+    free: int = 0
 
 
 class TreeSummary(NamedTuple):
@@ -78,8 +78,7 @@ class TreeSummary(NamedTuple):
     is_sharing: bool
     status: Status
     sums: dict[str, Sum]  # by resource class
-    is_marked_disabled: bool  # the root has COMPUTE_STATUS_DISABLED
-    parts_out_of_service: Counter[str]  # the providers beneath the root, by why
+    parts_out_of_service: Counter[Outage | None]  # the providers beneath the root, by their own
 
 
 @dataclass(slots=True)

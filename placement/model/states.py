@@ -1,6 +1,7 @@
 """What is happening to a provider, as opposed to what it can do."""
 
 import enum
+import itertools
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -13,13 +14,28 @@ MAX_REASON_LENGTH = 255
 MAX_REASONS = 100
 NO_REASON = ""  # stands for a disabling that gave none
 MAX_HEARTBEAT_SECONDS = 86_400
-MISSING = "missing"  # what the API gives as the state of such a provider
+WITHHELD = "withheld"  # the effective state of a provider whose outage is that of one above it
 
 
 class Liveness(enum.StrEnum):
     UP = "up"
     DOWN = "down"
     UNMONITORED = "unmonitored"
+
+
+class Outage(enum.StrEnum):
+    """Why a provider is not schedulable, in order of precedence.
+
+    Disabling comes first: the provider is being worked on, so its faults raise no alert.
+    """
+
+    DISABLED = "disabled"  # by an operator, or by COMPUTE_STATUS_DISABLED
+    MISSING = "missing"
+    DOWN = "down"
+
+
+OUTAGES = tuple(Outage)
+MISSING = Outage.MISSING
 
 
 class Switch(NamedTuple):
@@ -84,6 +100,8 @@ class Status:
     withheld_by: str | None = None  # the uuid of the highest provider that is not on offer itself
     waiting: str | None = None  # why its agent cannot apply a change yet
     missing: bool = False  # the agent no longer finds the provider's own hardware
+    is_marked: bool = False  # it has COMPUTE_STATUS_DISABLED itself
+    outage_above: Outage | None = None
 
     @property
     def enabled(self) -> bool:
@@ -92,6 +110,25 @@ class Status:
     @property
     def shown_state(self) -> str:
         return MISSING if self.missing else self.state
+
+    @property
+    def own_outage(self) -> Outage | None:
+        """Its outage whatever lies above it, except that a heartbeat covers all beneath it."""
+        holds = self.is_marked or not self.enabled, self.missing, self.state is Liveness.DOWN
+        return next(itertools.compress(OUTAGES, holds), None)
+
+    @property
+    def outage(self) -> Outage | None:
+        """The first in precedence of its own and those above it. None if it is schedulable."""
+        own, above = self.own_outage, self.outage_above
+        return min(own, above, key=OUTAGES.index) if own and above else own or above
+
+    @property
+    def effective_state(self) -> str:
+        """The one word by which commands and the fleet page show the provider."""
+        if outage := self.outage:
+            return outage if outage is self.own_outage else WITHHELD
+        return self.state
 
     def beneath(self, parent: "Status") -> "Status":
         """Return this provider's status once its parent's is taken into account."""
@@ -106,4 +143,6 @@ class Status:
             withheld_by,
             beat.waiting,
             self.missing,
+            self.is_marked,
+            parent.outage,
         )

@@ -38,6 +38,12 @@ def totals_of(tree: Tree) -> str:
     return orjson.dumps(totals, option=orjson.OPT_SORT_KEYS).decode()
 
 
+def free_in(totals: str) -> dict[str, Room]:
+    """Return the free Room of each class, from what `totals_of` has returned."""
+    by_class = orjson.loads(totals).items()
+    return {name: Room(*numbers[:3]) for name, numbers in by_class if name != SHARES_WITH}
+
+
 def fingerprint_of(tree: Tree) -> int:
     """Return a 64-bit hash of all that a search reads of the tree, but for names and ids.
 

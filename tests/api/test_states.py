@@ -25,6 +25,7 @@ UNTOUCHED = {
     "reporter": None,
     "waiting": None,
     "withheld_by": None,
+    "effective_state": "unmonitored",
 }
 
 
@@ -83,8 +84,12 @@ def test_a_status_is_stored_with_its_reason(api):
     answer = api.put(path("host", "status"), body, expect=200).json
 
     derived = {"withheld_by": uuid_of("host"), "disabled_for": [body["reason"]]}
+    derived["effective_state"] = "disabled"
     assert answer == status(api, "host") == UNTOUCHED | body | derived
-    assert status(api, "card") == UNTOUCHED | {"withheld_by": uuid_of("host")}
+    assert status(api, "card") == UNTOUCHED | {
+        "withheld_by": uuid_of("host"),
+        "effective_state": "withheld",
+    }
     assert api.set_enabled("host", True).json == UNTOUCHED
 
 

@@ -32,9 +32,9 @@ def piece_by_piece(api, uuid):
     return {key: own[key] for key in ("uuid", "name", "parent_provider_uuid", "generation")} | {
         "inventories": {
             name: each
-            | {"capacity": int((each["total"] - each["reserved"]) * each["allocation_ratio"])}
-            | {"used": used[name], "booked": 0}
+            | {"capacity": capacity, "used": used[name], "booked": 0, "free": capacity - used[name]}
             for name, each in get("/inventories")["inventories"].items()
+            for capacity in [int((each["total"] - each["reserved"]) * each["allocation_ratio"])]
         },
         "traits": get("/traits")["traits"],
         "aggregates": get("/aggregates")["aggregates"],
@@ -113,14 +113,17 @@ def test_a_summary_sums_the_tree(api):
     api.set_enabled("host", False)
     api.provider("nfs", traits=[SHARES], DISK_GB=HUGE)
     api.provider("nfs:more", "nfs", DISK_GB=HUGE)
+    most = 2**63 - 1
     common = {"pool": None, "state": "unmonitored", "marked_disabled": False}
     common["parts_out_of_service"] = {"disabled": 0, "down": 0, "missing": 0}
 
     assert api.get("/trees/summary", expect=200).json["trees"] == [
         {"uuid": uuid_of("host"), "name": "host", "sharing": False, "enabled": False}
-        | {"resources": {"PCPU": {"capacity": 8, "used": 3, "booked": 0}}, **common},
+        | {"effective_state": "disabled", **common}
+        | {"resources": {"PCPU": {"capacity": 8, "used": 3, "booked": 0, "free": 5}}},
         {"uuid": uuid_of("nfs"), "name": "nfs", "sharing": True, "enabled": True}
-        | {"resources": {"DISK_GB": {"capacity": 2**63 - 1, "used": 0, "booked": 0}}, **common},
+        | {"effective_state": "unmonitored", **common}
+        | {"resources": {"DISK_GB": {"capacity": most, "used": 0, "booked": 0, "free": most}}},
     ]
     assert usage(api)[None, "DISK_GB"]["free"] == 2**63 - 1
     assert 'resource_class="DISK_GB"} 1.8446744073709552e+19' in api.get("/metrics").text

@@ -442,7 +442,7 @@ def test_a_missing_device_is_marked_beside_its_own_status(client, run, data):
     report_gpus(client)
 
     assert f"{gpu}  (missing, disabled: ECC)" in run("tree")
-    assert data("provider show", gpu)["state"] == "missing"
+    assert data("provider show", gpu)["state"] == "disabled"
 
 
 def test_a_pool_names_the_hosts_that_it_nearly_has(client, attempt):
@@ -470,7 +470,7 @@ def test_hosts_are_listed_by_state_and_pool(hosts, api, client, run):
     run("pool set p --hosts c2")
     run("host disable c1")
 
-    assert run("host list -f value") == "c1  up False\nc2 p unmonitored True\n"
+    assert run("host list -f value") == "c1  up False disabled\nc2 p unmonitored True unmonitored\n"
     for options, names in {
         "--state up": "c1\n",
         "--state disabled": "c1\n",

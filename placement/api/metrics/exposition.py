@@ -69,14 +69,16 @@ def _of_room(figures: Figures) -> Iterator[Metric]:
     labels, totals = "resource_class pool", {(e.resource_class, e.pool): e for e in figures.totals}
     for name, meaning in _SUMS.items():
         yield _gauge(name, meaning, labels, {k: getattr(each, name) for k, each in totals.items()})
+    free = {(name, pool): figures.free[pool, name] for name, pool in totals}
+    yield _gauge("free", "What can still be given out.", labels, free)
     largest = {(name, pool): figures.largest[pool, name] for name, pool in totals}
     yield _gauge("largest_on_one_node", "The most that fits one NUMA node now.", labels, largest)
 
 
 def _of_states(figures: Figures) -> Iterator[Metric]:
     """Yield the counts of hosts and devices. Every state has a series, even while it is 0."""
-    hosts = {(p, state): figures.hosts[p, state] for p in figures.waiting for state in HOST_STATES}
-    yield _gauge("hosts", "Hosts.", "pool state", hosts)
+    hosts = {(pool, state): 0 for pool in figures.waiting for state in HOST_STATES}
+    yield _gauge("hosts", "Hosts.", "pool state", {**hosts, **figures.hosts})
     waiting = {(pool,): count for pool, count in figures.waiting.items()}
     yield _gauge("hosts_waiting", "Hosts whose agent cannot apply a change.", "pool", waiting)
     keys = ((pool, name, state) for pool, name, _ in figures.devices for state in DEVICE_STATES)

@@ -77,6 +77,7 @@ def view(status: Status) -> Json:
         "reason": status.switch.text,
         "disabled_for": status.switch.causes,
         "state": status.shown_state,
+        "effective_state": status.effective_state,
         "last_seen": status.last_seen and clock.iso(status.last_seen),
         "reporter": status.reporter,
         "waiting": status.waiting,

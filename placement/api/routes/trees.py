@@ -11,16 +11,10 @@ from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Route
 from placement.api.http.parameters import Parameter, Query
 from placement.api.routes import cpus, states
 from placement.model.errors import Invalid, OutOfScope
-from placement.model.fleet import (
-    WHY_OUT_OF_SERVICE,
-    InventoryUsage,
-    Member,
-    Root,
-    TreeQuery,
-    TreeSummary,
-)
+from placement.model.fleet import InventoryUsage, Member, Root, TreeQuery, TreeSummary
 from placement.model.identity import ANYONE
 from placement.model.providers import MAX_CAPACITY
+from placement.model.states import OUTAGES
 from placement.service.provider_side import retiring
 from placement.service.reads import usage
 from placement.service.reads.trees import find_summaries, find_whole_trees
@@ -49,8 +43,8 @@ _FORCE = Parameter("force", "`true` frees what is claimed or booked of the tree.
 def list_trees(call: Call) -> Reply:
     """List whole trees, with all that their providers have."""
     query = call.query()
-    size = paging.size(query)
-    found = call.db.read(find_whole_trees, _parse_filters(query), size + 1, query.last("marker"))
+    size, filters = paging.size(query), _parse_filters(query)
+    found = call.db.read(find_whole_trees, call.trees, filters, size + 1, query.last("marker"))
     page, next_link = paging.split(call, found, size, lambda tree: tree.root.name)
     sees = call.sees(u for _, members in page for e in members if e.cpus for u in e.cpus[-1])
     views = [
@@ -126,9 +120,9 @@ def _provider_view(member: Member, sees: Callable[[str], bool]) -> Json:
 
 @functools.lru_cache(maxsize=256)
 def _inventory_view(inventory_usage: InventoryUsage) -> Json:
-    inventory, capacity, used, booked = inventory_usage
+    inventory, capacity, used, booked, free = inventory_usage
     fields = {each.name: getattr(inventory, each.name) for each in dataclasses.fields(inventory)}
-    return fields | {"capacity": capacity, "used": used, "booked": booked}
+    return fields | {"capacity": capacity, "used": used, "booked": booked, "free": free}
 
 
 def _summary_view(tree: TreeSummary) -> Json:
@@ -136,10 +130,12 @@ def _summary_view(tree: TreeSummary) -> Json:
         "sharing": tree.is_sharing,
         "enabled": tree.status.enabled,
         "state": tree.status.shown_state,
-        "marked_disabled": tree.is_marked_disabled,
-        "parts_out_of_service": {why: tree.parts_out_of_service[why] for why in WHY_OUT_OF_SERVICE},
+        "effective_state": tree.status.effective_state,
+        "marked_disabled": tree.status.is_marked,
+        "parts_out_of_service": {why.value: tree.parts_out_of_service[why] for why in OUTAGES},
         "resources": {
             name: {"capacity": _capped(each.capacity), "used": each.used, "booked": each.booked}
+            | {"free": _capped(each.free)}
             for name, each in tree.sums.items()
         },
     }

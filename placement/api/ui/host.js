@@ -35,15 +35,14 @@ function hostOf({ name, uuid, pool, providers }, consumers, isPartial) {
   const [root] = providers;
   const owners = cpuOwnersOn(providers);
   const children = Map.groupBy(providers.toSorted(byName), (each) => each.parent_provider_uuid);
-  const { state, last_seen: lastSeen } = root.status;
+  const { last_seen: lastSeen } = root.status;
   const others = isPartial ? heldByOthers(providers, consumers) : [];
   const heading = others.length ? "Consumers" : consumers.length ? counted(consumers.length, "consumer") : "No consumers";
   return element("div", {},
     element("div", { class: "row" },
       element("h2", {}, name),
       pool && tag(`pool ${pool}`),
-      !troubles(root.status).includes(state) && tag(state, state === "up" ? "good" : ""),
-      troubles(root.status).map((trouble) => tag(trouble, "bad"))),
+      stateTags(root.status, true)),
     element("div", { class: "quiet" },
       element("code", {}, uuid), lastSeen && ` · seen ${moment(lastSeen)}`),
     contentsOf(root, children, owners),
@@ -57,6 +56,12 @@ function heldByOthers(providers, consumers) {
   const used = totalsBy("used", providers.map(({ inventories }) => inventories));
   const own = sumsOf(consumers.flatMap(({ allocations }) => providers.map(({ uuid }) => allocations[uuid]?.resources)));
   return amountsInWords([...used].map(([name, amount]) => [name, amount - (own.get(name) ?? 0)]));
+}
+
+/** The effective state, after the `state` if that says more. Only a root shows that it is in service. */
+function stateTags({ state, effective_state: effective }, isRoot) {
+  return [...new Set([state, effective])].map((word) =>
+    IN_SERVICE.includes(word) ? isRoot && tag(word, word === "up" ? "good" : "") : tag(word, "bad"));
 }
 
 const traitTag = (trait) => tag(trait, trait === "COMPUTE_STATUS_DISABLED" ? "bad" : "");
@@ -77,19 +82,19 @@ function branchOf(provider, children, owners) {
   const { name, uuid, traits, status } = provider;
   return element("li", { class: traits.includes("HW_NUMA_ROOT") ? "numa" : "" },
     element("div", { class: "row" },
-      element("b", { title: uuid }, name), troubles(status).map((trouble) => tag(trouble, "bad"))),
+      element("b", { title: uuid }, name), stateTags(status, false)),
     contentsOf(provider, children, owners));
 }
 
-function usageOf(resourceClass, { used: claimed, booked, capacity, total, reserved, allocation_ratio: ratio }) {
+function usageOf(resourceClass, { used: claimed, booked, free, capacity, total, reserved, allocation_ratio: ratio }) {
   const used = claimed + booked;
   const facts = `total ${number(total)}, reserved ${number(reserved)}${ratio === 1 ? "" : `, ratio ${ratio}`}`;
   const left = used > capacity
     ? element("b", { class: "bad" }, `${number(used - capacity)} over`)
-    : `${booked ? `${number(booked)} booked, ` : ""}${number(capacity - used)} free`;
+    : `${booked ? `${number(booked)} booked, ` : ""}${number(free)} free`;
   return element("div", { class: "usage" },
     element("span", {}, resourceClass),
-    bar(used, capacity),
+    bar(free ? used : Math.max(used, capacity), capacity),
     element("span", {}, left, quiet(` of ${number(capacity)}`)),
     element("small", { class: "quiet" }, facts));
 }

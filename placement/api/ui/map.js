@@ -3,11 +3,10 @@
 const MOST_NAMED_CELLS = 60;
 const MOST_MEDIUM_CELLS = 600;
 const MAP_HINT = "Point at a host, or move with the arrow keys and press Enter.";
+const IN_SERVICE = ["up", "unmonitored"];
 
-/** What keeps a provider, or the root of a summary, out of service. */
-function troubles({ enabled, state, marked_disabled: isMarked }) {
-  return [(!enabled || isMarked) && "disabled", ["down", "missing"].includes(state) && state].filter(Boolean);
-}
+/** The state of a provider, or of the root of a summary, in a list that is empty while it is in service. */
+const troubles = ({ effective_state: state }) => (IN_SERVICE.includes(state) ? [] : [state]);
 
 function partTroubles({ parts_out_of_service: parts }) {
   return Object.keys(parts).filter((why) => parts[why]).map((why) => `parts ${why}`);
@@ -21,12 +20,13 @@ function countOf(trees) {
 }
 
 function sumOf(hosts, resourceClass) {
-  const sum = { used: 0, booked: 0, capacity: 0 };
+  const sum = { used: 0, booked: 0, capacity: 0, free: 0 };
   for (const { resources } of hosts) {
-    const { used = 0, booked = 0, capacity = 0 } = resources[resourceClass] ?? {};
+    const { used = 0, booked = 0, capacity = 0, free = 0 } = resources[resourceClass] ?? {};
     sum.used += used + booked;
     sum.booked += booked;
     sum.capacity += capacity;
+    sum.free += free;
   }
   return sum;
 }
@@ -37,9 +37,9 @@ function inWords({ used, booked, capacity }, resourceClass) {
 }
 
 /** Idle and full have levels of their own, with four quarters between. */
-function heatOf({ used, capacity }) {
-  if (!used) return capacity ? "heat0" : "lacking";
-  return used >= capacity ? "heat5" : `heat${Math.ceil((4 * used) / capacity)}`;
+function heatOf({ used, capacity, free }) {
+  if (!free) return used || capacity ? "heat5" : "lacking";
+  return `heat${Math.min(4, Math.ceil((4 * used) / capacity))}`;
 }
 
 function cellOf(host, resourceClass, isNamed) {

@@ -123,13 +123,13 @@ def summary(found: lookup.FoundProvider) -> dict[str, object]:
         "host": found.tree["name"],
         "pool": found.tree["pool"],
         "parent": next((p["name"] for p in found.tree["providers"] if p["uuid"] == parent), None),
-        "state": drawing.state(found.provider["status"]),
+        "state": found.provider["status"]["effective_state"],
     }
 
 
 def inventory_rows(found: lookup.FoundProvider) -> list[dict[str, object]]:
     return [
-        {"provider": found.name, "resource_class": name, **each, "free": drawing.free(each)}
+        {"provider": found.name, "resource_class": name, **each}
         for name, each in sorted(found.provider["inventories"].items())
     ]
 

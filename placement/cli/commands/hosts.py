@@ -11,23 +11,22 @@ from placement.cli.commands.consumers import on_hosts
 from placement.cli.lookup import FoundProvider
 from placement.cli.terminal import one_line
 from placement.model.errors import Invalid, ProviderInUse, listed
-from placement.model.states import NO_REASON, Liveness
-
-_DISABLED = "disabled"
+from placement.model.states import NO_REASON, Liveness, Outage
 
 
 class List(Listing):
     """List the hosts, one on each line. Sharing providers are left out.
 
-    state tells whether its heartbeats arrive, be it enabled or not.
+    state tells whether its heartbeats arrive, be it enabled or not. effective_state is what
+    `placement tree`, the fleet page and the metrics show.
 
     Example: placement host list --state down --pool pinned
     """
 
-    columns = ("name", "pool", "state", "enabled")
+    columns = ("name", "pool", "state", "enabled", "effective_state")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        states = [*(each.value for each in Liveness), _DISABLED]
+        states = [each.value for each in (*Liveness, Outage.DISABLED)]
         parser.add_argument("--state", type=str.lower, choices=states, help="only such hosts")
         parser.add_argument("--pool", help="only this pool's hosts")
 
@@ -36,9 +35,7 @@ class List(Listing):
         hosts = (
             t for t in terminal.progress(trees, "Reading", self.app.stderr) if not t["sharing"]
         )
-        if arguments.state == _DISABLED:
-            return [host for host in hosts if not host["enabled"] or host["marked_disabled"]]
-        return [host for host in hosts if arguments.state in (None, host["state"])]
+        return [e for e in hosts if arguments.state in (None, e["state"], e["effective_state"])]
 
 
 class _OfHosts(FleetCommand):

@@ -1,5 +1,6 @@
 """Reading providers: their inventories, traits, aggregates, status and trait history."""
 
+import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -69,13 +70,13 @@ WITH_STATE = sa.select(
     *providers.c["id", "uuid", "parent_id"],
     *provider_states.c["enabled", "reasons", "reporter", "last_seen", "waiting_for", "missing"],
     availability.is_down(provider_states).label("is_down"),
+    conditions.TRAITS.on_provider(providers.c.id, [COMPUTE_STATUS_DISABLED]).label("is_marked"),
 ).outerjoin_from(providers, provider_states)
 _STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
 _OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
 _ANY_FULL_CORE_POOL = sa.select(
     conditions.probe(tables.pools, tables.pools.c.full_cores_only == sa.true())
 )
-_DEFAULT_STATUS = Status()
 
 
 def get_provider(connection: sa.Connection, uuid: str) -> Provider:
@@ -130,15 +131,35 @@ def status_of(connection: sa.Connection, uuid: str) -> Status:
     """Return a provider's status, which takes account of the providers above it."""
     provider = get_provider(connection, uuid)
     rows = connection.execute(_OF_TREE, {"root": provider.root_id}).all()
-    return effective_status({row.id: row for row in rows}, provider.id)
+    return _inherited_status({row.id: row for row in rows}, provider.id)
+
+
+def own_statuses(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[int, Status]:
+    """Return, by id, each provider's status whatever lies above it."""
+    return {row.id: _own_status(row) for row in rows_for(connection, _STATES, provider_ids)}
+
+
+def why_unschedulable(connection: sa.Connection, whole: Sequence[ProviderNode]) -> dict[int, str]:
+    """Return words such as "host1 is down", by id, for each provider that /schedule may not use.
+
+    `whole` has the providers of whole trees, parents first. The words name the highest cause.
+    """
+    own = why_withheld(connection, (each.id for each in whole)) | why_marked(whole)
+    found: dict[int, str] = {}
+    for each in whole:
+        if each.parent and each.parent.id in found:
+            found[each.id] = found[each.parent.id]
+        elif each.id in own:
+            found[each.id] = f"{each.name} is {own[each.id]}"
+    return found
 
 
 def why_withheld(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[int, str]:
-    """Return a word, by id, for each of the providers that is itself out of service."""
+    """Return the outage, by id, of each provider that is itself kept from candidates queries."""
     return {
-        row.id: "missing" if row.missing else "down" if row.enabled else "disabled"
-        for row in rows_for(connection, _STATES, provider_ids)
-        if row.missing or row.is_down or row.enabled is False
+        provider_id: outage
+        for provider_id, own in own_statuses(connection, provider_ids).items()
+        if own.withheld_by and (outage := dataclasses.replace(own, is_marked=False).own_outage)
     }
 
 
@@ -175,14 +196,6 @@ def require_known_names(connection: sa.Connection, group: Group) -> None:
     catalog.require_known(connection, catalog.CLASSES, group.classes)
 
 
-def effective_status(rows: Mapping[int, Any], provider_id: int) -> Status:
-    """Return the provider's status, given rows of WITH_STATE by id for it and its ancestors."""
-    row = rows[provider_id]
-    return status_beneath(
-        row, None if row.parent_id is None else effective_status(rows, row.parent_id)
-    )
-
-
 def status_beneath(row: Any, parent: Status | None) -> Status:
     """Return the status of a row of WITH_STATE, given that of its parent."""
     own = _own_status(row)
@@ -212,14 +225,26 @@ def _labels(rows: list[Any]) -> NameList:
     return NameList(generation, sorted(name for _, _, name in rows if name is not None), modified)
 
 
+def _inherited_status(rows: Mapping[int, Any], provider_id: int) -> Status:
+    """Return the provider's status, given rows of WITH_STATE by id for it and its ancestors."""
+    row = rows[provider_id]
+    return status_beneath(
+        row, None if row.parent_id is None else _inherited_status(rows, row.parent_id)
+    )
+
+
 def _own_status(row: Any) -> Status:
     """Return the status that a row of WITH_STATE gives, whatever lies above the provider."""
     if row.enabled is None:
-        return _DEFAULT_STATUS
-    withheld_by = row.uuid if row.is_down or row.missing or not row.enabled else None
-    switch = Switch.from_stored(row.enabled, row.reasons)
-    if row.last_seen is None:
-        return Status(switch, withheld_by=withheld_by, waiting=row.waiting_for, missing=row.missing)
-    state = Liveness.DOWN if row.is_down else Liveness.UP
-    seen = clock.from_ms(row.last_seen)
-    return Status(switch, state, seen, row.reporter, withheld_by, row.waiting_for, row.missing)
+        return Status(is_marked=bool(row.is_marked))
+    is_monitored = row.last_seen is not None
+    return Status(
+        Switch.from_stored(row.enabled, row.reasons),
+        (Liveness.DOWN if row.is_down else Liveness.UP) if is_monitored else Liveness.UNMONITORED,
+        clock.from_ms(row.last_seen) if is_monitored else None,
+        row.reporter if is_monitored else None,
+        row.uuid if row.is_down or row.missing or not row.enabled else None,
+        row.waiting_for,
+        row.missing,
+        bool(row.is_marked),
+    )

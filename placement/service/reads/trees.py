@@ -13,11 +13,11 @@ import orjson
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.search.cache import TreeCache
 from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import as_text
-from placement.db.tables import consumers, cpus, inventories, pool_hosts, pools, providers
-from placement.db.tree_rows import concatenated
+from placement.db.tables import consumers, cpus, inventories, pool_hosts, pools, providers, trees
 from placement.model.cpus import cores_of
 from placement.model.errors import Invalid
 from placement.model.fleet import (
@@ -30,20 +30,16 @@ from placement.model.fleet import (
     TreeSummary,
     WholeTree,
 )
-from placement.model.hardware import NOWHERE, DeviceKind, locate
+from placement.model.hardware import DeviceKind
 from placement.model.names import (
     COMPUTE_STATUS_DISABLED,
     MAX_PROVIDER_NAME_LENGTH,
     SHARES_VIA_AGGREGATE,
 )
 from placement.model.providers import Inventory
-from placement.service.reads.locations import HARDWARE_NAME
-from placement.service.reads.providers import (
-    WITH_STATE,
-    effective_status,
-    status_beneath,
-    why_withheld,
-)
+from placement.model.totals import free_in
+from placement.model.trees import ProviderNode
+from placement.service.reads.providers import WITH_STATE, own_statuses, status_beneath
 
 
 class _Thread(NamedTuple):
@@ -68,14 +64,16 @@ _ROOTS = (
 )
 _member = providers.alias("member")
 
-_STATES = WITH_STATE.add_columns(
-    conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]).label("is_sharing")
+_REVISIONS = sa.select(*trees.c["id", "tree_revision"]).where(trees.c.id.in_(KEYS))
+_OF_ROOTS = WITH_STATE.add_columns(
+    conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]).label("is_sharing"),
+    sa.select(trees.c.totals).where(trees.c.id == providers.c.id).scalar_subquery().label("totals"),
 ).where(providers.c.id.in_(KEYS))
 _MARKED = sa.select(*tables.provider_traits.c["provider_id", "root_id"]).where(
     tables.provider_traits.c.trait == COMPUTE_STATUS_DISABLED,
     tables.provider_traits.c.root_id.in_(KEYS),
 )
-_PARTS_OUT_OF_SERVICE = (
+_WITHHELD_PARTS = (
     sa.select(*providers.c["id", "root_id"])
     .join_from(providers, tables.provider_states)
     .where(providers.c.root_id.in_(KEYS), tables.provider_states.c.is_root == sa.false())
@@ -91,14 +89,10 @@ _gpu_record = sa.select(tables.reports.c.record).where(
     providers.c.reported_name.contains(f":{DeviceKind.GPU}:"),
 )
 _MEMBERS = WITH_STATE.add_columns(
-    HARDWARE_NAME,
-    _gpu_record.scalar_subquery(),
-    *providers.c["name", "generation"],
-    concatenated(tables.provider_traits, "trait"),
-    concatenated(tables.provider_aggregates, "aggregate"),
+    _gpu_record.scalar_subquery(), *providers.c["name", "generation"]
 ).where(providers.c.root_id.in_(KEYS))
 _INVENTORIES = sa.select(
-    *inventories.c["provider_id", "resource_class", "capacity", "used", "held"],
+    *inventories.c["provider_id", "resource_class"],
     *inventories.c["total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio"],
 ).where(inventories.c.root_id.in_(KEYS))
 
@@ -123,26 +117,24 @@ def find_summaries(
     """Return a page of trees, each with its root's status and its capacity and usage by class."""
     page = _find_roots(connection, query, size, after)
     ids = [root.id for root in page]
-    states = {row.id: row for row in rows_for(connection, _STATES, ids)}
-    marked = dict(map(tuple, rows_for(connection, _MARKED, ids)))
+    rows = {row.id: row for row in rows_for(connection, _OF_ROOTS, ids)}
     found = {
         root.id: TreeSummary(
             root,
-            bool(states[root.id].is_sharing),
-            effective_status(states, root.id),
-            {},
-            root.id in marked,
+            bool(row.is_sharing),
+            status_beneath(row, None),
+            {name: Sum(free=int(room.in_all)) for name, room in free_in(row.totals).items()},
             Counter(),
         )
         for root in page
+        for row in [rows[root.id]]
     }
-    withheld = dict(map(tuple, rows_for(connection, _PARTS_OUT_OF_SERVICE, ids)))
-    why = why_withheld(connection, withheld)
-    for provider_id, root_id in (marked | withheld).items():
-        if provider_id != root_id:
-            found[root_id].parts_out_of_service[why.get(provider_id, "disabled")] += 1
+    out = (row for each in (_MARKED, _WITHHELD_PARTS) for row in rows_for(connection, each, ids))
+    root_of = {own_id: root_id for own_id, root_id in out if own_id != root_id}
+    for own_id, status in own_statuses(connection, root_of).items():
+        found[root_of[own_id]].parts_out_of_service[status.own_outage] += 1
     for root_id, name, capacity, used, held in rows_for(connection, _AMOUNTS, found):
-        total = found[root_id].sums.setdefault(name, Sum())
+        total = found[root_id].sums[name]
         total.capacity += capacity
         total.used += used
         total.booked += held
@@ -150,32 +142,33 @@ def find_summaries(
 
 
 def find_whole_trees(
-    connection: sa.Connection, query: TreeQuery, size: int, after: str | None
+    connection: sa.Connection, cache: TreeCache, query: TreeQuery, size: int, after: str | None
 ) -> list[WholeTree]:
     """Return a page of trees, each with its providers in depth-first order, siblings by name."""
     page = _find_roots(connection, query, size, after)
     ids = [root.id for root in page]
-    inventories_of, cpus_of = (
-        _inventories_of_trees(connection, ids),
-        _cpus_of_trees(connection, ids),
-    )
+    loaded = cache.get(connection, dict(map(tuple, rows_for(connection, _REVISIONS, ids))))
+    nodes = {each.id: each for tree in loaded.values() for each in tree.providers}
+    inventories_of = _inventories_of_trees(connection, ids, nodes)
+    cpus_of = _cpus_of_trees(connection, ids)
     children: dict[int | None, list[Any]] = defaultdict(list)
-    for row in sorted(rows_for(connection, _MEMBERS, ids), key=lambda row: row[-4]):
+    for row in sorted(rows_for(connection, _MEMBERS, ids), key=lambda row: row[-2]):
         children[row.parent_id].append(row)
 
     def descend(row: Any, parent: Member | None) -> Iterator[Member]:
-        own_id, uuid, *_, hardware_name, record, name, generation, traits, aggregates = row
+        own_id, uuid, *_, record, name, generation = row
+        node = nodes[own_id]
         member = Member(
             uuid,
             name,
             parent.uuid if parent else None,
             generation,
             inventories_of[own_id],
-            _parse_names(traits),
-            _parse_names(aggregates),
+            sorted(node.traits),
+            sorted(node.aggregates),
             status_beneath(row, parent.status if parent else None),
             cpus_of.get(own_id),
-            locate(hardware_name, parent.location) if parent else NOWHERE,
+            node.location,
             orjson.loads(record)["gpu_ids"] if record else (),
         )
         yield member
@@ -237,20 +230,17 @@ def _any_spelling(character: str) -> str:
 
 
 def _inventories_of_trees(
-    connection: sa.Connection, root_ids: list[int]
+    connection: sa.Connection, root_ids: list[int], nodes: dict[int, ProviderNode]
 ) -> dict[int, dict[str, InventoryUsage]]:
     """Return the trees' inventories with their usage, by provider id and class."""
     # Fleets are uniform, so most inventories are equal to many others.
     inventory = functools.cache(Inventory)
     found: dict[int, dict[str, InventoryUsage]] = defaultdict(dict)
-    for row in rows_for(connection, _INVENTORIES, root_ids):
-        provider_id, name, capacity, used, held, *fields = row
-        found[provider_id][name] = InventoryUsage(inventory(*fields), capacity, used, held)
+    for provider_id, name, *fields in rows_for(connection, _INVENTORIES, root_ids):
+        state = nodes[provider_id].inventories[name]
+        amounts = state.capacity, state.used, state.held, state.free
+        found[provider_id][name] = InventoryUsage(inventory(*fields), *amounts)
     return found
-
-
-def _parse_names(text: str | None) -> list[str]:
-    return sorted(text.split(",")) if text else []
 
 
 def _cpus_of_trees(connection: sa.Connection, root_ids: list[int]) -> dict[int, Cpus]:

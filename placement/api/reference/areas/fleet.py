@@ -43,13 +43,15 @@ area = Area(
         "numa_node_id": "The kernel's id of the NUMA node that it is or lies under, if known.",
         "pci_address": "The address of the PCI device that it is or lies under, if known.",
         "gpu_ids": "What CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES calls this GPU, if known.",
+        "free": "What can still be given out: not allocated or booked, never below 0, and under "
+        "`full_cores_only` only whole cores. It counts whatever the provider's state.",
         "sharing": "Whether the root is a sharing provider.",
     },
 )
 
 _POOL = nullable(text("pinned"))
 _ROOT = {"uuid": PROVIDER_UUID, "name": text("compute-1"), "pool": _POOL}
-_CAPACITY_AND_USED = {"capacity": count(16), "used": count(4), "booked": count(0)}
+_FULLNESS = {"capacity": count(16), "used": count(4), "booked": count(0), "free": count(12)}
 _INVENTORY = record(
     total=count(16, least=1),
     reserved=count(0),
@@ -57,7 +59,7 @@ _INVENTORY = record(
     max_unit=count(MAX_AMOUNT, least=1),
     step_size=count(1, least=1),
     allocation_ratio=number(1.0),
-    **_CAPACITY_AND_USED,
+    **_FULLNESS,
 )
 _RESERVED_IDS = array(count(0)) | {"description": pools.area.meanings["reserved"]}
 _PROVIDER = record(
@@ -80,15 +82,15 @@ _SUMMARY = record(
     sharing=flag(False),
     enabled=flag(True),
     state=states.STATUS["properties"]["state"],
+    effective_state=states.STATUS["properties"]["effective_state"],
     marked_disabled=flag(False),
     parts_out_of_service=record(disabled=count(0), down=count(0), missing=count(0)),
-    resources=keyed(CLASS, record(**_CAPACITY_AND_USED)),
+    resources=keyed(CLASS, record(**_FULLNESS)),
 )
 _USAGE = record(
     pool=_POOL,
     resource_class=CLASS,
-    **_CAPACITY_AND_USED,
-    free=count(12),
+    **_FULLNESS,
     hosts=count(1, least=1),
     largest_on_one_node=count(8),
     available=count(12),
@@ -102,7 +104,7 @@ area.describe(
         "resources": "The sums over the tree, by resource class.",
         "marked_disabled": "Whether the root has the trait `COMPUTE_STATUS_DISABLED`.",
         "parts_out_of_service": "The providers beneath the root that are themselves out of "
-        "service. Each counts once.",
+        "service. Each counts once, as the first of disabled, missing and down.",
         "disabled": "How many are disabled, or have the trait `COMPUTE_STATUS_DISABLED`.",
         "down": "How many have a heartbeat of their own that has run out.",
         "missing": "How many the agent no longer finds.",
@@ -137,7 +139,6 @@ area.describe(
     meanings={
         "usage": "By pool and then class. Trees in no pool, sharing providers too, come last.",
         "capacity": "The sum of capacities, with those of disabled and down hosts.",
-        "free": "The part of that which is not allocated or booked, and never below 0.",
         "available": "The part of `free` that `/schedule` could give now: not on a provider that "
         "is disabled, down or missing.",
         "hosts": "How many trees have the class.",

@@ -13,7 +13,7 @@ from placement.api.reference.json_schema import (
 )
 from placement.api.routes import states
 from placement.model.errors import ConcurrentUpdate, HeartbeatConflict
-from placement.model.states import MISSING, Liveness
+from placement.model.states import MISSING, WITHHELD, Liveness, Outage
 
 area = Area(
     "Status and heartbeat",
@@ -29,6 +29,10 @@ area = Area(
         "disabled if it has others. Without it, all are removed.",
         "state": "`down` if its heartbeat or one above it has run out, `unmonitored` if none is "
         "sent, and `missing` if the agent no longer finds its hardware.",
+        "effective_state": "The one word to show. It is the first of `disabled` (also by "
+        "`COMPUTE_STATUS_DISABLED`), `missing` and `down` that holds for the provider or one above "
+        "it, but `withheld` if that holds only above. If none does, `/schedule` may use the "
+        "provider, and it is `up` or `unmonitored`.",
         "last_seen": "When the heartbeat that decides `state` last came.",
         "reporter": "Who sent that heartbeat.",
         "withheld_by": "The highest provider, from this one up, that is disabled, down or missing. "
@@ -42,7 +46,8 @@ STATUS = record(
     enabled=flag(False),
     reason=nullable(text("Replacing a fan")),
     disabled_for=array(text("Replacing a fan")),
-    state=choice(*(each.value for each in Liveness), MISSING),
+    state=choice(*(each.value for each in Liveness), MISSING.value),
+    effective_state=choice(*dict.fromkeys(each.value for each in (*Outage, *Liveness)), WITHHELD),
     last_seen=nullable(MOMENT),
     reporter=nullable(text("compute-1")),
     waiting=nullable(text("4 VCPU are still claimed")),
