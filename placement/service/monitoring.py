@@ -35,7 +35,7 @@ _MOST_LOADED = 32  # hosts, for the largest amount of one class in one pool
 _RESERVATIONS_AT_ONCE = 5000
 
 
-def _ranked(provider_id: sa.ColumnElement[int], outage: Outage) -> sa.Select[Any]:
+def _ranked(provider_id: sa.ColumnElement[int], outage: Outage) -> sa.Select[int, int]:
     rank = sa.literal_column(str(OUTAGES.index(outage)), sa.Integer)
     return sa.select(provider_id.label("id"), rank.label("precedence"))
 

@@ -25,7 +25,7 @@ from placement.model.scheduling import TopologyPolicy
 from placement.model.settings import DatabaseSettings
 from placement.wsgi import request_log
 from tests.keystone import stand_in
-from tests.support import apps, databases, servers
+from tests.support import apps, databases, outages, servers
 from tests.support.api import Api, uuid_of
 from tests.support.hosts import configured_api
 from tests.support.proxy import Proxy
@@ -377,6 +377,22 @@ def test_back_undoes_a_search_in_one_step(page, fleet):
 
     expect_hosts(page, HOSTS)
     expect(page.locator("#search")).to_have_value("")
+
+
+def test_the_page_shows_the_states_and_the_free_room_of_the_service(page, tmp_path):
+    with site(tmp_path) as (url, api, database):
+        outages.troubled_fleet(api, database)
+        outages.whole_cores_host(api)
+        api.claim("guest", {"cores": {"PCPU": 6}})
+        sign_in(page, f"{url}#host=cores")
+
+        expect(page.locator(".usage")).to_contain_text("PCPU0 free of 7")
+        expect(page.locator("#map .heat5")).to_have_attribute("data-name", "cores")
+        expect(page.locator("#map .disabled b")).to_have_text(["marked", "off-silent"])
+        expect(page.locator("#map .down b")).to_have_text(["lost-silent"])
+
+        page.click("[data-name=marked-node]")
+        expect(page.locator("#host li > .row .tag")).to_have_text(["disabled", "withheld"])
 
 
 def test_a_sharing_provider_is_not_counted_as_a_host(page, sample):

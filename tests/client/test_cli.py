@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from placement.service.reads import history
-from tests.support import commands
+from tests.support import commands, outages
 
 AGGREGATE = "5f0c1e52-8d0b-4c57-9d39-0e6f3a1b7c44"
 CLAIM = "0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15"
@@ -443,6 +443,21 @@ def test_a_missing_device_is_marked_beside_its_own_status(client, run, data):
 
     assert f"{gpu}  (missing, disabled: ECC)" in run("tree")
     assert data("provider show", gpu)["state"] == "disabled"
+
+
+def test_commands_show_the_states_and_the_free_room_of_the_service(api, database, run, data):
+    outages.troubled_fleet(api, database)
+    outages.whole_cores_host(api)
+    states = outages.effective_states() | {"cores": "unmonitored"}
+
+    for command in ("tree", "provider list"):
+        assert {each["name"]: each["state"] for each in data(command)} == states
+    hosts = {each["name"]: each["effective_state"] for each in data("host list")}
+    assert hosts == {name: state for name, state in states.items() if ":" not in name}
+    assert [each["name"] for each in data("host list --state disabled")] == ["marked", "off-silent"]
+    for command in ("tree cores", "inventory list cores", "usage --pool whole"):
+        assert [each["free"] for each in data(command)] == [6]
+    assert "6 free of 7" in run("tree cores")
 
 
 def test_a_pool_names_the_hosts_that_it_nearly_has(client, attempt):
