@@ -46,7 +46,8 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
 }
 _RETRY_AFTER_SECONDS = "2"
 _MAX_DETAIL_LENGTH = 2000
-# Nova's tests match this, and the first sentence of the message that follows it.
+# Nova's tests match this, and the first sentence of the message that follows it. Extensions, which
+# Nova does not call, leave it out.
 _IN_USE_PREFIX = "There was a conflict when trying to complete your request.\n\n update conflict: "
 
 
@@ -68,7 +69,6 @@ def render(
 ) -> flask.Response:
     """Return the error response. `version` is None if the request failed before negotiation."""
     status, code = status_of(error)
-    # Not on extensions, since `placement apply` finds a host's name at the start of the message.
     prefix = _IN_USE_PREFIX if isinstance(error, errors.InventoryInUse) and not is_extension else ""
     item: dict[str, Any] = {
         "status": status,
@@ -80,6 +80,14 @@ def render(
         item["code"] = code
     if isinstance(error, versions.Unsupported):
         item |= {"min_version": versions.FIRST.number, "max_version": versions.LATEST.number}
+    if isinstance(error, errors.PlacementError) and status != 500:
+        problems = [{key: _one_line(str(text)) for key, text in e.items()} for e in error.problems]
+        causes = {
+            "problems": problems,
+            "unknown": error.unknown,
+            "limit_option": error.limit_option,
+        }
+        item |= {key: value for key, value in causes.items() if value}
     document: dict[str, Any] = {"errors": [item]}
     if isinstance(error, NoFit | ExplainedQuotaExceeded):
         # Twice: at the top level, as in a dry run, and in the error, where clients seek a cause.
@@ -110,7 +118,10 @@ def _detail(error: Exception, status: int) -> str:
     """Return the error's message as one printable line. A 500 hides its cause."""
     if status == 500:
         return "The service failed. Its log has the cause, under this request id."
-    text = (error.description or "") if isinstance(error, HTTPException) else str(error)
+    return _one_line((error.description or "") if isinstance(error, HTTPException) else str(error))
+
+
+def _one_line(text: str) -> str:
     # osc-placement shows only the last line, and the message may quote a client's text.
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_MAX_DETAIL_LENGTH])
 

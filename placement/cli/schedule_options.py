@@ -155,10 +155,9 @@ def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
             group.setdefault(option, []).extend(
                 [value] if value.startswith("in:") else typed.items(value)
             )
-        for resource_class, amount in value if option == "resources" else ():
-            if resource_class in group["resources"]:
-                raise Invalid(f"Group {name} names {resource_class} twice.")
-            group["resources"][resource_class] = amount
+        elif option == "resources":
+            pairs = [*group["resources"].items(), *value]
+            group["resources"] = typed.amounts_of(pairs, f"Group {name}")
     return groups
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import heapq
-import re
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING
@@ -18,14 +17,12 @@ _LEAST_RATIO = 0.7
 _SHORTEST_PART = 3
 _MOST_NAMED = 3
 _MOST_COMPARED = 500
-# The service's words for an unknown name, each with a way to list the names that it knows.
+# For each kind of name that the service may call unknown, a way to list those that it knows.
 _KNOWN: dict[str, Callable[["Client"], Iterable[str]]] = {
-    "No such resource class:": lambda client: client.list_classes(),
-    "No such trait:": lambda client: client.list_traits(),
-    "[Nn]o such pool:": lambda client: (each["name"] for each in client.list_pools()),
-    ": no provider has the name or uuid": lambda client: (
-        each["name"] for each in client.list_providers()
-    ),
+    "resource class": lambda client: client.list_classes(),
+    "trait": lambda client: client.list_traits(),
+    "pool": lambda client: (each["name"] for each in client.list_pools()),
+    "resource provider": lambda client: (each["name"] for each in client.list_providers()),
 }
 
 
@@ -57,10 +54,11 @@ def did_you_mean(words: Iterable[str], known: Iterable[str]) -> str:
     return f" Did you mean {meant}?" if meant else ""
 
 
-def for_refusal(client: "Client", error: PlacementError) -> str:
-    """Return `did_you_mean` for the names that the service says it does not know."""
-    for words, known in _KNOWN.items():
-        if match := re.search(rf"{words} (.+?)\.(?: |$)", str(error)):
+def for_refusal(client: "Client", error: BaseException | None) -> str:
+    """Return `did_you_mean` for the names that an error, or its cause, says are unknown."""
+    while isinstance(error, PlacementError):
+        if error.unknown and (known := _KNOWN.get(error.unknown["kind"])):
             with contextlib.suppress(PlacementError):  # the token may not be allowed to list them
-                return did_you_mean(match[1].split(", "), known(client))
+                return did_you_mean(error.unknown["names"], known(client))
+        error = error.__cause__
     return ""

@@ -119,6 +119,8 @@ def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiErro
     kind = _BY_CODE.get(code or "") or _BY_STATUS.get(status, ApiError)
     request_id = item.get("request_id") or headers.get("X-Openstack-Request-Id")
     error = kind(status, detail or "The answer gives no reason.", code, request_id)
+    error.problems, error.unknown = item.get("problems", ()), item.get("unknown")
+    error.limit_option = item.get("limit_option")
     if isinstance(error, NoFit):
         error.explanation = item["explanation"]
         error.earliest_start = item.get("earliest_start")

@@ -123,6 +123,6 @@ def _copying(done: str) -> Iterator[Progress]:
                 task, description=stage, completed=rows, total=total
             )
     except CopyStopped as stopped:
-        for problem in stopped.problems:
+        for problem in stopped.reasons:
             print(printable(f"{problem}."), file=sys.stderr)
-        raise Invalid(f"Nothing was {done}. Problems: {len(stopped.problems):,}.") from stopped
+        raise Invalid(f"Nothing was {done}. Problems: {len(stopped.reasons):,}.") from stopped

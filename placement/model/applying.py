@@ -136,12 +136,9 @@ def uuid_of(name: str) -> str:
 
 @contextmanager
 def error_context(place: str, name: str | None = None) -> Iterator[None]:
-    """Prefix the message of a refusal with the place in the request that caused it.
-
-    The message for a malformed body starts in the same way.
-    """
+    """Make a refusal a problem of the place in the request that caused it."""
     try:
         yield
     except (Invalid, Conflict) as error:
-        error.args = (f"{place}: {name}: {error}" if name else f"{place}: {error}",)
+        error.at(place, name)
         raise

@@ -1,6 +1,7 @@
 """What can go wrong, in the domain's terms. The API maps each class to a status and a code."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import Self, TypedDict
 
 _MOST_LISTED = 10
 
@@ -12,8 +13,46 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(ordered[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
 
 
+class Problem(TypedDict):
+    """What is wrong with one part of a request."""
+
+    path: str  # such as trees.0.inventories
+    detail: str
+
+
+class Unknown(TypedDict):
+    """Names that a request gives, and that do not exist."""
+
+    kind: str  # pool, resource class, resource provider or trait
+    names: list[str]
+
+
 class PlacementError(Exception):
-    """An error whose message is written for the user."""
+    """An error whose message is written for the user. Programs read its attributes instead."""
+
+    problems: Sequence[Problem] = ()
+    unknown: Unknown | None = None
+    limit_option: str | None = None  # the one in [limits] that the request is past
+
+    def with_problems(self, problems: Iterable[Problem]) -> Self:
+        """Return the error with these problems, which become its message too."""
+        self.problems = list(problems)
+        self.args = (" ".join(f"{each['path']}: {each['detail']}" for each in self.problems),)
+        return self
+
+    def at(self, path: str, name: str | None = None) -> Self:
+        """Return the error as a problem of one part of the request, which may have a `name`."""
+        detail = str(self).removeprefix(f"{path.rpartition('.')[2]}: ")  # the path says that
+        return self.with_problems(
+            [{"path": path, "detail": f"{name}: {detail}" if name else detail}]
+        )
+
+
+class _NoSuch(PlacementError):
+    def __init__(self, kind: str, names: Collection[str], key: str = "", advice: str = "") -> None:
+        lead = f"{key}: no" if key else "No"
+        super().__init__(f"{lead} such {kind}: {listed(names)}. {advice}".rstrip())
+        self.unknown = {"kind": kind, "names": sorted(names)[:_MOST_LISTED]}
 
 
 class SetupError(PlacementError):
@@ -26,6 +65,10 @@ class Unavailable(PlacementError):
 
 class Invalid(PlacementError):
     """The request can never succeed as it stands."""
+
+
+class UnknownName(_NoSuch, Invalid):
+    """A query or a body names something that does not exist."""
 
 
 class BadQueryValue(Invalid):
@@ -49,10 +92,15 @@ class LimitExceeded(Invalid):
 
     def __init__(self, what: str, option: str, limit: int) -> None:
         super().__init__(f"{what}: the limit is {limit}, set by [limits] {option}.")
+        self.limit_option = option
 
 
 class NotFound(PlacementError):
     """The thing that the request addresses does not exist."""
+
+
+class NameNotFound(_NoSuch, NotFound):
+    """A path names a class, a trait or a pool that does not exist."""
 
 
 class ProviderNotFound(NotFound):

@@ -359,7 +359,7 @@ def test_values_that_only_the_source_can_store_are_listed(source_file, database)
     with pytest.raises(CopyStopped) as raised:
         run(database, source_file.url)
 
-    *nul, ratio = raised.value.problems
+    *nul, ratio = raised.value.reasons
     assert ratio == f"Provider {uuid_of(NUMA)} has an allocation_ratio of inf for VCPU"
     assert len(nul) == (databases.ENGINE == "postgresql")
 

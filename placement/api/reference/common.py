@@ -8,6 +8,7 @@ from placement.api.http.keys import REQUEST_ID_HEADER, TOKEN_HEADER
 from placement.api.reference.json_schema import (
     MOMENT,
     array,
+    choice,
     count,
     flag,
     nullable,
@@ -75,6 +76,12 @@ _ERROR_MEANINGS = {
     "detail": "Text for people to read. Its last line is the cause.",
     "request_id": "Finds the request in the service's log.",
     "code": "The cause, for programs. Absent if the request failed before its version was read.",
+    "problems": "The parts of a body that are refused, where the service can tell.",
+    "path": "The keys and indexes that lead to the part, joined by dots.",
+    "unknown": "What the request names, and does not exist.",
+    "kind": "What the names were taken to be.",
+    "names": "Up to ten of them.",
+    "limit_option": "The option of `[limits]` that a 400 is for.",
     "earliest_start": "When a refused reservation would fit, or null if waiting cannot help.",
     "earliest_start_exact": "False if the search was cut short, so that an earlier start may fit.",
     "quota": "The limit that has refused a claim.",
@@ -95,6 +102,14 @@ _ERROR = record(
     code=since(versions.ERROR_CODES, text(errors.UNDEFINED)),
     min_version=optional(text(_FIRST)),
     max_version=optional(text(_LATEST)),
+    problems=optional(array(record(path=text("trees.0.name"), detail=text("Not a valid string.")))),
+    unknown=optional(
+        record(
+            kind=choice("trait", "resource class", "resource provider", "pool"),
+            names=array(text("CUSTOM_FAST")),
+        )
+    ),
+    limit_option=optional(text("max_groups")),
     explanation=optional(EXPLANATION),
     earliest_start=optional(nullable(MOMENT)),
     earliest_start_exact=optional(flag(True)),

@@ -89,9 +89,9 @@ def _parse_trees(call: Call, body: Json) -> list[ProviderSpec]:
             for each in _providers_of(host, members, said):
                 if each.name in described:
                     hint = f" Put ${HOST} in a child's name." if each.parent else ""
-                    raise Invalid(f"{each.place}: {each.name} is described twice.{hint}")
+                    raise Invalid(f"{each.name} is described twice.{hint}").at(each.place)
                 if each.uuid and each.uuid in uuids:
-                    raise Invalid(f"{each.place}.uuid: two providers would have {each.uuid}.")
+                    raise Invalid(f"two providers would have {each.uuid}.").at(f"{each.place}.uuid")
                 described[each.name] = each
                 uuids.add(each.uuid)
     return list(described.values())
@@ -100,7 +100,7 @@ def _parse_trees(call: Call, body: Json) -> list[ProviderSpec]:
 def _hosts(tree: Json, place: str, max_hosts: int) -> list[str]:
     """Return the names of the roots that one entry of `trees` stands for."""
     if ("name" in tree) == ("hosts" in tree):
-        raise Invalid(f"{place}: a tree needs either a name or hosts, and not both.")
+        raise Invalid("a tree needs either a name or hosts, and not both.").at(place)
     with error_context(f"{place}.hosts"):
         return [tree["name"]] if "name" in tree else hostlists.expand(tree["hosts"], max_hosts)
 
@@ -163,7 +163,7 @@ def _providers_of(
     built: list[ProviderSpec] = []
     for place, fields in descendants:
         if fields.get("parent", -1) >= len(built):
-            raise Invalid(f"{place}.parent: must be the index of an earlier descendant.")
+            raise Invalid("must be the index of an earlier descendant.").at(f"{place}.parent")
         parent = built[fields["parent"]] if "parent" in fields else root
         name, uuid = _child_name(fields["name"], host, f"{place}.name"), fields.get("uuid")
         built.append(
@@ -188,8 +188,8 @@ def _child_name(template: str, host: str, place: str) -> str:
         name = Template(template).substitute({HOST: host})
     except (KeyError, ValueError):
         raise Invalid(
-            f"{place}: in {template}, write ${HOST} or ${{{HOST}}} for the host's name, "
+            f"in {template}, write ${HOST} or ${{{HOST}}} for the host's name, "
             "and $$ for a dollar sign."
-        ) from None
+        ).at(place) from None
     bodies.check(_NAME, name, place)
     return name

@@ -9,7 +9,7 @@ from placement.api.http.parameters import Parameter
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import POOL_NAME_FIELD, PoolChanges, PoolFields
 from placement.model import hostlists
-from placement.model.errors import Invalid, NotFound
+from placement.model.errors import Invalid, NameNotFound
 from placement.model.pools import Pool, PoolReport
 from placement.service.provider_side import pools
 from placement.service.reads.pools import pool_report, pool_reports, pool_reports_for
@@ -70,7 +70,7 @@ def update_pool(call: Call, name: str) -> Reply:
     def change(old: Pool | None) -> Pool:
         if old is None:
             if "hosts" not in body:
-                raise NotFound(f"No such pool: {name}. Give `hosts` to create it.")
+                raise NameNotFound("pool", [name], advice="Give `hosts` to create it.")
             return Pool.of_settings(bodies.check(POOL_NAME_FIELD, name, "name"), body)
         hosts = hostlists.edited(old.hosts, added, removed)
         return Pool.of_settings(name, old.settings | {"hosts": hosts} | body)

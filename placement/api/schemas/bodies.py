@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from marshmallow import ValidationError, fields
 from placement.api.schemas import legacy
 from placement.api.schemas.fields import ListOf, MapOf, with_inner
 from placement.api.versions import Microversion
-from placement.model.errors import Invalid
+from placement.model.errors import Invalid, Problem
 
 _MAX_PROBLEMS = 5
 
@@ -38,8 +39,8 @@ def check(field: fields.Field[Any], value: Any, path: str = "") -> Any:
     try:
         return field.deserialize(value)
     except ValidationError as error:
-        problems = zip(_problems(error.messages, path), range(_MAX_PROBLEMS), strict=False)
-        raise Invalid(" ".join(problem for problem, _ in problems)) from None
+        problems = itertools.islice(_problems(error.messages, path), _MAX_PROBLEMS)
+        raise Invalid().with_problems(problems) from None
 
 
 @functools.cache
@@ -71,11 +72,11 @@ def _without_later_fields(field: fields.Field[Any], version: Microversion) -> fi
     )
 
 
-def _problems(messages: Any, path: str) -> Iterator[str]:
-    """Yield marshmallow's nested messages flat, each as `dotted.path: message`."""
+def _problems(messages: Any, path: str) -> Iterator[Problem]:
+    """Yield marshmallow's nested messages flat, each with its dotted path."""
     if isinstance(messages, dict):
         for key, inner in messages.items():
             step = "" if key == "_schema" else str(key)[:80]
             yield from _problems(inner, ".".join(filter(None, (path, step))))
     else:
-        yield from (f"{path or 'body'}: {message}" for message in messages)
+        yield from (Problem(path=path or "body", detail=message) for message in messages)

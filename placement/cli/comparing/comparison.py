@@ -124,7 +124,7 @@ class Comparison:
         query = urlencode([each for each in request.query if each[0] != "limit"], safe=":,!")
         whole = request._replace(target=f"{request.path}?{query}")
         answers = self._ask(whole)
-        if counts[0] == counts[1] and any(map(known.is_past_a_limit, answers)):
+        if counts[0] == counts[1] and any(each.is_past_a_limit for each in answers):
             return [Finding(request, [], {known.TOO_MANY_TO_LIST})]
         # Equal lists that were cut to different lengths are still a difference.
         return self._findings(whole, answers) or (findings if counts[0] != counts[1] else [])

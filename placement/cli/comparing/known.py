@@ -44,10 +44,6 @@ class Difference(NamedTuple):
     b: Any
 
 
-def is_past_a_limit(answer: Answer) -> bool:
-    return answer.status in (400, 413) and "[limits]" in answer.error
-
-
 class Explainer:
     """Gives reasons for differences. `ours` is None unless just one service is this one."""
 
@@ -77,7 +73,7 @@ class Explainer:
         return [found[d.at] if d.at in found else self._value(request, d) for d in differences]
 
     def _outcome(self, request: Get, ours: Answer, theirs: Answer) -> str | None:
-        if is_past_a_limit(ours):
+        if ours.is_past_a_limit:
             return "Requests past one of the limits"
         refuser = {FPGA_CONTEXT: theirs, CUSTOM_FPGA_CONTEXT: ours}
         named = refuser.keys() & re.findall(r"\w+", unquote(request.target))

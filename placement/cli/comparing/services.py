@@ -34,6 +34,7 @@ class Answer(NamedTuple):
     status: int
     body: dict[str, Any]  # in normal form, and empty for an error
     error: str = ""
+    is_past_a_limit: bool = False
 
 
 class Service:
@@ -61,7 +62,7 @@ class Service:
             advice = self._advice_on_401 if isinstance(error, Unauthorized) else ""
             raise SetupError(f"GET {self.client.url}{request.target}: {error}{advice}") from error
         except ApiError as error:
-            return Answer(error.status, {}, error.detail)
+            return Answer(error.status, {}, error.detail, bool(error.limit_option))
         return Answer(200, self._normal_form(body or {}))
 
     def _normal_form(self, value: Any, field: str = "") -> Any:

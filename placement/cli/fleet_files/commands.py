@@ -71,7 +71,7 @@ class Apply(ClientCommand):
         try:
             applied = self._apply(parsed_args)
         except Invalid as error:
-            raise Invalid(f"{parsed_args.file}: {error}") from None
+            raise Invalid(f"{parsed_args.file}: {error}") from error
         for line in report.overruled_lines(applied["overruled"]):
             self.warn(line)
         for line in report.lines(applied["changes"], applied["left"], dry_run=parsed_args.dry_run):
@@ -91,7 +91,8 @@ class Apply(ClientCommand):
         except ApiError as error:
             if error.status not in _REFUSALS:
                 raise
-            raise Invalid(f"{file.with_line_numbers(error.detail)} Nothing was written.") from None
+            words = " ".join(map(file.located, error.problems)) or error.detail
+            raise Invalid(f"{words} Nothing was written.") from error
 
 
 def _read(name: str) -> bytes:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import re
 import unicodedata
 from collections.abc import Callable, Collection
 from typing import Any
@@ -11,7 +10,7 @@ from yaml import Node, ScalarNode, SequenceNode
 
 from placement.cli.fleet_files import nodes
 from placement.cli.fleet_files.nodes import InvalidLine, line_of
-from placement.model.errors import Invalid
+from placement.model.errors import Invalid, Problem
 from placement.model.pools import CpuPolicy
 from placement.model.providers import Inventory
 
@@ -24,7 +23,6 @@ _PROVIDER_KEYS = [
     *("name", "uuid", "inventories", "traits", "aggregates"),
     *("cpus", "enabled", "reason", "children"),
 ]
-_PATH_IN_ERROR = re.compile(r"(?:^|(?<=\. ))((?:pools|trees)\..*?): (?=(\S*))")
 
 
 class FleetFile:
@@ -44,18 +42,14 @@ class FleetFile:
         except RecursionError:
             raise Invalid("its aliases are nested too deeply.") from None
 
-    def with_line_numbers(self, detail: str) -> str:
-        """Return an error from the service, with each path replaced by its line in the file."""
-        return _PATH_IN_ERROR.sub(lambda match: self._line_prefix(*match.groups()), detail)
-
-    def _line_prefix(self, path: str, next_word: str) -> str:
-        """Return the text to put in place of `path`: its line, and its key where that helps."""
-        known = path
+    def located(self, problem: Problem) -> str:
+        """Return a problem in words, after its line in the file, and its key where that helps."""
+        known = path = problem["path"]
         while known and known not in self._lines:
             known = known.rpartition(".")[0]
         key = _last_key(path)
-        is_field = key not in ("trees", "descendants") and next_word != f"{key}:"
-        return f"line {self._lines.get(known, 1)}: " + (f"{key}: " if is_field else "")
+        field = "" if key in ("trees", "descendants") else f"{key}: "
+        return f"line {self._lines.get(known, 1)}: {field}{problem['detail']}"
 
     def _fields(
         self, node: Node, path: str, what: str, allowed: Collection[str] | None = None

@@ -9,11 +9,11 @@ from placement.model.errors import PlacementError, SetupError
 
 
 class CopyStopped(PlacementError):
-    """The source cannot be copied faithfully. `problems` are sentences with no full stop."""
+    """The source cannot be copied faithfully. `reasons` are sentences with no full stop."""
 
-    def __init__(self, problems: Sequence[str]) -> None:
-        super().__init__(". ".join(problems))
-        self.problems = problems
+    def __init__(self, reasons: Sequence[str]) -> None:
+        super().__init__(". ".join(reasons))
+        self.reasons = reasons
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from placement.db.sql.batches import KEYS, batches, rows_for, run_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.db.tables import provider_aggregates as members
 from placement.model import hostlists
-from placement.model.errors import Conflict, NotFound, PoolConflict, listed
+from placement.model.errors import Conflict, NameNotFound, PoolConflict, listed
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.pools import Pool, PoolReport, aggregate_of
 from placement.model.providers import Provider
@@ -68,7 +68,7 @@ def delete(connection: sa.Connection, name: str) -> None:
     lock_membership(connection)
     _set_hosts(connection, name, set())
     if not connection.execute(sa.delete(pools).where(pools.c.name == name)).rowcount:
-        raise NotFound(f"No such pool: {name}.")
+        raise NameNotFound("pool", [name])
 
 
 def update_membership(connection: sa.Connection, provider: Provider) -> None:

@@ -9,7 +9,7 @@ from placement.db import tables
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.model import names
-from placement.model.errors import Invalid, NotFound, listed
+from placement.model.errors import NameNotFound, UnknownName
 from placement.model.providers import CatalogEntry
 from placement.model.queries import CandidateQuery
 from placement.model.scheduling import ScheduleRequest
@@ -47,15 +47,15 @@ TRAITS = Catalog.of("trait", tables.traits, names.STANDARD_TRAITS, tables.provid
 
 
 def require_known(connection: sa.Connection, catalog: Catalog, given: Iterable[str]) -> None:
-    """Raise Invalid unless every given name is standard or stored."""
+    """Raise UnknownName unless every given name is standard or stored."""
     unknown = set(given) - catalog.standard
     unknown -= {name for (name,) in rows_for(connection, catalog.lookup, sorted(unknown))}
     if unknown:
-        raise Invalid(f"No such {catalog.noun}: {listed(unknown)}.")
+        raise UnknownName(catalog.noun, unknown)
 
 
 def require_known_in(connection: sa.Connection, query: CandidateQuery | ScheduleRequest) -> None:
-    """Raise Invalid unless every trait and class that the query names exists."""
+    """Raise UnknownName unless every trait and class that the query names exists."""
     require_known(connection, TRAITS, query.traits)
     require_known(connection, CLASSES, query.classes)
 
@@ -86,5 +86,5 @@ def find(
 def get(connection: sa.Connection, catalog: Catalog, name: str) -> CatalogEntry:
     found = find(connection, catalog, among=[name])
     if not found:
-        raise NotFound(f"No such {catalog.noun}: {name}.")
+        raise NameNotFound(catalog.noun, [name])
     return found[0]

@@ -11,7 +11,7 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, provider_aggregates, provider_states, providers
 from placement.model import hostlists
-from placement.model.errors import NotFound
+from placement.model.errors import NameNotFound
 from placement.model.pools import CpuManagerPolicy, CpuPolicy, HostSettings, Pool, PoolReport
 from placement.model.scheduling import TopologyPolicy
 
@@ -57,7 +57,7 @@ def pool_reports(connection: sa.Connection) -> list[PoolReport]:
 def pool_report(connection: sa.Connection, name: str) -> PoolReport:
     rows = connection.execute(_COUNTED.where(pools.c.name == name)).all()
     if not rows:
-        raise NotFound(f"No such pool: {name}.")
+        raise NameNotFound("pool", [name])
     return _reports(connection, rows)[0]
 
 

@@ -16,7 +16,7 @@ from placement.db.tables import trait_history as history
 from placement.db.tree_rows import load_trees
 from placement.model import clock
 from placement.model.cpus import PCPU
-from placement.model.errors import Invalid, ProviderNotFound
+from placement.model.errors import ProviderNotFound, UnknownName
 from placement.model.names import COMPUTE_STATUS_DISABLED, canonical_uuid
 from placement.model.providers import Inventories, Inventory, NameList, Provider
 from placement.model.queries import Group, ProviderQuery
@@ -88,7 +88,7 @@ def find_by_word(connection: sa.Connection, key: str, word: str) -> Any:
     for named in (providers.c.uuid == (canonical_uuid(word) or ""), providers.c.name == word):
         if row := connection.execute(sa.select(*providers.c["id", "root_id"]).where(named)).first():
             return row
-    raise Invalid(f"{key}: no provider has the name or uuid {word}.")
+    raise UnknownName("resource provider", [word], key)
 
 
 def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Provider]:

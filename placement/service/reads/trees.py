@@ -19,7 +19,7 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import as_text
 from placement.db.tables import consumers, cpus, inventories, pool_hosts, pools, providers, trees
 from placement.model.cpus import cores_of
-from placement.model.errors import Invalid
+from placement.model.errors import UnknownName
 from placement.model.fleet import (
     Cpus,
     InventoryUsage,
@@ -185,7 +185,7 @@ def _find_roots(
     """Return the roots of a page, in the order of their names."""
     pool = sa.select(pools.c.name).where(pools.c.name == query.pool)
     if query.pool is not None and connection.scalar(pool) is None:
-        raise Invalid(f"pool: no such pool: {query.pool}.")
+        raise UnknownName("pool", [query.pool], "pool")
     page = _ROOTS.where(*_conditions(query, after)).limit(size)
     return [Root._make(row) for row in connection.execute(page).all()]
 
