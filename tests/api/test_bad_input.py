@@ -244,7 +244,8 @@ def fault_in(response, cause, status=400):
     if response.status_code != status:
         return f"status {response.status_code}: {response.text[:200]}"
     error = error_of(response)
-    if error.keys() != {"status", "title", "detail", "code", "request_id"}:
+    causes = {"problems", "unknown", "limit_option"}
+    if error.keys() - causes != {"status", "title", "detail", "code", "request_id"}:
         return f"shape: {error}"
     # osc-placement shows only the last line.
     shown = error["detail"].strip().splitlines()[-1]

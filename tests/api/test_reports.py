@@ -97,9 +97,7 @@ def test_the_holder_of_one_device_is_found_however_it_claimed(api):
 
     assert (holder["uuid"], holder["pci_addresses"]) == (uuid_of("b"), {"": CARDS[1:]})
     assert api.get("/consumers?provider=h", expect=200).json["consumers"] == []
-    assert (
-        "provider: no provider" in error_of(api.get("/consumers?provider=x", expect=400))["detail"]
-    )
+    assert "provider: no such" in error_of(api.get("/consumers?provider=x", expect=400))["detail"]
 
 
 A, B, C = (f"export:10.0.0.{n}:/data" for n in (1, 2, 3))

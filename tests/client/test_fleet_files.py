@@ -230,10 +230,10 @@ def test_a_refusal_gives_the_line_and_writes_nothing(fleet, api, database):
 def test_a_name_that_reads_like_an_error_is_left_as_it_is(fleet):
     name = "a. trees.7: No such pool: b"
 
-    message = fleet.apply(f"trees:\n- {{name: '{name}', inventories: {{VPCU: 1}}}}\n", status=1)
+    message = fleet.apply(f"trees:\n- {{name: '{name}', inventories: {{DISK_BG: 1}}}}\n", status=1)
 
     assert message.startswith(f"placement: f.yaml: line 2: inventories: {name}: No such resource")
-    assert message.endswith("Nothing was written. Did you mean PCPU or VCPU?\n")
+    assert message.endswith("Nothing was written. Did you mean DISK_GB?\n")
 
 
 def test_only_operators_may_apply(api):

@@ -76,7 +76,7 @@ _ERROR_MEANINGS = {
     "detail": "Text for people to read. Its last line is the cause.",
     "request_id": "Finds the request in the service's log.",
     "code": "The cause, for programs. Absent if the request failed before its version was read.",
-    "problems": "The parts of a body that are refused, where the service can tell.",
+    "problems": "The parts of the request that are refused, where the service can tell.",
     "path": "The keys and indexes that lead to the part, joined by dots.",
     "unknown": "What the request names, and does not exist.",
     "kind": "What the names were taken to be.",
