@@ -27,7 +27,7 @@ from placement.db.tables import (
 )
 from placement.db.tree_rows import load_trees_around
 from placement.model.calendar import Timelines
-from placement.model.errors import Invalid, NotFound
+from placement.model.errors import NotFound, UnknownName
 from placement.model.identity import Owner
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.reservations import (
@@ -41,7 +41,7 @@ from placement.model.reservations import (
 from placement.model.scheduling import Placement
 from placement.model.trees import InventoryKey, ProviderNode, Tree, unit_sizes
 from placement.service.reads import cpus
-from placement.service.reads.providers import find_by_word, why_marked, why_withheld
+from placement.service.reads.providers import find_by_word, why_unschedulable
 
 _NOW = Prepared(sa.select(NOW_MS))
 ROWS = sa.select(*(each for each in reservations.c if each.name != "request"))
@@ -67,9 +67,9 @@ class Providers:
     def __init__(self, connection: sa.Connection, placements: Sequence[Placement]) -> None:
         uuids = {uuid for each in placements for uuid in (each.host_uuid, *each.allocations)}
         self.trees: dict[int, Tree] = load_trees_around(connection, sorted(uuids))
-        self._by_id = {each.id: each for tree in self.trees.values() for each in tree.providers}
-        self.by_uuid = {each.uuid: each for each in self._by_id.values()}
-        self._states = why_marked(self._by_id.values()) | why_withheld(connection, self._by_id)
+        every = [each for tree in self.trees.values() for each in tree.providers]
+        self.by_uuid = {each.uuid: each for each in every}
+        self._unschedulable = why_unschedulable(connection, every)
 
     def inventories_of(self, placement: Placement) -> Iterator[tuple[ProviderNode, str, int]]:
         for uuid, amounts in placement.allocations.items():
@@ -78,8 +78,8 @@ class Providers:
     def refusal(self, placement: Placement) -> str | None:
         """Return why the placement could not be claimed however much room there were, or None."""
         for uuid in (placement.host_uuid, *placement.allocations):
-            for above in filter(self._states.__contains__, self.by_uuid[uuid].lineage):
-                return f"{self._by_id[above].name} is {self._states[above]}."
+            if why := self._unschedulable.get(self.by_uuid[uuid].id):
+                return f"{why}."
         host = self.trees[self.by_uuid[placement.host_uuid].root_id]
         for provider, name, amount in self.inventories_of(placement):
             is_shared = (
@@ -259,7 +259,7 @@ def _conditions(connection: sa.Connection, query: ReservationQuery) -> Iterator[
         yield own.uuid.in_(booking.where(bookings.c.provider_id == provider_id))
     if query.pool is not None:
         if connection.scalar(sa.select(pools.c.name).where(pools.c.name == query.pool)) is None:
-            raise Invalid(f"pool: no such pool: {query.pool}.")
+            raise UnknownName("pool", [query.pool], "pool")
         hosts = sa.select(providers.c.id).join(pool_hosts, pool_hosts.c.host == providers.c.name)
         in_pool = copies.c.host_id.in_(hosts.where(pool_hosts.c.pool == query.pool))
         yield own.uuid.in_(hosted.where(in_pool))

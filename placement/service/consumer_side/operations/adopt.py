@@ -31,7 +31,7 @@ from placement.service.reads import catalog
 from placement.service.reads.consumers import get_consumer
 from placement.service.reads.host_names import tree_of_host
 from placement.service.reads.locations import locations_of
-from placement.service.reads.providers import why_withheld
+from placement.service.reads.providers import own_statuses
 
 _STORED = sa.select(*consumers.c["placement", "shape"]).where(
     consumers.c.uuid == sa.bindparam("uuid")
@@ -51,9 +51,9 @@ def adopt(fleet: Attempt, request: ScheduleRequest) -> ChangeSet | Committed[Cha
         return replay.earlier(connection, request)
     catalog.require_known_in(connection, request)
     tree = locking.tree_of(connection, host)
-    states = why_withheld(connection, (each.id for each in tree.providers))
+    states = own_statuses(connection, (each.id for each in tree.providers))
     unclaimed = host_of(
-        _without_rules(tree), (), request.classes, lambda e: states.get(e.id) != "missing", {}
+        _without_rules(tree), (), request.classes, lambda e: not states[e.id].missing, {}
     )
     of_pools = read_stats(connection, shape_of_schedule(request)).policies
     policy = policies.on_host(request.policy, tree.root.aggregates, of_pools) or request.policy

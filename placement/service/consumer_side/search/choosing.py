@@ -18,7 +18,7 @@ from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.engine.schedule.tight.strategy import Tight
-from placement.model.errors import Invalid, LimitExceeded, QuotaExceeded
+from placement.model.errors import LimitExceeded, QuotaExceeded, UnknownName
 from placement.model.host_table import Mask
 from placement.model.queries import NameFilter
 from placement.model.reservations import Window
@@ -185,7 +185,7 @@ def resolved(
     required, pools, policies = request.member_of.required, stats.pools, stats.policies
     if request.pool is not None:
         if request.pool not in pools:
-            raise Invalid(f"pool: no such pool: {request.pool}.")
+            raise UnknownName("pool", [request.pool], "pool")
         required += (frozenset([pools[request.pool][0]]),)
     if request.same_aggregate:
         required += (request.same_aggregate,)

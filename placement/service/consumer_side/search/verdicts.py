@@ -115,7 +115,7 @@ def _planned(
 
 
 def _reason(view: FleetView, state: ScheduleState, tree: Tree) -> Reason | None:
-    if tree.root.is_marked_disabled:
+    if not view.context.is_schedulable(tree.root):
         return _OUT_OF_SERVICE
     is_admitted = state.admits(tree.root) and view.shape.root.traits.passes(tree.root.traits)
     if not (is_admitted and (policy := state.policy(tree))):
