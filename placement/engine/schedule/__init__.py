@@ -1,6 +1,6 @@
 """Choosing hosts for POST /schedule.
 
-A call, which `service.consumer_side.schedule` drives, makes three decisions:
+A call, which `service.consumer_side.operations.schedule` starts, makes three decisions:
 
 - **The host.** The totals of each host give a bound on its rank (`RankBound`). `Ranking` loads and
   plans hosts in the order of those bounds, until none can beat the best plan. The best host meets

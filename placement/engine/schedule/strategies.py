@@ -2,7 +2,7 @@
 
 `spread` and `pack` are here, and `tight` is a package of its own. To add one, give it a name in
 `model.scheduling.Strategy`, derive a class from `RankingStrategy`, and have
-`service.consumer_side.choosing` make it. The request schema, the command line and the API reference
+`consumer_side.search.choosing` make it. The request schema, the command line and the API reference
 take their choices from that enum. Its words for users are in `api.reference.areas.scheduling` and
 docs/scheduling.md.
 """
