@@ -13,9 +13,9 @@ from typing import cast
 from placement.agent import kubelet
 from placement.agent.describe.tree import DiscoveredHost, Offer, discover_host
 from placement.agent.storage.discovery import StorageDiscovery
-from placement.client import Client, ConcurrentUpdate, Conflict, NotFound, errors, shapes
+from placement.client import Client, Conflict, NotFound, errors, shapes
 from placement.model.applying import Action, uuid_of
-from placement.model.errors import HeartbeatConflict, Invalid, SetupError
+from placement.model.errors import HeartbeatConflict, Invalid
 from placement.model.pools import CpuPolicy
 from placement.model.reports import REPORTER_PREFIX, Report, ReportedProvider
 from placement.model.states import MAX_REASON_LENGTH
@@ -59,10 +59,7 @@ class Reporter:
     def report(self) -> Outcome:
         """Run one round, and return its outcome."""
         host = discover_host(self._root, self._storage_discovery, self._offer)
-        try:
-            settings = self._client.get_report_settings(self._hostname)
-        except NotFound as error:
-            raise SetupError("The service is older than this agent. Upgrade it first.") from error
+        settings = self._client.get_report_settings(self._hostname)
         report = self._describe(host, settings)
         try:
             answer = self._send(report)
@@ -113,8 +110,7 @@ class Reporter:
             and last[1]["settled"]
             and time.monotonic() < self._resync_due
         ):
-            # The host may have been deleted, or an older agent may have written it.
-            with contextlib.suppress(NotFound, ConcurrentUpdate):
+            with contextlib.suppress(NotFound):  # the host may have been deleted
                 uuid, waiting = uuid_of(self._hostname), last[1]["waiting"]
                 self._client.heartbeat(uuid, self._ttl, reporter=self._id, waiting=waiting)
                 self._last = last

@@ -9,9 +9,7 @@ from placement.model.applying import Change, Cpus, uuid_of
 from placement.model.cpus import PCPU
 from placement.model.providers import Inventory
 
-# An agent that sends reports names itself with the first prefix. One of the first release, which
-# writes through the single routes, uses the second. On one machine the rest is the same.
-REPORTER_PREFIX, OLDER_REPORTER_PREFIX = "agent-", "machine-"
+REPORTER_PREFIX = "agent-"
 # The uuids of all exports' aggregates start with this, which tells them from an operator's.
 EXPORT_AGGREGATE_PREFIX = "e4b0f75d-"
 

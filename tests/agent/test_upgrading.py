@@ -1,12 +1,15 @@
-"""Hosts that an agent of the first release has reported, or goes on reporting."""
+"""Hosts that an agent of the first release has stored, and the first report of each."""
 
 from pathlib import PurePosixPath
 
 import pytest
+import sqlalchemy as sa
 
-from placement.agent.reporter import Reporter
+from placement.agent.reporter import Reporter, reporter_id
 from placement.agent.storage.discovery import StorageDiscovery
+from placement.db.tables import provider_states
 from placement.model.applying import uuid_of
+from placement.model.errors import HeartbeatConflict
 from placement.model.reports import export_aggregate
 from tests.support.agents import ROOT_DISK, mount, nfs
 
@@ -20,8 +23,25 @@ HOST = {
 }
 
 
+def older_agent(site, providers):
+    """Store what that agent did. `providers` has (parent, totals, traits) by name."""
+    client = site.client
+    for name, (parent, totals, traits) in providers.items():
+        uuid = uuid_of(name)
+        client.create_provider(name, uuid=uuid, parent=parent and uuid_of(parent))
+        if name == "host0":
+            reporter = reporter_id(site.folder / name).replace("agent-", "machine-")
+            client.heartbeat(uuid, 90, reporter=reporter)
+        for each in (*totals, *traits):
+            if each.startswith("CUSTOM_"):
+                (client.ensure_class if each in totals else client.ensure_trait)(each)
+        client.update_provider_traits(uuid, set(traits).union)
+        wanted = {each: {"total": total} for each, total in totals.items()}
+        client.update_inventories(uuid, lambda _, wanted=wanted: wanted)
+
+
 def older_mount(site, export, host="host0"):
-    site.older_agent({export: (None, {"DISK_GB": 100}, ["MISC_SHARES_VIA_AGGREGATE"])})
+    older_agent(site, {export: (None, {"DISK_GB": 100}, ["MISC_SHARES_VIA_AGGREGATE"])})
     for name in (export, host):
         site.client.update_aggregates(uuid_of(name), {export_aggregate(export)}.union)
 
@@ -32,7 +52,7 @@ def test_an_accelerator_that_is_now_a_gpu_keeps_its_provider_and_waits_for_its_c
         f"host0:accelerator:{CARD}",
         ["CUSTOM_PCI_VENDOR_1002", "CUSTOM_PCI_ID_1002_74A1"],
     )
-    site.older_agent(HOST | {name: (NODE0, {"CUSTOM_ACCELERATOR": 1}, traits)})
+    older_agent(site, HOST | {name: (NODE0, {"CUSTOM_ACCELERATOR": 1}, traits)})
     site.claim(name, CUSTOM_ACCELERATOR=1)
     agent = site.agent()
 
@@ -48,7 +68,7 @@ def test_what_the_older_agent_reported_wrongly_is_withdrawn_and_the_rest_stays(s
     mount(site.machine().pci("0000:00:02.0", "030000", "8086:a780").root, ("fs0", "/", "gpfs"))
     display = "host0:gpu:0000:00:02.0"
     wrong = {"host0": (None, {"DISK_GB": 9}, ["HW_CPU_X86_TSX"]), display: (NODE0, {"PGPU": 1}, [])}
-    site.older_agent(HOST | wrong)
+    older_agent(site, HOST | wrong)
     older_mount(site, "export:10.0.0.9:/data/.snapshot/1")
     site.adjust(NODE0, "MEMORY_MB", reserved=300)
     site.admin.create_provider("host0:slices", uuid=uuid_of("host0:slices"), parent=uuid_of(NODE0))
@@ -64,7 +84,7 @@ def test_what_the_older_agent_reported_wrongly_is_withdrawn_and_the_rest_stays(s
 def test_an_export_keeps_the_name_that_the_older_agent_gave_it(site):
     first, second = (("m:/", f"/{name}", "ceph", f"mds_namespace={name}") for name in "ba")
     mount(site.machine().root, first, second)
-    site.older_agent(HOST)
+    older_agent(site, HOST)
     older_mount(site, "export:m:/")
 
     for _ in range(2):
@@ -74,7 +94,7 @@ def test_an_export_keeps_the_name_that_the_older_agent_gave_it(site):
 
 def test_claims_on_an_export_that_stood_for_two_file_systems_count_on_both(site):
     mount(site.machine().root, *(("m:/", f"/{name}", "ceph", f"fs={name}") for name in "ba"))
-    site.older_agent(HOST)
+    older_agent(site, HOST)
     older_mount(site, "export:m:/")
     site.claim("export:m:/", DISK_GB=60)
     agent = site.agent()
@@ -94,7 +114,7 @@ def test_claims_on_a_disk_that_was_really_an_export_count_on_the_export(site):
     root = site.machine().root
     mount(root, ROOT_DISK, nfs(9))
     (root / "work").symlink_to("net/9/data")
-    site.older_agent(HOST | {"host0": (None, {"DISK_GB": 100}, [])})
+    older_agent(site, HOST | {"host0": (None, {"DISK_GB": 100}, [])})
     site.claim("host0", DISK_GB=60)
     storage = StorageDiscovery(root, "host0", PurePosixPath("/work"))
     agent = Reporter(site.client, root, "host0", 90, storage)
@@ -108,7 +128,7 @@ def test_claims_on_a_disk_that_was_really_an_export_count_on_the_export(site):
 
 def test_a_renamed_export_is_still_the_one_that_hosts_mount(site):
     root = site.machine().root
-    site.older_agent(HOST)
+    older_agent(site, HOST)
     older_mount(site, "export:10.0.0.9:/data")
     site.admin.rename_provider(uuid_of("export:10.0.0.9:/data"), "projects")
 
@@ -118,53 +138,38 @@ def test_a_renamed_export_is_still_the_one_that_hosts_mount(site):
         assert site.offered("DISK_GB") == offered
 
 
-def test_the_older_agents_hardware_is_taken_over_even_without_its_heartbeat(site):
+def test_a_host_that_has_only_the_name_of_its_last_heartbeat_is_taken_over(site):
     site.machine()
-    site.older_agent(HOST | {f"host0:gpu:{CARD}": (NODE0, {"PGPU": 1}, [])})
+    older_agent(site, HOST | {f"host0:gpu:{CARD}": (NODE0, {"PGPU": 1}, [])})
     site.admin.delete_heartbeat(uuid_of("host0"))
+    site.database.write(sa.Connection.execute, sa.update(provider_states), {"reporter": "machine-"})
 
     site.agent().report()
 
     assert site.offered("PGPU") == []
 
 
-def test_a_running_agent_notices_that_an_older_one_has_written(site):
-    site.machine().pci(CARD, "120000", "1002:74a1", 0)
-    agent = site.agent()
-    agent.report()
-
-    site.older_agent(HOST | {f"host0:accelerator:{CARD}": (NODE0, {"CUSTOM_ACCELERATOR": 1}, [])})
-    agent.report()
-
-    assert (site.offered("CUSTOM_ACCELERATOR"), len(site.offered("PGPU"))) == ([], 1)
-
-
-def test_an_older_agent_cannot_offer_an_export_again_under_its_own_name(site):
-    mount(site.machine("host1").root, ("m:/", "/c", "ceph", "mds_namespace=a"))
-    site.agent("host1").report()
-    site.older_agent(HOST)
-
-    older_mount(site, "export:m:/")
-
-    assert site.offered("DISK_GB") == ["export:m.a:/"]
-
-
-def test_an_older_agent_brings_back_an_export_that_was_missing(site):
-    for mounts in ([nfs(9)], []):
-        mount(site.machine("host1").root, *mounts)
-        site.agent("host1").report()
-    site.older_agent(HOST)
-
-    older_mount(site, "export:10.0.0.9:/data")
-
-    assert site.offered("DISK_GB") == ["export:10.0.0.9:/data"]
-
-
-def test_after_a_rollback_nothing_stays_withdrawn(site):
+def test_another_machine_cannot_take_over_a_host_that_is_up(site):
     site.machine()
-    site.pool()
-    site.agent().report()
+    older_agent(site, HOST)
 
-    site.older_agent(HOST)
+    with pytest.raises(HeartbeatConflict):
+        site.agent(root=site.machine("other").root).report()
 
     assert site.offered("VCPU") == [NODE0]
+
+
+def test_a_host_is_taken_over_once_and_no_heartbeat_undoes_that(site):
+    site.machine()
+    older_agent(site, HOST | {f"host0:gpu:{CARD}": (NODE0, {"PGPU": 1}, [])})
+    site.agent().report()
+    site.admin.delete_heartbeat(uuid_of("host0"))
+    later = "host0:gpu:0000:af:00.0"
+    older_agent(site, {later: (NODE0, {"PGPU": 1}, [])})
+
+    site.client.heartbeat(uuid_of("host0"), 90, reporter="machine-1")
+    assert site.offered("PGPU") == [later]
+    site.database.write(sa.Connection.execute, sa.update(provider_states), {"last_seen": None})
+    site.agent().report()
+
+    assert site.offered("PGPU") == [later]

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pytest
 
 from placement.agent.describe.tree import Offer
-from placement.agent.reporter import Reporter, reporter_id
+from placement.agent.reporter import Reporter
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.agent.storage.probes import Probes
 from placement.api.app import create_app
@@ -163,25 +163,6 @@ class Site:
         names = {each["uuid"]: each["name"] for each in self.admin.list_providers()}
         found = self.admin.candidates(f"resources={resource_class}:1")["allocation_requests"]
         return sorted({names[uuid] for each in found for uuid in each["allocations"]})
-
-    def older_agent(self, providers, host="host0"):
-        """Write as the first release's agent did: a heartbeat, and then the single routes.
-
-        `providers` has (parent, totals, traits) by name, with the parents first.
-        """
-        for name, (parent, totals, traits) in providers.items():
-            uuid = uuid_of(name)
-            if not self.client.find_provider(name):
-                self.client.create_provider(name, uuid=uuid, parent=parent and uuid_of(parent))
-            if name == host:
-                reporter = reporter_id(self.folder / host).replace("agent-", "machine-")
-                self.client.heartbeat(uuid, 90, reporter=reporter)
-            for each in (*totals, *traits):
-                if each.startswith("CUSTOM_"):
-                    (self.client.ensure_class if each in totals else self.client.ensure_trait)(each)
-            self.client.update_provider_traits(uuid, set(traits).union)
-            wanted = {each: {"total": total} for each, total in totals.items()}
-            self.client.update_inventories(uuid, lambda _, wanted=wanted: wanted)
 
     def writes_of(self, action):
         """Run `action`, and return the last path segment of each write that agents sent."""

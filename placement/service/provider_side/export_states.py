@@ -31,12 +31,6 @@ _HAS_OLDER_TWIN = conditions.probe(
     _own.c.provider_id == providers.c.id,
     _older.c.provider_id < _own.c.provider_id,
     _older.c.file_system == _own.c.file_system,
-) | (
-    # An agent of the first release knows no aliases, and may have made it under one.
-    providers.c.reported_name.is_(None)
-    & conditions.probe(
-        _older, _older.c.name == providers.c.name, _older.c.provider_id < providers.c.id
-    )
 )
 _STATES = (
     sa.select(providers.c.id, provider_states.c.missing, _IS_MOUNTED, _HAS_OLDER_TWIN)

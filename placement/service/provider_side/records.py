@@ -12,9 +12,8 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from placement.db import locks
-from placement.db.sql.batches import KEYS, rows_for, run_for
-from placement.db.tables import cpus, inventories, provider_states, providers, reports
+from placement.db.sql.batches import KEYS, rows_for
+from placement.db.tables import inventories, provider_states, reports
 from placement.model.providers import Inventory
 from placement.model.reports import ClassRecord, ExportRecord, Record, Stage
 
@@ -71,20 +70,6 @@ def set_missing(connection: sa.Connection, provider_id: int, root_id: int, missi
         row = {"provider_id": provider_id, "is_root": provider_id == root_id, "enabled": True}
         connection.execute(sa.insert(provider_states), row | {"missing": missing})
     update_capacities(connection, [provider_id])
-
-
-def forget(connection: sa.Connection, root_id: int) -> None:
-    """Delete the records of a tree, so that nothing in it is missing or withdrawn."""
-    in_tree = sa.select(providers.c.id).join(reports).where(providers.c.root_id == root_id)
-    if ids := connection.scalars(in_tree).all():
-        locks.lock_trees(connection, [root_id])
-        run_for(connection, sa.delete(reports).where(reports.c.provider_id.in_(KEYS)), ids)
-        unheld = cpus.c.provider_id.in_(KEYS), cpus.c.missing, cpus.c.consumer_id.is_(None)
-        run_for(connection, sa.delete(cpus).where(*unheld), ids)
-        for table in (provider_states, cpus):
-            present = sa.update(table).where(table.c.provider_id.in_(KEYS)).values(missing=False)
-            run_for(connection, present, ids)
-        update_capacities(connection, ids)
 
 
 def capacity_of(row: Any) -> int:

@@ -1,10 +1,9 @@
 """Writing status and heartbeats. Neither bumps a generation.
 
 A status is written under the tree's lock, so no claim that /schedule chose before it commits after
-it. A heartbeat takes no such lock, except the one by which an older agent takes over.
+it. A heartbeat takes no such lock.
 """
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,12 +12,11 @@ import sqlalchemy as sa
 from placement.db.sql import availability
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
-from placement.model.errors import ConcurrentUpdate, HeartbeatConflict, ProviderNotFound
-from placement.model.reports import OLDER_REPORTER_PREFIX, REPORTER_PREFIX
+from placement.model.errors import HeartbeatConflict, ProviderNotFound
 from placement.model.states import ENABLED, Status, Switch
 from placement.service import scope
-from placement.service.provider_side import generations, records
-from placement.service.reads.providers import get_provider, status_of
+from placement.service.provider_side import generations
+from placement.service.reads.providers import status_of
 
 _NAMED = providers.c.uuid == sa.bindparam("provider")
 _CHANGE = sa.update(provider_states).where(
@@ -31,8 +29,8 @@ _TAKE_OVER = _CHANGE.values(
 )
 _BEAT = _TAKE_OVER.where(provider_states.c.reporter == sa.bindparam("sender"))
 _BEAT_IF_FREE = _TAKE_OVER.where(
-    provider_states.c.reporter.in_([sa.bindparam("sender"), sa.bindparam("same_machine")])
-    | provider_states.c.reporter.is_(None)
+    (provider_states.c.reporter == sa.bindparam("sender"))
+    | provider_states.c.last_seen.is_(None)
     | availability.is_down(provider_states)
 )
 
@@ -75,32 +73,12 @@ def record_heartbeat(
     if connection.execute(_BEAT, values).rowcount:
         return
     state = _ensure_row(connection, uuid)
-    if state and state.has_older_agent and reporter.startswith(REPORTER_PREFIX):
-        raise ConcurrentUpdate(f"An older agent has written provider {uuid}. Send a report.")
-    values["same_machine"] = _other_release_of(reporter)
     if not connection.execute(_BEAT_IF_FREE, values).rowcount:
         raise HeartbeatConflict(
             f"Provider {uuid} is kept alive by the reporter '{state and state.reporter}'. "
             "Two machines may have the same name. Another reporter can take over once that "
             "heartbeat has run out or is deleted."
         )
-    if reporter.startswith(OLDER_REPORTER_PREFIX):
-        # Such an agent cannot say that hardware is back, so nothing may stay withdrawn.
-        records.forget(connection, get_provider(connection, uuid).id)
-        connection.execute(_CHANGE, {"provider": uuid, "has_older_agent": True})
-
-
-def clear_older_agent(connection: sa.Connection, uuid: str) -> None:
-    """Record that a report has taken over all that an older agent wrote of a host."""
-    connection.execute(_CHANGE, {"provider": uuid, "has_older_agent": False})
-
-
-def _other_release_of(reporter: str) -> str:
-    """Return the name that the same machine has under the other kind of agent, or `reporter`."""
-    for own, other in itertools.permutations([REPORTER_PREFIX, OLDER_REPORTER_PREFIX]):
-        if reporter.startswith(own):
-            return other + reporter.removeprefix(own)
-    return reporter
 
 
 def stop_monitoring(connection: sa.Connection, uuid: str) -> None:

@@ -12,7 +12,7 @@ from placement.api.reference.json_schema import (
     text,
 )
 from placement.api.routes import states
-from placement.model.errors import ConcurrentUpdate, HeartbeatConflict
+from placement.model.errors import HeartbeatConflict
 from placement.model.states import MISSING, WITHHELD, Liveness, Outage
 
 area = Area(
@@ -63,10 +63,7 @@ area.describe(
 area.describe(
     states.beat,
     Answer(204, "The provider is up."),
-    errors={
-        HeartbeatConflict: "Another reporter's heartbeat has not run out.",
-        ConcurrentUpdate: "An agent must first send a report, since an older one has written.",
-    },
+    errors={HeartbeatConflict: "Another reporter's heartbeat has not run out."},
     example={"ttl": 60, "reporter": "general-02"},
     meanings={
         "reporter": "Tells apart two machines with one name. The caller's user unless given."

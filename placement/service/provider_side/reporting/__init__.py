@@ -13,4 +13,5 @@ the agent changes only what it has reported, and what others have set stays. Rea
 - `export_lookup`: which providers stand for an export.
 - `export_overlaps`: which are offered of the exports that may be one space.
 - `export_decisions`: what an operator says of those.
+- `first_release`: taking over what an agent stored before there were reports.
 """

@@ -69,7 +69,7 @@ def record_names(connection: sa.Connection, export: ReportedExport, ids: list[in
 
 
 def _unreported(connection: sa.Connection, names: set[str]) -> dict[int, str]:
-    """Return the providers that a fleet file or an older agent made for any of the names.
+    """Return the providers that were made for any of the names, and that no host has reported.
 
     Each is given by its id, with the name that it was made for.
     """

@@ -16,7 +16,6 @@ from placement.model.reports import (
     Record,
     ReportedExport,
     ReportOutcome,
-    export_aggregate,
     is_export_aggregate,
     is_same_size,
 )
@@ -28,10 +27,11 @@ from placement.service.provider_side.providers import create
 from placement.service.provider_side.reporting import (
     export_lookup,
     export_overlaps,
+    first_release,
     inventory_merge,
     transaction,
 )
-from placement.service.provider_side.reporting.stored import Stored, load_tree
+from placement.service.provider_side.reporting.stored import Stored, load_roots, load_tree
 from placement.service.reads.providers import get_provider
 
 _DISK_USED = (
@@ -76,13 +76,13 @@ def _outcome_if_done(
             continue
         if not ids or export_lookup.unrecorded_names(connection, export, ids):
             return None
-        old, *twins = _load(connection, ids)
+        old, *twins = load_roots(connection, ids)
         is_lost = old.missing and not _own(old).held_back_by
         if is_lost or not all(each.missing for each in twins):
             return None
         if _merged(connection, root, export, old, twins) != old:
             return None
-        wanted.add(_aggregate(old))
+        wanted.add(old.export_aggregate)
         mounted.update(ids)
     if wanted != _joined(root) or _sizes(root, exports) != _record(root).export_sizes:
         return None
@@ -106,11 +106,11 @@ def _write(
             name = export_lookup.free_name(connection, export)
             ids = [create(connection, uuid_of(name), name, None, settings.limits).id]
         export_lookup.record_names(connection, export, ids)
-        old, *twins = _load(connection, ids)
+        old, *twins = load_roots(connection, ids)
         new = _merged(connection, root, export, old, twins)
         transaction.write(writer, old, new, new.name, outcome, is_created=is_created)
         export_overlaps.set_aggregates(connection, old, new.aggregates)
-        wanted.add(_aggregate(new))
+        wanted.add(new.export_aggregate)
         mounted.update(ids)
     records.store(connection, root_id, replace(_record(root), export_sizes=_sizes(root, exports)))
     export_overlaps.set_aggregates(connection, root, root.aggregates - _joined(root) | wanted)
@@ -147,7 +147,7 @@ def _merged(
         inventories=merged,
         traits=old.traits | shares,
         # Hosts that know only another of its names reach it through that name's aggregate.
-        aggregates=old.aggregates.union(map(_aggregate, [old, *twins]), own.borrowed),
+        aggregates=old.aggregates.union([e.export_aggregate for e in (old, *twins)], own.borrowed),
         record=replace(record, classes=classes, traits=shares, carried=carried, export=own),
     )
 
@@ -166,10 +166,7 @@ def _carried(
     of this space.
     """
     former = [root.uuid] if export.has_disk and _record(root).withdraws(DISK_GB) else []
-    if not _record(root).export_sizes:
-        others = export_lookup.namesakes(connection, export) - {each.id for each in own}
-        exports = _load(connection, sorted(others))
-        former += (each.uuid for each in exports if _aggregate(each) in root.aggregates)
+    former += first_release.mistaken_for(connection, root, export, own)
     used = {
         uuid: connection.scalar(_DISK_USED, {"uuid": uuid}) or 0
         for uuid in {*record.carried, *former}
@@ -192,16 +189,8 @@ def _own(export: Stored) -> ExportRecord:
     return _record(export).export or ExportRecord()
 
 
-def _load(connection: sa.Connection, ids: list[int]) -> list[Stored]:
-    return [load_tree(connection, each)[0] for each in ids]
-
-
 def _exports_of(connection: sa.Connection, root_id: int) -> dict[int, str]:
     return export_states.exports_in(connection, export_states.aggregates_of(connection, [root_id]))
-
-
-def _aggregate(export: Stored) -> str:
-    return export_aggregate(export.reported_name or export.name)
 
 
 def _joined(root: Stored) -> set[str]:
@@ -209,4 +198,4 @@ def _joined(root: Stored) -> set[str]:
 
 
 def _kept_aggregates(connection: sa.Connection, root: Stored, ids: list[int]) -> set[str]:
-    return set(map(_aggregate, _load(connection, ids))) & root.aggregates
+    return {each.export_aggregate for each in load_roots(connection, ids)} & root.aggregates

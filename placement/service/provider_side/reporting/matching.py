@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from placement.model import hardware
 from placement.model.applying import uuid_of
-from placement.model.cpus import PCPU
 from placement.model.names import NUMA_ROOT
 from placement.model.providers import Inventory
 from placement.model.reports import (
@@ -15,6 +14,7 @@ from placement.model.reports import (
     ReportedProvider,
     Stage,
 )
+from placement.service.provider_side.reporting import first_release
 from placement.service.provider_side.reporting.stored import Stored
 
 
@@ -54,7 +54,7 @@ class Pair:
 def pair_up(report: Report, tree: Sequence[Stored]) -> tuple[list[Pair], list[Stored]]:
     """Return the pairs, those of the report first, and the providers that it has no bearing on."""
     root, *rest = tree
-    is_upgrade = root.has_older_agent
+    is_upgrade = first_release.left_host(root)
     unmatched = {each.uuid: each for each in rest}
     pairs = []
     for new in report.providers:
@@ -63,8 +63,8 @@ def pair_up(report: Report, tree: Sequence[Stored]) -> tuple[list[Pair], list[St
         pairs.append(Pair(old, _base(old, new.name, is_upgrade), new, new.name))
     others = []
     for old in unmatched.values():
-        is_agents = (is_upgrade and _has_agents_name(old, report.host)) or _is_twin(old, report)
-        if name := old.reported_name or (old.name if is_agents else None):
+        is_left = is_upgrade and first_release.made_provider(old, report.host)
+        if name := old.reported_name or (old.name if is_left or _is_twin(old, report) else None):
             base = _base(old, name, is_upgrade)
             pairs.append(Pair(old, base, ReportedProvider(name), name, missing=True))
         elif NUMA_ROOT in old.traits:
@@ -77,20 +77,13 @@ def pair_up(report: Report, tree: Sequence[Stored]) -> tuple[list[Pair], list[St
 def _find(new: ReportedProvider, unmatched: dict[str, Stored]) -> Stored:
     """Return the stored provider for a reported one, even if it was renamed, or else a blank."""
     uuid = uuid_of(new.name)
-    # The first release took a GPU of the PCI class for accelerators for one. It keeps its provider.
-    former_name = new.name.replace(":gpu:", ":accelerator:")
     rules: tuple[Callable[[Stored], bool], ...] = (
         lambda old: old.reported_name == new.name,
         lambda old: old.uuid == uuid or old.name == new.name,
-        lambda old: old.uuid == uuid_of(former_name) and new.traits <= old.traits,
+        lambda old: first_release.was_accelerator(old, new),
     )
     found = (old for rule in rules for old in unmatched.values() if rule(old))
     return next(found, Stored(uuid, new.name))
-
-
-def _has_agents_name(old: Stored, host: str) -> bool:
-    is_of_host = old.name.partition(":")[0] == host and old.uuid == uuid_of(old.name)
-    return is_of_host and hardware.locate(old.name) != hardware.NOWHERE
 
 
 def _is_twin(old: Stored, report: Report) -> bool:
@@ -109,30 +102,9 @@ def _base(old: Stored, name: str, is_upgrade: bool) -> Record:
     """
     if old.record:
         return old.record
-    base = _left_by_older_agent(old) if is_upgrade else Record()
+    base = first_release.record_of(old) if is_upgrade else Record()
     is_root = old.id is not None and old.parent is None
     own = {hardware.whole_device_class(each) for each in (name, old.name)}
     if is_root or NUMA_ROOT in old.traits or hardware.locate(name).numa_node_id is not None:
         own = {*hardware.HOST_WIDE_CLASSES}
     return replace(base, classes={each: ClassRecord() for each in own if each} | {**base.classes})
-
-
-def _left_by_older_agent(old: Stored) -> Record:
-    """Return a record of what an agent of the first release reported. It went by names alone."""
-    reserved = {
-        PCPU: len(old.cpus.reserved),
-        hardware.MEMORY_MB: hardware.huge_pages_mb(
-            {name: each.total for name, each in old.inventories.items()}
-        ),
-    }
-    classes = {
-        name: ClassRecord(
-            Stage.REPORTED,
-            each.total,
-            reserved.get(name, 0),
-            replace(each, total=0, reserved=max(0, each.reserved - reserved.get(name, 0))),
-        )
-        for name, each in old.inventories.items()
-        if hardware.is_discovered_class(name) or (name == hardware.DISK_GB and not old.parent)
-    }
-    return Record(old.parent, classes, frozenset(filter(hardware.is_discovered_trait, old.traits)))

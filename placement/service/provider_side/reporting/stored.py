@@ -1,6 +1,6 @@
 """What the providers of a tree have now, with the record of what the agent last reported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,14 +9,14 @@ import sqlalchemy as sa
 from placement.db.tables import cpus, inventories, provider_states, providers, reports
 from placement.model.applying import Cpus
 from placement.model.providers import Inventory
-from placement.model.reports import Record
+from placement.model.reports import Record, export_aggregate
 from placement.service.provider_side import records
 from placement.service.provider_side.applying import present
 
 _PROVIDERS = (
     sa.select(
         *providers.c["id", "uuid", "name", "reported_name", "distances"],
-        *provider_states.c["missing", "has_older_agent"],
+        *provider_states.c["missing", "reporter"],
         reports.c.record,
     )
     .select_from(providers.outerjoin(provider_states).outerjoin(reports))
@@ -47,11 +47,16 @@ class Stored:
     cpus: Cpus = field(default_factory=Cpus)
     missing: bool = False
     enabled: bool = True
-    has_older_agent: bool = False  # one of the first release has written since the last report
+    reporter: str | None = None  # of its last heartbeat
     reported_name: str | None = None  # None unless an agent has reported it
     record: Record | None = None
     distances: str | None = None
     booked: frozenset[str] = frozenset()  # the classes of which `used` is partly not yet claimed
+
+    @property
+    def export_aggregate(self) -> str:
+        """The aggregate that joins it to its hosts, if it is an export."""
+        return export_aggregate(self.reported_name or self.name)
 
     def offered_total(self, resource_class: str) -> int:
         """Return the total of an inventory, or 0 if there is none or it is withdrawn."""
@@ -83,7 +88,7 @@ def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
             Cpus.of_rows([each for each in threads if each.provider_id == row.id]),
             bool(row.missing),
             (now.contents.status or (True,))[0],
-            bool(row.has_older_agent),
+            row.reporter,
             row.reported_name,
             row.record and records.parse(row.record),
             row.distances,
@@ -93,3 +98,7 @@ def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
         if (now := contents.get(row.name))
     ]
     return sorted(found, key=lambda each: each.id != root_id)
+
+
+def load_roots(connection: sa.Connection, root_ids: Iterable[int]) -> list[Stored]:
+    return [load_tree(connection, each)[0] for each in root_ids]

@@ -34,6 +34,7 @@ from placement.service.provider_side import (
 )
 from placement.service.provider_side.applying import differences
 from placement.service.provider_side.applying.writer import Writer
+from placement.service.provider_side.reporting import first_release
 from placement.service.provider_side.reporting.plan import make_plan
 from placement.service.provider_side.reporting.stored import Stored, load_tree
 from placement.service.reads.catalog import CLASSES, TRAITS
@@ -72,7 +73,7 @@ def take_in(
                 is_created = old.id is None or (is_new and old.id == root.id)
                 write(writer, old, new, report.host, plan.outcome, is_created=is_created)
         cpus.require_distinct(connection, root.id)
-        states.clear_older_agent(connection, root.uuid)
+        first_release.end_heartbeat(connection, tree[0], reporter)
     waiting = plan.outcome.waiting and plan.outcome.waiting[:MAX_REASON_LENGTH]
     states.record_heartbeat(connection, root.uuid, reporter, ttl_seconds, waiting)
     return dataclasses.replace(plan.outcome, waiting=waiting)
