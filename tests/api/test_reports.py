@@ -135,6 +135,16 @@ def claim(api, consumer, export, amount):
     api.claim(consumer, {derived_uuid(export): {"DISK_GB": amount}})
 
 
+def test_an_export_below_another_provider_is_named_as_the_fault(api):
+    mounts(api, "h", A)
+    moved = {"name": A, "parent_provider_uuid": derived_uuid("h")}
+    api.put(f"/resource_providers/{derived_uuid(A)}", moved, expect=200)
+
+    refusal = report(api, HOST, exports=[{"name": A, "size": 100}], expect=409)
+
+    assert f"{A} lies below another provider" in error_of(refusal)["detail"]
+
+
 @pytest.fixture
 def _two_addresses(api, database):
     mounts(api, "h1", A), mounts(api, "h2", B)

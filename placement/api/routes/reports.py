@@ -49,10 +49,12 @@ def report_host(call: Call) -> Reply:
     """Report all the hardware that a host has now, and keep it up as a heartbeat does."""
     body = call.body()
     report, who = _parse(body), (call.author, call.settings)
-    outcomes = [call.write(transaction.take_in, report, body["reporter"], body["ttl"], *who)]
+    done = call.db.read(transaction.outcome_if_done, report)
+    outcomes = [call.write(transaction.take_in, report, done, body["reporter"], body["ttl"], *who)]
     # In a transaction of their own, so that other hosts' writes to them hold up no hardware.
     if report.exports is not None:
-        outcomes.append(call.write(exports.take_in, report.host, report.exports, *who))
+        done = call.db.read(exports.outcome_if_done, report.host, report.exports)
+        outcomes.append(done or call.write(exports.take_in, report.host, report.exports, *who))
     return Reply(
         {
             "changes": [dataclasses.asdict(change) for each in outcomes for change in each.changes],

@@ -6,6 +6,7 @@ Read in this order:
 - `providers`: creating, moving and deleting providers. `retiring` deletes a whole tree.
 - `inventories`, `cpus`, `aggregates`, `traits` (with `trait_rules`) and `states`: one part of a
   provider each.
+- `records`, `export_states`: what agents have reported, and what is missing because of it.
 - `sharing`: the derived columns of inventory and aggregate rows.
 - `custom_names`: custom resource classes and traits.
 - `pools`: host pools and their aggregates.

@@ -18,7 +18,9 @@ def replace(
 
     A client that gives no generation knows of none, so none is bumped.
     """
-    provider = generations.lock(connection, uuid, expected_generation)
+    changed = set(wanted).symmetric_difference(aggregates_of(connection, uuid).names)
+    exports = export_states.exports_in(connection, changed)
+    provider = generations.lock(connection, uuid, expected_generation, exports)
     wanted = pools.with_pool_aggregate(connection, provider, wanted)
     present = set(aggregates_of(connection, uuid).names)
     if added := set(wanted) - present:

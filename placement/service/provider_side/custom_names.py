@@ -2,12 +2,13 @@
 
 import sqlalchemy as sa
 
-from placement.db import locks, timestamps
+from placement.db import timestamps
 from placement.db.tables import bookings, inventories, quotas
 from placement.model.errors import Conflict, Invalid, listed
 from placement.model.names import CUSTOM_PREFIX
 from placement.model.providers import CatalogEntry
 from placement.service import scope
+from placement.service.provider_side import generations
 from placement.service.reads import catalog
 from placement.service.reads.catalog import CLASSES, Catalog
 
@@ -44,7 +45,7 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
     if new_name != name:
         _require_free(connection, CLASSES, new_name)
         holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == name)
-        locks.lock_trees(connection, connection.scalars(holders).all())
+        generations.lock_more(connection, connection.scalars(holders).all())
         booked = sa.select(bookings.c.reservation).join_from(inventories, bookings)
         if uuids := set(connection.scalars(booked.where(inventories.c.resource_class == name))):
             raise Conflict(f"{name} cannot be renamed while it is booked: by {listed(uuids)}.")
@@ -53,7 +54,7 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
     renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)
     connection.execute(renaming, {"name": new_name, "renamed_at": now})
     holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == new_name)
-    locks.lock_trees(connection, connection.scalars(holders).all())
+    generations.lock_more(connection, connection.scalars(holders).all())
     return CatalogEntry(new_name, now)
 
 

@@ -5,14 +5,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import locks
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import export_names, provider_states, providers, reports
 from placement.db.tables import provider_aggregates as members
 from placement.model.pools import EXPORT_PREFIX
 from placement.model.reports import is_export_aggregate
-from placement.service.provider_side import records
+from placement.service.provider_side import generations, records
 
 _own, _older = export_names.alias("own"), export_names.alias("older")
 _joined, _host = members.alias("joined"), members.alias("host")
@@ -51,6 +50,17 @@ def follow_aggregates(connection: sa.Connection, changed: Iterable[str]) -> None
     update(connection, set(exports_in(connection, changed)))
 
 
+def trees_around(connection: sa.Connection, root_id: int) -> set[int]:
+    """Return the other trees that deleting a tree, or any provider of it, locks: its exports."""
+    joined = sa.select(members.c.aggregate).where(members.c.root_id == root_id)
+    return exports_in(connection, connection.scalars(joined).all()).keys() - {root_id}
+
+
+def exports_of(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[int, str]:
+    """Return the names, by id, of the exports that share an aggregate with these providers."""
+    return exports_in(connection, aggregates_of(connection, provider_ids))
+
+
 def aggregates_of(connection: sa.Connection, provider_ids: Iterable[int]) -> set[str]:
     """Return the exports' aggregates that any of the providers is in."""
     joined = sa.select(members.c.aggregate).where(members.c.provider_id.in_(KEYS))
@@ -72,7 +82,7 @@ def exports_in(connection: sa.Connection, aggregates: Iterable[str]) -> dict[int
 def update(connection: sa.Connection, export_ids: set[int]) -> None:
     """Mark each of the exports as missing or present."""
     # Locked first, or a host that leaves would not see another that joins at the same time.
-    locks.lock_trees(connection, export_ids)
+    generations.lock_more(connection, export_ids)
     for row in rows_for(connection, _STATES, export_ids):
         own_id, was_missing, is_mounted, has_twin, _ = row
         if (missing := bool(has_twin or not is_mounted or _is_held_back(row))) != bool(was_missing):

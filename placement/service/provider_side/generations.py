@@ -4,13 +4,14 @@ The generation gives clients optimistic concurrency: a write that names an old o
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
 from placement.db import locks, timestamps
 from placement.db.connection.errors import Raced
 from placement.db.tables import providers
+from placement.db.tree_changes import writes_of
 from placement.model.providers import Provider
 from placement.service import scope
 from placement.service.reads.providers import get_provider
@@ -18,13 +19,28 @@ from placement.service.reads.providers import get_provider
 _ADVANCE = sa.update(providers).where(providers.c.id == sa.bindparam("provider"))
 
 
-def lock_all(connection: sa.Connection, uuids: Sequence[str]) -> list[Provider]:
+def lock_more(connection: sa.Connection, root_ids: Iterable[int]) -> None:
+    """Lock trees that a write may not have foreseen in the one call with which it locks its own.
+
+    Once it holds any tree, the lock order forbids waiting, so a busy one raises Raced.
+    """
+    root_ids, held = set(root_ids), writes_of(connection).locked
+    if held and (missing := root_ids - held.keys()):
+        locks.try_to_lock_trees(connection, missing, wait=False)
+        if not missing <= held.keys():
+            raise Raced
+    locks.lock_trees(connection, root_ids)
+
+
+def lock_all(
+    connection: sa.Connection, uuids: Sequence[str], with_trees: Iterable[int] = ()
+) -> list[Provider]:
     """Lock the providers' trees, check the scope, and return the providers as they then are.
 
     It raises Raced if one has meanwhile moved to a tree that is not locked.
     """
     roots = {get_provider(connection, uuid).root_id for uuid in uuids}
-    locks.lock_trees(connection, roots)
+    lock_more(connection, roots.union(with_trees))
     locked = [get_provider(connection, uuid) for uuid in uuids]
     if any(provider.root_id not in roots for provider in locked):
         raise Raced
@@ -33,9 +49,14 @@ def lock_all(connection: sa.Connection, uuids: Sequence[str]) -> list[Provider]:
     return locked
 
 
-def lock(connection: sa.Connection, uuid: str, expected_generation: int | None = None) -> Provider:
+def lock(
+    connection: sa.Connection,
+    uuid: str,
+    expected_generation: int | None = None,
+    with_trees: Iterable[int] = (),
+) -> Provider:
     """Lock the provider's tree and return the provider, if its generation is the expected one."""
-    (provider,) = lock_all(connection, [uuid])
+    (provider,) = lock_all(connection, [uuid], with_trees)
     provider.require_generation(expected_generation)
     return provider
 

@@ -17,6 +17,7 @@ from placement.model.pools import Pool, PoolReport, aggregate_of
 from placement.model.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
+from placement.service.provider_side import generations
 from placement.service.reads.pools import all_pools, pool_report
 
 _IS_SHARING = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
@@ -84,7 +85,7 @@ def update_membership(connection: sa.Connection, provider: Provider) -> None:
 
 def join(connection: sa.Connection, aggregate: str, hosts: Iterable[str]) -> None:
     """Add those of the named hosts that exist to the aggregate."""
-    _join(connection, aggregate, _roots_named(connection, hosts))
+    _join(connection, aggregate, roots_named(connection, hosts))
 
 
 def join_all(connection: sa.Connection) -> None:
@@ -124,6 +125,11 @@ def host_row(host: str, pool: str) -> dict[str, str]:
     return {"host": host, "pool": pool, "short_name": hostlists.short_name(host)}
 
 
+def roots_named(connection: sa.Connection, names: Iterable[str]) -> dict[int, bool]:
+    """Return, by id, whether each root with one of these names is a sharing provider."""
+    return dict(map(tuple, rows_for(connection, _ROOTS.where(providers.c.name.in_(KEYS)), names)))
+
+
 def _aggregate_of_host(connection: sa.Connection, provider: Provider) -> str | None:
     if provider.parent_uuid is not None:
         return None
@@ -148,10 +154,9 @@ def _set_hosts(
     for some in batches(added):
         connection.execute(sa.insert(pool_hosts), [host_row(host, name) for host in some])
 
-    locks.lock_trees(
-        connection, _roots_named(connection, [*(wanted if changes_all else added), *removed])
-    )
-    joining, leaving = _roots_named(connection, added), _roots_named(connection, removed)
+    touched = roots_named(connection, [*(wanted if changes_all else added), *removed])
+    generations.lock_more(connection, touched)
+    joining, leaving = roots_named(connection, added), roots_named(connection, removed)
     aggregate = aggregate_of(name)
     in_it = members.c.aggregate == aggregate, members.c.provider_id.in_(KEYS)
     run_for(connection, sa.delete(members).where(*in_it), [*joining, *leaving])
@@ -159,11 +164,6 @@ def _set_hosts(
     bump = sa.update(providers).where(providers.c.id.in_(KEYS))
     bump = bump.values(generation=providers.c.generation + 1, updated_at=timestamps.now(connection))
     run_for(connection, bump, [*joining, *leaving])
-
-
-def _roots_named(connection: sa.Connection, names: Iterable[str]) -> dict[int, bool]:
-    """Return, by id, whether each root with one of these names is a sharing provider."""
-    return dict(map(tuple, rows_for(connection, _ROOTS.where(providers.c.name.in_(KEYS)), names)))
 
 
 def _join(connection: sa.Connection, aggregate: str, sharing_by_root: Mapping[int, bool]) -> None:

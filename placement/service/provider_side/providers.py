@@ -55,8 +55,7 @@ def create(
     else:
         if parent_uuid == uuid:
             raise Invalid("parent_provider_uuid: a provider cannot be its own parent.")
-        _require_parent(connection, parent_uuid)
-        parent = generations.lock(connection, parent_uuid)
+        (parent,) = _lock_parent(connection, parent_uuid)
         scope.require_provider(connection, parent_uuid)
         _require_depth(_depth(connection, parent) + 1, limits)
     _require_free_name(connection, name)
@@ -94,17 +93,15 @@ def update(
     limits: Limits,
     *,
     may_leave_parent: bool = True,
-    follows_hardware: bool = False,
 ) -> Provider:
     """Rename a provider, move it with its subtree if its parent changes, and return it.
 
-    A booked provider stays where its reservations chose it, unless the move `follows_hardware`.
+    A booked provider stays where its reservations chose it.
     """
     get_provider(connection, uuid)
     pools.lock_membership(connection)
     if isinstance(parent_uuid, str):
-        _require_parent(connection, parent_uuid)
-        provider, parent = generations.lock_all(connection, [uuid, parent_uuid])
+        parent, provider = _lock_parent(connection, parent_uuid, uuid)
     else:
         provider, parent = generations.lock(connection, uuid), None
     for each in filter(None, (provider, parent)):
@@ -114,8 +111,7 @@ def update(
             # Neutron matches these words.
             verb = "re-parenting" if parent else "un-parenting"
             raise Invalid(f"parent_provider_uuid: {verb} a provider is not currently allowed.")
-        if not follows_hardware:
-            require_unbooked(connection, provider, subtree_of(connection, provider), "move")
+        require_unbooked(connection, provider, subtree_of(connection, provider), "move")
         _move(connection, provider, parent, limits)
     if name != provider.name:
         _require_free_name(connection, name)
@@ -130,8 +126,15 @@ def update(
     return provider
 
 
+def follow_hardware(connection: sa.Connection, uuid: str, parent_uuid: str, limits: Limits) -> None:
+    """Move a device within its host's tree, even if it is booked. That changes no pool."""
+    provider, parent = generations.lock_all(connection, [uuid, parent_uuid])
+    _move(connection, provider, parent, limits)
+
+
 def delete(connection: sa.Connection, uuid: str) -> None:
-    provider = generations.lock(connection, uuid)
+    exports = export_states.exports_of(connection, [get_provider(connection, uuid).id])
+    provider = generations.lock(connection, uuid, with_trees=exports)
     scope.require_provider(connection, uuid)
     has_children, is_allocated = connection.execute(
         sa.select(
@@ -166,7 +169,10 @@ def require_unbooked(
 
 
 def delete_tree(connection: sa.Connection, root: Provider) -> int:
-    """Delete a locked tree that has no allocations, and return the number of its providers."""
+    """Delete a locked tree that has no allocations, and return the number of its providers.
+
+    The caller locks `export_states.trees_around` together with it.
+    """
     levels = _levels(connection, root.id, root.id)
     for level in reversed(levels):
         _delete_rows(connection, level)
@@ -237,10 +243,13 @@ def _require_depth(depth: int, limits: Limits) -> None:
         raise LimitExceeded("The tree would be too deep", "max_tree_depth", limits.max_tree_depth)
 
 
-def _require_parent(connection: sa.Connection, uuid: str) -> None:
+def _lock_parent(connection: sa.Connection, uuid: str, *others: str) -> list[Provider]:
+    """Lock and return a parent and other providers. A missing parent is bad input, and no 404."""
     try:
-        get_provider(connection, uuid)
+        return generations.lock_all(connection, [uuid, *others])
     except ProviderNotFound:
+        if connection.scalar(sa.select(providers.c.id).where(providers.c.uuid == uuid)):
+            raise
         raise Invalid(f"parent_provider_uuid: no such resource provider: {uuid}.") from None
 
 

@@ -12,13 +12,14 @@ import sqlalchemy as sa
 from placement.db.sql import availability
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
-from placement.model.errors import HeartbeatConflict, ProviderNotFound
+from placement.model.errors import HeartbeatConflict
 from placement.model.states import ENABLED, Status, Switch
 from placement.service import scope
 from placement.service.provider_side import generations
-from placement.service.reads.providers import status_of
+from placement.service.reads.providers import WITH_STATE, provider_rows, status_of
 
 _NAMED = providers.c.uuid == sa.bindparam("provider")
+_STATE = WITH_STATE.where(providers.c.uuid == sa.bindparam("uuid"))
 _CHANGE = sa.update(provider_states).where(
     provider_states.c.provider_id == sa.select(providers.c.id).where(_NAMED).scalar_subquery()
 )
@@ -45,6 +46,7 @@ def change_switch(
 ) -> Status:
     """Store what `change` makes of the provider's switch under its lock, and return its status."""
     generations.lock(connection, uuid)
+    scope.require_provider(connection, uuid)
     state = _ensure_row(connection, uuid)
     new = change(Switch.from_stored(state.enabled, state.reasons) if state else ENABLED)
     connection.execute(_CHANGE, {"provider": uuid, **new.stored()})
@@ -72,10 +74,11 @@ def record_heartbeat(
     scope.require_provider(connection, uuid)
     if connection.execute(_BEAT, values).rowcount:
         return
-    state = _ensure_row(connection, uuid)
+    _ensure_row(connection, uuid)
     if not connection.execute(_BEAT_IF_FREE, values).rowcount:
+        (state,) = provider_rows(connection, _STATE, uuid)  # it may have been deleted
         raise HeartbeatConflict(
-            f"Provider {uuid} is kept alive by the reporter '{state and state.reporter}'. "
+            f"Provider {uuid} is kept alive by the reporter '{state.reporter}'. "
             "Two machines may have the same name. Another reporter can take over once that "
             "heartbeat has run out or is deleted."
         )
@@ -83,24 +86,21 @@ def record_heartbeat(
 
 def stop_monitoring(connection: sa.Connection, uuid: str) -> None:
     """Delete the provider's heartbeat, so that it is not down however long none comes."""
+    scope.require_provider(connection, uuid)
     _ensure_row(connection, uuid)
     cleared = dict.fromkeys(("reporter", "last_seen", "alive_until", "waiting_for"))
     connection.execute(_CHANGE, {"provider": uuid, **cleared})
 
 
 def _ensure_row(connection: sa.Connection, uuid: str) -> Any:
-    """Return the provider's row of `provider_states`, or create it and return None.
-
-    The provider's own row is locked, so that it cannot move meanwhile.
-    """
-    locking = sa.select(providers.c.id, providers.c.root_id).where(_NAMED).with_for_update()
-    provider = connection.execute(locking, {"provider": uuid}).first()
-    if provider is None:
-        raise ProviderNotFound(uuid)
-    scope.require_provider(connection, uuid)
-    own = provider_states.c.provider_id == provider.id
-    state = connection.execute(sa.select(provider_states).where(own)).first()
-    if state is None:
-        row = {"provider_id": provider.id, "is_root": provider.id == provider.root_id}
-        connection.execute(sa.insert(provider_states), row | {"enabled": True})
-    return state
+    """Return the provider's state, or create its row of `provider_states` and return None."""
+    (state,) = provider_rows(connection, _STATE, uuid)
+    if state.enabled is not None:
+        return state
+    # Locked, so that it cannot move meanwhile. If it had a state, this could deadlock with a
+    # deletion, which takes the two rows in the other order.
+    own = sa.select(*providers.c["id", "root_id"]).where(providers.c.uuid == sa.bindparam("uuid"))
+    (provider,) = provider_rows(connection, own.with_for_update(), uuid)
+    row = {"provider_id": provider.id, "is_root": provider.id == provider.root_id}
+    connection.execute(sa.insert(provider_states), row | {"enabled": True})
+    return None

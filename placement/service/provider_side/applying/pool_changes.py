@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -16,14 +16,25 @@ from placement.service.provider_side.applying import differences, fleet_records,
 from placement.service.reads.pools import all_pools
 
 
-def apply(
+class PoolPlan(NamedTuple):
+    steps: list[tuple[Pool | None, Pool]]  # each pool that changes, as it is and as it is to be
+    records: list[Pool]  # those to store
+    left: list[Change]
+    root_ids: set[int]  # of the hosts that the steps write
+
+    @property
+    def changes(self) -> list[Change]:
+        return [_change(old, new) for old, new in self.steps]
+
+
+def make_plan(
     connection: sa.Connection, described: Sequence[PoolSpec], limits: Limits, *, prune: bool
-) -> tuple[list[Change], list[Change]]:
-    """Create or update the pools that differ, and return the changes and what was left."""
+) -> PoolPlan:
+    """Return the plan that makes the pools match their description."""
     present = {pool.name: pool for pool in all_pools(connection)}
     records = fleet_records.of_pools(connection)
     listed = {host for each in described for host in _hosts(each.pool, limits)}
-    changed, left = [], []
+    steps, to_record, left, touched = [], [], [], set()
     for each in described:
         pool, stored = each.pool, present.get(each.pool.name)
         if stored not in (None, pool) and not prune:
@@ -32,22 +43,35 @@ def apply(
             if pool != each.pool:
                 left.append(_change(pool, each.pool))
         if pool != stored:
-            changed.append(pool)
-    # Hosts leave before any joins, so that two pools can trade them.
-    for pool in changed:
-        if pool.name in present:
-            with error_context(f"pools.{pool.name}.hosts"):
-                _release_hosts(connection, present[pool.name], pool, limits)
-    for pool in changed:
-        with error_context(f"pools.{pool.name}.hosts"):
-            pools.replace(connection, pool, limits)
-    rewritten = {pool.name for pool in changed}
-    for pool in (each.pool for each in described):
-        # A changed pool may have been deleted and made anew, without its record.
-        if pool.name in rewritten or pool.settings != records.get(pool.name):
+            steps.append((stored, pool))
+            touched |= _touched(stored, pool, limits)
+        # A changed pool may be deleted and made anew, without its record.
+        if pool != stored or each.pool.settings != records.get(pool.name):
             scope.require_whole_fleet(connection, "change a pool")
-            fleet_records.store_of_pool(connection, pool)
-    return [_change(present.get(pool.name), pool) for pool in changed], left
+            to_record.append(each.pool)
+    return PoolPlan(steps, to_record, left, set(pools.roots_named(connection, touched)))
+
+
+def write(connection: sa.Connection, plan: PoolPlan, limits: Limits) -> None:
+    # Hosts leave before any joins, so that two pools can trade them.
+    for old, new in plan.steps:
+        if old:
+            with error_context(f"pools.{new.name}.hosts"):
+                _release_hosts(connection, old, new, limits)
+    for _, new in plan.steps:
+        with error_context(f"pools.{new.name}.hosts"):
+            pools.replace(connection, new, limits)
+    for pool in plan.records:
+        fleet_records.store_of_pool(connection, pool)
+
+
+def _touched(old: Pool | None, new: Pool, limits: Limits) -> set[str]:
+    """Return the hosts that join or leave a pool, or all if their free room changes."""
+    after = set(_hosts(new, limits))
+    if old is None:
+        return after
+    before = set(hostlists.expand_stored(old.hosts))
+    return before ^ after if old.full_cores_only == new.full_cores_only else before | after
 
 
 def _hosts(pool: Pool, limits: Limits) -> list[str]:

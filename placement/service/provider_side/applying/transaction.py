@@ -11,7 +11,7 @@ from placement.model.applying import Change, PoolSpec, ProviderSpec, error_conte
 from placement.model.settings import Limits, Settings
 from placement.model.trait_changes import Author
 from placement.service import scope
-from placement.service.provider_side import pools, providers
+from placement.service.provider_side import export_states, generations, pools, providers
 from placement.service.provider_side.applying import (
     differences,
     fleet_records,
@@ -20,7 +20,7 @@ from placement.service.provider_side.applying import (
     present,
     reported,
 )
-from placement.service.provider_side.applying.plan import make_plan
+from placement.service.provider_side.applying.plan import Plan, make_plan
 from placement.service.provider_side.applying.writer import Writer
 
 
@@ -55,25 +55,54 @@ def apply(
     for each in described:
         scope.require_root_name(connection, each.host)
     pools.lock_membership(connection)
-    changes, left = pool_changes.apply(connection, wanted_pools, settings.limits, prune=prune)
-    described = present.with_pools(connection, described)
-    found = present.load(connection, [each.name for each in described])
-    by_agents = reported.records_of(connection, found)
-    plan = make_plan(described, found, by_agents, settings.traits, prune=prune)
+    pool_plan = pool_changes.make_plan(connection, wanted_pools, settings.limits, prune=prune)
+    if pool_plan.root_ids:
+        # The pools are written first, so a first plan must tell which other trees to lock.
+        _, found, plan = _plan(connection, described, settings, prune=prune)
+        locks.lock_trees(connection, pool_plan.root_ids | _trees(connection, plan, found))
+    pool_changes.write(connection, pool_plan, settings.limits)
+    described, found, plan = _plan(connection, described, settings, prune=prune)
 
-    written = found.keys() & {*plan.records, *(each.name for each in plan.steps)}
-    locks.lock_trees(connection, (found[name].root_id for name in written))
+    generations.lock_more(connection, _trees(connection, plan, found))
     # A write that came before the lock may have changed what is to be left.
+    written = _written(plan, found)
     if present.load(connection, written) != {name: found[name] for name in written}:
         raise Raced
     writer = Writer(connection, author, settings.traits)
     _write(writer, plan.steps, described, found, settings.limits)
     fleet_records.store(connection, plan.records)
 
-    outcome = Outcome(writer.new_names + changes + plan.changes, plan.overruled, left + plan.left)
+    changes = writer.new_names + pool_plan.changes + plan.changes
+    outcome = Outcome(changes, plan.overruled, pool_plan.left + plan.left)
     if dry_run:
         raise DryRunRollback(outcome)
     return outcome
+
+
+def _plan(
+    connection: sa.Connection, described: Sequence[ProviderSpec], settings: Settings, *, prune: bool
+) -> tuple[list[ProviderSpec], dict[str, present.Present], Plan]:
+    """Return the descriptions with their pools, what is stored of them, and the plan."""
+    described = present.with_pools(connection, described)
+    found = present.load(connection, [each.name for each in described])
+    by_agents = reported.records_of(connection, found)
+    return described, found, make_plan(described, found, by_agents, settings.traits, prune=prune)
+
+
+def _written(plan: Plan, found: Mapping[str, present.Present]) -> set[str]:
+    """Return the names of the stored providers that the plan writes, or writes a child of."""
+    steps = (name for each in plan.steps for name in (each.name, each.parent) if name)
+    return found.keys() & {*plan.records, *steps}
+
+
+def _trees(connection: sa.Connection, plan: Plan, found: Mapping[str, present.Present]) -> set[int]:
+    """Return the trees that the plan writes, with the exports that a provider joins or leaves."""
+    changed: set[str] = set()
+    for each in plan.steps:
+        if (wanted := each.contents.aggregates) is not None:
+            changed |= wanted ^ (found.get(each.name, present.NOTHING).contents.aggregates or set())
+    roots = {found[name].root_id for name in _written(plan, found)}
+    return roots.union(export_states.exports_in(connection, changed))
 
 
 def _write(

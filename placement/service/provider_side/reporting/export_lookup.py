@@ -7,10 +7,15 @@ import sqlalchemy as sa
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import export_names, providers
 from placement.model.applying import uuid_of
+from placement.model.errors import Conflict
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.model.reports import ReportedExport
 
-_BY_NAME = sa.select(export_names).where(export_names.c.name.in_(KEYS))
+_BY_NAME = (
+    sa.select(export_names, providers.c.name.label("provider"), providers.c.parent_id)
+    .join_from(export_names, providers)
+    .where(export_names.c.name.in_(KEYS))
+)
 _BY_PROVIDER = sa.select(export_names).where(export_names.c.provider_id.in_(KEYS))
 _PROVIDERS = sa.select(*providers.c["id", "uuid", "name", "parent_id", "reported_name"])
 _NAMED = _PROVIDERS.where(providers.c.name.in_(KEYS))
@@ -31,7 +36,8 @@ def find(connection: sa.Connection, export: ReportedExport) -> list[int]:
 
 def namesakes(connection: sa.Connection, export: ReportedExport) -> set[int]:
     """Return the ids of the providers that have one of its names, whatever their file system."""
-    return {row.provider_id for row in rows_for(connection, _BY_NAME, export.names)}
+    rows = rows_for(connection, _BY_NAME, export.names)
+    return {row.provider_id for row in rows if row.parent_id is None}
 
 
 def free_name(connection: sa.Connection, export: ReportedExport) -> str:
@@ -90,6 +96,9 @@ def _with_twins(connection: sa.Connection, ids: set[int]) -> set[int]:
     while new:
         keys = {(row.name, row.file_system) for row in rows_for(connection, _BY_PROVIDER, new)}
         rows = rows_for(connection, _BY_NAME, {name for name, _ in keys})
-        new = {row.provider_id for row in rows if (row.name, row.file_system) in keys} - ids
+        rows = [row for row in rows if (row.name, row.file_system) in keys]
+        if moved := next((row.provider for row in rows if row.parent_id), None):
+            raise Conflict(f"{moved} lies below another provider, and an export must be a root.")
+        new = {row.provider_id for row in rows} - ids
         ids = ids | new
     return ids

@@ -8,10 +8,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.db import locks
+from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import export_names, inventories, provider_states, providers, reports
 from placement.db.tables import provider_aggregates as members
+from placement.db.tree_changes import writes_of
 from placement.model import export_offers
 from placement.model.applying import Action, Change
 from placement.model.errors import listed
@@ -27,7 +28,7 @@ from placement.model.reports import (
     export_aggregate,
 )
 from placement.model.states import MAX_REASON_LENGTH
-from placement.service.provider_side import aggregates, export_states, records
+from placement.service.provider_side import aggregates, export_states, generations, records
 from placement.service.provider_side.applying.writer import Writer
 from placement.service.provider_side.reporting import inventory_merge, transaction
 from placement.service.provider_side.reporting.stored import Stored, load_tree
@@ -131,11 +132,15 @@ def lock(
     root_ids: set[int],
     reported: Sequence[ReportedExport] = (),
 ) -> None:
-    """Lock some trees, with the exports that are linked to one of them or to a reported one."""
+    """Lock some trees, with the exports that are linked to one of them or to a reported one.
+
+    It adds the exports in the aggregates of all those, which a change of aggregates updates.
+    """
     known = _known(exports) | {each.name: KnownExport.of_report(each) for each in reported}
     seeds = _among(exports, root_ids) | (known.keys() - exports.keys())
     linked = export_offers.links_around(seeds, known).keys() & exports.keys()
-    locks.lock_trees(connection, root_ids | _ids(exports, linked))
+    ids = root_ids | _ids(exports, linked)
+    generations.lock_more(connection, ids.union(export_states.exports_of(connection, ids)))
 
 
 def is_settled(connection: sa.Connection, ids: set[int], outcome: ReportOutcome) -> bool:
@@ -155,9 +160,12 @@ def settle(writer: Writer, ids: set[int], left: Set[int], outcome: ReportOutcome
     # No claim can arrive between reading what is held of an export and holding it back.
     lock(connection, load(connection), ids.union(left))
     targets = _targets(connection, load(connection), ids.union(left))
+    export_ids = {row.id for each in targets for row in each.export.rows}
+    if not export_ids <= writes_of(connection).locked.keys():
+        raise Raced  # a change of an export that was not locked has linked it
     for target in (each for each in targets if not each.is_reached):
         _write(writer, target, outcome)
-    export_states.update(connection, {row.id for each in targets for row in each.export.rows})
+    export_states.update(connection, export_ids)
     _warn(targets, ids, outcome)
 
 

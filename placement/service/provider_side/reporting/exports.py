@@ -32,7 +32,6 @@ from placement.service.provider_side.reporting import (
     transaction,
 )
 from placement.service.provider_side.reporting.stored import Stored, load_roots, load_tree
-from placement.service.reads.providers import get_provider
 
 _DISK_USED = (
     sa.select(inventories.c.used + inventories.c.held)
@@ -52,22 +51,23 @@ def take_in(
 
     An export whose size is unknown is not written, and the host neither joins nor leaves it.
     """
-    root_id = get_provider(connection, uuid_of(host)).id
-    root = load_tree(connection, root_id)[0]
-    if outcome := _outcome_if_done(connection, root, exports):
-        return outcome
     # With this lock no other host creates or joins an export, so all trees can be locked in order.
     pools.lock_membership(connection)
-    ids = {root_id, *_exports_of(connection, root_id)}
+    if not (root_id := _root_id(connection, host)):
+        return ReportOutcome(is_settled=False)
+    ids = {root_id, *export_states.exports_of(connection, [root_id])}
     ids.update(each for export in exports for each in export_lookup.find(connection, export))
     export_overlaps.lock(connection, export_overlaps.load(connection), ids, exports)
     return _write(Writer(connection, author, settings.traits), root_id, exports, settings)
 
 
-def _outcome_if_done(
-    connection: sa.Connection, root: Stored, exports: Sequence[ReportedExport]
+def outcome_if_done(
+    connection: sa.Connection, host: str, exports: Sequence[ReportedExport]
 ) -> ReportOutcome | None:
-    """Return the outcome if nothing needs to be written, and otherwise None. It takes no lock."""
+    """Return the outcome if `take_in` would write nothing, and otherwise None. Give a snapshot."""
+    if not (root_id := _root_id(connection, host)):
+        return None
+    root = load_tree(connection, root_id)[0]
     outcome, wanted, mounted = ReportOutcome(), set(), set()
     for export in exports:
         ids = export_lookup.find(connection, export)
@@ -89,12 +89,18 @@ def _outcome_if_done(
     return outcome if export_overlaps.is_settled(connection, mounted, outcome) else None
 
 
+def _root_id(connection: sa.Connection, host: str) -> int | None:
+    """Return the id of the host's tree, unless that has gone since its hardware was taken in."""
+    root = transaction.find_host(connection, host)
+    return root.id if root and not root.parent_uuid else None
+
+
 def _write(
     writer: Writer, root_id: int, exports: Sequence[ReportedExport], settings: Settings
 ) -> ReportOutcome:
     connection, outcome = writer.connection, ReportOutcome()
     root = load_tree(connection, root_id)[0]
-    before = _exports_of(connection, root_id)
+    before = export_states.exports_of(connection, [root_id])
     wanted: set[str] = set()
     mounted: set[int] = set()
     for export in exports:
@@ -115,7 +121,7 @@ def _write(
     records.store(connection, root_id, replace(_record(root), export_sizes=_sizes(root, exports)))
     export_overlaps.set_aggregates(connection, root, root.aggregates - _joined(root) | wanted)
     export_overlaps.settle(writer, mounted, before.keys(), outcome)
-    after = _exports_of(connection, root_id)
+    after = export_states.exports_of(connection, [root_id])
     details = [f"mounts {after[each]}" for each in after if each not in before]
     details += (f"no longer mounts {before[each]}" for each in before if each not in after)
     if details:
@@ -161,9 +167,8 @@ def _carried(
 ) -> dict[str, int]:
     """Return what is still held on the providers that the export's space was once counted under.
 
-    Those are a host whose own disk it was taken for, and an export that it was joined to, or that
-    the first release did not tell from it. An amount only falls, since later claims there are not
-    of this space.
+    Those are a host whose own disk it was taken for, and an export that it was joined to or
+    mistaken for. An amount only falls, since later claims there are not of this space.
     """
     former = [root.uuid] if export.has_disk and _record(root).withdraws(DISK_GB) else []
     former += first_release.mistaken_for(connection, root, export, own)
@@ -187,10 +192,6 @@ def _record(provider: Stored) -> Record:
 
 def _own(export: Stored) -> ExportRecord:
     return _record(export).export or ExportRecord()
-
-
-def _exports_of(connection: sa.Connection, root_id: int) -> dict[int, str]:
-    return export_states.exports_in(connection, export_states.aggregates_of(connection, [root_id]))
 
 
 def _joined(root: Stored) -> set[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from placement.db.connection.errors import Raced
 from placement.db.tables import cpus, inventories, provider_states, providers, reports
 from placement.model.applying import Cpus
 from placement.model.providers import Inventory
@@ -66,7 +67,10 @@ class Stored:
 
 
 def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
-    """Return the providers of a tree, its root first."""
+    """Return the providers of a tree, its root first.
+
+    It takes many statements, so the tree must be locked or the connection on a snapshot.
+    """
     tree = {"root": root_id}
     rows = connection.execute(_PROVIDERS, tree).all()
     contents = present.load(connection, [row.name for row in rows])
@@ -101,4 +105,8 @@ def load_tree(connection: sa.Connection, root_id: int) -> list[Stored]:
 
 
 def load_roots(connection: sa.Connection, root_ids: Iterable[int]) -> list[Stored]:
-    return [load_tree(connection, each)[0] for each in root_ids]
+    """Return the roots of these trees. It raises Raced if one has gone."""
+    trees = [load_tree(connection, each) for each in root_ids]
+    if not all(trees):
+        raise Raced
+    return [tree[0] for tree in trees]

@@ -1,17 +1,18 @@
 """The transaction that takes in the report of a host's tree."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Mapping
 
 import sqlalchemy as sa
 
 from placement.db import locks, tables
+from placement.db.connection.errors import Raced
 from placement.model.applying import Action, Change, Contents, uuid_of
 from placement.model.errors import (
     Conflict,
     DuplicateProvider,
     Invalid,
+    ProviderNotFound,
     TraitFlapping,
     TraitsInUse,
 )
@@ -41,9 +42,21 @@ from placement.service.reads.catalog import CLASSES, TRAITS
 from placement.service.reads.providers import find_providers, get_provider
 
 
+def outcome_if_done(snapshot: sa.Connection, report: Report) -> ReportOutcome | None:
+    """Return the outcome if the report changes nothing, and otherwise None.
+
+    Most reports change nothing, and a lock would make every worker load the tree again.
+    """
+    if not (root := find_host(snapshot, report.host)) or root.parent_uuid:
+        return None
+    plan = make_plan(report, load_tree(snapshot, root.id))
+    return None if plan.steps else plan.outcome
+
+
 def take_in(
     connection: sa.Connection,
     report: Report,
+    done: ReportOutcome | None,
     reporter: str,
     ttl_seconds: int,
     author: Author,
@@ -51,41 +64,45 @@ def take_in(
 ) -> ReportOutcome:
     """Merge a report into the host's tree, record a heartbeat, and return the outcome.
 
-    It raises HeartbeatConflict, and so writes nothing, while another machine reports the host.
+    `done` is what `outcome_if_done` gave. It raises HeartbeatConflict, and so writes nothing, while
+    another machine reports the host.
     """
     scope.require_root_name(connection, report.host)
     root, is_new = _root(connection, report.host, settings)
-    plan = make_plan(report, load_tree(connection, root.id))
-    # Most reports change nothing, and a lock would make every worker load the tree again.
-    if plan.steps:
-        if any(old.id and old.parent != new.parent for old, new in plan.steps):
-            pools.lock_membership(connection)
+    outcome = done
+    if outcome is None or is_new:
         locks.lock_trees(connection, [root.id])
         tree = load_tree(connection, root.id)
         plan = make_plan(report, tree)
-        uuids = {each.name: each.uuid for each in tree}
+        uuids, outcome = {each.name: each.uuid for each in tree}, plan.outcome
         for old, new in plan.steps:
             if old.id is None or old.parent != new.parent:
-                _place(connection, old, new, uuids, settings, plan.outcome)
+                _place(connection, old, new, uuids, settings, outcome)
         writer = Writer(connection, author, settings.traits)
         for old, new in plan.steps:
             if new.name in uuids:
                 is_created = old.id is None or (is_new and old.id == root.id)
-                write(writer, old, new, report.host, plan.outcome, is_created=is_created)
+                write(writer, old, new, report.host, outcome, is_created=is_created)
         cpus.require_distinct(connection, root.id)
         first_release.end_heartbeat(connection, tree[0], reporter)
-    waiting = plan.outcome.waiting and plan.outcome.waiting[:MAX_REASON_LENGTH]
-    states.record_heartbeat(connection, root.uuid, reporter, ttl_seconds, waiting)
-    return dataclasses.replace(plan.outcome, waiting=waiting)
+    waiting = outcome.waiting and outcome.waiting[:MAX_REASON_LENGTH]
+    try:
+        states.record_heartbeat(connection, root.uuid, reporter, ttl_seconds, waiting)
+    except ProviderNotFound:
+        raise Raced from None  # the host was deleted, and the next attempt creates it
+    return dataclasses.replace(outcome, waiting=waiting)
+
+
+def find_host(connection: sa.Connection, host: str) -> Provider | None:
+    return next(iter(find_providers(connection, ProviderQuery(uuid=uuid_of(host)))), None)
 
 
 def _root(connection: sa.Connection, host: str, settings: Settings) -> tuple[Provider, bool]:
     """Return the host's root provider, and whether it had to be created."""
-    query = ProviderQuery(uuid=uuid_of(host))
-    if not (found := find_providers(connection, query)):
+    if not (root := find_host(connection, host)):
         pools.lock_membership(connection)
-        found = find_providers(connection, query)  # another report may have come first
-    if not found:
+        root = find_host(connection, host)  # another report may have come first
+    if not root:
         try:
             return providers.create(connection, uuid_of(host), host, None, settings.limits), True
         except DuplicateProvider:
@@ -93,7 +110,6 @@ def _root(connection: sa.Connection, host: str, settings: Settings) -> tuple[Pro
                 f"A provider named {host} exists, and no agent made it. Rename or delete it, or "
                 "report under another name."
             ) from None
-    (root,) = found
     if root.parent_uuid is not None:
         raise Conflict(f"{host} lies below another provider, and a reported host must be a root.")
     return root, False
@@ -108,12 +124,13 @@ def _place(
     outcome: ReportOutcome,
 ) -> None:
     """Create or move a provider, and add it to `uuids`. A refusal costs only that provider."""
-    move = functools.partial(providers.update, follows_hardware=True)
-    place = move if old.id else providers.create
     try:
         if new.parent not in uuids:
             raise Conflict(f"Its parent {new.parent} does not exist.")
-        place(connection, new.uuid, new.name, uuids[new.parent], settings.limits)
+        if old.id:
+            providers.follow_hardware(connection, new.uuid, uuids[new.parent], settings.limits)
+        else:
+            providers.create(connection, new.uuid, new.name, uuids[new.parent], settings.limits)
         uuids[new.name] = new.uuid
     except (Conflict, Invalid) as error:
         outcome.warnings.append(f"{new.name} cannot be put under {new.parent}: {error}")
