@@ -18,8 +18,20 @@ def _has(table: str, column: str) -> bool:
     return column in (each["name"] for each in sa.inspect(op.get_bind()).get_columns(table))
 
 
+def _drop_older_agents() -> None:
+    """Leave the reporter as the one sign that an agent of the first release wrote a host last."""
+    if _has("provider_states", "has_older_agent"):
+        op.execute(
+            "UPDATE provider_states SET reporter = 'machine-' "
+            "WHERE has_older_agent AND reporter IS NULL"
+        )
+        with op.batch_alter_table("provider_states") as batch:  # SQLite 3.34 cannot drop a column
+            batch.drop_column("has_older_agent")
+
+
 def upgrade() -> None:
     # MariaDB and MySQL commit each of these steps, so each can be run again after an interruption.
+    _drop_older_agents()
     for table, name, kind in (
         ("consumers", "name", _text(255)),
         ("consumers", "gang", _text(36)),

@@ -201,7 +201,6 @@ provider_states = _table(
     sa.Column("alive_until", sa.BigInteger),
     sa.Column("waiting_for", NAME),
     _flag("missing"),  # the agent no longer finds its hardware
-    _flag("has_older_agent"),  # one that sends no reports has written since the last report
 )
 
 # What an agent last reported of a provider, as JSON. See service/provider_side/records.py.

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
 from placement.model.hardware import Locations
 
@@ -60,7 +59,7 @@ class Consumer:
     reservation: str | None
     name: str | None
     gang: str | None
-    request: dict[str, Any] | None  # the fields of the schedule request that placed it
+    request: str | None  # the fields of the schedule request that placed it, as JSON
     hosts: dict[str, str] = field(default_factory=dict)  # names by uuid, without sharing providers
     allocations: dict[str, Amounts] = field(default_factory=dict)  # by provider uuid
     cpus: dict[str, list[int]] = field(default_factory=dict)  # likewise

@@ -167,3 +167,13 @@ def test_a_stored_request_is_deleted_once_no_consumer_needs_it(api, database):
         return len(database.read(lambda each: each.execute(sa.select(gang_requests)).all()))
 
     assert [left_after_releasing(each) for each in ("ab", "c", "d")] == [3, 2, 0]
+
+
+def test_a_page_ends_early_where_a_large_request_is_repeated(api):
+    names = ["host0", *(f"{number:0200}" for number in range(4000))]
+    schedule(api, CPU, "abcdefgh", hosts=names)
+
+    first = api.get("/consumers", expect=200).json
+    second = api.get(first["next"], expect=200).json
+
+    assert [len(first["consumers"]), len(second["consumers"]), second["next"]] == [6, 2, None]

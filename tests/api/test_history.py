@@ -186,5 +186,5 @@ def test_usage_says_when_the_history_no_longer_covers_its_period(api, database):
     assert (datetime.now(UTC) + timedelta(hours=1) - horizon).days == 400
     assert gap((horizon + timedelta(days=1)).date()) is None
 
-    update(database, resource_classes, created_at=datetime.now(UTC).replace(tzinfo=None))
+    update(database, resource_classes, created_at=datetime.now(UTC).replace(tzinfo=None, microsecond=0))
     assert gap("2020-01-01") is None  # a new database has had nothing to forget

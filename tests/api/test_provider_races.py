@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from placement.db import locks, tables
+from placement.db.connection.transaction import Transaction
 from placement.model.applying import uuid_of
 from placement.model.reports import export_aggregate
 from tests.support import databases
@@ -100,6 +101,7 @@ LOCKING = {
     "a host mounts an export that may be another": (*report(exports=[TWIN]), NEWEST),
     "a host leaves its export's aggregate": ("PUT", f"{HOST}/aggregates", [], "1.1"),
     "a host without children is deleted": ("DELETE", HOST, None, NEWEST),
+    "a host is retired": (*retire("h"), None, NEWEST),
     "a file changes a pool, a host and who mounts an export": (
         *apply(pools={"p": {"hosts": "other"}}, trees=[CHILD, JOINED]),
         NEWEST,
@@ -116,7 +118,8 @@ def test_a_write_locks_all_its_trees_in_one_call(api, monkeypatch, sent):
     lock, calls = locks.try_to_lock_trees, []
 
     def record(connection, root_ids, **options):
-        calls.append(root_ids := set(root_ids))
+        root_ids = set(root_ids)
+        calls.append(root_ids - Transaction.of(connection).trees.keys())
         return lock(connection, root_ids, **options)
 
     monkeypatch.setattr(locks, "try_to_lock_trees", record)

@@ -145,6 +145,7 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
         *("Leases: 1", f"  {uuid_of('job')}"),
         *("Leases that have run out: 1", f"  {uuid_of('late')}"),
         "Consumers with CPU ids: 1",
+        "Consumers with a name, a gang or a request: 1",
         *("Pools: 1", "  rack"),
         "Tokens: 1",
         *("Reservations: 1", f"  {uuid_of('booked')}"),

@@ -60,7 +60,7 @@ DAMAGE = {
     "INSERT INTO consumers (uuid, project_id, user_id, generation, created_at)"
     " VALUES ('orphan', 'p', 'u', 1, '2026-01-01 00:00:00')": "Consumer orphan has no allocations",
     **{
-        f"UPDATE consumers SET {column} = 'lost'": (
+        f"UPDATE consumers SET {column} = 'lost' WHERE uuid = '{{job}}'": (
             f"Consumer {{job}}: consumers.{column} is lost, and should be None"
         )
         for column in ("gang", "gang_request")

@@ -1,5 +1,8 @@
 """Consumers and their leases."""
 
+import itertools
+
+import orjson
 from marshmallow.fields import Nested
 
 from placement.api import extensions
@@ -24,6 +27,7 @@ from placement.service.reads import consumers
 route = Routes()
 
 _RULE = "placement:consumers"
+_MOST_OF_REQUESTS = 2**22  # characters on a page, since each member of a gang repeats its request
 _FILTERS = (
     Parameter("host", "The name or uuid of any provider in a tree that they draw on.", "compute-1"),
     Parameter("provider", "The name or uuid of a provider that they draw on itself.", "compute-1"),
@@ -60,6 +64,8 @@ def list_consumers(call: Call) -> Reply:
     found = call.db.read(
         consumers.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")
     )
+    lengths = itertools.accumulate(len(each.request or "") for each in found)
+    size = min(size, 1 + sum(each <= _MOST_OF_REQUESTS for each in lengths))
     page, next_link = paging.split(call, found, size, lambda consumer: consumer.uuid)
     return Reply({"consumers": [_view(consumer) for consumer in page], "next": next_link})
 
@@ -103,7 +109,7 @@ def _view(consumer: Consumer) -> Json:
         "reservation": consumer.reservation,
         "name": consumer.name,
         "gang": consumer.gang,
-        "request": consumer.request,
+        "request": consumer.request and orjson.Fragment(consumer.request),
         "hosts": [{"uuid": uuid, "name": name} for uuid, name in consumer.hosts.items()],
         "allocations": {uuid: {"resources": each} for uuid, each in consumer.allocations.items()},
         "cpus": {uuid: format_cpu_list(ids) for uuid, ids in consumer.cpus.items()},

@@ -44,7 +44,9 @@ def list_trees(call: Call) -> Reply:
     """List whole trees, with all that their providers have."""
     query = call.query()
     size, filters = paging.size(query), _parse_filters(query)
-    found = call.db.read(find_whole_trees, call.worker.cache, filters, size + 1, query.last("marker"))
+    found = call.db.read(
+        find_whole_trees, call.worker.cache, filters, size + 1, query.last("marker")
+    )
     page, next_link = paging.split(call, found, size, lambda tree: tree.root.name)
     sees = call.sees(u for _, members in page for e in members if e.cpus for u in e.cpus[-1])
     views = [

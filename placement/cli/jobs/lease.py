@@ -22,7 +22,7 @@ from placement.client import (
     shapes,
 )
 from placement.model.cpus import parse_cpu_list
-from placement.model.errors import PlacementError, SetupError
+from placement.model.errors import PlacementError
 
 T = TypeVar("T")
 
@@ -65,8 +65,6 @@ class Lease:
         answer = claiming.waiting(claim, wait, self._warn)
         try:
             (placement,) = answer["placements"]
-            if "pci_addresses" not in placement:
-                raise SetupError("The service is older than this command. Upgrade it first.")
             self.host = placement["host"]["uuid"]
             self.cpus = _cpu_ids(placement.get("cpus", {}))
             self.pci_addresses = of_all_groups(placement["pci_addresses"])

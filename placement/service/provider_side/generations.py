@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from placement.db import locks, timestamps
 from placement.db.connection.errors import Raced
+from placement.db.connection.transaction import Transaction
 from placement.db.tables import providers
-from placement.db.tree_changes import writes_of
 from placement.model.providers import Provider
 from placement.service import scope
 from placement.service.reads.providers import get_provider
@@ -24,7 +24,7 @@ def lock_more(connection: sa.Connection, root_ids: Iterable[int]) -> None:
 
     Once it holds any tree, the lock order forbids waiting, so a busy one raises Raced.
     """
-    root_ids, held = set(root_ids), writes_of(connection).locked
+    root_ids, held = set(root_ids), Transaction.of(connection).trees
     if held and (missing := root_ids - held.keys()):
         locks.try_to_lock_trees(connection, missing, wait=False)
         if not missing <= held.keys():

@@ -20,7 +20,7 @@ from placement.model.reservations import CopyKey
 from placement.service import scope
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.ledger.commit import commit_and_go_on
-from placement.service.provider_side import generations
+from placement.service.provider_side import export_states, generations
 from placement.service.provider_side.providers import (
     delete,
     delete_tree,
@@ -94,7 +94,9 @@ def _lock(
     """Lock all that goes with some providers of a tree and `holders`, and return their copies."""
     copies = reservations.copies_on(connection, provider_ids)
     trees = locking.trees_of(connection, ChangeSet(releases=holders, dropped_copies=copies))
-    locks.lock_trees(connection, trees | {root_id})
+    locks.lock_trees(
+        connection, trees | {root_id} | export_states.trees_around(connection, root_id)
+    )
     return copies
 
 

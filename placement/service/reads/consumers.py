@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
 
 from placement.db import timestamps
@@ -159,8 +158,7 @@ def _load(
     """Return the first `size` consumers that match, with their allocations and where they lie."""
     page = sa.select(*consumers.c[("id", "placement", "gang_request", *_COLUMNS)]).where(*clauses)
     rows = connection.execute(page.order_by(consumers.c.uuid).limit(size)).all()
-    shared = rows_for(connection, _GANG_REQUESTS, {row.gang_request for row in rows} - {None})
-    requests = {uuid: orjson.loads(text) for uuid, text in shared}
+    requests = dict(rows_for(connection, _GANG_REQUESTS, {e.gang_request for e in rows} - {None}))
     found = {row.id: _consumer(row, requests.get(row.gang_request)) for row in rows}
     on_hosts = rows_for(connection, _HELD_ON_HOSTS, found)
     for owner, name, amount, uuid, root_uuid, root_name, is_sharing in on_hosts:
@@ -183,10 +181,10 @@ def _located(consumer: Consumer, placement: str | None, by_uuid: dict[str, Locat
     return dataclasses.replace(consumer, locations=Locations.by_group(groups, by_uuid))
 
 
-def _consumer(row: Any, gang_request: dict[str, Any] | None) -> Consumer:
+def _consumer(row: Any, gang_request: str | None) -> Consumer:
     values = dict(zip(_COLUMNS, row[3:], strict=True))
     values["expires_at"] = row.expires_at and clock.from_ms(row.expires_at)
-    values["request"] = orjson.loads(row.request) if row.request else gang_request
+    values["request"] = row.request or gang_request
     return Consumer(**values)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db.connection.errors import Raced
+from placement.db.connection.transaction import Transaction
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import export_names, inventories, provider_states, providers, reports
 from placement.db.tables import provider_aggregates as members
-from placement.db.tree_changes import writes_of
 from placement.model import export_offers
 from placement.model.applying import Action, Change
 from placement.model.errors import listed
@@ -161,7 +161,7 @@ def settle(writer: Writer, ids: set[int], left: Set[int], outcome: ReportOutcome
     lock(connection, load(connection), ids.union(left))
     targets = _targets(connection, load(connection), ids.union(left))
     export_ids = {row.id for each in targets for row in each.export.rows}
-    if not export_ids <= writes_of(connection).locked.keys():
+    if not export_ids <= Transaction.of(connection).trees.keys():
         raise Raced  # a change of an export that was not locked has linked it
     for target in (each for each in targets if not each.is_reached):
         _write(writer, target, outcome)
