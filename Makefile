@@ -85,7 +85,7 @@ lint: $(INSTALLED)
 
 # It first records the examples' answers from a real service, with curl.
 api-ref: $(INSTALLED)
-	$(BIN)/python -m tests.support.examples
+	$(BIN)/python -m tests.support.reference.examples
 	$(BIN)/python -m placement.api.reference api-ref
 
 # `make bench ARGS=--help` lists the suites and options.

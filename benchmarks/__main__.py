@@ -17,7 +17,7 @@ from benchmarks.lab import Lab
 from benchmarks.report import markdown
 from benchmarks.suites import SUITES
 from placement.db.connection import engines
-from tests.support.databases import ENGINES
+from tests.support.storage.databases import ENGINES
 
 _SERVERS = """
 PLACEMENT_TEST_POSTGRESQL and PLACEMENT_TEST_MARIADB name the database servers, as for the tests.

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from tests.support.api import credentials
+from tests.support.calls.api import credentials
 
 PATIENCE_SECONDS = 1800
 _HEADERS = credentials() | {"Content-Type": "application/json"}

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from placement.db.connection import engines
 from placement.service.moving import bulk
-from tests.support.openstack_database import metadata
+from tests.support.storage.openstack_database import metadata
 
 # In an order that satisfies the foreign keys.
 _COLUMNS = {

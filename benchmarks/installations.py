@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from benchmarks import machine
 from benchmarks.client import PATIENCE_SECONDS, BenchmarkError, Client
-from tests.support import hosts
+from tests.support.processes import hosts
 
 _SAMPLE_SECONDS = 0.02
 

@@ -12,7 +12,7 @@ from benchmarks.installations import OURS, Installation, Server
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings, PlacementSettings
 from placement.service.moving.importing.importer import import_database
-from tests.support.databases import scratch_database
+from tests.support.storage.databases import scratch_database
 
 _FEWEST_HOSTS = 4
 

@@ -14,8 +14,10 @@ from placement.db import schema
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from placement.service import verify
-from tests.support import apps, databases, servers
-from tests.support.api import Api
+from tests.support.calls import apps
+from tests.support.calls.api import Api
+from tests.support.processes import servers
+from tests.support.storage import databases
 
 
 def pytest_configure():

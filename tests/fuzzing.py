@@ -18,8 +18,9 @@ with atheris.instrument_imports(include=["placement"]):
     from placement.api.http.parameters import Query
     from placement.api.routes.candidates.query import PARAMETERS, parse_query
     from placement.cli.fleet_files.reading import FleetFile
-    from placement.model import cpus, hostlists
+    from placement.model.descriptions import hostlists
     from placement.model.errors import PlacementError
+    from placement.model.fleet import cpus
     from placement.model.names import MAX_PROVIDER_NAME_LENGTH
     from placement.model.settings import Limits
 

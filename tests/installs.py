@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from tests.support import commands
-from tests.support.hosts import write_config
+from tests.support.processes import commands
+from tests.support.processes.hosts import write_config
 
 ROOT = Path(__file__).parents[1]
 UV = [sys.executable, "-m", "uv"]

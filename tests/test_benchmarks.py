@@ -14,7 +14,8 @@ from benchmarks.installations import Installation, Server
 from benchmarks.lab import Lab
 from benchmarks.suites import SUITES, growth, strategies
 from placement.db.connection.database import Database
-from tests.support import apps, servers
+from tests.support.calls import apps
+from tests.support.processes import servers
 
 
 @pytest.fixture

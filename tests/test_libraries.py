@@ -306,7 +306,7 @@ def test_keystonemiddleware_exposes_its_cache_and_its_calls_to_keystone():
 def test_lightkube_keeps_the_timeout_of_a_watch_where_it_can_be_set(tmp_path):
     import lightkube
 
-    from tests.support.control_plane import write_kubeconfig
+    from tests.support.processes.control_plane import write_kubeconfig
 
     path = write_kubeconfig(tmp_path / "kubeconfig", {"server": "http://127.0.0.1:1"}, "token")
     with relied_on("lightkube", "placement/kubernetes/cluster.py"):

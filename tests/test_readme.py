@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from placement.model.local import DEFAULT_ADDRESS
-from tests.support import commands
+from tests.support.processes import commands
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"

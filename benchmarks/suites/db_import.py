@@ -5,7 +5,7 @@ from benchmarks import shapes
 from benchmarks.installations import OURS
 from benchmarks.lab import Lab
 from benchmarks.report import Row
-from tests.support.openstack_database import OpenStackDatabase
+from tests.support.storage.openstack_database import OpenStackDatabase
 
 _HOSTS = 50_000
 _REPORTED = re.compile(r"^(Providers|Trait links|Consumers|Allocations): ([\d,]+)$", re.MULTILINE)

@@ -14,7 +14,7 @@ from benchmarks.client import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.report import Row, markdown
 from placement.agent.hardware import HardwareError, discover
-from tests.support import sysfs
+from tests.support.processes import sysfs
 
 _CORES = 256
 # The process is too brief to sample, so it states its own peak.

@@ -9,7 +9,7 @@ from benchmarks.report import Row
 from placement.client import Client, Retries
 from placement.db import schema
 from placement.db.connection.database import Database
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 

@@ -13,10 +13,10 @@ from benchmarks.client import BenchmarkError, Client
 from benchmarks.installations import OURS
 from benchmarks.lab import Lab
 from benchmarks.report import Row
-from tests.support import control_plane
-from tests.support.control_plane import ControlPlane
-from tests.support.hosts import default_server
-from tests.support.pods import containers, node_fleet, pod_spec
+from tests.support.calls.pods import containers, node_fleet, pod_spec
+from tests.support.processes import control_plane
+from tests.support.processes.control_plane import ControlPlane
+from tests.support.processes.hosts import default_server
 
 _NODES, _JUDGED, _NODE_CPUS = 1000, 5000, 16
 _PODS_PER_RUN = 150

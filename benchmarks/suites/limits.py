@@ -9,8 +9,8 @@ from benchmarks.report import Row
 from placement.db import schema
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
-from tests.support import hosts
-from tests.support.limits import CASES, FLEET
+from tests.support.calls.limits import CASES, FLEET
+from tests.support.processes import hosts
 
 
 def run(lab: Lab) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from benchmarks.client import BenchmarkError
 from benchmarks.installations import OURS
 from benchmarks.lab import Lab
 from benchmarks.report import Row
-from tests.support import commands
+from tests.support.processes import commands
 
 _HOSTS, _NEW_HOSTS = 5_000, 1_000
 _NODES, _CORES = 4, 8

@@ -13,7 +13,7 @@ from benchmarks.client import Answer, BenchmarkError
 from benchmarks.installations import Server
 from benchmarks.lab import Lab
 from benchmarks.report import Row
-from placement.model.scheduling import Strategy
+from placement.model.requests.scheduling import Strategy
 
 LOADS: tuple[float, ...] = (0.7, 0.8, 0.9, 1.0)
 _HOSTS, _VMS_PER_HOST = 40, 100

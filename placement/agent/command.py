@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from placement.cli import times, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid
-from placement.model.hardware import MEMORY_MB
-from placement.model.states import MAX_HEARTBEAT_SECONDS
+from placement.model.fleet.hardware import MEMORY_MB
+from placement.model.fleet.states import MAX_HEARTBEAT_SECONDS
 
 if TYPE_CHECKING:
     from placement.agent.describe.tree import Offer
@@ -85,7 +85,7 @@ class Agent(ClientCommand):
         from placement.agent import printing
         from placement.agent.describe.tree import Offer, discover_host
         from placement.agent.storage.discovery import StorageDiscovery
-        from placement.model.pools import CpuPolicy
+        from placement.model.descriptions.pools import CpuPolicy
 
         hostname = _checked_hostname(parsed_args.hostname)
         storage_discovery = StorageDiscovery(parsed_args.root, hostname, parsed_args.disk)

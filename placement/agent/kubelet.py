@@ -4,8 +4,8 @@ from pathlib import Path
 
 import orjson
 
-from placement.model.cpus import parse_cpu_list
 from placement.model.errors import Invalid
+from placement.model.fleet.cpus import parse_cpu_list
 from placement.model.names import canonical_uuid
 
 

@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from placement.cli.terminal import one_line
-from placement.model.cpus import PCPU, format_cpu_list
-from placement.model.export_likeness import OVERLAPPING, KnownExport, likeness
-from placement.model.hardware import DISK_GB, format_distances
-from placement.model.reports import ReportedExport, ReportedProvider
+from placement.model.descriptions.export_likeness import OVERLAPPING, KnownExport, likeness
+from placement.model.descriptions.reports import ReportedExport, ReportedProvider
+from placement.model.fleet.cpus import PCPU, format_cpu_list
+from placement.model.fleet.hardware import DISK_GB, format_distances
 
 _INDENT = "  "
 _WIDTH = 100

@@ -14,11 +14,11 @@ from placement.agent import kubelet
 from placement.agent.describe.tree import DiscoveredHost, Offer, discover_host
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.client import Client, Conflict, NotFound, errors, shapes
-from placement.model.applying import Action, uuid_of
+from placement.model.descriptions.applying import Action, uuid_of
+from placement.model.descriptions.pools import CpuPolicy
+from placement.model.descriptions.reports import REPORTER_PREFIX, Report, ReportedProvider
 from placement.model.errors import HeartbeatConflict, Invalid
-from placement.model.pools import CpuPolicy
-from placement.model.reports import REPORTER_PREFIX, Report, ReportedProvider
-from placement.model.states import MAX_REASON_LENGTH
+from placement.model.fleet.states import MAX_REASON_LENGTH
 
 # The same report is sent again this often, in case others have changed what it describes.
 RESYNC_SECONDS = 600

@@ -12,7 +12,7 @@ from placement.api import versions
 from placement.api.http import explanation_view
 from placement.api.versions import Microversion
 from placement.model import clock, errors
-from placement.model.explanations import ExplainedQuotaExceeded, NoFit, NoFitInWindow
+from placement.model.requests.explanations import ExplainedQuotaExceeded, NoFit, NoFitInWindow
 
 UNDEFINED = "placement.undefined_code"
 # (status, code). An error that is not listed takes the entry of its nearest base class.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from placement.cli import times
-from placement.model.scheduling import MAX_LEASE_SECONDS
+from placement.model.requests.scheduling import MAX_LEASE_SECONDS
 
 if TYPE_CHECKING:
     from placement.client import Client, NoFit, QuotaExceeded, shapes

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from placement.cli.lookup import Tree
 from placement.cli.terminal import printable
-from placement.model.states import MISSING
+from placement.model.fleet.states import MISSING
 
 _BAR_WIDTH = 10
 

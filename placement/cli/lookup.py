@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlencode
 
 from placement.cli import suggestions, typed
-from placement.model import hostlists
+from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid, NotFound, PlacementError, listed
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH, canonical_uuid
 

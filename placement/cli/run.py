@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from placement.cli import claiming, consumer_names, explanations, lookup, times, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, SetupError
-from placement.model.hardware import is_device_class
-from placement.model.scheduling import TopologyPolicy
+from placement.model.fleet.hardware import is_device_class
+from placement.model.requests.scheduling import TopologyPolicy
 
 if TYPE_CHECKING:
     from placement.client.shapes import ScheduleRequest

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from placement.cli import claiming, consumer_names, lookup, suggestions, typed
 from placement.model.errors import Invalid, NotFound
-from placement.model.explanations import no_such_hosts
-from placement.model.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
+from placement.model.requests.explanations import no_such_hosts
+from placement.model.requests.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes

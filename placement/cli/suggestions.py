@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING
 
-from placement.model import hostlists
+from placement.model.descriptions import hostlists
 from placement.model.errors import PlacementError
 from placement.model.names import MAX_NAME_LENGTH
 

@@ -19,8 +19,8 @@ from placement.db.connection.transaction import Transaction, Write
 from placement.db.sql.batches import batches
 from placement.db.tables import quotas, shards, trees
 from placement.db.tree_rows import load_trees
-from placement.model.totals import fingerprint_of, totals_of
-from placement.model.trees import Tree
+from placement.model.search.totals import fingerprint_of, totals_of
+from placement.model.search.trees import Tree
 
 # A prime, so that roots fall evenly on the shards however many providers each host has.
 SHARDS = 251

@@ -24,7 +24,7 @@ from placement.db.sql.batches import KEYS
 from placement.db.sql.dialects import can_skip_locked
 from placement.db.tables import named_locks, trees
 from placement.db.tree_rows import load_trees
-from placement.model.trees import Tree
+from placement.model.search.trees import Tree
 
 _SCHEMA_KEY = int.from_bytes(b"plac", "big")
 _A_YEAR = 365 * 86_400  # in seconds; MariaDB cannot wait without a limit

@@ -128,7 +128,7 @@ trees = _table(
     ),
     _required("tree_revision", sa.BigInteger),  # random: the key under which workers cache it
     sa.Column("shard", sa.Integer, nullable=False, server_default="0", index=True),
-    # See model/totals.py. Both are null only until the end of a transaction, or of a migration.
+    # See model/search/totals.py. Both are null only within a transaction or a migration.
     sa.Column("totals", LONG_TEXT),
     sa.Column("fingerprint", sa.BigInteger),
 )
@@ -195,7 +195,7 @@ provider_states = _table(
     _provider_key(),
     sa.Column("is_root", sa.Boolean, nullable=False, index=True),
     _required("enabled", sa.Boolean),
-    sa.Column("reasons", LONG_TEXT),  # a JSON list. See `Switch` in model/states.py.
+    sa.Column("reasons", LONG_TEXT),  # a JSON list. See `Switch` in model/fleet/states.py.
     sa.Column("reporter", NAME),
     sa.Column("last_seen", sa.BigInteger),
     sa.Column("alive_until", sa.BigInteger),
@@ -243,7 +243,9 @@ consumers = _table(
     sa.Column("expires_at", sa.BigInteger, index=True),
     sa.Column("request_digest", _text(64)),
     sa.Column("placement", LONG_TEXT),
-    sa.Column("shape", LONG_TEXT),  # what it asked for, if under `tight`. See model/workload.py.
+    sa.Column(
+        "shape", LONG_TEXT
+    ),  # what it asked for, if under `tight`. See model/search/workload.py.
     # When it got its present allocations, in milliseconds, and from which caller. For the history.
     sa.Column("claimed_at", sa.BigInteger),
     sa.Column("claimed_by", NAME),
@@ -265,7 +267,7 @@ gang_requests = _table(
     sa.Column("uuid", UUID, primary_key=True),
     _required("gang", UUID),
     _required("generation", sa.BigInteger),  # of the first, which each later call raises
-    _required("rules", LONG_TEXT),  # as JSON. See `GangRules` in model/scheduling.py.
+    _required("rules", LONG_TEXT),  # as JSON. See `GangRules` in model/requests/scheduling.py.
     _required("request", LONG_TEXT),
 )
 
@@ -285,7 +287,7 @@ allocations = _table(
     clustered=True,
 )
 
-# Times are in milliseconds. See model/reservations.py for the terms.
+# Times are in milliseconds. See model/holdings/reservations.py for the terms.
 reservations = _table(
     "reservations",
     sa.Column("uuid", UUID, primary_key=True),

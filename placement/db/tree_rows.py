@@ -15,9 +15,9 @@ from placement.db.sql.batches import KEYS, batches
 from placement.db.sql.conditions import ONE
 from placement.db.sql.dialects import ByEngine, as_text
 from placement.db.tables import cpus, inventories, pools, providers, trees
-from placement.model.cpus import PCPU, FreeCores
-from placement.model.hardware import NOWHERE, locate, parse_distances
-from placement.model.trees import InventoryState, ProviderNode, Tree
+from placement.model.fleet.cpus import PCPU, FreeCores
+from placement.model.fleet.hardware import NOWHERE, locate, parse_distances
+from placement.model.search.trees import InventoryState, ProviderNode, Tree
 
 
 def concatenated(table: sa.Table, *columns: str | sa.ColumnElement[Any]) -> sa.ScalarSelect[str]:

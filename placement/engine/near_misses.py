@@ -17,12 +17,12 @@ from placement.engine.numa.host import Host
 from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import NodeSetSearch
 from placement.engine.numa.plan import plan
-from placement.model import wording
+from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.names import NUMA_ROOT
-from placement.model.providers import MAX_AMOUNT
-from placement.model.queries import Group, NameFilter
-from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import InventoryState, ProviderNode
+from placement.model.requests import wording
+from placement.model.requests.queries import Group, NameFilter
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.trees import InventoryState, ProviderNode
 
 _STEPS = 5000  # of a search with some unit rules lifted
 # The value of each field of InventoryState under which it rules nothing out.

@@ -27,10 +27,10 @@ from placement.kubernetes.nodes import Nodes
 from placement.kubernetes.pods import Containers, Pod, host_of
 from placement.kubernetes.takeover import take_over
 from placement.kubernetes.verdicts import MANY_NODES, RECENT_SECONDS, RecentVerdicts, as_json
-from placement.model.containers import CLUSTER_PREFIX, POD
-from placement.model.cpus import PCPU
 from placement.model.errors import PlacementError
-from placement.model.verdicts import Cause
+from placement.model.fleet.cpus import PCPU
+from placement.model.requests.containers import CLUSTER_PREFIX, POD
+from placement.model.requests.verdicts import Cause
 
 _TAKEN = "placement.schedule.consumer_taken"
 _PATIENCE = 1  # seconds

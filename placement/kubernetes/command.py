@@ -12,10 +12,10 @@ from typing import Any
 
 from placement.cli import typed
 from placement.cli.connection import ClientCommand
-from placement.model.containers import CLUSTER_PREFIX
-from placement.model.cpus import PCPU
 from placement.model.errors import Invalid, SetupError
+from placement.model.fleet.cpus import PCPU
 from placement.model.names import SYMBOL
+from placement.model.requests.containers import CLUSTER_PREFIX
 
 _CLUSTER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _TIMEOUT = 4  # seconds. kube-scheduler waits for five.

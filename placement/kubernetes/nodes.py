@@ -7,9 +7,9 @@ from collections.abc import Collection
 
 from placement.client import Client
 from placement.kubernetes.pods import Containers, without_cpus
-from placement.model import hostlists
-from placement.model.pools import CpuManagerPolicy
-from placement.model.scheduling import TopologyPolicy
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.pools import CpuManagerPolicy
+from placement.model.requests.scheduling import TopologyPolicy
 
 _PREDICTED = (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL)
 

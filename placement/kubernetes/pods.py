@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from lightkube.utils.quantity import parse_quantity
 
 from placement.client import shapes
-from placement.model.containers import POD, Container
-from placement.model.cpus import PCPU
+from placement.model.fleet.cpus import PCPU
+from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.names import canonical_uuid
-from placement.model.providers import MAX_AMOUNT
+from placement.model.requests.containers import POD, Container
 
 Json = Mapping[str, Any]
 Containers = tuple[Container, ...]

@@ -12,8 +12,8 @@ from placement.client import Client, Conflict, Invalid, NotFound, shapes
 from placement.kubernetes.cluster import Cluster, ClusterError
 from placement.kubernetes.pods import Pod, host_of
 from placement.kubernetes.verdicts import as_json
-from placement.model.containers import CLUSTER_PREFIX, POD
 from placement.model.errors import listed
+from placement.model.requests.containers import CLUSTER_PREFIX, POD
 
 _SHARED_NAME = CLUSTER_PREFIX + "default"  # earlier releases gave it to every cluster
 

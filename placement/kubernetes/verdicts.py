@@ -11,7 +11,7 @@ from cachetools import TTLCache
 
 from placement.client import Client, shapes
 from placement.kubernetes.pods import Containers
-from placement.model.containers import Container
+from placement.model.requests.containers import Container
 
 MANY_NODES, RECENT_SECONDS = 100, 3
 _MOST_KEPT = 64

@@ -9,12 +9,12 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
-from placement.model.claims import Amounts
 from placement.model.errors import ConcurrentUpdate, listed
-from placement.model.history import EndedBy
-from placement.model.reservations import CopyKey, Reservation
-from placement.model.scheduling import GangRules, Placement
-from placement.model.trees import Tree
+from placement.model.fleet.providers import Amounts
+from placement.model.holdings.history import EndedBy
+from placement.model.holdings.reservations import CopyKey, Reservation
+from placement.model.requests.scheduling import GangRules, Placement
+from placement.model.search.trees import Tree
 
 
 class Unchecked(enum.Enum):

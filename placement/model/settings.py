@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from placement.model.scheduling import Strategy
+from placement.model.requests.scheduling import Strategy
 
 NO_OWNER = "00000000-0000-0000-0000-000000000000"
 

@@ -17,14 +17,14 @@ from placement.db.tables import (
     providers,
     trees,
 )
-from placement.model.cpus import PCPU, VCPU
-from placement.model.hardware import DISK_GB, MEMORY_MB, is_device_class
+from placement.model.fleet.cpus import PCPU, VCPU
+from placement.model.fleet.hardware import DISK_GB, MEMORY_MB, is_device_class
+from placement.model.fleet.states import OUTAGES, Liveness, Outage
+from placement.model.holdings.quotas import Quota
+from placement.model.holdings.reservations import ReservationQuery
 from placement.model.identity import Owner
 from placement.model.names import COMPUTE_STATUS_DISABLED, SHARES_VIA_AGGREGATE
-from placement.model.quotas import Quota
-from placement.model.reservations import ReservationQuery
-from placement.model.states import OUTAGES, Liveness, Outage
-from placement.model.totals import free_in
+from placement.model.search.totals import free_in
 from placement.service.reads import quotas, reservations, usage
 
 IN_SERVICE = "in_service"

@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from placement.db.connection.transaction import Transaction
 from placement.db.tables import providers
+from placement.model.descriptions.pools import EXPORT_PREFIX
 from placement.model.errors import OutOfScope, ProviderNotFound, listed
-from placement.model.hardware import DISK_GB
+from placement.model.fleet.hardware import DISK_GB
+from placement.model.fleet.providers import Provider
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.pools import EXPORT_PREFIX
-from placement.model.providers import Provider
 
 _root = providers.alias("root")
 _ROOT_NAME = (

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from placement.db import timestamps
 from placement.db.sql.dialects import NOW
 from placement.db.tables import tokens
-from placement.model import hostlists
+from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid, NotFound
 from placement.model.identity import Identity
 from placement.model.names import MAX_NAME_LENGTH

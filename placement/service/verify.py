@@ -32,12 +32,12 @@ from placement.db.tables import (
 )
 from placement.db.tables import provider_aggregates as members
 from placement.db.tree_rows import load_trees
-from placement.model import hostlists
-from placement.model.calendar import peaks_of
-from placement.model.cpus import PCPU
+from placement.model.descriptions import hostlists
+from placement.model.fleet.cpus import PCPU
+from placement.model.holdings.reservations import ALWAYS
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.reservations import ALWAYS
-from placement.model.totals import fingerprint_of, totals_of
+from placement.model.search.calendar import peaks_of
+from placement.model.search.totals import fingerprint_of, totals_of
 from placement.service.consumer_side.ledger import cpu_ids
 from placement.service.provider_side import export_states, records
 from placement.service.provider_side.applying import fleet_records

@@ -1,1 +1,1 @@
-from tests.support.agents import site, sizes  # noqa: F401
+from tests.support.processes.agents import site, sizes  # noqa: F401

@@ -7,12 +7,12 @@ import shutil
 import pytest
 
 from placement.client import NoFit
-from placement.model.applying import uuid_of
-from placement.model.cpus import format_cpu_list, parse_cpu_list
-from tests.support import effort
-from tests.support.api import uuid_of as consumer_uuid
-from tests.support.scheduling import schedule_body
-from tests.support.sysfs import CPUS
+from placement.model.descriptions.applying import uuid_of
+from placement.model.fleet.cpus import format_cpu_list, parse_cpu_list
+from tests.support.calls.api import uuid_of as consumer_uuid
+from tests.support.calls.scheduling import schedule_body
+from tests.support.oracles import effort
+from tests.support.processes.sysfs import CPUS
 
 NODES = {"host0:numa0": {0, 1, 4, 5}, "host0:numa1": {2, 3, 6, 7}}
 GPUS, NIC = ("0000:01:00.0", "0000:02:00.0"), "0000:03:00.0"

@@ -9,9 +9,9 @@ from benchmarks.lab import Lab
 from benchmarks.suites import heartbeats
 from placement.agent import loop
 from placement.cmd.main import main
-from tests.support import commands
-from tests.support.agents import ROOT_DISK, mount, nfs
-from tests.support.sysfs import CPUS, Sysfs
+from tests.support.processes import commands
+from tests.support.processes.agents import ROOT_DISK, mount, nfs
+from tests.support.processes.sysfs import CPUS, Sysfs
 
 
 @pytest.fixture

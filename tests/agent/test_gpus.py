@@ -4,9 +4,9 @@ import pytest
 
 from placement.agent.describe.tree import describe
 from placement.agent.hardware import discover
-from placement.model.hardware import PASSTHROUGH_ONLY
-from placement.model.pools import CpuPolicy
-from tests.support.sysfs import PCI, two_nodes
+from placement.model.descriptions.pools import CpuPolicy
+from placement.model.fleet.hardware import PASSTHROUGH_ONLY
+from tests.support.processes.sysfs import PCI, two_nodes
 
 CARD, OTHER_CARD = "0000:3b:00.0", "0000:af:00.0"
 GPU = f"host0:gpu:{CARD}"

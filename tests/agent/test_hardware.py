@@ -10,17 +10,17 @@ import pytest
 
 from placement.agent.describe.tree import describe
 from placement.agent.hardware import HardwareError, discover
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
+from placement.model.descriptions.pools import CpuPolicy
 from placement.model.errors import Invalid
-from placement.model.hardware import (
+from placement.model.fleet.hardware import (
     STANDARD_HARDWARE_TRAITS,
     is_discovered_class,
     is_discovered_trait,
 )
+from placement.model.fleet.providers import Inventory
 from placement.model.names import STANDARD_TRAITS
-from placement.model.pools import CpuPolicy
-from placement.model.providers import Inventory
-from tests.support.sysfs import CPUS, NODES, PCI, Sysfs, interleaved, two_nodes
+from tests.support.processes.sysfs import CPUS, NODES, PCI, Sysfs, interleaved, two_nodes
 
 NO_POOL = CpuPolicy()
 CARD, OTHER_CARD = "0000:3b:00.0", "0000:af:00.0"

@@ -6,8 +6,8 @@ import pytest
 
 from placement.agent.reporter import Reporter
 from placement.client import Forbidden
-from tests.support.api import uuid_of
-from tests.support.pods import containers, pod_consumer
+from tests.support.calls.api import uuid_of
+from tests.support.calls.pods import containers, pod_consumer
 
 POD = uuid_of("pod")
 

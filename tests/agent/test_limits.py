@@ -10,10 +10,10 @@ from placement.agent.hardware import discover
 from placement.cli.fleet_files.reading import FleetFile
 from placement.client import Invalid
 from placement.cmd.main import main
-from placement.model.applying import uuid_of
-from placement.model.pools import CpuPolicy
-from tests.support.api import uuid_of as consumer_uuid
-from tests.support.sysfs import GIB_IN_KB, Sysfs, two_nodes
+from placement.model.descriptions.applying import uuid_of
+from placement.model.descriptions.pools import CpuPolicy
+from tests.support.calls.api import uuid_of as consumer_uuid
+from tests.support.processes.sysfs import GIB_IN_KB, Sysfs, two_nodes
 
 NODE0, NODE1 = "host0:numa0", "host0:numa1"
 GIB, NO_LIMIT = 2**30, 2**63 - 4096

@@ -3,11 +3,11 @@
 import pytest
 
 from placement.client import Conflict, NoFit
-from placement.model.applying import uuid_of
-from tests.support.agents import ROOT_DISK, mount
-from tests.support.api import uuid_of as consumer_uuid
-from tests.support.scheduling import schedule_body
-from tests.support.sysfs import CPUS, NODES, PCI
+from placement.model.descriptions.applying import uuid_of
+from tests.support.calls.api import uuid_of as consumer_uuid
+from tests.support.calls.scheduling import schedule_body
+from tests.support.processes.agents import ROOT_DISK, mount
+from tests.support.processes.sysfs import CPUS, NODES, PCI
 
 NODE0, NODE1 = "host0:numa0", "host0:numa1"
 CARD = "0000:3b:00.0"

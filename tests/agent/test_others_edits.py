@@ -6,9 +6,9 @@ import pytest
 
 from placement.cli.fleet_files import writing
 from placement.cli.fleet_files.reading import FleetFile
-from placement.model.applying import uuid_of
-from tests.support.agents import ROOT_DISK, mount, nfs
-from tests.support.sysfs import CPUS, PCI
+from placement.model.descriptions.applying import uuid_of
+from tests.support.processes.agents import ROOT_DISK, mount, nfs
+from tests.support.processes.sysfs import CPUS, PCI
 
 pytestmark = pytest.mark.usefixtures("sizes")
 

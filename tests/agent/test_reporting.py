@@ -8,10 +8,10 @@ import pytest
 
 from placement.agent.reporter import Reporter, reporter_id
 from placement.client import Conflict, Forbidden
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
 from placement.model.errors import HeartbeatConflict
-from tests.support.agents import ROOT_DISK, mount, nfs
-from tests.support.sysfs import CPUS, PCI, Sysfs
+from tests.support.processes.agents import ROOT_DISK, mount, nfs
+from tests.support.processes.sysfs import CPUS, PCI, Sysfs
 
 NODE0, NODE1 = "host0:numa0", "host0:numa1"
 SHARED = {NODE0: {"VCPU": 4}, NODE1: {"VCPU": 4}}

@@ -13,10 +13,10 @@ import pytest
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.agent.storage.probes import Probes
 from placement.cmd.main import main
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
 from placement.service import tokens
-from tests.support.agents import ROOT_DISK, mount, nfs
-from tests.support.sysfs import Sysfs
+from tests.support.processes.agents import ROOT_DISK, mount, nfs
+from tests.support.processes.sysfs import Sysfs
 
 pytestmark = pytest.mark.usefixtures("sizes")
 

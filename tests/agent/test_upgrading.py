@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from placement.agent.reporter import Reporter, reporter_id
 from placement.agent.storage.discovery import StorageDiscovery
 from placement.db.tables import provider_states
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
+from placement.model.descriptions.reports import export_aggregate
 from placement.model.errors import HeartbeatConflict
-from placement.model.reports import export_aggregate
-from tests.support.agents import ROOT_DISK, mount, nfs
+from tests.support.processes.agents import ROOT_DISK, mount, nfs
 
 pytestmark = pytest.mark.usefixtures("sizes")
 

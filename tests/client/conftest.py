@@ -11,8 +11,8 @@ from werkzeug import Request, Response
 
 from placement.client import Client, Retries
 from placement.cmd.main import Placement
-from tests.support import servers
-from tests.support.jobs import start  # noqa: F401
+from tests.support.processes import servers
+from tests.support.processes.jobs import start  # noqa: F401
 
 
 class Gateway:

@@ -11,7 +11,8 @@ import pytest
 import yaml
 
 from placement.service.reads import history
-from tests.support import commands, outages
+from tests.support.calls import outages
+from tests.support.processes import commands
 
 AGGREGATE = "5f0c1e52-8d0b-4c57-9d39-0e6f3a1b7c44"
 CLAIM = "0b1f6c0e-52a4-4b7e-8f0d-3c9a7d2e6f15"

@@ -16,8 +16,10 @@ from placement.db.connection.database import Database
 from placement.model.errors import Invalid
 from placement.model.settings import DatabaseSettings
 from tests.keystone import stand_in
-from tests.support import apps, databases, servers
-from tests.support.api import Api, uuid_of
+from tests.support.calls import apps
+from tests.support.calls.api import Api, uuid_of
+from tests.support.processes import servers
+from tests.support.storage import databases
 
 RACK, SHARES = uuid_of("rack"), "MISC_SHARES_VIA_AGGREGATE"
 CANDIDATES = "/allocation_candidates?"

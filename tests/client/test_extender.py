@@ -13,12 +13,8 @@ import requests
 from placement.client import Retries
 from placement.kubernetes import claims, cluster, controller, pods, server, verdicts, waiting
 from placement.kubernetes.cluster import WOKEN_AT, Cluster
-from tests.support import servers
-from tests.support.api import uuid_of
-from tests.support.commands import wait_until
-from tests.support.control_plane import write_kubeconfig
-from tests.support.kube_api import ApiServer
-from tests.support.pods import (
+from tests.support.calls.api import uuid_of
+from tests.support.calls.pods import (
     POD_SCOPE,
     SHARED_USER,
     USER,
@@ -27,7 +23,11 @@ from tests.support.pods import (
     pod_consumer,
     pod_spec,
 )
-from tests.support.racing import race
+from tests.support.processes import servers
+from tests.support.processes.commands import wait_until
+from tests.support.processes.control_plane import write_kubeconfig
+from tests.support.processes.kube_api import ApiServer
+from tests.support.storage.racing import race
 
 pytestmark = pytest.mark.usefixtures("verified")
 

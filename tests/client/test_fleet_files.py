@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 from placement.cli.fleet_files import names, nodes
 from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd.main import Placement
-from placement.model import applying, hostlists
+from placement.model.descriptions import applying, hostlists
 from placement.model.errors import Invalid
-from tests.support import commands, databases
-from tests.support.api import uuid_of
+from tests.support.calls.api import uuid_of
+from tests.support.processes import commands
+from tests.support.storage import databases
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / "etc/fleet.yaml").read_text()

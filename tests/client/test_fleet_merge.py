@@ -4,10 +4,10 @@ import pytest
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
 from placement.service.provider_side.applying import transaction
 from tests.client.test_fleet_files import EXAMPLE, NOTHING, fleet, providers, stored_rows
-from tests.support import databases
+from tests.support.storage import databases
 
 __all__ = ["fleet"]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from placement.client import QuotaExceeded
-from tests.support.scheduling import schedule_body
+from tests.support.calls.scheduling import schedule_body
 
 NEVER = "does not fit the hosts even when they are empty"
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.jobs import finish, printed_processes
-from tests.support.scheduling import schedule_body
-from tests.support.zones import in_berlin  # noqa: F401
+from tests.support.calls.scheduling import schedule_body
+from tests.support.processes.jobs import finish, printed_processes
+from tests.support.processes.zones import in_berlin  # noqa: F401
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="placement run needs Linux")
 OWNER = {"project_id": "research", "user_id": "ann"}

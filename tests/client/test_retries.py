@@ -6,7 +6,7 @@ import pytest
 from werkzeug import Response
 
 from placement.client import ApiError, Client, ConcurrentUpdate, Retries, Unavailable, Unreachable
-from tests.support.api import uuid_of
+from tests.support.calls.api import uuid_of
 
 
 @pytest.fixture

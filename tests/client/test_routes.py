@@ -6,7 +6,7 @@ import pytest
 
 from placement.client import ClientError, Conflict, NoFit, NotFound, shapes
 from placement.model.errors import PlacementError
-from tests.support.api import claim_body, uuid_of
+from tests.support.calls.api import claim_body, uuid_of
 
 
 def shaped(answer, shape):

@@ -10,9 +10,9 @@ import sys
 import psutil
 import pytest
 
-from tests.support import commands
-from tests.support.commands import wait_until
-from tests.support.jobs import finish, printed_processes
+from tests.support.processes import commands
+from tests.support.processes.commands import wait_until
+from tests.support.processes.jobs import finish, printed_processes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="placement run needs Linux")
 

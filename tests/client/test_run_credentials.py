@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.jobs import finish
+from tests.support.processes.jobs import finish
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="placement run needs Linux")
 

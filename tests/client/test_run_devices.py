@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from placement.model.applying import uuid_of
-from placement.model.hardware import PASSTHROUGH_ONLY
-from tests.support.jobs import finish, printed_processes
+from placement.model.descriptions.applying import uuid_of
+from placement.model.fleet.hardware import PASSTHROUGH_ONLY
+from tests.support.processes.jobs import finish, printed_processes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="placement run needs Linux")
 

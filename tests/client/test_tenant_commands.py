@@ -1,6 +1,6 @@
 """What the commands show to a tenant of a host that others use."""
 
-from tests.support.api import uuid_of
+from tests.support.calls.api import uuid_of
 
 
 def test_what_others_hold_is_shown_as_taken_and_without_names(api, gateway, run, data, monkeypatch):

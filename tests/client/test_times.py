@@ -7,7 +7,7 @@ import pytest
 
 from placement.cli import times
 from placement.model.errors import Invalid
-from tests.support.zones import in_berlin  # noqa: F401
+from tests.support.processes.zones import in_berlin  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("in_berlin")
 NOW = datetime(2027, 1, 4, 23, 30, 0, 1, UTC)

@@ -16,7 +16,7 @@ from placement.db import schema
 from placement.db.connection import engines
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
-from tests.support import hosts
+from tests.support.processes import hosts
 
 _PATIENCE_SECONDS = 180
 

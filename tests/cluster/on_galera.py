@@ -8,11 +8,11 @@ import pytest
 
 from placement.service import verify
 from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
-from tests.support import databases
-from tests.support.churn import UNKNOWN, UNSENT, Churn
-from tests.support.effort import EFFORT
-from tests.support.quotas import race_for_a_quota
-from tests.support.reservations import race_for_bookings
+from tests.support.calls.quotas import race_for_a_quota
+from tests.support.calls.reservations import race_for_bookings
+from tests.support.oracles.churn import UNKNOWN, UNSENT, Churn
+from tests.support.oracles.effort import EFFORT
+from tests.support.storage import databases
 
 
 class GaleraNode(Node):

@@ -9,10 +9,10 @@ import pytest
 
 from placement.client import Client
 from placement.service import tokens
-from tests.support import hosts
-from tests.support.commands import wait_until
-from tests.support.control_plane import PODS, ControlPlane, kill
-from tests.support.pods import SHARED_USER, containers, node_fleet, pod_spec
+from tests.support.calls.pods import SHARED_USER, containers, node_fleet, pod_spec
+from tests.support.processes import hosts
+from tests.support.processes.commands import wait_until
+from tests.support.processes.control_plane import PODS, ControlPlane, kill
 
 pytestmark = pytest.mark.usefixtures("verified")
 

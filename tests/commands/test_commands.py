@@ -18,8 +18,8 @@ from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 from placement.wsgi.assembly import assemble
 from tests.commands.conftest import configure
-from tests.support import commands
-from tests.support.openstack_database import OpenStackDatabase
+from tests.support.processes import commands
+from tests.support.storage.openstack_database import OpenStackDatabase
 
 PLACEMENT = commands.BIN / "placement"
 

@@ -13,11 +13,11 @@ from placement.service.moving.exporting.exporter import export_database
 from placement.service.moving.importing.importer import import_database
 from placement.service.moving.problems import CopyStopped
 from tests.commands.test_import import COPY, copied, stored
-from tests.support import databases
-from tests.support.api import uuid_of
-from tests.support.openstack_database import OpenStackDatabase, metadata
-from tests.support.racing import race
-from tests.support.scheduling import schedule, schedule_body
+from tests.support.calls.api import uuid_of
+from tests.support.calls.scheduling import schedule, schedule_body
+from tests.support.storage import databases
+from tests.support.storage.openstack_database import OpenStackDatabase, metadata
+from tests.support.storage.racing import race
 
 IGNORES_CASE = databases.ENGINE not in ("sqlite", "postgresql")
 USAGE = """

@@ -13,7 +13,7 @@ from placement.db import schema, tables, unfinished_import
 from placement.db.connection import engines
 from placement.db.connection.database import Database
 from placement.model.errors import PlacementError, SetupError
-from placement.model.providers import MAX_AMOUNT
+from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.settings import DatabaseSettings, PlacementSettings
 from placement.service.moving import bulk
 from placement.service.moving.importing.importer import import_database
@@ -22,8 +22,8 @@ from placement.service.moving.problems import CopyStopped
 from placement.service.moving.source import open_source
 from placement.wsgi.assembly import assemble
 from tests.commands.conftest import configure
-from tests.support import databases
-from tests.support.openstack_database import (
+from tests.support.storage import databases
+from tests.support.storage.openstack_database import (
     CARD,
     CREATED,
     DISK_GB,
@@ -40,7 +40,7 @@ from tests.support.openstack_database import (
     OpenStackDatabase,
     uuid_of,
 )
-from tests.support.racing import race
+from tests.support.storage.racing import race
 
 OTHER = uuid_of(300)
 DEFAULT_OWNERS = PlacementSettings(

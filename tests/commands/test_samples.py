@@ -16,7 +16,7 @@ from placement.api.auth.policy import default_rules
 from placement.conf.loading import load
 from placement.conf.options import list_opts
 from placement.model.settings import DatabaseSettings, Settings
-from tests.support import commands
+from tests.support.processes import commands
 
 ROOT = Path(__file__).parents[2]
 ETC = ROOT / "etc"

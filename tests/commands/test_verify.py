@@ -9,10 +9,11 @@ from placement.cli.fleet_files.reading import FleetFile
 from placement.cmd import manage
 from placement.db import locks
 from placement.db.closing import SHARDS
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
 from placement.service import verify
-from tests.support import databases, hosts
-from tests.support.scheduling import schedule
+from tests.support.calls.scheduling import schedule
+from tests.support.processes import hosts
+from tests.support.storage import databases
 
 EXAMPLE = FleetFile((Path(__file__).parents[2] / "etc/fleet.yaml").read_bytes()).body
 # Damage in SQL, where {host} and the like are ids, and how it is named.

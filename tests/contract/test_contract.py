@@ -14,9 +14,9 @@ import pytest
 import yaml
 from gabbi import handlers, suitemaker
 
-from tests.support.api import credentials, uuid_of
-from tests.support.openapi import validate_response, version_of
-from tests.support.servers import threaded_server
+from tests.support.calls.api import credentials, uuid_of
+from tests.support.processes.servers import threaded_server
+from tests.support.reference.openapi import validate_response, version_of
 
 FILES = sorted(Path(__file__).parent.glob("*.yaml"))
 

@@ -12,7 +12,7 @@ from placement.db.connection import engines, versions
 from placement.db.connection.database import Database
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
-from tests.support import databases
+from tests.support.storage import databases
 
 on_a_server = pytest.mark.skipif(databases.ENGINE == "sqlite", reason="needs a server")
 

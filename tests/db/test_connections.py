@@ -13,7 +13,7 @@ from placement.db import readiness
 from placement.db.connection import driver, engines
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
-from tests.support import databases
+from tests.support.storage import databases
 
 URLS = {
     "postgresql+psycopg2://u:p%40@h/d?sslmode=require": (

@@ -11,9 +11,10 @@ from placement.db import schema
 from placement.db.connection import fence
 from placement.db.connection.database import Database
 from placement.model.errors import SetupError
-from tests.support import apps, databases
-from tests.support.api import Api, claim_body, error_of, uuid_of
-from tests.support.scheduling import schedule, schedule_body
+from tests.support.calls import apps
+from tests.support.calls.api import Api, claim_body, error_of, uuid_of
+from tests.support.calls.scheduling import schedule, schedule_body
+from tests.support.storage import databases
 
 HOST = f"/resource_providers/{uuid_of('host')}"
 WRITES = [

@@ -11,10 +11,10 @@ from placement.db.search.shape import Shape
 from placement.db.search.stats import read_stats
 from placement.db.tables import inventories, provider_aggregates, shards, trees
 from placement.model.names import SHARES_VIA_AGGREGATE as SHARES
-from placement.model.queries import Group
-from tests.support import effort
-from tests.support.api import uuid_of
-from tests.support.scheduling import NUMA
+from placement.model.requests.queries import Group
+from tests.support.calls.api import uuid_of
+from tests.support.calls.scheduling import NUMA
+from tests.support.oracles import effort
 
 CLASSES = ["PCPU"]
 

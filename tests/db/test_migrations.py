@@ -18,9 +18,11 @@ from placement.model import names
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 from placement.service import verify
-from tests.support import apps, commands, databases, stored_databases
-from tests.support.api import Api
-from tests.support.racing import needs_row_locks
+from tests.support.calls import apps
+from tests.support.calls.api import Api
+from tests.support.processes import commands
+from tests.support.storage import databases, stored_databases
+from tests.support.storage.racing import needs_row_locks
 
 
 @pytest.fixture

@@ -9,10 +9,11 @@ import sqlalchemy as sa
 from placement.db import locks, schema
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
-from tests.support import apps, databases
-from tests.support.api import Api, error_of, uuid_of
-from tests.support.relay import relay_to
-from tests.support.scheduling import schedule, schedule_body
+from tests.support.calls import apps
+from tests.support.calls.api import Api, error_of, uuid_of
+from tests.support.calls.scheduling import schedule, schedule_body
+from tests.support.storage import databases
+from tests.support.storage.relay import relay_to
 
 ONE = {"host": {"VCPU": 1}}
 pytestmark = pytest.mark.usefixtures("verified")

@@ -16,8 +16,9 @@ from placement.db.connection.transaction import Transaction
 from placement.db.tables import provider_states, providers
 from placement.service import scope
 from placement.service.provider_side import states
-from tests.support import apps, databases, plans
-from tests.support.api import Api
+from tests.support.calls import apps
+from tests.support.calls.api import Api
+from tests.support.storage import databases, plans
 
 pytestmark = pytest.mark.engine
 

@@ -8,11 +8,11 @@ from placement.engine.budget import Allowance, Budget
 from placement.engine.schedule import counting, gangs
 from placement.model.errors import LimitExceeded
 from placement.model.names import SHARES_VIA_AGGREGATE as SHARES
-from placement.model.scheduling import Affinity, Count, Strategy, TopologyPolicy
-from placement.model.trees import InventoryState
-from tests.support.every_layout import BruteForce, is_within_capacity, summed, ways_of
-from tests.support.fleets import group, host_with, numa_node, ranking_of, state_for
-from tests.support.trees import provider, tree
+from placement.model.requests.scheduling import Affinity, Count, Strategy, TopologyPolicy
+from placement.model.search.trees import InventoryState
+from tests.support.oracles.every_layout import BruteForce, is_within_capacity, summed, ways_of
+from tests.support.oracles.fleets import group, host_with, numa_node, ranking_of, state_for
+from tests.support.oracles.trees import provider, tree
 
 ANY, SAME_HOST, DIFFERENT_HOSTS = Affinity
 UP_TO = 6

@@ -9,9 +9,9 @@ from placement.engine.numa import node_sets
 from placement.engine.numa.host import host_of
 from placement.engine.numa.plan import plan as plan_on
 from placement.engine.schedule import gangs
-from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
-from tests.support import every_layout
-from tests.support.every_layout import (
+from placement.model.requests.scheduling import Affinity, Strategy, TopologyPolicy
+from tests.support.oracles import every_layout
+from tests.support.oracles.every_layout import (
     BruteForce,
     random_groups,
     random_groups_with_traits,
@@ -20,8 +20,8 @@ from tests.support.every_layout import (
     random_sharing_providers,
     ways_of,
 )
-from tests.support.fleets import group, host_with, numa_node, ranking_of, state_for
-from tests.support.trees import provider, tree
+from tests.support.oracles.fleets import group, host_with, numa_node, ranking_of, state_for
+from tests.support.oracles.trees import provider, tree
 
 each_policy = pytest.mark.parametrize("policy", TopologyPolicy)
 

@@ -4,10 +4,10 @@ import pytest
 
 from placement.engine.numa import policies
 from placement.engine.schedule import gangs
-from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
-from placement.model.trees import InventoryState
-from tests.support.fleets import group, host_with, numa_node, ranking_of, state_for
-from tests.support.trees import provider, tree
+from placement.model.requests.scheduling import Affinity, Strategy, TopologyPolicy
+from placement.model.search.trees import InventoryState
+from tests.support.oracles.fleets import group, host_with, numa_node, ranking_of, state_for
+from tests.support.oracles.trees import provider, tree
 
 NONE, BEST_EFFORT, RESTRICTED, SINGLE, POD = TopologyPolicy
 

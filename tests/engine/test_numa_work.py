@@ -8,10 +8,10 @@ import pytest
 from placement.engine.budget import Allowance, Budget
 from placement.engine.schedule import gangs
 from placement.model.errors import LimitExceeded
-from placement.model.scheduling import Affinity, TopologyPolicy
-from tests.support.every_layout import is_within_capacity, summed, ways_of
-from tests.support.fleets import group, host_with, numa_node, ranking_of, state_for
-from tests.support.trees import provider
+from placement.model.requests.scheduling import Affinity, TopologyPolicy
+from tests.support.oracles.every_layout import is_within_capacity, summed, ways_of
+from tests.support.oracles.fleets import group, host_with, numa_node, ranking_of, state_for
+from tests.support.oracles.trees import provider
 
 NONE, BEST_EFFORT, RESTRICTED, SINGLE, POD = TopologyPolicy
 STEPS = 100_000

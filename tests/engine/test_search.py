@@ -11,9 +11,9 @@ from placement.api.routes.candidates.query import PARAMETERS, parse_query
 from placement.engine.budget import Budget
 from placement.engine.candidates.search import Search
 from placement.model.errors import LimitExceeded
+from placement.model.search.trees import InventoryState, SearchContext
 from placement.model.settings import Limits
-from placement.model.trees import InventoryState, SearchContext
-from tests.support.trees import provider, tree
+from tests.support.oracles.trees import provider, tree
 
 HOST = tree(
     aggregates=["00000000-0000-0000-0000-00000000000a"],

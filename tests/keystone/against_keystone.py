@@ -16,8 +16,8 @@ import requests
 from placement.cmd import status
 from tests.cluster.nodes import free_ports, program
 from tests.keystone.stand_in import authtoken_section
-from tests.support.api import credentials
-from tests.support.hosts import APPLICATION, GUNICORN, hosted, write_config
+from tests.support.calls.api import credentials
+from tests.support.processes.hosts import APPLICATION, GUNICORN, hosted, write_config
 
 BIN = Path(__file__).parents[2] / ".venv-keystone/bin"
 PASSWORD = "secret"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.keystone import stand_in
-from tests.support.servers import threaded_server
+from tests.support.processes.servers import threaded_server
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import pytest
 from placement.cmd import status
 from placement.model.errors import SetupError
 from tests.keystone.stand_in import authtoken_section
-from tests.support import databases
-from tests.support.hosts import configured_api, write_config
+from tests.support.processes.hosts import configured_api, write_config
+from tests.support.storage import databases
 
 SUCCESS, WARNING, FAILURE = 0, 1, 2
 CLIENTS = {

@@ -5,9 +5,9 @@ import pytest
 from placement.conf.loading import load
 from placement.model.errors import SetupError
 from tests.keystone.stand_in import authtoken_section
-from tests.support.api import error_of
-from tests.support.hosts import configured_api, write_config
-from tests.support.route_table import GUARDED, send
+from tests.support.calls.api import error_of
+from tests.support.calls.route_table import GUARDED, send
+from tests.support.processes.hosts import configured_api, write_config
 
 SECTION = authtoken_section("http://127.0.0.1")
 STRATEGIES = {

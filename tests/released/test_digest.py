@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from placement.model.containers import Container
-from placement.model.queries import Group, NameFilter
-from placement.model.scheduling import (
+from placement.model.requests.containers import Container
+from placement.model.requests.queries import Group, NameFilter
+from placement.model.requests.scheduling import (
     Affinity,
     NewConsumer,
     ScheduleRequest,

@@ -13,8 +13,10 @@ from placement.db import schema
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings
 from tests.released import surface
-from tests.support import apps, commands, databases, stored_databases
-from tests.support.api import Api, error_of
+from tests.support.calls import apps
+from tests.support.calls.api import Api, error_of
+from tests.support.processes import commands
+from tests.support.storage import databases, stored_databases
 
 FOLDER = Path(__file__).parent
 # The rows of a database in which a release applied fleet.yaml and granted some /schedule claims,

@@ -10,13 +10,13 @@ import pytest
 import requests
 
 from placement.client import Client
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
 from placement.service import tokens
 from tests.keystone import stand_in
-from tests.support import hosts, servers
-from tests.support.commands import wait_until
-from tests.support.control_plane import answers, free_port
-from tests.support.pods import containers, node_fleet, pod_consumer
+from tests.support.calls.pods import containers, node_fleet, pod_consumer
+from tests.support.processes import hosts, servers
+from tests.support.processes.commands import wait_until
+from tests.support.processes.control_plane import answers, free_port
 
 ETC = Path(__file__).parents[2] / "etc"
 

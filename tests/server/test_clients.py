@@ -14,7 +14,8 @@ from openstackclient.shell import OpenStackShell
 
 from placement.db import schema
 from placement.db.connection.database import Database
-from tests.support import apps, servers
+from tests.support.calls import apps
+from tests.support.processes import servers
 
 HOST, NUMA, RACK, GUEST = (str(uuid.UUID(int=number)) for number in range(1, 5))
 # The clients warn of their own deprecations.

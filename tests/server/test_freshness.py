@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-from placement.model.trees import Tree
-from tests.support import servers
-from tests.support.api import NEWEST, Api, credentials, uuid_of
+from placement.model.search.trees import Tree
+from tests.support.calls.api import NEWEST, Api, credentials, uuid_of
+from tests.support.processes import servers
 
 SHARES = "MISC_SHARES_VIA_AGGREGATE"
 AVX = "HW_CPU_X86_AVX"

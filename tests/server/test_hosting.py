@@ -11,10 +11,10 @@ from placement.conf.loading import load
 from placement.model.errors import SetupError
 from placement.wsgi import logs
 from tests.keystone import stand_in
-from tests.support import commands
-from tests.support.api import credentials
-from tests.support.hosts import APPLICATION, GUNICORN, UWSGI, hosted, write_config
-from tests.support.servers import threaded_server
+from tests.support.calls.api import credentials
+from tests.support.processes import commands
+from tests.support.processes.hosts import APPLICATION, GUNICORN, UWSGI, hosted, write_config
+from tests.support.processes.servers import threaded_server
 
 KOLLA = """[DEFAULT]
 debug = True

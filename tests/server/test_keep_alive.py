@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from placement.wsgi.worker import KEEP_ALIVE_SECONDS
-from tests.support import commands, databases, hosts
+from tests.support.processes import commands, hosts
+from tests.support.storage import databases
 
 SAMPLE = Path(__file__).parents[2] / "etc/gunicorn.conf.py"
 # Python runs this module at start-up. The file `skipped` holds the seconds to add to the clock.

@@ -9,8 +9,9 @@ import pytest
 from benchmarks.client import Client
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings, Limits
-from tests.support import databases, hosts
-from tests.support.limits import CASES, FLEET
+from tests.support.calls.limits import CASES, FLEET
+from tests.support.processes import hosts
+from tests.support.storage import databases
 
 MOST_BYTES, MOST_CPU_SECONDS = 256 * 2**20, 60
 

@@ -11,8 +11,8 @@ from placement.conf.loading import load
 from placement.db import readiness
 from placement.model.errors import Unavailable
 from placement.wsgi import logs, request_log
-from tests.support.api import uuid_of
-from tests.support.hosts import configured_api, write_config
+from tests.support.calls.api import uuid_of
+from tests.support.processes.hosts import configured_api, write_config
 
 NOAUTH = "[api]\nauth_strategy = noauth2\n"
 ORIGIN = "https://dashboard.example"

@@ -21,11 +21,13 @@ from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 from placement.wsgi import request_log
 from tests.keystone import stand_in
-from tests.support import apps, databases, hosts, servers
-from tests.support.api import Api, claim_body, credentials, uuid_of
-from tests.support.pods import node_fleet
-from tests.support.reservations import Diary
-from tests.support.scheduling import NUMA, SHARES, numa_host, schedule_body
+from tests.support.calls import apps
+from tests.support.calls.api import Api, claim_body, credentials, uuid_of
+from tests.support.calls.pods import node_fleet
+from tests.support.calls.reservations import Diary
+from tests.support.calls.scheduling import NUMA, SHARES, numa_host, schedule_body
+from tests.support.processes import hosts, servers
+from tests.support.storage import databases
 
 NOAUTH = "[api]\nauth_strategy = noauth2\n"
 ONE = "/allocations/{consumer_uuid}"

@@ -1,8 +1,8 @@
 """Every kind of write at once, on real workers, which are then killed in mid-flight."""
 
-from tests.support import hosts
-from tests.support.churn import UNKNOWN, UNSENT, Churn
-from tests.support.effort import EFFORT
+from tests.support.oracles.churn import UNKNOWN, UNSENT, Churn
+from tests.support.oracles.effort import EFFORT
+from tests.support.processes import hosts
 
 
 def test_races_and_crashes_lose_nothing_and_give_nothing_twice(database, database_url, tmp_path):

@@ -10,8 +10,9 @@ import psutil
 import pytest
 import requests
 
-from tests.support import databases, hosts
-from tests.support.api import credentials
+from tests.support.calls.api import credentials
+from tests.support.processes import hosts
+from tests.support.storage import databases
 
 BODY = json.dumps({"name": "host"}).encode()
 HEAD = (

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from placement.agent.hardware.machine import Machine
-from placement.model.hardware import MEMORY_MB, huge_page_class, huge_pages_mb
-from placement.model.providers import MAX_AMOUNT, Inventory
+from placement.model.fleet.hardware import MEMORY_MB, huge_page_class, huge_pages_mb
+from placement.model.fleet.providers import MAX_AMOUNT, Inventory
 
 _LEAST_FOR_SYSTEM_MB = 512
 

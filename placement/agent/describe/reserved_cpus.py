@@ -7,9 +7,9 @@ from collections.abc import Mapping, Set
 from operator import itemgetter
 
 from placement.agent.hardware.machine import Machine
-from placement.model.cpus import format_cpu_list, parse_cpu_list
+from placement.model.descriptions.pools import CpuPolicy
 from placement.model.errors import Invalid
-from placement.model.pools import CpuPolicy
+from placement.model.fleet.cpus import format_cpu_list, parse_cpu_list
 
 # A CPU's path through the topology: its socket and NUMA node (whichever kind holds more CPUs
 # comes first), its core, and its own id.

@@ -8,14 +8,14 @@ from placement.agent import hardware
 from placement.agent.describe import memory, reserved_cpus
 from placement.agent.hardware.machine import Machine, PciFunction
 from placement.agent.storage.discovery import Storage, StorageDiscovery
-from placement.model import hardware as names
-from placement.model.applying import Cpus
-from placement.model.cpus import PCPU, VCPU
+from placement.model.descriptions.applying import Cpus
+from placement.model.descriptions.pools import CpuManagerPolicy, CpuPolicy
+from placement.model.descriptions.reports import ReportedProvider
 from placement.model.errors import Invalid
+from placement.model.fleet import hardware as names
+from placement.model.fleet.cpus import PCPU, VCPU
+from placement.model.fleet.providers import MAX_AMOUNT, Inventory
 from placement.model.names import FPGA_CONTEXT, MAX_PROVIDER_NAME_LENGTH, NUMA_ROOT
-from placement.model.pools import CpuManagerPolicy, CpuPolicy
-from placement.model.providers import MAX_AMOUNT, Inventory
-from placement.model.reports import ReportedProvider
 
 
 @dataclass(frozen=True, slots=True)

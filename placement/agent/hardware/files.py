@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from placement.model import cpus
 from placement.model.errors import Invalid, PlacementError
+from placement.model.fleet import cpus
 
 # ENODEV comes from a device being removed, and EBUSY from an FPGA port being reprogrammed.
 _NO_VALUE = {errno.ENOENT, errno.ENODEV, errno.EBUSY}

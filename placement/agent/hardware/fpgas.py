@@ -8,7 +8,7 @@ from typing import NamedTuple
 from placement.agent.hardware import files, pci
 from placement.agent.hardware.files import Faults
 from placement.agent.hardware.machine import FpgaMaker, FpgaSlot, PciFunction
-from placement.model.hardware import DeviceKind
+from placement.model.fleet.hardware import DeviceKind
 
 _XILINX = "10ee"
 

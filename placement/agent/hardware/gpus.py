@@ -12,7 +12,7 @@ from pathlib import Path
 from placement.agent.hardware import files, mig, pci, vgpus
 from placement.agent.hardware.files import Faults
 from placement.agent.hardware.machine import Device
-from placement.model.hardware import AMD, NVIDIA, DeviceKind, bus_order
+from placement.model.fleet.hardware import AMD, NVIDIA, DeviceKind, bus_order
 
 NVIDIA_GPUS = "proc/driver/nvidia/gpus"
 _KFD_NODES = "sys/class/kfd/kfd/topology/nodes"

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from placement.model.hardware import DeviceKind
+from placement.model.fleet.hardware import DeviceKind
 
 
 @dataclass(frozen=True, slots=True)

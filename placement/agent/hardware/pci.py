@@ -7,7 +7,7 @@ from pathlib import Path
 from placement.agent.hardware import files
 from placement.agent.hardware.files import Faults
 from placement.agent.hardware.machine import Device, PciFunction
-from placement.model.hardware import AMD, NVIDIA, DeviceKind
+from placement.model.fleet.hardware import AMD, NVIDIA, DeviceKind
 
 DEVICES = "sys/bus/pci/devices"
 _INTEL, _AMD_PROCESSORS = "8086", "1022"

@@ -9,9 +9,9 @@ from placement.agent.storage import exports, identity, local, mounts
 from placement.agent.storage.exports import Export
 from placement.agent.storage.mounts import Mount
 from placement.agent.storage.probes import Probes
+from placement.model.descriptions.reports import Protocol, ReportedExport, is_same_size
 from placement.model.errors import Invalid
-from placement.model.providers import MAX_AMOUNT
-from placement.model.reports import Protocol, ReportedExport, is_same_size
+from placement.model.fleet.providers import MAX_AMOUNT
 
 ROOT_DISK = PurePosixPath("/")
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from placement.agent.storage.mounts import Mount
-from placement.model import hostlists
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.pools import EXPORT_PREFIX
+from placement.model.descriptions.reports import Protocol
 from placement.model.errors import Invalid
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
-from placement.model.pools import EXPORT_PREFIX
-from placement.model.reports import Protocol
 
 _PROTOCOLS = {
     **dict.fromkeys(("nfs", "nfs4"), Protocol.NFS),

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from placement.agent.storage.exports import Export
+from placement.model.descriptions.reports import MAX_ID_LENGTH, IdKind, Protocol
 from placement.model.names import canonical_uuid
-from placement.model.reports import MAX_ID_LENGTH, IdKind, Protocol
 
 # The columns are the version, the server, its port, the device and the fsid.
 _VOLUME = re.compile(r"^v([34]) +\S+ +\S+ +(\d+:\d+) +([0-9a-f]{1,16}:[0-9a-f]{1,16})\b", re.M)

@@ -16,12 +16,12 @@ from placement.api.http.parameters import Query
 from placement.api.schemas import bodies
 from placement.api.versions import Microversion
 from placement.db.connection.database import Database
-from placement.model import hostlists
 from placement.model.changes import Changes, Committed
+from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid
+from placement.model.fleet.trait_changes import Author
 from placement.model.identity import ANYONE, Identity, Owner
 from placement.model.settings import Settings
-from placement.model.trait_changes import Author
 from placement.service import scope
 from placement.service.consumer_side.placing.attempt import Caller
 from placement.service.consumer_side.placing.driver import Driver, UseCase

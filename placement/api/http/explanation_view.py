@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from placement.model.explanations import Explanation
+from placement.model.requests.explanations import Explanation
 
 
 def render(explanation: Explanation) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from placement.api import versions
 from placement.api.http.parameters import Query
 from placement.model.errors import Invalid, LimitExceeded
+from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.names import canonical_uuid
-from placement.model.providers import MAX_AMOUNT
-from placement.model.queries import Group, NameFilter
+from placement.model.requests.queries import Group, NameFilter
 from placement.model.settings import Limits
 
 _DIGITS = re.compile(r"[0-9]+")

@@ -19,8 +19,8 @@ check each answer that they get against the result. A route or parameter that ha
 marked as one.
 
 The example must work on etc/fleet.yaml. If it needs a query, another path or another example before
-it, say so in examples.py. Then run `python -m tests.support.examples`, which records the service's
-answers in answers.json, and `make api-ref`.
+it, say so in examples.py. Then run `make api-ref`, which also records the service's answers in
+answers.json.
 
 To follow how the document is built, read document.py, operations.py and request_bodies.py.
 microversions.py and members.py mark what each version has, curl.py writes the commands, and page.py

@@ -1,4 +1,4 @@
-"""What the sample fleet answered to each example. `python -m tests.support.examples` records it."""
+"""What the sample fleet answered to each example. `make api-ref` records it."""
 
 import functools
 from pathlib import Path

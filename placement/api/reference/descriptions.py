@@ -8,7 +8,7 @@ from placement.api import versions
 from placement.api.http.endpoints import Handler, Json
 from placement.api.versions import Microversion
 from placement.model.errors import Conflict, QuotaExceeded, StaleProvider
-from placement.model.providers import MAX_AMOUNT
+from placement.model.fleet.providers import MAX_AMOUNT
 
 # What a field or a path placeholder means, by its name. An area or a route can override these.
 MEANINGS = {

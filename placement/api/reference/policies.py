@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import TypeVar
 
-from placement.model.pools import DYNAMIC, CpuManagerPolicy
-from placement.model.scheduling import Affinity, Strategy, TopologyPolicy
+from placement.model.descriptions.pools import DYNAMIC, CpuManagerPolicy
+from placement.model.requests.scheduling import Affinity, Strategy, TopologyPolicy
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from placement.model.applying import uuid_of as uuid_of
+from placement.model.descriptions.applying import uuid_of as uuid_of
 
 COMPUTE_HOST = uuid_of("compute-1")
 GENERAL_HOST = uuid_of("general-01")

@@ -6,7 +6,7 @@ from placement.api import versions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.schemas import core
-from placement.model.providers import NameList
+from placement.model.fleet.providers import NameList
 from placement.service.provider_side import aggregates
 from placement.service.reads.providers import aggregates_of
 

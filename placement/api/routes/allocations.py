@@ -16,8 +16,8 @@ from placement.api.http.endpoints import (
 )
 from placement.api.schemas import core
 from placement.model.changes import Claim, Unchecked
-from placement.model.claims import UNKNOWN_TYPE
 from placement.model.errors import NotFound, OutOfScope
+from placement.model.holdings.claims import UNKNOWN_TYPE
 from placement.model.identity import ANYONE
 from placement.service.consumer_side.operations.allocate import allocate, release
 from placement.service.reads import consumers

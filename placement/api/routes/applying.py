@@ -14,8 +14,8 @@ from placement.api.routes import inventories
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import Fleet
 from placement.api.schemas.fields import Text
-from placement.model import hostlists
-from placement.model.applying import (
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.applying import (
     HOST,
     Contents,
     Cpus,
@@ -24,10 +24,10 @@ from placement.model.applying import (
     Stated,
     error_context,
 )
+from placement.model.descriptions.pools import Pool
 from placement.model.errors import Invalid, LimitExceeded
+from placement.model.fleet.states import Switch
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
-from placement.model.pools import Pool
-from placement.model.states import Switch
 from placement.service.provider_side.applying import transaction
 
 route = Routes()

@@ -7,7 +7,7 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.schemas import bodies, core
 from placement.api.schemas.fields import CustomSymbol
-from placement.model.providers import CatalogEntry
+from placement.model.fleet.providers import CatalogEntry
 from placement.service.provider_side import custom_names
 from placement.service.reads import catalog
 from placement.service.reads.catalog import CLASSES

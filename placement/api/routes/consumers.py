@@ -18,9 +18,9 @@ from placement.api.http.endpoints import (
 from placement.api.http.parameters import Parameter
 from placement.api.schemas.extended import Renewal
 from placement.model import clock
-from placement.model.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
-from placement.model.cpus import format_cpu_list
-from placement.model.providers import MAX_AMOUNT
+from placement.model.fleet.cpus import format_cpu_list
+from placement.model.fleet.providers import MAX_AMOUNT
+from placement.model.holdings.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
 from placement.service.consumer_side.operations.allocate import renew
 from placement.service.reads import consumers
 

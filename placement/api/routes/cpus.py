@@ -8,7 +8,7 @@ from placement.api import extensions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.schemas.extended import Cpus
-from placement.model.cpus import CpuTopology, format_cpu_list
+from placement.model.fleet.cpus import CpuTopology, format_cpu_list
 from placement.service.provider_side import cpus
 from placement.service.reads.cpus import topology
 

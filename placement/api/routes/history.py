@@ -9,9 +9,9 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter, Query
 from placement.model import clock
-from placement.model.claims import UNKNOWN_TYPE
 from placement.model.errors import Invalid
-from placement.model.history import HistoryQuery, PastClaim
+from placement.model.holdings.claims import UNKNOWN_TYPE
+from placement.model.holdings.history import HistoryQuery, PastClaim
 from placement.service.reads import history
 
 route = Routes()

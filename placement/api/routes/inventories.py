@@ -9,7 +9,7 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.schemas import core
 from placement.model.errors import Invalid, InventoryNotFound
-from placement.model.providers import Inventories, Inventory
+from placement.model.fleet.providers import Inventories, Inventory
 from placement.service.provider_side import inventories
 from placement.service.reads.providers import inventories_of
 

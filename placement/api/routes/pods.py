@@ -7,9 +7,9 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import CLAIMERS, CLAIMERS_AND_TENANTS, REPORTERS, Reply, Routes
 from placement.api.routes import schedule
 from placement.api.schemas.extended import Adoption, PodCpus, VerdictsWanted
-from placement.model.applying import error_context
-from placement.model.cpus import parse_cpu_list
+from placement.model.descriptions.applying import error_context
 from placement.model.errors import Invalid
+from placement.model.fleet.cpus import parse_cpu_list
 from placement.service.consumer_side.operations.adopt import adopt
 from placement.service.consumer_side.operations.correct import correct
 from placement.service.consumer_side.search import verdicts

@@ -8,9 +8,9 @@ from placement.api.http.endpoints import NO_CONTENT, READERS_AND_TENANTS, Json, 
 from placement.api.http.parameters import Parameter
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import POOL_NAME_FIELD, PoolChanges, PoolFields
-from placement.model import hostlists
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.pools import Pool, PoolReport
 from placement.model.errors import Invalid, NameNotFound
-from placement.model.pools import Pool, PoolReport
 from placement.service.provider_side import pools
 from placement.service.reads.pools import pool_report, pool_reports, pool_reports_for
 

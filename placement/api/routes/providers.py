@@ -18,9 +18,9 @@ from placement.api.http.endpoints import (
 from placement.api.http.parameters import Parameter
 from placement.api.schemas import core
 from placement.model.errors import OutOfScope
+from placement.model.fleet.providers import Provider
 from placement.model.identity import ANYONE
-from placement.model.providers import Provider
-from placement.model.queries import UNSUFFIXED, ProviderQuery
+from placement.model.requests.queries import UNSUFFIXED, ProviderQuery
 from placement.service.provider_side import providers, retiring
 from placement.service.reads.providers import find_providers, get_provider
 

@@ -10,10 +10,10 @@ from placement.api.http.endpoints import REPORTERS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter
 from placement.api.routes import states
 from placement.api.schemas.extended import ExportDecision, HostReport
-from placement.model.applying import Cpus, error_context
+from placement.model.descriptions.applying import Cpus, error_context
+from placement.model.descriptions.reports import Report, ReportedExport, ReportedProvider
 from placement.model.errors import Invalid
-from placement.model.providers import Inventory
-from placement.model.reports import Report, ReportedExport, ReportedProvider
+from placement.model.fleet.providers import Inventory
 from placement.service.provider_side.reporting import export_decisions, exports, transaction
 from placement.service.reads.pools import pool_of_host
 

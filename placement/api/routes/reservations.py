@@ -21,8 +21,8 @@ from placement.api.routes import history, schedule
 from placement.api.schemas.extended import NewEnd, ReservationFields
 from placement.model import clock
 from placement.model.errors import Invalid, LimitExceeded
-from placement.model.reservations import Reservation, ReservationQuery, ReservationRequest
-from placement.model.scheduling import NewConsumer
+from placement.model.holdings.reservations import Reservation, ReservationQuery, ReservationRequest
+from placement.model.requests.scheduling import NewConsumer
 from placement.model.settings import Limits
 from placement.service.consumer_side.operations import reserve
 from placement.service.reads import reservations

@@ -11,11 +11,11 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import CLAIMERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Query
 from placement.api.schemas.extended import Schedule
-from placement.model.containers import Container, kept_groups
-from placement.model.cpus import format_cpu_list
 from placement.model.errors import Invalid, LimitExceeded, listed
-from placement.model.queries import Group, NameFilter
-from placement.model.scheduling import (
+from placement.model.fleet.cpus import format_cpu_list
+from placement.model.requests.containers import Container, kept_groups
+from placement.model.requests.queries import Group, NameFilter
+from placement.model.requests.scheduling import (
     Affinity,
     Count,
     NewConsumer,

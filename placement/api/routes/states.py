@@ -8,8 +8,8 @@ from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Rou
 from placement.api.schemas.extended import Heartbeat, StatusUpdate
 from placement.model import clock
 from placement.model.errors import Invalid
+from placement.model.fleet.states import Status
 from placement.model.names import MAX_NAME_LENGTH
-from placement.model.states import Status
 from placement.service.provider_side import states
 from placement.service.reads.providers import status_of
 

@@ -13,8 +13,8 @@ from placement.api.schemas import bodies, core
 from placement.api.schemas.fields import CustomSymbol
 from placement.model import clock
 from placement.model.errors import Invalid
-from placement.model.providers import NameList
-from placement.model.trait_changes import TraitChange
+from placement.model.fleet.providers import NameList
+from placement.model.fleet.trait_changes import TraitChange
 from placement.service.provider_side import custom_names, traits
 from placement.service.reads import catalog
 from placement.service.reads.catalog import TRAITS

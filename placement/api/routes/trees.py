@@ -11,10 +11,10 @@ from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Route
 from placement.api.http.parameters import Parameter, Query
 from placement.api.routes import cpus, states
 from placement.model.errors import Invalid, OutOfScope
-from placement.model.fleet import InventoryUsage, Member, Root, TreeQuery, TreeSummary
+from placement.model.fleet.overview import InventoryUsage, Member, Root, TreeQuery, TreeSummary
+from placement.model.fleet.providers import MAX_CAPACITY
+from placement.model.fleet.states import OUTAGES
 from placement.model.identity import ANYONE
-from placement.model.providers import MAX_CAPACITY
-from placement.model.states import OUTAGES
 from placement.service.provider_side import retiring
 from placement.service.reads import usage
 from placement.service.reads.trees import find_summaries, find_whole_trees

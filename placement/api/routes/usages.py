@@ -9,7 +9,7 @@ from placement.api.http.endpoints import Json, Reply, Routes
 from placement.api.http.parameters import Parameter
 from placement.api.schemas import bodies
 from placement.api.schemas.fields import Symbol, Text
-from placement.model.claims import UNKNOWN_TYPE, Usage
+from placement.model.holdings.claims import UNKNOWN_TYPE, Usage
 from placement.service.reads import consumers
 from placement.service.reads.providers import inventories_of
 

@@ -16,8 +16,8 @@ from placement.api.schemas.fields import (
     WholeNumber,
     since,
 )
+from placement.model.fleet.providers import MAX_RATIO
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
-from placement.model.providers import MAX_RATIO
 
 
 class ProviderChange(Schema):

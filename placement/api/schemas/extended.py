@@ -21,13 +21,18 @@ from placement.api.schemas.fields import (
     WholeNumber,
     one_of,
 )
-from placement.model.cpus import MAX_CPU_ID
+from placement.model.descriptions.pools import DYNAMIC, EXPORT_PREFIX, POOL_NAME, CpuManagerPolicy
+from placement.model.descriptions.reports import MAX_ID_LENGTH
+from placement.model.fleet.cpus import MAX_CPU_ID
+from placement.model.fleet.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH
+from placement.model.holdings.quotas import MAX_LIMIT
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
-from placement.model.pools import DYNAMIC, EXPORT_PREFIX, POOL_NAME, CpuManagerPolicy
-from placement.model.quotas import MAX_LIMIT
-from placement.model.reports import MAX_ID_LENGTH
-from placement.model.scheduling import MAX_LEASE_SECONDS, Affinity, Strategy, TopologyPolicy
-from placement.model.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH
+from placement.model.requests.scheduling import (
+    MAX_LEASE_SECONDS,
+    Affinity,
+    Strategy,
+    TopologyPolicy,
+)
 
 _MAX_HOST_LIST_LENGTH = 4 * 2**20
 _MAX_TRAIT_LIST_LENGTH = 4096

@@ -11,7 +11,7 @@ from marshmallow import ValidationError, fields, validate
 
 from placement.api.versions import Microversion
 from placement.model import clock, names
-from placement.model.providers import MAX_AMOUNT
+from placement.model.fleet.providers import MAX_AMOUNT
 
 F = TypeVar("F", bound=fields.Field[Any])
 

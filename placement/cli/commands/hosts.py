@@ -11,7 +11,7 @@ from placement.cli.commands.consumers import on_hosts
 from placement.cli.lookup import FoundProvider
 from placement.cli.terminal import one_line
 from placement.model.errors import Invalid, ProviderInUse, listed
-from placement.model.states import NO_REASON, Liveness, Outage
+from placement.model.fleet.states import NO_REASON, Liveness, Outage
 
 
 class List(Listing):

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from placement.cli import suggestions, typed
 from placement.cli.bases import FleetCommand, Listing, Record, Row
-from placement.model import hostlists
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.pools import DYNAMIC, CpuManagerPolicy
 from placement.model.errors import Invalid, NotFound, listed
-from placement.model.pools import DYNAMIC, CpuManagerPolicy
-from placement.model.scheduling import TopologyPolicy
+from placement.model.requests.scheduling import TopologyPolicy
 
 if TYPE_CHECKING:
     from placement.client import shapes

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, urlencode
 from placement.cli import explanations, lookup, schedule_options, typed
 from placement.cli.bases import Listing, Record, Row
 from placement.model.errors import Invalid, QuotaExceeded
-from placement.model.quotas import Quota
-from placement.model.wording import only_some_fit
+from placement.model.holdings.quotas import Quota
+from placement.model.requests.wording import only_some_fit
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes

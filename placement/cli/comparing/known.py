@@ -14,6 +14,7 @@ import orjson
 
 from placement.cli.comparing.services import CANDIDATES, Answer, Get, Service
 from placement.client.core import path
+from placement.model.fleet.providers import in_single_precision
 from placement.model.names import (
     COMPUTE_STATUS_DISABLED,
     CUSTOM_FPGA_CONTEXT,
@@ -21,7 +22,6 @@ from placement.model.names import (
     FPGA_CONTEXT,
     SHARES_VIA_AGGREGATE,
 )
-from placement.model.providers import in_single_precision
 
 ABSENT = object()
 STATUS = "HTTP status"

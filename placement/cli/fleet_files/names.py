@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from placement.model import hostlists
-from placement.model.applying import HOST
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.applying import HOST
 from placement.model.errors import Invalid
 
 _LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")

@@ -10,9 +10,9 @@ from yaml import Node, ScalarNode, SequenceNode
 
 from placement.cli.fleet_files import nodes
 from placement.cli.fleet_files.nodes import InvalidLine, line_of
+from placement.model.descriptions.pools import CpuPolicy
 from placement.model.errors import Invalid, Problem
-from placement.model.pools import CpuPolicy
-from placement.model.providers import Inventory
+from placement.model.fleet.providers import Inventory
 
 Json = dict[str, Any]
 

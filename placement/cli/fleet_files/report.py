@@ -7,7 +7,7 @@ from typing import Any
 
 from placement.cli.fleet_files import names
 from placement.cli.terminal import one_line
-from placement.model.applying import HOST, Action
+from placement.model.descriptions.applying import HOST, Action
 
 
 def lines(

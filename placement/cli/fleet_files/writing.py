@@ -13,11 +13,11 @@ import yaml
 
 from placement.cli.fleet_files import names
 from placement.cli.fleet_files.reading import INVENTORY_KEYS, POOL_KEYS
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
+from placement.model.descriptions.pools import aggregate_of
+from placement.model.fleet.providers import Inventory
+from placement.model.fleet.states import MISSING
 from placement.model.names import COMPUTE_STATUS_DISABLED
-from placement.model.pools import aggregate_of
-from placement.model.providers import Inventory
-from placement.model.states import MISSING
 
 Json = Mapping[str, Any]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from placement.client import Client, shapes
 from placement.model.errors import PlacementError, listed
-from placement.model.hardware import (
+from placement.model.fleet.hardware import (
     AMD,
     NVIDIA,
     PASSTHROUGH_ONLY,
@@ -15,7 +15,7 @@ from placement.model.hardware import (
     bus_order,
     pci_traits,
 )
-from placement.model.states import MISSING
+from placement.model.fleet.states import MISSING
 
 _CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
 _VARIABLES = {NVIDIA: _CUDA, AMD: _ROCR}

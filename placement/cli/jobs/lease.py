@@ -21,8 +21,8 @@ from placement.client import (
     Unreachable,
     shapes,
 )
-from placement.model.cpus import parse_cpu_list
 from placement.model.errors import PlacementError
+from placement.model.fleet.cpus import parse_cpu_list
 
 T = TypeVar("T")
 

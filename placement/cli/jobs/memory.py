@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
 from placement.client import shapes
-from placement.model.cpus import format_cpu_list, parse_cpu_list
 from placement.model.errors import PlacementError
-from placement.model.hardware import MEMORY_MB, is_memory_class
+from placement.model.fleet.cpus import format_cpu_list, parse_cpu_list
+from placement.model.fleet.hardware import MEMORY_MB, is_memory_class
 
 # The C library has no wrapper, and libnuma may not be installed. From the kernel's syscall tables.
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "riscv64": 237, "ppc64le": 261, "s390x": 270}

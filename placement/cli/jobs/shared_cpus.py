@@ -12,8 +12,8 @@ import psutil
 
 from placement.cli.jobs import devices
 from placement.client import Client
-from placement.model.cpus import format_cpu_list, parse_cpu_list
 from placement.model.errors import PlacementError
+from placement.model.fleet.cpus import format_cpu_list, parse_cpu_list
 
 
 def not_held(tree: devices.Tree) -> set[int]:

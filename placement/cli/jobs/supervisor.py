@@ -13,9 +13,9 @@ from placement.cli.jobs import devices, keeper, memory, processes, shared_cpus
 from placement.cli.jobs.keeper import Job, Keeper
 from placement.cli.jobs.lease import Lease, of_all_groups
 from placement.client import Client, shapes
-from placement.model.cpus import PCPU, format_cpu_list
 from placement.model.errors import PlacementError
-from placement.model.hardware import is_device_class
+from placement.model.fleet.cpus import PCPU, format_cpu_list
+from placement.model.fleet.hardware import is_device_class
 
 _SENT_BY_KERNEL = 0x80  # SI_KERNEL
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from placement.model.trees import Tree
+from placement.model.search.trees import Tree
 
 _OPTION = "transaction"
 

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from placement.db.connection.driver import Prepared
 from placement.db.sql.batches import BATCH_SIZE, KEYS, batches
 from placement.db.tables import bookings, providers, reservations
-from placement.model.calendar import Booking, Calendar
-from placement.model.host_table import HostTable, Ints
-from placement.model.trees import Tree
+from placement.model.search.calendar import Booking, Calendar
+from placement.model.search.host_table import HostTable, Ints
+from placement.model.search.trees import Tree
 
 TreeGetter = Callable[[Mapping[int, int]], Mapping[int, Tree]]  # from revisions, by root id
 

@@ -20,9 +20,9 @@ from placement.db.search.index import HostIndex
 from placement.db.sql.batches import KEYS
 from placement.db.tables import providers, trees
 from placement.db.tree_rows import load_trees
-from placement.model.host_table import HostTable
-from placement.model.trees import NO_TREE, Tree
-from placement.model.verdicts import Reason
+from placement.model.requests.verdicts import Reason
+from placement.model.search.host_table import HostTable
+from placement.model.search.trees import NO_TREE, Tree
 
 _MOST_REQUESTS, _MOST_HOSTS = 64, 5000
 _revision = sa.select(trees.c.tree_revision).where(trees.c.id == providers.c.id).scalar_subquery()

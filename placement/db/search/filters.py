@@ -23,10 +23,10 @@ from placement.db.search.tree_conditions import ROOT_ID, TreeConditions
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import AGGREGATES, TRAITS, Condition, LabelTable
-from placement.model import wording
 from placement.model.names import COMPUTE_STATUS_DISABLED
-from placement.model.queries import Group, NameFilter
-from placement.model.scheduling import TopologyPolicy
+from placement.model.requests import wording
+from placement.model.requests.queries import Group, NameFilter
+from placement.model.requests.scheduling import TopologyPolicy
 
 # The search checks every group itself. Past this many filters, or names in them, a statement costs
 # more to plan than it saves.

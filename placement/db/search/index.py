@@ -25,7 +25,7 @@ from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import ZERO
 from placement.db.sql.dialects import as_text
 from placement.db.tables import shards, trees
-from placement.model.host_table import (
+from placement.model.search.host_table import (
     ClassSet,
     ClassSets,
     Floats,
@@ -35,7 +35,7 @@ from placement.model.host_table import (
     SharingTrees,
     Totals,
 )
-from placement.model.totals import SHARES_WITH, Room
+from placement.model.search.totals import SHARES_WITH, Room
 
 SHARD_REVISION = as_text(*shards.c["id", "revision"], separator=" ")
 # The trees of some shards. A row with the id 0 gives a shard's revision, in place of totals.

@@ -12,8 +12,8 @@ from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.cache import TreeCache
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
-from placement.model.host_table import HostTable, Ints
-from placement.model.trees import ProviderNode, SearchContext, Tree
+from placement.model.search.host_table import HostTable, Ints
+from placement.model.search.trees import ProviderNode, SearchContext, Tree
 
 _REVISION = operator.attrgetter("revision")
 _OUT_OF_SERVICE_AMONG = Prepared(availability.OUT_OF_SERVICE_AMONG)

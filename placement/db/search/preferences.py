@@ -11,7 +11,7 @@ from placement.db.connection.driver import Prepared
 from placement.db.search.shape import Shape
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS
-from placement.model.host_table import HostTable, Ints
+from placement.model.search.host_table import HostTable, Ints
 
 _trait, _inventory, _child = tables.provider_traits, tables.inventories, tables.providers
 _sharing, _link = (tables.provider_aggregates.alias(name) for name in ("sharing_member", "link"))

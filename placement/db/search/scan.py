@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from placement.db.search.view import FleetView
-from placement.model.host_table import Mask
-from placement.model.trees import Tree
+from placement.model.search.host_table import Mask
+from placement.model.search.trees import Tree
 
 _SPARE_TREES = 4  # since a few trees give nothing
 _FIRST_PAGE, _LARGEST_PAGE = 256, 5000

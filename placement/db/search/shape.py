@@ -9,9 +9,15 @@ from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
 from placement.db.connection.driver import AmountPlaceholder, NamePlaceholder
-from placement.model.queries import NEVER_SPLIT, UNSUFFIXED, CandidateQuery, Group, NameFilter
-from placement.model.scheduling import ScheduleRequest, TopologyPolicy
-from placement.model.totals import Room
+from placement.model.requests.queries import (
+    NEVER_SPLIT,
+    UNSUFFIXED,
+    CandidateQuery,
+    Group,
+    NameFilter,
+)
+from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
+from placement.model.search.totals import Room
 
 
 class Shape(NamedTuple):

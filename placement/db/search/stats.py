@@ -32,9 +32,9 @@ from placement.db.tables import (
     shards,
     traits,
 )
+from placement.model.holdings.quotas import Quota, quotas_of
 from placement.model.names import STANDARD_TRAITS
-from placement.model.quotas import Quota, quotas_of
-from placement.model.scheduling import TopologyPolicy
+from placement.model.requests.scheduling import TopologyPolicy
 
 
 def _fact(kind: str, text: sa.ColumnElement[Any], number: sa.ColumnElement[Any]) -> Any:

@@ -11,7 +11,7 @@ from placement.db.sql import availability, conditions
 from placement.db.sql.conditions import Condition, Id, probe
 from placement.db.sql.dialects import ByEngine
 from placement.model.names import NUMA_ROOT
-from placement.model.queries import Group, NameFilter
+from placement.model.requests.queries import Group, NameFilter
 
 ROOT_ID = tables.trees.c.id
 

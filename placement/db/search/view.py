@@ -21,10 +21,10 @@ from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
 from placement.db.tables import provider_aggregates
-from placement.model.calendar import Booking, Calendar
-from placement.model.host_table import ClassSets, HostTable, Ints, Mask, Totals
-from placement.model.reservations import Window
-from placement.model.trees import NO_TREE, SearchContext, Tree
+from placement.model.holdings.reservations import Window
+from placement.model.search.calendar import Booking, Calendar
+from placement.model.search.host_table import ClassSets, HostTable, Ints, Mask, Totals
+from placement.model.search.trees import NO_TREE, SearchContext, Tree
 
 _RARE = 2000  # holders of a trait or an aggregate, which are quicker to list than to probe for
 _MOST_LABELS = 8

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from placement.db.connection.driver import Prepared
 from placement.db.sql.batches import KEYS
 from placement.db.tables import allocations, consumers, inventories
-from placement.model.workload import RequestShape
+from placement.model.search.workload import RequestShape
 
 _SAMPLE = 2000
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.sql.dialects import Probe
-from placement.model.queries import Group, NameFilter
+from placement.model.requests.queries import Group, NameFilter
 
 Condition = sa.ColumnElement[bool]
 Id = sa.ColumnElement[Any]

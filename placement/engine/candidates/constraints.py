@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from placement.engine.candidates.eligibility import Options
-from placement.model.queries import UNSUFFIXED, CandidateQuery, Group, NameFilter
-from placement.model.trees import Demand, ProviderNode
+from placement.model.requests.queries import UNSUFFIXED, CandidateQuery, Group, NameFilter
+from placement.model.search.trees import Demand, ProviderNode
 
 _Need = tuple[int, Sequence[ProviderNode]]  # an amount, and the providers that it could come from
 

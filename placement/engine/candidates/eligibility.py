@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from placement.model.queries import UNSUFFIXED, CandidateQuery, Group
-from placement.model.trees import (
+from placement.model.requests.queries import UNSUFFIXED, CandidateQuery, Group
+from placement.model.search.trees import (
     NO_TREE,
     Demand,
     ProviderNode,

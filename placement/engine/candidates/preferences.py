@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from placement.engine.budget import Budget
 from placement.engine.candidates.search import Search
-from placement.model.queries import CandidateQuery
-from placement.model.trees import Choice, SearchContext, Tree
+from placement.model.requests.queries import CandidateQuery
+from placement.model.search.trees import Choice, SearchContext, Tree
 
 Preference = tuple[str, str]  # a group's suffix and a trait that it prefers
 _Subset = frozenset[Preference]

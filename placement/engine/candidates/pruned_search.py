@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from placement.engine.budget import Budget
 from placement.engine.candidates.constraints import Constraint, SharedCapacity, could_fit
 from placement.engine.candidates.eligibility import Options
-from placement.model.trees import Choice, ProviderNode
+from placement.model.search.trees import Choice, ProviderNode
 
 
 class PrunedSearch:

@@ -11,8 +11,8 @@ from placement.engine.candidates.constraints import constraints_of, shared_capac
 from placement.engine.candidates.eligibility import Eligibility, demands_of
 from placement.engine.candidates.pruned_search import PrunedSearch
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.queries import CandidateQuery
-from placement.model.trees import Choice, SearchContext, Tree, no_sharing_providers
+from placement.model.requests.queries import CandidateQuery
+from placement.model.search.trees import Choice, SearchContext, Tree, no_sharing_providers
 
 # Up to this many combinations, trying them all is quicker than pruning.
 _FEW_COMBINATIONS = 32

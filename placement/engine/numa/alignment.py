@@ -11,8 +11,8 @@ from placement.engine.numa.layout import Layout, Part
 from placement.engine.numa.node_assignment import assign_nodes
 from placement.engine.numa.node_sets import narrowest_layout
 from placement.engine.numa.policies import POLICIES, AlignmentUnit
-from placement.model.queries import Group
-from placement.model.scheduling import TopologyPolicy
+from placement.model.requests.queries import Group
+from placement.model.requests.scheduling import TopologyPolicy
 
 
 class Aligner:

@@ -17,7 +17,7 @@ from placement.engine.numa.layout import Layout, Part, ResidualHost, numa_nodes_
 from placement.engine.numa.locality import Flaws, flaws_of, in_proportion
 from placement.engine.numa.node_sets import NodeSetSearch
 from placement.engine.numa.splits import Split
-from placement.model.trees import ProviderNode
+from placement.model.search.trees import ProviderNode
 
 _MOST_SUBSETS = 128  # of one size. Past that, only each node with its nearest neighbours is tried.
 

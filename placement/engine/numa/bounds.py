@@ -12,8 +12,8 @@ from placement.engine.numa.fit import trait_holders, usable_inventories
 from placement.engine.numa.host import Host, HostInventory, room_by_numa_node
 from placement.engine.numa.layout import total_amounts
 from placement.engine.numa.policies import AlignmentUnit
-from placement.model.providers import MAX_AMOUNT
-from placement.model.trees import ProviderNode
+from placement.model.fleet.providers import MAX_AMOUNT
+from placement.model.search.trees import ProviderNode
 
 _Rooms = Mapping[ProviderNode | None, int]  # by NUMA node, with None for what lies on no node
 _Requirement = tuple[_Rooms, int]  # what there is of something, and how much one unit takes

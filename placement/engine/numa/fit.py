@@ -14,8 +14,8 @@ from placement.engine.numa.group_traits import has_required, may_serve, ways_to_
 from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Layout, Part
 from placement.engine.numa.splits import ClassNeed, find_splits
-from placement.model.queries import Group
-from placement.model.trees import ProviderNode
+from placement.model.requests.queries import Group
+from placement.model.search.trees import ProviderNode
 
 _STEPS_FOR_A_PART = 15
 

@@ -14,8 +14,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from placement.engine.numa.host import Host, HostInventory
-from placement.model.queries import Group
-from placement.model.trees import ProviderNode
+from placement.model.requests.queries import Group
+from placement.model.search.trees import ProviderNode
 
 _Taken = Collection[HostInventory]  # the inventories of a split
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
-from placement.model.providers import MAX_AMOUNT
-from placement.model.queries import NEVER_SPLIT
-from placement.model.trees import InventoryState, ProviderNode, Tree, unit_sizes
+from placement.model.fleet.providers import MAX_AMOUNT
+from placement.model.requests.queries import NEVER_SPLIT
+from placement.model.search.trees import InventoryState, ProviderNode, Tree, unit_sizes
 
 Taken = Mapping[tuple[int, str], int]  # by provider id and class, beyond what the tree shows
 # What the strategy would lose by using some providers and NUMA nodes. The least comes first.

@@ -12,10 +12,10 @@ from placement.engine.numa.fit import fit
 from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Part, ResidualHost, numa_nodes_of
 from placement.engine.numa.plan import Plan, plan_of
-from placement.model.containers import Container, Reuse, reuses
-from placement.model.queries import Group
-from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import ProviderNode, kernel_order
+from placement.model.requests.containers import Container, Reuse, reuses
+from placement.model.requests.queries import Group
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.trees import ProviderNode, kernel_order
 
 _Kept = dict[str, Counter[HostInventory]]  # by container
 

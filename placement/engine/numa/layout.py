@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.splits import Split
-from placement.model.queries import Group
-from placement.model.trees import ProviderNode
+from placement.model.requests.queries import Group
+from placement.model.search.trees import ProviderNode
 
 
 @dataclass(slots=True, eq=False)

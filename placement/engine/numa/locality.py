@@ -16,9 +16,9 @@ from placement.engine.numa.group_traits import has_required
 from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Layout, Part, numa_nodes_of
 from placement.engine.numa.splits import Split
-from placement.model.cpus import PCPU, VCPU
-from placement.model.hardware import is_device_class, is_memory_class
-from placement.model.trees import ProviderNode
+from placement.model.fleet.cpus import PCPU, VCPU
+from placement.model.fleet.hardware import is_device_class, is_memory_class
+from placement.model.search.trees import ProviderNode
 
 _Weights = Mapping[ProviderNode | None, int]  # by NUMA node
 

@@ -16,7 +16,7 @@ from placement.engine.numa.host import Host, room_by_numa_node
 from placement.engine.numa.layout import Layout, Part, ResidualHost, numa_nodes_of, total_amounts
 from placement.engine.numa.node_sets import NodeSetSearch, narrowest_layout
 from placement.engine.numa.policies import AlignmentUnit
-from placement.model.trees import ProviderNode
+from placement.model.search.trees import ProviderNode
 
 _NumaNodes = frozenset[ProviderNode]
 _Rooms = dict[str, dict[ProviderNode | None, int]]  # by class, then by NUMA node or None

@@ -12,7 +12,7 @@ from placement.engine.numa.fit import NumaNodes, fit, trait_holders, usable_inve
 from placement.engine.numa.host import Host, room_by_numa_node
 from placement.engine.numa.layout import Layout, Part, total_amounts
 from placement.engine.numa.policies import AlignmentUnit
-from placement.model.trees import ProviderNode
+from placement.model.search.trees import ProviderNode
 
 FEW_NUMA_NODES = 6  # up to this many, every subset is listed
 _ENOUGH = 1 - 1e-9  # the whole of a need, allowing for rounding

@@ -24,9 +24,9 @@ from placement.engine.numa.layout import (
     width_of,
 )
 from placement.engine.numa.splits import Split
-from placement.model.queries import Group
-from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import ProviderNode
+from placement.model.requests.queries import Group
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.trees import ProviderNode
 
 _FEW_PREFERENCES = 6  # up to this many, every combination is tried
 _STEPS_FOR_A_TRY, _STEPS_FOR_ALL_TRIES = 10_000, 200_000

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from placement.engine.numa.layout import Layout, Part, width_of
-from placement.model.scheduling import TopologyPolicy
+from placement.model.requests.scheduling import TopologyPolicy
 
 WidthWhenEmpty = Callable[[Part], int]  # the fewest nodes that a part needs on the empty host
 

@@ -7,9 +7,8 @@ A call, which `service.consumer_side.operations.schedule` starts, makes three de
   the most preferences, then has the least width (unless the topology policy is `none`), then the
   lowest cost under the strategy, and then the lowest id.
 - **Its NUMA nodes and providers.** They are those of the host's plan, which `engine.numa` makes.
-- **The CPU ids.** The engine only counts CPUs. When the claim is written, `service.cpu_ids` chooses
-  the ids on each provider with `model.cpus.pick`, and `Placement.with_cpus` deals them out to the
-  groups.
+- **The CPU ids.** The engine only counts CPUs. The commit chooses the ids on each provider
+  (`consumer_side/effects/cpu_choice.py`), and `Placement.with_cpus` deals them out to the groups.
 
 Read in this order:
 

@@ -11,9 +11,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from placement.engine.schedule.strategies import RankingStrategy
-from placement.model.host_table import Floats, HostTable, Ints, Mask
-from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
-from placement.model.totals import Room
+from placement.model.requests.scheduling import Affinity, ScheduleRequest, TopologyPolicy
+from placement.model.search.host_table import Floats, HostTable, Ints, Mask
+from placement.model.search.totals import Room
 
 _SELECTED = 16  # so many sets of equal hosts are picked one by one, before the rest are sorted
 _FIRST_BATCH, _LARGEST_BATCH = 64, 1024

@@ -9,8 +9,8 @@ from placement.engine.budget import SoftBudget
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule import packing, sharing
 from placement.engine.schedule.state import ScheduleState
-from placement.model.scheduling import MOST_COUNTED, Affinity, Count
-from placement.model.trees import InventoryKey, Tree
+from placement.model.requests.scheduling import MOST_COUNTED, Affinity, Count
+from placement.model.search.trees import InventoryKey, Tree
 
 _MOST_TOGETHER = 1000  # consumers, up to which a better packing is looked for
 _PAST_THE_END = MOST_COUNTED + 1

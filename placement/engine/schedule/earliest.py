@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.model.calendar import Calendar, Changes
-from placement.model.host_table import HostTable, Ints, Mask
-from placement.model.reservations import Window
-from placement.model.scheduling import Affinity, ScheduleRequest
+from placement.model.holdings.reservations import Window
+from placement.model.requests.scheduling import Affinity, ScheduleRequest
+from placement.model.search.calendar import Calendar, Changes
+from placement.model.search.host_table import HostTable, Ints, Mask
 
 _NO_HOST = -1
 

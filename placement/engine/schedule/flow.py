@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from placement.engine.budget import Budget
 from placement.engine.numa.host import HostInventory
-from placement.model.queries import Group
-from placement.model.trees import InventoryKey
+from placement.model.requests.queries import Group
+from placement.model.search.trees import InventoryKey
 
 _FEW_CONSUMERS, _MOST_BIT_STEPS = 4, 50_000  # up to which the waste on own inventories is counted
 

@@ -10,9 +10,9 @@ from placement.engine.numa.plan import Plan
 from placement.engine.schedule import packing, sharing
 from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState, amounts_of
-from placement.model.host_table import Floats, Ints, Mask
-from placement.model.scheduling import Affinity
-from placement.model.trees import Tree
+from placement.model.requests.scheduling import Affinity
+from placement.model.search.host_table import Floats, Ints, Mask
+from placement.model.search.trees import Tree
 
 
 def best_hosts(ranking: Ranking, limit: int) -> list[RankedPlan]:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule.state import ScheduleState
-from placement.model.scheduling import Count
-from placement.model.trees import Tree
+from placement.model.requests.scheduling import Count
+from placement.model.search.trees import Tree
 
 # Gives plans for so many consumers together, or None only if they do not fit.
 Search = Callable[[int, Budget], list[Plan] | None]

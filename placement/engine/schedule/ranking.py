@@ -23,8 +23,8 @@ from placement.engine.numa.plan import Plan
 from placement.engine.schedule.bounds import RankBound, RankBounds
 from placement.engine.schedule.sharing import HostSet
 from placement.engine.schedule.state import ScheduleState
-from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import Tree
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.trees import Tree
 
 _GROWTH, _LARGEST_BATCH = 4, 1024
 _FIRST_EQUALS = 8  # the most of some equal hosts that are loaded before one of them has fitted

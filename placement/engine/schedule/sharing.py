@@ -19,8 +19,8 @@ from placement.engine.numa.plan import Plan
 from placement.engine.schedule.flow import FlowBound, Rooms, Supply, Usable, measures_of
 from placement.engine.schedule.packing import Packing
 from placement.engine.schedule.state import ScheduleState, amounts_of
-from placement.model.scheduling import Affinity
-from placement.model.trees import InventoryKey, Tree
+from placement.model.requests.scheduling import Affinity
+from placement.model.search.trees import InventoryKey, Tree
 
 STEPS_FOR_A_COUNT = 200_000  # to find how many consumers a cluster holds, where not all need to fit
 _STEPS_FOR_A_CHOICE = 10

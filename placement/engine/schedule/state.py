@@ -9,8 +9,8 @@ from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host, host_of
 from placement.engine.numa.plan import Plan, plan
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
-from placement.model.scheduling import ScheduleRequest, TopologyPolicy
-from placement.model.trees import InventoryKey, ProviderNode, SearchContext, Tree
+from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
+from placement.model.search.trees import InventoryKey, ProviderNode, SearchContext, Tree
 
 # How many plans are searched for on one host before they are used again, oldest first. That is
 # enough to go round all the nodes of a very large host, so repeating them keeps the load even.

@@ -1,16 +1,16 @@
 """The ranking strategies, which order hosts that meet as many preferences at the same width.
 
 `spread` and `pack` are here, and `tight` is a package of its own. To add one, give it a name in
-`model.scheduling.Strategy`, derive a class from `RankingStrategy`, and have
+`model.requests.scheduling.Strategy`, derive a class from `RankingStrategy`, and have
 `consumer_side.search.choosing` make it. The request schema, the command line and the API reference
 take their choices from that enum. Its words for users are in `api.reference.areas.scheduling` and
 docs/scheduling.md.
 """
 
 from placement.engine.numa.host import Losses, Taken
-from placement.model.host_table import Floats, Mask
-from placement.model.scheduling import Strategy
-from placement.model.trees import Tree
+from placement.model.requests.scheduling import Strategy
+from placement.model.search.host_table import Floats, Mask
+from placement.model.search.trees import Tree
 
 
 class RankingStrategy:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import provider_aggregates as members
-from placement.model.providers import NameList
+from placement.model.fleet.providers import NameList
 from placement.service.provider_side import export_states, generations, pools, sharing
 from placement.service.reads.providers import aggregates_of
 

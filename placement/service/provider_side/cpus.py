@@ -6,10 +6,10 @@ from collections.abc import Sequence, Set
 import sqlalchemy as sa
 
 from placement.db.tables import allocations, cpus, inventories, providers
-from placement.model.applying import Cpus
-from placement.model.cpus import PCPU, Core, CpuTopology, format_cpu_list
+from placement.model.descriptions.applying import Cpus
 from placement.model.errors import Conflict, CpusInUse
-from placement.model.providers import Provider
+from placement.model.fleet.cpus import PCPU, Core, CpuTopology, format_cpu_list
+from placement.model.fleet.providers import Provider
 from placement.service import scope
 from placement.service.consumer_side.ledger import cpu_ids
 from placement.service.provider_side import generations

@@ -5,8 +5,8 @@ import sqlalchemy as sa
 from placement.db import timestamps
 from placement.db.tables import bookings, inventories, quotas
 from placement.model.errors import Conflict, Invalid, listed
+from placement.model.fleet.providers import CatalogEntry
 from placement.model.names import CUSTOM_PREFIX
-from placement.model.providers import CatalogEntry
 from placement.service import scope
 from placement.service.provider_side import generations
 from placement.service.reads import catalog

@@ -9,8 +9,8 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import export_names, provider_states, providers, reports
 from placement.db.tables import provider_aggregates as members
-from placement.model.pools import EXPORT_PREFIX
-from placement.model.reports import is_export_aggregate
+from placement.model.descriptions.pools import EXPORT_PREFIX
+from placement.model.descriptions.reports import is_export_aggregate
 from placement.service.provider_side import generations, records
 
 _own, _older = export_names.alias("own"), export_names.alias("older")

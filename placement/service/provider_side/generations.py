@@ -12,7 +12,7 @@ from placement.db import locks, timestamps
 from placement.db.connection.errors import Raced
 from placement.db.connection.transaction import Transaction
 from placement.db.tables import providers
-from placement.model.providers import Provider
+from placement.model.fleet.providers import Provider
 from placement.service import scope
 from placement.service.reads.providers import get_provider
 

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from placement.db import timestamps
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import bookings, inventories
-from placement.model.cpus import PCPU
 from placement.model.errors import (
     ConcurrentUpdate,
     Invalid,
@@ -17,7 +16,8 @@ from placement.model.errors import (
     SingleInventoryInUse,
     listed,
 )
-from placement.model.providers import Inventories, Inventory, Provider
+from placement.model.fleet.cpus import PCPU
+from placement.model.fleet.providers import Inventories, Inventory, Provider
 from placement.service import scope
 from placement.service.provider_side import cpus, generations, records, sharing
 from placement.service.reads import catalog

@@ -10,11 +10,11 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, batches, rows_for, run_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.db.tables import provider_aggregates as members
-from placement.model import hostlists
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.pools import Pool, PoolReport, aggregate_of
 from placement.model.errors import Conflict, NameNotFound, PoolConflict, listed
+from placement.model.fleet.providers import Provider
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.pools import Pool, PoolReport, aggregate_of
-from placement.model.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
 from placement.service.provider_side import generations

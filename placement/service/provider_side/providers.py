@@ -19,7 +19,7 @@ from placement.model.errors import (
     ProviderNotFound,
     listed,
 )
-from placement.model.providers import Provider
+from placement.model.fleet.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
 from placement.service.provider_side import cpus, export_states, generations, pools

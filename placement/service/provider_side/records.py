@@ -14,8 +14,8 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import inventories, provider_states, reports
-from placement.model.providers import Inventory
-from placement.model.reports import ClassRecord, ExportRecord, Record, Stage
+from placement.model.descriptions.reports import ClassRecord, ExportRecord, Record, Stage
+from placement.model.fleet.providers import Inventory
 
 # What `capacity_of` needs of an inventory.
 CAPACITY_ROWS = (

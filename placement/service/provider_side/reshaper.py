@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from placement.db import locks
 from placement.model.changes import ChangeSet, Claim
 from placement.model.errors import InventoryInUse, ProviderNotFound, UnknownReshapedProvider
-from placement.model.providers import Inventory
+from placement.model.fleet.providers import Inventory
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.ledger.commit import commit_and_go_on
 from placement.service.provider_side import generations, inventories

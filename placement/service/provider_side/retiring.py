@@ -11,12 +11,11 @@ from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, inventories, providers
 from placement.model.changes import ChangeSet, Claim, Unchecked
-from placement.model.claims import Amounts
 from placement.model.errors import Invalid, ProviderInUse, listed
-from placement.model.fleet import Retirement
-from placement.model.history import EndedBy
-from placement.model.providers import Provider
-from placement.model.reservations import CopyKey
+from placement.model.fleet.overview import Retirement
+from placement.model.fleet.providers import Amounts, Provider
+from placement.model.holdings.history import EndedBy
+from placement.model.holdings.reservations import CopyKey
 from placement.service import scope
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.ledger.commit import commit_and_go_on

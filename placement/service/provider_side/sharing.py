@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.sql import conditions
+from placement.model.fleet.providers import Provider
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.providers import Provider
 
 _IS_SHARING = sa.select(
     conditions.TRAITS.on_provider(sa.bindparam("provider"), [SHARES_VIA_AGGREGATE])

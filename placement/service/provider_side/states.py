@@ -13,7 +13,7 @@ from placement.db.sql import availability
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_states, providers
 from placement.model.errors import HeartbeatConflict
-from placement.model.states import ENABLED, Status, Switch
+from placement.model.fleet.states import ENABLED, Status, Switch
 from placement.service import scope
 from placement.service.provider_side import generations
 from placement.service.reads.providers import WITH_STATE, provider_rows, status_of

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import trait_history as history
 from placement.model.errors import NotACapability, TraitFlapping, TraitsInUse, listed
+from placement.model.fleet.providers import Provider
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_PREFIX
-from placement.model.providers import Provider
 from placement.model.settings import TraitSettings
 from placement.service.reads.providers import inventories_of, newest_trait_changes, trait_change_of
 

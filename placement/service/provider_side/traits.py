@@ -9,10 +9,10 @@ from placement.db.sql.batches import KEYS, run_for
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import provider_traits
 from placement.db.tables import trait_history as history
+from placement.model.fleet.providers import CatalogEntry, NameList, Provider
+from placement.model.fleet.trait_changes import Author
 from placement.model.names import MAX_NAME_LENGTH, SHARES_VIA_AGGREGATE
-from placement.model.providers import CatalogEntry, NameList, Provider
 from placement.model.settings import TraitSettings
-from placement.model.trait_changes import Author
 from placement.service import scope
 from placement.service.provider_side import custom_names, generations, sharing, trait_rules
 from placement.service.reads import catalog

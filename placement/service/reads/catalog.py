@@ -10,9 +10,9 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.model import names
 from placement.model.errors import NameNotFound, UnknownName
-from placement.model.providers import CatalogEntry
-from placement.model.queries import CandidateQuery
-from placement.model.scheduling import ScheduleRequest
+from placement.model.fleet.providers import CatalogEntry
+from placement.model.requests.queries import CandidateQuery
+from placement.model.requests.scheduling import ScheduleRequest
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, gang_requests, providers
 from placement.model import clock
-from placement.model.claims import (
+from placement.model.errors import NotFound
+from placement.model.fleet.hardware import Location, Locations
+from placement.model.holdings.claims import (
     UNKNOWN_TYPE,
     AllocatedAmounts,
     Consumer,
@@ -21,11 +23,9 @@ from placement.model.claims import (
     ProviderAllocations,
     Usage,
 )
-from placement.model.errors import NotFound
-from placement.model.hardware import Location, Locations
 from placement.model.identity import ANYONE, Owner
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.scheduling import Placement
+from placement.model.requests.scheduling import Placement
 from placement.service.reads import cpus
 from placement.service.reads.locations import locations_of
 from placement.service.reads.providers import find_by_word, provider_rows

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers, cpus, providers
-from placement.model.cpus import CpuTopology, cores_of
+from placement.model.fleet.cpus import CpuTopology, cores_of
 from placement.service.reads.providers import get_provider
 
 Held = dict[str, dict[str, list[Any]]]  # rows of `cpus`, by consumer uuid and then provider uuid

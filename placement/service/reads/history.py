@@ -10,7 +10,7 @@ from placement.db.connection import engines
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import NOW_MS, Milliseconds, as_real
 from placement.db.tables import allocations, consumers, past_claims, providers, resource_classes
-from placement.model.history import HistoryQuery, PastClaim, UnitHours
+from placement.model.holdings.history import HistoryQuery, PastClaim, UnitHours
 from placement.model.names import canonical_uuid
 from placement.model.settings import HistorySettings
 

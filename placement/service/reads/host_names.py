@@ -9,7 +9,7 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import providers
 from placement.db.tree_rows import load_trees
 from placement.model.errors import NotFound
-from placement.model.trees import Tree
+from placement.model.search.trees import Tree
 
 _ROOTS_NAMED = sa.select(providers.c.name).where(
     providers.c.name.in_(KEYS), providers.c.id == providers.c.root_id

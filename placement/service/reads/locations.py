@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import providers
-from placement.model.hardware import NOWHERE, Location, locate
+from placement.model.fleet.hardware import NOWHERE, Location, locate
 
 HARDWARE_NAME = sa.func.coalesce(providers.c.reported_name, providers.c.name)
 _asked = providers.alias("asked")

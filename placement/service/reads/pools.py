@@ -10,10 +10,16 @@ import sqlalchemy as sa
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, provider_aggregates, provider_states, providers
-from placement.model import hostlists
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.pools import (
+    CpuManagerPolicy,
+    CpuPolicy,
+    HostSettings,
+    Pool,
+    PoolReport,
+)
 from placement.model.errors import NameNotFound
-from placement.model.pools import CpuManagerPolicy, CpuPolicy, HostSettings, Pool, PoolReport
-from placement.model.scheduling import TopologyPolicy
+from placement.model.requests.scheduling import TopologyPolicy
 
 _MOST_HOSTS_SHOWN = 1000
 _member = provider_aggregates

@@ -15,14 +15,14 @@ from placement.db.tables import inventories, provider_states, providers
 from placement.db.tables import trait_history as history
 from placement.db.tree_rows import load_trees
 from placement.model import clock
-from placement.model.cpus import PCPU
 from placement.model.errors import ProviderNotFound, UnknownName
+from placement.model.fleet.cpus import PCPU
+from placement.model.fleet.providers import Inventories, Inventory, NameList, Provider
+from placement.model.fleet.states import Liveness, Status, Switch
+from placement.model.fleet.trait_changes import Author, TraitChange
 from placement.model.names import COMPUTE_STATUS_DISABLED, canonical_uuid
-from placement.model.providers import Inventories, Inventory, NameList, Provider
-from placement.model.queries import Group, ProviderQuery
-from placement.model.states import Liveness, Status, Switch
-from placement.model.trait_changes import Author, TraitChange
-from placement.model.trees import ProviderNode
+from placement.model.requests.queries import Group, ProviderQuery
+from placement.model.search.trees import ProviderNode
 from placement.service.reads import catalog
 
 

@@ -9,7 +9,7 @@ from placement.db.connection.driver import Prepared
 from placement.db.sql.batches import KEYS
 from placement.db.tables import allocations, bookings, consumers, quotas, reservations
 from placement.model.errors import NotFound
-from placement.model.quotas import Quota, quotas_of
+from placement.model.holdings.quotas import Quota, quotas_of
 
 _ROWS = sa.select(*quotas.c["project_id", "resource_class", "most", "used"])
 _OF_PROJECTS = Prepared(_ROWS.where(quotas.c.project_id.in_(KEYS)))

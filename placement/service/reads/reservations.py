@@ -26,11 +26,8 @@ from placement.db.tables import (
     reservations,
 )
 from placement.db.tree_rows import load_trees_around
-from placement.model.calendar import Timelines
 from placement.model.errors import NotFound, UnknownName
-from placement.model.identity import Owner
-from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.reservations import (
+from placement.model.holdings.reservations import (
     ALWAYS,
     Copy,
     CopyKey,
@@ -38,8 +35,11 @@ from placement.model.reservations import (
     ReservationQuery,
     Window,
 )
-from placement.model.scheduling import Placement
-from placement.model.trees import InventoryKey, ProviderNode, Tree, unit_sizes
+from placement.model.identity import Owner
+from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.requests.scheduling import Placement
+from placement.model.search.calendar import Timelines
+from placement.model.search.trees import InventoryKey, ProviderNode, Tree, unit_sizes
 from placement.service.reads import cpus
 from placement.service.reads.providers import find_by_word, why_unschedulable
 

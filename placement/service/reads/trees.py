@@ -18,9 +18,10 @@ from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import as_text
 from placement.db.tables import consumers, cpus, inventories, pool_hosts, pools, providers, trees
-from placement.model.cpus import cores_of
 from placement.model.errors import UnknownName
-from placement.model.fleet import (
+from placement.model.fleet.cpus import cores_of
+from placement.model.fleet.hardware import DeviceKind
+from placement.model.fleet.overview import (
     Cpus,
     InventoryUsage,
     Member,
@@ -30,15 +31,14 @@ from placement.model.fleet import (
     TreeSummary,
     WholeTree,
 )
-from placement.model.hardware import DeviceKind
+from placement.model.fleet.providers import Inventory
 from placement.model.names import (
     COMPUTE_STATUS_DISABLED,
     MAX_PROVIDER_NAME_LENGTH,
     SHARES_VIA_AGGREGATE,
 )
-from placement.model.providers import Inventory
-from placement.model.totals import free_in
-from placement.model.trees import ProviderNode
+from placement.model.search.totals import free_in
+from placement.model.search.trees import ProviderNode
 from placement.service.reads.providers import WITH_STATE, own_statuses, status_beneath
 
 

@@ -13,9 +13,9 @@ from placement.db.sql.dialects import as_real
 from placement.db.tables import inventories, pool_hosts, providers, trees
 from placement.engine.numa import policies
 from placement.engine.numa.host import HostInventory, host_of, largest_on_one_numa_node
-from placement.model.fleet import PoolUsage
-from placement.model.scheduling import TopologyPolicy
-from placement.model.trees import ProviderNode, SearchContext, Tree
+from placement.model.fleet.overview import PoolUsage
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.trees import ProviderNode, SearchContext, Tree
 from placement.service.reads.pools import topology_policies
 from placement.service.reads.trees import POOL_OF_ROOT
 

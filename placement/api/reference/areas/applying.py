@@ -5,7 +5,7 @@ from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import array, choice, nullable, record, text
 from placement.api.routes import applying
 from placement.model import errors
-from placement.model.applying import Action
+from placement.model.descriptions.applying import Action
 
 area = Area(
     "Applying a fleet",

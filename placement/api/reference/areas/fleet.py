@@ -24,7 +24,7 @@ from placement.api.reference.json_schema import (
 )
 from placement.api.routes import monitoring, trees
 from placement.model.errors import NoRoom, ProviderInUse, Unavailable
-from placement.model.providers import MAX_AMOUNT
+from placement.model.fleet.providers import MAX_AMOUNT
 
 area = Area(
     "The fleet",

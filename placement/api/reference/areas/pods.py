@@ -6,7 +6,7 @@ from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import array, keyed, number, record, text
 from placement.api.routes import pods
 from placement.model.errors import ConsumerTaken, NoRoom, NotFound
-from placement.model.verdicts import Cause
+from placement.model.requests.verdicts import Cause
 
 area = Area(
     "Kubernetes",

@@ -17,9 +17,9 @@ from placement.api.reference.json_schema import (
     uuid,
 )
 from placement.api.routes import cpus, pools
+from placement.model.descriptions.pools import DYNAMIC, CpuManagerPolicy
 from placement.model.errors import Conflict, CpusInUse, PoolConflict
-from placement.model.pools import DYNAMIC, CpuManagerPolicy
-from placement.model.scheduling import TopologyPolicy
+from placement.model.requests.scheduling import TopologyPolicy
 
 area = Area(
     "Pools and CPU ids",

@@ -17,7 +17,7 @@ from placement.api.reference.json_schema import (
     text,
 )
 from placement.api.routes import history, quotas
-from placement.model.history import EndedBy
+from placement.model.holdings.history import EndedBy
 
 area = Area(
     "Quotas and history",

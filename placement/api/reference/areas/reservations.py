@@ -15,7 +15,7 @@ from placement.api.reference.json_schema import (
 )
 from placement.api.routes import reservations
 from placement.model.errors import Conflict
-from placement.model.explanations import NoFit
+from placement.model.requests.explanations import NoFit
 
 area = Area(
     "Reservations",

@@ -35,8 +35,8 @@ from placement.model.errors import (
     NotFound,
     RepeatedQueryKey,
 )
-from placement.model.explanations import NoFit
-from placement.model.scheduling import MOST_COUNTED
+from placement.model.requests.explanations import NoFit
+from placement.model.requests.scheduling import MOST_COUNTED
 
 area = Area(
     "Scheduling",

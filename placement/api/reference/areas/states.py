@@ -13,7 +13,7 @@ from placement.api.reference.json_schema import (
 )
 from placement.api.routes import states
 from placement.model.errors import HeartbeatConflict
-from placement.model.states import MISSING, WITHHELD, Liveness, Outage
+from placement.model.fleet.states import MISSING, WITHHELD, Liveness, Outage
 
 area = Area(
     "Status and heartbeat",

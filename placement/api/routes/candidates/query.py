@@ -11,7 +11,7 @@ from placement.model.errors import (
     RepeatedQueryKey,
     listed,
 )
-from placement.model.queries import UNSUFFIXED, CandidateQuery, Group, NameFilter
+from placement.model.requests.queries import UNSUFFIXED, CandidateQuery, Group, NameFilter
 from placement.model.settings import Limits
 
 _UUID = "5b0c1f6e-8a3d-4c27-9e41-0d7a2f93c6b8"

@@ -22,7 +22,7 @@ from placement.api.http.streaming import LazyText, StreamedJson
 from placement.api.versions import Microversion
 from placement.db.sql.batches import batches
 from placement.model.names import standard_first
-from placement.model.trees import Candidates, Choice, Demand, ProviderNode, Tree
+from placement.model.search.trees import Candidates, Choice, Demand, ProviderNode, Tree
 
 _Pattern = tuple[int, ...]  # for each demand, the index of the first with the same provider
 _Columns = list[tuple[ProviderNode, ...]]  # for each demand, its provider in each choice of a run

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placement.engine.numa.host import Host
-from placement.model.host_table import Floats, Ints, Mask
-from placement.model.queries import NameFilter
-from placement.model.scheduling import TopologyPolicy
-from placement.model.totals import Room
-from placement.model.trees import ProviderNode
-from placement.model.workload import RequestShape
+from placement.model.requests.queries import NameFilter
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.host_table import Floats, Ints, Mask
+from placement.model.search.totals import Room
+from placement.model.search.trees import ProviderNode
+from placement.model.search.workload import RequestShape
 
 Amounts = NDArray[np.float32]
 _MOST = 1e18  # of an inventory, so that no sum overflows

@@ -20,11 +20,11 @@ from placement.engine.schedule.strategies import RankingStrategy
 from placement.engine.schedule.tight.rooms import Profile, Rooms, needs_of
 from placement.engine.schedule.tight.trials import Trials, try_all
 from placement.engine.schedule.tight.value import Valuation
-from placement.model.hardware import is_device_class
-from placement.model.host_table import ClassSets, EqualHosts, Floats, HostTable, Ints, Mask
-from placement.model.scheduling import ScheduleRequest, TopologyPolicy
-from placement.model.trees import SearchContext, Tree
-from placement.model.workload import RequestShape
+from placement.model.fleet.hardware import is_device_class
+from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
+from placement.model.search.host_table import ClassSets, EqualHosts, Floats, HostTable, Ints, Mask
+from placement.model.search.trees import SearchContext, Tree
+from placement.model.search.workload import RequestShape
 
 MOST_JUDGED = 96  # sets of equal hosts
 _NEAR_AN_END = 500  # hosts, among which there are usually enough different ones

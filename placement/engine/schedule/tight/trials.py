@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from placement.engine.schedule.tight.rooms import Amounts, Need, Rooms, Source, with_off_node
-from placement.model.host_table import Ints, Mask
+from placement.model.search.host_table import Ints, Mask
 
 _MOST_FOR_A_HOST = 8  # the fullest places that have room
 _MOST_ON_NODES = 16  # needs that are given a node each. Any more are taken from the whole host.

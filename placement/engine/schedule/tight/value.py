@@ -25,8 +25,8 @@ from placement.engine.schedule.tight.rooms import (
     needs_of,
     with_off_node,
 )
-from placement.model.host_table import Ints, Mask
-from placement.model.workload import RequestShape, Workload
+from placement.model.search.host_table import Ints, Mask
+from placement.model.search.workload import RequestShape, Workload
 
 _MOST_SHAPES, _MOST_CLASSES = 128, 12
 _MOST_LIMITS = 8  # of one shape, or of one need. Those of its cheapest classes are left out.

@@ -13,7 +13,7 @@ from placement.db.tables import allocations, consumers, providers, reservations
 from placement.db.tree_rows import load_trees, load_trees_around
 from placement.model.changes import ChangeSet, Claim, Unchecked
 from placement.model.errors import Invalid, listed
-from placement.model.trees import Tree
+from placement.model.search.trees import Tree
 from placement.service.reads.history import CLAIMED_AT
 from placement.service.reads.reservations import ROWS, bookings_of, holders_of
 

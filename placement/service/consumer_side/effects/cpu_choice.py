@@ -1,4 +1,4 @@
-"""Choosing the exact CPU ids of PCPU allocations, with `model.cpus.pick`: whole cores first."""
+"""Choosing the exact CPU ids of PCPU allocations, with `pick`: whole cores first."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Set
@@ -10,8 +10,8 @@ from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS
 from placement.db.tables import cpus
-from placement.model.cpus import PCPU, FreeCores, cache_by_cpu, cores_of, pick, whole_cores
 from placement.model.errors import NoRoom
+from placement.model.fleet.cpus import PCPU, FreeCores, cache_by_cpu, cores_of, pick, whole_cores
 
 
 class _Cpu(NamedTuple):

@@ -12,13 +12,13 @@ import sqlalchemy as sa
 
 from placement.db.connection.errors import Raced
 from placement.db.search.bookings import bookings_on
-from placement.model.calendar import Booking, peaks_of
 from placement.model.changes import Claim, Rules
-from placement.model.claims import Amounts
-from placement.model.cpus import PCPU
 from placement.model.errors import Conflict
-from placement.model.reservations import ALWAYS, Window
-from placement.model.trees import InventoryKey, InventoryState, ProviderNode, Tree
+from placement.model.fleet.cpus import PCPU
+from placement.model.fleet.providers import Amounts
+from placement.model.holdings.reservations import ALWAYS, Window
+from placement.model.search.calendar import Booking, peaks_of
+from placement.model.search.trees import InventoryKey, InventoryState, ProviderNode, Tree
 from placement.service.consumer_side.effects import cpu_choice
 from placement.service.consumer_side.effects.before import Before
 

@@ -11,8 +11,8 @@ from placement.db.sql.batches import BATCH_SIZE, KEYS, key_rows, run_for
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import bookings, copies, reservations
 from placement.model.changes import NewReservation
-from placement.model.history import EndedBy
-from placement.model.reservations import DAY_MS
+from placement.model.holdings.history import EndedBy
+from placement.model.holdings.reservations import DAY_MS
 from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
 

@@ -5,9 +5,9 @@ import sqlalchemy as sa
 from placement.db.connection.transaction import Write
 from placement.db.sql import conditions
 from placement.db.tables import inventories
-from placement.model.cpus import PCPU
 from placement.model.errors import NoRoom
-from placement.model.trees import InventoryState, ProviderNode, unit_sizes
+from placement.model.fleet.cpus import PCPU
+from placement.model.search.trees import InventoryState, ProviderNode, unit_sizes
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.reads import catalog
 

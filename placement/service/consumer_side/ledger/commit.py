@@ -12,7 +12,7 @@ from placement.db import closing, locks
 from placement.db.connection.transaction import Transaction
 from placement.model.changes import Changes, ChangeSet, Committed
 from placement.model.errors import AtRisk, NoRoom
-from placement.model.scheduling import Placement
+from placement.model.requests.scheduling import Placement
 from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import (

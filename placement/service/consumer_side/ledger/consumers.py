@@ -21,7 +21,7 @@ from placement.db.sql.dialects import NOW, NOW_MS
 from placement.db.tables import allocations, consumers, providers
 from placement.model.changes import Claim, GangRequest, RanOut, Unchecked
 from placement.model.errors import ConsumerExists, StaleConsumer
-from placement.model.history import EndedBy
+from placement.model.holdings.history import EndedBy
 from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import locking, nova_moves

@@ -21,7 +21,7 @@ from placement.db.sql.batches import KEYS, batches, rows_for
 from placement.db.sql.conditions import ONE, ZERO
 from placement.db.tables import allocations, bookings, consumers, inventories, reservations
 from placement.model.changes import ChangeSet
-from placement.model.history import EndedBy
+from placement.model.holdings.history import EndedBy
 from placement.model.settings import HistorySettings
 from placement.service.consumer_side.ledger import gangs, history, locking
 from placement.service.consumer_side.ledger.bookings import forget_old

@@ -17,8 +17,8 @@ from placement.db.connection.transaction import Transaction, Write
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import past_claims
 from placement.model.changes import Claim
-from placement.model.claims import Amounts
-from placement.model.history import EndedBy
+from placement.model.fleet.providers import Amounts
+from placement.model.holdings.history import EndedBy
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.settings import HistorySettings
 from placement.service.consumer_side.effects.effect import Effect

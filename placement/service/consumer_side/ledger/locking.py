@@ -13,7 +13,7 @@ from placement.db.sql.dialects import can_skip_locked
 from placement.db.tables import providers
 from placement.model.changes import ChangeSet
 from placement.model.identity import Owner
-from placement.model.trees import Tree
+from placement.model.search.trees import Tree
 from placement.service.consumer_side.effects.before import CONSUMERS, RESERVATIONS, Before
 from placement.service.reads.host_names import tree_of_host
 

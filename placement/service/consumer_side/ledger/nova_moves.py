@@ -19,9 +19,9 @@ import sqlalchemy as sa
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, providers
 from placement.model.changes import Claim
-from placement.model.hardware import MEMORY_MB
+from placement.model.fleet.hardware import MEMORY_MB
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.trees import ProviderNode
+from placement.model.search.trees import ProviderNode
 from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
 

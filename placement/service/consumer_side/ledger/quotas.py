@@ -15,8 +15,8 @@ from placement.db import closing, locks
 from placement.db.connection.combining import run_together
 from placement.db.connection.transaction import Transaction
 from placement.db.tables import quotas
-from placement.model.claims import Amounts
-from placement.model.quotas import Quota
+from placement.model.fleet.providers import Amounts
+from placement.model.holdings.quotas import Quota
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import nova_moves
 from placement.service.reads import catalog

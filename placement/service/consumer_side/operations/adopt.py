@@ -19,11 +19,16 @@ from placement.engine.numa.host import host_of
 from placement.engine.numa.plan import plan
 from placement.engine.schedule.ranking import Rank, RankedPlan
 from placement.model.changes import ChangeSet, Committed, Rules
-from placement.model.claims import Consumer
-from placement.model.containers import CLUSTER_PREFIX, POD
 from placement.model.errors import NoRoom
-from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest, TopologyPolicy
-from placement.model.trees import ProviderNode, Tree
+from placement.model.holdings.claims import Consumer
+from placement.model.requests.containers import CLUSTER_PREFIX, POD
+from placement.model.requests.scheduling import (
+    NewConsumer,
+    Placement,
+    ScheduleRequest,
+    TopologyPolicy,
+)
+from placement.model.search.trees import ProviderNode, Tree
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import replay, results
 from placement.service.consumer_side.placing.attempt import Attempt

@@ -22,11 +22,11 @@ from placement.model.errors import (
     Invalid,
     NotActive,
 )
-from placement.model.explanations import Explanation, NoFit, Step, no_such_hosts
+from placement.model.holdings.reservations import CopyKey, Window, lost_of
 from placement.model.identity import Owner
-from placement.model.reservations import CopyKey, Window, lost_of
-from placement.model.scheduling import GangRules, Placement, ScheduleRequest
-from placement.model.trees import InventoryKey
+from placement.model.requests.explanations import Explanation, NoFit, Step, no_such_hosts
+from placement.model.requests.scheduling import GangRules, Placement, ScheduleRequest
+from placement.model.search.trees import InventoryKey
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import replay, results
 from placement.service.consumer_side.placing.attempt import Attempt

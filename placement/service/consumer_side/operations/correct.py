@@ -15,12 +15,12 @@ from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, cpus, inventories, providers
 from placement.model.changes import ChangeSet, Claim, Rules, Unchecked
-from placement.model.claims import Amounts
-from placement.model.containers import CLUSTER_PREFIX, POD
-from placement.model.cpus import PCPU, format_cpu_list
 from placement.model.errors import listed
-from placement.model.scheduling import Placement
-from placement.model.trees import Tree, kernel_order
+from placement.model.fleet.cpus import PCPU, format_cpu_list
+from placement.model.fleet.providers import Amounts
+from placement.model.requests.containers import CLUSTER_PREFIX, POD
+from placement.model.requests.scheduling import Placement
+from placement.model.search.trees import Tree, kernel_order
 from placement.service import scope
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing.attempt import Attempt

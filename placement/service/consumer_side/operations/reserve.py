@@ -18,12 +18,18 @@ from placement.engine.schedule.ranking import RankedPlan
 from placement.model import clock
 from placement.model.changes import ChangeSet, Committed, NewReservation
 from placement.model.errors import Conflict
-from placement.model.explanations import Explanation, NoFitInWindow, Step
+from placement.model.holdings.reservations import (
+    Copy,
+    Reservation,
+    ReservationRequest,
+    Window,
+    latest_start,
+)
 from placement.model.identity import Owner
-from placement.model.reservations import Copy, Reservation, ReservationRequest, Window, latest_start
-from placement.model.scheduling import Count
+from placement.model.requests.explanations import Explanation, NoFitInWindow, Step
+from placement.model.requests.scheduling import Count
+from placement.model.search.trees import InventoryKey
 from placement.model.settings import Limits
-from placement.model.trees import InventoryKey
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt

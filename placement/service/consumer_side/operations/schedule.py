@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from placement.engine.schedule.ranking import RankedPlan
 from placement.model.changes import ChangeSet, Committed
-from placement.model.explanations import Explanation, NoFit
 from placement.model.identity import Owner
-from placement.model.scheduling import Count, Placement, ScheduleRequest, Strategy
-from placement.model.workload import RequestShape
+from placement.model.requests.explanations import Explanation, NoFit
+from placement.model.requests.scheduling import Count, Placement, ScheduleRequest, Strategy
+from placement.model.search.workload import RequestShape
 from placement.service.consumer_side.placing import contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.search import gangs

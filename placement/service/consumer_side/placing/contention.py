@@ -17,7 +17,7 @@ from placement.db.search.loader import out_of_service_among
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule import gangs
 from placement.engine.schedule.ranking import RankedPlan
-from placement.model.trees import ProviderNode, SearchContext, Tree
+from placement.model.search.trees import ProviderNode, SearchContext, Tree
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.search.choosing import Outcome
 

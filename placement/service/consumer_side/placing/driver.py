@@ -19,7 +19,7 @@ from placement.db.connection.errors import NeedsSnapshot, Raced
 from placement.db.connection.transaction import Transaction
 from placement.model import errors
 from placement.model.changes import Changes, ChangeSet, Committed, RanOut
-from placement.model.explanations import NoFit
+from placement.model.requests.explanations import NoFit
 from placement.service.consumer_side.ledger import expiry
 from placement.service.consumer_side.ledger.commit import commit
 from placement.service.consumer_side.placing.attempt import Attempt, Caller

@@ -15,8 +15,8 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers
 from placement.model.changes import ChangeSet, Committed, RanOut
 from placement.model.errors import ConsumerTaken, listed
-from placement.model.reservations import ReservationRequest
-from placement.model.scheduling import NewConsumer, Placement, ScheduleRequest, Strategy
+from placement.model.holdings.reservations import ReservationRequest
+from placement.model.requests.scheduling import NewConsumer, Placement, ScheduleRequest, Strategy
 from placement.service.reads import cpus
 from placement.service.reads.locations import locations_of
 

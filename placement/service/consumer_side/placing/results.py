@@ -8,9 +8,9 @@ import orjson
 
 from placement.engine.schedule.ranking import RankedPlan
 from placement.model.changes import Claim, GangRequest, Origin
-from placement.model.claims import Amounts
-from placement.model.hardware import Locations
-from placement.model.scheduling import GangRules, Placement, ScheduleRequest
+from placement.model.fleet.hardware import Locations
+from placement.model.fleet.providers import Amounts
+from placement.model.requests.scheduling import GangRules, Placement, ScheduleRequest
 from placement.service.consumer_side.placing import replay
 
 

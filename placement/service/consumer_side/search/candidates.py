@@ -12,10 +12,10 @@ from placement.engine.candidates.eligibility import demands_of
 from placement.engine.candidates.preferences import PreferenceSearch, preferences_of
 from placement.engine.candidates.search import RoundRobin, Search
 from placement.model.errors import LimitExceeded
-from placement.model.host_table import Mask
-from placement.model.queries import CandidateQuery
+from placement.model.requests.queries import CandidateQuery
+from placement.model.search.host_table import Mask
+from placement.model.search.trees import Candidates, Choice, Tree
 from placement.model.settings import Settings
-from placement.model.trees import Candidates, Choice, Tree
 from placement.service.consumer_side.search.snapshot import Snapshot
 
 

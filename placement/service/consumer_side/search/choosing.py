@@ -19,12 +19,18 @@ from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.engine.schedule.tight.strategy import Tight
 from placement.model.errors import LimitExceeded, QuotaExceeded, UnknownName
-from placement.model.host_table import Mask
-from placement.model.queries import NameFilter
-from placement.model.reservations import Window
-from placement.model.scheduling import Affinity, Count, ScheduleRequest, Strategy, TopologyPolicy
+from placement.model.holdings.reservations import Window
+from placement.model.requests.queries import NameFilter
+from placement.model.requests.scheduling import (
+    Affinity,
+    Count,
+    ScheduleRequest,
+    Strategy,
+    TopologyPolicy,
+)
+from placement.model.search.host_table import Mask
+from placement.model.search.trees import Tree
 from placement.model.settings import Settings
-from placement.model.trees import Tree
 from placement.service.consumer_side.search.snapshot import Snapshot
 
 _BATCH = 256  # sets of equal hosts that are counted at a time

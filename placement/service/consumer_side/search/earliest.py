@@ -11,7 +11,7 @@ from placement.engine.budget import Budget
 from placement.engine.schedule.earliest import Sweep
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded
-from placement.model.reservations import NEVER, Window
+from placement.model.holdings.reservations import NEVER, Window
 from placement.model.settings import Limits
 from placement.service.consumer_side.search import choosing
 from placement.service.consumer_side.search.choosing import Outcome

@@ -16,7 +16,7 @@ from placement.db.tables import (
 )
 from placement.model.errors import Conflict, Invalid, NotFound, listed
 from placement.model.identity import Owner
-from placement.model.scheduling import Affinity, GangRules, ScheduleRequest
+from placement.model.requests.scheduling import Affinity, GangRules, ScheduleRequest
 from placement.service.consumer_side.search.snapshot import Snapshot
 
 _gang = sa.bindparam("gang", type_=sa.String)

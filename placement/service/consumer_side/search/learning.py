@@ -15,7 +15,7 @@ from placement.db.search.index import HostIndex
 from placement.db.tables import consumers
 from placement.engine.schedule.tight.rooms import Profiles
 from placement.engine.schedule.tight.value import Valuation
-from placement.model.workload import Workload
+from placement.model.search.workload import Workload
 
 # It learns again after this many new consumers, or half as many as it knows if that is fewer.
 _MOST_UNSEEN = 512

@@ -15,8 +15,8 @@ from placement.db.search.shape import Shape, shape_of_query, shape_of_schedule
 from placement.db.search.stats import Stats, read_stats
 from placement.db.search.view import FleetView, Overlay
 from placement.model.changes import ChangeSet
-from placement.model.queries import CandidateQuery
-from placement.model.scheduling import ScheduleRequest
+from placement.model.requests.queries import CandidateQuery
+from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.settings import Settings
 from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect

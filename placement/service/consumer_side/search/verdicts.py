@@ -16,11 +16,11 @@ from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy
 from placement.engine.schedule.tight.strategy import Tight
 from placement.model.errors import QuotaExceeded
-from placement.model.host_table import Ints, Mask
-from placement.model.scheduling import ScheduleRequest, Strategy, TopologyPolicy
-from placement.model.totals import Room
-from placement.model.trees import Tree
-from placement.model.verdicts import Cause, Reason, Verdicts
+from placement.model.requests.scheduling import ScheduleRequest, Strategy, TopologyPolicy
+from placement.model.requests.verdicts import Cause, Reason, Verdicts
+from placement.model.search.host_table import Ints, Mask
+from placement.model.search.totals import Room
+from placement.model.search.trees import Tree
 from placement.service.consumer_side.search import choosing
 from placement.service.consumer_side.search.snapshot import Snapshot
 

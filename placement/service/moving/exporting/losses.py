@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.model.fleet.providers import in_single_precision
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_FPGA_CONTEXT, FPGA_CONTEXT
-from placement.model.providers import in_single_precision
 from placement.service.moving.exporting.rows import IS_DOWN, IS_WITHDRAWN, Export
 
 _INVENTORY_NAMES = sa.select(

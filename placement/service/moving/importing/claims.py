@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.names import canonical_uuid
-from placement.model.providers import MAX_AMOUNT
 from placement.model.settings import PlacementSettings
 from placement.service.moving import openstack_tables as old
 from placement.service.moving.bulk import Row, timestamp, timestamps

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.closing import add_trees
+from placement.model.fleet.providers import Inventory
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.providers import Inventory
 from placement.service.moving import openstack_tables as old
 from placement.service.moving.bulk import Row, timestamps
 from placement.service.moving.importing.transfer import Repair, Transfer, Uuids

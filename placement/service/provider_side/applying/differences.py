@@ -5,10 +5,10 @@ import functools
 from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
-from placement.model.applying import Contents, Cpus, ProviderSpec
-from placement.model.cpus import format_cpu_list
-from placement.model.providers import Inventory
-from placement.model.states import Switch
+from placement.model.descriptions.applying import Contents, Cpus, ProviderSpec
+from placement.model.fleet.cpus import format_cpu_list
+from placement.model.fleet.providers import Inventory
+from placement.model.fleet.states import Switch
 
 _PARTS = ("traits", "inventories", "cpus", "aggregates", "status")
 _CPUS_FIRST = ("traits", "cpus", "inventories", "aggregates", "status")

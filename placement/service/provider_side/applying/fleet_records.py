@@ -13,11 +13,11 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, batches, rows_for, run_for
 from placement.db.tables import fleet_records, pools, providers
-from placement.model.applying import Contents, Cpus
+from placement.model.descriptions.applying import Contents, Cpus
+from placement.model.descriptions.pools import Pool
 from placement.model.errors import Invalid
-from placement.model.pools import Pool
-from placement.model.providers import Inventory
-from placement.model.states import Switch
+from placement.model.fleet.providers import Inventory
+from placement.model.fleet.states import Switch
 
 _IDS = sa.select(providers.c.id, providers.c.name).where(providers.c.name.in_(KEYS))
 _FORGET = sa.delete(fleet_records).where(fleet_records.c.provider_id.in_(KEYS))

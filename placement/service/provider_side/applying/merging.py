@@ -9,10 +9,10 @@ import functools
 from collections.abc import Mapping, Set
 from typing import Any, TypeVar
 
-from placement.model.applying import Contents, Cpus, Inventories, Stated
+from placement.model.descriptions.applying import Contents, Cpus, Inventories, Stated
+from placement.model.fleet.providers import Inventory
+from placement.model.fleet.states import Switch
 from placement.model.names import COMPUTE_STATUS_DISABLED
-from placement.model.providers import Inventory
-from placement.model.states import Switch
 
 T = TypeVar("T")
 

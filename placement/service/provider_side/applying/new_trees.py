@@ -16,8 +16,8 @@ from placement.db import tables, timestamps
 from placement.db.closing import add_trees
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import providers
-from placement.model.applying import Contents, ProviderSpec, error_context, uuid_of
-from placement.model.cpus import PCPU
+from placement.model.descriptions.applying import Contents, ProviderSpec, error_context, uuid_of
+from placement.model.fleet.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.service.provider_side import cpus
 from placement.service.provider_side.applying import differences, present

@@ -5,9 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import os_resource_classes
 
-from placement.model.applying import Action, Change, Contents, ProviderSpec, error_context
+from placement.model.descriptions.applying import (
+    Action,
+    Change,
+    Contents,
+    ProviderSpec,
+    error_context,
+)
+from placement.model.descriptions.reports import Record
 from placement.model.errors import Conflict
-from placement.model.reports import Record
 from placement.model.settings import TraitSettings
 from placement.service.provider_side.applying import differences, merging, reported
 from placement.service.provider_side.applying.present import NOTHING, Present

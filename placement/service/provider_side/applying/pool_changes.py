@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from placement.model import hostlists
-from placement.model.applying import Action, Change, PoolSpec, error_context
-from placement.model.pools import Pool
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.applying import Action, Change, PoolSpec, error_context
+from placement.model.descriptions.pools import Pool
 from placement.model.settings import Limits
 from placement.service import scope
 from placement.service.provider_side import pools

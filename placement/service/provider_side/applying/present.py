@@ -12,10 +12,10 @@ from placement.db import tables
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, providers
-from placement.model.applying import Contents, Cpus, ProviderSpec
-from placement.model.cpus import cores_of
-from placement.model.providers import Inventory
-from placement.model.states import Switch
+from placement.model.descriptions.applying import Contents, Cpus, ProviderSpec
+from placement.model.fleet.cpus import cores_of
+from placement.model.fleet.providers import Inventory
+from placement.model.fleet.states import Switch
 from placement.service.provider_side.applying import fleet_records
 
 _parent = providers.alias("parent")

@@ -7,18 +7,18 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import provider_states, providers, reports
-from placement.model.applying import Contents
-from placement.model.cpus import PCPU
-from placement.model.hardware import MEMORY_MB
-from placement.model.pools import EXPORT_PREFIX
-from placement.model.providers import Inventory
-from placement.model.reports import (
+from placement.model.descriptions.applying import Contents
+from placement.model.descriptions.pools import EXPORT_PREFIX
+from placement.model.descriptions.reports import (
     ClassRecord,
     Record,
     Stage,
     allowed_settings,
     is_export_aggregate,
 )
+from placement.model.fleet.cpus import PCPU
+from placement.model.fleet.hardware import MEMORY_MB
+from placement.model.fleet.providers import Inventory
 from placement.service.provider_side import records
 
 _RECORDS = (

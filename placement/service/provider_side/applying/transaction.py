@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.errors import Raced
-from placement.model.applying import Change, PoolSpec, ProviderSpec, error_context
+from placement.model.descriptions.applying import Change, PoolSpec, ProviderSpec, error_context
+from placement.model.fleet.trait_changes import Author
 from placement.model.settings import Limits, Settings
-from placement.model.trait_changes import Author
 from placement.service import scope
 from placement.service.provider_side import export_states, generations, pools, providers
 from placement.service.provider_side.applying import (

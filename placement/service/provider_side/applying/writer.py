@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from placement.model.applying import Action, Change, ProviderSpec, error_context
+from placement.model.descriptions.applying import Action, Change, ProviderSpec, error_context
+from placement.model.fleet.trait_changes import Author
 from placement.model.names import CUSTOM_SYMBOL
 from placement.model.settings import TraitSettings
-from placement.model.trait_changes import Author
 from placement.service.provider_side import (
     aggregates,
     cpus,

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from placement.model.applying import Cpus
-from placement.model.cpus import PCPU, VCPU, format_cpu_list
-from placement.model.providers import Inventory
+from placement.model.descriptions.applying import Cpus
+from placement.model.fleet.cpus import PCPU, VCPU, format_cpu_list
+from placement.model.fleet.providers import Inventory
 from placement.service.provider_side.reporting.matching import Pair
 
 _CPU_CLASSES = (PCPU, VCPU)

@@ -6,13 +6,13 @@ from itertools import product
 
 import sqlalchemy as sa
 
+from placement.model.descriptions.export_likeness import APART, Likeness, likeness
+from placement.model.descriptions.export_offers import closure
+from placement.model.descriptions.reports import ReportOutcome
 from placement.model.errors import Invalid, ProviderNotFound
-from placement.model.export_likeness import APART, Likeness, likeness
-from placement.model.export_offers import closure
-from placement.model.reports import ReportOutcome
+from placement.model.fleet.states import Status
+from placement.model.fleet.trait_changes import Author
 from placement.model.settings import Settings
-from placement.model.states import Status
-from placement.model.trait_changes import Author
 from placement.service import scope
 from placement.service.provider_side import pools, records
 from placement.service.provider_side.applying.writer import Writer

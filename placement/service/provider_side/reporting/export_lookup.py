@@ -6,10 +6,10 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import export_names, providers
-from placement.model.applying import uuid_of
+from placement.model.descriptions.applying import uuid_of
+from placement.model.descriptions.reports import ReportedExport
 from placement.model.errors import Conflict
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
-from placement.model.reports import ReportedExport
 
 _BY_NAME = (
     sa.select(export_names, providers.c.name.label("provider"), providers.c.parent_id)

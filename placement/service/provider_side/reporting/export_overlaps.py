@@ -13,21 +13,21 @@ from placement.db.connection.transaction import Transaction
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import export_names, inventories, provider_states, providers, reports
 from placement.db.tables import provider_aggregates as members
-from placement.model import export_offers
-from placement.model.applying import Action, Change
-from placement.model.errors import listed
-from placement.model.export_likeness import KnownExport
-from placement.model.export_offers import Offer
-from placement.model.hardware import DISK_GB
-from placement.model.providers import Inventory
-from placement.model.reports import (
+from placement.model.descriptions import export_offers
+from placement.model.descriptions.applying import Action, Change
+from placement.model.descriptions.export_likeness import KnownExport
+from placement.model.descriptions.export_offers import Offer
+from placement.model.descriptions.reports import (
     ExportRecord,
     Record,
     ReportedExport,
     ReportOutcome,
     export_aggregate,
 )
-from placement.model.states import MAX_REASON_LENGTH
+from placement.model.errors import listed
+from placement.model.fleet.hardware import DISK_GB
+from placement.model.fleet.providers import Inventory
+from placement.model.fleet.states import MAX_REASON_LENGTH
 from placement.service.provider_side import aggregates, export_states, generations, records
 from placement.service.provider_side.applying.writer import Writer
 from placement.service.provider_side.reporting import inventory_merge, transaction

@@ -6,11 +6,8 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from placement.db.tables import inventories, providers
-from placement.model.applying import Action, Change, uuid_of
-from placement.model.hardware import DISK_GB
-from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.providers import Inventory
-from placement.model.reports import (
+from placement.model.descriptions.applying import Action, Change, uuid_of
+from placement.model.descriptions.reports import (
     ClassRecord,
     ExportRecord,
     Record,
@@ -19,8 +16,11 @@ from placement.model.reports import (
     is_export_aggregate,
     is_same_size,
 )
+from placement.model.fleet.hardware import DISK_GB
+from placement.model.fleet.providers import Inventory
+from placement.model.fleet.trait_changes import Author
+from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.settings import Settings
-from placement.model.trait_changes import Author
 from placement.service.provider_side import export_states, pools, records
 from placement.service.provider_side.applying.writer import Writer
 from placement.service.provider_side.providers import create

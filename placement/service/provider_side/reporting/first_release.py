@@ -9,10 +9,8 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from placement.model import hardware
-from placement.model.applying import uuid_of
-from placement.model.cpus import PCPU
-from placement.model.reports import (
+from placement.model.descriptions.applying import uuid_of
+from placement.model.descriptions.reports import (
     REPORTER_PREFIX,
     ClassRecord,
     Record,
@@ -20,6 +18,8 @@ from placement.model.reports import (
     ReportedProvider,
     Stage,
 )
+from placement.model.fleet import hardware
+from placement.model.fleet.cpus import PCPU
 from placement.service.provider_side import states
 from placement.service.provider_side.reporting import export_lookup
 from placement.service.provider_side.reporting.stored import Stored, load_roots

@@ -8,9 +8,9 @@ of memory includes what the agent keeps back, since both are meant for the syste
 from collections.abc import Mapping
 from dataclasses import replace
 
-from placement.model.hardware import MEMORY_MB, huge_pages_mb
-from placement.model.providers import Inventory
-from placement.model.reports import ClassRecord, Stage, allowed_settings
+from placement.model.descriptions.reports import ClassRecord, Stage, allowed_settings
+from placement.model.fleet.hardware import MEMORY_MB, huge_pages_mb
+from placement.model.fleet.providers import Inventory
 from placement.service.provider_side.reporting.stored import Stored
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from placement.model import hardware
-from placement.model.applying import uuid_of
-from placement.model.names import NUMA_ROOT
-from placement.model.providers import Inventory
-from placement.model.reports import (
+from placement.model.descriptions.applying import uuid_of
+from placement.model.descriptions.reports import (
     ClassRecord,
     Record,
     Report,
     ReportedProvider,
     Stage,
 )
+from placement.model.fleet import hardware
+from placement.model.fleet.providers import Inventory
+from placement.model.names import NUMA_ROOT
 from placement.service.provider_side.reporting import first_release
 from placement.service.provider_side.reporting.stored import Stored
 

@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from placement.model import hardware
-from placement.model.applying import Cpus
-from placement.model.cpus import PCPU, VCPU, format_cpu_list
+from placement.model.descriptions.applying import Cpus
+from placement.model.descriptions.reports import ClassRecord, Record, Report, ReportOutcome, Stage
 from placement.model.errors import listed
-from placement.model.providers import Inventory
-from placement.model.reports import ClassRecord, Record, Report, ReportOutcome, Stage
+from placement.model.fleet import hardware
+from placement.model.fleet.cpus import PCPU, VCPU, format_cpu_list
+from placement.model.fleet.providers import Inventory
 from placement.service.provider_side.reporting import cpu_changes, inventory_merge
 from placement.service.provider_side.reporting.matching import Pair, pair_up
 from placement.service.provider_side.reporting.stored import Stored

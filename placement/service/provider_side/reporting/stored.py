@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from placement.db.connection.errors import Raced
 from placement.db.tables import cpus, inventories, provider_states, providers, reports
-from placement.model.applying import Cpus
-from placement.model.providers import Inventory
-from placement.model.reports import Record, export_aggregate
+from placement.model.descriptions.applying import Cpus
+from placement.model.descriptions.reports import Record, export_aggregate
+from placement.model.fleet.providers import Inventory
 from placement.service.provider_side import records
 from placement.service.provider_side.applying import present
 

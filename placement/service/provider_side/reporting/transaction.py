@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from placement.db import locks, tables
 from placement.db.connection.errors import Raced
-from placement.model.applying import Action, Change, Contents, uuid_of
+from placement.model.descriptions.applying import Action, Change, Contents, uuid_of
+from placement.model.descriptions.reports import Report, ReportOutcome
 from placement.model.errors import (
     Conflict,
     DuplicateProvider,
@@ -16,12 +17,11 @@ from placement.model.errors import (
     TraitFlapping,
     TraitsInUse,
 )
-from placement.model.providers import Provider
-from placement.model.queries import ProviderQuery
-from placement.model.reports import Report, ReportOutcome
+from placement.model.fleet.providers import Provider
+from placement.model.fleet.states import MAX_REASON_LENGTH
+from placement.model.fleet.trait_changes import Author
+from placement.model.requests.queries import ProviderQuery
 from placement.model.settings import Settings
-from placement.model.states import MAX_REASON_LENGTH
-from placement.model.trait_changes import Author
 from placement.service import scope
 from placement.service.provider_side import (
     cpus,

@@ -16,18 +16,18 @@ from placement.engine.numa import policies
 from placement.engine.numa.host import Host
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded, QuotaExceeded, listed
-from placement.model.explanations import (
+from placement.model.holdings.reservations import ALWAYS, NEVER, Window
+from placement.model.identity import Owner
+from placement.model.requests.explanations import (
     ExplainedQuotaExceeded,
     Explanation,
     Step,
     no_such_hosts,
     too_few_fit,
 )
-from placement.model.identity import Owner
-from placement.model.queries import CandidateQuery, Group, NameFilter
-from placement.model.reservations import ALWAYS, NEVER, Window
-from placement.model.scheduling import Affinity, ScheduleRequest, TopologyPolicy
-from placement.model.trees import InventoryKey, ProviderNode
+from placement.model.requests.queries import CandidateQuery, Group, NameFilter
+from placement.model.requests.scheduling import Affinity, ScheduleRequest, TopologyPolicy
+from placement.model.search.trees import InventoryKey, ProviderNode
 from placement.service.consumer_side.search import candidates, choosing
 from placement.service.consumer_side.search.explain import nearest, obstacles
 from placement.service.consumer_side.search.explain.filter_counts import FilterCounts

@@ -12,12 +12,12 @@ from placement.db.search.view import FleetView
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, batches
 from placement.db.tables import inventories, pools, provider_traits, providers
-from placement.model import wording
 from placement.model.errors import listed
-from placement.model.explanations import Step
-from placement.model.host_table import Ints, Mask
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.trees import Tree
+from placement.model.requests import wording
+from placement.model.requests.explanations import Step
+from placement.model.search.host_table import Ints, Mask
+from placement.model.search.trees import Tree
 
 # The trees that have nothing but sharing providers to offer, such as a shared disk.
 _ONLY_SHARING = Prepared(

@@ -17,11 +17,11 @@ from placement.engine.near_misses import Miss, shortfall_with_traits
 from placement.engine.numa.group_traits import without_inheritance
 from placement.engine.numa.host import Host, host_of
 from placement.model.errors import listed
-from placement.model.explanations import no_such_hosts
-from placement.model.host_table import Floats, Ints
-from placement.model.providers import MAX_AMOUNT
-from placement.model.queries import Group
-from placement.model.trees import ProviderNode, Tree
+from placement.model.fleet.providers import MAX_AMOUNT
+from placement.model.requests.explanations import no_such_hosts
+from placement.model.requests.queries import Group
+from placement.model.search.host_table import Floats, Ints
+from placement.model.search.trees import ProviderNode, Tree
 from placement.service.consumer_side.search.explain.filter_counts import FilterCounts
 from placement.service.reads.providers import why_marked, why_withheld
 

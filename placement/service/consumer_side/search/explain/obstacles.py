@@ -8,10 +8,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from placement.db.tables import bookings, reservations
-from placement.model.calendar import Timelines
+from placement.model.holdings.reservations import Window
 from placement.model.identity import Owner
-from placement.model.reservations import Window
-from placement.model.trees import InventoryKey, ProviderNode, Tree
+from placement.model.search.calendar import Timelines
+from placement.model.search.trees import InventoryKey, ProviderNode, Tree
 
 _MOST_NAMED = 3
 _DURING = (

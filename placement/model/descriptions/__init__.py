@@ -1,0 +1,1 @@
+"""What operators and agents say of the fleet: fleet files (`applying`), `pools` and `reports`."""

@@ -1,0 +1,1 @@
+"""Who holds what: `claims`, `reservations`, their `quotas` and their `history`."""

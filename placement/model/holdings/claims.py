@@ -1,0 +1,80 @@
+"""Consumers and what they hold."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from placement.model.fleet.hardware import Locations
+from placement.model.fleet.providers import Amounts
+
+UNKNOWN_TYPE = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class AllocatedAmounts:
+    """The allocations of one consumer on one provider.
+
+    `generation` is the provider's in a list by provider, and the consumer's in a list by consumer.
+    """
+
+    generation: int
+    resources: Amounts
+
+
+@dataclass(frozen=True, slots=True)
+class ConsumerAllocations:
+    project_id: str
+    user_id: str
+    consumer_type: str | None
+    generation: int
+    by_provider: dict[str, AllocatedAmounts]
+    modified_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderAllocations:
+    generation: int
+    by_consumer: dict[str, AllocatedAmounts]
+    modified_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a set of consumers holds in all."""
+
+    consumer_count: int
+    resources: Amounts
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    uuid: str
+    project_id: str
+    user_id: str
+    consumer_type: str | None
+    generation: int
+    created_at: datetime
+    updated_at: datetime | None
+    ttl: int | None
+    expires_at: datetime | None
+    reservation: str | None
+    name: str | None
+    gang: str | None
+    request: str | None  # the fields of the schedule request that placed it, as JSON
+    hosts: dict[str, str] = field(default_factory=dict)  # names by uuid, without sharing providers
+    allocations: dict[str, Amounts] = field(default_factory=dict)  # by provider uuid
+    cpus: dict[str, list[int]] = field(default_factory=dict)  # likewise
+    locations: Locations = field(default_factory=lambda: Locations({}, {}))
+
+
+@dataclass(frozen=True, slots=True)
+class ConsumerQuery:
+    """The filters of a list of consumers. None does not filter."""
+
+    host: str | None = None  # a provider's name or uuid
+    project_id: str | None = None
+    user_id: str | None = None
+    consumer_type: str | None = None
+    older_than: int | None = None  # seconds
+    provider: str | None = None  # the name or uuid of one that they draw on itself
+    gang: str | None = None
+    name: str | None = None

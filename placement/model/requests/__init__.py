@@ -1,0 +1,1 @@
+"""Asking where something fits, by `queries` or by `scheduling`, and the answers."""

@@ -1,0 +1,215 @@
+"""The request and the answer of POST /schedule."""
+
+import dataclasses
+import enum
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import orjson
+
+from placement.model.fleet.cpus import PCPU, cache_by_cpu, cores_of, pick
+from placement.model.fleet.hardware import Location, Locations
+from placement.model.fleet.providers import Amounts
+from placement.model.requests.containers import Container
+from placement.model.requests.queries import Group, NameFilter
+
+MAX_LEASE_SECONDS = 366 * 86_400
+DEFAULT_ALTERNATIVES = 5
+MOST_COUNTED = 100_000
+# Rows of earlier releases have exactly these keys of a placement, so never rename one.
+_STORED_FIELDS = (
+    *("host_uuid", "host_name", "shares", "numa_nodes"),
+    *("preferred_met", "score", "consumer_uuid"),
+)
+
+
+class TopologyPolicy(enum.StrEnum):
+    """How groups must lie on NUMA nodes, from the weakest policy to the strictest.
+
+    `engine.numa.policies` implements them.
+    """
+
+    NONE = "none"
+    BEST_EFFORT = "best-effort"
+    RESTRICTED = "restricted"
+    SINGLE_NUMA_NODE = "single-numa-node"
+    POD_LEVEL = "pod-level-single-numa-node"
+
+    def is_weaker_than(self, other: "TopologyPolicy") -> bool:
+        order = list(TopologyPolicy)
+        return order.index(self) < order.index(other)
+
+
+class Strategy(enum.StrEnum):
+    """Which of equally fit hosts, and NUMA nodes, comes first. See `engine.schedule.strategies`."""
+
+    SPREAD = "spread"
+    PACK = "pack"
+    TIGHT = "tight"
+
+
+class Affinity(enum.StrEnum):
+    """Whether the consumers of a gang must be on the same host, on different hosts, or on any."""
+
+    ANY = "any"
+    SAME_HOST = "same-host"
+    DIFFERENT_HOSTS = "different-hosts"
+
+
+class GangRules(NamedTuple):
+    """The fields of a request that bind its consumers together, and all that join them later."""
+
+    affinity: Affinity = Affinity.ANY
+    same_aggregate: frozenset[str] = frozenset()
+
+    @classmethod
+    def from_stored_form(cls, text: str) -> "GangRules":
+        """Return the rules in JSON that has a request's fields."""
+        fields = orjson.loads(text)
+        affinity = Affinity(fields.get("affinity", Affinity.ANY))
+        return cls(affinity, frozenset(fields.get("same_aggregate", ())))
+
+    def stored_form(self) -> str:
+        return orjson.dumps(self._asdict(), default=sorted).decode()
+
+
+class Count(NamedTuple):
+    """How many consumers fit, as far as a search has found out."""
+
+    at_least: int
+    at_most: int = sys.maxsize
+
+    @property
+    def is_exact(self) -> bool:
+        return self.at_least >= self.at_most
+
+    @classmethod
+    def largest(cls, counts: Iterable["Count"]) -> "Count":
+        """Return the count of the best of some alternatives."""
+        return cls(*map(max, zip((0, 0), *counts, strict=True)))
+
+
+@dataclass(frozen=True, slots=True)
+class NewConsumer:
+    uuid: str
+    project_id: str
+    user_id: str
+    consumer_type: str | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleRequest:
+    """What each consumer needs. With no `consumers` it is a dry run, for `limit` alternatives.
+
+    Only `resources`, `traits`, `preferred` and `unsplit` of a group apply.
+    """
+
+    groups: dict[str, Group]
+    policy: TopologyPolicy = TopologyPolicy.NONE
+    strategy: Strategy | None = None  # None is the configured default
+    affinity: Affinity = Affinity.ANY
+    pool: str | None = None
+    member_of: NameFilter = NameFilter()  # of the host's root
+    root_traits: NameFilter = NameFilter()
+    in_tree: str | None = None
+    limit: int = DEFAULT_ALTERNATIVES
+    ttl: int | None = None
+    consumers: tuple[NewConsumer, ...] = ()
+    hosts: frozenset[str] = frozenset()  # the names of the only roots to choose from, if any
+    same_aggregate: frozenset[str] = frozenset()  # of which one must hold all the consumers
+    count: bool = False  # whether a dry run also counts the consumers that would fit
+    project_id: str | None = None  # whose quota a dry run obeys
+    reservation: str | None = None  # whose copies the consumers get, in place of `groups`
+    # If there are any, they get the kubelet's layout, and `groups` is what each of them keeps.
+    containers: tuple[Container, ...] = ()
+    gang: str | None = None  # which the consumers join
+    # The root ids to which that gang's members confine them, and those that they rule out.
+    only_on: frozenset[int] = frozenset()
+    not_on: frozenset[int] = frozenset()
+    # As they were sent, without `consumers`. Each consumer keeps them.
+    fields: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def gang_rules(self) -> GangRules:
+        return GangRules(self.affinity, self.same_aggregate)
+
+    @property
+    def projects(self) -> Counter[str]:
+        """How many consumers each project would get. A dry run stands for one."""
+        projects = [each.project_id for each in self.consumers]
+        return Counter(projects or filter(None, [self.project_id]))
+
+    @property
+    def totals(self) -> Amounts:
+        """What one consumer needs of each class."""
+        totals: Amounts = {}
+        for group in self.groups.values():
+            for name, amount in group.resources:
+                totals[name] = totals.get(name, 0) + amount
+        return totals
+
+    @property
+    def classes(self) -> frozenset[str]:
+        return frozenset(self.totals)
+
+    @property
+    def traits(self) -> frozenset[str]:
+        return self.root_traits.names.union(*(each.trait_names for each in self.groups.values()))
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where one consumer goes: its host, and what each of its groups takes there."""
+
+    host_uuid: str
+    host_name: str
+    shares: dict[str, dict[str, Amounts]]  # by group, then by provider uuid
+    numa_nodes: dict[str, list[str]]  # by group
+    preferred_met: list[str]
+    score: float
+    consumer_uuid: str | None = None
+    cpus: dict[str, list[int]] = field(default_factory=dict)  # by group
+    locations: Locations = field(default_factory=lambda: Locations({}, {}))
+    gang: str | None = None
+
+    @classmethod
+    def from_stored_form(cls, text: str) -> "Placement":
+        stored = orjson.loads(text)
+        return cls(**{key: stored[key] for key in _STORED_FIELDS})
+
+    def stored_form(self) -> str:
+        """Return the JSON that a consumer or a copy stores. CPU ids have a table of their own."""
+        return orjson.dumps({key: getattr(self, key) for key in _STORED_FIELDS}).decode()
+
+    def located(self, by_uuid: Mapping[str, Location]) -> "Placement":
+        """Return a copy with `locations` filled in, given those of its providers."""
+        return dataclasses.replace(self, locations=Locations.by_group(self.shares, by_uuid))
+
+    def with_cpus(self, held: Mapping[str, Sequence[Any]]) -> "Placement":
+        """Return a copy with `cpus` filled in, by dealing the consumer's CPU ids out to its groups.
+
+        `held` gives the rows of the CPUs that its claim got, by provider uuid.
+        """
+        left = {uuid: {row.cpu for row in rows} for uuid, rows in held.items()}
+        dealt: dict[str, list[int]] = {}
+        for name in sorted(self.shares):
+            for uuid, amounts in self.shares[name].items():
+                if (rows := held.get(uuid)) and PCPU in amounts:
+                    picked = pick(cores_of(rows), left[uuid], amounts[PCPU], cache_by_cpu(rows))
+                    left[uuid].difference_update(picked)
+                    dealt.setdefault(name, []).extend(picked)
+        return dataclasses.replace(self, cpus=dealt)
+
+    @property
+    def allocations(self) -> dict[str, Amounts]:
+        """What the groups take together, by provider uuid."""
+        summed: dict[str, Amounts] = {}
+        for by_provider in self.shares.values():
+            for uuid, amounts in by_provider.items():
+                held = summed.setdefault(uuid, {})
+                held |= {name: held.get(name, 0) + amount for name, amount in amounts.items()}
+        return summed

@@ -1,0 +1,35 @@
+"""The conditions of a request in words, for explanations."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from placement.model.requests.queries import Group, NameFilter
+
+Names = Mapping[str, str]  # what to call providers and the aggregates of pools, by uuid
+_NO_NAMES: Names = MappingProxyType({})
+
+
+def group(asked: Group, names: Names = _NO_NAMES) -> str:
+    """Return what the group asks, as a phrase that can follow "a provider"."""
+    amounts = " and ".join(f"{amount} {name}" for name, amount in asked.resources)
+    aggregates = {each: names.get(each, f"aggregate {each}") for each in asked.aggregates.names}
+    phrases = [
+        *([f"with room for {amounts}"] if amounts else []),
+        *_filter(asked.traits, "with", "without", _NO_NAMES),
+        *_filter(asked.aggregates, "in", "outside", aggregates),
+        *([f"in the tree of {names.get(asked.in_tree, asked.in_tree)}"] if asked.in_tree else []),
+    ]
+    return ", ".join(phrases)
+
+
+def _filter(asked: NameFilter, required: str, forbidden: str, names: Names) -> list[str]:
+    sets = [*((required, each) for each in asked.required), (forbidden, asked.forbidden)]
+    return [
+        f"{word} {' or '.join(sorted(names.get(each, each) for each in some))}"
+        for word, some in sets
+        if some
+    ]
+
+
+def only_some_fit(fitting: int, wanted: int, noun: str = "consumers") -> str:
+    return f"Only {fitting} of the {wanted} {noun} fit"

@@ -1,0 +1,145 @@
+"""Every host's totals as columns, on which one array operation judges the whole fleet."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from placement.model.search.totals import Room, totals_of
+from placement.model.search.trees import Tree
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]  # says of each row whether it is meant
+
+
+class Totals(NamedTuple):
+    """The hosts' totals of one class, in the order of `totals_of`. A host without it has 0."""
+
+    free: Floats
+    free_on_one_numa_node: Floats
+    free_on_one_provider: Floats
+    capacity: Floats
+    capacity_on_one_numa_node: Floats
+    capacity_on_one_provider: Floats
+
+
+class EqualHosts(NamedTuple):
+    """Some rows of a HostTable, in runs that each have one fingerprint. Rows ascend in a run."""
+
+    rows: Ints
+    starts: Ints  # where each run begins in `rows`
+    sizes: Ints
+
+    @property
+    def firsts(self) -> Ints:
+        """The first row of each run, which stands for the others."""
+        return self.rows[self.starts]
+
+
+class SharingTrees(NamedTuple):
+    """The trees that have sharing providers, as the ids of their roots."""
+
+    by_aggregate: Mapping[str, Sequence[int]]  # of those providers
+    last_changed: Sequence[int] = ()  # a few that were written most recently
+
+
+class ClassSet(NamedTuple):
+    """The classes that a host has, and those of them of which some is free."""
+
+    every: frozenset[str]
+    free: frozenset[str]
+
+
+class ClassSets(NamedTuple):
+    distinct: Sequence[ClassSet]
+    of_rows: Ints  # each host's, as a position in `distinct`
+
+
+class Reader:
+    """A token that keeps the columns of a HostTable from being written while it exists."""
+
+
+@dataclass(frozen=True, slots=True)
+class HostTable:
+    """The fleet on one snapshot: a row for each tree, in the order of the roots' ids."""
+
+    root_ids: Ints
+    revisions: Ints
+    fingerprints: Ints
+    totals: Mapping[str, Totals]  # of the classes that the request asks for
+    sharing: SharingTrees
+    reader: Reader | None = None
+
+    def __len__(self) -> int:
+        return len(self.root_ids)
+
+    def among(self, root_ids: Collection[int]) -> Mask:
+        return np.isin(self.root_ids, np.fromiter(root_ids, np.int64, len(root_ids)))
+
+    def revisions_of(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
+        """Return the revisions of these trees, which must be in the table, by root id."""
+        rows = self.root_ids.searchsorted(root_ids)
+        return dict(zip(self.root_ids[rows].tolist(), self.revisions[rows].tolist(), strict=True))
+
+    def with_room(self, needs: Mapping[str, Room]) -> Mask:
+        """Return the hosts that have at least this much free of each class."""
+        found = np.ones(len(self), np.bool_)
+        for name, need in needs.items():
+            for free, amount, narrower in zip(
+                self.totals[name], need, (*need[1:], 0), strict=False
+            ):
+                if amount > narrower:  # or the next check implies this one
+                    found &= free >= amount
+        return found
+
+    def most_copies(self, needs: Mapping[str, Room], at_most: int) -> Floats:
+        """Return an upper bound on how many times each host holds the needs, from sums alone."""
+        most = np.full(len(self), float(at_most))
+        for name, need in needs.items():
+            most = np.minimum(most, np.floor(self.totals[name].free / need.in_all))
+        return most
+
+    def fractions_free(self, needs: Mapping[str, Room]) -> Floats:
+        """Return the share of capacity that the needs leave free, averaged over their classes."""
+        mean = np.zeros(len(self))
+        with np.errstate(divide="ignore", invalid="ignore"):  # for hosts without the class
+            for name, need in needs.items():
+                mean += (self.totals[name].free - need.in_all) / self.totals[name].capacity
+        return mean / max(1, len(needs))
+
+    def equal_hosts(self, hosts: Mask, *, in_order: bool = True) -> EqualHosts:
+        """Return the runs of equal hosts. It is quicker if a run's rows need not be `in_order`."""
+        rows = np.flatnonzero(hosts)
+        rows = rows[self.fingerprints[rows].argsort(kind="stable" if in_order else None)]
+        prints = self.fingerprints[rows]
+        starts = np.flatnonzero(np.diff(prints, prepend=~prints[:1]))
+        return EqualHosts(rows, starts, np.diff(starts, append=len(rows)))
+
+    def singling_out(self, root_ids: Collection[int]) -> "HostTable":
+        """Return a table in which these hosts are equal to no other."""
+        if not root_ids:
+            return self
+        prints = np.where(self.among(root_ids), self.root_ids, self.fingerprints)
+        return dataclasses.replace(self, fingerprints=prints)
+
+    def with_trees(self, trees: Mapping[int, Tree]) -> "HostTable":
+        """Return a table in which some hosts are as given, by root id, and equal to no other."""
+        if not trees:
+            return self
+        rows = self.root_ids.searchsorted(list(trees))
+        given, totals = [orjson.loads(totals_of(each)) for each in trees.values()], {}
+        for name, stored in self.totals.items():
+            columns = np.array(stored)
+            columns[:, rows] = np.array([each.get(name, [0] * len(stored)) for each in given]).T
+            totals[name] = Totals(*columns)
+        return dataclasses.replace(self.singling_out(trees), totals=totals)
+
+    def when_empty(self) -> "HostTable":
+        """Return a table in which all capacity is free."""
+        totals = {name: Totals(*each[3:], *each[3:]) for name, each in self.totals.items()}
+        return dataclasses.replace(self, totals=totals)

@@ -1,0 +1,1 @@
+"""Generated inputs, and the brute forces that judge the answers to them."""

@@ -1,0 +1,1 @@
+"""Real servers and commands, and stand-ins for the machines and services around them."""

@@ -1,0 +1,1 @@
+"""Checking answers against the API reference, and recording its examples."""
