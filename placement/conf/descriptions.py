@@ -13,6 +13,8 @@ HELP = {
         "pool_timeout": "Seconds that a request waits for a free connection.",
         "answer_timeout": "Seconds of silence from the database server after which a request "
         "gives up on it. 0 means never.",
+        "idle_transaction_timeout": "Seconds of silence from an API server after which the "
+        "database server rolls back its transaction, and frees its locks. 0 means never.",
         "max_retries": "How often to try again at start-up while the database server is down. "
         "-1 means for ever.",
         "retry_interval": "Seconds between those tries.",

@@ -17,6 +17,7 @@ _SECRETS = {"connection", "connection_parameters"}
 _NEVER_NEGATIVE = {
     "pool_timeout",
     "answer_timeout",
+    "idle_transaction_timeout",
     "retry_interval",
     "max_flips_per_hour",
     "history_length",

@@ -16,6 +16,7 @@ class DatabaseSettings:
     max_overflow: int = 50
     pool_timeout: int = 30
     answer_timeout: int = 10
+    idle_transaction_timeout: int = 30
     max_retries: int = 10
     retry_interval: int = 10
     connection_debug: int = 0

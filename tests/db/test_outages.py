@@ -126,6 +126,44 @@ def test_a_commit_whose_answer_is_lost_is_applied_once(relay, write):
         assert (api.usages("host"), api.generation("host")) == ({"VCPU": 2}, generation + 1)
 
 
+def test_a_transaction_whose_link_is_lost_frees_its_locks(relay, api):
+    with worker_on(relay.url, idle_transaction_timeout=1) as (far, _):
+        relay.mode = "lost before commit"
+        refusal(far.claim("orphan", ONE, expect=None))
+
+        api.claim("guest", ONE)
+
+        assert (api.held_by("orphan"), api.usages("host")) == ({}, {"VCPU": 2})
+
+
+def test_a_pause_cuts_off_only_a_servers_transaction_which_is_run_again(relay, database):
+    attempts = []
+
+    def add_to_generation(connection):
+        attempts.append(connection)
+        connection.exec_driver_sql("UPDATE providers SET generation = generation + 1")
+        if len(attempts) == 1:
+            time.sleep(1.5)
+        connection.exec_driver_sql("SELECT 1")
+
+    settings = DatabaseSettings(relay.url, idle_transaction_timeout=1)
+    with (
+        worker_on(relay.url, idle_transaction_timeout=1) as (api, served),
+        contextlib.closing(Database(settings, serving=True)) as idle,
+        contextlib.closing(Database(settings)) as managed,
+        managed.transaction() as migration,
+    ):
+        generation = api.generation("host")
+        migration.exec_driver_sql("SELECT * FROM traits")
+        idle.write(lambda _: None)
+
+        served.write(add_to_generation)
+
+        assert (len(attempts), api.generation("host")) == (2, generation + 1)
+        with idle.transaction() as pooled:  # with no retry
+            assert pooled.scalar(sa.select(1)) == migration.scalar(sa.select(1)) == 1
+
+
 READ_ONLY = {
     "postgresql": "SET default_transaction_read_only = on",
     "mysql": "SET SESSION TRANSACTION READ ONLY",

@@ -38,14 +38,13 @@ class Database:
     ) -> None:
         """Create both connection pools.
 
-        With `serving`, a server that does not answer in time counts as lost, as a request needs,
+        With `serving`, each side gives the other up if it is silent for long, as a request needs,
         and writes stop at the `fence`. Without it there is neither, as a migration or an import
         needs. `lock_timeout` shortens a serving write's wait for a lock, in seconds.
         """
-        timeout = settings.answer_timeout if serving else 0
-        self.reader = engines.create_engine(settings, writing=False, timeout=timeout)
+        self.reader = engines.create_engine(settings, writing=False, serving=serving)
         self.writer = engines.create_engine(
-            settings, writing=True, timeout=timeout, lock_timeout=lock_timeout
+            settings, writing=True, serving=serving, lock_timeout=lock_timeout
         )
         self._is_serving, self._fail_fast_until = serving, 0.0
         self.keeps_history = True

@@ -5,6 +5,7 @@ MariaDB and MySQL share the backend `mysql`. Only a connection tells which of th
 
 import logging
 import re
+import time
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -40,7 +41,7 @@ _SESSION_SETUP = {
         # A plan that was made while a table was tiny must stay good as the table grows.
         "SET enable_seqscan = off",
         "SET enable_bitmapscan = off",
-        # An API server that vanishes must not keep its locks for the kernel's two hours.
+        # A command or a server that vanishes must not keep its session for the kernel's two hours.
         "SET tcp_keepalives_idle = 10",
         "SET tcp_keepalives_interval = 3",
         "SET tcp_keepalives_count = 3",
@@ -52,6 +53,11 @@ _SESSION_SETUP = {
 _LOCK_TIMEOUT = {
     "postgresql": "SET lock_timeout = '{0}s'",
     "mysql": "SET innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}",
+}
+_IDLE_TRANSACTION_TIMEOUT = {
+    "PostgreSQL": "SET idle_in_transaction_session_timeout = '{0}s'",
+    "MariaDB": "SET idle_transaction_timeout = {0}",
+    "MySQL": "SET wait_timeout = {0}",  # which ends a session outside a transaction too
 }
 _BEGIN_SNAPSHOT = {
     "sqlite": "BEGIN",
@@ -147,15 +153,17 @@ def _bad_parameter(error: object) -> SetupError:
 
 
 def create_engine(
-    settings: DatabaseSettings, *, writing: bool, timeout: int = 0, lock_timeout: int = 0
+    settings: DatabaseSettings, *, writing: bool, serving: bool = False, lock_timeout: int = 0
 ) -> sa.Engine:
     """Return the engine for writes or the engine for reads, with its sessions set up.
 
     Writers use READ COMMITTED, so they see all that was committed before they got a lock. Readers
-    are in autocommit mode until `begin`. A server that sends nothing for `timeout` seconds counts
-    as lost; 0 means no timeout. A wait for a lock ends after half of that, or after `lock_timeout`.
+    are in autocommit mode until `begin`. The timeouts of the settings hold only for `serving`. A
+    wait for a lock then ends after half of `answer_timeout`, or after `lock_timeout`.
     Connecting to an engine that is too old raises SetupError.
     """
+    timeout = settings.answer_timeout if serving else 0
+    idle_timeout = settings.idle_transaction_timeout if serving else 0
     url = parse_url(settings.connection, settings.connection_parameters)
     if settings.connection_debug >= 50:
         level = logging.DEBUG if settings.connection_debug >= 100 else logging.INFO
@@ -193,16 +201,18 @@ def create_engine(
         # One INSERT for a claim's few rows is quicker than psycopg's pipeline.
         engine.dialect.use_insertmanyvalues_wo_returning = True
         replan_when_slow(engine)
+    if backend == "mysql" and idle_timeout:
+        _replace_when_idle(engine, idle_timeout / 2)
 
     @sa.event.listens_for(engine, "connect", insert=True)
-    def set_up_session(driver_connection: Any, _: object) -> None:
+    def set_up_session(driver_connection: Any, entry: sa.pool.ConnectionPoolEntry) -> None:
         if backend == "postgresql":
             driver_connection.cursor_factory = engine.dialect.loaded_dbapi.RawCursor
             if timeout:
                 set_read_timeout(driver_connection, timeout)
         cursor = driver_connection.cursor()
         try:
-            name = versions.identify(backend, cursor)
+            name = entry.info["engine"] = versions.identify(backend, cursor)
         except SetupError:
             driver_connection.close()
             raise
@@ -220,10 +230,27 @@ def create_engine(
         if timeout and backend in _LOCK_TIMEOUT:
             # The server must end a lock wait itself: an abandoned session keeps its other locks.
             cursor.execute(_LOCK_TIMEOUT[backend].format(lock_timeout or max(1, timeout // 2)))
+        if idle_timeout and name in _IDLE_TRANSACTION_TIMEOUT:
+            # A proxy can keep a lost link open, so TCP keepalives may never free its locks.
+            cursor.execute(_IDLE_TRANSACTION_TIMEOUT[name].format(idle_timeout))
         cursor.close()
         driver_connection.commit()
 
     return engine
+
+
+def _replace_when_idle(engine: sa.Engine, seconds: float) -> None:
+    """Make the pool replace a MySQL connection that `wait_timeout` has ended, or soon will."""
+
+    @sa.event.listens_for(engine, "checkin")
+    def note_return(_: object, entry: sa.pool.ConnectionPoolEntry) -> None:
+        if entry.info.get("engine") == "MySQL":
+            entry.info["usable_until"] = time.monotonic() + seconds
+
+    @sa.event.listens_for(engine, "checkout")
+    def check_age(_: object, entry: sa.pool.ConnectionPoolEntry, __: object) -> None:
+        if time.monotonic() > entry.info.pop("usable_until", float("inf")):
+            raise sa.exc.DisconnectionError("It has been idle for too long.")
 
 
 def _timeout_parameters(backend: str, timeout: int) -> dict[str, str]:

@@ -14,7 +14,11 @@ _PLAIN = {"postgresql": {"sslmode": "disable"}, "mysql": {"ssl_disabled": "true"
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """`mode` is "up", "down", "hung", or "mute after commit", which then goes back to "up"."""
+    """`mode` is "up", "down" or "hung", or one of two that go back to "up" at the next COMMIT.
+
+    "mute after commit" loses its answer. "lost before commit" loses the COMMIT itself, and leaves
+    the database's side of that link open.
+    """
 
     daemon_threads = True
 
@@ -44,9 +48,13 @@ class _Link(socketserver.BaseRequestHandler):
                     data = source.recv(65536)
                     if not data or relay.mode == "down" or (is_mute and source is server):
                         return
-                    if relay.mode == "mute after commit" and b"COMMIT" in data.replace(
-                        b"COMMITTED", b""
-                    ):
+                    is_commit = b"COMMIT" in data.replace(b"COMMITTED", b"")
+                    if relay.mode == "lost before commit" and is_commit:
+                        relay.mode = "up"
+                        client.shutdown(socket.SHUT_RDWR)
+                        server.recv(1)
+                        return
+                    if relay.mode == "mute after commit" and is_commit:
                         relay.mode, is_mute = "up", True
                     if relay.mode != "hung":
                         (server if source is client else client).sendall(data)
