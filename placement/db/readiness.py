@@ -51,6 +51,7 @@ def require_answer(database: Database) -> None:
         raise Unavailable("The database cannot be used. The log has the cause.") from error
     if is_marked:
         raise Unavailable(unfinished_import.EXPLANATION)
+    database.standby.require_flowing()
 
 
 def _has_unfinished_import(connection: sa.Connection) -> bool:

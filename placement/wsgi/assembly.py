@@ -25,7 +25,9 @@ _GC_THRESHOLDS = (50_000, 20, 100)
 def assemble(configuration: Configuration, sweeper: Sweeper | None = None) -> flask.Flask:
     """Return the application. No connection is left open, so the server may fork after this."""
     settings = configuration.settings
-    database = Database(settings.database, serving=True)
+    database = Database(
+        settings.database, serving=True, standby=sweeper.standby if sweeper else None
+    )
     with closing(Database(settings.database)) as setting_up, as_setup_errors():
         authenticate = authenticators.authenticator(
             settings.auth_strategy, database, configuration.oslo

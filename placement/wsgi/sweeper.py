@@ -1,5 +1,10 @@
-"""The thread in each worker that ends leases and reservations, and trims the history."""
+"""The threads of each worker that serve no request.
 
+One ends leases and reservations, and trims the history. On PostgreSQL another watches the standby,
+since the first may itself be waiting for it.
+"""
+
+import contextlib
 import logging
 import os
 import threading
@@ -8,6 +13,7 @@ from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from placement.db.connection.database import Database
+from placement.db.connection.standby import Standby
 from placement.model.settings import Settings
 from placement.service.consumer_side.ledger import expiry, history
 
@@ -16,9 +22,10 @@ _LOG = logging.getLogger(__name__)
 
 
 class Sweeper:
-    """Keeps one sweeping thread in each process. A thread does not survive a fork."""
+    """Keeps the threads running in each process. A thread does not survive a fork."""
 
     def __init__(self, settings: Settings) -> None:
+        self.standby = Standby()
         self._settings = settings
         self._pid = 0
         self._sweeping = threading.Lock()
@@ -53,7 +60,14 @@ class Sweeper:
 
     def _run(self) -> None:
         # Connections of its own, so that a process that only forks workers hands none on to them.
-        database = Database(self._settings.database, serving=True, lock_timeout=_INTERVAL_SECONDS)
+        database = Database(
+            self._settings.database,
+            serving=True,
+            lock_timeout=_INTERVAL_SECONDS,
+            standby=self.standby,
+        )
+        if database.reader.dialect.name == "postgresql":
+            threading.Thread(target=_watch, args=[database], name="standby", daemon=True).start()
         history.configure(database, self._settings.history)
         is_failing, next_trim = False, 0.0
         while True:
@@ -71,3 +85,10 @@ class Sweeper:
                     is_failing = True
                 if database.reader.dialect.name == "sqlite":
                     database.close()
+
+
+def _watch(database: Database) -> None:
+    while True:
+        with contextlib.suppress(Exception):  # the sweep logs a database that cannot be read
+            database.read_autocommit(database.standby.look)
+        time.sleep(_INTERVAL_SECONDS)

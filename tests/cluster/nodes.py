@@ -33,6 +33,13 @@ def program(name, *folders):
     return found
 
 
+def wait_for(condition):
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
 class Node:
     """A server with a folder of its own. Neither engine runs as root, so root lends `account`."""
 

@@ -1,16 +1,21 @@
 """A PostgreSQL primary and a synchronous standby, with two API servers that know both."""
 
 import contextlib
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import requests
 
 from placement.service import verify
-from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
+from tests.cluster.nodes import Node, api_servers, free_ports, opened, program, wait_for
 from tests.support.calls.quotas import race_for_a_quota
 from tests.support.calls.reservations import race_for_bookings
+from tests.support.calls.scheduling import schedule_body
 from tests.support.oracles.churn import UNKNOWN, UNSENT, Churn
 from tests.support.oracles.effort import EFFORT
+from tests.support.processes import hosts
 from tests.support.storage import databases
 
 
@@ -90,6 +95,59 @@ def test_racing_writes_while_the_primary_dies_and_the_standby_is_promoted(nodes,
     assert churn.count(UNKNOWN, UNSENT) > 0
     print(f"\nPostgreSQL: {churn.summary()}.")
     require_a_dump_restores(standby)
+
+
+def ask(url, path, body=None):
+    headers = {"X-Auth-Token": "admin", "OpenStack-API-Version": "placement latest"}
+    method = "GET" if body is None else "POST"
+    return requests.request(method, url + path, json=body, headers=headers, timeout=60)
+
+
+def claim(url, **more):
+    return ask(url, "/schedule", schedule_body({"VCPU": 1}, [str(uuid.uuid4())], **more))
+
+
+def add_host(url):
+    host = {"name": "host", "inventories": {"VCPU": {"total": 1000}}}
+    ask(url, "/fleet/apply", {"trees": [host]}).raise_for_status()
+
+
+def test_writes_are_refused_while_commits_wait_for_the_standby(nodes, tmp_path):
+    primary, standby = nodes
+    primary.sql("CREATE USER plain")
+    primary.sql("CREATE DATABASE owned OWNER plain")
+    owned = f"postgresql://plain@127.0.0.1:{primary.port}/owned"
+    waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' ORDER BY pid"
+
+    def require_refusals(url):
+        wait_for(lambda: ask(url, "/healthcheck").status_code == 503)
+        for response in (ask(url, "/healthcheck"), *(claim(url) for _ in range(20))):
+            assert (response.status_code, "synchronous standby" in response.text) == (503, True)
+        assert len(ask(url, "/consumers").json()["consumers"]) == 40
+        assert ask(url, "/allocation_candidates?resources=VCPU:1").json()["allocation_requests"]
+
+    with api_servers(tmp_path, [owned] * 2) as (busy, quiet), ThreadPoolExecutor(8) as clients:
+        add_host(busy)
+        assert all(clients.map(lambda _: claim(busy).ok, range(40)))
+
+        standby.kill()
+
+        for response in clients.map(lambda _: claim(busy), range(8)):
+            assert (response.status_code, "synchronous standby" in response.text) == (503, True)
+        first = primary.sql(waiting)
+        with hosts.default_server(tmp_path, owned, workers=2) as started_since:
+            for url in (busy, quiet, started_since):
+                require_refusals(url)
+        assert primary.sql(waiting) == first != []
+
+        standby.start()
+
+        for url in (busy, quiet):
+            wait_for(lambda url=url: ask(url, "/healthcheck").ok)
+            assert claim(url).ok
+
+    with opened(owned) as database:
+        assert database.read(verify.find_differences) == []
 
 
 def require_a_dump_restores(node):

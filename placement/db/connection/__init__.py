@@ -8,6 +8,7 @@ Read in this order:
 - `errors`: which driver errors mean a lost race, and which an outage.
 - `engines`: URLs, connection pools and session settings.
 - `fence`: what stops the servers of an older release after an upgrade.
+- `standby`: what stops writes while PostgreSQL waits for its synchronous standby.
 - `versions`: the oldest version of each engine.
 - `driver`: the prepared statements and the read timeout that work below SQLAlchemy.
 - `combining`: several small writes in one round trip.

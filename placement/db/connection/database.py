@@ -10,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from placement.db.connection import engines, errors, fence, trait_guard
+from placement.db.connection.standby import CAUSE, Standby
 from placement.db.connection.transaction import Transaction
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
@@ -34,17 +35,24 @@ class Database:
     """
 
     def __init__(
-        self, settings: DatabaseSettings, *, serving: bool = False, lock_timeout: int = 0
+        self,
+        settings: DatabaseSettings,
+        *,
+        serving: bool = False,
+        lock_timeout: int = 0,
+        standby: Standby | None = None,
     ) -> None:
         """Create both connection pools.
 
         With `serving`, each side gives the other up if it is silent for long, as a request needs,
         and writes stop at the `fence`. Without it there is neither, as a migration or an import
-        needs. `lock_timeout` shortens a serving write's wait for a lock, in seconds.
+        needs. `lock_timeout` shortens a serving write's wait for a lock, in seconds. Writes are
+        refused while whoever watches `standby` finds it stalled.
         """
+        self.standby = standby or Standby()
         self.reader = engines.create_engine(settings, writing=False, serving=serving)
         self.writer = engines.create_engine(
-            settings, writing=True, serving=serving, lock_timeout=lock_timeout
+            settings, writing=True, serving=serving, lock_timeout=lock_timeout, standby=standby
         )
         self._is_serving, self._fail_fast_until = serving, 0.0
         self.keeps_history = True
@@ -111,6 +119,7 @@ class Database:
     @contextmanager
     def transaction(self, *, as_consumer: bool = False) -> Iterator[sa.Connection]:
         """Return the connection that `write` uses, for one attempt under `with_retries`."""
+        self.standby.require_flowing()
         with self._connect(self.writer) as connection:
             if self._is_serving:
                 fence.begin_write(connection)
@@ -120,7 +129,7 @@ class Database:
             state.guards_traits, state.keeps_history = as_consumer, self.keeps_history
             yield connection
             state.close(connection)
-            _commit(connection)
+            _commit(connection, self.standby)
 
     def close(self) -> None:
         self.reader.dispose()
@@ -189,7 +198,7 @@ def snapshot_on(connection: sa.Connection) -> Iterator[None]:
             connection.invalidate()  # what was read still holds, and so does a write beside it
 
 
-def _commit(connection: sa.Connection) -> None:
+def _commit(connection: sa.Connection, standby: Standby) -> None:
     """Commit, or raise Unavailable if an outage leaves the outcome unknown."""
     try:
         connection.commit()
@@ -199,9 +208,9 @@ def _commit(connection: sa.Connection) -> None:
         if errors.is_race(error) or not errors.is_outage(error):
             raise
         # It may have been applied, so it is never run again.
+        cause = CAUSE if standby.is_stalled else "The database failed during the commit."
         raise Unavailable(
-            "The database failed during the commit. Read before writing again: "
-            "the change may or may not have been stored."
+            f"{cause} Read before writing again: the change may or may not have been stored."
         ) from error
 
 

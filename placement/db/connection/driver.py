@@ -13,7 +13,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -101,8 +101,8 @@ class Prepared:
         return fetch(connection, compiled.text, compiled.filled(keys, values))
 
 
-def set_read_timeout(connection: Any, seconds: float) -> None:
-    """Make a psycopg connection fail once the server has sent nothing for `seconds`.
+def set_read_timeout(connection: Any, seconds: Callable[[], float]) -> None:
+    """Make a psycopg connection fail once the server has sent nothing for `seconds()`.
 
     TCP keepalives cannot tell, because a hung server's kernel still answers them. So this wraps
     `connection.wait`, through which psycopg does all of its waiting.
@@ -116,7 +116,7 @@ def set_read_timeout(connection: Any, seconds: float) -> None:
             while True:
                 if ready := (yield awaited):
                     last_heard = time.monotonic()
-                elif time.monotonic() - last_heard > seconds:
+                elif time.monotonic() - last_heard > seconds():
                     _shut_down_socket(connection.fileno())
                 awaited = steps.send(ready)
         except StopIteration as done:

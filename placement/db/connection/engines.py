@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.db.connection import versions
 from placement.db.connection.driver import fetch, replan_when_slow, set_read_timeout
+from placement.db.connection.standby import Standby
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 
@@ -153,14 +154,20 @@ def _bad_parameter(error: object) -> SetupError:
 
 
 def create_engine(
-    settings: DatabaseSettings, *, writing: bool, serving: bool = False, lock_timeout: int = 0
+    settings: DatabaseSettings,
+    *,
+    writing: bool,
+    serving: bool = False,
+    lock_timeout: int = 0,
+    standby: Standby | None = None,
 ) -> sa.Engine:
     """Return the engine for writes or the engine for reads, with its sessions set up.
 
     Writers use READ COMMITTED, so they see all that was committed before they got a lock. Readers
     are in autocommit mode until `begin`. The timeouts of the settings hold only for `serving`. A
-    wait for a lock then ends after half of `answer_timeout`, or after `lock_timeout`.
-    Connecting to an engine that is too old raises SetupError.
+    wait for a lock then ends after half of `answer_timeout`, or after `lock_timeout`. While the
+    `standby` is stalled, a wait for the server ends after a second, which frees its thread for
+    reads. Connecting to an engine that is too old raises SetupError.
     """
     timeout = settings.answer_timeout if serving else 0
     idle_timeout = settings.idle_transaction_timeout if serving else 0
@@ -209,7 +216,9 @@ def create_engine(
         if backend == "postgresql":
             driver_connection.cursor_factory = engine.dialect.loaded_dbapi.RawCursor
             if timeout:
-                set_read_timeout(driver_connection, timeout)
+                set_read_timeout(
+                    driver_connection, lambda: 1 if standby and standby.is_stalled else timeout
+                )
         cursor = driver_connection.cursor()
         try:
             name = entry.info["engine"] = versions.identify(backend, cursor)
