@@ -10,6 +10,7 @@ Read in this order:
 - `sql/`: the expressions from which statements are built.
 - `search/`: finding and loading the trees that could serve a request.
 - `timestamps`: the present, by the database's clock.
+- `clock_watch`: what happens when that clock jumps.
 - `schema`: creating and migrating the tables.
 - `readiness`: the health check, and the wait for the server at start-up.
 """

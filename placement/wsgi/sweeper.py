@@ -1,7 +1,7 @@
 """The threads of each worker that serve no request.
 
-One ends leases and reservations, and trims the history. On PostgreSQL another watches the standby,
-since the first may itself be waiting for it.
+One watches the database's clock, ends leases and reservations, and trims the history. On PostgreSQL
+another watches the standby, since the first may itself be waiting for it.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from placement.db.clock_watch import ClockWatch
 from placement.db.connection.database import Database
 from placement.db.connection.standby import Standby
 from placement.model.settings import Settings
@@ -25,7 +26,7 @@ class Sweeper:
     """Keeps the threads running in each process. A thread does not survive a fork."""
 
     def __init__(self, settings: Settings) -> None:
-        self.standby = Standby()
+        self.standby, self._clock = Standby(), ClockWatch()
         self._settings = settings
         self._pid = 0
         self._sweeping = threading.Lock()
@@ -74,9 +75,11 @@ class Sweeper:
             time.sleep(_INTERVAL_SECONDS)
             with self._sweeping:
                 try:
+                    self._clock.look(database)
                     expiry.sweep(database)
                     now = time.monotonic()
-                    if now >= next_trim and not expiry.tidy(database, self._settings.history):
+                    is_due = now >= next_trim and not self._clock.is_in_doubt
+                    if is_due and not expiry.tidy(database, self._settings.history):
                         next_trim = now + _SECONDS_BETWEEN_TRIMS
                     is_failing = False
                 except Exception:

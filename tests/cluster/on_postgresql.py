@@ -1,6 +1,7 @@
 """A PostgreSQL primary and a synchronous standby, with two API servers that know both."""
 
 import contextlib
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,8 +30,9 @@ class PostgresqlNode(Node):
         self.port, self.books = port, f"postgresql://books@127.0.0.1:{port}/books"
         self.address = "--host=127.0.0.1", f"--port={port}", "--username=books"
 
-    def start(self, *settings):
+    def start(self, *settings, variables=()):
         self.process = self.spawn(
+            *("env", *variables),
             tool("postgres"),
             *("-D", self.data, f"--port={self.port}", "--listen-addresses=127.0.0.1"),
             *("--unix-socket-directories=", *settings),
@@ -148,6 +150,33 @@ def test_writes_are_refused_while_commits_wait_for_the_standby(nodes, tmp_path):
 
     with opened(owned) as database:
         assert database.read(verify.find_differences) == []
+
+
+def test_the_clock_is_a_day_ahead_for_three_seconds(nodes, tmp_path):
+    _, node = nodes
+    node.sql("SELECT pg_promote()")
+    node.kill()
+    (library,) = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
+    shift = node.folder / "shift"
+    shift.write_text("+0")
+    faking = "FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"
+    node.start(variables=[f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={shift}", *faking])
+
+    with api_servers(tmp_path, [node.books] * 2) as (url, other):
+        add_host(url)
+        (lease,) = claim(url, ttl=600).json()["placements"]
+        time.sleep(2)  # for each worker to read the clock once
+
+        shift.write_text("+1d")
+        node.wait_until(f"SELECT EXTRACT(epoch FROM now()) > {time.time() + 80000}", (True,))
+        assert claim(url, ttl=1).ok
+        time.sleep(3)
+        assert ask(other, f"/consumers/{lease['consumer']}/renew", {}).ok
+        shift.write_text("+0")
+
+        wait_for(lambda: len(ask(url, "/consumers").json()["consumers"]) == 1)
+        assert ask(url, f"/consumers/{lease['consumer']}/renew", {}).ok
+    assert all("+86400 s" in log.read_text() for log in tmp_path.glob("*/server.log"))
 
 
 def require_a_dump_restores(node):

@@ -58,6 +58,7 @@ class Compiled(NamedTuple):
     values: list[Any]  # one for each placeholder
     parameters: list[tuple[int, str]]  # the positions that a caller fills in, with their names
     keys: list[int]  # the positions of KEYS
+    computed: list[tuple[int, Callable[[], Any]]]  # those of parameters that fill themselves in
 
     def filled(self, keys: Sequence[Any], values: Mapping[str, Any]) -> list[Any]:
         """Return a value for each placeholder."""
@@ -66,6 +67,8 @@ class Compiled(NamedTuple):
             filled[position] = values[name]
         for position, key in zip(self.keys, itertools.cycle(keys)):  # KEYS may be repeated
             filled[position] = key
+        for position, compute in self.computed:
+            filled[position] = compute()
         return filled
 
 
@@ -159,12 +162,14 @@ def compile_positional(
     keys = set(state.parameter_expansion.get(KEYS.key, ()))
     names = list(enumerate(state.positiontup or ()))
     values = list(state.positional_parameters)
+    computed = {name: bind.callable for name, bind in compiled.binds.items() if bind.callable}
     return Compiled(
         state.statement,
         values,
         [(position, name) for position, name in names if name in parameters]
         + [(at, value.key) for at, value in enumerate(values) if isinstance(value, Placeholder)],
         [position for position, name in names if name in keys],
+        [(position, computed[name]) for position, name in names if name in computed],
     )
 
 

@@ -8,20 +8,20 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import ZERO, Condition, Id, probe
-from placement.db.sql.dialects import NOW_MS
+from placement.db.sql.dialects import EARLIEST_CONFIRMED_MS, EARLIEST_MS
 from placement.db.tables import consumers, cpus, provider_states, providers, reservations
 
 _state = provider_states.alias("state")
 # The row of an offline CPU is kept for its return, but is shown only while a consumer holds it.
 CPU_IS_LISTED = (cpus.c.missing == sa.false()) | cpus.c.consumer_id.is_not(None)
-LEASE_HAS_EXPIRED = consumers.c.expires_at <= NOW_MS
+LEASE_HAS_EXPIRED = consumers.c.expires_at <= EARLIEST_MS
 HAS_COPIES = reservations.c.ended == sa.false()
-RESERVATION_HAS_EXPIRED = HAS_COPIES & (reservations.c.ends_at <= NOW_MS)
+RESERVATION_HAS_EXPIRED = HAS_COPIES & (reservations.c.ends_at <= EARLIEST_MS)
 
 
 def is_down(state: sa.FromClause) -> Condition:
     """Return the condition that the heartbeat in a row of `provider_states` has run out."""
-    return state.c.alive_until <= NOW_MS
+    return state.c.alive_until <= EARLIEST_CONFIRMED_MS
 
 
 def is_out_of_service(state: sa.FromClause) -> Condition:

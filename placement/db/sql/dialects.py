@@ -8,6 +8,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from placement.db.sql import own_clock
+
 
 class Probe(FunctionElement[bool]):
     """A correlated EXISTS subquery, behind an optimisation fence that keeps it from being a join.
@@ -41,23 +43,67 @@ def _by_engine(element: ByEngine, compiler: SQLCompiler, **options: Any) -> str:
     return f"({compiler.process(chosen, **options)})"
 
 
+_DATABASE_MS = {
+    "sqlite": "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
+    "postgresql": "CAST(EXTRACT(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
+    "mysql": "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
+}
+# Parameters that fill themselves in, each time that a statement is run. They may be NULL.
+_ASSUMED = sa.bindparam("assumed_ms", type_=sa.BigInteger, callable_=own_clock.assumed_ms)
+_CONFIRMED = sa.bindparam("confirmed_ms", type_=sa.BigInteger, callable_=own_clock.confirmed_ms)
+
+
 class _Clock(FunctionElement[int]):
+    """Milliseconds since 1970 by the database's clock, or by `own` if that is far from it."""
+
     type = sa.BigInteger()
     inherit_cache = True
+    own: sa.BindParameter[int] | None = None
+    distance = "abs({database} - {own})"
 
 
 @compiles(_Clock)
 def _clock(element: _Clock, compiler: SQLCompiler, **options: Any) -> str:
-    return {
-        "sqlite": "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
-        # As a subquery, it is worked out once and not for each row.
-        "postgresql": "(SELECT CAST(EXTRACT(epoch FROM statement_timestamp()) * 1000 AS BIGINT))",
-        "mysql": "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
-    }[compiler.dialect.name]
+    text = _DATABASE_MS[compiler.dialect.name]
+    if (own := element.own) is not None:
+        # The parameter is processed once for each place where it stands.
+        distance = element.distance.format(database=text, own=compiler.process(own, **options))
+        is_far = f"{distance} > {own_clock.TOLERANCE_MS}"
+        text = f"CASE WHEN {is_far} THEN {compiler.process(own, **options)} ELSE {text} END"
+    # As a subquery, it is worked out once and not for each row.
+    return f"(SELECT {text})" if compiler.dialect.name == "postgresql" else text
 
 
-# Milliseconds since 1970 by the database's clock, the one that all workers share.
-NOW_MS = _Clock()
+class _Now(_Clock):
+    inherit_cache, own = True, _CONFIRMED
+
+    def __add__(self, duration: Any) -> sa.ColumnElement[int]:
+        """Return a deadline. It counts from LATEST_MS, so that no worker finds it over early."""
+        deadline: sa.ColumnElement[int] = LATEST_MS + duration
+        return deadline
+
+
+class _Latest(_Clock):
+    inherit_cache, own, distance = True, _ASSUMED, "{own} - {database}"
+
+
+class _Earliest(_Clock):
+    inherit_cache, own, distance = True, _ASSUMED, "{database} - {own}"
+
+
+class _EarliestConfirmed(_Earliest):
+    inherit_cache, own = True, _CONFIRMED
+
+
+# The one clock that all workers share. Only its watch should read it bare.
+DATABASE_MS = _Clock()
+# The present: the database's clock, without a jump that this process has seen it make.
+NOW_MS = _Now()
+# While the two clocks differ, the present lies between these. Deadlines are set by the latest and
+# judged by the earliest, as with TrueTime, so workers that disagree can only end something late.
+LATEST_MS, EARLIEST_MS = _Latest(), _Earliest()
+# For a judgement that ends nothing for good, and so need not wait out a constant skew.
+EARLIEST_CONFIRMED_MS = _EarliestConfirmed()
 
 
 class _Timestamp(FunctionElement[datetime]):
@@ -69,13 +115,13 @@ class _Timestamp(FunctionElement[datetime]):
 def _timestamp(element: _Timestamp, compiler: SQLCompiler, **options: Any) -> str:
     return {
         # With six zeros, as SQLAlchemy writes it, since SQLite compares timestamps as text.
-        "sqlite": "(datetime('now') || '.000000')",
-        "postgresql": "date_trunc('second', statement_timestamp() AT TIME ZONE 'UTC')",
-        "mysql": "UTC_TIMESTAMP()",
-    }[compiler.dialect.name]
+        "sqlite": "(datetime({} / 1000, 'unixepoch') || '.000000')",
+        "postgresql": "(to_timestamp({} / 1000) AT TIME ZONE 'UTC')",
+        "mysql": "TIMESTAMPADD(SECOND, {} DIV 1000, TIMESTAMP '1970-01-01 00:00:00')",
+    }[compiler.dialect.name].format(compiler.process(NOW_MS, **options))
 
 
-# The same clock, in the form of a stored timestamp: UTC, naive, in whole seconds.
+# NOW_MS in the form of a stored timestamp: UTC, naive, in whole seconds.
 NOW = _Timestamp()
 
 

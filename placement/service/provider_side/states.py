@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db.sql import availability
-from placement.db.sql.dialects import NOW_MS
+from placement.db.sql.dialects import LATEST_MS
 from placement.db.tables import provider_states, providers
 from placement.model.errors import HeartbeatConflict
 from placement.model.fleet.states import ENABLED, Status, Switch
@@ -25,8 +25,8 @@ _CHANGE = sa.update(provider_states).where(
 )
 _TAKE_OVER = _CHANGE.values(
     reporter=sa.bindparam("sender"),
-    last_seen=NOW_MS,
-    alive_until=NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger),
+    last_seen=LATEST_MS,
+    alive_until=LATEST_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger),
 )
 _BEAT = _TAKE_OVER.where(provider_states.c.reporter == sa.bindparam("sender"))
 _BEAT_IF_FREE = _TAKE_OVER.where(
