@@ -124,9 +124,8 @@ def test_a_short_jump_changes_nothing(site, jump, is_seen, caplog):
     history.trim(site.database, HistorySettings(days=1))
 
     assert site.state == (1, "up")
-    site.lease("renewed")
+    schedule(api, CPU, ["new", "renewed"], ttl=TTL)
     site.renew("renewed")
-    site.lease("new")
     no_fit(api, CPU, ["one too many"])
     site.beat()
     diary.claim("open", "copy", ttl=TTL)

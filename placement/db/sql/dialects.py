@@ -1,5 +1,6 @@
 """The few expressions that are spelled differently for each engine."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -48,9 +49,6 @@ _DATABASE_MS = {
     "postgresql": "CAST(EXTRACT(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
     "mysql": "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
 }
-# Parameters that fill themselves in, each time that a statement is run. They may be NULL.
-_ASSUMED = sa.bindparam("assumed_ms", type_=sa.BigInteger, callable_=own_clock.assumed_ms)
-_CONFIRMED = sa.bindparam("confirmed_ms", type_=sa.BigInteger, callable_=own_clock.confirmed_ms)
 
 
 class _Clock(FunctionElement[int]):
@@ -58,24 +56,27 @@ class _Clock(FunctionElement[int]):
 
     type = sa.BigInteger()
     inherit_cache = True
-    own: sa.BindParameter[int] | None = None
+    own: Callable[[], int | None] | None = None  # called each time that a statement is run
     distance = "abs({database} - {own})"
 
 
 @compiles(_Clock)
 def _clock(element: _Clock, compiler: SQLCompiler, **options: Any) -> str:
     text = _DATABASE_MS[compiler.dialect.name]
-    if (own := element.own) is not None:
-        # The parameter is processed once for each place where it stands.
-        distance = element.distance.format(database=text, own=compiler.process(own, **options))
-        is_far = f"{distance} > {own_clock.TOLERANCE_MS}"
-        text = f"CASE WHEN {is_far} THEN {compiler.process(own, **options)} ELSE {text} END"
+    if own := type(element).own:
+        # Two, since SQLAlchemy misnumbers a repeated parameter in an INSERT of several rows.
+        compared, used = (
+            compiler.process(sa.bindparam(None, type_=sa.BigInteger, callable_=own), **options)
+            for _ in range(2)
+        )
+        distance = element.distance.format(database=text, own=compared)
+        text = f"CASE WHEN {distance} > {own_clock.TOLERANCE_MS} THEN {used} ELSE {text} END"
     # As a subquery, it is worked out once and not for each row.
     return f"(SELECT {text})" if compiler.dialect.name == "postgresql" else text
 
 
 class _Now(_Clock):
-    inherit_cache, own = True, _CONFIRMED
+    inherit_cache, own = True, own_clock.confirmed_ms
 
     def __add__(self, duration: Any) -> sa.ColumnElement[int]:
         """Return a deadline. It counts from LATEST_MS, so that no worker finds it over early."""
@@ -84,15 +85,15 @@ class _Now(_Clock):
 
 
 class _Latest(_Clock):
-    inherit_cache, own, distance = True, _ASSUMED, "{own} - {database}"
+    inherit_cache, own, distance = True, own_clock.assumed_ms, "{own} - {database}"
 
 
 class _Earliest(_Clock):
-    inherit_cache, own, distance = True, _ASSUMED, "{database} - {own}"
+    inherit_cache, own, distance = True, own_clock.assumed_ms, "{database} - {own}"
 
 
 class _EarliestConfirmed(_Earliest):
-    inherit_cache, own = True, _CONFIRMED
+    inherit_cache, own = True, own_clock.confirmed_ms
 
 
 # The one clock that all workers share. Only its watch should read it bare.
