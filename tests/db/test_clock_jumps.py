@@ -12,7 +12,7 @@ from placement.db.connection.database import Database
 from placement.db.sql import own_clock
 from placement.model import clock
 from placement.model.settings import HistorySettings
-from placement.service.consumer_side import history, leases
+from placement.service.consumer_side.ledger import expiry, history
 from tests.support import apps, databases
 from tests.support.api import Api, uuid_of
 from tests.support.reservations import HOUR, Diary
@@ -67,7 +67,7 @@ class Site:
         """Let the time pass, and do what the present worker's thread does."""
         self.passed += seconds
         self._watch.look(self.database)
-        leases.sweep(self.database)
+        expiry.sweep(self.database)
 
     def lease(self, name):
         schedule(self.api, CPU, [name], ttl=TTL)
@@ -120,7 +120,7 @@ def test_a_short_jump_changes_nothing(site, jump, is_seen, caplog):
     site.jump = jump
     if is_seen:
         site.wait(1)
-    leases.sweep(site.database)
+    expiry.sweep(site.database)
     history.trim(site.database, HistorySettings(days=1))
 
     assert site.state == (1, "up")
