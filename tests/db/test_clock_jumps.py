@@ -13,10 +13,11 @@ from placement.db.sql import own_clock
 from placement.model import clock
 from placement.model.settings import HistorySettings
 from placement.service.consumer_side.ledger import expiry, history
-from tests.support import apps, databases
-from tests.support.api import Api, uuid_of
-from tests.support.reservations import HOUR, Diary
-from tests.support.scheduling import no_fit, schedule
+from tests.support.calls import apps
+from tests.support.calls.api import Api, uuid_of
+from tests.support.calls.reservations import HOUR, Diary
+from tests.support.calls.scheduling import no_fit, schedule
+from tests.support.storage import databases
 
 DAY, DOUBT, TTL = 24 * HOUR, DOUBT_MS // 1000, 600
 CPU = {"VCPU": 1}
