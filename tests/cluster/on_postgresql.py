@@ -125,12 +125,16 @@ def test_writes_are_refused_while_commits_wait_for_the_standby(nodes, tmp_path):
         wait_for(lambda: ask(url, "/healthcheck").status_code == 503)
         for response in (ask(url, "/healthcheck"), *(claim(url) for _ in range(20))):
             assert (response.status_code, "synchronous standby" in response.text) == (503, True)
-        assert len(ask(url, "/consumers").json()["consumers"]) == 40
+        assert len(ask(url, "/consumers").json()["consumers"]) == 41
         assert ask(url, "/allocation_candidates?resources=VCPU:1").json()["allocation_requests"]
 
     with api_servers(tmp_path, [owned] * 2) as (busy, quiet), ThreadPoolExecutor(8) as clients:
         add_host(busy)
         assert all(clients.map(lambda _: claim(busy).ok, range(40)))
+
+        spare = {"name": "spare", "inventories": {"VGPU": {"total": 1}}}
+        ask(busy, "/fleet/apply", {"trees": [spare]}).raise_for_status()
+        ask(busy, "/schedule", schedule_body({"VGPU": 1}, ["lease"], ttl=5)).raise_for_status()
 
         standby.kill()
 
@@ -140,6 +144,8 @@ def test_writes_are_refused_while_commits_wait_for_the_standby(nodes, tmp_path):
         with hosts.default_server(tmp_path, owned, workers=2) as started_since:
             for url in (busy, quiet, started_since):
                 require_refusals(url)
+        time.sleep(5)  # a lease that has run out cannot be released, and must not fail a query
+        assert ask(quiet, "/allocation_candidates?resources=VGPU:1").ok
         assert primary.sql(waiting) == first != []
 
         standby.start()

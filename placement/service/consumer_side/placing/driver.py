@@ -8,7 +8,7 @@ other writes outrun it twice, it locks the trees that it has wanted before it re
 
 import functools
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -16,6 +16,7 @@ import sqlalchemy as sa
 
 from placement.db import closing, locks
 from placement.db.connection.errors import NeedsSnapshot, Raced
+from placement.db.connection.standby import Stalled
 from placement.db.connection.transaction import Transaction
 from placement.model import errors
 from placement.model.changes import Changes, ChangeSet, Committed, RanOut
@@ -79,7 +80,8 @@ class Driver:
                     self._must_pin = True
                     self._outruns.append(outrun.root_ids)
         except _Expired as expired:
-            expiry.release(self._worker.database, expired.holdings, wait=self._releases.pop(0))
+            with suppress(Stalled):  # a query is then answered without their room
+                expiry.release(self._worker.database, expired.holdings, wait=self._releases.pop(0))
         except sa.exc.DBAPIError:
             self._may_wait = False  # as a wait for a lock may have timed out
             raise
