@@ -6,7 +6,7 @@ import posixpath
 import signal
 import socket
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from placement.cli import times, typed
 from placement.cli.connection import ClientCommand
@@ -30,8 +30,7 @@ class Agent(ClientCommand):
     Example: placement agent --dry-run
     """
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add, seconds = parser.add_argument, times.whole_seconds(1, MAX_HEARTBEAT_SECONDS)
         add("--once", action="store_true", help="report once and exit, with status 1 on failure")
         add("--dry-run", action="store_true", help="print the tree; needs no service")
@@ -79,7 +78,6 @@ class Agent(ClientCommand):
         add("--kube-reserved-cpu", metavar="QUANTITY")
         add("--system-reserved-cpu", metavar="QUANTITY")
         add("--reserved-cpus", metavar="LIST")
-        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.agent import printing

@@ -21,14 +21,6 @@ PROVIDERS_HELP = "names, uuids or host lists such as 'compute-[1-8]'"
 class FleetCommand(ClientCommand):
     """A command with helpers to find providers and to change many things in turn."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        self.add_arguments(parser)
-        return parser
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        """Add the command's own arguments. The connection options are already there."""
-
     def fleet(self, **filters: Any) -> Iterable[lookup.Tree]:
         """Return the trees that pass the filters, with a progress bar while they are read."""
         return terminal.progress(self.client.trees(**filters), "Reading", self.app.stderr)
@@ -123,14 +115,11 @@ class WideListing(Listing):
         return self.app.stdout.isatty()
 
 
-class Record(Listing):
+class Record(WideListing):
     """A command that prints one record. It replaces cliff's ShowOne, which has no CSV."""
 
     @abc.abstractmethod
     def record(self, arguments: argparse.Namespace) -> Row: ...
-
-    def must_fit(self) -> bool:
-        return self.app.stdout.isatty()
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         return [self.record(arguments)]

@@ -87,7 +87,11 @@ class ClientCommand(Command):
         parser.parse_args = functools.partial(_parse, parser)  # type: ignore[assignment,method-assign]
         # Keep the docstring's line breaks, so that an example stays on a line of its own.
         parser.formatter_class = argparse.RawDescriptionHelpFormatter
+        self.add_arguments(parser)
         return parser
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        """Add the command's own arguments. The connection options are already there."""
 
     def refuse(self, message: object) -> NoReturn:
         """Exit as for a bad option."""

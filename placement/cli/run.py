@@ -5,7 +5,7 @@ import contextlib
 import os
 import socket
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from placement.cli import claiming, consumer_names, explanations, lookup, times, typed
 from placement.cli.connection import ClientCommand
@@ -32,8 +32,7 @@ class Run(ClientCommand):
 
     failure_status = 125
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         either = parser.add_mutually_exclusive_group(required=True)
         either.add_argument(
             "--resources",
@@ -102,7 +101,6 @@ class Run(ClientCommand):
         parser.add_argument(
             "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its arguments"
         )
-        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         # Without the dashes, `placement` would take the command's -v or -q for its own.

@@ -71,13 +71,7 @@ class Usage(Listing):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--pool", help="only this pool")
-        parser.add_argument(
-            "--class",
-            dest="resource_class",
-            type=typed.symbol,
-            metavar="CLASS",
-            help="only this class",
-        )
+        add_class_filter(parser)
         add = parser.add_argument_group("past use").add_argument
         history.add_filters(add)
         add("--by", choices=["project"], help="what the unit-hours are summed by")
@@ -113,6 +107,12 @@ class Usage(Listing):
             if arguments.pool in (None, row["pool"])
             and arguments.resource_class in (None, row["resource_class"])
         ]
+
+
+def add_class_filter(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--class", dest="resource_class", type=typed.symbol, metavar="CLASS", help="only this class"
+    )
 
 
 def summary(found: lookup.FoundProvider) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from placement.cli import lookup, suggestions, typed
 from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
-from placement.cli.commands.fleet import inventory_rows
+from placement.cli.commands.fleet import add_class_filter, inventory_rows
 from placement.model.errors import Invalid, NotFound, listed
 
 _FIELDS = {
@@ -31,13 +31,7 @@ class List(Listing):
         parser.add_argument(
             "providers", nargs="*", metavar="PROVIDER", help=f"{PROVIDERS_HELP} (default: all)"
         )
-        parser.add_argument(
-            "--class",
-            dest="resource_class",
-            type=typed.symbol,
-            metavar="CLASS",
-            help="only this class",
-        )
+        add_class_filter(parser)
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if arguments.resource_class:

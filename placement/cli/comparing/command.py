@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from placement.cli import connection
 from placement.cli.connection import ClientCommand
@@ -34,8 +34,7 @@ class Compare(ClientCommand):
 
     failure_status = 2
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--against", required=True, metavar="URL", help="the other service")
         credentials = parser.add_mutually_exclusive_group()
         credentials.add_argument(
@@ -64,7 +63,6 @@ class Compare(ClientCommand):
             help=f"how many requests to have under way, up to {_MOST_JOBS} (default: 4)",
         )
         parser.add_argument("--all", action="store_true", help="print every difference in full")
-        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         from placement.cli.comparing import access_log

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from placement.cli.connection import ClientCommand
 from placement.cli.terminal import progress
@@ -25,8 +25,7 @@ class Export(ClientCommand):
 
     output_encoding = "utf-8"
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             "--uuids",
             action=argparse.BooleanOptionalAction,
@@ -34,7 +33,6 @@ class Export(ClientCommand):
             help="keep each uuid that does not derive from the name, such as Nova's (the default); "
             "hosts that have one are not folded",
         )
-        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.cli.fleet_files import writing
@@ -52,8 +50,7 @@ class Apply(ClientCommand):
     Example: placement apply etc/fleet.yaml --dry-run
     """
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("file", metavar="FILE", help="a fleet file, or - for standard input")
         parser.add_argument(
             "--dry-run", action="store_true", help="show the difference, and write nothing"
@@ -63,7 +60,6 @@ class Apply(ClientCommand):
             action="store_true",
             help="also remove what others have set under the keys that the file gives",
         )
-        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.cli.fleet_files import report
