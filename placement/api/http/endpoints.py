@@ -96,10 +96,15 @@ class Routes(list[Endpoint]):
     Of two entries for one method and path, a request gets the newest that its microversion has.
     """
 
+    def __init__(self, **shared: Unpack[Options]) -> None:
+        """`shared` has the options of each endpoint that does not give its own."""
+        self._shared = shared
+
     def __call__(
         self, request: str, rule: str | None, **options: Unpack[Options]
     ) -> Callable[[H], H]:
         method, path = request.split()
+        options = self._shared | options
         options.setdefault("allow", READERS if method == "GET" else OPERATORS)
 
         def register(handler: H) -> H:

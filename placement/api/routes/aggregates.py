@@ -10,25 +10,19 @@ from placement.model.fleet.providers import NameList
 from placement.service.provider_side import aggregates
 from placement.service.reads.providers import aggregates_of
 
-route = Routes()
+route = Routes(since=versions.AGGREGATES)
 
 _PATH = "/resource_providers/{uuid}/aggregates"
 _RULE = "placement:resource_providers:aggregates"
 
 
-@route(f"GET {_PATH}", f"{_RULE}:list", since=versions.AGGREGATES)
+@route(f"GET {_PATH}", f"{_RULE}:list")
 def list_aggregates(call: Call, uuid: str) -> Reply:
     """List the aggregates that a provider is in."""
     return _reply(call, call.db.read_autocommit(aggregates_of, uuid))
 
 
-@route(
-    f"PUT {_PATH}",
-    f"{_RULE}:update",
-    allow=REPORTERS,
-    since=versions.AGGREGATES,
-    body=Nested(core.ProviderAggregates),
-)
+@route(f"PUT {_PATH}", f"{_RULE}:update", allow=REPORTERS, body=Nested(core.ProviderAggregates))
 def replace_aggregates(call: Call, uuid: str) -> Reply:
     """Put a provider in these aggregates and no others."""
     body = call.body_for_provider(uuid)

@@ -12,14 +12,13 @@ from placement.service.provider_side import custom_names
 from placement.service.reads import catalog
 from placement.service.reads.catalog import CLASSES
 
-route = Routes()
+route = Routes(since=versions.CUSTOM_CLASSES)
 
 _RULE = "placement:resource_classes"
-_SINCE = versions.CUSTOM_CLASSES
 _NAME = Nested(core.ClassName)
 
 
-@route("GET /resource_classes", f"{_RULE}:list", since=_SINCE)
+@route("GET /resource_classes", f"{_RULE}:list")
 def list_classes(call: Call) -> Reply:
     """List the standard and the custom resource classes."""
     found = call.db.read_autocommit(catalog.find, CLASSES)
@@ -29,7 +28,7 @@ def list_classes(call: Call) -> Reply:
     )
 
 
-@route("POST /resource_classes", f"{_RULE}:create", allow=REPORTERS, since=_SINCE, body=_NAME)
+@route("POST /resource_classes", f"{_RULE}:create", allow=REPORTERS, body=_NAME)
 def create_class(call: Call) -> Reply:
     """Create a custom resource class that does not exist yet."""
     name = call.body()["name"]
@@ -37,7 +36,7 @@ def create_class(call: Call) -> Reply:
     return Reply(status=201, location=_path(name))
 
 
-@route("GET /resource_classes/{name}", f"{_RULE}:show", since=_SINCE)
+@route("GET /resource_classes/{name}", f"{_RULE}:show")
 def show_class(call: Call, name: str) -> Reply:
     """Show one resource class."""
     entry = call.db.read_autocommit(catalog.get, CLASSES, name)
@@ -53,13 +52,13 @@ def ensure_class(call: Call, name: str) -> Reply:
     return Reply(status=201 if is_new else 204, location=_path(name))
 
 
-@route("PUT /resource_classes/{name}", f"{_RULE}:update", allow=REPORTERS, since=_SINCE, body=_NAME)
+@route("PUT /resource_classes/{name}", f"{_RULE}:update", allow=REPORTERS, body=_NAME)
 def rename_class(call: Call, name: str) -> Reply:
     """Rename a custom resource class."""
     return Reply(_view(call, call.write(custom_names.rename_class, name, call.body()["name"])))
 
 
-@route("DELETE /resource_classes/{name}", f"{_RULE}:delete", since=_SINCE)
+@route("DELETE /resource_classes/{name}", f"{_RULE}:delete")
 def delete_class(call: Call, name: str) -> Reply:
     """Delete a custom resource class that no provider has."""
     call.write(custom_names.delete, CLASSES, name)

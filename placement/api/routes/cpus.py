@@ -12,25 +12,19 @@ from placement.model.fleet.cpus import CpuTopology, format_cpu_list
 from placement.service.provider_side import cpus
 from placement.service.reads.cpus import topology
 
-route = Routes()
+route = Routes(extension=extensions.CPU_IDS)
 
 _PATH = "/resource_providers/{uuid}/cpus"
 _RULE = "placement:resource_providers:cpus"
 
 
-@route(f"GET {_PATH}", f"{_RULE}:show", extension=extensions.CPU_IDS)
+@route(f"GET {_PATH}", f"{_RULE}:show")
 def show_cpus(call: Call, uuid: str) -> Reply:
     """Show a provider's cores, its reserved CPUs, and which consumer has which."""
     return _reply(call, call.db.read(topology, uuid))
 
 
-@route(
-    f"PUT {_PATH}",
-    f"{_RULE}:update",
-    allow=REPORTERS,
-    extension=extensions.CPU_IDS,
-    body=Nested(Cpus),
-)
+@route(f"PUT {_PATH}", f"{_RULE}:update", allow=REPORTERS, body=Nested(Cpus))
 def replace_cpus(call: Call, uuid: str) -> Reply:
     """Report a provider's cores. Every PCPU claim on it then gets exact ids."""
     body = call.body_for_provider(uuid)

@@ -14,7 +14,7 @@ from placement.model.holdings.claims import UNKNOWN_TYPE
 from placement.model.holdings.history import HistoryQuery, PastClaim
 from placement.service.reads import history
 
-route = Routes()
+route = Routes(allow=READERS_AND_TENANTS, extension=extensions.HISTORY)
 
 _RULE = "placement:history"
 _MARKER = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
@@ -29,8 +29,6 @@ _OTHERS = (
 @route(
     "GET /history/claims",
     f"{_RULE}:claims",
-    allow=READERS_AND_TENANTS,
-    extension=extensions.HISTORY,
     query=(
         *(_SINCE, *_OTHERS),
         Parameter("host", "The name that their host had, or its uuid.", "compute-1"),
@@ -49,8 +47,6 @@ def list_past_claims(call: Call) -> Reply:
 @route(
     "GET /history/usage",
     f"{_RULE}:usage",
-    allow=READERS_AND_TENANTS,
-    extension=extensions.HISTORY,
     query=(dataclasses.replace(_SINCE, required=True), *_OTHERS),
 )
 def show_past_usage(call: Call) -> Reply:

@@ -9,13 +9,12 @@ from placement.api.http.keys import HEALTH_PATH, METRICS_PATH
 from placement.api.metrics import exposition
 from placement.db import readiness
 
-route = Routes()
+route = Routes(extension=extensions.MONITORING)
 
 
 @route(
     f"GET {HEALTH_PATH}",
     rule=None,
-    extension=extensions.MONITORING,
     other_methods=("HEAD", "OPTIONS"),  # load balancers send these too
 )
 def check_health(call: Call) -> Reply:
@@ -28,7 +27,6 @@ def check_health(call: Call) -> Reply:
     f"GET {METRICS_PATH}",
     "placement:metrics",
     allow=f"{READERS} or rule:monitor_api",
-    extension=extensions.MONITORING,
     media_type="text/plain",
 )
 def show_metrics(call: Call) -> flask.Response:

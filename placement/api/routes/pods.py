@@ -14,7 +14,7 @@ from placement.service.consumer_side.operations.adopt import adopt
 from placement.service.consumer_side.operations.correct import correct
 from placement.service.consumer_side.search import verdicts
 
-route = Routes()
+route = Routes(extension=extensions.KUBERNETES)
 
 _MOST_CPUS = 2**17  # in all the lists of one host, in which init containers repeat some
 
@@ -23,7 +23,6 @@ _MOST_CPUS = 2**17  # in all the lists of one host, in which init containers rep
     "POST /schedule/verdicts",
     "placement:schedule",
     allow=CLAIMERS_AND_TENANTS,
-    extension=extensions.KUBERNETES,
     body=Nested(VerdictsWanted),
 )
 def judge_hosts(call: Call) -> Reply:
@@ -37,13 +36,7 @@ def judge_hosts(call: Call) -> Reply:
     return Reply({"fitting": found.fitting, "refused": refused})
 
 
-@route(
-    "POST /schedule/adopt",
-    "placement:schedule:adopt",
-    allow=CLAIMERS,
-    extension=extensions.KUBERNETES,
-    body=Nested(Adoption),
-)
+@route("POST /schedule/adopt", "placement:schedule:adopt", allow=CLAIMERS, body=Nested(Adoption))
 def adopt_pod(call: Call) -> Reply:
     """Claim for a pod that is on its host already, whatever quotas and bookings say."""
     limits = call.settings.limits
@@ -54,13 +47,7 @@ def adopt_pod(call: Call) -> Reply:
     return Reply(schedule.view(call.commit(adopt, request).placements[0]))
 
 
-@route(
-    "POST /reports/pods",
-    "placement:reports:pods",
-    allow=REPORTERS,
-    extension=extensions.KUBERNETES,
-    body=Nested(PodCpus),
-)
+@route("POST /reports/pods", "placement:reports:pods", allow=REPORTERS, body=Nested(PodCpus))
 def correct_pods(call: Call) -> Reply:
     """Report which CPUs a host's kubelet has given to pods, and correct their claims."""
     body, checkpoint, count = call.body(), {}, 0

@@ -14,7 +14,7 @@ from placement.model.errors import Invalid, NameNotFound
 from placement.service.provider_side import pools
 from placement.service.reads.pools import pool_report, pool_reports, pool_reports_for
 
-route = Routes()
+route = Routes(extension=extensions.POOLS)
 
 _RULE = "placement:pools"
 
@@ -23,7 +23,6 @@ _RULE = "placement:pools"
     "GET /pools",
     f"{_RULE}:list",
     allow=READERS_AND_TENANTS,
-    extension=extensions.POOLS,
     query=(
         Parameter(
             "host",
@@ -41,22 +40,20 @@ def list_pools(call: Call) -> Reply:
     return Reply({"pools": [_view(report) for report in found]})
 
 
-@route("GET /pools/{name}", f"{_RULE}:show", extension=extensions.POOLS)
+@route("GET /pools/{name}", f"{_RULE}:show")
 def show_pool(call: Call, name: str) -> Reply:
     """Show a pool, and which of its hosts are waiting to apply its policy."""
     return Reply(_view(call.db.read(pool_report, name)))
 
 
-@route("PUT /pools/{name}", f"{_RULE}:update", extension=extensions.POOLS, body=Nested(PoolFields))
+@route("PUT /pools/{name}", f"{_RULE}:update", body=Nested(PoolFields))
 def replace_pool(call: Call, name: str) -> Reply:
     """Create or replace a pool. Hosts that report later join it then."""
     pool = Pool.of_settings(bodies.check(POOL_NAME_FIELD, name, "name"), call.body())
     return Reply(_view(call.write(pools.replace, pool, call.settings.limits)))
 
 
-@route(
-    "PATCH /pools/{name}", f"{_RULE}:update", extension=extensions.POOLS, body=Nested(PoolChanges)
-)
+@route("PATCH /pools/{name}", f"{_RULE}:update", body=Nested(PoolChanges))
 def update_pool(call: Call, name: str) -> Reply:
     """Change some of a pool's settings, or add and remove hosts, and keep all else."""
     body, limits = call.body(), call.settings.limits
@@ -78,7 +75,7 @@ def update_pool(call: Call, name: str) -> Reply:
     return Reply(_view(call.write(pools.update, name, change, limits)))
 
 
-@route("DELETE /pools/{name}", f"{_RULE}:delete", extension=extensions.POOLS)
+@route("DELETE /pools/{name}", f"{_RULE}:delete")
 def delete_pool(call: Call, name: str) -> Reply:
     """Delete a pool. Its hosts stay, and go back to the default policies."""
     call.write(pools.delete, name)

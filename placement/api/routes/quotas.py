@@ -13,45 +13,40 @@ from placement.model.identity import Owner
 from placement.service.consumer_side.ledger import quotas
 from placement.service.reads.quotas import find, get
 
-route = Routes()
+route = Routes(extension=extensions.QUOTAS)
 
 _ONE = "/quotas/{project_id}"
 _RULE = "placement:quotas"
 
 
-@route("GET /quotas", f"{_RULE}:list", allow=READERS_AND_TENANTS, extension=extensions.QUOTAS)
+@route("GET /quotas", f"{_RULE}:list", allow=READERS_AND_TENANTS)
 def list_quotas(call: Call) -> Reply:
     """List the quotas, each with its project's use."""
     found = call.db.read_autocommit(find, _owner(call).project_id)
     return Reply({"quotas": [each._asdict() for each in found]})
 
 
-@route(f"GET {_ONE}", f"{_RULE}:show", allow=READERS_AND_TENANTS, extension=extensions.QUOTAS)
+@route(f"GET {_ONE}", f"{_RULE}:show", allow=READERS_AND_TENANTS)
 def show_quota(call: Call, project_id: str) -> Reply:
     """Show a project's limits, and how much of each it uses."""
     return Reply(call.db.read_autocommit(get, _checked(call, project_id))._asdict())
 
 
-@route(
-    f"PUT {_ONE}",
-    f"{_RULE}:update",
-    extension=extensions.QUOTAS,
-    body=Nested(QuotaFields),
-)
+@route(f"PUT {_ONE}", f"{_RULE}:update", body=Nested(QuotaFields))
 def replace_quota(call: Call, project_id: str) -> Reply:
     """Replace a project's limits. A class without one is not limited."""
     project_id = _checked(call, project_id)
     return Reply(call.write(quotas.replace, project_id, call.body()["limits"])._asdict())
 
 
-@route(f"PATCH {_ONE}", f"{_RULE}:update", extension=extensions.QUOTAS, body=Nested(QuotaChanges))
+@route(f"PATCH {_ONE}", f"{_RULE}:update", body=Nested(QuotaChanges))
 def update_quota(call: Call, project_id: str) -> Reply:
     """Change some of a project's limits, and keep the others. Null removes one."""
     project_id = _checked(call, project_id)
     return Reply(call.write(quotas.update, project_id, call.body()["limits"])._asdict())
 
 
-@route(f"DELETE {_ONE}", f"{_RULE}:delete", extension=extensions.QUOTAS)
+@route(f"DELETE {_ONE}", f"{_RULE}:delete")
 def delete_quota(call: Call, project_id: str) -> Reply:
     """Remove all of a project's limits."""
     call.write(quotas.delete, _checked(call, project_id))

@@ -17,7 +17,7 @@ from placement.model.fleet.providers import Inventory
 from placement.service.provider_side.reporting import export_decisions, exports, transaction
 from placement.service.reads.pools import pool_of_host
 
-route = Routes()
+route = Routes(extension=extensions.REPORTS)
 
 _RULE = "placement:reports"
 
@@ -25,7 +25,6 @@ _RULE = "placement:reports"
 @route(
     "GET /reports/settings",
     f"{_RULE}:settings",
-    extension=extensions.REPORTS,
     query=(Parameter("host", "The name of the host. It need not exist yet.", "compute-1"),),
 )
 def show_report_settings(call: Call) -> Reply:
@@ -38,13 +37,7 @@ def show_report_settings(call: Call) -> Reply:
     )
 
 
-@route(
-    "POST /reports",
-    f"{_RULE}:create",
-    allow=REPORTERS,
-    extension=extensions.REPORTS,
-    body=Nested(HostReport),
-)
+@route("POST /reports", f"{_RULE}:create", allow=REPORTERS, body=Nested(HostReport))
 def report_host(call: Call) -> Reply:
     """Report all the hardware that a host has now, and keep it up as a heartbeat does."""
     body = call.body()
@@ -68,7 +61,6 @@ def report_host(call: Call) -> Reply:
 @route(
     "PUT /resource_providers/{uuid}/export",
     "placement:resource_providers:export:update",
-    extension=extensions.REPORTS,
     body=Nested(ExportDecision),
 )
 def decide_export(call: Call, uuid: str) -> Reply:

@@ -19,7 +19,7 @@ from placement.service.provider_side import retiring
 from placement.service.reads import usage
 from placement.service.reads.trees import find_summaries, find_whole_trees
 
-route = Routes()
+route = Routes(extension=extensions.TREES)
 
 _RULE = "placement:trees"
 _MAX_NAMES = 1000
@@ -33,13 +33,7 @@ _FILTERS = (
 _FORCE = Parameter("force", "`true` frees what is claimed or booked of the tree.", "true")
 
 
-@route(
-    "GET /trees",
-    f"{_RULE}:list",
-    allow=READERS_AND_TENANTS,
-    extension=extensions.TREES,
-    query=_FILTERS,
-)
+@route("GET /trees", f"{_RULE}:list", allow=READERS_AND_TENANTS, query=_FILTERS)
 def list_trees(call: Call) -> Reply:
     """List whole trees, with all that their providers have."""
     query = call.query()
@@ -56,13 +50,7 @@ def list_trees(call: Call) -> Reply:
     return Reply({"trees": views, "next": next_link})
 
 
-@route(
-    "GET /trees/summary",
-    f"{_RULE}:list",
-    allow=READERS_AND_TENANTS,
-    extension=extensions.TREES,
-    query=_FILTERS,
-)
+@route("GET /trees/summary", f"{_RULE}:list", allow=READERS_AND_TENANTS, query=_FILTERS)
 def list_tree_summaries(call: Call) -> Reply:
     """List trees, each with its state and its sums."""
     query = call.query()
@@ -72,7 +60,7 @@ def list_tree_summaries(call: Call) -> Reply:
     return Reply({"trees": [*map(_summary_view, page)], "next": next_link})
 
 
-@route("DELETE /trees/{uuid}", f"{_RULE}:delete", extension=extensions.TREES, query=(_FORCE,))
+@route("DELETE /trees/{uuid}", f"{_RULE}:delete", query=(_FORCE,))
 def retire_tree(call: Call, uuid: str) -> Reply:
     """Retire a host: delete its whole tree in one transaction."""
     force = grammar.flag("force", call.query().last("force"))
