@@ -9,7 +9,7 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.schemas import core
 from placement.model.errors import Invalid, InventoryNotFound
-from placement.model.fleet.providers import Inventories, Inventory
+from placement.model.fleet.providers import INVENTORY_FIELDS, Inventories, Inventory
 from placement.service.provider_side import inventories
 from placement.service.reads.providers import inventories_of
 
@@ -18,7 +18,6 @@ route = Routes()
 _ALL = "/resource_providers/{uuid}/inventories"
 _ONE = _ALL + "/{resource_class}"
 _RULE = "placement:resource_providers:inventories"
-_FIELDS = [field.name for field in dataclasses.fields(Inventory)]
 
 
 @route(f"GET {_ALL}", f"{_RULE}:list")
@@ -95,7 +94,7 @@ def parse_all(call: Call, body: Json) -> tuple[int, dict[str, Inventory]]:
 
 
 def _parse(call: Call, resource_class: str, body: Json) -> Inventory:
-    inventory = Inventory(**{name: body[name] for name in _FIELDS if name in body})
+    inventory = Inventory(**{name: body[name] for name in INVENTORY_FIELDS if name in body})
     if inventory.reserved > inventory.total:
         raise Invalid(f"{resource_class}: reserved must not be greater than total.")
     if not inventory.capacity and call.version < versions.FULLY_RESERVED:
@@ -107,7 +106,7 @@ def _parse(call: Call, resource_class: str, body: Json) -> Inventory:
 
 
 def view(inventory: Inventory) -> Json:
-    return {name: getattr(inventory, name) for name in _FIELDS}
+    return {name: getattr(inventory, name) for name in INVENTORY_FIELDS}
 
 
 def _reply_with_all(found: Inventories) -> Reply:

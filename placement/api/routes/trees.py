@@ -9,7 +9,7 @@ from placement.api.http import grammar, paging
 from placement.api.http.call import Call
 from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter, Query
-from placement.api.routes import cpus, states
+from placement.api.routes import cpus, inventories, states
 from placement.model.errors import Invalid, OutOfScope
 from placement.model.fleet.overview import InventoryUsage, Member, Root, TreeQuery, TreeSummary
 from placement.model.fleet.providers import MAX_CAPACITY
@@ -111,7 +111,7 @@ def _provider_view(member: Member, sees: Callable[[str], bool]) -> Json:
 @functools.lru_cache(maxsize=256)
 def _inventory_view(inventory_usage: InventoryUsage) -> Json:
     inventory, capacity, used, booked, free = inventory_usage
-    fields = {each.name: getattr(inventory, each.name) for each in dataclasses.fields(inventory)}
+    fields = inventories.view(inventory)
     return fields | {"capacity": capacity, "used": used, "booked": booked, "free": free}
 
 

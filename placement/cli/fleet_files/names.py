@@ -1,13 +1,10 @@
 """Shortening names: many hosts as one host list, and their children as one `$host` template."""
 
 import re
-from collections import defaultdict
 
 from placement.model.descriptions import hostlists
 from placement.model.descriptions.applying import HOST
 from placement.model.errors import Invalid
-
-_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 
 
 def is_listable(name: str) -> bool:
@@ -23,14 +20,9 @@ def folded(hosts: list[str]) -> str:
 
     Only the last number in a name is folded into ranges, since folding all of them takes seconds.
     """
-    terms, numbers = [], defaultdict(list)
-    for host in hosts:
-        if match := _LAST_NUMBER.fullmatch(host):
-            numbers[match[1], match[3]].append(f"n{match[2]}")
-        else:
-            terms.append(host)
+    numbers, terms = hostlists.by_last_number(hosts)
     for (before, after), alike in numbers.items():
-        ranges = hostlists.fold(alike) if alike[1:] else alike[0]
+        ranges = hostlists.fold([f"n{each}" for each in alike]) if alike[1:] else alike[0]
         terms.append(before + ranges.removeprefix("n") + after)
     return ",".join(sorted(terms))
 

@@ -1,6 +1,5 @@
 """Turning a fleet file into the body of POST /fleet/apply. The service validates the values."""
 
-import dataclasses
 import difflib
 import unicodedata
 from collections.abc import Callable, Collection
@@ -10,15 +9,13 @@ from yaml import Node, ScalarNode, SequenceNode
 
 from placement.cli.fleet_files import nodes
 from placement.cli.fleet_files.nodes import InvalidLine, line_of
-from placement.model.descriptions.pools import CpuPolicy
+from placement.model.descriptions.pools import Pool
 from placement.model.errors import Invalid, Problem
-from placement.model.fleet.providers import Inventory
+from placement.model.fleet.providers import INVENTORY_FIELDS
 
 Json = dict[str, Any]
 
-INVENTORY_KEYS = [field.name for field in dataclasses.fields(Inventory)]
-_CPU_POLICY_KEYS = [field.name for field in dataclasses.fields(CpuPolicy)]
-POOL_KEYS = ["hosts", *_CPU_POLICY_KEYS, "topology_policy", "full_cores_only"]
+POOL_KEYS = list(Pool("", "").settings)
 _PROVIDER_KEYS = [
     *("name", "uuid", "inventories", "traits", "aggregates"),
     *("cpus", "enabled", "reason", "children"),
@@ -149,7 +146,7 @@ class FleetFile:
     def _inventory(self, node: Node, path: str) -> Json:
         if isinstance(node, ScalarNode):
             return {"total": nodes.number(node, _last_key(path))}
-        fields = self._fields(node, path, "an inventory", INVENTORY_KEYS)
+        fields = self._fields(node, path, "an inventory", INVENTORY_FIELDS)
         return {key: nodes.number(value, key) for key, value in fields.items()}
 
     def _cpus(self, node: Node, path: str) -> Json:

@@ -12,16 +12,16 @@ from typing import Any
 import yaml
 
 from placement.cli.fleet_files import names
-from placement.cli.fleet_files.reading import INVENTORY_KEYS, POOL_KEYS
+from placement.cli.fleet_files.reading import POOL_KEYS
 from placement.model.descriptions.applying import uuid_of
 from placement.model.descriptions.pools import aggregate_of
-from placement.model.fleet.providers import Inventory
+from placement.model.fleet.providers import INVENTORY_FIELDS, Inventory
 from placement.model.fleet.states import MISSING
 from placement.model.names import COMPUTE_STATUS_DISABLED
 
 Json = Mapping[str, Any]
 
-_DEFAULTS = {key: getattr(Inventory(0), key) for key in INVENTORY_KEYS}
+_DEFAULTS = {key: getattr(Inventory(0), key) for key in INVENTORY_FIELDS}
 _UNLIMITED_WIDTH = 2**30
 
 
@@ -85,7 +85,7 @@ def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
         }
         yield "inventories:" if offered else "inventories: {}"
         for name, fields in sorted(offered.items()):
-            yield f"  {name}: {_inventory(*[fields[key] for key in INVENTORY_KEYS])}"
+            yield f"  {name}: {_inventory(*[fields[key] for key in INVENTORY_FIELDS])}"
     # That trait says what is happening now, and a file outlasts it.
     yield f"traits: [{', '.join(sorted(set(provider['traits']) - {COMPUTE_STATUS_DISABLED}))}]"
     yield f"aggregates: [{', '.join(sorted(set(provider['aggregates']) - {implied_aggregate}))}]"
@@ -107,14 +107,15 @@ def _contents(provider: Json, implied_aggregate: str | None) -> Iterator[str]:
 
 def _is_withdrawn(fields: Json) -> bool:
     return (
-        not fields["capacity"] and Inventory(**{k: fields[k] for k in INVENTORY_KEYS}).capacity > 0
+        not fields["capacity"]
+        and Inventory(**{k: fields[k] for k in INVENTORY_FIELDS}).capacity > 0
     )
 
 
 @functools.lru_cache(maxsize=4096)
 def _inventory(*values: float) -> str:
     """Return an inventory as its bare total, or as a mapping if other fields are not defaults."""
-    given = [(k, v) for k, v in zip(INVENTORY_KEYS, values, strict=True) if v != _DEFAULTS[k]]
+    given = [(k, v) for k, v in zip(INVENTORY_FIELDS, values, strict=True) if v != _DEFAULTS[k]]
     if given[1:]:
         return "{" + ", ".join(f"{key}: {value}" for key, value in given) + "}"
     return str(values[0])

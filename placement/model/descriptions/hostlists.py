@@ -74,17 +74,23 @@ def edited(text: str, added: Collection[str], removed: Collection[str]) -> str:
     return text if new == old else fold(_bracketed(sorted(new)))
 
 
-def _bracketed(names: Iterable[str]) -> list[str]:
-    """Return one term for all names that differ only in their last number.
-
-    NodeSet folds such terms far faster than it does single names.
-    """
-    others, numbers = [], defaultdict(list)
+def by_last_number(names: Iterable[str]) -> tuple[dict[tuple[str, str], list[str]], list[str]]:
+    """Return the names' last numbers by the text around them, and the names that have none."""
+    numbers, others = defaultdict(list), []
     for name in names:
         if match := _LAST_NUMBER.fullmatch(name):
             numbers[match[1], match[3]].append(match[2])
         else:
             others.append(name)
+    return numbers, others
+
+
+def _bracketed(names: Iterable[str]) -> list[str]:
+    """Return one term for all names that differ only in their last number.
+
+    NodeSet folds such terms far faster than it does single names.
+    """
+    numbers, others = by_last_number(names)
     return others + [f"{head}[{','.join(some)}]{tail}" for (head, tail), some in numbers.items()]
 
 

@@ -1,7 +1,7 @@
 """Providers and what they have."""
 
 from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 
 from placement.model.errors import StaleProvider
@@ -41,6 +41,9 @@ class Inventory:
     @property
     def capacity(self) -> int:
         return min(int((self.total - self.reserved) * self.allocation_ratio), MAX_CAPACITY)
+
+
+INVENTORY_FIELDS = tuple(each.name for each in fields(Inventory))
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,10 +23,6 @@ from placement.service.provider_side import cpus, generations, records, sharing
 from placement.service.reads import catalog
 from placement.service.reads.providers import inventories_of
 
-_UPDATE = sa.update(inventories).where(
-    inventories.c.provider_id == sa.bindparam("provider"),
-    inventories.c.resource_class == sa.bindparam("name"),
-)
 _BOOKED = sa.select(*bookings.c["resource_class", "reservation"]).where(
     bookings.c.provider_id == sa.bindparam("provider"), bookings.c.resource_class.in_(KEYS)
 )
@@ -91,7 +87,7 @@ def store(connection: sa.Connection, provider: Provider, wanted: Mapping[str, In
         derived = sharing.derived_columns(connection, provider)
         connection.execute(sa.insert(inventories), [row | derived for row in new])
     if changed:
-        connection.execute(_UPDATE, changed)
+        connection.execute(records.UPDATE_INVENTORY, changed)
     records.update_capacities(connection, [provider.id])
     if PCPU in wanted:
         cpus.require_enough(connection, provider)

@@ -26,7 +26,7 @@ CAPACITY_ROWS = (
     .outerjoin(reports, reports.c.provider_id == inventories.c.provider_id)
     .where(inventories.c.provider_id.in_(KEYS))
 )
-_SET_CAPACITY = sa.update(inventories).where(
+UPDATE_INVENTORY = sa.update(inventories).where(
     inventories.c.provider_id == sa.bindparam("provider"),
     inventories.c.resource_class == sa.bindparam("name"),
 )
@@ -87,4 +87,4 @@ def update_capacities(connection: sa.Connection, provider_ids: Iterable[int]) ->
         if (capacity := capacity_of(row)) != row.capacity
     ]
     if changed:
-        connection.execute(_SET_CAPACITY, changed)
+        connection.execute(UPDATE_INVENTORY, changed)

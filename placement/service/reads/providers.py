@@ -17,7 +17,13 @@ from placement.db.tree_rows import load_trees
 from placement.model import clock
 from placement.model.errors import ProviderNotFound, UnknownName
 from placement.model.fleet.cpus import PCPU
-from placement.model.fleet.providers import Inventories, Inventory, NameList, Provider
+from placement.model.fleet.providers import (
+    INVENTORY_FIELDS,
+    Inventories,
+    Inventory,
+    NameList,
+    Provider,
+)
 from placement.model.fleet.states import Liveness, Status, Switch
 from placement.model.fleet.trait_changes import Author, TraitChange
 from placement.model.names import COMPUTE_STATUS_DISABLED, canonical_uuid
@@ -60,7 +66,7 @@ _INVENTORIES = _with_provider(
     inventories,
     *inventories.c["resource_class", "used"],
     modified_at(inventories),
-    *inventories.c["total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio"],
+    *inventories.c[INVENTORY_FIELDS],
 )
 _TRAITS, _AGGREGATES = (
     _with_provider(name.table, modified_at(providers), name)

@@ -31,7 +31,7 @@ from placement.model.fleet.overview import (
     TreeSummary,
     WholeTree,
 )
-from placement.model.fleet.providers import Inventory
+from placement.model.fleet.providers import INVENTORY_FIELDS, Inventory
 from placement.model.names import (
     COMPUTE_STATUS_DISABLED,
     MAX_PROVIDER_NAME_LENGTH,
@@ -91,10 +91,9 @@ _gpu_record = sa.select(tables.reports.c.record).where(
 _MEMBERS = WITH_STATE.add_columns(
     _gpu_record.scalar_subquery(), *providers.c["name", "generation"]
 ).where(providers.c.root_id.in_(KEYS))
-_INVENTORIES = sa.select(
-    *inventories.c["provider_id", "resource_class"],
-    *inventories.c["total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio"],
-).where(inventories.c.root_id.in_(KEYS))
+_INVENTORIES = sa.select(*inventories.c["provider_id", "resource_class", *INVENTORY_FIELDS]).where(
+    inventories.c.root_id.in_(KEYS)
+)
 
 # CPUs are read as text, since a row for each CPU is far too slow.
 _own = cpus.c.provider_id == providers.c.id

@@ -19,7 +19,7 @@ from placement.db.tables import providers
 from placement.model.descriptions.applying import Contents, ProviderSpec, error_context, uuid_of
 from placement.model.fleet.cpus import PCPU
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.service.provider_side import cpus
+from placement.service.provider_side import cpus, records
 from placement.service.provider_side.applying import differences, present
 from placement.service.provider_side.applying.writer import Writer
 
@@ -35,10 +35,6 @@ _COPIED: dict[str, tuple[list[sa.Table], Callable[[ProviderSpec], Hashable]]] = 
     ),
     "status": ([tables.provider_states], lambda each: (each.contents.status, each.parent is None)),
 }
-_SET_AMOUNTS = sa.update(tables.inventories).where(
-    tables.inventories.c.provider_id == sa.bindparam("copy"),
-    tables.inventories.c.resource_class == sa.bindparam("kind"),
-)
 _UPDATE_PROVIDERS = sa.update(providers).where(providers.c.id.in_(KEYS))
 
 
@@ -160,12 +156,13 @@ def _set_own_amounts(
     """Correct the copied inventories wherever a provider's own differ from those of `first`."""
     copied = first.contents.inventories or frozenset()
     rows = [
-        dataclasses.asdict(own) | {"capacity": own.capacity, "copy": ids[each.name], "kind": kind}
+        dataclasses.asdict(own)
+        | {"capacity": own.capacity, "provider": ids[each.name], "name": kind}
         for each in others
         for kind, own in (each.contents.inventories or frozenset()) - copied
     ]
     if rows:
-        connection.execute(_SET_AMOUNTS, rows)
+        connection.execute(records.UPDATE_INVENTORY, rows)
 
 
 def _require_distinct_cpus(

@@ -14,7 +14,7 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, providers
 from placement.model.descriptions.applying import Contents, Cpus, ProviderSpec
 from placement.model.fleet.cpus import cores_of
-from placement.model.fleet.providers import Inventory
+from placement.model.fleet.providers import INVENTORY_FIELDS, Inventory
 from placement.model.fleet.states import Switch
 from placement.service.provider_side.applying import fleet_records
 
@@ -29,7 +29,6 @@ _POOL_AGGREGATES = (
     .join_from(pool_hosts, pools)
     .where(pool_hosts.c.host.in_(KEYS))
 )
-_INVENTORY = ["resource_class", *(field.name for field in dataclasses.fields(Inventory))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +58,7 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
             by_provider[row[0]].append(row)
         return by_provider
 
-    inventories = owned(tables.inventories, *_INVENTORY)
+    inventories = owned(tables.inventories, "resource_class", *INVENTORY_FIELDS)
     traits = owned(tables.provider_traits, "trait")
     aggregates = owned(tables.provider_aggregates, "aggregate")
     cpus = owned(tables.cpus, "cpu", "core", "reserved", only=[availability.CPU_IS_LISTED])
