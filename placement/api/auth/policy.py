@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from oslo_config import cfg
@@ -65,18 +65,14 @@ def _route_rules() -> Iterator[policy.RuleDefault]:
         if endpoint.rule:
             by_rule.setdefault(endpoint.rule, []).append(endpoint)
     for name, endpoints in by_rule.items():
+        requests = dict.fromkeys((each.method, each.path) for each in endpoints)
         yield policy.DocumentedRuleDefault(
             name,
             endpoints[0].allow,
             endpoints[0].summary,
-            list(_operations(endpoints)),
+            [{"method": method, "path": path} for method, path in requests],
             scope_types=_SCOPES,
         )
-
-
-def _operations(endpoints: Iterable[Endpoint]) -> Iterator[Any]:
-    for method, path in dict.fromkeys((each.method, each.path) for each in endpoints):
-        yield {"method": method, "path": path}
 
 
 def _absent_file_warning(conf: cfg.ConfigOpts) -> str | None:

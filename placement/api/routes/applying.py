@@ -126,8 +126,7 @@ def _contents(call: Call, fields: Json, place: str) -> Contents:
         by_class = {}
         for name, values in fields["inventories"].items():
             with error_context(f"{place}.inventories.{name}"):
-                body = {"inventories": {name: values}, "resource_provider_generation": 0}
-                by_class.update(inventories.parse_all(call, body)[1])
+                by_class[name] = inventories.parse(call, name, values)
         contents = Contents(frozenset(by_class.items()))
     ids, status = fields.get("cpus"), fields.get("status")
     return dataclasses.replace(

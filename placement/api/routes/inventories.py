@@ -41,7 +41,7 @@ def create_inventory(call: Call, uuid: str) -> Reply:
     body = call.body_for_provider(uuid)
     name = body["resource_class"]
     with call.checking_provider_first(uuid):
-        inventory = _parse(call, name, body)
+        inventory = parse(call, name, body)
     reply = _reply_with_one(call.write(inventories.add, uuid, name, inventory), name)
     location = _ONE.format(uuid=uuid, resource_class=name)
     return dataclasses.replace(reply, status=201, location=location)
@@ -75,7 +75,7 @@ def update_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
     body = call.body_for_provider(uuid)
     generation = body["resource_provider_generation"]
     with call.checking_provider_first(uuid, generation):
-        inventory = _parse(call, resource_class, body)
+        inventory = parse(call, resource_class, body)
     found = call.write(inventories.change, uuid, resource_class, inventory, generation)
     return _reply_with_one(found, resource_class)
 
@@ -89,11 +89,11 @@ def delete_inventory(call: Call, uuid: str, resource_class: str) -> Reply:
 
 def parse_all(call: Call, body: Json) -> tuple[int, dict[str, Inventory]]:
     """Return the body's provider generation, and its inventories by class."""
-    by_class = {name: _parse(call, name, fields) for name, fields in body["inventories"].items()}
+    by_class = {name: parse(call, name, fields) for name, fields in body["inventories"].items()}
     return body["resource_provider_generation"], by_class
 
 
-def _parse(call: Call, resource_class: str, body: Json) -> Inventory:
+def parse(call: Call, resource_class: str, body: Json) -> Inventory:
     inventory = Inventory(**{name: body[name] for name in INVENTORY_FIELDS if name in body})
     if inventory.reserved > inventory.total:
         raise Invalid(f"{resource_class}: reserved must not be greater than total.")

@@ -22,8 +22,8 @@ def since(version: Microversion, field: F) -> F:
     return field
 
 
-def one_of(kind: type[enum.StrEnum], **options: Any) -> fields.String:
-    return fields.String(validate=validate.OneOf([each.value for each in kind]), **options)
+def one_of(kind: type[enum.StrEnum]) -> fields.String:
+    return fields.String(validate=validate.OneOf([each.value for each in kind]))
 
 
 class WholeNumber(fields.Integer):

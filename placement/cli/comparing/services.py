@@ -84,9 +84,8 @@ class Service:
         return canonical(value) if isinstance(value, str) and field not in _VERBATIM else value
 
     def _canonical(self, text: str) -> str:
-        if len(text) < _UUID_DIGITS or (uuid := canonical_uuid(text)) in (None, text):
+        if len(text) < _UUID_DIGITS or not (uuid := canonical_uuid(text)) or uuid == text:
             return text
-        assert uuid is not None
         self._spellings[uuid] = text
         return uuid
 

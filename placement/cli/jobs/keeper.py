@@ -62,7 +62,7 @@ class Keeper:
             os.setpgid(0, 0)
             status = self._await(command.pid)
             self._terminate_descendants(
-                self.deadlines.kill_at if status is None else self._grace_deadline()
+                self.deadlines.kill_at if status is None else now() + _LEFTOVER_GRACE_SECONDS
             )
         finally:
             processes.kill_descendants()
@@ -87,9 +87,6 @@ class Keeper:
             if received and received.si_pid == self.owner and received.si_signo in FORWARDED:
                 os.kill(pid, received.si_signo)
         return status
-
-    def _grace_deadline(self) -> float:
-        return now() + _LEFTOVER_GRACE_SECONDS
 
     def _terminate_descendants(self, by: float) -> None:
         """Send SIGTERM to all descendants, and wait for them until `by` or the kill deadline."""

@@ -98,7 +98,8 @@ def find_by_word(connection: sa.Connection, key: str, word: str) -> Any:
 
 
 def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Provider]:
-    require_known_names(connection, query.group)
+    catalog.require_known(connection, catalog.TRAITS, query.group.traits.names)
+    catalog.require_known(connection, catalog.CLASSES, query.group.classes)
     given = {"name": query.name, "uuid": query.uuid, "in_tree": query.group.in_tree}
     keys = {key: value for key, value in given.items() if value is not None}
     statement = _find_statement(query.group._replace(in_tree=None), *keys)
@@ -195,11 +196,6 @@ def provider_rows(connection: sa.Connection, statement: sa.Executable, uuid: str
     if not rows:
         raise ProviderNotFound(uuid)
     return list(rows)
-
-
-def require_known_names(connection: sa.Connection, group: Group) -> None:
-    catalog.require_known(connection, catalog.TRAITS, group.traits.names)
-    catalog.require_known(connection, catalog.CLASSES, group.classes)
 
 
 def status_beneath(row: Any, parent: Status | None) -> Status:
