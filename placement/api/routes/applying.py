@@ -38,12 +38,7 @@ _MAX_ITEMS = 5_000_000
 _NAME = Text(1, MAX_PROVIDER_NAME_LENGTH)
 
 
-@route(
-    "POST /fleet/apply",
-    "placement:fleet:apply",
-    extension=extensions.APPLY,
-    body=Nested(Fleet),
-)
+@route("POST /fleet/apply", "placement:fleet:apply", extension=extensions.APPLY, body=Nested(Fleet))
 def apply_fleet(call: Call) -> Reply:
     """Create and change pools and trees to match a description, all of them or none."""
     body = call.body()

@@ -17,11 +17,7 @@ from placement.api.reference.json_schema import (
 )
 from placement.api.reference.microversions import changed, since
 from placement.api.routes.candidates import handlers as candidates
-from placement.model.errors import (
-    BadQueryValue,
-    MissingQueryValue,
-    RepeatedQueryKey,
-)
+from placement.model.errors import BadQueryValue, MissingQueryValue, RepeatedQueryKey
 
 area = Area(
     "Allocation candidates",

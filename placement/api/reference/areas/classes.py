@@ -4,10 +4,7 @@ from placement.api.reference import sample_fleet
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import array, choice, record, symbol, text
 from placement.api.routes import classes
-from placement.model.errors import (
-    Conflict,
-    Invalid,
-)
+from placement.model.errors import Conflict, Invalid
 
 area = Area(
     "Resource classes",

@@ -4,12 +4,7 @@ from placement.api import versions
 from placement.api.reference.descriptions import FEW_CPUS, STALE, Answer, Area
 from placement.api.reference.json_schema import CLASS, GENERATION, count, keyed, number, record
 from placement.api.routes import inventories
-from placement.model.errors import (
-    ConcurrentUpdate,
-    Invalid,
-    InventoryInUse,
-    SingleInventoryInUse,
-)
+from placement.model.errors import ConcurrentUpdate, Invalid, InventoryInUse, SingleInventoryInUse
 
 area = Area(
     "Inventories",

@@ -13,13 +13,7 @@ from placement.api.reference.json_schema import (
     text,
 )
 from placement.api.routes import traits
-from placement.model.errors import (
-    Conflict,
-    Invalid,
-    NotACapability,
-    TraitFlapping,
-    TraitsInUse,
-)
+from placement.model.errors import Conflict, Invalid, NotACapability, TraitFlapping, TraitsInUse
 
 area = Area(
     "Traits",
