@@ -14,7 +14,7 @@ from placement.model.holdings.claims import UNKNOWN_TYPE
 from placement.model.holdings.history import HistoryQuery, PastClaim
 from placement.service.reads import history
 
-route = Routes(allow=READERS_AND_TENANTS, extension=extensions.HISTORY)
+route = Routes(extension=extensions.HISTORY)
 
 _RULE = "placement:history"
 _MARKER = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
@@ -29,6 +29,7 @@ _OTHERS = (
 @route(
     "GET /history/claims",
     f"{_RULE}:claims",
+    allow=READERS_AND_TENANTS,
     query=(
         *(_SINCE, *_OTHERS),
         Parameter("host", "The name that their host had, or its uuid.", "compute-1"),
@@ -47,6 +48,7 @@ def list_past_claims(call: Call) -> Reply:
 @route(
     "GET /history/usage",
     f"{_RULE}:usage",
+    allow=READERS_AND_TENANTS,
     query=(dataclasses.replace(_SINCE, required=True), *_OTHERS),
 )
 def show_past_usage(call: Call) -> Reply:
