@@ -1,13 +1,13 @@
 """Finding consumers and gangs by the words that people type: a uuid, or a consumer's name."""
 
 import argparse
+import itertools
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from placement.cli import typed
 from placement.model.errors import Invalid, NotFound, listed
-from placement.model.names import canonical_uuid
+from placement.model.names import MAX_NAME_LENGTH, canonical_uuid
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
@@ -18,34 +18,41 @@ GANG_HELP = "by its uuid, or by a member's name or uuid"
 def name(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("it is empty")
+    if len(text) > MAX_NAME_LENGTH and not _uuids_in(text):
+        raise argparse.ArgumentTypeError(f"a name has at most {MAX_NAME_LENGTH} characters")
     return text.strip()
 
 
 def uuids_of(client: "Client", words: Iterable[str]) -> dict[str, str]:
-    """Return a uuid for each word, or for each item of one that is a list and no name."""
-    found = {}
+    """Return the uuid for each name, and each uuid for itself.
+
+    A uuid is never taken for a name, or another's consumer could stand in for one that is gone.
+    """
+    found: dict[str, str] = {}
     for word in words:
-        items = typed.items(word)
-        is_list = len(items) > 1 and (all(map(canonical_uuid, items)) or not _called(client, word))
-        for each in items if is_list else [word.strip(", ")]:
-            matches = [own["uuid"] for own in _called(client, each)]
-            if len(matches) > 1:
-                raise Invalid(
-                    f"{len(matches)} consumers are named {each}. Give a uuid: {listed(matches)}."
-                )
-            if not (matches or canonical_uuid(each)):
-                raise NotFound(f"No consumer is named {each}.")
-            found[each] = matches[0] if matches else each
+        if uuids := _uuids_in(word):
+            found |= dict(zip(uuids, uuids, strict=True))
+            continue
+        matches = [each["uuid"] for each in _named(client, word)]
+        if len(matches) > 1:
+            raise Invalid(
+                f"{len(matches)} consumers are named {word}. Give a uuid: {listed(matches)}."
+            )
+        found[word] = matches[0]
     return found
 
 
 def gang_of(client: "Client", word: str) -> str:
     """Return the uuid of the gang that a word names, or that its consumers are in."""
-    members = _called(client, word)
-    if not members and canonical_uuid(word):
-        return word
-    if not members:
-        raise NotFound(f"--gang: no consumer is named {word}.")
+    from placement.client import NotFound
+
+    if not canonical_uuid(word):
+        members = _named(client, word)
+    elif not (members := list(itertools.islice(client.consumers(gang=word, page_size=1), 1))):
+        try:
+            members = [client.get_consumer(word)]
+        except NotFound:
+            return word
     gangs = {each["gang"] for each in members if each["gang"]}
     if len(gangs) != 1:
         where = f"in several gangs. Give one: {listed(gangs)}" if gangs else "in no gang"
@@ -53,11 +60,11 @@ def gang_of(client: "Client", word: str) -> str:
     return gangs.pop()
 
 
-def _called(client: "Client", word: str) -> list["shapes.Consumer"]:
-    """Return the consumer with this uuid or, if there is none, all those with this name."""
-    from placement.client import NotFound
+def _uuids_in(word: str) -> list[str]:
+    return items if all(map(canonical_uuid, items := typed.items(word))) else []
 
-    with suppress(NotFound):
-        if canonical_uuid(word):
-            return [client.get_consumer(word)]
-    return list(client.consumers(name=word))
+
+def _named(client: "Client", word: str) -> list["shapes.Consumer"]:
+    if found := list(client.consumers(name=word)):
+        return found
+    raise NotFound(f"No consumer is named {word}.")

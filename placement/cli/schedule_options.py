@@ -78,8 +78,8 @@ def add_wanted(
     )
 
 
-def add_to(parser: argparse.ArgumentParser, *, needs_resources: bool) -> None:
-    add_wanted(parser, needs_resources=needs_resources, has_containers=True)
+def add_to(parser: argparse.ArgumentParser) -> None:
+    add_wanted(parser, needs_resources=False, has_containers=True)
     group = parser.add_argument_group("consumers")
     group.add_argument("--limit", type=int, metavar="N", help="how many hosts to rank (default: 5)")
     add = group.add_mutually_exclusive_group().add_argument

@@ -40,8 +40,9 @@ _LOCK_TREES = {skip: Prepared(_TREES.with_for_update(skip_locked=skip)) for skip
 class Kind(enum.IntEnum):
     RESERVATION = 1
     CONSUMER = 2
-    NAMED = 3
-    TREE = 4
+    GANG = 3
+    NAMED = 4
+    TREE = 5
 
 
 class OutOfOrder(RuntimeWarning):

@@ -266,7 +266,9 @@ gang_requests = _table(
     "gang_requests",
     sa.Column("uuid", UUID, primary_key=True),
     _required("gang", UUID),
-    _required("generation", sa.BigInteger),  # of the first, which each later call raises
+    _required(
+        "generation", sa.BigInteger
+    ),  # of the first, which a call that joins raises as its lock
     _required("rules", LONG_TEXT),  # as JSON. See `GangRules` in model/requests/scheduling.py.
     _required("request", LONG_TEXT),
 )

@@ -37,7 +37,6 @@ class GangRequest(NamedTuple):
     gang: str
     rules: GangRules
     fields: str  # as JSON
-    generation: int | None  # at which a call that joins has seen the gang's members
 
 
 class Origin(NamedTuple):
@@ -81,14 +80,14 @@ class ChangeSet:
     """All that one transaction changes, wholly or not at all. Only the net change needs room."""
 
     claims: Sequence[Claim] = ()
-    releases: Collection[str] = ()  # consumers that give up all they hold, at any generation
+    releases: Collection[str] = ()  # consumers that give up all they hold, if they exist
     renewals: Mapping[str, int | None] = field(default_factory=dict)  # a ttl, or None for the last
     reservations: Sequence[NewReservation] = ()
     new_ends: Mapping[str, int] = field(default_factory=dict)  # by reservation
     dropped_copies: Set[CopyKey] = frozenset()  # with their claims, and the reservation at its last
     ended_by: EndedBy | None = None  # for the history, in place of a release or a change
     rules: Rules = Rules.ALL
-    # The trees of all that it claims or books, if they have been read. That spares a statement.
+    # The trees of all that it claims, as stored and with no overlay, if they have been read.
     trees: Mapping[int, Tree] = field(default_factory=dict)
 
 

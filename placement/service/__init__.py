@@ -1,7 +1,7 @@
 """The service's operations: one function for each transaction.
 
-Most take a connection first, and their caller runs them with `Database.read` or `Database.write`.
-Those that need several transactions take the `Database` itself. Read in this order:
+A route passes a use case of the consumer side to `call.commit`, and a search to `call.search`. The
+other functions take a connection first, and go to `call.write` or `call.db.read`.
 
 - `consumer_side/`: finding room, claiming it and releasing it. It cannot import `provider_side/`.
 - `provider_side/`: writing what the fleet has, within the caller's `scope`.

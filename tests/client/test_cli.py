@@ -535,17 +535,28 @@ def test_consumers_and_their_gang_are_found_by_name(hosts, run, data, attempt):
     assert (third["host"], third["gang"]) == (second["host"], first["gang"])
     assert data("consumer list --name web-3 -c uuid") == [{"uuid": third["consumer"]}]
     assert len(data("consumer list --gang", first["consumer"])) == 2
-    assert "No consumer is named web-2" in attempt("consumer release web-3,web-2").err
+    assert "No consumer is named web-2" in attempt("consumer release web-3 web-2").err
     run(f"consumer release web-3 --gang {first['gang']}")
     assert data("consumer list") == []
 
 
 def test_a_name_that_does_not_tell_one_consumer_is_refused(hosts, run, data, attempt):
     for _ in range(2):
-        run(f"schedule --resources PCPU=1 --claim --name {CLAIM}")
+        run("schedule --resources PCPU=1 --claim --name a")
 
-    assert f"2 consumers are named {CLAIM}" in attempt(f"consumer release {CLAIM}").err
-    assert "is in no gang" in attempt(f"schedule --resources PCPU=1 --claim --gang {CLAIM}").err
+    assert "2 consumers are named a" in attempt("consumer release a").err
+    assert "No consumer is named a,." in attempt("consumer release a,").err
+    assert "is in no gang" in attempt("schedule --resources PCPU=1 --claim --gang a").err
     assert "once for each" in attempt("schedule --resources PCPU=1 --claim 3 --name a --name b").err
     assert "--name goes with --claim" in attempt("schedule --resources PCPU=1 --name a").err
     assert len(data("consumer list")) == 2
+
+
+def test_a_uuid_is_never_taken_for_a_name_nor_a_gangs_for_a_consumers(hosts, run, data, attempt):
+    gang = data("schedule --resources PCPU=1 --claim 2")[0]["gang"]
+    others = f"--consumer {gang},{AGGREGATE} --name {gang} --name {CLAIM}"
+    run(f"schedule --resources PCPU=1 {others}")
+
+    assert "has no allocations" in attempt(f"consumer release {CLAIM}").err
+    run(f"consumer release --gang {gang}")
+    assert {each["uuid"] for each in data("consumer list")} == {gang, AGGREGATE}

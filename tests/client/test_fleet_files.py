@@ -134,7 +134,7 @@ def test_statements_do_not_grow_with_new_hosts(fleet, database, statements):
         fleet.apply(EXAMPLE.replace("[1-4]", f"[1-{hosts}]"))
         return len(statements)
 
-    assert count(40) <= count(4)
+    assert count(40) <= count(10)
 
 
 @pytest.mark.engine

@@ -5,6 +5,7 @@ import random
 import pytest
 import sqlalchemy as sa
 
+from placement.db.connection.database import snapshot_on
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.index import HostIndex
 from placement.db.search.shape import Shape
@@ -109,7 +110,7 @@ def test_the_index_goes_back_for_an_older_snapshot(api, database):
     api.provider("host", PCPU=4)
     index = HostIndex()
 
-    with database.snapshot() as older:
+    with database.autocommit() as older, snapshot_on(older):
         revisions = shard_revisions(older)
         api.claim("pod", {"host": {"PCPU": 1}})
         assert [*free_by_root(table_of(database, index)).values()] == [3]

@@ -105,7 +105,8 @@ def show_reservation(call: Call, reservation_uuid: str) -> Reply:
 def move_reservation_end(call: Call, reservation_uuid: str) -> Reply:
     """Move a reservation's end, and that of its claims."""
     call.commit(reserve.move_end, reservation_uuid, call.body()["end"], call.owner())
-    return show_reservation(call, reservation_uuid)
+    moved = call.db.read(reservations.get, reservation_uuid, call.owner(), or_ended=True)
+    return Reply(_view(moved))
 
 
 @route(

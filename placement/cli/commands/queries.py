@@ -64,7 +64,7 @@ class Explain(Record):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("query", nargs="?", metavar="QUERY", help=_QUERY_HELP)
-        schedule_options.add_to(parser, needs_resources=False)
+        schedule_options.add_to(parser)
 
     def record(self, arguments: argparse.Namespace) -> Row:
         if arguments.query is None and arguments.parts:

@@ -33,7 +33,7 @@ class Schedule(Listing):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        schedule_options.add_to(parser, needs_resources=False)
+        schedule_options.add_to(parser)
         parser.add_argument(
             "--reservation", metavar="UUID", help="claim its copies, in place of --resources"
         )
@@ -94,8 +94,8 @@ class Schedule(Listing):
         ]
 
     def _verdicts(self, request: "shapes.ScheduleRequest") -> list[Row]:
-        if "hosts" not in request or "consumers" in request:
-            raise Invalid("--verdicts needs --hosts, and claims nothing.")
+        if "hosts" not in request or request.keys() & {"consumers", "gang"}:
+            raise Invalid("--verdicts needs --hosts, claims nothing and joins no gang.")
         answer, blank = self.client.verdicts(request), dict.fromkeys(self.columns)
         fitting = sorted(answer["fitting"].items(), key=lambda each: (-each[1], each[0]))
         return [

@@ -44,7 +44,8 @@ class FleetFile:
         known = path = problem["path"]
         while known and known not in self._lines:
             known = known.rpartition(".")[0]
-        key = _last_key(path)
+        pool = path.removeprefix("pools.")  # whose name may have dots
+        key = pool if pool in self.body["pools"] else _last_key(path)
         field = "" if key in ("trees", "descendants") else f"{key}: "
         return f"line {self._lines.get(known, 1)}: {field}{problem['detail']}"
 

@@ -79,7 +79,7 @@ class Database:
         """Run `work` on one snapshot of the database (snapshot isolation)."""
 
         def attempt() -> T:
-            with self.snapshot() as connection:
+            with self.autocommit() as connection, snapshot_on(connection):
                 return work(connection, *args, **kwargs)
 
         return self.with_retries(attempt)
@@ -109,12 +109,6 @@ class Database:
     def autocommit(self) -> sa.Connection:
         """Return the connection that `read_autocommit` uses, for one attempt."""
         return self._connect(self.reader)
-
-    @contextmanager
-    def snapshot(self) -> Iterator[sa.Connection]:
-        """Return the connection that `read` uses, for one attempt under `with_retries`."""
-        with self.autocommit() as connection, snapshot_on(connection):
-            yield connection
 
     @contextmanager
     def transaction(self, *, as_consumer: bool = False) -> Iterator[sa.Connection]:

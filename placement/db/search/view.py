@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,11 @@ class FleetView:
     def window(self) -> Window | None:
         return self._overlay.window
 
+    @property
+    def changed(self) -> Set[int]:
+        """The root ids of the trees that it shows after a change set."""
+        return self._overlay.trees.keys()
+
     def calendar(self) -> Calendar:
         self.stats.require_snapshot()
         stored = functools.partial(self._cache.get, self.connection)
@@ -98,7 +103,10 @@ class FleetView:
         return calendar
 
     def read_again(self, writer: sa.Connection, read: Mapping[int, Tree]) -> dict[int, Tree]:
-        """Return this view's trees as they are now that `writer` has locked them."""
+        """Return this view's trees as they are now that `writer` has locked them.
+
+        One that is newer is shown without the overlay's change set, which may no longer hold.
+        """
         trees = locks.read_again(writer, read)
         newer = [tree for root_id, tree in trees.items() if tree is not read[root_id]]
         if self.window and newer:
@@ -159,7 +167,7 @@ class FleetView:
         masks = [table.root_ids == self.stats.roots.get(uuid, NO_TREE) for uuid in uuids]
         masks += [table.among(self.named.values())] if shape.hosts else []
         masks += [table.among(shape.only_on)] if shape.only_on else []
-        masks += [~table.among(shape.not_on)] if shape.not_on else []
+        masks += [~table.among(shape.not_on)] if shape.not_on and not self._overlay.is_empty else []
         return functools.reduce(np.logical_and, masks) if masks else None
 
     def with_room(self) -> Mask:

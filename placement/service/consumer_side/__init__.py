@@ -3,7 +3,7 @@
 A use case returns a `ChangeSet` (model/changes.py), and the driver commits it. The folders are
 layers, and each imports only those below it:
 
-- `operations/`: the use cases, one a file.
+- `operations/`: the use cases, with a file for each subject.
 - `placing/`: the driver, and the steps that use cases share.
 - `search/`, which never writes, and `ledger/`, the only writer, which never searches.
 - `effects/`: what a change set would do to the records.

@@ -37,7 +37,7 @@ from placement.model.holdings.reservations import (
 )
 from placement.model.identity import Owner
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.requests.scheduling import Placement
+from placement.model.requests.scheduling import GangRules, Placement
 from placement.model.search.calendar import Timelines
 from placement.model.search.trees import InventoryKey, ProviderNode, Tree, unit_sizes
 from placement.service.reads import cpus
@@ -108,10 +108,10 @@ def time_on(connection: sa.Connection) -> int:
     return int(_NOW.rows(connection)[0][0])
 
 
-def get(connection: sa.Connection, uuid: str, owner: Owner) -> Reservation:
-    """Return a reservation that has not ended. It needs a snapshot."""
+def get(connection: sa.Connection, uuid: str, owner: Owner, or_ended: bool = False) -> Reservation:
+    """Return a reservation that has not ended, `or_ended` just now. It needs a snapshot."""
     row, now = owned(row_of(connection, uuid), uuid, owner), time_on(connection)
-    return completed(connection, [unended(row, now)], now)[0]
+    return completed(connection, [row if or_ended else unended(row, now)], now)[0]
 
 
 def row_of(connection: sa.Connection, uuid: str) -> Any:
@@ -131,10 +131,10 @@ def unended(row: Any, now: int) -> Any:
     return row
 
 
-def request_of(connection: sa.Connection, uuid: str) -> str:
-    """Return the fields of a reservation's request as JSON, with none if they are not stored."""
-    own = reservations.c.uuid == uuid
-    return connection.scalar(sa.select(reservations.c.request).where(own)) or "{}"
+def rules_of(connection: sa.Connection, uuid: str) -> GangRules | None:
+    """Return the rules that bind a reservation's copies, or None if its request is not stored."""
+    stored = connection.scalar(sa.select(reservations.c.request).where(reservations.c.uuid == uuid))
+    return GangRules.from_stored_form(stored) if stored else None
 
 
 def bookings_of(connection: sa.Connection, uuids: Iterable[str]) -> list[Any]:

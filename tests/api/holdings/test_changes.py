@@ -9,10 +9,12 @@ from placement.model.errors import NoRoom
 from placement.model.holdings.reservations import ALWAYS
 from placement.model.identity import ANYONE
 from placement.model.requests.queries import Group
-from placement.model.requests.scheduling import ScheduleRequest
+from placement.model.requests.scheduling import NewConsumer, ScheduleRequest
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.operations.schedule import dry_run
+from placement.service.consumer_side.placing import results
 from placement.service.consumer_side.placing.attempt import Caller
+from placement.service.consumer_side.placing.contention import lock_plans
 from placement.service.consumer_side.placing.driver import Driver
 from placement.service.consumer_side.search.choosing import choose
 from placement.service.consumer_side.search.learning import Learner
@@ -98,6 +100,23 @@ def test_a_snapshot_after_a_change_set_answers_as_its_commit_does(database, driv
     assert driver.run(answers) == {}
     driver.commit(lambda _: changes)
     assert driver.run(answers) == room
+
+
+@pytest.mark.usefixtures("full")
+def test_a_use_case_can_choose_hosts_as_if_consumers_were_gone_and_commit_both(api, driver):
+    old = [uuid_of("on a"), uuid_of("on b")]
+    new = (NewConsumer(uuid_of("new"), "project", "user"),)
+    request = ScheduleRequest({"app": Group((("VCPU", 3),))}, consumers=new)
+
+    def replace(fleet):
+        locking.consumers(fleet.writer_before_reading, old)
+        after = fleet.after(ChangeSet(releases=old))
+        plans, trees = lock_plans(fleet, choose(after, request, after.stats(request)))
+        claims = results.claims_for(request, [*map(results.placement_of, plans)], None)
+        return ChangeSet(releases=old, claims=claims, trees=trees)
+
+    assert [each.host_name for each in driver.commit(replace).placements] == ["a"]
+    assert [api.usages(each) for each in "ab"] == [{"VCPU": 3}, {"VCPU": 0}]
 
 
 @pytest.mark.parametrize(("version", "status"), [("1.39", 409), ("1.27", 204)])

@@ -5,10 +5,11 @@ import functools
 import pytest
 import sqlalchemy as sa
 
-from placement.db.tables import consumers, gang_requests
+from placement.db.tables import consumers, gang_requests, reservations
 from placement.service.consumer_side.ledger import gangs
 from tests.support.calls.api import error_of, uuid_of
 from tests.support.calls.scheduling import (
+    SHARES,
     age_leases,
     hosts_of,
     new_consumers,
@@ -96,6 +97,11 @@ def test_a_replacement_keeps_off_the_hosts_of_the_living_members(api, database):
     assert (
         no_fit(api, CPU, "f", gang=gang)["blocked_by"] == "a host that no member of the gang is on"
     )
+    why = no_fit(api, CPU, "f", gang=gang)
+    assert (why["ever_fits"], why["near_misses"][0]) == (
+        True,
+        "4 hosts are ruled out by the gang's members",
+    )
     age_leases(database, 61)
     assert len(schedule(api, CPU, "fg", gang=gang)) == 2
 
@@ -106,6 +112,9 @@ def test_a_gang_on_one_host_grows_there_or_not_at_all(api):
     assert hosts_of(schedule(api, {"VCPU": 6}, "b", gang=gang, strategy="spread")) == hosts
     assert api.post("/schedule", schedule_body(CPU, gang=gang, count=True)).json["how_many"] == 1
     assert no_fit(api, CPU, "cd", gang=gang)["near_misses"]
+    api.claim("b", {"host3": CPU}, generation=1)
+    refusal = error_of(api.post("/schedule", schedule_body(CPU, "c", gang=gang), expect=409))
+    assert "no longer on one host" in refusal["detail"]
 
 
 def test_a_gang_grows_in_the_aggregate_that_its_members_are_in(api):
@@ -123,12 +132,34 @@ def test_those_that_claim_a_reservations_copies_are_a_gang_under_its_rules(api):
     owner = {"uuid": uuid_of("booked"), "project_id": "project", "user_id": "user"}
     booking = schedule_body(CPU, copies=3, duration=60, affinity="different-hosts", **owner)
     api.post("/reservations", booking, expect=201)
-    claim = {"reservation": owner["uuid"], "consumers": new_consumers("abc")}
-    gang = api.post("/schedule", claim, expect=200).json["placements"][0]["gang"]
+    for name in "ab":
+        claim = {"reservation": owner["uuid"], "consumers": new_consumers(name)}
+        gang = api.post("/schedule", claim, expect=200).json["placements"][0]["gang"]
 
     shown = api.get(f"/reservations/{owner['uuid']}").json["placements"]
-    assert {each["gang"] for each in shown} == {gang}
+    assert [each.get("gang") for each in shown] == [gang, gang, None]
     assert hosts_of(schedule(api, CPU, gang=gang)) == ["host3"]
+
+
+def test_the_copies_of_a_reservation_whose_request_is_not_stored_are_no_gang(api, database):
+    owner = {"uuid": uuid_of("booked"), "project_id": "project", "user_id": "user"}
+    api.post("/reservations", schedule_body(CPU, copies=2, duration=60, **owner), expect=201)
+    database.write(sa.Connection.execute, sa.update(reservations).values(request=None))
+
+    claim = {"reservation": owner["uuid"], "consumers": new_consumers("ab")}
+    assert [e["gang"] for e in api.post("/schedule", claim).json["placements"]] == [None, None]
+
+
+def test_a_member_that_has_only_a_sharing_provider_is_on_the_host_that_it_was_given(api):
+    api.provider("disk", traits=[SHARES], DISK_GB=9)
+    for name in "disk", "host0", "host1":
+        api.replace(name, "aggregates", [RACK_A])
+    fields = {"hosts": ["host0", "host1"], "affinity": "different-hosts"}
+    (first,) = schedule(api, {"DISK_GB": 1}, "a", **fields)
+
+    joined = schedule(api, {"DISK_GB": 1}, "b", gang=first["gang"], **fields)
+
+    assert hosts_of([first, *joined]) == ["host0", "host1"]
 
 
 def test_calls_that_join_at_once_see_each_other(api, make_api):
@@ -151,6 +182,7 @@ def test_a_gang_that_cannot_be_joined_is_refused_with_the_cause(api):
     assert refusal(400, affinity="any").startswith(f"affinity: gang {gang} has different-hosts")
     assert refusal(400, same_aggregate=[RACK_A]).startswith("same_aggregate:")
     assert "project other" in refusal(404, consumers=stranger)
+    api.post("/schedule", schedule_body(CPU, gang=gang, project_id="other"), expect=404)
     assert uuid_of("none") in refusal(404, gang=uuid_of("none"))
     release(api, "a"), release(api, "b")
     assert gang in refusal(404)

@@ -93,6 +93,7 @@ def test_a_consumers_age_does_not_depend_on_the_api_servers_clock(api, monkeypat
 NEED_THE_ROOM = {
     "a claim": lambda api: api.claim("next", {"host": CPU}),
     "a claim for the same consumer": lambda api: api.claim("pod", {"host": CPU}),
+    "nothing for the same consumer": lambda api: api.claim("pod", {}),
     "a schedule": lambda api: schedule(api, CPU, ["next"]),
     "a dry run": lambda api: schedule(api, CPU),
     "candidates": lambda api: api.offers("resources=VCPU:1"),

@@ -104,6 +104,34 @@ def test_a_claim_does_not_wait_for_the_end_of_a_window_that_is_not_in_its_way(ap
     assert len(database.read(expiry.holdings)) == 2  # the window and its claim
 
 
+def test_the_claim_of_a_window_that_is_over_is_never_given_out_again(api, diary):
+    """Until it is ended, two windows' claims can together be more than the peak."""
+    api.provider("small", CUSTOM_GOLD=6)
+    for name, amount, start in ("over", 2, 0), ("next", 2, 1), ("large", 4, 3):
+        diary.book(name, {"CUSTOM_GOLD": amount}, start, start + 1)
+    diary.claim("over", "early")
+    diary.advance(1)
+    diary.claim("next", "job")
+    diary.cancel("large")
+
+    api.claim("guest", {"small": {"CUSTOM_GOLD": 4}})
+
+    assert (api.usages("small"), api.held_by("early")) == ({"CUSTOM_GOLD": 6}, {})
+
+
+@needs_row_locks
+def test_a_claim_takes_another_copy_if_the_first_is_lost_before_its_lock(api, database, diary):
+    for name in "h0", "h1":
+        api.provider(name, CUSTOM_GOLD=1)
+    diary.book("pair", {"CUSTOM_GOLD": 1}, 0, 1, copies=2)
+
+    _, (placement,) = overtake(
+        database, lambda: api.set_enabled("h0", False), lambda: diary.claim("pair", "job")
+    )
+
+    assert placement["host"]["name"] == "h1"
+
+
 def test_an_ended_reservation_is_forgotten_after_a_month(api, database, diary):
     api.post("/reservations", body := diary.body("old", SLOT, 0, 1), expect=201)
     diary.advance(1)

@@ -149,7 +149,9 @@ area.describe(
 area.describe(
     monitoring.check_health,
     Answer(200, "The database answers.", record(status=choice("ok"))),
-    errors={Unavailable: "The database is down, is silent for 2 seconds, or waits for its standby."},
+    errors={
+        Unavailable: "The database is down, is silent for 2 seconds, or waits for its standby."
+    },
     meanings={"status": "Always `ok`."},
     notes="HEAD and OPTIONS get the same status.",
 )

@@ -176,7 +176,7 @@ area.describe(
         NotActive: "It is before or after the reservation's window.",
         AtRisk: "Too few of the reservation's unclaimed copies can be used.",
         NotFound: "There is no such reservation, or the project has no consumer in that gang.",
-        Conflict: "The gang's hosts are no longer all in one of its aggregates.",
+        Conflict: "The gang's members no longer share a host or an aggregate, as they must.",
         **OVER_QUOTA,
     },
     example={

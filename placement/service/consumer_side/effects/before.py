@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
-from placement.db.sql.dialects import NOW_MS
+from placement.db.sql.dialects import EARLIEST_MS, NOW_MS
 from placement.db.tables import allocations, consumers, providers, reservations
 from placement.db.tree_rows import load_trees, load_trees_around
 from placement.model.changes import ChangeSet, Claim, Unchecked
@@ -30,6 +30,7 @@ RESERVATIONS = ROWS.where(reservations.c.uuid.in_(KEYS)).order_by(reservations.c
 _HELD = (
     sa.select(*allocations.c["consumer_id", "provider_id", "resource_class", "amount"])
     .add_columns(*providers.c["root_id", "uuid"], NOW_MS.label("now"))
+    .add_columns(EARLIEST_MS.label("earliest"))
     .join_from(allocations, providers, providers.c.id == allocations.c.provider_id)
     .where(allocations.c.consumer_id.in_(KEYS))
 )
@@ -68,7 +69,9 @@ class Before:
         named.update(each.consumer_uuid for each in changes.claims if not self._is_new(each))
         self.consumers = read_consumers(connection, named)
 
-        released = {uuid for uuid in changes.releases if uuid in self.consumers} | {
+        released = self.consumers.keys() & changes.releases
+        released -= {each.consumer_uuid for each in changes.claims}  # which replace all anyway
+        released |= {
             row.uuid
             for key in changes.dropped_copies
             if (row := self.consumers.get(self.holders.get(key) or ""))
@@ -93,6 +96,10 @@ class Before:
                 for each in self.held_by[row.id]:
                     old.allocations.setdefault(each.uuid, {})[each.resource_class] = each.amount
         return found
+
+    def has_run_out(self, row: Any) -> bool:
+        """Return whether a consumer's lease had run out when its allocations were read."""
+        return bool(row.expires_at) and any(row.expires_at <= e.earliest for e in self.held[:1])
 
     def goes_on(self, claim: Claim) -> bool:
         """Return whether an existing consumer keeps its allocations and its owner."""

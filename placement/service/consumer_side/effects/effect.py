@@ -52,7 +52,7 @@ class Effect:
         }
         self.held.subtract(self.of_copies)
         self._add_bookings()
-        # This is the one place that reads which rules bind.
+        # The one place that reads which rules bind. The ledger sees `exempt` and `as_judged`.
         self._obeys_rules = before.changes.rules is Rules.ALL
         self.exempt = Counter[tuple[str, str]]() if self._obeys_rules else self.charges
 

@@ -7,6 +7,6 @@ Read in this order:
 - `consumers`: their rows and allocations, with `leases`, and the requests of their `gangs`.
 - `capacity`: the checks of room and unit rules, and the conditional UPDATE that repeats them.
 - `cpu_ids`, `bookings` and `history`: the other rows that a change writes.
-- `quotas`: charging and setting them, and `nova_moves`: the second places that none refuses.
+- `quotas`: setting them, and having db/closing.py charge them. None refuses `nova_moves`.
 - `expiry`: ending the leases and reservations that have run out.
 """

@@ -7,7 +7,7 @@ from placement.db.sql import conditions
 from placement.db.tables import inventories
 from placement.model.errors import NoRoom
 from placement.model.fleet.cpus import PCPU
-from placement.model.search.trees import InventoryState, ProviderNode, unit_sizes
+from placement.model.search.trees import unit_sizes
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.reads import catalog
 
@@ -60,9 +60,20 @@ def check(connection: sa.Connection, effect: Effect) -> None:
                 f"Provider {provider.uuid} cannot give {amount} {PCPU}: its pool has "
                 f"full_cores_only, and a core has {own.full_cores.size} threads."
             )
-    for (provider_id, name), needed in sorted(effect.needed.items()):
-        provider = effect.by_id[provider_id]
-        _require_room(provider, name, effect.as_judged(provider.inventories[name]), needed)
+    for key in sorted({*effect.needed, *+effect.used}):
+        provider = effect.by_id[key[0]]
+        own, needed = (
+            effect.as_judged(provider.inventories[key[1]]),
+            effect.needed.get(key, _NO_NEED),
+        )
+        # Without bookings, it is left to the choice of CPU ids to find too few whole cores.
+        unclaimed = own.capacity - own.used
+        if needed > (own.slack if own.held else unclaimed) or effect.used[key] > max(0, unclaimed):
+            booked = f", and {own.held} are booked" if own.held > 0 else ""
+            raise NoRoom(
+                f"No room for {max(needed, effect.used[key])} more {key[1]} on provider "
+                f"{provider.uuid}: {own.used} of {own.capacity} are in use{booked}."
+            )
 
 
 def taking(effect: Effect) -> Write:
@@ -87,13 +98,3 @@ def taking(effect: Effect) -> Write:
             }
         )
     return Write(_TAKE, rows, is_guarded=True)
-
-
-def _require_room(provider: ProviderNode, name: str, own: InventoryState, needed: int) -> None:
-    # Without bookings, it is left to the choice of CPU ids to find too few whole cores.
-    if needed > (own.slack if own.held else own.capacity - own.used):
-        booked = f", and {own.held} are booked" if own.held else ""
-        raise NoRoom(
-            f"No room for {needed} more {name} on provider {provider.uuid}: "
-            f"{own.used} of {own.capacity} are in use{booked}."
-        )

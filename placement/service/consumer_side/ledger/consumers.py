@@ -24,7 +24,7 @@ from placement.model.errors import ConsumerExists, StaleConsumer
 from placement.model.holdings.history import EndedBy
 from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
-from placement.service.consumer_side.ledger import locking, nova_moves
+from placement.service.consumer_side.ledger import nova_moves
 
 _expiry = NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
 _TIMES = {"created_at": NOW, "claimed_at": NOW_MS, "expires_at": _expiry}
@@ -37,6 +37,7 @@ _RETURNING = {
 }
 _INSERT_ONE = {key: Prepared(each) for key, each in _RETURNING.items()}
 _IDS = sa.select(*_KEY).where(consumers.c.uuid.in_(KEYS))
+_RUN_OUT = sa.select(consumers.c.uuid, LEASE_HAS_EXPIRED).where(consumers.c.uuid.in_(KEYS))
 _REWRITE = (
     sa.update(consumers)
     .values(updated_at=NOW)
@@ -119,8 +120,8 @@ def _bumped(effect: Effect) -> set[int]:
 def _check(before: Before) -> None:
     """Raise if a claim would change a lease that has run out, or expects another generation."""
     rows = [(claim, before.consumers.get(claim.consumer_uuid)) for claim in before.claims]
-    leases = (row for claim, row in rows if claim.allocations and row and row.expires_at)
-    if ran_out := [row.uuid for row in leases if row.expires_at <= before.now]:
+    kept = (row for claim, row in rows if row and (claim.allocations or claim.generation is None))
+    if ran_out := [row.uuid for row in kept if before.has_run_out(row)]:
         raise RanOut(ran_out)
     for claim, row in sorted(rows, key=lambda pair: pair[0].consumer_uuid):
         actual = row.generation if row else None
@@ -166,9 +167,8 @@ def _insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, 
 def _refuse_existing(connection: sa.Connection, before: Before) -> NoReturn:
     """Raise why a consumer that was taken to be new is refused, or Raced if a retry must tell."""
     if not any(each.origin for each in before.claims):  # or it may be a repeat of the same request
-        for row in locking.consumers(connection, (e.consumer_uuid for e in before.claims)).values():
-            if row.uuid not in before.consumers:
-                has_run_out = _IDS.where(LEASE_HAS_EXPIRED)
-                ran_out = row.expires_at and rows_for(connection, has_run_out, [row.uuid])
-                raise RanOut([row.uuid]) if ran_out else ConsumerExists(row.uuid)
+        # Without a lock: on MariaDB the failed INSERT holds a shared one, and two would deadlock.
+        new = {each.consumer_uuid for each in before.claims} - before.consumers.keys()
+        for uuid, has_run_out in rows_for(connection, _RUN_OUT, new):
+            raise RanOut([uuid]) if has_run_out else ConsumerExists(uuid)
     raise Raced

@@ -1,7 +1,7 @@
 """Storing the requests that a gang's members share, and deleting those that none has any more.
 
-A release never looks at them. A call that joins a gang raises its generation by compare-and-swap,
-so it has seen every member that joined before it.
+A release never looks at them. A call that joins a gang raises its generation, and a row is deleted
+only at the generation at which it was found unused.
 """
 
 from collections.abc import Iterator
@@ -12,15 +12,15 @@ from placement.db.connection.combining import run_together
 from placement.db.connection.database import Database
 from placement.db.connection.transaction import Write
 from placement.db.sql.batches import BATCH_SIZE
-from placement.db.sql.conditions import ONE, probe
+from placement.db.sql.conditions import probe
 from placement.db.tables import consumers, gang_requests
 from placement.model.changes import ChangeSet, GangRequest
 
 _own = gang_requests.c
 _INSERT = sa.insert(gang_requests)
-_is_as_seen = _own.uuid == sa.bindparam("key"), _own.generation == sa.bindparam("seen")
-_JOIN = sa.update(gang_requests).where(*_is_as_seen).values(generation=_own.generation + ONE)
-_DELETE = sa.delete(gang_requests).where(*_is_as_seen)
+_DELETE = sa.delete(gang_requests).where(
+    _own.uuid == sa.bindparam("key"), _own.generation == sa.bindparam("seen")
+)
 _is_needed = (_own.uuid == _own.gang) | (consumers.c.gang_request == _own.uuid)
 _UNUSED = sa.select(_own.uuid.label("key"), _own.generation.label("seen")).where(
     ~probe(consumers, consumers.c.gang == _own.gang, _is_needed)
@@ -30,8 +30,6 @@ _UNUSED = sa.select(_own.uuid.label("key"), _own.generation.label("seen")).where
 def writes(changes: ChangeSet) -> Iterator[Write]:
     requests = (each.origin.request for each in changes.claims if each.origin)
     for each in {e.uuid: e for e in requests if isinstance(e, GangRequest)}.values():
-        if each.generation is not None:
-            yield Write(_JOIN, [{"key": each.gang, "seen": each.generation}], is_guarded=True)
         row = {"uuid": each.uuid, "gang": each.gang, "generation": 0, "request": each.fields}
         yield Write(_INSERT, [row | {"rules": each.rules.stored_form()}])
 

@@ -61,7 +61,7 @@ def _rows_of(claim: Claim, effect: Effect, caller: str | None) -> Iterator[dict[
             each.amount
         )
     ended_by = before.changes.ended_by or (EndedBy.CHANGE if claim.allocations else EndedBy.RELEASE)
-    if consumer.expires_at is not None and consumer.expires_at <= now:
+    if before.has_run_out(consumer):
         now, ended_by, caller = consumer.expires_at, EndedBy.EXPIRY, None
     for host, amounts in sorted(by_host.items()):
         yield {

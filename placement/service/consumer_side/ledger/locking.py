@@ -1,4 +1,4 @@
-"""Locking reservations, consumers and a host, in the order that db/locks.py gives."""
+"""Locking reservations, consumers, a gang and a host, in the order that db/locks.py gives."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ from placement.db.connection.errors import Raced
 from placement.db.connection.transaction import Transaction
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import can_skip_locked
-from placement.db.tables import providers
+from placement.db.tables import gang_requests, providers
 from placement.model.changes import ChangeSet
 from placement.model.identity import Owner
 from placement.model.search.trees import Tree
@@ -18,6 +18,11 @@ from placement.service.consumer_side.effects.before import CONSUMERS, RESERVATIO
 from placement.service.reads.host_names import tree_of_host
 
 _ROOT_IDS = sa.select(providers.c.root_id).where(providers.c.uuid.in_(KEYS))
+_LOCK_GANG = (
+    sa.update(gang_requests)
+    .where(gang_requests.c.uuid == sa.bindparam("key"))
+    .values(generation=gang_requests.c.generation + 1)
+)
 _LOCK = {
     (kind, skip): rows.with_for_update(skip_locked=skip)
     for kind, rows in ((locks.Kind.RESERVATION, RESERVATIONS), (locks.Kind.CONSUMER, CONSUMERS))
@@ -48,6 +53,12 @@ def is_owned(connection: sa.Connection, uuid: str, owner: Owner) -> bool:
     """Lock the consumer, and return whether it exists and is this owner's."""
     row = consumers(connection, [uuid]).get(uuid)
     return row is not None and owner.owns(row.project_id, row.user_id)
+
+
+def gang(connection: sa.Connection, uuid: str) -> bool:
+    """Lock a gang, so that those who join it take turns, and return whether it is stored."""
+    locks.note(connection, locks.Kind.GANG, [uuid], wait=True)
+    return bool(connection.execute(_LOCK_GANG, {"key": uuid}).rowcount)
 
 
 def tree_of(connection: sa.Connection, host: str) -> Tree:

@@ -1,7 +1,7 @@
 """The use cases. Each takes an `Attempt` and returns a ChangeSet, or raises its refusal.
 
 None imports another, writes or retries. One that finds its request done already returns that
-`Committed`.
+`Committed`. A use case's dry run lies beside it, and is a plain search.
 
 - `allocate`: writing allocations as they are given, releasing them, and renewing a lease.
 - `schedule`: choosing hosts and claiming them, and its dry run.

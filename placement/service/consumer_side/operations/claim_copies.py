@@ -49,7 +49,15 @@ def claim_copies(
     _require_active(row, request, reservations.time_on(connection))
     if locking.consumers(connection, (each.uuid for each in request.consumers)):
         return replay.earlier(connection, request)
-    unclaimed = _unclaimed(connection, request, row)
+    every, rules = (
+        reservations.copies_of(connection, [uuid]),
+        reservations.rules_of(connection, uuid),
+    )
+    # Under rules, the copies are one gang however many calls claim them.
+    gang = next((each.gang for each in every.values() if each.gang and rules != GangRules()), None)
+    if gang and not locking.gang(connection, gang):
+        raise Raced  # its last member has just left
+    unclaimed = _unclaimed(connection, request, row, every)
     # The first copies will usually do, which spares the locks on the others' trees.
     some = dict(list(unclaimed.items())[:count])
     present = reservations.Providers(connection, list(some.values()))
@@ -57,14 +65,15 @@ def claim_copies(
         some, present = unclaimed, reservations.Providers(connection, list(unclaimed.values()))
     present = _locked(connection, present, list(some.values()))
     chosen, causes = _choose(some, present, count)
+    if len(chosen) < count and len(some) < len(unclaimed):
+        raise Raced  # they changed before the lock, and others may do
     if len(chosen) < count:
         raise AtRisk(
             f"{len(chosen)} of the unclaimed copies of reservation {uuid} can be used, and {count} "
             f"are wanted. {causes[0]}"
         )
-    rules = GangRules.from_stored_form(reservations.request_of(connection, uuid))
     placements = [present.completed(some[number]) for number in chosen]
-    claims = results.claims_for(request, placements, results.kept_request(request, rules))
+    claims = results.claims_for(request, placements, results.kept_request(request, rules, gang))
     taking = [dataclasses.replace(e, copy=(uuid, n)) for e, n in zip(claims, chosen, strict=True)]
     used = {present.by_uuid[own].root_id for each in claims for own in each.allocations}
     return ChangeSet(claims=taking, trees={each: present.trees[each] for each in used})
@@ -81,10 +90,12 @@ def _require_active(row: Any, request: ScheduleRequest, now: int) -> None:
 
 
 def _unclaimed(
-    connection: sa.Connection, request: ScheduleRequest, row: Any
+    connection: sa.Connection,
+    request: ScheduleRequest,
+    row: Any,
+    every: Mapping[CopyKey, Placement],
 ) -> dict[int, Placement]:
     """Return, by number, the copies that the request could take, or raise if they are too few."""
-    every = reservations.copies_of(connection, [row.uuid])
     stored, count = _on_named_hosts(connection, request, every), len(request.consumers)
     unclaimed = {number: each for number, each in stored.items() if not each.consumer_uuid}
     if len(unclaimed) >= count:

@@ -101,7 +101,7 @@ def _choose(fleet: Snapshot, request: ReservationRequest, now: int, viewer: Owne
         outcome, during, latest_start(now, limits), limits, request.earliest
     )
     if later and request.earliest:
-        fleet.has_refused = True  # the window that it asks for
+        fleet.lacked_room = True  # the window that it asks for
         return later
     why = explanations.of_refusal(outcome, viewer)
     raise NoFitInWindow(why, window_of(later).start if later else None, is_exact=is_exact)

@@ -9,6 +9,7 @@ from placement.model.identity import Owner
 from placement.model.requests.explanations import Explanation, NoFit
 from placement.model.requests.scheduling import Count, Placement, ScheduleRequest, Strategy
 from placement.model.search.workload import RequestShape
+from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.search import gangs
@@ -27,13 +28,15 @@ def schedule(
     fleet: Attempt, request: ScheduleRequest, owner: Owner
 ) -> ChangeSet | Committed[ChangeSet]:
     """Return the claims that place every consumer, or raise QuotaExceeded or else NoFit."""
+    if request.gang:
+        locking.gang(fleet.writer_before_reading, request.gang)
     if not _totals_will_do(fleet, request):
         fleet.pin()
     stats = fleet.stats(request)
     if stats.has_consumers:
         stats.require_snapshot()
         return replay.earlier(fleet.connection, request)
-    wanted, rules, generation = gangs.joining(fleet, request, owner)
+    wanted, rules = gangs.joining(fleet, request, owner)
     explanations.require_quota(fleet, wanted, stats, owner, None)
     outcome = choose(fleet, wanted, stats)
     if not outcome.is_complete:
@@ -41,7 +44,7 @@ def schedule(
     plans, trees = contention.lock_plans(fleet, outcome)
     placements, kept = (
         [*map(results.placement_of, plans)],
-        results.kept_request(request, rules, generation),
+        results.kept_request(request, rules, request.gang),
     )
     claims = results.claims_for(request, placements, kept, _shapes(outcome, plans))
     return ChangeSet(claims=claims, trees=trees)
@@ -55,9 +58,9 @@ def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
     if refusal or not outcome.is_complete:
         why = explanations.of_quota(outcome, refusal, owner) if refusal else None
         why = why or explanations.of_refusal(outcome, owner)
-        fleet.has_refused = why.ever_fits is not False
+        fleet.lacked_room = why.ever_fits is not False
         return DryRun([], why, Count(0, 0) if request.count else None)
-    fleet.has_refused = request.count  # the one more than it counts
+    fleet.lacked_room = request.count  # for one more than it counts
     placements = [results.placement_of(each) for each in outcome.ranked_plans]
     return DryRun(placements, None, how_many(outcome) if request.count else None)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from placement.db import locks
 from placement.db.connection.transaction import Transaction
 from placement.service.consumer_side.search.snapshot import Snapshot, Worker
 from placement.service.scope import Scope
@@ -21,14 +22,15 @@ class Caller(NamedTuple):
 class Attempt(Snapshot):
     """A snapshot beside the transaction that will commit what is decided on it.
 
-    A use case reads the snapshot, or locks with `writer` and reads there. One that does both reads
-    first, or two calls could each hold the connection that the other needs.
+    A use case reads the snapshot, or locks with `writer` and reads there. One that locks and then
+    reads the snapshot takes `writer_before_reading`.
     """
 
-    def __init__(self, worker: Worker, stack: ExitStack, caller: Caller, may_wait: bool) -> None:
+    def __init__(self, worker: Worker, stack: ExitStack, caller: Caller) -> None:
         super().__init__(worker, stack)
         self._caller = caller
-        self.may_wait = may_wait  # for a host that another write holds
+        self.may_wait = True  # for a host that another write holds
+        self.trees_to_lock: set[int] = set()  # before the snapshot is pinned
         self.begun: sa.Connection | None = None  # the `writer`, once it has been asked for
 
     @property
@@ -41,3 +43,17 @@ class Attempt(Snapshot):
             state = Transaction.of(self.begun)
             state.caller, state.scope = name, scope
         return self.begun
+
+    @property
+    def writer_before_reading(self) -> sa.Connection:
+        """The `writer`, with the snapshot's connection taken first.
+
+        In the other order, two calls could each hold the connection that the other needs.
+        """
+        _ = self.connection
+        return self.writer
+
+    def pin(self) -> None:
+        if self.trees_to_lock and not self.is_pinned:
+            locks.try_to_lock_trees(self.writer_before_reading, self.trees_to_lock, wait=True)
+        super().pin()

@@ -30,7 +30,9 @@ class Outrun(Exception):
 
 
 def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict[int, Tree]]:
-    """Return as many plans as chosen, which hold now, with their locked trees. Or raise Outrun.
+    """Return as many plans as chosen, which hold now, or raise Outrun.
+
+    It also returns their locked trees for `ChangeSet.trees`, or none if the view has an overlay.
 
     If the attempt `may_wait`, it waits for a host that is still the best after it was conceded.
     """
@@ -45,11 +47,12 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         return host not in conceded and locked[host] != ranking.trees[host].revision
 
     while True:
-        needed = _trees_of(ranked_plans) - locked.keys()
-        # A sharing provider is always waited for, as no other host would help. Waiting is safe from
-        # deadlock only while nothing is locked.
-        if not locked and (shared := needed - {each.plan.root.id for each in ranked_plans}):
-            needed -= locks.try_to_lock_trees(connection, shared, wait=True).keys()
+        needed = (_trees_of(ranked_plans) | view.changed) - locked.keys()
+        # A sharing provider is always waited for, as no other host would help, and so is a tree of
+        # the view's change set. Waiting is safe from deadlock only while nothing is locked.
+        hosts = {each.plan.root.id for each in ranked_plans} - view.changed
+        if not locked and (fixed := needed - hosts):
+            needed -= locks.try_to_lock_trees(connection, fixed, wait=True).keys()
         wait = fleet.may_wait and not locked and needed <= conceded
         locks.try_to_lock_trees(connection, needed, wait=wait)
         if not (lost := {each.plan.root.id for each in ranked_plans if is_lost(each.plan)}):
@@ -65,6 +68,8 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
             raise Outrun(first_choice)
         ranked_plans = kept + replaced
 
+    if view.changed - locked.keys():
+        raise Outrun(first_choice | view.changed)
     loaded = ChainMap(ranking.trees, view.loader.sharing_trees)
     read = {root_id: loaded[root_id] for root_id in _trees_of(ranked_plans)}
     trees = view.read_again(connection, read)
@@ -74,7 +79,7 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         raise Outrun(set(trees))
     if may_differ and ranking.state.request.traits and _traits_in(trees) != _traits_in(read):
         raise Outrun(set(trees))
-    return ranked_plans, trees
+    return ranked_plans, {} if view.window or view.changed else trees
 
 
 def _still_hold(

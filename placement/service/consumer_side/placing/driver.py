@@ -14,7 +14,7 @@ from typing import Concatenate, ParamSpec, TypeVar, cast
 import numpy as np
 import sqlalchemy as sa
 
-from placement.db import closing, locks
+from placement.db import closing
 from placement.db.connection.errors import NeedsSnapshot, Raced
 from placement.db.connection.standby import Stalled
 from placement.db.connection.transaction import Transaction
@@ -52,7 +52,8 @@ class Driver:
         self._worker, self._caller = worker, caller
         self._must_pin, self._may_wait = False, True
         self._outruns: list[set[int]] = []
-        self._releases = [False, True]  # whether each waits for a locked tree: only the last does
+        # Twice it may release what has expired, and the second time wait for a tree that is locked.
+        self._expiry_waits = [False, True]
 
     def commit(
         self, use_case: UseCase[P, Changes], *args: P.args, **kwargs: P.kwargs
@@ -71,7 +72,8 @@ class Driver:
         """Return the result of one attempt, or raise Raced once the next is prepared."""
         try:
             with ExitStack() as stack:
-                # The empty transaction of these two commits: see `snapshot_on`.
+                # Caught inside, so that the transaction, which has only locked, ends by a commit.
+                # On a rollback, psycopg would forget its prepared statements.
                 try:
                     return self._decide_and_commit(self._begin(stack), work)
                 except NeedsSnapshot:
@@ -81,24 +83,25 @@ class Driver:
                     self._outruns.append(outrun.root_ids)
         except _Expired as expired:
             with suppress(Stalled):  # a query is then answered without their room
-                expiry.release(self._worker.database, expired.holdings, wait=self._releases.pop(0))
+                expiry.release(
+                    self._worker.database, expired.holdings, wait=self._expiry_waits.pop(0)
+                )
         except sa.exc.DBAPIError:
             self._may_wait = False  # as a wait for a lock may have timed out
             raise
         raise Raced
 
     def _begin(self, stack: ExitStack) -> Attempt:
-        fleet = Attempt(self._worker, stack, self._caller, self._may_wait)
-        if len(self._outruns) > 1 and fleet.connection:  # which must be taken before the writer
-            locks.try_to_lock_trees(fleet.writer, set().union(*self._outruns), wait=True)
-        if self._must_pin:
-            fleet.pin()
+        fleet = Attempt(self._worker, stack, self._caller)
+        fleet.must_pin, fleet.may_wait = self._must_pin, self._may_wait
+        if len(self._outruns) > 1:
+            fleet.trees_to_lock = set().union(*self._outruns)
         return fleet
 
     def _decide_and_commit(self, fleet: Attempt, work: Callable[[Attempt], object]) -> object:
         try:
             result = work(fleet)
-            if fleet.has_refused:
+            if fleet.lacked_room:
                 self._ask_about_expiry(fleet, None)
             if isinstance(result, ChangeSet):
                 result = commit(fleet.writer, result)
@@ -110,7 +113,7 @@ class Driver:
         return result
 
     def _ask_about_expiry(self, fleet: Attempt, refusal: Exception | None) -> None:
-        if self._releases and (holdings := _in_the_way(fleet, refusal)):
+        if self._expiry_waits and (holdings := _in_the_way(fleet, refusal)):
             raise _Expired(holdings)
 
 
@@ -119,7 +122,7 @@ def _in_the_way(fleet: Attempt, refusal: Exception | None) -> list[expiry.Holdin
 
     It is asked on the attempt's own snapshot or under its locks, so no sweep can come first.
     """
-    view = fleet.searched
+    view = next(iter(fleet.views), None)
     connection = fleet.begun if fleet.begun and not fleet.is_pinned else fleet.connection
     if isinstance(refusal, RanOut):
         return expiry.holdings(connection, refusal.uuids)

@@ -16,7 +16,13 @@ from placement.db.tables import consumers
 from placement.model.changes import ChangeSet, Committed, RanOut
 from placement.model.errors import ConsumerTaken, listed
 from placement.model.holdings.reservations import ReservationRequest
-from placement.model.requests.scheduling import NewConsumer, Placement, ScheduleRequest, Strategy
+from placement.model.requests.scheduling import (
+    GangRules,
+    NewConsumer,
+    Placement,
+    ScheduleRequest,
+    Strategy,
+)
 from placement.service.reads import cpus
 from placement.service.reads.locations import locations_of
 
@@ -42,10 +48,12 @@ def earlier(connection: sa.Connection, request: ScheduleRequest) -> Committed[Ch
             "Release them first, or use a new uuid."
         )
     if len(rows) < len(uuids):
-        gang = None if request.reservation else next(iter(rows.values())).gang
+        otherwise = ", or send only the others" if request.gang_rules == GangRules() else ""
+        if not request.reservation and (gang := next(iter(rows.values())).gang):
+            otherwise = f", or send only the others with gang {gang}"
         raise ConsumerTaken(
             f"consumers: {listed(rows)} already holds allocations, and the others do not. "
-            f"Release the first, or send only the others{f' with gang {gang}' if gang else ''}."
+            f"Release the first{otherwise}."
         )
     stored = {uuid: Placement.from_stored_form(rows[uuid].placement) for uuid in uuids}
     locations = locations_of(connection, {own for e in stored.values() for own in e.allocations})

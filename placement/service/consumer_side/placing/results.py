@@ -54,14 +54,14 @@ def claims_for(
 
 
 def kept_request(
-    request: ScheduleRequest, rules: GangRules, generation: int | None = None
+    request: ScheduleRequest, rules: GangRules | None, gang: str | None
 ) -> str | GangRequest:
-    """Return the request as its consumers keep it.
+    """Return the request as its consumers keep it, who join `gang` if there is one.
 
-    They are a gang if there are several, or if there are `rules` that later ones could obey.
+    Otherwise they found a gang if there are several, or if there are rules that later ones could
+    obey. They are in none if their `rules` are not known.
     """
-    fields = orjson.dumps(request.fields).decode()
-    if len(request.consumers) == 1 and rules == GangRules() and not request.gang:
+    fields, uuid = orjson.dumps(request.fields).decode(), str(uuids.uuid4())
+    if rules is None or (len(request.consumers) == 1 and rules == GangRules() and not gang):
         return fields
-    uuid = str(uuids.uuid4())
-    return GangRequest(uuid, request.gang or uuid, rules, fields, generation)
+    return GangRequest(uuid, gang or uuid, rules, fields)

@@ -30,7 +30,7 @@ def find(fleet: Snapshot, query: CandidateQuery) -> Candidates:
     found = _find(view, fleet.settings, query)
     if not found.choices:
         view.confirm_nothing_fits()
-        fleet.has_refused = True
+        fleet.lacked_room = True
     return found
 
 

@@ -1,7 +1,8 @@
 """What a gang's rules and living members ask of the consumers that join it."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,21 +11,29 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import (
     allocations,
     consumers,
+    copies,
     gang_requests,
     inventories,
     provider_aggregates,
+    providers,
 )
 from placement.model.errors import Conflict, Invalid, NotFound, listed
 from placement.model.identity import Owner
-from placement.model.requests.scheduling import Affinity, GangRules, ScheduleRequest
+from placement.model.requests.scheduling import Affinity, GangRules, Placement, ScheduleRequest
 from placement.service.consumer_side.search.snapshot import Snapshot
 
 _gang = sa.bindparam("gang", type_=sa.String)
-_FOUNDING = sa.select(*gang_requests.c["rules", "generation"]).where(gang_requests.c.uuid == _gang)
+_RULES = sa.select(gang_requests.c.rules).where(gang_requests.c.uuid == _gang)
 _MEMBERS = (
-    sa.select(*consumers.c["project_id", "user_id"], *inventories.c["root_id", "sharing"])
+    sa.select(*consumers.c["project_id", "user_id", "uuid", "reservation"])
+    .add_columns(*inventories.c["root_id", "sharing"])
+    .add_columns(sa.case((inventories.c.sharing, consumers.c.placement)).label("placement"))
     .select_from(consumers.join(allocations).join(inventories))
     .where(consumers.c.gang == _gang, consumers.c.expires_at.is_(None) | ~LEASE_HAS_EXPIRED)
+)
+_ROOT_IDS = sa.select(providers.c.root_id).where(providers.c.uuid.in_(KEYS))
+_UNCLAIMED = sa.select(copies.c.host_id).where(
+    copies.c.reservation.in_(KEYS), copies.c.consumer.is_(None)
 )
 _AGGREGATES = sa.select(*provider_aggregates.c["provider_id", "aggregate"]).where(
     provider_aggregates.c.provider_id.in_(KEYS)
@@ -34,7 +43,6 @@ _AGGREGATES = sa.select(*provider_aggregates.c["provider_id", "aggregate"]).wher
 class Joining(NamedTuple):
     request: ScheduleRequest  # confined to where the gang allows its consumers
     rules: GangRules
-    generation: int | None = None  # of the gang, if the request names one
 
 
 def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
@@ -45,16 +53,22 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
     if not request.gang:
         return Joining(request, request.gang_rules)
     fleet.pin()
-    members = fleet.connection.execute(_MEMBERS, {"gang": request.gang}).all()
+    connection, key = fleet.connection, {"gang": request.gang}
+    members = [each for each in connection.execute(_MEMBERS, key) if each.uuid not in fleet.changed]
     projects = {each.project_id for each in members if owner.owns(*each[:2])}
-    stored = fleet.connection.execute(_FOUNDING, {"gang": request.gang}).first()
-    others = {each.project_id for each in request.consumers} - projects
-    if not (stored and projects) or others:
+    named = {each.project_id for each in request.consumers}
+    if request.project_id and "project_id" in (request.fields or ()):  # and not just the token's
+        named.add(request.project_id)
+    others = named - projects
+    if others or not (projects and (stored := connection.scalar(_RULES, key))):
         whose = f" of project {min(others)}" if others else ""
         raise NotFound(f"gang: no consumer{whose} is in gang {request.gang}.")
-    rules = GangRules.from_stored_form(stored.rules)
+    rules, hosts = GangRules.from_stored_form(stored), _hosts(connection, members)
     _require_same(request, rules)
-    hosts = frozenset(each.root_id for each in members if not each.sharing)
+    if rules.affinity is Affinity.SAME_HOST and len(hosts) > 1:
+        raise Conflict(
+            "gang: its affinity is same-host, but its members are no longer on one host."
+        )
     confined = dataclasses.replace(
         request,
         affinity=rules.affinity,
@@ -62,7 +76,22 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
         only_on=hosts if rules.affinity is Affinity.SAME_HOST else frozenset(),
         not_on=hosts if rules.affinity is Affinity.DIFFERENT_HOSTS else frozenset(),
     )
-    return Joining(confined, rules, stored.generation)
+    return Joining(confined, rules)
+
+
+def _hosts(connection: sa.Connection, members: Sequence[Any]) -> frozenset[int]:
+    """Return the root ids of the members' hosts, and of their reservations' unclaimed copies.
+
+    One that has only sharing providers is on the host that it was placed on.
+    """
+    hosts = {each.root_id for each in members if not each.sharing}
+    settled = {each.uuid for each in members if not each.sharing}
+    stored = {each.placement for each in members if each.uuid not in settled} - {None}
+    placed = rows_for(
+        connection, _ROOT_IDS, {Placement.from_stored_form(e).host_uuid for e in stored}
+    )
+    booked = rows_for(connection, _UNCLAIMED, {each.reservation for each in members} - {None})
+    return frozenset(hosts.union(root_id for (root_id,) in (*placed, *booked)))
 
 
 def _require_same(request: ScheduleRequest, rules: GangRules) -> None:

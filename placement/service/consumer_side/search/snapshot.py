@@ -1,9 +1,9 @@
 """The records as one request sees them, with views of the fleet that overlays can change."""
 
-import copy
 import dataclasses
 import functools
 from collections import Counter
+from collections.abc import Collection
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -44,12 +44,13 @@ class Snapshot:
 
     def __init__(self, worker: Worker, stack: ExitStack) -> None:
         """The `stack` closes its connections."""
-        self._database, self.settings, self.cache, self.learner = worker
+        self._worker, (self._database, self.settings, self.cache, self.learner) = worker, worker
         self._stack, self._overlay = stack, _AS_STORED
         self._charges = Counter[tuple[str, str]]()
-        self.is_pinned = False
-        self.searched: FleetView | None = None  # the first view that was opened
-        self.has_refused = False  # set by a search whose answer says that something lacks room
+        self.is_pinned = self.must_pin = False  # the latter before it reads its stats
+        self.changed: Collection[str] = ()  # the consumers of the change set that it comes after
+        self.views: list[FleetView] = []  # all that have been opened
+        self.lacked_room = False  # set by a search whose answer more room would have changed
 
     @functools.cached_property
     def connection(self) -> sa.Connection:
@@ -64,15 +65,19 @@ class Snapshot:
     def after(self, changes: ChangeSet) -> "Snapshot":
         """Return the stored records as a change set would leave them. Nothing is written.
 
-        Its views show the room, CPU ids and bookings afterwards, and its stats the quotas' use.
+        Its views show the room, CPU ids and bookings afterwards, and its stats the quotas' use. A
+        use case that will commit those changes too first locks their consumers, by the lock order.
         """
+        assert self._overlay is _AS_STORED, "give one change set that has all the changes"
         self.pin()
         before = Before(self.connection, changes)
         ids = {each.consumer_uuid: -number for number, each in enumerate(before.claims, 1)}
         ids |= {uuid: row.id for uuid, row in before.consumers.items()}
-        effect, other = Effect(self.connection, before, before.trees(), ids), copy.copy(self)
+        effect = Effect(self.connection, before, before.trees(), ids)
+        other = Snapshot(self._worker, self._stack)
+        other.connection, other.is_pinned, other.views = self.connection, True, self.views
         other._overlay = Overlay(effect.trees_after(), effect.bookings_after())
-        other._charges = effect.charges
+        other._charges, other.changed = effect.charges, before.old_claims
         return other
 
     def stats(self, request: ScheduleRequest) -> Stats:
@@ -91,11 +96,12 @@ class Snapshot:
         stats = stats or self._stats(shape, [], [])
         if not stats.names_exist:
             catalog.require_known_in(self.connection, request)
-        view = FleetView(self.connection, self.cache, shape, stats, self._overlay)
-        self.searched = self.searched or view
-        return view
+        self.views.append(FleetView(self.connection, self.cache, shape, stats, self._overlay))
+        return self.views[-1]
 
     def _stats(self, shape: Shape, uuids: list[str], projects: list[str]) -> Stats:
+        if self.must_pin:
+            self.pin()
         stats = read_stats(self.connection, shape, uuids, projects, on_snapshot=self.is_pinned)
         if self._overlay is _AS_STORED:
             return stats

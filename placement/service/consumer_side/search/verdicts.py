@@ -43,7 +43,7 @@ def judge(fleet: Snapshot, request: ScheduleRequest) -> Verdicts:
     found = _judge(view, fleet.cache, state, strategy)
     if refusal := choosing.quota_refusal(request, stats):
         found = _over_quota(found, refusal)
-    fleet.has_refused = any(each.cause in (Cause.NO_ROOM, Cause.QUOTA) for each in found.refused)
+    fleet.lacked_room = any(each.cause in (Cause.NO_ROOM, Cause.QUOTA) for each in found.refused)
     return found
 
 

@@ -54,7 +54,7 @@ def of_query(fleet: Snapshot, query: CandidateQuery, viewer: Owner) -> Explanati
     fitting = counts.survivors_that(Search(query, budget, view.context).finds_any)
     if fitting.any():
         return Explanation(counts.steps(_AT_ONCE + conditions, fitting), True, [])
-    fleet.has_refused = ever_fits = bool(candidates.first_choice(view.when_empty(), query, budget))
+    fleet.lacked_room = ever_fits = bool(candidates.first_choice(view.when_empty(), query, budget))
     steps, misses = _of_nothing(counts, conditions, near_misses.of_whole_amounts)
     if ever_fits and view.stats.has_bookings:
         choice = candidates.first_choice(view.during(NEVER), query, budget)
@@ -95,6 +95,10 @@ def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -
         splits = (split for plan in plans for split in plan.splits.values())
         parts = [(e.provider, e.resource_class, n) for split in splits for e, n in split.items()]
         booked = _in_the_way(view, parts, viewer)
+    if taken := len(request.not_on):
+        booked.append(
+            f"{taken} {'hosts are' if taken > 1 else 'host is'} ruled out by the gang's members"
+        )
     if not outcome.ranked_plans:
         diagnose = functools.partial(_diagnose_schedule, outcome.ranking.state)
         steps, misses = _of_nothing(counts, under, diagnose)
