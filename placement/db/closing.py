@@ -25,6 +25,7 @@ from placement.model.search.trees import Tree
 # A prime, so that roots fall evenly on the shards however many providers each host has.
 SHARDS = 251
 
+_FEW = 4  # trees, which may be written while the shards are held
 _ENTROPY = random.SystemRandom()
 _STORE = sa.update(trees).where(trees.c.id == sa.bindparam("root_id"))
 _UNSUMMED = sa.select(trees.c.id).where(trees.c.totals.is_(None))
@@ -92,15 +93,18 @@ def close(connection: sa.Connection) -> list[Tree]:
     rows = [_row_of(tree, revision) for tree in itertools.chain(known, unknown)]
     first, revising = state.queued, revising_shards(connection.dialect, state.changed)
     state.queued, state.changed, state.charges = [], {}, Counter()
+    # It refers to the connection, and that cycle would keep the whole change in memory.
+    check_quotas, state.check_quotas = state.check_quotas, lambda: None
     writes = [*first, Write(_STORE, rows), revising]
     if connection.dialect.name != "postgresql" and len(charging.rows) == 1 and rows:
-        # One tree's write tells whether there is a quota, which spares most claims a round trip.
-        asking = Write(_STORE_UNLESS_LIMITED, [rows[0] | {"project": charging.rows[0]["project"]}])
-        if run_together(connection, *first, Write(_STORE, rows[1:]), revising, asking)[-1]:
+        # The write of a few trees tells whether there is a quota, which spares a round trip.
+        few, rest, project = rows[:_FEW], rows[_FEW:], {"project": charging.rows[0]["project"]}
+        asking = Write(_STORE_UNLESS_LIMITED, [each | project for each in few])
+        if run_together(connection, *first, Write(_STORE, rest), revising, asking)[-1] == len(few):
             return known
-        writes = [Write(_STORE, rows[:1])]
+        writes = [Write(_STORE, few)]
     if run_together(connection, *writes, charging)[-1]:
-        state.check_quotas()
+        check_quotas()
     return known
 
 

@@ -96,7 +96,7 @@ class _EarliestConfirmed(_Earliest):
     inherit_cache, own = True, own_clock.confirmed_ms
 
 
-# The one clock that all workers share. Only its watch should read it bare.
+# The one clock that all workers share. No deadline is set or judged by it bare.
 DATABASE_MS = _Clock()
 # The present: the database's clock, without a jump that this process has seen it make.
 NOW_MS = _Now()
@@ -107,23 +107,25 @@ LATEST_MS, EARLIEST_MS = _Latest(), _Earliest()
 EARLIEST_CONFIRMED_MS = _EarliestConfirmed()
 
 
-class _Timestamp(FunctionElement[datetime]):
+class Timestamp(FunctionElement[datetime]):
+    """Milliseconds since 1970 in the form of a stored timestamp: UTC, naive, in whole seconds."""
+
     type = sa.DateTime()
     inherit_cache = True
 
 
-@compiles(_Timestamp)
-def _timestamp(element: _Timestamp, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(Timestamp)
+def _timestamp(element: Timestamp, compiler: SQLCompiler, **options: Any) -> str:
     return {
         # With six zeros, as SQLAlchemy writes it, since SQLite compares timestamps as text.
         "sqlite": "(datetime({} / 1000, 'unixepoch') || '.000000')",
         "postgresql": "(to_timestamp({} / 1000) AT TIME ZONE 'UTC')",
         "mysql": "TIMESTAMPADD(SECOND, {} DIV 1000, TIMESTAMP '1970-01-01 00:00:00')",
-    }[compiler.dialect.name].format(compiler.process(NOW_MS, **options))
+    }[compiler.dialect.name].format(compiler.process(element.clauses, **options))
 
 
-# NOW_MS in the form of a stored timestamp: UTC, naive, in whole seconds.
-NOW = _Timestamp()
+# For rows from whose time nothing is counted, which are spared the check for a jump.
+NOW = Timestamp(DATABASE_MS)
 
 
 class Milliseconds(FunctionElement[int]):

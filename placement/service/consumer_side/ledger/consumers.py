@@ -17,8 +17,9 @@ from placement.db.connection.transaction import Transaction, Write
 from placement.db.sql.availability import LEASE_HAS_EXPIRED
 from placement.db.sql.batches import KEYS, key_rows, rows_for, run_for
 from placement.db.sql.conditions import ONE
-from placement.db.sql.dialects import NOW, NOW_MS
+from placement.db.sql.dialects import LATEST_MS, NOW, NOW_MS, Timestamp
 from placement.db.tables import allocations, consumers, providers
+from placement.model import clock
 from placement.model.changes import Claim, GangRequest, RanOut, Unchecked
 from placement.model.errors import ConsumerExists, StaleConsumer
 from placement.model.holdings.history import EndedBy
@@ -27,15 +28,13 @@ from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import nova_moves
 
 _expiry = NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
-_TIMES = {"created_at": NOW, "claimed_at": NOW_MS, "expires_at": _expiry}
-_INSERT = sa.insert(consumers).values(_TIMES)
+_TIMES = {"created_at": Timestamp(NOW_MS), "claimed_at": NOW_MS, "expires_at": _expiry}
+_READ_TIMES = Prepared(sa.select(NOW_MS, LATEST_MS))
 _KEY = consumers.c["uuid", "id"]
 # By whether it is for PostgreSQL, where a duplicate key would abort the whole transaction.
-_RETURNING = {
-    False: _INSERT.returning(*_KEY),
-    True: postgresql.insert(consumers).values(_TIMES).on_conflict_do_nothing().returning(*_KEY),
-}
-_INSERT_ONE = {key: Prepared(each) for key, each in _RETURNING.items()}
+_INSERT = {False: sa.insert(consumers), True: postgresql.insert(consumers).on_conflict_do_nothing()}
+_INSERT_ONE = {key: Prepared(e.values(_TIMES).returning(*_KEY)) for key, e in _INSERT.items()}
+_INSERT_ONE_WITHOUT_RETURNING = _INSERT[False].values(_TIMES)
 _IDS = sa.select(*_KEY).where(consumers.c.uuid.in_(KEYS))
 _RUN_OUT = sa.select(consumers.c.uuid, LEASE_HAS_EXPIRED).where(consumers.c.uuid.in_(KEYS))
 _REWRITE = (
@@ -150,16 +149,25 @@ def _first_values(claim: Claim) -> dict[str, Any]:
 def _insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, int]:
     """Insert the consumers, and return their ids by uuid. Some are lacking if one exists."""
     is_postgresql = connection.dialect.name == "postgresql"
+    can_return = connection.dialect.insert_returning  # not on MySQL, or on SQLite before 3.35
     with suppress(sa.exc.IntegrityError):
-        if len(rows) == 1 and connection.dialect.insert_returning:
+        if len(rows) == 1 and can_return:
             return dict(_INSERT_ONE[is_postgresql].rows(connection, **rows[0]))
-        if rows and connection.dialect.insert_returning:
-            return {row.uuid: row.id for row in connection.execute(_RETURNING[is_postgresql], rows)}
-        # MySQL, and SQLite before 3.35, have no RETURNING, and tell the id of only a single row.
         if len(rows) == 1:
-            return {rows[0]["uuid"]: connection.execute(_INSERT, rows).lastrowid}
+            return {
+                rows[0]["uuid"]: connection.execute(_INSERT_ONE_WITHOUT_RETURNING, rows).lastrowid
+            }
         if rows:
-            connection.execute(_INSERT, rows)
+            # The clock is read once, since its expression in every row would slow the statement.
+            ((now, latest),) = _READ_TIMES.rows(connection)
+            for row in rows:
+                expiry = (ttl_ms := row.pop("ttl_ms")) and latest + ttl_ms
+                row |= {"created_at": clock.from_ms(now), "claimed_at": now, "expires_at": expiry}
+            if can_return:
+                return dict(
+                    map(tuple, connection.execute(_INSERT[is_postgresql].returning(*_KEY), rows))
+                )
+            connection.execute(_INSERT[False], rows)
             return dict(rows_for(connection, _IDS, [row["uuid"] for row in rows]))
     return {}
 
