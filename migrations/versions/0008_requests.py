@@ -38,15 +38,14 @@ def upgrade() -> None:
         ("consumers", "request", _LONG_TEXT),
         ("consumers", "gang_request", _text(36)),
         ("reservations", "request", _LONG_TEXT),
+        ("reservations", "gang", _text(36)),
     ):
         if not _has(table, name):
             op.add_column(table, sa.Column(name, kind))
-    for name in "name", "gang":
-        index, is_set = f"ix_consumers_{name}", sa.text(f"{name} IS NOT NULL")
-        if not sa.inspect(op.get_bind()).has_index("consumers", index):
-            op.create_index(
-                index, "consumers", [name], postgresql_where=is_set, sqlite_where=is_set
-            )
+    for table, name in ("consumers", "name"), ("consumers", "gang"), ("reservations", "gang"):
+        index, is_set = f"ix_{table}_{name}", sa.text(f"{name} IS NOT NULL")
+        if not sa.inspect(op.get_bind()).has_index(table, index):
+            op.create_index(index, table, [name], postgresql_where=is_set, sqlite_where=is_set)
     op.create_table(
         "gang_requests",
         sa.Column("uuid", _text(36), nullable=False),

@@ -48,6 +48,9 @@ class ClockWatch:
         if offset is None or own is None:
             return
         jump, now = offset - own, own_clock.monotonic_ms()
+        if self._own.lag and jump + self._own.lag > TOLERANCE_MS:
+            _carry_over(database, jump + self._own.lag, with_heartbeats=False)
+        self._own.lag = -jump if jump < -TOLERANCE_MS and not self._own.is_confirmed else 0
         if abs(jump) > TOLERANCE_MS:
             if not self._jump or abs(jump - self._jump) > TOLERANCE_MS:
                 self._jump, self._jumped_at, self._is_carried_over = jump, now, False
@@ -58,16 +61,17 @@ class ClockWatch:
                 )
             has_lasted = now - self._jumped_at >= DOUBT_MS
             # If the wall clock is ahead too, a server that starts now will believe both at once.
-            is_believed = has_lasted or _wall_offset() - own > TOLERANCE_MS
-            if jump > 0 and is_believed and not self._is_carried_over:
-                _carry_over(database, jump, with_heartbeats=self._own.is_confirmed)
+            # This machine may then only have been paused, so no dead host must come back up.
+            is_wall_ahead = _wall_offset() - own > TOLERANCE_MS
+            if jump > 0 and (has_lasted or is_wall_ahead) and not self._is_carried_over:
+                _carry_over(database, jump, self._own.is_confirmed and not is_wall_ahead)
                 self._is_carried_over = True
             if not has_lasted:
                 return
             _LOG.warning("The database's clock has kept its difference, and is now believed.")
         elif self._jump:
             _LOG.warning("The database's clock agrees with this server's again.")
-        self._own.offset, self._own.is_confirmed = offset, True
+        self._own.offset, self._own.is_confirmed, self._own.lag = offset, True, 0
         # Now and then too, for a jump that fell between two looks, or whose witness has stopped.
         if self._jump or now >= self._next_shortening:
             self._jump, self._next_shortening = 0, now + DOUBT_MS
@@ -86,7 +90,7 @@ def _database_offset(connection: sa.Connection) -> int | None:
     return reading - answered if answered - asked < TOLERANCE_MS / 4 else None
 
 
-def _carry_over(database: Database, jump: int, *, with_heartbeats: bool) -> None:
+def _carry_over(database: Database, jump: int, with_heartbeats: bool) -> None:
     """Move running leases and heartbeats on by the jump. Other workers may have done so already."""
     by = sa.literal(jump, sa.BigInteger)
     expiry = _earlier(_earlier(_lease.expires_at + by, _RENEWED), _WINDOW_END)

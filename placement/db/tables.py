@@ -266,9 +266,7 @@ gang_requests = _table(
     "gang_requests",
     sa.Column("uuid", UUID, primary_key=True),
     _required("gang", UUID),
-    _required(
-        "generation", sa.BigInteger
-    ),  # of the first, which a call that joins raises as its lock
+    _required("generation", sa.BigInteger),  # a call that joins raises the first's, as its lock
     _required("rules", LONG_TEXT),  # as JSON. See `GangRules` in model/requests/scheduling.py.
     _required("request", LONG_TEXT),
 )
@@ -301,6 +299,8 @@ reservations = _table(
     _required("copy_count", sa.Integer),  # as it was booked
     _required("request_digest", _text(64)),
     sa.Column("request", LONG_TEXT),  # its fields as JSON, or null if booked before schema 0008
+    sa.Column("gang", UUID),  # of all who claim its copies, if rules bind them together
+    _where_set("gang"),
     sa.Index(None, "ended", "ends_at"),
     sa.Index(None, "ended", "starts_at", "uuid"),
     clustered=True,

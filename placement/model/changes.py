@@ -73,6 +73,7 @@ class NewReservation(NamedTuple):
     reservation: Reservation
     request_digest: str
     request: str  # its fields as JSON
+    gang: str | None  # for all who claim its copies, if the request has a gang's rules
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

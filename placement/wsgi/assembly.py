@@ -12,6 +12,7 @@ from placement.api.auth.policy import Policy
 from placement.conf.loading import Configuration, as_setup_errors
 from placement.db import schema, unfinished_import
 from placement.db.connection.database import Database
+from placement.db.connection.standby import Standby
 from placement.db.readiness import wait_for_server
 from placement.model.identity import Identity
 from placement.wsgi import logs, middleware
@@ -22,12 +23,10 @@ LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s %(message)s"
 _GC_THRESHOLDS = (50_000, 20, 100)
 
 
-def assemble(configuration: Configuration, sweeper: Sweeper | None = None) -> flask.Flask:
+def assemble(configuration: Configuration, standby: Standby | None = None) -> flask.Flask:
     """Return the application. No connection is left open, so the server may fork after this."""
     settings = configuration.settings
-    database = Database(
-        settings.database, serving=True, standby=sweeper.standby if sweeper else None
-    )
+    database = Database(settings.database, serving=True, standby=standby)
     with closing(Database(settings.database)) as setting_up, as_setup_errors():
         authenticate = authenticators.authenticator(
             settings.auth_strategy, database, configuration.oslo
@@ -42,8 +41,6 @@ def assemble(configuration: Configuration, sweeper: Sweeper | None = None) -> fl
             authenticate = _refusing_unfinished_import(authenticate, database)
         application = create_app(settings, database, authenticate, Policy(configuration.oslo))
         layers = middleware.wrap(application.wsgi_app, configuration)
-    if sweeper:
-        layers = sweeper.middleware(layers)
     # Flask's documented way to add middleware, which keeps the application a Flask object.
     application.wsgi_app = layers  # type: ignore[assignment,method-assign]
     return application
@@ -74,7 +71,7 @@ def start(configuration: Configuration) -> flask.Flask:
         logs.set_up(configuration)
     wait_for_server(configuration.settings.database)
     sweeper = Sweeper(configuration.settings)
-    application = assemble(configuration, sweeper)
+    application = assemble(configuration, sweeper.standby)
     sweeper.start()
     # Start-up's objects never die. Frozen, they are not scanned, and stay shared after a fork.
     gc.collect()

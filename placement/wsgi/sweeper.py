@@ -7,10 +7,9 @@ another watches the standby, since the first may itself be waiting for it.
 import contextlib
 import logging
 import os
+import sys
 import threading
 import time
-from collections.abc import Iterable
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from placement.db.clock_watch import ClockWatch
 from placement.db.connection.database import Database
@@ -33,6 +32,17 @@ class Sweeper:
 
     def start(self) -> None:
         """Start the thread in this process, and in any that Python forks from it."""
+        if (uwsgi := sys.modules.get("uwsgi")) and not uwsgi.worker_id():
+            # uWSGI forks without Python's hooks, and a child hangs if another thread held the GIL.
+            # So only its workers get a thread.
+            earlier = getattr(uwsgi, "post_fork_hook", lambda: None)
+
+            def after_fork() -> None:
+                earlier()
+                self._ensure_running()
+
+            vars(uwsgi)["post_fork_hook"] = after_fork
+            return
         self._ensure_running()
         # An SQLite connection must not be open across a fork, so none happens during a sweep.
         # The lambdas look the lock up each time, since a child replaces it.
@@ -41,18 +51,6 @@ class Sweeper:
             after_in_parent=lambda: self._sweeping.release(),
             after_in_child=self._ensure_running,
         )
-
-    def middleware(self, application: WSGIApplication) -> WSGIApplication:
-        """Return middleware that starts the thread at a worker's first request, if it has none.
-
-        uWSGI forks without running Python's fork hooks, so only a new process id shows the fork.
-        """
-
-        def checked(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-            self._ensure_running()
-            return application(environ, start_response)
-
-        return checked
 
     def _ensure_running(self) -> None:
         if self._pid != os.getpid():
@@ -92,6 +90,6 @@ class Sweeper:
 
 def _watch(database: Database) -> None:
     while True:
+        time.sleep(_INTERVAL_SECONDS)
         with contextlib.suppress(Exception):  # the sweep logs a database that cannot be read
             database.read_autocommit(database.standby.look)
-        time.sleep(_INTERVAL_SECONDS)

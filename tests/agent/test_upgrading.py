@@ -138,11 +138,10 @@ def test_a_renamed_export_is_still_the_one_that_hosts_mount(site):
         assert site.offered("DISK_GB") == offered
 
 
-def test_a_host_that_has_only_the_name_of_its_last_heartbeat_is_taken_over(site):
+def test_a_host_whose_heartbeat_was_deleted_is_taken_over(site):
     site.machine()
     older_agent(site, HOST | {f"host0:gpu:{CARD}": (NODE0, {"PGPU": 1}, [])})
     site.admin.delete_heartbeat(uuid_of("host0"))
-    site.database.write(sa.Connection.execute, sa.update(provider_states), {"reporter": "machine-"})
 
     site.agent().report()
 

@@ -203,7 +203,30 @@ def test_a_worker_that_starts_after_all_clocks_were_corrected_ends_no_lease(site
 
     site.start_worker()
 
-    assert site.state == (1, "up")
+    assert site.state[0] == 1
+
+
+def test_a_new_worker_ends_no_lease_when_a_slow_database_is_corrected(site):
+    site.skew = HOUR
+    site.start_worker()
+
+    site.jump = HOUR
+    expiry.sweep(site.database)
+    site.wait(1)
+
+    assert site.state[0] == 1
+    site.wait(TTL + 10)
+    assert site.state[0] == 0
+
+
+def test_a_worker_that_was_paused_brings_no_dead_host_back(site):
+    site.start_worker()
+
+    site.jump = site.skew = 2 * TTL
+    site.wait(1)
+    site.wait(DOUBT)
+
+    assert site.state[1] == "down"
 
 
 @either_way

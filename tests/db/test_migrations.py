@@ -113,6 +113,17 @@ def load_revision(database, revision):
     return rows
 
 
+def test_a_host_that_was_flagged_for_an_older_agent_is_still_to_be_taken_over(empty):
+    load_revision(empty, "0006")
+    flagging = "UPDATE provider_states SET has_older_agent = (reporter IS NULL)"
+    flagged = empty.write(lambda each: each.exec_driver_sql(flagging).rowcount)
+
+    empty.write(schema.sync)
+
+    reporters = [each.reporter for each in empty.read(databases.contents)["provider_states"]]
+    assert len(reporters) == flagged and all(reporters) and "machine-" in reporters
+
+
 def reasons(database):
     states = database.read(databases.contents)["provider_states"]
     return [json.loads(each.reasons or "[]") for each in states]

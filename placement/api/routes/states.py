@@ -11,6 +11,7 @@ from placement.model.errors import Invalid
 from placement.model.fleet.states import Status
 from placement.model.names import MAX_NAME_LENGTH
 from placement.service.provider_side import states
+from placement.service.provider_side.reporting import first_release
 from placement.service.reads.providers import status_of
 
 route = Routes()
@@ -67,7 +68,7 @@ def beat(call: Call, uuid: str) -> Reply:
 )
 def stop_monitoring(call: Call, uuid: str) -> Reply:
     """Forget a provider's heartbeat, so that it is unmonitored again."""
-    call.write(states.stop_monitoring, uuid)
+    call.write(first_release.stop_monitoring, uuid)
     return NO_CONTENT
 
 

@@ -145,8 +145,8 @@ class Database:
                 if errors.needs_new_connections(error) and not has_reconnected:
                     has_reconnected = True
                     self.close()
-                else:
-                    _raise_unless_race(error, failures)
+                    continue
+                _raise_unless_race(error, failures)
             if time.monotonic() > deadline:
                 break
             if failures:

@@ -78,18 +78,13 @@ def _clock(element: _Clock, compiler: SQLCompiler, **options: Any) -> str:
 class _Now(_Clock):
     inherit_cache, own = True, own_clock.confirmed_ms
 
-    def __add__(self, duration: Any) -> sa.ColumnElement[int]:
-        """Return a deadline. It counts from LATEST_MS, so that no worker finds it over early."""
-        deadline: sa.ColumnElement[int] = LATEST_MS + duration
-        return deadline
-
 
 class _Latest(_Clock):
     inherit_cache, own, distance = True, own_clock.assumed_ms, "{own} - {database}"
 
 
 class _Earliest(_Clock):
-    inherit_cache, own, distance = True, own_clock.assumed_ms, "{database} - {own}"
+    inherit_cache, own, distance = True, own_clock.earliest_ms, "{database} - {own}"
 
 
 class _EarliestConfirmed(_Earliest):

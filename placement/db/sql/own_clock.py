@@ -11,7 +11,8 @@ TOLERANCE_MS = 2000
 
 
 def monotonic_ms() -> int:
-    return int(time.monotonic() * 1000)
+    """Return a clock that nothing sets, and that on Linux also counts a suspension."""
+    return int(time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)) * 1000)
 
 
 def wall_ms() -> int:
@@ -22,6 +23,7 @@ def wall_ms() -> int:
 class OwnClock:
     offset: int | None = None  # from the monotonic clock, which nothing sets
     is_confirmed: bool = False  # whether the database's clock has ever agreed
+    lag: int = 0  # by how much the database's is behind until then. Other workers may believe it.
 
 
 OWN = OwnClock()
@@ -32,6 +34,11 @@ def assumed_ms() -> int | None:
     return None if OWN.offset is None else monotonic_ms() + OWN.offset
 
 
+def earliest_ms() -> int | None:
+    """Return the same, less the lag, so that the lag's end is a jump like any other."""
+    return None if (assumed := assumed_ms()) is None else assumed - OWN.lag
+
+
 def confirmed_ms() -> int | None:
-    """Return the same, unless it may differ from the database's only by a constant skew."""
+    """Return the assumed time, unless it may differ from the database's only by a constant skew."""
     return assumed_ms() if OWN.is_confirmed else None

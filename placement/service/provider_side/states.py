@@ -84,11 +84,11 @@ def record_heartbeat(
         )
 
 
-def stop_monitoring(connection: sa.Connection, uuid: str) -> None:
-    """Delete the provider's heartbeat, so that it is not down however long none comes."""
+def stop_monitoring(connection: sa.Connection, uuid: str, sign: str | None = None) -> None:
+    """Delete the provider's heartbeat, so that it is never down. Its reporter becomes `sign`."""
     scope.require_provider(connection, uuid)
     _ensure_row(connection, uuid)
-    cleared = dict.fromkeys(("reporter", "last_seen", "alive_until", "waiting_for"))
+    cleared = dict.fromkeys(("last_seen", "alive_until", "waiting_for")) | {"reporter": sign}
     connection.execute(_CHANGE, {"provider": uuid, **cleared})
 
 

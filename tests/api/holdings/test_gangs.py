@@ -138,7 +138,10 @@ def test_those_that_claim_a_reservations_copies_are_a_gang_under_its_rules(api):
 
     shown = api.get(f"/reservations/{owner['uuid']}").json["placements"]
     assert [each.get("gang") for each in shown] == [gang, gang, None]
-    assert hosts_of(schedule(api, CPU, gang=gang)) == ["host3"]
+    assert hosts_of(schedule(api, CPU, "c", gang=gang)) == ["host3"]
+    release(api, "a"), release(api, "b")
+    no_fit(api, CPU, "d", gang=gang)
+    assert api.post("/schedule", claim, expect=200).json["placements"][0]["gang"] == gang
 
 
 def test_the_copies_of_a_reservation_whose_request_is_not_stored_are_no_gang(api, database):

@@ -15,7 +15,7 @@ from placement.service.consumer_side.ledger import expiry
 from placement.service.consumer_side.ledger.commit import commit
 from tests.support.calls.api import uuid_of
 from tests.support.calls.scheduling import age_leases, explain, no_fit, schedule
-from tests.support.processes.hosts import APPLICATION, GUNICORN, hosted, write_config
+from tests.support.processes.hosts import APPLICATION, GUNICORN, UWSGI, hosted, write_config
 from tests.support.storage.racing import holding_tree, needs_row_locks, overtake, race
 
 CPU = {"VCPU": 1}
@@ -198,13 +198,20 @@ def test_a_renewal_that_is_behind_the_expiry_is_told_so(api, database):
     assert (status, used(api)) == (404, 0)
 
 
-@pytest.mark.parametrize("options", [[], ["--preload"]], ids=["plain", "preloaded"])
-def test_idle_workers_release_leases(api, database_url, tmp_path, options):
-    """The application of `api` runs no sweeper, and gunicorn gets no request but the probe."""
+SERVERS = {
+    "plain": [*GUNICORN, "--workers=2", APPLICATION],
+    "preloaded": [*GUNICORN, "--workers=2", "--preload", APPLICATION],
+    "uWSGI": [*UWSGI, "--processes=2", f"--module={APPLICATION}"],
+}
+
+
+@pytest.mark.parametrize("line", SERVERS.values(), ids=list(SERVERS))
+def test_idle_workers_release_leases(api, database_url, tmp_path, line):
+    """The application of `api` runs no sweeper, and the server gets no request but the probe."""
     write_config(tmp_path, database_url, "[api]\nauth_strategy = noauth2")
     schedule(api, CPU, ["for good"])
 
-    with hosted([*GUNICORN, "--workers=2", *options, APPLICATION], tmp_path):
+    with hosted(line, tmp_path):
         schedule(api, CPU, [f"pod{number}" for number in range(20)], ttl=1)
         wait_until(lambda: len(api.get("/consumers").json["consumers"]) == 1)
 

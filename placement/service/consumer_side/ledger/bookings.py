@@ -86,6 +86,7 @@ def _adding(effect: Effect, new: NewReservation) -> Iterator[Write]:
         "copy_count": len(copy_rows),
         "request_digest": new.request_digest,
         "request": new.request,
+        "gang": new.gang,
     }
     yield Write(_INSERT_RESERVATION, [row])
     yield Write(_INSERT_COPY, copy_rows)

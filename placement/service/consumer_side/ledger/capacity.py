@@ -62,10 +62,8 @@ def check(connection: sa.Connection, effect: Effect) -> None:
             )
     for key in sorted({*effect.needed, *+effect.used}):
         provider = effect.by_id[key[0]]
-        own, needed = (
-            effect.as_judged(provider.inventories[key[1]]),
-            effect.needed.get(key, _NO_NEED),
-        )
+        own = effect.as_judged(provider.inventories[key[1]])
+        needed = effect.needed.get(key, _NO_NEED)
         # Without bookings, it is left to the choice of CPU ids to find too few whole cores.
         unclaimed = own.capacity - own.used
         if needed > (own.slack if own.held else unclaimed) or effect.used[key] > max(0, unclaimed):

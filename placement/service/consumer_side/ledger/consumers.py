@@ -27,7 +27,7 @@ from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import nova_moves
 
-_expiry = NOW_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
+_expiry = LATEST_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
 _TIMES = {"created_at": Timestamp(NOW_MS), "claimed_at": NOW_MS, "expires_at": _expiry}
 _READ_TIMES = Prepared(sa.select(NOW_MS, LATEST_MS))
 _KEY = consumers.c["uuid", "id"]

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from placement.db.sql.availability import LEASE_HAS_EXPIRED
 from placement.db.sql.batches import KEYS, run_for
-from placement.db.sql.dialects import NOW_MS
+from placement.db.sql.dialects import LATEST_MS
 from placement.db.tables import consumers, reservations
 from placement.model.errors import Conflict, NotFound
 from placement.service.consumer_side.effects.before import Before
@@ -40,7 +40,7 @@ def _renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
     if last_ttl is None and end is None:
         raise Conflict(f"Consumer {uuid} has no lease: it was claimed without a ttl.")
     seconds = ttl or last_ttl
-    ends = NOW_MS + sa.literal(seconds * 1000, sa.BigInteger) if seconds else None
+    ends = LATEST_MS + sa.literal(seconds * 1000, sa.BigInteger) if seconds else None
     ends = ends if end is None else _by(end, ends)
     renewal = (
         sa.update(consumers).where(own, ~LEASE_HAS_EXPIRED).values(ttl=seconds, expires_at=ends)
@@ -53,7 +53,7 @@ def _follow_end(
     connection: sa.Connection, uuids: Sequence[str], old_end: int | None, end: int
 ) -> None:
     """Cut the leases at `end`. One that only the `old_end` has cut runs on, as if just renewed."""
-    expiry, renewed = consumers.c.expires_at, NOW_MS + consumers.c.ttl * _SECOND
+    expiry, renewed = consumers.c.expires_at, LATEST_MS + consumers.c.ttl * _SECOND
     was_cut = expiry == sa.literal(old_end or 0, sa.BigInteger)
     own = sa.case(
         (was_cut & (consumers.c.ttl.is_(None) | (renewed > expiry)), renewed), else_=expiry

@@ -25,7 +25,7 @@ from placement.model.errors import (
 from placement.model.holdings.reservations import CopyKey, Window, lost_of
 from placement.model.identity import Owner
 from placement.model.requests.explanations import Explanation, NoFit, Step, no_such_hosts
-from placement.model.requests.scheduling import GangRules, Placement, ScheduleRequest
+from placement.model.requests.scheduling import Placement, ScheduleRequest
 from placement.model.search.trees import InventoryKey
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import replay, results
@@ -49,15 +49,8 @@ def claim_copies(
     _require_active(row, request, reservations.time_on(connection))
     if locking.consumers(connection, (each.uuid for each in request.consumers)):
         return replay.earlier(connection, request)
-    every, rules = (
-        reservations.copies_of(connection, [uuid]),
-        reservations.rules_of(connection, uuid),
-    )
-    # Under rules, the copies are one gang however many calls claim them.
-    gang = next((each.gang for each in every.values() if each.gang and rules != GangRules()), None)
-    if gang and not locking.gang(connection, gang):
-        raise Raced  # its last member has just left
-    unclaimed = _unclaimed(connection, request, row, every)
+    is_founded = bool(row.gang) and locking.gang(connection, row.gang)
+    unclaimed = _unclaimed(connection, request, row)
     # The first copies will usually do, which spares the locks on the others' trees.
     some = dict(list(unclaimed.items())[:count])
     present = reservations.Providers(connection, list(some.values()))
@@ -73,7 +66,9 @@ def claim_copies(
             f"are wanted. {causes[0]}"
         )
     placements = [present.completed(some[number]) for number in chosen]
-    claims = results.claims_for(request, placements, results.kept_request(request, rules, gang))
+    rules = reservations.rules_of(connection, uuid)
+    kept = results.kept_request(request, rules, row.gang, is_founded)
+    claims = results.claims_for(request, placements, kept)
     taking = [dataclasses.replace(e, copy=(uuid, n)) for e, n in zip(claims, chosen, strict=True)]
     used = {present.by_uuid[own].root_id for each in claims for own in each.allocations}
     return ChangeSet(claims=taking, trees={each: present.trees[each] for each in used})
@@ -93,9 +88,9 @@ def _unclaimed(
     connection: sa.Connection,
     request: ScheduleRequest,
     row: Any,
-    every: Mapping[CopyKey, Placement],
 ) -> dict[int, Placement]:
     """Return, by number, the copies that the request could take, or raise if they are too few."""
+    every = reservations.copies_of(connection, [row.uuid])
     stored, count = _on_named_hosts(connection, request, every), len(request.consumers)
     unclaimed = {number: each for number, each in stored.items() if not each.consumer_uuid}
     if len(unclaimed) >= count:

@@ -27,7 +27,7 @@ from placement.model.holdings.reservations import (
 )
 from placement.model.identity import Owner
 from placement.model.requests.explanations import Explanation, NoFitInWindow, Step
-from placement.model.requests.scheduling import Count
+from placement.model.requests.scheduling import Count, GangRules
 from placement.model.search.trees import InventoryKey
 from placement.model.settings import Limits
 from placement.service.consumer_side.ledger import locking
@@ -54,7 +54,8 @@ def book(
     plans, _ = contention.lock_plans(fleet, outcome)
     new = _reservation(request.uuid or str(uuids.uuid4()), outcome, plans, now)
     digest, fields = replay.digest_of_reservation(request), orjson.dumps(request.wanted.fields)
-    return ChangeSet(reservations=[NewReservation(new, digest, fields.decode())])
+    gang = None if request.wanted.gang_rules == GangRules() else str(uuids.uuid4())
+    return ChangeSet(reservations=[NewReservation(new, digest, fields.decode(), gang)])
 
 
 def dry_run(

@@ -42,10 +42,8 @@ def schedule(
     if not outcome.is_complete:
         raise NoFit(explanations.of_refusal(outcome, owner))
     plans, trees = contention.lock_plans(fleet, outcome)
-    placements, kept = (
-        [*map(results.placement_of, plans)],
-        results.kept_request(request, rules, request.gang),
-    )
+    placements = [results.placement_of(each) for each in plans]
+    kept = results.kept_request(request, rules, request.gang)
     claims = results.claims_for(request, placements, kept, _shapes(outcome, plans))
     return ChangeSet(claims=claims, trees=trees)
 

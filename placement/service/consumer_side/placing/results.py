@@ -54,14 +54,14 @@ def claims_for(
 
 
 def kept_request(
-    request: ScheduleRequest, rules: GangRules | None, gang: str | None
+    request: ScheduleRequest, rules: GangRules | None, gang: str | None, is_founded: bool = True
 ) -> str | GangRequest:
-    """Return the request as its consumers keep it, who join `gang` if there is one.
+    """Return the request as its consumers keep it, who join `gang`, or found it unless it is.
 
-    Otherwise they found a gang if there are several, or if there are rules that later ones could
+    Without one they found a gang if there are several, or if there are rules that later ones could
     obey. They are in none if their `rules` are not known.
     """
     fields, uuid = orjson.dumps(request.fields).decode(), str(uuids.uuid4())
     if rules is None or (len(request.consumers) == 1 and rules == GangRules() and not gang):
         return fields
-    return GangRequest(uuid, gang or uuid, rules, fields)
+    return GangRequest(uuid if is_founded else gang or uuid, gang or uuid, rules, fields)

@@ -16,6 +16,7 @@ from placement.db.tables import (
     inventories,
     provider_aggregates,
     providers,
+    reservations,
 )
 from placement.model.errors import Conflict, Invalid, NotFound, listed
 from placement.model.identity import Owner
@@ -25,15 +26,17 @@ from placement.service.consumer_side.search.snapshot import Snapshot
 _gang = sa.bindparam("gang", type_=sa.String)
 _RULES = sa.select(gang_requests.c.rules).where(gang_requests.c.uuid == _gang)
 _MEMBERS = (
-    sa.select(*consumers.c["project_id", "user_id", "uuid", "reservation"])
+    sa.select(*consumers.c["project_id", "user_id", "uuid"])
     .add_columns(*inventories.c["root_id", "sharing"])
     .add_columns(sa.case((inventories.c.sharing, consumers.c.placement)).label("placement"))
     .select_from(consumers.join(allocations).join(inventories))
     .where(consumers.c.gang == _gang, consumers.c.expires_at.is_(None) | ~LEASE_HAS_EXPIRED)
 )
 _ROOT_IDS = sa.select(providers.c.root_id).where(providers.c.uuid.in_(KEYS))
-_UNCLAIMED = sa.select(copies.c.host_id).where(
-    copies.c.reservation.in_(KEYS), copies.c.consumer.is_(None)
+_UNCLAIMED = (
+    sa.select(copies.c.host_id)
+    .join_from(reservations, copies)
+    .where(reservations.c.gang == _gang, copies.c.consumer.is_(None))
 )
 _AGGREGATES = sa.select(*provider_aggregates.c["provider_id", "aggregate"]).where(
     provider_aggregates.c.provider_id.in_(KEYS)
@@ -64,6 +67,7 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
         whose = f" of project {min(others)}" if others else ""
         raise NotFound(f"gang: no consumer{whose} is in gang {request.gang}.")
     rules, hosts = GangRules.from_stored_form(stored), _hosts(connection, members)
+    hosts = hosts.union(connection.scalars(_UNCLAIMED, key))
     _require_same(request, rules)
     if rules.affinity is Affinity.SAME_HOST and len(hosts) > 1:
         raise Conflict(
@@ -80,7 +84,7 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
 
 
 def _hosts(connection: sa.Connection, members: Sequence[Any]) -> frozenset[int]:
-    """Return the root ids of the members' hosts, and of their reservations' unclaimed copies.
+    """Return the root ids of the members' hosts.
 
     One that has only sharing providers is on the host that it was placed on.
     """
@@ -90,8 +94,7 @@ def _hosts(connection: sa.Connection, members: Sequence[Any]) -> frozenset[int]:
     placed = rows_for(
         connection, _ROOT_IDS, {Placement.from_stored_form(e).host_uuid for e in stored}
     )
-    booked = rows_for(connection, _UNCLAIMED, {each.reservation for each in members} - {None})
-    return frozenset(hosts.union(root_id for (root_id,) in (*placed, *booked)))
+    return frozenset(hosts.union(root_id for (root_id,) in placed))
 
 
 def _require_same(request: ScheduleRequest, rules: GangRules) -> None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from placement.db.tables import provider_states, providers, reports
 from placement.model.descriptions.applying import uuid_of
 from placement.model.descriptions.reports import (
     REPORTER_PREFIX,
@@ -25,6 +26,11 @@ from placement.service.provider_side.reporting import export_lookup
 from placement.service.provider_side.reporting.stored import Stored, load_roots
 
 _PREFIX = "machine-"  # the rest of a machine's name was what it is today
+_IS_LEFT = (
+    sa.select(provider_states.c.reporter.startswith(_PREFIX))
+    .select_from(providers.join(provider_states).outerjoin(reports))
+    .where(providers.c.uuid == sa.bindparam("uuid"), reports.c.record.is_(None))
+)
 
 
 def left_host(root: Stored) -> bool:
@@ -36,6 +42,12 @@ def end_heartbeat(connection: sa.Connection, root: Stored, reporter: str) -> Non
     """Delete the heartbeat that the reporter's own machine left, which would refuse its report."""
     if left_host(root) and root.reporter == _PREFIX + reporter.removeprefix(REPORTER_PREFIX):
         states.stop_monitoring(connection, root.uuid)
+
+
+def stop_monitoring(connection: sa.Connection, uuid: str) -> None:
+    """Delete a provider's heartbeat, but keep the sign that its host is still to be taken over."""
+    is_left = connection.scalar(_IS_LEFT, {"uuid": uuid})
+    states.stop_monitoring(connection, uuid, _PREFIX if is_left else None)
 
 
 def made_provider(old: Stored, host: str) -> bool:
