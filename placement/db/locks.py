@@ -75,10 +75,10 @@ def try_to_lock_trees(
     commit writes the same rows (`closing`), and writes do collide.
     """
     held, root_ids = Transaction.of(connection).trees, set(root_ids)
-    statement = _LOCK_TREES[not wait and can_skip_locked(connection.dialect)]
-    locked = dict(statement.rows_for(connection, sorted(root_ids - held.keys())))
-    note(connection, Kind.TREE, locked, wait=wait)
-    held |= locked
+    if new := sorted(root_ids - held.keys()):
+        statement = _LOCK_TREES[not wait and can_skip_locked(connection.dialect)]
+        held |= (locked := dict(statement.rows_for(connection, new)))
+        note(connection, Kind.TREE, locked, wait=wait)
     return {each: held[each] for each in root_ids if each in held}
 
 

@@ -143,7 +143,9 @@ def parse(body: Json, limits: Limits) -> ScheduleRequest:
     root = Group(
         (),
         _traits(body, "root_required"),
-        grammar.aggregates(_as_query(body, "member_of"), "member_of"),
+        grammar.aggregates(_as_query(body, "member_of"), "member_of")
+        if "member_of" in body
+        else NameFilter(),
     )
     grammar.check_term_limit(root, limits)
     containers, groups = _containers(body), body.get("groups", {})
@@ -196,9 +198,9 @@ def _group(name: str, body: Json, limits: Limits) -> Group:
 
 
 def _traits(body: Json, key: str) -> NameFilter:
-    return grammar.traits(_as_query(body, key), key)
+    return grammar.traits(_as_query(body, key), key) if key in body else NameFilter()
 
 
 def _as_query(body: Json, key: str) -> Query:
     """Return the list under `key` as a query, since its items have a query value's syntax."""
-    return Query.of_one_key(key, body.get(key, []), versions.LATEST)
+    return Query.of_one_key(key, body[key], versions.LATEST)

@@ -30,10 +30,9 @@ def run_together(connection: sa.Connection, *writes: Write) -> list[int]:
     None may read or write a row that another writes. Only numbers and text suit their parameters,
     and an UPDATE of several rows must name each by its primary key.
     """
-    if (
-        connection.dialect.name == "postgresql"
-        and 1 < sum(len(e.rows) for e in writes) <= _MOST_ROWS
-    ):
+    if not (total := sum(len(each.rows) for each in writes)):
+        return [0] * len(writes)
+    if connection.dialect.name == "postgresql" and 1 < total <= _MOST_ROWS:
         counts = _run_as_one(connection, writes)
     else:
         counts = [_run(connection, each) if each.rows else 0 for each in writes]

@@ -68,6 +68,8 @@ _ROOTS = _fact("root", *providers.c["uuid", "root_id"]).where(providers.c.uuid.i
 _CONSUMERS = _fact("consumer", consumers.c.uuid, conditions.ZERO).where(consumers.c.uuid.in_(KEYS))
 _pool = as_text(pools.c.aggregate, _policy, pools.c.name, separator=" ")
 _POOLS = _fact("pool", _pool, conditions.ZERO)
+_newest = sa.select(sa.func.max(consumers.c.id)).scalar_subquery()
+_NEWEST = _fact("newest", sa.literal_column("''"), _newest)
 _limit = as_text(*quotas.c["resource_class", "most", "project_id"], separator=" ")
 _QUOTAS = _fact("quota", _limit, quotas.c.used).where(quotas.c.project_id.in_(KEYS))
 
@@ -82,10 +84,11 @@ class Stats:
     has_expired_leases: bool  # or reservations
     has_bookings: bool
     shard_revisions: frozenset[str]  # as `HostIndex.table` takes them
-    # These three are read only for a schedule request.
+    # These four are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
     pools: dict[str, tuple[str, TopologyPolicy | None]]  # the aggregate and policy, by name
     quotas: list[Quota]  # of its projects
+    newest_consumer_id: int
     on_snapshot: bool  # whether the connection's later reads are of the same moment
 
     @property
@@ -110,7 +113,7 @@ def read_stats(
     custom = frozenset().union(*(group.trait_names for group in groups)).difference(STANDARD_TRAITS)
     in_trees = {group.in_tree for group in groups if group.in_tree}
     named = custom, in_trees, consumer_uuids, projects
-    statement = _statement(*map(bool, named), shape.is_schedule)
+    statement = _statement(*map(bool, named), shape.is_schedule, shape.is_schedule)
     keys = [*classes, *itertools.chain(*named)]
     if len(keys) > BATCH_SIZE and not on_snapshot:
         raise NeedsSnapshot  # each batch of keys would be read at another moment
@@ -138,6 +141,7 @@ def read_stats(
             for name, limit, project in [text.split(" ", 2)]
             if project in projects
         ),
+        newest_consumer_id=facts["newest"].get("") or 0,
         on_snapshot=on_snapshot,
     )
 
@@ -145,5 +149,5 @@ def read_stats(
 @functools.cache
 def _statement(*wanted: bool) -> Prepared:
     """Return the statement with those of the optional facts that are wanted."""
-    optional = itertools.compress((_TRAITS, _ROOTS, _CONSUMERS, _QUOTAS, _POOLS), wanted)
+    optional = itertools.compress((_TRAITS, _ROOTS, _CONSUMERS, _QUOTAS, _POOLS, _NEWEST), wanted)
     return Prepared(sa.union_all(*_OF_ANY_SEARCH, *optional))

@@ -43,6 +43,8 @@ _MARK_ENDED = sa.update(reservations).where(reservations.c.uuid.in_(KEYS)).value
 
 def writes(effect: Effect) -> Iterator[Write]:
     before, changes = effect.before, effect.before.changes
+    if not (before.reservations or changes.reservations or effect.of_copies):
+        return
     for new in changes.reservations:
         yield from _adding(effect, new)
     yield Write(_SET_END, [{"key": uuid, "ends_at": end} for uuid, end in changes.new_ends.items()])

@@ -48,13 +48,14 @@ def commit(connection: sa.Connection, changes: Changes) -> Committed[Changes]:
         capacity.check(connection, effect)
         cpu_ids.store(connection, effect.cpus)
     # 4. Queue the other writes.
-    state.queued += [
+    writes = [
         capacity.taking(effect),
         *consumers.allocating(connection, effect),
         *bookings.writes(effect),
         *gangs.writes(changes),
         history.recording(state, effect),
     ]
+    state.queued += (each for each in writes if each.rows)
     closing.store(connection, effect.trees_after())
     quotas.charge(connection, effect)
     return Committed(changes, _placements(effect), [e.reservation for e in changes.reservations])

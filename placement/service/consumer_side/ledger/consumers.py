@@ -82,8 +82,9 @@ def write(connection: sa.Connection, before: Before) -> dict[str, int]:
             values |= {"claimed_at": row.claimed_at, "claimed_by": row.claimed_by}
         keeps_size = claim.totals == before.old_claims[uuid].totals
         rewritten[_REWRITE if keeps_size else _REWRITE_RESIZED].append(values)
-    for statement, rows in rewritten.items():
-        run_together(connection, Write(statement, rows, is_guarded=True))
+    run_together(
+        connection, *(Write(*each, is_guarded=True) for each in rewritten.items() if each[1])
+    )
     if len(ids := _insert(connection, new)) < len(new):
         _refuse_existing(connection, before)
     return ids | {uuid: row.id for uuid, row in before.consumers.items()}

@@ -82,8 +82,9 @@ def trees_of(connection: sa.Connection, changes: ChangeSet) -> set[int]:
 def _lock(
     connection: sa.Connection, kind: locks.Kind, held: dict[str, Any], uuids: set[str], wait: bool
 ) -> dict[str, Any]:
-    new = sorted(uuids - held.keys())
-    locks.note(connection, kind, new, wait=wait)
-    rows = rows_for(connection, _LOCK[kind, not wait and can_skip_locked(connection.dialect)], new)
-    held |= dict.fromkeys(new if wait else ()) | {row.uuid: row for row in rows}
+    if new := sorted(uuids - held.keys()):
+        locks.note(connection, kind, new, wait=wait)
+        skips = not wait and can_skip_locked(connection.dialect)
+        rows = rows_for(connection, _LOCK[kind, skips], new)
+        held |= dict.fromkeys(new if wait else ()) | {row.uuid: row for row in rows}
     return {uuid: held[uuid] for uuid in uuids if held.get(uuid)}

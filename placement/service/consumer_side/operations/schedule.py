@@ -41,9 +41,9 @@ def schedule(
     outcome = choose(fleet, wanted, stats)
     if not outcome.is_complete:
         raise NoFit(explanations.of_refusal(outcome, owner))
+    kept = results.kept_request(request, rules, request.gang)
     plans, trees = contention.lock_plans(fleet, outcome)
     placements = [results.placement_of(each) for each in plans]
-    kept = results.kept_request(request, rules, request.gang)
     claims = results.claims_for(request, placements, kept, _shapes(outcome, plans))
     return ChangeSet(claims=claims, trees=trees)
 

@@ -61,7 +61,8 @@ def kept_request(
     Without one they found a gang if there are several, or if there are rules that later ones could
     obey. They are in none if their `rules` are not known.
     """
-    fields, uuid = orjson.dumps(request.fields).decode(), str(uuids.uuid4())
+    fields = orjson.dumps(request.fields).decode()
     if rules is None or (len(request.consumers) == 1 and rules == GangRules() and not gang):
         return fields
+    uuid = str(uuids.uuid4())
     return GangRequest(uuid if is_founded else gang or uuid, gang or uuid, rules, fields)

@@ -75,7 +75,9 @@ def choose(
     choose_by = functools.partial(_choose_in, view, request, host_policies)
     if anywhere or request.strategy is not Strategy.TIGHT:
         return choose_by(Budget(steps), by_fullness(request.strategy))
-    valuation = fleet.learner.valuation(fleet.connection, fleet.cache.index)
+    valuation = fleet.learner.valuation(
+        fleet.connection, fleet.cache.index, stats.newest_consumer_id
+    )
     tight = Tight(view, valuation, request, stats.shared, host_policies)
     try:
         return choose_by(Budget(steps), tight)

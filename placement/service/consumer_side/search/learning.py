@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from placement.db.connection.driver import Prepared
 from placement.db.search import workload
 from placement.db.search.index import HostIndex
-from placement.db.tables import consumers
 from placement.engine.schedule.tight.rooms import Profiles
 from placement.engine.schedule.tight.value import Valuation
 from placement.model.search.workload import Workload
@@ -21,7 +19,6 @@ from placement.model.search.workload import Workload
 _MOST_UNSEEN = 512
 _SECONDS_KEPT = 60
 _MOST_PROFILES = 20_000
-_NEWEST_ID = Prepared(sa.select(sa.func.max(consumers.c.id)))
 
 
 class _Learnt(NamedTuple):
@@ -36,10 +33,9 @@ class Learner:
     def __init__(self) -> None:
         self._learnt: _Learnt | None = None
 
-    def valuation(self, connection: sa.Connection, index: HostIndex) -> Valuation:
-        """Return the valuation for the workload, which it reads again if that may have changed."""
-        ((newest,),) = _NEWEST_ID.rows(connection)
-        newest, learnt = newest or 0, self._learnt
+    def valuation(self, connection: sa.Connection, index: HostIndex, newest: int) -> Valuation:
+        """Return the valuation for the workload, which it reads again if `newest` id has moved."""
+        learnt = self._learnt
         if learnt and len(learnt.valuation.profiles.by_fingerprint) > _MOST_PROFILES:
             learnt = None
         if learnt and newest in learnt.newest_ids and time.monotonic() < learnt.until:

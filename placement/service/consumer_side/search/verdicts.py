@@ -38,7 +38,9 @@ def judge(fleet: Snapshot, request: ScheduleRequest) -> Verdicts:
     state = ScheduleState(resolved, view.context, host_policies, budget)
     strategy = state.strategy
     if resolved.strategy is Strategy.TIGHT:
-        valuation = fleet.learner.valuation(fleet.connection, fleet.cache.index)
+        valuation = fleet.learner.valuation(
+            fleet.connection, fleet.cache.index, stats.newest_consumer_id
+        )
         strategy = Tight(view, valuation, resolved, stats.shared, host_policies)
     found = _judge(view, fleet.cache, state, strategy)
     if refusal := choosing.quota_refusal(request, stats):
