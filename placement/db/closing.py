@@ -8,7 +8,6 @@ charged. Many transactions write the same shard or quota, so those rows are held
 
 import itertools
 import random
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 import sqlalchemy as sa
@@ -92,7 +91,7 @@ def close(connection: sa.Connection) -> list[Tree]:
     unknown = load_trees(connection, sorted(key for key, e in state.changed.items() if not e))
     rows = [_row_of(tree, revision) for tree in itertools.chain(known, unknown)]
     first, revising = state.queued, revising_shards(connection.dialect, state.changed)
-    state.queued, state.changed, state.charges = [], {}, Counter()
+    state.queued, state.changed, state.charges = [], {}, {}
     # It refers to the connection, and that cycle would keep the whole change in memory.
     check_quotas, state.check_quotas = state.check_quotas, lambda: None
     writes = [*first, Write(_STORE, rows), revising]

@@ -1,6 +1,5 @@
 """What one transaction remembers between its statements."""
 
-from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -41,7 +40,7 @@ class Transaction:
     # What db/closing.py writes just before the commit.
     queued: list[Write] = field(default_factory=list)
     changed: dict[int, Tree | None] = field(default_factory=dict)  # None if it must be read again
-    charges: Counter[tuple[str, str]] = field(default_factory=Counter)  # by project and class
+    charges: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by project and class
     check_quotas: Callable[[], None] = lambda: None
     close: Callable[[sa.Connection], object] = lambda _: None
 

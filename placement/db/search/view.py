@@ -122,7 +122,8 @@ class FleetView:
     def _lay(self, overlay: Overlay) -> None:
         """Work out the table, the trees and the host filters that the overlay gives."""
         self._overlay, stats = overlay, self.stats
-        self.table, steps = self._stored.with_trees(overlay.trees), list[Callable[[Tree], Tree]]()
+        self.table = self._stored.with_trees(overlay.trees)
+        steps: list[Callable[[Tree], Tree]] = []
         if overlay.trees:
             steps.append(lambda tree: overlay.trees.get(tree.root.id, tree))
         if overlay.window and stats.has_bookings:

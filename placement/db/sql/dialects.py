@@ -111,6 +111,8 @@ class Timestamp(FunctionElement[datetime]):
 
 @compiles(Timestamp)
 def _timestamp(element: Timestamp, compiler: SQLCompiler, **options: Any) -> str:
+    if compiler.dialect.name == "postgresql" and DATABASE_MS.compare(*element.clauses):
+        return "date_trunc('second', statement_timestamp() AT TIME ZONE 'UTC')"  # which is quicker
     return {
         # With six zeros, as SQLAlchemy writes it, since SQLite compares timestamps as text.
         "sqlite": "(datetime({} / 1000, 'unixepoch') || '.000000')",

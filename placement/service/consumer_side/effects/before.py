@@ -59,10 +59,10 @@ class Before:
         taken = {each.copy[0] for each in changes.claims if each.copy}
         self.reservations = read_reservations(connection, altered | taken)
         altered &= self.reservations.keys()
-        self.holders = holders_of(connection, altered)  # of all their copies
+        self.holders = holders_of(connection, altered) if altered else {}  # of all their copies
         self.bookings = [
             each
-            for each in bookings_of(connection, altered)
+            for each in (bookings_of(connection, altered) if altered else ())
             if each.reservation in changes.new_ends or each[:2] in changes.dropped_copies
         ]
         named = {*changes.releases, *changes.renewals, *filter(None, self.holders.values())}
@@ -82,7 +82,7 @@ class Before:
         rows = filter(None, (self.consumers.get(each.consumer_uuid) for each in self.claims))
         self.held = rows_for(connection, _HELD, [row.id for row in rows])
         self.now: int = max((each.now for each in self.held), default=0)
-        self.held_by = defaultdict[int, list[Any]](list)  # a consumer's id
+        self.held_by: dict[int, list[Any]] = defaultdict(list)  # a consumer's id
         for each in self.held:
             self.held_by[each.consumer_id].append(each)
 

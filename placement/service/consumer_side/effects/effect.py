@@ -41,20 +41,23 @@ class Effect:
         if gone or before.provider_uuids() - self.by_uuid.keys():
             raise Raced  # a provider has gone, or moved to another tree
 
-        self.used, self.held = Counter[InventoryKey](), Counter[InventoryKey]()
-        self.of_copies = Counter[InventoryKey]()  # the part of `used` that was booked
-        self.charges = Counter[tuple[str, str]]()  # by project and class
+        self.used: dict[InventoryKey, int] = defaultdict(int)
+        self.held: dict[InventoryKey, int] = defaultdict(int)
+        self.of_copies: dict[InventoryKey, int] = {}  # the part of `used` that was booked
+        self.charges: dict[tuple[str, str], int] = defaultdict(int)  # by project and class
+        # What must be neither claimed nor booked now, for the change to fit.
+        self.needed: dict[InventoryKey, int] = {}
         for claim in before.claims:
             self._add_claim(claim)
-        # What must be neither claimed nor booked now, for the change to fit.
-        self.needed = {
-            key: n for key in self.used if (n := self.used[key] - self.of_copies[key]) > 0
-        }
-        self.held.subtract(self.of_copies)
+        for key, change in self.used.items():
+            if booked := self.of_copies.get(key, 0):
+                self.held[key] -= booked
+            if change > booked:
+                self.needed[key] = change - booked
         self._add_bookings()
         # The one place that reads which rules bind. The ledger sees `exempt` and `as_judged`.
         self._obeys_rules = before.changes.rules is Rules.ALL
-        self.exempt = Counter[tuple[str, str]]() if self._obeys_rules else self.charges
+        self.exempt = {} if self._obeys_rules else self.charges
 
     def as_judged(self, stored: InventoryState) -> InventoryState:
         """Return an inventory with only the rules that bind the change."""
@@ -70,7 +73,8 @@ class Effect:
     @functools.cached_property
     def cpus(self) -> cpu_choice.Choice:
         """The CPU ids afterwards. It raises NoRoom if they are too few."""
-        counts, full_cores_only = defaultdict[int, dict[int, int]](dict), set()
+        counts: dict[int, dict[int, int]] = defaultdict(dict)
+        full_cores_only = set()
         for old in self.before.held:
             if old.resource_class == PCPU:
                 counts[old.provider_id][old.consumer_id] = 0
@@ -80,45 +84,46 @@ class Effect:
                 if self.as_judged(provider.inventories[PCPU]).full_cores:
                     full_cores_only.add(provider.id)
         wanted = {key: own for key, own in counts.items() if self.by_id[key].cores}
+        if not wanted:
+            return cpu_choice.Choice([], {}, {})
         exact = {self.ids[e.consumer_uuid]: e.cpus for e in self.before.claims if e.cpus}
         return cpu_choice.choose(self._connection, wanted, full_cores_only, exact)
 
     def trees_after(self) -> dict[int, Tree]:
-        after = functools.partial(Tree.after, used=self.used, cores=self.cpus.cores, held=self.held)
-        return {root_id: after(tree) for root_id, tree in self.trees.items()}
+        change = self.used, self.cpus.cores, self.held
+        return {root_id: tree.after(*change) for root_id, tree in self.trees.items()}
 
     def bookings_after(self) -> list[Booking]:
         """Return all that is then booked on the trees. What goes has a negative amount."""
         return [*bookings_on(self._connection, self.by_id), *self._booked]
 
-    def by_key(self, allocations: Mapping[str, Amounts]) -> Counter[InventoryKey]:
-        ids = ((self.by_uuid[uuid].id, amounts) for uuid, amounts in allocations.items())
-        return Counter({(own, name): n for own, amounts in ids for name, n in amounts.items()})
+    def by_key(self, allocations: Mapping[str, Amounts]) -> dict[InventoryKey, int]:
+        own = allocations.items()
+        return {(self.by_uuid[uuid].id, name): n for uuid, each in own for name, n in each.items()}
 
     def _add_claim(self, claim: Claim) -> None:
         """Add a claim's net change, or raise Conflict if that of a copy would outgrow it."""
         row, new = self.before.consumers.get(claim.consumer_uuid), self.by_key(claim.allocations)
-        old = self.before.held_by[row.id] if row else ()
-        change = new.copy()
-        change.subtract({(each.provider_id, each.resource_class): each.amount for each in old})
-        self.used.update(change)
-        if not (row.reservation if row else claim.copy):
-            for (_, name), amount in new.items():
-                self.charges[claim.project_id, name] += amount
-            for each in old:
-                self.charges[
-                    self.before.consumers[claim.consumer_uuid].project_id, each.resource_class
-                ] -= each.amount
-        elif row and (+change or (new and claim.project_id != row.project_id)):
-            raise Conflict(
-                f"Consumer {row.uuid} has a copy of reservation {row.reservation}, so it cannot "
-                "grow, move or change its project."
-            )
-        else:
-            self.of_copies.update(change)  # which its reservation has been charged for
+        parts = [(claim.project_id, key, amount) for key, amount in new.items()]
+        if row:
+            old = {(e.provider_id, e.resource_class): e.amount for e in self.before.held_by[row.id]}
+            parts += [(row.project_id, key, -amount) for key, amount in old.items()]
+            grows = any(amount > old.get(key, 0) for key, amount in new.items())
+            if row.reservation and (grows or (new and claim.project_id != row.project_id)):
+                raise Conflict(
+                    f"Consumer {row.uuid} has a copy of reservation {row.reservation}, so it "
+                    "cannot grow, move or change its project."
+                )
+        for project_id, key, amount in parts:
+            self.used[key] += amount
+            if row.reservation if row else claim.copy:  # which has been charged for it
+                self.of_copies[key] = self.of_copies.get(key, 0) + amount
+            else:
+                self.charges[project_id, key[1]] += amount
 
     def _add_bookings(self) -> None:
-        changes, self._booked = self.before.changes, list[Booking]()
+        changes = self.before.changes
+        self._booked: list[Booking] = []
         for reservation in (each.reservation for each in changes.reservations):
             for each in reservation.copies:
                 for key, amount in self.by_key(each.placement.allocations).items():
@@ -146,5 +151,5 @@ class Effect:
         added = [(each[:2], Window(*each[2:4])) for each in self._booked if each[4] > 0]
         peaks = {window: peaks_of(every, window) for window in {window for _, window in added}}
         for key, window in added:
-            needed = self.used[key] - self.of_copies[key] + peaks[window][key] - old[key]
+            needed = self.used[key] - self.of_copies.get(key, 0) + peaks[window][key] - old[key]
             self.needed[key] = max(needed, self.needed.get(key, needed))

@@ -60,7 +60,7 @@ def check(connection: sa.Connection, effect: Effect) -> None:
                 f"Provider {provider.uuid} cannot give {amount} {PCPU}: its pool has "
                 f"full_cores_only, and a core has {own.full_cores.size} threads."
             )
-    for key in sorted({*effect.needed, *+effect.used}):
+    for key in sorted({*effect.needed, *effect.used}):
         provider = effect.by_id[key[0]]
         own = effect.as_judged(provider.inventories[key[1]])
         needed = effect.needed.get(key, _NO_NEED)
@@ -88,7 +88,7 @@ def taking(effect: Effect) -> Write:
                 "root": provider.root_id,
                 "more_used": effect.used[key],
                 "more_held": effect.held[key],
-                "booked": effect.of_copies[key],
+                "booked": effect.of_copies.get(key, 0),
                 "needed": effect.needed.get(key, _NO_NEED) - ignored,
                 "least": own.min_unit,
                 "most": own.max_unit,

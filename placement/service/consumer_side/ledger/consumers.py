@@ -3,6 +3,7 @@
 A consumer exists exactly as long as it holds something.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -59,7 +60,8 @@ def write(connection: sa.Connection, before: Before) -> dict[str, int]:
     """Write the rows of the consumers that will hold something, and return every id by uuid."""
     _check(before)
     caller, stand_ins = Transaction.of(connection).caller, nova_moves.stand_ins(before)
-    new, rewritten = [], {_REWRITE: list[dict[str, Any]](), _REWRITE_RESIZED: []}
+    new: list[dict[str, Any]] = []
+    rewritten: dict[sa.Update, list[dict[str, Any]]] = defaultdict(list)
     for claim in sorted((e for e in before.claims if e.allocations), key=lambda e: e.consumer_uuid):
         uuid, origin = claim.consumer_uuid, claim.origin
         row = before.consumers.get(uuid)
@@ -82,9 +84,7 @@ def write(connection: sa.Connection, before: Before) -> dict[str, int]:
             values |= {"claimed_at": row.claimed_at, "claimed_by": row.claimed_by}
         keeps_size = claim.totals == before.old_claims[uuid].totals
         rewritten[_REWRITE if keeps_size else _REWRITE_RESIZED].append(values)
-    run_together(
-        connection, *(Write(*each, is_guarded=True) for each in rewritten.items() if each[1])
-    )
+    run_together(connection, *(Write(*each, is_guarded=True) for each in rewritten.items()))
     if len(ids := _insert(connection, new)) < len(new):
         _refuse_existing(connection, before)
     return ids | {uuid: row.id for uuid, row in before.consumers.items()}
@@ -110,7 +110,8 @@ def allocating(connection: sa.Connection, effect: Effect) -> Iterator[Write]:
 
 def _bumped(effect: Effect) -> set[int]:
     """Return the providers whose generations rise. As in OpenStack Placement, a DELETE's do not."""
-    before, uuids = effect.before, set[str]()
+    before = effect.before
+    uuids: set[str] = set()
     for claim in before.changes.claims if before.changes.ended_by is not EndedBy.RETIRE else ():
         old = before.old_claims.get(claim.consumer_uuid, claim)
         uuids.update(claim.allocations or old.allocations)

@@ -19,7 +19,8 @@ _RESERVATION_END = sa.select(reservations.c.ends_at).where(
 
 
 def write(connection: sa.Connection, before: Before) -> None:
-    changes, by_ends = before.changes, defaultdict[tuple[int | None, int], list[str]](list)
+    changes = before.changes
+    by_ends: dict[tuple[int | None, int], list[str]] = defaultdict(list)
     for uuid, ttl in changes.renewals.items():
         _renew(connection, uuid, ttl)
     for claim in changes.claims:

@@ -29,7 +29,9 @@ def charge(connection: sa.Connection, effect: Effect) -> None:
     """Have the quotas charged before the commit, which raises QuotaExceeded if one forbids it."""
 
     def check() -> None:
-        for quota in of_projects(connection, sorted({project for project, _ in +effect.charges})):
+        for quota in of_projects(
+            connection, sorted({key[0] for key, n in effect.charges.items() if n > 0})
+        ):
             more = quota.part_of(effect.charges)
             before = quota.plus({name: -amount for name, amount in more.items()})
             if before.refusal(more := more - quota.part_of(effect.exempt)):
@@ -39,7 +41,7 @@ def charge(connection: sa.Connection, effect: Effect) -> None:
                     raise refusal
 
     state = Transaction.of(connection)
-    state.charges.update(effect.charges)
+    state.charges = effect.charges
     state.check_quotas = check
 
 

@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -46,7 +45,7 @@ class Snapshot:
         """The `stack` closes its connections."""
         self._worker, (self._database, self.settings, self.cache, self.learner) = worker, worker
         self._stack, self._overlay = stack, _AS_STORED
-        self._charges = Counter[tuple[str, str]]()
+        self._charges: Mapping[tuple[str, str], int] = {}
         self.is_pinned = self.must_pin = False  # the latter before it reads its stats
         self.changed: Collection[str] = ()  # the consumers of the change set that it comes after
         self.views: list[FleetView] = []  # all that have been opened
