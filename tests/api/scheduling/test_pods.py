@@ -239,15 +239,15 @@ def test_what_a_worker_remembers_of_hosts_is_never_out_of_date(api, make_api):
         assert judge(api, hosts, 3, 3) == judge(make_api(), hosts, 3, 3) != before
 
 
-@pytest.mark.parametrize(("strategy", "reads"), [("pack", 1), ("tight", 2)])
-def test_judging_many_hosts_again_reads_none_of_them(api, statements, strategy, reads):
+@pytest.mark.parametrize("strategy", ["spread", "tight"])
+def test_judging_many_hosts_again_reads_none_of_them(api, statements, strategy):
     add(api, 4, 4, hosts="node[1-300]")
     hosts = [f"node{number}" for number in range(1, 301)]
     judge(api, hosts, 2, 3, strategy=strategy)
     statements.clear()
 
     assert set(judge(api, hosts, 2, 3, strategy=strategy).values()) == {None}
-    assert len([each for each in statements if "SELECT" in each]) == reads
+    assert len([each for each in statements if "SELECT" in each]) == 1
 
 
 def test_an_adoption_passes_quota_status_and_bookings_but_takes_nothing_twice(api, database):

@@ -27,7 +27,7 @@ CONSUMERS = (
     .order_by(consumers.c.uuid)
 )
 RESERVATIONS = ROWS.where(reservations.c.uuid.in_(KEYS)).order_by(reservations.c.uuid)
-_HELD = (
+_ALLOCATIONS = (
     sa.select(*allocations.c["consumer_id", "provider_id", "resource_class", "amount"])
     .add_columns(*providers.c["root_id", "uuid"], NOW_MS.label("now"))
     .add_columns(EARLIEST_MS.label("earliest"))
@@ -80,11 +80,11 @@ class Before:
         self.claims = [each for each in changes.claims if each.consumer_uuid not in released]
         self.claims += (Claim(e, {}, "", "", None, Unchecked.GENERATION) for e in sorted(released))
         rows = filter(None, (self.consumers.get(each.consumer_uuid) for each in self.claims))
-        self.held = rows_for(connection, _HELD, [row.id for row in rows])
-        self.now: int = max((each.now for each in self.held), default=0)
-        self.held_by: dict[int, list[Any]] = defaultdict(list)  # a consumer's id
-        for each in self.held:
-            self.held_by[each.consumer_id].append(each)
+        self.allocations = rows_for(connection, _ALLOCATIONS, [row.id for row in rows])
+        self.now: int = max((each.now for each in self.allocations), default=0)
+        self.allocations_of: dict[int, list[Any]] = defaultdict(list)  # a consumer's id
+        for each in self.allocations:
+            self.allocations_of[each.consumer_id].append(each)
 
     @functools.cached_property
     def old_claims(self) -> dict[str, Claim]:
@@ -93,13 +93,15 @@ class Before:
         for uuid in (each.consumer_uuid for each in self.claims):
             if row := self.consumers.get(uuid):
                 found[uuid] = old = Claim(uuid, {}, row.project_id, row.user_id, row.consumer_type)
-                for each in self.held_by[row.id]:
+                for each in self.allocations_of[row.id]:
                     old.allocations.setdefault(each.uuid, {})[each.resource_class] = each.amount
         return found
 
     def has_run_out(self, row: Any) -> bool:
         """Return whether a consumer's lease had run out when its allocations were read."""
-        return bool(row.expires_at) and any(row.expires_at <= e.earliest for e in self.held[:1])
+        return bool(row.expires_at) and any(
+            row.expires_at <= e.earliest for e in self.allocations[:1]
+        )
 
     def goes_on(self, claim: Claim) -> bool:
         """Return whether an existing consumer keeps its allocations and its owner."""
@@ -119,7 +121,7 @@ class Before:
         found = dict(self.changes.trees or load_trees_around(self._connection, sorted(uuids)))
         if unknown := uuids - {each.uuid for tree in found.values() for each in tree.providers}:
             raise Invalid(f"allocations: no such resource provider: {listed(unknown)}.")
-        left = {each.root_id for each in (*self.held, *self.bookings)} - found.keys()
+        left = {each.root_id for each in (*self.allocations, *self.bookings)} - found.keys()
         return found | {tree.root.id: tree for tree in load_trees(self._connection, left)}
 
     def _is_new(self, claim: Claim) -> bool:

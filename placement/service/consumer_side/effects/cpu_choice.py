@@ -27,7 +27,7 @@ class _Cpu(NamedTuple):
 class Choice(NamedTuple):
     changes: list[tuple[_Cpu, int | None]]  # each CPU that changes hands, with its new holder
     cores: dict[int, FreeCores]  # then free, by the id of each provider on which one does
-    held: dict[tuple[int | None, int], list[_Cpu]]  # then, by the ids of a consumer and a provider
+    by_holder: dict[tuple[int | None, int], list[_Cpu]]  # then, by consumer and provider id
 
 
 _OF_PROVIDERS = Prepared(sa.select(*cpus.c[_Cpu._fields]).where(cpus.c.provider_id.in_(KEYS)))
@@ -52,7 +52,7 @@ def choose(
         given = _with_exact(rows, wanted[provider_id], exact) if exact else rows
         holders = _reassign(given, wanted[provider_id], provider_id in full_cores_only)
         for row in rows:
-            found.held.setdefault((holders[row.cpu], provider_id), []).append(row)
+            found.by_holder.setdefault((holders[row.cpu], provider_id), []).append(row)
         if changes := [(e, holders[e.cpu]) for e in rows if holders[e.cpu] != e.consumer_id]:
             found.changes.extend(changes)
             found.cores[provider_id] = FreeCores.of(

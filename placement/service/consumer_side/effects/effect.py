@@ -37,7 +37,9 @@ class Effect:
         self._connection, self.before, self.trees, self.ids = connection, before, trees, ids
         self.by_id = {each.id: each for tree in trees.values() for each in tree.providers}
         self.by_uuid = {each.uuid: each for each in self.by_id.values()}
-        gone = {each.provider_id for each in (*before.held, *before.bookings)} - self.by_id.keys()
+        gone = {
+            each.provider_id for each in (*before.allocations, *before.bookings)
+        } - self.by_id.keys()
         if gone or before.provider_uuids() - self.by_uuid.keys():
             raise Raced  # a provider has gone, or moved to another tree
 
@@ -75,7 +77,7 @@ class Effect:
         """The CPU ids afterwards. It raises NoRoom if they are too few."""
         counts: dict[int, dict[int, int]] = defaultdict(dict)
         full_cores_only = set()
-        for old in self.before.held:
+        for old in self.before.allocations:
             if old.resource_class == PCPU:
                 counts[old.provider_id][old.consumer_id] = 0
         for consumer_id, provider, name, amount in self.allocations():
@@ -106,7 +108,10 @@ class Effect:
         row, new = self.before.consumers.get(claim.consumer_uuid), self.by_key(claim.allocations)
         parts = [(claim.project_id, key, amount) for key, amount in new.items()]
         if row:
-            old = {(e.provider_id, e.resource_class): e.amount for e in self.before.held_by[row.id]}
+            old = {
+                (e.provider_id, e.resource_class): e.amount
+                for e in self.before.allocations_of[row.id]
+            }
             parts += [(row.project_id, key, -amount) for key, amount in old.items()]
             grows = any(amount > old.get(key, 0) for key, amount in new.items())
             if row.reservation and (grows or (new and claim.project_id != row.project_id)):

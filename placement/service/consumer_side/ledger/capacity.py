@@ -45,7 +45,9 @@ def check(connection: sa.Connection, effect: Effect) -> None:
             f"Unable to allocate inventory: Inventory for '{lacking[0][1]}' does not exist on "
             f"provider {lacking[0][0].uuid}."
         )
-    older = {(e.provider_id, e.amount) for e in effect.before.held if e.resource_class == PCPU}
+    older = {
+        (e.provider_id, e.amount) for e in effect.before.allocations if e.resource_class == PCPU
+    }
     for provider, name, amount in claimed:
         own = effect.as_judged(provider.inventories[name])
         if amount not in unit_sizes(own.min_unit, own.max_unit, own.step_size):

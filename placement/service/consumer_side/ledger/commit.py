@@ -80,11 +80,11 @@ def _as_risk_of_copies(changes: ChangeSet) -> Iterator[None]:
 
 def _placements(effect: Effect) -> list[Placement]:
     """Return the placements of the claims that have one, with their CPU ids."""
-    found, held = [], effect.cpus.held
+    found, by_holder = [], effect.cpus.by_holder
     for claim in effect.before.claims:
         if claim.origin:
             own = effect.ids[claim.consumer_uuid]
-            cpus = {e: held.get((own, effect.by_uuid[e].id), ()) for e in claim.allocations}
+            cpus = {e: by_holder.get((own, effect.by_uuid[e].id), ()) for e in claim.allocations}
             placement = claim.origin.placement
-            found.append(placement.with_cpus(cpus) if held else placement)
+            found.append(placement.with_cpus(cpus) if by_holder else placement)
     return found

@@ -53,10 +53,10 @@ def _rows_of(claim: Claim, effect: Effect, caller: str | None) -> Iterator[dict[
     """
     before, by_id = effect.before, effect.by_id
     consumer, now = before.consumers[claim.consumer_uuid], before.now
-    held = [(by_id[each.root_id].name, each) for each in before.held_by[consumer.id]]
-    hosts = [root for root, e in held if SHARES_VIA_AGGREGATE not in by_id[e.provider_id].traits]
+    old = [(by_id[each.root_id].name, each) for each in before.allocations_of[consumer.id]]
+    hosts = [root for root, e in old if SHARES_VIA_AGGREGATE not in by_id[e.provider_id].traits]
     by_host: dict[str, Counter[str]] = defaultdict(Counter)
-    for root, each in held:
+    for root, each in old:
         by_host[root if root in hosts else min(hosts, default=root)][each.resource_class] += (
             each.amount
         )

@@ -76,7 +76,7 @@ def trees_of(connection: sa.Connection, changes: ChangeSet) -> set[int]:
     """
     before = Before(connection, changes, reservations, consumers)
     claimed = rows_for(connection, _ROOT_IDS, before.provider_uuids())
-    return {each.root_id for each in (*claimed, *before.held, *before.bookings)}
+    return {each.root_id for each in (*claimed, *before.allocations, *before.bookings)}
 
 
 def _lock(
