@@ -111,14 +111,15 @@ class Timestamp(FunctionElement[datetime]):
 
 @compiles(Timestamp)
 def _timestamp(element: Timestamp, compiler: SQLCompiler, **options: Any) -> str:
-    if compiler.dialect.name == "postgresql" and DATABASE_MS.compare(*element.clauses):
+    (time,) = element.clauses
+    if compiler.dialect.name == "postgresql" and type(time) is _Clock:  # and not a subclass
         return "date_trunc('second', statement_timestamp() AT TIME ZONE 'UTC')"  # which is quicker
     return {
         # With six zeros, as SQLAlchemy writes it, since SQLite compares timestamps as text.
         "sqlite": "(datetime({} / 1000, 'unixepoch') || '.000000')",
         "postgresql": "(to_timestamp({} / 1000) AT TIME ZONE 'UTC')",
         "mysql": "TIMESTAMPADD(SECOND, {} DIV 1000, TIMESTAMP '1970-01-01 00:00:00')",
-    }[compiler.dialect.name].format(compiler.process(element.clauses, **options))
+    }[compiler.dialect.name].format(compiler.process(time, **options))
 
 
 # For rows from whose time nothing is counted, which are spared the check for a jump.

@@ -239,7 +239,7 @@ def test_what_a_worker_remembers_of_hosts_is_never_out_of_date(api, make_api):
         assert judge(api, hosts, 3, 3) == judge(make_api(), hosts, 3, 3) != before
 
 
-@pytest.mark.parametrize("strategy", ["spread", "tight"])
+@pytest.mark.parametrize("strategy", ["pack", "tight"])
 def test_judging_many_hosts_again_reads_none_of_them(api, statements, strategy):
     add(api, 4, 4, hosts="node[1-300]")
     hosts = [f"node{number}" for number in range(1, 301)]
