@@ -15,18 +15,15 @@ from placement.db.sql.availability import LEASE_HAS_EXPIRED, is_down
 from placement.db.sql.batches import KEYS, key_rows
 from placement.db.sql.conditions import Condition
 from placement.db.sql.dialects import DATABASE_MS, LATEST_MS
+from placement.db.sql.lease_times import RENEWED, WINDOW_END, earlier
 from placement.db.sql.own_clock import TOLERANCE_MS
-from placement.db.tables import consumers, provider_states, reservations
+from placement.db.tables import consumers, provider_states
 
 DOUBT_MS = 60_000  # how long a jump must last to be believed
 _LOG = logging.getLogger(__name__)
 
 _lease, _beat = consumers.c, provider_states.c
 _IS_LEASE = _lease.expires_at.is_not(None) & _lease.ttl.is_not(None)
-_RENEWED = LATEST_MS + _lease.ttl * sa.literal(1000, sa.BigInteger)
-_WINDOW_END = (
-    sa.select(reservations.c.ends_at).where(reservations.c.uuid == _lease.reservation)
-).scalar_subquery()
 
 
 class ClockWatch:
@@ -93,18 +90,18 @@ def _database_offset(connection: sa.Connection) -> int | None:
 def _carry_over(database: Database, jump: int, with_heartbeats: bool) -> None:
     """Move running leases and heartbeats on by the jump. Other workers may have done so already."""
     by = sa.literal(jump, sa.BigInteger)
-    expiry = _earlier(_earlier(_lease.expires_at + by, _RENEWED), _WINDOW_END)
+    expiry = earlier(earlier(_lease.expires_at + by, RENEWED), WINDOW_END)
     _update(database, _lease.id, _IS_LEASE & ~LEASE_HAS_EXPIRED, expires_at=expiry)
     if with_heartbeats:
         _move_heartbeats(
-            database, ~is_down(provider_states), _earlier(_beat.last_seen + by, LATEST_MS)
+            database, ~is_down(provider_states), earlier(_beat.last_seen + by, LATEST_MS)
         )
 
 
 def _shorten(database: Database) -> None:
     """Make the leases and heartbeats that were written in the future count from now."""
-    too_long = _IS_LEASE & (_lease.expires_at > _RENEWED + TOLERANCE_MS)
-    _update(database, _lease.id, too_long, expires_at=_RENEWED)
+    too_long = _IS_LEASE & (_lease.expires_at > RENEWED + TOLERANCE_MS)
+    _update(database, _lease.id, too_long, expires_at=RENEWED)
     _move_heartbeats(database, _beat.last_seen > LATEST_MS + TOLERANCE_MS, LATEST_MS)
 
 
@@ -122,8 +119,3 @@ def _update(
     update = sa.update(key.table).where(key.in_(KEYS), which).ordered_values(*values.items())
     for row in key_rows(sorted(keys)):
         database.write_as_consumer(lambda each, row: each.execute(update, row), row)
-
-
-def _earlier(time: sa.ColumnElement[int], other: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
-    """Return the earlier of two times, of which the second may be NULL."""
-    return sa.case((other < time, other), else_=time)

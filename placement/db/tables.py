@@ -243,9 +243,8 @@ consumers = _table(
     sa.Column("expires_at", sa.BigInteger, index=True),
     sa.Column("request_digest", _text(64)),
     sa.Column("placement", LONG_TEXT),
-    sa.Column(
-        "shape", LONG_TEXT
-    ),  # what it asked for, if under `tight`. See model/search/workload.py.
+    # What it asked for, if under `tight`. See model/search/workload.py.
+    sa.Column("shape", LONG_TEXT),
     # When it got its present allocations, in milliseconds, and from which caller. For the history.
     sa.Column("claimed_at", sa.BigInteger),
     sa.Column("claimed_by", NAME),

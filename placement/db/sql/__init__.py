@@ -4,6 +4,7 @@ Read in this order:
 
 - `conditions`: whether a provider has the room, traits and aggregates that a group asks for.
 - `availability`: whether a provider is offered or withheld.
+- `lease_times`: when a lease ends.
 - `batches`: running a statement over a list of keys of any length.
 - `dialects`: the expressions that each database spells differently, among them the time.
 - `own_clock`: the time that this process expects, which those expressions check against.

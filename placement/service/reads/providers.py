@@ -78,6 +78,7 @@ WITH_STATE = sa.select(
     availability.is_down(provider_states).label("is_down"),
     conditions.TRAITS.on_provider(providers.c.id, [COMPUTE_STATUS_DISABLED]).label("is_marked"),
 ).outerjoin_from(providers, provider_states)
+_ROOT_IDS = sa.select(providers.c.root_id).where(providers.c.uuid.in_(KEYS))
 _STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
 _OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
 _ANY_FULL_CORE_POOL = sa.select(
@@ -95,6 +96,11 @@ def find_by_word(connection: sa.Connection, key: str, word: str) -> Any:
         if row := connection.execute(sa.select(*providers.c["id", "root_id"]).where(named)).first():
             return row
     raise UnknownName("resource provider", [word], key)
+
+
+def root_ids_of(connection: sa.Connection, uuids: Iterable[str]) -> set[int]:
+    """Return the root ids of the trees in which these providers lie."""
+    return {root_id for (root_id,) in rows_for(connection, _ROOT_IDS, uuids)}
 
 
 def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Provider]:

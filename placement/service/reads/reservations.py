@@ -44,8 +44,8 @@ from placement.service.reads import cpus
 from placement.service.reads.providers import find_by_word, why_unschedulable
 
 _NOW = Prepared(sa.select(NOW_MS))
-ROWS = sa.select(*(each for each in reservations.c if each.name != "request"))
-_BY_UUID = ROWS.where(reservations.c.uuid.in_(KEYS))
+_ROWS = sa.select(*(each for each in reservations.c if each.name != "request"))
+RESERVATIONS = _ROWS.where(reservations.c.uuid.in_(KEYS)).order_by(reservations.c.uuid)
 _root = sa.select(providers.c.root_id).where(providers.c.id == bookings.c.provider_id)
 _BOOKINGS = sa.select(bookings, _root.scalar_subquery().label("root_id")).where(
     bookings.c.reservation.in_(KEYS)
@@ -115,7 +115,7 @@ def get(connection: sa.Connection, uuid: str, owner: Owner, or_ended: bool = Fal
 
 
 def row_of(connection: sa.Connection, uuid: str) -> Any:
-    return next(iter(rows_for(connection, _BY_UUID, [uuid])), None)
+    return next(iter(rows_for(connection, RESERVATIONS, [uuid])), None)
 
 
 def owned(row: Any, uuid: str, owner: Owner) -> Any:
@@ -161,7 +161,7 @@ def find(
 ) -> list[Reservation]:
     """Return up to `size` that have not ended, by start and uuid from `after` on. See `get`."""
     own, now = reservations.c, time_on(connection)
-    found = ROWS.where(HAS_COPIES, own.ends_at > max(now, query.since or 0))
+    found = _ROWS.where(HAS_COPIES, own.ends_at > max(now, query.since or 0))
     if after:
         start, uuid = after
         found = found.where(own.starts_at >= start, (own.starts_at > start) | (own.uuid > uuid))
@@ -171,7 +171,7 @@ def find(
 
 def risks_on(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[tuple[str, int], str]:
     """Return why copies of the reservations on these providers are at risk, by uuid and place."""
-    rows = rows_for(connection, _BY_UUID, sorted(reservations_on(connection, provider_ids)))
+    rows = rows_for(connection, RESERVATIONS, sorted(reservations_on(connection, provider_ids)))
     now = time_on(connection) if rows else 0
     return {
         (each.uuid or "", place): risk

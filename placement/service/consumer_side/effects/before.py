@@ -9,13 +9,13 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import EARLIEST_MS, NOW_MS
-from placement.db.tables import allocations, consumers, providers, reservations
+from placement.db.tables import allocations, consumers, providers
 from placement.db.tree_rows import load_trees, load_trees_around
 from placement.model.changes import ChangeSet, Claim, Unchecked
 from placement.model.errors import Invalid, listed
 from placement.model.search.trees import Tree
 from placement.service.reads.history import CLAIMED_AT
-from placement.service.reads.reservations import ROWS, bookings_of, holders_of
+from placement.service.reads.reservations import RESERVATIONS, bookings_of, holders_of
 
 Rows = Callable[[sa.Connection, Iterable[str]], Mapping[str, Any]]  # of those that exist, by uuid
 
@@ -26,7 +26,6 @@ CONSUMERS = (
     .where(consumers.c.uuid.in_(KEYS))
     .order_by(consumers.c.uuid)
 )
-RESERVATIONS = ROWS.where(reservations.c.uuid.in_(KEYS)).order_by(reservations.c.uuid)
 _ALLOCATIONS = (
     sa.select(*allocations.c["consumer_id", "provider_id", "resource_class", "amount"])
     .add_columns(*providers.c["root_id", "uuid"], NOW_MS.label("now"))

@@ -8,14 +8,10 @@ import sqlalchemy as sa
 from placement.db.sql.availability import LEASE_HAS_EXPIRED
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.sql.dialects import LATEST_MS
-from placement.db.tables import consumers, reservations
+from placement.db.sql.lease_times import RENEWED, WINDOW_END, earlier
+from placement.db.tables import consumers
 from placement.model.errors import Conflict, NotFound
 from placement.service.consumer_side.effects.before import Before
-
-_SECOND = sa.literal(1000, sa.BigInteger)
-_RESERVATION_END = sa.select(reservations.c.ends_at).where(
-    reservations.c.uuid == consumers.c.reservation
-)
 
 
 def write(connection: sa.Connection, before: Before) -> None:
@@ -36,13 +32,15 @@ def write(connection: sa.Connection, before: Before) -> None:
 def _renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
     """Let a lease run from now. The clock is read under the row's lock, as expiry reads it."""
     own = consumers.c.uuid == uuid
-    lease = sa.select(consumers.c.ttl, _RESERVATION_END.scalar_subquery()).where(own)
+    lease = sa.select(consumers.c.ttl, WINDOW_END).where(own)
     last_ttl, end = connection.execute(lease).one()
     if last_ttl is None and end is None:
         raise Conflict(f"Consumer {uuid} has no lease: it was claimed without a ttl.")
     seconds = ttl or last_ttl
     ends = LATEST_MS + sa.literal(seconds * 1000, sa.BigInteger) if seconds else None
-    ends = ends if end is None else _by(end, ends)
+    if end is not None:
+        latest = sa.literal(end, sa.BigInteger)
+        ends = latest if ends is None else earlier(latest, ends)
     renewal = (
         sa.update(consumers).where(own, ~LEASE_HAS_EXPIRED).values(ttl=seconds, expires_at=ends)
     )
@@ -54,16 +52,10 @@ def _follow_end(
     connection: sa.Connection, uuids: Sequence[str], old_end: int | None, end: int
 ) -> None:
     """Cut the leases at `end`. One that only the `old_end` has cut runs on, as if just renewed."""
-    expiry, renewed = consumers.c.expires_at, LATEST_MS + consumers.c.ttl * _SECOND
+    expiry, latest = consumers.c.expires_at, sa.literal(end, sa.BigInteger)
     was_cut = expiry == sa.literal(old_end or 0, sa.BigInteger)
     own = sa.case(
-        (was_cut & (consumers.c.ttl.is_(None) | (renewed > expiry)), renewed), else_=expiry
+        (was_cut & (consumers.c.ttl.is_(None) | (expiry < RENEWED)), RENEWED), else_=expiry
     )
     following = sa.update(consumers).where(consumers.c.uuid.in_(KEYS))
-    run_for(connection, following.values(expires_at=_by(end, own)), uuids)
-
-
-def _by(end: int, time: sa.ColumnElement[int] | None) -> sa.ColumnElement[int]:
-    """Return the earlier of two times. The second may be missing, or NULL."""
-    latest = sa.literal(end, sa.BigInteger)
-    return latest if time is None else sa.case((time < latest, time), else_=latest)
+    run_for(connection, following.values(expires_at=earlier(latest, own)), uuids)

@@ -8,16 +8,17 @@ import sqlalchemy as sa
 from placement.db import locks
 from placement.db.connection.errors import Raced
 from placement.db.connection.transaction import Transaction
-from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.batches import rows_for
 from placement.db.sql.dialects import can_skip_locked
-from placement.db.tables import gang_requests, providers
+from placement.db.tables import gang_requests
 from placement.model.changes import ChangeSet
 from placement.model.identity import Owner
 from placement.model.search.trees import Tree
-from placement.service.consumer_side.effects.before import CONSUMERS, RESERVATIONS, Before
+from placement.service.consumer_side.effects.before import CONSUMERS, Before
 from placement.service.reads.host_names import tree_of_host
+from placement.service.reads.providers import root_ids_of
+from placement.service.reads.reservations import RESERVATIONS, owned
 
-_ROOT_IDS = sa.select(providers.c.root_id).where(providers.c.uuid.in_(KEYS))
 _LOCK_GANG = (
     sa.update(gang_requests)
     .where(gang_requests.c.uuid == sa.bindparam("key"))
@@ -36,6 +37,11 @@ def reservations(
     """Lock the reservations as `consumers` does consumers, and return their rows."""
     held = Transaction.of(connection).reservations
     return _lock(connection, locks.Kind.RESERVATION, held, set(uuids), wait)
+
+
+def reservation(connection: sa.Connection, uuid: str, owner: Owner) -> Any:
+    """Lock a reservation and return its row, or raise NotFound unless it is this owner's."""
+    return owned(reservations(connection, [uuid]).get(uuid), uuid, owner)
 
 
 def consumers(
@@ -75,8 +81,8 @@ def trees_of(connection: sa.Connection, changes: ChangeSet) -> set[int]:
     It is for a write that locks further trees, and must take them all at once.
     """
     before = Before(connection, changes, reservations, consumers)
-    claimed = rows_for(connection, _ROOT_IDS, before.provider_uuids())
-    return {each.root_id for each in (*claimed, *before.allocations, *before.bookings)}
+    claimed = root_ids_of(connection, before.provider_uuids())
+    return claimed | {each.root_id for each in (*before.allocations, *before.bookings)}
 
 
 def _lock(

@@ -45,7 +45,7 @@ def claim_copies(
     few of those can be used.
     """
     connection, uuid, count = fleet.writer, request.reservation or "", len(request.consumers)
-    row = reservations.owned(locking.reservations(connection, [uuid]).get(uuid), uuid, owner)
+    row = locking.reservation(connection, uuid, owner)
     _require_active(row, request, reservations.time_on(connection))
     if locking.consumers(connection, (each.uuid for each in request.consumers)):
         return replay.earlier(connection, request)

@@ -132,7 +132,7 @@ def _earlier(
 
 def _lock(connection: sa.Connection, uuid: str, owner: Owner) -> tuple[Any, int]:
     """Lock a reservation of this owner that has not ended, and return its row and the time."""
-    row = reservations.owned(locking.reservations(connection, [uuid]).get(uuid), uuid, owner)
+    row = locking.reservation(connection, uuid, owner)
     now = reservations.time_on(connection)
     return reservations.unended(row, now), now
 

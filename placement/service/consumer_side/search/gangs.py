@@ -15,13 +15,13 @@ from placement.db.tables import (
     gang_requests,
     inventories,
     provider_aggregates,
-    providers,
     reservations,
 )
 from placement.model.errors import Conflict, Invalid, NotFound, listed
 from placement.model.identity import Owner
 from placement.model.requests.scheduling import Affinity, GangRules, Placement, ScheduleRequest
 from placement.service.consumer_side.search.snapshot import Snapshot
+from placement.service.reads.providers import root_ids_of
 
 _gang = sa.bindparam("gang", type_=sa.String)
 _RULES = sa.select(gang_requests.c.rules).where(gang_requests.c.uuid == _gang)
@@ -32,7 +32,6 @@ _MEMBERS = (
     .select_from(consumers.join(allocations).join(inventories))
     .where(consumers.c.gang == _gang, consumers.c.expires_at.is_(None) | ~LEASE_HAS_EXPIRED)
 )
-_ROOT_IDS = sa.select(providers.c.root_id).where(providers.c.uuid.in_(KEYS))
 _UNCLAIMED = (
     sa.select(copies.c.host_id)
     .join_from(reservations, copies)
@@ -91,10 +90,8 @@ def _hosts(connection: sa.Connection, members: Sequence[Any]) -> frozenset[int]:
     hosts = {each.root_id for each in members if not each.sharing}
     settled = {each.uuid for each in members if not each.sharing}
     stored = {each.placement for each in members if each.uuid not in settled} - {None}
-    placed = rows_for(
-        connection, _ROOT_IDS, {Placement.from_stored_form(e).host_uuid for e in stored}
-    )
-    return frozenset(hosts.union(root_id for (root_id,) in placed))
+    placed = {Placement.from_stored_form(each).host_uuid for each in stored}
+    return frozenset(hosts.union(root_ids_of(connection, placed)))
 
 
 def _require_same(request: ScheduleRequest, rules: GangRules) -> None:
