@@ -1,14 +1,17 @@
 """The last writes of every transaction that has changed a tree, just before it commits.
 
 After those that were queued come the trees, each with a new revision, its totals and its
-fingerprint. Then each tree's *shard* gets a new revision. A shard is a fixed share of the trees, so
-a worker learns from a few hundred revisions which trees it must read again. Last, the quotas are
-charged. Many transactions write the same shard or quota, so those rows are held the shortest time.
+fingerprint. Then the checksum of each tree's *shard* follows the revision. A shard is a fixed share
+of the trees, so a worker learns from a few hundred sums whether its copy of them is current. Last,
+the quotas are charged. Many transactions write the same shard or quota, so those rows are held the
+shortest time.
 """
 
 import itertools
 import random
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
@@ -16,6 +19,7 @@ from sqlalchemy.dialects import mysql, postgresql, sqlite
 from placement.db.connection.combining import run_together
 from placement.db.connection.transaction import Transaction, Write
 from placement.db.sql.batches import batches
+from placement.db.sql.dialects import DATABASE_MS
 from placement.db.tables import quotas, shards, trees
 from placement.db.tree_rows import load_trees
 from placement.model.search.totals import fingerprint_of, totals_of
@@ -23,17 +27,24 @@ from placement.model.search.trees import Tree
 
 # A prime, so that roots fall evenly on the shards however many providers each host has.
 SHARDS = 251
+MODULUS = 2**54  # of a checksum, so that the sum of them all has 63 bits at most
 
 _FEW = 4  # trees, which may be written while the shards are held
 _ENTROPY = random.SystemRandom()
-_STORE = sa.update(trees).where(trees.c.id == sa.bindparam("root_id"))
+_STORE = (
+    sa.update(trees).where(trees.c.id == sa.bindparam("root_id")).values(written_at=DATABASE_MS)
+)
 _UNSUMMED = sa.select(trees.c.id).where(trees.c.totals.is_(None))
 _on_mysql, _on_postgresql, _on_sqlite = (d.insert(shards) for d in (mysql, postgresql, sqlite))
-_REVISE_SHARD: dict[str, sa.Insert] = {
-    "mysql": _on_mysql.on_duplicate_key_update(revision=_on_mysql.inserted.revision),
+_MASK = sa.literal_column(str(MODULUS - 1), sa.BigInteger)
+_ADD_TO_SHARD: dict[str, sa.Insert] = {
+    "mysql": _on_mysql.on_duplicate_key_update(
+        checksum=(shards.c.checksum + _on_mysql.inserted.checksum).bitwise_and(_MASK)
+    ),
     **{
         name: insert.on_conflict_do_update(
-            index_elements=["id"], set_={"revision": insert.excluded.revision}
+            index_elements=["id"],
+            set_={"checksum": (shards.c.checksum + insert.excluded.checksum).bitwise_and(_MASK)},
         )
         for name, insert in (("postgresql", _on_postgresql), ("sqlite", _on_sqlite))
     },
@@ -55,7 +66,7 @@ _IS_OVER = quotas.c.used > quotas.c.most
 
 
 def new_revision() -> int:
-    """Return a revision for a tree, a shard or a named lock.
+    """Return a revision for a tree or a named lock.
 
     It is random and not a counter, so no rollback, restore or reused id can bring an old one back.
     """
@@ -86,11 +97,14 @@ def close(connection: sa.Connection) -> list[Tree]:
         return []
     if None in state.changed.values():
         flush(connection)
-    revision, charging = new_revision(), _charging(state.charges)
+    charging = _charging(state.charges)
     known = list(filter(None, state.changed.values()))
     unknown = load_trees(connection, sorted(key for key, e in state.changed.items() if not e))
-    rows = [_row_of(tree, revision) for tree in itertools.chain(known, unknown)]
-    first, revising = state.queued, revising_shards(connection.dialect, state.changed)
+    rows = [_row_of(tree) for tree in itertools.chain(known, unknown)]
+    revisions = dict.fromkeys(state.changed, 0) | {e["root_id"]: e["tree_revision"] for e in rows}
+    changes = [(root_id, new - state.trees[root_id]) for root_id, new in revisions.items()]
+    first, revising = state.queued, adding_to_shards(connection.dialect, changes)
+    state.trees |= revisions
     state.queued, state.changed, state.charges = [], {}, {}
     # It refers to the connection, and that cycle would keep the whole change in memory.
     check_quotas, state.check_quotas = state.check_quotas, lambda: None
@@ -112,7 +126,9 @@ def add_trees(connection: sa.Connection, root_ids: Collection[int]) -> None:
     for some in batches(root_ids):
         rows = [{"id": each, "tree_revision": 0, "shard": each % SHARDS} for each in some]
         connection.execute(sa.insert(trees), rows)
-    Transaction.of(connection).trees |= dict.fromkeys(root_ids, 0)
+    state = Transaction.of(connection)
+    # One may have the id of a tree that this transaction has removed, and that its shard counts.
+    state.trees |= {each: 0 for each in root_ids if each not in state.trees}
     store(connection, dict.fromkeys(root_ids))
 
 
@@ -121,17 +137,23 @@ def without_totals(connection: sa.Connection) -> list[int]:
     return list(connection.scalars(_UNSUMMED))
 
 
-def revising_shards(dialect: sa.Dialect, root_ids: Iterable[int]) -> Write:
-    """Return the write that revises the trees' shards. It must be among a transaction's last."""
-    revision, revised = new_revision(), sorted({root_id % SHARDS for root_id in root_ids})
-    return Write(_REVISE_SHARD[dialect.name], [{"id": e, "revision": revision} for e in revised])
+def adding_to_shards(dialect: sa.Dialect, changes: Iterable[tuple[int, int]]) -> Write:
+    """Return the write that adds to checksums, each number to the shard of the id before it.
+
+    It must be among a transaction's last.
+    """
+    sums = Counter[int]()
+    for root_id, change in changes:
+        sums[root_id % SHARDS] += change
+    rows = [{"id": shard, "checksum": sums[shard] % MODULUS} for shard in sorted(sums)]
+    return Write(_ADD_TO_SHARD[dialect.name], rows)
 
 
-def _row_of(tree: Tree, revision: int) -> dict[str, object]:
-    """Return the tree's row for _STORE, and give the tree that revision."""
-    tree.revision = revision
-    derived = {"totals": totals_of(tree), "fingerprint": fingerprint_of(tree)}
-    return {"root_id": tree.root.id, "tree_revision": revision, **derived}
+def _row_of(tree: Tree) -> dict[str, Any]:
+    """Return the tree's row for _STORE, and give the tree a new revision."""
+    tree.revision, totals = new_revision(), totals_of(tree)
+    derived = {"totals": totals, "fingerprint": fingerprint_of(totals)}
+    return {"root_id": tree.root.id, "tree_revision": tree.revision, **derived}
 
 
 def _charging(charges: Mapping[tuple[str, str], int]) -> Write:

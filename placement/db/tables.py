@@ -18,7 +18,7 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # The last revision in migrations/, which builds these tables. A test holds the two equal.
-NEWEST_REVISION = "0008"
+NEWEST_REVISION = "0009"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -131,13 +131,15 @@ trees = _table(
     # See model/search/totals.py. Both are null only within a transaction or a migration.
     sa.Column("totals", LONG_TEXT),
     sa.Column("fingerprint", sa.BigInteger),
+    # In milliseconds. It is only a hint of what a worker should read again: see db/search/index.py.
+    sa.Column("written_at", sa.BigInteger, nullable=False, server_default="0", index=True),
 )
 
-# A shard's revision changes whenever one of its trees is written, added or removed.
+# A shard's checksum is the sum of its trees' revisions, modulo `closing.MODULUS`.
 shards = _table(
     "shards",
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
-    _required("revision", sa.BigInteger),
+    _required("checksum", sa.BigInteger),
 )
 
 inventories = _table(
@@ -188,12 +190,12 @@ provider_aggregates = _table(
     clustered=True,
 )
 
-# State lives apart from the provider, so that a heartbeat rewrites one narrow row and no index.
+# State lives apart from the provider, so that a heartbeat rewrites one narrow row.
 # Times are in milliseconds, by the database's clock.
 provider_states = _table(
     "provider_states",
     _provider_key(),
-    sa.Column("is_root", sa.Boolean, nullable=False, index=True),
+    _required("is_root", sa.Boolean),
     _required("enabled", sa.Boolean),
     sa.Column("reasons", LONG_TEXT),  # a JSON list. See `Switch` in model/fleet/states.py.
     sa.Column("reporter", NAME),
@@ -201,6 +203,9 @@ provider_states = _table(
     sa.Column("alive_until", sa.BigInteger),
     sa.Column("waiting_for", NAME),
     _flag("missing"),  # the agent no longer finds its hardware
+    sa.Index(
+        "ix_provider_states_outage", "is_root", "enabled", "missing", "alive_until", "provider_id"
+    ),
 )
 
 # What an agent last reported of a provider, as JSON. See service/provider_side/records.py.

@@ -1,37 +1,36 @@
-"""The fleet's figures for a scrape. They are counted in SQL, and few trees are loaded."""
+"""The fleet's figures for a scrape. They come from the hosts' totals and their states."""
 
-import heapq
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from placement.db.search.cache import TreeCache
-from placement.db.sql import availability, conditions
-from placement.db.sql.batches import KEYS, batches, rows_for
+from placement.db.search.tally import POOL_OF_ROOT
+from placement.db.sql import availability
+from placement.db.sql.id_lists import id_list, ids_in
 from placement.db.tables import (
     inventories,
-    pool_hosts,
     provider_states,
     provider_traits,
     providers,
-    trees,
 )
 from placement.model.fleet.cpus import PCPU, VCPU
 from placement.model.fleet.hardware import DISK_GB, MEMORY_MB, is_device_class
+from placement.model.fleet.overview import PoolUsage
 from placement.model.fleet.states import OUTAGES, Liveness, Outage
 from placement.model.holdings.quotas import Quota
 from placement.model.holdings.reservations import ReservationQuery
 from placement.model.identity import Owner
-from placement.model.names import COMPUTE_STATUS_DISABLED, SHARES_VIA_AGGREGATE
-from placement.model.search.totals import free_in
+from placement.model.names import COMPUTE_STATUS_DISABLED
+from placement.model.search.host_table import Mask
 from placement.service.reads import quotas, reservations, usage
 
 IN_SERVICE = "in_service"
 HOST_STATES = *Liveness, Outage.DISABLED
 DEVICE_STATES = IN_SERVICE, *Outage
 
-_MOST_LOADED = 32  # hosts, for the largest amount of one class in one pool
 _RESERVATIONS_AT_ONCE = 5000
 
 
@@ -60,39 +59,29 @@ _own = sa.union_all(
 ).subquery()
 _all, _child = sa.select(_own).cte("outages", recursive=True), providers.alias("child")
 _all = _all.union(sa.select(_child.c.id, _all.c.precedence).where(_child.c.parent_id == _all.c.id))
-_of_root, _of_device = _foremost(_own), _foremost(_all)
+_of_device = _foremost(_all)
 
-_POOLED = providers.outerjoin(pool_hosts, pool_hosts.c.host == providers.c.name)
-_ROOTS = _POOLED.outerjoin(_of_root, _of_root.c.id == providers.c.id)
-_HOSTS = _counted(
-    sa.select(
-        pool_hosts.c.pool,
-        _of_root.c.precedence,
-        _state.alive_until.is_not(None).label("is_monitored"),
-        _state.waiting_for.is_not(None).label("waits"),
-    )
-    .select_from(_ROOTS.outerjoin(provider_states, _state.provider_id == providers.c.id))
-    .where(providers.c.parent_id.is_(None))
-    .where(~conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE]))
+_of_roots = sa.select(_state.provider_id).where(_state.is_root == sa.true())
+_STATES = sa.select(
+    id_list(_of_roots.where(_state.alive_until.is_not(None)).subquery()),
+    id_list(_of_roots.where(_state.waiting_for.is_not(None)).subquery()),
+    *(
+        id_list(sa.select(_own.c.id).where(_own.c.precedence == at).subquery())
+        for at in range(len(OUTAGES))
+    ),
 )
-_DEVICES = _counted(
-    sa.select(pool_hosts.c.pool, inventories.c.resource_class, _of_device.c.precedence)
-    .select_from(_POOLED.join(inventories, inventories.c.root_id == providers.c.id))
-    .outerjoin(_of_device, _of_device.c.id == inventories.c.provider_id)
+_pool = sa.select(POOL_OF_ROOT).where(providers.c.id == inventories.c.root_id).scalar_subquery()
+_DEVICES_OUT = _counted(
+    sa.select(_pool, inventories.c.resource_class, _of_device.c.precedence)
+    .join_from(_of_device, inventories, inventories.c.provider_id == _of_device.c.id)
     .where(inventories.c.resource_class.not_in([PCPU, VCPU, MEMORY_MB, DISK_GB]))
 )
-_TREES = sa.select(
-    trees.c.id, pool_hosts.c.pool, _of_root.c.precedence.is_(None), trees.c.fingerprint
-).select_from(_ROOTS.join(trees, trees.c.id == providers.c.id))
-_TOTALS = sa.select(*trees.c["id", "tree_revision", "totals"]).where(trees.c.id.in_(KEYS))
 
 ByPool = Counter[tuple[str | None, str]]  # by pool, and by a class or a state
 
 
 class Figures(NamedTuple):
-    totals: list[usage.Total]
-    free: ByPool
-    largest: ByPool  # on one NUMA node
+    usage: list[PoolUsage]
     hosts: ByPool
     waiting: Counter[str | None]  # hosts, by pool
     devices: Counter[tuple[str | None, str, str]]  # by pool, class and state
@@ -102,50 +91,40 @@ class Figures(NamedTuple):
 
 def figures(connection: sa.Connection, cache: TreeCache, owner: Owner) -> Figures:
     """Return the figures of one moment, with the `owner`'s quotas and reservations."""
-    totals, hosts, waiting = usage.totals(connection), ByPool(), Counter[str | None]()
-    for pool, outage, is_monitored, waits, count in connection.execute(_HOSTS):
-        liveness = Liveness.UP if is_monitored else Liveness.UNMONITORED
-        hosts[pool, liveness if outage is None else OUTAGES[outage]] += count
-        waiting[pool] += count if waits else 0
-    devices = Counter[tuple[str | None, str, str]]()
-    for pool, name, outage, count in connection.execute(_DEVICES):
-        if is_device_class(name):
-            devices[pool, name, IN_SERVICE if outage is None else OUTAGES[outage]] = count
+    fleet = usage.fleet(connection, cache)
+    hosts, waiting = _hosts(connection, fleet)
+    devices = _devices(connection, fleet)
     limits, booked = quotas.find(connection, owner.project_id), _reservations(connection, owner)
-    return Figures(totals, *_room(connection, cache), hosts, waiting, devices, limits, booked)
+    return Figures([*fleet.sums.usage.values()], hosts, waiting, devices, limits, booked)
 
 
-def _room(connection: sa.Connection, cache: TreeCache) -> tuple[ByPool, ByPool]:
-    """Return what GET /fleet/usage calls `free` and `largest_on_one_node`.
+def _hosts(connection: sa.Connection, fleet: usage.Fleet) -> tuple[ByPool, Counter[str | None]]:
+    """Return the number of hosts by pool and state, and of those that wait by pool."""
+    is_monitored, waits, *outages = (
+        fleet.table.among(ids_in(ids)) for ids in connection.execute(_STATES).one()
+    )
+    names, is_host = fleet.sums.pools, fleet.kinds.is_sharing == 0
 
-    One of all equal hosts stands for the others. The second takes a best-first search, in which a
-    host's totals bound it from above.
-    """
-    rule = usage.OneNodeRule(connection)
-    equal = defaultdict[tuple[str | None, bool, int, int], list[int]](list)
-    for root_id, pool, is_schedulable, fingerprint in connection.execute(_TREES):
-        alone = root_id in rule.partly_withheld and root_id
-        equal[pool, is_schedulable, fingerprint, alone].append(root_id)
-    kinds = {max(ids): (*key[:2], len(ids)) for key, ids in equal.items()}
-    free, best = ByPool(), defaultdict[tuple[str | None, str], list[tuple[float, int, int]]](list)
-    for some in batches(sorted(kinds)):
-        for root_id, revision, totals in rows_for(connection, _TOTALS, some):
-            pool, is_schedulable, count = kinds[root_id]
-            for name, room in free_in(totals).items():
-                free[pool, name] += count * int(room.in_all)
-                if is_schedulable:
-                    heap = best[pool, name]
-                    push = heapq.heappush if len(heap) < _MOST_LOADED else heapq.heappushpop
-                    push(heap, (room.on_one_numa_node, root_id, revision))
-    found = ByPool()
-    for (pool, name), heap in best.items():
-        for bound, root_id, revision in sorted(heap, reverse=True):
-            if bound <= found[pool, name] or not rule.takes(pool):
-                break
-            (tree,) = cache.get(connection, {root_id: revision}).values()
-            largest = rule.largest(pool, name, rule.usable(tree))
-            found[pool, name] = max(found[pool, name], largest)
-    return free, found
+    def by_pool(some: Mask) -> list[tuple[str | None, int]]:
+        counts = np.bincount(fleet.sums.pool_of_rows[some]).tolist()
+        return [(names[at], count) for at, count in enumerate(counts) if count]
+
+    hosts, left = ByPool(), is_host
+    states = *zip(OUTAGES, outages, strict=True), (Liveness.UP, is_monitored)
+    for state, own in (*states, (Liveness.UNMONITORED, is_host)):
+        hosts.update({(pool, state): count for pool, count in by_pool(left & own)})
+        left = left & ~own
+    return hosts, Counter({pool: 0 for pool, _ in hosts} | dict(by_pool(is_host & waits)))
+
+
+def _devices(connection: sa.Connection, fleet: usage.Fleet) -> Counter[tuple[str | None, str, str]]:
+    counts = fleet.sums.providers.items()
+    devices = Counter({(*key, IN_SERVICE): n for key, n in counts if is_device_class(key[1])})
+    for pool, name, outage, count in connection.execute(_DEVICES_OUT) if devices else ():
+        if is_device_class(name):
+            devices[pool, name, OUTAGES[outage]] = count
+            devices[pool, name, IN_SERVICE] -= count
+    return devices
 
 
 def _reservations(connection: sa.Connection, owner: Owner) -> Counter[tuple[str, bool]]:

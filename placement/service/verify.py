@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from placement.db import closing, locks, tables
+from placement.db.connection.combining import run_together
 from placement.db.search.bookings import bookings_on
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, batches, rows_for
@@ -73,6 +74,10 @@ _WITHOUT_CONSUMER = sa.select(*copies.c["reservation", "number", "consumer"]).wh
     copies.c.consumer.is_not(None), ~conditions.probe(consumers, *_is_its_copy)
 )
 _SHARDS_OF_TREES = sa.select(*trees.c["id", "shard"])
+_SUMMANDS = sa.union_all(
+    sa.select(*trees.c["id", "tree_revision"]),
+    sa.select(tables.shards.c.id, -tables.shards.c.checksum),
+)
 _UUID = sa.select(consumers.c.uuid).where(consumers.c.id == sa.bindparam("consumer"))
 _EMPTY = sa.select(*consumers.c["id", "uuid"]).where(
     ~conditions.probe(allocations, allocations.c.consumer_id == consumers.c.id)
@@ -129,6 +134,7 @@ def _rounds(connection: sa.Connection) -> Iterator[list[Difference]]:
 def _rounds_within_trees(
     connection: sa.Connection, fleet: Sequence[_Provider]
 ) -> Iterator[list[Difference]]:
+    yield list(_check_checksums(connection))
     yield list(_check_roots(connection, fleet))
     yield list(_check_copies(connection))
     yield list(_check_exports(connection, fleet))
@@ -155,6 +161,21 @@ def _read_providers(connection: sa.Connection) -> list[_Provider]:
         root_of |= level
         level = {child: root for each, root in level.items() for child in children.get(each, ())}
     return [_Provider._make((*row, root_of.get(row.id))) for row in rows]
+
+
+def _check_checksums(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield a difference for each shard whose checksum is not the sum of its trees' revisions."""
+    lacking: dict[int, int] = defaultdict(int)
+    for own_id, number in connection.execute(_SUMMANDS):
+        lacking[own_id % closing.SHARDS] += number
+
+    def add(connection: sa.Connection, shard: int) -> None:
+        write = closing.adding_to_shards(connection.dialect, [(shard, lacking[shard])])
+        run_together(connection, write)
+
+    for shard in sorted(each for each in lacking if lacking[each] % closing.MODULUS):
+        words = f"Shard {shard}: its checksum is not that of its trees"
+        yield Difference(words, functools.partial(add, shard=shard))
 
 
 def _check_roots(connection: sa.Connection, fleet: Sequence[_Provider]) -> Iterator[Difference]:
@@ -385,15 +406,12 @@ def _check_fleet_records(connection: sa.Connection) -> Iterator[Difference]:
 
 
 def _check_totals(connection: sa.Connection) -> Iterator[Difference]:
-    """Yield the differences in each tree's totals and fingerprint, and in its shard's row."""
+    """Yield the differences in each tree's totals and fingerprint."""
     stored = {row.id: row for row in connection.execute(sa.select(trees))}
-    revised_shards = set(connection.scalars(sa.select(tables.shards.c.id)))
     for tree in load_trees(connection, sorted(stored)):
         row, name = stored[tree.root.id], tree.root.name
         lock = functools.partial(locks.lock_trees, root_ids=[row.id])  # the commit does the rest
-        if row.shard not in revised_shards:
-            yield Difference(f"{name}: its shard has no row in shards", lock)
-        if (row.totals, row.fingerprint) != (totals_of(tree), fingerprint_of(tree)):
+        if (row.totals, row.fingerprint) != (totals := totals_of(tree), fingerprint_of(totals)):
             yield Difference(f"{name}: its totals or its fingerprint in trees are outdated", lock)
 
 

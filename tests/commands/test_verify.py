@@ -43,8 +43,7 @@ DAMAGE = {
         )
         for table in ("inventories", "provider_aggregates")
     },
-    "DELETE FROM trees WHERE id = {host}": "compute-1: it is a root, but has no row in trees",
-    "INSERT INTO trees (id, tree_revision) VALUES ({slot}, 1)": (
+    "INSERT INTO trees (id, tree_revision) VALUES ({slot}, 0)": (
         "compute-1:fpga0: it is no root, but has a row in trees"
     ),
     "UPDATE trees SET shard = 999 WHERE id = {disk}": (
@@ -85,7 +84,9 @@ DAMAGED_TOTALS = {
     "UPDATE trees SET totals = '{{}}' WHERE id = {host}": OUTDATED,
     "UPDATE trees SET totals = NULL WHERE id = {host}": OUTDATED,
     "UPDATE trees SET fingerprint = 1 WHERE id = {host}": OUTDATED,
-    "DELETE FROM shards WHERE id = {host_shard}": "compute-1: its shard has no row in shards",
+    "DELETE FROM shards WHERE id = {host_shard}": (
+        "Shard {host_shard}: its checksum is not that of its trees"
+    ),
 }
 BEYOND_REPAIR = {
     "INSERT INTO pools (name, aggregate, hosts, host_count, cpu_manager_policy)"
@@ -153,6 +154,16 @@ def test_each_kind_of_damage_is_named_and_repaired(database, blanks):
         assert description(database.write(verify.repair)) == [name.format(**blanks)]
         assert books(database) == sound, sql
         assert database.read(verify.find_differences) == [], sql
+
+
+def test_a_lost_row_of_a_tree_is_restored_with_its_shards_checksum(database, blanks):
+    damage(database, "DELETE FROM trees WHERE id = {host}", blanks)
+
+    assert description(database.write(verify.repair)) == [
+        f"Shard {blanks['host_shard']}: its checksum is not that of its trees",
+        "compute-1: it is a root, but has no row in trees",
+    ]
+    assert database.read(verify.find_differences) == []
 
 
 def test_a_worker_forgets_the_damage_that_it_has_cached(api, database, blanks):

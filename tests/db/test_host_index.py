@@ -5,8 +5,10 @@ import random
 import pytest
 import sqlalchemy as sa
 
+from placement.db.closing import SHARDS
 from placement.db.connection.database import snapshot_on
 from placement.db.connection.errors import NeedsSnapshot
+from placement.db.search.columns import ColumnCache
 from placement.db.search.index import HostIndex
 from placement.db.search.shape import Shape
 from placement.db.search.stats import read_stats
@@ -16,16 +18,24 @@ from placement.model.requests.queries import Group
 from tests.support.calls.api import uuid_of
 from tests.support.calls.scheduling import NUMA
 from tests.support.oracles import effort
+from tests.support.storage import plans
 
 CLASSES = ["PCPU"]
 
 
-def shard_revisions(connection):
-    return read_stats(connection, Shape(Group((("PCPU", 1),)), (), Group())).shard_revisions
+class Worker:
+    """An index with its columns."""
+
+    def __init__(self):
+        self.index, self.columns = HostIndex(), ColumnCache()
+
+    def table(self, connection, **options):
+        stats = read_stats(connection, self.index, Shape(None, (), Group()), **options)
+        return self.columns.table(stats.reader, CLASSES)
 
 
 def table_of(database, index):
-    return database.read(lambda c: index.table(c, shard_revisions(c), CLASSES))
+    return database.read(index.table)
 
 
 def free_by_root(table):
@@ -47,7 +57,7 @@ def sharing_in_the_database(connection):
 @pytest.mark.usefixtures("verified")
 @pytest.mark.parametrize("seed", effort.seeds(2))
 def test_the_index_follows_every_kind_of_write(api, database, seed):
-    chance, index = random.Random(seed), HostIndex()
+    chance, index = random.Random(seed), Worker()
     names, consumers = [f"provider{number}" for number in range(5)], ["a", "b", "c"]
 
     def path(name):
@@ -96,7 +106,7 @@ def test_the_index_follows_every_kind_of_write(api, database, seed):
 
 def test_a_table_stays_as_it_was_while_the_index_moves_on(api, database):
     api.provider("host", PCPU=4)
-    index = HostIndex()
+    index = Worker()
     before = table_of(database, index)
 
     api.claim("pod", {"host": {"PCPU": 1}})
@@ -108,19 +118,19 @@ def test_a_table_stays_as_it_was_while_the_index_moves_on(api, database):
 
 def test_the_index_goes_back_for_an_older_snapshot(api, database):
     api.provider("host", PCPU=4)
-    index = HostIndex()
+    index = Worker()
 
     with database.autocommit() as older, snapshot_on(older):
-        revisions = shard_revisions(older)
+        older.execute(sa.select(trees)).all()
         api.claim("pod", {"host": {"PCPU": 1}})
         assert [*free_by_root(table_of(database, index)).values()] == [3]
 
-        assert [*free_by_root(index.table(older, revisions, CLASSES)).values()] == [4]
+        assert [*free_by_root(index.table(older)).values()] == [4]
 
 
 def test_the_index_follows_a_restore_that_loses_shards(api, database):
     api.provider("host", PCPU=4)
-    index = HostIndex()
+    index = Worker()
     assert len(table_of(database, index)) == 1
 
     api.delete(f"/resource_providers/{uuid_of('host')}", expect=204)
@@ -129,13 +139,62 @@ def test_the_index_follows_a_restore_that_loses_shards(api, database):
     assert len(table_of(database, index)) == 0
 
 
-def test_outside_a_snapshot_a_write_after_the_stats_is_noticed(api, database):
+@pytest.fixture
+def fleet(api):
+    """Enough hosts for each shard to have two."""
+    trees = [{"hosts": f"h[1-{2 * SHARDS}]", "inventories": {"PCPU": {"total": 4}}}]
+    api.post("/fleet/apply", {"trees": trees}, expect=200)
+    return {each["name"]: each["uuid"] for each in api.get("/trees?limit=1000").json["trees"]}
+
+
+def shift(database, milliseconds):
+    """Make it look as if every tree had been written that much later."""
+    later = sa.update(trees).values(written_at=trees.c.written_at + milliseconds)
+    database.write(sa.Connection.execute, later)
+
+
+def claim_on(api, provider):
+    body = {"allocations": {provider: {"resources": {"PCPU": 1}}}, "consumer_generation": None}
+    body |= {"project_id": "p", "user_id": "u", "consumer_type": "JOB"}
+    api.put(f"/allocations/{uuid_of(provider + 'job')}", body, expect=204)
+
+
+# How much later a commit's time is than it should be, and how many trees are then read.
+COMMITS = {
+    "on time": (0, 3),
+    "slow": (-2000, 3),
+    "by a clock that is behind": (-60_000, 6),
+    "by a clock that is ahead": (60_000, 6),
+}
+
+
+@pytest.mark.parametrize(("error", "expected"), COMMITS.values(), ids=list(COMMITS))
+def test_catching_up_reads_the_changed_trees_or_at_worst_their_shards(
+    api, database, fleet, error, expected
+):
+    index = Worker()
+    shift(database, -3_600_000)
+    table_of(database, index)
+    for name in ("h1", "h2", "h3"):
+        claim_on(api, fleet[name])
+    shift(database, error)
+
+    with plans.captured(database) as statements:
+        table = table_of(database, index)
+
+    of_trees = [each for each in statements if "trees.totals" in each.text]
+    assert sum(map(plans.rows_returned, of_trees)) - 1 == expected  # and one row of facts
+    assert free_by_root(table) == database.read(free_in_the_database)
+
+
+def test_outside_a_snapshot_a_write_that_the_times_miss_is_noticed(api, database):
     api.provider("host", PCPU=4)
-    revisions = database.read(shard_revisions)
+    table_of(database, index := Worker())
     api.claim("pod", {"host": {"PCPU": 1}})
+    shift(database, -1000)
 
     with pytest.raises(NeedsSnapshot):
-        database.read_autocommit(HostIndex().table, revisions, CLASSES)
+        database.read_autocommit(index.table, on_snapshot=False)
 
 
 DIFFERENCES = {
@@ -154,7 +213,7 @@ def test_hosts_are_equal_until_one_differs_in_what_a_search_reads(api, database,
     for host in "ab":
         api.provider(host)
         api.provider(f"{host}:node", host, [NUMA], PCPU=4)
-    index = HostIndex()
+    index = Worker()
     assert len(set(table_of(database, index).fingerprints)) == 1
 
     change(api)

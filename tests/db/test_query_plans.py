@@ -101,17 +101,6 @@ def test_no_whole_table_is_read(site, name):
         assert not plans.scans(statement), statement.text
 
 
-def test_after_a_claim_only_its_shards_are_read_again(site):
-    api, call = site.new_worker(), candidates(NOVA, limit=4)
-    call(api, site)
-    claim(api, site)
-
-    (refresh,) = (each for each in run(call, api, site) if "trees.totals" in each.text)
-
-    assert not plans.scans(refresh)
-    assert plans.rows_returned(refresh) < 20
-
-
 @pytest.mark.parametrize(("same_worker", "loads"), [(True, 0), (False, 1)])
 def test_a_claimed_host_and_its_shared_disk_are_read_again_at_most_once(site, same_worker, loads):
     api = site.new_worker()
@@ -119,7 +108,7 @@ def test_a_claimed_host_and_its_shared_disk_are_read_again_at_most_once(site, sa
     call(api, site)
     claim(api if same_worker else site.new_worker(), site)
 
-    assert len(run(call, api, site)) == 2 + loads
+    assert len(run(call, api, site)) == 1 + loads
 
 
 @pytest.fixture
@@ -136,7 +125,7 @@ def heartbeats(site):
 
 
 @pytest.mark.usefixtures("heartbeats")
-def test_heartbeats_add_a_look_up_for_each_load_and_no_scan(site):
+def test_heartbeats_add_no_statement_and_no_scan(site):
     def beat(api, site):
         body = {"ttl": 600, "reporter": "agent"}
         api.post(f"/resource_providers/{site.host}/heartbeat", body, expect=204)
@@ -146,7 +135,7 @@ def test_heartbeats_add_a_look_up_for_each_load_and_no_scan(site):
         api = site.new_worker()
         statements = run(call, api, site) + run(beat, api, site)
 
-        assert len(run(call, api, site)) == warm + 2  # the hosts, and their sharing providers
+        assert len(run(call, api, site)) == warm
         assert [scan for each in statements if (scan := plans.scans(each))] == []
 
 

@@ -23,6 +23,8 @@ _SUMS = {
     "capacity": "Capacity.",
     "used": "What is allocated.",
     "booked": "What is booked and not claimed.",
+    "free": "What can still be given out.",
+    "largest_on_one_node": "The most that fits one NUMA node now.",
 }
 _LOG = logging.getLogger(__name__)
 
@@ -66,13 +68,9 @@ def _fleet_metrics(database: Database, cache: TreeCache, owner: Owner) -> Iterat
 
 
 def _of_room(figures: Figures) -> Iterator[Metric]:
-    labels, totals = "resource_class pool", {(e.resource_class, e.pool): e for e in figures.totals}
+    labels, totals = "resource_class pool", {(e.resource_class, e.pool): e for e in figures.usage}
     for name, meaning in _SUMS.items():
         yield _gauge(name, meaning, labels, {k: getattr(each, name) for k, each in totals.items()})
-    free = {(name, pool): figures.free[pool, name] for name, pool in totals}
-    yield _gauge("free", "What can still be given out.", labels, free)
-    largest = {(name, pool): figures.largest[pool, name] for name, pool in totals}
-    yield _gauge("largest_on_one_node", "The most that fits one NUMA node now.", labels, largest)
 
 
 def _of_states(figures: Figures) -> Iterator[Metric]:

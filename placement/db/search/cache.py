@@ -16,7 +16,10 @@ from cachetools import LRUCache
 
 from placement.db.connection.driver import Prepared
 from placement.db.search.bookings import CalendarCache
+from placement.db.search.columns import ColumnCache
 from placement.db.search.index import HostIndex
+from placement.db.search.labels import LabelCache
+from placement.db.search.tally import Tally
 from placement.db.sql.batches import KEYS
 from placement.db.tables import providers, trees
 from placement.db.tree_rows import load_trees
@@ -80,7 +83,8 @@ class TreeCache:
 
     def __init__(self, most_providers: int) -> None:
         self.index, self.calendar, self.verdicts = HostIndex(), CalendarCache(), VerdictCache()
-        self.names = NameCache()
+        self.names, self.columns = NameCache(), ColumnCache()
+        self.labels, self.tally = LabelCache(self.columns), Tally()
         self._spare = most_providers  # how many more providers fit
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()

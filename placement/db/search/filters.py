@@ -97,18 +97,12 @@ def count_passed(
 
 
 def required_labels(shape: Shape, shared: Set[str]) -> Iterator[Label]:
-    """Yield the labels that a tree must have itself, as no sharing provider could bring them."""
-    own = (group for group in shape.groups if group.resources and group.classes.isdisjoint(shared))
-    for group in (shape.root, *own):
+    """Yield the groups' labels that a tree needs itself, as no sharing provider can bring them."""
+    for group in (
+        each for each in shape.groups if each.resources and each.classes.isdisjoint(shared)
+    ):
         yield from ((TRAITS, each) for each in group.traits.required)
         yield from ((AGGREGATES, each) for each in group.aggregates.required)
-
-
-@functools.cache
-def holders(labels: LabelTable) -> Prepared:
-    """Return the statement for the root ids of at `most` so many providers with a label in KEYS."""
-    roots = sa.select(labels.table.c.root_id).where(labels.name.in_(KEYS))
-    return Prepared(roots.limit(sa.bindparam("most", type_=sa.Integer)))
 
 
 @cached(LRUCache(_CACHED_TERMS, getsizeof=operator.itemgetter(1)), lock=threading.Lock())

@@ -1,215 +1,193 @@
 """A worker's copy of every tree's revision, fingerprint and totals.
 
-A request brings the shards' revisions that it has read, and the index reads those shards again that
-it has at another revision. So it never reads the whole fleet after the first time, and is never
-behind or ahead of a request, whichever server wrote and even if the database was restored.
+A request's first statement brings the trees that were written since the index was last read, and
+the sum of the shards' checksums. The times are only a hint, and the checksum is the proof: if the
+index with those trees does not have that sum, it reads again the shards that differ. So it is never
+behind or ahead of a request, whichever server wrote, even if a clock has jumped or the database was
+restored.
 """
 
-import bisect
+import dataclasses
+import itertools
 import threading
 import weakref
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence, Set
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 import sqlalchemy as sa
-from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from placement.db.closing import SHARDS
+from placement.db.closing import MODULUS, SHARDS
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import ZERO
-from placement.db.sql.dialects import as_text
+from placement.db.sql.dialects import DATABASE_MS
 from placement.db.tables import shards, trees
-from placement.model.search.host_table import (
-    ClassSet,
-    ClassSets,
-    Floats,
-    HostTable,
-    Ints,
-    Reader,
-    SharingTrees,
-    Totals,
-)
-from placement.model.search.totals import SHARES_WITH, Room
+from placement.model.search.host_table import Ints, SharingTrees, realigned
+from placement.model.search.totals import SHARES_WITH
 
-SHARD_REVISION = as_text(*shards.c["id", "revision"], separator=" ")
-# The trees of some shards. A row with the id 0 gives a shard's revision, in place of totals.
-_OF_SHARDS = Prepared(
-    sa.union_all(
-        sa.select(*trees.c["id", "tree_revision", "fingerprint", "totals"]).where(
-            trees.c.shard.in_(KEYS)
-        ),
-        sa.select(ZERO, ZERO, ZERO, SHARD_REVISION).where(shards.c.id.in_(KEYS)),
-    )
-)
-_MOST_CLASSES = 16  # whose columns are kept. Each takes 48 bytes a host.
-_CLASS_SET = "class set"  # the name of the column that numbers each host's ClassSet
+Row = tuple[int, int, int, str]  # a tree's id, revision, fingerprint and totals
+
+# A tree gets its time a little before the commit shows it: mostly within the first, and nearly
+# always within the second.
+_COMMIT_MS, _SLOW_COMMIT_MS = 20, 5000
 _LAST_CHANGED = 4
-_NOTHING = (0.0,) * len(Totals._fields)
+_since = sa.bindparam("since", type_=sa.BigInteger)
+_every_shard = shards.c.id >= ZERO
+CHECKSUM = sa.select(sa.func.sum(shards.c.checksum)).where(_every_shard).scalar_subquery()
+# The upper bound leaves out those that a clock which has jumped back has put into the future.
+IS_RECENT = trees.c.written_at.between(_since, DATABASE_MS + sa.literal_column("1000"))
+_rows = sa.select(*trees.c["id", "tree_revision", "fingerprint", "totals"])
+_OF_SHARDS = Prepared(_rows.where(trees.c.shard.in_(KEYS)))
+_RECENT_OF_SHARDS = Prepared(_rows.where(trees.c.shard.in_(KEYS), IS_RECENT))
+_CHECKSUMS = Prepared(sa.select(shards).where(_every_shard))
+
+
+class News(NamedTuple):
+    """What one statement has read."""
+
+    now: int  # by DATABASE_MS
+    checksum: int
+    rows: Sequence[Row]  # of IS_RECENT
+
+
+@dataclass(slots=True, eq=False)
+class Rows:
+    """The trees' rows at one moment, as columns in the order of the ids."""
+
+    ids: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    revisions: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    fingerprints: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    totals: NDArray[Any] = field(default_factory=lambda: np.empty(0, np.object_))  # in JSON
+    checksums: Sequence[int] = (0,) * SHARDS
+    shares_with: Mapping[int, list[str]] = field(default_factory=dict)  # by root id
+    sharing: SharingTrees = field(default_factory=lambda: SharingTrees({}))
+    since: int = 0  # for IS_RECENT. Trees that were written earlier should all be here.
+
+    def news_among(self, rows: Iterable[Row]) -> tuple[list[Row], list[int]]:
+        """Return those of the rows that have another revision here, and the checksums with them."""
+        rows = list({row[0]: row for row in rows}.values())
+        old = [0] * len(rows)
+        if rows and len(self.ids):
+            ids = np.array([row[0] for row in rows])
+            places = self.ids.searchsorted(ids)
+            is_known = self.ids.take(places, mode="clip") == ids
+            old = (self.revisions.take(places, mode="clip") * is_known).tolist()
+        newer, checksums = [], list(self.checksums)
+        for row, revision in zip(rows, old, strict=True):
+            if row[1] != revision:
+                newer.append(row)
+                shard = row[0] % SHARDS
+                checksums[shard] = (checksums[shard] + row[1] - revision) % MODULUS
+        return newer, checksums
+
+    def copy(self) -> "Rows":
+        own = self.revisions.copy(), self.fingerprints.copy(), self.totals.copy()
+        return dataclasses.replace(self, revisions=own[0], fingerprints=own[1], totals=own[2])
+
+    def update(self, rows: Sequence[Row], gone: Collection[int]) -> None:
+        *numbers, texts = [*zip(*rows, strict=True)] or [()] * 4
+        ids, revisions, fingerprints = np.array(numbers, np.int64)
+        places = self.ids.searchsorted(ids)
+        if gone or not len(self.ids) or (self.ids.take(places, mode="clip") != ids).any():
+            old, self.ids = self.ids, np.setdiff1d(np.append(self.ids, ids), [*gone])
+            self.revisions, self.fingerprints, self.totals = realigned(
+                old, self.ids, self.revisions, self.fingerprints, self.totals
+            )
+            places = self.ids.searchsorted(ids)
+        shared: dict[str, str] = {}  # equal hosts share one text
+        self.totals[places] = np.array([*map(shared.setdefault, texts, texts)], np.object_)
+        self.revisions[places], self.fingerprints[places] = revisions, fingerprints
+        self._update_sharing(rows, gone)
+
+    def _update_sharing(self, rows: Sequence[Row], gone: Collection[int]) -> None:
+        """Note which of the written trees have sharing providers."""
+        written = self.shares_with.keys() & {*(row[0] for row in rows), *gone}
+        new = {row[0]: orjson.loads(row[3])[SHARES_WITH] for row in rows if SHARES_WITH in row[3]}
+        if new != {each: self.shares_with[each] for each in written}:
+            kept = {key: each for key, each in self.shares_with.items() if key not in written}
+            self.shares_with, by_aggregate = kept | new, defaultdict(list)
+            for root_id, aggregates in self.shares_with.items():
+                for aggregate in aggregates:
+                    by_aggregate[aggregate].append(root_id)
+            self.sharing = SharingTrees(by_aggregate)
+        elif new:
+            self.sharing = self.sharing._replace(last_changed=list(new)[:_LAST_CHANGED])
+
+
+@dataclass(eq=False)
+class Reader:
+    """One request's hold on the index. While it exists, nothing that it has read is changed."""
+
+    rows: Rows
+    number: int  # in the order of the requests
 
 
 class HostIndex:
-    """The trees' rows as columns, in the order of the ids. All of a worker's threads share it.
+    """The newest Rows. All of a worker's threads share it.
 
-    An update writes in place, unless a request still reads the columns (copy-on-write).
+    An update writes in place, unless another request still reads those rows (copy-on-write).
     """
 
     def __init__(self) -> None:
-        self._shard_revisions: Set[str] = frozenset()
-        self._ids, self._shard_sizes = np.empty(0, np.int64), [0] * SHARDS
-        self._revisions, self._fingerprints = np.empty(0, np.int64), np.empty(0, np.int64)
-        self._totals = np.empty(0, np.object_)  # as stored, in JSON
-        self._columns = LRUCache[str, Floats](_MOST_CLASSES)  # parsed from those, by class
-        self._shares_with: dict[int, list[str]] = {}  # parsed from those too, by root id
-        self._sharing = SharingTrees({})
-        self._class_sets: dict[ClassSet, int] = {}
+        self._rows, self._newest, self._numbers = Rows(), -1, itertools.count()
         self._readers = weakref.WeakSet[Reader]()
-        self._lock = threading.Lock()
+        self._lock, self._first_read = threading.Lock(), threading.Lock()
 
-    def table(
-        self, connection: sa.Connection, shard_revisions: Set[str], classes: Collection[str]
-    ) -> HostTable:
-        """Return the fleet at these values of SHARD_REVISION, with the totals of `classes`.
+    @contextmanager
+    def reading(self, earlier: Reader | None = None) -> Iterator[Reader]:
+        """Return a reader of the newest rows, or of `earlier`'s, for the block that catches up.
 
-        It raises NeedsSnapshot if the connection sees others. A host that lacks one of the classes
-        may be shown as lacking others too.
+        Until the fleet has been read once, such blocks take turns, so that only one reads it all.
         """
+        with self._first_read if self._newest < 0 else nullcontext():
+            with self._lock:
+                reader = Reader(earlier.rows if earlier else self._rows, next(self._numbers))
+                self._readers.add(reader)
+            yield reader
+
+    def catch_up(
+        self, reader: Reader, connection: sa.Connection, news: News, *, on_snapshot: bool
+    ) -> None:
+        """Bring the reader to the moment of the news. It needs a snapshot to read more."""
+        (rows, checksums), gone = reader.rows.news_among(news.rows), list[int]()
+        if (sum(checksums) - news.checksum) % MODULUS:
+            if not on_snapshot:
+                raise NeedsSnapshot
+            rows, gone, checksums = _reconciled(connection, reader.rows, rows)
         with self._lock:
-            if differing := shard_revisions ^ self._shard_revisions:
-                changed = {int(each.split()[0]) for each in differing}
-                rows = sorted(_OF_SHARDS.rows_for(connection, changed))
-                first_tree = bisect.bisect(rows, (1,))
-                if {row[3] for row in rows[:first_tree]} != differing & shard_revisions:
-                    raise NeedsSnapshot
-                self._update(changed, rows[first_tree:])
-                self._shard_revisions = shard_revisions
-            self._readers.add(reader := Reader())
-            totals = self._totals_of(classes)
-            columns = self._ids, self._revisions, self._fingerprints
-            return HostTable(*columns, totals, self._sharing, reader)
-
-    def class_sets(self, table: HostTable) -> ClassSets:
-        """Return which classes each of the table's hosts has, and has free.
-
-        They may be a little newer than the table, and so serve only to order hosts.
-        """
-        with self._lock:
-            if (column := self._columns.get(_CLASS_SET)) is None:
-                column = self._columns[_CLASS_SET] = self._parse(self._totals, _CLASS_SET)
-            numbers = column[0].astype(np.int64)
-            if table.root_ids is not self._ids:
-                numbers = np.append(numbers, 0)[self._ids.searchsorted(table.root_ids)]
-            return ClassSets(list(self._class_sets), numbers)
-
-    def capacities(self) -> dict[str, Room]:
-        """Return each class's capacity: the sum over all hosts, and the most in one place."""
-        with self._lock:
-            texts = Counter(self._totals.tolist())
-        found: dict[str, Room] = {}
-        for text, count in texts.items():
-            for name, (*_, in_all, on_node, on_provider) in _by_class(text).items():
-                old = found.get(name, Room(0, 0))
-                largest = max(old[1], on_node), max(old[2], on_provider)
-                found[name] = Room(old.in_all + count * in_all, *largest)
-        return found
-
-    def _parse(self, texts: Collection[str], name: str) -> Floats:
-        """Return the columns of one class, or the one of _CLASS_SET, from the hosts' totals."""
-        numbers = {text: at for at, text in enumerate(set(texts))}
-        if name == _CLASS_SET:
-            known, sets = self._class_sets, map(_class_set, numbers)
-            parsed = np.array([[known.setdefault(each, len(known)) for each in sets]], np.float64)
-        else:
-            distinct = [orjson.loads(text).get(name, _NOTHING) for text in numbers]
-            parsed = np.array(distinct, np.float64).reshape(-1, len(_NOTHING)).T
-        return parsed.take(np.fromiter(map(numbers.__getitem__, texts), np.int64), axis=1)
-
-    def _totals_of(self, classes: Collection[str]) -> dict[str, Totals]:
-        """Return the classes' columns, but stop parsing once no host has them all."""
-        totals: dict[str, Totals] = {}
-        for name in classes:
-            if (columns := self._columns.get(name)) is None:
-                if totals and not np.all([each.capacity > 0 for each in totals.values()], 0).any():
-                    nothing = np.zeros((len(_NOTHING), len(self._ids)))
-                    return dict.fromkeys(classes, Totals(*nothing)) | totals
-                columns = self._columns[name] = self._parse(self._totals, name)
-            totals[name] = Totals(*columns)
-        return totals
-
-    def _update(self, shard_ids: Collection[int], rows: Sequence[Any]) -> None:
-        """Replace all that the index has of these shards by `rows`, which are sorted by id."""
-        numbers = list(zip(*rows, strict=True))[:3]
-        ids, revisions, fingerprints = np.array(numbers, np.int64).reshape(3, -1)
-        gone = []
-        if not self._has_just(ids, shard_ids):
-            is_replaced = np.isin(self._ids % SHARDS, list(shard_ids), kind="table")
-            gone = np.setdiff1d(self._ids[is_replaced], ids, assume_unique=True).tolist()
-            self._resize(np.sort(np.append(self._ids[~is_replaced], ids)))
-        if self._readers:
-            self._revisions, self._fingerprints = self._revisions.copy(), self._fingerprints.copy()
-            self._columns.update({name: each.copy() for name, each in self._columns.items()})
-            self._readers.clear()
-        places = self._ids.searchsorted(ids)
-        (newer,) = (self._revisions[places] != revisions).nonzero()
-        places = places[newer]
-        shared: dict[str, str] = {}  # equal hosts share one text
-        texts = [shared.setdefault(rows[at][3], rows[at][3]) for at in newer.tolist()]
-        self._totals[places] = np.array(texts, np.object_)
-        for name in list(self._columns):
-            self._columns[name][:, places] = self._parse(texts, name)
-        self._fingerprints[places], self._revisions[places] = fingerprints[newer], revisions[newer]
-        self._update_sharing(dict(zip(ids[newer].tolist(), texts, strict=True)), gone)
-
-    def _update_sharing(self, written: Mapping[int, str], gone: Collection[int]) -> None:
-        """Note which of the written trees have sharing providers, given their totals."""
-        shares_with = self._shares_with
-        old = {each: shares_with.pop(each) for each in (*written, *gone) if each in shares_with}
-        new = {
-            root_id: orjson.loads(text)[SHARES_WITH]
-            for root_id, text in written.items()
-            if SHARES_WITH in text
-        }
-        shares_with |= new
-        if new != old:
-            by_aggregate = defaultdict(list)
-            for root_id, aggregates in shares_with.items():
-                for aggregate in aggregates:
-                    by_aggregate[aggregate].append(root_id)
-            self._sharing = SharingTrees(by_aggregate)
-        elif new:
-            self._sharing = self._sharing._replace(last_changed=list(new)[:_LAST_CHANGED])
-
-    def _has_just(self, ids: Ints, shard_ids: Collection[int]) -> bool:
-        """Return whether the ids are those that the index has of these shards."""
-        if len(ids) != sum(self._shard_sizes[each] for each in shard_ids):
-            return False
-        return self._ids.take(self._ids.searchsorted(ids), mode="clip").tobytes() == ids.tobytes()
-
-    def _resize(self, ids: Ints) -> None:
-        """Keep rows for just these ids. A new row gets a revision that no tree has."""
-        _, source, target = np.intersect1d(self._ids, ids, assume_unique=True, return_indices=True)
-
-        def resized(old: NDArray[Any], filler: object) -> NDArray[Any]:
-            new = np.full((*old.shape[:-1], len(ids)), filler, old.dtype)
-            new[..., target] = old[..., source]
-            return new
-
-        self._revisions = resized(self._revisions, -1)
-        self._fingerprints, self._totals = resized(self._fingerprints, 0), resized(self._totals, "")
-        for name in list(self._columns):
-            self._columns[name] = resized(self._columns[name], 0)
-        self._ids, self._shard_sizes = ids, np.bincount(ids % SHARDS, minlength=SHARDS).tolist()
+            if rows or gone or checksums != list(reader.rows.checksums):
+                if any(each.rows is reader.rows and each is not reader for each in self._readers):
+                    reader.rows = reader.rows.copy()
+                reader.rows.update(rows, gone)
+                reader.rows.checksums = checksums
+            reader.rows.since = news.now - _COMMIT_MS
+            if reader.number > self._newest:
+                self._rows, self._newest = reader.rows, reader.number
 
 
-def _by_class(totals: str) -> dict[str, list[float]]:
-    return {name: each for name, each in orjson.loads(totals).items() if name != SHARES_WITH}
+def _reconciled(
+    connection: sa.Connection, known: Rows, rows: list[Row]
+) -> tuple[list[Row], list[int], list[int]]:
+    """Return all the rows that differ, the ids that have gone, and the shards' checksums.
 
+    In the shards that differ it first looks for slow commits, and only then reads every tree.
+    """
+    by_shard = dict(_CHECKSUMS.rows(connection))
+    stored = [by_shard.get(shard, 0) for shard in range(SHARDS)]
 
-def _class_set(totals: str) -> ClassSet:
-    by_class = _by_class(totals)
-    return ClassSet(frozenset(by_class), frozenset(name for name in by_class if by_class[name][0]))
+    def differing() -> list[int]:
+        own = known.news_among(rows)[1]
+        return [shard for shard in range(SHARDS) if own[shard] != stored[shard]]
+
+    rows += _RECENT_OF_SHARDS.rows_for(connection, differing(), since=known.since - _SLOW_COMMIT_MS)
+    whole = _OF_SHARDS.rows_for(connection, wrong := differing())
+    had = known.ids[np.isin(known.ids % SHARDS, wrong)]
+    gone = np.setdiff1d(had, [row[0] for row in whole]).tolist()
+    return known.news_among(rows + whole)[0], gone, stored

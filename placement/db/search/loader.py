@@ -5,12 +5,12 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import numpy as np
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.cache import TreeCache
-from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.model.search.host_table import HostTable, Ints
 from placement.model.search.trees import ProviderNode, SearchContext, Tree
@@ -31,7 +31,7 @@ class TreeLoader:
         connection: sa.Connection,
         cache: TreeCache,
         table: HostTable,
-        tree_conditions: TreeConditions,
+        withheld_roots: Ints,
         context: SearchContext,
         *,
         with_sharing_providers: bool,
@@ -41,7 +41,7 @@ class TreeLoader:
         """Each tree is passed through `seen_as` in turn, for a view with an overlay."""
         self._seen_as = seen_as
         self._connection, self._cache, self._on_snapshot = connection, cache, on_snapshot
-        self._table, self._tree_conditions = table, tree_conditions
+        self._table, self._withheld_roots = table, withheld_roots
         self._with_sharing_providers = with_sharing_providers
         self._by_aggregate: dict[str, list[ProviderNode]] = {}
         self.sharing_trees: dict[int, Tree] = {}  # those with a sharing provider, by root id
@@ -60,13 +60,11 @@ class TreeLoader:
         self._load_sharing_providers(page.values())
         return page
 
-    def offered(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
+    def _offered(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
         """Return the revisions of the trees whose roots are offered, by root id."""
-        revisions = self._table.revisions_of(root_ids)
-        if self._tree_conditions.has_states:
-            for root_id in out_of_service_among(self._connection, revisions):
-                del revisions[root_id]
-        return revisions
+        if len(self._withheld_roots):
+            root_ids = np.array(root_ids)[~np.isin(root_ids, self._withheld_roots)]
+        return self._table.revisions_of(root_ids)
 
     def _get(self, revisions: dict[int, int], ahead: Sequence[int] = ()) -> dict[int, Tree]:
         later = functools.partial(self._table.revisions_of, ahead)
@@ -83,7 +81,7 @@ class TreeLoader:
         roots = {each: self._table.sharing.by_aggregate.get(each, ()) for each in new}
         known = self.sharing_trees
         if unknown := set().union(*roots.values()) - known.keys():
-            known |= self._get(self.offered(sorted(unknown)))
+            known |= self._get(self._offered(sorted(unknown)))
         for aggregate, root_ids in roots.items():
             self._by_aggregate[aggregate] = [
                 provider

@@ -27,14 +27,14 @@ def pages(
     `missing` returns how many more candidates the caller wants. With the rate at which earlier
     pages gave them, that sets a page's size. Trees come in the order of their ids, or `shuffled`.
     """
-    rows = np.flatnonzero(hosts)
+    rows = np.flatnonzero(hosts & view.offered())
     if shuffled:
         np.random.default_rng().shuffle(rows)
     wanted, seen, is_sifting = missing(), 0, False
     while len(rows) and missing():
         found = wanted - missing()
         if not is_sifting and _gives_too_few(seen, found):
-            rows, is_sifting = rows[view.with_rare_labels()[rows]], True
+            rows, is_sifting = rows[view.with_labels()[rows]], True
         expected = (missing() + _SPARE_TREES) * (seen + 1) // (found + 1)
         size = min(expected, _LARGEST_PAGE, max(_FIRST_PAGE, _FEW * seen))
         page, rows = rows[:size], rows[size:]

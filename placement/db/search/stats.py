@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
-from placement.db.search.index import SHARD_REVISION
+from placement.db.search.index import CHECKSUM, IS_RECENT, HostIndex, News, Reader
 from placement.db.search.shape import Shape
 from placement.db.sql import conditions
 from placement.db.sql.availability import (
@@ -19,9 +19,11 @@ from placement.db.sql.availability import (
     ANY_STATE,
     HAS_COPIES,
     LEASE_HAS_EXPIRED,
+    WITHHELD_ROOTS,
 )
 from placement.db.sql.batches import BATCH_SIZE, KEYS
-from placement.db.sql.dialects import NOW_MS, as_text
+from placement.db.sql.dialects import DATABASE_MS, NOW_MS, as_text
+from placement.db.sql.id_lists import id_list, ids_in
 from placement.db.tables import (
     consumers,
     pools,
@@ -29,16 +31,19 @@ from placement.db.tables import (
     quotas,
     reservations,
     resource_classes,
-    shards,
     traits,
+    trees,
 )
 from placement.model.holdings.quotas import Quota, quotas_of
 from placement.model.names import STANDARD_TRAITS
 from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.host_table import Ints
 
 
-def _fact(kind: str, text: sa.ColumnElement[Any], number: sa.ColumnElement[Any]) -> Any:
-    return sa.select(sa.literal_column(f"'{kind}'"), text, number)
+def _fact(kind: str, text: sa.ColumnElement[Any], *numbers: sa.ColumnElement[Any]) -> Any:
+    """Return a SELECT of the kind, three numbers and the text."""
+    padded = (*numbers, conditions.ZERO, conditions.ZERO)[:3]
+    return sa.select(sa.literal_column(f"'{kind}'"), *padded, text)
 
 
 def _flag(condition: conditions.Condition, bit: int) -> sa.ColumnElement[int]:
@@ -49,19 +54,21 @@ _ANY_EXPIRED = conditions.probe(consumers, LEASE_HAS_EXPIRED)
 _first_end = sa.func.min(reservations.c.ends_at)
 _BOOKED_FLAGS = sa.select(_flag(_first_end.is_not(None), 8) + _flag(_first_end <= NOW_MS, 16))
 _class, _trait = resource_classes.c.name, traits.c.name
-_revisions = sa.func.aggregate_strings(SHARD_REVISION, ",")
 _policy = sa.func.coalesce(pools.c.topology_policy, sa.literal_column("''"), type_=sa.String)
 # KEYS holds the request's classes, traits, uuids and projects alike.
 _OF_ANY_SEARCH = (
     _fact("class", _class, _flag(conditions.is_shared(_class), 1)).where(_class.in_(KEYS)),
     _fact(
         "fleet",
-        sa.select(_revisions).where(shards.c.id >= conditions.ZERO).scalar_subquery(),
+        id_list(WITHHELD_ROOTS),
         _flag(ANY_STATE, 1)
         + _flag(ANY_NON_ROOT_WITHHELD, 2)
         + _flag(_ANY_EXPIRED, 4)
         + _BOOKED_FLAGS.where(HAS_COPIES).scalar_subquery(),
+        DATABASE_MS,
+        sa.cast(CHECKSUM, sa.BigInteger),
     ),
+    _fact("tree", *trees.c["totals", "id", "tree_revision", "fingerprint"]).where(IS_RECENT),
 )
 _TRAITS = _fact("trait", _trait, conditions.ZERO).where(_trait.in_(KEYS))
 _ROOTS = _fact("root", *providers.c["uuid", "root_id"]).where(providers.c.uuid.in_(KEYS))
@@ -83,7 +90,8 @@ class Stats:
     has_withheld_non_roots: bool
     has_expired_leases: bool  # or reservations
     has_bookings: bool
-    shard_revisions: frozenset[str]  # as `HostIndex.table` takes them
+    withheld_roots: Ints  # their ids
+    reader: Reader  # of the index, at this moment
     # These four are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
     pools: dict[str, tuple[str, TopologyPolicy | None]]  # the aggregate and policy, by name
@@ -103,24 +111,35 @@ class Stats:
 
 def read_stats(
     connection: sa.Connection,
+    index: HostIndex,
     shape: Shape,
     consumer_uuids: Collection[str] = (),
     projects: Collection[str] = (),
     *,
     on_snapshot: bool = True,
+    earlier: Reader | None = None,
 ) -> Stats:
+    """Return the facts, and bring the index up to date, or an `earlier` reader of the snapshot."""
     groups, classes = (shape.root, *shape.groups), shape.classes
     custom = frozenset().union(*(group.trait_names for group in groups)).difference(STANDARD_TRAITS)
     in_trees = {group.in_tree for group in groups if group.in_tree}
     named = custom, in_trees, consumer_uuids, projects
     statement = _statement(*map(bool, named), shape.is_schedule, shape.is_schedule)
-    keys = [*classes, *itertools.chain(*named)]
+    keys = [*classes, *itertools.chain(*named)] or [""]
     if len(keys) > BATCH_SIZE and not on_snapshot:
         raise NeedsSnapshot  # each batch of keys would be read at another moment
     facts: dict[str, dict[str, int]] = defaultdict(dict)
-    for kind, text, number in statement.rows_for(connection, keys):
-        facts[kind][text] = number
-    revisions, flags = facts["fleet"].popitem()
+    with index.reading(earlier) as reader:
+        written = []
+        for row in statement.rows_for(connection, keys, since=reader.rows.since):
+            if row[0] == "tree":
+                written.append(row[1:])
+            elif row[0] == "fleet":
+                _, flags, now, checksum, withheld = row
+            else:
+                facts[row[0]][row[-1]] = row[1]
+        news = News(now, checksum or 0, written)
+        index.catch_up(reader, connection, news, on_snapshot=on_snapshot)
     return Stats(
         classes <= facts["class"].keys() and custom <= facts["trait"].keys(),
         frozenset(name for name in classes if facts["class"].get(name)),
@@ -129,7 +148,8 @@ def read_stats(
         has_withheld_non_roots=bool(flags & 2),
         has_expired_leases=bool(flags & (4 | 16)),
         has_bookings=bool(flags & 8),
-        shard_revisions=frozenset(revisions.split(",") if revisions else ()),
+        withheld_roots=ids_in(withheld),
+        reader=reader,
         has_consumers=not facts["consumer"].keys().isdisjoint(consumer_uuids),
         pools={
             name: (aggregate, TopologyPolicy(policy) if policy else None)

@@ -11,23 +11,28 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.driver import Prepared
-from placement.db.search import filters, preferences
+from placement.db.search import alike, filters, preferences
 from placement.db.search.bookings import calendar_of
 from placement.db.search.cache import TreeCache
+from placement.db.search.labels import Label
 from placement.db.search.loader import TreeLoader
 from placement.db.search.shape import Shape
 from placement.db.search.stats import Stats
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import KEYS
+from placement.db.sql.conditions import AGGREGATES, TRAITS, LabelTable
 from placement.db.tables import provider_aggregates
 from placement.model.holdings.reservations import Window
+from placement.model.requests.queries import NameFilter
+from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.calendar import Booking, Calendar
 from placement.model.search.host_table import ClassSets, HostTable, Ints, Mask, Totals
+from placement.model.search.totals import Room
 from placement.model.search.trees import NO_TREE, SearchContext, Tree
 
-_RARE = 2000  # holders of a trait or an aggregate, which are quicker to list than to probe for
-_MOST_LABELS = 8
+_MOST_COMPARED = 12  # classes. A request for more would push their columns out of the cache.
+_MOST_LABELS = 8  # that rule hosts out. The search checks the others.
 _member = provider_aggregates.c
 _ROOTS_IN = Prepared(
     sa.select(_member.aggregate, _member.root_id).where(
@@ -69,7 +74,7 @@ class FleetView:
             availability.withheld_non_roots(connection) if stats.has_withheld_non_roots else {}
         )
         # A fingerprint knows nothing of uuids or of status.
-        table = cache.index.table(connection, stats.shard_revisions, self.needs)
+        table = cache.columns.table(stats.reader, self.needs)
         self._stored = table.singling_out({*stats.roots.values(), *self._withheld.values()})
         # The root ids of those of the request's `hosts` that exist, by name.
         self.named = cache.names.root_ids(connection, shape.hosts, table) if shape.hosts else {}
@@ -131,23 +136,28 @@ class FleetView:
             self.table = calendar.table_during(overlay.window, self.table)
             steps.append(functools.partial(calendar.tree_during, overlay.window))
         if overlay.is_empty:
-            self.table = self.table.when_empty()
+            # Once they are empty, the hosts of a kind are equal.
+            kinds = self._cache.columns.kinds(stats.reader).with_aggregates.astype(np.int64)
+            prints = np.where(self._is_singled_out(), self.table.root_ids, kinds)
+            self.table = dataclasses.replace(self.table.when_empty(), fingerprints=prints)
             steps.append(Tree.when_empty)
         withheld = frozenset(() if overlay.is_in_service else self._withheld)
         # SQL knows nothing of overlays, so under one it asks only what an empty host would offer.
         self.tree_conditions = TreeConditions(
             stats.has_states and not overlay.is_in_service, bool(withheld), as_if_empty=bool(steps)
         )
-        self._verdicts: dict[int, bool] = {}  # of the host filters, by fingerprint
+        self._verdicts: dict[int, bool] = {}  # of the host filters, by `alike`
+        self._alike: Ints | None = None
+        self._withheld_roots = stats.withheld_roots[: 0 if overlay.is_in_service else None]
         # A sharing provider can also be the one that a group without resources names.
-        may_share = bool(stats.shared) or not all(each.resources for each in self.shape.groups)
+        self._may_share = bool(stats.shared) or not all(e.resources for e in self.shape.groups)
         self.loader = TreeLoader(
             self.connection,
             self._cache,
             self.table,
-            self.tree_conditions,
+            self._withheld_roots,
             SearchContext(stats.roots, withheld=withheld),
-            with_sharing_providers=may_share,
+            with_sharing_providers=self._may_share,
             on_snapshot=stats.on_snapshot,
             seen_as=steps,
         )
@@ -178,8 +188,32 @@ class FleetView:
 
     def offered(self) -> Mask:
         """Return the hosts whose roots are offered."""
-        withheld = availability.withheld_roots(self.connection) if self.stats.has_states else ()
-        return ~self.table.among(withheld)
+        return ~self.table.among(self._withheld_roots)
+
+    def eligible(self) -> Mask:
+        """Return the hosts that are worth a search: they are offered, and have room and labels."""
+        hosts = self.with_room() & self.offered()
+        if self.shape.is_schedule:
+            hosts &= self._cache.columns.kinds(self.stats.reader).is_marked_disabled == 0
+        hosts &= self._root_passes(TRAITS, self.shape.root.traits)
+        return (
+            hosts & self._root_passes(AGGREGATES, self.shape.root.aggregates) & self.with_labels()
+        )
+
+    def with_labels(self) -> Mask:
+        """Return the hosts on which some provider has each required trait and aggregate."""
+        hosts = np.ones(len(self.table), np.bool_)
+        labels = dict.fromkeys(filters.required_labels(self.shape, self.stats.shared))
+        for table, names in list(labels)[:_MOST_LABELS]:
+            hosts &= self.having(Label(table, names, on_root=False))
+        return hosts
+
+    def having(self, label: Label) -> Mask:
+        def on_snapshot() -> sa.Connection:
+            self.stats.require_snapshot()
+            return self.connection
+
+        return self._cache.labels.having(self.stats.reader, label, on_snapshot)
 
     def members(self, aggregates: Collection[str]) -> dict[str, Ints]:
         """Return the rows of the hosts whose roots are in each of the aggregates."""
@@ -188,6 +222,56 @@ class FleetView:
         for aggregate, root_id in _ROOTS_IN.rows_for(self.connection, sorted(aggregates)):
             root_ids[aggregate].append(root_id)
         return {each: self.table.root_ids.searchsorted(own) for each, own in root_ids.items()}
+
+    def alike(self, *, for_a_count: bool = False) -> Ints:
+        """Return a number for each host, which is the same for alike hosts. See `alike`."""
+        if self._alike is not None and not for_a_count:
+            return self._alike
+        shape, reader, columns = self.shape, self.stats.reader, self._cache.columns
+        kinds, policies = columns.kinds(reader), self._policies()
+        by_aggregates = self._may_share or any(each.aggregates for each in shape.groups)
+        own = [kinds.with_aggregates if by_aggregates else kinds.without_aggregates]
+        found = alike.hashed(
+            *own, self._root_passes(AGGREGATES, shape.root.aggregates), *policies.values()
+        )
+        if self._overlay.is_empty:
+            is_as_stored = ~self._is_singled_out()
+        elif len(shape.classes) > _MOST_COMPARED:
+            is_as_stored = np.zeros(len(found), np.bool_)
+        else:
+            is_as_stored = self.table.fingerprints == reader.rows.fingerprints
+            usage = {name: columns.usage(reader, name) for name in shape.classes}
+            room = alike.room_that_matters(
+                shape, usage, self.stats.shared, policies, for_a_count=for_a_count
+            )
+            found = alike.hashed(found, room)
+        found = np.where(is_as_stored, found, self.table.fingerprints)
+        if not for_a_count:
+            self._alike = found
+        return found
+
+    def _is_singled_out(self) -> Mask:
+        is_own: Mask = self._stored.fingerprints == self._stored.root_ids
+        return is_own
+
+    def _root_passes(self, table: LabelTable, wanted: NameFilter) -> Mask:
+        hosts = np.ones(len(self.table), np.bool_)
+        for names in dict.fromkeys(wanted.required):
+            hosts &= self.having(Label(table, names, on_root=True))
+        if wanted.forbidden:
+            hosts &= ~self.having(Label(table, wanted.forbidden, on_root=True))
+        return hosts
+
+    def _policies(self) -> dict[TopologyPolicy | None, Mask]:
+        """Return the hosts under each topology policy, which is their pool's or the request's."""
+        of_pools = self.stats.policies
+        found: dict[TopologyPolicy | None, Mask] = {}
+        rest = np.ones(len(self.table), np.bool_)
+        for policy in sorted(set(of_pools.values()) - {self.shape.policy}):
+            aggregates = frozenset(each for each in of_pools if of_pools[each] is policy)
+            found[policy] = self.having(Label(AGGREGATES, aggregates, on_root=True))
+            rest &= ~found[policy]
+        return found | {self.shape.policy: rest}
 
     def totals_of(self, resource_class: str) -> Totals:
         """Return the totals of any class, also of one that sharing providers have."""
@@ -200,13 +284,14 @@ class FleetView:
 
     def stored_table(self, classes: Collection[str]) -> HostTable:
         """Return the table with any classes' totals, whatever window this view shows."""
-        index, revisions = self._cache.index, self.stats.shard_revisions
-        tables = {name: index.table(self.connection, revisions, [name]) for name in classes}
-        totals = {n: Totals(*map(np.copy, each.totals[n])) for n, each in tables.items()}
+        totals = {name: self._cache.columns.totals(self.stats.reader, name) for name in classes}
         return dataclasses.replace(self._stored, totals=totals).with_trees(self._overlay.trees)
 
     def class_sets(self) -> ClassSets:
-        return self._cache.index.class_sets(self.table)
+        return self._cache.columns.class_sets(self.stats.reader)
+
+    def capacities(self) -> dict[str, Room]:
+        return self._cache.columns.capacities(self.stats.reader)
 
     def most_preferred(self) -> Ints:
         self.stats.require_snapshot()
@@ -214,21 +299,10 @@ class FleetView:
             self.connection, self.table, self.shape, self.tree_conditions.as_if_empty
         )
 
-    def with_rare_labels(self, rare: int = _RARE) -> Mask:
-        """Return the hosts that have each required trait and aggregate that few providers have."""
-        self.stats.require_snapshot()
-        hosts = np.ones(len(self.table), np.bool_)
-        labels = dict.fromkeys(filters.required_labels(self.shape, self.stats.shared))
-        for label_table, names in list(labels)[:_MOST_LABELS]:
-            holders = filters.holders(label_table).rows_for(self.connection, names, most=rare)
-            if len(holders) < rare:
-                hosts &= self.table.among({root_id for (root_id,) in holders})
-        return hosts
-
     def pass_filters(self, rows: Ints) -> Mask:
-        """Return which of these rows pass the host filters. SQL judges one of all equal hosts."""
+        """Return which of these rows pass the host filters. SQL judges one of all alike hosts."""
         self.stats.require_snapshot()
-        prints, verdicts = self.table.fingerprints[rows].tolist(), self._verdicts
+        prints, verdicts = self.alike()[rows].tolist(), self._verdicts
         by_print = dict(zip(prints, self.table.root_ids[rows].tolist(), strict=True))
         if asked := {root: each for each, root in by_print.items() if each not in verdicts}:
             passing = filters.passing(
@@ -238,9 +312,9 @@ class FleetView:
         return np.fromiter(map(verdicts.__getitem__, prints), np.bool_, len(prints))
 
     def load(self, root_ids: Sequence[int] | Ints, ahead: Sequence[int] = ()) -> dict[int, Tree]:
-        """Return those of the trees whose roots are offered, by root id and in the same order."""
-        return self.loader.load(self.loader.offered(root_ids), ahead)
+        """Return the trees by root id and in the same order. It may read some others `ahead`."""
+        return self.loader.load(self.table.revisions_of(root_ids), ahead)
 
     def load_any(self, rows: Ints) -> dict[int, Tree]:
-        """Return the trees of these rows, offered or not, by root id and in the same order."""
-        return self.loader.load(self.table.revisions_of(self.table.root_ids[rows]))
+        """Return what `load` does for these rows."""
+        return self.load(self.table.root_ids[rows])

@@ -34,14 +34,25 @@ def root_is_offered(root_id: Id) -> Condition:
     return ~probe(_state, _state.c.provider_id == root_id, is_out_of_service(_state))
 
 
-_NON_ROOT_OUT_OF_SERVICE = (_state.c.is_root == sa.false(), is_out_of_service(_state))
+def _out_of_service(*, roots: bool) -> sa.Subquery:
+    """Return the ids that `is_out_of_service` finds, as three ranges of one index."""
+    own = sa.select(_state.c.provider_id.label("id"))
+    own = own.where(_state.c.is_root == (sa.true() if roots else sa.false()))
+    enabled = own.where(_state.c.enabled == sa.true())
+    return sa.union_all(
+        own.where(_state.c.enabled == sa.false()),
+        enabled.where(_state.c.missing == sa.true()),
+        enabled.where(_state.c.missing == sa.false(), is_down(_state)),
+    ).subquery()
+
+
+WITHHELD_ROOTS, _non_roots = _out_of_service(roots=True), _out_of_service(roots=False)
 # Some provider has a state. Asked in this way, it is one index look-up on every engine.
 _last = sa.select(sa.func.max(_state.c.provider_id)).where(_state.c.provider_id > ZERO)
 ANY_STATE = _last.correlate(None).scalar_subquery().is_not(None)
-ANY_NON_ROOT_WITHHELD = probe(_state, *_NON_ROOT_OUT_OF_SERVICE)
+ANY_NON_ROOT_WITHHELD = probe(_non_roots)
 
-_seeds = sa.select(_state.c.provider_id.label("id")).where(*_NON_ROOT_OUT_OF_SERVICE)
-_withheld = _seeds.cte("withheld", recursive=True)
+_withheld = sa.select(_non_roots).cte("withheld", recursive=True)
 _child = providers.alias("child")
 _withheld = _withheld.union(sa.select(_child.c.id).where(_child.c.parent_id == _withheld.c.id))
 # The providers withheld by one other than their root. Most fleets have none.
@@ -61,8 +72,3 @@ def non_root_is_offered(provider_id: Id) -> Condition:
 def withheld_non_roots(connection: sa.Connection) -> dict[int, int]:
     """Return the root's id, by id, of each non-root that is out of service or beneath one."""
     return dict(map(tuple, connection.execute(_WITH_THEIR_ROOTS)))
-
-
-def withheld_roots(connection: sa.Connection) -> list[int]:
-    """Return the ids of all roots that are out of service."""
-    return list(connection.scalars(_OUT_OF_SERVICE.where(_state.c.is_root == sa.true())))

@@ -1,12 +1,9 @@
 """A host as the NUMA search sees it: inventories by class, each on one NUMA node or on none."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
-from placement.model.fleet.providers import MAX_AMOUNT
-from placement.model.requests.queries import NEVER_SPLIT
 from placement.model.search.trees import InventoryState, ProviderNode, Tree, unit_sizes
 
 Taken = Mapping[tuple[int, str], int]  # by provider id and class, beyond what the tree shows
@@ -170,15 +167,3 @@ def room_by_numa_node(inventories: Iterable[HostInventory]) -> dict[ProviderNode
         if inventory.sizes:
             rooms[inventory.numa_node] = rooms.get(inventory.numa_node, 0) + inventory.free
     return rooms
-
-
-def largest_on_one_numa_node(resource_class: str, inventories: Iterable[HostInventory]) -> int:
-    """Return the most of one class that one group could take at a width of one."""
-    largest = [(each.numa_node, each.sizes[-1]) for each in inventories if each.sizes]
-    if resource_class in NEVER_SPLIT:
-        return max((most for _, most in largest), default=0)
-    by_numa_node: dict[ProviderNode | None, int] = defaultdict(int)
-    for numa_node, most in largest:
-        by_numa_node[numa_node] += most
-    off_node = by_numa_node.pop(None, 0)
-    return min(off_node + max(by_numa_node.values(), default=0), MAX_AMOUNT)

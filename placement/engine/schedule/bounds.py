@@ -30,7 +30,7 @@ class Fleet(Protocol):
 
     def most_preferred(self) -> Ints: ...
 
-    def with_rare_labels(self) -> Mask: ...
+    def alike(self) -> Ints: ...
 
     def pass_filters(self, rows: Ints) -> Mask: ...
 
@@ -61,7 +61,7 @@ class RankBounds:
         strategy: RankingStrategy,
         count: int,
     ) -> None:
-        """Only the `hosts` are ranked, which must have room."""
+        """Only the `hosts` are ranked, which must be offered and have room."""
         self._fleet, self._request, self._count = fleet, request, count
         self._table, self._hosts = fleet.table, hosts
         prefers = any(group.preferred for group in request.groups.values())
@@ -70,6 +70,8 @@ class RankBounds:
         self._fractions_free = self._table.fractions_free(fleet.needs)
         self._costs = strategy.costs(hosts, self._fractions_free)
         self._extra_width = self._groups_wider_than_a_node()
+        self._alike: Ints | None = None  # once the first few hosts have not been enough
+        self._ruled_out: set[int] = set()  # of those numbers
         self.known_to_fit = 0  # on one host. No more hosts are given that could only hold as many.
 
     def __iter__(self) -> Iterator[RankBound]:
@@ -82,6 +84,16 @@ class RankBounds:
         others = self._in_order(self._hosts & ~holds_all, -most)
         better = itertools.takewhile(lambda rows: most[rows[0]] > self.known_to_fit, others)
         yield from map(self._bound, better)
+
+    def rule_out(self, root_id: int) -> None:
+        """Give no more of the hosts that are alike to one on which no consumer fits."""
+        if self._alike is not None:
+            self._ruled_out.add(int(self._alike[self._table.root_ids.searchsorted(root_id)]))
+
+    def is_ruled_out(self, root_id: int) -> bool:
+        if self._alike is None or not self._ruled_out:
+            return False
+        return self._alike[self._table.root_ids.searchsorted(root_id)] in self._ruled_out
 
     def _in_order(self, hosts: Mask, key: Floats) -> Iterator[Ints]:
         """Yield the rows of each set of equal hosts, by rising `key` and then by their first id.
@@ -97,13 +109,15 @@ class RankBounds:
             rows = rows[hosts[rows]]
             key[rows] = np.inf
             yield rows
-        equal = self._table.equal_hosts((key < np.inf) & self._fleet.with_rare_labels())
-        firsts = equal.firsts
+        equal = self._table.equal_hosts(key < np.inf)
+        firsts, self._alike = equal.firsts, self._fleet.alike()
         order, size = np.lexsort((firsts, key[firsts])), _FIRST_BATCH
         while len(order):
             batch, order, size = order[:size], order[size:], min(4 * size, _LARGEST_BATCH)
-            for run in batch[self._fleet.pass_filters(firsts[batch])]:
-                yield equal.rows[equal.starts[run] :][: equal.sizes[run]]
+            batch = batch[self._fleet.pass_filters(firsts[batch])]
+            for run, alike in zip(batch.tolist(), self._alike[firsts[batch]].tolist(), strict=True):
+                if alike not in self._ruled_out:
+                    yield equal.rows[equal.starts[run] :][: equal.sizes[run]]
 
     def _sort_key(self) -> Floats:
         """Return a number for each host that sorts as the Rank of its bound does."""

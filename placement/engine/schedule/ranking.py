@@ -6,7 +6,7 @@ when no other host could still beat the true rank of its plan. The plan settles 
 met and the width. The strategy's cost is known from the start.
 
 Of equal hosts only the first is queued, and the next once that one is taken. So a verdict on one
-settles them all.
+settles them all. A host without a plan also rules out those that are only alike for this request.
 """
 
 import functools
@@ -67,14 +67,13 @@ class Ranking:
     ) -> None:
         """`expected` hosts will be wanted.
 
-        `load` returns the offered trees among some root ids, and may read a second list ahead.
+        `load` returns the trees of some root ids, and may read a second list ahead.
         """
         self.state, self.bounds, self._load = state, bounds, load
         self.trees: dict[int, Tree] = {}  # those loaded so far, by root id
         self.returned_root_ids: set[int] = set()  # the root ids that next_best has returned
         self.most_that_fit = 0  # a bound on a gang's consumers, once it has been refused
         self._request = state.request
-        self._asked: set[int] = set()  # of `load`
         self._batch_size = expected
         self._unseen = iter(bounds)
         self._next_unseen = next(self._unseen, None)
@@ -153,7 +152,6 @@ class Ranking:
         """
         for bound in self._seen:
             root_ids = bound.root_ids.tolist()
-            root_ids = [each for each in root_ids if each in self.trees or each not in self._asked]
             tree = next(filter(None, map(self.trees.get, root_ids)), None)
             if tree and self.state.admits(tree.root):
                 placed = [by_host[each] for each in root_ids if each in by_host]
@@ -208,48 +206,45 @@ class Ranking:
         self._load_trees(root_ids, ahead)
 
     def _load_trees(self, root_ids: list[int], ahead: Sequence[int] = ()) -> None:
-        self._asked.update(root_ids)
         self.trees |= self._load(root_ids, ahead)
 
     def _load_equals(self, bound: RankBound, count: int) -> list[Tree]:
-        """Return the first `count` of the bound's hosts that are offered.
+        """Return the first `count` of the bound's hosts.
 
         The caller may put a consumer on any of them, so none stands for the rest any longer.
         """
-        found: list[Tree] = []
-        for start in range(0, len(bound.root_ids), count):
-            root_ids = bound.root_ids[start : start + count].tolist()
-            if new := [each for each in root_ids if each not in self._asked]:
-                self._load_trees(new)
-            for root_id in root_ids:
-                self._bound_of[root_id] = bound
-                self._position.pop(root_id, None)
-            found += filter(None, map(self.trees.get, root_ids))
-            if len(found) >= count:
-                break
-        return found[:count]
+        root_ids = bound.root_ids[:count].tolist()
+        self._load_trees([each for each in root_ids if each not in self.trees])
+        for root_id in root_ids:
+            self._bound_of[root_id] = bound
+            self._position.pop(root_id, None)
+        return [self.trees[each] for each in root_ids]
 
     def _refine(self, rank: Rank) -> None:
         """Queue the host again, at a tighter bound or at its plan's rank, unless it has no plan.
 
-        Without a plan its equals are dropped too. Only a withheld root says nothing of them.
+        Without a plan its equals are dropped too.
         """
-        root_id, bound = rank.root_id, self._bound_of[rank.root_id]
-        if root_id not in self._asked:
+        root_id, bound, state = rank.root_id, self._bound_of[rank.root_id], self.state
+        if self.bounds.is_ruled_out(root_id):
+            return
+        if root_id not in self.trees:
             start = self._position[root_id]
             size = min(_GROWTH * start, _LARGEST_BATCH)
             self._load_trees(bound.root_ids[start : start + size].tolist())
-        if (tree := self.trees.get(root_id)) is None:
-            self._queue_next_equal(rank)
+        if not state.admits((tree := self.trees[root_id]).root):
             return
-        if not self.state.admits(tree.root):
-            return
-        is_unrefined = rank.width == bound.min_width and root_id not in self.returned_root_ids
-        if is_unrefined and (width := self._width_bound(tree)) > rank.width:
+        is_untouched = root_id not in self.returned_root_ids
+        if is_untouched and rank.width == bound.min_width < (width := self._width_bound(tree)):
             heapq.heappush(self._bounded, rank._replace(width=width))
-        elif plan := self.state.next_plan(tree):
+        elif plan := state.next_plan(tree):
             self._plans[root_id] = plan
             heapq.heappush(self._planned, self.rank_plan(plan).rank)
+        # The kubelet's choice is greedy, and sharing providers may have been drawn on.
+        elif is_untouched and not (
+            self._request.containers or (state.taken and state.sharing_providers(tree))
+        ):
+            self.bounds.rule_out(root_id)
 
     def _width_bound(self, tree: Tree) -> int:
         """Return a lower bound on the width, from sums alone, which is much quicker than a plan."""

@@ -14,6 +14,7 @@ class Step:
 
     constraint: str
     hosts_left: int
+    is_exact: bool = True  # or else a lower bound
 
 
 @dataclass(frozen=True, slots=True)

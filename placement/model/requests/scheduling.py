@@ -19,6 +19,7 @@ from placement.model.requests.queries import Group, NameFilter
 MAX_LEASE_SECONDS = 366 * 86_400
 DEFAULT_ALTERNATIVES = 5
 MOST_COUNTED = 100_000
+ALWAYS_COUNTED = 2000  # hosts, up to which every one is planned for a count or an explanation
 # Rows of earlier releases have exactly these keys of a placement, so never rename one.
 _STORED_FIELDS = (
     *("host_uuid", "host_name", "shares", "numa_nodes"),

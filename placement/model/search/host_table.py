@@ -3,13 +3,12 @@
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
-from placement.model.search.totals import Room, totals_of
+from placement.model.search.totals import Room, class_totals_of
 from placement.model.search.trees import Tree
 
 Ints = NDArray[np.int64]
@@ -18,7 +17,7 @@ Mask = NDArray[np.bool_]  # says of each row whether it is meant
 
 
 class Totals(NamedTuple):
-    """The hosts' totals of one class, in the order of `totals_of`. A host without it has 0."""
+    """The first of the hosts' ClassTotals of one class. A host without it has 0."""
 
     free: Floats
     free_on_one_numa_node: Floats
@@ -34,6 +33,15 @@ class EqualHosts(NamedTuple):
     rows: Ints
     starts: Ints  # where each run begins in `rows`
     sizes: Ints
+
+    @classmethod
+    def by(cls, prints: Ints, hosts: Mask, *, in_order: bool = True) -> "EqualHosts":
+        """Return the runs of hosts. It is quicker if a run's rows need not be `in_order`."""
+        rows = np.flatnonzero(hosts)
+        rows = rows[prints[rows].argsort(kind="stable" if in_order else None)]
+        prints = prints[rows]
+        starts = np.flatnonzero(np.diff(prints, prepend=~prints[:1]))
+        return cls(rows, starts, np.diff(starts, append=len(rows)))
 
     @property
     def firsts(self) -> Ints:
@@ -60,8 +68,33 @@ class ClassSets(NamedTuple):
     of_rows: Ints  # each host's, as a position in `distinct`
 
 
-class Reader:
-    """A token that keeps the columns of a HostTable from being written while it exists."""
+class Kinds(NamedTuple):
+    """Each host's Kind."""
+
+    without_aggregates: Floats
+    with_aggregates: Floats
+    is_marked_disabled: Floats
+    is_sharing: Floats
+
+
+class Usage(NamedTuple):
+    """The last of the hosts' ClassTotals of one class. A host without it has 0."""
+
+    usage: Floats
+    fungible_up_to: Floats
+    is_one_a_place: Mask
+    free_by_place: Floats  # a column for each place
+
+
+def realigned(old_ids: Ints, ids: Ints, *columns: NDArray[Any]) -> list[NDArray[Any]]:
+    """Return copies of the columns with a row for each of `ids`, where a new one has 0."""
+    if old_ids is ids:
+        return [each.copy() for each in columns]
+    _, source, target = np.intersect1d(old_ids, ids, assume_unique=True, return_indices=True)
+    found = [np.zeros((*each.shape[:-1], len(ids)), each.dtype) for each in columns]
+    for new, old in zip(found, columns, strict=True):
+        new[..., target] = old[..., source]
+    return found
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,13 +106,18 @@ class HostTable:
     fingerprints: Ints
     totals: Mapping[str, Totals]  # of the classes that the request asks for
     sharing: SharingTrees
-    reader: Reader | None = None
+    reader: object = None  # which keeps the columns from being written while it exists
 
     def __len__(self) -> int:
         return len(self.root_ids)
 
-    def among(self, root_ids: Collection[int]) -> Mask:
-        return np.isin(self.root_ids, np.fromiter(root_ids, np.int64, len(root_ids)))
+    def among(self, root_ids: Collection[int] | Ints) -> Mask:
+        found = np.zeros(len(self), np.bool_)
+        if len(root_ids) and len(self):
+            ids = root_ids if isinstance(root_ids, np.ndarray) else np.fromiter(root_ids, np.int64)
+            rows = self.root_ids.searchsorted(ids)
+            found[rows[self.root_ids.take(rows, mode="clip") == ids]] = True
+        return found
 
     def revisions_of(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
         """Return the revisions of these trees, which must be in the table, by root id."""
@@ -113,12 +151,7 @@ class HostTable:
         return mean / max(1, len(needs))
 
     def equal_hosts(self, hosts: Mask, *, in_order: bool = True) -> EqualHosts:
-        """Return the runs of equal hosts. It is quicker if a run's rows need not be `in_order`."""
-        rows = np.flatnonzero(hosts)
-        rows = rows[self.fingerprints[rows].argsort(kind="stable" if in_order else None)]
-        prints = self.fingerprints[rows]
-        starts = np.flatnonzero(np.diff(prints, prepend=~prints[:1]))
-        return EqualHosts(rows, starts, np.diff(starts, append=len(rows)))
+        return EqualHosts.by(self.fingerprints, hosts, in_order=in_order)
 
     def singling_out(self, root_ids: Collection[int]) -> "HostTable":
         """Return a table in which these hosts are equal to no other."""
@@ -132,10 +165,10 @@ class HostTable:
         if not trees:
             return self
         rows = self.root_ids.searchsorted(list(trees))
-        given, totals = [orjson.loads(totals_of(each)) for each in trees.values()], {}
+        given, totals = [class_totals_of(each) for each in trees.values()], {}
         for name, stored in self.totals.items():
-            columns = np.array(stored)
-            columns[:, rows] = np.array([each.get(name, [0] * len(stored)) for each in given]).T
+            columns, size = np.array(stored), len(stored)
+            columns[:, rows] = np.array([each.get(name, [0] * size)[:size] for each in given]).T
             totals[name] = Totals(*columns)
         return dataclasses.replace(self.singling_out(trees), totals=totals)
 

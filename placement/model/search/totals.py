@@ -1,15 +1,25 @@
 """What is stored of a whole tree, so that hosts can be ranked and compared without loading them."""
 
 import hashlib
-from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import orjson
 
+from placement.model.fleet.providers import MAX_AMOUNT, MAX_CAPACITY
 from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.search.trees import InventoryState, Tree, kernel_order
+from placement.model.requests.queries import NEVER_SPLIT
+from placement.model.search.trees import (
+    InventoryState,
+    ProviderNode,
+    SearchContext,
+    Tree,
+    kernel_order,
+)
 
-SHARES_WITH = "shares_with"  # a key that no class can have
+KIND, SHARES_WITH = "kind", "shares_with"  # keys that no class can have
+_MOST_NUMA_NODES = 8  # whose free amounts are stored
+_ALL_OFFERED = SearchContext()
 
 
 class Room(NamedTuple):
@@ -20,66 +30,154 @@ class Room(NamedTuple):
     on_one_provider: float = 0
 
 
-def totals_of(tree: Tree) -> str:
-    """Return JSON that gives six numbers for each class: the free Room, and then the capacity's.
+class Kind(NamedTuple):
+    """What a host is, whatever is in use. The first two are hashes."""
 
-    They are floats, since capacities can add up to more than 64 bits. If the tree has sharing
-    providers, SHARES_WITH gives their aggregates.
+    without_aggregates: int
+    with_aggregates: int
+    is_marked_disabled: bool  # its root
+    is_sharing: bool  # its root
+
+
+class ClassTotals(NamedTuple):
+    """What a host has of one class. A *place* is a NUMA node, or all that lies on none."""
+
+    free: int
+    free_on_one_numa_node: int
+    free_on_one_provider: int
+    capacity: int
+    capacity_on_one_numa_node: int
+    capacity_on_one_provider: int
+    used: int
+    booked: int
+    providers: int
+    available: int  # what is free on schedulable providers
+    largest: int  # the most that one group could take of that on one NUMA node
+    usage: int  # a hash of each provider's
+    fungible_up_to: int  # the amount up to which any provider is as good as any other
+    is_one_a_place: bool  # no place has two providers
+    free_by_place: Sequence[int]  # first what lies on no node. Empty on a host with many nodes.
+
+
+def totals_of(tree: Tree) -> str:
+    """Return JSON with the tree's KIND, and the ClassTotals of each of its classes.
+
+    If the tree has sharing providers, SHARES_WITH gives their aggregates.
     """
-    totals: dict[str, object] = {}
+    totals: dict[str, object] = {name: tuple(each) for name, each in class_totals_of(tree).items()}
+    tree.kind = totals[KIND] = tree.kind or tuple(_kind_of(tree))
     if aggregates := {name for each in tree.sharing_providers for name in each.aggregates}:
         totals[SHARES_WITH] = sorted(aggregates)
-    for name, holders in tree.holders.items():
-        states = [(each.numa_node_id, each.inventories[name]) for each in holders]
-        free = _room([(numa_node, state.free) for numa_node, state in states])
-        # An imported capacity can be negative.
-        capacity = _room([(numa_node, max(0, state.capacity)) for numa_node, state in states])
-        totals[name] = (*free, *capacity)
     return orjson.dumps(totals, option=orjson.OPT_SORT_KEYS).decode()
 
 
-def free_in(totals: str) -> dict[str, Room]:
-    """Return the free Room of each class, from what `totals_of` has returned."""
-    by_class = orjson.loads(totals).items()
-    return {name: Room(*numbers[:3]) for name, numbers in by_class if name != SHARES_WITH}
-
-
-def fingerprint_of(tree: Tree) -> int:
-    """Return a 64-bit hash of all that a search reads of the tree, but for names and ids.
+def fingerprint_of(totals: str) -> int:
+    """Return a 64-bit hash of all that a search reads of a tree, but for names and ids.
 
     Hosts with the same fingerprint are *equal hosts*: a request fits all of them alike, or none. A
     tree with a sharing provider is equal to no other, since other hosts draw on it.
     """
+    return int.from_bytes(hashlib.blake2b(totals.encode(), digest_size=8).digest(), signed=True)
+
+
+def by_class(totals: Mapping[str, Any]) -> dict[str, ClassTotals]:
+    """Return each class's totals, from the parsed JSON of `totals_of`."""
+    return {n: ClassTotals._make(e) for n, e in totals.items() if n not in (KIND, SHARES_WITH)}
+
+
+def class_totals_of(tree: Tree, context: SearchContext = _ALL_OFFERED) -> dict[str, ClassTotals]:
+    places: dict[int | None, int] = {None: 0}
+    for each in tree.providers:
+        places.setdefault(each.numa_node_id, len(places))
+    return {name: _class_totals(name, own, places, context) for name, own in tree.holders.items()}
+
+
+def largest_on_one_numa_node(resource_class: str, sizes: Iterable[tuple[object, range]]) -> int:
+    """Return the most of a class that one group could take at a width of one.
+
+    It is given the amounts that each inventory allows, after its NUMA node or None.
+    """
+    by_numa_node: dict[object, int] = {}
+    most = 0
+    for numa_node, allowed in sizes:
+        if allowed:
+            most = max(most, allowed[-1])
+            by_numa_node[numa_node] = by_numa_node.get(numa_node, 0) + allowed[-1]
+    if resource_class in NEVER_SPLIT:
+        return most
+    return min(by_numa_node.pop(None, 0) + max(by_numa_node.values(), default=0), MAX_AMOUNT)
+
+
+def _class_totals(
+    name: str,
+    holders: Sequence[ProviderNode],
+    places: Mapping[int | None, int],
+    context: SearchContext,
+) -> ClassTotals:
+    free, capacity = [0] * len(places), [0] * len(places)
+    most_free = most_capacity = used = booked = available = 0
+    fungible_up_to, traits = MAX_AMOUNT, holders[0].all_traits
+    sizes, usage, taken_places = [], [], set()
+    for provider in holders:
+        own, place = provider.inventories[name], places[provider.numa_node_id]
+        taken_places.add(place)
+        free[place] += own.free
+        capacity[place] += max(0, own.capacity)  # an imported one can be negative
+        most_free, most_capacity = max(most_free, own.free), max(most_capacity, own.capacity)
+        used, booked = used + own.used, booked + own.held
+        usage.append((own.used, own.held, own.full_cores and own.full_cores.total))
+        if is_usable := context.is_schedulable(provider):
+            available += own.free
+            sizes.append((provider.numa_node_id, own.sizes))
+        is_plain = is_usable and own.min_unit == own.step == 1 and provider.all_traits == traits
+        fungible_up_to = min(fungible_up_to, own.max_unit if is_plain else 0)
+    has_places = len(places) <= _MOST_NUMA_NODES + 1
+    return ClassTotals(
+        *_room(free, most_free),
+        *_room(capacity, most_capacity),
+        used,
+        booked,
+        len(holders),
+        min(available, MAX_CAPACITY),
+        largest_on_one_numa_node(name, sizes),
+        _hashed(usage),
+        fungible_up_to if has_places else 0,
+        has_places and len(taken_places) == len(holders),
+        [min(each, MAX_CAPACITY) for each in free] if has_places else [],
+    )
+
+
+def _room(by_place: Sequence[int], on_one_provider: int) -> tuple[int, int, int]:
+    """Return a Room, capped to 64 bits as each single capacity is."""
+    on_one_node = by_place[0] + max(by_place[1:], default=0)
+    return min(sum(by_place), MAX_CAPACITY), min(on_one_node, MAX_CAPACITY), on_one_provider
+
+
+def _kind_of(tree: Tree) -> Kind:
     ids = sorted(provider.id for provider in tree.providers)
     number = {provider_id: at for at, provider_id in enumerate(ids)}
     described: list[object] = [
         (
             [number[each] for each in provider.lineage[-2:]],
             sorted(provider.traits),
-            sorted(provider.aggregates),
-            {name: _described(each) for name, each in provider.inventories.items()},
+            {name: _when_empty(each) for name, each in provider.inventories.items()},
             SHARES_VIA_AGGREGATE in provider.traits and provider.id,
         )
         for provider in tree.providers
     ]
     numa_nodes = sorted((e for e in tree.providers if e.numa_node_id == e.id), key=kernel_order)
-    if (order := [number[each.id] for each in numa_nodes]) != sorted(order):
-        described.append(order)  # in which the kubelet tries them
-    digest = hashlib.blake2b(orjson.dumps(described, option=orjson.OPT_SORT_KEYS), digest_size=8)
-    return int.from_bytes(digest.digest(), signed=True)
+    plain = _hashed([described, [number[each.id] for each in numa_nodes]])  # the kubelet's order
+    whole = _hashed([plain, *(sorted(each.aggregates) for each in tree.providers)])
+    root = tree.root
+    return Kind(plain, whole, root.is_marked_disabled, SHARES_VIA_AGGREGATE in root.traits)
 
 
-def _described(each: InventoryState) -> tuple[int, ...]:
-    rules, cores = (each.min_unit, each.max_unit, each.step_size), each.full_cores
-    stored = each.capacity, each.used + each.held, *rules, *filter(None, [each.held])
-    return (*stored, cores.size, cores.total - each.held, cores.when_empty) if cores else stored
+def _when_empty(each: InventoryState) -> tuple[int, ...]:
+    stored, cores = (each.capacity, each.min_unit, each.max_unit, each.step_size), each.full_cores
+    return (*stored, cores.size, cores.when_empty) if cores else stored
 
 
-def _room(amounts: list[tuple[int | None, int]]) -> Room:
-    """Return the Room of providers' amounts, each given after the id of its NUMA node or None."""
-    by_numa_node, largest = defaultdict[int | None, float](float), 0
-    for numa_node, amount in amounts:
-        by_numa_node[numa_node] += amount
-        largest = max(largest, amount)
-    off_node, on_nodes = by_numa_node.pop(None, 0.0), by_numa_node.values()
-    return Room(off_node + sum(on_nodes), off_node + max(on_nodes, default=0.0), float(largest))
+def _hashed(value: object) -> int:
+    """Return a hash of 53 bits, which a float holds exactly."""
+    text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    return int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) >> 3

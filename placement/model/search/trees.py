@@ -126,6 +126,7 @@ class Tree:
     holders: dict[str, list[ProviderNode]] = field(init=False)  # by resource class
     # The API keeps the tree's provider summaries here, so they last as long as the revision.
     rendered: bytes | None = None
+    kind: tuple[int, ...] | None = None  # `totals_of` keeps it here, and `after` passes it on
     _traits_by_class: dict[str, frozenset[str]] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -189,7 +190,7 @@ class Tree:
                 return provider
             return replace(provider, inventories=inventories, cores=own_cores)
 
-        return Tree(self.revision, tuple(map(copied, self.providers)))
+        return Tree(self.revision, tuple(map(copied, self.providers)), kind=self.kind)
 
     def when_empty(self) -> "Tree":
         """Return a copy in which nothing is used or booked."""

@@ -48,7 +48,6 @@ _HOSTS_IN_NO_POOL = sa.select(providers.c.name).where(
     providers.c.parent_id.is_(None),
     ~conditions.probe(pool_hosts, pool_hosts.c.host == providers.c.name),
 )
-_POLICIES = sa.select(*pools.c["name", "topology_policy"])
 
 
 def all_pools(connection: sa.Connection) -> list[Pool]:
@@ -89,11 +88,10 @@ def pool_of_host(connection: sa.Connection, host: str) -> HostSettings:
     return HostSettings(similar_hosts=similar)
 
 
-def topology_policies(connection: sa.Connection) -> dict[str, TopologyPolicy]:
-    """Return the topology policies of the pools that have one, by the pool's name."""
-    return {
-        name: TopologyPolicy(policy) for name, policy in connection.execute(_POLICIES) if policy
-    }
+def topology_policies(connection: sa.Connection, by: str = "name") -> dict[str, TopologyPolicy]:
+    """Return the topology policies of the pools that have one, by their `name` or `aggregate`."""
+    rows = connection.execute(sa.select(pools.c[by], pools.c.topology_policy))
+    return {key: TopologyPolicy(policy) for key, policy in rows if policy}
 
 
 def _cpu_policy(row: Any) -> CpuPolicy:

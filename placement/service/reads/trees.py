@@ -14,10 +14,11 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.search.cache import TreeCache
+from placement.db.search.tally import POOL_OF_ROOT
 from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import as_text
-from placement.db.tables import consumers, cpus, inventories, pool_hosts, pools, providers, trees
+from placement.db.tables import consumers, cpus, inventories, pools, providers, trees
 from placement.model.errors import UnknownName
 from placement.model.fleet.cpus import cores_of
 from placement.model.fleet.hardware import DeviceKind
@@ -37,7 +38,7 @@ from placement.model.names import (
     MAX_PROVIDER_NAME_LENGTH,
     SHARES_VIA_AGGREGATE,
 )
-from placement.model.search.totals import free_in
+from placement.model.search.totals import by_class
 from placement.model.search.trees import ProviderNode
 from placement.service.reads.providers import WITH_STATE, own_statuses, status_beneath
 
@@ -54,9 +55,6 @@ def _listed(*columns: sa.ColumnElement[int]) -> sa.ColumnElement[str]:
     return sa.func.aggregate_strings(as_text(*columns, separator=" "), ",")
 
 
-POOL_OF_ROOT = (
-    sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == providers.c.name).scalar_subquery()
-)
 _ROOTS = (
     sa.select(*providers.c["id", "uuid", "name"], POOL_OF_ROOT)
     .where(providers.c.id == providers.c.root_id)
@@ -78,10 +76,6 @@ _WITHHELD_PARTS = (
     .join_from(providers, tables.provider_states)
     .where(providers.c.root_id.in_(KEYS), tables.provider_states.c.is_root == sa.false())
     .where(availability.is_out_of_service(tables.provider_states))
-)
-# Summed here and not in SQL, where two huge capacities overflow on SQLite.
-_AMOUNTS = sa.select(*inventories.c["root_id", "resource_class", "capacity", "used", "held"]).where(
-    inventories.c.root_id.in_(KEYS)
 )
 
 _gpu_record = sa.select(tables.reports.c.record).where(
@@ -122,7 +116,10 @@ def find_summaries(
             root,
             bool(row.is_sharing),
             status_beneath(row, None),
-            {name: Sum(free=int(room.in_all)) for name, room in free_in(row.totals).items()},
+            {
+                name: Sum(e.capacity, e.used, e.booked, e.free)
+                for name, e in by_class(orjson.loads(row.totals)).items()
+            },
             Counter(),
         )
         for root in page
@@ -132,11 +129,6 @@ def find_summaries(
     root_of = {own_id: root_id for own_id, root_id in out if own_id != root_id}
     for own_id, status in own_statuses(connection, root_of).items():
         found[root_of[own_id]].parts_out_of_service[status.own_outage] += 1
-    for root_id, name, capacity, used, held in rows_for(connection, _AMOUNTS, found):
-        total = found[root_id].sums[name]
-        total.capacity += capacity
-        total.used += used
-        total.booked += held
     return list(found.values())
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from placement.db.search import scan, view
+from placement.db.search import scan
 from tests.support.oracles import brute_force, effort, random_clouds
 
 SEEDS = effort.seeds(3)
@@ -68,12 +68,11 @@ class Trial:
         return len(expected)
 
 
-@pytest.fixture(params=[None, 1, 99], ids=["small", "large", "large with rare labels"])
+@pytest.fixture(params=[False, True], ids=["small", "large"])
 def fleet_size(request, monkeypatch):
     """Lets a handful of trees take the paths of a large fleet, where SQL sifts every page."""
-    if request.param is not None:
+    if request.param:
         monkeypatch.setattr(scan, "_gives_too_few", lambda *_: True)
-        monkeypatch.setattr(view, "_RARE", request.param)
 
 
 @pytest.mark.usefixtures("fleet_size")

@@ -223,7 +223,7 @@ def test_no_generation_changes_and_a_heartbeat_leaves_the_tree_cached(api, datab
 
 
 @pytest.mark.usefixtures("fleet")
-def test_heartbeats_cost_one_statement_and_add_one_to_a_query(api, database):
+def test_heartbeats_cost_one_statement_and_add_none_to_a_query(api, database):
     def count(call, *arguments):
         with plans.captured(database) as statements:
             call(api, *arguments)
@@ -236,7 +236,7 @@ def test_heartbeats_cost_one_statement_and_add_one_to_a_query(api, database):
     offered(api)
 
     assert count(beat, "host") == 1
-    assert (without_states, count(offered)) == (1, 2)
+    assert (without_states, count(offered)) == (1, 1)
 
 
 @pytest.mark.parametrize("part", ["host", "node", "pool"])

@@ -126,7 +126,7 @@ def test_a_summary_sums_the_tree(api):
         | {"resources": {"DISK_GB": {"capacity": most, "used": 0, "booked": 0, "free": most}}},
     ]
     assert usage(api)[None, "DISK_GB"]["free"] == 2**63 - 1
-    assert 'resource_class="DISK_GB"} 1.8446744073709552e+19' in api.get("/metrics").text
+    assert 'resource_class="DISK_GB"} 9.223372036854776e+18' in api.get("/metrics").text
 
 
 @pytest.mark.parametrize(

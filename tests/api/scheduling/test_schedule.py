@@ -206,8 +206,8 @@ def after_the_choice(monkeypatch):
         choose = service.choose
 
         def choose_and_change(*arguments):
-            monkeypatch.undo()
             outcome = choose(*arguments)
+            monkeypatch.undo()
             change()
             return outcome
 

@@ -120,7 +120,7 @@ def test_new_uuids_names_and_amounts_need_no_new_statement(fleets):
         with databases.recorded_statements(database) as statements:
             explain(api, f"{query}&in_tree={uuid_of(f'unknown{number}')}")
             no_fit(api, {"PCPU": number}, [f"pod{number}"], member_of=[uuid_of(f"rack{number}")])
-        return set(statements)
+        return {each.partition(" IN (")[0] for each in statements}  # whose keys may be more
 
     texts(1)
     cached = filters._statement.cache.currsize

@@ -72,9 +72,9 @@ class FleetInMemory:
         self.table = HostTable(
             np.array([each.root.id for each in self._trees]),
             np.zeros(len(trees), int),
-            np.array([fingerprint_of(each) for each in self._trees]),
+            np.array([fingerprint_of(totals_of(each)) for each in self._trees]),
             {
-                name: Totals(*np.array([each.get(name, [0.0] * 6) for each in stored]).T)
+                name: Totals(*np.array([each.get(name, [0.0] * 6)[:6] for each in stored]).T)
                 for name in self.needs
             },
             SharingTrees({}),
@@ -87,8 +87,8 @@ class FleetInMemory:
         groups = self._state.request.groups.values()
         return np.full(len(self.table), sum(len(each.preferred) for each in groups))
 
-    def with_rare_labels(self):
-        return np.ones(len(self.table), bool)
+    def alike(self):
+        return self.table.fingerprints
 
     def pass_filters(self, rows):
         return np.ones(len(rows), bool)

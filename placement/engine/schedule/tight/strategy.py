@@ -46,8 +46,6 @@ class Fleet(Protocol):
 
     def class_sets(self) -> ClassSets: ...
 
-    def with_rare_labels(self) -> Mask: ...
-
     def load_any(self, rows: Ints) -> Mapping[int, Tree]: ...
 
 
@@ -114,10 +112,7 @@ class Tight(RankingStrategy):
 
         In a large fleet, selection finds the fullest and the emptiest without a sort of all.
         """
-        table, shape = self._fleet.table, self._shape
-        filters = shape.root_traits, shape.member_of, *(group.traits for group, _ in shape.groups)
-        if any(each.required for each in filters) and np.count_nonzero(hosts) > MOST_JUDGED:
-            hosts = hosts & self._fleet.with_rare_labels()
+        table = self._fleet.table
         first_tier = hosts & (self._tiers == self._tiers.min(where=hosts, initial=self._tier_count))
         if len(own := fractions_free[first_tier]) > 4 * _NEAR_AN_END:
             low, high = (np.partition(own, at)[at] for at in (_NEAR_AN_END, -_NEAR_AN_END))

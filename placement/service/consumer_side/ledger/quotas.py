@@ -91,5 +91,6 @@ def _wait_for_claims(connection: sa.Connection) -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"LOCK TABLE {quotas.name} IN SHARE ROW EXCLUSIVE MODE")
     elif connection.dialect.name == "mysql":
-        every = range(closing.SHARDS)
-        run_together(connection, closing.revising_shards(connection.dialect, every))
+        for change in 1, -1:  # a write that changed nothing would not be replicated
+            every = ((shard, change) for shard in range(closing.SHARDS))
+            run_together(connection, closing.adding_to_shards(connection.dialect, every))

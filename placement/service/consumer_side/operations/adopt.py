@@ -10,8 +10,6 @@ import dataclasses
 
 import sqlalchemy as sa
 
-from placement.db.search.shape import shape_of_schedule
-from placement.db.search.stats import read_stats
 from placement.db.tables import consumers
 from placement.engine.budget import Budget
 from placement.engine.numa import kubelet, policies
@@ -36,6 +34,7 @@ from placement.service.reads import catalog
 from placement.service.reads.consumers import get_consumer
 from placement.service.reads.host_names import tree_of_host
 from placement.service.reads.locations import locations_of
+from placement.service.reads.pools import topology_policies
 from placement.service.reads.providers import own_statuses
 
 _STORED = sa.select(*consumers.c["placement", "shape"]).where(
@@ -60,7 +59,7 @@ def adopt(fleet: Attempt, request: ScheduleRequest) -> ChangeSet | Committed[Cha
     unclaimed = host_of(
         _without_rules(tree), (), request.classes, lambda e: not states[e.id].missing, {}
     )
-    of_pools = read_stats(connection, shape_of_schedule(request)).policies
+    of_pools = topology_policies(connection, by="aggregate")
     policy = policies.on_host(request.policy, tree.root.aggregates, of_pools) or request.policy
     budget = Budget(fleet.settings.limits.search_budget)
     plans = kubelet.plan(unclaimed, request.containers, policy, budget)

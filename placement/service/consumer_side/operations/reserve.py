@@ -33,7 +33,8 @@ from placement.model.settings import Limits
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
-from placement.service.consumer_side.search.choosing import Outcome, choose, how_many
+from placement.service.consumer_side.search.choosing import Outcome, choose
+from placement.service.consumer_side.search.counts import how_many
 from placement.service.consumer_side.search.earliest import later_outcome, window_of
 from placement.service.consumer_side.search.explain import explanations, obstacles
 from placement.service.consumer_side.search.snapshot import Snapshot

@@ -13,7 +13,8 @@ from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.search import gangs
-from placement.service.consumer_side.search.choosing import Outcome, choose, how_many, quota_refusal
+from placement.service.consumer_side.search.choosing import Outcome, choose, quota_refusal
+from placement.service.consumer_side.search.counts import how_many
 from placement.service.consumer_side.search.explain import explanations
 from placement.service.consumer_side.search.snapshot import Snapshot
 
@@ -30,7 +31,7 @@ def schedule(
     """Return the claims that place every consumer, or raise QuotaExceeded or else NoFit."""
     if request.gang:
         locking.gang(fleet.writer_before_reading, request.gang)
-    if not _totals_will_do(fleet, request):
+    if not _totals_will_do(request):
         fleet.pin()
     stats = fleet.stats(request)
     if stats.has_consumers:
@@ -63,12 +64,10 @@ def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
     return DryRun(placements, None, how_many(outcome) if request.count else None)
 
 
-def _totals_will_do(fleet: Snapshot, request: ScheduleRequest) -> bool:
+def _totals_will_do(request: ScheduleRequest) -> bool:
     """Return whether hosts' totals are likely to be enough to rank them, which needs no pin."""
-    is_tight = (request.strategy or fleet.settings.placement.default_strategy) is Strategy.TIGHT
-    has_labels = request.traits or request.member_of or request.pool or request.same_aggregate
     prefers = any(group.preferred for group in request.groups.values())
-    return not (prefers or request.gang or len(request.consumers) > 1 or (is_tight and has_labels))
+    return not (prefers or request.gang or len(request.consumers) > 1)
 
 
 def _shapes(outcome: Outcome, plans: Sequence[RankedPlan]) -> list[str | None]:

@@ -3,16 +3,14 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-
-import numpy as np
 
 from placement.db.search.stats import Stats
 from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
 from placement.engine.numa.policies import applied
-from placement.engine.schedule import counting, gangs
+from placement.engine.schedule import gangs
 from placement.engine.schedule.bounds import RankBounds
 from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
@@ -29,11 +27,9 @@ from placement.model.requests.scheduling import (
     TopologyPolicy,
 )
 from placement.model.search.host_table import Mask
-from placement.model.search.trees import Tree
 from placement.model.settings import Settings
 from placement.service.consumer_side.search.snapshot import Snapshot
 
-_BATCH = 256  # sets of equal hosts that are counted at a time
 _STAND_INS = Strategy.PACK, Strategy.SPREAD  # for `tight`, where a gang's search is too long
 
 
@@ -75,10 +71,7 @@ def choose(
     choose_by = functools.partial(_choose_in, view, request, host_policies)
     if anywhere or request.strategy is not Strategy.TIGHT:
         return choose_by(Budget(steps), by_fullness(request.strategy))
-    valuation = fleet.learner.valuation(
-        fleet.connection, fleet.cache.index, stats.newest_consumer_id
-    )
-    tight = Tight(view, valuation, request, stats.shared, host_policies)
+    tight = Tight(view, fleet.learner.valuation(view), request, stats.shared, host_policies)
     try:
         return choose_by(Budget(steps), tight)
     except LimitExceeded:
@@ -122,26 +115,6 @@ def choose_again(outcome: Outcome, view: FleetView) -> Outcome:
     return _choose_in(view, once, state.host_policies, state.budget, by_fullness(once.strategy))
 
 
-def how_many(outcome: Outcome) -> Count:
-    """Return how many consumers of a complete outcome's request the fleet and the quota allow."""
-    view, state = outcome.view, outcome.ranking.state
-    groups = {n: each._replace(preferred=frozenset()) for n, each in state.request.groups.items()}
-    request = dataclasses.replace(state.request, groups=groups, strategy=Strategy.PACK)
-    hosts = view.with_room() & view.offered()
-
-    def among(some: Mask) -> Count:
-        fresh = ScheduleState(request, view.context, state.host_policies, state.budget)
-        return counting.how_many(fresh, _distinct_hosts(view, some))
-
-    members = view.members(request.same_aggregate).values() if request.same_aggregate else ()
-    in_each = [hosts & view.table.among(view.table.root_ids[rows]) for rows in members]
-    count = Count.largest(map(among, in_each or [hosts]))
-    count = count._replace(at_least=max(count.at_least, len(request.consumers)))
-    for quota in view.stats.quotas:
-        count = Count(*(quota.most_consumers(request.totals, each) for each in count))
-    return count
-
-
 def _choose_in(
     view: FleetView,
     request: ScheduleRequest,
@@ -149,7 +122,7 @@ def _choose_in(
     budget: Budget,
     strategy: RankingStrategy,
 ) -> Outcome:
-    count, hosts = len(request.consumers), view.with_room()
+    count, hosts = len(request.consumers), view.eligible()
     on_one_host = count and request.affinity is Affinity.SAME_HOST
 
     def ranking_of(some: Mask) -> Ranking:
@@ -169,16 +142,6 @@ def _choose_in(
     )
     found = gangs.place_in_one_aggregate(ranking, ranking_of, members, most * hosts, count)
     return Outcome(view, *found)
-
-
-def _distinct_hosts(view: FleetView, hosts: Mask) -> Iterator[tuple[Tree, int]]:
-    """Yield one of each set of equal hosts that passes the host filters, with the set's size."""
-    equal = view.table.equal_hosts(hosts)
-    firsts, order = equal.firsts, equal.firsts.argsort()
-    for batch in np.split(order, range(_BATCH, len(order), _BATCH)):
-        passing = batch[view.pass_filters(firsts[batch])]
-        trees = view.load_any(firsts[passing]).values()
-        yield from zip(trees, equal.sizes[passing].tolist(), strict=True)
 
 
 def resolved(

@@ -70,7 +70,7 @@ def _possible_starts(refused: Outcome, view: FleetView, budget: Budget) -> Itera
             return 0
         return state.most_consumers(tree) if len(request.consumers) > 1 else 1
 
-    hosts = view.with_room() & view.offered() & view.with_rare_labels()
+    hosts = view.eligible()
     racks = view.members(request.same_aggregate).values() if request.same_aggregate else ()
     table, window = view.stored_table(request.classes), window_of(refused)
     return Sweep(calendar, table, request, view.stats.shared, window, most_on).starts(hosts, racks)

@@ -7,10 +7,8 @@ claim, and a new one knows it at once.
 import time
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
 from placement.db.search import workload
-from placement.db.search.index import HostIndex
+from placement.db.search.view import FleetView
 from placement.engine.schedule.tight.rooms import Profiles
 from placement.engine.schedule.tight.value import Valuation
 from placement.model.search.workload import Workload
@@ -33,16 +31,16 @@ class Learner:
     def __init__(self) -> None:
         self._learnt: _Learnt | None = None
 
-    def valuation(self, connection: sa.Connection, index: HostIndex, newest: int) -> Valuation:
-        """Return the valuation for the workload, which it reads again if `newest` id has moved."""
-        learnt = self._learnt
+    def valuation(self, view: FleetView) -> Valuation:
+        """Return the valuation for the workload, which it reads again after new consumers."""
+        learnt, newest = self._learnt, view.stats.newest_consumer_id
         if learnt and len(learnt.valuation.profiles.by_fingerprint) > _MOST_PROFILES:
             learnt = None
         if learnt and newest in learnt.newest_ids and time.monotonic() < learnt.until:
             return learnt.valuation
-        shapes = workload.newest_shapes(connection)
+        shapes = workload.newest_shapes(view.connection)
         profiles = learnt.valuation.profiles if learnt else Profiles()
-        valuation = Valuation(Workload(shapes, index.capacities() if shapes else {}), profiles)
+        valuation = Valuation(Workload(shapes, view.capacities() if shapes else {}), profiles)
         unseen = min(shapes.total() // 2, _MOST_UNSEEN)
         newest_ids = range(newest - unseen, newest + unseen + 1)
         self._learnt = _Learnt(valuation, newest_ids, time.monotonic() + _SECONDS_KEPT)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from placement.db.connection.database import Database, snapshot_on
 from placement.db.search.cache import TreeCache
+from placement.db.search.index import Reader
 from placement.db.search.shape import Shape, shape_of_query, shape_of_schedule
 from placement.db.search.stats import Stats, read_stats
 from placement.db.search.view import FleetView, Overlay
@@ -45,6 +46,7 @@ class Snapshot:
         """The `stack` closes its connections."""
         self._worker, (self._database, self.settings, self.cache, self.learner) = worker, worker
         self._stack, self._overlay = stack, _AS_STORED
+        self._reader: Reader | None = None
         self._charges: Mapping[tuple[str, str], int] = {}
         self.is_pinned = self.must_pin = False  # the latter before it reads its stats
         self.changed: Collection[str] = ()  # the consumers of the change set that it comes after
@@ -77,6 +79,7 @@ class Snapshot:
         other.connection, other.is_pinned, other.views = self.connection, True, self.views
         other._overlay = Overlay(effect.trees_after(), effect.bookings_after())
         other._charges, other.changed = effect.charges, before.old_claims
+        other._reader = self._reader
         return other
 
     def stats(self, request: ScheduleRequest) -> Stats:
@@ -101,7 +104,9 @@ class Snapshot:
     def _stats(self, shape: Shape, uuids: list[str], projects: list[str]) -> Stats:
         if self.must_pin:
             self.pin()
-        stats = read_stats(self.connection, shape, uuids, projects, on_snapshot=self.is_pinned)
+        asked = self.connection, self.cache.index, shape, uuids, projects
+        stats = read_stats(*asked, on_snapshot=self.is_pinned, earlier=self._reader)
+        self._reader = stats.reader
         if self._overlay is _AS_STORED:
             return stats
         quotas = [each.plus(each.part_of(self._charges)) for each in stats.quotas]

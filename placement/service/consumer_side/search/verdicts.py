@@ -38,10 +38,7 @@ def judge(fleet: Snapshot, request: ScheduleRequest) -> Verdicts:
     state = ScheduleState(resolved, view.context, host_policies, budget)
     strategy = state.strategy
     if resolved.strategy is Strategy.TIGHT:
-        valuation = fleet.learner.valuation(
-            fleet.connection, fleet.cache.index, stats.newest_consumer_id
-        )
-        strategy = Tight(view, valuation, resolved, stats.shared, host_policies)
+        strategy = Tight(view, fleet.learner.valuation(view), resolved, stats.shared, host_policies)
     found = _judge(view, fleet.cache, state, strategy)
     if refusal := choosing.quota_refusal(request, stats):
         found = _over_quota(found, refusal)
@@ -59,7 +56,7 @@ def _judge(
         passes = passing[rows]
         refused[reason] = names[~passes].tolist()
         names, rows = names[passes], rows[passes]
-    with_room = view.table.among(view.table.root_ids[rows])
+    with_room = view.table.among(view.table.root_ids[rows]) & view.eligible()
     scores = (1 - strategy.costs(with_room, view.table.fractions_free(view.needs))[rows]).round(9)
     fitting = {}
     for name, score, why in zip(

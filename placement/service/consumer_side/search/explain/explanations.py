@@ -51,9 +51,9 @@ def of_query(fleet: Snapshot, query: CandidateQuery, viewer: Owner) -> Explanati
     conditions = "".join(f", with {each}" for each in terms)
     fleet.pin()
     counts = FilterCounts(view := fleet.view(query))
-    fitting = counts.survivors_that(Search(query, budget, view.context).finds_any)
+    fitting, is_exact = counts.survivors_that(Search(query, budget, view.context).finds_any)
     if fitting.any():
-        return Explanation(counts.steps(_AT_ONCE + conditions, fitting), True, [])
+        return Explanation(counts.steps(_AT_ONCE + conditions, fitting, is_exact), True, [])
     fleet.lacked_room = ever_fits = bool(candidates.first_choice(view.when_empty(), query, budget))
     steps, misses = _of_nothing(counts, conditions, near_misses.of_whole_amounts)
     if ever_fits and view.stats.has_bookings:

@@ -16,7 +16,8 @@ from placement.model.errors import listed
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.requests import wording
 from placement.model.requests.explanations import Step
-from placement.model.search.host_table import Ints, Mask
+from placement.model.requests.scheduling import ALWAYS_COUNTED
+from placement.model.search.host_table import EqualHosts, Ints, Mask
 from placement.model.search.trees import Tree
 
 # The trees that have nothing but sharing providers to offer, such as a shared disk.
@@ -37,7 +38,7 @@ _POOLS = Prepared(
 
 
 class FilterCounts:
-    """How many of the host filters each host passes. Equal hosts are judged once.
+    """How many of the host filters each host passes. Alike hosts are judged once.
 
     A request that names its hosts is explained by those alone. A shared disk is no host, unless the
     request names it, or it serves the request and no host does.
@@ -51,9 +52,10 @@ class FilterCounts:
         self.filters = list(filters.host_filters(*self._asked, in_detail=True))
         self._is_host = ~table.among([each for (each,) in _ONLY_SHARING.rows(view.connection)])
         judged = np.ones(len(table), np.bool_) if confined is None else confined
-        self.equal = table.equal_hosts(judged)
+        self._alike = alike = EqualHosts.by(view.alike(), judged, in_order=False)
+        self._firsts = np.minimum.reduceat(alike.rows, alike.starts)  # the same ones stay cached
         self.passed = np.zeros(len(table), np.int16)  # not counting the root's status
-        self.passed[self.equal.rows] = np.repeat(self._passed(self.equal.firsts), self.equal.sizes)
+        self.passed[alike.rows] = np.repeat(self._passed(self._firsts), alike.sizes)
         is_named = view.shape.hosts or any(view.shape.confining_uuids(shared))
         self.hosts = judged if is_named else judged & self._is_host  # those that count
         self._survivors = judged & (self.passed == len(self.filters)) & view.offered()
@@ -74,19 +76,24 @@ class FilterCounts:
         passed[passed < 0] = [by_root[root_id] for root_id in root_ids]
         return np.where(lacking < passed, lacking, passed)
 
-    def survivors_that(self, fits: Callable[[Tree], bool]) -> Mask:
-        """Return the offered hosts that pass every filter, and also pass `fits`."""
-        equal, firsts = self.equal, self.equal.firsts
-        is_fitting = np.zeros(len(firsts), np.bool_)
-        # A batch at a time, so that the whole fleet is never held at once.
-        for some in batches(np.flatnonzero(self.passed[firsts] == len(self.filters)).tolist()):
-            is_fitting[some] = list(map(fits, self.view.load_any(firsts[some]).values()))
-        found = np.zeros(len(self.view.table), np.bool_)
-        found[equal.rows] = np.repeat(is_fitting, equal.sizes)
-        found &= self._survivors
-        return found
+    def survivors_that(self, fits: Callable[[Tree], bool]) -> tuple[Mask, bool]:
+        """Return the offered hosts that pass every filter and `fits`, and whether those are all.
 
-    def steps(self, last: str | None, fitting: Mask) -> list[Step]:
+        Once some fit, it searches no more than ALWAYS_COUNTED sets of alike hosts, the largest.
+        """
+        alike, found = self._alike, np.zeros(len(self.passed), np.bool_)
+        sizes = np.add.reduceat(self._survivors[alike.rows], alike.starts, dtype=np.int64)
+        runs = (-sizes).argsort(kind="stable")[: np.count_nonzero(sizes)]
+        is_fitting, is_exact = np.zeros(len(sizes), np.bool_), True
+        # A batch at a time, so that the whole fleet is never held at once.
+        for some in batches(runs.tolist(), ALWAYS_COUNTED):
+            if not (is_exact := not is_fitting.any()):
+                break
+            is_fitting[some] = list(map(fits, self.view.load_any(self._firsts[some]).values()))
+        found[alike.rows] = np.repeat(is_fitting, alike.sizes)
+        return found & self._survivors, is_exact
+
+    def steps(self, last: str | None, fitting: Mask, is_exact: bool = True) -> list[Step]:
         """Return how many hosts there are at first, after each filter, and `fitting` at `last`."""
         hosts = self.hosts if (fitting & self.hosts).any() else self.hosts | fitting
         stopped = np.bincount(self.passed[hosts], minlength=len(self.filters) + 1)
@@ -97,7 +104,7 @@ class FilterCounts:
         steps += map(Step, map(self.description, self.filters), lefts)
         if self.view.stats.has_states:
             steps.append(Step("enabled and not down", int((self._survivors & hosts).sum())))
-        return [*steps, Step(last, int((fitting & hosts).sum()))] if last else steps
+        return [*steps, Step(last, int((fitting & hosts).sum()), is_exact)] if last else steps
 
     def description(self, host_filter: filters.HostFilter) -> str:
         """Return a filter's words. For a window, SQL can only ask what an empty host would have."""

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.db.search import filters
+from placement.db.search.labels import Label
 from placement.db.search.view import FleetView
 from placement.db.sql.conditions import AGGREGATES
 from placement.engine.near_misses import Miss, shortfall_with_traits
 from placement.engine.numa.group_traits import without_inheritance
 from placement.engine.numa.host import Host, host_of
 from placement.model.errors import listed
-from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.requests.explanations import no_such_hosts
 from placement.model.requests.queries import Group
 from placement.model.search.host_table import Floats, Ints
@@ -78,11 +77,10 @@ def _nearest(counts: FilterCounts, in_service: FleetView) -> tuple[Ints, list[_D
 
     Hosts that lack a label come up only if all do.
     """
-    view, equal = counts.view, counts.equal
-    runs = np.flatnonzero(counts.hosts[equal.firsts])
-    rows = equal.firsts[runs]
+    view = counts.view
+    rows = (equal := view.table.equal_hosts(counts.hosts)).firsts
     passed = counts.passed[rows]
-    lacks_label = (passed < _label_filters(counts)) | ~view.with_rare_labels(MAX_AMOUNT)[rows]
+    lacks_label = (passed < _label_filters(counts)) | ~view.with_labels()[rows]
     shortfalls = np.where(lacks_label, 0, _shortfalls(view, rows))
     keys = rows, -passed, shortfalls, lacks_label
     order = np.lexsort(keys)
@@ -92,8 +90,8 @@ def _nearest(counts: FilterCounts, in_service: FleetView) -> tuple[Ints, list[_D
     order = order[:_EXAMINED]
     chosen, distances = list[int](), []
     for at in order[lacks_label[order] == lacks_label[order[:1]]].tolist():
-        count = min(equal.sizes[runs[at]], _SHOWN if len(chosen) < _SHOWN else 1)
-        chosen += equal.rows[equal.starts[runs[at]] :][:count].tolist()
+        count = min(equal.sizes[at], _SHOWN if len(chosen) < _SHOWN else 1)
+        chosen += equal.rows[equal.starts[at] :][:count].tolist()
         distances += [_Distance(lacks_label[at], shortfalls[at], -passed[at])] * count
     return np.array(chosen, np.int64), distances
 
@@ -135,8 +133,7 @@ def _shared_room(view: FleetView, free: Floats) -> Floats:
         for aggregate, root_ids in table.sharing.by_aggregate.items()
     )
     for room, aggregate in by_aggregate[-_ROOMIEST_AGGREGATES:]:
-        linked = filters.holders(AGGREGATES).rows_for(view.connection, [aggregate], most=MAX_AMOUNT)
-        rooms[table.among([root_id for (root_id,) in linked])] = room
+        rooms[view.having(Label(AGGREGATES, frozenset([aggregate]), on_root=False))] = room
     return rooms
 
 

@@ -1,0 +1,122 @@
+"""Sums over all hosts by pool and class, which follow the hosts that change."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+import sqlalchemy as sa
+
+from placement.db.connection.driver import Prepared
+from placement.db.search.index import Rows
+from placement.db.sql.batches import KEYS
+from placement.db.tables import pool_hosts, pools, providers
+from placement.model.fleet.overview import PoolUsage
+from placement.model.search.host_table import Ints, Mask, realigned
+from placement.model.search.totals import ClassTotals, by_class
+
+POOL_OF_ROOT = (
+    sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == providers.c.name).scalar_subquery()
+)
+_POOLS = Prepared(sa.select(*pools.c["name", "aggregate"]).order_by(pools.c.name))
+_OF_ROOTS = Prepared(sa.select(providers.c.id, POOL_OF_ROOT).where(providers.c.id.in_(KEYS)))
+
+
+class Tallied(NamedTuple):
+    usage: dict[tuple[str | None, str], PoolUsage]  # by pool and class
+    providers: Counter[tuple[str | None, str]]
+    pools: list[str | None]  # the first is None
+    pool_of_rows: Ints  # as a position in `pools`
+
+
+@dataclass(slots=True)
+class _Sums:
+    """What the hosts of one pool have of one class."""
+
+    hosts: int = 0
+    providers: int = 0
+    capacity: int = 0
+    used: int = 0
+    booked: int = 0
+    free: int = 0
+    available: int = 0
+    largest: Counter[int] = field(default_factory=Counter)  # how many hosts have each amount
+
+    def add(self, own: ClassTotals, times: int, is_offered: bool) -> None:
+        self.hosts += times
+        self.providers += times * own.providers
+        self.capacity += times * own.capacity
+        self.used += times * own.used
+        self.booked += times * own.booked
+        self.free += times * own.free
+        if is_offered:
+            self.available += times * own.available
+            self.largest[own.largest] += times
+            if not self.largest[own.largest]:
+                del self.largest[own.largest]
+
+
+class Tally:
+    """The sums of a worker's index, as an incrementally maintained view. Its threads share it.
+
+    A host that joins or leaves a pool gets or loses the pool's aggregate, and so a new revision.
+    """
+
+    def __init__(self) -> None:
+        self._pools: list[object] | None = None
+        self._lock = threading.Lock()
+
+    def of(self, connection: sa.Connection, rows: Rows, offered: Mask) -> Tallied:
+        """Return the sums on the connection's snapshot. Only `offered` hosts count as available."""
+        listed = _POOLS.rows(connection)
+        names = [None, *(name for name, _ in listed)]
+        with self._lock:
+            if listed != self._pools:
+                self._start(listed)
+            self._follow(connection, rows, offered, {name: at for at, name in enumerate(names)})
+            sums = {(names[at], name): e for (at, name), e in self._sums.items() if e.hosts}
+            usage = {
+                key: PoolUsage(
+                    *key,
+                    *(e.capacity, e.used, e.booked, e.free, e.hosts),
+                    *(max(e.largest, default=0), e.available),
+                )
+                for key, e in sums.items()
+            }
+            counts = Counter({key: each.providers for key, each in sums.items()})
+            return Tallied(usage, counts, names, self._pool_numbers)
+
+    def _start(self, listed: list[object]) -> None:
+        self._pools, self._sums = listed, defaultdict[tuple[int, str], _Sums](_Sums)
+        self._ids = self._revisions = self._pool_numbers = np.empty(0, np.int64)
+        self._totals, self._offered = np.empty(0, np.object_), np.empty(0, np.bool_)
+
+    def _follow(
+        self,
+        connection: sa.Connection,
+        rows: Rows,
+        offered: Mask,
+        numbers: Mapping[str | None, int],
+    ) -> None:
+        """Subtract the hosts that have changed as they were, and add them as they are."""
+        own = self._revisions, self._offered, self._pool_numbers
+        revisions, was_offered, pool_numbers = realigned(self._ids, rows.ids, *own)
+        is_same = (revisions == rows.revisions) & (was_offered == offered)
+        (new,) = (~is_same).nonzero()
+        if len(numbers) > 1:
+            by_id = dict(_OF_ROOTS.rows_for(connection, ids := rows.ids[new].tolist()))
+            pool_numbers[new] = [numbers[by_id[each]] for each in ids]
+        (old,) = (~realigned(rows.ids, self._ids, is_same)[0]).nonzero()
+        was = self._totals[old], self._pool_numbers[old], self._offered[old]
+        changes = Counter(
+            zip(*(e[new].tolist() for e in (rows.totals, pool_numbers, offered)), strict=True)
+        )
+        changes.subtract(Counter(zip(*(each.tolist() for each in was), strict=True)))
+        for (text, pool, is_offered), times in changes.items():
+            for name, totals in by_class(orjson.loads(text)).items() if times else ():
+                self._sums[pool, name].add(totals, times, is_offered)
+        self._ids, self._revisions = rows.ids, rows.revisions.copy()
+        self._totals, self._offered, self._pool_numbers = rows.totals.copy(), offered, pool_numbers

@@ -1,0 +1,129 @@
+"""Hosts that a request is said not to tell apart, beside a search of each of them."""
+
+import random
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from placement.db.search import alike
+from placement.db.search.columns import ColumnCache
+from placement.db.search.index import Reader, Rows
+from placement.db.search.shape import shape_of_query, shape_of_schedule
+from placement.engine.budget import Budget
+from placement.engine.candidates.search import Search
+from placement.engine.schedule import counting
+from placement.model.requests.queries import CandidateQuery
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.totals import totals_of
+from placement.model.search.trees import InventoryState, SearchContext
+from tests.support.oracles import effort
+from tests.support.oracles.fleets import group, host_with, numa_node, state_for
+from tests.support.oracles.trees import provider
+
+CLASSES, TRAIT = ["PCPU", "MEMORY_MB", "DISK_GB"], "CUSTOM_FAST"
+HOSTS, REQUESTS = 40, 40
+
+
+def host_of_a_kind(kind, chance):
+    """Return a host whose hardware follows from the seed `kind`, and whose use is random."""
+    hardware = random.Random(kind)
+    odd = hardware.choice([0, 0, 0.3])
+
+    def inventories(share):
+        found = {}
+        for name in (each for each in CLASSES if hardware.random() < share):
+            rules = (2, hardware.choice([3, 6]), hardware.choice([1, 2]))
+            rules = rules if hardware.random() < odd else (1, 99, 1)
+            found[name] = InventoryState(6, chance.choice([0, 0, 0, 1, 2, 4, 5, 6]), *rules)
+        return found
+
+    def traits():
+        return [TRAIT] * (hardware.random() < odd)
+
+    def node():
+        count = hardware.choice([0, 0, 2])
+        children = {f"d{n}": provider(traits=traits(), **inventories(0.4)) for n in range(count)}
+        return numa_node(children, traits(), **inventories(0.8))
+
+    nodes = [node() for _ in range(hardware.choice([0, 2, 2, 3]))]
+    on_root = inventories(hardware.choice([0, 0.4]) if nodes else 1)
+    return host_with(nodes, traits=[TRAIT] * hardware.randint(0, 1), inventories=on_root)
+
+
+def random_groups(chance):
+    def one():
+        names = chance.sample(CLASSES, chance.randint(1, 2))
+        required, unsplit = [TRAIT] * (chance.random() < 0.2), names[: chance.random() < 0.2]
+        return group(required, unsplit=unsplit, **{n: chance.randint(1, 7) for n in names})
+
+    return [one() for _ in range(chance.choice([1, 1, 2, 3]))]
+
+
+def sets_of(trees, shape, *, for_a_count=False):
+    rows = Rows()
+    rows.update([(each.root.id, 1, 0, totals_of(each)) for each in trees], [])
+    reader, columns = Reader(rows, 0), ColumnCache()
+    assert len(set(columns.kinds(reader).with_aggregates)) == 1
+    usage = {name: columns.usage(reader, name) for name in shape.classes}
+    policies = {shape.policy: np.ones(len(trees), bool)}
+    prints = alike.room_that_matters(shape, usage, set(), policies, for_a_count=for_a_count)
+    found = defaultdict(list)
+    for each, tree in zip(prints.tolist(), trees, strict=True):
+        found[each].append(tree)
+    return [each for each in found.values() if len(each) > 1]
+
+
+def trials(seed):
+    chance = random.Random(seed)
+    for _ in range(REQUESTS):
+        kind = chance.random()
+        trees = [host_of_a_kind(kind, chance) for _ in range(HOSTS)]
+        yield trees, random_groups(chance), chance.choice(list(TopologyPolicy))
+
+
+@pytest.mark.parametrize("seed", effort.seeds(3))
+def test_a_schedule_request_fits_all_alike_hosts_or_none(seed):
+    outcomes = []
+    for trees, groups, policy in trials(seed):
+        state = state_for(groups, policy)
+        for some in sets_of(trees, shape_of_schedule(state.request)):
+            (fits,) = {bool(state.plans(each)) for each in some}
+            outcomes.append(fits)
+    assert min(outcomes.count(True), outcomes.count(False)) > 5
+
+
+@pytest.mark.parametrize("seed", effort.seeds(3))
+def test_hosts_that_are_alike_for_a_count_hold_as_many(seed):
+    seen = set()
+    for trees, groups, policy in trials(seed):
+        state = state_for(groups, policy)
+        for some in sets_of(trees, shape_of_schedule(state.request), for_a_count=True):
+            counts = [counting.how_many(state.afresh(), [(each, 1)]) for each in some]
+
+            assert max(e.at_least for e in counts) <= min(e.at_most for e in counts), groups
+            seen.add(counts[0].at_least)
+    assert len(seen) > 3
+
+
+@pytest.mark.parametrize("seed", effort.seeds(3))
+def test_a_query_has_a_candidate_on_all_alike_hosts_or_none(seed):
+    outcomes = []
+    for trees, groups, policy in trials(seed):
+        named = dict(zip(["", "_A", "_B"], groups, strict=False))
+        query = CandidateQuery(named, isolate=policy is TopologyPolicy.NONE)
+        search = Search(query, Budget(10**9), SearchContext())
+        for some in sets_of(trees, shape_of_query(query)):
+            (fits,) = set(map(search.finds_any, some))
+            outcomes.append(fits)
+    assert min(outcomes.count(True), outcomes.count(False)) > 5
+
+
+def test_room_beyond_the_request_makes_no_difference():
+    trees = [
+        host_with([numa_node(PCPU=(32, n % 4), MEMORY_MB=(65536, 100 * n + at)) for at in (0, 1)])
+        for n in range(HOSTS)
+    ]
+    request = state_for([group(PCPU=17, MEMORY_MB=1024)] * 3, "single-numa-node").request
+
+    assert [len(each) for each in sets_of(trees, shape_of_schedule(request))] == [HOSTS]
