@@ -1,5 +1,7 @@
 """The kinds of fleet."""
 
+import uuid
+
 import os_traits
 
 from benchmarks.fleet import Fleet, Inventory, Provider
@@ -35,12 +37,12 @@ def perfload(fleet: Fleet, hosts: int) -> None:
 
 
 def flat(fleet: Fleet, hosts: int) -> None:
-    """Nova's hosts in two zones, with 0 to 16 instances each. One in 50 is disabled."""
+    """Nova's hosts in racks and two zones, with 0 to 16 instances. One in 50 is disabled."""
     for number in range(hosts):
         disabled = [os_traits.COMPUTE_STATUS_DISABLED] if number % 50 == 0 else []
         host = _compute_node(fleet, number, disabled, ZONES[number % 2])
         for _ in range(fleet.random.randint(0, 16)):
-            fleet.consumer(host, VCPU=8, MEMORY_MB=16384, DISK_GB=80)
+            fleet.consumer(host, VCPU=8, MEMORY_MB=fleet.random.randint(8192, 16384), DISK_GB=80)
 
 
 def crowded(fleet: Fleet, hosts: int) -> None:
@@ -49,7 +51,9 @@ def crowded(fleet: Fleet, hosts: int) -> None:
     for number in range(hosts):
         host = _compute_node(fleet, number, [RARE_TRAIT] if number in rare else [], ZONES[0])
         if number % 100:
-            fleet.consumer(host, VCPU=64, MEMORY_MB=252 * 1024, DISK_GB=1000)
+            fleet.consumer(
+                host, VCPU=64, MEMORY_MB=252 * 1024, DISK_GB=fleet.random.randint(1, 1000)
+            )
 
 
 def busy(fleet: Fleet, hosts: int) -> None:
@@ -73,12 +77,23 @@ def numa(fleet: Fleet, hosts: int) -> None:
 
 
 def two_nodes(fleet: Fleet, hosts: int) -> None:
-    """Two NUMA nodes of 32 PCPU a host, in 50 states of use."""
+    """Two NUMA nodes of 32 PCPU a host, in racks of 40. No two hosts are equal.
+
+    Each node has a consumer of a size of its own. Two hosts of each rack are nearly idle.
+    """
     for number in range(hosts):
-        host, state = fleet.host(f"host{number}"), number % 50
-        for node, taken in enumerate((state // 2, state % 2 * 8)):
-            cpus, name = Inventory(32, reserved=taken), f"host{number}:numa{node}"
-            fleet.provider(name, host, [_NUMA_ROOT], PCPU=cpus, MEMORY_MB=65536)
+        host, pick = fleet.host(f"host{number}", aggregates=[_rack(number)]), fleet.random.randint
+        for name in f"host{number}:numa0", f"host{number}:numa1":
+            memory = Inventory(65536, reserved=pick(0, 64))
+            node = fleet.provider(name, host, [_NUMA_ROOT], PCPU=32, MEMORY_MB=memory)
+            if is_idle(number):
+                fleet.consumer(node, MEMORY_MB=pick(1, 2048))
+            else:
+                fleet.consumer(node, PCPU=pick(2, 28), MEMORY_MB=pick(8192, 57344))
+
+
+def is_idle(number: int) -> bool:
+    return number % _RACK_SIZE < 2
 
 
 def idle_two_nodes(fleet: Fleet, hosts: int) -> None:
@@ -117,11 +132,15 @@ def one_pool(fleet: Fleet, hosts: int) -> None:
         fleet.host(f"host{number}", aggregates=ZONES[:1], VCPU=10**5, MEMORY_MB=10**8)
 
 
+def _rack(number: int) -> str:
+    return str(uuid.UUID(int=1 + number // _RACK_SIZE))
+
+
 def _compute_node(fleet: Fleet, number: int, more_traits: list[str], zone: str) -> Provider:
     return fleet.host(
         f"host{number}",
         traits=[*HOST_TRAITS, *more_traits],
-        aggregates=[zone],
+        aggregates=[zone, _rack(number)],
         VCPU=Inventory(32, allocation_ratio=4.0),
         MEMORY_MB=Inventory(256 * 1024 + 512, reserved=512),
         DISK_GB=2000,

@@ -46,7 +46,7 @@ def run(monkeypatch, tmp_path):
 def test_candidates(run):
     assert run("candidates", 0.001, "workload", "hosts", "candidates") == [
         ("perfload", 4, 8),
-        ("nova", 5, 2),
+        ("nova", 5, 1),
         ("one-host", 5, 1),
         ("claim", 5, 2),
         ("numa", 4, 3),
@@ -89,13 +89,16 @@ def test_schedule(run):
 
 
 def test_rate(run):
-    assert run("rate", 0.004, "strategy", "claims") == [("spread", 100), ("pack", 100)]
+    assert run("rate", 0.004, "strategy", "claims") == [
+        (each, 100) for each in ("spread", "pack", "tight")
+    ]
 
 
 def test_level(run):
     rows = run("level", 0.001, "call", "ms on 4", "ms on 100")
 
-    assert [call.split()[0] for call, _, _ in rows] == ["schedule", "a", "explain"]
+    assert len({call for call, _, _ in rows}) == 12
+    assert rows[-1][0] == "schedule and claim, the emptiest disabled"
 
 
 def test_refusals_draws_a_line_for_each_strategy(run, monkeypatch, tmp_path):

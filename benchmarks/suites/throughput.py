@@ -13,7 +13,9 @@ from benchmarks.report import Row
 _RATE_HOSTS, _CLIENTS, _WORKERS = 5000, 8, 2
 _CLAIMS_PER_ROUND = 100
 _SIZES = (2000, 100_000)
-_MORE_THAN_A_NODE = 33
+_MORE_THAN_A_NODE, _MORE_THAN_HALF = 33, 17
+_MANY_CLAIMS = 300
+_QUERY = "resources=PCPU:{},MEMORY_MB:1024&root_required=!COMPUTE_STATUS_DISABLED"
 
 
 def rate(lab: Lab) -> Iterator[Row]:
@@ -22,7 +24,7 @@ def rate(lab: Lab) -> Iterator[Row]:
     Each takes 1 to 4 PCPU and 1 GiB on one NUMA node, and keeps them. A round warms the workers.
     """
     alone, count = Lab(lab.engine, lab.scale), lab.runs * _CLAIMS_PER_ROUND
-    for strategy in ("spread", "pack"):
+    for strategy in ("spread", "pack", "tight"):
         with (
             alone.site(shapes.two_nodes, lab.scaled(_RATE_HOSTS)) as site,
             site.servers(_WORKERS) as (server,),
@@ -37,16 +39,11 @@ def rate(lab: Lab) -> Iterator[Row]:
 
 
 def level(lab: Lab) -> Iterator[Row]:
-    """One client and one worker, on 2,000 and on 100,000 two-node hosts.
+    """One client and one worker, on 2,000 and on 100,000 two-node hosts that all differ.
 
-    The two fleets are asked in turn, each after a claim through another server.
+    The two fleets are asked in turn, each after a claim through another server, or after 300.
     """
     alone = Lab(lab.engine, lab.scale)
-    calls: dict[str, Callable[[Server, int], float]] = {
-        "schedule and claim": _claim,
-        "a refusal with its reason": _refusal,
-        "explain a query that fits": _explain,
-    }
     with (
         alone.site(shapes.two_nodes, lab.scaled(_SIZES[0])) as few,
         alone.site(shapes.two_nodes, lab.scaled(_SIZES[1])) as many,
@@ -55,14 +52,16 @@ def level(lab: Lab) -> Iterator[Row]:
         many.servers() as (large,),
         many.servers() as (large_writer,),
     ):
-        for name, call in calls.items():
+
+        def measure(name: str, call: Callable[[Server, int], float], claims: int = 1) -> Row:
             times: dict[Server, list[float]] = {small: [], large: []}
             for turn in range(1 + lab.runs):
                 for server, writer in ((small, small_writer), (large, large_writer)):
-                    _claim(writer, 0)
+                    for _ in range(claims):
+                        _claim_elsewhere(writer)
                     times[server].append(call(server, turn))
             on_few, on_many = (statistics.median(each[1:]) for each in times.values())
-            yield {
+            return {
                 "call": name,
                 f"ms on {len(few.fleet.hosts):,}": on_few,
                 f"ms on {len(many.fleet.hosts):,}": on_many,
@@ -71,21 +70,49 @@ def level(lab: Lab) -> Iterator[Row]:
                 "peak MiB": large.worker_peak_mib(),
             }
 
+        yield from (measure(name, call) for name, call in _CALLS.items())
+        for name in ("schedule and claim", "candidates"):
+            yield measure(f"{name}, after many claims", _CALLS[name], lab.scaled(_MANY_CLAIMS))
+        for site, writer in ((few, small_writer), (many, large_writer)):
+            idle = filter(shapes.is_idle, range(len(site.fleet.hosts)))
+            trees = [{"name": f"host{each}", "status": {"enabled": False}} for each in idle]
+            writer.call("POST", "/fleet/apply", {"trees": trees})
+        yield measure("schedule and claim, the emptiest disabled", _claim)
+
 
 def _claim(server: Server, turn: int, strategy: str = "spread") -> float:
-    consumer = {"uuid": str(uuid.uuid4()), "project_id": "p", "user_id": "u"}
-    return _schedule(server, 1 + turn % 4, strategy=strategy, consumers=[consumer])
+    return _schedule(server, [1 + turn % 4], strategy=strategy, consumers=[_consumer()])
 
 
-def _refusal(server: Server, turn: int) -> float:
-    return _schedule(server, _MORE_THAN_A_NODE + turn % 4)
+def _claim_elsewhere(server: Server) -> None:
+    """Claim a little memory on the emptiest host, and so on another one each time."""
+    groups = {"app": {"resources": {"MEMORY_MB": 64}}}
+    body = {"groups": groups, "strategy": "spread", "consumers": [_consumer()]}
+    server.call("POST", "/schedule", body)
 
 
-def _explain(server: Server, turn: int) -> float:
-    return server.get(f"/allocation_candidates/explain?resources=PCPU:{1 + turn % 4}").ms
+def _consumer() -> dict[str, str]:
+    return {"uuid": str(uuid.uuid4()), "project_id": "p", "user_id": "u"}
 
 
-def _schedule(server: Server, cpus: int, **fields: object) -> float:
-    groups = {"app": {"resources": {"PCPU": cpus, "MEMORY_MB": 1024}}}
-    body = {"groups": groups, "topology_policy": "single-numa-node", **fields}
+def _schedule(server: Server, cpus: list[int], **fields: object) -> float:
+    groups = {f"g{n}": {"resources": {"PCPU": e, "MEMORY_MB": 1024}} for n, e in enumerate(cpus)}
+    body = {"groups": groups, "topology_policy": "single-numa-node", "strategy": "spread", **fields}
     return server.call("POST", "/schedule", body).ms
+
+
+def _get(path: str) -> Callable[[Server, int], float]:
+    return lambda server, turn: server.get(path.format(1 + turn % 4)).ms
+
+
+_CALLS: dict[str, Callable[[Server, int], float]] = {
+    "schedule and claim": _claim,
+    "the same under tight": partial(_claim, strategy="tight"),
+    "candidates": _get(f"/allocation_candidates?{_QUERY}&limit=1000"),
+    "a refusal": lambda server, turn: _schedule(server, [_MORE_THAN_A_NODE + turn % 4]),
+    "a refusal of three groups": lambda server, n: _schedule(server, [_MORE_THAN_HALF + n % 4] * 3),
+    "explain a query that fits": _get(f"/allocation_candidates/explain?{_QUERY}"),
+    "a count": lambda server, turn: _schedule(server, [21 + turn % 4], count=True),
+    "usage": _get("/fleet/usage"),
+    "metrics": _get("/metrics"),
+}

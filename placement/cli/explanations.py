@@ -8,7 +8,9 @@ from placement.cli.terminal import one_line
 
 def lines(explanation: Mapping[str, Any]) -> list[str]:
     found = ["Hosts left after each constraint:"] if explanation["steps"] else []
-    found += [f"{s['hosts_left']:>7}  {one_line(s['constraint'])}" for s in explanation["steps"]]
+    for step in explanation["steps"]:
+        note = " (or more)" if step.get("lower_bound") else ""
+        found.append(f"{step['hosts_left']:>7}  {one_line(step['constraint'])}{note}")
     found += [one_line(miss) for miss in explanation["near_misses"]]
     if not explanation["fits"] and (ever := explanation["ever_fits"]) is not None:
         found.append(f"It would {'fit' if ever else 'not fit even'} if nothing were allocated.")

@@ -168,6 +168,7 @@ class Step(TypedDict):
 
     constraint: str
     hosts_left: int
+    lower_bound: NotRequired[bool]
 
 
 class Explanation(TypedDict):

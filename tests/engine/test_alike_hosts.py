@@ -2,17 +2,19 @@
 
 import random
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pytest
 
-from placement.db.search import alike
+from placement.db.search.alike import Comparison
 from placement.db.search.columns import ColumnCache
 from placement.db.search.index import Reader, Rows
 from placement.db.search.shape import shape_of_query, shape_of_schedule
 from placement.engine.budget import Budget
 from placement.engine.candidates.search import Search
 from placement.engine.schedule import counting
+from placement.model.requests.containers import Container, kept_groups
 from placement.model.requests.queries import CandidateQuery
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.totals import totals_of
@@ -26,16 +28,17 @@ HOSTS, REQUESTS = 40, 40
 
 
 def host_of_a_kind(kind, chance):
-    """Return a host whose hardware follows from the seed `kind`, and whose use is random."""
+    """Return a host whose structure follows from the seed `kind`. Its sizes and use are random."""
     hardware = random.Random(kind)
     odd = hardware.choice([0, 0, 0.3])
 
     def inventories(share):
         found = {}
         for name in (each for each in CLASSES if hardware.random() < share):
-            rules = (2, hardware.choice([3, 6]), hardware.choice([1, 2]))
-            rules = rules if hardware.random() < odd else (1, 99, 1)
-            found[name] = InventoryState(6, chance.choice([0, 0, 0, 1, 2, 4, 5, 6]), *rules)
+            least, step = (2, hardware.choice([1, 2])) if hardware.random() < odd else (1, 1)
+            capacity, used = chance.choice([6, 6, 6, 8]), chance.choice([0, 0, 0, 1, 2, 4, 5, 6])
+            most = 3 if chance.random() < odd else capacity
+            found[name] = InventoryState(capacity, used, least, most, step)
         return found
 
     def traits():
@@ -60,14 +63,15 @@ def random_groups(chance):
     return [one() for _ in range(chance.choice([1, 1, 2, 3]))]
 
 
-def sets_of(trees, shape, *, for_a_count=False):
+def sets_of(trees, shape, **options):
     rows = Rows()
     rows.update([(each.root.id, 1, 0, totals_of(each)) for each in trees], [])
     reader, columns = Reader(rows, 0), ColumnCache()
-    assert len(set(columns.kinds(reader).with_aggregates)) == 1
-    usage = {name: columns.usage(reader, name) for name in shape.classes}
+    kinds, usage = columns.kinds(reader), partial(columns.usage, reader)
+    assert len(set(kinds.structure)) == 1
     policies = {shape.policy: np.ones(len(trees), bool)}
-    prints = alike.room_that_matters(shape, usage, set(), policies, for_a_count=for_a_count)
+    comparison = Comparison(shape, set(), policies, **options)
+    prints = comparison.of(kinds, usage, partial(usage, when_empty=True))
     found = defaultdict(list)
     for each, tree in zip(prints.tolist(), trees, strict=True):
         found[each].append(tree)
@@ -98,7 +102,7 @@ def test_hosts_that_are_alike_for_a_count_hold_as_many(seed):
     seen = set()
     for trees, groups, policy in trials(seed):
         state = state_for(groups, policy)
-        for some in sets_of(trees, shape_of_schedule(state.request), for_a_count=True):
+        for some in sets_of(trees, shape_of_schedule(state.request), consumers=1000):
             counts = [counting.how_many(state.afresh(), [(each, 1)]) for each in some]
 
             assert max(e.at_least for e in counts) <= min(e.at_most for e in counts), groups
@@ -115,6 +119,18 @@ def test_a_query_has_a_candidate_on_all_alike_hosts_or_none(seed):
         search = Search(query, Budget(10**9), SearchContext())
         for some in sets_of(trees, shape_of_query(query)):
             (fits,) = set(map(search.finds_any, some))
+            outcomes.append(fits)
+    assert min(outcomes.count(True), outcomes.count(False)) > 5
+
+
+@pytest.mark.parametrize("seed", effort.seeds(2))
+def test_the_kubelet_admits_a_pod_on_all_alike_hosts_or_none(seed):
+    outcomes = []
+    for number, (trees, groups, policy) in enumerate(trials(seed)):
+        pod = [Container(f"c{n}", e.resources, n < number % 3) for n, e in enumerate(groups)]
+        state = state_for(kept_groups(pod).values(), policy, containers=tuple(pod))
+        for some in sets_of(trees, shape_of_schedule(state.request), is_greedy=True):
+            (fits,) = {bool(state.plans(each)) for each in some}
             outcomes.append(fits)
     assert min(outcomes.count(True), outcomes.count(False)) > 5
 

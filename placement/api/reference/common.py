@@ -49,7 +49,9 @@ adds a route or a query key.
 _CONSTRAINT = text("one provider with room for 4 PCPU")
 EXPLANATION = record(
     fits=flag(False),
-    steps=array(record(constraint=_CONSTRAINT, hosts_left=count(0))),
+    steps=array(
+        record(constraint=_CONSTRAINT, hosts_left=count(0), lower_bound=optional(flag(True)))
+    ),
     blocked_by=nullable(_CONSTRAINT),
     ever_fits=nullable(flag(True)),
     near_misses=array(text("host7 has 5 PCPU free, but at most 3 on one NUMA node; 4 wanted")),
@@ -61,6 +63,7 @@ EXPLANATION_MEANINGS = {
     "steps": "The request's constraints, in the order in which they are applied.",
     "constraint": "In words, for people to read.",
     "hosts_left": "The hosts that meet this constraint and all before it.",
+    "lower_bound": "Present if the search stopped early, so that more hosts may be left.",
     "blocked_by": "The first constraint that leaves no host.",
     "ever_fits": "Whether it would fit with nothing allocated or booked, and every provider "
     "enabled and up. Null if the search's budget ended before that was known.",

@@ -65,7 +65,7 @@ function stepsOf({ steps, blocked_by: blockedBy }) {
     element("li", { class: step === blocker ? "bad" : "" },
       element("span", {}, step.constraint, step === blocker && [" ", tag("blocks", "bad")]),
       bar(step.hosts_left, steps[0].hosts_left),
-      element("span", {}, counted(step.hosts_left, "host")))));
+      element("span", {}, (step.lower_bound ? "at least " : "") + counted(step.hosts_left, "host")))));
 }
 
 function explanationOf(explanation) {

@@ -8,21 +8,23 @@ pass the same host filters, so one is judged for all (equivalence classes, found
 
 import functools
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from placement.db.search.shape import Shape
-from placement.model.requests.scheduling import MOST_COUNTED, TopologyPolicy
-from placement.model.search.host_table import Floats, Ints, Mask, Usage
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.host_table import Floats, Ints, Kinds, Mask, Usage
 
 _MULTIPLIER = np.int64(0x5851F42D4C957F2D)
-_ON_ONE_NODE = TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL
-_ON_ANY_NODES = TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT
+_MOST_SUMS = 64
 
 
-def hashed(*columns: NDArray[np.generic]) -> Ints:
+def hashed(*columns: NDArray[Any]) -> Ints:
     """Return a polynomial hash of each host's whole numbers."""
     found = columns[0].astype(np.int64)
     for each in columns[1:]:
@@ -34,68 +36,117 @@ def hashed(*columns: NDArray[np.generic]) -> Ints:
     return found
 
 
-def room_that_matters(
-    shape: Shape,
-    usage: Mapping[str, Usage],
-    shared: Set[str],
-    policies: Mapping[TopologyPolicy | None, Mask],
-    *,
-    for_a_count: bool,
-) -> Ints:
-    """Return a hash of each host's room, as far as one consumer could tell, or a count of them.
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """How one request compares the room of hosts that have the same structure."""
 
-    It compares only hosts of one kind. `policies` has the hosts on which each policy applies.
-    """
+    shape: Shape
+    shared: Set[str]
+    policies: Mapping[TopologyPolicy | None, Mask]  # the hosts under each, with the shape's own
+    consumers: int = 1  # the most that are wanted on one host
+    is_greedy: bool = False  # laid out as the kubelet does, in steps that the groups do not show
 
-    def under(some: Sequence[TopologyPolicy]) -> Mask:
-        masks = (hosts for policy, hosts in policies.items() if policy in some)
-        return functools.reduce(np.logical_or, masks, np.zeros_like(next(iter(policies.values()))))
+    def of(
+        self, kinds: Kinds, usage: Callable[[str], Usage], when_empty: Callable[[str], Usage]
+    ) -> Ints:
+        """Return a hash of each host's room, as far as it matters."""
+        shape = self.shape
+        by_class = _in_as_many_places({name: usage(name) for name in shape.classes})
+        on_one_node = self._under(TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL)
+        on_any_nodes = self._under(TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
+        found = []
+        if (is_restricted := self._under(TopologyPolicy.RESTRICTED)).any():
+            is_narrow = self._is_narrow({name: when_empty(name) for name in shape.classes})
+            on_one_node |= is_restricted & is_narrow
+            found.append(np.where(is_restricted & ~is_narrow, kinds.when_empty, 0))
+        copies: Floats | int = 1
+        if self.consumers > 1:
+            whole = on_one_node if len(shape.groups) == 1 else self._under(TopologyPolicy.POD_LEVEL)
+            copies = self._most_copies(by_class, whole)
+        found += (self._of_class(*e, copies, on_one_node, on_any_nodes) for e in by_class.items())
+        return hashed(*found)
 
-    on_one_node, on_any_nodes, found = under(_ON_ONE_NODE), under(_ON_ANY_NODES), []
-    totals = {name: sum(amounts.elements()) for name, amounts in shape.amounts.items()}
-    width = max(len(each.free_by_place) for each in usage.values())
-    places = {name: _padded(each.free_by_place, width) for name, each in usage.items()}
-    copies: Floats | int = 1
-    if for_a_count:
-        whole = under(_ON_ONE_NODE if len(shape.groups) == 1 else [TopologyPolicy.POD_LEVEL])
-        own_classes = {n: total for n, total in totals.items() if n not in shared}
-        copies = _most_copies(places, own_classes, whole)
-    for name, amounts in shape.amounts.items():
-        own, free = usage[name], places[name]
-        unsplit = [
-            not shape.is_schedule or e.is_unsplit(name) for e in shape.groups if name in e.classes
-        ]
-        is_fungible = (own.fungible_up_to >= totals[name]) & (not any(unsplit))
-        in_all = free.sum(0)
-        if (is_pooled := is_fungible & on_any_nodes).any():
+    def _of_class(
+        self, name: str, own: Usage, copies: Floats | int, on_one_node: Mask, on_any_nodes: Mask
+    ) -> Ints:
+        shape, free, amounts = self.shape, own.by_place, self.shape.amounts[name]
+        total, in_all = sum(amounts.elements()), free.sum(0)
+        groups = (each for each in shape.groups if name in each.classes)
+        unsplit = [not shape.is_schedule or each.is_unsplit(name) for each in groups]
+        is_fungible = (own.is_fungible > 0) & (not any(unsplit))
+        has_places = (is_fungible | (own.is_one_a_place > 0)) & (own.unlimited_up_to >= total)
+        if self.is_greedy:
+            has_places &= own.booked == 0
+        elif (is_pooled := is_fungible & on_any_nodes).any():
             free = free * ~is_pooled
             free[0] += in_all * is_pooled
-        # Where each amount comes whole from one place, a remainder below any of them is of no use.
+        # Where each amount comes whole from one place, only sums of the amounts are of use.
         is_whole = (free.max(0) == in_all) | on_one_node & (free[0] == 0)
-        is_whole = is_whole & (name not in shared) | all(unsplit)
-        useful = np.minimum(free, copies * totals[name]) / np.where(is_whole, math.gcd(*amounts), 1)
-        # The host filters also ask whether anything is free, and whether the sum is.
-        filtered = () if for_a_count else (in_all >= totals[name], *(free > 0))
-        by_place = hashed(is_whole, *useful, *filtered)
-        found.append(
-            np.where(is_fungible | own.is_one_a_place, by_place, own.usage.astype(np.int64))
+        is_whole = (is_whole & (name not in self.shared) | all(unsplit)) & (not self.is_greedy)
+        useful = np.minimum(free, copies * total)
+        useful = np.where(is_whole, self._in_sums(useful, amounts), useful)
+        # The host filters and a refusal's reason ask a little more.
+        more = (own.booked > 0, in_all >= total, *(free > 0)) if self.consumers == 1 else ()
+        return np.where(has_places, hashed(is_whole, *useful, *more), own.usage.astype(np.int64))
+
+    def _in_sums(self, free: Floats, amounts: Counter[int]) -> NDArray[Any]:
+        """Return numbers that are equal where the same sums of the amounts fit (subset sums)."""
+        sums = {0}
+        for amount in amounts.elements() if self.consumers == 1 and len(amounts) > 1 else ():
+            if len(sums := sums | {each + amount for each in sums}) > _MOST_SUMS:
+                break
+        if 1 < len(sums) <= _MOST_SUMS:
+            return np.searchsorted(sorted(sums), free, "right")
+        return free / math.gcd(*amounts)
+
+    def _under(self, *some: TopologyPolicy) -> Mask:
+        masks = (hosts for policy, hosts in self.policies.items() if policy in some)
+        return functools.reduce(
+            np.logical_or, masks, ~np.ones_like(self.policies[self.shape.policy])
         )
-    return hashed(*found)
+
+    def _is_narrow(self, when_empty: Mapping[str, Usage]) -> Mask:
+        """Return the hosts on which each group surely fits one NUMA node when they are empty."""
+        by_class, found = _in_as_many_places(when_empty), []
+        for group in dict.fromkeys(self.shape.groups):
+            fits = [
+                (own.by_place + own.by_place[0] >= amount)[1:]
+                & (own.is_fungible > 0)
+                & (own.unlimited_up_to >= amount)
+                & (not group.is_unsplit(name) and name not in self.shared)
+                for name, amount in group.resources
+                for own in [by_class[name]]
+            ]
+            found.append(np.all(fits, 0).any(0))
+        is_narrow: Mask = np.all(found, 0)
+        return is_narrow
+
+    def _most_copies(self, by_class: Mapping[str, Usage], whole: Mask) -> Floats:
+        """Return an upper bound on the consumers that each place serves.
+
+        On the hosts where a consumer lies `whole` on one NUMA node, each node has its own bound.
+        """
+        most = np.full(next(iter(by_class.values())).by_place.shape, float(self.consumers))
+        for name in by_class.keys() - self.shared:
+            free = by_class[name].by_place
+            reachable = np.where(whole, free + free[0], in_all := free.sum(0))
+            reachable[0] = in_all
+            np.minimum(most, reachable // sum(self.shape.amounts[name].elements()), out=most)
+        return most
 
 
-def _padded(free: Floats, width: int) -> Floats:
-    return free if len(free) == width else np.pad(free, ((0, width - len(free)), (0, 0)))
+def what_is_left(usage: Collection[Usage]) -> list[Ints]:
+    """Return hashes that tell, of hosts with one structure, which providers have any room."""
+    return [
+        np.where(each.is_one_a_place > 0, hashed(*(each.by_place > 0)), each.usage.astype(np.int64))
+        for each in usage
+    ]
 
 
-def _most_copies(places: Mapping[str, Floats], totals: Mapping[str, int], whole: Mask) -> Floats:
-    """Return an upper bound on the consumers that each place serves.
-
-    On the hosts where a consumer lies `whole` on one NUMA node, each node has a bound of its own.
-    """
-    most = np.full(next(iter(places.values())).shape, MOST_COUNTED + 1.0)
-    for name, total in totals.items():
-        free = places[name]
-        reachable = np.where(whole, free + free[0], in_all := free.sum(0))
-        reachable[0] = in_all
-        np.minimum(most, reachable // total, out=most)
-    return most
+def _in_as_many_places(by_class: Mapping[str, Usage]) -> dict[str, Usage]:
+    most = max(len(each.by_place) for each in by_class.values())
+    return {
+        name: own._replace(by_place=np.pad(own.by_place, ((0, more), (0, 0)))) if more else own
+        for name, own in sorted(by_class.items())
+        for more in [most - len(own.by_place)]
+    }

@@ -1,4 +1,4 @@
-"""A worker's cache of trees, and of hosts' names and verdicts.
+"""A worker's cache of trees, and of hosts' names.
 
 Every write to what is cached gives its tree a new revision. An entry is used only if it has the
 revision that the request has just read, so nothing needs to be invalidated. Status and heartbeats
@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterable, Mapping, Set
 
 import numpy as np
 import sqlalchemy as sa
-from cachetools import LRUCache
 
 from placement.db.connection.driver import Prepared
 from placement.db.search.bookings import CalendarCache
@@ -23,11 +22,9 @@ from placement.db.search.tally import Tally
 from placement.db.sql.batches import KEYS
 from placement.db.tables import providers, trees
 from placement.db.tree_rows import load_trees
-from placement.model.requests.verdicts import Reason
 from placement.model.search.host_table import HostTable
 from placement.model.search.trees import NO_TREE, Tree
 
-_MOST_REQUESTS, _MOST_HOSTS = 64, 5000
 _revision = sa.select(trees.c.tree_revision).where(trees.c.id == providers.c.id).scalar_subquery()
 _ROOTS_NAMED = Prepared(
     sa.select(*providers.c["name", "id"], _revision).where(
@@ -62,27 +59,11 @@ class NameCache:
         return found
 
 
-class VerdictCache:
-    """Why recent requests do not fit hosts, or None where they do, by the hosts' fingerprints."""
-
-    def __init__(self) -> None:
-        self._by_request = LRUCache[str, dict[int, Reason | None]](_MOST_REQUESTS)
-        self._lock = threading.Lock()
-
-    def of(self, request: str, hosts: int) -> dict[int, Reason | None]:
-        """Return one request's verdicts, to read and add to. They go once most must be stale."""
-        with self._lock:
-            known = self._by_request.get(request)
-            if known is None or len(known) > 2 * min(hosts, _MOST_HOSTS):
-                known = self._by_request[request] = {}
-            return known
-
-
 class TreeCache:
     """An LRU cache of trees by root id, which holds at most `most_providers` providers."""
 
     def __init__(self, most_providers: int) -> None:
-        self.index, self.calendar, self.verdicts = HostIndex(), CalendarCache(), VerdictCache()
+        self.index, self.calendar = HostIndex(), CalendarCache()
         self.names, self.columns = NameCache(), ColumnCache()
         self.labels, self.tally = LabelCache(self.columns), Tally()
         self._spare = most_providers  # how many more providers fit

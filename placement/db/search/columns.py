@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,9 +26,9 @@ from placement.model.search.totals import KIND, ClassTotals, Room, by_class
 
 Parser = Callable[[dict[str, Any]], Sequence[float]]  # of one host's totals
 
-_MOST_KEPT = 32  # sets of columns. Most take 56 bytes a host.
+_MOST_KEPT = 48  # sets of columns. Most take 56 to 72 bytes a host.
 _NOTHING = (0,) * len(Totals._fields)
-_USAGE = ClassTotals._fields.index("usage")
+_USAGE = ClassTotals._fields.index(Usage._fields[0])
 
 
 @dataclass(slots=True, eq=False)
@@ -73,12 +73,14 @@ class ColumnCache:
         size = len(_NOTHING)
         return Totals(*self.get(reader, ("totals", name), size, lambda e: e.get(name, ())[:size]))
 
-    def usage(self, reader: Reader, name: str) -> Usage:
+    def usage(self, reader: Reader, name: str, *, when_empty: bool = False) -> Usage:
         def parse(totals: dict[str, Any]) -> Sequence[float]:
-            return (*own[_USAGE:-1], *own[-1]) if (own := totals.get(name)) else ()
+            own = totals.get(name)
+            return (*own[_USAGE:-2], *own[-1 if when_empty else -2]) if own else ()
 
-        columns = self.get(reader, ("usage", name), len(Usage._fields), parse)
-        return Usage(columns[0], columns[1], columns[2] > 0, columns[3:])
+        size = len(Usage._fields)
+        columns = self.get(reader, ("capacity" if when_empty else "usage", name), size, parse)
+        return Usage._make((*columns[: size - 1], columns[size - 1 :]))
 
     def kinds(self, reader: Reader) -> Kinds:
         return Kinds(*self.get(reader, (KIND, ""), len(Kinds._fields), lambda each: each[KIND]))
@@ -95,19 +97,12 @@ class ColumnCache:
         with self._lock:
             return ClassSets(list(self._class_sets), numbers.astype(np.int64))
 
-    def capacities(self, reader: Reader) -> dict[str, Room]:
+    def capacities(self, reader: Reader, classes: Iterable[str]) -> dict[str, Room]:
         """Return each class's capacity: the sum over all hosts, and the most in one place."""
-        kinds = self.kinds(reader).without_aggregates
-        _, firsts, counts = np.unique(kinds, return_index=True, return_counts=True)
-        found: dict[str, Room] = {}
-        for text, count in zip(reader.rows.totals[firsts], counts.tolist(), strict=True):
-            for name, own in by_class(orjson.loads(text)).items():
-                in_all, on_node, on_provider = found.get(name, Room(0, 0))
-                found[name] = Room(
-                    in_all + count * float(own.capacity),
-                    max(on_node, float(own.capacity_on_one_numa_node)),
-                    max(on_provider, float(own.capacity_on_one_provider)),
-                )
+        found = {}
+        for name in classes:
+            *_, in_all, on_node, on_provider = self.totals(reader, name)
+            found[name] = Room(in_all.sum(), on_node.max(initial=0), on_provider.max(initial=0))
         return found
 
     def get(self, reader: Reader, key: tuple[str, str], least: int, parse: Parser) -> Floats:

@@ -1,6 +1,6 @@
 """Which hosts have a trait or an aggregate.
 
-Hosts of one kind have the same labels, and a host whose labels change is of another kind. So SQL is
+Hosts with one `Kind.with_aggregates` have the same labels, and that changes with them. So SQL is
 asked about one host of each kind, and the answer never has to be invalidated (memoization).
 """
 

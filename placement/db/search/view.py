@@ -3,15 +3,17 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from placement.db import locks
 from placement.db.connection.driver import Prepared
-from placement.db.search import alike, filters, preferences
+from placement.db.search import filters, preferences
+from placement.db.search.alike import Comparison, hashed, what_is_left
 from placement.db.search.bookings import calendar_of
 from placement.db.search.cache import TreeCache
 from placement.db.search.labels import Label
@@ -20,14 +22,23 @@ from placement.db.search.shape import Shape
 from placement.db.search.stats import Stats
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
-from placement.db.sql.batches import KEYS
+from placement.db.sql.batches import BATCH_SIZE, KEYS
 from placement.db.sql.conditions import AGGREGATES, TRAITS, LabelTable
 from placement.db.tables import provider_aggregates
 from placement.model.holdings.reservations import Window
 from placement.model.requests.queries import NameFilter
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.calendar import Booking, Calendar
-from placement.model.search.host_table import ClassSets, HostTable, Ints, Mask, Totals
+from placement.model.search.host_table import (
+    ClassSets,
+    EqualHosts,
+    HostTable,
+    Ints,
+    Kinds,
+    Mask,
+    Totals,
+    Usage,
+)
 from placement.model.search.totals import Room
 from placement.model.search.trees import NO_TREE, SearchContext, Tree
 
@@ -137,7 +148,7 @@ class FleetView:
             steps.append(functools.partial(calendar.tree_during, overlay.window))
         if overlay.is_empty:
             # Once they are empty, the hosts of a kind are equal.
-            kinds = self._cache.columns.kinds(stats.reader).with_aggregates.astype(np.int64)
+            kinds = self._kinds().when_empty.astype(np.int64)
             prints = np.where(self._is_singled_out(), self.table.root_ids, kinds)
             self.table = dataclasses.replace(self.table.when_empty(), fingerprints=prints)
             steps.append(Tree.when_empty)
@@ -147,7 +158,7 @@ class FleetView:
             stats.has_states and not overlay.is_in_service, bool(withheld), as_if_empty=bool(steps)
         )
         self._verdicts: dict[int, bool] = {}  # of the host filters, by `alike`
-        self._alike: Ints | None = None
+        self._alike: dict[tuple[int, bool], Ints] = {}
         self._withheld_roots = stats.withheld_roots[: 0 if overlay.is_in_service else None]
         # A sharing provider can also be the one that a group without resources names.
         self._may_share = bool(stats.shared) or not all(e.resources for e in self.shape.groups)
@@ -194,7 +205,7 @@ class FleetView:
         """Return the hosts that are worth a search: they are offered, and have room and labels."""
         hosts = self.with_room() & self.offered()
         if self.shape.is_schedule:
-            hosts &= self._cache.columns.kinds(self.stats.reader).is_marked_disabled == 0
+            hosts &= self._kinds().is_marked_disabled == 0
         hosts &= self._root_passes(TRAITS, self.shape.root.traits)
         return (
             hosts & self._root_passes(AGGREGATES, self.shape.root.aggregates) & self.with_labels()
@@ -223,32 +234,48 @@ class FleetView:
             root_ids[aggregate].append(root_id)
         return {each: self.table.root_ids.searchsorted(own) for each, own in root_ids.items()}
 
-    def alike(self, *, for_a_count: bool = False) -> Ints:
-        """Return a number for each host, which is the same for alike hosts. See `alike`."""
-        if self._alike is not None and not for_a_count:
-            return self._alike
-        shape, reader, columns = self.shape, self.stats.reader, self._cache.columns
-        kinds, policies = columns.kinds(reader), self._policies()
-        by_aggregates = self._may_share or any(each.aggregates for each in shape.groups)
-        own = [kinds.with_aggregates if by_aggregates else kinds.without_aggregates]
-        found = alike.hashed(
-            *own, self._root_passes(AGGREGATES, shape.root.aggregates), *policies.values()
-        )
-        if self._overlay.is_empty:
-            is_as_stored = ~self._is_singled_out()
-        elif len(shape.classes) > _MOST_COMPARED:
-            is_as_stored = np.zeros(len(found), np.bool_)
+    def alike(self, consumers: int = 1, *, is_greedy: bool = False) -> Ints:
+        """Return a number for each host, which is the same for those that are alike.
+
+        They hold as many consumers, up to so many. See db/search/alike.py.
+        """
+        if (key := (consumers, is_greedy)) not in self._alike:
+            self._alike[key] = self.table.fingerprints
+            if len(self.shape.classes) <= _MOST_COMPARED:
+                policies, usage = self._policies(), self._usage
+                comparison = Comparison(self.shape, self.stats.shared, policies, *key)
+                room = comparison.of(self._kinds(), usage, functools.partial(usage, is_empty=True))
+                self._alike[key] = self._by_kind(room, *policies.values())
+        return self._alike[key]
+
+    def _by_kind(self, *more: NDArray[Any]) -> Ints:
+        """Return a hash of `more`, and of what the request can tell of each host's kind.
+
+        The index knows nothing of a host that an overlay changes, so that has its fingerprint.
+        """
+        kinds, shape = self._kinds(), self.shape
+        wanted = (each.aggregates for each in (shape.root, *shape.groups))
+        named = {names for e in wanted for names in (*e.required, e.forbidden) if names}
+        if self.tree_conditions.as_if_empty and not self._overlay.is_empty:
+            own = [kinds.when_empty]  # which the host filters then ask about
+        elif self._may_share or len(named) > _MOST_LABELS:
+            own = [kinds.with_aggregates]
+        elif named:
+            own = [np.where(kinds.has_aggregates_below, kinds.with_aggregates, kinds.structure)]
+            own += (self.having(Label(AGGREGATES, e, on_root=True)).astype(float) for e in named)
         else:
-            is_as_stored = self.table.fingerprints == reader.rows.fingerprints
-            usage = {name: columns.usage(reader, name) for name in shape.classes}
-            room = alike.room_that_matters(
-                shape, usage, self.stats.shared, policies, for_a_count=for_a_count
-            )
-            found = alike.hashed(found, room)
-        found = np.where(is_as_stored, found, self.table.fingerprints)
-        if not for_a_count:
-            self._alike = found
-        return found
+            own = [kinds.structure]
+        prints = self.table.fingerprints
+        is_as_stored = prints == self.stats.reader.rows.fingerprints
+        is_known = ~self._is_singled_out() if self._overlay.is_empty else is_as_stored
+        return np.where(is_known, hashed(*own, *more), prints)
+
+    def _kinds(self) -> Kinds:
+        return self._cache.columns.kinds(self.stats.reader)
+
+    def _usage(self, name: str, is_empty: bool = False) -> Usage:
+        is_empty |= self._overlay.is_empty
+        return self._cache.columns.usage(self.stats.reader, name, when_empty=is_empty)
 
     def _is_singled_out(self) -> Mask:
         is_own: Mask = self._stored.fingerprints == self._stored.root_ids
@@ -290,8 +317,15 @@ class FleetView:
     def class_sets(self) -> ClassSets:
         return self._cache.columns.class_sets(self.stats.reader)
 
-    def capacities(self) -> dict[str, Room]:
-        return self._cache.columns.capacities(self.stats.reader)
+    def capacities(self, classes: Iterable[str]) -> dict[str, Room]:
+        return self._cache.columns.capacities(self.stats.reader, classes)
+
+    def offers(self, hosts: Mask) -> EqualHosts:
+        """Return the sets of hosts in which the same providers have some of the classes free."""
+        prints = self.table.fingerprints
+        if len(classes := self.shape.classes) <= _MOST_COMPARED:
+            prints = self._by_kind(*what_is_left([*map(self._usage, classes)]))
+        return EqualHosts.by(prints, hosts)
 
     def most_preferred(self) -> Ints:
         self.stats.require_snapshot()
@@ -318,3 +352,8 @@ class FleetView:
     def load_any(self, rows: Ints) -> dict[int, Tree]:
         """Return what `load` does for these rows."""
         return self.load(self.table.root_ids[rows])
+
+    def each_tree(self, rows: Ints) -> Iterator[Tree]:
+        """Yield the rows' trees, loading a batch at a time so that they are never all held."""
+        for start in range(0, len(rows), BATCH_SIZE):
+            yield from self.load_any(rows[start : start + BATCH_SIZE]).values()

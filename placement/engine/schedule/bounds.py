@@ -5,15 +5,18 @@ of their bounds (best-first branch and bound), so it loads only those that could
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from placement.engine.schedule.strategies import RankingStrategy
+from placement.model.requests.queries import Group
 from placement.model.requests.scheduling import Affinity, ScheduleRequest, TopologyPolicy
-from placement.model.search.host_table import Floats, HostTable, Ints, Mask
+from placement.model.search.host_table import EqualHosts, Floats, HostTable, Ints, Mask
 from placement.model.search.totals import Room
+from placement.model.search.trees import SearchContext, Tree
 
 _SELECTED = 16  # so many sets of equal hosts are picked one by one, before the rest are sorted
 _FIRST_BATCH, _LARGEST_BATCH = 64, 1024
@@ -28,9 +31,14 @@ class Fleet(Protocol):
     @property
     def needs(self) -> Mapping[str, Room]: ...
 
-    def most_preferred(self) -> Ints: ...
+    @property
+    def context(self) -> SearchContext: ...
 
-    def alike(self) -> Ints: ...
+    def offers(self, hosts: Mask) -> EqualHosts: ...
+
+    def each_tree(self, rows: Ints) -> Iterator[Tree]: ...
+
+    def alike(self, consumers: int = 1, *, is_greedy: bool = False) -> Ints: ...
 
     def pass_filters(self, rows: Ints) -> Mask: ...
 
@@ -65,13 +73,12 @@ class RankBounds:
         self._fleet, self._request, self._count = fleet, request, count
         self._table, self._hosts = fleet.table, hosts
         prefers = any(group.preferred for group in request.groups.values())
-        self._preferred = fleet.most_preferred() if prefers else None
+        self._preferred = self._most_preferred() if prefers else None
         # What sharing providers give is not the host's to fill, and is not among the needs.
         self._fractions_free = self._table.fractions_free(fleet.needs)
         self._costs = strategy.costs(hosts, self._fractions_free)
         self._extra_width = self._groups_wider_than_a_node()
-        self._alike: Ints | None = None  # once the first few hosts have not been enough
-        self._ruled_out: set[int] = set()  # of those numbers
+        self._ruled_out = np.zeros(len(hosts), np.bool_)
         self.known_to_fit = 0  # on one host. No more hosts are given that could only hold as many.
 
     def __iter__(self) -> Iterator[RankBound]:
@@ -86,14 +93,13 @@ class RankBounds:
         yield from map(self._bound, better)
 
     def rule_out(self, root_id: int) -> None:
-        """Give no more of the hosts that are alike to one on which no consumer fits."""
-        if self._alike is not None:
-            self._ruled_out.add(int(self._alike[self._table.root_ids.searchsorted(root_id)]))
+        """Give no more of the hosts that are alike to one, since they would hold no more."""
+        together = self._count if self._request.affinity is Affinity.SAME_HOST else 1
+        alike = self._fleet.alike(together, is_greedy=bool(self._request.containers))
+        self._ruled_out |= alike == alike[self._table.root_ids.searchsorted(root_id)]
 
     def is_ruled_out(self, root_id: int) -> bool:
-        if self._alike is None or not self._ruled_out:
-            return False
-        return self._alike[self._table.root_ids.searchsorted(root_id)] in self._ruled_out
+        return bool(self._ruled_out[self._table.root_ids.searchsorted(root_id)])
 
     def _in_order(self, hosts: Mask, key: Floats) -> Iterator[Ints]:
         """Yield the rows of each set of equal hosts, by rising `key` and then by their first id.
@@ -103,21 +109,35 @@ class RankBounds:
         """
         key = np.where(hosts, key, np.inf)
         for _ in range(_SELECTED):
-            if not len(key) or key[best := key.argmin()] == np.inf:
+            if len(key) and self._ruled_out[best := key.argmin()]:
+                key[self._ruled_out] = np.inf
+                best = key.argmin()
+            if not len(key) or key[best] == np.inf:
                 return
             rows = np.flatnonzero(self._table.fingerprints == self._table.fingerprints[best])
             rows = rows[hosts[rows]]
             key[rows] = np.inf
             yield rows
-        equal = self._table.equal_hosts(key < np.inf)
-        firsts, self._alike = equal.firsts, self._fleet.alike()
+        equal = self._table.equal_hosts((key < np.inf) & ~self._ruled_out)
+        firsts = equal.firsts
         order, size = np.lexsort((firsts, key[firsts])), _FIRST_BATCH
         while len(order):
             batch, order, size = order[:size], order[size:], min(4 * size, _LARGEST_BATCH)
-            batch = batch[self._fleet.pass_filters(firsts[batch])]
-            for run, alike in zip(batch.tolist(), self._alike[firsts[batch]].tolist(), strict=True):
-                if alike not in self._ruled_out:
+            batch = batch[~self._ruled_out[firsts[batch]]]
+            for run in batch[self._fleet.pass_filters(firsts[batch])]:
+                if not self._ruled_out[firsts[run]]:
                     yield equal.rows[equal.starts[run] :][: equal.sizes[run]]
+
+    def _most_preferred(self) -> Ints:
+        """Return, for each host, how many pairs of a group and its preferred trait could be met."""
+        sets, wishes = self._fleet.offers(self._hosts), Counter(self._request.groups.values())
+        counts = [
+            sum(times * _could_meet(tree, self._fleet.context, e) for e, times in wishes.items())
+            for tree in self._fleet.each_tree(sets.firsts)
+        ]
+        found = np.zeros(len(self._table), np.int64)
+        found[sets.rows] = np.repeat(np.array(counts, np.int64), sets.sizes)
+        return found
 
     def _sort_key(self) -> Floats:
         """Return a number for each host that sorts as the Rank of its bound does."""
@@ -152,3 +172,12 @@ class RankBounds:
             0 if self._preferred is None else int(self._preferred[row]),
             width if self._extra_width is None else width + int(self._extra_width[row]),
         )
+
+
+def _could_meet(tree: Tree, context: SearchContext, group: Group) -> int:
+    """Return how many preferred traits the root has, or a provider with room in a group's class."""
+    lacking, classes = group.preferred - tree.root.traits, group.classes
+    for each in (*tree.providers, *context.sharing_providers(tree.aggregates)) if lacking else ():
+        if any(own.free for name, own in each.inventories.items() if name in classes):
+            lacking -= each.all_traits
+    return len(group.preferred) - len(lacking)

@@ -99,7 +99,7 @@ def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
         tree, plans = ranking.trees[first.rank.root_id], [first.plan]
         bound = min(count, state.most_consumers(tree))
         if bound <= len(best):
-            ranking.skip_equal_hosts()
+            ranking.skip_alike_hosts()
             continue
         state.take(plans)
         while len(plans) < bound and (more := state.next_plan(tree)):
@@ -112,7 +112,7 @@ def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
         if len(best) == count:
             break
         state.take(together.plans, -1)
-        ranking.skip_equal_hosts()
+        ranking.skip_alike_hosts()
         ranking.bounds.known_to_fit = len(best)
     return [ranking.rank_plan(each) for each in best]
 

@@ -117,8 +117,10 @@ class Ranking:
                 allowance.left -= STEPS_FOR_A_HOST * (rivals > _FREE_RIVALS)
                 self._refine(heapq.heappop(self._bounded))
 
-    def skip_equal_hosts(self) -> None:
-        """Return none of the hosts that are equal to the last one."""
+    def skip_alike_hosts(self) -> None:
+        """Return none of the hosts that are alike to the last one."""
+        if self._last:
+            self._rule_out_alike(self._last.root_id)
         self._last = None
 
     def put_back(self, root_id: int) -> None:
@@ -240,10 +242,14 @@ class Ranking:
         elif plan := state.next_plan(tree):
             self._plans[root_id] = plan
             heapq.heappush(self._planned, self.rank_plan(plan).rank)
-        # The kubelet's choice is greedy, and sharing providers may have been drawn on.
-        elif is_untouched and not (
-            self._request.containers or (state.taken and state.sharing_providers(tree))
-        ):
+        elif is_untouched:
+            self._rule_out_alike(root_id)
+
+    def _rule_out_alike(self, root_id: int) -> None:
+        """Drop the hosts that are alike to one, unless the request has taken some of its room."""
+        state = self.state
+        may_have_drawn = state.sharing_providers(self.trees[root_id]) and any(state.taken.values())
+        if not (self._placed[root_id] or may_have_drawn):
             self.bounds.rule_out(root_id)
 
     def _width_bound(self, tree: Tree) -> int:

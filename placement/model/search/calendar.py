@@ -16,7 +16,7 @@ import numpy as np
 
 from placement.model.holdings.reservations import ALWAYS, TIME_BITS, Window
 from placement.model.search.host_table import Floats, HostTable, Ints, Totals
-from placement.model.search.totals import fingerprint_of, totals_of
+from placement.model.search.totals import kind_of
 from placement.model.search.trees import InventoryKey, ProviderNode, Tree
 
 Booking = tuple[int, str, int, int, int]  # a provider's id, a class, a start, an end and an amount
@@ -63,7 +63,7 @@ class Columns(NamedTuple):
     """A row for each inventory of the trees that have bookings, in the order of `_rows_of`."""
 
     root_ids: Ints
-    layouts: Ints  # the fingerprint that the tree has when it is empty
+    layouts: Ints  # the tree's Kind.when_empty
     numa_node_ids: Ints  # or 0
     classes: Ints  # as `_hashed` gives their names
     weights: Ints  # by which a hash of the tree's state multiplies this inventory's amount
@@ -91,7 +91,7 @@ class Calendar:
     def of(cls, trees: Iterable[Tree], bookings: Iterable[Booking]) -> "Calendar":
         keys, rows = [], []
         for tree in trees:
-            layout = fingerprint_of(totals_of(tree.when_empty()))
+            layout = kind_of(tree).when_empty
             for at, provider, name in _rows_of(tree):
                 keys.append((provider.id, name))
                 place = tree.root.id, layout, provider.numa_node_id or 0

@@ -71,8 +71,10 @@ class ClassSets(NamedTuple):
 class Kinds(NamedTuple):
     """Each host's Kind."""
 
-    without_aggregates: Floats
+    structure: Floats
     with_aggregates: Floats
+    when_empty: Floats
+    has_aggregates_below: Floats
     is_marked_disabled: Floats
     is_sharing: Floats
 
@@ -80,10 +82,12 @@ class Kinds(NamedTuple):
 class Usage(NamedTuple):
     """The last of the hosts' ClassTotals of one class. A host without it has 0."""
 
+    booked: Floats
     usage: Floats
-    fungible_up_to: Floats
-    is_one_a_place: Mask
-    free_by_place: Floats  # a column for each place
+    unlimited_up_to: Floats
+    is_fungible: Floats
+    is_one_a_place: Floats
+    by_place: Floats  # a column for each place, of what is free or else of the capacity
 
 
 def realigned(old_ids: Ints, ids: Ints, *columns: NDArray[Any]) -> list[NDArray[Any]]:

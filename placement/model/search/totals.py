@@ -31,12 +31,14 @@ class Room(NamedTuple):
 
 
 class Kind(NamedTuple):
-    """What a host is, whatever is in use. The first two are hashes."""
+    """What a host is, whatever is in use. The first three are hashes, of more and more."""
 
-    without_aggregates: int
+    structure: int  # its providers, with their traits, classes, min_unit and step_size
     with_aggregates: int
-    is_marked_disabled: bool  # its root
-    is_sharing: bool  # its root
+    when_empty: int  # with its capacities and max_unit too
+    has_aggregates_below: bool  # its root
+    is_marked_disabled: bool  # its root is
+    is_sharing: bool  # likewise
 
 
 class ClassTotals(NamedTuple):
@@ -49,14 +51,17 @@ class ClassTotals(NamedTuple):
     capacity_on_one_numa_node: int
     capacity_on_one_provider: int
     used: int
-    booked: int
     providers: int
     available: int  # what is free on schedulable providers
     largest: int  # the most that one group could take of that on one NUMA node
-    usage: int  # a hash of each provider's
-    fungible_up_to: int  # the amount up to which any provider is as good as any other
+    booked: int
+    usage: int  # a hash of each provider's capacity, max_unit and use
+    unlimited_up_to: int  # the least max_unit that is below its inventory's capacity
+    is_fungible: bool  # any provider is as good as any other, but for its place and max_unit
     is_one_a_place: bool  # no place has two providers
-    free_by_place: Sequence[int]  # first what lies on no node. Empty on a host with many nodes.
+    # First what lies on no node. On a host with many nodes these are empty, and both flags false.
+    free_by_place: Sequence[int]
+    capacity_by_place: Sequence[int]  # what would be free if nothing were used
 
 
 def totals_of(tree: Tree) -> str:
@@ -65,7 +70,7 @@ def totals_of(tree: Tree) -> str:
     If the tree has sharing providers, SHARES_WITH gives their aggregates.
     """
     totals: dict[str, object] = {name: tuple(each) for name, each in class_totals_of(tree).items()}
-    tree.kind = totals[KIND] = tree.kind or tuple(_kind_of(tree))
+    tree.kind = totals[KIND] = tree.kind or tuple(kind_of(tree))
     if aggregates := {name for each in tree.sharing_providers for name in each.aggregates}:
         totals[SHARES_WITH] = sorted(aggregates)
     return orjson.dumps(totals, option=orjson.OPT_SORT_KEYS).decode()
@@ -114,36 +119,41 @@ def _class_totals(
     places: Mapping[int | None, int],
     context: SearchContext,
 ) -> ClassTotals:
-    free, capacity = [0] * len(places), [0] * len(places)
+    free, capacity, when_empty = ([0] * len(places) for _ in range(3))
     most_free = most_capacity = used = booked = available = 0
-    fungible_up_to, traits = MAX_AMOUNT, holders[0].all_traits
+    unlimited_up_to, is_fungible, traits = MAX_AMOUNT, True, holders[0].all_traits
     sizes, usage, taken_places = [], [], set()
     for provider in holders:
         own, place = provider.inventories[name], places[provider.numa_node_id]
+        whole, cores = max(0, own.capacity), own.full_cores  # an imported one can be negative
         taken_places.add(place)
         free[place] += own.free
-        capacity[place] += max(0, own.capacity)  # an imported one can be negative
-        most_free, most_capacity = max(most_free, own.free), max(most_capacity, own.capacity)
+        capacity[place] += whole
+        when_empty[place] += min(whole, cores.when_empty) if cores else whole
+        most_free, most_capacity = max(most_free, own.free), max(most_capacity, whole)
         used, booked = used + own.used, booked + own.held
-        usage.append((own.used, own.held, own.full_cores and own.full_cores.total))
+        usage.append((whole, own.max_unit, own.used, own.held, cores and cores.total))
+        if own.max_unit < whole:
+            unlimited_up_to = min(unlimited_up_to, own.max_unit)
         if is_usable := context.is_schedulable(provider):
             available += own.free
             sizes.append((provider.numa_node_id, own.sizes))
-        is_plain = is_usable and own.min_unit == own.step == 1 and provider.all_traits == traits
-        fungible_up_to = min(fungible_up_to, own.max_unit if is_plain else 0)
+        is_fungible &= is_usable and own.min_unit == own.step == 1 and provider.all_traits == traits
     has_places = len(places) <= _MOST_NUMA_NODES + 1
     return ClassTotals(
         *_room(free, most_free),
         *_room(capacity, most_capacity),
         used,
-        booked,
         len(holders),
         min(available, MAX_CAPACITY),
         largest_on_one_numa_node(name, sizes),
+        booked,
         _hashed(usage),
-        fungible_up_to if has_places else 0,
+        unlimited_up_to,
+        has_places and is_fungible,
         has_places and len(taken_places) == len(holders),
-        [min(each, MAX_CAPACITY) for each in free] if has_places else [],
+        [min(each, MAX_CAPACITY) for each in free if has_places],
+        [min(each, MAX_CAPACITY) for each in when_empty if has_places],
     )
 
 
@@ -153,28 +163,38 @@ def _room(by_place: Sequence[int], on_one_provider: int) -> tuple[int, int, int]
     return min(sum(by_place), MAX_CAPACITY), min(on_one_node, MAX_CAPACITY), on_one_provider
 
 
-def _kind_of(tree: Tree) -> Kind:
+def kind_of(tree: Tree) -> Kind:
     ids = sorted(provider.id for provider in tree.providers)
     number = {provider_id: at for at, provider_id in enumerate(ids)}
     described: list[object] = [
         (
             [number[each] for each in provider.lineage[-2:]],
             sorted(provider.traits),
-            {name: _when_empty(each) for name, each in provider.inventories.items()},
+            {name: _units(each) for name, each in provider.inventories.items()},
             SHARES_VIA_AGGREGATE in provider.traits and provider.id,
         )
         for provider in tree.providers
     ]
     numa_nodes = sorted((e for e in tree.providers if e.numa_node_id == e.id), key=kernel_order)
-    plain = _hashed([described, [number[each.id] for each in numa_nodes]])  # the kubelet's order
-    whole = _hashed([plain, *(sorted(each.aggregates) for each in tree.providers)])
-    root = tree.root
-    return Kind(plain, whole, root.is_marked_disabled, SHARES_VIA_AGGREGATE in root.traits)
+    structure = _hashed([described, [number[e.id] for e in numa_nodes]])  # the kubelet's order
+    with_aggregates = _hashed([structure, *(sorted(each.aggregates) for each in tree.providers)])
+    sizes = [{name: _sizes(own) for name, own in e.inventories.items()} for e in tree.providers]
+    return Kind(
+        structure,
+        with_aggregates,
+        _hashed([with_aggregates, sizes]),
+        any(each.aggregates for each in tree.providers[1:]),
+        tree.root.is_marked_disabled,
+        SHARES_VIA_AGGREGATE in tree.root.traits,
+    )
 
 
-def _when_empty(each: InventoryState) -> tuple[int, ...]:
-    stored, cores = (each.capacity, each.min_unit, each.max_unit, each.step_size), each.full_cores
-    return (*stored, cores.size, cores.when_empty) if cores else stored
+def _units(each: InventoryState) -> tuple[int | None, ...]:
+    return each.min_unit, each.step_size, each.full_cores and each.full_cores.size
+
+
+def _sizes(each: InventoryState) -> tuple[int | None, ...]:
+    return each.capacity, each.max_unit, each.full_cores and each.full_cores.when_empty
 
 
 def _hashed(value: object) -> int:

@@ -68,6 +68,7 @@ class FleetInMemory:
             if any(inventory.provider.root_id != each.root.id for inventory in own)
         }
         self.needs = shape_of_schedule(state.request).needs(shared)
+        self.context = state._context
         stored = [json.loads(totals_of(each)) for each in self._trees]
         self.table = HostTable(
             np.array([each.root.id for each in self._trees]),
@@ -83,11 +84,13 @@ class FleetInMemory:
     def with_room(self):
         return self.table.with_room(self.needs)
 
-    def most_preferred(self):
-        groups = self._state.request.groups.values()
-        return np.full(len(self.table), sum(len(each.preferred) for each in groups))
+    def offers(self, hosts):
+        return self.table.equal_hosts(hosts)
 
-    def alike(self):
+    def each_tree(self, rows):
+        return (self._trees[row] for row in rows)
+
+    def alike(self, *_, **__):
         return self.table.fingerprints
 
     def pass_filters(self, rows):

@@ -9,7 +9,7 @@ the fullest first.
 import bisect
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -23,6 +23,7 @@ from placement.engine.schedule.tight.value import Valuation
 from placement.model.fleet.hardware import is_device_class
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.search.host_table import ClassSets, EqualHosts, Floats, HostTable, Ints, Mask
+from placement.model.search.totals import Room
 from placement.model.search.trees import SearchContext, Tree
 from placement.model.search.workload import RequestShape
 
@@ -45,6 +46,8 @@ class Fleet(Protocol):
     def context(self) -> SearchContext: ...
 
     def class_sets(self) -> ClassSets: ...
+
+    def capacities(self, classes: Iterable[str]) -> Mapping[str, Room]: ...
 
     def load_any(self, rows: Ints) -> Mapping[int, Tree]: ...
 
@@ -71,6 +74,8 @@ class Tight(RankingStrategy):
         self._fleet, self._valuation, self._profiles = fleet, valuation, valuation.profiles
         self._shape, self._host_policies = RequestShape.of(request, shared), host_policies
         self._asked = request.classes
+        unknown = self._shape.totals.keys() - valuation.capacities.keys()
+        self._capacities = {**valuation.capacities, **fleet.capacities(unknown)}
         self._tiers = _tiers(fleet.class_sets(), self._asked, valuation.scarcities)
         self._tier_count = int(self._tiers.max(initial=0)) + 1
         self._by_key: dict[int, _Judgement] = {}
@@ -205,7 +210,7 @@ class Tight(RankingStrategy):
     def _try(self, profiles: Sequence[Profile], policy: TopologyPolicy) -> tuple[Trials, Floats]:
         valuation, shape = self._valuation, self._shape._replace(policy=policy)
         rooms = Rooms.of(self._profiles, profiles, {*valuation.prices, *shape.totals})
-        needs = valuation.dearest_first(needs_of(shape, valuation.capacities))
+        needs = valuation.dearest_first(needs_of(shape, self._capacities))
         may_widen = policy.is_weaker_than(TopologyPolicy.SINGLE_NUMA_NODE)
         trials = try_all(rooms, needs, may_widen=may_widen)
         after, before = np.split(valuation.of(trials.rooms).astype(np.float64), [len(trials.hosts)])

@@ -1,7 +1,6 @@
 """How many consumers of a request would fit in the whole fleet. Alike hosts are planned once."""
 
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,11 +14,9 @@ from placement.model.requests.scheduling import (
     Count,
     Strategy,
 )
-from placement.model.search.host_table import EqualHosts, Ints, Mask
-from placement.model.search.trees import Tree
+from placement.model.search.host_table import EqualHosts, Mask
 from placement.service.consumer_side.search.choosing import Outcome
 
-_BATCH = 256  # hosts that are loaded at a time
 _MOST_PLANNED = 256  # sets of alike hosts, among more than ALWAYS_COUNTED hosts
 
 
@@ -28,13 +25,12 @@ def how_many(outcome: Outcome) -> Count:
     view, state = outcome.view, outcome.ranking.state
     groups = {n: each._replace(preferred=frozenset()) for n, each in state.request.groups.items()}
     request = dataclasses.replace(state.request, groups=groups, strategy=Strategy.PACK)
-    is_alone = request.affinity is Affinity.DIFFERENT_HOSTS
-    # The kubelet's choice is greedy, so any difference may matter.
-    prints = view.table.fingerprints if request.containers else view.alike(for_a_count=not is_alone)
+    on_each = 1 if request.affinity is Affinity.DIFFERENT_HOSTS else MOST_COUNTED + 1
+    prints = view.alike(on_each, is_greedy=bool(request.containers))
 
     def among(some: Mask) -> Count:
         fresh = ScheduleState(request, view.context, state.host_policies, state.budget)
-        return _count(view, fresh, EqualHosts.by(prints, some))
+        return _count(view, fresh, EqualHosts.by(prints, some), on_each)
 
     hosts = view.eligible()
     members = view.members(request.same_aggregate).values() if request.same_aggregate else ()
@@ -46,24 +42,18 @@ def how_many(outcome: Outcome) -> Count:
     return count
 
 
-def _count(view: FleetView, state: ScheduleState, alike: EqualHosts) -> Count:
+def _count(view: FleetView, state: ScheduleState, alike: EqualHosts, on_each: int) -> Count:
     """Return the count on some hosts. Of very many, it plans those whose totals promise most."""
     (runs,) = view.pass_filters(firsts := alike.firsts).nonzero()
     affinity, unplanned = state.request.affinity, np.zeros(0)
     if len(alike.rows) > ALWAYS_COUNTED and len(runs) > _MOST_PLANNED:
-        on_each = 1 if affinity is Affinity.DIFFERENT_HOSTS else MOST_COUNTED + 1
         most = view.table.most_copies(view.needs, on_each)[firsts]
         most *= 1 if affinity is Affinity.SAME_HOST else alike.sizes
         runs, rest = np.split(runs[(-most[runs]).argsort(kind="stable")], [_MOST_PLANNED])
         unplanned = most[rest]
     runs = runs[firsts[runs].argsort()]
-    found = counting.how_many(state, _loaded(view, firsts[runs], alike.sizes[runs]))
+    hosts = zip(view.each_tree(firsts[runs]), alike.sizes[runs].tolist(), strict=True)
+    found = counting.how_many(state, hosts)
     if affinity is Affinity.SAME_HOST:
         return found._replace(at_most=max(found.at_most, int(unplanned.max(initial=0))))
     return found._replace(at_most=found.at_most + int(unplanned.sum()))
-
-
-def _loaded(view: FleetView, rows: Ints, sizes: Ints) -> Iterator[tuple[Tree, int]]:
-    for start in range(0, len(rows), _BATCH):
-        trees = view.load_any(rows[start : start + _BATCH]).values()
-        yield from zip(trees, sizes[start : start + _BATCH].tolist(), strict=True)

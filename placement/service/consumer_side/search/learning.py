@@ -17,6 +17,7 @@ from placement.model.search.workload import Workload
 _MOST_UNSEEN = 512
 _SECONDS_KEPT = 60
 _MOST_PROFILES = 20_000
+_MOST_CLASSES = 16  # of the commonest shapes. A shape with any other is not valued.
 
 
 class _Learnt(NamedTuple):
@@ -40,7 +41,9 @@ class Learner:
             return learnt.valuation
         shapes = workload.newest_shapes(view.connection)
         profiles = learnt.valuation.profiles if learnt else Profiles()
-        valuation = Valuation(Workload(shapes, view.capacities() if shapes else {}), profiles)
+        classes = dict.fromkeys(name for each, _ in shapes.most_common() for name in each.totals)
+        capacities = view.capacities(list(classes)[:_MOST_CLASSES])
+        valuation = Valuation(Workload(shapes, capacities), profiles)
         unseen = min(shapes.total() // 2, _MOST_UNSEEN)
         newest_ids = range(newest - unseen, newest + unseen + 1)
         self._learnt = _Learnt(valuation, newest_ids, time.monotonic() + _SECONDS_KEPT)

@@ -1,15 +1,12 @@
 """POST /schedule/verdicts: whether one consumer fits each of some hosts, and if not, why.
 
-The totals refuse most hosts that lack room. Of the others, one of all equal hosts is planned, and a
-worker remembers the result for their fingerprint (memoization).
+The totals refuse most hosts that lack room. Of the others, one of all alike hosts is planned.
 """
 
-import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
-from placement.db.search.cache import TreeCache
 from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
 from placement.engine.schedule.state import ScheduleState
@@ -18,7 +15,7 @@ from placement.engine.schedule.tight.strategy import Tight
 from placement.model.errors import QuotaExceeded
 from placement.model.requests.scheduling import ScheduleRequest, Strategy, TopologyPolicy
 from placement.model.requests.verdicts import Cause, Reason, Verdicts
-from placement.model.search.host_table import Ints, Mask
+from placement.model.search.host_table import EqualHosts, Ints, Mask
 from placement.model.search.totals import Room
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.search import choosing
@@ -39,16 +36,14 @@ def judge(fleet: Snapshot, request: ScheduleRequest) -> Verdicts:
     strategy = state.strategy
     if resolved.strategy is Strategy.TIGHT:
         strategy = Tight(view, fleet.learner.valuation(view), resolved, stats.shared, host_policies)
-    found = _judge(view, fleet.cache, state, strategy)
+    found = _judge(view, state, strategy)
     if refusal := choosing.quota_refusal(request, stats):
         found = _over_quota(found, refusal)
     fleet.lacked_room = any(each.cause in (Cause.NO_ROOM, Cause.QUOTA) for each in found.refused)
     return found
 
 
-def _judge(
-    view: FleetView, cache: TreeCache, state: ScheduleState, strategy: RankingStrategy
-) -> Verdicts:
+def _judge(view: FleetView, state: ScheduleState, strategy: RankingStrategy) -> Verdicts:
     names = np.array(list(view.named), np.object_)
     rows = view.table.root_ids.searchsorted(list(view.named.values()))
     refused = {_UNKNOWN: sorted(state.request.hosts - view.named.keys())}
@@ -60,7 +55,7 @@ def _judge(
     scores = (1 - strategy.costs(with_room, view.table.fractions_free(view.needs))[rows]).round(9)
     fitting = {}
     for name, score, why in zip(
-        names.tolist(), scores.tolist(), _planned(view, cache, state, rows), strict=True
+        names.tolist(), scores.tolist(), _planned(view, state, rows), strict=True
     ):
         if why:
             refused.setdefault(why, []).append(name)
@@ -93,24 +88,13 @@ def _tests(view: FleetView) -> Iterator[tuple[Reason, Mask]]:
                 yield Reason(cause, words), table.with_room({name: Room(0, on_node)})
 
 
-def _planned(
-    view: FleetView, cache: TreeCache, state: ScheduleState, rows: Ints
-) -> list[Reason | None]:
+def _planned(view: FleetView, state: ScheduleState, rows: Ints) -> list[Reason | None]:
     """Return why each of the rows has no plan, or None where it has one."""
-    prints = view.table.fingerprints[rows].tolist()
-    known: dict[int, Reason | None] = {}
-    if not view.stats.shared:  # of which a fingerprint says nothing
-        asked = dataclasses.replace(state.request, hosts=frozenset(), project_id=None)
-        known = cache.verdicts.of(repr((asked, state.host_policies)), len(view.table))
-    found = {each: known.get(each, _UNKNOWN) for each in set(prints)}
-    row_of = dict(zip(prints, rows.tolist(), strict=True))
-    new = {each: row_of[each] for each, why in found.items() if why is _UNKNOWN}
-    trees = view.load_any(np.array(list(new.values()), np.int64))
-    for each, tree in zip(new, trees.values(), strict=True):
-        found[each] = _reason(view, state, tree)
-        if each != tree.root.id:  # which it is for a host that is singled out
-            known[each] = found[each]
-    return [found[each] for each in prints]
+    prints = view.alike(is_greedy=bool(state.request.containers))
+    firsts = EqualHosts.by(prints, view.table.among(view.table.root_ids[rows])).firsts
+    reasons = (_reason(view, state, tree) for tree in view.each_tree(firsts))
+    by_print = dict(zip(prints[firsts].tolist(), reasons, strict=True))
+    return [by_print[each] for each in prints[rows].tolist()]
 
 
 def _reason(view: FleetView, state: ScheduleState, tree: Tree) -> Reason | None:

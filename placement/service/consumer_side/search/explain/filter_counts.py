@@ -85,11 +85,10 @@ class FilterCounts:
         sizes = np.add.reduceat(self._survivors[alike.rows], alike.starts, dtype=np.int64)
         runs = (-sizes).argsort(kind="stable")[: np.count_nonzero(sizes)]
         is_fitting, is_exact = np.zeros(len(sizes), np.bool_), True
-        # A batch at a time, so that the whole fleet is never held at once.
         for some in batches(runs.tolist(), ALWAYS_COUNTED):
             if not (is_exact := not is_fitting.any()):
                 break
-            is_fitting[some] = list(map(fits, self.view.load_any(self._firsts[some]).values()))
+            is_fitting[some] = list(map(fits, self.view.each_tree(self._firsts[some])))
         found[alike.rows] = np.repeat(is_fitting, alike.sizes)
         return found & self._survivors, is_exact
 
