@@ -42,7 +42,7 @@ def flat(fleet: Fleet, hosts: int) -> None:
         disabled = [os_traits.COMPUTE_STATUS_DISABLED] if number % 50 == 0 else []
         host = _compute_node(fleet, number, disabled, ZONES[number % 2])
         for _ in range(fleet.random.randint(0, 16)):
-            fleet.consumer(host, VCPU=8, MEMORY_MB=fleet.random.randint(8192, 16384), DISK_GB=80)
+            fleet.consumer(host, VCPU=8, MEMORY_MB=16384 - number % 1024, DISK_GB=80)
 
 
 def crowded(fleet: Fleet, hosts: int) -> None:

@@ -46,7 +46,7 @@ def run(monkeypatch, tmp_path):
 def test_candidates(run):
     assert run("candidates", 0.001, "workload", "hosts", "candidates") == [
         ("perfload", 4, 8),
-        ("nova", 5, 1),
+        ("nova", 5, 2),
         ("one-host", 5, 1),
         ("claim", 5, 2),
         ("numa", 4, 3),
