@@ -1,7 +1,6 @@
 """The trees' totals as columns of numbers, which are parsed only once a request needs them."""
 
 import threading
-import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import orjson
 from cachetools import LRUCache
 
-from placement.db.search.index import Reader
+from placement.db.search.index import Reader, Readers
 from placement.model.search.host_table import (
     ClassSet,
     ClassSets,
@@ -38,7 +37,7 @@ class _Columns:
     ids: Ints
     revisions: Ints
     numbers: Floats
-    readers: weakref.WeakSet[Reader] = field(default_factory=weakref.WeakSet)
+    readers: Readers = field(default_factory=Readers)
 
 
 class ColumnCache:
@@ -117,7 +116,7 @@ class ColumnCache:
                 kept = self._kept[key] = _Columns(rows.ids, revisions, numbers)
             if len(changed := (kept.revisions != rows.revisions).nonzero()[0]):
                 parsed = _parsed(rows.totals[changed].tolist(), parse, len(kept.numbers))
-                if kept.readers or len(parsed) > len(kept.numbers):
+                if kept.readers.alive() or len(parsed) > len(kept.numbers):
                     more = np.zeros((len(parsed) - len(kept.numbers), len(rows.ids)))
                     kept.numbers = np.concatenate((kept.numbers, more))
                     kept.readers.clear()

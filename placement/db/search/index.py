@@ -129,6 +129,16 @@ class Reader:
     number: int  # in the order of the requests
 
 
+class Readers(list[weakref.ref[Reader]]):
+    """The readers of something that are still alive. It is quicker than a WeakSet."""
+
+    def add(self, reader: Reader) -> None:
+        self[:] = [*(each for each in self if each() not in (None, reader)), weakref.ref(reader)]
+
+    def alive(self) -> list[Reader]:
+        return [reader for each in self if (reader := each())]
+
+
 class HostIndex:
     """The newest Rows. All of a worker's threads share it.
 
@@ -137,7 +147,7 @@ class HostIndex:
 
     def __init__(self) -> None:
         self._rows, self._newest, self._numbers = Rows(), -1, itertools.count()
-        self._readers = weakref.WeakSet[Reader]()
+        self._readers = Readers()
         self._lock, self._first_read = threading.Lock(), threading.Lock()
 
     @contextmanager
@@ -163,7 +173,7 @@ class HostIndex:
             rows, gone, checksums = _reconciled(connection, reader.rows, rows)
         with self._lock:
             if rows or gone or checksums != list(reader.rows.checksums):
-                if any(each.rows is reader.rows and each is not reader for each in self._readers):
+                if sum(each.rows is reader.rows for each in self._readers.alive()) > 1:
                     reader.rows = reader.rows.copy()
                 reader.rows.update(rows, gone)
                 reader.rows.checksums = checksums

@@ -34,7 +34,7 @@ def pages(
     while len(rows) and missing():
         found = wanted - missing()
         if not is_sifting and _gives_too_few(seen, found):
-            rows, is_sifting = rows[view.with_labels()[rows]], True
+            rows, is_sifting = rows[view.with_labels(hosts)[rows]], True
         expected = (missing() + _SPARE_TREES) * (seen + 1) // (found + 1)
         size = min(expected, _LARGEST_PAGE, max(_FIRST_PAGE, _FEW * seen))
         page, rows = rows[:size], rows[size:]

@@ -23,10 +23,9 @@ from placement.db.search.stats import Stats
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import BATCH_SIZE, KEYS
-from placement.db.sql.conditions import AGGREGATES, TRAITS, LabelTable
+from placement.db.sql.conditions import AGGREGATES, TRAITS
 from placement.db.tables import provider_aggregates
 from placement.model.holdings.reservations import Window
-from placement.model.requests.queries import NameFilter
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.calendar import Booking, Calendar
 from placement.model.search.host_table import (
@@ -203,20 +202,23 @@ class FleetView:
 
     def eligible(self) -> Mask:
         """Return the hosts that are worth a search: they are offered, and have room and labels."""
-        hosts = self.with_room() & self.offered()
+        hosts, root = self.with_room(), self.shape.root
+        if len(self._withheld_roots):
+            hosts &= self.offered()
         if self.shape.is_schedule:
             hosts &= self._kinds().is_marked_disabled == 0
-        hosts &= self._root_passes(TRAITS, self.shape.root.traits)
-        return (
-            hosts & self._root_passes(AGGREGATES, self.shape.root.aggregates) & self.with_labels()
-        )
+        for table, wanted in (TRAITS, root.traits), (AGGREGATES, root.aggregates):
+            for names in dict.fromkeys(wanted.required):
+                hosts &= self.having(Label(table, names, on_root=True))
+            if wanted.forbidden:
+                hosts &= ~self.having(Label(table, wanted.forbidden, on_root=True))
+        return self.with_labels(hosts)
 
-    def with_labels(self) -> Mask:
-        """Return the hosts on which some provider has each required trait and aggregate."""
-        hosts = np.ones(len(self.table), np.bool_)
+    def with_labels(self, hosts: Mask) -> Mask:
+        """Return those of the hosts on which some provider has each of the groups' labels."""
         labels = dict.fromkeys(filters.required_labels(self.shape, self.stats.shared))
         for table, names in list(labels)[:_MOST_LABELS]:
-            hosts &= self.having(Label(table, names, on_root=False))
+            hosts = hosts & self.having(Label(table, names, on_root=False))
         return hosts
 
     def having(self, label: Label) -> Mask:
@@ -280,14 +282,6 @@ class FleetView:
     def _is_singled_out(self) -> Mask:
         is_own: Mask = self._stored.fingerprints == self._stored.root_ids
         return is_own
-
-    def _root_passes(self, table: LabelTable, wanted: NameFilter) -> Mask:
-        hosts = np.ones(len(self.table), np.bool_)
-        for names in dict.fromkeys(wanted.required):
-            hosts &= self.having(Label(table, names, on_root=True))
-        if wanted.forbidden:
-            hosts &= ~self.having(Label(table, wanted.forbidden, on_root=True))
-        return hosts
 
     def _policies(self) -> dict[TopologyPolicy | None, Mask]:
         """Return the hosts under each topology policy, which is their pool's or the request's."""

@@ -148,11 +148,11 @@ class HostTable:
 
     def fractions_free(self, needs: Mapping[str, Room]) -> Floats:
         """Return the share of capacity that the needs leave free, averaged over their classes."""
-        mean = np.zeros(len(self))
-        with np.errstate(divide="ignore", invalid="ignore"):  # for hosts without the class
-            for name, need in needs.items():
-                mean += (self.totals[name].free - need.in_all) / self.totals[name].capacity
-        return mean / max(1, len(needs))
+        sums = np.zeros(len(self))
+        for name, need in needs.items():
+            own = self.totals[name]
+            sums += (own.free - need.in_all) / np.maximum(own.capacity, 1)
+        return sums / max(1, len(needs))
 
     def equal_hosts(self, hosts: Mask, *, in_order: bool = True) -> EqualHosts:
         return EqualHosts.by(self.fingerprints, hosts, in_order=in_order)

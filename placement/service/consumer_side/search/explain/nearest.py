@@ -80,7 +80,7 @@ def _nearest(counts: FilterCounts, in_service: FleetView) -> tuple[Ints, list[_D
     view = counts.view
     rows = (equal := view.table.equal_hosts(counts.hosts)).firsts
     passed = counts.passed[rows]
-    lacks_label = (passed < _label_filters(counts)) | ~view.with_labels()[rows]
+    lacks_label = (passed < _label_filters(counts)) | ~view.with_labels(counts.hosts)[rows]
     shortfalls = np.where(lacks_label, 0, _shortfalls(view, rows))
     keys = rows, -passed, shortfalls, lacks_label
     order = np.lexsort(keys)
