@@ -19,17 +19,18 @@ def run(
 ) -> None:
     """Call `report` about every `interval` seconds, and never return.
 
-    While the service is unavailable it retries sooner, with exponential backoff up to `interval`. A
-    warning is logged when it first appears, not in every round, and one more line is logged when
-    the last warning clears.
+    While the service is unavailable it retries sooner, with exponential backoff up to `interval`,
+    which it adds to any Retry-After. A warning is logged when it first appears, not in every round,
+    and one more line is logged when the last warning clears.
     """
     last_warnings: Sequence[str] = ()
     backoff = _FIRST_PAUSE_SECONDS
     while True:
+        retry_after = 0.0
         try:
             outcome, pause, backoff = report(), interval, _FIRST_PAUSE_SECONDS
         except (Unreachable, Unavailable) as error:
-            pause = min(backoff, interval)
+            pause, retry_after = min(backoff, interval), error.retry_after
             outcome, backoff = Outcome(warnings=[_message(error)]), pause * 2
         except PlacementError as error:
             outcome, pause = Outcome(warnings=[_message(error)]), interval
@@ -40,7 +41,7 @@ def run(
             log("All is reported.")
         last_warnings = outcome.warnings
         # Jitter, so that a fleet that started or failed together does not stay in step.
-        sleep(pause * random.uniform(0.8, 1))
+        sleep(retry_after + pause * random.uniform(0.8, 1))
 
 
 def lines(outcome: Outcome) -> list[str]:

@@ -15,10 +15,11 @@ from placement.api import errors, routes, versions
 from placement.api.auth.authenticators import Authenticator
 from placement.api.auth.policy import Policy
 from placement.api.http import keys
-from placement.api.http.call import Call
+from placement.api.http.call import Call, read_small_body
 from placement.api.http.endpoints import Endpoint, Json, Reply
 from placement.api.http.keys import REQUEST_ID_HEADER
 from placement.api.http.replies import Rendered
+from placement.api.http.turns import Sharer, Turn, Turns
 from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
 from placement.model.identity import Identity
@@ -89,6 +90,7 @@ class _Application(flask.Flask):
         self._authenticate, self._policy = authenticate, policy
         cache = TreeCache(settings.placement.cached_providers)
         self._worker = Worker(database, settings, cache, Learner())
+        self._turns = Turns(settings.max_tenant_requests)
         # By path and method, newest first.
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
         for endpoint in sorted(routes.ALL, key=lambda each: each.since, reverse=True):
@@ -99,7 +101,7 @@ class _Application(flask.Flask):
         self._open_paths = {endpoint.path for endpoint in routes.ALL if endpoint.rule is None}
 
     def wsgi_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        """Answer one request: authenticate, negotiate the microversion, and run the handler.
+        """Answer one request: admit it, negotiate the microversion, and run the handler.
 
         This skips Flask's contexts and hooks, which no handler uses and every request would pay
         for.
@@ -110,12 +112,15 @@ class _Application(flask.Flask):
             request.view_args = dict(arguments)
         request_id, version, is_extension = f"req-{uuid.uuid4()}", None, False
         environ[keys.ROUTE] = request.endpoint
+        turn = self._turns.new(environ)
         try:
-            identity = self._identify(request)
+            identity = self._admit(request, turn)
             version = versions.negotiate(request.headers.get(versions.HEADER, ""))
             endpoint = self._endpoint(request, version)
             if endpoint.extension:
                 version, is_extension = versions.LATEST, True
+            if identity:
+                turn.belongs_to(self._sharer(identity))
             call = Call(
                 request,
                 endpoint,
@@ -128,6 +133,7 @@ class _Application(flask.Flask):
                 routes.ALL,
                 _REFERENCE,
                 self._policy,
+                turn,
             )
             response = self._run_handler(call)
         except Exception as error:
@@ -141,6 +147,8 @@ class _Application(flask.Flask):
                 )
             elif status >= 500:
                 _LOG.exception("%s %s %r failed", request_id, request.method, request.path)
+        finally:
+            turn.end()
         body, status_line, headers = response.get_wsgi_response(environ)
         headers.append((REQUEST_ID_HEADER, request_id))
         if version:
@@ -149,10 +157,20 @@ class _Application(flask.Flask):
         start_response(status_line, headers)
         return body
 
-    def _identify(self, request: flask.Request) -> Identity | None:
-        """Return the caller's identity, or None on a path that needs no token."""
-        if request.endpoint in self._open_paths:
+    def _admit(self, request: flask.Request, turn: Turn) -> Identity | None:
+        """Wait for a permit, and return the caller, or None on a path that needs no token."""
+        if request.endpoint == keys.HEALTH_PATH:  # which must answer when all else is stuck
             return None
+        read_small_body(request)
+        turn.begin()
+        return None if request.endpoint in self._open_paths else self._identify(request)
+
+    def _sharer(self, identity: Identity) -> Sharer:
+        if identity.project_id is not None and self._policy.is_tenant(identity):
+            return Sharer(identity.project_id, is_tenant=True)
+        return Sharer(identity.user_id)
+
+    def _identify(self, request: flask.Request) -> Identity:
         scheme, _, bearer = request.environ.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() == "bearer" and not request.headers.get(keys.TOKEN_HEADER):
             request.environ["HTTP_X_AUTH_TOKEN"] = bearer.strip()

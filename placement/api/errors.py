@@ -42,7 +42,10 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.PoolConflict: (409, "placement.pool.conflict"),
     errors.CpusInUse: (409, "placement.cpus.in_use"),
     errors.OutOfScope: (403, UNDEFINED),
+    errors.Abandoned: (408, UNDEFINED),
+    errors.TooManyRequests: (429, "placement.too_many_requests"),
     errors.Unavailable: (503, UNDEFINED),
+    errors.SearchTimedOut: (503, "placement.search.timed_out"),
 }
 _RETRY_AFTER_SECONDS = "2"
 _MAX_DETAIL_LENGTH = 2000
@@ -103,7 +106,7 @@ def render(
     response.status_code = status
     if allowed := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(sorted(allowed))
-    if status == 503:
+    if status in (429, 503):
         response.headers["Retry-After"] = _RETRY_AFTER_SECONDS
     return response
 

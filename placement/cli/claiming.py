@@ -58,14 +58,14 @@ def waiting(claim: Callable[[], T], seconds: float | None, warn: Callable[[objec
     It pauses by exponential back-off with jitter, and says why whenever the cause changes. Once it
     waits, it also outlasts an outage of the service. In the end it raises the last refusal.
     """
-    from placement.client import AtRisk, NoFit, QuotaExceeded, Unavailable, Unreachable
+    from placement.client import AtRisk, Busy, NoFit, QuotaExceeded, Unavailable, Unreachable
 
     deadline, pause, last_cause = time.monotonic() + (seconds or 0), _FIRST_PAUSE, None
     while True:
         try:
             return claim()
         except (AtRisk, NoFit, QuotaExceeded, Unavailable, Unreachable) as error:
-            left = deadline - time.monotonic()
+            left, retry_after = deadline - time.monotonic(), error.retry_after
             if isinstance(error, NoFit):
                 cause = error.explanation["blocked_by"]
                 may_help = error.explanation["ever_fits"] is not False
@@ -75,14 +75,14 @@ def waiting(claim: Callable[[], T], seconds: float | None, warn: Callable[[objec
             elif isinstance(error, AtRisk):
                 cause, may_help = error.detail, True  # until the window is over
             else:
-                cause, may_help = _OUTAGE, last_cause is not None
+                cause, may_help = _OUTAGE, last_cause is not None or isinstance(error, Busy)
             if left <= 0 or not may_help:
                 if seconds and (last_cause or cause != _OUTAGE):
                     warn("The time to wait is over." if left <= 0 else "Waiting cannot help.")
                 raise
             if cause != last_cause:
                 warn(f"Waiting. {getattr(error, 'detail', error)}")
-        time.sleep(min(left, pause * random.uniform(0.5, 1)))
+        time.sleep(min(left, retry_after + pause * random.uniform(0.5, 1)))
         pause, last_cause = min(2 * pause, _LONGEST_PAUSE), cause
 
 

@@ -11,6 +11,7 @@ from placement.client.client import Client
 from placement.client.errors import (
     ApiError,
     AtRisk,
+    Busy,
     ClientError,
     ConcurrentUpdate,
     Conflict,
@@ -28,6 +29,7 @@ from placement.client.options import Retries, Tls
 __all__ = [
     "ApiError",
     "AtRisk",
+    "Busy",
     "Client",
     "ClientError",
     "ConcurrentUpdate",

@@ -44,6 +44,12 @@ def given(**values: T | None) -> dict[str, T]:
     return {key: value for key, value in values.items() if value is not None}
 
 
+def _may_have_been_carried_out(error: errors.Unreachable | errors.Unavailable) -> bool:
+    if isinstance(error, errors.Unreachable):
+        return error.sent
+    return not isinstance(error, errors.Busy)
+
+
 class Core:
     """The base of `Client`, which sends requests to any route.
 
@@ -174,9 +180,9 @@ class Core:
     ) -> Any:
         """Send a request, and return the answer's JSON, or None if it has no body.
 
-        It retries with exponential backoff while the service is unavailable. A request that may
-        already have been carried out is sent again only if it is `repeatable` (idempotent), which
-        by default all but a POST are.
+        It retries with exponential backoff while the service is unavailable or busy. A request that
+        may already have been carried out is sent again only if it is `repeatable` (idempotent),
+        which by default all but a POST are.
         """
         request = self._prepare(method.upper(), path, body, query, microversion)
         if repeatable is None:
@@ -187,17 +193,16 @@ class Core:
             try:
                 return self._send(request)
             except (errors.Unreachable, errors.Unavailable) as error:
-                if isinstance(error, errors.Unavailable) or error.sent:
+                if _may_have_been_carried_out(error):
                     ambiguous = error
-                retry_after = error.retry_after if isinstance(error, errors.Unavailable) else 0
                 pause = next(pauses, None)
                 if (
                     pause is None
-                    or retry_after > self.retries.longest_pause
+                    or error.retry_after > self.retries.longest_pause
                     or (ambiguous and not repeatable)
                 ):
                     raise ambiguous or error from error.__cause__
-                time.sleep(retry_after + pause)
+                time.sleep(error.retry_after + pause)
             except errors.NotFound:
                 if ambiguous and request.method == "DELETE":
                     return None  # an earlier attempt may have deleted it

@@ -12,6 +12,8 @@ from placement.model.errors import PlacementError
 class ClientError(PlacementError):
     """A request failed."""
 
+    retry_after: float = 0  # seconds, from the Retry-After header
+
 
 class Unreachable(ClientError):
     """No answer came. Unless `sent` is false, the request may have been carried out."""
@@ -81,7 +83,9 @@ class AtRisk(Conflict):
 class Unavailable(ApiError):
     """502 to 504: the service or its database is unavailable."""
 
-    retry_after: float = 0  # seconds, from the Retry-After header
+
+class Busy(Unavailable):
+    """429, or a search that was stopped at its deadline. Nothing was changed."""
 
 
 _BY_CODE = {
@@ -89,6 +93,7 @@ _BY_CODE = {
     "placement.schedule.no_fit": NoFit,
     "placement.reservation.at_risk": AtRisk,
     "placement.quota.exceeded": QuotaExceeded,
+    "placement.search.timed_out": Busy,
 }
 _BY_STATUS = {
     400: Invalid,
@@ -97,6 +102,7 @@ _BY_STATUS = {
     404: NotFound,
     409: Conflict,
     413: Invalid,
+    429: Busy,
     502: Unavailable,
     503: Unavailable,
     504: Unavailable,

@@ -25,6 +25,10 @@ HELP = {
         "auth_strategy": "How callers are identified. `keystone` asks Keystone. `token` accepts "
         "the tokens from `placement-manage token create`. `noauth2` believes any caller, and is "
         "for tests only. If unset, it is `keystone` when [keystone_authtoken] is configured.",
+        "search_timeout": "Seconds after which a search is stopped, and its request gets a 503. "
+        "0 means never.",
+        "max_tenant_requests": "The most requests that one tenant's project may have running or "
+        "waiting in a worker. Any more get a 429. 0 means no limit.",
     },
     "placement": {
         "randomize_allocation_candidates": "Offer hosts in a random order, not a stable one.",

@@ -12,7 +12,7 @@ from placement.model.settings import Settings
 # Each dataclass in Settings is a section of the same name, and its plain fields are [api].
 API_SECTION = "api"
 _RENAMED_SECTIONS = {"database": "placement_database"}
-_OPTION_TYPES = {str: cfg.StrOpt, bool: cfg.BoolOpt, float: cfg.FloatOpt, tuple: cfg.ListOpt}
+_OPTION_TYPES = {str: cfg.StrOpt, bool: cfg.BoolOpt, tuple: cfg.ListOpt}
 _SECRETS = {"connection", "connection_parameters"}
 _NEVER_NEGATIVE = {
     "pool_timeout",
@@ -22,6 +22,7 @@ _NEVER_NEGATIVE = {
     "max_flips_per_hour",
     "history_length",
     "days",
+    "max_tenant_requests",
 }
 
 
@@ -82,5 +83,7 @@ def _option(section: str, field: dataclasses.Field[Any]) -> cfg.Opt:
     if kind is int:
         least = 1 if section == "limits" else 0 if field.name in _NEVER_NEGATIVE else -1
         return cfg.IntOpt(field.name, min=least, **details)
+    if kind is float:
+        return cfg.FloatOpt(field.name, min=0, **details)
     option: cfg.Opt = _OPTION_TYPES[kind](field.name, **details)
     return option

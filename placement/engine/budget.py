@@ -2,15 +2,19 @@
 
 A request has one `Budget`. Work that an answer needs is charged to it, and running out is an error.
 Work that only improves an answer is charged to its `allowance`, and running out ends that work.
+
+Each new budget is also a checkpoint for the request's deadline, and so is each stretch of steps.
 """
 
 from dataclasses import dataclass
 
+from placement.model.checkpoints import checkpoint
 from placement.model.errors import LimitExceeded
 
 STEPS_FOR_A_HOST = 250  # what loading a host and planning a small request on it takes
 _SOFT_STEPS = 40_000
 _FREE_STEPS = 1_000
+_STRETCH = 2_000
 
 
 @dataclass(slots=True)
@@ -29,15 +33,22 @@ class Budget:
     def __init__(self, steps: int, allowance: Allowance | None = None) -> None:
         self._limit = self._left = steps
         self.allowance = allowance or Allowance(steps)
+        self._begin_stretch()
 
     def spend(self, steps: int) -> None:
         self._left -= steps
-        if self._left < 0:
-            raise LimitExceeded(
-                "The search took too many steps; ask for fewer groups or a smaller limit",
-                "search_budget",
-                self._limit,
-            )
+        if self._left < self._end_of_stretch:
+            if self._left < 0:
+                raise LimitExceeded(
+                    "The search took too many steps; ask for fewer groups or a smaller limit",
+                    "search_budget",
+                    self._limit,
+                )
+            self._begin_stretch()
+
+    def _begin_stretch(self) -> None:
+        self._end_of_stretch = max(self._left - _STRETCH, 0)
+        checkpoint()
 
 
 class SoftBudget(Budget):
@@ -63,8 +74,10 @@ class SoftBudget(Budget):
     def spend(self, steps: int) -> None:
         self._left -= steps
         self.allowance.left -= steps
-        if self._left < 0:
-            raise _SoftBudgetSpent
+        if self._left < self._end_of_stretch:
+            if self._left < 0:
+                raise _SoftBudgetSpent
+            self._begin_stretch()
 
 
 class HostBudget(Budget):

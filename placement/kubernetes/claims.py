@@ -7,6 +7,7 @@ kubelet sees the pods, and none is released between its claim and its binding.
 import contextlib
 import re
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -56,6 +57,7 @@ class PodClaims:
         self.nodes = Nodes(client)
         # Why no claim can be made now. Only `reconcile` clears it.
         self.obstacle: str | None = "the extender is starting"
+        self.retry_at = 0.0  # before which the service has asked not to be called, by Retry-After
         self._is_unsure = False  # whether a failure may have left a claim behind
         self._reconciled_pools: object = None
         self._reconciled = threading.Condition()
@@ -186,6 +188,8 @@ class PodClaims:
 
     def suspend(self, error: PlacementError) -> None:
         """Refuse aligned pods at once from now on, so that other pods wait for no timeout."""
+        if isinstance(error, ClientError):
+            self.retry_at = time.monotonic() + error.retry_after
         self.obstacle = obstacle_of(error)
 
     def _has_new_pools(self) -> bool:

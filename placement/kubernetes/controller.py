@@ -39,7 +39,7 @@ class Controller:
         """Run until `stop` is set. A failure is logged once, and tried again with back-off."""
         threading.Thread(target=self.waiting.run, args=[self.stop], daemon=True).start()
         pause, last_error = _FIRST_PAUSE, None
-        while not self.stop.is_set():
+        while not self.stop.wait(self.claims.retry_at - time.monotonic()):
             try:
                 if self._must_list():
                     self._list()

@@ -2,5 +2,5 @@
 
 docs/concepts.md defines the words. Read `fleet/`, `requests/`, `holdings/`, `search/` and
 `descriptions/` in that order. `changes` is a proposed change to the holdings. All of them rest on
-`errors`, `names`, `settings`, `identity`, `clock` and `local`.
+`errors`, `names`, `settings`, `identity`, `clock`, `checkpoints` and `local`.
 """

@@ -63,6 +63,30 @@ class Unavailable(PlacementError):
     """The database is away, full or too busy. Asking again later may work."""
 
 
+class SearchTimedOut(PlacementError):
+    """A search was stopped at its deadline, which says nothing of what would fit."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(
+            f"The search took longer than {seconds:g} s, set by [api] search_timeout. "
+            "Nothing was changed."
+        )
+
+
+class TooManyRequests(PlacementError):
+    """A tenant has as many requests in this worker as it may."""
+
+    def __init__(self, project_id: str, limit: int) -> None:
+        super().__init__(
+            f"Project {project_id} has too many requests under way: the limit is {limit}, set by "
+            "[api] max_tenant_requests. Nothing was changed."
+        )
+
+
+class Abandoned(PlacementError):
+    """The client hung up, so its request was stopped."""
+
+
 class Invalid(PlacementError):
     """The request can never succeed as it stands."""
 

@@ -79,6 +79,8 @@ class Limits:
 class Settings:
     database: DatabaseSettings
     auth_strategy: str = "token"
+    search_timeout: float = 20
+    max_tenant_requests: int = 100
     placement: PlacementSettings = PlacementSettings()
     traits: TraitSettings = TraitSettings()
     limits: Limits = Limits()

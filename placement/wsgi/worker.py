@@ -1,8 +1,8 @@
 """A gunicorn worker that slow or idle clients cannot block.
 
 gunicorn's threaded worker waits for a client on one of its few threads. Here each connection has a
-thread, and `threads` is the number of permits of a semaphore. A request holds a permit only while
-it runs the application, and not while it waits for its client.
+thread, and `threads` is the number of requests that the application lets run at once
+(api/http/turns.py). A request that waits for its client is not one of them.
 
 A connection that is idle between requests has no thread. It is kept for long, because a request
 that is sent just as the server closes its connection is lost.
@@ -22,7 +22,7 @@ from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvir
 from gunicorn import util
 from gunicorn.workers.gthread import ThreadWorker
 
-from placement.api.http.keys import HEALTH_PATH
+from placement.api.http.keys import PERMITS
 
 # Longer than load balancers keep an idle connection: mostly 60 s, and 600 s at Google. It is no
 # whole number of minutes, which is how often Nova's tasks run on connections that they never close.
@@ -37,7 +37,6 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     patience_seconds = 60
 
     def init_process(self) -> None:
-        self._permits = threading.Semaphore(self.cfg.threads)
         self._local = threading.local()
         self._deadlines: dict[Any, float] = {}  # of the connections that wait for their client
         # gunicorn does not tell its default from the same value given by the user.
@@ -57,7 +56,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def load_wsgi(self) -> None:
         super().load_wsgi()
         self._application: WSGIApplication = self.wsgi
-        self.wsgi: WSGIApplication = self._call_with_permit
+        self.wsgi: WSGIApplication = self._call_application
 
     def notify(self) -> None:
         """Also drop clients that have timed out. gunicorn calls this at least once a second."""
@@ -99,54 +98,42 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             _shut_down(conn.sock)
         return stays_open
 
-    def _call_with_permit(
+    def _call_application(
         self, environ: WSGIEnvironment, start_response: StartResponse
     ) -> Iterable[bytes]:
-        """Return the application's response, once a permit is free."""
-        if environ["PATH_INFO"] == HEALTH_PATH:  # which must answer when all else is stuck
-            return self._application(environ, start_response)
-        environ["wsgi.input"] = _Body(environ["wsgi.input"], self._without_permit)
-        self._acquire_permit()
+        """Return the application's response. Its time does not count against the client."""
+        environ[PERMITS] = self.cfg.threads
+        environ["wsgi.input"] = _Body(environ["wsgi.input"], self._waiting_for_client)
+        del self._deadlines[self._local.conn]
         try:
             return self._application(environ, start_response)
         finally:
-            self._release_permit()
+            self._start_client_timeout()
 
     @contextmanager
-    def _without_permit(self) -> Iterator[None]:
-        """Give the permit up for a block that waits for the client."""
-        self._release_permit()
+    def _waiting_for_client(self) -> Iterator[None]:
+        self._start_client_timeout()
         try:
             yield
         finally:
-            self._acquire_permit()
-
-    def _acquire_permit(self) -> None:
-        del self._deadlines[self._local.conn]
-        self._permits.acquire()
-
-    def _release_permit(self) -> None:
-        self._permits.release()
-        self._start_client_timeout()
+            del self._deadlines[self._local.conn]
 
     def _start_client_timeout(self) -> None:
         self._deadlines[self._local.conn] = time.monotonic() + self.patience_seconds
 
 
 class _Body:
-    """A request's wsgi.input, which gives up the permit during each read."""
+    """A request's wsgi.input, of which each read has the client's timeout."""
 
-    def __init__(
-        self, stream: InputStream, without_permit: Callable[[], AbstractContextManager[None]]
-    ):
-        self._stream, self._without_permit = stream, without_permit
+    def __init__(self, stream: InputStream, timed: Callable[[], AbstractContextManager[None]]):
+        self._stream, self._timed = stream, timed
 
     def read(self, size: int = -1) -> bytes:
-        with self._without_permit():
+        with self._timed():
             return self._stream.read(size)
 
     def readline(self, size: int = -1) -> bytes:
-        with self._without_permit():
+        with self._timed():
             return self._stream.readline(size)
 
 

@@ -1,5 +1,6 @@
 """What the client sends again, and what it never does."""
 
+import json
 import time
 
 import pytest
@@ -129,3 +130,14 @@ def test_an_answer_of_another_server_is_an_error(gateway, client, status, messag
         client.list_providers()
 
     assert len(gateway.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(429, "placement.too_many_requests"), (503, "placement.search.timed_out")]
+)
+def test_even_a_post_is_repeated_if_the_service_was_busy(gateway, client, pauses, status, code):
+    body = json.dumps({"errors": [{"detail": "Later.", "code": code}]})
+    gateway.refusals = [Response(body, status, {"Retry-After": "2"})]
+
+    assert client.create_provider("host")["name"] == "host"
+    assert [int(pause) for pause in pauses] == [2]

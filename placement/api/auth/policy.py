@@ -111,10 +111,7 @@ class Policy:
         rule would refuse for a consumer of another project, and likewise for another user.
         """
         allows = functools.partial(self._allows, identity=identity, target={})
-        is_tenant = allows("tenant_api") and not any(
-            map(allows, ("admin_or_service_api", "scheduler_api"))
-        )
-        to_project = to_user = False
+        is_tenant, to_project, to_user = self.is_tenant(identity), False, False
         others = {"project_id": _NOBODY, "user_id": _NOBODY}
         if (rule := endpoint.rule) and endpoint.extension and not allows(rule, target=others):
             to_user = not allows(rule, target={"user_id": _NOBODY})
@@ -123,6 +120,11 @@ class Policy:
             return ANYONE
         project_id = (identity.project_id or "") if is_tenant or to_project else None
         return Owner(project_id, identity.user_id if to_user else None)
+
+    def is_tenant(self, identity: Identity) -> bool:
+        return self._allows("tenant_api", identity, {}) and not any(
+            self._allows(rule, identity, {}) for rule in ("admin_or_service_api", "scheduler_api")
+        )
 
     def named_roles(self) -> set[str]:
         """Return the roles that some rule names, in lower case."""

@@ -13,10 +13,12 @@ from werkzeug.exceptions import RequestEntityTooLarge
 from placement.api.http import keys
 from placement.api.http.endpoints import Endpoint, Json
 from placement.api.http.parameters import Query
+from placement.api.http.turns import Turn
 from placement.api.schemas import bodies
 from placement.api.versions import Microversion
 from placement.db.connection.database import Database
 from placement.model.changes import Changes, Committed
+from placement.model.checkpoints import Watch
 from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid
 from placement.model.fleet.trait_changes import Author
@@ -31,6 +33,8 @@ from placement.service.reads.providers import get_provider
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_SMALL_BODY_BYTES = 2**15
 
 
 class Reference(Protocol):
@@ -62,6 +66,7 @@ class Call:
     routes: Sequence[Endpoint]
     reference: Reference
     policy: Owners
+    turn: Turn
     # Only the role agent admits the caller, and its token names no hosts, as Keystone's never do.
     is_agent_without_hosts: bool = False
 
@@ -103,13 +108,15 @@ class Call:
         self, use_case: UseCase[P, Changes], *args: P.args, **kwargs: P.kwargs
     ) -> Committed[Changes]:
         """Commit the change set that a use case of the consumer side returns."""
-        return Driver(self.worker, self._caller()).commit(use_case, *args, **kwargs)
+        with Watch(self.turn, self.settings.search_timeout):
+            return Driver(self.worker, self._caller()).commit(use_case, *args, **kwargs)
 
     def search(
         self, search: Callable[Concatenate[Snapshot, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Return the answer of a search, which only reads."""
-        return Driver(self.worker, Caller()).run(search, *args, **kwargs)
+        with Watch(self.turn, self.settings.search_timeout):
+            return Driver(self.worker, Caller()).run(search, *args, **kwargs)
 
     def write(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -160,8 +167,21 @@ class Call:
         return Caller(self.identity.caller, hosts)
 
     def _read(self, max_bytes: int) -> bytes:
+        if _has_small_body(self.request):
+            return self.request.get_data()
         self.request.max_content_length = max_bytes
-        return self.request.get_data(cache=False)
+        with self.turn.aside():
+            return self.request.get_data(cache=False)
+
+
+def read_small_body(request: flask.Request) -> None:
+    """Read a small body before the request has a permit, so that it need not queue once more."""
+    if _has_small_body(request):
+        request.get_data()
+
+
+def _has_small_body(request: flask.Request) -> bool:
+    return 0 < (request.content_length or 0) <= _SMALL_BODY_BYTES
 
 
 @functools.lru_cache(maxsize=16)

@@ -18,6 +18,7 @@ from placement.api.reference.json_schema import (
 )
 from placement.api.reference.members import annotated
 from placement.api.reference.microversions import since
+from placement.model.errors import SearchTimedOut, TooManyRequests
 
 _FIRST, _LATEST = versions.FIRST.number, versions.LATEST.number
 _NEWEST_HEADER = f"{versions.SERVICE_TYPE} {_LATEST}"
@@ -137,25 +138,42 @@ ERRORS = annotated(
     versions.FIRST,
 )
 
-FAILURES = {
+_LATER = "Try again after `Retry-After` seconds."
+_PLAIN_FAILURES = {
     400: "The request is malformed, names something unknown, or is past a limit.",
     401: "The token is missing, expired or revoked.",
     403: "The policy rule does not allow these credentials.",
     404: "Something in the path does not exist, or this microversion lacks the route.",
     405: "The path does not take this method at this microversion.",
     406: "The microversion does not exist, or `Accept` rules out the answer's media type.",
+    408: "The client closed its side of the connection while the request waited or searched.",
     413: "The body is larger than `[limits] max_body_bytes`.",
     415: "`Content-Type` is not `application/json`.",
     500: "The service failed. Its log has the cause.",
-    503: "The database is unreachable or too busy. Try again after `Retry-After` seconds.",
+    503: f"The database is unreachable or too busy. {_LATER}",
 }
+_CODED_FAILURES = {
+    TooManyRequests: f"The tenant has `[api] max_tenant_requests` under way already. {_LATER}",
+    SearchTimedOut: f"A search was stopped after `[api] search_timeout`. {_LATER}",
+}
+
+
+def _failures() -> dict[int, list[tuple[str, str]]]:
+    found = {status: [(errors.UNDEFINED, words)] for status, words in _PLAIN_FAILURES.items()}
+    for kind, words in _CODED_FAILURES.items():
+        status, code = errors.STATUSES[kind]
+        found.setdefault(status, []).append((code, words))
+    return dict(sorted(found.items()))
+
+
+FAILURES = _failures()  # by status, each cause's code and description
 
 
 def failures_of(endpoint: Endpoint) -> Iterator[int]:
     """Yield the error statuses that follow from an endpoint's declaration alone."""
-    yield from (400, 406, 500)
+    yield from (400, 406, 408, 500)
     if endpoint.rule:
-        yield from (401, 403, 503)
+        yield from (401, 403, 429, 503)
     if "{" in endpoint.path:
         yield 404
     if endpoint.since > versions.FIRST:

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections import defaultdict
 
-from placement.api import errors, routes, versions
+from placement.api import routes, versions
 from placement.api.http.endpoints import Json
 from placement.api.reference import areas, common
 from placement.api.reference.microversions import BY_NUMBER, changed
@@ -28,8 +28,7 @@ def openapi() -> Json:
         "components": {
             "schemas": {"Errors": common.ERRORS},
             "responses": {
-                str(status): failure([(errors.UNDEFINED, words)])
-                for status, words in common.FAILURES.items()
+                str(status): failure(causes) for status, causes in common.FAILURES.items()
             },
             "parameters": {versions.HEADER: common.VERSION_PARAMETER},
             "headers": common.HEADERS,

@@ -149,5 +149,5 @@ def _failures(endpoint: Endpoint, described: Description) -> dict[int, Json]:
         status, code = next(errors.STATUSES[k] for k in kind.__mro__ if k in errors.STATUSES)
         causes[status].append((code, words))
     for status in causes.keys() & shared.keys():
-        causes[status].append((errors.UNDEFINED, common.FAILURES[status]))
+        causes[status] += common.FAILURES[status]
     return shared | {status: failure(each) for status, each in causes.items()}

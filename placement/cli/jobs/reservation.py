@@ -50,8 +50,8 @@ def await_window(
         try:
             reservation = client.get_reservation(uuid)
             pause = seconds_until(reservation, reservation["start"])
-        except (Unreachable, Unavailable):
-            pause = 1
+        except (Unreachable, Unavailable) as error:
+            pause = max(1, error.retry_after)
     return reservation
 
 

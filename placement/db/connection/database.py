@@ -9,9 +9,10 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from placement.db.connection import engines, errors, fence, trait_guard
+from placement.db.connection import driver, engines, errors, fence, trait_guard
 from placement.db.connection.standby import CAUSE, Standby
 from placement.db.connection.transaction import Transaction
+from placement.model.checkpoints import count_transaction
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
 
@@ -58,6 +59,7 @@ class Database:
         self.keeps_history = True
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
+        driver.add_checkpoints(self.reader)
 
     def read_autocommit(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -121,7 +123,11 @@ class Database:
                 engines.begin(connection, writing=True)
             state = Transaction.of(connection)
             state.guards_traits, state.keeps_history = as_consumer, self.keeps_history
-            yield connection
+            count_transaction(1)
+            try:
+                yield connection
+            finally:
+                count_transaction(-1)
             state.close(connection)
             _commit(connection, self.standby)
 

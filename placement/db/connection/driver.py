@@ -1,10 +1,10 @@
-"""Three things that work directly on the database driver, below SQLAlchemy.
+"""What works directly on the database driver, below SQLAlchemy.
 
 `Prepared` runs the hottest statements. Finding a large statement in SQLAlchemy's cache and
 filling in its lists take about as long as the database takes to answer it.
 
 `set_read_timeout` gives psycopg the read timeout that it lacks, and `replan_when_slow` keeps
-PostgreSQL's plans up to date.
+PostgreSQL's plans up to date. `add_checkpoints` lets a search be stopped between two statements.
 """
 
 import functools
@@ -23,8 +23,10 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from placement.db.connection import trait_guard
 from placement.db.sql.batches import KEYS, batches, padded
+from placement.model.checkpoints import checkpoint
 
 _LOG = logging.getLogger("sqlalchemy.engine.Engine")
+_HAS_CHECKPOINTS = "has_checkpoints"  # an option of the engine
 _KEPT_CURSORS, _SMALL = 32, 128  # the latter counts parameters and rows
 _SLOW_SECONDS, _SECONDS_BETWEEN_REPLANS = 0.1, 5
 
@@ -150,6 +152,13 @@ def replan_when_slow(engine: sa.Engine) -> None:
                 connection.commit()
 
 
+def add_checkpoints(engine: sa.Engine) -> None:
+    """Pass a checkpoint before each of the engine's statements, also those that `fetch` runs."""
+    engine.update_execution_options(**{_HAS_CHECKPOINTS: True})
+    for event in ("do_execute", "do_execute_no_params"):
+        sa.event.listen(engine, event, lambda *_: checkpoint(may_pause=False))
+
+
 def compile_positional(
     statement: sa.ClauseElement, dialect: sa.Dialect, key_count: int, given: Iterable[str]
 ) -> Compiled:
@@ -184,6 +193,8 @@ def fetch(connection: sa.Connection, text: str, parameters: Iterable[Any] = ()) 
     """Return the rows of `text`. It logs, calls listeners and raises errors as SQLAlchemy would."""
     dialect, driver = connection.dialect, connection.connection.driver_connection
     assert driver is not None
+    if _HAS_CHECKPOINTS in connection.get_execution_options():
+        checkpoint(may_pause=False)
     values = tuple(parameters)
     _LOG.info("%s", text)
     for listener in connection.dispatch.before_cursor_execute:
