@@ -118,6 +118,13 @@ class Call:
         with Watch(self.turn, self.settings.search_timeout):
             return Driver(self.worker, Caller()).run(search, *args, **kwargs)
 
+    def read_list(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Return `work`'s view of a long list. It has no deadline, but ends with its client."""
+        with Watch(self.turn):
+            return self.db.read_autocommit(work, *args, **kwargs)
+
     def write(
         self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:

@@ -1,5 +1,8 @@
 """Allocations: claiming, reading and releasing."""
 
+import functools
+from collections.abc import Iterable
+
 from marshmallow.fields import Nested
 
 from placement.api import versions
@@ -14,10 +17,12 @@ from placement.api.http.endpoints import (
     Reply,
     Routes,
 )
+from placement.api.http.spooling import spooled
+from placement.api.http.streaming import StreamedJson
 from placement.api.schemas import core
 from placement.model.changes import Claim, Unchecked
 from placement.model.errors import NotFound, OutOfScope
-from placement.model.holdings.claims import UNKNOWN_TYPE
+from placement.model.holdings.claims import UNKNOWN_TYPE, ProviderAllocations
 from placement.model.identity import ANYONE
 from placement.service.consumer_side.operations.allocate import allocate, release
 from placement.service.reads import consumers
@@ -84,15 +89,28 @@ def delete_allocations(call: Call, consumer_uuid: str) -> Reply:
 )
 def list_provider_allocations(call: Call, uuid: str) -> Reply:
     """List what each consumer holds of a provider."""
-    found = call.db.read_autocommit(consumers.allocations_of_provider, uuid)
-    sees = call.sees(found.by_consumer)
-    shares = {uuid: share for uuid, share in found.by_consumer.items() if sees(uuid)}
-    views: Json = {uuid: {"resources": each.resources} for uuid, each in shares.items()}
-    if call.version >= versions.CONSUMER_GENERATIONS:
-        for consumer_uuid, share in shares.items():
-            views[consumer_uuid]["consumer_generation"] = share.generation
-    body = {"allocations": views, "resource_provider_generation": found.generation}
-    return Reply(body, modified_at=found.modified_at)
+    render = functools.partial(_provider_reply, call)
+    return call.read_list(consumers.allocations_of_provider, uuid, call.owner(), render)
+
+
+def _provider_reply(call: Call, batches: Iterable[ProviderAllocations]) -> Reply:
+    generation, times = 0, []
+
+    def views_of(batch: ProviderAllocations) -> Json:
+        nonlocal generation
+        generation, shares = batch.generation, batch.by_consumer
+        if batch.modified_at:
+            times.append(batch.modified_at)
+        views: Json = {uuid: {"resources": each.resources} for uuid, each in shares.items()}
+        if call.version >= versions.CONSUMER_GENERATIONS:
+            for uuid, share in shares.items():
+                views[uuid]["consumer_generation"] = share.generation
+        return views
+
+    members = spooled(map(views_of, batches))
+    end = b'},"resource_provider_generation":%d}' % generation
+    body = StreamedJson([b'{"allocations":{', *members, end])
+    return Reply(body, modified_at=max(times, default=None))
 
 
 def parse_claims(call: Call, by_consumer: Json) -> list[Claim]:

@@ -1,10 +1,13 @@
 """Resource classes."""
 
+import functools
+
 from marshmallow.fields import Nested
 
 from placement.api import versions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api.http.spooling import list_reply
 from placement.api.schemas import bodies, core
 from placement.api.schemas.fields import CustomSymbol
 from placement.model.fleet.providers import CatalogEntry
@@ -21,11 +24,8 @@ _NAME = Nested(core.ClassName)
 @route("GET /resource_classes", f"{_RULE}:list")
 def list_classes(call: Call) -> Reply:
     """List the standard and the custom resource classes."""
-    found = call.db.read_autocommit(catalog.find, CLASSES)
-    return Reply(
-        {"resource_classes": [_view(call, entry) for entry in found]},
-        modified_at=max(entry.modified_at for entry in found),
-    )
+    reply = list_reply("resource_classes", functools.partial(_views, call))
+    return call.read_list(catalog.list_entries, CLASSES, reply)
 
 
 @route("POST /resource_classes", f"{_RULE}:create", allow=REPORTERS, body=_NAME)
@@ -67,6 +67,10 @@ def delete_class(call: Call, name: str) -> Reply:
 
 def _path(name: str) -> str:
     return f"/resource_classes/{name}"
+
+
+def _views(call: Call, entries: list[CatalogEntry]) -> list[Json]:
+    return [_view(call, each) for each in entries]
 
 
 def _view(call: Call, entry: CatalogEntry) -> Json:

@@ -1,5 +1,6 @@
 """Resource providers."""
 
+import functools
 import uuid as uuids
 
 from marshmallow.fields import Nested
@@ -16,13 +17,14 @@ from placement.api.http.endpoints import (
     Routes,
 )
 from placement.api.http.parameters import Parameter
+from placement.api.http.spooling import list_reply
 from placement.api.schemas import core
 from placement.model.errors import OutOfScope
 from placement.model.fleet.providers import Provider
 from placement.model.identity import ANYONE
 from placement.model.requests.queries import UNSUFFIXED, ProviderQuery
 from placement.service.provider_side import providers, retiring
-from placement.service.reads.providers import find_providers, get_provider
+from placement.service.reads import providers as reads
 
 route = Routes()
 
@@ -79,11 +81,8 @@ def list_providers(call: Call) -> Reply:
         query.last("name") or None,
         grammar.optional_uuid(query, "uuid"),
     )
-    found = call.db.read_autocommit(find_providers, filters)
-    return Reply(
-        {"resource_providers": _views(call, found)},
-        modified_at=max((provider.modified_at for provider in found), default=None),
-    )
+    reply = list_reply("resource_providers", functools.partial(_views, call))
+    return call.read_list(reads.list_providers, filters, reply)
 
 
 @route(
@@ -110,7 +109,7 @@ def create_provider(call: Call) -> Reply:
 @route("GET /resource_providers/{uuid}", "placement:resource_providers:show")
 def show_provider(call: Call, uuid: str) -> Reply:
     """Show one provider."""
-    return _reply(call, call.db.read_autocommit(get_provider, uuid))
+    return _reply(call, call.db.read_autocommit(reads.get_provider, uuid))
 
 
 @route(

@@ -9,11 +9,12 @@ from placement.api.http import grammar, paging
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter
+from placement.api.http.spooling import list_reply
 from placement.api.schemas import bodies, core
 from placement.api.schemas.fields import CustomSymbol
 from placement.model import clock
 from placement.model.errors import Invalid
-from placement.model.fleet.providers import NameList
+from placement.model.fleet.providers import CatalogEntry, NameList
 from placement.model.fleet.trait_changes import TraitChange
 from placement.service.provider_side import custom_names, traits
 from placement.service.reads import catalog
@@ -43,16 +44,13 @@ def list_traits(call: Call) -> Reply:
         raise Invalid("name: expected in:NAME1,NAME2 or startswith:PREFIX.")
     if associated is not None and associated.lower() not in ("true", "false"):
         raise Invalid("associated: must be true or false.")
-    found = call.db.read_autocommit(
-        catalog.find,
+    return call.read_list(
+        catalog.list_entries,
         TRAITS,
+        list_reply("traits", _names),
         among=operand.split(",") if operator == "in" else None,
         prefix=operand if operator == "startswith" else "",
         used=None if associated is None else associated.lower() == "true",
-    )
-    return Reply(
-        {"traits": [entry.name for entry in found]},
-        modified_at=max((entry.modified_at for entry in found), default=None),
     )
 
 
@@ -140,3 +138,7 @@ def _change_view(change: TraitChange) -> Json:
 def _reply(found: NameList) -> Reply:
     body = {"traits": found.names, "resource_provider_generation": found.generation}
     return Reply(body, modified_at=found.modified_at)
+
+
+def _names(entries: list[CatalogEntry]) -> list[str]:
+    return [each.name for each in entries]

@@ -16,8 +16,8 @@ from placement.service.reads.catalog import CLASSES, Catalog
 def ensure(connection: sa.Connection, kind: Catalog, name: str) -> tuple[CatalogEntry, bool]:
     """Create the name unless it exists. Return its entry, and whether it is new."""
     scope.of(connection)  # any scope may create a name
-    if found := catalog.find(connection, kind, among=[name]):
-        return found[0], False
+    if found := catalog.find(connection, kind, name):
+        return found, False
     now = timestamps.now(connection)
     connection.execute(sa.insert(kind.table), {"name": name, "created_at": now})
     return CatalogEntry(name, now), True
@@ -65,5 +65,5 @@ def _require_custom(connection: sa.Connection, kind: Catalog, name: str) -> None
 
 
 def _require_free(connection: sa.Connection, kind: Catalog, name: str) -> None:
-    if catalog.find(connection, kind, among=[name]):
+    if catalog.find(connection, kind, name):
         raise Conflict(f"The {kind.noun} {name} already exists.")

@@ -1,11 +1,14 @@
 """The two catalogs of names: resource classes and traits."""
 
-from collections.abc import Collection, Iterable
+import operator
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.connection.long_lists import LongList
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.model import names
@@ -13,6 +16,8 @@ from placement.model.errors import NameNotFound, UnknownName
 from placement.model.fleet.providers import CatalogEntry
 from placement.model.requests.queries import CandidateQuery
 from placement.model.requests.scheduling import ScheduleRequest
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,18 +65,18 @@ def require_known_in(connection: sa.Connection, query: CandidateQuery | Schedule
     require_known(connection, CLASSES, query.classes)
 
 
-def find(
+def list_entries(
     connection: sa.Connection,
     catalog: Catalog,
+    take: Callable[[Iterable[list[CatalogEntry]]], T],
     *,
     among: Collection[str] | None = None,
     prefix: str = "",
     used: bool | None = None,
-) -> list[CatalogEntry]:
-    """Return the entries that match every given filter, in the order in which they were added."""
+) -> T:
+    """Return what `take` makes of the entries that match, in batches and the oldest first."""
     table = catalog.table
-    modified_at = sa.func.coalesce(table.c.renamed_at, table.c.created_at)
-    statement = sa.select(table.c.name, modified_at).order_by(table.c.id)
+    statement = every = _entries(table)
     if among is not None:
         statement = statement.where(table.c.name.in_(sorted(among)))
     if prefix:
@@ -80,11 +85,24 @@ def find(
     if used is not None:
         is_used = catalog.is_used(table.c.name)
         statement = statement.where(is_used if used else ~is_used)
-    return [CatalogEntry(*row) for row in connection.execute(statement).all()]
+    return LongList(statement, table.c.id, every).read(connection, {}, _oldest_first, take)
+
+
+def find(connection: sa.Connection, catalog: Catalog, name: str) -> CatalogEntry | None:
+    row = connection.execute(_entries(catalog.table).where(catalog.table.c.name == name)).first()
+    return CatalogEntry(name, row[2]) if row else None
 
 
 def get(connection: sa.Connection, catalog: Catalog, name: str) -> CatalogEntry:
-    found = find(connection, catalog, among=[name])
-    if not found:
-        raise NameNotFound(catalog.noun, [name])
-    return found[0]
+    if found := find(connection, catalog, name):
+        return found
+    raise NameNotFound(catalog.noun, [name])
+
+
+def _entries(table: sa.Table) -> sa.Select[Any]:
+    modified_at = sa.func.coalesce(table.c.renamed_at, table.c.created_at)
+    return sa.select(table.c.id, table.c.name, modified_at)
+
+
+def _oldest_first(rows: Sequence[Any]) -> list[CatalogEntry]:
+    return [CatalogEntry(name, at) for _, name, at in sorted(rows, key=operator.itemgetter(0))]

@@ -1,18 +1,19 @@
 """Reading consumers and what they hold: by consumer, by provider and by project."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from placement.db import timestamps
+from placement.db.connection.long_lists import LongList
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, gang_requests, providers
 from placement.model import clock
-from placement.model.errors import NotFound
+from placement.model.errors import NotFound, ProviderNotFound
 from placement.model.fleet.hardware import Location, Locations
 from placement.model.holdings.claims import (
     UNKNOWN_TYPE,
@@ -28,7 +29,9 @@ from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.requests.scheduling import Placement
 from placement.service.reads import cpus
 from placement.service.reads.locations import locations_of
-from placement.service.reads.providers import find_by_word, provider_rows
+from placement.service.reads.providers import find_by_word
+
+T = TypeVar("T")
 
 _root = providers.alias("root")
 _HELD_ON_HOSTS = (
@@ -59,12 +62,22 @@ _OF_CONSUMER = (
     .join(providers, providers.c.id == allocations.c.provider_id)
     .where(consumers.c.uuid == sa.bindparam("uuid"))
 )
-_OF_PROVIDER = (
-    sa.select(*consumers.c["uuid", "generation"], *_ALLOCATION, providers.c.generation)
-    .select_from(providers)
+_BY_CONSUMER = sa.select(
+    *consumers.c["uuid", "generation"],
+    *_ALLOCATION,
+    *consumers.c["project_id", "user_id"],
+    *providers.c["uuid", "generation"],
+)
+_OF_PROVIDER = LongList(
+    _BY_CONSUMER.select_from(providers)
     .outerjoin(allocations, allocations.c.provider_id == providers.c.id)
     .outerjoin(consumers, consumers.c.id == allocations.c.consumer_id)
-    .where(providers.c.uuid == sa.bindparam("uuid"))
+    .where(providers.c.uuid == sa.bindparam("uuid")),
+    allocations.c.consumer_id,
+    # All that a batch of consumers holds. By the provider, each batch might scan all of its rows.
+    _BY_CONSUMER.select_from(consumers.join(allocations)).join(
+        providers, providers.c.id == allocations.c.provider_id
+    ),
 )
 
 
@@ -103,12 +116,23 @@ def allocations_of_consumer(connection: sa.Connection, uuid: str) -> ConsumerAll
     )
 
 
-def allocations_of_provider(connection: sa.Connection, uuid: str) -> ProviderAllocations:
-    """Return the allocations on a provider, by consumer."""
-    rows = provider_rows(connection, _OF_PROVIDER, uuid)
-    if rows[0].uuid is None:
-        return ProviderAllocations(rows[0][-1], {}, None)
-    return ProviderAllocations(rows[0][-1], _shares(rows), max(row[4] for row in rows))
+def allocations_of_provider(
+    connection: sa.Connection,
+    uuid: str,
+    owner: Owner,
+    take: Callable[[Iterable[ProviderAllocations]], T],
+) -> T:
+    """Return what `take` makes of the owner's allocations on a provider, in batches."""
+
+    def allocations_of(batch: Sequence[Any]) -> ProviderAllocations:
+        if not (rows := [row for row in batch if row[-2] == uuid]):
+            raise ProviderNotFound(uuid)
+        held = [row for row in rows if row[0] is not None]
+        shown = held if owner == ANYONE else [row for row in held if owner.owns(*row[5:7])]
+        modified_at = max((row[4] for row in held), default=None)
+        return ProviderAllocations(rows[0][-1], _shares(shown), modified_at)
+
+    return _OF_PROVIDER.read(connection, {"uuid": uuid}, allocations_of, take)
 
 
 def usage_by_type(

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.connection.long_lists import LongList
 from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import modified_at
@@ -30,6 +32,8 @@ from placement.model.names import COMPUTE_STATUS_DISABLED, canonical_uuid
 from placement.model.requests.queries import Group, ProviderQuery
 from placement.model.search.trees import ProviderNode
 from placement.service.reads import catalog
+
+T = TypeVar("T")
 
 
 def _uuid_of(provider_id: sa.ColumnElement[int]) -> sa.ScalarSelect[str]:
@@ -55,7 +59,7 @@ _PROVIDERS = sa.select(
     providers.c.root_id,
     _uuid_of(providers.c.root_id),
     modified_at(providers),
-).order_by(providers.c.id)
+)
 _PROVIDER = _PROVIDERS.where(providers.c.uuid == sa.bindparam("uuid"))
 _MATCHES = {
     "name": providers.c.name == sa.bindparam("name"),
@@ -90,6 +94,11 @@ def get_provider(connection: sa.Connection, uuid: str) -> Provider:
     return Provider(*provider_rows(connection, _PROVIDER, uuid)[0])
 
 
+def find_provider(connection: sa.Connection, uuid: str) -> Provider | None:
+    row: Any = connection.execute(_PROVIDER, {"uuid": uuid}).first()
+    return Provider(*row) if row else None
+
+
 def find_by_word(connection: sa.Connection, key: str, word: str) -> Any:
     """Return the id and root id of the provider whose uuid, or else whose name, is `word`."""
     for named in (providers.c.uuid == (canonical_uuid(word) or ""), providers.c.name == word):
@@ -103,22 +112,23 @@ def root_ids_of(connection: sa.Connection, uuids: Iterable[str]) -> set[int]:
     return {root_id for (root_id,) in rows_for(connection, _ROOT_IDS, uuids)}
 
 
-def find_providers(connection: sa.Connection, query: ProviderQuery) -> list[Provider]:
+def list_providers(
+    connection: sa.Connection, query: ProviderQuery, take: Callable[[Iterable[list[Provider]]], T]
+) -> T:
+    """Return what `take` makes of the matching providers, in batches and the oldest first."""
     catalog.require_known(connection, catalog.TRAITS, query.group.traits.names)
     catalog.require_known(connection, catalog.CLASSES, query.group.classes)
     given = {"name": query.name, "uuid": query.uuid, "in_tree": query.group.in_tree}
     keys = {key: value for key, value in given.items() if value is not None}
-    statement = _find_statement(query.group._replace(in_tree=None), *keys)
-    rows: Sequence[Any] = connection.execute(statement, keys).all()
-    found = [Provider(*row) for row in rows]
-    amount = dict(query.group.resources).get(PCPU)
-    if amount and connection.scalar(_ANY_FULL_CORE_POOL):
-        # SQL knows nothing of whole cores, so the trees have the last word.
-        trees = load_trees(connection, {each.root_id for each in found})
-        holders = (each for tree in trees for each in tree.holders.get(PCPU, ()))
-        able = {each.id for each in holders if amount in each.inventories[PCPU].sizes}
-        return [each for each in found if each.id in able]
-    return found
+    amount = dict(query.group.resources).get(PCPU, 0)
+    needs_trees = amount and connection.scalar(_ANY_FULL_CORE_POOL)
+
+    def providers_of(rows: Sequence[Any]) -> list[Provider]:
+        found = [Provider(*row) for row in sorted(rows, key=operator.itemgetter(0))]
+        return _with_whole_cores(connection, found, amount) if needs_trees else found
+
+    matching = _matching(query.group._replace(in_tree=None), *keys)
+    return matching.read(connection, keys, providers_of, take)
 
 
 def inventories_of(connection: sa.Connection, uuid: str) -> Inventories:
@@ -223,9 +233,20 @@ def trait_change_of(row: Any) -> TraitChange:
 
 
 @functools.lru_cache(maxsize=64)
-def _find_statement(group: Group, *keys: str) -> sa.Executable:
+def _matching(group: Group, *keys: str) -> LongList:
     clauses = conditions.serves(providers.c.id, providers.c.root_id, group)
-    return _PROVIDERS.where(*clauses, *(_MATCHES[key] for key in keys))
+    whole = _PROVIDERS.where(*clauses, *(_MATCHES[key] for key in keys))
+    return LongList(whole, providers.c.id, _PROVIDERS)
+
+
+def _with_whole_cores(
+    connection: sa.Connection, found: list[Provider], amount: int
+) -> list[Provider]:
+    """Return those that can give so many PCPU. SQL knows nothing of whole cores, but trees do."""
+    trees = load_trees(connection, {each.root_id for each in found})
+    holders = (each for tree in trees for each in tree.holders.get(PCPU, ()))
+    able = {each.id for each in holders if amount in each.inventories[PCPU].sizes}
+    return [each for each in found if each.id in able]
 
 
 def _labels(rows: list[Any]) -> NameList:

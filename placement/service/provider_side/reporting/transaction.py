@@ -20,7 +20,6 @@ from placement.model.errors import (
 from placement.model.fleet.providers import Provider
 from placement.model.fleet.states import MAX_REASON_LENGTH
 from placement.model.fleet.trait_changes import Author
-from placement.model.requests.queries import ProviderQuery
 from placement.model.settings import Settings
 from placement.service import scope
 from placement.service.provider_side import (
@@ -39,7 +38,7 @@ from placement.service.provider_side.reporting import first_release
 from placement.service.provider_side.reporting.plan import make_plan
 from placement.service.provider_side.reporting.stored import Stored, load_tree
 from placement.service.reads.catalog import CLASSES, TRAITS
-from placement.service.reads.providers import find_providers, get_provider
+from placement.service.reads.providers import find_provider, get_provider
 
 
 def outcome_if_done(snapshot: sa.Connection, report: Report) -> ReportOutcome | None:
@@ -94,7 +93,7 @@ def take_in(
 
 
 def find_host(connection: sa.Connection, host: str) -> Provider | None:
-    return next(iter(find_providers(connection, ProviderQuery(uuid=uuid_of(host)))), None)
+    return find_provider(connection, uuid_of(host))
 
 
 def _root(connection: sa.Connection, host: str, settings: Settings) -> tuple[Provider, bool]:
