@@ -12,7 +12,7 @@ from placement.model.errors import PlacementError
 class ClientError(PlacementError):
     """A request failed."""
 
-    retry_after: float = 0  # seconds, from the Retry-After header
+    retry_after: float = 0  # only `Unavailable` has another
 
 
 class Unreachable(ClientError):
@@ -82,6 +82,8 @@ class AtRisk(Conflict):
 
 class Unavailable(ApiError):
     """502 to 504: the service or its database is unavailable."""
+
+    retry_after: float = 0  # seconds, from the Retry-After header
 
 
 class Busy(Unavailable):

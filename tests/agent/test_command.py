@@ -8,6 +8,7 @@ import pytest
 from benchmarks.lab import Lab
 from benchmarks.suites import heartbeats
 from placement.agent import loop
+from placement.client import errors
 from placement.cmd.main import main
 from tests.support.processes import commands
 from tests.support.processes.agents import ROOT_DISK, mount, nfs
@@ -110,6 +111,19 @@ def test_the_loop_backs_off_through_an_outage(site):
     assert all(0.8 * most <= pause <= most for pause, most in zip(pauses, longest, strict=True))
     added = [f"Added {name}" for name in site.names()]
     assert [line.partition(": ")[0] for line in said] == ["away", *added, "All is reported."]
+
+
+def test_the_loop_waits_as_long_as_it_is_told():
+    def report():
+        raise errors.from_answer(429, {"Retry-After": "40"}, b"")
+
+    def sleep(seconds):
+        raise KeyboardInterrupt(seconds)
+
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        loop.run(report, 30, lambda _: None, sleep)
+
+    assert 40 < stopped.value.args[0] <= 41
 
 
 def test_the_process_reports_until_it_is_told_to_stop(site, tmp_path):

@@ -6,6 +6,7 @@ import time
 import pytest
 from werkzeug import Response
 
+from placement.cli import claiming
 from placement.client import ApiError, Client, ConcurrentUpdate, Retries, Unavailable, Unreachable
 from tests.support.calls.api import uuid_of
 
@@ -141,3 +142,10 @@ def test_even_a_post_is_repeated_if_the_service_was_busy(gateway, client, pauses
 
     assert client.create_provider("host")["name"] == "host"
     assert [int(pause) for pause in pauses] == [2]
+
+
+def test_a_command_that_waits_outlasts_a_busy_service(gateway, client, pauses):
+    gateway.refusals = [Response("busy", 429, {"Retry-After": "30"})]
+
+    assert claiming.waiting(client.list_providers, 600, lambda _: None) == []
+    assert [pause > 30 for pause in pauses] == [True]

@@ -89,7 +89,8 @@ def list_entries(
 
 
 def find(connection: sa.Connection, catalog: Catalog, name: str) -> CatalogEntry | None:
-    row = connection.execute(_entries(catalog.table).where(catalog.table.c.name == name)).first()
+    named = _entries(catalog.table).where(catalog.table.c.name == name)
+    row: Any = connection.execute(named).first()
     return CatalogEntry(name, row[2]) if row else None
 
 
