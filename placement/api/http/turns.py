@@ -25,6 +25,7 @@ from placement.api.http import keys
 from placement.model.errors import Abandoned, TooManyRequests
 
 _SLOW_SECONDS = 0.05
+_SHORT_QUEUE_SECONDS = 0.2
 _COSTLY_CPU_SECONDS = 0.025
 _MEMORY_SECONDS = 2  # for which a costly request, or another caller's, still counts
 _SECONDS_BETWEEN_LOOKS = 1  # of a request that waits, at its client and for a spare permit
@@ -87,11 +88,11 @@ class Turns:
             self._stop(turn)
             turn.share = share
             share.requests += 1
-            if share.running or share.waiting:
-                self._enqueue(turn)
-            else:
+            if self._keeps_permit(turn):
                 self._start(turn)
                 self._dispatch()
+            else:
+                self._enqueue(turn)
         self._wait(turn)
 
     def release(self, turn: "Turn", *, is_done: bool) -> None:
@@ -115,6 +116,15 @@ class Turns:
             self._dispatch()
             oldest = next((each for each in turn.share.running if each.is_costly), turn)
             return turn.is_costly and turn is not oldest and self._is_held_back(turn.share)
+
+    def _keeps_permit(self, turn: "Turn") -> bool:
+        """Return whether a turn that has just been assigned goes on without queueing again."""
+        share = turn.share
+        if not (share.running or share.waiting):
+            return True
+        # While the strangers' queue is the only one, and short, sorting it is not worth the switch.
+        is_only_queue = len(self._queued) == (self._strangers in self._queued)
+        return is_only_queue and turn.age < _SHORT_QUEUE_SECONDS and self._may_start(share)
 
     def _enqueue(self, turn: "Turn", *, is_first: bool = False) -> None:
         share = turn.share
@@ -182,6 +192,10 @@ class Turn:
         self._arrived, self.is_costly, self._cpu_before = time.monotonic(), False, 0.0
         self.bell: threading.Lock | None = None  # while it waits. It is released with a permit.
 
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._arrived
+
     def begin(self) -> None:
         """Wait for a permit, as a stranger."""
         self._turns.acquire(self)
@@ -220,7 +234,7 @@ class Turn:
 
         A client that has only ended its sending looks the same, so a quick request is spared.
         """
-        if self._socket is not None and time.monotonic() - self._arrived > _SPARED_SECONDS:
+        if self._socket is not None and self.age > _SPARED_SECONDS:
             poller = select.poll()
             poller.register(self._socket, _HUNG_UP)
             if poller.poll(0):
