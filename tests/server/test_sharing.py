@@ -5,6 +5,7 @@ import http.client
 import queue
 import select
 import socket
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -102,7 +103,7 @@ def test_another_caller_passes_a_queue_and_then_has_an_equal_share():
 
 
 def test_a_costly_tenant_is_held_back_only_beside_another_caller():
-    lobby = Lobby(permits=4)
+    lobby, usual_interval = Lobby(permits=4), sys.getswitchinterval()
     first, second = lobby.fill(GREEDY, 2)
     compute(first)
     compute(second)
@@ -115,8 +116,12 @@ def test_a_costly_tenant_is_held_back_only_beside_another_caller():
 
     assert [lobby.turns.must_pause(each) for each in (first, second)] == [False, True]
     assert lobby.outcomes.empty()
+    assert sys.getswitchinterval() < usual_interval
     first.end()
     assert lobby.next() is waiting
+    second.end()
+    waiting.end()
+    assert sys.getswitchinterval() == usual_interval
 
 
 def test_a_tenant_past_its_limit_is_refused_until_a_request_ends():

@@ -8,11 +8,13 @@ Two rules keep slow requests from holding the others up:
 
 - For each slow request there is a spare permit, which only a caller without any may take.
 - While others use the worker, a tenant with costly requests gets half of the permits, and only its
-  oldest search computes. All threads share the GIL, so it loses little by that.
+  oldest search computes. All threads share the GIL, so it loses little by that. The GIL then also
+  changes hands sooner, which at other times would only cost throughput.
 """
 
 import math
 import select
+import sys
 import threading
 import time
 from collections import deque
@@ -31,6 +33,8 @@ _MEMORY_SECONDS = 2  # for which a costly request, or another caller's, still co
 _SECONDS_BETWEEN_LOOKS = 1  # of a request that waits, at its client and for a spare permit
 _PAUSE_SECONDS, _MOST_PAUSES = 0.05, 10  # at one checkpoint
 _SPARED_SECONDS = 1
+# After each wait for the database, a thread waits this long for the GIL of one that computes.
+_SHORT_SWITCH_SECONDS, _USUAL_SWITCH_SECONDS = 0.001, sys.getswitchinterval()
 _HUNG_UP = getattr(select, "POLLRDHUP", 0)  # Linux's. Elsewhere only a reset is seen.
 
 
@@ -62,7 +66,7 @@ class Turns:
         self._shares: dict[Sharer, _Share] = {}
         self._queued: dict[_Share, None] = {}  # in round-robin order
         self._running: dict[Turn, float] = {}  # since when, the oldest first
-        self._contested_until = 0.0
+        self._contested_until, self._switches_soon = 0.0, False
         self._lock = threading.Lock()
 
     def new(self, environ: WSGIEnvironment) -> "Turn":
@@ -108,12 +112,16 @@ class Turns:
                 share.requests -= 1
                 if not share.requests:
                     del self._shares[share.sharer]
+                if self._switches_soon or share.costly_until:
+                    self._set_switch_interval()
             self._dispatch()
 
     def must_pause(self, turn: "Turn") -> bool:
         """Return whether a running turn is past its share. It also gives out any spare permit."""
         with self._lock:
             self._dispatch()
+            if turn.is_costly:
+                self._set_switch_interval()
             oldest = next((each for each in turn.share.running if each.is_costly), turn)
             return turn.is_costly and turn is not oldest and self._is_held_back(turn.share)
 
@@ -172,6 +180,10 @@ class Turns:
     def _is_held_back(self, share: _Share) -> bool:
         now = time.monotonic()
         return now < share.costly_until and (len(self._shares) > 1 or now < self._contested_until)
+
+    def _set_switch_interval(self) -> None:
+        self._switches_soon = soon = any(map(self._is_held_back, self._shares.values()))
+        sys.setswitchinterval(_SHORT_SWITCH_SECONDS if soon else _USUAL_SWITCH_SECONDS)
 
     def _start(self, turn: "Turn") -> None:
         self._running[turn] = time.monotonic()
