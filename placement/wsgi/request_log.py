@@ -7,7 +7,7 @@ import string
 import threading
 import time
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -23,6 +23,7 @@ from placement.api.metrics import multiprocess
 LOG = logging.getLogger("placement.requestlog")
 _GLOBAL_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SAFE_CHARACTERS = string.punctuation.replace('"', "")
+_NEEDS_NO_ESCAPE = re.compile(f"[A-Za-z0-9{re.escape(_SAFE_CHARACTERS)}]*").fullmatch
 _LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f user: %s project: %s'
 _OTHER = "other"  # the label of an unknown route or method
 _BUCKET_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -71,15 +72,17 @@ def _log(environ: WSGIEnvironment, status: str, headers: dict[str, str], seconds
         headers.get("Content-Length", "-"),
         headers.get(versions.HEADER, "-").rpartition(" ")[2],
         seconds,
-        *(quote(each or "-", _SAFE_CHARACTERS) for each in caller),
+        *(_escaped(each or "-", "utf-8") for each in caller),
     )
     # LOG.info would walk the stack to find this line's number.
     LOG.handle(LOG.makeRecord(LOG.name, logging.INFO, __file__, 0, _LINE, values, None))
 
 
-def _escaped(text: str) -> str:
+def _escaped(text: str, encoding: str = "latin-1") -> str:
     """Return a caller's text percent-encoded, so it can't end a field or hold control codes."""
-    return quote(text.encode("latin-1", "replace"), _SAFE_CHARACTERS)
+    if _NEEDS_NO_ESCAPE(text):
+        return text
+    return quote(text.encode(encoding, "replace"), _SAFE_CHARACTERS)
 
 
 class _Counts:
@@ -89,10 +92,13 @@ class _Counts:
         self._index_lock = multiprocess.count_in(folder)
         counter = partial(Counter, namespace="placement", registry=None)
         histogram = partial(Histogram, namespace="placement", registry=None, buckets=_BUCKET_BOUNDS)
-        self.latency = histogram("request_duration_seconds", "Time to answer.", ["method", "route"])
-        self.requests = counter("requests", "Requests answered.", ["method", "route", "status"])
-        self.claims = counter("claims", "Requests that claim resources.", ["route", "outcome"])
-        self.conflicts = counter("conflicts", "Answers with status 409.", ["code"])
+        latency = histogram("request_duration_seconds", "Time to answer.", ["method", "route"])
+        requests = counter("requests", "Requests answered.", ["method", "route", "status"])
+        claims = counter("claims", "Requests that claim resources.", ["route", "outcome"])
+        conflicts = counter("conflicts", "Answers with status 409.", ["code"])
+        # Each returns the series for its labels, which the library is slow to look up.
+        self.latency, self.requests = cache(latency.labels), cache(requests.labels)
+        self.claims, self.conflicts = cache(claims.labels), cache(conflicts.labels)
 
 
 class RequestMetrics:
@@ -113,13 +119,13 @@ class RequestMetrics:
         method, route = environ["REQUEST_METHOD"], environ.get(keys.ROUTE) or _OTHER
         if (method, route) not in self._served:
             method = _OTHER
-        counts.latency.labels(method, route).observe(seconds)
-        counts.requests.labels(method, route, status).inc()
+        counts.latency(method, route).observe(seconds)
+        counts.requests(method, route, status).inc()
         if status == "409":
-            counts.conflicts.labels(environ[keys.ERROR_CODE]).inc()
+            counts.conflicts(environ[keys.ERROR_CODE]).inc()
         if environ.get(keys.IS_CLAIM):
             outcome = "granted" if status < "300" else "refused" if status == "409" else "failed"
-            counts.claims.labels(route, outcome).inc()
+            counts.claims(route, outcome).inc()
 
     def _open(self, environ: WSGIEnvironment) -> None:
         """Open this process's files, or log once that it cannot.

@@ -4,11 +4,12 @@ gunicorn's threaded worker waits for a client on one of its few threads. Here ea
 thread, and `threads` is the number of requests that the application lets run at once
 (api/http/turns.py). A request that waits for its client is not one of them.
 
-A connection that is idle between requests has no thread. It is kept for long, because a request
-that is sent just as the server closes its connection is lost.
+A connection that is idle for more than a moment has no thread. It is kept for long, because a
+request that is sent just as the server closes its connection is lost.
 """
 
 import resource
+import select
 import socket
 import sys
 import threading
@@ -29,6 +30,7 @@ from placement.api.http.keys import PERMITS
 KEEP_ALIVE_SECONDS = 620
 _STOPPING_KEEP_ALIVE_SECONDS = 1  # enough to answer a request that is already on its way
 _STOPPING_POLL_SECONDS = 0.1
+_NEXT_REQUEST_MILLISECONDS = 20
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
@@ -83,11 +85,12 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             idle[0].timeout = 0
 
     def handle(self, conn: Any) -> Any:
-        """Serve a request, on the connection's thread. Return whether the connection stays open."""
+        """Serve requests, on the connection's thread. Return whether the connection stays open."""
         self._local.conn = conn
         self._start_client_timeout()
         try:
-            stays_open = super().handle(conn)
+            while (stays_open := super().handle(conn)) is True and self._asks_again(conn):
+                self._start_client_timeout()
         finally:
             del self._deadlines[conn]
         if not stays_open:
@@ -97,6 +100,14 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 util.close_graceful(duplicate, max_drain=sys.maxsize)  # a reset could lose a 413
             _shut_down(conn.sock)
         return stays_open
+
+    def _asks_again(self, conn: Any) -> bool:
+        """Return whether the client soon sends more, which spares two changes of thread."""
+        if not self.alive or self.nr_conns > self.max_keepalived:
+            return False
+        poller = select.poll()
+        poller.register(conn.sock, select.POLLIN)
+        return bool(poller.poll(_NEXT_REQUEST_MILLISECONDS))
 
     def _call_application(
         self, environ: WSGIEnvironment, start_response: StartResponse

@@ -1,5 +1,7 @@
 """A handler's reply as WSGI wants it, made with less work than a Flask response."""
 
+import functools
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -17,6 +19,7 @@ from placement.api.http.streaming import StreamedJson
 Headers = list[tuple[str, str]]
 
 _STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
+_http_date = functools.lru_cache(maxsize=16)(http_date)
 
 
 @dataclass(slots=True)
@@ -38,7 +41,7 @@ class Rendered:
             url = call.request.root_url + reply.location.lstrip("/")
             headers.append(("Location", iri_to_uri(url)))
         if (body is not None or reply.modified_at) and call.version >= versions.CACHE_HEADERS:
-            headers.append(("Last-Modified", http_date(reply.modified_at)))
+            headers.append(("Last-Modified", _http_date(reply.modified_at or int(time.time()))))
             headers.append(("Cache-Control", "no-cache"))
         pieces = [body] if isinstance(body, bytes) else body or []
         return cls(pieces, _STATUS_LINES[reply.status], headers)
