@@ -82,6 +82,19 @@ def test_every_library_that_is_imported_is_declared():
     assert {e for e in libraries if declared.isdisjoint(map(canonical, packages[e]))} == set()
 
 
+def test_psycopg_converts_values_and_errors_without_a_cursor():
+    with relied_on("psycopg", "placement/db/connection/pipeline.py"):
+        from psycopg import adapt, errors, pq, waiting
+
+        converter = adapt.Transformer()
+        assert list(converter.dump_sequence(["a", None], [adapt.PyFormat.AUTO] * 2)) == [b"a", None]
+        assert (len(converter.types), len(converter.formats)) == (2, 2)
+        result = pq.PGconn.connect_start(b"port=none").make_empty_result(pq.ExecStatus.FATAL_ERROR)
+        assert isinstance(errors.error_from_result(result), errors.DatabaseError)
+        assert waiting.Wait.RW & waiting.Ready.R
+        assert pq.version() >= 140000  # for the pipeline mode
+
+
 def test_psycopg_waits_through_a_method_that_can_be_replaced(silent_postgresql):
     """While the server is silent, `wait` must keep resuming its generator with a false value."""
     with relied_on("psycopg", DRIVER):

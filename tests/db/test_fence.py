@@ -75,7 +75,8 @@ def test_an_upgrade_waits_for_a_write_that_has_passed_the_fence(running):
     has_begun = threading.Event()
 
     with ThreadPoolExecutor(1) as thread:
-        with served.transaction():
+        with served.transaction() as connection:
+            connection.execute(sa.text("SELECT 1"))
             upgrade = thread.submit(lambda: (has_begun.set(), begin_upgrade(managed)))
             has_begun.wait()
             assert not wait([upgrade], 0.2).done

@@ -11,6 +11,7 @@ Read in this order:
 - `standby`: what stops writes while PostgreSQL waits for its synchronous standby.
 - `versions`: the oldest version of each engine.
 - `driver`: the prepared statements and the read timeout that work below SQLAlchemy.
+- `pipeline`: how PostgreSQL is sent those statements.
 - `long_lists`: a list of any length at one moment, in batches.
 - `combining`: several small writes in one round trip.
 """

@@ -4,7 +4,7 @@ import itertools
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
@@ -116,10 +116,11 @@ class Database:
     def transaction(self, *, as_consumer: bool = False) -> Iterator[sa.Connection]:
         """Return the connection that `write` uses, for one attempt under `with_retries`."""
         self.standby.require_flowing()
-        with self._connect(self.writer) as connection:
-            if self._is_serving:
-                fence.begin_write(connection)
-            else:
+        with (
+            self._connect(self.writer) as connection,
+            fence.writing(connection) if self._is_serving else nullcontext(),
+        ):
+            if not self._is_serving:
                 engines.begin(connection, writing=True)
             state = Transaction.of(connection)
             state.guards_traits, state.keeps_history = as_consumer, self.keeps_history

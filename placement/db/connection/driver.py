@@ -18,7 +18,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from cachetools import LRUCache
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from placement.db.connection import trait_guard
@@ -27,7 +26,6 @@ from placement.model.checkpoints import checkpoint
 
 _LOG = logging.getLogger("sqlalchemy.engine.Engine")
 _HAS_CHECKPOINTS = "has_checkpoints"  # an option of the engine
-_KEPT_CURSORS, _SMALL = 32, 128  # the latter counts parameters and rows
 _SLOW_SECONDS, _SECONDS_BETWEEN_REPLANS = 0.1, 5
 
 # A psycopg operation: it yields the socket event that it waits for, and is sent the one that came.
@@ -201,7 +199,7 @@ def fetch(connection: sa.Connection, text: str, parameters: Iterable[Any] = ()) 
         listener(connection, None, text, values, None, False)
     try:
         if dialect.name == "postgresql":
-            return _fetch_prepared(connection, driver, text, values)
+            return list(driver.own_pipeline.rows(text, values))
         cursor = driver.cursor()
         cursor.execute(text, values)
         return list(cursor.fetchall())
@@ -213,23 +211,10 @@ def fetch(connection: sa.Connection, text: str, parameters: Iterable[Any] = ()) 
         ) from error
 
 
-def _fetch_prepared(
-    connection: sa.Connection, driver: Any, text: str, values: tuple[Any, ...]
-) -> list[Any]:
-    """Return the rows of `text`, from a psycopg cursor that has run it before if there is one.
-
-    Such a cursor has its converters set up, which saves a third of the client's time.
-    """
-    if (cursors := connection.info.get("cursors")) is None:
-        cursors = connection.info["cursors"] = LRUCache(_KEPT_CURSORS)
-    cursor = (kept := cursors.get(text)) or driver.cursor()
-    cursor.execute(text, values, prepare=True)
-    rows: list[Any] = cursor.fetchall() if cursor.rownumber is not None else []
-    if len(values) + len(rows) > _SMALL:
-        cursors.pop(text, None)  # it holds on to both
-    elif not kept:
-        cursors[text] = cursor
-    return rows
+def defer(connection: sa.Connection, *texts: bytes) -> None:
+    """Have PostgreSQL run these statements before the connection's next one, in its round trip."""
+    driver: Any = connection.connection.driver_connection
+    driver.own_pipeline.deferred = texts
 
 
 def _shut_down_socket(descriptor: int) -> None:

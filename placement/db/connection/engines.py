@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.connection import versions
-from placement.db.connection.driver import fetch, replan_when_slow, set_read_timeout
+from placement.db.connection.driver import defer, fetch, replan_when_slow, set_read_timeout
 from placement.db.connection.standby import Standby
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
@@ -208,6 +208,9 @@ def create_engine(
         # One INSERT for a claim's few rows is quicker than psycopg's pipeline.
         engine.dialect.use_insertmanyvalues_wo_returning = True
         replan_when_slow(engine)
+        from placement.db.connection import pipeline  # which needs psycopg
+
+        pipeline.install(engine)
     if backend == "mysql" and idle_timeout:
         _replace_when_idle(engine, idle_timeout / 2)
 
@@ -303,7 +306,9 @@ def allow_scans(connection: sa.Connection) -> None:
 def begin(connection: sa.Connection, *, writing: bool) -> None:
     """Start a transaction. An SQLite writer takes the file's lock first, so it cannot deadlock."""
     connection.begin()
-    if not writing:
+    if not writing and connection.dialect.name == "postgresql":
+        defer(connection, _BEGIN_SNAPSHOT["postgresql"].encode())
+    elif not writing:
         fetch(connection, _BEGIN_SNAPSHOT[connection.dialect.name])
     elif connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -6,11 +6,14 @@ upgrade first drops that table, which waits for the writes that have read it and
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db.connection import engines, errors
+from placement.db.connection.driver import defer, fetch
 from placement.db.tables import NEWEST_REVISION
 from placement.model.errors import Unavailable
 
@@ -21,35 +24,42 @@ _EXPLANATION = (
 )
 _OWN = f"fence_{NEWEST_REVISION}"
 _READ = f"SELECT 1 FROM {_OWN}"
+_LOCK = f"LOCK TABLE {_OWN} IN ACCESS SHARE MODE".encode()  # as that does, but with no plan
 
 
 class Outdated(Unavailable):
     """This server's release is shut out."""
 
 
-def begin_write(connection: sa.Connection) -> None:
-    """Start a server's transaction, or raise Outdated if its release is shut out."""
-    if connection.dialect.name != "postgresql":
-        engines.begin(connection, writing=True)
-        require_open(connection)
-        return
-    # In place of the driver's own BEGIN, so that the fence costs no round trip.
-    driver: Any = connection.connection.driver_connection
-    if not driver.autocommit:
-        driver.autocommit = True
-    _read(connection, f"BEGIN ISOLATION LEVEL READ COMMITTED; {_READ}")
+@contextmanager
+def writing(connection: sa.Connection) -> Iterator[None]:
+    """Start a server's transaction, which raises Outdated if its release is shut out."""
+    with _as_outdated():
+        if connection.dialect.name == "postgresql":
+            # In place of the driver's own BEGIN, so that neither costs a round trip.
+            driver: Any = connection.connection.driver_connection
+            if not driver.autocommit:
+                driver.autocommit = True
+            connection.begin()
+            defer(connection, b"BEGIN ISOLATION LEVEL READ COMMITTED", _LOCK)
+        else:
+            engines.begin(connection, writing=True)
+            fetch(connection, _READ)
+        yield
 
 
 def require_open(connection: sa.Connection) -> None:
     """Raise Outdated if this release is shut out."""
-    _read(connection, _READ)
+    with _as_outdated():
+        connection.exec_driver_sql(_READ)
 
 
-def _read(connection: sa.Connection, text: str) -> None:
+@contextmanager
+def _as_outdated() -> Iterator[None]:
     try:
-        connection.exec_driver_sql(text)
+        yield
     except sa.exc.DBAPIError as error:
-        if errors.is_unknown_table(error):
+        if errors.is_unknown_table(error) and _OWN in str(error.orig):
             raise Outdated(_EXPLANATION) from error
         raise
 

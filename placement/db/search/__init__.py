@@ -5,7 +5,9 @@ in memory. Read in this order:
 
 - `view`: one request's view of the fleet, which is put together from the modules below.
 - `stats`: the few facts that every request reads first.
-- `index`: a worker's copy of every tree's totals, which it keeps current shard by shard.
+- `index`: a worker's copy of every tree's totals, which it keeps current by what has changed.
+- `columns`, `labels` and `tally`: the arrays, the hosts with a label and the sums that follow it.
+- `alike`: the hosts that one request cannot tell apart.
 - `loader`: one request's trees and sharing providers, read through the worker's `cache`.
 - `shape`: a request without its amounts and names, by which statements are cached.
 - `filters`: the conditions in SQL that a tree must meet, built from `tree_conditions`.

@@ -29,6 +29,7 @@ from placement.model.search.workload import RequestShape
 
 MOST_JUDGED = 96  # sets of equal hosts
 _NEAR_AN_END = 500  # hosts, among which there are usually enough different ones
+_SORTED = 8000  # hosts, up to which one sort of all is quicker than a selection
 _MOST_CELLS = 2**15  # the sum of their profiles' sizes
 _SMALL = 32  # profiles up to this size share their arrays. Larger ones are padded to less than 4x.
 _TIE = 0.02  # the loss that a wholly free host counts for, so that the fuller of two equals wins
@@ -119,7 +120,7 @@ class Tight(RankingStrategy):
         """
         table = self._fleet.table
         first_tier = hosts & (self._tiers == self._tiers.min(where=hosts, initial=self._tier_count))
-        if len(own := fractions_free[first_tier]) > 4 * _NEAR_AN_END:
+        if len(own := fractions_free[first_tier]) > _SORTED:
             low, high = (np.partition(own, at)[at] for at in (_NEAR_AN_END, -_NEAR_AN_END))
             near = first_tier & ((fractions_free <= low) | (fractions_free >= high))
             if len((equal := table.equal_hosts(near, in_order=False)).sizes) >= MOST_JUDGED:

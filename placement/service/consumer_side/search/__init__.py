@@ -2,7 +2,8 @@
 
 - `snapshot`: the records as one request sees them, or as a change set would leave them.
 - `candidates`: GET /allocation_candidates.
-- `choosing`: ranking and counting hosts for a schedule request, with the workload from `learning`.
+- `choosing`: ranking hosts for a schedule request, with the workload from `learning`.
+- `counts`: how many of its consumers would fit.
 - `gangs`: what a gang's members ask of those that join it.
 - `earliest`: the first start at which a reservation fits.
 - `verdicts`: whether a request fits each of some hosts.

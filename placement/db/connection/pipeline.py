@@ -1,0 +1,143 @@
+"""PostgreSQL's hottest statements, run on libpq in its pipeline mode.
+
+That lets BEGIN share the round trip of the transaction's first statement. It also spares psycopg's
+cursors, which take the worker longer than a small statement takes the server. psycopg still
+converts the values and waits for the socket.
+"""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+from psycopg import pq
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.waiting import Ready, Wait
+
+_MOST_PREPARED = 128
+_IDLE, _BAD = pq.TransactionStatus.IDLE, pq.ConnStatus.BAD
+_SYNC, _ERROR = pq.ExecStatus.PIPELINE_SYNC, pq.ExecStatus.FATAL_ERROR
+_NOT_PREPARED = "26000"
+
+
+class Pipeline:
+    """One connection's prepared statements, and those that wait to go with the next one."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection, self._converter = connection, Transformer(connection)
+        self._names = OrderedDict[tuple[str, object], bytes]()  # by text and types, as an LRU
+        self._numbers = itertools.count()
+        self.deferred: Sequence[bytes] = ()
+
+    def rows(self, text: str, values: Sequence[Any]) -> list[Any]:
+        """Return the rows of a statement, which it prepares the first time."""
+        connection, converter, names = self._connection, self._converter, self._names
+        link = connection.pgconn
+        if not (connection.autocommit or self.deferred) and link.transaction_status == _IDLE:
+            cursor = connection.execute(text, values)  # psycopg begins the transaction
+            return cursor.fetchall() if cursor.description else []
+        parameters = converter.dump_sequence(values, [PyFormat.AUTO] * len(values))
+        key = text, converter.types
+        try:
+            self._begin_sending()
+            if not (name := names.get(key)):
+                if len(names) >= _MOST_PREPARED:
+                    link.send_query_params(b"DEALLOCATE " + names.popitem(last=False)[1], None)
+                name = b"hot%d" % next(self._numbers)
+                link.send_prepare(name, text.encode(), converter.types)
+            link.send_query_prepared(name, parameters, converter.formats)
+            results = self._exchange()
+        except BaseException:
+            connection.close()  # it cannot leave the pipeline
+            raise
+        if key in names:
+            names.move_to_end(key)
+        elif results[-2].status == pq.ExecStatus.COMMAND_OK:
+            names[key] = name
+        self._raise_first_error(results)
+        converter.set_pgresult(results[-1])
+        found: list[Any] = converter.load_rows(0, results[-1].ntuples, tuple)
+        converter.set_pgresult(None)
+        return found
+
+    def flush(self) -> None:
+        """Run the deferred statements now."""
+        try:
+            self._begin_sending()
+            results = self._exchange()
+        except BaseException:
+            self._connection.close()
+            raise
+        self._raise_first_error(results)
+
+    def roll_back(self) -> None:
+        """End the transaction. psycopg's own rollback would deallocate every statement."""
+        self.deferred = ()
+        if self._connection.pgconn.transaction_status != _IDLE:
+            self.deferred = [b"ROLLBACK"]
+            self.flush()
+
+    def _begin_sending(self) -> None:
+        link, deferred, self.deferred = self._connection.pgconn, self.deferred, ()
+        link.enter_pipeline_mode()
+        for each in deferred:
+            link.send_query_params(each, None)
+
+    def _exchange(self) -> list[Any]:
+        link = self._connection.pgconn
+        link.pipeline_sync()
+        results: list[Any] = self._connection.wait(_results(link))
+        link.exit_pipeline_mode()
+        return results
+
+    def _raise_first_error(self, results: Sequence[Any]) -> None:
+        for each in results:
+            if each.status == _ERROR:
+                error = psycopg.errors.error_from_result(each)
+                if error.sqlstate == _NOT_PREPARED:  # psycopg deallocates all after a DROP
+                    self._names.clear()
+                raise error
+
+
+def _results(link: Any) -> Generator[Wait, Ready, list[Any]]:
+    """Send what the link has buffered, and return its results. It yields what it waits for."""
+    while link.flush():
+        if (yield Wait.RW) & Ready.R:
+            link.consume_input()
+    results: list[Any] = []
+    while True:
+        while link.is_busy():
+            if (yield Wait.R):
+                link.consume_input()
+        if (result := link.get_result()) is None:  # between two statements
+            if link.status == _BAD:
+                raise psycopg.OperationalError("the connection is lost")
+        elif result.status == _SYNC:
+            return results
+        else:
+            results.append(result)
+
+
+def install(engine: sa.Engine) -> None:
+    """Give each connection an `own_pipeline`, and keep SQLAlchemy in step with it."""
+
+    @sa.event.listens_for(engine, "connect", insert=True)
+    def attach(connection: Any, _: object) -> None:
+        connection.own_pipeline = Pipeline(connection)
+
+    def flush(cursor: Any, *_: object) -> None:
+        if (pipeline := cursor.connection.own_pipeline).deferred:
+            pipeline.flush()
+
+    for event in ("do_execute", "do_executemany", "do_execute_no_params"):
+        sa.event.listen(engine, event, flush)
+
+    def commit(connection: Any) -> None:
+        connection.own_pipeline.deferred = ()
+        connection.commit()
+
+    dialect: Any = engine.dialect
+    dialect.do_commit = commit
+    dialect.do_rollback = lambda connection: connection.own_pipeline.roll_back()
