@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 
 from placement.engine.budget import Budget
 from placement.engine.candidates.constraints import constraints_of, shared_capacities_of
-from placement.engine.candidates.eligibility import Eligibility, demands_of
+from placement.engine.candidates.eligibility import Eligibility, Options, demands_of
 from placement.engine.candidates.pruned_search import PrunedSearch
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.requests.queries import CandidateQuery
 from placement.model.search.trees import Choice, SearchContext, Tree, no_sharing_providers
 
 # Up to this many combinations, trying them all is quicker than pruning.
-_FEW_COMBINATIONS = 32
+FEW_COMBINATIONS = 32
 _MOST_ROUNDS = 64  # that RoundRobin takes in one batch
 
 
@@ -55,12 +55,10 @@ class Search:
             options = [random.sample(providers, len(providers)) for providers in options]
         found: Iterator[Choice]
         constraints, capacities = self._constraints, self._capacities
-        if capacities or (constraints and math.prod(map(len, options)) > _FEW_COMBINATIONS):
+        if capacities or (constraints and math.prod(map(len, options)) > FEW_COMBINATIONS):
             found = PrunedSearch(options, constraints, capacities, self._budget).start()
         else:
-            found = itertools.product(*options)
-            for holds in self._checks:
-                found = filter(holds, found)
+            found = self._product(options)
         return filter(self._is_new, found) if self._may_repeat else found
 
     def finds_any(self, tree: Tree) -> bool:
@@ -77,6 +75,13 @@ class Search:
             for resource_class, amount in demand.resources:
                 taken[provider.id, resource_class] += amount
         return frozenset(taken.items())
+
+    def _product(self, options: Options) -> Iterator[Choice]:
+        """Return the combinations of the options that meet the constraints."""
+        found: Iterator[Choice] = itertools.product(*options)
+        for holds in self._checks:
+            found = filter(holds, found)
+        return found
 
     def _is_new(self, choice: Choice) -> bool:
         """Return whether no equal candidate has been given, and remember this one."""

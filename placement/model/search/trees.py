@@ -127,6 +127,7 @@ class Tree:
     # The API keeps the tree's provider summaries here, so they last as long as the revision.
     rendered: bytes | None = None
     kind: tuple[int, ...] | None = None  # `totals_of` keeps it here, and `after` passes it on
+    profiles: tuple[object, ...] = field(default=(), init=False)  # see candidates/lookalikes.py
     _traits_by_class: dict[str, frozenset[str]] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
