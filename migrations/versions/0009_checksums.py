@@ -1,4 +1,4 @@
-"""Workers catch up by trees' times and shards' checksums, and outages have an index."""
+"""Workers catch up by trees' times and shards' checksums, and searches get more indexes."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,7 +12,10 @@ _INDEXES = {
         "provider_states",
         ["is_root", "enabled", "missing", "alive_until", "provider_id"],
     ),
+    "ix_inventories_resource_class_root_id": ("inventories", ["resource_class", "root_id"]),
+    "ix_provider_aggregates_aggregate_root_id": ("provider_aggregates", ["aggregate", "root_id"]),
 }
+_PARTIAL_ON_POSTGRESQL = {"inventories": "resource_class", "provider_aggregates": "aggregate"}
 _DROPPED_INDEXES = {"ix_provider_states_is_root": "provider_states"}
 
 
@@ -31,6 +34,10 @@ def upgrade() -> None:
     for name, table in _DROPPED_INDEXES.items():
         if _has_index(table, name):
             op.drop_index(name, table)
+    if op.get_bind().dialect.name == "postgresql":
+        for table, column in _PARTIAL_ON_POSTGRESQL.items():
+            op.drop_index(name := f"ix_{table}_{column}_sharing", table)
+            op.create_index(name, table, [column, "sharing"], postgresql_where=sa.text("sharing"))
     # `db sync` then stores every tree anew, which fills the shards.
     op.execute("UPDATE trees SET tree_revision = 0, totals = NULL, fingerprint = NULL")
     op.drop_table("shards", if_exists=True)

@@ -85,6 +85,14 @@ def _where_set(name: str) -> sa.Index:
     return sa.Index(None, name, postgresql_where=is_set, sqlite_where=is_set)
 
 
+def _of_sharing_providers(name: str) -> sa.Index:
+    """Return an index by which to find sharing providers' rows.
+
+    On PostgreSQL it has no others, or a plan for a tiny table could use it to find one tree's.
+    """
+    return sa.Index(None, name, "sharing", postgresql_where=sa.text("sharing"))
+
+
 def _catalog(name: str) -> sa.Table:
     """Return a table of names: those of resource classes, or those of traits."""
     return _table(
@@ -166,7 +174,8 @@ inventories = _table(
     sa.Column("held", sa.BigInteger, nullable=False, server_default="0"),
     *_timestamps(),
     sa.Index(None, "root_id", "resource_class"),
-    sa.Index(None, "resource_class", "sharing"),
+    TREES_BY_CLASS := sa.Index(None, "resource_class", "root_id"),
+    SHARED_CLASSES := _of_sharing_providers("resource_class"),
     clustered=True,
 )
 
@@ -186,7 +195,8 @@ provider_aggregates = _table(
     _required("root_id", sa.Integer),
     _required("sharing", sa.Boolean),
     sa.Index(None, "root_id", "aggregate"),
-    sa.Index(None, "aggregate", "sharing"),
+    sa.Index(None, "aggregate", "root_id"),
+    SHARING_MEMBERS := _of_sharing_providers("aggregate"),
     clustered=True,
 )
 
@@ -287,7 +297,7 @@ allocations = _table(
         ["inventories.provider_id", "inventories.resource_class"],
         onupdate="CASCADE",
     ),
-    sa.Index(None, "provider_id", "resource_class"),
+    ALLOCATIONS_OF_INVENTORY := sa.Index(None, "provider_id", "resource_class"),
     clustered=True,
 )
 

@@ -22,12 +22,12 @@ from tests.support.storage import databases, plans
 
 pytestmark = pytest.mark.engine
 
-FLAT_HOSTS, NESTED_HOSTS = 200, 120
+FLAT_HOSTS, NESTED_HOSTS = 600, 80
 
 
 def mixed(fleet, _hosts):
-    shapes.flat(fleet, FLAT_HOSTS)
     shapes.numa(fleet, NESTED_HOSTS)
+    shapes.flat(fleet, FLAT_HOSTS)
 
 
 @pytest.fixture(scope="module")
@@ -37,14 +37,14 @@ def site():
         with contextlib.closing(Database(settings.database)) as database:
 
             def new_worker():
-                """Return a worker that has read the host index, and no tree."""
+                """Return a worker that has learned which classes are shared, and read no tree."""
                 api = Api(apps.build_app(settings, database))
-                assert api.offers("resources=VCPU:1000000") == []
+                assert api.offers("resources=PGPU:1,DISK_GB:1&limit=4") == []
                 return api
 
             yield SimpleNamespace(
                 database=database,
-                host=built.fleet.hosts[1],
+                host=built.fleet.hosts[NESTED_HOSTS + 1],
                 sharing_provider=built.fleet.pools[0],
                 new_worker=new_worker,
             )
@@ -73,8 +73,8 @@ CLAIM = 4 if databases.ENGINE == "postgresql" else 8  # PostgreSQL runs five wri
 # Each call, and its statements on a new worker and then on one that has the trees in its cache.
 # The limits are small, as the fleet is: to read most of a table, a scan is the right plan.
 CALLS = {
-    "flat candidates": (candidates(NOVA, limit=4), 3, 1),
-    "nested candidates with a sharing provider": (candidates(NUMA, limit=4), 3, 1),
+    "flat candidates": (candidates(NOVA, limit=4), 2, 1),
+    "nested candidates with a sharing provider": (candidates(NUMA, limit=4), 2, 1),
     "claim": (claim, CLAIM, CLAIM),
     "providers in a tree": (get(READS["resource_providers"]), 1, 1),
     "inventories": (get(READS["inventories"]), 1, 1),
@@ -104,7 +104,7 @@ def test_no_whole_table_is_read(site, name):
 @pytest.mark.parametrize(("same_worker", "loads"), [(True, 0), (False, 1)])
 def test_a_claimed_host_and_its_shared_disk_are_read_again_at_most_once(site, same_worker, loads):
     api = site.new_worker()
-    call = get("/allocation_candidates?resources=VCPU:1,DISK_GB:1&limit=4")
+    call = get("/allocation_candidates?resources=MEMORY_MB:1,DISK_GB:1&limit=100")
     call(api, site)
     claim(api if same_worker else site.new_worker(), site)
 
@@ -155,7 +155,6 @@ def test_limit_bounds_the_rows_that_the_database_returns(site, workload, provide
         statements = run(candidates(workload, limit), site.new_worker(), site)
         return sum(map(plans.rows_returned, statements))
 
-    # A row for each tree and for each of its providers, with a few trees to spare.
-    rows_per_tree = 1 + providers_per_tree
-    assert rows(2) <= 15 * rows_per_tree
-    assert rows(1000) >= 60 * rows_per_tree
+    # A row for each provider that is loaded, with a few trees and facts to spare.
+    assert rows(2) <= 10 + 10 * providers_per_tree
+    assert rows(1000) >= 40 * providers_per_tree

@@ -94,14 +94,43 @@ class Prepared:
             rows += self._run(connection, padded(batch), values)
         return rows
 
-    def _run(self, connection: sa.Connection, keys: list[Any], values: dict[str, Any]) -> list[Any]:
+    def rows_while(
+        self, connection: sa.Connection, work: Callable[[], None], keys: list[Any], **values: Any
+    ) -> list[Any]:
+        """Return what `rows_for` does, and do some work that does not use the connection.
+
+        On PostgreSQL the work is done while the server runs the statement (pipelining).
+        """
+        undone, errors = [work], list[Exception]()
+
+        def work_once() -> None:
+            try:
+                while undone:
+                    undone.pop()()
+            except Exception as error:  # which must wait until the rows have been read
+                errors.append(error)
+
+        runs = (self._run(connection, padded(each), values, work_once) for each in batches(keys))
+        rows = list(itertools.chain.from_iterable(runs))
+        work_once()
+        if errors:
+            raise errors.pop()
+        return rows
+
+    def _run(
+        self,
+        connection: sa.Connection,
+        keys: list[Any],
+        values: dict[str, Any],
+        meanwhile: Callable[[], None] | None = None,
+    ) -> list[Any]:
         cache_key = connection.dialect.name, len(keys)
         if (compiled := self._compiled.get(cache_key)) is None:
             compiled = compile_positional(self._statement, connection.dialect, len(keys), values)
             self._compiled[cache_key] = compiled
         if self._statement.is_dml:
             trait_guard.check(connection, compiled.text)
-        return fetch(connection, compiled.text, compiled.filled(keys, values))
+        return fetch(connection, compiled.text, compiled.filled(keys, values), meanwhile)
 
 
 def set_read_timeout(connection: Any, seconds: Callable[[], float]) -> None:
@@ -187,7 +216,12 @@ def _positional(dialect: sa.Dialect) -> sa.Dialect:
     return dialect.__class__(paramstyle=styles[dialect.name])  # type: ignore[call-arg]
 
 
-def fetch(connection: sa.Connection, text: str, parameters: Iterable[Any] = ()) -> list[Any]:
+def fetch(
+    connection: sa.Connection,
+    text: str,
+    parameters: Iterable[Any] = (),
+    meanwhile: Callable[[], None] | None = None,
+) -> list[Any]:
     """Return the rows of `text`. It logs, calls listeners and raises errors as SQLAlchemy would."""
     dialect, driver = connection.dialect, connection.connection.driver_connection
     assert driver is not None
@@ -199,7 +233,7 @@ def fetch(connection: sa.Connection, text: str, parameters: Iterable[Any] = ()) 
         listener(connection, None, text, values, None, False)
     try:
         if dialect.name == "postgresql":
-            return list(driver.own_pipeline.rows(text, values))
+            return list(driver.own_pipeline.rows(text, values, meanwhile))
         cursor = driver.cursor()
         cursor.execute(text, values)
         return list(cursor.fetchall())

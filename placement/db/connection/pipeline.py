@@ -7,7 +7,7 @@ converts the values and waits for the socket.
 
 import itertools
 from collections import OrderedDict
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import psycopg
@@ -31,8 +31,13 @@ class Pipeline:
         self._numbers = itertools.count()
         self.deferred: Sequence[bytes] = ()
 
-    def rows(self, text: str, values: Sequence[Any]) -> list[Any]:
-        """Return the rows of a statement, which it prepares the first time."""
+    def rows(
+        self, text: str, values: Sequence[Any], meanwhile: Callable[[], None] | None = None
+    ) -> list[Any]:
+        """Return the rows of a statement, which it prepares the first time.
+
+        It may call `meanwhile`, which must not use the connection, while the server works.
+        """
         connection, converter, names = self._connection, self._converter, self._names
         link = connection.pgconn
         if not (connection.autocommit or self.deferred) and link.transaction_status == _IDLE:
@@ -48,7 +53,7 @@ class Pipeline:
                 name = b"hot%d" % next(self._numbers)
                 link.send_prepare(name, text.encode(), converter.types)
             link.send_query_prepared(name, parameters, converter.formats)
-            results = self._exchange()
+            results = self._exchange(meanwhile)
         except BaseException:
             connection.close()  # it cannot leave the pipeline
             raise
@@ -85,9 +90,11 @@ class Pipeline:
         for each in deferred:
             link.send_query_params(each, None)
 
-    def _exchange(self) -> list[Any]:
+    def _exchange(self, meanwhile: Callable[[], None] | None = None) -> list[Any]:
         link = self._connection.pgconn
         link.pipeline_sync()
+        if meanwhile:
+            meanwhile()
         results: list[Any] = self._connection.wait(_results(link))
         link.exit_pipeline_mode()
         return results

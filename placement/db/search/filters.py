@@ -31,7 +31,7 @@ from placement.model.requests.scheduling import TopologyPolicy
 # The search checks every group itself. Past this many filters, or names in them, a statement costs
 # more to plan than it saves.
 _MOST_FOR_GROUPS, _MOST_NAMES = 48, 256
-_CACHED_TERMS = 1000  # the sum of the sizes of the shapes whose statements are kept
+CACHED_TERMS = 1000  # the sum of the sizes of the shapes whose statements are kept
 
 Label = tuple[LabelTable, frozenset[str]]  # traits or aggregates, of which a tree needs one
 
@@ -57,7 +57,7 @@ def host_filters(
     what ruled a host out. No filter asks for the root's status, in which equal hosts can differ.
     """
     shape = shape.abridged(_MOST_NAMES)
-    yield from _root(shape.root)
+    yield from _root(shape.root, tree)
     of_groups = _split_groups if shape.is_schedule else _whole_groups
     yield from itertools.islice(of_groups(shape, tree, shared, in_detail), _MOST_FOR_GROUPS)
     if shape.is_schedule:
@@ -69,6 +69,13 @@ def host_filters(
         )
 
 
+def parameterized(
+    shape: Shape, shared: Set[str]
+) -> tuple[Shape, frozenset[str], dict[str, object]]:
+    """Return as much of the shape as the filters read, with placeholders, and their values."""
+    return shape.abridged(_MOST_NAMES).parameterized(shared)
+
+
 def passing(
     connection: sa.Connection,
     shape: Shape,
@@ -77,7 +84,7 @@ def passing(
     root_ids: Iterable[int],
 ) -> set[int]:
     """Return those of the trees that pass every filter. It ignores the status of non-roots."""
-    shape, shared, values = shape.abridged(_MOST_NAMES).parameterized(shared)
+    shape, shared, values = parameterized(shape, shared)
     tree = dataclasses.replace(tree, has_withheld_non_roots=False)
     statement, _ = _statement(shape, shared, tree, in_detail=False)
     return {root_id for (root_id,) in statement.rows_for(connection, root_ids, **values)}
@@ -91,7 +98,7 @@ def count_passed(
     root_ids: Iterable[int],
 ) -> dict[int, int]:
     """Return, by root id, how many filters `in_detail` each tree passes before it fails one."""
-    shape, shared, values = shape.abridged(_MOST_NAMES).parameterized(shared)
+    shape, shared, values = parameterized(shape, shared)
     statement, _ = _statement(shape, shared, tree, in_detail=True)
     return dict(statement.rows_for(connection, root_ids, **values))
 
@@ -105,7 +112,7 @@ def required_labels(shape: Shape, shared: Set[str]) -> Iterator[Label]:
         yield from ((AGGREGATES, each) for each in group.aggregates.required)
 
 
-@cached(LRUCache(_CACHED_TERMS, getsizeof=operator.itemgetter(1)), lock=threading.Lock())
+@cached(LRUCache(CACHED_TERMS, getsizeof=operator.itemgetter(1)), lock=threading.Lock())
 def _statement(
     shape: Shape, shared: frozenset[str], tree: TreeConditions, *, in_detail: bool
 ) -> tuple[Prepared, int]:
@@ -123,7 +130,7 @@ def _statement(
     return Prepared(asked.add_columns(passed)), 3 * shape.size
 
 
-def _root(root: Group) -> Iterator[HostFilter]:
+def _root(root: Group, tree: TreeConditions) -> Iterator[HostFilter]:
     """Yield the filters on the root provider itself: its tree, its aggregates and its traits."""
     for part in (
         Group(in_tree=root.in_tree),
@@ -131,11 +138,12 @@ def _root(root: Group) -> Iterator[HostFilter]:
         Group(traits=root.traits),
     ):
         if any(part):
-            yield HostFilter("a host {}", part, partial(_root_serves, part))
+            yield HostFilter("a host {}", part, partial(_root_serves, part, tree))
 
 
-def _root_serves(part: Group) -> Condition:
-    return functools.reduce(operator.and_, conditions.serves(ROOT_ID, ROOT_ID, part))
+def _root_serves(part: Group, tree: TreeConditions) -> Condition:
+    clauses = conditions.serves(ROOT_ID, ROOT_ID, part, lookup=tree.lookup)
+    return functools.reduce(operator.and_, clauses)
 
 
 def _whole_groups(
@@ -203,7 +211,7 @@ def _unsuffixed_labels(
 ) -> Iterator[HostFilter]:
     """Yield the filters for the labels that the unsuffixed group asks of its providers together."""
     yield from _root(
-        Group(aggregates=NameFilter((), group.aggregates.forbidden), in_tree=group.in_tree)
+        Group(aggregates=NameFilter((), group.aggregates.forbidden), in_tree=group.in_tree), tree
     )
     # Every provider must be a member, so a sharing provider helps only if it could give everything.
     for choice in group.aggregates.required:
@@ -224,12 +232,11 @@ def _unsuffixed_labels(
 def _has_label(
     tree: TreeConditions, labels: LabelTable, names: Set[str], or_sharing: bool
 ) -> Condition:
-    own = labels.in_tree(ROOT_ID, names)
+    own = labels.in_tree(ROOT_ID, names, tree.lookup)
     if not or_sharing:
         return own
-    return own | tree.has_sharing_provider(
-        lambda provider, _: [labels.on_provider(provider, names)]
-    )
+    wanted = NameFilter((frozenset(names),))
+    return own | tree.has_sharing_provider(partial(labels.passes, name_filter=wanted))
 
 
 def _totals(

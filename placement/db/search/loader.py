@@ -23,6 +23,53 @@ def out_of_service_among(connection: sa.Connection, provider_ids: Iterable[int])
     return {own_id for (own_id,) in _OUT_OF_SERVICE_AMONG.rows_for(connection, provider_ids)}
 
 
+def load_confirmed(
+    connection: sa.Connection,
+    cache: TreeCache,
+    revisions: dict[int, int],
+    ahead: Callable[[], Mapping[int, int]],
+    *,
+    on_snapshot: bool,
+) -> dict[int, Tree]:
+    """Return the trees at these revisions, or raise NeedsSnapshot if one has changed since."""
+    found = cache.get(connection, revisions, ahead)
+    if not on_snapshot and list(map(_REVISION, found.values())) != [*revisions.values()]:
+        raise NeedsSnapshot
+    return found
+
+
+class SharingProviders:
+    """The sharing providers that one request has loaded."""
+
+    def __init__(self) -> None:
+        self.trees: dict[int, Tree] = {}  # theirs, by root id
+        self._by_aggregate: dict[str, list[ProviderNode]] = {}
+
+    def add(
+        self,
+        page: Iterable[Tree],
+        roots_in: Mapping[str, Sequence[int]],
+        load: Callable[[list[int]], dict[int, Tree]],
+    ) -> None:
+        """Load those in the trees' aggregates, given the ids of their roots by aggregate."""
+        new = frozenset().union(*{tree.aggregates for tree in page}) - self._by_aggregate.keys()
+        roots, known = {each: roots_in.get(each, ()) for each in new}, self.trees
+        if unknown := set().union(*roots.values()) - known.keys():
+            known |= load(sorted(unknown))
+        for aggregate, root_ids in roots.items():
+            self._by_aggregate[aggregate] = [
+                provider
+                for root_id in root_ids
+                if root_id in known
+                for provider in known[root_id].sharing_providers
+                if aggregate in provider.aggregates
+            ]
+
+    def in_any(self, aggregates: frozenset[str]) -> list[ProviderNode]:
+        found = {each for name in aggregates for each in self._by_aggregate.get(name, ())}
+        return sorted(found, key=lambda provider: provider.id)
+
+
 class TreeLoader:
     """Loads trees through the cache for one request, and keeps the `context` of their search."""
 
@@ -43,13 +90,11 @@ class TreeLoader:
         self._connection, self._cache, self._on_snapshot = connection, cache, on_snapshot
         self._table, self._withheld_roots = table, withheld_roots
         self._with_sharing_providers = with_sharing_providers
-        self._by_aggregate: dict[str, list[ProviderNode]] = {}
-        self.sharing_trees: dict[int, Tree] = {}  # those with a sharing provider, by root id
+        self._sharing = SharingProviders()
+        self.sharing_trees = self._sharing.trees
         self.context = context
         if with_sharing_providers:
-            # Not a method: a reference cycle would keep the table, and the index would copy it.
-            look_up = functools.partial(_providers_in, self._by_aggregate)
-            self.context = dataclasses.replace(context, sharing_providers=look_up)
+            self.context = dataclasses.replace(context, sharing_providers=self._sharing.in_any)
 
     def load(self, revisions: dict[int, int], ahead: Sequence[int] = ()) -> dict[int, Tree]:
         """Return these trees by root id, and make their sharing providers known to `context`."""
@@ -57,7 +102,8 @@ class TreeLoader:
             return self._get(revisions, ahead)
         # A claim changes a host and its sharing providers together, so one statement reads both.
         page = self._get(revisions, (*ahead, *self._table.sharing.last_changed))
-        self._load_sharing_providers(page.values())
+        roots_in = self._table.sharing.by_aggregate
+        self._sharing.add(page.values(), roots_in, lambda ids: self._get(self._offered(ids)))
         return page
 
     def _offered(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
@@ -68,32 +114,8 @@ class TreeLoader:
 
     def _get(self, revisions: dict[int, int], ahead: Sequence[int] = ()) -> dict[int, Tree]:
         later = functools.partial(self._table.revisions_of, ahead)
-        found = self._cache.get(self._connection, revisions, later)
-        if not self._on_snapshot and list(map(_REVISION, found.values())) != [*revisions.values()]:
-            raise NeedsSnapshot
+        asked = self._connection, self._cache, revisions, later
+        found = load_confirmed(*asked, on_snapshot=self._on_snapshot)
         for step in self._seen_as:
             found = {root_id: step(tree) for root_id, tree in found.items()}
         return found
-
-    def _load_sharing_providers(self, page: Iterable[Tree]) -> None:
-        """Load the sharing providers in those of the trees' aggregates that are not yet known."""
-        new = frozenset().union(*{tree.aggregates for tree in page}) - self._by_aggregate.keys()
-        roots = {each: self._table.sharing.by_aggregate.get(each, ()) for each in new}
-        known = self.sharing_trees
-        if unknown := set().union(*roots.values()) - known.keys():
-            known |= self._get(self._offered(sorted(unknown)))
-        for aggregate, root_ids in roots.items():
-            self._by_aggregate[aggregate] = [
-                provider
-                for root_id in root_ids
-                if root_id in known
-                for provider in known[root_id].sharing_providers
-                if aggregate in provider.aggregates
-            ]
-
-
-def _providers_in(
-    by_aggregate: Mapping[str, list[ProviderNode]], aggregates: frozenset[str]
-) -> list[ProviderNode]:
-    found = {provider for aggregate in aggregates for provider in by_aggregate.get(aggregate, ())}
-    return sorted(found, key=lambda provider: provider.id)

@@ -3,7 +3,6 @@
 import functools
 from collections import Counter, defaultdict
 
-import numpy as np
 import sqlalchemy as sa
 
 from placement.db import tables
@@ -11,7 +10,6 @@ from placement.db.connection.driver import Prepared
 from placement.db.search.shape import Shape
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS
-from placement.model.search.host_table import HostTable, Ints
 
 _trait, _inventory, _child = tables.provider_traits, tables.inventories, tables.providers
 _sharing, _link = (tables.provider_aggregates.alias(name) for name in ("sharing_member", "link"))
@@ -66,9 +64,9 @@ def _offers(as_if_empty: bool, is_inherited: bool) -> Prepared:
 
 
 def most_preferred(
-    connection: sa.Connection, table: HostTable, shape: Shape, as_if_empty: bool
-) -> Ints:
-    """Return, for each host, how many pairs of a group and its preferred trait could be met.
+    connection: sa.Connection, shape: Shape, as_if_empty: bool = False
+) -> dict[int, list[int]]:
+    """Return hosts' root ids, by how many pairs of a group and its preferred trait they could meet.
 
     A trait counts if a provider that has it also has some of one of the group's classes free. For
     a schedule request, a provider has the traits of those above it too.
@@ -82,7 +80,7 @@ def most_preferred(
     for root_id, own in offers.items():
         alike[frozenset(own)].append(root_id)
 
-    counts = np.zeros(len(table), np.int64)
+    found: dict[int, list[int]] = defaultdict(list)
     for offer, root_ids in alike.items():
         by_class: dict[str | None, set[str]] = defaultdict(set)
         for resource_class, trait in offer:
@@ -94,5 +92,6 @@ def most_preferred(
                 by_class.__getitem__, (*classes, _EVERY_CLASS) if classes else [*by_class]
             )
             met += groups_alike * len(preferred & set().union(*offered))
-        counts[table.root_ids.searchsorted(root_ids)] = met
-    return counts
+        if met:
+            found[met] += root_ids
+    return found

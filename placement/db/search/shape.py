@@ -42,7 +42,7 @@ class Shape(NamedTuple):
 
     @property
     def classes(self) -> frozenset[str]:
-        return frozenset().union(*(group.classes for group in self.groups))
+        return frozenset(name for group in self.groups for name, _ in group.resources)
 
     @property
     def amounts(self) -> dict[str, Counter[int]]:
@@ -79,6 +79,10 @@ class Shape(NamedTuple):
                 needs[name] = Room(total, on_one_node, unsplit[name])
         return needs
 
+    def may_share(self, shared: Set[str]) -> bool:
+        """Return whether a sharing provider could serve, if only a group without resources."""
+        return bool(shared) or not all(group.resources for group in self.groups)
+
     def confining_uuids(self, shared: Set[str]) -> Iterator[str]:
         """Yield each `in_tree` that the host itself, and not a sharing provider, must meet."""
         own = (group for group in self.suffixed if not group.classes <= shared)
@@ -101,6 +105,8 @@ class Shape(NamedTuple):
 
         def group(given: Group) -> Group:
             nonlocal most_names
+            if not (given.traits or given.aggregates or given.preferred):
+                return given
             filters = given.traits, given.aggregates
             names = sum(sum(map(len, each.required)) + len(each.forbidden) for each in filters)
             if names > most_names:
@@ -131,6 +137,8 @@ class Shape(NamedTuple):
             return frozenset(map(name, sorted(texts)))
 
         def name_filter(given: NameFilter) -> NameFilter:
+            if not given:
+                return given
             return NameFilter(tuple(map(each_name, given.required)), each_name(given.forbidden))
 
         def group(given: Group) -> Group:
@@ -143,7 +151,9 @@ class Shape(NamedTuple):
             )
 
         unsuffixed = self.unsuffixed and group(self.unsuffixed)
-        shape = Shape(unsuffixed, tuple(map(group, self.suffixed)), group(self.root), self.policy)
+        distinct = {each: group(each) for each in dict.fromkeys(self.suffixed)}
+        suffixed = tuple(map(distinct.__getitem__, self.suffixed))
+        shape = Shape(unsuffixed, suffixed, group(self.root), self.policy)
         values: dict[str, object] = {each.key: text for text, each in names.items()}
         values |= {each.key: number for (_, number), each in amounts.items()}
         return shape, each_name(shared), values

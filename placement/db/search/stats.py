@@ -1,24 +1,23 @@
-"""The facts about the fleet that a search reads first, in one statement for every request."""
+"""The facts about the fleet that a view of it reads first, in one statement."""
 
 import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
+from placement.db.search.facts import CLASSES, NO_TEXT, ROOTS, TRAITS, Names, fact, flag
 from placement.db.search.index import CHECKSUM, IS_RECENT, HostIndex, News, Reader
 from placement.db.search.shape import Shape
-from placement.db.sql import conditions
 from placement.db.sql.availability import (
+    ANY_LEASE_EXPIRED,
     ANY_NON_ROOT_WITHHELD,
     ANY_STATE,
     HAS_COPIES,
-    LEASE_HAS_EXPIRED,
     WITHHELD_ROOTS,
 )
 from placement.db.sql.batches import BATCH_SIZE, KEYS
@@ -27,58 +26,39 @@ from placement.db.sql.id_lists import id_list, ids_in
 from placement.db.tables import (
     consumers,
     pools,
-    providers,
     quotas,
     reservations,
-    resource_classes,
-    traits,
     trees,
 )
 from placement.model.holdings.quotas import Quota, quotas_of
-from placement.model.names import STANDARD_TRAITS
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.host_table import Ints
 
-
-def _fact(kind: str, text: sa.ColumnElement[Any], *numbers: sa.ColumnElement[Any]) -> Any:
-    """Return a SELECT of the kind, three numbers and the text."""
-    padded = (*numbers, conditions.ZERO, conditions.ZERO)[:3]
-    return sa.select(sa.literal_column(f"'{kind}'"), *padded, text)
-
-
-def _flag(condition: conditions.Condition, bit: int) -> sa.ColumnElement[int]:
-    return sa.case((condition, sa.literal_column(str(bit), sa.Integer)), else_=conditions.ZERO)
-
-
-_ANY_EXPIRED = conditions.probe(consumers, LEASE_HAS_EXPIRED)
 _first_end = sa.func.min(reservations.c.ends_at)
-_BOOKED_FLAGS = sa.select(_flag(_first_end.is_not(None), 8) + _flag(_first_end <= NOW_MS, 16))
-_class, _trait = resource_classes.c.name, traits.c.name
+_BOOKED_FLAGS = sa.select(flag(_first_end.is_not(None), 8) + flag(_first_end <= NOW_MS, 16))
 _policy = sa.func.coalesce(pools.c.topology_policy, sa.literal_column("''"), type_=sa.String)
 # KEYS holds the request's classes, traits, uuids and projects alike.
 _OF_ANY_SEARCH = (
-    _fact("class", _class, _flag(conditions.is_shared(_class), 1)).where(_class.in_(KEYS)),
-    _fact(
+    CLASSES,
+    fact(
         "fleet",
         id_list(WITHHELD_ROOTS),
-        _flag(ANY_STATE, 1)
-        + _flag(ANY_NON_ROOT_WITHHELD, 2)
-        + _flag(_ANY_EXPIRED, 4)
+        flag(ANY_STATE, 1)
+        + flag(ANY_NON_ROOT_WITHHELD, 2)
+        + flag(ANY_LEASE_EXPIRED, 4)
         + _BOOKED_FLAGS.where(HAS_COPIES).scalar_subquery(),
         DATABASE_MS,
         sa.cast(CHECKSUM, sa.BigInteger),
     ),
-    _fact("tree", *trees.c["totals", "id", "tree_revision", "fingerprint"]).where(IS_RECENT),
+    fact("tree", *trees.c["totals", "id", "tree_revision", "fingerprint"]).where(IS_RECENT),
 )
-_TRAITS = _fact("trait", _trait, conditions.ZERO).where(_trait.in_(KEYS))
-_ROOTS = _fact("root", *providers.c["uuid", "root_id"]).where(providers.c.uuid.in_(KEYS))
-_CONSUMERS = _fact("consumer", consumers.c.uuid, conditions.ZERO).where(consumers.c.uuid.in_(KEYS))
+_CONSUMERS = fact("consumer", consumers.c.uuid).where(consumers.c.uuid.in_(KEYS))
 _pool = as_text(pools.c.aggregate, _policy, pools.c.name, separator=" ")
-_POOLS = _fact("pool", _pool, conditions.ZERO)
+_POOLS = fact("pool", _pool)
 _newest = sa.select(sa.func.max(consumers.c.id)).scalar_subquery()
-_NEWEST = _fact("newest", sa.literal_column("''"), _newest)
+_NEWEST = fact("newest", NO_TEXT, _newest)
 _limit = as_text(*quotas.c["resource_class", "most", "project_id"], separator=" ")
-_QUOTAS = _fact("quota", _limit, quotas.c.used).where(quotas.c.project_id.in_(KEYS))
+_QUOTAS = fact("quota", _limit, quotas.c.used).where(quotas.c.project_id.in_(KEYS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,12 +100,10 @@ def read_stats(
     earlier: Reader | None = None,
 ) -> Stats:
     """Return the facts, and bring the index up to date, or an `earlier` reader of the snapshot."""
-    groups, classes = (shape.root, *shape.groups), shape.classes
-    custom = frozenset().union(*(group.trait_names for group in groups)).difference(STANDARD_TRAITS)
-    in_trees = {group.in_tree for group in groups if group.in_tree}
-    named = custom, in_trees, consumer_uuids, projects
+    names = Names.of(shape)
+    named = names.custom_traits, names.in_trees, consumer_uuids, projects
     statement = _statement(*map(bool, named), shape.is_schedule, shape.is_schedule)
-    keys = [*classes, *itertools.chain(*named)] or [""]
+    keys = [*names.classes, *itertools.chain(*named)] or [""]
     if len(keys) > BATCH_SIZE and not on_snapshot:
         raise NeedsSnapshot  # each batch of keys would be read at another moment
     facts: dict[str, dict[str, int]] = defaultdict(dict)
@@ -141,9 +119,9 @@ def read_stats(
         news = News(now, checksum or 0, written)
         index.catch_up(reader, connection, news, on_snapshot=on_snapshot)
     return Stats(
-        classes <= facts["class"].keys() and custom <= facts["trait"].keys(),
-        frozenset(name for name in classes if facts["class"].get(name)),
-        {uuid: root_id for uuid, root_id in facts["root"].items() if uuid in in_trees},
+        names.exist(facts),
+        names.shared(facts),
+        names.roots(facts),
         has_states=bool(flags & 1),
         has_withheld_non_roots=bool(flags & 2),
         has_expired_leases=bool(flags & (4 | 16)),
@@ -169,5 +147,5 @@ def read_stats(
 @functools.cache
 def _statement(*wanted: bool) -> Prepared:
     """Return the statement with those of the optional facts that are wanted."""
-    optional = itertools.compress((_TRAITS, _ROOTS, _CONSUMERS, _QUOTAS, _POOLS, _NEWEST), wanted)
+    optional = itertools.compress((TRAITS, ROOTS, _CONSUMERS, _QUOTAS, _POOLS, _NEWEST), wanted)
     return Prepared(sa.union_all(*_OF_ANY_SEARCH, *optional))

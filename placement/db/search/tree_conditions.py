@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.sql import availability, conditions
-from placement.db.sql.conditions import Condition, Id, probe
+from placement.db.sql.conditions import PROBES, Condition, Id, Lookup, probe
 from placement.db.sql.dialects import ByEngine
+from placement.db.sql.sets import Span, in_set
 from placement.model.names import NUMA_ROOT
 from placement.model.requests.queries import Group, NameFilter
 
@@ -19,7 +20,7 @@ _inventory = tables.inventories.alias("inventory")  # of a provider in the tree
 _shared = tables.inventories.alias("shared")  # of a sharing provider
 _member = tables.providers.alias("member")
 _membership = tables.provider_aggregates.alias("link")  # of a provider in the tree
-_sharing = tables.provider_aggregates.alias("sharing_member")  # of a sharing provider
+SHARING = tables.provider_aggregates.alias("sharing_member")  # of a sharing provider
 _own, _parent, _grandparent = map(tables.providers.alias, ("own", "parent", "grandparent"))
 _lineage = _own.outerjoin(_parent, _parent.c.id == _own.c.parent_id).outerjoin(
     _grandparent, _grandparent.c.id == _parent.c.parent_id
@@ -28,7 +29,7 @@ _lineage = _own.outerjoin(_parent, _parent.c.id == _own.c.parent_id).outerjoin(
 
 @dataclass(frozen=True, slots=True)
 class TreeConditions:
-    """Builds conditions on the tree ROOT_ID, as correlated subqueries.
+    """Builds conditions on the tree ROOT_ID, as subqueries.
 
     They check for withheld providers only where the fields say that there may be some. With
     `or_sharing`, a sharing provider that serves the tree may meet a condition in its place.
@@ -37,9 +38,15 @@ class TreeConditions:
     has_states: bool = False  # some provider has a row in provider_states
     has_withheld_non_roots: bool = False  # some non-root is disabled or down
     as_if_empty: bool = False  # ask as if nothing were allocated
+    lookup: Lookup = PROBES  # for the tree's own rows
+    links: sa.CTE | None = None  # `aggregates_of` all the trees that are asked about
 
     def free(self, inventory: sa.FromClause) -> sa.ColumnElement[int]:
         return conditions.free(inventory, as_if_empty=self.as_if_empty)
+
+    def root_is_offered(self, root_id: Id) -> list[Condition]:
+        """Return the conditions, if any are needed, that the tree's own root is in service."""
+        return [availability.root_is_offered(root_id, self.lookup)] if self.has_states else []
 
     def member_is_offered(self, provider_id: Id) -> list[Condition]:
         """Return the conditions, if any are needed, that no non-root withholds the provider."""
@@ -49,14 +56,16 @@ class TreeConditions:
 
     def serves(self, group: Group, *, or_sharing: bool) -> Condition:
         """Return the condition that one provider serves the whole group."""
+        # Sets would read each class of every NUMA node, where a probe stops at the first with room.
+        lookup = PROBES if len(group.resources) > 1 and not group.traits.required else self.lookup
+        how = self.as_if_empty, lookup
         if group.resources:
-            source, provider_id = _inventory, _inventory.c.provider_id
-            clauses = conditions.inventory_serves(_inventory, group, self.as_if_empty)
+            provider_id, root_id = _inventory.c["provider_id", "root_id"]
+            clauses = conditions.inventory_serves(_inventory, group, *how)
         else:
-            source, provider_id = _member, _member.c.id
-            clauses = conditions.serves(_member.c.id, _member.c.root_id, group)
-        in_tree = source.c.root_id == ROOT_ID
-        own = probe(source, in_tree, *clauses, *self.member_is_offered(provider_id))
+            provider_id, root_id = _member.c["id", "root_id"]
+            clauses = conditions.serves(provider_id, root_id, group, *how)
+        own = lookup.has_row(root_id, ROOT_ID, *clauses, *self.member_is_offered(provider_id))
         return self._sharing_provider_serves(group) | own if or_sharing else own
 
     def has_some_free(
@@ -98,55 +107,66 @@ class TreeConditions:
         """Return the condition that the tree's own providers have the amounts free between them."""
         needed = conditions.sum_of(amounts)
         free = self.free(_inventory)
-        # No provider counts for more than is needed, so huge capacities cannot overflow the sum.
-        useful = sa.func.sum(sa.case((free > needed, needed), else_=free))
-        in_tree = sa.select(useful).where(
-            _inventory.c.root_id == ROOT_ID,
+        return self.lookup.has_total(
+            _inventory.c.root_id,
+            ROOT_ID,
             _inventory.c.resource_class == resource_class,
             free >= conditions.ONE,
             *self.member_is_offered(_inventory.c.provider_id),
+            total=conditions.sum_up_to(free, needed),
+            least=needed,
         )
-        return in_tree.correlate_except(_inventory).scalar_subquery() >= needed
+
+    def shares_with(self, aggregate: Id) -> list[Condition]:
+        """Return the conditions that SHARING is an offered sharing provider in the aggregate."""
+        is_member = SHARING.c.aggregate == aggregate, SHARING.c.sharing == sa.true()
+        return [*is_member, *self._sharing_provider_is_offered()]
 
     def has_sharing_provider(self, clauses: Callable[[Id, Id], list[Condition]]) -> Condition:
         """Return the condition that an offered sharing provider of the tree meets `clauses`.
 
         `clauses` is called with that provider's id and its root's id.
         """
-        sharing = probe(
-            _sharing,
-            _sharing.c.aggregate == _membership.c.aggregate,
-            _sharing.c.sharing == sa.true(),
-            *clauses(_sharing.c.provider_id, _sharing.c.root_id),
-            *self._sharing_provider_is_offered(),
+        qualifies = clauses(SHARING.c.provider_id, SHARING.c.root_id)
+        aggregate = (_membership if self.links is None else self.links).c.aggregate
+        is_link = probe(
+            SHARING, *self.shares_with(aggregate), *qualifies, by=tables.SHARING_MEMBERS
         )
-        return probe(_membership, _membership.c.root_id == ROOT_ID, sharing)
+        if self.links is not None:  # each aggregate is judged once, and not for each of its trees
+            is_link = in_set(_membership.c.aggregate, sa.select(aggregate).where(is_link))
+        return self.lookup.has_row(_membership.c.root_id, ROOT_ID, is_link)
 
     def _sharing_provider_serves(self, group: Group) -> Condition:
         for_each_tree = self.has_sharing_provider(
             lambda provider, root: conditions.serves(provider, root, group, self.as_if_empty)
         )
-        if not group.resources:
+        if not group.resources or self.links is not None:
             return for_each_tree
         # Sharing providers are few. PostgreSQL can test them once and hash the result (a subplan).
         aggregates = (
-            sa.select(_sharing.c.aggregate)
-            .join_from(_shared, _sharing, _shared.c.provider_id == _sharing.c.provider_id)
+            sa.select(SHARING.c.aggregate)
+            .join_from(_shared, SHARING, _shared.c.provider_id == SHARING.c.provider_id)
             .where(
                 _shared.c.sharing == sa.true(),
                 *conditions.inventory_serves(_shared, group, self.as_if_empty),
             )
             .where(*self._sharing_provider_is_offered())
         )
-        # A bare IN would become a join.
-        qualifies = _membership.c.aggregate.in_(aggregates).is_(sa.true())
+        qualifies = in_set(_membership.c.aggregate, aggregates)
         return ByEngine(
             probe(_membership, _membership.c.root_id == ROOT_ID, qualifies), for_each_tree
         )
 
     def _sharing_provider_is_offered(self) -> list[Condition]:
-        root = [availability.root_is_offered(_sharing.c.root_id)] if self.has_states else []
-        return root + self.member_is_offered(_sharing.c.provider_id)
+        root = [availability.root_is_offered(SHARING.c.root_id)] if self.has_states else []
+        return root + self.member_is_offered(SHARING.c.provider_id)
+
+
+def aggregates_of(span: Span) -> sa.CTE:
+    """Return the aggregates of any provider of some trees."""
+    # An expression, or a planner might go through all aggregates to have them in order.
+    name = sa.func.coalesce(_membership.c.aggregate, sa.literal_column("''")).label("aggregate")
+    return sa.select(name).where(span(_membership.c.root_id)).distinct().cte("links")
 
 
 def _may_pass(inventory: sa.FromClause, traits: NameFilter) -> list[Condition]:

@@ -159,8 +159,7 @@ class FleetView:
         self._verdicts: dict[int, bool] = {}  # of the host filters, by `alike`
         self._alike: dict[tuple[int, bool], Ints] = {}
         self._withheld_roots = stats.withheld_roots[: 0 if overlay.is_in_service else None]
-        # A sharing provider can also be the one that a group without resources names.
-        self._may_share = bool(stats.shared) or not all(e.resources for e in self.shape.groups)
+        self._may_share = self.shape.may_share(stats.shared)
         self.loader = TreeLoader(
             self.connection,
             self._cache,
@@ -171,11 +170,6 @@ class FleetView:
             on_snapshot=stats.on_snapshot,
             seen_as=steps,
         )
-
-    def confirm_nothing_fits(self) -> None:
-        """Raise NeedsSnapshot if a search that found nothing has read what has no revision."""
-        if self.stats.has_states or self.stats.has_expired_leases:
-            self.stats.require_snapshot()
 
     @property
     def context(self) -> SearchContext:
@@ -323,9 +317,12 @@ class FleetView:
 
     def most_preferred(self) -> Ints:
         self.stats.require_snapshot()
-        return preferences.most_preferred(
-            self.connection, self.table, self.shape, self.tree_conditions.as_if_empty
-        )
+        as_if_empty, counts = self.tree_conditions.as_if_empty, np.zeros(len(self.table), np.int64)
+        for met, own in preferences.most_preferred(
+            self.connection, self.shape, as_if_empty
+        ).items():
+            counts[self.table.root_ids.searchsorted(own)] = met
+        return counts
 
     def pass_filters(self, rows: Ints) -> Mask:
         """Return which of these rows pass the host filters. SQL judges one of all alike hosts."""

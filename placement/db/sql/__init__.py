@@ -3,6 +3,7 @@
 Read in this order:
 
 - `conditions`: whether a provider has the room, traits and aggregates that a group asks for.
+- `sets`: how those conditions judge a range of trees at once.
 - `availability`: whether a provider is offered or withheld.
 - `lease_times`: when a lease ends.
 - `batches`: running a statement over a list of keys of any length.

@@ -7,7 +7,7 @@ that is out of service rules out its subtree, which takes a recursive CTE.
 import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS
-from placement.db.sql.conditions import ZERO, Condition, Id, probe
+from placement.db.sql.conditions import PROBES, ZERO, Condition, Id, Lookup, probe
 from placement.db.sql.dialects import EARLIEST_CONFIRMED_MS, EARLIEST_MS
 from placement.db.tables import consumers, cpus, provider_states, providers, reservations
 
@@ -17,6 +17,8 @@ CPU_IS_LISTED = (cpus.c.missing == sa.false()) | cpus.c.consumer_id.is_not(None)
 LEASE_HAS_EXPIRED = consumers.c.expires_at <= EARLIEST_MS
 HAS_COPIES = reservations.c.ended == sa.false()
 RESERVATION_HAS_EXPIRED = HAS_COPIES & (reservations.c.ends_at <= EARLIEST_MS)
+ANY_LEASE_EXPIRED = probe(consumers, LEASE_HAS_EXPIRED)
+ANY_EXPIRED = ANY_LEASE_EXPIRED | probe(reservations, RESERVATION_HAS_EXPIRED)
 
 
 def is_down(state: sa.FromClause) -> Condition:
@@ -29,9 +31,9 @@ def is_out_of_service(state: sa.FromClause) -> Condition:
     return (state.c.enabled == sa.false()) | is_down(state) | (state.c.missing == sa.true())
 
 
-def root_is_offered(root_id: Id) -> Condition:
+def root_is_offered(root_id: Id, lookup: Lookup = PROBES) -> Condition:
     """Return the condition that the root is in service."""
-    return ~probe(_state, _state.c.provider_id == root_id, is_out_of_service(_state))
+    return ~lookup.has_row(_state.c.provider_id, root_id, is_out_of_service(_state))
 
 
 def _out_of_service(*, roots: bool) -> sa.Subquery:
@@ -56,7 +58,8 @@ _withheld = sa.select(_non_roots).cte("withheld", recursive=True)
 _child = providers.alias("child")
 _withheld = _withheld.union(sa.select(_child.c.id).where(_child.c.parent_id == _withheld.c.id))
 # The providers withheld by one other than their root. Most fleets have none.
-_WITHHELD_NON_ROOTS = sa.select(_withheld.c.id)
+WITHHELD_NON_ROOT = _withheld.c.id
+_WITHHELD_NON_ROOTS = sa.select(WITHHELD_NON_ROOT)
 _WITH_THEIR_ROOTS = _WITHHELD_NON_ROOTS.add_columns(
     sa.select(providers.c.root_id).where(providers.c.id == _withheld.c.id).scalar_subquery()
 )

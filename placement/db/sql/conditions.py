@@ -26,13 +26,50 @@ ZERO: sa.ColumnElement[int] = sa.literal_column("0", sa.Integer)
 _MOST_SEPARATE_PROBES = 3
 
 
-def probe(source: sa.FromClause, *conditions: Condition) -> Condition:
+def probe(source: sa.FromClause, *conditions: Condition, by: sa.Index | None = None) -> Condition:
     """Return the condition that some row of `source` meets the conditions.
 
     It is a correlated EXISTS subquery that stays one. `dialects.Probe` says why.
     """
     rows = sa.select(ONE).select_from(source).where(*conditions).correlate_except(source)
-    return Probe(rows.scalar_subquery())
+    return Probe((using(by, source, rows) if by is not None else rows).scalar_subquery())
+
+
+def using(index: sa.Index, source: sa.FromClause, rows: sa.Select[Any]) -> sa.Select[Any]:
+    """Return the SELECT with its index named to MariaDB and MySQL.
+
+    Of two that begin alike they may take either, even if the rest of one rules out every row. And
+    MySQL may take none, in a table that has just been filled.
+    """
+    return rows.with_hint(source, f"FORCE INDEX ({index.name})", "mysql")
+
+
+class Lookup:
+    """How a rule finds the rows of one provider or tree: by a probe. `sets` has the other way.
+
+    They are the rows of the table of `key` in which that column equals `wanted`.
+    """
+
+    def has_row(self, key: Id, wanted: Id, *conditions: Condition) -> Condition:
+        """Return the condition that one of those rows meets the conditions."""
+        return probe(key.table, key == wanted, *conditions)
+
+    def has_total(
+        self, key: Id, wanted: Id, *conditions: Condition, total: Id, least: Amount
+    ) -> Condition:
+        """Return the condition that an aggregate of such rows comes to at least so much."""
+        rows = sa.select(total).where(key == wanted, *conditions)
+        return rows.correlate_except(key.table).scalar_subquery() >= least
+
+    def within(self, table: sa.FromClause, root_id: Id) -> list[Condition]:
+        """Return what a look-up of a provider's rows should also say of their tree.
+
+        It follows from the provider. But with it, every index that a planner could take is narrow.
+        """
+        return [table.c.root_id == root_id]
+
+
+PROBES = Lookup()
 
 
 def modified_at(table: sa.Table) -> sa.ColumnElement[Any]:
@@ -62,20 +99,22 @@ def free(inventory: sa.FromClause, *, as_if_empty: bool = False) -> sa.ColumnEle
     return own.capacity if as_if_empty else own.capacity - own.used - own.held
 
 
+def sum_up_to(amount: sa.ColumnElement[int], most: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
+    """Return a SUM in which no row counts for more than `most`, so that it cannot overflow."""
+    return sa.func.sum(sa.case((amount > most, most), else_=amount))
+
+
 def allocated(inventory: sa.FromClause) -> sa.ScalarSelect[int]:
     """Return the sum of an inventory's allocations, which its `used` column should equal.
 
     Only checks use it, since no read sums allocations.
     """
     allocations = tables.allocations
-    return (
-        sa.select(sa.func.coalesce(sa.func.sum(allocations.c.amount), 0))
-        .where(
-            allocations.c.provider_id == inventory.c.provider_id,
-            allocations.c.resource_class == inventory.c.resource_class,
-        )
-        .scalar_subquery()
+    rows = sa.select(sa.func.coalesce(sa.func.sum(allocations.c.amount), 0)).where(
+        allocations.c.provider_id == inventory.c.provider_id,
+        allocations.c.resource_class == inventory.c.resource_class,
     )
+    return using(tables.ALLOCATIONS_OF_INVENTORY, allocations, rows).scalar_subquery()
 
 
 def within_capacity(
@@ -118,28 +157,27 @@ class LabelTable:
         """Return the condition that the provider has one of `names`."""
         return probe(self.table, self.table.c.provider_id == provider_id, self.among(names))
 
-    def in_tree(self, root_id: Id, names: Collection[str]) -> Condition:
+    def in_tree(self, root_id: Id, names: Collection[str], lookup: Lookup = PROBES) -> Condition:
         """Return the condition that some provider of the tree has one of `names`."""
-        return probe(self.table, self.table.c.root_id == root_id, self.among(names))
+        return lookup.has_row(self.table.c.root_id, root_id, self.among(names))
 
-    def all_on_provider(self, provider_id: Id, names: Collection[str]) -> Condition:
-        """Return the condition that the provider has all of `names`, as one count."""
-        held = sa.select(sa.func.count()).where(
-            self.table.c.provider_id == provider_id, self.among(names)
-        )
-        return held.correlate_except(self.table).scalar_subquery() == len(names)
-
-    def passes(self, provider_id: Id, name_filter: NameFilter) -> list[Condition]:
+    def passes(
+        self, provider_id: Id, root_id: Id, name_filter: NameFilter, lookup: Lookup = PROBES
+    ) -> list[Condition]:
         """Return the conditions that the provider has what is required and nothing forbidden."""
+        if not name_filter:
+            return []
+        own = self.table.c.provider_id, provider_id, *lookup.within(self.table, root_id)
         choices = list(dict.fromkeys(name_filter.required))
         singles = {name for choice in choices if len(choice) == 1 for name in choice}
         conditions = []
-        if len(singles) > _MOST_SEPARATE_PROBES:
-            conditions.append(self.all_on_provider(provider_id, singles))
+        if (count := len(singles)) > _MOST_SEPARATE_PROBES:
+            held = self.among(singles)
+            conditions.append(lookup.has_total(*own, held, total=sa.func.count(), least=count))
             choices = [choice for choice in choices if len(choice) > 1]
-        conditions += [self.on_provider(provider_id, choice) for choice in choices]
+        conditions += [lookup.has_row(*own, self.among(choice)) for choice in choices]
         if name_filter.forbidden:
-            conditions.append(~self.on_provider(provider_id, name_filter.forbidden))
+            conditions.append(~lookup.has_row(*own, self.among(name_filter.forbidden)))
         return conditions
 
 
@@ -158,25 +196,22 @@ def root_of(provider_uuid: str | sa.BindParameter[str]) -> Id:
 
 
 def serves(
-    provider_id: Id, root_id: Id, group: Group, as_if_empty: bool = False
+    provider_id: Id, root_id: Id, group: Group, as_if_empty: bool = False, lookup: Lookup = PROBES
 ) -> list[Condition]:
     """Return the conditions that this one provider serves the whole group."""
+    own = _inventory.c.provider_id, provider_id, *lookup.within(_inventory, root_id)
+    supplies = (can_supply(_inventory, *resource, as_if_empty) for resource in group.resources)
     return [
         *([root_id == root_of(group.in_tree)] if group.in_tree else []),
-        *AGGREGATES.passes(provider_id, group.aggregates),
-        *TRAITS.passes(provider_id, group.traits),
-        *(
-            probe(
-                _inventory,
-                _inventory.c.provider_id == provider_id,
-                can_supply(_inventory, name, amount, as_if_empty),
-            )
-            for name, amount in group.resources
-        ),
+        *AGGREGATES.passes(provider_id, root_id, group.aggregates, lookup),
+        *TRAITS.passes(provider_id, root_id, group.traits, lookup),
+        *(lookup.has_row(*own, each) for each in supplies),
     ]
 
 
-def inventory_serves(inventory: sa.FromClause, group: Group, as_if_empty: bool) -> list[Condition]:
+def inventory_serves(
+    inventory: sa.FromClause, group: Group, as_if_empty: bool, lookup: Lookup = PROBES
+) -> list[Condition]:
     """Return the conditions that the inventory's provider serves the whole group.
 
     The inventory itself must supply the group's first class, which saves a subquery.
@@ -184,12 +219,11 @@ def inventory_serves(inventory: sa.FromClause, group: Group, as_if_empty: bool) 
     rest = group._replace(resources=group.resources[1:])
     return [
         can_supply(inventory, *group.resources[0], as_if_empty),
-        *serves(inventory.c.provider_id, inventory.c.root_id, rest, as_if_empty),
+        *serves(inventory.c.provider_id, inventory.c.root_id, rest, as_if_empty, lookup),
     ]
 
 
 def is_shared(resource_class: sa.ColumnElement[str]) -> Condition:
     """Return the condition that some sharing provider has this class."""
-    return probe(
-        _inventory, _inventory.c.resource_class == resource_class, _inventory.c.sharing == sa.true()
-    )
+    is_such = _inventory.c.resource_class == resource_class, _inventory.c.sharing == sa.true()
+    return probe(_inventory, *is_such, by=tables.SHARED_CLASSES)

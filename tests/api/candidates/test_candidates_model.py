@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from placement.db.search import scan
+from placement.db.search.picking import paging, picker
+from placement.engine.candidates import lookalikes
 from tests.support.oracles import brute_force, effort, random_clouds
 
 SEEDS = effort.seeds(3)
@@ -68,11 +69,19 @@ class Trial:
         return len(expected)
 
 
-@pytest.fixture(params=[False, True], ids=["small", "large"])
+@pytest.fixture(params=["small", "in bulk", "in pages", "by leads"])
 def fleet_size(request, monkeypatch):
-    """Lets a handful of trees take the paths of a large fleet, where SQL sifts every page."""
-    if request.param:
-        monkeypatch.setattr(scan, "_gives_too_few", lambda *_: True)
+    """Lets a handful of trees take the paths of a large fleet."""
+    if request.param != "small":
+        monkeypatch.setattr(picker, "SHORT", 0)
+        monkeypatch.setattr(lookalikes, "_MANY", 0)
+    if request.param in ("in pages", "by leads"):
+        monkeypatch.setattr(paging, "SHORT", 0)
+        monkeypatch.setattr(paging, "_LARGEST_PAGE", 1)
+        monkeypatch.setattr(paging, "_SPARE", 1)
+    if request.param == "by leads":
+        monkeypatch.setattr(paging.Pager, "_has_picked_few", lambda pager: pager._judged)
+        monkeypatch.setattr(paging, "_FEW", 1)
 
 
 @pytest.mark.usefixtures("fleet_size")
@@ -87,6 +96,7 @@ def test_candidates_in_nested_and_sharing_clouds(make_api, seed):
     assert any(counts), "no query had an answer, so this seed shows nothing"
 
 
+@pytest.mark.usefixtures("fleet_size")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_candidates_in_a_wide_tree(make_api, seed):
     trial = Trial(make_api, seed, random_clouds.wide_cloud)
@@ -98,6 +108,7 @@ def test_candidates_in_a_wide_tree(make_api, seed):
     assert any(counts), "no query had an answer, so this seed shows nothing"
 
 
+@pytest.mark.usefixtures("fleet_size")
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     ("make_cloud", "make_query", "queries"),

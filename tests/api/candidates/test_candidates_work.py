@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from placement.db.search import scan
+from placement.db.search.picking import paging
 from placement.engine.candidates.search import Search
 from tests.support.calls.api import error_of, uuid_of
 
@@ -154,7 +154,7 @@ def test_a_randomized_limit_does_not_always_pick_the_same_host(make_api):
 
 @pytest.mark.parametrize(("limit", "expected"), [("", 45), ("&limit=20", 20), ("&limit=40", 40)])
 def test_pages_miss_no_host_and_repeat_none(api, monkeypatch, limit, expected):
-    monkeypatch.setattr(scan, "_LARGEST_PAGE", 4)
+    monkeypatch.setattr(paging, "_LARGEST_PAGE", 4)
     for number in range(45):
         api.provider(f"host{number}", PCPU=4)
 

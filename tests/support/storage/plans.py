@@ -46,6 +46,50 @@ def scans(statement):
         return dict(explain[statement.engine.name](connection, statement))
 
 
+def fleet_wide(statement):
+    """Return the steps that find a tree's rows by a class or a label alone, and so read them all.
+
+    Only the few rows of sharing providers may be found so.
+    """
+    steps = {"sqlite": _sqlite_keys, "postgresql": _postgresql_keys, "mysql": _mysql_keys}
+    with _connected(statement) as connection:
+        return {
+            alias: keys
+            for alias, keys in steps[statement.engine.name](connection, statement)
+            if _OF_A_TREE.fullmatch(alias) and not _NARROWS.search(keys)
+        }
+
+
+_OF_A_TREE = re.compile(r"(inventor(y|ies)|also|trait|membership|link|state|sharing_member)(_\d+)?")
+_NARROWS = re.compile(r"(root|provider)_id|sharing|is_root|rowid")
+
+
+def _sqlite_keys(connection, statement):
+    """Yield each step's alias, and the columns by which it searches an index."""
+    plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement.text}", statement.parameters)
+    for row in plan:
+        if step := re.match(r"SEARCH (?:TABLE \S+ AS )?(\S+) .*\((.*)\)", row.detail):
+            yield step.groups()
+
+
+def _postgresql_keys(connection, statement):
+    for step in _postgresql_steps(connection, statement):
+        if index := step.get("Index Name"):
+            is_partial = index.endswith("_sharing")  # and so needs no condition on that column
+            yield step["Alias"], step.get("Index Cond", "") + " sharing" * is_partial
+
+
+def _mysql_keys(connection, statement):
+    explain = f"EXPLAIN FORMAT=JSON {statement.text}"
+    (plan,) = connection.exec_driver_sql(explain, statement.parameters).one()
+    # As text, since MariaDB's JSON can have a key twice, and quotes that it has not escaped.
+    for step in plan.split('"table_name": "')[1:]:
+        keys = re.search(r'"used_key_parts": \[(.*?)\]', step, re.DOTALL)
+        # They count the rows of a constant key as they plan, and rightly take one with hardly any.
+        if keys and not re.search(r'"rows(_examined_per_scan)?": 1,', step):
+            yield step.partition('"')[0], keys[1]
+
+
 @contextlib.contextmanager
 def _connected(statement):
     with statement.engine.connect() as connection:
@@ -96,13 +140,18 @@ def _run_prepared(connection, statement, verb):
     return rows
 
 
-def _postgresql(connection, statement):
-    """Yield the scans of the generic plan, which the service uses and a plain EXPLAIN would not."""
+def _postgresql_steps(connection, statement):
+    """Return the steps of the generic plan, which the service uses and a plain EXPLAIN wouldn't."""
     [([plan],)] = _run_prepared(connection, statement, "EXPLAIN (FORMAT JSON) EXECUTE")
-    leading = dict(connection.exec_driver_sql(_LEADING_COLUMNS).all())
     steps = [plan["Plan"]]
     for step in steps:
         steps += step.pop("Plans", ())
+    return steps
+
+
+def _postgresql(connection, statement):
+    leading = dict(connection.exec_driver_sql(_LEADING_COLUMNS).all())
+    for step in _postgresql_steps(connection, statement):
         # With sequential scans turned off, a whole table is read through one of its indexes.
         if index := step.get("Index Name"):
             if not re.search(rf"\({leading[index]}(\)::text)? [=<>]", step.get("Index Cond", "")):

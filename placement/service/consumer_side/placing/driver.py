@@ -18,6 +18,7 @@ from placement.db import closing
 from placement.db.connection.errors import NeedsSnapshot, Raced
 from placement.db.connection.standby import Stalled
 from placement.db.connection.transaction import Transaction
+from placement.db.search.picking.picker import Picker
 from placement.model import errors
 from placement.model.changes import Changes, ChangeSet, Committed, RanOut
 from placement.model.requests.explanations import NoFit
@@ -122,6 +123,8 @@ def _in_the_way(fleet: Attempt, refusal: Exception | None) -> list[expiry.Holdin
 
     It is asked on the attempt's own snapshot or under its locks, so no sweep can come first.
     """
+    if picker := fleet.found_nothing:
+        return _in_the_way_of_query(picker)
     view = next(iter(fleet.views), None)
     connection = fleet.begun if fleet.begun and not fleet.is_pinned else fleet.connection
     if isinstance(refusal, RanOut):
@@ -142,3 +145,11 @@ def _in_the_way(fleet: Attempt, refusal: Exception | None) -> list[expiry.Holdin
     rows = np.flatnonzero(empty.with_room() & view.table.among({each.root_id for each in held}))
     could_serve = set(view.table.root_ids[rows[empty.pass_filters(rows)]].tolist())
     return [e for e in held if e.sharing or e.root_id in could_serve or e.resource_class in limited]
+
+
+def _in_the_way_of_query(picker: Picker) -> list[expiry.Holding]:
+    held = [
+        e for e in expiry.holdings(picker.connection) if e.resource_class in picker.shape.classes
+    ]
+    could_serve = picker.could_serve_when_empty({each.root_id for each in held})
+    return [each for each in held if each.sharing or each.root_id in could_serve]

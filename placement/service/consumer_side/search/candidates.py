@@ -1,22 +1,26 @@
-"""GET /allocation_candidates: totals and SQL pick the trees, and the search combines providers."""
+"""GET /allocation_candidates: SQL picks the trees, and the search combines their providers."""
 
 import functools
 import random
-from collections.abc import Callable, Iterator
-from operator import itemgetter
+from collections.abc import Callable, Collection, Iterator
+from operator import attrgetter, itemgetter
 
-from placement.db.search import scan
-from placement.db.search.view import FleetView
+from placement.db.search import preferences
+from placement.db.search.picking.paging import Page, Pager, first_range
+from placement.db.search.picking.picker import Picker
 from placement.engine.budget import Budget
 from placement.engine.candidates.eligibility import demands_of
+from placement.engine.candidates.lookalikes import search_for
 from placement.engine.candidates.preferences import PreferenceSearch, preferences_of
-from placement.engine.candidates.search import RoundRobin, Search
+from placement.engine.candidates.search import RoundRobin
 from placement.model.errors import LimitExceeded
 from placement.model.requests.queries import CandidateQuery
-from placement.model.search.host_table import Mask
 from placement.model.search.trees import Candidates, Choice, Tree
 from placement.model.settings import Settings
 from placement.service.consumer_side.search.snapshot import Snapshot
+
+_NONE = Candidates((), [], [])
+_ROOT_ID = attrgetter("root_id")
 
 
 def find(fleet: Snapshot, query: CandidateQuery) -> Candidates:
@@ -24,71 +28,65 @@ def find(fleet: Snapshot, query: CandidateQuery) -> Candidates:
 
     An answer without candidates is always true of one moment.
     """
-    if len(preferences_of(query)) > (most := fleet.settings.limits.max_preferred):
+    settings, preferred = fleet.settings, len(preferences_of(query))
+    if preferred > (most := settings.limits.max_preferred):
         raise LimitExceeded("The query prefers too many traits", "max_preferred", most)
-    view = fleet.view(query)
-    found = _find(view, fleet.settings, query)
-    if not found.choices:
-        view.confirm_nothing_fits()
-        fleet.lacked_room = True
+    wanted = _count_wanted(query, settings)
+    is_in_order = not (preferred or settings.placement.randomize_allocation_candidates)
+    picker = fleet.pick_for(query, first_range(wanted) if is_in_order else None)
+    found = _NONE if picker.has_ruled_out_all else _find(picker, settings, query, wanted)
+    if not found.choices and picker.has_expired_leases:
+        picker.require_snapshot()
+        fleet.found_nothing, fleet.lacked_room = picker, True
     return found
 
 
-def first_choice(view: FleetView, query: CandidateQuery, budget: Budget) -> Choice | None:
-    taker = _Taker(view, 1)
-    taker.take(view.with_room(), Search(query, budget, view.context).choices)
-    return next(iter(taker.choices), None)
-
-
-def _find(view: FleetView, settings: Settings, query: CandidateQuery) -> Candidates:
+def _find(picker: Picker, settings: Settings, query: CandidateQuery, wanted: int) -> Candidates:
     most = settings.limits.max_candidates
     shuffled = settings.placement.randomize_allocation_candidates
-    wanted = _count_wanted(query, settings)
-    taker = _Taker(view, wanted, takes_all=wanted > most, shuffled=shuffled)
-    hosts = view.with_room()
-    if not hosts.any():
-        return Candidates((), [], [])
+    taker = _Taker(picker, wanted, takes_all=wanted > most, shuffled=shuffled)
     budget = Budget(settings.limits.search_budget)
     if preferences_of(query):
-        search = PreferenceSearch(query, budget, view.context, shuffled=shuffled)
-        _take_by_preference(taker, view, hosts, search, budget)
+        search = PreferenceSearch(query, budget, picker.context, shuffled=shuffled)
+        _take_by_preference(taker, picker, search, budget)
     else:
-        taker.take(hosts, Search(query, budget, view.context, shuffled=shuffled).choices)
+        taker.take(search_for(query, budget, picker.context, wanted, shuffled=shuffled).choices)
     if len(choices := taker.choices) > most:
         raise LimitExceeded("Too many candidates; ask with a smaller limit", "max_candidates", most)
-    demands, trees = demands_of(query), taker.trees | view.loader.sharing_trees
+    demands, trees = demands_of(query), taker.trees | picker.sharing.trees
     giving = [at for at, demand in enumerate(demands) if demand.resources]
-    givers = {provider.root_id for at in giving for provider in set(map(itemgetter(at), choices))}
+    givers = set().union(*(map(_ROOT_ID, map(itemgetter(at), choices)) for at in giving))
     return Candidates(demands, choices, [trees[root_id] for root_id in sorted(givers)])
 
 
 class _Taker:
     """Gathers up to `wanted` choices, and the trees that it has searched."""
 
-    def __init__(
-        self, view: FleetView, wanted: int, *, takes_all: bool = False, shuffled: bool = False
-    ) -> None:
-        self._view, self._wanted = view, wanted
+    def __init__(self, picker: Picker, wanted: int, *, takes_all: bool, shuffled: bool) -> None:
+        self._picker, self._wanted = picker, wanted
         self._takes_all, self._shuffled = takes_all, shuffled
         self.choices: list[Choice] = []
         self.trees: dict[int, Tree] = {}
 
     def take(
         self,
-        hosts: Mask,
         search: Callable[[Tree], Iterator[Choice]],
+        root_ids: Collection[int] | None = None,
         may_go_on: Callable[[], bool] = lambda: True,
     ) -> None:
-        """Add choices from these hosts, round-robin, until there are enough or none is left."""
+        """Add choices from these trees or all, round-robin, until it has enough or none is left."""
         round_robin = RoundRobin(self._wanted - len(self.choices))
         take = round_robin.drain if self._takes_all else round_robin.take_one_each
 
-        def missing() -> int:
-            return round_robin.missing if may_go_on() else 0
-
-        for page in scan.pages(self._view, hosts, missing, shuffled=self._shuffled):
+        def take_from(page: Page) -> None:
             self.trees |= page
             take(map(search, page.values()))
+
+        pager = Pager(self._picker, take_from, lambda: round_robin.missing if may_go_on() else 0)
+        if root_ids is None and not self._shuffled:
+            pager.in_order()
+        else:
+            pager.among(root_ids, shuffled=self._shuffled)
         found = round_robin.finish()
         if self._shuffled:
             random.shuffle(found)
@@ -96,17 +94,18 @@ class _Taker:
 
 
 def _take_by_preference(
-    taker: _Taker, view: FleetView, hosts: Mask, search: PreferenceSearch, budget: Budget
+    taker: _Taker, picker: Picker, search: PreferenceSearch, budget: Budget
 ) -> None:
     """Take the choices that meet the most preferences first, each from the hosts that could.
 
     Preferences only order the answer, so once the allowance is spent the rest come in any order.
     """
-    most = view.most_preferred()
-    for met in range(most[hosts].max(), 0, -1):
+    by_most, hosts = preferences.most_preferred(picker.connection, picker.shape), set[int]()
+    for met in range(max(by_most, default=0), 0, -1):
+        hosts.update(by_most.get(met, ()))
         choices = functools.partial(search.choices, met=met)
-        taker.take(hosts & (most >= met), choices, lambda: budget.allowance.left > 0)
-    taker.take(hosts, functools.partial(search.choices, met=0))
+        taker.take(choices, hosts, lambda: budget.allowance.left > 0)
+    taker.take(functools.partial(search.choices, met=0))
 
 
 def _count_wanted(query: CandidateQuery, settings: Settings) -> int:

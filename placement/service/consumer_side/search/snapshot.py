@@ -11,6 +11,8 @@ import sqlalchemy as sa
 from placement.db.connection.database import Database, snapshot_on
 from placement.db.search.cache import TreeCache
 from placement.db.search.index import Reader
+from placement.db.search.picking.picker import Picker
+from placement.db.search.picking.ranges import Range
 from placement.db.search.shape import Shape, shape_of_query, shape_of_schedule
 from placement.db.search.stats import Stats, read_stats
 from placement.db.search.view import FleetView, Overlay
@@ -51,6 +53,7 @@ class Snapshot:
         self.is_pinned = self.must_pin = False  # the latter before it reads its stats
         self.changed: Collection[str] = ()  # the consumers of the change set that it comes after
         self.views: list[FleetView] = []  # all that have been opened
+        self.found_nothing: Picker | None = None  # of a query that expired leases may have failed
         self.lacked_room = False  # set by a search whose answer more room would have changed
 
     @functools.cached_property
@@ -100,6 +103,20 @@ class Snapshot:
             catalog.require_known_in(self.connection, request)
         self.views.append(FleetView(self.connection, self.cache, shape, stats, self._overlay))
         return self.views[-1]
+
+    def pick_for(self, query: CandidateQuery, first: Range | None) -> Picker:
+        """Return what picks the query's trees, or raise Invalid for a name that is unknown.
+
+        Without a `first` range several statements are sure to follow, so the snapshot is pinned.
+        """
+        assert self._overlay is _AS_STORED, "SQL knows nothing of overlays"
+        if self.must_pin or not first:
+            self.pin()
+        pin = None if self.is_pinned else self.pin
+        picker = Picker(self.connection, self.cache, shape_of_query(query), first, pin)
+        if not picker.names_exist:
+            catalog.require_known_in(self.connection, query)
+        return picker
 
     def _stats(self, shape: Shape, uuids: list[str], projects: list[str]) -> Stats:
         if self.must_pin:

@@ -28,8 +28,9 @@ from placement.model.requests.explanations import (
 from placement.model.requests.queries import CandidateQuery, Group, NameFilter
 from placement.model.requests.scheduling import Affinity, ScheduleRequest, TopologyPolicy
 from placement.model.search.trees import InventoryKey, ProviderNode
-from placement.service.consumer_side.search import candidates, choosing
+from placement.service.consumer_side.search import choosing
 from placement.service.consumer_side.search.explain import nearest, obstacles
+from placement.service.consumer_side.search.explain.examples import first_choice
 from placement.service.consumer_side.search.explain.filter_counts import FilterCounts
 from placement.service.consumer_side.search.snapshot import Snapshot
 
@@ -54,10 +55,10 @@ def of_query(fleet: Snapshot, query: CandidateQuery, viewer: Owner) -> Explanati
     fitting, is_exact = counts.survivors_that(Search(query, budget, view.context).finds_any)
     if fitting.any():
         return Explanation(counts.steps(_AT_ONCE + conditions, fitting, is_exact), True, [])
-    fleet.lacked_room = ever_fits = bool(candidates.first_choice(view.when_empty(), query, budget))
+    fleet.lacked_room = ever_fits = bool(first_choice(view.when_empty(), query, budget))
     steps, misses = _of_nothing(counts, conditions, near_misses.of_whole_amounts)
     if ever_fits and view.stats.has_bookings:
-        choice = candidates.first_choice(view.during(NEVER), query, budget)
+        choice = first_choice(view.during(NEVER), query, budget)
         taken = zip(choice, demands_of(query), strict=True) if choice else ()
         parts = [(each, *resource) for each, demand in taken for resource in demand.resources]
         misses[:0] = _in_the_way(view, parts, viewer)
