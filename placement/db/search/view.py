@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from placement.db import locks
 from placement.db.connection.driver import Prepared
-from placement.db.search import filters, preferences
+from placement.db.search import filters
 from placement.db.search.alike import Comparison, hashed, what_is_left
 from placement.db.search.bookings import calendar_of
 from placement.db.search.cache import TreeCache
@@ -314,15 +314,6 @@ class FleetView:
         if len(classes := self.shape.classes) <= _MOST_COMPARED:
             prints = self._by_kind(*what_is_left([*map(self._usage, classes)]))
         return EqualHosts.by(prints, hosts)
-
-    def most_preferred(self) -> Ints:
-        self.stats.require_snapshot()
-        as_if_empty, counts = self.tree_conditions.as_if_empty, np.zeros(len(self.table), np.int64)
-        for met, own in preferences.most_preferred(
-            self.connection, self.shape, as_if_empty
-        ).items():
-            counts[self.table.root_ids.searchsorted(own)] = met
-        return counts
 
     def pass_filters(self, rows: Ints) -> Mask:
         """Return which of these rows pass the host filters. SQL judges one of all alike hosts."""

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, rows_for
-from placement.db.tables import export_names, provider_states, providers, reports
+from placement.db.tables import SHARING_MEMBERS, export_names, provider_states, providers, reports
 from placement.db.tables import provider_aggregates as members
 from placement.model.descriptions.pools import EXPORT_PREFIX
 from placement.model.descriptions.reports import is_export_aggregate
@@ -38,7 +38,9 @@ _STATES = (
     .where(providers.c.id.in_(KEYS))
 )
 _EXPORTS_IN = (
-    sa.select(*providers.c["id", "name", "reported_name"])
+    conditions.using(
+        SHARING_MEMBERS, members, sa.select(*providers.c["id", "name", "reported_name"])
+    )
     .join_from(members, providers)
     .where(members.c.aggregate.in_(KEYS), members.c.sharing == sa.true())
     .where(providers.c.parent_id.is_(None))
