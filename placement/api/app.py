@@ -22,6 +22,8 @@ from placement.api.http.replies import Rendered
 from placement.api.http.turns import Sharer, Turn, Turns
 from placement.db.connection.database import Database
 from placement.db.search.cache import TreeCache
+from placement.model.checkpoints import Watch
+from placement.model.errors import SearchTimedOut
 from placement.model.identity import Identity
 from placement.model.names import canonical_uuid
 from placement.model.settings import Settings
@@ -134,12 +136,15 @@ class _Application(flask.Flask):
                 _REFERENCE,
                 self._policy,
                 turn,
+                Watch(turn, self._settings.search_timeout),
             )
             response = self._run_handler(call)
         except Exception as error:
             response = errors.render(error, request, version, request_id, is_extension=is_extension)
             status, environ[keys.ERROR_CODE] = errors.status_of(error)
-            if status == 503:
+            if isinstance(error, SearchTimedOut):
+                _LOG.warning("%s %s %r: %s", request_id, request.method, request.path, error)
+            elif status == 503:
                 # In an outage every request fails alike, and tracebacks would fill the log.
                 cause = getattr(error.__cause__, "orig", error.__cause__)
                 _LOG.error(

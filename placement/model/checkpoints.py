@@ -21,18 +21,22 @@ class Overseer(Protocol):
 
 
 class Watch:
-    """A block in which checkpoints raise SearchTimedOut after `seconds`, unless that is 0."""
+    """Blocks in which checkpoints raise SearchTimedOut, `seconds` after the first one has begun.
+
+    With 0 seconds they never do.
+    """
 
     __slots__ = ("_deadline", "_overseer", "_seconds", "_token", "due", "transactions")
 
     def __init__(self, overseer: Overseer, seconds: float = 0) -> None:
-        now = time.monotonic()
         self._overseer, self._seconds = overseer, seconds
-        self._deadline = now + (seconds or math.inf)
-        self.due = min(now + _SECONDS_BETWEEN_LOOKS, self._deadline)
+        self._deadline = self.due = 0.0
         self.transactions = 0  # that are open, and whose locks others may be waiting for
 
     def __enter__(self) -> None:
+        if not self._deadline:
+            self._deadline = (now := time.monotonic()) + (self._seconds or math.inf)
+            self.due = min(now + _SECONDS_BETWEEN_LOOKS, self._deadline)
         self._token = _WATCH.set(self)
 
     def __exit__(self, *_: object) -> None:

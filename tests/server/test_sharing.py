@@ -17,6 +17,7 @@ import requests
 from placement.api.http import keys
 from placement.api.http.turns import Sharer, Turns
 from placement.model.errors import Abandoned, TooManyRequests
+from placement.service.consumer_side.search import candidates
 from tests.support.calls.api import credentials, error_of
 from tests.support.calls.limits import CASES, FLEET
 from tests.support.calls.scheduling import schedule_body
@@ -86,20 +87,20 @@ def test_a_caller_alone_has_every_permit_and_its_other_requests_wait_in_order():
         assert lobby.next() is expected
 
 
-def test_another_caller_passes_a_queue_and_then_has_an_equal_share():
-    lobby = Lobby(permits=4)
-    running = lobby.fill(NOVA, 4)
+def test_another_caller_passes_a_queue_and_has_a_spare_permit_for_each_slow_request():
+    lobby = Lobby(permits=2)
+    running = lobby.fill(GREEDY, 2)
     time.sleep(0.06)
-    later = lobby.arrive(NOVA)
+    later = lobby.arrive(GREEDY)
 
-    lobby.fill(MODEST, 1)
-    second = lobby.arrive(MODEST)
-    running[0].end()
-    running[1].end()
+    first, second = lobby.fill(NOVA, 2)
+    assert lobby.outcomes.empty()
 
-    assert lobby.next() is second
-    running[2].end()
+    for each in (first, second, running[0]):
+        each.end()
     assert lobby.next() is later
+    running[1].end()
+    later.end()
 
 
 def test_a_costly_tenant_is_held_back_only_beside_another_caller():
@@ -107,20 +108,19 @@ def test_a_costly_tenant_is_held_back_only_beside_another_caller():
     first, second = lobby.fill(GREEDY, 2)
     compute(first)
     compute(second)
-    (third,) = lobby.fill(GREEDY, 1)
     assert not lobby.turns.must_pause(second)
 
     lobby.fill(MODEST, 1)
-    third.end()
-    waiting = lobby.arrive(GREEDY)
+    (renewal,) = lobby.fill(GREEDY, 1)  # which does not wait for the project's own searches
 
-    assert [lobby.turns.must_pause(each) for each in (first, second)] == [False, True]
-    assert lobby.outcomes.empty()
+    assert [lobby.turns.must_pause(each) for each in (first, second, renewal)] == [
+        False,
+        True,
+        False,
+    ]
     assert sys.getswitchinterval() < usual_interval
-    first.end()
-    assert lobby.next() is waiting
-    second.end()
-    waiting.end()
+    for each in (first, second, renewal):
+        each.end()
     assert sys.getswitchinterval() == usual_interval
 
 
@@ -175,6 +175,16 @@ def test_a_search_past_its_deadline_gets_a_503_and_writes_nothing(make_api, data
     assert answer.headers["Retry-After"] == "2"
     assert database.read(databases.contents) == before
     assert make_api(search_timeout=0).request(*search).status_code in (200, 201)
+
+
+def test_the_deadline_covers_the_rendering_of_candidates(make_api, monkeypatch):
+    api, find = make_api(search_timeout=1), candidates.find
+    api.provider("host", VCPU=4)
+    monkeypatch.setattr(candidates, "find", lambda *given: (find(*given), time.sleep(1))[0])
+
+    answer = api.request(*SEARCHES["candidates"], expect=503)
+
+    assert error_of(answer)["code"] == "placement.search.timed_out"
 
 
 def test_a_claim_that_needs_no_search_has_no_deadline(make_api):

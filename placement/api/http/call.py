@@ -67,6 +67,7 @@ class Call:
     reference: Reference
     policy: Owners
     turn: Turn
+    watch: Watch  # with the deadline of its searches
     # Only the role agent admits the caller, and its token names no hosts, as Keystone's never do.
     is_agent_without_hosts: bool = False
 
@@ -108,14 +109,14 @@ class Call:
         self, use_case: UseCase[P, Changes], *args: P.args, **kwargs: P.kwargs
     ) -> Committed[Changes]:
         """Commit the change set that a use case of the consumer side returns."""
-        with Watch(self.turn, self.settings.search_timeout):
+        with self.watch:
             return Driver(self.worker, self._caller()).commit(use_case, *args, **kwargs)
 
     def search(
         self, search: Callable[Concatenate[Snapshot, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Return the answer of a search, which only reads."""
-        with Watch(self.turn, self.settings.search_timeout):
+        with self.watch:
             return Driver(self.worker, Caller()).run(search, *args, **kwargs)
 
     def read_list(

@@ -6,10 +6,10 @@ the caller that has the fewest, so one that is alone has them all.
 
 Two rules keep slow requests from holding the others up:
 
-- For each slow request there is a spare permit, which only a caller without any may take.
-- While others use the worker, a tenant with costly requests gets half of the permits, and only its
-  oldest search computes. All threads share the GIL, so it loses little by that. The GIL then also
-  changes hands sooner, which at other times would only cost throughput.
+- Each slow request adds a spare permit, for the other callers.
+- While others use the worker, only the oldest search of a tenant with costly requests computes. All
+  threads share the GIL, so it loses little by that. The GIL then also changes hands sooner, which
+  at other times would only cost throughput.
 """
 
 import math
@@ -171,11 +171,12 @@ class Turns:
     def _may_start(self, share: _Share) -> bool:
         over = len(self._running) - self._permits
         if over < 0:
-            return 2 * len(share.running) < self._permits or not self._is_held_back(share)
-        if share.running or over >= self._permits:
+            return True
+        if over >= self._permits or (share.running and self._is_held_back(share)):
             return False
         slow_before = time.monotonic() - _SLOW_SECONDS
-        return over < sum(since < slow_before for since in self._running.values())
+        others = (since for turn, since in self._running.items() if turn.share is not share)
+        return over < sum(since < slow_before for since in others)
 
     def _is_held_back(self, share: _Share) -> bool:
         now = time.monotonic()

@@ -21,6 +21,7 @@ from placement.client import (
     Unreachable,
     shapes,
 )
+from placement.client.errors import Busy
 from placement.model.errors import PlacementError
 from placement.model.fleet.cpus import parse_cpu_list
 
@@ -120,6 +121,8 @@ class Lease:
         self._extend(now(), self._window_end(self._client))
         try:
             return self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
+        except Busy:
+            raise
         except (Unreachable, Unavailable, KeyboardInterrupt):
             with contextlib.suppress(ClientError):  # the claim may have been made all the same
                 self._short_timeout_client().delete_allocations(self.consumer)

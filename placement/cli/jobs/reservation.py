@@ -21,6 +21,7 @@ from placement.client import (
     Unreachable,
     shapes,
 )
+from placement.client.errors import Busy
 from placement.model.errors import Invalid, listed
 
 _LONGEST_PAUSE = 30  # seconds, so that a cancellation is noticed during a long wait
@@ -75,7 +76,7 @@ def from_now(
         try:
             booked = claiming.waiting(book, wait, warn)
         except ApiError as error:
-            is_booked = isinstance(error, Unavailable)
+            is_booked = isinstance(error, Unavailable) and not isinstance(error, Busy)
             raise
         yield booked
     finally:

@@ -61,7 +61,9 @@ class Comparison:
             found.append(np.where(is_restricted & ~is_narrow, kinds.when_empty, 0))
         copies: Floats | int = 1
         if self.consumers > 1:
-            whole = on_one_node if len(shape.groups) == 1 else self._under(TopologyPolicy.POD_LEVEL)
+            # An init container may take a node that is too small for all that the pod keeps.
+            is_one_unit = len(shape.groups) == 1 and not self.is_greedy
+            whole = on_one_node if is_one_unit else self._under(TopologyPolicy.POD_LEVEL)
             copies = self._most_copies(by_class, whole)
         found += (self._of_class(*e, copies, on_one_node, on_any_nodes) for e in by_class.items())
         return hashed(*found)

@@ -1,4 +1,4 @@
-"""Counting how many consumers of a request would fit now. Equal hosts are planned once."""
+"""Counting how many consumers of a request would fit now. Alike hosts are planned once."""
 
 import functools
 import operator
@@ -19,7 +19,7 @@ _PAST_THE_END = MOST_COUNTED + 1
 def how_many(state: ScheduleState, hosts: Iterable[tuple[Tree, int]]) -> Count:
     """Return how many consumers fit under the request's affinity, counting to MOST_COUNTED.
 
-    Each of the `hosts` comes with the number of equal ones that it stands for.
+    Each of the `hosts` comes with the number of alike ones that it stands for.
     """
     if state.request.affinity is Affinity.SAME_HOST:
         filled = (_fill(state, tree, _PAST_THE_END) for tree, _ in hosts)

@@ -122,7 +122,7 @@ def _class_totals(
     free, capacity, when_empty = ([0] * len(places) for _ in range(3))
     most_free = most_capacity = used = booked = available = 0
     unlimited_up_to, is_fungible, traits = MAX_AMOUNT, True, holders[0].all_traits
-    sizes, usage, taken_places = [], [], set()
+    sizes, usage, taken_places, has_odd_threads = [], [], set(), False
     for provider in holders:
         own, place = provider.inventories[name], places[provider.numa_node_id]
         whole, cores = max(0, own.capacity), own.full_cores  # an imported one can be negative
@@ -132,7 +132,11 @@ def _class_totals(
         when_empty[place] += min(whole, cores.when_empty) if cores else whole
         most_free, most_capacity = max(most_free, own.free), max(most_capacity, whole)
         used, booked = used + own.used, booked + own.held
-        usage.append((whole, own.max_unit, own.used, own.held, cores and cores.total))
+        usage.append(
+            (whole, own.max_unit, own.used, own.held, cores and (cores.total, cores.when_empty))
+        )
+        # The host filters count a free thread of a core that is partly used, and `free` does not.
+        has_odd_threads |= own.free != max(0, whole - own.used - own.held)
         if own.max_unit < whole:
             unlimited_up_to = min(unlimited_up_to, own.max_unit)
         if is_usable := context.is_schedulable(provider):
@@ -150,8 +154,8 @@ def _class_totals(
         booked,
         _hashed(usage),
         unlimited_up_to,
-        has_places and is_fungible,
-        has_places and len(taken_places) == len(holders),
+        has_places and is_fungible and not has_odd_threads,
+        has_places and len(taken_places) == len(holders) and not has_odd_threads,
         [min(each, MAX_CAPACITY) for each in free if has_places],
         [min(each, MAX_CAPACITY) for each in when_empty if has_places],
     )

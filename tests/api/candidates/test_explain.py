@@ -19,6 +19,7 @@ from tests.support.calls.scheduling import (
     new_consumers,
     no_fit,
     numa_host,
+    schedule,
 )
 from tests.support.oracles import brute_force, effort, random_clouds
 
@@ -290,3 +291,22 @@ def test_what_several_groups_or_traits_lack_together_is_named(api, name, amounts
     why = api.post("/schedule", {"groups": groups}, expect=200).json["explanation"]
 
     assert why["near_misses"][0].endswith(words)
+
+
+def test_hosts_that_differ_only_in_an_odd_thread_are_counted_apart(api):
+    nodes = [
+        {"name": f"$host:numa{n}", "traits": [NUMA], "inventories": {"PCPU": {"total": 4}}}
+        | {"cpus": {"cores": [[n, n + 1], [n + 2, n + 3]]}}
+        for n in (0, 4)
+    ]
+    api.post("/fleet/apply", {"trees": [{"hosts": "h[1-2]", "descendants": nodes}]}, expect=200)
+    for host, amount in ("h1", 2), ("h2", 1):
+        for node in "ab":
+            one_node = {"topology_policy": "single-numa-node", "strategy": "spread"}
+            schedule(api, {"PCPU": amount}, [host + node], hosts=[host], **one_node)
+    pool = {"hosts": "h[1-2]", "cpu_manager_policy": "static", "reserved_cpus": "9"}
+    api.put("/pools/whole", pool | {"full_cores_only": True}, expect=201)
+
+    steps = explain(api, "resources=PCPU:3")["steps"]
+
+    assert [each["hosts_left"] for each in steps] == [2, 2, 1, 0]

@@ -127,7 +127,7 @@ def test_an_explanation_counts_every_host_and_loads_few(api, site, loaded):
 
 def test_an_explanation_that_stops_says_so(api, monkeypatch):
     whole = explain(api, "resources=PCPU:20")["steps"]
-    monkeypatch.setattr(filter_counts, "ALWAYS_COUNTED", 1)
+    monkeypatch.setattr(filter_counts, "_MOST_SEARCHED", 1)
 
     *exact, last = explain(api, "resources=PCPU:20")["steps"]
 

@@ -239,6 +239,20 @@ def test_what_a_worker_remembers_of_hosts_is_never_out_of_date(api, make_api):
         assert judge(api, hosts, 3, 3) == judge(make_api(), hosts, 3, 3) != before
 
 
+def test_a_node_that_only_an_init_container_fits_makes_a_host_unlike_others(api):
+    add(api, 16, 16, hosts="node[1-3]")
+    for host, taken in ("node1", 15), ("node2", 16), ("node3", 15):
+        assert claim(api, f"on {host}", taken, host=host)
+    pod = {"containers": containers([1], 4), "strategy": "spread"}
+
+    counted = api.post("/schedule", pod | {"count": True}, expect=200).json
+    gang = pod | {"affinity": "same-host", "consumers": [*map(pod_consumer, "ab")]}
+    placements = api.post("/schedule", gang, expect=200).json["placements"]
+
+    assert (counted["how_many"], counted["how_many_exact"]) == (4, True)
+    assert {each["host"]["name"] for each in placements} == {"node2"}
+
+
 @pytest.mark.parametrize("strategy", ["pack", "tight"])
 def test_judging_many_hosts_again_reads_none_of_them(api, statements, strategy):
     add(api, 4, 4, hosts="node[1-300]")

@@ -35,7 +35,8 @@ def list_candidates(call: Call) -> Reply:
     """List the ways in which a request fits, each ready to be claimed."""
     query = parse_query(call.query(), call.settings.limits)
     found = call.search(candidates.find, query)
-    return Reply(render_candidates(found, query.classes, call.version))
+    with call.watch:
+        return Reply(render_candidates(found, query.classes, call.version))
 
 
 @route(

@@ -21,6 +21,7 @@ from placement.api.http.endpoints import Json
 from placement.api.http.streaming import LazyText, StreamedJson
 from placement.api.versions import Microversion
 from placement.db.sql.batches import batches
+from placement.model.checkpoints import checkpoint
 from placement.model.names import standard_first
 from placement.model.search.trees import Candidates, Choice, Demand, ProviderNode, Tree
 
@@ -82,10 +83,10 @@ def _allocation_requests(found: Candidates, version: Microversion) -> LazyText:
     Choices with the same pattern differ only in their uuids. So each pattern's template is rendered
     once, and filled in for many choices a column at a time.
     """
-    pieces = [
-        [(_template(found.demands, pattern, version), columns) for pattern, columns in _runs(some)]
-        for some in batches(found.choices, _CHOICES_PER_PIECE)
-    ]
+    pieces = []
+    for some in batches(found.choices, _CHOICES_PER_PIECE):
+        checkpoint()
+        pieces.append([(_template(found.demands, each, version), own) for each, own in _runs(some)])
     length = sum(template.length * len(columns[0]) for runs in pieces for template, columns in runs)
 
     def filled() -> Iterator[bytes]:

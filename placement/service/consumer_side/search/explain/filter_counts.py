@@ -20,6 +20,7 @@ from placement.model.requests.scheduling import ALWAYS_COUNTED
 from placement.model.search.host_table import EqualHosts, Ints, Mask
 from placement.model.search.trees import Tree
 
+_MOST_SEARCHED = ALWAYS_COUNTED  # sets, since each may have only one host
 # The trees that have nothing but sharing providers to offer, such as a shared disk.
 _ONLY_SHARING = Prepared(
     sa.select(provider_traits.c.root_id).where(
@@ -79,13 +80,13 @@ class FilterCounts:
     def survivors_that(self, fits: Callable[[Tree], bool]) -> tuple[Mask, bool]:
         """Return the offered hosts that pass every filter and `fits`, and whether those are all.
 
-        Once some fit, it searches no more than ALWAYS_COUNTED sets of alike hosts, the largest.
+        Once some fit, it searches no more than _MOST_SEARCHED sets of alike hosts, the largest.
         """
         alike, found = self._alike, np.zeros(len(self.passed), np.bool_)
         sizes = np.add.reduceat(self._survivors[alike.rows], alike.starts, dtype=np.int64)
         runs = (-sizes).argsort(kind="stable")[: np.count_nonzero(sizes)]
         is_fitting, is_exact = np.zeros(len(sizes), np.bool_), True
-        for some in batches(runs.tolist(), ALWAYS_COUNTED):
+        for some in batches(runs.tolist(), _MOST_SEARCHED):
             if not (is_exact := not is_fitting.any()):
                 break
             is_fitting[some] = list(map(fits, self.view.each_tree(self._firsts[some])))
