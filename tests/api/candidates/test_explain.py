@@ -305,7 +305,7 @@ def test_hosts_that_differ_only_in_an_odd_thread_are_counted_apart(api):
             one_node = {"topology_policy": "single-numa-node", "strategy": "spread"}
             schedule(api, {"PCPU": amount}, [host + node], hosts=[host], **one_node)
     pool = {"hosts": "h[1-2]", "cpu_manager_policy": "static", "reserved_cpus": "9"}
-    api.put("/pools/whole", pool | {"full_cores_only": True}, expect=201)
+    api.put("/pools/whole", pool | {"full_cores_only": True}, expect=200)
 
     steps = explain(api, "resources=PCPU:3")["steps"]
 

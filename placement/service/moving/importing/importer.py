@@ -88,7 +88,9 @@ def import_database(
         rehearsal.set_mark(target, not final)
         target.commit()
     with explained("The import is complete, but analyzing its tables failed", engine.dialect):
-        bulk.analyze(engine, (*_FILLED, tables.resource_classes, tables.traits))
+        # SQLite never renews its statistics, and those of a small fleet would make it scan later.
+        if engine.name != "sqlite":
+            bulk.analyze(engine, (*_FILLED, tables.resource_classes, tables.traits))
     return report
 
 
