@@ -12,6 +12,7 @@ from placement.conf.loading import load
 from placement.db import readiness
 from placement.db.connection import driver, engines
 from placement.db.connection.database import Database
+from placement.db.connection.driver import Prepared
 from placement.model.settings import DatabaseSettings
 from tests.support.storage import databases
 
@@ -135,3 +136,16 @@ def test_a_slow_transaction_makes_its_session_plan_again(database_url, monkeypat
 
         monkeypatch.setattr(driver, "_SLOW_SECONDS", 0)
         assert [first_step(False), first_step(False)] == ["Seq", "Index"]
+
+
+def test_a_prepared_statement_runs_again_after_a_table_is_dropped(database):
+    one = Prepared(sa.select(sa.literal_column("1")))
+
+    with database.transaction() as connection:
+        for _ in range(3):  # so that psycopg prepares one of its own
+            connection.execute(sa.text("SELECT 2"))
+        assert one.rows(connection) == [(1,)]
+        connection.execute(sa.text("CREATE TABLE passing (id INTEGER)"))
+        connection.execute(sa.text("DROP TABLE passing"))
+
+        assert one.rows(connection) == [(1,)]

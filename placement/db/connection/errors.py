@@ -20,7 +20,6 @@ _SQLITE_OUTAGES = {
 # The servers' codes: PostgreSQL's are SQLSTATEs, and those of MariaDB and MySQL are numbers.
 _RACES = {
     *("40001", "40P01", "55P03"),  # serialization failure, deadlock, lock time-out
-    "26000",  # a prepared statement has gone, and will be prepared again
     *(1020, 1205),  # record changed, lock time-out
     *(1213, 3101),  # deadlock or a failed certification: on Galera, on Group Replication
     3058,  # MySQL's deadlock over an advisory lock

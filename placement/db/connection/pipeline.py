@@ -6,6 +6,7 @@ converts the values and waits for the socket.
 """
 
 import itertools
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
@@ -19,7 +20,8 @@ from psycopg.waiting import Ready, Wait
 _MOST_PREPARED = 128
 _IDLE, _BAD = pq.TransactionStatus.IDLE, pq.ConnStatus.BAD
 _SYNC, _ERROR = pq.ExecStatus.PIPELINE_SYNC, pq.ExecStatus.FATAL_ERROR
-_NOT_PREPARED = "26000"
+# After these, psycopg deallocates every prepared statement, also those that are not its own.
+_DEALLOCATES = re.compile(r"\s*(DROP|ALTER|ROLLBACK)\b", re.IGNORECASE)
 
 
 class Pipeline:
@@ -61,28 +63,34 @@ class Pipeline:
             names.move_to_end(key)
         elif results[-2].status == pq.ExecStatus.COMMAND_OK:
             names[key] = name
-        self._raise_first_error(results)
+        _raise_first_error(results)
         converter.set_pgresult(results[-1])
         found: list[Any] = converter.load_rows(0, results[-1].ntuples, tuple)
         converter.set_pgresult(None)
         return found
 
-    def flush(self) -> None:
-        """Run the deferred statements now."""
+    def give_way_to(self, statement: str) -> None:
+        """Prepare for a statement that psycopg will run."""
+        if self.deferred:
+            self._flush()
+        if _DEALLOCATES.match(statement):
+            self._names.clear()
+
+    def _flush(self) -> None:
         try:
             self._begin_sending()
             results = self._exchange()
         except BaseException:
             self._connection.close()
             raise
-        self._raise_first_error(results)
+        _raise_first_error(results)
 
     def roll_back(self) -> None:
         """End the transaction. psycopg's own rollback would deallocate every statement."""
         self.deferred = ()
         if self._connection.pgconn.transaction_status != _IDLE:
             self.deferred = [b"ROLLBACK"]
-            self.flush()
+            self._flush()
 
     def _begin_sending(self) -> None:
         link, deferred, self.deferred = self._connection.pgconn, self.deferred, ()
@@ -99,13 +107,11 @@ class Pipeline:
         link.exit_pipeline_mode()
         return results
 
-    def _raise_first_error(self, results: Sequence[Any]) -> None:
-        for each in results:
-            if each.status == _ERROR:
-                error = psycopg.errors.error_from_result(each)
-                if error.sqlstate == _NOT_PREPARED:  # psycopg deallocates all after a DROP
-                    self._names.clear()
-                raise error
+
+def _raise_first_error(results: Sequence[Any]) -> None:
+    for each in results:
+        if each.status == _ERROR:
+            raise psycopg.errors.error_from_result(each)
 
 
 def _results(link: Any) -> Generator[Wait, Ready, list[Any]]:
@@ -134,12 +140,11 @@ def install(engine: sa.Engine) -> None:
     def attach(connection: Any, _: object) -> None:
         connection.own_pipeline = Pipeline(connection)
 
-    def flush(cursor: Any, *_: object) -> None:
-        if (pipeline := cursor.connection.own_pipeline).deferred:
-            pipeline.flush()
+    def give_way(cursor: Any, statement: str, *_: object) -> None:
+        cursor.connection.own_pipeline.give_way_to(statement)
 
     for event in ("do_execute", "do_executemany", "do_execute_no_params"):
-        sa.event.listen(engine, event, flush)
+        sa.event.listen(engine, event, give_way)
 
     def commit(connection: Any) -> None:
         connection.own_pipeline.deferred = ()
