@@ -13,6 +13,7 @@ from placement.cli import claiming
 from placement.cli.jobs.deadlines import Deadlines, WindowEnd, now
 from placement.cli.jobs.reservation import seconds_until
 from placement.client import (
+    Busy,
     Client,
     ClientError,
     NotFound,
@@ -21,7 +22,6 @@ from placement.client import (
     Unreachable,
     shapes,
 )
-from placement.client.errors import Busy
 from placement.model.errors import PlacementError
 from placement.model.fleet.cpus import parse_cpu_list
 

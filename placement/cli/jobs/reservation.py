@@ -13,6 +13,7 @@ import psutil
 from placement.cli import claiming, times
 from placement.client import (
     ApiError,
+    Busy,
     Client,
     ClientError,
     NotFound,
@@ -21,7 +22,6 @@ from placement.client import (
     Unreachable,
     shapes,
 )
-from placement.client.errors import Busy
 from placement.model.errors import Invalid, listed
 
 _LONGEST_PAUSE = 30  # seconds, so that a cancellation is noticed during a long wait

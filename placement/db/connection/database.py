@@ -192,7 +192,6 @@ def snapshot_on(connection: sa.Connection) -> Iterator[None]:
         yield
     finally:
         try:
-            # Not a rollback, on which psycopg forgets its prepared statements.
             if not connection.invalidated:
                 connection.commit()
         except sa.exc.DBAPIError:

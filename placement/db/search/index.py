@@ -65,7 +65,7 @@ class Rows:
     revisions: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     fingerprints: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     totals: NDArray[Any] = field(default_factory=lambda: np.empty(0, np.object_))  # in JSON
-    checksums: Sequence[int] = (0,) * SHARDS
+    checksums: list[int] = field(default_factory=lambda: [0] * SHARDS)
     shares_with: Mapping[int, list[str]] = field(default_factory=dict)  # by root id
     sharing: SharingTrees = field(default_factory=lambda: SharingTrees({}))
     since: int = 0  # for IS_RECENT. Trees that were written earlier should all be here.
@@ -172,7 +172,7 @@ class HostIndex:
                 raise NeedsSnapshot
             rows, gone, checksums = _reconciled(connection, reader.rows, rows)
         with self._lock:
-            if rows or gone or checksums != list(reader.rows.checksums):
+            if rows or gone or checksums != reader.rows.checksums:
                 if sum(each.rows is reader.rows for each in self._readers.alive()) > 1:
                     reader.rows = reader.rows.copy()
                 reader.rows.update(rows, gone)

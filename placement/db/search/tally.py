@@ -1,9 +1,9 @@
 """Sums over all hosts by pool and class, which follow the hosts that change."""
 
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,24 +36,20 @@ class Tallied(NamedTuple):
 class _Sums:
     """What the hosts of one pool have of one class."""
 
-    hosts: int = 0
+    usage: PoolUsage
     providers: int = 0
-    capacity: int = 0
-    used: int = 0
-    booked: int = 0
-    free: int = 0
-    available: int = 0
     largest: Counter[int] = field(default_factory=Counter)  # how many hosts have each amount
 
     def add(self, own: ClassTotals, times: int, is_offered: bool) -> None:
-        self.hosts += times
+        usage = self.usage
         self.providers += times * own.providers
-        self.capacity += times * own.capacity
-        self.used += times * own.used
-        self.booked += times * own.booked
-        self.free += times * own.free
+        usage.hosts += times
+        usage.capacity += times * own.capacity
+        usage.used += times * own.used
+        usage.booked += times * own.booked
+        usage.free += times * own.free
         if is_offered:
-            self.available += times * own.available
+            usage.available += times * own.available
             self.largest[own.largest] += times
             if not self.largest[own.largest]:
                 del self.largest[own.largest]
@@ -76,21 +72,17 @@ class Tally:
         with self._lock:
             if listed != self._pools:
                 self._start(listed)
-            self._follow(connection, rows, offered, {name: at for at, name in enumerate(names)})
-            sums = {(names[at], name): e for (at, name), e in self._sums.items() if e.hosts}
+            self._follow(connection, rows, offered, names)
+            sums = {key: each for key, each in self._sums.items() if each.usage.hosts}
             usage = {
-                key: PoolUsage(
-                    *key,
-                    *(e.capacity, e.used, e.booked, e.free, e.hosts),
-                    *(max(e.largest, default=0), e.available),
-                )
-                for key, e in sums.items()
+                key: replace(each.usage, largest_on_one_node=max(each.largest, default=0))
+                for key, each in sums.items()
             }
             counts = Counter({key: each.providers for key, each in sums.items()})
             return Tallied(usage, counts, names, self._pool_numbers)
 
     def _start(self, listed: list[object]) -> None:
-        self._pools, self._sums = listed, defaultdict[tuple[int, str], _Sums](_Sums)
+        self._pools, self._sums = listed, dict[tuple[str | None, str], _Sums]()
         self._ids = self._revisions = self._pool_numbers = np.empty(0, np.int64)
         self._totals, self._offered = np.empty(0, np.object_), np.empty(0, np.bool_)
 
@@ -99,14 +91,15 @@ class Tally:
         connection: sa.Connection,
         rows: Rows,
         offered: Mask,
-        numbers: Mapping[str | None, int],
+        names: Sequence[str | None],
     ) -> None:
         """Subtract the hosts that have changed as they were, and add them as they are."""
         own = self._revisions, self._offered, self._pool_numbers
         revisions, was_offered, pool_numbers = realigned(self._ids, rows.ids, *own)
         is_same = (revisions == rows.revisions) & (was_offered == offered)
         (new,) = (~is_same).nonzero()
-        if len(numbers) > 1:
+        if len(names) > 1:
+            numbers = {name: at for at, name in enumerate(names)}
             by_id = dict(_OF_ROOTS.rows_for(connection, ids := rows.ids[new].tolist()))
             pool_numbers[new] = [numbers[by_id[each]] for each in ids]
         (old,) = (~realigned(rows.ids, self._ids, is_same)[0]).nonzero()
@@ -117,6 +110,8 @@ class Tally:
         changes.subtract(Counter(zip(*(each.tolist() for each in was), strict=True)))
         for (text, pool, is_offered), times in changes.items():
             for name, totals in by_class(orjson.loads(text)).items() if times else ():
-                self._sums[pool, name].add(totals, times, is_offered)
+                if (key := (names[pool], name)) not in self._sums:
+                    self._sums[key] = _Sums(PoolUsage(*key))
+                self._sums[key].add(totals, times, is_offered)
         self._ids, self._revisions = rows.ids, rows.revisions.copy()
         self._totals, self._offered, self._pool_numbers = rows.totals.copy(), offered, pool_numbers

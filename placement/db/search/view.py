@@ -331,11 +331,11 @@ class FleetView:
         """Return the trees by root id and in the same order. It may read some others `ahead`."""
         return self.loader.load(self.table.revisions_of(root_ids), ahead)
 
-    def load_any(self, rows: Ints) -> dict[int, Tree]:
+    def load_rows(self, rows: Ints) -> dict[int, Tree]:
         """Return what `load` does for these rows."""
         return self.load(self.table.root_ids[rows])
 
     def each_tree(self, rows: Ints) -> Iterator[Tree]:
         """Yield the rows' trees, loading a batch at a time so that they are never all held."""
         for start in range(0, len(rows), BATCH_SIZE):
-            yield from self.load_any(rows[start : start + BATCH_SIZE]).values()
+            yield from self.load_rows(rows[start : start + BATCH_SIZE]).values()

@@ -7,6 +7,7 @@ Read in this order:
 - `availability`: whether a provider is offered or withheld.
 - `lease_times`: when a lease ends.
 - `batches`: running a statement over a list of keys of any length.
+- `id_lists`: reading many ids as one text.
 - `dialects`: the expressions that each database spells differently, among them the time.
 - `own_clock`: the time that this process expects, which those expressions check against.
 """

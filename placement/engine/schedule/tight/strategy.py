@@ -50,7 +50,7 @@ class Fleet(Protocol):
 
     def capacities(self, classes: Iterable[str]) -> Mapping[str, Room]: ...
 
-    def load_any(self, rows: Ints) -> Mapping[int, Tree]: ...
+    def load_rows(self, rows: Ints) -> Mapping[int, Tree]: ...
 
 
 class _Judgement(NamedTuple):
@@ -157,7 +157,7 @@ class Tight(RankingStrategy):
     def _profiles_of(self, rows: Ints, keys: Sequence[int]) -> list[Profile]:
         known = self._profiles.by_fingerprint
         if new := [at for at, key in enumerate(keys) if key not in known]:
-            trees = self._fleet.load_any(rows[new]).values()
+            trees = self._fleet.load_rows(rows[new]).values()
             known |= {
                 keys[at]: self._profile(tree, {}) for at, tree in zip(new, trees, strict=True)
             }

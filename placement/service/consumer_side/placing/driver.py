@@ -74,7 +74,6 @@ class Driver:
         try:
             with ExitStack() as stack:
                 # Caught inside, so that the transaction, which has only locked, ends by a commit.
-                # On a rollback, psycopg would forget its prepared statements.
                 try:
                     return self._decide_and_commit(self._begin(stack), work)
                 except NeedsSnapshot:

@@ -64,7 +64,7 @@ def _possible_starts(refused: Outcome, view: FleetView, budget: Budget) -> Itera
 
     def most_on(row: int, window: Window) -> int:
         """Return a bound on a host's copies, with nothing booked of its sharing providers."""
-        (tree,) = view.load_any(np.array([row])).values()
+        (tree,) = view.load_rows(np.array([row])).values()
         tree = calendar.tree_during(window, tree, is_unbooked=True)
         if not (state.admits(tree.root) and state.plans(tree)):
             return 0

@@ -140,7 +140,7 @@ def _in_the_way(
     for provider, name, amount in parts:
         amounts[provider.id, name] += amount
     rows = view.table.root_ids.searchsorted(sorted({each.root_id for each, _, _ in parts}))
-    trees, window = view.load_any(rows).values(), view.window or ALWAYS
+    trees, window = view.load_rows(rows).values(), view.window or ALWAYS
     return list(obstacles.in_the_way(view.connection, trees, amounts, window, viewer))
 
 

@@ -60,7 +60,7 @@ def near_misses(counts: FilterCounts, last_step: str, diagnose: Diagnosis) -> li
 
 def _hosts(view: FleetView, rows: Ints) -> dict[Tree, Host]:
     sharing, classes = view.context.sharing_providers, view.shape.classes
-    trees = view.load_any(rows).values()
+    trees = view.load_rows(rows).values()
     hosts = {e: host_of(e, sharing(e.aggregates), classes, lambda _: True, {}) for e in trees}
     if view.shape.is_schedule or not any(each.traits for each in view.shape.groups):
         return hosts
