@@ -44,12 +44,6 @@ def given(**values: T | None) -> dict[str, T]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _may_have_been_carried_out(error: errors.Unreachable | errors.Unavailable) -> bool:
-    if isinstance(error, errors.Unreachable):
-        return error.sent
-    return not isinstance(error, errors.Busy)
-
-
 class Core:
     """The base of `Client`, which sends requests to any route.
 
@@ -193,7 +187,7 @@ class Core:
             try:
                 return self._send(request)
             except (errors.Unreachable, errors.Unavailable) as error:
-                if _may_have_been_carried_out(error):
+                if error.is_in_doubt:
                     ambiguous = error
                 pause = next(pauses, None)
                 if (

@@ -13,6 +13,7 @@ class ClientError(PlacementError):
     """A request failed."""
 
     retry_after: float = 0  # only `Unavailable` has another
+    is_in_doubt = False  # whether the request may have been carried out all the same
 
 
 class Unreachable(ClientError):
@@ -20,7 +21,7 @@ class Unreachable(ClientError):
 
     def __init__(self, url: str, cause: object, *, sent: bool) -> None:
         super().__init__(f"No answer from {url}: {cause}")
-        self.sent = sent
+        self.sent = self.is_in_doubt = sent
 
 
 class ApiError(ClientError):
@@ -84,10 +85,13 @@ class Unavailable(ApiError):
     """502 to 504: the service or its database is unavailable."""
 
     retry_after: float = 0  # seconds, from the Retry-After header
+    is_in_doubt = True
 
 
 class Busy(Unavailable):
     """429, or a search that was stopped at its deadline. Nothing was changed."""
+
+    is_in_doubt = False
 
 
 _BY_CODE = {

@@ -13,13 +13,10 @@ from placement.cli import claiming
 from placement.cli.jobs.deadlines import Deadlines, WindowEnd, now
 from placement.cli.jobs.reservation import seconds_until
 from placement.client import (
-    Busy,
     Client,
     ClientError,
     NotFound,
     Retries,
-    Unavailable,
-    Unreachable,
     shapes,
 )
 from placement.model.errors import PlacementError
@@ -121,11 +118,10 @@ class Lease:
         self._extend(now(), self._window_end(self._client))
         try:
             return self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
-        except Busy:
-            raise
-        except (Unreachable, Unavailable, KeyboardInterrupt):
-            with contextlib.suppress(ClientError):  # the claim may have been made all the same
-                self._short_timeout_client().delete_allocations(self.consumer)
+        except (ClientError, KeyboardInterrupt) as error:
+            if isinstance(error, KeyboardInterrupt) or error.is_in_doubt:
+                with contextlib.suppress(ClientError):
+                    self._short_timeout_client().delete_allocations(self.consumer)
             raise
 
     def _lose(self, why: str, on_loss: Callable[[], None]) -> None:

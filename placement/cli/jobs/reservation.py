@@ -13,7 +13,6 @@ import psutil
 from placement.cli import claiming, times
 from placement.client import (
     ApiError,
-    Busy,
     Client,
     ClientError,
     NotFound,
@@ -76,7 +75,7 @@ def from_now(
         try:
             booked = claiming.waiting(book, wait, warn)
         except ApiError as error:
-            is_booked = isinstance(error, Unavailable) and not isinstance(error, Busy)
+            is_booked = error.is_in_doubt
             raise
         yield booked
     finally:
