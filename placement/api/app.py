@@ -26,8 +26,10 @@ from placement.model.checkpoints import Watch
 from placement.model.errors import SearchTimedOut
 from placement.model.identity import Identity
 from placement.model.names import canonical_uuid
+from placement.model.requests.scheduling import Placement, ScheduleRequest
 from placement.model.settings import Settings
 from placement.service.consumer_side.ledger import history
+from placement.service.consumer_side.placing.group_commit import GroupCommit
 from placement.service.consumer_side.search.learning import Learner
 from placement.service.consumer_side.search.snapshot import Worker
 
@@ -92,6 +94,7 @@ class _Application(flask.Flask):
         self._authenticate, self._policy = authenticate, policy
         cache = TreeCache(settings.placement.cached_providers)
         self._worker = Worker(database, settings, cache, Learner())
+        self._group_commit = GroupCommit[ScheduleRequest, Sequence[Placement]]()
         self._turns = Turns(settings.max_tenant_requests)
         # By path and method, newest first.
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
@@ -135,6 +138,7 @@ class _Application(flask.Flask):
                 routes.ALL,
                 _REFERENCE,
                 self._policy,
+                self._group_commit,
                 turn,
                 Watch(turn, self._settings.search_timeout),
             )

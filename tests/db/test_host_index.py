@@ -30,7 +30,7 @@ class Worker:
         self.index, self.columns = HostIndex(), ColumnCache()
 
     def table(self, connection, **options):
-        stats = read_stats(connection, self.index, Shape(None, (), Group()), **options)
+        stats = read_stats(connection, self.index, [Shape(None, (), Group())], **options)
         return self.columns.table(stats.reader, CLASSES)
 
 

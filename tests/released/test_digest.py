@@ -65,5 +65,5 @@ def test_each_field_changes_the_digest():
     digests += [digest(request, each) for each in consumers]
 
     assert len(set(digests)) == len(digests)
-    assert OF_REQUEST.keys() == {field.name for field in dataclasses.fields(ScheduleRequest)}
+    assert OF_REQUEST.keys() == {e.name for e in dataclasses.fields(ScheduleRequest) if e.init}
     assert OF_GROUP.keys() == set(Group._fields)

@@ -23,10 +23,12 @@ from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid
 from placement.model.fleet.trait_changes import Author
 from placement.model.identity import ANYONE, Identity, Owner
+from placement.model.requests.scheduling import Placement, ScheduleRequest
 from placement.model.settings import Settings
 from placement.service import scope
 from placement.service.consumer_side.placing.attempt import Caller
 from placement.service.consumer_side.placing.driver import Driver, UseCase
+from placement.service.consumer_side.placing.group_commit import GroupCommit
 from placement.service.consumer_side.search.snapshot import Snapshot, Worker
 from placement.service.reads import consumers
 from placement.service.reads.providers import get_provider
@@ -66,25 +68,33 @@ class Call:
     routes: Sequence[Endpoint]
     reference: Reference
     policy: Owners
+    group_commit: GroupCommit[ScheduleRequest, Sequence[Placement]]
     turn: Turn
     watch: Watch  # with the deadline of its searches
     # Only the role agent admits the caller, and its token names no hosts, as Keystone's never do.
     is_agent_without_hosts: bool = False
 
-    def body(self, precheck: bodies.Precheck | None = None) -> Any:
+    def body(self) -> Any:
         """Return the request's body, validated and converted to the newest microversion."""
+        return self.validated(self.document())
+
+    def validated(self, document: Any) -> Any:
+        """Return what `body` does, for a handler that has looked at the `document` first."""
         assert self.endpoint.body is not None
+        return bodies.load(document, self.endpoint.body, self.version)
+
+    def document(self) -> Any:
+        """Return the request's body as parsed JSON, which may be of any form."""
         max_bytes = self.settings.limits.max_body_bytes
         # A chunked body has no length to go by, and shows that it is too long only by being read.
-        raw = b"" if (self.request.content_length or 0) > max_bytes else self._read(max_bytes + 1)
-        if max(len(raw), self.request.content_length or 0) > max_bytes:
+        length = self.request.content_length or 0
+        raw = b"" if length > max_bytes else self._read(max_bytes + 1)
+        if max(len(raw), length) > max_bytes:
             raise RequestEntityTooLarge(
                 f"The body is too large: the limit is {max_bytes} bytes, "
                 "set by [limits] max_body_bytes."
             )
-        if not raw and self.endpoint.body_is_optional:
-            return {}
-        return bodies.load(raw, self.endpoint.body, self.version, precheck)
+        return {} if not raw and self.endpoint.body_is_optional else bodies.parse(raw)
 
     def body_for_provider(self, provider_uuid: str) -> Any:
         """Return `body()`. If it is invalid and the provider is missing, raise the 404."""

@@ -27,7 +27,7 @@ _MOST_CPUS = 2**17  # in all the lists of one host, in which init containers rep
 )
 def judge_hosts(call: Call) -> Reply:
     """Say of each of some hosts whether one consumer would fit it, and if not, why."""
-    request = schedule.request_of(call)
+    request = schedule.request_of(call, call.owner())
     found = call.search(verdicts.judge, request)
     refused = [
         {"cause": cause, "reason": words, "hosts": hosts}
@@ -40,7 +40,7 @@ def judge_hosts(call: Call) -> Reply:
 def adopt_pod(call: Call) -> Reply:
     """Claim for a pod that is on its host already, whatever quotas and bookings say."""
     limits = call.settings.limits
-    body = call.body(lambda document: schedule.check_sizes(document, limits))
+    body = call.validated(schedule.sized_document(call))
     fields = {"containers": body["containers"], "hosts": [body["host"]]}
     request = schedule.parse(fields | {"consumers": [body["consumer"]]}, limits)
     call.owner().require(body["consumer"]["project_id"], body["consumer"]["user_id"])

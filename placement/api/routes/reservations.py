@@ -54,7 +54,7 @@ _FILTERS = (
 def create_reservation(call: Call) -> Reply:
     """Book providers for a window, chosen as `/schedule` would: for all copies or none."""
     limits = call.settings.limits
-    body = call.body(lambda document: schedule.check_sizes(document, limits))
+    body = call.validated(schedule.sized_document(call))
     call.owner().require(body["project_id"], body["user_id"])
     request = _parse(body, limits)
     unknown = schedule.unknown_hosts_view(call, request.wanted)

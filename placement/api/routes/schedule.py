@@ -1,8 +1,12 @@
 """POST /schedule, which ranks hosts and claims in one call: its handler, parsing and view."""
 
 import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
+import orjson
 from marshmallow.fields import Nested
 
 from placement.api import extensions, versions
@@ -10,9 +14,11 @@ from placement.api.http import explanation_view, grammar
 from placement.api.http.call import Call
 from placement.api.http.endpoints import CLAIMERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Query
+from placement.api.schemas import bodies
 from placement.api.schemas.extended import Schedule
 from placement.model.errors import Invalid, LimitExceeded, listed
 from placement.model.fleet.cpus import format_cpu_list
+from placement.model.identity import Owner
 from placement.model.requests.containers import Container, kept_groups
 from placement.model.requests.queries import Group, NameFilter
 from placement.model.requests.scheduling import (
@@ -34,6 +40,9 @@ route = Routes()
 _RULE = "placement:schedule"
 _WITH_RESERVATION = frozenset(("reservation", "consumers", "ttl", "in_tree", "hosts"))
 _AS_GIVEN = ("pool", "in_tree", "limit", "ttl", "count", "project_id", "reservation", "gang")
+_BODY = Nested(Schedule)
+_LONGEST_FORM = 4096  # in bytes of JSON, of those that are cached
+_ANY_CONSUMER = {"uuid": "00000000-0000-0000-0000-000000000000", "project_id": "-", "user_id": "-"}
 _LIMITED = {
     "groups": "max_groups",
     "containers": "max_groups",
@@ -48,23 +57,38 @@ _LIMITED = {
     _RULE,
     allow=CLAIMERS_AND_TENANTS,
     extension=extensions.SCHEDULE,
-    body=Nested(Schedule),
+    body=_BODY,
 )
 def schedule(call: Call) -> Reply:
     """Rank the hosts for a request and, given consumers, claim for all of them or none."""
-    request, owner = request_of(call), call.owner()
+    owner = call.owner()
+    request = request_of(call, owner)
     call.count_as_claim(bool(request.consumers))
     unknown = unknown_hosts_view(call, request)
     if request.consumers:
-        done = call.commit(
-            claim_copies if request.reservation else scheduling.schedule, request, owner
-        )
-        return Reply({"placements": [*map(view, done.placements)], **unknown})
+        return Reply({"placements": [*map(view, _claim(call, request, owner))], **unknown})
     found = call.search(scheduling.dry_run, request, owner)
     answer: Json = {"placements": [view(placement) for placement in found.placements]}
     if found.explanation:
         answer["explanation"] = explanation_view.render(found.explanation)
     return Reply(answer | count_view(found.how_many) | unknown)
+
+
+def _claim(call: Call, request: ScheduleRequest, owner: Owner) -> Sequence[Placement]:
+    """Return the placements that the request has claimed, by itself or in a batch."""
+
+    def alone() -> Sequence[Placement]:
+        use_case = claim_copies if request.reservation else scheduling.schedule
+        return call.commit(use_case, request, owner).placements
+
+    def together(requests: list[ScheduleRequest]) -> list[Sequence[Placement] | None]:
+        done = call.commit(scheduling.schedule_batch, requests)
+        placed = {each.consumer_uuid: [each] for each in done.placements}
+        return [placed.pop(each.consumers[0].uuid, None) for each in requests]
+
+    if not scheduling.may_go_in_batch(request):
+        return alone()
+    return call.group_commit.run(call.identity, request, alone, together)
 
 
 @route("GET /identity", _RULE, allow=CLAIMERS_AND_TENANTS, extension=extensions.SCHEDULE)
@@ -74,11 +98,11 @@ def show_identity(call: Call) -> Reply:
     return Reply(who | {"schedules_for": call.owner()._asdict()})
 
 
-def request_of(call: Call) -> ScheduleRequest:
-    """Return the request in the call's body, which must be for a project of the caller's."""
-    limits = call.settings.limits
-    body = call.body(lambda document: check_sizes(document, limits))
-    request, owner = parse(body, limits), call.owner()
+def request_of(call: Call, owner: Owner) -> ScheduleRequest:
+    """Return the request in the call's body, which must be for a project of the owner's."""
+    document, limits = sized_document(call), call.settings.limits
+    request = _by_form(document, limits) if call.endpoint.body is _BODY else None
+    request = request or parse(call.validated(document), limits)
     owner.require(request.project_id)
     for each in request.consumers:
         owner.require(each.project_id, each.user_id)
@@ -116,13 +140,34 @@ def unknown_hosts_view(call: Call, request: ScheduleRequest) -> Json:
     return {"unknown_hosts": unknown} if unknown else {}
 
 
-def check_sizes(document: Any, limits: Limits) -> None:
-    """Refuse lists that are too long. It runs before validation, to be quick about it."""
+def sized_document(call: Call) -> Any:
+    """Return the call's document. A list that is too long is refused now, to be quick about it."""
+    document = call.document()
     for key, option in _LIMITED.items():
-        given = document.get(key) if isinstance(document, dict) else None
-        limit = getattr(limits, option)
-        if isinstance(given, dict | list) and len(given) > limit:
-            raise LimitExceeded(f"{key}: too many", option, limit)
+        if isinstance(document, dict) and key in document:
+            given, limit = document[key], getattr(call.settings.limits, option)
+            if isinstance(given, dict | list) and len(given) > limit:
+                raise LimitExceeded(f"{key}: too many", option, limit)
+    return document
+
+
+def _by_form(document: Any, limits: Limits) -> ScheduleRequest | None:
+    """Return a good claim's request, from the cached *form* that it shares with others.
+
+    A form is all but the consumers. Any other request gives None, and is parsed whole.
+    """
+    if not (isinstance(document, dict) and "consumers" in document):
+        return None
+    with suppress(Invalid, orjson.JSONEncodeError):  # the latter if it is nested too deeply
+        if len(form := orjson.dumps(document | {"consumers": [_ANY_CONSUMER]})) <= _LONGEST_FORM:
+            given = bodies.check(_BODY.schema.fields["consumers"], document["consumers"])
+            return _parse_form(form, limits).for_consumers(_consumers(given))
+    return None
+
+
+@functools.lru_cache(maxsize=128)
+def _parse_form(form: bytes, limits: Limits) -> ScheduleRequest:
+    return parse(bodies.check(_BODY, orjson.loads(form)), limits)
 
 
 def parse(body: Json, limits: Limits) -> ScheduleRequest:
@@ -133,9 +178,7 @@ def parse(body: Json, limits: Limits) -> ScheduleRequest:
         raise Invalid(f"{min(others)}: it cannot go with reservation, whose copies are chosen.")
     if "reservation" in body and "consumers" not in body:
         raise Invalid("consumers: it is required with reservation.")
-    consumers = tuple(NewConsumer(**each) for each in body.get("consumers", ()))
-    if len({consumer.uuid for consumer in consumers}) < len(consumers):
-        raise Invalid("consumers: the same uuid is given twice.")
+    consumers = _consumers(body.get("consumers", ()))
     if consumers and body.get("count"):
         raise Invalid("count: it is for a dry run. Leave out either it or consumers.")
     if consumers and "project_id" in body:
@@ -168,6 +211,13 @@ def parse(body: Json, limits: Limits) -> ScheduleRequest:
         fields={key: value for key, value in body.items() if key != "consumers"},
         **{key: body[key] for key in _AS_GIVEN if key in body},
     )
+
+
+def _consumers(given: Iterable[Json]) -> tuple[NewConsumer, ...]:
+    consumers = [NewConsumer(**each) for each in given]
+    if len({each.uuid for each in consumers}) < len(consumers):
+        raise Invalid("consumers: the same uuid is given twice.")
+    return tuple(consumers)
 
 
 def _containers(body: Json) -> tuple[Container, ...]:

@@ -3,7 +3,7 @@
 import codecs
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -16,19 +16,16 @@ from placement.model.errors import Invalid, Problem
 
 _MAX_PROBLEMS = 5
 
-Precheck = Callable[[Any], None]  # may refuse the parsed JSON before it is validated
 
-
-def load(
-    raw: bytes, newest: fields.Field[Any], version: Microversion, precheck: Precheck | None = None
-) -> Any:
-    """Return the body, validated for `version` and converted to the newest microversion."""
+def parse(raw: bytes) -> Any:
     try:
-        document = orjson.loads(raw.removeprefix(codecs.BOM_UTF8))
+        return orjson.loads(raw.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
         raise Invalid(f"Malformed JSON: {error}.") from None
-    if precheck:
-        precheck(document)
+
+
+def load(document: Any, newest: fields.Field[Any], version: Microversion) -> Any:
+    """Return a parsed body, validated for `version` and converted to the newest microversion."""
     field, older = field_at(newest, version)
     loaded = check(field, document)
     return older.convert(loaded) if older else loaded

@@ -18,7 +18,7 @@ from placement.db.connection.errors import Raced
 from placement.db.connection.transaction import Write
 from placement.db.sql.batches import KEYS, batches
 
-_MOST_ROWS = 16
+_MOST_ROWS = 32
 
 # A statement, what it counts, a row's names, and its number of KEYS.
 _Part = tuple[Any, sa.ColumnElement[bool] | None, tuple[str, ...], int]
@@ -30,14 +30,15 @@ def run_together(connection: sa.Connection, *writes: Write) -> list[int]:
     None may read or write a row that another writes. Only numbers and text suit their parameters,
     and an UPDATE of several rows must name each by its primary key.
     """
-    if not (total := sum(len(each.rows) for each in writes)):
+    if not (total := sum([len(each.rows) for each in writes])):
         return [0] * len(writes)
     if connection.dialect.name == "postgresql" and 1 < total <= _MOST_ROWS:
         counts = _run_as_one(connection, writes)
     else:
         counts = [_run(connection, each) if each.rows else 0 for each in writes]
-    if any(each.is_guarded and n != len(each.rows) for each, n in zip(writes, counts, strict=True)):
-        raise Raced
+    for each, count in zip(writes, counts, strict=True):
+        if each.is_guarded and count != len(each.rows):
+            raise Raced
     return counts
 
 
@@ -51,15 +52,15 @@ def _run(connection: sa.Connection, write: Write) -> int:
 
 
 def _run_as_one(connection: sa.Connection, writes: Sequence[Write]) -> list[int]:
-    each_row = [(at, each, row) for at, each in enumerate(writes) for row in each.rows]
-    parts = (
-        (each.statement, each.counted, tuple(row), len(row.get(KEYS.key, ())))
-        for _, each, row in each_row
-    )
+    each_row, parts = [], []
+    for at, (statement, rows, _, counted) in enumerate(writes):
+        for row in rows:
+            each_row.append((at, keys := row.get(KEYS.key, ()), row))
+            parts.append((statement, counted, tuple(row), len(keys)))
     text, compiled = _combine(tuple(parts), connection.dialect)
     values, counts = [], [0] * len(writes)
-    for each, (_, _, row) in zip(compiled, each_row, strict=True):
-        values += each.filled(row.get(KEYS.key, ()), row)
+    for each, (_, keys, row) in zip(compiled, each_row, strict=True):
+        values += each.filled(keys, row)
     trait_guard.check(connection, text)
     (matched,) = fetch(connection, text, values)
     for (at, _, _), count in zip(each_row, matched, strict=True):
@@ -75,7 +76,7 @@ def _combine(parts: tuple[_Part, ...], dialect: sa.Dialect) -> tuple[str, list[C
         returning = statement.returning((sa.true() if counted is None else counted).label("counts"))
         compiled.append(each := compile_positional(returning, dialect, key_count, names))
         texts.append(f"write{at} AS ({_renumbered(each.text, before)})")
-        before += len(each.values)
+        before += len(each.sources)
     counts = (f"(SELECT count(*) FROM write{at} WHERE counts)" for at in range(len(parts)))
     return f"WITH {', '.join(texts)} SELECT {', '.join(counts)}", compiled
 
@@ -93,8 +94,8 @@ def _update_by_join(
     """
     names, table = tuple(rows[0]), statement.table.name
     compiled = _compiled(statement, connection.dialect, names)
-    columns = {at: f"given.`:{name}`" for at, name in compiled.parameters if name in names}
-    places = (columns.get(at, "%s") for at in range(len(compiled.values)))
+    columns = {at: f"given.`:{each}`" for at, each in enumerate(compiled.sources) if each in names}
+    places = (columns.get(at, "%s") for at in range(len(compiled.sources)))
     rest = re.sub("%s", lambda _: next(places), compiled.text.removeprefix(f"UPDATE {table}"))
     first = f"SELECT {', '.join(f'%s AS `:{name}`' for name in names)}"
     given = first + f" UNION ALL SELECT {', '.join(['%s'] * len(names))}" * (len(rows) - 1)

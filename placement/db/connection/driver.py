@@ -55,21 +55,20 @@ class Compiled(NamedTuple):
     """A statement's text and parameters for one dialect and one number of keys."""
 
     text: str
-    values: list[Any]  # one for each placeholder
-    parameters: list[tuple[int, str]]  # the positions that a caller fills in, with their names
-    keys: list[int]  # the positions of KEYS
-    computed: list[tuple[int, Callable[[], Any]]]  # those of parameters that fill themselves in
+    # Where each placeholder's value comes from: a parameter's name, a position in KEYS, a function
+    # that computes it, or a key of `constants`.
+    sources: list[object]
+    constants: dict[object, Any]
+    functions: list[Callable[[], Any]]
 
-    def filled(self, keys: Sequence[Any], values: Mapping[str, Any]) -> list[Any]:
+    def filled(self, keys: Sequence[Any], values: Mapping[Any, Any]) -> list[Any]:
         """Return a value for each placeholder."""
-        filled = self.values.copy()
-        for position, name in self.parameters:
-            filled[position] = values[name]
-        for position, key in zip(self.keys, itertools.cycle(keys)):  # KEYS may be repeated
-            filled[position] = key
-        for position, compute in self.computed:
-            filled[position] = compute()
-        return filled
+        known = {**self.constants, **values}
+        if keys:
+            known.update(enumerate(keys))
+        for compute in self.functions:
+            known[compute] = compute()
+        return [*map(known.__getitem__, self.sources)]
 
 
 class Prepared:
@@ -195,18 +194,16 @@ def compile_positional(
     parameters = {name for name, bind in compiled.binds.items() if bind.required}
     dummies = dict.fromkeys(parameters) | {KEYS.key: [0] * key_count}
     state = compiled.construct_expanded_state(dummies)
-    keys = set(state.parameter_expansion.get(KEYS.key, ()))
-    names = list(enumerate(state.positiontup or ()))
-    values = list(state.positional_parameters)
     computed = {name: bind.callable for name, bind in compiled.binds.items() if bind.callable}
-    return Compiled(
-        state.statement,
-        values,
-        [(position, name) for position, name in names if name in parameters]
-        + [(at, value.key) for at, value in enumerate(values) if isinstance(value, Placeholder)],
-        [position for position, name in names if name in keys],
-        [(position, computed[name]) for position, name in names if name in computed],
-    )
+    by_name: dict[str, object] = {**{name: name for name in parameters}, **computed}
+    by_name |= {name: at for at, name in enumerate(state.parameter_expansion.get(KEYS.key, ()))}
+    sources: list[object] = []
+    constants: dict[object, Any] = {}
+    for name, value in zip(state.positiontup or (), state.positional_parameters, strict=True):
+        sources.append(value.key if isinstance(value, Placeholder) else by_name.get(name, (name,)))
+        if sources[-1] == (name,):
+            constants[name,] = value
+    return Compiled(state.statement, sources, constants, list(set(computed.values())))
 
 
 @functools.lru_cache(maxsize=16)
@@ -223,7 +220,7 @@ def fetch(
     meanwhile: Callable[[], None] | None = None,
 ) -> list[Any]:
     """Return the rows of `text`. It logs, calls listeners and raises errors as SQLAlchemy would."""
-    dialect, driver = connection.dialect, connection.connection.driver_connection
+    dialect, driver = connection.dialect, connection.connection.dbapi_connection
     assert driver is not None
     if _HAS_CHECKPOINTS in connection.get_execution_options():
         checkpoint(may_pause=False)
@@ -247,7 +244,7 @@ def fetch(
 
 def defer(connection: sa.Connection, *texts: bytes) -> None:
     """Have PostgreSQL run these statements before the connection's next one, in its round trip."""
-    driver: Any = connection.connection.driver_connection
+    driver: Any = connection.connection.dbapi_connection
     driver.own_pipeline.deferred = texts
 
 

@@ -37,7 +37,7 @@ def writing(connection: sa.Connection) -> Iterator[None]:
     with _as_outdated():
         if connection.dialect.name == "postgresql":
             # In place of the driver's own BEGIN, so that neither costs a round trip.
-            driver: Any = connection.connection.driver_connection
+            driver: Any = connection.connection.dbapi_connection
             if not driver.autocommit:
                 driver.autocommit = True
             connection.begin()

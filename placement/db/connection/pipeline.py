@@ -85,11 +85,11 @@ class Pipeline:
             raise
         _raise_first_error(results)
 
-    def roll_back(self) -> None:
-        """End the transaction. psycopg's own rollback would deallocate every statement."""
+    def end(self, how: bytes) -> None:
+        """End the transaction. psycopg's own ROLLBACK would deallocate every statement."""
         self.deferred = ()
         if self._connection.pgconn.transaction_status != _IDLE:
-            self.deferred = [b"ROLLBACK"]
+            self.deferred = [how]
             self._flush()
 
     def _begin_sending(self) -> None:
@@ -146,10 +146,6 @@ def install(engine: sa.Engine) -> None:
     for event in ("do_execute", "do_executemany", "do_execute_no_params"):
         sa.event.listen(engine, event, give_way)
 
-    def commit(connection: Any) -> None:
-        connection.own_pipeline.deferred = ()
-        connection.commit()
-
     dialect: Any = engine.dialect
-    dialect.do_commit = commit
-    dialect.do_rollback = lambda connection: connection.own_pipeline.roll_back()
+    dialect.do_commit = lambda connection: connection.own_pipeline.end(b"COMMIT")
+    dialect.do_rollback = lambda connection: connection.own_pipeline.end(b"ROLLBACK")

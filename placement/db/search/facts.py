@@ -13,6 +13,7 @@ from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import ZERO, Condition
 from placement.db.tables import providers, resource_classes, traits
+from placement.model.memo import memoized
 from placement.model.names import STANDARD_TRAITS
 
 Facts = Mapping[str, Mapping[str, int]]  # a row's first number, by its kind and its text
@@ -43,12 +44,8 @@ class Names(NamedTuple):
     custom_traits: frozenset[str]
     in_trees: frozenset[str]
 
-    @classmethod
-    def of(cls, shape: Shape) -> "Names":
-        groups = {shape.root, *shape.groups}
-        named = frozenset().union(*(group.trait_names for group in groups))
-        in_trees = frozenset(group.in_tree for group in groups if group.in_tree)
-        return cls(shape.classes, named.difference(STANDARD_TRAITS), in_trees)
+    def union(self, other: "Names") -> "Names":
+        return Names(*map(frozenset.union, self, other))
 
     def exist(self, facts: Facts) -> bool:
         return self.classes <= facts["class"].keys() and self.custom_traits <= facts["trait"].keys()
@@ -60,3 +57,14 @@ class Names(NamedTuple):
     def roots(self, facts: Facts) -> dict[str, int]:
         """Return the root's id for each `in_tree` that names a provider."""
         return {uuid: root_id for uuid, root_id in facts["root"].items() if uuid in self.in_trees}
+
+
+@memoized
+def names_in(shape: Shape) -> Names:
+    traits_named: set[str] = set()
+    in_trees = set()
+    for group in {shape.root, *shape.groups}:
+        traits_named.update(*group.traits.required, group.traits.forbidden, group.preferred)
+        in_trees.add(group.in_tree)
+    custom_traits = frozenset(traits_named).difference(STANDARD_TRAITS)
+    return Names(shape.classes, custom_traits, frozenset(filter(None, in_trees)))

@@ -23,6 +23,7 @@ from placement.db.search.tree_conditions import ROOT_ID, TreeConditions
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import AGGREGATES, TRAITS, Condition, LabelTable
+from placement.model.memo import memoized
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.requests import wording
 from placement.model.requests.queries import Group, NameFilter
@@ -103,13 +104,15 @@ def count_passed(
     return dict(statement.rows_for(connection, root_ids, **values))
 
 
-def required_labels(shape: Shape, shared: Set[str]) -> Iterator[Label]:
-    """Yield the groups' labels that a tree needs itself, as no sharing provider can bring them."""
-    for group in (
-        each for each in shape.groups if each.resources and each.classes.isdisjoint(shared)
-    ):
-        yield from ((TRAITS, each) for each in group.traits.required)
-        yield from ((AGGREGATES, each) for each in group.aggregates.required)
+@memoized
+def required_labels(shape: Shape, shared: Set[str]) -> list[Label]:
+    """Return the groups' labels that a tree needs itself, as no sharing provider can bring them."""
+    labels: list[Label] = []
+    for group in shape.groups:
+        if group.resources and group.classes.isdisjoint(shared):
+            labels += [(TRAITS, each) for each in group.traits.required]
+            labels += [(AGGREGATES, each) for each in group.aggregates.required]
+    return list(dict.fromkeys(labels))
 
 
 @cached(LRUCache(CACHED_TERMS, getsizeof=operator.itemgetter(1)), lock=threading.Lock())

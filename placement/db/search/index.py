@@ -7,6 +7,7 @@ behind or ahead of a request, whichever server wrote, even if a clock has jumped
 restored.
 """
 
+import bisect
 import dataclasses
 import itertools
 import threading
@@ -72,16 +73,10 @@ class Rows:
 
     def news_among(self, rows: Iterable[Row]) -> tuple[list[Row], list[int]]:
         """Return those of the rows that have another revision here, and the checksums with them."""
-        rows = list({row[0]: row for row in rows}.values())
-        old = [0] * len(rows)
-        if rows and len(self.ids):
-            ids = np.array([row[0] for row in rows])
-            places = self.ids.searchsorted(ids)
-            is_known = self.ids.take(places, mode="clip") == ids
-            old = (self.revisions.take(places, mode="clip") * is_known).tolist()
+        latest = {row[0]: row for row in rows}
         newer, checksums = [], list(self.checksums)
-        for row, revision in zip(rows, old, strict=True):
-            if row[1] != revision:
+        for row, place in zip(latest.values(), self._places_of(latest), strict=True):
+            if row[1] != (revision := 0 if place is None else self.revisions.data[place]):
                 newer.append(row)
                 shard = row[0] % SHARDS
                 checksums[shard] = (checksums[shard] + row[1] - revision) % MODULUS
@@ -92,24 +87,36 @@ class Rows:
         return dataclasses.replace(self, revisions=own[0], fingerprints=own[1], totals=own[2])
 
     def update(self, rows: Sequence[Row], gone: Collection[int]) -> None:
-        *numbers, texts = [*zip(*rows, strict=True)] or [()] * 4
-        ids, revisions, fingerprints = np.array(numbers, np.int64)
-        places = self.ids.searchsorted(ids)
-        if gone or not len(self.ids) or (self.ids.take(places, mode="clip") != ids).any():
-            old, self.ids = self.ids, np.setdiff1d(np.append(self.ids, ids), [*gone])
+        ids = [row[0] for row in rows]
+        if None in (places := self._places_of(ids)) or gone:
+            old, self.ids = (
+                self.ids,
+                np.setdiff1d(np.append(self.ids, np.array(ids, np.int64)), [*gone]),
+            )
             self.revisions, self.fingerprints, self.totals = realigned(
                 old, self.ids, self.revisions, self.fingerprints, self.totals
             )
-            places = self.ids.searchsorted(ids)
+            places = self.ids.searchsorted(ids).tolist()
         shared: dict[str, str] = {}  # equal hosts share one text
-        self.totals[places] = np.array([*map(shared.setdefault, texts, texts)], np.object_)
-        self.revisions[places], self.fingerprints[places] = revisions, fingerprints
+        for place, (_, revision, fingerprint, text) in zip(places, rows, strict=True):
+            self.revisions[place], self.fingerprints[place] = revision, fingerprint
+            self.totals[place] = shared.setdefault(text, text)
         self._update_sharing(rows, gone)
+
+    def _places_of(self, ids: Iterable[int]) -> list[int | None]:
+        """Return each tree's position, or None. For a few, it is quicker than array operations."""
+        known, places = self.ids.data, []
+        for each in ids:
+            place = bisect.bisect_left(known, each)
+            places.append(place if place < len(known) and known[place] == each else None)
+        return places
 
     def _update_sharing(self, rows: Sequence[Row], gone: Collection[int]) -> None:
         """Note which of the written trees have sharing providers."""
-        written = self.shares_with.keys() & {*(row[0] for row in rows), *gone}
         new = {row[0]: orjson.loads(row[3])[SHARES_WITH] for row in rows if SHARES_WITH in row[3]}
+        if not (new or self.shares_with):
+            return
+        written = self.shares_with.keys() & {*(row[0] for row in rows), *gone}
         if new != {each: self.shares_with[each] for each in written}:
             kept = {key: each for key, each in self.shares_with.items() if key not in written}
             self.shares_with, by_aggregate = kept | new, defaultdict(list)
@@ -133,7 +140,8 @@ class Readers(list[weakref.ref[Reader]]):
     """The readers of something that are still alive. It is quicker than a WeakSet."""
 
     def add(self, reader: Reader) -> None:
-        self[:] = [*(each for each in self if each() not in (None, reader)), weakref.ref(reader)]
+        self[:] = [each for each in self if each() not in (None, reader)]
+        self.append(weakref.ref(reader))
 
     def alive(self) -> list[Reader]:
         return [reader for each in self if (reader := each())]

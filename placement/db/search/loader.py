@@ -102,9 +102,14 @@ class TreeLoader:
             return self._get(revisions, ahead)
         # A claim changes a host and its sharing providers together, so one statement reads both.
         page = self._get(revisions, (*ahead, *self._table.sharing.last_changed))
-        roots_in = self._table.sharing.by_aggregate
-        self._sharing.add(page.values(), roots_in, lambda ids: self._get(self._offered(ids)))
+        self.load_sharing_providers(page.values())
         return page
+
+    def load_sharing_providers(self, trees: Iterable[Tree]) -> None:
+        """Make the trees' sharing providers known to `context`, if the request can use any."""
+        if self._with_sharing_providers:
+            roots_in = self._table.sharing.by_aggregate
+            self._sharing.add(trees, roots_in, lambda ids: self._get(self._offered(ids)))
 
     def _offered(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
         """Return the revisions of the trees whose roots are offered, by root id."""

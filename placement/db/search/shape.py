@@ -4,11 +4,13 @@ Building a statement costs far more than running it. Schedulers send few shapes 
 names and uuids, so statements are built and prepared once for each `parameterized` shape.
 """
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from placement.db.connection.driver import AmountPlaceholder, NamePlaceholder
+from placement.model.memo import Memo, memoized
 from placement.model.requests.queries import (
     NEVER_SPLIT,
     UNSUFFIXED,
@@ -19,10 +21,10 @@ from placement.model.requests.queries import (
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.search.totals import Room
 
+_NO_FILTER = NameFilter()
 
-class Shape(NamedTuple):
-    """A candidates query or a schedule request, in the one hashable form that the filters read."""
 
+class _Fields(NamedTuple):
     unsuffixed: Group | None
     suffixed: tuple[Group, ...]
     root: Group  # what the tree's root must meet
@@ -30,6 +32,14 @@ class Shape(NamedTuple):
     hosts: frozenset[str] = frozenset()  # the names of the only roots that may serve, if any
     only_on: frozenset[int] = frozenset()  # as in a ScheduleRequest
     not_on: frozenset[int] = frozenset()
+
+
+class Shape(_Fields):
+    """A candidates query or a schedule request, in the one hashable form that the filters read."""
+
+    @functools.cached_property
+    def memo(self) -> Memo:
+        return {}
 
     @property
     def is_schedule(self) -> bool:
@@ -41,17 +51,19 @@ class Shape(NamedTuple):
         return (self.unsuffixed, *self.suffixed) if self.unsuffixed else self.suffixed
 
     @property
+    @memoized
     def classes(self) -> frozenset[str]:
-        return frozenset(name for group in self.groups for name, _ in group.resources)
+        return frozenset([name for group in self.groups for name, _ in group.resources])
 
     @property
+    @memoized
     def amounts(self) -> dict[str, Counter[int]]:
         """Return, for each class, how many groups want each amount."""
         amounts: dict[str, Counter[int]] = defaultdict(Counter)
         for group in self.groups:
             for name, amount in group.resources:
                 amounts[name][amount] += 1
-        return amounts
+        return dict(amounts)
 
     @property
     def size(self) -> int:
@@ -61,6 +73,7 @@ class Shape(NamedTuple):
             for group in (self.root, *self.groups)
         )
 
+    @memoized
     def needs(self, shared: Set[str]) -> dict[str, Room]:
         """Return what a host must have free itself, of each class that is not `shared`."""
         needs, unsplit = {}, Counter[str]()
@@ -79,16 +92,16 @@ class Shape(NamedTuple):
                 needs[name] = Room(total, on_one_node, unsplit[name])
         return needs
 
+    @memoized
     def may_share(self, shared: Set[str]) -> bool:
         """Return whether a sharing provider could serve, if only a group without resources."""
         return bool(shared) or not all(group.resources for group in self.groups)
 
-    def confining_uuids(self, shared: Set[str]) -> Iterator[str]:
-        """Yield each `in_tree` that the host itself, and not a sharing provider, must meet."""
-        own = (group for group in self.suffixed if not group.classes <= shared)
-        for group in (self.root, self.unsuffixed, *own):
-            if group and group.in_tree:
-                yield group.in_tree
+    @memoized
+    def confining_uuids(self, shared: Set[str]) -> list[str]:
+        """Return each `in_tree` that the host itself, and not a sharing provider, must meet."""
+        own = [each for each in self.suffixed if each.in_tree and not each.classes <= shared]
+        return [e.in_tree for e in (self.root, self.unsuffixed, *own) if e and e.in_tree]
 
     def unconfined(self, shared: Set[str]) -> "Shape":
         """Return the shape without `hosts`, and without each `in_tree` that confines the host."""
@@ -105,7 +118,7 @@ class Shape(NamedTuple):
 
         def group(given: Group) -> Group:
             nonlocal most_names
-            if not (given.traits or given.aggregates or given.preferred):
+            if given.traits == given.aggregates == _NO_FILTER and not given.preferred:
                 return given
             filters = given.traits, given.aggregates
             names = sum(sum(map(len, each.required)) + len(each.forbidden) for each in filters)
@@ -164,6 +177,7 @@ def shape_of_query(query: CandidateQuery) -> Shape:
     return Shape(query.groups.get(UNSUFFIXED), suffixed, Group(traits=query.root_traits))
 
 
+@memoized
 def shape_of_schedule(request: ScheduleRequest) -> Shape:
     """Return the shape. What any group forbids, the root must lack too."""
     required, forbidden = request.root_traits

@@ -3,14 +3,14 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
-from placement.db.search.facts import CLASSES, NO_TEXT, ROOTS, TRAITS, Names, fact, flag
+from placement.db.search.facts import CLASSES, NO_TEXT, ROOTS, TRAITS, Names, fact, flag, names_in
 from placement.db.search.index import CHECKSUM, IS_RECENT, HostIndex, News, Reader
 from placement.db.search.shape import Shape
 from placement.db.sql.availability import (
@@ -61,8 +61,15 @@ _limit = as_text(*quotas.c["resource_class", "most", "project_id"], separator=" 
 _QUOTAS = fact("quota", _limit, quotas.c.used).where(quotas.c.project_id.in_(KEYS))
 
 
-@dataclass(frozen=True, slots=True)
-class Stats:
+Pools = Mapping[str, tuple[str, TopologyPolicy | None]]  # the aggregate and policy, by name
+
+
+def policies_of(by_name: Pools) -> dict[str, TopologyPolicy]:
+    """Return the topology policies of the pools that have one, by aggregate."""
+    return {aggregate: policy for aggregate, policy in by_name.values() if policy}
+
+
+class Stats(NamedTuple):
     names_exist: bool  # every class and trait that the request names
     shared: frozenset[str]  # the wanted classes that some sharing provider has
     roots: dict[str, int]  # root ids, by each `in_tree` that names a provider
@@ -74,15 +81,10 @@ class Stats:
     reader: Reader  # of the index, at this moment
     # These four are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
-    pools: dict[str, tuple[str, TopologyPolicy | None]]  # the aggregate and policy, by name
+    pools: Pools
     quotas: list[Quota]  # of its projects
     newest_consumer_id: int
     on_snapshot: bool  # whether the connection's later reads are of the same moment
-
-    @property
-    def policies(self) -> dict[str, TopologyPolicy]:
-        """The topology policies of the pools that have one, by aggregate."""
-        return {aggregate: policy for aggregate, policy in self.pools.values() if policy}
 
     def require_snapshot(self) -> None:
         if not self.on_snapshot:
@@ -92,7 +94,7 @@ class Stats:
 def read_stats(
     connection: sa.Connection,
     index: HostIndex,
-    shape: Shape,
+    shapes: Sequence[Shape],
     consumer_uuids: Collection[str] = (),
     projects: Collection[str] = (),
     *,
@@ -100,9 +102,9 @@ def read_stats(
     earlier: Reader | None = None,
 ) -> Stats:
     """Return the facts, and bring the index up to date, or an `earlier` reader of the snapshot."""
-    names = Names.of(shape)
+    names, is_schedule = functools.reduce(Names.union, map(names_in, shapes)), shapes[0].is_schedule
     named = names.custom_traits, names.in_trees, consumer_uuids, projects
-    statement = _statement(*map(bool, named), shape.is_schedule, shape.is_schedule)
+    statement = _statement(*map(bool, named), is_schedule, is_schedule)
     keys = [*names.classes, *itertools.chain(*named)] or [""]
     if len(keys) > BATCH_SIZE and not on_snapshot:
         raise NeedsSnapshot  # each batch of keys would be read at another moment

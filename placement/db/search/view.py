@@ -19,7 +19,7 @@ from placement.db.search.cache import TreeCache
 from placement.db.search.labels import Label
 from placement.db.search.loader import TreeLoader
 from placement.db.search.shape import Shape
-from placement.db.search.stats import Stats
+from placement.db.search.stats import Stats, policies_of
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import BATCH_SIZE, KEYS
@@ -210,8 +210,7 @@ class FleetView:
 
     def with_labels(self, hosts: Mask) -> Mask:
         """Return those of the hosts on which some provider has each of the groups' labels."""
-        labels = dict.fromkeys(filters.required_labels(self.shape, self.stats.shared))
-        for table, names in list(labels)[:_MOST_LABELS]:
+        for table, names in filters.required_labels(self.shape, self.stats.shared)[:_MOST_LABELS]:
             hosts = hosts & self.having(Label(table, names, on_root=False))
         return hosts
 
@@ -279,7 +278,7 @@ class FleetView:
 
     def _policies(self) -> dict[TopologyPolicy | None, Mask]:
         """Return the hosts under each topology policy, which is their pool's or the request's."""
-        of_pools = self.stats.policies
+        of_pools = policies_of(self.stats.pools)
         found: dict[TopologyPolicy | None, Mask] = {}
         rest = np.ones(len(self.table), np.bool_)
         for policy in sorted(set(of_pools.values()) - {self.shape.policy}):

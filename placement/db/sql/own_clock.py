@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 # The two clocks count as agreeing within this, which covers a statement's way to the database.
 TOLERANCE_MS = 2000
+_MONOTONIC = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 def monotonic_ms() -> int:
     """Return a clock that nothing sets, and that on Linux also counts a suspension."""
-    return int(time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)) * 1000)
+    return int(time.clock_gettime(_MONOTONIC) * 1000)
 
 
 def wall_ms() -> int:

@@ -6,7 +6,8 @@ good in those respects.
 """
 
 import itertools
-from collections import Counter, defaultdict
+import operator
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -26,8 +27,9 @@ from placement.engine.numa.layout import (
 from placement.engine.numa.splits import Split
 from placement.model.requests.queries import Group
 from placement.model.requests.scheduling import TopologyPolicy
-from placement.model.search.trees import ProviderNode
+from placement.model.search.trees import InventoryKey, ProviderNode
 
+_ID = operator.attrgetter("id")
 _FEW_PREFERENCES = 6  # up to this many, every combination is tried
 _STEPS_FOR_A_TRY, _STEPS_FOR_ALL_TRIES = 10_000, 200_000
 
@@ -43,25 +45,13 @@ class Plan:
     splits: dict[str, Split]  # by group
     preferred_met: list[str]  # a trait is listed once for each group that gets it
     numa_nodes: dict[str, list[ProviderNode]]  # by group
+    amounts: dict[InventoryKey, int]  # of all groups together
+    inventories: dict[InventoryKey, HostInventory]  # those that it draws on
+    root_ids: set[int]  # of the host, and of those inventories
 
     @property
     def width(self) -> int:
-        return sum(max(1, len(numa_nodes)) for numa_nodes in self.numa_nodes.values())
-
-    @property
-    def amounts(self) -> Counter[tuple[int, str]]:
-        """What it takes, by provider id and class."""
-        amounts = Counter[tuple[int, str]]()
-        for split in self.splits.values():
-            for inventory, amount in split.items():
-                amounts[inventory.provider.id, inventory.resource_class] += amount
-        return amounts
-
-    @property
-    def inventories(self) -> dict[tuple[int, str], HostInventory]:
-        """Those that it draws on, by provider id and class."""
-        every = (inventory for split in self.splits.values() for inventory in split)
-        return {(each.provider.id, each.resource_class): each for each in every}
+        return sum([len(numa_nodes) or 1 for numa_nodes in self.numa_nodes.values()])
 
 
 def plan(
@@ -89,15 +79,19 @@ def plan(
 
 def plan_of(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:
     """Return the plan of the one consumer whose parts these are."""
-    splits = {part.name: layout[part] for part in parts}
-    met = [trait for part in parts for trait in preferred_met(host, part.group, layout[part])]
-    numa_nodes = {
-        name: sorted(numa_nodes_of([split]), key=lambda numa_node: numa_node.id)
-        if host.has_numa
-        else [host.root]
-        for name, split in splits.items()
-    }
-    return Plan(host.root, splits, met, numa_nodes)
+    found = Plan(host.root, {}, [], {}, {}, {}, {host.root.id})
+    for part in parts:
+        split = found.splits[part.name] = layout[part]
+        if part.group.preferred:
+            found.preferred_met.extend(preferred_met(host, part.group, split))
+        used = sorted(numa_nodes_of([split]), key=_ID) if host.has_numa else [host.root]
+        found.numa_nodes[part.name] = used
+        for inventory, amount in split.items():
+            key = inventory.provider.id, inventory.resource_class
+            found.amounts[key] = found.amounts.get(key, 0) + amount
+            found.inventories[key] = inventory
+            found.root_ids.add(inventory.provider.root_id)
+    return found
 
 
 def _meet_preferences(host: Host, aligner: Aligner, baseline: Layout, budget: Budget) -> Layout:

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from placement.engine.numa.host import Taken
 from placement.engine.schedule.strategies import RankingStrategy
 from placement.model.requests.queries import Group
 from placement.model.requests.scheduling import Affinity, ScheduleRequest, TopologyPolicy
@@ -92,6 +93,16 @@ class RankBounds:
         better = itertools.takewhile(lambda rows: most[rows[0]] > self.known_to_fit, others)
         yield from map(self._bound, better)
 
+    def of_tree(self, tree: Tree, taken: Taken) -> RankBound:
+        """Return the bound of one host by its tree, less what is `taken`, but with no cost."""
+        needs, fractions = self._fleet.needs, 0.0
+        for name, need in needs.items():
+            own = [(each.id, each.inventories[name]) for each in tree.holders.get(name, ())]
+            free = sum([each.free - taken.get((key, name), 0) for key, each in own])
+            fractions += (free - need.in_all) / max(1, sum([each.capacity for _, each in own]))
+        bound = self._bound(self._table.root_ids.searchsorted([tree.root.id]))
+        return bound._replace(cost=0, fraction_free=fractions / max(1, len(needs)))
+
     def rule_out(self, root_id: int) -> None:
         """Give no more of the hosts that are alike to one, since they would hold no more."""
         together = self._count if self._request.affinity is Affinity.SAME_HOST else 1
@@ -114,7 +125,7 @@ class RankBounds:
                 best = key.argmin()
             if not len(key) or key[best] == np.inf:
                 return
-            rows = np.flatnonzero(self._table.fingerprints == self._table.fingerprints[best])
+            (rows,) = (self._table.fingerprints == self._table.fingerprints[best]).nonzero()
             rows = rows[hosts[rows]]
             key[rows] = np.inf
             yield rows

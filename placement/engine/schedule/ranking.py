@@ -73,6 +73,7 @@ class Ranking:
         self.trees: dict[int, Tree] = {}  # those loaded so far, by root id
         self.returned_root_ids: set[int] = set()  # the root ids that next_best has returned
         self.most_that_fit = 0  # a bound on a gang's consumers, once it has been refused
+        self.is_beside_others = False  # see `allow_for`
         self._request = state.request
         self._batch_size = expected
         self._unseen = iter(bounds)
@@ -87,6 +88,19 @@ class Ranking:
         self._planned: list[Rank] = []  # a heap of the true ranks of `_plans`
         self._plans: dict[int, Plan] = {}
         self._last: Rank | None = None  # of the host last returned, whose equals are not yet queued
+
+    def allow_for(self, plans: Sequence[Plan], hosts: Iterable[Tree]) -> None:
+        """Count other requests' plans as taken, and rank hosts of theirs that the bounds leave out.
+
+        Those are ranked as given, even if they are newer than the bounds.
+        """
+        self.state.take(plans)
+        self.is_beside_others = bool(plans)
+        for tree in hosts:
+            self.trees[root_id := tree.root.id] = tree
+            self._bound_of[root_id] = self.bounds.of_tree(tree, self.state.taken)
+            self.returned_root_ids.add(root_id)
+            self._put_back.add(root_id)
 
     def next_best(self) -> RankedPlan | None:
         """Return the best host's plan and take it off the queue, or None if no host is left.

@@ -38,7 +38,7 @@ class ScheduleState:
         self.host_policies, self.budget = host_policies, budget
         self.strategy = strategy or by_fullness(request.strategy)
         self._classes, self.totals = request.classes, request.totals
-        self.taken = Counter[tuple[int, str]]()  # by provider id and class
+        self.taken: Counter[InventoryKey] = Counter()
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
 
     def afresh(self) -> "ScheduleState":
@@ -113,7 +113,8 @@ class ScheduleState:
     def take(self, plans: Iterable[Plan], times: int = 1) -> None:
         """Count the plans' amounts as taken so many `times`. With -1 they are given back."""
         for each in plans:
-            self.taken.update({key: times * amount for key, amount in each.amounts.items()})
+            for key, amount in each.amounts.items():
+                self.taken[key] = self.taken.get(key, 0) + times * amount
 
     def forget_plans(self, tree: Tree) -> None:
         """Use no earlier plan of the host again, since it has got some of its room back."""
@@ -124,11 +125,8 @@ class ScheduleState:
 
         Since it was made, a consumer on another host may have drawn on the same sharing provider.
         """
-        inventories = planned.inventories
-        return min(
-            (inventories[key].stored.free - self.taken[key]) // amount
-            for key, amount in planned.amounts.items()
-        )
+        inventories, taken, amounts = planned.inventories, self.taken, planned.amounts.items()
+        return min([(inventories[e].stored.free - taken.get(e, 0)) // n for e, n in amounts])
 
 
 def amounts_of(plans: Iterable[Plan]) -> Counter[InventoryKey]:

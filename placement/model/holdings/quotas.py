@@ -1,6 +1,6 @@
 """Quotas: the most of each class that a project's consumers may hold together."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -43,7 +43,8 @@ class Quota(NamedTuple):
 
 def quotas_of(rows: Iterable[Sequence[Any]]) -> list[Quota]:
     """Return rows of project, class, limit and use as quotas, in the order of the projects."""
-    limits, used = defaultdict[str, Amounts](dict), defaultdict[str, Amounts](dict)
+    found: dict[str, Quota] = {}
     for project_id, name, limit, amount in sorted(map(tuple, rows)):
-        limits[project_id][name], used[project_id][name] = int(limit), amount
-    return [Quota(each, limits[each], used[each]) for each in limits]
+        quota = found.setdefault(project_id, Quota(project_id, {}, {}))
+        quota.limits[name], quota.used[name] = int(limit), amount
+    return list(found.values())

@@ -100,7 +100,7 @@ class CandidateQuery:
 
     @property
     def classes(self) -> frozenset[str]:
-        return frozenset().union(*(group.classes for group in self.groups.values()))
+        return frozenset([name for group in self.groups.values() for name, _ in group.resources])
 
     @property
     def traits(self) -> frozenset[str]:

@@ -1,11 +1,10 @@
 """The request and the answer of POST /schedule."""
 
-import dataclasses
 import enum
 import sys
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import orjson
@@ -13,6 +12,7 @@ import orjson
 from placement.model.fleet.cpus import PCPU, cache_by_cpu, cores_of, pick
 from placement.model.fleet.hardware import Location, Locations
 from placement.model.fleet.providers import Amounts
+from placement.model.memo import Memo, memoized
 from placement.model.requests.containers import Container
 from placement.model.requests.queries import Group, NameFilter
 
@@ -40,8 +40,10 @@ class TopologyPolicy(enum.StrEnum):
     POD_LEVEL = "pod-level-single-numa-node"
 
     def is_weaker_than(self, other: "TopologyPolicy") -> bool:
-        order = list(TopologyPolicy)
-        return order.index(self) < order.index(other)
+        return _BY_STRICTNESS.index(self) < _BY_STRICTNESS.index(other)
+
+
+_BY_STRICTNESS = list(TopologyPolicy)
 
 
 class Strategy(enum.StrEnum):
@@ -102,7 +104,7 @@ class NewConsumer:
     name: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ScheduleRequest:
     """What each consumer needs. With no `consumers` it is a dry run, for `limit` alternatives.
 
@@ -133,18 +135,26 @@ class ScheduleRequest:
     not_on: frozenset[int] = frozenset()
     # As they were sent, without `consumers`. Each consumer keeps them.
     fields: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    # For what follows from the other fields alone, whoever the consumers are.
+    memo: Memo = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def for_consumers(self, consumers: tuple[NewConsumer, ...]) -> "ScheduleRequest":
+        """Return the request for other consumers. The two share their `memo`."""
+        other = object.__new__(ScheduleRequest)
+        vars(other).update(vars(self), consumers=consumers)
+        return other
 
     @property
     def gang_rules(self) -> GangRules:
         return GangRules(self.affinity, self.same_aggregate)
 
     @property
-    def projects(self) -> Counter[str]:
-        """How many consumers each project would get. A dry run stands for one."""
-        projects = [each.project_id for each in self.consumers]
-        return Counter(projects or filter(None, [self.project_id]))
+    def projects(self) -> list[str]:
+        """The project of each consumer. A dry run stands for one."""
+        return [each.project_id for each in self.consumers] or [*filter(None, [self.project_id])]
 
     @property
+    @memoized
     def totals(self) -> Amounts:
         """What one consumer needs of each class."""
         totals: Amounts = {}
@@ -154,16 +164,17 @@ class ScheduleRequest:
         return totals
 
     @property
+    @memoized
     def classes(self) -> frozenset[str]:
         return frozenset(self.totals)
 
     @property
+    @memoized
     def traits(self) -> frozenset[str]:
         return self.root_traits.names.union(*(each.trait_names for each in self.groups.values()))
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(NamedTuple):
     """Where one consumer goes: its host, and what each of its groups takes there."""
 
     host_uuid: str
@@ -173,8 +184,8 @@ class Placement:
     preferred_met: list[str]
     score: float
     consumer_uuid: str | None = None
-    cpus: dict[str, list[int]] = field(default_factory=dict)  # by group
-    locations: Locations = field(default_factory=lambda: Locations({}, {}))
+    cpus: Mapping[str, list[int]] = MappingProxyType({})  # by group
+    locations: Locations = Locations({}, {})
     gang: str | None = None
 
     @classmethod
@@ -188,7 +199,7 @@ class Placement:
 
     def located(self, by_uuid: Mapping[str, Location]) -> "Placement":
         """Return a copy with `locations` filled in, given those of its providers."""
-        return dataclasses.replace(self, locations=Locations.by_group(self.shares, by_uuid))
+        return self._replace(locations=Locations.by_group(self.shares, by_uuid))
 
     def with_cpus(self, held: Mapping[str, Sequence[Any]]) -> "Placement":
         """Return a copy with `cpus` filled in, by dealing the consumer's CPU ids out to its groups.
@@ -203,7 +214,7 @@ class Placement:
                     picked = pick(cores_of(rows), left[uuid], amounts[PCPU], cache_by_cpu(rows))
                     left[uuid].difference_update(picked)
                     dealt.setdefault(name, []).extend(picked)
-        return dataclasses.replace(self, cpus=dealt)
+        return self._replace(cpus=dealt)
 
     @property
     def allocations(self) -> dict[str, Amounts]:
@@ -212,5 +223,6 @@ class Placement:
         for by_provider in self.shares.values():
             for uuid, amounts in by_provider.items():
                 held = summed.setdefault(uuid, {})
-                held |= {name: held.get(name, 0) + amount for name, amount in amounts.items()}
+                for name, amount in amounts.items():
+                    held[name] = held.get(name, 0) + amount
         return summed

@@ -35,13 +35,18 @@ class EqualHosts(NamedTuple):
     sizes: Ints
 
     @classmethod
-    def by(cls, prints: Ints, hosts: Mask, *, in_order: bool = True) -> "EqualHosts":
-        """Return the runs of hosts. It is quicker if a run's rows need not be `in_order`."""
-        rows = np.flatnonzero(hosts)
-        rows = rows[prints[rows].argsort(kind="stable" if in_order else None)]
-        prints = prints[rows]
-        starts = np.flatnonzero(np.diff(prints, prepend=~prints[:1]))
-        return cls(rows, starts, np.diff(starts, append=len(rows)))
+    def by(cls, prints: Ints, hosts: Mask) -> "EqualHosts":
+        """Return the runs of hosts.
+
+        It sorts each row's number with the low bits of its fingerprint above it, which is several
+        times as quick as an indirect sort. Should those bits collide, a run is only split.
+        """
+        rows, bits = hosts.nonzero()[0], len(hosts).bit_length()
+        rows = np.sort(prints[rows] << bits | rows) & ((1 << bits) - 1)
+        prints, is_edge = prints[rows], np.ones(len(rows) + 1, np.bool_)
+        is_edge[1:-1] = prints[1:] != prints[:-1]
+        (edges,) = is_edge.nonzero()
+        return cls(rows, edges[:-1], edges[1:] - edges[:-1])
 
     @property
     def firsts(self) -> Ints:
@@ -154,8 +159,8 @@ class HostTable:
             sums += (own.free - need.in_all) / np.maximum(own.capacity, 1)
         return sums / max(1, len(needs))
 
-    def equal_hosts(self, hosts: Mask, *, in_order: bool = True) -> EqualHosts:
-        return EqualHosts.by(self.fingerprints, hosts, in_order=in_order)
+    def equal_hosts(self, hosts: Mask) -> EqualHosts:
+        return EqualHosts.by(self.fingerprints, hosts)
 
     def singling_out(self, root_ids: Collection[int]) -> "HostTable":
         """Return a table in which these hosts are equal to no other."""

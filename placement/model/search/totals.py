@@ -119,7 +119,7 @@ def _class_totals(
     places: Mapping[int | None, int],
     context: SearchContext,
 ) -> ClassTotals:
-    free, capacity, when_empty = ([0] * len(places) for _ in range(3))
+    free, capacity, when_empty = [0] * len(places), [0] * len(places), [0] * len(places)
     most_free = most_capacity = used = booked = available = 0
     unlimited_up_to, is_fungible, traits = MAX_AMOUNT, True, holders[0].all_traits
     sizes, usage, taken_places, has_odd_threads = [], [], set(), False

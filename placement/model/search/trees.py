@@ -6,7 +6,7 @@ Providers and trees compare by identity, which keeps the search's inner loops in
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from placement.model.fleet.cpus import FreeCores
 from placement.model.fleet.hardware import NOWHERE, Location
@@ -102,6 +102,14 @@ class ProviderNode:
             self._all_traits = _union(above, self.traits)
         return self._all_traits
 
+    def with_room(
+        self, inventories: Mapping[str, InventoryState], cores: FreeCores | None
+    ) -> "ProviderNode":
+        """Return a copy with other inventories and cores, for a new Tree."""
+        own = self.id, self.uuid, self.name, self.parent_uuid, self.root_id, self.lineage
+        labels = self.traits, self.aggregates
+        return ProviderNode(*own, *labels, inventories, self.location, cores, self.distances)
+
 
 # Fleets are uniform, so most providers can share the result with many others.
 @functools.lru_cache(maxsize=2048)
@@ -189,14 +197,14 @@ class Tree:
             }
             if inventories == provider.inventories and own_cores == provider.cores:
                 return provider
-            return replace(provider, inventories=inventories, cores=own_cores)
+            return provider.with_room(inventories, own_cores)
 
         return Tree(self.revision, tuple(map(copied, self.providers)), kind=self.kind)
 
     def when_empty(self) -> "Tree":
         """Return a copy in which nothing is used or booked."""
         emptied = (
-            replace(each, inventories={n: own.when_empty() for n, own in each.inventories.items()})
+            each.with_room({n: own.when_empty() for n, own in each.inventories.items()}, each.cores)
             for each in self.providers
         )
         return Tree(self.revision, tuple(emptied))

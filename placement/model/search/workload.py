@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
+from placement.model.memo import memoized
 from placement.model.requests.queries import Group, NameFilter
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.search.totals import Room
@@ -20,17 +21,6 @@ class RequestShape(NamedTuple):
     policy: TopologyPolicy
     root_traits: NameFilter = NameFilter()
     member_of: NameFilter = NameFilter()
-
-    @classmethod
-    def of(cls, request: ScheduleRequest, shared: Set[str]) -> "RequestShape":
-        """Return the shape of a request, less the classes that sharing providers have."""
-        groups = Counter(
-            Group(own, group.traits, unsplit=frozenset(n for n, _ in own if group.is_unsplit(n)))
-            for group in request.groups.values()
-            if (own := tuple(sorted(each for each in group.resources if each[0] not in shared)))
-        )
-        filters = request.root_traits, request.member_of
-        return cls(frozenset(groups.items()), request.policy, *filters)
 
     @classmethod
     def of_allocations(cls, by_provider: Iterable[Mapping[str, int]]) -> "RequestShape":
@@ -73,6 +63,18 @@ class RequestShape(NamedTuple):
         )
         root_traits, member_of = (NameFilter.of_lists(*each) for each in filters)
         return cls(groups, TopologyPolicy(policy), root_traits, member_of)
+
+
+@memoized
+def request_shape(request: ScheduleRequest, shared: Set[str]) -> RequestShape:
+    """Return the shape of a request, less the classes that sharing providers have."""
+    groups = Counter(
+        Group(own, group.traits, unsplit=frozenset(n for n, _ in own if group.is_unsplit(n)))
+        for group in request.groups.values()
+        if (own := tuple(sorted(each for each in group.resources if each[0] not in shared)))
+    )
+    filters = request.root_traits, request.member_of
+    return RequestShape(frozenset(groups.items()), request.policy, *filters)
 
 
 class Workload(NamedTuple):

@@ -3,7 +3,6 @@
 Risk is not stored. It follows from the providers as they are, so it ends when they recover.
 """
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -95,7 +94,7 @@ class Providers:
 
     def completed(self, placement: Placement) -> Placement:
         """Return a stored placement with its host's present name and its locations."""
-        named = dataclasses.replace(placement, host_name=self.by_uuid[placement.host_uuid].name)
+        named = placement._replace(host_name=self.by_uuid[placement.host_uuid].name)
         return named.located({uuid: self.by_uuid[uuid].location for uuid in placement.allocations})
 
 
@@ -184,8 +183,8 @@ def risks_on(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[tup
 def copies_of(connection: sa.Connection, uuids: Sequence[str]) -> dict[CopyKey, Placement]:
     """Return the stored placements of the reservations' copies in order, each with its consumer."""
     return {
-        row[:2]: dataclasses.replace(
-            Placement.from_stored_form(row.placement), consumer_uuid=row.consumer, gang=row.gang
+        row[:2]: Placement.from_stored_form(row.placement)._replace(
+            consumer_uuid=row.consumer, gang=row.gang
         )
         for row in sorted(rows_for(connection, _COPIES, uuids))
     }

@@ -66,7 +66,7 @@ def test_a_claim_that_moves_at_any_point_of_a_search_leaves_room(
             assert search(make_api(), "DISK_GB"), f"moved before statement {number}"
         if not made:
             break
-    assert number >= 2
+    assert number >= 2  # a small candidates query only picks its trees and loads them
 
 
 def test_a_claim_finds_the_room_that_a_move_at_any_point_leaves(api, make_api, database):

@@ -19,6 +19,7 @@ from tests.support.calls.scheduling import (
     SSL,
     ZIP,
     hosts_of,
+    new_consumers,
     no_fit,
     numa_host,
     schedule,
@@ -304,3 +305,34 @@ def test_a_claim_that_waits_behind_a_reflash_sees_it(api, database):
     )
 
     assert hosts_of(placements) == ["second"]
+
+
+def test_a_request_that_comes_again_has_only_its_own_consumers(api):
+    api.provider("host", VCPU=8)
+    body = schedule_body({"VCPU": 1})
+
+    def post(*consumers, expect):
+        return api.post("/schedule", body | {"consumers": list(consumers)}, expect=expect)
+
+    one, two, three = new_consumers(["one", "two", "three"])
+    post(one, expect=200)
+    placements = post(two, three | {"name": "third"}, expect=200).json["placements"]
+    errors = [error_of(post(*bad, expect=400)) for bad in ([], [one, one], [one | {"uuid": "x"}])]
+
+    assert [each["consumer"] for each in placements] == [two["uuid"], three["uuid"]]
+    assert post(one, expect=200).json["placements"][0]["gang"] is None
+    assert [each["detail"].rpartition("consumers")[2] for each in errors] == [
+        ": It should be non-empty.",
+        ": the same uuid is given twice.",
+        ".0.uuid: Must be a uuid.",
+    ]
+
+
+def test_a_request_that_comes_again_obeys_a_new_pool(api):
+    numa_host(api, "host", [2, 2])
+    assert schedule(api, {"PCPU": 3}, ["before"])
+    api.delete(f"/allocations/{uuid_of('before')}", expect=204)
+
+    api.put("/pools/strict", {"hosts": "host", "topology_policy": "single-numa-node"}, expect=200)
+
+    assert no_fit(api, {"PCPU": 3}, ["after"])

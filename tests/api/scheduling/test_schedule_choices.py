@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from placement.engine.schedule.tight import strategy as tight_strategy
+from placement.engine.schedule.tight import judge
 from placement.model.requests.scheduling import MOST_COUNTED, Strategy
 from tests.support.calls.api import error_of, uuid_of
 from tests.support.calls.scheduling import NUMA, SHARES, hosts_of, no_fit, schedule, schedule_body
@@ -66,11 +66,27 @@ def test_tight_judges_the_equal_hosts_of_a_gang_once_for_each_fullness(api):
     for number in range(6):
         api.provider(f"host{number}", VCPU=4)
 
-    with mock.patch.object(tight_strategy, "try_all", wraps=tight_strategy.try_all) as judge:
+    with mock.patch.object(judge, "try_all", wraps=judge.try_all) as trying:
         found = schedule(api, {"VCPU": 1}, [f"job{number}" for number in range(20)])
 
     assert hosts_of(found) == [f"host{number // 4}" for number in range(20)]
-    assert judge.call_count == 5
+    assert trying.call_count == 5
+
+
+def test_tight_judges_again_only_the_hosts_that_have_changed(api):
+    for number in range(6):
+        api.provider(f"host{number}", VCPU=40 + number)
+    for number in range(8):
+        api.claim(f"job{number}", {"host0": {"VCPU": 1}})
+    first = schedule(api, {"VCPU": 2})
+
+    with mock.patch.object(judge, "try_all", wraps=judge.try_all) as trying:
+        again = schedule(api, {"VCPU": 2})
+        tight(api, "one more", {"VCPU": 2})
+        schedule(api, {"VCPU": 2})
+
+    assert again == first
+    assert [len(call.args[0].host_labels) for call in trying.call_args_list] == [1]
 
 
 @pytest.mark.parametrize(("usual", "best"), [(4, "six"), (3, "five")])

@@ -1,6 +1,7 @@
 """On many hosts: the whole fleet is ranked, and the statements stay as few as on a small one."""
 
 import contextlib
+import re
 
 import pytest
 
@@ -112,6 +113,9 @@ def test_the_number_of_statements_does_not_grow_with_the_fleet(fleets, call):
     assert count(*fleets[MANY]) == count(*fleets[FEW])
 
 
+PLACEHOLDERS = r"((\?|%s|%\(\w+\)s|\$\d+)(::\w+)?(, )?)+"
+
+
 def test_new_uuids_names_and_amounts_need_no_new_statement(fleets):
     api, database = fleets[MANY]
 
@@ -120,7 +124,8 @@ def test_new_uuids_names_and_amounts_need_no_new_statement(fleets):
         with databases.recorded_statements(database) as statements:
             explain(api, f"{query}&in_tree={uuid_of(f'unknown{number}')}")
             no_fit(api, {"PCPU": number}, [f"pod{number}"], member_of=[uuid_of(f"rack{number}")])
-        return {each.partition(" IN (")[0] for each in statements}  # whose keys may be more
+        # Their lists of keys may be longer, which renumbers the later placeholders too.
+        return {re.sub(PLACEHOLDERS, "?", each) for each in statements}
 
     texts(1)
     cached = filters._statement.cache.currsize

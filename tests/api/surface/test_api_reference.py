@@ -93,7 +93,7 @@ def test_the_service_takes_every_request_example_at_its_version():
             }
             for version, example in examples.items():
                 assert validator(content["schema"], version.number).is_valid(example), path
-                bodies.load(json.dumps(example).encode(), body, version)
+                bodies.load(example, body, version)
 
 
 OWNED = {"allocations", "project_id", "user_id"}

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search import filters
 from placement.db.search.cache import TreeCache
-from placement.db.search.facts import Names
+from placement.db.search.facts import names_in
 from placement.db.search.hints import Assumed
 from placement.db.search.loader import SharingProviders, load_confirmed
 from placement.db.search.picking.ranges import END, SHORT, Range
@@ -54,7 +54,7 @@ class Picker:
         """
         self.connection, self._cache, self.shape = connection, cache, shape
         self._pin, self._began_on_snapshot = pin, pin is None
-        self._names = names = Names.of(shape)
+        self._names = names = names_in(shape)
         self._keys = [*names.classes, *names.custom_traits, *names.in_trees]
         if len(self._keys) > BATCH_SIZE:
             self.require_snapshot()  # each batch of keys would be read at another moment
@@ -133,7 +133,7 @@ class Picker:
 
     def _assume(self, assumed: Assumed) -> None:
         self._assumed, shape = assumed, self.shape
-        self._uuid = next(shape.confining_uuids(assumed.shared), None)
+        self._uuid = next(iter(shape.confining_uuids(assumed.shared)), None)
         if self._uuid:  # only that tree is asked about, and the search checks any other
             shape = shape.unconfined(assumed.shared)
         self._in_sql = filters.parameterized(shape, assumed.shared)

@@ -10,5 +10,6 @@ estimate that only orders them: `engine.numa` still decides what fits. Read in t
 1. `rooms`: the free room of hosts as arrays, and a request's shape as needs of that room.
 2. `value`: the value of hosts for a workload.
 3. `trials`: the ways to put a request on each host, and what they leave.
-4. `strategy`: which hosts are judged, and how their losses become costs.
+4. `judge`: the losses of those ways, which it keeps for later requests.
+5. `strategy`: which hosts are judged, and how their losses become costs.
 """

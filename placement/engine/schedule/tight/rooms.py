@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -173,11 +173,11 @@ class Rooms:
 
     def copies(self, hosts: Ints) -> "Rooms":
         """Return the rooms of the hosts at these positions, which may repeat."""
-        return replace(
-            self,
-            free={name: each.take(hosts, -1) for name, each in self.free.items()},
-            provider_labels={n: each.take(hosts, -1) for n, each in self.provider_labels.items()},
-            host_labels=self.host_labels[hosts],
+        return Rooms(
+            self.profiles,
+            {name: each.take(hosts, -1) for name, each in self.free.items()},
+            {name: each.take(hosts, -1) for name, each in self.provider_labels.items()},
+            self.host_labels[hosts],
         )
 
     def usable(self, name: str, filters: Sequence[NameFilter]) -> Amounts:

@@ -7,34 +7,35 @@ the fullest first.
 """
 
 import bisect
+import itertools
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Mapping, Set
+from typing import Protocol
 
 import numpy as np
 
-from placement.engine.numa import policies
 from placement.engine.numa.host import Losses, Taken, host_of
 from placement.engine.schedule.strategies import RankingStrategy
-from placement.engine.schedule.tight.rooms import Profile, Rooms, needs_of
-from placement.engine.schedule.tight.trials import Trials, try_all
+from placement.engine.schedule.tight.judge import Judge, Judgement
+from placement.engine.schedule.tight.rooms import Profile
 from placement.engine.schedule.tight.value import Valuation
 from placement.model.fleet.hardware import is_device_class
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.search.host_table import ClassSets, EqualHosts, Floats, HostTable, Ints, Mask
 from placement.model.search.totals import Room
 from placement.model.search.trees import SearchContext, Tree
-from placement.model.search.workload import RequestShape
+from placement.model.search.workload import request_shape
 
 MOST_JUDGED = 96  # sets of equal hosts
 _NEAR_AN_END = 500  # hosts, among which there are usually enough different ones
 _SORTED = 8000  # hosts, up to which one sort of all is quicker than a selection
 _MOST_CELLS = 2**15  # the sum of their profiles' sizes
-_SMALL = 32  # profiles up to this size share their arrays. Larger ones are padded to less than 4x.
 _TIE = 0.02  # the loss that a wholly free host counts for, so that the fuller of two equals wins
 _BESIDE_A_DEVICE = 1000  # added to the loss of a NUMA node, which it outweighs
 _JUDGED_BELOW = 0.9  # the costs in a tier that are for hosts with a loss
+_SIZE, _LEAST_LOSS = operator.attrgetter("size"), operator.attrgetter("least_loss")
 
 
 class Fleet(Protocol):
@@ -53,15 +54,6 @@ class Fleet(Protocol):
     def load_rows(self, rows: Ints) -> Mapping[int, Tree]: ...
 
 
-class _Judgement(NamedTuple):
-    """The trials of one host, which is at `position` among those that were tried together."""
-
-    profile: Profile
-    trials: Trials
-    losses: Floats  # of all the trials, and infinite where the request does not fit
-    position: int
-
-
 class Tight(RankingStrategy):
     def __init__(
         self,
@@ -72,40 +64,36 @@ class Tight(RankingStrategy):
         host_policies: Mapping[str, TopologyPolicy],
     ) -> None:
         super().__init__(fullest_first=True)
-        self._fleet, self._valuation, self._profiles = fleet, valuation, valuation.profiles
-        self._shape, self._host_policies = RequestShape.of(request, shared), host_policies
-        self._asked = request.classes
-        unknown = self._shape.totals.keys() - valuation.capacities.keys()
-        self._capacities = {**valuation.capacities, **fleet.capacities(unknown)}
+        self._fleet, self._profiles = fleet, valuation.profiles
+        self._shape, self._asked = request_shape(request, shared), request.classes
+        unknown = fleet.capacities(sorted(self._asked - shared - valuation.capacities.keys()))
+        self._judge = Judge.of(valuation, self._shape, host_policies, unknown)
         self._tiers = _tiers(fleet.class_sets(), self._asked, valuation.scarcities)
         self._tier_count = int(self._tiers.max(initial=0)) + 1
-        self._by_key: dict[int, _Judgement] = {}
-        self._after: dict[object, tuple[_Judgement | None, float]] = {}
+        self._judged: dict[object, Judgement] = {}  # by the key of a profile, or of `_judge_again`
 
     def costs(self, hosts: Mask, fractions_free: Floats) -> Floats:
         losses = np.full(len(hosts), np.inf)
         if self._shape.groups and len((equal := self._shortlist(hosts, fractions_free)).rows):
             firsts, of_sets = equal.firsts, np.full(len(equal.sizes), np.inf)
             chosen = self._to_judge(firsts, fractions_free[firsts])
-            keys = self._keys(firsts[chosen])
-            judged, of_sets[chosen] = self._judge(self._profiles_of(firsts[chosen], keys))
-            self._by_key |= {keys[at]: each for at, each in judged.items()}
-            losses[equal.rows] = np.repeat(of_sets, equal.sizes)
+            judged = self._judge.judge(profiles := self._profiles_of(firsts[chosen]))
+            self._judged.update(zip(profiles, judged, strict=True))
+            of_sets[chosen[: len(judged)]] = [*map(_LEAST_LOSS, judged)]
+            losses[equal.rows] = of_sets.repeat(equal.sizes)
         return self._cost(self._tiers, losses, fractions_free)
 
     def cost_after(self, tree: Tree, taken: Taken, fraction_free: float) -> float:
         row = self._fleet.table.root_ids.searchsorted([tree.root.id])
-        loss = np.array([self._judge_again(tree, taken)[1]])
-        return float(self._cost(self._tiers[row], loss, np.array([fraction_free]))[0])
+        loss = self._judge_again(tree, taken).least_loss if self._shape.groups else math.inf
+        return float(self._cost(self._tiers[row], np.array([loss]), np.array([fraction_free]))[0])
 
     def losses(self, tree: Tree, taken: Taken) -> Losses:
-        if _taken_of(tree, taken):
-            judgement = self._judge_again(tree, taken)[0]
-        else:
-            judgement = self._by_key.get(self._key_of(tree))
-        return _away_from_devices(
-            tree, self._by_place(tree, judgement) if judgement else {}, self._asked
-        )
+        judgement = self._judged.get(self._key_of(tree))
+        if self._shape.groups and _taken_of(tree, taken):
+            judgement = self._judge_again(tree, taken)
+        by_place = self._judge.by_place(tree, judgement) if judgement else {}
+        return _away_from_devices(tree, by_place, self._asked)
 
     def _cost(self, tiers: Ints, losses: Floats, fractions_free: Floats) -> Floats:
         costs = _JUDGED_BELOW + 0.99 * (1 - _JUDGED_BELOW) * fractions_free
@@ -123,9 +111,9 @@ class Tight(RankingStrategy):
         if len(own := fractions_free[first_tier]) > _SORTED:
             low, high = (np.partition(own, at)[at] for at in (_NEAR_AN_END, -_NEAR_AN_END))
             near = first_tier & ((fractions_free <= low) | (fractions_free >= high))
-            if len((equal := table.equal_hosts(near, in_order=False)).sizes) >= MOST_JUDGED:
+            if len((equal := table.equal_hosts(near)).sizes) >= MOST_JUDGED:
                 return equal
-        return table.equal_hosts(hosts, in_order=False)
+        return table.equal_hosts(hosts)
 
     def _to_judge(self, rows: Ints, fractions_free: Floats) -> Ints:
         """Return the positions of the rows to judge, the most promising first.
@@ -154,92 +142,32 @@ class Tight(RankingStrategy):
     def _key_of(self, tree: Tree) -> int:
         return self._keys(self._fleet.table.root_ids.searchsorted([tree.root.id]))[0]
 
-    def _profiles_of(self, rows: Ints, keys: Sequence[int]) -> list[Profile]:
-        known = self._profiles.by_fingerprint
+    def _profiles_of(self, rows: Ints) -> dict[object, Profile]:
+        """Return the profiles by key, of as many of the first hosts as may be judged together."""
+        known, keys = self._profiles.by_fingerprint, self._keys(rows)
         if new := [at for at, key in enumerate(keys) if key not in known]:
-            trees = self._fleet.load_rows(rows[new]).values()
-            known |= {
-                keys[at]: self._profile(tree, {}) for at, tree in zip(new, trees, strict=True)
-            }
-        return [known[key] for key in keys]
+            for at, tree in zip(new, self._fleet.load_rows(rows[new]).values(), strict=True):
+                known[keys[at]] = self._profile(tree, {})
+        profiles = [*map(known.__getitem__, keys)]
+        count = bisect.bisect_left([*itertools.accumulate(map(_SIZE, profiles))], _MOST_CELLS) + 1
+        return dict(zip(keys[:count], profiles, strict=False))
 
     def _profile(self, tree: Tree, taken: Taken) -> Profile:
         is_usable = self._fleet.context.is_schedulable
         host = host_of(tree, (), tree.holders, is_usable, taken, fullest_first=True)
         return self._profiles.of(host, tree.providers)
 
-    def _judge_again(self, tree: Tree, taken: Taken) -> tuple[_Judgement | None, float]:
-        """Return the judgement and the loss of a host of which the request has taken some.
+    def _judge_again(self, tree: Tree, taken: Taken) -> Judgement:
+        """Return the judgement of a host of which the request has taken some.
 
         Equal hosts of which it has taken the same share one.
         """
-        if not self._shape.groups:
-            return None, math.inf
-        if (state := (self._key_of(tree), _taken_of(tree, taken))) not in self._after:
-            judged, losses = self._judge([self._profile(tree, taken)])
-            self._after[state] = judged.get(0), losses[0]
-        return self._after[state]
-
-    def _judge(self, profiles: Sequence[Profile]) -> tuple[dict[int, _Judgement], Floats]:
-        """Return the hosts' judgements by position, and their least losses.
-
-        A host has none, and an infinite loss, if it does not admit the request or comes after too
-        many cells.
-        """
-        policy_of = {labels: self._policy(labels) for labels in {e.labels for e in profiles}}
-        batches, cells = defaultdict(list), 0
-        for at, each in enumerate(profiles):
-            if (policy := policy_of[each.labels]) and cells < _MOST_CELLS:
-                batches[policy, (each.size // _SMALL).bit_length() // 2].append(at)
-                cells += each.size
-        judged, least = dict[int, _Judgement](), np.full(len(profiles), np.inf)
-        for (policy, _), positions in batches.items():
-            trials, losses = self._try([profiles[at] for at in positions], policy)
-            starts = trials.hosts.searchsorted(np.arange(len(positions)))
-            least[positions] = np.minimum.reduceat(losses, starts)
-            judged |= {
-                at: _Judgement(profiles[at], trials, losses, n) for n, at in enumerate(positions)
-            }
-        return judged, least
-
-    def _policy(self, labels: int) -> TopologyPolicy | None:
-        """Return the policy on hosts with these labels, or None if they are passed over."""
-        host = self._profiles.host_labels.values[labels]
-        policy = policies.on_host(self._shape.policy, host.aggregates, self._host_policies)
-        return policy if host.pass_(self._shape) else None
-
-    def _try(self, profiles: Sequence[Profile], policy: TopologyPolicy) -> tuple[Trials, Floats]:
-        valuation, shape = self._valuation, self._shape._replace(policy=policy)
-        rooms = Rooms.of(self._profiles, profiles, {*valuation.prices, *shape.totals})
-        needs = valuation.dearest_first(needs_of(shape, self._capacities))
-        may_widen = policy.is_weaker_than(TopologyPolicy.SINGLE_NUMA_NODE)
-        trials = try_all(rooms, needs, may_widen=may_widen)
-        after, before = np.split(valuation.of(trials.rooms).astype(np.float64), [len(trials.hosts)])
-        return trials, np.where(trials.fits, np.maximum(before[trials.hosts] - after, 0), np.inf)
-
-    def _by_place(self, tree: Tree, judgement: _Judgement) -> Losses:
-        """Return the loss of each provider and NUMA node among which the trials chose."""
-        profile, trials, losses, position = judgement
-        (own,) = (trials.hosts == position).nonzero()
-        places = zip(trials.nodes[own].tolist(), trials.slots[own].tolist(), strict=True)
-        # Rounded, so that the order inside a host decides between those that are nearly equal.
-        tried = dict(zip(places, losses[own].round(2).tolist(), strict=True))
-        chosen = trials.source and self._profiles.classes.of(trials.source.resource_class)
-        by_id = {each.id: each for each in tree.providers}
-        found: dict[object, float] = {}
-        by_place = {}
-        for number, node, slot, labels, free, at in profile.cells.astype(object).tolist():
-            provider = tree.providers[int(at)]
-            loss = tried.get((node, 0), math.inf)
-            if trials.source:
-                if number != chosen:
-                    continue
-                loss = found.setdefault((node, labels, free), tried.get((node, slot), math.inf))
-                by_place[provider] = loss
-            if trials.chooses_node and provider.numa_node_id is not None:
-                numa_node = by_id[provider.numa_node_id]
-                by_place[numa_node] = min(loss, by_place.get(numa_node, math.inf))
-        return by_place
+        if (key := (self._key_of(tree), _taken_of(tree, taken))) not in self._judged:
+            profile = self._profile(tree, taken)
+            # By its contents, since the tree may be newer than its fingerprint.
+            contents = profile.cells.tobytes(), profile.labels, profile.size
+            (self._judged[key],) = self._judge.judge({contents: profile})
+        return self._judged[key]
 
 
 def _taken_of(tree: Tree, taken: Taken) -> frozenset[tuple[int, str, int]]:

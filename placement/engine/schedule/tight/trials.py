@@ -23,13 +23,13 @@ class Trials(NamedTuple):
     source: Source | None  # of the inventories that `slots` number, if the choice is a provider
     chooses_node: bool
     fits: Mask
-    rooms: Rooms  # what each trial leaves, and after those the hosts as they are
 
 
-def try_all(rooms: Rooms, needs: Sequence[Need], *, may_widen: bool) -> Trials:
-    """Return the trials of a request whose `needs` are in order, the dearest first.
+def try_all(rooms: Rooms, needs: Sequence[Need], *, may_widen: bool) -> tuple[Trials, Rooms]:
+    """Return the trials, and the room that each leaves followed by that of the hosts as they are.
 
-    If it `may_widen`, a need that fits on no one node is taken from the whole host.
+    The `needs` are in order, the dearest first. If the request `may_widen`, a need that fits on no
+    one node is taken from the whole host.
     """
     first = needs[0]
     source = next((each for each, _ in first.pieces if _is_a_choice(rooms, each)), None)
@@ -52,7 +52,7 @@ def try_all(rooms: Rooms, needs: Sequence[Need], *, may_widen: bool) -> Trials:
             taker.take(
                 need, rest, None, (source, nodes, slots) if need is first and not singly else None
             )
-    return Trials(hosts, nodes, slots, source, chooses_node, taker.fits, copies)
+    return Trials(hosts, nodes, slots, source, chooses_node, taker.fits), copies
 
 
 def _is_a_choice(rooms: Rooms, source: Source) -> bool:

@@ -11,6 +11,7 @@ nothing. One that does adds the mean of two measures, at the price of its scarce
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,7 @@ class Valuation:
         self.scarcities = _scarcities(counts, workload)
         self.prices = {n: each / self.capacities[n].in_all for n, each in self.scarcities.items()}
         self._admitted: dict[int, Mask] = {}  # the shapes that a host admits, by its labels
+        self.judges: dict[object, Any] = {}  # see judge.py
         self._has_filters = any(
             each.root_traits or each.member_of or any(group.traits for group, _ in each.groups)
             for each in counts

@@ -3,6 +3,8 @@
 A consumer exists exactly as long as it holds something.
 """
 
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,14 +30,11 @@ from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import nova_moves
 
-_expiry = LATEST_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger)
-_TIMES = {"created_at": Timestamp(NOW_MS), "claimed_at": NOW_MS, "expires_at": _expiry}
+_FEW = 8  # new consumers, for whose number there is a prepared INSERT
 _READ_TIMES = Prepared(sa.select(NOW_MS, LATEST_MS))
 _KEY = consumers.c["uuid", "id"]
 # By whether it is for PostgreSQL, where a duplicate key would abort the whole transaction.
 _INSERT = {False: sa.insert(consumers), True: postgresql.insert(consumers).on_conflict_do_nothing()}
-_INSERT_ONE = {key: Prepared(e.values(_TIMES).returning(*_KEY)) for key, e in _INSERT.items()}
-_INSERT_ONE_WITHOUT_RETURNING = _INSERT[False].values(_TIMES)
 _IDS = sa.select(*_KEY).where(consumers.c.uuid.in_(KEYS))
 _RUN_OUT = sa.select(consumers.c.uuid, LEASE_HAS_EXPIRED).where(consumers.c.uuid.in_(KEYS))
 _REWRITE = (
@@ -153,12 +152,15 @@ def _insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, 
     is_postgresql = connection.dialect.name == "postgresql"
     can_return = connection.dialect.insert_returning  # not on MySQL, or on SQLite before 3.35
     with suppress(sa.exc.IntegrityError):
-        if len(rows) == 1 and can_return:
-            return dict(_INSERT_ONE[is_postgresql].rows(connection, **rows[0]))
+        if 0 < len(rows) <= _FEW and can_return:
+            statement, names = _insert_few(tuple(rows[0]), len(rows), is_postgresql)
+            values = itertools.chain.from_iterable(map(dict.values, rows))
+            return dict(statement.rows(connection, **dict(zip(names, values, strict=True))))
         if len(rows) == 1:
-            return {
-                rows[0]["uuid"]: connection.execute(_INSERT_ONE_WITHOUT_RETURNING, rows).lastrowid
-            }
+            inserting = _INSERT[False].values(
+                _times(sa.literal(rows[0].pop("ttl_ms"), sa.BigInteger))
+            )
+            return {rows[0]["uuid"]: connection.execute(inserting, rows).lastrowid}
         if rows:
             # The clock is read once, since its expression in every row would slow the statement.
             ((now, latest),) = _READ_TIMES.rows(connection)
@@ -172,6 +174,24 @@ def _insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, 
             connection.execute(_INSERT[False], rows)
             return dict(rows_for(connection, _IDS, [row["uuid"] for row in rows]))
     return {}
+
+
+@functools.cache
+def _insert_few(
+    columns: tuple[str, ...], count: int, is_postgresql: bool
+) -> tuple[Prepared, list[str]]:
+    """Return an INSERT of so many consumers, and its parameters' names row by row."""
+    rows: list[dict[str, Any]] = []
+    for number in range(count):
+        row: dict[str, Any] = {name: sa.bindparam(f"{name}_of_{number}") for name in columns}
+        times = _times(sa.type_coerce(row.pop("ttl_ms"), sa.BigInteger))
+        rows.append(row | times)
+    names = [f"{name}_of_{number}" for number in range(count) for name in columns]
+    return Prepared(_INSERT[is_postgresql].values(rows).returning(*_KEY)), names
+
+
+def _times(ttl_ms: sa.ColumnElement[int]) -> dict[str, sa.ColumnElement[Any]]:
+    return {"created_at": Timestamp(NOW_MS), "claimed_at": NOW_MS, "expires_at": LATEST_MS + ttl_ms}
 
 
 def _refuse_existing(connection: sa.Connection, before: Before) -> NoReturn:

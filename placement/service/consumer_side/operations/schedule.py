@@ -1,19 +1,31 @@
 """POST /schedule: choosing hosts for a request, and claiming them in the same call."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from contextlib import suppress
 from typing import NamedTuple
 
+from placement.db.connection.errors import NeedsSnapshot
 from placement.engine.schedule.ranking import RankedPlan
-from placement.model.changes import ChangeSet, Committed
+from placement.model.changes import ChangeSet, Claim, Committed
+from placement.model.errors import LimitExceeded
 from placement.model.identity import Owner
+from placement.model.memo import memoized
 from placement.model.requests.explanations import Explanation, NoFit
-from placement.model.requests.scheduling import Count, Placement, ScheduleRequest, Strategy
-from placement.model.search.workload import RequestShape
+from placement.model.requests.scheduling import (
+    Count,
+    GangRules,
+    Placement,
+    ScheduleRequest,
+    Strategy,
+    TopologyPolicy,
+)
+from placement.model.search.workload import request_shape
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
+from placement.service.consumer_side.placing.contention import Outrun
 from placement.service.consumer_side.search import gangs
-from placement.service.consumer_side.search.choosing import Outcome, choose, quota_refusal
+from placement.service.consumer_side.search.choosing import Outcome, Won, choose, quota_refusal
 from placement.service.consumer_side.search.counts import how_many
 from placement.service.consumer_side.search.explain import explanations
 from placement.service.consumer_side.search.snapshot import Snapshot
@@ -42,11 +54,35 @@ def schedule(
     outcome = choose(fleet, wanted, stats)
     if not outcome.is_complete:
         raise NoFit(explanations.of_refusal(outcome, owner))
-    kept = results.kept_request(request, rules, request.gang)
     plans, trees = contention.lock_plans(fleet, outcome)
-    placements = [results.placement_of(each) for each in plans]
-    claims = results.claims_for(request, placements, kept, _shapes(outcome, plans))
-    return ChangeSet(claims=claims, trees=trees)
+    return ChangeSet(claims=_claims(request, rules, outcome, plans), trees=trees)
+
+
+def may_go_in_batch(request: ScheduleRequest) -> bool:
+    """Return whether the request is a plain claim for one consumer, as `schedule_batch` takes."""
+    is_bound = request.reservation or request.containers or request.gang_rules != GangRules()
+    return _totals_will_do(request) and not is_bound
+
+
+def schedule_batch(fleet: Attempt, requests: Sequence[ScheduleRequest]) -> ChangeSet:
+    """Return the claims of those requests that can be placed at once, each beside the earlier.
+
+    It refuses none. It leaves out those for which `schedule` has more to do or to say.
+    """
+    stats = fleet.stats(*requests)
+    claims: dict[str, Claim] = {}
+    won = Won({}, [])
+    for request in requests if stats.names_exist and not stats.has_consumers else ():
+        if (uuid := request.consumers[0].uuid) in claims or quota_refusal(request, stats):
+            continue
+        # While nothing is won, the driver may as well start again.
+        with suppress(LimitExceeded, *((NeedsSnapshot, Outrun) if claims else ())):
+            own = stats._replace(shared=stats.shared & request.classes)
+            if (outcome := choose(fleet, request, own, beside=won)).is_complete:
+                plans, trees = contention.lock_plans(fleet, outcome)
+                (claims[uuid],) = _claims(request, request.gang_rules, outcome, plans)
+                won = Won({**won.trees, **trees}, [*won.plans, plans[0].plan])
+    return ChangeSet(claims=[*claims.values()], trees=won.trees)
 
 
 def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
@@ -70,12 +106,27 @@ def _totals_will_do(request: ScheduleRequest) -> bool:
     return not (prefers or request.gang or len(request.consumers) > 1)
 
 
+def _claims(
+    request: ScheduleRequest, rules: GangRules, outcome: Outcome, plans: Sequence[RankedPlan]
+) -> list[Claim]:
+    kept = results.kept_request(request, rules, request.gang)
+    placements = [results.placement_of(each) for each in plans]
+    return results.claims_for(request, placements, kept, _shapes(outcome, plans))
+
+
 def _shapes(outcome: Outcome, plans: Sequence[RankedPlan]) -> list[str | None]:
     """Return the request's shape under the policy of each plan's host, for `tight` to learn."""
     state, trees = outcome.ranking.state, outcome.ranking.trees
     if state.request.strategy is not Strategy.TIGHT:
         return []
-    shape = RequestShape.of(state.request, outcome.view.stats.shared)
-    policies = [state.policy(trees[each.rank.root_id]) for each in plans]
-    stored = {each: each and shape._replace(policy=each).stored_form() for each in {*policies}}
-    return [stored[each] for each in policies]
+    shared = outcome.view.stats.shared
+    return [
+        _stored_shape(state.request, shared, state.policy(trees[e.rank.root_id])) for e in plans
+    ]
+
+
+@memoized
+def _stored_shape(
+    request: ScheduleRequest, shared: Set[str], policy: TopologyPolicy | None
+) -> str | None:
+    return policy and request_shape(request, shared)._replace(policy=policy).stored_form()

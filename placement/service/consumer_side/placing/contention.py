@@ -6,7 +6,7 @@ consumers are placed again, while all that was won is kept. So `spread` moves on
 If the same host is still the best, as under `pack`, its plans are checked again under its lock.
 """
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
@@ -38,11 +38,12 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
     """
     view, ranking, ranked_plans = outcome.view, outcome.ranking, outcome.ranked_plans
     locked = Transaction.of(connection := fleet.writer).trees
-    first_choice, conceded = _trees_of(ranked_plans), set[int]()
+    first_choice = _trees_of(ranked_plans)
+    conceded: set[int] = set()
 
     def is_lost(plan: Plan) -> bool:
         host = plan.root.id
-        if any(provider.root_id not in locked for provider in _providers_of(plan)):
+        if not plan.root_ids <= locked.keys():
             return True
         return host not in conceded and locked[host] != ranking.trees[host].revision
 
@@ -59,6 +60,8 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
             break
         if ranking.state.request.containers:
             raise Outrun(first_choice)  # the kubelet's choice follows from the host as it really is
+        if ranking.is_beside_others and needed - hosts - locked.keys():
+            raise Outrun(first_choice)  # it cannot wait, and other hosts would need the same
         kept = [each for each in ranked_plans if each.plan.root.id not in lost]
         given_up = [each.plan for each in ranked_plans if each.plan.root.id in lost]
         ranking.concede(given_up, for_good=conceded)
@@ -70,11 +73,13 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
 
     if view.changed - locked.keys():
         raise Outrun(first_choice | view.changed)
-    loaded = ChainMap(ranking.trees, view.loader.sharing_trees)
-    read = {root_id: loaded[root_id] for root_id in _trees_of(ranked_plans)}
+    sharing = view.loader.sharing_trees
+    read = {each: ranking.trees.get(each) or sharing[each] for each in _trees_of(ranked_plans)}
     trees = view.read_again(connection, read)
     # Only a heartbeat can run out without a new revision.
     may_differ = trees != read or view.stats.has_states
+    if ranking.is_beside_others and not may_differ:  # it may have ranked trees that were newer
+        may_differ = view.table.revisions_of([*trees]) != {each: locked[each] for each in trees}
     if may_differ and not _still_hold(connection, [each.plan for each in ranked_plans], trees):
         raise Outrun(set(trees))
     if may_differ and ranking.state.request.traits and _traits_in(trees) != _traits_in(read):
@@ -116,8 +121,8 @@ def _traits_in(trees: Mapping[int, Tree]) -> object:
 
 
 def _providers_of(plan: Plan) -> set[ProviderNode]:
-    return {plan.root} | {each.provider for split in plan.splits.values() for each in split}
+    return {plan.root, *(each.provider for each in plan.inventories.values())}
 
 
 def _trees_of(ranked_plans: Iterable[RankedPlan]) -> set[int]:
-    return {provider.root_id for each in ranked_plans for provider in _providers_of(each.plan)}
+    return {root_id for each in ranked_plans for root_id in each.plan.root_ids}

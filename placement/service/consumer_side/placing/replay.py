@@ -4,7 +4,6 @@ A consumer's row stores a digest of its request and the placement that it got. T
 gets the same answer, and claims nothing more.
 """
 
-import dataclasses
 import hashlib
 
 import orjson
@@ -16,6 +15,7 @@ from placement.db.tables import consumers
 from placement.model.changes import ChangeSet, Committed, RanOut
 from placement.model.errors import ConsumerTaken, listed
 from placement.model.holdings.reservations import ReservationRequest
+from placement.model.memo import memoized
 from placement.model.requests.scheduling import (
     GangRules,
     NewConsumer,
@@ -59,9 +59,7 @@ def earlier(connection: sa.Connection, request: ScheduleRequest) -> Committed[Ch
     locations = locations_of(connection, {own for e in stored.values() for own in e.allocations})
     held = cpus.held_by(connection, uuids)
     placements = [
-        dataclasses.replace(each, gang=rows[uuid].gang)
-        .located(locations)
-        .with_cpus(held.get(uuid, {}))
+        each._replace(gang=rows[uuid].gang).located(locations).with_cpus(held.get(uuid, {}))
         for uuid, each in stored.items()
     ]
     return Committed(ChangeSet(), placements)
@@ -80,6 +78,16 @@ def digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
     Digests are stored, so this form must not change for a request that an earlier release took.
     A new field goes in only where it is not at its default.
     """
+    asked, newer = _digested(request)
+    who = consumer.uuid, consumer.project_id, consumer.user_id, consumer.consumer_type
+    named = [{"name": consumer.name}] if consumer.name else []
+    text = orjson.dumps([*asked, who, *newer, *named], option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(text).hexdigest()
+
+
+@memoized
+def _digested(request: ScheduleRequest) -> tuple[list[object], list[object]]:
+    """Return the parts of a digest that come before the consumer's, and those that come after."""
     groups = {
         name: [dict(group.resources), group.traits.as_lists(), sorted(group.preferred)]
         for name, group in request.groups.items()
@@ -88,7 +96,6 @@ def digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
     where = request.pool, request.in_tree, member_of, root_traits
     # Not the configured default, which may change between a request and its repeat.
     how = request.policy, request.strategy or Strategy.SPREAD, request.affinity, request.ttl
-    who = consumer.uuid, consumer.project_id, consumer.user_id, consumer.consumer_type
     newer = {
         "unsplit": {n: sorted(g.unsplit) for n, g in request.groups.items() if g.unsplit},
         "hosts": sorted(request.hosts),
@@ -96,8 +103,5 @@ def digest(request: ScheduleRequest, consumer: NewConsumer) -> str:
         "reservation": request.reservation,
         "containers": [[e.name, dict(e.resources), e.is_init] for e in request.containers],
         "gang": request.gang,
-        "name": consumer.name,
     }
-    given = [{key: value} for key, value in newer.items() if value]
-    text = orjson.dumps([groups, where, how, who, *given], option=orjson.OPT_SORT_KEYS)
-    return hashlib.sha256(text).hexdigest()
+    return [groups, where, how], [{key: value} for key, value in newer.items() if value]

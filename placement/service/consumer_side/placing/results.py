@@ -1,6 +1,5 @@
 """The placements and claims that chosen plans come to."""
 
-import dataclasses
 import uuid as uuids
 from collections.abc import Sequence
 
@@ -15,12 +14,14 @@ from placement.service.consumer_side.placing import replay
 
 
 def placement_of(ranked: RankedPlan) -> Placement:
-    plan = ranked.plan
-    shares: dict[str, dict[str, Amounts]] = {name: {} for name in plan.splits}
+    plan, locations = ranked.plan, {}
+    shares: dict[str, dict[str, Amounts]] = {}
     for name, split in plan.splits.items():
+        own = shares[name] = {}
         for inventory, amount in split.items():
-            shares[name].setdefault(inventory.provider.uuid, {})[inventory.resource_class] = amount
-    providers = (inventory.provider for split in plan.splits.values() for inventory in split)
+            provider = inventory.provider
+            own.setdefault(provider.uuid, {})[inventory.resource_class] = amount
+            locations[provider.uuid] = provider.location
     return Placement(
         plan.root.uuid,
         plan.root.name,
@@ -28,7 +29,7 @@ def placement_of(ranked: RankedPlan) -> Placement:
         {name: [each.uuid for each in used] for name, used in plan.numa_nodes.items()},
         sorted(set(plan.preferred_met)),
         ranked.rank.score,
-        locations=Locations.by_group(shares, {each.uuid: each.location for each in providers}),
+        locations=Locations.by_group(shares, locations),
     )
 
 
@@ -46,7 +47,7 @@ def claims_for(
     for each, placement, shape in zip(
         request.consumers, placements, shapes or [None] * len(placements), strict=True
     ):
-        own = dataclasses.replace(placement, consumer_uuid=each.uuid, gang=gang)
+        own = placement._replace(consumer_uuid=each.uuid, gang=gang)
         origin = Origin(replay.digest(request, each), own, kept, request.ttl, each.name, shape)
         who = each.project_id, each.user_id, each.consumer_type
         claims.append(Claim(each.uuid, own.allocations, *who, origin=origin))

@@ -3,12 +3,15 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from placement.db.search.stats import Stats
+from placement.db.search.stats import Pools, Stats, policies_of
 from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
+from placement.engine.numa.plan import Plan
 from placement.engine.numa.policies import applied
 from placement.engine.schedule import gangs
 from placement.engine.schedule.bounds import RankBounds
@@ -18,6 +21,7 @@ from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.engine.schedule.tight.strategy import Tight
 from placement.model.errors import LimitExceeded, QuotaExceeded, UnknownName
 from placement.model.holdings.reservations import Window
+from placement.model.memo import memoized
 from placement.model.requests.queries import NameFilter
 from placement.model.requests.scheduling import (
     Affinity,
@@ -27,10 +31,21 @@ from placement.model.requests.scheduling import (
     TopologyPolicy,
 )
 from placement.model.search.host_table import Mask
+from placement.model.search.trees import Tree
 from placement.model.settings import Settings
 from placement.service.consumer_side.search.snapshot import Snapshot
 
 _STAND_INS = Strategy.PACK, Strategy.SPREAD  # for `tight`, where a gang's search is too long
+
+
+class Won(NamedTuple):
+    """The plans of the earlier requests in a transaction, and their trees as it has locked them."""
+
+    trees: Mapping[int, Tree]
+    plans: Sequence[Plan]
+
+
+_NOTHING_WON = Won({}, ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +74,7 @@ def choose(
     window: Window | None = None,
     *,
     anywhere: bool = False,
+    beside: Won = _NOTHING_WON,
 ) -> Outcome:
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
@@ -68,7 +84,7 @@ def choose(
     view = fleet.view(request, stats)
     view = view.during(window) if window else view
     steps = fleet.settings.limits.search_budget
-    choose_by = functools.partial(_choose_in, view, request, host_policies)
+    choose_by = functools.partial(_choose_in, view, request, host_policies, beside=beside)
     if anywhere or request.strategy is not Strategy.TIGHT:
         return choose_by(Budget(steps), by_fullness(request.strategy))
     tight = Tight(view, fleet.learner.valuation(view), request, stats.shared, host_policies)
@@ -89,10 +105,12 @@ def quota_refusal(request: ScheduleRequest, stats: Stats) -> QuotaExceeded | Non
 
     Of several, it is one for which no release would help, if there is one.
     """
-    counts, totals = request.projects, request.totals
+    if not (stats.quotas and stats.names_exist):
+        return None
+    counts, totals = Counter(request.projects), request.totals
     refusals = [
         quota.refusal({name: counts[quota.project_id] * n for name, n in totals.items()})
-        for quota in (stats.quotas if stats.names_exist else ())
+        for quota in stats.quotas
     ]
     return max(filter(None, refusals), key=lambda each: each.wanted > each.limit, default=None)
 
@@ -121,8 +139,14 @@ def _choose_in(
     host_policies: Mapping[str, TopologyPolicy],
     budget: Budget,
     strategy: RankingStrategy,
+    beside: Won = _NOTHING_WON,
 ) -> Outcome:
     count, hosts = len(request.consumers), view.eligible()
+    in_use = []
+    if beside.trees:  # whose totals no longer tell their rank
+        won = hosts & view.table.among(beside.trees)
+        in_use, hosts = [beside.trees[e] for e in view.table.root_ids[won].tolist()], hosts & ~won
+        view.loader.load_sharing_providers(in_use)
     on_one_host = count and request.affinity is Affinity.SAME_HOST
 
     def ranking_of(some: Mask) -> Ranking:
@@ -131,6 +155,7 @@ def _choose_in(
         return Ranking(state, bounds, view.load, 1 if on_one_host else count or request.limit)
 
     ranking = ranking_of(hosts)
+    ranking.allow_for(beside.plans, in_use)
     if not count:
         return Outcome(view, ranking, gangs.best_hosts(ranking, request.limit))
     if count == 1 or on_one_host or len(request.same_aggregate) < 2:
@@ -153,7 +178,15 @@ def resolved(
     which it names is required, and one of `same_aggregate`. Those of pools whose policy is weaker
     than the request's are forbidden.
     """
-    required, pools, policies = request.member_of.required, stats.pools, stats.policies
+    form, policies = _resolved(request, stats.pools, settings.placement.default_strategy)
+    return form.for_consumers(request.consumers), policies
+
+
+@memoized
+def _resolved(
+    request: ScheduleRequest, pools: Pools, default_strategy: Strategy
+) -> tuple[ScheduleRequest, dict[str, TopologyPolicy]]:
+    required, policies = request.member_of.required, policies_of(pools)
     if request.pool is not None:
         if request.pool not in pools:
             raise UnknownName("pool", [request.pool], "pool")
@@ -162,5 +195,6 @@ def resolved(
         required += (request.same_aggregate,)
     too_weak = (each for each, policy in policies.items() if not applied(request.policy, policy))
     member_of = NameFilter(required, request.member_of.forbidden.union(too_weak))
-    strategy = request.strategy or settings.placement.default_strategy
-    return dataclasses.replace(request, member_of=member_of, strategy=strategy), policies
+    strategy = request.strategy or default_strategy
+    form = dataclasses.replace(request, member_of=member_of, strategy=strategy, consumers=())
+    return form, policies

@@ -1,6 +1,5 @@
 """The records as one request sees them, with views of the fleet that overlays can change."""
 
-import dataclasses
 import functools
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
@@ -85,10 +84,11 @@ class Snapshot:
         other._reader = self._reader
         return other
 
-    def stats(self, request: ScheduleRequest) -> Stats:
-        """Return the facts that a schedule request reads first."""
-        uuids = [consumer.uuid for consumer in request.consumers if consumer.uuid]
-        return self._stats(shape_of_schedule(request), uuids, list(request.projects))
+    def stats(self, *requests: ScheduleRequest) -> Stats:
+        """Return the facts that schedule requests read first, of all of them together."""
+        uuids = [own.uuid for each in requests for own in each.consumers if own.uuid]
+        projects = {name: None for each in requests for name in each.projects}
+        return self._stats([*map(shape_of_schedule, requests)], uuids, [*projects])
 
     def view(
         self, request: CandidateQuery | ScheduleRequest, stats: Stats | None = None
@@ -98,7 +98,7 @@ class Snapshot:
             shape = shape_of_query(request)
         else:
             shape = shape_of_schedule(request)
-        stats = stats or self._stats(shape, [], [])
+        stats = stats or self._stats([shape], [], [])
         if not stats.names_exist:
             catalog.require_known_in(self.connection, request)
         self.views.append(FleetView(self.connection, self.cache, shape, stats, self._overlay))
@@ -118,14 +118,14 @@ class Snapshot:
             catalog.require_known_in(self.connection, query)
         return picker
 
-    def _stats(self, shape: Shape, uuids: list[str], projects: list[str]) -> Stats:
+    def _stats(self, shapes: list[Shape], uuids: list[str], projects: list[str]) -> Stats:
         if self.must_pin:
             self.pin()
-        asked = self.connection, self.cache.index, shape, uuids, projects
+        asked = self.connection, self.cache.index, shapes, uuids, projects
         stats = read_stats(*asked, on_snapshot=self.is_pinned, earlier=self._reader)
         self._reader = stats.reader
         if self._overlay is _AS_STORED:
             return stats
         quotas = [each.plus(each.part_of(self._charges)) for each in stats.quotas]
         has_bookings = stats.has_bookings or bool(self._overlay.bookings)
-        return dataclasses.replace(stats, quotas=quotas, has_bookings=has_bookings)
+        return stats._replace(quotas=quotas, has_bookings=has_bookings)

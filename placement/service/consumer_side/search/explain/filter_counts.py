@@ -53,7 +53,7 @@ class FilterCounts:
         self.filters = list(filters.host_filters(*self._asked, in_detail=True))
         self._is_host = ~table.among([each for (each,) in _ONLY_SHARING.rows(view.connection)])
         judged = np.ones(len(table), np.bool_) if confined is None else confined
-        self._alike = alike = EqualHosts.by(view.alike(), judged, in_order=False)
+        self._alike = alike = EqualHosts.by(view.alike(), judged)
         self._firsts = np.minimum.reduceat(alike.rows, alike.starts)  # the same ones stay cached
         self.passed = np.zeros(len(table), np.int16)  # not counting the root's status
         self.passed[alike.rows] = np.repeat(self._passed(self._firsts), alike.sizes)
