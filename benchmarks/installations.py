@@ -55,13 +55,20 @@ class Installation:
         return cost
 
     @contextmanager
-    def serve(self, database_url: str, workers: int, config: str = "") -> Iterator[Server]:
-        """gunicorn with synchronous workers. `config` is more text for placement.conf."""
+    def serve(
+        self, database_url: str, workers: int, config: str = "", threads: int = 0
+    ) -> Iterator[Server]:
+        """gunicorn with synchronous workers, or with `threads` our own.
+
+        `config` is more text for placement.conf.
+        """
+        own = ["--worker-class=placement.wsgi.worker.Worker", f"--threads={threads}"]
         with self._configured(database_url, config) as folder:
             command = [
                 str(self.commands / "gunicorn"),
                 "--bind=fd://{socket}",
                 f"--workers={workers}",
+                *(own if threads else ()),
                 f"--timeout={PATIENCE_SECONDS}",
                 f"--pid={folder / 'pid'}",
                 hosts.APPLICATION,

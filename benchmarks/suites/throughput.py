@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks import shapes
-from benchmarks.installations import Server
-from benchmarks.lab import Lab
+from benchmarks.installations import OURS, Server
+from benchmarks.lab import Lab, Site
 from benchmarks.report import Row
 
-_RATE_HOSTS, _CLIENTS, _WORKERS = 5000, 8, 2
+_RATE_HOSTS, _CLIENTS, _WORKERS, _THREADS = 5000, 8, 2, 4
 _CLAIMS_PER_ROUND = 100
 _SIZES = (2000, 100_000)
 _MORE_THAN_A_NODE, _MORE_THAN_HALF = 33, 17
@@ -22,20 +22,29 @@ def rate(lab: Lab) -> Iterator[Row]:
     """Claims by POST /schedule on two-node hosts, from 8 clients on 2 workers.
 
     Each takes 1 to 4 PCPU and 1 GiB on one NUMA node, and keeps them. A round warms the workers.
+    They are synchronous, and then have four threads as those of `placement serve` do.
     """
     alone, count = Lab(lab.engine, lab.scale), lab.runs * _CLAIMS_PER_ROUND
-    for strategy in ("spread", "pack", "tight"):
+
+    def measure(site: Site, strategy: str, threads: int) -> float:
         with (
-            alone.site(shapes.two_nodes, lab.scaled(_RATE_HOSTS)) as site,
-            site.servers(_WORKERS) as (server,),
+            OURS.serve(site.url, _WORKERS, threads=threads) as server,
             ThreadPoolExecutor(_CLIENTS) as clients,
         ):
             claim = partial(_claim, server, strategy=strategy)
             list(clients.map(claim, range(_CLAIMS_PER_ROUND)))
             start = time.perf_counter()
-            claimed = len(list(clients.map(claim, range(count))))
-            seconds = time.perf_counter() - start
-        yield {"strategy": strategy, "claims": claimed, "claims/s": claimed / seconds}
+            list(clients.map(claim, range(count)))
+            return count / (time.perf_counter() - start)
+
+    for strategy in ("spread", "pack", "tight"):
+        with alone.site(shapes.two_nodes, lab.scaled(_RATE_HOSTS)) as site:
+            yield {
+                "strategy": strategy,
+                "claims": count,
+                "claims/s, synchronous": measure(site, strategy, 0),
+                "claims/s, threads": measure(site, strategy, _THREADS),
+            }
 
 
 def level(lab: Lab) -> Iterator[Row]:
