@@ -16,6 +16,7 @@ from placement.api.http.endpoints import CLAIMERS_AND_TENANTS, Json, Reply, Rout
 from placement.api.http.parameters import Query
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import Schedule
+from placement.model.checkpoints import Watch
 from placement.model.errors import Invalid, LimitExceeded, listed
 from placement.model.fleet.cpus import format_cpu_list
 from placement.model.identity import Owner
@@ -33,6 +34,7 @@ from placement.model.requests.scheduling import (
 from placement.model.settings import Limits
 from placement.service.consumer_side.operations import schedule as scheduling
 from placement.service.consumer_side.operations.claim_copies import claim_copies
+from placement.service.consumer_side.placing import group_commit
 from placement.service.reads import host_names
 
 route = Routes()
@@ -82,7 +84,8 @@ def _claim(call: Call, request: ScheduleRequest, owner: Owner) -> Sequence[Place
         return call.commit(use_case, request, owner).placements
 
     def together(requests: list[ScheduleRequest]) -> list[Sequence[Placement] | None]:
-        done = call.commit(scheduling.schedule_batch, requests)
+        hurried = dataclasses.replace(call, watch=Watch(call.turn, group_commit.BATCH_SECONDS))
+        done = hurried.commit(scheduling.schedule_batch, requests)
         placed = {each.consumer_uuid: [each] for each in done.placements}
         return [placed.pop(each.consumers[0].uuid, None) for each in requests]
 

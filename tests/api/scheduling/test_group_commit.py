@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest import mock
 
 import pytest
 import sqlalchemy as sa
@@ -22,7 +23,7 @@ from tests.support.calls.scheduling import (
     schedule,
     schedule_body,
 )
-from tests.support.storage.racing import race
+from tests.support.storage.racing import holding_tree, needs_row_locks, race
 
 pytestmark = pytest.mark.usefixtures("verified")
 
@@ -38,6 +39,7 @@ def in_one_batch(api, monkeypatch):
     """
     api.provider("gate", CUSTOM_GATE=100)
     monkeypatch.setattr(group_commit, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(group_commit, "BATCH_SECONDS", 60)
     choose, waiting = service.choose, api.app._group_commit._waiting
 
     def post(*bodies, meanwhile=None):
@@ -170,6 +172,45 @@ def test_a_consumer_that_is_asked_for_again_is_claimed_once(api, in_one_batch):
     assert first.json == repeat.json == replay.json
     assert (different.status_code, new.status_code) == (409, 200)
     assert api.usages("host") == {"VCPU": 2}
+
+
+def test_a_refused_claim_does_not_get_the_place_of_another_with_its_uuid(api, in_one_batch):
+    api.provider("host", VCPU=8)
+    (body,), too_large = pods(1), schedule_body({"VCPU": 9}, ["pod0"])
+
+    answers = in_one_batch(too_large, body)
+
+    assert [each.status_code for each in answers] == [409, 200]
+
+
+@needs_row_locks
+def test_a_claim_is_not_held_up_by_anothers_locked_host(api, database, in_one_batch, monkeypatch):
+    monkeypatch.setattr(group_commit, "BATCH_SECONDS", 0.1)
+    for name in ("held", "free"):
+        api.provider(name, VCPU=8)
+    bodies = [schedule_body(CPU, [f"on {name}"], hosts=[name]) for name in ("held", "free")]
+
+    with ThreadPoolExecutor(1) as thread, holding_tree(database, "held"):
+        answers = thread.submit(in_one_batch, *bodies)
+        while api.usages("free") == {"VCPU": 0}:
+            assert not answers.done()
+            time.sleep(0.01)
+
+    assert hosts_in(answers.result()) == ["held", "free"]
+
+
+def test_a_batch_whose_time_is_up_leaves_each_claim_its_own_deadline(
+    api, in_one_batch, monkeypatch
+):
+    monkeypatch.setattr(group_commit, "BATCH_SECONDS", 0.05)
+    api.provider("host", VCPU=8)
+    batches = mock.Mock(wraps=service.schedule_batch)
+    monkeypatch.setattr(service, "schedule_batch", batches)
+
+    answers = in_one_batch(*pods(3), meanwhile=partial(time.sleep, 0.06))
+
+    assert hosts_in(answers) == ["host"] * 3
+    assert batches.call_count == 1
 
 
 def test_a_quota_admits_as_many_as_it_has_room_for(api, in_one_batch):

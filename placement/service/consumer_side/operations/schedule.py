@@ -1,13 +1,12 @@
 """POST /schedule: choosing hosts for a request, and claiming them in the same call."""
 
 from collections.abc import Sequence, Set
-from contextlib import suppress
 from typing import NamedTuple
 
-from placement.db.connection.errors import NeedsSnapshot
+from placement.db.connection.errors import NeedsSnapshot, Raced
 from placement.engine.schedule.ranking import RankedPlan
 from placement.model.changes import ChangeSet, Claim, Committed
-from placement.model.errors import LimitExceeded
+from placement.model.errors import Invalid, SearchTimedOut
 from placement.model.identity import Owner
 from placement.model.memo import memoized
 from placement.model.requests.explanations import Explanation, NoFit
@@ -64,25 +63,35 @@ def may_go_in_batch(request: ScheduleRequest) -> bool:
     return _totals_will_do(request) and not is_bound
 
 
-def schedule_batch(fleet: Attempt, requests: Sequence[ScheduleRequest]) -> ChangeSet:
+def schedule_batch(
+    fleet: Attempt, requests: Sequence[ScheduleRequest]
+) -> ChangeSet | Committed[ChangeSet]:
     """Return the claims of those requests that can be placed at once, each beside the earlier.
 
-    It refuses none. It leaves out those for which `schedule` has more to do or to say.
+    It leaves out those for which `schedule` has more to do or to say, and all but the first for one
+    consumer. It must run under a short deadline, past which it leaves out the rest.
     """
-    stats = fleet.stats(*requests)
-    claims: dict[str, Claim] = {}
-    won = Won({}, [])
+    fleet.polls, stats = True, fleet.stats(*requests)
+    firsts: dict[str, ScheduleRequest] = {}
     for request in requests if stats.names_exist and not stats.has_consumers else ():
-        if (uuid := request.consumers[0].uuid) in claims or quota_refusal(request, stats):
-            continue
-        # While nothing is won, the driver may as well start again.
-        with suppress(LimitExceeded, *((NeedsSnapshot, Outrun) if claims else ())):
+        firsts.setdefault(request.consumers[0].uuid, request)
+    claims, won = [], Won({}, [])
+    for request in [each for each in firsts.values() if not quota_refusal(each, stats)]:
+        try:
             own = stats._replace(shared=stats.shared & request.classes)
             if (outcome := choose(fleet, request, own, beside=won)).is_complete:
                 plans, trees = contention.lock_plans(fleet, outcome)
-                (claims[uuid],) = _claims(request, request.gang_rules, outcome, plans)
+                claims += _claims(request, request.gang_rules, outcome, plans)
                 won = Won({**won.trees, **trees}, [*won.plans, plans[0].plan])
-    return ChangeSet(claims=[*claims.values()], trees=won.trees)
+        except (Invalid, SearchTimedOut):
+            continue
+        except NeedsSnapshot:
+            if not claims:
+                raise
+        except Outrun:
+            if not claims:
+                raise Raced from None  # and not Outrun, after which the driver may wait for locks
+    return ChangeSet(claims=claims, trees=won.trees) if claims else Committed(ChangeSet())
 
 
 def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:

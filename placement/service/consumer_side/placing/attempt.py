@@ -1,5 +1,7 @@
 """One attempt at a use case."""
 
+import time
+from collections.abc import Set
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -7,8 +9,11 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.transaction import Transaction
+from placement.model.checkpoints import checkpoint
 from placement.service.consumer_side.search.snapshot import Snapshot, Worker
 from placement.service.scope import Scope
+
+_POLL_SECONDS = 0.003
 
 
 class Caller(NamedTuple):
@@ -30,6 +35,7 @@ class Attempt(Snapshot):
         super().__init__(worker, stack)
         self._caller = caller
         self.may_wait = True  # for a host that another write holds
+        self.polls = False  # for such a host, so that its deadline can end the wait
         self.trees_to_lock: set[int] = set()  # before the snapshot is pinned
         self.begun: sa.Connection | None = None  # the `writer`, once it has been asked for
 
@@ -52,6 +58,15 @@ class Attempt(Snapshot):
         """
         _ = self.connection
         return self.writer
+
+    def try_to_lock_trees(self, root_ids: Set[int], *, wait: bool) -> Set[int]:
+        """Return the root ids of those of the trees that the `writer` now holds."""
+        while True:
+            held = locks.try_to_lock_trees(self.writer, root_ids, wait=wait and not self.polls)
+            if len(held) == len(root_ids) or not (wait and self.polls):
+                return held.keys()
+            time.sleep(_POLL_SECONDS)
+            checkpoint()
 
     def pin(self) -> None:
         if self.trees_to_lock and not self.is_pinned:

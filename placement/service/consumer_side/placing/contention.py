@@ -11,7 +11,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from placement.db import locks
 from placement.db.connection.transaction import Transaction
 from placement.db.search.loader import out_of_service_among
 from placement.engine.numa.plan import Plan
@@ -53,9 +52,9 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         # the view's change set. Waiting is safe from deadlock only while nothing is locked.
         hosts = {each.plan.root.id for each in ranked_plans} - view.changed
         if not locked and (fixed := needed - hosts):
-            needed -= locks.try_to_lock_trees(connection, fixed, wait=True).keys()
+            needed -= fleet.try_to_lock_trees(fixed, wait=True)
         wait = fleet.may_wait and not locked and needed <= conceded
-        locks.try_to_lock_trees(connection, needed, wait=wait)
+        fleet.try_to_lock_trees(needed, wait=wait)
         if not (lost := {each.plan.root.id for each in ranked_plans if is_lost(each.plan)}):
             break
         if ranking.state.request.containers:

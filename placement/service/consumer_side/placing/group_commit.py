@@ -3,7 +3,7 @@
 Claims that run side by side choose the same hosts, and most must choose again. So a claim that
 finds another of its caller's under way in this worker waits for it. The first to wake then *leads*
 a *batch* of all that have come meanwhile, on its own thread. A claim that finds none waits for
-nothing, and no claim outlives its request.
+nothing.
 """
 
 import threading
@@ -18,7 +18,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _LARGEST_BATCH = 6  # a larger one costs no less for each claim, and holds its hosts for longer
-_PATIENCE_SECONDS = 0.1  # with a batch that waits for a lock or searches for long
+BATCH_SECONDS = 0.06  # for its searches and its waits for hosts, so that none holds up the others
+_PATIENCE_SECONDS = 0.1  # with a claim under way, which may search or wait for long if it is alone
 
 
 @dataclass(slots=True, eq=False)
@@ -48,8 +49,8 @@ class GroupCommit(Generic[T, R]):
         """Return the request's result, from its own call of `alone` or some leader's of `together`.
 
         That gives None for each request that it leaves out, which then goes alone. So do all if it
-        refuses them, and thus each refusal is the request's own. Only an outage is shared, since it
-        may leave the outcome unknown.
+        refuses them or times out, and thus each refusal is the request's own. Only an outage of the
+        database is shared, since it may leave the outcome unknown.
         """
         own: _Member[T, R] = _Member(request)
         if batch := self._join(caller, own):
