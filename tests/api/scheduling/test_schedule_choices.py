@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 from placement.engine.schedule.tight import judge
+from placement.model.names import STANDARD_TRAITS
 from placement.model.requests.scheduling import MOST_COUNTED, Strategy
 from tests.support.calls.api import error_of, uuid_of
 from tests.support.calls.scheduling import NUMA, SHARES, hosts_of, no_fit, schedule, schedule_body
@@ -71,6 +72,15 @@ def test_tight_judges_the_equal_hosts_of_a_gang_once_for_each_fullness(api):
 
     assert hosts_of(found) == [f"host{number // 4}" for number in range(20)]
     assert trying.call_count == 5
+
+
+def test_tight_keeps_nothing_of_a_very_large_request(api):
+    api.provider("host", VCPU=8)
+    schedule(api, {"VCPU": 1})
+    judges = api.app._worker.learner._learnt.valuation.judges
+
+    assert schedule(api, {"VCPU": 1}, forbidden=sorted(STANDARD_TRAITS)[:250])
+    assert len(judges) == 1
 
 
 def test_tight_judges_again_only_the_hosts_that_have_changed(api):

@@ -51,23 +51,6 @@ class Judge:
         self._classes = {*valuation.prices, *shape.totals}
         self._known: dict[object, Judgement] = {}
 
-    @classmethod
-    def of(
-        cls,
-        valuation: Valuation,
-        shape: RequestShape,
-        host_policies: Mapping[str, TopologyPolicy],
-        capacities: Mapping[str, Room],
-    ) -> "Judge":
-        """Return the valuation's judge for such requests."""
-        key = shape, *host_policies.items(), *capacities.items()
-        found: Judge | None = valuation.judges.get(key)
-        if found is None:
-            if len(valuation.judges) >= _MOST_JUDGES:
-                valuation.judges.clear()
-            found = valuation.judges[key] = cls(valuation, shape, host_policies, capacities)
-        return found
-
     def judge(self, profiles: Mapping[object, Profile]) -> list[Judgement]:
         """Return the judgement of each profile, given by a key that changes with all it holds."""
         if len(known := self._known) > _MOST_JUDGEMENTS:
@@ -126,3 +109,21 @@ class Judge:
         starts = trials.hosts.searchsorted(np.arange(len(profiles)))
         least = np.minimum.reduceat(losses, starts).tolist()
         return [Judgement(each, least[at], trials, losses, at) for at, each in enumerate(profiles)]
+
+
+def judge_of(
+    valuation: Valuation,
+    shape: RequestShape,
+    host_policies: Mapping[str, TopologyPolicy],
+    capacities: Mapping[str, Room],
+) -> Judge:
+    """Return a judge, which the valuation keeps unless the shape is too large to be learnt."""
+    key = shape, *host_policies.items(), *capacities.items()
+    found: Judge | None = valuation.judges.get(key)
+    if found is None:
+        found = Judge(valuation, shape, host_policies, capacities)
+        if len(valuation.judges) >= _MOST_JUDGES:
+            valuation.judges.clear()
+        if shape.stored_form():
+            valuation.judges[key] = found
+    return found

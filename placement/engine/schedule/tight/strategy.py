@@ -18,7 +18,7 @@ import numpy as np
 
 from placement.engine.numa.host import Losses, Taken, host_of
 from placement.engine.schedule.strategies import RankingStrategy
-from placement.engine.schedule.tight.judge import Judge, Judgement
+from placement.engine.schedule.tight.judge import Judgement, judge_of
 from placement.engine.schedule.tight.rooms import Profile
 from placement.engine.schedule.tight.value import Valuation
 from placement.model.fleet.hardware import is_device_class
@@ -67,7 +67,7 @@ class Tight(RankingStrategy):
         self._fleet, self._profiles = fleet, valuation.profiles
         self._shape, self._asked = request_shape(request, shared), request.classes
         unknown = fleet.capacities(sorted(self._asked - shared - valuation.capacities.keys()))
-        self._judge = Judge.of(valuation, self._shape, host_policies, unknown)
+        self._judge = judge_of(valuation, self._shape, host_policies, unknown)
         self._tiers = _tiers(fleet.class_sets(), self._asked, valuation.scarcities)
         self._tier_count = int(self._tiers.max(initial=0)) + 1
         self._judged: dict[object, Judgement] = {}  # by the key of a profile, or of `_judge_again`
