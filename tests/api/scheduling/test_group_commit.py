@@ -40,6 +40,7 @@ def in_one_batch(api, monkeypatch):
     api.provider("gate", CUSTOM_GATE=100)
     monkeypatch.setattr(group_commit, "_PATIENCE_SECONDS", 60)
     monkeypatch.setattr(group_commit, "BATCH_SECONDS", 60)
+    monkeypatch.setattr(group_commit, "_BUSY", 0)
     choose, waiting = service.choose, api.app._group_commit._waiting
 
     def post(*bodies, meanwhile=None):
@@ -256,8 +257,10 @@ def test_many_claims_at_once_take_exactly_the_room_there_is(api):
 class Blocked:
     """A GroupCommit in which the caller "slow" has a claim under way."""
 
-    def __enter__(self):
+    def __init__(self):
         self.group, self._threads = group_commit.GroupCommit(), ThreadPoolExecutor(4)
+
+    def __enter__(self):
         has_begun, self.may_end = threading.Event(), threading.Event()
         self.submit("slow", lambda: (has_begun.set(), self.may_end.wait()))
         has_begun.wait()
@@ -279,6 +282,16 @@ def test_another_caller_does_not_wait(monkeypatch):
 
 def test_a_claim_does_not_wait_for_the_end_of_a_slow_one():
     with Blocked() as blocked:
+        assert blocked.submit("slow", lambda: "placed").result(60) == "placed"
+
+
+def test_no_claim_waits_in_a_worker_that_mostly_waits_for_its_database(monkeypatch):
+    monkeypatch.setattr(group_commit, "_PATIENCE_SECONDS", 600)
+    blocked = Blocked()
+    for _ in range(20):
+        blocked.submit("slow", partial(time.sleep, 0.01)).result()
+
+    with blocked:
         assert blocked.submit("slow", lambda: "placed").result(60) == "placed"
 
 

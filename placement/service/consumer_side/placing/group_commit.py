@@ -4,6 +4,9 @@ Claims that run side by side choose the same hosts, and most must choose again. 
 finds another of its caller's under way in this worker waits for it. The first to wake then *leads*
 a *batch* of all that have come meanwhile, on its own thread. A claim that finds none waits for
 nothing.
+
+Waiting pays only while the worker mostly computes. Where it mostly waits, as for a distant
+database, claims are quicker side by side, and none waits.
 """
 
 import threading
@@ -20,6 +23,8 @@ R = TypeVar("R")
 _LARGEST_BATCH = 6  # a larger one costs no less for each claim, and holds its hosts for longer
 BATCH_SECONDS = 0.06  # for its searches and its waits for hosts, so that none holds up the others
 _PATIENCE_SECONDS = 0.1  # with a claim under way, which may search or wait for long if it is alone
+_BUSY = 0.4  # the share of a claim's time in which the worker computes
+_SMOOTHING = 0.1  # of its exponential moving average
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +42,7 @@ class GroupCommit(Generic[T, R]):
     def __init__(self) -> None:
         self._waiting: dict[Hashable, list[_Member[T, R]]] = {}
         self._leaders: dict[Hashable, _Member[T, R]] = {}  # of each caller's newest batch
+        self._load = 1.0  # that average
         self._changed = threading.Condition(threading.Lock())
 
     def run(
@@ -54,11 +60,14 @@ class GroupCommit(Generic[T, R]):
         """
         own: _Member[T, R] = _Member(request)
         if batch := self._join(caller, own):
+            began, computed = time.perf_counter(), time.process_time()
             try:
                 if len(batch) == 1:
                     return alone()
                 _run_batch(batch, together)
             finally:
+                load = (time.process_time() - computed) / (time.perf_counter() - began or 1)
+                self._load += _SMOOTHING * (load - self._load)
                 self._end(caller, batch)
         if isinstance(own.result, Unavailable):
             raise own.result
@@ -82,7 +91,9 @@ class GroupCommit(Generic[T, R]):
                 each.is_taken = True
             if rest := [each for each in waiting if not each.is_taken]:
                 self._waiting[caller] = rest
-            self._leaders[caller], own.is_awaited_until = own, time.monotonic() + _PATIENCE_SECONDS
+            self._leaders[caller] = own
+            if self._load >= _BUSY:
+                own.is_awaited_until = time.monotonic() + _PATIENCE_SECONDS
             return batch
 
     def _end(self, caller: Hashable, batch: list[_Member[T, R]]) -> None:
