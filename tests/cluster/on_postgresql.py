@@ -122,7 +122,11 @@ def test_writes_are_refused_while_commits_wait_for_the_standby(nodes, tmp_path):
     waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' ORDER BY pid"
 
     def require_refusals(url):
-        wait_for(lambda: ask(url, "/healthcheck").status_code == 503)
+        def check(_):
+            return ask(url, "/healthcheck").status_code
+
+        # Each worker finds the stall out for itself, within a second of its start.
+        wait_for(lambda: set(clients.map(check, range(80))) == {503})
         for response in (ask(url, "/healthcheck"), *(claim(url) for _ in range(20))):
             assert (response.status_code, "synchronous standby" in response.text) == (503, True)
         assert len(ask(url, "/consumers").json()["consumers"]) == 41
