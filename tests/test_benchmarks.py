@@ -23,7 +23,7 @@ def run(monkeypatch, tmp_path):
     """Runs a suite on threads of this process, since each gunicorn would take a second."""
 
     @contextlib.contextmanager
-    def serve(_installation, database_url, _workers, config=""):
+    def serve(_installation, database_url, _workers, config="", threads=0):
         settings = apps.settings_for(database_url)
         if "token" in config:
             settings = dataclasses.replace(settings, auth_strategy="token")
@@ -89,7 +89,7 @@ def test_schedule(run):
 
 
 def test_rate(run):
-    assert run("rate", 0.004, "strategy", "claims") == [
+    assert run("rate", 0.008, "strategy", "claims") == [
         (each, 100) for each in ("spread", "pack", "tight")
     ]
 
