@@ -61,10 +61,7 @@ class Names(NamedTuple):
 
 @memoized
 def names_in(shape: Shape) -> Names:
-    traits_named: set[str] = set()
-    in_trees = set()
-    for group in {shape.root, *shape.groups}:
-        traits_named.update(*group.traits.required, group.traits.forbidden, group.preferred)
-        in_trees.add(group.in_tree)
-    custom_traits = frozenset(traits_named).difference(STANDARD_TRAITS)
-    return Names(shape.classes, custom_traits, frozenset(filter(None, in_trees)))
+    groups = {shape.root, *shape.groups}
+    named = frozenset().union(*(group.trait_names for group in groups))
+    in_trees = frozenset(group.in_tree for group in groups if group.in_tree)
+    return Names(shape.classes, named.difference(STANDARD_TRAITS), in_trees)

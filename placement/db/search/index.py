@@ -89,10 +89,8 @@ class Rows:
     def update(self, rows: Sequence[Row], gone: Collection[int]) -> None:
         ids = [row[0] for row in rows]
         if None in (places := self._places_of(ids)) or gone:
-            old, self.ids = (
-                self.ids,
-                np.setdiff1d(np.append(self.ids, np.array(ids, np.int64)), [*gone]),
-            )
+            every = np.append(self.ids, np.array(ids, np.int64))
+            old, self.ids = self.ids, np.setdiff1d(every, [*gone])
             self.revisions, self.fingerprints, self.totals = realigned(
                 old, self.ids, self.revisions, self.fingerprints, self.totals
             )

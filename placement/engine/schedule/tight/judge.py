@@ -56,8 +56,10 @@ class Judge:
         if len(known := self._known) > _MOST_JUDGEMENTS:
             known = self._known = {key: known[key] for key in profiles if key in known}
         batches = defaultdict(list)
-        for key in [key for key in profiles if key not in known]:
-            if policy := self._policy((profile := profiles[key]).labels):
+        new = {key: profile for key, profile in profiles.items() if key not in known}
+        policy_of = {labels: self._policy(labels) for labels in {e.labels for e in new.values()}}
+        for key, profile in new.items():
+            if policy := policy_of[profile.labels]:
                 batches[policy, (profile.size // _SMALL).bit_length() // 2].append(key)
             else:
                 known[key] = Judgement(profile)

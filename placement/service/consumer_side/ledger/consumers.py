@@ -157,9 +157,7 @@ def _insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> dict[str, 
             values = itertools.chain.from_iterable(map(dict.values, rows))
             return dict(statement.rows(connection, **dict(zip(names, values, strict=True))))
         if len(rows) == 1:
-            inserting = _INSERT[False].values(
-                _times(sa.literal(rows[0].pop("ttl_ms"), sa.BigInteger))
-            )
+            inserting = _insert_without_returning()
             return {rows[0]["uuid"]: connection.execute(inserting, rows).lastrowid}
         if rows:
             # The clock is read once, since its expression in every row would slow the statement.
@@ -188,6 +186,11 @@ def _insert_few(
         rows.append(row | times)
     names = [f"{name}_of_{number}" for number in range(count) for name in columns]
     return Prepared(_INSERT[is_postgresql].values(rows).returning(*_KEY)), names
+
+
+@functools.cache
+def _insert_without_returning() -> sa.Insert:
+    return _INSERT[False].values(_times(sa.bindparam("ttl_ms", type_=sa.BigInteger)))
 
 
 def _times(ttl_ms: sa.ColumnElement[int]) -> dict[str, sa.ColumnElement[Any]]:
