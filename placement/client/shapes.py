@@ -223,6 +223,7 @@ class ScheduleRequest(Wanted, total=False):
     project_id: str
     limit: int
     ttl: int
+    duration: int
     consumers: list[NewConsumer]
 
 
@@ -303,6 +304,10 @@ class Reservation(TypedDict):
     unknown_hosts: NotRequired[list[str]]
 
 
+class Notice(TypedDict):
+    reason: str
+
+
 class Consumer(Locations):
     uuid: str
     project_id: str
@@ -313,6 +318,7 @@ class Consumer(Locations):
     updated_at: str
     ttl: int | None
     expires_at: str | None
+    notice: Notice | None
     reservation: str | None
     name: str | None
     gang: str | None
@@ -496,9 +502,15 @@ class PastClaim(TypedDict):
 
 
 class UnitHours(TypedDict):
-    project_id: str
+    """It has those of the first four keys by which the usage is grouped."""
+
+    project_id: NotRequired[str]
+    user_id: NotRequired[str]
+    pool: NotRequired[str | None]
+    day: NotRequired[str]
     resource_class: str
     unit_hours: float
+    booked_hours: float
 
 
 class UsageReport(TypedDict):

@@ -26,6 +26,8 @@ from placement.db.tables import named_locks, trees
 from placement.db.tree_rows import load_trees
 from placement.model.search.trees import Tree
 
+# The named lock that every creation, move or renaming of a host takes. Its revision then changes.
+MEMBERSHIP = "pools"
 _SCHEMA_KEY = int.from_bytes(b"plac", "big")
 _A_YEAR = 365 * 86_400  # in seconds; MariaDB cannot wait without a limit
 _TREES = (

@@ -18,7 +18,7 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # The last revision in migrations/, which builds these tables. A test holds the two equal.
-NEWEST_REVISION = "0009"
+NEWEST_REVISION = "0010"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -271,6 +271,7 @@ consumers = _table(
     # The fields of its schedule request as JSON or, for a gang's member, the row that has them.
     sa.Column("request", LONG_TEXT),
     sa.Column("gang_request", UUID),
+    sa.Column("notice", NAME),  # why its lease can no longer be renewed
     sa.Index(None, "project_id", "user_id"),
     *map(_where_set, ("stands_in_for", "name", "gang")),
 )
@@ -309,11 +310,13 @@ reservations = _table(
     _required("user_id", NAME),
     _required("starts_at", sa.BigInteger),
     _required("ends_at", sa.BigInteger),
-    _flag("ended"),  # its copies are gone. The row stays for a while, to answer late requests.
+    _flag("ended"),  # its copies are gone, but for those whose claims are under notice
     _required("copy_count", sa.Integer),  # as it was booked
     _required("request_digest", _text(64)),
     sa.Column("request", LONG_TEXT),  # its fields as JSON, or null if booked before schema 0008
     sa.Column("gang", UUID),  # of all who claim its copies, if rules bind them together
+    _flag("is_firm"),  # it was made by a claim with `duration`, and each copy goes with its claim
+    _flag("cancelled"),  # which is how it ended
     _where_set("gang"),
     sa.Index(None, "ended", "ends_at"),
     sa.Index(None, "ended", "starts_at", "uuid"),
@@ -328,6 +331,7 @@ copies = _table(
     _required("placement", LONG_TEXT),  # in the form of `consumers.placement`
     # No foreign key, which the release of every other consumer would have to check.
     sa.Column("consumer", UUID, index=True),
+    sa.Column("changed_at", sa.BigInteger),  # when its claim or its place last changed, if ever
     clustered=True,
 )
 
@@ -338,6 +342,7 @@ bookings = _table(
     sa.Column("provider_id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("resource_class", NAME, primary_key=True),
     _required("amount", sa.Integer),
+    sa.Column("ends_at", sa.BigInteger),  # if a claim under notice outlasts the reservation
     sa.ForeignKeyConstraint(["reservation", "number"], ["copies.reservation", "copies.number"]),
     sa.ForeignKeyConstraint(
         ["provider_id", "resource_class"], ["inventories.provider_id", "inventories.resource_class"]
@@ -381,6 +386,31 @@ past_claims = _table(
     sa.Index("ix_claim_history_host", "host", "ended_at", "id"),
 )
 
+# Like `past_claims`: each row is a time during which some amounts were booked and not claimed.
+past_bookings = _table(
+    "past_bookings",
+    sa.Column("id", BIG_ID, primary_key=True),
+    _required("started_at", sa.BigInteger),
+    _required("ended_at", sa.BigInteger),
+    _required("usage_key", sa.BigInteger),
+    _required("project_id", NAME),
+    _required("user_id", NAME),
+    _required("host", _text(MAX_PROVIDER_NAME_LENGTH)),
+    _required("resources", LONG_TEXT),
+    sa.Index("ix_past_bookings_end", "ended_at", "id", "started_at", "usage_key"),
+    sa.Index("ix_past_bookings_project", "project_id", "ended_at", "id"),
+)
+
+# The copies that a reservation had at its end. They are kept as long as its row is.
+past_copies = _table(
+    "past_copies",
+    sa.Column("reservation", UUID, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("host", _text(MAX_PROVIDER_NAME_LENGTH), nullable=False, index=True),
+    _required("placement", LONG_TEXT),
+    clustered=True,
+)
+
 # One row and so one holder for each CPU: the key is what keeps two claims from sharing one.
 cpus = _table(
     "cpus",
@@ -417,6 +447,24 @@ pool_hosts = _table(
     sa.Column("host", _text(MAX_PROVIDER_NAME_LENGTH), primary_key=True),
     sa.Column("pool", NAME, sa.ForeignKey("pools.name"), nullable=False, index=True),
     sa.Column("short_name", _text(MAX_PROVIDER_NAME_LENGTH), index=True),  # hostlists.short_name
+    clustered=True,
+)
+
+# Times are in milliseconds. See model/fleet/maintenance.py.
+maintenance = _table(
+    "maintenance",
+    sa.Column("name", NAME, primary_key=True),
+    _required("hosts", LONG_TEXT),  # the host list, as it was written
+    _required("starts_at", sa.BigInteger),
+    sa.Column("ends_at", sa.BigInteger, nullable=False, index=True),
+    sa.Column("reason", NAME),
+)
+
+# Every name in a window's host list, so that a host which is retired and comes back is still in it.
+maintenance_hosts = _table(
+    "maintenance_hosts",
+    sa.Column("maintenance", NAME, sa.ForeignKey("maintenance.name"), primary_key=True),
+    sa.Column("host", _text(MAX_PROVIDER_NAME_LENGTH), primary_key=True, index=True),
     clustered=True,
 )
 

@@ -8,8 +8,16 @@ import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import PROBES, ZERO, Condition, Id, Lookup, probe
-from placement.db.sql.dialects import EARLIEST_CONFIRMED_MS, EARLIEST_MS
-from placement.db.tables import consumers, cpus, provider_states, providers, reservations
+from placement.db.sql.dialects import EARLIEST_CONFIRMED_MS, EARLIEST_MS, NOW_MS
+from placement.db.tables import (
+    consumers,
+    cpus,
+    maintenance,
+    maintenance_hosts,
+    provider_states,
+    providers,
+    reservations,
+)
 
 _state = provider_states.alias("state")
 # The row of an offline CPU is kept for its return, but is shown only while a consumer holds it.
@@ -19,6 +27,19 @@ HAS_COPIES = reservations.c.ended == sa.false()
 RESERVATION_HAS_EXPIRED = HAS_COPIES & (reservations.c.ends_at <= EARLIEST_MS)
 ANY_LEASE_EXPIRED = probe(consumers, LEASE_HAS_EXPIRED)
 ANY_EXPIRED = ANY_LEASE_EXPIRED | probe(reservations, RESERVATION_HAS_EXPIRED)
+
+_named = providers.alias("named")
+_root_named = sa.select(_named.c.id).where(
+    _named.c.name == maintenance_hosts.c.host, _named.c.id == _named.c.root_id
+)
+MAINTAINED_ROOT = _root_named.scalar_subquery()  # of a row of `maintenance_hosts`, or NULL
+MAINTENANCE_IS_OPEN = (maintenance.c.ends_at > NOW_MS) & (maintenance.c.starts_at <= NOW_MS)
+ANY_MAINTENANCE = probe(maintenance, maintenance.c.ends_at > ZERO)
+ROOTS_IN_MAINTENANCE = (
+    sa.select(sa.func.coalesce(MAINTAINED_ROOT, ZERO).label("id"))
+    .join_from(maintenance, maintenance_hosts)
+    .where(MAINTENANCE_IS_OPEN)
+)
 
 
 def is_down(state: sa.FromClause) -> Condition:

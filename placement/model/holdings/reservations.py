@@ -30,6 +30,9 @@ class Window(NamedTuple):
     def length(self) -> int:
         return self.end - self.start
 
+    def overlaps(self, other: "Window") -> bool:
+        return self.start < other.end and other.start < self.end
+
     def moved_to(self, start: int) -> "Window":
         return Window(start, start + self.length)
 

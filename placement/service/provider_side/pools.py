@@ -32,7 +32,7 @@ def lock_membership(connection: sa.Connection) -> None:
 
     The lock order puts it before any tree.
     """
-    locks.lock_named(connection, "pools")
+    locks.lock_named(connection, locks.MEMBERSHIP)
 
 
 def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport:
