@@ -342,6 +342,28 @@
 # Intended scope(s): project
 #"placement:pools:delete": "rule:admin_or_service_api"
 
+# List the maintenance windows.
+# GET  /maintenance
+# Intended scope(s): project
+#"placement:maintenance:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Show a maintenance window, with the consumers and reservations on
+# its hosts.
+# GET  /maintenance/{name}
+# Intended scope(s): project
+#"placement:maintenance:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Create or replace a maintenance window, in which some hosts are
+# withheld.
+# PUT  /maintenance/{name}
+# Intended scope(s): project
+#"placement:maintenance:update": "rule:admin_or_service_api"
+
+# Delete a maintenance window, which ends it at once.
+# DELETE  /maintenance/{name}
+# Intended scope(s): project
+#"placement:maintenance:delete": "rule:admin_or_service_api"
+
 # Show a provider's cores, its reserved CPUs, and which consumer has
 # which.
 # GET  /resource_providers/{uuid}/cpus

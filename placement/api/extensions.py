@@ -23,6 +23,7 @@ HISTORY = Extension("history", "The claims that have ended, and usage in unit-ho
 RESERVATIONS = Extension("reservations", "Book providers for a window of time, and claim in it.")
 KUBERNETES = Extension("kubernetes", "Verdicts on many hosts, and claims that follow a kubelet.")
 POOLS = Extension("pools", "Named sets of hosts, with a CPU policy and a topology policy.")
+MAINTENANCE = Extension("maintenance", "Withhold hosts for a window of time, and plan around it.")
 CPU_IDS = Extension("cpu-ids", "Exact, exclusive CPUs for every PCPU claim.")
 REPORTS = Extension("reports", "Merge all that an agent finds on a host, and mark what is missing.")
 TREES = Extension("trees", "Read many whole trees at once, and retire a host in one step.")

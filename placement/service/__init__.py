@@ -7,6 +7,7 @@ other functions take a connection first, and go to `call.write` or `call.db.read
 - `provider_side/`: writing what the fleet has, within the caller's `scope`.
 - `reads/`: reading providers, trees, pools, usage, consumers and reservations.
 - `tokens`: access tokens.
-- `verify`: checking and repairing derived data.
+- `old_maintenance`: deleting the windows that ended long ago.
+- `verify`, with `verify_maintenance`: checking and repairing derived data.
 - `moving/`: importing a database of OpenStack Placement, and exporting to one.
 """

@@ -18,6 +18,7 @@ from placement.db.tables import (
 )
 from placement.model.fleet.cpus import PCPU, VCPU
 from placement.model.fleet.hardware import DISK_GB, MEMORY_MB, is_device_class
+from placement.model.fleet.maintenance import MaintenanceReport
 from placement.model.fleet.overview import PoolUsage
 from placement.model.fleet.states import OUTAGES, Liveness, Outage
 from placement.model.holdings.quotas import Quota
@@ -25,10 +26,10 @@ from placement.model.holdings.reservations import ReservationQuery
 from placement.model.identity import Owner
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.search.host_table import Mask
-from placement.service.reads import quotas, reservations, usage
+from placement.service.reads import maintenance, quotas, reservations, usage
 
 IN_SERVICE = "in_service"
-HOST_STATES = *Liveness, Outage.DISABLED
+HOST_STATES = *Liveness, Outage.DISABLED, Outage.MAINTENANCE
 DEVICE_STATES = IN_SERVICE, *Outage
 
 _RESERVATIONS_AT_ONCE = 5000
@@ -54,6 +55,7 @@ _state, _trait = provider_states.c, provider_traits.c
 _own = sa.union_all(
     _ranked(_trait.provider_id, Outage.DISABLED).where(_trait.trait == COMPUTE_STATUS_DISABLED),
     _ranked(_state.provider_id, Outage.DISABLED).where(_state.enabled == sa.false()),
+    _ranked(availability.ROOTS_IN_MAINTENANCE.subquery().c.id, Outage.MAINTENANCE),
     _ranked(_state.provider_id, Outage.MISSING).where(_state.missing == sa.true()),
     _ranked(_state.provider_id, Outage.DOWN).where(availability.is_down(provider_states)),
 ).subquery()
@@ -87,6 +89,7 @@ class Figures(NamedTuple):
     devices: Counter[tuple[str | None, str, str]]  # by pool, class and state
     quotas: list[Quota]
     reservations: Counter[tuple[str, bool]]  # by state, and whether they are at risk
+    maintenance: list[MaintenanceReport]  # the windows that have not ended
 
 
 def figures(connection: sa.Connection, cache: TreeCache, owner: Owner) -> Figures:
@@ -95,7 +98,8 @@ def figures(connection: sa.Connection, cache: TreeCache, owner: Owner) -> Figure
     hosts, waiting = _hosts(connection, fleet)
     devices = _devices(connection, fleet)
     limits, booked = quotas.find(connection, owner.project_id), _reservations(connection, owner)
-    return Figures([*fleet.sums.usage.values()], hosts, waiting, devices, limits, booked)
+    windows = maintenance.find_all(connection, or_ended=False)
+    return Figures([*fleet.sums.usage.values()], hosts, waiting, devices, limits, booked, windows)
 
 
 def _hosts(connection: sa.Connection, fleet: usage.Fleet) -> tuple[ByPool, Counter[str | None]]:

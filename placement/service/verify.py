@@ -2,8 +2,8 @@
 
 The checks run in an order in which each repair relies only on those before it: what follows from
 the links between providers; the copies of reservations; each provider's derived columns and CPU
-ids; the consumers and the quotas; what follows from the pools' host lists; the records of fleet
-files; and what is stored of each tree as a whole.
+ids; the consumers and the quotas; what follows from the host lists of pools and of maintenance
+windows; the records of fleet files; and what is stored of each tree as a whole.
 """
 
 import functools
@@ -39,6 +39,7 @@ from placement.model.holdings.reservations import ALWAYS
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.search.calendar import peaks_of
 from placement.model.search.totals import fingerprint_of, totals_of
+from placement.service import verify_maintenance
 from placement.service.consumer_side.ledger import cpu_ids
 from placement.service.provider_side import export_states, records
 from placement.service.provider_side.applying import fleet_records
@@ -145,6 +146,7 @@ def _rounds_within_trees(
     yield list(_check_gangs(connection))
     yield list(_check_quotas(connection))
     yield list(_check_pools(connection, fleet))
+    yield [Difference(*each) for each in verify_maintenance.differences(connection)]
     yield list(_check_fleet_records(connection))
 
 

@@ -1,7 +1,7 @@
 """The threads of each worker that serve no request.
 
-One watches the database's clock, ends leases and reservations, and trims the history. On PostgreSQL
-another watches the standby, since the first may itself be waiting for it.
+One watches the database's clock, ends leases and reservations, and deletes what is kept no longer.
+On PostgreSQL another watches the standby, since the first may itself be waiting for it.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from placement.db.clock_watch import ClockWatch
 from placement.db.connection.database import Database
 from placement.db.connection.standby import Standby
 from placement.model.settings import Settings
+from placement.service import old_maintenance
 from placement.service.consumer_side.ledger import expiry, history
 
 _INTERVAL_SECONDS, _SECONDS_BETWEEN_TRIMS = 1, 60
@@ -77,7 +78,7 @@ class Sweeper:
                     expiry.sweep(database)
                     now = time.monotonic()
                     is_due = now >= next_trim and not self._clock.is_in_doubt
-                    if is_due and not expiry.tidy(database, self._settings.history):
+                    if is_due and not self._tidy(database):
                         next_trim = now + _SECONDS_BETWEEN_TRIMS
                     is_failing = False
                 except Exception:
@@ -86,6 +87,10 @@ class Sweeper:
                     is_failing = True
                 if database.reader.dialect.name == "sqlite":
                     database.close()
+
+    def _tidy(self, database: Database) -> bool:
+        """Delete some of what is kept no longer, and return if more may be left."""
+        return expiry.tidy(database, self._settings.history) | old_maintenance.forget(database)
 
 
 def _watch(database: Database) -> None:

@@ -122,6 +122,7 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
     api.post("/reservations", booking | {"uuid": uuid_of("booked")}, expect=201)
     for name in "host\x1b", "slot", "marked":
         api.set_enabled(name, False)
+    api.put("/maintenance/fans", {"hosts": "marked"}, expect=200)
     database.write(tokens.create, ["admin"])
     for change in (
         sa.update(tables.consumers).filter_by(uuid=uuid_of("late")).values(expires_at=1),
@@ -147,6 +148,7 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
         "Consumers with CPU ids: 1",
         "Consumers with a name, a gang or a request: 1",
         *("Pools: 1", "  rack"),
+        *("Maintenance windows: 1", "  fans"),
         "Tokens: 1",
         *("Reservations: 1", f"  {uuid_of('booked')}"),
         "Entries of trait history: 1",
@@ -266,6 +268,11 @@ WRITES = {
     ),
     "quota": lambda api, n: api.put("/quotas/p", {"limits": {"VCPU": n}}, expect=200),
     "pool": lambda api, n: api.put("/pools/p", {"hosts": f"absent{n}"}, expect=200),
+    "maintenance": lambda api, n: (
+        api.delete("/maintenance/m", expect=204)
+        if n
+        else api.put("/maintenance/m", {"hosts": "host"}, expect=200)
+    ),
 }
 
 

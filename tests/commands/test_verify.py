@@ -77,6 +77,12 @@ DAMAGE = {
     "INSERT INTO provider_aggregates SELECT {disk}, aggregate, {disk}, true FROM pools": (
         "Pool pinned: shared-disk is in its aggregate, but not one of its hosts"
     ),
+    "DELETE FROM maintenance_hosts": (
+        "Maintenance fans: maintenance_hosts lacks general-01, general-02"
+    ),
+    "INSERT INTO maintenance_hosts VALUES ('fans', 'stray')": (
+        "Maintenance fans: maintenance_hosts has stray in excess"
+    ),
 }
 OUTDATED = "compute-1: its totals or its fingerprint in trees are outdated"
 # These are named only where there is no other damage.
@@ -108,6 +114,7 @@ PROVIDERS = {
 def blanks(api, database):
     api.put("/quotas/project", {"limits": {"PCPU": 9}}, expect=200)
     api.post("/fleet/apply", EXAMPLE, expect=200)
+    api.put("/maintenance/fans", {"hosts": "general-[01-02]"}, expect=200)
     wanted = {"PCPU": 2, "FPGA_CONTEXT": 1, "DISK_GB": 5}
     where = {"in_tree": uuid_of("compute-1"), "topology_policy": "single-numa-node"}
     (placement,) = schedule(api, wanted, ["job"], **where)

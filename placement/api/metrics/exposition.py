@@ -64,6 +64,7 @@ def _fleet_metrics(database: Database, cache: TreeCache, owner: Owner) -> Iterat
     if figures:
         yield from _of_room(figures)
         yield from _of_states(figures)
+        yield from _of_maintenance(figures)
         yield from _of_projects(figures)
 
 
@@ -82,6 +83,19 @@ def _of_states(figures: Figures) -> Iterator[Metric]:
     keys = ((pool, name, state) for pool, name, _ in figures.devices for state in DEVICE_STATES)
     devices = {key: figures.devices[key] for key in keys}
     yield _gauge("devices", "Providers of a device's class.", "pool resource_class state", devices)
+
+
+def _of_maintenance(figures: Figures) -> Iterator[Metric]:
+    hosts, starts, ends = {}, {}, {}
+    for seen, _, host_count, unknown in figures.maintenance:
+        name, start, end, _, stage = seen.status
+        hosts[name, stage] = host_count - len(unknown)
+        starts[name,] = start / 1000
+        if end is not None:
+            ends[name,] = end / 1000
+    yield _gauge("maintenance_hosts", "Hosts in a window that has not ended.", "name state", hosts)
+    yield _gauge("maintenance_start_seconds", "Its start, since 1970.", "name", starts)
+    yield _gauge("maintenance_end_seconds", "Its end, if it has one.", "name", ends)
 
 
 def _of_projects(figures: Figures) -> Iterator[Metric]:

@@ -109,7 +109,9 @@ _ERROR = record(
     problems=optional(array(record(path=text("trees.0.name"), detail=text("Not a valid string.")))),
     unknown=optional(
         record(
-            kind=choice("trait", "resource class", "resource provider", "pool"),
+            kind=choice(
+                "trait", "resource class", "resource provider", "pool", "maintenance window"
+            ),
             names=array(text("CUSTOM_FAST")),
         )
     ),

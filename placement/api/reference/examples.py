@@ -53,6 +53,7 @@ _TARGETS = {
     "reservations": sample_fleet.RESERVATION,
     "quotas": "research",
     "pools": "pinned",
+    "maintenance": "firmware",
 }
 
 _NEW_PROVIDER = Example(after=("create_provider",), target=sample_fleet.NEW_PROVIDER)
@@ -64,6 +65,7 @@ _CLAIMED = Example(after=("replace_allocations",))
 _SCHEDULED = Example(after=("schedule",))
 _RESERVED = Example(after=("create_reservation",))
 _LIMITED = Example(after=("replace_quota",))
+_PLANNED = Example(after=("replace_maintenance",))
 _VCPU = {"name": "VCPU", "links": [{"rel": "self", "href": "/resource_classes/VCPU"}]}
 _RESEARCH = {"project_id": "research"}
 _SHARED_CPUS = {"resources": "VCPU:4,MEMORY_MB:8192"}
@@ -124,6 +126,9 @@ _FIRST = {
     "delete_quota": _LIMITED,
     "list_past_claims": Example(after=("replace_allocations", "delete_allocations")),
     "show_past_usage": replace(_CLAIMED, query={"since": "2026-01-01"}),
+    "list_maintenance": _PLANNED,
+    "show_maintenance": Example(after=("schedule", "replace_maintenance")),
+    "delete_maintenance": _PLANNED,
     "show_cpus": Example(target=sample_fleet.uuid_of("compute-1:numa0")),
     "replace_cpus": _DISABLED_HOST,
     "list_trees": Example(query={"name": "general-01"}),

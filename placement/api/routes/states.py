@@ -5,6 +5,7 @@ from marshmallow.fields import Nested
 from placement.api import extensions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import NO_CONTENT, REPORTERS, Json, Reply, Routes
+from placement.api.routes import maintenance
 from placement.api.schemas.extended import Heartbeat, StatusUpdate
 from placement.model import clock
 from placement.model.errors import Invalid
@@ -83,4 +84,5 @@ def view(status: Status) -> Json:
         "reporter": status.reporter,
         "waiting": status.waiting,
         "withheld_by": status.withheld_by,
+        "maintenance": status.maintenance and maintenance.view(status.maintenance),
     }

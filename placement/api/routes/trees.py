@@ -9,11 +9,11 @@ from placement.api.http import grammar, paging
 from placement.api.http.call import Call
 from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.http.parameters import Parameter, Query
-from placement.api.routes import cpus, inventories, states
+from placement.api.routes import cpus, inventories, maintenance, states
 from placement.model.errors import Invalid, OutOfScope
 from placement.model.fleet.overview import InventoryUsage, Member, Root, TreeQuery, TreeSummary
 from placement.model.fleet.providers import MAX_CAPACITY
-from placement.model.fleet.states import OUTAGES
+from placement.model.fleet.states import OUTAGES_OF_PARTS
 from placement.model.identity import ANYONE
 from placement.service.provider_side import retiring
 from placement.service.reads import usage
@@ -121,8 +121,11 @@ def _summary_view(tree: TreeSummary) -> Json:
         "enabled": tree.status.enabled,
         "state": tree.status.shown_state,
         "effective_state": tree.status.effective_state,
+        "maintenance": tree.status.maintenance and maintenance.view(tree.status.maintenance),
         "marked_disabled": tree.status.is_marked,
-        "parts_out_of_service": {why.value: tree.parts_out_of_service[why] for why in OUTAGES},
+        "parts_out_of_service": {
+            why.value: tree.parts_out_of_service[why] for why in OUTAGES_OF_PARTS
+        },
         "resources": {
             name: {"capacity": _capped(each.capacity), "used": each.used, "booked": each.booked}
             | {"free": _capped(each.free)}

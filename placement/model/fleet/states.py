@@ -1,5 +1,6 @@
 """What is happening to a provider, as opposed to what it can do."""
 
+import dataclasses
 import enum
 import itertools
 from dataclasses import dataclass
@@ -26,16 +27,34 @@ class Liveness(enum.StrEnum):
 class Outage(enum.StrEnum):
     """Why a provider is not schedulable, in order of precedence.
 
-    Disabling comes first: the provider is being worked on, so its faults raise no alert.
+    The first two say that the provider is being worked on, so its faults raise no alert.
     """
 
     DISABLED = "disabled"  # by an operator, or by COMPUTE_STATUS_DISABLED
+    MAINTENANCE = "maintenance"  # only of a root
     MISSING = "missing"
     DOWN = "down"
 
 
 OUTAGES = tuple(Outage)
+OUTAGES_OF_PARTS = tuple(each for each in Outage if each is not Outage.MAINTENANCE)
 MISSING = Outage.MISSING
+
+
+class Stage(enum.StrEnum):
+    PENDING = "pending"
+    ACTIVE = "active"
+    ENDED = "ended"
+
+
+class MaintenanceStatus(NamedTuple):
+    """A maintenance window as a status shows it. Times are in milliseconds since 1970."""
+
+    name: str
+    start: int
+    end: int | None
+    reason: str | None
+    stage: Stage
 
 
 class Switch(NamedTuple):
@@ -102,6 +121,8 @@ class Status:
     missing: bool = False  # the agent no longer finds the provider's own hardware
     is_marked: bool = False  # it has COMPUTE_STATUS_DISABLED itself
     outage_above: Outage | None = None
+    maintenance: MaintenanceStatus | None = None  # the open or else the next window of its host
+    is_in_maintenance: bool = False  # it is a root, and that window is open
 
     @property
     def enabled(self) -> bool:
@@ -114,7 +135,8 @@ class Status:
     @property
     def own_outage(self) -> Outage | None:
         """Its outage whatever lies above it, except that a heartbeat covers all beneath it."""
-        holds = self.is_marked or not self.enabled, self.missing, self.state is Liveness.DOWN
+        is_disabled = self.is_marked or not self.enabled
+        holds = is_disabled, self.is_in_maintenance, self.missing, self.state is Liveness.DOWN
         return next(itertools.compress(OUTAGES, holds), None)
 
     @property
@@ -129,6 +151,14 @@ class Status:
         if outage := self.outage:
             return outage if outage is self.own_outage else WITHHELD
         return self.state
+
+    def of_root(self, uuid: str, maintenance: MaintenanceStatus) -> "Status":
+        """Return this root's status once its window is taken into account."""
+        is_open = maintenance.stage is Stage.ACTIVE
+        withheld_by = uuid if is_open else self.withheld_by
+        return dataclasses.replace(
+            self, withheld_by=withheld_by, maintenance=maintenance, is_in_maintenance=is_open
+        )
 
     def beneath(self, parent: "Status") -> "Status":
         """Return this provider's status once its parent's is taken into account."""
@@ -145,4 +175,5 @@ class Status:
             self.missing,
             self.is_marked,
             parent.outage,
+            parent.maintenance,
         )

@@ -10,6 +10,7 @@ Read in this order:
 - `sharing`: the derived columns of inventory and aggregate rows.
 - `custom_names`: custom resource classes and traits.
 - `pools`: host pools and their aggregates.
+- `maintenance`: windows of time in which hosts are withheld.
 - `reshaper`: moving inventories together with their allocations.
 - `applying/`: writing a whole description of the fleet through the modules above.
 """

@@ -5,6 +5,7 @@ Read in this order:
 - `providers`: a provider with its inventories, traits, aggregates, status and trait history.
 - `catalog`: the names of resource classes and traits.
 - `pools`: host pools.
+- `maintenance`: maintenance windows, and whom they affect.
 - `trees`: pages of trees, whole or summarised.
 - `usage`: capacity and usage by pool and class.
 - `consumers`, `cpus`, `reservations`, `quotas` and `history`: who holds what, or has held it.

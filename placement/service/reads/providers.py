@@ -26,12 +26,12 @@ from placement.model.fleet.providers import (
     NameList,
     Provider,
 )
-from placement.model.fleet.states import Liveness, Status, Switch
+from placement.model.fleet.states import Liveness, MaintenanceStatus, Status, Switch
 from placement.model.fleet.trait_changes import Author, TraitChange
 from placement.model.names import COMPUTE_STATUS_DISABLED, canonical_uuid
 from placement.model.requests.queries import Group, ProviderQuery
 from placement.model.search.trees import ProviderNode
-from placement.service.reads import catalog
+from placement.service.reads import catalog, maintenance
 
 T = TypeVar("T")
 
@@ -154,11 +154,12 @@ def status_of(connection: sa.Connection, uuid: str) -> Status:
     """Return a provider's status, which takes account of the providers above it."""
     provider = get_provider(connection, uuid)
     rows = connection.execute(_OF_TREE, {"root": provider.root_id}).all()
-    return _inherited_status({row.id: row for row in rows}, provider.id)
+    windows = maintenance.of_roots(connection, [provider.root_id])
+    return _inherited_status({row.id: row for row in rows}, provider.id, windows)
 
 
 def own_statuses(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[int, Status]:
-    """Return, by id, each provider's status whatever lies above it."""
+    """Return, by id, each provider's status whatever lies above it, and without maintenance."""
     return {row.id: _own_status(row) for row in rows_for(connection, _STATES, provider_ids)}
 
 
@@ -214,10 +215,14 @@ def provider_rows(connection: sa.Connection, statement: sa.Executable, uuid: str
     return list(rows)
 
 
-def status_beneath(row: Any, parent: Status | None) -> Status:
-    """Return the status of a row of WITH_STATE, given that of its parent."""
+def status_beneath(
+    row: Any, parent: Status | None, windows: Mapping[int, MaintenanceStatus]
+) -> Status:
+    """Return the status of a row of WITH_STATE, given its parent's and the windows by root id."""
     own = _own_status(row)
-    return own if parent is None else own.beneath(parent)
+    if parent is not None:
+        return own.beneath(parent)
+    return own.of_root(row.uuid, windows[row.id]) if row.id in windows else own
 
 
 def newest_trait_changes(provider_id: int) -> sa.Select[Any]:
@@ -254,12 +259,13 @@ def _labels(rows: list[Any]) -> NameList:
     return NameList(generation, sorted(name for _, _, name in rows if name is not None), modified)
 
 
-def _inherited_status(rows: Mapping[int, Any], provider_id: int) -> Status:
+def _inherited_status(
+    rows: Mapping[int, Any], provider_id: int, windows: Mapping[int, MaintenanceStatus]
+) -> Status:
     """Return the provider's status, given rows of WITH_STATE by id for it and its ancestors."""
     row = rows[provider_id]
-    return status_beneath(
-        row, None if row.parent_id is None else _inherited_status(rows, row.parent_id)
-    )
+    parent = None if row.parent_id is None else _inherited_status(rows, row.parent_id, windows)
+    return status_beneath(row, parent, windows)
 
 
 def _own_status(row: Any) -> Status:

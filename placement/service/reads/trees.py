@@ -40,6 +40,7 @@ from placement.model.names import (
 )
 from placement.model.search.totals import by_class
 from placement.model.search.trees import ProviderNode
+from placement.service.reads import maintenance
 from placement.service.reads.providers import WITH_STATE, own_statuses, status_beneath
 
 
@@ -111,11 +112,12 @@ def find_summaries(
     page = _find_roots(connection, query, size, after)
     ids = [root.id for root in page]
     rows = {row.id: row for row in rows_for(connection, _OF_ROOTS, ids)}
+    windows = maintenance.of_roots(connection, ids)
     found = {
         root.id: TreeSummary(
             root,
             bool(row.is_sharing),
-            status_beneath(row, None),
+            status_beneath(row, None, windows),
             {
                 name: Sum(e.capacity, e.used, e.booked, e.free)
                 for name, e in by_class(orjson.loads(row.totals)).items()
@@ -142,6 +144,7 @@ def find_whole_trees(
     nodes = {each.id: each for tree in loaded.values() for each in tree.providers}
     inventories_of = _inventories_of_trees(connection, ids, nodes)
     cpus_of = _cpus_of_trees(connection, ids)
+    windows = maintenance.of_roots(connection, ids)
     children: dict[int | None, list[Any]] = defaultdict(list)
     for row in sorted(rows_for(connection, _MEMBERS, ids), key=lambda row: row[-2]):
         children[row.parent_id].append(row)
@@ -157,7 +160,7 @@ def find_whole_trees(
             inventories_of[own_id],
             sorted(node.traits),
             sorted(node.aggregates),
-            status_beneath(row, parent.status if parent else None),
+            status_beneath(row, parent.status if parent else None, windows),
             cpus_of.get(own_id),
             node.location,
             orjson.loads(record)["gpu_ids"] if record else (),

@@ -26,6 +26,7 @@ UNTOUCHED = {
     "waiting": None,
     "withheld_by": None,
     "effective_state": "unmonitored",
+    "maintenance": None,
 }
 
 

@@ -116,6 +116,7 @@ def test_a_summary_sums_the_tree(api):
     most = 2**63 - 1
     common = {"pool": None, "state": "unmonitored", "marked_disabled": False}
     common["parts_out_of_service"] = {"disabled": 0, "down": 0, "missing": 0}
+    common["maintenance"] = None
 
     assert api.get("/trees/summary", expect=200).json["trees"] == [
         {"uuid": uuid_of("host"), "name": "host", "sharing": False, "enabled": False}

@@ -35,6 +35,7 @@ ALLOWED = {
             *("/consumers", "/consumers/{consumer_uuid}", "/allocations/{consumer_uuid}"),
             *("/reservations", "/reservations/{reservation_uuid}"),
             *("/quotas", "/quotas/{project_id}", "/history/claims", "/history/usage"),
+            *("/maintenance", "/maintenance/{name}"),
         )
     },
     "PUT PATCH DELETE /quotas/{project_id}": ADMIN,
@@ -55,6 +56,7 @@ ALLOWED = {
     "DELETE /resource_classes/{name}": ADMIN,
     "DELETE /traits/{name}": ADMIN,
     "PUT PATCH DELETE /pools/{name}": ADMIN,
+    "PUT DELETE /maintenance/{name}": ADMIN,
     "DELETE /trees/{uuid}": ADMIN,
     "POST /fleet/apply": ADMIN,
     "POST /allocations": CLAIMERS,

@@ -83,6 +83,7 @@ _SUMMARY = record(
     enabled=flag(True),
     state=states.STATUS["properties"]["state"],
     effective_state=states.STATUS["properties"]["effective_state"],
+    maintenance=states.STATUS["properties"]["maintenance"],
     marked_disabled=flag(False),
     parts_out_of_service=record(disabled=count(0), down=count(0), missing=count(0)),
     resources=keyed(CLASS, record(**_FULLNESS)),
@@ -140,7 +141,7 @@ area.describe(
         "usage": "By pool and then class. Trees in no pool, sharing providers too, come last.",
         "capacity": "The sum of capacities, with those of disabled and down hosts.",
         "available": "The part of `free` that `/schedule` could give now: not on a provider that "
-        "is disabled, down or missing.",
+        "is disabled, in maintenance, down or missing.",
         "hosts": "How many trees have the class.",
         "largest_on_one_node": "The most that a `single-numa-node` request could get from one "
         "tree now. A pool whose `topology_policy` is weaker takes no such request, and has 0.",

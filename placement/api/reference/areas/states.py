@@ -1,5 +1,6 @@
 """Status and heartbeat."""
 
+from placement.api.reference.areas import maintenance
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import (
     MOMENT,
@@ -17,9 +18,9 @@ from placement.model.fleet.states import MISSING, WITHHELD, Liveness, Outage
 
 area = Area(
     "Status and heartbeat",
-    "What is happening to a provider, as opposed to what it can do. One that is disabled, down "
-    "or missing is in no allocation candidate, and nor is any beneath it. Their allocations "
-    "stay, and no generation changes.",
+    "What is happening to a provider, as opposed to what it can do. One that is disabled, in "
+    "maintenance, down or missing is in no allocation candidate, and nor is any beneath it. Their "
+    "allocations stay, and no generation changes.",
     meanings={
         "enabled": "The provider's own setting. One above it may still withhold it.",
         "reason": "Why, for people to read. In an answer it has all the provider's reasons.",
@@ -30,13 +31,14 @@ area = Area(
         "state": "`down` if its heartbeat or one above it has run out, `unmonitored` if none is "
         "sent, and `missing` if the agent no longer finds its hardware.",
         "effective_state": "The one word to show. It is the first of `disabled` (also by "
-        "`COMPUTE_STATUS_DISABLED`), `missing` and `down` that holds for the provider or one above "
-        "it, but `withheld` if that holds only above. If none does, `/schedule` may use the "
-        "provider, and it is `up` or `unmonitored`.",
+        "`COMPUTE_STATUS_DISABLED`), `maintenance`, `missing` and `down` that holds for the "
+        "provider or one above it, but `withheld` if that holds only above. If none does, "
+        "`/schedule` may use the provider, and it is `up` or `unmonitored`.",
         "last_seen": "When the heartbeat that decides `state` last came.",
         "reporter": "Who sent that heartbeat.",
-        "withheld_by": "The highest provider, from this one up, that is disabled, down or missing. "
-        "Null if this one is offered.",
+        "withheld_by": "The highest provider, from this one up, that is disabled, in maintenance, "
+        "down or missing. Null if this one is offered.",
+        "maintenance": "The open or else the next maintenance window of its host, or null.",
         "waiting": "Why the reporter cannot apply a change yet, or why an export is held back.",
         "ttl": "Seconds until the provider is down, by the database's clock.",
     },
@@ -52,6 +54,7 @@ STATUS = record(
     reporter=nullable(text("compute-1")),
     waiting=nullable(text("4 VCPU are still claimed")),
     withheld_by=nullable(PROVIDER_UUID),
+    maintenance=nullable(maintenance.WINDOW),
 )
 
 area.describe(states.show_status, Answer(200, "The status.", STATUS))

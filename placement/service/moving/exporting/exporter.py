@@ -25,6 +25,7 @@ _WATCHED: Watched = {
     "leases": sa.select(*_consumers["id", "expires_at"]).where(_consumers.expires_at.is_not(None)),
     "reservations": sa.select(tables.reservations),
     "pools": sa.select(tables.pools),
+    "maintenance windows": sa.select(tables.maintenance),
     "quotas": sa.select(tables.quotas),
     "resource classes": sa.select(tables.resource_classes.c.name),
     "traits": sa.select(tables.traits.c.name),

@@ -133,6 +133,12 @@ def _of_the_service(export: Export) -> list[Loss]:
             "Each is a plain aggregate of its present hosts. Its name, host list and policies "
             "are lost.",
         ),
+        _named(
+            export,
+            "Maintenance windows",
+            sa.select(tables.maintenance.c.name).where(tables.maintenance.c.ends_at > export.now),
+            "They are lost, and their hosts are on offer. Disable those that must not be.",
+        ),
         Loss("Tokens", count(tokens, tokens.c.revoked_at.is_(None)), "They are lost."),
         _named(
             export, "Quotas", sa.select(tables.quotas.c.project_id).distinct(), "They are lost."

@@ -1,0 +1,102 @@
+"""Writing maintenance windows.
+
+Each write first takes the membership's lock, under whose revision workers cache the windows. One is
+stored under its hosts' locks, so no claim that /schedule chose before it commits after it.
+"""
+
+import dataclasses
+from collections.abc import Set
+from typing import NoReturn
+
+import sqlalchemy as sa
+
+from placement.db import locks
+from placement.db.sql.batches import KEYS, batches, run_for
+from placement.db.sql.dialects import NOW_MS
+from placement.db.tables import maintenance, maintenance_hosts
+from placement.model.descriptions import hostlists
+from placement.model.errors import Conflict, Invalid, NameNotFound
+from placement.model.fleet.maintenance import KIND, Affected, MaintenanceReport, MaintenanceRequest
+from placement.model.identity import Owner
+from placement.model.requests.explanations import no_such_hosts
+from placement.model.settings import Limits
+from placement.service import scope
+from placement.service.provider_side import pools
+from placement.service.reads import maintenance as reads
+
+
+class Rehearsed(Exception):
+    """A dry run's answer. It is raised, so that the transaction is rolled back."""
+
+    def __init__(self, answer: tuple[MaintenanceReport, Affected]) -> None:
+        super().__init__()
+        self.answer = answer
+
+
+def replace(
+    connection: sa.Connection, request: MaintenanceRequest, limits: Limits, owner: Owner
+) -> tuple[MaintenanceReport, Affected]:
+    """Store a window, and return it with what it affects of the `owner`'s."""
+    locks.lock_trees(connection, _store(connection, request, limits))
+    return reads.get(connection, request.name, owner)
+
+
+def rehearse(
+    connection: sa.Connection, request: MaintenanceRequest, limits: Limits, owner: Owner
+) -> NoReturn:
+    """Raise Rehearsed with what `replace` would return. No claim waits for it."""
+    _store(connection, request, limits)
+    raise Rehearsed(reads.get(connection, request.name, owner))
+
+
+def delete(connection: sa.Connection, name: str) -> None:
+    scope.require_whole_fleet(connection, "delete a maintenance window")
+    pools.lock_membership(connection)
+    connection.execute(sa.delete(maintenance_hosts).where(maintenance_hosts.c.maintenance == name))
+    if not connection.execute(sa.delete(maintenance).where(maintenance.c.name == name)).rowcount:
+        raise NameNotFound(KIND, [name])
+
+
+def stored_hosts(connection: sa.Connection, name: str) -> set[str]:
+    """Return the names that `maintenance_hosts` has for a window."""
+    own = maintenance_hosts.c.maintenance == name
+    return set(connection.scalars(sa.select(maintenance_hosts.c.host).where(own)))
+
+
+def set_hosts(connection: sa.Connection, name: str, wanted: Set[str]) -> None:
+    """Make `wanted` the names that `maintenance_hosts` has for a window."""
+    present = stored_hosts(connection, name)
+    own = maintenance_hosts.c.maintenance == name, maintenance_hosts.c.host.in_(KEYS)
+    run_for(connection, sa.delete(maintenance_hosts).where(*own), sorted(present - wanted))
+    for some in batches(sorted(wanted - present)):
+        rows = [{"maintenance": name, "host": host} for host in some]
+        connection.execute(sa.insert(maintenance_hosts), rows)
+
+
+def _store(connection: sa.Connection, request: MaintenanceRequest, limits: Limits) -> Set[int]:
+    """Write a window's rows, and return the root ids of those of its hosts that exist."""
+    scope.require_whole_fleet(connection, "change a maintenance window")
+    hosts = set(hostlists.expand(request.hosts, limits.max_hosts))
+    pools.lock_membership(connection)
+    now = connection.execute(sa.select(NOW_MS)).scalar_one()
+    if not request.replace and (old := reads.find(connection, request.name)):
+        request = _repeating(old, request, now)
+    name, (start, end), reason = request.at(now)
+    if not (roots := pools.roots_named(connection, hosts)):
+        raise Invalid(f"hosts: {no_such_hosts(hosts)}. A window needs at least one that exists.")
+    values = {"hosts": request.hosts, "starts_at": start, "ends_at": end, "reason": reason}
+    update = sa.update(maintenance).where(maintenance.c.name == name)
+    if not connection.execute(update, values).rowcount:
+        connection.execute(sa.insert(maintenance), values | {"name": name})
+    set_hosts(connection, name, hosts)
+    return roots.keys()
+
+
+def _repeating(old: MaintenanceReport, request: MaintenanceRequest, now: int) -> MaintenanceRequest:
+    """Return the request for just the window that exists, or raise Conflict if it wants another."""
+    stored = old.seen.maintenance
+    if request.start is None and stored.window.start <= now < stored.window.end:
+        request = dataclasses.replace(request, start=stored.window.start)
+    if (request.at(now), request.hosts) != (stored, old.hosts):
+        raise Conflict(f"Another maintenance window has the name {request.name}.")
+    return request
