@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from placement.cli import maintenance_words
 from placement.cli.lookup import Tree
 from placement.cli.terminal import printable
-from placement.model.fleet.states import MISSING
+from placement.model.fleet.states import MISSING, Outage
 
 _BAR_WIDTH = 10
 
@@ -58,6 +59,9 @@ def _heading(provider: Mapping[str, Any], pool: str | None) -> str:
         notes.insert(0, MISSING)
     if status["reason"]:
         notes = [f"{', '.join(notes) or word}: {status['reason']}"]
+    if status["maintenance"] and not provider["parent_provider_uuid"]:
+        notes = [each for each in notes if each != Outage.MAINTENANCE]
+        notes.append(maintenance_words.window(status["maintenance"]))
     if pool:
         notes.append(f"pool {pool}")
     if status["waiting"]:

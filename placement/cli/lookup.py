@@ -13,6 +13,7 @@ from placement.cli import suggestions, typed
 from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid, NotFound, PlacementError, listed
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH, canonical_uuid
+from placement.model.requests.explanations import no_such_hosts
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
@@ -114,6 +115,13 @@ def member_of(client: "Client", value: str) -> str:
     """Return one member_of value with each pool name replaced by the uuid of its aggregate."""
     ((prefix, words),) = _MEMBER_OF.findall(value)[:1]
     return str(prefix) + ",".join(aggregate(client, word) for word in typed.items(words))
+
+
+def require_hosts(client: "Client", names: list[str]) -> None:
+    """Raise NotFound if a name in --hosts is not that of a host. The service would pass it over."""
+    if unknown := set(names) - {each["name"] for each in client.tree_summaries(names)}:
+        hint = suggestions.did_you_mean(unknown, (each["name"] for each in client.tree_summaries()))
+        raise NotFound(f"--hosts: {no_such_hosts(unknown)}.{hint}")
 
 
 def require_class(client: "Client", name: str) -> None:

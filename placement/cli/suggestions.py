@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from placement.model.descriptions import hostlists
 from placement.model.errors import PlacementError
+from placement.model.fleet import maintenance
 from placement.model.names import MAX_NAME_LENGTH
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ _KNOWN: dict[str, Callable[["Client"], Iterable[str]]] = {
     "resource class": lambda client: client.list_classes(),
     "trait": lambda client: client.list_traits(),
     "pool": lambda client: (each["name"] for each in client.list_pools()),
+    maintenance.KIND: lambda client: (each["name"] for each in client.list_maintenance()),
     "resource provider": lambda client: (each["name"] for each in client.list_providers()),
 }
 

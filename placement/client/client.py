@@ -8,12 +8,15 @@ from placement.client.consumers import ConsumerRoutes
 from placement.client.core import given, path
 from placement.client.errors import NotFound
 from placement.client.fleet import FleetRoutes
+from placement.client.maintenance import MaintenanceRoutes
 from placement.client.projects import ProjectRoutes
 from placement.client.providers import ProviderRoutes
 from placement.client.reservations import ReservationRoutes
 
 
-class Client(ProviderRoutes, ConsumerRoutes, FleetRoutes, ProjectRoutes, ReservationRoutes):
+class Client(
+    ProviderRoutes, ConsumerRoutes, FleetRoutes, MaintenanceRoutes, ProjectRoutes, ReservationRoutes
+):
     """A client with a method for each route, at microversion 1.39.
 
     Threads may share one. It keeps its connections open until it is closed.

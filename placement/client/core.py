@@ -240,7 +240,7 @@ class Core:
         if body is None:
             return Request(method, url, headers, None, self.timeout)
         try:
-            content = orjson.dumps(body)
+            content = orjson.dumps(body, option=orjson.OPT_NAIVE_UTC)
         except orjson.JSONEncodeError as error:
             raise errors.ClientError(f"The request cannot be written as JSON: {error}") from error
         headers["Content-Type"] = "application/json"

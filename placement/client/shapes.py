@@ -85,6 +85,62 @@ class Cpus(CpuIds, OfProvider):
     pass
 
 
+class MaintenanceRequest(TypedDict, total=False):
+    """A datetime without a zone is in UTC."""
+
+    hosts: Required[str]
+    start: datetime | str
+    end: datetime | str | None
+    reason: str | None
+    replace: bool
+    dry_run: bool
+
+
+class MaintenanceWindow(TypedDict):
+    """A window as the status of one of its hosts shows it."""
+
+    name: str
+    start: str
+    end: str | None
+    reason: str | None
+    state: str
+
+
+class Maintenance(MaintenanceWindow):
+    hosts: str
+    host_count: int
+    unknown_hosts: list[str]
+
+
+class AffectedConsumer(TypedDict):
+    uuid: str
+    name: str | None
+    project_id: str
+    user_id: str
+    host: str
+    firm_end: str | None
+    ends_first: bool
+
+
+class AffectedReservation(TypedDict):
+    uuid: str
+    project_id: str
+    user_id: str
+    copies: int
+    start: str
+    end: str
+
+
+class MaintenanceImpact(Maintenance):
+    """A window, with those whom it affects. The counts cover more than the lists may have."""
+
+    consumers: list[AffectedConsumer]
+    consumer_count: int
+    ending_first_count: int
+    reservations: list[AffectedReservation]
+    reservation_count: int
+
+
 class Status(TypedDict):
     enabled: bool
     reason: str | None
@@ -95,6 +151,7 @@ class Status(TypedDict):
     reporter: str | None
     withheld_by: str | None
     waiting: str | None
+    maintenance: MaintenanceWindow | None
 
 
 class PoolSettings(TypedDict, total=False):
@@ -371,6 +428,7 @@ class TreeSummary(TreeRoot):
     enabled: bool
     state: str
     effective_state: str
+    maintenance: MaintenanceWindow | None
     marked_disabled: bool
     parts_out_of_service: dict[str, int]
     resources: dict[str, Fullness]

@@ -73,7 +73,7 @@ class Placement(App):
         print("\nCommands:", file=self.stdout)
         for name, entry_point in sorted(self.command_manager):
             summary = (entry_point.load().__doc__ or "").partition("\n")[0].rstrip(".")
-            print(f"  {name:<17} {summary}", file=self.stdout)
+            print(f"  {name:<18} {summary}", file=self.stdout)
         print("\n`placement COMMAND --help` gives its options and an example.", file=self.stdout)
         raise SystemExit(0)
 

@@ -486,7 +486,9 @@ def test_hosts_are_listed_by_state_and_pool(hosts, api, client, run):
     run("pool set p --hosts c2")
     run("host disable c1")
 
-    assert run("host list -f value") == "c1  up False disabled\nc2 p unmonitored True unmonitored\n"
+    assert (
+        run("host list -f value") == "c1  up False disabled \nc2 p unmonitored True unmonitored \n"
+    )
     for options, names in {
         "--state up": "c1\n",
         "--state disabled": "c1\n",

@@ -1,6 +1,7 @@
 """The typed methods against the real application."""
 
 import typing
+from datetime import datetime
 
 import pytest
 
@@ -47,6 +48,24 @@ def test_reports(client):
         shaped(shaped(outcome, shapes.ReportOutcome)["changes"][0], shapes.Change)["name"] == "host"
     )
     assert shaped(client.apply({}), shapes.Applied) == {"changes": [], "overruled": [], "left": []}
+
+
+def test_maintenance(api, client):
+    api.provider("host", VCPU=2)
+    client.schedule(claim_of("job", VCPU=1))
+    booking = {"groups": {"app": {"resources": {"VCPU": 1}}}, "duration": 60}
+    client.create_reservation(booking | {"project_id": "p", "user_id": "u"})
+
+    made = client.set_maintenance("fans", {"hosts": "host", "start": datetime(2026, 1, 5, 9)})
+
+    assert shaped(made, shapes.MaintenanceImpact) == client.get_maintenance("fans")
+    assert shaped(*made["consumers"], shapes.AffectedConsumer)["uuid"] == uuid_of("job")
+    assert shaped(*made["reservations"], shapes.AffectedReservation)["copies"] == 1
+    assert shaped(*client.list_maintenance(), shapes.Maintenance)["start"] == "2026-01-05T09:00:00Z"
+    window = client.get_status(uuid_of("host"))["maintenance"]
+    assert shaped(window, shapes.MaintenanceWindow)["state"] == "active"
+    client.delete_maintenance("fans")
+    assert client.list_maintenance() == []
 
 
 def test_providers(client):

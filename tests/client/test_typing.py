@@ -150,7 +150,7 @@ def test_a_command_that_destroys_needs_its_full_name(hosts, app, attempt, gatewa
             result = attempt(f"{typed_name} compute-1 VCPU")
             assert result.status == 2, typed_name
             assert result.err.endswith(f"needs its full name: {subject} {verb}\n")
-    assert len(harmful) == 10
+    assert len(harmful) == 11
     assert [each.method for each in gateway.requests] == ["PUT"]  # the fixture's
 
 

@@ -11,22 +11,23 @@ from placement.cli.commands.consumers import on_hosts
 from placement.cli.lookup import FoundProvider
 from placement.cli.terminal import one_line
 from placement.model.errors import Invalid, ProviderInUse, listed
-from placement.model.fleet.states import NO_REASON, Liveness, Outage
+from placement.model.fleet.states import NO_REASON, Liveness, Outage, Stage
 
 
 class List(Listing):
     """List the hosts, one on each line. Sharing providers are left out.
 
     state tells whether its heartbeats arrive, be it enabled or not. effective_state is what
-    `placement tree`, the fleet page and the metrics show.
+    `placement tree`, the fleet page and the metrics show. maintenance names the host's open or
+    else its next window.
 
     Example: placement host list --state down --pool pinned
     """
 
-    columns = ("name", "pool", "state", "enabled", "effective_state")
+    columns = ("name", "pool", "state", "enabled", "effective_state", "maintenance")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        states = [each.value for each in (*Liveness, Outage.DISABLED)]
+        states = [each.value for each in (*Liveness, Outage.DISABLED, Outage.MAINTENANCE)]
         parser.add_argument("--state", type=str.lower, choices=states, help="only such hosts")
         parser.add_argument("--pool", help="only this pool's hosts")
 
@@ -35,7 +36,17 @@ class List(Listing):
         hosts = (
             t for t in terminal.progress(trees, "Reading", self.app.stderr) if not t["sharing"]
         )
-        return [e for e in hosts if arguments.state in (None, e["state"], e["effective_state"])]
+        return [
+            {**each, "maintenance": each["maintenance"] and each["maintenance"]["name"]}
+            for each in hosts
+            if arguments.state is None or arguments.state in _states_of(each)
+        ]
+
+
+def _states_of(host: Row) -> set[str]:
+    """Return each state that --state finds the host by. It may be in several at once."""
+    is_open = host["maintenance"] and host["maintenance"]["state"] == Stage.ACTIVE
+    return {host["state"], host["effective_state"], *([Outage.MAINTENANCE] if is_open else [])}
 
 
 class _OfHosts(FleetCommand):
