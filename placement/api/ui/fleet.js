@@ -37,6 +37,7 @@ async function hostsMatching(search, signal) {
   return [...fleet.values()].filter((host) =>
     byProvider.has(host.uuid)
     || folded(host.pool ?? "").includes(text)
+    || (host.maintenance && [folded(host.maintenance.name), "maintenance"].includes(text))
     || (text.length >= SHORTEST_UUID_PREFIX && host.uuid.startsWith(text))
     || [host.state, ...troubles(host), ...partTroubles(host)].some((words) => ` ${words} `.includes(` ${text} `)));
 }
@@ -85,7 +86,7 @@ function totalsOf(hosts, resourceClass) {
   return [
     countOf(hosts),
     inWords(sumOf(hosts, resourceClass), resourceClass),
-    ...[...troubled].map(([trouble, each]) => `${number(each.length)} ${trouble}`),
+    ...[...troubled].map(([trouble, each]) => `${number(each.length)} ${trouble === "maintenance" ? "in " : ""}${trouble}`),
   ].join(" · ");
 }
 

@@ -45,6 +45,7 @@ function hostOf({ name, uuid, pool, providers }, consumers, isPartial) {
       stateTags(root.status, true)),
     element("div", { class: "quiet" },
       element("code", {}, uuid), lastSeen && ` · seen ${moment(lastSeen)}`),
+    maintenanceOf(root.status).map((words) => element("p", { class: "notice" }, words)),
     contentsOf(root, children, owners),
     providers.some(({ cpus }) => cpus?.cores.length) && cpuLegend(providers.some(({ cpus }) => cpus?.assigned_to_others)),
     element("h3", {}, heading),

@@ -8,6 +8,14 @@ const IN_SERVICE = ["up", "unmonitored"];
 /** The state of a provider, or of the root of a summary, in a list that is empty while it is in service. */
 const troubles = ({ effective_state: state }) => (IN_SERVICE.includes(state) ? [] : [state]);
 
+/** The open or else the next window of a status or a summary, in a list that is empty if it has none. */
+function maintenanceOf({ maintenance }) {
+  if (!maintenance) return [];
+  const { name, start, end, reason } = maintenance;
+  const span = `from ${moment(start)} until ${end ? moment(end) : "it is deleted"}`;
+  return [`maintenance ${name} ${span}${reason ? `: ${reason}` : ""}`];
+}
+
 function partTroubles({ parts_out_of_service: parts }) {
   return Object.keys(parts).filter((why) => parts[why]).map((why) => `parts ${why}`);
 }
@@ -46,13 +54,14 @@ function cellOf(host, resourceClass, isNamed) {
   const stock = sumOf([host], resourceClass);
   const marks = [...troubles(host), ...(host.sharing ? ["sharing"] : [])];
   const parts = partTroubles(host);
+  const told = [...marks.filter((mark) => mark !== "maintenance"), ...maintenanceOf(host), ...parts];
   const share = stock.capacity ? `${Math.floor((100 * stock.used) / stock.capacity)}%` : "–";
   const attributes = {
     id: host.uuid,
     role: "option",
     "data-name": host.name,
     class: ["cell", heatOf(stock), ...marks, parts.length ? "degraded" : ""].join(" "),
-    "aria-label": `${host.name}: ${[inWords(stock, resourceClass), ...marks, ...parts].join(", ")}`,
+    "aria-label": `${host.name}: ${[inWords(stock, resourceClass), ...told].join(", ")}`,
   };
   const label = isNamed && [
     element("b", {}, host.name),

@@ -212,6 +212,34 @@ def test_the_map_shows_use_pools_and_states(page, fleet):
     expect(cells.nth(1)).to_have_accessible_name("node10: no FPGA_CONTEXT")
 
 
+def test_the_map_and_the_host_card_name_a_maintenance_window(page, tmp_path):
+    with site(tmp_path) as (url, api, database):
+        for name in ("free", "later", "open"):
+            api.provider(name, PCPU=1)
+        api.provider("open:numa0", "open")
+        at = Diary(api, database).at
+        api.put("/maintenance/fans", {"hosts": "open", "reason": MARKUP}, expect=200)
+        api.put("/maintenance/BIOS", {"hosts": "later", "start": at(2), "end": at(3)}, expect=200)
+        sign_in(page, url)
+
+        cells = page.locator("#map .cell")
+        expect(cells.locator("span")).to_have_text(["0%", "0%", "maintenance"])
+        expect(page.locator("#totals")).to_contain_text("used · 1 in maintenance")
+        expect(cells.nth(1)).to_have_accessible_name(re.compile("maintenance BIOS from .* until"))
+        marks = cells.evaluate_all("all => all.map(cell => getComputedStyle(cell).backgroundImage)")
+        assert [mark.count("gradient") for mark in marks] == [0, 0, 1]
+
+        cells.nth(2).click()
+
+        notice = re.compile(f"^maintenance fans from .* until it is deleted: {re.escape(MARKUP)}$")
+        expect(page.locator("#host .notice")).to_have_text(notice)
+        expect(page.locator("#host .tag.bad")).to_have_text(["maintenance", "withheld"])
+
+        for text, names in (("maintenance", ["later", "open"]), ("bios", ["later"])):
+            page.fill("#search", text)
+            expect_hosts(page, names)
+
+
 def test_search_finds_a_host_by_its_device_and_opens_it(page, fleet):
     sign_in(page, fleet)
     page.fill("#search", "nowhere")
