@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING
 
+from placement.model import maintenance
 from placement.model.descriptions import hostlists
 from placement.model.errors import PlacementError
-from placement.model.fleet import maintenance
 from placement.model.names import MAX_NAME_LENGTH
 
 if TYPE_CHECKING:

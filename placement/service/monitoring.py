@@ -18,12 +18,12 @@ from placement.db.tables import (
 )
 from placement.model.fleet.cpus import PCPU, VCPU
 from placement.model.fleet.hardware import DISK_GB, MEMORY_MB, is_device_class
-from placement.model.fleet.maintenance import MaintenanceReport
 from placement.model.fleet.overview import PoolUsage
 from placement.model.fleet.states import OUTAGES, Liveness, Outage
 from placement.model.holdings.quotas import Quota
 from placement.model.holdings.reservations import ReservationQuery
 from placement.model.identity import Owner
+from placement.model.maintenance import MaintenanceReport
 from placement.model.names import COMPUTE_STATUS_DISABLED
 from placement.model.search.host_table import Mask
 from placement.service.reads import maintenance, quotas, reservations, usage

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from placement.db.connection.database import Database
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import maintenance, maintenance_hosts
-from placement.model.fleet.maintenance import DAYS_KEPT
 from placement.model.holdings.reservations import DAY_MS
+from placement.model.maintenance import DAYS_KEPT
 
 _OLD = sa.select(maintenance.c.name).where(
     maintenance.c.ends_at < NOW_MS - sa.literal(DAYS_KEPT * DAY_MS, sa.BigInteger)

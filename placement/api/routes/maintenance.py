@@ -8,13 +8,13 @@ from placement.api.http.endpoints import NO_CONTENT, READERS_AND_TENANTS, Json, 
 from placement.api.schemas import bodies
 from placement.api.schemas.maintenance import NAME_FIELD, MaintenanceFields
 from placement.model import clock
-from placement.model.fleet.maintenance import (
+from placement.model.fleet.states import MaintenanceStatus
+from placement.model.maintenance import (
     MOST_SHOWN,
     Affected,
     MaintenanceReport,
     MaintenanceRequest,
 )
-from placement.model.fleet.states import MaintenanceStatus
 from placement.service.provider_side import maintenance
 from placement.service.reads import maintenance as reads
 

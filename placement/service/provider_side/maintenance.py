@@ -16,8 +16,8 @@ from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import maintenance, maintenance_hosts
 from placement.model.descriptions import hostlists
 from placement.model.errors import Conflict, Invalid, NameNotFound
-from placement.model.fleet.maintenance import KIND, Affected, MaintenanceReport, MaintenanceRequest
 from placement.model.identity import Owner
+from placement.model.maintenance import KIND, Affected, MaintenanceReport, MaintenanceRequest
 from placement.model.requests.explanations import no_such_hosts
 from placement.model.settings import Limits
 from placement.service import scope

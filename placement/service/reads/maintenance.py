@@ -22,7 +22,10 @@ from placement.db.tables import (
     reservations,
 )
 from placement.model.errors import NameNotFound
-from placement.model.fleet.maintenance import (
+from placement.model.fleet.states import MaintenanceStatus, Stage
+from placement.model.holdings.reservations import Window
+from placement.model.identity import Owner
+from placement.model.maintenance import (
     KIND,
     MOST_SHOWN,
     Affected,
@@ -33,9 +36,6 @@ from placement.model.fleet.maintenance import (
     MaintenanceReport,
     foremost,
 )
-from placement.model.fleet.states import MaintenanceStatus, Stage
-from placement.model.holdings.reservations import Window
-from placement.model.identity import Owner
 
 _listed = maintenance_hosts.c
 _IS_UNENDED = maintenance.c.ends_at > NOW_MS

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from placement.db import locks, tables
-from placement.model.fleet.maintenance import DAYS_KEPT
+from placement.model.maintenance import DAYS_KEPT
 from placement.service import old_maintenance
 from tests.server.test_monitoring import samples
 from tests.support.calls.api import error_of, uuid_of

@@ -15,8 +15,8 @@ from placement.api.reference.json_schema import (
 )
 from placement.api.routes import maintenance
 from placement.model.errors import Conflict
-from placement.model.fleet.maintenance import DAYS_KEPT, MOST_SHOWN
 from placement.model.fleet.states import Stage
+from placement.model.maintenance import DAYS_KEPT, MOST_SHOWN
 
 _OF_WINDOW = {
     "name": "The name of the window.",
