@@ -12,6 +12,7 @@ import pytest
 
 from placement.db import schema
 from placement.db.connection.database import Database
+from placement.db.connection.transaction import Wariness
 from placement.model.settings import DatabaseSettings
 from placement.service import verify
 from tests.support.calls import apps
@@ -56,6 +57,7 @@ def session_database(session_database_url):
 def database(session_database):
     """A synced database that holds only the standard names."""
     session_database.write(databases.wipe)
+    session_database.wariness = Wariness()
     return session_database
 
 

@@ -4,7 +4,7 @@ After those that were queued come the trees, each with a new revision, its total
 fingerprint. Then the checksum of each tree's *shard* follows the revision. A shard is a fixed share
 of the trees, so a worker learns from a few hundred sums whether its copy of them is current. Last,
 the quotas are charged. Many transactions write the same shard or quota, so those rows are held the
-shortest time.
+shortest time. On PostgreSQL the writes that charge a project go in one round trip with COMMIT.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
-from placement.db.connection.combining import run_together
+from placement.db.connection.combining import run_together, run_with_commit
 from placement.db.connection.transaction import Transaction, Write
 from placement.db.sql.batches import batches
 from placement.db.sql.dialects import DATABASE_MS
@@ -30,6 +30,7 @@ SHARDS = 251
 MODULUS = 2**54  # of a checksum, so that the sum of them all has 63 bits at most
 
 _FEW = 4  # trees, which may be written while the shards are held
+_FEW_CHARGES = 8  # rows of _CHARGE, which may go with the COMMIT
 _ENTROPY = random.SystemRandom()
 _STORE = (
     sa.update(trees).where(trees.c.id == sa.bindparam("root_id")).values(written_at=DATABASE_MS)
@@ -62,7 +63,7 @@ _CHARGE = (
     .where(_of_project, sa.or_(*(is_class for is_class, _ in _whens)))
     .values(used=quotas.c.used + sa.case(*_whens))
 )
-_IS_OVER = quotas.c.used > quotas.c.most
+_IS_PASSED = (quotas.c.used > quotas.c.most) & (sa.case(*_whens) > 0)
 
 
 def new_revision() -> int:
@@ -90,7 +91,8 @@ def flush(connection: sa.Connection) -> None:
 def close(connection: sa.Connection) -> list[Tree]:
     """Run the last writes, and return those of the trees that were given, at their new revision.
 
-    It calls the transaction's `check_quotas` if a quota may have been passed.
+    It calls the transaction's `check_quotas` if a quota may have been passed. Writes that it leaves
+    to the commit make that raise Raced instead, and the next attempt is wary of their projects.
     """
     state = Transaction.of(connection)
     if not (state.changed or state.queued):
@@ -109,6 +111,11 @@ def close(connection: sa.Connection) -> list[Tree]:
     # It refers to the connection, and that cycle would keep the whole change in memory.
     check_quotas, state.check_quotas = state.check_quotas, lambda: None
     writes = [*first, Write(_STORE, rows), revising]
+    state.charged = {each["project"] for each in charging.rows}
+    wariness = state.wariness if connection.dialect.name == "postgresql" else None
+    if wariness and 0 < len(charging.rows) <= _FEW_CHARGES and not wariness.covers(state.charged):
+        run_with_commit(connection, *writes, charging)
+        return known
     if connection.dialect.name != "postgresql" and len(charging.rows) == 1 and rows:
         # The write of a few trees tells whether there is a quota, which spares a round trip.
         few, rest, project = rows[:_FEW], rows[_FEW:], {"project": charging.rows[0]["project"]}
@@ -117,6 +124,8 @@ def close(connection: sa.Connection) -> list[Tree]:
             return known
         writes = [Write(_STORE, few)]
     if run_together(connection, *writes, charging)[-1]:
+        if wariness:
+            wariness.note(state.charged)
         check_quotas()
     return known
 
@@ -164,4 +173,4 @@ def _charging(charges: Mapping[tuple[str, str], int]) -> Write:
             rows.append(row := dict[str, object](project=project))
             for (name, change), key in zip(_SLOTS, itertools.cycle(some)):
                 row[name], row[change] = key[1], charges[key]
-    return Write(_CHARGE, rows, counted=_IS_OVER)
+    return Write(_CHARGE, rows, counted=_IS_PASSED)

@@ -6,6 +6,7 @@ of a large one. MariaDB and MySQL run all the rows of an UPDATE as one join.
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,15 +14,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db.connection import trait_guard
-from placement.db.connection.driver import Compiled, compile_positional, fetch
-from placement.db.connection.errors import Raced
+from placement.db.connection.driver import Compiled, compile_positional, defer_to_commit, fetch
+from placement.db.connection.errors import CALLED_OFF, Raced
 from placement.db.connection.transaction import Write
 from placement.db.sql.batches import KEYS, batches
 
 _MOST_ROWS = 32
+_CHECKED_COUNT = f"CAST(CASE count(*) WHEN {{0}} THEN '{{0}}' ELSE '{CALLED_OFF}' END AS integer)"
 
-# A statement, what it counts, a row's names, and its number of KEYS.
-_Part = tuple[Any, sa.ColumnElement[bool] | None, tuple[str, ...], int]
+# A statement, what it counts, a row's names, its number of KEYS, and the count that it must give.
+_Part = tuple[Any, sa.ColumnElement[bool] | None, tuple[str, ...], int, int | None]
 
 
 def run_together(connection: sa.Connection, *writes: Write) -> list[int]:
@@ -42,6 +44,18 @@ def run_together(connection: sa.Connection, *writes: Write) -> list[int]:
     return counts
 
 
+def run_with_commit(connection: sa.Connection, *writes: Write) -> None:
+    """Have PostgreSQL run the writes in the commit's round trip, or if they are many, the last.
+
+    Nobody reads their counts in time, so the statement checks them itself. It calls the commit off
+    if a guard fails, or if a row meets its write's `counted`.
+    """
+    if sum([len(each.rows) for each in writes]) > _MOST_ROWS:
+        run_together(connection, *writes[:-1])
+        writes = writes[-1:]
+    defer_to_commit(connection, *_as_one(connection, writes, checks_itself=True))
+
+
 def _run(connection: sa.Connection, write: Write) -> int:
     statement, rows = write.statement, write.rows
     if KEYS.key in rows[0]:  # which are written out in the statement, so each row needs its own
@@ -52,32 +66,40 @@ def _run(connection: sa.Connection, write: Write) -> int:
 
 
 def _run_as_one(connection: sa.Connection, writes: Sequence[Write]) -> list[int]:
-    each_row, parts = [], []
-    for at, (statement, rows, _, counted) in enumerate(writes):
+    (matched,) = fetch(connection, *_as_one(connection, writes, checks_itself=False))
+    counts = iter(matched)
+    return [sum(itertools.islice(counts, len(each.rows))) for each in writes]
+
+
+def _as_one(
+    connection: sa.Connection, writes: Sequence[Write], *, checks_itself: bool
+) -> tuple[str, list[Any]]:
+    """Return the text and the values of one statement, which has a count for each row."""
+    each_row, parts, values = [], [], []
+    for statement, rows, is_guarded, counted in writes:
+        is_checked = checks_itself and (is_guarded or counted is not None)
+        needed = int(is_guarded) if is_checked else None
         for row in rows:
-            each_row.append((at, keys := row.get(KEYS.key, ()), row))
-            parts.append((statement, counted, tuple(row), len(keys)))
+            each_row.append((keys := row.get(KEYS.key, ()), row))
+            parts.append((statement, counted, tuple(row), len(keys), needed))
     text, compiled = _combine(tuple(parts), connection.dialect)
-    values, counts = [], [0] * len(writes)
-    for each, (_, keys, row) in zip(compiled, each_row, strict=True):
+    for each, (keys, row) in zip(compiled, each_row, strict=True):
         values += each.filled(keys, row)
     trait_guard.check(connection, text)
-    (matched,) = fetch(connection, text, values)
-    for (at, _, _), count in zip(each_row, matched, strict=True):
-        counts[at] += count
-    return counts
+    return text, values
 
 
 @functools.lru_cache(maxsize=64)
 def _combine(parts: tuple[_Part, ...], dialect: sa.Dialect) -> tuple[str, list[Compiled]]:
     """Return one statement that runs the parts in turn and selects their counts, and the parts."""
-    texts, compiled, before = [], [], 0
-    for at, (statement, counted, names, key_count) in enumerate(parts):
+    texts, counts, compiled, before = [], [], [], 0
+    for at, (statement, counted, names, key_count, needed) in enumerate(parts):
         returning = statement.returning((sa.true() if counted is None else counted).label("counts"))
         compiled.append(each := compile_positional(returning, dialect, key_count, names))
         texts.append(f"write{at} AS ({_renumbered(each.text, before)})")
+        count = "count(*)" if needed is None else _CHECKED_COUNT.format(needed)
+        counts.append(f"(SELECT {count} FROM write{at} WHERE counts)")
         before += len(each.sources)
-    counts = (f"(SELECT count(*) FROM write{at} WHERE counts)" for at in range(len(parts)))
     return f"WITH {', '.join(texts)} SELECT {', '.join(counts)}", compiled
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from placement.db.connection import driver, engines, errors, fence, trait_guard
 from placement.db.connection.standby import CAUSE, Standby
-from placement.db.connection.transaction import Transaction
+from placement.db.connection.transaction import Transaction, Wariness
 from placement.model.checkpoints import count_transaction
 from placement.model.errors import Unavailable
 from placement.model.settings import DatabaseSettings
@@ -56,7 +56,7 @@ class Database:
             settings, writing=True, serving=serving, lock_timeout=lock_timeout, standby=standby
         )
         self._is_serving, self._fail_fast_until = serving, 0.0
-        self.keeps_history = True
+        self.keeps_history, self.wariness = True, Wariness()
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
         driver.add_checkpoints(self.reader)
@@ -124,13 +124,16 @@ class Database:
                 engines.begin(connection, writing=True)
             state = Transaction.of(connection)
             state.guards_traits, state.keeps_history = as_consumer, self.keeps_history
+            state.wariness = self.wariness
             count_transaction(1)
             try:
                 yield connection
             finally:
                 count_transaction(-1)
             state.close(connection)
-            _commit(connection, self.standby)
+            if not _commit(connection, self.standby):
+                self.wariness.note(state.charged)
+                raise errors.Raced
 
     def close(self) -> None:
         self.reader.dispose()
@@ -198,13 +201,20 @@ def snapshot_on(connection: sa.Connection) -> Iterator[None]:
             connection.invalidate()  # what was read still holds, and so does a write beside it
 
 
-def _commit(connection: sa.Connection, standby: Standby) -> None:
-    """Commit, or raise Unavailable if an outage leaves the outcome unknown."""
+def _commit(connection: sa.Connection, standby: Standby) -> bool:
+    """Commit, and return False if the last statement has called that off.
+
+    It raises Unavailable if an outage leaves the outcome unknown.
+    """
     try:
         connection.commit()
     except sa.exc.DBAPIError as error:
+        if errors.is_called_off(error):
+            return False
         # The driver may still hold the transaction open, and the connection pool resets nothing.
-        connection.invalidate()
+        # After a lost race PostgreSQL's pipeline has rolled back.
+        if connection.dialect.name != "postgresql" or not errors.is_race(error):
+            connection.invalidate()
         if errors.is_race(error) or not errors.is_outage(error):
             raise
         # It may have been applied, so it is never run again.
@@ -212,6 +222,7 @@ def _commit(connection: sa.Connection, standby: Standby) -> None:
         raise Unavailable(
             f"{cause} Read before writing again: the change may or may not have been stored."
         ) from error
+    return True
 
 
 def _raise_unless_race(error: sa.exc.DBAPIError, failures: int) -> None:

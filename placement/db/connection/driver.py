@@ -224,10 +224,7 @@ def fetch(
     assert driver is not None
     if _HAS_CHECKPOINTS in connection.get_execution_options():
         checkpoint(may_pause=False)
-    values = tuple(parameters)
-    _LOG.info("%s", text)
-    for listener in connection.dispatch.before_cursor_execute:
-        listener(connection, None, text, values, None, False)
+    _announce(connection, text, values := tuple(parameters))
     try:
         if dialect.name == "postgresql":
             return list(driver.own_pipeline.rows(text, values, meanwhile))
@@ -246,6 +243,19 @@ def defer(connection: sa.Connection, *texts: bytes) -> None:
     """Have PostgreSQL run these statements before the connection's next one, in its round trip."""
     driver: Any = connection.connection.dbapi_connection
     driver.own_pipeline.deferred = texts
+
+
+def defer_to_commit(connection: sa.Connection, text: str, parameters: Iterable[Any]) -> None:
+    """Have PostgreSQL run a last statement in the commit's round trip. No other may follow it."""
+    _announce(connection, text, values := tuple(parameters))
+    driver: Any = connection.connection.dbapi_connection
+    driver.own_pipeline.last = text, values
+
+
+def _announce(connection: sa.Connection, text: str, values: tuple[Any, ...]) -> None:
+    _LOG.info("%s", text)
+    for listener in connection.dispatch.before_cursor_execute:
+        listener(connection, None, text, values, None, False)
 
 
 def _shut_down_socket(descriptor: int) -> None:

@@ -52,6 +52,8 @@ _POSTGRESQL_OUTAGE = re.compile(
     "|out of (shared )?memory|could not fork|error response during SSL exchange"
     "|no more connections allowed|server login has been failing|(login|wait)_timeout"  # PgBouncer
 )
+# A statement stops the COMMIT behind it by casting this to a number, as plain SQL has no RAISE.
+CALLED_OFF = "harmless: placement met a quota or a race, and runs the transaction again"
 
 
 class Raced(Exception):
@@ -67,6 +69,11 @@ def is_race(error: sa.exc.DBAPIError) -> bool:
     if isinstance(error.orig, sqlite3.Error):
         return _sqlite_code(error.orig) in _SQLITE_RACES
     return _code(error) in _RACES
+
+
+def is_called_off(error: sa.exc.DBAPIError) -> bool:
+    """Return whether a statement has failed on purpose, so that nothing is stored."""
+    return _code(error) == "22P02" and CALLED_OFF in str(error.orig)
 
 
 def is_unknown_table(error: sa.exc.DBAPIError) -> bool:

@@ -1,8 +1,8 @@
 """PostgreSQL's hottest statements, run on libpq in its pipeline mode.
 
-That lets BEGIN share the round trip of the transaction's first statement. It also spares psycopg's
-cursors, which take the worker longer than a small statement takes the server. psycopg still
-converts the values and waits for the socket.
+That lets BEGIN share the round trip of the transaction's first statement, and COMMIT that of its
+last. It also spares psycopg's cursors, which take the worker longer than a small statement takes
+the server. psycopg still converts the values and waits for the socket.
 """
 
 import itertools
@@ -18,7 +18,7 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.waiting import Ready, Wait
 
 _MOST_PREPARED = 128
-_IDLE, _BAD = pq.TransactionStatus.IDLE, pq.ConnStatus.BAD
+_IDLE, _FAILED, _BAD = pq.TransactionStatus.IDLE, pq.TransactionStatus.INERROR, pq.ConnStatus.BAD
 _SYNC, _ERROR = pq.ExecStatus.PIPELINE_SYNC, pq.ExecStatus.FATAL_ERROR
 # After these, psycopg deallocates every prepared statement, also those that are not its own.
 _DEALLOCATES = re.compile(r"\s*(DROP|ALTER|ROLLBACK)\b", re.IGNORECASE)
@@ -32,13 +32,19 @@ class Pipeline:
         self._names = OrderedDict[tuple[str, object], bytes]()  # by text and types, as an LRU
         self._numbers = itertools.count()
         self.deferred: Sequence[bytes] = ()
+        self.last: tuple[str, Sequence[Any]] | None = None  # which waits to go with COMMIT
 
     def rows(
-        self, text: str, values: Sequence[Any], meanwhile: Callable[[], None] | None = None
+        self,
+        text: str,
+        values: Sequence[Any],
+        meanwhile: Callable[[], None] | None = None,
+        then: bytes | None = None,
     ) -> list[Any]:
         """Return the rows of a statement, which it prepares the first time.
 
-        It may call `meanwhile`, which must not use the connection, while the server works.
+        It may call `meanwhile`, which must not use the connection, while the server works. The
+        server runs `then` after the statement, unless that has failed.
         """
         connection, converter, names = self._connection, self._converter, self._names
         link = connection.pgconn
@@ -55,17 +61,20 @@ class Pipeline:
                 name = b"hot%d" % next(self._numbers)
                 link.send_prepare(name, text.encode(), converter.types)
             link.send_query_prepared(name, parameters, converter.formats)
+            if then:
+                link.send_query_params(then, None)
             results = self._exchange(meanwhile)
         except BaseException:
             connection.close()  # it cannot leave the pipeline
             raise
+        *earlier, own = results[:-1] if then else results
         if key in names:
             names.move_to_end(key)
-        elif results[-2].status == pq.ExecStatus.COMMAND_OK:
+        elif earlier[-1].status == pq.ExecStatus.COMMAND_OK:
             names[key] = name
         _raise_first_error(results)
-        converter.set_pgresult(results[-1])
-        found: list[Any] = converter.load_rows(0, results[-1].ntuples, tuple)
+        converter.set_pgresult(own)
+        found: list[Any] = converter.load_rows(0, own.ntuples, tuple)
         converter.set_pgresult(None)
         return found
 
@@ -85,9 +94,21 @@ class Pipeline:
             raise
         _raise_first_error(results)
 
+    def commit(self) -> None:
+        """Commit, in one round trip with the `last` statement. If that fails, roll back."""
+        last, self.last = self.last, None
+        try:
+            if last:
+                self.rows(*last, then=b"COMMIT")
+        except psycopg.Error:
+            if self._connection.pgconn.transaction_status == _FAILED:
+                self.end(b"ROLLBACK")
+            raise
+        self.end(b"COMMIT")
+
     def end(self, how: bytes) -> None:
         """End the transaction. psycopg's own ROLLBACK would deallocate every statement."""
-        self.deferred = ()
+        self.deferred, self.last = (), None
         if self._connection.pgconn.transaction_status != _IDLE:
             self.deferred = [how]
             self._flush()
@@ -147,5 +168,5 @@ def install(engine: sa.Engine) -> None:
         sa.event.listen(engine, event, give_way)
 
     dialect: Any = engine.dialect
-    dialect.do_commit = lambda connection: connection.own_pipeline.end(b"COMMIT")
+    dialect.do_commit = lambda connection: connection.own_pipeline.commit()
     dialect.do_rollback = lambda connection: connection.own_pipeline.end(b"ROLLBACK")

@@ -1,6 +1,8 @@
 """What one transaction remembers between its statements."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+import threading
+import time
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -10,6 +12,7 @@ import sqlalchemy as sa
 from placement.model.search.trees import Tree
 
 _OPTION = "transaction"
+_WARY_SECONDS = 60
 
 
 class Write(NamedTuple):
@@ -20,6 +23,27 @@ class Write(NamedTuple):
     is_guarded: bool = False  # a compare-and-swap, of which each row must match
     # Where the engine can tell at no cost, only the rows that then meet this count as matched.
     counted: sa.ColumnElement[bool] | None = None
+
+
+class Wariness:
+    """The projects that have lately passed a quota, whose last writes are judged before COMMIT.
+
+    Each commit that is called off wastes an attempt, and leaves an error in PostgreSQL's log.
+    """
+
+    def __init__(self) -> None:
+        self._until: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def note(self, project_ids: Collection[str]) -> None:
+        with self._lock:
+            now = time.monotonic()
+            kept = {key: until for key, until in self._until.items() if until > now}
+            self._until = kept | dict.fromkeys(project_ids, now + _WARY_SECONDS)
+
+    def covers(self, project_ids: Collection[str]) -> bool:
+        now = time.monotonic()
+        return any(self._until.get(each, now) > now for each in project_ids)
 
 
 @dataclass(slots=True)
@@ -41,6 +65,8 @@ class Transaction:
     queued: list[Write] = field(default_factory=list)
     changed: dict[int, Tree | None] = field(default_factory=dict)  # None if it must be read again
     charges: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by project and class
+    charged: Collection[str] = ()  # the projects of those, once they are written
+    wariness: Wariness | None = None  # shared by all transactions of a Database
     check_quotas: Callable[[], None] = lambda: None
     close: Callable[[sa.Connection], object] = lambda _: None
 

@@ -178,6 +178,7 @@ def test_another_projects_quota_costs_a_claim_no_statement(api, statements):
 def test_a_new_limit_counts_a_claim_that_has_found_no_quota_and_not_yet_committed(api, database):
     host = api.provider("host", PGPU=9)
     claim = Claim(uuid_of("job"), {host: {"PGPU": 2}}, "project", "user")
+    database.wariness.note(["project"])  # so that it looks before its commit
 
     _, quota = overtake(
         database,

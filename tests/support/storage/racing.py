@@ -42,7 +42,11 @@ def race(*calls):
 
 
 def overtake(database, first, second):
-    """Start `second` when `first` has done all but commit, and return their results."""
+    """Start `second` when `first` has done all but commit, and return their results.
+
+    On PostgreSQL a claim then has its consumers and trees locked, but its last writes go with the
+    COMMIT, unless the database is wary of its project.
+    """
     started = []
 
     def before_commit(_connection):

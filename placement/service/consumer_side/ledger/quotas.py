@@ -1,9 +1,10 @@
 """Charging quotas, and setting them.
 
 A quota stores its project's use. A transaction's last write adds to that, and it is rolled back if
-the sum has passed the limit. So the row is held for one round trip on PostgreSQL, and for two on
-MariaDB and MySQL. A new limit must count the claims that have already looked and found none, so
-`replace` first waits for those to commit.
+the sum has passed the limit. So the row is held for two round trips on MariaDB and MySQL. On
+PostgreSQL it is held for none, or for one if the project has lately passed a limit. A new limit
+must count the claims that have already looked and found none, so `replace` first waits for those
+to commit.
 """
 
 from collections import Counter
