@@ -1,6 +1,6 @@
 """The routes for the caller's identity, quotas and the history of claims."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import cast
 
@@ -54,9 +54,25 @@ class ProjectRoutes(Core):
         *,
         project_id: str | None = None,
         user_id: str | None = None,
+        pool: str | None = None,
+        by: Sequence[str] = (),
+        time_zone: str | None = None,
     ) -> list[shapes.UnitHours]:
-        """Return the unit-hours of each project and class, with claims that are still held."""
-        return self.usage_report(since, until, project_id=project_id, user_id=user_id)["usages"]
+        """Return the hours for which each class was held, or booked and not claimed, until now.
+
+        They are summed `by` any of project (the default), user, pool and day. The days are those
+        of an IANA `time_zone`, or else of UTC.
+        """
+        report = self.usage_report(
+            since,
+            until,
+            project_id=project_id,
+            user_id=user_id,
+            pool=pool,
+            by=by,
+            time_zone=time_zone,
+        )
+        return report["usages"]
 
     def usage_report(
         self,
@@ -65,9 +81,13 @@ class ProjectRoutes(Core):
         *,
         project_id: str | None = None,
         user_id: str | None = None,
+        pool: str | None = None,
+        by: Sequence[str] = (),
+        time_zone: str | None = None,
     ) -> shapes.UsageReport:
         """Return what `past_usage` does, and whether the history covers the whole period."""
-        query = _filters(since, until, project_id, user_id)
+        more = {"pool": pool, "by": by, "time_zone": time_zone}
+        query = {**_filters(since, until, project_id, user_id), **more}
         return cast(shapes.UsageReport, self.request("GET", "/history/usage", query=query))
 
 

@@ -1,7 +1,10 @@
 """The history of claims, and the usage that follows from it."""
 
 import dataclasses
+import functools
 import re
+import zoneinfo
+from datetime import UTC, tzinfo
 
 from placement.api import extensions
 from placement.api.http import paging
@@ -11,8 +14,14 @@ from placement.api.http.parameters import Parameter, Query
 from placement.model import clock
 from placement.model.errors import Invalid
 from placement.model.holdings.claims import UNKNOWN_TYPE
-from placement.model.holdings.history import HistoryQuery, PastClaim
-from placement.service.reads import history
+from placement.model.holdings.history import (
+    Grouping,
+    HistoryQuery,
+    PastClaim,
+    UnitHours,
+    UsageQuery,
+)
+from placement.service.reads import history, past_usage
 
 route = Routes(extension=extensions.HISTORY)
 
@@ -24,6 +33,7 @@ _OTHERS = (
     Parameter("project_id", "Only this project's claims.", "research"),
     Parameter("user_id", "Only this user's claims.", "batch"),
 )
+_known_zones = functools.cache(zoneinfo.available_timezones)
 
 
 @route(
@@ -49,13 +59,26 @@ def list_past_claims(call: Call) -> Reply:
     "GET /history/usage",
     f"{_RULE}:usage",
     allow=READERS_AND_TENANTS,
-    query=(dataclasses.replace(_SINCE, required=True), *_OTHERS),
+    query=(
+        *(dataclasses.replace(_SINCE, required=True), *_OTHERS),
+        Parameter("pool", "Only what was on the hosts that this pool now lists.", "pinned"),
+        Parameter(
+            "by",
+            "What to sum by: `project`, which is the default, `user`, `pool` or `day`. For "
+            "several, repeat it or use commas.",
+            "project,day",
+        ),
+        Parameter("time_zone", "The IANA zone of the days, by default UTC.", "Europe/Berlin"),
+    ),
 )
 def show_past_usage(call: Call) -> Reply:
-    """Show the unit-hours of each project and class in a period, present claims included."""
-    query = _filters(call, call.query())
-    usages = [each._asdict() for each in call.db.read(history.usage, query)]
-    gap = call.db.read_autocommit(history.forgotten_until, call.settings.history, query.since)
+    """Show the hours for which each class was held, or booked and not claimed, in a period."""
+    query = call.query()
+    filters = _filters(call, query)
+    by = Grouping.named((name for each in query.all("by") for name in each.split(",")), "by")
+    asked = UsageQuery(filters, by, query.last("pool"), _zone(query))
+    usages = [*map(_usage_view, call.db.read(past_usage.usage, asked))]
+    gap = call.db.read_autocommit(history.forgotten_until, call.settings.history, filters.since)
     return Reply({"usages": usages, "incomplete_until": gap and clock.short_iso(gap)})
 
 
@@ -76,12 +99,29 @@ def _filters(call: Call, query: Query) -> HistoryQuery:
     return HistoryQuery(since, until, owner.project_id, owner.user_id, query.last("host"))
 
 
+def _zone(query: Query) -> tzinfo:
+    if (name := query.last("time_zone")) is None or name == "UTC":
+        return UTC
+    if name not in _known_zones():
+        raise Invalid(f"time_zone: {name!r} is not a time zone such as Europe/Berlin.")
+    return zoneinfo.ZoneInfo(name)
+
+
 def _marker(query: Query) -> tuple[int, int] | None:
     if (text := query.last("marker")) is None:
         return None
     if not (match := _MARKER.fullmatch(text)):
         raise Invalid("marker: it is not from `next` of this route.")
     return int(match[1]), int(match[2])
+
+
+def _usage_view(row: UnitHours) -> Json:
+    return {
+        **row.group,
+        "resource_class": row.resource_class,
+        "unit_hours": row.unit_hours,
+        "booked_hours": row.booked_hours,
+    }
 
 
 def _view(claim: PastClaim) -> Json:

@@ -8,6 +8,7 @@ from placement.cli import drawing, lookup, typed
 from placement.cli.bases import PROVIDERS_HELP, Listing, Row
 from placement.cli.commands import history
 from placement.model.errors import Invalid
+from placement.model.holdings.history import Grouping
 
 _PRESENT_USE = (
     "pool",
@@ -20,7 +21,7 @@ _PRESENT_USE = (
     "booked",
     "available",
 )
-_PAST_USE = ("project_id", "resource_class", "unit_hours")
+_HOURS = ("unit_hours", "booked_hours")
 
 
 class Tree(Listing):
@@ -63,10 +64,12 @@ class Usage(Listing):
 
     available is what is free on providers that are in service: not down, disabled or missing.
     largest_on_one_node is the largest request that still fits one NUMA node. unit_hours is each
-    amount times the hours for which it was held.
+    amount times the hours for which it was held, and booked_hours the same for what was booked
+    and not claimed. Days are local ones, and a host counts for the pool that it is in now.
 
     Example: placement usage --class PCPU
     Example: placement usage --since 30d --by project -f csv
+    Example: placement usage --since monday --by pool,day
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -74,10 +77,13 @@ class Usage(Listing):
         add_class_filter(parser)
         add = parser.add_argument_group("past use").add_argument
         history.add_filters(add)
-        add("--by", choices=["project"], help="what the unit-hours are summed by")
+        summed_by = f"sum by any of {', '.join(Grouping)} (default: project)"
+        add("--by", action=typed.Items, metavar="WHAT", help=summed_by)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        self.columns = _PRESENT_USE if parsed_args.since is None else _PAST_USE
+        self._by = Grouping.named(parsed_args.by or (), "--by")
+        past_use = (*(each.key for each in self._by), "resource_class", *_HOURS)
+        self.columns = _PRESENT_USE if parsed_args.since is None else past_use
         return super().take_action(parsed_args)
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
@@ -87,14 +93,17 @@ class Usage(Listing):
                 raise Invalid("--by, --until, --project and --user go with --since.")
             return self._present(arguments)
         if arguments.pool:
-            raise Invalid("--pool cannot go with --since: the history does not record pools.")
-        report = self.client.usage_report(**filters)
+            self.client.get_pool(arguments.pool)
+        zone = history.local_zone() if Grouping.DAY in self._by else None
+        report = self.client.usage_report(
+            **filters, pool=arguments.pool, by=self._by, time_zone=zone
+        )
         history.warn_of_gap(self, report, "These sums are lower bounds")
         wanted = arguments.resource_class
-        rows = [row for row in report["usages"] if wanted in (None, row["resource_class"])]
+        rows: list[Row] = [e for e in report["usages"] if wanted in (None, e["resource_class"])]
         if wanted and not rows:  # only then, since the history outlives a class
             lookup.require_class(self.client, wanted)
-        return [{**row, "unit_hours": round(row["unit_hours"], 6)} for row in rows]
+        return [{**row, **{key: round(row[key], 6) for key in _HOURS}} for row in rows]
 
     def _present(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if arguments.pool:

@@ -1,11 +1,14 @@
 """The `placement history` command, and the options that it shares with `placement usage`."""
 
 import argparse
+import contextlib
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from placement.cli import times
 from placement.cli.bases import FleetCommand, Row, WideListing
+from placement.model.errors import Invalid
 
 if TYPE_CHECKING:
     from placement.client import shapes
@@ -45,6 +48,23 @@ def warn_of_gap(command: FleetCommand, report: "shapes.UsageReport", consequence
             f"{consequence}: claims that ended before {times.shown(gap)} "
             "are past `[history] days`, and no longer kept."
         )
+
+
+def local_zone() -> str:
+    """Return the IANA name of the local time zone, or raise Invalid if it has none."""
+    import zoneinfo
+
+    import tzlocal
+
+    # A rule in TZ, or a mounted /etc/localtime, overrides the name that the system has.
+    moments = [times.now() - timedelta(days) for days in range(0, 365, 7)]
+    with contextlib.suppress(zoneinfo.ZoneInfoNotFoundError, ValueError):
+        zone = zoneinfo.ZoneInfo(name := tzlocal.get_localzone_name() or "UTC")
+        if all(e.astimezone(zone).utcoffset() == e.astimezone().utcoffset() for e in moments):
+            return name
+    raise Invalid(
+        "--by day: the name of the local time zone is not known. Set it, as in TZ=Europe/Berlin."
+    )
 
 
 def add_filters(add: Callable[..., object]) -> None:

@@ -13,11 +13,12 @@ from placement.api.reference.json_schema import (
     keyed,
     nullable,
     number,
+    optional,
     record,
     text,
 )
 from placement.api.routes import history, quotas
-from placement.model.holdings.history import EndedBy
+from placement.model.holdings.history import MOST_DAILY_ROWS, MOST_DAYS, EndedBy
 
 area = Area(
     "Quotas and history",
@@ -37,8 +38,13 @@ area = Area(
         "the retiring of a host.",
         "claimed_by": "The caller who claimed. Null if that is not known, as for an import.",
         "caller": "The caller who ended it. Null for an expiry.",
-        "usages": "In the order of their projects and classes.",
+        "usages": "In the order of their projects, users, pools, days and classes. Of the first "
+        "four, a row has those that `by` names.",
         "unit_hours": "Each amount, times the hours for which it was held within the period.",
+        "booked_hours": "Each amount, times the hours for which it was booked and not claimed, "
+        "within the period and until now.",
+        "pool": "The pool whose host list now names the host. Null if none does.",
+        "day": "A calendar day in `time_zone`.",
     },
 )
 
@@ -57,7 +63,15 @@ _CLAIM = record(
     claimed_by=nullable(text("scheduler")),
     caller=nullable(text("admin")),
 )
-_USAGE = record(project_id=_PROJECT, resource_class=CLASS, unit_hours=number(37.5))
+_USAGE = record(
+    project_id=optional(_PROJECT),
+    user_id=optional(text("batch")),
+    pool=optional(nullable(text("pinned"))),
+    day=optional(text("2026-03-03", format="date")),
+    resource_class=CLASS,
+    unit_hours=number(37.5),
+    booked_hours=number(4.5),
+)
 
 area.describe(quotas.list_quotas, Answer(200, "The quotas.", record(quotas=array(_QUOTA))))
 area.describe(quotas.show_quota, Answer(200, "The quota.", _QUOTA))
@@ -79,6 +93,8 @@ area.describe(
 area.describe(
     history.show_past_usage,
     Answer(200, "The usage.", record(usages=array(_USAGE), incomplete_until=nullable(MOMENT))),
+    notes=f"By day, the period has at most {MOST_DAYS:,} days, and the answer at most "
+    f"{MOST_DAILY_ROWS:,} rows.",
     meanings={
         "incomplete_until": "Null if the history covers the whole period. Otherwise the claims "
         "that ended before this time are gone, and the sums are lower bounds."
