@@ -255,8 +255,8 @@
 # Intended scope(s): project
 #"placement:reservations:create": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
-# List the reservations that have not ended and that pass every
-# filter.
+# List the reservations that pass every filter. Only `since` finds
+# those that have ended.
 # GET  /reservations
 # Intended scope(s): project
 #"placement:reservations:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
@@ -271,7 +271,14 @@
 # Intended scope(s): project
 #"placement:reservations:update": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
-# Cancel a reservation, and release its claims.
+# Book the unclaimed copies that are at risk anew, as far as there is
+# room.
+# POST  /reservations/{reservation_uuid}/heal
+# Intended scope(s): project
+#"placement:reservations:heal": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
+
+# Cancel a reservation. Its claims with a `ttl` get notice, and the
+# others are released.
 # DELETE  /reservations/{reservation_uuid}
 # Intended scope(s): project
 #"placement:reservations:delete": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
@@ -315,8 +322,8 @@
 # Intended scope(s): project
 #"placement:history:claims": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
-# Show the unit-hours of each project and class in a period, present
-# claims included.
+# Show the hours for which each class was held, or booked and not
+# claimed, in a period.
 # GET  /history/usage
 # Intended scope(s): project
 #"placement:history:usage": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"

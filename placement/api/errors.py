@@ -12,6 +12,7 @@ from placement.api import versions
 from placement.api.http import explanation_view
 from placement.api.versions import Microversion
 from placement.model import clock, errors
+from placement.model.holdings.claims import Ending
 from placement.model.requests.explanations import ExplainedQuotaExceeded, NoFit, NoFitInWindow
 
 UNDEFINED = "placement.undefined_code"
@@ -37,6 +38,8 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     NoFit: (409, "placement.schedule.no_fit"),
     errors.ConsumerTaken: (409, "placement.schedule.consumer_taken"),
     errors.QuotaExceeded: (409, "placement.quota.exceeded"),
+    errors.QuotaNeeded: (409, "placement.quota.needed"),
+    Ending: (409, "placement.consumer.ending"),
     errors.NotActive: (409, "placement.reservation.not_active"),
     errors.AtRisk: (409, "placement.reservation.at_risk"),
     errors.PoolConflict: (409, "placement.pool.conflict"),
@@ -99,6 +102,9 @@ def render(
         start = error.earliest_start and clock.short_iso(error.earliest_start)
         item["earliest_start"] = document["earliest_start"] = start
         item["earliest_start_exact"] = document["earliest_start_exact"] = error.is_exact
+    if isinstance(error, Ending):
+        item["expires_at"] = document["expires_at"] = clock.iso(error.expires_at)
+        item["notice"] = {"reason": error.reason}
     if isinstance(error, errors.QuotaExceeded):
         keys = ("project_id", "resource_class", "limit", "used", "wanted")
         item["quota"] = {key: getattr(error, key) for key in keys}

@@ -31,6 +31,16 @@ def add_wait_option(add: Callable[..., object]) -> None:
     )
 
 
+def add_for_option(add: Callable[..., object]) -> None:
+    add(
+        "--for",
+        dest="duration",
+        type=times.window_length,
+        metavar="DURATION",
+        help="end for sure after this long, such as 2h, and so use what is booked for later",
+    )
+
+
 def owner(
     client: "Client", project: str | None, user: str | None, login: Callable[[], str]
 ) -> tuple[str, str]:

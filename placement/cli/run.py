@@ -1,13 +1,12 @@
 """The `placement run` command: its options and its request. `jobs` does the rest."""
 
 import argparse
-import contextlib
 import os
 import socket
 import sys
 from typing import TYPE_CHECKING
 
-from placement.cli import claiming, consumer_names, explanations, lookup, times, typed
+from placement.cli import claiming, consumer_names, explanations, lookup, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, SetupError
 from placement.model.fleet.hardware import is_device_class
@@ -22,8 +21,8 @@ class Run(ClientCommand):
 
     Example: placement run --resources PCPU=2 --topology-policy single-numa-node -- make -j2
 
-    With --reservation it waits for the window, and with --for it books one from now. The command
-    is stopped when the window ends.
+    With --reservation it waits for the window, and with --for it has one from now. The command is
+    stopped when the window ends, or as soon as the lease is given notice.
 
     The exit status is the command's, 128+N if signal N ended it, 126 or 127 if it cannot start,
     2 if an option is unknown or its value malformed, and 125 for any other failure of `run` itself:
@@ -42,13 +41,7 @@ class Run(ClientCommand):
             help="what to claim, such as PCPU=2,MEMORY_MB=4G; may be repeated",
         )
         either.add_argument("--reservation", metavar="UUID", help="claim its copy on this host")
-        parser.add_argument(
-            "--for",
-            dest="length",
-            type=times.window_length,
-            metavar="DURATION",
-            help="book for this long, such as 2h, which can use what others have booked for later",
-        )
+        claiming.add_for_option(parser.add_argument)
         parser.add_argument(
             "--required",
             action="append",
@@ -115,9 +108,8 @@ class Run(ClientCommand):
 
         lease = Lease(self.client, parsed_args.ttl, self.warn, parsed_args.name)
         try:
-            with contextlib.ExitStack() as stack:
-                request, project = self._request(parsed_args, stack)
-                placement = stack.enter_context(lease.held(request, project, parsed_args.wait))
+            request, project = self._request(parsed_args)
+            with lease.held(request, project, parsed_args.wait) as placement:
                 environment = (
                     os.environ
                     if parsed_args.keep_credentials
@@ -138,17 +130,15 @@ class Run(ClientCommand):
                 self.warn(claiming.when(error))
             return self.failure_status
 
-    def _request(
-        self, arguments: argparse.Namespace, stack: contextlib.ExitStack
-    ) -> tuple["ScheduleRequest", str | None]:
+    def _request(self, arguments: argparse.Namespace) -> tuple["ScheduleRequest", str | None]:
         """Return the claim and its project, once any reservation for it is in its window."""
         from placement.cli.jobs import devices, reservation
 
         has_policy = arguments.topology_policy != TopologyPolicy.NONE
-        if arguments.reservation and (arguments.length or arguments.required or has_policy):
+        if arguments.reservation and (arguments.duration or arguments.required or has_policy):
             raise Invalid("--for, --required and --topology-policy cannot go with --reservation.")
-        if arguments.gang and (arguments.reservation or arguments.length):
-            raise Invalid("--gang cannot go with --reservation or --for.")
+        if arguments.gang and arguments.reservation:
+            raise Invalid("--gang cannot go with --reservation.")
         resources = typed.amounts_of(arguments.resources or (), "--resources")
         host = self.client.find_provider(arguments.hostname)
         if host is None:
@@ -168,12 +158,10 @@ class Run(ClientCommand):
             tree = devices.read_tree(self.client, host["uuid"])
             if forbidden := devices.traits_to_avoid(tree, arguments.required):
                 request["groups"]["job"]["forbidden"] = forbidden
-        if arguments.reservation:
-            booked = reservation.await_window(self.client, arguments.reservation, host, self.warn)
-        elif arguments.length:
-            options = arguments.length, arguments.project, arguments.wait, self.warn
-            booked = stack.enter_context(reservation.from_now(self.client, request, *options))
-        else:
+        if arguments.duration:
+            request["duration"] = arguments.duration
+        if not arguments.reservation:
             return request, arguments.project
+        booked = reservation.await_window(self.client, arguments.reservation, host, self.warn)
         claim: ScheduleRequest = {"reservation": booked["uuid"], "in_tree": host["uuid"]}
         return claim, arguments.project or booked["project_id"]

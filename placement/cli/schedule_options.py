@@ -6,9 +6,8 @@ import itertools
 import uuid
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, consumer_names, lookup, suggestions, typed
-from placement.model.errors import Invalid, NotFound
-from placement.model.requests.explanations import no_such_hosts
+from placement.cli import claiming, consumer_names, lookup, typed
+from placement.model.errors import Invalid
 from placement.model.requests.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ _LIST_OPTIONS = {
 }
 _CONTAINER_OPTIONS = {"container": False, "init_container": True}  # whether it is an init one
 _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
-_COPIED = (*_CHOICES, "pool", "limit", "ttl", "root_required", "count", "reservation")
+_COPIED = (*_CHOICES, "pool", "limit", "ttl", "duration", "root_required", "count", "reservation")
 _OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer", "gang")
 
 
@@ -91,6 +90,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add("--name", action="append", type=consumer_names.name, help=meaning)
     add("--gang", type=consumer_names.name, help=f"join this one, {consumer_names.GANG_HELP}")
     add("--ttl", type=claiming.lease_length, metavar="DURATION", help="lease it, such as for 1h")
+    claiming.add_for_option(add)
     add("--project", metavar="ID", help=claiming.PROJECT_HELP)
     claiming.add_wait_option(add)
     add("--user", metavar="ID", help="who claims (default: your user name)")
@@ -114,7 +114,7 @@ def wanted_of(client: "Client", arguments: argparse.Namespace) -> dict[str, Any]
     if arguments.hosts:
         request["hosts"] = [n for each in arguments.hosts for n in lookup.expand_host_list(each)]
         if not given.get("verdicts"):  # which answer for an unknown host too
-            _require_hosts(client, request["hosts"])
+            lookup.require_hosts(client, request["hosts"])
     if arguments.member_of:
         request["member_of"] = [lookup.member_of(client, each) for each in arguments.member_of]
     if arguments.same_aggregate:
@@ -134,13 +134,6 @@ def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.Sched
     elif arguments.project:
         request["project_id"] = arguments.project
     return cast("shapes.ScheduleRequest", request)
-
-
-def _require_hosts(client: "Client", names: list[str]) -> None:
-    """Raise NotFound if a name is not that of a host. The service would pass it over."""
-    if unknown := set(names) - {each["name"] for each in client.tree_summaries(names)}:
-        hint = suggestions.did_you_mean(unknown, (each["name"] for each in client.tree_summaries()))
-        raise NotFound(f"--hosts: {no_such_hosts(unknown)}.{hint}")
 
 
 def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -168,7 +168,10 @@ def expiry(text: str, option: str) -> datetime:
 def shown(moment: datetime | str) -> str:
     """Return a time that has a zone in the local one, in a form that `parse` takes back."""
     local = (datetime.fromisoformat(moment) if isinstance(moment, str) else moment).astimezone()
-    return local.isoformat(" ", "auto" if local.second or local.microsecond else "minutes")
+    if not (local.second or local.microsecond):
+        return local.isoformat(" ", "minutes")
+    is_in_ms = local.microsecond and not local.microsecond % 1000
+    return local.isoformat(" ", "milliseconds" if is_in_ms else "auto")
 
 
 def _seconds_in(text: str) -> float | None:

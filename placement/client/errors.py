@@ -77,6 +77,16 @@ class QuotaExceeded(Conflict):
     explanation: Explanation | None = None  # from /schedule and /reservations
 
 
+class QuotaNeeded(Conflict):
+    """A tenant would book a later start, of classes that its quota does not limit."""
+
+
+class Ending(Conflict):
+    """The lease has been given notice. It keeps its room, and cannot be renewed."""
+
+    expires_at: str
+
+
 class AtRisk(Conflict):
     """Too few of a reservation's copies can be used, since their providers have changed."""
 
@@ -99,6 +109,8 @@ _BY_CODE = {
     "placement.schedule.no_fit": NoFit,
     "placement.reservation.at_risk": AtRisk,
     "placement.quota.exceeded": QuotaExceeded,
+    "placement.quota.needed": QuotaNeeded,
+    "placement.consumer.ending": Ending,
     "placement.search.timed_out": Busy,
 }
 _BY_STATUS = {
@@ -139,6 +151,8 @@ def from_answer(status: int, headers: Mapping[str, str], body: bytes) -> ApiErro
         error.earliest_start_exact = item.get("earliest_start_exact", True)
     if isinstance(error, QuotaExceeded):
         error.quota, error.explanation = item["quota"], item.get("explanation")
+    if isinstance(error, Ending):
+        error.expires_at = item["expires_at"]
     if isinstance(error, Unavailable) and (wait := headers.get("Retry-After", "")).isdecimal():
         error.retry_after = float(wait)
     return error

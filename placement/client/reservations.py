@@ -16,7 +16,7 @@ class ReservationRoutes(Core):
 
         A request without a `uuid` gets one, so that it books only once if it must be sent again.
         """
-        body = {key: _text(value) for key, value in request.items()}
+        body = dict(request)
         if not request.get("dry_run"):
             body.setdefault("uuid", str(uuids.uuid4()))
         answer = self.request("POST", "/reservations", body, repeatable=True)
@@ -36,7 +36,8 @@ class ReservationRoutes(Core):
     ) -> Iterator[shapes.Reservation]:
         """Return an iterator over the reservations that pass every filter, by their starts.
 
-        `host` stands for a provider's whole tree, and `provider` for that one provider.
+        `host` stands for a provider's whole tree, and `provider` for that one provider. Only
+        `since` finds those that have ended.
         """
         query = {
             "project_id": project_id,
@@ -55,11 +56,16 @@ class ReservationRoutes(Core):
 
     def set_reservation_end(self, uuid: str, end: Moment) -> shapes.Reservation:
         """Move a reservation's end and return it, or raise NoFit."""
-        answer = self.request("PUT", path("reservations", uuid), {"end": _text(end)})
+        answer = self.request("PUT", path("reservations", uuid), {"end": end})
+        return cast(shapes.Reservation, answer)
+
+    def heal_reservation(self, uuid: str) -> shapes.Reservation:
+        """Book the unclaimed copies at risk anew, and return it. `at_risk` tells of any left."""
+        answer = self.request("POST", path("reservations", uuid, "heal"), repeatable=True)
         return cast(shapes.Reservation, answer)
 
     def cancel_reservation(self, uuid: str) -> None:
-        """Cancel a reservation, which releases its claims."""
+        """Cancel a reservation. Its claims with a `ttl` get notice, and the others are released."""
         self.request("DELETE", path("reservations", uuid))
 
 

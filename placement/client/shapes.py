@@ -356,6 +356,7 @@ class Reservation(TypedDict):
     state: str
     at_risk: str | None
     placements: list[Copy]
+    healed: NotRequired[int]
     how_many: NotRequired[int]
     how_many_exact: NotRequired[bool]
     unknown_hosts: NotRequired[list[str]]

@@ -23,7 +23,8 @@ DOUBT_MS = 60_000  # how long a jump must last to be believed
 _LOG = logging.getLogger(__name__)
 
 _lease, _beat = consumers.c, provider_states.c
-_IS_LEASE = _lease.expires_at.is_not(None) & _lease.ttl.is_not(None)
+# The end of one under notice is fixed, as a window's is.
+_IS_LEASE = _lease.expires_at.is_not(None) & _lease.ttl.is_not(None) & _lease.notice.is_(None)
 
 
 class ClockWatch:

@@ -311,7 +311,7 @@ reservations = _table(
     _required("starts_at", sa.BigInteger),
     _required("ends_at", sa.BigInteger),
     _flag("ended"),  # its copies are gone, but for those whose claims are under notice
-    _required("copy_count", sa.Integer),  # as it was booked
+    _required("copy_count", sa.Integer),  # as it was booked or, if it is firm, as are left
     _required("request_digest", _text(64)),
     sa.Column("request", LONG_TEXT),  # its fields as JSON, or null if booked before schema 0008
     sa.Column("gang", UUID),  # of all who claim its copies, if rules bind them together
@@ -450,7 +450,7 @@ pool_hosts = _table(
     clustered=True,
 )
 
-# Times are in milliseconds. See model/fleet/maintenance.py.
+# Times are in milliseconds. See model/maintenance.py.
 maintenance = _table(
     "maintenance",
     sa.Column("name", NAME, primary_key=True),

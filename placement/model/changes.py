@@ -73,7 +73,9 @@ class NewReservation(NamedTuple):
     reservation: Reservation
     request_digest: str
     request: str  # its fields as JSON
-    gang: str | None  # for all who claim its copies, if the request has a gang's rules
+    gang: str | None = None  # for all who claim its copies, if the request has a gang's rules
+    is_firm: bool = False  # the same change set claims its copies, and each goes with its claim
+    replaces_cancelled: bool = False  # one that has the same uuid, and no copies
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,8 +85,11 @@ class ChangeSet:
     claims: Sequence[Claim] = ()
     releases: Collection[str] = ()  # consumers that give up all they hold, if they exist
     renewals: Mapping[str, int | None] = field(default_factory=dict)  # a ttl, or None for the last
+    notices: Mapping[str, str] = field(default_factory=dict)  # why a lease may not be renewed
     reservations: Sequence[NewReservation] = ()
     new_ends: Mapping[str, int] = field(default_factory=dict)  # by reservation
+    endings: Collection[str] = ()  # reservations whose copies go, but for those under notice
+    rebooked: Mapping[CopyKey, Placement] = field(default_factory=dict)  # unclaimed or lost copies
     dropped_copies: Set[CopyKey] = frozenset()  # with their claims, and the reservation at its last
     ended_by: EndedBy | None = None  # for the history, in place of a release or a change
     rules: Rules = Rules.ALL

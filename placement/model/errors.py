@@ -187,14 +187,34 @@ class QuotaExceeded(Conflict):
     """A claim would take its project past a limit."""
 
     def __init__(
-        self, project_id: str, resource_class: str, limit: int, used: int, wanted: int
+        self,
+        project_id: str,
+        resource_class: str,
+        limit: int,
+        used: int,
+        wanted: int,
+        booked: int = 0,
     ) -> None:
+        """`booked` is the part of `used` that reservations close."""
+        held = [f"{used - booked} are in use"] * (used > booked or not booked)
+        held += [f"{booked} are booked"] * bool(booked)
         super().__init__(
-            f"The quota of project {project_id} is {limit} {resource_class}: {used} are in use, "
+            f"The quota of project {project_id} is {limit} {resource_class}: {', '.join(held)}, "
             f"and {wanted} more are wanted."
         )
         self.project_id, self.resource_class = project_id, resource_class
         self.limit, self.used, self.wanted = limit, used, wanted
+
+
+class QuotaNeeded(Conflict):
+    """A tenant would close units for a later time, of classes that its quota does not limit."""
+
+    def __init__(self, project_id: str, classes: Iterable[str]) -> None:
+        super().__init__(
+            f"Project {project_id} may book a later start only with a limit on each class that it "
+            f"books, and its quota has none on {listed(classes)}. Ask an administrator to set one, "
+            "or book from now."
+        )
 
 
 class InventoryInUse(Conflict):

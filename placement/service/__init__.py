@@ -8,6 +8,6 @@ other functions take a connection first, and go to `call.write` or `call.db.read
 - `reads/`: reading providers, trees, pools, usage, consumers and reservations.
 - `tokens`: access tokens.
 - `old_maintenance`: deleting the windows that ended long ago.
-- `verify`, with `verify_maintenance`: checking and repairing derived data.
+- `verify/`: checking and repairing derived data.
 - `moving/`: importing a database of OpenStack Placement, and exporting to one.
 """

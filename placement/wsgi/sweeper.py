@@ -66,7 +66,7 @@ class Sweeper:
             lock_timeout=_INTERVAL_SECONDS,
             standby=self.standby,
         )
-        if database.reader.dialect.name == "postgresql":
+        if must_look := database.reader.dialect.name == "postgresql":
             threading.Thread(target=_watch, args=[database], name="standby", daemon=True).start()
         history.configure(database, self._settings.history)
         is_failing, next_trim = False, 0.0
@@ -74,6 +74,9 @@ class Sweeper:
             time.sleep(_INTERVAL_SECONDS)
             with self._sweeping:
                 try:
+                    if must_look:  # or its first sweep could come before the watch's first look
+                        database.read_autocommit(database.standby.look)
+                        must_look = False
                     self._clock.look(database)
                     expiry.sweep(database)
                     now = time.monotonic()

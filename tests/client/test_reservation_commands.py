@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.calls.scheduling import schedule_body
+from placement.service.consumer_side.ledger import expiry
+from tests.support.calls.scheduling import age_leases, schedule_body
 from tests.support.processes.jobs import finish, printed_processes
 from tests.support.processes.zones import in_berlin  # noqa: F401
 
@@ -76,12 +77,12 @@ def test_a_claim_can_wait_for_a_copy_that_is_at_risk(api, client, attempt):
 @pytest.mark.usefixtures("host")
 def test_run_waits_for_the_window_follows_its_end_and_stops_the_command_in_time(start, client):
     booked = book(client, 1.5, 600)
-    options = f"--ttl 8 --reservation {booked['uuid']}"
+    options = f"--ttl 5 --reservation {booked['uuid']}"
     process = start("sh", "-c", "echo $$; exec sleep 600", resources=None, options=options)
     (command,) = printed_processes(process)
     now = datetime.now(UTC)
     assert now >= datetime.fromisoformat(booked["start"])
-    client.set_reservation_end(booked["uuid"], now + timedelta(seconds=5))
+    client.set_reservation_end(booked["uuid"], now + timedelta(seconds=7))
 
     status, _, errors = finish(process)
 
@@ -101,3 +102,57 @@ def test_run_for_a_while_uses_the_time_before_a_booking(start, client):
     assert "The earliest start that fits is" in too_long[2]
     assert (status, json.loads(output)) == (0, later["placements"][0]["allocations"])
     assert [each["uuid"] for each in client.reservations()] == [later["uuid"]]
+
+
+@on_linux
+@pytest.mark.usefixtures("host")
+def test_a_killed_run_leaves_no_booking(start, client, database):
+    process = start("sh", "-c", "echo $$; exec sleep 600", options="--for 2h")
+    printed_processes(process)
+    assert len(list(client.reservations())) == 1
+
+    process.kill()
+    age_leases(database, 60)
+    expiry.sweep(database)
+
+    assert list(client.reservations()) == []
+
+
+@on_linux
+@pytest.mark.usefixtures("host")
+def test_run_that_is_given_notice_stops_its_command_and_only_then_frees_its_room(start, client):
+    uuid = book(client, 0, 600)["uuid"]
+    script = "trap 'echo saving; read go; exit' TERM; echo $$; while :; do sleep 0.1; done"
+    process = start("sh", "-c", script, resources=None, options=f"--ttl 8 --reservation {uuid}")
+    printed_processes(process)
+
+    client.cancel_reservation(uuid)
+
+    assert process.stdout.readline() == "saving\n"
+    assert client.schedule(schedule_body({"PCPU": 1}))["placements"] == []
+    status, _, errors = finish(process, "go\n")
+    assert (status, list(client.consumers())) == (125, [])
+    assert f"Stopping the command. Reservation {uuid} was cancelled." in errors
+
+
+@pytest.mark.usefixtures("host")
+def test_schedule_claims_for_a_while_before_a_booking(client, data, attempt):
+    book(client, 3600, 600)
+
+    refused = attempt("schedule --resources PCPU=1 --claim --for 2h")
+    (placement,) = data("schedule --resources PCPU=1 --claim --for 30m --ttl 60")
+
+    assert "The earliest start that fits is" in refused.err
+    client.cancel_reservation(data("consumer show", placement["consumer"])["reservation"])
+    assert data("consumer show", placement["consumer"])["notice"].endswith("was cancelled.")
+
+
+@pytest.mark.usefixtures("host")
+def test_heal_moves_a_booking_or_says_that_it_is_still_at_risk(api, client, data, attempt):
+    uuid = book(client, 3600, 600)["uuid"]
+    api.set_enabled("host", False)
+    stuck = attempt("reservation heal", uuid)
+    api.provider("other", PCPU=1)
+
+    assert (stuck.status, "host is disabled" in stuck.err) == (1, True)
+    assert data("reservation heal", uuid)["hosts"] == ["other"]

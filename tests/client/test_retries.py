@@ -8,7 +8,6 @@ from werkzeug import Response
 
 from placement.cli import claiming
 from placement.cli.jobs.lease import Lease
-from placement.cli.jobs.reservation import from_now
 from placement.client import ApiError, Client, ConcurrentUpdate, Retries, Unavailable, Unreachable
 from tests.support.calls.api import uuid_of
 
@@ -40,15 +39,12 @@ def test_a_very_long_wait_is_left_to_the_caller(gateway, client):
 def test_a_job_gives_back_only_what_it_may_have_got(gateway, client, monkeypatch, status, releases):
     monkeypatch.setattr(claiming, "owner", lambda *_: ("project", "user"))
     client, wanted = client.with_options(retries=Retries(1)), {"groups": {}}
-    lease = Lease(client, 60, print).held(wanted, None)
+    gateway.refusals = [Response("no", status)]
 
-    for holding in (lease, from_now(client, wanted, 60, None, None, print)):
-        gateway.requests.clear()
-        gateway.refusals = [Response("no", status)]
-        with pytest.raises(Unavailable), holding:
-            pass
+    with pytest.raises(Unavailable), Lease(client, 60, print).held(wanted, None):
+        pass
 
-        assert len(gateway.requests) == 1 + releases
+    assert len(gateway.requests) == 1 + releases
 
 
 def test_even_a_post_is_repeated_if_it_never_left(idle_socket, pauses):

@@ -9,7 +9,7 @@ import pytest
 from placement.service import verify
 from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
 from tests.support.calls.quotas import race_for_a_quota
-from tests.support.calls.reservations import race_for_bookings
+from tests.support.calls.reservations import race_for_bookings, race_for_healing
 from tests.support.oracles.churn import UNKNOWN, UNSENT, Churn
 from tests.support.oracles.effort import EFFORT
 from tests.support.storage import databases
@@ -92,9 +92,10 @@ def test_racing_writes_on_every_node_while_one_dies_and_rejoins(nodes, tmp_path)
     require_a_dump_restores(victim)
 
 
-def test_bookings_race_claims_and_expiry_on_every_node(nodes, tmp_path):
+def test_bookings_race_claims_healing_and_expiry_on_every_node(nodes, tmp_path):
     with api_servers(tmp_path, [node.books for node in nodes]) as urls:
         race_for_bookings(urls, seconds=15 * EFFORT)
+        race_for_healing(urls, seconds=10 * EFFORT)
 
     with opened(nodes[0].books) as database:
         assert database.read(verify.find_differences) == []

@@ -12,7 +12,7 @@ import requests
 from placement.service import verify
 from tests.cluster.nodes import Node, api_servers, free_ports, opened, program, wait_for
 from tests.support.calls.quotas import race_for_a_quota
-from tests.support.calls.reservations import race_for_bookings
+from tests.support.calls.reservations import race_for_bookings, race_for_healing
 from tests.support.calls.scheduling import schedule_body
 from tests.support.oracles.churn import UNKNOWN, UNSENT, Churn
 from tests.support.oracles.effort import EFFORT
@@ -56,9 +56,10 @@ def nodes():
         yield primary, standby
 
 
-def test_bookings_race_claims_and_expiry_on_two_servers(nodes, tmp_path):
+def test_bookings_race_claims_healing_and_expiry_on_two_servers(nodes, tmp_path):
     with api_servers(tmp_path, [nodes[0].books] * 2) as urls:
         race_for_bookings(urls, seconds=15 * EFFORT)
+        race_for_healing(urls, seconds=10 * EFFORT)
 
     with opened(nodes[0].books) as database:
         assert database.read(verify.find_differences) == []

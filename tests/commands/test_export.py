@@ -105,6 +105,17 @@ def test_names_that_the_target_has_already_are_used(cloud, target):
     assert ("pool", "DISK_GB", 20) in target.select(USAGE)
 
 
+def test_a_host_in_an_open_maintenance_window_goes_back_as_a_disabled_one(api, database, target):
+    for name, start in ("now", "2020-01-01T00:00:00Z"), ("later", "2100-01-01T00:00:00Z"):
+        api.provider(name, VCPU=1)
+        api.put(f"/maintenance/{name}", {"hosts": name, "start": start}, expect=200)
+
+    run(database, target.url)
+
+    marked = "SELECT name FROM resource_providers WHERE id IN (SELECT resource_provider_id FROM {})"
+    assert target.select(marked.format("resource_provider_traits")) == [("now",)]
+
+
 def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
     api, database, database_url, target, run_manage
 ):

@@ -8,8 +8,7 @@ import sqlalchemy as sa
 from placement.db.closing import SHARDS
 from placement.db.connection.database import snapshot_on
 from placement.db.connection.errors import NeedsSnapshot
-from placement.db.search.columns import ColumnCache
-from placement.db.search.index import HostIndex
+from placement.db.search.cache import TreeCache
 from placement.db.search.shape import Shape
 from placement.db.search.stats import read_stats
 from placement.db.tables import inventories, provider_aggregates, shards, trees
@@ -27,10 +26,11 @@ class Worker:
     """An index with its columns."""
 
     def __init__(self):
-        self.index, self.columns = HostIndex(), ColumnCache()
+        self.cache = TreeCache(0)
+        self.index, self.columns = self.cache.index, self.cache.columns
 
     def table(self, connection, **options):
-        stats = read_stats(connection, self.index, [Shape(None, (), Group())], **options)
+        stats = read_stats(connection, self.cache, [Shape(None, (), Group())], **options)
         return self.columns.table(stats.reader, CLASSES)
 
 

@@ -18,6 +18,7 @@ from placement.model import names
 from placement.model.errors import SetupError
 from placement.model.settings import DatabaseSettings
 from placement.service import verify
+from placement.service.reads import quotas
 from tests.support.calls import apps
 from tests.support.calls.api import Api
 from tests.support.processes import commands
@@ -122,6 +123,24 @@ def test_a_host_that_was_flagged_for_an_older_agent_is_still_to_be_taken_over(em
 
     reporters = [each.reporter for each in empty.read(databases.contents)["provider_states"]]
     assert len(reporters) == flagged and all(reporters) and "machine-" in reporters
+
+
+@pytest.mark.engine
+def test_a_quota_comes_to_count_the_peak_of_its_bookings_and_not_their_sum(empty):
+    rows = json.loads((stored_databases.FOLDER / "0006.json").read_text())["rows"]
+    (first,) = rows["reservations"]
+    later = {"uuid": "later", "starts_at": first["ends_at"], "ends_at": first["ends_at"] + 1}
+    rows["reservations"].append(first | later)
+    rows["copies"] += [e | {"reservation": "later", "consumer": None} for e in rows["copies"]]
+    rows["bookings"] += [each | {"reservation": "later"} for each in rows["bookings"]]
+    (quota,) = (each for each in rows["quotas"] if each["resource_class"] == "PCPU")
+    by_peak, quota["used"] = quota["used"], quota["used"] + first["copy_count"]
+    empty.write(stored_databases.load, "0006", rows)
+
+    empty.write(schema.sync)
+
+    assert empty.read(quotas.get, "project").used["PCPU"] == by_peak
+    assert empty.read(verify.find_differences) == []
 
 
 def reasons(database):

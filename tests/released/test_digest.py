@@ -36,6 +36,7 @@ OF_REQUEST = {
     "project_id": None,
     "consumers": None,
     "gang": "g",
+    "duration": 1,
     "only_on": None,
     "not_on": None,
     "fields": None,

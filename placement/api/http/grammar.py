@@ -1,13 +1,12 @@
 """The values of query parameters: resources, traits, aggregates, and the groups made of them."""
 
 import re
-from collections.abc import Iterable
 
 from placement.api import versions
 from placement.api.http.parameters import Query
-from placement.model.errors import Invalid, LimitExceeded
+from placement.model.errors import Invalid
 from placement.model.fleet.providers import MAX_AMOUNT
-from placement.model.names import canonical_uuid
+from placement.model.requests import terms
 from placement.model.requests.queries import Group, NameFilter
 from placement.model.settings import Limits
 
@@ -31,16 +30,9 @@ def bigint(key: str, text: str) -> int:
     return int(text)
 
 
-def uuid(key: str, text: str) -> str:
-    canonical = canonical_uuid(text.strip())
-    if canonical is None:
-        raise Invalid(f"{key}: '{text}' is not a uuid.")
-    return canonical
-
-
 def optional_uuid(query: Query, key: str) -> str | None:
     text = query.last(key)
-    return None if text is None else uuid(key, text)
+    return None if text is None else terms.uuid(key, text)
 
 
 def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
@@ -54,19 +46,6 @@ def resources(key: str, text: str) -> tuple[tuple[str, int], ...]:
     return tuple(amounts.items())
 
 
-def trait_list(key: str, text: str) -> NameFilter:
-    """Return the filter for `A,B,!C`, which requires A and B and forbids C."""
-    names = [name.strip() for name in text.split(",")]
-    if not all(name.removeprefix("!") for name in names):
-        raise Invalid(f"{key}: expected a list such as HW_CPU_X86_AVX,!CUSTOM_SLOW, not '{text}'.")
-    if any(name.startswith("in:") for name in names):
-        raise Invalid(f"{key}: 'in:' cannot be used here, or after another trait.")
-    return NameFilter(
-        tuple(frozenset([name]) for name in dict.fromkeys(names) if not name.startswith("!")),
-        frozenset(name[1:] for name in names if name.startswith("!")),
-    )
-
-
 def traits(query: Query, key: str) -> NameFilter:
     """Return the filter for a key such as `required`. Older versions read only its last value."""
     if not (texts := query.all(key)):
@@ -75,15 +54,10 @@ def traits(query: Query, key: str) -> NameFilter:
     for text in texts if query.version >= versions.ANY_TRAITS else texts[-1:]:
         if text.startswith("in:"):
             query.require(versions.ANY_TRAITS, f"{key}: 'in:'")
-            choice = trait_list(key, text.removeprefix("in:"))
-            if choice.forbidden:
-                raise Invalid(f"{key}: '!' cannot be used inside 'in:'. Repeat {key} instead.")
-            parts.append(NameFilter((choice.names,)))
-        else:
-            parts.append(trait_list(key, text))
-            if parts[-1].forbidden:
-                query.require(versions.FORBIDDEN_TRAITS, f"{key}: '!'")
-    return _all_of(parts)
+        parts.append(terms.traits(key, text))
+        if parts[-1].forbidden:
+            query.require(versions.FORBIDDEN_TRAITS, f"{key}: '!'")
+    return terms.all_of(parts)
 
 
 def aggregates(query: Query, key: str) -> NameFilter:
@@ -94,14 +68,10 @@ def aggregates(query: Query, key: str) -> NameFilter:
         query.require(versions.REPEATED_MEMBER_OF, f"{key}: repeating it")
     parts = []
     for text in texts:
-        if forbids := text.startswith("!"):
+        if text.startswith("!"):
             query.require(versions.FORBIDDEN_AGGREGATES, f"{key}: '!'")
-        listed = text.removeprefix("!")
-        if "," in listed and not listed.startswith("in:"):
-            raise Invalid(f"{key}: a list of aggregates must start with 'in:' or '!in:'.")
-        uuids = frozenset(uuid(key, item) for item in listed.removeprefix("in:").split(","))
-        parts.append(NameFilter(forbidden=uuids) if forbids else NameFilter((uuids,)))
-    return _all_of(parts)
+        parts.append(terms.aggregates(key, text))
+    return terms.all_of(parts)
 
 
 def group(query: Query, suffix: str, limits: Limits) -> Group:
@@ -114,14 +84,14 @@ def group(query: Query, suffix: str, limits: Limits) -> Group:
         optional_uuid(query, f"in_tree{suffix}"),
         _preferred(query, f"preferred{suffix}"),
     )
-    check_term_limit(found, limits)
+    terms.check_limit(found, limits.max_group_terms)
     return found
 
 
 def _preferred(query: Query, key: str) -> frozenset[str]:
     if not (texts := query.all(key)):
         return frozenset()
-    listed = trait_list(key, ",".join(texts))
+    listed = terms.trait_list(key, ",".join(texts))
     if listed.forbidden:
         raise Invalid(f"{key}: '!' cannot be used here.")
     return listed.names
@@ -132,25 +102,3 @@ def flag(key: str, text: str | None) -> bool:
     if (word := (text or "false").lower()) not in ("true", "false"):
         raise Invalid(f"{key}: must be true or false.")
     return word == "true"
-
-
-def check_term_limit(group: Group, limits: Limits) -> None:
-    """Raise LimitExceeded if the group has more conditions than [limits] max_group_terms."""
-    terms = len(group.resources) + len(group.traits.required) + len(group.aggregates.required)
-    terms += len(group.preferred)
-    if terms > limits.max_group_terms:
-        raise LimitExceeded(
-            "A group asks for too many classes, traits and aggregates",
-            "max_group_terms",
-            limits.max_group_terms,
-        )
-
-
-def _all_of(parts: Iterable[NameFilter]) -> NameFilter:
-    """Return the conjunction of the filters, without duplicates."""
-    required: dict[frozenset[str], None] = {}
-    forbidden: set[str] = set()
-    for part in parts:
-        required |= dict.fromkeys(part.required)
-        forbidden |= part.forbidden
-    return NameFilter(tuple(required), frozenset(forbidden))

@@ -118,6 +118,7 @@ _FIRST = {
     "list_reservations": replace(_RESERVED, query=_RESEARCH),
     "show_reservation": _RESERVED,
     "move_reservation_end": _RESERVED,
+    "heal_reservation": _RESERVED,
     "cancel_reservation": _RESERVED,
     "correct_pods": Example(after=("adopt_pod",)),
     "list_quotas": _LIMITED,

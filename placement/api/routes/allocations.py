@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from marshmallow.fields import Nested
 
 from placement.api import versions
-from placement.api.http import grammar
 from placement.api.http.call import Call
 from placement.api.http.endpoints import (
     CLAIMERS,
@@ -24,6 +23,7 @@ from placement.model.changes import Claim, Unchecked
 from placement.model.errors import NotFound, OutOfScope
 from placement.model.holdings.claims import UNKNOWN_TYPE, ProviderAllocations
 from placement.model.identity import ANYONE
+from placement.model.requests import terms
 from placement.service.consumer_side.operations.allocate import allocate, release
 from placement.service.reads import consumers
 
@@ -59,7 +59,7 @@ def show_allocations(call: Call, consumer_uuid: str) -> Reply:
 @route(f"PUT {_ONE}", f"{_RULE}:update", allow=CLAIMERS, body=Nested(core.SingleClaim))
 def replace_allocations(call: Call, consumer_uuid: str) -> Reply:
     """Make a consumer hold exactly these allocations."""
-    body = {grammar.uuid("consumer_uuid", consumer_uuid): call.body()}
+    body = {terms.uuid("consumer_uuid", consumer_uuid): call.body()}
     call.commit(allocate, parse_claims(call, body))
     return NO_CONTENT
 

@@ -106,6 +106,7 @@ def _view(consumer: Consumer) -> Json:
         "updated_at": clock.iso(consumer.updated_at or consumer.created_at),
         "ttl": consumer.ttl,
         "expires_at": consumer.expires_at and clock.iso(consumer.expires_at),
+        "notice": consumer.notice and {"reason": consumer.notice},
         "reservation": consumer.reservation,
         "name": consumer.name,
         "gang": consumer.gang,

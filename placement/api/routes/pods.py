@@ -10,6 +10,7 @@ from placement.api.schemas.extended import Adoption, PodCpus, VerdictsWanted
 from placement.model.descriptions.applying import error_context
 from placement.model.errors import Invalid
 from placement.model.fleet.cpus import parse_cpu_list
+from placement.model.requests.parsing import parse
 from placement.service.consumer_side.operations.adopt import adopt
 from placement.service.consumer_side.operations.correct import correct
 from placement.service.consumer_side.search import verdicts
@@ -42,7 +43,7 @@ def adopt_pod(call: Call) -> Reply:
     limits = call.settings.limits
     body = call.validated(schedule.sized_document(call))
     fields = {"containers": body["containers"], "hosts": [body["host"]]}
-    request = schedule.parse(fields | {"consumers": [body["consumer"]]}, limits)
+    request = parse(fields | {"consumers": [body["consumer"]]}, limits.max_group_terms)
     call.owner().require(body["consumer"]["project_id"], body["consumer"]["user_id"])
     return Reply(schedule.view(call.commit(adopt, request).placements[0]))
 

@@ -22,6 +22,7 @@ from placement.api.schemas.extended import NewEnd, ReservationFields
 from placement.model import clock
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.holdings.reservations import Reservation, ReservationQuery, ReservationRequest
+from placement.model.requests.parsing import parse_booking
 from placement.model.requests.scheduling import NewConsumer
 from placement.model.settings import Limits
 from placement.service.consumer_side.operations import reserve
@@ -38,7 +39,11 @@ _FILTERS = (
     Parameter("host", "The name or uuid of any provider in a tree that they book.", "compute-1"),
     Parameter("provider", "The name or uuid of a provider that they book itself.", "compute-1"),
     Parameter("pool", "The pool of a host that they book.", "pinned"),
-    Parameter("since", "They end after this time, in ISO 8601 and by default UTC.", "2027-01-05"),
+    Parameter(
+        "since",
+        "They end after this time, in ISO 8601 and by default UTC. It can be in the past.",
+        "2027-01-05",
+    ),
     Parameter("until", "They start before this time.", "2027-01-06T00:00:00Z"),
     *paging.PARAMETERS,
 )
@@ -76,7 +81,7 @@ def create_reservation(call: Call) -> Reply:
     query=_FILTERS,
 )
 def list_reservations(call: Call) -> Reply:
-    """List the reservations that have not ended and that pass every filter."""
+    """List the reservations that pass every filter. Only `since` finds those that have ended."""
     query = call.query()
     size = paging.size(query)
     filters = ReservationQuery(
@@ -110,13 +115,26 @@ def move_reservation_end(call: Call, reservation_uuid: str) -> Reply:
 
 
 @route(
+    f"POST {_ONE}/heal",
+    f"{_RULE}:heal",
+    allow=CLAIMERS_AND_TENANTS,
+    extension=extensions.RESERVATIONS,
+)
+def heal_reservation(call: Call, reservation_uuid: str) -> Reply:
+    """Book the unclaimed copies that are at risk anew, as far as there is room."""
+    healed = len(call.commit(reserve.heal, reservation_uuid, call.owner()).changes.rebooked)
+    found = call.db.read(reservations.get, reservation_uuid, call.owner(), or_ended=True)
+    return Reply(_view(found) | {"healed": healed})
+
+
+@route(
     f"DELETE {_ONE}",
     f"{_RULE}:delete",
     allow=CLAIMERS_AND_TENANTS,
     extension=extensions.RESERVATIONS,
 )
 def cancel_reservation(call: Call, reservation_uuid: str) -> Reply:
-    """Cancel a reservation, and release its claims."""
+    """Cancel a reservation. Its claims with a `ttl` get notice, and the others are released."""
     call.commit(reserve.cancel, reservation_uuid, call.owner())
     return NO_CONTENT
 
@@ -130,7 +148,7 @@ def _parse(body: Json, limits: Limits) -> ReservationRequest:
         raise LimitExceeded("copies: too many", "max_consumers", limits.max_consumers)
     copies = (NewConsumer("", body["project_id"], body["user_id"]),) * count
     return ReservationRequest(
-        dataclasses.replace(schedule.parse(body, limits), consumers=copies),
+        dataclasses.replace(parse_booking(body, limits.max_group_terms), consumers=copies),
         body.get("uuid"),
         body.get("start"),
         body.get("end"),

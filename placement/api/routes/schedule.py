@@ -1,35 +1,29 @@
-"""POST /schedule, which ranks hosts and claims in one call: its handler, parsing and view."""
+"""POST /schedule, which ranks hosts and claims in one call: its handler and view."""
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import orjson
 from marshmallow.fields import Nested
 
-from placement.api import extensions, versions
-from placement.api.http import explanation_view, grammar
+from placement.api import extensions
+from placement.api.http import explanation_view
 from placement.api.http.call import Call
 from placement.api.http.endpoints import CLAIMERS_AND_TENANTS, Json, Reply, Routes
-from placement.api.http.parameters import Query
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import Schedule
 from placement.model.checkpoints import Watch
-from placement.model.errors import Invalid, LimitExceeded, listed
+from placement.model.errors import Invalid, LimitExceeded
 from placement.model.fleet.cpus import format_cpu_list
 from placement.model.identity import Owner
-from placement.model.requests.containers import Container, kept_groups
-from placement.model.requests.queries import Group, NameFilter
+from placement.model.requests.parsing import consumers_of, parse
 from placement.model.requests.scheduling import (
-    Affinity,
     Count,
-    NewConsumer,
     Placement,
     ScheduleRequest,
-    Strategy,
-    TopologyPolicy,
 )
 from placement.model.settings import Limits
 from placement.service.consumer_side.operations import schedule as scheduling
@@ -40,8 +34,6 @@ from placement.service.reads import host_names
 route = Routes()
 
 _RULE = "placement:schedule"
-_WITH_RESERVATION = frozenset(("reservation", "consumers", "ttl", "in_tree", "hosts"))
-_AS_GIVEN = ("pool", "in_tree", "limit", "ttl", "count", "project_id", "reservation", "gang")
 _BODY = Nested(Schedule)
 _LONGEST_FORM = 4096  # in bytes of JSON, of those that are cached
 _ANY_CONSUMER = {"uuid": "00000000-0000-0000-0000-000000000000", "project_id": "-", "user_id": "-"}
@@ -105,7 +97,7 @@ def request_of(call: Call, owner: Owner) -> ScheduleRequest:
     """Return the request in the call's body, which must be for a project of the owner's."""
     document, limits = sized_document(call), call.settings.limits
     request = _by_form(document, limits) if call.endpoint.body is _BODY else None
-    request = request or parse(call.validated(document), limits)
+    request = request or parse(call.validated(document), limits.max_group_terms)
     owner.require(request.project_id)
     for each in request.consumers:
         owner.require(each.project_id, each.user_id)
@@ -164,96 +156,10 @@ def _by_form(document: Any, limits: Limits) -> ScheduleRequest | None:
     with suppress(Invalid, orjson.JSONEncodeError):  # the latter if it is nested too deeply
         if len(form := orjson.dumps(document | {"consumers": [_ANY_CONSUMER]})) <= _LONGEST_FORM:
             given = bodies.check(_BODY.schema.fields["consumers"], document["consumers"])
-            return _parse_form(form, limits).for_consumers(_consumers(given))
+            return _parse_form(form, limits).for_consumers(consumers_of(given))
     return None
 
 
 @functools.lru_cache(maxsize=128)
 def _parse_form(form: bytes, limits: Limits) -> ScheduleRequest:
-    return parse(bodies.check(_BODY, orjson.loads(form)), limits)
-
-
-def parse(body: Json, limits: Limits) -> ScheduleRequest:
-    """Return the request in the body of this route or of POST /reservations."""
-    if body.keys().isdisjoint(("reservation", "groups", "containers")):
-        raise Invalid("groups: Missing data for required field.")
-    if "reservation" in body and (others := body.keys() - _WITH_RESERVATION):
-        raise Invalid(f"{min(others)}: it cannot go with reservation, whose copies are chosen.")
-    if "reservation" in body and "consumers" not in body:
-        raise Invalid("consumers: it is required with reservation.")
-    consumers = _consumers(body.get("consumers", ()))
-    if consumers and body.get("count"):
-        raise Invalid("count: it is for a dry run. Leave out either it or consumers.")
-    if consumers and "project_id" in body:
-        raise Invalid("project_id: it is for a dry run. Each of the consumers has its own.")
-    root = Group(
-        (),
-        _traits(body, "root_required"),
-        grammar.aggregates(_as_query(body, "member_of"), "member_of")
-        if "member_of" in body
-        else NameFilter(),
-    )
-    grammar.check_term_limit(root, limits)
-    containers, groups = _containers(body), body.get("groups", {})
-    usual_policy = TopologyPolicy.SINGLE_NUMA_NODE if containers else TopologyPolicy.NONE
-    if (policy := TopologyPolicy(body.get("topology_policy", usual_policy))).is_weaker_than(
-        usual_policy
-    ):
-        raise Invalid(f"topology_policy: the kubelet's layout is not known for {policy}.")
-    return ScheduleRequest(
-        kept_groups(containers) or {name: _group(name, groups[name], limits) for name in groups},
-        policy,
-        strategy=Strategy(body["strategy"]) if "strategy" in body else None,
-        affinity=Affinity(body.get("affinity", Affinity.ANY)),
-        member_of=root.aggregates,
-        root_traits=root.traits,
-        consumers=consumers,
-        containers=containers,
-        hosts=frozenset(body.get("hosts", ())),
-        same_aggregate=frozenset(body.get("same_aggregate", ())),
-        fields={key: value for key, value in body.items() if key != "consumers"},
-        **{key: body[key] for key in _AS_GIVEN if key in body},
-    )
-
-
-def _consumers(given: Iterable[Json]) -> tuple[NewConsumer, ...]:
-    consumers = [NewConsumer(**each) for each in given]
-    if len({each.uuid for each in consumers}) < len(consumers):
-        raise Invalid("consumers: the same uuid is given twice.")
-    return tuple(consumers)
-
-
-def _containers(body: Json) -> tuple[Container, ...]:
-    containers = tuple(
-        Container(each["name"], tuple(each["resources"].items()), each.get("init", False))
-        for each in body.get("containers", ())
-    )
-    if containers and "groups" in body:
-        raise Invalid("containers: they take the place of groups. Give one or the other.")
-    if len({each.name for each in containers}) < len(containers):
-        raise Invalid("containers: the same name is given twice.")
-    return containers
-
-
-def _group(name: str, body: Json, limits: Limits) -> Group:
-    parsed = _traits(body, "required")
-    traits = NameFilter(parsed.required, parsed.forbidden.union(body.get("forbidden", ())))
-    if both := traits.contradictions:
-        raise Invalid(f"groups.{name}: {listed(both)} is both required and forbidden.")
-    preferred, unsplit = (frozenset(body.get(key, ())) for key in ("preferred", "unsplit"))
-    if others := unsplit - body["resources"].keys():
-        raise Invalid(
-            f"groups.{name}.unsplit: {listed(others)} is not among the group's resources."
-        )
-    group = Group(tuple(body["resources"].items()), traits, preferred=preferred, unsplit=unsplit)
-    grammar.check_term_limit(group, limits)
-    return group
-
-
-def _traits(body: Json, key: str) -> NameFilter:
-    return grammar.traits(_as_query(body, key), key) if key in body else NameFilter()
-
-
-def _as_query(body: Json, key: str) -> Query:
-    """Return the list under `key` as a query, since its items have a query value's syntax."""
-    return Query.of_one_key(key, body[key], versions.LATEST)
+    return parse(bodies.check(_BODY, orjson.loads(form)), limits.max_group_terms)

@@ -143,6 +143,7 @@ class Schedule(Wanted):
     project_id = Text()
     limit = Amount(1, _MAX_ALTERNATIVES)
     ttl = Amount(1, MAX_LEASE_SECONDS)
+    duration = Amount()
     consumers = ListOf(Nested(ConsumerFields), least=1)
 
 

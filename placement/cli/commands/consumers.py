@@ -83,7 +83,7 @@ class Show(Record):
 
     columns = (
         *(*_COLUMNS, "user_id", "updated_at", "ttl", "allocations", "cpus"),
-        *("numa_node_ids", "pci_addresses", "name", "gang", "request"),
+        *("numa_node_ids", "pci_addresses", "name", "gang", "request", "reservation", "notice"),
     )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -100,6 +100,7 @@ class Show(Record):
         names = lookup.names_of(self.client, consumer["allocations"])
         return {
             **_row(consumer),
+            "notice": consumer["notice"] and consumer["notice"]["reason"],
             "allocations": allocations_by_name(consumer["allocations"], names),
             "cpus": {names[uuid]: cpus for uuid, cpus in consumer["cpus"].items()},
         }

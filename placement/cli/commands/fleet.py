@@ -34,7 +34,7 @@ class Tree(Listing):
 
     columns = (
         *("host", "pool", "name", "uuid", "parent", "state"),
-        *("resource_class", "capacity", "used", "free", "traits"),
+        *("resource_class", "capacity", "used", "free", "traits", "maintenance"),
     )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -144,6 +144,7 @@ def inventory_rows(found: lookup.FoundProvider) -> list[dict[str, object]]:
 
 
 def _tree_rows(found: lookup.FoundProvider) -> Iterator[Row]:
-    provider = summary(found)
+    window = found.provider["status"]["maintenance"]
+    provider = summary(found) | {"maintenance": window and window["name"]}
     nothing = dict.fromkeys(("resource_class", "capacity", "used", "free"))
     return (provider | each for each in inventory_rows(found) or [nothing])

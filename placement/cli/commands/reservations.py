@@ -24,7 +24,7 @@ _COLUMNS = (
 class _OfOne(Record):
     """A command that prints a reservation with its placements."""
 
-    columns = (*_COLUMNS, "placements")
+    columns: tuple[str, ...] = (*_COLUMNS, "placements")
 
     def must_fit(self) -> bool:
         return True
@@ -90,7 +90,7 @@ class Create(_OfOne):
 
 
 class List(WideListing):
-    """List the reservations that have not ended, in the order of their starts.
+    """List reservations in the order of their starts. Only --since finds those that have ended.
 
     Example: placement reservation list --host compute-1 --until +7d
     """
@@ -104,7 +104,7 @@ class List(WideListing):
         add("--host", metavar="NAME", help="only those that book some of this host")
         add("--provider", metavar="NAME", help="only those that book this very provider")
         add("--pool", help="only those that book some of this pool's hosts")
-        add("--since", metavar="TIME", help="only those that end after this, such as +1d")
+        add("--since", metavar="TIME", help="only those that end after this, such as 7d or +1d")
         add("--until", metavar="TIME", help="only those that start before this, such as +7d")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
@@ -161,8 +161,35 @@ class Extend(_OfOne):
             raise self.refusal(error, f"It still ends at {times.shown(old['end'])}.") from error
 
 
+class Heal(Show):
+    """Book a reservation's unclaimed copies that are at risk anew, for the same window and request.
+
+    It fails if some are still at risk afterwards. Those stay as they are.
+
+    Example: placement reservation heal 7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904
+    """
+
+    columns = (*_OfOne.columns, "healed")
+
+    def record(self, arguments: argparse.Namespace) -> Row:
+        found = self.client.heal_reservation(arguments.reservation)
+        if found["at_risk"]:
+            copies = found["placements"]
+            is_claimed = any(each["at_risk"] and "consumer" in each for each in copies)
+            why = (
+                "A claimed copy stays where it is"
+                if is_claimed
+                else "There is no room or quota for more"
+            )
+            raise PlacementError(
+                f"Copies booked anew: {found['healed']}. {why}, so it is still at risk. "
+                f"{found['at_risk']}"
+            )
+        return self.row(found, arguments)
+
+
 class Cancel(FleetCommand):
-    """Cancel reservations, which releases their claims.
+    """Cancel reservations. Their claims with a lease get notice, and the others are released.
 
     Example: placement reservation cancel 7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904
     """
@@ -180,8 +207,8 @@ class Cancel(FleetCommand):
 def _row(reservation: "shapes.Reservation", arguments: argparse.Namespace) -> dict[str, Any]:
     """Return a reservation's cells. Only a table has its times in the local zone."""
     copies, amounts = reservation["placements"], Counter[str]()
-    for each in copies[0]["allocations"].values():
-        amounts.update(each["resources"])
+    for allocation in (own for each in copies[:1] for own in each["allocations"].values()):
+        amounts.update(allocation["resources"])
     local = {"start": times.shown(reservation["start"]), "end": times.shown(reservation["end"])}
     return {
         **reservation,

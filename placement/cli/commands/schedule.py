@@ -70,7 +70,8 @@ class Schedule(Listing):
             answer = claiming.waiting(send, arguments.wait, self.warn)
         except NoFit as error:
             self._explain(error.explanation)
-            raise PlacementError("Nothing fits, so nothing was claimed.") from error
+            later = f" {claiming.when(error)}" if error.earliest_start else ""
+            raise PlacementError(f"Nothing fits, so nothing was claimed.{later}") from error
         if "explanation" in answer:
             self._explain(answer["explanation"])
             self.warn("Nothing fits.")

@@ -51,6 +51,10 @@ class Deadlines(ctypes.Structure):
         self.terminate_at = min(terminate_at, at - grace)
         return self.terminate_at < terminate_at
 
+    def give_notice(self) -> None:
+        """Have the command get SIGTERM at once, and SIGKILL no later than it would have."""
+        self.terminate_at = 0
+
     def revoke(self) -> None:
         """Move both deadlines into the past, so that the command is stopped at once."""
         self.kill_at = self.terminate_at = 0

@@ -36,8 +36,9 @@ class GpuIds(enum.StrEnum):
 
 
 def read_tree(client: Client, host: str) -> Tree:
-    (tree,) = client.trees(in_tree=host)
-    return tree["providers"]
+    for tree in client.trees(in_tree=host):
+        return tree["providers"]
+    raise PlacementError("This host has been retired.")
 
 
 def traits_to_avoid(tree: Tree, required: Sequence[str]) -> list[str]:

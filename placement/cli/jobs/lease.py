@@ -15,6 +15,7 @@ from placement.cli.jobs.reservation import seconds_until
 from placement.client import (
     Client,
     ClientError,
+    Ending,
     NotFound,
     Retries,
     shapes,
@@ -43,7 +44,8 @@ class Lease:
         self.deadlines = Deadlines.shared()
         self.loss_reason = _NOT_RENEWED
         self.interval = min(ttl / _RENEWALS_PER_TTL, _MAX_INTERVAL_SECONDS)  # between renewals
-        self._reservation: str | None = None
+        self._reservation: str | None = None  # that of a firm end is known from the first renewal
+        self._has_window = False
         self._client = client
         self._ttl, self._name = ttl, name
         self._warn = warn
@@ -58,6 +60,7 @@ class Lease:
         It may `wait` so many seconds for room or quota.
         """
         self._reservation = request.get("reservation")
+        self._has_window = "reservation" in request or "duration" in request
         owner = claiming.owner(self._client, project, None, psutil.Process().username)
         claim = functools.partial(self._claim, request, *owner)
         answer = claiming.waiting(claim, wait, self._warn)
@@ -73,6 +76,8 @@ class Lease:
     def keep_renewing(self, on_loss: Callable[[], None]) -> None:
         """Renew the lease until it is released or lost, and call `on_loss` if it is lost.
 
+        Notice counts as a loss, except that the command has the rest of the lease to end.
+
         The deadlines move only when the service has confirmed a renewal.
         """
         client = self._short_timeout_client()
@@ -80,7 +85,9 @@ class Lease:
         while not self._ended.wait(self._shortened(pause)):
             requested_at = now()
             try:
-                held, end = client.renew(self.consumer, self._ttl), self._window_end(client)
+                held, end = self._renew(client)
+            except Ending as error:
+                self._take_notice(error, on_loss)
             except NotFound:
                 self._lose("The lease is gone: it was released, or it ran out.", on_loss)
             except PlacementError as error:
@@ -96,9 +103,18 @@ class Lease:
                     self._extend(requested_at, end)
                     pause = self.interval
 
+    def _renew(self, client: Client) -> tuple[shapes.Consumer, WindowEnd | None]:
+        held = client.renew(self.consumer, self._ttl)
+        self._reservation = held["reservation"]
+        try:
+            return held, self._window_end(client)
+        except NotFound:
+            client.renew(self.consumer, self._ttl)  # which says so if it has just been given notice
+            raise
+
     def _shortened(self, pause: float) -> float:
         left = self.deadlines.terminate_at - _LAST_LOOK_SECONDS - now()
-        return min(pause, left) if self._reservation and left > 0 else pause
+        return min(pause, left) if self._has_window and left > 0 else pause
 
     def _window_end(self, client: Client) -> WindowEnd | None:
         if not self._reservation:
@@ -115,7 +131,9 @@ class Lease:
         # A new uuid for each try, or a repeat might get a lease that began with an earlier one.
         self.consumer = str(uuid.uuid4())
         consumer = claiming.new_consumer(self.consumer, project, user, _CONSUMER_TYPE, self._name)
-        self._extend(now(), self._window_end(self._client))
+        asked_at, seconds = now(), request.get("duration")
+        firm_end = WindowEnd(asked_at + seconds, seconds) if seconds else None
+        self._extend(asked_at, firm_end or self._window_end(self._client))
         try:
             return self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
         except (ClientError, KeyboardInterrupt) as error:
@@ -123,6 +141,14 @@ class Lease:
                 with contextlib.suppress(ClientError):
                     self._short_timeout_client().delete_allocations(self.consumer)
             raise
+
+    def _take_notice(self, error: Ending, on_loss: Callable[[], None]) -> None:
+        if not self._ended.is_set():
+            self._ended.set()
+            self.loss_reason = "Its lease was given notice."
+            self.deadlines.give_notice()
+            on_loss()
+            self._warn(f"Stopping the command. {error.detail}")
 
     def _lose(self, why: str, on_loss: Callable[[], None]) -> None:
         if not self._ended.is_set():

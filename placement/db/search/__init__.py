@@ -15,5 +15,6 @@ in memory. Read in this order:
 - `picking`: the trees of a candidates query, which SQL picks without the view and the index.
 - `hints`: what a worker remembers between such queries, to spare them a round trip.
 - `bookings`: a worker's calendar, through which a view shows the fleet in a window of time.
+- `maintenance`: the hosts of each maintenance window.
 - `workload`: the shapes of the newest consumers, for the strategy `tight`.
 """

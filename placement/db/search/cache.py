@@ -19,6 +19,7 @@ from placement.db.search.columns import ColumnCache
 from placement.db.search.hints import Hints
 from placement.db.search.index import HostIndex
 from placement.db.search.labels import LabelCache
+from placement.db.search.maintenance import ClosureCache
 from placement.db.search.tally import Tally
 from placement.db.sql.batches import KEYS
 from placement.db.tables import providers, trees
@@ -67,7 +68,7 @@ class TreeCache:
         self.index, self.calendar = HostIndex(), CalendarCache()
         self.names, self.columns = NameCache(), ColumnCache()
         self.labels, self.tally = LabelCache(self.columns), Tally()
-        self.hints = Hints()
+        self.hints, self.closures = Hints(), ClosureCache()
         self._spare = most_providers  # how many more providers fit
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()

@@ -16,6 +16,7 @@ class Assumed(NamedTuple):
     shared: frozenset[str] = frozenset()  # the classes that some sharing provider has
     has_states: bool = False  # some provider has a row in provider_states
     has_withheld_non_roots: bool = False
+    has_maintenance: bool = False  # at any time
 
 
 class Hints:

@@ -12,6 +12,7 @@ from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.cache import TreeCache
 from placement.db.sql import availability
+from placement.model.holdings.reservations import NEVER, Window
 from placement.model.search.host_table import HostTable, Ints
 from placement.model.search.trees import ProviderNode, SearchContext, Tree
 
@@ -19,8 +20,12 @@ _REVISION = operator.attrgetter("revision")
 _OUT_OF_SERVICE_AMONG = Prepared(availability.OUT_OF_SERVICE_AMONG)
 
 
-def out_of_service_among(connection: sa.Connection, provider_ids: Iterable[int]) -> set[int]:
-    return {own_id for (own_id,) in _OUT_OF_SERVICE_AMONG.rows_for(connection, provider_ids)}
+def out_of_service_among(
+    connection: sa.Connection, provider_ids: Iterable[int], window: Window | None
+) -> set[int]:
+    """Return those that are out of service, or have maintenance in the window or else now."""
+    rows = _OUT_OF_SERVICE_AMONG.rows_for(connection, provider_ids, **(window or NEVER)._asdict())
+    return {own_id for (own_id,) in rows}
 
 
 def load_confirmed(

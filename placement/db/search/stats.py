@@ -6,15 +6,19 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
+from placement.db.search.cache import TreeCache
 from placement.db.search.facts import CLASSES, NO_TEXT, ROOTS, TRAITS, Names, fact, flag, names_in
-from placement.db.search.index import CHECKSUM, IS_RECENT, HostIndex, News, Reader
+from placement.db.search.index import CHECKSUM, IS_RECENT, News, Reader
+from placement.db.search.maintenance import REVISION, Closure
 from placement.db.search.shape import Shape
 from placement.db.sql.availability import (
     ANY_LEASE_EXPIRED,
+    ANY_MAINTENANCE,
     ANY_NON_ROOT_WITHHELD,
     ANY_STATE,
     HAS_COPIES,
@@ -25,17 +29,20 @@ from placement.db.sql.dialects import DATABASE_MS, NOW_MS, as_text
 from placement.db.sql.id_lists import id_list, ids_in
 from placement.db.tables import (
     consumers,
+    copies,
     pools,
     quotas,
     reservations,
     trees,
 )
 from placement.model.holdings.quotas import Quota, quotas_of
+from placement.model.holdings.reservations import Window
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.host_table import Ints
 
 _first_end = sa.func.min(reservations.c.ends_at)
-_BOOKED_FLAGS = sa.select(flag(_first_end.is_not(None), 8) + flag(_first_end <= NOW_MS, 16))
+_IS_OVER = sa.select(flag(_first_end <= NOW_MS, 16)).where(HAS_COPIES).scalar_subquery()
+_ANY_COPY = sa.select(sa.func.max(copies.c.host_id)).scalar_subquery().is_not(None)
 _policy = sa.func.coalesce(pools.c.topology_policy, sa.literal_column("''"), type_=sa.String)
 # KEYS holds the request's classes, traits, uuids and projects alike.
 _OF_ANY_SEARCH = (
@@ -46,11 +53,13 @@ _OF_ANY_SEARCH = (
         flag(ANY_STATE, 1)
         + flag(ANY_NON_ROOT_WITHHELD, 2)
         + flag(ANY_LEASE_EXPIRED, 4)
-        + _BOOKED_FLAGS.where(HAS_COPIES).scalar_subquery(),
+        + flag(_ANY_COPY, 8)
+        + _IS_OVER,
         DATABASE_MS,
         sa.cast(CHECKSUM, sa.BigInteger),
     ),
     fact("tree", *trees.c["totals", "id", "tree_revision", "fingerprint"]).where(IS_RECENT),
+    fact("maintenance", NO_TEXT, REVISION, NOW_MS).where(ANY_MAINTENANCE),
 )
 _CONSUMERS = fact("consumer", consumers.c.uuid).where(consumers.c.uuid.in_(KEYS))
 _pool = as_text(pools.c.aggregate, _policy, pools.c.name, separator=" ")
@@ -77,7 +86,9 @@ class Stats(NamedTuple):
     has_withheld_non_roots: bool
     has_expired_leases: bool  # or reservations
     has_bookings: bool
-    withheld_roots: Ints  # their ids
+    out_of_service: Ints  # the ids of the roots that are disabled, down or missing
+    closures: Sequence[Closure]  # the maintenance that has not ended
+    now: int  # read only if there is maintenance
     reader: Reader  # of the index, at this moment
     # These four are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
@@ -90,10 +101,26 @@ class Stats(NamedTuple):
         if not self.on_snapshot:
             raise NeedsSnapshot
 
+    def closures_in(self, window: Window | None = None) -> list[Closure]:
+        """Return the maintenance that overlaps what is left of a window, or else the present."""
+        start, end = (
+            (max(window.start, self.now), window.end) if window else (self.now, self.now + 1)
+        )
+        found = (e for e in self.closures if e.maintenance.window.overlaps(Window(start, end)))
+        return list(found) if start < end else []
+
+    def withheld_roots(self, window: Window | None = None) -> Ints:
+        """Return the ids of the roots that are out of service, or in those `closures_in` it."""
+        if not self.closures:
+            return self.out_of_service
+        return np.concatenate(
+            [self.out_of_service, *(e.root_ids for e in self.closures_in(window))]
+        )
+
 
 def read_stats(
     connection: sa.Connection,
-    index: HostIndex,
+    cache: TreeCache,
     shapes: Sequence[Shape],
     consumer_uuids: Collection[str] = (),
     projects: Collection[str] = (),
@@ -109,6 +136,7 @@ def read_stats(
     if len(keys) > BATCH_SIZE and not on_snapshot:
         raise NeedsSnapshot  # each batch of keys would be read at another moment
     facts: dict[str, dict[str, int]] = defaultdict(dict)
+    index, maintained = cache.index, None
     with index.reading(earlier) as reader:
         written = []
         for row in statement.rows_for(connection, keys, since=reader.rows.since):
@@ -116,10 +144,14 @@ def read_stats(
                 written.append(row[1:])
             elif row[0] == "fleet":
                 _, flags, now, checksum, withheld = row
+            elif row[0] == "maintenance":
+                maintained = row
             else:
                 facts[row[0]][row[-1]] = row[1]
         news = News(now, checksum or 0, written)
         index.catch_up(reader, connection, news, on_snapshot=on_snapshot)
+    closures = cache.closures.get(connection, maintained[1]) if maintained else ()
+    now = maintained[2] if maintained else 0
     return Stats(
         names.exist(facts),
         names.shared(facts),
@@ -128,7 +160,9 @@ def read_stats(
         has_withheld_non_roots=bool(flags & 2),
         has_expired_leases=bool(flags & (4 | 16)),
         has_bookings=bool(flags & 8),
-        withheld_roots=ids_in(withheld),
+        out_of_service=ids_in(withheld),
+        closures=[each for each in closures if each.maintenance.window.end > now],
+        now=now,
         reader=reader,
         has_consumers=not facts["consumer"].keys().isdisjoint(consumer_uuids),
         pools={

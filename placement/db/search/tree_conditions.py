@@ -40,13 +40,14 @@ class TreeConditions:
     as_if_empty: bool = False  # ask as if nothing were allocated
     lookup: Lookup = PROBES  # for the tree's own rows
     links: sa.CTE | None = None  # `aggregates_of` all the trees that are asked about
+    has_maintenance: bool = False  # some window may be open
 
     def free(self, inventory: sa.FromClause) -> sa.ColumnElement[int]:
         return conditions.free(inventory, as_if_empty=self.as_if_empty)
 
     def root_is_offered(self, root_id: Id) -> list[Condition]:
         """Return the conditions, if any are needed, that the tree's own root is in service."""
-        return [availability.root_is_offered(root_id, self.lookup)] if self.has_states else []
+        return self._root_is_offered(root_id, self.lookup)
 
     def member_is_offered(self, provider_id: Id) -> list[Condition]:
         """Return the conditions, if any are needed, that no non-root withholds the provider."""
@@ -158,8 +159,14 @@ class TreeConditions:
         )
 
     def _sharing_provider_is_offered(self) -> list[Condition]:
-        root = [availability.root_is_offered(SHARING.c.root_id)] if self.has_states else []
+        root = self._root_is_offered(SHARING.c.root_id, PROBES)
         return root + self.member_is_offered(SHARING.c.provider_id)
+
+    def _root_is_offered(self, root_id: Id, lookup: Lookup) -> list[Condition]:
+        found = [availability.root_is_offered(root_id, lookup)] if self.has_states else []
+        if self.has_maintenance:
+            found.append(root_id.not_in(availability.ROOTS_IN_MAINTENANCE))
+        return found
 
 
 def aggregates_of(span: Span) -> sa.CTE:

@@ -18,6 +18,7 @@ from placement.db.search.bookings import calendar_of
 from placement.db.search.cache import TreeCache
 from placement.db.search.labels import Label
 from placement.db.search.loader import TreeLoader
+from placement.db.search.maintenance import Closure
 from placement.db.search.shape import Shape
 from placement.db.search.stats import Stats, policies_of
 from placement.db.search.tree_conditions import TreeConditions
@@ -25,7 +26,7 @@ from placement.db.sql import availability
 from placement.db.sql.batches import BATCH_SIZE, KEYS
 from placement.db.sql.conditions import AGGREGATES, TRAITS
 from placement.db.tables import provider_aggregates
-from placement.model.holdings.reservations import Window
+from placement.model.holdings.reservations import NEVER, Window
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.calendar import Booking, Calendar
 from placement.model.search.host_table import (
@@ -58,8 +59,9 @@ class Overlay:
     trees: Mapping[int, Tree] = dataclasses.field(default_factory=dict)  # as a change leaves them
     bookings: Sequence[Booking] = ()  # all that those trees then have
     window: Window | None = None  # only the bookings of this time take room, and all claims
+    period: Window | None = None  # whose maintenance withholds hosts, in place of the present's
     is_empty: bool = False  # nothing is allocated or booked
-    is_in_service: bool = False  # nothing is disabled or down
+    is_in_service: bool = False  # nothing is disabled, down or in maintenance
 
 
 class FleetView:
@@ -88,6 +90,7 @@ class FleetView:
         self._stored = table.singling_out({*stats.roots.values(), *self._withheld.values()})
         # The root ids of those of the request's `hosts` that exist, by name.
         self.named = cache.names.root_ids(connection, shape.hosts, table) if shape.hosts else {}
+        self._calendars: list[Calendar] = []  # at most one, which its other overlays share
         self._lay(overlay)
 
     def when_empty(self) -> "FleetView":
@@ -97,7 +100,10 @@ class FleetView:
         return self._with(is_in_service=True)
 
     def during(self, window: Window) -> "FleetView":
-        return self._with(window=window)
+        return self._with(window=window, period=window)
+
+    def unbooked(self) -> "FleetView":
+        return self._with(window=NEVER)
 
     @property
     def window(self) -> Window | None:
@@ -110,12 +116,14 @@ class FleetView:
 
     def calendar(self) -> Calendar:
         self.stats.require_snapshot()
-        stored = functools.partial(self._cache.get, self.connection)
-        calendar = self._cache.calendar.get(self.connection, self._stored, stored)
-        if trees := self._overlay.trees:
-            newer = Calendar.of(trees.values(), self._overlay.bookings)
-            return calendar.updated(np.array(list(trees)), newer)
-        return calendar
+        if not self._calendars:
+            stored = functools.partial(self._cache.get, self.connection)
+            calendar = self._cache.calendar.get(self.connection, self._stored, stored)
+            if trees := self._overlay.trees:
+                newer = Calendar.of(trees.values(), self._overlay.bookings)
+                calendar = calendar.updated(np.array(list(trees)), newer)
+            self._calendars.append(calendar)
+        return self._calendars[0]
 
     def read_again(self, writer: sa.Connection, read: Mapping[int, Tree]) -> dict[int, Tree]:
         """Return this view's trees as they are now that `writer` has locked them.
@@ -158,7 +166,9 @@ class FleetView:
         )
         self._verdicts: dict[int, bool] = {}  # of the host filters, by `alike`
         self._alike: dict[tuple[int, bool], Ints] = {}
-        self._withheld_roots = stats.withheld_roots[: 0 if overlay.is_in_service else None]
+        self._withheld_roots = stats.withheld_roots(overlay.period)[
+            : 0 if overlay.is_in_service else None
+        ]
         self._may_share = self.shape.may_share(stats.shared)
         self.loader = TreeLoader(
             self.connection,
@@ -193,6 +203,30 @@ class FleetView:
     def offered(self) -> Mask:
         """Return the hosts whose roots are offered."""
         return ~self.table.among(self._withheld_roots)
+
+    @property
+    def closures(self) -> list[Closure]:
+        """The maintenance that withholds hosts from this view."""
+        return [] if self._overlay.is_in_service else self.stats.closures_in(self._overlay.period)
+
+    def awaiting_maintenance(self) -> Mask | None:
+        """Return the hosts whose maintenance a claim would run into, or None if there are none.
+
+        That of a sharing provider with a wanted class counts for all the hosts that it serves.
+        """
+        if self.window or not self.stats.closures:
+            return None
+        ahead = [
+            e.root_ids for e in self.stats.closures if e.maintenance.window.start > self.stats.now
+        ]
+        last = self.table.among(np.concatenate(ahead) if ahead else ())
+        if shared := self.stats.shared:
+            offering = np.any([self.totals_of(name).capacity > 0 for name in shared], axis=0)
+            closing = set(self.table.root_ids[last & offering].tolist())
+            by_aggregate = self.table.sharing.by_aggregate.items() if closing else ()
+            if served := frozenset(name for name, own in by_aggregate if closing.intersection(own)):
+                last |= self.having(Label(AGGREGATES, served, on_root=False))
+        return last if ahead else None
 
     def eligible(self) -> Mask:
         """Return the hosts that are worth a search: they are offered, and have room and labels."""

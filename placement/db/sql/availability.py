@@ -1,7 +1,8 @@
 """Which providers are withheld: those that are disabled, down or missing, and all beneath them.
 
 There are two cases. A withheld root rules out its whole tree, which one look-up tells. A non-root
-that is out of service rules out its subtree, which takes a recursive CTE.
+that is out of service rules out its subtree, which takes a recursive CTE. Maintenance withholds
+roots by their names.
 """
 
 import sqlalchemy as sa
@@ -85,7 +86,20 @@ _WITH_THEIR_ROOTS = _WITHHELD_NON_ROOTS.add_columns(
     sa.select(providers.c.root_id).where(providers.c.id == _withheld.c.id).scalar_subquery()
 )
 _OUT_OF_SERVICE = sa.select(_state.c.provider_id).where(is_out_of_service(_state))
-OUT_OF_SERVICE_AMONG = _OUT_OF_SERVICE.where(_state.c.provider_id.in_(KEYS))
+_start, _end = (sa.bindparam(name, type_=sa.BigInteger) for name in ("start", "end"))
+_is_closed = probe(
+    maintenance_hosts.join(maintenance),
+    maintenance_hosts.c.host == _named.c.name,
+    (maintenance.c.ends_at > NOW_MS) & (maintenance.c.ends_at > _start),
+    (maintenance.c.starts_at <= NOW_MS) | (maintenance.c.starts_at < _end),
+)
+# With the roots that have maintenance in a window, or else now.
+OUT_OF_SERVICE_AMONG = sa.union_all(
+    _OUT_OF_SERVICE.where(_state.c.provider_id.in_(KEYS)),
+    sa.select(_named.c.id).where(
+        ANY_MAINTENANCE, _named.c.id.in_(KEYS), _named.c.id == _named.c.root_id, _is_closed
+    ),
+)
 
 
 def non_root_is_offered(provider_id: Id) -> Condition:

@@ -7,7 +7,7 @@ good in those respects.
 
 import itertools
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -75,6 +75,14 @@ def plan(
         layout = arrange(host, aligner, layout, budget)
     starts = range(0, len(parts), len(groups))
     return [plan_of(host, parts[start : start + len(groups)], layout) for start in starts]
+
+
+def amounts_of(plans: Iterable[Plan]) -> Counter[InventoryKey]:
+    """Return what the plans take together."""
+    amounts = Counter[InventoryKey]()
+    for each in plans:
+        amounts.update(each.amounts)
+    return amounts
 
 
 def plan_of(host: Host, parts: Sequence[Part], layout: Layout) -> Plan:

@@ -3,9 +3,9 @@
 A call, which `service.consumer_side.operations.schedule` starts, makes three decisions:
 
 - **The host.** The totals of each host give a bound on its rank (`RankBound`). `Ranking` loads and
-  plans hosts in the order of those bounds, until none can beat the best plan. The best host meets
-  the most preferences, then has the least width (unless the topology policy is `none`), then the
-  lowest cost under the strategy, and then the lowest id.
+  plans hosts in the order of those bounds, until none can beat the best plan. The best host awaits
+  no maintenance and has most to reuse, then meets the most preferences, then has the least width
+  (unless the topology policy is `none`), then the lowest cost under the strategy, and lowest id.
 - **Its NUMA nodes and providers.** They are those of the host's plan, which `engine.numa` makes.
 - **The CPU ids.** The engine only counts CPUs. The commit chooses the ids on each provider
   (`consumer_side/effects/cpu_choice.py`), and `Placement.with_cpus` deals them out to the groups.
@@ -20,4 +20,5 @@ Read in this order:
 6. `packing`: planning consumers together, where one at a time they do not all fit.
 7. `sharing`: the same across hosts that compete for sharing providers, with the bound in `flow`.
 8. `counting`: how many consumers would fit.
+9. `reuse` and `earliest`: for a booking, its project's spare units and the starts that may fit.
 """

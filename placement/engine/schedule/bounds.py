@@ -12,15 +12,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from placement.engine.numa.host import Taken
-from placement.engine.schedule.strategies import RankingStrategy
+from placement.engine.schedule.state import ScheduleState
 from placement.model.requests.queries import Group
-from placement.model.requests.scheduling import Affinity, ScheduleRequest, TopologyPolicy
+from placement.model.requests.scheduling import Affinity, TopologyPolicy
 from placement.model.search.host_table import EqualHosts, Floats, HostTable, Ints, Mask
 from placement.model.search.totals import Room
 from placement.model.search.trees import SearchContext, Tree
 
 _SELECTED = 16  # so many sets of equal hosts are picked one by one, before the rest are sorted
 _FIRST_BATCH, _LARGEST_BATCH = 64, 1024
+_SHUNNED = 2  # more than any cost of a strategy
 
 
 class Fleet(Protocol):
@@ -35,6 +36,8 @@ class Fleet(Protocol):
     @property
     def context(self) -> SearchContext: ...
 
+    def awaiting_maintenance(self) -> Mask | None: ...
+
     def offers(self, hosts: Mask) -> EqualHosts: ...
 
     def each_tree(self, rows: Ints) -> Iterator[Tree]: ...
@@ -48,6 +51,7 @@ class RankBound(NamedTuple):
     """What the totals of some equal hosts tell of the best rank that they could have."""
 
     root_ids: Ints  # ascending
+    standing: int
     cost: float
     fraction_free: float  # the mean over the requested classes, once one consumer is there
     fraction_each: float  # what each further consumer takes of that
@@ -66,18 +70,30 @@ class RankBounds:
         self,
         fleet: Fleet,
         hosts: Mask,
-        request: ScheduleRequest,
-        strategy: RankingStrategy,
+        state: ScheduleState,
         count: int,
+        shunned: Mask | None = None,
     ) -> None:
-        """Only the `hosts` are ranked, which must be offered and have room."""
+        """Only the `hosts` are ranked, which must be offered and have room.
+
+        Those that are `shunned` cost more than any other.
+        """
+        request = state.request
         self._fleet, self._request, self._count = fleet, request, count
         self._table, self._hosts = fleet.table, hosts
         prefers = any(group.preferred for group in request.groups.values())
         self._preferred = self._most_preferred() if prefers else None
         # What sharing providers give is not the host's to fill, and is not among the needs.
         self._fractions_free = self._table.fractions_free(fleet.needs)
-        self._costs = strategy.costs(hosts, self._fractions_free)
+        self._standings, self._prints = self._stand(state)
+        if self._standings is not None and count == 1:  # so a costly strategy judges only the best
+            hosts = hosts & (self._standings == self._standings.min(where=hosts, initial=1))
+        if shunned is not None and count == 1 and (hosts & ~shunned).any():
+            hosts = hosts & ~shunned
+        self._costs, self._shunned = state.strategy.costs(hosts, self._fractions_free), shunned
+        if shunned is not None:
+            self._costs = (self._costs + _SHUNNED * shunned) / (1 + _SHUNNED)
+            self._prints = np.where(shunned, ~self._prints, self._prints)
         self._extra_width = self._groups_wider_than_a_node()
         self._ruled_out = np.zeros(len(hosts), np.bool_)
         self.known_to_fit = 0  # on one host. No more hosts are given that could only hold as many.
@@ -103,6 +119,12 @@ class RankBounds:
         bound = self._bound(self._table.root_ids.searchsorted([tree.root.id]))
         return bound._replace(cost=0, fraction_free=fractions / max(1, len(needs)))
 
+    def cost_of(self, root_id: int, by_strategy: float) -> float:
+        if self._shunned is None:
+            return by_strategy
+        is_shunned = bool(self._shunned[self._table.root_ids.searchsorted(root_id)])
+        return (by_strategy + _SHUNNED * is_shunned) / (1 + _SHUNNED)
+
     def rule_out(self, root_id: int) -> None:
         """Give no more of the hosts that are alike to one, since they would hold no more."""
         together = self._count if self._request.affinity is Affinity.SAME_HOST else 1
@@ -125,11 +147,11 @@ class RankBounds:
                 best = key.argmin()
             if not len(key) or key[best] == np.inf:
                 return
-            (rows,) = (self._table.fingerprints == self._table.fingerprints[best]).nonzero()
+            (rows,) = (self._prints == self._prints[best]).nonzero()
             rows = rows[hosts[rows]]
             key[rows] = np.inf
             yield rows
-        equal = self._table.equal_hosts((key < np.inf) & ~self._ruled_out)
+        equal = EqualHosts.by(self._prints, (key < np.inf) & ~self._ruled_out)
         firsts = equal.firsts
         order, size = np.lexsort((firsts, key[firsts])), _FIRST_BATCH
         while len(order):
@@ -138,6 +160,17 @@ class RankBounds:
             for run in batch[self._fleet.pass_filters(firsts[batch])]:
                 if not self._ruled_out[firsts[run]]:
                     yield equal.rows[equal.starts[run] :][: equal.sizes[run]]
+
+    def _stand(self, state: ScheduleState) -> tuple[Ints | None, Ints]:
+        """Return the hosts' standings unless all are 0, and fingerprints that tell those apart."""
+        table, classes = self._table, self._fleet.needs.keys()
+        if reuse := state.reuse:
+            together = self._count if self._request.affinity is Affinity.SAME_HOST else 1
+            prints = table.fingerprints + reuse.hosts(table, classes)
+            return -reuse.bounds(table, classes, together), prints
+        if (last := self._fleet.awaiting_maintenance()) is None:
+            return None, table.fingerprints
+        return last.astype(np.int64), np.where(last, ~table.fingerprints, table.fingerprints)
 
     def _most_preferred(self) -> Ints:
         """Return, for each host, how many pairs of a group and its preferred trait could be met."""
@@ -159,6 +192,9 @@ class RankBounds:
         if self._preferred is not None:
             unmet = self._preferred.max(initial=0) - self._preferred
             key = key + 2 * (len(self._request.groups) + 1) * unmet
+        if self._standings is not None:
+            levels = np.unique(self._standings[self._hosts]).searchsorted(self._standings)
+            key = key + 2 * (key.max(where=self._hosts, initial=0) + 1) * levels
         return key
 
     def _groups_wider_than_a_node(self) -> Ints | None:
@@ -177,6 +213,7 @@ class RankBounds:
         width = 0 if self._request.policy is TopologyPolicy.NONE else len(self._request.groups)
         return RankBound(
             self._table.root_ids[rows],
+            0 if self._standings is None else int(self._standings[row]),
             float(self._costs[row]),
             float(self._fractions_free[row]),
             float(sum(share / len(needs) for share in shares)),

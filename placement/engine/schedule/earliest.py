@@ -20,6 +20,7 @@ from placement.model.search.calendar import Calendar, Changes
 from placement.model.search.host_table import HostTable, Ints, Mask
 
 _NO_HOST = -1
+_AT_ONCE = 1024
 
 
 class _States(NamedTuple):
@@ -42,11 +43,12 @@ class Sweep:
         request: ScheduleRequest,
         shared: Set[str],
         window: Window,
-        most_on: Callable[[int, Window], int],
+        most_on: Callable[[int, Window, int], int],
     ) -> None:
         """`table` has the stored totals of all the request's classes.
 
-        `most_on` returns an upper bound on the copies that the host in a row holds in a window.
+        `most_on` returns an upper bound on the copies that the host in a row holds in a window,
+        given that of its sums.
         """
         self._calendar, self._table, self._request = calendar, table, request
         self._shared, self._window, self._most_on = shared, window, most_on
@@ -70,13 +72,12 @@ class Sweep:
         planned: dict[int, int] = {}  # the copies on each host whose state has been planned
         bounded: dict[int, tuple[int, int]] = {}  # the bound and the hash of each other state
         sure = unsure = 0
-        in_order = zip(*(column.tolist() for column in states), strict=True)
-        for start, at_once in itertools.groupby(in_order, operator.itemgetter(0)):
+        for start, at_once in itertools.groupby(_each_of(states), operator.itemgetter(0)):
             has_gain = False
             for _, row, bound, state, gains in at_once:
                 sure -= planned.pop(row, 0)
                 unsure += bound - bounded.pop(row, (0,))[0]
-                has_gain = has_gain or gains
+                has_gain = has_gain or gains > 0
                 if bound:
                     bounded[row] = bound, state
             may_fit = has_gain and start > self._window.start and sure + unsure >= self._count
@@ -85,7 +86,7 @@ class Sweep:
             while sure < self._count <= sure + unsure:
                 row, (bound, state) = bounded.popitem()
                 if state not in self._verdicts:
-                    self._verdicts[state] = self._most_on(row, self._window.moved_to(start))
+                    self._verdicts[state] = self._most_on(row, self._window.moved_to(start), bound)
                 planned[row] = int(self._usable(np.array(min(bound, self._verdicts[state]))))
                 sure, unsure = sure + planned[row], unsure - bound
             if sure >= self._count:
@@ -159,6 +160,12 @@ class Sweep:
             free[times.searchsorted(start, "right")] >= self._count * self._needs[name]
             for name, (times, free) in sums.items()
         )
+
+
+def _each_of(states: _States) -> Iterator[tuple[int, ...]]:
+    """Yield the states, converting only some at a time since a sweep often ends early."""
+    for at in range(0, len(states.starts), _AT_ONCE):
+        yield from zip(*(column[at : at + _AT_ONCE].tolist() for column in states), strict=True)
 
 
 def _gains(changes: Changes) -> _States:

@@ -1,18 +1,22 @@
 """The entry points of /schedule: alternatives for one consumer, or hosts for a whole gang."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from placement.engine.budget import SoftBudget
-from placement.engine.numa.plan import Plan
+from placement.engine.numa.plan import Plan, amounts_of
 from placement.engine.schedule import packing, sharing
 from placement.engine.schedule.ranking import RankedPlan, Ranking
-from placement.engine.schedule.state import ScheduleState, amounts_of
+from placement.engine.schedule.reuse import Reuse
+from placement.engine.schedule.state import ScheduleState
 from placement.model.requests.scheduling import Affinity
 from placement.model.search.host_table import Floats, Ints, Mask
 from placement.model.search.trees import Tree
+
+_MOST_HOSTS_FOR_REUSE = 64
 
 
 def best_hosts(ranking: Ranking, limit: int) -> list[RankedPlan]:
@@ -40,7 +44,9 @@ def place_in_turn(ranking: Ranking, count: int) -> list[RankedPlan]:
     fit, unless they are for one host.
     """
     if ranking.state.request.affinity is Affinity.SAME_HOST:
-        return _on_one_host(ranking, count)
+        found = _on_one_host(ranking, count)
+        reuse = ranking.state.reuse
+        return _reusing_most(ranking, reuse, found) if reuse and len(found) == count else found
     ranked_plans: list[RankedPlan] = []
     while len(ranked_plans) < count and (ranked := ranking.next_best()):
         ranking.state.take([ranked.plan])
@@ -115,6 +121,25 @@ def _on_one_host(ranking: Ranking, count: int) -> list[RankedPlan]:
         ranking.skip_alike_hosts()
         ranking.bounds.known_to_fit = len(best)
     return [ranking.rank_plan(each) for each in best]
+
+
+def _reusing_most(ranking: Ranking, reuse: Reuse, found: list[RankedPlan]) -> list[RankedPlan]:
+    """Return the plans on one host that reuse most, given those on the first that holds them all.
+
+    Hosts come in the order of what their sums promise, so it goes on while that is more.
+    """
+    state, count, best, most = ranking.state, len(found), found, -1
+    for tries in itertools.count(1):
+        state.take(plans := [each.plan for each in found], -1)
+        if (value := reuse.value_of(plans, state.taken)) > most:
+            best, most = found, value
+        if most >= -found[0].rank.standing or tries == _MOST_HOSTS_FOR_REUSE:
+            break
+        ranking.skip_equal_hosts()
+        if len(found := _on_one_host(ranking, count)) < count:
+            break
+    state.take(each.plan for each in best)
+    return best
 
 
 def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> list[RankedPlan]:

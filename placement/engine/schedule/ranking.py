@@ -2,8 +2,8 @@
 
 This is best-first search with lazy evaluation. A host's totals give it an optimistic rank, which it
 cannot beat. It is loaded and planned only when that rank comes to the top, and is returned only
-when no other host could still beat the true rank of its plan. The plan settles the preferences
-met and the width. The strategy's cost is known from the start.
+when no other host could still beat the true rank of its plan. The plan settles what it
+reuses, the preferences met and the width. The strategy's cost is known from the start.
 
 Of equal hosts only the first is queued, and the next once that one is taken. So a verdict on one
 settles them all. A host without a plan also rules out those that are only alike for this request.
@@ -23,18 +23,22 @@ from placement.engine.numa.plan import Plan
 from placement.engine.schedule.bounds import RankBound, RankBounds
 from placement.engine.schedule.sharing import HostSet
 from placement.engine.schedule.state import ScheduleState
-from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.requests.scheduling import Affinity, TopologyPolicy
 from placement.model.search.trees import Tree
 
 _GROWTH, _LARGEST_BATCH = 4, 1024
 _FIRST_EQUALS = 8  # the most of some equal hosts that are loaded before one of them has fitted
 _READ_AHEAD = 16  # of the best equal hosts, which `spread` gives to the next requests
 _FREE_RIVALS = 4  # hosts that are examined beside one that has a plan, before the allowance pays
+_RIVALS_FOR_REUSE = (
+    64  # likewise, for spare units that their sums promise and their plans may not reach
+)
 
 
 class Rank(NamedTuple):
     """The order of hosts. Ranks compare field by field, and the lower is the better."""
 
+    standing: int  # 1 before its maintenance, or for a booking the value of its reuse, negated
     minus_met: int  # the number of preferences met, negated
     width: int
     cost: float  # 0 to 1, by the strategy
@@ -42,9 +46,13 @@ class Rank(NamedTuple):
 
     @property
     def score(self) -> float:
-        """The rank as one number. Higher is better, and the whole part counts preferences met."""
+        """The rank as one number. Higher is better, and the whole part counts preferences met.
+
+        A host that awaits maintenance has a score below 0.
+        """
         # The constants keep the fraction below 1, and any cost below the step of one in width.
-        return round(-self.minus_met + 1 / (1.001 + self.width + 0.998 * self.cost), 9)
+        score = -self.minus_met + 1 / (1.001 + self.width + 0.998 * self.cost)
+        return round(-1 / (1 + score) if self.standing > 0 else score, 9)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +91,7 @@ class Ranking:
         self._position: dict[int, int] = {}  # among its equals, of a host that stands for the rest
         self._placed = Counter[int]()  # the request's consumers on each host
         self._costs: dict[int, float] = {}  # of the hosts that have some
+        self._standings: dict[int, int] = {}  # likewise, for a booking
         self._put_back: set[int] = set()  # hosts whose new costs are not yet known
         self._bounded: list[Rank] = []  # a heap of ranks that the hosts cannot beat
         self._planned: list[Rank] = []  # a heap of the true ranks of `_plans`
@@ -115,6 +124,7 @@ class Ranking:
             unseen = self._next_unseen and self._best_case(self._next_unseen)
             rival = min(filter(None, [unseen, *self._bounded[:1]]), default=None)
             settles = rivals >= _FREE_RIVALS and allowance.left <= 0
+            settles |= rivals >= _RIVALS_FOR_REUSE and bool(rival and self._only_reuses_more(rival))
             if self._planned and (rival is None or self._planned[0] < rival or settles):
                 rank = heapq.heappop(self._planned)
                 if self.state.times_free(plan := self._plans.pop(rank.root_id)) > 0:
@@ -135,6 +145,9 @@ class Ranking:
         """Return none of the hosts that are alike to the last one."""
         if self._last:
             self._rule_out_alike(self._last.root_id)
+        self.skip_equal_hosts()
+
+    def skip_equal_hosts(self) -> None:
         self._last = None
 
     def put_back(self, root_id: int) -> None:
@@ -178,13 +191,23 @@ class Ranking:
         """Return the plan with its true rank."""
         best_case = self._best_case(self._bound_of[plan.root.id], plan.root.id)
         width = 0 if self._request.policy is TopologyPolicy.NONE else plan.width
-        return RankedPlan(best_case._replace(minus_met=-len(plan.preferred_met), width=width), plan)
+        rank = best_case._replace(minus_met=-len(plan.preferred_met), width=width)
+        # For a gang on one host, one consumer's plan says too little.
+        if (reuse := self.state.reuse) and self._request.affinity is not Affinity.SAME_HOST:
+            rank = rank._replace(standing=-reuse.value_of([plan], self.state.taken))
+        return RankedPlan(rank, plan)
+
+    def _only_reuses_more(self, rival: Rank) -> bool:
+        """Return whether the rival may reuse more than the best, though no quota needs that."""
+        reuse = self.state.reuse
+        return bool(reuse and not reuse.is_needed and rival.standing < self._planned[0].standing)
 
     def _best_case(self, bound: RankBound, root_id: int | None = None) -> Rank:
         """Return a rank that one of the hosts, by default the first, cannot beat."""
         root_id = int(bound.root_ids[0]) if root_id is None else root_id
         cost = self._costs.get(root_id, bound.cost)
-        return Rank(-bound.most_preferred, bound.min_width, cost, root_id)
+        standing = self._standings.get(root_id, bound.standing)
+        return Rank(standing, -bound.most_preferred, bound.min_width, cost, root_id)
 
     def _queue(self, bound: RankBound, position: int, rank: Rank) -> None:
         """Queue one of the bound's hosts at `rank`, to stand for those after it."""
@@ -193,9 +216,14 @@ class Ranking:
         heapq.heappush(self._bounded, rank._replace(root_id=root_id))
 
     def _queue_again(self, root_id: int) -> None:
-        state, bound = self.state, self._bound_of[root_id]
+        state, bound, tree = self.state, self._bound_of[root_id], self.trees[root_id]
         left = max(0.0, bound.fraction_free - bound.fraction_each * self._placed[root_id])
-        self._costs[root_id] = state.strategy.cost_after(self.trees[root_id], state.taken, left)
+        cost = state.strategy.cost_after(tree, state.taken, left)
+        self._costs[root_id] = self.bounds.cost_of(root_id, cost)
+        if reuse := state.reuse:
+            self._standings[root_id] = -reuse.bound_on(
+                tree, state.sharing_providers(tree), state.taken
+            )
         heapq.heappush(self._bounded, self._best_case(bound, root_id))
 
     def _queue_next_equal(self, rank: Rank) -> None:

@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from placement.engine.budget import STEPS_FOR_A_HOST, Budget, HostBudget
 from placement.engine.numa.fit import usable_inventories
-from placement.engine.numa.plan import Plan
+from placement.engine.numa.plan import Plan, amounts_of
 from placement.engine.schedule.flow import FlowBound, Rooms, Supply, Usable, measures_of
 from placement.engine.schedule.packing import Packing
-from placement.engine.schedule.state import ScheduleState, amounts_of
+from placement.engine.schedule.state import ScheduleState
 from placement.model.requests.scheduling import Affinity
 from placement.model.search.trees import InventoryKey, Tree
 

@@ -8,6 +8,7 @@ from placement.engine.numa import kubelet, policies
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host, host_of
 from placement.engine.numa.plan import Plan, plan
+from placement.engine.schedule.reuse import Reuse
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.search.trees import InventoryKey, ProviderNode, SearchContext, Tree
@@ -32,11 +33,12 @@ class ScheduleState:
         host_policies: Mapping[str, TopologyPolicy],
         budget: Budget,
         strategy: RankingStrategy | None = None,
+        reuse: Reuse | None = None,
     ) -> None:
         """`host_policies` holds each pool's topology policy, by the pool's aggregate."""
         self.request, self._context = request, context
         self.host_policies, self.budget = host_policies, budget
-        self.strategy = strategy or by_fullness(request.strategy)
+        self.strategy, self.reuse = strategy or by_fullness(request.strategy), reuse
         self._classes, self.totals = request.classes, request.totals
         self.taken: Counter[InventoryKey] = Counter()
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
@@ -83,7 +85,15 @@ class ScheduleState:
         if containers := self.request.containers:
             found = kubelet.plan(self.host(tree), containers, policy, steps, count)
         else:
-            found = plan(self.host(tree), groups, policy, steps, count)
+            found = plan(host := self.host(tree), groups, policy, steps, count)
+            if found and self.reuse:
+                found = self.reuse.improved(
+                    found,
+                    host,
+                    self.taken,
+                    lambda e, own: plan(e, groups, policy, own, count),
+                    steps,
+                )
         if not found:
             distinct = len(set(groups.values()))
             steps.spend(_STEPS_FOR_A_GROUP * len(groups) + _STEPS_FOR_A_DISTINCT_GROUP * distinct)
@@ -127,11 +137,3 @@ class ScheduleState:
         """
         inventories, taken, amounts = planned.inventories, self.taken, planned.amounts.items()
         return min([(inventories[e].stored.free - taken.get(e, 0)) // n for e, n in amounts])
-
-
-def amounts_of(plans: Iterable[Plan]) -> Counter[InventoryKey]:
-    """Return what the plans take together."""
-    amounts = Counter[InventoryKey]()
-    for each in plans:
-        amounts.update(each.amounts)
-    return amounts

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from placement.model import clock
+from placement.model.errors import Conflict
 from placement.model.fleet.hardware import Locations
 from placement.model.fleet.providers import Amounts
 
@@ -56,6 +58,7 @@ class Consumer:
     updated_at: datetime | None
     ttl: int | None
     expires_at: datetime | None
+    notice: str | None  # why its lease can no longer be renewed
     reservation: str | None
     name: str | None
     gang: str | None
@@ -78,3 +81,14 @@ class ConsumerQuery:
     provider: str | None = None  # the name or uuid of one that they draw on itself
     gang: str | None = None
     name: str | None = None
+
+
+class Ending(Conflict):
+    """A lease that has been given notice would be renewed."""
+
+    def __init__(self, uuid: str, reason: str, expires_at: int) -> None:
+        self.reason, self.expires_at = reason, clock.from_ms(expires_at)
+        super().__init__(
+            f"{reason} The lease of consumer {uuid} cannot be renewed, and ends at "
+            f"{clock.iso(self.expires_at)}."
+        )

@@ -35,6 +35,19 @@ class Quota(NamedTuple):
         ]
         return max(refusals, key=lambda each: each.wanted > each.limit, default=None)
 
+    def refusal_of_time(
+        self, booked: Mapping[str, int], idle: Mapping[str, int]
+    ) -> QuotaExceeded | None:
+        """Return the error for a booking whose own window would be over a limit, or None.
+
+        `idle` is the part of `used` that the project has booked only for other times. So one that
+        is over a lowered limit cannot book its own units on and on.
+        """
+        if error := self.plus({name: -amount for name, amount in idle.items()}).refusal(booked):
+            name = error.resource_class
+            return QuotaExceeded(self.project_id, name, error.limit, self.used[name], error.wanted)
+        return None
+
     def most_consumers(self, each: Mapping[str, int], up_to: int) -> int:
         """Return how many more consumers of these amounts the quota allows."""
         rooms = ((self.limits[n] - self.used[n]) // each[n] for n in self.limits.keys() & each)

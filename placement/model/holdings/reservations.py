@@ -77,6 +77,11 @@ class ReservationRequest:
     duration: int | None = None
     earliest: bool = False
 
+    @classmethod
+    def firm(cls, wanted: ScheduleRequest, now: int) -> "ReservationRequest":
+        """Return the booking that a claim with `duration` makes."""
+        return cls(wanted, start=now, duration=1000 * (wanted.duration or 0))
+
     def window(self, now: int, limits: Limits) -> Window:
         """Return the window that it asks for, or raise Invalid."""
         start = now - now % 1000 if self.start is None else self.start
@@ -104,9 +109,12 @@ class Reservation:
     copies: list[Copy]
     now: int  # when it was read, by the database's clock
     lost_copies: int = 0  # whose providers were deleted by force
+    is_cancelled: bool = False
 
     @property
     def state(self) -> str:
+        if self.is_cancelled or self.now >= self.window.end:
+            return "cancelled" if self.is_cancelled else "ended"
         return "pending" if self.now < self.window.start else "active"
 
     @property

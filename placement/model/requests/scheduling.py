@@ -2,6 +2,7 @@
 
 import enum
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -130,6 +131,7 @@ class ScheduleRequest:
     # If there are any, they get the kubelet's layout, and `groups` is what each of them keeps.
     containers: tuple[Container, ...] = ()
     gang: str | None = None  # which the consumers join
+    duration: int | None = None  # in seconds, until the claims' firm end
     # The root ids to which that gang's members confine them, and those that they rule out.
     only_on: frozenset[int] = frozenset()
     not_on: frozenset[int] = frozenset()
@@ -215,6 +217,10 @@ class Placement(NamedTuple):
                     left[uuid].difference_update(picked)
                     dealt.setdefault(name, []).extend(picked)
         return self._replace(cpus=dealt)
+
+    @property
+    def totals(self) -> Counter[str]:
+        return sum(map(Counter, self.allocations.values()), Counter[str]())
 
     @property
     def allocations(self) -> dict[str, Amounts]:

@@ -3,23 +3,26 @@
 An inventory's *peak* in a window is the most that is booked of it at any one moment. Ordinary
 claims must leave room for the peak of all time, so a stored tree shows that much as taken. A
 booking must leave room only for the peak of its own window, so it sees the tree with the difference
-given back.
+given back. A quota counts the peak of its project's own bookings, so those have timelines too.
 """
 
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from placement.model.holdings.reservations import ALWAYS, TIME_BITS, Window
-from placement.model.search.host_table import Floats, HostTable, Ints, Totals
+from placement.model.memo import Memo, memoized
+from placement.model.search.host_table import Floats, HostTable, Ints, Mask, Totals
 from placement.model.search.totals import kind_of
 from placement.model.search.trees import InventoryKey, ProviderNode, Tree
 
-Booking = tuple[int, str, int, int, int]  # a provider's id, a class, a start, an end and an amount
+# A provider's id, a class, a start, an end, an amount and a project.
+Booking = tuple[int, str, int, int, int, str]
 
 
 class Timelines(NamedTuple):
@@ -29,12 +32,21 @@ class Timelines(NamedTuple):
     levels: Ints  # from each step until the next. Every inventory begins and ends with 0.
 
     @classmethod
-    def of(cls, inventories: Sequence[InventoryKey], bookings: Iterable[Booking]) -> "Timelines":
-        """Return the timelines of these inventories, by a sweep over the starts and ends."""
-        number = {key: at << TIME_BITS for at, key in enumerate(inventories)}
-        rows = [(number[each[:2]], *each[2:]) for each in bookings if each[:2] in number]
+    def of(
+        cls, keys: Sequence[Hashable], bookings: Iterable[Booking], *, by_project: bool = False
+    ) -> "Timelines":
+        """Return the timelines of some inventories, by a sweep over the starts and ends.
+
+        The keys of those `by_project` have a project after the provider's id and the class.
+        """
+        number = {key: at << TIME_BITS for at, key in enumerate(keys)}
+        rows = [
+            (base, *each[2:5])
+            for each in bookings
+            if (base := number.get(_share_of(each) if by_project else each[:2])) is not None
+        ]
         bases, starts, ends, amounts = np.array(rows, np.int64).reshape(-1, 4).T
-        firsts = np.arange(len(inventories)) << TIME_BITS
+        firsts = np.arange(len(keys)) << TIME_BITS
         steps, at = np.unique(np.r_[bases + starts, bases + ends, firsts], return_inverse=True)
         changes = np.zeros(len(steps), np.int64)
         np.add.at(changes, at[: 2 * len(rows)], np.r_[amounts, -amounts])
@@ -51,6 +63,13 @@ class Timelines(NamedTuple):
         levels = np.append(self.levels[begin : after.max()], 0)
         return np.maximum.reduceat(levels, np.column_stack((first, after)).ravel() - begin)[::2]
 
+    def followed_by(self, kept: Mask, others: "Timelines") -> "Timelines":
+        """Return the `kept` ones of these and then the others, numbered anew."""
+        own = kept[numbers := self.steps >> TIME_BITS]
+        renumbered = self.steps[own] - ((~kept).cumsum()[numbers[own]] << TIME_BITS)
+        added = others.steps + (int(kept.sum()) << TIME_BITS)
+        return Timelines(np.append(renumbered, added), np.append(self.levels[own], others.levels))
+
 
 def peaks_of(bookings: Sequence[Booking], window: Window) -> dict[InventoryKey, int]:
     """Return the peak in a window of each inventory that has some of the bookings."""
@@ -59,16 +78,49 @@ def peaks_of(bookings: Sequence[Booking], window: Window) -> dict[InventoryKey, 
     return dict(zip(keys, peaks.tolist(), strict=True))
 
 
+def closed_by(bookings: Sequence[Booking], window: Window = ALWAYS) -> Counter[tuple[str, str]]:
+    """Return the sum of each project's own peaks on all inventories, by project and class."""
+    keys, found = list({*map(_share_of, bookings)}), Counter[tuple[str, str]]()
+    peaks = Timelines.of(keys, bookings, by_project=True).peaks(np.arange(len(keys)), *window)
+    for (_, name, project_id), peak in zip(keys, peaks.tolist(), strict=True):
+        found[project_id, name] += peak
+    return found
+
+
+def _share_of(booking: Booking) -> tuple[int, str, str]:
+    return booking[0], booking[1], booking[5]
+
+
 class Columns(NamedTuple):
     """A row for each inventory of the trees that have bookings, in the order of `_rows_of`."""
 
     root_ids: Ints
     layouts: Ints  # the tree's Kind.when_empty
     numa_node_ids: Ints  # or 0
+    provider_ids: Ints
     classes: Ints  # as `_hashed` gives their names
     weights: Ints  # by which a hash of the tree's state multiplies this inventory's amount
     rooms: Ints  # what would be free with nothing booked. Below 0 if claims exceed the capacity.
     peaks: Ints  # of all time
+
+
+class Shares(NamedTuple):
+    """A row for each inventory and each project that has booked some of it."""
+
+    numbers: Ints  # the inventory's row in the Columns
+    classes: Ints
+    projects: Ints  # as `_hashed` gives their ids
+    peaks: Ints  # the project's own, of all time
+
+
+class Spare(NamedTuple):
+    """The inventories of a class that a window can have more of, within a project's own peak."""
+
+    root_ids: Ints
+    provider_ids: Ints
+    amounts: Ints
+    weights: Ints
+    idle: int  # all that it has booked only for other times, free or not
 
 
 class Changes(NamedTuple):
@@ -86,33 +138,58 @@ class Calendar:
 
     columns: Columns
     timelines: Timelines
+    shares: Shares
+    timelines_of_shares: Timelines
+    memo: Memo = dataclasses.field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
-    def of(cls, trees: Iterable[Tree], bookings: Iterable[Booking]) -> "Calendar":
+    def of(cls, trees: Iterable[Tree], bookings: Sequence[Booking]) -> "Calendar":
         keys, rows = [], []
         for tree in trees:
             layout = kind_of(tree).when_empty
             for at, provider, name in _rows_of(tree):
                 keys.append((provider.id, name))
-                place = tree.root.id, layout, provider.numa_node_id or 0
+                place = tree.root.id, layout, provider.numa_node_id or 0, provider.id
                 slack = provider.inventories[name].slack
                 rows.append((*place, _hashed(name), _hashed(f"{at} {name}"), slack))
         timelines = Timelines.of(keys, bookings)
         peaks = timelines.peaks(np.arange(len(keys)), *ALWAYS)
         columns = np.array(rows, np.int64).reshape(-1, len(Columns._fields) - 1).T.copy()
         columns[-1] += peaks
-        return cls(Columns._make((*columns, peaks)), timelines)
+        number = {key: at for at, key in enumerate(keys)}
+        owned = list({_share_of(each) for each in bookings if each[:2] in number})
+        owned.sort(key=lambda each: number[each[:2]])  # which keeps a range maximum linear
+        own = Timelines.of(owned, bookings, by_project=True)
+        shares = Shares(
+            np.array([number[each[:2]] for each in owned], np.int64),
+            np.array([_hashed(each[1]) for each in owned], np.int64),
+            np.array([_hashed(each[2]) for each in owned], np.int64),
+            own.peaks(np.arange(len(owned)), *ALWAYS),
+        )
+        return cls(Columns._make((*columns, peaks)), timelines, shares, own)
 
     def updated(self, root_ids: Ints, newer: "Calendar") -> "Calendar":
         """Return a calendar without these trees, and with all that `newer` has."""
         kept = ~np.isin(self.columns.root_ids, root_ids)
         columns = (np.append(a[kept], b) for a, b in zip(self.columns, newer.columns, strict=True))
-        steps, levels = self.timelines
-        own = kept[numbers := steps >> TIME_BITS]
-        renumbered = steps[own] - ((~kept).cumsum()[numbers[own]] << TIME_BITS)
-        added = newer.timelines.steps + (int(kept.sum()) << TIME_BITS)
-        timelines = np.append(renumbered, added), np.append(levels[own], newer.timelines.levels)
-        return Calendar(Columns._make(columns), Timelines(*timelines))
+        stays = kept[self.shares.numbers]
+        older = self.shares._replace(numbers=(kept.cumsum() - 1)[self.shares.numbers])
+        added = newer.shares._replace(numbers=newer.shares.numbers + int(kept.sum()))
+        return Calendar(
+            Columns._make(columns),
+            self.timelines.followed_by(kept, newer.timelines),
+            Shares._make(np.append(a[stays], b) for a, b in zip(older, added, strict=True)),
+            self.timelines_of_shares.followed_by(stays, newer.timelines_of_shares),
+        )
+
+    def with_rooms(self, trees: Mapping[int, Tree]) -> "Calendar":
+        """Return a calendar for some of its trees, by root id, after only their claims changed."""
+        columns, rooms = self.columns, self.columns.rooms.copy()
+        (own,) = np.isin(columns.root_ids, list(trees)).nonzero()
+        in_order = map(trees.__getitem__, dict.fromkeys(columns.root_ids[own].tolist()))
+        slacks = [e.inventories[name].slack for tree in in_order for _, e, name in _rows_of(tree)]
+        rooms[own] = columns.peaks[own] + slacks
+        return dataclasses.replace(self, columns=columns._replace(rooms=rooms))
 
     def tree_during(self, window: Window, tree: Tree, *, is_unbooked: bool = False) -> Tree:
         """Return a stored tree, or one that `is_unbooked`, as a booking for this window sees it."""
@@ -128,9 +205,7 @@ class Calendar:
     def table_during(self, window: Window, table: HostTable) -> HostTable:
         """Return the table as a booking for this window sees it."""
         columns, prints, totals = self.columns, table.fingerprints.copy(), dict(table.totals)
-        (booked,) = columns.peaks.nonzero()
-        peaks = np.zeros_like(columns.peaks)
-        peaks[booked] = self.timelines.peaks(booked, *window)
+        peaks = self._peaks(window)
         (lower,) = (peaks < columns.peaks).nonzero()
         reliefs = columns.weights[lower] * (columns.peaks[lower] - peaks[lower])
         np.add.at(prints, table.root_ids.searchsorted(columns.root_ids[lower]), reliefs)
@@ -156,7 +231,10 @@ class Calendar:
         later = (steps[own] - shifts)[(steps[own] & ALWAYS.end) - shifts > window.start]
         points = np.sort(np.append((np.flatnonzero(is_own) << TIME_BITS) + window.start, later))
         numbers, starts = points >> TIME_BITS, points & ALWAYS.end
-        peaks = self.timelines.peaks(numbers, starts, starts + window.length)
+        peaks, (booked,) = np.zeros_like(numbers), self.columns.peaks[numbers].nonzero()
+        peaks[booked] = self.timelines.peaks(
+            numbers[booked], starts[booked], starts[booked] + window.length
+        )
         free = np.clip(self.columns.rooms[numbers] - peaks, 0, most)
         amounts = np.where(starts == window.start, free, np.diff(free, prepend=0))
         numbers, starts, amounts = (each[amounts != 0] for each in (numbers, starts, amounts))
@@ -164,9 +242,47 @@ class Calendar:
             self.columns.root_ids[numbers], starts, amounts, self.columns.weights[numbers]
         )
 
+    def spare(self, project_id: str, name: str, window: Window) -> Spare:
+        """Return what a project has booked of a class for other times, and is free in a window."""
+        columns, shares, own = self.columns, self.shares, self._shares_of([project_id], [name])
+        amounts = shares.peaks[own]
+        (busy,) = self._peaks(window)[shares.numbers[own]].nonzero()
+        amounts[busy] -= self.timelines_of_shares.peaks(own[busy], *window)
+        numbers, amounts = shares.numbers[own[amounts > 0]], amounts[amounts > 0]
+        free, idle = columns.rooms[numbers] - self._peaks(window)[numbers], amounts.sum()
+        numbers, amounts = numbers[free > 0], np.minimum(amounts, free)[free > 0]
+        places = columns.root_ids[numbers], columns.provider_ids[numbers]
+        return Spare(*places, amounts, columns.weights[numbers], int(idle))
+
+    def ends_of(self, project_id: str, classes: Collection[str]) -> Ints:
+        """Return the times at which less is booked of these classes for a project, in order."""
+        steps, levels = self.timelines_of_shares
+        is_own = np.isin(steps >> TIME_BITS, self._shares_of([project_id], classes))
+        return np.unique(steps[is_own & (levels < np.roll(levels, 1))] & ALWAYS.end)
+
+    def hosts_of(self, project_ids: Collection[str], classes: Collection[str]) -> Ints:
+        """Return the root ids of the trees in which some projects have booked these classes."""
+        return self.columns.root_ids.take(
+            self.shares.numbers[self._shares_of(project_ids, classes)]
+        )
+
+    def has_others_than(self, project_id: str) -> bool:
+        return bool((self.shares.projects != _hashed(project_id)).any())
+
+    @memoized
+    def _peaks(self, window: Window) -> Ints:
+        (booked,), peaks = self.columns.peaks.nonzero(), np.zeros_like(self.columns.peaks)
+        peaks[booked] = self.timelines.peaks(booked, *window)
+        return peaks
+
+    def _shares_of(self, project_ids: Collection[str], classes: Collection[str]) -> Ints:
+        return np.flatnonzero(
+            _is_any(self.shares.classes, classes) & _is_any(self.shares.projects, project_ids)
+        )
+
     def last_end(self, classes: Collection[str]) -> int:
         """Return the time from which nothing is booked of these classes, or 0."""
-        is_own = np.isin(self.columns.classes, [*map(_hashed, classes)])
+        is_own = _is_any(self.columns.classes, classes)
         steps = self.timelines.steps
         return int((steps[is_own[steps >> TIME_BITS]] & ALWAYS.end).max(initial=0))
 
@@ -180,6 +296,11 @@ def _rows_of(tree: Tree) -> list[tuple[int, ProviderNode, str]]:
 @functools.lru_cache(maxsize=4096)
 def _hashed(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True) | 1
+
+
+def _is_any(hashes: Ints, texts: Collection[str]) -> Mask:
+    wanted = [*map(_hashed, texts)]
+    return np.equal(hashes, wanted[0]) if len(wanted) == 1 else np.isin(hashes, wanted)
 
 
 def _with_free(stored: Totals, rows: Ints, numa_node_ids: Ints, free: Floats) -> Totals:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import orjson
 
@@ -70,7 +70,7 @@ def totals_of(tree: Tree) -> str:
     If the tree has sharing providers, SHARES_WITH gives their aggregates.
     """
     totals: dict[str, object] = {name: tuple(each) for name, each in class_totals_of(tree).items()}
-    tree.kind = totals[KIND] = tree.kind or tuple(kind_of(tree))
+    totals[KIND] = tuple(kind_of(tree))
     if aggregates := {name for each in tree.sharing_providers for name in each.aggregates}:
         totals[SHARES_WITH] = sorted(aggregates)
     return orjson.dumps(totals, option=orjson.OPT_SORT_KEYS).decode()
@@ -168,6 +168,11 @@ def _room(by_place: Sequence[int], on_one_provider: int) -> tuple[int, int, int]
 
 
 def kind_of(tree: Tree) -> Kind:
+    tree.kind = tree.kind or _kind_of(tree)
+    return cast(Kind, tree.kind)
+
+
+def _kind_of(tree: Tree) -> Kind:
     ids = sorted(provider.id for provider in tree.providers)
     number = {provider_id: at for at, provider_id in enumerate(ids)}
     described: list[object] = [

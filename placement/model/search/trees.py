@@ -134,7 +134,7 @@ class Tree:
     holders: dict[str, list[ProviderNode]] = field(init=False)  # by resource class
     # The API keeps the tree's provider summaries here, so they last as long as the revision.
     rendered: bytes | None = None
-    kind: tuple[int, ...] | None = None  # `totals_of` keeps it here, and `after` passes it on
+    kind: tuple[int, ...] | None = None  # `kind_of` keeps it here, and `after` passes it on
     profiles: tuple[object, ...] = field(default=(), init=False)  # see candidates/lookalikes.py
     _traits_by_class: dict[str, frozenset[str]] | None = field(default=None, init=False)
 

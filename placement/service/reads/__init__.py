@@ -9,4 +9,6 @@ Read in this order:
 - `trees`: pages of trees, whole or summarised.
 - `usage`: capacity and usage by pool and class.
 - `consumers`, `cpus`, `reservations`, `quotas` and `history`: who holds what, or has held it.
+- `past_usage`, with `timesheet`: the hours that were claimed and booked.
+- `risks`: which copies of reservations could not be claimed as they are.
 """

@@ -2,27 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
+from placement.db.search.bookings import BOOKINGS
 from placement.db.sql.batches import KEYS
-from placement.db.tables import allocations, bookings, consumers, quotas, reservations
-from placement.model.errors import NotFound
+from placement.db.tables import allocations, consumers, quotas, reservations
+from placement.model.errors import NotFound, QuotaExceeded
 from placement.model.holdings.quotas import Quota, quotas_of
+from placement.model.holdings.reservations import ALWAYS, Window
+from placement.model.search.calendar import closed_by
 
 _ROWS = sa.select(*quotas.c["project_id", "resource_class", "most", "used"])
 _OF_PROJECTS = Prepared(_ROWS.where(quotas.c.project_id.in_(KEYS)))
-_USE = sa.union_all(
+_LIMITING = Prepared(sa.select(quotas.c.project_id).where(quotas.c.resource_class.in_(KEYS)))
+_project = sa.bindparam("project", type_=sa.String)
+_CLAIMED = (
     sa.select(allocations.c.resource_class, sa.func.sum(allocations.c.amount))
     .join_from(consumers, allocations)
-    .where(consumers.c.project_id == sa.bindparam("project"), consumers.c.reservation.is_(None))
-    .group_by(allocations.c.resource_class),
-    sa.select(bookings.c.resource_class, sa.func.sum(bookings.c.amount))
-    .join_from(reservations, bookings, bookings.c.reservation == reservations.c.uuid)
-    .where(reservations.c.project_id == sa.bindparam("project"))
-    .group_by(bookings.c.resource_class),
+    .where(consumers.c.project_id == _project, consumers.c.reservation.is_(None))
+    .group_by(allocations.c.resource_class)
 )
+_BOOKED = BOOKINGS.where(reservations.c.project_id == _project)
 
 
 def find(connection: sa.Connection, project_id: str | None = None) -> list[Quota]:
@@ -36,6 +39,11 @@ def of_projects(connection: sa.Connection, project_ids: Iterable[str]) -> list[Q
     return quotas_of(_OF_PROJECTS.rows_for(connection, project_ids))
 
 
+def limited(connection: sa.Connection, classes: Iterable[str]) -> set[str]:
+    """Return the projects that have a limit on any of the classes."""
+    return {project_id for (project_id,) in _LIMITING.rows_for(connection, sorted(classes))}
+
+
 def get(connection: sa.Connection, project_id: str) -> Quota:
     for found in find(connection, project_id):
         return found
@@ -43,6 +51,19 @@ def get(connection: sa.Connection, project_id: str) -> Quota:
 
 
 def use_of(connection: sa.Connection, project_id: str) -> Counter[str]:
-    """Return the sums of the project's ordinary claims and of its bookings, by class."""
-    rows = connection.execute(_USE, {"project": project_id})
-    return sum((Counter({name: int(amount)}) for name, amount in rows), Counter[str]())
+    """Return what the project's ordinary claims and its bookings close, by class."""
+    rows = connection.execute(_CLAIMED, {"project": project_id})
+    return Counter({name: int(amount) for name, amount in rows}) + booked_by(connection, project_id)
+
+
+def booked_by(connection: sa.Connection, project_id: str, window: Window = ALWAYS) -> Counter[str]:
+    """Return what the project's bookings close, of all time or in a window, by class."""
+    rows: list[Any] = list(connection.execute(_BOOKED, {"project": project_id}))
+    return Counter({name: amount for (_, name), amount in closed_by(rows, window).items()})
+
+
+def with_booked(connection: sa.Connection, refusal: QuotaExceeded) -> QuotaExceeded:
+    """Return a refusal that tells what is booked from what is in use."""
+    which = refusal.project_id, refusal.resource_class
+    booked = min(refusal.used, booked_by(connection, refusal.project_id)[refusal.resource_class])
+    return QuotaExceeded(*which, refusal.limit, refusal.used, refusal.wanted, booked)

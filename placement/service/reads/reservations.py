@@ -1,33 +1,27 @@
-"""Reading reservations, and judging which of their copies are at risk.
+"""Reading reservations, with their copies and what puts those at risk."""
 
-Risk is not stored. It follows from the providers as they are, so it ends when they recover.
-"""
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
-from placement.db.search.bookings import bookings_on
 from placement.db.sql.availability import HAS_COPIES
 from placement.db.sql.batches import KEYS, rows_for
-from placement.db.sql.conditions import Condition
+from placement.db.sql.conditions import Condition, probe
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import (
     bookings,
     consumers,
     copies,
+    past_copies,
     pool_hosts,
     pools,
     providers,
     reservations,
 )
-from placement.db.tree_rows import load_trees_around
 from placement.model.errors import NotFound, UnknownName
 from placement.model.holdings.reservations import (
-    ALWAYS,
     Copy,
     CopyKey,
     Reservation,
@@ -35,16 +29,18 @@ from placement.model.holdings.reservations import (
     Window,
 )
 from placement.model.identity import Owner
-from placement.model.names import SHARES_VIA_AGGREGATE
-from placement.model.requests.scheduling import GangRules, Placement
-from placement.model.search.calendar import Timelines
-from placement.model.search.trees import InventoryKey, ProviderNode, Tree, unit_sizes
-from placement.service.reads import cpus
-from placement.service.reads.providers import find_by_word, why_unschedulable
+from placement.model.requests.parsing import stored_booking
+from placement.model.requests.scheduling import Placement, ScheduleRequest
+from placement.service.reads import cpus, risks
+from placement.service.reads.providers import find_by_word
 
 _NOW = Prepared(sa.select(NOW_MS))
 _ROWS = sa.select(*(each for each in reservations.c if each.name != "request"))
 RESERVATIONS = _ROWS.where(reservations.c.uuid.in_(KEYS)).order_by(reservations.c.uuid)
+_REQUESTS = sa.select(*reservations.c["uuid", "request"]).where(
+    reservations.c.uuid.in_(KEYS), reservations.c.request.is_not(None)
+)
+_PAST = sa.select(past_copies).where(past_copies.c.reservation.in_(KEYS))
 _root = sa.select(providers.c.root_id).where(providers.c.id == bookings.c.provider_id)
 _BOOKINGS = sa.select(bookings, _root.scalar_subquery().label("root_id")).where(
     bookings.c.reservation.in_(KEYS)
@@ -58,48 +54,6 @@ _ON_PROVIDERS = sa.union(
 )
 _gang = sa.select(consumers.c.gang).where(consumers.c.uuid == copies.c.consumer).scalar_subquery()
 _COPIES = sa.select(copies, _gang.label("gang")).where(copies.c.reservation.in_(KEYS))
-
-
-class Providers:
-    """The providers of some placements as they are now, with what keeps each from being used."""
-
-    def __init__(self, connection: sa.Connection, placements: Sequence[Placement]) -> None:
-        uuids = {uuid for each in placements for uuid in (each.host_uuid, *each.allocations)}
-        self.trees: dict[int, Tree] = load_trees_around(connection, sorted(uuids))
-        every = [each for tree in self.trees.values() for each in tree.providers]
-        self.by_uuid = {each.uuid: each for each in every}
-        self._unschedulable = why_unschedulable(connection, every)
-
-    def inventories_of(self, placement: Placement) -> Iterator[tuple[ProviderNode, str, int]]:
-        for uuid, amounts in placement.allocations.items():
-            yield from ((self.by_uuid[uuid], name, amount) for name, amount in amounts.items())
-
-    def refusal(self, placement: Placement) -> str | None:
-        """Return why the placement could not be claimed however much room there were, or None."""
-        for uuid in (placement.host_uuid, *placement.allocations):
-            if why := self._unschedulable.get(self.by_uuid[uuid].id):
-                return f"{why}."
-        host = self.trees[self.by_uuid[placement.host_uuid].root_id]
-        for provider, name, amount in self.inventories_of(placement):
-            is_shared = (
-                SHARES_VIA_AGGREGATE in provider.traits and provider.aggregates & host.aggregates
-            )
-            if provider.root_id != host.root.id and not is_shared:
-                return f"{provider.name} is no longer shared with {host.root.name}."
-            state = provider.inventories[name]
-            if amount not in unit_sizes(state.min_unit, state.max_unit, state.step):
-                rules = "its unit rules" + " and full_cores_only" * bool(state.full_cores)
-                return f"{provider.name} no longer gives {amount} {name} at once, by {rules}."
-        return None
-
-    def completed(self, placement: Placement) -> Placement:
-        """Return a stored placement with its host's present name and its locations."""
-        named = placement._replace(host_name=self.by_uuid[placement.host_uuid].name)
-        return named.located({uuid: self.by_uuid[uuid].location for uuid in placement.allocations})
-
-
-def too_little(provider: ProviderNode, name: str, lacking: int) -> str:
-    return f"{provider.name} has {lacking} {name} too few for what is claimed and booked there."
 
 
 def time_on(connection: sa.Connection) -> int:
@@ -118,8 +72,11 @@ def row_of(connection: sa.Connection, uuid: str) -> Any:
 
 
 def owned(row: Any, uuid: str, owner: Owner) -> Any:
-    """Return a reservation's row, or raise NotFound if there is none or it is another's."""
-    if row is None or not owner.owns(row.project_id, row.user_id):
+    """Return a reservation's row, or raise NotFound if there is none or it is another's.
+
+    One that was cancelled is only history.
+    """
+    if row is None or row.cancelled or not owner.owns(row.project_id, row.user_id):
         raise NotFound(f"There is no reservation {uuid}.")
     return row
 
@@ -130,10 +87,9 @@ def unended(row: Any, now: int) -> Any:
     return row
 
 
-def rules_of(connection: sa.Connection, uuid: str) -> GangRules | None:
-    """Return the rules that bind a reservation's copies, or None if its request is not stored."""
-    stored = connection.scalar(sa.select(reservations.c.request).where(reservations.c.uuid == uuid))
-    return GangRules.from_stored_form(stored) if stored else None
+def requests_of(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, ScheduleRequest]:
+    """Return what each copy has asked for, by reservation. Before schema 0008 it was not stored."""
+    return {uuid: stored_booking(text) for uuid, text in rows_for(connection, _REQUESTS, uuids)}
 
 
 def bookings_of(connection: sa.Connection, uuids: Iterable[str]) -> list[Any]:
@@ -144,6 +100,12 @@ def bookings_of(connection: sa.Connection, uuids: Iterable[str]) -> list[Any]:
 def holders_of(connection: sa.Connection, uuids: Iterable[str]) -> dict[CopyKey, str | None]:
     """Return the consumer of each of the reservations' copies, or None if it is unclaimed."""
     return {row[:2]: row.consumer for row in rows_for(connection, _HOLDERS, uuids)}
+
+
+def lost_copies(row: Any, stored: Container[CopyKey]) -> list[CopyKey]:
+    """Return the copies that went with their providers. Those of a firm one are not missed."""
+    every = ((row.uuid, number) for number in range(0 if row.is_firm else row.copy_count))
+    return [each for each in every if each not in stored]
 
 
 def copies_on(connection: sa.Connection, provider_ids: Iterable[int]) -> set[CopyKey]:
@@ -158,14 +120,20 @@ def reservations_on(connection: sa.Connection, provider_ids: Iterable[int]) -> s
 def find(
     connection: sa.Connection, query: ReservationQuery, size: int, after: tuple[int, str] | None
 ) -> list[Reservation]:
-    """Return up to `size` that have not ended, by start and uuid from `after` on. See `get`."""
-    own, now = reservations.c, time_on(connection)
-    found = _ROWS.where(HAS_COPIES, own.ends_at > max(now, query.since or 0))
-    if after:
-        start, uuid = after
-        found = found.where(own.starts_at >= start, (own.starts_at > start) | (own.uuid > uuid))
-    found = found.where(*_conditions(connection, query)).order_by(own.starts_at, own.uuid)
-    return completed(connection, connection.execute(found.limit(size)).all(), now)
+    """Return up to `size` by start and uuid, from `after` on. It needs a snapshot.
+
+    Only a query's `since` finds those that have ended.
+    """
+    own, now, rows = reservations.c, time_on(connection), list[Any]()
+    since = now if query.since is None else query.since
+    for has_ended in (False, True)[: 1 + (since < now)]:
+        found = _ROWS.where(~HAS_COPIES if has_ended else HAS_COPIES, own.ends_at > since)
+        if after:
+            start, uuid = after
+            found = found.where(own.starts_at >= start, (own.starts_at > start) | (own.uuid > uuid))
+        found = found.where(*_conditions(connection, query, has_ended))
+        rows += connection.execute(found.order_by(own.starts_at, own.uuid).limit(size))
+    return completed(connection, sorted(rows, key=lambda e: (e.starts_at, e.uuid))[:size], now)
 
 
 def risks_on(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[tuple[str, int], str]:
@@ -174,7 +142,7 @@ def risks_on(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[tup
     now = time_on(connection) if rows else 0
     return {
         (each.uuid or "", place): risk
-        for each in completed(connection, [row for row in rows if row.ends_at > now], now)
+        for each in completed(connection, [e for e in rows if e.ends_at > now and not e.ended], now)
         for place, (_, risk) in enumerate(each.copies)
         if risk
     }
@@ -191,54 +159,47 @@ def copies_of(connection: sa.Connection, uuids: Sequence[str]) -> dict[CopyKey, 
 
 
 def completed(connection: sa.Connection, rows: Sequence[Any], now: int) -> list[Reservation]:
-    """Return rows of `reservations` with their copies."""
-    stored = copies_of(connection, [row.uuid for row in rows])
-    windows = {row.uuid: Window(row.starts_at, row.ends_at) for row in rows}
-    present = Providers(connection, list(stored.values()))
-    lacks = _lacks(connection, present, stored, windows)
-    held = cpus.held_by(connection, filter(None, (e.consumer_uuid for e in stored.values())))
-    by_uuid: dict[str, list[Copy]] = {uuid: [] for uuid in windows}
-    for key, placement in stored.items():
-        shown = present.completed(placement).with_cpus(held.get(placement.consumer_uuid or "", {}))
-        by_uuid[key[0]].append(Copy(shown, present.refusal(placement) or lacks.get(key)))
+    """Return rows of `reservations` with their copies, or with those that they had at their end."""
+    by_uuid: dict[str, list[Copy]] = {row.uuid: [] for row in rows}
+    for key, each in judged(connection, [row for row in rows if not row.ended], now).items():
+        by_uuid[key[0]].append(each)
+    for uuid, _, host, text in sorted(
+        rows_for(connection, _PAST, [e.uuid for e in rows if e.ended])
+    ):
+        placement = Placement.from_stored_form(text)._replace(host_name=host, consumer_uuid=None)
+        by_uuid[uuid].append(Copy(placement))
     return [
         Reservation(
-            *(row.uuid, row.project_id, row.user_id, windows[row.uuid], by_uuid[row.uuid], now),
-            lost_copies=row.copy_count - len(by_uuid[row.uuid]),
+            *(row.uuid, row.project_id, row.user_id, Window(row.starts_at, row.ends_at)),
+            *(by_uuid[row.uuid], now),
+            lost_copies=0 if row.ended else row.copy_count - len(by_uuid[row.uuid]),
+            is_cancelled=row.cancelled,
         )
         for row in rows
     ]
 
 
-def _lacks(
-    connection: sa.Connection,
-    present: Providers,
-    stored: Mapping[CopyKey, Placement],
-    windows: Mapping[str, Window],
-) -> dict[CopyKey, str]:
-    """Return a sentence for each copy of which an inventory is overfull during its window."""
-    suspects = [
-        (key, provider, name)
-        for key, placement in stored.items()
-        for provider, name, _ in present.inventories_of(placement)
-        if provider.inventories[name].slack < 0
-    ]
-    if not suspects:
-        return {}
-    keys: list[InventoryKey] = sorted({(provider.id, name) for _, provider, name in suspects})
-    timelines = Timelines.of(keys, bookings_on(connection, (each for each, _ in keys)))
-    number = {key: at for at, key in enumerate(keys)}
-    numbers = np.array([number[provider.id, name] for _, provider, name in suspects])
-    starts, ends = np.array([windows[key[0]] for key, _, _ in suspects]).T
-    reliefs = timelines.peaks(numbers, *ALWAYS) - timelines.peaks(numbers, starts, ends)
+def judged(connection: sa.Connection, rows: Sequence[Any], now: int) -> dict[CopyKey, Copy]:
+    """Return the copies of some reservations in order, each with why it is at risk."""
+    windows = {
+        row.uuid: Window(max(row.starts_at, min(now, row.ends_at - 1)), row.ends_at) for row in rows
+    }
+    stored, requests = copies_of(connection, list(windows)), requests_of(connection, windows)
+    present = risks.Providers(connection, list(stored.values()))
+    lacks = risks.lacks(connection, present, stored, windows)
+    held = cpus.held_by(connection, filter(None, (e.consumer_uuid for e in stored.values())))
     return {
-        key: too_little(provider, name, -slack)
-        for (key, provider, name), relief in zip(suspects, reliefs.tolist(), strict=True)
-        if (slack := provider.inventories[name].slack + relief) < 0
+        key: Copy(
+            present.completed(each).with_cpus(held.get(each.consumer_uuid or "", {})),
+            present.refusal(each, requests.get(key[0]), windows[key[0]]) or lacks.get(key),
+        )
+        for key, each in stored.items()
     }
 
 
-def _conditions(connection: sa.Connection, query: ReservationQuery) -> Iterator[Condition]:
+def _conditions(
+    connection: sa.Connection, query: ReservationQuery, has_ended: bool
+) -> Iterator[Condition]:
     own = reservations.c
     if query.until is not None:
         yield own.starts_at < query.until
@@ -247,18 +208,28 @@ def _conditions(connection: sa.Connection, query: ReservationQuery) -> Iterator[
     if query.user_id is not None:
         yield own.user_id == query.user_id
     booking, hosted = sa.select(bookings.c.reservation), sa.select(copies.c.reservation)
+    past = sa.select(past_copies.c.reservation)
     if query.host is not None:
         root_id = find_by_word(connection, "host", query.host).root_id
         members = sa.select(providers.c.id).where(providers.c.root_id == root_id)
         in_tree = booking.where(bookings.c.provider_id.in_(members))
         either = sa.union(in_tree, hosted.where(copies.c.host_id == root_id)).subquery()
-        yield own.uuid.in_(sa.select(either))
+        yield _had_drawn_on(connection, root_id) if has_ended else own.uuid.in_(sa.select(either))
     if query.provider is not None:
         provider_id = find_by_word(connection, "provider", query.provider).id
-        yield own.uuid.in_(booking.where(bookings.c.provider_id == provider_id))
+        drawing = own.uuid.in_(booking.where(bookings.c.provider_id == provider_id))
+        yield _had_drawn_on(connection, provider_id) if has_ended else drawing
     if query.pool is not None:
         if connection.scalar(sa.select(pools.c.name).where(pools.c.name == query.pool)) is None:
             raise UnknownName("pool", [query.pool], "pool")
-        hosts = sa.select(providers.c.id).join(pool_hosts, pool_hosts.c.host == providers.c.name)
-        in_pool = copies.c.host_id.in_(hosts.where(pool_hosts.c.pool == query.pool))
-        yield own.uuid.in_(hosted.where(in_pool))
+        names = sa.select(pool_hosts.c.host).where(pool_hosts.c.pool == query.pool)
+        hosts = sa.select(providers.c.id).where(providers.c.name.in_(names))
+        was_in_pool = past.where(past_copies.c.host.in_(names))
+        yield own.uuid.in_(was_in_pool if has_ended else hosted.where(copies.c.host_id.in_(hosts)))
+
+
+def _had_drawn_on(connection: sa.Connection, provider_id: int) -> Condition:
+    """Return the condition that a past copy's placement names the provider."""
+    uuid = connection.scalar(sa.select(providers.c.uuid).where(providers.c.id == provider_id))
+    own = past_copies.c
+    return probe(past_copies, own.reservation == reservations.c.uuid, own.placement.contains(uuid))

@@ -34,10 +34,10 @@ def by_pool(connection: sa.Connection, cache: TreeCache) -> list[PoolUsage]:
 
 def fleet(connection: sa.Connection, cache: TreeCache) -> Fleet:
     """Return the sums of the hosts' totals. It loads only trees of which some part is withheld."""
-    stats = read_stats(connection, cache.index, [Shape(None, (), Group())])
+    stats = read_stats(connection, cache, [Shape(None, (), Group())])
     table = cache.columns.table(stats.reader, ())
     parts = availability.withheld_non_roots(connection) if stats.has_withheld_non_roots else {}
-    offered, is_partial = ~table.among(stats.withheld_roots), table.among(parts.values())
+    offered, is_partial = ~table.among(stats.withheld_roots()), table.among(parts.values())
     sums = cache.tally.of(connection, stats.reader.rows, offered & ~is_partial)
     context = SearchContext(withheld=parts.keys())
     for rows in batches((offered & is_partial).nonzero()[0].tolist()):

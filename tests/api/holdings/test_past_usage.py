@@ -91,6 +91,7 @@ def test_a_copy_counts_less_its_claim_since_it_changed(fleet, database, booked, 
     booked.claim("talk", "job")
     fleet.claim("job", {"h1": {"VCPU": kept}}, generation=1)
     update(database, copies, copies.c.consumer.is_not(None), changed_at=at(booked.at(2)))
+    database.write(sa.Connection.execute, sa.delete(past_bookings))
 
     assert usage(fleet, f"since=2020-01-01&until={booked.at(4)}") == [("project", "VCPU", 0, hours)]
 

@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.model.settings import HistorySettings
 from placement.service import verify
 from placement.service.consumer_side.ledger import bookings, expiry
 from tests.support.calls.api import claim_body, error_of, uuid_of
@@ -132,14 +133,14 @@ def test_a_claim_takes_another_copy_if_the_first_is_lost_before_its_lock(api, da
     assert placement["host"]["name"] == "h1"
 
 
-def test_an_ended_reservation_is_forgotten_after_a_month(api, database, diary):
+def test_an_ended_reservation_is_kept_for_a_month_even_without_a_history(api, database, diary):
     api.post("/reservations", body := diary.body("old", SLOT, 0, 1), expect=201)
     diary.advance(1)
     assert "ended at" in api.post("/reservations", body, expect=409).text
     for hours, status in (2, 409), (31 * 24, 404):
         diary.advance(hours)
         expiry.sweep(database)
-        bookings.forget_old(database)
+        bookings.forget_old(database, HistorySettings(days=0))
         assert diary.claim("old", "job", expect=status)["status"] == status
 
 
@@ -155,9 +156,8 @@ def test_a_lease_follows_the_end_and_never_passes_it(api, diary):
     for name in "open", "long":
         api.post(f"/consumers/{uuid_of(name)}/renew", expect=200)
     assert ends() == [diary.at(2), diary.at(2), short]
-    for end in 5, 1:
-        diary.move_end("mine", end)
-        assert ends() == [diary.at(end), diary.at(end), short]
+    diary.move_end("mine", 5)
+    assert ends() == [diary.at(5), diary.at(5), short]
 
 
 def test_a_copy_whose_lease_has_run_out_can_be_claimed_again(diary):
@@ -219,7 +219,7 @@ def test_whole_cores_are_kept_for_a_booking(api, diary):
     assert diary.claim("mine", "job")[0]["cpus"] == {"app": "2-3,6-7"}
 
 
-def test_a_booking_counts_against_the_quota_until_it_ends_and_only_once(api, diary):
+def test_a_booking_counts_against_the_quota_until_it_ends_and_only_once(api, database, diary):
     def used():
         return api.get("/quotas/project").json["used"]["PCPU"]
 
@@ -227,12 +227,13 @@ def test_a_booking_counts_against_the_quota_until_it_ends_and_only_once(api, dia
     diary.claim("first", "job")
     api.put("/quotas/project", {"limits": {"PCPU": 6}}, expect=200)
     assert used() == 4
-    assert diary.refusal("second", CPUS, 5, 6)["code"] == "placement.quota.exceeded"
+    assert diary.refusal("second", CPUS, 0, 6)["code"] == "placement.quota.exceeded"
     api.put("/quotas/project", {"limits": {"PCPU": 3}}, expect=200)
     assert diary.move_end("first", 2, 409)["errors"][0]["code"] == "placement.quota.exceeded"
 
     diary.advance(1)
     diary.book("second", {"PCPU": 3}, 5, 6)
+    expiry.sweep(database)
     assert used() == 3
     diary.cancel("second")
     assert used() == 0
@@ -259,6 +260,7 @@ def test_an_explanation_names_the_last_reservation_in_the_way(api, diary):
     named = f"node has 7 PCPU booked by reservation {uuid_of('large')} of project project, {window}"
     as_tenant = {"token": "ann:theirs", "roles": "tenant"}
     body = diary.body("new", CPUS, 3, 5, project="theirs")
+    api.put("/quotas/theirs", {"limits": CPUS}, expect=200)
 
     assert no_fit(api, CPUS, ["job"])["near_misses"][0] == named
     assert no_fit(api, {"PCPU": 1}, ["a", "b"])["near_misses"][1] == named

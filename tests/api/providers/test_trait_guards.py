@@ -46,6 +46,7 @@ CONSUMER_WRITES = {
     "POST /consumers/{consumer_uuid}/renew": (f"/consumers/{LEASED}/renew", {"ttl": 60}),
     "POST /reservations": ("/reservations", BOOKING),
     "PUT /reservations/{reservation_uuid}": (BOOKED, {"end": f"{clock.now() + timedelta(2)}Z"}),
+    "POST /reservations/{reservation_uuid}/heal": (f"{BOOKED}/heal", None),
     "DELETE /reservations/{reservation_uuid}": (BOOKED, None),
 }
 

@@ -68,6 +68,7 @@ ALLOWED = {
     "POST /reports/pods": REPORTERS,
     "POST /consumers/{consumer_uuid}/renew": CLAIMERS | TENANT,
     "POST /reservations": CLAIMERS | TENANT,
+    "POST /reservations/{reservation_uuid}/heal": CLAIMERS | TENANT,
     "PUT DELETE /reservations/{reservation_uuid}": CLAIMERS | TENANT,
     "POST /reshaper": set(),
 }

@@ -84,6 +84,9 @@ class FleetInMemory:
     def with_room(self):
         return self.table.with_room(self.needs)
 
+    def awaiting_maintenance(self):
+        return None
+
     def offers(self, hosts):
         return self.table.equal_hosts(hosts)
 
@@ -100,5 +103,5 @@ class FleetInMemory:
 def ranking_of(state, trees, count=1):
     by_id = {each.root.id: each for each in trees}
     fleet = FleetInMemory(state, trees)
-    bounds = RankBounds(fleet, fleet.with_room(), state.request, state.strategy, count)
+    bounds = RankBounds(fleet, fleet.with_room(), state, count)
     return Ranking(state, bounds, lambda ids, _: {each: by_id[each] for each in ids}, count)

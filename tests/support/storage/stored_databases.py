@@ -83,7 +83,19 @@ def _populate(api, database):
     founding["consumers"][0]["name"] = "training"
     gang = api.post("/schedule", founding, expect=200).json["placements"][0]["gang"]
     api.post("/schedule", schedule_body({"VCPU": 2}, ["rank 1"], gang=gang), expect=200)
-    lasting = sa.update(tables.reservations).values(ends_at=_YEAR_2100_MS)
+    another = {"uuid": uuid_of("cancelled"), "duration": 60, "project_id": "other"}
+    api.post("/reservations", booking | another, expect=201)
+    leased = [each | {"project_id": "other"} for each in new_consumers(["under notice"])]
+    claim = {"reservation": uuid_of("cancelled"), "consumers": leased, "ttl": 60}
+    api.post("/schedule", claim, expect=200)
+    api.delete(f"/reservations/{uuid_of('cancelled')}", expect=204)
+    api.post("/schedule", schedule_body({"VCPU": 1}, ["firm"], duration=60), expect=200)
+    window = {"hosts": "compute-[2-3]", "start": "2100-01-02T00:00:00Z", "reason": "new fans"}
+    api.put("/maintenance/fans", window, expect=200)
+    own_ends = sa.update(tables.bookings).where(tables.bookings.c.ends_at.is_not(None))
+    database.write(sa.Connection.execute, own_ends.values(ends_at=_YEAR_2100_MS))
+    living = sa.update(tables.reservations).where(tables.reservations.c.ended == sa.false())
+    lasting = living.values(ends_at=_YEAR_2100_MS)
     database.write(sa.Connection.execute, lasting)
     leases = sa.update(tables.consumers).where(tables.consumers.c.expires_at.is_not(None))
     database.write(sa.Connection.execute, leases.values(expires_at=_YEAR_2100_MS))
@@ -162,7 +174,8 @@ def store():
                 "answers": {each: api.get(each, expect=200).json for each in addresses},
                 "rows": _rows(database),
             }
-    del stored["answers"]["/reservations"]["reservations"][0]["now"]
+    for each in stored["answers"]["/reservations"]["reservations"]:
+        del each["now"]
     with (FOLDER / f"{schema.NEWEST_REVISION}.json").open("x") as file:
         print(_one_line_each(stored), file=file)
 

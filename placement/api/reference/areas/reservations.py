@@ -9,12 +9,13 @@ from placement.api.reference.json_schema import (
     RESERVATION_UUID,
     array,
     choice,
+    count,
     nullable,
     record,
     text,
 )
 from placement.api.routes import reservations
-from placement.model.errors import Conflict
+from placement.model.errors import Conflict, QuotaNeeded
 from placement.model.requests.explanations import NoFit
 
 area = Area(
@@ -41,8 +42,10 @@ area = Area(
         "count": "Whether a dry run is also to get `how_many`.",
         "how_many": "How many such copies would fit in the window.",
         "now": "The time of this answer, by the clock that opens and closes the window.",
-        "state": "`pending` before the window, and `active` in it.",
-        "at_risk": "Why it could not be claimed as its providers are now, or null.",
+        "state": "`pending` before the window, and `active` in it. A list with `since` can also "
+        "have `ended` and `cancelled`.",
+        "healed": "How many copies have been booked anew.",
+        "at_risk": "Why it could not serve for the rest of the window, or null.",
         "placements": "One for each copy.",
         "consumer": "The consumer that has claimed the copy.",
     },
@@ -56,7 +59,7 @@ _MEMBERS = {
     "start": text("2027-01-05T09:00:00Z", format="date-time"),
     "end": text("2027-01-05T17:00:00Z", format="date-time"),
     "now": MOMENT,
-    "state": choice("pending", "active"),
+    "state": choice("pending", "active", "ended", "cancelled"),
     "at_risk": _AT_RISK,
     "placements": array(record(**scheduling.PLACEMENT, at_risk=_AT_RISK)),
 }
@@ -75,6 +78,7 @@ area.describe(
     errors={
         NoFit: "The copies do not all fit. `earliest_start` says when they would.",
         Conflict: "Another request has used the `uuid`, or that reservation has ended.",
+        QuotaNeeded: "A tenant books a later start, and its quota does not limit every class.",
         **OVER_QUOTA,
     },
     example={
@@ -98,11 +102,18 @@ area.describe(
 area.describe(
     reservations.move_reservation_end,
     Answer(200, "The reservation.", _RESERVATION),
-    notes="The providers stay the same. An earlier end must still be in the future.",
+    notes="The providers stay the same. An earlier end must still be in the future. A claim "
+    "whose own lease runs past it is given notice.",
     errors={
         NoFit: "Until the later end, its providers are booked, too small or out of service.",
         **OVER_QUOTA,
     },
     example={"end": "2027-01-07T09:00:00Z"},
+)
+area.describe(
+    reservations.heal_reservation,
+    Answer(200, "The reservation.", record(**_MEMBERS, healed=count(0))),
+    notes="The window and the request stay the same. A copy for which there is no room stays as it "
+    "is, and so does one that is claimed. A quota may be passed by what the copies leave.",
 )
 area.describe(reservations.cancel_reservation, Answer(204, "Cancelled."))

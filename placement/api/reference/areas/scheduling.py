@@ -35,6 +35,7 @@ from placement.model.errors import (
     NotFound,
     RepeatedQueryKey,
 )
+from placement.model.holdings.claims import Ending
 from placement.model.requests.explanations import NoFit
 from placement.model.requests.scheduling import MOST_COUNTED
 
@@ -73,6 +74,10 @@ area = Area(
         "in_tree": "Any provider of the one host that may be chosen.",
         "limit": "The most placements that a request without `consumers` gets. 5 unless given.",
         "ttl": "The seconds after which the claim ends unless it is renewed.",
+        "duration": "The seconds until the claim's firm end, which no renewal passes. The claim "
+        "can then use what is booked for later.",
+        "notice": "Set if its lease can no longer be renewed. It still lasts to `expires_at`.",
+        "reason": "Why, in words.",
         "consumers": "New consumers, each of which gets all of `groups`.",
         "placements": "Best first, or one for each consumer in the order given.",
         "host": "The root provider.",
@@ -89,12 +94,13 @@ area = Area(
         "numa_node_ids": "The kernel's ids of each group's NUMA nodes, where they are known.",
         "pci_addresses": "The addresses of each group's PCI devices, where they are known.",
         "preferred_met": "The preferred traits that the groups have.",
-        "score": "Higher is better. It only orders the placements of one request.",
+        "score": "Higher is better. It only orders the placements of one request. It is below 0 "
+        "on a host that awaits maintenance.",
         "consumer": "The consumer that now holds the placement.",
         "cpus": "Exclusive CPUs as kernel cpu lists, where the host reports CPU ids.",
         "created_at": "When it first claimed.",
         "updated_at": "When its allocations were last written.",
-        "reservation": "The reservation of which it has a copy.",
+        "reservation": "The reservation of which it has a copy. A claim with `duration` makes one.",
         "expires_at": "When its lease runs out.",
     },
 )
@@ -137,6 +143,7 @@ _CONSUMER = record(
     updated_at=MOMENT,
     ttl=nullable(count(3600, least=1)),
     expires_at=nullable(MOMENT),
+    notice=nullable(record(reason=text("Its reservation was cancelled."))) | {"examples": [None]},
     reservation=nullable(RESERVATION_UUID) | {"examples": [None]},
     name=nullable(text("job-4711")),
     gang=_GANG,
@@ -174,7 +181,7 @@ area.describe(
         NoFit: "The consumers do not all fit. Nothing is claimed.",
         ConsumerTaken: "A consumer holds allocations that another request gave it.",
         NotActive: "It is before or after the reservation's window.",
-        AtRisk: "Too few of the reservation's unclaimed copies can be used.",
+        AtRisk: "Too few of the reservation's unclaimed copies can be used or healed.",
         NotFound: "There is no such reservation, or the project has no consumer in that gang.",
         Conflict: "The gang's members no longer share a host or an aggregate, as they must.",
         **OVER_QUOTA,
@@ -226,6 +233,6 @@ area.describe(
 area.describe(
     consumers.renew_lease,
     Answer(200, "The consumer. A lease that has run out gives a 404 instead.", _CONSUMER),
-    errors={Conflict: "The consumer has no lease."},
+    errors={Conflict: "The consumer has no lease.", Ending: "The lease has been given notice."},
     example={"ttl": 3600},
 )

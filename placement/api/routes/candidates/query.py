@@ -11,6 +11,7 @@ from placement.model.errors import (
     RepeatedQueryKey,
     listed,
 )
+from placement.model.requests import terms
 from placement.model.requests.queries import UNSUFFIXED, CandidateQuery, Group, NameFilter
 from placement.model.settings import Limits
 
@@ -112,7 +113,7 @@ def _root_traits(query: Query) -> NameFilter:
     if len(query.all("root_required")) > 1:
         raise RepeatedQueryKey("root_required: may be given only once.")
     text = query.last("root_required")
-    traits = NameFilter() if text is None else grammar.trait_list("root_required", text)
+    traits = NameFilter() if text is None else terms.trait_list("root_required", text)
     _refuse_contradictions("root_required", traits, BadQueryValue)
     return traits
 

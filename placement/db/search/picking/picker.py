@@ -174,9 +174,9 @@ class Picker:
         for kind, *numbers, text in rows:
             facts[kind][text] = numbers[0]
             if kind == "fleet":
-                has_states, withholds, self.has_expired_leases = map(bool, numbers)
+                kinds, (withholds, self.has_expired_leases) = numbers[0], map(bool, numbers[1:])
         self.names_exist, self._roots = self._names.exist(facts), self._names.roots(facts)
-        return Assumed(self._names.shared(facts), has_states, withholds)
+        return Assumed(self._names.shared(facts), bool(kinds & 1), withholds, bool(kinds & 2))
 
 
 def _picks(rows: list[Any], last: int = END, most: int | None = None) -> Picks:

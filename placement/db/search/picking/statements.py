@@ -68,7 +68,8 @@ def statement(form: Form) -> Prepared:
     - `picked`: the text lists the id and the revision of each tree that can serve.
     - `sharing`: the text is one of the trees' aggregates, a space, and such a list of the trees of
       its sharing providers. It is null if there are none.
-    - `fleet`: the numbers tell if there are states, withheld non-roots, and expired leases.
+    - `fleet`: the numbers tell if there are states (1) and maintenance (2), withheld non-roots,
+      and expired leases.
     - `withheld`: the number is the id of a withheld non-root.
     """
     return _statement(form)[0]
@@ -82,8 +83,9 @@ def _statement(form: Form) -> tuple[Prepared, int]:
 
 
 def _picks(form: Form) -> Iterator[Any]:
-    (shared, has_states, has_withheld), span = form.assumed, _SPANS[form.asked]
-    tree, in_bulk = TreeConditions(has_states, has_withheld), form.asked is Asked.LONG_RANGE
+    (shared, has_states, has_withheld, has_maintenance), span = form.assumed, _SPANS[form.asked]
+    tree = TreeConditions(has_states, has_withheld, has_maintenance=has_maintenance)
+    in_bulk = form.asked is Asked.LONG_RANGE
     # Only on PostgreSQL does a row of a range scan cost much less than a probe.
     if by_sets := in_bulk and form.engine == "postgresql":
         tree = dataclasses.replace(tree, lookup=SetLookup(span))
@@ -131,6 +133,7 @@ def _facts(form: Form) -> Iterator[Any]:
     yield from [facts.ROOTS] if form.names_trees else []
     withholds = flag(availability.ANY_NON_ROOT_WITHHELD) if form.assumed.has_states else ZERO
     expired = flag(availability.ANY_EXPIRED)
-    yield fact("fleet", NO_TEXT, flag(availability.ANY_STATE), withholds, expired)
+    kinds = flag(availability.ANY_STATE) + flag(availability.ANY_MAINTENANCE, 2)
+    yield fact("fleet", NO_TEXT, kinds, withholds, expired)
     if form.assumed.has_withheld_non_roots:
         yield fact("withheld", NO_TEXT, availability.WITHHELD_NON_ROOT)

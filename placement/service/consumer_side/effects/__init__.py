@@ -2,7 +2,8 @@
 
 Nothing here locks or writes. Read in this order:
 
-- `before`: the consumers and reservations that it names, as they are.
+- `before`: the consumers that it names, as they are.
+- `copies`: the same for reservations' copies, with what becomes of each.
 - `effect`: its net change of each inventory and quota, and the trees afterwards.
 - `cpu_choice`: which CPU ids each consumer then has.
 """

@@ -1,8 +1,8 @@
 """The consumers and reservations that a change set names, as they are before it."""
 
 import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,15 +13,15 @@ from placement.db.tables import allocations, consumers, providers
 from placement.db.tree_rows import load_trees, load_trees_around
 from placement.model.changes import ChangeSet, Claim, Unchecked
 from placement.model.errors import Invalid, listed
+from placement.model.holdings.reservations import CopyKey
 from placement.model.search.trees import Tree
+from placement.service.consumer_side.effects.copies import Copies, Rows
 from placement.service.reads.history import CLAIMED_AT
-from placement.service.reads.reservations import RESERVATIONS, bookings_of, holders_of
-
-Rows = Callable[[sa.Connection, Iterable[str]], Mapping[str, Any]]  # of those that exist, by uuid
+from placement.service.reads.reservations import RESERVATIONS, time_on
 
 CONSUMERS = (
     sa.select(*consumers.c["id", "uuid", "generation", "consumer_type", "project_id", "user_id"])
-    .add_columns(*consumers.c["expires_at", "claimed_by", "reservation"])
+    .add_columns(*consumers.c["ttl", "expires_at", "notice", "claimed_by", "reservation"])
     .add_columns(CLAIMED_AT.label("claimed_at"))
     .where(consumers.c.uuid.in_(KEYS))
     .order_by(consumers.c.uuid)
@@ -36,7 +36,10 @@ _ALLOCATIONS = (
 
 
 def _reader(statement: sa.Executable) -> Rows:
-    return lambda connection, uuids: {e.uuid: e for e in rows_for(connection, statement, uuids)}
+    def read(connection: sa.Connection, uuids: set[str], *, wait: bool = True) -> dict[str, Any]:
+        return {each.uuid: each for each in rows_for(connection, statement, uuids)}
+
+    return read
 
 
 _read_reservations, _read_consumers = _reader(RESERVATIONS), _reader(CONSUMERS)
@@ -54,33 +57,22 @@ class Before:
     ) -> None:
         """A writer gives functions that also lock the rows."""
         self.changes, self._connection = changes, connection
-        altered = {*changes.new_ends, *(uuid for uuid, _ in changes.dropped_copies)}
-        taken = {each.copy[0] for each in changes.claims if each.copy}
-        self.reservations = read_reservations(connection, altered | taken)
-        altered &= self.reservations.keys()
-        self.holders = holders_of(connection, altered) if altered else {}  # of all their copies
-        self.bookings = [
-            each
-            for each in (bookings_of(connection, altered) if altered else ())
-            if each.reservation in changes.new_ends or each[:2] in changes.dropped_copies
-        ]
-        named = {*changes.releases, *changes.renewals, *filter(None, self.holders.values())}
+        self.copies = Copies(connection, changes, read_reservations)
+        named = {*changes.releases, *changes.renewals, *changes.notices, *self.copies.holders}
         named.update(each.consumer_uuid for each in changes.claims if not self._is_new(each))
         self.consumers = read_consumers(connection, named)
+        self.copies.settle(self.consumers)
 
         released = self.consumers.keys() & changes.releases
         released -= {each.consumer_uuid for each in changes.claims}  # which replace all anyway
-        released |= {
-            row.uuid
-            for key in changes.dropped_copies
-            if (row := self.consumers.get(self.holders.get(key) or ""))
-            and row.reservation == key[0]
-        }
+        emptied = {each.consumer_uuid for each in changes.claims if not each.allocations}
+        released |= self.copies.released - emptied
         self.claims = [each for each in changes.claims if each.consumer_uuid not in released]
         self.claims += (Claim(e, {}, "", "", None, Unchecked.GENERATION) for e in sorted(released))
         rows = filter(None, (self.consumers.get(each.consumer_uuid) for each in self.claims))
         self.allocations = rows_for(connection, _ALLOCATIONS, [row.id for row in rows])
-        self.now: int = max((each.now for each in self.allocations), default=0)
+        read = (*self.allocations[:1], *itertools.islice(self.copies.rows.values(), 1))
+        self.now: int = read[0].now if read else time_on(connection) if changes.rebooked else 0
         self.allocations_of: dict[int, list[Any]] = defaultdict(list)  # a consumer's id
         for each in self.allocations:
             self.allocations_of[each.consumer_id].append(each)
@@ -102,6 +94,18 @@ class Before:
             row.expires_at <= e.earliest for e in self.allocations[:1]
         )
 
+    def time_of_change(self, key: CopyKey) -> int | None:
+        """Return when a copy is dropped, moved or claimed otherwise, or None if it is not."""
+        row, kept = self.copies.rows.get(key), self.copies.after[key]
+        if row and row.consumer in self.old_claims:
+            holder = self.consumers[row.consumer]
+            return holder.expires_at if self.has_run_out(holder) else self.now
+        return (
+            None
+            if row and kept and kept.consumer == row.consumer and not kept.rebooked
+            else self.now
+        )
+
     def goes_on(self, claim: Claim) -> bool:
         """Return whether an existing consumer keeps its allocations and its owner."""
         old = self.old_claims[claim.consumer_uuid]
@@ -110,7 +114,8 @@ class Before:
 
     def provider_uuids(self) -> set[str]:
         """Return the providers that the change set claims or books, with the copies' hosts."""
-        copies = (e.placement for new in self.changes.reservations for e in new.reservation.copies)
+        copies = [e.placement for new in self.changes.reservations for e in new.reservation.copies]
+        copies += self.changes.rebooked.values()
         booked = {uuid for each in copies for uuid in (each.host_uuid, *each.allocations)}
         return booked.union(*(each.allocations for each in self.claims))
 
@@ -120,7 +125,7 @@ class Before:
         found = dict(self.changes.trees or load_trees_around(self._connection, sorted(uuids)))
         if unknown := uuids - {each.uuid for tree in found.values() for each in tree.providers}:
             raise Invalid(f"allocations: no such resource provider: {listed(unknown)}.")
-        left = {each.root_id for each in (*self.allocations, *self.bookings)} - found.keys()
+        left = {each.root_id for each in (*self.allocations, *self.copies.bookings)} - found.keys()
         return found | {tree.root.id: tree for tree in load_trees(self._connection, left)}
 
     def _is_new(self, claim: Claim) -> bool:

@@ -2,12 +2,14 @@
 
 An inventory's `held` is the peak of its bookings, less what the reservations' own claims have in
 `used`. So the claim of a copy moves its amount from `held` to `used`, and a release moves it back.
+A quota is charged its project's ordinary claims, and the peak of its bookings on each inventory.
 """
 
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import sqlalchemy as sa
 
 from placement.db.connection.errors import Raced
@@ -17,7 +19,7 @@ from placement.model.errors import Conflict
 from placement.model.fleet.cpus import PCPU
 from placement.model.fleet.providers import Amounts
 from placement.model.holdings.reservations import ALWAYS, Window
-from placement.model.search.calendar import Booking, peaks_of
+from placement.model.search.calendar import Booking, Timelines, closed_by
 from placement.model.search.trees import InventoryKey, InventoryState, ProviderNode, Tree
 from placement.service.consumer_side.effects import cpu_choice
 from placement.service.consumer_side.effects.before import Before
@@ -37,9 +39,8 @@ class Effect:
         self._connection, self.before, self.trees, self.ids = connection, before, trees, ids
         self.by_id = {each.id: each for tree in trees.values() for each in tree.providers}
         self.by_uuid = {each.uuid: each for each in self.by_id.values()}
-        gone = {
-            each.provider_id for each in (*before.allocations, *before.bookings)
-        } - self.by_id.keys()
+        held = *before.allocations, *before.copies.bookings
+        gone = {each.provider_id for each in held} - self.by_id.keys()
         if gone or before.provider_uuids() - self.by_uuid.keys():
             raise Raced  # a provider has gone, or moved to another tree
 
@@ -59,7 +60,7 @@ class Effect:
         self._add_bookings()
         # The one place that reads which rules bind. The ledger sees `exempt` and `as_judged`.
         self._obeys_rules = before.changes.rules is Rules.ALL
-        self.exempt = {} if self._obeys_rules else self.charges
+        self.exempt = self._left_by_healing() if self._obeys_rules else self.charges
 
     def as_judged(self, stored: InventoryState) -> InventoryState:
         """Return an inventory with only the rules that bind the change."""
@@ -126,35 +127,69 @@ class Effect:
             else:
                 self.charges[project_id, key[1]] += amount
 
+    def _left_by_healing(self) -> dict[tuple[str, str], int]:
+        """Return what healed copies give up, which the project's other bookings may keep closed."""
+        copies, left = self.before.copies, defaultdict[tuple[str, str], int](int)
+        for row in copies.bookings:
+            if row[:2] in self.before.changes.rebooked:
+                left[copies.reservations[row.reservation].project_id, row.resource_class] += (
+                    row.amount
+                )
+        return left
+
+    def _changed_bookings(self) -> Iterator[Booking]:
+        """Yield what the change books, and with a negative amount what it gives up."""
+        changes, copies = self.before.changes, self.before.copies
+        placed = [
+            (each.placement, new.reservation.window, new.reservation.project_id)
+            for new in changes.reservations
+            for each in new.reservation.copies
+        ]
+        for (uuid, _), placement in changes.rebooked.items():
+            own = copies.reservations[uuid]
+            placed.append((placement, Window(own.starts_at, copies.end_of(uuid)), own.project_id))
+        for placement, window, project_id in placed:
+            for key, amount in self.by_key(placement.allocations).items():
+                yield *key, *window, amount, project_id
+        for row in copies.bookings:
+            own, kept = copies.reservations[row.reservation], copies.after[row[:2]]
+            key, old_end = (row.provider_id, row.resource_class), row.ends_at or own.ends_at
+            end = kept.end if kept and not kept.rebooked else own.starts_at
+            if end > old_end:
+                yield *key, old_end, end, row.amount, own.project_id
+            elif end < old_end:
+                yield *key, end, old_end, -row.amount, own.project_id
+
     def _add_bookings(self) -> None:
-        changes = self.before.changes
-        self._booked: list[Booking] = []
-        for reservation in (each.reservation for each in changes.reservations):
-            for each in reservation.copies:
-                for key, amount in self.by_key(each.placement.allocations).items():
-                    self._booked.append((*key, *reservation.window, amount))
-                    self.charges[reservation.project_id, key[1]] += amount
-        for row in self.before.bookings:
-            own = self.before.reservations[row.reservation]
-            key = row.provider_id, row.resource_class
-            if row[:2] in changes.dropped_copies:
-                self._booked.append((*key, own.starts_at, own.ends_at, -row.amount))
-                self.charges[own.project_id, row.resource_class] -= row.amount
-            elif (end := changes.new_ends[own.uuid]) > own.ends_at:
-                self._booked.append((*key, own.ends_at, end, row.amount))
-            else:
-                self._booked.append((*key, end, own.ends_at, -row.amount))
+        self._booked = list(self._changed_bookings())
         if not self._booked:
             return
-        stored = bookings_on(self._connection, (each[0] for each in self._booked))
-        old, every = Counter(peaks_of(stored, ALWAYS)), [*stored, *self._booked]
-        for key, peak in peaks_of(every, ALWAYS).items():
+        keys = {each[:2] for each in self._booked}
+        stored = [e for e in bookings_on(self._connection, (e[0] for e in keys)) if e[:2] in keys]
+        every, added = [*stored, *self._booked], [each for each in self._booked if each[4] > 0]
+        order, numbers = list(keys), np.arange(len(keys))
+        old = dict(
+            zip(order, Timelines.of(order, stored).peaks(numbers, *ALWAYS).tolist(), strict=True)
+        )
+        after = Timelines.of(order, every)
+        peaks = {
+            window: dict(zip(order, after.peaks(numbers, *window).tolist(), strict=True))
+            for window in {ALWAYS, *(each[2:4] for each in added)}
+        }
+        for key, peak in peaks[ALWAYS].items():
             if change := peak - old[key]:
                 self.held[key] += change
                 self.needed |= {key: self.needed[key] + change} if key in self.needed else {}
         # A booking needs room only in its own window.
-        added = [(each[:2], Window(*each[2:4])) for each in self._booked if each[4] > 0]
-        peaks = {window: peaks_of(every, window) for window in {window for _, window in added}}
-        for key, window in added:
+        for key, window in ((each[:2], each[2:4]) for each in added):
             needed = self.used[key] - self.of_copies.get(key, 0) + peaks[window][key] - old[key]
             self.needed[key] = max(needed, self.needed.get(key, needed))
+        # Where one project has all the bookings, their peak is its own.
+        owners = {(each[:2], each[5]) for each in every}
+        counts, projects = Counter(key for key, _ in owners), {each[5] for each in self._booked}
+        for key, project_id in (each for each in owners if counts[each[0]] == 1):
+            self.charges[project_id, key[1]] += peaks[ALWAYS][key] - old[key]
+        for sign, some in (1, every), (-1, stored):
+            if own := [each for each in some if counts[each[:2]] > 1 and each[5] in projects]:
+                for charged, amount in closed_by(own).items():
+                    self.charges[charged] += sign * amount

@@ -26,7 +26,7 @@ _TAKE = (
         _own.resource_class == sa.bindparam("name"),
         _own.root_id == sa.bindparam("root"),
         (_used <= 0) | (_used <= _own.capacity - _own.used),
-        (_of_copies <= 0) | (_of_copies <= _own.held),
+        (_of_copies <= 0) | (_own.held + _held >= 0),
         conditions.within_capacity(inventories, _needed),
         _own.min_unit == sa.bindparam("least"),
         _own.max_unit == sa.bindparam("most"),
@@ -68,7 +68,12 @@ def check(connection: sa.Connection, effect: Effect) -> None:
         needed = effect.needed.get(key, _NO_NEED)
         # Without bookings, it is left to the choice of CPU ids to find too few whole cores.
         unclaimed = own.capacity - own.used
-        if needed > (own.slack if own.held else unclaimed) or effect.used[key] > max(0, unclaimed):
+        lacks = needed > (own.slack if own.held else unclaimed)
+        # The claim of an earlier window may not have been released yet.
+        lacks |= (
+            effect.of_copies.get(key, 0) > 0 > provider.inventories[key[1]].held + effect.held[key]
+        )
+        if lacks or effect.used[key] > max(0, unclaimed):
             booked = f", and {own.held} are booked" if own.held > 0 else ""
             raise NoRoom(
                 f"No room for {max(needed, effect.used[key])} more {key[1]} on provider "

@@ -51,9 +51,9 @@ def commit(connection: sa.Connection, changes: Changes) -> Committed[Changes]:
     writes = [
         capacity.taking(effect),
         *consumers.allocating(connection, effect),
-        *bookings.writes(effect),
+        *bookings.writes(connection, effect),
         *gangs.writes(changes),
-        history.recording(state, effect),
+        *history.recording(state, effect),
     ]
     state.queued += (each for each in writes if each.rows)
     closing.store(connection, effect.trees_after())
@@ -69,11 +69,11 @@ def commit_and_go_on(connection: sa.Connection, changes: ChangeSet) -> None:
 
 @contextmanager
 def _as_risk_of_copies(changes: ChangeSet) -> Iterator[None]:
-    """Turn NoRoom into AtRisk, if what is claimed was booked."""
+    """Turn NoRoom into AtRisk, if what is claimed was booked before."""
     try:
         yield
     except NoRoom as error:
-        if not (changes.claims and (copy := changes.claims[0].copy)):
+        if changes.reservations or not (changes.claims and (copy := changes.claims[0].copy)):
             raise
         raise AtRisk(f"A copy of reservation {copy[0]} cannot be used. {error}") from None
 

@@ -26,7 +26,7 @@ from placement.model.settings import HistorySettings
 from placement.service.consumer_side.ledger import gangs, history, locking
 from placement.service.consumer_side.ledger.bookings import forget_old
 from placement.service.consumer_side.ledger.commit import commit
-from placement.service.reads.reservations import bookings_of, holders_of
+from placement.service.reads.reservations import bookings_of
 
 _RELEASED_AT_ONCE = 1000
 _place = inventories.c["root_id", "resource_class", "sharing"]
@@ -104,7 +104,11 @@ def sweep(database: Database) -> None:
 
 def tidy(database: Database, settings: HistorySettings) -> bool:
     """Delete a batch of each kind of row that is kept no longer, and return if more may be left."""
-    return history.trim(database, settings) | forget_old(database) | gangs.forget_unused(database)
+    return (
+        history.trim(database, settings)
+        | forget_old(database, settings)
+        | gangs.forget_unused(database)
+    )
 
 
 def _end_leases(connection: sa.Connection, uuids: Sequence[str], wait: bool) -> None:
@@ -120,12 +124,11 @@ def _end_reservations(connection: sa.Connection, uuids: Sequence[str], wait: boo
     """End those of the reservations whose windows are still over once they are locked."""
     locked = locking.reservations(connection, uuids, wait=wait)
     expired = [uuid for (uuid,) in rows_for(connection, _STILL_EXPIRED, locked)]
-    holders, booked = holders_of(connection, expired), bookings_of(connection, expired)
-    locking.consumers(connection, filter(None, holders.values()))
+    locking.holders(connection, expired)
+    booked = bookings_of(connection, expired)
     trees = locks.try_to_lock_trees(connection, {each.root_id for each in booked}, wait=wait)
     blocked = {each.reservation for each in booked if each.root_id not in trees}
-    ending = {key for key in holders if key[0] not in blocked}
-    commit(connection, ChangeSet(dropped_copies=ending, ended_by=EndedBy.EXPIRY))
+    commit(connection, ChangeSet(endings={*expired} - blocked, ended_by=EndedBy.EXPIRY))
 
 
 def _by_kind(

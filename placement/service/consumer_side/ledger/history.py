@@ -1,7 +1,7 @@
 """Recording claims in the history as they end, and trimming it.
 
 A claim that is still held has no row there. Its start is in its consumer's row, so a new claim
-costs no write.
+costs no write. The same goes for the time during which a copy is booked and not claimed.
 """
 
 import hashlib
@@ -15,19 +15,19 @@ import sqlalchemy as sa
 from placement.db.connection.database import Database
 from placement.db.connection.transaction import Transaction, Write
 from placement.db.sql.batches import KEYS, run_for
-from placement.db.tables import past_claims
+from placement.db.tables import past_bookings, past_claims
 from placement.model.changes import Claim
 from placement.model.fleet.providers import Amounts
 from placement.model.holdings.history import EndedBy
 from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.requests.scheduling import Placement
 from placement.model.settings import HistorySettings
+from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.reads.history import horizon
 
 _TRIMMED_AT_ONCE = 1000
-_past = past_claims.c
-_INSERT = sa.insert(past_claims)
-_DELETE = sa.delete(past_claims).where(_past.id.in_(KEYS))
+_INSERT, _INSERT_IDLE = sa.insert(past_claims), sa.insert(past_bookings)
 
 
 def configure(database: Database, settings: HistorySettings) -> None:
@@ -35,14 +35,28 @@ def configure(database: Database, settings: HistorySettings) -> None:
     database.keeps_history = settings.days > 0
 
 
-def recording(state: Transaction, effect: Effect) -> Write:
-    """Return the write that records each claim which the change ends."""
+def recording(state: Transaction, effect: Effect) -> Iterator[Write]:
+    """Yield the writes that record the claims, and the copies' idle times, which a change ends."""
     before = effect.before
-    ending = (
-        e for e in before.claims if e.consumer_uuid in before.consumers and state.keeps_history
-    )
-    rows = (_rows_of(each, effect, state.caller) for each in ending if not before.goes_on(each))
-    return Write(_INSERT, [row for own in rows for row in own])
+    if state.keeps_history:
+        ending = (e for e in before.claims if e.consumer_uuid in before.consumers)
+        rows = (_rows_of(each, effect, state.caller) for each in ending if not before.goes_on(each))
+        yield Write(_INSERT, [row for own in rows for row in own])
+        yield Write(_INSERT_IDLE, list(_idle_rows(before)))
+
+
+def _idle_rows(before: Before) -> Iterator[dict[str, Any]]:
+    """Yield what each copy that changes has had booked and not claimed, since its last change."""
+    stored = before.copies
+    for key in sorted(stored.after.keys() & stored.rows.keys()):
+        row, own = stored.rows[key], stored.reservations[key[0]]
+        start = max(own.starts_at, row.changed_at or 0)
+        if start < (end := min(before.time_of_change(key) or 0, own.ends_at)):
+            idle = Placement.from_stored_form(row.placement).totals
+            idle -= claim.totals if (claim := before.old_claims.get(row.consumer)) else Counter()
+            if idle:
+                who = use_columns(own.project_id, idle) | {"user_id": own.user_id}
+                yield who | {"started_at": start, "ended_at": end, "host": row.host}
 
 
 def _rows_of(claim: Claim, effect: Effect, caller: str | None) -> Iterator[dict[str, Any]]:
@@ -87,9 +101,14 @@ def use_columns(project_id: str, amounts: Amounts) -> dict[str, Any]:
 
 
 def trim(database: Database, settings: HistorySettings) -> bool:
-    """Delete a batch of the claims that ended too long ago, and return whether more may be left."""
-    oldest = sa.select(_past.id).where(_past.ended_at <= horizon(settings)).order_by(_past.ended_at)
+    """Delete a batch of the rows that ended too long ago, and return whether more may be left."""
+    return max(_trim(database, each, settings) for each in (past_claims, past_bookings))
+
+
+def _trim(database: Database, table: sa.Table, settings: HistorySettings) -> bool:
+    past, deletion = table.c, sa.delete(table).where(table.c.id.in_(KEYS))
+    oldest = sa.select(past.id).where(past.ended_at <= horizon(settings)).order_by(past.ended_at)
     ids = database.read_autocommit(lambda each: each.scalars(oldest.limit(_TRIMMED_AT_ONCE)).all())
     if ids:
-        database.write_as_consumer(lambda each: run_for(each, _DELETE, sorted(ids)))
+        database.write_as_consumer(lambda each: run_for(each, deletion, sorted(ids)))
     return len(ids) == _TRIMMED_AT_ONCE

@@ -1,7 +1,8 @@
-"""Renewing leases, and making those of a reservation's claims end with it at the latest."""
+"""Renewing leases, giving them notice, and making those of a reservation's claims end with it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,32 +12,42 @@ from placement.db.sql.dialects import LATEST_MS
 from placement.db.sql.lease_times import RENEWED, WINDOW_END, earlier
 from placement.db.tables import consumers
 from placement.model.errors import Conflict, NotFound
+from placement.model.holdings.claims import Ending
 from placement.service.consumer_side.effects.before import Before
+
+_GIVE_NOTICE = sa.update(consumers).where(consumers.c.uuid == sa.bindparam("key"))
 
 
 def write(connection: sa.Connection, before: Before) -> None:
-    changes = before.changes
-    by_ends: dict[tuple[int | None, int], list[str]] = defaultdict(list)
+    changes, stored = before.changes, before.copies
     for uuid, ttl in changes.renewals.items():
-        _renew(connection, uuid, ttl)
+        _renew(connection, before.consumers[uuid], ttl)
+    rows = [{"key": uuid, "notice": why} for uuid, why in sorted(changes.notices.items())]
+    if rows:
+        connection.execute(_GIVE_NOTICE, rows)
+    ends = {each.reservation.uuid: each.reservation.window.end for each in changes.reservations}
+    by_ends: dict[tuple[int | None, int], list[str]] = defaultdict(list)
     for claim in changes.claims:
         if claim.copy:
-            by_ends[None, before.reservations[claim.copy[0]].ends_at].append(claim.consumer_uuid)
-    for row in before.consumers.values():
-        if end := changes.new_ends.get(row.reservation):
-            by_ends[before.reservations[row.reservation].ends_at, end].append(row.uuid)
+            end = ends.get(claim.copy[0]) or stored.end_of(claim.copy[0])
+            by_ends[None, end].append(claim.consumer_uuid)
+    for row in before.consumers.values() if changes.new_ends else ():
+        goes_on = not (row.notice or row.uuid in changes.notices or row.uuid in stored.released)
+        if goes_on and (new_end := changes.new_ends.get(row.reservation)):
+            by_ends[stored.reservations[row.reservation].ends_at, new_end].append(row.uuid)
     for (old_end, end), uuids in by_ends.items():
         _follow_end(connection, uuids, old_end, end)
 
 
-def _renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
+def _renew(connection: sa.Connection, row: Any, ttl: int | None) -> None:
     """Let a lease run from now. The clock is read under the row's lock, as expiry reads it."""
-    own = consumers.c.uuid == uuid
-    lease = sa.select(consumers.c.ttl, WINDOW_END).where(own)
-    last_ttl, end = connection.execute(lease).one()
-    if last_ttl is None and end is None:
-        raise Conflict(f"Consumer {uuid} has no lease: it was claimed without a ttl.")
-    seconds = ttl or last_ttl
+    own = consumers.c.uuid == row.uuid
+    end, has_run_out = connection.execute(sa.select(WINDOW_END, LEASE_HAS_EXPIRED).where(own)).one()
+    if row.ttl is None and end is None:
+        raise Conflict(f"Consumer {row.uuid} has no lease: it was claimed without a ttl.")
+    if row.notice and not has_run_out:
+        raise Ending(row.uuid, row.notice, row.expires_at)
+    seconds = ttl or row.ttl
     ends = LATEST_MS + sa.literal(seconds * 1000, sa.BigInteger) if seconds else None
     if end is not None:
         latest = sa.literal(end, sa.BigInteger)
@@ -44,8 +55,8 @@ def _renew(connection: sa.Connection, uuid: str, ttl: int | None) -> None:
     renewal = (
         sa.update(consumers).where(own, ~LEASE_HAS_EXPIRED).values(ttl=seconds, expires_at=ends)
     )
-    if not connection.execute(renewal).rowcount:
-        raise NotFound(f"The lease of consumer {uuid} has run out.")
+    if has_run_out or not connection.execute(renewal).rowcount:
+        raise NotFound(f"The lease of consumer {row.uuid} has run out.")
 
 
 def _follow_end(

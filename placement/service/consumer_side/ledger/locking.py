@@ -17,7 +17,7 @@ from placement.model.search.trees import Tree
 from placement.service.consumer_side.effects.before import CONSUMERS, Before
 from placement.service.reads.host_names import tree_of_host
 from placement.service.reads.providers import root_ids_of
-from placement.service.reads.reservations import RESERVATIONS, owned
+from placement.service.reads.reservations import RESERVATIONS, holders_of, owned
 
 _LOCK_GANG = (
     sa.update(gang_requests)
@@ -61,6 +61,11 @@ def is_owned(connection: sa.Connection, uuid: str, owner: Owner) -> bool:
     return row is not None and owner.owns(row.project_id, row.user_id)
 
 
+def holders(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, Any]:
+    """Lock the consumers of some locked reservations' copies, and return their rows."""
+    return consumers(connection, filter(None, holders_of(connection, uuids).values()))
+
+
 def gang(connection: sa.Connection, uuid: str) -> bool:
     """Lock a gang, so that those who join it take turns, and return whether it is stored."""
     locks.note(connection, locks.Kind.GANG, [uuid], wait=True)
@@ -82,7 +87,7 @@ def trees_of(connection: sa.Connection, changes: ChangeSet) -> set[int]:
     """
     before = Before(connection, changes, reservations, consumers)
     claimed = root_ids_of(connection, before.provider_uuids())
-    return claimed | {each.root_id for each in (*before.allocations, *before.bookings)}
+    return claimed | {each.root_id for each in (*before.allocations, *before.copies.bookings)}
 
 
 def _lock(

@@ -21,7 +21,7 @@ from placement.model.holdings.quotas import Quota
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import nova_moves
 from placement.service.reads import catalog
-from placement.service.reads.quotas import find, get, of_projects, use_of
+from placement.service.reads.quotas import find, get, of_projects, use_of, with_booked
 
 _NAMED_LOCK = "quotas"
 
@@ -39,7 +39,7 @@ def charge(connection: sa.Connection, effect: Effect) -> None:
                 # Only now, since the quota's lock orders this against a stand-in's release.
                 moved = nova_moves.second_places(connection, effect)
                 if refusal := before.refusal(more - moved.get(quota.project_id, Counter())):
-                    raise refusal
+                    raise with_booked(connection, refusal)
 
     state = Transaction.of(connection)
     state.charges = effect.charges

@@ -5,6 +5,6 @@ None imports another, writes or retries. One that finds its request done already
 
 - `allocate`: writing allocations as they are given, releasing them, and renewing a lease.
 - `schedule`: choosing hosts and claiming them, and its dry run.
-- `reserve`: booking, moving a reservation's end, and cancelling. `claim_copies` claims its copies.
+- `reserve`: booking, healing, moving the end, and cancelling. `claim_copies` claims the copies.
 - `adopt`: claiming for a pod that is on its host already. `correct` gives pods their true CPUs.
 """

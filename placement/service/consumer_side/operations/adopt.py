@@ -66,7 +66,7 @@ def adopt(fleet: Attempt, request: ScheduleRequest) -> ChangeSet | Committed[Cha
     if not (plans := plans or plan(unclaimed, request.groups, TopologyPolicy.BEST_EFFORT, budget)):
         wanted = ", ".join(f"{amount} {name}" for name, amount in request.totals.items())
         raise NoRoom(f"{host} has less than {wanted} that no other consumer holds.")
-    ranked = RankedPlan(Rank(0, plans[0].width, 0, tree.root.id), plans[0])
+    ranked = RankedPlan(Rank(0, 0, plans[0].width, 0, tree.root.id), plans[0])
     claims = results.claims_for(request, [results.placement_of(ranked)], None)
     return ChangeSet(claims=claims, rules=Rules.CAPACITY, trees={tree.root.id: tree})
 

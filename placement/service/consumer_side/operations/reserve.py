@@ -1,44 +1,44 @@
-"""Making a reservation, moving its end, and cancelling it.
+"""Making a reservation, healing it, moving its end, and cancelling it.
 
 Providers are chosen and locked as for a /schedule claim, on a view of the fleet in the window.
 """
 
-import functools
 import uuid as uuids
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
 from placement.db import locks
-from placement.db.search.bookings import calendar_of
 from placement.engine.schedule.ranking import RankedPlan
 from placement.model import clock
 from placement.model.changes import ChangeSet, Committed, NewReservation
 from placement.model.errors import Conflict
 from placement.model.holdings.reservations import (
+    ALWAYS,
     Copy,
     Reservation,
     ReservationRequest,
     Window,
-    latest_start,
 )
 from placement.model.identity import Owner
 from placement.model.requests.explanations import Explanation, NoFitInWindow, Step
 from placement.model.requests.scheduling import Count, GangRules
-from placement.model.search.trees import InventoryKey
 from placement.model.settings import Limits
+from placement.service.consumer_side.effects.before import Before
+from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
-from placement.service.consumer_side.search.choosing import Outcome, choose
-from placement.service.consumer_side.search.counts import how_many
-from placement.service.consumer_side.search.earliest import later_outcome, window_of
-from placement.service.consumer_side.search.explain import explanations, obstacles
+from placement.service.consumer_side.placing.healing import Healing
+from placement.service.consumer_side.search import windows
+from placement.service.consumer_side.search.choosing import Outcome
+from placement.service.consumer_side.search.earliest import window_of
+from placement.service.consumer_side.search.explain import obstacles
 from placement.service.consumer_side.search.snapshot import Snapshot
-from placement.service.reads import quotas, reservations
+from placement.service.reads import quotas, reservations, risks
 
 _NO_LIMITS = Limits(max_days_booked=10**6)  # for a shortening, after a limit has been lowered
 
@@ -46,17 +46,19 @@ _NO_LIMITS = Limits(max_days_booked=10**6)  # for a shortening, after a limit ha
 def book(
     fleet: Attempt, request: ReservationRequest, viewer: Owner
 ) -> ChangeSet | Committed[ChangeSet]:
-    """Return the booking of every copy, or raise QuotaExceeded or else NoFitInWindow."""
+    """Return the booking of every copy, or raise as `windows.choose` does."""
     fleet.pin()
     now = reservations.time_on(fleet.connection)
-    if earlier := _earlier(fleet.connection, request, now):
+    row = request.uuid and reservations.row_of(fleet.connection, request.uuid)
+    if earlier := _earlier(fleet.connection, request, row, now):
         return Committed(ChangeSet(), reservations=[earlier])
-    outcome = _choose(fleet, request, now, viewer)
+    outcome = windows.choose(fleet, request, fleet.stats(request.wanted), now, viewer)
     plans, _ = contention.lock_plans(fleet, outcome)
     new = _reservation(request.uuid or str(uuids.uuid4()), outcome, plans, now)
     digest, fields = replay.digest_of_reservation(request), orjson.dumps(request.wanted.fields)
     gang = None if request.wanted.gang_rules == GangRules() else str(uuids.uuid4())
-    return ChangeSet(reservations=[NewReservation(new, digest, fields.decode(), gang)])
+    stored = NewReservation(new, digest, fields.decode(), gang, replaces_cancelled=bool(row))
+    return ChangeSet(reservations=[stored])
 
 
 def dry_run(
@@ -64,16 +66,37 @@ def dry_run(
 ) -> tuple[Reservation, Count | None]:
     """Return what `book` would store, and how many copies would fit if the request asks."""
     fleet.pin()
-    now = reservations.time_on(fleet.connection)
-    if earlier := _earlier(fleet.connection, request, now):
+    now, wanted = reservations.time_on(fleet.connection), request.wanted
+    row = request.uuid and reservations.row_of(fleet.connection, request.uuid)
+    if earlier := _earlier(fleet.connection, request, row, now):
         return earlier, None
-    outcome = _choose(fleet, request, now, viewer)
-    count = how_many(outcome) if request.wanted.count else None
+    outcome = windows.choose(fleet, request, fleet.stats(wanted), now, viewer)
+    count = windows.count(fleet, wanted, outcome) if wanted.count else None
     return _reservation(request.uuid, outcome, outcome.ranked_plans, now), count
 
 
+def heal(fleet: Attempt, uuid: str, owner: Owner) -> ChangeSet:
+    """Return new places, as far as there is room, for lost copies and unclaimed ones at risk."""
+    connection = fleet.writer_before_reading
+    row, now = _lock(connection, uuid, owner)
+    if row.gang:
+        locking.gang(connection, row.gang)
+    fleet.pin()
+    copies = reservations.judged(fleet.connection, [row], now)
+    keys = [
+        key for key, each in copies.items() if each.at_risk and not each.placement.consumer_uuid
+    ]
+    if not (keys := keys + reservations.lost_copies(row, copies)):
+        return ChangeSet()
+    healing = Healing(fleet, row)
+    healing.rebook(keys, len(keys))
+    healing.lock({})
+    fleet.lacked_room = len(healing.rebooked) < len(keys)
+    return ChangeSet(rebooked=healing.rebooked)
+
+
 def move_end(fleet: Attempt, uuid: str, end: int, owner: Owner) -> ChangeSet:
-    """Return the change of a reservation's end, which its claims follow.
+    """Return the change of a reservation's end, which its claims follow or get notice of.
 
     For a later end its own providers must be in service and have room, or it raises NoFitInWindow.
     """
@@ -81,32 +104,25 @@ def move_end(fleet: Attempt, uuid: str, end: int, owner: Owner) -> ChangeSet:
     row, now = _lock(connection, uuid, owner)
     limits = fleet.settings.limits if end > row.ends_at else _NO_LIMITS
     Window(row.starts_at, end).checked(now, limits)
+    if end == row.ends_at:
+        return ChangeSet()
+    why = f"Reservation {uuid} was shortened, to end at {clock.short_iso(end)}."
+    changes = ChangeSet(new_ends={uuid: end}, notices=_notices(connection, uuid, end, why))
     if end > row.ends_at:
-        _require_room(connection, row, Window(row.ends_at, end), owner)
-    return ChangeSet(new_ends={uuid: end} if end != row.ends_at else {})
+        _require_room(connection, row, changes, owner)
+    return changes
 
 
 def cancel(fleet: Attempt, uuid: str, owner: Owner) -> ChangeSet:
-    _lock(fleet.writer, uuid, owner)
-    return ChangeSet(dropped_copies=reservations.holders_of(fleet.writer, [uuid]).keys())
+    _, now = _lock(fleet.writer, uuid, owner)
+    notices = _notices(fleet.writer, uuid, now, f"Reservation {uuid} was cancelled.")
+    return ChangeSet(new_ends={uuid: now}, endings=[uuid], notices=notices)
 
 
-def _choose(fleet: Snapshot, request: ReservationRequest, now: int, viewer: Owner) -> Outcome:
-    """Return a plan for each copy, in the window or, with `earliest`, in the first that fits."""
-    wanted, limits = request.wanted, fleet.settings.limits
-    window, stats = request.window(now, limits), fleet.stats(wanted)
-    explanations.require_quota(fleet, wanted, stats, viewer, window)
-    during = functools.partial(choose, fleet, wanted, stats)
-    if (outcome := during(window)).is_complete:
-        return outcome
-    later, is_exact = later_outcome(
-        outcome, during, latest_start(now, limits), limits, request.earliest
-    )
-    if later and request.earliest:
-        fleet.lacked_room = True  # the window that it asks for
-        return later
-    why = explanations.of_refusal(outcome, viewer)
-    raise NoFitInWindow(why, window_of(later).start if later else None, is_exact=is_exact)
+def _notices(connection: sa.Connection, uuid: str, end: int, why: str) -> dict[str, str]:
+    """Lock a reservation's claims, and return notice for those whose own lease runs past `end`."""
+    holders = locking.holders(connection, [uuid]).values()
+    return {e.uuid: why for e in holders if e.ttl and e.expires_at > end and not e.notice}
 
 
 def _reservation(
@@ -118,10 +134,13 @@ def _reservation(
 
 
 def _earlier(
-    connection: sa.Connection, request: ReservationRequest, now: int
+    connection: sa.Connection, request: ReservationRequest, row: Any, now: int
 ) -> Reservation | None:
-    """Return the reservation that this request has made before, or None if its uuid is new."""
-    if not (row := request.uuid and reservations.row_of(connection, request.uuid)):
+    """Return the reservation that this request has made before, or None if its uuid is free."""
+    if not row:
+        return None
+    is_own = row.project_id == request.wanted.consumers[0].project_id
+    if row.cancelled and is_own and not reservations.holders_of(connection, [row.uuid]):
         return None
     if row.request_digest != replay.digest_of_reservation(request):
         raise Conflict(f"uuid: another request has made reservation {row.uuid}. Use a new uuid.")
@@ -138,36 +157,28 @@ def _lock(connection: sa.Connection, uuid: str, owner: Owner) -> tuple[Any, int]
     return reservations.unended(row, now), now
 
 
-def _require_room(connection: sa.Connection, row: Any, more: Window, viewer: Owner) -> None:
-    """Lock a locked reservation's parts, and raise unless they can be had for more time."""
-    holders = reservations.holders_of(connection, [row.uuid]).values()
-    locking.consumers(connection, filter(None, holders))
-    booked = reservations.bookings_of(connection, [row.uuid])
-    locks.try_to_lock_trees(connection, {each.root_id for each in booked}, wait=True)
-    amounts, by_class = Counter[InventoryKey](), Counter[str]()
-    for each in booked:
-        amounts[each.provider_id, each.resource_class] += each.amount
-        by_class[each.resource_class] += each.amount
+def _require_room(connection: sa.Connection, row: Any, changes: ChangeSet, viewer: Owner) -> None:
+    """Lock a reservation's trees, and raise unless its parts can be had until the later end."""
+    before = Before(connection, changes, locking.reservations, locking.consumers)
+    locks.try_to_lock_trees(connection, {e.root_id for e in before.copies.bookings}, wait=True)
+    placements = list(reservations.copies_of(connection, [row.uuid]).values())
+    present = risks.Providers(connection, placements)
+    effect = Effect(connection, before, present.trees, {})
+    booked = sum((each.totals for each in placements), Counter[str]())
+    added = Window(row.ends_at, changes.new_ends[row.uuid])
     for quota in quotas.find(connection, row.project_id):
-        if refusal := quota.plus({name: -n for name, n in by_class.items()}).refusal(by_class):
-            raise refusal
-    if misses := list(_misses(connection, row.uuid, amounts, more, viewer)):
-        steps = [Step(f"the reservation's own providers, {more}", 0)]
+        refusal = quota.refusal(quota.part_of(effect.charges))
+        if not refusal and quota.refusal_of_time(booked, booked):  # only if it is over a limit
+            closed, then = (
+                quotas.booked_by(connection, row.project_id, e) for e in (ALWAYS, added)
+            )
+            refusal = quota.refusal_of_time(booked, closed - then)
+        if refusal:
+            raise quotas.with_booked(connection, refusal)
+    request = reservations.requests_of(connection, [row.uuid]).get(row.uuid)
+    refusals = dict.fromkeys(present.refusal(each, request, added) for each in placements)
+    misses = [each.removesuffix(".") for each in refusals if each][:5]
+    misses += obstacles.in_the_way(connection, present.trees.values(), effect.needed, added, viewer)
+    if misses:
+        steps = [Step(f"the reservation's own providers, {added}", 0)]
         raise NoFitInWindow(Explanation(steps, True, misses), None)
-
-
-def _misses(
-    connection: sa.Connection,
-    uuid: str,
-    amounts: Counter[InventoryKey],
-    window: Window,
-    viewer: Owner,
-) -> Iterator[str]:
-    """Yield why a reservation's locked providers cannot give its amounts in another window."""
-    placements = list(reservations.copies_of(connection, [uuid]).values())
-    present = reservations.Providers(connection, placements)
-    refusals = dict.fromkeys(filter(None, map(present.refusal, placements)))
-    yield from (each.removesuffix(".") for each in list(refusals)[:5])
-    calendar = calendar_of(connection, present.trees.values())
-    trees = [calendar.tree_during(window, each) for each in present.trees.values()]
-    yield from obstacles.in_the_way(connection, trees, amounts, window, viewer)

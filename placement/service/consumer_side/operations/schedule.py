@@ -1,12 +1,17 @@
 """POST /schedule: choosing hosts for a request, and claiming them in the same call."""
 
+import dataclasses
+import uuid as uuids
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
+import orjson
+
 from placement.db.connection.errors import NeedsSnapshot, Raced
 from placement.engine.schedule.ranking import RankedPlan
-from placement.model.changes import ChangeSet, Claim, Committed
+from placement.model.changes import ChangeSet, Claim, Committed, NewReservation
 from placement.model.errors import Invalid, SearchTimedOut
+from placement.model.holdings.reservations import Copy, Reservation, ReservationRequest, Window
 from placement.model.identity import Owner
 from placement.model.memo import memoized
 from placement.model.requests.explanations import Explanation, NoFit
@@ -23,11 +28,12 @@ from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.placing.contention import Outrun
-from placement.service.consumer_side.search import gangs
+from placement.service.consumer_side.search import gangs, windows
 from placement.service.consumer_side.search.choosing import Outcome, Won, choose, quota_refusal
-from placement.service.consumer_side.search.counts import how_many
+from placement.service.consumer_side.search.earliest import window_of
 from placement.service.consumer_side.search.explain import explanations
 from placement.service.consumer_side.search.snapshot import Snapshot
+from placement.service.reads import reservations
 
 
 class DryRun(NamedTuple):
@@ -39,7 +45,10 @@ class DryRun(NamedTuple):
 def schedule(
     fleet: Attempt, request: ScheduleRequest, owner: Owner
 ) -> ChangeSet | Committed[ChangeSet]:
-    """Return the claims that place every consumer, or raise QuotaExceeded or else NoFit."""
+    """Return the claims that place every consumer, or raise QuotaExceeded or else NoFit.
+
+    With a `duration` it also books what they take.
+    """
     if request.gang:
         locking.gang(fleet.writer_before_reading, request.gang)
     if not _totals_will_do(request):
@@ -49,6 +58,11 @@ def schedule(
         stats.require_snapshot()
         return replay.earlier(fleet.connection, request)
     wanted, rules = gangs.joining(fleet, request, owner)
+    if request.duration:
+        now = reservations.time_on(fleet.connection)
+        outcome = windows.choose(fleet, ReservationRequest.firm(wanted, now), stats, now, owner)
+        plans, _ = contention.lock_plans(fleet, outcome)
+        return _with_firm_end(_claims(request, rules, outcome, plans), request, window_of(outcome))
     explanations.require_quota(fleet, wanted, stats, owner, None)
     outcome = choose(fleet, wanted, stats)
     if not outcome.is_complete:
@@ -98,21 +112,42 @@ def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
     """Return the best placements without claiming them, or an explanation if there is none."""
     fleet.pin()
     wanted, stats = gangs.joining(fleet, request, owner).request, fleet.stats(request)
-    refusal, outcome = quota_refusal(wanted, stats), choose(fleet, wanted, stats)
-    if refusal or not outcome.is_complete:
+    window = None
+    if request.duration:
+        now = reservations.time_on(fleet.connection)
+        window = ReservationRequest.firm(wanted, now).window(now, fleet.settings.limits)
+    outcome = windows.within_quota(fleet, wanted, stats, window)
+    if (refusal := outcome.quota_refusal) or not outcome.is_complete:
         why = explanations.of_quota(outcome, refusal, owner) if refusal else None
         why = why or explanations.of_refusal(outcome, owner)
         fleet.lacked_room = why.ever_fits is not False
         return DryRun([], why, Count(0, 0) if request.count else None)
     fleet.lacked_room = request.count  # for one more than it counts
-    placements = [results.placement_of(each) for each in outcome.ranked_plans]
-    return DryRun(placements, None, how_many(outcome) if request.count else None)
+    allowed = (each for each in outcome.ranked_plans if not outcome.refusal_of([each]))
+    count = windows.count(fleet, wanted, outcome) if request.count else None
+    return DryRun([*map(results.placement_of, allowed)], None, count)
+
+
+def _with_firm_end(claims: Sequence[Claim], request: ScheduleRequest, window: Window) -> ChangeSet:
+    """Return the claims as those of copies, with a firm reservation for each project and user."""
+    by_owner: dict[tuple[str, str], Reservation] = {}
+    taking = []
+    for claim in claims:
+        assert claim.origin
+        if (who := (claim.project_id, claim.user_id)) not in by_owner:
+            by_owner[who] = Reservation(str(uuids.uuid4()), *who, window, [], window.start)
+        own = by_owner[who]
+        taking.append(dataclasses.replace(claim, copy=(own.uuid or "", len(own.copies))))
+        own.copies.append(Copy(claim.origin.placement))
+    fields = orjson.dumps(request.fields).decode()
+    new = [NewReservation(each, "", fields, is_firm=True) for each in by_owner.values()]
+    return ChangeSet(claims=taking, reservations=new)
 
 
 def _totals_will_do(request: ScheduleRequest) -> bool:
     """Return whether hosts' totals are likely to be enough to rank them, which needs no pin."""
     prefers = any(group.preferred for group in request.groups.values())
-    return not (prefers or request.gang or len(request.consumers) > 1)
+    return not (prefers or request.gang or request.duration or len(request.consumers) > 1)
 
 
 def _claims(

@@ -4,6 +4,7 @@
 - `attempt`: the snapshot that it hands to a use case, which can also lock.
 - `contention`: locking the chosen hosts, and choosing again for those that another write got.
 - `group_commit`: gathering a caller's concurrent claims, so that one use case places them all.
+- `healing`: new places for the copies of a reservation that are at risk.
 - `results`: the placements and claims that chosen plans come to.
 - `replay`: answering a request that has been claimed before.
 """

@@ -16,6 +16,7 @@ from placement.db.search.loader import out_of_service_among
 from placement.engine.numa.plan import Plan
 from placement.engine.schedule import gangs
 from placement.engine.schedule.ranking import RankedPlan
+from placement.model.holdings.reservations import Window
 from placement.model.search.trees import ProviderNode, SearchContext, Tree
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.search.choosing import Outcome
@@ -70,16 +71,19 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
             raise Outrun(first_choice)
         ranked_plans = kept + replaced
 
+    if view.window and conceded and outcome.refusal_of(ranked_plans):
+        raise Outrun(first_choice)  # its quota may allow only the spare units that it has lost
     if view.changed - locked.keys():
         raise Outrun(first_choice | view.changed)
     sharing = view.loader.sharing_trees
     read = {each: ranking.trees.get(each) or sharing[each] for each in _trees_of(ranked_plans)}
     trees = view.read_again(connection, read)
-    # Only a heartbeat can run out without a new revision.
-    may_differ = trees != read or view.stats.has_states
+    # Without a new revision, a heartbeat can run out and maintenance can begin.
+    may_differ = trees != read or view.stats.has_states or bool(view.stats.closures)
     if ranking.is_beside_others and not may_differ:  # it may have ranked trees that were newer
         may_differ = view.table.revisions_of([*trees]) != {each: locked[each] for each in trees}
-    if may_differ and not _still_hold(connection, [each.plan for each in ranked_plans], trees):
+    plans = [each.plan for each in ranked_plans]
+    if may_differ and not _still_hold(connection, plans, trees, view.window):
         raise Outrun(set(trees))
     if may_differ and ranking.state.request.traits and _traits_in(trees) != _traits_in(read):
         raise Outrun(set(trees))
@@ -87,11 +91,14 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
 
 
 def _still_hold(
-    connection: sa.Connection, plans: Sequence[Plan], trees: Mapping[int, Tree]
+    connection: sa.Connection,
+    plans: Sequence[Plan],
+    trees: Mapping[int, Tree],
+    window: Window | None,
 ) -> bool:
     """Return whether the plans' providers are schedulable, as they were chosen, and have room."""
     chosen = {each for plan in plans for each in _providers_of(plan)}
-    if out_of_service_among(connection, {n for each in chosen for n in each.lineage}):
+    if out_of_service_among(connection, {n for each in chosen for n in each.lineage}, window):
         return False
     every = (each for tree in trees.values() for each in tree.providers)
     current = {each.id: each for each in filter(SearchContext().is_schedulable, every)}

@@ -133,7 +133,9 @@ def _in_the_way(fleet: Attempt, refusal: Exception | None) -> list[expiry.Holdin
         return []
     held = expiry.holdings(connection)
     if isinstance(refusal, errors.QuotaExceeded):
-        return [each for each in held if each.resource_class == refusal.resource_class]
+        # What a booking closes of one class can depend on where the others are spare.
+        classes = view.shape.classes if view else {refusal.resource_class}
+        return [each for each in held if each.resource_class in classes]
     if not (view and fleet.is_pinned):
         locked = Transaction.of(connection)
         return [

@@ -103,5 +103,6 @@ def _digested(request: ScheduleRequest) -> tuple[list[object], list[object]]:
         "reservation": request.reservation,
         "containers": [[e.name, dict(e.resources), e.is_init] for e in request.containers],
         "gang": request.gang,
+        "duration": request.duration,
     }
     return [groups, where, how], [{key: value} for key, value in newer.items() if value]

@@ -5,7 +5,7 @@
 - `choosing`: ranking hosts for a schedule request, with the workload from `learning`.
 - `counts`: how many of its consumers would fit.
 - `gangs`: what a gang's members ask of those that join it.
-- `earliest`: the first start at which a reservation fits.
+- `windows`: choosing for a booking, within its quota. `earliest` finds the first start that fits.
 - `verdicts`: whether a request fits each of some hosts.
 - `explain/`: why a request fits no host.
 """

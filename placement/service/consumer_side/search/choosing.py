@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from placement.engine.numa.policies import applied
 from placement.engine.schedule import gangs
 from placement.engine.schedule.bounds import RankBounds
 from placement.engine.schedule.ranking import RankedPlan, Ranking
+from placement.engine.schedule.reuse import Reuse
 from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.engine.schedule.tight.strategy import Tight
@@ -34,6 +35,7 @@ from placement.model.search.host_table import Mask
 from placement.model.search.trees import Tree
 from placement.model.settings import Settings
 from placement.service.consumer_side.search.snapshot import Snapshot
+from placement.service.reads import quotas
 
 _STAND_INS = Strategy.PACK, Strategy.SPREAD  # for `tight`, where a gang's search is too long
 
@@ -62,6 +64,28 @@ class Outcome:
         return len(self.ranked_plans) >= max(1, len(self.ranking.state.request.consumers))
 
     @property
+    def is_allowed(self) -> bool:
+        return self.is_complete and not self.quota_refusal
+
+    @property
+    def quota_refusal(self) -> QuotaExceeded | None:
+        """The error of a quota for its plans or, if it is not complete, for any."""
+        if not self.is_complete:
+            return self.hopeless_refusal
+        return self.refusal_of(self.ranked_plans[: len(self.ranking.state.request.consumers) or 1])
+
+    @property
+    def hopeless_refusal(self) -> QuotaExceeded | None:
+        """The error of a quota, even if a booking could take every spare unit."""
+        state = self.ranking.state
+        return quota_refusal(state.request, self.view.stats, state.reuse)
+
+    def refusal_of(self, plans: Sequence[RankedPlan]) -> QuotaExceeded | None:
+        """Return the error of a quota for plans that place the request."""
+        state, stats = self.ranking.state, self.view.stats
+        return quota_refusal(state.request, stats, state.reuse, plans)
+
+    @property
     def fitting(self) -> Count:
         """How many of the consumers fit, if not all do."""
         return Count(len(self.ranked_plans), self.ranking.most_that_fit)
@@ -75,16 +99,26 @@ def choose(
     *,
     anywhere: bool = False,
     beside: Won = _NOTHING_WON,
+    favoured: Set[str] = frozenset(),
 ) -> Outcome:
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
-    With a `window` it chooses for a reservation. If `anywhere` will do, `tight` is not used.
+    With a `window` it chooses for a booking, which reuses the `favoured` classes first, or else
+    those of which its quota is short. If `anywhere` will do, `tight` is not used.
     """
     request, host_policies = resolved(request, stats, fleet.settings)
     view = fleet.view(request, stats)
     view = view.during(window) if window else view
-    steps = fleet.settings.limits.search_budget
-    choose_by = functools.partial(_choose_in, view, request, host_policies, beside=beside)
+    steps, reuse = fleet.settings.limits.search_budget, _reuse(view, request, favoured)
+    choose_by = functools.partial(
+        _choose_in,
+        view,
+        request,
+        host_policies,
+        beside=beside,
+        reuse=reuse,
+        shunned=_shunned(view, request),
+    )
     if anywhere or request.strategy is not Strategy.TIGHT:
         return choose_by(Budget(steps), by_fullness(request.strategy))
     tight = Tight(view, fleet.learner.valuation(view), request, stats.shared, host_policies)
@@ -100,18 +134,53 @@ def choose(
         raise
 
 
-def quota_refusal(request: ScheduleRequest, stats: Stats) -> QuotaExceeded | None:
+def _reuse(view: FleetView, request: ScheduleRequest, favoured: Set[str]) -> Reuse | None:
+    """Return the spare units of a booking for one project, or None if there are none."""
+    if not (view.window and view.stats.has_bookings and len(set(request.projects)) == 1):
+        return None
+    calendar, project_id = view.calendar(), request.projects[0]
+    every = {name: calendar.spare(project_id, name, view.window) for name in request.totals}
+    if spare := {name: own for name, own in every.items() if len(own.amounts)}:
+        return Reuse(spare, request.totals, favoured or short_of_quota(request, view.stats))
+    return None
+
+
+def _shunned(view: FleetView, request: ScheduleRequest) -> Mask | None:
+    """Return the hosts whose units other projects need, to book again within their quotas."""
+    own = next(iter(request.projects), "")
+    if not (view.window and view.stats.has_bookings and view.calendar().has_others_than(own)):
+        return None
+    others = quotas.limited(view.connection, view.needs) - {*request.projects}
+    return view.table.among(view.calendar().hosts_of(others, view.needs)) if others else None
+
+
+def short_of_quota(request: ScheduleRequest, stats: Stats) -> set[str]:
+    """Return the classes of which a request for one project needs more than its quota has left."""
+    wanted = {name: len(request.projects) * n for name, n in request.totals.items()}
+    return {name for e in stats.quotas for name, n in wanted.items() if e.refusal({name: n})}
+
+
+def quota_refusal(
+    request: ScheduleRequest,
+    stats: Stats,
+    reuse: Reuse | None = None,
+    plans: Sequence[RankedPlan] = (),
+) -> QuotaExceeded | None:
     """Return the error that the commit would raise for a quota.
 
-    Of several, it is one for which no release would help, if there is one.
+    A booking is not charged for the spare units that its `plans` take or, without any, for all that
+    there are. Of several errors, it is one for which no release would help, if there is one.
     """
     if not (stats.quotas and stats.names_exist):
         return None
-    counts, totals = Counter(request.projects), request.totals
-    refusals = [
-        quota.refusal({name: counts[quota.project_id] * n for name, n in totals.items()})
-        for quota in stats.quotas
-    ]
+    counts, refusals = Counter(request.projects), list[QuotaExceeded | None]()
+    for quota in stats.quotas:
+        wanted = Counter({name: counts[quota.project_id] * n for name, n in request.totals.items()})
+        if reuse:
+            reused = reuse.covered((e.plan for e in plans), {}) if plans else Counter(reuse.totals)
+            refusals += quota.refusal(wanted - reused), quota.refusal_of_time(wanted, reuse.idle)
+        else:
+            refusals.append(quota.refusal(wanted))
     return max(filter(None, refusals), key=lambda each: each.wanted > each.limit, default=None)
 
 
@@ -140,6 +209,8 @@ def _choose_in(
     budget: Budget,
     strategy: RankingStrategy,
     beside: Won = _NOTHING_WON,
+    reuse: Reuse | None = None,
+    shunned: Mask | None = None,
 ) -> Outcome:
     count, hosts = len(request.consumers), view.eligible()
     in_use = []
@@ -150,8 +221,8 @@ def _choose_in(
     on_one_host = count and request.affinity is Affinity.SAME_HOST
 
     def ranking_of(some: Mask) -> Ranking:
-        state = ScheduleState(request, view.context, host_policies, budget, strategy)
-        bounds = RankBounds(view, some & hosts, request, strategy, max(1, count))
+        state = ScheduleState(request, view.context, host_policies, budget, strategy, reuse)
+        bounds = RankBounds(view, some & hosts, state, max(1, count), shunned)
         return Ranking(state, bounds, view.load, 1 if on_one_host else count or request.limit)
 
     ranking = ranking_of(hosts)

@@ -21,7 +21,7 @@ _MOST_PLANNED = 256  # sets of alike hosts, among more than ALWAYS_COUNTED hosts
 
 
 def how_many(outcome: Outcome) -> Count:
-    """Return how many consumers of a complete outcome's request the fleet and the quota allow."""
+    """Return how many consumers of an allowed outcome's request the fleet and the quota allow."""
     view, state = outcome.view, outcome.ranking.state
     groups = {n: each._replace(preferred=frozenset()) for n, each in state.request.groups.items()}
     request = dataclasses.replace(state.request, groups=groups, strategy=Strategy.PACK)
@@ -36,10 +36,11 @@ def how_many(outcome: Outcome) -> Count:
     members = view.members(request.same_aggregate).values() if request.same_aggregate else ()
     in_each = (hosts & view.table.among(view.table.root_ids[rows]) for rows in members)
     count = Count.largest(map(among, in_each if members else [hosts]))
-    count = count._replace(at_least=max(count.at_least, len(request.consumers), 1))
+    spare = {name: -amount for name, amount in state.reuse.totals.items()} if state.reuse else {}
     for quota in view.stats.quotas:
-        count = Count(*(quota.most_consumers(request.totals, each) for each in count))
-    return count
+        at_most = quota.plus(spare).most_consumers(request.totals, count.at_most)
+        count = Count(quota.most_consumers(request.totals, count.at_least), at_most)
+    return count._replace(at_least=max(count.at_least, len(request.consumers), 1))
 
 
 def _count(view: FleetView, state: ScheduleState, alike: EqualHosts, on_each: int) -> Count:

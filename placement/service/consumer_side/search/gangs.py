@@ -1,7 +1,7 @@
 """What a gang's rules and living members ask of the consumers that join it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -68,18 +68,33 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
     rules, hosts = GangRules.from_stored_form(stored), _hosts(connection, members)
     hosts = hosts.union(connection.scalars(_UNCLAIMED, key))
     _require_same(request, rules)
+    return Joining(_confined(connection, request, rules, hosts), rules)
+
+
+def beside(
+    fleet: Snapshot, request: ScheduleRequest, gang: str | None, hosts: Set[int]
+) -> ScheduleRequest:
+    """Return the request under its own rules, beside copies on some hosts and their gang."""
+    members = fleet.connection.execute(_MEMBERS, {"gang": gang}).all() if gang else []
+    taken = _hosts(fleet.connection, members).union(hosts)
+    return _confined(fleet.connection, request, request.gang_rules, taken)
+
+
+def _confined(
+    connection: sa.Connection, request: ScheduleRequest, rules: GangRules, hosts: frozenset[int]
+) -> ScheduleRequest:
+    """Return the request for more of a gang that is on these hosts, or raise Conflict."""
     if rules.affinity is Affinity.SAME_HOST and len(hosts) > 1:
         raise Conflict(
             "gang: its affinity is same-host, but its members are no longer on one host."
         )
-    confined = dataclasses.replace(
+    return dataclasses.replace(
         request,
         affinity=rules.affinity,
-        same_aggregate=_holding_all(fleet.connection, rules.same_aggregate, hosts),
+        same_aggregate=_holding_all(connection, rules.same_aggregate, hosts),
         only_on=hosts if rules.affinity is Affinity.SAME_HOST else frozenset(),
         not_on=hosts if rules.affinity is Affinity.DIFFERENT_HOSTS else frozenset(),
     )
-    return Joining(confined, rules)
 
 
 def _hosts(connection: sa.Connection, members: Sequence[Any]) -> frozenset[int]:

@@ -121,7 +121,7 @@ class Snapshot:
     def _stats(self, shapes: list[Shape], uuids: list[str], projects: list[str]) -> Stats:
         if self.must_pin:
             self.pin()
-        asked = self.connection, self.cache.index, shapes, uuids, projects
+        asked = self.connection, self.cache, shapes, uuids, projects
         stats = read_stats(*asked, on_snapshot=self.is_pinned, earlier=self._reader)
         self._reader = stats.reader
         if self._overlay is _AS_STORED:

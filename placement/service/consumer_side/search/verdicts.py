@@ -52,10 +52,12 @@ def _judge(view: FleetView, state: ScheduleState, strategy: RankingStrategy) -> 
         refused[reason] = names[~passes].tolist()
         names, rows = names[passes], rows[passes]
     with_room = view.table.among(view.table.root_ids[rows]) & view.eligible()
-    scores = (1 - strategy.costs(with_room, view.table.fractions_free(view.needs))[rows]).round(9)
+    scores = 1 - strategy.costs(with_room, view.table.fractions_free(view.needs))[rows]
+    if (last := view.awaiting_maintenance()) is not None and last[rows].any():
+        scores = np.where(last[rows], 0, (1 + scores) / 2)
     fitting = {}
     for name, score, why in zip(
-        names.tolist(), scores.tolist(), _planned(view, state, rows), strict=True
+        names.tolist(), scores.round(9).tolist(), _planned(view, state, rows), strict=True
     ):
         if why:
             refused.setdefault(why, []).append(name)
@@ -77,6 +79,9 @@ def _over_quota(found: Verdicts, refusal: QuotaExceeded) -> Verdicts:
 
 def _tests(view: FleetView) -> Iterator[tuple[Reason, Mask]]:
     """Yield what can be told without a tree, as a reason and the hosts that escape it."""
+    for each in view.closures:
+        words = f"the host is {each.maintenance}"
+        yield Reason(Cause.OUT_OF_SERVICE, words), ~view.table.among(each.root_ids)
     yield _OUT_OF_SERVICE, view.offered()
     stages = (Cause.TOO_SMALL, view.table.when_empty(), ""), (Cause.NO_ROOM, view.table, " free")
     for cause, table, free in stages:

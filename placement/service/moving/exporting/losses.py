@@ -137,7 +137,7 @@ def _of_the_service(export: Export) -> list[Loss]:
             export,
             "Maintenance windows",
             sa.select(tables.maintenance.c.name).where(tables.maintenance.c.ends_at > export.now),
-            "They are lost, and their hosts are on offer. Disable those that must not be.",
+            "They are lost. The hosts of one that is open count as disabled hosts do.",
         ),
         Loss("Tokens", count(tokens, tokens.c.revoked_at.is_(None)), "They are lost."),
         _named(

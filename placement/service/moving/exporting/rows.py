@@ -7,12 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.sql.availability import ROOTS_IN_MAINTENANCE
 from placement.db.sql.dialects import NOW_MS
 from placement.model.names import (
     COMPUTE_STATUS_DISABLED,
     CUSTOM_FPGA_CONTEXT,
     FPGA_CONTEXT,
 )
+from placement.model.search.trees import NO_TREE
 from placement.service.moving import bulk
 from placement.service.moving import openstack_tables as old
 from placement.service.moving.bulk import timestamp, timestamps
@@ -31,9 +33,8 @@ _inventory = tables.inventories.c
 IS_WITHDRAWN = (_inventory.capacity == 0) & (
     _inventory.allocation_ratio * (_inventory.total - _inventory.reserved) >= 1
 )
-_LACKS_DISABLED_TRAIT = (_states.c.is_root & _IS_STOPPED) & ~sa.exists().where(
-    _links.c.provider_id == _states.c.provider_id, _links.c.trait == COMPUTE_STATUS_DISABLED
-)
+_STOPPED_ROOTS = sa.select(_states.c.provider_id).where(_states.c.is_root, _IS_STOPPED)
+_MARKED = sa.select(_links.c.provider_id).where(_links.c.trait == COMPUTE_STATUS_DISABLED)
 
 
 class Export:
@@ -51,10 +52,11 @@ class Export:
         # The clock is read once, so that every query agrees on which leases have run out.
         [self.now] = source.column(sa.select(NOW_MS))
         self.is_live = _consumers.c.expires_at.is_(None) | (_consumers.c.expires_at > self.now)
+        closed = set(source.column(ROOTS_IN_MAINTENANCE)) - {NO_TREE}
+        self._to_mark = closed.union(source.column(_STOPPED_ROOTS)) - set(source.column(_MARKED))
         self._expected = {
             old.providers.name: source.count(tables.providers),
-            old.provider_traits.name: source.count(_links)
-            + source.count(_states, _LACKS_DISABLED_TRAIT),
+            old.provider_traits.name: source.count(_links) + len(self._to_mark),
             old.provider_aggregates.name: source.count(tables.provider_aggregates),
             old.inventories.name: source.count(tables.inventories),
             old.consumers.name: source.count(_consumers, self.is_live),
@@ -62,7 +64,7 @@ class Export:
         }
         self.writer = bulk.Writer(target, self._expected, progress)
         self._classes: dict[str, int] = {}
-        self._out_of_service = set(source.column(_OUT_OF_SERVICE))
+        self._out_of_service = closed.union(source.column(_OUT_OF_SERVICE))
         self._withheld_parts: set[int] = set()  # withheld by a provider other than their root
         self.closed: list[str] = []  # the inventories that it reserved wholly, as they are withheld
 
@@ -127,10 +129,9 @@ class Export:
 
     def _copy_traits(self) -> None:
         ids = self._store_names(old.traits, self._catalog(tables.traits))
-        disabled = self.source.column(sa.select(_states.c.provider_id).where(_LACKS_DISABLED_TRAIT))
         links = itertools.chain(
             self.source.rows(sa.select(*_links.c["provider_id", "trait"])),
-            ((provider_id, COMPUTE_STATUS_DISABLED) for provider_id in disabled),
+            ((provider_id, COMPUTE_STATUS_DISABLED) for provider_id in sorted(self._to_mark)),
         )
         self._write(
             old.provider_traits,

@@ -16,7 +16,7 @@ from placement.engine.numa import policies
 from placement.engine.numa.host import Host
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded, QuotaExceeded, listed
-from placement.model.holdings.reservations import ALWAYS, NEVER, Window
+from placement.model.holdings.reservations import ALWAYS, Window
 from placement.model.identity import Owner
 from placement.model.requests.explanations import (
     ExplainedQuotaExceeded,
@@ -33,6 +33,7 @@ from placement.service.consumer_side.search.explain import nearest, obstacles
 from placement.service.consumer_side.search.explain.examples import first_choice
 from placement.service.consumer_side.search.explain.filter_counts import FilterCounts
 from placement.service.consumer_side.search.snapshot import Snapshot
+from placement.service.reads import quotas
 
 _AT_ONCE = "all of it at once"
 _NEVER_EITHER = "More quota would not help, as it does not fit the hosts even when they are empty"
@@ -58,7 +59,7 @@ def of_query(fleet: Snapshot, query: CandidateQuery, viewer: Owner) -> Explanati
     fleet.lacked_room = ever_fits = bool(first_choice(view.when_empty(), query, budget))
     steps, misses = _of_nothing(counts, conditions, near_misses.of_whole_amounts)
     if ever_fits and view.stats.has_bookings:
-        choice = first_choice(view.during(NEVER), query, budget)
+        choice = first_choice(view.unbooked(), query, budget)
         taken = zip(choice, demands_of(query), strict=True) if choice else ()
         parts = [(each, *resource) for each, demand in taken for resource in demand.resources]
         misses[:0] = _in_the_way(view, parts, viewer)
@@ -79,8 +80,12 @@ def require_quota(
         stats.require_snapshot()
         with suppress(LimitExceeded):
             outcome = choosing.choose(fleet, request, stats, window, anywhere=True)
-            raise ExplainedQuotaExceeded(refusal, of_quota(outcome, refusal, viewer))
+            raise explained(outcome, refusal, viewer)
         raise refusal
+
+
+def explained(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -> QuotaExceeded:
+    return ExplainedQuotaExceeded(refusal, of_quota(outcome, refusal, viewer))
 
 
 def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -> Explanation:
@@ -91,7 +96,7 @@ def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -
     under += f", {view.window}" if view.window else ""
     booked = []
     if ever_fits and view.stats.has_bookings:
-        unbooked = choosing.choose_again(outcome, view.during(NEVER))
+        unbooked = choosing.choose_again(outcome, view.unbooked())
         plans = [each.plan for each in unbooked.ranked_plans] if unbooked.is_complete else []
         splits = (split for plan in plans for split in plan.splits.values())
         parts = [(e.provider, e.resource_class, n) for split in splits for e, n in split.items()]
@@ -110,7 +115,7 @@ def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -
     has_counted = request.affinity is not Affinity.SAME_HOST and len(request.same_aggregate) < 2
     fitting = view.table.among(outcome.ranking.returned_root_ids)
     steps = counts.steps(_AT_ONCE + under if has_counted else None, fitting)
-    noun = "copies" if view.window else "consumers"
+    noun = "copies" if view.window and not request.duration else "consumers"
     steps.append(Step(f"room for all {count} {noun}{where}", 0))
     misses = [too_few_fit(outcome.fitting, count, noun), *booked]
     if unknown := request.hosts - view.named.keys():
@@ -124,12 +129,29 @@ def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -
     If more quota would not help, since the fleet cannot hold the request, it also says why not.
     """
     step = Step(f"within the quota of project {refusal.project_id}", 0)
+    if outcome.view.stats.has_bookings:
+        refusal = quotas.with_booked(outcome.view.connection, refusal)
     words = str(refusal).removesuffix(".")
     if (ever_fits := outcome.is_complete or choosing.ever_fits(outcome)) is not False:
         steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]
-        return Explanation([*steps, step], refusal.wanted <= refusal.limit and ever_fits, [words])
+        misses = [words, *_unusable(outcome, refusal)]
+        return Explanation([*steps, step], refusal.wanted <= refusal.limit and ever_fits, misses)
     why = _why_not(outcome, False, viewer)
     return Explanation([*why.steps, step], False, [words, _NEVER_EITHER, *why.near_misses])
+
+
+def _unusable(outcome: choosing.Outcome, refusal: QuotaExceeded) -> list[str]:
+    """Return a sentence if a booking needs quota only as it cannot have its project's units."""
+    view, name = outcome.view, refusal.resource_class
+    if not (view.window and view.stats.has_bookings):
+        return []
+    idle = view.calendar().spare(refusal.project_id, name, view.window).idle
+    if not idle or refusal.used - idle + refusal.wanted > refusal.limit:
+        return []
+    return [
+        f"It has booked {idle} for other times, but in this window too many of those are taken by "
+        "others, are out of service or do not suit the request. Another start may fit"
+    ]
 
 
 def _in_the_way(

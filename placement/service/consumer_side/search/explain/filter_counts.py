@@ -59,7 +59,8 @@ class FilterCounts:
         self.passed[alike.rows] = np.repeat(self._passed(self._firsts), alike.sizes)
         is_named = view.shape.hosts or any(view.shape.confining_uuids(shared))
         self.hosts = judged if is_named else judged & self._is_host  # those that count
-        self._survivors = judged & (self.passed == len(self.filters)) & view.offered()
+        self._passing = judged & (self.passed == len(self.filters))
+        self._survivors = self._passing & view.offered()
 
     def _passed(self, rows: Ints) -> Ints:
         """Return how many filters each row passes. SQL is spared where the totals tell."""
@@ -103,7 +104,15 @@ class FilterCounts:
             steps.append(Step(self._describe_confinement(), first))
         steps += map(Step, map(self.description, self.filters), lefts)
         if self.view.stats.has_states:
-            steps.append(Step("enabled and not down", int((self._survivors & hosts).sum())))
+            left = self._passing & ~self.view.table.among(self.view.stats.out_of_service)
+            steps.append(Step("enabled and not down", int((left & hosts).sum())))
+        passing = self._passing & hosts
+        closures = [
+            e for e in self.view.closures if (self.view.table.among(e.root_ids) & passing).any()
+        ]
+        if closures:
+            words = f"not in maintenance {listed(each.maintenance.name for each in closures)}"
+            steps.append(Step(words, int((self._survivors & hosts).sum())))
         return [*steps, Step(last, int((fitting & hosts).sum()), is_exact)] if last else steps
 
     def description(self, host_filter: filters.HostFilter) -> str:

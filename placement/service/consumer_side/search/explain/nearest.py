@@ -151,7 +151,12 @@ def _states(view: FleetView, hosts: dict[Tree, Host]) -> dict[int, str]:
         every |= {e.provider.id: e.provider for own in host.inventories.values() for e in own}
     marked = why_marked(every.values()) if view.shape.is_schedule else {}
     ids = {above for each in every.values() for above in each.lineage}
-    return why_withheld(view.connection, ids if view.stats.has_states else ()) | marked
+    closed = {
+        root_id: str(each.maintenance)
+        for each in reversed(view.closures)
+        for root_id in ids.intersection(each.root_ids.tolist())
+    }
+    return why_withheld(view.connection, ids if view.stats.has_states else ()) | marked | closed
 
 
 def _withheld(tree: Tree, host: Host, states: dict[int, str]) -> tuple[ProviderNode, str] | None:

@@ -14,18 +14,19 @@ from placement.model.search.calendar import Timelines
 from placement.model.search.trees import InventoryKey, ProviderNode, Tree
 
 _MOST_NAMED = 3
+_end = sa.func.coalesce(bookings.c.ends_at, reservations.c.ends_at)
+_which = *reservations.c["uuid", "project_id", "user_id", "starts_at"], _end.label("ends_at")
 _DURING = (
-    sa.select(*reservations.c["uuid", "project_id", "user_id", "starts_at", "ends_at"])
-    .add_columns(sa.func.sum(bookings.c.amount).label("amount"))
+    sa.select(*_which, sa.func.sum(bookings.c.amount).label("amount"))
     .join_from(bookings, reservations, reservations.c.uuid == bookings.c.reservation)
     .where(
         bookings.c.provider_id == sa.bindparam("provider"),
         bookings.c.resource_class == sa.bindparam("name"),
         reservations.c.starts_at < sa.bindparam("end"),
-        reservations.c.ends_at > sa.bindparam("start"),
+        _end > sa.bindparam("start"),
     )
-    .group_by(*reservations.c["uuid", "project_id", "user_id", "starts_at", "ends_at"])
-    .order_by(reservations.c.ends_at.desc(), reservations.c.uuid)
+    .group_by(*_which[:-1], bookings.c.ends_at, reservations.c.ends_at)
+    .order_by(_end.desc(), reservations.c.uuid)
 )
 
 
@@ -45,7 +46,7 @@ def in_the_way(
         for tree in trees
         for provider in tree.providers
         for name, state in provider.inventories.items()
-        if (amount := amounts.get((provider.id, name))) and (lacking := amount - state.slack) > 0
+        if (key := (provider.id, name)) in amounts and (lacking := amounts[key] - state.slack) > 0
     )
     for provider, name, lacking in itertools.islice(short, _MOST_NAMED):
         if row := _last_in_the_way(connection, provider, name, lacking, window):
@@ -65,7 +66,9 @@ def _last_in_the_way(
     if not (rows := connection.execute(_DURING, values).all()):
         return None
     key = provider.id, name
-    timeline = Timelines.of([key], [(*key, e.starts_at, e.ends_at, int(e.amount)) for e in rows])
+    timeline = Timelines.of(
+        [key], [(*key, e.starts_at, e.ends_at, int(e.amount), "") for e in rows]
+    )
     ends = np.minimum([each.ends_at for each in rows], window.end)
     levels = timeline.peaks(np.zeros(len(rows), np.int64), ends - 1, ends)
     return rows[(levels > levels.max() - lacking).argmax()]

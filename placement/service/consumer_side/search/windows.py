@@ -1,0 +1,106 @@
+"""Choosing hosts for a window of time, within the quota: for a reservation, or a firm end."""
+
+import bisect
+import dataclasses
+from collections.abc import Iterator
+
+from placement.db.search.stats import Stats
+from placement.model.errors import QuotaNeeded
+from placement.model.holdings.reservations import ReservationRequest, Window, latest_start
+from placement.model.identity import ANYONE, Owner
+from placement.model.requests.explanations import NoFitInWindow
+from placement.model.requests.scheduling import Count, NewConsumer, ScheduleRequest
+from placement.service.consumer_side.search import choosing
+from placement.service.consumer_side.search.choosing import Outcome
+from placement.service.consumer_side.search.counts import how_many
+from placement.service.consumer_side.search.earliest import later_outcome, window_of
+from placement.service.consumer_side.search.explain import explanations, leases
+from placement.service.consumer_side.search.snapshot import Snapshot
+
+
+def choose(
+    fleet: Snapshot, request: ReservationRequest, stats: Stats, now: int, viewer: Owner
+) -> Outcome:
+    """Return a plan for each copy, in the window or, with `earliest`, in the first that fits.
+
+    It raises QuotaNeeded, or else QuotaExceeded, or else NoFitInWindow.
+    """
+    wanted, limits = request.wanted, fleet.settings.limits
+    window = request.window(now, limits)
+
+    def during(other: Window) -> Outcome:
+        return within_quota(fleet, wanted, stats, other)
+
+    _require_limits(wanted, stats, viewer, window.start > now)
+    if not stats.has_bookings:
+        explanations.require_quota(fleet, wanted, stats, viewer, window)
+    if (outcome := during(window)).is_allowed:
+        return outcome
+    refusal, later, is_exact = outcome.quota_refusal, None, True
+    if request.earliest or not refusal:
+        last = latest_start(now, limits)
+        later, is_exact = later_outcome(outcome, during, last, limits, request.earliest)
+    if later and request.earliest:
+        _require_limits(wanted, stats, viewer, True)
+        fleet.lacked_room = True  # the window that it asks for
+        return later
+    if refusal:
+        raise explanations.explained(outcome, refusal, viewer)
+    why = explanations.of_refusal(outcome, viewer)
+    if why.ever_fits:
+        why.near_misses[:0] = leases.in_the_way(fleet, outcome, viewer)
+    raise NoFitInWindow(why, window_of(later).start if later else None, is_exact=is_exact)
+
+
+def within_quota(
+    fleet: Snapshot, request: ScheduleRequest, stats: Stats, window: Window | None
+) -> Outcome:
+    """Return the outcome of the first of a few searches that the quota allows, or of the first.
+
+    What a booking closes depends on where it goes, so its search can aim at the wrong spare units.
+    """
+    first = choosing.choose(fleet, request, stats, window)
+    if first.is_complete and first.quota_refusal and not first.hopeless_refusal:
+        return next((e for e in _variations(fleet, request, first) if e.is_allowed), first)
+    return first
+
+
+def count(fleet: Snapshot, request: ScheduleRequest, outcome: Outcome) -> Count:
+    """Return how many consumers the fleet and the quota allow, given an outcome that they do.
+
+    Where spare units let more in than the quota has left, a binary search finds how many.
+    """
+    found, view = how_many(outcome), outcome.view
+    if not (outcome.ranking.state.reuse and view.stats.quotas):
+        return found
+    holder = NewConsumer("", request.projects[0], "")
+
+    def is_refused(number: int) -> bool:
+        gang = request.for_consumers((holder,) * number)
+        return not within_quota(fleet, gang, view.stats, view.window).is_allowed
+
+    numbers = range(found.at_least + 1, min(found.at_most, fleet.settings.limits.max_consumers) + 1)
+    more = bisect.bisect_left(numbers, True, key=is_refused)
+    return Count(most := found.at_least + more, most if more < len(numbers) else found.at_most)
+
+
+def _variations(fleet: Snapshot, request: ScheduleRequest, first: Outcome) -> Iterator[Outcome]:
+    """Yield the outcomes that favour one class, or that keep to one aggregate with spare units."""
+    view, reuse = first.view, first.ranking.state.reuse
+    assert reuse
+    short = choosing.short_of_quota(request, view.stats)
+    for name in sorted(short) if len(short) > 1 else ():
+        yield choosing.choose(fleet, request, view.stats, view.window, favoured={name})
+    if len(request.same_aggregate) > 1:
+        has_spare = reuse.hosts(view.table, short) != 0
+        for aggregate, rows in sorted(view.members(request.same_aggregate).items()):
+            if has_spare[rows].any():
+                confined = dataclasses.replace(request, same_aggregate=frozenset([aggregate]))
+                yield choosing.choose(fleet, confined, view.stats, view.window)
+
+
+def _require_limits(request: ScheduleRequest, stats: Stats, viewer: Owner, is_later: bool) -> None:
+    """Raise QuotaNeeded if a tenant would close units for later that no limit counts."""
+    limited = {name for each in stats.quotas for name in each.limits}
+    if is_later and viewer != ANYONE and stats.names_exist and request.classes - limited:
+        raise QuotaNeeded(request.projects[0], request.classes - limited)
