@@ -127,7 +127,9 @@ def _in_the_way(fleet: Attempt, refusal: Exception | None) -> list[expiry.Holdin
     view = next(iter(fleet.views), None)
     connection = fleet.begun if fleet.begun and not fleet.is_pinned else fleet.connection
     if isinstance(refusal, RanOut):
-        return expiry.holdings(connection, refusal.uuids)
+        if held := expiry.holdings(connection, refusal.uuids):
+            return held
+        raise Raced  # a sweep has released them
     never_fits = isinstance(refusal, NoFit) and refusal.explanation.ever_fits is False
     if never_fits or (view and not view.stats.has_expired_leases):
         return []
