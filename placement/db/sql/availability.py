@@ -35,7 +35,8 @@ _root_named = sa.select(_named.c.id).where(
 )
 MAINTAINED_ROOT = _root_named.scalar_subquery()  # of a row of `maintenance_hosts`, or NULL
 MAINTENANCE_IS_OPEN = (maintenance.c.ends_at > NOW_MS) & (maintenance.c.starts_at <= NOW_MS)
-ANY_MAINTENANCE = probe(maintenance, maintenance.c.ends_at > ZERO)
+_last_end = sa.select(sa.func.max(maintenance.c.ends_at)).where(maintenance.c.ends_at > ZERO)
+ANY_MAINTENANCE = _last_end.correlate(None).scalar_subquery().is_not(None)  # as for ANY_STATE
 ROOTS_IN_MAINTENANCE = (
     sa.select(sa.func.coalesce(MAINTAINED_ROOT, ZERO).label("id"))
     .join_from(maintenance, maintenance_hosts)
