@@ -7,6 +7,8 @@ from fractions import Fraction
 from typing import Any
 
 from placement.model.errors import Invalid
+from placement.model.fleet.cpus import PCPU
+from placement.model.names import SYMBOL
 
 _BYTES = {prefix: 1024**power for power, prefix in enumerate("KMGTP", 1)}
 _UNIT_OF_CLASS = {"MEMORY_MB": "M", "NUMA_MEMORY_MB": "M", "DISK_GB": "G"}
@@ -16,7 +18,7 @@ _RESOURCE = re.compile(rf"\s*(?P<name>\w+)\s*[=:](?P<amount>{_AMOUNT.pattern})")
 _LIST_OPTIONS = {
     *("--resources", "--unsplit", "--required", "--forbidden", "--preferred", "--root-required"),
     *("--host", "--hosts", "--add-hosts", "--remove-hosts", "--provider", "--consumer"),
-    *("--member-of", "--same-aggregate", "--reserved-cpus"),
+    *("--member-of", "--same-aggregate", "--reserved-cpus", "--reserved-memory"),
 }
 
 
@@ -110,6 +112,17 @@ def resources(text: str, least: int = 1) -> list[tuple[str, int]]:
             )
         found.append(pair)
     return found
+
+
+def extended_resource(text: str) -> tuple[str, str]:
+    """Return the Kubernetes name and the class in `nvidia.com/gpu=PGPU`. It is an option's type."""
+    name, _, typed_class = text.partition("=")
+    resource_class = symbol(typed_class)
+    if "/" not in name or not SYMBOL.fullmatch(resource_class) or resource_class == PCPU:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not an extended resource and a class, such as nvidia.com/gpu=PGPU"
+        )
+    return name.strip(), resource_class
 
 
 def query_resources(text: str) -> str:

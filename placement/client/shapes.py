@@ -162,6 +162,9 @@ class PoolSettings(TypedDict, total=False):
     reserved_cpus: str | None
     topology_policy: str
     full_cores_only: bool
+    memory_manager_policy: str
+    reserved_memory: list[str] | None
+    topology_scope: str
 
 
 class Pool(PoolSettings):
@@ -473,6 +476,11 @@ class ReportSettings(TypedDict):
     kube_reserved_cpu: str | None
     system_reserved_cpu: str | None
     reserved_cpus: str | None
+    topology_policy: str
+    full_cores_only: bool
+    memory_manager_policy: str
+    reserved_memory: list[str]
+    topology_scope: str
     similar_hosts: dict[str, str]
 
 

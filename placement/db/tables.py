@@ -18,7 +18,7 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # The last revision in migrations/, which builds these tables. A test holds the two equal.
-NEWEST_REVISION = "0010"
+NEWEST_REVISION = "0011"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -125,6 +125,8 @@ providers = _table(
     # The name under which an agent has reported it, which a renaming leaves as it is.
     sa.Column("reported_name", _text(MAX_PROVIDER_NAME_LENGTH)),
     sa.Column("distances", LONG_TEXT),  # of a NUMA node. See hardware.format_distances.
+    # The lowest id among the NUMA nodes whose memory a kubelet gives out together, or null.
+    sa.Column("memory_group", sa.Integer),
 )
 
 # One row for each root provider. Every write to a tree, but for a heartbeat, locks this row, and
@@ -438,6 +440,9 @@ pools = _table(
     sa.Column("topology_policy", NAME),  # null is `dynamic`
     _flag("full_cores_only"),
     sa.Column("fleet_record", LONG_TEXT),  # as in `fleet_records`
+    sa.Column("memory_manager_policy", NAME, nullable=False, server_default="none"),
+    sa.Column("reserved_memory", LONG_TEXT),  # quantities, with spaces between them
+    sa.Column("topology_scope", NAME, nullable=False, server_default="container"),
     sa.Index(None, "full_cores_only"),
 )
 

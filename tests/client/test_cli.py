@@ -246,9 +246,11 @@ def test_aggregates_are_joined_and_left(hosts, run, data):
 
 def test_a_pool_keeps_the_settings_that_are_not_given(attempt, run, data):
     run("pool set p --hosts c[1-2] --cpu-manager-policy static --reserved-cpus 0")
+    run("pool set p --memory-manager-policy Static --reserved-memory 1Gi, 0 --topology-scope pod")
     run("pool set p --topology-policy restricted --reserved-cpus ''")
 
     pool = data("pool show p")
+    assert (pool["reserved_memory"], pool["topology_scope"]) == (["1Gi", "0"], "pod")
     assert (pool["hosts"], pool["cpu_manager_policy"]) == ("c[1-2]", "static")
     assert (pool["topology_policy"], pool["reserved_cpus"]) == ("restricted", None)
     assert "pool set p --hosts" in attempt("aggregate delete p").err

@@ -211,6 +211,29 @@ def test_a_pool_keeps_the_hosts_and_the_settings_of_others(fleet, client):
     assert fleet.apply(text).endswith(NOTHING)
 
 
+def test_a_files_amount_of_cpu_takes_the_place_of_both_defaults(fleet, client):
+    fleet.apply("pools: {p: {hosts: h1, cpu_manager_policy: static}}")
+    assert fleet.apply(fleet.export()) == NOTHING
+
+    fleet.apply("pools: {p: {hosts: h1, cpu_manager_policy: static, kube_reserved_cpu: 1}}")
+
+    (pool,) = client.list_pools()
+    assert (pool["kube_reserved_cpu"], pool["system_reserved_cpu"]) == ("1", "0")
+
+
+def test_a_pools_memory_and_scope_survive_an_export(fleet, client):
+    settings = "memory_manager_policy: Static, reserved_memory: [1Gi, 0], topology_scope: pod"
+    fleet.apply("pools: {p: {hosts: h1}}")
+    assert "(none) -> 1Gi, 0" in fleet.apply(f"pools: {{p: {{hosts: h1, {settings}}}}}")
+    before, exported = client.list_pools(), fleet.export()
+    client.delete_pool("p")
+
+    fleet.apply(exported)
+
+    assert client.list_pools() == before
+    assert (before[0]["memory_manager_policy"], before[0]["topology_scope"]) == ("static", "pod")
+
+
 @pytest.mark.engine
 def test_a_record_goes_with_its_provider_or_pool(fleet, client):
     fleet.apply("pools: {p: {hosts: a}}")

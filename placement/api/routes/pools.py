@@ -70,7 +70,7 @@ def update_pool(call: Call, name: str) -> Reply:
                 raise NameNotFound("pool", [name], advice="Give `hosts` to create it.")
             return Pool.of_settings(bodies.check(POOL_NAME_FIELD, name, "name"), body)
         hosts = hostlists.edited(old.hosts, added, removed)
-        return Pool.of_settings(name, old.settings | {"hosts": hosts} | body)
+        return Pool.of_settings(name, old.given_settings | {"hosts": hosts} | body)
 
     return Reply(_view(call.write(pools.update, name, change, limits)))
 

@@ -28,12 +28,13 @@ _RULE = "placement:reports"
     query=(Parameter("host", "The name of the host. It need not exist yet.", "compute-1"),),
 )
 def show_report_settings(call: Call) -> Reply:
-    """Show the pool and the CPU policy under which a host is to report."""
+    """Show the pool and the policies under which a host is to report."""
     if not (host := call.query().last("host")):
         raise Invalid("host: give the name of a host.")
     found = call.db.read_autocommit(pool_of_host, host)
+    policies = {key: value for key, value in found.pool.settings.items() if key != "hosts"}
     return Reply(
-        {"pool": found.pool, **dataclasses.asdict(found.cpu), "similar_hosts": found.similar_hosts}
+        {"pool": found.pool.name or None, **policies, "similar_hosts": found.similar_hosts}
     )
 
 

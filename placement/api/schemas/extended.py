@@ -21,7 +21,14 @@ from placement.api.schemas.fields import (
     WholeNumber,
     one_of,
 )
-from placement.model.descriptions.pools import DYNAMIC, EXPORT_PREFIX, POOL_NAME, CpuManagerPolicy
+from placement.model.descriptions.pools import (
+    DYNAMIC,
+    EXPORT_PREFIX,
+    POOL_NAME,
+    CpuManagerPolicy,
+    MemoryManagerPolicy,
+    TopologyScope,
+)
 from placement.model.descriptions.reports import MAX_ID_LENGTH
 from placement.model.fleet.cpus import MAX_CPU_ID
 from placement.model.fleet.states import MAX_HEARTBEAT_SECONDS, MAX_REASON_LENGTH
@@ -40,6 +47,7 @@ _MAX_AGGREGATE_LIST_LENGTH = 65_536
 _MAX_CPU_LIST_LENGTH = 65_536
 _MAX_ALTERNATIVES = 1000
 _MAX_REPORTED_PROVIDERS = 1024
+_MAX_NUMA_NODES = 1024
 _GENERATION = "resource_provider_generation"
 _NAME_RULE = "1 to 64 letters, digits, dots, dashes or underscores"
 _GROUP_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -82,6 +90,9 @@ class PoolFields(Schema):
     reserved_cpus = Text(0, allow_none=True)
     topology_policy = fields.String(validate=validate.OneOf([DYNAMIC, *map(str, TopologyPolicy)]))
     full_cores_only = Flag()
+    memory_manager_policy = one_of(MemoryManagerPolicy)
+    reserved_memory = ListOf(Text(), validate=validate.Length(max=_MAX_NUMA_NODES), allow_none=True)
+    topology_scope = one_of(TopologyScope)
 
 
 class PoolChanges(PoolFields):

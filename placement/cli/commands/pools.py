@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING
 from placement.cli import suggestions, typed
 from placement.cli.bases import FleetCommand, Listing, Record, Row
 from placement.model.descriptions import hostlists
-from placement.model.descriptions.pools import DYNAMIC, CpuManagerPolicy
+from placement.model.descriptions.pools import (
+    DYNAMIC,
+    CpuManagerPolicy,
+    MemoryManagerPolicy,
+    TopologyScope,
+)
 from placement.model.errors import Invalid, NotFound, listed
 from placement.model.requests.scheduling import TopologyPolicy
 
@@ -16,8 +21,10 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     *("hosts", "cpu_manager_policy", "topology_policy"),
-    *("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus", "full_cores_only"),
+    *("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus"),
 )
+# Their columns come last, so that scripts find the others where they were.
+_LATER_SETTINGS = ("full_cores_only", "memory_manager_policy", "reserved_memory", "topology_scope")
 
 
 class List(Listing):
@@ -26,7 +33,14 @@ class List(Listing):
     Example: placement pool list
     """
 
-    columns = ("name", *_SETTINGS[:3], "host_count", "member_count")
+    columns = (
+        "name",
+        *_SETTINGS[:3],
+        "host_count",
+        "member_count",
+        "memory_manager_policy",
+        "topology_scope",
+    )
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         return self.client.list_pools()
@@ -39,8 +53,8 @@ class Show(Record):
     """
 
     columns = (
-        *("name", "aggregate", *_SETTINGS[:-1]),
-        *("host_count", "member_count", "waiting", _SETTINGS[-1]),
+        *("name", "aggregate", *_SETTINGS),
+        *("host_count", "member_count", "waiting", *_LATER_SETTINGS),
     )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -67,7 +81,11 @@ class Set(FleetCommand):
             "--add-hosts", action="append", metavar="LIST", help="more hosts for a pool that exists"
         )
         add("--remove-hosts", action="append", metavar="LIST", help="hosts that leave it")
-        add("--cpu-manager-policy", choices=[each.value for each in CpuManagerPolicy])
+        add(
+            "--cpu-manager-policy",
+            type=str.lower,
+            choices=[each.value for each in CpuManagerPolicy],
+        )
         add("--topology-policy", choices=[DYNAMIC, *(each.value for each in TopologyPolicy)])
         add("--kube-reserved-cpu", metavar="QUANTITY", help="such as 300m")
         add("--system-reserved-cpu", metavar="QUANTITY", help="such as 1500m")
@@ -77,11 +95,21 @@ class Set(FleetCommand):
             action=argparse.BooleanOptionalAction,
             help="whether PCPU is given only as whole cores",
         )
+        add("--memory-manager-policy", type=str.lower, choices=[*map(str, MemoryManagerPolicy)])
+        add(
+            "--reserved-memory",
+            type=typed.items,
+            metavar="LIST",
+            help="a quantity for each NUMA node in order, such as 1Gi,1Gi",
+        )
+        add("--topology-scope", type=str.lower, choices=[*map(str, TopologyScope)])
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         name, given = parsed_args.name, vars(parsed_args)
         settings = {
-            k: None if given[k] == "" else given[k] for k in _SETTINGS if given[k] is not None
+            k: None if given[k] == "" else given[k]
+            for k in (*_SETTINGS, *_LATER_SETTINGS)
+            if given[k] is not None
         }
         edits = {key: ",".join(given[key]) for key in ("add_hosts", "remove_hosts") if given[key]}
         if edits and "hosts" in settings:

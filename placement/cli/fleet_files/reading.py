@@ -7,6 +7,7 @@ from typing import Any
 
 from yaml import Node, ScalarNode, SequenceNode
 
+from placement.cli import typed
 from placement.cli.fleet_files import nodes
 from placement.cli.fleet_files.nodes import InvalidLine, line_of
 from placement.model.descriptions.pools import Pool
@@ -88,7 +89,10 @@ class FleetFile:
         def setting(key: str, value: Node) -> object:
             if key == "full_cores_only":
                 return nodes.flag(value, key)
-            return _keyword(value, key) if key.endswith("_policy") else _joined(value, key)
+            if key == "reserved_memory":
+                return typed.items(_joined(value, key))
+            is_keyword = key.endswith(("_policy", "_scope"))
+            return _keyword(value, key) if is_keyword else _joined(value, key)
 
         return {
             key: setting(key, value)

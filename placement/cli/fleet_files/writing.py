@@ -14,7 +14,7 @@ import yaml
 from placement.cli.fleet_files import names
 from placement.cli.fleet_files.reading import POOL_KEYS
 from placement.model.descriptions.applying import uuid_of
-from placement.model.descriptions.pools import aggregate_of
+from placement.model.descriptions.pools import NO_POOL, aggregate_of
 from placement.model.fleet.providers import INVENTORY_FIELDS, Inventory
 from placement.model.fleet.states import MISSING
 from placement.model.names import COMPUTE_STATUS_DISABLED
@@ -22,6 +22,8 @@ from placement.model.names import COMPUTE_STATUS_DISABLED
 Json = Mapping[str, Any]
 
 _DEFAULTS = {key: getattr(Inventory(0), key) for key in INVENTORY_FIELDS}
+# Defaults that concern only kubelets.
+_UNSAID = [(key, NO_POOL.settings[key]) for key in ("memory_manager_policy", "topology_scope")]
 _UNLIMITED_WIDTH = 2**30
 
 
@@ -33,11 +35,7 @@ def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> 
     pool_lines = []
     for pool in pools:
         pool_lines.append(f"  {_yaml_scalar(pool['name'])}:")
-        pool_lines += [
-            f"    {k}: {_yaml_scalar(pool[k])}"
-            for k in POOL_KEYS
-            if pool.get(k) not in (None, False)
-        ]
+        pool_lines += _pool_settings(pool)
     # Hosts are identical when all that follows their name reads the same.
     alike: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for tree in trees:
@@ -50,6 +48,14 @@ def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> 
     pools_key = "pools:" if pool_lines else "pools: {}"
     trees_key = "trees:" if tree_lines else "trees: []"
     return "\n".join([pools_key, *pool_lines, trees_key, *tree_lines, ""])
+
+
+def _pool_settings(pool: Json) -> Iterator[str]:
+    for key in POOL_KEYS:
+        if not (value := pool.get(key)) or (key, value) in _UNSAID:
+            continue
+        is_list = isinstance(value, list)
+        yield f"    {key}: " + (f"[{', '.join(value)}]" if is_list else _yaml_scalar(value))
 
 
 def _body(tree: Json, uuids: bool) -> str:

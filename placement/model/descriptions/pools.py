@@ -1,15 +1,15 @@
-"""Pools: named sets of hosts, with a policy for their CPUs."""
+"""Pools: named sets of hosts, with a policy for their CPUs and memory."""
 
 import enum
 import math
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from placement.model.errors import Invalid
-from placement.model.fleet import cpus
+from placement.model.fleet import cpus, memory
 from placement.model.requests.scheduling import TopologyPolicy
 
 POOL_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}")
@@ -25,6 +25,18 @@ class CpuManagerPolicy(enum.StrEnum):
     STATIC = "static"
 
 
+class MemoryManagerPolicy(enum.StrEnum):
+    NONE = "none"
+    STATIC = "static"
+
+
+class TopologyScope(enum.StrEnum):
+    """What a kubelet aligns at once: each container by itself, or the whole pod."""
+
+    CONTAINER = "container"
+    POD = "pod"
+
+
 @dataclass(frozen=True, slots=True)
 class CpuPolicy:
     """Whether a pool's CPUs are shared or dedicated, and which are reserved.
@@ -33,22 +45,32 @@ class CpuPolicy:
     """
 
     cpu_manager_policy: CpuManagerPolicy = CpuManagerPolicy.NONE
+    # An amount is None unless somebody gave it, so that no default is added to one given later.
     kube_reserved_cpu: str | None = None
     system_reserved_cpu: str | None = None
     reserved_cpus: str | None = None  # overrides the two amounts
 
     @property
+    def amounts(self) -> dict[str, str | None]:
+        """The two amounts in force. Under `static`, the defaults hold only if neither is given."""
+        given = {key: getattr(self, key) for key in _STATIC_DEFAULTS}
+        if self.cpu_manager_policy != CpuManagerPolicy.STATIC:
+            return given
+        fallback = dict.fromkeys(given, "0") if any(given.values()) else _STATIC_DEFAULTS
+        return {key: amount or fallback[key] for key, amount in given.items()}
+
+    @property
     def reserved_count(self) -> int:
         if self.reserved_cpus is not None:
             return len(cpus.parse_cpu_list(self.reserved_cpus))
-        amounts = (self.kube_reserved_cpu, self.system_reserved_cpu)
+        amounts = self.amounts.values()
         return math.ceil(sum(cpus.parse_quantity(amount or "0") for amount in amounts))
 
     @classmethod
     def checked(
         cls, cpu_manager_policy: str = CpuManagerPolicy.NONE, **given: str | None
     ) -> "CpuPolicy":
-        """Return a valid policy with the defaults filled in, or raise Invalid.
+        """Return a valid policy, or raise Invalid.
 
         A value that is None counts as not given.
         """
@@ -58,14 +80,48 @@ class CpuPolicy:
                 (cpus.parse_cpu_list if key == "reserved_cpus" else cpus.parse_quantity)(text)
             except Invalid as error:
                 raise Invalid(f"{key}: {error}") from None
-        if cpu_manager_policy != CpuManagerPolicy.STATIC:
-            return cls(CpuManagerPolicy(cpu_manager_policy), **values)
-        policy = cls(CpuManagerPolicy.STATIC, **_STATIC_DEFAULTS | values)
-        if not policy.reserved_count:
+        policy = cls(CpuManagerPolicy(cpu_manager_policy), **values)
+        if cpu_manager_policy == CpuManagerPolicy.STATIC and not policy.reserved_count:
             raise Invalid(
                 "cpu_manager_policy static needs at least one reserved CPU, or exclusive claims "
                 "could leave the system none to run on. Set kube_reserved_cpu or "
                 "system_reserved_cpu above zero, or name some reserved_cpus."
+            )
+        return policy
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryPolicy:
+    """Whether a pool's kubelets tie memory to NUMA nodes, and how much of each they keep."""
+
+    memory_manager_policy: MemoryManagerPolicy = MemoryManagerPolicy.NONE
+    reserved_memory: tuple[str, ...] = ()  # a quantity for each NUMA node, in the order of ids
+
+    @property
+    def is_static(self) -> bool:
+        return self.memory_manager_policy == MemoryManagerPolicy.STATIC
+
+    @property
+    def reserved_bytes(self) -> list[int]:
+        return [memory.parse_bytes(each) for each in self.reserved_memory]
+
+    @classmethod
+    def checked(
+        cls,
+        memory_manager_policy: str = MemoryManagerPolicy.NONE,
+        reserved_memory: Sequence[str] | None = None,
+    ) -> "MemoryPolicy":
+        """Return a valid policy, or raise Invalid."""
+        quantities = tuple(each.strip() for each in reserved_memory or ())
+        policy = cls(MemoryManagerPolicy(memory_manager_policy), quantities)
+        try:
+            reserved = policy.reserved_bytes
+        except Invalid as error:
+            raise Invalid(f"reserved_memory: {error}") from None
+        if policy.is_static and not any(reserved):
+            raise Invalid(
+                "memory_manager_policy static needs some reserved memory, as a kubelet does. Set "
+                "reserved_memory to a quantity for each NUMA node, such as 1Gi and 1Gi."
             )
         return policy
 
@@ -77,29 +133,51 @@ class Pool:
     cpu: CpuPolicy = CpuPolicy()
     topology_policy: TopologyPolicy | None = None  # None is `dynamic`
     full_cores_only: bool = False
+    memory: MemoryPolicy = MemoryPolicy()
+    topology_scope: TopologyScope = TopologyScope.CONTAINER
 
     @classmethod
     def of_settings(cls, name: str, given: Mapping[str, Any]) -> "Pool":
         """Return the pool with these `settings` and the other defaults, or raise Invalid."""
-        cpu = {each.name: given[each.name] for each in fields(CpuPolicy) if each.name in given}
+
+        def given_of(policy: type) -> dict[str, Any]:
+            return {each.name: given[each.name] for each in fields(policy) if each.name in given}
+
         topology = given.get("topology_policy", DYNAMIC)
-        policy = None if topology == DYNAMIC else TopologyPolicy(topology)
-        full_cores_only = given.get("full_cores_only", False)
-        return cls(name, given["hosts"], CpuPolicy.checked(**cpu), policy, full_cores_only)
+        return cls(
+            name,
+            given["hosts"],
+            CpuPolicy.checked(**given_of(CpuPolicy)),
+            None if topology == DYNAMIC else TopologyPolicy(topology),
+            given.get("full_cores_only", False),
+            MemoryPolicy.checked(**given_of(MemoryPolicy)),
+            TopologyScope(given.get("topology_scope", TopologyScope.CONTAINER)),
+        )
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """The hosts and the policies, by their names in the API."""
+    def given_settings(self) -> dict[str, Any]:
+        """The `settings` with None for each amount of CPU that nobody gave. Changes start here."""
         return {
             "hosts": self.hosts,
             **asdict(self.cpu),
             "topology_policy": self.topology_policy or DYNAMIC,
             "full_cores_only": self.full_cores_only,
+            "memory_manager_policy": self.memory.memory_manager_policy,
+            "reserved_memory": list(self.memory.reserved_memory),
+            "topology_scope": self.topology_scope,
         }
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The hosts and the policies in force, by their names in the API."""
+        return self.given_settings | self.cpu.amounts
 
     @property
     def aggregate(self) -> str:
         return aggregate_of(self.name)
+
+
+NO_POOL = Pool("", "")  # it has the defaults
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +194,9 @@ class PoolReport:
 
 @dataclass(frozen=True, slots=True)
 class HostSettings:
-    """The pool that names a host, if any, and the CPU policy that follows from that."""
+    """The pool that names a host, without its host list. If none does, it is `NO_POOL`."""
 
-    pool: str | None = None
-    cpu: CpuPolicy = CpuPolicy()
+    pool: Pool = NO_POOL
     # If no pool names it: the listed names that are similar to its own, each with its pool.
     similar_hosts: dict[str, str] = field(default_factory=dict)
 

@@ -212,6 +212,11 @@ def pci_traits(vendor: str | None, product: str | None = None) -> Iterator[str]:
             yield f"CUSTOM_PCI_ID_{vendor}_{product}".upper()
 
 
+def divided_trait(resource_class: str) -> str:
+    """Return the trait of a host whose kubelet offers this class in other units than it has."""
+    return f"CUSTOM_KUBELET_DIVIDES_{resource_class}"
+
+
 def fpga_traits(maker: str, region_id: str | None, function_id: str | None) -> Iterator[str]:
     """Yield a slot's traits. The names are Cyborg's, so that its device profiles work."""
     yield f"CUSTOM_FPGA_{maker}"

@@ -1,6 +1,5 @@
 """Writing host pools, and keeping each pool's aggregate on exactly the hosts that it names."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
@@ -39,11 +38,10 @@ def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport
     scope.require_whole_fleet(connection, "change a pool")
     wanted = set(hostlists.expand(pool.hosts, limits.max_hosts))
     lock_membership(connection)
-    values = dataclasses.asdict(pool.cpu) | {
-        "hosts": pool.hosts,
+    values = pool.given_settings | {
         "host_count": len(wanted),
         "topology_policy": pool.topology_policy,
-        "full_cores_only": pool.full_cores_only,
+        "reserved_memory": " ".join(pool.memory.reserved_memory) or None,
     }
     had_full_cores = connection.scalar(_FULL_CORES_ONLY, {"pool": pool.name})
     if not connection.execute(sa.update(pools).where(pools.c.name == pool.name), values).rowcount:

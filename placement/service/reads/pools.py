@@ -1,6 +1,5 @@
 """Reading host pools."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -12,11 +11,15 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import pool_hosts, pools, provider_aggregates, provider_states, providers
 from placement.model.descriptions import hostlists
 from placement.model.descriptions.pools import (
+    NO_POOL,
     CpuManagerPolicy,
     CpuPolicy,
     HostSettings,
+    MemoryManagerPolicy,
+    MemoryPolicy,
     Pool,
     PoolReport,
+    TopologyScope,
 )
 from placement.model.errors import NameNotFound
 from placement.model.requests.scheduling import TopologyPolicy
@@ -38,9 +41,9 @@ _OF_HOST = (
     .outerjoin(provider_states)
     .where(pool_hosts.c.host == sa.bindparam("host"))
 )
-_CPU_POLICY = pools.c[tuple(field.name for field in dataclasses.fields(CpuPolicy))]
+_POLICIES = [pools.c[key] for key in NO_POOL.settings if key != "hosts"]
 _LISTED_AS = (
-    sa.select(*pool_hosts.c["host", "pool", "short_name"], *_CPU_POLICY)
+    sa.select(*pool_hosts.c["host", "pool", "short_name"], pools.c.name, *_POLICIES)
     .join_from(pool_hosts, pools)
     .where(pool_hosts.c.short_name.in_(KEYS))
 )
@@ -51,7 +54,7 @@ _HOSTS_IN_NO_POOL = sa.select(providers.c.name).where(
 
 
 def all_pools(connection: sa.Connection) -> list[Pool]:
-    return [_pool(row) for row in connection.execute(_ALL)]
+    return [_pool(row, row.hosts) for row in connection.execute(_ALL)]
 
 
 def pool_reports(connection: sa.Connection) -> list[PoolReport]:
@@ -70,7 +73,7 @@ def pool_reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
     """Return the report of the pool that names `host`, if any. It lists no other host."""
     return [
         PoolReport(
-            _pool(row),
+            _pool(row, row.hosts),
             row.host_count,
             row.member_count,
             {host: row.waiting_for} if row.waiting_for else {},
@@ -80,10 +83,10 @@ def pool_reports_for(connection: sa.Connection, host: str) -> list[PoolReport]:
 
 
 def pool_of_host(connection: sa.Connection, host: str) -> HostSettings:
-    """Return a host's pool and CPU policy. Agents ask in every round, so it is one look-up."""
+    """Return a host's pool and its policies. Agents ask in every round, so it is one look-up."""
     rows = rows_for(connection, _LISTED_AS, [hostlists.short_name(host)])
     if own := next((row for row in rows if row.host == host), None):
-        return HostSettings(own.pool, _cpu_policy(own))
+        return HostSettings(_pool(own, hosts=""))
     similar = {row.host: row.pool for row in rows if hostlists.is_similar(row.host, host)}
     return HostSettings(similar_hosts=similar)
 
@@ -94,18 +97,18 @@ def topology_policies(connection: sa.Connection, by: str = "name") -> dict[str, 
     return {key: TopologyPolicy(policy) for key, policy in rows if policy}
 
 
-def _cpu_policy(row: Any) -> CpuPolicy:
-    return CpuPolicy(
-        CpuManagerPolicy(row.cpu_manager_policy),
-        row.kube_reserved_cpu,
-        row.system_reserved_cpu,
-        row.reserved_cpus,
+def _pool(row: Any, hosts: str) -> Pool:
+    cpus = row.kube_reserved_cpu, row.system_reserved_cpu, row.reserved_cpus
+    reserved_memory = tuple((row.reserved_memory or "").split())
+    return Pool(
+        row.name,
+        hosts,
+        CpuPolicy(CpuManagerPolicy(row.cpu_manager_policy), *cpus),
+        row.topology_policy and TopologyPolicy(row.topology_policy),
+        row.full_cores_only,
+        MemoryPolicy(MemoryManagerPolicy(row.memory_manager_policy), reserved_memory),
+        TopologyScope(row.topology_scope),
     )
-
-
-def _pool(row: Any) -> Pool:
-    topology_policy = row.topology_policy and TopologyPolicy(row.topology_policy)
-    return Pool(row.name, row.hosts, _cpu_policy(row), topology_policy, row.full_cores_only)
 
 
 def _reports(connection: sa.Connection, rows: Sequence[Any]) -> list[PoolReport]:
@@ -113,7 +116,7 @@ def _reports(connection: sa.Connection, rows: Sequence[Any]) -> list[PoolReport]
     similar = _similar_hosts(connection) if is_any_short else {}
     return [
         PoolReport(
-            _pool(row),
+            _pool(row, row.hosts),
             row.host_count,
             row.member_count,
             _waiting(connection, row.aggregate),

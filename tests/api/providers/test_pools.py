@@ -105,6 +105,10 @@ BAD_POOLS = {
     "reserved_cpus.": {"reserved_cpus": ""},
     "kube_reserved_cpu: 'lots'": {"kube_reserved_cpu": "lots"},
     "reserved_cpus: '3-1'": {"reserved_cpus": "3-1"},
+    "reserved_memory: '1GB'": {"reserved_memory": ["1Gi", "1GB"]},
+    "reserved_memory: '500m'": {"reserved_memory": ["500m"]},
+    "needs some reserved memory": {"memory_manager_policy": "static", "reserved_memory": ["0"]},
+    "topology_scope": {"topology_scope": "node"},
     "topology_policy": {"topology_policy": "strict"},
     "n[2-1]": {"hosts": "n[2-1]"},
 }
@@ -199,6 +203,37 @@ def test_a_patch_changes_what_it_names_and_keeps_the_rest(api):
     assert (pool["hosts"], pool["reserved_cpus"]) == ("n[2-4]", None)
     assert (pool["cpu_manager_policy"], pool["topology_policy"]) == ("static", "restricted")
     assert members(api, "pinned") == ["n2", "n3"]
+
+
+KUBE, SYSTEM = "kube_reserved_cpu", "system_reserved_cpu"
+AMOUNTS = {
+    "one on a new pool": ([{KUBE: "1"}], ("1", "0")),
+    "one in place of the defaults": ([{}, {"full_cores_only": True}, {SYSTEM: "1"}], ("0", "1")),
+    "one after the other": ([{KUBE: "1"}, {SYSTEM: "2"}], ("1", "2")),
+    "a default that was given": ([{KUBE: "300m", SYSTEM: "1500m"}, {KUBE: "1"}], ("1", "1500m")),
+    "the only one taken back": ([{KUBE: "1"}, {KUBE: None}], ("300m", "1500m")),
+}
+
+
+@pytest.mark.parametrize(("patches", "expected"), AMOUNTS.values(), ids=list(AMOUNTS))
+def test_no_default_is_added_to_an_amount_that_was_given(api, patches, expected):
+    for fields in patches:
+        pool = patch(api, hosts="n1", cpu_manager_policy="static", **fields).json
+
+    for_agent = api.get("/reports/settings?host=n1").json
+    assert (pool[KUBE], pool[SYSTEM]) == (for_agent[KUBE], for_agent[SYSTEM]) == expected
+
+
+def test_an_agent_is_told_the_memory_policy_and_the_scope(api):
+    fields = {
+        "memory_manager_policy": "static",
+        "reserved_memory": ["1.5Gi", "0"],
+        "topology_scope": "pod",
+    }
+    put(api, **fields)
+
+    assert patch(api, add_hosts="n3").json.items() >= fields.items()
+    assert api.get("/reports/settings?host=n3").json.items() >= fields.items()
 
 
 def test_a_refused_patch_changes_nothing(api):

@@ -71,6 +71,8 @@ def _populate(api, database):
     api.post(f"/resource_providers/{uuid_of('general-01')}/heartbeat", beat, expect=204)
     _report(api)
     api.put("/pools/whole", {"hosts": "h", "full_cores_only": True}, expect=200)
+    kubelets = {"memory_manager_policy": "static", "reserved_memory": ["1Gi", "0"]}
+    api.put("/pools/kubelets", kubelets | {"hosts": "k", "topology_scope": "pod"}, expect=200)
     api.put("/quotas/project", {"limits": {"PCPU": 8, "DISK_GB": 0}}, expect=200)
     request = schedule_body({"PCPU": 2, "FPGA_CONTEXT": 1}, ["job"], ttl=60, strategy="tight")
     (placement,) = api.post("/schedule", request, expect=200).json["placements"]

@@ -17,14 +17,19 @@ from placement.api.reference.json_schema import (
     uuid,
 )
 from placement.api.routes import cpus, pools
-from placement.model.descriptions.pools import DYNAMIC, CpuManagerPolicy
+from placement.model.descriptions.pools import (
+    DYNAMIC,
+    CpuManagerPolicy,
+    MemoryManagerPolicy,
+    TopologyScope,
+)
 from placement.model.errors import Conflict, CpusInUse, PoolConflict
 from placement.model.requests.scheduling import TopologyPolicy
 
 area = Area(
     "Pools and CPU ids",
-    "A pool is a named aggregate of hosts with a policy for their CPUs. Where a provider reports "
-    "its cores, every `PCPU` claim on it gets exact ids.",
+    "A pool is a named aggregate of hosts with a policy for their CPUs and memory. Where a "
+    "provider reports its cores, every `PCPU` claim on it gets exact ids.",
     meanings={
         "name": "The name of the pool.",
         "pools": "In the order of their names.",
@@ -33,11 +38,18 @@ area = Area(
         "add_hosts": "A host list to add to the pool's. Those that it has already are ignored.",
         "remove_hosts": "A host list to take out of it. Those that it lacks are ignored.",
         "cpu_manager_policy": "`static` hosts report `PCPU`, and `none` (the default) `VCPU`.",
-        "kube_reserved_cpu": "CPUs kept from claims, such as `300m` (the default under `static`).",
-        "system_reserved_cpu": "The same, `1500m` by default. The sum of the two is rounded up.",
+        "kube_reserved_cpu": "CPUs kept from claims, such as `300m`. Under `static` it is "
+        "`300m` if neither amount is given, and `0` if only the other is.",
+        "system_reserved_cpu": "The same, with `1500m`. The sum of the two is rounded up.",
         "reserved_cpus": "A kernel cpu list that takes the place of the two amounts.",
         "topology_policy": "The hosts' own policy. `dynamic` (the default) obeys each request.",
         "full_cores_only": "Whether `PCPU` is given only as whole cores. False unless given.",
+        "memory_manager_policy": "`static` if the hosts' kubelets tie the memory of Guaranteed "
+        "pods to NUMA nodes, and otherwise `none` (the default).",
+        "reserved_memory": "The memory kept from claims on each NUMA node in order, as quantities "
+        "such as `1Gi`. A `memory_manager_policy` of `static` needs it, and `none` ignores it.",
+        "topology_scope": "Whether the hosts' kubelets align each `container` (the default) or "
+        "the whole `pod`.",
         "host_count": "How many hosts the list names.",
         "member_count": "How many of those exist.",
         "waiting": "Hosts that must be drained before a change applies, each with the reason.",
@@ -52,19 +64,22 @@ area = Area(
     },
 )
 
-CPU_POLICY = {
+POLICIES = {
     "cpu_manager_policy": choice(*map(str, CpuManagerPolicy)),
     "kube_reserved_cpu": nullable(text("300m")),
     "system_reserved_cpu": nullable(text("1500m")),
     "reserved_cpus": nullable(text("0,24")),
+    "topology_policy": choice(DYNAMIC, *map(str, TopologyPolicy)),
+    "full_cores_only": flag(False),
+    "memory_manager_policy": choice(*map(str, MemoryManagerPolicy)),
+    "reserved_memory": array(text("1Gi")),
+    "topology_scope": choice(*map(str, TopologyScope)),
 }
 _POOL = record(
     name=text("pinned"),
     aggregate=uuid(AGGREGATE, "aggregate"),
     hosts=text("compute-[1-8]"),
-    **CPU_POLICY,
-    topology_policy=choice(DYNAMIC, *map(str, TopologyPolicy)),
-    full_cores_only=flag(False),
+    **POLICIES,
     host_count=count(8),
     member_count=count(8),
     waiting=keyed(text("compute-3", title="host"), text("4 VCPU are still claimed")),

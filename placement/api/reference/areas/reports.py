@@ -63,7 +63,7 @@ area.describe(
         "The settings.",
         record(
             pool=nullable(text("pinned")),
-            **pools.CPU_POLICY,
+            **pools.POLICIES,
             similar_hosts=keyed(text("compute-1.example.org", title="host"), text("pinned")),
         ),
     ),

@@ -53,6 +53,8 @@ def _differs(part: str, old: Contents, new: Contents) -> bool:
 def _format(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, list):
+        return _format(", ".join(value))
     return "(none)" if value in (None, "") else str(value)
 
 

@@ -6,7 +6,6 @@ A record is JSON, whose keys are a stored format. It has no key for a part that 
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -55,13 +54,13 @@ def parse_of_pool(text: str) -> Pool:
     return Pool.of_settings("", orjson.loads(text))
 
 
-def of_pools(connection: sa.Connection) -> dict[str, dict[str, Any]]:
-    """Return the settings that files last gave each pool, with the defaults, by its name."""
-    return {name: parse_of_pool(text).settings for name, text in connection.execute(OF_POOLS)}
+def of_pools(connection: sa.Connection) -> dict[str, Pool]:
+    """Return what files last said of each pool, by its name."""
+    return {name: parse_of_pool(text) for name, text in connection.execute(OF_POOLS)}
 
 
 def store_of_pool(connection: sa.Connection, pool: Pool) -> None:
-    text = orjson.dumps(pool.settings).decode()
+    text = orjson.dumps(pool.given_settings).decode()
     connection.execute(_SET_OF_POOL, {"pool": pool.name, "fleet_record": text})
 
 

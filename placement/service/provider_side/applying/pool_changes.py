@@ -1,8 +1,8 @@
 """Writing the pools that differ from their description."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from collections.abc import Sequence, Set
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -37,16 +37,16 @@ def make_plan(
     steps, to_record, left, touched = [], [], [], set()
     for each in described:
         pool, stored = each.pool, present.get(each.pool.name)
-        if stored not in (None, pool) and not prune:
+        if stored and _differs(stored, pool) and not prune:
             with error_context(f"pools.{pool.name}"):
                 pool = _merged(each, records.get(pool.name), present[pool.name], listed)
-            if pool != each.pool:
+            if _differs(pool, each.pool):
                 left.append(_change(pool, each.pool))
-        if pool != stored:
+        if _differs(stored, pool):
             steps.append((stored, pool))
             touched |= _touched(stored, pool, limits)
         # A changed pool may be deleted and made anew, without its record.
-        if pool != stored or each.pool.settings != records.get(pool.name):
+        if _differs(stored, pool) or _differs(records.get(pool.name), each.pool):
             scope.require_whole_fleet(connection, "change a pool")
             to_record.append(each.pool)
     return PoolPlan(steps, to_record, left, set(pools.roots_named(connection, touched)))
@@ -65,6 +65,11 @@ def write(connection: sa.Connection, plan: PoolPlan, limits: Limits) -> None:
         fleet_records.store_of_pool(connection, pool)
 
 
+def _differs(old: Pool | None, new: Pool) -> bool:
+    """Return True unless the same settings are in force, whether given or by default."""
+    return old is None or old.settings != new.settings
+
+
 def _touched(old: Pool | None, new: Pool, limits: Limits) -> set[str]:
     """Return the hosts that join or leave a pool, or all if their free room changes."""
     after = set(_hosts(new, limits))
@@ -79,15 +84,15 @@ def _hosts(pool: Pool, limits: Limits) -> list[str]:
         return hostlists.expand(pool.hosts, limits.max_hosts)
 
 
-def _merged(
-    given: PoolSpec, record: Mapping[str, Any] | None, stored: Pool, listed: Set[str]
-) -> Pool:
+def _merged(given: PoolSpec, record: Pool | None, stored: Pool, listed: Set[str]) -> Pool:
     """Return the pool with the settings and the hosts that others gave it.
 
     Of those hosts it loses the ones that are `listed` in another pool.
     """
-    base = record or Pool(stored.name, "").settings
-    fields = merging.merged_fields(given.pool.settings, given.stated, base, stored.settings)
+    base = (record or Pool(stored.name, "")).given_settings
+    fields = merging.merged_fields(
+        given.pool.given_settings, given.stated, base, stored.given_settings
+    )
     now = set(hostlists.expand_stored(stored.hosts))
     others = now.difference(listed, hostlists.expand_stored(base["hosts"]) if record else ())
     if others:
