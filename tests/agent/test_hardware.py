@@ -148,11 +148,12 @@ def test_the_memory_of_a_gpu_goes_with_the_gpu(tmp_path):
 
 RESERVATIONS = {
     "the defaults take a core": ({}, {0, 24}, [10, 12, 12, 12]),
-    "800m takes a thread": ({"system_reserved_cpu": "500m"}, {0}, [11, 12, 12, 12]),
+    "800m takes a thread": ({"system_reserved_cpu": "800m"}, {0}, [11, 12, 12, 12]),
+    "one amount has no default added": ({"kube_reserved_cpu": "1"}, {0}, [11, 12, 12, 12]),
     "3 break one core": ({"system_reserved_cpu": "2.5"}, {0, 4, 24}, [9, 12, 12, 12]),
-    "4 stay on a node": ({"system_reserved_cpu": "3700m"}, {0, 4, 24, 28}, [8, 12, 12, 12]),
+    "4 stay on a node": ({"system_reserved_cpu": "4"}, {0, 4, 24, 28}, [8, 12, 12, 12]),
     "14 take a node and a core": (
-        {"system_reserved_cpu": "13.7"},
+        {"system_reserved_cpu": "14"},
         {*range(0, 48, 4), 1, 25},
         [0, 10, 12, 12],
     ),
@@ -186,7 +187,7 @@ def test_policy_none_reserves_nothing(tmp_path):
     ("hostname", "policy", "cause"),
     [
         ("h", static(reserved_cpus="0,24"), "names CPU 24, but this host's online CPUs are 0-7"),
-        ("h", static(system_reserved_cpu="8"), "come to 9 CPUs, but this host has only 8"),
+        ("h", static(system_reserved_cpu="9"), "come to 9 CPUs, but this host has only 8"),
         ("h" * 195, NO_POOL, "host name is too long"),
     ],
     ids=["absent id", "too many", "long name"],
