@@ -1,4 +1,5 @@
-# The agent, on every Linux node. It reports the hardware, and which CPUs the kubelet has given out.
+# The agent, on every Linux node. It reports the hardware, and what the kubelet has given to pods.
+# It has no probe: it serves nothing, and the service shows a host as down if its agent stalls.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: placement-agent, namespace: placement}
@@ -38,21 +39,30 @@ spec:
           resources:
             requests: {cpu: 10m, memory: 64Mi}
           securityContext:
-            runAsUser: 0  # cpu_manager_state is root's, with mode 0600
+            runAsUser: 0  # the kubelet's files are root's, with mode 0600
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             readOnlyRootFilesystem: true
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
-            # The whole folder, since the kubelet replaces the file. Without the propagation, this
+            # The whole folder, since the kubelet replaces its files. Without the propagation, this
             # container would keep other pods' volumes mounted.
             - name: kubelet
               mountPath: /var/lib/kubelet
               readOnly: true
               mountPropagation: HostToContainer
+            # An empty folder covers each that has secrets or sockets, and so the volumes that are
+            # mounted there later. Each must exist on the node, or the container cannot start:
+            # remove the line for `pki` if your kubelets have another --cert-dir.
+            - {name: cover, mountPath: /var/lib/kubelet/pods, readOnly: true}
+            - {name: cover, mountPath: /var/lib/kubelet/plugins, readOnly: true}
+            - {name: cover, mountPath: /var/lib/kubelet/plugins_registry, readOnly: true}
+            - {name: cover, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: cover, mountPath: /var/lib/kubelet/pki, readOnly: true}
             - {name: machine-id, mountPath: /etc/machine-id, readOnly: true}
             - {name: token, mountPath: /etc/placement, readOnly: true}
       volumes:
         - {name: kubelet, hostPath: {path: /var/lib/kubelet, type: Directory}}
+        - {name: cover, emptyDir: {}}
         - {name: machine-id, hostPath: {path: /etc/machine-id, type: File}}
         - {name: token, secret: {secretName: placement-agent}}

@@ -95,6 +95,52 @@ def test_a_read_only_view_of_a_writable_file_system_is_no_room(tmp_path):
     assert (found.disk, found.exports) == (0, [])
 
 
+@pytest.mark.parametrize(("options", "disk"), [("rw", 100), ("ro", 0)])
+def test_for_the_whole_host_a_read_only_view_counts_if_the_disk_is_writable(
+    tmp_path, options, disk
+):
+    folder = "/var/lib/kubelet"
+    mounts = ("overlay", "/", "overlay"), ("/dev/sda1", folder, "ext4", options)
+    mount(tmp_path, *mounts, flags={"/": "ro", folder: "ro,relatime"})
+
+    found = StorageDiscovery(tmp_path, "host0", PurePosixPath(folder), whole_host=True).discover()
+
+    assert found.disk == disk
+
+
+def test_the_volumes_of_pods_are_no_exports(tmp_path):
+    points = [
+        f"/var/lib/kubelet/pods/{uuid_of('pod')}/volumes/kubernetes.io~nfs/data",
+        f"/data/k8s/pods/{uuid_of('pod')}/volume-subpaths/data/app/0",
+        "/data/k8s/plugins/kubernetes.io/csi/nfs.csi.k8s.io/3f/globalmount",
+    ]
+    mounts = (nfs(number, point=point) for number, point in enumerate(points))
+    mount(tmp_path, ROOT_DISK, nfs(9, point="/srv/pods/a/volumes/b"), *mounts)
+
+    assert exports_of(tmp_path) == {EXPORT: 100}
+
+
+@pytest.mark.engine
+def test_an_export_that_was_a_pods_volume_is_deleted_once_nothing_uses_it(site):
+    kinds = ("idle", "claimed", "disabled", "mounted")
+    volumes = {kind: nfs(n, f"/pvc-{uuid_of(kind)}") for n, kind in enumerate(kinds, 1)}
+    names = {kind: f"export:10.0.0.{n}:/pvc-{uuid_of(kind)}" for n, kind in enumerate(kinds, 1)}
+    root = site.machine().root
+    mount(root, nfs(9), *volumes.values())
+    site.agent().report()
+    site.claim(names["claimed"], DISK_GB=1)
+    site.admin.set_status(uuid_of(names["disabled"]), enabled=False)
+
+    def left():
+        site.agent().report()
+        return {name for name in site.names() if name.startswith("export:")}
+
+    mount(root, volumes["mounted"])
+    assert left() == {EXPORT, names["claimed"], names["disabled"], names["mounted"]}
+    site.release()
+    assert left() == {EXPORT, names["disabled"], names["mounted"]}
+
+
 def test_long_names_are_cut_and_stay_apart(tmp_path):
     mount(tmp_path, *(nfs(9, f"/{'x' * 200}/{end}") for end in "ab"))
 

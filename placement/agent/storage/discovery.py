@@ -1,6 +1,7 @@
 """Which of a host's file systems count as DISK_GB, and how large they are."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,11 @@ from placement.model.errors import Invalid
 from placement.model.fleet.providers import MAX_AMOUNT
 
 ROOT_DISK = PurePosixPath("/")
+
+# Where a kubelet mounts volumes, wherever its own folder is. They are the pods', and no host's.
+_OF_PODS = re.compile(
+    r"/pods/[^/]+/(volumes/[^/]+~|volume-subpaths/)|/plugins/kubernetes\.io/|/kubelet/plugins/"
+)
 
 _Sizes = Mapping[PurePosixPath, int]  # in GiB, by path
 
@@ -36,9 +42,11 @@ class StorageDiscovery:
         hostname: str,
         disk: PurePosixPath = ROOT_DISK,
         probes: Probes | None = None,
+        *,
+        whole_host: bool = False,
     ) -> None:
         self._root, self._hostname, self._disk = root, hostname, disk
-        self._probes = probes or Probes()
+        self._probes, self._whole_host = probes or Probes(), whole_host
         self._last_sizes: _Sizes = {}
 
     def discover(self) -> Storage:
@@ -123,7 +131,7 @@ class StorageDiscovery:
         warnings: list[str],
     ) -> bool | None:
         """Return whether the disk is local and not exported, or None if that cannot be known."""
-        why = local.why_not_local(disk)
+        why = local.why_not_local(disk, whole_host=self._whole_host)
         if disk and not why:
             if is_mounted or any(self._is_on(disk, path, table) for path in listed or ()):
                 why = "it is exported, and counts as that export"
@@ -169,7 +177,7 @@ class StorageDiscovery:
 
 
 def _network_mounts(table: list[Mount], warnings: list[str]) -> Iterator[Export]:
-    for mount in table:
+    for mount in (each for each in table if not _OF_PODS.search(str(each.point))):
         try:
             if export := exports.shown_by(mount):
                 yield export

@@ -53,15 +53,19 @@ def backing_mount(root: Path, path: PurePosixPath, table: list[Mount]) -> Mount 
     return mount
 
 
-def why_not_local(mount: Mount | None) -> str | None:
-    """Return why a mount is no room of the host's own, or None if it is."""
+def why_not_local(mount: Mount | None, *, whole_host: bool = False) -> str | None:
+    """Return why a mount is no room of the host's own, or None if it is.
+
+    For the `whole_host`, it does not matter that the agent's own view of it is read-only.
+    """
     if mount is None or not mount.fs_type:
         return "the mount table does not say what it lies on"
     if mount.fs_type not in _SINGLE_HOST_TYPES:
         return f"{mount.fs_type!r} is not known to be a file system on a local disk"
     if _NOT_A_DISK.match(mount.source):
         return f"{mount.source!r} is not a local disk"
-    return "it is read-only" if mount.is_read_only else None
+    is_closed = mount.is_read_only and not (whole_host and mount.is_writable_elsewhere)
+    return "it is read-only" if is_closed else None
 
 
 def are_pooled(one: Mount, other: Mount, table: list[Mount]) -> bool:

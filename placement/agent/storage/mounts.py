@@ -29,6 +29,7 @@ class Mount:
     device: str | None = None  # major:minor, which only mountinfo gives, like the ids
     id: bytes = b""
     parent_id: bytes = b""
+    is_writable_elsewhere: bool = False  # the file system is, whatever this mount of it allows
 
     @property
     def is_read_only(self) -> bool:
@@ -114,4 +115,5 @@ def _parse(pattern: re.Pattern[bytes], line: bytes) -> Mount | None:
         fields.get("device", b"").decode() or None,
         fields.get("id", b""),
         fields.get("parent_id", b""),
+        b"rw" in fields["options"].rstrip().split(b","),
     )

@@ -14,7 +14,12 @@ from placement.model.descriptions.applying import Cpus, error_context
 from placement.model.descriptions.reports import Report, ReportedExport, ReportedProvider
 from placement.model.errors import Invalid
 from placement.model.fleet.providers import Inventory
-from placement.service.provider_side.reporting import export_decisions, exports, transaction
+from placement.service.provider_side.reporting import (
+    export_decisions,
+    exports,
+    pod_volumes,
+    transaction,
+)
 from placement.service.reads.pools import pool_of_host
 
 route = Routes(extension=extensions.REPORTS)
@@ -49,6 +54,8 @@ def report_host(call: Call) -> Reply:
     if report.exports is not None:
         done = call.db.read(exports.outcome_if_done, report.host, report.exports)
         outcomes.append(done or call.write(exports.take_in, report.host, report.exports, *who))
+        if volumes := call.db.read(pod_volumes.unused):
+            outcomes.append(call.write(pod_volumes.delete, set(volumes)))
     return Reply(
         {
             "changes": [dataclasses.asdict(change) for each in outcomes for change in each.changes],

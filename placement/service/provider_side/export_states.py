@@ -22,9 +22,12 @@ def has_hosts(aggregate: sa.ColumnElement[str]) -> conditions.Condition:
     return conditions.probe(_host, _host.c.aggregate == aggregate, _host.c.sharing == sa.false())
 
 
-_IS_MOUNTED = conditions.probe(
-    _joined, _joined.c.provider_id == providers.c.id, has_hosts(_joined.c.aggregate)
-)
+def is_mounted(export_id: sa.ColumnElement[int]) -> conditions.Condition:
+    """Return the condition that some host is in one of an export's aggregates."""
+    is_own = _joined.c.provider_id == export_id
+    return conditions.probe(_joined, is_own, has_hosts(_joined.c.aggregate))
+
+
 _HAS_OLDER_TWIN = conditions.probe(
     _own.join(_older, _older.c.name == _own.c.name),
     _own.c.provider_id == providers.c.id,
@@ -32,7 +35,9 @@ _HAS_OLDER_TWIN = conditions.probe(
     _older.c.file_system == _own.c.file_system,
 )
 _STATES = (
-    sa.select(providers.c.id, provider_states.c.missing, _IS_MOUNTED, _HAS_OLDER_TWIN)
+    sa.select(
+        providers.c.id, provider_states.c.missing, is_mounted(providers.c.id), _HAS_OLDER_TWIN
+    )
     .add_columns(reports.c.record)
     .select_from(providers.outerjoin(provider_states).outerjoin(reports))
     .where(providers.c.id.in_(KEYS))
@@ -86,8 +91,8 @@ def update(connection: sa.Connection, export_ids: set[int]) -> None:
     # Locked first, or a host that leaves would not see another that joins at the same time.
     generations.lock_more(connection, export_ids)
     for row in rows_for(connection, _STATES, export_ids):
-        own_id, was_missing, is_mounted, has_twin, _ = row
-        if (missing := bool(has_twin or not is_mounted or _is_held_back(row))) != bool(was_missing):
+        own_id, was_missing, has_host, has_twin, _ = row
+        if (missing := bool(has_twin or not has_host or _is_held_back(row))) != bool(was_missing):
             records.set_missing(connection, own_id, own_id, missing)
 
 
