@@ -289,8 +289,14 @@
 # Intended scope(s): project
 #"placement:schedule:adopt": "rule:admin_or_service_api or rule:scheduler_api"
 
-# Report which CPUs a host's kubelet has given to pods, and correct
-# their claims.
+# Say of each of some hosts whose leaving would make a pod fit, and
+# change nothing.
+# POST  /schedule/victims
+# Intended scope(s): project
+#"placement:schedule:victims": "rule:admin_or_service_api or rule:scheduler_api"
+
+# Report what a host's kubelet has given to pods, and correct their
+# claims.
 # POST  /reports/pods
 # Intended scope(s): project
 #"placement:reports:pods": "rule:admin_or_service_api or rule:agent_api"
@@ -412,7 +418,7 @@
 # Intended scope(s): project
 #"placement:fleet:apply": "rule:admin_or_service_api"
 
-# Show the pool and the CPU policy under which a host is to report.
+# Show the pool and the policies under which a host is to report.
 # GET  /reports/settings
 # Intended scope(s): project
 #"placement:reports:settings": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"

@@ -20,7 +20,11 @@ _LIST_OPTIONS = {
     "preferred": ("TRAIT", "a trait that ranks a host higher"),
     "unsplit": ("CLASS", "a class that must come from one provider"),
 }
-_CONTAINER_OPTIONS = {"container": False, "init_container": True}  # whether it is an init one
+_CONTAINER_OPTIONS = {
+    "container": {},
+    "init_container": {"init": True},
+    "sidecar": {"sidecar": True},
+}
 _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
 _COPIED = (*_CHOICES, "pool", "limit", "ttl", "duration", "root_required", "count", "reservation")
 _OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer", "gang")
@@ -44,6 +48,7 @@ def add_wanted(
         meaning = "start a container of a pod, which is laid out as the kubelet would"
         add("--container", action=_InOrder, metavar="NAME", help=meaning)
         add("--init-container", action=_InOrder, metavar="NAME", help="start one that ends first")
+        add("--sidecar", action=_InOrder, metavar="NAME", help="start an init one that runs on")
     add(
         "--resources",
         action=_InOrder,
@@ -159,7 +164,7 @@ def _containers(parts: list[tuple[str, Any]]) -> list[dict[str, Any]]:
     containers: list[dict[str, Any]] = []
     for option, value in parts:
         if option in _CONTAINER_OPTIONS:
-            containers.append({"name": value, "resources": {}, "init": _CONTAINER_OPTIONS[option]})
+            containers.append({"name": value, "resources": {}, **_CONTAINER_OPTIONS[option]})
         elif option == "resources" and containers:
             pairs = [*containers[-1]["resources"].items(), *value]
             containers[-1]["resources"] = typed.amounts_of(

@@ -31,6 +31,11 @@ class ConsumerRoutes(Core):
         answer = self.request("POST", "/schedule/verdicts", request, repeatable=True)
         return cast(shapes.Verdicts, answer)
 
+    def victims(self, request: shapes.VictimsRequest) -> shapes.Victims:
+        """Return the fewest candidates whose leaving makes a pod fit, on each host that has any."""
+        answer = self.request("POST", "/schedule/victims", request, repeatable=True)
+        return cast(shapes.Victims, answer)
+
     def adopt(
         self, host: str, containers: list[shapes.Container], consumer: shapes.NewConsumer
     ) -> shapes.Placement:
@@ -40,12 +45,21 @@ class ConsumerRoutes(Core):
             shapes.Placement, self.request("POST", "/schedule/adopt", body, repeatable=True)
         )
 
-    def correct_pods(self, host: str, pods: dict[str, dict[str, str]]) -> shapes.Correction:
-        """Give a host's pods the CPUs that its kubelet has chosen, by pod uid and container."""
-        answer = self.request(
-            "POST", "/reports/pods", {"host": host, "pods": pods}, repeatable=True
-        )
-        return cast(shapes.Correction, answer)
+    def correct_pods(
+        self,
+        host: str,
+        pods: Mapping[str, Mapping[str, str]],
+        *,
+        devices: Mapping[str, Mapping[str, Mapping[str, int | None]]] | None = None,
+        memory: Mapping[str, Mapping[str, shapes.MemoryBlocks]] | None = None,
+    ) -> shapes.Correction:
+        """Give a host's pods what its kubelet has chosen. All is by a pod's uid.
+
+        `pods` then has CPU lists by container, `devices` NUMA nodes by class and device id, and
+        `memory` blocks by container.
+        """
+        body = given(host=host, pods=pods, devices=devices or None, memory=memory or None)
+        return cast(shapes.Correction, self.request("POST", "/reports/pods", body, repeatable=True))
 
     def get_allocations(self, consumer: str) -> shapes.Claim:
         return cast(shapes.Claim, self.request("GET", path("allocations", consumer)))

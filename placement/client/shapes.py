@@ -274,6 +274,7 @@ class Container(TypedDict):
     name: str
     resources: Amounts
     init: NotRequired[bool]
+    sidecar: NotRequired[bool]
 
 
 class ScheduleRequest(Wanted, total=False):
@@ -328,9 +329,44 @@ class Verdicts(TypedDict):
     refused: list[RefusedHosts]
 
 
+class Evictable(TypedDict, total=False):
+    uuid: Required[str]
+    frees: dict[str, int]
+    budgets: list[str]
+    required: bool
+
+
+class Eviction(TypedDict, total=False):
+    candidates: Required[list[Evictable]]  # the least valuable first
+    short: dict[str, int]
+    most_violations: int
+
+
+class VictimsRequest(TypedDict, total=False):
+    containers: Required[list[Container]]
+    hosts: Required[dict[str, Eviction]]
+    project_id: str
+    budgets: dict[str, int]
+
+
+class HostVictims(TypedDict):
+    victims: list[str]
+    violations: int
+
+
+class Victims(TypedDict):
+    hosts: dict[str, HostVictims]  # only those where the pod would then fit
+
+
+class MemoryBlocks(TypedDict):
+    numa_nodes: list[int]
+    resources: Amounts
+
+
 class Correction(TypedDict):
     changes: list[str]
     warnings: list[str]
+    unclaimed: list[str]  # the pods that have exclusive CPUs, but no claim
 
 
 class ReservationRequest(Wanted, total=False):

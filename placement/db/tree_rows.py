@@ -50,8 +50,8 @@ _PROVIDER_ROWS = sa.select(
     concatenated(tables.provider_aggregates, "aggregate"),
     concatenated(inventories, "resource_class", "held", "capacity", "used", *_UNIT_RULES),
     providers.c.reported_name,
-    providers.c.distances,
-    concatenated(cpus, "core", sa.func.coalesce(cpus.c.cache, -ONE), _CPU_STATE),
+    *providers.c["distances", "memory_group"],
+    concatenated(cpus, "cpu", "core", sa.func.coalesce(cpus.c.cache, -ONE), _CPU_STATE),
     sa.case((providers.c.parent_id.is_(None), _OF_FULL_CORE_POOLS)),
     sa.select(trees.c.tree_revision).where(trees.c.id == providers.c.id).scalar_subquery(),
 )
@@ -83,7 +83,7 @@ def _trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
 
     def descend(row: Any, parent: ProviderNode | None, full_cores: bool) -> Iterator[ProviderNode]:
         own_id, uuid, name, _, root_id, traits, aggregates, inventory_text, *rest = row
-        reported_name, distances, cpu_text, full_core_pools, _ = rest
+        reported_name, distances, memory_group, cpu_text, full_core_pools, _ = rest
         provider = ProviderNode(
             id=own_id,
             uuid=uuid,
@@ -97,6 +97,7 @@ def _trees_of(rows: Iterable[Any]) -> Iterator[Tree]:
             location=locate(reported_name or name, parent.location) if parent else NOWHERE,
             cores=cpu_text and _parse_cores(cpu_text),
             distances=distances and parse_distances(distances),
+            memory_group=memory_group,
         )
         if full_core_pools:
             full_cores = not provider.aggregates.isdisjoint(_parse_names(full_core_pools))
@@ -126,8 +127,8 @@ def _parse_inventories(text: str | None) -> dict[str, InventoryState]:
 def _parse_cores(text: str) -> FreeCores:
     rows = map(str.split, text.split(","))
     return FreeCores.of(
-        (int(core), int(cache), state == _RESERVED, state == _HELD)
-        for core, cache, state in rows
+        (int(cpu), int(core), int(cache), state == _RESERVED, state == _HELD)
+        for cpu, core, cache, state in rows
         if state != _OFFLINE
     )
 

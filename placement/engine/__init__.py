@@ -4,7 +4,7 @@ There are two searches, and they can be read in either order:
 
 - `candidates` lists the ways to serve a candidates query. Each amount comes from one provider.
 - `schedule` chooses the best hosts for POST /schedule. It asks `numa` for the best way to use one
-  host, where amounts may be split over providers.
+  host, where amounts may be split over providers, or `kubelet` for the way that a pod will get.
 
 Beside them, `budget` limits their work, `backtracking` is a generic depth-first search, and
 `near_misses` says what a host lacks when nothing fits.

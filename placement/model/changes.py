@@ -27,6 +27,7 @@ class Rules(enum.Enum):
     """Which rules bind the claims of a change set. Capacity always does."""
 
     ALL = enum.auto()  # also bookings, quotas, unit rules and `full_cores_only`
+    BUT_FULL_CORES = enum.auto()  # for pods, whose kubelet has its own rule for whole cores
     CAPACITY = enum.auto()  # for facts, such as what a kubelet has done already
 
 
@@ -93,6 +94,8 @@ class ChangeSet:
     dropped_copies: Set[CopyKey] = frozenset()  # with their claims, and the reservation at its last
     ended_by: EndedBy | None = None  # for the history, in place of a release or a change
     rules: Rules = Rules.ALL
+    # Each `memory_group` that changes, by provider id, in the trees of its claims.
+    memory_groups: Mapping[int, int | None] = field(default_factory=dict)
     # The trees of all that it claims, as stored and with no overlay, if they have been read.
     trees: Mapping[int, Tree] = field(default_factory=dict)
 

@@ -17,7 +17,7 @@ from placement.engine.schedule import counting
 from placement.model.requests.containers import Container, kept_groups
 from placement.model.requests.queries import CandidateQuery
 from placement.model.requests.scheduling import TopologyPolicy
-from placement.model.search.totals import totals_of
+from placement.model.search.totals import fingerprint_of, totals_of
 from placement.model.search.trees import InventoryState, SearchContext
 from tests.support.oracles import effort
 from tests.support.oracles.fleets import group, host_with, numa_node, state_for
@@ -72,6 +72,9 @@ def sets_of(trees, shape, **options):
     policies = {shape.policy: np.ones(len(trees), bool)}
     comparison = Comparison(shape, set(), policies, **options)
     prints = comparison.of(kinds, usage, partial(usage, when_empty=True))
+    if shape.containers:
+        own = [fingerprint_of(totals_of(each)) for each in trees]
+        prints = np.where(comparison.needs_more(columns.pinning(reader)), own, prints)
     found = defaultdict(list)
     for each, tree in zip(prints.tolist(), trees, strict=True):
         found[each].append(tree)
@@ -129,7 +132,7 @@ def test_the_kubelet_admits_a_pod_on_all_alike_hosts_or_none(seed):
     for number, (trees, groups, policy) in enumerate(trials(seed)):
         pod = [Container(f"c{n}", e.resources, n < number % 3) for n, e in enumerate(groups)]
         state = state_for(kept_groups(pod).values(), policy, containers=tuple(pod))
-        for some in sets_of(trees, shape_of_schedule(state.request), is_greedy=True):
+        for some in sets_of(trees, shape_of_schedule(state.request)):
             (fits,) = {bool(state.plans(each)) for each in some}
             outcomes.append(fits)
     assert min(outcomes.count(True), outcomes.count(False)) > 5

@@ -31,6 +31,7 @@ OF_REQUEST = {
     "same_aggregate": frozenset(["uuid"]),
     "reservation": "uuid",
     "containers": (Container("app", (("PCPU", 1),)),),
+    "policy_without_pool": None,  # it follows from the others
     "limit": None,
     "count": None,
     "project_id": None,

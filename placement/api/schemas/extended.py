@@ -44,7 +44,6 @@ from placement.model.requests.scheduling import (
 _MAX_HOST_LIST_LENGTH = 4 * 2**20
 _MAX_TRAIT_LIST_LENGTH = 4096
 _MAX_AGGREGATE_LIST_LENGTH = 65_536
-_MAX_CPU_LIST_LENGTH = 65_536
 _MAX_ALTERNATIVES = 1000
 _MAX_REPORTED_PROVIDERS = 1024
 _MAX_NUMA_NODES = 1024
@@ -116,6 +115,7 @@ class ContainerFields(Schema):
     name = Patterned(_GROUP_NAME, _NAME_RULE, required=True)
     resources = MapOf(Symbol(), Amount(), least=1, required=True)
     init = Flag()
+    sidecar = Flag()
 
 
 class ConsumerFields(Schema):
@@ -160,26 +160,6 @@ class Schedule(Wanted):
 
 class Renewal(Schema):
     ttl = Amount(1, MAX_LEASE_SECONDS)
-
-
-# POST /schedule/verdicts, /schedule/adopt and /reports/pods
-
-
-class VerdictsWanted(WantedOfHost):
-    containers = ListOf(Nested(ContainerFields), least=1)
-    hosts = Names(required=True)
-    project_id = Text()
-
-
-class Adoption(Schema):
-    host = Text(1, MAX_PROVIDER_NAME_LENGTH, required=True)
-    containers = ListOf(Nested(ContainerFields), least=1, required=True)
-    consumer = Nested(ConsumerFields, required=True)
-
-
-class PodCpus(Schema):
-    host = Text(1, MAX_PROVIDER_NAME_LENGTH, required=True)
-    pods = MapOf(Uuid(), MapOf(Text(), Text(0, _MAX_CPU_LIST_LENGTH)), required=True)
 
 
 # POST /reservations, and PUT /reservations/{uuid}

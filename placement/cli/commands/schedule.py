@@ -3,12 +3,13 @@
 import argparse
 import functools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from placement.cli import claiming, explanations, lookup, schedule_options
 from placement.cli.bases import Listing, Row
 from placement.cli.commands import queries
 from placement.model.errors import Invalid, PlacementError
+from placement.model.requests.containers import POD
 
 if TYPE_CHECKING:
     from placement.client import shapes
@@ -39,6 +40,7 @@ class Schedule(Listing):
         )
         add = parser.add_mutually_exclusive_group().add_argument
         add("--verdicts", action="store_true", help="say of each of --hosts why it does not fit")
+        add("--victims", action="store_true", help="say which pods would have to leave --hosts")
         add("--adopt", action="store_true", help="claim for a pod that is on --host already")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
@@ -54,6 +56,8 @@ class Schedule(Listing):
             parsed_args.columns = parsed_args.columns or ["how_many"]  # one number, for a script
         if parsed_args.verdicts:
             self.columns = "host", "score", "cause", "reason"
+        if parsed_args.victims:
+            self.columns = "host", "count", "victims"
         return super().take_action(parsed_args)
 
     def must_fit(self) -> bool:
@@ -65,6 +69,8 @@ class Schedule(Listing):
         request = schedule_options.request_of(self.client, arguments)
         if arguments.verdicts:
             return self._verdicts(request)
+        if arguments.victims:
+            return self._victims(request)
         send = functools.partial(self._adopt if arguments.adopt else self.client.schedule, request)
         try:
             answer = claiming.waiting(send, arguments.wait, self.warn)
@@ -107,6 +113,23 @@ class Schedule(Listing):
                 for host in each["hosts"]
             ),
         ]
+
+    def _victims(self, request: "shapes.ScheduleRequest") -> list[Row]:
+        """Return the fewest pods whose leaving would make room on each host. Older ones stay."""
+        if request.keys() - {"project_id"} != {"containers", "hosts"}:
+            raise Invalid("--victims takes --container with --resources, --hosts and --project.")
+        hosts: dict[str, shapes.Eviction] = {name: {"candidates": []} for name in request["hosts"]}
+        pods = self.client.consumers(consumer_type=POD)
+        for pod in sorted(pods, key=lambda each: each["created_at"], reverse=True):
+            for name in {each["name"] for each in pod["hosts"]} & hosts.keys():
+                hosts[name]["candidates"].append({"uuid": pod["uuid"]})
+        found = self.client.victims(cast("shapes.VictimsRequest", {**request, "hosts": hosts}))
+        if not found["hosts"]:
+            self.warn("It would fit none of these hosts, whichever pods left.")
+        by_count = sorted(
+            (len(e["victims"]), host, e["victims"]) for host, e in found["hosts"].items()
+        )
+        return [{"host": host, "count": count, "victims": uuids} for count, host, uuids in by_count]
 
     def _adopt(self, request: "shapes.ScheduleRequest") -> "shapes.Schedule":
         if request.keys() != {"containers", "in_tree", "consumers"} or request["consumers"][1:]:

@@ -17,8 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placement.db.search.shape import Shape
+from placement.model.fleet.cpus import PCPU
+from placement.model.fleet.hardware import is_memory_class
 from placement.model.requests.scheduling import TopologyPolicy
-from placement.model.search.host_table import Floats, Ints, Kinds, Mask, Usage
+from placement.model.search.host_table import Floats, Ints, Kinds, Mask, Pinning, Usage
 
 _MULTIPLIER = np.int64(0x5851F42D4C957F2D)
 _MOST_SUMS = 64
@@ -44,7 +46,19 @@ class Comparison:
     shared: Set[str]
     policies: Mapping[TopologyPolicy | None, Mask]  # the hosts under each, with the shape's own
     consumers: int = 1  # the most that are wanted on one host
-    is_greedy: bool = False  # laid out as the kubelet does, in steps that the groups do not show
+
+    @property
+    def is_greedy(self) -> bool:
+        """Whether it is laid out as the kubelet does, in steps that the groups do not show."""
+        return bool(self.shape.containers)
+
+    def needs_more(self, pinning: Pinning) -> Mask:
+        """Return the hosts on which a kubelet's answer depends on more than each node's room."""
+        init = (each for each in self.shape.containers if each.is_init)
+        reuses_cpus = any(PCPU in dict(each.resources) for each in init)
+        found = (pinning.is_pinned > 0) & reuses_cpus | (pinning.odd_threads > 0)
+        has_memory = any(map(is_memory_class, self.shape.classes))
+        return found | self._under(TopologyPolicy.RESTRICTED) | has_memory
 
     def of(
         self, kinds: Kinds, usage: Callable[[str], Usage], when_empty: Callable[[str], Usage]

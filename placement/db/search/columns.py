@@ -10,6 +10,7 @@ import orjson
 from cachetools import LRUCache
 
 from placement.db.search.index import Reader, Readers
+from placement.model.fleet.cpus import PCPU
 from placement.model.search.host_table import (
     ClassSet,
     ClassSets,
@@ -17,11 +18,12 @@ from placement.model.search.host_table import (
     HostTable,
     Ints,
     Kinds,
+    Pinning,
     Totals,
     Usage,
     realigned,
 )
-from placement.model.search.totals import KIND, ClassTotals, Room, by_class
+from placement.model.search.totals import KIND, PINNED, ClassTotals, Room, by_class
 
 Parser = Callable[[dict[str, Any]], Sequence[float]]  # of one host's totals
 
@@ -83,6 +85,14 @@ class ColumnCache:
 
     def kinds(self, reader: Reader) -> Kinds:
         return Kinds(*self.get(reader, (KIND, ""), len(Kinds._fields), lambda each: each[KIND]))
+
+    def pinning(self, reader: Reader) -> Pinning:
+        def parse(totals: dict[str, Any]) -> Sequence[float]:
+            own = ClassTotals._make(totals[PCPU]) if PCPU in totals else None
+            odd = own.capacity - own.used - own.booked - own.free if own else 0
+            return PINNED in totals, max(0, odd)
+
+        return Pinning(*self.get(reader, (PINNED, ""), len(Pinning._fields), parse))
 
     def class_sets(self, reader: Reader) -> ClassSets:
         """Return which classes each host has, and has free."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from placement.db.connection.driver import AmountPlaceholder, NamePlaceholder
 from placement.model.memo import Memo, memoized
+from placement.model.requests.containers import Container
 from placement.model.requests.queries import (
     NEVER_SPLIT,
     UNSUFFIXED,
@@ -32,6 +33,7 @@ class _Fields(NamedTuple):
     hosts: frozenset[str] = frozenset()  # the names of the only roots that may serve, if any
     only_on: frozenset[int] = frozenset()  # as in a ScheduleRequest
     not_on: frozenset[int] = frozenset()
+    containers: tuple[Container, ...] = ()
 
 
 class Shape(_Fields):
@@ -184,4 +186,6 @@ def shape_of_schedule(request: ScheduleRequest) -> Shape:
     forbidden = forbidden.union(*(each.traits.forbidden for each in request.groups.values()))
     root = Group((), NameFilter(required, forbidden), request.member_of, request.in_tree)
     where = request.hosts, request.only_on, request.not_on
-    return Shape(None, tuple(request.groups.values()), root, request.policy, *where)
+    return Shape(
+        None, tuple(request.groups.values()), root, request.policy, *where, request.containers
+    )

@@ -35,9 +35,9 @@ from placement.db.tables import (
     reservations,
     trees,
 )
+from placement.model.descriptions.pools import PoolTopology
 from placement.model.holdings.quotas import Quota, quotas_of
 from placement.model.holdings.reservations import Window
-from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.host_table import Ints
 
 _first_end = sa.func.min(reservations.c.ends_at)
@@ -62,7 +62,7 @@ _OF_ANY_SEARCH = (
     fact("maintenance", NO_TEXT, REVISION, NOW_MS).where(ANY_MAINTENANCE),
 )
 _CONSUMERS = fact("consumer", consumers.c.uuid).where(consumers.c.uuid.in_(KEYS))
-_pool = as_text(pools.c.aggregate, _policy, pools.c.name, separator=" ")
+_pool = as_text(pools.c.aggregate, _policy, *pools.c["topology_scope", "name"], separator=" ")
 _POOLS = fact("pool", _pool)
 _newest = sa.select(sa.func.max(consumers.c.id)).scalar_subquery()
 _NEWEST = fact("newest", NO_TEXT, _newest)
@@ -70,12 +70,7 @@ _limit = as_text(*quotas.c["resource_class", "most", "project_id"], separator=" 
 _QUOTAS = fact("quota", _limit, quotas.c.used).where(quotas.c.project_id.in_(KEYS))
 
 
-Pools = Mapping[str, tuple[str, TopologyPolicy | None]]  # the aggregate and policy, by name
-
-
-def policies_of(by_name: Pools) -> dict[str, TopologyPolicy]:
-    """Return the topology policies of the pools that have one, by aggregate."""
-    return {aggregate: policy for aggregate, policy in by_name.values() if policy}
+Pools = Mapping[str, PoolTopology]  # by name
 
 
 class Stats(NamedTuple):
@@ -166,8 +161,8 @@ def read_stats(
         reader=reader,
         has_consumers=not facts["consumer"].keys().isdisjoint(consumer_uuids),
         pools={
-            name: (aggregate, TopologyPolicy(policy) if policy else None)
-            for aggregate, policy, name in (text.split(" ", 2) for text in facts["pool"])
+            name: PoolTopology.of(aggregate, policy, scope)
+            for aggregate, policy, scope, name in (text.split(" ", 3) for text in facts["pool"])
         },
         quotas=quotas_of(
             (project, name, limit, used)

@@ -20,12 +20,14 @@ from placement.db.search.labels import Label
 from placement.db.search.loader import TreeLoader
 from placement.db.search.maintenance import Closure
 from placement.db.search.shape import Shape
-from placement.db.search.stats import Stats, policies_of
+from placement.db.search.stats import Stats
 from placement.db.search.tree_conditions import TreeConditions
 from placement.db.sql import availability
 from placement.db.sql.batches import BATCH_SIZE, KEYS
 from placement.db.sql.conditions import AGGREGATES, TRAITS
 from placement.db.tables import provider_aggregates
+from placement.model.descriptions.pools import pod_scoped, policies_of
+from placement.model.fleet.cpus import PCPU
 from placement.model.holdings.reservations import NEVER, Window
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.calendar import Booking, Calendar
@@ -36,6 +38,7 @@ from placement.model.search.host_table import (
     Ints,
     Kinds,
     Mask,
+    Pinning,
     Totals,
     Usage,
 )
@@ -87,6 +90,8 @@ class FleetView:
         )
         # A fingerprint knows nothing of uuids or of status.
         table = cache.columns.table(stats.reader, self.needs)
+        if shape.containers and PCPU in self.needs:
+            table = table.with_more_free(PCPU, self._pinning().odd_threads)
         self._stored = table.singling_out({*stats.roots.values(), *self._withheld.values()})
         # The root ids of those of the request's `hosts` that exist, by name.
         self.named = cache.names.root_ids(connection, shape.hosts, table) if shape.hosts else {}
@@ -165,7 +170,7 @@ class FleetView:
             stats.has_states and not overlay.is_in_service, bool(withheld), as_if_empty=bool(steps)
         )
         self._verdicts: dict[int, bool] = {}  # of the host filters, by `alike`
-        self._alike: dict[tuple[int, bool], Ints] = {}
+        self._alike: dict[int, Ints] = {}
         self._withheld_roots = stats.withheld_roots(overlay.period)[
             : 0 if overlay.is_in_service else None
         ]
@@ -175,7 +180,7 @@ class FleetView:
             self._cache,
             self.table,
             self._withheld_roots,
-            SearchContext(stats.roots, withheld=withheld),
+            SearchContext(stats.roots, withheld=withheld, pod_scoped=pod_scoped(stats.pools)),
             with_sharing_providers=self._may_share,
             on_snapshot=stats.on_snapshot,
             seen_as=steps,
@@ -219,14 +224,16 @@ class FleetView:
         ahead = [
             e.root_ids for e in self.stats.closures if e.maintenance.window.start > self.stats.now
         ]
-        last = self.table.among(np.concatenate(ahead) if ahead else ())
+        if not ahead:
+            return None
+        last = self.table.among(np.concatenate(ahead))
         if shared := self.stats.shared:
             offering = np.any([self.totals_of(name).capacity > 0 for name in shared], axis=0)
             closing = set(self.table.root_ids[last & offering].tolist())
             by_aggregate = self.table.sharing.by_aggregate.items() if closing else ()
             if served := frozenset(name for name, own in by_aggregate if closing.intersection(own)):
                 last |= self.having(Label(AGGREGATES, served, on_root=False))
-        return last if ahead else None
+        return last
 
     def eligible(self) -> Mask:
         """Return the hosts that are worth a search: they are offered, and have room and labels."""
@@ -263,19 +270,25 @@ class FleetView:
             root_ids[aggregate].append(root_id)
         return {each: self.table.root_ids.searchsorted(own) for each, own in root_ids.items()}
 
-    def alike(self, consumers: int = 1, *, is_greedy: bool = False) -> Ints:
+    def alike(self, consumers: int = 1) -> Ints:
         """Return a number for each host, which is the same for those that are alike.
 
         They hold as many consumers, up to so many. See db/search/alike.py.
         """
-        if (key := (consumers, is_greedy)) not in self._alike:
-            self._alike[key] = self.table.fingerprints
+        if consumers not in self._alike:
+            found = prints = self.table.fingerprints
             if len(self.shape.classes) <= _MOST_COMPARED:
                 policies, usage = self._policies(), self._usage
-                comparison = Comparison(self.shape, self.stats.shared, policies, *key)
+                comparison = Comparison(self.shape, self.stats.shared, policies, consumers)
                 room = comparison.of(self._kinds(), usage, functools.partial(usage, is_empty=True))
-                self._alike[key] = self._by_kind(room, *policies.values())
-        return self._alike[key]
+                found = self._by_kind(room, *policies.values())
+                if self.shape.containers:
+                    found = np.where(comparison.needs_more(self._pinning()), prints, found)
+            self._alike[consumers] = found
+        return self._alike[consumers]
+
+    def _pinning(self) -> Pinning:
+        return self._cache.columns.pinning(self.stats.reader)
 
     def _by_kind(self, *more: NDArray[Any]) -> Ints:
         """Return a hash of `more`, and of what the request can tell of each host's kind.

@@ -26,5 +26,4 @@ Last, the choice among layouts of the same rank:
 11. `locality`: CPUs beside devices, memory beside CPUs, whole cores and few caches.
 
 Beside these, `bounds` counts how many copies of a request could fit, to spare hopeless searches.
-`kubelet` takes the place of the search for a pod, whose layout the kubelet chooses.
 """

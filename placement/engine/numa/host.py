@@ -107,6 +107,7 @@ def host_of(
     *,
     fullest_first: bool = False,
     losses: Losses | None = None,
+    as_seen: Callable[[InventoryState], InventoryState] = lambda stored: stored,
 ) -> Host:
     """Return the tree and its sharing providers as a Host, with only the inventories of `classes`.
 
@@ -116,9 +117,9 @@ def host_of(
     numa_nodes: dict[ProviderNode | None, None] = {}  # an ordered set
 
     def add(provider: ProviderNode, numa_node: ProviderNode | None) -> None:
-        for name, stored in provider.inventories.items():
+        for name, recorded in provider.inventories.items():
             if name in inventories:
-                free = stored.free
+                free = (stored := as_seen(recorded)).free
                 inventory = HostInventory(provider, name, stored, numa_node, free, stored.sizes)
                 if taken and (more := taken.get((provider.id, name))):
                     inventory.resize(max(0, free - more))

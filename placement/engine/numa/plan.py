@@ -10,6 +10,7 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.alignment import Aligner
@@ -37,6 +38,13 @@ _Preference = tuple[Part, str]  # a part, and a trait that it prefers
 _Stricter = dict[Part, Part]  # for each part, a copy that requires some of its preferred traits
 
 
+class Pinning(NamedTuple):
+    """What a kubelet chooses for a pod beside amounts."""
+
+    cpus: frozenset[int]  # of the providers that record ids
+    memory_sets: frozenset[tuple[int, ...]]  # the ids of the NUMA nodes that give memory together
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Plan:
     """What one consumer takes of one host."""
@@ -48,6 +56,15 @@ class Plan:
     amounts: dict[InventoryKey, int]  # of all groups together
     inventories: dict[InventoryKey, HostInventory]  # those that it draws on
     root_ids: set[int]  # of the host, and of those inventories
+    pinning: Pinning | None = None
+
+    @property
+    def totals(self) -> Counter[str]:
+        """What it takes of each class."""
+        found = Counter[str]()
+        for (_, name), amount in self.amounts.items():
+            found[name] += amount
+        return found
 
     @property
     def width(self) -> int:

@@ -42,10 +42,14 @@ def applied(asked: TopologyPolicy, of_host: TopologyPolicy | None) -> TopologyPo
 
 
 def on_host(
-    asked: TopologyPolicy, aggregates: Set[str], of_pools: Mapping[str, TopologyPolicy]
+    asked: TopologyPolicy,
+    aggregates: Set[str],
+    of_pools: Mapping[str, TopologyPolicy],
+    without_pool: TopologyPolicy | None = None,
 ) -> TopologyPolicy | None:
     """Return what `applied` does for a root in these aggregates, given the pools' by aggregate."""
-    return applied(asked, next((of_pools[each] for each in aggregates if each in of_pools), None))
+    own = (of_pools[each] for each in aggregates if each in of_pools)
+    return applied(asked, next(own, without_pool))
 
 
 def none(parts: Sequence[Part], numa_node_count: int, when_empty: WidthWhenEmpty) -> None:

@@ -42,7 +42,7 @@ class Fleet(Protocol):
 
     def each_tree(self, rows: Ints) -> Iterator[Tree]: ...
 
-    def alike(self, consumers: int = 1, *, is_greedy: bool = False) -> Ints: ...
+    def alike(self, consumers: int = 1) -> Ints: ...
 
     def pass_filters(self, rows: Ints) -> Mask: ...
 
@@ -128,7 +128,7 @@ class RankBounds:
     def rule_out(self, root_id: int) -> None:
         """Give no more of the hosts that are alike to one, since they would hold no more."""
         together = self._count if self._request.affinity is Affinity.SAME_HOST else 1
-        alike = self._fleet.alike(together, is_greedy=bool(self._request.containers))
+        alike = self._fleet.alike(together)
         self._ruled_out |= alike == alike[self._table.root_ids.searchsorted(root_id)]
 
     def is_ruled_out(self, root_id: int) -> bool:

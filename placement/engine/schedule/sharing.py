@@ -222,8 +222,7 @@ class _Cluster(Packing):
         plans = []
         for (_, tree), (consumers, used, caps) in zip(hosts, chosen, strict=False):
             if consumers:
-                # The kubelet's layout is greedy, and sure to be the same only within the same caps.
-                within = caps if self._state.request.containers else used
+                within = caps if self._state.layouts.is_predicted else used
                 own = self._plan(tree, within, consumers, budget)
                 assert own, "an equal host holds the same"
                 plans += own

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from placement.engine.budget import Budget, HostBudget
-from placement.engine.numa import kubelet, policies
-from placement.engine.numa.alignment import Aligner
+from placement.engine.numa import policies
 from placement.engine.numa.host import Host, host_of
-from placement.engine.numa.plan import Plan, plan
+from placement.engine.numa.plan import Plan
+from placement.engine.schedule.layouts import layouts_for
 from placement.engine.schedule.reuse import Reuse
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
@@ -23,7 +23,7 @@ _STEPS_FOR_A_GROUP, _STEPS_FOR_A_DISTINCT_GROUP = 25, 40
 class ScheduleState:
     """One request's view of the fleet: the trees as loaded, less what its consumers have taken.
 
-    Nothing is written to the database. It asks `engine.numa` for each plan.
+    Nothing is written to the database. It asks its `layouts` for each plan.
     """
 
     def __init__(
@@ -39,6 +39,7 @@ class ScheduleState:
         self.request, self._context = request, context
         self.host_policies, self.budget = host_policies, budget
         self.strategy, self.reuse = strategy or by_fullness(request.strategy), reuse
+        self.layouts = layouts_for(request, context)
         self._classes, self.totals = request.classes, request.totals
         self.taken: Counter[InventoryKey] = Counter()
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
@@ -61,6 +62,7 @@ class ScheduleState:
             self.taken,
             fullest_first=self.strategy.fullest_first,
             losses=self.strategy.losses(tree, self.taken),
+            as_seen=self.layouts.as_seen,
         )
 
     def admits(self, root: ProviderNode) -> bool:
@@ -74,7 +76,8 @@ class ScheduleState:
 
     def policy(self, tree: Tree) -> TopologyPolicy | None:
         """Return the topology policy to apply on this host, or None if its own is too weak."""
-        return policies.on_host(self.request.policy, tree.root.aggregates, self.host_policies)
+        asked, without_pool = self.request.policy, self.request.policy_without_pool
+        return policies.on_host(asked, tree.root.aggregates, self.host_policies, without_pool)
 
     def plans(self, tree: Tree, count: int = 1, budget: Budget | None = None) -> list[Plan] | None:
         """Return plans for `count` more consumers together, or None if they do not fit."""
@@ -82,22 +85,21 @@ class ScheduleState:
         if policy is None:
             return None
         steps, groups = HostBudget(budget or self.budget), self.request.groups
-        if containers := self.request.containers:
-            found = kubelet.plan(self.host(tree), containers, policy, steps, count)
-        else:
-            found = plan(host := self.host(tree), groups, policy, steps, count)
-            if found and self.reuse:
-                found = self.reuse.improved(
-                    found,
-                    host,
-                    self.taken,
-                    lambda e, own: plan(e, groups, policy, own, count),
-                    steps,
-                )
+
+        def on(host: Host, own: Budget) -> list[Plan] | None:
+            return self.layouts.plans(tree, host, policy, own, count)
+
+        if (found := on(host := self.host(tree), steps)) and self.reuse:
+            found = self.reuse.improved(found, host, self.taken, on, steps)
         if not found:
             distinct = len(set(groups.values()))
             steps.spend(_STEPS_FOR_A_GROUP * len(groups) + _STEPS_FOR_A_DISTINCT_GROUP * distinct)
         return found
+
+    def why_not(self, tree: Tree) -> str:
+        """Return why a host that has a `policy` has no plan, in words that name no host."""
+        policy = self.policy(tree) or self.request.policy
+        return self.layouts.why_not(tree, self.host(tree), policy, HostBudget(self.budget))
 
     def next_plan(self, tree: Tree) -> Plan | None:
         """Return the best plan for one more consumer, or None if it does not fit.
@@ -117,8 +119,7 @@ class ScheduleState:
         policy = self.policy(tree)
         if policy is None:
             return 0
-        steps = HostBudget(self.budget)
-        return Aligner(self.host(tree), self.request.groups, policy, steps).most_consumers()
+        return self.layouts.most_consumers(self.host(tree), policy, HostBudget(self.budget))
 
     def take(self, plans: Iterable[Plan], times: int = 1) -> None:
         """Count the plans' amounts as taken so many `times`. With -1 they are given back."""

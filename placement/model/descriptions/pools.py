@@ -6,7 +6,7 @@ import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from placement.model.errors import Invalid
 from placement.model.fleet import cpus, memory
@@ -175,6 +175,32 @@ class Pool:
     @property
     def aggregate(self) -> str:
         return aggregate_of(self.name)
+
+
+class PoolTopology(NamedTuple):
+    """What a search must know of a pool."""
+
+    aggregate: str
+    policy: TopologyPolicy | None
+    is_pod_scope: bool
+
+    @classmethod
+    def of(cls, aggregate: str, policy: str | None, scope: str) -> "PoolTopology":
+        """Return it from stored values. In pod scope, single-numa-node is its pod-level form."""
+        is_pod_scope = scope == TopologyScope.POD
+        if is_pod_scope and policy == TopologyPolicy.SINGLE_NUMA_NODE:
+            policy = TopologyPolicy.POD_LEVEL
+        return cls(aggregate, TopologyPolicy(policy) if policy else None, is_pod_scope)
+
+
+def policies_of(pools: Mapping[str, PoolTopology]) -> dict[str, TopologyPolicy]:
+    """Return the topology policies of the pools that have one, by aggregate."""
+    return {each.aggregate: each.policy for each in pools.values() if each.policy}
+
+
+def pod_scoped(pools: Mapping[str, PoolTopology]) -> set[str]:
+    """Return the aggregates of the pools whose kubelets align whole pods."""
+    return {each.aggregate for each in pools.values() if each.is_pod_scope}
 
 
 NO_POOL = Pool("", "")  # it has the defaults

@@ -1,5 +1,6 @@
 """CPU ids: which ones a claim gets, and the notations for lists and quantities of CPUs."""
 
+import functools
 import itertools
 import re
 from collections import Counter, defaultdict
@@ -9,6 +10,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from placement.model.errors import Invalid
+from placement.model.fleet.cpu_packing import mask_of
 
 PCPU, VCPU = "PCPU", "VCPU"
 MAX_CPU_ID = 65_535
@@ -31,34 +33,54 @@ class CpuTopology:
     offline: list[int]  # those that a consumer still holds
 
 
+class CpuIds(NamedTuple):
+    """A provider's online CPUs by core, and as bit masks those that are reserved and held."""
+
+    cores: tuple[tuple[int, ...], ...]
+    reserved: int
+    held: int
+
+
 class FreeCores(NamedTuple):
     """How many of a provider's CPUs lie in *whole* cores, of which every online thread is free."""
 
     size: int  # the threads of its largest core
     by_cache: tuple[int, ...]  # for each L3 cache, the largest first
     when_empty: int  # if no consumer held any
+    ids: CpuIds
 
     @classmethod
-    def of(cls, threads: Iterable[tuple[int, int | None, bool, bool]]) -> "FreeCores":
-        """Return the counts, given each online CPU's core and cache, and if it is reserved or held.
+    def of(cls, threads: Iterable[tuple[int, int, int | None, bool, bool]]) -> "FreeCores":
+        """Return them, given each online CPU's id, core and cache, and if it is reserved or held.
 
         A core counts only if its size divides `size`, so that every multiple of that can be picked.
         """
-        sizes, reserved, held = Counter[tuple[int, int | None]](), set[int](), set[int]()
-        for core, cache, is_reserved, is_held in threads:
-            sizes[core, cache] += 1
-            if is_reserved or is_held:
-                (reserved if is_reserved else held).add(core)
-        size, by_cache, when_empty = max(sizes.values(), default=1), Counter[int | None](), 0
-        for (core, cache), count in sizes.items():
-            if core not in reserved and not size % count:
-                when_empty += count
-                by_cache[cache] += 0 if core in held else count
-        return cls(size, tuple(sorted(by_cache.values(), reverse=True)), when_empty)
+        by_core, reserved, held = defaultdict[tuple[int, int | None], list[int]](list), 0, 0
+        for cpu, core, cache, is_reserved, is_held in threads:
+            by_core[core, cache].append(cpu)
+            reserved, held = reserved | is_reserved << cpu, held | is_held << cpu
+        size = max(map(len, by_core.values()), default=1)
+        by_cache, when_empty = Counter[int | None](), 0
+        for (_, cache), own in by_core.items():
+            if not ((mask := mask_of(own)) & reserved or size % len(own)):
+                when_empty += len(own)
+                by_cache[cache] += 0 if mask & held else len(own)
+        cores = _shared(tuple(sorted([tuple(sorted(own)) for own in by_core.values()])))
+        ids = CpuIds(cores, reserved, held)
+        return cls(size, tuple(sorted(by_cache.values(), reverse=True)), when_empty, ids)
+
+    def emptied(self) -> "FreeCores":
+        return self._replace(by_cache=(self.when_empty,), ids=self.ids._replace(held=0))
 
     @property
     def total(self) -> int:
         return sum(self.by_cache)
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(cores: tuple[tuple[int, ...], ...]) -> tuple[tuple[int, ...], ...]:
+    """Return one copy for all equal providers (interning)."""
+    return cores
 
 
 def pick(

@@ -51,9 +51,8 @@ def parse(body: Fields, max_group_terms: int) -> ScheduleRequest:
     terms.check_limit(root, max_group_terms)
     containers, groups = _containers(body), body.get("groups", {})
     usual_policy = TopologyPolicy.SINGLE_NUMA_NODE if containers else TopologyPolicy.NONE
-    if (policy := TopologyPolicy(body.get("topology_policy", usual_policy))).is_weaker_than(
-        usual_policy
-    ):
+    policy = TopologyPolicy(body.get("topology_policy", usual_policy))
+    if containers and policy.is_weaker_than(TopologyPolicy.RESTRICTED):
         raise Invalid(f"topology_policy: the kubelet's layout is not known for {policy}.")
     return ScheduleRequest(
         kept_groups(containers)
@@ -65,6 +64,7 @@ def parse(body: Fields, max_group_terms: int) -> ScheduleRequest:
         root_traits=root.traits,
         consumers=consumers,
         containers=containers,
+        policy_without_pool=policy if containers and "topology_policy" not in body else None,
         hosts=frozenset(body.get("hosts", ())),
         same_aggregate=frozenset(body.get("same_aggregate", ())),
         fields={key: value for key, value in body.items() if key != "consumers"},
@@ -91,13 +91,20 @@ def consumers_of(given: Iterable[Fields]) -> tuple[NewConsumer, ...]:
 
 def _containers(body: Fields) -> tuple[Container, ...]:
     containers = tuple(
-        Container(each["name"], tuple(each["resources"].items()), each.get("init", False))
+        Container(
+            each["name"],
+            tuple(each["resources"].items()),
+            each.get("init", False),
+            each.get("sidecar", False),
+        )
         for each in body.get("containers", ())
     )
     if containers and "groups" in body:
         raise Invalid("containers: they take the place of groups. Give one or the other.")
     if len({each.name for each in containers}) < len(containers):
         raise Invalid("containers: the same name is given twice.")
+    if both := [each.name for each in containers if each.is_init and each.is_sidecar]:
+        raise Invalid(f"containers: {both[0]} is a sidecar, which runs on, so leave out init.")
     return containers
 
 

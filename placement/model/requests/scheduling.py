@@ -128,8 +128,10 @@ class ScheduleRequest:
     count: bool = False  # whether a dry run also counts the consumers that would fit
     project_id: str | None = None  # whose quota a dry run obeys
     reservation: str | None = None  # whose copies the consumers get, in place of `groups`
-    # If there are any, they get the kubelet's layout, and `groups` is what each of them keeps.
+    # If there are any, they get the kubelet's layout, and `groups` is the least that they keep.
     containers: tuple[Container, ...] = ()
+    # Set for a pod that names no policy, and so also goes to pools whose kubelets are `restricted`.
+    policy_without_pool: TopologyPolicy | None = None
     gang: str | None = None  # which the consumers join
     duration: int | None = None  # in seconds, until the claims' firm end
     # The root ids to which that gang's members confine them, and those that they rule out.

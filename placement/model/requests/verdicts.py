@@ -3,6 +3,8 @@
 import enum
 from typing import NamedTuple
 
+BOOKED = "a reservation holds some of what it would get"
+
 
 class Cause(enum.StrEnum):
     """Why a host is refused. Only for NO_ROOM can it help to release something on that host."""

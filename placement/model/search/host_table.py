@@ -84,6 +84,13 @@ class Kinds(NamedTuple):
     is_sharing: Floats
 
 
+class Pinning(NamedTuple):
+    """What only pods ask of each host."""
+
+    is_pinned: Floats  # its totals have the key PINNED
+    odd_threads: Floats  # free PCPU that `full_cores_only` withholds, and a kubelet may give
+
+
 class Usage(NamedTuple):
     """The last of the hosts' ClassTotals of one class. A host without it has 0."""
 
@@ -180,6 +187,12 @@ class HostTable:
             columns[:, rows] = np.array([each.get(name, [0] * size)[:size] for each in given]).T
             totals[name] = Totals(*columns)
         return dataclasses.replace(self.singling_out(trees), totals=totals)
+
+    def with_more_free(self, name: str, more: Floats) -> "HostTable":
+        """Return a table in which the hosts may have so much more of a class free, anywhere."""
+        own = self.totals[name]
+        totals = Totals._make((*(each + more for each in own[:3]), *own[3:]))
+        return dataclasses.replace(self, totals={**self.totals, name: totals})
 
     def when_empty(self) -> "HostTable":
         """Return a table in which all capacity is free."""

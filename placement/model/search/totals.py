@@ -1,5 +1,6 @@
 """What is stored of a whole tree, so that hosts can be ranked and compared without loading them."""
 
+import functools
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
@@ -17,7 +18,8 @@ from placement.model.search.trees import (
     kernel_order,
 )
 
-KIND, SHARES_WITH = "kind", "shares_with"  # keys that no class can have
+# Keys that no class can have
+_OTHER_KEYS = KIND, SHARES_WITH, PINNED = "kind", "shares_with", "pinned"
 _MOST_NUMA_NODES = 8  # whose free amounts are stored
 _ALL_OFFERED = SearchContext()
 
@@ -67,13 +69,30 @@ class ClassTotals(NamedTuple):
 def totals_of(tree: Tree) -> str:
     """Return JSON with the tree's KIND, and the ClassTotals of each of its classes.
 
-    If the tree has sharing providers, SHARES_WITH gives their aggregates.
+    If the tree has sharing providers, SHARES_WITH gives their aggregates. PINNED is a hash of what
+    only a kubelet tells apart, if there is any: which threads of larger cores are in use, and which
+    NUMA nodes give memory together.
     """
     totals: dict[str, object] = {name: tuple(each) for name, each in class_totals_of(tree).items()}
     totals[KIND] = tuple(kind_of(tree))
     if aggregates := {name for each in tree.sharing_providers for name in each.aggregates}:
         totals[SHARES_WITH] = sorted(aggregates)
+    if pinned := _pinned(tree):
+        totals[PINNED] = _hashed(pinned)
     return orjson.dumps(totals, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _pinned(tree: Tree) -> list[object]:
+    found: list[object] = [
+        (at, _hash_of(each.cores.ids.cores), hex(each.cores.ids.reserved), hex(each.cores.ids.held))
+        for at, each in enumerate(tree.providers)
+        if each.cores and each.cores.size > 1
+    ]
+    if any(each.memory_group for each in tree.providers):
+        position = {each.id: at for at, each in enumerate(tree.providers)}
+        sets = {own for own in tree.memory_sets().values() if len(own) > 1}
+        found += sorted([position[node] for node in own] for own in sets)
+    return found
 
 
 def fingerprint_of(totals: str) -> int:
@@ -87,7 +106,7 @@ def fingerprint_of(totals: str) -> int:
 
 def by_class(totals: Mapping[str, Any]) -> dict[str, ClassTotals]:
     """Return each class's totals, from the parsed JSON of `totals_of`."""
-    return {n: ClassTotals._make(e) for n, e in totals.items() if n not in (KIND, SHARES_WITH)}
+    return {n: ClassTotals._make(e) for n, e in totals.items() if n not in _OTHER_KEYS}
 
 
 def class_totals_of(tree: Tree, context: SearchContext = _ALL_OFFERED) -> dict[str, ClassTotals]:
@@ -188,10 +207,11 @@ def _kind_of(tree: Tree) -> Kind:
     structure = _hashed([described, [number[e.id] for e in numa_nodes]])  # the kubelet's order
     with_aggregates = _hashed([structure, *(sorted(each.aggregates) for each in tree.providers)])
     sizes = [{name: _sizes(own) for name, own in e.inventories.items()} for e in tree.providers]
+    threads = [sum(map(len, each.cores.ids.cores)) for each in tree.providers if each.cores]
     return Kind(
         structure,
         with_aggregates,
-        _hashed([with_aggregates, sizes]),
+        _hashed([with_aggregates, sizes, *threads]),
         any(each.aggregates for each in tree.providers[1:]),
         tree.root.is_marked_disabled,
         SHARES_VIA_AGGREGATE in tree.root.traits,
@@ -210,3 +230,6 @@ def _hashed(value: object) -> int:
     """Return a hash of 53 bits, which a float holds exactly."""
     text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     return int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) >> 3
+
+
+_hash_of = functools.lru_cache(maxsize=256)(_hashed)

@@ -5,11 +5,12 @@ Providers and trees compare by identity, which keeps the search's inner loops in
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 
 from placement.model.fleet.cpus import FreeCores
-from placement.model.fleet.hardware import NOWHERE, Location
+from placement.model.fleet.hardware import NOWHERE, Location, is_memory_class
 from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT, SHARES_VIA_AGGREGATE
 
@@ -67,9 +68,11 @@ class InventoryState:
         """Return the inventory without its bookings, unit rules and `full_cores_only`."""
         return InventoryState(self.capacity, self.used, 1, MAX_AMOUNT, 1)
 
+    def without_full_cores(self) -> "InventoryState":
+        return replace(self, full_cores=None) if self.full_cores else self
+
     def when_empty(self) -> "InventoryState":
-        cores = self.full_cores
-        return self.with_usage(0, 0, cores and cores._replace(by_cache=(cores.when_empty,)))
+        return self.with_usage(0, 0, self.full_cores and self.full_cores.emptied())
 
 
 @dataclass(slots=True, eq=False)
@@ -88,6 +91,7 @@ class ProviderNode:
     location: Location = NOWHERE
     cores: FreeCores | None = None  # None unless it records CPU ids
     distances: Mapping[int, int] | None = None  # from a NUMA node to each, by the kernel's ids
+    memory_group: int | None = None  # of a NUMA node. See `Tree.memory_sets`.
     # Its Tree works these three out.
     parent: "ProviderNode | None" = field(default=None, repr=False)  # only for its traits
     is_marked_disabled: bool = False  # it, or a provider above it, has COMPUTE_STATUS_DISABLED
@@ -107,8 +111,8 @@ class ProviderNode:
     ) -> "ProviderNode":
         """Return a copy with other inventories and cores, for a new Tree."""
         own = self.id, self.uuid, self.name, self.parent_uuid, self.root_id, self.lineage
-        labels = self.traits, self.aggregates
-        return ProviderNode(*own, *labels, inventories, self.location, cores, self.distances)
+        labels, rest = (self.traits, self.aggregates), (self.distances, self.memory_group)
+        return ProviderNode(*own, *labels, inventories, self.location, cores, *rest)
 
 
 # Fleets are uniform, so most providers can share the result with many others.
@@ -171,6 +175,40 @@ class Tree:
             }
         return self._traits_by_class.get(resource_class, frozenset())
 
+    def memory_sets(self) -> dict[int, tuple[int, ...]]:
+        """Return, by id, the NUMA nodes that give memory together with each that is in use.
+
+        A kubelet joins several for a large container. They then share a `memory_group`, which binds
+        only while the memory of one of them is used, so that no release has to clear it.
+        """
+        used = {
+            each.numa_node_id
+            for name, own in self.holders.items()
+            if is_memory_class(name)
+            for each in own
+            if each.inventories[name].used
+        }
+        sets = defaultdict[tuple[int | None, int | None], list[int]](list)
+        for each in self.providers:
+            if each.numa_node_id == each.id:
+                sets[each.memory_group, None if each.memory_group else each.id].append(each.id)
+        return {node: tuple(own) for own in sets.values() if used & {*own} for node in own}
+
+    def grouping(self, memory_sets: Iterable[Sequence[int]]) -> dict[int, int | None]:
+        """Return each `memory_group` that must change for these sets to be used, by provider id."""
+        old = {each.id: each.memory_group for each in self.providers}
+        new = {node: min(own) if len(own) > 1 else None for own in memory_sets for node in own}
+        broken = {old[node] for node in new}
+        new = {node: None for node, group in old.items() if group in broken} | new
+        return {node: group for node, group in new.items() if group != old[node]}
+
+    def regrouped(self, groups: Mapping[int, int | None]) -> "Tree":
+        """Return the tree with other values of `memory_group`, by provider id."""
+        if not any(each.id in groups for each in self.providers):
+            return self
+        own = (replace(e, memory_group=groups.get(e.id, e.memory_group)) for e in self.providers)
+        return Tree(self.revision, tuple(own), kind=self.kind)
+
     def after(
         self,
         used: Mapping[InventoryKey, int],
@@ -204,7 +242,10 @@ class Tree:
     def when_empty(self) -> "Tree":
         """Return a copy in which nothing is used or booked."""
         emptied = (
-            each.with_room({n: own.when_empty() for n, own in each.inventories.items()}, each.cores)
+            each.with_room(
+                {name: own.when_empty() for name, own in each.inventories.items()},
+                each.cores and each.cores.emptied(),
+            )
             for each in self.providers
         )
         return Tree(self.revision, tuple(emptied))
@@ -251,6 +292,7 @@ class SearchContext:
     sharing_providers: SharingProviderLookup = no_sharing_providers
     # The non-root providers that are disabled, down or missing, and all beneath them.
     withheld: Set[int] = frozenset()
+    pod_scoped: Set[str] = frozenset()  # the aggregates of the pools whose `topology_scope` is pod
 
     def is_offered(self, provider: ProviderNode) -> bool:
         """Return whether the candidates query may use the provider.

@@ -19,6 +19,7 @@ from placement.model.descriptions.pools import (
     MemoryPolicy,
     Pool,
     PoolReport,
+    PoolTopology,
     TopologyScope,
 )
 from placement.model.errors import NameNotFound
@@ -91,10 +92,10 @@ def pool_of_host(connection: sa.Connection, host: str) -> HostSettings:
     return HostSettings(similar_hosts=similar)
 
 
-def topology_policies(connection: sa.Connection, by: str = "name") -> dict[str, TopologyPolicy]:
-    """Return the topology policies of the pools that have one, by their `name` or `aggregate`."""
-    rows = connection.execute(sa.select(pools.c[by], pools.c.topology_policy))
-    return {key: TopologyPolicy(policy) for key, policy in rows if policy}
+def topologies(connection: sa.Connection) -> dict[str, PoolTopology]:
+    """Return what a search must know of each pool, by its name."""
+    columns = pools.c["name", "aggregate", "topology_policy", "topology_scope"]
+    return {name: PoolTopology.of(*rest) for name, *rest in connection.execute(sa.select(*columns))}
 
 
 def _pool(row: Any, hosts: str) -> Pool:

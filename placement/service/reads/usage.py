@@ -17,7 +17,7 @@ from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.host_table import HostTable, Kinds
 from placement.model.search.totals import class_totals_of
 from placement.model.search.trees import SearchContext
-from placement.service.reads.pools import topology_policies
+from placement.service.reads.pools import topologies
 
 
 class Fleet(NamedTuple):
@@ -47,7 +47,7 @@ def fleet(connection: sa.Connection, cache: TreeCache) -> Fleet:
                 usage = sums.usage[sums.pools[pool], name]
                 usage.available += own.available
                 usage.largest_on_one_node = max(usage.largest_on_one_node, own.largest)
-    of_pools = topology_policies(connection)
+    of_pools = {name: each.policy for name, each in topologies(connection).items()}
     for usage in sums.usage.values():
         if not policies.applied(TopologyPolicy.SINGLE_NUMA_NODE, of_pools.get(usage.pool or "")):
             usage.largest_on_one_node = 0

@@ -184,7 +184,10 @@ def test_a_scheduler_gets_403_on_every_provider_side_write_and_on_nothing_else(a
     }
 
     writes = {f"{each.method} {each.path}" for each in routes.ALL if each.method != "GET"}
-    assert refused == writes - CONSUMER_WRITES.keys() - {"POST /schedule/verdicts"}
+    assert refused == writes - CONSUMER_WRITES.keys() - {
+        "POST /schedule/verdicts",
+        "POST /schedule/victims",
+    }
 
 
 @pytest.mark.usefixtures("fleet")

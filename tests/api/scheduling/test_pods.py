@@ -179,7 +179,7 @@ def test_a_pod_that_meets_another_write_is_laid_out_on_the_host_as_it_is(api, da
 def test_each_host_gets_a_reason_that_names_no_host(api):
     add(api, 4, 4, hosts="node[1-5]")
     add(api, 3, 3, hosts="small")
-    add(api, 4, 4, hosts="lax", policy="restricted")
+    add(api, 4, 4, hosts="lax", policy="best-effort")
     claim(api, "a", 1, 4, host="node2")
     claim(api, "b", 1, host="node3")
     claim(api, "c", 2, 3, host="node5")
@@ -329,12 +329,10 @@ def test_a_correction_swaps_pods_between_nodes_with_their_devices(api, database)
 
     assert (cpus_of(api, "a"), cpus_of(api, "b")) == ({4, 5, 6, 7}, {1, 2, 3})
     assert f"pod {uuid_of('a')}: CPUs 0-3 -> 4-7." in outcome["changes"]
-    assert outcome["warnings"] == [
-        f"These pods have exclusive CPUs, but no claim: {uuid_of('ended')}."
-    ]
+    assert (outcome["warnings"], outcome["unclaimed"]) == ([], [uuid_of("ended")])
     assert [bool(claim(api, "c", GPU | {"PCPU": 1})), bool(claim(api, "d", GPU))] == [True, False]
     before = database.read(databases.contents)
-    assert correct(api, a="4-7", b="1-3") == {"changes": [], "warnings": []}
+    assert correct(api, a="4-7", b="1-3") == {"changes": [], "warnings": [], "unclaimed": []}
     assert database.read(databases.contents) == before
 
 
@@ -417,7 +415,7 @@ def test_corrections_race_claims_and_releases(api):
     [
         ("/schedule", {"groups": {"a": {"resources": GPU}}}, "the place of groups"),
         ("/schedule", {"containers": containers(1) * 2}, "the same name"),
-        ("/schedule", {"topology_policy": "restricted"}, "not known for restricted"),
+        ("/schedule", {"topology_policy": "best-effort"}, "not known for best-effort"),
         ("/schedule", {"containers": containers(*[1] * 257)}, "max_groups"),
         ("/schedule/verdicts", {}, "hosts: Missing"),
         ("/schedule/verdicts", {"hosts": ["a", ""]}, "hosts.1"),

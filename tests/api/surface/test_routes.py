@@ -64,6 +64,7 @@ ALLOWED = {
     "DELETE /allocations/{consumer_uuid}": CLAIMERS | TENANT,
     "POST /schedule": CLAIMERS | TENANT,
     "POST /schedule/verdicts": CLAIMERS | TENANT,
+    "POST /schedule/victims": CLAIMERS,
     "POST /schedule/adopt": CLAIMERS,
     "POST /reports/pods": REPORTERS,
     "POST /consumers/{consumer_uuid}/renew": CLAIMERS | TENANT,

@@ -3,7 +3,7 @@
 from placement.api.reference import sample_fleet
 from placement.api.reference.areas import scheduling
 from placement.api.reference.descriptions import Answer, Area
-from placement.api.reference.json_schema import array, keyed, number, record, text
+from placement.api.reference.json_schema import array, count, keyed, number, record, text
 from placement.api.routes import pods
 from placement.model.errors import ConsumerTaken, NoRoom, NotFound
 from placement.model.requests.verdicts import Cause
@@ -47,6 +47,41 @@ area.describe(
     example={"containers": _CONTAINERS, "hosts": ["compute-1", "compute-2"]},
 )
 area.describe(
+    pods.choose_victims,
+    Answer(
+        200,
+        "The victims on each host where there are any that would do.",
+        record(
+            hosts=keyed(_HOST, record(victims=array(text(sample_fleet.POD)), violations=count(0)))
+        ),
+    ),
+    notes="The victims are the fewest candidates that include the required ones, free what is "
+    "`short`, cause at most `most_violations`, and whose release makes the kubelet admit the pod "
+    "within its quota. Of equally few, it spares the later candidates. A host is left out if the "
+    "pod would not fit with all its candidates gone. Where the search for the fewest takes too "
+    "long, it gives victims of which none can be spared. If the whole search's budget ends once "
+    "some host has victims, the remaining hosts are left out.",
+    meanings={
+        "hosts": "By the name of each host: in a request who may leave it, and in an answer who "
+        "would have to.",
+        "project_id": "The project whose quota applies, if any.",
+        "candidates": "At most 1,000 workloads that may leave, the least valuable first.",
+        "uuid": "The workload's consumer. It need have no claim.",
+        "frees": "What its leaving frees of whatever the caller counts itself, by any names.",
+        "short": "What the victims must free together, by the names in `frees`.",
+        "required": "Whether it must leave in any case.",
+        "budgets": "Disruption budgets. A candidate lists those that it counts against, and the "
+        "request gives how many disruptions each allows, which is otherwise none.",
+        "most_violations": "The most `violations` that are allowed. It is 0 unless given.",
+        "violations": "How many victims find one of their budgets used up by more valuable ones.",
+        "victims": "The uuids of the candidates that would have to leave. There may be none.",
+    },
+    example={
+        "containers": _CONTAINERS,
+        "hosts": {"compute-1": {"candidates": [{"uuid": sample_fleet.POD}]}},
+    },
+)
+area.describe(
     pods.adopt_pod,
     Answer(200, "The placement.", record(**scheduling.PLACEMENT)),
     notes="It ignores quotas, unit rules and a host's status, and puts a booking that it displaces "
@@ -84,14 +119,24 @@ area.describe(
             warnings=array(
                 text("No pod is corrected, since there would be more claims than PCPU.")
             ),
+            unclaimed=array(text(sample_fleet.POD)),
         ),
     ),
     notes="It is one transaction, and changes only what is held on this host by consumers of "
-    "the type `POD` and a `user_id` that starts with `kubernetes:`. One that is not listed keeps "
-    "its amount, on other CPUs if it must.",
+    "the type `POD` and a `user_id` that starts with `kubernetes:`. Only the classes that a pod "
+    "has a claim of are corrected. A pod that is not listed keeps its amounts, elsewhere on the "
+    "host if it must.",
     meanings={
         "pods": "Kernel cpu lists by pod uid and container, as `entries` in `cpu_manager_state`.",
-        "changes": "A line for each pod whose claim has changed.",
+        "devices": "Each device's NUMA node or null, by pod uid, class and the device plugin's "
+        "id. An id is matched to a provider by its `gpu_ids` or its PCI address, and otherwise "
+        "stands for any device on its node.",
+        "memory": "Memory and huge pages, by pod uid and container.",
+        "numa_nodes": "The kernel's ids of the NUMA nodes that give the container's memory.",
+        "resources": "Amounts by class.",
+        "changes": "A line for each class that has changed in a pod's claim.",
+        "unclaimed": "The pods that have exclusive CPUs but no claim, less those whose claim has "
+        "ended in the last two minutes.",
         "warnings": "What was left undone, and why.",
     },
     errors=_NO_HOST,

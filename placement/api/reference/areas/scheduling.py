@@ -47,8 +47,9 @@ area = Area(
     | {
         "groups": "What one consumer needs, by the name of each group.",
         "containers": "In place of `groups`: a pod's containers in the order in which they start. "
-        "They get the layout that the kubelet would give them, and `topology_policy` is "
-        "`single-numa-node` unless given.",
+        "They get the layout that the kubelet would give them. Unless `topology_policy` is given, "
+        "that is under the policy of the host's pool, or without one under `single-numa-node`.",
+        "sidecar": "Whether it is an init container that runs on beside the others.",
         "init": "Whether it is an init container, whose resources later containers reuse.",
         "required": "Traits that the group must have. A provider also has the traits of those "
         "above it, so the root's are those of any group that uses the host's own tree. Any other "

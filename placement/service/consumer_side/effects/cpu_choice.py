@@ -56,7 +56,7 @@ def choose(
         if changes := [(e, holders[e.cpu]) for e in rows if holders[e.cpu] != e.consumer_id]:
             found.changes.extend(changes)
             found.cores[provider_id] = FreeCores.of(
-                (row.core, row.cache, row.reserved, holders[row.cpu] is not None)
+                (row.cpu, row.core, row.cache, row.reserved, holders[row.cpu] is not None)
                 for row in rows
                 if not row.missing
             )

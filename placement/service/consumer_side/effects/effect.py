@@ -59,12 +59,15 @@ class Effect:
                 self.needed[key] = change - booked
         self._add_bookings()
         # The one place that reads which rules bind. The ledger sees `exempt` and `as_judged`.
-        self._obeys_rules = before.changes.rules is Rules.ALL
-        self.exempt = self._left_by_healing() if self._obeys_rules else self.charges
+        self._rules = before.changes.rules
+        self.exempt = self.charges if self._rules is Rules.CAPACITY else self._left_by_healing()
 
     def as_judged(self, stored: InventoryState) -> InventoryState:
         """Return an inventory with only the rules that bind the change."""
-        return stored if self._obeys_rules else stored.without_rules()
+        if self._rules is Rules.ALL:
+            return stored
+        is_fact = self._rules is Rules.CAPACITY
+        return stored.without_rules() if is_fact else stored.without_full_cores()
 
     def allocations(self) -> Iterator[tuple[int, ProviderNode, str, int]]:
         """Yield a consumer's id, a provider, a class and an amount for each that is claimed."""
@@ -94,7 +97,10 @@ class Effect:
 
     def trees_after(self) -> dict[int, Tree]:
         change = self.used, self.cpus.cores, self.held
-        return {root_id: tree.after(*change) for root_id, tree in self.trees.items()}
+        trees = {root_id: tree.after(*change) for root_id, tree in self.trees.items()}
+        if groups := self.before.changes.memory_groups:
+            return {root_id: tree.regrouped(groups) for root_id, tree in trees.items()}
+        return trees
 
     def bookings_after(self) -> list[Booking]:
         """Return all that is then booked on the trees. What goes has a negative amount."""

@@ -24,6 +24,7 @@ from placement.service.consumer_side.ledger import (
     history,
     leases,
     locking,
+    memory_groups,
     quotas,
 )
 
@@ -55,6 +56,7 @@ def commit(connection: sa.Connection, changes: Changes) -> Committed[Changes]:
         *gangs.writes(changes),
         *history.recording(state, effect),
     ]
+    memory_groups.store(connection, changes)
     state.queued += (each for each in writes if each.rows)
     closing.store(connection, effect.trees_after())
     quotas.charge(connection, effect)

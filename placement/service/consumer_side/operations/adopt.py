@@ -12,11 +12,13 @@ import sqlalchemy as sa
 
 from placement.db.tables import consumers
 from placement.engine.budget import Budget
-from placement.engine.numa import kubelet, policies
+from placement.engine.numa import policies
 from placement.engine.numa.host import host_of
 from placement.engine.numa.plan import plan
+from placement.engine.schedule.layouts import layouts_for
 from placement.engine.schedule.ranking import Rank, RankedPlan
 from placement.model.changes import ChangeSet, Committed, Rules
+from placement.model.descriptions.pools import pod_scoped, policies_of
 from placement.model.errors import NoRoom
 from placement.model.holdings.claims import Consumer
 from placement.model.requests.containers import CLUSTER_PREFIX, POD
@@ -26,7 +28,7 @@ from placement.model.requests.scheduling import (
     ScheduleRequest,
     TopologyPolicy,
 )
-from placement.model.search.trees import ProviderNode, Tree
+from placement.model.search.trees import ProviderNode, SearchContext, Tree
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
@@ -34,7 +36,7 @@ from placement.service.reads import catalog
 from placement.service.reads.consumers import get_consumer
 from placement.service.reads.host_names import tree_of_host
 from placement.service.reads.locations import locations_of
-from placement.service.reads.pools import topology_policies
+from placement.service.reads.pools import topologies
 from placement.service.reads.providers import own_statuses
 
 _STORED = sa.select(*consumers.c["placement", "shape"]).where(
@@ -56,19 +58,20 @@ def adopt(fleet: Attempt, request: ScheduleRequest) -> ChangeSet | Committed[Cha
     catalog.require_known_in(connection, request)
     tree = locking.tree_of(connection, host)
     states = own_statuses(connection, (each.id for each in tree.providers))
-    unclaimed = host_of(
-        _without_rules(tree), (), request.classes, lambda e: not states[e.id].missing, {}
-    )
-    of_pools = topology_policies(connection, by="aggregate")
-    policy = policies.on_host(request.policy, tree.root.aggregates, of_pools) or request.policy
+    bare = _without_rules(tree)
+    unclaimed = host_of(bare, (), request.classes, lambda e: not states[e.id].missing, {})
+    pools, weakest = topologies(connection), TopologyPolicy.RESTRICTED
+    policy = policies.on_host(weakest, tree.root.aggregates, policies_of(pools), request.policy)
+    layouts = layouts_for(request, SearchContext(pod_scoped=pod_scoped(pools)))
     budget = Budget(fleet.settings.limits.search_budget)
-    plans = kubelet.plan(unclaimed, request.containers, policy, budget)
+    plans = layouts.plans(bare, unclaimed, policy or request.policy, budget, 1)
     if not (plans := plans or plan(unclaimed, request.groups, TopologyPolicy.BEST_EFFORT, budget)):
         wanted = ", ".join(f"{amount} {name}" for name, amount in request.totals.items())
         raise NoRoom(f"{host} has less than {wanted} that no other consumer holds.")
     ranked = RankedPlan(Rank(0, 0, plans[0].width, 0, tree.root.id), plans[0])
     claims = results.claims_for(request, [results.placement_of(ranked)], None)
-    return ChangeSet(claims=claims, rules=Rules.CAPACITY, trees={tree.root.id: tree})
+    trees = {tree.root.id: tree}
+    return results.pinned(ChangeSet(claims=claims, rules=Rules.CAPACITY, trees=trees), plans, trees)
 
 
 def _is_renamed(held: Consumer, consumer: NewConsumer, host: str) -> bool:

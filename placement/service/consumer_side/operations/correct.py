@@ -1,48 +1,37 @@
-"""POST /reports/pods: giving pods' claims the CPUs that the kubelet has really given them.
+"""POST /reports/pods: giving pods' claims what the kubelet has really given them.
 
-A pod that the kubelet has not admitted yet keeps its amount, on other CPUs or on another NUMA node
-if it must. Like an adoption, this records facts.
+A pod that the kubelet has not admitted yet keeps its amounts, elsewhere on the host if it must.
+Like an adoption, this records facts. It changes only classes that a pod has a claim of.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db.connection.errors import Raced
 from placement.db.sql.batches import KEYS, rows_for
-from placement.db.tables import allocations, consumers, cpus, inventories, providers
+from placement.db.tables import allocations, providers
+from placement.engine.kubelet.rehoming import Held, Sighting, rehome
 from placement.model.changes import ChangeSet, Claim, Rules, Unchecked
-from placement.model.errors import listed
+from placement.model.descriptions.pods import MemoryBlocks, PodReport
 from placement.model.fleet.cpus import PCPU, format_cpu_list
+from placement.model.fleet.hardware import is_memory_class
 from placement.model.fleet.providers import Amounts
-from placement.model.requests.containers import CLUSTER_PREFIX, POD
 from placement.model.requests.scheduling import Placement
-from placement.model.search.trees import Tree, kernel_order
+from placement.model.search.trees import ProviderNode, Tree, kernel_order
 from placement.service import scope
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing.attempt import Attempt
+from placement.service.reads import pods as reads
 from placement.service.reads.host_names import tree_of_host
 
-Checkpoint = Mapping[str, Mapping[str, Set[int]]]  # CPU ids, by a pod's uuid and a container's name
-_Key = tuple[str, str]  # a provider's uuid and a class
-_Held = Counter[_Key]
-
-_PODS = (
-    sa.select(*consumers.c["id", "uuid", "project_id", "user_id", "placement"])
-    .select_from(consumers.join(allocations).join(inventories))
-    .where(inventories.c.root_id == sa.bindparam("root"), inventories.c.resource_class == PCPU)
-    .where(consumers.c.consumer_type == POD, consumers.c.reservation.is_(None))
-)
 _ALLOCATIONS = (
     sa.select(providers.c.uuid, *allocations.c["consumer_id", "resource_class", "amount"])
     .join_from(allocations, providers, providers.c.id == allocations.c.provider_id)
     .where(allocations.c.consumer_id.in_(KEYS))
-)
-_ONLINE_CPUS = sa.select(*cpus.c["provider_id", "cpu", "reserved", "consumer_id"]).where(
-    cpus.c.provider_id.in_(KEYS), cpus.c.missing == sa.false()
 )
 
 
@@ -50,172 +39,195 @@ _ONLINE_CPUS = sa.select(*cpus.c["provider_id", "cpu", "reserved", "consumer_id"
 class Correction(ChangeSet):
     """The claims of the pods that must change, with a sentence on each and on what cannot."""
 
-    claims: list[Claim] = field(default_factory=list)
-    sentences: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    sentences: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    unclaimed: Set[str] = field(default_factory=set)  # pods with exclusive CPUs, but no claim
 
 
-def correct(fleet: Attempt, host: str, checkpoint: Checkpoint) -> Correction:
-    """Return the claims that give the host's pods the CPUs that its kubelet has given them."""
+def correct(fleet: Attempt, host: str, report: PodReport) -> Correction:
+    """Return the claims that give the host's pods what its kubelet has given them."""
     scope.require_root_name(connection := fleet.writer, host)
     tree = tree_of_host(connection, host)
     # Nearly always nothing differs, which needs no lock. Without one, a claim that is made between
     # two reads could cause a false warning.
-    found = _correction(connection, tree, checkpoint)
-    if not (found.claims or found.warnings):
-        return found
-    locked = locking.consumers(connection, (each.uuid for each in _pods(connection, tree.root.id)))
-    found = _correction(connection, locking.tree_of(connection, host), checkpoint)
-    if {each.consumer_uuid for each in found.claims} - locked.keys():
-        raise Raced  # the lock order forbids locking another consumer now
+    found = _Corrector(connection, tree, report).run()
+    if found.claims or found.warnings or found.memory_groups:
+        locked = locking.consumers(connection, (e.uuid for e in reads.pods_on(connection, tree)))
+        found = _Corrector(connection, locking.tree_of(connection, host), report).run()
+        if {each.consumer_uuid for each in found.claims} - locked.keys():
+            raise Raced  # the lock order forbids locking another consumer now
+    if found.unclaimed:
+        return replace(found, unclaimed=found.unclaimed - reads.ended_lately(connection, host))
     return found
 
 
-def _pods(connection: sa.Connection, root_id: int) -> list[Any]:
-    """Return the rows of the pods that have PCPU on the host, the oldest first."""
-    rows = set(connection.execute(_PODS, {"root": root_id}))
-    return sorted(each for each in rows if each.user_id.startswith(CLUSTER_PREFIX))
+class _Corrector:
+    """It corrects one class after another, CPUs first."""
 
+    def __init__(self, connection: sa.Connection, tree: Tree, report: PodReport) -> None:
+        self._connection, self._tree, self._report = connection, tree, report
+        self._pods = {each.id: each for each in reads.pods_on(connection, tree)}
+        self._cpus = {row.cpu: row for row in reads.online_cpus(connection, [tree])}
+        self._devices = reads.by_device_id(connection, tree) if report.devices else {}
+        self._by_id = {each.id: each for each in tree.providers}
+        by_uuid = {each.uuid: each for each in tree.providers}
+        # By class and pod. What lies on sharing providers stays as it is.
+        self._old = defaultdict[str, dict[int, Held]](lambda: defaultdict(Held))
+        self._shared = defaultdict[int, dict[str, Amounts]](lambda: defaultdict(dict))
+        for uuid, pod, name, amount in sorted(rows_for(connection, _ALLOCATIONS, self._pods)):
+            if uuid not in by_uuid:
+                self._shared[pod][uuid][name] = amount
+            elif name in by_uuid[uuid].inventories:  # unless it was added after the tree was read
+                self._old[name][pod][by_uuid[uuid]] = amount
+        self._new: dict[str, Mapping[int, Held]] = dict(self._old)
+        self._ids: dict[int, set[int]] = {}  # the CPUs of the admitted pods
+        self._warnings: list[str] = []
 
-def _correction(connection: sa.Connection, tree: Tree, checkpoint: Checkpoint) -> Correction:
-    """Return the claims that make the records agree with the checkpoint."""
-    pods = {each.id: each for each in _pods(connection, tree.root.id)}
-    by_id = {each.id: each for each in sorted(tree.holders.get(PCPU, ()), key=kernel_order)}
-    rows = {row.cpu: row for row in rows_for(connection, _ONLINE_CPUS, by_id)}
-    before: dict[int, _Held] = {pod_id: Counter() for pod_id in pods}
-    for uuid, pod_id, name, amount in rows_for(connection, _ALLOCATIONS, pods):
-        before[pod_id][uuid, name] = amount
-    keys = [(each.uuid, PCPU) for each in by_id.values()]
-    old = {n: +Counter({key: held[key] for key in keys}) for n, held in before.items()}
-
-    found = Correction(rules=Rules.CAPACITY)
-    usable = {c for c, row in rows.items() if not row.reserved and row.consumer_id in (None, *pods)}
-    seen = {n: _admitted(pod, old[n].total(), checkpoint) for n, pod in pods.items()}
-    true_ids = _usable_ids(pods, seen, usable, found.warnings)
-    if unclaimed := {u for u in checkpoint if any(checkpoint[u].values())} - {
-        e.uuid for e in pods.values()
-    }:
-        found.warnings.append(f"These pods have exclusive CPUs, but no claim: {listed(unclaimed)}.")
-
-    new = {
-        pod_id: Counter((by_id[rows[cpu].provider_id].uuid, PCPU) for cpu in ids)
-        for pod_id, ids in true_ids.items()
-    }
-    room = _room(tree, keys, old.values())
-    room.subtract(sum(new.values(), _Held()))
-    new |= _kept_or_moved({n: each for n, each in old.items() if n not in new}, room)
-    if min(room.values(), default=0) < 0:
-        found.warnings.append("No pod is corrected, since there would be more claims than PCPU.")
-        return found
-    after = {n: held - old[n] + new[n] for n, held in before.items()}
-    if not _move_devices(tree, after, {n: (old[n], new[n]) for n in pods}):
-        found.warnings.append(
-            "Some pods' devices could not follow their CPUs to another NUMA node."
+    def run(self) -> Correction:
+        claimed = {self._pods[pod].uuid for pod in self._old.get(PCPU, ())}
+        unclaimed = {uuid for uuid, own in self._report.cpus.items() if any(own.values())} - claimed
+        if PCPU in self._old and not self._correct_cpus():
+            return Correction(warnings=self._warnings, unclaimed=unclaimed)
+        for name in sorted(self._old.keys() - {PCPU}):
+            self._correct(name)
+        sentences = {pod: list(self._changes(pod)) for pod in self._pods}
+        claims = [self._claim(pod) for pod, own in sentences.items() if own]
+        blocks = (each for pod in self._pods for each in self._memory_of(pod).values())
+        sets = {tuple(self._nodes(each.numa_node_ids)) for each in blocks}
+        groups = self._tree.grouping(sorted(sets))
+        return Correction(
+            claims=claims,
+            rules=Rules.CAPACITY,
+            memory_groups=groups,
+            # So that a change of groups alone gives the tree a new revision.
+            trees={self._tree.root.id: self._tree} if groups and not claims else {},
+            sentences=[line for own in sentences.values() for line in own],
+            warnings=self._warnings,
+            unclaimed=unclaimed,
         )
 
-    taken = set[int]().union(*true_ids.values())
-    for pod_id, pod in pods.items():
-        had = {cpu for cpu, row in rows.items() if row.consumer_id == pod_id}
-        ids = true_ids.get(pod_id)
-        if after[pod_id] != before[pod_id] or (had != ids if ids else had & taken):
-            found.claims.append(_claim(pod, after[pod_id], ids))
-            words = format_cpu_list(ids) if ids else "others, until the kubelet admits it"
-            found.sentences.append(f"pod {pod.uuid}: CPUs {format_cpu_list(had)} -> {words}.")
-    return found
-
-
-def _usable_ids(
-    pods: Mapping[int, Any], seen: Mapping[int, set[int]], usable: set[int], warnings: list[str]
-) -> dict[int, set[int]]:
-    """Return the pods' CPUs that can be recorded, each once, and warn of the others."""
-    found = {}
-    for pod_id, ids in seen.items():
-        if ids - usable:
-            warnings.append(
-                f"The kubelet gave pod {pods[pod_id].uuid} CPU {format_cpu_list(ids - usable)}, "
-                "which is reserved, unknown or another consumer's here."
+    def _correct_cpus(self) -> bool:
+        """Give the pods their CPUs, each once, and return False if that cannot be."""
+        held, rows = self._old[PCPU], self._cpus
+        usable = {c for c, e in rows.items() if not e.reserved and e.consumer_id in (None, *held)}
+        for pod in sorted(held):
+            ids = self._cpus_of(pod)
+            if ids - usable:
+                self._warnings.append(
+                    f"The kubelet gave pod {self._pods[pod].uuid} CPU "
+                    f"{format_cpu_list(ids - usable)}, which is reserved, unknown or another "
+                    "consumer's here."
+                )
+            if own := ids & usable:
+                self._ids[pod], usable = own, usable - own
+        sightings = [
+            Sighting(pod, amount, [self._by_id[provider_id]])
+            for pod, ids in self._ids.items()
+            for provider_id, amount in Counter(rows[cpu].provider_id for cpu in ids).items()
+        ]
+        found = rehome(PCPU, self._tree.holders[PCPU], held, sightings)
+        if not found or found.misplaced:
+            self._warnings.append(
+                "No pod is corrected, since there would be more claims than PCPU."
             )
-        if own := ids & usable:
-            found[pod_id], usable = own, usable - own
-    return found
+            return False
+        self._new[PCPU] = found.held
+        return True
+
+    def _correct(self, name: str) -> None:
+        sight = self._memory_sightings if is_memory_class(name) else self._device_sightings
+        seen = {pod: sight(pod, name) for pod in sorted(self._old[name])}
+        guessed = {pod: self._beside_cpus(pod, name) for pod, own in seen.items() if not own}
+        sightings = [each for own in (*seen.values(), *guessed.values()) for each in own]
+        if not (found := rehome(name, self._tree.holders[name], self._old[name], sightings)):
+            self._warnings.append(f"No pod's {name} is corrected, since the host has too little.")
+            return
+        self._new[name] = found.held
+        for pod in sorted(found.misplaced):
+            what = "could not follow its CPUs" if pod in guessed else "has no room where it is"
+            self._warnings.append(f"The {name} of pod {self._pods[pod].uuid} {what} here.")
+
+    def _cpus_of(self, pod: int) -> set[int]:
+        """Return the pod's CPUs in the report, or none while the kubelet is still admitting it."""
+        by_container = self._report.cpus.get(self._pods[pod].uuid, {})
+        ids = set[int]().union(*by_container.values())
+        expected = [name for name, own in _classes_by_container(self._pods[pod]) if PCPU in own]
+        is_partial = len(ids) < self._old[PCPU][pod].total() and len(by_container) < len(expected)
+        return set() if is_partial else ids
+
+    def _memory_of(self, pod: int) -> Mapping[str, MemoryBlocks]:
+        """Return the pod's memory in the report, or none until its last container is there."""
+        found = self._report.memory.get(self._pods[pod].uuid, {})
+        classes = _classes_by_container(self._pods[pod]) if found else ()
+        expected = [name for name, own in classes if any(map(is_memory_class, own))]
+        return found if found.keys() >= {*expected[-1:]} else {}
+
+    def _memory_sightings(self, pod: int, name: str) -> list[Sighting]:
+        return [
+            Sighting(pod, each.amounts.get(name, 0), self._holders(name, each.numa_node_ids))
+            for each in self._memory_of(pod).values()
+        ]
+
+    def _device_sightings(self, pod: int, name: str) -> list[Sighting]:
+        devices = self._report.devices.get(self._pods[pod].uuid, {}).get(name, {})
+        if len(devices) < self._old[name][pod].total():
+            return []
+        found = []
+        for device, node in devices.items():
+            known = self._devices.get(device)
+            among = [known] if known and name in known.inventories else self._holders(name, {node})
+            found.append(Sighting(pod, 1, among or self._tree.holders[name]))
+        return found
+
+    def _beside_cpus(self, pod: int, name: str) -> list[Sighting]:
+        """Return a guess that what lay beside CPUs has gone to another NUMA node with them."""
+        old, new = (
+            {each.numa_node_id for each in held.get(PCPU, {}).get(pod, ())}
+            for held in (self._old, self._new)
+        )
+        if not (len(old) == len(new) == 1 and old != new and None not in old | new):
+            return []
+        there = [each for each in self._tree.holders[name] if each.numa_node_id in new]
+        return [
+            Sighting(pod, amount, there if each.numa_node_id in old else [each])
+            for each, amount in self._old[name][pod].items()
+        ]
+
+    def _holders(self, name: str, kernel_ids: Set[int | None]) -> list[ProviderNode]:
+        own = (e for e in self._tree.holders[name] if e.location.numa_node_id in kernel_ids)
+        return sorted(own, key=kernel_order)
+
+    def _nodes(self, kernel_ids: Set[int]) -> list[int]:
+        nodes = (each for each in self._tree.providers if each.numa_node_id == each.id)
+        return [each.id for each in nodes if each.location.numa_node_id in kernel_ids]
+
+    def _changes(self, pod: int) -> Iterator[str]:
+        """Yield a sentence for each class of which the pod's claim changes."""
+        had = {cpu for cpu, row in self._cpus.items() if row.consumer_id == pod}
+        ids, uuid = self._ids.get(pod), self._pods[pod].uuid
+        has_other_ids = had != ids if ids else any(had & own for own in self._ids.values())
+        for name in (name for name, own in self._old.items() if pod in own):
+            old, new = self._old[name][pod], self._new[name][pod]
+            if name == PCPU and (old != new or has_other_ids):
+                words = format_cpu_list(ids) if ids else "others, until the kubelet admits it"
+                yield f"pod {uuid}: CPUs {format_cpu_list(had)} -> {words}."
+            elif old != new:
+                yield f"pod {uuid}: {name} {_words(old)} -> {_words(new)}."
+
+    def _claim(self, pod: int) -> Claim:
+        row, amounts = self._pods[pod], self._shared[pod]
+        for name, by_pod in self._new.items():
+            for provider, amount in by_pod.get(pod, Held()).items():
+                amounts[provider.uuid][name] = amount
+        who = row.project_id, row.user_id, None
+        return Claim(row.uuid, dict(amounts), *who, Unchecked.GENERATION, cpus=self._ids.get(pod))
 
 
-def _room(tree: Tree, keys: Iterable[_Key], given_back: Iterable[_Held]) -> _Held:
-    """Return what no consumer holds of the inventories, in their order, once some is given back."""
-    by_uuid = {each.uuid: each.inventories for each in tree.providers}
-    room = Counter({key: by_uuid[key[0]][key[1]].without_rules().slack for key in keys})
-    room.update(sum(given_back, _Held()))
-    return room
+def _classes_by_container(pod: Any) -> list[tuple[str, set[str]]]:
+    """Return the containers that were predicted to keep something. A correction forgets them."""
+    shares = Placement.from_stored_form(pod.placement).shares if pod.placement else {}
+    return [(name, set[str]().union(*own.values())) for name, own in shares.items()]
 
 
-def _admitted(pod: Any, claimed: int, checkpoint: Checkpoint) -> set[int]:
-    """Return the pod's CPUs in the checkpoint, or none while the kubelet is still admitting it."""
-    by_container = checkpoint.get(pod.uuid, {})
-    ids = set[int]().union(*by_container.values())
-    groups = Placement.from_stored_form(pod.placement).shares.values() if pod.placement else ()
-    expected = sum(any(PCPU in amounts for amounts in each.values()) for each in groups)
-    return set() if len(ids) < claimed and len(by_container) < expected else ids
-
-
-def _kept_or_moved(old: Mapping[int, _Held], room: _Held) -> dict[int, _Held]:
-    """Return the PCPU of the pods that are not yet admitted, and take it from `room`.
-
-    An amount stays where it still fits. The others go to the lowest node with room, or are split.
-    """
-    new, displaced = {pod_id: _Held() for pod_id in old}, []
-    for pod_id, amounts in old.items():
-        for key, amount in amounts.items():
-            if amount <= room[key]:
-                new[pod_id] += _take(room, [key], amount)
-            else:
-                displaced.append((pod_id, amount))
-    for pod_id, amount in displaced:
-        new[pod_id] += _take(room, [key for key in room if amount <= room[key]] or [*room], amount)
-    return new
-
-
-def _move_devices(
-    tree: Tree, held: dict[int, _Held], cpus: Mapping[int, tuple[_Held, _Held]]
-) -> bool:
-    """Let devices follow the `cpus` that go from one NUMA node to another, and return if all could.
-
-    The checkpoint has no devices, but the kubelet has aligned them with the CPUs.
-    """
-    node_of = {each.uuid: each.numa_node_id for each in tree.providers}
-    moves: dict[int, tuple[_Held, int | None]] = {}
-    for pod_id, amounts in cpus.items():
-        old, new = ({node_of[uuid] for uuid, _ in each} for each in amounts)
-        if len(old) == len(new) == 1 and old != new and None not in old | new:
-            own = {
-                k: n for k, n in held[pod_id].items() if k[1] != PCPU and node_of.get(k[0]) in old
-            }
-            moves[pod_id] = Counter(own), new.pop()
-    keys = [(each.uuid, name) for each in tree.providers for name in each.inventories]
-    room, moved = _room(tree, keys, (own for own, _ in moves.values())), {}
-    for pod_id, (own, node) in moves.items():
-        moved[pod_id] = held[pod_id] - own
-        for (_, name), amount in own.items():
-            there = [key for key in keys if key[1] == name and node_of[key[0]] == node]
-            if sum(max(0, room[key]) for key in there) < amount:
-                return False
-            moved[pod_id] += _take(room, there, amount)
-    held |= moved
-    return True
-
-
-def _take(room: _Held, keys: Sequence[_Key], amount: int) -> _Held:
-    """Take an amount from the inventories in order. The last one's room may become negative."""
-    taken = _Held()
-    for key in keys:
-        taken[key] = amount if key == keys[-1] else max(0, min(amount, room[key]))
-        amount -= taken[key]
-    room.subtract(taken)
-    return +taken
-
-
-def _claim(pod: Any, held: _Held, ids: set[int] | None) -> Claim:
-    amounts = defaultdict[str, Amounts](dict)
-    for (uuid, name), amount in held.items():
-        amounts[uuid][name] = amount
-    unchecked = Unchecked.GENERATION
-    return Claim(pod.uuid, dict(amounts), pod.project_id, pod.user_id, None, unchecked, cpus=ids)
+def _words(held: Held) -> str:
+    return ", ".join(sorted(f"{n} of {each.name}" for each, n in held.items())) or "none"

@@ -68,7 +68,8 @@ def schedule(
     if not outcome.is_complete:
         raise NoFit(explanations.of_refusal(outcome, owner))
     plans, trees = contention.lock_plans(fleet, outcome)
-    return ChangeSet(claims=_claims(request, rules, outcome, plans), trees=trees)
+    changes = ChangeSet(claims=_claims(request, rules, outcome, plans), trees=trees)
+    return results.pinned(changes, [each.plan for each in plans], outcome.ranking.trees)
 
 
 def may_go_in_batch(request: ScheduleRequest) -> bool:

@@ -58,8 +58,8 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         fleet.try_to_lock_trees(needed, wait=wait)
         if not (lost := {each.plan.root.id for each in ranked_plans if is_lost(each.plan)}):
             break
-        if ranking.state.request.containers:
-            raise Outrun(first_choice)  # the kubelet's choice follows from the host as it really is
+        if ranking.state.layouts.is_predicted:
+            raise Outrun(first_choice)
         if ranking.is_beside_others and needed - hosts - locked.keys():
             raise Outrun(first_choice)  # it cannot wait, and other hosts would need the same
         kept = [each for each in ranked_plans if each.plan.root.id not in lost]
@@ -109,6 +109,8 @@ def _still_hold(
     for plan in plans:
         for (provider_id, name), amount in plan.amounts.items():
             taken[provider_id, name] += amount
+            if current[provider_id] is plan.inventories[provider_id, name].provider:
+                continue  # it is just as it was planned on
             now = current[provider_id].inventories.get(name)
             if not now or amount not in now.sizes or taken[provider_id, name] > now.free:
                 return False

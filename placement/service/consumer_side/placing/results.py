@@ -1,15 +1,19 @@
 """The placements and claims that chosen plans come to."""
 
 import uuid as uuids
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import orjson
 
+from placement.engine.numa.plan import Plan
 from placement.engine.schedule.ranking import RankedPlan
-from placement.model.changes import Claim, GangRequest, Origin
+from placement.model.changes import ChangeSet, Claim, GangRequest, Origin, Rules
 from placement.model.fleet.hardware import Locations
 from placement.model.fleet.providers import Amounts
 from placement.model.requests.scheduling import GangRules, Placement, ScheduleRequest
+from placement.model.search.trees import Tree
 from placement.service.consumer_side.placing import replay
 
 
@@ -67,3 +71,25 @@ def kept_request(
         return fields
     uuid = str(uuids.uuid4())
     return GangRequest(uuid if is_founded else gang or uuid, gang or uuid, rules, fields)
+
+
+def pinned(changes: ChangeSet, plans: Sequence[Plan], trees: Mapping[int, Tree]) -> ChangeSet:
+    """Return the changes with what a kubelet would choose, if their claims' plans have that.
+
+    Of several pods on a host, one whose plan has an earlier one's CPUs gets any others.
+    """
+    if not plans[0].pinning:
+        return changes
+    claims, taken = [], defaultdict[int, set[int]](set)
+    sets = defaultdict[int, list[tuple[int, ...]]](list)
+    for claim, plan in zip(changes.claims, plans, strict=True):
+        assert plan.pinning
+        cpus, root_id = plan.pinning.cpus, plan.root.id
+        if taken[root_id].isdisjoint(cpus):
+            claim = replace(claim, cpus=cpus)
+            taken[root_id] |= cpus
+        claims.append(claim)
+        sets[root_id] += plan.pinning.memory_sets
+    groups = {k: to for key, own in sets.items() for k, to in trees[key].grouping(own).items()}
+    rules = Rules.BUT_FULL_CORES if changes.rules is Rules.ALL else changes.rules
+    return replace(changes, claims=claims, rules=rules, memory_groups=groups)

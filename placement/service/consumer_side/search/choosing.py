@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from placement.db.search.stats import Pools, Stats, policies_of
+from placement.db.search.stats import Pools, Stats
 from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
 from placement.engine.numa.plan import Plan
@@ -20,6 +20,7 @@ from placement.engine.schedule.reuse import Reuse
 from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.engine.schedule.tight.strategy import Tight
+from placement.model.descriptions.pools import policies_of
 from placement.model.errors import LimitExceeded, QuotaExceeded, UnknownName
 from placement.model.holdings.reservations import Window
 from placement.model.memo import memoized
@@ -261,11 +262,16 @@ def _resolved(
     if request.pool is not None:
         if request.pool not in pools:
             raise UnknownName("pool", [request.pool], "pool")
-        required += (frozenset([pools[request.pool][0]]),)
+        required += (frozenset([pools[request.pool].aggregate]),)
     if request.same_aggregate:
         required += (request.same_aggregate,)
-    too_weak = (each for each, policy in policies.items() if not applied(request.policy, policy))
+    asked = request.policy
+    if request.policy_without_pool and TopologyPolicy.RESTRICTED in policies.values():
+        asked = TopologyPolicy.RESTRICTED
+    too_weak = (each for each, policy in policies.items() if not applied(asked, policy))
     member_of = NameFilter(required, request.member_of.forbidden.union(too_weak))
     strategy = request.strategy or default_strategy
-    form = dataclasses.replace(request, member_of=member_of, strategy=strategy, consumers=())
+    form = dataclasses.replace(
+        request, policy=asked, member_of=member_of, strategy=strategy, consumers=()
+    )
     return form, policies

@@ -26,7 +26,7 @@ def how_many(outcome: Outcome) -> Count:
     groups = {n: each._replace(preferred=frozenset()) for n, each in state.request.groups.items()}
     request = dataclasses.replace(state.request, groups=groups, strategy=Strategy.PACK)
     on_each = 1 if request.affinity is Affinity.DIFFERENT_HOSTS else MOST_COUNTED + 1
-    prints = view.alike(on_each, is_greedy=bool(request.containers))
+    prints = view.alike(on_each)
 
     def among(some: Mask) -> Count:
         fresh = ScheduleState(request, view.context, state.host_policies, state.budget)

@@ -13,10 +13,10 @@ from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy
 from placement.engine.schedule.tight.strategy import Tight
 from placement.model.errors import QuotaExceeded
-from placement.model.requests.scheduling import ScheduleRequest, Strategy, TopologyPolicy
+from placement.model.requests.scheduling import ScheduleRequest, Strategy
 from placement.model.requests.verdicts import Cause, Reason, Verdicts
 from placement.model.search.host_table import EqualHosts, Ints, Mask
-from placement.model.search.totals import Room
+from placement.model.search.totals import Room, kind_of
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.search import choosing
 from placement.service.consumer_side.search.snapshot import Snapshot
@@ -68,13 +68,17 @@ def _judge(view: FleetView, state: ScheduleState, strategy: RankingStrategy) -> 
 
 def _over_quota(found: Verdicts, refusal: QuotaExceeded) -> Verdicts:
     """Return the verdicts with the quota as the reason, except where more quota would not help."""
-    words = f"the quota of project {refusal.project_id} is {refusal.limit} "
-    words += f"{refusal.resource_class}, and too few are left"
-    refused = {why: own for why, own in found.refused.items() if why.cause is not Cause.NO_ROOM}
+    passing = Cause.NO_ROOM, Cause.QUOTA
+    refused = {why: own for why, own in found.refused.items() if why.cause not in passing}
     full = (name for why, own in found.refused.items() if why not in refused for name in own)
     if hosts := sorted([*found.fitting, *full]):
-        refused[Reason(Cause.QUOTA, words)] = hosts
+        refused[_quota_reason(refusal)] = hosts
     return Verdicts({}, refused)
+
+
+def _quota_reason(refusal: QuotaExceeded) -> Reason:
+    words = f"the quota of project {refusal.project_id} is {refusal.limit} "
+    return Reason(Cause.QUOTA, f"{words}{refusal.resource_class}, and too few are left")
 
 
 def _tests(view: FleetView) -> Iterator[tuple[Reason, Mask]]:
@@ -95,31 +99,39 @@ def _tests(view: FleetView) -> Iterator[tuple[Reason, Mask]]:
 
 def _planned(view: FleetView, state: ScheduleState, rows: Ints) -> list[Reason | None]:
     """Return why each of the rows has no plan, or None where it has one."""
-    prints = view.alike(is_greedy=bool(state.request.containers))
+    prints = view.alike()
     firsts = EqualHosts.by(prints, view.table.among(view.table.root_ids[rows])).firsts
-    reasons = (_reason(view, state, tree) for tree in view.each_tree(firsts))
+    reasons = map(_Judge(view, state).reason, view.each_tree(firsts))
     by_print = dict(zip(prints[firsts].tolist(), reasons, strict=True))
     return [by_print[each] for each in prints[rows].tolist()]
 
 
-def _reason(view: FleetView, state: ScheduleState, tree: Tree) -> Reason | None:
-    if not view.context.is_schedulable(tree.root):
-        return _OUT_OF_SERVICE
-    is_admitted = state.admits(tree.root) and view.shape.root.traits.passes(tree.root.traits)
-    if not (is_admitted and (policy := state.policy(tree))):
-        return _EXCLUDED
-    if state.plans(tree):
-        return None
-    for name, amount in (each for own in state.request.containers for each in own.resources):
-        steps = {each.inventories[name].step for each in tree.holders.get(name, ())}
-        if steps and all(amount % step for step in steps):
-            return Reason(
-                Cause.TOO_SMALL, f"the host gives {name} only in multiples of {min(steps)}"
-            )
-    if any(e.inventories[n].held for n in state.request.classes for e in tree.holders.get(n, ())):
-        return Reason(Cause.NO_ROOM, "a reservation holds some of what it would get")
-    if policy is TopologyPolicy.POD_LEVEL:
-        return Reason(Cause.NO_ROOM, "no NUMA node has all that is needed")
-    if state.request.containers:
-        return Reason(Cause.NO_ROOM, "the kubelet would find no NUMA node for some container")
-    return Reason(Cause.NO_ROOM, "what is free does not meet the groups' traits, units or policy")
+class _Judge:
+    def __init__(self, view: FleetView, state: ScheduleState) -> None:
+        self._view, self._state = view, state
+        self._when_empty: dict[int, str | None] = {}  # why not, by the kind of host
+
+    def reason(self, tree: Tree) -> Reason | None:
+        view, state = self._view, self._state
+        if not view.context.is_schedulable(tree.root):
+            return _OUT_OF_SERVICE
+        is_admitted = state.admits(tree.root) and view.shape.root.traits.passes(tree.root.traits)
+        if not (is_admitted and state.policy(tree)):
+            return _EXCLUDED
+        if not (plans := state.plans(tree)):
+            if words := self._never(tree):
+                return Reason(Cause.TOO_SMALL, words)
+            return Reason(Cause.NO_ROOM, state.why_not(tree))
+        # A pod may take more than the least that it needs.
+        refusals = (each.refusal(plans[0].totals) for each in view.stats.quotas)
+        return next(map(_quota_reason, filter(None, refusals)), None)
+
+    def _never(self, tree: Tree) -> str | None:
+        """Return why it would not fit the empty host, if that is sure."""
+        context = self._view.context
+        if self._view.stats.shared or not all(map(context.is_offered, tree.providers)):
+            return None
+        if (kind := kind_of(tree).when_empty) not in self._when_empty:
+            fits = self._state.plans(empty := tree.when_empty())
+            self._when_empty[kind] = None if fits else self._state.why_not(empty)
+        return self._when_empty[kind]

@@ -1,0 +1,55 @@
+"""The kubelet's topology manager, under its policies single-numa-node and restricted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from placement.engine.budget import Budget
+from placement.engine.kubelet.votes import Admission, Manager, Nodes, Refused, Vote, lowest_first
+from placement.model.requests.containers import Container
+
+_WIDTH = attrgetter("width")
+
+
+@dataclass(slots=True)
+class Kubelet:
+    node_count: int
+    managers: Sequence[Manager]
+    is_restricted: bool  # or else single-numa-node
+    is_pod_scope: bool
+    budget: Budget
+
+    def admit(self, containers: Sequence[Container]) -> Admission:
+        """Return what a pod gets, which the managers then count as used.
+
+        If it raises Refused, the managers are left in no useful state.
+        """
+        pod = Admission()
+        for scope in [containers] if self.is_pod_scope else ([each] for each in containers):
+            nodes = self._winner([*filter(None, (e.vote(scope, pod) for e in self.managers))])
+            for container in scope:
+                for manager in self.managers:
+                    manager.allocate(container, nodes, pod)
+                if container.is_init:
+                    pod.init_containers.append(container.name)
+        return pod
+
+    def _winner(self, votes: Sequence[Vote]) -> Nodes | None:
+        """Return the lowest set that has every vote, or None if the managers are left to choose."""
+        if not votes:
+            return tuple(range(self.node_count)) if self.is_restricted else None
+        narrow, wide = min(votes, key=_WIDTH), max(votes, key=_WIDTH)
+        if wide.width > 1 and not self.is_restricted:
+            raise Refused(f"no NUMA node has {wide.subject}")
+        if narrow.width < wide.width:
+            raise Refused(
+                f"{wide.subject} would lie on {wide.width} NUMA nodes and {narrow.subject} on "
+                f"{narrow.width}, and the kubelet wants them on the same"
+            )
+        for nodes in lowest_first(self.node_count, wide.width, self.budget):
+            if all(each.has_room(nodes) for each in votes):
+                return nodes
+        wanted = " and ".join(each.subject for each in votes)
+        where = "NUMA node" if wide.width == 1 else f"{wide.width} NUMA nodes"
+        whom = "the pod" if self.is_pod_scope else "a container"
+        raise Refused(f"the kubelet would find no {where} with {wanted} for {whom}")

@@ -1,0 +1,26 @@
+"""The question and the answer of POST /schedule/victims."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class Evictable(NamedTuple):
+    """A workload that may be evicted. It need have no claim."""
+
+    uuid: str
+    frees: Mapping[str, int]  # of what the caller counts itself
+    budgets: tuple[str, ...]
+    is_required: bool
+
+
+class Eviction(NamedTuple):
+    """What may and must happen on one host."""
+
+    candidates: Sequence[Evictable]  # the least valuable first
+    short: Mapping[str, int]  # what the victims must free of what the caller counts
+    most_violations: int
+
+
+class Victims(NamedTuple):
+    uuids: list[str]
+    violations: int
