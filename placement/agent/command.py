@@ -16,16 +16,22 @@ from placement.model.fleet.states import MAX_HEARTBEAT_SECONDS
 
 if TYPE_CHECKING:
     from placement.agent.describe.tree import Offer
+    from placement.agent.kubelet.watcher import Watcher
     from placement.agent.storage.discovery import StorageDiscovery
+    from placement.model.descriptions.pools import Pool
 
 _HEARTBEATS_PER_TTL = 3
-_RESERVATION_OPTIONS = ("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus")
+# Each policy of a pool, with the options that mean it to be `static` unless it is given.
+_POLICY_OPTIONS = {
+    "cpu_manager_policy": ("kube_reserved_cpu", "system_reserved_cpu", "reserved_cpus"),
+    "memory_manager_policy": ("reserved_memory",),
+}
 
 
 class Agent(ClientCommand):
     """Report this host's hardware and storage, and keep it alive with heartbeats.
 
-    It keeps no files. The CPU policy comes from the host's pool.
+    It keeps no files. The CPU and memory policies come from the host's pool.
 
     Example: placement agent --dry-run
     """
@@ -60,7 +66,15 @@ class Agent(ClientCommand):
             "--kubelet-dir",
             type=Path,
             metavar="DIR",
-            help="correct pods' CPUs from cpu_manager_state there, usually /var/lib/kubelet",
+            help="correct pods' claims from the kubelet's files there, usually /var/lib/kubelet",
+        )
+        add(
+            "--resource",
+            type=typed.extended_resource,
+            action="append",
+            default=[],
+            metavar="NAME=CLASS",
+            help="a kubelet's devices to count, beside nvidia.com/gpu=PGPU; may be repeated",
         )
         add(
             "--system-reserved-memory",
@@ -73,37 +87,39 @@ class Agent(ClientCommand):
             action="store_true",
             help="ignore the limits of the agent's container, as --kubelet-dir does too",
         )
-        add = parser.add_argument_group("a pool's CPU policy, to try with --dry-run").add_argument
-        add("--cpu-manager-policy", choices=("none", "static"))
+        add = parser.add_argument_group("a pool's policies, to try with --dry-run").add_argument
+        add("--cpu-manager-policy", type=str.lower, choices=("none", "static"))
         add("--kube-reserved-cpu", metavar="QUANTITY")
         add("--system-reserved-cpu", metavar="QUANTITY")
         add("--reserved-cpus", metavar="LIST")
+        add("--memory-manager-policy", type=str.lower, choices=("none", "static"))
+        add("--reserved-memory", type=typed.items, metavar="LIST")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.agent import printing
         from placement.agent.describe.tree import Offer, discover_host
         from placement.agent.storage.discovery import StorageDiscovery
-        from placement.model.descriptions.pools import CpuPolicy
 
         hostname = _checked_hostname(parsed_args.hostname)
-        storage_discovery = StorageDiscovery(parsed_args.root, hostname, parsed_args.disk)
+        pool, kubelet = _pool_to_try(parsed_args), _watcher(parsed_args)
         size = parsed_args.system_reserved_memory
         offer = Offer(
             # Pods run beside the agent's container, and not in it.
-            whole_host=parsed_args.whole_host or parsed_args.kubelet_dir is not None,
+            whole_host=parsed_args.whole_host or kubelet is not None,
             system_reserved_mb=None if size is None else typed.amount(MEMORY_MB, size),
         )
-        amounts = {name: getattr(parsed_args, name) for name in _RESERVATION_OPTIONS}
-        has_amounts = any(each is not None for each in amounts.values())
+        storage_discovery = StorageDiscovery(
+            parsed_args.root, hostname, parsed_args.disk, whole_host=offer.whole_host
+        )
         if not parsed_args.dry_run:
-            if has_amounts or parsed_args.cpu_manager_policy:
-                raise Invalid("A CPU policy is given only with --dry-run. Set it on a pool.")
-            self._report(parsed_args, hostname, storage_discovery, offer)
+            self._report(parsed_args, hostname, storage_discovery, offer, kubelet)
             return
-        kind = parsed_args.cpu_manager_policy or ("static" if has_amounts else "none")
         host = discover_host(parsed_args.root, storage_discovery, offer)
-        tree = host.tree(hostname, CpuPolicy.checked(kind, **amounts))
-        for warning in host.warnings:
+        tree, warnings = host.tree(hostname, pool), host.warnings
+        if kubelet:
+            warnings += kubelet.read(pool).faults
+            tree = list(kubelet.offered(tree))
+        for warning in warnings:
             self.warn(warning)
         print(*printing.lines(tree, host.storage.exports or []), sep="\n", file=self.app.stdout)
 
@@ -113,6 +129,7 @@ class Agent(ClientCommand):
         hostname: str,
         storage_discovery: "StorageDiscovery",
         offer: "Offer",
+        kubelet: "Watcher | None",
     ) -> None:
         from placement.agent import loop
         from placement.agent.reporter import Reporter
@@ -127,7 +144,7 @@ class Agent(ClientCommand):
             hostname,
             ttl,
             storage_discovery,
-            arguments.kubelet_dir,
+            kubelet,
             offer,
         )
         if arguments.once:
@@ -141,6 +158,30 @@ class Agent(ClientCommand):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.suppress(KeyboardInterrupt):
             loop.run(reporter.report, interval, self.warn)
+
+
+def _watcher(arguments: argparse.Namespace) -> "Watcher | None":
+    from placement.agent.kubelet.watcher import PATIENCE_SECONDS, Watcher
+
+    if arguments.kubelet_dir is None:
+        if arguments.resource:
+            raise Invalid("--resource is given only with --kubelet-dir.")
+        return None
+    patience = 0 if arguments.once else PATIENCE_SECONDS
+    return Watcher(arguments.kubelet_dir, dict(arguments.resource), patience)
+
+
+def _pool_to_try(arguments: argparse.Namespace) -> "Pool":
+    """Return the pool that the options describe, or raise Invalid unless it is a dry run."""
+    from placement.model.descriptions.pools import Pool
+
+    settings, options = dict[str, object](), vars(arguments)
+    for policy, amounts in _POLICY_OPTIONS.items():
+        if given := {key: options[key] for key in (policy, *amounts) if options[key] is not None}:
+            settings |= {policy: "static"} | given
+    if settings and not arguments.dry_run:
+        raise Invalid("A CPU or memory policy is given only with --dry-run. Set it on a pool.")
+    return Pool.of_settings("", settings | {"hosts": ""})
 
 
 def _checked_hostname(given: str | None) -> str:

@@ -1,21 +1,22 @@
 """One round of the agent: discover the host, and send a report or else a heartbeat."""
 
 import contextlib
+import functools
 import hashlib
 import hmac
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from placement.agent import kubelet
 from placement.agent.describe.tree import DiscoveredHost, Offer, discover_host
+from placement.agent.kubelet.watcher import Watcher
 from placement.agent.storage.discovery import StorageDiscovery
-from placement.client import Client, Conflict, NotFound, errors, shapes
+from placement.client import Client, Conflict, NotFound, shapes
 from placement.model.descriptions.applying import Action, uuid_of
-from placement.model.descriptions.pools import CpuPolicy
+from placement.model.descriptions.pools import Pool
 from placement.model.descriptions.reports import REPORTER_PREFIX, Report, ReportedProvider
 from placement.model.errors import HeartbeatConflict, Invalid
 from placement.model.fleet.states import MAX_REASON_LENGTH
@@ -46,21 +47,27 @@ class Reporter:
         hostname: str,
         ttl: int,
         storage_discovery: StorageDiscovery | None = None,
-        kubelet_dir: Path | None = None,
+        kubelet: Watcher | None = None,
         offer: Offer | None = None,
     ) -> None:
-        self._kubelet_dir, self._offer = kubelet_dir, offer or Offer()
+        self._kubelet, self._offer = kubelet, offer or Offer()
         self._client, self._root, self._hostname, self._ttl = client, root, hostname, ttl
         self._storage_discovery = storage_discovery or StorageDiscovery(root, hostname)
         self._id = reporter_id(root)
         self._last: tuple[Report, shapes.ReportOutcome] | None = None
         self._resync_due = 0.0
+        self._stored_at_start = functools.cache(self._stored)
 
     def report(self) -> Outcome:
         """Run one round, and return its outcome."""
         host = discover_host(self._root, self._storage_discovery, self._offer)
         settings = self._client.get_report_settings(self._hostname)
-        report = self._describe(host, settings)
+        pool = Pool.of_settings(settings["pool"] or "", {**settings, "hosts": ""})
+        report = self._describe(host, pool)
+        if self._kubelet:
+            files = self._kubelet.read(pool)
+            offered = self._kubelet.offered(report.providers, self._stored_at_start)
+            report = replace(report, providers=offered)
         try:
             answer = self._send(report)
         except Conflict as error:
@@ -70,36 +77,26 @@ class Reporter:
                 f"Another machine reports as {self._hostname}, so this one ({self._id}) "
                 f"writes nothing. Give one of them another --hostname. {error.detail}"
             ) from error
+        changes = list(map(_log_line, answer["changes"]))
         warnings = [*host.warnings, *self._pool_warnings(settings), *answer["warnings"]]
-        changes, pods = list(map(_log_line, answer["changes"])), self._correct_pods()
-        return Outcome(changes + pods["changes"], warnings + pods["warnings"], report.policy_error)
+        if self._kubelet:
+            corrected, more = self._kubelet.correct(self._client, files, pool, host.machine, report)
+            changes, warnings = changes + corrected, warnings + more
+        return Outcome(changes, warnings, report.policy_error)
 
-    def _correct_pods(self) -> shapes.Correction:
-        """Send the kubelet's checkpoint. It goes in every round, since the claims change too."""
-        try:
-            if pods := self._kubelet_dir and kubelet.pod_cpus(self._kubelet_dir):
-                return self._client.correct_pods(self._hostname, pods)
-        except Invalid as error:
-            return {"changes": [], "warnings": [f"{error} No pod's CPUs are corrected."]}
-        except errors.Invalid as error:
-            return {"changes": [], "warnings": [f"cpu_manager_state is refused: {error.detail}"]}
-        return {"changes": [], "warnings": []}
+    def _stored(self) -> list[shapes.TreeProvider]:
+        """Return the host's providers as the service has them."""
+        return [each for tree in self._client.trees([self._hostname]) for each in tree["providers"]]
 
-    def _describe(self, host: DiscoveredHost, settings: shapes.ReportSettings) -> Report:
-        """Return the report of the host, under the CPU policy of its pool if that fits it."""
+    def _describe(self, host: DiscoveredHost, pool: Pool) -> Report:
+        """Return the report of the host, under the policies of its pool if those fit it."""
         exports = host.storage.exports
         try:
-            policy = CpuPolicy.checked(
-                settings["cpu_manager_policy"],
-                kube_reserved_cpu=settings["kube_reserved_cpu"],
-                system_reserved_cpu=settings["system_reserved_cpu"],
-                reserved_cpus=settings["reserved_cpus"],
-            )
-            return Report(host.tree(self._hostname, policy), exports)
+            return Report(host.tree(self._hostname, pool), exports)
         except Invalid as error:
             # A mistake in a pool must neither take down its hosts nor hide what they have lost.
-            why = f"The policy of pool {settings['pool']} cannot be applied: {error}"
-            return Report(host.tree(self._hostname, CpuPolicy()), exports, why[:MAX_REASON_LENGTH])
+            why = f"The policy of pool {pool.name} cannot be applied: {error}"
+            return Report(host.tree_despite(self._hostname, pool), exports, why[:MAX_REASON_LENGTH])
 
     def _send(self, report: Report) -> shapes.ReportOutcome:
         """Send the report, or a heartbeat if it could change nothing, and return the answer."""

@@ -139,6 +139,7 @@ def daemon_set_options():
         (["--system-reserved-memory=0.5G"], "4 (3 reserved)", "1024 (768 reserved)"),
         (["--whole-host", "--system-reserved-memory=0"], "4", "1024"),
         (["--kubelet-dir=/var/lib/kubelet"], "4", "1024 (256 reserved)"),
+        (["--whole-host", "--reserved-memory=64Mi,64Mi"], "4", "1024 (64 reserved)"),
         (daemon_set_options(), "4", "1024 (256 reserved)"),
     ],
 )
@@ -147,6 +148,25 @@ def test_the_options(tmp_path, capsys, options, cpus, memory):
 
     assert main(["agent", *options, f"--root={tmp_path}", "--hostname=h", "--dry-run"]) == 0
     assert capsys.readouterr().out.count(f"    VCPU: {cpus}\n    MEMORY_MB: {memory}\n") == 2
+
+
+STATIC_MEMORY = {"memory_manager_policy": "static", "reserved_memory": ["100M", "0"]}
+
+
+def test_static_memory_is_what_the_kubelet_can_give_and_stays_if_the_list_does_not_fit(site):
+    site.machine().node(0, [0, 1, 4, 5], GIB_IN_KB + 400, huge_pages={2048: 100})
+    site.pool(**STATIC_MEMORY)
+    agent = site.agent(system_reserved_mb=300)
+    # 1024.39 MiB, less 200 of huge pages and 95.37 reserved.
+    exact = {"host0:numa0": {"MEMORY_MB": 729}, "host0:numa1": {"MEMORY_MB": 1024}}
+
+    assert agent.report().policy_error is None
+    assert site.capacities("MEMORY_MB") == exact
+    misfits = {"It has 1, but this host has 2": ["1Mi"], "only 824Mi": ["900Mi", "0"]}
+    for words, quantities in misfits.items():
+        site.pool(**STATIC_MEMORY | {"reserved_memory": quantities})
+        assert words in agent.report().policy_error
+        assert site.capacities("MEMORY_MB") == exact
 
 
 def held_cpus(site, consumer):

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 
-from placement.agent.hardware.machine import Machine
+from placement.agent.hardware.machine import Machine, NumaNode
+from placement.model.descriptions.pools import MemoryPolicy
+from placement.model.errors import Invalid
 from placement.model.fleet.hardware import MEMORY_MB, huge_page_class, huge_pages_mb
+from placement.model.fleet.memory import MIB
 from placement.model.fleet.providers import MAX_AMOUNT, Inventory
 
 _LEAST_FOR_SYSTEM_MB = 512
@@ -14,11 +17,14 @@ def default_for_system(memory_mb: int) -> int:
     return max(memory_mb // 50, min(_LEAST_FOR_SYSTEM_MB, memory_mb // 4))
 
 
-def inventories(machine: Machine, for_system: int | None) -> dict[int, dict[str, Inventory | None]]:
+def inventories(
+    machine: Machine, for_system: int | None, policy: MemoryPolicy
+) -> dict[int, dict[str, Inventory | None]]:
     """Return the inventories of each NUMA node, by its id. None is an unknown number of pages.
 
     The totals are the machine's. `reserved` has what a container may not use, the system's MiB, and
-    memory that is given out under another class, as huge pages or with a GPU.
+    memory that is given out under another class, as huge pages or with a GPU. A static `policy`
+    takes the place of `for_system`, and raises Invalid if it does not fit the host.
     """
     limits = machine.limits
     nodes = [each for each in machine.numa_nodes if each.memory_kb >= 1024]
@@ -30,6 +36,9 @@ def inventories(machine: Machine, for_system: int | None) -> dict[int, dict[str,
     ordinary = {
         each.id: max(0, each.memory_kb // 1024 - _pages_mb(each.huge_pages)) for each in usable
     }
+    if policy.is_static:
+        left = _left_by_kubelet(machine, policy)
+        ordinary, for_system = {node_id: left[node_id] for node_id in ordinary}, 0
     most = sum(ordinary.values())
     if limits.memory_kb is not None:
         most = min(most, limits.memory_kb // 1024)
@@ -44,6 +53,30 @@ def inventories(machine: Machine, for_system: int | None) -> dict[int, dict[str,
             offered = _cut_to(limits.huge_pages.get(size), pages).get(node.id, 0)
             found[node.id][huge_page_class(size)] = _inventory(count, offered) if count else None
     return found
+
+
+def _left_by_kubelet(machine: Machine, policy: MemoryPolicy) -> dict[int, int]:
+    """Return the MiB that a kubelet can give out on each NUMA node, by its id."""
+    nodes, quantities = machine.numa_nodes, policy.reserved_memory
+    if len(quantities) != len(nodes):
+        raise Invalid(
+            f"The pool's reserved_memory needs a quantity for each NUMA node. It has "
+            f"{len(quantities)}, but this host has {len(nodes)}."
+        )
+    left = {}
+    for node, quantity, reserved in zip(nodes, quantities, policy.reserved_bytes, strict=True):
+        if reserved > (ordinary := _ordinary_bytes(node)):
+            raise Invalid(
+                f"The pool's reserved_memory has {quantity} for NUMA node {node.id}, which has "
+                f"only {ordinary // MIB}Mi apart from huge pages."
+            )
+        left[node.id] = (ordinary - reserved) // MIB
+    return left
+
+
+def _ordinary_bytes(node: NumaNode) -> int:
+    pages_kb = sum(size * (count or 0) for size, count in node.huge_pages.items())
+    return max(0, node.memory_kb - pages_kb) * 1024
 
 
 def _pages_mb(pages: Mapping[int, int | None]) -> int:

@@ -9,7 +9,13 @@ from placement.agent.describe import memory, reserved_cpus
 from placement.agent.hardware.machine import Machine, PciFunction
 from placement.agent.storage.discovery import Storage, StorageDiscovery
 from placement.model.descriptions.applying import Cpus
-from placement.model.descriptions.pools import CpuManagerPolicy, CpuPolicy
+from placement.model.descriptions.pools import (
+    NO_POOL,
+    CpuManagerPolicy,
+    CpuPolicy,
+    MemoryPolicy,
+    Pool,
+)
 from placement.model.descriptions.reports import ReportedProvider
 from placement.model.errors import Invalid
 from placement.model.fleet import hardware as names
@@ -36,11 +42,24 @@ class DiscoveredHost:
     def warnings(self) -> list[str]:
         return [*self.machine.warnings, *self.storage.warnings]
 
-    def tree(self, hostname: str, policy: CpuPolicy) -> list[ReportedProvider]:
+    def tree(self, hostname: str, pool: Pool) -> list[ReportedProvider]:
         """Return the host's providers, parents first, with the local disk on the root."""
-        root, *rest = describe(self.machine, hostname, policy, self.offer.system_reserved_mb)
+        root, *rest = describe(
+            self.machine, hostname, pool.cpu, self.offer.system_reserved_mb, pool.memory
+        )
         disk = _amounts({names.DISK_GB: self.storage.disk})
         return [replace(root, inventories={**root.inventories, **disk}), *rest]
+
+    def tree_despite(self, hostname: str, misfit: Pool) -> list[ReportedProvider]:
+        """Return the providers for a pool that does not fit. Static memory stays as it last was."""
+        tree = self.tree(hostname, NO_POOL)
+        unknown = {names.MEMORY_MB: None}
+        return [
+            replace(each, inventories={**each.inventories, **unknown})
+            if misfit.memory.is_static and names.MEMORY_MB in each.inventories
+            else each
+            for each in tree
+        ]
 
 
 def discover_host(root: Path, storage_discovery: StorageDiscovery, offer: Offer) -> DiscoveredHost:
@@ -49,13 +68,17 @@ def discover_host(root: Path, storage_discovery: StorageDiscovery, offer: Offer)
 
 
 def describe(
-    machine: Machine, hostname: str, policy: CpuPolicy, system_reserved_mb: int | None = None
+    machine: Machine,
+    hostname: str,
+    policy: CpuPolicy,
+    system_reserved_mb: int | None = None,
+    memory_policy: MemoryPolicy = NO_POOL.memory,
 ) -> list[ReportedProvider]:
     """Return the providers for a machine's hardware, parents before their children."""
     is_static = policy.cpu_manager_policy == CpuManagerPolicy.STATIC
     reserved = reserved_cpus.reserved_cpus(machine, policy) if is_static else None
     unusable = reserved_cpus.unusable_cpus(machine, reserved)
-    memories = memory.inventories(machine, system_reserved_mb)
+    memories = memory.inventories(machine, system_reserved_mb, memory_policy)
     has_smt = any(len(core) > 1 for core in machine.cores)
     cpu_traits = frozenset(names.cpu_traits(machine.architecture, machine.flags, has_smt))
     numa_node_names = {

@@ -23,3 +23,9 @@ def parse_bytes(text: str) -> int:
     if not match:
         raise Invalid(f"'{text[:80]}' is not a memory quantity such as 1Gi, 512Mi or 500M.")
     return math.ceil(Fraction(match["number"]) * _BYTES[match["unit"]])
+
+
+def format_bytes(amount: int) -> str:
+    """Return the shortest quantity that is exactly so many bytes."""
+    whole = (f"{amount // size}{unit}" for unit, size in _BYTES.items() if not amount % size)
+    return min(whole, key=len)
