@@ -316,12 +316,13 @@ def test_keystonemiddleware_exposes_its_cache_and_its_calls_to_keystone():
         assert {"_auth", "_session"} <= set(vars(protocol))
 
 
-def test_lightkube_keeps_the_timeout_of_a_watch_where_it_can_be_set(tmp_path):
+def test_lightkube_keeps_its_client_and_the_timeout_of_a_watch_where_they_can_be_set(tmp_path):
     import lightkube
 
     from tests.support.processes.control_plane import write_kubeconfig
 
     path = write_kubeconfig(tmp_path / "kubeconfig", {"server": "http://127.0.0.1:1"}, "token")
-    with relied_on("lightkube", "placement/kubernetes/cluster.py"):
+    with relied_on("lightkube", "placement/kubernetes/connection.py"):
         client = lightkube.Client(lightkube.KubeConfig.from_file(path))
         assert client._client._watch_timeout.read is None
+        assert client._client._client.base_url == "http://127.0.0.1:1"

@@ -6,10 +6,12 @@ data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration
-    leaderElection: {leaderElect: false}
+    leaderElection:
+      leaderElect: true
+      resourceNamespace: placement
+      resourceName: placement-scheduler
     profiles:
       - schedulerName: placement
-        # It chooses victims by a node's totals, and so evicts for pods that the extender refuses.
         plugins: {postFilter: {disabled: [{name: DefaultPreemption}]}}
     # With a sample of the nodes, a pod could stay pending although one of the others fits.
     percentageOfNodesToScore: 100
@@ -26,9 +28,11 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: placement-scheduler, namespace: placement}
 spec:
-  # One at a time, since the extender keeps each node's claims and bindings in order.
-  replicas: 1
-  strategy: {type: Recreate}
+  # One pod leads, and the other stands by. The extender follows its kube-scheduler's lease.
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels: {app.kubernetes.io/name: placement-scheduler}
   template:
@@ -37,6 +41,15 @@ spec:
     spec:
       serviceAccountName: placement-scheduler
       priorityClassName: system-cluster-critical
+      affinity:
+        podAntiAffinity:
+          # Preferred, so that a cluster of one node can run and update both.
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {app.kubernetes.io/name: placement-scheduler}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -46,6 +59,13 @@ spec:
           image: kube-scheduler
           command: [kube-scheduler, --config=/etc/scheduler/config.yaml, --secure-port=0]
           env: [{name: GOGC, value: "400"}]  # filtering every node makes much garbage
+          # This is the extender's port. Without its extender, kube-scheduler must stop, and so
+          # give up the lease. If it hangs itself, the lease runs out.
+          livenessProbe:
+            httpGet: {path: /livez, port: 8780}
+            initialDelaySeconds: 15
+            periodSeconds: 5
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 200m, memory: 256Mi}
           securityContext:
@@ -58,12 +78,27 @@ spec:
           args:
             - kube-extender
             - --token-file=/etc/placement/token
+            - --lease=placement/placement-scheduler
             - --sample=100
             - --resource=nvidia.com/gpu=PGPU
           env:
             - name: PLACEMENT_URL
               valueFrom:
                 secretKeyRef: {name: placement-extender, key: url}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            - {name: PLACEMENT_PROBES, value: "$(POD_IP):8780"}
+          ports: [{name: probes, containerPort: 8780}]
+          # An outage of the service or of the API server fails neither of these.
+          readinessProbe:
+            httpGet: {path: /healthz, port: probes}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /livez, port: probes}
+            initialDelaySeconds: 15
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 200m, memory: 128Mi}
           securityContext:
@@ -74,3 +109,12 @@ spec:
       volumes:
         - {name: config, configMap: {name: placement-scheduler}}
         - {name: token, secret: {secretName: placement-extender}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: placement-scheduler, namespace: placement}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: placement-scheduler}

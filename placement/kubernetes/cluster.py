@@ -1,31 +1,40 @@
 """The calls to the Kubernetes API, by lightkube. Its generic resources keep a pod as plain JSON."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import lightkube
-import yaml
-from lightkube.generic_resource import GenericNamespacedResource, create_namespaced_resource
+from lightkube.generic_resource import (
+    GenericNamespacedResource,
+    create_global_resource,
+    create_namespaced_resource,
+)
 from lightkube.resources import core_v1
 from lightkube.types import PatchType
 
-from placement.kubernetes import pods
+from placement.kubernetes import pods, totals
+from placement.kubernetes.connection import connect
 from placement.kubernetes.pods import Json, Pod
-from placement.model.errors import PlacementError, SetupError
+from placement.model.errors import PlacementError
 
 WOKEN_AT = "fleet-placement/woken-at"
 
 _POD: Any = create_namespaced_resource("", "v1", "Pod", "pods")
 _EVENT: Any = create_namespaced_resource("", "v1", "Event", "events")
+_NODE: Any = create_global_resource("", "v1", "Node", "nodes")
+_BUDGET: Any = create_namespaced_resource(
+    "policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"
+)
+_LEASE: Any = create_namespaced_resource("coordination.k8s.io", "v1", "Lease", "leases")
 # A watch reports a pod that no longer matches as deleted.
 _LIVE: Any = {"status.phase": lightkube.operators.not_in(["Succeeded", "Failed"])}
-_PAGE_SIZE = 500
+_PAGE_SIZE, _READERS = 500, 8
 _WATCH_SECONDS = 10  # after which the server ends a watch, and lightkube resumes it
-_MALFORMED = AttributeError, KeyError, TypeError, ValueError  # as lightkube fails on a bad file
 
 
 class _Binding(GenericNamespacedResource):
@@ -38,18 +47,15 @@ class ClusterError(PlacementError):
     """The API server has refused a request, or has not answered."""
 
 
+class Refused(ClusterError):
+    """The API server has answered, so it may well grant other requests."""
+
+
 class Cluster:
     def __init__(self, kubeconfig: Path | None, classes: Mapping[str, str]) -> None:
         """`classes` has the class of each extended resource that counts."""
         self.classes = classes
-        try:
-            config = lightkube.KubeConfig.from_file(kubeconfig) if kubeconfig else None
-            self._api = lightkube.Client(config)
-        except (lightkube.ConfigError, OSError, yaml.YAMLError, *_MALFORMED) as error:
-            cause = "it is not a whole kubeconfig" if isinstance(error, _MALFORMED) else error
-            raise SetupError(f"Cannot use {kubeconfig or 'a kubeconfig'}: {cause}") from error
-        # lightkube has no option for this, and would wait for ever on a dead connection.
-        self._api._client._watch_timeout.read = 1.5 * _WATCH_SECONDS
+        self._api = connect(kubeconfig, 1.5 * _WATCH_SECONDS)
 
     def parse(self, pod: Json) -> Pod:
         return pods.parse(pod, self.classes)
@@ -66,6 +72,33 @@ class Cluster:
             fields = None if with_ended else _LIVE
             listed = self._api.list(_POD, namespace="*", fields=fields, chunk_size=_PAGE_SIZE)
             return list(map(self.parse, listed)), listed.resourceVersion
+
+    def pods_on(self, node: str) -> list[Pod]:
+        with _failing_as(f"list the pods of node {node}"):
+            fields = _LIVE | {"spec.nodeName": node}
+            return list(map(self.parse, self._api.list(_POD, namespace="*", fields=fields)))
+
+    def allocatable(self, names: Collection[str]) -> dict[str, Mapping[str, int]]:
+        """Return what each of the nodes that still exist offers to pods, in the units of totals."""
+
+        def read(name: str) -> Json | None:
+            with _failing_as(f"read node {name}", unless_gone=True):
+                return dict(self._api.get(_NODE, name)["status"].get("allocatable") or {})
+            return None
+
+        with ThreadPoolExecutor(_READERS) as readers:
+            found = zip(names, readers.map(read, names), strict=True)
+            return {name: totals.amounts(each) for name, each in found if each is not None}
+
+    def budgets(self) -> list[Json]:
+        with _failing_as("list the disruption budgets"):
+            return list(self._api.list(_BUDGET, namespace="*", chunk_size=_PAGE_SIZE))
+
+    def lease(self, namespace: str, name: str) -> Json:
+        """Return the `spec` of a Lease, which is empty until somebody has made it."""
+        with _failing_as(f"read the lease {namespace}/{name}", unless_gone=True):
+            return dict(self._api.get(_LEASE, name, namespace=namespace).get("spec") or {})
+        return {}
 
     def pods_in_events(self) -> set[tuple[str, str]]:
         """Return the namespace and uid of each pod that an event names. It may be deleted."""
@@ -117,6 +150,6 @@ def _failing_as(action: str, *, unless_gone: bool = False) -> Iterator[None]:
         yield
     except lightkube.ApiError as error:
         if not (unless_gone and error.status.code == 404):
-            raise ClusterError(f"Cannot {action}: {error.status.message}") from error
+            raise Refused(f"Cannot {action}: {error.status.message}") from error
     except (httpx2.HTTPError, lightkube.ConfigError, OSError, ValueError) as error:
         raise ClusterError(f"Cannot {action}: {error}") from error

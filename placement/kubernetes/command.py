@@ -4,8 +4,10 @@ import argparse
 import contextlib
 import importlib.util
 import logging
+import os
 import re
 import signal
+import socket
 import threading
 from pathlib import Path
 from typing import Any
@@ -13,18 +15,17 @@ from typing import Any
 from placement.cli import typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, SetupError
-from placement.model.fleet.cpus import PCPU
-from placement.model.names import SYMBOL
 from placement.model.requests.containers import CLUSTER_PREFIX
 
 _CLUSTER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_LEASE = re.compile(r"([a-z0-9][a-z0-9-]*)/([a-z0-9][a-z0-9.-]*)")
 _TIMEOUT = 4  # seconds. kube-scheduler waits for five.
 
 
 class Extender(ClientCommand):
     """Let kube-scheduler bind pods only to nodes whose NUMA nodes can hold them.
 
-    It claims each pod's exclusive CPUs and devices, and releases them when the pod ends.
+    It claims each pod's exclusive CPUs, memory and devices, and releases them when the pod ends.
 
     Example: placement kube-extender --resource nvidia.com/gpu=PGPU
     """
@@ -54,7 +55,7 @@ class Extender(ClientCommand):
         )
         add(
             "--resource",
-            type=_mapping,
+            type=typed.extended_resource,
             action="append",
             default=[],
             metavar="NAME=CLASS",
@@ -65,6 +66,18 @@ class Extender(ClientCommand):
             type=typed.count,
             metavar="N",
             help="pass at most N of the nodes that fit, at random, which spares scoring the rest",
+        )
+        add(
+            "--lease",
+            type=_lease,
+            metavar="NAMESPACE/NAME",
+            help="stand by unless the kube-scheduler with this host name holds this Lease",
+        )
+        add(
+            "--probes",
+            default=os.environ.get("PLACEMENT_PROBES"),
+            metavar="HOST:PORT",
+            help="also serve /healthz and /livez there, without TLS (default: $PLACEMENT_PROBES)",
         )
         add = parser.add_argument_group("TLS, which any address but loopback needs").add_argument
         add("--tls-cert-file", metavar="FILE", help="the extender's certificate")
@@ -79,6 +92,7 @@ class Extender(ClientCommand):
         from placement.kubernetes import server
         from placement.kubernetes.cluster import Cluster
         from placement.kubernetes.controller import Controller
+        from placement.kubernetes.lease import Lease
 
         classes = dict(parsed_args.resource)
         if len(classes) < len(set(parsed_args.resource)):
@@ -90,7 +104,8 @@ class Extender(ClientCommand):
             timeout=parsed_args.timeout or _TIMEOUT, retries=Retries(1)
         )
         cluster = Cluster(parsed_args.kubeconfig, classes)
-        controller = Controller(client, cluster, parsed_args.user_id, self.warn)
+        lease = parsed_args.lease and Lease(cluster, parsed_args.lease, socket.gethostname())
+        controller = Controller(client, cluster, parsed_args.user_id, self.warn, lease)
         logging.getLogger().setLevel(logging.WARNING)  # or each HTTP request would be logged
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with (
@@ -98,6 +113,9 @@ class Extender(ClientCommand):
             contextlib.suppress(KeyboardInterrupt),
         ):
             threading.Thread(target=listener.serve_forever, daemon=True).start()
+            if parsed_args.probes:
+                probes = server.Probes(parsed_args.probes, controller)
+                threading.Thread(target=probes.serve_forever, daemon=True).start()
             print(f"Serving on {listener.url}", file=self.app.stdout, flush=True)
             controller.run()
 
@@ -110,11 +128,7 @@ def _user_id(text: str) -> str:
     return CLUSTER_PREFIX + text
 
 
-def _mapping(text: str) -> tuple[str, str]:
-    name, _, resource_class = (each.strip() for each in text.partition("="))
-    resource_class = resource_class.upper()
-    if "/" not in name or not SYMBOL.fullmatch(resource_class) or resource_class == PCPU:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not an extended resource and a class, such as nvidia.com/gpu=PGPU"
-        )
-    return name, resource_class
+def _lease(text: str) -> tuple[str, str]:
+    if not (found := _LEASE.fullmatch(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a namespace and a name, such as a/b")
+    return found[1], found[2]

@@ -1,14 +1,16 @@
-"""What the kubelet will align of a pod: its exclusive CPUs and its devices."""
+"""A pod, and what a kubelet may align of it: its exclusive CPUs, its memory and its devices."""
 
+import math
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from lightkube.utils.quantity import parse_quantity
-
 from placement.client import shapes
+from placement.kubernetes import totals
 from placement.model.fleet.cpus import PCPU
+from placement.model.fleet.hardware import MEMORY_MB, huge_page_class
 from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.names import canonical_uuid
 from placement.model.requests.containers import POD, Container
@@ -19,6 +21,11 @@ Containers = tuple[Container, ...]
 # A static pod is known to its kubelet by this annotation of its mirror in the API, not by the uid.
 _MIRROR = "kubernetes.io/config.mirror"
 _RANDOM = 4  # the version of the uuids that the API server makes
+_HUGE_PAGES = "hugepages-"
+# The volumes that no other pod of a node can be in the way of.
+_PRIVATE_VOLUMES = {
+    *("name", "configMap", "downwardAPI", "emptyDir", "hostPath", "image", "projected", "secret")
+}
 
 
 class Pod(NamedTuple):
@@ -32,6 +39,12 @@ class Pod(NamedTuple):
     priority: int
     since: str  # when it was bound, or else created
     refusal: str  # why kube-scheduler last left it pending
+    nominated: str | None  # the node on which it has preempted, while it is pending
+    ends_by: float | None  # a POSIX time, if it is terminating
+    labels: Mapping[str, str]
+    requests: Mapping[str, int]  # what it takes of a node's totals
+    repels: bool  # whether its anti-affinity can keep pods off a node
+    is_choosy: bool  # whether other pods can keep it off a node that has room
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -55,6 +68,9 @@ def parse(pod: Json, classes: Mapping[str, str]) -> Pod:
         mirrored = None  # it could be another pod's uid, and anyone can write an annotation
     conditions = status.get("conditions") or ()
     scheduled: Json = next((each for each in conditions if each["type"] == "PodScheduled"), {})
+    deleted_at = metadata.get("deletionTimestamp")
+    anti_affinity = (spec.get("affinity") or {}).get("podAntiAffinity") or {}
+    repels = bool(anti_affinity.get("requiredDuringSchedulingIgnoredDuringExecution"))
     return Pod(
         metadata["uid"],
         metadata["namespace"],
@@ -66,37 +82,63 @@ def parse(pod: Json, classes: Mapping[str, str]) -> Pod:
         spec.get("priority") or 0,
         scheduled.get("lastTransitionTime") or metadata.get("creationTimestamp") or "",
         scheduled.get("message") or "",
+        None if spec.get("nodeName") else status.get("nominatedNodeName"),
+        datetime.fromisoformat(deleted_at).timestamp() if deleted_at else None,
+        metadata.get("labels") or {},
+        totals.of_pod(spec, status),
+        repels,
+        repels or _has_other_rivals(spec),
     )
 
 
-def without_cpus(containers: Containers) -> Containers:
-    """Return what is left to align where the kubelet gives no exclusive CPUs."""
-    devices = (
-        each._replace(resources=tuple(own for own in each.resources if own[0] != PCPU))
+def only(containers: Containers, keeps: Callable[[str], bool]) -> Containers:
+    """Return the containers with just the classes that it `keeps`, less those that have none."""
+    kept = (
+        each._replace(resources=tuple(own for own in each.resources if keeps(own[0])))
         for each in containers
     )
-    return tuple(each for each in devices if each.resources)
+    return tuple(each for each in kept if each.resources)
+
+
+def classes_of(containers: Containers) -> set[str]:
+    return {name for each in containers for name, _ in each.resources}
 
 
 def _containers(spec: Json, status: Json, classes: Mapping[str, str]) -> Iterator[Container]:
     has_pod_level = any((spec.get("resources") or {}).values())
-    gets_cpus = status.get("qosClass") == "Guaranteed" and not has_pod_level
-    for key in ("initContainers", "containers"):
-        for container in spec.get(key) or ():
-            amounts = Counter[str]()
-            # In a Guaranteed pod, and for any extended resource, a limit equals its request.
-            for name, text in ((container.get("resources") or {}).get("limits") or {}).items():
-                if resource_class := PCPU if name == "cpu" and gets_cpus else classes.get(name):
-                    amounts[resource_class] += _whole(text)
-            is_init = key == "initContainers" and container.get("restartPolicy") != "Always"
-            if +amounts:
-                yield Container(container["name"], tuple(sorted((+amounts).items())), is_init)
+    is_pinned = status.get("qosClass") == "Guaranteed" and not has_pod_level
+    for container, in_force, is_init in totals.containers(spec, status):
+        amounts = Counter[str]()
+        # In a Guaranteed pod, and for any extended resource, a limit equals its request.
+        limits = (container.get("resources") or {}).get("limits") or {}
+        for name, amount in totals.amounts({**limits, **in_force}).items():
+            if name in classes:
+                amounts[classes[name]] += amount
+            elif is_pinned:
+                amounts.update(_pinned(name, amount))
+        if own := sorted((name, min(n, MAX_AMOUNT)) for name, n in (+amounts).items()):
+            yield Container(container["name"], tuple(own), is_init)
 
 
-def _whole(quantity: str) -> int:
-    """Return the quantity if it is whole, or else 0."""
-    try:
-        number = parse_quantity(quantity) or 0
-    except ValueError:  # the API server has checked its form, so it is too large
-        return MAX_AMOUNT
-    return min(int(number), MAX_AMOUNT) if number == int(number) else 0
+def _pinned(name: str, amount: int) -> dict[str, int]:
+    """Return what a Guaranteed container may get to itself of a resource, by class."""
+    if name == "cpu" and not amount % 1000:
+        return {PCPU: amount // 1000}
+    if name == "memory":
+        return {MEMORY_MB: math.ceil(amount / 2**20)}
+    if name.startswith(_HUGE_PAGES):
+        size_kb = math.ceil(totals.number(name.removeprefix(_HUGE_PAGES)) / 1024) or 1
+        return {huge_page_class(size_kb): math.ceil(amount / (1024 * size_kb))}
+    return {}
+
+
+def _has_other_rivals(spec: Json) -> bool:
+    """Return whether a pod competes for host ports, its spread, volumes or resource claims."""
+    containers = [*(spec.get("initContainers") or ()), *spec["containers"]]
+    spread = spec.get("topologySpreadConstraints") or ()
+    return bool(
+        any(port.get("hostPort") for each in containers for port in each.get("ports") or ())
+        or any(each.get("whenUnsatisfiable") == "DoNotSchedule" for each in spread)
+        or any(each.keys() - _PRIVATE_VOLUMES for each in spec.get("volumes") or ())
+        or spec.get("resourceClaims")
+    )

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable
 from placement.client import Client, Conflict, Invalid, NotFound, shapes
 from placement.kubernetes.cluster import Cluster, ClusterError
 from placement.kubernetes.pods import Pod, host_of
-from placement.kubernetes.verdicts import as_json
 from placement.model.errors import listed
 from placement.model.requests.containers import CLUSTER_PREFIX, POD
 
@@ -20,7 +19,9 @@ _SHARED_NAME = CLUSTER_PREFIX + "default"  # earlier releases gave it to every c
 _Log = Callable[[str], None]
 
 
-def take_over(client: Client, cluster: Cluster, user_id: str, log: _Log) -> None:
+def take_over(
+    client: Client, cluster: Cluster, user_id: str, log: _Log, require_lead: Callable[[], None]
+) -> None:
     """Give `user_id` the claims of the cluster's bound pods, and free those of its other pods."""
     # The claims first: a pod is older than its claim, so one that the list lacks is not to come.
     others = [
@@ -34,6 +35,7 @@ def take_over(client: Client, cluster: Cluster, user_id: str, log: _Log) -> None
     deleted = _deleted(cluster, [each for each in others if _key(each) not in pods], log)
     left = []
     for held in others:
+        require_lead()
         pod, host = pods.get(_key(held)), host_of(held)
         if pod and pod.node == host and not pod.has_ended:
             _rename(client, held, pod, user_id, log)
@@ -59,9 +61,9 @@ def _deleted(cluster: Cluster, unknown: Iterable[shapes.Consumer], log: _Log) ->
 
 
 def _rename(client: Client, held: shapes.Consumer, pod: Pod, user_id: str, log: _Log) -> None:
-    # An adoption needs a container, and the pod has none if its devices are not counted any more.
+    # An adoption needs a container, though the claim stays as it is.
     amounts = sum((Counter(e["resources"]) for e in held["allocations"].values()), Counter[str]())
-    containers = as_json(pod.containers) or [{"name": "pod", "resources": dict(amounts)}]
+    containers = [shapes.Container(name="pod", resources=dict(amounts))]
     try:
         client.adopt(host_of(held), containers, pod.as_consumer(user_id))
         log(f"Took over the claim of pod {pod} from {held['user_id']}.")

@@ -12,6 +12,7 @@ from werkzeug import Request, Response
 from placement.client import Client, Retries
 from placement.cmd.main import Placement
 from tests.support.processes import servers
+from tests.support.processes.extender import rig  # noqa: F401
 from tests.support.processes.jobs import start  # noqa: F401
 
 

@@ -1,18 +1,14 @@
 """The extender over HTTP, between the real service and a stand-in for the API server."""
 
-import contextlib
 import socket
 import subprocess
-import threading
 import uuid
-from types import SimpleNamespace
 
 import pytest
 import requests
 
-from placement.client import Retries
-from placement.kubernetes import claims, cluster, controller, pods, server, verdicts, waiting
-from placement.kubernetes.cluster import WOKEN_AT, Cluster
+from placement.kubernetes import cluster, pods, server
+from placement.model.fleet.hardware import is_memory_class
 from tests.support.calls.api import uuid_of
 from tests.support.calls.pods import (
     POD_SCOPE,
@@ -23,79 +19,19 @@ from tests.support.calls.pods import (
     pod_consumer,
     pod_spec,
 )
-from tests.support.processes import servers
 from tests.support.processes.commands import wait_until
 from tests.support.processes.control_plane import write_kubeconfig
+from tests.support.processes.extender import CLASSES, NODES, Rig
 from tests.support.processes.kube_api import ApiServer
 from tests.support.storage.racing import race
 
 pytestmark = pytest.mark.usefixtures("verified")
 
-CLASSES = {"example.com/gpu": "PGPU"}
-NODES = ["split", "roomy"]
-
-
-class Rig(contextlib.ExitStack):
-    def __init__(self, client, folder):
-        super().__init__()
-        self.client, self.api, self.log = client, ApiServer(), []
-        url = self.enter_context(servers.threaded_server(self.api))
-        self.callback(self.api.break_watches)
-        self.kubeconfig = write_kubeconfig(folder / "kubeconfig", {"server": url}, "token")
-
-    def start(self, tls=None, *, waits=True, sample=None, user=USER):
-        once = self.client.with_options(retries=Retries(1))
-        own = controller.Controller(once, Cluster(self.kubeconfig, CLASSES), user, self.log.append)
-        listener = self.enter_context(server.Server("127.0.0.1:0", tls, own, sample))
-        threading.Thread(target=listener.serve_forever, args=[0.01]).start()
-        (thread := threading.Thread(target=own.run)).start()
-        for undo in (thread.join, own.stop.set, listener.shutdown):
-            self.callback(undo)
-        self.url = listener.url
-        wait_until(lambda: own.has_adopted or not waits)
-        return self
-
-    def post(self, verb, body):
-        return requests.post(f"{self.url}/{verb}", json=body, timeout=30).json()
-
-    def filter(self, name, nodes=NODES):
-        answer = self.post("filter", {"Pod": self.api.pods[name], "NodeNames": nodes})
-        refused = answer["FailedNodes"] | answer["FailedAndUnresolvableNodes"]
-        return SimpleNamespace(nodes=answer["NodeNames"], reasons=refused, **answer)
-
-    def bind(self, name, node):
-        pod = {"PodName": name, "PodNamespace": "project", "PodUID": uuid_of(name)}
-        return self.post("bind", pod | {"Node": node})["Error"]
-
-    def claims(self):
-        """The host of each consumer, by its uuid."""
-        return {each["uuid"]: each["hosts"][0]["name"] for each in self.client.consumers()}
-
-    def owners(self):
-        return {each["uuid"]: each["user_id"] for each in self.client.consumers()}
-
-    def await_claims(self, **hosts):
-        wait_until(lambda: self.claims() == {uuid_of(pod): host for pod, host in hosts.items()})
-
-    def await_waking(self, name):
-        wait_until(lambda: WOKEN_AT in self.api.pods[name]["metadata"].get("annotations", {}))
-
-
-@pytest.fixture
-def rig(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(controller, "_TICK_SECONDS", 0.1)
-    monkeypatch.setattr(claims, "_PATIENCE", 60)
-    monkeypatch.setattr(verdicts, "RECENT_SECONDS", 600)
-    monkeypatch.setattr(waiting, "_LONGEST_PAUSE", 0.1)
-    client.apply(node_fleet("split", 3, 2))
-    client.apply(node_fleet("roomy", 4, 4, gpus=[1]))
-    with Rig(client, tmp_path) as rig:
-        yield rig
-
 
 def needs(spec, qos="Guaranteed"):
     pod = pods.parse(ApiServer().add("pod", spec, qos), CLASSES)
-    return [(dict(each.resources), each.is_init) for each in pod.containers]
+    own = pods.only(pod.containers, lambda name: not is_memory_class(name))
+    return [(dict(each.resources), each.is_init) for each in own]
 
 
 def test_only_whole_cpus_of_guaranteed_pods_and_mapped_devices_count():
@@ -115,7 +51,7 @@ def test_only_whole_cpus_of_guaranteed_pods_and_mapped_devices_count():
 
 
 def test_a_pod_is_filtered_claimed_bound_and_released(rig, client):
-    client.apply(node_fleet("lax", 1, policy="restricted"))
+    client.apply(node_fleet("lax", 1, policy="best-effort"))
     pod = rig.start().api.add("pod", pod_spec(4))
 
     found = rig.filter("pod", [*NODES, "lax", "unknown"])
@@ -216,7 +152,7 @@ def test_two_clusters_with_the_same_names_keep_their_own_claims(rig, client, tmp
 
 @pytest.mark.parametrize("former", [SHARED_USER, "kubernetes:former"])
 def test_a_claim_under_a_former_name_is_taken_over_as_it_is(rig, client, gateway, former):
-    client.apply(node_fleet("lax", 1, policy="restricted"))
+    client.apply(node_fleet("lax", 1, policy="best-effort"))
     client.adopt("roomy", containers(4), pod_consumer("filler"))  # or both would be on node 0
     for name, node, spec in (
         ("aligned", "roomy", pod_spec(2, 1)),
@@ -365,6 +301,19 @@ def test_a_pending_pod_is_woken_once_it_would_fit(rig, client):
     rig.await_waking("big")
 
 
+def test_pods_that_may_not_be_changed_keep_no_other_asleep(rig, client):
+    client.set_quota("project", {"PCPU": 0})
+    rig.start().api.frozen = {f"stuck{number}" for number in range(10)}  # as many as are woken
+    for name in (*rig.api.frozen, "last"):
+        rig.api.add(name, pod_spec(1), creationTimestamp="2" if name == "last" else "1")
+        rig.filter(name)
+
+    client.delete_quota("project")
+
+    rig.await_waking("last")
+    assert sum("Cannot wake pod project/stuck" in line for line in rig.log) == 10
+
+
 def test_an_outage_holds_up_only_the_pods_that_need_alignment(rig, gateway):
     rig.api.add("ending", pod_spec(1, nodeName="roomy"))
     rig.start().api.add("aligned", pod_spec(1))
@@ -457,6 +406,8 @@ def test_with_tls_only_a_client_with_a_certificate_is_served(rig, tmp_path):
         ("--tls-cert-file x --client-ca-file y", "Cannot use x, y"),
         ("--resource cpu=PCPU", "not an extended resource"),
         ("--resource a/b=PGPU --resource a/b=VGPU", "two classes"),
+        ("--lease a", "'a' is not a namespace and a name"),
+        ("--bind 127.0.0.1:0 --probes 8780", "--probes 8780: give HOST:PORT"),
         ("--cluster 'a b'", "'a b' is not"),
         ("--kubeconfig absent", "Cannot use absent"),
         ("--kubeconfig README.md", "Cannot use README.md"),

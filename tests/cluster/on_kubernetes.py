@@ -6,13 +6,14 @@ import uuid
 from collections import Counter
 
 import pytest
+import requests
 
 from placement.client import Client
 from placement.service import tokens
 from tests.support.calls.pods import SHARED_USER, containers, node_fleet, pod_spec
 from tests.support.processes import hosts
 from tests.support.processes.commands import wait_until
-from tests.support.processes.control_plane import PODS, ControlPlane, kill
+from tests.support.processes.control_plane import LEASE, PODS, ControlPlane, kill
 
 pytestmark = pytest.mark.usefixtures("verified")
 
@@ -26,8 +27,8 @@ def cluster(tmp_path_factory):
 class Site:
     """The service with token authentication, the extender with a scheduler's, and the scheduler."""
 
-    def __init__(self, cluster, database, url, folder):
-        self.cluster, self.url, self.folder = cluster, url, folder
+    def __init__(self, cluster, database, url, folder, stack):
+        self.cluster, self.url, self.folder, self._stack = cluster, url, folder, stack
         self.client = Client(url, database.write(tokens.create, ["admin"]))
         self._token = database.write(tokens.create, ["scheduler"])
 
@@ -37,8 +38,15 @@ class Site:
             # More than the NUMA nodes have, so that only the extender can refuse.
             self.cluster.add_node(name, 2 * sum(sizes), **{"nvidia.com/gpu": "8"})
 
-    def start_extender(self):
-        self.extender = self.cluster.start_extender(self.url, self._token)
+    def start_extender(self, pod=None):
+        self.extender = self.cluster.start_extender(self.url, self._token, pod=pod)
+        self._stack.callback(kill, self.extender)
+        return self.extender
+
+    def start_scheduler(self, pod=None):
+        process = self.cluster.start_scheduler(pod=pod, prioritizeVerb="prioritize", weight=1)
+        self._stack.callback(kill, process)
+        return process
 
     def node_of(self, name):
         wait_until(lambda: "nodeName" in self.cluster.pod(name)["spec"])
@@ -58,18 +66,21 @@ class Site:
 
 
 @pytest.fixture
-def site(cluster, database, database_url, tmp_path):
+def bare_site(cluster, database, database_url, tmp_path):
     hosts.write_config(tmp_path, database_url, "[api]\nauth_strategy = token")
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(
             hosts.hosted([*hosts.DEFAULT_SERVER, hosts.APPLICATION], tmp_path)
         )
-        site = Site(cluster, database, url, tmp_path)
         stack.callback(cluster.clear)
-        site.start_extender()
-        stack.callback(lambda: kill(site.extender))
-        stack.callback(kill, cluster.start_scheduler(prioritizeVerb="prioritize", weight=1))
-        yield site
+        yield Site(cluster, database, url, tmp_path, stack)
+
+
+@pytest.fixture
+def site(bare_site):
+    bare_site.start_extender()
+    bare_site.start_scheduler()
+    return bare_site
 
 
 def test_a_pod_goes_to_the_node_that_can_align_it_or_waits(site, cluster):
@@ -110,6 +121,38 @@ def test_an_urgent_pod_that_cannot_be_aligned_evicts_nobody(site, cluster):
 
     assert "nominatedNodeName" not in cluster.pod("urgent")["status"]
     assert "deletionTimestamp" not in cluster.pod("shared")["metadata"]
+
+
+@pytest.mark.parametrize("fate", ["paused", "without its extender"])
+def test_a_standby_takes_over(bare_site, cluster, fate):
+    site = bare_site
+    site.add_nodes(["node"], 4, 4)
+    extender, scheduler = site.start_extender("first"), site.start_scheduler("first")
+    for name in ("ending", "staying"):
+        cluster.add_pod(name, pod_spec(4))
+        site.node_of(name)
+    site.start_extender("second")
+    site.start_scheduler("second")
+    cluster.add_pod("waiting", pod_spec(4))
+    site.await_refusal("waiting", "1 placement: ")
+
+    if fate == "paused":
+        extender.suspend()
+        scheduler.suspend()
+    else:
+        kill(extender)
+        scheduler.terminate()  # as the kubelet does when its liveness probe fails
+    cluster.delete_pod("ending")
+
+    assert site.node_of("waiting") == "node"
+    assert cluster.call("GET", LEASE)["spec"]["holderIdentity"].startswith("second_")
+    if fate == "paused":
+        extender.resume()
+        uid = cluster.add_pod("late", pod_spec("500m", schedulerName="nobody"))["metadata"]["uid"]
+        late = {"PodNamespace": "default", "PodName": "late", "PodUID": uid, "Node": "node"}
+        answer = requests.post(f"http://{cluster.addresses['first']}/bind", json=late, timeout=30)
+        assert "not the leader" in answer.json()["Error"]
+    assert site.bound() == site.claims()
 
 
 def test_a_binding_passes_admission(site, cluster):
@@ -154,6 +197,8 @@ def test_of_the_shared_names_claims_only_the_clusters_own_are_touched(site, clus
 
     site.start_extender()
 
+    wait_until(lambda: len(site.claims()) == 2)
+    wait_until(lambda: site.client.get_consumer(uids["running"])["user_id"] != SHARED_USER)
     assert {each["uuid"]: each["user_id"] for each in site.client.consumers()} == {
         uids["running"]: cluster.user_id,
         uids["another cluster's"]: SHARED_USER,

@@ -8,8 +8,10 @@ import json
 import os
 import re
 import secrets
+import shutil
 import socket
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import psutil
@@ -22,6 +24,7 @@ ROOT = Path(__file__).parents[3]
 PROGRAMS = Path(os.environ.get("PLACEMENT_TEST_KUBERNETES", ROOT / ".venv-kubernetes/bin"))
 MANIFESTS = ROOT / "etc/kubernetes"
 PODS = "/api/v1/namespaces/default/pods"
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/placement/leases/placement-scheduler"
 ACCOUNT = "placement-scheduler"
 
 
@@ -55,7 +58,7 @@ class ControlPlane(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder, self.url = folder, f"https://127.0.0.1:{free_port()}"
-        self.extender_address = f"127.0.0.1:{free_port()}"
+        self.addresses = defaultdict(lambda: f"127.0.0.1:{free_port()}")  # of each pod's extender
         self._authority = str(folder / "apiserver.crt")
         self._admin = requests.Session()
         self._admin.trust_env, self._admin.verify = False, self._authority
@@ -88,10 +91,12 @@ class ControlPlane(contextlib.ExitStack):
         for each in manifests():
             self.create(each)
         # An account with the extender's role alone shows that it needs none of the scheduler's.
-        binding, alone = manifest("ClusterRoleBinding"), {"name": "alone", "namespace": "placement"}
+        alone = {"name": "alone", "namespace": "placement"}
         self.create(manifest("ServiceAccount") | {"metadata": alone})
         subjects = [{"kind": "ServiceAccount", **alone}]
-        self.create(binding | {"metadata": {"name": "alone"}, "subjects": subjects})
+        for binding in (manifest("ClusterRoleBinding"), manifest("RoleBinding")):
+            metadata = binding["metadata"] | {"name": "alone"}
+            self.create(binding | {"metadata": metadata, "subjects": subjects})
         return self
 
     def call(self, method, path, body=None, **params):
@@ -115,9 +120,9 @@ class ControlPlane(contextlib.ExitStack):
             {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}
         )
 
-    def add_pod(self, name, spec):
+    def add_pod(self, name, spec, **labels):
         metadata, spec = (
-            {"name": name, "namespace": "default"},
+            {"name": name, "namespace": "default", "labels": labels},
             {"schedulerName": "placement"} | spec,
         )
         return self.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
@@ -138,6 +143,8 @@ class ControlPlane(contextlib.ExitStack):
     def clear(self):
         self.call("DELETE", PODS, gracePeriodSeconds=0)
         self.call("DELETE", "/api/v1/nodes")
+        self.call("DELETE", "/apis/policy/v1/namespaces/default/poddisruptionbudgets")
+        self.call("DELETE", LEASE.rpartition("/")[0])
 
     def pod(self, name):
         return self.call("GET", f"{PODS}/{name}")
@@ -151,41 +158,45 @@ class ControlPlane(contextlib.ExitStack):
                     version = event["object"]["metadata"]["resourceVersion"]
                     yield from [event["object"]] if event["type"] == "ADDED" else ()
 
-    def start_scheduler(self, *, is_stock=False, **of_extender):
+    def start_scheduler(self, *, pod=None, is_stock=False, **of_extender):
         config = yaml.safe_load(manifest("ConfigMap")["data"]["config.yaml"])
-        config["extenders"][0] |= {"urlPrefix": f"http://{self.extender_address}", **of_extender}
+        config["extenders"][0] |= {"urlPrefix": f"http://{self.addresses[pod]}", **of_extender}
         if is_stock:
             del config["extenders"], config["percentageOfNodesToScore"]
         config["clientConnection"] = {"kubeconfig": self._kubeconfig(ACCOUNT)}
-        (path := self.folder / "scheduler.yaml").write_text(yaml.safe_dump(config))
+        (path := self.folder / f"scheduler-{pod}.yaml").write_text(yaml.safe_dump(config))
         env = {each["name"]: each["value"] for each in container(0)["env"] if not is_stock}
         return self._spawn(
-            PROGRAMS / "kube-scheduler", f"--config={path}", "--secure-port=0", **env
+            PROGRAMS / "kube-scheduler", f"--config={path}", "--secure-port=0", pod=pod, **env
         )
 
-    def start_extender(self, service_url, token):
+    def start_extender(self, service_url, token, *, pod=None):
         """Start it with the Deployment's arguments, and wait until it is healthy."""
         (path := self.folder / "token").write_text(token)
         process = self._spawn(
             BIN / "placement",
             *container(1)["args"],
-            *(f"--token-file={path}", f"--url={service_url}", f"--bind={self.extender_address}"),
+            *(f"--token-file={path}", f"--url={service_url}", f"--bind={self.addresses[pod]}"),
             f"--kubeconfig={self._kubeconfig('alone')}",
+            pod=pod,
         )
-        wait_until(lambda: answers(f"http://{self.extender_address}/healthz"))
+        wait_until(lambda: answers(f"http://{self.addresses[pod]}/healthz"))
         return process
 
     def _kubeconfig(self, account):
         path = f"/api/v1/namespaces/placement/serviceaccounts/{account}/token"
         token = self.call("POST", path, {"spec": {}})["status"]["token"]
         server = {"server": self.url, "certificate-authority": self._authority}
-        return write_kubeconfig(self.folder / account, server, token)
+        return write_kubeconfig(self.folder / f"{account}-{secrets.token_hex(4)}", server, token)
 
-    def _spawn(self, program, *arguments, **env):
+    def _spawn(self, program, *arguments, pod=None, **env):
+        """Start a program. In a `pod`, it has that host name, which is how replicas differ."""
+        command = [program, *arguments]
+        if pod:
+            named = "/bin/sh", "-c", '/bin/hostname "$0" && exec "$@"', pod
+            command = [shutil.which("unshare"), "--map-root-user", "--uts", *named, *command]
         with (self.folder / f"{program.name}.log").open("a") as log:
-            process = psutil.Popen(
-                [program, *arguments], stdout=log, stderr=subprocess.STDOUT, env=env
-            )
+            process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT, env=env)
         self.callback(kill, process)
         return process
 

@@ -14,11 +14,13 @@ class ApiServer:
     """`faults` has what becomes of the next bindings: "refused", or "answer lost".
 
     `events` has the objects that events name. If it is None, they may not be read.
+    `frozen` has the names of the pods that may not be patched.
     """
 
     def __init__(self):
         self.uid, self.events = str(uuid.uuid4()), []
         self.pods, self.faults, self.is_watched = {}, [], False
+        self.frozen, self.nodes, self.budgets, self.lease = set(), {}, [], None
         self._events, self._oldest, self._changed = [], 0, threading.Condition()
 
     def add(self, name, spec, qos="Guaranteed", **metadata):
@@ -26,6 +28,12 @@ class ApiServer:
         self.pods[name] = {"metadata": metadata, "spec": spec, "status": {"qosClass": qos}}
         self._announce("ADDED", self.pods[name])
         return self.pods[name]
+
+    def change(self, name, **parts):
+        """Set some keys of the pod's `metadata`, `spec` or `status`."""
+        for part, keys in parts.items():
+            self.pods[name][part] |= keys
+        self._announce("MODIFIED", self.pods[name])
 
     def delete(self, name, *, is_seen=True):
         pod = self.pods.pop(name)
@@ -51,9 +59,21 @@ class ApiServer:
             return Response(self._watch(int(request.args["resourceVersion"]), self._oldest))
         if last == "pods":
             metadata = {"resourceVersion": str(len(self._events))}
-            is_live = "fieldSelector" in request.args
-            pods = [e for e in list(self.pods.values()) if not (is_live and "phase" in e["status"])]
+            fields = request.args.get("fieldSelector", "")
+            node = fields.partition("spec.nodeName=")[2]
+            pods = [
+                each
+                for each in list(self.pods.values())
+                if not (fields and "phase" in each["status"])
+                and node in ("", each["spec"].get("nodeName"))
+            ]
             return _json({"metadata": metadata, "items": pods})
+        if before == "nodes":
+            return _json({"status": {"allocatable": self.nodes[last]}})
+        if last == "poddisruptionbudgets":
+            return _json({"items": self.budgets})
+        if before == "leases":
+            return _failure(403) if self.lease is None else _json({"spec": self.lease})
         if last == "kube-system":
             return _json({"metadata": {"uid": self.uid}})
         if last == "events":
@@ -69,6 +89,8 @@ class ApiServer:
             self._announce("MODIFIED", pod)
             return _failure(504) if fault else _json({"status": "Success"}, 201)
         if request.method == "PATCH":
+            if last in self.frozen:
+                return _failure(422)
             pod["metadata"] |= request.json["metadata"]
         return _json(pod)
 
@@ -81,7 +103,7 @@ class ApiServer:
             if oldest != self._oldest:
                 yield json.dumps({"type": "ERROR", "object": {"code": 410, "message": "too old"}})
                 return
-            yield json.dumps(self._events[version]) + "\n"
+            yield json.dumps(self._events[version], ensure_ascii=False) + "\n"
             version += 1
 
 
