@@ -17,6 +17,17 @@ spec:
       # The addresses of the host's network cards tell apart two machines with one name.
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
+      # It does nothing, but its volume has the folder `pki` made where there is none to cover.
+      initContainers:
+        - name: folders
+          image: fleet-placement
+          args: [--version]
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts: [{name: pki, mountPath: /mnt, readOnly: true}]
       containers:
         - name: agent
           image: fleet-placement
@@ -52,8 +63,7 @@ spec:
               readOnly: true
               mountPropagation: HostToContainer
             # An empty folder covers each that has secrets or sockets, and so the volumes that are
-            # mounted there later. Each must exist on the node, or the container cannot start:
-            # remove the line for `pki` if your kubelets have another --cert-dir.
+            # mounted there later. Each must exist on the node, or the container cannot start.
             - {name: cover, mountPath: /var/lib/kubelet/pods, readOnly: true}
             - {name: cover, mountPath: /var/lib/kubelet/plugins, readOnly: true}
             - {name: cover, mountPath: /var/lib/kubelet/plugins_registry, readOnly: true}
@@ -63,6 +73,7 @@ spec:
             - {name: token, mountPath: /etc/placement, readOnly: true}
       volumes:
         - {name: kubelet, hostPath: {path: /var/lib/kubelet, type: Directory}}
+        - {name: pki, hostPath: {path: /var/lib/kubelet/pki, type: DirectoryOrCreate}}
         - {name: cover, emptyDir: {}}
         - {name: machine-id, hostPath: {path: /etc/machine-id, type: File}}
         - {name: token, secret: {secretName: placement-agent}}

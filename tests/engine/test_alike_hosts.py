@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from placement.db.search import alike_for_pods
 from placement.db.search.alike import Comparison
 from placement.db.search.columns import ColumnCache
 from placement.db.search.index import Reader, Rows
@@ -63,18 +64,25 @@ def random_groups(chance):
     return [one() for _ in range(chance.choice([1, 1, 2, 3]))]
 
 
-def sets_of(trees, shape, **options):
+def sets_of(trees, shape, consumers=1):
     rows = Rows()
     rows.update([(each.root.id, 1, 0, totals_of(each)) for each in trees], [])
     reader, columns = Reader(rows, 0), ColumnCache()
     kinds, usage = columns.kinds(reader), partial(columns.usage, reader)
     assert len(set(kinds.structure)) == 1
     policies = {shape.policy: np.ones(len(trees), bool)}
-    comparison = Comparison(shape, set(), policies, **options)
-    prints = comparison.of(kinds, usage, partial(usage, when_empty=True))
     if shape.containers:
-        own = [fingerprint_of(totals_of(each)) for each in trees]
-        prints = np.where(comparison.needs_more(columns.pinning(reader)), own, prints)
+        prints, is_told = alike_for_pods.compare(
+            shape,
+            policies,
+            consumers,
+            lambda name, is_empty=False: usage(name, when_empty=is_empty),
+            columns.pinning(reader),
+        )
+        prints = np.where(is_told, prints, [fingerprint_of(totals_of(each)) for each in trees])
+    else:
+        comparison = Comparison(shape, set(), policies, consumers)
+        prints = comparison.of(kinds, usage, partial(usage, when_empty=True))
     found = defaultdict(list)
     for each, tree in zip(prints.tolist(), trees, strict=True):
         found[each].append(tree)

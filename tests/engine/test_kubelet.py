@@ -158,15 +158,27 @@ def test_sockets_are_taken_before_their_nodes():
 
 
 @pytest.mark.parametrize("seed", effort.seeds(2))
-def test_hosts_that_are_alike_for_a_pod_admit_it_alike_whichever_threads_are_held(seed):
+def test_hosts_that_are_alike_for_a_pod_give_it_the_same_amounts(seed):
     chance, outcomes = random.Random(seed), []
-    for _ in range(60):
-        options = {"cores": 2, "threads": 2, "reserved": "0", "full": chance.random() < 0.3}
-        held = (chance.sample(range(1, 8), chance.randint(0, 3)) for _ in range(25))
-        trees = [machine(held=format_cpu_list(each), **options) for each in held]
-        pod = [chance.choice([app, init])(chance.randint(1, 2)) for _ in range(2)]
-        state = state_of_pod([*pod, app(chance.randint(1, 3))], chance.choice([SINGLE, RESTRICTED]))
-        for some in sets_of(trees, shape_of_schedule(state.request)):
-            (fits,) = {bool(state.plans(each)) for each in some}
-            outcomes.append(fits)
+
+    def container(kinds):
+        more = {name: chance.choice([0, 0, 1, 3]) for name in chance.choice([[], [MEMORY, "PGPU"]])}
+        return chance.choice(kinds)(chance.choice([1, 1, 2, 2, 3, 4]), **more)
+
+    def host(threads, full):
+        held = chance.sample(range(1, 8 * threads), chance.randint(0, 4 * threads))
+        memory, gpus = ([(4, chance.choice([0, 0, 0, 2, 4])) for _ in "ab"] for _ in "ab")
+        options = {"reserved": "0", "full": full, "gpus": gpus, MEMORY: memory}
+        group = (0, 1) if chance.random() < 0.1 else ()
+        return machine(threads=threads, held=format_cpu_list(held), group=group, **options)
+
+    for _ in range(30):
+        kind = chance.choice([1, 2, 2, 2, 4]), chance.random() < 0.3
+        trees, count = [host(*kind) for _ in range(60)], chance.choice([1, 1, 2])
+        pod = [container([app, init, init]) for _ in range(chance.randint(0, 2))]
+        state = state_of_pod([*pod, container([app])], chance.choice([SINGLE, POD, RESTRICTED]))
+        for some in sets_of(trees, shape_of_schedule(state.request), count):
+            plans = (state.plans(each, count) or () for each in some)
+            (totals,) = {str([sorted(each.totals.items()) for each in own]) for own in plans}
+            outcomes.append(totals != "[]")
     assert min(outcomes.count(True), outcomes.count(False)) > 5

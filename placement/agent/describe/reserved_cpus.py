@@ -1,20 +1,17 @@
 """Which CPUs are not offered: the system's, and those that a container may not use."""
 
-import itertools
 import math
-from collections import Counter
-from collections.abc import Mapping, Set
-from operator import itemgetter
+from collections.abc import Mapping
 
 from placement.agent.hardware.machine import Machine
 from placement.model.descriptions.pools import CpuPolicy
 from placement.model.errors import Invalid
+from placement.model.fleet.cpu_packing import Topology, ids_in
 from placement.model.fleet.cpus import format_cpu_list, parse_cpu_list
 
 # A CPU's path through the topology: its socket and NUMA node (whichever kind holds more CPUs
 # comes first), its core, and its own id.
 _Position = tuple[int, int, int, int]
-_DEPTHS = (1, 2, 3, 4)
 _NO_NUMA_NODE = -1
 
 
@@ -69,27 +66,6 @@ def _positions(machine: Machine) -> dict[int, _Position]:
 
 
 def _take_by_topology(positions: Mapping[int, _Position], count: int) -> frozenset[int]:
-    """Return `count` CPUs that are packed as closely as the topology allows.
-
-    Like the kubelet's takeByTopologyNUMAPacked, it takes whole sockets and NUMA nodes while they
-    fit, then whole cores, then single threads.
-    """
-    taken: set[int] = set()
-    for depth in _DEPTHS:
-        free = _fullest_first(positions, taken)
-        for _, group in itertools.groupby(free, itemgetter(slice(depth))):
-            cpus = [position[-1] for position in group]
-            if len(cpus) <= count - len(taken):
-                taken.update(cpus)
-    return frozenset(taken)
-
-
-def _fullest_first(positions: Mapping[int, _Position], taken: Set[int]) -> list[_Position]:
-    """Return the positions of the free CPUs, in the order in which to take them.
-
-    At each level of the topology, the part with the fewest free CPUs comes first, then the one with
-    the lowest id.
-    """
-    free = [position for cpu, position in positions.items() if cpu not in taken]
-    sizes = Counter(position[:depth] for position in free for depth in _DEPTHS)
-    return sorted(free, key=lambda at: [(sizes[at[:depth]], at[:depth]) for depth in _DEPTHS])
+    """Return `count` of the CPUs, packed as closely as the kubelet would."""
+    machine = Topology.of(positions.values())
+    return ids_in(machine.take(machine.cpus, count))

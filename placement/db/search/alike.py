@@ -9,7 +9,7 @@ pass the same host filters, so one is judged for all (equivalence classes, found
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placement.db.search.shape import Shape
-from placement.model.fleet.cpus import PCPU
-from placement.model.fleet.hardware import is_memory_class
 from placement.model.requests.scheduling import TopologyPolicy
-from placement.model.search.host_table import Floats, Ints, Kinds, Mask, Pinning, Usage
+from placement.model.search.host_table import Floats, Ints, Kinds, Mask, Usage
 
 _MULTIPLIER = np.int64(0x5851F42D4C957F2D)
 _MOST_SUMS = 64
@@ -47,25 +45,12 @@ class Comparison:
     policies: Mapping[TopologyPolicy | None, Mask]  # the hosts under each, with the shape's own
     consumers: int = 1  # the most that are wanted on one host
 
-    @property
-    def is_greedy(self) -> bool:
-        """Whether it is laid out as the kubelet does, in steps that the groups do not show."""
-        return bool(self.shape.containers)
-
-    def needs_more(self, pinning: Pinning) -> Mask:
-        """Return the hosts on which a kubelet's answer depends on more than each node's room."""
-        init = (each for each in self.shape.containers if each.is_init)
-        reuses_cpus = any(PCPU in dict(each.resources) for each in init)
-        found = (pinning.is_pinned > 0) & reuses_cpus | (pinning.odd_threads > 0)
-        has_memory = any(map(is_memory_class, self.shape.classes))
-        return found | self._under(TopologyPolicy.RESTRICTED) | has_memory
-
     def of(
         self, kinds: Kinds, usage: Callable[[str], Usage], when_empty: Callable[[str], Usage]
     ) -> Ints:
         """Return a hash of each host's room, as far as it matters."""
         shape = self.shape
-        by_class = _in_as_many_places({name: usage(name) for name in shape.classes})
+        by_class = in_as_many_places({name: usage(name) for name in shape.classes})
         on_one_node = self._under(TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL)
         on_any_nodes = self._under(TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
         found = []
@@ -75,8 +60,7 @@ class Comparison:
             found.append(np.where(is_restricted & ~is_narrow, kinds.when_empty, 0))
         copies: Floats | int = 1
         if self.consumers > 1:
-            # An init container may take a node that is too small for all that the pod keeps.
-            is_one_unit = len(shape.groups) == 1 and not self.is_greedy
+            is_one_unit = len(shape.groups) == 1
             whole = on_one_node if is_one_unit else self._under(TopologyPolicy.POD_LEVEL)
             copies = self._most_copies(by_class, whole)
         found += (self._of_class(*e, copies, on_one_node, on_any_nodes) for e in by_class.items())
@@ -91,14 +75,12 @@ class Comparison:
         unsplit = [not shape.is_schedule or each.is_unsplit(name) for each in groups]
         is_fungible = (own.is_fungible > 0) & (not any(unsplit))
         has_places = (is_fungible | (own.is_one_a_place > 0)) & (own.unlimited_up_to >= total)
-        if self.is_greedy:
-            has_places &= own.booked == 0
-        elif (is_pooled := is_fungible & on_any_nodes).any():
+        if (is_pooled := is_fungible & on_any_nodes).any():
             free = free * ~is_pooled
             free[0] += in_all * is_pooled
         # Where each amount comes whole from one place, only sums of the amounts are of use.
         is_whole = (free.max(0) == in_all) | on_one_node & (free[0] == 0)
-        is_whole = (is_whole & (name not in self.shared) | all(unsplit)) & (not self.is_greedy)
+        is_whole = is_whole & (name not in self.shared) | all(unsplit)
         useful = np.minimum(free, copies * total)
         useful = np.where(is_whole, self._in_sums(useful, amounts), useful)
         # The host filters and a refusal's reason ask a little more.
@@ -107,11 +89,7 @@ class Comparison:
 
     def _in_sums(self, free: Floats, amounts: Counter[int]) -> NDArray[Any]:
         """Return numbers that are equal where the same sums of the amounts fit (subset sums)."""
-        sums = {0}
-        for amount in amounts.elements() if self.consumers == 1 and len(amounts) > 1 else ():
-            if len(sums := sums | {each + amount for each in sums}) > _MOST_SUMS:
-                break
-        if 1 < len(sums) <= _MOST_SUMS:
+        if self.consumers == 1 and len(amounts) > 1 and (sums := subset_sums(amounts.elements())):
             return np.searchsorted(sorted(sums), free, "right")
         return free / math.gcd(*amounts)
 
@@ -123,7 +101,7 @@ class Comparison:
 
     def _is_narrow(self, when_empty: Mapping[str, Usage]) -> Mask:
         """Return the hosts on which each group surely fits one NUMA node when they are empty."""
-        by_class, found = _in_as_many_places(when_empty), []
+        by_class, found = in_as_many_places(when_empty), []
         for group in dict.fromkeys(self.shape.groups):
             fits = [
                 (own.by_place + own.by_place[0] >= amount)[1:]
@@ -151,6 +129,15 @@ class Comparison:
         return most
 
 
+def subset_sums(amounts: Iterable[int]) -> set[int]:
+    """Return the sums of any of the amounts, or none if those are many."""
+    sums = {0}
+    for amount in amounts:
+        if len(sums := sums | {each + amount for each in sums}) > _MOST_SUMS:
+            return set()
+    return sums
+
+
 def what_is_left(usage: Collection[Usage]) -> list[Ints]:
     """Return hashes that tell, of hosts with one structure, which providers have any room."""
     return [
@@ -159,7 +146,7 @@ def what_is_left(usage: Collection[Usage]) -> list[Ints]:
     ]
 
 
-def _in_as_many_places(by_class: Mapping[str, Usage]) -> dict[str, Usage]:
+def in_as_many_places(by_class: Mapping[str, Usage]) -> dict[str, Usage]:
     most = max(len(each.by_place) for each in by_class.values())
     return {
         name: own._replace(by_place=np.pad(own.by_place, ((0, more), (0, 0)))) if more else own

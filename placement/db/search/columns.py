@@ -90,9 +90,12 @@ class ColumnCache:
         def parse(totals: dict[str, Any]) -> Sequence[float]:
             own = ClassTotals._make(totals[PCPU]) if PCPU in totals else None
             odd = own.capacity - own.used - own.booked - own.free if own else 0
-            return PINNED in totals, max(0, odd)
+            threads = totals.get(PINNED, ())[1:]
+            return PINNED in totals, max(0, odd), bool(threads), *threads
 
-        return Pinning(*self.get(reader, (PINNED, ""), len(Pinning._fields), parse))
+        size = len(Pinning._fields)
+        columns = self.get(reader, (PINNED, ""), size, parse)
+        return Pinning._make((*columns[: size - 1], columns[size - 1 :]))
 
     def class_sets(self, reader: Reader) -> ClassSets:
         """Return which classes each host has, and has free."""

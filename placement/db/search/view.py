@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from placement.db import locks
 from placement.db.connection.driver import Prepared
-from placement.db.search import filters
+from placement.db.search import alike_for_pods, filters
 from placement.db.search.alike import Comparison, hashed, what_is_left
 from placement.db.search.bookings import calendar_of
 from placement.db.search.cache import TreeCache
@@ -276,16 +276,25 @@ class FleetView:
         They hold as many consumers, up to so many. See db/search/alike.py.
         """
         if consumers not in self._alike:
-            found = prints = self.table.fingerprints
-            if len(self.shape.classes) <= _MOST_COMPARED:
-                policies, usage = self._policies(), self._usage
-                comparison = Comparison(self.shape, self.stats.shared, policies, consumers)
-                room = comparison.of(self._kinds(), usage, functools.partial(usage, is_empty=True))
-                found = self._by_kind(room, *policies.values())
-                if self.shape.containers:
-                    found = np.where(comparison.needs_more(self._pinning()), prints, found)
-            self._alike[consumers] = found
+            is_compared = len(self.shape.classes) <= _MOST_COMPARED
+            is_compared &= not (self.shape.containers and self._overlay.is_empty)
+            self._alike[consumers] = (
+                self._compare(consumers) if is_compared else self.table.fingerprints
+            )
         return self._alike[consumers]
+
+    def _compare(self, consumers: int) -> Ints:
+        shape, policies, usage = self.shape, self._policies(), self._usage
+        if shape.containers:
+            room, is_told = alike_for_pods.compare(
+                shape, policies, consumers, usage, self._pinning()
+            )
+            return np.where(
+                is_told, self._by_kind(room, *policies.values()), self.table.fingerprints
+            )
+        comparison = Comparison(shape, self.stats.shared, policies, consumers)
+        room = comparison.of(self._kinds(), usage, functools.partial(usage, is_empty=True))
+        return self._by_kind(room, *policies.values())
 
     def _pinning(self) -> Pinning:
         return self._cache.columns.pinning(self.stats.reader)

@@ -1,9 +1,9 @@
 """The kubelet's CPU manager, under its policy static."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from placement.engine.kubelet.votes import Admission, Nodes, Refused, Vote, peak, width_for
+from placement.engine.kubelet.votes import Admission, Nodes, Refused, Vote, width_for
 from placement.model.fleet.cpu_packing import Topology
 from placement.model.fleet.cpus import PCPU
 from placement.model.requests.containers import Container
@@ -18,8 +18,8 @@ class CpuManager:
     free: int
     full_cores_only: bool  # the option full-pcpus-only
 
-    def vote(self, containers: Sequence[Container], pod: Admission) -> Vote | None:
-        if not (amount := peak(containers).get(PCPU)):
+    def vote(self, wanted: Mapping[str, int], pod: Admission) -> Vote | None:
+        if not (amount := wanted.get(PCPU)):
             return None
         left_over = _left_over(pod)
 

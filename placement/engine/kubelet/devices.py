@@ -1,9 +1,9 @@
 """The kubelet's device manager, for one class. Whatever is neither CPUs nor memory is a device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from placement.engine.kubelet.votes import Admission, Nodes, Refused, Vote, peak, width_for
+from placement.engine.kubelet.votes import Admission, Nodes, Refused, Vote, width_for
 from placement.model.requests.containers import Container
 
 
@@ -15,8 +15,8 @@ class DeviceManager:
     sizes: Sequence[int]  # by node, with those that are unhealthy
     free: list[int]
 
-    def vote(self, containers: Sequence[Container], pod: Admission) -> Vote | None:
-        if not (amount := peak(containers).get(self.name)):
+    def vote(self, wanted: Mapping[str, int], pod: Admission) -> Vote | None:
+        if not (amount := wanted.get(self.name)):
             return None
         left_over = pod.left_over(self.name, pod.init_containers)
 
@@ -40,7 +40,7 @@ class UnalignedDevices:
     name: str
     free: int
 
-    def vote(self, containers: Sequence[Container], pod: Admission) -> None:
+    def vote(self, wanted: Mapping[str, int], pod: Admission) -> None:
         return None
 
     def allocate(self, container: Container, nodes: Nodes | None, pod: Admission) -> None:

@@ -10,7 +10,6 @@ from placement.engine.kubelet.votes import (
     Refused,
     Vote,
     lowest_first,
-    peak,
     width_for,
 )
 from placement.model.requests.containers import Container
@@ -27,12 +26,9 @@ class MemoryManager:
     in_use: list[Nodes | None]  # the set that each node is used in
     budget: Budget
 
-    def vote(self, containers: Sequence[Container], pod: Admission) -> Vote | None:
+    def vote(self, wanted: _Amounts, pod: Admission) -> Vote | None:
         """Where no set at all has room it has no vote, and refuses only when it allocates."""
-        # The kubelet overlooks a class that only init containers and sidecars ask for.
-        ordinary = [e for e in containers if not (e.is_init or e.is_sidecar)] or containers
-        asked = {name for each in ordinary for name, _ in each.resources} & self.free.keys()
-        wanted = {name: amount for name, amount in peak(containers).items() if name in asked}
+        wanted = {name: amount for name, amount in wanted.items() if name in self.free}
         unused = tuple(node for node, own in enumerate(self.in_use) if not own)
         largest = {unused, *filter(None, self.in_use)}
         if not (wanted and any(self._has_room(wanted, each, pod) for each in largest)):

@@ -63,7 +63,7 @@ class RecordedKubelet:
         managers += [MemoryManager(sizes, free, self._memory_sets(), budget)] if free else []
         self._kubelet = Kubelet(len(self._nodes), managers, is_restricted, is_pod_scope, budget)
 
-    def plan(self, containers: Sequence[Container]) -> Plan:
+    def plan(self, containers: tuple[Container, ...]) -> Plan:
         """Return the plan of one more pod, or raise Refused."""
         self._budget.spend(_STEPS_FOR_A_CONTAINER * len(containers))
         pod, taken, layout = self._kubelet.admit(containers), Counter[HostInventory](), Layout()
@@ -122,6 +122,9 @@ class RecordedKubelet:
         for (at, name), amount in (+pod.amounts[container]).items():
             own = self._host.inventories[name]
             own = own if at is None else [e for e in own if e.numa_node is self._nodes[at]]
+            if len(own) == 1:  # whose room and unit rules `plan` checks
+                split[own[0]] = amount
+                continue
             left = {replace(e).resize(self._free[e] - taken[e], taken[e]): e for e in own}
             need = ClassNeed(0, amount, [e for e in left if e.sizes], name in NEVER_SPLIT)
             if not (found := need.inventories and find_splits([need], self._budget)):

@@ -64,20 +64,11 @@ class Admission:
 class Manager(Protocol):
     """It keeps the state of some classes on one host."""
 
-    def vote(self, containers: Sequence[Container], pod: Admission) -> Vote | None:
-        """Return its vote for the peak of some containers, or None if any nodes will do."""
+    def vote(self, wanted: Mapping[str, int], pod: Admission) -> Vote | None:
+        """Return its vote for its own classes among some amounts, or None if any nodes will do."""
 
     def allocate(self, container: Container, nodes: Nodes | None, pod: Admission) -> None:
         """Give a container its amounts on the chosen nodes, or raise Refused."""
-
-
-def peak(containers: Sequence[Container]) -> Mapping[str, int]:
-    """Return the most of each class that the containers use at one time."""
-    most, running = Counter[str](), Counter[str]()
-    for each in containers:
-        most |= (now := running + Counter(dict(each.resources)))
-        running = running if each.is_init else now
-    return most
 
 
 def width_for(amount: int, sizes: Sequence[int]) -> int:

@@ -92,7 +92,7 @@ class RankBounds:
             hosts = hosts & ~shunned
         self._costs, self._shunned = state.strategy.costs(hosts, self._fractions_free), shunned
         if shunned is not None:
-            self._costs = (self._costs + _SHUNNED * shunned) / (1 + _SHUNNED)
+            self._costs = _shunning(self._costs, shunned)
             self._prints = np.where(shunned, ~self._prints, self._prints)
         self._extra_width = self._groups_wider_than_a_node()
         self._ruled_out = np.zeros(len(hosts), np.bool_)
@@ -122,8 +122,8 @@ class RankBounds:
     def cost_of(self, root_id: int, by_strategy: float) -> float:
         if self._shunned is None:
             return by_strategy
-        is_shunned = bool(self._shunned[self._table.root_ids.searchsorted(root_id)])
-        return (by_strategy + _SHUNNED * is_shunned) / (1 + _SHUNNED)
+        is_shunned = self._shunned[self._table.root_ids.searchsorted(root_id)]
+        return float(_shunning(by_strategy, is_shunned))
 
     def rule_out(self, root_id: int) -> None:
         """Give no more of the hosts that are alike to one, since they would hold no more."""
@@ -220,6 +220,11 @@ class RankBounds:
             0 if self._preferred is None else int(self._preferred[row]),
             width if self._extra_width is None else width + int(self._extra_width[row]),
         )
+
+
+def _shunning(costs: Floats | float, shunned: Mask) -> Floats:
+    """Return costs that still lie between 0 and 1, and are highest where hosts are shunned."""
+    return (costs + _SHUNNED * shunned) / (1 + _SHUNNED)
 
 
 def _could_meet(tree: Tree, context: SearchContext, group: Group) -> int:

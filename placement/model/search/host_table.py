@@ -89,6 +89,13 @@ class Pinning(NamedTuple):
 
     is_pinned: Floats  # its totals have the key PINNED
     odd_threads: Floats  # free PCPU that `full_cores_only` withholds, and a kubelet may give
+    has_threads: Floats  # PINNED has them by place
+    threads: Floats
+
+    def by_place(self, places: int) -> tuple[Floats, Floats]:
+        """Return the free CPUs in whole cores, and the others, with a column for each place."""
+        padded = np.pad(self.threads, ((0, max(0, 2 * places - len(self.threads))), (0, 0)))
+        return padded[: 2 * places : 2], padded[1 : 2 * places : 2]
 
 
 class Usage(NamedTuple):

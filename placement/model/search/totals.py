@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import orjson
 
+from placement.model.fleet.cpus import PCPU
 from placement.model.fleet.providers import MAX_AMOUNT, MAX_CAPACITY
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.requests.queries import NEVER_SPLIT
@@ -69,7 +70,7 @@ class ClassTotals(NamedTuple):
 def totals_of(tree: Tree) -> str:
     """Return JSON with the tree's KIND, and the ClassTotals of each of its classes.
 
-    If the tree has sharing providers, SHARES_WITH gives their aggregates. PINNED is a hash of what
+    If the tree has sharing providers, SHARES_WITH gives their aggregates. PINNED has what
     only a kubelet tells apart, if there is any: which threads of larger cores are in use, and which
     NUMA nodes give memory together.
     """
@@ -78,21 +79,53 @@ def totals_of(tree: Tree) -> str:
     if aggregates := {name for each in tree.sharing_providers for name in each.aggregates}:
         totals[SHARES_WITH] = sorted(aggregates)
     if pinned := _pinned(tree):
-        totals[PINNED] = _hashed(pinned)
+        totals[PINNED] = pinned
     return orjson.dumps(totals, option=orjson.OPT_SORT_KEYS).decode()
 
 
-def _pinned(tree: Tree) -> list[object]:
-    found: list[object] = [
-        (at, _hash_of(each.cores.ids.cores), hex(each.cores.ids.reserved), hex(each.cores.ids.held))
-        for at, each in enumerate(tree.providers)
-        if each.cores and each.cores.size > 1
-    ]
+def _pinned(tree: Tree) -> list[int]:
+    """Return a hash, and then for each place its free CPUs in whole cores and its others.
+
+    Those counts are left out where they do not tell all that a kubelet can: for cores of more than
+    two threads, ids that differ from the inventory, or nodes that give memory together.
+    """
+    recorded = [(each, each.cores.ids) for each in tree.providers if each.cores]
+    has_smt = any(each.cores and each.cores.size > 1 for each, _ in recorded)
+    groups = []
     if any(each.memory_group for each in tree.providers):
         position = {each.id: at for at, each in enumerate(tree.providers)}
         sets = {own for own in tree.memory_sets().values() if len(own) > 1}
-        found += sorted([position[node] for node in own] for own in sets)
-    return found
+        groups = sorted([position[node] for node in own] for own in sets)
+    if not (has_smt or groups):
+        return []
+    own = _hashed(
+        [groups, *((_hash_of(e.cores), hex(e.reserved), hex(e.held)) for _, e in recorded)]
+    )
+    holders, places = tree.holders.get(PCPU, []), _places(tree)
+    if groups or len({each.numa_node_id for each in holders}) < len(holders):
+        return [own]
+    threads = [0] * (2 * len(places))
+    for each in holders:
+        pcpu, cores = each.inventories[PCPU], each.cores
+        if not cores or len(places) > _MOST_NUMA_NODES + 1 or not _are_pairs(cores.ids.cores):
+            return [own]
+        free = 2 * len(cores.ids.cores) - (cores.ids.reserved | cores.ids.held).bit_count()
+        if free != pcpu.capacity - pcpu.used:
+            return [own]
+        at = 2 * places[each.numa_node_id]
+        threads[at : at + 2] = cores.total, free - cores.total
+    return [own, *threads]
+
+
+def _are_pairs(cores: Sequence[Sequence[int]]) -> bool:
+    return set(map(len, cores)) == {2}
+
+
+def _places(tree: Tree) -> dict[int | None, int]:
+    places: dict[int | None, int] = {None: 0}
+    for each in tree.providers:
+        places.setdefault(each.numa_node_id, len(places))
+    return places
 
 
 def fingerprint_of(totals: str) -> int:
@@ -110,9 +143,7 @@ def by_class(totals: Mapping[str, Any]) -> dict[str, ClassTotals]:
 
 
 def class_totals_of(tree: Tree, context: SearchContext = _ALL_OFFERED) -> dict[str, ClassTotals]:
-    places: dict[int | None, int] = {None: 0}
-    for each in tree.providers:
-        places.setdefault(each.numa_node_id, len(places))
+    places = _places(tree)
     return {name: _class_totals(name, own, places, context) for name, own in tree.holders.items()}
 
 

@@ -48,7 +48,7 @@ area = Area(
         "Ceph cluster.",
         "same_as": "The uuid of an export that is the same space. One of the two is then offered, "
         "to the hosts of both.",
-        "policy_error": "Why the pool's CPU policy does not fit the host, which keeps its present "
+        "policy_error": "Why the pool's policy does not fit the host, which keeps its present "
         "policy.",
         "changes": "What differed.",
         "warnings": "What was left undone, and why.",
@@ -80,7 +80,8 @@ area.describe(
             settled=flag(True),
         ),
     ),
-    notes="The tree is written in one transaction, and the exports in a second.",
+    notes="The tree is written in one transaction, and the exports in a second. Unused "
+    "exports that stand for the volumes of Kubernetes pods are deleted.",
     errors={
         errors.HeartbeatConflict: "Another reporter's heartbeat has not run out.",
         errors.DuplicateProvider: "A provider that no agent made has the host's name.",

@@ -127,9 +127,9 @@ class _Judge:
         return next(map(_quota_reason, filter(None, refusals)), None)
 
     def _never(self, tree: Tree) -> str | None:
-        """Return why it would not fit the empty host, if that is sure."""
-        context = self._view.context
-        if self._view.stats.shared or not all(map(context.is_offered, tree.providers)):
+        """Return why a pod would not fit the empty host, if that is sure."""
+        view, is_pod = self._view, self._state.layouts.is_predicted
+        if not is_pod or view.stats.shared or not all(map(view.context.is_offered, tree.providers)):
             return None
         if (kind := kind_of(tree).when_empty) not in self._when_empty:
             fits = self._state.plans(empty := tree.when_empty())
