@@ -564,3 +564,14 @@ def test_a_uuid_is_never_taken_for_a_name_nor_a_gangs_for_a_consumers(hosts, run
     assert "has no allocations" in attempt(f"consumer release {CLAIM}").err
     run(f"consumer release --gang {gang}")
     assert {each["uuid"] for each in data("consumer list")} == {gang, AGGREGATE}
+
+
+def test_schedule_names_the_pods_that_would_have_to_leave(hosts, run):
+    pod = "schedule --host c1 --type POD --container app --resources PCPU=2 -f value -c consumer"
+    first, second, _ = (run(f"{pod} --claim").strip() for _ in range(3))
+    asked = "schedule --victims --hosts c[1-2] --sidecar log --resources PCPU=1 --container app"
+
+    found = json.loads(run(f"{asked} --resources PCPU=4 -f json"))
+
+    assert [(each["host"], each["count"]) for each in found] == [("c2", 0), ("c1", 3)]
+    assert {first, second} < {*found[1]["victims"]}

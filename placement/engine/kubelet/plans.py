@@ -25,7 +25,7 @@ from placement.model.fleet.hardware import is_memory_class
 from placement.model.requests.containers import Container
 from placement.model.requests.queries import NEVER_SPLIT, Group
 from placement.model.requests.verdicts import BOOKED
-from placement.model.search.trees import ProviderNode, Tree, kernel_order
+from placement.model.search.trees import ProviderNode, kernel_order
 
 _STEPS_FOR_A_CONTAINER = 20
 _MOST_MADE_UP = 4096  # CPU ids of one provider
@@ -35,10 +35,10 @@ class RecordedKubelet:
     """The kubelet of one host, as far as the records of some classes tell its state."""
 
     def __init__(
-        self, tree: Tree, host: Host, budget: Budget, *, is_restricted: bool, is_pod_scope: bool
+        self, host: Host, budget: Budget, *, is_restricted: bool, is_pod_scope: bool
     ) -> None:
-        """`host` is the tree with those classes, and without `full_cores_only`."""
-        self._tree, self._host, self._budget = tree, host, budget
+        """`host` has those classes, and is without `full_cores_only`."""
+        self._host, self._budget = host, budget
         # Without NUMA nodes, the host counts as one.
         nodes: Sequence[ProviderNode | None] = sorted(host.numa_nodes, key=kernel_order)
         self._nodes = nodes or [None]
@@ -104,7 +104,7 @@ class RecordedKubelet:
     def _memory_sets(self) -> list[Nodes | None]:
         """Return the set that each node's memory is used in, if any."""
         number = {node.id: at for at, node in enumerate(self._nodes) if node}
-        in_use = self._tree.memory_sets()
+        in_use = self._host.tree.memory_sets()
         found: list[Nodes | None] = [None] * len(self._nodes)
         for at, node in enumerate(self._nodes):
             if node and node.id in in_use:

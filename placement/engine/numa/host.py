@@ -41,6 +41,7 @@ class HostInventory:
 class Host:
     """The inventories that one request can use on one host, those of sharing providers included."""
 
+    tree: Tree
     root: ProviderNode
     numa_nodes: list[ProviderNode]  # those with a requested class, in the order to try them
     inventories: dict[str, list[HostInventory]]  # by class, in the order to try them
@@ -133,9 +134,8 @@ def host_of(
             add(provider, usable.get(provider.numa_node_id))
     has_numa = any(provider.numa_node_id is not None for provider in usable.values())
     nodes = [*filter(None, numa_nodes)]
-    host = Host(
-        tree.root, nodes, inventories, has_numa, fullest_first, tree.traits_of_class, losses or {}
-    )
+    host = Host(tree, tree.root, nodes, inventories, has_numa, fullest_first, tree.traits_of_class)
+    host.losses = losses or {}
     host.sort_numa_nodes()
     position = {numa_node: at for at, numa_node in enumerate((*host.numa_nodes, None))}
     for own in inventories.values():

@@ -10,7 +10,7 @@ from placement.engine.numa.host import Host
 from placement.engine.numa.plan import Plan, plan
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.requests.verdicts import BOOKED
-from placement.model.search.trees import InventoryState, SearchContext, Tree
+from placement.model.search.trees import InventoryState, SearchContext
 
 
 class Layouts(Protocol):
@@ -21,19 +21,25 @@ class Layouts(Protocol):
         """Return an inventory without the rules that this way has its own for."""
 
     def plans(
-        self, tree: Tree, host: Host, policy: TopologyPolicy, budget: Budget, count: int
+        self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
         """Return plans for `count` consumers together, or None if they do not fit."""
 
     def most_consumers(self, host: Host, policy: TopologyPolicy, budget: Budget) -> int:
         """Return an upper bound on how many consumers the host can hold."""
 
-    def why_not(self, tree: Tree, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
-        """Return why one consumer has no plan, in words that name no host."""
+    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
+        """Return why one consumer has no plan, in words that name no host. They may be none."""
 
 
 def layouts_for(request: ScheduleRequest, context: SearchContext) -> Layouts:
     return _Predicted(request, context) if request.containers else _Searched(request)
+
+
+def sure_of_pods(policy: TopologyPolicy) -> TopologyPolicy:
+    """Return a policy that a pod's groups meet wherever a kubelet with this one admits it."""
+    is_narrow = policy is not TopologyPolicy.RESTRICTED
+    return TopologyPolicy.SINGLE_NUMA_NODE if is_narrow else TopologyPolicy.NONE
 
 
 class _Searched:
@@ -46,14 +52,14 @@ class _Searched:
         return stored
 
     def plans(
-        self, tree: Tree, host: Host, policy: TopologyPolicy, budget: Budget, count: int
+        self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
         return plan(host, self._groups, policy, budget, count)
 
     def most_consumers(self, host: Host, policy: TopologyPolicy, budget: Budget) -> int:
         return Aligner(host, self._groups, policy, budget).most_consumers()
 
-    def why_not(self, tree: Tree, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
+    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
         if any(each.stored.held for own in host.inventories.values() for each in own):
             return BOOKED
         if policy is TopologyPolicy.POD_LEVEL:
@@ -71,26 +77,23 @@ class _Predicted:
         return stored.without_full_cores()
 
     def plans(
-        self, tree: Tree, host: Host, policy: TopologyPolicy, budget: Budget, count: int
+        self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
-        found = self._admit(tree, host, policy, budget, count)
+        found = self._admit(host, policy, budget, count)
         return None if isinstance(found, str) else found
 
     def most_consumers(self, host: Host, policy: TopologyPolicy, budget: Budget) -> int:
-        # The groups have the least that a pod keeps. Only one node a container is sure of them.
-        is_sure = policy is not TopologyPolicy.RESTRICTED
-        bound = TopologyPolicy.SINGLE_NUMA_NODE if is_sure else TopologyPolicy.NONE
-        return Aligner(host, self._request.groups, bound, budget).most_consumers()
+        return Aligner(host, self._request.groups, sure_of_pods(policy), budget).most_consumers()
 
-    def why_not(self, tree: Tree, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
-        return str(self._admit(tree, host, policy, budget, 1))
+    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
+        found = self._admit(host, policy, budget, 1)
+        return found if isinstance(found, str) else ""
 
     def _admit(
-        self, tree: Tree, host: Host, policy: TopologyPolicy, budget: Budget, count: int
+        self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | str:
-        is_pod_scope = not self._pod_scoped.isdisjoint(tree.root.aggregates)
+        is_pod_scope = not self._pod_scoped.isdisjoint(host.root.aggregates)
         kubelet = RecordedKubelet(
-            tree,
             host,
             budget,
             is_restricted=policy is TopologyPolicy.RESTRICTED,

@@ -87,7 +87,7 @@ class ScheduleState:
         steps, groups = HostBudget(budget or self.budget), self.request.groups
 
         def on(host: Host, own: Budget) -> list[Plan] | None:
-            return self.layouts.plans(tree, host, policy, own, count)
+            return self.layouts.plans(host, policy, own, count)
 
         if (found := on(host := self.host(tree), steps)) and self.reuse:
             found = self.reuse.improved(found, host, self.taken, on, steps)
@@ -99,7 +99,7 @@ class ScheduleState:
     def why_not(self, tree: Tree) -> str:
         """Return why a host that has a `policy` has no plan, in words that name no host."""
         policy = self.policy(tree) or self.request.policy
-        return self.layouts.why_not(tree, self.host(tree), policy, HostBudget(self.budget))
+        return self.layouts.why_not(self.host(tree), policy, HostBudget(self.budget))
 
     def next_plan(self, tree: Tree) -> Plan | None:
         """Return the best plan for one more consumer, or None if it does not fit.

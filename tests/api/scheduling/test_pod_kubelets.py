@@ -157,6 +157,8 @@ def test_what_the_kubelet_never_admits_is_not_called_a_lack_of_room(api):
 
     assert refusal["cause"] == "too_small"
     assert "6 PCPU would lie on 2 NUMA nodes and 1 PGPU on 1" in refusal["reason"]
+    misses = api.post("/schedule", body, expect=200).json["explanation"]["near_misses"]
+    assert f"on node, {refusal['reason']}" in str(misses)
 
 
 def test_nodes_that_give_memory_together_serve_no_small_pod_until_they_are_free(api, make_api):

@@ -58,13 +58,14 @@ def adopt(fleet: Attempt, request: ScheduleRequest) -> ChangeSet | Committed[Cha
     catalog.require_known_in(connection, request)
     tree = locking.tree_of(connection, host)
     states = own_statuses(connection, (each.id for each in tree.providers))
-    bare = _without_rules(tree)
-    unclaimed = host_of(bare, (), request.classes, lambda e: not states[e.id].missing, {})
+    unclaimed = host_of(
+        _without_rules(tree), (), request.classes, lambda e: not states[e.id].missing, {}
+    )
     pools, weakest = topologies(connection), TopologyPolicy.RESTRICTED
     policy = policies.on_host(weakest, tree.root.aggregates, policies_of(pools), request.policy)
     layouts = layouts_for(request, SearchContext(pod_scoped=pod_scoped(pools)))
     budget = Budget(fleet.settings.limits.search_budget)
-    plans = layouts.plans(bare, unclaimed, policy or request.policy, budget, 1)
+    plans = layouts.plans(unclaimed, policy or request.policy, budget, 1)
     if not (plans := plans or plan(unclaimed, request.groups, TopologyPolicy.BEST_EFFORT, budget)):
         wanted = ", ".join(f"{amount} {name}" for name, amount in request.totals.items())
         raise NoRoom(f"{host} has less than {wanted} that no other consumer holds.")

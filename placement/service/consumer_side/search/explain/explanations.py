@@ -8,12 +8,13 @@ from contextlib import suppress
 from placement.db.search.stats import Stats
 from placement.db.search.view import FleetView
 from placement.engine import near_misses
-from placement.engine.budget import Budget
+from placement.engine.budget import Budget, HostBudget
 from placement.engine.candidates.eligibility import demands_of
 from placement.engine.candidates.search import Search
 from placement.engine.near_misses import Miss
 from placement.engine.numa import policies
 from placement.engine.numa.host import Host
+from placement.engine.schedule.layouts import sure_of_pods
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded, QuotaExceeded, listed
 from placement.model.holdings.reservations import ALWAYS, Window
@@ -169,12 +170,24 @@ def _in_the_way(
 def _diagnose_schedule(state: ScheduleState, host: Host, groups: Sequence[Group]) -> Miss | None:
     """Return what the host lacks under the request's topology policy, or else under its pool's."""
     asked = state.request.policy
+    if state.layouts.is_predicted:
+        return _diagnose_pod(state, host, groups)
     applied = policies.on_host(asked, host.root.aggregates, state.host_policies) or asked
     miss = near_misses.of_split_amounts(host, groups, asked)
     if miss or applied is asked:
         return miss
     miss = near_misses.of_split_amounts(host, groups, applied)
     return miss and miss._replace(words=f"{miss.words} (its pool's topology policy is {applied})")
+
+
+def _diagnose_pod(state: ScheduleState, host: Host, groups: Sequence[Group]) -> Miss | None:
+    """Return the amount that the host lacks, or else why its kubelet would refuse the pod."""
+    if not (policy := state.policy(host.tree)):
+        return None
+    if miss := near_misses.of_split_amounts(host, groups, sure_of_pods(policy)):
+        return miss
+    words = state.layouts.why_not(host, policy, HostBudget(state.budget))
+    return Miss(0.5, f"on {host.root.name}, {words}") if words else None
 
 
 def _of_nothing(
