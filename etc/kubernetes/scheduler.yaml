@@ -12,12 +12,13 @@ data:
       resourceName: placement-scheduler
     profiles:
       - schedulerName: placement
-        plugins: {postFilter: {disabled: [{name: DefaultPreemption}]}}
     # With a sample of the nodes, a pod could stay pending although one of the others fits.
     percentageOfNodesToScore: 100
     extenders:
       - urlPrefix: http://127.0.0.1:8779
         filterVerb: filter
+        # Without this, kube-scheduler evicts for pods that the extender then refuses.
+        preemptVerb: preempt
         bindVerb: bind
         nodeCacheCapable: true
         # To rank nodes by the service's default strategy too:

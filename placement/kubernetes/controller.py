@@ -16,6 +16,7 @@ from placement.kubernetes.cluster import Cluster, ClusterError
 from placement.kubernetes.judging import Judge
 from placement.kubernetes.lease import Lease, NotLeading
 from placement.kubernetes.pods import Pod
+from placement.kubernetes.preemption import Preemption
 from placement.kubernetes.waiting import Waiting
 from placement.kubernetes.words import REASON_PREFIX, obstacle_of
 from placement.model.errors import PlacementError
@@ -37,6 +38,7 @@ class Controller:
         self.claims = PodClaims(client, cluster, user_id, log, lease)
         self.standing = self.claims.standing
         self.judge = Judge(client, self.claims, cluster.classes)
+        self.preemption = Preemption(client, cluster, self.claims, log)
         self.waiting = Waiting(self.judge, cluster, log)
         self.has_adopted = False  # the pods that were bound before it began to lead
         self.is_active = threading.Event()  # it leads, and has tried to adopt them

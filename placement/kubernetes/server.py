@@ -67,7 +67,9 @@ class Server(Probes):
         sample: int | None = None,
     ) -> None:
         own, self.scheme = Verbs(controller, sample), "https" if tls else "http"
-        self.verbs = {f"/{e.__name__}": e for e in (own.filter, own.prioritize, own.bind)}
+        self.verbs = {
+            f"/{e.__name__}": e for e in (own.filter, own.prioritize, own.preempt, own.bind)
+        }
         super().__init__(bind, controller)
         if tls:
             # The handshake is left to the connection's own thread.

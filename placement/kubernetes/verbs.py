@@ -12,6 +12,7 @@ from placement.client import ClientError
 from placement.kubernetes.controller import Controller
 from placement.kubernetes.lease import NotLeading
 from placement.kubernetes.pods import Json, Pod
+from placement.kubernetes.preemption import Victims
 from placement.kubernetes.words import REASON_PREFIX, reason_of
 from placement.model.errors import PlacementError
 
@@ -61,6 +62,30 @@ class Verbs:
         pod, names = self._controller.cluster.parse(arguments["Pod"]), arguments["NodeNames"]
         points = _by_rank(self._controller.judge.scores(pod.containers, _texts(names)))
         return [{"Host": each, "Score": points.get(each, _MAX_SCORE // 2)} for each in names]
+
+    def preempt(self, arguments: Json) -> Json:
+        if (nodes := arguments.get("NodeNameToMetaVictims")) is None:
+            raise ValueError(_NEEDS_CACHE)
+        if not all(map(_NAME.fullmatch, nodes)):  # they go into a URL
+            raise ValueError("no node has such a name")
+        pod = self._controller.cluster.parse(arguments["Pod"])
+        offered = {
+            node: Victims(
+                _texts([victim["UID"] for victim in each["Pods"] or ()]),
+                int(each["NumPDBViolations"]),
+            )
+            for node, each in nodes.items()
+        }
+        self._claims.roster.settle()
+        is_active = self._controller.is_active.is_set()
+        if chosen := self._controller.preemption.choose(pod, offered) if is_active else {}:
+            self._claims.roster.expect(pod.uid, chosen)
+        return {
+            "NodeNameToMetaVictims": {
+                node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations}
+                for node, (uids, violations) in chosen.items()
+            }
+        }
 
     def bind(self, arguments: Json) -> Json:
         keys = "PodNamespace", "PodName", "PodUID", "Node"

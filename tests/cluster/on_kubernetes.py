@@ -21,7 +21,11 @@ pytestmark = pytest.mark.usefixtures("verified")
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster.start()
+        kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+        cluster.start()
+        for name, value in (("middle", 10), ("urgent", 1000)):
+            cluster.create(kind | {"metadata": {"name": name}, "value": value})
+        yield cluster
 
 
 class Site:
@@ -60,6 +64,10 @@ class Site:
         return {
             e["metadata"]["uid"]: e["spec"]["nodeName"] for e in pods if "nodeName" in e["spec"]
         }
+
+    def terminating(self):
+        pods = self.cluster.call("GET", PODS)["items"]
+        return {e["metadata"]["name"] for e in pods if "deletionTimestamp" in e["metadata"]}
 
     def claims(self):
         return {each["uuid"]: each["hosts"][0]["name"] for each in self.client.consumers()}
@@ -111,8 +119,6 @@ def test_a_quota_is_named_and_a_device_is_aligned(site, cluster):
 
 def test_an_urgent_pod_that_cannot_be_aligned_evicts_nobody(site, cluster):
     site.add_nodes(["node"], 4, 4)
-    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
-    cluster.create(kind | {"metadata": {"name": "urgent"}, "value": 1000})
     cluster.add_pod("shared", pod_spec("14500m"))  # so that by its totals the node is full
     site.node_of("shared")
 
@@ -121,6 +127,54 @@ def test_an_urgent_pod_that_cannot_be_aligned_evicts_nobody(site, cluster):
 
     assert "nominatedNodeName" not in cluster.pod("urgent")["status"]
     assert "deletionTimestamp" not in cluster.pod("shared")["metadata"]
+
+
+def test_victims_free_a_numa_node_and_spare_a_budget(site, cluster):
+    site.client.apply(node_fleet("node", 4, 4))
+    cluster.add_node("node", 8)
+    budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
+    cluster.create(  # without a controller, it allows no disruption
+        budget
+        | {"metadata": {"name": "guard", "namespace": "default"}}
+        | {"spec": {"selector": {"matchLabels": {"app": "guarded"}}}}
+    )
+    # The first NUMA node would cost one victim, but that one is guarded.
+    for name, cpus in (("guarded", 4), ("a", 2), ("b", 1), ("c", 1)):
+        cluster.add_pod(name, pod_spec(cpus), app=name)
+        site.node_of(name)
+
+    cluster.add_pod("urgent", pod_spec(4, priorityClassName="urgent"))
+
+    wait_until(lambda: site.terminating() == {"a", "b", "c"})
+    for name in "abc":
+        cluster.delete_pod(name)  # as its kubelet would
+    assert (site.node_of("urgent"), site.terminating()) == ("node", set())
+    assert site.bound() == site.claims()
+
+
+def test_two_preemptors_replace_the_schedulers_victims(site, cluster):
+    site.client.apply(node_fleet("node", 4, 4, 4))
+    cluster.add_node("node", 12)
+    # By totals, the cheapest victims are the small pods, of which each NUMA node has one.
+    for number in range(3):
+        for name, spec in (
+            ("large", pod_spec(3, priorityClassName="middle")),
+            ("small", pod_spec(1)),
+        ):
+            cluster.add_pod(f"{name}{number}", spec)
+            site.node_of(f"{name}{number}")
+
+    for name in ("first", "second"):
+        cluster.add_pod(name, pod_spec(3, priorityClassName="urgent"))
+
+    evicted = []
+    for _ in range(2):
+        wait_until(site.terminating)
+        evicted += site.terminating()
+        cluster.delete_pod(evicted[-1])
+    assert site.node_of("first") == site.node_of("second") == "node"
+    assert ([name[:-1] for name in evicted], site.terminating()) == (["large"] * 2, set())
+    assert site.bound() == site.claims()
 
 
 @pytest.mark.parametrize("fate", ["paused", "without its extender"])

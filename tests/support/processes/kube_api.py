@@ -25,6 +25,8 @@ class ApiServer:
 
     def add(self, name, spec, qos="Guaranteed", **metadata):
         metadata |= {"name": name, "namespace": "project", "uid": uuid_of(name)}
+        for each in spec["containers"]:
+            each["resources"].setdefault("requests", each["resources"]["limits"])
         self.pods[name] = {"metadata": metadata, "spec": spec, "status": {"qosClass": qos}}
         self._announce("ADDED", self.pods[name])
         return self.pods[name]

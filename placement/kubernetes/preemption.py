@@ -1,0 +1,192 @@
+"""Choosing victims whose leaving satisfies both kube-scheduler and the kubelet.
+
+kube-scheduler offers victims by a node's totals, which may lie on the wrong NUMA nodes. The service
+chooses anew among all pods of lower priority, and is told what the totals lack.
+"""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from placement.client import Client, shapes
+from placement.kubernetes import totals
+from placement.kubernetes.budgets import Budgets
+from placement.kubernetes.claims import PodClaims
+from placement.kubernetes.cluster import Cluster
+from placement.kubernetes.pods import Containers, Pod
+from placement.kubernetes.verdicts import as_json
+from placement.model.errors import PlacementError
+
+_MOST_NODES, _MOST_SHARED_NODES, _MOST_CANDIDATES = 100, 10, 1000
+
+
+class Victims(NamedTuple):
+    uids: Sequence[str]  # the most important first, by which kube-scheduler compares nodes
+    violations: int
+
+
+class _Question(NamedTuple):
+    candidates: dict[str, Pod]  # by consumer
+    eviction: shapes.Eviction
+
+
+class _Choice(NamedTuple):
+    pods: list[Pod]  # with those that are terminating already
+    violations: int
+
+    @property
+    def is_free(self) -> bool:
+        return bool(self.pods) and all(each.ends_by for each in self.pods)
+
+
+class Preemption:
+    def __init__(
+        self, client: Client, cluster: Cluster, claims: PodClaims, log: Callable[[str], None]
+    ) -> None:
+        self._client, self._cluster, self._claims, self._log = client, cluster, claims, log
+        self._roster, self._standing = claims.roster, claims.standing
+
+    def choose(self, pod: Pod, offered: Mapping[str, Victims]) -> dict[str, Victims]:
+        """Return the victims on each offered node where preempting helps. It never raises."""
+        self._standing.catch_up(pod.containers)
+        by_need = self._claims.nodes.by_need(pod.containers, list(offered))
+        found = {node: offered[node] for node in by_need.get((), ())}
+        if len(found) == len(offered) or self._standing.obstacle:
+            return found
+        asked = _likeliest({node: e for node, e in offered.items() if node not in found})
+        # If it was not offered, the totals there suffice, and only the kubelet has to wait.
+        if pod.nominated and any(each.ends_by for each in self._roster.on(pod.nominated)):
+            asked[pod.nominated] = offered.get(pod.nominated, Victims((), 0))
+        try:
+            with self._standing.minding_outages():
+                choices = self._choices(pod, asked)
+        except PlacementError as error:
+            self._log(f"Pod {pod} evicts nobody. {error}")
+            return found
+        free = {node: each for node, each in choices.items() if each.is_free}
+        if pod.nominated in free:
+            return {}  # it keeps its nomination
+        for node, choice in (free or choices).items():
+            if node in offered and choice.pods:
+                found[node] = _named(choice, offered[node])
+        return found
+
+    def _choices(self, pod: Pod, offered: Mapping[str, Victims]) -> dict[str, _Choice]:
+        self._roster.await_pods([uid for each in offered.values() for uid in each.uids])
+        allocatable, budgets = self._cluster.allocatable(offered), Budgets(self._cluster.budgets())
+        found: dict[str, _Choice] = {}
+        for need, names in self._claims.nodes.by_need(pod.containers, list(allocatable)).items():
+            closed = self._claims.ledger.closed_to(need)
+            questions = {
+                node: question
+                for node in names
+                if need and node not in closed
+                if (
+                    question := self._question(pod, node, offered[node], allocatable[node], budgets)
+                )
+            }
+            found |= self._ask(pod, need, questions, budgets)
+        return found
+
+    def _question(
+        self, pod: Pod, node: str, offer: Victims, allocatable: Mapping[str, int], budgets: Budgets
+    ) -> _Question | None:
+        """Return what to ask of a node, or None if a victim that is offered there is unknown."""
+        there = {each.uid: each for each in self._roster.on(node)}
+        if not there.keys() >= set(offer.uids):
+            return None
+        theirs = [there[uid] for uid in offer.uids]
+        nominees = [each for each in self._roster.ahead_of(pod) if each.nominated == node]
+        asked = totals.added(each.requests for each in (pod, *nominees, *there.values()))
+        short = +Counter({n: asked[n] - allocatable[n] for n in pod.requests if n in allocatable})
+        kept = offer.uids if _has_other_cause(pod, theirs, short) else ()
+
+        def is_required(each: Pod) -> bool:
+            return bool(each.ends_by) or each.uid in kept
+
+        lower = [
+            each
+            for each in there.values()
+            if each.priority < pod.priority
+            and (each.uid in offer.uids or self._roster.is_known(each))
+        ]
+        lower.sort(key=lambda each: each.since, reverse=True)
+        lower.sort(key=lambda e: (not is_required(e), budgets.violations([e]), e.priority))
+        candidates = {each.consumer: each for each in lower[:_MOST_CANDIDATES]}
+        eviction: shapes.Eviction = {
+            "candidates": [
+                {
+                    "uuid": uuid,
+                    "frees": {name: each.requests[name] for name in short if name in each.requests},
+                    "budgets": budgets.of(each),
+                    "required": is_required(each),
+                }
+                for uuid, each in candidates.items()
+            ],
+            "short": short,
+            # kube-scheduler's number also counts pods that it has spared.
+            "most_violations": min(offer.violations, budgets.violations(theirs)),
+        }
+        return _Question(candidates, eviction)
+
+    def _ask(
+        self,
+        pod: Pod,
+        need: Containers,
+        questions: Mapping[str, _Question],
+        budgets: Budgets,
+    ) -> dict[str, _Choice]:
+        """Return the service's choices, in which the room of earlier preemptors counts as taken."""
+        nominees = defaultdict[str, list[Pod]](list)
+        for each in self._claims.competing(pod, need):
+            if each.nominated and each.nominated in questions:
+                nominees[each.nominated].append(each)
+        # While their victims are leaving, nobody knows what will be left. Each exit brings a retry.
+        settled = [n for n in nominees if not any(each.ends_by for each in self._roster.on(n))]
+        with self._claims.assuming({n: nominees[n] for n in settled[:_MOST_SHARED_NODES]}) as done:
+            hosts = {n: e.eviction for n, e in questions.items() if n in done or n not in nominees}
+            if not hosts:
+                return {}
+            answer = self._client.victims(
+                {
+                    "containers": as_json(need),
+                    "project_id": pod.namespace,
+                    "budgets": budgets.allowed,
+                    "hosts": hosts,
+                }
+            )
+        return {
+            node: _Choice(
+                [questions[node].candidates[uuid] for uuid in each["victims"]], each["violations"]
+            )
+            for node, each in answer["hosts"].items()
+        }
+
+
+def _likeliest(offered: Mapping[str, Victims]) -> dict[str, Victims]:
+    """Return as many nodes as can be asked of in time, at random among equal violations."""
+    names = sorted(offered, key=lambda node: (offered[node].violations, random.random()))
+    return {node: offered[node] for node in names[:_MOST_NODES]}
+
+
+def _has_other_cause(pod: Pod, theirs: Collection[Pod], short: Mapping[str, int]) -> bool:
+    """Return whether something but the totals may have made kube-scheduler choose its victims."""
+    freed = totals.added(each.requests for each in theirs)
+    return pod.is_choosy or any(
+        # It spares every pod that it can, so one that the totals would spare is in the way somehow.
+        each.repels or all(freed[n] - each.requests.get(n, 0) >= short[n] for n in short)
+        for each in theirs
+    )
+
+
+def _named(choice: _Choice, offer: Victims) -> Victims:
+    """Return a choice without its terminating pods, unless it has no others.
+
+    They may be gone at any moment. A victim that kube-scheduler does not know fails its whole
+    cycle, and so does a node without victims.
+    """
+    pods = [each for each in choice.pods if not each.ends_by]
+    pods = pods or [max(choice.pods, key=lambda each: (each.uid in offer.uids, each.ends_by))]
+    pods.sort(key=lambda each: (-each.priority, each.since))
+    return Victims([each.uid for each in pods], choice.violations)
