@@ -3,6 +3,7 @@
 import configparser
 import csv
 import io
+import json
 import shlex
 import sys
 from pathlib import Path
