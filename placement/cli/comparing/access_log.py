@@ -1,11 +1,13 @@
 """Finding the GETs of the Placement API in a log, whichever server or proxy wrote it."""
 
 import fileinput
+import os
 import re
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain
+from typing import IO, Any
 
 import orjson
 
@@ -36,7 +38,7 @@ def read(paths: Sequence[str], newest_version: int, warn: Callable[[str], None])
     fruitless = []
     for path in paths:
         try:
-            with fileinput.FileInput(path, mode="rb", openhook=fileinput.hook_compressed) as file:
+            with fileinput.FileInput(path, mode="rb", openhook=_open) as file:
                 lines = chain.from_iterable(map(bytes.splitlines, file))  # also at a lone CR
                 parsed = (_parse(line, newest_version) for line in lines)
                 in_file = dict.fromkeys(filter(None, parsed))
@@ -55,6 +57,12 @@ def read(paths: Sequence[str], newest_version: int, warn: Callable[[str], None])
             raise Invalid(message)
         warn(message)
     return list(found)
+
+
+def _open(path: Any, mode: str) -> IO[Any]:
+    """Return the file, decompressed. In Python 3.11.2 the hook cannot read a plain one as bytes."""
+    is_compressed = os.path.splitext(path)[1] in (".gz", ".bz2")
+    return fileinput.hook_compressed(path, mode) if is_compressed else open(path, mode)
 
 
 def _parse(raw: bytes, newest_version: int) -> Get | None:
