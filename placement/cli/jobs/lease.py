@@ -87,7 +87,7 @@ class Lease:
             try:
                 held, end = self._renew(client)
             except Ending as error:
-                self._take_notice(error, on_loss)
+                self._lose("Its lease was given notice.", on_loss, notice=error)
             except NotFound:
                 self._lose("The lease is gone: it was released, or it ran out.", on_loss)
             except PlacementError as error:
@@ -142,20 +142,14 @@ class Lease:
                     self._short_timeout_client().delete_allocations(self.consumer)
             raise
 
-    def _take_notice(self, error: Ending, on_loss: Callable[[], None]) -> None:
-        if not self._ended.is_set():
-            self._ended.set()
-            self.loss_reason = "Its lease was given notice."
-            self.deadlines.give_notice()
-            on_loss()
-            self._warn(f"Stopping the command. {error.detail}")
-
-    def _lose(self, why: str, on_loss: Callable[[], None]) -> None:
+    def _lose(self, why: str, on_loss: Callable[[], None], notice: Ending | None = None) -> None:
         if not self._ended.is_set():
             self._ended.set()
             self.loss_reason = why
-            self.deadlines.revoke()
+            (self.deadlines.give_notice if notice else self.deadlines.revoke)()
             on_loss()
+            if notice:
+                self._warn(f"Stopping the command. {notice.detail}")
 
     def _release(self) -> None:
         self._ended.set()

@@ -22,6 +22,9 @@ class Quota(NamedTuple):
     def plus(self, more: Mapping[str, int]) -> "Quota":
         return self._replace(used={name: n + more.get(name, 0) for name, n in self.used.items()})
 
+    def minus(self, less: Mapping[str, int]) -> "Quota":
+        return self.plus({name: -amount for name, amount in less.items()})
+
     def refusal(self, more: Mapping[str, int]) -> QuotaExceeded | None:
         """Return the error for a change of these amounts, or None if the quota allows it.
 
@@ -43,7 +46,7 @@ class Quota(NamedTuple):
         `idle` is the part of `used` that the project has booked only for other times. So one that
         is over a lowered limit cannot book its own units on and on.
         """
-        if error := self.plus({name: -amount for name, amount in idle.items()}).refusal(booked):
+        if error := self.minus(idle).refusal(booked):
             name = error.resource_class
             return QuotaExceeded(self.project_id, name, error.limit, self.used[name], error.wanted)
         return None

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.sql.batches import KEYS, batches, run_for
-from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import maintenance, maintenance_hosts
 from placement.model.descriptions import hostlists
 from placement.model.errors import Conflict, Invalid, NameNotFound
@@ -23,6 +22,7 @@ from placement.model.settings import Limits
 from placement.service import scope
 from placement.service.provider_side import pools
 from placement.service.reads import maintenance as reads
+from placement.service.reads.reservations import time_on
 
 
 class Rehearsed(Exception):
@@ -78,7 +78,7 @@ def _store(connection: sa.Connection, request: MaintenanceRequest, limits: Limit
     scope.require_whole_fleet(connection, "change a maintenance window")
     hosts = set(hostlists.expand(request.hosts, limits.max_hosts))
     pools.lock_membership(connection)
-    now = connection.execute(sa.select(NOW_MS)).scalar_one()
+    now = time_on(connection)
     if not request.replace and (old := reads.find(connection, request.name)):
         request = _repeating(old, request, now)
     name, (start, end), reason = request.at(now)

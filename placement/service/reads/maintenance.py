@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from placement.db.search.maintenance import windows_on
 from placement.db.sql.availability import HAS_COPIES, MAINTAINED_ROOT
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import ONE, ZERO
@@ -40,18 +41,13 @@ from placement.model.maintenance import (
 _listed = maintenance_hosts.c
 _IS_UNENDED = maintenance.c.ends_at > NOW_MS
 _WINDOWS = sa.select(*maintenance.c["name", "starts_at", "ends_at", "reason"], NOW_MS.label("now"))
-_UNENDED = _WINDOWS.where(_IS_UNENDED)
+_NOW_IF_ANY_IS_UNENDED = sa.select(NOW_MS).where(_IS_UNENDED).limit(1)
 _host_count = sa.select(sa.func.count()).where(_listed.maintenance == maintenance.c.name)
 _WITH_HOSTS = _WINDOWS.add_columns(
     maintenance.c.hosts, _host_count.scalar_subquery().label("host_count")
 ).order_by(*maintenance.c["starts_at", "name"])
 _UNKNOWN_HOSTS = sa.select(maintenance_hosts).where(
     _listed.maintenance.in_(KEYS), MAINTAINED_ROOT.is_(None)
-)
-_OF_ROOTS = (
-    sa.select(providers.c.id, _listed.maintenance)
-    .join_from(providers, maintenance_hosts, _listed.host == providers.c.name)
-    .where(providers.c.id.in_(KEYS))
 )
 
 # The providers in the trees of the window named `window`.
@@ -131,12 +127,12 @@ def of_roots(connection: sa.Connection, root_ids: Iterable[int]) -> dict[int, Ma
 
     While the fleet has no such window, that takes one look-up in an index.
     """
-    unended = {row.name: _seen(row) for row in connection.execute(_UNENDED)}
-    found = defaultdict(list)
-    for root_id, name in rows_for(connection, _OF_ROOTS, root_ids) if unended else ():
-        if name in unended:
-            found[root_id].append(unended[name])
-    return {root_id: foremost(own) for root_id, own in found.items()}
+    if (now := connection.scalar(_NOW_IF_ANY_IS_UNENDED)) is None:
+        return {}
+    return {
+        root_id: foremost(MaintenanceAt(each, now) for each in own)
+        for root_id, own in windows_on(connection, root_ids).items()
+    }
 
 
 def _seen(row: Any) -> MaintenanceAt:

@@ -15,7 +15,6 @@ import sqlalchemy as sa
 
 from placement.db.connection import engines
 from placement.db.sql.batches import KEYS, rows_for
-from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import (
     allocations,
     bookings,
@@ -30,9 +29,10 @@ from placement.db.tables import (
 )
 from placement.model.fleet.providers import Amounts
 from placement.model.holdings.history import Grouping, UnitHours, UsageQuery
+from placement.model.holdings.reservations import DAY_MS
 from placement.service.reads.history import CLAIMED_AT, HOUR_MS, conditions, owned
+from placement.service.reads.reservations import time_on
 from placement.service.reads.timesheet import (
-    DAY_MS,
     Cell,
     Days,
     Labels,
@@ -48,7 +48,7 @@ _Time = sa.ColumnElement[int]
 def usage(connection: sa.Connection, query: UsageQuery) -> list[UnitHours]:
     """Return the period's hours for each group and class, in that order. It needs a snapshot."""
     engines.allow_scans(connection)
-    now, period = connection.execute(sa.select(NOW_MS)).scalar_one(), query.filters
+    now, period = time_on(connection), query.filters
     since = max(period.since or 0, 0)
     until = now if period.until is None else min(period.until, now)
     if until <= since:

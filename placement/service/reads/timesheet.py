@@ -13,8 +13,7 @@ from typing import NamedTuple
 from placement.model.errors import Invalid
 from placement.model.fleet.providers import Amounts
 from placement.model.holdings.history import MOST_DAILY_ROWS, MOST_DAYS
-
-DAY_MS = 86_400_000
+from placement.model.holdings.reservations import DAY_MS
 
 Labels = tuple[str | None, ...]  # such as a project and a pool
 Cell = tuple[Labels, int, str]  # with the number of a day, and a class

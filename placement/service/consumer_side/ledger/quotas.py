@@ -34,7 +34,7 @@ def charge(connection: sa.Connection, effect: Effect) -> None:
             connection, sorted({key[0] for key, n in effect.charges.items() if n > 0})
         ):
             more = quota.part_of(effect.charges)
-            before = quota.plus({name: -amount for name, amount in more.items()})
+            before = quota.minus(more)
             if before.refusal(more := more - quota.part_of(effect.exempt)):
                 # Only now, since the quota's lock orders this against a stand-in's release.
                 moved = nova_moves.second_places(connection, effect)

@@ -112,8 +112,7 @@ class Healing:
         old = (
             self._stored[each].totals for each in (*self.rebooked, *keys) if each in self._stored
         )
-        allowed = sum(old, Counter[str]()) | Counter(self._over)
-        return quota.plus({name: -amount for name, amount in allowed.items()})
+        return quota.minus(sum(old, Counter[str]()) | Counter(self._over))
 
 
 def _like(placements: Sequence[Placement], present: risks.Providers) -> ScheduleRequest:

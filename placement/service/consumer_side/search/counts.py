@@ -36,9 +36,9 @@ def how_many(outcome: Outcome) -> Count:
     members = view.members(request.same_aggregate).values() if request.same_aggregate else ()
     in_each = (hosts & view.table.among(view.table.root_ids[rows]) for rows in members)
     count = Count.largest(map(among, in_each if members else [hosts]))
-    spare = {name: -amount for name, amount in state.reuse.totals.items()} if state.reuse else {}
+    spare = state.reuse.totals if state.reuse else {}
     for quota in view.stats.quotas:
-        at_most = quota.plus(spare).most_consumers(request.totals, count.at_most)
+        at_most = quota.minus(spare).most_consumers(request.totals, count.at_most)
         count = Count(quota.most_consumers(request.totals, count.at_least), at_most)
     return count._replace(at_least=max(count.at_least, len(request.consumers), 1))
 

@@ -94,13 +94,14 @@ def _possible_starts(refused: Outcome, budget: Budget) -> Iterator[int]:
     )
     racks = [*view.members(request.same_aggregate).values()] if request.same_aggregate else []
     entries = (each.maintenance.window.start - window.length + 1 for each in view.stats.closures)
-    edges = sorted(each for each in {*entries, *_reopenings(view)} if each > window.start)
+    reopenings = set(_reopenings(view))
+    edges = sorted(each for each in {*entries, *reopenings} if each > window.start)
     own_ends = calendar.ends_of(request.projects[0], short).tolist() if short else []
     for first, end in itertools.pairwise([window.start, *edges, NO_END]):
         moved = window.moved_to(first)
         opened = hosts & ~table.among(view.stats.withheld_roots(moved))
         sweep = Sweep(calendar, table, request, view.stats.shared, moved, most_on)
-        others = [first] * (first in _reopenings(view)) + [e for e in own_ends if e >= first]
+        others = [first] * (first in reopenings) + [e for e in own_ends if e >= first]
         starts = heapq.merge(sweep.starts(opened, racks), others)
         for start, _ in itertools.groupby(itertools.takewhile(end.__gt__, starts)):
             yield from [start] * (start > window.start)
