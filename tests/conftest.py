@@ -6,6 +6,7 @@ server on which the tests may create databases.
 """
 
 import contextlib
+import gc
 import logging
 
 import pytest
@@ -24,6 +25,13 @@ from tests.support.storage import databases
 def pytest_configure():
     if databases.ENGINE not in databases.ENGINES:
         raise pytest.UsageError(f"PLACEMENT_TEST_ENGINE must be one of {databases.ENGINES}.")
+    # At Python's default of 700, collecting garbage takes a tenth of the tests' own CPU time.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """Spare each garbage collection the modules and the tests, which last for the whole run."""
+    gc.freeze()
 
 
 def pytest_report_header():

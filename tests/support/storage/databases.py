@@ -1,8 +1,11 @@
 """Throw-away databases on the engine that PLACEMENT_TEST_ENGINE names."""
 
 import contextlib
+import functools
 import os
+import tempfile
 import uuid
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -26,6 +29,8 @@ _STANDARD_NAMES = {
     tables.resource_classes: names.STANDARD_CLASSES,
     tables.traits: names.STANDARD_TRAITS,
 }
+_CHILDREN_FIRST = tables.metadata.sorted_tables[::-1]
+_HAVE_ROWS = sa.select(*(sa.exists().select_from(table) for table in _CHILDREN_FIRST))
 
 
 @contextlib.contextmanager
@@ -50,26 +55,38 @@ def scratch_database(folder, engine=ENGINE):
 
 
 def synced_file(folder):
-    """The URL of an SQLite file with the schema, whatever the engine under test."""
-    url = f"sqlite:///{folder}/books.db"
-    with contextlib.closing(Database(DatabaseSettings(url))) as database:
-        database.write(schema.sync)
-    return url
+    """The URL of a new SQLite file with the schema, whatever the engine under test."""
+    with (folder / "books.db").open("xb") as file:
+        file.write(_synced_bytes())
+    return f"sqlite:///{file.name}"
+
+
+@functools.cache
+def _synced_bytes():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "books.db")
+        with contextlib.closing(Database(DatabaseSettings(f"sqlite:///{path}"))) as database:
+            database.write(schema.sync)
+        return path.read_bytes()  # which is all of it, since closing empties the write-ahead log
 
 
 def wipe(connection):
-    """Leave only what `db sync` stores."""
-    for table in reversed(tables.metadata.sorted_tables):
-        # MariaDB checks a table's references to itself row by row.
-        for key in table.foreign_keys:
-            if key.column.table is table:
-                connection.execute(sa.update(table).values({key.parent: None}))
-        delete = sa.delete(table)
+    """Leave only what `db sync` stores. It runs before most tests, so it skips what is clean."""
+    lacks_names = False
+    for table, has_rows in zip(_CHILDREN_FIRST, connection.execute(_HAVE_ROWS).one(), strict=True):
         if table in _STANDARD_NAMES:
-            stored = set(connection.scalars(sa.select(table.c.name)))
-            delete = delete.where(table.c.name.in_(stored - set(_STANDARD_NAMES[table])))
-        connection.execute(delete)
-    schema.add_standard_names(connection)
+            stored = set(connection.scalars(sa.select(table.c.name)).all())
+            if custom := stored.difference(_STANDARD_NAMES[table]):
+                connection.execute(sa.delete(table).where(table.c.name.in_(custom)))
+            lacks_names |= not stored.issuperset(_STANDARD_NAMES[table])
+        elif has_rows:
+            # MariaDB checks a table's references to itself row by row.
+            for key in table.foreign_keys:
+                if key.column.table is table:
+                    connection.execute(sa.update(table).values({key.parent: None}))
+            connection.execute(sa.delete(table))
+    if lacks_names:
+        schema.add_standard_names(connection)
 
 
 def contents(connection):
