@@ -572,7 +572,7 @@ def test_schedule_names_the_pods_that_would_have_to_leave(hosts, run):
     first, second, _ = (run(f"{pod} --claim").strip() for _ in range(3))
     asked = "schedule --victims --hosts c[1-2] --sidecar log --resources PCPU=1 --container app"
 
-    found = json.loads(run(f"{asked} --resources PCPU=4 -f json"))
+    found = json.loads(run(f"{asked} --resources PCPU=3 -f json"))
 
-    assert [(each["host"], each["count"]) for each in found] == [("c2", 0), ("c1", 3)]
-    assert {first, second} < {*found[1]["victims"]}
+    assert [(each["host"], each["count"]) for each in found] == [("c2", 0), ("c1", 2)]
+    assert {first, second} == {*found[1]["victims"]}
