@@ -112,7 +112,9 @@ class Controller:
             if self._events.get() is None:
                 self._events = None
         # A claim whose request has timed out may still be made, so more lists follow a failure.
-        is_routine, waiting = time.monotonic() > self._list_due, self.waiting.uids
+        # The same goes for the last requests of a former leader.
+        is_new_leader, waiting = self._lease and not self.has_adopted, self.waiting.uids
+        is_routine = time.monotonic() > self._list_due and not is_new_leader
         seconds = 2 * self._list_seconds if is_routine else _SOON_SECONDS
         pods = self.claims.reconcile(self._watch_from)
         pending = {pod.uid: pod for pod in pods if not pod.node}

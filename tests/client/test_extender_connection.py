@@ -14,9 +14,9 @@ import yaml
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
-from placement.kubernetes import lease, server, verbs
+from placement.kubernetes import controller, lease, server, verbs
 from placement.kubernetes.cluster import Cluster, ClusterError
-from tests.support.calls.pods import pod_spec
+from tests.support.calls.pods import containers, pod_consumer, pod_spec
 from tests.support.processes import servers
 from tests.support.processes.commands import wait_until
 from tests.support.processes.control_plane import write_kubeconfig
@@ -144,6 +144,18 @@ def test_a_standby_is_ready_and_changes_nothing_until_it_leads(rig, monkeypatch,
     assert (rig.bind("new", "roomy"), len(rig.claims())) == (standing_by, 1)
 
     rig.api.lease = {"holderIdentity": "own_1"}
+    rig.await_claims()
+
+
+def test_a_claim_that_a_former_leader_makes_late_is_freed(rig, client, monkeypatch):
+    monkeypatch.setattr(lease, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(lease, "_TRUSTED_SECONDS", 0.3)
+    monkeypatch.setattr(controller, "_SOON_SECONDS", 0.1)
+    rig.api.lease = {"holderIdentity": "own_1"}
+    wait_until(rig.start(hostname="own").controller.is_active.is_set)
+
+    client.adopt("roomy", containers(1), pod_consumer("late"))
+
     rig.await_claims()
 
 

@@ -171,16 +171,20 @@ class ControlPlane(contextlib.ExitStack):
         )
 
     def start_extender(self, service_url, token, *, pod=None):
-        """Start it with the Deployment's arguments, and wait until it is healthy."""
+        """Start it with the Deployment's arguments, and wait until its probes pass."""
         (path := self.folder / "token").write_text(token)
+        probes = f"127.0.0.1:{free_port()}"
         process = self._spawn(
             BIN / "placement",
             *container(1)["args"],
             *(f"--token-file={path}", f"--url={service_url}", f"--bind={self.addresses[pod]}"),
             f"--kubeconfig={self._kubeconfig('alone')}",
             pod=pod,
+            PLACEMENT_PROBES=probes,
         )
-        wait_until(lambda: answers(f"http://{self.addresses[pod]}/healthz"))
+        for probe in ("livenessProbe", "readinessProbe"):
+            url = f"http://{probes}{container(1)[probe]['httpGet']['path']}"
+            wait_until(lambda url=url: answers(url))
         return process
 
     def _kubeconfig(self, account):
