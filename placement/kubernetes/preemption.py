@@ -5,9 +5,13 @@ chooses anew among all pods of lower priority, and is told what the totals lack.
 """
 
 import random
+import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
+
+from cachetools import TTLCache
 
 from placement.client import Client, shapes
 from placement.kubernetes import totals
@@ -19,6 +23,7 @@ from placement.kubernetes.verdicts import as_json
 from placement.model.errors import PlacementError
 
 _MOST_NODES, _MOST_SHARED_NODES, _MOST_CANDIDATES = 100, 10, 1000
+_RECENT_PODS, _EVICTION_SECONDS = 256, 10
 
 
 class Victims(NamedTuple):
@@ -46,6 +51,9 @@ class Preemption:
     ) -> None:
         self._client, self._cluster, self._claims, self._log = client, cluster, claims, log
         self._roster, self._standing = claims.roster, claims.standing
+        # The victims last chosen for a pod, by its uid and by node.
+        self._recent = TTLCache[str, dict[str, list[Pod]]](_RECENT_PODS, _EVICTION_SECONDS)
+        self._lock = threading.Lock()
 
     def choose(self, pod: Pod, offered: Mapping[str, Victims]) -> dict[str, Victims]:
         """Return the victims on each offered node where preempting helps. It never raises."""
@@ -55,47 +63,60 @@ class Preemption:
         if len(found) == len(offered) or self._standing.obstacle:
             return found
         asked = _likeliest({node: e for node, e in offered.items() if node not in found})
-        # If it was not offered, the totals there suffice, and only the kubelet has to wait.
-        if pod.nominated and any(each.ends_by for each in self._roster.on(pod.nominated)):
-            asked[pod.nominated] = offered.get(pod.nominated, Victims((), 0))
         try:
             with self._standing.minding_outages():
+                if pod.nominated and self._has_only_to_wait(pod, pod.nominated):
+                    return {}  # it keeps its nomination
                 choices = self._choices(pod, asked)
         except PlacementError as error:
             self._log(f"Pod {pod} evicts nobody. {error}")
             return found
         free = {node: each for node, each in choices.items() if each.is_free}
-        if pod.nominated in free:
-            return {}  # it keeps its nomination
-        for node, choice in (free or choices).items():
-            if node in offered and choice.pods:
-                found[node] = _named(choice, offered[node])
-        return found
+        chosen = {node: each for node, each in (free or choices).items() if each.pods}
+        with self._lock:
+            self._recent[pod.uid] = {node: each.pods for node, each in chosen.items()}
+        return found | {node: _named(each, offered[node]) for node, each in chosen.items()}
 
-    def _choices(self, pod: Pod, offered: Mapping[str, Victims]) -> dict[str, _Choice]:
+    def _has_only_to_wait(self, pod: Pod, node: str) -> bool:
+        """Return whether a pod fits where it is nominated, once the pods that are leaving have.
+
+        kube-scheduler may try it again between two evictions, or before it has seen the last.
+        """
+        with self._lock:
+            victims = self._recent.get(pod.uid, {}).get(node, ())
+        leaving = [each._replace(ends_by=time.time()) for each in victims]
+        if not any(each.ends_by for each in (*leaving, *self._roster.on(node))):
+            return False
+        choice = self._choices(pod, {node: Victims((), 0)}, leaving).get(node)
+        return bool(choice and choice.is_free)
+
+    def _choices(
+        self, pod: Pod, offered: Mapping[str, Victims], leaving: Sequence[Pod] = ()
+    ) -> dict[str, _Choice]:
         self._roster.await_pods([uid for each in offered.values() for uid in each.uids])
         allocatable, budgets = self._cluster.allocatable(offered), Budgets(self._cluster.budgets())
         found: dict[str, _Choice] = {}
         for need, names in self._claims.nodes.by_need(pod.containers, list(allocatable)).items():
             closed = self._claims.ledger.closed_to(need)
-            questions = {
-                node: question
-                for node in names
-                if need and node not in closed
-                if (
-                    question := self._question(pod, node, offered[node], allocatable[node], budgets)
-                )
-            }
+            questions = {}
+            for node in names if need else ():
+                there = {each.uid: each for each in (*self._roster.on(node), *leaving)}
+                if node not in closed and there.keys() >= set(offered[node].uids):
+                    room, offer = allocatable[node], offered[node]
+                    questions[node] = self._question(pod, node, there, room, offer, budgets)
             found |= self._ask(pod, need, questions, budgets)
         return found
 
     def _question(
-        self, pod: Pod, node: str, offer: Victims, allocatable: Mapping[str, int], budgets: Budgets
-    ) -> _Question | None:
-        """Return what to ask of a node, or None if a victim that is offered there is unknown."""
-        there = {each.uid: each for each in self._roster.on(node)}
-        if not there.keys() >= set(offer.uids):
-            return None
+        self,
+        pod: Pod,
+        node: str,
+        there: Mapping[str, Pod],
+        allocatable: Mapping[str, int],
+        offer: Victims,
+        budgets: Budgets,
+    ) -> _Question:
+        """Return what to ask the service of a node. `there` has its pods by uid."""
         theirs = [there[uid] for uid in offer.uids]
         nominees = [each for each in self._roster.ahead_of(pod) if each.nominated == node]
         asked = totals.added(each.requests for each in (pod, *nominees, *there.values()))
@@ -109,7 +130,7 @@ class Preemption:
             each
             for each in there.values()
             if each.priority < pod.priority
-            and (each.uid in offer.uids or self._roster.is_known(each))
+            and (each.ends_by or each.uid in offer.uids or self._roster.is_known(each))
         ]
         lower.sort(key=lambda each: each.since, reverse=True)
         lower.sort(key=lambda e: (not is_required(e), budgets.violations([e]), e.priority))

@@ -64,12 +64,17 @@ class Roster:
                 self._add_hold(hold.pod, str(hold.pod.nominated), None)  # it may evict there again
             self._expected = uid, nodes
 
-    def settle(self) -> None:
-        """Wait briefly for the expected nomination, which the next pod could overtake."""
+    def settle(self, pod: Pod) -> Pod:
+        """Return the pod with its latest nomination, after a brief wait for any that is expected.
+
+        kube-scheduler's next call could overtake that.
+        """
         if expected := self._expected:
             uid, nodes = expected
             self._wait_for(lambda: self._place_of.get(uid) in nodes)
             self._expected = None
+        hold = self._holds.get(pod.uid)
+        return pod._replace(nominated=hold.pod.nominated) if hold else pod
 
     def await_pods(self, uids: Collection[str]) -> None:
         """Wait briefly until these pods are bound, as kube-scheduler assumes that they are."""

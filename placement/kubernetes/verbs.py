@@ -38,7 +38,7 @@ class Verbs:
         pod, names = self._controller.cluster.parse(arguments["Pod"]), _texts(names)
         if not self._controller.is_active.wait(_TAKEOVER_SECONDS):
             return {"Error": f"{REASON_PREFIX}{NotLeading()}"}  # kube-scheduler tries again
-        self._claims.roster.settle()
+        pod = self._claims.roster.settle(pod)
         if pod.nominated in names:
             self._release_victims(pod, pod.nominated)
         fits, refusals = self._controller.judge.judge(pod, names)
@@ -76,7 +76,7 @@ class Verbs:
             )
             for node, each in nodes.items()
         }
-        self._claims.roster.settle()
+        pod = self._claims.roster.settle(pod)
         is_active = self._controller.is_active.is_set()
         if chosen := self._controller.preemption.choose(pod, offered) if is_active else {}:
             self._claims.roster.expect(pod.uid, chosen)

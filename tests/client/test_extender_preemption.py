@@ -126,6 +126,20 @@ def test_a_pod_whose_victims_are_leaving_evicts_no_more(full):
     assert answer == {"NodeNameToMetaVictims": {}}
 
 
+def test_a_pod_that_is_tried_again_amid_its_evictions_evicts_no_more(full):
+    def again(*victims):
+        offered = {"Pods": [{"UID": uuid_of(each)} for each in victims], "NumPDBViolations": 0}
+        asked = {"Pod": full.api.pods["urgent"], "NodeNameToMetaVictims": {"roomy": offered}}
+        return full.post("preempt", asked)["NodeNameToMetaVictims"]
+
+    assert preempt(full, pod_spec(2, priority=5), "db") == ("ed", 0)
+    full.api.change("urgent", status={"nominatedNodeName": "roomy"})
+    for victim in "ed":
+        full.api.delete(victim)
+        full.await_watch()
+        assert again("b") == {}
+
+
 def test_a_pod_that_the_scheduler_may_not_have_seen_is_no_victim(full, monkeypatch):
     full.api.delete("a")
     full.await_watch()
