@@ -21,13 +21,23 @@ from tests.support.processes.hosts import default_server
 _NODES, _JUDGED, _NODE_CPUS = 1000, 5000, 16
 _PODS_PER_RUN = 150
 _UNTIMED = 200  # pods. The scheduler's client may send 100 requests above its rate.
+_JUDGED_PODS = {
+    "two containers": (3, 5),
+    "with memory and an init container": (
+        [{"PCPU": 1, "MEMORY_MB": 256}],
+        {"PCPU": 3, "MEMORY_MB": 4096},
+        {"PCPU": 5, "MEMORY_MB": 16_384},
+    ),
+}
 
 
 def rate(lab: Lab) -> Iterator[Row]:
     """Pods bound by kube-scheduler at its default client rate, alone and with the extender.
 
     Each pod has one or two containers of 1 to 4 exclusive CPUs, and all wait before the scheduler
-    starts. With the extender it has the configuration in etc/kubernetes, and the service has two
+    starts. The nodes have SMT and static memory.
+
+    With the extender it has the configuration in etc/kubernetes, and the service has two
     workers. All the programs share the machine. `make test-kubernetes` installs them.
     """
     if not (control_plane.PROGRAMS / "kube-scheduler").exists():
@@ -69,7 +79,7 @@ def rate(lab: Lab) -> Iterator[Row]:
 
 
 def verdicts(lab: Lab) -> Iterator[Row]:
-    """POST /schedule/verdicts for a pod of two containers, on two-node hosts and one worker.
+    """POST /schedule/verdicts on hosts of two nodes with SMT and static memory, and one worker.
 
     Pods hold a random part of each host. A claim comes before each call but the first.
     """
@@ -79,18 +89,19 @@ def verdicts(lab: Lab) -> Iterator[Row]:
         OURS.manage(url, "db", "sync")
         with OURS.serve(url, 1) as server:
             _add_hosts(server, hosts)
-            for _ in range(hosts // 100):
-                for _ in range(4):
-                    some = chance.sample(names, 100)
-                    _claim(server, some, [chance.randint(1, 8)], 100, affinity="different-hosts")
+            for _ in range(4 * (hosts // 100)):
+                wanted = {"PCPU": chance.randint(1, 8), "MEMORY_MB": chance.randint(1, 16_384)}
+                _claim(server, chance.sample(names, 100), wanted, 100, affinity="different-hosts")
         with OURS.serve(url, 1) as server:
-            for size in (1, hosts // 5, hosts):
-                body = {"containers": containers(3, 5), "hosts": names[: max(1, size)]}
+            sizes = 1, hosts // 5, hosts
+            for (kind, pod), size in itertools.product(_JUDGED_PODS.items(), sizes):
+                body = {"containers": containers(*pod), "hosts": names[: max(1, size)]}
                 times = []
                 for _ in range(1 + lab.runs):
                     times.append((answer := server.call("POST", "/schedule/verdicts", body)).ms)
-                    _claim(server, names, [1], 1)
+                    _claim(server, names, {"PCPU": 1}, 1)
                 yield {
+                    "pod": kind,
                     "hosts": len(body["hosts"]),
                     "fitting": len(answer.json()["fitting"]),
                     "first ms": times[0],
@@ -99,14 +110,22 @@ def verdicts(lab: Lab) -> Iterator[Row]:
 
 
 def _add_hosts(server: Client, count: int) -> None:
-    server.call("POST", "/fleet/apply", node_fleet(f"node[1-{count}]", _NODE_CPUS, _NODE_CPUS))
+    fleet = node_fleet(f"node[1-{count}]", _NODE_CPUS, _NODE_CPUS)
+    fleet["pools"]["node"] |= {"memory_manager_policy": "static", "reserved_memory": ["1Gi"] * 2}
+    for number, node in enumerate(fleet["trees"][0]["descendants"]):
+        cores = range(number * _NODE_CPUS // 2, (number + 1) * _NODE_CPUS // 2)
+        node["cpus"] = {"cores": [[cpu, cpu + _NODE_CPUS] for cpu in cores]}
+        node["inventories"]["MEMORY_MB"] = {"total": 65_536}
+    server.call("POST", "/fleet/apply", fleet)
 
 
-def _claim(server: Client, hosts: list[str], sizes: list[int], count: int, **more: str) -> None:
+def _claim(
+    server: Client, hosts: list[str], wanted: dict[str, int], count: int, **more: str
+) -> None:
     consumers = [
         {"uuid": str(uuid.uuid4()), "project_id": "p", "user_id": "u"} for _ in range(count)
     ]
-    body = {"containers": containers(*sizes), "hosts": hosts, "consumers": consumers, **more}
+    body = {"containers": containers(wanted), "hosts": hosts, "consumers": consumers, **more}
     server.call("POST", "/schedule", body, check=False)
 
 

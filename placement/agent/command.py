@@ -68,13 +68,8 @@ class Agent(ClientCommand):
             metavar="DIR",
             help="correct pods' claims from the kubelet's files there, usually /var/lib/kubelet",
         )
-        add(
-            "--resource",
-            type=typed.extended_resource,
-            action="append",
-            default=[],
-            metavar="NAME=CLASS",
-            help="a kubelet's devices to count, beside nvidia.com/gpu=PGPU; may be repeated",
+        typed.add_resource_option(
+            parser, "a kubelet's devices to count, beside nvidia.com/gpu=PGPU"
         )
         add(
             "--system-reserved-memory",
@@ -168,7 +163,7 @@ def _watcher(arguments: argparse.Namespace) -> "Watcher | None":
             raise Invalid("--resource is given only with --kubelet-dir.")
         return None
     patience = 0 if arguments.once else PATIENCE_SECONDS
-    return Watcher(arguments.kubelet_dir, dict(arguments.resource), patience)
+    return Watcher(arguments.kubelet_dir, typed.classes_by_resource(arguments), patience)
 
 
 def _pool_to_try(arguments: argparse.Namespace) -> "Pool":

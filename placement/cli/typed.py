@@ -114,7 +114,26 @@ def resources(text: str, least: int = 1) -> list[tuple[str, int]]:
     return found
 
 
-def extended_resource(text: str) -> tuple[str, str]:
+def add_resource_option(parser: argparse.ArgumentParser, meaning: str) -> None:
+    """Add `--resource`, which the agent and the extender share."""
+    parser.add_argument(
+        "--resource",
+        type=_extended_resource,
+        action="append",
+        default=[],
+        metavar="NAME=CLASS",
+        help=f"{meaning}; may be repeated",
+    )
+
+
+def classes_by_resource(arguments: argparse.Namespace) -> dict[str, str]:
+    """Return the class of each name that `--resource` gives."""
+    if len(classes := dict(arguments.resource)) < len(set(arguments.resource)):
+        raise Invalid("--resource gives one name two classes.")
+    return classes
+
+
+def _extended_resource(text: str) -> tuple[str, str]:
     """Return the Kubernetes name and the class in `nvidia.com/gpu=PGPU`. It is an option's type."""
     name, _, typed_class = text.partition("=")
     resource_class = symbol(typed_class)

@@ -1,10 +1,11 @@
 """Disruption budgets, read as kube-scheduler reads them when it preempts."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from placement.kubernetes.pods import Json, Pod
+from placement.model.requests.victims import violations
 
 
 class Budgets:
@@ -30,11 +31,7 @@ class Budgets:
 
     def violations(self, pods: Iterable[Pod]) -> int:
         """Return how many of the pods, evicted in this order, meet a budget that is used up."""
-        drawn, found = Counter[str](), 0
-        for names in map(self.of, pods):
-            drawn.update(names)
-            found += any(drawn[name] > self.allowed[name] for name in names)
-        return found
+        return violations(map(self.of, pods), self.allowed)
 
     def _select(self, namespace: str, pairs: frozenset[tuple[str, str]]) -> list[Json]:
         labels, own = dict(pairs), self._by_namespace[namespace]

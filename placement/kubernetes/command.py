@@ -14,7 +14,7 @@ from typing import Any
 
 from placement.cli import typed
 from placement.cli.connection import ClientCommand
-from placement.model.errors import Invalid, SetupError
+from placement.model.errors import SetupError
 from placement.model.requests.containers import CLUSTER_PREFIX
 
 _CLUSTER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -53,14 +53,7 @@ class Extender(ClientCommand):
             help="tells apart the clusters that share a service "
             "(default: the uid of the namespace kube-system)",
         )
-        add(
-            "--resource",
-            type=typed.extended_resource,
-            action="append",
-            default=[],
-            metavar="NAME=CLASS",
-            help="count an extended resource, such as nvidia.com/gpu=PGPU; may be repeated",
-        )
+        typed.add_resource_option(parser, "count an extended resource, such as nvidia.com/gpu=PGPU")
         add(
             "--sample",
             type=typed.count,
@@ -94,9 +87,7 @@ class Extender(ClientCommand):
         from placement.kubernetes.controller import Controller
         from placement.kubernetes.lease import Lease
 
-        classes = dict(parsed_args.resource)
-        if len(classes) < len(set(parsed_args.resource)):
-            raise Invalid("--resource gives one name two classes.")
+        classes = typed.classes_by_resource(parsed_args)
         tls = server.tls_context(
             parsed_args.tls_cert_file, parsed_args.tls_key_file, parsed_args.client_ca_file
         )

@@ -127,7 +127,8 @@ class Ledger:
 def is_for(held: shapes.Consumer, need: Containers) -> bool:
     """Return whether a claim was made for this need, whatever the agent has corrected since."""
     if asked := (held["request"] or {}).get("containers"):
-        return [{"init": False, **each} for each in asked] == as_json(need)
+        own = [(each.name, dict(each.resources), each.is_init) for each in need]
+        return own == [(each["name"], each["resources"], each.get("init", False)) for each in asked]
     claimed = {name for each in held["allocations"].values() for name in each["resources"]}
     lasting = tuple(each for each in need if not each.is_init)
     return classes_of(lasting) <= claimed <= classes_of(need)

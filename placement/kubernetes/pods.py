@@ -107,6 +107,7 @@ def classes_of(containers: Containers) -> set[str]:
 def _containers(spec: Json, status: Json, classes: Mapping[str, str]) -> Iterator[Container]:
     has_pod_level = any((spec.get("resources") or {}).values())
     is_pinned = status.get("qosClass") == "Guaranteed" and not has_pod_level
+    start_first = {each["name"] for each in spec.get("initContainers") or ()}
     for container, in_force, is_init in totals.containers(spec, status):
         amounts = Counter[str]()
         # In a Guaranteed pod, and for any extended resource, a limit equals its request.
@@ -117,7 +118,8 @@ def _containers(spec: Json, status: Json, classes: Mapping[str, str]) -> Iterato
             elif is_pinned:
                 amounts.update(_pinned(name, amount))
         if own := sorted((name, min(n, MAX_AMOUNT)) for name, n in (+amounts).items()):
-            yield Container(container["name"], tuple(own), is_init)
+            is_sidecar = container["name"] in start_first and not is_init
+            yield Container(container["name"], tuple(own), is_init, is_sidecar)
 
 
 def _pinned(name: str, amount: int) -> dict[str, int]:

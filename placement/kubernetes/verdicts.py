@@ -51,4 +51,7 @@ class RecentVerdicts:
 
 
 def as_json(containers: Iterable[Container]) -> list[shapes.Container]:
-    return [{"name": e.name, "resources": dict(e.resources), "init": e.is_init} for e in containers]
+    return [
+        {"name": e.name, "resources": dict(e.resources), "init": e.is_init, "sidecar": e.is_sidecar}
+        for e in containers
+    ]

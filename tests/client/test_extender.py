@@ -8,6 +8,7 @@ import pytest
 import requests
 
 from placement.kubernetes import cluster, pods, server
+from placement.kubernetes.verdicts import as_json
 from placement.model.fleet.hardware import is_memory_class
 from tests.support.calls.api import uuid_of
 from tests.support.calls.pods import (
@@ -48,6 +49,19 @@ def test_only_whole_cpus_of_guaranteed_pods_and_mapped_devices_count():
         ({"PCPU": 1}, False),
     ]
     assert needs(pod_spec("1e30")) == [({"PCPU": 2**31 - 1}, False)]
+
+
+def test_the_service_is_told_which_containers_are_sidecars():
+    first, second, last = pod_spec(1, 1, 1)["containers"]
+    spec = {"initContainers": [first, second | {"restartPolicy": "Always"}], "containers": [last]}
+
+    sent = as_json(pods.parse(ApiServer().add("pod", spec, "Guaranteed"), CLASSES).containers)
+
+    assert [(each["init"], each["sidecar"]) for each in sent] == [
+        (True, False),
+        (False, True),
+        (False, False),
+    ]
 
 
 def test_a_pod_is_filtered_claimed_bound_and_released(rig, client):

@@ -7,11 +7,11 @@ the rest. Where that takes too long, it starts from all of them and spares one a
 
 import functools
 import itertools
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from placement.engine.budget import STEPS_FOR_A_HOST, Budget, SoftBudget
+from placement.model.requests.victims import violations
 
 _STEPS_FOR_THE_FEWEST = 200 * STEPS_FOR_A_HOST
 
@@ -34,11 +34,7 @@ class Disruptions(NamedTuple):
 
     def violations(self, victims: Sequence[Candidate]) -> int:
         """Return their number, counting from the most valuable victim, which is the last."""
-        used, count = Counter[str](), 0
-        for each in reversed(victims):
-            used.update(each.budgets)
-            count += any(used[name] > self.allowed.get(name, 0) for name in each.budgets)
-        return count
+        return violations((each.budgets for each in reversed(victims)), self.allowed)
 
 
 def fewest(

@@ -1,6 +1,7 @@
 """The question and the answer of POST /schedule/victims."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -24,3 +25,12 @@ class Eviction(NamedTuple):
 class Victims(NamedTuple):
     uuids: list[str]
     violations: int
+
+
+def violations(budgets: Iterable[Collection[str]], allowed: Mapping[str, int]) -> int:
+    """Return how many victims, given their budgets in turn, find one of those used up."""
+    drawn, count = Counter[str](), 0
+    for names in budgets:
+        drawn.update(names)
+        count += any(drawn[name] > allowed.get(name, 0) for name in names)
+    return count
