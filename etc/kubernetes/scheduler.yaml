@@ -21,6 +21,7 @@ data:
         preemptVerb: preempt
         bindVerb: bind
         nodeCacheCapable: true
+        httpTimeout: 20s  # since preempt waits for an extender that is taking over
         # To rank nodes by the service's default strategy too:
         # prioritizeVerb: prioritize
         # weight: 1

@@ -340,12 +340,14 @@ class Eviction(TypedDict, total=False):
     candidates: Required[list[Evictable]]  # the least valuable first
     short: dict[str, int]
     most_violations: int
+    earlier: list[list[Container]]
 
 
 class VictimsRequest(TypedDict, total=False):
     containers: Required[list[Container]]
     hosts: Required[dict[str, Eviction]]
     project_id: str
+    promised: Amounts
     budgets: dict[str, int]
 
 

@@ -7,9 +7,9 @@ kubelet sees the pods, and none is released between its claim and its binding.
 import contextlib
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection
 
-from placement.client import Client, Conflict, Invalid, NoFit, NotFound, shapes
+from placement.client import Client, ClientError, Conflict, Invalid, NoFit, NotFound, shapes
 from placement.kubernetes import words
 from placement.kubernetes.cluster import Cluster, ClusterError
 from placement.kubernetes.lease import Lease
@@ -19,9 +19,11 @@ from placement.kubernetes.pods import Containers, Pod, classes_of, host_of, only
 from placement.kubernetes.roster import Roster
 from placement.kubernetes.standing import Standing
 from placement.kubernetes.takeover import take_over
-from placement.kubernetes.verdicts import RecentVerdicts
+from placement.kubernetes.verdicts import RecentVerdicts, as_json
 from placement.model.errors import PlacementError
 from placement.model.requests.containers import CLUSTER_PREFIX
+
+_MOST_KEPT_NODES = 10  # of which one filter asks whether they have room for two
 
 
 class PodClaims:
@@ -46,10 +48,21 @@ class PodClaims:
         """Whether the claims need `reconcile`."""
         return bool(self.standing.obstacle) or self.ledger.is_unsure or self.standing.is_behind
 
-    def closed_to(self, pod: Pod, need: Containers) -> dict[str | None, str]:
-        """Return why each node is closed to the pod, whatever room it has."""
-        nominees = self.competing(pod, need)
-        kept = dict.fromkeys((each.nominated for each in nominees), words.NOMINATED)
+    def closed_to(
+        self, pod: Pod, need: Containers, nodes: Collection[str]
+    ) -> dict[str | None, str]:
+        """Return why nodes are closed to the pod, whatever room they have for it.
+
+        One that is kept for a nominated pod is closed unless it has room for both.
+        """
+        nominees = defaultdict[str, list[Pod]](list)
+        for each in self.competing(pod, need):
+            nominees[each.nominated or ""].append(each)
+        alone = [node for node, own in nominees.items() if len(own) == 1 and node in nodes]
+        for node in alone[:_MOST_KEPT_NODES]:
+            if self._leaves_room_for(nominees[node][0], need, node):
+                del nominees[node]
+        kept: dict[str | None, str] = dict.fromkeys(nominees, words.NOMINATED)
         return kept | dict.fromkeys(self.ledger.closed_to(need), words.NOT_ADOPTED)
 
     def competing(self, pod: Pod, need: Containers) -> list[Pod]:
@@ -66,7 +79,7 @@ class PodClaims:
         if not (need := self.nodes.need(pod.containers, node)):
             self._bind(pod, node)
             return
-        if obstacle := self.standing.obstacle or self.closed_to(pod, need).get(node):
+        if obstacle := self.standing.obstacle:
             raise PlacementError(obstacle)
         with self.standing.minding_outages():
             if earlier := self.ledger.entries.get(pod.consumer):
@@ -74,6 +87,8 @@ class PodClaims:
                     if not self._release_if_elsewhere(pod, earlier.node):
                         raise PlacementError(f"the pod is bound to node {earlier.node} already")
             with self._locks[node]:
+                if obstacle := self.closed_to(pod, need, [node]).get(node):
+                    raise PlacementError(obstacle)
                 self._claim(pod, need, node)
                 try:
                     self._bind(pod, node)
@@ -81,21 +96,6 @@ class PodClaims:
                     if not self._release_if_elsewhere(pod, node):
                         return  # only the answer was lost
                     raise
-
-    @contextlib.contextmanager
-    def assuming(self, nominees: Mapping[str, Sequence[Pod]]) -> Iterator[set[str]]:
-        """Give nodes' nominated pods their claims for a while, and yield where all have one."""
-        with contextlib.ExitStack() as undo:
-            done = set()
-            for node in sorted(nominees):  # nothing else takes two locks
-                undo.enter_context(self._locks[node])
-                with contextlib.suppress(Conflict, Invalid):
-                    for pod in nominees[node]:
-                        if pod.consumer not in self.ledger.entries:
-                            self.ledger.claim(pod, self.nodes.need(pod.containers, node), node)
-                            undo.callback(self.ledger.release, pod.consumer, node, pod.namespace)
-                    done.add(node)
-            yield done
 
     def release_gone(self, node: str) -> None:
         """Release the claims of the pods that have left a node, without waiting for the watch."""
@@ -158,6 +158,19 @@ class PodClaims:
                     if not is_claimed or self.ledger.has_room(lacking, node):
                         self._adopt(pod, node)
                 failed |= {node} if pod.consumer in self.ledger.gaps else set()
+
+    def _leaves_room_for(self, nominee: Pod, need: Containers, node: str) -> bool:
+        """Return whether a nominee fits after a pod of this need, once its victims have left."""
+        leaving = (each for each in self.roster.on(node) if each.ends_by)
+        eviction: shapes.Eviction = {
+            "candidates": [{"uuid": each.consumer, "required": True} for each in leaving],
+            "earlier": [as_json(need)],
+        }
+        own = as_json(self.nodes.need(nominee.containers, node))
+        with contextlib.suppress(ClientError), self.standing.minding_outages():
+            asked = shapes.VictimsRequest(containers=own, hosts={node: eviction})
+            return not self.standing.obstacle and node in self._client.victims(asked)["hosts"]
+        return False
 
     def _check(self, held: shapes.Consumer, pod: Pod | None, known: Entry | None) -> None:
         """Release a claim on a locked node if its pod is not there, or note what it is for."""

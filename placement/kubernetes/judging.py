@@ -38,7 +38,7 @@ class Judge:
                 found.passing.update(own)
                 continue
             rest = own
-            if closed := self._claims.closed_to(pod, need):
+            if closed := self._claims.closed_to(pod, need, own):
                 by_reason = defaultdict(list)
                 for name in own:
                     by_reason[closed.get(name, "")].append(name)

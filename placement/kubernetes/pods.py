@@ -44,7 +44,9 @@ class Pod(NamedTuple):
     labels: Mapping[str, str]
     requests: Mapping[str, int]  # what it takes of a node's totals
     repels: bool  # whether its anti-affinity can keep pods off a node
-    is_choosy: bool  # whether other pods can keep it off a node that has room
+    is_choosy: bool  # whether any other pod may keep it off a node that has room
+    contested: frozenset[str]  # the kinds of things it uses that a pod with the same may deny it
+    is_mirror: bool  # of a static pod, which runs on when this is deleted
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -71,6 +73,7 @@ def parse(pod: Json, classes: Mapping[str, str]) -> Pod:
     deleted_at = metadata.get("deletionTimestamp")
     anti_affinity = (spec.get("affinity") or {}).get("podAntiAffinity") or {}
     repels = bool(anti_affinity.get("requiredDuringSchedulingIgnoredDuringExecution"))
+    spread = spec.get("topologySpreadConstraints") or ()
     return Pod(
         metadata["uid"],
         metadata["namespace"],
@@ -87,7 +90,9 @@ def parse(pod: Json, classes: Mapping[str, str]) -> Pod:
         metadata.get("labels") or {},
         totals.of_pod(spec, status),
         repels,
-        repels or _has_other_rivals(spec),
+        repels or any(each.get("whenUnsatisfiable") == "DoNotSchedule" for each in spread),
+        _contested(spec),
+        _MIRROR in (metadata.get("annotations") or {}),
     )
 
 
@@ -134,13 +139,11 @@ def _pinned(name: str, amount: int) -> dict[str, int]:
     return {}
 
 
-def _has_other_rivals(spec: Json) -> bool:
-    """Return whether a pod competes for host ports, its spread, volumes or resource claims."""
+def _contested(spec: Json) -> frozenset[str]:
     containers = [*(spec.get("initContainers") or ()), *spec["containers"]]
-    spread = spec.get("topologySpreadConstraints") or ()
-    return bool(
-        any(port.get("hostPort") for each in containers for port in each.get("ports") or ())
-        or any(each.get("whenUnsatisfiable") == "DoNotSchedule" for each in spread)
-        or any(each.keys() - _PRIVATE_VOLUMES for each in spec.get("volumes") or ())
-        or spec.get("resourceClaims")
-    )
+    uses = {
+        "ports": any(port.get("hostPort") for e in containers for port in e.get("ports") or ()),
+        "volumes": any(each.keys() - _PRIVATE_VOLUMES for each in spec.get("volumes") or ()),
+        "claims": spec.get("resourceClaims"),
+    }
+    return frozenset(filter(uses.get, uses))

@@ -7,8 +7,8 @@ chooses anew among all pods of lower priority, and is told what the totals lack.
 import random
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from cachetools import TTLCache
@@ -21,8 +21,10 @@ from placement.kubernetes.cluster import Cluster
 from placement.kubernetes.pods import Containers, Pod
 from placement.kubernetes.verdicts import as_json
 from placement.model.errors import PlacementError
+from placement.model.requests.containers import kept_groups
 
-_MOST_NODES, _MOST_SHARED_NODES, _MOST_CANDIDATES = 100, 10, 1000
+_MOST_NODES, _MOST_CANDIDATES = 100, 1000
+_SOON_SECONDS = 60  # for which a pod rather waits for terminating pods than evicts others
 _RECENT_PODS, _EVICTION_SECONDS = 256, 10
 
 
@@ -44,6 +46,11 @@ class _Choice(NamedTuple):
     def is_free(self) -> bool:
         return bool(self.pods) and all(each.ends_by for each in self.pods)
 
+    @property
+    def is_soon_free(self) -> bool:
+        soon = time.time() + _SOON_SECONDS
+        return self.is_free and all((each.ends_by or 0) <= soon for each in self.pods)
+
 
 class Preemption:
     def __init__(
@@ -62,7 +69,10 @@ class Preemption:
         found = {node: offered[node] for node in by_need.get((), ())}
         if len(found) == len(offered) or self._standing.obstacle:
             return found
-        asked = _likeliest({node: e for node, e in offered.items() if node not in found})
+        # kube-scheduler itself would choose a node with the fewest violations.
+        fewest = min(each.violations for each in offered.values())
+        aligned = _likeliest({node: e for node, e in offered.items() if node not in found})
+        asked = {node: each._replace(violations=fewest) for node, each in aligned.items()}
         try:
             with self._standing.minding_outages():
                 if pod.nominated and self._has_only_to_wait(pod, pod.nominated):
@@ -71,7 +81,7 @@ class Preemption:
         except PlacementError as error:
             self._log(f"Pod {pod} evicts nobody. {error}")
             return found
-        free = {node: each for node, each in choices.items() if each.is_free}
+        free = {node: each for node, each in choices.items() if each.is_soon_free}
         chosen = {node: each for node, each in (free or choices).items() if each.pods}
         with self._lock:
             self._recent[pod.uid] = {node: each.pods for node, each in chosen.items()}
@@ -121,7 +131,7 @@ class Preemption:
         nominees = [each for each in self._roster.ahead_of(pod) if each.nominated == node]
         asked = totals.added(each.requests for each in (pod, *nominees, *there.values()))
         short = +Counter({n: asked[n] - allocatable[n] for n in pod.requests if n in allocatable})
-        kept = offer.uids if _has_other_cause(pod, theirs, short) else ()
+        kept = _in_the_way_otherwise(pod, theirs, short)
 
         def is_required(each: Pod) -> bool:
             return bool(each.ends_by) or each.uid in kept
@@ -130,6 +140,7 @@ class Preemption:
             each
             for each in there.values()
             if each.priority < pod.priority
+            and not each.is_mirror
             and (each.ends_by or each.uid in offer.uids or self._roster.is_known(each))
         ]
         lower.sort(key=lambda each: each.since, reverse=True)
@@ -159,30 +170,51 @@ class Preemption:
         budgets: Budgets,
     ) -> dict[str, _Choice]:
         """Return the service's choices, in which the room of earlier preemptors counts as taken."""
-        nominees = defaultdict[str, list[Pod]](list)
+        hosts = {node: each.eviction for node, each in questions.items()}
         for each in self._claims.competing(pod, need):
-            if each.nominated and each.nominated in questions:
-                nominees[each.nominated].append(each)
-        # While their victims are leaving, nobody knows what will be left. Each exit brings a retry.
-        settled = [n for n in nominees if not any(each.ends_by for each in self._roster.on(n))]
-        with self._claims.assuming({n: nominees[n] for n in settled[:_MOST_SHARED_NODES]}) as done:
-            hosts = {n: e.eviction for n, e in questions.items() if n in done or n not in nominees}
-            if not hosts:
-                return {}
-            answer = self._client.victims(
-                {
-                    "containers": as_json(need),
-                    "project_id": pod.namespace,
-                    "budgets": budgets.allowed,
-                    "hosts": hosts,
-                }
-            )
+            # While its victims leave, nobody knows what will be left. Each exit brings a retry.
+            node = each.nominated or ""
+            if any(own.ends_by for own in self._roster.on(node)):
+                hosts.pop(node, None)
+            elif node in hosts and each.consumer not in self._claims.ledger.entries:
+                own = as_json(self._claims.nodes.need(each.containers, node))
+                hosts[node].setdefault("earlier", []).append(own)
+        if not hosts:
+            return {}
+        answer = self._client.victims(
+            {
+                "containers": as_json(need),
+                "project_id": pod.namespace,
+                "promised": self._promised(pod),
+                "budgets": budgets.allowed,
+                "hosts": hosts,
+            }
+        )
         return {
             node: _Choice(
                 [questions[node].candidates[uuid] for uuid in each["victims"]], each["violations"]
             )
             for node, each in answer["hosts"].items()
         }
+
+    def _promised(self, pod: Pod) -> dict[str, int]:
+        """Return what the namespace's earlier preemptors need beyond what their victims free."""
+
+        def least(pods: Iterable[Pod]) -> Counter[str]:
+            needs = (
+                self._claims.nodes.need(e.containers, e.node or e.nominated or "") for e in pods
+            )
+            groups = (group for own in needs for group in kept_groups(own).values())
+            return totals.added(dict(each.resources) for each in groups)
+
+        own = [each for each in self._roster.holding(pod) if each.namespace == pod.namespace]
+        waiting = [each for each in own if each.consumer not in self._claims.ledger.entries]
+        there = (
+            each for node in {e.nominated for e in waiting} for each in self._roster.on(node or "")
+        )
+        return least(waiting) - least(
+            e for e in there if e.ends_by and e.namespace == pod.namespace
+        )
 
 
 def _likeliest(offered: Mapping[str, Victims]) -> dict[str, Victims]:
@@ -191,14 +223,18 @@ def _likeliest(offered: Mapping[str, Victims]) -> dict[str, Victims]:
     return {node: offered[node] for node in names[:_MOST_NODES]}
 
 
-def _has_other_cause(pod: Pod, theirs: Collection[Pod], short: Mapping[str, int]) -> bool:
-    """Return whether something but the totals may have made kube-scheduler choose its victims."""
+def _in_the_way_otherwise(pod: Pod, theirs: Collection[Pod], short: Mapping[str, int]) -> set[str]:
+    """Return the uids of kube-scheduler's victims that it may have chosen for more than totals."""
     freed = totals.added(each.requests for each in theirs)
-    return pod.is_choosy or any(
-        # It spares every pod that it can, so one that the totals would spare is in the way somehow.
-        each.repels or all(freed[n] - each.requests.get(n, 0) >= short[n] for n in short)
+    return {
+        each.uid
         for each in theirs
-    )
+        if pod.is_choosy
+        or each.repels
+        or pod.contested & each.contested
+        # It spares every pod that it can, so one that the totals would spare is in the way somehow.
+        or all(freed[n] - each.requests.get(n, 0) >= short[n] for n in short)
+    }
 
 
 def _named(choice: _Choice, offer: Victims) -> Victims:

@@ -5,6 +5,7 @@ CPU is in thousandths, and all else is in whole units, such as bytes.
 
 import functools
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
@@ -14,12 +15,13 @@ from lightkube.utils.quantity import parse_quantity
 
 _Json = Mapping[str, Any]
 _LARGEST = Decimal(2**53)
+_EXPONENT = re.compile(r"E(?=[-+]?[0-9])")  # which lightkube knows only in lower case
 
 
 @functools.lru_cache(maxsize=1024)
 def number(quantity: str) -> Decimal:
     try:
-        return min(parse_quantity(quantity) or Decimal(), _LARGEST)
+        return min(parse_quantity(_EXPONENT.sub("e", quantity)) or Decimal(), _LARGEST)
     except ValueError:  # the API server has checked its form, so it is too large
         return _LARGEST
 

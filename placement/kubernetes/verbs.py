@@ -20,6 +20,7 @@ _MAX_SCORE = 10  # kube-scheduler's MaxExtenderPriority
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
 _RECENT_PODS = 4096
 _TAKEOVER_SECONDS = 3  # for which a filter waits for the extender to lead
+_WHOLE_TAKEOVER_SECONDS = 12  # within the httpTimeout of the manifests
 _NEEDS_CACHE = "set nodeCacheCapable: true for this extender"
 
 
@@ -76,8 +77,9 @@ class Verbs:
             )
             for node, each in nodes.items()
         }
+        # Nothing could wake a pod that the totals refuse, so this waits out a whole takeover.
+        is_active = self._controller.is_active.wait(_WHOLE_TAKEOVER_SECONDS)
         pod = self._claims.roster.settle(pod)
-        is_active = self._controller.is_active.is_set()
         if chosen := self._controller.preemption.choose(pod, offered) if is_active else {}:
             self._claims.roster.expect(pod.uid, chosen)
         return {

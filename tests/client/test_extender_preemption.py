@@ -1,5 +1,6 @@
 """POST /preempt, and the room that is kept for a pod that has preempted."""
 
+import threading
 import time
 from types import SimpleNamespace
 
@@ -85,12 +86,16 @@ def test_the_victims_also_make_room_in_the_nodes_totals(full):
 def test_victims_that_may_be_in_the_way_otherwise_stay_victims(full):
     claimed = pod_spec(3, volumes=[{"name": "data", "persistentVolumeClaim": {}}])
 
-    assert preempt(full, claimed, "edb") == ("aedb", 0)
+    assert preempt(full, claimed, "edb") == ("a", 0)
+    full.api.change("e", spec={"volumes": claimed["volumes"]})
+    full.await_watch()
+    assert preempt(full, claimed, "edb") == ("ae", 0)
+    assert preempt(full, pod_spec(3, affinity=REPELLING), "edb") == ("aedb", 0)
     assert preempt(full, pod_spec(3, volumes=[{"name": "x", "emptyDir": {}}]), "edb") == ("a", 0)
     assert preempt(full, pod_spec(1), "eb") == ("eb", 0)  # the totals need only one
     full.api.change("d", spec={"affinity": REPELLING})
     full.await_watch()
-    assert preempt(full, pod_spec(3), "edb") == ("aedb", 0)
+    assert preempt(full, pod_spec(3), "edb") == ("ad", 0)
 
 
 def test_no_more_budgets_are_broken_than_by_the_schedulers_victims(full):
@@ -101,6 +106,65 @@ def test_no_more_budgets_are_broken_than_by_the_schedulers_victims(full):
     assert preempt(full, pod_spec(3), "edb") is None
     full.api.budgets = [guard("a", "b", "d")]
     assert preempt(full, pod_spec(3), "edb", 2) == ("a", 1)
+
+
+def test_no_budget_is_broken_where_the_scheduler_would_have_chosen_a_node_that_breaks_none(full):
+    full.api.budgets = [guard(*FULL)]
+    pod = full.api.add("urgent", pod_spec(3, priority=10))
+    victims = [{"UID": uuid_of(each)} for each in "edb"]
+    offered = {"roomy": {"Pods": victims, "NumPDBViolations": 3}}
+
+    def chosen(**more):
+        answer = full.post("preempt", {"Pod": pod, "NodeNameToMetaVictims": offered | more})
+        return list(answer["NodeNameToMetaVictims"])
+
+    assert chosen() == ["roomy"]
+    assert chosen(split={"Pods": [{"UID": "unknown"}], "NumPDBViolations": 0}) == []
+
+
+def test_the_mirror_of_a_static_pod_is_no_victim(full):
+    full.api.change("a", metadata={"annotations": {"kubernetes.io/config.mirror": "x"}})
+    full.await_watch()
+
+    assert preempt(full, pod_spec(3), "edb") == ("cd", 0)
+
+
+def test_pods_that_have_preempted_elsewhere_count_against_the_quota(full, client):
+    client.set_quota("project", {"PCPU": 8})
+    assert preempt(full, pod_spec(3), "edb") == ("a", 0)
+    full.api.add("first", pod_spec(1, priority=10))
+    full.api.change("first", status={"nominatedNodeName": "split"})
+    full.await_watch()
+
+    assert preempt(full, pod_spec(3), "edb") == ("ab", 0)
+
+
+def test_a_pod_goes_to_a_kept_node_if_the_preemptor_still_fits(full):
+    for name in "de":
+        full.api.delete(name)
+    full.api.change("a", metadata=LEAVING)
+    full.api.delete("b")
+    for name, cpus, priority in ("urgent", 4, 10), ("beside", 2, 1), ("in-the-way", 1, 1):
+        full.api.add(name, pod_spec(cpus, priority=priority))
+    full.api.change("urgent", status={"nominatedNodeName": "roomy"})
+    full.await_watch()
+
+    assert [bool(full.filter(e, ["roomy"]).nodes) for e in ("beside", "in-the-way")] == [
+        True,
+        False,
+    ]
+    assert full.bind("beside", "roomy") == ""
+
+
+def test_a_preemption_waits_for_the_extender_to_take_over(full):
+    full.controller.is_active.clear()
+    threading.Timer(0.2, full.controller.is_active.set).start()
+
+    assert preempt(full, pod_spec(3), "edb") == ("a", 0)
+
+
+def test_a_capital_exponent_is_no_huge_amount():
+    assert totals.amounts({"a": "1E9", "b": "1E", "c": "12E-1"}) == {"a": 10**9, "b": 2**53, "c": 2}
 
 
 def test_a_terminating_pod_costs_nothing_and_is_named_only_if_no_other_is(full):

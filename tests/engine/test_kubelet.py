@@ -32,7 +32,7 @@ def outcome(tree, policy, containers):
     """The pod's CPU list and its other amounts by NUMA node, or why it is refused."""
     state = state_of_pod(containers, policy)
     if not (plans := state.plans(tree)):
-        return state.why_not(tree)
+        return state.why_not(tree).words
     others = defaultdict(Counter)
     for key, each in plans[0].inventories.items():
         if each.resource_class != "PCPU":

@@ -53,9 +53,9 @@ def test_the_victims_are_the_fewest_and_then_the_least_valuable(seed):
         subsets = ([*e] for n in range(len(every) + 1) for e in itertools.combinations(every, n))
         best = min(filter(is_valid, subsets), key=lambda e: (len(e), e[::-1]), default=None)
 
-        found = fewest(candidates, shortfalls, disruptions, fits, Budget(10**7))
+        found = fewest(candidates, shortfalls, disruptions, fits, Budget(10**7), 10**7)
 
-        assert found == (best if fits(every) else None)
+        assert found == best
         sizes.add((found and len(found)) or (found is None and -1))
     assert sizes >= {-1, 1, 2, 3}
 
@@ -71,7 +71,9 @@ def test_where_the_search_is_too_long_no_victim_can_be_spared():
     candidates = [Candidate({}, number) for number in range(40)]
     needed = [3, 9, 17, 22, 30, 31]
 
-    found = fewest(candidates, [], NO_BUDGETS, lambda some: {*needed} <= {*some}, Budget(10**6))
+    found = fewest(
+        candidates, [], NO_BUDGETS, lambda some: {*needed} <= {*some}, Budget(10**6), 10**4
+    )
 
     assert found == needed
 
@@ -84,6 +86,15 @@ def test_many_small_victims_are_found_without_trying_their_subsets():
         asked.append(some)
         return True
 
-    found = fewest(candidates, [[{0: 30}, {1: 30}]], NO_BUDGETS, fits, Budget(10**6))
+    found = fewest(candidates, [[{0: 30}, {1: 30}]], NO_BUDGETS, fits, Budget(10**6), 10**5)
 
     assert (found, len(asked)) == (list(range(0, 60, 2)), 2)
+
+
+def test_without_steps_the_largest_go_and_are_exchanged_for_the_least_valuable():
+    sizes = [1] * 30 + [4, 7, 8, 8, 9]
+    candidates = [Candidate({"cpu": size}, at) for at, size in enumerate(sizes)]
+
+    found = fewest(candidates, [[{"cpu": 15}]], NO_BUDGETS, lambda _: True, Budget(10**6), 0)
+
+    assert [sizes[at] for at in found] == [7, 8]

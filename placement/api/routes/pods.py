@@ -18,7 +18,7 @@ from placement.model.descriptions.applying import error_context
 from placement.model.descriptions.pods import MemoryBlocks, PodReport
 from placement.model.errors import Invalid
 from placement.model.fleet.cpus import parse_cpu_list
-from placement.model.requests.parsing import parse
+from placement.model.requests.parsing import containers_of, parse
 from placement.model.requests.victims import Evictable, Eviction
 from placement.service.consumer_side.operations.adopt import adopt
 from placement.service.consumer_side.operations.correct import correct
@@ -69,7 +69,9 @@ def choose_victims(call: Call) -> Reply:
     hosts = {name: _eviction(name, each) for name, each in body["hosts"].items()}
     fields = {key: body[key] for key in ("containers", "project_id") if key in body}
     request = parse(fields | {"hosts": list(hosts)}, call.settings.limits.max_group_terms)
-    found = call.search(victims.find, request, hosts, body.get("budgets", {}))
+    found = call.search(
+        victims.find, request, hosts, body.get("budgets", {}), body.get("promised", {})
+    )
     answers = {name: {"victims": e.uuids, "violations": e.violations} for name, e in found.items()}
     return Reply({"hosts": answers})
 
@@ -86,7 +88,9 @@ def _eviction(host: str, fields: Json) -> Eviction:
     ]
     if len({each.uuid for each in candidates}) < len(candidates):
         raise Invalid(f"hosts.{host}.candidates: the same uuid is given twice.")
-    return Eviction(candidates, fields.get("short", {}), fields.get("most_violations", 0))
+    with error_context(f"hosts.{host}.earlier"):
+        earlier = [containers_of({"containers": each}) for each in fields.get("earlier", ())]
+    return Eviction(candidates, fields.get("short", {}), fields.get("most_violations", 0), earlier)
 
 
 @route("POST /reports/pods", "placement:reports:pods", allow=REPORTERS, body=Nested(PodsSeen))

@@ -11,6 +11,7 @@ from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 
 _MAX_CPU_LIST_LENGTH = 65_536
 _MAX_CANDIDATES = 1000  # on one host
+_MAX_EARLIER = 256  # pods on one host, and containers of each
 _MAX_NAME_LENGTH = 512  # of what Kubernetes names, such as a namespace with a disruption budget
 _COUNTS = Text(1, _MAX_NAME_LENGTH), Amount(0, MAX_LIMIT)
 
@@ -34,11 +35,16 @@ class EvictionFields(Schema):
     )
     short = MapOf(*_COUNTS)
     most_violations = Amount(0)
+    earlier = ListOf(
+        ListOf(Nested(ContainerFields), least=1, validate=validate.Length(max=_MAX_EARLIER)),
+        validate=validate.Length(max=_MAX_EARLIER),
+    )
 
 
 class VictimsWanted(Schema):
     containers = ListOf(Nested(ContainerFields), least=1, required=True)
     project_id = Text()
+    promised = MapOf(Symbol(), Amount(0, MAX_LIMIT))
     budgets = MapOf(*_COUNTS)
     hosts = MapOf(Text(1, MAX_PROVIDER_NAME_LENGTH), Nested(EvictionFields), least=1, required=True)
 

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from placement.engine.budget import Budget
-from placement.engine.kubelet.votes import Admission, Manager, Nodes, Refused, Vote, lowest_first
+from placement.engine.kubelet.votes import (
+    Admission,
+    AlwaysRefused,
+    Manager,
+    Nodes,
+    Refused,
+    Vote,
+    lowest_first,
+)
 from placement.model.fleet.hardware import is_memory_class
 from placement.model.requests.containers import Container
 
@@ -43,9 +51,9 @@ class Kubelet:
             return tuple(range(self.node_count)) if self.is_restricted else None
         narrow, wide = min(votes, key=_WIDTH), max(votes, key=_WIDTH)
         if wide.width > 1 and not self.is_restricted:
-            raise Refused(f"no NUMA node has {wide.subject}")
+            raise AlwaysRefused(f"no NUMA node has {wide.subject}")
         if narrow.width < wide.width:
-            raise Refused(
+            raise AlwaysRefused(
                 f"{wide.subject} would lie on {wide.width} NUMA nodes and {narrow.subject} on "
                 f"{narrow.width}, and the kubelet wants them on the same"
             )

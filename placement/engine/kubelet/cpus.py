@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from placement.engine.kubelet.votes import Admission, Nodes, Refused, Vote, width_for
+from placement.engine.kubelet.votes import Admission, AlwaysRefused, Nodes, Refused, Vote, width_for
 from placement.model.fleet.cpu_packing import Topology
 from placement.model.fleet.cpus import PCPU
 from placement.model.requests.containers import Container
@@ -45,7 +45,7 @@ class CpuManager:
         """Raise the kubelet's SMTAlignmentError. Its tests know neither nodes nor leftovers."""
         cores = [core.cpus for node in self.machine.parts for core in node.parts]
         if amount % (threads := self.machine.cpus.bit_count() // len(cores)):
-            raise Refused(f"the host gives {PCPU} only in multiples of {threads}")
+            raise AlwaysRefused(f"the host gives {PCPU} only in multiples of {threads}")
         beside_reserved = sum(each for each in cores if each & self.reserved)
         if (self.free & ~beside_reserved).bit_count() < amount:
             raise Refused(f"the kubelet would find too few whole cores for {amount} {PCPU}")

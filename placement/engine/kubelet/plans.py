@@ -6,7 +6,7 @@ break one.
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from placement.engine.budget import Budget
@@ -19,7 +19,7 @@ from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Layout, Part
 from placement.engine.numa.plan import Pinning, Plan, plan_of
 from placement.engine.numa.splits import ClassNeed, Split, find_splits
-from placement.model.fleet.cpu_packing import Topology, ids_in
+from placement.model.fleet.cpu_packing import Topology, ids_in, mask_of
 from placement.model.fleet.cpus import PCPU, Core
 from placement.model.fleet.hardware import is_memory_class
 from placement.model.requests.containers import Container
@@ -35,10 +35,16 @@ class RecordedKubelet:
     """The kubelet of one host, as far as the records of some classes tell its state."""
 
     def __init__(
-        self, host: Host, budget: Budget, *, is_restricted: bool, is_pod_scope: bool
+        self,
+        host: Host,
+        earlier: Collection[Pinning],
+        budget: Budget,
+        *,
+        is_restricted: bool,
+        is_pod_scope: bool,
     ) -> None:
-        """`host` has those classes, and is without `full_cores_only`."""
-        self._host, self._budget = host, budget
+        """`host` has them without `full_cores_only`, less the `earlier` pods' amounts."""
+        self._host, self._earlier, self._budget = host, earlier, budget
         # Without NUMA nodes, the host counts as one.
         nodes: Sequence[ProviderNode | None] = sorted(host.numa_nodes, key=kernel_order)
         self._nodes = nodes or [None]
@@ -82,18 +88,19 @@ class RecordedKubelet:
         """Return it with the recorded ids. A provider that records none gets made-up ones."""
         recorded = [e.provider.cores for own in by_node for e in own if e.provider.cores]
         next_id = max((_topology(e.ids.cores).cpus.bit_length() for e in recorded), default=0)
+        taken = mask_of({cpu for each in self._earlier for cpu in each.cpus})
         nodes, reserved, free = [], 0, 0
         for own in by_node:
             cores: list[Topology] = []
             for inventory in own:
                 if known := inventory.provider.cores:
                     part, reserved = _topology(known.ids.cores), reserved | known.ids.reserved
-                    left = part.cpus & ~known.ids.reserved & ~known.ids.held
+                    left = part.cpus & ~known.ids.reserved & ~known.ids.held & ~taken
                 else:
                     count = min(max(0, inventory.stored.capacity), _MOST_MADE_UP)
                     part = _topology(tuple((cpu,) for cpu in range(next_id, next_id + count)))
                     left, next_id = part.cpus, next_id + count
-                # What has no ids is taken as the kubelet would, such as a gang's earlier pods.
+                # What is in use without ids is taken as the kubelet would.
                 free |= left ^ part.take(left, max(0, left.bit_count() - _unbooked(inventory)))
                 self._cpus_of[inventory] = part.cpus
                 cores += part.parts
@@ -105,15 +112,9 @@ class RecordedKubelet:
         """Return the set that each node's memory is used in, if any."""
         number = {node.id: at for at, node in enumerate(self._nodes) if node}
         in_use = self._host.tree.memory_sets()
-        found: list[Nodes | None] = [None] * len(self._nodes)
-        for at, node in enumerate(self._nodes):
-            if node and node.id in in_use:
-                found[at] = tuple(sorted(number[e] for e in in_use[node.id] if e in number))
-        for each in self._free:  # what the request itself has taken
-            if each.numa_node and each.free < each.stored.free:
-                at = number[each.numa_node.id]
-                found[at] = found[at] or ((at,) if is_memory_class(each.resource_class) else None)
-        return found
+        in_use |= {node: own for each in self._earlier for own in each.memory_sets for node in own}
+        sets = (in_use.get(node.id, ()) if node else () for node in self._nodes)
+        return [tuple(sorted(number[e] for e in own if e in number)) or None for own in sets]
 
     def _split(self, pod: Admission, container: str, taken: Counter[HostInventory]) -> Split:
         """Return the inventories of what a container keeps, and add them to what is `taken`."""

@@ -17,6 +17,10 @@ class Refused(Exception):
     """The kubelet refuses the pod. The message says why, and names no host."""
 
 
+class AlwaysRefused(Refused):
+    """It would refuse the pod whatever other pods held."""
+
+
 class Vote(NamedTuple):
     """A resource votes for the sets of `width` nodes that have room: its preferred hints."""
 

@@ -1,15 +1,16 @@
 """The ways to lay a request out on a host: by a search for the best, or as a kubelet would."""
 
+from collections import Counter, defaultdict
 from typing import Protocol
 
 from placement.engine.budget import Budget
 from placement.engine.kubelet.plans import RecordedKubelet
-from placement.engine.kubelet.votes import Refused
+from placement.engine.kubelet.votes import AlwaysRefused, Refused
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host
-from placement.engine.numa.plan import Plan, plan
+from placement.engine.numa.plan import Pinning, Plan, plan
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
-from placement.model.requests.verdicts import BOOKED
+from placement.model.requests.verdicts import BOOKED, Cause, Reason
 from placement.model.search.trees import InventoryState, SearchContext
 
 
@@ -20,6 +21,9 @@ class Layouts(Protocol):
     def as_seen(self, stored: InventoryState) -> InventoryState:
         """Return an inventory without the rules that this way has its own for."""
 
+    def take(self, plan: Plan, times: int) -> None:
+        """Count what a plan takes beside amounts, so many `times`."""
+
     def plans(
         self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
@@ -28,8 +32,8 @@ class Layouts(Protocol):
     def most_consumers(self, host: Host, policy: TopologyPolicy, budget: Budget) -> int:
         """Return an upper bound on how many consumers the host can hold."""
 
-    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
-        """Return why one consumer has no plan, in words that name no host. They may be none."""
+    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> Reason | None:
+        """Return why one consumer has no plan, or None if it finds that there is one."""
 
 
 def layouts_for(request: ScheduleRequest, context: SearchContext) -> Layouts:
@@ -51,6 +55,9 @@ class _Searched:
     def as_seen(self, stored: InventoryState) -> InventoryState:
         return stored
 
+    def take(self, plan: Plan, times: int) -> None:
+        pass
+
     def plans(
         self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
@@ -59,12 +66,14 @@ class _Searched:
     def most_consumers(self, host: Host, policy: TopologyPolicy, budget: Budget) -> int:
         return Aligner(host, self._groups, policy, budget).most_consumers()
 
-    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
+    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> Reason | None:
         if any(each.stored.held for own in host.inventories.values() for each in own):
-            return BOOKED
+            return Reason(Cause.NO_ROOM, BOOKED)
         if policy is TopologyPolicy.POD_LEVEL:
-            return "no NUMA node has all that is needed"
-        return "what is free does not meet the groups' traits, units or policy"
+            return Reason(Cause.NO_ROOM, "no NUMA node has all that is needed")
+        return Reason(
+            Cause.NO_ROOM, "what is free does not meet the groups' traits, units or policy"
+        )
 
 
 class _Predicted:
@@ -72,29 +81,35 @@ class _Predicted:
 
     def __init__(self, request: ScheduleRequest, context: SearchContext) -> None:
         self._request, self._pod_scoped = request, context.pod_scoped
+        self._taken = defaultdict[int, Counter[Pinning]](Counter)  # by root id
 
     def as_seen(self, stored: InventoryState) -> InventoryState:
         return stored.without_full_cores()
+
+    def take(self, plan: Plan, times: int) -> None:
+        if plan.pinning:
+            self._taken[plan.root.id][plan.pinning] += times
 
     def plans(
         self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
         found = self._admit(host, policy, budget, count)
-        return None if isinstance(found, str) else found
+        return None if isinstance(found, Reason) else found
 
     def most_consumers(self, host: Host, policy: TopologyPolicy, budget: Budget) -> int:
         return Aligner(host, self._request.groups, sure_of_pods(policy), budget).most_consumers()
 
-    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> str:
+    def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> Reason | None:
         found = self._admit(host, policy, budget, 1)
-        return found if isinstance(found, str) else ""
+        return found if isinstance(found, Reason) else None
 
     def _admit(
         self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
-    ) -> list[Plan] | str:
+    ) -> list[Plan] | Reason:
         is_pod_scope = not self._pod_scoped.isdisjoint(host.root.aggregates)
         kubelet = RecordedKubelet(
             host,
+            +self._taken.get(host.root.id, Counter()),
             budget,
             is_restricted=policy is TopologyPolicy.RESTRICTED,
             is_pod_scope=is_pod_scope or policy is TopologyPolicy.POD_LEVEL,
@@ -102,4 +117,5 @@ class _Predicted:
         try:
             return [kubelet.plan(self._request.containers) for _ in range(count)]
         except Refused as refusal:
-            return str(refusal)
+            is_final = isinstance(refusal, AlwaysRefused)
+            return Reason(Cause.TOO_SMALL if is_final else Cause.NO_ROOM, str(refusal))

@@ -11,6 +11,7 @@ from placement.engine.schedule.layouts import layouts_for
 from placement.engine.schedule.reuse import Reuse
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
+from placement.model.requests.verdicts import Reason
 from placement.model.search.trees import InventoryKey, ProviderNode, SearchContext, Tree
 
 # How many plans are searched for on one host before they are used again, oldest first. That is
@@ -96,8 +97,8 @@ class ScheduleState:
             steps.spend(_STEPS_FOR_A_GROUP * len(groups) + _STEPS_FOR_A_DISTINCT_GROUP * distinct)
         return found
 
-    def why_not(self, tree: Tree) -> str:
-        """Return why a host that has a `policy` has no plan, in words that name no host."""
+    def why_not(self, tree: Tree) -> Reason | None:
+        """Return why a host that has a `policy` has no plan."""
         policy = self.policy(tree) or self.request.policy
         return self.layouts.why_not(self.host(tree), policy, HostBudget(self.budget))
 
@@ -124,6 +125,7 @@ class ScheduleState:
     def take(self, plans: Iterable[Plan], times: int = 1) -> None:
         """Count the plans' amounts as taken so many `times`. With -1 they are given back."""
         for each in plans:
+            self.layouts.take(each, times)
             for key, amount in each.amounts.items():
                 self.taken[key] = self.taken.get(key, 0) + times * amount
 

@@ -1,22 +1,26 @@
 """Choosing the fewest consumers whose leaving makes a request fit one host.
 
-It is iterative deepening over subsets, in the order that spares the more valuable ones
-(colexicographic). Sums of what the candidates free rule out most subsets, and a given test judges
-the rest. Where that takes too long, it starts from all of them and spares one after another.
+That is a covering problem, and NP-hard. A greedy cover comes first. Iterative deepening then looks
+for fewer victims, or for as few that are less valuable, for as long as its steps last. Sums of what
+the candidates free rule out most subsets, and a given test judges the rest.
 """
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from placement.engine.budget import STEPS_FOR_A_HOST, Budget, SoftBudget
 from placement.model.requests.victims import violations
 
-_STEPS_FOR_THE_FEWEST = 200 * STEPS_FOR_A_HOST
+_MOST_COVERS = 4  # of the greedy ones, that are tested
 
 Amounts = Mapping[Hashable, int]  # of anything that can be counted
 Shortfall = Sequence[Amounts]  # the victims must free all of at least one of these
+
+_Vector = Sequence[int]  # an amount of each thing that some shortfall counts
+_Need = Sequence[tuple[int, int]]  # positions in a vector, with amounts
 
 
 class Candidate(NamedTuple):
@@ -43,19 +47,20 @@ def fewest(
     disruptions: Disruptions,
     fits: Callable[[Sequence[int]], bool],
     budget: Budget,
+    steps: int,
 ) -> list[int] | None:
     """Return the positions of the victims, or None if it finds none.
 
     The least valuable candidates come first. `fits` tells whether the request fits without some,
-    and is asked only about those that meet every shortfall. It must hold for all of them together.
+    and is asked only about those that meet every shortfall. The exact search has so many `steps`.
+    Where they end first, no victim can be spared, but fewer others might have done.
     """
-    search = _Search(candidates, shortfalls, disruptions, fits)
-    everyone = list(range(len(candidates)))
-    if not search.frees_enough(everyone, budget):
-        return None
-    with SoftBudget(budget, _STEPS_FOR_THE_FEWEST) as steps:
-        return search.exactly(steps)
-    return search.by_sparing(everyone, budget)
+    search = _Search(candidates, shortfalls, disruptions, fits, budget)
+    found = search.greedily()
+    # Without a cover the request most likely never fits, though more room can hurt a pod.
+    with SoftBudget(budget, steps if found is not None else steps // 8) as own:
+        return search.exactly(own)
+    return found if found is None else search.cheapened(found)
 
 
 class _Search:
@@ -65,54 +70,113 @@ class _Search:
         shortfalls: Sequence[Shortfall],
         disruptions: Disruptions,
         fits: Callable[[Sequence[int]], bool],
+        budget: Budget,
     ) -> None:
-        self._candidates, self._shortfalls = candidates, shortfalls
-        self._disruptions, self._fits = disruptions, fits
+        self._candidates, self._disruptions = candidates, disruptions
+        self._fits, self._budget = fits, budget
         self._required = [at for at, each in enumerate(candidates) if each.is_required]
         self._optional = [at for at, each in enumerate(candidates) if not each.is_required]
-        self._counted = {key for own in shortfalls for some in own for key in some}
+        every = (some for own in shortfalls for some in own)
+        keys = list({key: None for some in every for key, n in some.items() if n > 0})
+        self._shortfalls: list[list[_Need]] = [
+            [[(keys.index(key), n) for key, n in some.items() if n > 0] for some in own]
+            for own in shortfalls
+        ]
+        self._frees = [[each.frees.get(key, 0) for key in keys] for each in candidates]
+        self._size = len(keys)
         self._largest_sums = functools.cache(self._sums_of_largest)
         # Of equal candidates the less valuable must go first (symmetry breaking).
         last: dict[Hashable, int] = {}
         self._equal_before: list[int | None] = []
-        for rank, each in enumerate(map(candidates.__getitem__, self._optional)):
-            kind = each.kind, each.budgets, *(each.frees.get(key, 0) for key in self._counted)
+        for rank, at in enumerate(self._optional):
+            kind = candidates[at].kind, candidates[at].budgets, *self._frees[at]
             self._equal_before.append(last.get(kind))
             last[kind] = rank
 
+    def greedily(self) -> list[int] | None:
+        """Return few victims of which none can be spared: a cover's, or else some of all."""
+        widest: Sequence[_Need] = max(self._shortfalls, key=len, default=[[]])
+        covers = (self._cover(each) for each in widest)
+        some = sorted((each for each in covers if each is not None), key=len)[:_MOST_COVERS]
+        for victims in filter(self._frees_enough, [*some, list(range(len(self._candidates)))]):
+            for at in sorted(victims, key=lambda at: (not self._candidates[at].budgets, -at)):
+                fewer = [each for each in victims if each != at]
+                if not self._candidates[at].is_required and self._frees_enough(fewer):
+                    victims = fewer
+            if self._is_allowed(victims):
+                return victims
+        return None
+
+    def cheapened(self, victims: list[int]) -> list[int]:
+        """Return the victims with each exchanged for the least valuable other that would do."""
+        for at in sorted({*victims} - {*self._required}, reverse=True):
+            rest = [each for each in victims if each != at]
+            freed = self._freed(rest)
+            others = (each for each in self._optional if each < at and each not in rest)
+            enough = (e for e in others if self._meets(_plus(freed, self._frees[e])))
+            trials = (sorted([*rest, each]) for each in itertools.islice(enough, 2))
+            victims = next(filter(self._frees_enough, filter(self._is_allowed, trials)), victims)
+        return victims
+
     def exactly(self, steps: Budget) -> list[int] | None:
+        """Return the first of the fewest in colexicographic order, which spares the valuable."""
+        start = self._required, self._freed(self._required), self._shortfalls
         for size in range(len(self._optional) + 1):
-            for victims in self._subsets(self._required, size, len(self._optional), [], steps):
-                steps.spend(STEPS_FOR_A_HOST)
+            for victims in self._subsets(*start, size, len(self._optional), [], steps):
+                steps.spend(2 * STEPS_FOR_A_HOST)
                 if self._fits(victims):
                     return victims
         return None
 
-    def by_sparing(self, victims: list[int], budget: Budget) -> list[int] | None:
-        """Return victims of which none can be spared. Those with a budget are tried first."""
-        for at in sorted(self._optional, key=lambda at: (not self._candidates[at].budgets, -at)):
-            if self.frees_enough(fewer := [each for each in victims if each != at], budget):
-                victims = fewer
-        return victims if self._is_allowed(victims) else None
+    def _cover(self, first: _Need) -> list[int] | None:
+        """Return victims that meet one need and then every shortfall, the most useful first."""
+        victims, left = list(self._required), list(self._optional)
+        while True:
+            freed = self._freed(victims)
+            lacking = [0] * self._size
+            for own in ([first], *self._shortfalls):
+                if len(own) == 1 or not (any(lacking) or self._meets(freed, [own])):
+                    for key, amount in min(own, key=lambda need: _lack(need, freed)):
+                        lacking[key] = max(lacking[key], amount - freed[key])
+            if not any(lacking):
+                return sorted(victims)
+            self._budget.spend(len(left))
+            gains = self._gains(left, lacking)
+            useful = (at for at in sorted(left, key=gains.__getitem__, reverse=True) if gains[at])
+            best = next((at for at in useful if self._is_allowed(sorted([*victims, at]))), None)
+            if best is None:
+                return None
+            victims.append(best)
+            left.remove(best)
 
-    def frees_enough(self, victims: Sequence[int], budget: Budget) -> bool:
-        budget.spend(len(victims))
-        if not self._could_free_enough(victims, 0, 0):
-            return False
-        budget.spend(STEPS_FOR_A_HOST)
-        return self._fits(victims)
+    def _gains(self, left: Sequence[int], lacking: _Vector) -> dict[int, float]:
+        """Return what each would cover. A thing weighs by how many victims it still needs."""
+        gains = dict.fromkeys(left, 0.0)
+        for key in (key for key, amount in enumerate(lacking) if amount):
+            covered = [min(self._frees[at][key], lacking[key]) for at in left]
+            weight = lacking[key] / max([1, *covered]) ** 2
+            for at, amount in zip(left, covered, strict=True):
+                gains[at] += weight * amount
+        return gains
 
     def _subsets(
-        self, chosen: list[int], more: int, below: int, owed: list[int], steps: Budget
+        self,
+        chosen: list[int],
+        freed: _Vector,
+        shortfalls: Sequence[Sequence[_Need]],
+        more: int,
+        below: int,
+        owed: list[int],
+        steps: Budget,
     ) -> Iterator[list[int]]:
         """Yield `chosen` with so many `more` of the optional candidates `below` a rank.
 
         Those that are `owed` must be among them, as equal and more valuable ones are.
         """
-        steps.spend(4 + len(chosen))
-        if len(owed) > more or not self._could_free_enough(chosen, more, below):
-            return
-        if not self._is_allowed(chosen):
+        steps.spend(8 + 2 * sum(map(len, shortfalls)))
+        most = _plus(freed, self._largest_sums(below, more))
+        within_reach = [[need for need in own if not _lack(need, most)] for own in shortfalls]
+        if len(owed) > more or not (all(within_reach) and self._is_allowed(chosen)):
             return
         if not more:
             yield chosen
@@ -120,25 +184,37 @@ class _Search:
         for rank in range(max([more - 1, *owed]), below):
             equal, others = self._equal_before[rank], [each for each in owed if each != rank]
             others += [] if equal is None else [equal]
-            with_it = sorted([*chosen, self._optional[rank]])
-            yield from self._subsets(with_it, more - 1, rank, others, steps)
+            at = self._optional[rank]
+            with_it = sorted([*chosen, at]), _plus(freed, self._frees[at]), within_reach
+            yield from self._subsets(*with_it, more - 1, rank, others, steps)
 
-    def _could_free_enough(self, chosen: Sequence[int], more: int, below: int) -> bool:
-        """Return whether they meet the shortfalls, with the `more` that free most of each thing."""
+    def _sums_of_largest(self, below: int, count: int) -> _Vector:
+        """Return the most of each thing that so many of the first optional candidates free."""
+        columns = zip(*(self._frees[at] for at in self._optional[:below]), strict=True)
+        return [sum(sorted(each, reverse=True)[:count]) for each in columns] or [0] * self._size
 
-        def most(key: Hashable) -> int:
-            freed = sum([self._candidates[at].frees.get(key, 0) for at in chosen])
-            return freed + (self._largest_sums(key, below)[more] if more else 0)
+    def _freed(self, victims: Sequence[int]) -> _Vector:
+        return functools.reduce(_plus, (self._frees[at] for at in victims), [0] * self._size)
 
-        return all(
-            any(all(most(key) >= amount for key, amount in some.items()) for some in own)
-            for own in self._shortfalls
-        )
+    def _meets(self, freed: _Vector, shortfalls: Sequence[Sequence[_Need]] = ()) -> bool:
+        return all(any(not _lack(e, freed) for e in own) for own in shortfalls or self._shortfalls)
 
-    def _sums_of_largest(self, key: Hashable, below: int) -> list[int]:
-        own = (self._candidates[at].frees.get(key, 0) for at in self._optional[:below])
-        return [0, *itertools.accumulate(sorted(own, reverse=True))]
+    def _frees_enough(self, victims: Sequence[int]) -> bool:
+        self._budget.spend(len(victims))
+        if not self._meets(self._freed(victims)):
+            return False
+        self._budget.spend(STEPS_FOR_A_HOST)
+        return self._fits(victims)
 
     def _is_allowed(self, victims: Sequence[int]) -> bool:
         own = [each for each in map(self._candidates.__getitem__, victims) if each.budgets]
         return not own or self._disruptions.violations(own) <= self._disruptions.most_violations
+
+
+def _plus(some: _Vector, more: _Vector) -> _Vector:
+    return list(map(operator.add, some, more))
+
+
+def _lack(need: _Need, freed: _Vector) -> float:
+    """Return the fractions of a need's amounts that are not freed, summed."""
+    return sum([(amount - freed[key]) / amount for key, amount in need if freed[key] < amount])

@@ -49,7 +49,7 @@ def parse(body: Fields, max_group_terms: int) -> ScheduleRequest:
         terms.all_of(terms.aggregates("member_of", text) for text in body.get("member_of", ())),
     )
     terms.check_limit(root, max_group_terms)
-    containers, groups = _containers(body), body.get("groups", {})
+    containers, groups = containers_of(body), body.get("groups", {})
     usual_policy = TopologyPolicy.SINGLE_NUMA_NODE if containers else TopologyPolicy.NONE
     policy = TopologyPolicy(body.get("topology_policy", usual_policy))
     if containers and policy.is_weaker_than(TopologyPolicy.RESTRICTED):
@@ -89,7 +89,7 @@ def consumers_of(given: Iterable[Fields]) -> tuple[NewConsumer, ...]:
     return tuple(consumers)
 
 
-def _containers(body: Fields) -> tuple[Container, ...]:
+def containers_of(body: Fields) -> tuple[Container, ...]:
     containers = tuple(
         Container(
             each["name"],

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from placement.model.requests.containers import Container
+
 
 class Evictable(NamedTuple):
     """A workload that may be evicted. It need have no claim."""
@@ -20,6 +22,7 @@ class Eviction(NamedTuple):
     candidates: Sequence[Evictable]  # the least valuable first
     short: Mapping[str, int]  # what the victims must free of what the caller counts
     most_violations: int
+    earlier: Sequence[tuple[Container, ...]]  # pods that come first, before any victim has left
 
 
 class Victims(NamedTuple):

@@ -20,7 +20,7 @@ _HELD = (
     .where(inventories.c.root_id.in_(KEYS), consumers.c.reservation.is_(None))
 )
 _PODS = (
-    sa.select(*consumers.c["id", "uuid", "project_id", "user_id", "placement"])
+    sa.select(*consumers.c["id", "uuid", "project_id", "user_id", "placement", "request"])
     .select_from(consumers.join(allocations).join(inventories))
     .where(inventories.c.root_id == sa.bindparam("root"))
     .where(consumers.c.consumer_type == POD, consumers.c.reservation.is_(None))

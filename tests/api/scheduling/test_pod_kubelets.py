@@ -110,6 +110,16 @@ def test_whole_cores_give_a_pod_the_siblings_of_reserved_cpus_and_nobody_else(ap
     assert format_cpu_list(cpus_of(api, "pod")) == "2-15"
 
 
+def test_the_pods_of_one_request_get_the_cpus_that_they_would_in_turn(api):
+    add_smt(api, "node[1-2]", reserved=[0])
+    body = {"containers": containers(1, 1), "hosts": ["node1"], "strategy": "pack"}
+
+    api.post("/schedule", body | {"consumers": [*map(pod_consumer, "abc")]}, expect=200)
+
+    assert all(claim(api, name, 1, 1, host="node2") for name in "xyz")
+    assert [cpus_of(api, name) for name in "abc"] == [cpus_of(api, name) for name in "xyz"]
+
+
 def test_the_pods_of_one_request_get_different_cpus(api):
     add_smt(api)
     body = {"containers": containers(3), "consumers": [*map(pod_consumer, "abcd")]}
@@ -186,6 +196,17 @@ def test_memory_follows_the_kubelet_and_an_ended_init_container_gives_its_own_ba
     before = database.read(databases.contents)
     assert report(api, memory={"pod": {"c1": ([1], 3)}})["changes"] == []
     assert database.read(databases.contents) == before
+
+
+def test_a_pod_that_was_moved_aside_does_not_shrink_while_it_is_half_admitted(api):
+    add(api, 4, 4)
+    claim(api, "new", 2, 2)
+    adopt(api, "old", 2)
+    report(api, {"old": "0-1"})
+
+    report(api, {"old": "0-1", "new": "4-5"})
+
+    assert len(cpus_of(api, "new")) == 4
 
 
 def test_a_report_tells_which_nodes_give_memory_together(api, make_api):

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.api.scheduling.test_pod_kubelets import MEMORY, add_memory, add_smt, release
-from tests.api.scheduling.test_pods import add, claim, judge
+from tests.api.scheduling.test_pods import add, adopt, claim, cpus_of, judge
 from tests.support.calls.api import uuid_of
 from tests.support.calls.pods import containers
 from tests.support.oracles import effort
@@ -43,6 +43,7 @@ CASES = {
     "the caller's own totals count, also without a claim": (
         [2], ["b", ("z", {"frees": {"memory": 2**40}})], {"short": {"memory": 2**39}}, {},
         ("bz", 0)),
+    "an earlier pod must fit as the host is": ([2], "b", {"earlier": [containers(1)]}, {}, None),
     "a budget is not broken": ([3], [("a", GUARDED), "b", "c"], {}, {}, ("bc", 0)),
     "unless that is allowed": (
         [3], [("a", GUARDED), "b", "c"], {"most_violations": 1}, {}, ("a", 1)),
@@ -67,6 +68,7 @@ def test_victims_count_towards_the_quota_only_of_their_own_project(api):
     api.put("/quotas/other", {"limits": {"PCPU": 1}}, expect=200)
 
     assert victims(api, [2], "bcd", project_id="project") == ("bd", 0)
+    assert victims(api, [2], "bcd", project_id="project", promised={"PCPU": 1}) == ("bcd", 0)
     assert victims(api, [2], "bcd", project_id="other") is None
 
 
@@ -88,6 +90,34 @@ def test_the_victims_of_a_wide_pod_leave_no_node_used_alone(api):
 
     assert victims(api, [{MEMORY: 11}], "abc") == ("abc", 0)
     assert victims(api, [{MEMORY: 2}], "abc") == ("", 0)
+
+
+def test_a_pod_on_the_siblings_of_reserved_cpus_is_no_victim_for_whole_cores(api):
+    add_smt(api, reserved=(0, 1), full_cores_only=True)
+    for name, size in zip("wbac", (2, 2, 2, 8), strict=True):
+        adopt(api, name, size)
+    assert cpus_of(api, "a") == {8, 9}
+
+    assert victims(api, [2], "ab") == ("b", 0)
+
+
+def test_the_holder_of_an_unhealthy_gpu_is_no_victim(api):
+    add(api, 4, gpus=[0, 0])
+    gpu = next(iter(claim(api, "a", {"PGPU": 1})["allocations"]))
+    claim(api, "b", {"PGPU": 1})
+    generation = api.get(f"/resource_providers/{gpu}").json["generation"]
+    fields = {"total": 1, "reserved": 1, "resource_provider_generation": generation}
+    api.put(f"/resource_providers/{gpu}/inventories/PGPU", fields, expect=200)
+
+    assert victims(api, [{"PGPU": 1}], "ab") == ("b", 0)
+
+
+def test_a_pod_that_the_empty_host_would_refuse_still_has_victims(api):
+    add(api, 7, 8)
+    claim(api, "x", 7)
+    claim(api, "y", 2)
+
+    assert victims(api, [[2], 8], "xy") == ("y", 0)
 
 
 @pytest.mark.parametrize("seed", effort.seeds(1))

@@ -57,14 +57,18 @@ area.describe(
     ),
     notes="The victims are the fewest candidates that include the required ones, free what is "
     "`short`, cause at most `most_violations`, and whose release makes the kubelet admit the pod "
-    "within its quota. Of equally few, it spares the later candidates. A host is left out if the "
-    "pod would not fit with all its candidates gone. Where the search for the fewest takes too "
-    "long, it gives victims of which none can be spared. If the whole search's budget ends once "
-    "some host has victims, the remaining hosts are left out.",
+    "within its quota. Of equally few, it spares the later candidates. The hosts share a fixed "
+    "amount of work for proving that. Where a host's share ends first, it gets the victims of a "
+    "greedy choice, which may be more. If the whole search's budget ends once some host has "
+    "victims, the remaining hosts are left out.",
     meanings={
         "hosts": "By the name of each host: in a request who may leave it, and in an answer who "
         "would have to.",
         "project_id": "The project whose quota applies, if any.",
+        "promised": "Amounts by class that count against that quota too, such as those of pods "
+        "that wait for their own victims.",
+        "earlier": "The containers of pods that the kubelet admits first, in turn, before any "
+        "victim has left. A host that one of them does not fit is left out.",
         "candidates": "At most 1,000 workloads that may leave, the least valuable first.",
         "uuid": "The workload's consumer. It need have no claim.",
         "frees": "What its leaving frees of whatever the caller counts itself, by any names.",

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from placement.db.connection.errors import Raced
@@ -20,6 +21,8 @@ from placement.model.descriptions.pods import MemoryBlocks, PodReport
 from placement.model.fleet.cpus import PCPU, format_cpu_list
 from placement.model.fleet.hardware import is_memory_class
 from placement.model.fleet.providers import Amounts
+from placement.model.requests.containers import kept_groups
+from placement.model.requests.parsing import containers_of
 from placement.model.requests.scheduling import Placement
 from placement.model.search.trees import ProviderNode, Tree, kernel_order
 from placement.service import scope
@@ -208,7 +211,7 @@ class _Corrector:
         has_other_ids = had != ids if ids else any(had & own for own in self._ids.values())
         for name in (name for name, own in self._old.items() if pod in own):
             old, new = self._old[name][pod], self._new[name][pod]
-            if name == PCPU and (old != new or has_other_ids):
+            if name == PCPU and (has_other_ids or (old != new and not ids)):
                 words = format_cpu_list(ids) if ids else "others, until the kubelet admits it"
                 yield f"pod {uuid}: CPUs {format_cpu_list(had)} -> {words}."
             elif old != new:
@@ -224,9 +227,15 @@ class _Corrector:
 
 
 def _classes_by_container(pod: Any) -> list[tuple[str, set[str]]]:
-    """Return the containers that were predicted to keep something. A correction forgets them."""
-    shares = Placement.from_stored_form(pod.placement).shares if pod.placement else {}
-    return [(name, set[str]().union(*own.values())) for name, own in shares.items()]
+    """Return the containers that were predicted to keep something.
+
+    A correction forgets the placement, but keeps the request while the amounts stay.
+    """
+    if pod.placement:
+        shares = Placement.from_stored_form(pod.placement).shares
+        return [(name, set[str]().union(*own.values())) for name, own in shares.items()]
+    groups = kept_groups(containers_of(orjson.loads(pod.request or "{}")))
+    return [(name, set(each.classes)) for name, each in groups.items()]
 
 
 def _words(held: Held) -> str:

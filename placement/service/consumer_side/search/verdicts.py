@@ -16,7 +16,7 @@ from placement.model.errors import QuotaExceeded
 from placement.model.requests.scheduling import ScheduleRequest, Strategy
 from placement.model.requests.verdicts import Cause, Reason, Verdicts
 from placement.model.search.host_table import EqualHosts, Ints, Mask
-from placement.model.search.totals import Room, kind_of
+from placement.model.search.totals import Room
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.search import choosing
 from placement.service.consumer_side.search.snapshot import Snapshot
@@ -101,37 +101,19 @@ def _planned(view: FleetView, state: ScheduleState, rows: Ints) -> list[Reason |
     """Return why each of the rows has no plan, or None where it has one."""
     prints = view.alike()
     firsts = EqualHosts.by(prints, view.table.among(view.table.root_ids[rows])).firsts
-    reasons = map(_Judge(view, state).reason, view.each_tree(firsts))
+    reasons = (_reason(view, state, tree) for tree in view.each_tree(firsts))
     by_print = dict(zip(prints[firsts].tolist(), reasons, strict=True))
     return [by_print[each] for each in prints[rows].tolist()]
 
 
-class _Judge:
-    def __init__(self, view: FleetView, state: ScheduleState) -> None:
-        self._view, self._state = view, state
-        self._when_empty: dict[int, str | None] = {}  # why not, by the kind of host
-
-    def reason(self, tree: Tree) -> Reason | None:
-        view, state = self._view, self._state
-        if not view.context.is_schedulable(tree.root):
-            return _OUT_OF_SERVICE
-        is_admitted = state.admits(tree.root) and view.shape.root.traits.passes(tree.root.traits)
-        if not (is_admitted and state.policy(tree)):
-            return _EXCLUDED
-        if not (plans := state.plans(tree)):
-            if words := self._never(tree):
-                return Reason(Cause.TOO_SMALL, words)
-            return Reason(Cause.NO_ROOM, state.why_not(tree))
-        # A pod may take more than the least that it needs.
-        refusals = (each.refusal(plans[0].totals) for each in view.stats.quotas)
-        return next(map(_quota_reason, filter(None, refusals)), None)
-
-    def _never(self, tree: Tree) -> str | None:
-        """Return why a pod would not fit the empty host, if that is sure."""
-        view, is_pod = self._view, self._state.layouts.is_predicted
-        if not is_pod or view.stats.shared or not all(map(view.context.is_offered, tree.providers)):
-            return None
-        if (kind := kind_of(tree).when_empty) not in self._when_empty:
-            fits = self._state.plans(empty := tree.when_empty())
-            self._when_empty[kind] = None if fits else self._state.why_not(empty)
-        return self._when_empty[kind]
+def _reason(view: FleetView, state: ScheduleState, tree: Tree) -> Reason | None:
+    if not view.context.is_schedulable(tree.root):
+        return _OUT_OF_SERVICE
+    is_admitted = state.admits(tree.root) and view.shape.root.traits.passes(tree.root.traits)
+    if not (is_admitted and state.policy(tree)):
+        return _EXCLUDED
+    if not (plans := state.plans(tree)):
+        return state.why_not(tree)
+    # A pod may take more than the least that it needs.
+    refusals = (each.refusal(plans[0].totals) for each in view.stats.quotas)
+    return next(map(_quota_reason, filter(None, refusals)), None)

@@ -186,8 +186,8 @@ def _diagnose_pod(state: ScheduleState, host: Host, groups: Sequence[Group]) -> 
         return None
     if miss := near_misses.of_split_amounts(host, groups, sure_of_pods(policy)):
         return miss
-    words = state.layouts.why_not(host, policy, HostBudget(state.budget))
-    return Miss(0.5, f"on {host.root.name}, {words}") if words else None
+    why = state.layouts.why_not(host, policy, HostBudget(state.budget))
+    return Miss(0.5, f"on {host.root.name}, {why.words}") if why else None
 
 
 def _of_nothing(
