@@ -117,7 +117,7 @@ def test_tight(run):
 
 
 def test_verdicts(run):
-    assert run("verdicts", 0.002, "hosts", "fitting") == [(1, 1), (2, 2), (10, 10)]
+    assert run("verdicts", 0.002, "hosts", "fitting") == [(1, 1), (2, 2), (10, 10)] * 2
 
 
 def test_history(run):
