@@ -384,7 +384,7 @@ def test_a_claim_between_two_reads_of_a_correction_is_not_taken_for_anothers(api
     pending = ["new"]
 
     def claim_once(_connection, _cursor, text, *_):
-        if text.startswith("SELECT cpus.provider_id, cpus.cpu, cpus.reserved") and pending:
+        if "cpus.reserved, cpus.consumer_id" in text and pending:
             claim(api, pending.pop(), 2)
 
     with databases.on_each_statement(database, claim_once):
