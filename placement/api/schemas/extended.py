@@ -109,6 +109,7 @@ class GroupFields(Schema):
     forbidden = ListOf(Symbol())
     preferred = ListOf(Symbol())
     unsplit = ListOf(Symbol())
+    same_parent = ListOf(Symbol())
 
 
 class ContainerFields(Schema):

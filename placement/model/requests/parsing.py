@@ -113,12 +113,16 @@ def _group(name: str, body: Fields, max_group_terms: int) -> Group:
     traits = NameFilter(parsed.required, parsed.forbidden.union(body.get("forbidden", ())))
     if both := traits.contradictions:
         raise Invalid(f"groups.{name}: {listed(both)} is both required and forbidden.")
-    preferred, unsplit = (frozenset(body.get(key, ())) for key in ("preferred", "unsplit"))
-    if others := unsplit - body["resources"].keys():
-        raise Invalid(
-            f"groups.{name}.unsplit: {listed(others)} is not among the group's resources."
-        )
-    group = Group(tuple(body["resources"].items()), traits, preferred=preferred, unsplit=unsplit)
+    preferred, unsplit, same_parent = (
+        frozenset(body.get(key, ())) for key in ("preferred", "unsplit", "same_parent")
+    )
+    for key, classes in ("unsplit", unsplit), ("same_parent", same_parent):
+        if others := classes - body["resources"].keys():
+            raise Invalid(
+                f"groups.{name}.{key}: {listed(others)} is not among the group's resources."
+            )
+    resources = tuple(body["resources"].items())
+    group = Group(resources, traits, preferred=preferred, unsplit=unsplit, same_parent=same_parent)
     terms.check_limit(group, max_group_terms)
     return group
 

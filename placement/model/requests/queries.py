@@ -57,6 +57,7 @@ class Group(NamedTuple):
     in_tree: str | None = None
     preferred: frozenset[str] = frozenset()  # traits that only order the answer
     unsplit: frozenset[str] = frozenset()  # more classes that /schedule may not split
+    same_parent: frozenset[str] = frozenset()  # classes whose providers must have one parent
 
     @property
     def classes(self) -> frozenset[str]:

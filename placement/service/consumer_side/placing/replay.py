@@ -104,5 +104,8 @@ def _digested(request: ScheduleRequest) -> tuple[list[object], list[object]]:
         "containers": [[e.name, dict(e.resources), e.is_init] for e in request.containers],
         "gang": request.gang,
         "duration": request.duration,
+        "same_parent": {
+            name: sorted(e.same_parent) for name, e in request.groups.items() if e.same_parent
+        },
     }
     return [groups, where, how], [{key: value} for key, value in newer.items() if value]
