@@ -355,6 +355,21 @@
 # Intended scope(s): project
 #"placement:pools:delete": "rule:admin_or_service_api"
 
+# Show the topology as it was given.
+# GET  /topology
+# Intended scope(s): project
+#"placement:topology:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
+# Replace the whole topology.
+# PUT  /topology
+# Intended scope(s): project
+#"placement:topology:update": "rule:admin_or_service_api"
+
+# Show the hosts, capacity and use of each domain.
+# GET  /topology/usage
+# Intended scope(s): project
+#"placement:topology:usage": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
 # List the maintenance windows.
 # GET  /maintenance
 # Intended scope(s): project
@@ -412,8 +427,8 @@
 # Intended scope(s): project
 #"placement:fleet:usage": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api"
 
-# Create and change pools and trees to match a description, all of
-# them or none.
+# Make pools, trees and the topology match a description, all of them
+# or none.
 # POST  /fleet/apply
 # Intended scope(s): project
 #"placement:fleet:apply": "rule:admin_or_service_api"

@@ -24,6 +24,7 @@ RESERVATIONS = Extension("reservations", "Book providers for a window of time, a
 KUBERNETES = Extension("kubernetes", "Verdicts on many hosts, and claims that follow a kubelet.")
 POOLS = Extension("pools", "Named sets of hosts, with a CPU policy and a topology policy.")
 MAINTENANCE = Extension("maintenance", "Withhold hosts for a window of time, and plan around it.")
+TOPOLOGY = Extension("topology", "Racks, blocks and switches, and gangs that lie close in them.")
 CPU_IDS = Extension("cpu-ids", "Exact, exclusive CPUs for every PCPU claim.")
 REPORTS = Extension("reports", "Merge all that an agent finds on a host, and mark what is missing.")
 TREES = Extension("trees", "Read many whole trees at once, and retire a host in one step.")

@@ -18,7 +18,7 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # The last revision in migrations/, which builds these tables. A test holds the two equal.
-NEWEST_REVISION = "0011"
+NEWEST_REVISION = "0012"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -463,6 +463,7 @@ maintenance = _table(
     _required("starts_at", sa.BigInteger),
     sa.Column("ends_at", sa.BigInteger, nullable=False, index=True),
     sa.Column("reason", NAME),
+    sa.Column("domain", NAME),  # whose hosts those are, if it was given one
 )
 
 # Every name in a window's host list, so that a host which is retired and comes back is still in it.
@@ -470,6 +471,30 @@ maintenance_hosts = _table(
     "maintenance_hosts",
     sa.Column("maintenance", NAME, sa.ForeignKey("maintenance.name"), primary_key=True),
     sa.Column("host", _text(MAX_PROVIDER_NAME_LENGTH), primary_key=True, index=True),
+    clustered=True,
+)
+
+# Its one row has the id 0, and exists only if the fleet has a topology.
+topology = _table(
+    "topology",
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    _required("revision", sa.BigInteger),  # random: the key under which workers cache the map
+    _required("levels", LONG_TEXT),  # a JSON list
+)
+
+# Those of the lowest level. See model/descriptions/topology.py.
+domains = _table(
+    "domains",
+    sa.Column("name", NAME, primary_key=True),  # its whole path
+    _required("number", sa.Integer),  # its position in the map
+    _required("hosts", LONG_TEXT),  # the host list, as it was written
+)
+
+# Every name in a domain's host list, whether or not that host exists yet.
+domain_hosts = _table(
+    "domain_hosts",
+    sa.Column("host", _text(MAX_PROVIDER_NAME_LENGTH), primary_key=True),
+    sa.Column("domain", NAME, nullable=False, index=True),
     clustered=True,
 )
 

@@ -57,7 +57,8 @@ def foremost(unended: Iterable[MaintenanceAt]) -> MaintenanceStatus:
 @dataclass(frozen=True, slots=True)
 class MaintenanceRequest:
     name: str
-    hosts: str  # a host list
+    hosts: str = ""  # a host list
+    domain: str | None = None  # in place of that
     start: int | None = None  # None is now
     end: int | None = None  # None is never
     reason: str | None = None
@@ -84,7 +85,8 @@ class MaintenanceRequest:
 
 class MaintenanceReport(NamedTuple):
     seen: MaintenanceAt
-    hosts: str  # the host list, as it was written
+    hosts: str  # the host list, as it was written, or that of its domain
+    domain: str | None
     host_count: int  # named in the list
     unknown_hosts: Sequence[str]  # of those, the names that no root has
 

@@ -123,7 +123,9 @@ def _hosts(connection: sa.Connection, fleet: usage.Fleet) -> tuple[ByPool, Count
 
 def _devices(connection: sa.Connection, fleet: usage.Fleet) -> Counter[tuple[str | None, str, str]]:
     counts = fleet.sums.providers.items()
-    devices = Counter({(*key, IN_SERVICE): n for key, n in counts if is_device_class(key[1])})
+    devices = Counter(
+        {(pool, name, IN_SERVICE): n for (_, pool, name), n in counts if is_device_class(name)}
+    )
     for pool, name, outage, count in connection.execute(_DEVICES_OUT) if devices else ():
         if is_device_class(name):
             devices[pool, name, OUTAGES[outage]] = count

@@ -11,7 +11,7 @@ from placement.db import locks
 from placement.db.closing import SHARDS
 from placement.model.descriptions.applying import uuid_of
 from placement.service import verify
-from tests.support.calls.scheduling import schedule
+from tests.support.calls.scheduling import schedule, set_topology
 from tests.support.processes import hosts
 from tests.support.storage import databases
 
@@ -83,6 +83,9 @@ DAMAGE = {
     "INSERT INTO maintenance_hosts VALUES ('fans', 'stray')": (
         "Maintenance fans: maintenance_hosts has stray in excess"
     ),
+    "UPDATE domain_hosts SET domain = 'r2' WHERE host = 'compute-1'": (
+        "Topology: domain_hosts is wrong about compute-1"
+    ),
 }
 OUTDATED = "compute-1: its totals or its fingerprint in trees are outdated"
 # These are named only where there is no other damage.
@@ -115,6 +118,7 @@ def blanks(api, database):
     api.put("/quotas/project", {"limits": {"PCPU": 9}}, expect=200)
     api.post("/fleet/apply", EXAMPLE, expect=200)
     api.put("/maintenance/fans", {"hosts": "general-[01-02]"}, expect=200)
+    set_topology(api, ["rack"], {"r1": "compute-[1-2]", "r2": "compute-3"})
     wanted = {"PCPU": 2, "FPGA_CONTEXT": 1, "DISK_GB": 5}
     where = {"in_tree": uuid_of("compute-1"), "topology_policy": "single-numa-node"}
     (placement,) = schedule(api, wanted, ["job"], **where)

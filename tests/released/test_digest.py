@@ -47,6 +47,7 @@ OF_GROUP = {
     "traits": NAMES,
     "preferred": frozenset(["A"]),
     "unsplit": frozenset(["PCPU"]),
+    "same_parent": frozenset(["PCPU"]),
     "aggregates": None,
     "in_tree": None,
 }

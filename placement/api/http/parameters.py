@@ -106,3 +106,6 @@ def _check_suffix(key: str, suffix: str, version: Microversion) -> None:
 def _require(version: Microversion, since: Microversion, what: str) -> None:
     if version < since:
         raise Invalid(f"{what} needs microversion {since.number} or later.")
+
+
+DOMAIN = Parameter("domain", "Only the hosts that this domain, of any level, now has.", "b1/r1")

@@ -87,8 +87,8 @@ def _of_states(figures: Figures) -> Iterator[Metric]:
 
 def _of_maintenance(figures: Figures) -> Iterator[Metric]:
     hosts, starts, ends = {}, {}, {}
-    for seen, _, host_count, unknown in figures.maintenance:
-        name, start, end, _, stage = seen.status
+    for seen, *_, host_count, unknown in figures.maintenance:
+        name, start, end, _reason, stage = seen.status
         hosts[name, stage] = host_count - len(unknown)
         starts[name,] = start / 1000
         if end is not None:

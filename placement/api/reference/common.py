@@ -113,7 +113,13 @@ _ERROR = record(
     unknown=optional(
         record(
             kind=choice(
-                "trait", "resource class", "resource provider", "pool", "maintenance window"
+                "trait",
+                "resource class",
+                "domain",
+                "level",
+                "resource provider",
+                "pool",
+                "maintenance window",
             ),
             names=array(text("CUSTOM_FAST")),
         )

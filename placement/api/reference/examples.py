@@ -65,6 +65,7 @@ _CLAIMED = Example(after=("replace_allocations",))
 _SCHEDULED = Example(after=("schedule",))
 _RESERVED = Example(after=("create_reservation",))
 _LIMITED = Example(after=("replace_quota",))
+_MAPPED = Example(after=("replace_topology",))
 _PLANNED = Example(after=("replace_maintenance",))
 _VCPU = {"name": "VCPU", "links": [{"rel": "self", "href": "/resource_classes/VCPU"}]}
 _RESEARCH = {"project_id": "research"}
@@ -127,6 +128,8 @@ _FIRST = {
     "delete_quota": _LIMITED,
     "list_past_claims": Example(after=("replace_allocations", "delete_allocations")),
     "show_past_usage": replace(_CLAIMED, query={"since": "2026-01-01"}),
+    "show_topology": _MAPPED,
+    "show_topology_usage": replace(_MAPPED, query={"domain": "b1/r1"}),
     "list_maintenance": _PLANNED,
     "show_maintenance": Example(after=("schedule", "replace_maintenance")),
     "delete_maintenance": _PLANNED,

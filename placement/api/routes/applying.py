@@ -25,10 +25,12 @@ from placement.model.descriptions.applying import (
     error_context,
 )
 from placement.model.descriptions.pools import Pool
+from placement.model.descriptions.topology import Topology
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.fleet.states import Switch
 from placement.model.names import MAX_PROVIDER_NAME_LENGTH
 from placement.service.provider_side.applying import transaction
+from placement.service.provider_side.applying.transaction import Description
 
 route = Routes()
 
@@ -40,12 +42,13 @@ _NAME = Text(1, MAX_PROVIDER_NAME_LENGTH)
 
 @route("POST /fleet/apply", "placement:fleet:apply", extension=extensions.APPLY, body=Nested(Fleet))
 def apply_fleet(call: Call) -> Reply:
-    """Create and change pools and trees to match a description, all of them or none."""
+    """Make pools, trees and the topology match a description, all of them or none."""
     body = call.body()
     pools, trees = list(_parse_pools(body)), _parse_trees(call, body)
     options = {key: body.get(key, False) for key in ("dry_run", "prune")}
+    wanted = Description(pools, trees, _parse_topology(call, body))
     try:
-        outcome = call.write(transaction.apply, pools, trees, call.author, call.settings, **options)
+        outcome = call.write(transaction.apply, wanted, call.author, call.settings, **options)
     except transaction.DryRunRollback as rollback:
         outcome = rollback.outcome
     return Reply({key: [*map(dataclasses.asdict, each)] for key, each in outcome._asdict().items()})
@@ -56,6 +59,14 @@ def _parse_pools(body: Json) -> Iterator[PoolSpec]:
         with error_context(f"pools.{name}"):
             pool = Pool.of_settings(name, fields)
         yield PoolSpec(pool, frozenset(fields))
+
+
+def _parse_topology(call: Call, body: Json) -> Topology | None:
+    if "topology" not in body:
+        return None
+    topology = Topology.of_fields(body["topology"])
+    topology.domain_by_host(call.settings.limits.max_hosts, "topology.")
+    return topology
 
 
 def _parse_trees(call: Call, body: Json) -> list[ProviderSpec]:

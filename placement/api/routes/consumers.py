@@ -15,7 +15,7 @@ from placement.api.http.endpoints import (
     Reply,
     Routes,
 )
-from placement.api.http.parameters import Parameter
+from placement.api.http.parameters import DOMAIN, Parameter
 from placement.api.schemas.extended import Renewal
 from placement.model import clock
 from placement.model.fleet.cpus import format_cpu_list
@@ -31,6 +31,7 @@ _MOST_OF_REQUESTS = 2**22  # characters on a page, since each member of a gang r
 _FILTERS = (
     Parameter("host", "The name or uuid of any provider in a tree that they draw on.", "compute-1"),
     Parameter("provider", "The name or uuid of a provider that they draw on itself.", "compute-1"),
+    DOMAIN,
     Parameter("project_id", "Their project.", "research"),
     Parameter("user_id", "Their user.", "batch"),
     Parameter("consumer_type", "Their type, or `unknown`.", "INSTANCE"),
@@ -60,6 +61,7 @@ def list_consumers(call: Call) -> Reply:
         query.last("provider"),
         grammar.optional_uuid(query, "gang"),
         query.last("name"),
+        query.last("domain"),
     )
     found = call.db.read(
         consumers.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")

@@ -10,7 +10,7 @@ from placement.api import extensions
 from placement.api.http import paging
 from placement.api.http.call import Call
 from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Routes
-from placement.api.http.parameters import Parameter, Query
+from placement.api.http.parameters import DOMAIN, Parameter, Query
 from placement.model import clock
 from placement.model.errors import Invalid
 from placement.model.holdings.claims import UNKNOWN_TYPE
@@ -32,6 +32,7 @@ _OTHERS = (
     Parameter("until", "The period's end, which is now unless given.", "2026-04-01T00:00:00Z"),
     Parameter("project_id", "Only this project's claims.", "research"),
     Parameter("user_id", "Only this user's claims.", "batch"),
+    DOMAIN,
 )
 _known_zones = functools.cache(zoneinfo.available_timezones)
 
@@ -96,7 +97,7 @@ def period(query: Query) -> tuple[int | None, int | None]:
 def _filters(call: Call, query: Query) -> HistoryQuery:
     since, until = period(query)
     owner = call.owner().narrowed(query.last("project_id"), query.last("user_id"))
-    return HistoryQuery(since, until, owner.project_id, owner.user_id, query.last("host"))
+    return HistoryQuery(since, until, *owner, query.last("host"), query.last("domain"))
 
 
 def _zone(query: Query) -> tzinfo:

@@ -8,6 +8,7 @@ from placement.api.http.endpoints import NO_CONTENT, READERS_AND_TENANTS, Json, 
 from placement.api.schemas import bodies
 from placement.api.schemas.maintenance import NAME_FIELD, MaintenanceFields
 from placement.model import clock
+from placement.model.errors import Invalid
 from placement.model.fleet.states import MaintenanceStatus
 from placement.model.maintenance import (
     MOST_SHOWN,
@@ -39,6 +40,8 @@ def show_maintenance(call: Call, name: str) -> Reply:
 def replace_maintenance(call: Call, name: str) -> Reply:
     """Create or replace a maintenance window, in which some hosts are withheld."""
     name, body = bodies.check(NAME_FIELD, name, "name"), call.body()
+    if ("hosts" in body) == ("domain" in body):
+        raise Invalid("hosts: give either it or domain.")
     write = maintenance.rehearse if body.pop("dry_run", False) else maintenance.replace
     request = MaintenanceRequest(name, **body | {"reason": body.get("reason") or None})
     try:
@@ -70,6 +73,7 @@ def view(status: MaintenanceStatus) -> Json:
 def _report_view(report: MaintenanceReport) -> Json:
     return view(report.seen.status) | {
         "hosts": report.hosts,
+        "domain": report.domain,
         "host_count": report.host_count,
         "unknown_hosts": report.unknown_hosts[:MOST_SHOWN],
     }

@@ -109,6 +109,7 @@ def request_of(call: Call, owner: Owner) -> ScheduleRequest:
 def view(placement: Placement) -> Json:
     shown: Json = {
         "host": {"uuid": placement.host_uuid, "name": placement.host_name},
+        "domain": placement.domain,
         "allocations": {uuid: {"resources": each} for uuid, each in placement.allocations.items()},
         "mappings": {name: list(by_provider) for name, by_provider in placement.shares.items()},
         "numa_nodes": placement.numa_nodes,

@@ -8,7 +8,7 @@ from placement.api import extensions
 from placement.api.http import grammar, paging
 from placement.api.http.call import Call
 from placement.api.http.endpoints import READERS_AND_TENANTS, Json, Reply, Routes
-from placement.api.http.parameters import Parameter, Query
+from placement.api.http.parameters import DOMAIN, Parameter, Query
 from placement.api.routes import cpus, inventories, maintenance, states
 from placement.model.errors import Invalid, OutOfScope
 from placement.model.fleet.overview import InventoryUsage, Member, Root, TreeQuery, TreeSummary
@@ -27,6 +27,7 @@ _FILTERS = (
     Parameter("name", f"The root's name. Repeat it for up to {_MAX_NAMES} trees.", "compute-1"),
     Parameter("in_tree", "Any provider of the tree.", "3f2b8c1e-6d47-4a90-b5e3-92c07d1a48f6"),
     Parameter("pool", "The pool that the host is in.", "pinned"),
+    DOMAIN,
     Parameter("search", "Part of any provider's name, in upper or lower case.", "gpu"),
     *paging.PARAMETERS,
 )
@@ -70,13 +71,15 @@ def retire_tree(call: Call, uuid: str) -> Reply:
     return Reply(dict(zip(("providers", "consumers", "reservations"), done, strict=True)))
 
 
-@route("GET /fleet/usage", "placement:fleet:usage", extension=extensions.FLEET_USAGE)
+@route(
+    "GET /fleet/usage", "placement:fleet:usage", extension=extensions.FLEET_USAGE, query=(DOMAIN,)
+)
 def show_fleet_usage(call: Call) -> Reply:
     """Show capacity and use by pool and class, and the most that still fits one NUMA node."""
     views = [
         dataclasses.asdict(each)
         | {key: _capped(getattr(each, key)) for key in ("capacity", "free", "available")}
-        for each in call.db.read(usage.by_pool, call.worker.cache)
+        for each in call.db.read(usage.by_pool, call.worker.cache, call.query().last("domain"))
     ]
     return Reply({"usage": views})
 
@@ -85,11 +88,11 @@ def _parse_filters(query: Query) -> TreeQuery:
     if len(query.all("name")) > _MAX_NAMES:
         raise Invalid(f"name: at most {_MAX_NAMES} can be given.")
     in_tree = grammar.optional_uuid(query, "in_tree")
-    return TreeQuery(query.all("name"), in_tree, query.last("pool"), query.last("search"))
+    return TreeQuery(query.all("name"), in_tree, *map(query.last, ("pool", "search", "domain")))
 
 
 def _root_view(root: Root) -> Json:
-    return {"uuid": root.uuid, "name": root.name, "pool": root.pool}
+    return {"uuid": root.uuid, "name": root.name, "pool": root.pool, "domain": root.domain}
 
 
 def _provider_view(member: Member, sees: Callable[[str], bool]) -> Json:

@@ -10,6 +10,7 @@ from placement.api.schemas.core import InventoryFields
 from placement.api.schemas.fields import (
     Amount,
     Flag,
+    HostList,
     ListOf,
     MapOf,
     Moment,
@@ -21,6 +22,7 @@ from placement.api.schemas.fields import (
     WholeNumber,
     one_of,
 )
+from placement.api.schemas.topology import SliceFields, TopologyFields
 from placement.model.descriptions.pools import (
     DYNAMIC,
     EXPORT_PREFIX,
@@ -41,7 +43,6 @@ from placement.model.requests.scheduling import (
     TopologyPolicy,
 )
 
-_MAX_HOST_LIST_LENGTH = 4 * 2**20
 _MAX_TRAIT_LIST_LENGTH = 4096
 _MAX_AGGREGATE_LIST_LENGTH = 65_536
 _MAX_ALTERNATIVES = 1000
@@ -82,7 +83,7 @@ class Cpus(Schema):
 
 
 class PoolFields(Schema):
-    hosts = Text(most=_MAX_HOST_LIST_LENGTH, required=True)
+    hosts = HostList(required=True)
     cpu_manager_policy = one_of(CpuManagerPolicy)
     kube_reserved_cpu = Text(allow_none=True)
     system_reserved_cpu = Text(allow_none=True)
@@ -95,9 +96,9 @@ class PoolFields(Schema):
 
 
 class PoolChanges(PoolFields):
-    hosts = Text(most=_MAX_HOST_LIST_LENGTH)
-    add_hosts = Text(most=_MAX_HOST_LIST_LENGTH)
-    remove_hosts = Text(most=_MAX_HOST_LIST_LENGTH)
+    hosts = HostList()
+    add_hosts = HostList()
+    remove_hosts = HostList()
 
 
 # POST /schedule, and the renewal of a lease that it made
@@ -145,6 +146,10 @@ class Wanted(WantedOfHost):
     in_tree = Uuid()
     hosts = Names()
     same_aggregate = ListOf(Uuid(), least=1)
+    domain = Text()
+    within = Text()
+    apart = Text()
+    slice = Nested(SliceFields)
     count = Flag()
 
 
@@ -211,13 +216,14 @@ class Tree(ProviderFields):
     """One tree with a `name`, or the same tree on each host of the host list `hosts`."""
 
     name = Text(1, MAX_PROVIDER_NAME_LENGTH)
-    hosts = Text(most=_MAX_HOST_LIST_LENGTH)
+    hosts = HostList()
     descendants = ListOf(Nested(Descendant))
 
 
 class Fleet(Schema):
     pools = MapOf(POOL_NAME_FIELD, Nested(PoolFields))
     trees = ListOf(Nested(Tree))
+    topology = Nested(TopologyFields)
     dry_run = Flag()
     prune = Flag()
 

@@ -67,6 +67,11 @@ class Text(fields.String):
         return text
 
 
+class HostList(Text):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(most=4 * 2**20, **options)
+
+
 class Patterned(fields.String):
     """A string that matches `pattern`. `expected` says so in words, for the error."""
 

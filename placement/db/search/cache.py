@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from placement.db.connection.driver import Prepared
 from placement.db.search.bookings import CalendarCache
 from placement.db.search.columns import ColumnCache
+from placement.db.search.domains import DomainCache
 from placement.db.search.hints import Hints
 from placement.db.search.index import HostIndex
 from placement.db.search.labels import LabelCache
@@ -69,6 +70,7 @@ class TreeCache:
         self.names, self.columns = NameCache(), ColumnCache()
         self.labels, self.tally = LabelCache(self.columns), Tally()
         self.hints, self.closures = Hints(), ClosureCache()
+        self.domains, self.tally_by_domain = DomainCache(), Tally()
         self._spare = most_providers  # how many more providers fit
         self._trees: OrderedDict[int, Tree] = OrderedDict()
         self._lock = threading.Lock()

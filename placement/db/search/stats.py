@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from placement.db.connection.driver import Prepared
 from placement.db.connection.errors import NeedsSnapshot
 from placement.db.search.cache import TreeCache
+from placement.db.search.domains import HAS_TOPOLOGY, MapRevisions
 from placement.db.search.facts import CLASSES, NO_TEXT, ROOTS, TRAITS, Names, fact, flag, names_in
 from placement.db.search.index import CHECKSUM, IS_RECENT, News, Reader
 from placement.db.search.maintenance import REVISION, Closure
@@ -33,6 +34,7 @@ from placement.db.tables import (
     pools,
     quotas,
     reservations,
+    topology,
     trees,
 )
 from placement.model.descriptions.pools import PoolTopology
@@ -60,6 +62,7 @@ _OF_ANY_SEARCH = (
     ),
     fact("tree", *trees.c["totals", "id", "tree_revision", "fingerprint"]).where(IS_RECENT),
     fact("maintenance", NO_TEXT, REVISION, NOW_MS).where(ANY_MAINTENANCE),
+    fact("topology", NO_TEXT, topology.c.revision, REVISION).where(HAS_TOPOLOGY),
 )
 _CONSUMERS = fact("consumer", consumers.c.uuid).where(consumers.c.uuid.in_(KEYS))
 _pool = as_text(pools.c.aggregate, _policy, *pools.c["topology_scope", "name"], separator=" ")
@@ -84,6 +87,7 @@ class Stats(NamedTuple):
     out_of_service: Ints  # the ids of the roots that are disabled, down or missing
     closures: Sequence[Closure]  # the maintenance that has not ended
     now: int  # read only if there is maintenance
+    topology: MapRevisions | None  # if the fleet has one
     reader: Reader  # of the index, at this moment
     # These four are read only for a schedule request.
     has_consumers: bool  # one of its consumers exists
@@ -131,7 +135,7 @@ def read_stats(
     if len(keys) > BATCH_SIZE and not on_snapshot:
         raise NeedsSnapshot  # each batch of keys would be read at another moment
     facts: dict[str, dict[str, int]] = defaultdict(dict)
-    index, maintained = cache.index, None
+    index, maintained, mapped = cache.index, None, None
     with index.reading(earlier) as reader:
         written = []
         for row in statement.rows_for(connection, keys, since=reader.rows.since):
@@ -141,6 +145,8 @@ def read_stats(
                 _, flags, now, checksum, withheld = row
             elif row[0] == "maintenance":
                 maintained = row
+            elif row[0] == "topology":
+                mapped = MapRevisions(*row[1:3])
             else:
                 facts[row[0]][row[-1]] = row[1]
         news = News(now, checksum or 0, written)
@@ -158,6 +164,7 @@ def read_stats(
         out_of_service=ids_in(withheld),
         closures=[each for each in closures if each.maintenance.window.end > now],
         now=now,
+        topology=mapped,
         reader=reader,
         has_consumers=not facts["consumer"].keys().isdisjoint(consumer_uuids),
         pools={

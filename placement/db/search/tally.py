@@ -1,4 +1,4 @@
-"""Sums over all hosts by pool and class, which follow the hosts that change."""
+"""Sums over the hosts by pool and class, which follow the hosts that change."""
 
 import threading
 from collections import Counter
@@ -21,13 +21,14 @@ from placement.model.search.totals import ClassTotals, by_class
 POOL_OF_ROOT = (
     sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == providers.c.name).scalar_subquery()
 )
+_Key = tuple[int, str | None, str]  # a part of the fleet, a pool and a class
 _POOLS = Prepared(sa.select(*pools.c["name", "aggregate"]).order_by(pools.c.name))
 _OF_ROOTS = Prepared(sa.select(providers.c.id, POOL_OF_ROOT).where(providers.c.id.in_(KEYS)))
 
 
 class Tallied(NamedTuple):
-    usage: dict[tuple[str | None, str], PoolUsage]  # by pool and class
-    providers: Counter[tuple[str | None, str]]
+    usage: dict[_Key, PoolUsage]
+    providers: Counter[_Key]
     pools: list[str | None]  # the first is None
     pool_of_rows: Ints  # as a position in `pools`
 
@@ -65,14 +66,17 @@ class Tally:
         self._pools: list[object] | None = None
         self._lock = threading.Lock()
 
-    def of(self, connection: sa.Connection, rows: Rows, offered: Mask) -> Tallied:
-        """Return the sums on the connection's snapshot. Only `offered` hosts count as available."""
+    def of(self, connection: sa.Connection, rows: Rows, offered: Mask, parts: Ints) -> Tallied:
+        """Return the sums on the connection's snapshot. Only `offered` hosts count as available.
+
+        `parts` gives each host the number of the part of the fleet that it is summed in.
+        """
         listed = _POOLS.rows(connection)
         names = [None, *(name for name, _ in listed)]
         with self._lock:
             if listed != self._pools:
                 self._start(listed)
-            self._follow(connection, rows, offered, names)
+            self._follow(connection, rows, offered, parts, names)
             sums = {key: each for key, each in self._sums.items() if each.usage.hosts}
             usage = {
                 key: replace(each.usage, largest_on_one_node=max(each.largest, default=0))
@@ -82,8 +86,8 @@ class Tally:
             return Tallied(usage, counts, names, self._pool_numbers)
 
     def _start(self, listed: list[object]) -> None:
-        self._pools, self._sums = listed, dict[tuple[str | None, str], _Sums]()
-        self._ids = self._revisions = self._pool_numbers = np.empty(0, np.int64)
+        self._pools, self._sums = listed, dict[_Key, _Sums]()
+        self._ids = self._revisions = self._parts = self._pool_numbers = np.empty(0, np.int64)
         self._totals, self._offered = np.empty(0, np.object_), np.empty(0, np.bool_)
 
     def _follow(
@@ -91,27 +95,27 @@ class Tally:
         connection: sa.Connection,
         rows: Rows,
         offered: Mask,
+        parts: Ints,
         names: Sequence[str | None],
     ) -> None:
         """Subtract the hosts that have changed as they were, and add them as they are."""
-        own = self._revisions, self._offered, self._pool_numbers
-        revisions, was_offered, pool_numbers = realigned(self._ids, rows.ids, *own)
-        is_same = (revisions == rows.revisions) & (was_offered == offered)
+        own = self._revisions, self._offered, self._parts, self._pool_numbers
+        revisions, was_offered, old_parts, pool_numbers = realigned(self._ids, rows.ids, *own)
+        is_same = (revisions == rows.revisions) & (was_offered == offered) & (old_parts == parts)
         (new,) = (~is_same).nonzero()
         if len(names) > 1:
             numbers = {name: at for at, name in enumerate(names)}
             by_id = dict(_OF_ROOTS.rows_for(connection, ids := rows.ids[new].tolist()))
             pool_numbers[new] = [numbers[by_id[each]] for each in ids]
         (old,) = (~realigned(rows.ids, self._ids, is_same)[0]).nonzero()
-        was = self._totals[old], self._pool_numbers[old], self._offered[old]
-        changes = Counter(
-            zip(*(e[new].tolist() for e in (rows.totals, pool_numbers, offered)), strict=True)
-        )
-        changes.subtract(Counter(zip(*(each.tolist() for each in was), strict=True)))
-        for (text, pool, is_offered), times in changes.items():
+        now = rows.totals, parts, pool_numbers, offered
+        was = self._totals, self._parts, self._pool_numbers, self._offered
+        changes = Counter(zip(*(each[new].tolist() for each in now), strict=True))
+        changes.subtract(Counter(zip(*(each[old].tolist() for each in was), strict=True)))
+        for (text, part, pool, is_offered), times in changes.items():
             for name, totals in by_class(orjson.loads(text)).items() if times else ():
-                if (key := (names[pool], name)) not in self._sums:
-                    self._sums[key] = _Sums(PoolUsage(*key))
+                if (key := (part, names[pool], name)) not in self._sums:
+                    self._sums[key] = _Sums(PoolUsage(*key[1:]))
                 self._sums[key].add(totals, times, is_offered)
-        self._ids, self._revisions = rows.ids, rows.revisions.copy()
+        self._ids, self._revisions, self._parts = rows.ids, rows.revisions.copy(), parts
         self._totals, self._offered, self._pool_numbers = rows.totals.copy(), offered, pool_numbers

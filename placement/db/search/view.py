@@ -31,6 +31,7 @@ from placement.model.fleet.cpus import PCPU
 from placement.model.holdings.reservations import NEVER, Window
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.calendar import Booking, Calendar
+from placement.model.search.domains import DomainMap
 from placement.model.search.host_table import (
     ClassSets,
     EqualHosts,
@@ -256,11 +257,17 @@ class FleetView:
         return hosts
 
     def having(self, label: Label) -> Mask:
-        def on_snapshot() -> sa.Connection:
-            self.stats.require_snapshot()
-            return self.connection
+        return self._cache.labels.having(self.stats.reader, label, self._on_snapshot)
 
-        return self._cache.labels.having(self.stats.reader, label, on_snapshot)
+    @functools.cached_property
+    def domains(self) -> DomainMap | None:
+        """Where the hosts lie, if the fleet has a topology."""
+        revisions, rows = self.stats.topology, self.stats.reader.rows
+        return revisions and self._cache.domains.get(rows, revisions, self._on_snapshot)
+
+    def _on_snapshot(self) -> sa.Connection:
+        self.stats.require_snapshot()
+        return self.connection
 
     def members(self, aggregates: Collection[str]) -> dict[str, Ints]:
         """Return the rows of the hosts whose roots are in each of the aggregates."""

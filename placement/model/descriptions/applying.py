@@ -123,7 +123,7 @@ class Change:
     """One difference between the file and the fleet, which applying the file removes."""
 
     action: Action
-    kind: str  # pool, provider, trait or resource class
+    kind: str  # pool, provider, topology, trait or resource class
     name: str
     host: str | None = None
     details: tuple[str, ...] = ()

@@ -44,18 +44,22 @@ class Topology(NamedTuple):
         domains = [{"path": list(each.path), "hosts": each.hosts} for each in self.domains]
         return {"levels": list(self.levels), "domains": domains}
 
-    def domain_by_host(self, max_hosts: int) -> dict[str, str]:
-        """Return each host's lowest domain, or raise Invalid at the field that is at fault."""
-        self._check_levels()
+    def domain_by_host(self, max_hosts: int, prefix: str = "") -> dict[str, str]:
+        """Return each host's lowest domain, or raise Invalid at the field that is at fault.
+
+        The path of that field starts with `prefix`.
+        """
+        with error_context(f"{prefix}levels"):
+            self._check_levels()
         found: dict[str, str] = {}
         paths: set[tuple[str, ...]] = set()
         for number, domain in enumerate(self.domains):
-            with error_context(f"domains.{number}.path"):
+            with error_context(f"{prefix}domains.{number}.path"):
                 self._check_path(domain)
                 if domain.path in paths:
                     raise Invalid(f"{domain.name} is given twice. Give it one host list.")
             paths.add(domain.path)
-            with error_context(f"domains.{number}.hosts"):
+            with error_context(f"{prefix}domains.{number}.hosts"):
                 hosts = hostlists.expand(domain.hosts, max_hosts)
                 if twice := next(filter(found.__contains__, hosts), None):
                     raise Invalid(
@@ -74,17 +78,16 @@ class Topology(NamedTuple):
         return ",".join(lists)
 
     def _check_levels(self) -> None:
-        with error_context("levels"):
-            if len(self.levels) > MOST_LEVELS:
-                raise Invalid(f"a topology has {MOST_LEVELS} at most, not {len(self.levels)}.")
-            if bool(self.levels) != bool(self.domains):
-                raise Invalid("give both levels and domains, or neither to have no topology.")
-            for level in self.levels:
-                _check_name(level)
-                if len(level) > MAX_LEVEL_LENGTH:
-                    raise Invalid(f"a level's name has {MAX_LEVEL_LENGTH} characters at most.")
-                if self.levels.count(level) > 1:
-                    raise Invalid(f"{level} is given twice.")
+        if len(self.levels) > MOST_LEVELS:
+            raise Invalid(f"a topology has {MOST_LEVELS} at most, not {len(self.levels)}.")
+        if bool(self.levels) != bool(self.domains):
+            raise Invalid("give both levels and domains, or neither to have no topology.")
+        for level in self.levels:
+            _check_name(level)
+            if len(level) > MAX_LEVEL_LENGTH:
+                raise Invalid(f"a level's name has {MAX_LEVEL_LENGTH} characters at most.")
+            if self.levels.count(level) > 1:
+                raise Invalid(f"{level} is given twice.")
 
     def _check_path(self, domain: Domain) -> None:
         if len(domain.path) != len(self.levels):

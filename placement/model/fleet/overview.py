@@ -1,8 +1,8 @@
-"""The fleet as operators read it: whole trees, their sums, and the sums of pools."""
+"""The fleet as operators read it: whole trees, their sums, and the sums of pools and domains."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from placement.model.fleet.hardware import Location
@@ -18,6 +18,7 @@ class TreeQuery:
     in_tree: str | None = None
     pool: str | None = None
     search: str | None = None  # part of any provider's name
+    domain: str | None = None
 
 
 class Root(NamedTuple):
@@ -25,6 +26,7 @@ class Root(NamedTuple):
     uuid: str
     name: str
     pool: str | None
+    domain: str | None
 
 
 class InventoryUsage(NamedTuple):
@@ -94,6 +96,22 @@ class PoolUsage:
     hosts: int = 0
     largest_on_one_node: int = 0
     available: int = 0  # what is free on providers that /schedule may use
+
+
+@dataclass(slots=True)
+class DomainUsage:
+    domain: str
+    level: str
+    hosts: int = 0  # that exist
+    unknown_hosts: int = 0  # names in its host lists that no root has
+    # The amounts of PoolUsage, by class
+    resources: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+
+class TopologyUsage(NamedTuple):
+    levels: Sequence[str]
+    domains: list[DomainUsage]  # of every level, parents first
+    hosts_in_no_domain: int
 
 
 class Retirement(NamedTuple):

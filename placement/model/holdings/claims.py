@@ -81,6 +81,7 @@ class ConsumerQuery:
     provider: str | None = None  # the name or uuid of one that they draw on itself
     gang: str | None = None
     name: str | None = None
+    domain: str | None = None
 
 
 class Ending(Conflict):

@@ -43,6 +43,7 @@ class HistoryQuery(NamedTuple):
     project_id: str | None = None
     user_id: str | None = None
     host: str | None = None
+    domain: str | None = None
 
 
 class Grouping(enum.StrEnum):

@@ -191,6 +191,7 @@ class Placement(NamedTuple):
     cpus: Mapping[str, list[int]] = MappingProxyType({})  # by group
     locations: Locations = Locations({}, {})
     gang: str | None = None
+    domain: str | None = None  # the lowest that its host is in now
 
     @classmethod
     def from_stored_form(cls, text: str) -> "Placement":

@@ -6,23 +6,31 @@ stored under its hosts' locks, so no claim that /schedule chose before it commit
 
 import dataclasses
 from collections.abc import Set
+from contextlib import suppress
 from typing import NoReturn
 
 import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.sql.batches import KEYS, batches, run_for
+from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import maintenance, maintenance_hosts
 from placement.model.descriptions import hostlists
-from placement.model.errors import Conflict, Invalid, NameNotFound
+from placement.model.descriptions.topology import Topology
+from placement.model.errors import Conflict, Invalid, NameNotFound, UnknownName
 from placement.model.identity import Owner
 from placement.model.maintenance import KIND, Affected, MaintenanceReport, MaintenanceRequest
 from placement.model.requests.explanations import no_such_hosts
 from placement.model.settings import Limits
 from placement.service import scope
-from placement.service.provider_side import pools
+from placement.service.provider_side import generations, pools
 from placement.service.reads import maintenance as reads
+from placement.service.reads import topology
 from placement.service.reads.reservations import time_on
+
+_OF_DOMAINS = sa.select(*maintenance.c["name", "domain", "hosts"]).where(
+    maintenance.c.domain.is_not(None), maintenance.c.ends_at > NOW_MS
+)
 
 
 class Rehearsed(Exception):
@@ -57,6 +65,23 @@ def delete(connection: sa.Connection, name: str) -> None:
         raise NameNotFound(KIND, [name])
 
 
+def follow(connection: sa.Connection, new: Topology) -> None:
+    """Give each unended window of a domain the hosts that this has in a new topology.
+
+    If the domain is gone, the window keeps the hosts that it had, so none returns to service early.
+    """
+    joining: set[str] = set()
+    for name, domain, old in connection.execute(_OF_DOMAINS).all():
+        with suppress(UnknownName):
+            if (listed := new.hosts_of(domain)) != old:
+                own = sa.update(maintenance).where(maintenance.c.name == name)
+                connection.execute(own, {"hosts": listed})
+                hosts = set(hostlists.expand_stored(listed))
+                joining |= hosts - stored_hosts(connection, name)
+                set_hosts(connection, name, hosts)
+    generations.lock_more(connection, pools.roots_named(connection, joining))
+
+
 def stored_hosts(connection: sa.Connection, name: str) -> set[str]:
     """Return the names that `maintenance_hosts` has for a window."""
     own = maintenance_hosts.c.maintenance == name
@@ -76,15 +101,20 @@ def set_hosts(connection: sa.Connection, name: str, wanted: Set[str]) -> None:
 def _store(connection: sa.Connection, request: MaintenanceRequest, limits: Limits) -> Set[int]:
     """Write a window's rows, and return the root ids of those of its hosts that exist."""
     scope.require_whole_fleet(connection, "change a maintenance window")
-    hosts = set(hostlists.expand(request.hosts, limits.max_hosts))
     pools.lock_membership(connection)
+    if request.domain is not None:
+        listed = topology.get(connection).hosts_of(request.domain)
+        request = dataclasses.replace(request, hosts=listed)
+    hosts = set(hostlists.expand(request.hosts, limits.max_hosts))
     now = time_on(connection)
     if not request.replace and (old := reads.find(connection, request.name)):
         request = _repeating(old, request, now)
     name, (start, end), reason = request.at(now)
     if not (roots := pools.roots_named(connection, hosts)):
-        raise Invalid(f"hosts: {no_such_hosts(hosts)}. A window needs at least one that exists.")
-    values = {"hosts": request.hosts, "starts_at": start, "ends_at": end, "reason": reason}
+        key = "domain" if request.domain else "hosts"
+        raise Invalid(f"{key}: {no_such_hosts(hosts)}. A window needs at least one that exists.")
+    values: dict[str, object] = {"hosts": request.hosts, "domain": request.domain}
+    values |= {"starts_at": start, "ends_at": end, "reason": reason}
     update = sa.update(maintenance).where(maintenance.c.name == name)
     if not connection.execute(update, values).rowcount:
         connection.execute(sa.insert(maintenance), values | {"name": name})
@@ -97,6 +127,6 @@ def _repeating(old: MaintenanceReport, request: MaintenanceRequest, now: int) ->
     stored = old.seen.maintenance
     if request.start is None and stored.window.start <= now < stored.window.end:
         request = dataclasses.replace(request, start=stored.window.start)
-    if (request.at(now), request.hosts) != (stored, old.hosts):
+    if (request.at(now), request.hosts, request.domain) != (stored, old.hosts, old.domain):
         raise Conflict(f"Another maintenance window has the name {request.name}.")
     return request

@@ -27,7 +27,7 @@ from placement.model.holdings.claims import (
 from placement.model.identity import ANYONE, Owner
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.requests.scheduling import Placement
-from placement.service.reads import cpus
+from placement.service.reads import cpus, topology
 from placement.service.reads.locations import locations_of
 from placement.service.reads.providers import find_by_word
 
@@ -171,6 +171,10 @@ def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[con
         root_id = find_by_word(connection, "host", query.host).root_id
         members = sa.select(providers.c.id).where(providers.c.root_id == root_id)
         yield consumers.c.id.in_(holders.where(allocations.c.provider_id.in_(members)))
+    if query.domain is not None:
+        hosts = _root.c.name.in_(topology.hosts_in(connection, query.domain))
+        members = sa.select(providers.c.id).join(_root, _root.c.id == providers.c.root_id)
+        yield consumers.c.id.in_(holders.where(allocations.c.provider_id.in_(members.where(hosts))))
     if query.provider is not None:
         provider_id = find_by_word(connection, "provider", query.provider).id
         yield consumers.c.id.in_(holders.where(allocations.c.provider_id == provider_id))

@@ -10,6 +10,7 @@ from placement.db.tables import consumers, past_claims, providers, resource_clas
 from placement.model.holdings.history import HistoryQuery, PastClaim
 from placement.model.names import canonical_uuid
 from placement.model.settings import HistorySettings
+from placement.service.reads import topology
 
 _MOST_DAYS = 10**6  # for ever, in effect, and no overflow
 HOUR_MS = 3_600_000
@@ -27,6 +28,8 @@ def find(
     if query.host is not None:
         named = sa.select(providers.c.name).where(providers.c.uuid == canonical_uuid(query.host))
         found = found.where(_past.host == (connection.scalar(named) or query.host))
+    if query.domain is not None:
+        found = found.where(_past.host.in_(topology.hosts_in(connection, query.domain)))
     if after:
         end, last_id = after
         found = found.where(_past.ended_at >= end, (_past.ended_at > end) | (_past.id > last_id))

@@ -44,7 +44,7 @@ _WINDOWS = sa.select(*maintenance.c["name", "starts_at", "ends_at", "reason"], N
 _NOW_IF_ANY_IS_UNENDED = sa.select(NOW_MS).where(_IS_UNENDED).limit(1)
 _host_count = sa.select(sa.func.count()).where(_listed.maintenance == maintenance.c.name)
 _WITH_HOSTS = _WINDOWS.add_columns(
-    maintenance.c.hosts, _host_count.scalar_subquery().label("host_count")
+    *maintenance.c["hosts", "domain"], _host_count.scalar_subquery().label("host_count")
 ).order_by(*maintenance.c["starts_at", "name"])
 _UNKNOWN_HOSTS = sa.select(maintenance_hosts).where(
     _listed.maintenance.in_(KEYS), MAINTAINED_ROOT.is_(None)
@@ -146,7 +146,9 @@ def _reports(connection: sa.Connection, windows: sa.Executable) -> list[Maintena
     for name, host in rows_for(connection, _UNKNOWN_HOSTS, (row.name for row in rows)):
         unknown[name].append(host)
     return [
-        MaintenanceReport(_seen(row), row.hosts, row.host_count, sorted(unknown[row.name]))
+        MaintenanceReport(
+            _seen(row), row.hosts, row.domain, row.host_count, sorted(unknown[row.name])
+        )
         for row in rows
     ]
 

@@ -30,6 +30,7 @@ from placement.db.tables import (
 from placement.model.fleet.providers import Amounts
 from placement.model.holdings.history import Grouping, UnitHours, UsageQuery
 from placement.model.holdings.reservations import DAY_MS
+from placement.service.reads import topology
 from placement.service.reads.history import CLAIMED_AT, HOUR_MS, conditions, owned
 from placement.service.reads.reservations import time_on
 from placement.service.reads.timesheet import (
@@ -51,10 +52,12 @@ def usage(connection: sa.Connection, query: UsageQuery) -> list[UnitHours]:
     now, period = time_on(connection), query.filters
     since = max(period.since or 0, 0)
     until = now if period.until is None else min(period.until, now)
+    hosts = None if period.domain is None else topology.hosts_in(connection, period.domain)
     if until <= since:
         return []
-    report = _Report(connection, query, since, until)
-    held = report.totals(past_claims, _present_claims(with_host=report.needs_pools))
+    report = _Report(connection, query, since, until, hosts)
+    with_host = report.needs_pools or hosts is not None
+    held = report.totals(past_claims, _present_claims(with_host=with_host))
     booked = report.totals(past_bookings, _present_bookings())
     cells, days = held.keys() | booked.keys(), report.days
     if days:
@@ -75,8 +78,15 @@ class _Report:
     """The statements of one report, whose period has been cut to the present."""
 
     def __init__(
-        self, connection: sa.Connection, query: UsageQuery, since: int, until: int
+        self,
+        connection: sa.Connection,
+        query: UsageQuery,
+        since: int,
+        until: int,
+        hosts: sa.Select[str] | None,
     ) -> None:
+        """If there is a SELECT of `hosts`, only what was on those counts."""
+        self._hosts = hosts
         self._connection, self._query, self._since, self._until = connection, query, since, until
         self._filters = query.filters._replace(since=since, until=until)
         self.days = Days.covering(since, until, query.zone) if Grouping.DAY in query.by else None
@@ -139,6 +149,8 @@ class _Report:
             summed = summed.outerjoin(pool_hosts, pool_hosts.c.host == source.c.host)
         if self._query.pool is not None:
             summed = summed.where(pool_hosts.c.pool == self._query.pool)
+        if self._hosts is not None:
+            summed = summed.where(source.c.host.in_(self._hosts))
         if self.days:  # The starts count from `since`, or their sum could overflow.
             summed = summed.add_columns(sa.func.count(), sa.func.sum(start - self._since))
             summed = summed.group_by(_part_of_day(start, self.days), _part_of_day(end, self.days))

@@ -20,6 +20,7 @@ from placement.model.requests.scheduling import Placement, ScheduleRequest
 from placement.model.search.calendar import Timelines
 from placement.model.search.trees import InventoryKey, ProviderNode, Tree, unit_sizes
 from placement.service.reads.providers import why_unschedulable
+from placement.service.reads.topology import domains_of
 
 
 class Providers:
@@ -32,6 +33,7 @@ class Providers:
         self.by_uuid = {each.uuid: each for each in every}
         self._unschedulable = why_unschedulable(connection, every)
         self._maintenance = windows_on(connection, self.trees)
+        self._domains = domains_of(connection, (each.root.name for each in self.trees.values()))
 
     def inventories_of(self, placement: Placement) -> Iterator[tuple[ProviderNode, str, int]]:
         for uuid, amounts in placement.allocations.items():
@@ -65,8 +67,9 @@ class Providers:
         return None
 
     def completed(self, placement: Placement) -> Placement:
-        """Return a stored placement with its host's present name and its locations."""
-        named = placement._replace(host_name=self.by_uuid[placement.host_uuid].name)
+        """Return a stored placement with its host's present name and domain, and its locations."""
+        name = self.by_uuid[placement.host_uuid].name
+        named = placement._replace(host_name=name, domain=self._domains.get(name))
         return named.located({uuid: self.by_uuid[uuid].location for uuid in placement.allocations})
 
     def _wrong_traits(

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from placement.db import tables
 from placement.db.search.cache import TreeCache
+from placement.db.search.domains import DOMAIN_OF_ROOT
 from placement.db.search.tally import POOL_OF_ROOT
 from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
@@ -40,7 +41,7 @@ from placement.model.names import (
 )
 from placement.model.search.totals import by_class
 from placement.model.search.trees import ProviderNode
-from placement.service.reads import maintenance
+from placement.service.reads import maintenance, topology
 from placement.service.reads.providers import WITH_STATE, own_statuses, status_beneath
 
 
@@ -57,7 +58,7 @@ def _listed(*columns: sa.ColumnElement[int]) -> sa.ColumnElement[str]:
 
 
 _ROOTS = (
-    sa.select(*providers.c["id", "uuid", "name"], POOL_OF_ROOT)
+    sa.select(*providers.c["id", "uuid", "name"], POOL_OF_ROOT, DOMAIN_OF_ROOT)
     .where(providers.c.id == providers.c.root_id)
     .order_by(providers.c.name)
 )
@@ -181,6 +182,8 @@ def _find_roots(
     if query.pool is not None and connection.scalar(pool) is None:
         raise UnknownName("pool", [query.pool], "pool")
     page = _ROOTS.where(*_conditions(query, after)).limit(size)
+    if query.domain is not None:
+        page = page.where(providers.c.name.in_(topology.hosts_in(connection, query.domain)))
     return [Root._make(row) for row in connection.execute(page).all()]
 
 

@@ -2,8 +2,8 @@
 
 The checks run in an order in which each repair relies only on those before it: what follows from
 the links between providers; the copies of reservations; each provider's derived columns and CPU
-ids; the consumers and the quotas; what follows from the host lists of pools and of maintenance
-windows; the records of fleet files; and what is stored of each tree as a whole.
+ids; the consumers and the quotas; what follows from the host lists of pools, domains and
+maintenance windows; the records of fleet files; and what is stored of each tree as a whole.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from placement.service.verify.descriptions import (
     check_fleet_records,
     check_maintenance,
     check_pools,
+    check_topology,
 )
 from placement.service.verify.differences import Difference
 from placement.service.verify.holdings import (
@@ -86,5 +87,6 @@ def _rounds_within_trees(
     yield list(check_gangs(connection))
     yield list(check_quotas(connection))
     yield list(check_pools(connection, fleet))
+    yield list(check_topology(connection))
     yield list(check_maintenance(connection))
     yield list(check_fleet_records(connection))

@@ -1,6 +1,7 @@
 """The checks of what follows from host lists, and of the records of fleet files."""
 
 import functools
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -14,10 +15,12 @@ from placement.db.tables import (
 )
 from placement.db.tables import provider_aggregates as members
 from placement.model.descriptions import hostlists
-from placement.model.errors import listed
+from placement.model.errors import Invalid, listed
+from placement.service.provider_side import topology
 from placement.service.provider_side.applying import fleet_records
 from placement.service.provider_side.maintenance import set_hosts, stored_hosts
 from placement.service.provider_side.pools import host_row, join
+from placement.service.reads.topology import get as get_topology
 from placement.service.verify.differences import Difference, fix_by, wrong_value
 from placement.service.verify.providers import (
     Provider,
@@ -83,6 +86,18 @@ def check_maintenance(connection: sa.Connection) -> Iterator[Difference]:
             yield Difference(f"{subject} has {listed(excess)} in excess", fix)
         if lacking := wanted - stored:
             yield Difference(f"{subject} lacks {listed(lacking)}", fix)
+
+
+def check_topology(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield the differences between the domains' host lists and `domain_hosts`."""
+    try:
+        wanted = get_topology(connection).domain_by_host(sys.maxsize)
+    except Invalid as error:
+        yield Difference(f"Topology: it must be set again. {error}")
+        return
+    fix = functools.partial(topology.set_hosts, by_host=wanted)
+    if wrong := {host for host, _ in topology.stored_hosts(connection).items() ^ wanted.items()}:
+        yield Difference(f"Topology: domain_hosts is wrong about {listed(wrong)}", fix)
 
 
 def check_fleet_records(connection: sa.Connection) -> Iterator[Difference]:

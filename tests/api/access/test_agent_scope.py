@@ -158,6 +158,7 @@ def test_the_scope_holds_whatever_the_policy_allows(database, database_url):
         ("PUT", "/maintenance/mine", {"hosts": "n1"}),
         ("PUT", "/maintenance/mine", {"hosts": "n1", "dry_run": True}),
         ("DELETE", "/maintenance/mine"),
+        ("PUT", "/topology", {"levels": ["rack"], "domains": [{"path": ["r"], "hosts": "n1"}]}),
         ("POST", "/fleet/apply", {"pools": {"mine": {"hosts": "n1"}}}),
         ("POST", "/fleet/apply", {"trees": [{"hosts": "n[2-9]"}]}),
         ("POST", "/fleet/apply", {"trees": [{"name": "n2", "descendants": [{"name": "other"}]}]}),

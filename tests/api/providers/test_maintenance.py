@@ -80,6 +80,7 @@ def test_a_window_is_created_replaced_and_deleted(api, diary, plan):
         "reason": "New fans",
         "state": "pending",
         "hosts": "n[1-2,9],n3:gpu",
+        "domain": None,
         "host_count": 4,
         "unknown_hosts": ["n3:gpu", "n9"],
     }

@@ -61,7 +61,9 @@ def test_a_tree_says_what_the_routes_of_its_providers_say(api):
     providers = [piece_by_piece(api, uuid) for uuid in (host, node, gpu)]
 
     assert api.get("/trees", expect=200).json == {
-        "trees": [{"uuid": host, "name": "host", "pool": "pinned", "providers": providers}],
+        "trees": [
+            {"uuid": host, "name": "host", "pool": "pinned", "domain": None, "providers": providers}
+        ],
         "next": None,
     }
 
@@ -114,7 +116,7 @@ def test_a_summary_sums_the_tree(api):
     api.provider("nfs", traits=[SHARES], DISK_GB=HUGE)
     api.provider("nfs:more", "nfs", DISK_GB=HUGE)
     most = 2**63 - 1
-    common = {"pool": None, "state": "unmonitored", "marked_disabled": False}
+    common = {"pool": None, "domain": None, "state": "unmonitored", "marked_disabled": False}
     common["parts_out_of_service"] = {"disabled": 0, "down": 0, "missing": 0}
     common["maintenance"] = None
 

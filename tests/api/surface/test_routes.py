@@ -35,7 +35,7 @@ ALLOWED = {
             *("/consumers", "/consumers/{consumer_uuid}", "/allocations/{consumer_uuid}"),
             *("/reservations", "/reservations/{reservation_uuid}"),
             *("/quotas", "/quotas/{project_id}", "/history/claims", "/history/usage"),
-            *("/maintenance", "/maintenance/{name}"),
+            *("/maintenance", "/maintenance/{name}", "/topology", "/topology/usage"),
         )
     },
     "PUT PATCH DELETE /quotas/{project_id}": ADMIN,
@@ -57,6 +57,7 @@ ALLOWED = {
     "DELETE /traits/{name}": ADMIN,
     "PUT PATCH DELETE /pools/{name}": ADMIN,
     "PUT DELETE /maintenance/{name}": ADMIN,
+    "PUT /topology": ADMIN,
     "DELETE /trees/{uuid}": ADMIN,
     "POST /fleet/apply": ADMIN,
     "POST /allocations": CLAIMERS,

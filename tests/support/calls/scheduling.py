@@ -16,7 +16,7 @@ def new_consumers(names):
 
 def schedule_body(resources, consumers=(), **fields):
     """A request of one group. Each of `fields` goes where it belongs."""
-    of_group = ("required", "forbidden", "preferred", "unsplit")
+    of_group = ("required", "forbidden", "preferred", "unsplit", "same_parent")
     traits = {key: fields.pop(key) for key in of_group if key in fields}
     claiming = {"consumers": new_consumers(consumers)} if consumers else {}
     return {"groups": {"app": {"resources": resources} | traits}} | claiming | fields
@@ -51,6 +51,19 @@ def numa_host(api, name, free, total=4):
         api.provider(node, name, [NUMA], PCPU=total)
         if left < total:
             api.claim(f"on {node}", {node: {"PCPU": total - left}})
+
+
+def topology_body(levels, hosts_by_domain):
+    domains = [{"path": name.split("/"), "hosts": own} for name, own in hosts_by_domain.items()]
+    return {"levels": levels, "domains": domains}
+
+
+def set_topology(api, levels, hosts_by_domain, expect=200):
+    return api.put("/topology", topology_body(levels, hosts_by_domain), expect=expect)
+
+
+def domains_of(placements):
+    return [placement["domain"] for placement in placements]
 
 
 def age_leases(database, seconds):

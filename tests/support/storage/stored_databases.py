@@ -22,7 +22,7 @@ from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 from tests.support.calls import apps
 from tests.support.calls.api import Api, claim_body
-from tests.support.calls.scheduling import new_consumers, schedule_body
+from tests.support.calls.scheduling import new_consumers, schedule_body, set_topology
 from tests.support.storage import databases
 
 ROOT = Path(__file__).parents[3]
@@ -94,6 +94,9 @@ def _populate(api, database):
     api.post("/schedule", schedule_body({"VCPU": 1}, ["firm"], duration=60), expect=200)
     window = {"hosts": "compute-[2-3]", "start": "2100-01-02T00:00:00Z", "reason": "new fans"}
     api.put("/maintenance/fans", window, expect=200)
+    set_topology(api, ["block", "rack"], {"b1/r1": "general-[01-02]", "b1/räck 2": "compute-[1-9]"})
+    window = {"domain": "b1/r1", "start": "2100-01-03T00:00:00Z"}
+    api.put("/maintenance/power", window, expect=200)
     own_ends = sa.update(tables.bookings).where(tables.bookings.c.ends_at.is_not(None))
     database.write(sa.Connection.execute, own_ends.values(ends_at=_YEAR_2100_MS))
     living = sa.update(tables.reservations).where(tables.reservations.c.ended == sa.false())
@@ -161,6 +164,8 @@ def store():
                 *(
                     "/trees",
                     "/pools",
+                    "/topology",
+                    "/maintenance",
                     "/consumers",
                     "/quotas",
                     "/reservations",

@@ -18,6 +18,7 @@ from placement.api.reference.areas import (
     reservations,
     scheduling,
     states,
+    topology,
     traits,
     usages,
 )
@@ -38,6 +39,7 @@ ALL = (
     pods.area,
     projects.area,
     pools.area,
+    topology.area,
     maintenance.area,
     fleet.area,
     applying.area,

@@ -1,6 +1,6 @@
 """Applying a description of the fleet."""
 
-from placement.api.reference.areas import inventories, pools
+from placement.api.reference.areas import inventories, pools, topology
 from placement.api.reference.descriptions import Answer, Area
 from placement.api.reference.json_schema import array, choice, nullable, record, text
 from placement.api.routes import applying
@@ -14,11 +14,13 @@ area = Area(
     "host's agent reports: its totals, traits, CPU ids and exports. Within a part, it removes only "
     "what this route has set before, and leaves what others have set.",
     meanings={
+        **topology.area.meanings,
         **inventories.area.meanings,
         **pools.area.meanings,
         "dry_run": "Do it all, give the answer, and roll it back.",
         "prune": "Also remove what others have set, within the pools and parts that are given.",
         "pools": "By name.",
+        "topology": "The body of `PUT /topology`. It replaces the whole map, whoever has set it.",
         "trees": "Each has a `name` or `hosts`.",
         "name": "The name. In a descendant's, `$host` is the root's name and `$$` a dollar sign. "
         "Under `hosts`, one that names no host gets `$host:` before it.",
@@ -47,7 +49,7 @@ area = Area(
 
 CHANGE = record(
     action=choice(*map(str, Action)),
-    kind=choice("provider", "pool", "trait", "resource class"),
+    kind=choice("provider", "pool", "topology", "trait", "resource class"),
     name=text("compute-1:numa0"),
     host=nullable(text("compute-1")),
     details=array(text("PCPU: (none) -> 8")),

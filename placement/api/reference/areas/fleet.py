@@ -36,6 +36,7 @@ area = Area(
         "trees": "In the order of their roots' names.",
         "name": "The provider's name. A tree has that of its root.",
         "pool": "The pool that the host is in, or null.",
+        "domain": "The lowest domain that the host is in, or null.",
         "providers": "Each one comes before those beneath it.",
         "aggregates": "The uuids of the provider's aggregates.",
         "status": "As the provider's status route gives it.",
@@ -51,6 +52,7 @@ area = Area(
 
 _POOL = nullable(text("pinned"))
 _ROOT = {"uuid": PROVIDER_UUID, "name": text("compute-1"), "pool": _POOL}
+_ROOT |= {"domain": nullable(text("b1/r1"))}
 _FULLNESS = {"capacity": count(16), "used": count(4), "booked": count(0), "free": count(12)}
 _INVENTORY = record(
     total=count(16, least=1),

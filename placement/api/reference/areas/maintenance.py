@@ -35,6 +35,8 @@ area = Area(
         **_OF_WINDOW,
         "maintenance": f"In the order of their starts. Each stays {DAYS_KEPT} days after its end.",
         "hosts": "A host list as pdsh and Slurm write it. At least one of the hosts must exist.",
+        "domain": "In place of `hosts`: a domain of any level. The window follows the topology, "
+        "and keeps the hosts that it has if the domain goes.",
         "replace": "Whether it may take the place of another window of its name. It is true unless "
         "given. A repeat of the same window is accepted either way.",
         "dry_run": "Whether to answer without storing the window.",
@@ -70,6 +72,7 @@ _MEMBERS = {
 WINDOW = record(**{key: _MEMBERS[key] | {"description": _OF_WINDOW[key]} for key in _MEMBERS})
 _REPORT = _MEMBERS | {
     "hosts": text("compute-[1-2]"),
+    "domain": nullable(text("b1/r1")),
     "host_count": count(2, least=1),
     "unknown_hosts": array(text("compute-9")),
 }

@@ -59,6 +59,14 @@ area = Area(
         "above it, may have.",
         "preferred": "Traits that rank a placement higher. They are never added to a provider.",
         "unsplit": "Classes of the group whose amount must come from one provider.",
+        "same_parent": "Classes of the group whose providers must have one parent, such as a PCIe "
+        "switch.",
+        "domain": "In a request: a domain of the [topology](#area-topology), whose hosts alone may "
+        "be chosen. In a placement: the lowest domain that its host is in, or null.",
+        "within": "A level. All the consumers lie in one domain of it or, in a `slice`, each run.",
+        "apart": "A level. Each consumer lies in another domain of it.",
+        "slice": "Each run of `size` consumers, in order, lies in one domain.",
+        "size": "How many consumers a slice has. It must divide their number.",
         "topology_policy": "How the groups must lie on NUMA nodes: one of the "
         "[topology policies](#area-scheduling). `none` unless given.",
         "strategy": "How the host is chosen: one of the [strategies](#area-scheduling). "
@@ -80,14 +88,15 @@ area = Area(
         "notice": "Set if its lease can no longer be renewed. It still lasts to `expires_at`.",
         "reason": "Why, in words.",
         "consumers": "New consumers, each of which gets all of `groups`.",
-        "placements": "Best first, or one for each consumer in the order given.",
+        "placements": "Best first, or one for each consumer in the order given. The consumers get "
+        "their hosts in the order of the domains.",
         "host": "The root provider.",
         "hosts": "The roots of the trees that it has allocations in, sharing providers aside.",
         "name": "The name of the provider or the container. A consumer's name is the caller's own "
         "word for it, such as a job's id, and need not be unique.",
         "gang": "The uuid that the consumers of one `/schedule` call share, with those that join "
-        "them. A consumer that is scheduled alone has one only under `affinity` or "
-        "`same_aggregate`.",
+        "them. A consumer that is scheduled alone has one only under `affinity`, "
+        "`same_aggregate`, `domain`, `within`, `apart` or `slice`.",
         "request": "The fields of the schedule request that placed it, without `consumers`. It is "
         "null if it came another way, or if a later write changed its total of some class.",
         "uuid": "Its uuid.",
@@ -122,6 +131,7 @@ _LOCATIONS = {
 }
 PLACEMENT = dict(
     host=_HOST,
+    domain=nullable(text("b1/r1")),
     allocations=_ALLOCATIONS,
     mappings=keyed(_GROUP, array(PROVIDER_UUID)),
     numa_nodes=keyed(_GROUP, array(PROVIDER_UUID)),
@@ -173,8 +183,9 @@ area.describe(
         "unless there are `containers` or a `reservation`.",
         "reservation": "A reservation in its window, of which each consumer gets one copy. They "
         "must have its project. Only `ttl`, `hosts` and `in_tree` can go with it.",
-        "gang": "In a request: a gang that the consumers join. They obey its `affinity` and "
-        "`same_aggregate` together with its living members. In a placement: the consumer's gang.",
+        "gang": "In a request: a gang that the consumers join. They obey its `affinity`, "
+        "`same_aggregate`, `domain`, `within`, `apart` and `slice` together with its living "
+        "members. In a placement: the consumer's gang.",
         "project_id": "A consumer's project. Without `consumers`: the project whose quota the dry "
         "run obeys, which is the token's unless given.",
     },
@@ -184,7 +195,7 @@ area.describe(
         NotActive: "It is before or after the reservation's window.",
         AtRisk: "Too few of the reservation's unclaimed copies can be used or healed.",
         NotFound: "There is no such reservation, or the project has no consumer in that gang.",
-        Conflict: "The gang's members no longer share a host or an aggregate, as they must.",
+        Conflict: "The gang's members no longer lie together as its rules ask.",
         **OVER_QUOTA,
     },
     example={

@@ -38,6 +38,7 @@ from placement.service.reads.host_names import tree_of_host
 from placement.service.reads.locations import locations_of
 from placement.service.reads.pools import topologies
 from placement.service.reads.providers import own_statuses
+from placement.service.reads.topology import with_domains
 
 _STORED = sa.select(*consumers.c["placement", "shape"]).where(
     consumers.c.uuid == sa.bindparam("uuid")
@@ -70,7 +71,9 @@ def adopt(fleet: Attempt, request: ScheduleRequest) -> ChangeSet | Committed[Cha
         wanted = ", ".join(f"{amount} {name}" for name, amount in request.totals.items())
         raise NoRoom(f"{host} has less than {wanted} that no other consumer holds.")
     ranked = RankedPlan(Rank(0, 0, plans[0].width, 0, tree.root.id), plans[0])
-    claims = results.claims_for(request, [results.placement_of(ranked)], None)
+    claims = results.claims_for(
+        request, with_domains(connection, [results.placement_of(ranked, None)]), None
+    )
     trees = {tree.root.id: tree}
     return results.pinned(ChangeSet(claims=claims, rules=Rules.CAPACITY, trees=trees), plans, trees)
 
@@ -91,7 +94,7 @@ def _taking_over(connection: sa.Connection, request: ScheduleRequest, held: Cons
     stored, shape = connection.execute(_STORED, {"uuid": held.uuid}).one()
     placement = Placement.from_stored_form(stored) if stored else _as_one_group(connection, held)
     placement = placement.located(locations_of(connection, set(placement.allocations)))
-    (claim,) = results.claims_for(request, [placement], None, [shape])
+    (claim,) = results.claims_for(request, with_domains(connection, [placement]), None, [shape])
     claim = dataclasses.replace(claim, allocations=held.allocations, generation=held.generation)
     return ChangeSet(claims=[claim], rules=Rules.CAPACITY)
 

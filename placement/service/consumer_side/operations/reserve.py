@@ -129,7 +129,7 @@ def _reservation(
     uuid: str | None, outcome: Outcome, plans: Sequence[RankedPlan], now: int
 ) -> Reservation:
     holder = outcome.ranking.state.request.consumers[0]
-    copies = [Copy(results.placement_of(each)) for each in plans]
+    copies = [Copy(results.placement_of(each, outcome.view.domains)) for each in plans]
     return Reservation(uuid, holder.project_id, holder.user_id, window_of(outcome), copies, now)
 
 

@@ -126,7 +126,7 @@ def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
     fleet.lacked_room = request.count  # for one more than it counts
     allowed = (each for each in outcome.ranked_plans if not outcome.refusal_of([each]))
     count = windows.count(fleet, wanted, outcome) if request.count else None
-    return DryRun([*map(results.placement_of, allowed)], None, count)
+    return DryRun([results.placement_of(e, outcome.view.domains) for e in allowed], None, count)
 
 
 def _with_firm_end(claims: Sequence[Claim], request: ScheduleRequest, window: Window) -> ChangeSet:
@@ -155,7 +155,7 @@ def _claims(
     request: ScheduleRequest, rules: GangRules, outcome: Outcome, plans: Sequence[RankedPlan]
 ) -> list[Claim]:
     kept = results.kept_request(request, rules, request.gang)
-    placements = [results.placement_of(each) for each in plans]
+    placements = [results.placement_of(each, outcome.view.domains) for each in plans]
     return results.claims_for(request, placements, kept, _shapes(outcome, plans))
 
 

@@ -96,7 +96,8 @@ class Healing:
             )
             if not outcome.is_allowed:
                 return len(keys) // 2 if outcome.is_complete else len(outcome.ranked_plans)
-            self.rebooked |= zip(keys, map(results.placement_of, outcome.ranked_plans), strict=True)
+            for key, each in zip(keys, outcome.ranked_plans, strict=True):
+                self.rebooked[key] = results.placement_of(each, outcome.view.domains)
             trees = set(outcome.view.changed).union(
                 *(e.plan.root_ids for e in outcome.ranked_plans)
             )

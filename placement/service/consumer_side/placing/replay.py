@@ -25,6 +25,7 @@ from placement.model.requests.scheduling import (
 )
 from placement.service.reads import cpus
 from placement.service.reads.locations import locations_of
+from placement.service.reads.topology import with_domains
 
 _STORED = sa.select(
     *consumers.c["uuid", "request_digest", "placement", "gang"], LEASE_HAS_EXPIRED.label("ran_out")
@@ -62,7 +63,7 @@ def earlier(connection: sa.Connection, request: ScheduleRequest) -> Committed[Ch
         each._replace(gang=rows[uuid].gang).located(locations).with_cpus(held.get(uuid, {}))
         for uuid, each in stored.items()
     ]
-    return Committed(ChangeSet(), placements)
+    return Committed(ChangeSet(), with_domains(connection, placements))
 
 
 def digest_of_reservation(request: ReservationRequest) -> str:

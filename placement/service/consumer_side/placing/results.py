@@ -13,11 +13,12 @@ from placement.model.changes import ChangeSet, Claim, GangRequest, Origin, Rules
 from placement.model.fleet.hardware import Locations
 from placement.model.fleet.providers import Amounts
 from placement.model.requests.scheduling import GangRules, Placement, ScheduleRequest
+from placement.model.search.domains import DomainMap
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.placing import replay
 
 
-def placement_of(ranked: RankedPlan) -> Placement:
+def placement_of(ranked: RankedPlan, domains: DomainMap | None) -> Placement:
     plan, locations = ranked.plan, {}
     shares: dict[str, dict[str, Amounts]] = {}
     for name, split in plan.splits.items():
@@ -34,6 +35,7 @@ def placement_of(ranked: RankedPlan) -> Placement:
         sorted(set(plan.preferred_met)),
         ranked.rank.score,
         locations=Locations.by_group(shares, locations),
+        domain=domains.name_of(plan.root.id) if domains else None,
     )
 
 

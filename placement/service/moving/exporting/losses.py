@@ -139,6 +139,11 @@ def _of_the_service(export: Export) -> list[Loss]:
             sa.select(tables.maintenance.c.name).where(tables.maintenance.c.ends_at > export.now),
             "They are lost. The hosts of one that is open count as disabled hosts do.",
         ),
+        Loss(
+            "Domains of the topology",
+            count(tables.domains),
+            "They are lost. `placement export` writes them into a fleet file.",
+        ),
         Loss("Tokens", count(tokens, tokens.c.revoked_at.is_(None)), "They are lost."),
         _named(
             export, "Quotas", sa.select(tables.quotas.c.project_id).distinct(), "They are lost."

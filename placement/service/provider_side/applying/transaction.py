@@ -8,10 +8,11 @@ import sqlalchemy as sa
 from placement.db import locks
 from placement.db.connection.errors import Raced
 from placement.model.descriptions.applying import Change, PoolSpec, ProviderSpec, error_context
+from placement.model.descriptions.topology import Topology
 from placement.model.fleet.trait_changes import Author
 from placement.model.settings import Limits, Settings
 from placement.service import scope
-from placement.service.provider_side import export_states, generations, pools, providers
+from placement.service.provider_side import export_states, generations, pools, providers, topology
 from placement.service.provider_side.applying import (
     differences,
     fleet_records,
@@ -22,6 +23,12 @@ from placement.service.provider_side.applying import (
 )
 from placement.service.provider_side.applying.plan import Plan, make_plan
 from placement.service.provider_side.applying.writer import Writer
+
+
+class Description(NamedTuple):
+    pools: Sequence[PoolSpec]
+    providers: Sequence[ProviderSpec]  # parents before their children
+    topology: Topology | None = None  # None leaves it as it is
 
 
 class Outcome(NamedTuple):
@@ -39,23 +46,23 @@ class DryRunRollback(Exception):
 
 def apply(
     connection: sa.Connection,
-    wanted_pools: Sequence[PoolSpec],
-    described: Sequence[ProviderSpec],
+    wanted: Description,
     author: Author,
     settings: Settings,
     *,
     dry_run: bool,
     prune: bool,
 ) -> Outcome:
-    """Create or update the pools and providers that differ, and return the changes.
+    """Create or update all that differs from the description, and return the changes.
 
-    Parents must come before their children in `described`. What others have set is left, unless it
-    is to `prune`. A dry run does all the same work, and then raises DryRunRollback.
+    What others have set in pools and providers is left, unless it is to `prune`. A dry run does all
+    the same work, and then raises DryRunRollback.
     """
+    described = wanted.providers
     for each in described:
         scope.require_root_name(connection, each.host)
     pools.lock_membership(connection)
-    pool_plan = pool_changes.make_plan(connection, wanted_pools, settings.limits, prune=prune)
+    pool_plan = pool_changes.make_plan(connection, wanted.pools, settings.limits, prune=prune)
     if pool_plan.root_ids:
         # The pools are written first, so a first plan must tell which other trees to lock.
         _, found, plan = _plan(connection, described, settings, prune=prune)
@@ -73,6 +80,8 @@ def apply(
     fleet_records.store(connection, plan.records)
 
     changes = writer.new_names + pool_plan.changes + plan.changes
+    if wanted.topology is not None:
+        changes += topology.replace(connection, wanted.topology, settings.limits)
     outcome = Outcome(changes, plan.overruled, pool_plan.left + plan.left)
     if dry_run:
         raise DryRunRollback(outcome)
