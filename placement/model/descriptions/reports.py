@@ -144,7 +144,7 @@ class ExportRecord:
 class Record:
     """What the agent last reported of one provider: the base of a three-way merge."""
 
-    parent: str | None = None
+    parent: str | None = None  # the nearest provider above it that is no PCIe switch
     classes: Mapping[str, ClassRecord] = field(default_factory=dict)
     traits: frozenset[str] = frozenset()
     gpu_ids: tuple[str, ...] = ()

@@ -34,11 +34,14 @@ VIRTUAL_FUNCTION_CLASSES = {
     DeviceKind.NIC: "SRIOV_NET_VF",
 }
 
+PCI_ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
+SWITCH_INFIX = ":switch:"  # between a host's name and the address of a PCIe switch's upstream port
+_SWITCH = re.compile(rf".+{SWITCH_INFIX}{PCI_ADDRESS}")
 # What follows the host's name and a colon in the name of a NUMA node, a device or an FPGA slot.
 _PART = re.compile(
     r"numa(?P<node>[0-9]{1,9})"
     rf"|(?P<kind>fpga|{'|'.join(DeviceKind)}):"
-    r"(?P<address>[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])(?::[0-9]+)?"
+    rf"(?P<address>{PCI_ADDRESS})(?::[0-9]+)?"
 )
 _HYPERTHREADING = "HW_CPU_HYPERTHREADING"
 _ARCHITECTURES = {
@@ -139,6 +142,15 @@ def _locate(part: str, parent: Location) -> Location:
     if match["node"]:
         return Location(int(match["node"]))
     return Location(parent.numa_node_id, match["address"])
+
+
+def switch_name(host: str, address: str) -> str:
+    """Return the name of a PCIe switch's provider. It is no device, so `locate` passes over it."""
+    return host + SWITCH_INFIX + address
+
+
+def is_switch(name: str) -> bool:
+    return bool(_SWITCH.fullmatch(name))
 
 
 def bus_order(pci_address: str) -> tuple[int, str]:

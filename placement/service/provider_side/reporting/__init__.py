@@ -8,6 +8,7 @@ the agent changes only what it has reported, and what others have set stays. Rea
 - `matching`: which stored provider each reported one is.
 - `cpu_changes`: which changes of the CPUs wait for a drained host.
 - `plan`: what else waits, and the state that each provider gets.
+- `parents`: where each provider is to lie, among NUMA nodes and PCIe switches.
 - `inventory_merge`: the merge of one provider's inventories.
 - `exports`: the network exports, which many hosts report.
 - `export_lookup`: which providers stand for an export.

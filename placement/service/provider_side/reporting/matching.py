@@ -29,6 +29,10 @@ class Pair:
     missing: bool = False
 
     @property
+    def is_switch(self) -> bool:
+        return hardware.is_switch(self.reported_name or "")
+
+    @property
     def amounts(self) -> dict[str, Inventory]:
         """What is now reported, with the last amount wherever the agent could not measure."""
         found = {}
@@ -66,7 +70,9 @@ def pair_up(report: Report, tree: Sequence[Stored]) -> tuple[list[Pair], list[St
         is_left = is_upgrade and first_release.made_provider(old, report.host)
         if name := old.reported_name or (old.name if is_left or _is_twin(old, report) else None):
             base = _base(old, name, is_upgrade)
-            pairs.append(Pair(old, base, ReportedProvider(name), name, missing=True))
+            # An unreported switch may well be there, and a missing one would withhold its devices.
+            missing = not hardware.is_switch(name)
+            pairs.append(Pair(old, base, ReportedProvider(name), name, missing))
         elif NUMA_ROOT in old.traits:
             pairs.append(Pair(old, _base(old, old.name, False), ReportedProvider(old.name), None))
         else:

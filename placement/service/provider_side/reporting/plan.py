@@ -6,7 +6,7 @@ consumer has it in the old one.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from placement.model.descriptions.applying import Cpus
@@ -17,6 +17,7 @@ from placement.model.fleet.cpus import PCPU, VCPU, format_cpu_list
 from placement.model.fleet.providers import Inventory
 from placement.service.provider_side.reporting import cpu_changes, inventory_merge
 from placement.service.provider_side.reporting.matching import Pair, pair_up
+from placement.service.provider_side.reporting.parents import Parents
 from placement.service.provider_side.reporting.stored import Stored
 
 
@@ -26,6 +27,7 @@ class Plan:
 
     steps: list[tuple[Stored, Stored]] = field(default_factory=list)
     outcome: ReportOutcome = field(default_factory=ReportOutcome)
+    emptied: list[Stored] = field(default_factory=list)  # switches to delete after the steps
 
 
 def make_plan(report: Report, tree: Sequence[Stored]) -> Plan:
@@ -47,21 +49,23 @@ def make_plan(report: Report, tree: Sequence[Stored]) -> Plan:
     is_lent = any(map(_is_lent, pairs))
     pairs = [_as_before_lent(pair) if _is_lent(pair) else pair for pair in pairs]
 
-    names = {pair.reported_name: pair.old.name for pair in pairs if pair.reported_name}
-    parents = {each.name: each.parent for each in tree}
-    targets = [_target(pair, _parent(pair, names, parents)) for pair in pairs]
+    parents = Parents(pairs, tree)
+    targets = [_target(pair, parents) for pair in pairs]
     targets += (_limited_to(online, each) for each in others)
     before = [*(pair.old for pair in pairs), *others]
+    needless = parents.needless(targets)
+    steps = zip(before, targets, strict=True)
     overdrawn = [line for target in targets for line in _overdrawn(target)]
     warnings += (line for target in targets for line in _not_offered(target))
     return Plan(
-        [(old, new) for old, new in zip(before, targets, strict=True) if new != old],
+        [(old, new) for old, new in steps if new != old and new not in needless],
         ReportOutcome(
             warnings=[*waits, *overdrawn, *warnings],
             waiting=next(iter(waits), None),
             is_settled=not (overdrawn or is_lent)
             and all(each == report.policy_error for each in waits),
         ),
+        [each for each in needless if each.id],
     )
 
 
@@ -214,20 +218,7 @@ def _hold_back_moved_gpu(pair: Pair, pairs: list[Pair], waits: list[str]) -> Pai
     return pair
 
 
-def _parent(pair: Pair, names: Mapping[str, str], parents: Mapping[str, str | None]) -> str | None:
-    """Return the name of the parent that a provider is to have, given stored names by reported.
-
-    It moves only when the hardware has. Providers that others have put in between stay there.
-    """
-    if pair.new.parent is None or (pair.old.record and pair.new.parent == pair.base.parent):
-        return pair.old.parent
-    above, reported = pair.old.parent, set(names.values())
-    while above and above not in reported:
-        above = parents.get(above)
-    return pair.old.parent if above == names[pair.new.parent] else names[pair.new.parent]
-
-
-def _target(pair: Pair, parent: str | None) -> Stored:
+def _target(pair: Pair, parents: Parents) -> Stored:
     """Return the provider as it is to be stored. A missing one keeps all that it has."""
     old, base, new = pair.old, pair.base, pair.new
     target = replace(
@@ -238,12 +229,12 @@ def _target(pair: Pair, parent: str | None) -> Stored:
     inventories, classes = inventory_merge.merge(old, base.classes, pair.amounts)
     return replace(
         target,
-        parent=parent,
+        parent=parents.of(pair),
         inventories=inventories,
         traits=old.traits - base.traits | new.traits,
         distances=hardware.format_distances(new.distances) or None,
         record=replace(
-            base, parent=new.parent, classes=classes, traits=new.traits, gpu_ids=new.gpu_ids
+            base, parent=parents.home(pair), classes=classes, traits=new.traits, gpu_ids=new.gpu_ids
         ),
     )
 

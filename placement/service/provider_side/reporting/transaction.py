@@ -1,5 +1,6 @@
 """The transaction that takes in the report of a host's tree."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping
 
@@ -13,6 +14,7 @@ from placement.model.errors import (
     Conflict,
     DuplicateProvider,
     Invalid,
+    ProviderHasChildren,
     ProviderNotFound,
     TraitFlapping,
     TraitsInUse,
@@ -49,7 +51,7 @@ def outcome_if_done(snapshot: sa.Connection, report: Report) -> ReportOutcome | 
     if not (root := find_host(snapshot, report.host)) or root.parent_uuid:
         return None
     plan = make_plan(report, load_tree(snapshot, root.id))
-    return None if plan.steps else plan.outcome
+    return None if plan.steps or plan.emptied else plan.outcome
 
 
 def take_in(
@@ -82,6 +84,8 @@ def take_in(
             if new.name in uuids:
                 is_created = old.id is None or (is_new and old.id == root.id)
                 write(writer, old, new, report.host, outcome, is_created=is_created)
+        for switch in plan.emptied:
+            _delete(connection, switch, report.host, outcome)
         cpus.require_distinct(connection, root.id)
         first_release.end_heartbeat(connection, tree[0], reporter)
     waiting = outcome.waiting and outcome.waiting[:MAX_REASON_LENGTH]
@@ -133,6 +137,14 @@ def _place(
         uuids[new.name] = new.uuid
     except (Conflict, Invalid) as error:
         outcome.warnings.append(f"{new.name} cannot be put under {new.parent}: {error}")
+
+
+def _delete(connection: sa.Connection, switch: Stored, host: str, outcome: ReportOutcome) -> None:
+    """Delete a switch that its devices have left. It stays if one of them could not be moved."""
+    with contextlib.suppress(ProviderHasChildren):
+        providers.delete(connection, switch.uuid)
+        details = ("deleted, since it no longer groups devices",)
+        outcome.changes.append(Change(Action.UPDATE, "provider", switch.name, host, details))
 
 
 def write(
