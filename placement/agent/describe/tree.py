@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from placement.agent import hardware
-from placement.agent.describe import memory, reserved_cpus
+from placement.agent.describe import memory, reserved_cpus, switches
 from placement.agent.hardware.machine import Machine, PciFunction
 from placement.agent.storage.discovery import Storage, StorageDiscovery
 from placement.model.descriptions.applying import Cpus
@@ -110,7 +110,7 @@ def describe(
             distances=numa_node.distances if len(machine.numa_nodes) > 1 else {},
         )
         tree.append(with_cpus(provider, numa_node.cpus))
-    tree += _devices(machine, hostname, numa_node_names)
+    tree += switches.with_switches(hostname, list(_devices(machine, hostname, numa_node_names)))
 
     longest = max((provider.name for provider in tree), key=len)
     if len(longest) > MAX_PROVIDER_NAME_LENGTH:
@@ -132,7 +132,7 @@ def _amounts(totals: Mapping[str, int | None]) -> dict[str, Inventory | None]:
 
 def _devices(
     machine: Machine, hostname: str, numa_node_names: Mapping[int, str]
-) -> Iterator[ReportedProvider]:
+) -> Iterator[switches.Plugged]:
     """Yield a provider for each device and FPGA slot, under its NUMA node or else the root."""
 
     def provider(
@@ -154,8 +154,8 @@ def _devices(
         traits = [names.SRIOV] if kind is names.DeviceKind.NIC else []
         traits += [names.PASSTHROUGH_ONLY] if device.is_passthrough_only else []
         found = provider(f"{kind}:{pci.address}", pci, resource_class, total, traits)
-        yield replace(found, gpu_ids=device.gpu_ids)
+        yield replace(found, gpu_ids=device.gpu_ids), pci.ports
     for slot in machine.fpga_slots:
         label = f"fpga:{slot.card.address}:{slot.port}"
         loaded = names.fpga_traits(slot.maker, slot.region_id, slot.function_id)
-        yield provider(label, slot.card, FPGA_CONTEXT, 1, loaded)
+        yield provider(label, slot.card, FPGA_CONTEXT, 1, loaded), slot.card.ports

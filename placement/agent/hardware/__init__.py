@@ -1,8 +1,8 @@
 """Discovery of a Linux host's hardware from sysfs and procfs.
 
 Start with `machine`, the dataclasses that `discover` returns. `processors`, `numa`, `pci`, `fpgas`,
-`gpus`, `vgpus`, `mig` and `cgroups` each read one part, and `files` parses the kernel's file
-formats for all of them.
+`switches`, `gpus`, `vgpus`, `mig` and `cgroups` each read one part, and `files` parses the kernel's
+file formats for all of them.
 """
 
 from pathlib import Path

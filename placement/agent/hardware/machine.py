@@ -18,6 +18,14 @@ class NumaNode:
 
 
 @dataclass(frozen=True, slots=True)
+class SwitchPort:
+    """A downstream port of a PCIe switch."""
+
+    switch: str  # the address of the switch's upstream port
+    address: str
+
+
+@dataclass(frozen=True, slots=True)
 class PciFunction:
     address: str
     class_code: str  # this and the ids are lower-case hex
@@ -26,6 +34,7 @@ class PciFunction:
     numa_node: int | None
     virtual_functions: int  # how many SR-IOV virtual functions are enabled
     driver: str | None = None
+    ports: tuple[SwitchPort, ...] = ()  # those that lead to it, the outermost first
 
 
 @dataclass(frozen=True, slots=True)

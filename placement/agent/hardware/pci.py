@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from placement.agent.hardware import files
+from placement.agent.hardware import files, switches
 from placement.agent.hardware.files import Faults
 from placement.agent.hardware.machine import Device, PciFunction
 from placement.model.fleet.hardware import AMD, NVIDIA, DeviceKind
@@ -49,6 +49,7 @@ def function_at(folder: Path, address: str, faults: Faults) -> PciFunction:
         numa_node=faults.tolerate(files.optional_id, folder / "numa_node"),
         virtual_functions=virtual_functions,
         driver=Path(os.path.realpath(driver)).name if os.path.islink(driver) else None,
+        ports=switches.ports_above(folder, faults),
     )
 
 

@@ -16,6 +16,22 @@ class Sysfs:
 
     def __init__(self, root):
         self.root = Path(root)
+        self._bridges = {}  # the path of bridges above each device that has any
+
+    def behind(self, bridges, *addresses):
+        """Make the devices that are later added at these addresses lie behind a path of bridges."""
+        self._bridges |= dict.fromkeys(addresses, f"{bridges}/")
+        return self
+
+    def switch(self, above, upstream, *addresses):
+        """Put each device behind a port of its own of a switch, itself behind the path `above`."""
+        bus = f"{upstream[:5]}{int(upstream[5:7], 16) + 1:02x}"
+        for number, address in enumerate(addresses):
+            self.behind(f"{above}/{upstream}/{bus}:{number:02x}.0", address)
+        return self
+
+    def _device(self, address):
+        return f"sys/devices/pci0000:00/{self._bridges.get(address, '')}{address}"
 
     def write(self, name, content):
         path = self.root / name
@@ -59,11 +75,11 @@ class Sysfs:
 
     def pci(self, address, class_code, ids, node=-1, virtual_functions=None, physical=None):
         """Add a PCI function. `ids` is `vendor:product`, and a virtual one names its `physical`."""
-        folder = _device(address)
+        folder = self._device(address)
         vendor, product = ids.split(":")
         self.write(f"{folder}/class", f"0x{class_code}").link(f"{PCI}/{address}", folder)
         if physical:
-            self.link(f"{folder}/physfn", _device(physical))
+            self.link(f"{folder}/physfn", self._device(physical))
         return self.write_all(
             folder,
             vendor=f"0x{vendor}",
@@ -73,7 +89,7 @@ class Sysfs:
         )
 
     def bind(self, address, driver):
-        return self.link(f"{_device(address)}/driver", f"sys/bus/pci/drivers/{driver}")
+        return self.link(f"{self._device(address)}/driver", f"sys/bus/pci/drivers/{driver}")
 
     def cgroups(self, files, membership="0::/"):
         """Add files of cgroups, and the lines that say which the agent is in."""
@@ -94,19 +110,15 @@ class Sysfs:
     def fpga(self, address, functions, node=-1, region_id=None, number=0):
         """Add the `number`th card under the DFL driver, with a slot for each id in `functions`."""
         self.pci(address, "120000", "8086:09c4", node)
-        card = f"{_device(address)}/fpga_region/region{number}"
+        card = f"{self._device(address)}/fpga_region/region{number}"
         self.link(f"sys/class/fpga_region/region{number}", card)
-        self.link(f"{card}/device", _device(address))
+        self.link(f"{card}/device", self._device(address))
         for port, function in enumerate(functions):
             self.write_all(f"{card}/dfl-port.{number * 4 + port}", id=port, afu_id=function)
         inner_name = f"region{number + 100}"
         inner = f"{card}/dfl-fme.{number}/dfl-fme-region.{number}/fpga_region/{inner_name}"
         self.link(f"sys/class/fpga_region/{inner_name}", inner)
         return self.write_all(inner, uevent="", compat_id=region_id)
-
-
-def _device(address):
-    return f"sys/devices/pci0000:00/{address}"
 
 
 def two_nodes(root):
