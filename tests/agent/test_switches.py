@@ -288,3 +288,22 @@ def test_an_exported_file_with_switches_comes_to_rest_with_either_agent(site):
 
     assert (report(site, knows_switches=False), report(site)) == ([], [])
     assert apply(site, text)["changes"] == []
+
+
+@pytest.mark.parametrize("prune", [False, True])
+def test_a_file_without_switches_leaves_devices_beneath_them(site, prune):
+    two_gpus(site)
+    gpu = f'{{name: "gpu:{A}", traits: [%s], children: [{{name: slices}}]}}'
+    text = f"trees: [{{hosts: host0, children: [{{name: numa%d, children: [{gpu}]}}]}}]"
+    apply(site, text % (0, ""))
+    report(site)
+    booking = book(site, PGPU=2)
+
+    assert apply(site, text % (0, ""), prune=prune)["changes"] == []
+    apply(site, text % (0, "HW_GPU_API_VULKAN"), prune=prune)
+    assert (report(site), parents(site)[GPU_A]) == ([], SWITCH)
+    assert "HW_GPU_API_VULKAN" in site.traits(GPU_A)
+
+    site.admin.cancel_reservation(booking)
+    apply(site, text % (1, ""), prune=prune)
+    assert (report(site), parents(site)[GPU_A]) == ([], NODE1)

@@ -1,13 +1,13 @@
 """Leaving to a host's agent what it reports, so that a file and an agent never undo each other."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
 
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import provider_states, providers, reports
-from placement.model.descriptions.applying import Contents
+from placement.model.descriptions.applying import Contents, ProviderSpec
 from placement.model.descriptions.pools import EXPORT_PREFIX
 from placement.model.descriptions.reports import (
     ClassRecord,
@@ -17,15 +17,22 @@ from placement.model.descriptions.reports import (
     is_export_aggregate,
 )
 from placement.model.fleet.cpus import PCPU
-from placement.model.fleet.hardware import MEMORY_MB
+from placement.model.fleet.hardware import MEMORY_MB, SWITCH_INFIX, is_switch
 from placement.model.fleet.providers import Inventory
 from placement.service.provider_side import records
+from placement.service.provider_side.applying.present import Present
 
 _RECORDS = (
     sa.select(*providers.c["name", "reported_name"], reports.c.record, provider_states.c.reporter)
     .join_from(providers, reports)
     .outerjoin(provider_states, provider_states.c.provider_id == providers.c.root_id)
     .where(providers.c.name.in_(KEYS))
+)
+_parent = providers.alias("parent")
+_SWITCHES = (
+    sa.select(*providers.c["name", "reported_name"], _parent.c.name)
+    .join_from(providers, _parent, _parent.c.id == providers.c.parent_id)
+    .where(providers.c.root_id.in_(KEYS), providers.c.reported_name.contains(SWITCH_INFIX))
 )
 
 
@@ -39,6 +46,29 @@ def records_of(connection: sa.Connection, names: Iterable[str]) -> dict[str, Rec
         for name, reported_name, text, reporter in rows_for(connection, _RECORDS, names)
         if reporter or (reported_name or "").startswith(EXPORT_PREFIX)
     }
+
+
+def with_agents_switches(
+    connection: sa.Connection,
+    described: Sequence[ProviderSpec],
+    found: Mapping[str, Present],
+    by_agents: Mapping[str, Record],
+) -> list[ProviderSpec]:
+    """Return the descriptions with the stored parent, where only reported PCIe switches differ."""
+    moved = {e.name for e in described if e.name in by_agents and e.parent != found[e.name].parent}
+    rows = rows_for(connection, _SWITCHES, {found[name].root_id for name in moved})
+    above = {name: parent for name, reported_name, parent in rows if is_switch(reported_name)}
+
+    def past_switches(name: str | None) -> str | None:
+        return past_switches(above[name]) if name in above else name
+
+    return [
+        replace(each, parent=found[each.name].parent)
+        if each.name in moved
+        and past_switches(each.parent) == past_switches(found[each.name].parent)
+        else each
+        for each in described
+    ]
 
 
 def with_agents_parts(wanted: Contents, now: Contents, record: Record) -> Contents:

@@ -95,6 +95,7 @@ def _plan(
     described = present.with_pools(connection, described)
     found = present.load(connection, [each.name for each in described])
     by_agents = reported.records_of(connection, found)
+    described = reported.with_agents_switches(connection, described, found, by_agents)
     return described, found, make_plan(described, found, by_agents, settings.traits, prune=prune)
 
 
@@ -127,7 +128,8 @@ def _write(
     in_bulk = new_trees.bulk_hosts(connection, described, found.keys())
     new_trees.create_all(writer, [each for each in new if each.host in in_bulk], uuids)
     for each in (each for each in steps if each.host not in in_bulk):
-        uuid, parent = uuids[each.name], uuids[each.parent] if each.parent else None
+        # The only parent that is not described is a reported switch that already has the child.
+        uuid, parent = uuids[each.name], uuids.get(each.parent) if each.parent else None
         old = found.get(each.name)
         with error_context(each.place, each.name):
             if old is None:
