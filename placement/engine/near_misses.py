@@ -8,15 +8,17 @@ find nothing to say of a host that does not fit.
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from placement.engine.budget import Budget, SoftBudget
+from placement.engine.numa.alignment import Aligner
+from placement.engine.numa.fit import usable_inventories
 from placement.engine.numa.group_traits import Way, ways_to_have
 from placement.engine.numa.host import Host
 from placement.engine.numa.layout import Part
 from placement.engine.numa.node_sets import NodeSetSearch
-from placement.engine.numa.plan import plan
+from placement.engine.numa.parents import families, pigeonholes, tied_amounts
 from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.names import NUMA_ROOT
 from placement.model.requests import wording
@@ -24,7 +26,7 @@ from placement.model.requests.queries import Group, NameFilter
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.trees import InventoryState, ProviderNode
 
-_STEPS = 5000  # of a search with some unit rules lifted
+_STEPS = 5000  # of a search with some rules lifted
 # The value of each field of InventoryState under which it rules nothing out.
 _UNIT_RULES: dict[str, Any] = {
     "full_cores": None,
@@ -70,6 +72,7 @@ def of_split_amounts(host: Host, groups: Sequence[Group], policy: TopologyPolicy
         (_miss_in_total(host, *total) for total in _totals(groups)),
         (_miss_on_one_provider(host, *amount) for amount in unsplit),
         _misses_of_traits(host, groups),
+        _misses_of_parents(host, groups, policy),
         (_miss_on_one_numa_node(host, *amount) for amount in on_one_node),
         (_miss_of_alignment(host, group) for group in confined),
         (_miss_of_several(host, unsplit, *each, on_numa_nodes=False) for each in unsplit),
@@ -179,6 +182,42 @@ def _miss_of_way(host: Host, group: Group, way: Way) -> Miss | None:
     return max(misses, key=lambda miss: miss.shortfall, default=None)
 
 
+def _misses_of_parents(
+    host: Host, groups: Sequence[Group], policy: TopologyPolicy
+) -> Iterator[Miss]:
+    """Yield misses that `same_parent` is to blame for, the most specific first."""
+
+    def miss(amounts: Mapping[str, int], shortfall: float, lack: str) -> Miss:
+        return Miss(shortfall, f"{host.root.name} has {wording.amounts(amounts.items())} {lack}")
+
+    for group in dict.fromkeys(each for each in groups if each.same_parent):
+        usable = usable_inventories(host, group._replace(same_parent=frozenset()), None)
+        if all(usable.values()) and not families(amounts := tied_amounts(group), usable):
+            traits = f" {wording.group(Group(traits=group.traits))}" if group.traits else ""
+            yield miss(amounts, 0.5, f"free, but not beneath one parent{traits}")
+    for amounts, held, wanted in pigeonholes(host, groups):
+        if 0 < held < wanted:
+            lack = f"beneath one parent for only {held} of the {wanted} groups that need them"
+            yield miss(amounts, 1 - held / wanted, f"free, but {lack}")
+    if fits_without_same_parent(host, groups, policy) and _fits(host, groups, policy) is False:
+        yield Miss(0.5, f"{host.root.name} would fit it, but not with {wording.parents(groups)}")
+
+
+def fits_without_same_parent(host: Host, groups: Collection[Group], policy: TopologyPolicy) -> bool:
+    """Return whether some group has a `same_parent`, and a short search finds room without it."""
+    loose = (each._replace(same_parent=frozenset()) for each in groups)
+    return any(each.same_parent for each in groups) and bool(_fits(host, loose, policy))
+
+
+def _fits(host: Host, groups: Iterable[Group], policy: TopologyPolicy) -> bool | None:
+    """Return whether the groups fit, or None if a short search cannot tell."""
+    named = {str(at): each._replace(preferred=frozenset()) for at, each in enumerate(groups)}
+    with SoftBudget(Budget(_STEPS)) as steps:
+        aligner = Aligner(host, named, policy, steps)
+        return bool(aligner.align(aligner.parts(1), steps, narrow=False))
+    return None
+
+
 def _miss_on_one_numa_node(host: Host, resource_class: str, amount: int) -> Miss | None:
     rooms = Counter[ProviderNode | None]()
     for inventory in host.inventories[resource_class]:
@@ -232,11 +271,7 @@ def _miss_of_unit_rule(host: Host, groups: Sequence[Group], policy: TopologyPoli
     }
 
     def fits(lifted: Collection[_Rule]) -> bool:
-        named = {str(at): each._replace(preferred=frozenset()) for at, each in enumerate(groups)}
-        found = None
-        with SoftBudget(Budget(_STEPS)) as steps:
-            found = plan(_without(host, lifted), named, policy, steps)
-        return bool(found)
+        return bool(_fits(_without(host, lifted), groups, policy))
 
     if not suspects or not fits(suspects) or fits(()):
         return None

@@ -10,6 +10,7 @@ from placement.agent.kubelet.watcher import Watcher
 from placement.agent.reporter import Reporter
 from placement.cli.fleet_files import writing
 from placement.cli.jobs import devices
+from placement.client.errors import NoFit
 from placement.model.descriptions.applying import uuid_of
 from tests.agent.test_others_edits import apply
 from tests.agent.test_upgrading import HOST, older_agent
@@ -140,6 +141,26 @@ def test_a_placement_names_the_node_and_the_devices_but_not_the_switch(site):
         {}, tree, held["allocations"], devices.GpuIds.INDEX, False, pytest.fail
     )
     assert found["CUDA_VISIBLE_DEVICES"] == "6"
+
+
+def test_same_parent_gives_each_consumer_the_gpus_and_the_card_of_one_switch(site):
+    four_switches(site)
+    report(site)
+    site.claim(GPU_A, PGPU=1)
+    pair = {"PGPU": 2, "SRIOV_NET_VF": 1}
+
+    def claim(names):
+        return site.admin.schedule(schedule_body(pair, names, same_parent=[*pair]))["placements"]
+
+    site.claim("host0:gpu:0000:22:00.0", "other", PGPU=1)
+    assert sorted(sorted(each["pci_addresses"]["app"]) for each in claim("xy")) == [
+        [f"0000:{n}{bus}:00.0" for bus in (2, 3, 4)] for n in (3, 4)
+    ]
+    with pytest.raises(NoFit) as refusal:
+        claim("z")
+    assert refusal.value.explanation["near_misses"] == [
+        "host0 has 2 PGPU and 1 SRIOV_NET_VF free, but not beneath one parent"
+    ]
 
 
 def test_a_pods_claim_follows_its_kubelet_to_a_gpu_beneath_another_switch(site, tmp_path):

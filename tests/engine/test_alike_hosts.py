@@ -89,18 +89,23 @@ def sets_of(trees, shape, consumers=1):
     return [each for each in found.values() if len(each) > 1]
 
 
-def trials(seed):
+def trials(seed, tied=()):
     chance = random.Random(seed)
     for _ in range(REQUESTS):
         kind = chance.random()
         trees = [host_of_a_kind(kind, chance) for _ in range(HOSTS)]
-        yield trees, random_groups(chance), chance.choice(list(TopologyPolicy))
+        groups = [e._replace(same_parent=e.classes & {*tied}) for e in random_groups(chance)]
+        yield trees, groups, chance.choice(list(TopologyPolicy))
 
 
+each_tie = pytest.mark.parametrize("tied", [[], CLASSES[:2]], ids=["loose", "same_parent"])
+
+
+@each_tie
 @pytest.mark.parametrize("seed", effort.seeds(3))
-def test_a_schedule_request_fits_all_alike_hosts_or_none(seed):
+def test_a_schedule_request_fits_all_alike_hosts_or_none(seed, tied):
     outcomes = []
-    for trees, groups, policy in trials(seed):
+    for trees, groups, policy in trials(seed, tied):
         state = state_for(groups, policy)
         for some in sets_of(trees, shape_of_schedule(state.request)):
             (fits,) = {bool(state.plans(each)) for each in some}
@@ -108,10 +113,11 @@ def test_a_schedule_request_fits_all_alike_hosts_or_none(seed):
     assert min(outcomes.count(True), outcomes.count(False)) > 5
 
 
+@each_tie
 @pytest.mark.parametrize("seed", effort.seeds(3))
-def test_hosts_that_are_alike_for_a_count_hold_as_many(seed):
+def test_hosts_that_are_alike_for_a_count_hold_as_many(seed, tied):
     seen = set()
-    for trees, groups, policy in trials(seed):
+    for trees, groups, policy in trials(seed, tied):
         state = state_for(groups, policy)
         for some in sets_of(trees, shape_of_schedule(state.request), consumers=1000):
             counts = [counting.how_many(state.afresh(), [(each, 1)]) for each in some]
@@ -144,6 +150,20 @@ def test_the_kubelet_admits_a_pod_on_all_alike_hosts_or_none(seed):
             (fits,) = {bool(state.plans(each)) for each in some}
             outcomes.append(fits)
     assert min(outcomes.count(True), outcomes.count(False)) > 5
+
+
+@pytest.mark.parametrize("policy", TopologyPolicy)
+def test_same_parent_tells_hosts_apart_by_the_switches_that_have_room(policy):
+    def host(used):
+        gpus = [provider(PGPU=(1, each)) for each in used]
+        pairs = [provider({"a": a, "b": b}) for a, b in (gpus[:2], gpus[2:])]
+        return host_with([numa_node({"s0": pairs[0], "s1": pairs[1]}), numa_node(PCPU=1)])
+
+    trees = [host(used) for used in ([0, 0, 1, 1], [0, 1, 0, 1]) * 2]
+    loose, tied = (state_for([group(same_parent=e, PGPU=2)], policy) for e in ([], ["PGPU"]))
+
+    assert sets_of(trees, shape_of_schedule(loose.request)) == [trees]
+    assert sets_of(trees, shape_of_schedule(tied.request)) == [trees[::2], trees[1::2]]
 
 
 def test_room_beyond_the_request_makes_no_difference():

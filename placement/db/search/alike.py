@@ -73,7 +73,8 @@ class Comparison:
         total, in_all = sum(amounts.elements()), free.sum(0)
         groups = (each for each in shape.groups if name in each.classes)
         unsplit = [not shape.is_schedule or each.is_unsplit(name) for each in groups]
-        is_fungible = (own.is_fungible > 0) & (not any(unsplit))
+        is_tied = any(name in each.same_parent for each in shape.groups)
+        is_fungible = (own.is_fungible > 0) & (not any(unsplit) and not is_tied)
         has_places = (is_fungible | (own.is_one_a_place > 0)) & (own.unlimited_up_to >= total)
         if (is_pooled := is_fungible & on_any_nodes).any():
             free = free * ~is_pooled
@@ -108,6 +109,7 @@ class Comparison:
                 & (own.is_fungible > 0)
                 & (own.unlimited_up_to >= amount)
                 & (not group.is_unsplit(name) and name not in self.shared)
+                & (name not in group.same_parent)
                 for name, amount in group.resources
                 for own in [by_class[name]]
             ]

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from placement.engine.numa.fit import trait_holders, usable_inventories
 from placement.engine.numa.host import Host, HostInventory, room_by_numa_node
 from placement.engine.numa.layout import total_amounts
+from placement.engine.numa.parents import families, pigeonholes, tied_amounts, times_in
 from placement.engine.numa.policies import AlignmentUnit
 from placement.model.fleet.providers import MAX_AMOUNT
 from placement.model.search.trees import ProviderNode
@@ -21,7 +22,7 @@ _Requirement = tuple[_Rooms, int]  # what there is of something, and how much on
 
 def most_copies(host: Host, units: Sequence[AlignmentUnit]) -> int:
     """Return an upper bound on how many copies of all these units fit the host together."""
-    bounds = _by_sums, _by_single_nodes, _by_kind
+    bounds = _by_sums, _by_single_nodes, _by_kind, _by_parents
     return min(min(each(host, units), default=MAX_AMOUNT) for each in bounds)
 
 
@@ -76,8 +77,14 @@ def _by_kind(host: Host, units: Sequence[AlignmentUnit]) -> Iterator[int]:
             yield sum(_copies_per_node(host, requirements).values()) // counts[kind]
 
 
+def _by_parents(host: Host, units: Sequence[AlignmentUnit]) -> Iterator[int]:
+    """Yield bounds from the parts that have `same_parent`, and so compete for whole families."""
+    groups = (part.group for each in units for part in each.parts)
+    return (held // wanted for _, held, wanted in pigeonholes(host, groups))
+
+
 def _requirements(host: Host, unit: AlignmentUnit) -> Iterator[_Requirement]:
-    """Yield a requirement for each class and each required trait of the unit's parts."""
+    """Yield a requirement for each class and each condition of the unit's parts."""
     for part in unit.parts:
         inventories = usable_inventories(host, part.group, None)
         for name, amount in part.group.resources:
@@ -87,6 +94,12 @@ def _requirements(host: Host, unit: AlignmentUnit) -> Iterator[_Requirement]:
                 yield room_by_numa_node(inventories[name]), amount
         for holders in trait_holders(part.group, inventories):
             yield _pieces(holders, 1), 1
+        if amounts := tied_amounts(part.group):
+            times = Counter[ProviderNode | None]()
+            for family in families(amounts, inventories):
+                numa_node, *others = {each.numa_node for own in family.values() for each in own}
+                times[None if others else numa_node] += times_in(family, amounts)
+            yield times, 1
 
 
 def _pieces(inventories: Sequence[HostInventory], least: int) -> _Rooms:

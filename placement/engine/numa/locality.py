@@ -11,8 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from placement.engine.numa.fit import usable_inventories
-from placement.engine.numa.group_traits import has_required
+from placement.engine.numa.fit import meets_conditions, usable_inventories
 from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Layout, Part, numa_nodes_of
 from placement.engine.numa.splits import Split
@@ -54,7 +53,7 @@ def in_proportion(host: Host, layout: Layout) -> Layout:
     """Return one consumer's layout with each part's CPUs and memory moved to where they belong.
 
     No part gets a NUMA node that it did not have. A class stays as it is if moving it would break a
-    unit rule or lose a required trait.
+    unit rule or a condition of its group.
     """
     layout = dict(layout)
     for part in layout:
@@ -63,7 +62,7 @@ def in_proportion(host: Host, layout: Layout) -> Layout:
             others = _summed(split for other, split in layout.items() if other is not part)
             for name in (*filter(_is_cpu, usable), *filter(is_memory_class, usable)):
                 moved = _moved(part, layout[part], name, usable[name], others)
-                if has_required(host, part.group, moved):
+                if meets_conditions(host, part.group, moved):
                     layout[part] = moved
     return layout
 

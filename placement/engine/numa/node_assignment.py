@@ -5,16 +5,17 @@ runs only if that finds no layout, or one that may be wider than necessary.
 """
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from placement.engine.backtracking import assignments
 from placement.engine.budget import Budget, SoftBudget
 from placement.engine.numa.bounds import most_copies
 from placement.engine.numa.fit import fit
-from placement.engine.numa.host import Host, room_by_numa_node
+from placement.engine.numa.host import Host, HostInventory, room_by_numa_node
 from placement.engine.numa.layout import Layout, Part, ResidualHost, numa_nodes_of, total_amounts
 from placement.engine.numa.node_sets import NodeSetSearch, narrowest_layout
+from placement.engine.numa.parents import parent_of
 from placement.engine.numa.policies import AlignmentUnit
 from placement.model.search.trees import ProviderNode
 
@@ -239,11 +240,30 @@ def _label_nodes(host: Host, units: Sequence[AlignmentUnit]) -> dict[ProviderNod
     contents: dict[ProviderNode | None, list[object]] = {
         each: [] for each in (None, *host.numa_nodes)
     }
+    parents = _label_parents(host, units)
     for each in itertools.chain(*host.inventories.values()):
-        relevant = each.provider.all_traits & traits
+        relevant = each.provider.all_traits & traits, parents.get(each)
         contents[each.numa_node].append((each.resource_class, each.free, each.sizes, relevant))
     numbers: dict[object, int] = {}
     return {each: numbers.setdefault(tuple(own), len(numbers)) for each, own in contents.items()}
+
+
+def _label_parents(host: Host, units: Sequence[AlignmentUnit]) -> dict[HostInventory, object]:
+    """Return a label of the parent of each inventory whose class is in some `same_parent`.
+
+    The parents within one node are numbered there, so that nodes of one build get equal labels. A
+    parent whose children lie in several places keeps its identity.
+    """
+    tied = {name for each in units for part in each.parts for name in part.group.same_parent}
+    children = defaultdict(list)
+    for each in (each for name in sorted(tied) for each in host.inventories[name]):
+        children[parent_of(each.provider)].append(each)
+    labels, counts = dict[HostInventory, object](), Counter[ProviderNode | None]()
+    for parent, own in children.items():
+        numa_node, *others = {each.numa_node for each in own}
+        counts[numa_node] += not others
+        labels |= dict.fromkeys(own, (parent,) if others else counts[numa_node])
+    return labels
 
 
 def _label_units(host: Host, units: Sequence[AlignmentUnit]) -> list[int]:

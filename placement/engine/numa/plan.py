@@ -72,26 +72,47 @@ class Plan:
 
 
 def plan(
-    host: Host, groups: Mapping[str, Group], policy: TopologyPolicy, budget: Budget, count: int = 1
+    host: Host,
+    groups: Mapping[str, Group],
+    policy: TopologyPolicy,
+    budget: Budget,
+    count: int = 1,
+    earlier: Iterable[Plan] = (),
 ) -> list[Plan] | None:
     """Return a plan for each of `count` consumers, or None if they do not fit together.
 
-    The best plans meet the most preferences and, among those, use the fewest NUMA nodes.
+    The best plans meet the most preferences and, among those, use the fewest NUMA nodes. `earlier`
+    has those of the same gang that the host has already given its room to.
     """
     aligner = Aligner(host, groups, policy, budget)
     parts = aligner.parts(count)
     layout = aligner.align(parts, budget)
     if not layout:
         return None
+    beside = (split for each in earlier for split in each.splits.values())
     if any(group.preferred for group in groups.values()):
         layout = _meet_preferences(host, aligner, {part: layout[part] for part in parts}, budget)
         stricter = _requiring(parts, _met(host, layout))
-        arranged = arrange(host, aligner, {stricter[part]: layout[part] for part in parts}, budget)
+        strict = {stricter[part]: layout[part] for part in parts}
+        arranged = arrange(host, aligner, strict, beside, budget)
         layout = {part: arranged[stricter[part]] for part in parts}
     else:
-        layout = arrange(host, aligner, layout, budget)
-    starts = range(0, len(parts), len(groups))
-    return [plan_of(host, parts[start : start + len(groups)], layout) for start in starts]
+        layout = arrange(host, aligner, layout, beside, budget)
+    return _plans_of(host, parts, layout)
+
+
+def unarranged(
+    host: Host, groups: Mapping[str, Group], policy: TopologyPolicy, budget: Budget, count: int
+) -> list[Plan] | None:
+    """Return plans wherever `plan` does, without regard to preferences or to what lies near."""
+    aligner = Aligner(host, groups, policy, budget)
+    layout = aligner.align(parts := aligner.parts(count), budget)
+    return _plans_of(host, parts, layout) if layout else None
+
+
+def _plans_of(host: Host, parts: Sequence[Part], layout: Layout) -> list[Plan]:
+    by_consumer = itertools.groupby(parts, lambda part: part.consumer)
+    return [plan_of(host, list(own), layout) for _, own in by_consumer]
 
 
 def amounts_of(plans: Iterable[Plan]) -> Counter[InventoryKey]:

@@ -6,9 +6,11 @@ from typing import Protocol
 from placement.engine.budget import Budget
 from placement.engine.kubelet.plans import RecordedKubelet
 from placement.engine.kubelet.votes import AlwaysRefused, Refused
+from placement.engine.near_misses import fits_without_same_parent
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host
-from placement.engine.numa.plan import Pinning, Plan, plan
+from placement.engine.numa.plan import Pinning, Plan, plan, unarranged
+from placement.model.requests import wording
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.requests.verdicts import BOOKED, Cause, Reason
 from placement.model.search.trees import InventoryState, SearchContext
@@ -36,8 +38,13 @@ class Layouts(Protocol):
         """Return why one consumer has no plan, or None if it finds that there is one."""
 
 
-def layouts_for(request: ScheduleRequest, context: SearchContext) -> Layouts:
-    return _Predicted(request, context) if request.containers else _Searched(request)
+def layouts_for(
+    request: ScheduleRequest, context: SearchContext, *, to_count: bool = False
+) -> Layouts:
+    """Return the request's way. Plans that are only `to_count` need not be the best ones."""
+    if request.containers:
+        return _Predicted(request, context)
+    return _Counted(request) if to_count else _Searched(request)
 
 
 def sure_of_pods(policy: TopologyPolicy) -> TopologyPolicy:
@@ -50,18 +57,21 @@ class _Searched:
     is_predicted = False
 
     def __init__(self, request: ScheduleRequest) -> None:
-        self._groups = request.groups
+        self._groups, self._is_gang = request.groups, len(request.consumers) > 1
+        self._taken = defaultdict[int, Counter[Plan]](Counter)  # by root id
 
     def as_seen(self, stored: InventoryState) -> InventoryState:
         return stored
 
     def take(self, plan: Plan, times: int) -> None:
-        pass
+        if self._is_gang:  # or else the plan is another request's
+            self._taken[plan.root.id][plan] += times
 
     def plans(
         self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
-        return plan(host, self._groups, policy, budget, count)
+        taken = self._taken.get(host.root.id)
+        return plan(host, self._groups, policy, budget, count, taken.elements() if taken else ())
 
     def most_consumers(self, host: Host, policy: TopologyPolicy, budget: Budget) -> int:
         return Aligner(host, self._groups, policy, budget).most_consumers()
@@ -69,11 +79,20 @@ class _Searched:
     def why_not(self, host: Host, policy: TopologyPolicy, budget: Budget) -> Reason | None:
         if any(each.stored.held for own in host.inventories.values() for each in own):
             return Reason(Cause.NO_ROOM, BOOKED)
+        if fits_without_same_parent(host, groups := self._groups.values(), policy):
+            return Reason(Cause.NO_ROOM, f"there is room, but not with {wording.parents(groups)}")
         if policy is TopologyPolicy.POD_LEVEL:
             return Reason(Cause.NO_ROOM, "no NUMA node has all that is needed")
         return Reason(
             Cause.NO_ROOM, "what is free does not meet the groups' traits, units or policy"
         )
+
+
+class _Counted(_Searched):
+    def plans(
+        self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
+    ) -> list[Plan] | None:
+        return unarranged(host, self._groups, policy, budget, count)
 
 
 class _Predicted:

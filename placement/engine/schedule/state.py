@@ -35,12 +35,14 @@ class ScheduleState:
         budget: Budget,
         strategy: RankingStrategy | None = None,
         reuse: Reuse | None = None,
+        *,
+        to_count: bool = False,
     ) -> None:
         """`host_policies` holds each pool's topology policy, by the pool's aggregate."""
         self.request, self._context = request, context
         self.host_policies, self.budget = host_policies, budget
         self.strategy, self.reuse = strategy or by_fullness(request.strategy), reuse
-        self.layouts = layouts_for(request, context)
+        self.layouts = layouts_for(request, context, to_count=to_count)
         self._classes, self.totals = request.classes, request.totals
         self.taken: Counter[InventoryKey] = Counter()
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)

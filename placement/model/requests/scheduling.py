@@ -109,7 +109,7 @@ class NewConsumer:
 class ScheduleRequest:
     """What each consumer needs. With no `consumers` it is a dry run, for `limit` alternatives.
 
-    Only `resources`, `traits`, `preferred` and `unsplit` of a group apply.
+    Only `resources`, `traits`, `preferred`, `unsplit` and `same_parent` of a group apply.
     """
 
     groups: dict[str, Group]

@@ -1,6 +1,6 @@
 """The conditions of a request in words, for explanations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
 from placement.model.requests.queries import Group, NameFilter
@@ -11,15 +11,24 @@ _NO_NAMES: Names = MappingProxyType({})
 
 def group(asked: Group, names: Names = _NO_NAMES) -> str:
     """Return what the group asks, as a phrase that can follow "a provider"."""
-    amounts = " and ".join(f"{amount} {name}" for name, amount in asked.resources)
     aggregates = {each: names.get(each, f"aggregate {each}") for each in asked.aggregates.names}
     phrases = [
-        *([f"with room for {amounts}"] if amounts else []),
+        *([f"with room for {amounts(asked.resources)}"] if asked.resources else []),
         *_filter(asked.traits, "with", "without", _NO_NAMES),
         *_filter(asked.aggregates, "in", "outside", aggregates),
         *([f"in the tree of {names.get(asked.in_tree, asked.in_tree)}"] if asked.in_tree else []),
     ]
     return ", ".join(phrases)
+
+
+def amounts(resources: Iterable[tuple[str, int]]) -> str:
+    return " and ".join(f"{amount} {name}" for name, amount in resources)
+
+
+def parents(groups: Iterable[Group]) -> str:
+    """Return what the groups' `same_parent` asks, as a phrase that can follow "with", or ""."""
+    tied = dict.fromkeys(" and ".join(sorted(e.same_parent)) for e in groups if e.same_parent)
+    return ", and ".join(f"{classes} beneath one parent" for classes in tied)
 
 
 def _filter(asked: NameFilter, required: str, forbidden: str, names: Names) -> list[str]:

@@ -79,6 +79,48 @@ def random_layered_host(rng):
     return host, [grown(*each) for each in pools]
 
 
+def random_host_with_switches(rng):
+    """Return a host whose devices lie beneath switches, nested ones, NUMA nodes and the root."""
+
+    def device():
+        classes = rng.choice([["GPU"], ["GPU"], ["GPU"], ["VF"], ["VF"], ["GPU", "VF"]])
+        plain = rng.choice([(1, 0), (1, 0), (2, 0), (2, 1), (1, 1)])
+        own = {name: plain if rng.random() < 0.85 else _random_inventory(rng) for name in classes}
+        return provider(None, _some(rng, 0.2), **own)
+
+    def named(children):
+        return {f"p{rng.random()}": each for each in children}
+
+    def switch():
+        nested = [provider(named([device(), device()]))] * (rng.random() < 0.2)
+        return provider(named([*(device() for _ in range(rng.randint(2, 3))), *nested]))
+
+    def beneath():
+        return named(rng.choice([switch, switch, device])() for _ in range(rng.randint(1, 2)))
+
+    nodes = [numa_node(beneath(), PCPU=(3, rng.randrange(4))) for _ in range(rng.choice([0, 2, 2]))]
+    if nodes and rng.random() < 0.3:
+        nodes[1] = nodes[0]
+    on_root = ({} if nodes else {"PCPU": 4}) | ({"VF": 1} if rng.random() < 0.1 else {})
+    off_node = beneath() if not nodes or rng.random() < 0.2 else {}
+    return host_with(nodes, aggregates=["shared"], inventories=on_root, **off_node)
+
+
+def random_device_group(rng, tied):
+    """Return a group for a `random_host_with_switches`. `tied` is the chance of `same_parent`."""
+    devices = rng.choice([{"GPU": 1}, {"GPU": 2}, {"GPU": 3}, *[{"GPU": 1, "VF": 1}] * 2])
+    devices = rng.choice([devices, devices, {"GPU": 2, "VF": 1}])
+    resources = devices | ({"PCPU": rng.randint(1, 2)} if rng.random() < 0.4 else {})
+    classes = rng.choice([devices, devices, devices, ["GPU"], rng.sample(sorted(resources), 1)])
+    return group(
+        rng.choice([*[[]] * 8, ["A"], ["A|B"]]),
+        preferred=_some(rng, 0.1)[:1],  # of several, nearness does not choose which are met
+        unsplit=[name for name in resources if rng.random() < 0.05],
+        same_parent=classes if rng.random() < tied else (),
+        **resources,
+    )
+
+
 def random_groups_with_traits(rng):
     """Return one or two groups for a `random_layered_host`."""
 
@@ -196,7 +238,11 @@ class BruteForce:
         for splits in itertools.product(*(self._splits(asked, *each) for each in asked.resources)):
             way = dict(summed(splits))
             near = self._host.root.traits.union(*(self._has[provider] for provider, _ in way))
-            if asked.traits.is_met_by(self._traits(way)) and not asked.traits.forbidden & near:
+            has_traits = asked.traits.is_met_by(self._traits(way))
+            tied = {each for each, name in way if name in asked.same_parent}
+            parents = {each.lineage[:-1] for each in tied}
+            are_siblings = len(tied) < 2 or (len(parents) == 1 and () not in parents)
+            if has_traits and are_siblings and not asked.traits.forbidden & near:
                 yield way
 
     def _traits(self, way):

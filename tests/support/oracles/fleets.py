@@ -28,18 +28,29 @@ def host_with(numa_nodes, **more):
     return tree(**{f"n{number}": each for number, each in enumerate(numa_nodes)}, **more)
 
 
-def group(required=(), forbidden=(), preferred=(), unsplit=(), **resources):
+def group(required=(), forbidden=(), preferred=(), unsplit=(), same_parent=(), **resources):
     """Return a Group. A required "A|B" asks for either trait."""
     traits = NameFilter(
         tuple(frozenset(each.split("|")) for each in required), frozenset(forbidden)
     )
     return Group(
-        tuple(resources.items()), traits, preferred=frozenset(preferred), unsplit=frozenset(unsplit)
+        tuple(resources.items()),
+        traits,
+        preferred=frozenset(preferred),
+        unsplit=frozenset(unsplit),
+        same_parent=frozenset(same_parent),
     )
 
 
 def state_for(
-    groups, policy="none", *, sharing_providers=(), host_policies=None, steps=None, **options
+    groups,
+    policy="none",
+    *,
+    sharing_providers=(),
+    host_policies=None,
+    steps=None,
+    to_count=False,
+    **options,
 ):
     """Return a ScheduleState for the groups, named g0, g1 and so on.
 
@@ -53,7 +64,7 @@ def state_for(
         ]
     )
     budget = Budget(Limits().search_budget if steps is None else steps)
-    return ScheduleState(request, context, host_policies or {}, budget)
+    return ScheduleState(request, context, host_policies or {}, budget, to_count=to_count)
 
 
 class FleetInMemory:

@@ -29,7 +29,9 @@ def how_many(outcome: Outcome) -> Count:
     prints = view.alike(on_each)
 
     def among(some: Mask) -> Count:
-        fresh = ScheduleState(request, view.context, state.host_policies, state.budget)
+        fresh = ScheduleState(
+            request, view.context, state.host_policies, state.budget, to_count=True
+        )
         return _count(view, fresh, EqualHosts.by(prints, some), on_each)
 
     hosts = view.eligible()

@@ -19,6 +19,7 @@ from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded, QuotaExceeded, listed
 from placement.model.holdings.reservations import ALWAYS, Window
 from placement.model.identity import Owner
+from placement.model.requests import wording
 from placement.model.requests.explanations import (
     ExplainedQuotaExceeded,
     Explanation,
@@ -93,6 +94,7 @@ def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -
     view, request = outcome.view, outcome.ranking.state.request
     counts, policy, count = FilterCounts(view), request.policy, len(request.consumers)
     under = "" if policy is TopologyPolicy.NONE else f", under the topology policy {policy}"
+    under += f", with {tied}" if (tied := wording.parents(request.groups.values())) else ""
     under += ", as the kubelet lays out containers" if request.containers else ""
     under += f", {view.window}" if view.window else ""
     booked = []
