@@ -1,7 +1,7 @@
 """A typed client for the service. Start with `Client`, which has a method for each route.
 
-- `client`, `providers`, `consumers`, `reservations`, `projects`, `maintenance` and `fleet` have
-  those methods.
+- `client`, `providers`, `consumers`, `reservations`, `projects`, `maintenance`, `topology` and
+  `fleet` have those methods.
 - `shapes` has the types of the requests and answers, and `errors` the exceptions.
 - `core` has what all routes share: the constructors, retries and paging.
 - `options` has the TLS and retry settings, and `discovery` finds the URL and the token.

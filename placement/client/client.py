@@ -12,10 +12,17 @@ from placement.client.maintenance import MaintenanceRoutes
 from placement.client.projects import ProjectRoutes
 from placement.client.providers import ProviderRoutes
 from placement.client.reservations import ReservationRoutes
+from placement.client.topology import TopologyRoutes
 
 
 class Client(
-    ProviderRoutes, ConsumerRoutes, FleetRoutes, MaintenanceRoutes, ProjectRoutes, ReservationRoutes
+    ProviderRoutes,
+    ConsumerRoutes,
+    FleetRoutes,
+    MaintenanceRoutes,
+    ProjectRoutes,
+    ReservationRoutes,
+    TopologyRoutes,
 ):
     """A client with a method for each route, at microversion 1.39.
 
@@ -99,8 +106,8 @@ class Client(
     def apply_fleet(self, fleet: dict[str, Any], *, dry_run: bool = False) -> list[dict[str, Any]]:
         """Make pools and trees match `fleet`, and return the changes.
 
-        `fleet` has `pools` and `trees`, as POST /fleet/apply takes them. With `dry_run`, nothing is
-        written.
+        `fleet` has any of `pools`, `trees` and `topology`, as POST /fleet/apply takes them. With
+        `dry_run`, nothing is written.
         """
         return cast(list[dict[str, Any]], self.apply(fleet, dry_run=dry_run)["changes"])
 

@@ -101,6 +101,7 @@ class ConsumerRoutes(Core):
         older_than: int | None = None,
         gang: str | None = None,
         name: str | None = None,
+        domain: str | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.Consumer]:
         """Return an iterator over the consumers that pass every filter.
@@ -116,6 +117,7 @@ class ConsumerRoutes(Core):
             "older_than": older_than,
             "gang": gang,
             "name": name,
+            "domain": domain,
             "limit": page_size,
         }
         return self.pages("/consumers", "consumers", query)

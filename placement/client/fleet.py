@@ -20,13 +20,16 @@ class FleetRoutes(Core):
         pool: str | None = None,
         search: str | None = None,
         *,
+        domain: str | None = None,
         page_size: int = _PAGE_SIZE,
     ) -> Iterator[shapes.Tree]:
         """Return an iterator over the trees that pass every filter, in the order of their names.
 
         `names` are those of roots. Without any, every tree is included.
         """
-        return self._trees("/trees", names, page_size, in_tree=in_tree, pool=pool, search=search)
+        return self._trees(
+            "/trees", names, page_size, in_tree=in_tree, pool=pool, search=search, domain=domain
+        )
 
     def tree_summaries(
         self,
@@ -35,15 +38,19 @@ class FleetRoutes(Core):
         pool: str | None = None,
         search: str | None = None,
         *,
+        domain: str | None = None,
         page_size: int = _PAGE_SIZE,
     ) -> Iterator[shapes.TreeSummary]:
         """Return the same trees as `trees`, each with its totals instead of its providers."""
         address = "/trees/summary"
-        return self._trees(address, names, page_size, in_tree=in_tree, pool=pool, search=search)
+        return self._trees(
+            address, names, page_size, in_tree=in_tree, pool=pool, search=search, domain=domain
+        )
 
-    def fleet_usage(self) -> list[shapes.PoolUsage]:
-        """Return the fleet's capacity and usage, with a row for each pool and class."""
-        return cast(list[shapes.PoolUsage], self.request("GET", "/fleet/usage")["usage"])
+    def fleet_usage(self, *, domain: str | None = None) -> list[shapes.PoolUsage]:
+        """Return the fleet's or a domain's capacity and usage, in a row for each pool and class."""
+        answer = self.request("GET", "/fleet/usage", query={"domain": domain})
+        return cast(list[shapes.PoolUsage], answer["usage"])
 
     def retire(self, uuid: str, force: bool = False) -> shapes.Retirement:
         """Delete a whole tree, and return what was removed.

@@ -41,10 +41,12 @@ class ProjectRoutes(Core):
         project_id: str | None = None,
         user_id: str | None = None,
         host: str | None = None,
+        domain: str | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.PastClaim]:
         """Return an iterator over the claims that have ended and that overlap the period."""
-        query = _filters(since, until, project_id, user_id) | {"host": host, "limit": page_size}
+        more = {"host": host, "domain": domain, "limit": page_size}
+        query = {**_filters(since, until, project_id, user_id), **more}
         return self.pages("/history/claims", "claims", query)
 
     def past_usage(
@@ -55,6 +57,7 @@ class ProjectRoutes(Core):
         project_id: str | None = None,
         user_id: str | None = None,
         pool: str | None = None,
+        domain: str | None = None,
         by: Sequence[str] = (),
         time_zone: str | None = None,
     ) -> list[shapes.UnitHours]:
@@ -69,6 +72,7 @@ class ProjectRoutes(Core):
             project_id=project_id,
             user_id=user_id,
             pool=pool,
+            domain=domain,
             by=by,
             time_zone=time_zone,
         )
@@ -82,11 +86,12 @@ class ProjectRoutes(Core):
         project_id: str | None = None,
         user_id: str | None = None,
         pool: str | None = None,
+        domain: str | None = None,
         by: Sequence[str] = (),
         time_zone: str | None = None,
     ) -> shapes.UsageReport:
         """Return what `past_usage` does, and whether the history covers the whole period."""
-        more = {"pool": pool, "by": by, "time_zone": time_zone}
+        more = {"pool": pool, "domain": domain, "by": by, "time_zone": time_zone}
         query = {**_filters(since, until, project_id, user_id), **more}
         return cast(shapes.UsageReport, self.request("GET", "/history/usage", query=query))
 

@@ -86,9 +86,10 @@ class Cpus(CpuIds, OfProvider):
 
 
 class MaintenanceRequest(TypedDict, total=False):
-    """A datetime without a zone is in UTC."""
+    """It has either `hosts` or `domain`. A datetime without a zone is in UTC."""
 
-    hosts: Required[str]
+    hosts: str
+    domain: str
     start: datetime | str
     end: datetime | str | None
     reason: str | None
@@ -108,6 +109,7 @@ class MaintenanceWindow(TypedDict):
 
 class Maintenance(MaintenanceWindow):
     hosts: str
+    domain: str | None
     host_count: int
     unknown_hosts: list[str]
 
@@ -246,6 +248,7 @@ class Group(TypedDict, total=False):
     forbidden: list[str]
     preferred: list[str]
     unsplit: list[str]
+    same_parent: list[str]
 
 
 class NewConsumer(TypedDict):
@@ -254,6 +257,11 @@ class NewConsumer(TypedDict):
     user_id: str
     consumer_type: NotRequired[str]
     name: NotRequired[str]
+
+
+class Slice(TypedDict):
+    size: int
+    within: str  # a level
 
 
 class Wanted(TypedDict, total=False):
@@ -267,6 +275,10 @@ class Wanted(TypedDict, total=False):
     in_tree: str
     hosts: list[str]
     same_aggregate: list[str]
+    domain: str
+    within: str
+    apart: str
+    slice: Slice
     count: bool
 
 
@@ -302,6 +314,7 @@ class Locations(TypedDict):
 
 class Placement(Candidate, Locations):
     host: Host
+    domain: str | None
     numa_nodes: dict[str, list[str]]
     preferred_met: list[str]
     score: float
@@ -459,6 +472,7 @@ class TreeRoot(TypedDict):
     uuid: str
     name: str
     pool: str | None
+    domain: str | None
 
 
 class Tree(TreeRoot):
@@ -482,6 +496,36 @@ class PoolUsage(Fullness):
     hosts: int
     largest_on_one_node: int
     available: int
+
+
+class Domain(TypedDict):
+    """A domain of the lowest level."""
+
+    path: list[str]
+    hosts: str  # a host list
+
+
+class Topology(TypedDict):
+    levels: list[str]  # from the widest down
+    domains: list[Domain]
+
+
+class Room(Fullness):
+    available: int
+
+
+class DomainUsage(TypedDict):
+    domain: str
+    level: str
+    hosts: int
+    unknown_hosts: int
+    resources: dict[str, Room]
+
+
+class TopologyUsage(TypedDict):
+    levels: list[str]
+    domains: list[DomainUsage]  # parents first
+    hosts_in_no_domain: int
 
 
 class Retirement(TypedDict):
