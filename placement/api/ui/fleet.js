@@ -1,4 +1,4 @@
-// The fleet card: loading, search and the choice of class.
+// The fleet card: loading, search and the choice of class and level.
 
 const TYPING_PAUSE_MS = 200;
 const SHORTEST_UUID_PREFIX = 8;
@@ -6,6 +6,7 @@ const SHORTEST_UUID_PREFIX = 8;
 const fleetPanel = new Panel("map", "fleet-error");
 const heatMap = new HeatMap();
 let fleet = null; // each tree's summary by uuid, kept so that a search need not read them all again
+let levels = []; // the topology's, from the widest down
 let shownHosts = [];
 let fleetLoading, typingTimer;
 
@@ -16,7 +17,11 @@ function loadFleet({ search = "" }) {
   byId("totals").textContent = "Loading…";
   return (fleetLoading = fleetPanel.load(async (signal) => {
     try {
-      fleet ??= new Map((await summaries({}, signal)).map((host) => [host.uuid, host]));
+      if (!fleet) {
+        const hosts = await summaries({}, signal);
+        levels = hosts.some((host) => host.domain) ? (await get("topology", "levels", {}, signal)).levels : [];
+        fleet = new Map(hosts.map((host) => [host.uuid, host]));
+      }
       shownHosts = search ? await hostsMatching(search, signal) : [...fleet.values()];
     } catch (error) {
       if (!signal.aborted) emptyFleet();
@@ -37,6 +42,7 @@ async function hostsMatching(search, signal) {
   return [...fleet.values()].filter((host) =>
     byProvider.has(host.uuid)
     || folded(host.pool ?? "").includes(text)
+    || `/${folded(host.domain ?? "")}/`.includes(`/${text}/`)
     || (host.maintenance && [folded(host.maintenance.name), "maintenance"].includes(text))
     || (text.length >= SHORTEST_UUID_PREFIX && host.uuid.startsWith(text))
     || [host.state, ...troubles(host), ...partTroubles(host)].some((words) => ` ${words} `.includes(` ${text} `)));
@@ -67,9 +73,18 @@ function offerClasses(chosen) {
   offer(byId("class"), hostsWith.keys(), chosen?.toUpperCase() || commonCpu || all[0]);
 }
 
-function drawFleet({ search = "", class: chosen }) {
+function offerLevels(depth) {
+  const select = byId("level");
+  select.replaceChildren(select.options[0], ...levels.map((level) => new Option(`by ${level}`, level)));
+  select.selectedIndex = depth;
+  select.hidden = !levels.length;
+}
+
+function drawFleet({ search = "", class: chosen, level }) {
   if (!fleet) return;
+  const depth = levels.indexOf(level) + 1;
   offerClasses(chosen);
+  offerLevels(depth);
   const resourceClass = byId("class").value;
   const isEmpty = !shownHosts.length;
   byId("empty").hidden = !isEmpty || Boolean(search);
@@ -77,7 +92,7 @@ function drawFleet({ search = "", class: chosen }) {
   byId("totals").textContent = isEmpty
     ? search && `No name, uuid, pool or state matches “${search}”.`
     : totalsOf(shownHosts, resourceClass);
-  heatMap.draw(shownHosts, resourceClass);
+  heatMap.draw(shownHosts, resourceClass, depth);
 }
 
 function totalsOf(hosts, resourceClass) {
@@ -100,6 +115,7 @@ function submitSearch() {
 }
 
 byId("class").addEventListener("change", (event) => go({ class: event.target.value }));
+byId("level").addEventListener("change", (event) => go({ level: event.target.value }));
 byId("search").addEventListener("input", () => {
   clearTimeout(typingTimer);
   typingTimer = setTimeout(submitSearch, TYPING_PAUSE_MS);

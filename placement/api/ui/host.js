@@ -31,7 +31,7 @@ function revealHost() {
   if (top < 0 || top > innerHeight / 2) card.scrollIntoView();
 }
 
-function hostOf({ name, uuid, pool, providers }, consumers, isPartial) {
+function hostOf({ name, uuid, pool, domain, providers }, consumers, isPartial) {
   const [root] = providers;
   const owners = cpuOwnersOn(providers);
   const children = Map.groupBy(providers.toSorted(byName), (each) => each.parent_provider_uuid);
@@ -42,6 +42,7 @@ function hostOf({ name, uuid, pool, providers }, consumers, isPartial) {
     element("div", { class: "row" },
       element("h2", {}, name),
       pool && tag(`pool ${pool}`),
+      domain && tag(`domain ${domain}`),
       stateTags(root.status, true)),
     element("div", { class: "quiet" },
       element("code", {}, uuid), lastSeen && ` · seen ${moment(lastSeen)}`),

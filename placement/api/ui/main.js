@@ -4,7 +4,7 @@ const THEME_KEY = "theme";
 const rootStyle = document.documentElement.style;
 // What draws each part of the page, and the keys of the address that it depends on.
 const VIEWS = [
-  [drawFleet, ["class"]],
+  [drawFleet, ["class", "level"]],
   [loadFleet, ["search"]],
   [loadHost, ["host"]],
   [loadExplanation, QUESTION_KEYS],
@@ -51,7 +51,7 @@ async function showFleet() {
 function askForToken(why = "") {
   sessionStorage.removeItem(TOKEN_KEY);
   for (const panel of [fleetPanel, hostPanel, explainPanel, reservationsPanel, quotasPanel]) panel.clear();
-  for (const id of ["pool", "in-pool", "class"]) offer(byId(id), [], "");
+  for (const id of ["pool", "in-pool", "class", "level"]) offer(byId(id), [], "");
   emptyFleet();
   showSignedIn(false);
   byId("sign-in-error").textContent = why;

@@ -1,4 +1,4 @@
-// The heat map: a list box with one tab stop, a group for each pool and a cell for each host.
+// The heat map: a list box with one tab stop, a group for each pool or domain, and a cell for each host.
 
 const MOST_NAMED_CELLS = 60;
 const MOST_MEDIUM_CELLS = 600;
@@ -70,8 +70,7 @@ function cellOf(host, resourceClass, isNamed) {
   return element("div", attributes, label);
 }
 
-function poolOf(name, hosts, resourceClass, isNamed) {
-  const title = name ?? "In no pool";
+function groupOf(title, hosts, resourceClass, isNamed) {
   const use = inWords(sumOf(hosts, resourceClass), resourceClass);
   return element("div", { role: "group", "aria-label": title },
     element("div", { class: "pool-title", "aria-hidden": true },
@@ -94,12 +93,14 @@ class HeatMap {
     this.#box.addEventListener("focus", () => this.#tell(this.#current));
   }
 
-  draw(hosts, resourceClass) {
+  /** Groups the hosts by their domains of this depth, or at 0 by their pools. */
+  draw(hosts, resourceClass, depth = 0) {
     const isNamed = hosts.length <= MOST_NAMED_CELLS;
-    const pools = [...Map.groupBy(hosts.toSorted(byName), (host) => host.pool)];
-    pools.sort(([one], [other]) => (one === null) - (other === null) || inNaturalOrder(one, other));
+    const nameOf = ({ pool, domain }) => (depth ? domain && domain.split("/", depth).join("/") : pool);
+    const groups = [...Map.groupBy(hosts.toSorted(byName), nameOf)], rest = `In no ${depth ? "domain" : "pool"}`;
+    groups.sort(([one], [other]) => (one === null) - (other === null) || inNaturalOrder(one, other));
     this.#box.className = isNamed ? "small" : hosts.length <= MOST_MEDIUM_CELLS ? "medium" : "large";
-    this.#box.replaceChildren(...pools.map((pool) => poolOf(...pool, resourceClass, isNamed)));
+    this.#box.replaceChildren(...groups.map(([name, own]) => groupOf(name ?? rest, own, resourceClass, isNamed)));
     this.#cells = [...this.#box.querySelectorAll(".cell")];
     const longest = isNamed ? Math.max(0, ...hosts.map(({ name }) => name.length)) : 0;
     this.#box.style.setProperty("--letters", longest);
@@ -149,14 +150,14 @@ class HeatMap {
   #press(event) {
     if (event.altKey || event.ctrlKey || event.metaKey || !this.#current) return;
     const index = this.#cells.indexOf(this.#current);
-    const pool = this.#current.closest("[role=group]");
+    const group = this.#current.closest("[role=group]");
     const target = {
       ArrowLeft: () => this.#cells[index - 1],
       ArrowRight: () => this.#cells[index + 1],
       ArrowUp: () => this.#nearestInNextRow(this.#cells.slice(0, index).reverse()),
       ArrowDown: () => this.#nearestInNextRow(this.#cells.slice(index)),
-      PageUp: () => (pool.previousSibling ?? pool).querySelector(".cell"),
-      PageDown: () => pool.nextSibling?.querySelector(".cell"),
+      PageUp: () => (group.previousSibling ?? group).querySelector(".cell"),
+      PageDown: () => group.nextSibling?.querySelector(".cell"),
       Home: () => this.#cells[0],
       End: () => this.#cells.at(-1),
     }[event.key];

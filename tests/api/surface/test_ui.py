@@ -169,6 +169,36 @@ def expect_hosts(page, names):
     expect(page.locator("#map .cell b")).to_have_text(names)
 
 
+def test_the_map_is_grouped_by_a_level_that_the_address_keeps(page, tmp_path):
+    block = "<img src=x>"
+    racks = {(block, "r1"): "n1,n2", (block, "r2"): "n3", ("b2", "r1"): "n4"}
+    with site(tmp_path) as (url, api, _):
+        for number in range(1, 6):
+            api.provider(f"n{number}", VCPU=4)
+        sign_in(page, url)
+        titles, menu = page.locator(".pool-title b"), page.get_by_label("Group by")
+        expect(titles).to_have_text(["In no pool"])
+        expect(menu).to_be_hidden()
+        domains = [{"path": path, "hosts": hosts} for path, hosts in racks.items()]
+        api.put("/topology", {"levels": [MARKUP, "rack"], "domains": domains}, expect=200)
+        page.click("#refresh")
+
+        menu.select_option(MARKUP)
+        expect(titles).to_have_text([block, "b2", "In no domain"])
+        expect(page.locator(".pool-title").first).to_contain_text("3 hosts · 0 of 12 VCPU used")
+        menu.select_option("rack")
+        page.reload()
+        expect(titles).to_have_text([f"{block}/r1", f"{block}/r2", "b2/r1", "In no domain"])
+        assert state_of(page) == {"level": "rack"}
+        page.go_back()
+        expect(menu).to_have_value(MARKUP)
+
+        search(page, "R1")
+        expect_hosts(page, ["n1", "n2", "n4"])
+        expect(page.locator("#host .tag", has_text="domain")).to_have_text(f"domain {block}/r1")
+        assert page.locator("main img").count() == 0
+
+
 def test_the_token_stays_in_the_tab_until_it_is_forgotten(page, fleet):
     sign_in(page, fleet, " admin ")
     expect_hosts(page, HOSTS)
