@@ -2,6 +2,7 @@
 
 import abc
 import argparse
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +19,10 @@ Row = Mapping[str, Any]
 PROVIDERS_HELP = "names, uuids or host lists such as 'compute-[1-8]'"
 
 
+def add_domain_option(add: Callable[..., object], meaning: str = "only the hosts") -> None:
+    add("--domain", help=f"{meaning} of this domain, such as b1 or b1/r1")
+
+
 class FleetCommand(ClientCommand):
     """A command with helpers to find providers and to change many things in turn."""
 
@@ -25,11 +30,29 @@ class FleetCommand(ClientCommand):
         """Return the trees that pass the filters, with a progress bar while they are read."""
         return terminal.progress(self.client.trees(**filters), "Reading", self.app.stderr)
 
-    def providers(self, words: Sequence[str], **filters: Any) -> list[lookup.FoundProvider]:
-        """Return the providers that `words` name, or without words, all in the filtered trees."""
-        if words:
-            return lookup.providers(self.client, words)
-        return list(lookup.providers_in(self.fleet(**filters)))
+    def providers(
+        self, words: Sequence[str], domain: str | None = None, **filters: Any
+    ) -> list[lookup.FoundProvider]:
+        """Return the providers that `words` name, or without words, all in the filtered trees.
+
+        Either way, a `domain` keeps only its own.
+        """
+        if not words:
+            return list(lookup.providers_in(self.fleet(domain=domain, **filters)))
+        found = lookup.providers(self.client, words)
+        if domain is None:
+            return found
+        inside = {each["uuid"] for each in self.client.tree_summaries(domain=domain)}
+        return [each for each in found if each.tree["uuid"] in inside]
+
+    def targets(self, words: Sequence[str], domain: str | None) -> list[lookup.FoundProvider]:
+        """Return the providers to change: those that `words` name, or else a domain's hosts."""
+        if bool(words) == (domain is not None):
+            self.refuse("give either names or --domain")
+        found = [e for e in self.providers(words, domain) if words or e.uuid == e.tree["uuid"]]
+        if not found:
+            raise NotFound(f"No host of domain {domain} exists yet.")
+        return found
 
     def warn_of_unknown(self, words: Sequence[str | None]) -> None:
         """Warn of words that name no provider, which may be why an answer is empty."""
@@ -66,6 +89,8 @@ class Listing(FleetCommand, Lister):
     """A command that prints rows, in any of cliff's output formats."""
 
     columns: tuple[str, ...]
+    # Shown only if asked for or filled, so that a fleet without a topology never sees them.
+    optional_columns: tuple[str, ...] = ("domain",)
 
     @abc.abstractmethod
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
@@ -82,7 +107,7 @@ class Listing(FleetCommand, Lister):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         # Check the columns first: a typo found after claiming would lose the claim's output.
         for column in parsed_args.columns:
-            if column.lower().strip().replace(" ", "_") not in self.columns:
+            if _column_name(column) not in self.columns:
                 raise Invalid(
                     f"There is no column {column}. Choose from {', '.join(self.columns)}."
                 )
@@ -100,12 +125,28 @@ class Listing(FleetCommand, Lister):
             self.formatter = tables.FittingTable()
         elif parsed_args.formatter == "csv":
             self.formatter = spreadsheets.PlainCsv()
-        self.emit(parsed_args, list(data))
+        self.emit(parsed_args, self._without_unused(parsed_args, list(data)))
         return 0
+
+    def _without_unused(
+        self, arguments: argparse.Namespace, data: list[list[Any]]
+    ) -> list[list[Any]]:
+        """Return the rows without the unused optional columns, which it also drops by name."""
+        asked = set(map(_column_name, [*arguments.columns, *(arguments.sort_columns or ())]))
+        kept = [
+            name not in self.optional_columns or name in asked or any(row[at] for row in data)
+            for at, name in enumerate(self.columns)
+        ]
+        self.columns = tuple(itertools.compress(self.columns, kept))
+        return [list(itertools.compress(row, kept)) for row in data]
 
     def emit(self, arguments: argparse.Namespace, data: list[list[Any]]) -> None:
         """Print the rows with the chosen formatter."""
         super().produce_output(arguments, self.columns, data)
+
+
+def _column_name(typed: str) -> str:
+    return typed.lower().strip().replace(" ", "_")
 
 
 class WideListing(Listing):

@@ -24,6 +24,8 @@ def impact(found: "shapes.MaintenanceImpact") -> Iterator[str]:
     yield f"Maintenance {found['name']} ({found['state']}) {_span(found)}"
     if found["reason"]:
         yield f"Reason: {found['reason']}"
+    if found["domain"]:
+        yield f"Domain: {found['domain']}"
     yield f"Hosts: {found['hosts']} ({found['host_count']})"
     if found["unknown_hosts"]:
         yield f"Not in the fleet: {listed(found['unknown_hosts'])}"

@@ -6,7 +6,7 @@ import socket
 import sys
 from typing import TYPE_CHECKING
 
-from placement.cli import claiming, consumer_names, explanations, lookup, typed
+from placement.cli import claiming, consumer_names, explanations, lookup, schedule_options, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid, NotFound, SetupError
 from placement.model.fleet.hardware import is_device_class
@@ -50,6 +50,14 @@ class Run(ClientCommand):
             metavar="TRAIT",
             help="a trait that the providers must have; may be repeated",
         )
+        parser.add_argument(
+            "--same-parent",
+            action=typed.Items,
+            type=typed.symbol,
+            metavar="CLASS,CLASS",
+            help="classes whose providers must have one parent, such as a PCIe switch",
+        )
+        schedule_options.add_domain_options(parser)
         parser.add_argument(
             "--topology-policy",
             choices=[policy.value for policy in TopologyPolicy],
@@ -139,6 +147,9 @@ class Run(ClientCommand):
             raise Invalid("--for, --required and --topology-policy cannot go with --reservation.")
         if arguments.gang and arguments.reservation:
             raise Invalid("--gang cannot go with --reservation.")
+        where = schedule_options.domain_fields(arguments)
+        if arguments.reservation and (where or arguments.same_parent):
+            raise Invalid(f"--{next(iter(where), 'same-parent')} cannot go with --reservation.")
         resources = typed.amounts_of(arguments.resources or (), "--resources")
         host = self.client.find_provider(arguments.hostname)
         if host is None:
@@ -152,6 +163,9 @@ class Run(ClientCommand):
             "topology_policy": arguments.topology_policy,
             "in_tree": host["uuid"],
         }
+        request.update(where)
+        if arguments.same_parent:
+            request["groups"]["job"]["same_parent"] = arguments.same_parent
         if arguments.gang:
             request["gang"] = consumer_names.gang_of(self.client, arguments.gang)
         if any(map(is_device_class, resources)):

@@ -7,6 +7,7 @@ import uuid
 from typing import TYPE_CHECKING, Any, cast
 
 from placement.cli import claiming, consumer_names, lookup, typed
+from placement.cli.bases import add_domain_option
 from placement.model.errors import Invalid
 from placement.model.requests.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
 
@@ -19,6 +20,7 @@ _LIST_OPTIONS = {
     "forbidden": ("TRAIT", "a trait that its providers must not have"),
     "preferred": ("TRAIT", "a trait that ranks a host higher"),
     "unsplit": ("CLASS", "a class that must come from one provider"),
+    "same_parent": ("CLASS,CLASS", "classes whose providers must have one parent"),
 }
 _CONTAINER_OPTIONS = {
     "container": {},
@@ -26,7 +28,11 @@ _CONTAINER_OPTIONS = {
     "sidecar": {"sidecar": True},
 }
 _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
-_COPIED = (*_CHOICES, "pool", "limit", "ttl", "duration", "root_required", "count", "reservation")
+_DOMAIN_FIELDS = ("domain", "within", "apart", "slice")
+_COPIED = (
+    *(*_CHOICES, *_DOMAIN_FIELDS),
+    *("pool", "limit", "ttl", "duration", "root_required", "count", "reservation"),
+)
 _OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer", "gang")
 
 
@@ -58,11 +64,11 @@ def add_wanted(
         help="what the group needs",
     )
     for option, (metavar, meaning) in _LIST_OPTIONS.items():
-        add(f"--{option}", action=_InOrder, type=typed.traits, metavar=metavar, help=meaning)
+        add(_flag(option), action=_InOrder, type=typed.traits, metavar=metavar, help=meaning)
 
     add = parser.add_argument_group("hosts").add_argument
     for option, kind in _CHOICES.items():
-        add(f"--{option.replace('_', '-')}", choices=[each.value for each in kind])
+        add(_flag(option), choices=[each.value for each in kind])
     add("--pool", help="only this pool's hosts")
     add("--host", help="only this host, by name or uuid")
     add("--hosts", action="append", metavar="LIST", help="only these, such as 'compute-[1-8]'")
@@ -80,6 +86,33 @@ def add_wanted(
         metavar="TRAIT",
         help="a trait of the host itself",
     )
+    add_domain_options(parser)
+
+
+def add_domain_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("domains", "`placement topology show` draws them.").add_argument
+    add_domain_option(add)
+    add("--within", metavar="LEVEL", help="put all the consumers into one domain of this level")
+    add("--apart", metavar="LEVEL", help="put each consumer into another domain of this level")
+    meaning = "put each run of so many consumers into one domain, as in 8:rack"
+    add("--slice", type=_slice, metavar="SIZE:LEVEL", help=meaning)
+
+
+def domain_fields(arguments: argparse.Namespace) -> "shapes.ScheduleRequest":
+    """Return the options of `add_domain_options` that were given, as a request's fields."""
+    given = {key: value for key in _DOMAIN_FIELDS if (value := getattr(arguments, key)) is not None}
+    return cast("shapes.ScheduleRequest", given)
+
+
+def _slice(text: str) -> "shapes.Slice":
+    size, _, level = map(str.strip, text.partition(":"))
+    if not (size.isdecimal() and level):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size and a level, such as 8:rack")
+    return {"size": typed.count(size), "within": level}
+
+
+def _flag(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
@@ -171,7 +204,9 @@ def _containers(parts: list[tuple[str, Any]]) -> list[dict[str, Any]]:
                 pairs, f"Container {containers[-1]['name']}"
             )
         else:
-            raise Invalid(f"With containers, only --resources may follow each, and not --{option}.")
+            raise Invalid(
+                f"With containers, only --resources may follow each, and not {_flag(option)}."
+            )
     return containers
 
 

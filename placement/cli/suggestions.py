@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from placement.model import maintenance
 from placement.model.descriptions import hostlists
+from placement.model.descriptions.topology import Topology, lineage
 from placement.model.errors import PlacementError
 from placement.model.names import MAX_NAME_LENGTH
 
@@ -25,6 +26,12 @@ _KNOWN: dict[str, Callable[["Client"], Iterable[str]]] = {
     "pool": lambda client: (each["name"] for each in client.list_pools()),
     maintenance.KIND: lambda client: (each["name"] for each in client.list_maintenance()),
     "resource provider": lambda client: (each["name"] for each in client.list_providers()),
+    "level": lambda client: client.get_topology()["levels"],
+    "domain": lambda client: {
+        name
+        for lowest in Topology.of_fields(client.get_topology()).domains
+        for name in lineage(lowest.name)
+    },
 }
 
 

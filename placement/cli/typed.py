@@ -19,12 +19,20 @@ _LIST_OPTIONS = {
     *("--resources", "--unsplit", "--required", "--forbidden", "--preferred", "--root-required"),
     *("--host", "--hosts", "--add-hosts", "--remove-hosts", "--provider", "--consumer"),
     *("--member-of", "--same-aggregate", "--reserved-cpus", "--reserved-memory"),
+    *("--levels", "--same-parent"),
 }
 
 
 def items(text: str) -> list[str]:
     """Return the items of a list, which commas or spaces separate."""
     return text.replace(",", " ").split()
+
+
+def phrases(text: str) -> list[str]:
+    """Return the items of a list that only commas separate. It is an option's type."""
+    if not (found := [each.strip() for each in text.split(",") if each.strip()]):
+        raise argparse.ArgumentTypeError("it is empty")
+    return found
 
 
 class Items(argparse.Action):

@@ -53,8 +53,24 @@ def test_the_command_is_pinned_and_told_its_claim(start, client, cpu):
     assert (affinity, arguments) == ([cpu], ["-v", "--", "--help"])
     assert list(claim["cpus"].values()) == [told["PLACEMENT_CPUS"]] == [str(cpu)]
     assert json.loads(told["PLACEMENT_ALLOCATIONS"]) == claim["allocations"]
+    assert told["PLACEMENT_DOMAIN"] == ""
     assert finish(process, "7\n") == (7, "", "")
     assert list(client.consumers()) == []
+
+
+def test_the_command_is_told_its_domain_and_the_claim_keeps_the_options(start, client):
+    domains = [{"path": ["b1", "r1"], "hosts": "host"}]
+    client.set_topology({"levels": ["block", "rack"], "domains": domains})
+    options = "--domain b1 --within rack --same-parent pcpu,memory_mb"
+    script = "echo $PLACEMENT_DOMAIN $PLACEMENT_CONSUMER; read line"
+
+    process = start("sh", "-c", script, resources="PCPU=1,MEMORY_MB=1", options=options)
+
+    domain, consumer = process.stdout.readline().split()
+    request = client.get_consumer(consumer)["request"]
+    assert (domain, request["domain"], request["within"]) == ("b1/r1", "b1", "rack")
+    assert set(request["groups"]["job"]["same_parent"]) == {"PCPU", "MEMORY_MB"}
+    assert finish(process, "\n") == (0, "", "")
 
 
 def test_a_pinned_job_without_devices_does_not_read_its_hosts_tree(start, gateway):

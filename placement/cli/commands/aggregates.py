@@ -6,7 +6,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from placement.cli import lookup
-from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
+from placement.cli.bases import (
+    PROVIDERS_HELP,
+    FleetCommand,
+    Listing,
+    Record,
+    Row,
+    add_domain_option,
+)
 from placement.model.errors import Invalid, NotFound
 
 if TYPE_CHECKING:
@@ -25,9 +32,11 @@ class List(Listing):
         parser.add_argument(
             "providers", nargs="*", metavar="PROVIDER", help=f"count only these: {PROVIDERS_HELP}"
         )
+        add_domain_option(parser.add_argument, "count only the trees")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        found, pools = self.providers(arguments.providers), _pool_names(self.client)
+        found = self.providers(arguments.providers, arguments.domain)
+        pools = _pool_names(self.client)
         sizes = Counter(uuid for each in found for uuid in each.provider["aggregates"])
         return [{"uuid": u, "pool": pools.get(u), "members": sizes[u]} for u in sorted(sizes)]
 
@@ -57,12 +66,14 @@ class Set(FleetCommand):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("aggregate", metavar="UUID")
-        parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
+        named = parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
+        named.required = False  # with nargs="*", no option could stand between it and the uuid
+        add_domain_option(parser.add_argument, "in place of PROVIDER, every host")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         joined = {_non_pool_aggregate(self.client, parsed_args.aggregate)}
         self.change_providers(
-            self.providers(parsed_args.providers),
+            self.targets(parsed_args.providers or (), parsed_args.domain),
             lambda uuid: self.client.update_aggregates(uuid, joined.union),
         )
 
@@ -80,11 +91,13 @@ class Delete(FleetCommand):
         parser.add_argument(
             "providers", nargs="*", metavar="PROVIDER", help=f"{PROVIDERS_HELP} (default: all)"
         )
+        add_domain_option(parser.add_argument, "in place of PROVIDER, every host")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         left = _non_pool_aggregate(self.client, parsed_args.aggregate)
-        if parsed_args.providers:
-            leaving = {each.name: each.uuid for each in self.providers(parsed_args.providers)}
+        if parsed_args.providers or parsed_args.domain is not None:
+            found = self.targets(parsed_args.providers, parsed_args.domain)
+            leaving = {each.name: each.uuid for each in found}
         elif not (leaving := _members(self.client, left)):
             raise NotFound(f"No provider is in aggregate {left}.")
         self.change(leaving, lambda u: self.client.update_aggregates(u, lambda old: old - {left}))

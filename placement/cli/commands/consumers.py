@@ -5,7 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from placement.cli import claiming, consumer_names, lookup, times, typed
-from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row, WideListing
+from placement.cli.bases import (
+    PROVIDERS_HELP,
+    FleetCommand,
+    Listing,
+    Record,
+    Row,
+    WideListing,
+    add_domain_option,
+)
 from placement.cli.commands.queries import allocations_by_name
 from placement.model.errors import Invalid, NotFound, listed
 
@@ -34,6 +42,7 @@ class List(WideListing):
         add = parser.add_argument
         add("--host", action="append", help=f"whole hosts: {PROVIDERS_HELP}; may be repeated")
         add("--provider", action="append", help="just this provider, such as a GPU; likewise")
+        add_domain_option(add, "only those on the hosts")
         add("--project", metavar="ID")
         add("--user", metavar="ID")
         add("--name", type=consumer_names.name)
@@ -49,6 +58,7 @@ class List(WideListing):
             "consumer_type": arguments.type,
             "older_than": arguments.older_than,
             "name": arguments.name,
+            "domain": arguments.domain,
             "gang": arguments.gang and consumer_names.gang_of(self.client, arguments.gang),
         }
         wanted = (

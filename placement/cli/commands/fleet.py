@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from placement.cli import drawing, lookup, typed
-from placement.cli.bases import PROVIDERS_HELP, Listing, Row
+from placement.cli.bases import PROVIDERS_HELP, Listing, Row, add_domain_option
 from placement.cli.commands import history
 from placement.model.errors import Invalid
 from placement.model.holdings.history import Grouping
@@ -34,7 +34,7 @@ class Tree(Listing):
 
     columns = (
         *("host", "pool", "name", "uuid", "parent", "state"),
-        *("resource_class", "capacity", "used", "free", "traits", "maintenance"),
+        *("resource_class", "capacity", "used", "free", "traits", "maintenance", "domain"),
     )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -42,20 +42,21 @@ class Tree(Listing):
             "names", nargs="*", metavar="NAME", help=f"{PROVIDERS_HELP} (default: all)"
         )
         parser.add_argument("--pool", help="only this pool's hosts")
+        add_domain_option(parser.add_argument)
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if arguments.pool:
             self.client.get_pool(arguments.pool)
         if arguments.names:
-            trees = {each.tree["uuid"]: each.tree for each in self.providers(arguments.names)}
+            found = self.providers(arguments.names, arguments.domain)
+            trees = {each.tree["uuid"]: each.tree for each in found}
             self._trees = [t for t in trees.values() if arguments.pool in (None, t["pool"])]
         else:
-            self._trees = list(self.fleet(pool=arguments.pool))
+            self._trees = list(self.fleet(pool=arguments.pool, domain=arguments.domain))
         return (row for each in lookup.providers_in(self._trees) for row in _tree_rows(each))
 
     def drawing(self) -> Iterable[str]:
-        is_unicode = (self.app.stdout.encoding or "").lower().startswith("utf")
-        glyphs = drawing.UNICODE if is_unicode else drawing.ASCII
+        glyphs = drawing.glyphs_for(self.app.stdout)
         return ("\n".join(drawing.lines(tree, glyphs)) for tree in self._trees)
 
 
@@ -74,6 +75,7 @@ class Usage(Listing):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--pool", help="only this pool")
+        add_domain_option(parser.add_argument)
         add_class_filter(parser)
         add = parser.add_argument_group("past use").add_argument
         history.add_filters(add)
@@ -96,7 +98,7 @@ class Usage(Listing):
             self.client.get_pool(arguments.pool)
         zone = history.local_zone() if Grouping.DAY in self._by else None
         report = self.client.usage_report(
-            **filters, pool=arguments.pool, by=self._by, time_zone=zone
+            **filters, pool=arguments.pool, domain=arguments.domain, by=self._by, time_zone=zone
         )
         history.warn_of_gap(self, report, "These sums are lower bounds")
         wanted = arguments.resource_class
@@ -112,7 +114,7 @@ class Usage(Listing):
             lookup.require_class(self.client, arguments.resource_class)
         return [
             row
-            for row in self.client.fleet_usage()
+            for row in self.client.fleet_usage(domain=arguments.domain)
             if arguments.pool in (None, row["pool"])
             and arguments.resource_class in (None, row["resource_class"])
         ]
@@ -125,12 +127,13 @@ def add_class_filter(parser: argparse.ArgumentParser) -> None:
 
 
 def summary(found: lookup.FoundProvider) -> dict[str, object]:
-    """Return a provider's fields, plus its host, pool, parent's name and state."""
+    """Return a provider's fields, plus its host, pool, domain, parent's name and state."""
     parent = found.provider["parent_provider_uuid"]
     return {
         **found.provider,
         "host": found.tree["name"],
         "pool": found.tree["pool"],
+        "domain": found.tree["domain"],
         "parent": next((p["name"] for p in found.tree["providers"] if p["uuid"] == parent), None),
         "state": found.provider["status"]["effective_state"],
     }

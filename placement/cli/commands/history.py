@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from placement.cli import times
-from placement.cli.bases import FleetCommand, Row, WideListing
+from placement.cli.bases import FleetCommand, Row, WideListing, add_domain_option
 from placement.model.errors import Invalid
 
 if TYPE_CHECKING:
@@ -30,10 +30,13 @@ class History(WideListing):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add_filters(parser.add_argument)
         parser.add_argument("--host", metavar="NAME", help="even one that has been retired")
+        add_domain_option(parser.add_argument)
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         host, given = arguments.host, filters(arguments)
-        found = list(self.client.past_claims(**given, host=host, page_size=1000))
+        found = list(
+            self.client.past_claims(**given, host=host, domain=arguments.domain, page_size=1000)
+        )
         if since := given["since"]:  # an empty period, which costs no sums
             warn_of_gap(self, self.client.usage_report(since, since), "This list is incomplete")
         if not found:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from placement.cli import terminal, times
-from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Row
+from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Row, add_domain_option
 from placement.cli.commands.consumers import on_hosts
 from placement.cli.lookup import FoundProvider
 from placement.cli.terminal import one_line
@@ -24,15 +24,16 @@ class List(Listing):
     Example: placement host list --state down --pool pinned
     """
 
-    columns = ("name", "pool", "state", "enabled", "effective_state", "maintenance")
+    columns = ("name", "pool", "state", "enabled", "effective_state", "maintenance", "domain")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         states = [each.value for each in (*Liveness, Outage.DISABLED, Outage.MAINTENANCE)]
         parser.add_argument("--state", type=str.lower, choices=states, help="only such hosts")
         parser.add_argument("--pool", help="only this pool's hosts")
+        add_domain_option(parser.add_argument)
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        trees = self.client.tree_summaries(pool=arguments.pool)
+        trees = self.client.tree_summaries(pool=arguments.pool, domain=arguments.domain)
         hosts = (
             t for t in terminal.progress(trees, "Reading", self.app.stderr) if not t["sharing"]
         )
@@ -51,7 +52,8 @@ def _states_of(host: Row) -> set[str]:
 
 class _OfHosts(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("hosts", nargs="+", metavar="HOST", help=PROVIDERS_HELP)
+        parser.add_argument("hosts", nargs="*", metavar="HOST", help=PROVIDERS_HELP)
+        add_domain_option(parser.add_argument, "in place of HOST, every host")
 
 
 class Disable(_OfHosts):
@@ -60,6 +62,7 @@ class Disable(_OfHosts):
     One that is disabled already keeps its reasons, and gains this one.
 
     Example: placement host disable 'compute-[1-8]' --reason 'new firmware'
+    Example: placement host disable --domain b1/r1 --reason 'a new switch'
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -68,7 +71,7 @@ class Disable(_OfHosts):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.change_providers(
-            self.providers(parsed_args.hosts),
+            self.targets(parsed_args.hosts, parsed_args.domain),
             lambda uuid: self.client.set_status(uuid, enabled=False, reason=parsed_args.reason),
         )
 
@@ -89,9 +92,9 @@ class Enable(_OfHosts):
         which.add_argument("--force", action="store_true", help="remove every reason")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        found, reason = self.providers(parsed_args.hosts), parsed_args.reason
+        found, reason = self.targets(parsed_args.hosts, parsed_args.domain), parsed_args.reason
         causes = {each.name: each.provider["status"]["disabled_for"] for each in found}
-        if parsed_args.force or (reason is None and len(found) == 1):
+        if parsed_args.force or (reason is None and len(found) == 1 and parsed_args.hosts):
             self.change_providers(found, lambda uuid: self.client.set_status(uuid, enabled=True))
             if len(set().union(*causes.values())) > 1:
                 self._warn_of("Was disabled", causes)
@@ -157,7 +160,7 @@ class Retire(_OfHosts, Listing):
         parser.add_argument("--force", action="store_true", help="free what is claimed or booked")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        found = self.providers(arguments.hosts)
+        found = self.targets(arguments.hosts, arguments.domain)
         if parts := [each.name for each in found if each.uuid != each.tree["uuid"]]:
             raise Invalid(f"Only a whole host can be retired, not a part: {listed(parts)}.")
         if not arguments.force:

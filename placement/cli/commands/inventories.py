@@ -5,7 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from placement.cli import lookup, suggestions, typed
-from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
+from placement.cli.bases import (
+    PROVIDERS_HELP,
+    FleetCommand,
+    Listing,
+    Record,
+    Row,
+    add_domain_option,
+)
 from placement.cli.commands.fleet import add_class_filter, inventory_rows
 from placement.model.errors import Invalid, NotFound, listed
 
@@ -32,11 +39,13 @@ class List(Listing):
             "providers", nargs="*", metavar="PROVIDER", help=f"{PROVIDERS_HELP} (default: all)"
         )
         add_class_filter(parser)
+        add_domain_option(parser.add_argument, "only the trees")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if arguments.resource_class:
             lookup.require_class(self.client, arguments.resource_class)
-        rows = (row for each in self.providers(arguments.providers) for row in inventory_rows(each))
+        found = self.providers(arguments.providers, arguments.domain)
+        rows = (row for each in found for row in inventory_rows(each))
         return [row for row in rows if arguments.resource_class in (None, row["resource_class"])]
 
 
@@ -63,7 +72,17 @@ class Show(Record):
 class _Change(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
-        parser.add_argument("resource_class", type=typed.symbol, metavar="CLASS")
+        last = parser.add_argument("resource_class", type=typed.symbol, metavar="CLASS")
+        last.required = False  # argparse takes the only word beside --domain for a provider
+        add_domain_option(parser.add_argument, "in place of PROVIDER, every host")
+
+    def named(self, arguments: argparse.Namespace) -> tuple[list[str], str]:
+        """Return the words for the providers, and the class."""
+        if arguments.resource_class is not None:
+            return arguments.providers, arguments.resource_class
+        if arguments.domain is None:
+            self.refuse("the following arguments are required: CLASS")
+        return [], typed.symbol(arguments.providers[0])
 
 
 class Set(_Change):
@@ -81,7 +100,7 @@ class Set(_Change):
             )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        resource_class = parsed_args.resource_class
+        words, resource_class = self.named(parsed_args)
         given = {k: v for k, v in vars(parsed_args).items() if k in _FIELDS and v is not None}
         try:
             given |= {
@@ -91,7 +110,7 @@ class Set(_Change):
             self.refuse(error)
         if not given:
             raise Invalid("Give a field to set, such as --total.")
-        found = self.providers(parsed_args.providers)
+        found = self.targets(words, parsed_args.domain)
         if "total" not in given:
             _require(found, resource_class, " Give --total to add one.")
 
@@ -110,7 +129,8 @@ class Delete(_Change):
     full_name = "inventory delete"
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        found, resource_class = self.providers(parsed_args.providers), parsed_args.resource_class
+        words, resource_class = self.named(parsed_args)
+        found = self.targets(words, parsed_args.domain)
         _require(found, resource_class)
         self.change_providers(
             found, lambda uuid: self.client.delete_inventory(uuid, resource_class)

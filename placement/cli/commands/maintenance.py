@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from placement.cli import lookup, maintenance_words, times, typed
-from placement.cli.bases import FleetCommand, Record, Row, WideListing
+from placement.cli.bases import FleetCommand, Record, Row, WideListing, add_domain_option
 from placement.cli.terminal import printable
 from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid, PlacementError
@@ -22,7 +22,7 @@ class _OfOne(Record):
 
     columns = (
         *(*_COLUMNS, "consumer_count", "ending_first_count", "consumers"),
-        *("reservation_count", "reservations"),
+        *("reservation_count", "reservations", "domain"),
     )
 
     def row(self, found: "shapes.MaintenanceImpact", arguments: argparse.Namespace) -> Row:
@@ -40,13 +40,16 @@ class Create(_OfOne):
 
     Example: placement maintenance create bios --hosts 'compute-[1-4]' --start 'tue 9:00' --for 8h
     Example: placement maintenance create fan --hosts compute-2 --reason 'a broken fan'
+    Example: placement maintenance create power --domain b1/r1 --for 2h
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("name", metavar="NAME")
         hosts = "such as 'compute-[1-8]'; may be repeated"
-        add("--hosts", action="append", required=True, metavar="LIST", help=hosts)
+        where = parser.add_mutually_exclusive_group(required=True).add_argument
+        where("--hosts", action="append", metavar="LIST", help=hosts)
+        add_domain_option(where, "whichever hosts the map makes part")
         add("--start", metavar="TIME", help=f"such as {times.EXAMPLES} (default: now)")
         end = parser.add_mutually_exclusive_group().add_argument
         end("--for", dest="length", type=times.window_length, metavar="DURATION", help="such as 8h")
@@ -59,7 +62,11 @@ class Create(_OfOne):
         from placement.client import Conflict
 
         request = _request(arguments)
-        lookup.require_hosts(self.client, hostlists.expand(request["hosts"]))
+        if arguments.hosts:
+            request["hosts"] = ",".join(arguments.hosts)
+            lookup.require_hosts(self.client, hostlists.expand(request["hosts"]))
+        else:
+            request["domain"] = arguments.domain
         try:
             found = self.client.set_maintenance(arguments.name, request)
         except Conflict as error:
@@ -78,7 +85,7 @@ class List(WideListing):
     Example: placement maintenance list
     """
 
-    columns = _COLUMNS
+    columns = (*_COLUMNS, "domain")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         return [_row(each, arguments) for each in self.client.list_maintenance()]
@@ -120,7 +127,6 @@ def _request(arguments: argparse.Namespace) -> "shapes.MaintenanceRequest":
         except OverflowError:
             raise Invalid("--for: it is far too long.") from None
     request: shapes.MaintenanceRequest = {
-        "hosts": ",".join(arguments.hosts),
         "end": end and end.replace(microsecond=0),
         "reason": arguments.reason,
         "replace": arguments.replace,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from placement.cli import suggestions, typed
-from placement.cli.bases import FleetCommand, Listing, Record, Row
+from placement.cli.bases import FleetCommand, Listing, Record, Row, add_domain_option
 from placement.model.descriptions import hostlists
 from placement.model.descriptions.pools import (
     DYNAMIC,
@@ -13,6 +13,7 @@ from placement.model.descriptions.pools import (
     MemoryManagerPolicy,
     TopologyScope,
 )
+from placement.model.descriptions.topology import Topology
 from placement.model.errors import Invalid, NotFound, listed
 from placement.model.requests.scheduling import TopologyPolicy
 
@@ -76,7 +77,9 @@ class Set(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("name", metavar="POOL")
-        add("--hosts", metavar="LIST", help="all its hosts, which need not exist yet")
+        where = parser.add_mutually_exclusive_group().add_argument
+        where("--hosts", metavar="LIST", help="all its hosts, which need not exist yet")
+        add_domain_option(where, "in place of --hosts, the present host list")
         add(
             "--add-hosts", action="append", metavar="LIST", help="more hosts for a pool that exists"
         )
@@ -112,8 +115,12 @@ class Set(FleetCommand):
             if given[k] is not None
         }
         edits = {key: ",".join(given[key]) for key in ("add_hosts", "remove_hosts") if given[key]}
+        if parsed_args.domain is not None:
+            topology = Topology.of_fields(self.client.get_topology())
+            settings["hosts"] = topology.hosts_of(parsed_args.domain)
         if edits and "hosts" in settings:
-            self.refuse("--hosts cannot go with --add-hosts or --remove-hosts")
+            option = "--hosts" if parsed_args.domain is None else "--domain"
+            self.refuse(f"{option} cannot go with --add-hosts or --remove-hosts")
         pools = {pool["name"]: pool for pool in self.client.list_pools()}
         if not settings.get("hosts", name in pools):
             hint = "" if name in pools else suggestions.did_you_mean([name], pools)

@@ -5,9 +5,18 @@ from collections import Counter
 from collections.abc import Iterable
 
 from placement.cli import lookup
-from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
+from placement.cli.bases import (
+    PROVIDERS_HELP,
+    FleetCommand,
+    Listing,
+    Record,
+    Row,
+    add_domain_option,
+)
 from placement.cli.commands.fleet import summary
 from placement.model.errors import Invalid
+
+_COLUMNS = ("name", "uuid", "parent", "host", "pool", "state", "generation")
 
 
 class List(Listing):
@@ -16,16 +25,17 @@ class List(Listing):
     Example: placement provider list --search numa
     """
 
-    columns = ("name", "uuid", "parent", "host", "pool", "state", "generation")
+    columns = (*_COLUMNS, "domain")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             "hosts", nargs="*", metavar="HOST", help=f"only these trees: {PROVIDERS_HELP}"
         )
         parser.add_argument("--search", default="", metavar="TEXT", help="a part of the name")
+        add_domain_option(parser.add_argument, "only the trees")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        found = self.providers(arguments.hosts, search=arguments.search or None)
+        found = self.providers(arguments.hosts, arguments.domain, search=arguments.search or None)
         trees = {each.tree["uuid"]: each.tree for each in found}.values()
         text = arguments.search.lower()
         return [summary(each) for each in lookup.providers_in(trees) if text in each.name.lower()]
@@ -38,9 +48,9 @@ class Show(Record):
     """
 
     columns = (
-        *List.columns,
+        *_COLUMNS,
         *("reason", "last_seen", "waiting", "inventories", "traits", "aggregates", "cpus"),
-        *("enabled", "consumers"),
+        *("enabled", "consumers", "domain"),
     )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

@@ -24,7 +24,7 @@ _COLUMNS = (
 class _OfOne(Record):
     """A command that prints a reservation with its placements."""
 
-    columns: tuple[str, ...] = (*_COLUMNS, "placements")
+    columns: tuple[str, ...] = (*_COLUMNS, "placements", "domain")
 
     def must_fit(self) -> bool:
         return True
@@ -95,7 +95,7 @@ class List(WideListing):
     Example: placement reservation list --host compute-1 --until +7d
     """
 
-    columns = _COLUMNS
+    columns = (*_COLUMNS, "domain")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -169,7 +169,7 @@ class Heal(Show):
     Example: placement reservation heal 7d0c1c52-9a3e-4b61-8f27-c5e1a6d3b904
     """
 
-    columns = (*_OfOne.columns, "healed")
+    columns = (*_COLUMNS, "placements", "healed", "domain")
 
     def record(self, arguments: argparse.Namespace) -> Row:
         found = self.client.heal_reservation(arguments.reservation)
@@ -217,4 +217,5 @@ def _row(reservation: "shapes.Reservation", arguments: argparse.Namespace) -> di
         "claimed": sum("consumer" in each for each in copies),
         "resources": dict(sorted(amounts.items())),
         "hosts": sorted({each["host"]["name"] for each in copies}),
+        "domain": list(dict.fromkeys(each["domain"] for each in copies if each["domain"])),
     }

@@ -23,6 +23,7 @@ _COLUMNS = (
     "consumer",
     "cpus",
     "gang",
+    "domain",
 )
 
 

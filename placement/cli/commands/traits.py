@@ -5,7 +5,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from placement.cli import lookup, suggestions, typed
-from placement.cli.bases import PROVIDERS_HELP, FleetCommand, Listing, Record, Row
+from placement.cli.bases import (
+    PROVIDERS_HELP,
+    FleetCommand,
+    Listing,
+    Record,
+    Row,
+    add_domain_option,
+)
 from placement.model.errors import NotFound, listed
 from placement.model.names import CUSTOM_PREFIX
 
@@ -29,11 +36,13 @@ class List(Listing):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         _add_providers(parser)
+        add_domain_option(parser.add_argument, "only those in the trees")
         parser.add_argument("--in-use", action="store_true", help="only those on some provider")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
-        if arguments.provider:
-            names = {t for p in self.providers(arguments.provider) for t in p.provider["traits"]}
+        if arguments.provider or arguments.domain is not None:
+            found = self.providers(arguments.provider, arguments.domain)
+            names = {trait for each in found for trait in each.provider["traits"]}
         else:
             names = set(self.client.list_traits(associated=arguments.in_use or None))
         return [{"name": name} for name in sorted(names)]
@@ -62,6 +71,11 @@ class _Change(FleetCommand):
             "traits", nargs="+", action=typed.Items, type=typed.symbol, metavar="TRAIT"
         )
         _add_providers(parser)
+        add_domain_option(parser.add_argument, "in place of --provider, every host")
+
+    def chosen(self, arguments: argparse.Namespace) -> list[lookup.FoundProvider]:
+        is_given = arguments.provider or arguments.domain is not None
+        return self.targets(arguments.provider, arguments.domain) if is_given else []
 
 
 class Set(_Change):
@@ -72,7 +86,7 @@ class Set(_Change):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         client, traits = self.client, set(parsed_args.traits)
-        found = self.providers(parsed_args.provider) if parsed_args.provider else []
+        found = self.chosen(parsed_args)
         custom = {name: name for name in sorted(traits) if name.startswith(CUSTOM_PREFIX)}
         _require(client, traits - custom.keys(), f" A new one starts with {CUSTOM_PREFIX}.")
         self.change(custom, client.ensure_trait)
@@ -90,9 +104,9 @@ class Delete(_Change):
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         client, traits = self.client, set(parsed_args.traits)
         _require(client, traits)
-        if parsed_args.provider:
+        if found := self.chosen(parsed_args):
             self.change_providers(
-                self.providers(parsed_args.provider),
+                found,
                 lambda uuid: client.update_provider_traits(uuid, lambda old: old - traits),
             )
         else:

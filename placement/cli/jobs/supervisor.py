@@ -54,6 +54,7 @@ def job_for(
     claim = {
         "PLACEMENT_CONSUMER": lease.consumer,
         "PLACEMENT_HOST": host,
+        "PLACEMENT_DOMAIN": placement["domain"] or "",
         "PLACEMENT_CPUS": format_cpu_list(lease.cpus),
         "PLACEMENT_ALLOCATIONS": orjson.dumps(placement["allocations"]).decode(),
         "PLACEMENT_NUMA_NODES": format_cpu_list(of_all_groups(placement["numa_node_ids"])),
