@@ -9,6 +9,7 @@ Read it in this order:
 - `schedule_options` turns the options of `schedule` and `explain` into a request.
 - `claiming` finds whose a claim is, and waits for it.
 - `fleet_files` has `placement export` and `placement apply`.
+- `topology_files` has `placement topology`.
 - `comparing` has `placement compare`.
 - `run` has the options of `placement run`, and `jobs` does its work.
 - `cells`, `tables`, `drawing`, `explanations` and `terminal` format output.

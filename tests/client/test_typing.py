@@ -147,10 +147,10 @@ def test_a_command_that_destroys_needs_its_full_name(hosts, app, attempt, gatewa
 
     for subject, verb in harmful:
         for typed_name in (f"{subject} {verb[:3]}", f"{subject[:-1]} {verb}"):
-            result = attempt(f"{typed_name} compute-1 VCPU")
+            result = attempt(typed_name, *["compute-1", "VCPU"] * (subject != "topology"))
             assert result.status == 2, typed_name
             assert result.err.endswith(f"needs its full name: {subject} {verb}\n")
-    assert len(harmful) == 11
+    assert len(harmful) == 12
     assert [each.method for each in gateway.requests] == ["PUT"]  # the fixture's
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, TextIO
 
@@ -11,6 +11,7 @@ from placement.cli.terminal import progress
 from placement.model.errors import Invalid
 
 if TYPE_CHECKING:
+    from placement.cli.fleet_files.reading import RequestFile
     from placement.client import shapes
 
 _APPLY_SECONDS = 600
@@ -18,7 +19,7 @@ _REFUSALS = (400, 409, 413)
 
 
 class Export(ClientCommand):
-    """Write the fleet's pools and trees to standard output, as YAML that `apply` reads.
+    """Write the fleet's pools, trees and topology to standard output, as YAML that `apply` reads.
 
     Example: placement export > fleet.yaml
     """
@@ -38,12 +39,47 @@ class Export(ClientCommand):
         from placement.cli.fleet_files import writing
 
         trees = progress(self.client.trees(), "Reading hosts", self.app.stderr)
-        text = writing.fleet_file(self.client.list_pools(), trees, uuids=parsed_args.uuids)
-        self.app.stdout.write(text)
+        pools, topology = self.client.list_pools(), self.client.get_topology()
+        self.app.stdout.write(writing.fleet_file(pools, trees, topology, uuids=parsed_args.uuids))
 
 
-class Apply(ClientCommand):
-    """Create and change pools and trees to match a YAML file, all of them or none.
+class FileCommand(ClientCommand):
+    """A command that makes the fleet match a file. Its refusals name the file and the line."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("file", metavar="FILE", help="the file, or - for standard input")
+        parser.add_argument(
+            "--dry-run", action="store_true", help="show the difference, and write nothing"
+        )
+
+    def read(
+        self, arguments: argparse.Namespace, parse: Callable[[bytes], "RequestFile"]
+    ) -> "RequestFile":
+        try:
+            content = _read(arguments.file)
+            with _busy("Reading the file", self.app.stderr):
+                return parse(content)
+        except Invalid as error:
+            raise Invalid(f"{arguments.file}: {error}") from error
+
+    def apply(
+        self, arguments: argparse.Namespace, file: "RequestFile", *, prune: bool = False
+    ) -> "shapes.Applied":
+        from placement.client.errors import ApiError
+
+        client = self.client.with_options(timeout=arguments.timeout or _APPLY_SECONDS)
+        try:
+            with _busy("Comparing" if arguments.dry_run else "Applying", self.app.stderr):
+                return client.apply(file.body, dry_run=arguments.dry_run, prune=prune)
+        except ApiError as error:
+            if error.status not in _REFUSALS:
+                raise
+            words = " ".join(map(file.located, error.problems)) or error.detail
+            raise Invalid(f"{arguments.file}: {words} Nothing was written.") from error
+
+
+class Apply(FileCommand):
+    """Make pools, trees and the topology match a YAML file, all of them or none.
 
     It removes only what a fleet file has set, and names what others have set beside that.
 
@@ -51,10 +87,7 @@ class Apply(ClientCommand):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("file", metavar="FILE", help="a fleet file, or - for standard input")
-        parser.add_argument(
-            "--dry-run", action="store_true", help="show the difference, and write nothing"
-        )
+        super().add_arguments(parser)
         parser.add_argument(
             "--prune",
             action="store_true",
@@ -62,33 +95,14 @@ class Apply(ClientCommand):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from placement.cli.fleet_files import report
+        from placement.cli.fleet_files import reading, report
 
-        try:
-            applied = self._apply(parsed_args)
-        except Invalid as error:
-            raise Invalid(f"{parsed_args.file}: {error}") from error
+        file = self.read(parsed_args, reading.FleetFile)
+        applied = self.apply(parsed_args, file, prune=parsed_args.prune)
         for line in report.overruled_lines(applied["overruled"]):
             self.warn(line)
         for line in report.lines(applied["changes"], applied["left"], dry_run=parsed_args.dry_run):
             print(line, file=self.app.stdout)
-
-    def _apply(self, arguments: argparse.Namespace) -> "shapes.Applied":
-        from placement.cli.fleet_files.reading import FleetFile
-        from placement.client.errors import ApiError
-
-        content = _read(arguments.file)
-        with _busy("Reading the file", self.app.stderr):
-            file = FleetFile(content)
-        client = self.client.with_options(timeout=arguments.timeout or _APPLY_SECONDS)
-        try:
-            with _busy("Comparing" if arguments.dry_run else "Applying", self.app.stderr):
-                return client.apply(file.body, dry_run=arguments.dry_run, prune=arguments.prune)
-        except ApiError as error:
-            if error.status not in _REFUSALS:
-                raise
-            words = " ".join(map(file.located, error.problems)) or error.detail
-            raise Invalid(f"{words} Nothing was written.") from error
 
 
 def _read(name: str) -> bytes:

@@ -29,7 +29,7 @@ _SYNTAX_HINTS = {
 
 
 class InvalidLine(Invalid):
-    """An error in a fleet file, with the number of its line."""
+    """An error in a file, with the number of its line."""
 
     def __init__(self, line: int, why: str) -> None:
         super().__init__(f"line {line}: {why}")
@@ -39,10 +39,19 @@ def line_of(node: Node | yaml.Event) -> int:
     return int(getattr(node.start_mark, "line", 0)) + 1
 
 
+def check_size(content: bytes, advice: str = "") -> None:
+    if len(content) > MAX_BYTES:
+        raise Invalid(f"it is larger than the limit of {MAX_BYTES >> 20} MiB.{advice}")
+
+
+def not_text(content: bytes, position: int, reason: str) -> InvalidLine:
+    line = content.count(b"\n", 0, position) + 1
+    return InvalidLine(line, f"{reason}. Save the file as UTF-8 text.")
+
+
 def parse(content: bytes) -> Node:
     """Return the root node, or raise Invalid if the content is empty, too large or not YAML."""
-    if len(content) > MAX_BYTES:
-        raise Invalid(f"it is larger than the limit of {MAX_BYTES >> 20} MiB. Apply it in parts.")
+    check_size(content, " Apply it in parts.")
     try:
         _check_expanded_size(yaml.parse(content, yaml.CBaseLoader))
         root: Node | None = yaml.compose(content, yaml.CBaseLoader)
@@ -54,10 +63,9 @@ def parse(content: bytes) -> Node:
         hints = "".join(f" {hint}" for sign, hint in _SYNTAX_HINTS.items() if sign in written)
         raise InvalidLine(line, f"not valid YAML: {error.problem}{context}.{hints}") from None
     except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
-        raise InvalidLine(line, f"{error.reason}. Save the file as UTF-8 text.") from None
+        raise not_text(content, error.position, error.reason) from None
     if root is None or is_null(root):
-        raise Invalid("it is empty. A fleet file has pools, trees or both.")
+        raise Invalid("it is empty. A fleet file has pools, trees or a topology.")
     return root
 
 

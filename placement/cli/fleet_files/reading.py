@@ -17,28 +17,22 @@ from placement.model.fleet.providers import INVENTORY_FIELDS
 Json = dict[str, Any]
 
 POOL_KEYS = list(Pool("", "").settings)
+_KEYS = ["pools", "trees", "topology"]
 _PROVIDER_KEYS = [
     *("name", "uuid", "inventories", "traits", "aggregates"),
     *("cpus", "enabled", "reason", "children"),
 ]
 
 
-class FleetFile:
-    """A parsed fleet file: the request `body`, and the line that each part of it came from.
+class RequestFile:
+    """A parsed file: the request `body`, and the line that each part of it came from.
 
     A `path` names a part of the body as the service's errors do, such as `trees.0.inventories`.
     """
 
-    def __init__(self, content: bytes) -> None:
-        self._lines: dict[str, int] = {}  # line numbers, by path in the body
-        try:
-            top = self._fields(nodes.parse(content), "", "the file", ["pools", "trees"])
-            self.body = {
-                "pools": self._keyed(top["pools"], "pools", self._pool) if "pools" in top else {},
-                "trees": self._listed(top["trees"], "trees", self._tree) if "trees" in top else [],
-            }
-        except RecursionError:
-            raise Invalid("its aliases are nested too deeply.") from None
+    def __init__(self, body: Json, lines: dict[str, int]) -> None:
+        self.body = body
+        self._lines = lines  # line numbers, by path in the body
 
     def located(self, problem: Problem) -> str:
         """Return a problem in words, after its line in the file, and its key where that helps."""
@@ -46,9 +40,28 @@ class FleetFile:
         while known and known not in self._lines:
             known = known.rpartition(".")[0]
         pool = path.removeprefix("pools.")  # whose name may have dots
-        key = pool if pool in self.body["pools"] else _last_key(path)
+        key = pool if pool in self.body.get("pools", ()) else _last_key(path)
         field = "" if key in ("trees", "descendants") else f"{key}: "
-        return f"line {self._lines.get(known, 1)}: {field}{problem['detail']}"
+        line = f"line {self._lines[known]}: " if known else ""
+        return f"{line}{field}{problem['detail']}"
+
+
+class FleetFile(RequestFile):
+    """A fleet file, or with `only_topology`, a file with what one has under that key."""
+
+    def __init__(self, content: bytes, *, only_topology: bool = False) -> None:
+        super().__init__({}, {})
+        try:
+            root = nodes.parse(content)
+            top = {"topology": root} if only_topology else self._fields(root, "", "the file", _KEYS)
+            self.body = {
+                "pools": self._keyed(top["pools"], "pools", self._pool) if "pools" in top else {},
+                "trees": self._listed(top["trees"], "trees", self._tree) if "trees" in top else [],
+            }
+            if "topology" in top:
+                self.body["topology"] = self._topology(top["topology"], "topology")
+        except RecursionError:
+            raise Invalid("its aliases are nested too deeply.") from None
 
     def _fields(
         self, node: Node, path: str, what: str, allowed: Collection[str] | None = None
@@ -100,6 +113,20 @@ class FleetFile:
             if key == "hosts" or not nodes.is_null(value)
         }
 
+    def _topology(self, node: Node, path: str) -> Json:
+        fields = self._fields(node, path, "a topology", ["levels", "domains"])
+        return {
+            key: self._listed(value, f"{path}.{key}", _name if key == "levels" else self._domain)
+            for key, value in fields.items()
+        }
+
+    def _domain(self, node: Node, path: str) -> Json:
+        fields = self._fields(node, path, "a domain", ["path", "hosts"])
+        return {
+            k: _joined(value, k) if k == "hosts" else self._listed(value, f"{path}.{k}", _name)
+            for k, value in fields.items()
+        }
+
     def _tree(self, node: Node, path: str) -> Json:
         """Return a tree with its nested children as one flat list, linked by `parent` indexes."""
         descendants: list[Json] = []
@@ -130,7 +157,7 @@ class FleetFile:
                 case "hosts":
                     found[key] = _joined(value, key)
                 case "traits" | "aggregates":
-                    found[key] = self._listed(value, at, lambda n, p: nodes.text(n, _last_key(p)))
+                    found[key] = self._listed(value, at, _name)
                 case "inventories":
                     found[key] = self._keyed(value, at, self._inventory)
                 case "cpus":
@@ -164,6 +191,10 @@ class FleetFile:
 def _last_key(path: str) -> str:
     """Return the last step of a path that is not a list index."""
     return next((step for step in reversed(path.split(".")) if not step.isdigit()), path)
+
+
+def _name(node: Node, path: str) -> str:
+    return nodes.text(node, _last_key(path))
 
 
 def _cpu_ids(node: Node) -> list[int | float]:

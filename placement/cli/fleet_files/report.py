@@ -14,10 +14,7 @@ def lines(
     changes: Sequence[Mapping[str, Any]], left: Sequence[Mapping[str, Any]], *, dry_run: bool
 ) -> Iterator[str]:
     """Yield the report's lines: the changes, what was left, and the sums."""
-    for action, kind, name, details in _folded(changes):
-        yield f"{'+' if action == Action.CREATE else '~'} {kind} {one_line(name)}"
-        if dry_run or action == Action.UPDATE:
-            yield from (f"    {one_line(detail)}" for detail in details)
+    yield from change_lines(changes, dry_run=dry_run)
     if left:
         yield "Left as others have set it. --prune would change:"
     for _, kind, name, details in _folded(left):
@@ -31,6 +28,14 @@ def lines(
         yield f"Would create {created:,} and change {updated:,}. Nothing was written."
     else:
         yield f"Created {created:,} and changed {updated:,}."
+
+
+def change_lines(changes: Sequence[Mapping[str, Any]], *, dry_run: bool) -> Iterator[str]:
+    for action, kind, name, details in _folded(changes):
+        subject = kind if kind == name == "topology" else f"{kind} {one_line(name)}"
+        yield f"{'+' if action == Action.CREATE else '~'} {subject}"
+        if dry_run or action == Action.UPDATE:
+            yield from (f"    {one_line(detail)}" for detail in details)
 
 
 def overruled_lines(notes: Sequence[Mapping[str, Any]]) -> Iterator[str]:

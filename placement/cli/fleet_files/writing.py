@@ -1,4 +1,4 @@
-"""Writing the service's pools and trees as a fleet file.
+"""Writing the service's pools, trees and topology as a fleet file.
 
 The lines are laid out here, since PyYAML takes many seconds over thousands of hosts. PyYAML still
 quotes and escapes each value.
@@ -27,7 +27,9 @@ _UNSAID = [(key, NO_POOL.settings[key]) for key in ("memory_manager_policy", "to
 _UNLIMITED_WIDTH = 2**30
 
 
-def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> str:
+def fleet_file(
+    pools: Iterable[Json], trees: Iterable[Json], topology: Json | None = None, *, uuids: bool
+) -> str:
     """Return the text of a fleet file, with identical hosts folded into one entry.
 
     With `uuids`, it keeps each uuid that does not derive from the provider's name.
@@ -47,7 +49,29 @@ def fleet_file(pools: Iterable[Json], trees: Iterable[Json], *, uuids: bool) -> 
     ]
     pools_key = "pools:" if pool_lines else "pools: {}"
     trees_key = "trees:" if tree_lines else "trees: []"
-    return "\n".join([pools_key, *pool_lines, trees_key, *tree_lines, ""])
+    return "\n".join([pools_key, *pool_lines, trees_key, *tree_lines, *_topology(topology), ""])
+
+
+def _topology(topology: Json | None) -> Iterator[str]:
+    """Yield the map's lines. No map gives none, or the file would delete one that is set later."""
+    if not (topology and topology["levels"]):
+        return
+    yield from ("topology:", f"  levels: {_yaml_names(topology['levels'])}", "  domains:")
+    for domain in topology["domains"]:
+        yield f"    - path: {_yaml_names(domain['path'])}"
+        yield f"      hosts: {_yaml_scalar(domain['hosts'])}"
+
+
+def _yaml_names(printable: list[str]) -> str:
+    """Return a list on one line. There, a comma or a bracket in a name needs quotes too."""
+    listed: str = yaml.dump(
+        printable,
+        Dumper=yaml.CSafeDumper,
+        default_flow_style=True,
+        allow_unicode=True,
+        width=_UNLIMITED_WIDTH,
+    )
+    return listed.removesuffix("\n")
 
 
 def _pool_settings(pool: Json) -> Iterator[str]:
