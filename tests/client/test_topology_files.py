@@ -110,6 +110,7 @@ REFUSED = [
     (SHEET + "n5,n6,b2,r3", "line 6: it has more cells than the header"),
     (SHEET + 'n5,b2,"r3\nn6,b2,r3', "line 6: a quote is opened and never closed"),
     ("host,rack\n" + "n[1-600000],r1\n" * 9, "line 3: the file names over 1,000,000 hosts"),
+    (SHEET * 200_001, "it has over 1,000,000 lines"),
     ("topology:\n  levels: [rack]", "it is a fleet file"),
     ("host,rack,block\nn1,r1,b1\nn2,r1,b2", "line 1: it is unclear whether block or rack is the"),
     ("host,rack,x,pod\nn1,r1,a,b1", "line 1: it is unclear whether rack or pod is the wider"),

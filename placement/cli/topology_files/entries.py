@@ -11,7 +11,7 @@ from placement.model.descriptions.topology import SEPARATOR, Domain, Topology
 from placement.model.errors import Invalid
 
 # The service has a lower limit of its own. This one keeps a typo from filling the memory.
-_MOST_NAMES = 1_000_000
+MOST_NAMES = 1_000_000
 
 Path = tuple[str, ...]
 
@@ -27,9 +27,9 @@ class Entry(NamedTuple):
 def expanded(text: str, line: int) -> list[str]:
     """Return the names in the host list on a line."""
     try:
-        return hostlists.expand(text, _MOST_NAMES)
+        return hostlists.expand(text, MOST_NAMES)
     except Invalid as error:
-        why = f"it has over {_MOST_NAMES:,} names." if error.limit_option else str(error)
+        why = f"it has over {MOST_NAMES:,} names." if error.limit_option else str(error)
         raise InvalidLine(line, why) from None
 
 
@@ -45,8 +45,8 @@ def gathered(levels: Sequence[str], entries: Iterable[Entry]) -> tuple[Topology,
         for depth in range(len(levels)):
             first_lines.setdefault(entry.path[: depth + 1], entry.line)
         listed = expanded(entry.hosts, entry.line)
-        if (named := named + len(listed)) > _MOST_NAMES:
-            raise InvalidLine(entry.line, f"the file names over {_MOST_NAMES:,} hosts.")
+        if (named := named + len(listed)) > MOST_NAMES:
+            raise InvalidLine(entry.line, f"the file names over {MOST_NAMES:,} hosts.")
         for host in listed:
             if (first := entry_of.setdefault(host, entry)).path != entry.path:
                 raise InvalidLine(

@@ -21,6 +21,8 @@ def request_of(content: bytes, levels: Sequence[str]) -> RequestFile:
         text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise nodes.not_text(content, error.start, error.reason) from None
+    if text.count("\n") > entries.MOST_NAMES:
+        raise Invalid(f"it has over {entries.MOST_NAMES:,} lines.")
     if _FLEET_FILE.search(text):
         raise Invalid("it is a fleet file, so give it to `placement apply`.")
     if _YAML.search(text):
