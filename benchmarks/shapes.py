@@ -117,6 +117,19 @@ def gpus(fleet: Fleet, hosts: int) -> None:
         fleet.consumer(host, VCPU=cpus, MEMORY_MB=1024 * cpus * fleet.random.randint(2, 6))
 
 
+def training(fleet: Fleet, hosts: int) -> None:
+    """Hosts of eight GPUs. Half are full, a tenth are partly used, and the others are idle."""
+    for number in range(hosts):
+        host, chance = fleet.host(f"host{number}", PGPU=8), fleet.random.random()
+        if chance < 0.6:
+            fleet.consumer(host, PGPU=8 if chance < 0.5 else fleet.random.randint(1, 7))
+
+
+def idle_training(fleet: Fleet, hosts: int) -> None:
+    for number in range(hosts):
+        fleet.host(f"host{number}", PGPU=8)
+
+
 def wide(fleet: Fleet, hosts: int) -> None:
     """Eight like GPUs a host, of which one is taken."""
     for number in range(hosts):

@@ -56,6 +56,10 @@ def test_candidates(run):
     ]
 
 
+def test_domains(run):
+    assert run("domains", 0.001, "hosts") == [(50,)] * 15
+
+
 def test_reservations(run):
     assert run("reservations", 0.004, "reservations") == [(40,)] * 8
 

@@ -31,7 +31,7 @@ class Budget:
     """
 
     def __init__(self, steps: int, allowance: Allowance | None = None) -> None:
-        self._limit = self._left = steps
+        self.limit = self._left = steps
         self.allowance = allowance or Allowance(steps)
         self._begin_stretch()
 
@@ -42,7 +42,7 @@ class Budget:
                 raise LimitExceeded(
                     "The search took too many steps; ask for fewer groups or a smaller limit",
                     "search_budget",
-                    self._limit,
+                    self.limit,
                 )
             self._begin_stretch()
 
@@ -69,7 +69,7 @@ class SoftBudget(Budget):
 
     @property
     def spent(self) -> int:
-        return self._limit - self._left
+        return self.limit - self._left
 
     def spend(self, steps: int) -> None:
         self._left -= steps

@@ -95,6 +95,10 @@ class UnknownName(_NoSuch, Invalid):
     """A query or a body names something that does not exist."""
 
 
+class AgainstTopology(Invalid):
+    """What a request asks of domains cannot be met on the fleet's topology, whatever is free."""
+
+
 class BadQueryValue(Invalid):
     """Parts of a query contradict each other."""
 

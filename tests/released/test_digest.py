@@ -8,6 +8,7 @@ from placement.model.requests.scheduling import (
     Affinity,
     NewConsumer,
     ScheduleRequest,
+    Slice,
     Strategy,
     TopologyPolicy,
 )
@@ -29,6 +30,11 @@ OF_REQUEST = {
     "ttl": 1,
     "hosts": frozenset(["host"]),
     "same_aggregate": frozenset(["uuid"]),
+    "domain": "b1",
+    "within": "rack",
+    "apart": "rack",
+    "slice": Slice(2, "rack"),
+    "members": None,
     "reservation": "uuid",
     "containers": (Container("app", (("PCPU", 1),)),),
     "policy_without_pool": None,  # it follows from the others

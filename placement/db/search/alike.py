@@ -51,13 +51,11 @@ class Comparison:
         """Return a hash of each host's room, as far as it matters."""
         shape = self.shape
         by_class = in_as_many_places({name: usage(name) for name in shape.classes})
-        on_one_node = self._under(TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL)
+        on_one_node = self._on_one_node(when_empty)
         on_any_nodes = self._under(TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
         found = []
         if (is_restricted := self._under(TopologyPolicy.RESTRICTED)).any():
-            is_narrow = self._is_narrow({name: when_empty(name) for name in shape.classes})
-            on_one_node |= is_restricted & is_narrow
-            found.append(np.where(is_restricted & ~is_narrow, kinds.when_empty, 0))
+            found.append(np.where(is_restricted & ~on_one_node, kinds.when_empty, 0))
         copies: Floats | int = 1
         if self.consumers > 1:
             is_one_unit = len(shape.groups) == 1
@@ -65,6 +63,33 @@ class Comparison:
             copies = self._most_copies(by_class, whole)
         found += (self._of_class(*e, copies, on_one_node, on_any_nodes) for e in by_class.items())
         return hashed(*found)
+
+    def most_on_nodes(
+        self, usage: Callable[[str], Usage], when_empty: Callable[[str], Usage]
+    ) -> Floats | None:
+        """Return a bound on each host's consumers, if on any each group must lie on one node."""
+        if not (on_one_node := self._on_one_node(when_empty)).any():
+            return None
+        by_class = in_as_many_places({name: usage(name) for name in self.shape.classes})
+        most = np.full(len(on_one_node), float(self.consumers))
+        for group, times in Counter(self.shape.groups).items():
+            copies = [
+                np.floor((by_class[name].by_place[1:] + by_class[name].by_place[0]) / amount)
+                for name, amount in group.resources
+                if name not in self.shared
+            ]
+            if copies and len(on_nodes := functools.reduce(np.minimum, copies)):
+                np.minimum(most, np.floor(on_nodes.sum(0) / times), out=most)
+        # A host with very many nodes has no amounts by place.
+        has_places = sum(each.by_place.sum(0) for each in by_class.values()) > 0
+        return np.where(on_one_node & has_places, most, self.consumers)
+
+    def _on_one_node(self, when_empty: Callable[[str], Usage]) -> Mask:
+        """Return the hosts on which each group must lie on one NUMA node."""
+        found = self._under(TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL)
+        if (is_restricted := self._under(TopologyPolicy.RESTRICTED)).any():
+            found |= is_restricted & self._is_narrow({n: when_empty(n) for n in self.shape.classes})
+        return found
 
     def _of_class(
         self, name: str, own: Usage, copies: Floats | int, on_one_node: Mask, on_any_nodes: Mask

@@ -29,8 +29,9 @@ from placement.db.tables import provider_aggregates
 from placement.model.descriptions.pools import pod_scoped, policies_of
 from placement.model.fleet.cpus import PCPU
 from placement.model.holdings.reservations import NEVER, Window
-from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.search.calendar import Booking, Calendar
+from placement.model.search.domain_rules import DomainRules
 from placement.model.search.domains import DomainMap
 from placement.model.search.host_table import (
     ClassSets,
@@ -83,8 +84,11 @@ class FleetView:
         shape: Shape,
         stats: Stats,
         overlay: Overlay,
+        request: ScheduleRequest | None = None,
     ) -> None:
+        """It obeys what the `request` of the shape asks of domains."""
         self.connection, self._cache, self.shape, self.stats = connection, cache, shape, stats
+        self._request = request
         self.needs = shape.needs(stats.shared)
         self._withheld = (
             availability.withheld_non_roots(connection) if stats.has_withheld_non_roots else {}
@@ -151,6 +155,9 @@ class FleetView:
     def _lay(self, overlay: Overlay) -> None:
         """Work out the table, the trees and the host filters that the overlay gives."""
         self._overlay, stats = overlay, self.stats
+        self.domain_rules: DomainRules | None = None  # if it is asked to schedule on a topology
+        if (request := self._request) and (stats.topology or request.gang_rules.of_domains):
+            self.domain_rules = DomainRules.of(self.domains, request, overlay.is_empty)
         self.table = self._stored.with_trees(overlay.trees)
         steps: list[Callable[[Tree], Tree]] = []
         if overlay.trees:
@@ -192,13 +199,14 @@ class FleetView:
         return self.loader.context
 
     def confined_to(self) -> Mask | None:
-        """Return the only hosts that `in_tree`, `hosts` and a gang leave, or None if all are."""
-        table, shape = self.table, self.shape
+        """Return the hosts that `in_tree`, `hosts`, domains and a gang leave, or None for all."""
+        table, shape, rules = self.table, self.shape, self.domain_rules
         uuids = shape.confining_uuids(self.stats.shared)
         masks = [table.root_ids == self.stats.roots.get(uuid, NO_TREE) for uuid in uuids]
         masks += [table.among(self.named.values())] if shape.hosts else []
         masks += [table.among(shape.only_on)] if shape.only_on else []
         masks += [~table.among(shape.not_on)] if shape.not_on and not self._overlay.is_empty else []
+        masks += [rules.allowed[rules.domains.leaves]] if rules and rules.confinements else []
         return functools.reduce(np.logical_and, masks) if masks else None
 
     def with_room(self) -> Mask:
@@ -290,6 +298,16 @@ class FleetView:
             )
         return self._alike[consumers]
 
+    def most_consumers(self, at_most: int) -> Ints:
+        """Return an upper bound on the consumers of each host, by its sums and its NUMA nodes'."""
+        most = self.table.most_copies(self.needs, at_most)
+        if len(self.shape.classes) <= _MOST_COMPARED and not self.shape.containers:
+            comparison = Comparison(self.shape, self.stats.shared, self._policies(), at_most)
+            when_empty = functools.partial(self._usage, is_empty=True)
+            if (on_nodes := comparison.most_on_nodes(self._usage, when_empty)) is not None:
+                np.minimum(most, on_nodes, out=most, where=self._is_indexed())
+        return most.astype(np.int64)
+
     def _compare(self, consumers: int) -> Ints:
         shape, policies, usage = self.shape, self._policies(), self._usage
         if shape.containers:
@@ -309,7 +327,7 @@ class FleetView:
     def _by_kind(self, *more: NDArray[Any]) -> Ints:
         """Return a hash of `more`, and of what the request can tell of each host's kind.
 
-        The index knows nothing of a host that an overlay changes, so that has its fingerprint.
+        A host that is not as the index has it has its fingerprint.
         """
         kinds, shape = self._kinds(), self.shape
         wanted = (each.aggregates for each in (shape.root, *shape.groups))
@@ -323,10 +341,12 @@ class FleetView:
             own += (self.having(Label(AGGREGATES, e, on_root=True)).astype(float) for e in named)
         else:
             own = [kinds.structure]
-        prints = self.table.fingerprints
-        is_as_stored = prints == self.stats.reader.rows.fingerprints
-        is_known = ~self._is_singled_out() if self._overlay.is_empty else is_as_stored
-        return np.where(is_known, hashed(*own, *more), prints)
+        return np.where(self._is_indexed(), hashed(*own, *more), self.table.fingerprints)
+
+    def _is_indexed(self) -> Mask:
+        """Return the hosts that are as the index has them, which knows nothing of overlays."""
+        is_as_stored: Mask = self.table.fingerprints == self.stats.reader.rows.fingerprints
+        return ~self._is_singled_out() if self._overlay.is_empty else is_as_stored
 
     def _kinds(self) -> Kinds:
         return self._cache.columns.kinds(self.stats.reader)

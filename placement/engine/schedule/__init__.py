@@ -21,4 +21,5 @@ Read in this order:
 7. `sharing`: the same across hosts that compete for sharing providers, with the bound in `flow`.
 8. `counting`: how many consumers would fit.
 9. `reuse` and `earliest`: for a booking, its project's spare units and the starts that may fit.
+10. `domains`: on a fleet with a topology, the racks and blocks whose hosts a gang is placed on.
 """

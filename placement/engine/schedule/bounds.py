@@ -21,7 +21,9 @@ from placement.model.search.trees import SearchContext, Tree
 
 _SELECTED = 16  # so many sets of equal hosts are picked one by one, before the rest are sorted
 _FIRST_BATCH, _LARGEST_BATCH = 64, 1024
-_SHUNNED = 2  # more than any cost of a strategy
+_PENALTY = 2  # more than any cost of a strategy
+_TIES = 1e-10  # less than any difference between its costs
+_ODD = 0x2545F4914F6CDD1D  # by which different fingerprints have different products
 
 
 class Fleet(Protocol):
@@ -45,6 +47,16 @@ class Fleet(Protocol):
     def alike(self, consumers: int = 1) -> Ints: ...
 
     def pass_filters(self, rows: Ints) -> Mask: ...
+
+
+class Bias(NamedTuple):
+    """What orders hosts beside the strategy, by row. The lower number is the better."""
+
+    penalties: Ints | None = None  # which outweigh the strategy
+    ties: Ints | None = None  # which decide where it finds hosts equal
+
+
+_NO_BIAS = Bias()
 
 
 class RankBound(NamedTuple):
@@ -72,11 +84,12 @@ class RankBounds:
         hosts: Mask,
         state: ScheduleState,
         count: int,
-        shunned: Mask | None = None,
+        bias: Bias = _NO_BIAS,
+        parts: Ints | None = None,
     ) -> None:
         """Only the `hosts` are ranked, which must be offered and have room.
 
-        Those that are `shunned` cost more than any other.
+        Hosts count as equal only if they have the same number in `parts`.
         """
         request = state.request
         self._fleet, self._request, self._count = fleet, request, count
@@ -88,12 +101,14 @@ class RankBounds:
         self._standings, self._prints = self._stand(state)
         if self._standings is not None and count == 1:  # so a costly strategy judges only the best
             hosts = hosts & (self._standings == self._standings.min(where=hosts, initial=1))
-        if shunned is not None and count == 1 and (hosts & ~shunned).any():
-            hosts = hosts & ~shunned
-        self._costs, self._shunned = state.strategy.costs(hosts, self._fractions_free), shunned
-        if shunned is not None:
-            self._costs = _shunning(self._costs, shunned)
-            self._prints = np.where(shunned, ~self._prints, self._prints)
+        if (penalties := bias.penalties) is not None and count == 1 and hosts.any():
+            hosts = hosts & (penalties == penalties[hosts].min())
+        self.costs, self._penalties = state.strategy.costs(hosts, self._fractions_free), penalties
+        self._added, self._scale = _added_by(bias)
+        if self._added is not None:
+            self.costs = (self.costs + self._added) / self._scale
+        for numbers in (each for each in (*bias, parts) if each is not None):
+            self._prints = self._prints * _ODD + numbers
         self._extra_width = self._groups_wider_than_a_node()
         self._ruled_out = np.zeros(len(hosts), np.bool_)
         self.known_to_fit = 0  # on one host. No more hosts are given that could only hold as many.
@@ -120,16 +135,27 @@ class RankBounds:
         return bound._replace(cost=0, fraction_free=fractions / max(1, len(needs)))
 
     def cost_of(self, root_id: int, by_strategy: float) -> float:
-        if self._shunned is None:
+        if self._added is None:
             return by_strategy
-        is_shunned = self._shunned[self._table.root_ids.searchsorted(root_id)]
-        return float(_shunning(by_strategy, is_shunned))
+        added = self._added[self._table.root_ids.searchsorted(root_id)]
+        return float(by_strategy + added) / self._scale
+
+    def precedence(self) -> Ints | None:
+        """Return numbers that order the hosts by what counts before the strategy, or None."""
+        before = self._before_costs()
+        if (penalties := self._penalties) is None:
+            return before
+        return penalties + (0 if before is None else before * (penalties.max(initial=0) + 1))
 
     def rule_out(self, root_id: int) -> None:
         """Give no more of the hosts that are alike to one, since they would hold no more."""
         together = self._count if self._request.affinity is Affinity.SAME_HOST else 1
         alike = self._fleet.alike(together)
-        self._ruled_out |= alike == alike[self._table.root_ids.searchsorted(root_id)]
+        self.rule_out_rows(alike == alike[self._table.root_ids.searchsorted(root_id)])
+
+    def rule_out_rows(self, hosts: Mask) -> None:
+        """Give no more of some hosts, among which are all their equals."""
+        self._ruled_out |= hosts
 
     def is_ruled_out(self, root_id: int) -> bool:
         return bool(self._ruled_out[self._table.root_ids.searchsorted(root_id)])
@@ -185,17 +211,19 @@ class RankBounds:
 
     def _sort_key(self) -> Floats:
         """Return a number for each host that sorts as the Rank of its bound does."""
-        key = self._costs
         # A cost lies between 0 and 1. The best hosts add nothing to it, so it is not rounded.
-        if self._extra_width is not None:
-            key = key + 2 * self._extra_width
+        return self.costs if (before := self._before_costs()) is None else self.costs + 2 * before
+
+    def _before_costs(self) -> Ints | None:
+        """Return numbers from 0 that sort as the standing, the preferences and the width do."""
+        key: Ints | int = 0 if self._extra_width is None else self._extra_width
         if self._preferred is not None:
             unmet = self._preferred.max(initial=0) - self._preferred
-            key = key + 2 * (len(self._request.groups) + 1) * unmet
+            key = key + (len(self._request.groups) + 1) * unmet
         if self._standings is not None:
             levels = np.unique(self._standings[self._hosts]).searchsorted(self._standings)
-            key = key + 2 * (key.max(where=self._hosts, initial=0) + 1) * levels
-        return key
+            key = key + (np.max(key, initial=0) + 1) * levels
+        return None if isinstance(key, int) else key
 
     def _groups_wider_than_a_node(self) -> Ints | None:
         """Return how many groups cannot lie on one NUMA node of each host, if any may be wider."""
@@ -214,7 +242,7 @@ class RankBounds:
         return RankBound(
             self._table.root_ids[rows],
             0 if self._standings is None else int(self._standings[row]),
-            float(self._costs[row]),
+            float(self.costs[row]),
             float(self._fractions_free[row]),
             float(sum(share / len(needs) for share in shares)),
             0 if self._preferred is None else int(self._preferred[row]),
@@ -222,9 +250,15 @@ class RankBounds:
         )
 
 
-def _shunning(costs: Floats | float, shunned: Mask) -> Floats:
-    """Return costs that still lie between 0 and 1, and are highest where hosts are shunned."""
-    return (costs + _SHUNNED * shunned) / (1 + _SHUNNED)
+def _added_by(bias: Bias) -> tuple[Floats | None, float]:
+    """Return what a bias adds to each cost, and the divisor that keeps the sums below 1."""
+    parts, scale = list[Floats](), 1.0
+    if bias.penalties is not None:
+        parts.append(bias.penalties * np.float64(_PENALTY))
+        scale += float(parts[0].max(initial=0))
+    if bias.ties is not None:
+        parts.append(bias.ties * (_TIES / bias.ties.max(initial=1)))
+    return sum(parts[1:], parts[0]) if parts else None, scale
 
 
 def _could_meet(tree: Tree, context: SearchContext, group: Group) -> int:

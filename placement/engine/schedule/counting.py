@@ -29,6 +29,22 @@ def how_many(state: ScheduleState, hosts: Iterable[tuple[Tree, int]]) -> Count:
     return found if found.at_most <= MOST_COUNTED else Count(min(found.at_least, MOST_COUNTED))
 
 
+def on_host(state: ScheduleState, tree: Tree, most: int, *, exactly: bool) -> Count:
+    """Return how many consumers one host holds, up to `most`.
+
+    It spends the request's budget to tell `exactly`, and otherwise only its allowance.
+    """
+    plans, bound = _fill(state, tree, most)
+    if not (exactly and plans.total() < bound):
+        return Count(plans.total(), bound)
+    state.take(plans.elements())
+    together = packing.on_host(state, tree, list(plans.elements()), bound)
+    while together.is_open:
+        together.step(together.most, state.budget)
+    state.take(together.plans, -1)
+    return Count(together.most, together.most)
+
+
 def _on_all(state: ScheduleState, hosts: Iterable[tuple[Tree, int]]) -> Count:
     """Fill the hosts one after another, and look again if they competed for sharing providers."""
     is_alone = state.request.affinity is Affinity.DIFFERENT_HOSTS

@@ -9,7 +9,7 @@ still seems possible is left to the caller, whose search of the whole fleet has 
 import heapq
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -61,11 +61,10 @@ class Sweep:
         self._shared_sums = {name: self._sums(name) for name in shared}
         self._verdicts: dict[int, int] = {}  # of `most_on`, by the hash of a state
 
-    def starts(self, hosts: Mask, groups: Iterable[Ints] = ()) -> Iterator[int]:
+    def starts(self, hosts: Mask, groups: Sequence[Ints] = ()) -> Iterator[int]:
         """Yield the starts at which the hosts may do, or those of one of the groups of rows."""
         states = self._states(hosts)
-        masks = [np.isin(states.rows, np.append(rows, _NO_HOST)) for rows in groups]
-        parts = [_States._make(column[mask] for column in states) for mask in masks] or [states]
+        parts = _of_each(states, groups) if groups else [states]
         return (start for start, _ in itertools.groupby(heapq.merge(*map(self._sweep, parts))))
 
     def _sweep(self, states: _States) -> Iterator[int]:
@@ -160,6 +159,17 @@ class Sweep:
             free[times.searchsorted(start, "right")] >= self._count * self._needs[name]
             for name, (times, free) in sums.items()
         )
+
+
+def _of_each(states: _States, groups: Sequence[Ints]) -> list[_States]:
+    """Return the states of each group of rows, with those of no host."""
+    order, found = states.rows.argsort(), []
+    in_order = states.rows[order]
+    for rows in (np.append(each, _NO_HOST) for each in groups):
+        spans = zip(in_order.searchsorted(rows), in_order.searchsorted(rows, "right"), strict=True)
+        own = np.sort(np.concatenate([order[start:end] for start, end in spans]))
+        found.append(_States._make(column[own] for column in states))
+    return found
 
 
 def _each_of(states: _States) -> Iterator[tuple[int, ...]]:

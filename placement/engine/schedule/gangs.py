@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from placement.model.search.host_table import Floats, Ints, Mask
 from placement.model.search.trees import Tree
 
 _MOST_HOSTS_FOR_REUSE = 64
+
+Placed = tuple[Ranking, list[RankedPlan]]  # what `place` returns, after the ranking that it used
 
 
 def best_hosts(ranking: Ranking, limit: int) -> list[RankedPlan]:
@@ -33,7 +35,7 @@ def place(ranking: Ranking, count: int) -> list[RankedPlan]:
     """
     ranked_plans = place_in_turn(ranking, count)
     if 0 < len(ranked_plans) < count and ranking.state.request.affinity is not Affinity.SAME_HOST:
-        return _repack(ranking, ranked_plans, count)
+        return repack(ranking, ranked_plans, count)
     return ranked_plans
 
 
@@ -47,48 +49,51 @@ def place_in_turn(ranking: Ranking, count: int) -> list[RankedPlan]:
         found = _on_one_host(ranking, count)
         reuse = ranking.state.reuse
         return _reusing_most(ranking, reuse, found) if reuse and len(found) == count else found
-    ranked_plans: list[RankedPlan] = []
-    while len(ranked_plans) < count and (ranked := ranking.next_best()):
+    return list(itertools.islice(each_in_turn(ranking), count))
+
+
+def each_in_turn(ranking: Ranking) -> Iterator[RankedPlan]:
+    """Yield a plan on the best host for one more consumer, which then counts as taken."""
+    for ranked in iter(ranking.next_best, None):
         ranking.state.take([ranked.plan])
-        ranked_plans.append(ranked)
         if ranking.state.request.affinity is Affinity.ANY:
             ranking.put_back(ranked.rank.root_id)
-    return ranked_plans
+        yield ranked
 
 
 def place_in_one_aggregate(
-    ranking: Ranking,
     ranking_of: Callable[[Mask], Ranking],
+    place_among: Callable[[Mask], Placed],
     members: Mapping[str, Ints],
     most: Floats,
     count: int,
-) -> tuple[Ranking, list[RankedPlan]]:
-    """Return what `place` does for the hosts of one aggregate, with the ranking that it used.
+) -> Placed:
+    """Return what `place_among` does for the hosts of one aggregate.
 
-    `ranking` is of all their hosts, and `ranking_of` makes one of some. `members` gives each
-    aggregate's rows in the host table, and `most` bounds the consumers of each row. The aggregate
-    of the best host is tried first, and then that of the best among the others, until one holds
-    all. Those that are too small in sum come last, and only tell how many consumers fit.
+    `members` gives each aggregate's rows in the host table, and `most` bounds the consumers of each
+    row. The aggregate of the best host is tried first, and then that of the best among the others,
+    until one holds all. Those that are too small in sum come last, and only tell how many fit.
     """
 
-    def among(aggregates: list[str]) -> Ranking:
+    def among(aggregates: list[str]) -> Mask:
         hosts = np.zeros(len(most), np.bool_)
         hosts[np.concatenate([members[each] for each in aggregates])] = True
-        return ranking_of(hosts)
+        return hosts
 
+    ranking = ranking_of(most > 0)
     best, most_that_fit = (ranking, best_hosts(ranking, 1)), 0
     bounds = {aggregate: most[rows].sum() for aggregate, rows in sorted(members.items())}
     while 0 < len(best[1]) < min(count, max(bounds.values(), default=0)):
         chosen = max(bounds, key=bounds.__getitem__)
         if len(large := [each for each in bounds if bounds[each] >= count]) > 1:
-            if not (first := among(large).next_best()):
+            if not (first := ranking_of(among(large)).next_best()):
                 bounds = {each: bound for each, bound in bounds.items() if bound < count}
                 continue
             chosen = next(each for each in large if each in first.plan.root.aggregates)
         del bounds[chosen]
-        own = among([chosen])
-        best = max(best, (own, place(own, count)), key=lambda pair: len(pair[1]))
-        most_that_fit = max(most_that_fit, own.most_that_fit)
+        own = place_among(among([chosen]))
+        best = max(best, own, key=lambda pair: len(pair[1]))
+        most_that_fit = max(most_that_fit, own[0].most_that_fit)
     best[0].most_that_fit = most_that_fit
     return best
 
@@ -142,17 +147,20 @@ def _reusing_most(ranking: Ranking, reuse: Reuse, found: list[RankedPlan]) -> li
     return best
 
 
-def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> list[RankedPlan]:
+def repack(
+    ranking: Ranking,
+    ranked_plans: list[RankedPlan],
+    count: int,
+    most_on: Callable[[int], int] | None = None,
+) -> list[RankedPlan]:
     """Return plans for up to `count` consumers, by planning together those that compete.
 
     Placed one at a time, as in `ranked_plans`, consumers can get in each other's way: inside a
-    host, and on the sharing providers of several.
+    host, and on the sharing providers of several. `most_on` bounds a host's consumers by its id.
     """
-    state, by_host = ranking.state, defaultdict[int, list[Plan]](list)
-    for ranked in ranked_plans:
-        by_host[ranked.rank.root_id].append(ranked.plan)
+    state, by_host = ranking.state, _by_host(ranked_plans)
     trees, peak = [ranking.trees[each] for each in by_host], state.taken.copy()
-    packings = [_of_host(state, tree, by_host[tree.root.id]) for tree in trees]
+    packings = [_of_host(state, tree, by_host[tree.root.id], most_on) for tree in trees]
     most_on_one = max(each.most for each in packings)
     fitting = packing.fill(packings, count, state.budget, SoftBudget(state.budget))
     for tree, each in zip(trees, packings, strict=True):
@@ -170,9 +178,30 @@ def _repack(ranking: Ranking, ranked_plans: list[RankedPlan], count: int) -> lis
     return [ranking.rank_plan(plan) for each in packings for plan in each.plans]
 
 
-def _of_host(state: ScheduleState, tree: Tree, plans: list[Plan]) -> packing.Packing:
+def repack_hosts(
+    ranking: Ranking, ranked_plans: list[RankedPlan], count: int, most_on: Callable[[int], int]
+) -> list[RankedPlan]:
+    """Return what `repack` does, but with each host's plans beside those of all the others."""
+    state, by_host = ranking.state, _by_host(ranked_plans).items()
+    packings = [_of_host(state, ranking.trees[key], plans, most_on) for key, plans in by_host]
+    packing.fill(packings, count, state.budget, SoftBudget(state.budget))
+    return [ranking.rank_plan(plan) for each in packings for plan in each.plans]
+
+
+def _by_host(ranked_plans: list[RankedPlan]) -> dict[int, list[Plan]]:
+    by_host = defaultdict(list)
+    for ranked in ranked_plans:
+        by_host[ranked.rank.root_id].append(ranked.plan)
+    return by_host
+
+
+def _of_host(
+    state: ScheduleState, tree: Tree, plans: list[Plan], most_on: Callable[[int], int] | None
+) -> packing.Packing:
     most = len(plans)
-    if state.request.affinity is Affinity.ANY:
+    if most_on:
+        most = max(most, most_on(tree.root.id))
+    elif state.request.affinity is Affinity.ANY:
         state.take(plans, -1)
         most = state.most_consumers(tree)
         state.take(plans)

@@ -24,6 +24,7 @@ from placement.engine.schedule.bounds import RankBound, RankBounds
 from placement.engine.schedule.sharing import HostSet
 from placement.engine.schedule.state import ScheduleState
 from placement.model.requests.scheduling import Affinity, TopologyPolicy
+from placement.model.search.host_table import Mask
 from placement.model.search.trees import Tree
 
 _GROWTH, _LARGEST_BATCH = 4, 1024
@@ -82,6 +83,7 @@ class Ranking:
         self.returned_root_ids: set[int] = set()  # the root ids that next_best has returned
         self.most_that_fit = 0  # a bound on a gang's consumers, once it has been refused
         self.is_beside_others = False  # see `allow_for`
+        self.has_closed = False  # see `close`
         self._request = state.request
         self._batch_size = expected
         self._unseen = iter(bounds)
@@ -127,6 +129,8 @@ class Ranking:
             settles |= rivals >= _RIVALS_FOR_REUSE and bool(rival and self._only_reuses_more(rival))
             if self._planned and (rival is None or self._planned[0] < rival or settles):
                 rank = heapq.heappop(self._planned)
+                if self.has_closed and self.bounds.is_ruled_out(rank.root_id):
+                    continue
                 if self.state.times_free(plan := self._plans.pop(rank.root_id)) > 0:
                     self.returned_root_ids.add(rank.root_id)
                     self._last = rank
@@ -140,6 +144,11 @@ class Ranking:
                 rivals += bool(self._planned)
                 allowance.left -= STEPS_FOR_A_HOST * (rivals > _FREE_RIVALS)
                 self._refine(heapq.heappop(self._bounded))
+
+    def close(self, hosts: Mask) -> None:
+        """Return none of these hosts again, whatever is conceded. It needs all their equals."""
+        self.bounds.rule_out_rows(hosts)
+        self.has_closed = True
 
     def skip_alike_hosts(self) -> None:
         """Return none of the hosts that are alike to the last one."""

@@ -47,9 +47,10 @@ class ScheduleState:
         self.taken: Counter[InventoryKey] = Counter()
         self._earlier: dict[Tree, list[Plan]] = defaultdict(list)
 
-    def afresh(self) -> "ScheduleState":
+    def afresh(self, *, to_count: bool = False) -> "ScheduleState":
         """Return a state in which nothing is taken, and `pack` stands in for `tight`."""
-        return ScheduleState(self.request, self._context, self.host_policies, self.budget)
+        given = self.request, self._context, self.host_policies, self.budget
+        return ScheduleState(*given, to_count=to_count)
 
     def sharing_providers(self, tree: Tree) -> list[ProviderNode]:
         """Return those that the host can use, its own included."""

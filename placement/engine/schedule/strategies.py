@@ -9,7 +9,7 @@ docs/scheduling.md.
 
 from placement.engine.numa.host import Losses, Taken
 from placement.model.requests.scheduling import Strategy
-from placement.model.search.host_table import Floats, Mask
+from placement.model.search.host_table import Floats, Ints, Mask
 from placement.model.search.trees import Tree
 
 
@@ -21,6 +21,7 @@ class RankingStrategy:
 
     def __init__(self, *, fullest_first: bool) -> None:
         self.fullest_first = fullest_first
+        self.tiers: Ints | None = None  # of the hosts, if it keeps away from the higher ones
 
     def costs(self, hosts: Mask, fractions_free: Floats) -> Floats:
         """Return the cost of each of the `hosts`, given what a consumer would leave free."""

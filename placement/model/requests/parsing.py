@@ -12,7 +12,7 @@ from placement.model.requests import terms
 from placement.model.requests.containers import Container, kept_groups
 from placement.model.requests.queries import Group, NameFilter
 from placement.model.requests.scheduling import (
-    Affinity,
+    GangRules,
     NewConsumer,
     ScheduleRequest,
     Strategy,
@@ -59,15 +59,14 @@ def parse(body: Fields, max_group_terms: int) -> ScheduleRequest:
         or {name: _group(name, groups[name], max_group_terms) for name in groups},
         policy,
         strategy=Strategy(body["strategy"]) if "strategy" in body else None,
-        affinity=Affinity(body.get("affinity", Affinity.ANY)),
         member_of=root.aggregates,
         root_traits=root.traits,
         consumers=consumers,
         containers=containers,
         policy_without_pool=policy if containers and "topology_policy" not in body else None,
         hosts=frozenset(body.get("hosts", ())),
-        same_aggregate=frozenset(body.get("same_aggregate", ())),
         fields={key: value for key, value in body.items() if key != "consumers"},
+        **GangRules.of_fields(body)._asdict(),
         **{key: body[key] for key in _AS_GIVEN if key in body},
     )
 

@@ -63,21 +63,71 @@ class Affinity(enum.StrEnum):
     DIFFERENT_HOSTS = "different-hosts"
 
 
+class Slice(NamedTuple):
+    """Each run of `size` consumers lies in one domain of the level `within`."""
+
+    size: int
+    within: str
+
+    def __str__(self) -> str:
+        return f"each {self.size} in one {self.within}"
+
+
 class GangRules(NamedTuple):
     """The fields of a request that bind its consumers together, and all that join them later."""
 
     affinity: Affinity = Affinity.ANY
     same_aggregate: frozenset[str] = frozenset()
+    domain: str | None = None
+    within: str | None = None
+    apart: str | None = None
+    slice: Slice | None = None
+
+    @classmethod
+    def of_fields(cls, fields: Mapping[str, Any]) -> "GangRules":
+        return cls(
+            Affinity(fields.get("affinity", Affinity.ANY)),
+            frozenset(fields.get("same_aggregate", ())),
+            fields.get("domain"),
+            fields.get("within"),
+            fields.get("apart"),
+            Slice(**fields["slice"]) if "slice" in fields else None,
+        )
 
     @classmethod
     def from_stored_form(cls, text: str) -> "GangRules":
         """Return the rules in JSON that has a request's fields."""
-        fields = orjson.loads(text)
-        affinity = Affinity(fields.get("affinity", Affinity.ANY))
-        return cls(affinity, frozenset(fields.get("same_aggregate", ())))
+        return cls.of_fields(orjson.loads(text))
 
     def stored_form(self) -> str:
-        return orjson.dumps(self._asdict(), default=sorted).decode()
+        fields = {"affinity": self.affinity, "same_aggregate": sorted(self.same_aggregate)}
+        return orjson.dumps(fields | self.of_domains).decode()
+
+    def slice_of(self, position: int) -> int:
+        """Return the number of the slice that has a consumer or a copy. Without slices it is 0."""
+        return position // self.slice.size if self.slice else 0
+
+    @property
+    def of_domains(self) -> dict[str, Any]:
+        """The fields that need a topology, as far as they are given."""
+        sliced = self.slice and self.slice._asdict()
+        fields = {
+            "domain": self.domain,
+            "within": self.within,
+            "apart": self.apart,
+            "slice": sliced,
+        }
+        return {key: value for key, value in fields.items() if value}
+
+
+class Members(NamedTuple):
+    """The root id of the host of each living member of a gang."""
+
+    every: tuple[int, ...] = ()
+    of_open_slices: tuple[int, ...] = ()  # those whose slices new consumers may complete
+
+
+_NO_MEMBERS = Members()
 
 
 class Count(NamedTuple):
@@ -125,6 +175,10 @@ class ScheduleRequest:
     consumers: tuple[NewConsumer, ...] = ()
     hosts: frozenset[str] = frozenset()  # the names of the only roots to choose from, if any
     same_aggregate: frozenset[str] = frozenset()  # of which one must hold all the consumers
+    domain: str | None = None  # which has all the hosts to choose from
+    within: str | None = None  # a level, of which one domain must hold all the consumers
+    apart: str | None = None  # a level, of which a domain may hold only one
+    slice: Slice | None = None
     count: bool = False  # whether a dry run also counts the consumers that would fit
     project_id: str | None = None  # whose quota a dry run obeys
     reservation: str | None = None  # whose copies the consumers get, in place of `groups`
@@ -137,6 +191,7 @@ class ScheduleRequest:
     # The root ids to which that gang's members confine them, and those that they rule out.
     only_on: frozenset[int] = frozenset()
     not_on: frozenset[int] = frozenset()
+    members: Members = _NO_MEMBERS
     # As they were sent, without `consumers`. Each consumer keeps them.
     fields: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
     # For what follows from the other fields alone, whoever the consumers are.
@@ -149,8 +204,9 @@ class ScheduleRequest:
         return other
 
     @property
+    @memoized
     def gang_rules(self) -> GangRules:
-        return GangRules(self.affinity, self.same_aggregate)
+        return GangRules._make(getattr(self, key) for key in GangRules._fields)
 
     @property
     def projects(self) -> list[str]:

@@ -4,9 +4,15 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
 from placement.model.requests.queries import Group, NameFilter
+from placement.model.requests.scheduling import Affinity, GangRules
 
 Names = Mapping[str, str]  # what to call providers and the aggregates of pools, by uuid
 _NO_NAMES: Names = MappingProxyType({})
+_AFFINITIES = {
+    Affinity.ANY: "",
+    Affinity.SAME_HOST: " on one host",
+    Affinity.DIFFERENT_HOSTS: " on different hosts",
+}
 
 
 def group(asked: Group, names: Names = _NO_NAMES) -> str:
@@ -38,6 +44,19 @@ def _filter(asked: NameFilter, required: str, forbidden: str, names: Names) -> l
         for word, some in sets
         if some
     ]
+
+
+def gang(rules: GangRules) -> str:
+    """Return how a gang's consumers must lie, as a phrase that can follow their number."""
+    where = _AFFINITIES[rules.affinity]
+    where += " in one of the aggregates" * (len(rules.same_aggregate) > 1)
+    return where + (f" in one {rules.within}" if rules.within else "") + among_domains(rules)
+
+
+def among_domains(rules: GangRules) -> str:
+    """Return the end of that phrase, on `slice` and `apart`."""
+    phrases = rules.slice, rules.apart and f"each in another {rules.apart}"
+    return "".join(f", {each}" for each in phrases if each)
 
 
 def only_some_fit(fitting: int, wanted: int, noun: str = "consumers") -> str:

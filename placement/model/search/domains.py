@@ -1,10 +1,12 @@
 """The topology as arrays, on which one operation sums up the hosts of every domain.
 
-The domains of a level are numbered in the map's order, so those of one parent are consecutive. A
-*leaf* is a domain of the lowest level. The last number of each level stands for no domain.
+The *depth* of the top level is 1, and depth 0 has the whole fleet as its one domain. The domains of
+a level are numbered in the map's order, so those of one parent are consecutive. A *leaf* is a
+domain of the lowest level. The last number of each level stands for no domain.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,12 +15,12 @@ import numpy as np
 
 from placement.model.descriptions.topology import lineage, no_such_domain
 from placement.model.errors import UnknownName
-from placement.model.search.host_table import Floats, Ints, Mask
+from placement.model.search.host_table import EqualHosts, Floats, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
 class DomainTree:
-    """The domains, without their hosts. A level's *depth* is its position in `levels`."""
+    """The domains, without their hosts."""
 
     levels: Sequence[str]
     names: Sequence[Sequence[str | None]]  # by depth and number
@@ -30,7 +32,8 @@ class DomainTree:
         seen: dict[str, int] = {}
         lineages = [tuple(lineage(each)) for each in leaves]
         lineages.sort(key=lambda own: [seen.setdefault(each, len(seen)) for each in own])
-        names, of_leaves = [], []
+        names: list[list[str | None]] = [[None]]
+        of_leaves = [np.zeros(len(lineages) + 1, np.int64)]
         for column in zip(*lineages, [None] * len(levels), strict=True):
             numbers = {name: at for at, name in enumerate(dict.fromkeys(column))}
             names.append(list(numbers))
@@ -43,6 +46,16 @@ class DomainTree:
         every = enumerate(self.names)
         return {name: (depth, at) for depth, own in every for at, name in enumerate(own) if name}
 
+    @functools.cached_property
+    def parents(self) -> list[Ints]:
+        """By depth, the domain above each. The whole fleet is its own parent."""
+        pairs = itertools.pairwise([self.of_leaves[0], *self.of_leaves])
+        return [above[np.unique(own, return_index=True)[1]] for above, own in pairs]
+
+    @property
+    def depths(self) -> range:
+        return range(len(self.names))
+
     @property
     def nowhere(self) -> int:
         """The leaf of the hosts that are in no domain."""
@@ -52,7 +65,7 @@ class DomainTree:
         """Return a level's depth, or raise UnknownName for the field `key`."""
         if level not in self.levels:
             raise UnknownName("level", [level], key, f"The levels are {', '.join(self.levels)}.")
-        return self.levels.index(level)
+        return self.levels.index(level) + 1
 
     def leaves_of(self, domain: str) -> Mask:
         """Return the leaves in a domain of any level, or raise UnknownName."""
@@ -85,6 +98,24 @@ class DomainMap(NamedTuple):
     def leaf_of(self, root_id: int) -> int:
         return int(self.leaves[self.root_ids.searchsorted(root_id)])
 
-    def name_of(self, root_id: int) -> str | None:
-        """Return a host's lowest domain, if it is in one."""
-        return self.tree.names[-1][self.leaf_of(root_id)]
+    def hosts_by_leaf(self, root_ids: Sequence[int]) -> Ints:
+        """Return how many of the root ids, which may repeat, are of hosts in each leaf."""
+        leaves = self.leaves[self.root_ids.searchsorted(root_ids)]
+        return np.bincount(leaves, minlength=self.tree.nowhere + 1)
+
+    def at(self, depth: int) -> Ints:
+        """Return the domain of a level that each row lies in."""
+        return self.tree.of_leaves[depth][self.leaves]
+
+    def rows_by_domain(self, depth: int, hosts: Mask) -> dict[str, Ints]:
+        """Return the rows of the hosts in each domain of a level that has any, by its name."""
+        runs, names = EqualHosts.by(numbers := self.at(depth), hosts), self.tree.names[depth]
+        found = zip(numbers[runs.firsts], np.split(runs.rows, runs.starts[1:]), strict=False)
+        return {name: rows for number, rows in found if (name := names[number])}
+
+    def number_of(self, root_id: int, depth: int) -> int:
+        return int(self.tree.of_leaves[depth][self.leaf_of(root_id)])
+
+    def name_of(self, root_id: int, depth: int = -1) -> str | None:
+        """Return a host's domain of a level, by default the lowest, if it is in one."""
+        return self.tree.names[depth][self.number_of(root_id, depth)]

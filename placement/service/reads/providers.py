@@ -82,7 +82,7 @@ WITH_STATE = sa.select(
     availability.is_down(provider_states).label("is_down"),
     conditions.TRAITS.on_provider(providers.c.id, [COMPUTE_STATUS_DISABLED]).label("is_marked"),
 ).outerjoin_from(providers, provider_states)
-_ROOT_IDS = sa.select(providers.c.root_id).where(providers.c.uuid.in_(KEYS))
+_ROOT_IDS = sa.select(*providers.c["uuid", "root_id"]).where(providers.c.uuid.in_(KEYS))
 _STATES = WITH_STATE.where(providers.c.id.in_(KEYS))
 _OF_TREE = WITH_STATE.where(providers.c.root_id == sa.bindparam("root"))
 _ANY_FULL_CORE_POOL = sa.select(
@@ -107,9 +107,9 @@ def find_by_word(connection: sa.Connection, key: str, word: str) -> Any:
     raise UnknownName("resource provider", [word], key)
 
 
-def root_ids_of(connection: sa.Connection, uuids: Iterable[str]) -> set[int]:
-    """Return the root ids of the trees in which these providers lie."""
-    return {root_id for (root_id,) in rows_for(connection, _ROOT_IDS, uuids)}
+def root_ids_of(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, int]:
+    """Return the root id of the tree in which each of these providers lies, by its uuid."""
+    return dict(map(tuple, rows_for(connection, _ROOT_IDS, uuids)))
 
 
 def list_providers(

@@ -58,11 +58,11 @@ def by_domain(connection: sa.Connection, cache: TreeCache, domain: str | None) -
         return TopologyUsage((), [], int(is_host.sum()))
     tree, nowhere = found.domains.tree, found.domains.tree.nowhere
     of_leaves = defaultdict(list)
-    listed = dict(connection.execute(_LISTED).tuples().all())
+    listed = dict(map(tuple, connection.execute(_LISTED)))
     for (leaf, _, name), own in found.sums.usage.items():
         of_leaves[leaf].append((name, {key: getattr(own, key) for key in _SUMS}))
     existing, summed = np.bincount(found.domains.leaves, minlength=nowhere).tolist(), {}
-    top = tree.places[domain][0] if domain else 0
+    top = tree.places[domain][0] - 1 if domain else 0
     for leaf in range(nowhere) if leaves is None else leaves.nonzero()[0].tolist():
         path = [*lineage(tree.names[-1][leaf] or "")]
         for each, level in zip(path[top:], tree.levels[top:], strict=True):

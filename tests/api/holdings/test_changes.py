@@ -112,7 +112,7 @@ def test_a_use_case_can_choose_hosts_as_if_consumers_were_gone_and_commit_both(a
         locking.consumers(fleet.writer_before_reading, old)
         after = fleet.after(ChangeSet(releases=old))
         plans, trees = lock_plans(fleet, choose(after, request, after.stats(request)))
-        claims = results.claims_for(request, [*map(results.placement_of, plans)], None)
+        claims = results.claims_for(request, [results.placement_of(e, None) for e in plans], None)
         return ChangeSet(releases=old, claims=claims, trees=trees)
 
     assert [each.host_name for each in driver.commit(replace).placements] == ["a"]

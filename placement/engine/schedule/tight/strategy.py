@@ -68,8 +68,8 @@ class Tight(RankingStrategy):
         self._shape, self._asked = request_shape(request, shared), request.classes
         unknown = fleet.capacities(sorted(self._asked - shared - valuation.capacities.keys()))
         self._judge = judge_of(valuation, self._shape, host_policies, unknown)
-        self._tiers = _tiers(fleet.class_sets(), self._asked, valuation.scarcities)
-        self._tier_count = int(self._tiers.max(initial=0)) + 1
+        self.tiers: Ints = _tiers(fleet.class_sets(), self._asked, valuation.scarcities)
+        self._tier_count = int(self.tiers.max(initial=0)) + 1
         self._judged: dict[object, Judgement] = {}  # by the key of a profile, or of `_judge_again`
 
     def costs(self, hosts: Mask, fractions_free: Floats) -> Floats:
@@ -81,12 +81,12 @@ class Tight(RankingStrategy):
             self._judged.update(zip(profiles, judged, strict=True))
             of_sets[chosen[: len(judged)]] = [*map(_LEAST_LOSS, judged)]
             losses[equal.rows] = of_sets.repeat(equal.sizes)
-        return self._cost(self._tiers, losses, fractions_free)
+        return self._cost(self.tiers, losses, fractions_free)
 
     def cost_after(self, tree: Tree, taken: Taken, fraction_free: float) -> float:
         row = self._fleet.table.root_ids.searchsorted([tree.root.id])
         loss = self._judge_again(tree, taken).least_loss if self._shape.groups else math.inf
-        return float(self._cost(self._tiers[row], np.array([loss]), np.array([fraction_free]))[0])
+        return float(self._cost(self.tiers[row], np.array([loss]), np.array([fraction_free]))[0])
 
     def losses(self, tree: Tree, taken: Taken) -> Losses:
         judgement = self._judged.get(self._key_of(tree))
@@ -107,7 +107,7 @@ class Tight(RankingStrategy):
         In a large fleet, selection finds the fullest and the emptiest without a sort of all.
         """
         table = self._fleet.table
-        first_tier = hosts & (self._tiers == self._tiers.min(where=hosts, initial=self._tier_count))
+        first_tier = hosts & (self.tiers == self.tiers.min(where=hosts, initial=self._tier_count))
         if len(own := fractions_free[first_tier]) > _SORTED:
             low, high = (np.partition(own, at)[at] for at in (_NEAR_AN_END, -_NEAR_AN_END))
             near = first_tier & ((fractions_free <= low) | (fractions_free >= high))
@@ -120,8 +120,8 @@ class Tight(RankingStrategy):
 
         The lowest tiers come first. In a tier, the fullest hosts alternate with the emptiest.
         """
-        order = (2 * self._tiers[rows] + fractions_free).argsort()
-        tiers = self._tiers[rows[order]]
+        order = (2 * self.tiers[rows] + fractions_free).argsort()
+        tiers = self.tiers[rows[order]]
         at, sizes = np.arange(len(order)), np.bincount(tiers)
         ends = sizes.cumsum()[tiers]
         from_an_end = np.minimum(at - (ends - sizes[tiers]), ends - 1 - at)

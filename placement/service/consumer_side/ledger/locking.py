@@ -86,7 +86,7 @@ def trees_of(connection: sa.Connection, changes: ChangeSet) -> set[int]:
     It is for a write that locks further trees, and must take them all at once.
     """
     before = Before(connection, changes, reservations, consumers)
-    claimed = root_ids_of(connection, before.provider_uuids())
+    claimed = set(root_ids_of(connection, before.provider_uuids()).values())
     return claimed | {each.root_id for each in (*before.allocations, *before.copies.bookings)}
 
 

@@ -6,7 +6,7 @@ copies are sound. Those at risk are then healed in the same step.
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import sqlalchemy as sa
@@ -90,7 +90,7 @@ class _Choice:
         # The first copies will usually do, which spares the locks on the others' trees.
         first = dict(list(self._offered.items())[: self._count])
         for some in (first, self._offered)[: 1 + (first != self._offered)]:
-            if len(self._read(some)[0]) >= self._count:
+            if len(self._in_sound_slices(*self._read(some))) >= self._count:
                 return self._locked(some), {}
         if self._fleet.trees_to_lock:
             self._fleet.pin()  # which locks them before they are read
@@ -104,7 +104,8 @@ class _Choice:
         # One that cannot be healed still serves until its host's maintenance begins.
         left = {key: each for key, each in self._offered.items() if key not in rebooked}
         usable, causes = self._judge(left, Window(self._now, self._now + 1))
-        chosen = dict(list({**chosen, **rebooked, **usable}.items())[: self._count])
+        offered = self._in_sound_slices({**chosen, **rebooked, **usable}, causes)
+        chosen = dict(sorted(list(offered.items())[: self._count]))
         if len(chosen) < self._count or not healing:
             self._refuse(len(chosen), list(causes.values()))
         healing.lock({root_id: each.revision for root_id, each in self.trees(left).items()})
@@ -154,12 +155,21 @@ class _Choice:
                 usable[key] = present.completed(placement)
         return usable, causes
 
+    def _in_sound_slices(self, usable: _Placements, unusable: Iterable[CopyKey]) -> _Placements:
+        """Return the usable copies or, if whole slices are claimed, those of unbroken ones."""
+        if not (self.booked and self.booked.slice) or self._count % self.booked.slice.size:
+            return usable
+        slice_of = self.booked.gang_rules.slice_of
+        broken = {slice_of(key[1]) for key in (*unusable, *self._lost) if key not in usable}
+        return {key: usable[key] for key in sorted(usable) if slice_of(key[1]) not in broken}
+
     def _locked(self, some: _Placements) -> _Placements:
         """Lock the trees that have been read, and return enough of the copies as they then are."""
         read = {root_id: tree.revision for root_id, tree in self._present.trees.items()}
         locked = locks.try_to_lock_trees(self._connection, read, wait=True)
         window = Window(self._now, self._row.ends_at)
-        sound, _ = self._judge(some, window) if locked == read else self._read(some)
+        judged = self._judge(some, window) if locked == read else self._read(some)
+        sound = self._in_sound_slices(*judged)
         if len(sound) < self._count or self._present.trees.keys() != locked.keys():
             raise Raced
         return dict(list(sound.items())[: self._count])
@@ -175,7 +185,7 @@ class _Choice:
 
     def _refuse(self, usable: int, causes: Sequence[str]) -> NoReturn:
         row, count, request = self._row, self._count, self._request
-        if len(self._offered) >= count:
+        if len(self._offered) >= count and causes:
             raise AtRisk(
                 f"{usable} of the unclaimed copies of reservation {row.uuid} can be used, and "
                 f"{count} are wanted. {causes[0]} No room or quota is left to book it anew."

@@ -1,6 +1,7 @@
 """POST /schedule: choosing hosts for a request, and claiming them in the same call."""
 
 import dataclasses
+import itertools
 import uuid as uuids
 from collections.abc import Sequence, Set
 from typing import NamedTuple
@@ -124,7 +125,11 @@ def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
         fleet.lacked_room = why.ever_fits is not False
         return DryRun([], why, Count(0, 0) if request.count else None)
     fleet.lacked_room = request.count  # for one more than it counts
-    allowed = (each for each in outcome.ranked_plans if not outcome.refusal_of([each]))
+    # The plans of a slice may share hosts.
+    firsts = [
+        next(own) for _, own in itertools.groupby(outcome.ranked_plans, lambda e: e.plan.root)
+    ]
+    allowed = (each for each in firsts[: request.limit] if not outcome.refusal_of([each]))
     count = windows.count(fleet, wanted, outcome) if request.count else None
     return DryRun([results.placement_of(e, outcome.view.domains) for e in allowed], None, count)
 

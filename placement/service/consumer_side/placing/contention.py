@@ -58,7 +58,7 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         fleet.try_to_lock_trees(needed, wait=wait)
         if not (lost := {each.plan.root.id for each in ranked_plans if is_lost(each.plan)}):
             break
-        if ranking.state.layouts.is_predicted:
+        if ranking.state.layouts.is_predicted or ranking.has_closed:
             raise Outrun(first_choice)
         if ranking.is_beside_others and needed - hosts - locked.keys():
             raise Outrun(first_choice)  # it cannot wait, and other hosts would need the same
@@ -87,7 +87,7 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         raise Outrun(set(trees))
     if may_differ and ranking.state.request.traits and _traits_in(trees) != _traits_in(read):
         raise Outrun(set(trees))
-    return ranked_plans, {} if view.window or view.changed else trees
+    return outcome.in_order(ranked_plans), {} if view.window or view.changed else trees
 
 
 def _still_hold(

@@ -5,20 +5,21 @@ If not all fit, they are divided and tried again, since those that stay keep the
 """
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from placement.db import locks
 from placement.model.changes import ChangeSet
-from placement.model.errors import Conflict, UnknownName
+from placement.model.errors import AgainstTopology, Conflict, UnknownName
 from placement.model.holdings.quotas import Quota
 from placement.model.holdings.reservations import CopyKey, Window
 from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT, SHARES_VIA_AGGREGATE
 from placement.model.requests.queries import Group, NameFilter
 from placement.model.requests.scheduling import (
     Affinity,
+    Members,
     NewConsumer,
     Placement,
     ScheduleRequest,
@@ -29,7 +30,6 @@ from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.placing.contention import Outrun
 from placement.service.consumer_side.search import gangs, windows
 from placement.service.reads import quotas, reservations, risks
-from placement.service.reads.providers import root_ids_of
 
 _NO_CAPABILITIES = {COMPUTE_STATUS_DISABLED, NUMA_ROOT, SHARES_VIA_AGGREGATE}
 
@@ -57,8 +57,23 @@ class Healing:
             if self.rebooked.keys().isdisjoint(left):  # or else they may have made room for others
                 break
 
+    def _slice_of(self, key: CopyKey) -> int:
+        return self._request.gang_rules.slice_of(key[1])
+
+    def _by_slices(self, keys: Sequence[CopyKey]) -> list[list[CopyKey]]:
+        """Return the copies that are whole slices together, and those of each other slice."""
+        sizes, parts = Counter(map(self._slice_of, keys)), defaultdict(list)
+        size = self._request.slice and self._request.slice.size
+        for key in keys:
+            parts[None if sizes[number := self._slice_of(key)] == size else number].append(key)
+        return list(parts.values())
+
     def _divide(self, keys: Sequence[CopyKey], most: int) -> None:
         if not keys or len(self.rebooked) >= most:
+            return
+        if len(parts := self._by_slices(keys)) > 1:
+            for each in parts:
+                self._divide(each, most)
             return
         if (fitting := min(len(keys), most - len(self.rebooked))) == len(keys):
             fitting = self._try(keys)
@@ -79,11 +94,12 @@ class Healing:
         """Return how many of the copies fit if all give up their places. Rebook all or none."""
         row, dropped = self._row, self._stored.keys() & keys
         after = self._fleet.after(ChangeSet(dropped_copies=dropped, rebooked=self.rebooked))
-        others = (e for key, e in (self._stored | self.rebooked).items() if key not in dropped)
-        hosts = root_ids_of(after.connection, {each.host_uuid for each in others})
+        others = {key: e for key, e in (self._stored | self.rebooked).items() if key not in dropped}
+        mates = [e for key, e in others.items() if self._slice_of(key) == self._slice_of(keys[0])]
+        hosts = Members(*(gangs.hosts_of(after.connection, e) for e in ([*others.values()], mates)))
         copies = (NewConsumer("", row.project_id, row.user_id),) * len(keys)
         # Its gang's rules may no longer be met, or its request may name what has been deleted.
-        with suppress(Conflict, UnknownName):
+        with suppress(Conflict, UnknownName, AgainstTopology):
             request = gangs.beside(after, self._request.for_consumers(copies), row.gang, hosts)
             if only_on := self._only_on:
                 if not (only_on := only_on & (request.only_on or only_on)):
@@ -96,7 +112,7 @@ class Healing:
             )
             if not outcome.is_allowed:
                 return len(keys) // 2 if outcome.is_complete else len(outcome.ranked_plans)
-            for key, each in zip(keys, outcome.ranked_plans, strict=True):
+            for key, each in zip(sorted(keys), outcome.ranked_plans, strict=True):
                 self.rebooked[key] = results.placement_of(each, outcome.view.domains)
             trees = set(outcome.view.changed).union(
                 *(e.plan.root_ids for e in outcome.ranked_plans)

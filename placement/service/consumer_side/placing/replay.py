@@ -108,5 +108,6 @@ def _digested(request: ScheduleRequest) -> tuple[list[object], list[object]]:
         "same_parent": {
             name: sorted(e.same_parent) for name, e in request.groups.items() if e.same_parent
         },
+        **request.gang_rules.of_domains,
     }
     return [groups, where, how], [{key: value} for key, value in newer.items() if value]

@@ -8,13 +8,17 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from placement.db.search.stats import Pools, Stats
 from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
 from placement.engine.numa.plan import Plan
 from placement.engine.numa.policies import applied
 from placement.engine.schedule import gangs
-from placement.engine.schedule.bounds import RankBounds
+from placement.engine.schedule.bounds import Bias, RankBounds
+from placement.engine.schedule.domains import placing
+from placement.engine.schedule.domains.nearness import with_nearness
 from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.reuse import Reuse
 from placement.engine.schedule.state import ScheduleState
@@ -26,15 +30,17 @@ from placement.model.holdings.reservations import Window
 from placement.model.memo import memoized
 from placement.model.requests.queries import NameFilter
 from placement.model.requests.scheduling import (
+    MOST_COUNTED,
     Affinity,
     Count,
+    NewConsumer,
     ScheduleRequest,
     Strategy,
     TopologyPolicy,
 )
-from placement.model.search.host_table import Mask
+from placement.model.search.host_table import Ints, Mask
 from placement.model.search.trees import Tree
-from placement.model.settings import Settings
+from placement.model.settings import Limits, Settings
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import quotas
 
@@ -86,6 +92,14 @@ class Outcome:
         state, stats = self.ranking.state, self.view.stats
         return quota_refusal(state.request, stats, state.reuse, plans)
 
+    def in_order(self, plans: list[RankedPlan]) -> list[RankedPlan]:
+        """Return a gang's plans in the order of their domains, and then of their hosts' names."""
+        if len(plans) < 2 or not (domains := self.view.domains):
+            return plans
+        roots = {each.plan.root.id: each.plan.root.name for each in plans}
+        keys = {key: (domains.leaf_of(key), len(name), name) for key, name in roots.items()}
+        return sorted(plans, key=lambda each: keys[each.plan.root.id])
+
     @property
     def fitting(self) -> Count:
         """How many of the consumers fit, if not all do."""
@@ -105,11 +119,14 @@ def choose(
     """Return a plan for each consumer or, if the request names none, for each of the best hosts.
 
     With a `window` it chooses for a booking, which reuses the `favoured` classes first, or else
-    those of which its quota is short. If `anywhere` will do, `tight` is not used.
+    those of which its quota is short. If `anywhere` will do, `tight` is not used. A dry run in
+    slices places one slice.
     """
     request, host_policies = resolved(request, stats, fleet.settings)
     view = fleet.view(request, stats)
     view = view.during(window) if window else view
+    if request.slice and not request.consumers and view.domain_rules:
+        request = _for_one_slice(request, view.domain_rules.step, fleet.settings.limits)
     steps, reuse = fleet.settings.limits.search_budget, _reuse(view, request, favoured)
     choose_by = functools.partial(
         _choose_in,
@@ -133,6 +150,13 @@ def choose(
             with contextlib.suppress(LimitExceeded):
                 return choose_by(budget, by_fullness(name))
         raise
+
+
+def _for_one_slice(request: ScheduleRequest, size: int, limits: Limits) -> ScheduleRequest:
+    if size > limits.max_consumers:
+        raise LimitExceeded("slice.size: too large", "max_consumers", limits.max_consumers)
+    holder = NewConsumer("", request.project_id or "", "")
+    return request.for_consumers((holder,) * size) if size > 1 else request
 
 
 def _reuse(view: FleetView, request: ScheduleRequest, favoured: Set[str]) -> Reuse | None:
@@ -220,25 +244,34 @@ def _choose_in(
         in_use, hosts = [beside.trees[e] for e in view.table.root_ids[won].tolist()], hosts & ~won
         view.loader.load_sharing_providers(in_use)
     on_one_host = count and request.affinity is Affinity.SAME_HOST
+    rules, bias = view.domain_rules, Bias(None if shunned is None else shunned.astype(np.int64))
+    if rules and strategy.fullest_first and (count < 2 or on_one_host):
+        bias = with_nearness(bias, rules, view.table.most_copies(view.needs, MOST_COUNTED) * hosts)
 
-    def ranking_of(some: Mask) -> Ranking:
+    def ranking_of(some: Mask, parts: Ints | None = None) -> Ranking:
         state = ScheduleState(request, view.context, host_policies, budget, strategy, reuse)
-        bounds = RankBounds(view, some & hosts, state, max(1, count), shunned)
+        bounds = RankBounds(view, some & hosts, state, max(1, count), bias, parts)
         return Ranking(state, bounds, view.load, 1 if on_one_host else count or request.limit)
 
-    ranking = ranking_of(hosts)
-    ranking.allow_for(beside.plans, in_use)
-    if not count:
-        return Outcome(view, ranking, gangs.best_hosts(ranking, request.limit))
-    if count == 1 or on_one_host or len(request.same_aggregate) < 2:
-        return Outcome(view, ranking, gangs.place(ranking, count))
-    on_each = 1 if request.affinity is Affinity.DIFFERENT_HOSTS else count
-    most, members = (
-        view.table.most_copies(view.needs, on_each),
-        view.members(request.same_aggregate),
-    )
-    found = gangs.place_in_one_aggregate(ranking, ranking_of, members, most * hosts, count)
-    return Outcome(view, *found)
+    def place_among(some: Mask) -> gangs.Placed:
+        if rules and (rules.binds or strategy.fullest_first):
+            return placing.place(view, rules, ranking_of, some & hosts, count)
+        return (own := ranking_of(some)), gangs.place(own, count)
+
+    if count < 2 or on_one_host:
+        ranking = ranking_of(hosts)
+        ranking.allow_for(beside.plans, in_use)
+        found = gangs.place(ranking, count) if count else gangs.best_hosts(ranking, request.limit)
+        return Outcome(view, ranking, found)
+    if len(request.same_aggregate) < 2:
+        outcome = Outcome(view, *place_among(hosts))
+    else:
+        on_each = 1 if request.affinity is Affinity.DIFFERENT_HOSTS else count
+        most = view.table.most_copies(view.needs, on_each) * hosts
+        members = view.members(request.same_aggregate)
+        placed = gangs.place_in_one_aggregate(ranking_of, place_among, members, most, count)
+        outcome = Outcome(view, *placed)
+    return dataclasses.replace(outcome, ranked_plans=outcome.in_order(outcome.ranked_plans))
 
 
 def resolved(

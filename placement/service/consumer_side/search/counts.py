@@ -6,6 +6,7 @@ import numpy as np
 
 from placement.db.search.view import FleetView
 from placement.engine.schedule import counting
+from placement.engine.schedule.domains import placing
 from placement.engine.schedule.state import ScheduleState
 from placement.model.requests.scheduling import (
     ALWAYS_COUNTED,
@@ -26,13 +27,16 @@ def how_many(outcome: Outcome) -> Count:
     groups = {n: each._replace(preferred=frozenset()) for n, each in state.request.groups.items()}
     request = dataclasses.replace(state.request, groups=groups, strategy=Strategy.PACK)
     on_each = 1 if request.affinity is Affinity.DIFFERENT_HOSTS else MOST_COUNTED + 1
-    prints = view.alike(on_each)
+    rules = view.domain_rules
 
     def among(some: Mask) -> Count:
         fresh = ScheduleState(
             request, view.context, state.host_policies, state.budget, to_count=True
         )
-        return _count(view, fresh, EqualHosts.by(prints, some), on_each)
+        if rules and rules.binds and request.affinity is not Affinity.SAME_HOST:
+            most_sets = _MOST_PLANNED if some.sum() > ALWAYS_COUNTED else ALWAYS_COUNTED
+            return placing.how_many(view, rules, fresh, some, most_sets)
+        return _count(view, fresh, EqualHosts.by(view.alike(on_each), some), on_each)
 
     hosts = view.eligible()
     members = view.members(request.same_aggregate).values() if request.same_aggregate else ()
@@ -42,6 +46,7 @@ def how_many(outcome: Outcome) -> Count:
     for quota in view.stats.quotas:
         at_most = quota.minus(spare).most_consumers(request.totals, count.at_most)
         count = Count(quota.most_consumers(request.totals, count.at_least), at_most)
+    count = rules.allowed_of(count) if rules else count
     return count._replace(at_least=max(count.at_least, len(request.consumers), 1))
 
 

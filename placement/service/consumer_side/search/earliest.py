@@ -16,7 +16,7 @@ from placement.model.errors import LimitExceeded
 from placement.model.holdings.reservations import NEVER, Window
 from placement.model.maintenance import NO_END
 from placement.model.requests.scheduling import ScheduleRequest
-from placement.model.search.host_table import Mask
+from placement.model.search.host_table import Ints, Mask
 from placement.model.settings import Limits
 from placement.service.consumer_side.search import choosing
 from placement.service.consumer_side.search.choosing import Outcome
@@ -92,7 +92,7 @@ def _possible_starts(refused: Outcome, budget: Budget) -> Iterator[int]:
         view.eligible() & _within_quota(view, request),
         view.stored_table(request.classes),
     )
-    racks = [*view.members(request.same_aggregate).values()] if request.same_aggregate else []
+    groups_of_rows = _together(view, request, hosts)
     entries = (each.maintenance.window.start - window.length + 1 for each in view.stats.closures)
     reopenings = set(_reopenings(view))
     edges = sorted(each for each in {*entries, *reopenings} if each > window.start)
@@ -102,9 +102,16 @@ def _possible_starts(refused: Outcome, budget: Budget) -> Iterator[int]:
         opened = hosts & ~table.among(view.stats.withheld_roots(moved))
         sweep = Sweep(calendar, table, request, view.stats.shared, moved, most_on)
         others = [first] * (first in reopenings) + [e for e in own_ends if e >= first]
-        starts = heapq.merge(sweep.starts(opened, racks), others)
+        starts = heapq.merge(sweep.starts(opened, groups_of_rows), others)
         for start, _ in itertools.groupby(itertools.takewhile(end.__gt__, starts)):
             yield from [start] * (start > window.start)
+
+
+def _together(view: FleetView, request: ScheduleRequest, hosts: Mask) -> list[Ints]:
+    """Return the rows of each domain or aggregate, if one of them must hold all the copies."""
+    if (rules := view.domain_rules) and rules.within:
+        return [*rules.domains.rows_by_domain(rules.within, hosts).values()]
+    return [*view.members(request.same_aggregate).values()] if request.same_aggregate else []
 
 
 def _within_quota(view: FleetView, request: ScheduleRequest) -> Mask:

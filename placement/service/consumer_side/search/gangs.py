@@ -1,7 +1,7 @@
 """What a gang's rules and living members ask of the consumers that join it."""
 
 import dataclasses
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -17,9 +17,16 @@ from placement.db.tables import (
     provider_aggregates,
     reservations,
 )
+from placement.model.descriptions.topology import lies_in
 from placement.model.errors import Conflict, Invalid, NotFound, listed
 from placement.model.identity import Owner
-from placement.model.requests.scheduling import Affinity, GangRules, Placement, ScheduleRequest
+from placement.model.requests.scheduling import (
+    Affinity,
+    GangRules,
+    Members,
+    Placement,
+    ScheduleRequest,
+)
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads.providers import root_ids_of
 
@@ -66,54 +73,68 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
         whose = f" of project {min(others)}" if others else ""
         raise NotFound(f"gang: no consumer{whose} is in gang {request.gang}.")
     rules, hosts = GangRules.from_stored_form(stored), _hosts(connection, members)
-    hosts = hosts.union(connection.scalars(_UNCLAIMED, key))
+    hosts += tuple(connection.scalars(_UNCLAIMED, key))
     _require_same(request, rules)
-    return Joining(_confined(connection, request, rules, hosts), rules)
+    own = rules._replace(domain=request.domain or rules.domain)
+    return Joining(_confined(connection, request, own, Members(hosts, hosts)), rules)
 
 
 def beside(
-    fleet: Snapshot, request: ScheduleRequest, gang: str | None, hosts: Set[int]
+    fleet: Snapshot, request: ScheduleRequest, gang: str | None, copies: Members
 ) -> ScheduleRequest:
-    """Return the request under its own rules, beside copies on some hosts and their gang."""
+    """Return the request under its own rules, beside some copies and their gang."""
     members = fleet.connection.execute(_MEMBERS, {"gang": gang}).all() if gang else []
-    taken = _hosts(fleet.connection, members).union(hosts)
+    taken = copies._replace(every=copies.every + _hosts(fleet.connection, members))
     return _confined(fleet.connection, request, request.gang_rules, taken)
 
 
 def _confined(
-    connection: sa.Connection, request: ScheduleRequest, rules: GangRules, hosts: frozenset[int]
+    connection: sa.Connection, request: ScheduleRequest, rules: GangRules, members: Members
 ) -> ScheduleRequest:
-    """Return the request for more of a gang that is on these hosts, or raise Conflict."""
+    """Return the request for more of a gang that has these members, or raise Conflict."""
+    hosts = frozenset(members.every)
     if rules.affinity is Affinity.SAME_HOST and len(hosts) > 1:
         raise Conflict(
             "gang: its affinity is same-host, but its members are no longer on one host."
         )
+    rules = rules._replace(same_aggregate=_holding_all(connection, rules.same_aggregate, hosts))
     return dataclasses.replace(
         request,
-        affinity=rules.affinity,
-        same_aggregate=_holding_all(connection, rules.same_aggregate, hosts),
+        **rules._asdict(),
+        members=members,
         only_on=hosts if rules.affinity is Affinity.SAME_HOST else frozenset(),
         not_on=hosts if rules.affinity is Affinity.DIFFERENT_HOSTS else frozenset(),
     )
 
 
-def _hosts(connection: sa.Connection, members: Sequence[Any]) -> frozenset[int]:
-    """Return the root ids of the members' hosts.
+def _hosts(connection: sa.Connection, members: Sequence[Any]) -> tuple[int, ...]:
+    """Return the root id of each member's host.
 
     One that has only sharing providers is on the host that it was placed on.
     """
-    hosts = {each.root_id for each in members if not each.sharing}
-    settled = {each.uuid for each in members if not each.sharing}
-    stored = {each.placement for each in members if each.uuid not in settled} - {None}
-    placed = {Placement.from_stored_form(each).host_uuid for each in stored}
-    return frozenset(hosts.union(root_ids_of(connection, placed)))
+    hosts = {(each.uuid, each.root_id) for each in members if not each.sharing}
+    settled = {uuid for uuid, _ in hosts}
+    stored = {e.uuid: e.placement for e in members if e.uuid not in settled and e.placement}
+    placed = hosts_of(connection, [*map(Placement.from_stored_form, stored.values())])
+    return (*(root_id for _, root_id in hosts), *placed)
+
+
+def hosts_of(connection: sa.Connection, placements: Sequence[Placement]) -> tuple[int, ...]:
+    """Return the root id of the host of each placement that still has one."""
+    root_ids = root_ids_of(connection, {each.host_uuid for each in placements})
+    return tuple(root_ids[each.host_uuid] for each in placements if each.host_uuid in root_ids)
 
 
 def _require_same(request: ScheduleRequest, rules: GangRules) -> None:
-    """Raise Invalid if the request gives other rules than its gang has."""
+    """Raise Invalid if the request gives other rules than its gang has.
+
+    It may name a domain inside that of the gang, or any if that has none.
+    """
     for key, own, theirs in zip(GangRules._fields, request.gang_rules, rules, strict=True):
+        if key == "domain" and (not rules.domain or lies_in(request.domain or "", rules.domain)):
+            continue
         if key in (request.fields or ()) and own != theirs:
-            words = theirs if isinstance(theirs, str) else listed(theirs) or "none"
+            words = (listed(theirs) if isinstance(theirs, frozenset) else theirs) or "none"
             raise Invalid(
                 f"{key}: gang {request.gang} has {words}. Give the same, or leave it out."
             )

@@ -95,14 +95,15 @@ class Snapshot:
     ) -> FleetView:
         """Return the request's view of the fleet, or raise Invalid for a name that is unknown."""
         if isinstance(request, CandidateQuery):
-            shape = shape_of_query(request)
+            shape, scheduled = shape_of_query(request), None
         else:
-            shape = shape_of_schedule(request)
+            shape, scheduled = shape_of_schedule(request), request
         stats = stats or self._stats([shape], [], [])
         if not stats.names_exist:
             catalog.require_known_in(self.connection, request)
-        self.views.append(FleetView(self.connection, self.cache, shape, stats, self._overlay))
-        return self.views[-1]
+        view = FleetView(self.connection, self.cache, shape, stats, self._overlay, scheduled)
+        self.views.append(view)
+        return view
 
     def pick_for(self, query: CandidateQuery, first: Range | None) -> Picker:
         """Return what picks the query's trees, or raise Invalid for a name that is unknown.

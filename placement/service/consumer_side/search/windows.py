@@ -2,14 +2,16 @@
 
 import bisect
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from typing import Any
 
 from placement.db.search.stats import Stats
-from placement.model.errors import QuotaNeeded
+from placement.model.descriptions.topology import lies_in
+from placement.model.errors import LimitExceeded, QuotaNeeded
 from placement.model.holdings.reservations import ReservationRequest, Window, latest_start
 from placement.model.identity import ANYONE, Owner
 from placement.model.requests.explanations import NoFitInWindow
-from placement.model.requests.scheduling import Count, NewConsumer, ScheduleRequest
+from placement.model.requests.scheduling import Count, NewConsumer, ScheduleRequest, Strategy
 from placement.service.consumer_side.search import choosing
 from placement.service.consumer_side.search.choosing import Outcome
 from placement.service.consumer_side.search.counts import how_many
@@ -68,35 +70,56 @@ def within_quota(
 def count(fleet: Snapshot, request: ScheduleRequest, outcome: Outcome) -> Count:
     """Return how many consumers the fleet and the quota allow, given an outcome that they do.
 
-    Where spare units let more in than the quota has left, a binary search finds how many.
+    Where spare units let more in than the quota has left, or where domains draw on sharing
+    providers, a binary search finds how many.
     """
-    found, view = how_many(outcome), outcome.view
-    if not (outcome.ranking.state.reuse and view.stats.quotas):
+    found, view, rules = how_many(outcome), outcome.view, outcome.view.domain_rules
+    may_reuse = outcome.ranking.state.reuse and view.stats.quotas
+    if not (may_reuse or (rules and rules.binds and view.stats.shared)):
         return found
-    holder = NewConsumer("", request.projects[0], "")
+    holder, step = NewConsumer("", next(iter(request.projects), ""), ""), rules.step if rules else 1
 
     def is_refused(number: int) -> bool:
         gang = request.for_consumers((holder,) * number)
         return not within_quota(fleet, gang, view.stats, view.window).is_allowed
 
-    numbers = range(found.at_least + 1, min(found.at_most, fleet.settings.limits.max_consumers) + 1)
-    more = bisect.bisect_left(numbers, True, key=is_refused)
-    return Count(most := found.at_least + more, most if more < len(numbers) else found.at_most)
+    last = min(found.at_most, fleet.settings.limits.max_consumers)
+    numbers = range(found.at_least + step, last + 1, step)
+    try:
+        more = bisect.bisect_left(numbers, True, key=is_refused)
+    except LimitExceeded:
+        return found
+    return Count(
+        most := found.at_least + more * step, most if more < len(numbers) else found.at_most
+    )
 
 
 def _variations(fleet: Snapshot, request: ScheduleRequest, first: Outcome) -> Iterator[Outcome]:
-    """Yield the outcomes that favour one class, or that keep to one aggregate with spare units."""
-    view, reuse = first.view, first.ranking.state.reuse
+    """Yield outcomes that favour one class, or keep to one aggregate or domain with spare units.
+
+    The fewest domains may have too few of those, so on a topology it does without.
+    """
+    view, reuse, rules = first.view, first.ranking.state.reuse, first.view.domain_rules
     assert reuse
+
+    def varied(favoured: Set[str] = frozenset(), **fields: Any) -> Outcome:
+        other = dataclasses.replace(request, **fields)
+        return choosing.choose(fleet, other, view.stats, view.window, favoured=favoured)
+
+    if rules:
+        request = dataclasses.replace(request, strategy=Strategy.SPREAD)
+        yield varied()
     short = choosing.short_of_quota(request, view.stats)
     for name in sorted(short) if len(short) > 1 else ():
-        yield choosing.choose(fleet, request, view.stats, view.window, favoured={name})
+        yield varied({name})
+    has_spare = (reuse.hosts(view.table, short) != 0) & view.eligible()
     if len(request.same_aggregate) > 1:
-        has_spare = reuse.hosts(view.table, short) != 0
         for aggregate, rows in sorted(view.members(request.same_aggregate).items()):
             if has_spare[rows].any():
-                confined = dataclasses.replace(request, same_aggregate=frozenset([aggregate]))
-                yield choosing.choose(fleet, confined, view.stats, view.window)
+                yield varied(same_aggregate=frozenset([aggregate]))
+    for name in rules.domains.rows_by_domain(rules.within, has_spare) if rules else ():
+        if lies_in(name, request.domain or name):
+            yield varied(domain=name)
 
 
 def _require_limits(request: ScheduleRequest, stats: Stats, viewer: Owner, is_later: bool) -> None:

@@ -39,11 +39,6 @@ from placement.service.reads import quotas
 
 _AT_ONCE = "all of it at once"
 _NEVER_EITHER = "More quota would not help, as it does not fit the hosts even when they are empty"
-_AFFINITY_PHRASES = {
-    Affinity.ANY: "",
-    Affinity.SAME_HOST: " on one host",
-    Affinity.DIFFERENT_HOSTS: " on different hosts",
-}
 
 
 def of_query(fleet: Snapshot, query: CandidateQuery, viewer: Owner) -> Explanation:
@@ -112,18 +107,36 @@ def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -
         diagnose = functools.partial(_diagnose_schedule, outcome.ranking.state)
         steps, misses = _of_nothing(counts, under, diagnose)
         return Explanation(steps, ever_fits, booked + misses)
-    where = _AFFINITY_PHRASES[request.affinity]
-    where += " in one of the aggregates" if len(request.same_aggregate) > 1 else ""
-    # A search for one host or one aggregate looks only at the roomiest, and counts no others.
+    # A search for one host, aggregate or domain looks only at the roomiest, and counts no others.
     has_counted = request.affinity is not Affinity.SAME_HOST and len(request.same_aggregate) < 2
+    has_counted &= not (view.domain_rules and view.domain_rules.binds)
     fitting = view.table.among(outcome.ranking.returned_root_ids)
     steps = counts.steps(_AT_ONCE + under if has_counted else None, fitting)
     noun = "copies" if view.window and not request.duration else "consumers"
-    steps.append(Step(f"room for all {count} {noun}{where}", 0))
-    misses = [too_few_fit(outcome.fitting, count, noun), *booked]
+    steps.append(Step(f"room for all {count} {noun}{wording.gang(request.gang_rules)}", 0))
+    misses = [_how_near(outcome, noun), *booked]
     if unknown := request.hosts - view.named.keys():
         misses.append(no_such_hosts(unknown))
     return Explanation(steps, ever_fits, misses)
+
+
+def _how_near(outcome: choosing.Outcome, noun: str) -> str:
+    """Return a sentence on how much of a gang fits, and where if one domain must hold it."""
+    request, rules = outcome.ranking.state.request, outcome.view.domain_rules
+    fitting, count = outcome.fitting, len(request.consumers)
+    if not rules or request.affinity is Affinity.SAME_HOST:
+        return too_few_fit(fitting, count, noun)
+    if fitting.at_least < rules.step:
+        rules, count, noun = rules.for_one_slice(), rules.step, f"{noun} of a slice"
+    if not rules.within:
+        return too_few_fit(fitting, count, noun) + wording.among_domains(request.gang_rules)
+    level, first = rules.level(rules.within), outcome.ranked_plans[0].rank.root_id
+    name = rules.domains.name_of(first, rules.within)
+    holds = f"holds {'at least ' * (not fitting.is_exact)}{fitting.at_least} of the {count}"
+    if request.members.every and request.within == level:
+        return f"The gang's {level}, {name}, {holds} further {noun}"
+    which = "the roomiest" if fitting.is_exact else "one"
+    return f"No {level} holds all the {noun}: {which} {level}, {name}, {holds}"
 
 
 def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -> Explanation:

@@ -131,6 +131,7 @@ class FilterCounts:
             phrases.append(f"{which} {listed(shape.hosts)}")
         phrases += ["the host of the gang's members"] * bool(shape.only_on)
         phrases += ["a host that no member of the gang is on"] * bool(shape.not_on)
+        phrases += self.view.domain_rules.confinements if self.view.domain_rules else ()
         return ", and ".join(dict.fromkeys(phrases))
 
 
