@@ -254,3 +254,11 @@ def test_the_options_for_domains_reach_the_request(racks, attempt, monkeypatch, 
     assert body["groups"]["app"]["same_parent"] == ["VCPU", "DISK_GB"]
     assert (body["domain"], body["within"], body["apart"]) == ("b1", "block", "rack")
     assert body["slice"] == {"size": 1, "within": "rack"}
+
+
+def test_explain_judges_a_gang_as_a_claim_would(racks, attempt):
+    explain = "explain --resources VCPU=4 --claim 3"
+
+    assert "the roomiest rack, b1/r1, holds 2 of the 3" in attempt(f"{explain} --within rack").out
+    assert attempt(f"{explain} --within block").status == 0
+    assert "does not divide the 3" in attempt(f"{explain} --slice 2:rack").err

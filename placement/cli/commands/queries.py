@@ -10,6 +10,7 @@ from placement.cli import explanations, lookup, schedule_options, typed
 from placement.cli.bases import Listing, Record, Row
 from placement.model.errors import Invalid, QuotaExceeded
 from placement.model.holdings.quotas import Quota
+from placement.model.requests.scheduling import Slice
 from placement.model.requests.wording import only_some_fit
 
 if TYPE_CHECKING:
@@ -105,6 +106,8 @@ def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
     """
     if consumers := request.pop("consumers", []):
         request["project_id"] = consumers[0]["project_id"]
+    if "slice" in request and "gang" not in request:
+        Slice(**request["slice"]).require_divides(len(consumers))
     if (wanted := len(consumers)) < 2:
         answer = client.schedule(request)
         return answer.get("explanation") or _fits(answer)
@@ -123,6 +126,12 @@ def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
         return _fits(
             answer, f" There is room for {'' if is_exact else 'at least '}{how_many:,} in all."
         )
+    if "within" in request and request.keys().isdisjoint(("slice", "gang")):
+        # A dry run places one slice, and so tells which domain comes nearest.
+        whole = client.schedule({**request, "slice": {"size": wanted, "within": request["within"]}})
+        if not (why := whole.get("explanation")):
+            return _fits(whole)
+        return _verdict(False, why["ever_fits"], near_misses=why["near_misses"])
     if is_exact:
         return _verdict(False, None, near_misses=[only_some_fit(how_many, wanted)])
     words = f"At least {how_many} of the {wanted} consumers fit. A claim searches further."

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from placement.model.errors import AgainstTopology
 from placement.model.fleet.cpus import PCPU, cache_by_cpu, cores_of, pick
 from placement.model.fleet.hardware import Location, Locations
 from placement.model.fleet.providers import Amounts
@@ -71,6 +72,13 @@ class Slice(NamedTuple):
 
     def __str__(self) -> str:
         return f"each {self.size} in one {self.within}"
+
+    def require_divides(self, count: int, advice: str = "") -> None:
+        if count % self.size:
+            raise AgainstTopology(
+                f"slice: its size, {self.size}, does not divide the {count} that are asked for."
+                + advice
+            )
 
 
 class GangRules(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from placement.model.errors import AgainstTopology, Conflict
-from placement.model.requests.scheduling import Affinity, Count, ScheduleRequest
+from placement.model.requests.scheduling import Affinity, Count, ScheduleRequest, Slice
 from placement.model.search.domains import DomainMap
 from placement.model.search.host_table import Ints, Mask
 
@@ -45,7 +45,7 @@ class DomainRules:
         rules = cls(domains, domains.hosts_by_leaf(request.members.every) > 0, within, apart)
         if request.slice:
             slices = max(within, tree.depth_of(request.slice.within, "slice.within"))
-            rules = dataclasses.replace(rules, slices=slices)._sliced(request, request.slice.size)
+            rules = dataclasses.replace(rules, slices=slices)._sliced(request, request.slice)
         rules._check_apart(request)
         rules.confinements.update(rules._confinements(request, is_empty))
         return rules
@@ -71,21 +71,17 @@ class DomainRules:
     def for_one_slice(self) -> "DomainRules":
         return dataclasses.replace(self, within=self.slices, step=1)
 
-    def _sliced(self, request: ScheduleRequest, size: int) -> "DomainRules":
+    def _sliced(self, request: ScheduleRequest, asked: Slice) -> "DomainRules":
         """Return the rules for completing the gang's slices, or else for new ones."""
         tree, count = self.domains.tree, len(request.consumers)
         present = self.domains.hosts_by_leaf(request.members.of_open_slices)
         present[tree.nowhere] = 0
-        lacking = -tree.sums(present, self.slices) % size
+        lacking = -tree.sums(present, self.slices) % asked.size
         if lacking.any() and count <= lacking.sum():
             return dataclasses.replace(self, lacking=lacking)
-        if count % size:
-            advice = f" The gang's slices lack {lacking.sum()}, which a call of its own can add."
-            raise AgainstTopology(
-                f"slice: its size, {size}, does not divide the {count} that are asked for."
-                + advice * bool(lacking.any())
-            )
-        return dataclasses.replace(self, step=size)
+        advice = f" The gang's slices lack {lacking.sum()}, which a call of its own can add."
+        asked.require_divides(count, advice if lacking.any() else "")
+        return dataclasses.replace(self, step=asked.size)
 
     def _check_apart(self, request: ScheduleRequest) -> None:
         together = {

@@ -58,7 +58,7 @@ def by_domain(connection: sa.Connection, cache: TreeCache, domain: str | None) -
         return TopologyUsage((), [], int(is_host.sum()))
     tree, nowhere = found.domains.tree, found.domains.tree.nowhere
     of_leaves = defaultdict(list)
-    listed = dict(map(tuple, connection.execute(_LISTED)))
+    listed = {row[0]: row[1] for row in connection.execute(_LISTED)}
     for (leaf, _, name), own in found.sums.usage.items():
         of_leaves[leaf].append((name, {key: getattr(own, key) for key in _SUMS}))
     existing, summed = np.bincount(found.domains.leaves, minlength=nowhere).tolist(), {}

@@ -207,8 +207,7 @@ def test_spread_deals_slices_out_and_takes_the_roomiest_domain(api):
         (
             {"slice": {"size": 8, "within": "rack"}},
             ", each 8 in one rack",
-            "No rack holds all the consumers of a slice: "
-            "the roomiest rack, b1/r3, holds 5 of the 8",
+            "No rack holds all the consumers: the roomiest rack, b1/r3, holds 5 of the 8",
         ),
     ],
 )
@@ -228,6 +227,8 @@ def test_a_dry_run_in_slices_shows_hosts_of_one_or_says_that_none_fits(api):
     assert domains_of(schedule(api, HOST, slice=PAIRS)) == ["b1/r2"] * 2
     assert len(schedule(api, GPU, slice=PAIRS)) == 1
     assert counted(api, slice=PAIRS) == 2
+    misses = no_fit(api, HOST, some(8), slice=PAIRS | {"size": 4})["near_misses"]
+    assert misses[0].endswith("of a slice: the roomiest rack, b1/r2, holds 3 of the 4")
     assert counted(api, {"PGPU": 3}, slice=PAIRS | {"size": 2}, affinity="same-host") == 2
     body = schedule_body(HOST, slice=PAIRS | {"size": 4}, count=True)
     answer = api.post("/schedule", body, expect=200).json

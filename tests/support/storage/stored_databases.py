@@ -95,6 +95,10 @@ def _populate(api, database):
     window = {"hosts": "compute-[2-3]", "start": "2100-01-02T00:00:00Z", "reason": "new fans"}
     api.put("/maintenance/fans", window, expect=200)
     set_topology(api, ["block", "rack"], {"b1/r1": "general-[01-02]", "b1/räck 2": "compute-[1-9]"})
+    rules = {"domain": "b1", "within": "block", "slice": {"size": 1, "within": "block"}}
+    api.post(
+        "/schedule", schedule_body({"VCPU": 1}, ["replica"], apart="rack", **rules), expect=200
+    )
     window = {"domain": "b1/r1", "start": "2100-01-03T00:00:00Z"}
     api.put("/maintenance/power", window, expect=200)
     own_ends = sa.update(tables.bookings).where(tables.bookings.c.ends_at.is_not(None))

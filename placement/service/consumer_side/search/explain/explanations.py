@@ -127,7 +127,8 @@ def _how_near(outcome: choosing.Outcome, noun: str) -> str:
     if not rules or request.affinity is Affinity.SAME_HOST:
         return too_few_fit(fitting, count, noun)
     if fitting.at_least < rules.step:
-        rules, count, noun = rules.for_one_slice(), rules.step, f"{noun} of a slice"
+        noun += " of a slice" * (count > rules.step)
+        rules, count = rules.for_one_slice(), rules.step
     if not rules.within:
         return too_few_fit(fitting, count, noun) + wording.among_domains(request.gang_rules)
     level, first = rules.level(rules.within), outcome.ranked_plans[0].rank.root_id
