@@ -308,6 +308,10 @@ class FleetView:
                 np.minimum(most, on_nodes, out=most, where=self._is_indexed())
         return most.astype(np.int64)
 
+    def judged_alone(self) -> Mask:
+        """Return the hosts whose number in `alike` tells what they hold, at any time."""
+        return self._is_indexed() & ~self._is_singled_out() & (not self._may_share)
+
     def _compare(self, consumers: int) -> Ints:
         shape, policies, usage = self.shape, self._policies(), self._usage
         if shape.containers:
