@@ -87,7 +87,8 @@ class Comparison:
     def _on_one_node(self, when_empty: Callable[[str], Usage]) -> Mask:
         """Return the hosts on which each group must lie on one NUMA node."""
         found = self._under(TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.POD_LEVEL)
-        if (is_restricted := self._under(TopologyPolicy.RESTRICTED)).any():
+        is_restricted = self._under(TopologyPolicy.RESTRICTED)
+        if is_restricted.any() and not self.shape.containers:
             found |= is_restricted & self._is_narrow({n: when_empty(n) for n in self.shape.classes})
         return found
 

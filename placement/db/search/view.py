@@ -301,11 +301,14 @@ class FleetView:
     def most_consumers(self, at_most: int) -> Ints:
         """Return an upper bound on the consumers of each host, by its sums and its NUMA nodes'."""
         most = self.table.most_copies(self.needs, at_most)
-        if len(self.shape.classes) <= _MOST_COMPARED and not self.shape.containers:
+        if len(self.shape.classes) <= _MOST_COMPARED:
             comparison = Comparison(self.shape, self.stats.shared, self._policies(), at_most)
             when_empty = functools.partial(self._usage, is_empty=True)
             if (on_nodes := comparison.most_on_nodes(self._usage, when_empty)) is not None:
-                np.minimum(most, on_nodes, out=most, where=self._is_indexed())
+                is_told = self._is_indexed()
+                if self.shape.containers:
+                    is_told &= self._pinning().odd_threads == 0
+                np.minimum(most, on_nodes, out=most, where=is_told)
         return most.astype(np.int64)
 
     def judged_alone(self) -> Mask:
@@ -400,6 +403,10 @@ class FleetView:
         if len(classes := self.shape.classes) <= _MOST_COMPARED:
             prints = self._by_kind(*what_is_left([*map(self._usage, classes)]))
         return EqualHosts.by(prints, hosts)
+
+    def of_one_kind(self, hosts: Mask) -> EqualHosts:
+        """Return the sets of hosts that have the same providers and sharing providers."""
+        return EqualHosts.by(self._by_kind() if hosts.any() else self.table.root_ids, hosts)
 
     def pass_filters(self, rows: Ints) -> Mask:
         """Return which of these rows pass the host filters. SQL judges one of all alike hosts."""

@@ -103,10 +103,10 @@ class RankBounds:
             hosts = hosts & (self._standings == self._standings.min(where=hosts, initial=1))
         if (penalties := bias.penalties) is not None and count == 1 and hosts.any():
             hosts = hosts & (penalties == penalties[hosts].min())
-        self.costs, self._penalties = state.strategy.costs(hosts, self._fractions_free), penalties
+        self._costs = state.strategy.costs(hosts, self._fractions_free)
         self._added, self._scale = _added_by(bias)
         if self._added is not None:
-            self.costs = (self.costs + self._added) / self._scale
+            self._costs = (self._costs + self._added) / self._scale
         for numbers in (each for each in (*bias, parts) if each is not None):
             self._prints = self._prints * _ODD + numbers
         self._extra_width = self._groups_wider_than_a_node()
@@ -115,11 +115,11 @@ class RankBounds:
 
     def __iter__(self) -> Iterator[RankBound]:
         if self._request.affinity is not Affinity.SAME_HOST:
-            yield from map(self._bound, self._in_order(self._hosts, self._sort_key()))
+            yield from map(self._bound, self._in_order(self._hosts, self.sort_key()))
             return
         most = self._table.most_copies(self._fleet.needs, self._count)
         holds_all = most == self._count
-        yield from map(self._bound, self._in_order(self._hosts & holds_all, self._sort_key()))
+        yield from map(self._bound, self._in_order(self._hosts & holds_all, self.sort_key()))
         others = self._in_order(self._hosts & ~holds_all, -most)
         better = itertools.takewhile(lambda rows: most[rows[0]] > self.known_to_fit, others)
         yield from map(self._bound, better)
@@ -140,12 +140,22 @@ class RankBounds:
         added = self._added[self._table.root_ids.searchsorted(root_id)]
         return float(by_strategy + added) / self._scale
 
-    def precedence(self) -> Ints | None:
-        """Return numbers that order the hosts by what counts before the strategy, or None."""
-        before = self._before_costs()
-        if (penalties := self._penalties) is None:
-            return before
-        return penalties + (0 if before is None else before * (penalties.max(initial=0) + 1))
+    def precedence(self, *, with_standing: bool) -> Ints | None:
+        """Return numbers from 0 that sort as the standing, the preferences and the width do."""
+        key: Ints | int = 0 if self._extra_width is None else self._extra_width
+        if self._preferred is not None:
+            unmet = self._preferred.max(initial=0) - self._preferred
+            key = key + (len(self._request.groups) + 1) * unmet
+        if self._standings is not None and with_standing:
+            levels = np.unique(self._standings[self._hosts]).searchsorted(self._standings)
+            key = key + (np.max(key, initial=0) + 1) * levels
+        return None if isinstance(key, int) else key
+
+    def sort_key(self) -> Floats:
+        """Return a number for each host that sorts as the Rank of its bound does."""
+        before = self.precedence(with_standing=True)
+        # A cost lies between 0 and 1. The best hosts add nothing to it, so it is not rounded.
+        return self._costs if before is None else self._costs + 2 * before
 
     def rule_out(self, root_id: int) -> None:
         """Give no more of the hosts that are alike to one, since they would hold no more."""
@@ -209,22 +219,6 @@ class RankBounds:
         found[sets.rows] = np.repeat(np.array(counts, np.int64), sets.sizes)
         return found
 
-    def _sort_key(self) -> Floats:
-        """Return a number for each host that sorts as the Rank of its bound does."""
-        # A cost lies between 0 and 1. The best hosts add nothing to it, so it is not rounded.
-        return self.costs if (before := self._before_costs()) is None else self.costs + 2 * before
-
-    def _before_costs(self) -> Ints | None:
-        """Return numbers from 0 that sort as the standing, the preferences and the width do."""
-        key: Ints | int = 0 if self._extra_width is None else self._extra_width
-        if self._preferred is not None:
-            unmet = self._preferred.max(initial=0) - self._preferred
-            key = key + (len(self._request.groups) + 1) * unmet
-        if self._standings is not None:
-            levels = np.unique(self._standings[self._hosts]).searchsorted(self._standings)
-            key = key + (np.max(key, initial=0) + 1) * levels
-        return None if isinstance(key, int) else key
-
     def _groups_wider_than_a_node(self) -> Ints | None:
         """Return how many groups cannot lie on one NUMA node of each host, if any may be wider."""
         if self._request.policy not in (TopologyPolicy.BEST_EFFORT, TopologyPolicy.RESTRICTED):
@@ -242,7 +236,7 @@ class RankBounds:
         return RankBound(
             self._table.root_ids[rows],
             0 if self._standings is None else int(self._standings[row]),
-            float(self.costs[row]),
+            float(self._costs[row]),
             float(self._fractions_free[row]),
             float(sum(share / len(needs) for share in shares)),
             0 if self._preferred is None else int(self._preferred[row]),

@@ -9,14 +9,17 @@ still seems possible is left to the caller, whose search of the whole fleet has 
 import heapq
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
 
+from placement.engine.schedule.domains.limits import DomainLimits
 from placement.model.holdings.reservations import Window
 from placement.model.requests.scheduling import Affinity, ScheduleRequest
 from placement.model.search.calendar import Calendar, Changes
+from placement.model.search.domain_rules import DomainRules
 from placement.model.search.host_table import HostTable, Ints, Mask
 
 _NO_HOST = -1
@@ -33,6 +36,21 @@ class _States(NamedTuple):
     gains: Ints  # how many inventories have more room than before
 
 
+class _InDomains:
+    """A bound on the copies that the rules on domains allow, as those of the hosts change."""
+
+    def __init__(self, limits: DomainLimits) -> None:
+        self._limits, self._leaves = limits, limits.rules.domains.leaves
+        self._by_row, self._by_leaf = Counter[int](), np.zeros(limits.tree.nowhere + 1, np.int64)
+
+    def note(self, row: int, copies: int) -> None:
+        self._by_leaf[self._leaves[row]] += copies - self._by_row[row]
+        self._by_row[row] = copies
+
+    def most(self) -> int:
+        return int(self._limits.held(self._by_leaf)[self._limits.rules.within].max())
+
+
 class Sweep:
     """Finds the starts, after that of a window, at which a request may fit."""
 
@@ -44,6 +62,7 @@ class Sweep:
         shared: Set[str],
         window: Window,
         most_on: Callable[[int, Window, int], int],
+        rules: DomainRules | None = None,
     ) -> None:
         """`table` has the stored totals of all the request's classes.
 
@@ -59,6 +78,7 @@ class Sweep:
             for name, amount in self._needs.items()
         }
         self._shared_sums = {name: self._sums(name) for name in shared}
+        self._limits = DomainLimits(rules) if rules and rules.has_shares else None
         self._verdicts: dict[int, int] = {}  # of `most_on`, by the hash of a state
 
     def starts(self, hosts: Mask, groups: Sequence[Ints] = ()) -> Iterator[int]:
@@ -70,7 +90,7 @@ class Sweep:
     def _sweep(self, states: _States) -> Iterator[int]:
         planned: dict[int, int] = {}  # the copies on each host whose state has been planned
         bounded: dict[int, tuple[int, int]] = {}  # the bound and the hash of each other state
-        sure = unsure = 0
+        sure, unsure, in_domains = 0, 0, self._limits and _InDomains(self._limits)
         for start, at_once in itertools.groupby(_each_of(states), operator.itemgetter(0)):
             has_gain = False
             for _, row, bound, state, gains in at_once:
@@ -79,8 +99,12 @@ class Sweep:
                 has_gain = has_gain or gains > 0
                 if bound:
                     bounded[row] = bound, state
+                if in_domains and row != _NO_HOST:
+                    in_domains.note(row, bound)
             may_fit = has_gain and start > self._window.start and sure + unsure >= self._count
             if not may_fit or not self._shares_enough(start):
+                continue
+            if in_domains and in_domains.most() < self._count:
                 continue
             while sure < self._count <= sure + unsure:
                 row, (bound, state) = bounded.popitem()
@@ -88,6 +112,8 @@ class Sweep:
                     self._verdicts[state] = self._most_on(row, self._window.moved_to(start), bound)
                 planned[row] = int(self._usable(np.array(min(bound, self._verdicts[state]))))
                 sure, unsure = sure + planned[row], unsure - bound
+                if in_domains:
+                    in_domains.note(row, planned[row])
             if sure >= self._count:
                 yield start
 

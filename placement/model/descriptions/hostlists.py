@@ -56,6 +56,11 @@ def is_similar(one: str, other: str) -> bool:
     return short_name(one) == short_name(other) and f"{longer}.".startswith(f"{shorter}.")
 
 
+def in_natural_order(name: str) -> list[str | int]:
+    """Return a key by which n2 sorts before n10."""
+    return [int(each) if at % 2 else each for at, each in enumerate(re.split("([0-9]+)", name))]
+
+
 def fold(names: list[str]) -> str:
     """Return a short host list for these names, which must be ones that `expand` could give."""
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet

@@ -4,7 +4,7 @@ import enum
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -111,10 +111,6 @@ class GangRules(NamedTuple):
         fields = {"affinity": self.affinity, "same_aggregate": sorted(self.same_aggregate)}
         return orjson.dumps(fields | self.of_domains).decode()
 
-    def slice_of(self, position: int) -> int:
-        """Return the number of the slice that has a consumer or a copy. Without slices it is 0."""
-        return position // self.slice.size if self.slice else 0
-
     @property
     def of_domains(self) -> dict[str, Any]:
         """The fields that need a topology, as far as they are given."""
@@ -132,7 +128,9 @@ class Members(NamedTuple):
     """The root id of the host of each living member of a gang."""
 
     every: tuple[int, ...] = ()
-    of_open_slices: tuple[int, ...] = ()  # those whose slices new consumers may complete
+    # For each new consumer, that of a member of the slice which it completes. With None they
+    # complete any, if they are few enough.
+    vacancies: tuple[int, ...] | None = None
 
 
 _NO_MEMBERS = Members()
@@ -210,6 +208,12 @@ class ScheduleRequest:
         other = object.__new__(ScheduleRequest)
         vars(other).update(vars(self), consumers=consumers)
         return other
+
+    def in_new_slices(self) -> "ScheduleRequest | None":
+        """Return the request if it can be for whole slices, whatever those of its gang lack."""
+        if not self.slice or len(self.consumers) % self.slice.size or self.members.vacancies:
+            return None
+        return replace(self, members=self.members._replace(vacancies=()))
 
     @property
     @memoized

@@ -46,7 +46,8 @@ class DomainRules:
         if request.slice:
             slices = max(within, tree.depth_of(request.slice.within, "slice.within"))
             rules = dataclasses.replace(rules, slices=slices)._sliced(request, request.slice)
-        rules._check_apart(request)
+        if apart:
+            rules._check_apart(request)
         rules.confinements.update(rules._confinements(request, is_empty))
         return rules
 
@@ -54,6 +55,15 @@ class DomainRules:
     def binds(self) -> bool:
         """Whether the place of one consumer limits that of another."""
         return bool(self.within or self.apart or self.slices)
+
+    @property
+    def is_sliced(self) -> bool:
+        return self.step > 1 or self.lacking is not None
+
+    @property
+    def has_shares(self) -> bool:
+        """Whether a domain may not take as many consumers as its hosts hold."""
+        return self.is_sliced or bool(self.apart)
 
     @property
     def allowed(self) -> Mask:
@@ -74,26 +84,30 @@ class DomainRules:
     def _sliced(self, request: ScheduleRequest, asked: Slice) -> "DomainRules":
         """Return the rules for completing the gang's slices, or else for new ones."""
         tree, count = self.domains.tree, len(request.consumers)
-        present = self.domains.hosts_by_leaf(request.members.of_open_slices)
-        present[tree.nowhere] = 0
-        lacking = -tree.sums(present, self.slices) % asked.size
-        if lacking.any() and count <= lacking.sum():
+        every, vacancies = request.members
+        by_leaf = self.domains.hosts_by_leaf(every if vacancies is None else vacancies)
+        by_leaf[tree.nowhere] = 0
+        lacking = tree.sums(by_leaf, self.slices)
+        lacking = -lacking % asked.size if vacancies is None else lacking
+        if vacancies or (lacking.any() and count <= lacking.sum()):
             return dataclasses.replace(self, lacking=lacking)
         advice = f" The gang's slices lack {lacking.sum()}, which a call of its own can add."
         asked.require_divides(count, advice if lacking.any() else "")
         return dataclasses.replace(self, step=asked.size)
 
     def _check_apart(self, request: ScheduleRequest) -> None:
-        together = {
-            "the affinity same-host": request.affinity is Affinity.SAME_HOST,
-            f"within {request.within}": self.apart <= self.within,
-            f"a slice within {request.slice and request.slice.within}": self.apart <= self.slices,
-        }
-        if self.apart and (other := next(filter(together.get, together), None)):
-            raise AgainstTopology(
-                f"apart: {other} puts consumers in one {request.apart}, so they cannot each be in "
-                "another."
-            )
+        if request.affinity is Affinity.SAME_HOST:
+            other = "the affinity same-host"
+        elif self.apart <= self.within:
+            other = f"within {request.within}"
+        elif request.slice and request.slice.size > 1 and self.apart <= self.slices:
+            other = f"a slice within {request.slice.within}"
+        else:
+            return
+        raise AgainstTopology(
+            f"apart: {other} puts consumers in one {request.apart}, so they cannot each be in "
+            "another."
+        )
 
     def _confinements(self, request: ScheduleRequest, is_empty: bool) -> Iterator[tuple[str, Mask]]:
         tree, members = self.domains.tree, self.members

@@ -108,6 +108,14 @@ def test_preferred_traits_and_maintenance_outweigh_the_fewest_domains(api, datab
     assert "b1r1-1" not in hosts_of(schedule(api, HOST, some(3)))
 
 
+@pytest.mark.parametrize("more", [{}, {"within": "rack"}])
+def test_a_slice_goes_where_fewest_hosts_await_maintenance(api, database, more):
+    racks(api, {"b1/r1": 4, "b1/r2": 5})
+    Diary(api, database).maintain("fans", "b1r1-[1-3],b1r2-[1-2]", 5)
+
+    assert placed(api, 4, slice=PAIRS | {"size": 4}, **more) == {"b1/r2": 4}
+
+
 def test_work_without_devices_keeps_off_the_racks_that_have_them(api):
     racks(api, {"b1/r1": 2}, VCPU=4)
     for name in "plain1", "plain2":
@@ -157,6 +165,35 @@ def test_racks_that_share_a_disk_with_only_some_others(api, fields):
 
     assert len(found) == 2
     assert "b1/r3" in found
+
+
+def test_a_disk_for_every_two_racks_leaves_a_gang_in_few_of_them(api):
+    for number in range(24):
+        api.provider(f"n{number}", aggregates=[f"disk{number // 2}"], **HOST)
+    for number in range(12):
+        api.provider(f"disk{number}", None, [SHARES], [f"disk{number}"], DISK_GB=9)
+    set_topology(api, ["rack"], {f"r{number}": f"n{number}" for number in range(24)})
+    resources = GPU | {"DISK_GB": 1}
+
+    assert counted(api, resources, within="rack") == 8
+    answer = api.post("/schedule", schedule_body(resources, count=True, slice=PAIRS), expect=200)
+    assert answer.json["how_many"] == 96
+    assert len(placed(api, 24, resources)) <= 5
+
+
+def test_what_hosts_were_found_to_hold_is_not_used_once_they_have_changed(api):
+    for name in "n1", "n2", "n3":
+        numa_host(api, name, [3, 3] if name == "n1" else [4, 4])
+    set_topology(api, ["rack"], {"r1": "n1", "r2": "n[2-3]"})
+    asked = {"PCPU": 2}, {"unsplit": ["PCPU"]}
+    first = schedule(api, asked[0], some(3), **asked[1])
+    for each in first:
+        release(api, each)
+
+    for node in "n1:numa0", "n1:numa1":
+        api.delete(f"/allocations/{uuid_of(f'on {node}')}", expect=204)
+
+    assert (domains_of(first), placed(api, 3, asked[0], **asked[1])) == (["r2"] * 3, {"r1": 3})
 
 
 def test_same_aggregate_comes_before_the_fewest_domains(api):
@@ -311,8 +348,21 @@ def test_a_gang_grows_by_slices_and_replaces_a_member_in_its_slice(api):
     assert placed(api, 2, gang=gang) == {"b1/r2": 2}
     release(api, first[0])
     assert "slices lack 1" in refused(api, 3, gang=gang)
-    assert counted(api, gang=gang) == 1
+    assert [counted(api, gang=gang, domain=each) for each in ("b1/r1", "b1")] == [1, 4]
     assert placed(api, 1, gang=gang) == {"b1/r1": 1}
+
+
+def test_a_gang_whose_slices_cannot_be_completed_grows_by_new_ones(api):
+    racks(api, {"b1/r1": 2, "b1/r2": 2, "b1/r3": 3})
+    first = schedule(api, HOST, some(4), slice=PAIRS)
+    for each in first[::2]:
+        release(api, each)
+        api.set_enabled(each["host"]["name"], False)
+    gang = first[0]["gang"]
+
+    assert counted(api, gang=gang) == 2
+    assert no_fit(api, HOST, some(1), gang=gang)
+    assert placed(api, 2, gang=gang) == {"b1/r3": 2}
 
 
 def test_callers_that_race_get_whole_racks_and_never_the_same_host(api, make_api):
@@ -392,3 +442,71 @@ class TestReservations:
         api.put("/maintenance/power", {"domain": "b1"}, expect=200)
 
         assert domains_of(diary.claim("job", *some(4))) == ["b2/r1"] * 2 + ["b2/r2"] * 2
+
+    def test_a_projects_other_bookings_do_not_scatter_a_gang(self, api, diary):
+        racks(api, {"b1/r1": 2, "b2/r1": 2})
+        for host in "b1r1-1", "b2r1-1":
+            diary.book(host, HOST, 1, 2, hosts=[host])
+
+        assert len(set(domains_of(schedule(api, HOST, some(2), duration=60)))) == 1
+
+    def test_whole_slices_are_claimed_before_what_is_left_of_others(self, api, diary):
+        racks(api, {"b1/r1": 2, "b1/r2": 2, "b1/r3": 2})
+        diary.book("job", HOST, 0, 5, copies=6, slice=PAIRS)
+        diary.claim("job", *some(1))
+
+        assert domains_of(diary.claim("job", *some(4))) == ["b1/r2"] * 2 + ["b1/r3"] * 2
+
+    def test_one_search_heals_a_copy_of_each_slice(self, api, diary, statements):
+        racks(api, {f"b1/r{number}": 3 for number in range(20)})
+        diary.book("job", HOST, 0, 5, copies=40, slice=PAIRS)
+        diary.maintain("fans", "b1r[0-19]-3", 1)
+        statements.clear()
+
+        assert diary.heal("job")["healed"] == 20
+
+        assert len(statements) < 100
+        assert domains_of(diary.claim("job", *some(40))) == [f"b1/r{n // 2}" for n in range(40)]
+
+    @pytest.mark.parametrize("rule", [{"within": "rack"}, {"slice": PAIRS}])
+    def test_sound_copies_move_too_if_their_rack_has_no_room(self, api, diary, rule):
+        racks(api, {"b1/r1": 2, "b1/r2": 3})
+        diary.book("job", HOST, 0, 5, copies=2, **rule)
+        api.set_enabled("b1r1-1", False)
+
+        assert domains_of(diary.claim("job", *some(2))) == ["b1/r2"] * 2
+
+    def test_a_claimed_copy_keeps_the_others_in_its_rack(self, api, diary):
+        racks(api, {"b1/r1": 3, "b1/r2": 4})
+        diary.book("job", HOST, 0, 5, copies=3, within="rack")
+        diary.claim("job", *some(1), hosts=["b1r1-3"])
+        api.set_enabled("b1r1-1", False)
+
+        assert diary.heal("job")["healed"] == 0
+
+    def test_a_slice_heals_that_is_partly_lost_and_partly_at_risk(self, api, diary):
+        racks(api, {"b1/r1": 2, "b1/r2": 2, "b1/r3": 3})
+        diary.book("job", HOST, 0, 5, copies=4, slice=PAIRS)
+        for rack in "b1r1", "b1r2":
+            api.set_enabled(f"{rack}-1", False)
+            api.delete(f"/trees/{uuid_of(f'{rack}-2')}?force=true")
+
+        assert domains_of(diary.claim("job", *some(2))) == ["b1/r3"] * 2
+
+    def test_a_claim_says_if_a_new_map_keeps_a_copy_from_healing(self, api, diary):
+        racks(api, {"b1/r1": 3})
+        diary.book("job", HOST, 0, 5, copies=2, within="rack")
+        set_topology(api, ["block", "row"], {"b1/r1": "b1r1-[1-3]"})
+        api.set_enabled("b1r1-3", False)
+
+        assert "The levels are block, row." in diary.claim("job", *some(2), expect=409)["detail"]
+
+    def test_starts_are_not_tried_at_which_no_slice_could_fit(self, make_api, api, database):
+        racks(api, {f"b1/r{number}": 2 for number in range(12)})
+        diary = Diary(make_api(search_budget=20_000), database)
+        for end, host in enumerate((f"b1r{r}-{n}" for n in (1, 2) for r in range(12)), 2):
+            diary.book(host, HOST, 1, end, hosts=[host], project="other")
+
+        booked = diary.book("job", HOST, 1, 2, copies=2, slice=PAIRS, earliest=True)
+
+        assert booked["start"] == diary.at(14)

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.engine.schedule.bounds import RankBounds
 from placement.engine.schedule.domains.fewest import Leaves, fewest
 from placement.engine.schedule.domains.limits import DomainLimits
-from placement.engine.schedule.strategies import RankingStrategy
+from placement.engine.schedule.ranking import Ranking
 from placement.model.search.host_table import Floats, Ints, Mask
 
 
@@ -17,19 +16,21 @@ class Allotment(NamedTuple):
 
 
 class Allotter:
-    def __init__(
-        self, limits: DomainLimits, bounds: RankBounds, strategy: RankingStrategy, room: Ints
-    ) -> None:
-        """`room` is how many consumers each host has room for, however many are wanted."""
+    def __init__(self, limits: DomainLimits, ranking: Ranking, room: Ints) -> None:
+        """`ranking` is of all the hosts, and `room` how many consumers each has room for."""
         self._limits, self._rules, self._domains = limits, limits.rules, limits.rules.domains
-        self._tree, self._strategy, self._room = limits.tree, strategy, self._domains.by_leaf(room)
-        self._costs, self._precedence = bounds.costs, bounds.precedence()
+        self._tree, self._room = limits.tree, self._domains.by_leaf(room)
+        self._strategy, reuse = ranking.state.strategy, ranking.state.reuse
+        self._costs = ranking.bounds.sort_key()
+        # A project's other bookings would scatter the gang, so only its quota may insist on them.
+        self._precedence = ranking.bounds.precedence(with_standing=not reuse or reuse.is_needed)
+        self.kept = np.zeros_like(self._rules.members)  # leaves that count as taken anyway
 
     def allot(self, most: Ints, count: int) -> Allotment:
         """Return the allotment for `count` consumers, which must fit if each host holds `most`."""
         rules, tree = self._rules, self._tree
         most, ahead = self._foremost(most, self._precedence, count)
-        in_use = rules.members | (self._domains.by_leaf(ahead) > 0)
+        in_use = rules.members | self.kept | self._with_most(self._domains.by_leaf(ahead), count)
         # Slices that are dealt out in turn could be too many for a provider that domains share.
         if self._strategy.fullest_first or (rules.slices and self._limits.has_learned):
             amounts = self._packed(most, in_use, count)
@@ -38,7 +39,7 @@ class Allotter:
         else:
             chosen, slices = self._spread(self._leaves(most, in_use), count)
         shares = {}
-        if rules.step > 1 or rules.lacking is not None:
+        if rules.is_sliced:
             shares[rules.slices] = slices
             chosen &= slices[tree.of_leaves[rules.slices]] > 0
         if rules.apart:
@@ -52,20 +53,34 @@ class Allotter:
         `within`, only the domains are left that hold the most on the first hosts.
         """
         is_best = self._limits.held_within(most) >= count
-        own, ahead = most, np.zeros_like(most)
+        own, ahead, within = most, np.zeros_like(most), self._rules.within
         for last in () if order is None else np.unique(order[most > 0]):
-            held = np.minimum(self._limits.held_within(own := most * (order <= last)), count)
-            is_best &= held == held[is_best].max()
-            if held[is_best][0] == count:
+            by_leaf = self._domains.by_leaf(own := most * (order <= last))
+            if (is_enough := is_best & (self._limits.held(by_leaf)[within] >= count)).any():
+                is_best = is_enough
                 break
+            held = np.minimum(self._limits.held(by_leaf, in_slices=False)[within], count)
+            is_best &= held == held[is_best].max()
             ahead = own
-        inside = is_best[self._domains.at(self._rules.within)]
+        inside = is_best[self._domains.at(within)]
         return own * inside, ahead * inside
+
+    def _with_most(self, ahead: Ints, count: int) -> Mask:
+        """Return the leaves that have any of the first hosts.
+
+        Where those are in more domains than there are slices, it is those with the most.
+        """
+        rules = self._rules
+        if rules.step > 1:
+            sums = np.minimum(self._tree.sums(ahead, rules.slices), rules.step)
+            fewest_ahead = np.sort(sums)[-(count // rules.step) :][0]
+            ahead = ahead * (sums >= fewest_ahead)[self._tree.of_leaves[rules.slices]]
+        return ahead > 0
 
     def _packed(self, most: Ints, in_use: Mask, count: int) -> Ints:
         """Return each leaf's consumers in the fewest domains, and then in the strategy's low tiers.
 
-        Hosts in no domain are used only as far as the others of those tiers are too few.
+        Hosts in no domain are used only if the others of those tiers are too few.
         """
         tree, nowhere = self._tree, self._tree.nowhere
 
@@ -100,8 +115,7 @@ class Allotter:
     def _best_first(self, leaves: Leaves, depth: int) -> Ints:
         """Return the domains of a level that hold any, by their best host and then by room."""
         tree, (useful,) = self._tree, leaves.most.nonzero()
-        is_ahead = leaves.in_use & ~self._rules.members
-        keys = -tree.sums_around(leaves.room, depth), leaves.costs, ~is_ahead
+        keys = -tree.sums_around(leaves.room, depth), leaves.costs
         numbers = tree.of_leaves[depth][useful[np.lexsort([each[useful] for each in keys])]]
         return numbers[np.sort(np.unique(numbers, return_index=True)[1])]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from placement.engine.budget import STEPS_FOR_A_HOST
-from placement.engine.schedule import bounds, counting, sharing
+from placement.engine.schedule import bounds, counting
 from placement.engine.schedule.state import ScheduleState
 from placement.model.requests.scheduling import MOST_COUNTED, Affinity
-from placement.model.search.host_table import EqualHosts, Ints, Mask
+from placement.model.search.host_table import EqualHosts, Ints, Mask, Totals
 
 _MOST_REMEMBERED = 2**15  # sets of alike hosts, for one request
 
@@ -17,6 +17,10 @@ class Fleet(bounds.Fleet, Protocol):
     def most_consumers(self, at_most: int) -> Ints: ...
 
     def judged_alone(self) -> Mask: ...
+
+    def of_one_kind(self, hosts: Mask) -> EqualHosts: ...
+
+    def totals_of(self, resource_class: str) -> Totals: ...
 
 
 class _Remembered(NamedTuple):
@@ -41,7 +45,6 @@ class Capacities:
         self.least = np.zeros(len(hosts), np.int64)  # for which plans have been found
         self.is_planned = self.most == 0
         self.planned_count = 0  # of sets of alike hosts
-        self.fewest_served = count  # by any sharing provider of a planned host
         self._recall()
 
     @property
@@ -70,8 +73,6 @@ class Capacities:
         for run, tree in zip(passing, fleet.each_tree(alike.firsts[passing]), strict=True):
             state.budget.allowance.left -= STEPS_FOR_A_HOST
             counts[:, run] = counting.on_host(state, tree, self._on_each, exactly=exactly)
-            for (_, name), free in sharing.scarce(state, tree, self.fewest_served).items():
-                self.fewest_served = min(self.fewest_served, free // state.totals[name])
         is_chosen = np.repeat(np.isin(np.arange(len(promised)), runs), alike.sizes)
         rows = alike.rows[is_chosen]
         self.least[rows], self.most[rows] = np.repeat(counts, alike.sizes, 1)[:, is_chosen]

@@ -1,7 +1,7 @@
 """The fewest domains that hold a number of consumers, exactly.
 
-Choices compare by how many domains they use at each level from the top, then by the strategy's
-rank of their leaves, and then by their domains' room at each level from the bottom. One integer has
+Choices compare by how many domains they use at each level from the top, then by the rank of their
+leaves' best hosts, and then by their domains' room at each level from the bottom. One integer has
 all these as its digits. Sums over whole levels first rule out the domains that no best choice has.
 The costs of the rest go up the tree through a `knapsack` at each level, and the amounts come down.
 """
@@ -26,7 +26,7 @@ class Leaves(NamedTuple):
 
     most: Ints  # that its hosts hold
     room: Ints
-    costs: Floats  # of its best host, by the strategy
+    costs: Floats  # which sort as the ranks of their best hosts
     in_use: Mask  # it is taken anyway, so that neither it nor a domain above it costs anything
 
 

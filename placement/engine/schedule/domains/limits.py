@@ -32,12 +32,12 @@ class DomainLimits:
             above = self._limits[depth - 1][self.tree.parents[depth]]
             np.minimum(self._limits[depth], above, out=self._limits[depth])
 
-    def held(self, by_leaf: Ints) -> list[Ints]:
+    def held(self, by_leaf: Ints, *, in_slices: bool = True) -> list[Ints]:
         """Return what each domain holds, by depth, if the hosts of each leaf hold so many."""
         found, rules = [], self.rules
         for depth in reversed(self.tree.depths):
             own = np.minimum(by_leaf, self._limits[depth])
-            found.append(own - own % rules.step if depth <= rules.slices else own)
+            found.append(own - own % rules.step if in_slices and depth <= rules.slices else own)
             by_leaf = np.bincount(self.tree.parents[depth], found[-1]).astype(np.int64)
         return found[::-1]
 

@@ -11,6 +11,7 @@ from placement.engine.schedule import gangs
 from placement.engine.schedule.domains.allotments import Allotment, Allotter
 from placement.engine.schedule.domains.capacities import Capacities, Fleet
 from placement.engine.schedule.domains.limits import DomainLimits
+from placement.engine.schedule.domains.supplies import Supplies
 from placement.engine.schedule.gangs import Placed
 from placement.engine.schedule.ranking import RankedPlan, Ranking
 from placement.engine.schedule.state import ScheduleState
@@ -43,93 +44,102 @@ def place(
 def how_many(
     fleet: Fleet, rules: DomainRules, state: ScheduleState, hosts: Mask, most_sets: int
 ) -> Count:
-    """Return how many consumers the rules allow, planning at most so many sets of alike hosts.
-
-    Where a sharing provider may be too small for them all, it finds only an upper bound.
-    """
+    """Return how many consumers the rules allow, planning at most so many sets of alike hosts."""
     limits, domains = DomainLimits(rules), rules.domains.at(rules.within)
     known = Capacities(fleet, state, hosts, bool(rules.apart), MOST_COUNTED + 1)
+    supplies = Supplies(fleet, state, hosts)
+    supplies.bound(limits)
     while (left := most_sets - known.planned_count) > 0:
         if not known.plan(domains == limits.held_within(known.hoped).argmax(), left):
             break
-    least = min(limits.most(known.least), MOST_COUNTED)
-    return Count(least if least <= known.fewest_served else 0, limits.most(known.most))
+    least = limits.most(supplies.surely_served(limits, known.least))
+    return Count(min(least, MOST_COUNTED), limits.most(known.most))
 
 
 class _Search:
+    """Each try that falls short plans more hosts or lowers a limit, so the tries come to an end."""
+
     def __init__(
         self, fleet: Fleet, rules: DomainRules, ranking_of: RankingOf, hosts: Mask, count: int
     ) -> None:
-        self._rules, self._domains, self._ranking_of = rules, rules.domains, ranking_of
-        self._hosts, self._count, self._whole = hosts, count, ranking_of(hosts)
-        state = self._whole.state
-        self._budget, self._root_ids = state.budget, fleet.table.root_ids
-        self._known = Capacities(fleet, state, hosts, bool(rules.apart), count)
-        # The second also has guesses, which may be too low.
-        self._proven, self._limits = DomainLimits(rules), DomainLimits(rules)
-        self._allotter = Allotter(
-            self._limits, self._whole.bounds, state.strategy, self._known.room
-        )
-        self._tried: set[tuple[int, int]] = set()  # domains by themselves, as depth and number
-        self._loose: Placed | None = None  # which obeys the rules, in whatever domains
+        self._fleet, self._rules, self._domains = fleet, rules, rules.domains
+        self._ranking_of, self._hosts, self._count = ranking_of, hosts, count
+        self._whole = ranking_of(hosts)
+        self._state, self._budget = self._whole.state, self._whole.state.budget
+        self._known = Capacities(fleet, self._state, hosts, bool(rules.apart), count)
+        self._proven, self._guessed = DomainLimits(rules), DomainLimits(rules)  # maybe too low
+        self._allotter = Allotter(self._guessed, self._whole, self._known.room)
+        self._knows_supplies = False
 
     def run(self) -> Placed:
-        """Return the first allotment's plans that are as many as it promises."""
+        """Return the plans of the first allotment that holds as many as it promises."""
         while True:
             most, target = self._aim()
-            is_spent = self._budget.allowance.left <= 0
-            if self._loose and (target < self._count or is_spent):
-                return self._loose
-            if target < self._count and not self._rules.binds:
-                return self._whole, gangs.place(self._whole, self._count)
             bound = self._proven.most(self._known.most)
-            if target < self._count <= bound:
-                raise LimitExceeded(
-                    "It is too hard to tell whether the hosts' sharing providers can serve the "
-                    "gang under its rules; name a smaller domain",
-                    "search_budget",
-                    self._budget.limit,
-                )
-            if not target:
+            if target < self._count and (bound >= self._count or not self._rules.binds):
+                if found := self._decide():
+                    return found
+            elif not target:
                 return self._whole, []
-            if found := self._try(self._allotter.allot(most, target), target):
+            elif found := self._try(self._allotter.allot(most, target), target):
                 found[0].most_that_fit = bound
                 return found
 
     def _aim(self) -> tuple[Ints, int]:
-        """Return what each host is taken to hold, and how many of the consumers then fit.
-
-        Once the allowance is spent it keeps to the planned hosts, unless others may decide.
-        """
-        known, limits, count = self._known, self._limits, self._count
+        """Return what each host is taken to hold, and how many of the consumers then fit."""
+        known, limits, count = self._known, self._guessed, self._count
         if limits.most(known.hoped) < count <= limits.most(known.most):
             known.settle()
         hoped = min(limits.most(known.hoped), count)
-        sure = min(limits.most(known.least), count) if self._budget.allowance.left <= 0 else 0
-        return (
-            (known.least, sure)
-            if sure == count or 0 < sure <= hoped < count
-            else (known.hoped, hoped)
-        )
+        if self._budget.allowance.left <= 0 and (sure := min(limits.most(known.least), count)):
+            # The planned hosts will do, unless only others can tell whether the gang fits.
+            return (known.hoped, hoped) if sure < hoped == count else (known.least, sure)
+        return known.hoped, hoped
+
+    def _decide(self) -> Placed | None:
+        """Return the gang on any hosts of the roomiest domain, or None after lowering its limit."""
+        rules, number = self._rules, int(self._proven.held_within(self._known.most).argmax())
+        ranking = self._ranking_of(self._hosts & (self._domains.at(rules.within) == number))
+        plans = gangs.place(ranking, self._count)
+        if not rules.binds or (len(plans) == self._count and not rules.has_shares):
+            return ranking, plans
+        if len(plans) == self._count:
+            raise LimitExceeded(
+                "It is too hard to tell whether the hosts' sharing providers can serve the gang "
+                "under its rules; name a smaller domain",
+                "search_budget",
+                self._budget.limit,
+            )
+        for each in self._proven, self._guessed:
+            each.lower(rules.within, number, ranking.most_that_fit)
+        return None
 
     def _try(self, allotment: Allotment, count: int) -> Placed | None:
         """Return plans for `count` consumers, or else None after learning why they do not fit."""
-        known, shares = self._known, allotment.shares
+        shares = allotment.shares
         parts = self._domains.at(max(shares)) if shares else None
         ranking = self._ranking_of(allotment.hosts, parts)
         plans = self._in_turn(ranking, shares, count)
         if len(plans) < count:
             self._budget.allowance.left -= _STEPS_FOR_A_TRY + STEPS_FOR_A_HOST * len(plans)
-            if known.plan(allotment.hosts):
-                # Planning as many others again keeps the number of tries logarithmic.
-                known.plan(self._hosts, known.planned_count)
+            if self._learn(allotment):
                 return None
             plans = self._repacked(ranking, plans, shares, count)
         if len(plans) == count:
             return ranking, plans
-        if not self._learn_of_sharing(allotment):
-            self._guess(allotment, plans)
+        self._guess(allotment, plans)
         return None
+
+    def _learn(self, allotment: Allotment) -> bool:
+        """Find out more of what the allotment's hosts hold. Return False if all was known."""
+        if not self._knows_supplies:
+            self._knows_supplies, supplies = True, Supplies(self._fleet, self._state, self._hosts)
+            if supplies.bound(self._proven):
+                return supplies.bound(self._guessed)
+        if is_new := self._known.plan(allotment.hosts):
+            # Planning as many others again keeps the number of tries logarithmic.
+            self._known.plan(self._hosts, self._known.planned_count)
+        return is_new
 
     def _in_turn(self, ranking: Ranking, shares: dict[int, Ints], count: int) -> list[RankedPlan]:
         """Return what `gangs.place_in_turn` does, closing each domain that has got its share."""
@@ -149,7 +159,7 @@ class _Search:
         """Return more plans, by planning those of a host together, within the domains' shares."""
 
         def most_on(root_id: int) -> int:
-            return int(self._known.least[self._root_ids.searchsorted(root_id)])
+            return int(self._known.least[self._fleet.table.root_ids.searchsorted(root_id)])
 
         if self._rules.apart or not plans:
             return plans
@@ -164,40 +174,16 @@ class _Search:
             for each in gangs.repack_hosts(ranking, own, int(shares[depth][number]), most_on)
         ]
 
-    def _learn_of_sharing(self, allotment: Allotment) -> bool:
-        """Return whether a domain of the allotment is found to hold less than its hosts in sum.
-
-        It places the gang in each by itself, from the top down.
-        """
-        rules, is_new = self._rules, False
-        for depth in self._domains.tree.depths[: rules.apart or None]:
-            held = self._proven.held(self._domains.by_leaf(self._known.most))[depth]
-            domains = self._domains.at(depth)
-            for number in np.unique(domains[allotment.hosts]).tolist():
-                if (depth, number) in self._tried:
-                    continue
-                self._tried.add((depth, number))
-                ranking = self._ranking_of(self._hosts & (domains == number))
-                plans = gangs.place(ranking, self._count)
-                self._budget.allowance.left -= _STEPS_FOR_A_TRY + STEPS_FOR_A_HOST * len(plans)
-                if len(plans) == self._count:
-                    if depth >= rules.within and not allotment.shares:
-                        self._loose = ranking, plans
-                elif ranking.most_that_fit < held[number]:
-                    self._proven.lower(depth, number, ranking.most_that_fit)
-                    self._limits.lower(depth, number, ranking.most_that_fit)
-                    is_new = True
-            if is_new:
-                break
-        return is_new
-
     def _guess(self, allotment: Allotment, plans: list[RankedPlan]) -> None:
-        """Limit domains to what they have got, as they share a provider with only some others."""
-        depth = min(allotment.shares, default=self._domains.tree.depths[-1])
-        got = self._domains.tree.sums(
-            self._domains.hosts_by_leaf([each.rank.root_id for each in plans]), depth
-        )
+        """Limit domains to what they have got, as they compete for a sharing provider.
+
+        The next try keeps those that have got any, and so has less to find elsewhere.
+        """
+        tree, shares = self._domains.tree, allotment.shares
+        by_leaf = self._domains.hosts_by_leaf([each.rank.root_id for each in plans])
+        got = tree.sums(by_leaf, depth := min(shares, default=tree.depths[-1]))
         numbers = np.unique(self._domains.at(depth)[allotment.hosts])
-        if allotment.shares:
-            numbers = numbers[got[numbers] < allotment.shares[depth][numbers]]
-        self._limits.lower(depth, numbers, got[numbers])
+        if shares:
+            numbers = numbers[got[numbers] < shares[depth][numbers]]
+        self._guessed.lower(depth, numbers, got[numbers])
+        self._allotter.kept = by_leaf > 0

@@ -28,6 +28,7 @@ from placement.service.consumer_side.ledger import expiry, locking
 from placement.service.consumer_side.placing import replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.placing.healing import Healing
+from placement.service.consumer_side.placing.slices import in_whole_slices, slices_of
 from placement.service.reads import host_names, reservations, risks
 
 _ROOTS = sa.select(*providers.c["uuid", "id"]).where(providers.c.id == providers.c.root_id)
@@ -82,7 +83,10 @@ class _Choice:
         self._every = reservations.copies_of(self._connection, [row.uuid])
         self._hosts = _named_hosts(self._connection, request)
         self._unclaimed = {key: e for key, e in self._every.items() if not e.consumer_uuid}
-        self._offered = {key: e for key, e in self._unclaimed.items() if self._is_named(e)}
+        rule = self.booked and self.booked.slice
+        self._slice = rule if rule and self._count % rule.size == 0 else None  # if it claims whole
+        named = {key: each for key, each in self._unclaimed.items() if self._is_named(each)}
+        self._offered = self._in_order(named)
         self._lost = reservations.lost_copies(row, self._every)
 
     def sound_or_healed(self) -> tuple[_Placements, _Placements]:
@@ -105,9 +109,9 @@ class _Choice:
         left = {key: each for key, each in self._offered.items() if key not in rebooked}
         usable, causes = self._judge(left, Window(self._now, self._now + 1))
         offered = self._in_sound_slices({**chosen, **rebooked, **usable}, causes)
-        chosen = dict(sorted(list(offered.items())[: self._count]))
+        chosen = self._in_order(dict(list(offered.items())[: self._count]))
         if len(chosen) < self._count or not healing:
-            self._refuse(len(chosen), list(causes.values()))
+            self._refuse(len(chosen), list(causes.values()), healing.obstacle if healing else None)
         healing.lock({root_id: each.revision for root_id, each in self.trees(left).items()})
         return chosen, rebooked
 
@@ -155,13 +159,17 @@ class _Choice:
                 usable[key] = present.completed(placement)
         return usable, causes
 
+    def _in_order(self, some: _Placements) -> dict[CopyKey, Placement]:
+        """Return the copies by their numbers, but first the whole slices if such are claimed."""
+        whole = in_whole_slices(some, self._slice) if self._slice else []
+        return {key: some[key] for key in (*whole, *sorted(some))}
+
     def _in_sound_slices(self, usable: _Placements, unusable: Iterable[CopyKey]) -> _Placements:
         """Return the usable copies or, if whole slices are claimed, those of unbroken ones."""
-        if not (self.booked and self.booked.slice) or self._count % self.booked.slice.size:
+        if not self._slice:
             return usable
-        slice_of = self.booked.gang_rules.slice_of
-        broken = {slice_of(key[1]) for key in (*unusable, *self._lost) if key not in usable}
-        return {key: usable[key] for key in sorted(usable) if slice_of(key[1]) not in broken}
+        broken = set(slices_of({*unusable, *self._lost} - usable.keys(), self._slice))
+        return self._in_order({key: each for key, each in usable.items() if key not in broken})
 
     def _locked(self, some: _Placements) -> _Placements:
         """Lock the trees that have been read, and return enough of the copies as they then are."""
@@ -183,12 +191,14 @@ class _Choice:
         healing.rebook(keys, self._count - sound if self._hosts else len(keys))
         return healing
 
-    def _refuse(self, usable: int, causes: Sequence[str]) -> NoReturn:
+    def _refuse(self, usable: int, causes: Sequence[str], obstacle: str | None) -> NoReturn:
         row, count, request = self._row, self._count, self._request
         if len(self._offered) >= count and causes:
+            obstacle = obstacle and f"It cannot be booked anew: {obstacle}"
             raise AtRisk(
                 f"{usable} of the unclaimed copies of reservation {row.uuid} can be used, and "
-                f"{count} are wanted. {causes[0]} No room or quota is left to book it anew."
+                f"{count} are wanted. {causes[0]} "
+                + (obstacle or "No room or quota is left to book it anew.")
             )
         if count <= len(self._offered) + len(self._lost):
             lost = lost_of(len(self._lost), row.copy_count)

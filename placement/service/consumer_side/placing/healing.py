@@ -5,9 +5,10 @@ If not all fit, they are divided and tried again, since those that stay keep the
 """
 
 import dataclasses
-from collections import Counter, defaultdict
+import itertools
+import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from placement.db import locks
@@ -28,8 +29,17 @@ from placement.model.requests.scheduling import (
 from placement.service.consumer_side.placing import results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.placing.contention import Outrun
+from placement.service.consumer_side.placing.slices import (
+    in_whole_slices,
+    matched,
+    mates_of,
+    slices_of,
+)
 from placement.service.consumer_side.search import gangs, windows
+from placement.service.consumer_side.search.choosing import Outcome
+from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import quotas, reservations, risks
+from placement.service.reads.providers import root_ids_of
 
 _NO_CAPABILITIES = {COMPUTE_STATUS_DISABLED, NUMA_ROOT, SHARES_VIA_AGGREGATE}
 
@@ -48,38 +58,38 @@ class Healing:
         own = quotas.find(fleet.connection, row.project_id)
         self._over = {name: e.used[name] - limit for e in own for name, limit in e.limits.items()}
         self.rebooked: dict[CopyKey, Placement] = {}
+        self.obstacle: str | None = None  # beside room and quota, if it has met one
         self._revisions: dict[int, int] = {}  # of the trees that those places rest on
 
     def rebook(self, keys: Sequence[CopyKey], most: int) -> None:
-        """Add places for as many of the copies as it can to `rebooked`, until that has `most`."""
+        """Add places for as many of the copies as it can to `rebooked`, until that has `most`.
+
+        Where their domain has no room, the sound copies that must stay beside them move too.
+        """
         while left := [each for each in keys if each not in self.rebooked]:
             self._divide(left, most)
             if self.rebooked.keys().isdisjoint(left):  # or else they may have made room for others
                 break
-
-    def _slice_of(self, key: CopyKey) -> int:
-        return self._request.gang_rules.slice_of(key[1])
-
-    def _by_slices(self, keys: Sequence[CopyKey]) -> list[list[CopyKey]]:
-        """Return the copies that are whole slices together, and those of each other slice."""
-        sizes, parts = Counter(map(self._slice_of, keys)), defaultdict(list)
-        size = self._request.slice and self._request.slice.size
-        for key in keys:
-            parts[None if sizes[number := self._slice_of(key)] == size else number].append(key)
-        return list(parts.values())
+        if not left or self._only_on:
+            return
+        claimed = [key for key, each in self._stored.items() if each.consumer_uuid]
+        if rule := self._request.slice:
+            movable = {*slices_of(left, rule)}.difference(slices_of(claimed, rule))
+            self._divide(sorted(movable), sys.maxsize)
+        if self._request.within and not claimed and not self.rebooked.keys() >= {*left}:
+            self._try(sorted({*self._stored, *keys}))
 
     def _divide(self, keys: Sequence[CopyKey], most: int) -> None:
         if not keys or len(self.rebooked) >= most:
             return
-        if len(parts := self._by_slices(keys)) > 1:
-            for each in parts:
-                self._divide(each, most)
-            return
-        if (fitting := min(len(keys), most - len(self.rebooked))) == len(keys):
-            fitting = self._try(keys)
-        if 0 < fitting < len(keys):
-            self._divide(keys[:fitting], most)
-            self._divide(keys[fitting:], most)
+        rule = self._request.slice
+        first = in_whole_slices(keys, rule) if rule else keys
+        first = (first or keys)[: most - len(self.rebooked)]
+        if len(first) == len(keys):
+            first = self._try(keys)
+        if 0 < len(first) < len(keys):
+            self._divide(first, most)
+            self._divide([*itertools.filterfalse(set(first).__contains__, keys)], most)
 
     def lock(self, more: Mapping[int, int]) -> None:
         """Lock the trees, and `more` with their revisions. It raises Outrun if one has changed."""
@@ -90,36 +100,51 @@ class Healing:
         if locked != wanted or not more.items() <= wanted.items():
             raise Outrun(set(wanted))
 
-    def _try(self, keys: Sequence[CopyKey]) -> int:
-        """Return how many of the copies fit if all give up their places. Rebook all or none."""
-        row, dropped = self._row, self._stored.keys() & keys
-        after = self._fleet.after(ChangeSet(dropped_copies=dropped, rebooked=self.rebooked))
-        others = {key: e for key, e in (self._stored | self.rebooked).items() if key not in dropped}
-        mates = [e for key, e in others.items() if self._slice_of(key) == self._slice_of(keys[0])]
-        hosts = Members(*(gangs.hosts_of(after.connection, e) for e in ([*others.values()], mates)))
-        copies = (NewConsumer("", row.project_id, row.user_id),) * len(keys)
-        # Its gang's rules may no longer be met, or its request may name what has been deleted.
-        with suppress(Conflict, UnknownName, AgainstTopology):
-            request = gangs.beside(after, self._request.for_consumers(copies), row.gang, hosts)
-            if only_on := self._only_on:
-                if not (only_on := only_on & (request.only_on or only_on)):
-                    return 0
-                request = dataclasses.replace(request, only_on=only_on)
-            stats = after.stats(request)
-            stats = stats._replace(quotas=[self._eased(each, keys) for each in stats.quotas])
-            outcome = windows.within_quota(
-                after, request, stats, Window(row.starts_at, row.ends_at)
-            )
-            if not outcome.is_allowed:
-                return len(keys) // 2 if outcome.is_complete else len(outcome.ranked_plans)
-            for key, each in zip(sorted(keys), outcome.ranked_plans, strict=True):
+    def _try(self, keys: Sequence[CopyKey]) -> Sequence[CopyKey]:
+        """Return those of the copies that fit if all give up their places. Rebook all or none.
+
+        They are whole slices, or else have none.
+        """
+        given_up = set(keys)
+        rebooked = {key: e for key, e in self.rebooked.items() if key not in given_up}
+        changes = ChangeSet(dropped_copies=self._stored.keys() & keys, rebooked=rebooked)
+        after = self._fleet.after(changes)
+        others = {key: e for key, e in (self._stored | rebooked).items() if key not in given_up}
+        root_ids = root_ids_of(after.connection, {each.host_uuid for each in others.values()})
+        hosts = {key: root_ids[each.host_uuid] for key, each in others.items()}
+        mates = mates_of(keys, hosts, self._request.slice) if self._request.slice else {}
+        if 0 < len(mates) < len(keys):
+            return list(mates)
+        try:
+            outcome = self._outcome(after, keys, Members((*hosts.values(),), (*mates.values(),)))
+        except (Conflict, UnknownName, AgainstTopology) as error:
+            # Its gang's rules are no longer met, or its request names what has been deleted.
+            self.obstacle = str(error)
+            return []
+        if not outcome:
+            return []
+        plans, is_allowed = outcome.ranked_plans, outcome.is_allowed
+        plans = plans[: len(keys) // 2] if outcome.is_complete and not is_allowed else plans
+        fitting = matched(keys, plans, mates, outcome.view.domain_rules)
+        if is_allowed:
+            for key, each in zip(fitting, plans, strict=True):
                 self.rebooked[key] = results.placement_of(each, outcome.view.domains)
-            trees = set(outcome.view.changed).union(
-                *(e.plan.root_ids for e in outcome.ranked_plans)
-            )
+            trees = set(outcome.view.changed).union(*(each.plan.root_ids for each in plans))
             self._revisions |= outcome.view.table.revisions_of(sorted(trees))
-            return len(keys)
-        return 0
+        return fitting
+
+    def _outcome(self, after: Snapshot, keys: Sequence[CopyKey], others: Members) -> Outcome | None:
+        """Return the search for the copies beside the others, or None if no host is allowed."""
+        row = self._row
+        copies = (NewConsumer("", row.project_id, row.user_id),) * len(keys)
+        request = gangs.beside(after, self._request.for_consumers(copies), row.gang, others)
+        if only_on := self._only_on:
+            if not (only_on := only_on & (request.only_on or only_on)):
+                return None
+            request = dataclasses.replace(request, only_on=only_on)
+        stats = after.stats(request)
+        stats = stats._replace(quotas=[self._eased(each, keys) for each in stats.quotas])
+        return windows.within_quota(after, request, stats, Window(row.starts_at, row.ends_at))
 
     def _eased(self, quota: Quota, keys: Sequence[CopyKey]) -> Quota:
         """Return a quota that may be passed by what the copies leave, or by as much as it is now.
@@ -127,7 +152,7 @@ class Healing:
         The project's other bookings may keep those units closed. It would otherwise be stranded.
         """
         old = (
-            self._stored[each].totals for each in (*self.rebooked, *keys) if each in self._stored
+            self._stored[each].totals for each in {*self.rebooked, *keys} if each in self._stored
         )
         return quota.minus(sum(old, Counter[str]()) | Counter(self._over))
 

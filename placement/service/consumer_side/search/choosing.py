@@ -24,6 +24,7 @@ from placement.engine.schedule.reuse import Reuse
 from placement.engine.schedule.state import ScheduleState
 from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.engine.schedule.tight.strategy import Tight
+from placement.model.descriptions.hostlists import in_natural_order
 from placement.model.descriptions.pools import policies_of
 from placement.model.errors import LimitExceeded, QuotaExceeded, UnknownName
 from placement.model.holdings.reservations import Window
@@ -71,6 +72,11 @@ class Outcome:
         return len(self.ranked_plans) >= max(1, len(self.ranking.state.request.consumers))
 
     @property
+    def completes_slices(self) -> bool:
+        """Whether its consumers are for what the slices of their gang lack."""
+        return bool(self.view.domain_rules and self.view.domain_rules.lacking is not None)
+
+    @property
     def is_allowed(self) -> bool:
         return self.is_complete and not self.quota_refusal
 
@@ -97,7 +103,7 @@ class Outcome:
         if len(plans) < 2 or not (domains := self.view.domains):
             return plans
         roots = {each.plan.root.id: each.plan.root.name for each in plans}
-        keys = {key: (domains.leaf_of(key), len(name), name) for key, name in roots.items()}
+        keys = {key: (domains.leaf_of(key), in_natural_order(name)) for key, name in roots.items()}
         return sorted(plans, key=lambda each: keys[each.plan.root.id])
 
     @property
@@ -120,8 +126,24 @@ def choose(
 
     With a `window` it chooses for a booking, which reuses the `favoured` classes first, or else
     those of which its quota is short. If `anywhere` will do, `tight` is not used. A dry run in
-    slices places one slice.
+    slices places one slice. Consumers that cannot complete their gang's slices make new ones.
     """
+    outcome = _choose(fleet, request, stats, window, anywhere, beside, favoured)
+    if outcome.is_complete or not (outcome.completes_slices and (new := request.in_new_slices())):
+        return outcome
+    other = _choose(fleet, new, stats, window, anywhere, beside, favoured)
+    return other if other.is_complete else outcome
+
+
+def _choose(
+    fleet: Snapshot,
+    request: ScheduleRequest,
+    stats: Stats,
+    window: Window | None,
+    anywhere: bool,
+    beside: Won,
+    favoured: Set[str],
+) -> Outcome:
     request, host_policies = resolved(request, stats, fleet.settings)
     view = fleet.view(request, stats)
     view = view.during(window) if window else view

@@ -100,7 +100,9 @@ def _possible_starts(refused: Outcome, budget: Budget) -> Iterator[int]:
     for first, end in itertools.pairwise([window.start, *edges, NO_END]):
         moved = window.moved_to(first)
         opened = hosts & ~table.among(view.stats.withheld_roots(moved))
-        sweep = Sweep(calendar, table, request, view.stats.shared, moved, most_on)
+        sweep = Sweep(
+            calendar, table, request, view.stats.shared, moved, most_on, view.domain_rules
+        )
         others = [first] * (first in reopenings) + [e for e in own_ends if e >= first]
         starts = heapq.merge(sweep.starts(opened, groups_of_rows), others)
         for start, _ in itertools.groupby(itertools.takewhile(end.__gt__, starts)):

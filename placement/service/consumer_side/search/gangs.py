@@ -76,7 +76,7 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
     hosts += tuple(connection.scalars(_UNCLAIMED, key))
     _require_same(request, rules)
     own = rules._replace(domain=request.domain or rules.domain)
-    return Joining(_confined(connection, request, own, Members(hosts, hosts)), rules)
+    return Joining(_confined(connection, request, own, Members(hosts)), rules)
 
 
 def beside(
@@ -115,14 +115,9 @@ def _hosts(connection: sa.Connection, members: Sequence[Any]) -> tuple[int, ...]
     hosts = {(each.uuid, each.root_id) for each in members if not each.sharing}
     settled = {uuid for uuid, _ in hosts}
     stored = {e.uuid: e.placement for e in members if e.uuid not in settled and e.placement}
-    placed = hosts_of(connection, [*map(Placement.from_stored_form, stored.values())])
-    return (*(root_id for _, root_id in hosts), *placed)
-
-
-def hosts_of(connection: sa.Connection, placements: Sequence[Placement]) -> tuple[int, ...]:
-    """Return the root id of the host of each placement that still has one."""
-    root_ids = root_ids_of(connection, {each.host_uuid for each in placements})
-    return tuple(root_ids[each.host_uuid] for each in placements if each.host_uuid in root_ids)
+    placed = [Placement.from_stored_form(each).host_uuid for each in stored.values()]
+    root_ids = root_ids_of(connection, set(placed))
+    return (*(root_id for _, root_id in hosts), *(root_ids[e] for e in placed if e in root_ids))
 
 
 def _require_same(request: ScheduleRequest, rules: GangRules) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from placement.db.search.stats import Stats
 from placement.model.descriptions.topology import lies_in
-from placement.model.errors import LimitExceeded, QuotaNeeded
+from placement.model.errors import QuotaNeeded
 from placement.model.holdings.reservations import ReservationRequest, Window, latest_start
 from placement.model.identity import ANYONE, Owner
 from placement.model.requests.explanations import NoFitInWindow
@@ -70,14 +70,15 @@ def within_quota(
 def count(fleet: Snapshot, request: ScheduleRequest, outcome: Outcome) -> Count:
     """Return how many consumers the fleet and the quota allow, given an outcome that they do.
 
-    Where spare units let more in than the quota has left, or where domains draw on sharing
-    providers, a binary search finds how many.
+    Where spare units let more in than the quota has left, a binary search finds how many.
     """
     found, view, rules = how_many(outcome), outcome.view, outcome.view.domain_rules
-    may_reuse = outcome.ranking.state.reuse and view.stats.quotas
-    if not (may_reuse or (rules and rules.binds and view.stats.shared)):
+    if outcome.completes_slices and (new := request.in_new_slices()):
+        other = within_quota(fleet, new, view.stats, view.window)
+        return Count.largest([found, count(fleet, new, other)]) if other.is_allowed else found
+    if not (outcome.ranking.state.reuse and view.stats.quotas):
         return found
-    holder, step = NewConsumer("", next(iter(request.projects), ""), ""), rules.step if rules else 1
+    holder, step = NewConsumer("", request.projects[0], ""), rules.step if rules else 1
 
     def is_refused(number: int) -> bool:
         gang = request.for_consumers((holder,) * number)
@@ -85,13 +86,9 @@ def count(fleet: Snapshot, request: ScheduleRequest, outcome: Outcome) -> Count:
 
     last = min(found.at_most, fleet.settings.limits.max_consumers)
     numbers = range(found.at_least + step, last + 1, step)
-    try:
-        more = bisect.bisect_left(numbers, True, key=is_refused)
-    except LimitExceeded:
-        return found
-    return Count(
-        most := found.at_least + more * step, most if more < len(numbers) else found.at_most
-    )
+    more = bisect.bisect_left(numbers, True, key=is_refused)
+    most = found.at_least + more * step
+    return Count(most, most if more < len(numbers) else found.at_most)
 
 
 def _variations(fleet: Snapshot, request: ScheduleRequest, first: Outcome) -> Iterator[Outcome]:
