@@ -14,9 +14,10 @@ from typing import NamedTuple
 from placement.engine.numa.fit import meets_conditions, usable_inventories
 from placement.engine.numa.host import Host, HostInventory
 from placement.engine.numa.layout import Layout, Part, numa_nodes_of
+from placement.engine.numa.nics import beside_devices
 from placement.engine.numa.splits import Split
 from placement.model.fleet.cpus import PCPU, VCPU
-from placement.model.fleet.hardware import is_device_class, is_memory_class
+from placement.model.fleet.hardware import SRIOV_NET_VF, is_device_class, is_memory_class
 from placement.model.search.trees import ProviderNode
 
 _Weights = Mapping[ProviderNode | None, int]  # by NUMA node
@@ -50,21 +51,27 @@ def flaws_of(layout: Layout) -> Flaws:
 
 
 def in_proportion(host: Host, layout: Layout) -> Layout:
-    """Return one consumer's layout with each part's CPUs and memory moved to where they belong.
+    """Return one consumer's layout with each part's NICs, CPUs and memory where they belong.
 
     No part gets a NUMA node that it did not have. A class stays as it is if moving it would break a
     unit rule or a condition of its group.
     """
     layout = dict(layout)
     for part in layout:
+        if SRIOV_NET_VF in part.group.classes:
+            layout[part] = beside_devices(host, part.group, layout[part], _of_others(layout, part))
         if len(numa_nodes := numa_nodes_of([layout[part]])) > 1:
             usable = usable_inventories(host, part.group, numa_nodes)
-            others = _summed(split for other, split in layout.items() if other is not part)
+            others = _of_others(layout, part)
             for name in (*filter(_is_cpu, usable), *filter(is_memory_class, usable)):
                 moved = _moved(part, layout[part], name, usable[name], others)
                 if meets_conditions(host, part.group, moved):
                     layout[part] = moved
     return layout
+
+
+def _of_others(layout: Layout, part: Part) -> Counter[HostInventory]:
+    return _summed(split for other, split in layout.items() if other is not part)
 
 
 def _moved(

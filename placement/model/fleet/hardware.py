@@ -10,6 +10,8 @@ from typing import NamedTuple
 from placement.model.fleet.cpus import PCPU, VCPU
 from placement.model.names import FPGA_CONTEXT, NUMA_ROOT, STANDARD_TRAITS
 
+SRIOV_NET_VF = "SRIOV_NET_VF"
+
 
 class DeviceKind(enum.StrEnum):
     """What a PCI device is, as the name of its provider says: `HOST:gpu:0000:3b:00.0`."""
@@ -31,7 +33,7 @@ WHOLE_DEVICE_CLASSES: dict[str, str] = {
 VIRTUAL_FUNCTION_CLASSES = {
     DeviceKind.GPU: "VGPU",
     DeviceKind.ACCELERATOR: "CUSTOM_ACCELERATOR_VF",
-    DeviceKind.NIC: "SRIOV_NET_VF",
+    DeviceKind.NIC: SRIOV_NET_VF,
 }
 
 PCI_ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"

@@ -114,3 +114,30 @@ def test_a_reservation_heals_only_onto_a_whole_switch(api, database):
     (healed,) = diary.heal("pair")["placements"]
 
     assert switches_of(api, healed) == {"spare:c"}
+
+
+@each_strategy
+@pytest.mark.parametrize(("gpus", "functions"), [(8, 4), (8, 8), (4, 2)])
+def test_gpus_on_several_switches_get_functions_from_each(api, strategy, gpus, functions):
+    add_host(api, "h")
+    asked = {"PGPU": gpus, "SRIOV_NET_VF": functions, "PCPU": 16}
+
+    held = api.by_name(*schedule(api, asked, ["job"], strategy=strategy))
+
+    on_nics = {name[:-1]: own["SRIOV_NET_VF"] for name, own in held.items() if name[-1] == "n"}
+    assert on_nics == {name[:-1]: 2 * functions // gpus for name in held if "PGPU" in held[name]}
+    assert len({own["PCPU"] for own in held.values() if "PCPU" in own}) == 1
+
+
+def test_functions_are_not_dealt_to_a_nic_that_lacks_room_or_their_traits(api):
+    add_host(api, "h")
+    api.claim("full", {"h:bn": {"SRIOV_NET_VF": 4}})
+    api.put("/traits/CUSTOM_STORAGE", expect=201)
+    api.replace("h:dn", "traits", ["CUSTOM_STORAGE"])
+
+    held = api.by_name(*schedule(api, {"PGPU": 8, "SRIOV_NET_VF": 4}, forbidden=["CUSTOM_STORAGE"]))
+
+    assert {name: own for name, own in held.items() if name[-1] == "n"} == {
+        "h:an": {"SRIOV_NET_VF": 2},
+        "h:cn": {"SRIOV_NET_VF": 2},
+    }
