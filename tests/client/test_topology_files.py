@@ -62,6 +62,10 @@ READ = {
     "known headings in any order, beside facts": (
         "Rack,Serial,host,Notes,Block\nr1,1,n1,,b1\nr2,2,n2,old,b1\nr1,3,n3,,b2", "",
         "block,rack: b1/r1=n1 b1/r2=n2 b2/r1=n3"),
+    "a first host that is a server": (
+        "Name,Role,Rack\nn1,Server,rack1\nn2,node,rack1", "", "rack: rack1=n[1-2]"),
+    "a name beside an id": ("Host ID,Node name,Rack\n1,n1,r1", "rack", "rack: r1=n1"),
+    "a note like Slurm's": ("host,rack,notes\nn1,r1,nodes=2", "", "rack: r1=n1"),
     "unknown headings in order": (SHEET.replace("block,rack", "x,y"), "", f"x,y: {RACKS}"),
     "levels pick and order columns": (
         "Rack ID,notes,name,Block\nr1,,n1,b1\nr2,old,n2,b1", "block rack-id",
@@ -90,7 +94,15 @@ REFUSED = [
     (LEAVES + "SwitchName=a Nodes=", "line 4: Nodes has no value"),
     (LEAVES + "SwitchName=a b Nodes=n9", "line 4: SwitchName takes one word"),
     (LEAVES + "Nodes=n9", "line 4: it has no SwitchName or BlockName"),
-    (LEAVES + "Include more.conf", "line 4: 'Include more.conf' is not of the form Key=value"),
+    (LEAVES + "Include more.conf", "line 4: Include is not followed"),
+    (LEAVES + "r4 n5", "line 4: 'r4 n5' is not of the form Key=value"),
+    ("---\n- topology: one\n  tree: {}", "Slurm's topology.yaml is not read"),
+    (SHEET + "n5,b2,#N/A", "line 6: its rack is #N/A"),
+    (SHEET + "n5,-,r9", "line 6: its block is -"),
+    ("Host,Rack,Core count\nn1,r1,64\nn2,r1,128", "core_count does not look like a level"),
+    ("host,rack,Rack Unit\nn1,r1,1\nn2,r2,1", "rack_unit does not look like a level"),
+    ("host,environment,rack\nn1,a,r1\nn2,b,r1", "environment does not look like a level"),
+    ("Row,Host,Rack\n1,n1,r1\n2,n2,r1\n3,n3,r2", "row does not look like a level"),
     (LEAVES + "SwitchName=a Nodes=n[9-", "line 4: 'n[9-' is not a host list"),
     (LEAVES + "SwitchName=a Nodes=n[1-9999999999]", "line 4: it has over 1,000,000 names"),
     (
@@ -113,7 +125,6 @@ REFUSED = [
     (SHEET * 200_001, "it has over 1,000,000 lines"),
     ("topology:\n  levels: [rack]", "it is a fleet file"),
     ("host,rack,block\nn1,r1,b1\nn2,r1,b2", "line 1: it is unclear whether block or rack is the"),
-    ("host,rack,x,pod\nn1,r1,a,b1", "line 1: it is unclear whether rack or pod is the wider"),
     ("host,y,x\nn1,r1,b1\nn2,r1,b1\nn3,r2,b1", "line 1: it is unclear whether y or x is the"),
     ("host,Notes\nn1,old", "notes does not look like a level. Pick the levels with --levels."),
     ("host,rack,GPU pod\nn1,r1,p1", "gpu_pod does not look like a level"),

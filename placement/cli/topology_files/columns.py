@@ -21,6 +21,8 @@ _FACTS = {
     *("model", "vendor", "type", "os", "cpu", "cpus", "cores", "gpu", "gpus", "memory", "ram"),
     *("owner", "team", "role", "state", "status", "pool", "partition", "position", "slot", "u"),
 }
+# Words that may stand beside those for levels, as in `Rack ID`.
+_FILLERS = {"id", "name", "no", "nr", "num", "number", "label"}
 _FEWEST_TELLING_HOSTS = 3
 
 
@@ -31,7 +33,8 @@ def levels_of(values: Mapping[str, Sequence[str]], hosts: int) -> list[str]:
     """
     # Beside a word for a level, as in `gpu pod` or `rack position`, that for a fact proves nothing.
     given = [name for name in values if _tier(name) or not _FACTS & _words(name)]
-    levels = [name for name in given if not _may_be_fact(name, values[name], hosts)]
+    lowest = max(map(_tier, given), default=0)
+    levels = [name for name in given if not _may_be_fact(name, values[name], hosts, lowest)]
     if not levels or levels != given:
         other = next(name for name in given or values if name not in levels)
         example = f", as in --levels {','.join(levels)}" if levels else ""
@@ -62,10 +65,19 @@ def _tier(heading: str) -> int:
     return next((n for n, tier in enumerate(_TIERS, 1) if tier & _words(heading)), 0)
 
 
-def _may_be_fact(heading: str, values: Sequence[str], hosts: int) -> bool:
-    """Return True if the heading names a fact, or is unknown and no two hosts share a value."""
-    is_unique = len(set(values)) >= hosts >= _FEWEST_TELLING_HOSTS
-    return bool(_FACTS & _words(heading)) or (is_unique and not _tier(heading))
+def is_level_word(heading: str) -> bool:
+    return any(heading in tier for tier in _TIERS)
+
+
+def _may_be_fact(heading: str, values: Sequence[str], hosts: int, lowest: int) -> bool:
+    """Return whether a column may be no level, given the tier of the lowest that is surely one.
+
+    Beside such a level, a heading must have only words for levels. And no level but the lowest has
+    another value for each host, as the numbers of a sheet's rows do.
+    """
+    if lowest and not (_tier(heading) and all(map(is_level_word, _words(heading) - _FILLERS))):
+        return True
+    return len(set(values)) >= hosts >= _FEWEST_TELLING_HOSTS and not 0 < lowest == _tier(heading)
 
 
 def _lies_in(one: Sequence[str], other: Sequence[str]) -> bool:

@@ -120,7 +120,9 @@ class Show(Listing):
 
 def _class_rows(domain: Row) -> list[Row]:
     classes = [{"resource_class": k, **v} for k, v in sorted(domain["resources"].items())]
-    return [{**domain, **e} for e in classes or [dict.fromkeys(("resource_class", *_AMOUNTS))]]
+    return [
+        {**domain, **e} for e in classes or [{"resource_class": None, **dict.fromkeys(_AMOUNTS, 0)}]
+    ]
 
 
 class Delete(FleetCommand):

@@ -9,8 +9,11 @@ from placement.cli.fleet_files.reading import FleetFile, RequestFile
 from placement.cli.topology_files import entries, sheets, slurm
 from placement.model.errors import Invalid
 
-_SLURM = re.compile(r"^[^#\n]*\b(SwitchName|BlockName|BlockSizes|Nodes)[ \t]*=", re.I | re.M)
+_SLURM = re.compile(
+    r"^[ \t]*(\w+[ \t]*=[^#\n]*)?\b(SwitchName|BlockName|BlockSizes|Nodes)[ \t]*=", re.I | re.M
+)
 _YAML = re.compile(r"\A\s*\{|^(levels|domains):", re.M)
+_SLURM_YAML = re.compile(r"^- *topology:", re.M)
 _FLEET_FILE = re.compile(r"^(topology|trees|pools):[ \t]*(#|[\[{]|$)", re.M)
 
 
@@ -25,6 +28,8 @@ def request_of(content: bytes, levels: Sequence[str]) -> RequestFile:
         raise Invalid(f"it has over {entries.MOST_NAMES:,} lines.")
     if _FLEET_FILE.search(text):
         raise Invalid("it is a fleet file, so give it to `placement apply`.")
+    if _SLURM_YAML.search(text):
+        raise Invalid("Slurm's topology.yaml is not read. Give a topology.conf or a CSV.")
     if _YAML.search(text):
         if levels:
             raise Invalid("it names its own levels, so leave out --levels.")

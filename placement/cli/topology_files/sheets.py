@@ -18,9 +18,11 @@ _LAST_ROW = "end"
 # If a sheet has several of these, the first counts.
 _HOST_HEADINGS = [
     noun + ending
+    for endings in (("", "s", "name", "names", "list"), ("id",))
     for noun in ("host", "node", "server", "machine", "fqdn", "name")
-    for ending in ("", "s", "name", "names", "list", "id")
+    for ending in endings
 ]
+_NO_VALUE = re.compile(r"[-?]*|n/a|#[a-z/0]+[!?]?", re.I)  # the last as in #N/A and #REF!
 
 
 class _Row(NamedTuple):
@@ -92,8 +94,8 @@ def _table(rows: Iterable[_Row]) -> tuple[_Row, list[_Row]]:
     """Return the header and the rows beneath it, without any title or repeat of the header."""
     header, body = None, list[_Row]()
     for row in rows:
-        if not body and _host_column(row) is not None:
-            header = row  # what looked like one before was a title, such as "Hosts, by rack"
+        if not body and _host_column(row) is not None and (not header or _is_title(header, row)):
+            header = row
         elif header and row.cells != header.cells:
             body.append(row)
     if not header:
@@ -103,6 +105,13 @@ def _table(rows: Iterable[_Row]) -> tuple[_Row, list[_Row]]:
     if not body:
         raise InvalidLine(header.line, "there are no hosts beneath this header.")
     return header, body
+
+
+def _is_title(row: _Row, beneath: _Row) -> bool:
+    """Return whether a row is a title above the header, or else the header above a `Server`."""
+    is_narrower = sum(map(bool, row.cells)) < sum(map(bool, beneath.cells))
+    has_level = any(columns.is_level_word(_heading(cell)) for cell in beneath.cells)
+    return has_level or (is_narrower and not re.search("[0-9]", "".join(beneath.cells)))
 
 
 def _heading(cell: str) -> str:
@@ -130,13 +139,15 @@ def _column_of(level: str, header: _Row, host: int) -> int:
 
 
 def _check_cells(entries: Iterable[Entry], headings: Sequence[str]) -> None:
-    """Refuse an empty cell, and a domain whose name is typed in two cases."""
+    """Refuse a cell without a value, and a domain whose name is typed in two cases."""
     spellings: dict[Path, Entry] = {}
     for entry in entries:
-        if "" in (cells := [entry.hosts, *entry.path]):
-            at = cells.index("")
+        cells = [entry.hosts, *entry.path]
+        for at in (at for at, cell in enumerate(cells) if _NO_VALUE.fullmatch(cell)):
             advice = ", or leave the column out with --levels" if at and cells[2:] else ""
-            raise InvalidLine(entry.line, f"its {headings[at]} is empty. Fill it in{advice}.")
+            raise InvalidLine(
+                entry.line, f"its {headings[at]} is {cells[at] or 'empty'}. Fill it in{advice}."
+            )
         for at, name in enumerate(entry.path):
             first = spellings.setdefault((*entry.path[:at], name.casefold()), entry)
             if first.path[at] != name:

@@ -59,6 +59,8 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
 
 def _statement(line: int, words: str) -> _Statement:
     stray, *pairs = _KEY.split(words)
+    if stray.lower().startswith("include "):
+        raise InvalidLine(line, "Include is not followed. Put that file's lines here.")
     if stray:
         raise InvalidLine(line, f"'{stray.strip()[:80]}' is not of the form Key=value.")
     values: dict[str, str] = {}
