@@ -260,5 +260,19 @@ def test_explain_judges_a_gang_as_a_claim_would(racks, attempt):
     explain = "explain --resources VCPU=4 --claim 3"
 
     assert "the roomiest rack, b1/r1, holds 2 of the 3" in attempt(f"{explain} --within rack").out
-    assert attempt(f"{explain} --within block").status == 0
+    assert "The best host is n1." in attempt(f"{explain} --within block").out
+    assert "fit, each in another block" in attempt(f"{explain} --apart block").out
     assert "does not divide the 3" in attempt(f"{explain} --slice 2:rack").err
+
+
+def test_explain_does_not_promise_part_of_a_slice_to_a_gang(racks, run):
+    run("schedule --resources VCPU=1 --claim 2 --slice 2:rack --name a --name b")
+
+    assert "only to complete its slices" in run("explain --resources VCPU=1 --claim 3 --gang a")
+
+
+def test_reservations_are_listed_by_domain(racks, run, column):
+    for domain in "b1", "b2":
+        run(f"reservation create --resources VCPU=1 --for 1h --domain {domain} --project {domain}")
+
+    assert column("reservation list --domain b2/r1", "project_id") == ["b2"]

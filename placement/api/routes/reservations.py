@@ -16,7 +16,7 @@ from placement.api.http.endpoints import (
     Reply,
     Routes,
 )
-from placement.api.http.parameters import Parameter, Query
+from placement.api.http.parameters import DOMAIN, Parameter, Query
 from placement.api.routes import history, schedule
 from placement.api.schemas.extended import NewEnd, ReservationFields
 from placement.model import clock
@@ -39,6 +39,7 @@ _FILTERS = (
     Parameter("host", "The name or uuid of any provider in a tree that they book.", "compute-1"),
     Parameter("provider", "The name or uuid of a provider that they book itself.", "compute-1"),
     Parameter("pool", "The pool of a host that they book.", "pinned"),
+    DOMAIN,
     Parameter(
         "since",
         "They end after this time, in ISO 8601 and by default UTC. It can be in the past.",
@@ -87,7 +88,7 @@ def list_reservations(call: Call) -> Reply:
     filters = ReservationQuery(
         *history.period(query),
         *call.owner().narrowed(query.last("project_id"), query.last("user_id")),
-        *map(query.last, ("host", "provider", "pool")),
+        *map(query.last, ("host", "provider", "pool", "domain")),
     )
     found = call.db.read(reservations.find, filters, size + 1, _marker(query))
     page, next_link = paging.split(call, found, size, lambda e: f"{e.window.start}-{e.uuid}")

@@ -90,7 +90,7 @@ function drawFleet({ search = "", class: chosen, level }) {
   byId("empty").hidden = !isEmpty || Boolean(search);
   byId("map-frame").hidden = isEmpty;
   byId("totals").textContent = isEmpty
-    ? search && `No name, uuid, pool or state matches “${search}”.`
+    ? search && `No name, uuid, pool, domain or state matches “${search}”.`
     : totalsOf(shownHosts, resourceClass);
   heatMap.draw(shownHosts, resourceClass, depth);
 }

@@ -10,8 +10,8 @@ from placement.cli import explanations, lookup, schedule_options, typed
 from placement.cli.bases import Listing, Record, Row
 from placement.model.errors import Invalid, QuotaExceeded
 from placement.model.holdings.quotas import Quota
-from placement.model.requests.scheduling import Slice
-from placement.model.requests.wording import only_some_fit
+from placement.model.requests.scheduling import GangRules
+from placement.model.requests.wording import among_domains, only_some_fit
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
@@ -106,8 +106,8 @@ def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
     """
     if consumers := request.pop("consumers", []):
         request["project_id"] = consumers[0]["project_id"]
-    if "slice" in request and "gang" not in request:
-        Slice(**request["slice"]).require_divides(len(consumers))
+    if doubt := _doubt_of_slices(client, request, len(consumers)):
+        return _verdict(None, None, hint=doubt)
     if (wanted := len(consumers)) < 2:
         answer = client.schedule(request)
         return answer.get("explanation") or _fits(answer)
@@ -122,20 +122,38 @@ def _dry_run(client: "Client", request: "shapes.ScheduleRequest") -> Row:
         ever_fits = None if refusal.wanted <= refusal.limit else False
         return _verdict(False, ever_fits, near_misses=[str(refusal).removesuffix(".")])
     how_many, is_exact = answer["how_many"], answer["how_many_exact"]
+    rules, is_refused = GangRules.of_fields(request), is_exact and how_many < wanted
+    room = f" There is room for {'' if is_exact else 'at least '}{how_many:,} in all."
+    if rules.within and "gang" not in request and (is_refused or not rules.slice):
+        # A dry run places one slice, and so tells which domain holds them or comes nearest.
+        whole = client.schedule({**request, "slice": {"size": wanted, "within": rules.within}})
+        if why := whole.get("explanation"):
+            return _verdict(False, why["ever_fits"], near_misses=why["near_misses"])
+        if not rules.slice:
+            return _fits(whole, room * (how_many >= wanted))
     if how_many >= wanted:
-        return _fits(
-            answer, f" There is room for {'' if is_exact else 'at least '}{how_many:,} in all."
+        return _fits(answer, room)
+    if is_refused:
+        return _verdict(
+            False, None, near_misses=[only_some_fit(how_many, wanted) + among_domains(rules)]
         )
-    if "within" in request and request.keys().isdisjoint(("slice", "gang")):
-        # A dry run places one slice, and so tells which domain comes nearest.
-        whole = client.schedule({**request, "slice": {"size": wanted, "within": request["within"]}})
-        if not (why := whole.get("explanation")):
-            return _fits(whole)
-        return _verdict(False, why["ever_fits"], near_misses=why["near_misses"])
-    if is_exact:
-        return _verdict(False, None, near_misses=[only_some_fit(how_many, wanted)])
     words = f"At least {how_many} of the {wanted} consumers fit. A claim searches further."
     return _verdict(None, None, hint=words)
+
+
+def _doubt_of_slices(client: "Client", request: "shapes.ScheduleRequest", count: int) -> str | None:
+    """Return a sentence if only the claim can tell whether the consumers suit their gang's slices.
+
+    Without a gang, it raises what the claim would.
+    """
+    members = client.consumers(gang=request["gang"]) if "gang" in request and count else ()
+    requests = request, *(each["request"] or {} for each in members)
+    rule = next(filter(None, (GangRules.of_fields(each).slice for each in requests)), None)
+    if rule and "gang" not in request:
+        rule.require_divides(count)
+    if not (rule and count % rule.size):
+        return None
+    return f"The gang has {rule}, so {count} can join it only to complete its slices."
 
 
 def _fits(answer: "shapes.Schedule", more: str = "") -> Row:

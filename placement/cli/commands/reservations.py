@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, cast
 
 from placement.cli import claiming, explanations, lookup, schedule_options, times, typed
-from placement.cli.bases import FleetCommand, Record, Row, WideListing
+from placement.cli.bases import FleetCommand, Record, Row, WideListing, add_domain_option
 from placement.cli.commands import queries
 from placement.model.errors import Invalid, PlacementError
 
@@ -104,12 +104,13 @@ class List(WideListing):
         add("--host", metavar="NAME", help="only those that book some of this host")
         add("--provider", metavar="NAME", help="only those that book this very provider")
         add("--pool", help="only those that book some of this pool's hosts")
+        add_domain_option(add, "only those that book some of the hosts")
         add("--since", metavar="TIME", help="only those that end after this, such as 7d or +1d")
         add("--until", metavar="TIME", help="only those that start before this, such as +7d")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         given = vars(arguments)
-        filters = {key: given[key] for key in ("host", "provider", "pool")}
+        filters = {key: given[key] for key in ("host", "provider", "pool", "domain")}
         since, until = times.period(arguments.since, arguments.until, times.Side.FUTURE)
         filters |= {"since": since, "until": until}
         found = self.client.reservations(

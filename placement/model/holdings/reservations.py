@@ -140,3 +140,4 @@ class ReservationQuery(NamedTuple):
     host: str | None = None  # the name or uuid of any provider in a tree that they draw on
     provider: str | None = None  # of one that they draw on itself
     pool: str | None = None
+    domain: str | None = None

@@ -28,8 +28,9 @@ from placement.service.reads import maintenance as reads
 from placement.service.reads import topology
 from placement.service.reads.reservations import time_on
 
-_OF_DOMAINS = sa.select(*maintenance.c["name", "domain", "hosts"]).where(
-    maintenance.c.domain.is_not(None), maintenance.c.ends_at > NOW_MS
+_own = maintenance.c
+_OF_DOMAINS = sa.select(_own.name, _own.domain, _own.hosts, _own.starts_at <= NOW_MS).where(
+    _own.domain.is_not(None), _own.ends_at > NOW_MS
 )
 
 
@@ -68,12 +69,15 @@ def delete(connection: sa.Connection, name: str) -> None:
 def follow(connection: sa.Connection, new: Topology) -> None:
     """Give each unended window of a domain the hosts that this has in a new topology.
 
-    If the domain is gone, the window keeps the hosts that it had, so none returns to service early.
+    A window that is open, or whose domain is gone, loses no host, so none returns to service early.
     """
     joining: set[str] = set()
-    for name, domain, old in connection.execute(_OF_DOMAINS).all():
+    for name, domain, old, is_open in connection.execute(_OF_DOMAINS).all():
         with suppress(UnknownName):
-            if (listed := new.hosts_of(domain)) != old:
+            listed = new.hosts_of(domain)
+            if is_open:
+                listed = hostlists.edited(old, hostlists.expand_stored(listed), ())
+            if listed != old:
                 own = sa.update(maintenance).where(maintenance.c.name == name)
                 connection.execute(own, {"hosts": listed})
                 hosts = set(hostlists.expand_stored(listed))

@@ -31,7 +31,7 @@ from placement.model.holdings.reservations import (
 from placement.model.identity import Owner
 from placement.model.requests.parsing import stored_booking
 from placement.model.requests.scheduling import Placement, ScheduleRequest
-from placement.service.reads import cpus, risks
+from placement.service.reads import cpus, risks, topology
 from placement.service.reads.providers import find_by_word
 
 _NOW = Prepared(sa.select(NOW_MS))
@@ -219,13 +219,15 @@ def _conditions(
         provider_id = find_by_word(connection, "provider", query.provider).id
         drawing = own.uuid.in_(booking.where(bookings.c.provider_id == provider_id))
         yield _had_drawn_on(connection, provider_id) if has_ended else drawing
+    lists = [] if query.domain is None else [topology.hosts_in(connection, query.domain)]
     if query.pool is not None:
         if connection.scalar(sa.select(pools.c.name).where(pools.c.name == query.pool)) is None:
             raise UnknownName("pool", [query.pool], "pool")
-        names = sa.select(pool_hosts.c.host).where(pool_hosts.c.pool == query.pool)
+        lists.append(sa.select(pool_hosts.c.host).where(pool_hosts.c.pool == query.pool))
+    for names in lists:
         hosts = sa.select(providers.c.id).where(providers.c.name.in_(names))
-        was_in_pool = past.where(past_copies.c.host.in_(names))
-        yield own.uuid.in_(was_in_pool if has_ended else hosted.where(copies.c.host_id.in_(hosts)))
+        was_there = past.where(past_copies.c.host.in_(names))
+        yield own.uuid.in_(was_there if has_ended else hosted.where(copies.c.host_id.in_(hosts)))
 
 
 def _had_drawn_on(connection: sa.Connection, provider_id: int) -> Condition:

@@ -196,11 +196,13 @@ def test_maintenance_of_a_domain_follows_the_map(api, mapped):
     assert (window["domain"], window["hosts"]) == ("b1", "n[1-2],n3,n9")
     assert offered() == ["n4", "n5"]
 
+    api.put("/maintenance/later", {"domain": "b1", "start": "2100-01-01T00:00:00Z"}, expect=200)
     set_topology(api, LEVELS, {"b1/r1": "n[2-4]", "b2/r1": "n1"})
-    assert offered() == ["n1", "n5"]
+    assert offered() == ["n5"]
+    assert api.get("/maintenance/later", expect=200).json["hosts"] == "n[2-4]"
 
     api.put("/topology", NONE, expect=200)
-    assert offered() == ["n1", "n5"]
+    assert offered() == ["n5"]
 
 
 @pytest.mark.parametrize("body", [{}, {"hosts": "n1", "domain": "b1"}, {"domain": "b7"}])

@@ -273,7 +273,9 @@ def test_the_map_and_the_host_card_name_a_maintenance_window(page, tmp_path):
 def test_search_finds_a_host_by_its_device_and_opens_it(page, fleet):
     sign_in(page, fleet)
     page.fill("#search", "nowhere")
-    expect(page.locator("#totals")).to_have_text("No name, uuid, pool or state matches “nowhere”.")
+    expect(page.locator("#totals")).to_have_text(
+        "No name, uuid, pool, domain or state matches “nowhere”."
+    )
 
     page.fill("#search", "fpga")
     page.keyboard.press("Enter")
