@@ -57,7 +57,7 @@ def test_candidates(run):
 
 
 def test_domains(run):
-    assert run("domains", 0.001, "hosts") == [(50,)] * 15
+    assert run("domains", 0.001, "hosts") == [(50,)] * 20
 
 
 def test_reservations(run):

@@ -15,10 +15,17 @@ _ON_A_NODE = {
     "groups": {"job": {"resources": {"PCPU": 16, "MEMORY_MB": 16384}}},
     "topology_policy": "single-numa-node",
 }
+_TWO_GROUPS = _ON_A_NODE | {
+    "groups": {
+        "a": {"resources": {"PCPU": 14, "MEMORY_MB": 8192}},
+        "b": {"resources": {"PCPU": 10, "MEMORY_MB": 16384}},
+    }
+}
 _FLEETS = {
     "idle GPU hosts": (shapes.idle_training, _WHOLE_HOST),
     "GPU hosts in use": (shapes.training, _WHOLE_HOST),
     "NUMA hosts in use": (shapes.two_nodes, _ON_A_NODE),
+    "the same, two groups": (shapes.two_nodes, _TWO_GROUPS),
 }
 _OWNER = {"project_id": "p", "user_id": "u"}
 
@@ -41,12 +48,12 @@ def run(lab: Lab) -> Iterator[Row]:
     for name, (shape, request) in _FLEETS.items():
         alone = Lab(lab.engine, lab.scale, lab.runs)
         with alone.site(shape, hosts) as site, site.servers() as (server,):
-            without = {count: _median(server, request, count, lab.runs) for count in {1, gang}}
+            without = {count: _time(server, request, count, lab.runs)[1] for count in {1, gang}}
             server.call("PUT", "/topology", _topology(hosts))
             for call, (count, rules) in calls.items():
-                ms = _median(server, request | rules, count, lab.runs)
+                first, ms = _time(server, request | rules, count, lab.runs)
                 times = {"ms without": without[count], "ms with": ms, "ratio": ms / without[count]}
-                yield {"fleet": name, "hosts": hosts, "call": call, **times}
+                yield {"fleet": name, "hosts": hosts, "call": call, **times, "first ms": first}
 
 
 def _topology(hosts: int) -> dict[str, Any]:
@@ -57,9 +64,10 @@ def _topology(hosts: int) -> dict[str, Any]:
     return {"levels": ["block", "rack"], "domains": domains}
 
 
-def _median(server: Server, request: dict[str, Any], count: int, runs: int) -> float:
-    _, *times = (_claim(server, request, count) for _ in range(1 + runs))
-    return statistics.median(times)
+def _time(server: Server, request: dict[str, Any], count: int, runs: int) -> tuple[float, float]:
+    """The first round, and the median of the others."""
+    first, *times = (_claim(server, request, count) for _ in range(1 + runs))
+    return first, statistics.median(times)
 
 
 def _claim(server: Server, request: dict[str, Any], count: int) -> float:

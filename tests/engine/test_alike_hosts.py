@@ -64,10 +64,14 @@ def random_groups(chance):
     return [one() for _ in range(chance.choice([1, 1, 2, 3]))]
 
 
-def sets_of(trees, shape, consumers=1):
+def indexed(trees):
     rows = Rows()
     rows.update([(each.root.id, 1, 0, totals_of(each)) for each in trees], [])
-    reader, columns = Reader(rows, 0), ColumnCache()
+    return Reader(rows, 0), ColumnCache()
+
+
+def sets_of(trees, shape, consumers=1):
+    reader, columns = indexed(trees)
     kinds, usage = columns.kinds(reader), partial(columns.usage, reader)
     assert len(set(kinds.structure)) == 1
     policies = {shape.policy: np.ones(len(trees), bool)}
@@ -125,6 +129,37 @@ def test_hosts_that_are_alike_for_a_count_hold_as_many(seed, tied):
             assert max(e.at_least for e in counts) <= min(e.at_most for e in counts), groups
             seen.add(counts[0].at_least)
     assert len(seen) > 3
+
+
+def bounds_of(trees, state):
+    reader, columns = indexed(trees)
+    shape, usage = shape_of_schedule(state.request), partial(columns.usage, reader)
+    comparison = Comparison(shape, set(), {shape.policy: np.ones(len(trees), bool)})
+    return comparison.tightened(np.full(len(trees), 99.0), usage, partial(usage, when_empty=True))
+
+
+@pytest.mark.parametrize("as_pod", [False, True])
+@pytest.mark.parametrize("seed", effort.seeds(2))
+def test_no_host_holds_more_than_its_nodes_are_said_to(seed, as_pod):
+    reached = 0
+    for number, (trees, groups, policy) in enumerate(trials(seed)):
+        pod = tuple(Container(f"c{n}", e.resources, n < number % 3) for n, e in enumerate(groups))
+        state = state_for(groups, policy)
+        if as_pod and not policy.is_weaker_than(TopologyPolicy.RESTRICTED):
+            state = state_for(kept_groups(pod).values(), policy, containers=pod)
+        for tree, bound in zip(trees[:10], bounds_of(trees[:10], state), strict=True):
+            held = counting.how_many(state.afresh(), [(tree, 1)]).at_least
+
+            assert held <= bound, (groups, policy)
+            reached += held == bound > 0
+    assert reached > 10
+
+
+def test_the_bound_by_nodes_packs_different_groups_together():
+    trees = [host_with([numa_node(PCPU=n) for n in free]) for free in ([7, 3], [7, 4], [10, 10])]
+    state = state_for([group(PCPU=6), group(PCPU=4)], "single-numa-node")
+
+    assert bounds_of(trees, state).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("seed", effort.seeds(3))

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from placement.db.search import node_bounds
 from placement.db.search.shape import Shape
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.host_table import Floats, Ints, Kinds, Mask, Usage
@@ -64,25 +65,37 @@ class Comparison:
         found += (self._of_class(*e, copies, on_one_node, on_any_nodes) for e in by_class.items())
         return hashed(*found)
 
-    def most_on_nodes(
-        self, usage: Callable[[str], Usage], when_empty: Callable[[str], Usage]
-    ) -> Floats | None:
-        """Return a bound on each host's consumers, if on any each group must lie on one node."""
-        if not (on_one_node := self._on_one_node(when_empty)).any():
-            return None
-        by_class = in_as_many_places({name: usage(name) for name in self.shape.classes})
-        most = np.full(len(on_one_node), float(self.consumers))
-        for group, times in Counter(self.shape.groups).items():
-            copies = [
-                np.floor((by_class[name].by_place[1:] + by_class[name].by_place[0]) / amount)
-                for name, amount in group.resources
-                if name not in self.shared
-            ]
-            if copies and len(on_nodes := functools.reduce(np.minimum, copies)):
-                np.minimum(most, np.floor(on_nodes.sum(0) / times), out=most)
+    def tightened(
+        self, most: Floats, usage: Callable[[str], Usage], when_empty: Callable[[str], Usage]
+    ) -> Floats:
+        """Return bounds on the hosts' consumers, lowered where amounts must lie in one place."""
+        shape, on_one_node = self.shape, self._on_one_node(when_empty)
+        own = Counter(
+            tuple(e for e in g.resources if e[0] not in self.shared) for g in shape.groups
+        )
+        units = Counter({unit: times for unit, times in own.items() if unit})
+        unsplit = Counter[node_bounds.Unit](
+            ((name, amount),)
+            for group in shape.groups
+            for name, amount in group.resources
+            if group.is_unsplit(name) and name not in self.shared
+        )
+        if not (units and (unsplit or on_one_node.any())):
+            return most
+        by_class = in_as_many_places({name: usage(name) for name in shape.classes - self.shared})
+        free = {name: each.by_place for name, each in by_class.items()}
+        found = node_bounds.tightened(most, free, unsplit)
+        on_nodes = {name: each[1:] + each[0] for name, each in free.items() if len(each) > 1}
+        if on_nodes and on_one_node.any():
+            lower = node_bounds.tightened(found * on_one_node, on_nodes, units)
+            found = np.where(on_one_node, node_bounds.packed(lower, on_nodes, units), found)
+        if on_nodes and (is_whole := self._under(TopologyPolicy.POD_LEVEL)).any():
+            whole = tuple((name, sum(shape.amounts[name].elements())) for name in on_nodes)
+            found = np.where(
+                is_whole, node_bounds.tightened(found, on_nodes, Counter([whole])), found
+            )
         # A host with very many nodes has no amounts by place.
-        has_places = sum(each.by_place.sum(0) for each in by_class.values()) > 0
-        return np.where(on_one_node & has_places, most, self.consumers)
+        return np.where(sum(each.sum(0) for each in free.values()) > 0, found, most)
 
     def _on_one_node(self, when_empty: Callable[[str], Usage]) -> Mask:
         """Return the hosts on which each group must lie on one NUMA node."""

@@ -304,11 +304,10 @@ class FleetView:
         if len(self.shape.classes) <= _MOST_COMPARED:
             comparison = Comparison(self.shape, self.stats.shared, self._policies(), at_most)
             when_empty = functools.partial(self._usage, is_empty=True)
-            if (on_nodes := comparison.most_on_nodes(self._usage, when_empty)) is not None:
-                is_told = self._is_indexed()
-                if self.shape.containers:
-                    is_told &= self._pinning().odd_threads == 0
-                np.minimum(most, on_nodes, out=most, where=is_told)
+            is_told = self._is_indexed()
+            if self.shape.containers:
+                is_told &= self._pinning().odd_threads == 0
+            most = np.where(is_told, comparison.tightened(most, self._usage, when_empty), most)
         return most.astype(np.int64)
 
     def judged_alone(self) -> Mask:

@@ -134,14 +134,6 @@ def test_hosts_in_no_domain_serve_only_a_gang_without_rules_that_needs_them(api)
     assert placed(api, 3) == {None: 3}
 
 
-def test_a_rack_whose_hosts_hold_less_than_their_sums_is_passed_over(api):
-    for name, free in {"n1": [3, 3], "n2": [3, 3], "n3": [4, 4], "n4": [4, 4]}.items():
-        numa_host(api, name, free)
-    set_topology(api, ["rack"], {"r1": "n[1-2]", "r2": "n[3-4]"})
-
-    assert placed(api, 3, {"PCPU": 4}, unsplit=["PCPU"]) == {"r2": 3}
-
-
 def test_slices_whose_consumers_fit_a_host_only_when_planned_together(api):
     for name in "n1", "n2":
         numa_host(api, name, [6, 4], total=6)
@@ -181,19 +173,23 @@ def test_a_disk_for_every_two_racks_leaves_a_gang_in_few_of_them(api):
     assert len(placed(api, 24, resources)) <= 5
 
 
-def test_what_hosts_were_found_to_hold_is_not_used_once_they_have_changed(api):
+def test_hosts_that_hold_less_than_their_sums_are_passed_over_until_they_change(api):
     for name in "n1", "n2", "n3":
-        numa_host(api, name, [3, 3] if name == "n1" else [4, 4])
+        api.provider(name)
+        for card in "ab":
+            api.provider(f"{name}:{card}", name, VGPU=4)
+    api.claim("small", {"n1:a": {"VGPU": 1}, "n1:b": {"VGPU": 1}})
     set_topology(api, ["rack"], {"r1": "n1", "r2": "n[2-3]"})
-    asked = {"PCPU": 2}, {"unsplit": ["PCPU"]}
-    first = schedule(api, asked[0], some(3), **asked[1])
-    for each in first:
-        release(api, each)
 
-    for node in "n1:numa0", "n1:numa1":
-        api.delete(f"/allocations/{uuid_of(f'on {node}')}", expect=204)
+    def racks_of_a_gang():
+        placements = schedule(api, {"VGPU": 2}, some(3), unsplit=["VGPU"])
+        for each in placements:
+            release(api, each)
+        return set(domains_of(placements))
 
-    assert (domains_of(first), placed(api, 3, asked[0], **asked[1])) == (["r2"] * 3, {"r1": 3})
+    assert [racks_of_a_gang(), racks_of_a_gang()] == [{"r2"}, {"r2"}]
+    release(api, {"consumer": uuid_of("small")})
+    assert racks_of_a_gang() == {"r1"}
 
 
 def test_same_aggregate_comes_before_the_fewest_domains(api):
