@@ -302,7 +302,7 @@ class FleetView:
         """Return an upper bound on the consumers of each host, by its sums and its NUMA nodes'."""
         most = self.table.most_copies(self.needs, at_most)
         if len(self.shape.classes) <= _MOST_COMPARED:
-            comparison = Comparison(self.shape, self.stats.shared, self._policies(), at_most)
+            comparison = Comparison(self.shape, self.stats.shared, self._policies())
             when_empty = functools.partial(self._usage, is_empty=True)
             is_told = self._is_indexed()
             if self.shape.containers:

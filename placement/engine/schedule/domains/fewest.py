@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from placement.engine.schedule.domains import runs
 from placement.engine.schedule.domains.knapsack import (
     Costs,
     Knapsacks,
@@ -48,11 +49,11 @@ def fewest(limits: DomainLimits, leaves: Leaves, count: int) -> Ints:
 
     numbers, _, inside = options.among(options.amounts == count)
     first_leaves = tree.of_leaves[top].searchsorted(numbers)
-    keys = [tree.sums_around(leaves.room, each)[first_leaves] for each in tree.depths[: top + 1]]
-    best = np.lexsort([*keys, inside if levels else leaves.costs[numbers], ~in_use[top][numbers]])[
-        0
+    keys: list[Costs] = [
+        tree.sums_around(leaves.room, each)[first_leaves] for each in tree.depths[: top + 1]
     ]
-    amounts: Ints = count * (np.arange(len(held[top])) == numbers[best])
+    keys += inside if levels else leaves.costs[numbers], ~in_use[top][numbers]
+    amounts: Ints = count * (np.arange(len(held[top])) == numbers[np.lexsort(keys)[0]])
     for each in reversed(levels):
         amounts = each.shares(amounts)
     return amounts
@@ -84,7 +85,7 @@ def _among_the_fewest(held: Ints, parents: Ints, count: int) -> Mask:
     The roomiest siblings are such a set, and any other domain could replace only the last of them.
     """
     in_order, before = roomiest_first(held, parents)
-    position = np.arange(len(held)) - parents.searchsorted(parents)
+    position = runs.positions(parents)
     suffices = before + in_order >= count
     (lasts,) = (suffices & (position == position[suffices].min())).nonzero()
     needed = np.full(parents[-1] + 1, held.max() + 1)

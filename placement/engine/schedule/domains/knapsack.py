@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from placement.engine.schedule.domains import runs
 from placement.model.checkpoints import checkpoint
 from placement.model.search.host_table import Ints, Mask
 
@@ -44,7 +45,7 @@ class Knapsacks:
         self._parents, self._rows = np.unique(
             children.parents[options.domains], return_inverse=True
         )
-        positions = _positions(self._rows)
+        positions = runs.positions(self._rows)
         self._steps = np.split(
             positions.argsort(kind="stable"), np.bincount(positions).cumsum()[:-1]
         )
@@ -87,8 +88,7 @@ class Knapsacks:
 def roomiest_first(held: Ints, parents: Ints) -> tuple[Ints, Ints]:
     """Return what siblings hold, in falling order, and what those before each hold in sum."""
     in_order = held[np.lexsort((-held, parents))]
-    before = in_order.cumsum() - in_order
-    return in_order, before - before[parents.searchsorted(parents)]
+    return in_order, runs.sums_before(in_order, parents)
 
 
 def _worth_trying(children: Level, options: Options, held: Ints) -> Options:
@@ -102,11 +102,6 @@ def _worth_trying(children: Level, options: Options, held: Ints) -> Options:
     parents, in_use = children.parents[options.domains], children.in_use[options.domains]
     kinds = (parents * (options.amounts.max() + 1) + options.amounts) * 2 + in_use
     order = np.lexsort((options.costs, kinds))
-    kept = np.sort(order[(_positions(kinds[order]) < needed[parents[order]]) | in_use[order]])
+    kept = np.sort(order[(runs.positions(kinds[order]) < needed[parents[order]]) | in_use[order]])
     kept = kept[held[parents[kept]] > 0]
     return options.among(kept[np.lexsort((in_use[kept], parents[kept]))])
-
-
-def _positions(groups: Ints) -> Ints:
-    """Return the position of each item among its equals, given in rising order."""
-    return np.arange(len(groups)) - groups.searchsorted(groups)

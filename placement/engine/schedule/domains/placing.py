@@ -134,8 +134,8 @@ class _Search:
         """Find out more of what the allotment's hosts hold. Return False if all was known."""
         if not self._knows_supplies:
             self._knows_supplies, supplies = True, Supplies(self._fleet, self._state, self._hosts)
-            if supplies.bound(self._proven):
-                return supplies.bound(self._guessed)
+            if supplies.bound(self._proven, self._guessed):
+                return True
         if is_new := self._known.plan(allotment.hosts):
             # Planning as many others again keeps the number of tries logarithmic.
             self._known.plan(self._hosts, self._known.planned_count)

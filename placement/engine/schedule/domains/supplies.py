@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from placement.engine.schedule.domains import runs
 from placement.engine.schedule.domains.capacities import Fleet
 from placement.engine.schedule.domains.limits import DomainLimits
 from placement.engine.schedule.state import ScheduleState
@@ -43,9 +44,9 @@ class Supplies:
             for key, n in sorted(free.items())
         ]
 
-    def bound(self, limits: DomainLimits) -> bool:
+    def bound(self, *every: DomainLimits) -> bool:
         """Limit each domain to what its hosts can draw on, and return whether they share any."""
-        domains, tree = limits.rules.domains, limits.tree
+        domains, tree = every[0].rules.domains, every[0].tree
         for name, amount in self._totals.items():
             own = domains.by_leaf(self._fleet.totals_of(name).free * self._hosts)
             supplies = [each for each in self._supplies if each.resource_class == name]
@@ -56,7 +57,8 @@ class Supplies:
                 size = len(tree.names[depth])
                 which, numbers = np.divmod(np.unique(owners * size + domains.at(depth)[rows]), size)
                 free = tree.sums(own, depth) + np.bincount(numbers, frees[which], size)
-                limits.lower(depth, np.arange(size), (free // amount).astype(np.int64))
+                for limits in every:
+                    limits.lower(depth, np.arange(size), (free // amount).astype(np.int64))
         return bool(self._totals)
 
     def surely_served(self, limits: DomainLimits, held: Ints) -> Ints:
@@ -88,6 +90,5 @@ def _unit(state: ScheduleState, name: str) -> int:
 
 def _cut(amounts: Ints, groups: Ints, most: Ints | int) -> Ints:
     """Return the first amounts of each run of `groups`, as far as they add up to `most`."""
-    before = amounts.cumsum() - amounts
-    cut: Ints = np.clip(most - (before - before[groups.searchsorted(groups)]), 0, amounts)
+    cut: Ints = np.clip(most - runs.sums_before(amounts, groups), 0, amounts)
     return cut

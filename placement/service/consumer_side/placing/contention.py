@@ -69,7 +69,7 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         replaced = gangs.place_in_turn(ranking, len(given_up))
         if len(replaced) < len(given_up):
             raise Outrun(first_choice)
-        ranked_plans = kept + replaced
+        ranked_plans = outcome.in_order(kept + replaced)
 
     if view.window and conceded and outcome.refusal_of(ranked_plans):
         raise Outrun(first_choice)  # its quota may allow only the spare units that it has lost
@@ -87,7 +87,7 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         raise Outrun(set(trees))
     if may_differ and ranking.state.request.traits and _traits_in(trees) != _traits_in(read):
         raise Outrun(set(trees))
-    return outcome.in_order(ranked_plans), {} if view.window or view.changed else trees
+    return ranked_plans, {} if view.window or view.changed else trees
 
 
 def _still_hold(

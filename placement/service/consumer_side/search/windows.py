@@ -114,9 +114,10 @@ def _variations(fleet: Snapshot, request: ScheduleRequest, first: Outcome) -> It
         for aggregate, rows in sorted(view.members(request.same_aggregate).items()):
             if has_spare[rows].any():
                 yield varied(same_aggregate=frozenset([aggregate]))
-    for name in rules.domains.rows_by_domain(rules.within, has_spare) if rules else ():
-        if lies_in(name, request.domain or name):
-            yield varied(domain=name)
+    if rules and rules.within:
+        for name in rules.domains.rows_by_domain(rules.within, has_spare):
+            if lies_in(name, request.domain or name):
+                yield varied(domain=name)
 
 
 def _require_limits(request: ScheduleRequest, stats: Stats, viewer: Owner, is_later: bool) -> None:
