@@ -249,6 +249,18 @@
 # Intended scope(s): project
 #"placement:consumers:renew": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
+# Claim a second place for a consumer, on another host.
+# POST  /consumers/{consumer_uuid}/move
+# POST  /consumers/{consumer_uuid}/move/finish
+# DELETE  /consumers/{consumer_uuid}/move
+# Intended scope(s): project
+#"placement:consumers:move": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
+
+# Give a consumer other groups, at once and on its own host.
+# POST  /consumers/{consumer_uuid}/resize
+# Intended scope(s): project
+#"placement:consumers:resize": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
+
 # Book providers for a window, chosen as `/schedule` would: for all
 # copies or none.
 # POST  /reservations

@@ -13,6 +13,7 @@ from placement.api.http import explanation_view
 from placement.api.versions import Microversion
 from placement.model import clock, errors
 from placement.model.holdings.claims import Ending
+from placement.model.holdings.moves import Immovable, Moving, NotMoving, Unsuitable
 from placement.model.requests.explanations import ExplainedQuotaExceeded, NoFit, NoFitInWindow
 
 UNDEFINED = "placement.undefined_code"
@@ -40,6 +41,10 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.QuotaExceeded: (409, "placement.quota.exceeded"),
     errors.QuotaNeeded: (409, "placement.quota.needed"),
     Ending: (409, "placement.consumer.ending"),
+    Moving: (409, "placement.consumer.moving"),
+    NotMoving: (409, "placement.consumer.not_moving"),
+    Immovable: (409, "placement.consumer.immovable"),
+    Unsuitable: (409, "placement.move.unsuitable"),
     errors.NotActive: (409, "placement.reservation.not_active"),
     errors.AtRisk: (409, "placement.reservation.at_risk"),
     errors.PoolConflict: (409, "placement.pool.conflict"),

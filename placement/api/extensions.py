@@ -18,6 +18,7 @@ PREFERRED = Extension("preferred-traits", "Order candidates by traits that are n
 EXPLAIN = Extension("explain", "Why a request fits, or does not.")
 LEASES = Extension("leases", "Claims that end by themselves unless they are renewed.")
 CONSUMERS = Extension("consumers", "Find consumers by host, provider, owner, type and age.")
+MOVES = Extension("moves", "Plan moves that make room or empty hosts, and move or resize a claim.")
 QUOTAS = Extension("quotas", "Limits on what a project holds, which every claim obeys.")
 HISTORY = Extension("history", "The claims that have ended, and usage in unit-hours.")
 RESERVATIONS = Extension("reservations", "Book providers for a window of time, and claim in it.")

@@ -18,7 +18,7 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # The last revision in migrations/, which builds these tables. A test holds the two equal.
-NEWEST_REVISION = "0012"
+NEWEST_REVISION = "0013"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -274,8 +274,13 @@ consumers = _table(
     sa.Column("request", LONG_TEXT),
     sa.Column("gang_request", UUID),
     sa.Column("notice", NAME),  # why its lease can no longer be renewed
+    sa.Column("movable", sa.Boolean),  # null if its request did not say
+    sa.Column(
+        "move", LONG_TEXT
+    ),  # as JSON, while it holds two places. See model/holdings/moves.py.
+    sa.Column("moved_at", sa.BigInteger),  # when its last move began, unless that was cancelled
     sa.Index(None, "project_id", "user_id"),
-    *map(_where_set, ("stands_in_for", "name", "gang")),
+    *map(_where_set, ("stands_in_for", "name", "gang", "moved_at")),
 )
 
 # One row for each /schedule call that has founded or joined a gang. The first has the gang's uuid.

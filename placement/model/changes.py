@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 from placement.model.errors import ConcurrentUpdate, listed
-from placement.model.fleet.providers import Amounts
+from placement.model.fleet.providers import Amounts, totals_of
 from placement.model.holdings.history import EndedBy
+from placement.model.holdings.moves import Move
 from placement.model.holdings.reservations import CopyKey, Reservation
 from placement.model.requests.scheduling import GangRules, Placement
 from placement.model.search.trees import Tree
@@ -43,12 +44,15 @@ class GangRequest(NamedTuple):
 class Origin(NamedTuple):
     """How the service has placed a consumer. The consumer keeps it."""
 
-    request_digest: str  # by which a repeat of the request is known
+    request_digest: str | None  # by which a repeat of the request is known
     placement: Placement
-    request: str | GangRequest | None  # its fields as JSON, or None if it is no schedule request
-    ttl: int | None
-    name: str | None
+    # Its fields as JSON. With None a new consumer has no request, and any other keeps its own.
+    request: str | GangRequest | None
     shape: str | None = None  # as `RequestShape.stored_form` gives it
+    # Only a consumer's first claim sets these.
+    ttl: int | None = None
+    name: str | None = None
+    movable: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,10 +68,11 @@ class Claim:
     origin: Origin | None = None
     copy: CopyKey | None = None  # which a new consumer takes of a reservation
     cpus: Set[int] | None = None  # the very ids of its PCPU on one host, if they are a fact
+    move: Move | None = None  # which it begins, and of which `allocations` has both places
 
     @property
     def totals(self) -> Counter[str]:
-        return sum(map(Counter, self.allocations.values()), Counter[str]())
+        return totals_of(self.allocations)
 
 
 class NewReservation(NamedTuple):

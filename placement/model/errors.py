@@ -23,7 +23,7 @@ class Problem(TypedDict):
 class Unknown(TypedDict):
     """Names that a request gives, and that do not exist."""
 
-    kind: str  # domain, level, pool, resource class, resource provider or trait
+    kind: str  # domain, host, level, pool, resource class, resource provider or trait
     names: list[str]
 
 

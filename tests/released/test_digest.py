@@ -44,6 +44,8 @@ OF_REQUEST = {
     "consumers": None,
     "gang": "g",
     "duration": 1,
+    "movable": False,
+    "relocation": None,
     "only_on": None,
     "not_on": None,
     "fields": None,
@@ -63,7 +65,7 @@ def test_each_field_changes_the_digest():
     request = ScheduleRequest({"app": GROUP})
     requests = [
         request,
-        *(dataclasses.replace(request, **{k: v}) for k, v in OF_REQUEST.items() if v),
+        *(dataclasses.replace(request, **{k: v}) for k, v in OF_REQUEST.items() if v is not None),
         *(ScheduleRequest({"app": GROUP._replace(**{k: v})}) for k, v in OF_GROUP.items() if v),
     ]
     consumers = [

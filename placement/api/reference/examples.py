@@ -63,6 +63,7 @@ _FPGA = Example(target=sample_fleet.uuid_of("compute-2:fpga0"))
 _CLASS = Example(after=("create_class",))
 _CLAIMED = Example(after=("replace_allocations",))
 _SCHEDULED = Example(after=("schedule",))
+_MOVING = Example(after=("schedule", "begin_move"))
 _RESERVED = Example(after=("create_reservation",))
 _LIMITED = Example(after=("replace_quota",))
 _MAPPED = Example(after=("replace_topology",))
@@ -116,6 +117,10 @@ _FIRST = {
     "list_consumers": replace(_SCHEDULED, query=_RESEARCH),
     "show_consumer": _SCHEDULED,
     "renew_lease": _SCHEDULED,
+    "begin_move": _SCHEDULED,
+    "finish_move": _MOVING,
+    "cancel_move": _MOVING,
+    "resize_consumer": _SCHEDULED,
     "list_reservations": replace(_RESERVED, query=_RESEARCH),
     "show_reservation": _RESERVED,
     "move_reservation_end": _RESERVED,

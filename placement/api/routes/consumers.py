@@ -16,11 +16,12 @@ from placement.api.http.endpoints import (
     Routes,
 )
 from placement.api.http.parameters import DOMAIN, Parameter
+from placement.api.routes import schedule
 from placement.api.schemas.extended import Renewal
 from placement.model import clock
 from placement.model.fleet.cpus import format_cpu_list
 from placement.model.fleet.providers import MAX_AMOUNT
-from placement.model.holdings.claims import UNKNOWN_TYPE, Consumer, ConsumerQuery
+from placement.model.holdings.claims import UNKNOWN_TYPE, Arrival, Consumer, ConsumerQuery
 from placement.service.consumer_side.operations.allocate import renew
 from placement.service.reads import consumers
 
@@ -38,6 +39,7 @@ _FILTERS = (
     Parameter("gang", "The uuid of their gang.", "5d1c9e0a-7b3f-4c62-8a14-f2e6b09d7c35"),
     Parameter("name", "The name that their schedule request gave them.", "job-4711"),
     Parameter("older_than", "The least age, in seconds since the first claim.", "86400"),
+    Parameter("moving", "Whether they hold a second place: `true` or `false`.", "false"),
     *paging.PARAMETERS,
 )
 
@@ -52,7 +54,7 @@ _FILTERS = (
 def list_consumers(call: Call) -> Reply:
     """List the consumers that pass every filter, with what they hold."""
     query = call.query()
-    age, size = query.last("older_than"), paging.size(query)
+    age, moving, size = query.last("older_than"), query.last("moving"), paging.size(query)
     filters = ConsumerQuery(
         query.last("host"),
         *call.owner().narrowed(query.last("project_id"), query.last("user_id")),
@@ -62,6 +64,7 @@ def list_consumers(call: Call) -> Reply:
         grammar.optional_uuid(query, "gang"),
         query.last("name"),
         query.last("domain"),
+        None if moving is None else grammar.flag("moving", moving),
     )
     found = call.db.read(
         consumers.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")
@@ -117,4 +120,9 @@ def _view(consumer: Consumer) -> Json:
         "allocations": {uuid: {"resources": each} for uuid, each in consumer.allocations.items()},
         "cpus": {uuid: format_cpu_list(ids) for uuid, ids in consumer.cpus.items()},
         **consumer.locations._asdict(),
+        "moving_to": consumer.moving_to and _arrival_view(consumer.moving_to),
     }
+
+
+def _arrival_view(arrival: Arrival) -> Json:
+    return schedule.view(arrival.placement) | {"since": clock.iso(arrival.since)}

@@ -136,12 +136,16 @@ def unknown_hosts_view(call: Call, request: ScheduleRequest) -> Json:
     return {"unknown_hosts": unknown} if unknown else {}
 
 
-def sized_document(call: Call) -> Any:
-    """Return the call's document. A list that is too long is refused now, to be quick about it."""
+def sized_document(call: Call, inner: str | None = None) -> Any:
+    """Return the call's document. A list that is too long is refused now, to be quick about it.
+
+    The request is the document itself, or its member `inner`.
+    """
     document = call.document()
+    request = document.get(inner) if inner and isinstance(document, dict) else document
     for key, option in _LIMITED.items():
-        if isinstance(document, dict) and key in document:
-            given, limit = document[key], getattr(call.settings.limits, option)
+        if isinstance(request, dict) and key in request:
+            given, limit = request[key], getattr(call.settings.limits, option)
             if isinstance(given, dict | list) and len(given) > limit:
                 raise LimitExceeded(f"{key}: too many", option, limit)
     return document

@@ -51,7 +51,7 @@ _MAX_NUMA_NODES = 1024
 _GENERATION = "resource_provider_generation"
 _NAME_RULE = "1 to 64 letters, digits, dots, dashes or underscores"
 _GROUP_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-_GROUP_NAME_FIELD = Patterned(_GROUP_NAME, _NAME_RULE)
+GROUP_NAME_FIELD = Patterned(_GROUP_NAME, _NAME_RULE)
 POOL_NAME_FIELD = Patterned(POOL_NAME, _NAME_RULE)
 
 
@@ -131,7 +131,7 @@ class ConsumerFields(Schema):
 class WantedOfHost(Schema):
     """What one consumer asks of its host."""
 
-    groups = MapOf(_GROUP_NAME_FIELD, Nested(GroupFields), least=1)
+    groups = MapOf(GROUP_NAME_FIELD, Nested(GroupFields), least=1)
     topology_policy = one_of(TopologyPolicy)
     strategy = one_of(Strategy)
     pool = Text()
@@ -161,6 +161,7 @@ class Schedule(Wanted):
     limit = Amount(1, _MAX_ALTERNATIVES)
     ttl = Amount(1, MAX_LEASE_SECONDS)
     duration = Amount()
+    movable = Flag()
     consumers = ListOf(Nested(ConsumerFields), least=1)
 
 
@@ -172,7 +173,7 @@ class Renewal(Schema):
 
 
 class ReservationFields(Wanted):
-    groups = MapOf(_GROUP_NAME_FIELD, Nested(GroupFields), least=1, required=True)
+    groups = MapOf(GROUP_NAME_FIELD, Nested(GroupFields), least=1, required=True)
     uuid = Uuid()
     project_id = Text(required=True)
     user_id = Text(required=True)

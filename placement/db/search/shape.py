@@ -34,6 +34,7 @@ class _Fields(NamedTuple):
     only_on: frozenset[int] = frozenset()  # as in a ScheduleRequest
     not_on: frozenset[int] = frozenset()
     containers: tuple[Container, ...] = ()
+    leaves: frozenset[int] = frozenset()  # as in a Relocation
 
 
 class Shape(_Fields):
@@ -186,6 +187,13 @@ def shape_of_schedule(request: ScheduleRequest) -> Shape:
     forbidden = forbidden.union(*(each.traits.forbidden for each in request.groups.values()))
     root = Group((), NameFilter(required, forbidden), request.member_of, request.in_tree)
     where = request.hosts, request.only_on, request.not_on
+    leaves = request.relocation.leaves if request.relocation else frozenset()
     return Shape(
-        None, tuple(request.groups.values()), root, request.policy, *where, request.containers
+        None,
+        tuple(request.groups.values()),
+        root,
+        request.policy,
+        *where,
+        request.containers,
+        leaves,
     )

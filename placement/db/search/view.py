@@ -88,7 +88,7 @@ class FleetView:
     ) -> None:
         """It obeys what the `request` of the shape asks of domains."""
         self.connection, self._cache, self.shape, self.stats = connection, cache, shape, stats
-        self._request = request
+        self._request, self.relocation = request, request.relocation if request else None
         self.needs = shape.needs(stats.shared)
         self._withheld = (
             availability.withheld_non_roots(connection) if stats.has_withheld_non_roots else {}
@@ -206,6 +206,7 @@ class FleetView:
         masks += [table.among(self.named.values())] if shape.hosts else []
         masks += [table.among(shape.only_on)] if shape.only_on else []
         masks += [~table.among(shape.not_on)] if shape.not_on and not self._overlay.is_empty else []
+        masks += [~table.among(shape.leaves)] if shape.leaves else []
         masks += [rules.allowed[rules.domains.leaves]] if rules and rules.confinements else []
         return functools.reduce(np.logical_and, masks) if masks else None
 

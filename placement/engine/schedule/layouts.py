@@ -7,10 +7,13 @@ from placement.engine.budget import Budget
 from placement.engine.kubelet.plans import RecordedKubelet
 from placement.engine.kubelet.votes import AlwaysRefused, Refused
 from placement.engine.near_misses import fits_without_same_parent
+from placement.engine.numa import steering
 from placement.engine.numa.alignment import Aligner
 from placement.engine.numa.host import Host
+from placement.engine.numa.likeness import plan_like
 from placement.engine.numa.plan import Pinning, Plan, plan, unarranged
 from placement.model.requests import wording
+from placement.model.requests.relocation import Relocation
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.requests.verdicts import BOOKED, Cause, Reason
 from placement.model.search.trees import InventoryState, SearchContext
@@ -44,6 +47,8 @@ def layouts_for(
     """Return the request's way. Plans that are only `to_count` need not be the best ones."""
     if request.containers:
         return _Predicted(request, context)
+    if request.relocation:
+        return _Relocated(request, request.relocation)
     return _Counted(request) if to_count else _Searched(request)
 
 
@@ -93,6 +98,30 @@ class _Counted(_Searched):
         self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
         return unarranged(host, self._groups, policy, budget, count)
+
+
+class _Relocated(_Searched):
+    """For one consumer that has a place already."""
+
+    def __init__(self, request: ScheduleRequest, relocation: Relocation) -> None:
+        super().__init__(request)
+        self._relocation, self._totals = relocation, request.totals
+
+    def plans(
+        self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
+    ) -> list[Plan] | None:
+        _, exact, kept, pieces = self._relocation
+
+        def search(shown: Host) -> Plan | None:
+            if pieces:
+                return plan_like(shown, self._groups, pieces, budget)
+            return next(iter(plan(shown, self._groups, policy, budget) or ()), None)
+
+        def keeping(shown: Host) -> Plan | None:
+            return steering.keeping_most(shown, kept, search)
+
+        found = steering.taking_exactly(host, exact, self._totals, keeping if kept else search)
+        return [found] if found else None
 
 
 class _Predicted:

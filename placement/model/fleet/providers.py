@@ -1,6 +1,8 @@
 """Providers and what they have."""
 
 from array import array
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 
@@ -10,6 +12,14 @@ Amounts = dict[str, int]  # by resource class
 MAX_AMOUNT = 2**31 - 1
 MAX_CAPACITY = 2**63 - 1
 MAX_RATIO = 3.40282e38
+
+
+def totals_of(allocations: Mapping[str, Amounts]) -> Counter[str]:
+    """Return the sum of each class."""
+    totals = Counter[str]()
+    for amounts in allocations.values():
+        totals.update(amounts)
+    return totals
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from placement.model import clock
 from placement.model.errors import Conflict
 from placement.model.fleet.hardware import Locations
 from placement.model.fleet.providers import Amounts
+from placement.model.requests.scheduling import Placement
 
 UNKNOWN_TYPE = "unknown"
 
@@ -47,6 +49,13 @@ class Usage:
     resources: Amounts
 
 
+class Arrival(NamedTuple):
+    """The place that a consumer is moving to."""
+
+    placement: Placement
+    since: datetime
+
+
 @dataclass(frozen=True, slots=True)
 class Consumer:
     uuid: str
@@ -67,6 +76,7 @@ class Consumer:
     allocations: dict[str, Amounts] = field(default_factory=dict)  # by provider uuid
     cpus: dict[str, list[int]] = field(default_factory=dict)  # likewise
     locations: Locations = field(default_factory=lambda: Locations({}, {}))
+    moving_to: Arrival | None = None  # the fields above then have only its old place
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +92,7 @@ class ConsumerQuery:
     gang: str | None = None
     name: str | None = None
     domain: str | None = None
+    is_moving: bool | None = None
 
 
 class Ending(Conflict):

@@ -21,10 +21,10 @@ from placement.model.requests.scheduling import (
 
 Fields = Mapping[str, Any]
 
-_WITH_RESERVATION = frozenset(("reservation", "consumers", "ttl", "in_tree", "hosts"))
+_WITH_RESERVATION = frozenset(("reservation", "consumers", "ttl", "in_tree", "hosts", "movable"))
 _AS_GIVEN = (
     *("pool", "in_tree", "limit", "ttl", "duration"),
-    *("count", "project_id", "reservation", "gang"),
+    *("count", "project_id", "reservation", "gang", "movable"),
 )
 
 
@@ -55,8 +55,7 @@ def parse(body: Fields, max_group_terms: int) -> ScheduleRequest:
     if containers and policy.is_weaker_than(TopologyPolicy.RESTRICTED):
         raise Invalid(f"topology_policy: the kubelet's layout is not known for {policy}.")
     return ScheduleRequest(
-        kept_groups(containers)
-        or {name: _group(name, groups[name], max_group_terms) for name in groups},
+        kept_groups(containers) or groups_of(groups, max_group_terms),
         policy,
         strategy=Strategy(body["strategy"]) if "strategy" in body else None,
         member_of=root.aggregates,
@@ -105,6 +104,10 @@ def containers_of(body: Fields) -> tuple[Container, ...]:
     if both := [each.name for each in containers if each.is_init and each.is_sidecar]:
         raise Invalid(f"containers: {both[0]} is a sidecar, which runs on, so leave out init.")
     return containers
+
+
+def groups_of(given: Fields, max_group_terms: int) -> dict[str, Group]:
+    return {name: _group(name, each, max_group_terms) for name, each in given.items()}
 
 
 def _group(name: str, body: Fields, max_group_terms: int) -> Group:

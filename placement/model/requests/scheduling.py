@@ -13,10 +13,11 @@ import orjson
 from placement.model.errors import AgainstTopology
 from placement.model.fleet.cpus import PCPU, cache_by_cpu, cores_of, pick
 from placement.model.fleet.hardware import Location, Locations
-from placement.model.fleet.providers import Amounts
+from placement.model.fleet.providers import Amounts, totals_of
 from placement.model.memo import Memo, memoized
 from placement.model.requests.containers import Container
 from placement.model.requests.queries import Group, NameFilter
+from placement.model.requests.relocation import Relocation
 
 MAX_LEASE_SECONDS = 366 * 86_400
 DEFAULT_ALTERNATIVES = 5
@@ -131,6 +132,9 @@ class Members(NamedTuple):
     # For each new consumer, that of a member of the slice which it completes. With None they
     # complete any, if they are few enough.
     vacancies: tuple[int, ...] | None = None
+    arrivals: tuple[
+        int, ...
+    ] = ()  # those of `every` that are the second hosts of members that move
 
 
 _NO_MEMBERS = Members()
@@ -194,10 +198,12 @@ class ScheduleRequest:
     policy_without_pool: TopologyPolicy | None = None
     gang: str | None = None  # which the consumers join
     duration: int | None = None  # in seconds, until the claims' firm end
+    movable: bool | None = None  # None if it does not say
     # The root ids to which that gang's members confine them, and those that they rule out.
     only_on: frozenset[int] = frozenset()
     not_on: frozenset[int] = frozenset()
     members: Members = _NO_MEMBERS
+    relocation: Relocation | None = None  # if it is for a consumer that has a place already
     # As they were sent, without `consumers`. Each consumer keeps them.
     fields: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
     # For what follows from the other fields alone, whoever the consumers are.
@@ -291,7 +297,7 @@ class Placement(NamedTuple):
 
     @property
     def totals(self) -> Counter[str]:
-        return sum(map(Counter, self.allocations.values()), Counter[str]())
+        return totals_of(self.allocations)
 
     @property
     def allocations(self) -> dict[str, Amounts]:

@@ -84,8 +84,8 @@ class DomainRules:
     def _sliced(self, request: ScheduleRequest, asked: Slice) -> "DomainRules":
         """Return the rules for completing the gang's slices, or else for new ones."""
         tree, count = self.domains.tree, len(request.consumers)
-        every, vacancies = request.members
-        by_leaf = self.domains.hosts_by_leaf(every if vacancies is None else vacancies)
+        (every, vacancies, arrivals), count_in = request.members, self.domains.hosts_by_leaf
+        by_leaf = count_in(every) - count_in(arrivals) if vacancies is None else count_in(vacancies)
         by_leaf[tree.nowhere] = 0
         lacking = tree.sums(by_leaf, self.slices)
         lacking = -lacking % asked.size if vacancies is None else lacking

@@ -3,7 +3,8 @@
 import sqlalchemy as sa
 
 from placement.db import timestamps
-from placement.db.tables import bookings, inventories, quotas
+from placement.db.sql.availability import IS_MOVING
+from placement.db.tables import allocations, bookings, consumers, inventories, quotas
 from placement.model.errors import Conflict, Invalid, listed
 from placement.model.fleet.providers import CatalogEntry
 from placement.model.names import CUSTOM_PREFIX
@@ -49,6 +50,9 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
         booked = sa.select(bookings.c.reservation).join_from(inventories, bookings)
         if uuids := set(connection.scalars(booked.where(inventories.c.resource_class == name))):
             raise Conflict(f"{name} cannot be renamed while it is booked: by {listed(uuids)}.")
+        moving = sa.select(consumers.c.uuid).join(allocations).where(IS_MOVING)
+        if uuids := set(connection.scalars(moving.where(allocations.c.resource_class == name))):
+            raise Conflict(f"{name} cannot be renamed while {listed(uuids)} is moving with it.")
     now = timestamps.now(connection)
     # Foreign keys carry the new name into inventories, allocations and quotas.
     renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)

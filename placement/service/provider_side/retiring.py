@@ -1,23 +1,20 @@
 """Retiring a host, which deletes its whole tree, and deleting a booked provider by force."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
-
 import sqlalchemy as sa
 
 from placement.db import locks
 from placement.db.connection.errors import Raced
-from placement.db.sql.batches import KEYS, rows_for
-from placement.db.tables import allocations, consumers, inventories, providers
+from placement.db.tables import allocations, consumers, inventories
 from placement.model.changes import ChangeSet, Claim, Unchecked
 from placement.model.errors import Invalid, ProviderInUse, listed
 from placement.model.fleet.overview import Retirement
-from placement.model.fleet.providers import Amounts, Provider
+from placement.model.fleet.providers import Provider
 from placement.model.holdings.history import EndedBy
+from placement.model.holdings.movers import Mover
+from placement.model.holdings.moves import Move
 from placement.model.holdings.reservations import CopyKey
 from placement.service import scope
-from placement.service.consumer_side.ledger import locking
+from placement.service.consumer_side.ledger import locking, moves
 from placement.service.consumer_side.ledger.commit import commit_and_go_on
 from placement.service.provider_side import export_states, generations
 from placement.service.provider_side.providers import (
@@ -26,24 +23,13 @@ from placement.service.provider_side.providers import (
     require_unbooked,
     subtree_of,
 )
-from placement.service.reads import reservations
+from placement.service.reads import movers, reservations
 from placement.service.reads.providers import get_provider
 
-_held = consumers.join(allocations).join(inventories)
 _HOLDERS = (
     sa.select(consumers.c.uuid)
-    .select_from(_held)
+    .select_from(consumers.join(allocations).join(inventories))
     .where(inventories.c.root_id == sa.bindparam("root"))
-)
-_ALLOCATIONS = (
-    sa.select(
-        *consumers.c["uuid", "project_id", "user_id"],
-        providers.c.uuid.label("provider_uuid"),
-        *allocations.c["resource_class", "amount"],
-        *inventories.c["root_id", "sharing"],
-    )
-    .select_from(_held.join(providers, providers.c.id == inventories.c.provider_id))
-    .where(consumers.c.uuid.in_(KEYS))
 )
 
 
@@ -71,7 +57,7 @@ def retire(connection: sa.Connection, uuid: str, *, force: bool) -> Retirement:
         )
     if not force:
         require_unbooked(connection, root, members, "retire", " or retire it by force")
-    remaining = list(_remaining_claims(root, rows_for(connection, _ALLOCATIONS, holders)))
+    remaining = [_remaining_claim(root, each) for each in movers.by_uuid(connection, holders)]
     released = _clear(connection, members, copies, remaining)
     booked = sorted({uuid for uuid, _ in copies})
     return Retirement(delete_tree(connection, root), sorted(holders | released), booked)
@@ -126,15 +112,19 @@ def _holders(connection: sa.Connection, root: Provider) -> set[str]:
     return set(connection.scalars(_HOLDERS, {"root": root.id}))
 
 
-def _remaining_claims(root: Provider, held: list[Any]) -> Iterator[Claim]:
-    """Yield what each consumer keeps: the rest if it runs on another host, or else nothing."""
-    by_consumer = defaultdict(list)
-    for row in held:
-        by_consumer[row.uuid, row.project_id, row.user_id].append(row)
-    for (uuid, project_id, user_id), own in by_consumer.items():
-        rest = [row for row in own if row.root_id != root.id]
-        kept: dict[str, Amounts] = {}
-        if not all(row.sharing for row in rest):
-            for row in rest:
-                kept.setdefault(row.provider_uuid, {})[row.resource_class] = row.amount
-        yield Claim(uuid, kept, project_id, user_id, generation=Unchecked.GENERATION)
+def _remaining_claim(root: Provider, mover: Mover) -> Claim:
+    """Return what a consumer keeps: the rest if it runs on another host, or else nothing.
+
+    One that was leaving the host has moved, and any other move is cancelled.
+    """
+    kept = mover.allocations if mover.hosts - {root.id} else {}
+    if mover.move:
+        is_target = Move.from_stored_form(mover.move).target.host_uuid == root.uuid
+        is_source = root.id in mover.hosts and not is_target
+        ending = moves.finishing(mover) if is_source else moves.cancelling(mover)
+        kept = ending.allocations
+    lost = {each.provider_uuid for each in mover.held if each.root_id == root.id}
+    if mover.move and lost.isdisjoint(kept):
+        return ending
+    kept = {uuid: amounts for uuid, amounts in kept.items() if uuid not in lost}
+    return Claim(mover.uuid, kept, mover.project_id, mover.user_id, generation=Unchecked.GENERATION)

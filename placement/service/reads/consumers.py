@@ -10,20 +10,24 @@ import sqlalchemy as sa
 from placement.db import timestamps
 from placement.db.connection.long_lists import LongList
 from placement.db.sql import conditions
+from placement.db.sql.availability import IS_MOVING
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, gang_requests, providers
 from placement.model import clock
 from placement.model.errors import NotFound, ProviderNotFound
 from placement.model.fleet.hardware import Location, Locations
+from placement.model.fleet.providers import Amounts
 from placement.model.holdings.claims import (
     UNKNOWN_TYPE,
     AllocatedAmounts,
+    Arrival,
     Consumer,
     ConsumerAllocations,
     ConsumerQuery,
     ProviderAllocations,
     Usage,
 )
+from placement.model.holdings.moves import Move
 from placement.model.identity import ANYONE, Owner
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.requests.scheduling import Placement
@@ -51,6 +55,7 @@ _GANG_REQUESTS = sa.select(*gang_requests.c["uuid", "request"]).where(
     gang_requests.c.uuid.in_(KEYS)
 )
 _COLUMNS = [field.name for field in dataclasses.fields(Consumer) if field.name in consumers.c]
+_OTHER_COLUMNS = "id", "placement", "gang_request", "move", "moved_at"
 _ALLOCATION = allocations.c["resource_class", "amount", "created_at"]
 _OF_CONSUMER = (
     sa.select(
@@ -162,6 +167,8 @@ def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[con
             yield consumers.c[key] == value
     if query.consumer_type is not None:
         yield sa.func.coalesce(consumers.c.consumer_type, UNKNOWN_TYPE) == query.consumer_type
+    if query.is_moving is not None:
+        yield IS_MOVING if query.is_moving else ~IS_MOVING
     if query.older_than is not None:
         yield consumers.c.created_at <= timestamps.now(connection) - timedelta(
             seconds=query.older_than
@@ -184,7 +191,7 @@ def _load(
     connection: sa.Connection, clauses: list[conditions.Condition], size: int
 ) -> list[Consumer]:
     """Return the first `size` consumers that match, with their allocations and where they lie."""
-    page = sa.select(*consumers.c[("id", "placement", "gang_request", *_COLUMNS)]).where(*clauses)
+    page = sa.select(*consumers.c[(*_COLUMNS, *_OTHER_COLUMNS)]).where(*clauses)
     rows = connection.execute(page.order_by(consumers.c.uuid).limit(size)).all()
     requests = dict(rows_for(connection, _GANG_REQUESTS, {e.gang_request for e in rows} - {None}))
     found = {row.id: _consumer(row, requests.get(row.gang_request)) for row in rows}
@@ -198,7 +205,27 @@ def _load(
         for uuid, threads in held.get(consumer.uuid, {}).items():
             consumer.cpus[uuid] = [thread.cpu for thread in threads]
     locations = locations_of(connection, {u for each in found.values() for u in each.allocations})
+    for row in (row for row in rows if row.move):
+        move = Move.from_stored_form(row.move)
+        target = move.target._replace(gang=row.gang).located(locations)
+        (target,) = topology.with_domains(connection, [target.with_cpus(held.get(row.uuid, {}))])
+        arrival = Arrival(target, clock.from_ms(row.moved_at))
+        found[row.id] = _leaving(found[row.id], move.source, arrival)
     return [_located(found[row.id], row.placement, locations) for row in rows]
+
+
+def _leaving(consumer: Consumer, source: dict[str, Amounts], arrival: Arrival) -> Consumer:
+    """Return a consumer that has both places, with the new one apart."""
+    hosts, new = dict(consumer.hosts), arrival.placement
+    new = new._replace(host_name=hosts.pop(new.host_uuid, new.host_name))
+    cpu_ids = {uuid: ids for uuid, ids in consumer.cpus.items() if uuid in source}
+    return dataclasses.replace(
+        consumer,
+        hosts=hosts,
+        allocations=source,
+        cpus=cpu_ids,
+        moving_to=arrival._replace(placement=new),
+    )
 
 
 def _located(consumer: Consumer, placement: str | None, by_uuid: dict[str, Location]) -> Consumer:
@@ -210,7 +237,7 @@ def _located(consumer: Consumer, placement: str | None, by_uuid: dict[str, Locat
 
 
 def _consumer(row: Any, gang_request: str | None) -> Consumer:
-    values = dict(zip(_COLUMNS, row[3:], strict=True))
+    values = dict(zip(_COLUMNS, row, strict=False))
     values["expires_at"] = row.expires_at and clock.from_ms(row.expires_at)
     values["request"] = row.request or gang_request
     return Consumer(**values)

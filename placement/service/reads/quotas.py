@@ -8,9 +8,11 @@ import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
 from placement.db.search.bookings import BOOKINGS
+from placement.db.sql.availability import IS_MOVING
 from placement.db.sql.batches import KEYS
 from placement.db.tables import allocations, consumers, quotas, reservations
 from placement.model.errors import NotFound, QuotaExceeded
+from placement.model.holdings.moves import Move
 from placement.model.holdings.quotas import Quota, quotas_of
 from placement.model.holdings.reservations import ALWAYS, Window
 from placement.model.search.calendar import closed_by
@@ -25,6 +27,7 @@ _CLAIMED = (
     .where(consumers.c.project_id == _project, consumers.c.reservation.is_(None))
     .group_by(allocations.c.resource_class)
 )
+_MOVES = sa.select(consumers.c.move).where(consumers.c.project_id == _project, IS_MOVING)
 _BOOKED = BOOKINGS.where(reservations.c.project_id == _project)
 
 
@@ -53,7 +56,10 @@ def get(connection: sa.Connection, project_id: str) -> Quota:
 def use_of(connection: sa.Connection, project_id: str) -> Counter[str]:
     """Return what the project's ordinary claims and its bookings close, by class."""
     rows = connection.execute(_CLAIMED, {"project": project_id})
-    return Counter({name: int(amount) for name, amount in rows}) + booked_by(connection, project_id)
+    claimed = Counter({name: int(amount) for name, amount in rows})
+    for stored in connection.scalars(_MOVES, {"project": project_id}):
+        claimed -= Move.from_stored_form(stored).uncharged
+    return claimed + booked_by(connection, project_id)
 
 
 def booked_by(connection: sa.Connection, project_id: str, window: Window = ALWAYS) -> Counter[str]:

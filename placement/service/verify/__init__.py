@@ -26,6 +26,7 @@ from placement.service.verify.holdings import (
     check_copy_counts,
     check_gangs,
     check_leftovers,
+    check_moves,
     check_own_ends,
     check_quotas,
 )
@@ -84,7 +85,7 @@ def _rounds_within_trees(
         batch = {provider.id: provider for provider in some}
         yield [*check_derived_columns(connection, batch), *check_cpu_ids(connection, batch)]
     yield list(check_consumers(connection))
-    yield list(check_gangs(connection))
+    yield [*check_gangs(connection), *check_moves(connection)]
     yield list(check_quotas(connection))
     yield list(check_pools(connection, fleet))
     yield list(check_topology(connection))

@@ -1,5 +1,6 @@
 """The checks of consumers, reservations and quotas."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 
@@ -15,7 +16,10 @@ from placement.db.tables import (
     cpus,
     reservations,
 )
-from placement.service.reads import quotas
+from placement.model.holdings.movers import Mover
+from placement.model.holdings.moves import Move
+from placement.model.requests.scheduling import Placement
+from placement.service.reads import movers, quotas
 from placement.service.verify.differences import Difference, wrong_value
 
 _is_its_copy = (
@@ -113,6 +117,32 @@ def check_gangs(connection: sa.Connection) -> Iterator[Difference]:
         lacking = sa.select(consumers.c.uuid, column).where(column.is_not(None), ~is_stored)
         for uuid, value in connection.execute(lacking).all():
             yield wrong_value(f"Consumer {uuid}", column, value, None, consumers.c.uuid == uuid)
+
+
+def check_moves(connection: sa.Connection) -> Iterator[Difference]:
+    """Yield a difference for each move whose two places are not what its consumer holds."""
+    uuids = connection.scalars(sa.select(consumers.c.uuid).where(consumers.c.move.is_not(None)))
+    for each in movers.by_uuid(connection, uuids.all()):
+        if not _is_sound(each):
+            words = f"Consumer {each.uuid}: its move is not between the places that it holds"
+            yield Difference(words, functools.partial(_forget_move, each.uuid))
+
+
+def _is_sound(mover: Mover) -> bool:
+    with contextlib.suppress(KeyError, TypeError, ValueError):  # of JSON that is damaged
+        move = Move.from_stored_form(mover.move or "")
+        source = Placement.from_stored_form(mover.placement or "").allocations
+        return bool(mover.moved_at) and (move.source, move.allocations) == (
+            source,
+            mover.allocations,
+        )
+    return False
+
+
+def _forget_move(uuid: str, connection: sa.Connection) -> None:
+    """Leave the consumer all that it holds, since it may be running in either place."""
+    forgotten = dict.fromkeys(("move", "moved_at", "placement", "request_digest"))
+    connection.execute(sa.update(consumers).where(consumers.c.uuid == uuid), forgotten)
 
 
 def _remove_consumer(consumer_id: int, connection: sa.Connection) -> None:

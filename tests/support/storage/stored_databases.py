@@ -101,6 +101,10 @@ def _populate(api, database):
     )
     window = {"domain": "b1/r1", "start": "2100-01-03T00:00:00Z"}
     api.put("/maintenance/power", window, expect=200)
+    api.post("/schedule", schedule_body({"VCPU": 1}, ["pinned down"], movable=False), expect=200)
+    leaving = api.post("/schedule", schedule_body({"PCPU": 1}, ["leaving"]), expect=200).json
+    larger = {"groups": schedule_body({"PCPU": 2})["groups"]}
+    api.post(f"/consumers/{leaving['placements'][0]['consumer']}/move", larger, expect=200)
     own_ends = sa.update(tables.bookings).where(tables.bookings.c.ends_at.is_not(None))
     database.write(sa.Connection.execute, own_ends.values(ends_at=_YEAR_2100_MS))
     living = sa.update(tables.reservations).where(tables.reservations.c.ended == sa.false())

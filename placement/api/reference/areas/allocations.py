@@ -30,6 +30,7 @@ from placement.model.errors import (
     NotFound,
     UnknownReshapedProvider,
 )
+from placement.model.holdings.moves import Moving
 
 area = Area(
     "Allocations",
@@ -66,6 +67,7 @@ _CLAIM_ERRORS: dict[type[Exception], str] = {
     Invalid: "A provider or a class does not exist.",
     NoRoom: "An inventory is missing, lacks the room, or does not give out that amount.",
     ConcurrentUpdate: "A generation is not the current one.",
+    Moving: "A consumer is moving, and so can only be released.",
 }
 
 area.describe(

@@ -85,6 +85,10 @@ area = Area(
         "ttl": "The seconds after which the claim ends unless it is renewed.",
         "duration": "The seconds until the claim's firm end, which no renewal passes. The claim "
         "can then use what is booked for later.",
+        "movable": "With false, the consumers can be neither [moved](#area-moves) nor resized.",
+        "moving_to": "The second place that it holds while it [moves](#area-moves), or null. Its "
+        "`hosts`, `allocations` and `cpus` are those of the old place.",
+        "since": "When the move began.",
         "notice": "Set if its lease can no longer be renewed. It still lasts to `expires_at`.",
         "reason": "Why, in words.",
         "consumers": "New consumers, each of which gets all of `groups`.",
@@ -120,8 +124,8 @@ HOSTS_TO_CHOOSE = (
     "`unknown_hosts`, or named in the explanation of a refusal."
 )
 _GROUP = text("app", title="group")
-_HOST = record(uuid=PROVIDER_UUID, name=text("compute-1"))
-_ALLOCATIONS = keyed(PROVIDER_UUID, record(resources=RESOURCES))
+HOST = record(uuid=PROVIDER_UUID, name=text("compute-1"))
+ALLOCATIONS = keyed(PROVIDER_UUID, record(resources=RESOURCES))
 _CPU_LIST = text("4,8,28,32")
 _GANG = nullable(uuid(sample_fleet.GANG, "gang")) | {"examples": [None]}
 _REQUEST = nullable({"type": "object"}) | {"examples": [None]}
@@ -130,9 +134,9 @@ _LOCATIONS = {
     "pci_addresses": keyed(_GROUP, array(text("0000:3b:00.0"))),
 }
 PLACEMENT = dict(
-    host=_HOST,
+    host=HOST,
     domain=nullable(text("b1/r1")),
-    allocations=_ALLOCATIONS,
+    allocations=ALLOCATIONS,
     mappings=keyed(_GROUP, array(PROVIDER_UUID)),
     numa_nodes=keyed(_GROUP, array(PROVIDER_UUID)),
     **_LOCATIONS,
@@ -144,7 +148,7 @@ PLACEMENT = dict(
 )
 COUNT = {"how_many": optional(count(12)), "how_many_exact": optional(flag(True))}
 UNKNOWN_HOSTS = {"unknown_hosts": optional(array(text("compute-9")))}
-_CONSUMER = record(
+CONSUMER = record(
     uuid=CONSUMER_UUID,
     project_id=text("research"),
     user_id=text("batch"),
@@ -159,10 +163,11 @@ _CONSUMER = record(
     name=nullable(text("job-4711")),
     gang=_GANG,
     request=_REQUEST,
-    hosts=array(_HOST),
-    allocations=_ALLOCATIONS,
+    hosts=array(HOST),
+    allocations=ALLOCATIONS,
     cpus=keyed(PROVIDER_UUID, _CPU_LIST),
     **_LOCATIONS,
+    moving_to=nullable(record(**PLACEMENT, since=MOMENT)) | {"examples": [None]},
 )
 
 area.describe(
@@ -182,7 +187,7 @@ area.describe(
         "groups": "What one consumer needs, by the name of each group. It is required, "
         "unless there are `containers` or a `reservation`.",
         "reservation": "A reservation in its window, of which each consumer gets one copy. They "
-        "must have its project. Only `ttl`, `hosts` and `in_tree` can go with it.",
+        "must have its project. Only `ttl`, `hosts`, `in_tree` and `movable` can go with it.",
         "gang": "In a request: a gang that the consumers join. They obey its `affinity`, "
         "`same_aggregate`, `domain`, `within`, `apart` and `slice` together with its living "
         "members. In a placement: the consumer's gang.",
@@ -232,19 +237,19 @@ area.describe(
 area.describe(
     consumers.list_consumers,
     Answer(
-        200, "A page, in the order of uuids.", record(consumers=array(_CONSUMER), next=NEXT_PAGE)
+        200, "A page, in the order of uuids.", record(consumers=array(CONSUMER), next=NEXT_PAGE)
     ),
     meanings={"consumers": "The consumers."},
 )
 area.describe(
     consumers.show_consumer,
-    Answer(200, "The consumer.", _CONSUMER),
+    Answer(200, "The consumer.", CONSUMER),
     notes="A consumer whose allocations were not last written by `/schedule` has one group, whose "
     "name is empty.",
 )
 area.describe(
     consumers.renew_lease,
-    Answer(200, "The consumer. A lease that has run out gives a 404 instead.", _CONSUMER),
+    Answer(200, "The consumer. A lease that has run out gives a 404 instead.", CONSUMER),
     errors={Conflict: "The consumer has no lease.", Ending: "The lease has been given notice."},
     example={"ttl": 3600},
 )

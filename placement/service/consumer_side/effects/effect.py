@@ -18,6 +18,7 @@ from placement.model.changes import Claim, Rules
 from placement.model.errors import Conflict
 from placement.model.fleet.cpus import PCPU
 from placement.model.fleet.providers import Amounts
+from placement.model.holdings.moves import Move
 from placement.model.holdings.reservations import ALWAYS, Window
 from placement.model.search.calendar import Booking, Timelines, closed_by
 from placement.model.search.trees import InventoryKey, InventoryState, ProviderNode, Tree
@@ -126,6 +127,12 @@ class Effect:
                     f"Consumer {row.uuid} has a copy of reservation {row.reservation}, so it "
                     "cannot grow, move or change its project."
                 )
+            for name, amount in (
+                Move.from_stored_form(row.move).uncharged.items() if row.move else ()
+            ):
+                self.charges[row.project_id, name] += amount
+        for name, amount in claim.move.uncharged.items() if claim.move else ():
+            self.charges[claim.project_id, name] -= amount
         for project_id, key, amount in parts:
             self.used[key] += amount
             if row.reservation if row else claim.copy:  # which has been charged for it

@@ -38,7 +38,18 @@ _TAKE = (
 
 def check(connection: sa.Connection, effect: Effect) -> None:
     """Raise NoRoom, with the figures, if an amount breaks a unit rule or the change lacks room."""
-    claimed = [each[1:] for each in effect.allocations()]
+    # The place that a consumer is leaving may be from before a unit rule.
+    left = {
+        (effect.ids[claim.consumer_uuid], *each)
+        for claim in effect.before.claims
+        if claim.move
+        for each in effect.by_key(claim.move.source).items()
+    }
+    claimed = [
+        (provider, name, amount)
+        for own, provider, name, amount in effect.allocations()
+        if (own, (provider.id, name), amount) not in left
+    ]
     if lacking := [(own, name) for own, name, _ in claimed if name not in own.inventories]:
         catalog.require_known(connection, catalog.CLASSES, {name for _, name in lacking})
         raise NoRoom(  # Nova's tests match the words up to the class

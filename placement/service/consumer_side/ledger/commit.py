@@ -87,6 +87,6 @@ def _placements(effect: Effect) -> list[Placement]:
         if claim.origin:
             own = effect.ids[claim.consumer_uuid]
             cpus = {e: by_holder.get((own, effect.by_uuid[e].id), ()) for e in claim.allocations}
-            placement = claim.origin.placement
+            placement = claim.move.target if claim.move else claim.origin.placement
             found.append(placement.with_cpus(cpus) if by_holder else placement)
     return found

@@ -26,9 +26,10 @@ from placement.model import clock
 from placement.model.changes import Claim, GangRequest, RanOut, Unchecked
 from placement.model.errors import ConsumerExists, StaleConsumer
 from placement.model.holdings.history import EndedBy
+from placement.model.holdings.moves import Move, Moving
 from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
-from placement.service.consumer_side.ledger import nova_moves
+from placement.service.consumer_side.ledger import moves, nova_moves
 
 _FEW = 8  # new consumers, for whose number there is a prepared INSERT
 _READ_TIMES = Prepared(sa.select(NOW_MS, LATEST_MS))
@@ -44,7 +45,7 @@ _REWRITE = (
         consumers.c.id == sa.bindparam("consumer"), consumers.c.generation == sa.bindparam("seen")
     )
 )
-_REWRITE_RESIZED = _REWRITE.values(request=sa.null(), gang_request=sa.null())
+_REWRITE_REQUEST = _REWRITE.values(gang_request=sa.null())
 _DELETE = sa.delete(consumers).where(consumers.c.id.in_(KEYS))
 _INSERT_ALLOCATIONS = sa.insert(allocations).values(created_at=NOW)
 _DELETE_ALLOCATIONS = sa.delete(allocations).where(allocations.c.consumer_id.in_(KEYS))
@@ -81,8 +82,11 @@ def write(connection: sa.Connection, before: Before) -> dict[str, int]:
         values |= {"consumer": row.id, "seen": row.generation, "claimed_at": before.now}
         if before.goes_on(claim):
             values |= {"claimed_at": row.claimed_at, "claimed_by": row.claimed_by}
-        keeps_size = claim.totals == before.old_claims[uuid].totals
-        rewritten[_REWRITE if keeps_size else _REWRITE_RESIZED].append(values)
+        values |= moves.columns(claim, row, before.now)
+        if not origin.request if origin else claim.totals == before.old_claims[uuid].totals:
+            rewritten[_REWRITE].append(values)
+        else:
+            rewritten[_REWRITE_REQUEST].append(values | {"request": origin and origin.request})
     run_together(connection, *(Write(*each, is_guarded=True) for each in rewritten.items()))
     if len(ids := _insert(connection, new)) < len(new):
         _refuse_existing(connection, before)
@@ -118,7 +122,7 @@ def _bumped(effect: Effect) -> set[int]:
 
 
 def _check(before: Before) -> None:
-    """Raise if a claim would change a lease that has run out, or expects another generation."""
+    """Raise if a claim expects another generation, or its consumer has run out or is moving."""
     rows = [(claim, before.consumers.get(claim.consumer_uuid)) for claim in before.claims]
     kept = (row for claim, row in rows if row and (claim.allocations or claim.generation is None))
     if ran_out := [row.uuid for row in kept if before.has_run_out(row)]:
@@ -129,6 +133,9 @@ def _check(before: Before) -> None:
             if claim.generation is None:
                 raise ConsumerExists(claim.consumer_uuid)
             raise StaleConsumer(claim.consumer_uuid, claim.generation, actual)
+        is_retired = before.changes.ended_by is EndedBy.RETIRE
+        if row and row.move and claim.allocations and not (claim.origin or is_retired):
+            raise Moving(row.uuid, Move.from_stored_form(row.move))
 
 
 def _first_values(claim: Claim) -> dict[str, Any]:
@@ -141,6 +148,7 @@ def _first_values(claim: Claim) -> dict[str, Any]:
         "ttl": ttl,
         "ttl_ms": ttl and ttl * 1000,
         "name": name,
+        "movable": claim.origin and claim.origin.movable,
         "gang": shared and shared.gang,
         "gang_request": shared and shared.uuid,
         "request": None if shared else request,

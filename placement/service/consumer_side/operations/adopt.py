@@ -92,20 +92,15 @@ def _is_renamed(held: Consumer, consumer: NewConsumer, host: str) -> bool:
 def _taking_over(connection: sa.Connection, request: ScheduleRequest, held: Consumer) -> ChangeSet:
     """Return the change that makes a claim the request's, with the allocations that it has."""
     stored, shape = connection.execute(_STORED, {"uuid": held.uuid}).one()
-    placement = Placement.from_stored_form(stored) if stored else _as_one_group(connection, held)
+    if stored:
+        placement = Placement.from_stored_form(stored)
+    else:
+        tree = tree_of_host(connection, *request.hosts)
+        placement = results.as_one_group(tree, held.uuid, held.allocations)
     placement = placement.located(locations_of(connection, set(placement.allocations)))
     (claim,) = results.claims_for(request, with_domains(connection, [placement]), None, [shape])
     claim = dataclasses.replace(claim, allocations=held.allocations, generation=held.generation)
     return ChangeSet(claims=[claim], rules=Rules.CAPACITY)
-
-
-def _as_one_group(connection: sa.Connection, held: Consumer) -> Placement:
-    """Return a placement for a claim that has none stored, as after a correction."""
-    ((root, host),) = held.hosts.items()
-    members = tree_of_host(connection, host).providers
-    used = {each.numa_node_id for each in members if each.uuid in held.allocations}
-    nodes = [each.uuid for each in members if each.id in used]
-    return Placement(root, host, {"": held.allocations}, {"": nodes}, [], 0, held.uuid)
 
 
 def _without_rules(tree: Tree) -> Tree:

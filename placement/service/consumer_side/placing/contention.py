@@ -7,7 +7,7 @@ If the same host is still the best, as under `pack`, its plans are checked again
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import sqlalchemy as sa
 
@@ -29,17 +29,20 @@ class Outrun(Exception):
         self.root_ids = root_ids
 
 
-def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict[int, Tree]]:
+def lock_plans(
+    fleet: Attempt, outcome: Outcome, others: Set[int] = frozenset()
+) -> tuple[list[RankedPlan], dict[int, Tree]]:
     """Return as many plans as chosen, which hold now, or raise Outrun.
 
     It also returns their locked trees for `ChangeSet.trees`, or none if the view has an overlay.
 
     If the attempt `may_wait`, it waits for a host that is still the best after it was conceded.
+    It also locks `others`, the root ids of further trees that the change will write.
     """
     view, ranking, ranked_plans = outcome.view, outcome.ranking, outcome.ranked_plans
     locked = Transaction.of(connection := fleet.writer).trees
     first_choice = _trees_of(ranked_plans)
-    conceded: set[int] = set()
+    conceded, changed = set[int](), {*view.changed, *others}
 
     def is_lost(plan: Plan) -> bool:
         host = plan.root.id
@@ -48,10 +51,10 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
         return host not in conceded and locked[host] != ranking.trees[host].revision
 
     while True:
-        needed = (_trees_of(ranked_plans) | view.changed) - locked.keys()
+        needed = (_trees_of(ranked_plans) | changed) - locked.keys()
         # A sharing provider is always waited for, as no other host would help, and so is a tree of
-        # the view's change set. Waiting is safe from deadlock only while nothing is locked.
-        hosts = {each.plan.root.id for each in ranked_plans} - view.changed
+        # the change. Waiting is safe from deadlock only while nothing is locked.
+        hosts = {each.plan.root.id for each in ranked_plans} - changed
         if not locked and (fixed := needed - hosts):
             needed -= fleet.try_to_lock_trees(fixed, wait=True)
         wait = fleet.may_wait and not locked and needed <= conceded
@@ -73,8 +76,8 @@ def lock_plans(fleet: Attempt, outcome: Outcome) -> tuple[list[RankedPlan], dict
 
     if view.window and conceded and outcome.refusal_of(ranked_plans):
         raise Outrun(first_choice)  # its quota may allow only the spare units that it has lost
-    if view.changed - locked.keys():
-        raise Outrun(first_choice | view.changed)
+    if changed - locked.keys():
+        raise Outrun(first_choice | changed)
     sharing = view.loader.sharing_trees
     read = {each: ranking.trees.get(each) or sharing[each] for each in _trees_of(ranked_plans)}
     trees = view.read_again(connection, read)

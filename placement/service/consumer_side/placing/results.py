@@ -39,6 +39,13 @@ def placement_of(ranked: RankedPlan, domains: DomainMap | None) -> Placement:
     )
 
 
+def as_one_group(tree: Tree, uuid: str, allocations: dict[str, Amounts]) -> Placement:
+    """Return a placement for a claim on this host that has none stored, as after a PUT."""
+    used = {each.numa_node_id for each in tree.providers if each.uuid in allocations}
+    nodes = [each.uuid for each in tree.providers if each.id in used]
+    return Placement(tree.root.uuid, tree.root.name, {"": allocations}, {"": nodes}, [], 0, uuid)
+
+
 def claims_for(
     request: ScheduleRequest,
     placements: Sequence[Placement],
@@ -54,7 +61,8 @@ def claims_for(
         request.consumers, placements, shapes or [None] * len(placements), strict=True
     ):
         own = placement._replace(consumer_uuid=each.uuid, gang=gang)
-        origin = Origin(replay.digest(request, each), own, kept, request.ttl, each.name, shape)
+        first = request.ttl, each.name, not request.containers and request.movable
+        origin = Origin(replay.digest(request, each), own, kept, shape, *first)
         who = each.project_id, each.user_id, each.consumer_type
         claims.append(Claim(each.uuid, own.allocations, *who, origin=origin))
     return claims

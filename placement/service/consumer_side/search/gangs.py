@@ -1,7 +1,7 @@
 """What a gang's rules and living members ask of the consumers that join it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -19,6 +19,8 @@ from placement.db.tables import (
 )
 from placement.model.descriptions.topology import lies_in
 from placement.model.errors import Conflict, Invalid, NotFound, listed
+from placement.model.holdings.movers import Mover
+from placement.model.holdings.moves import Move
 from placement.model.identity import Owner
 from placement.model.requests.scheduling import (
     Affinity,
@@ -33,7 +35,7 @@ from placement.service.reads.providers import root_ids_of
 _gang = sa.bindparam("gang", type_=sa.String)
 _RULES = sa.select(gang_requests.c.rules).where(gang_requests.c.uuid == _gang)
 _MEMBERS = (
-    sa.select(*consumers.c["project_id", "user_id", "uuid"])
+    sa.select(*consumers.c["project_id", "user_id", "uuid", "move"])
     .add_columns(*inventories.c["root_id", "sharing"])
     .add_columns(sa.case((inventories.c.sharing, consumers.c.placement)).label("placement"))
     .select_from(consumers.join(allocations).join(inventories))
@@ -72,11 +74,15 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
     if others or not (projects and (stored := connection.scalar(_RULES, key))):
         whose = f" of project {min(others)}" if others else ""
         raise NotFound(f"gang: no consumer{whose} is in gang {request.gang}.")
-    rules, hosts = GangRules.from_stored_form(stored), _hosts(connection, members)
-    hosts += tuple(connection.scalars(_UNCLAIMED, key))
+    rules, unclaimed = (
+        GangRules.from_stored_form(stored),
+        tuple(connection.scalars(_UNCLAIMED, key)),
+    )
     _require_same(request, rules)
     own = rules._replace(domain=request.domain or rules.domain)
-    return Joining(_confined(connection, request, own, Members(hosts)), rules)
+    return Joining(
+        _confined(connection, request, own, _with(connection, Members(unclaimed), members)), rules
+    )
 
 
 def beside(
@@ -84,8 +90,42 @@ def beside(
 ) -> ScheduleRequest:
     """Return the request under its own rules, beside some copies and their gang."""
     members = fleet.connection.execute(_MEMBERS, {"gang": gang}).all() if gang else []
-    taken = copies._replace(every=copies.every + _hosts(fleet.connection, members))
+    taken = _with(fleet.connection, copies, members)
     return _confined(fleet.connection, request, request.gang_rules, taken)
+
+
+class Gang:
+    """A gang as it binds a member that moves."""
+
+    def __init__(self, connection: sa.Connection, uuid: str) -> None:
+        key = {"gang": uuid}
+        stored = connection.scalar(_RULES, key)
+        self._connection = connection
+        self.rules = GangRules.from_stored_form(stored) if stored else GangRules()
+        self._hosts: list[tuple[str | None, int]] = []
+        if self.rules._replace(domain=None) != GangRules():
+            self._hosts += _hosts(connection, connection.execute(_MEMBERS, key).all())
+            self._hosts += ((None, each) for each in connection.scalars(_UNCLAIMED, key))
+
+    def others(self, mover: Mover, moved: Mapping[str, int]) -> Members:
+        """Return the members beside one, given the root ids to which some have `moved` by uuid."""
+        every = (moved.get(uuid or "", at) for uuid, at in self._hosts if uuid != mover.uuid)
+        is_in_slice = self.rules.slice and self.rules.slice.size > 1
+        return Members(tuple(sorted(every)), (mover.host,) if is_in_slice else ())
+
+    def confining(self, request: ScheduleRequest, others: Members) -> ScheduleRequest:
+        """Return a member's request under the gang's rules, or raise Conflict."""
+        rules = self.rules._replace(domain=request.domain or self.rules.domain)
+        return _confined(self._connection, request, rules, others)
+
+
+def _with(connection: sa.Connection, known: Members, members: Sequence[Any]) -> Members:
+    """Return the `known` ones with the hosts of some rows of members."""
+    moves = {each.uuid: each.move for each in members if each.move}
+    targets = [Move.from_stored_form(each).target.host_uuid for each in moves.values()]
+    root_ids = root_ids_of(connection, set(targets))
+    every = known.every + tuple(root_id for _, root_id in _hosts(connection, members))
+    return Members(every, known.vacancies, tuple(root_ids[each] for each in targets))
 
 
 def _confined(
@@ -107,17 +147,17 @@ def _confined(
     )
 
 
-def _hosts(connection: sa.Connection, members: Sequence[Any]) -> tuple[int, ...]:
-    """Return the root id of each member's host.
+def _hosts(connection: sa.Connection, members: Sequence[Any]) -> list[tuple[str, int]]:
+    """Return each member's uuid with the root id of its host, and of both while it moves.
 
     One that has only sharing providers is on the host that it was placed on.
     """
     hosts = {(each.uuid, each.root_id) for each in members if not each.sharing}
     settled = {uuid for uuid, _ in hosts}
     stored = {e.uuid: e.placement for e in members if e.uuid not in settled and e.placement}
-    placed = [Placement.from_stored_form(each).host_uuid for each in stored.values()]
-    root_ids = root_ids_of(connection, set(placed))
-    return (*(root_id for _, root_id in hosts), *(root_ids[e] for e in placed if e in root_ids))
+    placed = {uuid: Placement.from_stored_form(each).host_uuid for uuid, each in stored.items()}
+    root_ids = root_ids_of(connection, set(placed.values()))
+    return [*hosts, *((uuid, root_ids[each]) for uuid, each in placed.items() if each in root_ids)]
 
 
 def _require_same(request: ScheduleRequest, rules: GangRules) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.db.sql.availability import IS_MOVING
 from placement.model.fleet.providers import in_single_precision
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_FPGA_CONTEXT, FPGA_CONTEXT
 from placement.service.moving.exporting.rows import IS_DOWN, IS_WITHDRAWN, Export
@@ -105,6 +106,12 @@ def _of_consumers(export: Export) -> list[Loss]:
             "They are claims that never run out. Delete each when its work ends.",
         ),
         _named(export, "Leases that have run out", uuids.where(~live), "They are released."),
+        _named(
+            export,
+            "Consumers that are moving",
+            uuids.where(live, IS_MOVING),
+            "Each keeps both places, and nothing tells them apart. Finish or cancel those first.",
+        ),
         Loss(
             "Consumers with CPU ids",
             source.count(consumers, live, has_cpus),

@@ -1,0 +1,55 @@
+"""The request and the answer of POST /plans."""
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from placement.model.fleet.providers import Amounts
+from placement.model.holdings.claims import UNKNOWN_TYPE
+from placement.model.holdings.movers import Mover
+from placement.model.requests.scheduling import Count
+from placement.model.search.trees import ProviderNode
+
+USUAL_MOVES, MOST_MOVES = 50, 1000
+
+
+class Fixed(NamedTuple):
+    """The consumers that a plan must leave where they are."""
+
+    consumers: frozenset[str] = frozenset()
+    projects: frozenset[str] = frozenset()
+    consumer_types: frozenset[str] = frozenset()
+
+    def has(self, mover: Mover) -> bool:
+        return (
+            mover.uuid in self.consumers
+            or mover.project_id in self.projects
+            or (mover.consumer_type or UNKNOWN_TYPE) in self.consumer_types
+        )
+
+
+class StoppedBy(enum.StrEnum):
+    MAX_MOVES = "max_moves"
+    BUDGET = "budget"
+
+
+class PlannedMove(NamedTuple):
+    mover: Mover
+    source: ProviderNode  # a root, as is the next
+    target: ProviderNode
+    allocations: dict[str, Amounts]  # by provider uuid
+    gain: int  # how much nearer it brings the goal
+
+
+class Stuck(NamedTuple):
+    mover: Mover
+    host: ProviderNode
+    reason: str
+
+
+class MovePlan(NamedTuple):
+    achieved: bool
+    moves: Sequence[PlannedMove]
+    stopped_by: StoppedBy | None
+    counts: tuple[Count, Count] | None = None  # of the copies that fit before and afterwards
+    stuck: Sequence[Stuck] = ()

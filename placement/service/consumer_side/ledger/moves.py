@@ -1,0 +1,47 @@
+"""The claims that end a move, and the columns in which a consumer's row records one."""
+
+from typing import Any
+
+from placement.model.changes import Claim, Origin
+from placement.model.fleet.providers import Amounts
+from placement.model.holdings.movers import Mover
+from placement.model.holdings.moves import Move
+from placement.model.requests.scheduling import Placement
+
+
+def claim_at(mover: Mover, placement: Placement, request: str | None = None) -> Claim:
+    """Return the claim of just one place. Once it has a new `request`, its first has no repeat."""
+    digest, shape = (None, None) if request else (mover.request_digest, mover.shape)
+    return _claim(mover, placement.allocations, Origin(digest, placement, request, shape))
+
+
+def beginning(mover: Mover, present: Placement, move: Move) -> Claim:
+    """Return the claim of both places. The row keeps the `present` one until the move ends."""
+    origin = Origin(mover.request_digest, present, None, mover.shape)
+    return _claim(mover, move.allocations, origin, move)
+
+
+def finishing(mover: Mover) -> Claim:
+    move = Move.from_stored_form(mover.move or "")
+    return claim_at(mover, move.target, move.request)
+
+
+def cancelling(mover: Mover) -> Claim:
+    return claim_at(mover, Placement.from_stored_form(mover.placement or ""))
+
+
+def columns(claim: Claim, row: Any, now: int) -> dict[str, Any]:
+    """Return what a consumer's row has of moves, once it has this claim."""
+    if claim.move:
+        return {"move": claim.move.stored_form(), "moved_at": now}
+    is_cancelled = (
+        row.move and claim.allocations.keys() <= Move.from_stored_form(row.move).source.keys()
+    )
+    return {"move": None, "moved_at": None if is_cancelled else row.moved_at}
+
+
+def _claim(
+    mover: Mover, allocations: dict[str, Amounts], origin: Origin, move: Move | None = None
+) -> Claim:
+    who = mover.project_id, mover.user_id, mover.consumer_type
+    return Claim(mover.uuid, allocations, *who, mover.generation, origin, move=move)
