@@ -249,6 +249,12 @@
 # Intended scope(s): project
 #"placement:consumers:renew": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
+# List the moves that make room for a request, or that empty some
+# hosts. It only reads.
+# POST  /plans
+# Intended scope(s): project
+#"placement:plans": "rule:admin_or_service_api or rule:scheduler_api"
+
 # Claim a second place for a consumer, on another host.
 # POST  /consumers/{consumer_uuid}/move
 # POST  /consumers/{consumer_uuid}/move/finish

@@ -6,6 +6,9 @@ Work that only improves an answer is charged to its `allowance`, and running out
 Each new budget is also a checkpoint for the request's deadline, and so is each stretch of steps.
 """
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from placement.model.checkpoints import checkpoint
@@ -45,6 +48,16 @@ class Budget:
                     self.limit,
                 )
             self._begin_stretch()
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Charge nothing in a block, which puts in order what a search has found so far."""
+        left, self._left = self._left, sys.maxsize
+        self._begin_stretch()
+        try:
+            yield
+        finally:
+            self._left, self._end_of_stretch = left, max(left - _STRETCH, 0)
 
     def _begin_stretch(self) -> None:
         self._end_of_stretch = max(self._left - _STRETCH, 0)

@@ -117,6 +117,7 @@ _FIRST = {
     "list_consumers": replace(_SCHEDULED, query=_RESEARCH),
     "show_consumer": _SCHEDULED,
     "renew_lease": _SCHEDULED,
+    "plan_moves": _SCHEDULED,
     "begin_move": _SCHEDULED,
     "finish_move": _MOVING,
     "cancel_move": _MOVING,

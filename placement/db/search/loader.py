@@ -116,6 +116,11 @@ class TreeLoader:
             roots_in = self._table.sharing.by_aggregate
             self._sharing.add(trees, roots_in, lambda ids: self._get(self._offered(ids)))
 
+    def as_seen(self, tree: Tree) -> Tree:
+        """Return what `load` would for a tree that the caller has, or has changed."""
+        self.load_sharing_providers([tree])
+        return functools.reduce(lambda own, step: step(own), self._seen_as, tree)
+
     def _offered(self, root_ids: Sequence[int] | Ints) -> dict[int, int]:
         """Return the revisions of the trees whose roots are offered, by root id."""
         if len(self._withheld_roots):

@@ -96,7 +96,7 @@ class FleetView:
         # A fingerprint knows nothing of uuids or of status.
         table = cache.columns.table(stats.reader, self.needs)
         if shape.containers and PCPU in self.needs:
-            table = table.with_more_free(PCPU, self._pinning().odd_threads)
+            table = table.with_more_free(PCPU, self.pinning().odd_threads)
         self._stored = table.singling_out({*stats.roots.values(), *self._withheld.values()})
         # The root ids of those of the request's `hosts` that exist, by name.
         self.named = cache.names.root_ids(connection, shape.hosts, table) if shape.hosts else {}
@@ -247,7 +247,15 @@ class FleetView:
 
     def eligible(self) -> Mask:
         """Return the hosts that are worth a search: they are offered, and have room and labels."""
-        hosts, root = self.with_room(), self.shape.root
+        return self._suitable(self.with_room())
+
+    def able(self) -> Mask:
+        """Return the hosts that would be `eligible` if nothing were allocated or booked."""
+        hosts, confined = self.table.when_empty().with_room(self.needs), self.confined_to()
+        return self._suitable(hosts if confined is None else hosts & confined)
+
+    def _suitable(self, hosts: Mask) -> Mask:
+        root = self.shape.root
         if len(self._withheld_roots):
             hosts &= self.offered()
         if self.shape.is_schedule:
@@ -307,7 +315,7 @@ class FleetView:
             when_empty = functools.partial(self._usage, is_empty=True)
             is_told = self._is_indexed()
             if self.shape.containers:
-                is_told &= self._pinning().odd_threads == 0
+                is_told &= self.pinning().odd_threads == 0
             most = np.where(is_told, comparison.tightened(most, self._usage, when_empty), most)
         return most.astype(np.int64)
 
@@ -319,7 +327,7 @@ class FleetView:
         shape, policies, usage = self.shape, self._policies(), self._usage
         if shape.containers:
             room, is_told = alike_for_pods.compare(
-                shape, policies, consumers, usage, self._pinning()
+                shape, policies, consumers, usage, self.pinning()
             )
             return np.where(
                 is_told, self._by_kind(room, *policies.values()), self.table.fingerprints
@@ -328,7 +336,7 @@ class FleetView:
         room = comparison.of(self._kinds(), usage, functools.partial(usage, is_empty=True))
         return self._by_kind(room, *policies.values())
 
-    def _pinning(self) -> Pinning:
+    def pinning(self) -> Pinning:
         return self._cache.columns.pinning(self.stats.reader)
 
     def _by_kind(self, *more: NDArray[Any]) -> Ints:

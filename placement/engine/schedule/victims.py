@@ -41,6 +41,9 @@ class Disruptions(NamedTuple):
         return violations((each.budgets for each in reversed(victims)), self.allowed)
 
 
+_UNLIMITED = Disruptions({}, 0)
+
+
 def fewest(
     candidates: Sequence[Candidate],
     shortfalls: Sequence[Shortfall],
@@ -55,22 +58,24 @@ def fewest(
     and is asked only about those that meet every shortfall. The exact search has so many `steps`.
     Where they end first, no victim can be spared, but fewer others might have done.
     """
-    search = _Search(candidates, shortfalls, disruptions, fits, budget)
+    search = Search(candidates, shortfalls, fits, budget, disruptions)
     found = search.greedily()
     # Without a cover the request most likely never fits, though more room can hurt a pod.
     with SoftBudget(budget, steps if found is not None else steps // 8) as own:
-        return search.exactly(own)
+        return next(search.exactly(own), None)
     return found if found is None else search.cheapened(found)
 
 
-class _Search:
+class Search:
+    """The sets of candidates that would do. Its arguments are those of `fewest`."""
+
     def __init__(
         self,
         candidates: Sequence[Candidate],
         shortfalls: Sequence[Shortfall],
-        disruptions: Disruptions,
         fits: Callable[[Sequence[int]], bool],
         budget: Budget,
+        disruptions: Disruptions = _UNLIMITED,
     ) -> None:
         self._candidates, self._disruptions = candidates, disruptions
         self._fits, self._budget = fits, budget
@@ -92,6 +97,25 @@ class _Search:
             kind = candidates[at].kind, candidates[at].budgets, *self._frees[at]
             self._equal_before.append(last.get(kind))
             last[kind] = rank
+
+    def least(self) -> int | None:
+        """Return a lower bound on the optional victims from sums alone, or None if none will do."""
+        freed, count = self._freed(self._required), len(self._optional)
+        if not self._meets(_plus(freed, self._largest_sums(count, count))):
+            return None
+        sizes = range(count + 1)
+        return next(n for n in sizes if self._meets(_plus(freed, self._largest_sums(count, n))))
+
+    def each(self, steps: int) -> Iterator[list[int]]:
+        """Yield what `exactly` does in so many steps or, if it finds none in them, `greedily`."""
+        is_found = False
+        with SoftBudget(self._budget, steps) as own:
+            for victims in self.exactly(own):
+                is_found = True
+                yield victims
+            return
+        if not is_found and (cover := self.greedily()):
+            yield cover
 
     def greedily(self) -> list[int] | None:
         """Return few victims of which none can be spared: a cover's, or else some of all."""
@@ -118,15 +142,20 @@ class _Search:
             victims = next(filter(self._frees_enough, filter(self._is_allowed, trials)), victims)
         return victims
 
-    def exactly(self, steps: Budget) -> list[int] | None:
-        """Return the first of the fewest in colexicographic order, which spares the valuable."""
+    def exactly(self, steps: Budget) -> Iterator[list[int]]:
+        """Yield the sets of which none can be spared, the smallest first.
+
+        Those of one size come in colexicographic order, which spares the valuable.
+        """
         start = self._required, self._freed(self._required), self._shortfalls
+        found: list[set[int]] = []
         for size in range(len(self._optional) + 1):
             for victims in self._subsets(*start, size, len(self._optional), [], steps):
-                steps.spend(2 * STEPS_FOR_A_HOST)
-                if self._fits(victims):
-                    return victims
-        return None
+                if not any(each.issubset(victims) for each in found):
+                    steps.spend(2 * STEPS_FOR_A_HOST)
+                    if self._fits(victims):
+                        found.append(set(victims))
+                        yield victims
 
     def _cover(self, first: _Need) -> list[int] | None:
         """Return victims that meet one need and then every shortfall, the most useful first."""

@@ -72,6 +72,7 @@ ALLOWED = {
     "POST DELETE /consumers/{consumer_uuid}/move": CLAIMERS | TENANT,
     "POST /consumers/{consumer_uuid}/move/finish": CLAIMERS | TENANT,
     "POST /consumers/{consumer_uuid}/resize": CLAIMERS | TENANT,
+    "POST /plans": CLAIMERS,
     "POST /reservations": CLAIMERS | TENANT,
     "POST /reservations/{reservation_uuid}/heal": CLAIMERS | TENANT,
     "PUT DELETE /reservations/{reservation_uuid}": CLAIMERS | TENANT,

@@ -2,10 +2,23 @@
 
 from placement.api.reference.areas import scheduling
 from placement.api.reference.descriptions import OVER_QUOTA, Answer, Area
-from placement.api.reference.json_schema import record
-from placement.api.routes import moves
+from placement.api.reference.json_schema import (
+    CONSUMER_UUID,
+    GENERATION,
+    RESOURCES,
+    array,
+    choice,
+    count,
+    flag,
+    nullable,
+    optional,
+    record,
+    text,
+)
+from placement.api.routes import moves, plans
 from placement.model.errors import NoRoom, StaleConsumer
 from placement.model.holdings.moves import Immovable, Moving, NotMoving, Unsuitable
+from placement.model.plans import MOST_MOVES, USUAL_MOVES, StoppedBy
 from placement.model.requests.explanations import NoFit
 
 area = Area(
@@ -29,6 +42,60 @@ _REFUSALS = {
     **OVER_QUOTA,
 }
 
+_WHO = {"consumer": CONSUMER_UUID, "name": nullable(text("job-4711"))}
+_MOVE = record(
+    **_WHO,
+    generation=GENERATION,
+    project_id=text("research"),
+    consumer_type=text("INSTANCE"),
+    resources=RESOURCES,
+    **{"from": scheduling.HOST},
+    to=scheduling.HOST,
+    allocations=scheduling.ALLOCATIONS,
+    gain={"type": "integer", "examples": [1]},
+)
+_STUCK = record(**_WHO, host=scheduling.HOST, reason=text("It is fixed for this plan."))
+
+area.describe(
+    plans.plan_moves,
+    Answer(
+        200,
+        "The plan. It holds nothing, so a later claim can make it stale.",
+        record(
+            achieved=flag(True),
+            moves=array(_MOVE),
+            stopped_by=nullable(choice(*map(str, StoppedBy))) | {"examples": [None]},
+            **scheduling.COUNT,
+            how_many_before=optional(count(0)),
+            stuck=optional(array(_STUCK)),
+        ),
+    ),
+    meanings={
+        "room_for": "One goal: a schedule request without `consumers`, of which `copies` must fit.",
+        "copies": "1 unless given. If so many cannot fit, the plan gets as near as it can.",
+        "empty": "The other goal: `hosts` or a `domain`, on which no consumer is to stay.",
+        "hosts": "The names of roots.",
+        "max_moves": f"The most moves: {USUAL_MOVES} unless given, and up to {MOST_MOVES:,}.",
+        "fixed": "The consumers that the plan may not move.",
+        "consumers": "Their uuids.",
+        "projects": "Their projects.",
+        "consumer_types": "Their types, or `unknown`.",
+        "achieved": "Whether the moves reach the goal.",
+        "moves": "In order. Each fits while its consumer still holds the old place.",
+        "stopped_by": "What ended the search short of the goal, or null if it found nothing more.",
+        "how_many": "With `room_for`: the copies that fit after the moves.",
+        "how_many_before": "With `room_for`: the copies that fit now.",
+        "stuck": "With `empty`: the consumers that stay.",
+        "consumer": "The consumer's uuid.",
+        "generation": "The consumer's generation.",
+        "from": "The host that it leaves.",
+        "to": "The host that it goes to.",
+        "allocations": "Its whole new place.",
+        "gain": "The further copies that fit after this move or, with `empty`, 1 if it leaves the "
+        "hosts. A move that only makes way gains 0.",
+    },
+    example={"empty": {"hosts": ["compute-1"]}},
+)
 area.describe(
     moves.begin_move,
     Answer(200, "The second place. The same body gets it again while the move lasts.", _PLACED),

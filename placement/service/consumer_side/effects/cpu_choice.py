@@ -1,7 +1,7 @@
 """Choosing the exact CPU ids of PCPU allocations, with `pick`: whole cores first."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -12,6 +12,7 @@ from placement.db.sql.batches import KEYS
 from placement.db.tables import cpus
 from placement.model.errors import NoRoom
 from placement.model.fleet.cpus import PCPU, FreeCores, cache_by_cpu, cores_of, pick, whole_cores
+from placement.model.search.trees import Tree
 
 
 class _Cpu(NamedTuple):
@@ -33,6 +34,34 @@ class Choice(NamedTuple):
 _OF_PROVIDERS = Prepared(sa.select(*cpus.c[_Cpu._fields]).where(cpus.c.provider_id.in_(KEYS)))
 
 
+class Holders(NamedTuple):
+    """Who has each CPU of one host, for a search to change as the commits would."""
+
+    rows: Mapping[int, list[_Cpu]]  # by provider id, as is the next
+    cores: Mapping[int, FreeCores]
+    full_cores_only: bool
+
+    @classmethod
+    def of(cls, connection: sa.Connection, trees: Collection[Tree]) -> dict[int, "Holders"]:
+        """Return those of the trees, by root id."""
+        ids = (each.id for tree in trees for each in tree.providers if each.cores)
+        rows, found = _by_provider(connection, ids), {}
+        for tree in trees:
+            cores = {each.id: each.cores for each in tree.providers if each.cores}
+            is_full = any(each.inventories[PCPU].full_cores for each in tree.holders[PCPU])
+            found[tree.root.id] = cls({key: rows[key] for key in cores}, cores, is_full)
+        return found
+
+    def after(self, consumer_id: int, counts: Mapping[int, int]) -> "Holders":
+        """Return them once a consumer has so many CPUs, by provider id."""
+        rows, cores = dict(self.rows), dict(self.cores)
+        for key in counts.keys() & rows.keys():
+            holders = _reassign(rows[key], {consumer_id: counts[key]}, self.full_cores_only)
+            rows[key] = [each._replace(consumer_id=holders[each.cpu]) for each in rows[key]]
+            cores[key] = _free_cores(rows[key], holders)
+        return Holders(rows, cores, self.full_cores_only)
+
+
 def choose(
     connection: sa.Connection,
     wanted: Mapping[int, Mapping[int, int]],
@@ -45,22 +74,31 @@ def choose(
     consumers that are not named, are left alone. The consumers in `exact` get just those ids, which
     must be free or of consumers that are named.
     """
-    by_provider, found = defaultdict(list), Choice([], {}, {})
-    for row in map(_Cpu._make, _OF_PROVIDERS.rows_for(connection, sorted(wanted))):
-        by_provider[row.provider_id].append(row)
-    for provider_id, rows in by_provider.items():
+    found = Choice([], {}, {})
+    for provider_id, rows in _by_provider(connection, wanted).items():
         given = _with_exact(rows, wanted[provider_id], exact) if exact else rows
         holders = _reassign(given, wanted[provider_id], provider_id in full_cores_only)
         for row in rows:
             found.by_holder.setdefault((holders[row.cpu], provider_id), []).append(row)
         if changes := [(e, holders[e.cpu]) for e in rows if holders[e.cpu] != e.consumer_id]:
             found.changes.extend(changes)
-            found.cores[provider_id] = FreeCores.of(
-                (row.cpu, row.core, row.cache, row.reserved, holders[row.cpu] is not None)
-                for row in rows
-                if not row.missing
-            )
+            found.cores[provider_id] = _free_cores(rows, holders)
     return found
+
+
+def _by_provider(connection: sa.Connection, provider_ids: Iterable[int]) -> dict[int, list[_Cpu]]:
+    found = defaultdict(list)
+    for row in map(_Cpu._make, _OF_PROVIDERS.rows_for(connection, sorted(provider_ids))):
+        found[row.provider_id].append(row)
+    return found
+
+
+def _free_cores(rows: list[_Cpu], holders: Mapping[int, int | None]) -> FreeCores:
+    return FreeCores.of(
+        (row.cpu, row.core, row.cache, row.reserved, holders[row.cpu] is not None)
+        for row in rows
+        if not row.missing
+    )
 
 
 def _with_exact(

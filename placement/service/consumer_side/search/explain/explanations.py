@@ -1,5 +1,6 @@
 """Explanations: of any candidates query, and of a /schedule request that does not fit."""
 
+import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Sequence
@@ -38,6 +39,10 @@ from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import quotas
 
 _AT_ONCE = "all of it at once"
+_PLAN_ROOM = (
+    "The fleet has enough free in all, but not where it is needed. `placement plan room` finds the "
+    "moves that would make room, for an operator or a scheduler."
+)
 _NEVER_EITHER = "More quota would not help, as it does not fit the hosts even when they are empty"
 
 
@@ -66,7 +71,21 @@ def of_query(fleet: Snapshot, query: CandidateQuery, viewer: Owner) -> Explanati
 def of_refusal(outcome: choosing.Outcome, viewer: Owner) -> Explanation:
     """Return why the outcome is not complete, and whether the request would fit an empty fleet."""
     outcome.view.stats.require_snapshot()
-    return _why_not(outcome, choosing.ever_fits(outcome), viewer)
+    why = _why_not(outcome, choosing.ever_fits(outcome), viewer)
+    if why.ever_fits and _has_room_in_all(outcome):
+        return dataclasses.replace(why, hint=_PLAN_ROOM)
+    return why
+
+
+def _has_room_in_all(outcome: choosing.Outcome) -> bool:
+    """Return whether the hosts in service have enough free in sum, and one could serve it."""
+    view, request = outcome.view, outcome.ranking.state.request
+    if request.relocation or (view.window and not request.duration) or not view.needs:
+        return False
+    count, offered = max(1, len(request.consumers)), view.offered()
+    free = {name: view.table.totals[name].free.sum(where=offered) for name in view.needs}
+    is_enough = all(free[name] >= count * need.in_all for name, need in view.needs.items())
+    return is_enough and bool(view.able().any())
 
 
 def require_quota(

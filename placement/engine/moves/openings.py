@@ -1,0 +1,199 @@
+"""Openings: sets of a site's tenants whose leaving makes it hold some copies of a request.
+
+The search is that for victims, in `engine.schedule.victims`. Sums of what the tenants hold rule out
+most sets, and the engine judges the rest.
+"""
+
+import bisect
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from placement.engine.moves.sites import Site
+from placement.engine.moves.wants import Kept, Want
+from placement.engine.moves.world import Tenant, World
+from placement.engine.schedule import victims
+from placement.engine.schedule.victims import Candidate, Shortfall
+from placement.model.requests.scheduling import TopologyPolicy
+from placement.model.search.host_table import Floats, Ints, Mask
+
+_MOST_SETS = 6  # that are tried on one site
+_MOST_WAYS = 12  # to choose the NUMA nodes or the devices to clear, of the cheapest
+_STEPS_FOR_SETS, _STEPS_FOR_A_TENANT = 8000, 12
+
+Opening = Sequence[Tenant]  # the largest first
+_Unit = tuple[tuple[str, int], ...]  # amounts by class that must lie in one bin
+_Way = tuple[float, dict[Hashable, int]]  # about how many must leave, and what they must free
+_Bins = Mapping[Any, Mapping[str, Sequence[int]]]  # positions of inventories, by class
+
+
+class Openings:
+    """Those of one site, the smallest first. They are searched for only when they are asked for."""
+
+    def __init__(
+        self, world: World, want: Want, site: Site, tenants: Sequence[Tenant], copies: int
+    ) -> None:
+        world.budget.spend(_STEPS_FOR_A_TENANT * (5 + len(tenants)))
+        self._want, self._site, self._tenants, self._copies = want, site, tenants, copies
+        sums = _Sums(want, site, tenants)
+        shortfalls = list(sums.shortfalls(copies))
+        candidates = [
+            Candidate(sums.freed_by(each), each if site.threads else (each.kind, each.spot))
+            for each in tenants
+        ]
+        self._search = victims.Search(candidates, shortfalls, self._fits, world.budget)
+        self.least = self._search.least()  # no opening is smaller, and with None there is none
+        self._kept = Kept(self._each())
+
+    def at(self, position: int) -> Opening | None:
+        return self._kept.at(position)
+
+    def _each(self) -> Iterator[Opening]:
+        for chosen in itertools.islice(self._search.each(_STEPS_FOR_SETS), _MOST_SETS):
+            yield [self._tenants[at] for at in reversed(chosen)]
+
+    def _fits(self, chosen: Sequence[int]) -> bool:
+        site = self._site
+        for each in map(self._tenants.__getitem__, chosen):
+            site = site.minus(each.mover.id, each.spot)
+        if self._want.state.request.relocation:
+            return any(self._want.offers(site))
+        return self._want.count(site, self._copies) >= self._copies
+
+
+def openings(world: World, want: Want, row: int, copies: int, kept: Set[Hashable]) -> Openings:
+    """Return the openings of a host as it is now, in which no tenant of a `kept` kind leaves."""
+    site, tenants = world.site(row), tuple(e for e in world.tenants(row) if e.kind not in kept)
+    if (key := (want, copies, tenants)) not in site.memo:
+        site.memo[key] = Openings(world, want, site, tenants, copies)
+    found: Openings = site.memo[key]
+    return found
+
+
+def nearest_first(world: World, want: Want, hosts: Mask, copies: Ints | int) -> list[int]:
+    """Return the rows of the hosts, first those whose sums lack least for so many copies."""
+    lack: Floats = np.zeros(world.size)
+    for name, need in want.hosts.needs.items():
+        wanted = need.in_all * copies, need.on_one_numa_node, need.on_one_provider
+        for free, amount in zip(world.free(name), wanted, strict=True):
+            lack += np.maximum(0, amount - free) / need.in_all
+    (rows,) = hosts.nonzero()
+    found: list[int] = rows[lack[rows].argsort(kind="stable")].tolist()
+    return found
+
+
+class _Sums:
+    """What must be freed in any case. A *bin* is a NUMA node or a provider."""
+
+    def __init__(self, want: Want, site: Site, tenants: Sequence[Tenant]) -> None:
+        self._want, self._ground, self._request = want, site.ground, want.state.request
+        tree, self._tenants = want.tree_of(site), tenants
+        # Whole cores are left to the engine, since a thread that is freed can free its sibling.
+        inventories = (own for each in tree.providers for own in each.inventories.values())
+        self._slack = [each.capacity - each.used - each.held for each in inventories]
+        self._policy = want.state.policy(tree)
+        self._counted = defaultdict[int, set[Hashable]](set)  # the keys that have each inventory
+
+    def freed_by(self, tenant: Tenant) -> dict[Hashable, int]:
+        """Return what it frees, under the keys of the `shortfalls` so far."""
+        freed: dict[Hashable, int] = {}
+        for at, amount in tenant.spot:
+            for key in self._counted[at]:
+                freed[key] = freed.get(key, 0) + amount
+        return freed
+
+    def shortfalls(self, copies: int) -> Iterator[Shortfall]:
+        ground, needs = self._ground, self._want.hosts.needs
+        host = {name: ground.by_class.get(name, ()) for name in needs}
+        totals = tuple((name, int(need.in_all) * copies) for name, need in needs.items())
+        yield self._more_in({"host": host}, totals, 1)
+        for unit, times in self._on_one_node().items():
+            nodes = defaultdict[int | None, dict[str, list[int]]](lambda: defaultdict(list))
+            for name, _ in unit:
+                for at in host[name]:
+                    nodes[ground.providers[at].numa_node_id][name].append(at)
+            tied = tuple(each for each in unit if each[0] not in nodes.get(None, ()))
+            if bins := {("node", key): own for key, own in nodes.items() if key and tied}:
+                yield self._more_in(bins, tied, times * copies)
+        pieces = Counter(
+            (name, amount)
+            for group in self._request.groups.values()
+            for name, amount in group.resources
+            if group.is_unsplit(name) and len(host.get(name, ())) > 1
+        )
+        for (name, amount), times in pieces.items():
+            yield self._more_in(
+                {at: {name: [at]} for at in host[name]}, ((name, amount),), times * copies
+            )
+
+    def _on_one_node(self) -> Counter[_Unit]:
+        """Return the amounts that must lie on one NUMA node, and how often."""
+        request, needs = self._request, self._want.hosts.needs
+        pieces = request.relocation.pieces if request.relocation else ()
+        shares: dict[str, object] = {e.group: e.share for e in pieces if e.share is not None}
+        if not (pieces or request.containers):
+            if self._policy is TopologyPolicy.SINGLE_NUMA_NODE:
+                shares = {name: name for name in request.groups}
+            elif self._policy is TopologyPolicy.POD_LEVEL:
+                shares = dict.fromkeys(request.groups)
+        units = defaultdict[object, Counter[str]](Counter)
+        for name, share in shares.items():
+            units[share].update({n: e for n, e in request.groups[name].resources if n in needs})
+        return Counter(tuple(sorted(each.items())) for each in units.values())
+
+    def _more_in(self, bins: _Bins, unit: _Unit, wanted: int) -> Shortfall:
+        """Return the cheapest ways to clear enough of the bins that they hold `wanted` units."""
+        free = {
+            (key, name): sum([max(0, self._slack[at]) for at in own.get(name, ())])
+            for key, own in bins.items()
+            for name, _ in unit
+        }
+        now = {key: min([free[key, name] // n for name, n in unit], default=wanted) for key in bins}
+        if (lacking := wanted - sum(now.values())) <= 0:
+            return [{}]
+        ways: list[list[_Way]] = []
+        for key, own in bins.items():
+            ways.append([])
+            for count in range(now[key] + 1, now[key] + lacking + 1):
+                short = {name: count * n - free[key, name] for name, n in unit}
+                short = {name: n for name, n in short.items() if n > 0}
+                cost = max(self._leavers(own.get(name, ()), n) for name, n in short.items())
+                if cost == math.inf:
+                    break
+                ways[-1].append((cost, {(key, name): n for name, n in short.items()}))
+                for name in short:
+                    for at in own[name]:
+                        self._counted[at].add((key, name))
+        return _cheapest(ways, lacking)
+
+    def _leavers(self, positions: Sequence[int], amount: int) -> float:
+        """Return how many tenants must leave to free an amount of some inventories, and a fraction.
+
+        That is the more, the more of what they hold it takes.
+        """
+        sizes = [sum([n for at, n in each.spot if at in positions]) for each in self._tenants]
+        sums = list(itertools.accumulate(sorted(sizes, reverse=True), initial=0))
+        return (
+            bisect.bisect_left(sums, amount) + amount / sums[-1] / 100
+            if amount <= sums[-1]
+            else math.inf
+        )
+
+
+def _cheapest(ways: Sequence[Sequence[_Way]], wanted: int) -> Shortfall:
+    """Return the cheapest ways to add `wanted` units, given each bin's ways to add 1, 2 and on.
+
+    It is dynamic programming over the bins, which keeps the best few for each number of units.
+    """
+    best: dict[int, list[_Way]] = {0: [(0.0, {})]}
+    for own in filter(None, ways):
+        more = defaultdict(list, {units: list(each) for units, each in best.items()})
+        for added, (cost, short) in enumerate(own, 1):
+            for units in (units for units in best if units + added <= wanted):
+                more[units + added] += ((cost + other, each | short) for other, each in best[units])
+        best = {units: sorted(e, key=lambda way: way[0])[:_MOST_WAYS] for units, e in more.items()}
+    return [each for _, each in best.get(wanted, ())]

@@ -1,0 +1,97 @@
+"""How many copies of a request the fleet holds under its gang's rules, given each host's count."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from placement.model.requests.scheduling import Count
+from placement.model.search.domain_rules import DomainRules
+from placement.model.search.host_table import EqualHosts, Ints, Mask
+
+
+class Tally:
+    """An *arena* is a set of hosts in which the rules let all the copies lie together."""
+
+    def __init__(
+        self, hosts: Mask, on_one_host: bool, aggregates: Sequence[Mask], rules: DomainRules | None
+    ) -> None:
+        """One of the `aggregates`, if there are any, must hold all the copies."""
+        self._hosts, self._on_one_host = hosts, on_one_host
+        self._aggregates = [hosts & each for each in aggregates] or [hosts]
+        self.rules = rules if rules and rules.binds else None
+        # Hosts that draw on the same sharing providers are a cluster. The first has no limit.
+        self._clusters = np.zeros(len(hosts), np.int64)
+        self._numbers: dict[Hashable, int] = {None: 0}
+        self._limits = [np.iinfo(np.int64).max]
+
+    def limit(self, rows: Ints | int, cluster: Hashable, most: int) -> None:
+        """Note that some hosts are in a cluster that holds no more than so many copies."""
+        if cluster not in self._numbers:
+            self._numbers[cluster] = len(self._limits)
+            self._limits.append(most)
+        self._clusters[rows] = self._numbers[cluster]
+
+    def total(self, counts: Ints) -> int:
+        return max(self._in_aggregate(counts * each) for each in self._aggregates)
+
+    def places(self, counts: Ints) -> Ints:
+        """Return the counts, less what sharing providers or `apart` leave no use for."""
+        if len(self._limits) > 1:
+            counts = _capped(counts, self._clusters, np.array(self._limits))
+        if (rules := self.rules) and rules.apart:
+            domains = rules.domains.at(rules.apart)
+            counts = _capped(counts, domains, np.ones(domains.max() + 1, np.int64))
+        return counts
+
+    def arenas(self) -> Iterator[Ints]:
+        """Yield the rows of each."""
+        rules = self.rules
+        for hosts in self._aggregates:
+            if self._on_one_host:
+                yield from hosts.nonzero()[0][:, None]
+            elif rules and rules.within:
+                yield from _runs(rules.domains.at(rules.within), hosts)
+            else:
+                yield hosts.nonzero()[0]
+
+    def slices(self, hosts: Mask) -> list[Ints] | None:
+        """Return the rows of each domain that holds whole slices, or None if there are none."""
+        if not (self.rules and self.rules.is_sliced):
+            return None
+        return _runs(self.rules.domains.at(self.rules.slices), hosts)
+
+    def _in_aggregate(self, counts: Ints) -> int:
+        rules = self.rules
+        if self._on_one_host:
+            most = int(np.minimum(counts, np.array(self._limits)[self._clusters]).max(initial=0))
+            return rules.allowed_of(Count(most)).at_least if rules else most
+        places = self.places(counts)
+        if not rules:
+            return int(places.sum())
+        tree, by_leaf = rules.domains.tree, rules.domains.by_leaf(places)
+        if rules.is_sliced:
+            sums = tree.sums(by_leaf, rules.slices)
+            sums = (
+                sums - sums % rules.step
+                if rules.lacking is None
+                else np.minimum(sums, rules.lacking)
+            )
+            by_leaf = np.zeros_like(by_leaf)
+            by_leaf[np.unique(tree.of_leaves[rules.slices], return_index=True)[1]] = sums
+        return int(tree.sums(by_leaf, rules.within).max())
+
+
+def _runs(numbers: Ints, hosts: Mask) -> list[Ints]:
+    runs = EqualHosts.by(numbers, hosts)
+    return np.split(runs.rows, runs.starts[1:]) if len(runs.rows) else []
+
+
+def _capped(counts: Ints, sets: Ints, limits: Ints) -> Ints:
+    """Return counts whose sum in each of the numbered sets is within its limit."""
+    (rows,) = counts.nonzero()
+    rows = rows[sets[rows].argsort(kind="stable")]
+    own, before = sets[rows], counts[rows].cumsum() - counts[rows]
+    before -= before[own.searchsorted(own)]
+    found = np.zeros_like(counts)
+    found[rows] = np.clip(limits[own] - before, 0, counts[rows])
+    return found

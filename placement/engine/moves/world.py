@@ -1,0 +1,177 @@
+"""The fleet with the moves so far. It loads a host only when that is asked for."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from placement.engine.budget import Budget
+from placement.engine.moves.sites import Site, Spot
+from placement.engine.moves.wants import Want
+from placement.model.holdings.movers import Mover
+from placement.model.search.host_table import Floats, Ints, Mask, Totals
+from placement.model.search.trees import Tree
+
+_STEPS_FOR_A_SITE, _STEPS_FOR_A_TENANT, _STEPS_FOR_A_MOVE = 150, 40, 15
+_ROWS_FOR_A_STEP = 100  # of a pass over the whole table
+
+
+@dataclass(slots=True, eq=False)
+class Tenant:
+    mover: Mover
+    row: int  # of the host that it is on before the plan
+    spot: Spot
+    kind: Hashable  # equal for those that may go to the same places
+    bulk: float  # its share of what is free in the fleet, summed over its classes
+
+
+class Move(NamedTuple):
+    tenant: Tenant
+    row: int
+    spot: Spot
+
+
+class Fleet(Protocol):
+    """The records, as they are stored. `consumer_side.search.plans.records` implements it."""
+
+    @property
+    def root_ids(self) -> Ints: ...
+
+    def totals(self, name: str) -> Totals: ...
+
+    def sites(self, rows: Sequence[int]) -> Iterable[Site]: ...
+
+    def movers(self, rows: Sequence[int]) -> Iterable[tuple[int, Mover]]:
+        """Return the consumers on these hosts that may move, each after its row."""
+
+    def kind_of(self, mover: Mover, tree: Tree) -> Hashable: ...
+
+    def want_of(self, mover: Mover, tree: Tree) -> Want: ...
+
+    def allowed(self, mover: Mover, moved: Mapping[str, int]) -> Mask | None:
+        """Return the hosts that its gang leaves it, once some have `moved` to these root ids."""
+
+
+class World:
+    def __init__(self, fleet: Fleet, budget: Budget, max_moves: int) -> None:
+        self.fleet, self.budget, self.max_moves = fleet, budget, max_moves
+        self.size = len(fleet.root_ids)
+        self.moves: list[Move] = []
+        self.moved: dict[str, int] = {}  # root ids, by the uuid of each tenant that has moved
+        self.stored: dict[int, Site] = {}
+        self.changed: dict[int, Site] = {}  # the sites that differ from those
+        self.was_cut_short = False  # `max_moves` has ruled something out
+        self._earlier: list[tuple[Site, Site]] = []  # the two sites before each move
+        self._tenants: dict[int, list[Tenant]] = {}
+        self._free: dict[str, Floats] = {}  # a Room for each host, by class
+        self._outdated = defaultdict[str, set[int]](set)  # the rows of those
+        self._scales: dict[str, float] = {}
+
+    @property
+    def moves_left(self) -> int:
+        return self.max_moves - len(self.moves)
+
+    def allows(self, moves: int) -> bool:
+        """Return whether so many more moves are within the limit, and note it if not."""
+        self.was_cut_short |= moves > self.moves_left
+        return moves <= self.moves_left
+
+    def site(self, row: int) -> Site:
+        if row not in self.stored:
+            self.load([row])
+        return self.changed.get(row) or self.stored[row]
+
+    def load(self, rows: Iterable[int]) -> None:
+        if new := sorted(set(rows) - self.stored.keys()):
+            self.budget.spend(_STEPS_FOR_A_SITE * len(new))
+            self.stored |= zip(new, self.fleet.sites(new), strict=True)
+
+    def load_tenants(self, rows: Iterable[int]) -> None:
+        if not (new := sorted(set(rows) - self._tenants.keys())):
+            return
+        self.load(new)
+        found: dict[int, list[Tenant]] = {row: [] for row in new}
+        for row, mover in self.fleet.movers(new):
+            self.budget.spend(_STEPS_FOR_A_TENANT)
+            ground, local = self.stored[row].ground, [e for e in mover.held if not e.is_shared]
+            spot = ground.spot_of(((e.provider_id, e.resource_class), e.amount) for e in local)
+            bulk = sum([each.amount * self.scale(each.resource_class) for each in local])
+            kind = self.fleet.kind_of(mover, ground.tree)
+            found[row].append(Tenant(mover, row, spot, kind, bulk))
+        self._tenants |= {row: sorted(own, key=lambda e: e.bulk) for row, own in found.items()}
+
+    def tenants(self, row: int) -> list[Tenant]:
+        """Return those that have not moved yet, the smallest first."""
+        if row not in self._tenants:
+            self.load_tenants([row])
+        return [each for each in self._tenants[row] if each.mover.uuid not in self.moved]
+
+    def want(self, tenant: Tenant) -> Want:
+        return self.fleet.want_of(tenant.mover, self.stored[tenant.row].ground.tree)
+
+    def open_to(self, tenant: Tenant) -> Mask:
+        """Return the other hosts that a tenant may go to, whatever is free on them."""
+        self.budget.spend(10 + self.size // _ROWS_FOR_A_STEP)
+        hosts, allowed = self.want(tenant).hosts.able, self.fleet.allowed(tenant.mover, self.moved)
+        hosts = hosts.copy() if allowed is None else hosts & allowed
+        hosts[tenant.row] = False
+        return hosts
+
+    def roomy(self, want: Want) -> Mask:
+        """Return the hosts whose sums are enough for one consumer, less those known to fail."""
+        hosts = ~want.misfits
+        hosts[list(self.changed)] = True
+        for name, need in want.hosts.needs.items():
+            hosts &= (self.free(name) >= np.array(need)[:, None]).all(0)
+        return hosts
+
+    def free(self, name: str) -> Floats:
+        """Return the three amounts of each host's Room of a class."""
+        if name not in self._free:
+            self._free[name] = np.array(self.fleet.totals(name)[:3])
+            self._outdated[name].update(self.changed)
+        free, outdated = self._free[name], self._outdated[name]
+        while outdated:
+            row = outdated.pop()
+            free[:, row] = self.site(row).room(name)
+        return free
+
+    def scale(self, name: str) -> float:
+        """Return the weight of one unit of a class, which is more where less of it is free."""
+        if name not in self._scales:
+            self._scales[name] = 1 / max(1.0, float(self.fleet.totals(name).free.sum()))
+        return self._scales[name]
+
+    def make(self, move: Move) -> None:
+        self.budget.spend(_STEPS_FOR_A_MOVE)
+        self.redo([move])
+
+    def redo(self, moves: Iterable[Move]) -> None:
+        """Make moves that have been paid for."""
+        for move in moves:
+            tenant, mover = move.tenant, move.tenant.mover
+            source, target = self.site(tenant.row), self.site(move.row)
+            self._put(move.row, target.plus(mover.id, move.spot))
+            self._put(tenant.row, source.minus(mover.id, tenant.spot))
+            self._earlier.append((source, target))
+            self.moves.append(move)
+            self.moved[mover.uuid] = int(self.fleet.root_ids[move.row])
+
+    def undo(self, kept: int = 0) -> list[Move]:
+        """Undo all but the first `kept` moves, and return the others."""
+        undone = self.moves[kept:]
+        while len(self.moves) > kept:
+            move, (source, target) = self.moves.pop(), self._earlier.pop()
+            del self.moved[move.tenant.mover.uuid]
+            self._put(move.tenant.row, source)
+            self._put(move.row, target)
+        return undone
+
+    def _put(self, row: int, site: Site) -> None:
+        self.changed[row] = site
+        if site is self.stored[row]:
+            del self.changed[row]
+        for name in self._free:
+            self._outdated[name].add(row)

@@ -1,0 +1,212 @@
+"""Plans for the two goals: room for a request, and empty hosts. Nothing is locked or written."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence, Set
+
+from placement.engine.budget import Allowance, Budget
+from placement.engine.moves import finishing
+from placement.engine.moves.draining import Draining
+from placement.engine.moves.room import Room
+from placement.engine.moves.tally import Tally
+from placement.engine.moves.wants import Want
+from placement.engine.moves.world import Tenant, World
+from placement.engine.schedule.state import ScheduleState
+from placement.model.changes import ChangeSet, Claim
+from placement.model.errors import LimitExceeded, UnknownName
+from placement.model.fleet.providers import Amounts
+from placement.model.holdings.reservations import ReservationRequest, Window
+from placement.model.identity import ANYONE
+from placement.model.plans import Fixed, MovePlan, PlannedMove, StoppedBy, Stuck
+from placement.model.requests.scheduling import Affinity, Count, ScheduleRequest, Strategy
+from placement.service.consumer_side.search import choosing, gangs, windows
+from placement.service.consumer_side.search.plans.records import Records, hosts_for
+from placement.service.consumer_side.search.snapshot import Snapshot
+from placement.service.reads import reservations, topology
+
+_SEARCHES = 5  # a plan has the budget of so many
+
+
+def room_for(
+    fleet: Snapshot, request: ScheduleRequest, copies: int, max_moves: int, fixed: Fixed
+) -> MovePlan:
+    """Return the fewest moves that it finds for so many copies to fit, or for as many as can."""
+    fleet.pin()
+    request, window = gangs.joining(fleet, request, ANYONE).request, None
+    if request.duration:
+        now = reservations.time_on(fleet.connection)
+        window = ReservationRequest.firm(request, now).window(now, fleet.settings.limits)
+    if (before := _count(fleet, request, window)).at_least >= copies:
+        return MovePlan(True, [], None, (before, before))
+    records = Records(fleet, fixed, budget := _budget(fleet), request)
+    world = World(records, budget, max_moves)
+    room = _room(fleet, world, request, window, copies)
+    is_spent = _runs_out(room.search)
+    with budget.lifted():
+        finishing.prune(world, room.measure)
+        tallied = room.total({}), room.total(world.changed)
+        moves = _planned(world, room.total)
+    after = _count(fleet.after(_changes(moves)), request, window) if moves else before
+    # Among very many hosts a count is only a bound, and the search may have looked at others.
+    before, after = (
+        count._replace(at_least=max(count.at_least, min(tally, count.at_most)))
+        for count, tally in zip((before, after), tallied, strict=True)
+    )
+    if after.at_least <= before.at_least:
+        moves, after = [], before
+    fleet.lacked_room, is_achieved = True, after.at_least >= copies
+    why = None if is_achieved else _stopped_by(world, is_spent or room.has_passed_over)
+    return MovePlan(is_achieved, moves, why, (before, after))
+
+
+def empty(
+    fleet: Snapshot, hosts: Set[str], domain: str | None, max_moves: int, fixed: Fixed
+) -> MovePlan:
+    """Return moves that leave as few consumers as it can on some hosts, or on those of a domain."""
+    fleet.pin()
+    records = Records(fleet, fixed, budget := _budget(fleet))
+    names = (
+        {*fleet.connection.scalars(topology.hosts_in(fleet.connection, domain))}
+        if domain
+        else hosts
+    )
+    named = fleet.cache.names.root_ids(fleet.connection, names, records.view.table)
+    if unknown := hosts - named.keys():
+        raise UnknownName("host", unknown, "empty.hosts")
+    world, emptied = World(records, budget, max_moves), records.view.table.among(named.values())
+    with budget.lifted():
+        draining = Draining(world, emptied)
+    is_spent = _runs_out(draining.search)
+    with budget.lifted():
+        finishing.prune(world, draining.measure)
+        moves = _planned(world, draining.measure)
+        moves = [each._replace(gain=int(each.gain > 0)) for each in moves]
+        is_left = any(each.mover.uuid not in world.moved for each in draining.tenants)
+        why = (
+            _stopped_by(world, is_spent or draining.rehousing.has_passed_over) if is_left else None
+        )
+        stuck = list(_stuck(records, world, draining, why))
+    fleet.lacked_room = is_left
+    return MovePlan(not stuck, moves, why, stuck=stuck)
+
+
+def _budget(fleet: Snapshot) -> Budget:
+    steps = fleet.settings.limits.search_budget
+    return Budget(_SEARCHES * steps, Allowance(2 * steps))
+
+
+def _runs_out(search: Callable[[], None]) -> bool:
+    """Run a search, and return whether its budget has ended it."""
+    try:
+        search()
+    except LimitExceeded:
+        return True
+    return False
+
+
+def _stopped_by(world: World, is_spent: bool) -> StoppedBy | None:
+    if is_spent and world.moves_left:
+        return StoppedBy.BUDGET
+    return StoppedBy.MAX_MOVES if world.was_cut_short or not world.moves_left else None
+
+
+def _count(fleet: Snapshot, request: ScheduleRequest, window: Window | None) -> Count:
+    """Return what a dry run would count."""
+    once = dataclasses.replace(request, limit=1, strategy=Strategy.PACK)
+    outcome = windows.within_quota(fleet, once, fleet.stats(once), window)
+    return windows.count(fleet, once, outcome) if outcome.is_allowed else Count(0, 0)
+
+
+def _room(
+    fleet: Snapshot, world: World, request: ScheduleRequest, window: Window | None, copies: int
+) -> Room:
+    groups = {name: e._replace(preferred=frozenset()) for name, e in request.groups.items()}
+    request = dataclasses.replace(request, groups=groups, strategy=Strategy.PACK)
+    request, policies = choosing.resolved(request, stats := fleet.stats(request), fleet.settings)
+    view = fleet.view(request, stats)
+    view = view.during(window) if window else view
+    state = ScheduleState(request, view.context, policies, world.budget, to_count=True)
+    members = view.members(request.same_aggregate).values() if request.same_aggregate else ()
+    aggregates = [view.table.among(view.table.root_ids[rows]) for rows in members]
+    hosts, rules = hosts_for(view), view.domain_rules
+    step = rules.step if rules else 1
+    most = min(
+        (each.most_consumers(request.totals, copies + step) for each in stats.quotas),
+        default=copies + step,
+    )
+    tally = Tally(hosts.able, request.affinity is Affinity.SAME_HOST, aggregates, rules)
+    want = Want(state, hosts, view.loader.as_seen)
+    return Room(
+        world, want, tally, min(copies + -copies % step, most - most % step), view.eligible()
+    )
+
+
+def _planned(world: World, measure: finishing.Measure) -> list[PlannedMove]:
+    """Return the world's moves, each with what it gains."""
+    found, moves = [], world.undo()
+    value = measure(world.changed)
+    for move in moves:
+        world.redo([move])
+        mover, ground = move.tenant.mover, world.site(move.row).ground
+        allocations: dict[str, Amounts] = {}
+        taken = [(ground.providers[at].uuid, ground.keys[at][1], n) for at, n in move.spot]
+        for uuid, name, amount in (*taken, *(each[1:4] for each in mover.held if each.is_shared)):
+            allocations.setdefault(uuid, {})[name] = amount
+        source, gain = world.site(move.tenant.row).ground.tree.root, measure(world.changed) - value
+        found.append(PlannedMove(mover, source, ground.tree.root, allocations, gain))
+        value += gain
+    return found
+
+
+def _changes(moves: Sequence[PlannedMove]) -> ChangeSet:
+    claims = (
+        Claim(
+            e.mover.uuid,
+            e.allocations,
+            e.mover.project_id,
+            e.mover.user_id,
+            None,
+            e.mover.generation,
+        )
+        for e in moves
+    )
+    return ChangeSet(claims=list(claims))
+
+
+def _stuck(
+    records: Records, world: World, draining: Draining, stopped_by: StoppedBy | None
+) -> Iterator[Stuck]:
+    """Yield each consumer that still holds something of the hosts, once."""
+    tenants, seen = {each.mover.uuid: each for each in draining.tenants}, set[str]()
+    for row in draining.rows:
+        root = world.site(row).ground.tree.root
+        for mover in (e for e in records.holders[row] if not (e.has_run_out or e.uuid in seen)):
+            shared = [e for e in mover.held if e.is_shared and e.root_id == root.id]
+            if mover.uuid in world.moved and not shared:
+                continue
+            seen.add(mover.uuid)
+            if shared:
+                reason = (
+                    f"Its {shared[0].resource_class} is of a sharing provider, and stays there."
+                )
+            else:
+                reason = records.obstacle(mover) or _why_left(
+                    world, draining, tenants[mover.uuid], stopped_by
+                )
+            yield Stuck(mover, root, reason)
+
+
+def _why_left(
+    world: World, draining: Draining, tenant: Tenant, stopped_by: StoppedBy | None
+) -> str:
+    if tenant not in draining.tried:
+        return f"The plan was stopped by its {stopped_by or 'max_moves'} before its turn."
+    if not (world.want(tenant).hosts.able & ~draining.hosts).any():
+        asked = "its request" if tenant.mover.fields else "the traits and aggregates of its host"
+        return f"No other host in service is large enough and meets {asked}."
+    if not (world.open_to(tenant) & ~draining.hosts).any():
+        return "Its gang's rules allow it on no other host, beside the other members."
+    if stopped_by:
+        return (
+            f"No other host has room for it, as far as the plan's {stopped_by} allowed it to look."
+        )
+    return "No other host has room for it, even if others make way."

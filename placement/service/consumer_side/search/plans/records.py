@@ -1,0 +1,155 @@
+"""The records of one snapshot, as `engine.moves` asks for them."""
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from placement.db.search.labels import Label
+from placement.db.search.view import FleetView
+from placement.db.sql.conditions import AGGREGATES
+from placement.engine.budget import STEPS_FOR_A_HOST, Budget
+from placement.engine.moves.sites import Ground, Site
+from placement.engine.moves.wants import Hosts, Want
+from placement.engine.schedule.state import ScheduleState
+from placement.model.errors import AgainstTopology, Conflict, UnknownName
+from placement.model.fleet.cpus import PCPU
+from placement.model.holdings.movers import Mover
+from placement.model.plans import Fixed
+from placement.model.requests.scheduling import GangRules, Members, ScheduleRequest, Strategy
+from placement.model.search.host_table import Mask, Totals
+from placement.model.search.totals import kind_of
+from placement.model.search.trees import ProviderNode, Tree
+from placement.service.consumer_side.effects.cpu_choice import Holders
+from placement.service.consumer_side.search import choosing, gangs, relocating
+from placement.service.consumer_side.search.snapshot import Snapshot
+from placement.service.reads import movers
+
+_STEPS_FOR_A_VIEW = 8 * STEPS_FOR_A_HOST
+_ANY = ScheduleRequest({})
+
+
+class Records:
+    def __init__(
+        self, fleet: Snapshot, fixed: Fixed, budget: Budget, goal: ScheduleRequest = _ANY
+    ) -> None:
+        """`goal` is the request that room is made for. The gang that it joins stays in place."""
+        self._fleet, self._fixed, self._budget, self._goal = fleet, fixed, budget, goal
+        self.view = fleet.view(_ANY, fleet.stats(_ANY))
+        self.root_ids = self.view.table.root_ids
+        self.holders: dict[int, list[Mover]] = {}  # of anything in the trees that were read, by row
+        self._outdated: dict[Hashable, str] = {}  # why a kind's request cannot be met
+        self._kinds: dict[object, int] = {}
+        self._kind_by_uuid: dict[str, int] = {}
+        self._wants: dict[int, Want] = {}
+        self._totals: dict[str, Totals] = {}
+        self._gangs: dict[str, gangs.Gang] = {}
+        self._allowed: dict[tuple[str, Members], Mask] = {}
+
+    def totals(self, name: str) -> Totals:
+        """Return a class's totals, in which the threads of cores that are partly used are free."""
+        if name not in self._totals:
+            table = self.view.stored_table([name])
+            if name == PCPU:
+                table = table.with_more_free(PCPU, self.view.pinning().odd_threads)
+            self._totals[name] = table.totals[name]
+        return self._totals[name]
+
+    def trees(self, rows: Sequence[int]) -> list[Tree]:
+        return [*self.view.load(self.root_ids[list(rows)]).values()]
+
+    def sites(self, rows: Sequence[int]) -> Iterator[Site]:
+        trees, withheld = self.trees(rows), self.view.context.withheld
+        holders = Holders.of(self._fleet.connection, [*filter(self._minds_threads, trees)])
+        for tree in trees:
+            is_apart = any(
+                each.id in withheld or any(own.held for own in each.inventories.values())
+                for each in tree.providers
+            )
+            groups = tuple(each.memory_group for each in tree.providers)
+            kind = tree.root.id if is_apart or any(groups) else kind_of(tree)
+            yield Site.as_stored(Ground(tree, kind), holders.get(tree.root.id))
+
+    def movers(self, rows: Sequence[int]) -> Iterator[tuple[int, Mover]]:
+        by_root_id = dict(zip(self.root_ids[list(rows)].tolist(), rows, strict=True))
+        self.holders |= {row: [] for row in rows}
+        for mover in movers.in_trees(self._fleet.connection, by_root_id):
+            for root_id in {each.root_id for each in mover.held} & by_root_id.keys():
+                self.holders[by_root_id[root_id]].append(mover)
+            if not (mover.has_run_out or self.obstacle(mover)) and mover.host in by_root_id:
+                yield by_root_id[mover.host], mover
+
+    def obstacle(self, mover: Mover) -> str | None:
+        """Return a sentence on why the plan may not move a consumer, or None if it may."""
+        if self._fixed.has(mover) or (mover.gang and mover.gang == self._goal.gang):
+            return "It is fixed for this plan."
+        return mover.obstacle or self._outdated.get(self._kind_by_uuid.get(mover.uuid))
+
+    def kind_of(self, mover: Mover, tree: Tree) -> Hashable:
+        kind = self._kinds.setdefault(relocating.kind_of(mover, tree), len(self._kinds))
+        self._kind_by_uuid[mover.uuid] = kind
+        return (kind, mover.uuid) if mover.gang else kind
+
+    def want_of(self, mover: Mover, tree: Tree) -> Want:
+        if (kind := self._kind_by_uuid[mover.uuid]) not in self._wants:
+            request = relocating.to_move(mover, tree)
+            try:
+                self._wants[kind] = self._want_for(mover, request)
+            except (UnknownName, AgainstTopology) as error:
+                self._outdated[kind] = relocating.outdated(error)
+                unbound = dataclasses.replace(request, pool=None, domain=None)
+                self._wants[kind] = self._want_for(mover, unbound)
+                self._wants[kind].hosts.able.fill(False)
+        return self._wants[kind]
+
+    def allowed(self, mover: Mover, moved: Mapping[str, int]) -> Mask | None:
+        if not mover.gang:
+            return None
+        if mover.gang not in self._gangs:
+            self._budget.spend(_STEPS_FOR_A_VIEW)
+            self._gangs[mover.gang] = gangs.Gang(self._fleet.connection, mover.gang)
+        if (gang := self._gangs[mover.gang]).rules == GangRules():
+            return None
+        if (key := (mover.gang, gang.others(mover, moved))) not in self._allowed:
+            try:
+                confined = gang.confining(_ANY, key[1])
+                request, _ = choosing.resolved(confined, self.view.stats, self._fleet.settings)
+                self._allowed[key] = self._fleet.view(request, self.view.stats).eligible()
+            except (Conflict, UnknownName, AgainstTopology):
+                self._allowed[key] = np.zeros(len(self.root_ids), np.bool_)
+        return self._allowed[key]
+
+    def _want_for(self, mover: Mover, request: ScheduleRequest) -> Want:
+        """Return a consumer's request, with no sharing providers but what it has of them."""
+        self._budget.spend(_STEPS_FOR_A_VIEW + len(self.root_ids) // 10)
+        stats = relocating.stats_of(self._fleet, request)
+        packing = dataclasses.replace(request, strategy=Strategy.PACK)
+        request, policies = choosing.resolved(packing, stats, self._fleet.settings)
+        view = self._fleet.view(request, stats)
+        hosts, shared = hosts_for(view), self._freed_sharing_providers(mover)
+        for each in shared:
+            reaching = view.having(Label(AGGREGATES, each.aggregates, on_root=False))
+            is_offered = view.offered()[self.root_ids.searchsorted(each.root_id)]
+            hosts.able[~(reaching & is_offered)] = False
+        context = dataclasses.replace(view.context, sharing_providers=lambda _: shared)
+        return Want(ScheduleState(request, context, policies, self._budget), hosts)
+
+    def _freed_sharing_providers(self, mover: Mover) -> list[ProviderNode]:
+        """Return those that a consumer draws on, with only its classes and with its share free."""
+        held = [each for each in mover.held if each.is_shared]
+        used = {(each.provider_id, each.resource_class): -each.amount for each in held}
+        trees = self.view.load(sorted({each.root_id for each in held})).values()
+        found = []
+        for provider in (e for tree in trees for e in tree.after(used, {}, {}).sharing_providers):
+            if own := {n: e for n, e in provider.inventories.items() if (provider.id, n) in used}:
+                found.append(dataclasses.replace(provider, inventories=own))
+        return found
+
+    def _minds_threads(self, tree: Tree) -> bool:
+        """Return whether it matters on a host which CPU ids are free, and not only how many."""
+        recorded = (each for each in tree.holders.get(PCPU, ()) if each.cores)
+        return any(self._goal.containers or each.inventories[PCPU].full_cores for each in recorded)
+
+
+def hosts_for(view: FleetView) -> Hosts:
+    return Hosts(view.able(), view.awaiting_maintenance(), view.needs, view.alike)
