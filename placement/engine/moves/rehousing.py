@@ -61,6 +61,12 @@ class Rehousing:
             return True
         return any(self._making_way(tenant, hosts, each) for each in range(depth))
 
+    def has_place(self, tenant: Tenant) -> bool:
+        """Return whether a tenant could go somewhere at once, and at no loss."""
+        world, guard, want = self._world, self._guard, self._world.want(tenant)
+        fitting = self._fitting(want, world.open_to(tenant) & world.roomy(want) & ~self._closed)
+        return any(not (guard and guard.gentlest(want, *each)[0]) for each in fitting)
+
     def _directly(self, tenant: Tenant, hosts: Mask, at_a_loss: bool) -> bool:
         world, guard, want = self._world, self._guard, self._world.want(tenant)
         found, harmless = [], 0
@@ -110,7 +116,7 @@ class Rehousing:
         for row, leavers in self._openings(world.want(tenant), hosts, homeless):
             if (kinds := tuple(each.kind for each in leavers)) in failed:
                 continue
-            if not world.allows(len(leavers) + 1) or len(failed) == _MOST_TRIES >> 2 * depth:
+            if len(failed) == _MOST_TRIES >> 2 * depth:
                 break
             staying = self.clear(row, leavers, depth)
             there = world.open_to(tenant) & (np.arange(world.size) == row)
@@ -119,7 +125,7 @@ class Rehousing:
             world.undo(start)
             if staying is leavers[0]:
                 homeless.add(staying.kind)
-            elif staying:
+            else:
                 failed.add(kinds)
         return False
 
@@ -149,6 +155,8 @@ class Rehousing:
                 later = []
                 continue
             *cost, row, position, known = heapq.heappop(queue)
+            if not world.allows(int(cost[0]) + 1):
+                return
             if known < len(homeless) and not homeless.isdisjoint(
                 e.kind for e in world.tenants(row)
             ):

@@ -7,7 +7,9 @@ be costly to open themselves. Under a gang's rules it does that in each arena, a
 
 import functools
 import heapq
-from collections.abc import Hashable, Mapping
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ from placement.engine.moves.rehousing import Rehousing
 from placement.engine.moves.sites import Site
 from placement.engine.moves.tally import Tally
 from placement.engine.moves.wants import Offer, Want
-from placement.engine.moves.world import Move, World
+from placement.engine.moves.world import Move, Tenant, World
 from placement.model.requests.scheduling import MOST_COUNTED, Affinity
 from placement.model.search.host_table import EqualHosts, Floats, Ints, Mask
 
@@ -28,6 +30,7 @@ _BREADTH_FOR_ONE, _BREADTH = 512, 2048  # hosts that are compared for one place,
 _MOST_BATCHES = 4  # of that breadth, if none of their hosts can be opened
 _ARENAS_COMPARED, _SLICES_COMPARED = 32, 6
 _SEARCHES = 12  # for a spot that breaks no place
+_KINDS_PROBED = 64
 _NEVER = 1e6  # the cost of a host that will not be opened
 
 
@@ -77,6 +80,18 @@ class Room:
         if (found := site.memo.get(self)) is None:
             found = site.memo[self] = self._counted(row, site) if self.want.hosts.able[row] else 0
         return int(found)
+
+    def places_freed_by(self, tenant: Tenant, site: Site) -> int:
+        """Return to how many places a tenant's leaving may add, by the pieces that it holds."""
+        needs, pieces = self.want.hosts.needs, defaultdict[str, float](float)
+        for at, amount in tenant.spot:
+            if need := needs.get(name := site.ground.keys[at][1]):
+                pieces[name] += (
+                    amount / need.in_all
+                    if amount > need.in_all
+                    else need.on_one_numa_node / need.in_all
+                )
+        return max(1, math.ceil(min(pieces.values(), default=0)))
 
     def most_on(self, rows: Ints) -> int:
         """Return an upper bound on the copies that these hosts can ever hold, from sums."""
@@ -246,6 +261,8 @@ class _Opener:
             if seen < len(rows) and (is_open or (not queue and seen < _MOST_BATCHES * breadth)):
                 world.load_tenants(some := rows[seen : seen + size])
                 seen, size = seen + len(some), breadth
+                if self._lacking > 1:
+                    self._find_homeless(some)
                 for row in some:
                     self._look_at(row)
             elif queue:
@@ -254,16 +271,27 @@ class _Opener:
                 room.has_passed_over |= seen < len(rows)
                 break
 
+    def _find_homeless(self, rows: Sequence[int]) -> None:
+        """Note the large kinds that have no place, by which a host would seem cheap to open."""
+        kinds = {each.kind: each for row in rows for each in self._world.tenants(row)}
+        largest = heapq.nlargest(_KINDS_PROBED, kinds.values(), key=lambda each: each.bulk)
+        self._homeless[0].update(e.kind for e in largest if not self._rehousing.has_place(e))
+
     def _look_at(self, row: int) -> None:
         """Queue a host's openings, in place of those that it had."""
         room, self.standing[row] = self._room, -_NEVER
         self._versions[row] = self._versions.get(row, 0) + 1
-        spare = room.on_each - room.count(row, self._world.site(row))
-        for places in range(1, 1 + min(_MOST_AT_ONCE, self._lacking, spare)):
-            if (cost := self._queue_first(row, places, 0)) is None:
-                self._queue_first(row, places, 1)
-                break
-            self.standing[row] = max(self.standing[row], -cost)
+        site, tenants = self._world.site(row), self._world.tenants(row)
+        most = min(_MOST_AT_ONCE, self._lacking, room.on_each - room.count(row, site))
+        for depth in 0, 1:
+            able = [each for each in tenants if each.kind not in self._homeless[depth]]
+            if depth and self._homeless[0].isdisjoint(each.kind for each in able):
+                break  # making way is then tried only once one of them finds no place
+            widest = max([room.places_freed_by(each, site) for each in able], default=0)
+            for places in range(1, 1 + min(most, widest)):
+                if (cost := self._queue_first(row, places, depth)) is None:
+                    break
+                self.standing[row] = max(self.standing[row], -_NEVER if depth else -cost)
 
     def _queue_first(self, row: int, places: int, depth: int) -> float | None:
         """Queue the first opening at a bound on its cost, and return that if there is one."""
@@ -305,7 +333,7 @@ class _Opener:
         world, row, start = self._world, entry.row, len(self._world.moves)
         before = self._guarded_places()
         staying = self._rehousing.clear(
-            row, leavers, entry.depth, at_a_loss=entry.places > 1 and not entry.depth
+            row, leavers, entry.depth, at_a_loss=bool(entry.depth and entry.places > 1)
         )
         gain = 0 if staying else min(self._lacking, self._guarded_places() - before)
         cost = (len(world.moves) - start) / gain if gain > 0 else None
