@@ -114,6 +114,7 @@ _ERROR = record(
         record(
             kind=choice(
                 "trait",
+                "host",
                 "resource class",
                 "domain",
                 "level",

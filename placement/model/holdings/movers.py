@@ -93,7 +93,7 @@ class Mover:
             return "It is the claim of a reservation, or has a firm end."
         if self.consumer_type == POD and self.user_id.startswith(CLUSTER_PREFIX):
             return "It is a pod, which its kubelet has laid out."
-        if self.movable is False:
+        if self.movable is not None and not self.movable:  # some drivers give 0
             return "It is a pod, or was scheduled with movable false."
         if self.movable is None and self._is_of_run():
             return "It is a job of `placement run`."

@@ -37,8 +37,9 @@ from placement.service.consumer_side.placing import contention, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.search import choosing, gangs, relocating
 from placement.service.consumer_side.search.explain import explanations
-from placement.service.reads import catalog, host_names, movers
+from placement.service.reads import catalog, cpus, host_names, movers
 from placement.service.reads.consumers import get_consumer
+from placement.service.reads.locations import locations_of
 
 
 class MoveRequest(NamedTuple):
@@ -78,9 +79,7 @@ def move(
         target = _given(fleet, mover, request, asked.allocations)
     else:
         target = _chosen(fleet, mover, request, owner)
-    present = Placement.from_stored_form(mover.placement) if mover.placement else None
-    if not present or present.allocations != mover.allocations:
-        present = results.as_one_group(tree, mover.uuid, mover.allocations)
+    present = _stored(mover) or results.as_one_group(tree, mover.uuid, mover.allocations)
     new = Move(
         mover.allocations, target, _fields(mover, asked.groups), asked.digest, owner != ANYONE
     )
@@ -108,15 +107,31 @@ def cancel(fleet: Attempt, uuid: str, owner: Owner) -> ChangeSet | Committed[Cha
 
 def resize(
     fleet: Attempt, uuid: str, groups: Fields, generation: int | None, owner: Owner
-) -> ChangeSet:
-    """Return the claim of other groups on the consumer's own host."""
+) -> ChangeSet | Committed[ChangeSet]:
+    """Return the claim of other groups on the consumer's own host, or its place if it has them."""
     mover = _locked(fleet, uuid, owner)
-    _require_movable(mover, generation)
-    tree = _tree_of(fleet, mover)
+    may_repeat = generation == mover.generation - 1
+    _require_movable(mover, None if may_repeat else generation)
+    tree, fields = _tree_of(fleet, mover), _fields(mover, groups)
     request = _known(fleet, relocating.to_resize(mover, tree, groups), groups)
     inside = _inside_claim(fleet, mover, tree, request)
+    if inside and not fields and inside.totals == mover.totals:
+        held = cpus.held_by(fleet.connection, [uuid]).get(uuid, {})
+        stored = _stored(mover) or inside
+        same = inside._replace(
+            shares=stored.shares, numa_nodes=stored.numa_nodes, score=stored.score
+        )
+        located = same.located(locations_of(fleet.connection, mover.allocations))
+        return Committed(ChangeSet(), [located.with_cpus(held)])
+    _require_movable(mover, generation)
     placement = inside or _chosen(fleet, mover, request, owner)
-    return ChangeSet(claims=[moves.claim_at(mover, placement, _fields(mover, groups))])
+    return ChangeSet(claims=[moves.claim_at(mover, placement, fields)])
+
+
+def _stored(mover: Mover) -> Placement | None:
+    """Return the consumer's placement, unless it has none or that is not what it holds."""
+    found = Placement.from_stored_form(mover.placement) if mover.placement else None
+    return found if found and found.allocations == mover.allocations else None
 
 
 def _locked(fleet: Attempt, uuid: str, owner: Owner) -> Mover:
