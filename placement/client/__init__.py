@@ -1,7 +1,7 @@
 """A typed client for the service. Start with `Client`, which has a method for each route.
 
-- `client`, `providers`, `consumers`, `reservations`, `projects`, `maintenance`, `topology` and
-  `fleet` have those methods.
+- `client`, `providers`, `consumers`, `moves`, `reservations`, `projects`, `maintenance`,
+  `topology` and `fleet` have those methods.
 - `shapes` has the types of the requests and answers, and `errors` the exceptions.
 - `core` has what all routes share: the constructors, retries and paging.
 - `options` has the TLS and retry settings, and `discovery` finds the URL and the token.
@@ -18,14 +18,18 @@ from placement.client.errors import (
     Conflict,
     Ending,
     Forbidden,
+    Immovable,
     Invalid,
+    Moving,
     NoFit,
     NotFound,
+    NotMoving,
     QuotaExceeded,
     QuotaNeeded,
     Unauthorized,
     Unavailable,
     Unreachable,
+    Unsuitable,
 )
 from placement.client.options import Retries, Tls
 
@@ -39,9 +43,12 @@ __all__ = [
     "Conflict",
     "Ending",
     "Forbidden",
+    "Immovable",
     "Invalid",
+    "Moving",
     "NoFit",
     "NotFound",
+    "NotMoving",
     "QuotaExceeded",
     "QuotaNeeded",
     "Retries",
@@ -49,4 +56,5 @@ __all__ = [
     "Unauthorized",
     "Unavailable",
     "Unreachable",
+    "Unsuitable",
 ]

@@ -5,10 +5,11 @@ from typing import Any, cast
 
 from placement.client import shapes
 from placement.client.consumers import ConsumerRoutes
-from placement.client.core import given, path
+from placement.client.core import flag, given, path
 from placement.client.errors import NotFound
 from placement.client.fleet import FleetRoutes
 from placement.client.maintenance import MaintenanceRoutes
+from placement.client.moves import MoveRoutes
 from placement.client.projects import ProjectRoutes
 from placement.client.providers import ProviderRoutes
 from placement.client.reservations import ReservationRoutes
@@ -20,6 +21,7 @@ class Client(
     ConsumerRoutes,
     FleetRoutes,
     MaintenanceRoutes,
+    MoveRoutes,
     ProjectRoutes,
     ReservationRoutes,
     TopologyRoutes,
@@ -62,10 +64,7 @@ class Client(
         `name` is `startswith:PREFIX` or `in:A,B`. `associated` keeps only the traits that some
         provider has, or if False, those that none has.
         """
-        query = {
-            "name": name,
-            "associated": None if associated is None else str(associated).lower(),
-        }
+        query = {"name": name, "associated": flag(associated)}
         return cast(list[str], self.request("GET", "/traits", query=query)["traits"])
 
     def has_trait(self, name: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import cast
 
 from placement.client import shapes
-from placement.client.core import Core, Query, given, path
+from placement.client.core import Core, Query, flag, given, path
 
 
 class ConsumerRoutes(Core):
@@ -102,6 +102,7 @@ class ConsumerRoutes(Core):
         gang: str | None = None,
         name: str | None = None,
         domain: str | None = None,
+        moving: bool | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.Consumer]:
         """Return an iterator over the consumers that pass every filter.
@@ -118,6 +119,7 @@ class ConsumerRoutes(Core):
             "gang": gang,
             "name": name,
             "domain": domain,
+            "moving": flag(moving),
             "limit": page_size,
         }
         return self.pages("/consumers", "consumers", query)

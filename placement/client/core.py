@@ -44,6 +44,11 @@ def given(**values: T | None) -> dict[str, T]:
     return {key: value for key, value in values.items() if value is not None}
 
 
+def flag(value: bool | None) -> str | None:
+    """Return a boolean as a query has it, or None for None."""
+    return None if value is None else str(value).lower()
+
+
 class Core:
     """The base of `Client`, which sends requests to any route.
 

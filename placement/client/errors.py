@@ -91,6 +91,22 @@ class AtRisk(Conflict):
     """Too few of a reservation's copies can be used, since their providers have changed."""
 
 
+class Moving(Conflict):
+    """The consumer holds two places, until its move is finished or cancelled."""
+
+
+class NotMoving(Conflict):
+    """There is no move to finish: the consumer never moved, or its last move was cancelled."""
+
+
+class Immovable(Conflict):
+    """The consumer can be neither moved nor resized. `detail` says why."""
+
+
+class Unsuitable(Conflict):
+    """The allocations of a move break the consumer's request, its gang's rules or like-for-like."""
+
+
 class Unavailable(ApiError):
     """502 to 504: the service or its database is unavailable."""
 
@@ -111,6 +127,10 @@ _BY_CODE = {
     "placement.quota.exceeded": QuotaExceeded,
     "placement.quota.needed": QuotaNeeded,
     "placement.consumer.ending": Ending,
+    "placement.consumer.moving": Moving,
+    "placement.consumer.not_moving": NotMoving,
+    "placement.consumer.immovable": Immovable,
+    "placement.move.unsuitable": Unsuitable,
     "placement.search.timed_out": Busy,
 }
 _BY_STATUS = {

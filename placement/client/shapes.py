@@ -297,6 +297,7 @@ class ScheduleRequest(Wanted, total=False):
     limit: int
     ttl: int
     duration: int
+    movable: bool
     consumers: list[NewConsumer]
 
 
@@ -420,6 +421,12 @@ class Notice(TypedDict):
     reason: str
 
 
+class Destination(Placement):
+    """The new place of a consumer that is moving."""
+
+    since: str
+
+
 class Consumer(Locations):
     uuid: str
     project_id: str
@@ -438,6 +445,69 @@ class Consumer(Locations):
     hosts: list[Host]
     allocations: dict[str, Allocation]
     cpus: dict[str, str]  # a cpu list by provider
+    moving_to: Destination | None
+
+
+class Fixed(TypedDict, total=False):
+    """What a plan must not move."""
+
+    consumers: list[str]
+    projects: list[str]
+    consumer_types: list[str]
+
+
+class HostsToEmpty(TypedDict, total=False):
+    """It has either `hosts` or `domain`."""
+
+    hosts: list[str]
+    domain: str
+
+
+class PlanRequest(TypedDict, total=False):
+    """It has either `room_for`, which `copies` goes with, or `empty`."""
+
+    room_for: ScheduleRequest
+    copies: int
+    empty: HostsToEmpty
+    max_moves: int
+    fixed: Fixed
+
+
+# `from` is a keyword, which a class cannot have as a member.
+_From = TypedDict("_From", {"from": Host})
+
+
+class Move(_From):
+    consumer: str
+    generation: int
+    name: str | None
+    project_id: str
+    consumer_type: str
+    resources: Amounts
+    to: Host
+    allocations: dict[str, Allocation]
+    gain: int
+
+
+class Stuck(TypedDict):
+    """A consumer that a plan leaves on the hosts to be emptied."""
+
+    consumer: str
+    name: str | None
+    host: Host
+    reason: str
+
+
+class Plan(TypedDict):
+    """For `room_for` it has the three counts, and for `empty` it has `stuck`."""
+
+    achieved: bool
+    stopped_by: str | None
+    moves: list[Move]
+    how_many: NotRequired[int]
+    how_many_exact: NotRequired[bool]
+    how_many_before: NotRequired[int]
+    stuck: NotRequired[list[Stuck]]
 
 
 class Fullness(TypedDict):

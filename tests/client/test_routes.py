@@ -5,7 +5,17 @@ from datetime import datetime
 
 import pytest
 
-from placement.client import ClientError, Conflict, NoFit, NotFound, shapes
+from placement.client import (
+    ClientError,
+    Conflict,
+    Immovable,
+    Moving,
+    NoFit,
+    NotFound,
+    NotMoving,
+    Unsuitable,
+    shapes,
+)
 from placement.model.errors import PlacementError
 from tests.support.calls.api import claim_body, uuid_of
 
@@ -153,6 +163,59 @@ def test_a_lease_with_cpus(api, client):
     with pytest.raises(NoFit) as raised:
         client.schedule(claim_of("late", PCPU=2))
     assert raised.value.explanation["ever_fits"]
+
+
+def test_moves(api, client):
+    api.provider("old", VCPU=4)
+    job = client.schedule(claim_of("job", VCPU=1))["placements"][0]["consumer"]
+    api.provider("new", VCPU=4)
+    with pytest.raises(NotMoving):
+        client.finish_move(job)
+
+    place = shaped(client.move(job, hosts=["new"], attempt="mine"), shapes.Placement)
+
+    (moving,) = client.consumers(moving=True)
+    assert shaped(moving["moving_to"], shapes.Destination)["allocations"] == place["allocations"]
+    assert list(client.consumers(moving=False)) == []
+    with pytest.raises(Moving):
+        client.move(job, hosts=["new"], attempt="yours")
+    client.cancel_move(job)
+    client.move(job)
+    assert shaped(client.finish_move(job), shapes.Consumer)["hosts"] == [place["host"]]
+    shaped(client.resize(job, {"app": {"resources": {"VCPU": 3}}}), shapes.Placement)
+    assert api.held_by("job") == {"new": {"VCPU": 3}}
+
+
+def test_a_refused_move_raises_its_own_class(api, client):
+    api.provider("old", VCPU=4)
+    client.schedule(claim_of("job", VCPU=2))
+    client.schedule(claim_of("pinned", VCPU=1) | {"movable": False})
+    too_little = {api.provider("new", VCPU=4): {"resources": {"VCPU": 1}}}
+    generation = client.get_consumer(uuid_of("job"))["consumer_generation"]
+
+    with pytest.raises(Immovable):
+        client.move(uuid_of("pinned"))
+    with pytest.raises(Unsuitable):
+        client.move(uuid_of("job"), allocations=too_little, generation=generation)
+
+
+def test_each_step_of_a_move_is_sent_again_when_its_answer_is_lost(api, client, gateway):
+    api.provider("old", VCPU=4)
+    job = client.schedule(claim_of("job", VCPU=1))["placements"][0]["consumer"]
+    api.provider("new", VCPU=4)
+    steps = [
+        ("POST", lambda: client.move(job, attempt="first")),
+        ("DELETE", lambda: client.cancel_move(job)),
+        ("POST", lambda: client.move(job, attempt="second")),
+        ("POST", lambda: client.finish_move(job)),
+        ("POST", lambda: client.resize(job, {"app": {"resources": {"VCPU": 2}}})),
+    ]
+
+    for method, step in steps:
+        gateway.losses.append(method)
+        step()
+
+    assert (gateway.losses, api.held_by("job")) == ([], {"new": {"VCPU": 2}})
 
 
 def test_an_error_carries_what_the_service_said(api, client):
