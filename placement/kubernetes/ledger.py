@@ -54,7 +54,12 @@ class Ledger:
         self._standing.require_lead()
         try:
             self._client.schedule(
-                {"containers": as_json(need), "hosts": [node], "consumers": consumers}
+                {
+                    "containers": as_json(need),
+                    "hosts": [node],
+                    "consumers": consumers,
+                    "movable": False,
+                }
             )
         except (Conflict, Invalid) as error:
             self.is_unsure |= error.code == _TAKEN

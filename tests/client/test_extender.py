@@ -79,6 +79,7 @@ def test_a_pod_is_filtered_claimed_bound_and_released(rig, client):
     assert (rig.bind("pod", "roomy"), pod["spec"]["nodeName"]) == ("", "roomy")
     (held,) = client.consumers(user_id=USER, project_id="project", consumer_type="POD")
     assert (held["uuid"], list(held["cpus"].values())) == (uuid_of("pod"), ["0-3"])
+    assert held["request"]["movable"] is False
     rig.api.delete("pod")
     rig.await_claims()
 
