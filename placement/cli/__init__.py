@@ -12,6 +12,8 @@ Read it in this order:
 - `topology_files` has `placement topology`.
 - `comparing` has `placement compare`.
 - `run` has the options of `placement run`, and `jobs` does its work.
+- `moves` has `placement plan`, and `placement consumer move` and `resize`.
+- `claim_variables` tells a user's command about its claim.
 - `cells`, `tables`, `drawing`, `explanations` and `terminal` format output.
 - `openstack_plugin` makes the commands available as `openstack placement`.
 

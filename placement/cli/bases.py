@@ -11,7 +11,7 @@ from cliff.lister import Lister
 
 from placement.cli import cells, lookup, spreadsheets, tables, terminal
 from placement.cli.connection import ClientCommand
-from placement.model.errors import Invalid, NotFound, PlacementError
+from placement.model.errors import Invalid, NotFound, PlacementError, listed
 
 T = TypeVar("T")
 Row = Mapping[str, Any]
@@ -53,6 +53,13 @@ class FleetCommand(ClientCommand):
         if not found:
             raise NotFound(f"No host of domain {domain} exists yet.")
         return found
+
+    def host_names(self, words: Sequence[str]) -> list[str]:
+        """Return the names of the hosts that `words` name, or raise Invalid for a part of one."""
+        found = self.providers(words)
+        if parts := [each.name for each in found if each.uuid != each.tree["uuid"]]:
+            raise Invalid(f"Give whole hosts, and not parts of them: {listed(parts)}.")
+        return [each.name for each in found]
 
     def warn_of_unknown(self, words: Sequence[str | None]) -> None:
         """Warn of words that name no provider, which may be why an answer is empty."""

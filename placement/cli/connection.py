@@ -3,7 +3,9 @@
 import argparse
 import functools
 import io
+import os
 import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -47,6 +49,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         type=_seconds,
         metavar="DURATION",
         help="how long to wait for each answer (default: 30s)",
+    )
+
+
+def add_keep_credentials(add: Callable[..., object]) -> None:
+    add(
+        "--keep-credentials",
+        action="store_true",
+        help="let the command inherit PLACEMENT_TOKEN, or the OS_ variables that this logs in with",
     )
 
 
@@ -112,6 +122,14 @@ class ClientCommand(Command):
         manager = self.app.client_manager  # type: ignore[attr-defined]
         client = openstack_plugin.make_client(manager, arguments.url)
         return client.with_options(timeout=arguments.timeout)
+
+    def environment_for_child(self) -> Mapping[str, str]:
+        """Return the environment for a user's command. It needs `add_keep_credentials`."""
+        from placement.cli.jobs import credentials
+
+        if self._arguments.keep_credentials:
+            return os.environ
+        return credentials.withhold(self.client.uses_keystone, self._arguments.token_file)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         # cliff takes any unique prefix, and passes on the words as they were typed.

@@ -3,7 +3,7 @@
 import argparse
 import itertools
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from placement.cli import typed
 from placement.model.errors import Invalid, NotFound, listed
@@ -23,6 +23,9 @@ def name(text: str) -> str:
     return text.strip()
 
 
+ARGUMENT: dict[str, Any] = {"type": name, "metavar": "CONSUMER", "help": "a uuid or a name"}
+
+
 def uuids_of(client: "Client", words: Iterable[str]) -> dict[str, str]:
     """Return the uuid for each name, and each uuid for itself.
 
@@ -40,6 +43,14 @@ def uuids_of(client: "Client", words: Iterable[str]) -> dict[str, str]:
             )
         found[word] = matches[0]
     return found
+
+
+def uuid_of(client: "Client", word: str) -> str:
+    """Return the uuid of the one consumer that a word names."""
+    uuid, *others = uuids_of(client, [word]).values()
+    if others:
+        raise Invalid("Give one consumer.")
+    return uuid
 
 
 def gang_of(client: "Client", word: str) -> str:

@@ -1,13 +1,19 @@
 """The `placement run` command: its options and its request. `jobs` does the rest."""
 
 import argparse
-import os
 import socket
 import sys
 from typing import TYPE_CHECKING
 
-from placement.cli import claiming, consumer_names, explanations, lookup, schedule_options, typed
-from placement.cli.connection import ClientCommand
+from placement.cli import (
+    claiming,
+    connection,
+    consumer_names,
+    explanations,
+    lookup,
+    schedule_options,
+    typed,
+)
 from placement.model.errors import Invalid, NotFound, SetupError
 from placement.model.fleet.hardware import is_device_class
 from placement.model.requests.scheduling import TopologyPolicy
@@ -16,7 +22,7 @@ if TYPE_CHECKING:
     from placement.client.shapes import ScheduleRequest
 
 
-class Run(ClientCommand):
+class Run(connection.ClientCommand):
     """Run a command under a lease on this host, on the CPUs and GPUs that it claims.
 
     Example: placement run --resources PCPU=2 --topology-policy single-numa-node -- make -j2
@@ -79,9 +85,7 @@ class Run(ClientCommand):
         )
         parser.add_argument("--project", metavar="ID", help=claiming.PROJECT_HELP)
         parser.add_argument("--name", type=consumer_names.name, help="your own word for the job")
-        parser.add_argument(
-            "--gang", type=consumer_names.name, help=f"join this one, {consumer_names.GANG_HELP}"
-        )
+        schedule_options.add_gang_option(parser.add_argument)
         claiming.add_wait_option(parser.add_argument)
         parser.add_argument(
             "--confine",
@@ -94,11 +98,7 @@ class Run(ClientCommand):
             default="uuid",
             help="how CUDA_VISIBLE_DEVICES names its GPUs; `inherit` hides none (default: uuid)",
         )
-        parser.add_argument(
-            "--keep-credentials",
-            action="store_true",
-            help="let it inherit PLACEMENT_TOKEN, or the OS_ variables that `run` logs in with",
-        )
+        connection.add_keep_credentials(parser.add_argument)
         parser.add_argument(
             "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its arguments"
         )
@@ -110,7 +110,7 @@ class Run(ClientCommand):
         if not sys.platform.startswith("linux"):
             raise SetupError("`placement run` works only on Linux.")
 
-        from placement.cli.jobs import credentials, devices, supervisor
+        from placement.cli.jobs import devices, supervisor
         from placement.cli.jobs.lease import Lease
         from placement.client import NoFit
 
@@ -118,14 +118,9 @@ class Run(ClientCommand):
         try:
             request, project = self._request(parsed_args)
             with lease.held(request, project, parsed_args.wait) as placement:
-                environment = (
-                    os.environ
-                    if parsed_args.keep_credentials
-                    else credentials.withhold(self.client.uses_keystone, parsed_args.token_file)
-                )
                 launch = supervisor.Launch(
                     parsed_args.command[1:],
-                    environment,
+                    self.environment_for_child(),
                     devices.GpuIds(parsed_args.gpu_ids),
                     parsed_args.confine,
                 )

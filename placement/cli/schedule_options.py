@@ -1,9 +1,11 @@
 """The options that describe a /schedule request, which `schedule` and `explain` both take."""
 
 import argparse
+import functools
 import getpass
 import itertools
 import uuid
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from placement.cli import claiming, consumer_names, lookup, typed
@@ -14,7 +16,7 @@ from placement.model.requests.scheduling import MOST_COUNTED, Affinity, Strategy
 if TYPE_CHECKING:
     from placement.client import Client, shapes
 
-_FIRST_GROUP = "app"
+FIRST_GROUP = "app"
 _LIST_OPTIONS = {
     "required": ("TRAIT", "a trait that it must have"),
     "forbidden": ("TRAIT", "a trait that its providers must not have"),
@@ -31,7 +33,7 @@ _CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity":
 _DOMAIN_FIELDS = ("domain", "within", "apart", "slice")
 _COPIED = (
     *(*_CHOICES, *_DOMAIN_FIELDS),
-    *("pool", "limit", "ttl", "duration", "root_required", "count", "reservation"),
+    *("pool", "limit", "ttl", "duration", "root_required", "count", "reservation", "movable"),
 )
 _OTHERS = ("parts", "host", "hosts", "member_of", "same_aggregate", "claim", "consumer", "gang")
 
@@ -43,10 +45,14 @@ class _InOrder(argparse.Action):
         namespace.parts = [*(namespace.parts or ()), (self.dest, values)]
 
 
-def add_wanted(
-    parser: argparse.ArgumentParser, *, needs_resources: bool, has_containers: bool = False
+def add_groups(
+    parser: argparse.ArgumentParser,
+    *,
+    needs_resources: bool = False,
+    has_containers: bool = False,
+    least: int = 1,
 ) -> None:
-    """Add the options that say what is wanted and where, which a reservation takes too."""
+    """Add the options that `groups_of` reads. An amount must be `least` or more."""
     parser.set_defaults(parts=None)
     add = parser.add_argument_group("groups", "Each option may be repeated.").add_argument
     add("--group", action=_InOrder, help="start a group; the options below apply to it")
@@ -58,7 +64,7 @@ def add_wanted(
     add(
         "--resources",
         action=_InOrder,
-        type=typed.resources,
+        type=functools.partial(typed.resources, least=least),
         required=needs_resources,
         metavar="CLASS=N,...",
         help="what the group needs",
@@ -66,6 +72,12 @@ def add_wanted(
     for option, (metavar, meaning) in _LIST_OPTIONS.items():
         add(_flag(option), action=_InOrder, type=typed.traits, metavar=metavar, help=meaning)
 
+
+def add_wanted(
+    parser: argparse.ArgumentParser, *, needs_resources: bool, has_containers: bool = False
+) -> None:
+    """Add the options that say what is wanted and where, which a reservation takes too."""
+    add_groups(parser, needs_resources=needs_resources, has_containers=has_containers)
     add = parser.add_argument_group("hosts").add_argument
     for option, kind in _CHOICES.items():
         add(_flag(option), choices=[each.value for each in kind])
@@ -126,13 +138,19 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     meaning = "your own word for the consumers, or repeated, for each in turn"
     add("--name", action="append", type=consumer_names.name, help=meaning)
-    add("--gang", type=consumer_names.name, help=f"join this one, {consumer_names.GANG_HELP}")
+    add_gang_option(add)
     add("--ttl", type=claiming.lease_length, metavar="DURATION", help="lease it, such as for 1h")
     claiming.add_for_option(add)
+    meaning = "let no plan or command move or resize it"
+    add("--immovable", dest="movable", action="store_const", const=False, help=meaning)
     add("--project", metavar="ID", help=claiming.PROJECT_HELP)
     claiming.add_wait_option(add)
     add("--user", metavar="ID", help="who claims (default: your user name)")
     add("--type", type=typed.symbol, default="JOB", help="the consumer type (default: %(default)s)")
+
+
+def add_gang_option(add: Callable[..., object]) -> None:
+    add("--gang", type=consumer_names.name, help=f"join this one, {consumer_names.GANG_HELP}")
 
 
 def any_given(arguments: argparse.Namespace) -> bool:
@@ -146,7 +164,7 @@ def wanted_of(client: "Client", arguments: argparse.Namespace) -> dict[str, Any]
     if any(option in _CONTAINER_OPTIONS for option, _ in arguments.parts or ()):
         request["containers"] = _containers(arguments.parts)
     elif arguments.parts:
-        request["groups"] = _groups(arguments.parts)
+        request["groups"] = groups_of(arguments.parts)
     if arguments.host is not None:
         request["in_tree"] = lookup.uuid_of(client, arguments.host)
     if arguments.hosts:
@@ -158,13 +176,13 @@ def wanted_of(client: "Client", arguments: argparse.Namespace) -> dict[str, Any]
     if arguments.same_aggregate:
         words = typed.items(",".join(arguments.same_aggregate))
         request["same_aggregate"] = [lookup.aggregate(client, each) for each in words]
+    if given.get("gang"):
+        request["gang"] = consumer_names.gang_of(client, arguments.gang)
     return request
 
 
 def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.ScheduleRequest":
     request = wanted_of(client, arguments)
-    if arguments.gang:
-        request["gang"] = consumer_names.gang_of(client, arguments.gang)
     if consumers := _consumers(client, arguments):
         request["consumers"] = consumers
     elif arguments.wait is not None or arguments.name:
@@ -174,10 +192,9 @@ def request_of(client: "Client", arguments: argparse.Namespace) -> "shapes.Sched
     return cast("shapes.ScheduleRequest", request)
 
 
-def _groups(parts: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Return the request's groups, from the options that `_InOrder` collected."""
+def groups_of(parts: list[tuple[str, Any]], name: str = FIRST_GROUP) -> dict[str, Any]:
+    """Return the groups in the options. `name` is for those that come before any --group."""
     groups: dict[str, Any] = {}
-    name = _FIRST_GROUP
     for option, value in parts:
         if option == "group":
             name = value

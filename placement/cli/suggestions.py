@@ -26,6 +26,7 @@ _KNOWN: dict[str, Callable[["Client"], Iterable[str]]] = {
     "pool": lambda client: (each["name"] for each in client.list_pools()),
     maintenance.KIND: lambda client: (each["name"] for each in client.list_maintenance()),
     "resource provider": lambda client: (each["name"] for each in client.list_providers()),
+    "host": lambda client: (each["name"] for each in client.tree_summaries()),
     "level": lambda client: client.get_topology()["levels"],
     "domain": lambda client: {
         name

@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -19,7 +19,7 @@ _LIST_OPTIONS = {
     *("--resources", "--unsplit", "--required", "--forbidden", "--preferred", "--root-required"),
     *("--host", "--hosts", "--add-hosts", "--remove-hosts", "--provider", "--consumer"),
     *("--member-of", "--same-aggregate", "--reserved-cpus", "--reserved-memory"),
-    *("--levels", "--same-parent"),
+    *("--levels", "--same-parent", "--fixed", "--fixed-project", "--fixed-type"),
 }
 
 
@@ -72,6 +72,11 @@ def symbol(text: str) -> str:
     return text.strip().upper()
 
 
+def consumer_type(text: str) -> str:
+    """Return a type in upper case. The API's two words in lower case are not types."""
+    return text if text in ("all", "unknown") else symbol(text)
+
+
 def traits(text: str) -> str:
     """Return a condition on traits, such as `A,!B` or `in:A,B`."""
     condition = ",".join(items(re.sub(r"(!|IN:)\s+", r"\1", symbol(text))))
@@ -83,6 +88,17 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def count_up_to(most: int) -> Callable[[str], int]:
+    """Return an option's type for a whole number from 1 to `most`."""
+
+    def bounded(text: str) -> int:
+        if (number := count(text)) > most:
+            raise argparse.ArgumentTypeError(f"{text!r} is more than {most}")
+        return number
+
+    return bounded
 
 
 def quantity(text: str) -> str:

@@ -14,6 +14,7 @@ from placement.cmd.main import Placement
 from tests.support.processes import servers
 from tests.support.processes.extender import rig  # noqa: F401
 from tests.support.processes.jobs import start  # noqa: F401
+from tests.support.processes.moves import fleet  # noqa: F401
 
 
 class Gateway:

@@ -373,7 +373,9 @@ def test_each_example_parses_and_each_command_completes(app, run):
     completion = run("complete")
 
     for name, entry_point in app.command_manager:
-        if entry_point.load().__module__.startswith("placement.cli.commands."):
+        if entry_point.load().__module__.startswith(
+            ("placement.cli.commands.", "placement.cli.moves.")
+        ):
             parser = entry_point.load()(app, None).get_parser(name)
             example = parser.format_help().split(f"\nExample: placement {name}")[1]
             assert parser.parse_args(shlex.split(example.partition("\n")[0]))

@@ -53,7 +53,7 @@ def test_the_command_is_pinned_and_told_its_claim(start, client, cpu):
     assert (affinity, arguments) == ([cpu], ["-v", "--", "--help"])
     assert list(claim["cpus"].values()) == [told["PLACEMENT_CPUS"]] == [str(cpu)]
     assert json.loads(told["PLACEMENT_ALLOCATIONS"]) == claim["allocations"]
-    assert told["PLACEMENT_DOMAIN"] == ""
+    assert (told["PLACEMENT_DOMAIN"], claim["request"]["movable"]) == ("", False)
     assert finish(process, "7\n") == (7, "", "")
     assert list(client.consumers()) == []
 

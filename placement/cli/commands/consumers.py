@@ -14,19 +14,15 @@ from placement.cli.bases import (
     WideListing,
     add_domain_option,
 )
-from placement.cli.commands.queries import allocations_by_name
-from placement.model.errors import Invalid, NotFound, listed
+from placement.cli.commands.queries import allocations_by_name, totals_of
+from placement.model.errors import NotFound, listed
 
 if TYPE_CHECKING:
     from placement.client import Client, shapes
 
 _MAX_AGE = 2**31 - 1
 _COLUMNS = ("uuid", "consumer_type", "project_id", "hosts", "resources", "created_at", "expires_at")
-_CONSUMER: dict[str, Any] = {
-    "type": consumer_names.name,
-    "metavar": "CONSUMER",
-    "help": "a uuid or a name",
-}
+_OF_A_MOVE = ("moving_to", "moving_since", "new_allocations", "new_cpus")
 
 
 class List(WideListing):
@@ -36,7 +32,8 @@ class List(WideListing):
     Example: placement consumer list --provider compute-1:gpu:0000:3b:00.0
     """
 
-    columns = (*_COLUMNS, "name")
+    columns = (*_COLUMNS, "name", "moving_to", "moving_since")
+    optional_columns = _OF_A_MOVE
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -47,9 +44,10 @@ class List(WideListing):
         add("--user", metavar="ID")
         add("--name", type=consumer_names.name)
         add("--gang", type=consumer_names.name, help=consumer_names.GANG_HELP)
-        add("--type", type=_consumer_type, help="a consumer type, or `unknown`")
+        add("--type", type=typed.consumer_type, help="a consumer type, or `unknown`")
         age = times.whole_seconds(0, _MAX_AGE)
         add("--older-than", type=age, metavar="DURATION", help="since the first claim")
+        add("--moving", action="store_const", const=True, help="only those that hold two places")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         filters = {
@@ -59,6 +57,7 @@ class List(WideListing):
             "older_than": arguments.older_than,
             "name": arguments.name,
             "domain": arguments.domain,
+            "moving": arguments.moving,
             "gang": arguments.gang and consumer_names.gang_of(self.client, arguments.gang),
         }
         wanted = (
@@ -73,7 +72,7 @@ class List(WideListing):
             if arguments.host
             else self.client.consumers(**filters)
         )
-        return (_row(each) for each in found if not wanted or wanted & each["allocations"].keys())
+        return (_row(each) for each in found if not wanted or wanted & _providers_of(each))
 
     def _on_hosts(self, words: list[str], filters: dict[str, Any]) -> list["shapes.Consumer"]:
         hosts = self.providers(words)
@@ -94,25 +93,26 @@ class Show(Record):
     columns = (
         *(*_COLUMNS, "user_id", "updated_at", "ttl", "allocations", "cpus"),
         *("numa_node_ids", "pci_addresses", "name", "gang", "request", "reservation", "notice"),
+        *_OF_A_MOVE,
     )
+    optional_columns = _OF_A_MOVE
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("consumer", **_CONSUMER)
+        parser.add_argument("consumer", **consumer_names.ARGUMENT)
 
     def must_fit(self) -> bool:
         return True
 
     def record(self, arguments: argparse.Namespace) -> Row:
-        uuid, *others = consumer_names.uuids_of(self.client, [arguments.consumer]).values()
-        if others:
-            raise Invalid("Give one consumer.")
-        consumer = self.client.get_consumer(uuid)
-        names = lookup.names_of(self.client, consumer["allocations"])
+        consumer = self.client.get_consumer(consumer_names.uuid_of(self.client, arguments.consumer))
+        names, new = lookup.names_of(self.client, _providers_of(consumer)), consumer["moving_to"]
         return {
             **_row(consumer),
             "notice": consumer["notice"] and consumer["notice"]["reason"],
             "allocations": allocations_by_name(consumer["allocations"], names),
             "cpus": {names[uuid]: cpus for uuid, cpus in consumer["cpus"].items()},
+            "new_allocations": new and allocations_by_name(new["allocations"], names),
+            "new_cpus": new and new.get("cpus"),
         }
 
 
@@ -166,11 +166,11 @@ def on_hosts(
     consumers = client.consumers(host=found[0].uuid if len(roots) == 1 else None, **filters)
     # Match on allocations, since a consumer's `hosts` leave out sharing providers.
     within = {provider["uuid"] for each in found for provider in each.tree["providers"]}
-    return [each for each in consumers if not within.isdisjoint(each["allocations"])]
+    return [each for each in consumers if not within.isdisjoint(_providers_of(each))]
 
 
 def _add_targets(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("consumers", nargs="*", **_CONSUMER)
+    parser.add_argument("consumers", nargs="*", **consumer_names.ARGUMENT)
     meaning = f"all its members, {consumer_names.GANG_HELP}"
     parser.add_argument("--gang", type=consumer_names.name, help=meaning)
 
@@ -188,14 +188,18 @@ def _targets(command: FleetCommand, arguments: argparse.Namespace) -> dict[str, 
     return {word: uuid for uuid, word in {uuid: word for word, uuid in found.items()}.items()}
 
 
-def _consumer_type(text: str) -> str:
-    """Return a type in upper case. The API's two words in lower case are not types."""
-    return text if text in ("all", "unknown") else typed.symbol(text)
+def _providers_of(consumer: "shapes.Consumer") -> set[str]:
+    """Return the uuids of the providers on which it holds something, in either place of a move."""
+    new = consumer["moving_to"]
+    return {*consumer["allocations"], *(new["allocations"] if new else ())}
 
 
 def _row(consumer: "shapes.Consumer") -> Row:
-    totals: dict[str, int] = {}
-    for allocation in consumer["allocations"].values():
-        for name, amount in allocation["resources"].items():
-            totals[name] = totals.get(name, 0) + amount
-    return {**consumer, "hosts": [host["name"] for host in consumer["hosts"]], "resources": totals}
+    new = consumer["moving_to"]
+    return {
+        **consumer,
+        "hosts": [host["name"] for host in consumer["hosts"]],
+        "resources": totals_of(consumer["allocations"]),
+        "moving_to": new and new["host"]["name"],
+        "moving_since": new and new["since"],
+    }

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlencode
 from placement.cli import explanations, lookup, schedule_options, typed
 from placement.cli.bases import Listing, Record, Row
 from placement.model.errors import Invalid, QuotaExceeded
+from placement.model.fleet import providers
 from placement.model.holdings.quotas import Quota
 from placement.model.requests.scheduling import GangRules
 from placement.model.requests.wording import among_domains, only_some_fit
@@ -85,11 +86,29 @@ class Explain(Record):
         return ["It fits." if self._answer["fits"] else refusal, *explanations.lines(self._answer)]
 
 
+def placement_row(placement: "shapes.Placement", names: Mapping[str, str]) -> Row:
+    """Return a placement's cells, with the names of its host and providers."""
+    return {
+        "consumer": None,
+        "cpus": {},
+        "gang": None,
+        **placement,
+        "host": placement["host"]["name"],
+        "allocations": allocations_by_name(placement["allocations"], names),
+        "numa_nodes": with_provider_names(placement["numa_nodes"], names),
+    }
+
+
 def allocations_by_name(
     allocations: Mapping[str, "shapes.Allocation"], names: Mapping[str, str]
 ) -> dict[str, "shapes.Amounts"]:
     """Return the allocated amounts, keyed by provider name instead of uuid."""
     return {names[uuid]: each["resources"] for uuid, each in allocations.items()}
+
+
+def totals_of(parts: Mapping[str, "shapes.Allocation | shapes.Group"]) -> "shapes.Amounts":
+    """Return the amount of each class, over all allocations or all groups."""
+    return dict(providers.totals_of({key: each["resources"] for key, each in parts.items()}))
 
 
 def with_provider_names(

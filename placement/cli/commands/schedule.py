@@ -88,18 +88,7 @@ class Schedule(Listing):
             return [{"how_many": answer["how_many"], "exact": is_exact}]
         placements = answer["placements"]
         names = lookup.names_of(self.client, (u for p in placements for u in p["allocations"]))
-        return [
-            {
-                "consumer": None,
-                "cpus": {},
-                "gang": None,
-                **each,
-                "host": each["host"]["name"],
-                "allocations": queries.allocations_by_name(each["allocations"], names),
-                "numa_nodes": queries.with_provider_names(each["numa_nodes"], names),
-            }
-            for each in placements
-        ]
+        return [queries.placement_row(each, names) for each in placements]
 
     def _verdicts(self, request: "shapes.ScheduleRequest") -> list[Row]:
         if "hosts" not in request or request.keys() & {"consumers", "gang"}:

@@ -1,6 +1,7 @@
-"""Keeping from a command the credentials with which `placement run` reaches the service."""
+"""Keeping from a command the credentials with which `placement` reaches the service."""
 
 import os
+import sys
 from pathlib import Path
 
 from placement.cli.jobs import processes
@@ -16,7 +17,8 @@ def withhold(uses_keystone: bool, token_file: Path | None) -> dict[str, str]:
 
     Those are this process's own environment under /proc, and a token file that is an open file.
     """
-    processes.hide_from_own_user()
+    if sys.platform == "linux":
+        processes.hide_from_own_user()
     if token_file and token_file.parent in _OPEN_FILES and int(token_file.name) > _STANDARD_ERROR:
         os.set_inheritable(int(token_file.name), False)
     return {

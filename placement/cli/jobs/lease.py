@@ -4,12 +4,12 @@ import contextlib
 import functools
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterator
 
 import psutil
 
 from placement.cli import claiming
+from placement.cli.claim_variables import cpu_ids, of_all_groups
 from placement.cli.jobs.deadlines import Deadlines, WindowEnd, now
 from placement.cli.jobs.reservation import seconds_until
 from placement.client import (
@@ -21,9 +21,6 @@ from placement.client import (
     shapes,
 )
 from placement.model.errors import PlacementError
-from placement.model.fleet.cpus import parse_cpu_list
-
-T = TypeVar("T")
 
 _CONSUMER_TYPE = "JOB"
 _RENEWALS_PER_TTL = 4
@@ -67,7 +64,7 @@ class Lease:
         try:
             (placement,) = answer["placements"]
             self.host = placement["host"]["uuid"]
-            self.cpus = _cpu_ids(placement.get("cpus", {}))
+            self.cpus = cpu_ids(placement.get("cpus", {}))
             self.pci_addresses = of_all_groups(placement["pci_addresses"])
             yield placement
         finally:
@@ -95,7 +92,7 @@ class Lease:
                     self._warn(f"Cannot renew the lease, and will keep trying. {error}")
                 pause = self.interval / _TRIES_PER_INTERVAL
             else:
-                if not self.cpus <= _cpu_ids(held["cpus"]):
+                if not self.cpus <= cpu_ids(held["cpus"]):
                     self._lose("The claim was rewritten, and has lost its CPUs.", on_loss)
                 elif not self.pci_addresses <= of_all_groups(held["pci_addresses"]):
                     self._lose("The claim was rewritten, and has lost its devices.", on_loss)
@@ -135,7 +132,9 @@ class Lease:
         firm_end = WindowEnd(asked_at + seconds, seconds) if seconds else None
         self._extend(asked_at, firm_end or self._window_end(self._client))
         try:
-            return self._client.schedule({**request, "ttl": self._ttl, "consumers": [consumer]})
+            return self._client.schedule(
+                {**request, "ttl": self._ttl, "movable": False, "consumers": [consumer]}
+            )
         except (ClientError, KeyboardInterrupt) as error:
             if isinstance(error, KeyboardInterrupt) or error.is_in_doubt:
                 with contextlib.suppress(ClientError):
@@ -164,11 +163,3 @@ class Lease:
         """Return a client that waits for an answer no longer than one renewal interval."""
         timeout = min(self._client.timeout, self.interval)
         return self._client.with_options(timeout=timeout, retries=Retries(attempts))
-
-
-def of_all_groups(by_group: Mapping[str, list[T]]) -> set[T]:
-    return {each for items in by_group.values() for each in items}
-
-
-def _cpu_ids(cpu_lists: Mapping[str, str]) -> frozenset[int]:
-    return frozenset(cpu for text in cpu_lists.values() for cpu in parse_cpu_list(text))

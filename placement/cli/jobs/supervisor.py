@@ -7,11 +7,10 @@ import threading
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 
-import orjson
-
+from placement.cli import claim_variables
 from placement.cli.jobs import devices, keeper, memory, processes, shared_cpus
 from placement.cli.jobs.keeper import Job, Keeper
-from placement.cli.jobs.lease import Lease, of_all_groups
+from placement.cli.jobs.lease import Lease
 from placement.client import Client, shapes
 from placement.model.errors import PlacementError
 from placement.model.fleet.cpus import PCPU, format_cpu_list
@@ -51,20 +50,11 @@ def job_for(
         )
     if lease.cpus:
         _require_usable(lease.cpus)
-    claim = {
-        "PLACEMENT_CONSUMER": lease.consumer,
-        "PLACEMENT_HOST": host,
-        "PLACEMENT_DOMAIN": placement["domain"] or "",
-        "PLACEMENT_CPUS": format_cpu_list(lease.cpus),
-        "PLACEMENT_ALLOCATIONS": orjson.dumps(placement["allocations"]).decode(),
-        "PLACEMENT_NUMA_NODES": format_cpu_list(of_all_groups(placement["numa_node_ids"])),
-        "PLACEMENT_PCI_ADDRESSES": ",".join(sorted(lease.pci_addresses)),
-    }
     allocations = placement["allocations"]
     classes = {name for each in allocations.values() for name in each["resources"]}
     needs_tree = launch.confine or not lease.cpus or any(map(is_device_class, classes))
     tree = devices.read_tree(client, lease.host) if needs_tree else []
-    environment = {**launch.environment, **claim}
+    environment = {**launch.environment, **claim_variables.of(lease.consumer, placement)}
     if launch.gpu_ids is not devices.GpuIds.INHERIT:
         environment = devices.with_visible_gpus(
             environment, tree, allocations, launch.gpu_ids, launch.confine, warn

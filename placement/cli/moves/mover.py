@@ -1,0 +1,144 @@
+"""One whole move: claim the new place, run the user's command, and finish or cancel.
+
+Whenever it cannot put the records right, both places stay held and its error says what to run.
+"""
+
+import contextlib
+import functools
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from placement.cli.moves import words
+from placement.cli.moves.following import Stale
+from placement.cli.moves.shell import Shell
+from placement.client import (
+    Client,
+    ClientError,
+    Conflict,
+    NotFound,
+    NotMoving,
+    Retries,
+    Unavailable,
+    Unreachable,
+    shapes,
+)
+from placement.model.errors import PlacementError
+
+T = TypeVar("T")
+Facts = Mapping[str, Any]  # a move's `consumer`, `name`, `project_id`, `consumer_type` and `from`
+
+_PATIENCE = Retries(attempts=22, first_pause=0.5, longest_pause=4)  # about a minute
+
+
+class Mover:
+    def __init__(self, client: Client, shell: Shell) -> None:
+        self._client, self._shell = client, shell
+
+    def carry_out(self, move: shapes.Move, lead: str) -> bool:
+        """Make a plan's move, and return whether it went as planned."""
+        try:
+            place = self.claim(move, allocations=move["allocations"], generation=move["generation"])
+        except (Conflict, NotFound) as error:
+            raise Stale(f"{words.who(move)}: {error.detail}") from error
+        if not (is_held := self.complete(move, place, lead)):
+            self._shell.say(words.released(move))
+        return is_held
+
+    def claim(self, move: Facts, **wanted: Any) -> shapes.Placement:
+        """Claim a new place, which no other caller can take for its own, and return it."""
+        consumer, attempt = move["consumer"], str(uuid.uuid4())
+        try:
+            return self._patiently(lambda: self._client.move(consumer, attempt=attempt, **wanted))
+        except (Unavailable, Unreachable) as error:
+            raise PlacementError(
+                f"{words.who(move)} was not moved, but may hold a new place: {error}. "
+                f"To free that, run {words.ending(consumer, 'cancel')}."
+            ) from error
+
+    def complete(self, move: Facts, place: shapes.Placement, lead: str = "") -> bool:
+        """Run the command, and finish the move. Return False if the consumer has been released.
+
+        If the command fails, it cancels the move and raises PlacementError.
+        """
+        self._shell.say(lead + words.moving(move, place["host"]))
+        ending = self._shell.run(move, place)
+        if ending.was_killed:
+            raise PlacementError(
+                f"{ending.failure} It may have moved {words.who(move)} or not, so both places stay "
+                f"held. {words.how_to_end(move['consumer'])}"
+            )
+        if ending.failure:
+            raise PlacementError(f"{ending.failure} {self._cancel(move, place)}")
+        return self._finish(move, place)
+
+    def _finish(self, move: Facts, place: shapes.Placement) -> bool:
+        """Free the old place. Return False if the consumer is gone."""
+        try:
+            now = self._end(move, place, self._client.finish_move)
+        except NotFound:
+            return False
+        except ClientError as error:
+            raise PlacementError(
+                f"The command succeeded, but the move of {words.who(move)} is not finished: "
+                f"{error}. To finish it, run {words.ending(move['consumer'], 'finish')}."
+            ) from error
+        if now["allocations"] != place["allocations"]:
+            raise PlacementError(
+                f"The command moved {words.who(move)} to {place['host']['name']}, but someone else "
+                f"ended that move meanwhile. {_records(now)}"
+            )
+        return True
+
+    def _cancel(self, move: Facts, place: shapes.Placement) -> str:
+        """Free the new place, and return a sentence on how things stand."""
+        try:
+            now = self._end(move, place, self._client.cancel_move)
+        except NotFound:
+            return words.released(move)
+        except ClientError as error:
+            return (
+                f"The move of {words.who(move)} is not cancelled: {error}. "
+                f"To cancel it, run {words.ending(move['consumer'], 'cancel')}."
+            )
+        if now["moving_to"] or move["from"] not in now["hosts"]:
+            return f"Someone else ended the move of {words.who(move)} meanwhile. {_records(now)}"
+        return f"The move is cancelled, and {words.who(move)} stays on {move['from']['name']}."
+
+    def _end(
+        self, move: Facts, place: shapes.Placement, end: Callable[[str], object]
+    ) -> shapes.Consumer:
+        """End the consumer's move if it is still the one to `place`, and return the consumer."""
+        read = functools.partial(self._client.get_consumer, move["consumer"])
+
+        def attempt() -> shapes.Consumer:
+            now = read()
+            if not now["moving_to"] or now["moving_to"]["allocations"] != place["allocations"]:
+                return now
+            with contextlib.suppress(NotMoving):
+                end(move["consumer"])
+            return read()
+
+        return self._patiently(attempt)
+
+    def _patiently(self, call: Callable[[], T]) -> T:
+        """Return the result of `call`, which it repeats during an outage until a signal comes."""
+        signals = len(self._shell.signals)
+        for done, pause in enumerate(_PATIENCE.pauses(_PATIENCE.attempts)):
+            try:
+                return call()
+            except (Unavailable, Unreachable) as error:
+                if len(self._shell.signals) > signals:
+                    raise
+                if not done:
+                    self._shell.say(f"Waiting for the service. {error}")
+                time.sleep(pause)
+        return call()
+
+
+def _records(consumer: shapes.Consumer) -> str:
+    hosts = ", ".join(each["name"] for each in consumer["hosts"])
+    new = consumer["moving_to"]
+    moving = f", and moving to {new['host']['name']}" if new else ""
+    return f"The records have it on {hosts}{moving}. Check where it runs."
