@@ -13,8 +13,10 @@ Then the search, from the bottom up:
 
 4. `openings`: the sets of consumers whose leaving makes a request fit a site.
 5. `rehousing`: a new place for one consumer, if need be after others have made way.
-6. `draining` and `room`: the two goals. `tally` counts copies under a gang's rules.
-7. `finishing`: trying every plan of two moves, and dropping the moves that a plan does not need.
+6. `draining`: one goal, empty hosts.
+7. `copies` and `tally`: how many of a request fit, on each host and under a gang's rules.
+8. `opener` and `room`: the other goal, more of those.
+9. `finishing`: trying every plan of two moves, and dropping the moves that a plan does not need.
 
 row
     A host's position in the fleet's table.

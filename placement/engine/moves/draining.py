@@ -20,7 +20,7 @@ class Draining:
         world.load_tenants(self.rows)
         self.tenants = [each for row in self.rows for each in world.tenants(row)]
         self.tried: set[Tenant] = set()  # for which a place has been looked for
-        self.rehousing = Rehousing(world, hosts)
+        self._rehousing = Rehousing(world, hosts)
         self._held = sum(amount for each in self.tenants for _, amount in each.spot)
         self._best: list[Move] = []
 
@@ -55,7 +55,7 @@ class Draining:
         homeless, staying = set[Hashable](), []
         for tenant in order:
             has_turn = self._world.moves_left > 0
-            if not self.rehousing.rehouse(tenant, 0 if tenant.kind in homeless else _DEPTH):
+            if not self._rehousing.rehouse(tenant, 0 if tenant.kind in homeless else _DEPTH):
                 homeless.add(tenant.kind)
                 staying.append(tenant)
             self.tried.update([tenant] if has_turn else ())
@@ -65,4 +65,6 @@ class Draining:
         def worth(moves: Sequence[Move]) -> tuple[int, int]:
             return sum(bool(self.hosts[each.tenant.row]) for each in moves), -len(moves)
 
+        with self._world.budget.lifted():
+            finishing.prune(self._world, self.measure)
         self._best = max(self._best, self._world.moves[:], key=worth)

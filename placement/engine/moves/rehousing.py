@@ -35,7 +35,6 @@ class Rehousing:
     def __init__(self, world: World, closed: Mask, guard: Guard | None = None) -> None:
         """No tenant goes to the `closed` hosts."""
         self._world, self._closed, self._guard = world, closed.copy(), guard
-        self.has_passed_over = False  # some hosts, of a fleet that is too large to look at all
 
     def clear(
         self, row: int, leavers: Opening, depth: int, *, at_a_loss: bool = False
@@ -167,4 +166,4 @@ class Rehousing:
                 else:
                     heapq.heappush(queue, (len(leavers), bulk, row, position + 1, len(homeless)))
                     yield row, leavers
-        self.has_passed_over |= len(rows) > many
+        world.has_passed_over |= len(rows) > many

@@ -19,6 +19,7 @@ class Tally:
         self._hosts, self._on_one_host = hosts, on_one_host
         self._aggregates = [hosts & each for each in aggregates] or [hosts]
         self.rules = rules if rules and rules.binds else None
+        self.step = rules.step if rules else 1  # of which the copies are a multiple
         # Hosts that draw on the same sharing providers are a cluster. The first has no limit.
         self._clusters = np.zeros(len(hosts), np.int64)
         self._numbers: dict[Hashable, int] = {None: 0}
@@ -50,7 +51,7 @@ class Tally:
             if self._on_one_host:
                 yield from hosts.nonzero()[0][:, None]
             elif rules and rules.within:
-                yield from _runs(rules.domains.at(rules.within), hosts)
+                yield from EqualHosts.by(rules.domains.at(rules.within), hosts).each()
             else:
                 yield hosts.nonzero()[0]
 
@@ -58,7 +59,7 @@ class Tally:
         """Return the rows of each domain that holds whole slices, or None if there are none."""
         if not (self.rules and self.rules.is_sliced):
             return None
-        return _runs(self.rules.domains.at(self.rules.slices), hosts)
+        return EqualHosts.by(self.rules.domains.at(self.rules.slices), hosts).each()
 
     def _in_aggregate(self, counts: Ints) -> int:
         rules = self.rules
@@ -79,11 +80,6 @@ class Tally:
             by_leaf = np.zeros_like(by_leaf)
             by_leaf[np.unique(tree.of_leaves[rules.slices], return_index=True)[1]] = sums
         return int(tree.sums(by_leaf, rules.within).max())
-
-
-def _runs(numbers: Ints, hosts: Mask) -> list[Ints]:
-    runs = EqualHosts.by(numbers, hosts)
-    return np.split(runs.rows, runs.starts[1:]) if len(runs.rows) else []
 
 
 def _capped(counts: Ints, sets: Ints, limits: Ints) -> Ints:

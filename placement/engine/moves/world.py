@@ -63,6 +63,7 @@ class World:
         self.stored: dict[int, Site] = {}
         self.changed: dict[int, Site] = {}  # the sites that differ from those
         self.was_cut_short = False  # `max_moves` has ruled something out
+        self.has_passed_over = False  # some hosts, of a fleet that is too large to look at all
         self._earlier: list[tuple[Site, Site]] = []  # the two sites before each move
         self._tenants: dict[int, list[Tenant]] = {}
         self._free: dict[str, Floats] = {}  # a Room for each host, by class

@@ -110,7 +110,7 @@ class DomainMap(NamedTuple):
     def rows_by_domain(self, depth: int, hosts: Mask) -> dict[str, Ints]:
         """Return the rows of the hosts in each domain of a level that has any, by its name."""
         runs, names = EqualHosts.by(numbers := self.at(depth), hosts), self.tree.names[depth]
-        found = zip(numbers[runs.firsts], np.split(runs.rows, runs.starts[1:]), strict=False)
+        found = zip(numbers[runs.firsts], runs.each(), strict=True)
         return {name: rows for number, rows in found if (name := names[number])}
 
     def number_of(self, root_id: int, depth: int) -> int:

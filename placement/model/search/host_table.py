@@ -53,6 +53,10 @@ class EqualHosts(NamedTuple):
         """The first row of each run, which stands for the others."""
         return self.rows[self.starts]
 
+    def each(self) -> list[Ints]:
+        """Return the rows of each run."""
+        return np.split(self.rows, self.starts[1:]) if len(self.rows) else []
+
 
 class SharingTrees(NamedTuple):
     """The trees that have sharing providers, as the ids of their roots."""

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence, Set
 
 from placement.engine.budget import Allowance, Budget
 from placement.engine.moves import finishing
+from placement.engine.moves.copies import Copies
 from placement.engine.moves.draining import Draining
-from placement.engine.moves.room import Room
+from placement.engine.moves.room import MakingRoom
 from placement.engine.moves.tally import Tally
 from placement.engine.moves.wants import Want
 from placement.engine.moves.world import Tenant, World
@@ -42,9 +43,8 @@ def room_for(
     room = _room(fleet, world, request, window, copies)
     is_spent = _runs_out(room.search)
     with budget.lifted():
-        finishing.prune(world, room.measure)
-        tallied = room.total({}), room.total(world.changed)
-        moves = _planned(world, room.total)
+        tallied = room.copies.total({}), room.copies.total(world.changed)
+        moves = _planned(world, room.copies.total)
     after = _count(fleet.after(_changes(moves)), request, window) if moves else before
     # Among very many hosts a count is only a bound, and the search may have looked at others.
     before, after = (
@@ -54,7 +54,7 @@ def room_for(
     if after.at_least <= before.at_least:
         moves, after = [], before
     fleet.lacked_room, is_achieved = True, after.at_least >= copies
-    why = None if is_achieved else _stopped_by(world, is_spent or room.has_passed_over)
+    why = None if is_achieved else _stopped_by(world, is_spent)
     return MovePlan(is_achieved, moves, why, (before, after))
 
 
@@ -77,13 +77,10 @@ def empty(
         draining = Draining(world, emptied)
     is_spent = _runs_out(draining.search)
     with budget.lifted():
-        finishing.prune(world, draining.measure)
         moves = _planned(world, draining.measure)
         moves = [each._replace(gain=int(each.gain > 0)) for each in moves]
         is_left = any(each.mover.uuid not in world.moved for each in draining.tenants)
-        why = (
-            _stopped_by(world, is_spent or draining.rehousing.has_passed_over) if is_left else None
-        )
+        why = _stopped_by(world, is_spent) if is_left else None
         stuck = list(_stuck(records, world, draining, why))
     fleet.lacked_room = is_left
     return MovePlan(not stuck, moves, why, stuck=stuck)
@@ -104,7 +101,7 @@ def _runs_out(search: Callable[[], None]) -> bool:
 
 
 def _stopped_by(world: World, is_spent: bool) -> StoppedBy | None:
-    if is_spent and world.moves_left:
+    if (is_spent or world.has_passed_over) and world.moves_left:
         return StoppedBy.BUDGET
     return StoppedBy.MAX_MOVES if world.was_cut_short or not world.moves_left else None
 
@@ -118,7 +115,7 @@ def _count(fleet: Snapshot, request: ScheduleRequest, window: Window | None) -> 
 
 def _room(
     fleet: Snapshot, world: World, request: ScheduleRequest, window: Window | None, copies: int
-) -> Room:
+) -> MakingRoom:
     groups = {name: e._replace(preferred=frozenset()) for name, e in request.groups.items()}
     request = dataclasses.replace(request, groups=groups, strategy=Strategy.PACK)
     request, policies = choosing.resolved(request, stats := fleet.stats(request), fleet.settings)
@@ -127,17 +124,12 @@ def _room(
     state = ScheduleState(request, view.context, policies, world.budget, to_count=True)
     members = view.members(request.same_aggregate).values() if request.same_aggregate else ()
     aggregates = [view.table.among(view.table.root_ids[rows]) for rows in members]
-    hosts, rules = hosts_for(view), view.domain_rules
-    step = rules.step if rules else 1
-    most = min(
-        (each.most_consumers(request.totals, copies + step) for each in stats.quotas),
-        default=copies + step,
-    )
-    tally = Tally(hosts.able, request.affinity is Affinity.SAME_HOST, aggregates, rules)
-    want = Want(state, hosts, view.loader.as_seen)
-    return Room(
-        world, want, tally, min(copies + -copies % step, most - most % step), view.eligible()
-    )
+    want = Want(state, hosts := hosts_for(view), view.loader.as_seen)
+    tally = Tally(hosts.able, request.affinity is Affinity.SAME_HOST, aggregates, view.domain_rules)
+    wanted = copies + -copies % tally.step
+    for quota in stats.quotas:
+        wanted = quota.most_consumers(request.totals, wanted) // tally.step * tally.step
+    return MakingRoom(Copies(world, want, tally, view.eligible()), wanted)
 
 
 def _planned(world: World, measure: finishing.Measure) -> list[PlannedMove]:

@@ -1,0 +1,82 @@
+"""The copies of a request that the fleet holds, as moves change it."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+from placement.engine.moves.sites import Site
+from placement.engine.moves.tally import Tally
+from placement.engine.moves.wants import Want
+from placement.engine.moves.world import World
+from placement.model.requests.scheduling import MOST_COUNTED, Affinity
+from placement.model.search.host_table import EqualHosts, Floats, Ints, Mask
+
+
+class Copies:
+    def __init__(self, world: World, want: Want, tally: Tally, roomy: Mask) -> None:
+        """Only the `roomy` hosts may hold a copy as they are stored."""
+        self.world, self.want, self.tally, self._roomy = world, want, tally, roomy
+        request = want.state.request
+        is_alone = request.affinity is Affinity.DIFFERENT_HOSTS or request.apart
+        self.most_on_each = 1 if is_alone else MOST_COUNTED
+        self.stored = np.zeros(world.size, np.int64)  # on each host, once they have been counted
+
+    def count_stored(self) -> None:
+        """Count those on every host. Of hosts that are alike, it asks the engine about one."""
+        runs = EqualHosts.by(self.want.hosts.alike(self.most_on_each), self._roomy)
+        self.world.load(runs.firsts.tolist())
+        for rows in runs.each():
+            self.stored[rows] = self._counted(rows, self.world.site(int(rows[0])))
+
+    def on(self, row: int, site: Site) -> int:
+        if site is self.world.stored[row]:
+            return int(self.stored[row])
+        if (found := site.memo.get(self)) is None:
+            found = site.memo[self] = self._counted(row, site) if self.want.hosts.able[row] else 0
+        return int(found)
+
+    def by_host(self, sites: Mapping[int, Site]) -> Ints:
+        """Return those on each host, where some are the changed `sites`."""
+        counts = self.stored.copy()
+        for row, site in sites.items():
+            counts[row] = self.on(row, site)
+        return counts
+
+    def total(self, sites: Mapping[int, Site]) -> int:
+        return self.tally.total(self.by_host(sites))
+
+    def places(self, hosts: Mask) -> Ints:
+        """Return those of each of some hosts that are of use now, and 0 for the others."""
+        return self.tally.places(self.by_host(self.world.changed) * hosts)
+
+    def most_on(self, rows: Ints) -> int:
+        """Return an upper bound on the copies that these hosts can ever hold, from sums."""
+        most = self._most_when_empty[rows].sum()
+        if not self.want.state.request.duration:  # which may also use what is booked for later
+            most = min(most, self._most_in_all)
+        return int(most)
+
+    @functools.cached_property
+    def _most_in_all(self) -> float:
+        needs, totals = self.want.hosts.needs.items(), self.world.fleet.totals
+        return min([MOST_COUNTED, *(totals(name).free.sum() // e.in_all for name, e in needs)])
+
+    @functools.cached_property
+    def _most_when_empty(self) -> Floats:
+        most = np.where(self.want.hosts.able, self.most_on_each, 0).astype(np.float64)
+        for name, need in self.want.hosts.needs.items():
+            most = np.minimum(most, self.world.fleet.totals(name).capacity // need.in_all)
+        return most
+
+    def _counted(self, rows: Ints | int, site: Site) -> int:
+        """Return a site's copies, and tell the tally of the sharing providers that limit them."""
+        state, tree = self.want.state, self.want.tree_of(site)
+        if names := state.totals.keys() - tree.holders.keys():
+            shared = state.host(tree).inventories
+            most, name = min(
+                (sum(each.free for each in shared[name]) // state.totals[name], name)
+                for name in names
+            )
+            self.tally.limit(rows, (name, *sorted(e.provider.id for e in shared[name])), most)
+        return self.want.count(site, self.most_on_each)

@@ -1,0 +1,201 @@
+"""Opening places for copies on some hosts, one opening after another.
+
+It is greedy. It takes the opening with the fewest moves for each place that it gains, and of those
+the one that moves least. Its tenants go where they break no place, and rather to hosts that would
+be costly to open themselves. Openings stand in a queue at a bound on their cost, and are searched
+for and tried only when that comes to the top (lazy evaluation).
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from placement.engine.moves.copies import Copies
+from placement.engine.moves.openings import Opening, Openings, nearest_first, openings
+from placement.engine.moves.rehousing import Rehousing
+from placement.engine.moves.sites import Site
+from placement.engine.moves.wants import Offer, Want
+from placement.engine.moves.world import Tenant
+from placement.model.search.host_table import Floats, Mask
+
+_MOST_AT_ONCE = 4  # places that one opening is searched for
+# Hosts that are compared: for one place if one move makes it, otherwise, and for more places.
+_FIRST_BATCH, _BREADTH_FOR_ONE, _BREADTH = 32, 512, 2048
+_MOST_BATCHES = 4  # of that breadth, if none of their hosts can be opened
+_FEW = 2  # places, for the last of which others make way to a depth of 2
+_SEARCHES = 12  # for a spot that breaks no place
+_KINDS_PROBED = 64
+_NEVER = 1e6  # the cost of a host that will not be opened
+
+
+class _Entry(NamedTuple):
+    """One of a host's openings in the queue, at a cost that it cannot beat."""
+
+    cost: float  # in moves for each place
+    places: int  # that it is searched for
+    bulk: float
+    makes_way: bool  # others may, for its tenants
+    row: int
+    position: int  # among the host's openings
+    known: int  # how many kinds were homeless when it was queued
+    version: int  # of the host
+
+
+class Opener:
+    def __init__(self, copies: Copies, hosts: Mask, guarded: Mask) -> None:
+        """It opens places on the `hosts`, and breaks none on the `guarded` ones."""
+        self._copies, self._world, self._hosts, self._guarded = copies, copies.world, hosts, guarded
+        self.standing: Floats = np.full(self._world.size, -_NEVER)
+        self._rehousing = Rehousing(self._world, np.zeros(self._world.size, np.bool_), self)
+        self._queue: list[_Entry] = []
+        self._versions: dict[int, int] = {}  # of the hosts that have been looked at
+        # The kinds that have no place, by whether others make way for them.
+        self._homeless: dict[bool, set[Hashable]] = {}
+        self._lacking, self._depth = 0, 1
+
+    def open(self, wanted: int) -> None:
+        """Open places until the hosts have so many, or a whole pass over them finds none."""
+        self._lacking = wanted - int(self._copies.places(self._hosts).sum())
+        while (lacking := self._lacking) > 0 and self._world.allows(1):
+            self._queue, self._versions = [], {}
+            self._homeless = {False: set(), True: set()}
+            self._one_pass()
+            if self._lacking == lacking:
+                if lacking > _FEW or self._depth == 2:
+                    break
+                self._depth = 2
+
+    def gentlest(self, want: Want, row: int, site: Site, first: Offer) -> tuple[int, Offer]:
+        """Return the places that a tenant's coming breaks, and the offer that breaks fewest."""
+        copies, goal = self._copies, self._copies.want
+        if not (before := self._guarded[row] and copies.on(row, site)):
+            return 0, first
+
+        def loss(offer: Offer) -> tuple[int, Offer]:
+            return max(0, before - goal.count(site.plus(0, offer.spot), copies.most_on_each)), offer
+
+        if (key := (goal, want)) not in site.memo:
+            best, taken = loss(first), want.state.totals
+            left = ((site.room(n).in_all - taken.get(n, 0), e) for n, e in goal.hosts.needs.items())
+            if best[0] and all(free // need.in_all > before - best[0] for free, need in left):
+                beside = want.offer(site, goal.held_by_copies(site, before))
+                best = min(map(loss, [beside] if beside else want.offers(site, _SEARCHES)))
+            site.memo[key] = best
+        found: tuple[int, Offer] = site.memo[key]
+        return found
+
+    def _one_pass(self) -> None:
+        copies, world, queue = self._copies, self._world, self._queue
+        counts = copies.by_host(world.changed)
+        hosts = self._hosts & (counts < copies.most_on_each)
+        rows, seen = nearest_first(world, copies.want, hosts, counts + 1), 0
+        breadth = _BREADTH_FOR_ONE if self._lacking == 1 else _BREADTH
+        while self._lacking > 0 and world.allows(1):
+            most = breadth * (_MOST_BATCHES if not queue else queue[0].cost > 1)
+            if seen < min(len(rows), most):
+                size = _FIRST_BATCH if self._lacking == 1 and not seen else breadth
+                self._look_at_all(rows[seen : seen + size])
+                seen += size
+            elif queue:
+                self._take(heapq.heappop(queue))
+            else:
+                world.has_passed_over |= seen < len(rows)
+                break
+
+    def _look_at_all(self, rows: Sequence[int]) -> None:
+        world = self._world
+        world.load_tenants(rows)
+        if self._lacking > 1:  # a large tenant that has no place makes its host seem cheap to open
+            kinds = {each.kind: each for row in rows for each in world.tenants(row)}
+            largest = heapq.nlargest(_KINDS_PROBED, kinds.values(), key=lambda each: each.bulk)
+            self._homeless[False] |= {e.kind for e in largest if not self._rehousing.has_place(e)}
+        for row in rows:
+            self._look_at(row)
+
+    def _look_at(self, row: int) -> None:
+        """Queue a host's openings, in place of those that it had."""
+        self.standing[row], self._versions[row] = -_NEVER, self._versions.get(row, 0) + 1
+        site, tenants = self._world.site(row), self._world.tenants(row)
+        spare = self._copies.most_on_each - self._copies.on(row, site)
+        # Where all have a place, making way is tried only once an opening has failed.
+        needs_way = any(each.kind in self._homeless[False] for each in tenants)
+        for makes_way in (False, True)[: 1 + needs_way]:
+            able = (each for each in tenants if each.kind not in self._homeless[makes_way])
+            widest = max([self._places_touched(each, site) for each in able], default=0)
+            for places in range(1, 1 + min(_MOST_AT_ONCE, self._lacking, spare, widest)):
+                if (cost := self._queue_first(row, places, makes_way)) is None:
+                    break
+                if not makes_way:
+                    self.standing[row] = max(self.standing[row], -cost)
+
+    def _places_touched(self, tenant: Tenant, site: Site) -> int:
+        """Return to how many places a tenant's leaving may add, by its size or by its pieces.
+
+        Unless some tenant's does, opening several at once is no cheaper than one after another.
+        """
+        needs, places = self._copies.want.hosts.needs, defaultdict[str, float](float)
+        for at, amount in tenant.spot:
+            if need := needs.get(name := site.ground.keys[at][1]):
+                places[name] += max(amount, need.on_one_numa_node) / need.in_all
+        return max(1, math.ceil(min(places.values(), default=0)))
+
+    def _openings(self, row: int, places: int, makes_way: bool) -> Openings:
+        count = self._copies.on(row, self._world.site(row)) + places
+        return openings(self._world, self._copies.want, row, count, self._homeless[makes_way])
+
+    def _queue_first(self, row: int, places: int, makes_way: bool) -> float | None:
+        """Queue the first opening at a bound on its cost, and return that if there is one."""
+        if (least := self._openings(row, places, makes_way).least) is None:
+            return None
+        cost, known = (max(1, least) + makes_way) / places, len(self._homeless[makes_way])
+        entry = _Entry(cost, places, 0, makes_way, row, 0, known, self._versions[row])
+        heapq.heappush(self._queue, entry)
+        return cost
+
+    def _take(self, entry: _Entry) -> None:
+        """Try the queue's best entry, or queue it again at what it is found to cost."""
+        world, (_, places, _, makes_way, row, position, known, version) = self._world, entry
+        homeless = self._homeless[makes_way]
+        if version != self._versions[row] or places > self._lacking:
+            return
+        if known < len(homeless) and any(each.kind in homeless for each in world.tenants(row)):
+            for each in {makes_way, True}:
+                self._queue_first(row, places, each)
+            return
+        found = self._openings(row, places, makes_way)
+        if not (world.allows((found.least or 0) + makes_way) and (leavers := found.at(position))):
+            return
+        cost, bulk = (len(leavers) + makes_way) / places, sum(e.bulk for e in leavers) / places
+        known_now = entry._replace(known=len(homeless), bulk=bulk)
+        if (cost, bulk) > (entry.cost, entry.bulk):
+            heapq.heappush(self._queue, known_now._replace(cost=cost))
+        elif world.allows(len(leavers) + makes_way):
+            self._try(known_now, leavers)
+
+    def _try(self, entry: _Entry, leavers: Opening) -> None:
+        """Carry out an opening, and undo it again unless it is as cheap as the next."""
+        world, row, start = self._world, entry.row, len(self._world.moves)
+        before, depth = self._copies.places(self._guarded).sum(), self._depth * entry.makes_way
+        at_a_loss = entry.makes_way and entry.places > 1
+        staying = self._rehousing.clear(row, leavers, depth, at_a_loss=at_a_loss)
+        gain = 0 if staying else int(self._copies.places(self._guarded).sum() - before)
+        if gain > 0:
+            cost = (len(world.moves) - start) / min(gain, self._lacking)
+            if cost <= max(each.cost for each in (entry, *self._queue[:1])) or not self._queue:
+                self._lacking -= gain
+                touched = {e for move in world.moves[start:] for e in (move.row, move.tenant.row)}
+                for each in sorted(touched & self._versions.keys()):
+                    self._look_at(each)
+                return
+            heapq.heappush(self._queue, entry._replace(cost=cost))
+        world.undo(start)
+        if staying is leavers[0]:
+            self._homeless[entry.makes_way].add(staying.kind)
+        elif not (entry.makes_way or entry.position):
+            self._queue_first(row, entry.places, True)
+        least = (len(leavers) + entry.makes_way) / entry.places
+        heapq.heappush(self._queue, entry._replace(cost=least, position=entry.position + 1))
