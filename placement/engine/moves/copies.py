@@ -21,13 +21,14 @@ class Copies:
         is_alone = request.affinity is Affinity.DIFFERENT_HOSTS or request.apart
         self.most_on_each = 1 if is_alone else MOST_COUNTED
         self.stored = np.zeros(world.size, np.int64)  # on each host, once they have been counted
+        self._now, self._outdated = self.stored.copy(), world.watch()
 
     def count_stored(self) -> None:
         """Count those on every host. Of hosts that are alike, it asks the engine about one."""
         runs = EqualHosts.by(self.want.hosts.alike(self.most_on_each), self._roomy)
         self.world.load(runs.firsts.tolist())
         for rows in runs.each():
-            self.stored[rows] = self._counted(rows, self.world.site(int(rows[0])))
+            self.stored[rows] = self._now[rows] = self._counted(rows, self.world.site(int(rows[0])))
 
     def on(self, row: int, site: Site) -> int:
         if site is self.world.stored[row]:
@@ -37,8 +38,11 @@ class Copies:
         return int(found)
 
     def by_host(self, sites: Mapping[int, Site]) -> Ints:
-        """Return those on each host, where some are the changed `sites`."""
-        counts = self.stored.copy()
+        """Return those on each host, after the moves so far and with some `sites` in place."""
+        for row in self._outdated:
+            self._now[row] = self.on(row, self.world.site(row))
+        self._outdated.clear()
+        counts = self._now.copy()
         for row, site in sites.items():
             counts[row] = self.on(row, site)
         return counts
@@ -48,7 +52,7 @@ class Copies:
 
     def places(self, hosts: Mask) -> Ints:
         """Return those of each of some hosts that are of use now, and 0 for the others."""
-        return self.tally.places(self.by_host(self.world.changed) * hosts)
+        return self.tally.places(self.by_host({}) * hosts)
 
     def most_on(self, rows: Ints) -> int:
         """Return an upper bound on the copies that these hosts can ever hold, from sums."""

@@ -21,7 +21,11 @@ class Draining:
         self.tenants = [each for row in self.rows for each in world.tenants(row)]
         self.tried: set[Tenant] = set()  # for which a place has been looked for
         self._rehousing = Rehousing(world, hosts)
-        self._held = sum(amount for each in self.tenants for _, amount in each.spot)
+        self._left = {
+            row: sum(n for e in world.tenants(row) for _, n in e.spot) for row in self.rows
+        }
+        self._fixed = {row: sum(world.site(row).used) - self._left[row] for row in self.rows}
+        self._outdated = world.watch()
         self._best: list[Move] = []
 
     def search(self) -> None:
@@ -46,9 +50,14 @@ class Draining:
 
     def measure(self, sites: Mapping[int, Site]) -> int:
         """Return a number that rises with each tenant that leaves, to 0."""
-        changed = (row for row in sites if self.hosts[row])
-        freed = sum(sum(self._world.stored[row].used) - sum(sites[row].used) for row in changed)
-        return freed - self._held
+        now = {row: self._world.site(row) for row in self._outdated}
+        self._outdated.clear()
+        self._left |= self._left_on(now)
+        return -sum((self._left | self._left_on(sites)).values())
+
+    def _left_on(self, sites: Mapping[int, Site]) -> dict[int, int]:
+        """Return the sum of what tenants still hold of each of the sites that is to be emptied."""
+        return {row: sum(sites[row].used) - self._fixed[row] for row in sites if self.hosts[row]}
 
     def _in_turn(self, order: Sequence[Tenant]) -> list[Tenant]:
         """Move each tenant that can be moved, and return the others."""

@@ -12,7 +12,7 @@ from placement.model.search.host_table import Mask
 _MOST_HOSTS, _MOST_PAIRS = 64, 2000  # of a tenant and a host, up to which every plan is tried
 _SEARCHES = 64  # for the spots of one tenant on one site
 
-Measure = Callable[[Mapping[int, Site]], int]  # how near some changed sites bring the goal
+Measure = Callable[[Mapping[int, Site]], int]  # how near the goal is, with some sites in place
 
 
 def shortest(world: World, closed: Mask, measure: Measure, wanted: int) -> None:
@@ -21,7 +21,7 @@ def shortest(world: World, closed: Mask, measure: Measure, wanted: int) -> None:
     It tries them all. The greedy search can miss one in which a move only
     helps through a gang's rules, or by going to the very host that is to be cleared.
     """
-    is_reached = measure(world.changed) >= wanted
+    is_reached = measure({}) >= wanted
     longest = min(2, world.max_moves, len(world.moves) - 1 if is_reached else 2)
     if world.size > _MOST_HOSTS or longest < 1:
         return
@@ -57,7 +57,7 @@ class _Exhaustive(NamedTuple):
     def in_one(self, tenants: Sequence[Tenant]) -> bool:
         """Make a move of one of them that reaches the goal, and return whether there is one."""
         moves = (move for each in tenants for move in _every_move(self.world, each, self.closed))
-        return self._any(moves, lambda: self.measure(self.world.changed) >= self.wanted)
+        return self._any(moves, lambda: self.measure({}) >= self.wanted)
 
     def in_two(self) -> bool:
         for first in _distinct(self.world):
@@ -94,7 +94,7 @@ def _every_move(world: World, tenant: Tenant, closed: Mask) -> Iterator[Move]:
 
 def prune(world: World, measure: Measure) -> None:
     """Drop moves, the last first, for as long as the plan stays valid and as good without one."""
-    value, sites, by_row = measure(world.changed), dict(world.changed), defaultdict(list)
+    value, sites, by_row = measure({}), dict[int, Site](), defaultdict(list)
     plan = dict.fromkeys(world.moves)
     for move in plan:
         by_row[move.row].append(move)
@@ -116,8 +116,9 @@ def prune(world: World, measure: Measure) -> None:
                 sites |= other
                 by_row |= rest
                 del plan[move]
-    world.undo()
-    world.redo(plan)
+    if sites:
+        world.undo()
+        world.redo(plan)
 
 
 def _replayed(world: World, row: int, moves: Sequence[Move]) -> Site | None:

@@ -90,7 +90,7 @@ class Opener:
 
     def _one_pass(self) -> None:
         copies, world, queue = self._copies, self._world, self._queue
-        counts = copies.by_host(world.changed)
+        counts = copies.by_host({})
         hosts = self._hosts & (counts < copies.most_on_each)
         rows, seen = nearest_first(world, copies.want, hosts, counts + 1), 0
         breadth = _BREADTH_FOR_ONE if self._lacking == 1 else _BREADTH

@@ -91,7 +91,7 @@ class MakingRoom:
     def _keep_if_better(self) -> None:
         with self._world.budget.lifted():
             finishing.prune(self._world, self.measure)
-            own = self.measure(self._world.changed), self._world.moves[:]
+            own = self.measure({}), self._world.moves[:]
         self._best = max(self._best, own, key=lambda each: (each[0], -len(each[1])))
 
     def _mask(self, rows: Ints | list[int]) -> Mask:

@@ -1,6 +1,5 @@
 """The fleet with the moves so far. It loads a host only when that is asked for."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -66,8 +65,8 @@ class World:
         self.has_passed_over = False  # some hosts, of a fleet that is too large to look at all
         self._earlier: list[tuple[Site, Site]] = []  # the two sites before each move
         self._tenants: dict[int, list[Tenant]] = {}
-        self._free: dict[str, Floats] = {}  # a Room for each host, by class
-        self._outdated = defaultdict[str, set[int]](set)  # the rows of those
+        self._watches: list[set[int]] = []
+        self._free: dict[str, tuple[Floats, set[int]]] = {}  # by class, with a watch
         self._scales: dict[str, float] = {}
 
     @property
@@ -83,6 +82,11 @@ class World:
         if row not in self.stored:
             self.load([row])
         return self.changed.get(row) or self.stored[row]
+
+    def watch(self) -> set[int]:
+        """Return a set that has the rows which have changed, and gets each one that does."""
+        self._watches.append(set(self.changed))
+        return self._watches[-1]
 
     def load(self, rows: Iterable[int]) -> None:
         if new := sorted(set(rows) - self.stored.keys()):
@@ -131,9 +135,8 @@ class World:
     def free(self, name: str) -> Floats:
         """Return the three amounts of each host's Room of a class."""
         if name not in self._free:
-            self._free[name] = np.array(self.fleet.totals(name)[:3])
-            self._outdated[name].update(self.changed)
-        free, outdated = self._free[name], self._outdated[name]
+            self._free[name] = np.array(self.fleet.totals(name)[:3]), self.watch()
+        free, outdated = self._free[name]
         while outdated:
             row = outdated.pop()
             free[:, row] = self.site(row).room(name)
@@ -174,5 +177,5 @@ class World:
         self.changed[row] = site
         if site is self.stored[row]:
             del self.changed[row]
-        for name in self._free:
-            self._outdated[name].add(row)
+        for each in self._watches:
+            each.add(row)

@@ -10,7 +10,7 @@ import orjson
 from placement.model.fleet.providers import Amounts, totals_of
 from placement.model.holdings.moves import Move
 from placement.model.requests.containers import CLUSTER_PREFIX, POD
-from placement.model.requests.scheduling import Placement
+from placement.model.requests.scheduling import GangRules, Placement
 
 # What `placement run` has sent when it did not send `movable`.
 _RUN_TYPE, _RUN_GROUP = "JOB", "job"
@@ -43,8 +43,9 @@ class Mover:
     moved_at: int | None
     request_digest: str | None
     shape: str | None
-    # These three are JSON.
+    # These four are JSON.
     request: str | None
+    rules: str | None  # of its gang
     placement: str | None
     move: str | None
     has_run_out: bool
@@ -81,6 +82,12 @@ class Mover:
         fields: dict[str, Any] = orjson.loads(self.request)
         asked = totals_of({name: e["resources"] for name, e in fields.get("groups", {}).items()})
         return fields if asked == self.totals else None
+
+    @functools.cached_property
+    def gang_rules(self) -> GangRules | None:
+        """Those of its gang, if that has any."""
+        found = GangRules.from_stored_form(self.rules) if self.rules else None
+        return None if found == GangRules() else found
 
     @functools.cached_property
     def obstacle(self) -> str | None:

@@ -16,7 +16,9 @@ _other = consumers.alias("other")
 _of_gang = sa.select(gang_requests.c.request).where(
     gang_requests.c.uuid == consumers.c.gang_request
 )
+_rules = sa.select(gang_requests.c.rules).where(gang_requests.c.uuid == consumers.c.gang)
 _DERIVED = {
+    "rules": _rules.scalar_subquery(),
     "request": sa.func.coalesce(consumers.c.request, _of_gang.scalar_subquery()),
     "has_run_out": LEASE_HAS_EXPIRED,
     "is_stand_in": probe(_other, _other.c.uuid == consumers.c.stands_in_for),

@@ -64,7 +64,7 @@ def move(
         arrival = get_consumer(fleet.writer, uuid).moving_to
         return Committed(ChangeSet(), [arrival.placement] if arrival else [])
     _require_movable(mover, asked.generation)
-    if mover.gang:
+    if mover.gang and mover.gang_rules:
         locking.gang(fleet.writer, mover.gang)
     tree = _tree_of(fleet, mover)
     if unknown := host_names.unknown(fleet.connection, {*asked.hosts}):
@@ -72,8 +72,8 @@ def move(
     request = _known(fleet, relocating.to_move(mover, tree, asked.groups), asked.groups)
     request = relocating.steered(request, leaves=mover.hosts)
     request = dataclasses.replace(request, hosts=frozenset(asked.hosts))
-    if mover.gang:
-        gang = gangs.Gang(fleet.connection, mover.gang)
+    if mover.gang_rules:
+        gang = gangs.Gang(fleet.connection, mover.gang, mover.gang_rules)
         request = gang.confining(request, gang.others(mover, {}))
     if asked.allocations:
         target = _given(fleet, mover, request, asked.allocations)
@@ -236,7 +236,9 @@ def _given(
             return _won(fleet, mover, outcome)
         _require_room(outcome, mover, allocations, by_uuid)
     rules = "its request" if mover.fields else "the rule of like for like"
-    raise refusal(f"That would break {rules}" + (" or its gang's rules." if mover.gang else "."))
+    raise refusal(
+        f"That would break {rules}" + (" or its gang's rules." if mover.gang_rules else ".")
+    )
 
 
 def _require_room(

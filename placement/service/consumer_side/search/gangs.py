@@ -97,11 +97,8 @@ def beside(
 class Gang:
     """A gang as it binds a member that moves."""
 
-    def __init__(self, connection: sa.Connection, uuid: str) -> None:
-        key = {"gang": uuid}
-        stored = connection.scalar(_RULES, key)
-        self._connection = connection
-        self.rules = GangRules.from_stored_form(stored) if stored else GangRules()
+    def __init__(self, connection: sa.Connection, uuid: str | None, rules: GangRules) -> None:
+        self._connection, self.rules, key = connection, rules, {"gang": uuid}
         self._hosts: list[tuple[str | None, int]] = []
         if self.rules._replace(domain=None) != GangRules():
             self._hosts += _hosts(connection, connection.execute(_MEMBERS, key).all())

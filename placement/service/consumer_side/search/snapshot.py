@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from placement.db.connection.database import Database, snapshot_on
+from placement.db.search.bookings import bookings_on
 from placement.db.search.cache import TreeCache
 from placement.db.search.index import Reader
 from placement.db.search.picking.picker import Picker
@@ -18,6 +19,7 @@ from placement.db.search.view import FleetView, Overlay
 from placement.model.changes import ChangeSet
 from placement.model.requests.queries import CandidateQuery
 from placement.model.requests.scheduling import ScheduleRequest
+from placement.model.search.trees import Tree
 from placement.model.settings import Settings
 from placement.service.consumer_side.effects.before import Before
 from placement.service.consumer_side.effects.effect import Effect
@@ -77,11 +79,20 @@ class Snapshot:
         ids = {each.consumer_uuid: -number for number, each in enumerate(before.claims, 1)}
         ids |= {uuid: row.id for uuid, row in before.consumers.items()}
         effect = Effect(self.connection, before, before.trees(), ids)
+        other = self._under(Overlay(effect.trees_after(), effect.bookings_after()))
+        other._charges, other.changed = effect.charges, before.old_claims
+        return other
+
+    def showing(self, trees: Collection[Tree]) -> "Snapshot":
+        """Return the stored records with other use of some trees, which changes no quota's."""
+        ids = [each.id for tree in trees for each in tree.providers]
+        by_root_id = {each.root.id: each for each in trees}
+        return self._under(Overlay(by_root_id, bookings_on(self.connection, ids)))
+
+    def _under(self, overlay: Overlay) -> "Snapshot":
         other = Snapshot(self._worker, self._stack)
         other.connection, other.is_pinned, other.views = self.connection, True, self.views
-        other._overlay = Overlay(effect.trees_after(), effect.bookings_after())
-        other._charges, other.changed = effect.charges, before.old_claims
-        other._reader = self._reader
+        other._overlay, other._reader = overlay, self._reader
         return other
 
     def stats(self, *requests: ScheduleRequest) -> Stats:

@@ -1,7 +1,7 @@
 """Plans for the two goals: room for a request, and empty hosts. Nothing is locked or written."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Set
 
 from placement.engine.budget import Allowance, Budget
 from placement.engine.moves import finishing
@@ -12,7 +12,6 @@ from placement.engine.moves.tally import Tally
 from placement.engine.moves.wants import Want
 from placement.engine.moves.world import Tenant, World
 from placement.engine.schedule.state import ScheduleState
-from placement.model.changes import ChangeSet, Claim
 from placement.model.errors import LimitExceeded, UnknownName
 from placement.model.fleet.providers import Amounts
 from placement.model.holdings.reservations import ReservationRequest, Window
@@ -43,9 +42,10 @@ def room_for(
     room = _room(fleet, world, request, window, copies)
     is_spent = _runs_out(room.search)
     with budget.lifted():
-        tallied = room.copies.total({}), room.copies.total(world.changed)
+        tallied = room.copies.tally.total(room.copies.stored), room.copies.total({})
         moves = _planned(world, room.copies.total)
-    after = _count(fleet.after(_changes(moves)), request, window) if moves else before
+    trees = [each.tree for each in world.changed.values()]
+    after = _count(fleet.showing(trees), request, window) if moves else before
     # Among very many hosts a count is only a bound, and the search may have looked at others.
     before, after = (
         count._replace(at_least=max(count.at_least, min(tally, count.at_most)))
@@ -82,7 +82,6 @@ def empty(
         is_left = any(each.mover.uuid not in world.moved for each in draining.tenants)
         why = _stopped_by(world, is_spent) if is_left else None
         stuck = list(_stuck(records, world, draining, why))
-    fleet.lacked_room = is_left
     return MovePlan(not stuck, moves, why, stuck=stuck)
 
 
@@ -135,7 +134,7 @@ def _room(
 def _planned(world: World, measure: finishing.Measure) -> list[PlannedMove]:
     """Return the world's moves, each with what it gains."""
     found, moves = [], world.undo()
-    value = measure(world.changed)
+    value = measure({})
     for move in moves:
         world.redo([move])
         mover, ground = move.tenant.mover, world.site(move.row).ground
@@ -143,25 +142,10 @@ def _planned(world: World, measure: finishing.Measure) -> list[PlannedMove]:
         taken = [(ground.providers[at].uuid, ground.keys[at][1], n) for at, n in move.spot]
         for uuid, name, amount in (*taken, *(each[1:4] for each in mover.held if each.is_shared)):
             allocations.setdefault(uuid, {})[name] = amount
-        source, gain = world.site(move.tenant.row).ground.tree.root, measure(world.changed) - value
+        source, gain = world.site(move.tenant.row).ground.tree.root, measure({}) - value
         found.append(PlannedMove(mover, source, ground.tree.root, allocations, gain))
         value += gain
     return found
-
-
-def _changes(moves: Sequence[PlannedMove]) -> ChangeSet:
-    claims = (
-        Claim(
-            e.mover.uuid,
-            e.allocations,
-            e.mover.project_id,
-            e.mover.user_id,
-            None,
-            e.mover.generation,
-        )
-        for e in moves
-    )
-    return ChangeSet(claims=list(claims))
 
 
 def _stuck(

@@ -16,7 +16,7 @@ from placement.model.errors import AgainstTopology, Conflict, UnknownName
 from placement.model.fleet.cpus import PCPU
 from placement.model.holdings.movers import Mover
 from placement.model.plans import Fixed
-from placement.model.requests.scheduling import GangRules, Members, ScheduleRequest, Strategy
+from placement.model.requests.scheduling import Members, ScheduleRequest, Strategy
 from placement.model.search.host_table import Mask, Totals
 from placement.model.search.totals import kind_of
 from placement.model.search.trees import ProviderNode, Tree
@@ -88,7 +88,7 @@ class Records:
     def kind_of(self, mover: Mover, tree: Tree) -> Hashable:
         kind = self._kinds.setdefault(relocating.kind_of(mover, tree), len(self._kinds))
         self._kind_by_uuid[mover.uuid] = kind
-        return (kind, mover.uuid) if mover.gang else kind
+        return (kind, mover.uuid) if mover.gang_rules else kind
 
     def want_of(self, mover: Mover, tree: Tree) -> Want:
         if (kind := self._kind_by_uuid[mover.uuid]) not in self._wants:
@@ -103,16 +103,16 @@ class Records:
         return self._wants[kind]
 
     def allowed(self, mover: Mover, moved: Mapping[str, int]) -> Mask | None:
-        if not mover.gang:
+        if not (mover.gang and mover.gang_rules):
             return None
-        if mover.gang not in self._gangs:
-            self._budget.spend(_STEPS_FOR_A_VIEW)
-            self._gangs[mover.gang] = gangs.Gang(self._fleet.connection, mover.gang)
-        if (gang := self._gangs[mover.gang]).rules == GangRules():
-            return None
-        if (key := (mover.gang, gang.others(mover, moved))) not in self._allowed:
+        if not (gang := self._gangs.get(mover.gang)):
+            gang = gangs.Gang(self._fleet.connection, mover.gang, mover.gang_rules)
+            self._gangs[mover.gang] = gang
+        self._budget.spend(len((others := gang.others(mover, moved)).every) // 4)
+        if (key := (mover.gang, others)) not in self._allowed:
+            self._budget.spend(_STEPS_FOR_A_VIEW // 4 + len(self.root_ids) // 100)
             try:
-                confined = gang.confining(_ANY, key[1])
+                confined = gang.confining(_ANY, others)
                 request, _ = choosing.resolved(confined, self.view.stats, self._fleet.settings)
                 self._allowed[key] = self._fleet.view(request, self.view.stats).eligible()
             except (Conflict, UnknownName, AgainstTopology):
