@@ -153,15 +153,18 @@ class Wanted(WantedOfHost):
     count = Flag()
 
 
-class Schedule(Wanted):
+class DryRun(Wanted):
     containers = ListOf(Nested(ContainerFields), least=1)
-    reservation = Uuid()
     gang = Uuid()
     project_id = Text()
     limit = Amount(1, _MAX_ALTERNATIVES)
     ttl = Amount(1, MAX_LEASE_SECONDS)
     duration = Amount()
     movable = Flag()
+
+
+class Schedule(DryRun):
+    reservation = Uuid()
     consumers = ListOf(Nested(ConsumerFields), least=1)
 
 

@@ -3,7 +3,7 @@
 from marshmallow import Schema
 from marshmallow.fields import Nested
 
-from placement.api.schemas.extended import GROUP_NAME_FIELD, GroupFields, Schedule
+from placement.api.schemas.extended import GROUP_NAME_FIELD, DryRun, GroupFields
 from placement.api.schemas.fields import (
     Amount,
     ListOf,
@@ -47,7 +47,7 @@ class _Fixed(Schema):
 
 
 class PlanFields(Schema):
-    room_for = Nested(Schedule(exclude=["consumers", "reservation"]))
+    room_for = Nested(DryRun)
     copies = Amount(1, MOST_COUNTED)
     empty = Nested(_Empty)
     max_moves = Amount(1, MOST_MOVES)

@@ -1,31 +1,47 @@
 """The copies of a request that the fleet holds, as moves change it."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from typing import Protocol
 
 import numpy as np
 
 from placement.engine.moves.sites import Site
-from placement.engine.moves.tally import Tally
+from placement.engine.moves.tally import Clusters, Tally
 from placement.engine.moves.wants import Want
 from placement.engine.moves.world import World
 from placement.model.requests.scheduling import MOST_COUNTED, Affinity
 from placement.model.search.host_table import EqualHosts, Floats, Ints, Mask
 
 
+class Goal(Protocol):
+    """The request to make room for. `consumer_side.search.plans.goals` implements it."""
+
+    want: Want
+    roomy: Mask  # only these hosts may hold a copy as they are stored
+    clusters: Clusters
+    members: Set[str]  # of the gang that it joins, whose moves change where it may go
+
+    def tally(self, moved: Mapping[str, int]) -> Tally:
+        """Return its rules, once some consumers have `moved` to these root ids."""
+
+
 class Copies:
-    def __init__(self, world: World, want: Want, tally: Tally, roomy: Mask) -> None:
-        """Only the `roomy` hosts may hold a copy as they are stored."""
-        self.world, self.want, self.tally, self._roomy = world, want, tally, roomy
-        request = want.state.request
+    def __init__(self, world: World, goal: Goal) -> None:
+        self.world, self.goal, self.want = world, goal, goal.want
+        request = goal.want.state.request
         is_alone = request.affinity is Affinity.DIFFERENT_HOSTS or request.apart
         self.most_on_each = 1 if is_alone else MOST_COUNTED
         self.stored = np.zeros(world.size, np.int64)  # on each host, once they have been counted
         self._now, self._outdated = self.stored.copy(), world.watch()
 
+    @property
+    def tally(self) -> Tally:
+        return self.goal.tally(self.world.moved)
+
     def count_stored(self) -> None:
         """Count those on every host. Of hosts that are alike, it asks the engine about one."""
-        runs = EqualHosts.by(self.want.hosts.alike(self.most_on_each), self._roomy)
+        runs = EqualHosts.by(self.want.hosts.alike(self.most_on_each), self.goal.roomy)
         self.world.load(runs.firsts.tolist())
         for rows in runs.each():
             self.stored[rows] = self._now[rows] = self._counted(rows, self.world.site(int(rows[0])))
@@ -74,7 +90,7 @@ class Copies:
         return most
 
     def _counted(self, rows: Ints | int, site: Site) -> int:
-        """Return a site's copies, and tell the tally of the sharing providers that limit them."""
+        """Return a site's copies, and note the sharing providers that limit them."""
         state, tree = self.want.state, self.want.tree_of(site)
         if names := state.totals.keys() - tree.holders.keys():
             shared = state.host(tree).inventories
@@ -82,5 +98,6 @@ class Copies:
                 (sum(each.free for each in shared[name]) // state.totals[name], name)
                 for name in names
             )
-            self.tally.limit(rows, (name, *sorted(e.provider.id for e in shared[name])), most)
+            cluster = name, *sorted(each.provider.id for each in shared[name])
+            self.goal.clusters.add(rows, cluster, most)
         return self.want.count(site, self.most_on_each)

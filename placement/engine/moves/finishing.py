@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from placement.engine.moves.sites import Site
@@ -15,11 +15,14 @@ _SEARCHES = 64  # for the spots of one tenant on one site
 Measure = Callable[[Mapping[int, Site]], int]  # how near the goal is, with some sites in place
 
 
-def shortest(world: World, closed: Mask, measure: Measure, wanted: int) -> None:
+def shortest(
+    world: World, closed: Mask, measure: Measure, wanted: int, members: Set[str] = frozenset()
+) -> None:
     """Make the plan one of two moves or fewer that reaches `wanted`, if a small fleet has one.
 
     It tries them all. The greedy search can miss one in which a move only
-    helps through a gang's rules, or by going to the very host that is to be cleared.
+    helps through a gang's rules, or by going to the very host that is to be cleared. The
+    `members` are the uuids of those whose hosts the `measure` depends on.
     """
     is_reached = measure({}) >= wanted
     longest = min(2, world.max_moves, len(world.moves) - 1 if is_reached else 2)
@@ -29,7 +32,7 @@ def shortest(world: World, closed: Mask, measure: Measure, wanted: int) -> None:
     plan = world.undo()
     try:
         if len(_distinct(world)) * world.size <= _MOST_PAIRS:
-            search = _Exhaustive(world, closed, measure, wanted)
+            search = _Exhaustive(world, closed, measure, wanted, members)
             if search.in_one(search.enough({})) or (longest > 1 and search.in_two()):
                 plan = world.moves[:]
     finally:
@@ -42,16 +45,22 @@ class _Exhaustive(NamedTuple):
     closed: Mask
     measure: Measure
     wanted: int
+    members: Set[str]
 
     def enough(self, sites: Mapping[int, Site], gone: Tenant | None = None) -> list[Tenant]:
-        """Return the tenants whose release would reach the goal, beside one that is `gone`."""
-        found = []
+        """Return the tenants whose release would reach the goal, beside one that is `gone`.
+
+        It says nothing of a member's move, so with one of those any tenant may do.
+        """
+        found, is_member = [], bool(gone and gone.mover.uuid in self.members)
         for each in _distinct(self.world, gone):
             self.world.budget.spend(40)
             left = (sites.get(each.row) or self.world.site(each.row)).minus(
                 each.mover.id, each.spot
             )
-            found += [each] * (self.measure({**sites, each.row: left}) >= self.wanted)
+            may_do = is_member or each.mover.uuid in self.members
+            if may_do or self.measure({**sites, each.row: left}) >= self.wanted:
+                found.append(each)
         return found
 
     def in_one(self, tenants: Sequence[Tenant]) -> bool:
@@ -108,14 +117,15 @@ def prune(world: World, measure: Measure) -> None:
                 for row in (move.row, move.tenant.row)
             }
             other = {row: site for row, own in rest.items() if (site := _replayed(world, row, own))}
-            if (
-                len(other) == 2
-                and measure(sites | other) >= value
-                and _suits_gang(world, [*plan], move)
-            ):
+            uuid = move.tenant.mover.uuid
+            root_id = world.moved.pop(uuid)
+            is_as_good = len(other) == 2 and measure(sites | other) >= value
+            if is_as_good and _suits_gang(world, plan, move):
                 sites |= other
                 by_row |= rest
                 del plan[move]
+            else:
+                world.moved[uuid] = root_id
     if sites:
         world.undo()
         world.redo(plan)
@@ -134,7 +144,7 @@ def _replayed(world: World, row: int, moves: Sequence[Move]) -> Site | None:
     return site
 
 
-def _suits_gang(world: World, plan: Sequence[Move], dropped: Move) -> bool:
+def _suits_gang(world: World, plan: Iterable[Move], dropped: Move) -> bool:
     """Return whether the other moves in its gang obey the gang's rules without one."""
     gang, moved = dropped.tenant.mover.gang, dict[str, int]()
     for move in (e for e in plan if gang and e.tenant.mover.gang == gang and e is not dropped):

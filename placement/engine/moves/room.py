@@ -34,7 +34,9 @@ class MakingRoom:
             world.undo()
             world.redo(self._best[1])
         if self.wanted <= self.copies.most_on(np.arange(world.size)):
-            finishing.shortest(world, self._mask([]), self.measure, self.wanted)
+            finishing.shortest(
+                world, self._mask([]), self.measure, self.wanted, self.copies.goal.members
+            )
 
     def measure(self, sites: Mapping[int, Site]) -> int:
         """Return how many of the wanted copies fit."""
@@ -71,14 +73,17 @@ class MakingRoom:
         if (domains := tally.slices(arena)) is None:
             Opener(copies, arena, arena).open(wanted)
             return
-        while domains and (before := tally.total(places := copies.places(arena))) < wanted:
+        while domains and (before := copies.tally.total(places := copies.places(arena))) < wanted:
             start, ways = len(world.moves), list[list[Move]]()
             lacking = [(-places[each].sum() % tally.step or tally.step, each) for each in domains]
             lacking.sort(key=lambda pair: pair[0])
             domains = [rows for _, rows in lacking]
             for more, rows in lacking:
                 Opener(copies, self._mask(rows), arena).open(places[rows].sum() + more)
-                has_gained, moves = tally.total(copies.places(arena)) > before, world.undo(start)
+                has_gained, moves = (
+                    copies.tally.total(copies.places(arena)) > before,
+                    world.undo(start),
+                )
                 if not has_gained:
                     del domains[len(ways)]
                     continue

@@ -9,36 +9,53 @@ from placement.model.search.domain_rules import DomainRules
 from placement.model.search.host_table import EqualHosts, Ints, Mask
 
 
+class Clusters:
+    """Sets of hosts that draw on the same sharing providers, with the copies that those hold."""
+
+    def __init__(self, size: int) -> None:
+        self._of_rows = np.zeros(size, np.int64)  # the first has no limit
+        self._numbers: dict[Hashable, int] = {None: 0}
+        self._limits = [np.iinfo(np.int64).max]
+
+    def add(self, rows: Ints | int, cluster: Hashable, most: int) -> None:
+        if cluster not in self._numbers:
+            self._numbers[cluster] = len(self._limits)
+            self._limits.append(most)
+        self._of_rows[rows] = self._numbers[cluster]
+
+    def together(self, counts: Ints) -> Ints:
+        """Return counts whose sum in each cluster is within its limit."""
+        is_limited = len(self._limits) > 1
+        return _capped(counts, self._of_rows, np.array(self._limits)) if is_limited else counts
+
+    def each_alone(self, counts: Ints) -> Ints:
+        found: Ints = np.minimum(counts, np.array(self._limits)[self._of_rows])
+        return found
+
+
 class Tally:
     """An *arena* is a set of hosts in which the rules let all the copies lie together."""
 
     def __init__(
-        self, hosts: Mask, on_one_host: bool, aggregates: Sequence[Mask], rules: DomainRules | None
+        self,
+        hosts: Mask,
+        on_one_host: bool,
+        aggregates: Sequence[Mask],
+        rules: DomainRules | None,
+        clusters: Clusters,
     ) -> None:
         """One of the `aggregates`, if there are any, must hold all the copies."""
-        self._hosts, self._on_one_host = hosts, on_one_host
+        self._hosts, self._on_one_host, self._clusters = hosts, on_one_host, clusters
         self._aggregates = [hosts & each for each in aggregates] or [hosts]
         self.rules = rules if rules and rules.binds else None
         self.step = rules.step if rules else 1  # of which the copies are a multiple
-        # Hosts that draw on the same sharing providers are a cluster. The first has no limit.
-        self._clusters = np.zeros(len(hosts), np.int64)
-        self._numbers: dict[Hashable, int] = {None: 0}
-        self._limits = [np.iinfo(np.int64).max]
-
-    def limit(self, rows: Ints | int, cluster: Hashable, most: int) -> None:
-        """Note that some hosts are in a cluster that holds no more than so many copies."""
-        if cluster not in self._numbers:
-            self._numbers[cluster] = len(self._limits)
-            self._limits.append(most)
-        self._clusters[rows] = self._numbers[cluster]
 
     def total(self, counts: Ints) -> int:
         return max(self._in_aggregate(counts * each) for each in self._aggregates)
 
     def places(self, counts: Ints) -> Ints:
-        """Return the counts, less what sharing providers or `apart` leave no use for."""
-        if len(self._limits) > 1:
-            counts = _capped(counts, self._clusters, np.array(self._limits))
+        """Return the counts, less what the rules or sharing providers leave no use for."""
+        counts = self._clusters.together(counts * self._hosts)
         if (rules := self.rules) and rules.apart:
             domains = rules.domains.at(rules.apart)
             counts = _capped(counts, domains, np.ones(domains.max() + 1, np.int64))
@@ -64,7 +81,7 @@ class Tally:
     def _in_aggregate(self, counts: Ints) -> int:
         rules = self.rules
         if self._on_one_host:
-            most = int(np.minimum(counts, np.array(self._limits)[self._clusters]).max(initial=0))
+            most = int(self._clusters.each_alone(counts).max(initial=0))
             return rules.allowed_of(Count(most)).at_least if rules else most
         places = self.places(counts)
         if not rules:

@@ -168,7 +168,7 @@ class World:
         undone = self.moves[kept:]
         while len(self.moves) > kept:
             move, (source, target) = self.moves.pop(), self._earlier.pop()
-            del self.moved[move.tenant.mover.uuid]
+            self.moved.pop(move.tenant.mover.uuid, None)
             self._put(move.tenant.row, source)
             self._put(move.row, target)
         return undone

@@ -216,6 +216,7 @@ def _given(
     }
     if unknown := allocations.keys() - by_uuid.keys():
         raise UnknownName("resource provider", unknown, "allocations")
+    catalog.require_known(fleet.connection, catalog.CLASSES, totals_of(allocations))
     exact = frozenset((uuid, *each) for uuid, own in allocations.items() for each in own.items())
     hosts = frozenset(e.root_id for e in by_uuid.values() if SHARES_VIA_AGGREGATE not in e.traits)
 

@@ -95,7 +95,7 @@ def beside(
 
 
 class Gang:
-    """A gang as it binds a member that moves."""
+    """A gang while its members move."""
 
     def __init__(self, connection: sa.Connection, uuid: str | None, rules: GangRules) -> None:
         self._connection, self.rules, key = connection, rules, {"gang": uuid}
@@ -104,14 +104,21 @@ class Gang:
             self._hosts += _hosts(connection, connection.execute(_MEMBERS, key).all())
             self._hosts += ((None, each) for each in connection.scalars(_UNCLAIMED, key))
 
+    @property
+    def uuids(self) -> set[str]:
+        """Those of the members whose hosts bind the others."""
+        return {uuid for uuid, _ in self._hosts if uuid}
+
+    def hosts(self, moved: Mapping[str, int], but: str = "") -> tuple[int, ...]:
+        """Return the members' root ids, given those to which some have `moved` by uuid."""
+        return tuple(sorted(moved.get(uuid or "", at) for uuid, at in self._hosts if uuid != but))
+
     def others(self, mover: Mover, moved: Mapping[str, int]) -> Members:
-        """Return the members beside one, given the root ids to which some have `moved` by uuid."""
-        every = (moved.get(uuid or "", at) for uuid, at in self._hosts if uuid != mover.uuid)
         is_in_slice = self.rules.slice and self.rules.slice.size > 1
-        return Members(tuple(sorted(every)), (mover.host,) if is_in_slice else ())
+        return Members(self.hosts(moved, mover.uuid), (mover.host,) if is_in_slice else ())
 
     def confining(self, request: ScheduleRequest, others: Members) -> ScheduleRequest:
-        """Return a member's request under the gang's rules, or raise Conflict."""
+        """Return a request under the gang's rules, or raise Conflict."""
         rules = self.rules._replace(domain=request.domain or self.rules.domain)
         return _confined(self._connection, request, rules, others)
 

@@ -1,1 +1,1 @@
-"""POST /plans. `planning` has the two goals, and `records` shows the fleet to `engine.moves`."""
+"""POST /plans. `planning` runs `engine.moves`, to which `records` and `goals` show the snapshot."""

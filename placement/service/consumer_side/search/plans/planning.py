@@ -1,6 +1,5 @@
 """Plans for the two goals: room for a request, and empty hosts. Nothing is locked or written."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Set
 
 from placement.engine.budget import Allowance, Budget
@@ -8,20 +7,15 @@ from placement.engine.moves import finishing
 from placement.engine.moves.copies import Copies
 from placement.engine.moves.draining import Draining
 from placement.engine.moves.room import MakingRoom
-from placement.engine.moves.tally import Tally
-from placement.engine.moves.wants import Want
 from placement.engine.moves.world import Tenant, World
-from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded, UnknownName
 from placement.model.fleet.providers import Amounts
-from placement.model.holdings.reservations import ReservationRequest, Window
-from placement.model.identity import ANYONE
 from placement.model.plans import Fixed, MovePlan, PlannedMove, StoppedBy, Stuck
-from placement.model.requests.scheduling import Affinity, Count, ScheduleRequest, Strategy
-from placement.service.consumer_side.search import choosing, gangs, windows
-from placement.service.consumer_side.search.plans.records import Records, hosts_for
+from placement.model.requests.scheduling import ScheduleRequest
+from placement.service.consumer_side.search.plans.goals import RoomGoal
+from placement.service.consumer_side.search.plans.records import Records
 from placement.service.consumer_side.search.snapshot import Snapshot
-from placement.service.reads import reservations, topology
+from placement.service.reads import topology
 
 _SEARCHES = 5  # a plan has the budget of so many
 
@@ -31,21 +25,17 @@ def room_for(
 ) -> MovePlan:
     """Return the fewest moves that it finds for so many copies to fit, or for as many as can."""
     fleet.pin()
-    request, window = gangs.joining(fleet, request, ANYONE).request, None
-    if request.duration:
-        now = reservations.time_on(fleet.connection)
-        window = ReservationRequest.firm(request, now).window(now, fleet.settings.limits)
-    if (before := _count(fleet, request, window)).at_least >= copies:
+    goal = RoomGoal(fleet, request, copies, budget := _budget(fleet))
+    if (before := goal.count(fleet, {})).at_least >= copies:
         return MovePlan(True, [], None, (before, before))
-    records = Records(fleet, fixed, budget := _budget(fleet), request)
-    world = World(records, budget, max_moves)
-    room = _room(fleet, world, request, window, copies)
+    world = World(Records(fleet, fixed, budget, request), budget, max_moves)
+    room = MakingRoom(Copies(world, goal), goal.wanted)
     is_spent = _runs_out(room.search)
     with budget.lifted():
-        tallied = room.copies.tally.total(room.copies.stored), room.copies.total({})
+        tallied = goal.tally({}).total(room.copies.stored), room.copies.total({})
         moves = _planned(world, room.copies.total)
     trees = [each.tree for each in world.changed.values()]
-    after = _count(fleet.showing(trees), request, window) if moves else before
+    after = goal.count(fleet.showing(trees), world.moved) if moves else before
     # Among very many hosts a count is only a bound, and the search may have looked at others.
     before, after = (
         count._replace(at_least=max(count.at_least, min(tally, count.at_most)))
@@ -103,32 +93,6 @@ def _stopped_by(world: World, is_spent: bool) -> StoppedBy | None:
     if (is_spent or world.has_passed_over) and world.moves_left:
         return StoppedBy.BUDGET
     return StoppedBy.MAX_MOVES if world.was_cut_short or not world.moves_left else None
-
-
-def _count(fleet: Snapshot, request: ScheduleRequest, window: Window | None) -> Count:
-    """Return what a dry run would count."""
-    once = dataclasses.replace(request, limit=1, strategy=Strategy.PACK)
-    outcome = windows.within_quota(fleet, once, fleet.stats(once), window)
-    return windows.count(fleet, once, outcome) if outcome.is_allowed else Count(0, 0)
-
-
-def _room(
-    fleet: Snapshot, world: World, request: ScheduleRequest, window: Window | None, copies: int
-) -> MakingRoom:
-    groups = {name: e._replace(preferred=frozenset()) for name, e in request.groups.items()}
-    request = dataclasses.replace(request, groups=groups, strategy=Strategy.PACK)
-    request, policies = choosing.resolved(request, stats := fleet.stats(request), fleet.settings)
-    view = fleet.view(request, stats)
-    view = view.during(window) if window else view
-    state = ScheduleState(request, view.context, policies, world.budget, to_count=True)
-    members = view.members(request.same_aggregate).values() if request.same_aggregate else ()
-    aggregates = [view.table.among(view.table.root_ids[rows]) for rows in members]
-    want = Want(state, hosts := hosts_for(view), view.loader.as_seen)
-    tally = Tally(hosts.able, request.affinity is Affinity.SAME_HOST, aggregates, view.domain_rules)
-    wanted = copies + -copies % tally.step
-    for quota in stats.quotas:
-        wanted = quota.most_consumers(request.totals, wanted) // tally.step * tally.step
-    return MakingRoom(Copies(world, want, tally, view.eligible()), wanted)
 
 
 def _planned(world: World, measure: finishing.Measure) -> list[PlannedMove]:

@@ -33,7 +33,7 @@ class Records:
     def __init__(
         self, fleet: Snapshot, fixed: Fixed, budget: Budget, goal: ScheduleRequest = _ANY
     ) -> None:
-        """`goal` is the request that room is made for. The gang that it joins stays in place."""
+        """`goal` is the request that room is made for."""
         self._fleet, self._fixed, self._budget, self._goal = fleet, fixed, budget, goal
         self.view = fleet.view(_ANY, fleet.stats(_ANY))
         self.root_ids = self.view.table.root_ids
@@ -81,7 +81,7 @@ class Records:
 
     def obstacle(self, mover: Mover) -> str | None:
         """Return a sentence on why the plan may not move a consumer, or None if it may."""
-        if self._fixed.has(mover) or (mover.gang and mover.gang == self._goal.gang):
+        if self._fixed.has(mover):
             return "It is fixed for this plan."
         return mover.obstacle or self._outdated.get(self._kind_by_uuid.get(mover.uuid))
 
