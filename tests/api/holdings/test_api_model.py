@@ -9,13 +9,15 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
 
 from placement.service import verify
-from tests.support.calls.api import uuid_of
-from tests.support.calls.scheduling import schedule_body
+from tests.support.calls.api import error_of, uuid_of
+from tests.support.calls.moves import IMMOVABLE, cancel, finish
+from tests.support.calls.scheduling import NO_FIT, schedule_body
 from tests.support.oracles.effort import EFFORT
 from tests.support.storage import databases
 
@@ -224,6 +226,25 @@ class Books(RuleBasedStateMachine):
             assert shares.keys() <= self.tree(placement["host"]["name"])
             assert all(share <= self.free(name, kind) for name, share in shares.items())
             self.hold(consumer, {(name, kind): share for name, share in shares.items()}, "project")
+
+    @precondition(lambda self: self.held)
+    @rule(data=st.data(), is_finished=st.booleans())
+    def relocate(self, data, is_finished):
+        """Whether it finds a place is left to the model of plans. Here the books must follow."""
+        consumer = data.draw(st.sampled_from(sorted(self.held)))
+        old, answer = self.held[consumer], self.api.post(f"/consumers/{uuid_of(consumer)}/move")
+        if answer.status_code != 200:
+            assert error_of(answer)["code"] in (NO_FIT, IMMOVABLE)
+            return
+        placement = answer.json["placement"]
+        given, tree = self.api.by_name(placement), self.tree(placement["host"]["name"])
+        new = Counter({(name, kind): n for name, own in given.items() for kind, n in own.items()})
+        assert by_class(new) == by_class(old)
+        assert given.keys() <= tree - {name for name, _ in old}
+        assert all(amount <= self.free(*key) for key, amount in new.items())
+        self.hold(consumer, old + new)
+        (finish if is_finished else cancel)(self.api, consumer)
+        self.hold(consumer, new if is_finished else old)
 
     @rule(project=PROJECTS, limits=st.dictionaries(CLASSES, st.integers(0, 4)))
     def limit(self, project, limits):
