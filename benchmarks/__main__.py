@@ -10,7 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 import benchmarks
-from benchmarks import machine
+from benchmarks import machine, snapshots
 from benchmarks.client import BenchmarkError
 from benchmarks.installations import openstack_placement
 from benchmarks.lab import Lab
@@ -22,6 +22,11 @@ from tests.support.storage.databases import ENGINES
 _SERVERS = """
 PLACEMENT_TEST_POSTGRESQL and PLACEMENT_TEST_MARIADB name the database servers, as for the tests.
 SQLite files go under TMPDIR, which should be on a real disk."""
+_CHART = Path("docs/growth.svg")
+_SNAPSHOT = f"""a fleet for `plans`, with a row of {snapshots.COLUMNS} for each VM. Its nodes are
+0, 1 or 0|1, and its amounts are for each node. Hosts are numbered from 0, and have two NUMA nodes
+of 44 PCPU and 184388 MEMORY_MB. Such data is that of a production cluster, from
+bytedance/DRL-based-VM-Rescheduling (Apache-2.0)"""
 
 
 def _parse(words: Sequence[str] | None) -> argparse.Namespace:
@@ -39,8 +44,12 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     add("--runs", type=int, default=9, help="timed rounds after the first; default: %(default)s")
     add("--peer", type=Path, metavar="VENV", help="an environment that holds OpenStack Placement")
     add("--peer-growth", action="store_true", help="include it in `growth`, which takes minutes")
-    meaning = "of `growth`, beside which that of `refusals` goes; default: %(default)s"
-    add("--chart", type=Path, default="docs/growth.svg", help=meaning)
+    meaning = (
+        f"of `growth`, beside which that of `refusals` goes; default: {_CHART}. "
+        "`plans` draws moves.svg beside it only if this is given"
+    )
+    add("--chart", type=Path, help=meaning)
+    add("--snapshot", type=Path, metavar="FILE.csv", help=_SNAPSHOT)
     options = parser.parse_intermixed_args(words)
     if unknown := [name for name in options.suites if name not in SUITES]:
         parser.error(f"there is no suite {unknown[0]}; choose from {', '.join(SUITES)}")
@@ -48,6 +57,7 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--scale and --runs must be above 0")
     if options.peer_growth and not options.peer:
         parser.error("--peer-growth needs --peer")
+    options.is_chart_named, options.chart = bool(options.chart), options.chart or _CHART
     if not options.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {options.chart.parent}")
     return options
@@ -71,7 +81,14 @@ def main(words: Sequence[str] | None = None) -> None:
     try:
         peer = options.peer and openstack_placement(options.peer)
         lab = Lab(
-            options.engine, options.scale, options.runs, peer, options.peer_growth, options.chart
+            options.engine,
+            options.scale,
+            options.runs,
+            peer,
+            options.peer_growth,
+            options.chart,
+            options.is_chart_named,
+            snapshots.read(options.snapshot) if options.snapshot else (),
         )
         print(f"Machine: {machine.description()}.")
         print(f"Database: {lab.engine} {_engine_version(lab)}.")

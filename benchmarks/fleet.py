@@ -2,16 +2,19 @@
 
 import random
 import uuid
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
 import os_resource_classes
 import os_traits
 import sqlalchemy as sa
 
 from placement.db.connection import engines
+from placement.db.connection.database import Database
+from placement.db.tables import consumers
 from placement.service.moving import bulk
 from tests.support.storage.openstack_database import metadata
 
@@ -42,6 +45,7 @@ _INDEXES = [
 _CREATED = "2026-01-01 00:00:00"
 _FIRST_CUSTOM_CLASS = 10_000
 _ROWS_PER_FLUSH = 20_000
+_ROWS_PER_UPDATE = 900
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,7 @@ class Fleet:
         self.hosts: list[str] = []  # uuids
         self.pools: list[str] = []
         self.rows: Counter[str] = Counter()  # by table
+        self.requests: dict[str, list[int]] = defaultdict(list)  # consumers' ids, by their JSON
         self._connection = connection
         self._pending: dict[str, list[bulk.Row]] = {table: [] for table in _COLUMNS}
         self._ids: dict[tuple[str, str], int] = {}
@@ -115,12 +120,21 @@ class Fleet:
         return made
 
     def consumer(self, provider: Provider, **amounts: int) -> None:
+        self.claim({provider: amounts})
+
+    def claim(
+        self, held: Mapping[Provider, Mapping[str, int]], request: Mapping[str, Any] | None = None
+    ) -> None:
+        """A consumer of several providers. `request` is for `store_requests`."""
         consumer = self.uuid()
         owner = self._id_of("projects", "project"), self._id_of("users", "user")
         self._add("consumers", self.rows["consumers"] + 1, consumer, *owner, 1)
-        for resource_class, amount in amounts.items():
-            class_id = self._id_of("resource_classes", resource_class)
-            self._add("allocations", consumer, provider.id, class_id, amount)
+        for provider, amounts in held.items():
+            for resource_class, amount in amounts.items():
+                class_id = self._id_of("resource_classes", resource_class)
+                self._add("allocations", consumer, provider.id, class_id, amount)
+        if request:
+            self.requests[orjson.dumps(request).decode()].append(self.rows["consumers"])
 
     def uuid(self) -> str:
         return str(uuid.UUID(int=self.random.getrandbits(128), version=4))
@@ -173,3 +187,17 @@ def write(url: str, shape: Shape, hosts: int) -> Fleet:
                 connection.exec_driver_sql(f"SELECT setval({sequence}, max(id)) FROM {table}")
     bulk.analyze(engine, [metadata.tables[table] for table in _COLUMNS])
     return fleet
+
+
+def store_requests(database: Database, fleet: Fleet) -> None:
+    """Give imported consumers their requests, which is far quicker than scheduling each."""
+
+    def update(connection: sa.Connection) -> None:
+        for request, ids in fleet.requests.items():
+            for at in range(0, len(ids), _ROWS_PER_UPDATE):
+                chosen = consumers.c.id.in_(ids[at : at + _ROWS_PER_UPDATE])  # an import keeps ids
+                connection.execute(sa.update(consumers).where(chosen).values(request=request))
+
+    if fleet.requests:
+        database.write(update)
+        bulk.analyze(database.writer, [consumers])

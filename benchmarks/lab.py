@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import fleet as fleets
 from benchmarks.fleet import Fleet, Shape
 from benchmarks.installations import OURS, Installation, Server
+from benchmarks.snapshots import Snapshot
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings, PlacementSettings
 from placement.service.moving.importing.importer import import_database
@@ -44,6 +45,8 @@ class Lab:
     peer: Installation | None = None
     peer_growth: bool = False
     chart: Path = Path("docs/growth.svg")
+    is_chart_named: bool = False  # by --chart
+    snapshot: Snapshot = ()
 
     def scaled(self, hosts: float) -> int:
         return max(_FEWEST_HOSTS, round(hosts * self.scale))
@@ -69,4 +72,5 @@ class Lab:
         with self.source(shape, hosts) as (fleet, source_url), self.database() as url:
             with closing(Database(DatabaseSettings(url))) as database:
                 import_database(database, source_url, PlacementSettings(), lambda *_: None)
+                fleets.store_requests(database, fleet)
             yield Site(fleet, url, source_url, self.peer)

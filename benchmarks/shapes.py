@@ -1,6 +1,9 @@
 """The kinds of fleet."""
 
+import random
 import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import os_traits
 
@@ -14,8 +17,31 @@ HOST_TRAITS = (
 RARE_TRAIT = "CUSTOM_RARE"
 GPU = "CUSTOM_GPU_MILLI"
 NODE_CPUS, NODE_GIB = 32, 128
+VM_NODE = {"PCPU": 44, "MEMORY_MB": 184_388}
 _NUMA_ROOT = os_traits.HW_NUMA_ROOT
 _RACK_SIZE = 40
+# Weights, by a number of CPUs on one node. A wide VM has as many on the other, and 0 is none.
+_GAPS = {0: 40, 2: 24, 4: 17, 6: 9, 8: 6, 10: 2, 12: 1, 14: 1}
+_NARROW_VMS = {2: 10, 4: 40, 8: 25, 16: 18, 32: 7}
+_WIDE_VMS = {0: 40, 4: 10, 8: 10, 16: 15, 32: 25}
+# Weights, by a number of GPUs.
+_IDLE_GPUS = {0: 45, 1: 25, 2: 15, 3: 8, 4: 5, 6: 2}
+_GPU_JOBS = {1: 50, 2: 30, 4: 20}
+
+
+class Vm(NamedTuple):
+    nodes: tuple[int, ...]
+    cpus: int  # on each node, as is its memory
+    memory_mb: int
+
+    @property
+    def amounts(self) -> dict[str, int]:
+        return {"PCPU": self.cpus, "MEMORY_MB": self.memory_mb}
+
+    @property
+    def request(self) -> dict[str, Any]:
+        groups = {f"cell{at}": {"resources": self.amounts} for at in range(len(self.nodes))}
+        return {"groups": groups, "topology_policy": "single-numa-node"}
 
 
 def perfload(fleet: Fleet, hosts: int) -> None:
@@ -104,6 +130,51 @@ def idle_two_nodes(fleet: Fleet, hosts: int) -> None:
             fleet.provider(name, host, [_NUMA_ROOT], PCPU=NODE_CPUS, MEMORY_MB=1024 * NODE_GIB)
 
 
+def fragmented(fleet: Fleet, hosts: int) -> None:
+    """Hosts of VMs that hold 94% of the CPUs. The rest is in gaps of under 16, as after churn."""
+    for number in range(hosts):
+        vm_host(fleet, number, list(_vms(fleet.random)), with_requests=0.5)
+
+
+def vm_host(fleet: Fleet, number: int, vms: Iterable[Vm], with_requests: float = 0) -> None:
+    """A host of two NUMA nodes. Each VM has a request by the chance `with_requests`."""
+    host = fleet.host(f"host{number}")
+    nodes = [
+        fleet.provider(f"host{number}:numa{at}", host, [_NUMA_ROOT], (), **VM_NODE) for at in (0, 1)
+    ]
+    for vm in vms:
+        request = vm.request if fleet.random.random() < with_requests else None
+        fleet.claim({nodes[at]: vm.amounts for at in vm.nodes}, request)
+
+
+def fragmented_gpus(fleet: Fleet, hosts: int) -> None:
+    """Eight GPUs a host, and no host idle. Half of the jobs have a request."""
+    chance = fleet.random
+    for number in range(hosts):
+        host = fleet.host(f"host{number}", VCPU=128, MEMORY_MB=1024 * 1024)
+        cards = [
+            fleet.provider(f"host{number}:gpu{n}", host, (), (), **{GPU: 1000}) for n in range(8)
+        ]
+        busy = chance.sample(cards, 8 - _weighted(chance, _IDLE_GPUS))
+        for count in _filling(chance, _GPU_JOBS, len(busy)):
+            own, busy = busy[:count], busy[count:]
+            is_shared = count == 1 and chance.random() < 0.4
+            for share in chance.choices([200, 330, 500], k=2) if is_shared else [1000]:
+                request = gpu_job([share] * count)
+                held = {host: request["groups"]["host"]["resources"]}
+                held |= {each: {GPU: share} for each in own}
+                fleet.claim(held, request if chance.random() < 0.5 else None)
+
+
+def gpu_job(shares: Sequence[int]) -> dict[str, Any]:
+    """Return the request for these thousandths of a GPU each, with CPUs and memory to match."""
+    cpus = sum(shares) * 12 // 1000
+    groups: dict[str, Any] = {"host": {"resources": {"VCPU": cpus, "MEMORY_MB": 8192 * cpus}}}
+    for number, share in enumerate(shares):
+        groups[f"gpu{number}"] = {"resources": {GPU: share}, "unsplit": [GPU]}
+    return {"groups": groups}
+
+
 def gpus(fleet: Fleet, hosts: int) -> None:
     """Hosts of 2, 4 or 8 GPUs that are shared in thousandths. Nearly all differ in their use."""
     for number in range(hosts):
@@ -143,6 +214,28 @@ def one_pool(fleet: Fleet, hosts: int) -> None:
     fleet.sharing_provider("pool", ZONES[0], DISK_GB=10**9)
     for number in range(hosts):
         fleet.host(f"host{number}", aggregates=ZONES[:1], VCPU=10**5, MEMORY_MB=10**8)
+
+
+def _vms(chance: random.Random) -> Iterator[Vm]:
+    """Yield the VMs of one host."""
+    held = [VM_NODE["PCPU"] - _weighted(chance, _GAPS) for _ in (0, 1)]
+    if wide := _weighted(chance, {n: weight for n, weight in _WIDE_VMS.items() if n <= min(held)}):
+        yield Vm((0, 1), wide, 2048 * wide)
+    for node, total in enumerate(held):
+        for cpus in _filling(chance, _NARROW_VMS, total - wide):
+            yield Vm((node,), cpus, cpus * chance.choice([2048, 4096]))
+
+
+def _filling(chance: random.Random, weights: Mapping[int, int], total: int) -> Iterator[int]:
+    """Yield sizes that add up to `total`, which is a multiple of the smallest."""
+    while total:
+        size = _weighted(chance, {n: weight for n, weight in weights.items() if n <= total})
+        total -= size
+        yield size
+
+
+def _weighted(chance: random.Random, weights: Mapping[int, int]) -> int:
+    return chance.choices([*weights], [*weights.values()])[0]
 
 
 def _rack(number: int) -> str:

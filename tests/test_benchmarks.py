@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import report
+from benchmarks import report, snapshots
 from benchmarks.__main__ import main
 from benchmarks.client import BenchmarkError
 from benchmarks.installations import Installation, Server
 from benchmarks.lab import Lab
-from benchmarks.suites import SUITES, growth, strategies
+from benchmarks.suites import SUITES, growth, plans, strategies
 from placement.db.connection.database import Database
 from tests.support.calls import apps
 from tests.support.processes import servers
@@ -36,8 +36,8 @@ def run(monkeypatch, tmp_path):
     monkeypatch.setattr(Installation, "serve", serve)
     monkeypatch.setattr(Server, "worker_peak_mib", lambda _: 0)
 
-    def run_suite(name, scale, *columns):
-        lab = Lab("sqlite", scale, runs=1, chart=tmp_path / "growth.svg")
+    def run_suite(name, scale, *columns, **options):
+        lab = Lab("sqlite", scale, runs=1, chart=tmp_path / "growth.svg", **options)
         return [tuple(row[column] for column in columns) for row in SUITES[name](lab)]
 
     return run_suite
@@ -120,6 +120,52 @@ def test_tight(run):
     assert run("tight", 0.0004, "hosts") == [(4,), (8,)]
 
 
+def test_plans(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(plans, "_HOSTS", 4)
+    monkeypatch.setattr(plans, "_MANY_HOSTS", 40)
+    monkeypatch.setattr(plans, "_LONG", (1, 2))
+
+    rows = run("plans", 1, "fleet", "hosts", "call", "moves", "result", "stopped by")
+
+    fleets = [("NUMA", 4)] * 8 + [("NUMA", 40)] * 5 + [("GPU", 4)] * 5
+    assert [row[:2] for row in rows] == fleets
+    assert [row[2:] for row in rows[8:10]] == [
+        ("room for one", 1, "places: 0 to 1", ""),
+        ("drain one host", 13, "empty", ""),
+    ]
+    assert not list(tmp_path.glob("*.svg"))
+
+
+def test_plans_draws_a_snapshot_when_a_chart_is_named(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(plans, "_generated", lambda _: ())
+    path = tmp_path / "vms.csv"
+    path.write_text(f"{snapshots.COLUMNS}\n0,0|1,28,1024\n0,1,2,1024\n2,0|1,40,1024\n")
+    snapshot = snapshots.read(path)
+
+    rows = run("plans", 1, "hosts", "moves", "result", snapshot=snapshot, is_chart_named=True)
+
+    assert rows == [(3, 1, "places: 5 to 6")] * 4
+    chart = ElementTree.parse(tmp_path / "moves.svg")
+    assert [len(line.get("points").split()) for line in chart.findall("{*}polyline")] == [5]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("", "a row for each VM"),
+        ("0,2,4,1024", "line 2 is not like"),
+        ("0,0,4", "line 2 is not like"),
+        ("-1,0,4,1024", "line 2 has a host below 0"),
+        ("7,1,40,1024\n7,0|1,8,1024", "line 3 overfills the PCPU of host 7"),
+    ],
+)
+def test_a_bad_snapshot_is_named(tmp_path, rows, cause):
+    (path := tmp_path / "vms.csv").write_text(f"{snapshots.COLUMNS}\n{rows}\n")
+
+    with pytest.raises(BenchmarkError, match=cause):
+        snapshots.read(path)
+
+
 def test_verdicts(run):
     assert run("verdicts", 0.002, "hosts", "fitting") == [(1, 1), (2, 2), (10, 10)] * 2
 
@@ -169,6 +215,7 @@ def test_answers_that_differ_are_not_compared():
         ("--peer-growth", "needs --peer"),
         ("--peer=tests", "tests/bin/placement-manage"),
         ("--chart=absent/growth.svg", "no folder absent"),
+        ("--snapshot=absent.csv", "--snapshot absent.csv"),
     ],
 )
 def test_a_bad_option_is_named_before_anything_runs(capsys, option, cause):
