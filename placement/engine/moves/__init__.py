@@ -16,7 +16,7 @@ Then the search, from the bottom up:
 6. `draining`: one goal, empty hosts.
 7. `copies` and `tally`: how many of a request fit, on each host and under a gang's rules.
 8. `opener` and `room`: the other goal, more of those.
-9. `finishing`: trying every plan of two moves, and dropping the moves that a plan does not need.
+9. `pruning` and `exhaustive`: dropping needless moves, and trying all pairs on a small fleet.
 
 row
     A host's position in the fleet's table.

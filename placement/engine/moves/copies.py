@@ -63,8 +63,8 @@ class Copies:
             counts[row] = self.on(row, site)
         return counts
 
-    def total(self, sites: Mapping[int, Site]) -> int:
-        return self.tally.total(self.by_host(sites))
+    def total(self, sites: Mapping[int, Site], moved: Mapping[str, int]) -> int:
+        return self.goal.tally(moved).total(self.by_host(sites))
 
     def places(self, hosts: Mask) -> Ints:
         """Return those of each of some hosts that are of use now, and 0 for the others."""

@@ -5,7 +5,8 @@ If some tenants stay, it starts again with those first ("squeaky wheel" optimiza
 
 from collections.abc import Hashable, Mapping, Sequence
 
-from placement.engine.moves import finishing
+from placement.engine.moves.exhaustive import Exhaustive
+from placement.engine.moves.pruning import prune
 from placement.engine.moves.rehousing import Rehousing
 from placement.engine.moves.sites import Site
 from placement.engine.moves.world import Move, Tenant, World
@@ -21,11 +22,7 @@ class Draining:
         self.tenants = [each for row in self.rows for each in world.tenants(row)]
         self.tried: set[Tenant] = set()  # for which a place has been looked for
         self._rehousing = Rehousing(world, hosts)
-        self._left = {
-            row: sum(n for e in world.tenants(row) for _, n in e.spot) for row in self.rows
-        }
-        self._fixed = {row: sum(world.site(row).used) - self._left[row] for row in self.rows}
-        self._outdated = world.watch()
+        self._uuids = {each.mover.uuid for each in self.tenants}
         self._best: list[Move] = []
 
     def search(self) -> None:
@@ -45,19 +42,11 @@ class Draining:
             self._keep_if_better()
             world.undo()
             world.redo(self._best)
-        if len(self.tenants) <= 2:
-            finishing.shortest(world, self.hosts, self.measure, 0)
+        Exhaustive(world, self.hosts, self.measure).improve(len(self.tenants))
 
-    def measure(self, sites: Mapping[int, Site]) -> int:
-        """Return a number that rises with each tenant that leaves, to 0."""
-        now = {row: self._world.site(row) for row in self._outdated}
-        self._outdated.clear()
-        self._left |= self._left_on(now)
-        return -sum((self._left | self._left_on(sites)).values())
-
-    def _left_on(self, sites: Mapping[int, Site]) -> dict[int, int]:
-        """Return the sum of what tenants still hold of each of the sites that is to be emptied."""
-        return {row: sum(sites[row].used) - self._fixed[row] for row in sites if self.hosts[row]}
+    def measure(self, sites: Mapping[int, Site], moved: Mapping[str, int]) -> int:
+        """Return how many tenants have left the hosts."""
+        return len(self._uuids.intersection(moved))
 
     def _in_turn(self, order: Sequence[Tenant]) -> list[Tenant]:
         """Move each tenant that can be moved, and return the others."""
@@ -75,5 +64,5 @@ class Draining:
             return sum(bool(self.hosts[each.tenant.row]) for each in moves), -len(moves)
 
         with self._world.budget.lifted():
-            finishing.prune(self._world, self.measure)
+            prune(self._world, self.measure)
         self._best = max(self._best, self._world.moves[:], key=worth)

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from placement.engine.moves import finishing
 from placement.engine.moves.copies import Copies
+from placement.engine.moves.exhaustive import Exhaustive
 from placement.engine.moves.opener import Opener
 from placement.engine.moves.openings import nearest_first
+from placement.engine.moves.pruning import prune
 from placement.engine.moves.sites import Site
 from placement.engine.moves.world import Move
 from placement.model.search.host_table import Ints, Mask
@@ -25,7 +26,7 @@ class MakingRoom:
         """Leave the world with the best plan, also if the budget ends the search."""
         world = self._world
         self.copies.count_stored()
-        self._best, limit = (self.measure({}), []), world.max_moves
+        self._best, limit = (self.measure({}, {}), []), world.max_moves
         try:
             self._in_each_arena(limit)
         finally:
@@ -33,14 +34,12 @@ class MakingRoom:
             self._keep_if_better()
             world.undo()
             world.redo(self._best[1])
-        if self.wanted <= self.copies.most_on(np.arange(world.size)):
-            finishing.shortest(
-                world, self._mask([]), self.measure, self.wanted, self.copies.goal.members
-            )
+        most = min(self.wanted, self.copies.most_on(np.arange(world.size)))
+        Exhaustive(world, self._mask([]), self.measure, self.copies.goal.members).improve(most)
 
-    def measure(self, sites: Mapping[int, Site]) -> int:
+    def measure(self, sites: Mapping[int, Site], moved: Mapping[str, int]) -> int:
         """Return how many of the wanted copies fit."""
-        return min(self.wanted, self.copies.total(sites))
+        return min(self.wanted, self.copies.total(sites, moved))
 
     def _in_each_arena(self, max_moves: int) -> None:
         world = self._world
@@ -95,8 +94,8 @@ class MakingRoom:
 
     def _keep_if_better(self) -> None:
         with self._world.budget.lifted():
-            finishing.prune(self._world, self.measure)
-            own = self.measure({}), self._world.moves[:]
+            prune(self._world, self.measure)
+            own = self.measure({}, self._world.moved), self._world.moves[:]
         self._best = max(self._best, own, key=lambda each: (each[0], -len(each[1])))
 
     def _mask(self, rows: Ints | list[int]) -> Mask:

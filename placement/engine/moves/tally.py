@@ -23,10 +23,11 @@ class Clusters:
             self._limits.append(most)
         self._of_rows[rows] = self._numbers[cluster]
 
-    def together(self, counts: Ints) -> Ints:
-        """Return counts whose sum in each cluster is within its limit."""
-        is_limited = len(self._limits) > 1
-        return _capped(counts, self._of_rows, np.array(self._limits)) if is_limited else counts
+    def together(self, counts: Ints, arenas: Ints | int) -> Ints:
+        """Return counts whose sum in each cluster is within its limit, in each numbered arena."""
+        if (size := len(self._limits)) == 1:
+            return counts
+        return _capped(counts, self._of_rows + size * arenas, np.array(self._limits)[self._of_rows])
 
     def each_alone(self, counts: Ints) -> Ints:
         found: Ints = np.minimum(counts, np.array(self._limits)[self._of_rows])
@@ -55,11 +56,11 @@ class Tally:
 
     def places(self, counts: Ints) -> Ints:
         """Return the counts, less what the rules or sharing providers leave no use for."""
-        counts = self._clusters.together(counts * self._hosts)
-        if (rules := self.rules) and rules.apart:
-            domains = rules.domains.at(rules.apart)
-            counts = _capped(counts, domains, np.ones(domains.max() + 1, np.int64))
-        return counts
+        counts, rules = counts * self._hosts, self.rules
+        if rules and rules.apart:
+            counts = self._clusters.each_alone(counts)
+            counts = _capped(counts, rules.domains.at(rules.apart), np.ones_like(counts))
+        return self._clusters.together(counts, rules.domains.at(rules.within) if rules else 0)
 
     def arenas(self) -> Iterator[Ints]:
         """Yield the rows of each."""
@@ -100,11 +101,11 @@ class Tally:
 
 
 def _capped(counts: Ints, sets: Ints, limits: Ints) -> Ints:
-    """Return counts whose sum in each of the numbered sets is within its limit."""
+    """Return counts whose sum in each of the numbered sets is within its rows' limit."""
     (rows,) = counts.nonzero()
     rows = rows[sets[rows].argsort(kind="stable")]
     own, before = sets[rows], counts[rows].cumsum() - counts[rows]
     before -= before[own.searchsorted(own)]
     found = np.zeros_like(counts)
-    found[rows] = np.clip(limits[own] - before, 0, counts[rows])
+    found[rows] = np.clip(limits[rows] - before, 0, counts[rows])
     return found

@@ -168,7 +168,7 @@ class World:
         undone = self.moves[kept:]
         while len(self.moves) > kept:
             move, (source, target) = self.moves.pop(), self._earlier.pop()
-            self.moved.pop(move.tenant.mover.uuid, None)
+            del self.moved[move.tenant.mover.uuid]
             self._put(move.tenant.row, source)
             self._put(move.row, target)
         return undone

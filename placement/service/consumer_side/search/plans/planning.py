@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Set
 
 from placement.engine.budget import Allowance, Budget
-from placement.engine.moves import finishing
 from placement.engine.moves.copies import Copies
 from placement.engine.moves.draining import Draining
+from placement.engine.moves.pruning import Measure
 from placement.engine.moves.room import MakingRoom
 from placement.engine.moves.world import Tenant, World
 from placement.model.errors import LimitExceeded, UnknownName
@@ -32,7 +32,7 @@ def room_for(
     room = MakingRoom(Copies(world, goal), goal.wanted)
     is_spent = _runs_out(room.search)
     with budget.lifted():
-        tallied = goal.tally({}).total(room.copies.stored), room.copies.total({})
+        tallied = goal.tally({}).total(room.copies.stored), room.copies.total({}, world.moved)
         moves = _planned(world, room.copies.total)
     trees = [each.tree for each in world.changed.values()]
     after = goal.count(fleet.showing(trees), world.moved) if moves else before
@@ -68,7 +68,6 @@ def empty(
     is_spent = _runs_out(draining.search)
     with budget.lifted():
         moves = _planned(world, draining.measure)
-        moves = [each._replace(gain=int(each.gain > 0)) for each in moves]
         is_left = any(each.mover.uuid not in world.moved for each in draining.tenants)
         why = _stopped_by(world, is_spent) if is_left else None
         stuck = list(_stuck(records, world, draining, why))
@@ -95,10 +94,10 @@ def _stopped_by(world: World, is_spent: bool) -> StoppedBy | None:
     return StoppedBy.MAX_MOVES if world.was_cut_short or not world.moves_left else None
 
 
-def _planned(world: World, measure: finishing.Measure) -> list[PlannedMove]:
+def _planned(world: World, measure: Measure) -> list[PlannedMove]:
     """Return the world's moves, each with what it gains."""
     found, moves = [], world.undo()
-    value = measure({})
+    value = measure({}, {})
     for move in moves:
         world.redo([move])
         mover, ground = move.tenant.mover, world.site(move.row).ground
@@ -106,7 +105,10 @@ def _planned(world: World, measure: finishing.Measure) -> list[PlannedMove]:
         taken = [(ground.providers[at].uuid, ground.keys[at][1], n) for at, n in move.spot]
         for uuid, name, amount in (*taken, *(each[1:4] for each in mover.held if each.is_shared)):
             allocations.setdefault(uuid, {})[name] = amount
-        source, gain = world.site(move.tenant.row).ground.tree.root, measure({}) - value
+        source, gain = (
+            world.site(move.tenant.row).ground.tree.root,
+            measure({}, world.moved) - value,
+        )
         found.append(PlannedMove(mover, source, ground.tree.root, allocations, gain))
         value += gain
     return found
