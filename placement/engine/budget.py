@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from placement.model.checkpoints import checkpoint
+from placement.model.checkpoints import checkpoint, seconds_left
 from placement.model.errors import LimitExceeded
 
 STEPS_FOR_A_HOST = 250  # what loading a host and planning a small request on it takes
@@ -49,19 +49,32 @@ class Budget:
                 )
             self._begin_stretch()
 
+    def _begin_stretch(self) -> None:
+        self._end_of_stretch = max(self._left - _STRETCH, 0)
+        checkpoint()
+
+
+class PlanBudget(Budget):
+    """A budget for a search that has an answer at any time, and so must end before the deadline."""
+
+    def __init__(self, steps: int, allowance: Allowance) -> None:
+        self._spare_seconds = seconds_left() / 2  # in which to put the answer in order
+        super().__init__(steps, allowance)
+
     @contextmanager
     def lifted(self) -> Iterator[None]:
-        """Charge nothing in a block, which puts in order what a search has found so far."""
+        """Charge nothing in a block, which works on what has been found so far."""
         left, self._left = self._left, sys.maxsize
         self._begin_stretch()
         try:
             yield
         finally:
-            self._left, self._end_of_stretch = left, max(left - _STRETCH, 0)
+            self._left, self._end_of_stretch = left, max(left, 0)
 
     def _begin_stretch(self) -> None:
-        self._end_of_stretch = max(self._left - _STRETCH, 0)
-        checkpoint()
+        if self._left <= self.limit and seconds_left() < self._spare_seconds:
+            self._left = 0
+        super()._begin_stretch()
 
 
 class SoftBudget(Budget):

@@ -26,17 +26,17 @@ class Watch:
     With 0 seconds they never do.
     """
 
-    __slots__ = ("_deadline", "_overseer", "_seconds", "_token", "due", "transactions")
+    __slots__ = ("_overseer", "_seconds", "_token", "deadline", "due", "transactions")
 
     def __init__(self, overseer: Overseer, seconds: float = 0) -> None:
         self._overseer, self._seconds = overseer, seconds
-        self._deadline = self.due = 0.0
+        self.deadline = self.due = 0.0
         self.transactions = 0  # that are open, and whose locks others may be waiting for
 
     def __enter__(self) -> None:
-        if not self._deadline:
-            self._deadline = (now := time.monotonic()) + (self._seconds or math.inf)
-            self.due = min(now + _SECONDS_BETWEEN_LOOKS, self._deadline)
+        if not self.deadline:
+            self.deadline = (now := time.monotonic()) + (self._seconds or math.inf)
+            self.due = min(now + _SECONDS_BETWEEN_LOOKS, self.deadline)
         self._token = _WATCH.set(self)
 
     def __exit__(self, *_: object) -> None:
@@ -44,9 +44,9 @@ class Watch:
 
     def look(self, *, may_pause: bool) -> None:
         self._overseer.oversee(may_pause=may_pause and not self.transactions)
-        if (now := time.monotonic()) >= self._deadline:
+        if (now := time.monotonic()) >= self.deadline:
             raise SearchTimedOut(self._seconds)
-        self.due = min(now + _SECONDS_BETWEEN_LOOKS, self._deadline)
+        self.due = min(now + _SECONDS_BETWEEN_LOOKS, self.deadline)
 
 
 _WATCH = ContextVar[Watch | None]("watch", default=None)
@@ -56,6 +56,11 @@ def checkpoint(*, may_pause: bool = True) -> None:
     """Let the request be stopped here. One that may hold a lock of the worker must not pause."""
     if (watch := _WATCH.get()) and time.monotonic() >= watch.due:
         watch.look(may_pause=may_pause)
+
+
+def seconds_left() -> float:
+    """Return the time until the request's deadline."""
+    return watch.deadline - time.monotonic() if (watch := _WATCH.get()) else math.inf
 
 
 def count_transaction(change: int) -> None:

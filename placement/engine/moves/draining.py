@@ -1,6 +1,7 @@
-"""Emptying some hosts: first-fit decreasing by best fit, with others making way where need be.
+"""Emptying some hosts, by best-fit decreasing.
 
-If some tenants stay, it starts again with those first ("squeaky wheel" optimization).
+If some tenants stay, it starts again, and others make way for those that have no place. If some
+still stay, it starts again with those first ("squeaky wheel" optimization).
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -30,14 +31,15 @@ class Draining:
         world = self._world
         order = sorted(self.tenants, key=lambda each: -each.bulk)
         try:
-            for _ in range(_ROUNDS):
+            for depth in 0, *[_DEPTH] * _ROUNDS:
                 world.undo()
-                staying = self._in_turn(order)
+                staying = self._in_turn(order, depth)
                 self._keep_if_better()
-                again = [*staying, *(each for each in order if each.mover.uuid in world.moved)]
-                if again == order or len(order) - len(staying) == world.max_moves:
+                moved = [each for each in order if each not in staying]
+                is_same = depth and [*staying, *moved] == order
+                if is_same or not staying or len(moved) == world.max_moves:
                     break
-                order = again
+                order = [*staying, *moved] if depth else order
         finally:
             self._keep_if_better()
             world.undo()
@@ -48,14 +50,14 @@ class Draining:
         """Return how many tenants have left the hosts."""
         return len(self._uuids.intersection(moved))
 
-    def _in_turn(self, order: Sequence[Tenant]) -> list[Tenant]:
+    def _in_turn(self, order: Sequence[Tenant], depth: int) -> dict[Tenant, None]:
         """Move each tenant that can be moved, and return the others."""
-        homeless, staying = set[Hashable](), []
+        homeless, staying = set[Hashable](), dict[Tenant, None]()
         for tenant in order:
             has_turn = self._world.moves_left > 0
-            if not self._rehousing.rehouse(tenant, 0 if tenant.kind in homeless else _DEPTH):
+            if not self._rehousing.rehouse(tenant, 0 if tenant.kind in homeless else depth):
                 homeless.add(tenant.kind)
-                staying.append(tenant)
+                staying[tenant] = None
             self.tried.update([tenant] if has_turn else ())
         return staying
 

@@ -8,6 +8,7 @@ for and tried only when that comes to the top (lazy evaluation).
 
 import heapq
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -28,7 +29,6 @@ _FIRST_BATCH, _BREADTH_FOR_ONE, _BREADTH = 32, 512, 2048
 _MOST_BATCHES = 4  # of that breadth, if none of their hosts can be opened
 _FEW = 2  # places, for the last of which others make way to a depth of 2
 _SEARCHES = 12  # for a spot that breaks no place
-_KINDS_PROBED = 64
 _NEVER = 1e6  # the cost of a host that will not be opened
 
 
@@ -68,6 +68,24 @@ class Opener:
                 if lacking > _FEW or self._depth == 2:
                     break
                 self._depth = 2
+
+    def sure_to_lose(self, want: Want) -> Mask:
+        goal, own = self._copies.want, want.hosts.needs
+        is_larger = all(
+            name in own and all(map(operator.ge, own[name], need))
+            for name, need in goal.hosts.needs.items()
+        )
+        is_choosy = any(
+            each.traits or each.same_parent for each in goal.state.request.groups.values()
+        )
+        if is_larger and not is_choosy and self._copies.most_on_each > 1:
+            return self._guarded  # whatever room it could have would be a place
+        counts, hosts = self._copies.by_host({}), np.zeros_like(self._guarded)
+        for name, need in goal.hosts.needs.items() if not goal.state.request.duration else ():
+            left = self._world.free(name)[0] - want.state.totals.get(name, 0)
+            hosts |= left < counts * need.in_all
+        found: Mask = hosts & (counts > 0) & self._guarded
+        return found
 
     def gentlest(self, want: Want, row: int, site: Site, first: Offer) -> tuple[int, Offer]:
         """Return the places that a tenant's coming breaks, and the offer that breaks fewest."""
@@ -110,9 +128,7 @@ class Opener:
         world = self._world
         world.load_tenants(rows)
         if self._lacking > 1:  # a large tenant that has no place makes its host seem cheap to open
-            kinds = {each.kind: each for row in rows for each in world.tenants(row)}
-            largest = heapq.nlargest(_KINDS_PROBED, kinds.values(), key=lambda each: each.bulk)
-            self._homeless[False] |= {e.kind for e in largest if not self._rehousing.has_place(e)}
+            self._homeless[False] |= self._rehousing.homeless_among(rows)
         for row in rows:
             self._look_at(row)
 
@@ -193,7 +209,7 @@ class Opener:
                 return
             heapq.heappush(self._queue, entry._replace(cost=cost))
         world.undo(start)
-        if staying is leavers[0]:
+        if staying and (staying is leavers[0] or not self._rehousing.has_place(staying)):
             self._homeless[entry.makes_way].add(staying.kind)
         elif not (entry.makes_way or entry.position):
             self._queue_first(row, entry.places, True)

@@ -38,7 +38,7 @@ class Openings:
         self, world: World, want: Want, site: Site, tenants: Sequence[Tenant], copies: int
     ) -> None:
         world.budget.spend(_STEPS_FOR_A_TENANT * (5 + len(tenants)))
-        self._want, self._site, self._tenants, self._copies = want, site, tenants, copies
+        self._want, self._site, self.tenants, self._copies = want, site, tenants, copies
         sums = _Sums(want, site, tenants)
         shortfalls = list(sums.shortfalls(copies))
         candidates = [
@@ -54,11 +54,11 @@ class Openings:
 
     def _each(self) -> Iterator[Opening]:
         for chosen in itertools.islice(self._search.each(_STEPS_FOR_SETS), _MOST_SETS):
-            yield [self._tenants[at] for at in reversed(chosen)]
+            yield [self.tenants[at] for at in reversed(chosen)]
 
     def _fits(self, chosen: Sequence[int]) -> bool:
         site = self._site
-        for each in map(self._tenants.__getitem__, chosen):
+        for each in map(self.tenants.__getitem__, chosen):
             site = site.minus(each.mover.id, each.spot)
         if self._want.state.request.relocation:
             return any(self._want.offers(site))
@@ -67,6 +67,7 @@ class Openings:
 
 def openings(world: World, want: Want, row: int, copies: int, kept: Set[Hashable]) -> Openings:
     """Return the openings of a host as it is now, in which no tenant of a `kept` kind leaves."""
+    world.budget.spend(_STEPS_FOR_A_TENANT)
     site, tenants = world.site(row), tuple(e for e in world.tenants(row) if e.kind not in kept)
     if (key := (want, copies, tenants)) not in site.memo:
         site.memo[key] = Openings(world, want, site, tenants, copies)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from placement.engine.moves.openings import Opening, nearest_first, openings
+from placement.engine.moves.openings import Opening, Openings, nearest_first, openings
 from placement.engine.moves.sites import Site
 from placement.engine.moves.wants import Offer, Want
 from placement.engine.moves.world import Move, Tenant, World
@@ -16,8 +16,12 @@ from placement.model.search.host_table import Floats, Mask
 _COMPARED = 24  # hosts that fit a tenant, of which it gets the best
 _LOADED_AT_ONCE = 32
 _MISSES = 32  # after so many, a host that does not fit also rules out those that are alike
-_BREADTHS = 32, 512  # hosts on which others may make way: at first, and if one move is not enough
-_MOST_TRIES = 48  # openings for one tenant
+_BREADTHS = 32, 128, 512  # hosts that are compared, where one, two or more others must make way
+_MOST_OPENINGS, _MOST_TRIES = (
+    192,
+    (48, 12),
+)  # for one tenant: in all, and by depth of those that differ
+_KINDS_PROBED = 48
 
 
 class Guard(Protocol):
@@ -26,6 +30,9 @@ class Guard(Protocol):
     @property
     def standing(self) -> Floats:
         """Of each host. Those with a lower one are taken first."""
+
+    def sure_to_lose(self, want: Want) -> Mask:
+        """Return the hosts on which, by sums alone, a request would cost the goal something."""
 
     def gentlest(self, want: Want, row: int, site: Site, first: Offer) -> tuple[int, Offer]:
         """Return what the goal loses by a tenant's coming, and the offer with the least loss."""
@@ -55,16 +62,28 @@ class Rehousing:
         world = self._world
         if not world.allows(1):
             return False
-        hosts = world.open_to(tenant) & ~self._closed
+        hosts = self._open_to(tenant, at_a_loss)
         if self._directly(tenant, hosts & world.roomy(world.want(tenant)), at_a_loss):
             return True
         return any(self._making_way(tenant, hosts, each) for each in range(depth))
 
+    def homeless_among(self, rows: Sequence[int]) -> set[Hashable]:
+        """Return those of the hosts' largest kinds that have no place."""
+        kinds = {each.kind: each for row in rows for each in self._world.tenants(row)}
+        largest = heapq.nlargest(_KINDS_PROBED, kinds.values(), key=lambda each: each.bulk)
+        return {each.kind for each in largest if not self.has_place(each)}
+
     def has_place(self, tenant: Tenant) -> bool:
         """Return whether a tenant could go somewhere at once, and at no loss."""
         world, guard, want = self._world, self._guard, self._world.want(tenant)
-        fitting = self._fitting(want, world.open_to(tenant) & world.roomy(want) & ~self._closed)
+        fitting = self._fitting(want, self._open_to(tenant, False) & world.roomy(want))
         return any(not (guard and guard.gentlest(want, *each)[0]) for each in fitting)
+
+    def _open_to(self, tenant: Tenant, at_a_loss: bool) -> Mask:
+        hosts = self._world.open_to(tenant) & ~self._closed
+        if self._guard and not at_a_loss:
+            hosts &= ~self._guard.sure_to_lose(self._world.want(tenant))
+        return hosts
 
     def _directly(self, tenant: Tenant, hosts: Mask, at_a_loss: bool) -> bool:
         world, guard, want = self._world, self._guard, self._world.want(tenant)
@@ -110,60 +129,61 @@ class Rehousing:
                     want.misfits[want.alike == want.alike[row] if misses > _MISSES else row] = True
 
     def _making_way(self, tenant: Tenant, hosts: Mask, depth: int) -> bool:
-        world, start, failed = self._world, len(self._world.moves), set[Hashable]()
-        homeless = {tenant.kind}
-        for row, leavers in self._openings(world.want(tenant), hosts, homeless):
+        world, want, start = self._world, self._world.want(tenant), len(self._world.moves)
+        homeless, failed = {tenant.kind}, set[Hashable]()
+        every = self._openings(want, hosts, homeless, probes=not depth)
+        for row, leavers in itertools.islice(every, _MOST_OPENINGS):
             if (kinds := tuple(each.kind for each in leavers)) in failed:
                 continue
-            if len(failed) == _MOST_TRIES >> 2 * depth:
+            if len(failed) == _MOST_TRIES[depth]:
                 break
             staying = self.clear(row, leavers, depth)
             there = world.open_to(tenant) & (np.arange(world.size) == row)
             if not staying and world.allows(1) and self._directly(tenant, there, False):
                 return True
             world.undo(start)
-            if staying is leavers[0]:
+            if staying and (staying is leavers[0] or not self.has_place(staying)):
                 homeless.add(staying.kind)
             else:
                 failed.add(kinds)
         return False
 
     def _openings(
-        self, want: Want, hosts: Mask, homeless: set[Hashable]
+        self, want: Want, hosts: Mask, homeless: set[Hashable], *, probes: bool
     ) -> Iterator[tuple[int, Opening]]:
         """Yield the hosts' openings, the smallest first, without kinds that have become `homeless`.
 
         It is best-first search. A host stands in the queue at a bound until that comes to the top.
+        If it `probes`, it looks for such kinds before it compares hosts.
         """
         world, rows = self._world, nearest_first(self._world, want, hosts, 1)
-        queue: list[tuple[int, float, int, int, int]] = []
+        queue: list[tuple[int, float, int, int, Openings]] = []
+        seen = 0
 
-        def add(some: Sequence[int]) -> None:
-            world.load_tenants(some)
-            for row in some:
-                world.budget.spend(5)
-                if (least := openings(world, want, row, 1, homeless).least) is not None:
-                    heapq.heappush(queue, (least, 0, row, 0, len(homeless)))
+        def add(row: int) -> None:
+            if (own := openings(world, want, row, 1, homeless)).least is not None:
+                heapq.heappush(queue, (own.least, 0, row, 0, own))
 
-        few, many = _BREADTHS
-        add(rows[:few])
-        later = rows[few:many]
-        while queue or later:
-            if later and not (queue and queue[0][0] <= 1):
-                add(later)
-                later = []
+        while queue or seen < min(len(rows), _BREADTHS[-1]):
+            # The worse the best opening is, the more hosts are worth a look.
+            breadth = _BREADTHS[min(max(1, queue[0][0]), len(_BREADTHS)) - 1 if queue else -1]
+            if seen < min(len(rows), breadth):
+                some = rows[seen : next(each for each in _BREADTHS if each > seen)]
+                world.load_tenants(some)
+                homeless |= self.homeless_among(some) if probes else set()
+                seen += len(some)
+                for row in some:
+                    add(row)
                 continue
-            *cost, row, position, known = heapq.heappop(queue)
-            if not world.allows(int(cost[0]) + 1):
+            size, bulk, row, position, own = heapq.heappop(queue)
+            if not world.allows(size + 1):
                 return
-            if known < len(homeless) and not homeless.isdisjoint(
-                e.kind for e in world.tenants(row)
-            ):
-                add([row])
-            elif leavers := openings(world, want, row, 1, homeless).at(position):
-                if [len(leavers), bulk := sum(each.bulk for each in leavers)] > cost:
-                    heapq.heappush(queue, (len(leavers), bulk, row, position, len(homeless)))
-                else:
-                    heapq.heappush(queue, (len(leavers), bulk, row, position + 1, len(homeless)))
+            if any(each.kind in homeless for each in own.tenants):
+                add(row)
+            elif leavers := own.at(position):
+                cost = len(leavers), sum(each.bulk for each in leavers)
+                is_next = cost <= (size, bulk)
+                heapq.heappush(queue, (*cost, row, position + is_next, own))
+                if is_next:
                     yield row, leavers
-        world.has_passed_over |= len(rows) > many
+        world.has_passed_over |= seen < len(rows)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from placement.engine.budget import Budget
+from placement.engine.budget import PlanBudget
 from placement.engine.moves.sites import Site, Spot
 from placement.engine.moves.wants import Want
 from placement.model.holdings.movers import Mover
@@ -54,7 +54,7 @@ class Fleet(Protocol):
 
 
 class World:
-    def __init__(self, fleet: Fleet, budget: Budget, max_moves: int) -> None:
+    def __init__(self, fleet: Fleet, budget: PlanBudget, max_moves: int) -> None:
         self.fleet, self.budget, self.max_moves = fleet, budget, max_moves
         self.size = len(fleet.root_ids)
         self.moves: list[Move] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Set
 
-from placement.engine.budget import Allowance, Budget
+from placement.engine.budget import Allowance, PlanBudget
 from placement.engine.moves.copies import Copies
 from placement.engine.moves.draining import Draining
 from placement.engine.moves.pruning import Measure
@@ -74,9 +74,9 @@ def empty(
     return MovePlan(not stuck, moves, why, stuck=stuck)
 
 
-def _budget(fleet: Snapshot) -> Budget:
+def _budget(fleet: Snapshot) -> PlanBudget:
     steps = fleet.settings.limits.search_budget
-    return Budget(_SEARCHES * steps, Allowance(2 * steps))
+    return PlanBudget(_SEARCHES * steps, Allowance(2 * steps))
 
 
 def _runs_out(search: Callable[[], None]) -> bool:
