@@ -9,7 +9,7 @@ for and tried only when that comes to the top (lazy evaluation).
 import heapq
 import math
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ _FIRST_BATCH, _BREADTH_FOR_ONE, _BREADTH = 32, 512, 2048
 _MOST_BATCHES = 4  # of that breadth, if none of their hosts can be opened
 _FEW = 2  # places, for the last of which others make way to a depth of 2
 _SEARCHES = 12  # for a spot that breaks no place
+_MOST_IN_VAIN = 8  # tries at a loss, after which a kind counts as homeless
 _NEVER = 1e6  # the cost of a host that will not be opened
 
 
@@ -55,6 +56,7 @@ class Opener:
         self._versions: dict[int, int] = {}  # of the hosts that have been looked at
         # The kinds that have no place, by whether others make way for them.
         self._homeless: dict[bool, set[Hashable]] = {}
+        self._in_vain = Counter[Hashable]()  # how often each kind has broken as much as it opened
         self._lacking, self._depth = 0, 1
 
     def open(self, wanted: int) -> None:
@@ -209,7 +211,11 @@ class Opener:
                 return
             heapq.heappush(self._queue, entry._replace(cost=cost))
         world.undo(start)
-        if staying and (staying is leavers[0] or not self._rehousing.has_place(staying)):
+        if at_a_loss and gain <= 0:
+            self._in_vain[leavers[0].kind] += 1
+        if self._in_vain[leavers[0].kind] >= _MOST_IN_VAIN and at_a_loss:
+            self._homeless[True].add(leavers[0].kind)
+        elif staying and (staying is leavers[0] or not self._rehousing.has_place(staying)):
             self._homeless[entry.makes_way].add(staying.kind)
         elif not (entry.makes_way or entry.position):
             self._queue_first(row, entry.places, True)
