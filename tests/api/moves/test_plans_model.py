@@ -32,11 +32,11 @@ class Case(NamedTuple):
 
 
 def solved(fleet, short_plans, goal):
-    fixed, most = goal.fixed(fleet), goal.body.get("max_moves", 50)
+    fixed, emptied, most = goal.fixed(fleet), goal.hosts(fleet), goal.body.get("max_moves", 50)
     lacks = [
         (goal.lack(later), moves)
         for moves, later in short_plans
-        if len(moves) <= most and fixed.isdisjoint(name for name, *_ in moves)
+        if len(moves) <= most and not any(name in fixed or to in emptied for name, to, _ in moves)
     ]
     reaching = [moves for lack, moves in lacks if not lack]
     makes_way = bool(reaching) and all(
@@ -93,6 +93,7 @@ def check_each_move(fleet, goal, moves, answer):
     names = [name for name, *_ in moves]
     assert len(set(names)) == len(names) <= goal.body.get("max_moves", 50)
     assert goal.fixed(fleet).isdisjoint(names)
+    assert goal.hosts(fleet).isdisjoint(to for _, to, _ in moves)
     for own, told in zip(moves, answer["moves"], strict=True):
         mover, later = fleet.consumers[own[0]], outcome(fleet, [own])
         assert later, f"{own[0]} may not move to {by_provider(own[2])}"

@@ -283,8 +283,8 @@ class Goal(NamedTuple):
     body: dict
 
     def hosts(self, fleet):
-        """Those to empty."""
-        asked = self.body["empty"]
+        """Those to empty. No plan moves a consumer to one of them, not even to make way."""
+        asked = self.body.get("empty", {"hosts": []})
         if "hosts" in asked:
             return {fleet.hosts[each] for each in asked["hosts"]}
         return {each for each in fleet.hosts.values() if each.is_in_domain(asked["domain"])}
