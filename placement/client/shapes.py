@@ -496,6 +496,7 @@ class Stuck(TypedDict):
     name: str | None
     host: Host
     reason: str
+    certain: bool
 
 
 class Plan(TypedDict):

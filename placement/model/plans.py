@@ -45,6 +45,7 @@ class Stuck(NamedTuple):
     mover: Mover
     host: ProviderNode
     reason: str
+    is_certain: bool  # no longer search could empty the hosts
 
 
 class MovePlan(NamedTuple):

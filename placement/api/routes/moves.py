@@ -13,6 +13,7 @@ from placement.model.errors import Invalid, OutOfScope
 from placement.model.identity import ANYONE
 from placement.model.requests.parsing import groups_of
 from placement.service.consumer_side.operations import move as moving
+from placement.service.consumer_side.operations.resize import resize
 
 route = Routes(allow=CLAIMERS_AND_TENANTS, extension=extensions.MOVES)
 
@@ -53,7 +54,7 @@ def resize_consumer(call: Call, consumer_uuid: str) -> Reply:
     """Give a consumer other groups, at once and on its own host."""
     body = _body(call)
     asked = consumer_uuid, body["groups"], body.get("generation"), call.owner()
-    (placement,) = call.commit(moving.resize, *asked).placements
+    (placement,) = call.commit(resize, *asked).placements
     return Reply({"placement": schedule.view(placement)})
 
 

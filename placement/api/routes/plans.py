@@ -83,7 +83,7 @@ def _move(move: PlannedMove) -> Json:
 
 def _stuck(stuck: Stuck) -> Json:
     who = {"consumer": stuck.mover.uuid, "name": stuck.mover.name}
-    return who | {"host": _host(stuck.host), "reason": stuck.reason}
+    return who | {"host": _host(stuck.host), "reason": stuck.reason, "certain": stuck.is_certain}
 
 
 def _host(root: ProviderNode) -> Json:

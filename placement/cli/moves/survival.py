@@ -31,10 +31,10 @@ def domains_of(client: "Client", level: str, within: str | None) -> list["shapes
 def judge(client: "Client", domain: "shapes.DomainUsage", request: "shapes.PlanRequest") -> Row:
     """Return a domain's row. Its `reason` is what stopped the plan, or why a consumer stays."""
     plan = client.plan({**request, "empty": {"domain": domain["domain"]}})
-    stuck = plan["stuck"]
+    stuck = sorted(plan["stuck"], key=lambda each: not each["certain"])
     if plan["achieved"]:
         survives, reason = YES, None
-    elif plan["stopped_by"]:
+    elif plan["stopped_by"] and not stuck[0]["certain"]:
         cause = "--max-moves" if plan["stopped_by"] == StoppedBy.MAX_MOVES else "its budget"
         survives, reason = UNKNOWN, f"The plan was stopped by {cause}."
     else:

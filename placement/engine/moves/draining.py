@@ -4,6 +4,7 @@ If some tenants stay, it starts again, and others make way for those that have n
 still stay, it starts again with those first ("squeaky wheel" optimization).
 """
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
 from placement.engine.moves.exhaustive import Exhaustive
@@ -24,6 +25,7 @@ class Draining:
         self.tried: set[Tenant] = set()  # for which a place has been looked for
         self._rehousing = Rehousing(world, hosts)
         self._uuids = {each.mover.uuid for each in self.tenants}
+        self.short_classes = self._short_classes()
         self._best: list[Move] = []
 
     def search(self) -> None:
@@ -50,12 +52,25 @@ class Draining:
         """Return how many tenants have left the hosts."""
         return len(self._uuids.intersection(moved))
 
+    def _short_classes(self) -> set[str]:
+        """Return the classes of which more must leave than all other hosts in service have free."""
+        leaving, fleet = Counter[str](), self._world.fleet
+        for tenant in self.tenants:
+            for each in tenant.mover.held:
+                leaving[each.resource_class] += each.amount * (not each.is_shared)
+        others = fleet.offered & ~self.hosts
+        return {
+            name for name, n in leaving.items() if n > fleet.totals(name).free.sum(where=others)
+        }
+
     def _in_turn(self, order: Sequence[Tenant], depth: int) -> dict[Tenant, None]:
         """Move each tenant that can be moved, and return the others."""
         homeless, staying = set[Hashable](), dict[Tenant, None]()
         for tenant in order:
             has_turn = self._world.moves_left > 0
-            if not self._rehousing.rehouse(tenant, 0 if tenant.kind in homeless else depth):
+            # Making way only shifts what is free, of which there is too little of a short class.
+            is_in_vain = tenant.kind in homeless or self.short_classes & tenant.mover.totals.keys()
+            if not self._rehousing.rehouse(tenant, 0 if is_in_vain else depth):
                 homeless.add(tenant.kind)
                 staying[tenant] = None
             self.tried.update([tenant] if has_turn else ())

@@ -54,7 +54,9 @@ _MOVE = record(
     allocations=scheduling.ALLOCATIONS,
     gain={"type": "integer", "examples": [1]},
 )
-_STUCK = record(**_WHO, host=scheduling.HOST, reason=text("It is fixed for this plan."))
+_STUCK = record(
+    **_WHO, host=scheduling.HOST, reason=text("It is fixed for this plan."), certain=flag(True)
+)
 
 area.describe(
     plans.plan_moves,
@@ -86,6 +88,7 @@ area.describe(
         "how_many": "With `room_for`: the copies that fit after the moves.",
         "how_many_before": "With `room_for`: the copies that fit now.",
         "stuck": "With `empty`: the consumers that stay.",
+        "certain": "Whether the reason shows that no plan could empty the hosts.",
         "consumer": "The consumer's uuid.",
         "generation": "The consumer's generation.",
         "from": "The host that it leaves.",

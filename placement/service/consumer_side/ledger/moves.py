@@ -10,8 +10,10 @@ from placement.model.requests.scheduling import Placement
 
 
 def claim_at(mover: Mover, placement: Placement, request: str | None = None) -> Claim:
-    """Return the claim of just one place. Once it has a new `request`, its first has no repeat."""
-    digest, shape = (None, None) if request else (mover.request_digest, mover.shape)
+    """Return the claim of just one place. At another size, its first request has no repeat."""
+    present = Placement.from_stored_form(mover.placement) if mover.placement else placement
+    is_resized = request or present.totals != placement.totals
+    digest, shape = (None, None) if is_resized else (mover.request_digest, mover.shape)
     return _claim(mover, placement.allocations, Origin(digest, placement, request, shape))
 
 

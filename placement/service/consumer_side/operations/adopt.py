@@ -16,7 +16,6 @@ from placement.engine.numa import policies
 from placement.engine.numa.host import host_of
 from placement.engine.numa.plan import plan
 from placement.engine.schedule.layouts import layouts_for
-from placement.engine.schedule.ranking import Rank, RankedPlan
 from placement.model.changes import ChangeSet, Committed, Rules
 from placement.model.descriptions.pools import pod_scoped, policies_of
 from placement.model.errors import NoRoom
@@ -70,7 +69,7 @@ def adopt(fleet: Attempt, request: ScheduleRequest) -> ChangeSet | Committed[Cha
     if not (plans := plans or plan(unclaimed, request.groups, TopologyPolicy.BEST_EFFORT, budget)):
         wanted = ", ".join(f"{amount} {name}" for name, amount in request.totals.items())
         raise NoRoom(f"{host} has less than {wanted} that no other consumer holds.")
-    ranked = RankedPlan(Rank(0, 0, plans[0].width, 0, tree.root.id), plans[0])
+    ranked = results.unranked(plans[0])
     claims = results.claims_for(
         request, with_domains(connection, [results.placement_of(ranked, None)]), None
     )

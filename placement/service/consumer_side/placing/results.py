@@ -8,7 +8,7 @@ from dataclasses import replace
 import orjson
 
 from placement.engine.numa.plan import Plan
-from placement.engine.schedule.ranking import RankedPlan
+from placement.engine.schedule.ranking import Rank, RankedPlan
 from placement.model.changes import ChangeSet, Claim, GangRequest, Origin, Rules
 from placement.model.fleet.hardware import Locations
 from placement.model.fleet.providers import Amounts
@@ -16,6 +16,11 @@ from placement.model.requests.scheduling import GangRules, Placement, ScheduleRe
 from placement.model.search.domains import DomainMap
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.placing import replay
+
+
+def unranked(plan: Plan) -> RankedPlan:
+    """Return a plan on a host that was not chosen among others."""
+    return RankedPlan(Rank(0, 0, plan.width, 0, plan.root.id), plan)
 
 
 def placement_of(ranked: RankedPlan, domains: DomainMap | None) -> Placement:

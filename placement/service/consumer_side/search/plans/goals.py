@@ -34,6 +34,7 @@ class RoomGoal:
         self._gang = gangs.Gang(fleet.connection, asked.gang, rules) if asked.gang else None
         self.members: Set[str] = self._gang.uuids if self._gang else set()
         self._fleet, self._stats, self._copies = fleet, fleet.stats(asked), copies
+        self.may_share = bool(self._stats.shared)
         self._window: Window | None = None
         if asked.duration:
             now = reservations.time_on(fleet.connection)

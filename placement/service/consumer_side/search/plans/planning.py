@@ -1,19 +1,20 @@
 """Plans for the two goals: room for a request, and empty hosts. Nothing is locked or written."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 
 from placement.engine.budget import Allowance, PlanBudget
 from placement.engine.moves.copies import Copies
 from placement.engine.moves.draining import Draining
 from placement.engine.moves.pruning import Measure
 from placement.engine.moves.room import MakingRoom
-from placement.engine.moves.world import Tenant, World
+from placement.engine.moves.world import World
 from placement.model.errors import LimitExceeded, UnknownName
 from placement.model.fleet.providers import Amounts
-from placement.model.plans import Fixed, MovePlan, PlannedMove, StoppedBy, Stuck
+from placement.model.plans import Fixed, MovePlan, PlannedMove, StoppedBy
 from placement.model.requests.scheduling import ScheduleRequest
 from placement.service.consumer_side.search.plans.goals import RoomGoal
 from placement.service.consumer_side.search.plans.records import Records
+from placement.service.consumer_side.search.plans.stuck import stuck_on
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import topology
 
@@ -36,11 +37,11 @@ def room_for(
         moves = _planned(world, room.copies.total)
     trees = [each.tree for each in world.changed.values()]
     after = goal.count(fleet.showing(trees), world.moved) if moves else before
-    # Among very many hosts a count is only a bound, and the search may have looked at others.
-    before, after = (
-        count._replace(at_least=max(count.at_least, min(tally, count.at_most)))
-        for count, tally in zip((before, after), tallied, strict=True)
-    )
+    if not goal.may_share:  # among very many hosts a count is a bound, which the tally can raise
+        before, after = (
+            count._replace(at_least=max(count.at_least, min(tally, count.at_most)))
+            for count, tally in zip((before, after), tallied, strict=True)
+        )
     if after.at_least <= before.at_least:
         moves, after = [], before
     fleet.lacked_room, is_achieved = True, after.at_least >= copies
@@ -70,7 +71,7 @@ def empty(
         moves = _planned(world, draining.measure)
         is_left = any(each.mover.uuid not in world.moved for each in draining.tenants)
         why = _stopped_by(world, is_spent) if is_left else None
-        stuck = list(_stuck(records, world, draining, why))
+        stuck = list(stuck_on(records, world, draining, why))
     return MovePlan(not stuck, moves, why, stuck=stuck)
 
 
@@ -112,43 +113,3 @@ def _planned(world: World, measure: Measure) -> list[PlannedMove]:
         found.append(PlannedMove(mover, source, ground.tree.root, allocations, gain))
         value += gain
     return found
-
-
-def _stuck(
-    records: Records, world: World, draining: Draining, stopped_by: StoppedBy | None
-) -> Iterator[Stuck]:
-    """Yield each consumer that still holds something of the hosts, once."""
-    tenants, seen = {each.mover.uuid: each for each in draining.tenants}, set[str]()
-    for row in draining.rows:
-        root = world.site(row).ground.tree.root
-        for mover in (e for e in records.holders[row] if not (e.has_run_out or e.uuid in seen)):
-            shared = [e for e in mover.held if e.is_shared and e.root_id == root.id]
-            if mover.uuid in world.moved and not shared:
-                continue
-            seen.add(mover.uuid)
-            if shared:
-                reason = (
-                    f"Its {shared[0].resource_class} is of a sharing provider, and stays there."
-                )
-            else:
-                reason = records.obstacle(mover) or _why_left(
-                    world, draining, tenants[mover.uuid], stopped_by
-                )
-            yield Stuck(mover, root, reason)
-
-
-def _why_left(
-    world: World, draining: Draining, tenant: Tenant, stopped_by: StoppedBy | None
-) -> str:
-    if tenant not in draining.tried:
-        return f"The plan was stopped by its {stopped_by or 'max_moves'} before its turn."
-    if not (world.want(tenant).hosts.able & ~draining.hosts).any():
-        asked = "its request" if tenant.mover.fields else "the traits and aggregates of its host"
-        return f"No other host in service is large enough and meets {asked}."
-    if not (world.open_to(tenant) & ~draining.hosts).any():
-        return "Its gang's rules allow it on no other host, beside the other members."
-    if stopped_by:
-        return (
-            f"No other host has room for it, as far as the plan's {stopped_by} allowed it to look."
-        )
-    return "No other host has room for it, even if others make way."

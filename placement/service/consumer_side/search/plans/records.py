@@ -36,7 +36,7 @@ class Records:
         """`goal` is the request that room is made for."""
         self._fleet, self._fixed, self._budget, self._goal = fleet, fixed, budget, goal
         self.view = fleet.view(_ANY, fleet.stats(_ANY))
-        self.root_ids = self.view.table.root_ids
+        self.root_ids, self.offered = self.view.table.root_ids, self.view.offered()
         self.holders: dict[int, list[Mover]] = {}  # of anything in the trees that were read, by row
         self._outdated: dict[Hashable, str] = {}  # why a kind's request cannot be met
         self._kinds: dict[object, int] = {}
