@@ -93,4 +93,5 @@ def _left(move: shapes.Move) -> shapes.Stuck:
         "name": move["name"],
         "host": move["from"],
         "reason": "It could move, but --max-moves is used up.",
+        "certain": False,
     }
