@@ -6,6 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 from werkzeug import Response
 
@@ -133,6 +134,8 @@ def test_the_command_gets_the_facts_as_text_and_no_credentials(api, client, atte
 MEANWHILE = {
     "it fails": ("exit 7", 1, {"web": "h1"}, "status 7. The move is cancelled"),
     "it is killed": ("kill -KILL $$", 1, {"web": "h1>h2"}, "both places stay held"),
+    "its program is killed": ("sh -c 'kill -KILL $$'", 1, {"web": "h1>h2"}, "by signal 9"),
+    "ssh fails": ("exit 255", 1, {"web": "h1"}, "status 255. The move is cancelled"),
     "it finishes the move itself": ("p move web --finish", 0, {"web": "h2"}, "Moving"),
     "the consumer is released": ("p release web", 1, {}, "was released meanwhile"),
     "it is released, and the command fails": ("p release web; false", 1, {}, "was released"),
@@ -256,21 +259,50 @@ def test_a_signal_ends_a_plan_after_the_move_that_is_under_way(web, started):
     assert web.where() == {"web": "h1", "db": "h1", made["name"]: made["to"]}
 
 
-def test_a_second_signal_is_passed_on(web, started):
-    process = started(WAITING)
+def program(text):
+    """Return the command for a script, which is a child of the shell and notes its pid."""
+    Path("migrate").write_text(f"#!/bin/sh\necho $$ >pid\n{text}\n")
+    Path("migrate").chmod(0o755)
+    return "./migrate"
+
+
+def program_runs():
+    return psutil.pid_exists(int(Path("pid").read_text()))
+
+
+@pytest.mark.parametrize("line", ["{}", "{}; touch next", "({}; :) | cat", "{} & wait"])
+def test_a_second_signal_reaches_the_programs(web, started, line):
+    process = started(line.format(program(WAITING)))
 
     signalled(process)
     process.terminate()
 
-    assert (finish(process)[0], web.where()) == (128 + signal.SIGTERM, {"web": "h1>h2"})
+    assert (process.wait(30), program_runs()) == (128 + signal.SIGTERM, False)
+    assert (web.where(), Path("next").exists()) == ({"web": "h1>h2"}, False)
 
 
+def test_a_program_that_outlives_the_shell_is_waited_for(web, started):
+    process = started(f"{program(WAITING)} & kill -KILL $$")
+
+    assert any("Waiting for the programs" in line for line in process.stderr)
+    Path("go").touch()
+
+    assert (process.wait(30), program_runs(), web.where()) == (1, False, {"web": "h1>h2"})
+
+
+def test_a_daemon_of_a_command_that_succeeds_is_left_alone(web, started):
+    process = started(f"{program(WAITING)} &")
+
+    assert (process.wait(30), program_runs(), web.where()) == (0, True, {"web": "h2"})
+
+
+@pytest.mark.parametrize("line", ["{}", "cd . && {} && true"])
 @pytest.mark.parametrize(
     ("trap", "status", "where"),
     [("trap 'exit 0' INT", 0, "h2"), ("trap 'exit 1' INT", 130, "h1"), (":", 130, "h1>h2")],
 )
-def test_after_ctrl_c_the_command_has_the_last_word(web, started, trap, status, where):
-    process = started(f"{trap}; {WAITING}")
+def test_after_ctrl_c_the_program_has_the_last_word(web, started, line, trap, status, where):
+    process = started(line.format(program(f"{trap}; {WAITING}")))
 
     os.killpg(process.pid, signal.SIGINT)
 

@@ -20,9 +20,9 @@ def _prctl(option: int, value: ctypes.c_ulong | bytes) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(is_on: bool = True) -> None:
     """Make this process a child subreaper, so that a descendant stays one even as a daemon."""
-    _prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    _prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(is_on))
 
 
 def signal_when_parent_dies(number: int) -> None:

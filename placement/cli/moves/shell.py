@@ -4,8 +4,9 @@ import argparse
 import contextlib
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
@@ -13,10 +14,19 @@ from placement.cli import claim_variables, connection
 from placement.cli.commands.queries import totals_of
 from placement.model.errors import PlacementError
 
+if TYPE_CHECKING:
+    from placement.cli.moves.programs import Programs
+
 BY_SIGNAL = 128  # a shell's exit status for signal N is this plus N
 _HELD = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _STANDARD_ERROR = 2
 _POLL_SECONDS = 0.1
+# Left alone, the shell dies of a signal at once, and the status of a program that handles it is
+# lost. With these it waits for the program, and gives up only if that has died of the signal.
+_TRAPS = "".join(
+    f"trap '[ $? -le {BY_SIGNAL} ] || exit {BY_SIGNAL + each}' {each.name.removeprefix('SIG')}; "
+    for each in _HELD
+)
 
 
 def add_options(add: Callable[..., object]) -> None:
@@ -43,6 +53,7 @@ class Shell:
     def __init__(self, command: connection.ClientCommand, line: str) -> None:
         self.signals: list[int] = []  # those that have been held back
         self._command, self._line = command, line
+        self._answered = 0  # how many of the signals
         self._environment = command.environment_for_child()
 
     def say(self, message: object) -> None:
@@ -74,36 +85,56 @@ class Shell:
 
     def run(self, move: Mapping[str, Any], placement: Mapping[str, Any]) -> Ending:
         """Run the command for a move to a placement, and return how it ended."""
-        if self.signals:
-            return Ending("A signal came before the command was started.")
-        try:
-            process = subprocess.Popen(
-                self._line,
-                shell=True,
-                env={**self._environment, **_variables(move, placement)},
-                stdin=subprocess.DEVNULL,
-                stdout=_STANDARD_ERROR,  # since standard output may be JSON
-            )
-        except (OSError, ValueError) as error:
-            return Ending(f"The command cannot be started: {error}.")
-        status = self._await(process)
-        if status < 0 or status - BY_SIGNAL in self.signals:
-            number = -status if status < 0 else status - BY_SIGNAL
-            return Ending(f"The command was ended by signal {number}.", was_killed=True)
-        return Ending(f"The command failed with status {status}." if status else None)
+        from placement.cli.moves.programs import watched
 
-    def _await(self, process: "subprocess.Popen[bytes]") -> int:
-        """Return the command's status, or -N for signal N. It gets every signal but the first."""
-        seen = 0
-        while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                return process.wait(_POLL_SECONDS)
-            for number in self.signals[seen:]:
-                if seen:
-                    process.send_signal(number)
-                else:
-                    self.say("Stopping when the command ends. Another signal is passed on to it.")
-                seen += 1
+        with watched() as programs:
+            if self.signals:
+                return Ending("A signal came before the command was started.")
+            try:
+                process = subprocess.Popen(
+                    _TRAPS + self._line,
+                    shell=True,
+                    env={**self._environment, **_variables(move, placement)},
+                    stdin=subprocess.DEVNULL,
+                    stdout=_STANDARD_ERROR,  # since standard output may be JSON
+                )
+            except (OSError, ValueError) as error:
+                return Ending(f"The command cannot be started: {error}.")
+            while process.returncode is None:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SECONDS)
+                self._answer_signals(programs)
+            ending = _ending(process.returncode)
+            # What an undisturbed command leaves behind is meant to stay, such as ssh's master.
+            if ending.was_killed or self.signals:
+                self._outlast(programs)
+        return ending
+
+    def _outlast(self, programs: "Programs") -> None:
+        """Wait for the programs that have outlived the shell, since they may still be moving."""
+        looks = 0
+        while programs.any_runs():
+            if (looks := looks + 1) == 2:  # the first may find only those that have just ended
+                self.say("Waiting for the programs that the command has left running.")
+            self._answer_signals(programs)
+            time.sleep(_POLL_SECONDS)
+
+    def _answer_signals(self, programs: "Programs") -> None:
+        """Pass on every signal but the first."""
+        for number in self.signals[self._answered :]:
+            if self._answered:
+                programs.signal(number)
+            else:
+                self.say("Stopping when the command ends. Another signal is passed on to it.")
+            self._answered += 1
+
+
+def _ending(status: int) -> Ending:
+    """Return the meaning of the shell's status: -N if signal N ended it, and 128+N if its child."""
+    number = -status if status < 0 else status - BY_SIGNAL
+    if 0 < number < signal.NSIG:
+        return Ending(f"The command was ended by signal {number}.", was_killed=True)
+    return Ending(f"The command failed with status {status}." if status else None)
 
 
 def _variables(move: Mapping[str, Any], placement: Mapping[str, Any]) -> dict[str, str]:
