@@ -10,6 +10,7 @@ from werkzeug import Response
 
 from placement.client import shapes
 from tests.client.test_routes import shaped
+from tests.support.calls.api import uuid_of
 from tests.support.processes.moves import PLACEMENT
 
 LOG = 'echo "$PLACEMENT_NAME" >>log'
@@ -91,6 +92,18 @@ def test_what_is_fixed_stays(scattered, attempt, fixed):
     assert attempt(f"{WHOLE_HOST} --defragment {fixed} -f value -c name").out == "b\n"
 
 
+@pytest.mark.parametrize(
+    "typo", ["--fixed-project p-z", "--fixed-type TZ", f"--fixed {uuid_of('z')}"]
+)
+def test_a_protection_that_matches_no_one_is_not_passed_over(scattered, attempt, typo):
+    line = f"plan drain h1 --fixed b --fixed-project p-b --fixed-type tb {typo}"
+
+    planned, done = attempt(line), attempt(f"{line} --exec", LOG)
+
+    assert (planned.status, done.status, logged()) == (0, 1, [])
+    assert all(f"No consumer matches {typo}" in each.err for each in (planned, done))
+
+
 def test_a_drain_moves_what_it_can_and_names_the_rest(crowded, attempt):
     crowded.place("odd\x1b[2J", "h1", 1, movable=False)
 
@@ -113,6 +126,7 @@ def test_a_drain_stops_at_max_moves(crowded, attempt):
 
     assert (result.status, len(logged())) == (4, 1)
     assert "The hosts still have 2 consumers after 1 move:" in result.out
+    assert result.out.count("The plan reached its max_moves before this one's turn.") == 2
 
 
 def test_a_failed_command_stops_the_plan_and_the_earlier_moves_are_shown(crowded, attempt):
@@ -159,6 +173,19 @@ def test_one_that_is_released_as_it_moves_does_not_stop_the_others(crowded, atte
 
     assert (result.status, len(logged()), len(crowded.where())) == (0, 3, 2)
     assert "was released meanwhile" in result.err
+
+
+def test_no_more_is_moved_once_the_room_that_was_made_is_taken(scattered, attempt):
+    taken = (
+        f'{PLACEMENT} consumer move "$PLACEMENT_CONSUMER" --finish; {PLACEMENT} schedule '
+        '--resources VCPU=1 --host "$PLACEMENT_FROM_HOST" --claim --immovable'
+    )
+    scattered.place("d", "h3", 1, movable=False)
+
+    result = attempt(f"{WHOLE_HOST} --copies 2 --keep-credentials --exec", first_time(taken))
+
+    assert (result.status, len(logged())) == (3, 1)
+    assert result.out.endswith("put the goal out of reach, so --exec stopped.\n")
 
 
 def test_plans_that_keep_going_stale_are_given_up(crowded, attempt, gateway):
@@ -213,6 +240,20 @@ def test_advice_is_planned_again_after_a_move_to_another_host(api, crowded, atte
 
     assert (result.status, set(crowded.where().values())) == (0, {"h4"})
     assert sum(each.path == "/plans" for each in gateway.requests) == 4
+
+
+def test_advice_reports_where_a_consumer_really_went(api, fleet, attempt):
+    api.provider("h4", VCPU=4)
+    fleet.place("a", "h1", 1)
+
+    result = attempt(
+        "plan drain h1 h4 -f json --advise --keep-credentials --exec", nova("elsewhere")
+    )
+
+    made, stuck = json.loads(result.out)
+    assert (result.status, made["to"], made["gain"], stuck["from"]) == (3, "h4", 0, "h4")
+    assert list(made["allocations"]) == [uuid_of("h4")]
+    assert "moved twice" in stuck["reason"]
 
 
 @pytest.mark.parametrize(("change", "moves"), CHANGES.values(), ids=CHANGES)

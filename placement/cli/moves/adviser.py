@@ -1,7 +1,8 @@
 """One move of a consumer whose owner writes the allocations, as Nova does. It claims nothing."""
 
+from placement.cli.commands.queries import totals_of
 from placement.cli.moves import words
-from placement.cli.moves.following import Stale
+from placement.cli.moves.following import Outcome, Stale
 from placement.cli.moves.shell import Shell
 from placement.client import Client, NotFound, shapes
 from placement.model.errors import PlacementError
@@ -11,8 +12,8 @@ class Adviser:
     def __init__(self, client: Client, shell: Shell) -> None:
         self._client, self._shell = client, shell
 
-    def carry_out(self, move: shapes.Move, lead: str) -> bool:
-        """Run the command, and return whether the consumer got the very place that was planned."""
+    def carry_out(self, move: shapes.Move, lead: str) -> Outcome:
+        """Run the command, and return the move to the place that the consumer really got."""
         who, source = words.who(move), move["from"]
         before = self._on_source(move)
         if not (old := before.get(move["consumer"])):
@@ -25,10 +26,15 @@ class Adviser:
             raise PlacementError(f"{ending.failure} Check where {who} runs.")
         self._require_freed(move, before)
         try:
-            return self._client.get_consumer(move["consumer"])["allocations"] == move["allocations"]
+            now = self._client.get_consumer(move["consumer"])
         except NotFound:
             self._shell.say(words.released(move))
-            return False
+            return Outcome(move, False)
+        held, host = now["allocations"], next(iter(now["hosts"]), move["to"])
+        if host != move["to"]:
+            self._shell.say(f"{who} went to {host['name']} instead.")
+        made: shapes.Move = {**move, "to": host, "allocations": held, "resources": totals_of(held)}
+        return Outcome(made, held == move["allocations"])
 
     def _require_freed(self, move: shapes.Move, before: dict[str, shapes.Consumer]) -> None:
         """Raise PlacementError if the old place is still held, since later moves may need it."""

@@ -1,8 +1,9 @@
 """Carrying out a plan, and planning again whenever the fleet turns out to differ from it."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from placement.cli.moves import words
 from placement.cli.moves.shell import Shell
 from placement.client import Client, shapes
 from placement.model.errors import PlacementError
@@ -12,12 +13,17 @@ _MOST_STALE_PLANS = 5  # in a row, without a move between them
 
 
 class Stale(PlacementError):
-    """A move no longer suits the fleet. Nothing has been done for it."""
+    """The next move no longer suits the fleet. Nothing has been done for it."""
+
+
+class Outcome(NamedTuple):
+    move: shapes.Move  # as it was made
+    as_planned: bool
 
 
 class Carrier(Protocol):
-    def carry_out(self, move: shapes.Move, lead: str) -> bool:
-        """Make a move, and return whether it went as planned. `lead` starts its line of progress.
+    def carry_out(self, move: shapes.Move, lead: str) -> Outcome:
+        """Make a move, and return what came of it. `lead` starts its line of progress.
 
         It raises Stale before it has done anything, and another PlacementError for a failure.
         """
@@ -40,7 +46,7 @@ class Follower:
         while plan["moves"] and len(self.made) < request["max_moves"] and is_worthwhile(plan):
             before = len(self.made)
             try:
-                self._make(plan["moves"])
+                self._make(request, plan)
             except Stale as error:
                 self._shell.require_no_signal()
                 stale_plans = 1 if len(self.made) > before else stale_plans + 1
@@ -60,16 +66,28 @@ class Follower:
         left = max(request["max_moves"] - len(self.made), 1)
         return self._client.plan({**request, "fixed": fixed, "max_moves": left})
 
-    def _make(self, moves: list[shapes.Move]) -> None:
+    def _make(self, request: shapes.PlanRequest, plan: shapes.Plan) -> None:
         """Make the moves, up to one that does not go as planned, since the later rely on it."""
-        total = len(self.made) + len(moves)
-        for move in moves:
+        total = len(self.made) + len(plan["moves"])
+        places = plan.get("how_many_before", 0)
+        for move in plan["moves"]:
             with self._shell.holding_signals():
-                as_planned = self._carrier.carry_out(move, f"[{len(self.made) + 1}/{total}] ")
-                self.made.append(move)
+                made, as_planned = self._carrier.carry_out(move, f"[{len(self.made) + 1}/{total}] ")
+                self.made.append(made)
             self._shell.require_no_signal()
+            if "room_for" in request and (count := self._count(request["room_for"])) is not None:
+                if made["to"] != move["to"]:
+                    made["gain"] = count - places
+                places += move["gain"]
+                if as_planned and count < places and len(self.made) < total:
+                    raise Stale(f"The request has {words.counted(count, 'place')}, not {places:,}.")
             if not as_planned:
                 return
+
+    def _count(self, wanted: shapes.ScheduleRequest) -> int | None:
+        """Return the places that a request has now, or None if the service has only a bound."""
+        answer = self._client.schedule({**wanted, "count": True})
+        return answer["how_many"] if answer["how_many_exact"] else None
 
     def _result(self, first: shapes.Plan, last: shapes.Plan, is_spent: bool) -> shapes.Plan:
         """Return the moves that were made, with the fleet as the `last` plan found it."""
@@ -80,18 +98,29 @@ class Follower:
             "stopped_by": StoppedBy.MAX_MOVES if is_spent and last["moves"] else last["stopped_by"],
         }
         if "stuck" in last:
-            result["stuck"] = [*last["stuck"], *(_left(e) for e in last["moves"] if e["gain"])]
+            moved, stuck = ({e["consumer"] for e in each} for each in (self.made, last["stuck"]))
+            result["moves"] = [{**e, "gain": 0} if e["consumer"] in stuck else e for e in self.made]
+            result["stuck"] = [
+                *(_strayed(e) if e["consumer"] in moved else e for e in last["stuck"]),
+                *(_left(e) for e in last["moves"] if e["gain"]),
+            ]
         else:
             result["how_many_before"] = first["how_many_before"]
             result["how_many"] = last["how_many_before"]
         return result
 
 
+def _strayed(stuck: shapes.Stuck) -> shapes.Stuck:
+    """Return one that has been moved, and that the service was therefore told to leave alone."""
+    return {**stuck, "reason": "It ended up here instead, and no consumer is moved twice."}
+
+
 def _left(move: shapes.Move) -> shapes.Stuck:
+    """Return one whose move was not made, in the service's words for those after it."""
     return {
         "consumer": move["consumer"],
         "name": move["name"],
         "host": move["from"],
-        "reason": "It could move, but --max-moves is used up.",
+        "reason": "The plan reached its max_moves before this one's turn.",
         "certain": False,
     }

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from placement.cli.moves import words
-from placement.cli.moves.following import Stale
+from placement.cli.moves.following import Outcome, Stale
 from placement.cli.moves.shell import Shell
 from placement.client import (
     Client,
@@ -36,15 +36,14 @@ class Mover:
     def __init__(self, client: Client, shell: Shell) -> None:
         self._client, self._shell = client, shell
 
-    def carry_out(self, move: shapes.Move, lead: str) -> bool:
-        """Make a plan's move, and return whether it went as planned."""
+    def carry_out(self, move: shapes.Move, lead: str) -> Outcome:
         try:
             place = self.claim(move, allocations=move["allocations"], generation=move["generation"])
         except (Conflict, NotFound) as error:
             raise Stale(f"{words.who(move)}: {error.detail}") from error
         if not (is_held := self.complete(move, place, lead)):
             self._shell.say(words.released(move))
-        return is_held
+        return Outcome(move, is_held)
 
     def claim(self, move: Facts, **wanted: Any) -> shapes.Placement:
         """Claim a new place, which no other caller can take for its own, and return it."""

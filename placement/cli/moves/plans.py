@@ -5,9 +5,9 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, consumer_names, schedule_options, terminal, typed
+from placement.cli import claiming, schedule_options, terminal, typed
 from placement.cli.bases import PROVIDERS_HELP, Listing, Row, add_domain_option
-from placement.cli.moves import shell, survival, words
+from placement.cli.moves import protections, shell, survival, words
 from placement.model.errors import PlacementError
 from placement.model.plans import MOST_MOVES, USUAL_MOVES
 from placement.model.requests.scheduling import MOST_COUNTED
@@ -44,11 +44,7 @@ class _Planning(Listing):
         add = parser.add_argument_group("moves").add_argument
         meaning = f"the most moves in all, up to {MOST_MOVES} (default: {USUAL_MOVES})"
         add("--max-moves", type=typed.count_up_to(MOST_MOVES), metavar="N", help=meaning)
-        meaning = "do not move this one, by uuid or name; may be repeated"
-        add("--fixed", action="append", type=consumer_names.name, metavar="CONSUMER", help=meaning)
-        meaning = "nor any of this project"
-        add("--fixed-project", action="extend", type=typed.phrases, metavar="ID", help=meaning)
-        add("--fixed-type", action=typed.Items, metavar="TYPE", help="nor any of this type")
+        protections.add_options(add)
         shell.add_options(add)
         meaning = "with --exec, claim nothing, since the command has Nova write the allocations"
         add("--advise", action="store_true", help=meaning)
@@ -63,14 +59,8 @@ class _Planning(Listing):
 
     def limits(self, arguments: argparse.Namespace, default_moves: int) -> "shapes.PlanRequest":
         """Return the part of the request that says what may move."""
-        fixed = {
-            "consumers": consumer_names.uuids_of(self.client, arguments.fixed or ()).values(),
-            "projects": arguments.fixed_project or (),
-            "consumer_types": map(typed.consumer_type, arguments.fixed_type or ()),
-        }
-        given = {key: found for key, values in fixed.items() if (found := sorted(set(values)))}
         most = arguments.max_moves or default_moves
-        return {"max_moves": most, "fixed": cast("shapes.Fixed", given)}
+        return {"max_moves": most, "fixed": protections.fixed_of(self, arguments)}
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         request = self.goal(arguments) | self.limits(arguments, USUAL_MOVES)
@@ -171,7 +161,11 @@ class Room(_Planning):
 
     def describe(self, plan: "shapes.Plan") -> Iterator[str]:
         yield from words.room(plan, self._copies)
-        if not self.is_worthwhile(plan) and (plan["moves"] or self._arguments.exec):
+        if self.is_worthwhile(plan):
+            return
+        if self._arguments.exec and plan["moves"]:
+            yield "The fleet changed meanwhile and put the goal out of reach, so --exec stopped."
+        elif self._arguments.exec or plan["moves"]:
             yield "--exec makes no moves for a goal that they miss, unless --defragment is given."
 
     def is_worthwhile(self, plan: "shapes.Plan") -> bool:
