@@ -64,6 +64,42 @@ def test_a_resize_keeps_the_group_and_a_move_can_resize_too(api, web, attempt, d
     assert api.held_by("web") == {"h2": {"VCPU": 4}}
 
 
+def test_a_cancel_after_the_finish_says_where_the_consumer_is(attempt, run, data):
+    data(MOVE)
+    run("consumer move web --finish")
+
+    result = attempt("consumer move web --cancel")
+
+    assert result.status == 0
+    assert "not moving, so nothing was cancelled. The records have it on h2." in result.err
+
+
+def test_the_cpus_of_a_consumer_without_a_request_have_names(api, client, data):
+    for host in ("n1", "n2"):
+        api.provider(host)
+        node = api.provider(f"{host}:numa1", host, traits=["HW_NUMA_ROOT"], PCPU=2)
+        client.set_cpus(node, [(4, 5)], set())
+    api.claim("vm", {"n1:numa1": {"PCPU": 2}})
+
+    place = data("consumer move", uuid_of("vm"))
+
+    assert (place["cpus"], place["numa_nodes"]) == ({"app": "4-5"}, {"app": ["n2:numa1"]})
+    assert data("consumer show", uuid_of("vm"))["new_cpus"] == {"n2:numa1": "4-5"}
+
+
+def test_a_move_is_advised_only_for_a_size_that_some_host_could_hold(api, attempt, data):
+    api.provider("g", VCPU=8)
+    api.provider("g:gpu", "g", traits=["CUSTOM_H100"], PGPU=1)
+    data("schedule --resources VCPU=1,PGPU=1 --required CUSTOM_H100 --claim --name job")
+
+    never = attempt("consumer resize job --resources PGPU=0").err
+    elsewhere = attempt("consumer resize web --resources VCPU=6").err
+
+    assert ("consumer move" in never, "consumer move" in elsewhere) == (False, True)
+    assert "It requires CUSTOM_H100, which --required '' drops." in never
+    assert data("consumer resize job --resources PGPU=0 --required ''")["host"] == "g"
+
+
 def test_an_immovable_claim_is_refused(attempt, data):
     data("schedule --resources VCPU=1 --claim --name pinned --immovable")
 

@@ -53,10 +53,14 @@ function hostOf({ name, uuid, pool, domain, providers }, consumers, isPartial) {
     consumers.length + others.length > 0 && consumerTable(consumers, providers, owners, others));
 }
 
+/** What a consumer holds on each provider, in its old place or in the one that it is moving to. */
+const allocationsOn = (providers, { allocations, moving_to: move }) =>
+  providers.map(({ uuid }) => allocations[uuid] ?? move?.allocations[uuid]);
+
 /** "4 PCPU" and so on: what is used, less what these consumers hold. */
 function heldByOthers(providers, consumers) {
   const used = totalsBy("used", providers.map(({ inventories }) => inventories));
-  const own = sumsOf(consumers.flatMap(({ allocations }) => providers.map(({ uuid }) => allocations[uuid]?.resources)));
+  const own = sumsOf(consumers.flatMap((each) => allocationsOn(providers, each).map((held) => held?.resources)));
   return amountsInWords([...used].map(([name, amount]) => [name, amount - (own.get(name) ?? 0)]));
 }
 
@@ -118,7 +122,8 @@ function othersRow(held) {
 }
 
 function consumerRow(consumer, providers, owners) {
-  const held = amountsOf(providers.map(({ uuid }) => consumer.allocations[uuid]));
+  const held = amountsOf(allocationsOn(providers, consumer));
+  const move = consumer.moving_to;
   const facts = [consumer.consumer_type, `${consumer.project_id}/${consumer.user_id}`];
   const times = [`since ${moment(consumer.created_at)}`];
   if (consumer.expires_at) times.push(`until ${moment(consumer.expires_at)}`);
@@ -126,6 +131,7 @@ function consumerRow(consumer, providers, owners) {
     element("td", {}, owners.has(consumer.uuid) && ownerMark(owners.get(consumer.uuid))),
     element("td", {},
       element("code", {}, consumer.uuid),
+      move && element("div", {}, tag(`moving from ${consumer.hosts[0]?.name} to ${move.host.name}`)),
       element("div", { class: "quiet" }, [...facts, ...times].join(" · "))),
     element("td", {}, held.map((amount) => element("div", {}, amount))));
 }

@@ -1,7 +1,7 @@
 """The `placement consumer` commands."""
 
 import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from placement.cli import claiming, consumer_names, lookup, times, typed
@@ -112,8 +112,17 @@ class Show(Record):
             "allocations": allocations_by_name(consumer["allocations"], names),
             "cpus": {names[uuid]: cpus for uuid, cpus in consumer["cpus"].items()},
             "new_allocations": new and allocations_by_name(new["allocations"], names),
-            "new_cpus": new and new.get("cpus"),
+            "new_cpus": new and {names[e]: cpus for e, cpus in self._new_cpus(consumer, new)},
         }
+
+    def _new_cpus(
+        self, consumer: "shapes.Consumer", new: "shapes.Destination"
+    ) -> Iterator[tuple[str, str]]:
+        """Yield the CPUs of the new place by provider, since a placement has them by group."""
+        for uuid, held in new["allocations"].items() if new.get("cpus") else ():
+            assigned = self.client.get_cpus(uuid)["assigned"] if "PCPU" in held["resources"] else {}
+            if cpus := assigned.get(consumer["uuid"]):
+                yield uuid, cpus
 
 
 class Renew(Listing):

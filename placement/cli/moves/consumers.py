@@ -2,7 +2,7 @@
 
 import argparse
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from placement.cli import consumer_names, explanations, lookup, schedule_options
@@ -29,18 +29,21 @@ class _Placing(Record):
 
     def row(self, placement: "shapes.Placement") -> Row:
         names = lookup.names_of(self.client, placement["allocations"])
-        return queries.placement_row(placement, names)
+        row = dict(queries.placement_row(placement, names))
+        for column in ("numa_nodes", "cpus"):  # without a request, a consumer's group has no name
+            row[column] = {key or schedule_options.FIRST_GROUP: e for key, e in row[column].items()}
+        return row
 
     @contextlib.contextmanager
-    def explaining(self, refusal: str) -> Iterator[None]:
-        """Print the explanation of a NoFit, and raise `refusal` in its place."""
+    def explaining(self, refusal: Callable[["shapes.Explanation"], str]) -> Iterator[None]:
+        """Print the explanation of a NoFit, and raise the `refusal` for it in its place."""
         from placement.client import NoFit
 
         try:
             yield
         except NoFit as error:
             print(*explanations.lines(error.explanation), sep="\n", file=self.app.stderr)
-            raise PlacementError(refusal) from error
+            raise PlacementError(refusal(error.explanation)) from error
 
 
 class Move(_Placing):
@@ -76,8 +79,13 @@ class Move(_Placing):
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if not self._is_ending:
             return super().rows(arguments)
-        end = self.client.finish_move if arguments.finish else self.client.cancel_move
-        end(consumer_names.uuid_of(self.client, arguments.consumer))
+        uuid = consumer_names.uuid_of(self.client, arguments.consumer)
+        if arguments.finish:
+            self.client.finish_move(uuid)
+        elif (consumer := self.client.get_consumer(uuid))["moving_to"]:
+            self.client.cancel_move(uuid)
+        else:
+            self.warn(f"It was not moving, so nothing was cancelled. {words.whereabouts(consumer)}")
         return []
 
     def record(self, arguments: argparse.Namespace) -> Row:
@@ -86,7 +94,8 @@ class Move(_Placing):
             "hosts": arguments.host and self.host_names(arguments.host),
             "groups": arguments.parts and sizes.changed(consumer, arguments.parts, self.warn),
         }
-        with self.explaining("It fits on no other host that it may use, so nothing was claimed."):
+        refusal = "It fits on no other host that it may use, so nothing was claimed."
+        with self.explaining(lambda why: refusal + sizes.hint(wanted["groups"] or {}, why)):
             if arguments.exec:
                 return self.row(self._whole_move(consumer, wanted, arguments.exec))
             placement = self.client.move(consumer["uuid"], **wanted)
@@ -133,12 +142,24 @@ class Resize(_Placing):
         if not any(option != "group" for option, _ in arguments.parts or ()):
             self.refuse("give --resources, or another option of a group")
         uuid = consumer_names.uuid_of(self.client, arguments.consumer)
+        groups: dict[str, Any] = {}
 
         def resize() -> "shapes.Placement":
+            nonlocal groups
             consumer = self.client.get_consumer(uuid)
             groups = sizes.changed(consumer, arguments.parts, self.warn)
             return self.client.resize(uuid, groups, generation=consumer["consumer_generation"])
 
-        advice = "`placement consumer move` takes the same options."
-        with self.explaining(f"Its host has no room for that, so nothing was changed. {advice}"):
+        with self.explaining(lambda why: self._refusal(groups, why) + sizes.hint(groups, why)):
             return self.row(self.client.retry_on_conflict(resize))
+
+    def _refusal(self, groups: dict[str, Any], why: "shapes.Explanation") -> str:
+        """Say why there is no resize, and advise a move unless no host could take the new size."""
+        cause = "has no room for"
+        if why["ever_fits"] is False:
+            anywhere = self.client.schedule({"groups": groups}).get("explanation")
+            if anywhere and anywhere["ever_fits"] is False:
+                return "No host could hold that even if it were empty, so nothing was changed."
+            cause = "could never hold"
+        advice = "`placement consumer move` takes the same options."
+        return f"Its host {cause} that, so nothing was changed. {advice}"

@@ -137,7 +137,4 @@ class Mover:
 
 
 def _records(consumer: shapes.Consumer) -> str:
-    hosts = ", ".join(each["name"] for each in consumer["hosts"])
-    new = consumer["moving_to"]
-    moving = f", and moving to {new['host']['name']}" if new else ""
-    return f"The records have it on {hosts}{moving}. Check where it runs."
+    return f"{words.whereabouts(consumer)} Check where it runs."

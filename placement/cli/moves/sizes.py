@@ -40,6 +40,14 @@ def changed(
     return kept
 
 
+def hint(groups: dict[str, Any], why: "shapes.Explanation") -> str:
+    """Return a sentence to add if traits may be why a size never fits, as after dropping a GPU."""
+    traits = {trait for group in groups.values() for trait in group.get("required", ())}
+    if not traits or why["ever_fits"] is not False:
+        return ""
+    return f" It requires {listed(traits)}, which --required '' drops."
+
+
 def _present(consumer: "shapes.Consumer") -> dict[str, Any]:
     """Return the groups of its request, or one of all that it holds if they do not match."""
     held = totals_of(consumer["allocations"])

@@ -25,6 +25,13 @@ def released(move: Mapping[str, Any]) -> str:
     return f"{who(move)} was released meanwhile, and holds neither place."
 
 
+def whereabouts(consumer: "shapes.Consumer") -> str:
+    hosts = ", ".join(each["name"] for each in consumer["hosts"]) or "no host"
+    new = consumer["moving_to"]
+    moving = f", and moving to {new['host']['name']}" if new else ""
+    return f"The records have it on {hosts}{moving}."
+
+
 def ending(consumer: str, option: str) -> str:
     """Return the command that ends a move, with `finish` or `cancel`."""
     return f"`placement consumer move {consumer} --{option}`"

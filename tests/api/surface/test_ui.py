@@ -291,6 +291,21 @@ def test_search_finds_a_host_by_its_device_and_opens_it(page, fleet):
     expect(page.locator("#host td")).to_contain_text(["A", f"{job}INSTANCE · {MARKUP}", "2 PCPU"])
 
 
+def test_a_moving_consumer_is_shown_on_both_hosts(page, tmp_path):
+    with site(tmp_path) as (url, api, _):
+        for name in ("old", "new"):
+            api.provider(name, VCPU=4)
+        api.claim("job", {"old": {"VCPU": 2}})
+        body = {"groups": {"app": {"resources": {"VCPU": 3}}}}
+        api.post(f"/consumers/{uuid_of('job')}/move", body, expect=200)
+        sign_in(page, url)
+        expect_hosts(page, ["new", "old"])
+
+        for index, held in enumerate(["3 VCPU", "2 VCPU"]):
+            page.locator("#map .cell").nth(index).click()
+            expect(page.locator("#host td")).to_contain_text(["moving from old to new", held])
+
+
 def test_a_device_that_is_missing_is_marked(page, tmp_path):
     with site(tmp_path) as (url, api, _):
         gpu = {"name": "h:gpu:0000:3b:00.0", "parent": "h", "inventories": {"PGPU": {"total": 1}}}
