@@ -112,7 +112,11 @@ class Follower:
 
 def _strayed(stuck: shapes.Stuck) -> shapes.Stuck:
     """Return one that has been moved, and that the service was therefore told to leave alone."""
-    return {**stuck, "reason": "It ended up here instead, and no consumer is moved twice."}
+    return {
+        **stuck,
+        "reason": "It ended up here instead, and no consumer is moved twice.",
+        "certain": False,
+    }
 
 
 def _left(move: shapes.Move) -> shapes.Stuck:
