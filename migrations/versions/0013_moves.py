@@ -7,6 +7,8 @@ from sqlalchemy.dialects import mysql
 revision = "0013"
 down_revision = "0012"
 
+_NAME = sa.String(255).with_variant(sa.String(255, collation="C"), "postgresql")
+
 
 def upgrade() -> None:
     # MariaDB and MySQL commit each of these steps, so each can be run again after an interruption.
@@ -16,6 +18,7 @@ def upgrade() -> None:
         sa.Column("movable", sa.Boolean),
         sa.Column("move", sa.Text().with_variant(mysql.LONGTEXT(), "mysql")),
         sa.Column("moved_at", sa.BigInteger),
+        sa.Column("move_attempt", _NAME),
     ):
         if column.name not in present:
             op.add_column("consumers", column)

@@ -279,6 +279,7 @@ consumers = _table(
         "move", LONG_TEXT
     ),  # as JSON, while it holds two places. See model/holdings/moves.py.
     sa.Column("moved_at", sa.BigInteger),  # when its last move began, unless that was cancelled
+    sa.Column("move_attempt", NAME),  # the caller's word for its last move, however that ended
     sa.Index(None, "project_id", "user_id"),
     *map(_where_set, ("stands_in_for", "name", "gang", "moved_at")),
 )

@@ -21,11 +21,11 @@ class Fixed(NamedTuple):
     consumer_types: frozenset[str] = frozenset()
 
     def has(self, mover: Mover) -> bool:
-        return (
-            mover.uuid in self.consumers
-            or mover.project_id in self.projects
-            or (mover.consumer_type or UNKNOWN_TYPE) in self.consumer_types
-        )
+        return mover.uuid in self.consumers or self.has_all(mover.project_id, mover.consumer_type)
+
+    def has_all(self, project_id: str, consumer_type: str | None) -> bool:
+        """Return whether it has every consumer of a project that has this type."""
+        return project_id in self.projects or (consumer_type or UNKNOWN_TYPE) in self.consumer_types
 
 
 class StoppedBy(enum.StrEnum):

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 import sqlalchemy as sa
 
-from placement.db.tables import past_bookings
+from placement.db.tables import past_bookings, resource_classes
 from placement.model import clock
 from placement.service.consumer_side.ledger.history import use_columns
 
@@ -29,6 +29,10 @@ def set_zone(monkeypatch):
 def _booked(database, run):
     """One VCPU on each of two hosts, for two days from noon on 30 March in UTC."""
     run("pool set red --hosts h1")
+    # In a database that an import has left older than the history, the command would warn.
+    database.write(
+        sa.Connection.execute, sa.update(resource_classes).values(created_at=clock.now())
+    )
     start, end = (clock.to_ms(datetime(2024, *each, 12)) for each in ((3, 30), (4, 1)))
     row = {"started_at": start, "ended_at": end, **use_columns("lab", {"VCPU": 1})}
     rows = [row | {"host": host, "user_id": user} for host, user in (("h1", "ann"), ("h2", "bo"))]

@@ -7,8 +7,9 @@ from marshmallow.fields import Nested
 from placement.api import extensions
 from placement.api.http.call import Call
 from placement.api.http.endpoints import CLAIMERS_AND_TENANTS, NO_CONTENT, Reply, Routes
+from placement.api.http.parameters import Parameter
 from placement.api.routes import consumers, schedule
-from placement.api.schemas.moves import MoveFields, ResizeFields
+from placement.api.schemas.moves import FinishFields, MoveFields, ResizeFields
 from placement.model.errors import Invalid, OutOfScope
 from placement.model.identity import ANYONE
 from placement.model.requests.parsing import groups_of
@@ -19,6 +20,7 @@ route = Routes(allow=CLAIMERS_AND_TENANTS, extension=extensions.MOVES)
 
 _ONE = "/consumers/{consumer_uuid}"
 _MOVE, _RESIZE = "placement:consumers:move", "placement:consumers:resize"
+_ATTEMPT = Parameter("attempt", "That of the call which began the move. Any other stays.", "try-1")
 
 
 @route(f"POST {_ONE}/move", _MOVE, body=Nested(MoveFields), body_is_optional=True)
@@ -35,17 +37,17 @@ def begin_move(call: Call, consumer_uuid: str) -> Reply:
     return Reply({"placement": schedule.view(placement)})
 
 
-@route(f"POST {_ONE}/move/finish", _MOVE)
+@route(f"POST {_ONE}/move/finish", _MOVE, body=Nested(FinishFields), body_is_optional=True)
 def finish_move(call: Call, consumer_uuid: str) -> Reply:
     """Free the place that a consumer has left."""
-    call.commit(moving.finish, consumer_uuid, call.owner())
+    call.commit(moving.finish, consumer_uuid, call.body().get("attempt"), call.owner())
     return consumers.show_consumer(call, consumer_uuid)
 
 
-@route(f"DELETE {_ONE}/move", _MOVE)
+@route(f"DELETE {_ONE}/move", _MOVE, query=(_ATTEMPT,))
 def cancel_move(call: Call, consumer_uuid: str) -> Reply:
     """Free the place that a consumer was moving to."""
-    call.commit(moving.cancel, consumer_uuid, call.owner())
+    call.commit(moving.cancel, consumer_uuid, call.query().last("attempt"), call.owner())
     return NO_CONTENT
 
 

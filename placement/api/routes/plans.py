@@ -7,7 +7,7 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import CLAIMERS, Json, Reply, Routes
 from placement.api.routes import schedule
 from placement.api.schemas.moves import PlanFields
-from placement.model.errors import Invalid, LimitExceeded, OutOfScope, UnknownName
+from placement.model.errors import Invalid, LimitExceeded, OutOfScope
 from placement.model.holdings.claims import UNKNOWN_TYPE
 from placement.model.identity import ANYONE
 from placement.model.plans import USUAL_MOVES, Fixed, MovePlan, PlannedMove, Stuck
@@ -49,8 +49,7 @@ def plan_moves(call: Call) -> Reply:
 
 def _room_for(call: Call, body: Json, max_moves: int, fixed: Fixed) -> MovePlan:
     request = parse(body["room_for"], call.settings.limits.max_group_terms)
-    if unknown := call.db.read_autocommit(host_names.unknown, request.hosts):
-        raise UnknownName("host", unknown, "room_for.hosts")
+    call.db.read_autocommit(host_names.require, request.hosts, "room_for.hosts")
     return call.search(planning.room_for, request, body.get("copies", 1), max_moves, fixed)
 
 

@@ -30,6 +30,10 @@ class MoveFields(Schema):
     attempt = Text()
 
 
+class FinishFields(Schema):
+    attempt = Text()
+
+
 class ResizeFields(Schema):
     groups = MapOf(GROUP_NAME_FIELD, Nested(GroupFields), least=1, required=True)
     generation = WholeNumber()

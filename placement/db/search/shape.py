@@ -19,6 +19,7 @@ from placement.model.requests.queries import (
     Group,
     NameFilter,
 )
+from placement.model.requests.relocation import Relocation
 from placement.model.requests.scheduling import ScheduleRequest, TopologyPolicy
 from placement.model.search.totals import Room
 
@@ -34,7 +35,8 @@ class _Fields(NamedTuple):
     only_on: frozenset[int] = frozenset()  # as in a ScheduleRequest
     not_on: frozenset[int] = frozenset()
     containers: tuple[Container, ...] = ()
-    leaves: frozenset[int] = frozenset()  # as in a Relocation
+    leaves: frozenset[int] = frozenset()  # as in a Relocation, as is the next
+    reaches: frozenset[frozenset[str]] = frozenset()
 
 
 class Shape(_Fields):
@@ -187,13 +189,6 @@ def shape_of_schedule(request: ScheduleRequest) -> Shape:
     forbidden = forbidden.union(*(each.traits.forbidden for each in request.groups.values()))
     root = Group((), NameFilter(required, forbidden), request.member_of, request.in_tree)
     where = request.hosts, request.only_on, request.not_on
-    leaves = request.relocation.leaves if request.relocation else frozenset()
-    return Shape(
-        None,
-        tuple(request.groups.values()),
-        root,
-        request.policy,
-        *where,
-        request.containers,
-        leaves,
-    )
+    leaves, reaches, *_ = request.relocation or Relocation()
+    groups = tuple(request.groups.values())
+    return Shape(None, groups, root, request.policy, *where, request.containers, leaves, reaches)

@@ -207,6 +207,7 @@ class FleetView:
         masks += [table.among(shape.only_on)] if shape.only_on else []
         masks += [~table.among(shape.not_on)] if shape.not_on and not self._overlay.is_empty else []
         masks += [~table.among(shape.leaves)] if shape.leaves else []
+        masks += (self.having(Label(AGGREGATES, each, on_root=False)) for each in shape.reaches)
         masks += [rules.allowed[rules.domains.leaves]] if rules and rules.confinements else []
         return functools.reduce(np.logical_and, masks) if masks else None
 
@@ -247,14 +248,15 @@ class FleetView:
 
     def eligible(self) -> Mask:
         """Return the hosts that are worth a search: they are offered, and have room and labels."""
-        return self._suitable(self.with_room())
+        return self.suitable(self.with_room())
 
     def able(self) -> Mask:
         """Return the hosts that would be `eligible` if nothing were allocated or booked."""
         hosts, confined = self.table.when_empty().with_room(self.needs), self.confined_to()
-        return self._suitable(hosts if confined is None else hosts & confined)
+        return self.suitable(hosts if confined is None else hosts & confined)
 
-    def _suitable(self, hosts: Mask) -> Mask:
+    def suitable(self, hosts: Mask) -> Mask:
+        """Return those of the hosts that are offered, and have the request's labels."""
         root = self.shape.root
         if len(self._withheld_roots):
             hosts &= self.offered()

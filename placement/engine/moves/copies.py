@@ -19,6 +19,7 @@ class Goal(Protocol):
 
     want: Want
     roomy: Mask  # only these hosts may hold a copy as they are stored
+    lent: Mapping[str, float]  # booked for later, and so free only for a request with a firm end
     clusters: Clusters
     members: Set[str]  # of the gang that it joins, whose moves change where it may go
 
@@ -72,15 +73,15 @@ class Copies:
 
     def most_on(self, rows: Ints) -> int:
         """Return an upper bound on the copies that these hosts can ever hold, from sums."""
-        most = self._most_when_empty[rows].sum()
-        if not self.want.state.request.duration:  # which may also use what is booked for later
-            most = min(most, self._most_in_all)
-        return int(most)
+        return int(min(self._most_when_empty[rows].sum(), self._most_in_all))
 
     @functools.cached_property
     def _most_in_all(self) -> float:
-        needs, totals = self.want.hosts.needs.items(), self.world.fleet.totals
-        return min([MOST_COUNTED, *(totals(name).free.sum() // e.in_all for name, e in needs)])
+        most = float(MOST_COUNTED)
+        for name, need in self.want.hosts.needs.items():
+            free = self.world.fleet.totals(name).free.sum() + self.goal.lent[name]
+            most = min(most, free // need.in_all)
+        return most
 
     @functools.cached_property
     def _most_when_empty(self) -> Floats:

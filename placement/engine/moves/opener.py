@@ -7,6 +7,7 @@ for and tried only when that comes to the top (lazy evaluation).
 """
 
 import heapq
+import itertools
 import math
 import operator
 from collections import Counter, defaultdict
@@ -24,9 +25,8 @@ from placement.engine.moves.world import Tenant
 from placement.model.search.host_table import Floats, Mask
 
 _MOST_AT_ONCE = 4  # places that one opening is searched for
-# Hosts that are compared: for one place if one move makes it, otherwise, and for more places.
-_FIRST_BATCH, _BREADTH_FOR_ONE, _BREADTH = 32, 512, 2048
-_MOST_BATCHES = 4  # of that breadth, if none of their hosts can be opened
+_FIRST_BATCH = 32  # hosts that are compared for one place, if one move makes it
+_WIDER = 4  # times the world's breadth: for several places, and again if no host can be opened
 _FEW = 2  # places, for the last of which others make way to a depth of 2
 _SEARCHES = 12  # for a spot that breaks no place
 _MOST_IN_VAIN = 8  # tries at a loss, after which a kind counts as homeless
@@ -112,18 +112,18 @@ class Opener:
         copies, world, queue = self._copies, self._world, self._queue
         counts = copies.by_host({})
         hosts = self._hosts & (counts < copies.most_on_each)
-        rows, seen = nearest_first(world, copies.want, hosts, counts + 1), 0
-        breadth = _BREADTH_FOR_ONE if self._lacking == 1 else _BREADTH
+        rows = world.with_tenants(nearest_first(world, copies.want, hosts, counts + 1))
+        breadth = world.breadth * (1 if self._lacking == 1 else _WIDER)
+        seen, size = 0, _FIRST_BATCH if self._lacking == 1 else breadth
         while self._lacking > 0 and world.allows(1):
-            most = breadth * (_MOST_BATCHES if not queue else queue[0].cost > 1)
-            if seen < min(len(rows), most):
-                size = _FIRST_BATCH if self._lacking == 1 and not seen else breadth
-                self._look_at_all(rows[seen : seen + size])
-                seen += size
+            most = breadth * (_WIDER if not queue else queue[0].cost > 1)
+            if seen < most and (some := list(itertools.islice(rows, size))):
+                self._look_at_all(some)
+                seen, size = seen + len(some), breadth
             elif queue:
                 self._take(heapq.heappop(queue))
             else:
-                world.has_passed_over |= seen < len(rows)
+                world.has_passed_over |= any(True for _ in rows)
                 break
 
     def _look_at_all(self, rows: Sequence[int]) -> None:

@@ -19,8 +19,9 @@ from placement.engine.moves.world import Tenant, World
 from placement.engine.schedule import victims
 from placement.engine.schedule.victims import Candidate, Shortfall
 from placement.model.requests.scheduling import TopologyPolicy
-from placement.model.search.host_table import Floats, Ints, Mask
+from placement.model.search.host_table import EqualHosts, Floats, Ints, Mask
 
+_EQUALS_IN_A_TURN = 64
 _MOST_SETS = 6  # that are tried on one site
 _MOST_WAYS = 12  # to choose the NUMA nodes or the devices to clear, of the cheapest
 _STEPS_FOR_SETS, _STEPS_FOR_A_TENANT = 8000, 12
@@ -76,14 +77,19 @@ def openings(world: World, want: Want, row: int, copies: int, kept: Set[Hashable
 
 
 def nearest_first(world: World, want: Want, hosts: Mask, copies: Ints | int) -> list[int]:
-    """Return the rows of the hosts, first those whose sums lack least for so many copies."""
+    """Return the rows of the hosts, first those whose sums lack least for so many copies.
+
+    Of very many equal hosts only some come that early, so that they hide no other.
+    """
     lack: Floats = np.zeros(world.size)
     for name, need in want.hosts.needs.items():
         wanted = need.in_all * copies, need.on_one_numa_node, need.on_one_provider
         for free, amount in zip(world.free(name), wanted, strict=True):
             lack += np.maximum(0, amount - free) / need.in_all
-    (rows,) = hosts.nonzero()
-    found: list[int] = rows[lack[rows].argsort(kind="stable")].tolist()
+    equal = EqualHosts.by(world.fleet.fingerprints, hosts)
+    before = np.arange(len(equal.rows)) - np.repeat(equal.starts, equal.sizes)
+    order = np.lexsort((equal.rows, lack[equal.rows], before // _EQUALS_IN_A_TURN))
+    found: list[int] = equal.rows[order].tolist()
     return found
 
 

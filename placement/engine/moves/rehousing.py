@@ -16,7 +16,7 @@ from placement.model.search.host_table import Floats, Mask
 _COMPARED = 24  # hosts that fit a tenant, of which it gets the best
 _LOADED_AT_ONCE = 32
 _MISSES = 32  # after so many, a host that does not fit also rules out those that are alike
-_BREADTHS = 32, 128, 512  # hosts that are compared, where one, two or more others must make way
+_BREADTHS = 32, 128  # hosts that are compared, where one or two others must make way
 _MOST_OPENINGS, _MOST_TRIES = (
     192,
     (48, 12),
@@ -88,7 +88,8 @@ class Rehousing:
     def _directly(self, tenant: Tenant, hosts: Mask, at_a_loss: bool) -> bool:
         world, guard, want = self._world, self._guard, self._world.want(tenant)
         found, harmless = [], 0
-        for row, site, first in self._fitting(want, hosts):
+        alike = world.fleet.alike(tenant.mover, world.stored[tenant.row].ground.tree)
+        for row, site, first in self._fitting(want, hosts, alike):
             loss, offer = guard.gentlest(want, row, site, first) if guard else (0, first)
             if loss and not at_a_loss:
                 continue
@@ -100,7 +101,8 @@ class Rehousing:
                 ]
             )
             standing = guard.standing[row] if guard else 0
-            found.append((loss, is_last, offer.minus_met, standing, offer.width, left, row, offer))
+            suits = offer.minus_met, standing, alike is not None and not alike[row], offer.width
+            found.append((loss, is_last, suits, left, row, offer))
             if (harmless := harmless + (not loss)) == _COMPARED:
                 break
         if found:
@@ -108,12 +110,15 @@ class Rehousing:
             world.make(Move(tenant, row, offer.spot))
         return bool(found)
 
-    def _fitting(self, want: Want, hosts: Mask) -> Iterator[tuple[int, Site, Offer]]:
+    def _fitting(
+        self, want: Want, hosts: Mask, alike: Mask | None = None
+    ) -> Iterator[tuple[int, Site, Offer]]:
         """Yield the hosts that have a spot, first those whose sums look best."""
         world, (rows,) = self._world, hosts.nonzero()
         keys = [
             sum((world.free(e)[0, rows] * world.scale(e) for e in want.hosts.needs), rows * 0.0)
         ]
+        keys += [] if alike is None else [~alike[rows]]
         keys += [self._guard.standing[rows]] if self._guard else []
         keys += [] if want.hosts.last is None else [want.hosts.last[rows]]
         order, misses = iter(rows[np.lexsort(keys)].tolist()), 0
@@ -156,25 +161,28 @@ class Rehousing:
         It is best-first search. A host stands in the queue at a bound until that comes to the top.
         If it `probes`, it looks for such kinds before it compares hosts.
         """
-        world, rows = self._world, nearest_first(self._world, want, hosts, 1)
+        world, nearest = self._world, nearest_first(self._world, want, hosts, 1)
+        rows, seen = world.with_tenants(nearest), 0
+        breadths = [min(each, world.breadth) for each in _BREADTHS] + [world.breadth]
         queue: list[tuple[int, float, int, int, Openings]] = []
-        seen = 0
 
         def add(row: int) -> None:
             if (own := openings(world, want, row, 1, homeless)).least is not None:
                 heapq.heappush(queue, (own.least, 0, row, 0, own))
 
-        while queue or seen < min(len(rows), _BREADTHS[-1]):
+        while True:
             # The worse the best opening is, the more hosts are worth a look.
-            breadth = _BREADTHS[min(max(1, queue[0][0]), len(_BREADTHS)) - 1 if queue else -1]
-            if seen < min(len(rows), breadth):
-                some = rows[seen : next(each for each in _BREADTHS if each > seen)]
+            most = breadths[min(max(1, queue[0][0]), len(breadths)) - 1 if queue else -1]
+            more = next(each for each in breadths if each > seen) - seen if seen < most else 0
+            if some := list(itertools.islice(rows, more)):
                 world.load_tenants(some)
                 homeless |= self.homeless_among(some) if probes else set()
                 seen += len(some)
                 for row in some:
                     add(row)
                 continue
+            if not queue:
+                break
             size, bulk, row, position, own = heapq.heappop(queue)
             if not world.allows(size + 1):
                 return
@@ -186,4 +194,4 @@ class Rehousing:
                 heapq.heappush(queue, (*cost, row, position + is_next, own))
                 if is_next:
                     yield row, leavers
-        world.has_passed_over |= seen < len(rows)
+        world.has_passed_over |= any(True for _ in rows)

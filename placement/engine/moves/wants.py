@@ -93,14 +93,8 @@ class Want:
         plans, state.taken = state.plans(self.tree_of(site)), Counter()
         if not plans:
             return None
-        plan, relocation = plans[0], state.request.relocation
-        staying = {each[:2] for each in relocation.exact} if relocation else ()
-        own = (
-            (key, amount)
-            for key, amount in plan.amounts.items()
-            if (plan.inventories[key].provider.uuid, key[1]) not in staying
-        )
-        return Offer(-len(plan.preferred_met), plan.width, ground.spot_of(own))
+        (plan,) = plans
+        return Offer(-len(plan.preferred_met), plan.width, ground.spot_of(plan.amounts.items()))
 
     def held_by_copies(self, site: Site, count: int) -> dict[int, int]:
         """Return what so many copies would take of each inventory, by its position."""

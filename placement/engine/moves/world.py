@@ -1,6 +1,6 @@
 """The fleet with the moves so far. It loads a host only when that is asked for."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -14,6 +14,8 @@ from placement.model.search.host_table import Floats, Ints, Mask, Totals
 from placement.model.search.trees import Tree
 
 _STEPS_FOR_A_SITE, _STEPS_FOR_A_TENANT, _STEPS_FOR_A_MOVE = 150, 40, 15
+_STEPS_FOR_A_QUESTION, _FIRST_ASKED, _MOST_ASKED = 30, 32, 512  # whether a host has tenants
+_STEPS_FOR_A_HOST_COMPARED = 20_000
 _ROWS_FOR_A_STEP = 100  # of a pass over the whole table
 
 
@@ -39,18 +41,27 @@ class Fleet(Protocol):
     def root_ids(self) -> Ints: ...
 
     @property
+    def fingerprints(self) -> Ints: ...
+
+    @property
     def offered(self) -> Mask: ...
 
     def totals(self, name: str) -> Totals: ...
 
     def sites(self, rows: Sequence[int]) -> Iterable[Site]: ...
 
+    def with_movers(self, rows: Sequence[int]) -> list[int]:
+        """Return the rows, less some that are sure to have no consumer that may move."""
+
     def movers(self, rows: Sequence[int]) -> Iterable[tuple[int, Mover]]:
         """Return the consumers on these hosts that may move, each after its row."""
 
     def kind_of(self, mover: Mover, tree: Tree) -> Hashable: ...
 
-    def want_of(self, mover: Mover, tree: Tree) -> Want: ...
+    def want_of(self, mover: Mover) -> Want: ...
+
+    def alike(self, mover: Mover, tree: Tree) -> Mask | None:
+        """Return the hosts that have the traits of its devices, or None if those have none."""
 
     def allowed(self, mover: Mover, moved: Mapping[str, int]) -> Mask | None:
         """Return the hosts that its gang leaves it, once some have `moved` to these root ids."""
@@ -60,6 +71,8 @@ class World:
     def __init__(self, fleet: Fleet, budget: PlanBudget, max_moves: int) -> None:
         self.fleet, self.budget, self.max_moves = fleet, budget, max_moves
         self.size = len(fleet.root_ids)
+        # So many hosts are compared for one place, so that a small plan never loads a large fleet.
+        self.breadth = max(_FIRST_ASKED, budget.limit // _STEPS_FOR_A_HOST_COMPARED)
         self.moves: list[Move] = []
         self.moved: dict[str, int] = {}  # root ids, by the uuid of each tenant that has moved
         self.stored: dict[int, Site] = {}
@@ -68,6 +81,7 @@ class World:
         self.has_passed_over = False  # some hosts, of a fleet that is too large to look at all
         self._earlier: list[tuple[Site, Site]] = []  # the two sites before each move
         self._tenants: dict[int, list[Tenant]] = {}
+        self._has_tenants: dict[int, bool] = {}
         self._watches: list[set[int]] = []
         self._free: dict[str, tuple[Floats, set[int]]] = {}  # by class, with a watch
         self._scales: dict[str, float] = {}
@@ -110,6 +124,17 @@ class World:
             found[row].append(Tenant(mover, row, spot, kind, bulk))
         self._tenants |= {row: sorted(own, key=lambda e: e.bulk) for row, own in found.items()}
 
+    def with_tenants(self, rows: Sequence[int]) -> Iterator[int]:
+        """Yield the rows in order, less some that have no tenant. It asks in growing batches."""
+        start, size = 0, _FIRST_ASKED
+        while some := rows[start : start + size]:
+            if new := [row for row in some if row not in self._has_tenants]:
+                self.budget.spend(_STEPS_FOR_A_QUESTION * len(new))
+                self._has_tenants |= dict.fromkeys(new, False)
+                self._has_tenants |= dict.fromkeys(self.fleet.with_movers(new), True)
+            yield from (row for row in some if self._has_tenants[row])
+            start, size = start + size, min(4 * size, _MOST_ASKED)
+
     def tenants(self, row: int) -> list[Tenant]:
         """Return those that have not moved yet, the smallest first."""
         if row not in self._tenants:
@@ -117,7 +142,7 @@ class World:
         return [each for each in self._tenants[row] if each.mover.uuid not in self.moved]
 
     def want(self, tenant: Tenant) -> Want:
-        return self.fleet.want_of(tenant.mover, self.stored[tenant.row].ground.tree)
+        return self.fleet.want_of(tenant.mover)
 
     def open_to(self, tenant: Tenant) -> Mask:
         """Return the other hosts that a tenant may go to, whatever is free on them."""

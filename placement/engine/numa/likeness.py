@@ -24,7 +24,7 @@ def plan_like(
     host: Host, groups: Mapping[str, Group], pieces: Sequence[Piece], budget: Budget
 ) -> Plan | None:
     """Return a plan for the pieces, each of which is a group of one amount, or None."""
-    options = {each: _options(host, each, *groups[each.group].resources[0]) for each in pieces}
+    options = {each: _options(host, groups[each.group]) for each in pieces}
     shares = defaultdict(list)
     for each in pieces:
         if each.share is not None:
@@ -48,13 +48,12 @@ def plan_like(
     return plan_of(host, list(layout), layout)
 
 
-def _options(host: Host, piece: Piece, name: str, amount: int) -> list[HostInventory]:
-    """Return the inventories that could take the piece, first those that lie on no node."""
-    roomy = [each for each in host.inventories[name] if amount in each.sizes]
-    if piece.stays_on:
-        return [each for each in roomy if each.provider.uuid == piece.stays_on]
-    own = (e for e in roomy if e.provider.root_id == host.root.id)
-    alike = (e for e in own if piece.traits <= e.provider.all_traits)
+def _options(host: Host, group: Group) -> list[HostInventory]:
+    """Return the host's own inventories that could take a piece, first those on no node."""
+    ((name, amount),) = group.resources
+    roomy = (each for each in host.inventories[name] if amount in each.sizes)
+    own = (each for each in roomy if each.provider.root_id == host.root.id)
+    alike = (each for each in own if group.traits.is_met_by(each.provider.all_traits))
     return sorted(alike, key=lambda e: (e.numa_node is not None, host.order_for_unsplit(e)))
 
 

@@ -110,7 +110,7 @@ class _Relocated(_Searched):
     def plans(
         self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
     ) -> list[Plan] | None:
-        _, exact, kept, pieces = self._relocation
+        *_, exact, kept, pieces = self._relocation
 
         def search(shown: Host) -> Plan | None:
             if pieces:

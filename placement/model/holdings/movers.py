@@ -9,7 +9,7 @@ import orjson
 
 from placement.model.fleet.providers import Amounts, totals_of
 from placement.model.holdings.moves import Move
-from placement.model.requests.containers import CLUSTER_PREFIX, POD
+from placement.model.requests.containers import is_pod
 from placement.model.requests.scheduling import GangRules, Placement
 
 # What `placement run` has sent when it did not send `movable`.
@@ -41,6 +41,7 @@ class Mover:
     reservation: str | None
     movable: bool | None
     moved_at: int | None
+    move_attempt: str | None
     request_digest: str | None
     shape: str | None
     # These four are JSON.
@@ -84,6 +85,12 @@ class Mover:
         return fields if asked == self.totals else None
 
     @functools.cached_property
+    def stored_placement(self) -> Placement | None:
+        """Its `placement`, unless that is not what it holds."""
+        found = Placement.from_stored_form(self.placement) if self.placement else None
+        return found if found and found.allocations == self.allocations else None
+
+    @functools.cached_property
     def gang_rules(self) -> GangRules | None:
         """Those of its gang, if that has any."""
         found = GangRules.from_stored_form(self.rules) if self.rules else None
@@ -98,10 +105,10 @@ class Mover:
             return "Its lease has been given notice."
         if self.reservation:
             return "It is the claim of a reservation, or has a firm end."
-        if self.consumer_type == POD and self.user_id.startswith(CLUSTER_PREFIX):
+        if is_pod(self.consumer_type, self.user_id):
             return "It is a pod, which its kubelet has laid out."
         if self.movable is not None and not self.movable:  # some drivers give 0
-            return "It is a pod, or was scheduled with movable false."
+            return "It was scheduled with movable false, as pods and `placement run` jobs are."
         if self.movable is None and self._is_of_run():
             return "It is a job of `placement run`."
         if self.is_stand_in:
@@ -116,6 +123,4 @@ class Mover:
             return False
         if self.fields:
             return self.fields.keys() >= _RUN_FIELDS and [*self.fields["groups"]] == [_RUN_GROUP]
-        return bool(
-            self.placement and [*Placement.from_stored_form(self.placement).shares] == [_RUN_GROUP]
-        )
+        return bool(self.stored_placement and [*self.stored_placement.shares] == [_RUN_GROUP])

@@ -17,6 +17,7 @@ class Move(NamedTuple):
     target: Placement
     request: str | None  # its fields as JSON, if the move gives it another size
     digest: str  # of the call that began it, by which a repeat is known
+    attempt: str | None  # the caller's own word for that call
     counts_both: bool  # against the quota, or else only the larger of each class
 
     @classmethod
@@ -47,15 +48,14 @@ class Move(NamedTuple):
 class Moving(Conflict):
     """A consumer would change in some other way while it moves."""
 
-    def __init__(self, uuid: str, move: Move) -> None:
-        super().__init__(
-            f"Consumer {uuid} is moving to {move.target.host_name}. Finish or cancel that move "
-            "first."
-        )
+    def __init__(
+        self, uuid: str, move: Move, advice: str = "Finish or cancel that move first."
+    ) -> None:
+        super().__init__(f"Consumer {uuid} is moving to {move.target.host_name}. {advice}")
 
 
 class NotMoving(Conflict):
-    """A move would be finished that never began, or that was cancelled."""
+    """A call is for a move that never began, or that has ended otherwise."""
 
 
 class Immovable(Conflict):

@@ -32,3 +32,8 @@ def kept_groups(containers: Sequence[Container]) -> dict[str, Group]:
             kept[giver], lacking = kept[giver] - reused, lacking - reused
         kept[container.name] = Counter(dict(container.resources))
     return {name: Group(tuple(own.items())) for name, own in kept.items() if own}
+
+
+def is_pod(consumer_type: str | None, user_id: str) -> bool:
+    """Return whether a consumer is a pod that the extender has claimed for."""
+    return consumer_type == POD and user_id.startswith(CLUSTER_PREFIX)

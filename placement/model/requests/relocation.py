@@ -10,12 +10,21 @@ class Piece(NamedTuple):
 
     group: str
     share: int | None  # the number of its NUMA node among the consumer's, if it lies on one
-    traits: frozenset[str]  # of the provider that it leaves
-    stays_on: str | None  # the uuid of a sharing provider
+
+
+class Stay(NamedTuple):
+    """An amount that stays on a sharing provider as it is, and so is no part of the request."""
+
+    group: str
+    provider_uuid: str
+    resource_class: str
+    amount: int
 
 
 class Relocation(NamedTuple):
     leaves: frozenset[int] = frozenset()  # the root id of its host, unless it stays there
+    reaches: frozenset[frozenset[str]] = frozenset()  # aggregates: the host needs one of each set
+    stays: tuple[Stay, ...] = ()
     exact: Held = frozenset()  # which the layout must take just so
     kept: Held = frozenset()  # of which the layout takes as much as it can
     pieces: tuple[Piece, ...] = ()  # if it moves like for like

@@ -11,6 +11,8 @@ from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import probe
 from placement.db.tables import allocations, consumers, gang_requests, inventories, providers
 from placement.model.holdings.movers import Allocation, Mover
+from placement.model.plans import Fixed
+from placement.model.requests.containers import is_pod
 
 _other = consumers.alias("other")
 _of_gang = sa.select(gang_requests.c.request).where(
@@ -32,6 +34,13 @@ _IN_TREES = Prepared(
     .join_from(inventories, allocations)
     .where(inventories.c.root_id.in_(KEYS))
 )
+_KINDS_IN_TREES = Prepared(
+    sa.select(inventories.c.root_id, *consumers.c["project_id", "consumer_type", "user_id"])
+    .select_from(inventories.join(allocations).join(consumers))
+    .where(inventories.c.root_id.in_(KEYS), consumers.c.reservation.is_(None))
+    .where(consumers.c.movable.is_not(sa.false()))
+    .distinct()
+)
 _HELD = Prepared(
     sa.select(allocations.c.consumer_id, *providers.c["id", "uuid"])
     .add_columns(*allocations.c["resource_class", "amount"], *inventories.c["root_id", "sharing"])
@@ -49,6 +58,19 @@ def in_trees(connection: sa.Connection, root_ids: Iterable[int]) -> list[Mover]:
     """Return the consumers that hold anything in these trees, the oldest first."""
     ids = {own for (own,) in _IN_TREES.rows_for(connection, sorted(root_ids))}
     return _loaded(connection, _BY_ID, ids)
+
+
+def trees_with_any(connection: sa.Connection, root_ids: Iterable[int], fixed: Fixed) -> set[int]:
+    """Return those of the trees in which some consumer may be able to move.
+
+    It is a quick test of the usual obstacles, which spares reading the consumers of other trees.
+    """
+    rows = _KINDS_IN_TREES.rows_for(connection, sorted(root_ids))
+    return {
+        root_id
+        for root_id, project_id, consumer_type, user_id in rows
+        if not (fixed.has_all(project_id, consumer_type) or is_pod(consumer_type, user_id))
+    }
 
 
 def _loaded(

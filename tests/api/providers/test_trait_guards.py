@@ -29,8 +29,8 @@ GUEST, SLOT = uuid_of("guest"), uuid_of("slot")
 CLAIM = claim_body({"slot": {"FPGA_CONTEXT": 1}})
 LEASED, BOOKED = uuid_of("leased"), f"/reservations/{uuid_of('booked')}"
 BOOKING = schedule_body({"VCPU": 1}, project_id="project", user_id="user", duration=86_400)
-# Every route that a scheduler may write by, with a request that succeeds while GUEST holds CLAIM
-# and LEASED has a lease, and BOOKED exists.
+# Every route that a scheduler may write by, with a request that gets to work while GUEST holds
+# CLAIM and LEASED has a lease, and BOOKED exists.
 CONSUMER_WRITES = {
     "PUT /allocations/{consumer_uuid}": (
         f"/allocations/{GUEST}",
@@ -44,6 +44,14 @@ CONSUMER_WRITES = {
         {"host": "host", "containers": containers({"VCPU": 1}), "consumer": pod_consumer("pod")},
     ),
     "POST /consumers/{consumer_uuid}/renew": (f"/consumers/{LEASED}/renew", {"ttl": 60}),
+    "POST /consumers/{consumer_uuid}/move": (f"/consumers/{LEASED}/move", None),
+    "POST /consumers/{consumer_uuid}/move/finish": (f"/consumers/{LEASED}/move/finish", None),
+    "DELETE /consumers/{consumer_uuid}/move": (f"/consumers/{LEASED}/move", None),
+    "POST /consumers/{consumer_uuid}/resize": (
+        f"/consumers/{LEASED}/resize",
+        schedule_body({"VCPU": 2}),
+    ),
+    "POST /plans": ("/plans", {"empty": {"hosts": ["host"]}}),
     "POST /reservations": ("/reservations", BOOKING),
     "PUT /reservations/{reservation_uuid}": (BOOKED, {"end": f"{clock.now() + timedelta(2)}Z"}),
     "POST /reservations/{reservation_uuid}/heal": (f"{BOOKED}/heal", None),

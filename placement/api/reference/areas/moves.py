@@ -16,7 +16,7 @@ from placement.api.reference.json_schema import (
     text,
 )
 from placement.api.routes import moves, plans
-from placement.model.errors import NoRoom, StaleConsumer
+from placement.model.errors import Conflict, NoRoom, NotFound, StaleConsumer
 from placement.model.holdings.moves import Immovable, Moving, NotMoving, Unsuitable
 from placement.model.plans import MOST_MOVES, USUAL_MOVES, StoppedBy
 from placement.model.requests.explanations import NoFit
@@ -34,11 +34,13 @@ area = Area(
 )
 
 _PLACED = record(placement=record(**scheduling.PLACEMENT))
+_OF_ANOTHER: dict[type[Exception], str] = {Moving: "Another `attempt` has begun the move."}
 _REFUSALS = {
     Moving: "The consumer is moving already.",
     Immovable: "The consumer cannot move. The detail says why.",
     StaleConsumer: "The consumer has changed since `generation`.",
     NoFit: "There is no room for it.",
+    NoRoom: "What it would take is taken, or out of service.",
     **OVER_QUOTA,
 }
 
@@ -97,6 +99,10 @@ area.describe(
         "gain": "The further copies that fit after this move or, with `empty`, 1 if it leaves the "
         "hosts. A move that only makes way gains 0.",
     },
+    errors={
+        NotFound: "`room_for` names a gang that has no member.",
+        Conflict: "That gang's members no longer lie together as its rules ask.",
+    },
     example={"empty": {"hosts": ["compute-1"]}},
 )
 area.describe(
@@ -114,18 +120,20 @@ area.describe(
     errors={
         **_REFUSALS,
         Unsuitable: "The allocations break the consumer's request or its gang's rules.",
-        NoRoom: "The allocations are taken, or out of service.",
+        NotMoving: "The move with this `attempt` has ended already.",
     },
-    example={"hosts": ["compute-1", "compute-2", "compute-3"]},
+    example={"hosts": ["compute-1", "compute-2", "compute-3"], "attempt": "try-1"},
 )
 area.describe(
     moves.finish_move,
     Answer(
         200, "The consumer in its new place, also if it has moved already.", scheduling.CONSUMER
     ),
-    errors={NotMoving: "No move has begun, or it was cancelled."},
+    meanings={"attempt": "That of the call which began the move. Any other move is not finished."},
+    errors={NotMoving: "No such move has begun, or it was cancelled.", **_OF_ANOTHER},
+    example={"attempt": "try-1"},
 )
-area.describe(moves.cancel_move, Answer(204, "The consumer is not moving."))
+area.describe(moves.cancel_move, Answer(204, "The consumer is not moving."), errors=_OF_ANOTHER)
 area.describe(
     moves.resize_consumer,
     Answer(200, "Its place at the new size.", _PLACED),

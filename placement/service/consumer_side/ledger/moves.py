@@ -35,11 +35,16 @@ def cancelling(mover: Mover) -> Claim:
 def columns(claim: Claim, row: Any, now: int) -> dict[str, Any]:
     """Return what a consumer's row has of moves, once it has this claim."""
     if claim.move:
-        return {"move": claim.move.stored_form(), "moved_at": now}
+        return {
+            "move": claim.move.stored_form(),
+            "moved_at": now,
+            "move_attempt": claim.move.attempt,
+        }
     is_cancelled = (
         row.move and claim.allocations.keys() <= Move.from_stored_form(row.move).source.keys()
     )
-    return {"move": None, "moved_at": None if is_cancelled else row.moved_at}
+    moved_at = None if is_cancelled else row.moved_at
+    return {"move": None, "moved_at": moved_at, "move_attempt": row.move_attempt}
 
 
 def _claim(

@@ -16,16 +16,20 @@ from placement.model.errors import (
 )
 from placement.model.fleet.providers import Amounts, totals_of
 from placement.model.holdings.movers import Mover
-from placement.model.holdings.moves import Move, NotMoving, Unsuitable
+from placement.model.holdings.moves import Move, Moving, NotMoving, Unsuitable
 from placement.model.identity import ANYONE, Owner
 from placement.model.names import SHARES_VIA_AGGREGATE
+from placement.model.requests.explanations import NoFit
 from placement.model.requests.parsing import Fields
-from placement.model.requests.scheduling import Placement, ScheduleRequest
+from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.search.trees import ProviderNode
 from placement.service.consumer_side.ledger import locking, moves
 from placement.service.consumer_side.placing import replacing, results
 from placement.service.consumer_side.placing.attempt import Attempt
+from placement.service.consumer_side.placing.replacing import Replacing
 from placement.service.consumer_side.search import choosing, gangs, relocating
+from placement.service.consumer_side.search.choosing import Outcome
+from placement.service.consumer_side.search.explain import explanations
 from placement.service.reads import catalog, host_names
 from placement.service.reads.consumers import get_consumer
 
@@ -51,39 +55,37 @@ def move(
     if mover.move and Move.from_stored_form(mover.move).digest == asked.digest:
         arrival = get_consumer(fleet.writer, uuid).moving_to
         return Committed(ChangeSet(), [arrival.placement] if arrival else [])
+    if asked.attempt and asked.attempt == mover.move_attempt and not mover.move:
+        raise NotMoving(f"The move of consumer {uuid} that had this attempt has ended already.")
     replacing.require_movable(mover, asked.generation)
     if mover.gang and mover.gang_rules:
         locking.gang(fleet.writer, mover.gang)
-    tree = replacing.tree_of(fleet, mover)
-    if unknown := host_names.unknown(fleet.connection, {*asked.hosts}):
-        raise UnknownName("host", unknown, "hosts")
-    request = replacing.known(fleet, relocating.to_move(mover, tree, asked.groups), asked.groups)
+    place = Replacing(fleet, mover, asked.groups)
+    host_names.require(fleet.connection, {*asked.hosts}, "hosts")
+    request = place.sized(relocating.to_move(mover, place.trees, asked.groups))
     request = relocating.steered(request, leaves=mover.hosts)
     request = dataclasses.replace(request, hosts=frozenset(asked.hosts))
     if mover.gang_rules:
         gang = gangs.Gang(fleet.connection, mover.gang, mover.gang_rules)
         request = gang.confining(request, gang.others(mover, {}))
     if asked.allocations:
-        target = _given(fleet, mover, request, asked.allocations)
+        target = place.won(_given(fleet, mover, place, request, asked.allocations))
     else:
-        target = replacing.chosen(fleet, mover, request, owner)
-    present = replacing.stored_placement(mover) or results.as_one_group(
-        tree, mover.uuid, mover.allocations
-    )
-    new = Move(
-        mover.allocations,
-        target,
-        replacing.new_request(mover, asked.groups),
-        asked.digest,
-        owner != ANYONE,
-    )
+        target = place.won(_chosen(mover, place, request, owner))
+    source, call = mover.allocations, (asked.digest, asked.attempt)
+    present = mover.stored_placement or results.as_one_group(place.tree, uuid, source)
+    new = Move(source, target, place.new_request, *call, counts_both=owner != ANYONE)
     return ChangeSet(claims=[moves.beginning(mover, present, new)])
 
 
-def finish(fleet: Attempt, uuid: str, owner: Owner) -> ChangeSet | Committed[ChangeSet]:
+def finish(
+    fleet: Attempt, uuid: str, attempt: str | None, owner: Owner
+) -> ChangeSet | Committed[ChangeSet]:
     """Return the claim of the new place alone, or raise NotMoving unless it has that already."""
-    if (mover := replacing.locked(fleet, uuid, owner)).move:
+    if _is_moving(mover := replacing.locked(fleet, uuid, owner), attempt):
         return ChangeSet(claims=[moves.finishing(mover)], rules=Rules.CAPACITY)
+    if attempt not in (None, mover.move_attempt):
+        raise NotMoving(f"Consumer {uuid} is not moving, and its last move had another attempt.")
     if mover.moved_at is None:
         raise NotMoving(
             f"Consumer {uuid} is not moving: no move has begun, or it was cancelled. Its claim is "
@@ -92,58 +94,83 @@ def finish(fleet: Attempt, uuid: str, owner: Owner) -> ChangeSet | Committed[Cha
     return Committed(ChangeSet())
 
 
-def cancel(fleet: Attempt, uuid: str, owner: Owner) -> ChangeSet | Committed[ChangeSet]:
+def cancel(
+    fleet: Attempt, uuid: str, attempt: str | None, owner: Owner
+) -> ChangeSet | Committed[ChangeSet]:
     """Return the claim of the old place alone, if the consumer is moving."""
-    if (mover := replacing.locked(fleet, uuid, owner)).move:
+    if _is_moving(mover := replacing.locked(fleet, uuid, owner), attempt):
         return ChangeSet(claims=[moves.cancelling(mover)], rules=Rules.CAPACITY)
     return Committed(ChangeSet())
 
 
+def _is_moving(mover: Mover, attempt: str | None) -> bool:
+    """Return whether a consumer is moving, or raise Moving if that is for another attempt."""
+    if mover.move and attempt not in (None, mover.move_attempt):
+        raise Moving(mover.uuid, Move.from_stored_form(mover.move), "Another attempt began that.")
+    return bool(mover.move)
+
+
+def _chosen(mover: Mover, place: Replacing, request: ScheduleRequest, owner: Owner) -> Outcome:
+    """Return the best place, with devices like its own if there is such a one, or raise NoFit."""
+    alike = relocating.on_like_devices(request, mover, place.tree) if mover.fields else request
+    if alike != request and (outcome := place.search(alike)).is_complete:
+        return outcome
+    if not (outcome := place.search(request)).is_complete:
+        raise NoFit(explanations.of_refusal(outcome, owner))
+    return outcome
+
+
 def _given(
-    fleet: Attempt, mover: Mover, request: ScheduleRequest, allocations: dict[str, Amounts]
-) -> Placement:
-    """Return the placement of just these allocations, if the engine finds that they suit."""
-    trees = load_trees_around(fleet.connection, sorted(allocations))
-    by_uuid = {
-        e.uuid: e for tree in trees.values() for e in tree.providers if e.uuid in allocations
-    }
+    fleet: Attempt,
+    mover: Mover,
+    place: Replacing,
+    request: ScheduleRequest,
+    allocations: dict[str, Amounts],
+) -> Outcome:
+    """Return the outcome of just these allocations, if the engine finds that they suit."""
+    trees = load_trees_around(fleet.connection, sorted(allocations)).values()
+    by_uuid = {each.uuid: each for tree in trees for each in tree.providers}
     if unknown := allocations.keys() - by_uuid.keys():
         raise UnknownName("resource provider", unknown, "allocations")
     catalog.require_known(fleet.connection, catalog.CLASSES, totals_of(allocations))
-    exact = frozenset((uuid, *each) for uuid, own in allocations.items() for each in own.items())
-    hosts = frozenset(e.root_id for e in by_uuid.values() if SHARES_VIA_AGGREGATE not in e.traits)
 
     def refusal(why: str) -> Unsuitable:
         return Unsuitable(f"allocations: consumer {mover.uuid} cannot move there. {why}")
 
     assert request.relocation
-    if totals_of(allocations) != Counter(request.totals):
-        wanted = listed(f"{name}={amount}" for name, amount in request.totals.items())
-        raise refusal(f"They must add up to {wanted}.")
-    if not request.relocation.exact <= exact:
+    new, wanted = {uuid: Counter(own) for uuid, own in allocations.items()}, Counter(request.totals)
+    for _, uuid, name, amount in request.relocation.stays:
+        new.setdefault(uuid, Counter())[name] -= amount
+        wanted[name] += amount
+    exact = frozenset((uuid, name, n) for uuid, own in new.items() for name, n in own.items() if n)
+    if totals_of(allocations) != wanted:
+        raise refusal(f"They must add up to {listed(f'{name}={n}' for name, n in wanted.items())}.")
+    if any(each[2] < 0 for each in exact) or not request.relocation.exact <= exact:
         raise refusal("What it has of a sharing provider must stay there.")
-    if len(hosts) != 1 or hosts == mover.hosts:
+    providers = [by_uuid[uuid] for uuid, *_ in exact]
+    local = [each for each in providers if SHARES_VIA_AGGREGATE not in each.traits] or providers
+    if len(hosts := frozenset(each.root_id for each in local)) != 1 or hosts == mover.hosts:
         raise refusal("They must lie on one host, and not on its own.")
     if hosts <= (request.only_on or hosts):
         there = dataclasses.replace(relocating.steered(request, exact=exact), only_on=hosts)
-        if (outcome := replacing.search(fleet, mover, there)).is_complete:
-            return replacing.won(fleet, mover, outcome)
-        _require_room(outcome, mover, allocations, by_uuid)
+        if (outcome := place.search(there)).is_complete:
+            return outcome
+        _require_room(outcome, mover, allocations, {each.uuid: each for each in providers})
     rules = "its request" if mover.fields else "the rule of like for like"
-    raise refusal(
-        f"That would break {rules}" + (" or its gang's rules." if mover.gang_rules else ".")
-    )
+    others = " or its gang's rules" * bool(mover.gang_rules)
+    others += ", or not reach its sharing providers" * bool(request.relocation.reaches)
+    raise refusal(f"That would break {rules}{others}.")
 
 
 def _require_room(
-    outcome: choosing.Outcome,
+    outcome: Outcome,
     mover: Mover,
     allocations: dict[str, Amounts],
     by_uuid: dict[str, ProviderNode],
 ) -> None:
     """Raise NoRoom if the allocations are refused for what is taken or out of service."""
-    for uuid, amounts in allocations.items():
-        provider, own = by_uuid[uuid], mover.allocations.get(uuid, {})
+    for uuid, provider in by_uuid.items():
+        amounts, own = allocations[uuid], mover.allocations.get(uuid, {})
         for name in amounts.keys() & provider.inventories.keys():
             if (free := provider.inventories[name].free) < amounts[name] - own.get(name, 0):
                 raise NoRoom(

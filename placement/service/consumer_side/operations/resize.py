@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from placement.db.tree_rows import load_trees
 from placement.engine.budget import Budget
 from placement.engine.numa import policies
 from placement.engine.numa.host import host_of
@@ -11,13 +10,16 @@ from placement.model.changes import ChangeSet, Committed
 from placement.model.descriptions.pools import policies_of
 from placement.model.holdings.movers import Mover
 from placement.model.identity import Owner
+from placement.model.requests.explanations import NoFit
 from placement.model.requests.parsing import Fields
 from placement.model.requests.scheduling import Placement, ScheduleRequest
-from placement.model.search.trees import SearchContext, Tree
+from placement.model.search.trees import SearchContext
 from placement.service.consumer_side.ledger import moves
 from placement.service.consumer_side.placing import replacing, results
 from placement.service.consumer_side.placing.attempt import Attempt
+from placement.service.consumer_side.placing.replacing import Replacing
 from placement.service.consumer_side.search import relocating
+from placement.service.consumer_side.search.explain import explanations
 from placement.service.reads import cpus
 from placement.service.reads.locations import locations_of
 
@@ -29,37 +31,40 @@ def resize(
     mover = replacing.locked(fleet, uuid, owner)
     may_repeat = generation == mover.generation - 1
     replacing.require_movable(mover, None if may_repeat else generation)
-    tree, fields = replacing.tree_of(fleet, mover), replacing.new_request(mover, groups)
-    request = replacing.known(fleet, relocating.to_resize(mover, tree, groups), groups)
-    inside = _inside_claim(fleet, mover, tree, request)
-    if inside and not fields and inside.totals == mover.totals:
-        held = cpus.held_by(fleet.connection, [uuid]).get(uuid, {})
-        stored = replacing.stored_placement(mover) or inside
-        same = inside._replace(
+    place = Replacing(fleet, mover, groups)
+    request = place.sized(relocating.to_resize(mover, place.trees, groups))
+    found = _inside_claim(fleet, mover, place, request)
+    if found and not place.new_request and found.totals == mover.totals:
+        stored = mover.stored_placement or found
+        same = found._replace(
             shares=stored.shares, numa_nodes=stored.numa_nodes, score=stored.score
         )
         located = same.located(locations_of(fleet.connection, mover.allocations))
+        held = cpus.held_by(fleet.connection, [uuid]).get(uuid, {})
         return Committed(ChangeSet(), [located.with_cpus(held)])
     replacing.require_movable(mover, generation)
-    placement = inside or replacing.chosen(fleet, mover, request, owner)
-    return ChangeSet(claims=[moves.claim_at(mover, placement, fields)])
+    if not found:
+        if not (outcome := place.search(request)).is_complete:
+            raise NoFit(explanations.of_refusal(outcome, owner))
+        found = place.won(outcome)
+    return ChangeSet(claims=[moves.claim_at(mover, found, place.new_request)])
 
 
 def _inside_claim(
-    fleet: Attempt, mover: Mover, tree: Tree, request: ScheduleRequest
+    fleet: Attempt, mover: Mover, place: Replacing, request: ScheduleRequest
 ) -> Placement | None:
     """Return a placement that takes nothing but what the consumer holds, whatever its status."""
-    if Counter(request.totals) - mover.totals:
-        return None
-    held = {(each.provider_id, each.resource_class): each.amount for each in mover.held}
-    others = load_trees(fleet.connection, {each.root_id for each in mover.held} - mover.hosts)
-    shared = [each for own in others for each in own.sharing_providers]
-    whole = host_of(tree, shared, request.classes, lambda _: True, {})
-    host = whole.copy(lambda each: held.get((each.provider.id, each.resource_class), 0))
+    assert request.relocation
+    held = Counter({each[1:3]: each.amount for each in mover.held})
+    for _, uuid, name, amount in request.relocation.stays:
+        held[uuid, name] -= amount
+    shared = [each for tree in place.trees.values() for each in tree.sharing_providers]
+    whole = host_of(place.tree, shared, request.classes, lambda _: True, {})
+    host = whole.copy(lambda each: held[each.provider.uuid, each.resource_class])
     stats = relocating.stats_of(fleet, request)
-    policy = policies.on_host(request.policy, tree.root.aggregates, policies_of(stats.pools))
+    policy = policies.on_host(request.policy, host.root.aggregates, policies_of(stats.pools))
     budget = Budget(fleet.settings.limits.search_budget)
     layouts = layouts_for(request, SearchContext())
     if not (plans := layouts.plans(host, policy or request.policy, budget, 1)):
         return None
-    return replacing.as_its(mover, results.unranked(plans[0]), fleet.view(request, stats).domains)
+    return place.placement(request, results.unranked(plans[0]), fleet.view(request, stats).domains)

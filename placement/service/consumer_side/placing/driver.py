@@ -143,6 +143,8 @@ def _in_the_way(fleet: Attempt, refusal: Exception | None) -> list[expiry.Holdin
         return [
             e for e in held if e.root_id in locked.trees or e.reservation in locked.reservations
         ]
+    if not view.shape.classes:  # as for a drain, which may need room of any class
+        return held
     held = [each for each in held if each.resource_class in view.shape.classes]
     empty, limited = view.when_empty(), {name for e in view.stats.quotas for name in e.limits}
     rows = np.flatnonzero(empty.with_room() & view.table.among({each.root_id for each in held}))

@@ -1,30 +1,32 @@
 """Finding and locking another place for a consumer that has one: what a move and a resize share."""
 
+import dataclasses
+
 import orjson
 
 from placement.db.tree_rows import load_trees
+from placement.engine.numa import policies
 from placement.engine.schedule.ranking import RankedPlan
-from placement.model.changes import ChangeSet, RanOut
-from placement.model.errors import (
-    AgainstTopology,
-    NotFound,
-    StaleConsumer,
-    UnknownName,
-)
+from placement.model.changes import RanOut
+from placement.model.descriptions.pools import policies_of
+from placement.model.errors import AgainstTopology, Invalid, NotFound, StaleConsumer, UnknownName
 from placement.model.holdings.movers import Mover
 from placement.model.holdings.moves import Immovable, Move, Moving
 from placement.model.identity import Owner
-from placement.model.requests.explanations import NoFit
 from placement.model.requests.parsing import Fields
-from placement.model.requests.scheduling import NewConsumer, Placement, ScheduleRequest
+from placement.model.requests.scheduling import (
+    NewConsumer,
+    Placement,
+    ScheduleRequest,
+    TopologyPolicy,
+)
 from placement.model.search.domains import DomainMap
-from placement.model.search.trees import Tree
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.search import choosing, relocating
-from placement.service.consumer_side.search.explain import explanations
 from placement.service.reads import catalog, movers
+from placement.service.reads.pools import topologies
 
 
 def locked(fleet: Attempt, uuid: str, owner: Owner) -> Mover:
@@ -46,64 +48,75 @@ def require_movable(mover: Mover, generation: int | None) -> None:
         raise Immovable(mover.uuid, mover.obstacle)
 
 
-def tree_of(fleet: Attempt, mover: Mover) -> Tree:
-    fleet.pin()
-    (tree,) = load_trees(fleet.connection, mover.hosts)
-    return tree
+class Replacing:
+    """The search for the next place of a locked consumer that can move."""
 
+    def __init__(self, fleet: Attempt, mover: Mover, groups: Fields | None) -> None:
+        """`groups` are those of a new size."""
+        fleet.pin()
+        self._fleet, self._mover, self._groups = fleet, mover, groups
+        own = load_trees(fleet.connection, {each.root_id for each in mover.held})
+        self.trees = {each.root.id: each for each in own}
+        self.tree = self.trees[mover.host]
 
-def stored_placement(mover: Mover) -> Placement | None:
-    """Return the consumer's placement, unless it has none or that is not what it holds."""
-    found = Placement.from_stored_form(mover.placement) if mover.placement else None
-    return found if found and found.allocations == mover.allocations else None
+    @property
+    def new_request(self) -> str | None:
+        """The consumer's request with the new groups, or None if that stays as it is."""
+        fields, groups = self._mover.fields, self._groups
+        is_new = groups and fields and groups != fields["groups"]
+        return orjson.dumps({**fields, "groups": groups}).decode() if fields and is_new else None
 
+    def sized(self, request: ScheduleRequest) -> ScheduleRequest:
+        """Return the request for a new size, or raise Invalid if its groups cannot be one.
 
-def known(fleet: Attempt, request: ScheduleRequest, groups: Fields | None) -> ScheduleRequest:
-    """Return the request, or raise Invalid if new groups name an unknown class or trait."""
-    if groups:
-        catalog.require_known_in(fleet.connection, ScheduleRequest(request.groups))
-    return request
+        A consumer that has no request and lies on one NUMA node takes no more nodes than it must.
+        """
+        connection, mover = self._fleet.connection, self._mover
+        if not self._groups:
+            return request
+        catalog.require_known_in(connection, ScheduleRequest(request.groups))
+        if not request.groups:
+            raise Invalid("groups: they must take something of a host, beside what is shared.")
+        held = {each.provider_id for each in mover.held}
+        nodes = {each.numa_node_id for each in self.tree.providers if each.id in held} - {None}
+        narrow, of_pools = TopologyPolicy.RESTRICTED, policies_of(topologies(connection))
+        is_allowed = policies.on_host(narrow, self.tree.root.aggregates, of_pools)
+        if not mover.fields and len(nodes) == 1 and is_allowed:
+            return dataclasses.replace(request, policy=narrow)
+        return request
 
+    def search(self, request: ScheduleRequest) -> choosing.Outcome:
+        """Return the outcome for the consumer. What it holds is free, where it may use that."""
+        mover, relocation = self._mover, request.relocation
+        assert relocation
+        usable = {each[:2] for each in relocation.kept | relocation.exact}
+        own = [each for each in mover.held if each[1:3] in usable]
+        seen = self._fleet.returning(mover, own) if own else self._fleet
+        who = NewConsumer(mover.uuid, mover.project_id, mover.user_id)
+        request = request.for_consumers((who,))
+        try:
+            return choosing.choose(seen, request, relocating.stats_of(seen, request))
+        except (UnknownName, AgainstTopology) as error:
+            raise Immovable(mover.uuid, relocating.outdated(error)) from None
 
-def new_request(mover: Mover, groups: Fields | None) -> str | None:
-    """Return the consumer's request with new groups, or None if it stays as it is."""
-    if not (groups and mover.fields) or groups == mover.fields["groups"]:
-        return None
-    return orjson.dumps(mover.fields | {"groups": groups}).decode()
+    def won(self, outcome: choosing.Outcome) -> Placement:
+        """Lock a complete outcome's place together with the consumer's own, and return it."""
+        (ranked,), _ = contention.lock_plans(self._fleet, outcome, self.trees.keys())
+        return self.placement(outcome.ranking.state.request, ranked, outcome.view.domains)
 
-
-def search(fleet: Attempt, mover: Mover, request: ScheduleRequest) -> choosing.Outcome:
-    """Return the outcome for one consumer, with its own claim free where it may use that."""
-    assert request.relocation
-    may_use_own = not request.relocation.leaves or any(each.is_shared for each in mover.held)
-    seen = fleet.after(ChangeSet(releases=[mover.uuid])) if may_use_own else fleet
-    request = request.for_consumers((NewConsumer(mover.uuid, mover.project_id, mover.user_id),))
-    try:
-        return choosing.choose(seen, request, relocating.stats_of(seen, request))
-    except (UnknownName, AgainstTopology) as error:
-        raise Immovable(mover.uuid, relocating.outdated(error)) from None
-
-
-def chosen(fleet: Attempt, mover: Mover, request: ScheduleRequest, owner: Owner) -> Placement:
-    """Return the best place, which it has locked, or raise NoFit."""
-    if not (outcome := search(fleet, mover, request)).is_complete:
-        raise NoFit(explanations.of_refusal(outcome, owner))
-    return won(fleet, mover, outcome)
-
-
-def won(fleet: Attempt, mover: Mover, outcome: choosing.Outcome) -> Placement:
-    """Lock the outcome's place together with the consumer's own, and return it."""
-    own = {each.root_id for each in mover.held}
-    (ranked,), _ = contention.lock_plans(fleet, outcome, own)
-    return as_its(mover, ranked, outcome.view.domains)
-
-
-def as_its(mover: Mover, ranked: RankedPlan, domains: DomainMap | None) -> Placement:
-    """Return a plan as the consumer's placement. One without a request has a single group."""
-    placement = results.placement_of(ranked, domains)
-    if not mover.fields:
-        by_uuid = {e.provider.uuid: e.provider.location for e in ranked.plan.inventories.values()}
-        nodes = sorted({node for own in placement.numa_nodes.values() for node in own})
-        one = placement._replace(shares={"": placement.allocations}, numa_nodes={"": nodes})
-        placement = one.located(by_uuid)
-    return placement._replace(consumer_uuid=mover.uuid, gang=mover.gang)
+    def placement(
+        self, request: ScheduleRequest, ranked: RankedPlan, domains: DomainMap | None
+    ) -> Placement:
+        """Return a plan with what stays. A consumer without a request has a single group."""
+        assert request.relocation
+        mover, found = self._mover, results.placement_of(ranked, domains)
+        for group, uuid, name, amount in request.relocation.stays:
+            own = found.shares.setdefault(group, {}).setdefault(uuid, {})
+            own[name] = own.get(name, 0) + amount
+            found.numa_nodes.setdefault(group, [])
+        if not mover.fields:
+            providers = (each.provider for each in ranked.plan.inventories.values())
+            nodes = sorted({node for each in found.numa_nodes.values() for node in each})
+            found = found._replace(shares={"": found.allocations}, numa_nodes={"": nodes})
+            found = found.located({each.uuid: each.location for each in providers})
+        return found._replace(consumer_uuid=mover.uuid, gang=mover.gang)

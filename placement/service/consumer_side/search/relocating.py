@@ -8,11 +8,13 @@ from typing import Any
 
 from placement.db.search.stats import Stats
 from placement.model.errors import Invalid
+from placement.model.fleet.hardware import is_device_class
+from placement.model.fleet.providers import totals_of
 from placement.model.holdings.movers import Allocation, Mover
-from placement.model.names import COMPUTE_STATUS_DISABLED
+from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT
 from placement.model.requests.parsing import Fields, parse
 from placement.model.requests.queries import Group, NameFilter
-from placement.model.requests.relocation import Held, Piece, Relocation
+from placement.model.requests.relocation import Piece, Relocation, Stay
 from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.search.trees import ProviderNode, Tree
 from placement.service.consumer_side.search.snapshot import Snapshot
@@ -24,42 +26,65 @@ _BINDING = (
 )
 _IN_PLACE = "groups", "topology_policy", "strategy"
 
+Trees = Mapping[int, Tree]  # all that a consumer holds something of, by root id
 
-def to_move(mover: Mover, tree: Tree, groups: Fields | None = None) -> ScheduleRequest:
+
+def to_move(mover: Mover, trees: Trees, groups: Fields | None = None) -> ScheduleRequest:
     """Return what a consumer asks of another host, but for its gang's rules.
 
-    `tree` is that of its host, and `groups` are those of a new size.
+    `groups` are those of a new size.
     """
-    if mover.fields:
-        return _asked(mover, _only(mover.fields, _BINDING), groups)
-    request = _of_new_size(mover, tree, groups) if groups else _like_for_like(mover, tree)
-    return dataclasses.replace(
-        request, root_traits=_all_of(_traits(tree.root)), member_of=_all_of(tree.root.aggregates)
-    )
-
-
-def to_resize(mover: Mover, tree: Tree, groups: Fields) -> ScheduleRequest:
-    """Return what a consumer asks of its own host, once its claim is free."""
-    if mover.fields:
-        request = _asked(mover, _only(mover.fields, _IN_PLACE), groups)
+    tree = trees[mover.host]
+    if mover.fields or groups:
+        request = _asked(mover, trees, _only(mover.fields, _BINDING), groups)
     else:
-        request = _of_new_size(mover, tree, groups)
+        request = _like_for_like(mover, tree)
+    if not mover.fields:
+        labels = _all_of(_traits(tree.root)), _all_of(tree.root.aggregates)
+        request = dataclasses.replace(request, root_traits=labels[0], member_of=labels[1])
+    shared = (_provider(trees, each) for each in mover.held if each.is_shared)
+    return steered(request, reaches=frozenset(each.aggregates for each in shared))
+
+
+def to_resize(mover: Mover, trees: Trees, groups: Fields) -> ScheduleRequest:
+    """Return what a consumer asks of its own host, once its claim is free."""
+    request = _asked(mover, trees, _only(mover.fields, _IN_PLACE), groups)
     kept = frozenset(each[1:4] for each in mover.held if not each.is_shared)
     return dataclasses.replace(steered(request, kept=kept), only_on=mover.hosts)
 
 
 def steered(request: ScheduleRequest, **parts: Any) -> ScheduleRequest:
     """Return the request with some parts of its `relocation` replaced."""
-    assert request.relocation
-    return dataclasses.replace(request, relocation=request.relocation._replace(**parts))
+    relocation = (request.relocation or Relocation())._replace(**parts)
+    return dataclasses.replace(request, relocation=relocation)
+
+
+def on_like_devices(request: ScheduleRequest, mover: Mover, tree: Tree) -> ScheduleRequest:
+    """Return the request in which each group that names no trait needs those of its devices."""
+    traits = device_traits(mover, tree)
+
+    def as_before(group: Group) -> Group:
+        own = frozenset().union(*(traits.get(name, ()) for name in group.classes))
+        return group if group.traits else group.requiring(sorted(own))
+
+    return dataclasses.replace(request, groups={n: as_before(e) for n, e in request.groups.items()})
+
+
+def device_traits(mover: Mover, tree: Tree) -> dict[str, frozenset[str]]:
+    """Return, for each class of a consumer's devices, the traits that all of them have."""
+    by_class, trees = defaultdict(list), {mover.host: tree}
+    for each in mover.held:
+        if is_device_class(each.resource_class) and not each.is_shared:
+            by_class[each.resource_class].append(_traits(_provider(trees, each)) - {NUMA_ROOT})
+    return {name: frozenset.intersection(*own) for name, own in by_class.items()}
 
 
 def kind_of(mover: Mover, tree: Tree) -> object:
-    """Return a key that is equal for consumers for which `to_move` gives the same."""
+    """Return a key that is equal for consumers for which `to_move` asks the same of a host."""
     if mover.fields:
-        return repr(_only(mover.fields, _BINDING)), _staying(mover, mover.totals)
-    labels = _traits(tree.root), tree.root.aggregates
-    return labels, tuple((*each[2:4], *piece[1:]) for each, piece in _pieces(mover, tree))
+        return repr(_only(mover.fields, _BINDING)), *_stays(mover, mover.fields["groups"])
+    shared = frozenset(each.provider_id for each in mover.held if each.is_shared)
+    return _traits(tree.root), tree.root.aggregates, shared, *_pieces(mover, tree)
 
 
 def stats_of(fleet: Snapshot, request: ScheduleRequest) -> Stats:
@@ -72,61 +97,92 @@ def outdated(error: Invalid) -> str:
     return f"Its request can no longer be met: {error}"
 
 
-def _only(fields: Fields, keys: tuple[str, ...]) -> dict[str, Any]:
-    return {key: fields[key] for key in keys if key in fields}
+def _only(fields: Fields | None, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: fields[key] for key in keys if fields and key in fields}
 
 
-def _asked(mover: Mover, fields: Fields, groups: Fields | None) -> ScheduleRequest:
-    request = parse({**fields, "groups": groups} if groups else fields, sys.maxsize)
+def _asked(mover: Mover, trees: Trees, fields: Fields, groups: Fields | None) -> ScheduleRequest:
+    """Return the request in some fields, less what stays on sharing providers as it is."""
+    request = parse({**fields, "groups": (groups := groups or fields["groups"])}, sys.maxsize)
+    if not mover.fields:
+        request = on_like_devices(request, mover, trees[mover.host])
+    stays, rest = tuple(_stays(mover, groups)), dict(request.groups)
+    by_uuid = {e.provider_uuid: _provider(trees, e) for e in mover.held if e.is_shared}
+    for each in stays:
+        rest[each.group] = _without(rest[each.group], each, by_uuid[each.provider_uuid])
+    required, forbidden = request.root_traits
+    forbidden = forbidden.union(*(each.traits.forbidden for each in rest.values()))
     return dataclasses.replace(
-        request, relocation=Relocation(exact=_staying(mover, request.totals))
+        request,
+        groups={name: each for name, each in rest.items() if each.resources},
+        root_traits=NameFilter(required, forbidden),
+        relocation=Relocation(stays=stays, exact=frozenset(_resized(mover, request.totals))),
     )
 
 
-def _staying(mover: Mover, totals: Mapping[str, int]) -> Held:
-    """Return what stays on sharing providers. The first of a class takes a change of its total."""
-    change = Counter({name: totals.get(name, 0) - n for name, n in mover.totals.items()})
-    found = set()
-    for each in (each for each in mover.held if each.is_shared):
+def _stays(mover: Mover, groups: Fields) -> Iterator[Stay]:
+    """Yield what a consumer has of sharing providers, of each class whose total stays as it is.
+
+    It is dealt out to the groups, first to those that have had it, or that ask for just as much.
+    """
+    if not (shared := [each for each in mover.held if each.is_shared]):
+        return
+    left = {name: Counter(each["resources"]) for name, each in groups.items()}
+    totals, had = totals_of(left), mover.stored_placement.shares if mover.stored_placement else {}
+    for _, uuid, name, amount, *_ in shared:
+        ranked = (
+            (name not in had.get(group, {}).get(uuid, ()), own[name] != amount, group)
+            for group, own in left.items()
+        )
+        for *_, group in sorted(ranked) if totals[name] == mover.totals[name] else ():
+            if part := min(amount, left[group][name]):
+                left[group][name], amount = left[group][name] - part, amount - part
+                yield Stay(group, uuid, name, part)
+
+
+def _without(group: Group, stay: Stay, provider: ProviderNode) -> Group:
+    """Return a group less an amount that stays, and less the traits that its provider brings."""
+    left = Counter(dict(group.resources)) - Counter({stay.resource_class: stay.amount})
+    required = tuple(each for each in group.traits.required if each.isdisjoint(provider.all_traits))
+    return group._replace(
+        resources=tuple(left.items()),
+        traits=NameFilter(required, group.traits.forbidden),
+        unsplit=group.unsplit.intersection(left),
+        same_parent=group.same_parent.intersection(left),
+    )
+
+
+def _resized(mover: Mover, totals: Mapping[str, int]) -> Iterator[tuple[str, str, int]]:
+    """Yield the shared amounts of each class whose total changes. The first takes the change."""
+    change = {name: totals.get(name, 0) - n for name, n in mover.totals.items()}
+    for each in [e for e in mover.held if e.is_shared and change[e.resource_class]]:
         amount = max(0, each.amount + change[name := each.resource_class])
         change[name] -= amount - each.amount
-        found |= {(each.provider_uuid, name, amount)} if amount else set()
-    return frozenset(found)
-
-
-def _of_new_size(mover: Mover, tree: Tree, groups: Fields) -> ScheduleRequest:
-    """Return the request for one that has none. A group that names no trait keeps its devices'."""
-    request, by_id = _asked(mover, {}, groups), {each.id: each for each in tree.providers}
-    by_class = defaultdict(list)
-    for each in (each for each in mover.held if not each.is_shared):
-        by_class[each.resource_class].append(_traits(by_id[each.provider_id]) - tree.root.traits)
-
-    def as_before(group: Group) -> Group:
-        common = (frozenset.intersection(*by_class[e]) for e in group.classes & by_class.keys())
-        return group if group.traits else group.requiring(sorted(frozenset().union(*common)))
-
-    return dataclasses.replace(request, groups={n: as_before(e) for n, e in request.groups.items()})
+        if amount:
+            yield each.provider_uuid, name, amount
 
 
 def _like_for_like(mover: Mover, tree: Tree) -> ScheduleRequest:
-    pieces = dict(_pieces(mover, tree))
-    groups = {
-        piece.group: Group((each[2:4],), unsplit=frozenset([each.resource_class]))
-        for each, piece in pieces.items()
-    }
-    relocation = Relocation(exact=_staying(mover, mover.totals), pieces=tuple(pieces.values()))
-    return ScheduleRequest(groups, relocation=relocation)
+    groups, pieces = dict[str, Group](), list[Piece]()
+    for number, (name, amount, share, traits) in enumerate(_pieces(mover, tree)):
+        own = _all_of(traits - tree.root.traits)
+        groups[str(number)] = Group(((name, amount),), own, unsplit=frozenset([name]))
+        pieces.append(Piece(str(number), share))
+    stays = tuple(Stay("", *each[1:4]) for each in mover.held if each.is_shared)
+    return ScheduleRequest(groups, relocation=Relocation(stays=stays, pieces=tuple(pieces)))
 
 
-def _pieces(mover: Mover, tree: Tree) -> Iterator[tuple[Allocation, Piece]]:
+def _pieces(mover: Mover, tree: Tree) -> Iterator[tuple[str, int, int | None, frozenset[str]]]:
+    """Yield the class, the amount, the NUMA node's number and the traits of each local amount."""
     by_id, shares = {each.id: each for each in tree.providers}, dict[int, int]()
-    for number, each in enumerate(mover.held):
-        if each.is_shared:
-            yield each, Piece(str(number), None, frozenset(), each.provider_uuid)
-        else:
-            node = (provider := by_id[each.provider_id]).numa_node_id
-            share = None if node is None else shares.setdefault(node, len(shares))
-            yield each, Piece(str(number), share, _traits(provider), None)
+    for each in (each for each in mover.held if not each.is_shared):
+        node = (provider := by_id[each.provider_id]).numa_node_id
+        share = None if node is None else shares.setdefault(node, len(shares))
+        yield each.resource_class, each.amount, share, _traits(provider)
+
+
+def _provider(trees: Trees, held: Allocation) -> ProviderNode:
+    return next(each for each in trees[held.root_id].providers if each.id == held.provider_id)
 
 
 def _traits(provider: ProviderNode) -> frozenset[str]:

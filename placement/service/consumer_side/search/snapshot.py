@@ -16,7 +16,8 @@ from placement.db.search.picking.ranges import Range
 from placement.db.search.shape import Shape, shape_of_query, shape_of_schedule
 from placement.db.search.stats import Stats, read_stats
 from placement.db.search.view import FleetView, Overlay
-from placement.model.changes import ChangeSet
+from placement.model.changes import ChangeSet, Claim
+from placement.model.holdings.movers import Allocation, Mover
 from placement.model.requests.queries import CandidateQuery
 from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.search.trees import Tree
@@ -82,6 +83,24 @@ class Snapshot:
         other = self._under(Overlay(effect.trees_after(), effect.bookings_after()))
         other._charges, other.changed = effect.charges, before.old_claims
         return other
+
+    def returning(self, mover: Mover, held: Collection[Allocation]) -> "Snapshot":
+        """Return the stored records with some of what a consumer holds free for it to take again.
+
+        Unlike a release, that frees its amounts of an inventory that is overfull too.
+        """
+        kept = {each.provider_uuid: dict[str, int]() for each in mover.held if each not in held}
+        for each in (each for each in mover.held if each not in held):
+            kept[each.provider_uuid][each.resource_class] = each.amount
+        claim = Claim(mover.uuid, kept, mover.project_id, mover.user_id, None, mover.generation)
+        trees = self.after(ChangeSet(claims=[claim]))._overlay.trees.values()
+        by_id = {each.id: each for tree in trees for each in tree.providers}
+        excess = {
+            (e.provider_id, e.resource_class): min(0, own.capacity - own.used - own.held - e.amount)
+            for e in held
+            for own in [by_id[e.provider_id].inventories[e.resource_class]]
+        }
+        return self.showing([each.after(excess, {}, {}) for each in trees])
 
     def showing(self, trees: Collection[Tree]) -> "Snapshot":
         """Return the stored records with other use of some trees, which changes no quota's."""

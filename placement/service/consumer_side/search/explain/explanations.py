@@ -78,12 +78,12 @@ def of_refusal(outcome: choosing.Outcome, viewer: Owner) -> Explanation:
 
 
 def _has_room_in_all(outcome: choosing.Outcome) -> bool:
-    """Return whether the hosts in service have enough free in sum, and one could serve it."""
+    """Return whether the hosts that suit it have enough free in sum, and one could serve it."""
     view, request = outcome.view, outcome.ranking.state.request
     if request.relocation or (view.window and not request.duration) or not view.needs:
         return False
-    count, offered = max(1, len(request.consumers)), view.offered()
-    free = {name: view.table.totals[name].free.sum(where=offered) for name in view.needs}
+    count, hosts = max(1, len(request.consumers)), view.suitable(view.offered())
+    free = {name: view.table.totals[name].free.sum(where=hosts) for name in view.needs}
     is_enough = all(free[name] >= count * need.in_all for name, need in view.needs.items())
     return is_enough and bool(view.able().any())
 

@@ -132,6 +132,7 @@ class FilterCounts:
         is_resize = self.view.relocation and self.view.relocation.kept
         whose = "its own host" if is_resize else "the host of the gang's members"
         phrases += [whose] * bool(shape.only_on) + ["another host"] * bool(shape.leaves)
+        phrases += ["a host that reaches its sharing providers"] * bool(shape.reaches)
         phrases += ["a host that no member of the gang is on"] * bool(shape.not_on)
         phrases += self.view.domain_rules.confinements if self.view.domain_rules else ()
         return ", and ".join(dict.fromkeys(phrases))

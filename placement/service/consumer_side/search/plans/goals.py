@@ -45,6 +45,10 @@ class RoomGoal:
         state = ScheduleState(request, view.context, policies, budget, to_count=True)
         self.want = Want(state, hosts_for(view), view.loader.as_seen)
         self.roomy, self.clusters = view.eligible(), Clusters(len(view.table))
+        stored = view.stored_table(view.needs).totals
+        self.lent: Mapping[str, float] = {
+            name: (view.table.totals[name].free - own.free).sum() for name, own in stored.items()
+        }
         self._tallies: dict[tuple[int, ...], Tally] = {}
 
     @property

@@ -72,6 +72,7 @@ def empty(
         is_left = any(each.mover.uuid not in world.moved for each in draining.tenants)
         why = _stopped_by(world, is_spent) if is_left else None
         stuck = list(stuck_on(records, world, draining, why))
+    fleet.lacked_room = is_left
     return MovePlan(not stuck, moves, why, stuck=stuck)
 
 

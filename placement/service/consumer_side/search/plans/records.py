@@ -1,13 +1,14 @@
 """The records of one snapshot, as `engine.moves` asks for them."""
 
 import dataclasses
+import functools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from placement.db.search.labels import Label
 from placement.db.search.view import FleetView
-from placement.db.sql.conditions import AGGREGATES
+from placement.db.sql.conditions import TRAITS
 from placement.engine.budget import STEPS_FOR_A_HOST, Budget
 from placement.engine.moves.sites import Ground, Site
 from placement.engine.moves.wants import Hosts, Want
@@ -19,7 +20,7 @@ from placement.model.plans import Fixed
 from placement.model.requests.scheduling import Members, ScheduleRequest, Strategy
 from placement.model.search.host_table import Mask, Totals
 from placement.model.search.totals import kind_of
-from placement.model.search.trees import ProviderNode, Tree
+from placement.model.search.trees import Tree
 from placement.service.consumer_side.effects.cpu_choice import Holders
 from placement.service.consumer_side.search import choosing, gangs, relocating
 from placement.service.consumer_side.search.snapshot import Snapshot
@@ -37,12 +38,14 @@ class Records:
         self._fleet, self._fixed, self._budget, self._goal = fleet, fixed, budget, goal
         self.view = fleet.view(_ANY, fleet.stats(_ANY))
         self.root_ids, self.offered = self.view.table.root_ids, self.view.offered()
+        self.fingerprints = self.view.table.fingerprints
         self.holders: dict[int, list[Mover]] = {}  # of anything in the trees that were read, by row
         self._outdated: dict[Hashable, str] = {}  # why a kind's request cannot be met
         self._kinds: dict[object, int] = {}
         self._kind_by_uuid: dict[str, int] = {}
         self._wants: dict[int, Want] = {}
         self._totals: dict[str, Totals] = {}
+        self._with_traits: dict[frozenset[str], Mask] = {}
         self._gangs: dict[str, gangs.Gang] = {}
         self._allowed: dict[tuple[str, Members], Mask] = {}
 
@@ -70,6 +73,11 @@ class Records:
             kind = tree.root.id if is_apart or any(groups) else kind_of(tree)
             yield Site.as_stored(Ground(tree, kind), holders.get(tree.root.id))
 
+    def with_movers(self, rows: Sequence[int]) -> list[int]:
+        root_ids = self.root_ids[list(rows)].tolist()
+        found = movers.trees_with_any(self._fleet.connection, root_ids, self._fixed)
+        return [row for row, root_id in zip(rows, root_ids, strict=True) if root_id in found]
+
     def movers(self, rows: Sequence[int]) -> Iterator[tuple[int, Mover]]:
         by_root_id = dict(zip(self.root_ids[list(rows)].tolist(), rows, strict=True))
         self.holders |= {row: [] for row in rows}
@@ -90,15 +98,16 @@ class Records:
         self._kind_by_uuid[mover.uuid] = kind
         return (kind, mover.uuid) if mover.gang_rules else kind
 
-    def want_of(self, mover: Mover, tree: Tree) -> Want:
+    def want_of(self, mover: Mover) -> Want:
         if (kind := self._kind_by_uuid[mover.uuid]) not in self._wants:
-            request = relocating.to_move(mover, tree)
+            trees = self.view.load(sorted({each.root_id for each in mover.held}))
+            request = relocating.to_move(mover, trees)
             try:
-                self._wants[kind] = self._want_for(mover, request)
+                self._wants[kind] = self._want_for(request)
             except (UnknownName, AgainstTopology) as error:
                 self._outdated[kind] = relocating.outdated(error)
                 unbound = dataclasses.replace(request, pool=None, domain=None)
-                self._wants[kind] = self._want_for(mover, unbound)
+                self._wants[kind] = self._want_for(unbound)
                 self._wants[kind].hosts.able.fill(False)
         return self._wants[kind]
 
@@ -119,31 +128,22 @@ class Records:
                 self._allowed[key] = np.zeros(len(self.root_ids), np.bool_)
         return self._allowed[key]
 
-    def _want_for(self, mover: Mover, request: ScheduleRequest) -> Want:
-        """Return a consumer's request, with no sharing providers but what it has of them."""
+    def alike(self, mover: Mover, tree: Tree) -> Mask | None:
+        if not (traits := frozenset().union(*relocating.device_traits(mover, tree).values())):
+            return None
+        if traits not in self._with_traits:
+            each = (self.view.having(Label(TRAITS, frozenset([e]), on_root=False)) for e in traits)
+            self._with_traits[traits] = functools.reduce(np.logical_and, each)
+        return self._with_traits[traits]
+
+    def _want_for(self, request: ScheduleRequest) -> Want:
+        """Return a consumer's request, for which only a host's own providers may serve."""
         self._budget.spend(_STEPS_FOR_A_VIEW + len(self.root_ids) // 10)
-        stats = relocating.stats_of(self._fleet, request)
+        stats = relocating.stats_of(self._fleet, request)._replace(shared=frozenset())
         packing = dataclasses.replace(request, strategy=Strategy.PACK)
         request, policies = choosing.resolved(packing, stats, self._fleet.settings)
         view = self._fleet.view(request, stats)
-        hosts, shared = hosts_for(view), self._freed_sharing_providers(mover)
-        for each in shared:
-            reaching = view.having(Label(AGGREGATES, each.aggregates, on_root=False))
-            is_offered = view.offered()[self.root_ids.searchsorted(each.root_id)]
-            hosts.able[~(reaching & is_offered)] = False
-        context = dataclasses.replace(view.context, sharing_providers=lambda _: shared)
-        return Want(ScheduleState(request, context, policies, self._budget), hosts)
-
-    def _freed_sharing_providers(self, mover: Mover) -> list[ProviderNode]:
-        """Return those that a consumer draws on, with only its classes and with its share free."""
-        held = [each for each in mover.held if each.is_shared]
-        used = {(each.provider_id, each.resource_class): -each.amount for each in held}
-        trees = self.view.load(sorted({each.root_id for each in held})).values()
-        found = []
-        for provider in (e for tree in trees for e in tree.after(used, {}, {}).sharing_providers):
-            if own := {n: e for n, e in provider.inventories.items() if (provider.id, n) in used}:
-                found.append(dataclasses.replace(provider, inventories=own))
-        return found
+        return Want(ScheduleState(request, view.context, policies, self._budget), hosts_for(view))
 
     def _minds_threads(self, tree: Tree) -> bool:
         """Return whether it matters on a host which CPU ids are free, and not only how many."""
