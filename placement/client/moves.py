@@ -37,14 +37,17 @@ class MoveRoutes(Core):
         answer = self.request("POST", path("consumers", uuid, "move"), body, repeatable=True)
         return cast(shapes.Placement, answer["placement"])
 
-    def finish_move(self, uuid: str) -> shapes.Consumer:
-        """Free the old place, and return the consumer. After a cancellation it raises NotMoving."""
-        address = path("consumers", uuid, "move", "finish")
-        return cast(shapes.Consumer, self.request("POST", address, repeatable=True))
+    def finish_move(self, uuid: str, *, attempt: str | None = None) -> shapes.Consumer:
+        """Free the old place, and return the consumer. After a cancellation it raises NotMoving.
 
-    def cancel_move(self, uuid: str) -> None:
-        """Free the new place, if the consumer has one."""
-        self.request("DELETE", path("consumers", uuid, "move"))
+        With an `attempt` it ends only the move that began with it, and raises Moving for another.
+        """
+        address, body = path("consumers", uuid, "move", "finish"), given(attempt=attempt)
+        return cast(shapes.Consumer, self.request("POST", address, body or None, repeatable=True))
+
+    def cancel_move(self, uuid: str, *, attempt: str | None = None) -> None:
+        """Free the new place, if the consumer has one. `attempt` is as for `finish_move`."""
+        self.request("DELETE", path("consumers", uuid, "move"), query={"attempt": attempt})
 
     def resize(
         self, uuid: str, groups: Mapping[str, shapes.Group], *, generation: int | None = None

@@ -178,6 +178,10 @@ MEANWHILE = {
     "the move is cancelled": ("p move web --cancel", 1, {"web": "h1"}, "records have it on h1."),
     "another's move is not finished": (
         "p move web --cancel; p move web --host h3", 1, {"web": "h1>h3"}, "and moving to h3"),
+    "another's move to the same place is not finished": (
+        "p move web --cancel; p move web --host h2", 1, {"web": "h1>h2"}, "and moving to h2"),
+    "another's move to the same place is not cancelled": (
+        "p move web --cancel; p move web --host h2; false", 1, {"web": "h1>h2"}, "Someone else"),
     "another's move is not cancelled": (
         "p move web --cancel; p move web --host h3; false", 1, {"web": "h1>h3"}, "Someone else"),
 }  # fmt: skip

@@ -4,7 +4,6 @@ Whenever it cannot put the records right, both places stay held and its error sa
 """
 
 import contextlib
-import functools
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -17,6 +16,7 @@ from placement.client import (
     Client,
     ClientError,
     Conflict,
+    Moving,
     NotFound,
     NotMoving,
     Retries,
@@ -35,6 +35,7 @@ _PATIENCE = Retries(attempts=22, first_pause=0.5, longest_pause=4)  # about a mi
 class Mover:
     def __init__(self, client: Client, shell: Shell) -> None:
         self._client, self._shell = client, shell
+        self._attempt: str | None = None  # of the last claim, so that no other move is ended
 
     def carry_out(self, move: shapes.Move, lead: str) -> Outcome:
         try:
@@ -48,6 +49,7 @@ class Mover:
     def claim(self, move: Facts, **wanted: Any) -> shapes.Placement:
         """Claim a new place, which no other caller can take for its own, and return it."""
         consumer, attempt = move["consumer"], str(uuid.uuid4())
+        self._attempt = attempt
         try:
             return self._patiently(lambda: self._client.move(consumer, attempt=attempt, **wanted))
         except (Unavailable, Unreachable) as error:
@@ -69,13 +71,13 @@ class Mover:
                 f"held. {words.how_to_end(move['consumer'])}"
             )
         if ending.failure:
-            raise PlacementError(f"{ending.failure} {self._cancel(move, place)}")
+            raise PlacementError(f"{ending.failure} {self._cancel(move)}")
         return self._finish(move, place)
 
     def _finish(self, move: Facts, place: shapes.Placement) -> bool:
         """Free the old place. Return False if the consumer is gone."""
         try:
-            now = self._end(move, place, self._client.finish_move)
+            now = self._end(move, self._client.finish_move)
         except NotFound:
             return False
         except ClientError as error:
@@ -90,10 +92,10 @@ class Mover:
             )
         return True
 
-    def _cancel(self, move: Facts, place: shapes.Placement) -> str:
+    def _cancel(self, move: Facts) -> str:
         """Free the new place, and return a sentence on how things stand."""
         try:
-            now = self._end(move, place, self._client.cancel_move)
+            now = self._end(move, self._client.cancel_move)
         except NotFound:
             return words.released(move)
         except ClientError as error:
@@ -105,21 +107,16 @@ class Mover:
             return f"Someone else ended the move of {words.who(move)} meanwhile. {_records(now)}"
         return f"The move is cancelled, and {words.who(move)} stays on {move['from']['name']}."
 
-    def _end(
-        self, move: Facts, place: shapes.Placement, end: Callable[[str], object]
-    ) -> shapes.Consumer:
-        """End the consumer's move if it is still the one to `place`, and return the consumer."""
-        read = functools.partial(self._client.get_consumer, move["consumer"])
+    def _end(self, move: Facts, end: Callable[..., shapes.Consumer | None]) -> shapes.Consumer:
+        """End the move that it has claimed, unless someone else has, and return the consumer."""
 
-        def attempt() -> shapes.Consumer:
-            now = read()
-            if not now["moving_to"] or now["moving_to"]["allocations"] != place["allocations"]:
-                return now
-            with contextlib.suppress(NotMoving):
-                end(move["consumer"])
-            return read()
+        def once() -> shapes.Consumer:
+            with contextlib.suppress(Moving, NotMoving):
+                if now := end(move["consumer"], attempt=self._attempt):
+                    return now
+            return self._client.get_consumer(move["consumer"])
 
-        return self._patiently(attempt)
+        return self._patiently(once)
 
     def _patiently(self, call: Callable[[], T]) -> T:
         """Return the result of `call`, which it repeats during an outage until a signal comes."""
