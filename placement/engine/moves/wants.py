@@ -111,16 +111,16 @@ class Want:
         Any other spot takes less of some inventory than the last. So each branch hides a part of
         one, and those that hide whole inventories come first.
         """
-        ground, seen = site.ground, set[object]()
+        ground, spots, seen = site.ground, set[Spot](), set[object]()
         branches: list[tuple[int, int, tuple[tuple[int, int], ...]]] = [(0, 0, ())]
         while branches:
             partial, depth, caps = heapq.heappop(branches)
             offer = self.offer(site, {at: site.slack[at] - cap for at, cap in caps})
-            yield offer if offer and offer.spot not in seen else None
+            yield offer if offer and offer.spot not in spots else None
             for at, amount in offer.spot if offer else ():
                 if len(ground.by_class[ground.keys[at][1]]) > 1:
                     for cap in {0, amount - max(1, amount // _PARTS)}:
                         if (more := tuple(sorted((dict(caps) | {at: cap}).items()))) not in seen:
                             heapq.heappush(branches, (partial + bool(cap), depth + 1, more))
                             seen.add(more)
-            seen.add(offer and offer.spot)
+            spots.update([offer.spot] if offer else ())

@@ -3,25 +3,9 @@
 import pytest
 
 from tests.support.calls.api import uuid_of
-from tests.support.calls.moves import finish, move, plan
+from tests.support.calls.moves import WHOLE_HOST, carry_out, fill, plan
 from tests.support.calls.scheduling import no_fit, schedule, schedule_body
 from tests.support.storage import databases
-
-WHOLE_HOST = schedule_body({"PGPU": 8})
-
-
-def fill(api, **jobs_by_host):
-    """Hosts of 8 GPUs. The job `a0` is the first one on the host `a`."""
-    for host, sizes in jobs_by_host.items():
-        api.provider(host, PGPU=8)
-        for number, size in enumerate(sizes):
-            api.claim(f"{host}{number}", {host: {"PGPU": size}})
-
-
-def carry_out(api, answer):
-    for each in answer["moves"]:
-        move(api, each["consumer"], allocations=each["allocations"], generation=each["generation"])
-        finish(api, each["consumer"])
 
 
 def test_two_moves_let_a_waiting_job_run_and_the_plan_writes_nothing(api, database):

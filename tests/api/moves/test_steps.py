@@ -264,3 +264,19 @@ def test_no_other_write_changes_a_moving_consumer(api, allocations):
 
     assert [each["code"] for each in refusals] == [MOVING] * 3
     assert api.held_by("vm") == OLD | NEW | DISK
+
+
+def test_a_late_repeat_with_an_attempt_ends_no_other_move(api):
+    for host in "abc":
+        api.provider(host, VGPU=4)
+    api.claim("guest", {"a": {"VGPU": 1}})
+    move(api, "guest", hosts=["b"], attempt="first")
+    finish(api, "guest", attempt="first")
+
+    assert finish(api, "guest", attempt="first")["hosts"][0]["name"] == "b"
+    assert move(api, "guest", expect=409, hosts=["b"], attempt="first")["code"] == NOT_MOVING
+    move(api, "guest", hosts=["c"], attempt="second")
+    assert finish(api, "guest", expect=409, attempt="first")["code"] == MOVING
+    api.delete(f"/consumers/{uuid_of('guest')}/move?attempt=first", expect=409)
+    assert finish(api, "guest", attempt="second")["hosts"][0]["name"] == "c"
+    assert finish(api, "guest", expect=409, attempt="first")["code"] == NOT_MOVING

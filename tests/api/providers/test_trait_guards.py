@@ -204,6 +204,9 @@ def test_a_scheduler_claims_and_releases(api, route):
     api.put(f"/allocations/{GUEST}", CLAIM, expect=204, **SCHEDULER)
     schedule(api, {"VCPU": 1}, ["leased"], ttl=600)
     api.post("/reservations", BOOKING | {"uuid": uuid_of("booked")}, expect=201)
+    if "/move" in route:
+        api.provider("spare", VCPU=4)
+        api.post(f"/consumers/{LEASED}/move", expect=200, **SCHEDULER)
 
     response = api.request(route.split()[0], *CONSUMER_WRITES[route], **SCHEDULER)
 

@@ -1,13 +1,14 @@
 """Requests for plans, moves and resizes. Each returns its answer, or else its error."""
 
 from tests.support.calls.api import error_of, uuid_of
-from tests.support.calls.scheduling import NUMA
+from tests.support.calls.scheduling import NUMA, schedule_body
 
 MOVING, NOT_MOVING = "placement.consumer.moving", "placement.consumer.not_moving"
 IMMOVABLE, UNSUITABLE = "placement.consumer.immovable", "placement.move.unsuitable"
 STALE, OVER_QUOTA = "placement.concurrent_update", "placement.quota.exceeded"
 NOT_FREE = "placement.undefined_code"
 TENANT = {"token": "user:project", "roles": "tenant"}
+WHOLE_HOST = schedule_body({"PGPU": 8})
 
 
 def allocations_body(allocations):
@@ -34,9 +35,9 @@ def move(api, name, expect=200, caller=None, **body):
     return _outcome(api.post(path, body or None, expect=expect, **caller or {}), "placement")
 
 
-def finish(api, name, expect=200, caller=None):
+def finish(api, name, expect=200, caller=None, **body):
     path = f"/consumers/{uuid_of(name)}/move/finish"
-    return _outcome(api.post(path, expect=expect, **caller or {}))
+    return _outcome(api.post(path, body or None, expect=expect, **caller or {}))
 
 
 def cancel(api, name, expect=204, caller=None):
@@ -66,3 +67,17 @@ def pinned_host(api, name, first_cpu=0, gpus=(), **root):
 def cpus_held(api, provider):
     """The CPU ids of each consumer, by its uuid."""
     return api.get(f"/resource_providers/{uuid_of(provider)}/cpus", expect=200).json["assigned"]
+
+
+def fill(api, **jobs_by_host):
+    """Hosts of 8 GPUs. The job `a0` is the first one on the host `a`."""
+    for host, sizes in jobs_by_host.items():
+        api.provider(host, PGPU=8)
+        for number, size in enumerate(sizes):
+            api.claim(f"{host}{number}", {host: {"PGPU": size}})
+
+
+def carry_out(api, answer):
+    for each in answer["moves"]:
+        move(api, each["consumer"], allocations=each["allocations"], generation=each["generation"])
+        finish(api, each["consumer"])
