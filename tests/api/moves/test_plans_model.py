@@ -14,6 +14,7 @@ from tests.support.oracles.moves import RULES, Goal
 from tests.support.oracles.tight_fleets import TightFleet, by_provider
 
 USUAL_SEEDS, GOALS_DRAWN = 20, {"room_for": 24, "empty": 6}
+HARD_SEEDS = 43, 74, 496, 517  # nearly full shared disks under domain rules, and a wide split
 RARE_KINDS = [(goal, 2, makes_way) for goal in GOALS_DRAWN for makes_way in (False, True)]
 
 
@@ -174,7 +175,7 @@ def as_sent(api, fleet, body):
 
 
 @pytest.mark.usefixtures("verified")
-@pytest.mark.parametrize("seed", seeds(USUAL_SEEDS))
+@pytest.mark.parametrize("seed", sorted({*seeds(USUAL_SEEDS), *HARD_SEEDS}))
 def test_plans_are_valid_and_short_and_can_be_carried_out(api, database, seed):
     tight, cases = drawn(seed)
     tight.install(api, database)

@@ -78,11 +78,23 @@ def count(fleet: Snapshot, request: ScheduleRequest, outcome: Outcome) -> Count:
         return Count.largest([found, count(fleet, new, other)]) if other.is_allowed else found
     if not (outcome.ranking.state.reuse and view.stats.quotas):
         return found
-    holder, step = NewConsumer("", request.projects[0], ""), rules.step if rules else 1
+    return narrowed(fleet, request, view.stats, view.window, found, rules.step if rules else 1)
+
+
+def narrowed(
+    fleet: Snapshot,
+    request: ScheduleRequest,
+    stats: Stats,
+    window: Window | None,
+    found: Count,
+    step: int,
+) -> Count:
+    """Return a count with closer bounds, from gangs of its sizes that are placed (binary search)."""
+    holder = NewConsumer("", next(iter(request.projects), ""), "")
 
     def is_refused(number: int) -> bool:
         gang = request.for_consumers((holder,) * number)
-        return not within_quota(fleet, gang, view.stats, view.window).is_allowed
+        return not within_quota(fleet, gang, stats, window).is_allowed
 
     last = min(found.at_most, fleet.settings.limits.max_consumers)
     numbers = range(found.at_least + step, last + 1, step)

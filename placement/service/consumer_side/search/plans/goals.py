@@ -1,5 +1,6 @@
 """The request that a plan makes room for, as `engine.moves` asks for it."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Set
 
@@ -8,6 +9,7 @@ from placement.engine.budget import Budget
 from placement.engine.moves.tally import Clusters, Tally
 from placement.engine.moves.wants import Want
 from placement.engine.schedule.state import ScheduleState
+from placement.model.errors import AgainstTopology, LimitExceeded
 from placement.model.holdings.reservations import ReservationRequest, Window
 from placement.model.identity import ANYONE
 from placement.model.requests.scheduling import (
@@ -34,7 +36,6 @@ class RoomGoal:
         self._gang = gangs.Gang(fleet.connection, asked.gang, rules) if asked.gang else None
         self.members: Set[str] = self._gang.uuids if self._gang else set()
         self._fleet, self._stats, self._copies = fleet, fleet.stats(asked), copies
-        self.may_share = bool(self._stats.shared)
         self._window: Window | None = None
         if asked.duration:
             now = reservations.time_on(fleet.connection)
@@ -65,6 +66,23 @@ class RoomGoal:
         request = self._beside_members(moved)
         outcome = windows.within_quota(fleet, request, fleet.stats(request), self._window)
         return windows.count(fleet, request, outcome) if outcome.is_allowed else Count(0, 0)
+
+    def raised(
+        self, count: Count, tallied: int, fleet: Snapshot, moved: Mapping[str, int]
+    ) -> Count:
+        """Return a `count` that is only a lower bound, raised towards what a search has tallied.
+
+        A tally can overrate what sharing providers give, so with those the engine must place them.
+        """
+        if (most := min(tallied, count.at_most)) <= count.at_least:
+            return count
+        if not self._stats.shared:
+            return count._replace(at_least=most)
+        request, step = self._beside_members(moved), self.tally(moved).step
+        with contextlib.suppress(LimitExceeded, AgainstTopology):
+            asked = request, fleet.stats(request), self._window, Count(count.at_least, most), step
+            return count._replace(at_least=windows.narrowed(fleet, *asked).at_least)
+        return count
 
     def tally(self, moved: Mapping[str, int]) -> Tally:
         if (key := self._gang.hosts(moved) if self._gang else ()) not in self._tallies:

@@ -35,13 +35,10 @@ def room_for(
     with budget.lifted():
         tallied = goal.tally({}).total(room.copies.stored), room.copies.total({}, world.moved)
         moves = _planned(world, room.copies.total)
-    trees = [each.tree for each in world.changed.values()]
-    after = goal.count(fleet.showing(trees), world.moved) if moves else before
-    if not goal.may_share:  # among very many hosts a count is a bound, which the tally can raise
-        before, after = (
-            count._replace(at_least=max(count.at_least, min(tally, count.at_most)))
-            for count, tally in zip((before, after), tallied, strict=True)
-        )
+    after = before = goal.raised(before, tallied[0], fleet, {})
+    if moves:
+        later = fleet.showing([each.tree for each in world.changed.values()])
+        after = goal.raised(goal.count(later, world.moved), tallied[1], later, world.moved)
     if after.at_least <= before.at_least:
         moves, after = [], before
     fleet.lacked_room, is_achieved = True, after.at_least >= copies
