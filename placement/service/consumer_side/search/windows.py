@@ -89,7 +89,7 @@ def narrowed(
     found: Count,
     step: int,
 ) -> Count:
-    """Return a count with closer bounds, from gangs of its sizes that are placed (binary search)."""
+    """Return a count with closer bounds, by placing gangs of some sizes (binary search)."""
     holder = NewConsumer("", next(iter(request.projects), ""), "")
 
     def is_refused(number: int) -> bool:
