@@ -17,10 +17,8 @@ _COMPARED = 24  # hosts that fit a tenant, of which it gets the best
 _LOADED_AT_ONCE = 32
 _MISSES = 32  # after so many, a host that does not fit also rules out those that are alike
 _BREADTHS = 32, 128  # hosts that are compared, where one or two others must make way
-_MOST_OPENINGS, _MOST_TRIES = (
-    192,
-    (48, 12),
-)  # for one tenant: in all, and by depth of those that differ
+_MOST_OPENINGS = 192  # that are looked at for one tenant
+_MOST_TRIES = 48, 12  # of those that differ in their tenants' kinds, by depth
 _KINDS_PROBED = 48
 
 
@@ -94,12 +92,8 @@ class Rehousing:
             if loss and not at_a_loss:
                 continue
             is_last = want.hosts.last is not None and want.hosts.last[row]
-            left = sum(
-                [
-                    (site.slack[at] - n) * world.scale(site.ground.keys[at][1])
-                    for at, n in offer.spot
-                ]
-            )
+            keys = site.ground.keys
+            left = sum([(site.slack[at] - n) * world.scale(keys[at][1]) for at, n in offer.spot])
             standing = guard.standing[row] if guard else 0
             suits = offer.minus_met, standing, alike is not None and not alike[row], offer.width
             found.append((loss, is_last, suits, left, row, offer))

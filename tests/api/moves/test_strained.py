@@ -7,11 +7,11 @@ from tests.support.calls.moves import (
     WHOLE_HOST,
     carry_out,
     fill,
+    finish,
     move,
     pinned_host,
     plan,
     resize,
-    shown,
     sized,
 )
 from tests.support.calls.scheduling import SHARES, age_leases, no_fit, schedule, schedule_body
@@ -55,7 +55,7 @@ def test_a_consumer_may_go_to_the_host_that_shares_its_disk(api):
 
     carry_out(api, plan(api, empty={"hosts": ["old"]}))
 
-    assert api.by_name(shown(api, "guest")) == {"server": {"VCPU": 2, "DISK_GB": 6}}
+    assert api.by_name(finish(api, "guest")) == {"server": {"VCPU": 2, "DISK_GB": 6}}
 
 
 def test_a_resize_keeps_its_amount_of_an_overfull_class(api):

@@ -127,18 +127,20 @@ class Effect:
                     f"Consumer {row.uuid} has a copy of reservation {row.reservation}, so it "
                     "cannot grow, move or change its project."
                 )
-            for name, amount in (
-                Move.from_stored_form(row.move).uncharged.items() if row.move else ()
-            ):
-                self.charges[row.project_id, name] += amount
-        for name, amount in claim.move.uncharged.items() if claim.move else ():
-            self.charges[claim.project_id, name] -= amount
+            if row.move:
+                self._charge(row.project_id, Move.from_stored_form(row.move).uncharged, 1)
+        if claim.move:
+            self._charge(claim.project_id, claim.move.uncharged, -1)
         for project_id, key, amount in parts:
             self.used[key] += amount
             if row.reservation if row else claim.copy:  # which has been charged for it
                 self.of_copies[key] = self.of_copies.get(key, 0) + amount
             else:
                 self.charges[project_id, key[1]] += amount
+
+    def _charge(self, project_id: str, amounts: Mapping[str, int], sign: int) -> None:
+        for name, amount in amounts.items():
+            self.charges[project_id, name] += sign * amount
 
     def _left_by_healing(self) -> dict[tuple[str, str], int]:
         """Return what healed copies give up, which the project's other bookings may keep closed."""

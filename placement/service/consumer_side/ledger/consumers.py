@@ -83,7 +83,9 @@ def write(connection: sa.Connection, before: Before) -> dict[str, int]:
         if before.goes_on(claim):
             values |= {"claimed_at": row.claimed_at, "claimed_by": row.claimed_by}
         values |= moves.columns(claim, row, before.now)
-        if not origin.request if origin else claim.totals == before.old_claims[uuid].totals:
+        # The service says if the request changes. Any other write keeps it only at the same size.
+        is_same = not origin.request if origin else claim.totals == before.old_claims[uuid].totals
+        if is_same:
             rewritten[_REWRITE].append(values)
         else:
             rewritten[_REWRITE_REQUEST].append(values | {"request": origin and origin.request})

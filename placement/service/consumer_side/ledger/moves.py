@@ -40,10 +40,8 @@ def columns(claim: Claim, row: Any, now: int) -> dict[str, Any]:
             "moved_at": now,
             "move_attempt": claim.move.attempt,
         }
-    is_cancelled = (
-        row.move and claim.allocations.keys() <= Move.from_stored_form(row.move).source.keys()
-    )
-    moved_at = None if is_cancelled else row.moved_at
+    ended = Move.from_stored_form(row.move) if row.move else None
+    moved_at = None if ended and claim.allocations != ended.target.allocations else row.moved_at
     return {"move": None, "moved_at": moved_at, "move_attempt": row.move_attempt}
 
 
