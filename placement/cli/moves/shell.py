@@ -104,7 +104,9 @@ class Shell:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_SECONDS)
                 self._answer_signals(programs)
-            ending = _ending(process.returncode)
+            # A shell can miss that its child was killed, as in `program & wait`, and give 0.
+            passed_on = self.signals[1 : self._answered]
+            ending = _ending(-passed_on[0] if passed_on else process.returncode)
             # What an undisturbed command leaves behind is meant to stay, such as ssh's master.
             if ending.was_killed or self.signals:
                 self._outlast(programs)

@@ -17,28 +17,10 @@ Search = Callable[[Host], Plan | None]
 _Key = tuple[str, str]  # a provider's uuid and a class
 
 
-def taking_exactly(
-    host: Host, exact: Held, totals: Mapping[str, int], search: Search
-) -> Plan | None:
-    """Return a plan that takes just these amounts of their inventories, or None.
-
-    What they leave of the `totals` of their classes comes from the host's own tree.
-    """
-    if not exact:
-        return search(host)
-    wanted, rest = _by_key(exact), Counter[str]()
-    for _, name, amount in exact:
-        rest[name] = rest.get(name, totals.get(name, 0)) - amount
-
-    def most(each: HostInventory) -> int:
-        if each.resource_class not in rest:
-            return each.free
-        is_own = each.provider.root_id == host.root.id
-        return min(each.free, wanted.get(_key(each), rest[each.resource_class] * is_own))
-
-    shown = host.copy(most)
-    found = keeping_most(shown, exact, search) if any(rest.values()) else search(shown)
-    return found if found and wanted.items() <= _taken(found).items() else None
+def taking_exactly(host: Host, exact: Held, search: Search) -> Plan | None:
+    """Return a plan that takes just these amounts, which are all that it needs, or None."""
+    wanted = _by_key(exact)
+    return search(host.copy(lambda each: min(each.free, wanted.get(_key(each), 0))))
 
 
 def keeping_most(host: Host, held: Held, search: Search) -> Plan | None:

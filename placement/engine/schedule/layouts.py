@@ -105,7 +105,7 @@ class _Relocated(_Searched):
 
     def __init__(self, request: ScheduleRequest, relocation: Relocation) -> None:
         super().__init__(request)
-        self._relocation, self._totals = relocation, request.totals
+        self._relocation = relocation
 
     def plans(
         self, host: Host, policy: TopologyPolicy, budget: Budget, count: int
@@ -117,10 +117,10 @@ class _Relocated(_Searched):
                 return plan_like(shown, self._groups, pieces, budget)
             return next(iter(plan(shown, self._groups, policy, budget) or ()), None)
 
-        def keeping(shown: Host) -> Plan | None:
-            return steering.keeping_most(shown, kept, search)
-
-        found = steering.taking_exactly(host, exact, self._totals, keeping if kept else search)
+        if exact:
+            found = steering.taking_exactly(host, exact, search)
+        else:
+            found = steering.keeping_most(host, kept, search) if kept else search(host)
         return [found] if found else None
 
 

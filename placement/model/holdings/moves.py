@@ -66,4 +66,4 @@ class Immovable(Conflict):
 
 
 class Unsuitable(Conflict):
-    """The allocations of a move break the consumer's request or its gang's rules."""
+    """A new place would break the consumer's request or gang's rules, or move what must stay."""

@@ -13,7 +13,7 @@ class Piece(NamedTuple):
 
 
 class Stay(NamedTuple):
-    """An amount that stays on a sharing provider as it is, and so is no part of the request."""
+    """An amount that stays on a sharing provider, and so is no part of the request."""
 
     group: str
     provider_uuid: str
@@ -25,6 +25,6 @@ class Relocation(NamedTuple):
     leaves: frozenset[int] = frozenset()  # the root id of its host, unless it stays there
     reaches: frozenset[frozenset[str]] = frozenset()  # aggregates: the host needs one of each set
     stays: tuple[Stay, ...] = ()
-    exact: Held = frozenset()  # which the layout must take just so
+    exact: Held = frozenset()  # the whole layout, if the caller has given it
     kept: Held = frozenset()  # of which the layout takes as much as it can
     pieces: tuple[Piece, ...] = ()  # if it moves like for like

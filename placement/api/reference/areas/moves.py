@@ -39,6 +39,8 @@ _REFUSALS = {
     Moving: "The consumer is moving already.",
     Immovable: "The consumer cannot move. The detail says why.",
     StaleConsumer: "The consumer has changed since `generation`.",
+    Unsuitable: "The allocations break the consumer's request or its gang's rules, or the groups "
+    "do not suit a sharing provider on which an amount stays.",
     NoFit: "There is no room for it.",
     NoRoom: "What it would take is taken, or out of service.",
     **OVER_QUOTA,
@@ -119,7 +121,6 @@ area.describe(
     },
     errors={
         **_REFUSALS,
-        Unsuitable: "The allocations break the consumer's request or its gang's rules.",
         NotMoving: "The move with this `attempt` has ended already.",
     },
     example={"hosts": ["compute-1", "compute-2", "compute-3"], "attempt": "try-1"},

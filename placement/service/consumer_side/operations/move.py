@@ -145,7 +145,7 @@ def _given(
     exact = frozenset((uuid, name, n) for uuid, own in new.items() for name, n in own.items() if n)
     if totals_of(allocations) != wanted:
         raise refusal(f"They must add up to {listed(f'{name}={n}' for name, n in wanted.items())}.")
-    if any(each[2] < 0 for each in exact) or not request.relocation.exact <= exact:
+    if any(each[2] < 0 for each in exact):
         raise refusal("What it has of a sharing provider must stay there.")
     providers = [by_uuid[uuid] for uuid, *_ in exact]
     local = [each for each in providers if SHARES_VIA_AGGREGATE not in each.traits] or providers

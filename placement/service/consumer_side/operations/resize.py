@@ -60,7 +60,7 @@ def _inside_claim(
         held[uuid, name] -= amount
     shared = [each for tree in place.trees.values() for each in tree.sharing_providers]
     whole = host_of(place.tree, shared, request.classes, lambda _: True, {})
-    host = whole.copy(lambda each: held[each.provider.uuid, each.resource_class])
+    host = whole.copy(lambda each: max(0, held[each.provider.uuid, each.resource_class]))
     stats = relocating.stats_of(fleet, request)
     policy = policies.on_host(request.policy, host.root.aggregates, policies_of(stats.pools))
     budget = Budget(fleet.settings.limits.search_budget)

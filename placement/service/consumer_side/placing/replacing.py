@@ -1,19 +1,29 @@
 """Finding and locking another place for a consumer that has one: what a move and a resize share."""
 
 import dataclasses
+import sys
+from collections import Counter
 
 import orjson
 
+from placement.db.search.loader import out_of_service_among
 from placement.db.tree_rows import load_trees
 from placement.engine.numa import policies
 from placement.engine.schedule.ranking import RankedPlan
 from placement.model.changes import RanOut
 from placement.model.descriptions.pools import policies_of
-from placement.model.errors import AgainstTopology, Invalid, NotFound, StaleConsumer, UnknownName
+from placement.model.errors import (
+    AgainstTopology,
+    Invalid,
+    NoRoom,
+    NotFound,
+    StaleConsumer,
+    UnknownName,
+)
 from placement.model.holdings.movers import Mover
 from placement.model.holdings.moves import Immovable, Move, Moving
 from placement.model.identity import Owner
-from placement.model.requests.parsing import Fields
+from placement.model.requests.parsing import Fields, groups_of
 from placement.model.requests.scheduling import (
     NewConsumer,
     Placement,
@@ -74,7 +84,8 @@ class Replacing:
         connection, mover = self._fleet.connection, self._mover
         if not self._groups:
             return request
-        catalog.require_known_in(connection, ScheduleRequest(request.groups))
+        catalog.require_known_in(connection, ScheduleRequest(groups_of(self._groups, sys.maxsize)))
+        self._require_in_service(request)
         if not request.groups:
             raise Invalid("groups: they must take something of a host, beside what is shared.")
         held = {each.provider_id for each in mover.held}
@@ -85,12 +96,23 @@ class Replacing:
             return dataclasses.replace(request, policy=narrow)
         return request
 
+    def _require_in_service(self, request: ScheduleRequest) -> None:
+        """Raise NoRoom if more would stay on a sharing provider that is out of service."""
+        assert request.relocation
+        more = Counter({each[1:3]: -each.amount for each in self._mover.held})
+        for _, uuid, name, amount in request.relocation.stays:
+            more[uuid, name] += amount
+        uuids = {uuid for uuid, _ in +more}
+        for each in (e for tree in self.trees.values() for e in tree.providers if e.uuid in uuids):
+            is_out = out_of_service_among(self._fleet.connection, each.lineage, None)
+            if is_out or each.is_marked_disabled:
+                raise NoRoom(f"{each.name} is disabled, down or in maintenance, and gives no more.")
+
     def search(self, request: ScheduleRequest) -> choosing.Outcome:
         """Return the outcome for the consumer. What it holds is free, where it may use that."""
         mover, relocation = self._mover, request.relocation
         assert relocation
-        usable = {each[:2] for each in relocation.kept | relocation.exact}
-        own = [each for each in mover.held if each[1:3] in usable]
+        own = [each for each in mover.held if each[1:4] in relocation.kept]
         seen = self._fleet.returning(mover, own) if own else self._fleet
         who = NewConsumer(mover.uuid, mover.project_id, mover.user_id)
         request = request.for_consumers((who,))

@@ -2,21 +2,21 @@
 
 import dataclasses
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from placement.db.search.stats import Stats
 from placement.model.errors import Invalid
 from placement.model.fleet.hardware import is_device_class
-from placement.model.fleet.providers import totals_of
 from placement.model.holdings.movers import Allocation, Mover
 from placement.model.names import COMPUTE_STATUS_DISABLED, NUMA_ROOT
 from placement.model.requests.parsing import Fields, parse
 from placement.model.requests.queries import Group, NameFilter
-from placement.model.requests.relocation import Piece, Relocation, Stay
+from placement.model.requests.relocation import Piece, Relocation
 from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.search.trees import ProviderNode, Tree
+from placement.service.consumer_side.search import staying
 from placement.service.consumer_side.search.snapshot import Snapshot
 
 # The others only chose its first place, or are its gang's.
@@ -42,8 +42,9 @@ def to_move(mover: Mover, trees: Trees, groups: Fields | None = None) -> Schedul
     if not mover.fields:
         labels = _all_of(_traits(tree.root)), _all_of(tree.root.aggregates)
         request = dataclasses.replace(request, root_traits=labels[0], member_of=labels[1])
-    shared = (_provider(trees, each) for each in mover.held if each.is_shared)
-    return steered(request, reaches=frozenset(each.aggregates for each in shared))
+    assert request.relocation
+    shared, stays = _shared(mover, trees), request.relocation.stays
+    return steered(request, reaches=frozenset(shared[e.provider_uuid].aggregates for e in stays))
 
 
 def to_resize(mover: Mover, trees: Trees, groups: Fields) -> ScheduleRequest:
@@ -82,7 +83,7 @@ def device_traits(mover: Mover, tree: Tree) -> dict[str, frozenset[str]]:
 def kind_of(mover: Mover, tree: Tree) -> object:
     """Return a key that is equal for consumers for which `to_move` asks the same of a host."""
     if mover.fields:
-        return repr(_only(mover.fields, _BINDING)), *_stays(mover, mover.fields["groups"])
+        return repr(_only(mover.fields, _BINDING)), *staying.as_it_is(mover)
     shared = frozenset(each.provider_id for each in mover.held if each.is_shared)
     return _traits(tree.root), tree.root.aggregates, shared, *_pieces(mover, tree)
 
@@ -102,64 +103,26 @@ def _only(fields: Fields | None, keys: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _asked(mover: Mover, trees: Trees, fields: Fields, groups: Fields | None) -> ScheduleRequest:
-    """Return the request in some fields, less what stays on sharing providers as it is."""
-    request = parse({**fields, "groups": (groups := groups or fields["groups"])}, sys.maxsize)
-    if not mover.fields:
-        request = on_like_devices(request, mover, trees[mover.host])
-    stays, rest = tuple(_stays(mover, groups)), dict(request.groups)
-    by_uuid = {e.provider_uuid: _provider(trees, e) for e in mover.held if e.is_shared}
+    """Return the request in some fields, less what stays on sharing providers."""
+    request = parse({**fields, "groups": groups or fields["groups"]}, sys.maxsize)
+    shared, rest = _shared(mover, trees), dict(request.groups)
+    is_new = groups and groups != fields.get("groups")
+    stays = tuple(staying.at_new_size(mover, rest, shared) if is_new else staying.as_it_is(mover))
     for each in stays:
-        rest[each.group] = _without(rest[each.group], each, by_uuid[each.provider_uuid])
+        rest[each.group] = staying.without(rest[each.group], each, shared[each.provider_uuid])
     required, forbidden = request.root_traits
     forbidden = forbidden.union(*(each.traits.forbidden for each in rest.values()))
-    return dataclasses.replace(
+    request = dataclasses.replace(
         request,
         groups={name: each for name, each in rest.items() if each.resources},
         root_traits=NameFilter(required, forbidden),
-        relocation=Relocation(stays=stays, exact=frozenset(_resized(mover, request.totals))),
+        relocation=Relocation(stays=stays),
     )
+    return request if mover.fields else on_like_devices(request, mover, trees[mover.host])
 
 
-def _stays(mover: Mover, groups: Fields) -> Iterator[Stay]:
-    """Yield what a consumer has of sharing providers, of each class whose total stays as it is.
-
-    It is dealt out to the groups, first to those that have had it, or that ask for just as much.
-    """
-    if not (shared := [each for each in mover.held if each.is_shared]):
-        return
-    left = {name: Counter(each["resources"]) for name, each in groups.items()}
-    totals, had = totals_of(left), mover.stored_placement.shares if mover.stored_placement else {}
-    for _, uuid, name, amount, *_ in shared:
-        ranked = (
-            (name not in had.get(group, {}).get(uuid, ()), own[name] != amount, group)
-            for group, own in left.items()
-        )
-        for *_, group in sorted(ranked) if totals[name] == mover.totals[name] else ():
-            if part := min(amount, left[group][name]):
-                left[group][name], amount = left[group][name] - part, amount - part
-                yield Stay(group, uuid, name, part)
-
-
-def _without(group: Group, stay: Stay, provider: ProviderNode) -> Group:
-    """Return a group less an amount that stays, and less the traits that its provider brings."""
-    left = Counter(dict(group.resources)) - Counter({stay.resource_class: stay.amount})
-    required = tuple(each for each in group.traits.required if each.isdisjoint(provider.all_traits))
-    return group._replace(
-        resources=tuple(left.items()),
-        traits=NameFilter(required, group.traits.forbidden),
-        unsplit=group.unsplit.intersection(left),
-        same_parent=group.same_parent.intersection(left),
-    )
-
-
-def _resized(mover: Mover, totals: Mapping[str, int]) -> Iterator[tuple[str, str, int]]:
-    """Yield the shared amounts of each class whose total changes. The first takes the change."""
-    change = {name: totals.get(name, 0) - n for name, n in mover.totals.items()}
-    for each in [e for e in mover.held if e.is_shared and change[e.resource_class]]:
-        amount = max(0, each.amount + change[name := each.resource_class])
-        change[name] -= amount - each.amount
-        if amount:
-            yield each.provider_uuid, name, amount
+def _shared(mover: Mover, trees: Trees) -> staying.Providers:
+    return {each.provider_uuid: _provider(trees, each) for each in mover.held if each.is_shared}
 
 
 def _like_for_like(mover: Mover, tree: Tree) -> ScheduleRequest:
@@ -168,8 +131,8 @@ def _like_for_like(mover: Mover, tree: Tree) -> ScheduleRequest:
         own = _all_of(traits - tree.root.traits)
         groups[str(number)] = Group(((name, amount),), own, unsplit=frozenset([name]))
         pieces.append(Piece(str(number), share))
-    stays = tuple(Stay("", *each[1:4]) for each in mover.held if each.is_shared)
-    return ScheduleRequest(groups, relocation=Relocation(stays=stays, pieces=tuple(pieces)))
+    relocation = Relocation(stays=tuple(staying.as_it_is(mover)), pieces=tuple(pieces))
+    return ScheduleRequest(groups, relocation=relocation)
 
 
 def _pieces(mover: Mover, tree: Tree) -> Iterator[tuple[str, int, int | None, frozenset[str]]]:
