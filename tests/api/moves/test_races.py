@@ -51,7 +51,6 @@ OVERTAKEN = [
     (False, "release", "resize", 404, {}),
     (True, "finish", "cancel", 204, {"new": 3}),
     (True, "cancel", "finish", 409, {"old": 3}),
-    (True, "finish", "release", 204, {}),
     (True, "release", "finish", 404, {}),
 ]
 
@@ -83,6 +82,17 @@ def test_the_later_call_sees_the_earlier(fleet, database, is_moving, first, seco
 
     assert (earlier.status_code < 300, later.status_code) == (True, status), later.text
     assert fleet.held_by("vm") == {host: {"PCPU": amount} for host, amount in held.items()}
+
+
+def test_a_release_just_after_a_finish_frees_both_hosts(fleet, database):
+    move(fleet, "vm")
+
+    finished, released = overtake(database, call(fleet, "finish"), call(fleet, "release"))
+
+    # A finish shows the consumer after its commit. If it is gone, the release counts as earlier.
+    assert (finished.status_code, released.status_code) in {(200, 204), (404, 204)}
+    assert fleet.usages("old") == fleet.usages("new") == {"PCPU": 0}
+    assert fleet.get("/consumers").json["consumers"] == []
 
 
 @pytest.mark.parametrize("step", ["finish", "cancel", "move", "resize"])
