@@ -275,9 +275,7 @@ consumers = _table(
     sa.Column("gang_request", UUID),
     sa.Column("notice", NAME),  # why its lease can no longer be renewed
     sa.Column("movable", sa.Boolean),  # null if its request did not say
-    sa.Column(
-        "move", LONG_TEXT
-    ),  # as JSON, while it holds two places. See model/holdings/moves.py.
+    sa.Column("move", LONG_TEXT),  # as `Move.stored_form` gives it, while it holds two places
     sa.Column("moved_at", sa.BigInteger),  # when its last move began, unless that was cancelled
     sa.Column("move_attempt", NAME),  # the caller's word for its last move, however that ended
     sa.Index(None, "project_id", "user_id"),

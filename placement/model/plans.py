@@ -33,6 +33,11 @@ class StoppedBy(enum.StrEnum):
     BUDGET = "budget"
 
 
+def out_of_turn(stopped_by: StoppedBy | None) -> str:
+    """Return why a consumer stays for which a plan has not looked for a place."""
+    return f"The plan reached its {stopped_by} before this one's turn."
+
+
 class PlannedMove(NamedTuple):
     mover: Mover
     source: ProviderNode  # a root, as is the next

@@ -6,5 +6,7 @@
 - `mover` makes one move: it claims, runs the command, and finishes or cancels.
 - `adviser` does that for a consumer whose owner writes the allocations, as Nova does.
 - `shell` runs the command, and holds back signals until the records are right.
+- `programs` finds the processes that the command has started.
+- `protections` has the options that keep consumers out of a plan.
 - `words` has the sentences that sum up a plan.
 """

@@ -7,7 +7,7 @@ from placement.cli.moves import words
 from placement.cli.moves.shell import Shell
 from placement.client import Client, shapes
 from placement.model.errors import PlacementError
-from placement.model.plans import StoppedBy
+from placement.model.plans import StoppedBy, out_of_turn
 
 _MOST_STALE_PLANS = 5  # in a row, without a move between them
 
@@ -120,11 +120,11 @@ def _strayed(stuck: shapes.Stuck) -> shapes.Stuck:
 
 
 def _left(move: shapes.Move) -> shapes.Stuck:
-    """Return one whose move was not made, in the service's words for those after it."""
+    """Return one whose move was not made."""
     return {
         "consumer": move["consumer"],
         "name": move["name"],
         "host": move["from"],
-        "reason": "The plan reached its max_moves before this one's turn.",
+        "reason": out_of_turn(StoppedBy.MAX_MOVES),
         "certain": False,
     }

@@ -79,10 +79,8 @@ class MakingRoom:
             domains = [rows for _, rows in lacking]
             for more, rows in lacking:
                 Opener(copies, self._mask(rows), arena).open(places[rows].sum() + more)
-                has_gained, moves = (
-                    copies.tally.total(copies.places(arena)) > before,
-                    world.undo(start),
-                )
+                has_gained = copies.tally.total(copies.places(arena)) > before
+                moves = world.undo(start)
                 if not has_gained:
                     del domains[len(ways)]
                     continue

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
+from placement.engine.schedule.domains import runs
 from placement.model.requests.scheduling import Count
 from placement.model.search.domain_rules import DomainRules
 from placement.model.search.host_table import EqualHosts, Ints, Mask
@@ -104,8 +105,6 @@ def _capped(counts: Ints, sets: Ints, limits: Ints) -> Ints:
     """Return counts whose sum in each of the numbered sets is within its rows' limit."""
     (rows,) = counts.nonzero()
     rows = rows[sets[rows].argsort(kind="stable")]
-    own, before = sets[rows], counts[rows].cumsum() - counts[rows]
-    before -= before[own.searchsorted(own)]
     found = np.zeros_like(counts)
-    found[rows] = np.clip(limits[rows] - before, 0, counts[rows])
+    found[rows] = runs.cut(counts[rows], sets[rows], limits[rows])
     return found

@@ -132,9 +132,7 @@ class Members(NamedTuple):
     # For each new consumer, that of a member of the slice which it completes. With None they
     # complete any, if they are few enough.
     vacancies: tuple[int, ...] | None = None
-    arrivals: tuple[
-        int, ...
-    ] = ()  # those of `every` that are the second hosts of members that move
+    arrivals: tuple[int, ...] = ()  # those of `every` to which members are moving
 
 
 _NO_MEMBERS = Members()

@@ -132,10 +132,8 @@ def _is_sound(mover: Mover) -> bool:
     with contextlib.suppress(KeyError, TypeError, ValueError):  # of JSON that is damaged
         move = Move.from_stored_form(mover.move or "")
         source = Placement.from_stored_form(mover.placement or "").allocations
-        return bool(mover.moved_at) and (move.source, move.allocations) == (
-            source,
-            mover.allocations,
-        )
+        is_held = move.source == source and move.allocations == mover.allocations
+        return bool(mover.moved_at) and is_held
     return False
 
 

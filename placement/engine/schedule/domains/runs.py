@@ -15,3 +15,9 @@ def sums_before(amounts: Ints, groups: Ints) -> Ints:
     before = amounts.cumsum() - amounts
     in_run: Ints = before - before[groups.searchsorted(groups)]
     return in_run
+
+
+def cut(amounts: Ints, groups: Ints, most: Ints | int) -> Ints:
+    """Return the first amounts of each run, as far as they add up to `most`."""
+    kept: Ints = np.clip(most - sums_before(amounts, groups), 0, amounts)
+    return kept

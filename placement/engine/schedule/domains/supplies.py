@@ -75,10 +75,10 @@ class Supplies:
         top = min(filter(None, (rules.slices, rules.apart)), default=0)
         for depth in reversed(limits.tree.depths[top:] if top else ()):
             numbers = domains.at(depth)[order]
-            held[order] = _cut(held[order], numbers, shares[depth][numbers])
+            held[order] = runs.cut(held[order], numbers, shares[depth][numbers])
         for name, free, rows in sorted(self._supplies, key=lambda each: len(each.rows)):
             own = rows[domains.leaves[rows].argsort(kind="stable")]
-            held[own] = _cut(held[own], np.zeros_like(own), free // self._totals[name])
+            held[own] = runs.cut(held[own], np.zeros_like(own), free // self._totals[name])
         return held
 
 
@@ -86,9 +86,3 @@ def _unit(state: ScheduleState, name: str) -> int:
     """Return a number that divides whatever the request takes of one inventory of a class."""
     groups = [each for each in state.request.groups.values() if name in each.classes]
     return math.gcd(*(dict(e.resources)[name] if e.is_unsplit(name) else 1 for e in groups))
-
-
-def _cut(amounts: Ints, groups: Ints, most: Ints | int) -> Ints:
-    """Return the first amounts of each run of `groups`, as far as they add up to `most`."""
-    cut: Ints = np.clip(most - runs.sums_before(amounts, groups), 0, amounts)
-    return cut

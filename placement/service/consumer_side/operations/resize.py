@@ -1,7 +1,5 @@
 """Giving a consumer another size, at once and on its own host."""
 
-from collections import Counter
-
 from placement.engine.budget import Budget
 from placement.engine.numa import policies
 from placement.engine.numa.host import host_of
@@ -18,7 +16,7 @@ from placement.service.consumer_side.ledger import moves
 from placement.service.consumer_side.placing import replacing, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.placing.replacing import Replacing
-from placement.service.consumer_side.search import relocating
+from placement.service.consumer_side.search import relocating, staying
 from placement.service.consumer_side.search.explain import explanations
 from placement.service.reads import cpus
 from placement.service.reads.locations import locations_of
@@ -55,9 +53,7 @@ def _inside_claim(
 ) -> Placement | None:
     """Return a placement that takes nothing but what the consumer holds, whatever its status."""
     assert request.relocation
-    held = Counter({each[1:3]: each.amount for each in mover.held})
-    for _, uuid, name, amount in request.relocation.stays:
-        held[uuid, name] -= amount
+    held = staying.held_beyond(mover, request.relocation.stays)
     shared = [each for tree in place.trees.values() for each in tree.sharing_providers]
     whole = host_of(place.tree, shared, request.classes, lambda _: True, {})
     host = whole.copy(lambda each: max(0, held[each.provider.uuid, each.resource_class]))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-from collections import Counter
 
 import orjson
 
@@ -34,7 +33,7 @@ from placement.model.search.domains import DomainMap
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import contention, results
 from placement.service.consumer_side.placing.attempt import Attempt
-from placement.service.consumer_side.search import choosing, relocating
+from placement.service.consumer_side.search import choosing, relocating, staying
 from placement.service.reads import catalog, movers
 from placement.service.reads.pools import topologies
 
@@ -99,10 +98,8 @@ class Replacing:
     def _require_in_service(self, request: ScheduleRequest) -> None:
         """Raise NoRoom if more would stay on a sharing provider that is out of service."""
         assert request.relocation
-        more = Counter({each[1:3]: -each.amount for each in self._mover.held})
-        for _, uuid, name, amount in request.relocation.stays:
-            more[uuid, name] += amount
-        uuids = {uuid for uuid, _ in +more}
+        beyond = staying.held_beyond(self._mover, request.relocation.stays)
+        uuids = {uuid for (uuid, _), amount in beyond.items() if amount < 0}
         for each in (e for tree in self.trees.values() for e in tree.providers if e.uuid in uuids):
             is_out = out_of_service_among(self._fleet.connection, each.lineage, None)
             if is_out or each.is_marked_disabled:

@@ -74,10 +74,8 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
     if others or not (projects and (stored := connection.scalar(_RULES, key))):
         whose = f" of project {min(others)}" if others else ""
         raise NotFound(f"gang: no consumer{whose} is in gang {request.gang}.")
-    rules, unclaimed = (
-        GangRules.from_stored_form(stored),
-        tuple(connection.scalars(_UNCLAIMED, key)),
-    )
+    rules = GangRules.from_stored_form(stored)
+    unclaimed = tuple(connection.scalars(_UNCLAIMED, key))
     _require_same(request, rules)
     own = rules._replace(domain=request.domain or rules.domain)
     return Joining(

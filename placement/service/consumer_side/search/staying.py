@@ -1,7 +1,7 @@
 """What a consumer has of sharing providers, which stays there, and which of its groups has it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from placement.model.holdings.movers import Mover
 from placement.model.holdings.moves import Unsuitable
@@ -48,6 +48,14 @@ def at_new_size(mover: Mover, groups: Mapping[str, Group], providers: Providers)
         part = left[heir][name] if amount == old[group][name] else min(amount, left[heir][name])
         left[heir][name] -= part
         yield Stay(heir, uuid, name, part)
+
+
+def held_beyond(mover: Mover, stays: Iterable[Stay]) -> Counter[tuple[str, str]]:
+    """Return what it holds less what stays, by provider uuid and class. Growth is negative."""
+    held = Counter({(each.provider_uuid, each.resource_class): each.amount for each in mover.held})
+    for _, uuid, name, amount in stays:
+        held[uuid, name] -= amount
+    return held
 
 
 def without(group: Group, stay: Stay, provider: ProviderNode) -> Group:

@@ -104,10 +104,8 @@ def _planned(world: World, measure: Measure) -> list[PlannedMove]:
         taken = [(ground.providers[at].uuid, ground.keys[at][1], n) for at, n in move.spot]
         for uuid, name, amount in (*taken, *(each[1:4] for each in mover.held if each.is_shared)):
             allocations.setdefault(uuid, {})[name] = amount
-        source, gain = (
-            world.site(move.tenant.row).ground.tree.root,
-            measure({}, world.moved) - value,
-        )
+        source = world.site(move.tenant.row).ground.tree.root
+        gain = measure({}, world.moved) - value
         found.append(PlannedMove(mover, source, ground.tree.root, allocations, gain))
         value += gain
     return found

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from placement.engine.moves.draining import Draining
 from placement.engine.moves.world import Tenant, World
-from placement.model.plans import StoppedBy, Stuck
+from placement.model.plans import StoppedBy, Stuck, out_of_turn
 from placement.service.consumer_side.search.plans.records import Records
 
 
@@ -43,7 +43,7 @@ def _not_found(
 ) -> str:
     """Return why this plan has no place for a tenant."""
     if tenant not in draining.tried:
-        return f"The plan reached its {stopped_by} before this one's turn."
+        return out_of_turn(stopped_by)
     if not (world.open_to(tenant) & ~draining.hosts).any():
         return "Its gang's rules allow it on no other host, beside the other members."
     if stopped_by:
