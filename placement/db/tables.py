@@ -18,7 +18,7 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # The last revision in migrations/, which builds these tables. A test holds the two equal.
-NEWEST_REVISION = "0013"
+NEWEST_REVISION = "0014"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -79,10 +79,10 @@ def _flag(name: str) -> sa.Column[Any]:
     return sa.Column(name, sa.Boolean, nullable=False, server_default="0")
 
 
-def _where_set(name: str) -> sa.Index:
+def _where_set(name: str, *more: str) -> sa.Index:
     """Return an index of a column that is mostly null. MariaDB and MySQL index those rows too."""
     is_set = sa.text(f"{name} IS NOT NULL")
-    return sa.Index(None, name, postgresql_where=is_set, sqlite_where=is_set)
+    return sa.Index(None, name, *more, postgresql_where=is_set, sqlite_where=is_set)
 
 
 def _of_sharing_providers(name: str) -> sa.Index:
@@ -172,7 +172,7 @@ inventories = _table(
     _required("capacity", sa.BigInteger),
     _required("used", sa.BigInteger),
     # Set aside for reservations: the most that is booked at any one time, less what their own
-    # claims have in `used`.
+    # claims have in `used`. And for holds: their amounts, less what their victims have in `used`.
     sa.Column("held", sa.BigInteger, nullable=False, server_default="0"),
     *_timestamps(),
     sa.Index(None, "root_id", "resource_class"),
@@ -278,8 +278,11 @@ consumers = _table(
     sa.Column("move", LONG_TEXT),  # as `Move.stored_form` gives it, while it holds two places
     sa.Column("moved_at", sa.BigInteger),  # when its last move began, unless that was cancelled
     sa.Column("move_attempt", NAME),  # the caller's word for its last move, however that ended
+    sa.Column("preemptible", sa.Boolean),  # true or null
+    sa.Column("hold", UUID),  # the last that has had it as a victim, which may have ended
     sa.Index(None, "project_id", "user_id"),
     *map(_where_set, ("stands_in_for", "name", "gang", "moved_at")),
+    _where_set("preemptible", "hold"),
 )
 
 # One row for each /schedule call that has founded or joined a gang. The first has the gang's uuid.
@@ -357,6 +360,46 @@ bookings = _table(
     clustered=True,
 )
 
+# Times are in milliseconds. See model/holdings/holds.py for the terms.
+holds = _table(
+    "holds",
+    sa.Column("uuid", UUID, primary_key=True),
+    _required("ready_at", sa.BigInteger),
+    sa.Column("expires_at", sa.BigInteger, nullable=False, index=True),
+    _flag("cancelled"),  # so it has no waiters and no amounts, and is kept only for its charges
+    _required("victims", LONG_TEXT),  # a JSON list of their uuids
+    _required("charges", LONG_TEXT),  # a JSON object of amounts by project and then by class
+    clustered=True,
+)
+
+waiters = _table(
+    "waiters",
+    sa.Column("consumer", UUID, primary_key=True),
+    sa.Column("hold", UUID, nullable=False, index=True),
+    _required("project_id", NAME),
+    _required("user_id", NAME),
+    _required("request_digest", _text(64)),
+    _required("host_id", sa.Integer),  # no foreign key, as a hold keeps no host from being retired
+    clustered=True,
+)
+
+hold_amounts = _table(
+    "hold_amounts",
+    sa.Column("hold", UUID, primary_key=True),
+    sa.Column("provider_id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("resource_class", NAME, primary_key=True),
+    _required("amount", sa.BigInteger),
+    _required("awaited", sa.BigInteger),  # what its victims still have of the inventory
+    sa.ForeignKeyConstraint(
+        ["provider_id", "resource_class"],
+        ["inventories.provider_id", "inventories.resource_class"],
+        ondelete="CASCADE",
+    ),
+    sa.Index(None, "provider_id", "resource_class"),
+    clustered=True,
+)
+
+# A row has `most`, `borrow` or both.
 quotas = _table(
     "quotas",
     sa.Column("project_id", NAME, primary_key=True),
@@ -366,8 +409,11 @@ quotas = _table(
         sa.ForeignKey("resource_classes.name", onupdate="CASCADE"),
         primary_key=True,
     ),
-    _required("most", sa.BigInteger),
+    sa.Column("most", sa.BigInteger),
     _required("used", sa.BigInteger),
+    sa.Column("borrow", sa.BigInteger),
+    # The part of `used` that preemptible claims have. It counts against `borrow`, if that is set.
+    sa.Column("preemptible", sa.BigInteger, nullable=False, server_default="0"),
     clustered=True,
 )
 
@@ -387,6 +433,7 @@ past_claims = _table(
     _required("ended_by", _text(16)),
     sa.Column("claimed_by", NAME),
     sa.Column("caller", NAME),
+    sa.Column("preemptible", sa.Boolean),  # true or null
     sa.Index("ix_claim_history_end", "ended_at", "id", "started_at", "usage_key"),
     sa.Index("ix_claim_history_project", "project_id", "ended_at", "id"),
     sa.Index("ix_claim_history_host", "host", "ended_at", "id"),

@@ -53,6 +53,7 @@ class Origin(NamedTuple):
     ttl: int | None = None
     name: str | None = None
     movable: bool | None = None
+    preemptible: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from placement.model.errors import LimitExceeded
 from placement.model.requests.scheduling import Strategy
 
 NO_OWNER = "00000000-0000-0000-0000-000000000000"
@@ -72,7 +73,14 @@ class Limits:
     max_candidates: int = 100_000
     max_days_ahead: int = 366
     max_days_booked: int = 90
+    max_preemptible_ttl: int = 3600
     search_budget: int = 2_000_000
+
+    def check_preemptible(self, ttl: int) -> None:
+        """Raise LimitExceeded if a preemptible claim may not have so long a lease."""
+        if ttl > self.max_preemptible_ttl:
+            what = "ttl: too many seconds for a preemptible claim"
+            raise LimitExceeded(what, "max_preemptible_ttl", self.max_preemptible_ttl)
 
 
 @dataclass(frozen=True, slots=True)

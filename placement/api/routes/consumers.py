@@ -40,6 +40,7 @@ _FILTERS = (
     Parameter("name", "The name that their schedule request gave them.", "job-4711"),
     Parameter("older_than", "The least age, in seconds since the first claim.", "86400"),
     Parameter("moving", "Whether they hold a second place: `true` or `false`.", "false"),
+    Parameter("preemptible", "Whether their room may be taken back: `true` or `false`.", "false"),
     *paging.PARAMETERS,
 )
 
@@ -54,7 +55,8 @@ _FILTERS = (
 def list_consumers(call: Call) -> Reply:
     """List the consumers that pass every filter, with what they hold."""
     query = call.query()
-    age, moving, size = query.last("older_than"), query.last("moving"), paging.size(query)
+    age, size = query.last("older_than"), paging.size(query)
+    flags = {key: query.last(key) for key in ("moving", "preemptible")}
     filters = ConsumerQuery(
         query.last("host"),
         *call.owner().narrowed(query.last("project_id"), query.last("user_id")),
@@ -64,7 +66,7 @@ def list_consumers(call: Call) -> Reply:
         grammar.optional_uuid(query, "gang"),
         query.last("name"),
         query.last("domain"),
-        None if moving is None else grammar.flag("moving", moving),
+        *(None if text is None else grammar.flag(key, text) for key, text in flags.items()),
     )
     found = call.db.read(
         consumers.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")
@@ -112,6 +114,7 @@ def _view(consumer: Consumer) -> Json:
         "ttl": consumer.ttl,
         "expires_at": consumer.expires_at and clock.iso(consumer.expires_at),
         "notice": consumer.notice and {"reason": consumer.notice},
+        "preemptible": bool(consumer.preemptible),
         "reservation": consumer.reservation,
         "name": consumer.name,
         "gang": consumer.gang,

@@ -98,6 +98,8 @@ def request_of(call: Call, owner: Owner) -> ScheduleRequest:
     document, limits = sized_document(call), call.settings.limits
     request = _by_form(document, limits) if call.endpoint.body is _BODY else None
     request = request or parse(call.validated(document), limits.max_group_terms)
+    if request.preemptible and request.ttl:
+        limits.check_preemptible(request.ttl)
     owner.require(request.project_id)
     for each in request.consumers:
         owner.require(each.project_id, each.user_id)

@@ -164,6 +164,8 @@ class DryRun(Wanted):
 
 
 class Schedule(DryRun):
+    preemptible = Flag()
+    preempt = Flag()
     reservation = Uuid()
     consumers = ListOf(Nested(ConsumerFields), least=1)
 

@@ -26,6 +26,7 @@ CPU_IS_LISTED = (cpus.c.missing == sa.false()) | cpus.c.consumer_id.is_not(None)
 LEASE_HAS_EXPIRED = consumers.c.expires_at <= EARLIEST_MS
 # The second condition would do, but only the first has an index.
 IS_MOVING = consumers.c.moved_at.is_not(None) & consumers.c.move.is_not(None)
+IS_PREEMPTIBLE = consumers.c.preemptible == sa.true()
 HAS_COPIES = reservations.c.ended == sa.false()
 RESERVATION_HAS_EXPIRED = HAS_COPIES & (reservations.c.ends_at <= EARLIEST_MS)
 ANY_LEASE_EXPIRED = probe(consumers, LEASE_HAS_EXPIRED)

@@ -68,6 +68,7 @@ class Consumer:
     ttl: int | None
     expires_at: datetime | None
     notice: str | None  # why its lease can no longer be renewed
+    preemptible: bool | None
     reservation: str | None
     name: str | None
     gang: str | None
@@ -93,6 +94,7 @@ class ConsumerQuery:
     name: str | None = None
     domain: str | None = None
     is_moving: bool | None = None
+    is_preemptible: bool | None = None
 
 
 class Ending(Conflict):

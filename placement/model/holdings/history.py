@@ -15,6 +15,7 @@ class EndedBy(enum.StrEnum):
     RELEASE = "release"
     CHANGE = "change"
     EXPIRY = "expiry"
+    PREEMPTION = "preemption"
     RETIRE = "retire"
 
 

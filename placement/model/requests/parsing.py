@@ -1,6 +1,7 @@
 """Making a ScheduleRequest of its fields, as they are sent and stored."""
 
 import dataclasses
+import itertools
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -21,10 +22,13 @@ from placement.model.requests.scheduling import (
 
 Fields = Mapping[str, Any]
 
-_WITH_RESERVATION = frozenset(("reservation", "consumers", "ttl", "in_tree", "hosts", "movable"))
+_WITH_RESERVATION = frozenset(
+    ("reservation", "consumers", "ttl", "in_tree", "hosts", "movable", "preemptible", "preempt")
+)
 _AS_GIVEN = (
     *("pool", "in_tree", "limit", "ttl", "duration"),
     *("count", "project_id", "reservation", "gang", "movable"),
+    *("preemptible", "preempt"),
 )
 
 
@@ -32,6 +36,7 @@ def parse(body: Fields, max_group_terms: int) -> ScheduleRequest:
     """Return the request in fields that have passed the schema of POST /schedule."""
     if body.keys().isdisjoint(("reservation", "groups", "containers")):
         raise Invalid("groups: Missing data for required field.")
+    _check_preemption(body)
     if "reservation" in body and (others := body.keys() - _WITH_RESERVATION):
         raise Invalid(f"{min(others)}: it cannot go with reservation, whose copies are chosen.")
     if "reservation" in body and "consumers" not in body:
@@ -108,6 +113,20 @@ def containers_of(body: Fields) -> tuple[Container, ...]:
 
 def groups_of(given: Fields, max_group_terms: int) -> dict[str, Group]:
     return {name: _group(name, each, max_group_terms) for name, each in given.items()}
+
+
+def _check_preemption(body: Fields) -> None:
+    if body.get("preemptible") and body.get("preempt"):
+        raise Invalid(
+            "preempt: it cannot go with preemptible, as such a claim takes no one's room."
+        )
+    for key, other in itertools.product(("preemptible", "preempt"), ("duration", "reservation")):
+        if body.get(key) and other in body:
+            raise Invalid(f"{key}: it cannot go with {other}, whose room is booked.")
+    if body.get("preemptible") and "ttl" not in body:
+        raise Invalid("ttl: it is required with preemptible, as the notice that the claim gets.")
+    if body.get("preempt") and body.get("count"):
+        raise Invalid("count: it cannot go with preempt, as it counts only the room that is free.")
 
 
 def _group(name: str, body: Fields, max_group_terms: int) -> Group:

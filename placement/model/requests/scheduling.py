@@ -197,6 +197,8 @@ class ScheduleRequest:
     gang: str | None = None  # which the consumers join
     duration: int | None = None  # in seconds, until the claims' firm end
     movable: bool | None = None  # None if it does not say
+    preemptible: bool = False
+    preempt: bool = False  # whether it may take the room of preemptible claims
     # The root ids to which that gang's members confine them, and those that they rule out.
     only_on: frozenset[int] = frozenset()
     not_on: frozenset[int] = frozenset()

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from placement.db import timestamps
 from placement.db.connection.long_lists import LongList
 from placement.db.sql import conditions
-from placement.db.sql.availability import IS_MOVING
+from placement.db.sql.availability import IS_MOVING, IS_PREEMPTIBLE
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import allocations, consumers, gang_requests, providers
 from placement.model import clock
@@ -169,6 +169,8 @@ def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[con
         yield sa.func.coalesce(consumers.c.consumer_type, UNKNOWN_TYPE) == query.consumer_type
     if query.is_moving is not None:
         yield IS_MOVING if query.is_moving else ~IS_MOVING
+    if query.is_preemptible is not None:
+        yield IS_PREEMPTIBLE if query.is_preemptible else consumers.c.preemptible.is_(None)
     if query.older_than is not None:
         yield consumers.c.created_at <= timestamps.now(connection) - timedelta(
             seconds=query.older_than

@@ -22,7 +22,7 @@ from placement.service.reads.reservations import RESERVATIONS, time_on
 CONSUMERS = (
     sa.select(*consumers.c["id", "uuid", "generation", "consumer_type", "project_id", "user_id"])
     .add_columns(*consumers.c["ttl", "expires_at", "notice", "claimed_by", "reservation"])
-    .add_columns(*consumers.c["move", "moved_at", "move_attempt"])
+    .add_columns(*consumers.c["move", "moved_at", "move_attempt", "preemptible", "hold"])
     .add_columns(CLAIMED_AT.label("claimed_at"))
     .where(consumers.c.uuid.in_(KEYS))
     .order_by(consumers.c.uuid)

@@ -151,6 +151,7 @@ def _first_values(claim: Claim) -> dict[str, Any]:
         "ttl_ms": ttl and ttl * 1000,
         "name": name,
         "movable": claim.origin and claim.origin.movable,
+        "preemptible": (claim.origin and claim.origin.preemptible) or None,
         "gang": shared and shared.gang,
         "gang_request": shared and shared.uuid,
         "request": None if shared else request,

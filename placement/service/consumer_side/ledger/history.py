@@ -77,6 +77,8 @@ def _rows_of(claim: Claim, effect: Effect, caller: str | None) -> Iterator[dict[
     ended_by = before.changes.ended_by or (EndedBy.CHANGE if claim.allocations else EndedBy.RELEASE)
     if before.has_run_out(consumer):
         now, ended_by, caller = consumer.expires_at, EndedBy.EXPIRY, None
+    if consumer.hold and ended_by in (EndedBy.RELEASE, EndedBy.EXPIRY):
+        ended_by = EndedBy.PREEMPTION
     for host, amounts in sorted(by_host.items()):
         yield {
             "started_at": min(consumer.claimed_at, now),

@@ -24,4 +24,6 @@ def renew(fleet: Attempt, uuid: str, ttl: int | None, owner: Owner) -> ChangeSet
     """Return the change that lets a lease run for `ttl` seconds, or for as long as it last did."""
     if not locking.is_owned(fleet.writer, uuid, owner):
         raise NotFound(f"Consumer {uuid} has no allocations. If it had a lease, that has run out.")
+    if ttl and locking.consumers(fleet.writer, [uuid])[uuid].preemptible:
+        fleet.settings.limits.check_preemptible(ttl)
     return ChangeSet(renewals={uuid: ttl})

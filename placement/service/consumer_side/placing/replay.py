@@ -105,6 +105,8 @@ def _digested(request: ScheduleRequest) -> tuple[list[object], list[object]]:
         "containers": [[e.name, dict(e.resources), e.is_init] for e in request.containers],
         "gang": request.gang,
         "duration": request.duration,
+        "preemptible": request.preemptible,
+        "preempt": request.preempt,
         "immovable": request.movable is False and not request.containers,  # as pods always are
         "same_parent": {
             name: sorted(e.same_parent) for name, e in request.groups.items() if e.same_parent

@@ -67,7 +67,7 @@ def claims_for(
     ):
         own = placement._replace(consumer_uuid=each.uuid, gang=gang)
         first = request.ttl, each.name, not request.containers and request.movable
-        origin = Origin(replay.digest(request, each), own, kept, shape, *first)
+        origin = Origin(replay.digest(request, each), own, kept, shape, *first, request.preemptible)
         who = each.project_id, each.user_id, each.consumer_type
         claims.append(Claim(each.uuid, own.allocations, *who, origin=origin))
     return claims
