@@ -113,6 +113,7 @@ def render(
     if isinstance(error, errors.QuotaExceeded):
         keys = ("project_id", "resource_class", "limit", "used", "wanted")
         item["quota"] = {key: getattr(error, key) for key in keys}
+        item["quota"] |= {"borrow": True} if error.borrow else {}
     response = _in_accepted_media_type(document, request)
     response.status_code = status
     if allowed := getattr(error, "valid_methods", None):

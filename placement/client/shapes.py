@@ -697,6 +697,8 @@ class Quota(TypedDict):
     project_id: str
     limits: Amounts
     used: Amounts
+    borrow: Amounts  # the most that preemptible claims may hold, which then is not in `used`
+    borrowed: Amounts
 
 
 class QuotaRefusal(TypedDict):
@@ -705,6 +707,7 @@ class QuotaRefusal(TypedDict):
     limit: int
     used: int
     wanted: int
+    borrow: NotRequired[bool]  # only if `limit` and `used` are those of a borrow
 
 
 class PastClaim(TypedDict):

@@ -22,6 +22,7 @@ from placement.db.sql.batches import batches
 from placement.db.sql.dialects import DATABASE_MS
 from placement.db.tables import quotas, shards, trees
 from placement.db.tree_rows import load_trees
+from placement.model.holdings.quotas import Charges
 from placement.model.search.totals import fingerprint_of, totals_of
 from placement.model.search.trees import Tree
 
@@ -53,17 +54,22 @@ _ADD_TO_SHARD: dict[str, sa.Insert] = {
 _of_project = quotas.c.project_id == sa.bindparam("project")
 _STORE_UNLESS_LIMITED = _STORE.where(~sa.exists().where(_of_project))
 # One statement charges so many classes, which is all of them for most claims.
-_SLOTS = [(f"name{n}", f"change{n}") for n in range(4)]
-_whens = [
-    (quotas.c.resource_class == sa.bindparam(name), sa.bindparam(change, type_=sa.BigInteger))
-    for name, change in _SLOTS
-]
+_SLOTS = [(f"name{n}", f"change{n}", f"preemptible{n}") for n in range(4)]
+_is_class = {slot: quotas.c.resource_class == sa.bindparam(slot[0]) for slot in _SLOTS}
+_change, _preemptible = (
+    sa.case(*((_is_class[e], sa.bindparam(e[at], type_=sa.BigInteger)) for e in _SLOTS))
+    for at in (1, 2)
+)
 _CHARGE = (
     sa.update(quotas)
-    .where(_of_project, sa.or_(*(is_class for is_class, _ in _whens)))
-    .values(used=quotas.c.used + sa.case(*_whens))
+    .where(_of_project, sa.or_(*_is_class.values()))
+    .values(used=quotas.c.used + _change, preemptible=quotas.c.preemptible + _preemptible)
 )
-_IS_PASSED = (quotas.c.used > quotas.c.most) & (sa.case(*_whens) > 0)
+_IS_PASSED = sa.case(
+    (quotas.c.borrow.is_(None), (quotas.c.used > quotas.c.most) & (_change > 0)),
+    else_=((quotas.c.used - quotas.c.preemptible > quotas.c.most) & (_change > _preemptible))
+    | ((quotas.c.preemptible > quotas.c.borrow) & (_preemptible > 0)),
+)
 
 
 def new_revision() -> int:
@@ -99,7 +105,7 @@ def close(connection: sa.Connection) -> list[Tree]:
         return []
     if None in state.changed.values():
         flush(connection)
-    charging = _charging(state.charges)
+    charging = _charging(state.charges, state.preemptible)
     known = list(filter(None, state.changed.values()))
     unknown = load_trees(connection, sorted(key for key, e in state.changed.items() if not e))
     rows = [_row_of(tree) for tree in itertools.chain(known, unknown)]
@@ -107,7 +113,7 @@ def close(connection: sa.Connection) -> list[Tree]:
     changes = [(root_id, new - state.trees[root_id]) for root_id, new in revisions.items()]
     first, revising = state.queued, adding_to_shards(connection.dialect, changes)
     state.trees |= revisions
-    state.queued, state.changed, state.charges = [], {}, {}
+    state.queued, state.changed, state.charges, state.preemptible = [], {}, {}, {}
     # It refers to the connection, and that cycle would keep the whole change in memory.
     check_quotas, state.check_quotas = state.check_quotas, lambda: None
     writes = [*first, Write(_STORE, rows), revising]
@@ -165,12 +171,15 @@ def _row_of(tree: Tree) -> dict[str, Any]:
     return {"root_id": tree.root.id, "tree_revision": tree.revision, **derived}
 
 
-def _charging(charges: Mapping[tuple[str, str], int]) -> Write:
+def _charging(charges: Charges, preemptible: Charges) -> Write:
     """Return the write that adds to the quotas' use, in the order of their keys."""
-    rows, keys = [], sorted(key for key, change in charges.items() if change)
+    rows, keys = (
+        [],
+        sorted(key for key, change in charges.items() if change or preemptible.get(key)),
+    )
     for project, own in itertools.groupby(keys, lambda key: key[0]):
         for some in batches(own, len(_SLOTS)):
             rows.append(row := dict[str, object](project=project))
-            for (name, change), key in zip(_SLOTS, itertools.cycle(some)):
-                row[name], row[change] = key[1], charges[key]
+            for (name, change, part), key in zip(_SLOTS, itertools.cycle(some)):
+                row[name], row[change], row[part] = key[1], charges[key], preemptible.get(key, 0)
     return Write(_CHARGE, rows, counted=_IS_PASSED)

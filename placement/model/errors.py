@@ -188,7 +188,7 @@ class NoRoom(Conflict):
 
 
 class QuotaExceeded(Conflict):
-    """A claim would take its project past a limit."""
+    """A claim would take its project past a limit, or past what it may `borrow`."""
 
     def __init__(
         self,
@@ -198,16 +198,20 @@ class QuotaExceeded(Conflict):
         used: int,
         wanted: int,
         booked: int = 0,
+        *,
+        borrow: bool = False,
     ) -> None:
         """`booked` is the part of `used` that reservations close."""
-        held = [f"{used - booked} are in use"] * (used > booked or not booked)
+        verb, state = ("lets it borrow", "borrowed") if borrow else ("is", "in use")
+        self.bound = f"{verb} {limit} {resource_class}"  # in words
+        held = [f"{used - booked} are {state}"] * (used > booked or not booked)
         held += [f"{booked} are booked"] * bool(booked)
         super().__init__(
-            f"The quota of project {project_id} is {limit} {resource_class}: {', '.join(held)}, "
+            f"The quota of project {project_id} {self.bound}: {', '.join(held)}, "
             f"and {wanted} more are wanted."
         )
         self.project_id, self.resource_class = project_id, resource_class
-        self.limit, self.used, self.wanted = limit, used, wanted
+        self.limit, self.used, self.wanted, self.borrow = limit, used, wanted, borrow
 
 
 class QuotaNeeded(Conflict):

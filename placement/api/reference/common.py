@@ -91,12 +91,14 @@ _ERROR_MEANINGS = {
     "expires_at": "When a lease that has been given notice ends.",
     "notice": "The notice that a lease has been given.",
     "reason": "Why, in words.",
-    "quota": "The limit that has refused a claim.",
+    "quota": "The limit or the borrow that has refused a claim.",
     "project_id": "The project whose quota it is.",
     "resource_class": "The class that is limited.",
     "limit": "The most that the project may hold.",
     "used": "What it holds, with what its bookings close.",
     "wanted": "How much more the claim would take.",
+    "borrow": "True if `limit` and `used` are what the project may borrow, and has borrowed. It is "
+    "left out otherwise.",
     "min_version": "The oldest microversion, if the one asked for does not exist.",
     "max_version": "The newest microversion, in the same case.",
 }
@@ -138,6 +140,7 @@ _ERROR = record(
             limit=count(16),
             used=count(12),
             wanted=count(8),
+            borrow=optional(flag(True)),
         )
     ),
 )

@@ -1,5 +1,7 @@
 """Quotas."""
 
+from typing import Any
+
 from marshmallow.fields import Nested
 
 from placement.api import extensions
@@ -8,7 +10,8 @@ from placement.api.http.endpoints import NO_CONTENT, READERS_AND_TENANTS, Reply,
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import QuotaChanges, QuotaFields
 from placement.api.schemas.fields import Text
-from placement.model.errors import OutOfScope
+from placement.model.errors import Invalid, OutOfScope
+from placement.model.holdings.quotas import Quota
 from placement.model.identity import Owner
 from placement.service.consumer_side.ledger import quotas
 from placement.service.reads.quotas import find, get
@@ -23,34 +26,46 @@ _RULE = "placement:quotas"
 def list_quotas(call: Call) -> Reply:
     """List the quotas, each with its project's use."""
     found = call.db.read_autocommit(find, _owner(call).project_id)
-    return Reply({"quotas": [each._asdict() for each in found]})
+    return Reply({"quotas": [*map(_rendered, found)]})
 
 
 @route(f"GET {_ONE}", f"{_RULE}:show", allow=READERS_AND_TENANTS)
 def show_quota(call: Call, project_id: str) -> Reply:
-    """Show a project's limits, and how much of each it uses."""
-    return Reply(call.db.read_autocommit(get, _checked(call, project_id))._asdict())
+    """Show a project's limits and what it may borrow, and how much of each it uses."""
+    return Reply(_rendered(call.db.read_autocommit(get, _checked(call, project_id))))
 
 
 @route(f"PUT {_ONE}", f"{_RULE}:update", body=Nested(QuotaFields))
 def replace_quota(call: Call, project_id: str) -> Reply:
-    """Replace a project's limits. A class without one is not limited."""
+    """Replace a project's limits and what it may borrow. A class with neither is not limited."""
     project_id = _checked(call, project_id)
-    return Reply(call.write(quotas.replace, project_id, call.body()["limits"])._asdict())
+    return Reply(_rendered(call.write(quotas.replace, project_id, *_bounds(call))))
 
 
 @route(f"PATCH {_ONE}", f"{_RULE}:update", body=Nested(QuotaChanges))
 def update_quota(call: Call, project_id: str) -> Reply:
-    """Change some of a project's limits, and keep the others. Null removes one."""
+    """Change some of a project's limits or borrows, and keep the others. Null removes one."""
     project_id = _checked(call, project_id)
-    return Reply(call.write(quotas.update, project_id, call.body()["limits"])._asdict())
+    return Reply(_rendered(call.write(quotas.update, project_id, *_bounds(call))))
 
 
 @route(f"DELETE {_ONE}", f"{_RULE}:delete")
 def delete_quota(call: Call, project_id: str) -> Reply:
-    """Remove all of a project's limits."""
+    """Remove all of a project's limits and borrows."""
     call.write(quotas.delete, _checked(call, project_id))
     return NO_CONTENT
+
+
+def _bounds(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the body's `limits` and `borrow`, or raise Invalid if it has neither."""
+    if not (body := call.body()):
+        raise Invalid("limits: it is required, unless there is a borrow.")
+    return body.get("limits", {}), body.get("borrow", {})
+
+
+def _rendered(quota: Quota) -> dict[str, Any]:
+    keys = "project_id", "limits", "used", "borrow", "borrowed"
+    return {key: getattr(quota, key) for key in keys}
 
 
 def _owner(call: Call) -> Owner:

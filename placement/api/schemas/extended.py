@@ -244,11 +244,13 @@ def _export_name(**options: Any) -> Patterned:
 
 
 class QuotaFields(Schema):
-    limits = MapOf(Symbol(), Amount(0, MAX_LIMIT), required=True)
+    limits = MapOf(Symbol(), Amount(0, MAX_LIMIT))
+    borrow = MapOf(Symbol(), Amount(0, MAX_LIMIT))
 
 
 class QuotaChanges(Schema):
-    limits = MapOf(Symbol(), Amount(0, MAX_LIMIT, allow_none=True), required=True)
+    limits = MapOf(Symbol(), Amount(0, MAX_LIMIT, allow_none=True))
+    borrow = MapOf(Symbol(), Amount(0, MAX_LIMIT, allow_none=True))
 
 
 class ReportedAmount(Schema):

@@ -198,7 +198,10 @@ def _quota_refusal(
         quota = client.get_quota(request["project_id"])
     except (Forbidden, NotFound):
         return None
-    return Quota(quota["project_id"], quota["limits"], quota["used"]).refusal(wanted)
+    own = Quota(
+        quota["project_id"], quota["limits"], quota["used"], quota["borrow"], quota["borrowed"]
+    )
+    return (own.for_preemptible() if request.get("preemptible") else own).refusal(wanted)
 
 
 def _strict(client: "Client", query: str) -> str:

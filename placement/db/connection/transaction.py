@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from placement.model.holdings.quotas import Charges
 from placement.model.search.trees import Tree
 
 _OPTION = "transaction"
@@ -64,7 +65,8 @@ class Transaction:
     # What db/closing.py writes just before the commit.
     queued: list[Write] = field(default_factory=list)
     changed: dict[int, Tree | None] = field(default_factory=dict)  # None if it must be read again
-    charges: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by project and class
+    charges: Charges = field(default_factory=dict)
+    preemptible: Charges = field(default_factory=dict)  # the part that preemptible claims have
     charged: Collection[str] = ()  # the projects of those, once they are written
     wariness: Wariness | None = None  # shared by all transactions of a Database
     check_quotas: Callable[[], None] = lambda: None

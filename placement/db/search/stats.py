@@ -69,8 +69,10 @@ _pool = as_text(pools.c.aggregate, _policy, *pools.c["topology_scope", "name"], 
 _POOLS = fact("pool", _pool)
 _newest = sa.select(sa.func.max(consumers.c.id)).scalar_subquery()
 _NEWEST = fact("newest", NO_TEXT, _newest)
-_limit = as_text(*quotas.c["resource_class", "most", "project_id"], separator=" ")
-_QUOTAS = fact("quota", _limit, quotas.c.used).where(quotas.c.project_id.in_(KEYS))
+_quota = as_text(*quotas.c["resource_class", "preemptible", "project_id"], separator=" ")
+_QUOTAS = fact("quota", _quota, *quotas.c["most", "used", "borrow"]).where(
+    quotas.c.project_id.in_(KEYS)
+)
 
 
 Pools = Mapping[str, PoolTopology]  # by name
@@ -99,6 +101,12 @@ class Stats(NamedTuple):
     def require_snapshot(self) -> None:
         if not self.on_snapshot:
             raise NeedsSnapshot
+
+    def binding(self, *, preemptible: bool) -> "Stats":
+        """Return the stats with the quotas as they bind a request that is preemptible, or not."""
+        if not preemptible:
+            return self
+        return self._replace(quotas=[each.for_preemptible() for each in self.quotas])
 
     def closures_in(self, window: Window | None = None) -> list[Closure]:
         """Return the maintenance that overlaps what is left of a window, or else the present."""
@@ -137,12 +145,14 @@ def read_stats(
     facts: dict[str, dict[str, int]] = defaultdict(dict)
     index, maintained, mapped = cache.index, None, None
     with index.reading(earlier) as reader:
-        written = []
+        written, limits = [], []
         for row in statement.rows_for(connection, keys, since=reader.rows.since):
             if row[0] == "tree":
                 written.append(row[1:])
             elif row[0] == "fleet":
                 _, flags, now, checksum, withheld = row
+            elif row[0] == "quota":
+                limits.append(row[1:])
             elif row[0] == "maintenance":
                 maintained = row
             elif row[0] == "topology":
@@ -172,9 +182,9 @@ def read_stats(
             for aggregate, policy, scope, name in (text.split(" ", 3) for text in facts["pool"])
         },
         quotas=quotas_of(
-            (project, name, limit, used)
-            for text, used in facts["quota"].items()
-            for name, limit, project in [text.split(" ", 2)]
+            (project, name, *numbers, int(preemptible))
+            for *numbers, text in limits
+            for name, preemptible, project in [text.split(" ", 2)]
             if project in projects
         ),
         newest_consumer_id=facts["newest"].get("") or 0,

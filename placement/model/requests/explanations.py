@@ -76,6 +76,8 @@ class ExplainedQuotaExceeded(QuotaExceeded):
 
     def __init__(self, refusal: QuotaExceeded, explanation: Explanation) -> None:
         amounts = refusal.limit, refusal.used, refusal.wanted
-        super().__init__(refusal.project_id, refusal.resource_class, *amounts)
+        super().__init__(
+            refusal.project_id, refusal.resource_class, *amounts, borrow=refusal.borrow
+        )
         self.explanation = explanation
         self.args = (" ".join(f"{miss}." for miss in explanation.near_misses[:3]),)

@@ -36,7 +36,9 @@ def delete(connection: sa.Connection, kind: Catalog, name: str) -> None:
         raise Conflict(f"The {kind.noun} {name} is in use by a provider, so it cannot be deleted.")
     limited = sa.select(quotas.c.project_id).where(quotas.c.resource_class == name)
     if kind is CLASSES and (projects := connection.scalars(limited).all()):
-        raise Conflict(f"{name} has a limit in the quota of {listed(projects)}. Remove that first.")
+        raise Conflict(
+            f"{name} has a limit or a borrow in the quota of {listed(projects)}. Remove that first."
+        )
     connection.execute(sa.delete(kind.table).where(kind.table.c.name == name))
 
 

@@ -14,7 +14,7 @@ from placement.model.search.trees import ProviderNode, Tree
 
 _LATELY_MS = 120_000  # a kubelet's files name an ended pod for up to ten seconds
 _HELD = (
-    sa.select(*consumers.c["id", "uuid", "project_id"])
+    sa.select(*consumers.c["id", "uuid", "project_id", "preemptible"])
     .add_columns(*allocations.c["provider_id", "resource_class", "amount"], inventories.c.root_id)
     .select_from(consumers.join(allocations).join(inventories))
     .where(inventories.c.root_id.in_(KEYS), consumers.c.reservation.is_(None))

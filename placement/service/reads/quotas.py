@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
 from placement.db.search.bookings import BOOKINGS
-from placement.db.sql.availability import IS_MOVING
+from placement.db.sql.availability import IS_MOVING, IS_PREEMPTIBLE
 from placement.db.sql.batches import KEYS
 from placement.db.tables import allocations, consumers, quotas, reservations
 from placement.model.errors import NotFound, QuotaExceeded
@@ -17,9 +17,13 @@ from placement.model.holdings.quotas import Quota, quotas_of
 from placement.model.holdings.reservations import ALWAYS, Window
 from placement.model.search.calendar import closed_by
 
-_ROWS = sa.select(*quotas.c["project_id", "resource_class", "most", "used"])
+_ROWS = sa.select(quotas)
 _OF_PROJECTS = Prepared(_ROWS.where(quotas.c.project_id.in_(KEYS)))
-_LIMITING = Prepared(sa.select(quotas.c.project_id).where(quotas.c.resource_class.in_(KEYS)))
+_LIMITING = Prepared(
+    sa.select(quotas.c.project_id).where(
+        quotas.c.resource_class.in_(KEYS), quotas.c.most.is_not(None)
+    )
+)
 _project = sa.bindparam("project", type_=sa.String)
 _CLAIMED = (
     sa.select(allocations.c.resource_class, sa.func.sum(allocations.c.amount))
@@ -55,11 +59,13 @@ def get(connection: sa.Connection, project_id: str) -> Quota:
 
 def use_of(connection: sa.Connection, project_id: str) -> Counter[str]:
     """Return what the project's ordinary claims and its bookings close, by class."""
-    rows = connection.execute(_CLAIMED, {"project": project_id})
-    claimed = Counter({name: int(amount) for name, amount in rows})
-    for stored in connection.scalars(_MOVES, {"project": project_id}):
-        claimed -= Move.from_stored_form(stored).uncharged
+    claimed = _claimed_by(connection, project_id)
     return claimed + booked_by(connection, project_id)
+
+
+def preemptible_use_of(connection: sa.Connection, project_id: str) -> Counter[str]:
+    """Return the part of `use_of` that preemptible claims have."""
+    return _claimed_by(connection, project_id, IS_PREEMPTIBLE)
 
 
 def booked_by(connection: sa.Connection, project_id: str, window: Window = ALWAYS) -> Counter[str]:
@@ -70,6 +76,18 @@ def booked_by(connection: sa.Connection, project_id: str, window: Window = ALWAY
 
 def with_booked(connection: sa.Connection, refusal: QuotaExceeded) -> QuotaExceeded:
     """Return a refusal that tells what is booked from what is in use."""
+    if refusal.borrow:
+        return refusal
     which = refusal.project_id, refusal.resource_class
     booked = min(refusal.used, booked_by(connection, refusal.project_id)[refusal.resource_class])
     return QuotaExceeded(*which, refusal.limit, refusal.used, refusal.wanted, booked)
+
+
+def _claimed_by(
+    connection: sa.Connection, project_id: str, *only: sa.ColumnElement[bool]
+) -> Counter[str]:
+    rows = connection.execute(_CLAIMED.where(*only), {"project": project_id})
+    claimed = Counter({name: int(amount) for name, amount in rows})
+    for stored in connection.scalars(_MOVES.where(*only), {"project": project_id}):
+        claimed -= Move.from_stored_form(stored).uncharged
+    return claimed

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator
 
 import sqlalchemy as sa
@@ -151,11 +152,15 @@ def _remove_consumer(consumer_id: int, connection: sa.Connection) -> None:
 
 
 def check_quotas(connection: sa.Connection) -> Iterator[Difference]:
-    """Yield a difference for each quota whose `used` is not the sum of what its project has."""
+    """Yield a difference for each sum in a quota that is not that of what its project has."""
     columns = tables.quotas.c
-    for project_id, _, used in quotas.find(connection):
-        sums = quotas.use_of(connection, project_id)
-        for name in (each for each in used if used[each] != sums[each]):
-            own = columns.project_id == project_id, columns.resource_class == name
-            subject = f"Project {project_id}, {name}"
-            yield wrong_value(subject, columns.used, used[name], sums[name], *own)
+    stored = connection.execute(sa.select(tables.quotas).order_by(*tables.quotas.primary_key)).all()
+    for project_id, rows in itertools.groupby(stored, lambda row: row.project_id):
+        expected = {
+            columns.used: quotas.use_of(connection, project_id),
+            columns.preemptible: quotas.preemptible_use_of(connection, project_id),
+        }
+        for row, (column, sums) in itertools.product(rows, expected.items()):
+            if (found := getattr(row, column.name)) != sums[name := row.resource_class]:
+                own = columns.project_id == project_id, columns.resource_class == name
+                yield wrong_value(f"Project {project_id}, {name}", column, found, sums[name], *own)

@@ -280,6 +280,7 @@ class Books(RuleBasedStateMachine):
     def the_quotas_and_the_history_are_the_models(self):
         assert self.api.get("/quotas").json["quotas"] == [
             {"project_id": each, "limits": own, "used": {k: self.use_of(each)[k] for k in own}}
+            | {"borrow": {}, "borrowed": {}}
             for each, own in sorted(self.limits.items())
             if own
         ]

@@ -33,6 +33,7 @@ def host(api):
 def test_a_quota_counts_what_was_held_before_it_and_is_replaced_whole(host):
     assert host.get("/quotas").json["quotas"] == [
         {"project_id": "project", "limits": {"PGPU": 4}, "used": {"PGPU": 3}}
+        | {"borrow": {}, "borrowed": {}}
     ]
     assert limit(host, VCPU=0).json["used"] == {"VCPU": 1}
 

@@ -223,6 +223,22 @@ def test_a_quota_admits_as_many_as_it_has_room_for(api, in_one_batch):
     assert sorted(hosts_in(answers)) == ["host"] * 2 + ["placement.quota.exceeded"] * 2
 
 
+def test_each_claim_of_a_batch_obeys_the_bound_of_its_kind(api, in_one_batch, monkeypatch):
+    api.provider("host", VCPU=8, PGPU=8)
+    bounds = {"limits": {"VCPU": 0, "PGPU": 1}, "borrow": {"VCPU": 1, "PGPU": 0}}
+    api.put("/quotas/project", bounds, expect=200)
+    alone = mock.Mock(wraps=service.schedule)
+    monkeypatch.setattr(service, "schedule", alone)
+    spot = {"preemptible": True, "ttl": 60}
+    asked = [(CPU, spot), (CPU, {}), ({"PGPU": 1}, spot), ({"PGPU": 1}, {})]
+
+    answers = in_one_batch(*(schedule_body(e, [f"job{n}"], **f) for n, (e, f) in enumerate(asked)))
+
+    assert hosts_in(answers) == ["host", *["placement.quota.exceeded"] * 2, "host"]
+    ran_alone = {each.args[1].consumers[0].uuid for each in alone.call_args_list}
+    assert ran_alone - {uuid_of("blocker")} == {uuid_of("job1"), uuid_of("job2")}
+
+
 def test_later_claims_see_what_a_rival_has_left_of_a_locked_host(api, in_one_batch):
     for number in range(2):
         api.provider(f"host{number}", VCPU=5)

@@ -28,7 +28,11 @@ area = Area(
         "project_id": "The project.",
         "quotas": "In the order of their projects.",
         "limits": "The most that the project may hold, by resource class.",
-        "used": "What the project holds or has booked of each class that has a limit.",
+        "used": "What the project holds or has booked of each class that has a limit, but for what "
+        "it has `borrowed`.",
+        "borrow": "The most that the project may hold by preemptible claims, by resource class. "
+        "Of a class that is not named here, such claims count against `limits`.",
+        "borrowed": "What preemptible claims hold of each class that has a `borrow`.",
         "claims": "Each is a time during which a consumer held the same allocations on one host.",
         "consumer": "The consumer's uuid.",
         "host": "The name that the host had at the end.",
@@ -49,7 +53,13 @@ area = Area(
 )
 
 _PROJECT = text("research")
-_QUOTA = record(project_id=_PROJECT, limits=keyed(CLASS, count(16)), used=keyed(CLASS, count(12)))
+_QUOTA = record(
+    project_id=_PROJECT,
+    limits=keyed(CLASS, count(16)),
+    used=keyed(CLASS, count(12)),
+    borrow=keyed(CLASS, count(32)),
+    borrowed=keyed(CLASS, count(8)),
+)
 _CLAIM = record(
     consumer=CONSUMER_UUID,
     project_id=_PROJECT,
@@ -78,13 +88,15 @@ area.describe(quotas.show_quota, Answer(200, "The quota.", _QUOTA))
 area.describe(
     quotas.replace_quota,
     Answer(200, "The quota.", _QUOTA),
-    notes="A project may be over a new limit. It can then lower its use, but not raise it.",
-    example={"limits": {"PCPU": 16, "VCPU": 64}},
+    notes="The body has `limits`, `borrow` or both, and one that is left out becomes empty. A "
+    "project may be over a new limit or borrow. It can then lower its use, but not raise it.",
+    example={"limits": {"PCPU": 16, "VCPU": 64}, "borrow": {"PCPU": 32}},
 )
 area.describe(
     quotas.update_quota,
     Answer(200, "The quota.", _QUOTA),
-    example={"limits": {"FPGA_CONTEXT": 2, "VCPU": None}},
+    notes="The body has `limits`, `borrow` or both.",
+    example={"limits": {"FPGA_CONTEXT": 2, "VCPU": None}, "borrow": {"FPGA_CONTEXT": 0}},
 )
 area.describe(quotas.delete_quota, Answer(204, "Deleted."))
 area.describe(

@@ -49,6 +49,7 @@ class Effect:
         self.held: dict[InventoryKey, int] = defaultdict(int)
         self.of_copies: dict[InventoryKey, int] = {}  # the part of `used` that was booked
         self.charges: dict[tuple[str, str], int] = defaultdict(int)  # by project and class
+        self.preemptible: dict[tuple[str, str], int] = defaultdict(int)  # such claims' part of it
         # What must be neither claimed nor booked now, for the change to fit.
         self.needed: dict[InventoryKey, int] = {}
         for claim in before.claims:
@@ -59,9 +60,9 @@ class Effect:
             if change > booked:
                 self.needed[key] = change - booked
         self._add_bookings()
-        # The one place that reads which rules bind. The ledger sees `exempt` and `as_judged`.
+        # The one place that reads which rules bind. The ledger sees what follows from them.
         self._rules = before.changes.rules
-        self.exempt = self.charges if self._rules is Rules.CAPACITY else self._left_by_healing()
+        self.obeys_quotas, self.exempt = self._rules is not Rules.CAPACITY, self._left_by_healing()
 
     def as_judged(self, stored: InventoryState) -> InventoryState:
         """Return an inventory with only the rules that bind the change."""
@@ -115,6 +116,8 @@ class Effect:
         """Add a claim's net change, or raise Conflict if that of a copy would outgrow it."""
         row, new = self.before.consumers.get(claim.consumer_uuid), self.by_key(claim.allocations)
         parts = [(claim.project_id, key, amount) for key, amount in new.items()]
+        is_preemptible = row.preemptible if row else claim.origin and claim.origin.preemptible
+        charge = functools.partial(self._charge, is_preemptible=bool(is_preemptible))
         if row:
             old = {
                 (e.provider_id, e.resource_class): e.amount
@@ -128,19 +131,23 @@ class Effect:
                     "cannot grow, move or change its project."
                 )
             if row.move:
-                self._charge(row.project_id, Move.from_stored_form(row.move).uncharged, 1)
+                charge(row.project_id, Move.from_stored_form(row.move).uncharged, 1)
         if claim.move:
-            self._charge(claim.project_id, claim.move.uncharged, -1)
+            charge(claim.project_id, claim.move.uncharged, -1)
         for project_id, key, amount in parts:
             self.used[key] += amount
             if row.reservation if row else claim.copy:  # which has been charged for it
                 self.of_copies[key] = self.of_copies.get(key, 0) + amount
             else:
-                self.charges[project_id, key[1]] += amount
+                charge(project_id, {key[1]: amount}, 1)
 
-    def _charge(self, project_id: str, amounts: Mapping[str, int], sign: int) -> None:
+    def _charge(
+        self, project_id: str, amounts: Mapping[str, int], sign: int, is_preemptible: bool = False
+    ) -> None:
         for name, amount in amounts.items():
             self.charges[project_id, name] += sign * amount
+            if is_preemptible:
+                self.preemptible[project_id, name] += sign * amount
 
     def _left_by_healing(self) -> dict[tuple[str, str], int]:
         """Return what healed copies give up, which the project's other bookings may keep closed."""

@@ -54,7 +54,7 @@ def second_places(connection: sa.Connection, effect: Effect) -> dict[str, Counte
     The claims have been written, so a stand-in that they release counts for nothing.
     """
     claims, old, by_uuid = effect.before.claims, effect.before.old_claims, effect.by_uuid
-    written = {each.consumer_uuid: each for each in claims if _may_be_novas(each, old)}
+    written = {each.consumer_uuid: each for each in claims if _may_be_novas(each, effect.before)}
     by_stand_in: dict[str, dict[object, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for row in rows_for(connection, _HELD_BY_STAND_INS, sorted(written.keys() - old.keys())):
         if row.project_id == written[row.stands_in_for].project_id:
@@ -68,9 +68,10 @@ def second_places(connection: sa.Connection, effect: Effect) -> dict[str, Counte
     return repeated
 
 
-def _may_be_novas(claim: Claim, old: Mapping[str, Claim]) -> bool:
-    types = {claim.consumer_type, old.get(claim.consumer_uuid, claim).consumer_type}
-    return claim.origin is None and types.issubset(_NOVA_TYPES)
+def _may_be_novas(claim: Claim, before: Before) -> bool:
+    row = before.consumers.get(claim.consumer_uuid)
+    types = {claim.consumer_type, (row or claim).consumer_type}
+    return not (claim.origin or (row and row.preemptible)) and types.issubset(_NOVA_TYPES)
 
 
 def _evacuated(

@@ -92,9 +92,11 @@ def schedule_batch(
     for request in requests if stats.names_exist and not stats.has_consumers else ():
         firsts.setdefault(request.consumers[0].uuid, request)
     claims, won = [], Won({}, [])
-    for request in [each for each in firsts.values() if not quota_refusal(each, stats)]:
+    for request in firsts.values():
+        if quota_refusal(request, own := stats.binding(preemptible=request.preemptible)):
+            continue
         try:
-            own = stats._replace(shared=stats.shared & request.classes)
+            own = own._replace(shared=stats.shared & request.classes)
             if (outcome := choose(fleet, request, own, beside=won)).is_complete:
                 plans, trees = contention.lock_plans(fleet, outcome)
                 claims += _claims(request, request.gang_rules, outcome, plans)

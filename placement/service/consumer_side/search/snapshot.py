@@ -1,7 +1,7 @@
 """The records as one request sees them, with views of the fleet that overlays can change."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from placement.db.search.stats import Stats, read_stats
 from placement.db.search.view import FleetView, Overlay
 from placement.model.changes import ChangeSet, Claim
 from placement.model.holdings.movers import Allocation, Mover
+from placement.model.holdings.quotas import Charges
 from placement.model.requests.queries import CandidateQuery
 from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.search.trees import Tree
@@ -51,7 +52,7 @@ class Snapshot:
         self._worker, (self._database, self.settings, self.cache, self.learner) = worker, worker
         self._stack, self._overlay = stack, _AS_STORED
         self._reader: Reader | None = None
-        self._charges: Mapping[tuple[str, str], int] = {}
+        self._charges: tuple[Charges, Charges] = {}, {}  # all, and their preemptible part
         self.is_pinned = self.must_pin = False  # the latter before it reads its stats
         self.changed: Collection[str] = ()  # the consumers of the change set that it comes after
         self.views: list[FleetView] = []  # all that have been opened
@@ -81,7 +82,7 @@ class Snapshot:
         ids |= {uuid: row.id for uuid, row in before.consumers.items()}
         effect = Effect(self.connection, before, before.trees(), ids)
         other = self._under(Overlay(effect.trees_after(), effect.bookings_after()))
-        other._charges, other.changed = effect.charges, before.old_claims
+        other._charges, other.changed = (effect.charges, effect.preemptible), before.old_claims
         return other
 
     def returning(self, mover: Mover, held: Collection[Allocation]) -> "Snapshot":
@@ -115,10 +116,14 @@ class Snapshot:
         return other
 
     def stats(self, *requests: ScheduleRequest) -> Stats:
-        """Return the facts that schedule requests read first, of all of them together."""
+        """Return the facts that schedule requests read first, of all of them together.
+
+        The quotas are as they bind preemptible claims, if all the requests are for such.
+        """
         uuids = [own.uuid for each in requests for own in each.consumers if own.uuid]
         projects = {name: None for each in requests for name in each.projects}
-        return self._stats([*map(shape_of_schedule, requests)], uuids, [*projects])
+        stats = self._stats([*map(shape_of_schedule, requests)], uuids, [*projects])
+        return stats.binding(preemptible=all(each.preemptible for each in requests))
 
     def view(
         self, request: CandidateQuery | ScheduleRequest, stats: Stats | None = None
@@ -157,6 +162,6 @@ class Snapshot:
         self._reader = stats.reader
         if self._overlay is _AS_STORED:
             return stats
-        quotas = [each.plus(each.part_of(self._charges)) for each in stats.quotas]
+        quotas = [each.after(*self._charges) for each in stats.quotas]
         has_bookings = stats.has_bookings or bool(self._overlay.bookings)
         return stats._replace(quotas=quotas, has_bookings=has_bookings)

@@ -77,8 +77,8 @@ def _over_quota(found: Verdicts, refusal: QuotaExceeded) -> Verdicts:
 
 
 def _quota_reason(refusal: QuotaExceeded) -> Reason:
-    words = f"the quota of project {refusal.project_id} is {refusal.limit} "
-    return Reason(Cause.QUOTA, f"{words}{refusal.resource_class}, and too few are left")
+    words = f"the quota of project {refusal.project_id} {refusal.bound}, and too few are left"
+    return Reason(Cause.QUOTA, words)
 
 
 def _tests(view: FleetView) -> Iterator[tuple[Reason, Mask]]:

@@ -208,4 +208,6 @@ class _Host:
         return bool(plans)
 
     def _is_charged(self, row: Any) -> bool:
-        return self._quota is not None and row.project_id == self._quota.project_id
+        if not (self._quota and row.project_id == self._quota.project_id):
+            return False
+        return self._quota.counts(row.resource_class, is_preemptible=bool(row.preemptible))

@@ -43,6 +43,10 @@ _PLAN_ROOM = (
     "The fleet has enough free in all, but not where it is needed. `placement plan room` finds the "
     "moves that would make room, for an operator or a scheduler."
 )
+_BORROW = (
+    "The quota lets the project borrow this much, so it could run as preemptible, with a ttl. Its "
+    "room may then be taken back."
+)
 _NEVER_EITHER = "More quota would not help, as it does not fit the hosts even when they are empty"
 
 
@@ -171,9 +175,20 @@ def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -
     if (ever_fits := outcome.is_complete or choosing.ever_fits(outcome)) is not False:
         steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]
         misses = [words, *_unusable(outcome, refusal)]
-        return Explanation([*steps, step], refusal.wanted <= refusal.limit and ever_fits, misses)
+        hint = _BORROW if _could_borrow(outcome) else None
+        return Explanation(
+            [*steps, step], refusal.wanted <= refusal.limit and ever_fits, misses, hint
+        )
     why = _why_not(outcome, False, viewer)
     return Explanation([*why.steps, step], False, [words, _NEVER_EITHER, *why.near_misses])
+
+
+def _could_borrow(outcome: choosing.Outcome) -> bool:
+    """Return whether a request could be made preemptible, and the quotas would then allow it."""
+    view, request = outcome.view, outcome.ranking.state.request
+    if view.window or request.gang:  # whose other members are not preemptible
+        return False
+    return not choosing.quota_refusal(request, view.stats.binding(preemptible=True))
 
 
 def _unusable(outcome: choosing.Outcome, refusal: QuotaExceeded) -> list[str]:
