@@ -8,6 +8,7 @@ from placement.client import shapes
 from placement.client.core import Core, path
 
 Moment = datetime | str  # in UTC unless it has a zone. Text is in ISO 8601.
+_Changes = Mapping[str, int | None]
 
 
 class ProjectRoutes(Core):
@@ -20,14 +21,22 @@ class ProjectRoutes(Core):
     def get_quota(self, project_id: str) -> shapes.Quota:
         return cast(shapes.Quota, self.request("GET", path("quotas", project_id)))
 
-    def set_quota(self, project_id: str, limits: Mapping[str, int]) -> shapes.Quota:
-        """Replace all of a project's limits, and return its quota."""
-        body = {"limits": dict(limits)}
+    def set_quota(
+        self,
+        project_id: str,
+        limits: Mapping[str, int] | None = None,
+        *,
+        borrow: Mapping[str, int] | None = None,
+    ) -> shapes.Quota:
+        """Replace all of a project's limits and what it may borrow, and return its quota."""
+        body = _bounds(limits, borrow)
         return cast(shapes.Quota, self.request("PUT", path("quotas", project_id), body))
 
-    def update_quota(self, project_id: str, limits: Mapping[str, int | None]) -> shapes.Quota:
-        """Set some of a project's limits, remove those that are None, and return its quota."""
-        body = {"limits": dict(limits)}
+    def update_quota(
+        self, project_id: str, limits: _Changes | None = None, *, borrow: _Changes | None = None
+    ) -> shapes.Quota:
+        """Set some limits and borrows, remove those that are None, and return the quota."""
+        body = _bounds(limits, borrow)
         return cast(shapes.Quota, self.request("PATCH", path("quotas", project_id), body))
 
     def delete_quota(self, project_id: str) -> None:
@@ -94,6 +103,11 @@ class ProjectRoutes(Core):
         more = {"pool": pool, "domain": domain, "by": by, "time_zone": time_zone}
         query = {**_filters(since, until, project_id, user_id), **more}
         return cast(shapes.UsageReport, self.request("GET", "/history/usage", query=query))
+
+
+def _bounds(limits: _Changes | None, borrow: _Changes | None) -> dict[str, _Changes]:
+    given = {"limits": limits, "borrow": borrow}
+    return {key: dict(each) for key, each in given.items() if each is not None}
 
 
 def _filters(

@@ -719,9 +719,10 @@ class PastClaim(TypedDict):
     resources: Amounts
     start: str
     end: str
-    ended_by: str
+    ended_by: str  # release, change, expiry, preemption or retire
     claimed_by: str | None
     caller: str | None
+    preemptible: bool
 
 
 class UnitHours(TypedDict):
@@ -734,6 +735,7 @@ class UnitHours(TypedDict):
     resource_class: str
     unit_hours: float
     booked_hours: float
+    preemptible_hours: float  # a part of `unit_hours`
 
 
 class UsageReport(TypedDict):

@@ -423,7 +423,7 @@ past_claims = _table(
     sa.Column("id", BIG_ID, primary_key=True),
     _required("started_at", sa.BigInteger),  # in milliseconds
     _required("ended_at", sa.BigInteger),
-    _required("usage_key", sa.BigInteger),  # a hash of `project_id` and `resources`
+    _required("usage_key", sa.BigInteger),  # a hash of `project_id`, `resources` and `preemptible`
     _required("consumer", UUID),
     _required("project_id", NAME),
     _required("user_id", NAME),

@@ -117,6 +117,41 @@ def test_quotas_are_set_shown_and_deleted_by_class(claim, run, attempt):
     assert run("quota list -f value") == ""
 
 
+@pytest.fixture
+def borrower(claim, client):
+    """A preemptible claim of 2 PCPU, beside the project's ordinary one of 3."""
+    consumer = {"uuid": "00000000-0000-4000-8000-0000000000b0", "project_id": "lab", "user_id": "u"}
+    request = {"groups": {"job": {"resources": {"PCPU": 2}}}, "consumers": [consumer]}
+    client.schedule(request | {"preemptible": True, "ttl": 600})
+    return consumer["uuid"]
+
+
+def test_borrows_are_set_shown_and_deleted_by_class(borrower, client, run, attempt, data):
+    assert "has borrowed 2 PCPU, which is over" in attempt("quota set lab --borrow PCPU=1").err
+    assert data("quota show lab -c limit -c borrowed") == [{"limit": None, "borrowed": 2}]
+    run("quota set lab PCPU=4 --borrow PCPU=6,VCPU=1 --borrow PGPU=0")
+    assert run("quota list -f value").splitlines()[0] == "lab PCPU 4 3 1 6 2"
+
+    run("quota delete lab --borrow PCPU,VCPU")
+
+    rows = data("quota show lab")
+    assert [(each["used"], each["borrow"]) for each in rows] == [(5, None), (None, 0)]
+    assert "has no borrow on PCPU" in attempt("quota delete lab --borrow PCPU").err
+    assert "has no limit on PGPU" in attempt("quota delete lab PGPU").err
+    assert "Give a limit" in attempt("quota set lab").err
+    assert client.set_quota("lab", borrow={"PCPU": 3})["limits"] == {}
+
+
+def test_history_and_usage_tell_preemptible_claims_once_there_are_any(borrower, run, data):
+    run(f"consumer release {CLAIM}")
+    assert "preemptible" not in run("history")
+    run(f"consumer release {borrower}")
+
+    assert [each["preemptible"] for each in data("history")] == [False, True]
+    (row,) = data("usage --since 1d")
+    assert 0 < row["preemptible_hours"] < row["unit_hours"]
+
+
 def test_history_and_usage_say_who_used_what(claim, run, data):
     run(f"consumer release {CLAIM}")
 

@@ -25,7 +25,7 @@ from tests.support.calls import apps
 from tests.support.calls.api import Api, claim_body, credentials, uuid_of
 from tests.support.calls.pods import node_fleet
 from tests.support.calls.reservations import Diary
-from tests.support.calls.scheduling import NUMA, SHARES, numa_host, schedule_body
+from tests.support.calls.scheduling import NUMA, SHARES, numa_host, schedule, schedule_body
 from tests.support.processes import hosts, servers
 from tests.support.storage import databases
 
@@ -155,6 +155,24 @@ def test_the_largest_on_one_node_is_that_of_the_usage_route(api):
         assert seen[-1] == {(e["pool"] or "", "PCPU"): e["largest_on_one_node"] for e in usage}
 
     assert [each["", "PCPU"] for each in seen] == [8, 8, 5]
+
+
+def test_what_is_borrowed_is_apart_from_what_is_used(api):
+    api.provider("host", VCPU=8, PGPU=8)
+    api.put(
+        "/quotas/project", {"limits": {"VCPU": 3}, "borrow": {"VCPU": 4, "PGPU": 1}}, expect=200
+    )
+    schedule(api, {"VCPU": 2}, ["spot"], preemptible=True, ttl=60)
+
+    text, cpus, gpus = (
+        api.get("/metrics", expect=200).text,
+        ("project", "VCPU"),
+        ("project", "PGPU"),
+    )
+
+    assert (samples(text, "quota_limit"), samples(text, "quota_used")) == ({cpus: 3}, {cpus: 0})
+    assert samples(text, "quota_borrow") == {cpus: 4, gpus: 1}
+    assert samples(text, "quota_borrowed") == {cpus: 2, gpus: 0}
 
 
 def test_quotas_and_reservations_at_risk(api, database):

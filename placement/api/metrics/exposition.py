@@ -99,11 +99,18 @@ def _of_maintenance(figures: Figures) -> Iterator[Metric]:
 
 
 def _of_projects(figures: Figures) -> Iterator[Metric]:
-    limited = [(each, name) for each in figures.quotas for name in each.limits]
-    limits = {(each.project_id, name): each.limits[name] for each, name in limited}
-    used = {(each.project_id, name): each.used[name] for each, name in limited}
-    yield _gauge("quota_limit", "A project's limit.", "project resource_class", limits)
-    yield _gauge("quota_used", "What counts against it.", "project resource_class", used)
+    for name, field, meaning in (
+        ("limit", "limits", "A project's limit."),
+        ("used", "used", "What counts against it."),
+        ("borrow", "borrow", "The most that a project's preemptible claims may hold."),
+        ("borrowed", "borrowed", "What they hold."),
+    ):
+        amounts = {
+            (each.project_id, resource_class): amount
+            for each in figures.quotas
+            for resource_class, amount in getattr(each, field).items()
+        }
+        yield _gauge(f"quota_{name}", meaning, "project resource_class", amounts)
     counts, states = figures.reservations, ("pending", "active")
     every = {(each,): counts[each, False] + counts[each, True] for each in states}
     at_risk = {(each,): counts[each, True] for each in states}

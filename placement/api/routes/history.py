@@ -122,6 +122,7 @@ def _usage_view(row: UnitHours) -> Json:
         "resource_class": row.resource_class,
         "unit_hours": row.unit_hours,
         "booked_hours": row.booked_hours,
+        "preemptible_hours": row.preemptible_hours,
     }
 
 
@@ -138,4 +139,5 @@ def _view(claim: PastClaim) -> Json:
         "ended_by": claim.ended_by,
         "claimed_by": claim.claimed_by,
         "caller": claim.caller,
+        "preemptible": bool(claim.preemptible),
     }

@@ -21,7 +21,7 @@ _PRESENT_USE = (
     "booked",
     "available",
 )
-_HOURS = ("unit_hours", "booked_hours")
+_HOURS = ("unit_hours", "booked_hours", "preemptible_hours")
 
 
 class Tree(Listing):
@@ -66,12 +66,15 @@ class Usage(Listing):
     available is what is free on providers that are in service: not down, disabled or missing.
     largest_on_one_node is the largest request that still fits one NUMA node. unit_hours is each
     amount times the hours for which it was held, and booked_hours the same for what was booked
-    and not claimed. Days are local ones, and a host counts for the pool that it is in now.
+    and not claimed. preemptible_hours, if there are any, is the part of unit_hours that preemptible
+    claims held. Days are local ones, and a host counts for the pool that it is in now.
 
     Example: placement usage --class PCPU
     Example: placement usage --since 30d --by project -f csv
     Example: placement usage --since monday --by pool,day
     """
+
+    optional_columns = ("preemptible_hours",)
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--pool", help="only this pool")

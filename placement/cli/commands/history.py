@@ -24,8 +24,9 @@ class History(WideListing):
 
     columns = (
         *("consumer", "project_id", "user_id", "host", "resources"),
-        *("start", "end", "ended_by", "claimed_by", "caller"),
+        *("start", "end", "ended_by", "claimed_by", "caller", "preemptible"),
     )
+    optional_columns = ("preemptible",)
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add_filters(parser.add_argument)

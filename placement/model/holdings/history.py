@@ -34,6 +34,7 @@ class PastClaim(NamedTuple):
     ended_by: str
     claimed_by: str | None  # None if it was imported, or claimed under an earlier release
     caller: str | None  # who ended it, or None for an expiry
+    preemptible: bool | None  # true or None
 
 
 class HistoryQuery(NamedTuple):
@@ -82,3 +83,4 @@ class UnitHours(NamedTuple):
     resource_class: str
     unit_hours: float
     booked_hours: float  # likewise, for which it was booked and not claimed
+    preemptible_hours: float  # the part of `unit_hours` that preemptible claims held

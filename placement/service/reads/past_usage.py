@@ -44,6 +44,7 @@ from placement.service.reads.timesheet import (
 )
 
 _Time = sa.ColumnElement[int]
+_Entry = tuple[Labels, Amounts, Spans]  # what a timesheet adds
 
 
 def usage(connection: sa.Connection, query: UsageQuery) -> list[UnitHours]:
@@ -57,8 +58,8 @@ def usage(connection: sa.Connection, query: UsageQuery) -> list[UnitHours]:
         return []
     report = _Report(connection, query, since, until, hosts)
     with_host = report.needs_pools or hosts is not None
-    held = report.totals(past_claims, _present_claims(with_host=with_host))
-    booked = report.totals(past_bookings, _present_bookings())
+    held, preemptible = report.totals(past_claims, _present_claims(with_host=with_host))
+    booked, _ = report.totals(past_bookings, _present_bookings())
     cells, days = held.keys() | booked.keys(), report.days
     if days:
         require_few(cells)
@@ -67,8 +68,7 @@ def usage(connection: sa.Connection, query: UsageQuery) -> list[UnitHours]:
         UnitHours(
             dict(zip(keys, (*labels, str(days.dates[day])) if days else labels, strict=True)),
             name,
-            held.get((labels, day, name), 0) / HOUR_MS,
-            booked.get((labels, day, name), 0) / HOUR_MS,
+            *(each.get((labels, day, name), 0) / HOUR_MS for each in (held, booked, preemptible)),
         )
         for labels, day, name in sorted(cells, key=lambda each: (sortable(each[0]), each[1:]))
     ]
@@ -92,31 +92,40 @@ class _Report:
         self.days = Days.covering(since, until, query.zone) if Grouping.DAY in query.by else None
         self.needs_pools = Grouping.POOL in query.by or query.pool is not None
 
-    def totals(self, past: sa.Table, present: sa.Subquery) -> dict[Cell, int]:
-        """Return amount times milliseconds for each cell, of the ended spans and the others."""
-        sheet = Timesheet(self.days)
-        for each in itertools.chain(self._past(past), self._present(present)):
+    def totals(
+        self, past: sa.Table, present: sa.Subquery
+    ) -> tuple[dict[Cell, int], dict[Cell, int]]:
+        """Return amount times milliseconds for each cell, and the part that was preemptible.
+
+        Both are of the ended spans and the others.
+        """
+        sheet, part = Timesheet(self.days), Timesheet(self.days)
+        for each, is_preemptible in itertools.chain(self._past(past), self._present(present)):
             sheet.add(*each)
-        return sheet.totals()
+            if is_preemptible:
+                part.add(*each)
+        return sheet.totals(), part.totals()
 
-    def _past(self, table: sa.Table) -> Iterator[tuple[Labels, Amounts, Spans]]:
-        """Yield the sums of a history.
+    def _past(self, table: sa.Table) -> Iterator[tuple[_Entry, bool]]:
+        """Yield the sums of a history, each with whether it is of preemptible claims.
 
-        Rows with the same project and amounts are told by their hash, so that a report by project
-        or day reads only an index. One row of each hash is then looked up.
+        Rows that are alike in that, their project and amounts are told by their hash, so that a
+        report by project or day reads only an index. One row of each hash is then looked up.
         """
         own = table.c
         summed = self._summed(table, own.usage_key).add_columns(sa.func.max(own.id))
         samples = sa.select(*own["usage_key", "project_id", "resources"]).where(own.id.in_(KEYS))
-        kinds: dict[int, tuple[str, Amounts]] = {}
+        samples = samples.add_columns(own.get("preemptible", sa.null()))
+        kinds: dict[int, tuple[str, Amounts, bool]] = {}
         for part in self._parts(table):
             groups = self._connection.execute(summed.where(*part)).all()
             unknown = {row[0]: row[-1] for row in groups if row[0] not in kinds}
-            for key, project_id, resources in rows_for(self._connection, samples, unknown.values()):
-                kinds[key] = project_id, orjson.loads(resources)
+            found = rows_for(self._connection, samples, unknown.values())
+            for key, project_id, resources, preemptible in found:
+                kinds[key] = project_id, orjson.loads(resources), bool(preemptible)
             for key, *rest, _ in groups:
-                project_id, amounts = kinds[key]
-                yield self._entry(project_id, amounts, rest)
+                project_id, amounts, is_preemptible = kinds[key]
+                yield self._entry(project_id, amounts, rest), is_preemptible
 
     def _parts(self, table: sa.Table) -> Iterator[list[sa.ColumnElement[bool]]]:
         """Yield the conditions for each part of a history that is read by itself.
@@ -130,14 +139,14 @@ class _Report:
             part = [*conditions(table, self._filters._replace(since=start))]
             yield part if end is None else [*part, table.c.ended_at <= end]
 
-    def _present(self, spans: sa.Subquery) -> Iterator[tuple[Labels, Amounts, Spans]]:
-        what = spans.c["project_id", "resource_class", "amount"]
+    def _present(self, spans: sa.Subquery) -> Iterator[tuple[_Entry, bool]]:
+        what = spans.c["project_id", "resource_class", "amount", "preemptible"]
         start, end = self._within(spans)
         summed = self._summed(spans, *what)
         summed = summed.where(end > start, *owned(spans, self._filters))
         rows: Sequence[Any] = self._connection.execute(summed).all()
-        for project_id, name, amount, *rest in rows:
-            yield self._entry(project_id, {name: amount}, rest)
+        for project_id, name, amount, preemptible, *rest in rows:
+            yield self._entry(project_id, {name: amount}, rest), bool(preemptible)
 
     def _summed(self, source: sa.FromClause, *what: sa.ColumnElement[Any]) -> sa.Select[Any]:
         """Return a SELECT of `what`, the user and the pool if those are asked for, and the sums."""
@@ -156,9 +165,7 @@ class _Report:
             summed = summed.group_by(_part_of_day(start, self.days), _part_of_day(end, self.days))
         return summed
 
-    def _entry(
-        self, project_id: str, amounts: Amounts, rest: Sequence[Any]
-    ) -> tuple[Labels, Amounts, Spans]:
+    def _entry(self, project_id: str, amounts: Amounts, rest: Sequence[Any]) -> _Entry:
         """Return what a timesheet adds, from the `rest` of a row of `_summed`."""
         if self.days:
             *labels, length, number, starts = rest
@@ -193,7 +200,7 @@ def _present_claims(*, with_host: bool) -> sa.Subquery:
     that provider is on one of its hosts.
     """
     spans = sa.select(
-        *consumers.c["project_id", "user_id"],
+        *consumers.c["project_id", "user_id", "preemptible"],
         *allocations.c["resource_class", "amount"],
         CLAIMED_AT.label("started_at"),
         consumers.c.expires_at.label("ended_at"),
@@ -220,6 +227,7 @@ def _present_bookings() -> sa.Subquery:
     return (
         sa.select(
             *reservations.c["project_id", "user_id"],
+            sa.false().label("preemptible"),
             bookings.c.resource_class,
             unclaimed.label("amount"),
             sa.case((changed_at > starts_at, changed_at), else_=starts_at).label("started_at"),

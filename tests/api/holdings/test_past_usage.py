@@ -1,6 +1,7 @@
 """Booked hours, and usage by project, user, pool and day."""
 
 import itertools
+import json
 import random
 from collections import defaultdict
 from datetime import datetime
@@ -15,7 +16,8 @@ from placement.service.consumer_side.ledger.history import use_columns
 from placement.service.reads import timesheet
 from tests.support.calls.api import error_of, uuid_of
 from tests.support.calls.reservations import Diary
-from tests.support.calls.scheduling import SHARES
+from tests.support.calls.scheduling import SHARES, schedule
+from tests.support.storage import stored_databases
 
 HOUR = 3_600_000
 KEYS = {"project": "project_id", "user": "user_id", "pool": "pool", "day": "day"}
@@ -28,6 +30,7 @@ def at(text):
 
 def usage(api, query, **options):
     rows = api.get(f"/history/usage?{query}", expect=200, **options).json["usages"]
+    assert not any(each.pop("preemptible_hours") for each in rows)
     return [tuple(each.values()) for each in rows]
 
 
@@ -35,11 +38,14 @@ def update(database, table, *where, **values):
     database.write(sa.Connection.execute, sa.update(table).where(*where).values(**values))
 
 
-def record(database, table, start, end, amounts, project="project", user="user", host="h1"):
+def record(
+    database, table, start, end, amounts, project="project", user="user", host="h1", spot=None
+):
     row = {"started_at": start, "ended_at": end, "user_id": user, "host": host}
     if table is past_claims:
-        row |= {"consumer": uuid_of("past"), "ended_by": "release"}
-    database.write(sa.Connection.execute, sa.insert(table), row | use_columns(project, amounts))
+        row |= {"consumer": uuid_of("past"), "ended_by": "release", "preemptible": spot}
+    row |= use_columns(project, amounts, bool(spot))
+    database.write(sa.Connection.execute, sa.insert(table), row)
 
 
 @pytest.fixture
@@ -66,7 +72,36 @@ def test_a_project_that_has_only_booked_has_a_row(fleet, database):
 
     assert fleet.get("/history/usage?since=2024-03-01T01:00").json["usages"] == [
         {"project_id": "project", "resource_class": "VCPU", "unit_hours": 0, "booked_hours": 8}
+        | {"preemptible_hours": 0}
     ]
+
+
+@pytest.mark.parametrize("by", ["project", "user,pool", "day"])
+def test_preemptible_hours_are_told_from_others_before_and_after_a_release(fleet, database, by):
+    def hours():
+        query = f"since=2024-03-01&until=2024-03-01T05:00&by={by}"
+        (row,) = fleet.get(f"/history/usage?{query}", expect=200).json["usages"]
+        return row["unit_hours"], row["preemptible_hours"]
+
+    schedule(fleet, {"VCPU": 2}, ["own", "other"], hosts=["h1"])
+    schedule(fleet, {"VCPU": 2}, ["spot"], hosts=["h1"], preemptible=True, ttl=60)
+    update(database, consumers, claimed_at=at("2024-03-01"))
+    assert hours() == (30, 10)
+
+    for name in "own", "spot":
+        fleet.delete(f"/allocations/{uuid_of(name)}", expect=204)
+
+    assert hours() == (30, 10)
+    claims = fleet.get("/history/claims", expect=200).json["claims"]
+    assert [each["preemptible"] for each in claims] == [False, True]
+
+
+def test_an_ordinary_claim_has_the_key_of_the_rows_that_are_stored():
+    rows = json.loads((stored_databases.FOLDER / "0013.json").read_text())["rows"]["past_claims"]
+
+    keys = [use_columns(e["project_id"], json.loads(e["resources"]))["usage_key"] for e in rows]
+
+    assert keys and keys == [each["usage_key"] for each in rows]
 
 
 def test_a_booking_counts_from_its_start_until_now(fleet, booked):
@@ -158,28 +193,33 @@ def test_every_grouping_agrees_with_counting_hour_by_hour(fleet, database, zone)
         end = start + chance.choice([1, 2, 24, 30, 150]) * HOUR
         amounts = chance.choice([{"VCPU": 1}, {"VCPU": 2, "MEMORY_MB": 3}])
         project, user, host = (chance.choice(each) for each in ("pq", "uv", list(POOLS)))
+        table, spot = chance.choice(
+            [(past_claims, None), (past_claims, True), (past_bookings, None)]
+        )
         if number % 3 or host == "gone":
-            table = chance.choice([past_claims, past_bookings])
-            record(database, table, start, end, amounts, project, user, host)
+            record(database, table, start, end, amounts, project, user, host, spot)
         else:
             fleet.claim(name := f"job{number}", {host: amounts}, project=project)
             own = consumers.c.uuid == uuid_of(name)
-            update(database, consumers, own, claimed_at=start, user_id=user)
+            update(database, consumers, own, claimed_at=start, user_id=user, preemptible=spot)
             table, end = past_claims, until
-        spans.append((table is past_bookings, start, end, amounts, project, user, POOLS[host]))
+        columns = [1] if table is past_bookings else [0, 2] if spot else [0]
+        spans.append((columns, start, end, amounts, project, user, POOLS[host]))
 
     def counted(by, pool):
-        sums = defaultdict(lambda: [0, 0])
-        for is_booked, start, end, amounts, *labels in spans:
+        sums = defaultdict(lambda: [0, 0, 0])
+        for columns, start, end, amounts, *labels in spans:
             for hour in range(max(start, since), min(end, until), HOUR):
                 day = str(datetime.fromtimestamp(hour / 1000, ZoneInfo(zone or "UTC")).date())
                 group = [
                     label for key, label in zip(KEYS, [*labels, day], strict=True) if key in by
                 ]
                 for name, amount in amounts.items() if pool in (None, labels[2]) else ():
-                    sums[*group, name][is_booked] += amount
+                    for column in columns:
+                        sums[*group, name][column] += amount
         ordered = sorted(sums, key=lambda key: [each or "" for each in key])
-        names = [*(KEYS[each] for each in by), "resource_class", "unit_hours", "booked_hours"]
+        names = [*(KEYS[each] for each in by), "resource_class"]
+        names += "unit_hours", "booked_hours", "preemptible_hours"
         return [dict(zip(names, (*key, *sums[key]), strict=True)) for key in ordered]
 
     period = f"since={clock.iso_of_ms(since)}&until={clock.iso_of_ms(until)}"

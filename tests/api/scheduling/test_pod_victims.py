@@ -4,7 +4,9 @@ import itertools
 import random
 
 import pytest
+import sqlalchemy as sa
 
+from placement.db.tables import consumers
 from tests.api.scheduling.test_pod_kubelets import MEMORY, add_memory, add_smt, release
 from tests.api.scheduling.test_pods import add, adopt, claim, cpus_of, judge
 from tests.support.calls.api import uuid_of
@@ -70,6 +72,16 @@ def test_victims_count_towards_the_quota_only_of_their_own_project(api):
     assert victims(api, [2], "bcd", project_id="project") == ("bd", 0)
     assert victims(api, [2], "bcd", project_id="project", promised={"PCPU": 1}) == ("bcd", 0)
     assert victims(api, [2], "bcd", project_id="other") is None
+
+
+@pytest.mark.usefixtures("full")
+def test_a_victim_that_has_borrowed_frees_nothing_of_the_limit(api, database):
+    marking = sa.update(consumers).where(consumers.c.uuid == uuid_of("b")).values(preemptible=True)
+    database.write(sa.Connection.execute, marking)
+    api.put("/quotas/project", {"limits": {"PCPU": 11}, "borrow": {"PCPU": 2}}, expect=200)
+
+    assert victims(api, [2], "bc", project_id="project") is None
+    assert victims(api, [2], "bce", project_id="project") == ("ce", 0)
 
 
 @pytest.mark.usefixtures("full")

@@ -28,7 +28,7 @@ from tests.keystone import stand_in
 from tests.support.calls import apps, outages
 from tests.support.calls.api import Api, uuid_of
 from tests.support.calls.reservations import Diary
-from tests.support.calls.scheduling import NUMA
+from tests.support.calls.scheduling import NUMA, schedule
 from tests.support.processes import servers
 from tests.support.processes.hosts import configured_api
 from tests.support.processes.proxy import Proxy
@@ -717,6 +717,22 @@ def test_quotas_show_the_fullest_project_first(page, sample):
     expect(page.locator("#quotas li")).to_have_text(
         [f"{PROJECT}VGPU1 over 3 of 2", "videoVGPU1 of 4", "idlePCPUforbidden 0 of 0"]
     )
+
+
+def test_a_borrow_has_a_bar_of_its_own(page, tmp_path):
+    with site(tmp_path) as (url, api, _):
+        api.provider("host", PGPU=8, VCPU=8)
+        schedule(api, {"PGPU": 1}, ["own"])
+        schedule(api, {"PGPU": 3}, ["spot"], preemptible=True, ttl=600)
+        api.put("/quotas/project", {"limits": {"PGPU": 2}, "borrow": {"PGPU": 4}}, expect=200)
+        api.put("/quotas/guests", {"borrow": {"VCPU": 0}}, expect=200)
+
+        sign_in(page, url)
+
+        expect(page.locator("#quotas li")).to_have_text(
+            ["projectPGPU1 of 2PGPU3 of 4 borrowed", "guestsVCPUforbidden 0 of 0 borrowed"]
+        )
+        expect(page.locator("#quotas .borrow .some")).to_have_attribute("style", "width: 75%;")
 
 
 def test_reservations_are_on_a_timeline_by_pool_and_by_host(page, sample):

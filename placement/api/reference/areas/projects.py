@@ -10,6 +10,7 @@ from placement.api.reference.json_schema import (
     array,
     choice,
     count,
+    flag,
     keyed,
     nullable,
     number,
@@ -38,8 +39,9 @@ area = Area(
         "host": "The name that the host had at the end.",
         "start": "When the consumer got these allocations.",
         "end": "When it gave them up, or when its lease ran out.",
-        "ended_by": "A release, a change of its allocations or owner, its lease running out, or "
-        "the retiring of a host.",
+        "ended_by": "A release, a change of its allocations or owner, its lease running out, its "
+        "leaving after another claim has preempted it, or the retiring of a host.",
+        "preemptible": "Whether its room could be taken back.",
         "claimed_by": "The caller who claimed. Null if that is not known, as for an import.",
         "caller": "The caller who ended it. Null for an expiry.",
         "usages": "In the order of their projects, users, pools, days and classes. Of the first "
@@ -47,6 +49,7 @@ area = Area(
         "unit_hours": "Each amount, times the hours for which it was held within the period.",
         "booked_hours": "Each amount, times the hours for which it was booked and not claimed, "
         "within the period and until now.",
+        "preemptible_hours": "The part of `unit_hours` that preemptible claims held.",
         "pool": "The pool whose host list now names the host. Null if none does.",
         "day": "A calendar day in `time_zone`.",
     },
@@ -72,6 +75,7 @@ _CLAIM = record(
     ended_by=choice(*map(str, EndedBy)),
     claimed_by=nullable(text("scheduler")),
     caller=nullable(text("admin")),
+    preemptible=flag(False),
 )
 _USAGE = record(
     project_id=optional(_PROJECT),
@@ -81,6 +85,7 @@ _USAGE = record(
     resource_class=CLASS,
     unit_hours=number(37.5),
     booked_hours=number(4.5),
+    preemptible_hours=number(12.0),
 )
 
 area.describe(quotas.list_quotas, Answer(200, "The quotas.", record(quotas=array(_QUOTA))))

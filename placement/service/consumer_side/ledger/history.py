@@ -83,7 +83,8 @@ def _rows_of(claim: Claim, effect: Effect, caller: str | None) -> Iterator[dict[
         yield {
             "started_at": min(consumer.claimed_at, now),
             "ended_at": now,
-            **use_columns(consumer.project_id, amounts),
+            **use_columns(consumer.project_id, amounts, bool(consumer.preemptible)),
+            "preemptible": consumer.preemptible,
             "consumer": consumer.uuid,
             "user_id": consumer.user_id,
             "consumer_type": consumer.consumer_type,
@@ -94,10 +95,11 @@ def _rows_of(claim: Claim, effect: Effect, caller: str | None) -> Iterator[dict[
         }
 
 
-def use_columns(project_id: str, amounts: Amounts) -> dict[str, Any]:
+def use_columns(project_id: str, amounts: Amounts, is_preemptible: bool = False) -> dict[str, Any]:
     """Return the columns that say who held how much, with the hash by which `usage` groups."""
     resources = orjson.dumps(amounts, option=orjson.OPT_SORT_KEYS)
-    digest = hashlib.blake2b(resources + project_id.encode(), digest_size=8).digest()
+    kind = b"preemptible" * is_preemptible
+    digest = hashlib.blake2b(kind + resources + project_id.encode(), digest_size=8).digest()
     key = int.from_bytes(digest, signed=True)
     return {"project_id": project_id, "resources": resources.decode(), "usage_key": key}
 
