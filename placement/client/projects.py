@@ -24,7 +24,7 @@ class ProjectRoutes(Core):
     def set_quota(
         self,
         project_id: str,
-        limits: Mapping[str, int] | None = None,
+        limits: Mapping[str, int],
         *,
         borrow: Mapping[str, int] | None = None,
     ) -> shapes.Quota:
@@ -33,7 +33,7 @@ class ProjectRoutes(Core):
         return cast(shapes.Quota, self.request("PUT", path("quotas", project_id), body))
 
     def update_quota(
-        self, project_id: str, limits: _Changes | None = None, *, borrow: _Changes | None = None
+        self, project_id: str, limits: _Changes, *, borrow: _Changes | None = None
     ) -> shapes.Quota:
         """Set some limits and borrows, remove those that are None, and return the quota."""
         body = _bounds(limits, borrow)
@@ -105,9 +105,8 @@ class ProjectRoutes(Core):
         return cast(shapes.UsageReport, self.request("GET", "/history/usage", query=query))
 
 
-def _bounds(limits: _Changes | None, borrow: _Changes | None) -> dict[str, _Changes]:
-    given = {"limits": limits, "borrow": borrow}
-    return {key: dict(each) for key, each in given.items() if each is not None}
+def _bounds(limits: _Changes, borrow: _Changes | None) -> dict[str, _Changes]:
+    return {"limits": dict(limits), "borrow": dict(borrow or {})}
 
 
 def _filters(

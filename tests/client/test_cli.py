@@ -139,7 +139,7 @@ def test_borrows_are_set_shown_and_deleted_by_class(borrower, client, run, attem
     assert "has no borrow on PCPU" in attempt("quota delete lab --borrow PCPU").err
     assert "has no limit on PGPU" in attempt("quota delete lab PGPU").err
     assert "Give a limit" in attempt("quota set lab").err
-    assert client.set_quota("lab", borrow={"PCPU": 3})["limits"] == {}
+    assert client.set_quota("lab", {}, borrow={"PCPU": 3})["limits"] == {}
 
 
 def test_history_and_usage_tell_preemptible_claims_once_there_are_any(borrower, run, data):

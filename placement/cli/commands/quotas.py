@@ -78,7 +78,7 @@ class Set(FleetCommand):
         borrow = typed.amounts_of(chain.from_iterable(parsed_args.borrow), "--borrow")
         if not (limits or borrow):
             raise Invalid("Give a limit such as PGPU=16, or --borrow PGPU=32, or both.")
-        quota = self.client.update_quota(parsed_args.project, limits, borrow=borrow or None)
+        quota = self.client.update_quota(parsed_args.project, limits, borrow=borrow)
         for verb, bound, most, held in (
             ("holds", "limit", limits, quota["used"]),
             ("has borrowed", "borrow", borrow, quota["borrowed"]),
@@ -131,7 +131,7 @@ class Delete(FleetCommand):
             if others := named.keys() - present.keys():
                 hint = suggestions.did_you_mean(others, present)
                 raise NotFound(f"Project {project} has no {bound} on {listed(others)}.{hint}")
-        self.client.update_quota(project, limits, borrow=borrow or None)
+        self.client.update_quota(project, limits, borrow=borrow)
 
 
 def _rows(quota: "shapes.Quota") -> Iterator[Row]:
