@@ -1,5 +1,7 @@
 """Preemptible claims, the holds of claims that wait for them, and what a project may borrow."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects import mysql
@@ -41,7 +43,7 @@ def upgrade() -> None:
 
 
 def _add_tables() -> None:
-    for name, *parts in (
+    tables: list[tuple[Any, ...]] = [
         (
             "holds",
             sa.Column("uuid", _text(36), primary_key=True),
@@ -74,7 +76,8 @@ def _add_tables() -> None:
                 ondelete="CASCADE",
             ),
         ),
-    ):
+    ]
+    for name, *parts in tables:
         op.create_table(
             name,
             *parts,

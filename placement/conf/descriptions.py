@@ -65,7 +65,7 @@ HELP = {
         "max_candidates": "The most candidates in the answer to a query without `limit`.",
         "max_days_ahead": "The most days from now until the start of a reservation.",
         "max_days_booked": "The most days that a reservation may last.",
-        "max_preemptible_ttl": "The most seconds of a preemptible claim's lease, and so of its notice.",
+        "max_preemptible_ttl": "The longest lease of a preemptible claim, in seconds.",
         "search_budget": "The most steps that the search for one request may take without "
         "finding an answer.",
     },

@@ -12,6 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 from placement.model.errors import ConcurrentUpdate, listed
 from placement.model.fleet.providers import Amounts, totals_of
 from placement.model.holdings.history import EndedBy
+from placement.model.holdings.holds import Hold, NewHold
 from placement.model.holdings.moves import Move
 from placement.model.holdings.reservations import CopyKey, Reservation
 from placement.model.requests.scheduling import GangRules, Placement
@@ -98,12 +99,20 @@ class ChangeSet:
     endings: Collection[str] = ()  # reservations whose copies go, but for those under notice
     rebooked: Mapping[CopyKey, Placement] = field(default_factory=dict)  # unclaimed or lost copies
     dropped_copies: Set[CopyKey] = frozenset()  # with their claims, and the reservation at its last
+    hold: NewHold | None = None  # its victims must be under notice, or among the `notices`
+    ended_holds: Collection[str] = ()
+    cancelled_holds: Collection[str] = ()  # which count against quotas until their `ready_at`
     ended_by: EndedBy | None = None  # for the history, in place of a release or a change
     rules: Rules = Rules.ALL
     # Each `memory_group` that changes, by provider id, in the trees of its claims.
     memory_groups: Mapping[int, int | None] = field(default_factory=dict)
     # The trees of all that it claims, as stored and with no overlay, if they have been read.
     trees: Mapping[int, Tree] = field(default_factory=dict)
+
+    @property
+    def emptied_holds(self) -> Collection[str]:
+        """The holds that keep no room afterwards."""
+        return (*self.ended_holds, *self.cancelled_holds)
 
 
 Changes = TypeVar("Changes", bound=ChangeSet)
@@ -116,6 +125,7 @@ class Committed(Generic[Changes]):
     changes: Changes  # those of this call, which are none if it is a repeat
     placements: Sequence[Placement] = ()  # of the claims with an origin, with their CPU ids
     reservations: Sequence[Reservation] = ()  # the new ones
+    hold: Hold | None = None  # for which the request must wait
 
 
 class RanOut(ConcurrentUpdate):

@@ -198,14 +198,16 @@ class QuotaExceeded(Conflict):
         used: int,
         wanted: int,
         booked: int = 0,
+        waiting: int = 0,
         *,
         borrow: bool = False,
     ) -> None:
-        """`booked` is the part of `used` that reservations close."""
+        """`booked` is the part of `used` that reservations close, and `waiting` that of holds."""
         verb, state = ("lets it borrow", "borrowed") if borrow else ("is", "in use")
         self.bound = f"{verb} {limit} {resource_class}"  # in words
-        held = [f"{used - booked} are {state}"] * (used > booked or not booked)
+        held = [f"{used - booked - waiting} are {state}"] * (used > booked + waiting or not used)
         held += [f"{booked} are booked"] * bool(booked)
+        held += [f"{waiting} count for claims that have preempted others"] * bool(waiting)
         super().__init__(
             f"The quota of project {project_id} {self.bound}: {', '.join(held)}, "
             f"and {wanted} more are wanted."
@@ -215,13 +217,16 @@ class QuotaExceeded(Conflict):
 
 
 class QuotaNeeded(Conflict):
-    """A tenant would close units for a later time, of classes that its quota does not limit."""
+    """A tenant would book for later, or preempt, classes that its quota does not limit."""
 
-    def __init__(self, project_id: str, classes: Iterable[str]) -> None:
+    def __init__(self, project_id: str, classes: Iterable[str], to_preempt: bool) -> None:
+        may, takes, otherwise = "book a later start", "books", "book from now"
+        if to_preempt:
+            may, takes, otherwise = "preempt", "asks for", "claim without preempt"
         super().__init__(
-            f"Project {project_id} may book a later start only with a limit on each class that it "
-            f"books, and its quota has none on {listed(classes)}. Ask an administrator to set one, "
-            "or book from now."
+            f"Project {project_id} may {may} only with a limit on each class that it {takes}, and "
+            f"its quota has none on {listed(classes)}. Ask an administrator to set one, or "
+            f"{otherwise}."
         )
 
 

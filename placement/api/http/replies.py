@@ -37,6 +37,8 @@ class Rendered:
         if reply.status != HTTPStatus.NO_CONTENT:
             length = body.length if isinstance(body, StreamedJson) else len(body or b"")
             headers.append(("Content-Length", str(length)))
+        if reply.status == HTTPStatus.ACCEPTED:
+            headers.append(("Retry-After", "1"))
         if reply.location:
             url = call.request.root_url + reply.location.lstrip("/")
             headers.append(("Location", iri_to_uri(url)))

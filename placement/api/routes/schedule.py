@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 
 import orjson
@@ -15,10 +17,12 @@ from placement.api.http.call import Call
 from placement.api.http.endpoints import CLAIMERS_AND_TENANTS, Json, Reply, Routes
 from placement.api.schemas import bodies
 from placement.api.schemas.extended import Schedule
+from placement.model import clock
 from placement.model.checkpoints import Watch
 from placement.model.errors import Invalid, LimitExceeded
 from placement.model.fleet.cpus import format_cpu_list
-from placement.model.identity import Owner
+from placement.model.holdings.holds import Hold
+from placement.model.identity import ANYONE, Owner
 from placement.model.requests.parsing import consumers_of, parse
 from placement.model.requests.scheduling import (
     Count,
@@ -28,6 +32,7 @@ from placement.model.requests.scheduling import (
 from placement.model.settings import Limits
 from placement.service.consumer_side.operations import schedule as scheduling
 from placement.service.consumer_side.operations.claim_copies import claim_copies
+from placement.service.consumer_side.operations.preempt import preempt
 from placement.service.consumer_side.placing import group_commit
 from placement.service.reads import host_names
 
@@ -60,12 +65,32 @@ def schedule(call: Call) -> Reply:
     call.count_as_claim(bool(request.consumers))
     unknown = unknown_hosts_view(call, request)
     if request.consumers:
-        return Reply({"placements": [*map(view, _claim(call, request, owner))], **unknown})
+        done = _preempt(call, request, owner) if request.preempt else _claim(call, request, owner)
+        if isinstance(done, Hold):
+            times = {"ready_at": done.ready_at, "lapses_at": done.lapses_at}
+            shown = {key: clock.iso(clock.from_ms(each)) for key, each in times.items()}
+            return Reply(shown | _victims_view(done.victims, owner) | unknown, HTTPStatus.ACCEPTED)
+        return Reply({"placements": [*map(view, done)], **unknown})
     found = call.search(scheduling.dry_run, request, owner)
     answer: Json = {"placements": [view(placement) for placement in found.placements]}
+    if request.preempt:
+        for shown, victims in itertools.zip_longest(answer["placements"], found.victims):
+            shown |= _victims_view(victims or (), owner)
     if found.explanation:
         answer["explanation"] = explanation_view.render(found.explanation)
     return Reply(answer | count_view(found.how_many) | unknown)
+
+
+def _victims_view(uuids: Sequence[str], owner: Owner) -> Json:
+    """Return how many they are and, unless the caller sees only its own consumers, who."""
+    return {"victim_count": len(uuids)} | ({"victims": uuids} if owner == ANYONE else {})
+
+
+def _preempt(call: Call, request: ScheduleRequest, owner: Owner) -> Sequence[Placement] | Hold:
+    """Return the placements that the request has claimed, or the hold that it waits for."""
+    while not ((done := call.commit(preempt, request, owner)).hold or done.placements):
+        pass  # it has only ended a hold that had failed
+    return done.hold or done.placements
 
 
 def _claim(call: Call, request: ScheduleRequest, owner: Owner) -> Sequence[Placement]:

@@ -13,7 +13,7 @@ from placement.db.sql.batches import BATCH_SIZE, KEYS, batches
 from placement.db.sql.conditions import ZERO
 from placement.db.tables import bookings, providers, reservations
 from placement.model.search.calendar import Booking, Calendar
-from placement.model.search.host_table import HostTable, Ints
+from placement.model.search.host_table import HostTable
 from placement.model.search.totals import kind_of
 from placement.model.search.trees import Tree
 
@@ -77,7 +77,7 @@ class CalendarCache:
     def get(self, connection: sa.Connection, table: HostTable, trees: TreeGetter) -> Calendar:
         """Return the calendar of the table's fleet. The connection must be on its snapshot."""
         with self._lock:
-            if len(changed := self._changed(table)):
+            if len(changed := table.changed_since(self._root_ids, self._revisions)):
                 if len(changed) > BATCH_SIZE:
                     every = [root_id for (root_id,) in _BOOKED_TREES.rows(connection)]
                     booked = np.intersect1d(changed, every).tolist()
@@ -119,11 +119,3 @@ class CalendarCache:
                 np.array(list(others)), Calendar.of(others.values(), booked)
             )
         return calendar.with_rooms(same) if same else calendar
-
-    def _changed(self, table: HostTable) -> Ints:
-        """Return the ids of the trees that are new, gone or at another revision."""
-        if table.root_ids is self._root_ids:
-            return table.root_ids[np.flatnonzero(table.revisions != self._revisions)]
-        both, old, new = np.intersect1d(self._root_ids, table.root_ids, True, return_indices=True)
-        same = both[self._revisions[old] == table.revisions[new]]
-        return np.setdiff1d(np.union1d(self._root_ids, table.root_ids), same, assume_unique=True)

@@ -20,6 +20,7 @@ from placement.db.search.domains import DomainCache
 from placement.db.search.hints import Hints
 from placement.db.search.index import HostIndex
 from placement.db.search.labels import LabelCache
+from placement.db.search.loans import LoanCache
 from placement.db.search.maintenance import ClosureCache
 from placement.db.search.tally import Tally
 from placement.db.sql.batches import KEYS
@@ -70,6 +71,7 @@ class TreeCache:
         self.names, self.columns = NameCache(), ColumnCache()
         self.labels, self.tally = LabelCache(self.columns), Tally()
         self.hints, self.closures = Hints(), ClosureCache()
+        self.loans = LoanCache()
         self.domains, self.tally_by_domain = DomainCache(), Tally()
         self._spare = most_providers  # how many more providers fit
         self._trees: OrderedDict[int, Tree] = OrderedDict()

@@ -84,7 +84,7 @@ class Stats(NamedTuple):
     roots: dict[str, int]  # root ids, by each `in_tree` that names a provider
     has_states: bool  # some provider has a row in provider_states
     has_withheld_non_roots: bool
-    has_expired_leases: bool  # or reservations
+    has_expired_leases: bool  # or reservations, or holds
     has_bookings: bool
     out_of_service: Ints  # the ids of the roots that are disabled, down or missing
     closures: Sequence[Closure]  # the maintenance that has not ended

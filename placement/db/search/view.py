@@ -44,6 +44,7 @@ from placement.model.search.host_table import (
     Totals,
     Usage,
 )
+from placement.model.search.loans import Loans
 from placement.model.search.totals import Room
 from placement.model.search.trees import NO_TREE, SearchContext, Tree
 
@@ -134,6 +135,16 @@ class FleetView:
                 calendar = calendar.updated(np.array(list(trees)), newer)
             self._calendars.append(calendar)
         return self._calendars[0]
+
+    def loans(self, name: str, *, by_provider: bool = False) -> Loans:
+        """Return what preemptible claims have of a class, as it is stored."""
+        return self._cache.loans.get(self._on_snapshot(), self._stored, name, by_provider)
+
+    def with_one_provider_a_node(self, name: str) -> Mask:
+        """Return the hosts on which a class lies only on NUMA nodes, with one provider on each."""
+        usage = self._usage(name, is_empty=True)
+        found: Mask = (usage.is_one_a_place > 0) & (usage.by_place[0] == 0)
+        return found
 
     def read_again(self, writer: sa.Connection, read: Mapping[int, Tree]) -> dict[int, Tree]:
         """Return this view's trees as they are now that `writer` has locked them.

@@ -13,6 +13,7 @@ from placement.db.sql.dialects import EARLIEST_CONFIRMED_MS, EARLIEST_MS, NOW_MS
 from placement.db.tables import (
     consumers,
     cpus,
+    holds,
     maintenance,
     maintenance_hosts,
     provider_states,
@@ -27,9 +28,12 @@ LEASE_HAS_EXPIRED = consumers.c.expires_at <= EARLIEST_MS
 # The second condition would do, but only the first has an index.
 IS_MOVING = consumers.c.moved_at.is_not(None) & consumers.c.move.is_not(None)
 IS_PREEMPTIBLE = consumers.c.preemptible == sa.true()
+# The same, but a planner cannot take its index, which would lead through all such claims.
+IS_PREEMPTIBLE_BY_ROW = sa.func.coalesce(consumers.c.preemptible, sa.false()) == sa.true()
 HAS_COPIES = reservations.c.ended == sa.false()
 RESERVATION_HAS_EXPIRED = HAS_COPIES & (reservations.c.ends_at <= EARLIEST_MS)
-ANY_LEASE_EXPIRED = probe(consumers, LEASE_HAS_EXPIRED)
+HOLD_HAS_EXPIRED = holds.c.expires_at <= EARLIEST_MS
+ANY_LEASE_EXPIRED = probe(consumers, LEASE_HAS_EXPIRED) | probe(holds, HOLD_HAS_EXPIRED)
 ANY_EXPIRED = ANY_LEASE_EXPIRED | probe(reservations, RESERVATION_HAS_EXPIRED)
 
 _named = providers.alias("named")

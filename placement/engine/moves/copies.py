@@ -92,13 +92,6 @@ class Copies:
 
     def _counted(self, rows: Ints | int, site: Site) -> int:
         """Return a site's copies, and note the sharing providers that limit them."""
-        state, tree = self.want.state, self.want.tree_of(site)
-        if names := state.totals.keys() - tree.holders.keys():
-            shared = state.host(tree).inventories
-            most, name = min(
-                (sum(each.free for each in shared[name]) // state.totals[name], name)
-                for name in names
-            )
-            cluster = name, *sorted(each.provider.id for each in shared[name])
-            self.goal.clusters.add(rows, cluster, most)
+        if cluster := self.want.cluster(site):
+            self.goal.clusters.add(rows, *cluster)
         return self.want.count(site, self.most_on_each)

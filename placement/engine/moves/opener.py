@@ -161,7 +161,7 @@ class Opener:
                 places[name] += max(amount, need.on_one_numa_node) / need.in_all
         return max(1, math.ceil(min(places.values(), default=0)))
 
-    def _openings(self, row: int, places: int, makes_way: bool) -> Openings:
+    def _openings(self, row: int, places: int, makes_way: bool) -> Openings[Tenant]:
         count = self._copies.on(row, self._world.site(row)) + places
         return openings(self._world, self._copies.want, row, count, self._homeless[makes_way])
 

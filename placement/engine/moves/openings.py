@@ -9,11 +9,12 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from placement.engine.moves.sites import Site
+from placement.engine.budget import Budget
+from placement.engine.moves.sites import Site, Spot
 from placement.engine.moves.wants import Kept, Want
 from placement.engine.moves.world import Tenant, World
 from placement.engine.schedule import victims
@@ -32,47 +33,72 @@ _Way = tuple[float, dict[Hashable, int]]  # about how many must leave, and what 
 _Bins = Mapping[Any, Mapping[str, Sequence[int]]]  # positions of inventories, by class
 
 
-class Openings:
-    """Those of one site, the smallest first. They are searched for only when they are asked for."""
+class Leaver(Protocol):
+    """What may leave a site: a tenant, or the part of a victim that lies there."""
+
+    spot: Spot
+    kind: Hashable  # those of one kind with the same spot are interchangeable
+    cost: int
+
+    def __hash__(self) -> int: ...
+
+    def leaving(self, site: Site) -> Site:
+        """Return the site without it."""
+
+
+L = TypeVar("L", bound=Leaver)
+
+
+class Openings(Generic[L]):
+    """Those of one site, the cheapest first. They are searched for only when they are asked for."""
 
     def __init__(
-        self, world: World, want: Want, site: Site, tenants: Sequence[Tenant], copies: int
+        self,
+        budget: Budget,
+        want: Want,
+        site: Site,
+        tenants: Sequence[L],
+        copies: int,
+        steps: int = _STEPS_FOR_SETS,
     ) -> None:
-        world.budget.spend(_STEPS_FOR_A_TENANT * (5 + len(tenants)))
+        """The first `tenants` go first. The exact search has so many `steps`."""
+        budget.spend(_STEPS_FOR_A_TENANT * (5 + len(tenants)))
         self._want, self._site, self.tenants, self._copies = want, site, tenants, copies
         sums = _Sums(want, site, tenants)
         shortfalls = list(sums.shortfalls(copies))
         candidates = [
-            Candidate(sums.freed_by(each), each if site.threads else (each.kind, each.spot))
-            for each in tenants
+            Candidate(sums.freed_by(e), e if site.threads else (e.kind, e.spot), cost=e.cost)
+            for e in tenants
         ]
-        self._search = victims.Search(candidates, shortfalls, self._fits, world.budget)
+        self._search = victims.Search(candidates, shortfalls, self._fits, budget)
         self.least = self._search.least()  # no opening is smaller, and with None there is none
-        self._kept = Kept(self._each())
+        self._kept = Kept(self._each(steps))
 
-    def at(self, position: int) -> Opening | None:
+    def at(self, position: int) -> Sequence[L] | None:
         return self._kept.at(position)
 
-    def _each(self) -> Iterator[Opening]:
-        for chosen in itertools.islice(self._search.each(_STEPS_FOR_SETS), _MOST_SETS):
+    def _each(self, steps: int) -> Iterator[Sequence[L]]:
+        for chosen in itertools.islice(self._search.each(steps), _MOST_SETS):
             yield [self.tenants[at] for at in reversed(chosen)]
 
     def _fits(self, chosen: Sequence[int]) -> bool:
         site = self._site
         for each in map(self.tenants.__getitem__, chosen):
-            site = site.minus(each.mover.id, each.spot)
+            site = each.leaving(site)
         if self._want.state.request.relocation:
             return any(self._want.offers(site))
         return self._want.count(site, self._copies) >= self._copies
 
 
-def openings(world: World, want: Want, row: int, copies: int, kept: Set[Hashable]) -> Openings:
+def openings(
+    world: World, want: Want, row: int, copies: int, kept: Set[Hashable]
+) -> Openings[Tenant]:
     """Return the openings of a host as it is now, in which no tenant of a `kept` kind leaves."""
     world.budget.spend(_STEPS_FOR_A_TENANT)
     site, tenants = world.site(row), tuple(e for e in world.tenants(row) if e.kind not in kept)
     if (key := (want, copies, tenants)) not in site.memo:
-        site.memo[key] = Openings(world, want, site, tenants, copies)
-    found: Openings = site.memo[key]
+        site.memo[key] = Openings(world.budget, want, site, tenants, copies)
+    found: Openings[Tenant] = site.memo[key]
     return found
 
 
@@ -96,7 +122,7 @@ def nearest_first(world: World, want: Want, hosts: Mask, copies: Ints | int) -> 
 class _Sums:
     """What must be freed in any case. A *bin* is a NUMA node or a provider."""
 
-    def __init__(self, want: Want, site: Site, tenants: Sequence[Tenant]) -> None:
+    def __init__(self, want: Want, site: Site, tenants: Sequence[Leaver]) -> None:
         self._want, self._ground, self._request = want, site.ground, want.state.request
         tree, self._tenants = want.tree_of(site), tenants
         # Whole cores are left to the engine, since a thread that is freed can free its sibling.
@@ -105,7 +131,7 @@ class _Sums:
         self._policy = want.state.policy(tree)
         self._counted = defaultdict[int, set[Hashable]](set)  # the keys that have each inventory
 
-    def freed_by(self, tenant: Tenant) -> dict[Hashable, int]:
+    def freed_by(self, tenant: Leaver) -> dict[Hashable, int]:
         """Return what it frees, under the keys of the `shortfalls` so far."""
         freed: dict[Hashable, int] = {}
         for at, amount in tenant.spot:

@@ -158,7 +158,7 @@ class Rehousing:
         world, nearest = self._world, nearest_first(self._world, want, hosts, 1)
         rows, seen = world.with_tenants(nearest), 0
         breadths = [min(each, world.breadth) for each in _BREADTHS] + [world.breadth]
-        queue: list[tuple[int, float, int, int, Openings]] = []
+        queue: list[tuple[int, float, int, int, Openings[Tenant]]] = []
 
         def add(row: int) -> None:
             if (own := openings(world, want, row, 1, homeless)).least is not None:

@@ -76,6 +76,17 @@ class Want:
             self._counts[key] = found
         return found
 
+    def cluster(self, site: Site) -> tuple[Hashable, int] | None:
+        """Return the sharing providers that limit a site's copies most, and how many they hold."""
+        state, tree = self.state, self.tree_of(site)
+        if not (names := state.totals.keys() - tree.holders.keys()):
+            return None
+        shared = state.host(tree).inventories
+        most, name = min(
+            (sum(each.free for each in shared[name]) // state.totals[name], name) for name in names
+        )
+        return (name, *sorted(each.provider.id for each in shared[name])), most
+
     def offers(self, site: Site, searches: int = 1) -> Iterator[Offer]:
         """Yield the engine's choice for one consumer, and the others that so many searches find."""
         if not (kept := self._offers.get(site.key)):

@@ -26,6 +26,10 @@ class Tenant:
     spot: Spot
     kind: Hashable  # equal for those that may go to the same places
     bulk: float  # its share of what is free in the fleet, summed over its classes
+    cost: int = 1
+
+    def leaving(self, site: Site) -> Site:
+        return site.minus(self.mover.id, self.spot)
 
 
 class Move(NamedTuple):

@@ -5,6 +5,7 @@ for fewer victims, or for as few that are less valuable, for as long as its step
 the candidates free rule out most subsets, and a given test judges the rest.
 """
 
+import bisect
 import functools
 import itertools
 import operator
@@ -28,6 +29,7 @@ class Candidate(NamedTuple):
     kind: Hashable  # equal for those that the test cannot tell apart
     budgets: tuple[str, ...] = ()  # the disruption budgets that it counts against
     is_required: bool = False
+    cost: int = 1  # how many victims it counts as, if it is a gang
 
 
 class Disruptions(NamedTuple):
@@ -89,21 +91,28 @@ class Search:
         ]
         self._frees = [[each.frees.get(key, 0) for key in keys] for each in candidates]
         self._size = len(keys)
+        self._costs = [candidates[at].cost for at in self._optional]
+        self._costs_up_to = list(itertools.accumulate(self._costs))
         self._largest_sums = functools.cache(self._sums_of_largest)
         # Of equal candidates the less valuable must go first (symmetry breaking).
         last: dict[Hashable, int] = {}
         self._equal_before: list[int | None] = []
         for rank, at in enumerate(self._optional):
-            kind = candidates[at].kind, candidates[at].budgets, *self._frees[at]
+            kind = (
+                candidates[at].kind,
+                candidates[at].budgets,
+                candidates[at].cost,
+                *self._frees[at],
+            )
             self._equal_before.append(last.get(kind))
             last[kind] = rank
 
     def least(self) -> int | None:
         """Return a lower bound on the optional victims from sums alone, or None if none will do."""
         freed, count = self._freed(self._required), len(self._optional)
-        if not self._meets(_plus(freed, self._largest_sums(count, count))):
+        if not self._meets(_plus(freed, self._largest_sums(count, sum(self._costs)))):
             return None
-        sizes = range(count + 1)
+        sizes = self._sizes()
         return next(n for n in sizes if self._meets(_plus(freed, self._largest_sums(count, n))))
 
     def each(self, steps: int) -> Iterator[list[int]]:
@@ -123,7 +132,7 @@ class Search:
         covers = (self._cover(each) for each in widest)
         some = sorted((each for each in covers if each is not None), key=len)[:_MOST_COVERS]
         for victims in filter(self._frees_enough, [*some, list(range(len(self._candidates)))]):
-            for at in sorted(victims, key=lambda at: (not self._candidates[at].budgets, -at)):
+            for at in sorted(victims, key=self._order_to_spare):
                 fewer = [each for each in victims if each != at]
                 if not self._candidates[at].is_required and self._frees_enough(fewer):
                     victims = fewer
@@ -149,13 +158,18 @@ class Search:
         """
         start = self._required, self._freed(self._required), self._shortfalls
         found: list[set[int]] = []
-        for size in range(len(self._optional) + 1):
+        for size in self._sizes():
             for victims in self._subsets(*start, size, len(self._optional), [], steps):
                 if not any(each.issubset(victims) for each in found):
                     steps.spend(2 * STEPS_FOR_A_HOST)
                     if self._fits(victims):
                         found.append(set(victims))
                         yield victims
+
+    def _sizes(self) -> Iterator[int]:
+        """Yield the cost of each subset of the optional candidates, rising (subset sum by bits)."""
+        sums = functools.reduce(lambda bits, cost: bits | bits << cost, self._costs, 1)
+        return (size for size in range(sums.bit_length()) if sums >> size & 1)
 
     def _cover(self, first: _Need) -> list[int] | None:
         """Return victims that meet one need and then every shortfall, the most useful first."""
@@ -178,6 +192,9 @@ class Search:
             victims.append(best)
             left.remove(best)
 
+    def _order_to_spare(self, at: int) -> tuple[bool, int, int]:
+        return not self._candidates[at].budgets, -self._candidates[at].cost, -at
+
     def _gains(self, left: Sequence[int], lacking: _Vector) -> dict[int, float]:
         """Return what each would cover. A thing weighs by how many victims it still needs."""
         gains = dict.fromkeys(left, 0.0)
@@ -185,7 +202,7 @@ class Search:
             covered = [min(self._frees[at][key], lacking[key]) for at in left]
             weight = lacking[key] / max([1, *covered]) ** 2
             for at, amount in zip(left, covered, strict=True):
-                gains[at] += weight * amount
+                gains[at] += weight * amount / self._candidates[at].cost
         return gains
 
     def _subsets(
@@ -198,7 +215,7 @@ class Search:
         owed: list[int],
         steps: Budget,
     ) -> Iterator[list[int]]:
-        """Yield `chosen` with so many `more` of the optional candidates `below` a rank.
+        """Yield `chosen` with optional candidates `below` a rank, which cost so much `more`.
 
         Those that are `owed` must be among them, as equal and more valuable ones are.
         """
@@ -210,16 +227,18 @@ class Search:
         if not more:
             yield chosen
             return
-        for rank in range(max([more - 1, *owed]), below):
+        first = bisect.bisect_left(self._costs_up_to, more)
+        for rank in (e for e in range(max([first, *owed]), below) if self._costs[e] <= more):
             equal, others = self._equal_before[rank], [each for each in owed if each != rank]
             others += [] if equal is None else [equal]
             at = self._optional[rank]
             with_it = sorted([*chosen, at]), _plus(freed, self._frees[at]), within_reach
-            yield from self._subsets(*with_it, more - 1, rank, others, steps)
+            yield from self._subsets(*with_it, more - self._costs[rank], rank, others, steps)
 
     def _sums_of_largest(self, below: int, count: int) -> _Vector:
-        """Return the most of each thing that so many of the first optional candidates free."""
-        columns = zip(*(self._frees[at] for at in self._optional[:below]), strict=True)
+        """Return the most of each thing that the first optional candidates free at some cost."""
+        cheap = (at for at in self._optional[:below] if self._candidates[at].cost <= count)
+        columns = zip(*map(self._frees.__getitem__, cheap), strict=True)
         return [sum(sorted(each, reverse=True)[:count]) for each in columns] or [0] * self._size
 
     def _freed(self, victims: Sequence[int]) -> _Vector:

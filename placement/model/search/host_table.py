@@ -151,6 +151,14 @@ class HostTable:
         rows = self.root_ids.searchsorted(root_ids)
         return dict(zip(self.root_ids[rows].tolist(), self.revisions[rows].tolist(), strict=True))
 
+    def changed_since(self, root_ids: Ints, revisions: Ints) -> Ints:
+        """Return the ids of the trees that are new, gone or at another revision."""
+        if root_ids is self.root_ids:
+            return root_ids[np.flatnonzero(revisions != self.revisions)]
+        both, old, new = np.intersect1d(root_ids, self.root_ids, True, return_indices=True)
+        same = both[revisions[old] == self.revisions[new]]
+        return np.setdiff1d(np.union1d(root_ids, self.root_ids), same, assume_unique=True)
+
     def with_room(self, needs: Mapping[str, Room]) -> Mask:
         """Return the hosts that have at least this much free of each class."""
         found = np.ones(len(self), np.bool_)

@@ -10,7 +10,7 @@ from placement.model.fleet.providers import CatalogEntry
 from placement.model.names import CUSTOM_PREFIX
 from placement.service import scope
 from placement.service.provider_side import generations
-from placement.service.reads import catalog
+from placement.service.reads import catalog, holds
 from placement.service.reads.catalog import CLASSES, Catalog
 
 
@@ -55,6 +55,8 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
         moving = sa.select(consumers.c.uuid).join(allocations).where(IS_MOVING)
         if uuids := set(connection.scalars(moving.where(allocations.c.resource_class == name))):
             raise Conflict(f"{name} cannot be renamed while {listed(uuids)} is moving with it.")
+        if any(name in each for each in holds.charges(connection).values()):
+            raise Conflict(f"{name} cannot be renamed while a claim that preempts waits for it.")
     now = timestamps.now(connection)
     # Foreign keys carry the new name into inventories, allocations and quotas.
     renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)

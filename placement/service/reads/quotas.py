@@ -16,6 +16,7 @@ from placement.model.holdings.moves import Move
 from placement.model.holdings.quotas import Quota, quotas_of
 from placement.model.holdings.reservations import ALWAYS, Window
 from placement.model.search.calendar import closed_by
+from placement.service.reads import holds
 
 _ROWS = sa.select(quotas)
 _OF_PROJECTS = Prepared(_ROWS.where(quotas.c.project_id.in_(KEYS)))
@@ -58,8 +59,8 @@ def get(connection: sa.Connection, project_id: str) -> Quota:
 
 
 def use_of(connection: sa.Connection, project_id: str) -> Counter[str]:
-    """Return what the project's ordinary claims and its bookings close, by class."""
-    claimed = _claimed_by(connection, project_id)
+    """Return what the project's ordinary claims, its bookings and its holds close, by class."""
+    claimed = _claimed_by(connection, project_id) + holds.charges(connection)[project_id]
     return claimed + booked_by(connection, project_id)
 
 
@@ -75,12 +76,13 @@ def booked_by(connection: sa.Connection, project_id: str, window: Window = ALWAY
 
 
 def with_booked(connection: sa.Connection, refusal: QuotaExceeded) -> QuotaExceeded:
-    """Return a refusal that tells what is booked from what is in use."""
+    """Return a refusal that tells what is booked or waited for from what is in use."""
     if refusal.borrow:
         return refusal
     which = refusal.project_id, refusal.resource_class
     booked = min(refusal.used, booked_by(connection, refusal.project_id)[refusal.resource_class])
-    return QuotaExceeded(*which, refusal.limit, refusal.used, refusal.wanted, booked)
+    waiting = min(refusal.used - booked, holds.charges(connection)[which[0]][which[1]])
+    return QuotaExceeded(*which, refusal.limit, refusal.used, refusal.wanted, booked, waiting)
 
 
 def _claimed_by(

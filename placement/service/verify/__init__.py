@@ -30,6 +30,7 @@ from placement.service.verify.holdings import (
     check_own_ends,
     check_quotas,
 )
+from placement.service.verify.holds import check_awaited, check_leftovers_of_holds, check_victims
 from placement.service.verify.providers import (
     Provider,
     check_checksums,
@@ -80,6 +81,8 @@ def _rounds_within_trees(
     yield list(check_roots(connection, fleet))
     yield [*check_copies(connection), *check_copy_counts(connection)]
     yield [*check_leftovers(connection), *check_own_ends(connection)]
+    yield [*check_leftovers_of_holds(connection), *check_victims(connection)]
+    yield list(check_awaited(connection))
     yield list(check_exports(connection, fleet))
     for some in batches(fleet):
         batch = {provider.id: provider for provider in some}

@@ -23,12 +23,14 @@ from placement.db.tables import (
 )
 from placement.db.tree_rows import load_trees
 from placement.model.fleet.cpus import PCPU
+from placement.model.holdings.holds import idle_part
 from placement.model.holdings.reservations import ALWAYS
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.search.calendar import peaks_of
 from placement.model.search.totals import fingerprint_of, totals_of
 from placement.service.consumer_side.ledger import cpu_ids
 from placement.service.provider_side import export_states, records
+from placement.service.reads import holds
 from placement.service.verify.differences import Difference, fix_by, wrong_value
 
 _INVENTORIES = records.CAPACITY_ROWS.add_columns(
@@ -140,6 +142,8 @@ def _check_sums(connection: sa.Connection, batch: Mapping[int, Provider]) -> Ite
     held = Counter(peaks_of(bookings_on(connection, batch), ALWAYS))
     for provider_id, name, amount in rows_for(connection, _BOOKED_CLAIMS, batch) if held else ():
         held[provider_id, name] -= amount
+    for each in holds.amounts_on(connection, batch):
+        held[each.provider_id, each.resource_class] += idle_part(each.amount, each.awaited)
     for row in rows_for(connection, _INVENTORIES, batch):
         for name, expected in (
             ("used", int(row.allocated)),

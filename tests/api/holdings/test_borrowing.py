@@ -53,8 +53,10 @@ def test_a_new_quota_tells_what_was_borrowed_before_it(team):
     assert team.get("/quotas").json["quotas"] == [
         {
             "project_id": "project",
-            **{"limits": {"PGPU": 4}, "used": {"PGPU": 3}},
-            **{"borrow": {"PGPU": 5}, "borrowed": {"PGPU": 2}},
+            "limits": {"PGPU": 4},
+            "used": {"PGPU": 3},
+            "borrow": {"PGPU": 5},
+            "borrowed": {"PGPU": 2},
         }
     ]
 
@@ -110,8 +112,12 @@ def test_every_route_is_refused_by_the_borrow_and_writes_nothing(team, database)
             "wanted."
         )
         assert error["quota"] == {
-            **{"project_id": "project", "resource_class": "PGPU"},
-            **{"limit": 5, "used": 2, "wanted": 4, "borrow": True},
+            "project_id": "project",
+            "resource_class": "PGPU",
+            "limit": 5,
+            "used": 2,
+            "wanted": 4,
+            "borrow": True,
         }
     assert database.read(databases.contents) == before
 
@@ -283,7 +289,9 @@ def test_racing_claims_fill_the_borrow_and_the_limit_exactly(team):
     outcomes = race(*(functools.partial(claim, number) for number in range(12)))
 
     assert Counter(outcomes) == {
-        **{(True, True): 3, (True, OVER_QUOTA): 5},
-        **{(False, True): 1, (False, OVER_QUOTA): 3},
+        (True, True): 3,
+        (True, OVER_QUOTA): 5,
+        (False, True): 1,
+        (False, OVER_QUOTA): 3,
     }
     assert use(team) == (4, 5)

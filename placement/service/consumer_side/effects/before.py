@@ -16,6 +16,7 @@ from placement.model.errors import Invalid, listed
 from placement.model.holdings.reservations import CopyKey
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.effects.copies import Copies, Rows
+from placement.service.reads import holds
 from placement.service.reads.history import CLAIMED_AT
 from placement.service.reads.reservations import RESERVATIONS, time_on
 
@@ -60,6 +61,7 @@ class Before:
         self.changes, self._connection = changes, connection
         self.copies = Copies(connection, changes, read_reservations)
         named = {*changes.releases, *changes.renewals, *changes.notices, *self.copies.holders}
+        named.update(changes.hold.hold.victims if changes.hold else ())
         named.update(each.consumer_uuid for each in changes.claims if not self._is_new(each))
         self.consumers = read_consumers(connection, named)
         self.copies.settle(self.consumers)
@@ -89,6 +91,11 @@ class Before:
                     old.allocations.setdefault(each.uuid, {})[each.resource_class] = each.amount
         return found
 
+    @property
+    def touches_holds(self) -> bool:
+        has_victims = any(each.hold for each in self.consumers.values())
+        return has_victims or bool(self.changes.emptied_holds or self.changes.hold)
+
     def has_run_out(self, row: Any) -> bool:
         """Return whether a consumer's lease had run out when its allocations were read."""
         return bool(row.expires_at) and any(
@@ -114,10 +121,11 @@ class Before:
         return has_same_owner and old.allocations == claim.allocations
 
     def provider_uuids(self) -> set[str]:
-        """Return the providers that the change set claims or books, with the copies' hosts."""
+        """Return the providers that it claims, books or holds, with the copies' hosts."""
         copies = [e.placement for new in self.changes.reservations for e in new.reservation.copies]
         copies += self.changes.rebooked.values()
         booked = {uuid for each in copies for uuid in (each.host_uuid, *each.allocations)}
+        booked.update(self.changes.hold.allocations if self.changes.hold else ())
         return booked.union(*(each.allocations for each in self.claims))
 
     def trees(self) -> dict[int, Tree]:
@@ -126,8 +134,14 @@ class Before:
         found = dict(self.changes.trees or load_trees_around(self._connection, sorted(uuids)))
         if unknown := uuids - {each.uuid for tree in found.values() for each in tree.providers}:
             raise Invalid(f"allocations: no such resource provider: {listed(unknown)}.")
-        left = {each.root_id for each in (*self.allocations, *self.copies.bookings)} - found.keys()
+        left = self.giving_back() - found.keys()
         return found | {tree.root.id: tree for tree in load_trees(self._connection, left)}
+
+    def giving_back(self) -> set[int]:
+        """Return the root ids of the trees in which it may free room."""
+        emptied = self.changes.emptied_holds
+        held = holds.amounts_of(self._connection, emptied) if emptied else ()
+        return {each.root_id for each in (*self.allocations, *self.copies.bookings, *held)}
 
     def _is_new(self, claim: Claim) -> bool:
         """Return whether its consumer need not be looked up, as the unique key tells if it exists.

@@ -3,6 +3,7 @@
 An inventory's `held` is the peak of its bookings, less what the reservations' own claims have in
 `used`. So the claim of a copy moves its amount from `held` to `used`, and a release moves it back.
 A quota is charged its project's ordinary claims, and the peak of its bookings on each inventory.
+`holds` adds to both.
 """
 
 import functools
@@ -24,6 +25,7 @@ from placement.model.search.calendar import Booking, Timelines, closed_by
 from placement.model.search.trees import InventoryKey, InventoryState, ProviderNode, Tree
 from placement.service.consumer_side.effects import cpu_choice
 from placement.service.consumer_side.effects.before import Before
+from placement.service.consumer_side.effects.holds import Holds
 
 
 class Effect:
@@ -60,6 +62,7 @@ class Effect:
             if change > booked:
                 self.needed[key] = change - booked
         self._add_bookings()
+        self.holds = self._add_holds() if before.touches_holds else None
         # The one place that reads which rules bind. The ledger sees what follows from them.
         self._rules = before.changes.rules
         self.obeys_quotas, self.exempt = self._rules is not Rules.CAPACITY, self._left_by_healing()
@@ -148,6 +151,21 @@ class Effect:
             self.charges[project_id, name] += sign * amount
             if is_preemptible:
                 self.preemptible[project_id, name] += sign * amount
+
+    def _add_holds(self) -> Holds:
+        holds = Holds(self._connection, self.before, self.by_key)
+        if any(provider_id not in self.by_id for provider_id, _ in holds.held):
+            raise Raced
+        for key, change in holds.held.items():
+            needed = self.used[key] + self.held[key] + holds.needed[key]
+            self.held[key] += change
+            self.needed.pop(key, None)
+            # A new hold may need less than nothing, which an overfull inventory can still lack.
+            if needed > 0 or key in holds.new:
+                self.needed[key] = needed
+        for charged, amount in holds.charges.items():
+            self.charges[charged] += amount
+        return holds
 
     def _left_by_healing(self) -> dict[tuple[str, str], int]:
         """Return what healed copies give up, which the project's other bookings may keep closed."""

@@ -85,7 +85,7 @@ def check(connection: sa.Connection, effect: Effect) -> None:
             effect.of_copies.get(key, 0) > 0 > provider.inventories[key[1]].held + effect.held[key]
         )
         if lacks or effect.used[key] > max(0, unclaimed):
-            booked = f", and {own.held} are booked" if own.held > 0 else ""
+            booked = f", and {own.held} are booked or held" if own.held > 0 else ""
             raise NoRoom(
                 f"No room for {max(needed, effect.used[key])} more {key[1]} on provider "
                 f"{provider.uuid}: {own.used} of {own.capacity} are in use{booked}."

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from placement.db import closing, locks
+from placement.db.connection.errors import Raced
 from placement.db.connection.transaction import Transaction
 from placement.model.changes import Changes, ChangeSet, Committed
 from placement.model.errors import AtRisk, NoRoom
@@ -22,6 +23,7 @@ from placement.service.consumer_side.ledger import (
     cpu_ids,
     gangs,
     history,
+    holds,
     leases,
     locking,
     memory_groups,
@@ -45,7 +47,7 @@ def commit(connection: sa.Connection, changes: Changes) -> Committed[Changes]:
     locks.lock_trees(connection, trees)
     effect = Effect(connection, before, locks.read_again(connection, trees), ids)
     # 3. Check that it fits, and choose the CPU ids.
-    with _as_risk_of_copies(changes):
+    with _as_its_own_refusal(changes):
         capacity.check(connection, effect)
         cpu_ids.store(connection, effect.cpus)
     # 4. Queue the other writes.
@@ -57,10 +59,12 @@ def commit(connection: sa.Connection, changes: Changes) -> Committed[Changes]:
         *history.recording(state, effect),
     ]
     memory_groups.store(connection, changes)
+    holds.write(connection, effect)
     state.queued += (each for each in writes if each.rows)
     closing.store(connection, effect.trees_after())
     quotas.charge(connection, effect)
-    return Committed(changes, _placements(effect), [e.reservation for e in changes.reservations])
+    booked = [each.reservation for each in changes.reservations]
+    return Committed(changes, _placements(effect), booked, changes.hold and changes.hold.hold)
 
 
 def commit_and_go_on(connection: sa.Connection, changes: ChangeSet) -> None:
@@ -70,11 +74,13 @@ def commit_and_go_on(connection: sa.Connection, changes: ChangeSet) -> None:
 
 
 @contextmanager
-def _as_risk_of_copies(changes: ChangeSet) -> Iterator[None]:
-    """Turn NoRoom into AtRisk, if what is claimed was booked before."""
+def _as_its_own_refusal(changes: ChangeSet) -> Iterator[None]:
+    """Turn NoRoom into AtRisk if what is claimed was booked before, and into Raced for a hold."""
     try:
         yield
     except NoRoom as error:
+        if changes.hold:
+            raise Raced from None  # its idle units were free when they were chosen
         if changes.reservations or not (changes.claims and (copy := changes.claims[0].copy)):
             raise
         raise AtRisk(f"A copy of reservation {copy[0]} cannot be used. {error}") from None

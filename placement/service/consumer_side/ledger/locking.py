@@ -1,6 +1,6 @@
 """Locking reservations, consumers, a gang and a host, in the order that db/locks.py gives."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from placement.db import locks
 from placement.db.connection.errors import Raced
 from placement.db.connection.transaction import Transaction
-from placement.db.sql.batches import rows_for
+from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import can_skip_locked
 from placement.db.tables import gang_requests
 from placement.model.changes import ChangeSet
@@ -24,6 +24,7 @@ _LOCK_GANG = (
     .where(gang_requests.c.uuid == sa.bindparam("key"))
     .values(generation=gang_requests.c.generation + 1)
 )
+_GANGS = sa.select(gang_requests.c.uuid).where(gang_requests.c.uuid.in_(KEYS))
 _LOCK = {
     (kind, skip): rows.with_for_update(skip_locked=skip)
     for kind, rows in ((locks.Kind.RESERVATION, RESERVATIONS), (locks.Kind.CONSUMER, CONSUMERS))
@@ -72,6 +73,17 @@ def gang(connection: sa.Connection, uuid: str) -> bool:
     return bool(connection.execute(_LOCK_GANG, {"key": uuid}).rowcount)
 
 
+def gangs_if_free(connection: sa.Connection, uuids: Collection[str]) -> bool:
+    """Lock some gangs without waiting, and return whether it has got them all."""
+    locks.note(connection, locks.Kind.GANG, uuids, wait=False)
+    free = _GANGS.with_for_update(skip_locked=can_skip_locked(connection.dialect))
+    if len(rows_for(connection, free, sorted(uuids))) < len(uuids):
+        return False
+    for uuid in sorted(uuids):
+        connection.execute(_LOCK_GANG, {"key": uuid})
+    return True
+
+
 def tree_of(connection: sa.Connection, host: str) -> Tree:
     """Lock the tree of the root with this name, and return it."""
     tree = tree_of_host(connection, host)
@@ -87,7 +99,7 @@ def trees_of(connection: sa.Connection, changes: ChangeSet) -> set[int]:
     """
     before = Before(connection, changes, reservations, consumers)
     claimed = set(root_ids_of(connection, before.provider_uuids()).values())
-    return claimed | {each.root_id for each in (*before.allocations, *before.copies.bookings)}
+    return claimed | before.giving_back()
 
 
 def _lock(

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import uuid as uuids
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import orjson
@@ -14,25 +14,23 @@ from placement.model.changes import ChangeSet, Claim, Committed, NewReservation
 from placement.model.errors import Invalid, SearchTimedOut
 from placement.model.holdings.reservations import Copy, Reservation, ReservationRequest, Window
 from placement.model.identity import Owner
-from placement.model.memo import memoized
 from placement.model.requests.explanations import Explanation, NoFit
 from placement.model.requests.scheduling import (
     Count,
     GangRules,
     Placement,
     ScheduleRequest,
-    Strategy,
-    TopologyPolicy,
 )
-from placement.model.search.workload import request_shape
 from placement.service.consumer_side.ledger import locking
-from placement.service.consumer_side.placing import contention, replay, results
+from placement.service.consumer_side.placing import claiming, contention, replay, results
 from placement.service.consumer_side.placing.attempt import Attempt
 from placement.service.consumer_side.placing.contention import Outrun
-from placement.service.consumer_side.search import gangs, windows
+from placement.service.consumer_side.search import choosing, gangs, windows
 from placement.service.consumer_side.search.choosing import Outcome, Won, choose, quota_refusal
 from placement.service.consumer_side.search.earliest import window_of
 from placement.service.consumer_side.search.explain import explanations
+from placement.service.consumer_side.search.preemption import finding
+from placement.service.consumer_side.search.preemption.finding import Preemption
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import reservations
 
@@ -41,6 +39,7 @@ class DryRun(NamedTuple):
     placements: list[Placement]  # the best first
     explanation: Explanation | None  # if there are none
     how_many: Count | None  # if the request asks for a count
+    victims: Sequence[Sequence[str]] = ()  # of each placement, if they are needed
 
 
 def schedule(
@@ -63,14 +62,14 @@ def schedule(
         now = reservations.time_on(fleet.connection)
         outcome = windows.choose(fleet, ReservationRequest.firm(wanted, now), stats, now, owner)
         plans, _ = contention.lock_plans(fleet, outcome)
-        return _with_firm_end(_claims(request, rules, outcome, plans), request, window_of(outcome))
+        return _with_firm_end(
+            claiming.claims(request, rules, outcome, plans), request, window_of(outcome)
+        )
     explanations.require_quota(fleet, wanted, stats, owner, None)
     outcome = choose(fleet, wanted, stats)
     if not outcome.is_complete:
-        raise NoFit(explanations.of_refusal(outcome, owner))
-    plans, trees = contention.lock_plans(fleet, outcome)
-    changes = ChangeSet(claims=_claims(request, rules, outcome, plans), trees=trees)
-    return results.pinned(changes, [each.plan for each in plans], outcome.ranking.trees)
+        raise NoFit(_why_not(fleet, wanted, outcome, owner))
+    return claiming.claim(fleet, request, rules, outcome)
 
 
 def may_go_in_batch(request: ScheduleRequest) -> bool:
@@ -99,7 +98,7 @@ def schedule_batch(
             own = own._replace(shared=stats.shared & request.classes)
             if (outcome := choose(fleet, request, own, beside=won)).is_complete:
                 plans, trees = contention.lock_plans(fleet, outcome)
-                claims += _claims(request, request.gang_rules, outcome, plans)
+                claims += claiming.claims(request, request.gang_rules, outcome, plans)
                 won = Won({**won.trees, **trees}, [*won.plans, plans[0].plan])
         except (Invalid, SearchTimedOut):
             continue
@@ -117,23 +116,44 @@ def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
     fleet.pin()
     wanted, stats = gangs.joining(fleet, request, owner).request, fleet.stats(request)
     window = None
+    if request.preempt:
+        choosing.require_limits(wanted, stats, owner)
     if request.duration:
         now = reservations.time_on(fleet.connection)
         window = ReservationRequest.firm(wanted, now).window(now, fleet.settings.limits)
     outcome = windows.within_quota(fleet, wanted, stats, window)
     if (refusal := outcome.quota_refusal) or not outcome.is_complete:
+        if request.preempt and not refusal and (found := finding.find(fleet, wanted, outcome)):
+            fleet.lacked_room = True
+            return _with_victims(found, request.limit)
         why = explanations.of_quota(outcome, refusal, owner) if refusal else None
-        why = why or explanations.of_refusal(outcome, owner)
+        why = why or _why_not(fleet, wanted, outcome, owner)
         fleet.lacked_room = why.ever_fits is not False
         return DryRun([], why, Count(0, 0) if request.count else None)
     fleet.lacked_room = request.count  # for one more than it counts
-    # The plans of a slice may share hosts.
-    firsts = [
-        next(own) for _, own in itertools.groupby(outcome.ranked_plans, lambda e: e.plan.root)
-    ]
-    allowed = (each for each in firsts[: request.limit] if not outcome.refusal_of([each]))
+    allowed = (
+        each for each in _one_a_host(outcome)[: request.limit] if not outcome.refusal_of([each])
+    )
     count = windows.count(fleet, wanted, outcome) if request.count else None
     return DryRun([results.placement_of(e, outcome.view.domains) for e in allowed], None, count)
+
+
+def _one_a_host(outcome: Outcome) -> list[RankedPlan]:
+    """Return the first plan on each host, as those of a slice may share hosts."""
+    return [next(own) for _, own in itertools.groupby(outcome.ranked_plans, lambda e: e.plan.root)]
+
+
+def _with_victims(found: Sequence[Preemption], limit: int) -> DryRun:
+    plans = [(plan, each) for each in found for plan in _one_a_host(each.outcome)][:limit]
+    placements = [results.placement_of(plan, each.outcome.view.domains) for plan, each in plans]
+    return DryRun(placements, None, None, [[e.uuid for e in each.victims] for _, each in plans])
+
+
+def _why_not(
+    fleet: Snapshot, request: ScheduleRequest, refused: Outcome, owner: Owner
+) -> Explanation:
+    why = explanations.of_refusal(refused, owner)
+    return finding.with_hint(why, fleet, request, refused, owner)
 
 
 def _with_firm_end(claims: Sequence[Claim], request: ScheduleRequest, window: Window) -> ChangeSet:
@@ -156,29 +176,3 @@ def _totals_will_do(request: ScheduleRequest) -> bool:
     """Return whether hosts' totals are likely to be enough to rank them, which needs no pin."""
     prefers = any(group.preferred for group in request.groups.values())
     return not (prefers or request.gang or request.duration or len(request.consumers) > 1)
-
-
-def _claims(
-    request: ScheduleRequest, rules: GangRules, outcome: Outcome, plans: Sequence[RankedPlan]
-) -> list[Claim]:
-    kept = results.kept_request(request, rules, request.gang)
-    placements = [results.placement_of(each, outcome.view.domains) for each in plans]
-    return results.claims_for(request, placements, kept, _shapes(outcome, plans))
-
-
-def _shapes(outcome: Outcome, plans: Sequence[RankedPlan]) -> list[str | None]:
-    """Return the request's shape under the policy of each plan's host, for `tight` to learn."""
-    state, trees = outcome.ranking.state, outcome.ranking.trees
-    if state.request.strategy is not Strategy.TIGHT:
-        return []
-    shared = outcome.view.stats.shared
-    return [
-        _stored_shape(state.request, shared, state.policy(trees[e.rank.root_id])) for e in plans
-    ]
-
-
-@memoized
-def _stored_shape(
-    request: ScheduleRequest, shared: Set[str], policy: TopologyPolicy | None
-) -> str | None:
-    return policy and request_shape(request, shared)._replace(policy=policy).stored_form()

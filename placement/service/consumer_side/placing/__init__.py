@@ -6,5 +6,6 @@
 - `group_commit`: gathering a caller's concurrent claims, so that one use case places them all.
 - `healing`: new places for the copies of a reservation that are at risk.
 - `results`: the placements and claims that chosen plans come to.
+- `claiming`: locking an outcome's hosts and making those claims.
 - `replay`: answering a request that has been claimed before.
 """

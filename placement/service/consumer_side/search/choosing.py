@@ -26,8 +26,9 @@ from placement.engine.schedule.strategies import RankingStrategy, by_fullness
 from placement.engine.schedule.tight.strategy import Tight
 from placement.model.descriptions.hostlists import in_natural_order
 from placement.model.descriptions.pools import policies_of
-from placement.model.errors import LimitExceeded, QuotaExceeded, UnknownName
+from placement.model.errors import LimitExceeded, QuotaExceeded, QuotaNeeded, UnknownName
 from placement.model.holdings.reservations import Window
+from placement.model.identity import ANYONE, Owner
 from placement.model.memo import memoized
 from placement.model.requests.queries import NameFilter
 from placement.model.requests.scheduling import (
@@ -229,6 +230,18 @@ def quota_refusal(
         else:
             refusals.append(quota.refusal(wanted))
     return max(filter(None, refusals), key=lambda each: each.wanted > each.limit, default=None)
+
+
+def unlimited(request: ScheduleRequest, stats: Stats, viewer: Owner) -> Set[str]:
+    """Return the classes of a tenant's request on which its quota has no limit."""
+    limited = {name for each in stats.quotas for name in each.limits}
+    return request.classes - limited if viewer != ANYONE and stats.names_exist else set()
+
+
+def require_limits(request: ScheduleRequest, stats: Stats, viewer: Owner) -> None:
+    """Raise QuotaNeeded if a tenant would book for later, or preempt, what no limit counts."""
+    if classes := unlimited(request, stats, viewer):
+        raise QuotaNeeded(viewer.project_id or request.projects[0], classes, request.preempt)
 
 
 def ever_fits(outcome: Outcome) -> bool | None:

@@ -17,6 +17,7 @@ from placement.db.tables import (
     provider_aggregates,
     reservations,
 )
+from placement.model import clock
 from placement.model.descriptions.topology import lies_in
 from placement.model.errors import Conflict, Invalid, NotFound, listed
 from placement.model.holdings.movers import Mover
@@ -36,6 +37,7 @@ _gang = sa.bindparam("gang", type_=sa.String)
 _RULES = sa.select(gang_requests.c.rules).where(gang_requests.c.uuid == _gang)
 _MEMBERS = (
     sa.select(*consumers.c["project_id", "user_id", "uuid", "move"])
+    .add_columns(*consumers.c["preemptible", "notice", "expires_at"])
     .add_columns(*inventories.c["root_id", "sharing"])
     .add_columns(sa.case((inventories.c.sharing, consumers.c.placement)).label("placement"))
     .select_from(consumers.join(allocations).join(inventories))
@@ -77,6 +79,8 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
     rules = GangRules.from_stored_form(stored)
     unclaimed = tuple(connection.scalars(_UNCLAIMED, key))
     _require_same(request, rules)
+    if request.consumers:
+        _require_same_standing(request, members)
     own = rules._replace(domain=request.domain or rules.domain)
     return Joining(
         _confined(connection, request, own, _with(connection, Members(unclaimed), members)), rules
@@ -175,6 +179,18 @@ def _require_same(request: ScheduleRequest, rules: GangRules) -> None:
             raise Invalid(
                 f"{key}: gang {request.gang} has {words}. Give the same, or leave it out."
             )
+
+
+def _require_same_standing(request: ScheduleRequest, members: Sequence[Any]) -> None:
+    """Raise unless new members are preemptible just as the gang is, and it has had no notice."""
+    if request.preemptible != (is_preemptible := bool(members[0].preemptible)):
+        raise Invalid(
+            f"preemptible: gang {request.gang} is {'' if is_preemptible else 'not '}preemptible, "
+            "and so must be all who join it."
+        )
+    if is_preemptible and members[0].notice:
+        ends_at = clock.short_iso(max(each.expires_at for each in members))
+        raise Conflict(f"gang: {request.gang} has been preempted, and ends at {ends_at}.")
 
 
 def _holding_all(

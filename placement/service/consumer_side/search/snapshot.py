@@ -104,9 +104,9 @@ class Snapshot:
         return self.showing([each.after(excess, {}, {}) for each in trees])
 
     def showing(self, trees: Collection[Tree]) -> "Snapshot":
-        """Return the stored records with other use of some trees, which changes no quota's."""
-        ids = [each.id for tree in trees for each in tree.providers]
-        by_root_id = {each.root.id: each for each in trees}
+        """Return these records with other use of some trees, and with the quotas' as stored."""
+        by_root_id = {**self._overlay.trees, **{each.root.id: each for each in trees}}
+        ids = [each.id for tree in by_root_id.values() for each in tree.providers]
         return self._under(Overlay(by_root_id, bookings_on(self.connection, ids)))
 
     def _under(self, overlay: Overlay) -> "Snapshot":

@@ -7,9 +7,8 @@ from typing import Any
 
 from placement.db.search.stats import Stats
 from placement.model.descriptions.topology import lies_in
-from placement.model.errors import QuotaNeeded
 from placement.model.holdings.reservations import ReservationRequest, Window, latest_start
-from placement.model.identity import ANYONE, Owner
+from placement.model.identity import Owner
 from placement.model.requests.explanations import NoFitInWindow
 from placement.model.requests.scheduling import Count, NewConsumer, ScheduleRequest, Strategy
 from placement.service.consumer_side.search import choosing
@@ -33,7 +32,8 @@ def choose(
     def during(other: Window) -> Outcome:
         return within_quota(fleet, wanted, stats, other)
 
-    _require_limits(wanted, stats, viewer, window.start > now)
+    if window.start > now:
+        choosing.require_limits(wanted, stats, viewer)
     if not stats.has_bookings:
         explanations.require_quota(fleet, wanted, stats, viewer, window)
     if (outcome := during(window)).is_allowed:
@@ -43,7 +43,7 @@ def choose(
         last = latest_start(now, limits)
         later, is_exact = later_outcome(outcome, during, last, limits, request.earliest)
     if later and request.earliest:
-        _require_limits(wanted, stats, viewer, True)
+        choosing.require_limits(wanted, stats, viewer)
         fleet.lacked_room = True  # the window that it asks for
         return later
     if refusal:
@@ -130,10 +130,3 @@ def _variations(fleet: Snapshot, request: ScheduleRequest, first: Outcome) -> It
         for name in rules.domains.rows_by_domain(rules.within, has_spare):
             if lies_in(name, request.domain or name):
                 yield varied(domain=name)
-
-
-def _require_limits(request: ScheduleRequest, stats: Stats, viewer: Owner, is_later: bool) -> None:
-    """Raise QuotaNeeded if a tenant would close units for later that no limit counts."""
-    limited = {name for each in stats.quotas for name in each.limits}
-    if is_later and viewer != ANYONE and stats.names_exist and request.classes - limited:
-        raise QuotaNeeded(request.projects[0], request.classes - limited)

@@ -169,8 +169,7 @@ def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -
     If more quota would not help, since the fleet cannot hold the request, it also says why not.
     """
     step = Step(f"within the quota of project {refusal.project_id}", 0)
-    if outcome.view.stats.has_bookings:
-        refusal = quotas.with_booked(outcome.view.connection, refusal)
+    refusal = quotas.with_booked(outcome.view.connection, refusal)
     words = str(refusal).removesuffix(".")
     if (ever_fits := outcome.is_complete or choosing.ever_fits(outcome)) is not False:
         steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]

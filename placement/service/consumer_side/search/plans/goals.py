@@ -13,14 +13,13 @@ from placement.model.errors import AgainstTopology, LimitExceeded
 from placement.model.holdings.reservations import ReservationRequest, Window
 from placement.model.identity import ANYONE
 from placement.model.requests.scheduling import (
-    Affinity,
     Count,
     Members,
     ScheduleRequest,
     Strategy,
 )
 from placement.service.consumer_side.search import choosing, gangs, windows
-from placement.service.consumer_side.search.plans.records import hosts_for
+from placement.service.consumer_side.search.sites import hosts_for, tally_for
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import reservations
 
@@ -91,12 +90,7 @@ class RoomGoal:
             rules = (view := self._view(request)).domain_rules
             if rules and rules.lacking is not None and rules.lacking.sum() < self._copies:
                 view = self._view(request.in_new_slices() or request)
-            members = view.members(request.same_aggregate) if request.same_aggregate else {}
-            aggregates = [view.table.among(view.table.root_ids[e]) for e in members.values()]
-            on_one_host = request.affinity is Affinity.SAME_HOST
-            self._tallies[key] = Tally(
-                view.able(), on_one_host, aggregates, view.domain_rules, self.clusters
-            )
+            self._tallies[key] = tally_for(view, request, self.clusters)
         return self._tallies[key]
 
     def _beside_members(self, moved: Mapping[str, int]) -> ScheduleRequest:

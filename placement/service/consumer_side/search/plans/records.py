@@ -7,22 +7,19 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 
 from placement.db.search.labels import Label
-from placement.db.search.view import FleetView
 from placement.db.sql.conditions import TRAITS
 from placement.engine.budget import STEPS_FOR_A_HOST, Budget
-from placement.engine.moves.sites import Ground, Site
-from placement.engine.moves.wants import Hosts, Want
+from placement.engine.moves.sites import Site
+from placement.engine.moves.wants import Want
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import AgainstTopology, Conflict, UnknownName
-from placement.model.fleet.cpus import PCPU
 from placement.model.holdings.movers import Mover
 from placement.model.plans import Fixed
 from placement.model.requests.scheduling import Members, ScheduleRequest, Strategy
 from placement.model.search.host_table import Mask, Totals
-from placement.model.search.totals import kind_of
 from placement.model.search.trees import Tree
-from placement.service.consumer_side.effects.cpu_choice import Holders
 from placement.service.consumer_side.search import choosing, gangs, relocating
+from placement.service.consumer_side.search.sites import hosts_for, sites_of, totals_in
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import movers
 
@@ -50,28 +47,15 @@ class Records:
         self._allowed: dict[tuple[str, Members], Mask] = {}
 
     def totals(self, name: str) -> Totals:
-        """Return a class's totals, in which the threads of cores that are partly used are free."""
         if name not in self._totals:
-            table = self.view.stored_table([name])
-            if name == PCPU:
-                table = table.with_more_free(PCPU, self.view.pinning().odd_threads)
-            self._totals[name] = table.totals[name]
+            self._totals[name] = totals_in(self.view, name)
         return self._totals[name]
 
     def trees(self, rows: Sequence[int]) -> list[Tree]:
         return [*self.view.load(self.root_ids[list(rows)]).values()]
 
     def sites(self, rows: Sequence[int]) -> Iterator[Site]:
-        trees, withheld = self.trees(rows), self.view.context.withheld
-        holders = Holders.of(self._fleet.connection, [*filter(self._minds_threads, trees)])
-        for tree in trees:
-            is_apart = any(
-                each.id in withheld or any(own.held for own in each.inventories.values())
-                for each in tree.providers
-            )
-            groups = tuple(each.memory_group for each in tree.providers)
-            kind = tree.root.id if is_apart or any(groups) else kind_of(tree)
-            yield Site.as_stored(Ground(tree, kind), holders.get(tree.root.id))
+        return sites_of(self.view, rows, self._goal)
 
     def with_movers(self, rows: Sequence[int]) -> list[int]:
         root_ids = self.root_ids[list(rows)].tolist()
@@ -144,12 +128,3 @@ class Records:
         request, policies = choosing.resolved(packing, stats, self._fleet.settings)
         view = self._fleet.view(request, stats)
         return Want(ScheduleState(request, view.context, policies, self._budget), hosts_for(view))
-
-    def _minds_threads(self, tree: Tree) -> bool:
-        """Return whether it matters on a host which CPU ids are free, and not only how many."""
-        recorded = (each for each in tree.holders.get(PCPU, ()) if each.cores)
-        return any(self._goal.containers or each.inventories[PCPU].full_cores for each in recorded)
-
-
-def hosts_for(view: FleetView) -> Hosts:
-    return Hosts(view.able(), view.awaiting_maintenance(), view.needs, view.alike)

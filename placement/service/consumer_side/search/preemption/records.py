@@ -1,0 +1,75 @@
+"""The preemptible claims of one snapshot, as `engine.preemption` asks for them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from placement.db.search.view import FleetView
+from placement.engine.preemption.lenders import Lender, Part, Victim
+from placement.model.requests.scheduling import ScheduleRequest
+from placement.model.search.host_table import Floats, Ints, Totals
+from placement.model.search.loans import Loans
+from placement.model.search.totals import Room
+from placement.model.search.trees import InventoryKey
+from placement.service.consumer_side.search import sites
+from placement.service.reads import preemptible
+
+_Held = dict[Victim, dict[int, list[tuple[InventoryKey, int]]]]  # by consumer id within that
+
+
+class Records:
+    def __init__(self, view: FleetView, request: ScheduleRequest) -> None:
+        self._view, self._request, self.root_ids = view, request, view.table.root_ids
+        self.under_notice = preemptible.under_notice(view.connection)
+        self._totals: dict[str, Totals] = {}
+        self._gangs: dict[str, tuple[int, int]] = {}
+        self._rows: dict[Victim, Ints] = {}
+
+    def totals(self, name: str) -> Totals:
+        if name not in self._totals:
+            self._totals[name] = sites.totals_in(self._view, name)
+        return self._totals[name]
+
+    def loans(self, name: str, *, by_provider: bool = False) -> Loans:
+        return self._view.loans(name, by_provider=by_provider)
+
+    def on_one_provider(self, name: str, need: Room) -> Floats:
+        view = self._view
+        wanted = np.full(len(view.table), float(need.on_one_provider))
+        if need.on_one_numa_node > need.on_one_provider and not self._request.containers:
+            wanted[view.with_one_provider_a_node(name)] = need.on_one_numa_node
+        wanted[view.table.among(view.changed)] = 0  # as loans know only of the stored room
+        return wanted
+
+    def lenders(self, rows: Sequence[int]) -> Iterator[Lender]:
+        connection, root_ids = self._view.connection, self.root_ids[list(rows)].tolist()
+        found = preemptible.in_trees(connection, root_ids)
+        gangs = {each[3] for each in found if each[3]} - self._gangs.keys()
+        self._gangs |= preemptible.gangs(connection, gangs)
+        by_tree = defaultdict[int, _Held](lambda: defaultdict(lambda: defaultdict(list)))
+        for root_id, own_id, uuid, gang, provider_id, name, amount in found:
+            if not self.under_notice.get(own_id):
+                size, first_id = self._gangs[gang] if gang else (1, own_id)
+                cost = 0 if own_id in self.under_notice else size
+                victim = Victim(first_id, cost, gang or uuid, bool(gang))
+                by_tree[root_id][victim][own_id].append(((provider_id, name), amount))
+        for site in sites.sites_of(self._view, rows, self._request):
+            held, spot_of = by_tree[site.ground.tree.root.id], site.ground.spot_of
+            parts = [
+                Part(each, {key: spot_of(own) for key, own in held[each].items()})
+                for each in sorted(held, reverse=True)
+            ]
+            yield Lender(site, parts)
+
+    def rows_of(self, gang: Victim) -> Ints:
+        if gang not in self._rows:
+            root_ids = preemptible.trees_of_gang(self._view.connection, gang.uuid)
+            self._rows[gang] = self.root_ids.searchsorted(sorted(root_ids))
+        return self._rows[gang]
+
+    def members(self, victims: Iterable[Victim]) -> list[preemptible.Member]:
+        uuids = defaultdict[bool, list[str]](list)
+        for each in victims:
+            uuids[each.is_gang].append(each.uuid)
+        return preemptible.members(self._view.connection, uuids[False], uuids[True])

@@ -1,0 +1,76 @@
+"""Reading preemptible claims, as the choice of victims needs them."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from placement.db.connection.driver import Prepared
+from placement.db.sql.availability import IS_PREEMPTIBLE, IS_PREEMPTIBLE_BY_ROW
+from placement.db.sql.batches import KEYS
+from placement.db.sql.conditions import probe
+from placement.db.tables import allocations, consumers, holds, inventories
+
+
+class Member(NamedTuple):
+    """A victim's consumer. If it is still the same under its lock, so is all that it holds."""
+
+    uuid: str
+    id: int
+    generation: int
+    hold: str | None
+
+
+_is_counted_on = probe(holds, holds.c.uuid == consumers.c.hold, holds.c.cancelled == sa.false())
+_ANY = Prepared(sa.select(probe(consumers, IS_PREEMPTIBLE)))
+_UNDER_NOTICE = Prepared(
+    sa.select(consumers.c.id, _is_counted_on).where(IS_PREEMPTIBLE, consumers.c.hold > "")
+)
+_source = inventories.join(allocations).join(consumers)
+_IN_TREES = Prepared(
+    sa.select(inventories.c.root_id, *consumers.c["id", "uuid", "gang"])
+    .add_columns(*allocations.c["provider_id", "resource_class", "amount"])
+    .select_from(_source)
+    .where(inventories.c.root_id.in_(KEYS), IS_PREEMPTIBLE_BY_ROW)
+)
+_in_gangs = consumers.c.gang.in_(KEYS), consumers.c.gang.is_not(None)
+_GANGS = Prepared(
+    sa.select(consumers.c.gang, sa.func.count(), sa.func.min(consumers.c.id))
+    .where(*_in_gangs)
+    .group_by(consumers.c.gang)
+)
+_TREES_OF_GANGS = Prepared(
+    sa.select(inventories.c.root_id).select_from(_source).where(*_in_gangs).distinct()
+)
+_members = sa.select(*consumers.c[Member._fields])
+_BY_UUID = Prepared(_members.where(consumers.c.uuid.in_(KEYS)))
+_OF_GANGS = Prepared(_members.where(*_in_gangs))
+
+
+def exist(connection: sa.Connection) -> bool:
+    return bool(_ANY.rows(connection)[0][0])
+
+
+def under_notice(connection: sa.Connection) -> dict[int, bool]:
+    """Return whether a hold counts on it, by the id of each that is under notice."""
+    return {own_id: bool(is_counted) for own_id, is_counted in _UNDER_NOTICE.rows(connection)}
+
+
+def in_trees(connection: sa.Connection, root_ids: Iterable[int]) -> list[Any]:
+    """Return their allocations: the root id, the id, uuid and gang, and the inventory's amount."""
+    return _IN_TREES.rows_for(connection, sorted(root_ids))
+
+
+def gangs(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """Return the number of each gang's members, and the lowest of their ids."""
+    return {uuid: (size, first) for uuid, size, first in _GANGS.rows_for(connection, sorted(uuids))}
+
+
+def trees_of_gang(connection: sa.Connection, uuid: str) -> list[int]:
+    return [root_id for (root_id,) in _TREES_OF_GANGS.rows_for(connection, [uuid])]
+
+
+def members(connection: sa.Connection, uuids: Iterable[str], gangs: Iterable[str]) -> list[Member]:
+    """Return some consumers and all those of some gangs, in the order of their uuids."""
+    rows = _BY_UUID.rows_for(connection, uuids) + _OF_GANGS.rows_for(connection, gangs)
+    return sorted(map(Member._make, rows))
