@@ -101,7 +101,7 @@ def close(connection: sa.Connection) -> list[Tree]:
     to the commit make that raise Raced instead, and the next attempt is wary of their projects.
     """
     state = Transaction.of(connection)
-    if not (state.changed or state.queued):
+    if not (state.changed or state.queued or state.charges):
         return []
     if None in state.changed.values():
         flush(connection)

@@ -34,7 +34,8 @@ MEANINGS = {
     "allocation_ratio": "The factor by which the rest is overcommitted. 1.0 unless given.",
     "capacity": "`(total - reserved) * allocation_ratio`, rounded down.",
     "used": "The sum of all allocations.",
-    "booked": "What is set aside for reservations and not claimed: the most at any one time.",
+    "booked": "What is set aside and not claimed: the most that reservations have at any one "
+    "time, and the idle units that are held for claims which have preempted others.",
     "allocations": "What is taken from each provider.",
     "mappings": "The providers that serve each group, by its suffix.",
     "consumer_uuid": "The consumer's uuid, which the client chooses.",

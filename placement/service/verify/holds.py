@@ -1,7 +1,8 @@
 """The checks of holds and of preemptible claims."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -41,7 +42,8 @@ def _remove(table: sa.Table, uuid: str, connection: sa.Connection) -> None:
 
 def check_awaited(connection: sa.Connection) -> Iterator[Difference]:
     """Yield a difference for each amount whose `awaited` is not what the hold's victims have."""
-    for uuid, provider_id, name, stored, actual in connection.execute(_MISCOUNTED).all():
+    rows: Sequence[Any] = connection.execute(_MISCOUNTED).all()
+    for uuid, provider_id, name, stored, actual in rows:
         if stored != actual:
             own = _own.hold == uuid, _own.provider_id == provider_id, _own.resource_class == name
             yield wrong_value(f"Hold {uuid}, {name}", _own.awaited, stored, int(actual), *own)

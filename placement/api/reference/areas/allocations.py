@@ -95,6 +95,7 @@ area.describe(
 area.describe(
     allocations.delete_allocations,
     Answer(204, "Released."),
+    notes="For a consumer that waits after `preempt`, it gives up the room of the whole request.",
     errors={NotFound: "The consumer holds nothing."},
 )
 area.describe(

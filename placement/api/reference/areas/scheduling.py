@@ -33,6 +33,7 @@ from placement.model.errors import (
     MissingQueryValue,
     NotActive,
     NotFound,
+    QuotaNeeded,
     RepeatedQueryKey,
 )
 from placement.model.holdings.claims import Ending
@@ -86,6 +87,14 @@ area = Area(
         "duration": "The seconds until the claim's firm end, which no renewal passes. The claim "
         "can then use what is booked for later.",
         "movable": "With false, the consumers can be neither [moved](#area-moves) nor resized.",
+        "preemptible": "Whether its room may be taken back by a claim with `preempt`. It needs a "
+        "`ttl` of at most `[limits] max_preemptible_ttl`. A gang is so wholly or not at all.",
+        "preempt": "Whether it may take the room of preemptible claims, if it fits nowhere else. "
+        "The fewest of those are given notice, and then the newest.",
+        "victim_count": "With `preempt`: how many consumers must leave first.",
+        "victims": "Their uuids. A tenant is not told these.",
+        "ready_at": "When the last of the victims' leases runs out. They may leave sooner.",
+        "lapses_at": "When the room is no longer held, unless the request has claimed it.",
         "moving_to": "The second place that it holds while it [moves](#area-moves), or null. Its "
         "`hosts`, `allocations` and `cpus` are those of the old place.",
         "since": "When the move began.",
@@ -159,6 +168,7 @@ CONSUMER = record(
     ttl=nullable(count(3600, least=1)),
     expires_at=nullable(MOMENT),
     notice=nullable(record(reason=text("Its reservation was cancelled."))) | {"examples": [None]},
+    preemptible=flag(False),
     reservation=nullable(RESERVATION_UUID) | {"examples": [None]},
     name=nullable(text("job-4711")),
     gang=_GANG,
@@ -170,15 +180,30 @@ CONSUMER = record(
     moving_to=nullable(record(**PLACEMENT, since=MOMENT)) | {"examples": [None]},
 )
 
+_VICTIMS = optional(array(CONSUMER_UUID))
 area.describe(
     schedule.schedule,
     Answer(
         200,
         "The placements. If nothing fits a request without `consumers`: none, and why.",
         record(
-            placements=array(record(**PLACEMENT)),
+            placements=array(
+                record(**PLACEMENT, victim_count=optional(count(0)), victims=_VICTIMS)
+            ),
             explanation=optional(EXPLANATION),
             **COUNT,
+            **UNKNOWN_HOSTS,
+        ),
+    ),
+    Answer(
+        202,
+        "With `preempt`: the victims have been given notice, and the room is held. Send the same "
+        "request again until it gets 200, or give up by releasing one of its consumers.",
+        record(
+            ready_at=MOMENT,
+            lapses_at=MOMENT,
+            victim_count=count(1, least=1),
+            victims=_VICTIMS,
             **UNKNOWN_HOSTS,
         ),
     ),
@@ -196,11 +221,14 @@ area.describe(
     },
     errors={
         NoFit: "The consumers do not all fit. Nothing is claimed.",
-        ConsumerTaken: "A consumer holds allocations that another request gave it.",
+        ConsumerTaken: "A consumer holds allocations that another request gave it, or waits "
+        "for those of another.",
         NotActive: "It is before or after the reservation's window.",
         AtRisk: "Too few of the reservation's unclaimed copies can be used or healed.",
         NotFound: "There is no such reservation, or the project has no consumer in that gang.",
-        Conflict: "The gang's members no longer lie together as its rules ask.",
+        Conflict: "The gang's members no longer lie together as its rules ask, or it has been "
+        "preempted.",
+        QuotaNeeded: "A tenant would preempt for a class that its quota does not limit.",
         **OVER_QUOTA,
     },
     example={

@@ -37,6 +37,8 @@ _Changes = Mapping[str, int | None]
 
 def charge(connection: sa.Connection, effect: Effect) -> None:
     """Have the quotas charged before the commit, which raises QuotaExceeded if one forbids it."""
+    if effect.charges and not effect.trees:  # a hold ends, and writes no shard for `replace` to see
+        locks.lock_named(connection, _NAMED_LOCK)
     state = Transaction.of(connection)
     state.charges, state.preemptible = effect.charges, effect.preemptible
     state.check_quotas = functools.partial(_check, connection, effect)

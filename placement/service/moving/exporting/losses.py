@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from placement.db import tables
-from placement.db.sql.availability import IS_MOVING
+from placement.db.sql.availability import IS_MOVING, IS_PREEMPTIBLE
 from placement.model.fleet.providers import in_single_precision
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_FPGA_CONTEXT, FPGA_CONTEXT
 from placement.service.moving.exporting.rows import IS_DOWN, IS_WITHDRAWN, Export
@@ -106,6 +106,17 @@ def _of_consumers(export: Export) -> list[Loss]:
             "They are claims that never run out. Delete each when its work ends.",
         ),
         _named(export, "Leases that have run out", uuids.where(~live), "They are released."),
+        Loss(
+            "Preemptible consumers",
+            source.count(consumers, live, IS_PREEMPTIBLE),
+            "They are ordinary claims, and any notice is lost.",
+        ),
+        _named(
+            export,
+            "Consumers that wait for room",
+            sa.select(tables.waiters.c.consumer),
+            "They are lost, and what is held for them is free.",
+        ),
         _named(
             export,
             "Consumers that are moving",
