@@ -132,7 +132,8 @@ def test_a_project_over_both_bounds_may_shrink_and_release(team):
 
 
 @pytest.mark.parametrize(("own", "spot", "status"), [(5, 0, 409), (4, 1, 204), (1, 4, 409)])
-def test_a_write_whose_sum_is_nothing_obeys_each_bound(team, own, spot, status):
+def test_a_write_whose_sum_is_nothing_obeys_each_bound(team, database, own, spot, status):
+    assert not database.wariness.covers(["project"])  # so on PostgreSQL it goes with the COMMIT
     quota(team, "PATCH", borrow={"PGPU": 3})
     body = {
         uuid_of(name): claim_body({"host": {"PGPU": amount}} if amount else {}, 1)
