@@ -1,7 +1,7 @@
 """A typed client for the service. Start with `Client`, which has a method for each route.
 
 - `client`, `providers`, `consumers`, `moves`, `reservations`, `projects`, `maintenance`,
-  `topology` and `fleet` have those methods.
+  `topology` and `fleet` have those methods, and `preemption` the one that waits for victims.
 - `shapes` has the types of the requests and answers, and `errors` the exceptions.
 - `core` has what all routes share: the constructors, retries and paging.
 - `options` has the TLS and retry settings, and `discovery` finds the URL and the token.
@@ -24,12 +24,14 @@ from placement.client.errors import (
     NoFit,
     NotFound,
     NotMoving,
+    Preempting,
     QuotaExceeded,
     QuotaNeeded,
     Unauthorized,
     Unavailable,
     Unreachable,
     Unsuitable,
+    WaitTimedOut,
 )
 from placement.client.options import Retries, Tls
 
@@ -49,6 +51,7 @@ __all__ = [
     "NoFit",
     "NotFound",
     "NotMoving",
+    "Preempting",
     "QuotaExceeded",
     "QuotaNeeded",
     "Retries",
@@ -57,4 +60,5 @@ __all__ = [
     "Unavailable",
     "Unreachable",
     "Unsuitable",
+    "WaitTimedOut",
 ]

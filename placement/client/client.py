@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from placement.client import shapes
-from placement.client.consumers import ConsumerRoutes
 from placement.client.core import flag, given, path
 from placement.client.errors import NotFound
 from placement.client.fleet import FleetRoutes
 from placement.client.maintenance import MaintenanceRoutes
 from placement.client.moves import MoveRoutes
+from placement.client.preemption import PreemptionRoutes
 from placement.client.projects import ProjectRoutes
 from placement.client.providers import ProviderRoutes
 from placement.client.reservations import ReservationRoutes
@@ -18,7 +18,7 @@ from placement.client.topology import TopologyRoutes
 
 class Client(
     ProviderRoutes,
-    ConsumerRoutes,
+    PreemptionRoutes,
     FleetRoutes,
     MaintenanceRoutes,
     MoveRoutes,

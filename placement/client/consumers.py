@@ -5,6 +5,7 @@ from typing import cast
 
 from placement.client import shapes
 from placement.client.core import Core, Query, flag, given, path
+from placement.client.errors import Preempting
 
 
 class ConsumerRoutes(Core):
@@ -22,9 +23,13 @@ class ConsumerRoutes(Core):
         """Return the best placements for a request.
 
         If the request has `consumers`, it also claims for them, or raises NoFit. That is
-        idempotent: a claim that is sent twice is made once.
+        idempotent: a claim that is sent twice is made once. A claim with `preempt` raises
+        Preempting for as long as its victims are there, which the method `preempt` waits out.
         """
-        return cast(shapes.Schedule, self.request("POST", "/schedule", request, repeatable=True))
+        answer = self.request("POST", "/schedule", request, repeatable=True)
+        if "ready_at" in answer:
+            raise Preempting(answer)
+        return cast(shapes.Schedule, answer)
 
     def verdicts(self, request: shapes.ScheduleRequest) -> shapes.Verdicts:
         """Return whether one consumer would fit each of the request's `hosts`, and if not, why."""
@@ -103,6 +108,7 @@ class ConsumerRoutes(Core):
         name: str | None = None,
         domain: str | None = None,
         moving: bool | None = None,
+        preemptible: bool | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.Consumer]:
         """Return an iterator over the consumers that pass every filter.
@@ -120,6 +126,7 @@ class ConsumerRoutes(Core):
             "name": name,
             "domain": domain,
             "moving": flag(moving),
+            "preemptible": flag(preemptible),
             "limit": page_size,
         }
         return self.pages("/consumers", "consumers", query)

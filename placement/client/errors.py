@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from placement.client.shapes import Explanation, QuotaRefusal
+from placement.client.shapes import Explanation, Hold, QuotaRefusal
 from placement.model.errors import PlacementError
 
 
@@ -22,6 +22,21 @@ class Unreachable(ClientError):
     def __init__(self, url: str, cause: object, *, sent: bool) -> None:
         super().__init__(f"No answer from {url}: {cause}")
         self.sent = self.is_in_doubt = sent
+
+
+class Preempting(ClientError):
+    """202: nothing is claimed yet. The room is held for the request until its victims have left."""
+
+    def __init__(self, hold: Hold) -> None:
+        super().__init__(
+            f"The room is held, and will be free by {hold['ready_at']}. "
+            "Send the same request again to claim it."
+        )
+        self.hold = hold
+
+
+class WaitTimedOut(ClientError):
+    """The victims of a preemption did not leave in the time allowed, so its hold was given up."""
 
 
 class ApiError(ClientError):
@@ -78,7 +93,7 @@ class QuotaExceeded(Conflict):
 
 
 class QuotaNeeded(Conflict):
-    """A tenant would book a later start, of classes that its quota does not limit."""
+    """A tenant would preempt, or book a later start, for classes that its quota does not limit."""
 
 
 class Ending(Conflict):

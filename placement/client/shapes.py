@@ -298,6 +298,8 @@ class ScheduleRequest(Wanted, total=False):
     ttl: int
     duration: int
     movable: bool
+    preemptible: bool
+    preempt: bool
     consumers: list[NewConsumer]
 
 
@@ -322,6 +324,17 @@ class Placement(Candidate, Locations):
     consumer: NotRequired[str]
     gang: NotRequired[str | None]
     cpus: NotRequired[dict[str, str]]  # a cpu list by group
+    victim_count: NotRequired[int]  # in a dry run with `preempt`
+    victims: NotRequired[list[str]]  # likewise, but not for a tenant
+
+
+class Hold(TypedDict):
+    """The room that is kept for a claim with `preempt`, while its victims leave."""
+
+    ready_at: str
+    lapses_at: str
+    victim_count: int
+    victims: NotRequired[list[str]]  # not for a tenant
 
 
 class Schedule(TypedDict):
@@ -438,6 +451,7 @@ class Consumer(Locations):
     ttl: int | None
     expires_at: str | None
     notice: Notice | None
+    preemptible: bool
     reservation: str | None
     name: str | None
     gang: str | None
