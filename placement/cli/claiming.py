@@ -62,11 +62,18 @@ def new_consumer(
     return {**found, "name": name} if name else found
 
 
-def waiting(claim: Callable[[], T], seconds: float | None, warn: Callable[[object], None]) -> T:
+def waiting(
+    claim: Callable[[], T],
+    seconds: float | None,
+    warn: Callable[[object], None],
+    *,
+    is_resumed: bool = False,
+) -> T:
     """Return the result of `claim`, which it calls again for some `seconds` while that may help.
 
     It pauses by exponential back-off with jitter, and says why whenever the cause changes. Once it
-    waits, it also outlasts an outage of the service. In the end it raises the last refusal.
+    waits, or from the start if it `is_resumed`, it also outlasts an outage of the service. In the
+    end it raises the last refusal.
     """
     from placement.client import AtRisk, Busy, NoFit, QuotaExceeded, Unavailable, Unreachable
 
@@ -85,7 +92,8 @@ def waiting(claim: Callable[[], T], seconds: float | None, warn: Callable[[objec
             elif isinstance(error, AtRisk):
                 cause, may_help = error.detail, True  # until the window is over
             else:
-                cause, may_help = _OUTAGE, last_cause is not None or isinstance(error, Busy)
+                has_begun = is_resumed or last_cause is not None
+                cause, may_help = _OUTAGE, has_begun or isinstance(error, Busy)
             if left <= 0 or not may_help:
                 if seconds and (last_cause or cause != _OUTAGE):
                     warn("The time to wait is over." if left <= 0 else "Waiting cannot help.")

@@ -11,6 +11,7 @@ from placement.cli import (
     consumer_names,
     explanations,
     lookup,
+    preemption,
     schedule_options,
     typed,
 )
@@ -28,11 +29,12 @@ class Run(connection.ClientCommand):
     Example: placement run --resources PCPU=2 --topology-policy single-numa-node -- make -j2
 
     With --reservation it waits for the window, and with --for it has one from now. The command is
-    stopped when the window ends, or as soon as the lease is given notice.
+    stopped when the window ends, or as soon as the lease is given notice. With
+    --preemptible, --ttl sets how long it then has to end: 39s by default.
 
     The exit status is the command's, 128+N if signal N ended it, 126 or 127 if it cannot start,
-    2 if an option is unknown or its value malformed, and 125 for any other failure of `run` itself:
-    the claim failed, the lease was lost, or no command follows `--`.
+    124 if it was preempted, 2 if an option is unknown or its value malformed, and 125 for any other
+    failure of `run` itself: the claim failed, the lease was lost, or no command follows `--`.
     """
 
     failure_status = 125
@@ -87,6 +89,12 @@ class Run(connection.ClientCommand):
         parser.add_argument("--name", type=consumer_names.name, help="your own word for the job")
         schedule_options.add_gang_option(parser.add_argument)
         claiming.add_wait_option(parser.add_argument)
+        preemption.add_options(parser)
+        parser.add_argument(
+            "--requeue",
+            action="store_true",
+            help="with --preemptible: once preempted, wait for room and start the command anew",
+        )
         parser.add_argument(
             "--confine",
             action="store_true",
@@ -107,25 +115,36 @@ class Run(connection.ClientCommand):
         # Without the dashes, `placement` would take the command's -v or -q for its own.
         if parsed_args.command[:1] != ["--"] or not any(parsed_args.command[1:2]):
             raise Invalid("Give the command after two dashes: --resources PCPU=2 -- COMMAND")
+        if parsed_args.requeue and not parsed_args.preemptible:
+            raise Invalid("--requeue goes with --preemptible.")
+        if parsed_args.requeue and parsed_args.gang:
+            raise Invalid("--requeue cannot go with --gang, since preemption ends the whole gang.")
         if not sys.platform.startswith("linux"):
             raise SetupError("`placement run` works only on Linux.")
 
-        from placement.cli.jobs import devices, supervisor
-        from placement.cli.jobs.lease import Lease
+        import psutil
+
+        from placement.cli.jobs import attempts, devices, supervisor
         from placement.client import NoFit
 
-        lease = Lease(self.client, parsed_args.ttl, self.warn, parsed_args.name)
         try:
             request, project = self._request(parsed_args)
-            with lease.held(request, project, parsed_args.wait) as placement:
-                launch = supervisor.Launch(
-                    parsed_args.command[1:],
-                    self.environment_for_child(),
-                    devices.GpuIds(parsed_args.gpu_ids),
-                    parsed_args.confine,
-                )
-                job = supervisor.job_for(launch, lease, placement, self.client, self.warn)
-                return supervisor.supervise(job, lease, self.client, self.warn)
+            owner = claiming.owner(self.client, project, None, psutil.Process().username)
+            terms = attempts.Terms(
+                request,
+                owner,
+                parsed_args.name,
+                parsed_args.ttl,
+                parsed_args.wait,
+                parsed_args.requeue,
+            )
+            launch = supervisor.Launch(
+                parsed_args.command[1:],
+                self.environment_for_child(),
+                devices.GpuIds(parsed_args.gpu_ids),
+                parsed_args.confine,
+            )
+            return attempts.run(launch, terms, self.client, self.warn)
         except NoFit as error:
             self.warn(f"The request does not fit on {parsed_args.hostname}.")
             print(*explanations.lines(error.explanation), sep="\n", file=self.app.stderr)
@@ -137,6 +156,7 @@ class Run(connection.ClientCommand):
         """Return the claim and its project, once any reservation for it is in its window."""
         from placement.cli.jobs import devices, reservation
 
+        preempting = preemption.fields(arguments)
         has_policy = arguments.topology_policy != TopologyPolicy.NONE
         if arguments.reservation and (arguments.duration or arguments.required or has_policy):
             raise Invalid("--for, --required and --topology-policy cannot go with --reservation.")
@@ -159,6 +179,7 @@ class Run(connection.ClientCommand):
             "in_tree": host["uuid"],
         }
         request.update(where)
+        request.update(preempting)
         if arguments.same_parent:
             request["groups"]["job"]["same_parent"] = arguments.same_parent
         if arguments.gang:

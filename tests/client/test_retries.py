@@ -36,12 +36,11 @@ def test_a_very_long_wait_is_left_to_the_caller(gateway, client):
 
 
 @pytest.mark.parametrize(("status", "releases"), [(429, 0), (503, 1)])
-def test_a_job_gives_back_only_what_it_may_have_got(gateway, client, monkeypatch, status, releases):
-    monkeypatch.setattr(claiming, "owner", lambda *_: ("project", "user"))
+def test_a_job_gives_back_only_what_it_may_have_got(gateway, client, status, releases):
     client, wanted = client.with_options(retries=Retries(1)), {"groups": {}}
     gateway.refusals = [Response("no", status)]
 
-    with pytest.raises(Unavailable), Lease(client, 60, print).held(wanted, None):
+    with pytest.raises(Unavailable), Lease(client, 60, print).held(wanted, ("project", "user")):
         pass
 
     assert len(gateway.requests) == 1 + releases

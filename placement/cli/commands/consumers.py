@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _MAX_AGE = 2**31 - 1
 _COLUMNS = ("uuid", "consumer_type", "project_id", "hosts", "resources", "created_at", "expires_at")
-_OF_A_MOVE = ("moving_to", "moving_since", "new_allocations", "new_cpus")
+_OPTIONAL = ("moving_to", "moving_since", "new_allocations", "new_cpus", "preemptible")
 
 
 class List(WideListing):
@@ -32,8 +32,8 @@ class List(WideListing):
     Example: placement consumer list --provider compute-1:gpu:0000:3b:00.0
     """
 
-    columns = (*_COLUMNS, "name", "moving_to", "moving_since")
-    optional_columns = _OF_A_MOVE
+    columns = (*_COLUMNS, "name", "moving_to", "moving_since", "preemptible")
+    optional_columns = _OPTIONAL
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -48,6 +48,8 @@ class List(WideListing):
         age = times.whole_seconds(0, _MAX_AGE)
         add("--older-than", type=age, metavar="DURATION", help="since the first claim")
         add("--moving", action="store_const", const=True, help="only those that hold two places")
+        meaning = "only those whose room may be taken back, or only the others"
+        add("--preemptible", action=argparse.BooleanOptionalAction, help=meaning)
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         filters = {
@@ -58,6 +60,7 @@ class List(WideListing):
             "name": arguments.name,
             "domain": arguments.domain,
             "moving": arguments.moving,
+            "preemptible": arguments.preemptible,
             "gang": arguments.gang and consumer_names.gang_of(self.client, arguments.gang),
         }
         wanted = (
@@ -93,9 +96,9 @@ class Show(Record):
     columns = (
         *(*_COLUMNS, "user_id", "updated_at", "ttl", "allocations", "cpus"),
         *("numa_node_ids", "pci_addresses", "name", "gang", "request", "reservation", "notice"),
-        *_OF_A_MOVE,
+        *_OPTIONAL,
     )
-    optional_columns = _OF_A_MOVE
+    optional_columns = _OPTIONAL
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("consumer", **consumer_names.ARGUMENT)

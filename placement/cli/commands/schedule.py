@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, explanations, lookup, schedule_options
+from placement.cli import claiming, explanations, lookup, preemption, schedule_options
 from placement.cli.bases import Listing, Row
 from placement.cli.commands import queries
 from placement.model.errors import Invalid, PlacementError
@@ -32,10 +32,14 @@ class Schedule(Listing):
 
     Example: placement schedule --resources PCPU=4,MEMORY_MB=8192 --topology-policy restricted
     Example: placement schedule --group web --resources VCPU=2 --group db --resources VCPU=4 --claim
+    Example: placement schedule --resources PGPU=8 --claim --preempt
     """
+
+    optional_columns = (*Listing.optional_columns, "victims")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         schedule_options.add_to(parser)
+        preemption.add_options(parser)
         parser.add_argument(
             "--reservation", metavar="UUID", help="claim its copies, in place of --resources"
         )
@@ -52,13 +56,17 @@ class Schedule(Listing):
                 )
         elif not any("resources" in each for each in parsed_args.parts or ()):
             self.refuse("the following arguments are required: --resources")
+        if parsed_args.preempt and parsed_args.count:
+            raise Invalid("--preempt cannot go with --count, which counts only free room.")
         self.columns = ("how_many", "exact") if parsed_args.count else _COLUMNS
+        if parsed_args.preempt and not (parsed_args.claim or parsed_args.consumer):
+            self.columns = (*_COLUMNS, "victim_count", "victims")
         if parsed_args.count and parsed_args.formatter == "value":
             parsed_args.columns = parsed_args.columns or ["how_many"]  # one number, for a script
         if parsed_args.verdicts:
             self.columns = "host", "score", "cause", "reason"
         if parsed_args.victims:
-            self.columns = "host", "count", "victims"
+            self.columns, self.optional_columns = ("host", "count", "victims"), ()
         return super().take_action(parsed_args)
 
     def must_fit(self) -> bool:
@@ -67,12 +75,13 @@ class Schedule(Listing):
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         from placement.client import NoFit
 
-        request = schedule_options.request_of(self.client, arguments)
+        request = preemption.fields(arguments)
+        request.update(schedule_options.request_of(self.client, arguments))
         if arguments.verdicts:
             return self._verdicts(request)
         if arguments.victims:
             return self._victims(request)
-        send = functools.partial(self._adopt if arguments.adopt else self.client.schedule, request)
+        send = functools.partial(self._adopt if arguments.adopt else self._schedule, request)
         try:
             answer = claiming.waiting(send, arguments.wait, self.warn)
         except NoFit as error:
@@ -88,11 +97,16 @@ class Schedule(Listing):
             return [{"how_many": answer["how_many"], "exact": is_exact}]
         placements = answer["placements"]
         names = lookup.names_of(self.client, (u for p in placements for u in p["allocations"]))
-        return [queries.placement_row(each, names) for each in placements]
+        return [{"victims": [], **queries.placement_row(each, names)} for each in placements]
+
+    def _schedule(self, request: "shapes.ScheduleRequest") -> "shapes.Schedule":
+        return preemption.schedule(self.client, request, self.warn)
 
     def _verdicts(self, request: "shapes.ScheduleRequest") -> list[Row]:
         if "hosts" not in request or request.keys() & {"consumers", "gang"}:
             raise Invalid("--verdicts needs --hosts, claims nothing and joins no gang.")
+        if request.keys() & {"preempt", "preemptible"}:
+            raise Invalid("--verdicts cannot go with --preempt or --preemptible.")
         answer, blank = self.client.verdicts(request), dict.fromkeys(self.columns)
         fitting = sorted(answer["fitting"].items(), key=lambda each: (-each[1], each[0]))
         return [

@@ -3,6 +3,7 @@
 There are three processes: `placement run` renews the lease, its child the keeper enforces the
 deadlines, and the keeper's child is the command. Read the modules in this order:
 
+- `attempts` claims and runs, and does both again after a preemption.
 - `supervisor` starts the keeper and forwards signals to it.
 - `lease` claims, renews and releases.
 - `reservation` waits for a window, or books one.

@@ -6,9 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 
-import psutil
-
-from placement.cli import claiming
+from placement.cli import claiming, preemption
 from placement.cli.claim_variables import cpu_ids, of_all_groups
 from placement.cli.jobs.deadlines import Deadlines, WindowEnd, now
 from placement.cli.jobs.reservation import seconds_until
@@ -40,28 +38,37 @@ class Lease:
         self.pci_addresses: set[str] = set()
         self.deadlines = Deadlines.shared()
         self.loss_reason = _NOT_RENEWED
+        self.has_notice = False
+        self.ended = threading.Event()  # set once it is released or lost
         self.interval = min(ttl / _RENEWALS_PER_TTL, _MAX_INTERVAL_SECONDS)  # between renewals
         self._reservation: str | None = None  # that of a firm end is known from the first renewal
         self._has_window = False
         self._client = client
         self._ttl, self._name = ttl, name
         self._warn = warn
-        self._ended = threading.Event()
 
     @contextlib.contextmanager
     def held(
-        self, request: shapes.ScheduleRequest, project: str | None, wait: float | None = None
+        self,
+        request: shapes.ScheduleRequest,
+        owner: tuple[str, str],
+        wait: float | None = None,
+        *,
+        is_resumed: bool = False,
     ) -> Iterator[shapes.Placement]:
         """Claim the request and yield its placement, then release it when the block ends.
 
-        It may `wait` so many seconds for room or quota.
+        `owner` is a project and a user. It may `wait` so many seconds for room or quota.
         """
         self._reservation = request.get("reservation")
         self._has_window = "reservation" in request or "duration" in request
-        owner = claiming.owner(self._client, project, None, psutil.Process().username)
         claim = functools.partial(self._claim, request, *owner)
-        answer = claiming.waiting(claim, wait, self._warn)
+        answer = claiming.waiting(claim, wait, self._warn, is_resumed=is_resumed)
         try:
+            if request.get("preempt"):
+                # The lease may have begun with any of the repeats, so its time is counted afresh.
+                self._extend(now(), None)
+                self._client.renew(self.consumer, self._ttl)
             (placement,) = answer["placements"]
             self.host = placement["host"]["uuid"]
             self.cpus = cpu_ids(placement.get("cpus", {}))
@@ -73,18 +80,20 @@ class Lease:
     def keep_renewing(self, on_loss: Callable[[], None]) -> None:
         """Renew the lease until it is released or lost, and call `on_loss` if it is lost.
 
-        Notice counts as a loss, except that the command has the rest of the lease to end.
+        Notice counts as a loss, except that the command has the rest of the lease to end. The
+        renewals go on, since they tell if the claim is released before then.
 
         The deadlines move only when the service has confirmed a renewal.
         """
         client = self._short_timeout_client()
         pause = self.interval
-        while not self._ended.wait(self._shortened(pause)):
+        while not self.ended.wait(self._shortened(pause)):
             requested_at = now()
             try:
                 held, end = self._renew(client)
             except Ending as error:
-                self._lose("Its lease was given notice.", on_loss, notice=error)
+                self._take_notice(error, on_loss)
+                pause = self.interval
             except NotFound:
                 self._lose("The lease is gone: it was released, or it ran out.", on_loss)
             except PlacementError as error:
@@ -131,27 +140,33 @@ class Lease:
         asked_at, seconds = now(), request.get("duration")
         firm_end = WindowEnd(asked_at + seconds, seconds) if seconds else None
         self._extend(asked_at, firm_end or self._window_end(self._client))
+        request = {**request, "ttl": self._ttl, "movable": False, "consumers": [consumer]}
+        if request.get("preempt"):
+            return preemption.schedule(self._client, request, self._warn)  # it cleans up itself
         try:
-            return self._client.schedule(
-                {**request, "ttl": self._ttl, "movable": False, "consumers": [consumer]}
-            )
+            return self._client.schedule(request)
         except (ClientError, KeyboardInterrupt) as error:
             if isinstance(error, KeyboardInterrupt) or error.is_in_doubt:
                 with contextlib.suppress(ClientError):
                     self._short_timeout_client().delete_allocations(self.consumer)
             raise
 
-    def _lose(self, why: str, on_loss: Callable[[], None], notice: Ending | None = None) -> None:
-        if not self._ended.is_set():
-            self._ended.set()
-            self.loss_reason = why
-            (self.deadlines.give_notice if notice else self.deadlines.revoke)()
+    def _take_notice(self, notice: Ending, on_loss: Callable[[], None]) -> None:
+        if not (self.has_notice or self.ended.is_set()):
+            self.has_notice, self.loss_reason = True, "Its lease was given notice."
+            self.deadlines.give_notice()
             on_loss()
-            if notice:
-                self._warn(f"Stopping the command. {notice.detail}")
+            self._warn(f"Stopping the command. {notice.detail}")
+
+    def _lose(self, why: str, on_loss: Callable[[], None]) -> None:
+        if not self.ended.is_set():
+            self.ended.set()
+            self.loss_reason = why
+            self.deadlines.revoke()
+            on_loss()
 
     def _release(self) -> None:
-        self._ended.set()
+        self.ended.set()
         try:
             self._short_timeout_client(attempts=2).delete_allocations(self.consumer)
         except NotFound:

@@ -5,7 +5,7 @@ As with the kubelet's shared pool, its CPUs are corrected as claims come and go.
 
 import contextlib
 import os
-import time
+import threading
 from collections.abc import Callable, Iterator, Set
 
 import psutil
@@ -38,12 +38,12 @@ def follow(
     keeper: int,
     cpus: Set[int],
     interval: float,
+    ended: threading.Event,
     warn: Callable[[object], None],
 ) -> None:
-    """Keep the keeper's descendants, which start on `cpus`, on those not held. It never returns."""
+    """Keep the keeper's descendants, which start on `cpus`, on those not held, until `ended`."""
     has_warned = False
-    while True:
-        time.sleep(interval)
+    while not ended.wait(interval):
         try:
             free = not_held(devices.read_tree(client, host))
         except PlacementError as error:

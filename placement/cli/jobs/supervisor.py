@@ -18,6 +18,15 @@ from placement.model.fleet.hardware import is_device_class
 
 _SENT_BY_KERNEL = 0x80  # SI_KERNEL
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
+_STOP_SIGNALS = (*_KEYBOARD_SIGNALS, signal.SIGHUP, signal.SIGTERM)
+
+
+class Stopped(PlacementError):
+    """The command was stopped, or never started, because of its lease."""
+
+    def __init__(self, reason: str, *, is_still_wanted: bool) -> None:
+        super().__init__(f"The command was stopped. {reason}")
+        self.is_still_wanted = is_still_wanted  # unless the user too has told it to stop
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,14 +111,16 @@ def supervise(job: Job, lease: Lease, client: Client, warn: Callable[[object], N
 
     threading.Thread(target=lease.keep_renewing, args=[wake_keeper], daemon=True).start()
     if not lease.cpus:
-        following = client, lease.host, pid, job.cpus, lease.interval, warn
+        following = client, lease.host, pid, job.cpus, lease.interval, lease.ended, warn
         threading.Thread(target=shared_cpus.follow, args=following, daemon=True).start()
-    status = _relay_signals(pid)
+    status, relayed = _relay_signals(pid)
     if status < 0:
         processes.kill_descendants(spared=earlier_descendants)
         raise PlacementError(f"The command was stopped, since signal {-status} killed its keeper.")
     if lease.deadlines.enforced:
-        raise PlacementError(f"The command was stopped. {lease.loss_reason}")
+        # An ignored signal is no order to stop: think of SIGHUP under nohup.
+        heeded = (each for each in _STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN)
+        raise Stopped(lease.loss_reason, is_still_wanted=relayed.isdisjoint(heeded))
     return status
 
 
@@ -126,13 +137,18 @@ def _fork(child: Keeper) -> int:
         os._exit(status)
 
 
-def _relay_signals(pid: int) -> int:
-    """Forward signals to the keeper until it ends, and return its status: -N for signal N."""
+def _relay_signals(pid: int) -> tuple[int, set[int]]:
+    """Forward signals to the keeper until it ends, and return its status and all that came.
+
+    The status is -N if signal N ended it.
+    """
+    seen = set()
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
         received = signal.sigwaitinfo(keeper.AWAITED)
+        seen.add(received.si_signo)
         # The terminal has sent these to the command too, and many programs take a second Ctrl-C
         # as an order to quit at once.
         typed = received.si_signo in _KEYBOARD_SIGNALS and received.si_code == _SENT_BY_KERNEL
         if received.si_signo in keeper.FORWARDED and not typed:
             os.kill(pid, received.si_signo)
-    return os.waitstatus_to_exitcode(ended[1])
+    return os.waitstatus_to_exitcode(ended[1]), seen
