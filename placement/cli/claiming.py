@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from placement.cli import times
+from placement.cli import explanations, times
 from placement.model.requests.scheduling import MAX_LEASE_SECONDS
 
 if TYPE_CHECKING:
@@ -99,7 +99,8 @@ def waiting(
                     warn("The time to wait is over." if left <= 0 else "Waiting cannot help.")
                 raise
             if cause != last_cause:
-                warn(f"Waiting. {getattr(error, 'detail', error)}")
+                hint = explanations.hint(error.explanation) if isinstance(error, NoFit) else ""
+                warn(f"Waiting. {getattr(error, 'detail', error)} {hint}".rstrip())
         time.sleep(min(left, retry_after + pause * random.uniform(0.5, 1)))
         pause, last_cause = min(2 * pause, _LONGEST_PAUSE), cause
 

@@ -14,6 +14,11 @@ def lines(explanation: Mapping[str, Any]) -> list[str]:
     found += [one_line(miss) for miss in explanation["near_misses"]]
     if not explanation["fits"] and (ever := explanation["ever_fits"]) is not None:
         found.append(f"It would {'fit' if ever else 'not fit even'} if nothing were allocated.")
-    if hint := explanation.get("hint"):
-        found.append(one_line(hint))
+    if words := hint(explanation):
+        found.append(words)
     return found
+
+
+def hint(explanation: Mapping[str, Any]) -> str:
+    """Return how else the request could be served, with the option for the field, or ""."""
+    return one_line(explanation.get("hint") or "").replace("`preempt`", "--preempt")
