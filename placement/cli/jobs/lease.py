@@ -163,6 +163,8 @@ class Lease:
             self.ended.set()
             self.loss_reason = why
             self.deadlines.revoke()
+            if self.has_notice:
+                self._warn(f"Killing the command before its notice is over. {why}")
             on_loss()
 
     def _release(self) -> None:
