@@ -73,7 +73,9 @@ def _rows(server: Client, small: Body, large: Body, runs: int, gang: int) -> Ite
 
 def _schedule(server: Client, request: Body, count: int) -> Answer:
     new = [{"uuid": str(uuid.uuid4()), **_OWNER} for _ in range(count)]
-    return server.call("POST", "/schedule", request | ({"consumers": new} if new else {}), check=False)
+    return server.call(
+        "POST", "/schedule", request | ({"consumers": new} if new else {}), check=False
+    )
 
 
 def _make_preemptible(connection: sa.Connection, gang_size: int) -> None:

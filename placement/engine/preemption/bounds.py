@@ -24,7 +24,8 @@ class Fleet(Protocol):
     """The records. `consumer_side.search.preemption.records` implements it."""
 
     root_ids: Ints
-    under_notice: dict[int, bool]  # whether a hold counts on it, by consumer id
+    under_notice: Ints  # consumers' ids
+    costless: Ints  # those of them that no hold counts on
 
     def totals(self, name: str) -> Totals: ...
 
@@ -61,12 +62,15 @@ class _Bins:
         (self._starts,), self._of_loans = is_first.nonzero(), is_first.cumsum() - 1
         self.rows = fleet.root_ids.searchsorted(loans.root_ids[self._starts])
         self.free = loans.slacks[self._starts]  # with what costs nothing
-        if notices := fleet.under_notice:
-            costless = [key for key, is_counted_on in notices.items() if not is_counted_on]
-            self.free += self._sums(loans.amounts * np.isin(loans.consumer_ids, costless))
-            self._amounts = loans.amounts * ~np.isin(loans.consumer_ids, list(notices))
+        if len(fleet.costless):
+            self.free += self._sums(loans.amounts * np.isin(loans.consumer_ids, fleet.costless))
+        if len(fleet.under_notice):
+            self._amounts = loans.amounts * ~np.isin(loans.consumer_ids, fleet.under_notice)
         self.total, self.largest = self._sums(self._amounts), self._most(self._amounts)
-        self.newest = self._most(loans.consumer_ids)
+
+    @property
+    def newest(self) -> Ints:
+        return self._most(self.loans.consumer_ids)
 
     def by_host(self, values: Ints | Floats, otherwise: float = 0) -> Floats:
         """Return a value of each bin by its row, if the bins are whole trees."""
@@ -76,6 +80,8 @@ class _Bins:
 
     def leavers(self, lacks: Floats) -> Floats:
         """Return how many must leave each bin to free so much: its largest, by prefix sums."""
+        if (lacks <= 0).all():
+            return np.zeros_like(lacks)
         before = self._amounts.cumsum() - self._amounts
         ends = (before[self._starts] + lacks)[self._of_loans]
         counts = self._sums((before < ends) & (self._amounts > 0))

@@ -9,7 +9,9 @@ from placement.db.connection.driver import Prepared
 from placement.db.sql.availability import IS_PREEMPTIBLE, IS_PREEMPTIBLE_BY_ROW
 from placement.db.sql.batches import KEYS
 from placement.db.sql.conditions import probe
+from placement.db.sql.id_lists import ids_in, listed
 from placement.db.tables import allocations, consumers, holds, inventories
+from placement.model.search.host_table import Ints
 
 
 class Member(NamedTuple):
@@ -24,14 +26,16 @@ class Member(NamedTuple):
 _is_counted_on = probe(holds, holds.c.uuid == consumers.c.hold, holds.c.cancelled == sa.false())
 _ANY = Prepared(sa.select(probe(consumers, IS_PREEMPTIBLE)))
 _UNDER_NOTICE = Prepared(
-    sa.select(consumers.c.id, _is_counted_on).where(IS_PREEMPTIBLE, consumers.c.hold > "")
+    sa.select(listed(consumers.c.id), _is_counted_on)
+    .where(IS_PREEMPTIBLE, consumers.c.hold > "")
+    .group_by(consumers.c.hold)
 )
 _source = inventories.join(allocations).join(consumers)
 _IN_TREES = Prepared(
-    sa.select(inventories.c.root_id, *consumers.c["id", "uuid", "gang"])
+    sa.select(inventories.c.root_id, *consumers.c["id", "uuid", "gang", "hold"])
     .add_columns(*allocations.c["provider_id", "resource_class", "amount"])
     .select_from(_source)
-    .where(inventories.c.root_id.in_(KEYS), IS_PREEMPTIBLE_BY_ROW)
+    .where(inventories.c.root_id.in_(KEYS), IS_PREEMPTIBLE_BY_ROW, ~_is_counted_on)
 )
 _in_gangs = consumers.c.gang.in_(KEYS), consumers.c.gang.is_not(None)
 _GANGS = Prepared(
@@ -51,13 +55,18 @@ def exist(connection: sa.Connection) -> bool:
     return bool(_ANY.rows(connection)[0][0])
 
 
-def under_notice(connection: sa.Connection) -> dict[int, bool]:
-    """Return whether a hold counts on it, by the id of each that is under notice."""
-    return {own_id: bool(is_counted) for own_id, is_counted in _UNDER_NOTICE.rows(connection)}
+def under_notice(connection: sa.Connection) -> tuple[Ints, Ints]:
+    """Return the ids of those under notice, and of those among them that no hold counts on."""
+    rows = _UNDER_NOTICE.rows(connection)
+    costless = (ids for ids, is_counted_on in rows if not is_counted_on)
+    return ids_in(",".join(ids for ids, _ in rows)), ids_in(",".join(costless))
 
 
 def in_trees(connection: sa.Connection, root_ids: Iterable[int]) -> list[Any]:
-    """Return their allocations: the root id, the id, uuid and gang, and the inventory's amount."""
+    """Return the allocations of those that no hold counts on.
+
+    Each has a root id, the consumer's id, uuid, gang and last hold, and an inventory's amount.
+    """
     return _IN_TREES.rows_for(connection, sorted(root_ids))
 
 

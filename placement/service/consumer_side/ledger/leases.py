@@ -15,16 +15,16 @@ from placement.model.errors import Conflict, NotFound
 from placement.model.holdings.claims import Ending
 from placement.service.consumer_side.effects.before import Before
 
-_GIVE_NOTICE = sa.update(consumers).where(consumers.c.uuid == sa.bindparam("key"))
+_GIVE_NOTICE = sa.update(consumers).where(consumers.c.uuid.in_(KEYS))
 
 
 def write(connection: sa.Connection, before: Before) -> None:
     changes, stored = before.changes, before.copies
     for uuid, ttl in changes.renewals.items():
         _renew(connection, before.consumers[uuid], ttl)
-    rows = [{"key": uuid, "notice": why} for uuid, why in sorted(changes.notices.items())]
-    if rows:
-        connection.execute(_GIVE_NOTICE, rows)
+    for why in set(changes.notices.values()):
+        uuids = sorted(uuid for uuid, own in changes.notices.items() if own == why)
+        run_for(connection, _GIVE_NOTICE, uuids, notice=why)
     ends = {each.reservation.uuid: each.reservation.window.end for each in changes.reservations}
     by_ends: dict[tuple[int | None, int], list[str]] = defaultdict(list)
     for claim in changes.claims:

@@ -21,7 +21,7 @@ _Held = dict[Victim, dict[int, list[tuple[InventoryKey, int]]]]  # by consumer i
 class Records:
     def __init__(self, view: FleetView, request: ScheduleRequest) -> None:
         self._view, self._request, self.root_ids = view, request, view.table.root_ids
-        self.under_notice = preemptible.under_notice(view.connection)
+        self.under_notice, self.costless = preemptible.under_notice(view.connection)
         self._totals: dict[str, Totals] = {}
         self._gangs: dict[str, tuple[int, int]] = {}
         self._rows: dict[Victim, Ints] = {}
@@ -48,12 +48,10 @@ class Records:
         gangs = {each[3] for each in found if each[3]} - self._gangs.keys()
         self._gangs |= preemptible.gangs(connection, gangs)
         by_tree = defaultdict[int, _Held](lambda: defaultdict(lambda: defaultdict(list)))
-        for root_id, own_id, uuid, gang, provider_id, name, amount in found:
-            if not self.under_notice.get(own_id):
-                size, first_id = self._gangs[gang] if gang else (1, own_id)
-                cost = 0 if own_id in self.under_notice else size
-                victim = Victim(first_id, cost, gang or uuid, bool(gang))
-                by_tree[root_id][victim][own_id].append(((provider_id, name), amount))
+        for root_id, own_id, uuid, gang, last_hold, provider_id, name, amount in found:
+            size, first_id = self._gangs[gang] if gang else (1, own_id)
+            victim = Victim(first_id, 0 if last_hold else size, gang or uuid, bool(gang))
+            by_tree[root_id][victim][own_id].append(((provider_id, name), amount))
         for site in sites.sites_of(self._view, rows, self._request):
             held, spot_of = by_tree[site.ground.tree.root.id], site.ground.spot_of
             parts = [
