@@ -45,6 +45,8 @@ OF_REQUEST = {
     "gang": "g",
     "duration": 1,
     "movable": False,
+    "preemptible": True,
+    "preempt": True,
     "relocation": None,
     "only_on": None,
     "not_on": None,

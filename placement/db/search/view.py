@@ -36,6 +36,7 @@ from placement.model.search.domains import DomainMap
 from placement.model.search.host_table import (
     ClassSets,
     EqualHosts,
+    Floats,
     HostTable,
     Ints,
     Kinds,
@@ -44,7 +45,7 @@ from placement.model.search.host_table import (
     Totals,
     Usage,
 )
-from placement.model.search.loans import Loans
+from placement.model.search.loans import Bin, Loans
 from placement.model.search.totals import Room
 from placement.model.search.trees import NO_TREE, SearchContext, Tree
 
@@ -136,15 +137,17 @@ class FleetView:
             self._calendars.append(calendar)
         return self._calendars[0]
 
-    def loans(self, name: str, *, by_provider: bool = False) -> Loans:
+    def loans(self, name: str, by: Bin) -> Loans:
         """Return what preemptible claims have of a class, as it is stored."""
-        return self._cache.loans.get(self._on_snapshot(), self._stored, name, by_provider)
+        return self._cache.loans.get(self._on_snapshot(), self._stored, name, by)
 
-    def with_one_provider_a_node(self, name: str) -> Mask:
-        """Return the hosts on which a class lies only on NUMA nodes, with one provider on each."""
-        usage = self._usage(name, is_empty=True)
-        found: Mask = (usage.is_one_a_place > 0) & (usage.by_place[0] == 0)
-        return found
+    def needed_on_one_node(self, name: str) -> Floats:
+        """Return how much of a class each host must have on one NUMA node, under its policy."""
+        shape, found = self.shape, np.full(len(self.table), self.needs[name].on_one_numa_node)
+        for policy, hosts in self._policies().items() if not shape.containers else ():
+            own = shape._replace(policy=policy).needs(self.stats.shared)
+            found[hosts] = np.maximum(found[hosts], own[name].on_one_numa_node)
+        return found.astype(np.float64)
 
     def read_again(self, writer: sa.Connection, read: Mapping[int, Tree]) -> dict[int, Tree]:
         """Return this view's trees as they are now that `writer` has locked them.

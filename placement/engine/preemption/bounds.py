@@ -13,7 +13,7 @@ import numpy as np
 from placement.engine.preemption.lenders import Price
 from placement.engine.schedule.domains import runs
 from placement.model.search.host_table import Floats, Ints, Mask, Totals
-from placement.model.search.loans import Loans
+from placement.model.search.loans import Bin, Loans
 from placement.model.search.totals import Room
 
 _NEWEST_RANKED = 4096  # claims. Older ones are all taken to be as new as the last of those.
@@ -29,10 +29,10 @@ class Fleet(Protocol):
 
     def totals(self, name: str) -> Totals: ...
 
-    def loans(self, name: str, *, by_provider: bool = False) -> Loans: ...
+    def loans(self, name: str, by: Bin) -> Loans: ...
 
-    def on_one_provider(self, name: str, need: Room) -> Floats:
-        """Return how much of a need each host must have on a single provider."""
+    def in_one(self, by: Bin, name: str) -> Floats:
+        """Return how much of a class each host must have on one NUMA node, or on one provider."""
 
 
 class Bounds(NamedTuple):
@@ -133,7 +133,7 @@ class Sums:
 
     def __init__(self, fleet: Fleet, needs: Mapping[str, Room], classes: frozenset[str]) -> None:
         self._fleet, self._needs, self._size = fleet, needs, len(fleet.root_ids)
-        self._trees = {name: _Bins(fleet, fleet.loans(name)) for name in sorted(classes)}
+        self._trees = {name: _Bins(fleet, fleet.loans(name, Bin.TREE)) for name in sorted(classes)}
         self._costless = {name: each.by_host(each.free) for name, each in self._trees.items()}
         self._newest = np.max([e.by_host(e.newest) for e in self._trees.values()], 0).astype(int)
         self.lend = self._newest > 0  # the hosts that have preemptible claims of those classes
@@ -153,7 +153,7 @@ class Sums:
     def bounds(self, copies: Ints | int) -> Bounds:
         """Return what it costs at least for each host to hold so many."""
         on_hosts = [self._of_hosts(name, need, copies) for name, need in self._needs.items()]
-        lacks, leavers = [*on_hosts, *self._of_providers], np.zeros(self._size)
+        lacks, leavers = [*on_hosts, *self._inside_hosts], np.zeros(self._size)
         for each in lacks:
             own = np.full(self._size, np.inf)
             np.minimum.at(own, each.bins.rows, each.leavers)
@@ -176,13 +176,20 @@ class Sums:
         return _Lack(lacking > 0, bins, lacking[bins.rows], bins.leavers(lacking[bins.rows]))
 
     @functools.cached_property
-    def _of_providers(self) -> list[_Lack]:
-        found = []
-        for name, need in self._needs.items():
-            totals, wanted = self._fleet.totals(name), self._fleet.on_one_provider(name, need)
-            has_several = totals.capacity > totals.capacity_on_one_provider
-            if (hosts := (wanted > totals.free_on_one_provider) & has_several & self.lend).any():
-                bins = _Bins(self._fleet, self._fleet.loans(name, by_provider=True))
-                lacking = wanted[bins.rows] - bins.free
-                found.append(_Lack(hosts, bins, lacking, bins.leavers(lacking)))
+    def _inside_hosts(self) -> list[_Lack]:
+        """What one copy lacks on a NUMA node or a provider, on the hosts that have several."""
+        fleet, found = self._fleet, []
+        for name in self._needs:
+            totals, finer = fleet.totals(name), np.zeros(self._size)
+            for by, free, capacity in (
+                (Bin.PROVIDER, totals.free_on_one_provider, totals.capacity_on_one_provider),
+                (Bin.NUMA_NODE, totals.free_on_one_numa_node, totals.capacity_on_one_numa_node),
+            ):
+                wanted = fleet.in_one(by, name)
+                hosts = (wanted > np.maximum(free, finer)) & (totals.capacity > capacity)
+                if (hosts & self.lend).any():
+                    bins = _Bins(fleet, fleet.loans(name, by))
+                    lacking = wanted[bins.rows] - bins.free
+                    found.append(_Lack(hosts, bins, lacking, bins.leavers(lacking)))
+                finer = wanted
         return found

@@ -16,7 +16,7 @@ def cheapest(
 ) -> list[Choice]:
     """Return the victims on each of up to `limit` hosts that then hold the copies, best first."""
     found: list[tuple[Price, int, Choice]] = []
-    rivals = 0
+    rivals = misfits = 0
     for row in lenders.each_loaded(bounds.in_order(hosts)):
         if len(found) >= limit:
             bound, worst, rivals = bounds.price(row), found[limit - 1][0], rivals + 1
@@ -24,6 +24,8 @@ def cheapest(
                 break
         if (victims := lenders.opening(row, frozenset(), copies)) is not None:
             bisect.insort(found, (price(victims), row, Choice(victims, {row})))
+        elif found and (misfits := misfits + 1) > _MOST_CHEAPER:
+            break  # before the budget ends, and takes those with it
     return [
         Choice(without_needless(victims, functools.partial(lenders.holds, row, copies=copies)), own)
         for _, row, (victims, own) in found[:limit]

@@ -64,6 +64,30 @@ def test_the_victims_free_one_numa_node(api):
     assert api.by_name(placement) == {"numa1": {"PCPU": 4}}
 
 
+@pytest.mark.parametrize("is_of_pool", [False, True])
+def test_sums_rule_out_hosts_whose_victims_are_on_both_nodes(make_api, is_of_pool):
+    api = make_api()
+    hosts = [f"h{number}" for number in range(12)]
+    for host in hosts:
+        api.provider(host)
+        for node in f"{host}:0", f"{host}:1":
+            api.provider(node, host, [NUMA])
+            api.provider(f"{node}:switch", node)
+            for gpu in range(3):
+                api.provider(f"{node}:gpu{gpu}", f"{node}:switch", PGPU=1)
+        if host != "h0":
+            api.claim(f"on {host}", {f"{host}:{node}:gpu0": {"PGPU": 1} for node in "01"})
+        for number in range(6 if host == "h0" else 4):
+            lend(api, {"PGPU": 1}, f"{host}.{number}", host)
+    if is_of_pool:
+        api.put("/pools/aligned", {"hosts": "h[0-11]"} | ONE_NODE, expect=200)
+
+    # That budget is too small to load the others.
+    answer = preempt(make_api(search_budget=3000), {"PGPU": 3}, **({} if is_of_pool else ONE_NODE))
+
+    assert set(answer["victims"]) < set(uuids(*(f"h0.{number}" for number in range(6))))
+
+
 def test_the_victim_has_the_device_with_the_trait(api):
     api.provider("host")
     api.provider("ssl", "host", [SSL], FPGA_CONTEXT=1)

@@ -27,6 +27,7 @@ from placement.model.holdings.reservations import Window
 from placement.model.identity import Owner
 from placement.model.requests.explanations import Explanation
 from placement.model.requests.scheduling import Affinity, ScheduleRequest, Strategy
+from placement.model.search.loans import Bin
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.search import choosing, sites
 from placement.service.consumer_side.search.choosing import Outcome
@@ -164,7 +165,7 @@ class _Search:
         if not shared:
             return []
         sharing_ids = {each for own in table.sharing.by_aggregate.values() for each in own}
-        lent = np.concatenate([self._records.loans(name).root_ids for name in shared])
+        lent = np.concatenate([self._records.loans(name, Bin.TREE).root_ids for name in shared])
         rows: list[int] = np.flatnonzero(table.among(sharing_ids) & table.among(lent)).tolist()
         self._lenders.load(rows)
         return rows

@@ -9,8 +9,7 @@ from placement.db.search.view import FleetView
 from placement.engine.preemption.lenders import Lender, Part, Victim
 from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.search.host_table import Floats, Ints, Totals
-from placement.model.search.loans import Loans
-from placement.model.search.totals import Room
+from placement.model.search.loans import Bin, Loans
 from placement.model.search.trees import InventoryKey
 from placement.service.consumer_side.search import sites
 from placement.service.reads import preemptible
@@ -31,16 +30,17 @@ class Records:
             self._totals[name] = sites.totals_in(self._view, name)
         return self._totals[name]
 
-    def loans(self, name: str, *, by_provider: bool = False) -> Loans:
-        return self._view.loans(name, by_provider=by_provider)
+    def loans(self, name: str, by: Bin) -> Loans:
+        return self._view.loans(name, by)
 
-    def on_one_provider(self, name: str, need: Room) -> Floats:
+    def in_one(self, by: Bin, name: str) -> Floats:
         view = self._view
-        wanted = np.full(len(view.table), float(need.on_one_provider))
-        if need.on_one_numa_node > need.on_one_provider and not self._request.containers:
-            wanted[view.with_one_provider_a_node(name)] = need.on_one_numa_node
-        wanted[view.table.among(view.changed)] = 0  # as loans know only of the stored room
-        return wanted
+        wanted = (
+            view.needed_on_one_node(name)
+            if by is Bin.NUMA_NODE
+            else view.needs[name].on_one_provider
+        )
+        return np.where(view.table.among(view.changed), 0.0, wanted)  # loans know no overlay
 
     def lenders(self, rows: Sequence[int]) -> Iterator[Lender]:
         connection, root_ids = self._view.connection, self.root_ids[list(rows)].tolist()
