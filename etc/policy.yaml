@@ -249,6 +249,12 @@
 # Intended scope(s): project
 #"placement:consumers:renew": "rule:admin_or_service_api or rule:scheduler_api or rule:tenant_api"
 
+# List the consumers that have preempted others, and for which room is
+# held.
+# GET  /holds
+# Intended scope(s): project
+#"placement:holds:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
 # List the moves that make room for a request, or that empty some
 # hosts. It only reads.
 # POST  /plans
@@ -324,18 +330,20 @@
 # Intended scope(s): project
 #"placement:quotas:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
-# Show a project's limits, and how much of each it uses.
+# Show a project's limits and what it may borrow, and how much of each
+# it uses.
 # GET  /quotas/{project_id}
 # Intended scope(s): project
 #"placement:quotas:show": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
-# Replace a project's limits. A class without one is not limited.
+# Replace a project's limits and what it may borrow. A class with
+# neither is not limited.
 # PUT  /quotas/{project_id}
 # PATCH  /quotas/{project_id}
 # Intended scope(s): project
 #"placement:quotas:update": "rule:admin_or_service_api"
 
-# Remove all of a project's limits.
+# Remove all of a project's limits and borrows.
 # DELETE  /quotas/{project_id}
 # Intended scope(s): project
 #"placement:quotas:delete": "rule:admin_or_service_api"

@@ -120,6 +120,13 @@ def test_tight(run):
     assert run("tight", 0.0004, "hosts") == [(4,), (8,)]
 
 
+def test_preemption(run):
+    rows = run("preemption", 0.001, "status", "victims")
+
+    assert [status for status, _ in rows] == [200, 202, 200, 409, 202] * 3
+    assert all(victims for status, victims in rows if status == 202)
+
+
 def test_plans(run, monkeypatch, tmp_path):
     monkeypatch.setattr(plans, "_HOSTS", 4)
     monkeypatch.setattr(plans, "_MANY_HOSTS", 40)

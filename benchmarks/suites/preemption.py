@@ -37,7 +37,7 @@ _OWNER = {"project_id": "p", "user_id": "u"}
 def run(lab: Lab) -> Iterator[Row]:
     """POST /schedule with `preempt` on one worker, on the fragmented fleets of `plans`.
 
-    Every second consumer is preemptible. The request is for 32 PCPU on one NUMA node, or for all
+    Half of the consumers are preemptible. The request is for 32 PCPU on one NUMA node, or for all
     eight GPUs of a host, and fits nowhere. The holds stay, so each round has other victims. The
     first round is left out of the median, and the ratio is to a small claim that fits.
     """
@@ -81,7 +81,7 @@ def _schedule(server: Client, request: Body, count: int) -> Answer:
 def _make_preemptible(connection: sa.Connection, gang_size: int) -> None:
     """Mark imported consumers, which is far quicker than scheduling each."""
     lease = {"ttl": _TTL, "expires_at": time_on(connection) + 1000 * _TTL}
-    marking = sa.update(consumers).where(consumers.c.id % 2 == 0)
+    marking = sa.update(consumers).where(consumers.c.id % 16 < 8)
     connection.execute(marking.values(preemptible=True, **lease))
     last, span = connection.scalar(sa.select(sa.func.max(consumers.c.id))) or 0, 2 * gang_size
     for start in range(0, last, span) if gang_size > 1 else ():

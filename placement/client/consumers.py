@@ -131,6 +131,12 @@ class ConsumerRoutes(Core):
         }
         return self.pages("/consumers", "consumers", query)
 
+    def holds(
+        self, *, project_id: str | None = None, page_size: int | None = None
+    ) -> Iterator[shapes.Waiter]:
+        """Return an iterator over the consumers that wait for the room of their victims."""
+        return self.pages("/holds", "holds", {"project_id": project_id, "limit": page_size})
+
     def get_consumer(self, uuid: str) -> shapes.Consumer:
         return cast(shapes.Consumer, self.request("GET", path("consumers", uuid)))
 

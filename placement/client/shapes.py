@@ -337,6 +337,16 @@ class Hold(TypedDict):
     victims: NotRequired[list[str]]  # not for a tenant
 
 
+class Waiter(TypedDict):
+    consumer: str
+    project_id: str
+    user_id: str
+    host: Host | None
+    ready_at: str
+    lapses_at: str
+    victim_count: int
+
+
 class Schedule(TypedDict):
     placements: list[Placement]
     explanation: NotRequired[Explanation]

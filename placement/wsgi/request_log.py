@@ -26,6 +26,7 @@ _SAFE_CHARACTERS = string.punctuation.replace('"', "")
 _NEEDS_NO_ESCAPE = re.compile(f"[A-Za-z0-9{re.escape(_SAFE_CHARACTERS)}]*").fullmatch
 _LINE = '%s %s %s "%s %s" status: %s len: %s microversion: %s time: %.4f user: %s project: %s'
 _OTHER = "other"  # the label of an unknown route or method
+_OUTCOMES = {"200": "granted", "204": "granted", "202": "waiting", "409": "refused"}  # of a claim
 _BUCKET_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 # Not LOG, in which every line is a request.
 _METRICS_LOG = logging.getLogger("placement.wsgi.request_metrics")
@@ -124,7 +125,7 @@ class RequestMetrics:
         if status == "409":
             counts.conflicts(environ[keys.ERROR_CODE]).inc()
         if environ.get(keys.IS_CLAIM):
-            outcome = "granted" if status < "300" else "refused" if status == "409" else "failed"
+            outcome = _OUTCOMES.get(status, "failed")
             counts.claims(route, outcome).inc()
 
     def _open(self, environ: WSGIEnvironment) -> None:

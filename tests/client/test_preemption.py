@@ -208,6 +208,20 @@ def test_consumers_are_shown_and_filtered_by_whether_they_are_preemptible(api, d
     assert data("consumer show", SPOT)["preemptible"] is True
 
 
+def test_an_operator_finds_a_hold_and_gives_it_up(client, data, attempt):
+    with pytest.raises(Preempting):
+        client.schedule(URGENT | {"preempt": True})
+    assert len([shaped(each, shapes.Waiter) for each in client.holds(page_size=1)]) == 2
+
+    rows = data("hold list --project project")
+
+    assert {(e["consumer"], e["host"], e["victim_count"]) for e in rows} == {
+        (uuid_of(name), "host", 1) for name in ("one", "two")
+    }
+    assert attempt("consumer release", uuid_of("one")).status == 0
+    assert data("hold list") == []
+
+
 MISUSES = {
     "schedule --preempt --preemptible": (2, "not allowed with"),
     "schedule --preemptible --claim": (1, "--preemptible needs --ttl"),

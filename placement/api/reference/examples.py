@@ -75,6 +75,9 @@ _TOO_WIDE = {
     "groups": {"app": {"resources": {"PCPU": 10}}},
     "topology_policy": "single-numa-node",
 }
+_ALL_OF_A_HOST = {"groups": {"app": {"resources": {"PCPU": 14}}}, "hosts": ["compute-1"]}
+_BORROWER = {"uuid": sample_fleet.JOB, "user_id": "batch"} | _RESEARCH
+_OWNER = {"uuid": sample_fleet.LARGE_JOB, "project_id": "production", "user_id": "batch"}
 
 _FIRST = {
     "show_openapi": Example(excerpt={"openapi": "3.1.0"}),
@@ -117,6 +120,7 @@ _FIRST = {
     "list_consumers": replace(_SCHEDULED, query=_RESEARCH),
     "show_consumer": _SCHEDULED,
     "renew_lease": _SCHEDULED,
+    "list_holds": Example(after=("schedule-preemptible", "schedule-preempt")),
     "plan_moves": _SCHEDULED,
     "begin_move": _SCHEDULED,
     "finish_move": _MOVING,
@@ -175,6 +179,16 @@ _FURTHER: dict[str, dict[str, dict[str, Any]]] = {
             "body": _TOO_WIDE
             | {"consumers": [{"uuid": sample_fleet.LARGE_JOB, "user_id": "batch"} | _RESEARCH]},
             "status": 409,
+        },
+        "preemptible": {
+            "title": "A claim whose room may be taken back",
+            "body": _ALL_OF_A_HOST | {"preemptible": True, "ttl": 600, "consumers": [_BORROWER]},
+        },
+        "preempt": {
+            "title": "A claim that takes it back",
+            "after": ("schedule-preemptible",),
+            "body": _ALL_OF_A_HOST | {"preempt": True, "consumers": [_OWNER]},
+            "status": 202,
         },
     },
     "create_reservation": {

@@ -40,12 +40,7 @@ _FILTERS = (
     Parameter("name", "The name that their schedule request gave them.", "job-4711"),
     Parameter("older_than", "The least age, in seconds since the first claim.", "86400"),
     Parameter("moving", "Whether they hold a second place: `true` or `false`.", "false"),
-    Parameter(
-        "preemptible",
-        "Whether their room may be taken back: `true` or `false`.",
-        "false",
-        extension=extensions.PREEMPTION,
-    ),
+    Parameter("preemptible", "Whether their room may be taken back: `true` or `false`.", "false"),
     *paging.PARAMETERS,
 )
 

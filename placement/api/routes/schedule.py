@@ -67,9 +67,8 @@ def schedule(call: Call) -> Reply:
     if request.consumers:
         done = _preempt(call, request, owner) if request.preempt else _claim(call, request, owner)
         if isinstance(done, Hold):
-            times = {"ready_at": done.ready_at, "lapses_at": done.lapses_at}
-            shown = {key: clock.iso(clock.from_ms(each)) for key, each in times.items()}
-            return Reply(shown | _victims_view(done.victims, owner) | unknown, HTTPStatus.ACCEPTED)
+            shown = hold_view(done) | _victims_view(done.victims, owner)
+            return Reply(shown | unknown, HTTPStatus.ACCEPTED)
         return Reply({"placements": [*map(view, done)], **unknown})
     found = call.search(scheduling.dry_run, request, owner)
     answer: Json = {"placements": [view(placement) for placement in found.placements]}
@@ -148,6 +147,12 @@ def view(placement: Placement) -> Json:
         cpus = {name: format_cpu_list(ids) for name, ids in placement.cpus.items()}
         shown |= {"consumer": placement.consumer_uuid, "gang": placement.gang, "cpus": cpus}
     return shown
+
+
+def hold_view(hold: Hold) -> Json:
+    times = {"ready_at": hold.ready_at, "lapses_at": hold.lapses_at}
+    shown: Json = {key: clock.iso(clock.from_ms(each)) for key, each in times.items()}
+    return shown | {"victim_count": len(hold.victims)}
 
 
 def count_view(count: Count | None) -> Json:

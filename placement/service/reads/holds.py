@@ -1,8 +1,8 @@
 """Reading holds, their waiters and their amounts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
@@ -13,7 +13,7 @@ from placement.db.sql.availability import LEASE_HAS_EXPIRED
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import probe
 from placement.db.tables import allocations, consumers, hold_amounts, holds, providers, waiters
-from placement.model.holdings.holds import Hold, Waiter
+from placement.model.holdings.holds import Hold, Waiter, idle_part
 from placement.model.identity import Owner
 from placement.model.search.trees import InventoryKey
 
@@ -22,6 +22,9 @@ _BY_UUID = _HOLDS.where(holds.c.uuid.in_(KEYS))
 _CHARGES = sa.select(holds.c.charges).where(holds.c.expires_at > 0)
 _waiters = sa.select(*waiters.c[("hold", *Waiter._fields)])
 _OF_CONSUMERS = Prepared(_waiters.where(waiters.c.consumer.in_(KEYS)))
+_WITH_HOSTS = _waiters.add_columns(*providers.c["uuid", "name"]).outerjoin_from(
+    waiters, providers, providers.c.id == waiters.c.host_id
+)
 _uuid = sa.bindparam("uuid", type_=sa.String)
 _WAITING_OR_CLAIMED = Prepared(
     sa.union_all(
@@ -50,6 +53,29 @@ _VICTIMS = sa.select(
 ).where(consumers.c.uuid.in_(KEYS), consumers.c.hold == sa.bindparam("hold"))
 _what = allocations.c["provider_id", "resource_class", "amount"]
 _HELD_BY = sa.select(*_what).where(allocations.c.consumer_id.in_(KEYS))
+
+
+class Waiting(NamedTuple):
+    waiter: Waiter
+    hold: Hold
+    host: tuple[str, str] | None  # its uuid and name, unless it has been retired
+
+
+def find(connection: sa.Connection, owner: Owner, size: int, after: str | None) -> list[Waiting]:
+    """Return up to `size` of an owner's waiters by uuid, from `after` on. It needs a snapshot."""
+    own = (waiters.c[key] == each for key, each in owner._asdict().items() if each is not None)
+    page = _WITH_HOSTS.where(waiters.c.consumer > (after or ""), *own)
+    rows: Sequence[Any] = connection.execute(page.order_by(waiters.c.consumer).limit(size)).all()
+    found = {each.uuid: each for each in by_uuid(connection, {row.hold for row in rows})}
+    return [Waiting(Waiter(*e[1:-2]), found[e.hold], e.uuid and e[-2:]) for e in rows]
+
+
+def idle_by_tree(connection: sa.Connection) -> defaultdict[int, Counter[str]]:
+    """Return what all holds set aside, by root id and then by class."""
+    found = defaultdict[int, Counter[str]](Counter)
+    for each in connection.execute(_amounts.where(hold_amounts.c.hold > "")):
+        found[each.root_id][each.resource_class] += idle_part(each.amount, each.awaited)
+    return found
 
 
 def by_uuid(connection: sa.Connection, uuids: Iterable[str]) -> list[Hold]:

@@ -22,6 +22,7 @@ from tests.support.calls.preemption import (
 from tests.support.calls.scheduling import (
     NO_FIT,
     SHARES,
+    explain,
     hosts_of,
     no_fit,
     schedule,
@@ -382,6 +383,32 @@ def test_a_refusal_says_when_preempting_would_help(api, host):
     assert "hint" not in no_fit(api, TWELVE, ["urgent"], preemptible=True, ttl=TTL)
     api.claim("nova", {"host": {"VCPU": 5}})
     assert "hint" not in no_fit(api, TWELVE, ["urgent"])
+
+
+def test_a_refusal_says_that_room_is_held(api, host):
+    preempt(api, TWELVE)
+
+    words = "host has 4 VCPU held for a claim that has preempted others"
+    assert no_fit(api, {"VCPU": 5}, ["later"])["near_misses"][0] == words
+    assert explain(api, "resources=VCPU:5")["near_misses"][0] == words
+    assert words not in no_fit(api, {"VCPU": 9}, ["later"])["near_misses"]
+
+
+def test_the_waiting_consumers_are_listed(api, host):
+    answer = preempt(api, {"VCPU": 6}, ["one", "two"])
+    del answer["victims"]
+
+    first = api.get("/holds?limit=1", expect=200).json
+    second = api.get(first["next"], **TENANT, expect=200).json
+
+    who = {"project_id": "project", "user_id": "user"}
+    where = {"host": {"uuid": uuid_of("host"), "name": "host"}}
+    expected = [{"consumer": each} | who | where | answer for each in uuids("one", "two")]
+    assert (first["holds"] + second["holds"], second["next"]) == (expected, None)
+    assert api.get("/holds", token="user:other", roles="tenant", expect=200).json["holds"] == []
+    assert api.get("/holds?project_id=other", expect=200).json["holds"] == []
+    retire(api)
+    assert api.get("/holds", expect=200).json["holds"][0]["host"] is None
 
 
 BAD = {

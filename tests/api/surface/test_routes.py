@@ -36,6 +36,7 @@ ALLOWED = {
             *("/reservations", "/reservations/{reservation_uuid}"),
             *("/quotas", "/quotas/{project_id}", "/history/claims", "/history/usage"),
             *("/maintenance", "/maintenance/{name}", "/topology", "/topology/usage"),
+            "/holds",
         )
     },
     "PUT PATCH DELETE /quotas/{project_id}": ADMIN,

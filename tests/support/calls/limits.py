@@ -99,5 +99,9 @@ CASES = {
     "candidates": Case("max_candidates", _candidates),
     "days ahead": Case("max_days_ahead", lambda n: _booking(n, 1)),
     "days booked": Case("max_days_booked", lambda n: _booking(1, n)),
+    "a preemptible lease": Case(
+        "max_preemptible_ttl",
+        lambda n: ("POST", "/schedule", schedule_body({"VCPU": 1}, preemptible=True, ttl=n)),
+    ),
     "the search": Case("search_budget", _packing),
 }

@@ -18,6 +18,7 @@ from placement.db import schema, tables
 from placement.db.connection.database import Database
 from placement.model import names
 from placement.model.descriptions.applying import uuid_of
+from placement.model.holdings.holds import GRACE_MS
 from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 from tests.support.calls import apps
@@ -105,6 +106,15 @@ def _populate(api, database):
     leaving = api.post("/schedule", schedule_body({"PCPU": 1}, ["leaving"]), expect=200).json
     larger = {"groups": schedule_body({"PCPU": 2})["groups"]}
     api.post(f"/consumers/{leaving['placements'][0]['consumer']}/move", larger, expect=200)
+    api.request("PATCH", "/quotas/project", {"borrow": {"VCPU": 200}}, expect=200)
+    on_one = {"hosts": ["general-01"]}
+    lent = schedule_body({"VCPU": 70}, ["victim"], preemptible=True, ttl=60, **on_one)
+    api.post("/schedule", lent, expect=200)
+    urgent = schedule_body({"VCPU": 80}, ["waiting"], preempt=True, **on_one)
+    urgent["consumers"][0]["project_id"] = "production"
+    api.post("/schedule", urgent, expect=202)
+    times = {"ready_at": _YEAR_2100_MS, "expires_at": _YEAR_2100_MS + GRACE_MS}
+    database.write(sa.Connection.execute, sa.update(tables.holds).values(times))
     own_ends = sa.update(tables.bookings).where(tables.bookings.c.ends_at.is_not(None))
     database.write(sa.Connection.execute, own_ends.values(ends_at=_YEAR_2100_MS))
     living = sa.update(tables.reservations).where(tables.reservations.c.ended == sa.false())
@@ -175,6 +185,7 @@ def store():
                     "/topology",
                     "/maintenance",
                     "/consumers",
+                    "/holds",
                     "/quotas",
                     "/reservations",
                     "/history/claims",

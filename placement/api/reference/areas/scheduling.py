@@ -23,7 +23,7 @@ from placement.api.reference.json_schema import (
     text,
     uuid,
 )
-from placement.api.routes import consumers, schedule
+from placement.api.routes import consumers, holds, schedule
 from placement.api.routes.candidates import handlers as candidates
 from placement.model.errors import (
     AtRisk,
@@ -236,6 +236,26 @@ area.describe(
         "topology_policy": "single-numa-node",
         "ttl": 3600,
         "consumers": [{"uuid": sample_fleet.JOB, "project_id": "research", "user_id": "batch"}],
+    },
+)
+_WAITER = record(
+    consumer=CONSUMER_UUID,
+    project_id=text("production"),
+    user_id=text("batch"),
+    host=nullable(HOST),
+    ready_at=MOMENT,
+    lapses_at=MOMENT,
+    victim_count=count(1, least=1),
+)
+area.describe(
+    holds.list_holds,
+    Answer(
+        200, "A page, in the order of their uuids.", record(holds=array(_WAITER), next=NEXT_PAGE)
+    ),
+    meanings={
+        "holds": "One for each consumer of a request that has got a 202.",
+        "consumer": "The consumer, which does not exist until its claim succeeds.",
+        "host": "The root provider on which its room is held, or null if that has been retired.",
     },
 )
 _PROJECT, _USER = nullable(text("research")), text("batch")

@@ -69,6 +69,7 @@ def of_query(fleet: Snapshot, query: CandidateQuery, viewer: Owner) -> Explanati
         taken = zip(choice, demands_of(query), strict=True) if choice else ()
         parts = [(each, *resource) for each, demand in taken for resource in demand.resources]
         misses[:0] = _in_the_way(view, parts, viewer)
+    misses[:0] = obstacles.holds_in_the_way(view) if ever_fits else ()
     return Explanation(steps, ever_fits, misses, _hint(fleet, query))
 
 
@@ -122,6 +123,7 @@ def _why_not(outcome: choosing.Outcome, ever_fits: bool | None, viewer: Owner) -
         splits = (split for plan in plans for split in plan.splits.values())
         parts = [(e.provider, e.resource_class, n) for split in splits for e, n in split.items()]
         booked = _in_the_way(view, parts, viewer)
+    booked += obstacles.holds_in_the_way(view) if ever_fits else ()
     if taken := len(request.not_on):
         booked.append(
             f"{taken} {'hosts are' if taken > 1 else 'host is'} ruled out by the gang's members"

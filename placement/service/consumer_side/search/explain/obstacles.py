@@ -1,4 +1,4 @@
-"""Naming the reservations that are in a request's way, for its explanation."""
+"""Naming the reservations and holds that are in a request's way, for its explanation."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from placement.db.search.view import FleetView
 from placement.db.tables import bookings, reservations
 from placement.model.holdings.reservations import Window
 from placement.model.identity import Owner
 from placement.model.search.calendar import Timelines
 from placement.model.search.trees import InventoryKey, ProviderNode, Tree
+from placement.service.reads import holds
 
 _MOST_NAMED = 3
 _end = sa.func.coalesce(bookings.c.ends_at, reservations.c.ends_at)
@@ -56,6 +58,22 @@ def in_the_way(
             yield f"{provider.name} has {row.amount} {name} booked by {whose}, {during}"
         else:
             yield f"{provider.name} has {lacking} {name} too few"
+
+
+def holds_in_the_way(view: FleetView) -> Iterator[str]:
+    """Yield a sentence on a few hosts whose sums would be enough, but for what is held there."""
+    if not (held := holds.idle_by_tree(view.connection)):
+        return
+    rows = np.flatnonzero(view.table.among(held) & view.able() & ~view.with_room())
+    words = []
+    for row, idle in ((each, held[view.table.root_ids[each]]) for each in rows):
+        free = {name: view.table.totals[name].free[row] for name in view.needs}
+        short = [name for name, need in view.needs.items() if free[name] < need.in_all]
+        if short and all(free[e] + idle[e] >= view.needs[e].in_all for e in short):
+            words.append((row, f"{idle[short[0]]} {short[0]}"))
+    for row, amount in words[:_MOST_NAMED]:
+        (tree,) = view.load([view.table.root_ids[row]]).values()
+        yield f"{tree.root.name} has {amount} held for a claim that has preempted others"
 
 
 def _last_in_the_way(
