@@ -35,7 +35,8 @@ _ROWS = {
     key: each.select_from(_source).where(_own.resource_class == sa.bindparam("name"))
     for key, each in _BY_BIN.items()
 }
-_ALL = {key: Prepared(each.where(IS_PREEMPTIBLE)) for key, each in _ROWS.items()}
+_IDS = Prepared(sa.select(listed(consumers.c.id)).where(IS_PREEMPTIBLE))
+_OF_IDS = {key: Prepared(each.where(consumers.c.id.in_(KEYS))) for key, each in _ROWS.items()}
 _IN_TREES = {
     key: Prepared(each.where(IS_PREEMPTIBLE_BY_ROW, _own.root_id.in_(KEYS)))
     for key, each in _ROWS.items()
@@ -57,8 +58,9 @@ _PROVIDERS = Prepared(sa.select(_described).where(providers.c.root_id.in_(KEYS))
 def _read(connection: sa.Connection, name: str, by: Bin, root_ids: Ints | None) -> Loans:
     """Return the loans in some trees, or with None in all."""
     summed = Bin.PROVIDER if by is Bin.NUMA_NODE else by
-    if root_ids is None:
-        loans = Loans.of(_ALL[summed].rows(connection, name=name))
+    if root_ids is None:  # in batches too, so that no statement outlasts `answer_timeout`
+        ids = np.sort(ids_in(_IDS.rows(connection)[0][0])).tolist()
+        loans = Loans.of(_OF_IDS[summed].rows_for(connection, ids, name=name))
     else:
         loans = Loans.of(_IN_TREES[summed].rows_for(connection, root_ids.tolist(), name=name))
     if by is summed or not len(loans.bins):

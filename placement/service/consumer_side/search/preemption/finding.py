@@ -36,7 +36,7 @@ from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import preemptible
 from placement.service.reads.preemptible import Member
 
-_STEPS_FOR_A_HINT = 200_000
+_STEPS_FOR_A_HINT, _MORE_FOR_A_CONSUMER = 200_000, 2000
 _TRIED_WITH_SHARING = 4  # hosts, whose price is known only with their sharing providers' victims
 _STEPS_FOR_A_SEARCH = 8 * STEPS_FOR_A_HOST
 _WOULD_FIT = "It would fit by preempting claims that are preemptible, which `preempt` asks for."
@@ -63,8 +63,10 @@ def with_hint(
     """Return the explanation of a refusal, which says so if a short search finds victims."""
     if why.ever_fits is False or request.preempt or request.preemptible or request.duration:
         return why
+    steps = _STEPS_FOR_A_HINT + _MORE_FOR_A_CONSUMER * len(request.consumers)
+    steps = min(steps, fleet.settings.limits.search_budget)
     with suppress(LimitExceeded):
-        if _find(fleet, dataclasses.replace(request, limit=1), refused, _STEPS_FOR_A_HINT):
+        if _find(fleet, dataclasses.replace(request, limit=1), refused, steps):
             lacks = choosing.unlimited(request, refused.view.stats, viewer)
             hint = _WOULD_FIT + _NEEDS_LIMITS * bool(lacks)
             return dataclasses.replace(why, hint=" ".join(filter(None, (hint, why.hint))))
