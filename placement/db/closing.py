@@ -173,10 +173,7 @@ def _row_of(tree: Tree) -> dict[str, Any]:
 
 def _charging(charges: Charges, preemptible: Charges) -> Write:
     """Return the write that adds to the quotas' use, in the order of their keys."""
-    rows, keys = (
-        [],
-        sorted(key for key, change in charges.items() if change or preemptible.get(key)),
-    )
+    rows, keys = [], sorted(key for key in charges if charges[key] or preemptible.get(key))
     for project, own in itertools.groupby(keys, lambda key: key[0]):
         for some in batches(own, len(_SLOTS)):
             rows.append(row := dict[str, object](project=project))
