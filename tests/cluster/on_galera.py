@@ -9,6 +9,7 @@ import pytest
 from placement.service import verify
 from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
 from tests.support.calls.move_races import race_for_a_host_of_a_gang, race_for_moves
+from tests.support.calls.preemption_races import race_for_preemption
 from tests.support.calls.quotas import race_for_a_quota
 from tests.support.calls.reservations import race_for_bookings, race_for_healing
 from tests.support.oracles.churn import UNKNOWN, UNSENT, Churn
@@ -107,6 +108,16 @@ def test_moves_race_claims_releases_and_expiry_on_every_node(nodes, tmp_path):
         race_for_moves(urls, rounds=60 * EFFORT)
         race_for_a_host_of_a_gang(urls, rounds=40 * EFFORT)
 
+    assert sum(node.lost_races() for node in nodes) > 0
+    with opened(nodes[0].books) as database:
+        assert database.read(verify.find_differences) == []
+
+
+def test_preemptors_race_victims_and_claims_on_every_node(nodes, tmp_path):
+    with api_servers(tmp_path, [node.books for node in nodes]) as urls:
+        race_for_preemption(urls, rounds=40 * EFFORT)
+
+    assert not any("OutOfOrder" in log.read_text() for log in tmp_path.glob("*/server.log"))
     assert sum(node.lost_races() for node in nodes) > 0
     with opened(nodes[0].books) as database:
         assert database.read(verify.find_differences) == []

@@ -12,6 +12,7 @@ import requests
 from placement.service import verify
 from tests.cluster.nodes import Node, api_servers, free_ports, opened, program, wait_for
 from tests.support.calls.move_races import race_for_a_host_of_a_gang, race_for_moves
+from tests.support.calls.preemption_races import race_for_preemption
 from tests.support.calls.quotas import race_for_a_quota
 from tests.support.calls.reservations import race_for_bookings, race_for_healing
 from tests.support.calls.scheduling import schedule_body
@@ -71,6 +72,15 @@ def test_moves_race_claims_releases_and_expiry_on_two_servers(nodes, tmp_path):
         race_for_moves(urls, rounds=60 * EFFORT)
         race_for_a_host_of_a_gang(urls, rounds=40 * EFFORT)
 
+    with opened(nodes[0].books) as database:
+        assert database.read(verify.find_differences) == []
+
+
+def test_preemptors_race_victims_and_claims_on_two_servers(nodes, tmp_path):
+    with api_servers(tmp_path, [nodes[0].books] * 2) as urls:
+        race_for_preemption(urls, rounds=40 * EFFORT)
+
+    assert not any("OutOfOrder" in log.read_text() for log in tmp_path.glob("*/server.log"))
     with opened(nodes[0].books) as database:
         assert database.read(verify.find_differences) == []
 
