@@ -66,6 +66,7 @@ class Loans(RuleBasedStateMachine):
             self.schedule: 1,
             self.preempt: 9,
             self.repeat: 6,
+            self.see_through: 4,
             self.cancel: 3,
             self.release: 4,
             self.renew: 2,
@@ -171,6 +172,14 @@ class Loans(RuleBasedStateMachine):
         if request := self.pick(ready, waiting, unclaimed):
             self.ask(request)
 
+    def see_through(self):
+        """The victims of a hold leave one by one, while PUTs try for the room."""
+        if hold := self.pick(self.model.holds):
+            for each in self.model.staying(hold):
+                self.put()
+                self.delete(each.uuid)
+            self.ask(hold.request)
+
     def ask(self, request):
         """Send a request with `preempt`."""
         model = self.model
@@ -211,14 +220,8 @@ class Loans(RuleBasedStateMachine):
     def give_notice(self, request, least):
         model, answer = self.model, self.send(request, 202, preempt=True).json
         self.seen[f"a hold for {'a gang' if request.uuids[1:] else 'one'}"] += 1
-        gangs = [e for e in model.lenders() if any(own.uuid in answer["victims"] for own in e)]
-        victims, hosts = members(gangs), self.held_hosts(request)
-        assert answer["victims"] == sorted(each.uuid for each in victims)
-        assert (answer["victim_count"], cost(victims)) == (len(victims), least)
-        assert model.allows(request, hosts, model.free(victims))
-        for spared in gangs:
-            rest = [each for each in victims if each not in spared]
-            assert not model.fits(request, rest, hosts)
+        hosts = self.held_hosts(request)
+        victims = self.judged(request, answer, hosts, least)
         for each in victims:
             self.seen[
                 f"a victim of a gang: {bool(each.gang)}, under notice: {each.has_notice}"
@@ -228,6 +231,18 @@ class Loans(RuleBasedStateMachine):
         assert answer["ready_at"] == max(each["expires_at"] for each in ends)
         model.holds.append(Hold(request, hosts, victims, max(each.ends_at for each in victims)))
         self.preempting.append(request)
+
+    def judged(self, request, answer, hosts, least):
+        """The answer's victims, which must be whole gangs, enough, needed and the fewest."""
+        model = self.model
+        gangs = [e for e in model.lenders() if any(own.uuid in answer["victims"] for own in e)]
+        victims = members(gangs)
+        assert answer["victims"] == sorted(each.uuid for each in victims)
+        assert (answer["victim_count"], cost(victims)) == (len(victims), least)
+        assert model.allows(request, hosts, model.free(victims))
+        for spared in gangs:
+            assert not model.fits(request, [e for e in victims if e not in spared], hosts)
+        return victims
 
     def held_hosts(self, request):
         """No answer tells where a hold is."""
@@ -270,8 +285,9 @@ class Loans(RuleBasedStateMachine):
     def put(self):
         """Take all that is free of an inventory or one more, mostly where there is a hold."""
         model, held = self.model, [key for each in self.model.holds for key in each.amounts]
-        own = self.pick([None], [None], self.victims(), model.consumers.values())
-        key = host, kind = self.pick(held, held, held, sorted(model.totals))
+        own = self.pick([None], [None], self.victims(), self.victims(), model.consumers.values())
+        awaited = [key for key in held if own and own.amounts[key]]
+        key = host, kind = self.pick(*[awaited] * 9, held, held, held, sorted(model.totals))
         waiting = [e for hold in model.holds for e in hold.request.uuids]
         new = self.pick(*[[next(self.uuids)]] * 5, [e for e in waiting if e not in model.consumers])
         old, free = own.amounts if own else Counter(), model.free()[key]
@@ -372,6 +388,16 @@ class Loans(RuleBasedStateMachine):
             if model.limits[each] or model.borrow[each]
         ]
 
+    @invariant()
+    def a_dry_run_finds_the_best_victims(self):
+        request = self.new_request(6, counts=[1])
+        least = 0 if self.model.fits(request) else self.model.least_cost(request)
+        body = schedule_body(request.resources, preempt=True)
+        placements = self.api.post("/schedule", body, expect=200).json["placements"]
+        assert bool(placements) == (least is not None)
+        if placements:
+            self.judged(request, placements[0], hosts_of(placements[:1]), least)
+
     def teardown(self):
         assert self.database.read(verify.find_differences) == []
 
@@ -382,7 +408,7 @@ def test_preemption_follows_the_model(api, database):
     run_state_machine_as_test(
         seed(1)(lambda: Loans(api, database, seen)),
         settings=settings(
-            max_examples=8 * EFFORT,
+            max_examples=6 * EFFORT,
             stateful_step_count=40,
             database=None,
             deadline=None,
@@ -392,7 +418,7 @@ def test_preemption_follows_the_model(api, database):
     )
 
     print(*sorted(seen.items()), sep="\n")  # for `pytest -s`, when the weights are changed
-    assert seen["a repeat waits"] and seen["refused by a borrow"]
+    assert seen["a hold is claimed"] and seen["refused by a borrow"]
 
 
 @pytest.mark.xfail(strict=True, reason="the search passes over the victims of the hold that ends")

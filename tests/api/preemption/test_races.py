@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from placement.service.consumer_side.ledger import expiry
+from placement.service.consumer_side.search.preemption import finding
 from tests.support.calls.api import claim_body, uuid_of
 from tests.support.calls.preemption import TTL, lend, let_time_pass, preempt, release, uuids
 from tests.support.calls.preemption_races import race_for_preemption
@@ -94,6 +95,22 @@ def statuses(answers):
     return Counter(each.status_code for each in answers)
 
 
+@pytest.fixture
+def after_the_search(monkeypatch):
+    """Calls put in this list commit when a preemptor has chosen, and has locked nothing yet."""
+    calls, find = [], finding.find
+
+    def find_and_be_overtaken(*arguments):
+        found = find(*arguments)
+        if calls:
+            (answer,) = race(calls.pop())
+            assert answer.status_code < 300, answer.text
+        return found
+
+    monkeypatch.setattr(finding, "find", find_and_be_overtaken)
+    return calls
+
+
 def lend_hosts(api, count):
     for number in range(count):
         api.provider(f"host{number}", VCPU=4)
@@ -113,6 +130,39 @@ def test_the_later_call_sees_the_earlier(fleet, database, before, first, second,
 
     assert (earlier.status_code < 300, later.status_code) == (True, status), later.text
     assert taken(fleet) == after
+
+
+@pytest.mark.parametrize(
+    ("other", "status", "after"),
+    [
+        ("preempt", 202, (8, 4)),
+        ("rival", 409, (8, 4)),
+        ("renew", 202, (8, 4)),
+        ("release", 200, (12, 0)),
+        ("put", 409, (13, 0)),
+        ("grow", 202, (13, 0)),
+    ],
+)
+def test_a_choice_that_is_out_of_date_is_made_again(fleet, after_the_search, other, status, after):
+    after_the_search.append(call(fleet, other))
+
+    answer = call(fleet, "preempt")()
+
+    assert (answer.status_code, taken(fleet), after_the_search) == (status, after, [])
+    if status == 202:
+        assert under_notice(fleet) == {uuid_of("victim"): answer.json["ready_at"]}
+
+
+def test_one_who_joins_a_gang_after_the_search_goes_with_it(api, after_the_search):
+    api.provider("host", VCPU=16)
+    gang = lend(api, {"VCPU": 4}, ["one", "two"])[0]["gang"]
+    api.provider("small", VCPU=1)
+    join = scheduling(1, "three", gang=gang, hosts=["small"], preemptible=True, ttl=TTL)
+    after_the_search.append(call(api, join))
+
+    held = preempt(api, {"VCPU": 12})
+
+    assert held["victims"] == sorted(under_notice(api)) == uuids("one", "two", "three")
 
 
 def test_a_renewal_that_comes_first_puts_off_ready_at(fleet, database):
