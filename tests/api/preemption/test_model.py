@@ -69,7 +69,7 @@ class Loans(RuleBasedStateMachine):
             self.see_through: 4,
             self.cancel: 3,
             self.release: 4,
-            self.renew: 2,
+            self.renew: 3,
             self.put: 5,
             self.wait: 5,
             self.bound: 2,
@@ -82,6 +82,9 @@ class Loans(RuleBasedStateMachine):
         for host in HOSTS:
             self.api.provider(host, **STOCK)
         self.model.totals = on(HOSTS, STOCK)
+        for project in PROJECTS:  # which refuses nothing, but shows the use
+            self.api.put(f"/quotas/{project}", {"limits": {"VCPU": 99}}, expect=200)
+            self.model.limits[project] = {"VCPU": 99}
         for _ in range(5):
             self.lend()
         self.bound()
@@ -408,7 +411,7 @@ def test_preemption_follows_the_model(api, database):
     run_state_machine_as_test(
         seed(1)(lambda: Loans(api, database, seen)),
         settings=settings(
-            max_examples=6 * EFFORT,
+            max_examples=10 * EFFORT,
             stateful_step_count=40,
             database=None,
             deadline=None,
