@@ -98,12 +98,8 @@ class Search:
         last: dict[Hashable, int] = {}
         self._equal_before: list[int | None] = []
         for rank, at in enumerate(self._optional):
-            kind = (
-                candidates[at].kind,
-                candidates[at].budgets,
-                candidates[at].cost,
-                *self._frees[at],
-            )
+            own = candidates[at]
+            kind = own.kind, own.budgets, own.cost, *self._frees[at]
             self._equal_before.append(last.get(kind))
             last[kind] = rank
 

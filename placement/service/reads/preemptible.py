@@ -23,7 +23,8 @@ class Member(NamedTuple):
     hold: str | None
 
 
-_is_counted_on = probe(holds, holds.c.uuid == consumers.c.hold, holds.c.cancelled == sa.false())
+_is_live = holds.c.cancelled == sa.false(), holds.c.uuid != sa.bindparam("ended", type_=sa.String)
+_is_counted_on = probe(holds, holds.c.uuid == consumers.c.hold, *_is_live)
 _ANY = Prepared(sa.select(probe(consumers, IS_PREEMPTIBLE)))
 _UNDER_NOTICE = Prepared(
     sa.select(listed(consumers.c.id), _is_counted_on)
@@ -55,19 +56,22 @@ def exist(connection: sa.Connection) -> bool:
     return bool(_ANY.rows(connection)[0][0])
 
 
-def under_notice(connection: sa.Connection) -> tuple[Ints, Ints]:
-    """Return the ids of those under notice, and of those among them that no hold counts on."""
-    rows = _UNDER_NOTICE.rows(connection)
+def under_notice(connection: sa.Connection, ended: str) -> tuple[Ints, Ints]:
+    """Return the ids of those under notice, and of those among them that no hold counts on.
+
+    One hold may be taken to have `ended`.
+    """
+    rows = _UNDER_NOTICE.rows(connection, ended=ended)
     costless = (ids for ids, is_counted_on in rows if not is_counted_on)
     return ids_in(",".join(ids for ids, _ in rows)), ids_in(",".join(costless))
 
 
-def in_trees(connection: sa.Connection, root_ids: Iterable[int]) -> list[Any]:
-    """Return the allocations of those that no hold counts on.
+def in_trees(connection: sa.Connection, root_ids: Iterable[int], ended: str) -> list[Any]:
+    """Return the allocations of those that no hold counts on, but for one that has `ended`.
 
     Each has a root id, the consumer's id, uuid, gang and last hold, and an inventory's amount.
     """
-    return _IN_TREES.rows_for(connection, sorted(root_ids))
+    return _IN_TREES.rows_for(connection, sorted(root_ids), ended=ended)
 
 
 def gangs(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, tuple[int, int]]:

@@ -7,7 +7,6 @@ import itertools
 import random
 from collections import Counter
 
-import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
@@ -196,9 +195,6 @@ class Loans(RuleBasedStateMachine):
                 return
             self.seen["a hold has failed"] += 1
             assert not hold.is_sure
-            if model.staying(hold) and not model.fits(request):  # see the test that is to fail
-                model.holds.append(hold)
-                return
         # A hold that takes the place of another has been allowed by the quota already.
         is_over = model.passed_bound(request.project, request.charge)
         if is_over and not hold:
@@ -424,7 +420,6 @@ def test_preemption_follows_the_model(api, database):
     assert seen["a hold is claimed"] and seen["refused by a borrow"]
 
 
-@pytest.mark.xfail(strict=True, reason="the search passes over the victims of the hold that ends")
 def test_a_hold_that_is_replaced_counts_on_its_own_victims_again(api):
     for name in "abcd":
         api.provider(name, VCPU=4)

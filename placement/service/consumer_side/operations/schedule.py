@@ -131,9 +131,7 @@ def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
         fleet.lacked_room = why.ever_fits is not False
         return DryRun([], why, Count(0, 0) if request.count else None)
     fleet.lacked_room = request.count  # for one more than it counts
-    allowed = (
-        each for each in _one_a_host(outcome)[: request.limit] if not outcome.refusal_of([each])
-    )
+    allowed = (e for e in _one_a_host(outcome)[: request.limit] if not outcome.refusal_of([e]))
     count = windows.count(fleet, wanted, outcome) if request.count else None
     return DryRun([results.placement_of(e, outcome.view.domains) for e in allowed], None, count)
 

@@ -55,6 +55,7 @@ class Snapshot:
         self._charges: tuple[Charges, Charges] = {}, {}  # all, and their preemptible part
         self.is_pinned = self.must_pin = False  # the latter before it reads its stats
         self.changed: Collection[str] = ()  # the consumers of the change set that it comes after
+        self.ended_holds: Collection[str] = ()  # likewise
         self.views: list[FleetView] = []  # all that have been opened
         self.found_nothing: Picker | None = None  # of a query that expired leases may have failed
         self.lacked_room = False  # set by a search whose answer more room would have changed
@@ -83,6 +84,7 @@ class Snapshot:
         effect = Effect(self.connection, before, before.trees(), ids)
         other = self._under(Overlay(effect.trees_after(), effect.bookings_after()))
         other._charges, other.changed = (effect.charges, effect.preemptible), before.old_claims
+        other.ended_holds = changes.ended_holds
         return other
 
     def returning(self, mover: Mover, held: Collection[Allocation]) -> "Snapshot":

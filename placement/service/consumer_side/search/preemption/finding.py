@@ -97,7 +97,7 @@ class _Search:
         groups = {name: e._replace(preferred=frozenset()) for name, e in request.groups.items()}
         plain = dataclasses.replace(request, groups=groups, strategy=Strategy.PACK)
         self._plain, self._policies = choosing.resolved(plain, view.stats, fleet.settings)
-        self._records = Records(view, request)
+        self._records = Records(view, request, next(iter(fleet.ended_holds), ""))
         self._sums = Sums(self._records, view.needs, request.classes)
         # By the time that the victims have left, maintenance must not have begun.
         now, longest = view.stats.now, 1000 * fleet.settings.limits.max_preemptible_ttl + GRACE_MS

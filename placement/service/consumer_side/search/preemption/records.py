@@ -18,9 +18,11 @@ _Held = dict[Victim, dict[int, list[tuple[InventoryKey, int]]]]  # by consumer i
 
 
 class Records:
-    def __init__(self, view: FleetView, request: ScheduleRequest) -> None:
+    def __init__(self, view: FleetView, request: ScheduleRequest, ended: str) -> None:
+        """The view may be without one hold, which has `ended`."""
+        self._ended = ended
         self._view, self._request, self.root_ids = view, request, view.table.root_ids
-        self.under_notice, self.costless = preemptible.under_notice(view.connection)
+        self.under_notice, self.costless = preemptible.under_notice(view.connection, ended)
         self._totals: dict[str, Totals] = {}
         self._gangs: dict[str, tuple[int, int]] = {}
         self._rows: dict[Victim, Ints] = {}
@@ -35,16 +37,13 @@ class Records:
 
     def in_one(self, by: Bin, name: str) -> Floats:
         view = self._view
-        wanted = (
-            view.needed_on_one_node(name)
-            if by is Bin.NUMA_NODE
-            else view.needs[name].on_one_provider
-        )
+        on_one = view.needs[name].on_one_provider
+        wanted = view.needed_on_one_node(name) if by is Bin.NUMA_NODE else on_one
         return np.where(view.table.among(view.changed), 0.0, wanted)  # loans know no overlay
 
     def lenders(self, rows: Sequence[int]) -> Iterator[Lender]:
         connection, root_ids = self._view.connection, self.root_ids[list(rows)].tolist()
-        found = preemptible.in_trees(connection, root_ids)
+        found = preemptible.in_trees(connection, root_ids, self._ended)
         gangs = {each[3] for each in found if each[3]} - self._gangs.keys()
         self._gangs |= preemptible.gangs(connection, gangs)
         by_tree = defaultdict[int, _Held](lambda: defaultdict(lambda: defaultdict(list)))
