@@ -36,6 +36,7 @@ def upgrade() -> None:
         ("consumers", ["preemptible", "hold"], is_set),
         ("holds", ["expires_at"], None),
         ("waiters", ["hold"], None),
+        ("waiters", ["gang"], None),
         ("hold_amounts", ["provider_id", "resource_class"], None),
     ):
         if not stored.has_index(table, name := "_".join(["ix", table, *columns])):
@@ -61,6 +62,7 @@ def _add_tables() -> None:
             sa.Column("user_id", _text(255), nullable=False),
             sa.Column("request_digest", _text(64), nullable=False),
             sa.Column("host_id", sa.Integer, nullable=False),
+            sa.Column("gang", _text(36)),
         ),
         (
             "hold_amounts",
@@ -73,7 +75,6 @@ def _add_tables() -> None:
                 ["provider_id", "resource_class"],
                 ["inventories.provider_id", "inventories.resource_class"],
                 name="fk_hold_amounts_inventories",
-                ondelete="CASCADE",
             ),
         ),
     ]

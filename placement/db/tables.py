@@ -380,6 +380,7 @@ waiters = _table(
     _required("user_id", NAME),
     _required("request_digest", _text(64)),
     _required("host_id", sa.Integer),  # no foreign key, as a hold keeps no host from being retired
+    sa.Column("gang", UUID, index=True),
     clustered=True,
 )
 
@@ -391,9 +392,7 @@ hold_amounts = _table(
     _required("amount", sa.BigInteger),
     _required("awaited", sa.BigInteger),  # what its victims still have of the inventory
     sa.ForeignKeyConstraint(
-        ["provider_id", "resource_class"],
-        ["inventories.provider_id", "inventories.resource_class"],
-        ondelete="CASCADE",
+        ["provider_id", "resource_class"], ["inventories.provider_id", "inventories.resource_class"]
     ),
     sa.Index(None, "provider_id", "resource_class"),
     clustered=True,

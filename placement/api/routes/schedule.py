@@ -87,9 +87,9 @@ def _victims_view(uuids: Sequence[str], owner: Owner) -> Json:
 
 def _preempt(call: Call, request: ScheduleRequest, owner: Owner) -> Sequence[Placement] | Hold:
     """Return the placements that the request has claimed, or the hold that it waits for."""
-    while not ((done := call.commit(preempt, request, owner)).hold or done.placements):
-        pass  # it has only ended a hold that had failed
-    return done.hold or done.placements
+    done = call.commit(preempt, request, owner)
+    # With neither, it has only ended a hold that had failed, and is now a new request.
+    return done.hold or done.placements or _preempt(call, request, owner)
 
 
 def _claim(call: Call, request: ScheduleRequest, owner: Owner) -> Sequence[Placement]:

@@ -36,6 +36,7 @@ from placement.db.tables import (
     reservations,
     topology,
     trees,
+    waiters,
 )
 from placement.model.descriptions.pools import PoolTopology
 from placement.model.holdings.quotas import Quota, quotas_of
@@ -65,6 +66,7 @@ _OF_ANY_SEARCH = (
     fact("topology", NO_TEXT, topology.c.revision, REVISION).where(HAS_TOPOLOGY),
 )
 _CONSUMERS = fact("consumer", consumers.c.uuid).where(consumers.c.uuid.in_(KEYS))
+_WAITERS = fact("consumer", waiters.c.consumer).where(waiters.c.consumer.in_(KEYS))
 _pool = as_text(pools.c.aggregate, _policy, *pools.c["topology_scope", "name"], separator=" ")
 _POOLS = fact("pool", _pool)
 _newest = sa.select(sa.func.max(consumers.c.id)).scalar_subquery()
@@ -92,7 +94,7 @@ class Stats(NamedTuple):
     topology: MapRevisions | None  # if the fleet has one
     reader: Reader  # of the index, at this moment
     # These four are read only for a schedule request.
-    has_consumers: bool  # one of its consumers exists
+    has_consumers: bool  # one of its consumers exists, or waits for victims
     pools: Pools
     quotas: list[Quota]  # of its projects
     newest_consumer_id: int
@@ -195,5 +197,6 @@ def read_stats(
 @functools.cache
 def _statement(*wanted: bool) -> Prepared:
     """Return the statement with those of the optional facts that are wanted."""
-    optional = itertools.compress((TRAITS, ROOTS, _CONSUMERS, _QUOTAS, _POOLS, _NEWEST), wanted)
-    return Prepared(sa.union_all(*_OF_ANY_SEARCH, *optional))
+    optional = [TRAITS], [ROOTS], [_CONSUMERS, _WAITERS], [_QUOTAS], [_POOLS], [_NEWEST]
+    parts = itertools.chain(_OF_ANY_SEARCH, *itertools.compress(optional, wanted))
+    return Prepared(sa.union_all(*parts))

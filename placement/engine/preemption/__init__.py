@@ -5,7 +5,12 @@ order:
 
 1. `lenders`: victims, their price, and the hosts that have been loaded with theirs.
 2. `bounds`: what every host would cost at least, from sums.
-3. `hosts`: the cheapest hosts, for a request that lies on one.
-4. `gangs`: hosts for a gang, under its rules.
-5. `sharing`: the further victims that sharing providers need.
+3. `sharing`: the further victims that sharing providers need.
+4. `hosts`: the cheapest hosts, for a request that lies on one.
+5. `gangs`: hosts for a gang, under its rules.
+
+loan
+    What a preemptible claim has of one class.
+lender
+    A host, with the preemptible claims that it has.
 """

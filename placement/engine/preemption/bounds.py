@@ -20,8 +20,8 @@ _NEWEST_RANKED = 4096  # claims. Older ones are all taken to be as new as the la
 _ANY_ID = np.iinfo(np.int64).max
 
 
-class Fleet(Protocol):
-    """The records. `consumer_side.search.preemption.records` implements it."""
+class Arrays(Protocol):
+    """All hosts at once. `consumer_side.search.preemption.records` implements it."""
 
     root_ids: Ints
     under_notice: Ints  # consumers' ids
@@ -56,7 +56,7 @@ class Bounds(NamedTuple):
 class _Bins:
     """Some loans by bin. Those under notice count as gone or, if a hold has them, as staying."""
 
-    def __init__(self, fleet: Fleet, loans: Loans) -> None:
+    def __init__(self, fleet: Arrays, loans: Loans) -> None:
         self.loans, self.size, self._amounts = loans, len(fleet.root_ids), loans.amounts
         is_first = np.diff(loans.bins, prepend=-1) != 0
         (self._starts,), self._of_loans = is_first.nonzero(), is_first.cumsum() - 1
@@ -131,7 +131,7 @@ class _Lack(NamedTuple):
 class Sums:
     """What the loans of a request's classes tell of each host."""
 
-    def __init__(self, fleet: Fleet, needs: Mapping[str, Room], classes: frozenset[str]) -> None:
+    def __init__(self, fleet: Arrays, needs: Mapping[str, Room], classes: frozenset[str]) -> None:
         self._fleet, self._needs, self._size = fleet, needs, len(fleet.root_ids)
         self._trees = {name: _Bins(fleet, fleet.loans(name, Bin.TREE)) for name in sorted(classes)}
         self._costless = {name: each.by_host(each.free) for name, each in self._trees.items()}

@@ -123,7 +123,8 @@ class Gang:
         """Return the cheapest victims for one more copy on a host, and all that then fit."""
         lenders, placed = self._lenders, draft.taken[row]
         room = min([wanted, *(most - draft.taken[key] for key, most in self._limits(row))])
-        if room <= 0 or (victims := lenders.opening(row, draft.gone, placed + 1)) is None:
+        openings = lenders.openings(row, draft.gone, placed + 1)
+        if room <= 0 or (victims := next(openings, None)) is None:
             return None
         gone = victims.union(draft.gone & lenders.victims_on([row]))
         more = lenders.want.count(lenders.site(row, gone), placed + room) - placed
@@ -138,7 +139,6 @@ class Gang:
             domain = rules.domains.at(rules.slices)[row]
             yield ("slice", domain), int(rules.lacking[domain])
         if cluster := self._lenders.want.cluster(self._lenders[row].site):
-            self._clusters.add(row, *cluster)
             yield cluster
 
     def _greedily(
@@ -208,11 +208,10 @@ class Gang:
     def _judge(self, rows: Set[int]) -> Callable[[Set[Victim]], bool]:
         """Return a test of whether these hosts hold the gang. It counts anew only what changes."""
         lenders, counts = self._lenders, np.zeros(len(self._most), np.int64)
-        where: dict[Victim, list[int]] = {}
+        where = lenders.rows_by_victim(rows)
         for row in rows:
-            list(self._limits(row))  # which notes its sharing providers
-            for each in lenders.victims_on([row]):
-                where.setdefault(each, []).append(row)
+            if cluster := lenders.want.cluster(lenders[row].site):
+                self._clusters.add(row, *cluster)
         last: Set[Victim] | None = None
 
         def will_do(gone: Set[Victim]) -> bool:

@@ -4,7 +4,15 @@ import bisect
 import functools
 
 from placement.engine.preemption.bounds import Bounds
-from placement.engine.preemption.lenders import Choice, Lenders, Price, price, without_needless
+from placement.engine.preemption.lenders import (
+    Choice,
+    Lenders,
+    Price,
+    Victims,
+    price,
+    without_needless,
+)
+from placement.engine.preemption.sharing import Sharing
 from placement.model.search.host_table import Mask
 
 # Hosts that are examined once enough have been found: those that may be newer, and may cost less.
@@ -12,7 +20,7 @@ _MOST_NEWER, _MOST_CHEAPER = 32, 256
 
 
 def cheapest(
-    lenders: Lenders, bounds: Bounds, hosts: Mask, copies: int, limit: int
+    lenders: Lenders, sharing: Sharing | None, bounds: Bounds, hosts: Mask, copies: int, limit: int
 ) -> list[Choice]:
     """Return the victims on each of up to `limit` hosts that then hold the copies, best first."""
     found: list[tuple[Price, int, Choice]] = []
@@ -22,11 +30,20 @@ def cheapest(
             bound, worst, rivals = bounds.price(row), found[limit - 1][0], rivals + 1
             if bound >= worst or rivals > (_MOST_CHEAPER if bound[0] < worst[0] else _MOST_NEWER):
                 break
-        if (victims := lenders.opening(row, frozenset(), copies)) is not None:
+        if (victims := _on_host(lenders, sharing, row, copies)) is not None:
             bisect.insort(found, (price(victims), row, Choice(victims, {row})))
         elif found and (misfits := misfits + 1) > _MOST_CHEAPER:
             break  # before the budget ends, and takes those with it
-    return [
-        Choice(without_needless(victims, functools.partial(lenders.holds, row, copies=copies)), own)
-        for _, row, (victims, own) in found[:limit]
-    ]
+    return [choice for _, _, choice in found[:limit]]
+
+
+def _on_host(lenders: Lenders, sharing: Sharing | None, row: int, copies: int) -> Victims | None:
+    openings = lenders.openings(row, frozenset(), copies)
+    if sharing:  # of which a dearer opening may free more
+        completed = (sharing.for_host(row, each, copies) for each in openings)
+        return min((each for each in completed if each is not None), key=price, default=None)
+    for each in openings:
+        is_paid_for = all(victim.cost for victim in each)  # and so has none to spare
+        holds = functools.partial(lenders.holds, row, copies=copies)
+        return each if is_paid_for else without_needless(each, holds)
+    return None

@@ -1,6 +1,8 @@
 """Hosts with their preemptible claims. A host is loaded only when it is asked for."""
 
-from collections import Counter
+import functools
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -34,9 +36,14 @@ def price(victims: Iterable[Victim]) -> Price:
     return sum(each.cost for each in paying), tuple(-each.first_id for each in paying)
 
 
+def in_order_to_spare(victims: Iterable[Victim]) -> list[Victim]:
+    """Return the costliest first, and of those the oldest."""
+    return sorted(victims, key=lambda each: (-each.cost, each.first_id))
+
+
 def without_needless(victims: Victims, will_do: Callable[[Victims], bool]) -> Victims:
-    """Return the victims less each that can be spared, trying the costliest and oldest first."""
-    for each in sorted(victims, key=lambda each: (-each.cost, each.first_id)):
+    """Return the victims less each that can be spared."""
+    for each in in_order_to_spare(victims):
         if will_do(fewer := victims - {each}):
             victims = fewer
     return victims
@@ -70,7 +77,7 @@ class Lender(NamedTuple):
 
 
 class Fleet(Protocol):
-    """The records. `consumer_side.search.preemption.records` implements it."""
+    """Single hosts and gangs. `consumer_side.search.preemption.records` implements it."""
 
     def lenders(self, rows: Sequence[int]) -> Iterable[Lender]: ...
 
@@ -89,7 +96,7 @@ class Lenders:
         self.fleet, self.want, self.budget = fleet, want, want.state.budget
         self._loaded: dict[int, Lender] = {}
         self._sites: dict[tuple[int, Victims], Site] = {}
-        self._openings: dict[tuple[Site, int], Victims | None] = {}
+        self._openings: dict[tuple[Site, int], Openings[Part]] = {}
 
     def __getitem__(self, row: int) -> Lender:
         self.load([row])
@@ -123,20 +130,31 @@ class Lenders:
     def holds(self, row: int, gone: Set[Victim], copies: int) -> bool:
         return self.want.count(self.site(row, gone), copies) >= copies
 
-    def opening(self, row: int, gone: Set[Victim], copies: int) -> Victims | None:
-        """Return the cheapest further victims with which a host holds the copies, or None.
+    def rows_by_victim(self, rows: Iterable[int]) -> dict[Victim, list[int]]:
+        found = defaultdict(list)
+        for row in rows:
+            for each in self[row].parts:
+                found[each.victim].append(row)
+        return found
 
-        All that cost nothing are among them, whether or not they are needed.
+    def openings(self, row: int, gone: Set[Victim], copies: int) -> Iterator[Victims]:
+        """Yield a few sets of further victims with which a host holds the copies, cheapest first.
+
+        All that cost nothing are in each, whether or not they are needed.
         """
         every = self.victims_on([row])
+        if not self.holds(row, every, copies):
+            return
         free = frozenset(each for each in every if not each.cost or each in gone)
         if (key := (site := self.site(row, free), copies)) not in self._openings:
-            found: Sequence[Part] | None = None
-            if self.holds(row, every, copies):
-                parts = [each for each in self[row].parts if each.victim not in free]
-                steps = _STEPS_FOR_AN_OPENING
-                found = Openings(self.budget, self.want, site, parts, copies, steps).at(0)
-                found = parts if found is None else found
-            self._openings[key] = None if found is None else frozenset(e.victim for e in found)
-        paying = self._openings[key]
-        return None if paying is None else paying.union(e for e in free if e not in gone)
+            parts = [each for each in self[row].parts if each.victim not in free]
+            given = self.budget, self.want, site, parts, copies, _STEPS_FOR_AN_OPENING
+            self._openings[key] = Openings(*given)
+        found, costless = self._openings[key], frozenset(e for e in free if e not in gone)
+        if found.at(0) is None:  # as its sums look only at the most promising devices
+            holds = functools.partial(self.holds, row, copies=copies)
+            yield costless | without_needless(every - free, lambda some: holds(free | some))
+        for parts_of_one in itertools.takewhile(
+            lambda each: each is not None, map(found.at, itertools.count())
+        ):
+            yield costless.union(each.victim for each in parts_of_one or ())

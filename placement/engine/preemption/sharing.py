@@ -1,34 +1,106 @@
-"""The victims that free enough of sharing providers, once the hosts have been chosen."""
+"""The further victims that free enough of sharing providers. They may be on any host."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from placement.engine.preemption.lenders import Lenders, Victim, Victims
+from placement.engine.budget import SoftBudget
+from placement.engine.numa.plan import amounts_of
+from placement.engine.preemption.lenders import Lenders, Victim, Victims, in_order_to_spare, price
 from placement.engine.schedule import victims as covering
 from placement.model.search.trees import InventoryKey
 
-_STEPS = 50_000
-_MOST_CANDIDATES = 200  # of the newest and of the largest, unless those free too little
+_STEPS, _FEW = 20_000, 6  # for the exact search, which is made if so few victims are enough
+_MOST_CANDIDATES = 50  # in that, of the newest and of the largest
+_CANDIDATES_FOR_A_STEP = 20
+
+_Amounts = Counter[Hashable]  # by inventory
 
 
-def cover(
-    lenders: Lenders, rows: Collection[int], gone: Victims, amounts: Mapping[InventoryKey, int]
-) -> Victims:
-    """Return the victims with those that the trees in some rows need, to give the amounts."""
-    frees, lacking = defaultdict[Victim, Counter[Hashable]](Counter), dict[Hashable, int]()
-    gone = gone.union(each for each in lenders.victims_on(rows) if not each.cost)
-    for row in rows:
-        site = lenders.site(row, gone)
-        pairs = zip(site.ground.keys, site.slack, strict=True)
-        lacking |= {key: amounts[key] - n for key, n in pairs if amounts.get(key, n) > n}
-        for part in (each for each in lenders[row].parts if each.victim not in gone):
-            own = {site.ground.keys[at]: amount for at, amount in part.spot}
-            frees[part.victim].update({key: n for key, n in own.items() if key in lacking})
-    newest = sorted((each for each, own in frees.items() if own), reverse=True)
-    largest = sorted(newest, key=lambda each: -frees[each].total() / each.cost)
-    for some in sorted({*newest[:_MOST_CANDIDATES], *largest[:_MOST_CANDIDATES]})[::-1], newest:
-        candidates = [covering.Candidate(frees[each], None, cost=each.cost) for each in some]
-        search = covering.Search(candidates, [[lacking]], lambda _: True, lenders.budget)
-        if search.least() is not None:
-            return gone.union(some[at] for at in next(search.each(_STEPS), range(len(some))))
-    return gone.union(newest)
+class Sharing:
+    """Some trees with sharing providers, of which `lenders` takes all victims to have left."""
+
+    def __init__(self, lenders: Lenders, rows: Iterable[int]) -> None:
+        self._lenders, self._frees = lenders, defaultdict[Victim, _Amounts](Counter)
+        self._slack: dict[InventoryKey, int] = {}
+        for site, parts in map(lenders.__getitem__, rows):
+            self._slack |= zip(site.ground.keys, site.slack, strict=True)
+            for each in parts:
+                self._frees[each.victim].update({site.ground.keys[at]: n for at, n in each.spot})
+        self._covers: dict[Hashable, Victims] = {}
+
+    def for_host(self, row: int, victims: Victims, copies: int) -> Victims | None:
+        """Return what `completed` does for a host's victims, or None if they make no room."""
+        want = self._lenders.want
+        plans = want.state.plans(want.tree_of(self._lenders.site(row, victims)), copies)
+        return self.completed(victims, {row: copies}, amounts_of(plans)) if plans else None
+
+    def completed(
+        self, victims: Victims, copies: Mapping[int, int], taken: Mapping[InventoryKey, int]
+    ) -> Victims:
+        """Return victims with which what is `taken` is free too, and none that is then needless.
+
+        The given ones make room for so many `copies`, by row.
+        """
+        lacking = +_Amounts({k: n - self._slack[k] for k, n in taken.items() if k in self._slack})
+        rest = lacking - self._freed(victims)
+        # The cover for the same amounts will usually serve many hosts.
+        if not victims.isdisjoint(cover := self._cover_of(rest, frozenset())):
+            cover = self._cover_of(rest, victims)
+        gone, where = {*victims, *cover}, self._lenders.rows_by_victim(copies)
+        freed = self._freed(gone)
+        self._lenders.budget.spend(len(gone))
+        for each in in_order_to_spare(gone):
+            gone.remove(each)
+            without = freed - self._frees.get(each, Counter())
+            still_fit = (self._lenders.holds(row, gone, copies[row]) for row in where.get(each, ()))
+            if without >= lacking and all(still_fit):
+                freed = without
+            else:
+                gone.add(each)
+        return frozenset(gone)
+
+    def _freed(self, victims: Iterable[Victim]) -> _Amounts:
+        found = _Amounts()
+        for each in victims:
+            found.update(self._frees.get(each, ()))
+        return found
+
+    def _cover_of(self, lacking: _Amounts, but: Victims) -> Victims:
+        if (key := (frozenset(lacking.items()), but)) not in self._covers:
+            self._lenders.budget.spend(len(self._frees) // _CANDIDATES_FOR_A_STEP)
+            useful = [e for e, own in self._frees.items() if e not in but and own.keys() & lacking]
+            costless = self._greedily([each for each in useful if not each.cost], lacking)
+            paying = [each for each in useful if each.cost]
+            self._covers[key] = costless | self._cheapest(paying, lacking - self._freed(costless))
+        return self._covers[key]
+
+    def _cheapest(self, candidates: Sequence[Victim], lacking: _Amounts) -> Victims:
+        found = self._greedily(candidates, lacking)
+        if not 0 < len(found) <= _FEW:
+            return found
+        newest, largest = sorted(candidates, reverse=True), self._by_use(candidates, lacking)
+        some = sorted({*newest[:_MOST_CANDIDATES], *largest[:_MOST_CANDIDATES]}, reverse=True)
+        given = [covering.Candidate(self._frees[e], None, cost=e.cost) for e in some]
+        search = covering.Search(given, [[lacking]], lambda _: True, self._lenders.budget)
+        with SoftBudget(self._lenders.budget, _STEPS) as steps:
+            for chosen in search.exactly(steps):
+                return min(found, frozenset(map(some.__getitem__, chosen)), key=price)
+        return found
+
+    def _greedily(self, candidates: Sequence[Victim], lacking: _Amounts) -> Victims:
+        found = set()
+        for each in self._by_use(candidates, lacking):
+            if self._frees[each].keys() & lacking:
+                found.add(each)
+                lacking = lacking - self._frees[each]
+        return frozenset(found)
+
+    def _by_use(self, candidates: Sequence[Victim], lacking: _Amounts) -> list[Victim]:
+        """Return first those that cover most for their cost, and of those the newest."""
+
+        def use(victim: Victim) -> tuple[float, int]:
+            own = self._frees[victim]
+            covered = sum([min(1, own[key] / amount) for key, amount in lacking.items()])
+            return covered / max(1, victim.cost), victim.first_id
+
+        return sorted(candidates, key=use, reverse=True)

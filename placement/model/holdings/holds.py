@@ -30,6 +30,7 @@ class Waiter(NamedTuple):
     user_id: str
     request_digest: str
     host_id: int
+    gang: str | None  # which it joins, and whose rules count it already
 
 
 class NewHold(NamedTuple):

@@ -20,7 +20,7 @@ from placement.model.fleet.cpus import PCPU
 from placement.model.fleet.providers import Inventories, Inventory, Provider
 from placement.service import scope
 from placement.service.provider_side import cpus, generations, records, sharing
-from placement.service.reads import catalog
+from placement.service.reads import catalog, holds
 from placement.service.reads.providers import inventories_of
 
 _BOOKED = sa.select(*bookings.c["resource_class", "reservation"]).where(
@@ -114,6 +114,13 @@ def keep_only(
             f"Inventory for '{listed({name for name, _ in booked})}' on resource provider "
             f"'{provider.uuid}' in use. It is booked. Cancel these reservations first: "
             f"{listed({uuid for _, uuid in booked})}."
+        )
+    amounts = holds.amounts_on(connection, [provider.id]) if removed else ()
+    if held := [each for each in amounts if each.resource_class in removed]:
+        raise refusal(
+            f"Inventory for '{listed({each.resource_class for each in held})}' on resource "
+            f"provider '{provider.uuid}' in use. It is held for claims that have preempted others. "
+            f"Release these first: {holds.waiting_for(connection, held)}."
         )
     own = inventories.c.provider_id == provider.id
     deletion = sa.delete(inventories).where(own, inventories.c.resource_class.in_(KEYS))

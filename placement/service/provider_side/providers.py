@@ -23,6 +23,7 @@ from placement.model.fleet.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
 from placement.service.provider_side import cpus, export_states, generations, pools
+from placement.service.reads import holds
 from placement.service.reads.providers import get_provider
 from placement.service.reads.reservations import reservations_on
 
@@ -160,11 +161,16 @@ def subtree_of(connection: sa.Connection, top: Provider) -> list[int]:
 def require_unbooked(
     connection: sa.Connection, provider: Provider, ids: list[int], verb: str, otherwise: str = ""
 ) -> None:
-    """Raise ProviderInUse if reservations rely on some providers of a locked tree."""
+    """Raise ProviderInUse if reservations or holds rely on some providers of a locked tree."""
     if uuids := reservations_on(connection, ids):
         raise ProviderInUse(
             f"Unable to {verb} {provider.name}: it is booked. Cancel its reservations first"
             f"{otherwise}: {listed(uuids)}."
+        )
+    if held := holds.amounts_on(connection, ids):
+        raise ProviderInUse(
+            f"Unable to {verb} {provider.name}: it is held for claims that have preempted others. "
+            f"Release them first{otherwise}: {holds.waiting_for(connection, held)}."
         )
 
 

@@ -14,7 +14,7 @@ from placement.model.holdings.movers import Mover
 from placement.model.holdings.moves import Move
 from placement.model.holdings.reservations import CopyKey
 from placement.service import scope
-from placement.service.consumer_side.ledger import locking, moves
+from placement.service.consumer_side.ledger import holds, locking, moves
 from placement.service.consumer_side.ledger.commit import commit_and_go_on
 from placement.service.provider_side import export_states, generations
 from placement.service.provider_side.providers import (
@@ -94,6 +94,7 @@ def _clear(
     holders = reservations.holders_of(connection, {uuid for uuid, _ in copies})
     changes = ChangeSet(claims=claims, dropped_copies=copies, ended_by=EndedBy.RETIRE)
     commit_and_go_on(connection, changes)
+    holds.forget_amounts(connection, provider_ids)
     return set(filter(None, map(holders.get, copies)))
 
 

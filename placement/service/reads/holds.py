@@ -13,6 +13,7 @@ from placement.db.sql.availability import LEASE_HAS_EXPIRED
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import probe
 from placement.db.tables import allocations, consumers, hold_amounts, holds, providers, waiters
+from placement.model.errors import listed
 from placement.model.holdings.holds import Hold, Waiter, idle_part
 from placement.model.identity import Owner
 from placement.model.search.trees import InventoryKey
@@ -112,6 +113,11 @@ def amounts_of(connection: sa.Connection, uuids: Iterable[str]) -> list[Any]:
 def amounts_on(connection: sa.Connection, provider_ids: Iterable[int]) -> list[Any]:
     """Return what `amounts_of` does, of all holds on these providers."""
     return rows_for(connection, _AMOUNTS_ON, provider_ids)
+
+
+def waiting_for(connection: sa.Connection, amounts: Iterable[Any]) -> str:
+    """Return words that name a waiter of each hold that has some of these amounts, if any does."""
+    return listed(min(waiters_of(connection, uuid)) for uuid in {each.hold for each in amounts})
 
 
 def victims_left(connection: sa.Connection, hold: Hold) -> list[Any]:

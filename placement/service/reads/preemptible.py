@@ -15,12 +15,13 @@ from placement.model.search.host_table import Ints
 
 
 class Member(NamedTuple):
-    """A victim's consumer. If it is still the same under its lock, so is all that it holds."""
+    """A victim's consumer. If its first four are the same under its lock, so is all it holds."""
 
     uuid: str
     id: int
     generation: int
     hold: str | None
+    expires_at: int
 
 
 _is_live = holds.c.cancelled == sa.false(), holds.c.uuid != sa.bindparam("ended", type_=sa.String)

@@ -27,6 +27,7 @@ from tests.support.calls.scheduling import (
     no_fit,
     schedule,
     schedule_body,
+    set_topology,
 )
 from tests.support.storage import databases
 
@@ -268,15 +269,49 @@ def test_a_gang_keeps_its_sound_hosts_when_one_fails(api):
     assert sorted(hosts_of(preempt(api, *gang, expect=200)["placements"])) == ["a", "b"]
 
 
-def test_an_idle_inventory_that_is_held_can_be_deleted(api, host):
-    api.provider("disk", traits=[SHARES], aggregates=["storage"], DISK_GB=10)
+def test_what_is_held_can_be_deleted_only_by_force(api, host):
+    disk = api.provider("disk", traits=[SHARES], aggregates=["storage"], DISK_GB=10)
     api.replace("host", "aggregates", [uuid_of("storage")])
     preempt(api, TWELVE | {"DISK_GB": 10})
     api.claim("nova", {"disk": {"DISK_GB": 1}}, expect=409)
 
-    api.delete(f"/resource_providers/{uuid_of('disk')}", expect=204)
+    for path in f"/resource_providers/{disk}", f"/resource_providers/{disk}/inventories":
+        assert uuid_of("urgent") in error_of(api.delete(path, expect=409))["detail"]
+    api.delete(f"/trees/{disk}", expect=409)
+    api.delete(f"/resource_providers/{disk}?force=true", expect=204)
 
     assert code_of(preempt(api, TWELVE | {"DISK_GB": 10}, expect=409)) == NO_FIT
+
+
+def test_another_device_is_held_in_place_of_one_that_fails(api, host):
+    for name in "gpu0", "gpu1":
+        api.provider(name, "host", PGPU=1)
+    first = preempt(api, TWELVE | {"PGPU": 1})
+    (spare,) = api.offers("resources=PGPU:1")
+    api.set_enabled("gpu0" if "gpu1" in spare else "gpu1", False)
+
+    assert preempt(api, TWELVE | {"PGPU": 1}) == first
+    assert api.offers("resources=PGPU:1") == []
+
+
+def test_a_victims_half_cores_do_not_count_towards_whole_ones(api):
+    api.provider("host", PCPU=8)
+    cores = {"cores": [[0, 1], [2, 3], [4, 5], [6, 7]]}
+    api.put(f"/resource_providers/{uuid_of('host')}/cpus", cores, expect=200)
+    for name in "first", "second":
+        api.claim(name, {"host": {"PCPU": 1}})
+        lend(api, {"PCPU": 1}, f"beside {name}")
+    for name in "first", "second":
+        release(api, f"beside {name}")
+    gang = lend(api, {"PCPU": 1}, ["one", "two", "three", "four"])
+    assert sorted(each["cpus"]["app"] for each in gang) == ["1", "3", "4", "5"]
+    api.put("/pools/whole", {"hosts": "host", "full_cores_only": True}, expect=200)
+    preempt(api, {"PCPU": 4})
+
+    no_fit(api, {"PCPU": 2}, ["later"])
+
+    release(api, "one", "two", "three", "four")
+    assert preempt(api, {"PCPU": 4}, expect=200)["placements"][0]["cpus"] == {"app": "4-7"}
 
 
 def test_a_gang_goes_whole_and_takes_no_new_member(api):
@@ -312,6 +347,38 @@ def test_a_consumer_preempts_to_join_its_gang(api):
     assert (second["host"]["name"], second["gang"]) == ("b", first["gang"])
 
 
+def test_a_consumer_that_waits_counts_as_a_member_of_its_gang(api):
+    api.provider("home", VCPU=1)
+    (first,) = schedule(api, {"VCPU": 1}, ["first"], affinity="different-hosts")
+    for name in "ab":
+        api.provider(name, VCPU=9)
+        for number in "12":
+            lend(api, {"VCPU": 4}, f"{name}{number}", name)
+    joining = {"gang": first["gang"]}
+
+    assert preempt(api, {"VCPU": 4}, ["second"], **joining)["victims"] == uuids("b2")
+    assert preempt(api, {"VCPU": 4}, ["third"], **joining)["victims"] == uuids("a2")
+    no_fit(api, {"VCPU": 1}, ["fourth"], **joining)
+
+
+def test_a_hold_that_its_own_gang_breaks_goes_on_counting(api):
+    for name in "abcd":
+        api.provider(name, VCPU=4)
+    set_topology(api, ["rack"], {"r1": "a,b", "r2": "c,d"})
+    rules = {"slice": {"size": 2, "within": "rack"}, "affinity": "different-hosts"}
+    placed = schedule(api, {"VCPU": 1}, [*"ABCD"], **rules)
+    api.put("/quotas/project", {"limits": {"VCPU": 7}, "borrow": {"VCPU": 4}}, expect=200)
+    release(api, "B")
+    lend(api, {"VCPU": 4}, "victim", "b")
+    preempt(api, {"VCPU": 4}, gang=placed[0]["gang"])
+
+    release(api, "A", "D")
+
+    refusal = preempt(api, {"VCPU": 4}, gang=placed[0]["gang"], expect=409)
+    assert code_of(refusal) == "placement.quota.exceeded"
+    assert api.get("/holds", expect=200).json["holds"] == []
+
+
 def test_a_victim_that_is_moving_frees_its_old_place_for_the_hold(api, host):
     api.provider("small", VCPU=8)
     api.post(f"/consumers/{uuid_of('victim')}/move", {}, expect=200)
@@ -330,6 +397,8 @@ def test_a_waiting_consumer_belongs_to_one_request(api, host):
     for resources, names in ({"VCPU": 7}, ["one", "two"]), ({"VCPU": 6}, ["one"]):
         taken = preempt(api, resources, names, expect=409)
         assert code_of(taken) == "placement.schedule.consumer_taken"
+    plain = api.post("/schedule", schedule_body({"VCPU": 1}, ["one"]), expect=409)
+    assert code_of(plain.json) == "placement.schedule.consumer_taken"
     release(api, "two")
     preempt(api, {"VCPU": 6}, ["one"], expect=200)
 

@@ -138,12 +138,16 @@ def test_a_gang_takes_one_gang_rather_than_more_single_victims(api):
     assert preempt(api, FOUR, [f"new {n}" for n in range(24)])["victims"] == uuids(*names)
 
 
-def test_a_host_whose_maintenance_is_near_is_passed_over(api):
-    full_hosts(api, a=[2, 2], b=[4])
+@pytest.mark.parametrize(("ttl", "status"), [(60, 202), (600, 409)])
+def test_a_host_whose_maintenance_is_near_comes_last_and_must_be_free_in_time(api, ttl, status):
+    full_hosts(api, a=[2, 2], b=[])
+    lend(api, FOUR, "b0", "b", ttl=ttl)
     soon = datetime.now(UTC) + timedelta(minutes=5)
     api.put("/maintenance/fans", {"hosts": "b", "start": soon.isoformat()}, expect=200)
 
     assert preempt(api, FOUR)["victims"] == uuids("a0", "a1")
+    last = preempt(api, FOUR, ["second"], expect=status)
+    assert last.get("victims") == uuids("b0") or "maintenance" in last["explanation"]["hint"]
 
 
 GANGS = {
@@ -203,8 +207,28 @@ def test_a_shared_disk_is_freed_by_a_victim_on_another_host(api, shared_disk):
 def test_one_victim_frees_both_the_host_and_the_shared_disk(api, shared_disk):
     lend(api, {"VCPU": 4, "DISK_GB": 10}, "both", "a")
     lend(api, FOUR, "newer", "b")
+    for name in "cdefgh":
+        api.provider(name, aggregates=["storage"], VCPU=4)
+        lend(api, FOUR, f"on {name}", name)
 
     assert carry_out(api, {"VCPU": 4, "DISK_GB": 5})[0] == uuids("both")
+
+
+@pytest.mark.parametrize("disk", [960, 99_999], ids=["full", "ample"])
+def test_many_holders_of_a_shared_disk_cost_few_steps(make_api, disk):
+    api = make_api(search_budget=60_000)
+    api.provider("disk", traits=[SHARES], aggregates=["storage"], DISK_GB=disk)
+    for host in range(12):
+        api.provider(f"h{host}", aggregates=["storage"], VCPU=8)
+    for number in range(96):
+        lend(api, {"VCPU": 1, "DISK_GB": 10}, f"job {number}", strategy="pack")
+    gang = [f"rank {number}" for number in range(6)]
+
+    assert preempt(api, {"VCPU": 8, "DISK_GB": 80}, gang)["victim_count"] == 48
+    release(api, gang[0])
+    assert preempt(api, {"VCPU": 1, "DISK_GB": 10}, ["small"])["victim_count"] == 1
+    (first, *_) = preempt(api, {"VCPU": 8, "DISK_GB": 700}, [], expect=200)["placements"]
+    assert first["victim_count"] == (70 if disk == 960 else 8)
 
 
 def test_the_choice_follows_what_other_workers_write(make_api):

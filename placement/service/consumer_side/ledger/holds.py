@@ -1,13 +1,13 @@
 """Writing holds, their waiters and their amounts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import orjson
 import sqlalchemy as sa
 
 from placement.db.connection.combining import run_together
 from placement.db.connection.transaction import Write
-from placement.db.sql.batches import KEYS, key_rows
+from placement.db.sql.batches import KEYS, key_rows, run_for
 from placement.db.tables import consumers, hold_amounts, holds, waiters
 from placement.model.holdings.holds import NewHold
 from placement.service.consumer_side.effects.effect import Effect
@@ -27,6 +27,7 @@ _AWAIT = sa.update(hold_amounts).where(
     hold_amounts.c.resource_class == sa.bindparam("name"),
     hold_amounts.c.awaited == sa.bindparam("seen"),
 )
+_FORGET = sa.delete(hold_amounts).where(hold_amounts.c.provider_id.in_(KEYS))
 _COUNT_ON = sa.update(consumers).where(consumers.c.uuid.in_(KEYS))
 _INSERT_HOLD, _INSERT_WAITER, _INSERT_AMOUNT = map(sa.insert, (holds, waiters, hold_amounts))
 
@@ -50,6 +51,11 @@ def write(connection: sa.Connection, effect: Effect) -> None:
     )
     if changes.hold:
         run_together(connection, *_adding(changes.hold, effect.holds))
+
+
+def forget_amounts(connection: sa.Connection, provider_ids: Iterable[int]) -> None:
+    """Delete what holds have of providers that are about to go. Their next tries choose again."""
+    run_for(connection, _FORGET, provider_ids)
 
 
 def _adding(new: NewHold, effect: Holds) -> Iterator[Write]:

@@ -68,7 +68,7 @@ def schedule(
     explanations.require_quota(fleet, wanted, stats, owner, None)
     outcome = choose(fleet, wanted, stats)
     if not outcome.is_complete:
-        raise NoFit(_why_not(fleet, wanted, outcome, owner))
+        raise NoFit(finding.why_not(fleet, wanted, outcome, owner))
     return claiming.claim(fleet, request, rules, outcome)
 
 
@@ -127,7 +127,7 @@ def dry_run(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> DryRun:
             fleet.lacked_room = True
             return _with_victims(found, request.limit)
         why = explanations.of_quota(outcome, refusal, owner) if refusal else None
-        why = why or _why_not(fleet, wanted, outcome, owner)
+        why = why or finding.why_not(fleet, wanted, outcome, owner)
         fleet.lacked_room = why.ever_fits is not False
         return DryRun([], why, Count(0, 0) if request.count else None)
     fleet.lacked_room = request.count  # for one more than it counts
@@ -145,13 +145,6 @@ def _with_victims(found: Sequence[Preemption], limit: int) -> DryRun:
     plans = [(plan, each) for each in found for plan in _one_a_host(each.outcome)][:limit]
     placements = [results.placement_of(plan, each.outcome.view.domains) for plan, each in plans]
     return DryRun(placements, None, None, [[e.uuid for e in each.victims] for _, each in plans])
-
-
-def _why_not(
-    fleet: Snapshot, request: ScheduleRequest, refused: Outcome, owner: Owner
-) -> Explanation:
-    why = explanations.of_refusal(refused, owner)
-    return finding.with_hint(why, fleet, request, refused, owner)
 
 
 def _with_firm_end(claims: Sequence[Claim], request: ScheduleRequest, window: Window) -> ChangeSet:

@@ -7,5 +7,6 @@
 - `healing`: new places for the copies of a reservation that are at risk.
 - `results`: the placements and claims that chosen plans come to.
 - `claiming`: locking an outcome's hosts and making those claims.
+- `holding`: locking victims, and making their notice and the hold.
 - `replay`: answering a request that has been claimed before.
 """

@@ -5,6 +5,7 @@ gets the same answer, and claims nothing more.
 """
 
 import hashlib
+from collections.abc import Iterable, Set
 
 import orjson
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import consumers
 from placement.model.changes import ChangeSet, Committed, RanOut
 from placement.model.errors import ConsumerTaken, listed
+from placement.model.holdings.holds import Hold, Waiter
 from placement.model.holdings.reservations import ReservationRequest
 from placement.model.memo import memoized
 from placement.model.requests.scheduling import (
@@ -23,7 +25,7 @@ from placement.model.requests.scheduling import (
     ScheduleRequest,
     Strategy,
 )
-from placement.service.reads import cpus
+from placement.service.reads import cpus, holds
 from placement.service.reads.locations import locations_of
 from placement.service.reads.topology import with_domains
 
@@ -33,13 +35,15 @@ _STORED = sa.select(
 
 
 def earlier(connection: sa.Connection, request: ScheduleRequest) -> Committed[ChangeSet]:
-    """Return the earlier answer to a request, of whose consumers at least one exists.
+    """Return the earlier answer to a request, of whose consumers at least one exists or waits.
 
     It needs a snapshot or their locks, or a concurrent duplicate could seem half done. It raises
     ConsumerTaken if a consumer comes from another request or only some of them exist.
     """
     uuids = [consumer.uuid for consumer in request.consumers]
     rows = {row.uuid: row for row in rows_for(connection, _STORED, uuids)}
+    if not rows:
+        raise _waiting(holds.waiters_among(connection, uuids))
     if ran_out := [uuid for uuid, row in rows.items() if row.ran_out]:
         raise RanOut(ran_out)
     existing = (each for each in request.consumers if each.uuid in rows)
@@ -64,6 +68,27 @@ def earlier(connection: sa.Connection, request: ScheduleRequest) -> Committed[Ch
         for uuid, each in stored.items()
     ]
     return Committed(ChangeSet(), with_domains(connection, placements))
+
+
+def earlier_hold(connection: sa.Connection, request: ScheduleRequest) -> tuple[Hold, Set[int]]:
+    """Return the hold of a request of whose consumers one waits, and the ids of its hosts.
+
+    It raises ConsumerTaken if that is another request's.
+    """
+    digests = {each.uuid: digest(request, each) for each in request.consumers}
+    waiting = holds.waiters_among(connection, digests)
+    uuid = next(iter(waiting.values()))
+    is_same = all(each.request_digest == digests[each.consumer] for each in waiting)
+    if not is_same or holds.waiters_of(connection, uuid) != digests.keys():
+        raise _waiting(waiting)
+    return holds.by_uuid(connection, [uuid])[0], {each.host_id for each in waiting}
+
+
+def _waiting(waiters: Iterable[Waiter]) -> ConsumerTaken:
+    return ConsumerTaken(
+        f"consumers: {listed(each.consumer for each in waiters)} is waiting for the room of "
+        "another request. Send that again, release it first, or use a new uuid."
+    )
 
 
 def digest_of_reservation(request: ReservationRequest) -> str:

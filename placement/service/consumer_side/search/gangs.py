@@ -16,6 +16,7 @@ from placement.db.tables import (
     inventories,
     provider_aggregates,
     reservations,
+    waiters,
 )
 from placement.model import clock
 from placement.model.descriptions.topology import lies_in
@@ -43,10 +44,12 @@ _MEMBERS = (
     .select_from(consumers.join(allocations).join(inventories))
     .where(consumers.c.gang == _gang, consumers.c.expires_at.is_(None) | ~LEASE_HAS_EXPIRED)
 )
-_UNCLAIMED = (
-    sa.select(copies.c.host_id)
+# The hosts of those to come: unclaimed copies, and consumers that wait for their victims.
+_TO_COME = sa.union_all(
+    sa.select(copies.c.host_id, copies.c.consumer)
     .join_from(reservations, copies)
-    .where(reservations.c.gang == _gang, copies.c.consumer.is_(None))
+    .where(reservations.c.gang == _gang, copies.c.consumer.is_(None)),
+    sa.select(*waiters.c["host_id", "consumer"]).where(waiters.c.gang == _gang),
 )
 _AGGREGATES = sa.select(*provider_aggregates.c["provider_id", "aggregate"]).where(
     provider_aggregates.c.provider_id.in_(KEYS)
@@ -77,13 +80,14 @@ def joining(fleet: Snapshot, request: ScheduleRequest, owner: Owner) -> Joining:
         whose = f" of project {min(others)}" if others else ""
         raise NotFound(f"gang: no consumer{whose} is in gang {request.gang}.")
     rules = GangRules.from_stored_form(stored)
-    unclaimed = tuple(connection.scalars(_UNCLAIMED, key))
+    uuids = {each.uuid for each in request.consumers}
+    to_come = tuple(e.host_id for e in connection.execute(_TO_COME, key) if e.consumer not in uuids)
     _require_same(request, rules)
     if request.consumers:
         _require_same_standing(request, members)
     own = rules._replace(domain=request.domain or rules.domain)
     return Joining(
-        _confined(connection, request, own, _with(connection, Members(unclaimed), members)), rules
+        _confined(connection, request, own, _with(connection, Members(to_come), members)), rules
     )
 
 
@@ -104,7 +108,7 @@ class Gang:
         self._hosts: list[tuple[str | None, int]] = []
         if self.rules._replace(domain=None) != GangRules():
             self._hosts += _hosts(connection, connection.execute(_MEMBERS, key).all())
-            self._hosts += ((None, each) for each in connection.scalars(_UNCLAIMED, key))
+            self._hosts += ((None, each) for each in connection.scalars(_TO_COME, key))
 
     @property
     def uuids(self) -> set[str]:

@@ -5,21 +5,22 @@ without them. Only what it has placed is returned.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence, Set
-from contextlib import suppress
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
-import numpy as np
-
 from placement.db.search.view import FleetView
-from placement.engine.budget import STEPS_FOR_A_HOST, Budget
+from placement.engine.budget import Budget
 from placement.engine.moves.tally import Clusters
 from placement.engine.moves.wants import Want
 from placement.engine.numa.plan import amounts_of
-from placement.engine.preemption import hosts, sharing
+from placement.engine.preemption import hosts
 from placement.engine.preemption.bounds import Sums
 from placement.engine.preemption.gangs import Gang
-from placement.engine.preemption.lenders import Choice, Lenders, Victims, price, without_needless
+from placement.engine.preemption.lenders import Choice, Lenders, Victims, price
+from placement.engine.preemption.sharing import Sharing
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded
 from placement.model.holdings.holds import GRACE_MS
@@ -27,20 +28,25 @@ from placement.model.holdings.reservations import Window
 from placement.model.identity import Owner
 from placement.model.requests.explanations import Explanation
 from placement.model.requests.scheduling import Affinity, ScheduleRequest, Strategy
+from placement.model.search.host_table import Ints, Mask
 from placement.model.search.loans import Bin
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.search import choosing, sites
 from placement.service.consumer_side.search.choosing import Outcome
+from placement.service.consumer_side.search.explain import explanations
 from placement.service.consumer_side.search.preemption.records import Records
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import preemptible
 from placement.service.reads.preemptible import Member
 
 _STEPS_FOR_A_HINT, _MORE_FOR_A_CONSUMER = 200_000, 2000
-_TRIED_WITH_SHARING = 4  # hosts, whose price is known only with their sharing providers' victims
-_STEPS_FOR_A_SEARCH = 8 * STEPS_FOR_A_HOST
+_TRIED_BEFORE_MAINTENANCE = 16  # hosts, of which one's victims may leave in time
 _WOULD_FIT = "It would fit by preempting claims that are preemptible, which `preempt` asks for."
 _NEEDS_LIMITS = " That needs a limit on each of its classes in the project's quota."
+_IN_VAIN = (
+    "No victims would make it fit now. It passes over those that another claim waits for, and "
+    "those that could stay until their host's maintenance."
+)
 
 
 class Preemption(NamedTuple):
@@ -57,20 +63,26 @@ def find(fleet: Snapshot, request: ScheduleRequest, refused: Outcome) -> list[Pr
     return _find(fleet, request, refused, fleet.settings.limits.search_budget)
 
 
-def with_hint(
-    why: Explanation, fleet: Snapshot, request: ScheduleRequest, refused: Outcome, viewer: Owner
+def why_not(
+    fleet: Snapshot, request: ScheduleRequest, refused: Outcome, viewer: Owner
 ) -> Explanation:
-    """Return the explanation of a refusal, which says so if a short search finds victims."""
-    if why.ever_fits is False or request.preempt or request.preemptible or request.duration:
+    """Return the explanation of a refusal, whose hint says what preempting would do or has not."""
+    why = explanations.of_refusal(refused, viewer)
+    if why.ever_fits is False or request.preemptible or request.duration:
         return why
+    hint = _IN_VAIN if request.preempt else _advice(fleet, request, refused, viewer)
+    return dataclasses.replace(why, hint=" ".join(filter(None, (hint, why.hint))) or None)
+
+
+def _advice(fleet: Snapshot, request: ScheduleRequest, refused: Outcome, viewer: Owner) -> str:
+    """Return a sentence if a short search finds victims."""
     steps = _STEPS_FOR_A_HINT + _MORE_FOR_A_CONSUMER * len(request.consumers)
     steps = min(steps, fleet.settings.limits.search_budget)
     with suppress(LimitExceeded):
         if _find(fleet, dataclasses.replace(request, limit=1), refused, steps):
-            lacks = choosing.unlimited(request, refused.view.stats, viewer)
-            hint = _WOULD_FIT + _NEEDS_LIMITS * bool(lacks)
-            return dataclasses.replace(why, hint=" ".join(filter(None, (hint, why.hint))))
-    return why
+            lacks_limits = choosing.unlimited(request, refused.view.stats, viewer)
+            return _WOULD_FIT + _NEEDS_LIMITS * bool(lacks_limits)
+    return ""
 
 
 def _find(
@@ -97,25 +109,45 @@ class _Search:
         groups = {name: e._replace(preferred=frozenset()) for name, e in request.groups.items()}
         plain = dataclasses.replace(request, groups=groups, strategy=Strategy.PACK)
         self._plain, self._policies = choosing.resolved(plain, view.stats, fleet.settings)
+        self._count = max(1, len(request.consumers))
         self._records = Records(view, request, next(iter(fleet.ended_holds), ""))
         self._sums = Sums(self._records, view.needs, request.classes)
-        # By the time that the victims have left, maintenance must not have begun.
-        now, longest = view.stats.now, 1000 * fleet.settings.limits.max_preemptible_ttl + GRACE_MS
-        closing = view.stats.withheld_roots(Window(now, now + longest))
-        self._hosts = view.able() & ~view.table.among(closing)
-        self._lenders = self._lenders_beside(view)
+        self._lenders, self._scarce = self._lenders_beside(view), self._scarce_sharing_trees()
 
     def cheapest(self) -> list[Preemption]:
-        limit = 1 if self._request.consumers else self._request.limit
-        choices = [*self._choices(self._lenders, limit), *self._with_sharing_providers(limit)]
-        found, taken = list[Preemption](), set[int]()
+        """Return what `find` does. Hosts whose maintenance is near are the last resort."""
+        view, limit = self._view, 1 if self._request.consumers else self._request.limit
+        able = view.able()
+        longest = view.stats.now + 1000 * self._fleet.settings.limits.max_preemptible_ttl
+        closing = able & view.table.among(self._closed_by(longest))
+        if (
+            found := [*itertools.islice(self._each(able & ~closing, limit), limit)]
+        ) or not closing.any():
+            return found
+        more = self._each(able, limit + _TRIED_BEFORE_MAINTENANCE)
+        return [*itertools.islice(filter(self._is_in_time, more), limit)]
+
+    def _closed_by(self, ready_at: int) -> Ints:
+        """Return the root ids of the hosts that are withheld before a hold would lapse."""
+        stats = self._view.stats
+        return stats.withheld_roots(Window(stats.now, ready_at + GRACE_MS))
+
+    def _is_in_time(self, found: Preemption) -> bool:
+        closed = self._closed_by(max(each.expires_at for each in found.victims)).tolist()
+        return all(each.plan.root_ids.isdisjoint(closed) for each in found.outcome.ranked_plans)
+
+    def _each(self, able: Mask, limit: int) -> Iterator[Preemption]:
+        """Yield some choices that the usual search confirms, cheapest first and one for a host."""
+        choices = self._choices(self._lenders, None, able, limit)
+        if self._scarce:
+            with suppress(LimitExceeded) if choices else nullcontext():
+                choices += self._with_sharing_providers(able, limit)
+        taken = set[int]()
         for victims, rows in sorted(choices, key=lambda each: price(each.victims)):
-            is_wanted = len(found) < limit and not rows <= taken
-            if is_wanted and (outcome := self._placed(victims, rows)).is_complete:
-                gangs = {each.uuid for each in victims if each.is_gang}
-                found.append(Preemption(outcome, self._records.members(victims), gangs))
+            if not rows <= taken and (outcome := self._placed(victims, rows)).is_complete:
                 taken |= rows
-        return found
+                gangs = {each.uuid for each in victims if each.is_gang}
+                yield Preemption(outcome, self._records.members(victims), gangs)
 
     def _lenders_beside(self, view: FleetView) -> Lenders:
         """Return the hosts as they are, with the sharing providers that a view has."""
@@ -128,57 +160,65 @@ class _Search:
         state = ScheduleState(*given, to_count=not self._request.containers)
         return Lenders(self._records, Want(state, sites.hosts_for(self._view), as_seen))
 
-    def _choices(self, lenders: Lenders, limit: int) -> list[Choice]:
-        request, count = self._plain, max(1, len(self._plain.consumers))
-        if count == 1 or request.affinity is Affinity.SAME_HOST:
+    @property
+    def _lies_on_one_host(self) -> bool:
+        return self._count == 1 or self._plain.affinity is Affinity.SAME_HOST
+
+    def _choices(
+        self, lenders: Lenders, sharing: Sharing | None, able: Mask, limit: int
+    ) -> list[Choice]:
+        request, count = self._plain, self._count
+        if self._lies_on_one_host:
             # Any other has been found not to fit, unless it now has more of a sharing provider.
-            some = self._hosts & self._sums.lend if lenders is self._lenders else self._hosts
-            return hosts.cheapest(lenders, self._sums.bounds(count), some, count, limit)
-        clusters = Clusters(len(self._hosts))
+            some = able if sharing else able & self._sums.lend
+            return hosts.cheapest(lenders, sharing, self._sums.bounds(count), some, count, limit)
+        clusters = Clusters(len(able))
         rules = sites.tally_for(self._view, request, clusters), clusters
         is_alone = request.affinity is Affinity.DIFFERENT_HOSTS or request.apart
-        gang = Gang(lenders, self._sums, self._hosts, rules, count, 1 if is_alone else count)
+        gang = Gang(lenders, self._sums, able, rules, count, 1 if is_alone else count)
         return [*filter(None, [gang.cheapest()])]
 
-    def _with_sharing_providers(self, limit: int) -> Iterator[Choice]:
-        """Yield choices with victims that hold sharing providers, and may be on other hosts.
+    def _with_sharing_providers(self, able: Mask, limit: int) -> list[Choice]:
+        """Return choices with victims that hold sharing providers, and may be on other hosts.
 
-        It chooses hosts as if all of those had left, and then keeps only those that are needed.
+        It chooses hosts as if all of those had left, and then takes only those that are needed.
         """
-        if not (rows := self._sharing_rows()):
-            return
-        lenders, every = self._lenders, self._lenders.victims_on(rows)
-        relieved = self._showing(every, rows).view(self._plain, self._view.stats)
-        tried = max(limit, _TRIED_WITH_SHARING)
-        for victims, own in self._choices(self._lenders_beside(relieved), tried):
-            if (outcome := self._placed(victims | every, own)).is_complete:
-                amounts = amounts_of(each.plan for each in outcome.ranked_plans)
-                covering = sharing.cover(lenders, rows, victims, amounts)
+        every = self._lenders.victims_on(self._scarce)
+        lenders = self._lenders_beside(self._showing(every, ()).view(self._plain, self._view.stats))
+        sharing, found = Sharing(lenders, self._scarce), []
+        choices = self._choices(lenders, sharing, able, limit)
+        if self._lies_on_one_host:
+            return choices
+        for victims, rows in choices:
+            if (outcome := self._placed(victims, rows, every)).is_complete:
+                plans, root_ids = [e.plan for e in outcome.ranked_plans], self._view.table.root_ids
+                copies = Counter(root_ids.searchsorted([each.root.id for each in plans]).tolist())
+                needed = sharing.completed(victims, copies, amounts_of(plans))
+                found.append(Choice(needed, copies.keys()))
+        return found
 
-                def will_do(fewer: Victims, own: Set[int] = own) -> bool:
-                    self._budget.spend(_STEPS_FOR_A_SEARCH)
-                    return self._placed(fewer, own).is_complete
+    def _scarce_sharing_trees(self) -> list[int]:
+        """Return the rows of the sharing trees that have lent a class, and may have too little."""
+        view, totals, found = self._view, self._plain.totals, set[int]()
+        sharing_ids = {each for own in view.table.sharing.by_aggregate.values() for each in own}
+        for name in view.stats.shared:
+            lent = view.table.among(self._records.loans(name, Bin.TREE).root_ids)
+            (rows,) = (lent & view.table.among(sharing_ids)).nonzero()
+            for row, tree in zip(rows.tolist(), view.each_tree(rows), strict=True):
+                least = min(each.inventories[name].free for each in tree.holders[name])
+                found.update([row] if least < self._count * totals[name] else ())
+        return sorted(found)
 
-                yield Choice(without_needless(covering, will_do), own)
+    def _showing(
+        self, gone: Victims, rows: Iterable[int], of_sharing: Victims = frozenset()
+    ) -> Snapshot:
+        """Return the snapshot without some victims on some hosts and on the sharing trees."""
+        leaving = dict.fromkeys(rows, gone) | dict.fromkeys(self._scarce, gone | of_sharing)
+        self._lenders.load(leaving)
+        return self._fleet.showing([self._lenders.site(*each).tree for each in leaving.items()])
 
-    def _sharing_rows(self) -> list[int]:
-        """Return the rows of the sharing trees that have lent some of a class that is wanted."""
-        table, shared = self._view.table, self._view.stats.shared
-        if not shared:
-            return []
-        sharing_ids = {each for own in table.sharing.by_aggregate.values() for each in own}
-        lent = np.concatenate([self._records.loans(name, Bin.TREE).root_ids for name in shared])
-        rows: list[int] = np.flatnonzero(table.among(sharing_ids) & table.among(lent)).tolist()
-        self._lenders.load(rows)
-        return rows
-
-    def _showing(self, gone: Victims, rows: Set[int] | Sequence[int]) -> Snapshot:
-        self._lenders.load(rows)
-        return self._fleet.showing([self._lenders.site(row, gone).tree for row in rows])
-
-    def _placed(self, gone: Victims, rows: Set[int]) -> Outcome:
+    def _placed(self, gone: Victims, rows: Set[int], of_sharing: Victims = frozenset()) -> Outcome:
         """Return the outcome of the usual search among some hosts, once the victims have left."""
         only_on = frozenset(self._view.table.root_ids[list(rows)].tolist())
         request = dataclasses.replace(self._request, only_on=only_on)
-        after = self._showing(gone, {*rows, *self._sharing_rows()})
-        return choosing.choose(after, request, self._view.stats)
+        return choosing.choose(self._showing(gone, rows, of_sharing), request, self._view.stats)
