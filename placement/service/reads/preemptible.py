@@ -45,9 +45,8 @@ _GANGS = Prepared(
     .where(*_in_gangs)
     .group_by(consumers.c.gang)
 )
-_TREES_OF_GANGS = Prepared(
-    sa.select(inventories.c.root_id).select_from(_source).where(*_in_gangs).distinct()
-)
+_trees = sa.select(inventories.c.root_id).select_from(_source).distinct()
+_TREES = Prepared(_trees.where(consumers.c.uuid.in_(KEYS))), Prepared(_trees.where(*_in_gangs))
 _members = sa.select(*consumers.c[Member._fields])
 _BY_UUID = Prepared(_members.where(consumers.c.uuid.in_(KEYS)))
 _OF_GANGS = Prepared(_members.where(*_in_gangs))
@@ -80,8 +79,9 @@ def gangs(connection: sa.Connection, uuids: Iterable[str]) -> dict[str, tuple[in
     return {uuid: (size, first) for uuid, size, first in _GANGS.rows_for(connection, sorted(uuids))}
 
 
-def trees_of_gang(connection: sa.Connection, uuid: str) -> list[int]:
-    return [root_id for (root_id,) in _TREES_OF_GANGS.rows_for(connection, [uuid])]
+def trees_of(connection: sa.Connection, uuid: str, *, is_gang: bool) -> list[int]:
+    """Return the root ids of the trees in which a consumer or a gang holds something."""
+    return [root_id for (root_id,) in _TREES[is_gang].rows_for(connection, [uuid])]
 
 
 def members(connection: sa.Connection, uuids: Iterable[str], gangs: Iterable[str]) -> list[Member]:

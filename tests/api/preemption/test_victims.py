@@ -214,6 +214,17 @@ def test_one_victim_frees_both_the_host_and_the_shared_disk(api, shared_disk):
     assert carry_out(api, {"VCPU": 4, "DISK_GB": 5})[0] == uuids("both")
 
 
+def test_a_gang_uses_the_host_of_the_victim_that_frees_the_disk(api, shared_disk):
+    api.provider("c", aggregates=["storage"], VCPU=4)
+    lend(api, {"VCPU": 4, "DISK_GB": 10}, "both", "a")
+    lend(api, FOUR, "older", "b")
+    lend(api, FOUR, "newer", "c")
+
+    victims, _ = carry_out(api, {"VCPU": 4, "DISK_GB": 5}, ["one", "two"])
+
+    assert victims == uuids("both", "newer")
+
+
 @pytest.mark.parametrize("disk", [960, 99_999], ids=["full", "ample"])
 def test_many_holders_of_a_shared_disk_cost_few_steps(make_api, disk):
     api = make_api(search_budget=60_000)

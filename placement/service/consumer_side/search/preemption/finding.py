@@ -19,7 +19,7 @@ from placement.engine.numa.plan import amounts_of
 from placement.engine.preemption import hosts
 from placement.engine.preemption.bounds import Sums
 from placement.engine.preemption.gangs import Gang
-from placement.engine.preemption.lenders import Choice, Lenders, Victims, price
+from placement.engine.preemption.lenders import Choice, Lenders, Victims, price, without_needless
 from placement.engine.preemption.sharing import Sharing
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded
@@ -41,6 +41,7 @@ from placement.service.reads.preemptible import Member
 
 _STEPS_FOR_A_HINT, _MORE_FOR_A_CONSUMER = 200_000, 2000
 _TRIED_BEFORE_MAINTENANCE = 16  # hosts, of which one's victims may leave in time
+_SEARCHES_TO_SPARE = 32  # victims, where sharing providers are scarce
 _WOULD_FIT = "It would fit by preempting claims that are preemptible, which `preempt` asks for."
 _NEEDS_LIMITS = " That needs a limit on each of its classes in the project's quota."
 _IN_VAIN = (
@@ -109,7 +110,7 @@ class _Search:
         groups = {name: e._replace(preferred=frozenset()) for name, e in request.groups.items()}
         plain = dataclasses.replace(request, groups=groups, strategy=Strategy.PACK)
         self._plain, self._policies = choosing.resolved(plain, view.stats, fleet.settings)
-        self._count = max(1, len(request.consumers))
+        self._count, self._searches_left = max(1, len(request.consumers)), _SEARCHES_TO_SPARE
         self._records = Records(view, request, next(iter(fleet.ended_holds), ""))
         self._sums = Sums(self._records, view.needs, request.classes)
         self._lenders, self._scarce = self._lenders_beside(view), self._scarce_sharing_trees()
@@ -143,8 +144,11 @@ class _Search:
             with suppress(LimitExceeded) if choices else nullcontext():
                 choices += self._with_sharing_providers(able, limit)
         taken = set[int]()
-        for victims, rows in sorted(choices, key=lambda each: price(each.victims)):
-            if not rows <= taken and (outcome := self._placed(victims, rows)).is_complete:
+        for choice in sorted(choices, key=lambda each: price(each.victims)):
+            if choice.rows <= taken:
+                continue
+            victims, rows = self._spared(choice, able) if self._scarce else choice
+            if (outcome := self._placed(victims, rows)).is_complete:
                 taken |= rows
                 gangs = {each.uuid for each in victims if each.is_gang}
                 yield Preemption(outcome, self._records.members(victims), gangs)
@@ -196,6 +200,23 @@ class _Search:
                 needed = sharing.completed(victims, copies, amounts_of(plans))
                 found.append(Choice(needed, copies.keys()))
         return found
+
+    def _spared(self, choice: Choice, able: Mask) -> Choice:
+        """Return a choice without the victims that the usual search can do without, if few.
+
+        Sums keep to one layout. But the others may free another sharing provider or, for a gang,
+        another host.
+        """
+        victims, rows = choice
+        if not 1 < len(victims) <= self._searches_left:
+            return choice
+        self._searches_left -= len(victims)
+        if not self._lies_on_one_host:
+            theirs = (
+                e for each in victims for e in self._records.rows_of(each).tolist() if able[e]
+            )
+            rows = {*rows, *itertools.islice(theirs, _SEARCHES_TO_SPARE * self._count)}
+        return Choice(without_needless(victims, lambda e: self._placed(e, rows).is_complete), rows)
 
     def _scarce_sharing_trees(self) -> list[int]:
         """Return the rows of the sharing trees that have lent a class, and may have too little."""

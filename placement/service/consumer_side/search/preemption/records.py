@@ -59,11 +59,11 @@ class Records:
             ]
             yield Lender(site, parts)
 
-    def rows_of(self, gang: Victim) -> Ints:
-        if gang not in self._rows:
-            root_ids = preemptible.trees_of_gang(self._view.connection, gang.uuid)
-            self._rows[gang] = self.root_ids.searchsorted(sorted(root_ids))
-        return self._rows[gang]
+    def rows_of(self, victim: Victim) -> Ints:
+        if victim not in self._rows:
+            found = preemptible.trees_of(self._view.connection, victim.uuid, is_gang=victim.is_gang)
+            self._rows[victim] = self.root_ids.searchsorted(sorted(found))
+        return self._rows[victim]
 
     def members(self, victims: Iterable[Victim]) -> list[preemptible.Member]:
         uuids = defaultdict[bool, list[str]](list)
