@@ -23,9 +23,11 @@ from placement.engine.preemption.lenders import (
     price,
     without_needless,
 )
+from placement.engine.preemption.sharing import Sharing
 from placement.engine.schedule import victims as covering
 from placement.engine.schedule.domains import runs
 from placement.model.search.host_table import Ints, Mask
+from placement.model.search.trees import InventoryKey
 
 _RIVALS = 128  # parts that are examined beside those that are taken, shared among a gang's steps
 _RIVAL_ARENAS = 8
@@ -73,7 +75,7 @@ class Gang:
         gains = np.maximum(1, sums.copies(leavers, most_on_each) - self._free)
         self._rates = np.maximum(leavers / gains, costs / count)
 
-    def cheapest(self) -> Choice | None:
+    def greedily(self) -> Choice | None:
         found: list[Choice] = []
         arenas = list(self._tally.arenas())
         for (bound, _), at in self._in_order(arenas, self._count):
@@ -82,9 +84,7 @@ class Gang:
                 break
             if step := self._in_arena(arenas[at]):
                 found.append(self._pruned(step, arenas[at]))
-        if not found:
-            return None
-        return self._best_of_few() or min(found, key=lambda each: price(each.victims))
+        return min(found, key=lambda each: price(each.victims), default=None)
 
     def _in_arena(self, rows: Ints) -> _Step | None:
         size, inside = self._tally.step, np.zeros(len(self._most), np.bool_)
@@ -101,7 +101,7 @@ class Gang:
             own = numbers[self._lenders.fleet.rows_of(gang)]
             return np.unique(own[own >= 0])
 
-        return self._greedily(_Draft(), self._in_order(domains, size), offer, parts_of, self._count)
+        return self._in_steps(_Draft(), self._in_order(domains, size), offer, parts_of, self._count)
 
     def _on_hosts(self, draft: _Draft, rows: Ints, wanted: int) -> _Step | None:
         rows = rows[self._most[rows] > 0]
@@ -117,7 +117,7 @@ class Gang:
         order = np.lexsort((-self._newest[rows], rates))
         loaded = zip(rates[order], self._lenders.each_loaded(rows[order]), strict=True)
         parts = (((rate, -self._newest[row]) if rate else _FREE, row) for rate, row in loaded)
-        return self._greedily(draft, parts, self._on_host, parts_of, wanted)
+        return self._in_steps(draft, parts, self._on_host, parts_of, wanted)
 
     def _on_host(self, draft: _Draft, row: int, wanted: int) -> _Step | None:
         """Return the cheapest victims for one more copy on a host, and all that then fit."""
@@ -141,7 +141,7 @@ class Gang:
         if cluster := self._lenders.want.cluster(self._lenders[row].site):
             yield cluster
 
-    def _greedily(
+    def _in_steps(
         self,
         earlier: _Draft,
         unseen: Iterator[tuple[_Rate, int]],
@@ -224,29 +224,41 @@ class Gang:
 
         return will_do
 
-    def _best_of_few(self) -> Choice | None:
-        """Return the very cheapest victims, if there are few and the steps for that last."""
+    def best_of_few(self, sharing: Sharing, taken: Mapping[InventoryKey, int]) -> Choice | None:
+        """Return the very cheapest victims, if there are few and the steps for that last.
+
+        They also free what the gang would have `taken` of the sharing providers.
+        """
         lenders, rows = self._lenders, set(np.flatnonzero(self._most)[: _FEW_HOSTS + 1].tolist())
         if len(rows) > _FEW_HOSTS:
             return None
         lenders.load(rows)
-        every, will_do = lenders.victims_on(rows), self._judge(rows)
+        every = lenders.victims_on(rows).union(sharing.frees)
         paying = sorted((each for each in every if each.cost), reverse=True)
         if len(paying) > _FEW_VICTIMS:
             return None
-        costless = every.difference(paying)
-        free = self._free_on(rows, costless)
-        needs = lenders.want.hosts.needs.items()
-        lacking = {name: int(need.in_all) * self._count - free[name] for name, need in needs}
+        costless, shared, hosts_hold = (
+            every.difference(paying),
+            sharing.lacking(taken),
+            self._judge(rows),
+        )
+        needs, free = lenders.want.hosts.needs.items(), self._free_on(rows, costless)
+        lacking = shared - sharing.freed(costless)
+        lacking += Counter({name: int(e.in_all) * self._count - free[name] for name, e in needs})
         candidates = [
-            covering.Candidate(self._freed_by(rows, each), each, cost=each.cost) for each in paying
+            covering.Candidate(self._freed_by(rows, e) + sharing.freed([e]), e, cost=e.cost)
+            for e in paying
         ]
 
         def chosen(positions: Iterable[int]) -> Victims:
             return costless.union(map(paying.__getitem__, positions))
 
-        short: list[covering.Shortfall] = [[{name: n for name, n in lacking.items() if n > 0}]]
-        search = covering.Search(candidates, short, lambda e: will_do(chosen(e)), lenders.budget)
+        def will_do(gone: Victims) -> bool:
+            return sharing.freed(gone) >= shared and hosts_hold(gone)
+
+        search = covering.Search(
+            candidates, [[lacking]], lambda e: will_do(chosen(e)), lenders.budget
+        )
         with SoftBudget(lenders.budget, _STEPS_FOR_THE_BEST) as steps:
             for positions in search.exactly(steps):
                 return Choice(without_needless(chosen(positions), will_do), rows)

@@ -20,7 +20,7 @@ _MOST_NEWER, _MOST_CHEAPER = 32, 256
 
 
 def cheapest(
-    lenders: Lenders, sharing: Sharing | None, bounds: Bounds, hosts: Mask, copies: int, limit: int
+    lenders: Lenders, sharing: Sharing, bounds: Bounds, hosts: Mask, copies: int, limit: int
 ) -> list[Choice]:
     """Return the victims on each of up to `limit` hosts that then hold the copies, best first."""
     found: list[tuple[Price, int, Choice]] = []
@@ -37,9 +37,9 @@ def cheapest(
     return [choice for _, _, choice in found[:limit]]
 
 
-def _on_host(lenders: Lenders, sharing: Sharing | None, row: int, copies: int) -> Victims | None:
+def _on_host(lenders: Lenders, sharing: Sharing, row: int, copies: int) -> Victims | None:
     openings = lenders.openings(row, frozenset(), copies)
-    if sharing:  # of which a dearer opening may free more
+    if sharing.frees:  # of which a dearer opening may free more
         completed = (sharing.for_host(row, each, copies) for each in openings)
         return min((each for each in completed if each is not None), key=price, default=None)
     for each in openings:

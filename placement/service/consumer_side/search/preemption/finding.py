@@ -139,10 +139,10 @@ class _Search:
 
     def _each(self, able: Mask, limit: int) -> Iterator[Preemption]:
         """Yield some choices that the usual search confirms, cheapest first and one for a host."""
-        choices = self._choices(self._lenders, None, able, limit)
+        choices = self._choices(able, limit, ())
         if self._scarce:
             with suppress(LimitExceeded) if choices else nullcontext():
-                choices += self._with_sharing_providers(able, limit)
+                choices += self._choices(able, limit, self._scarce)
         taken = set[int]()
         for choice in sorted(choices, key=lambda each: price(each.victims)):
             if choice.rows <= taken:
@@ -168,38 +168,33 @@ class _Search:
     def _lies_on_one_host(self) -> bool:
         return self._count == 1 or self._plain.affinity is Affinity.SAME_HOST
 
-    def _choices(
-        self, lenders: Lenders, sharing: Sharing | None, able: Mask, limit: int
-    ) -> list[Choice]:
-        request, count = self._plain, self._count
+    def _choices(self, able: Mask, limit: int, scarce: Sequence[int]) -> list[Choice]:
+        """Return some choices. With `scarce` rows, their victims also free those sharing trees.
+
+        Hosts are then chosen as if all victims had left those, and the ones needed are added.
+        """
+        lenders, every, count = self._lenders, self._lenders.victims_on(scarce), self._count
+        if scarce:
+            relieved = self._showing(every, ()).view(self._plain, self._view.stats)
+            lenders = self._lenders_beside(relieved)
+        sharing = Sharing(lenders, scarce)
         if self._lies_on_one_host:
             # Any other has been found not to fit, unless it now has more of a sharing provider.
-            some = able if sharing else able & self._sums.lend
+            some = able if scarce else able & self._sums.lend
             return hosts.cheapest(lenders, sharing, self._sums.bounds(count), some, count, limit)
         clusters = Clusters(len(able))
-        rules = sites.tally_for(self._view, request, clusters), clusters
-        is_alone = request.affinity is Affinity.DIFFERENT_HOSTS or request.apart
+        rules = sites.tally_for(self._view, self._plain, clusters), clusters
+        is_alone = self._plain.affinity is Affinity.DIFFERENT_HOSTS or self._plain.apart
         gang = Gang(lenders, self._sums, able, rules, count, 1 if is_alone else count)
-        return [*filter(None, [gang.cheapest()])]
-
-    def _with_sharing_providers(self, able: Mask, limit: int) -> list[Choice]:
-        """Return choices with victims that hold sharing providers, and may be on other hosts.
-
-        It chooses hosts as if all of those had left, and then takes only those that are needed.
-        """
-        every = self._lenders.victims_on(self._scarce)
-        lenders = self._lenders_beside(self._showing(every, ()).view(self._plain, self._view.stats))
-        sharing, found = Sharing(lenders, self._scarce), []
-        choices = self._choices(lenders, sharing, able, limit)
-        if self._lies_on_one_host:
-            return choices
-        for victims, rows in choices:
-            if (outcome := self._placed(victims, rows, every)).is_complete:
-                plans, root_ids = [e.plan for e in outcome.ranked_plans], self._view.table.root_ids
-                copies = Counter(root_ids.searchsorted([each.root.id for each in plans]).tolist())
-                needed = sharing.completed(victims, copies, amounts_of(plans))
-                found.append(Choice(needed, copies.keys()))
-        return found
+        if not (found := gang.greedily()):
+            return []
+        plans = [e.plan for e in self._placed(*found, every).ranked_plans] if scarce else []
+        if len(plans) == count:
+            rows = self._view.table.root_ids.searchsorted([each.root.id for each in plans]).tolist()
+            found = Choice(
+                sharing.completed(found.victims, Counter(rows), amounts_of(plans)), {*rows}
+            )
+        return [*filter(None, (gang.best_of_few(sharing, amounts_of(plans)), found))]
 
     def _spared(self, choice: Choice, able: Mask) -> Choice:
         """Return a choice without the victims that the usual search can do without, if few.
