@@ -71,6 +71,7 @@ def _add_tables() -> None:
             sa.Column("resource_class", _text(255), primary_key=True),
             sa.Column("amount", sa.BigInteger, nullable=False),
             sa.Column("awaited", sa.BigInteger, nullable=False),
+            sa.Column("tree_kind", sa.BigInteger, nullable=False),
             sa.ForeignKeyConstraint(
                 ["provider_id", "resource_class"],
                 ["inventories.provider_id", "inventories.resource_class"],

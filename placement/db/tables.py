@@ -391,6 +391,7 @@ hold_amounts = _table(
     sa.Column("resource_class", NAME, primary_key=True),
     _required("amount", sa.BigInteger),
     _required("awaited", sa.BigInteger),  # what its victims still have of the inventory
+    _required("tree_kind", sa.BigInteger),  # `Kind.with_aggregates`, as it was chosen
     sa.ForeignKeyConstraint(
         ["provider_id", "resource_class"], ["inventories.provider_id", "inventories.resource_class"]
     ),

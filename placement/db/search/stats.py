@@ -126,6 +126,10 @@ class Stats(NamedTuple):
             [self.out_of_service, *(e.root_ids for e in self.closures_in(window))]
         )
 
+    def withheld_until(self, time: int) -> Ints:
+        """Return the ids of the roots that are withheld now, or will be before some time."""
+        return self.withheld_roots(Window(self.now, max(self.now + 1, time)))
+
 
 def read_stats(
     connection: sa.Connection,

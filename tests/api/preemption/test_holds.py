@@ -1,6 +1,6 @@
 """Preempting is giving notice, and the room is held until the victims have left."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
@@ -22,9 +22,12 @@ from tests.support.calls.preemption import (
 from tests.support.calls.scheduling import (
     NO_FIT,
     SHARES,
+    SSL,
     explain,
     hosts_of,
+    new_consumers,
     no_fit,
+    numa_host,
     schedule,
     schedule_body,
     set_topology,
@@ -283,15 +286,56 @@ def test_what_is_held_can_be_deleted_only_by_force(api, host):
     assert code_of(preempt(api, TWELVE | {"DISK_GB": 10}, expect=409)) == NO_FIT
 
 
-def test_another_device_is_held_in_place_of_one_that_fails(api, host):
+@pytest.mark.parametrize("is_disabled", [True, False], ids=["disabled", "without its trait"])
+def test_another_device_is_held_in_place_of_one_that_fails(api, host, is_disabled):
     for name in "gpu0", "gpu1":
-        api.provider(name, "host", PGPU=1)
-    first = preempt(api, TWELVE | {"PGPU": 1})
+        api.provider(name, "host", [SSL], PGPU=1)
+    first = preempt(api, TWELVE | {"PGPU": 1}, required=[SSL])
     (spare,) = api.offers("resources=PGPU:1")
-    api.set_enabled("gpu0" if "gpu1" in spare else "gpu1", False)
+    held = "gpu0" if "gpu1" in spare else "gpu1"
+    api.set_enabled(held, False) if is_disabled else api.replace(held, "traits", [])
 
-    assert preempt(api, TWELVE | {"PGPU": 1}) == first
-    assert api.offers("resources=PGPU:1") == []
+    assert preempt(api, TWELVE | {"PGPU": 1}, required=[SSL]) == first
+    assert api.offers(f"resources=PGPU:1&required={SSL}") == []
+
+
+def test_a_hold_leaves_a_host_whose_maintenance_would_come_first_if_it_can(api, host):
+    first = preempt(api, TWELVE)
+    soon = datetime.now(UTC) + timedelta(minutes=2)
+    api.put("/maintenance/fans", {"hosts": "host", "start": soon.isoformat()}, expect=200)
+    assert preempt(api, TWELVE) == first
+
+    api.provider("other", VCPU=16)
+    lend(api, {"VCPU": 8}, "second", "other")
+
+    assert preempt(api, TWELVE)["victims"] == uuids("second")
+
+
+def test_a_pod_holds_what_its_init_container_needs_beside_the_others(api):
+    numa_host(api, "host", [8], total=8)
+    cores = {"cores": [[0, 1], [2, 3], [4, 5], [6, 7]]}
+    api.put(f"/resource_providers/{uuid_of('host:numa0')}/cpus", cores, expect=200)
+    api.put("/pools/whole", {"hosts": "host", "full_cores_only": True}, expect=200)
+    lend(api, {"PCPU": 4}, "victim")
+    four = {"resources": {"PCPU": 4}}
+    pod = {"containers": [four | {"name": "first", "init": True}, four | {"name": "app"}]}
+    pod |= {"preempt": True, "consumers": new_consumers(["pod"])}
+    api.post("/schedule", pod, expect=202)
+
+    no_fit(api, {"PCPU": 2}, ["later"])
+
+    release(api, "victim")
+    api.post("/schedule", pod, expect=200)
+
+
+def test_a_hold_ends_with_the_gang_that_it_would_join(api, host):
+    (first,) = schedule(api, {"VCPU": 1}, ["first"], affinity="same-host")
+    preempt(api, TWELVE, gang=first["gang"])
+    release(api, "first")
+
+    preempt(api, TWELVE, gang=first["gang"], expect=404)
+
+    schedule(api, {"VCPU": 8}, ["later"])
 
 
 def test_a_victims_half_cores_do_not_count_towards_whole_ones(api):

@@ -225,6 +225,17 @@ def test_a_gang_uses_the_host_of_the_victim_that_frees_the_disk(api, shared_disk
     assert victims == uuids("both", "newer")
 
 
+def test_a_gang_on_hosts_of_which_one_shares_all_that_it_has(api):
+    api.provider("a", traits=[SHARES], aggregates=["storage"], MEMORY_MB=4, DISK_GB=4)
+    for name in "bc":
+        api.provider(name, aggregates=["storage"], MEMORY_MB=4)
+    lend(api, {"MEMORY_MB": 4, "DISK_GB": 2}, "victim", "c")
+
+    victims, _ = carry_out(api, {"MEMORY_MB": 4, "DISK_GB": 1}, ["one", "two", "three"])
+
+    assert victims == uuids("victim")
+
+
 @pytest.mark.parametrize("disk", [960, 99_999], ids=["full", "ample"])
 def test_many_holders_of_a_shared_disk_cost_few_steps(make_api, disk):
     api = make_api(search_budget=60_000)

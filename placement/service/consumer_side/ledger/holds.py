@@ -10,8 +10,8 @@ from placement.db.connection.transaction import Write
 from placement.db.sql.batches import KEYS, key_rows, run_for
 from placement.db.tables import consumers, hold_amounts, holds, waiters
 from placement.model.holdings.holds import NewHold
+from placement.model.search.totals import kind_of
 from placement.service.consumer_side.effects.effect import Effect
-from placement.service.consumer_side.effects.holds import Holds
 
 _is_it = holds.c.uuid == sa.bindparam("key")
 _END = sa.delete(holds).where(_is_it)
@@ -50,7 +50,7 @@ def write(connection: sa.Connection, effect: Effect) -> None:
         Write(_AWAIT, awaited, is_guarded=True),
     )
     if changes.hold:
-        run_together(connection, *_adding(changes.hold, effect.holds))
+        run_together(connection, *_adding(changes.hold, effect))
 
 
 def forget_amounts(connection: sa.Connection, provider_ids: Iterable[int]) -> None:
@@ -58,15 +58,16 @@ def forget_amounts(connection: sa.Connection, provider_ids: Iterable[int]) -> No
     run_for(connection, _FORGET, provider_ids)
 
 
-def _adding(new: NewHold, effect: Holds) -> Iterator[Write]:
+def _adding(new: NewHold, effect: Effect) -> Iterator[Write]:
     own, which = new.hold, {"hold": new.hold.uuid}
     row = {"uuid": own.uuid, "ready_at": own.ready_at, "expires_at": own.lapses_at}
     texts = {key: orjson.dumps(getattr(own, key)).decode() for key in ("victims", "charges")}
     yield Write(_INSERT_HOLD, [row | texts])
     yield Write(_INSERT_WAITER, [which | each._asdict() for each in sorted(new.waiters)])
-    amounts = [
-        which | {"provider_id": key[0], "resource_class": key[1], "amount": n, "awaited": awaited}
-        for key, (n, awaited) in effect.new.items()
-    ]
+    amounts = []
+    for (provider_id, name), (amount, awaited) in effect.holds.new.items() if effect.holds else ():
+        kind = kind_of(effect.trees[effect.by_id[provider_id].root_id]).with_aggregates
+        what = {"provider_id": provider_id, "resource_class": name, "tree_kind": kind}
+        amounts.append(which | what | {"amount": amount, "awaited": awaited})
     yield Write(_INSERT_AMOUNT, amounts)
     yield Write(_COUNT_ON, [which | each for each in key_rows(own.victims)])

@@ -10,10 +10,13 @@ from collections.abc import Set
 
 from placement.db.search.view import FleetView
 from placement.model.changes import ChangeSet, Committed, RanOut
+from placement.model.errors import Conflict, Invalid, NotFound
 from placement.model.holdings.holds import Hold
 from placement.model.identity import ANYONE, Owner
 from placement.model.requests.explanations import NoFit
-from placement.model.requests.scheduling import GangRules, ScheduleRequest
+from placement.model.requests.scheduling import ScheduleRequest
+from placement.model.search.totals import kind_of
+from placement.model.search.trees import NO_TREE
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import claiming, holding, replay
 from placement.service.consumer_side.placing.attempt import Attempt
@@ -40,9 +43,9 @@ def preempt(
     stats, uuids = fleet.stats(request), [each.uuid for each in request.consumers]
     if stats.has_consumers and consumers.owned(fleet.connection, uuids, ANYONE):
         return replay.earlier(fleet.connection, request)
-    joining = gangs.joining(fleet, request, owner)
     if stats.has_consumers:
-        return _again(fleet, request, joining, *replay.earlier_hold(fleet.connection, request))
+        return _again(fleet, request, owner)
+    joining = gangs.joining(fleet, request, owner)
     choosing.require_limits(joining.request, stats, owner)
     explanations.require_quota(fleet, joining.request, stats, owner, None)
     outcome = choosing.choose(fleet, joining.request, stats)
@@ -52,29 +55,40 @@ def preempt(
 
 
 def _again(
-    fleet: Attempt, request: ScheduleRequest, joining: Joining, hold: Hold, hosts: Set[int]
+    fleet: Attempt, request: ScheduleRequest, owner: Owner
 ) -> ChangeSet | Committed[ChangeSet]:
-    """Return what becomes of a request that has a hold, which its quota has allowed and counts."""
+    """Return what becomes of a request that has a hold, which its quota has allowed and counts.
+
+    A hold is replaced for free only if the fleet has failed it. One that its gang or other claims
+    have broken is cancelled, since the caller could do that again and again.
+    """
+    hold, hosts = replay.earlier_hold(fleet.connection, request)
     left, ended = holds.victims_left(fleet.connection, hold), [hold.uuid]
     if left and all(each.has_run_out for each in left):
         raise RanOut([each.uuid for each in left])
+    try:
+        joining = gangs.joining(fleet, request, owner)
+    except (NotFound, Conflict, Invalid):
+        return ChangeSet(cancelled_holds=ended)
     leaving = [each.uuid for each in left if each.is_in_the_way]
     when_ready = fleet.after(ChangeSet(ended_holds=ended, releases=leaving))
-    if outcome := _on_hosts(when_ready, joining.request, hosts):
-        if not left:
-            claims = claiming.claim(fleet, request, joining.rules, outcome)
-            return dataclasses.replace(claims, ended_holds=ended)
-        if _is_intact(outcome.view, hold):
-            return Committed(ChangeSet(), hold=hold)
-    elif request.gang:
-        # If only its gang has changed, the caller has done that, and must not preempt for free.
-        alone = dataclasses.replace(request, **GangRules()._asdict())
-        if _on_hosts(when_ready, alone, hosts):
+    only_on = frozenset(hosts & (joining.request.only_on or hosts)) or frozenset([NO_TREE])
+    there = dataclasses.replace(joining.request, only_on=only_on)
+    outcome = choosing.choose(when_ready, there, when_ready.stats(there))
+    if outcome.is_complete and not left:
+        claims = claiming.claim(fleet, request, joining.rules, outcome)
+        return dataclasses.replace(claims, ended_holds=ended)
+    waiting = Committed(ChangeSet(), hold=hold)
+    if _is_intact(outcome.view, hold, hosts):
+        if outcome.is_complete:
+            return waiting
+        if request.gang or choosing.ever_fits(outcome):
             return ChangeSet(cancelled_holds=ended)
     without = fleet.after(ChangeSet(ended_holds=ended))
-    outcome = choosing.choose(without, joining.request, without.stats(request))
-    changes = _claims_or_hold(fleet, without, request, joining, outcome) or ChangeSet()
-    return dataclasses.replace(changes, ended_holds=ended)
+    anywhere = choosing.choose(without, joining.request, without.stats(request))
+    if changes := _claims_or_hold(fleet, without, request, joining, anywhere):
+        return dataclasses.replace(changes, ended_holds=ended)
+    return waiting if outcome.is_complete else ChangeSet(ended_holds=ended)
 
 
 def _claims_or_hold(
@@ -89,27 +103,21 @@ def _claims_or_hold(
     return None
 
 
-def _on_hosts(fleet: Snapshot, request: ScheduleRequest, root_ids: Set[int]) -> Outcome | None:
-    """Return a complete outcome among some hosts, or None."""
-    if not (only_on := frozenset(root_ids & (request.only_on or root_ids))):
-        return None
-    request = dataclasses.replace(request, only_on=only_on)
-    outcome = choosing.choose(fleet, request, fleet.stats(request))
-    return outcome if outcome.is_complete else None
+def _is_intact(view: FleetView, hold: Hold, hosts: Set[int]) -> bool:
+    """Return whether a hold's room is as it was chosen, and will be in service until it lapses.
 
-
-def _is_intact(view: FleetView, hold: Hold) -> bool:
-    """Return whether all that a hold has is in service, and free in a view without it and victims.
-
-    If not, the request fits only by room that is not held.
+    The view is without the hold and its victims.
     """
     amounts, sound = holds.amounts_of(view.connection, [hold.uuid]), Counter[str]()
-    trees = view.load_rows(
-        (view.table.among({e.root_id for e in amounts}) & view.offered()).nonzero()[0]
-    )
-    every = (each for tree in trees.values() for each in tree.providers)
-    by_id = {each.id: each for each in filter(view.context.is_schedulable, every)}
-    for each in (each for each in amounts if each.provider_id in by_id):
-        own = by_id[each.provider_id].inventories[each.resource_class]
-        sound[each.resource_class] += min(each.amount, own.capacity - own.used - own.held)
+    root_ids = {*hosts, *(each.root_id for each in amounts)}
+    closed = view.stats.withheld_until(hold.lapses_at)
+    trees = view.load_rows((view.table.among(root_ids) & ~view.table.among(closed)).nonzero()[0])
+    if len(trees) < len(root_ids):
+        return False
+    by_id = {each.id: each for tree in trees.values() for each in tree.providers}
+    for each in amounts:
+        provider, kind = by_id[each.provider_id], kind_of(trees[each.root_id])
+        if each.tree_kind == kind.with_aggregates and view.context.is_schedulable(provider):
+            own = provider.inventories[each.resource_class]
+            sound[each.resource_class] += min(each.amount, own.capacity - own.used - own.held)
     return sound >= sum(map(Counter, hold.charges.values()), Counter[str]())

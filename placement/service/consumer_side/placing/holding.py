@@ -10,7 +10,7 @@ from placement.db.connection.errors import Raced
 from placement.db.search.view import FleetView
 from placement.engine.numa.plan import Plan, amounts_of
 from placement.model.changes import ChangeSet, Rules
-from placement.model.fleet.providers import Amounts
+from placement.model.fleet.providers import Amounts, totals_of
 from placement.model.holdings.holds import NOTICE, Hold, NewHold, Waiter
 from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.search.totals import kind_of
@@ -34,24 +34,31 @@ def hold(fleet: Attempt, request: ScheduleRequest, found: Preemption, view: Flee
         who, digest = (each.uuid, each.project_id, each.user_id), replay.digest(request, each)
         waiters.append(Waiter(*who, digest, plan.root.id, request.gang))
         charges[each.project_id].update(request.totals)
+    amounts = _amounts(view, request, plans, [each.id for each in victims.values()])
     ready_at = max(each.expires_at for each in victims.values())
     new = Hold(str(uuids.uuid4()), ready_at, sorted(victims), charges)
     return ChangeSet(
-        hold=NewHold(new, waiters, _amounts(view, plans, [each.id for each in victims.values()])),
+        hold=NewHold(new, waiters, amounts),
         notices={uuid: NOTICE for uuid, row in victims.items() if not row.notice},
         # Sums cannot tell which cores the victims will leave whole, and the search has.
         rules=Rules.BUT_FULL_CORES,
     )
 
 
-def _amounts(view: FleetView, plans: Sequence[Plan], victim_ids: list[int]) -> dict[str, Amounts]:
+def _amounts(
+    view: FleetView, request: ScheduleRequest, plans: Sequence[Plan], victim_ids: list[int]
+) -> dict[str, Amounts]:
     """Return what to hold, by provider uuid.
 
-    Where only whole cores are given out, a victim's thread of a core that stays in use is of no
-    help, and so comes on top.
+    Two things come on top of the plans. A kubelet may want room for init containers beside the
+    others. And where only whole cores are given out, a victim's half of a core is of no help.
     """
     planned = {key: each for plan in plans for key, each in plan.inventories.items()}
     amounts, found = amounts_of(plans), defaultdict[str, Amounts](dict)
+    of_init = totals_of({e.name: dict(e.resources) for e in request.containers if e.is_init})
+    amounts += Counter(
+        {k: min(of_init[k[1]], planned[k].stored.free - n) for k, n in amounts.items()}
+    )
     if cores := {key: e.stored.full_cores for key, e in planned.items() if e.stored.full_cores}:
         trees = view.load(sorted({planned[key].provider.root_id for key in cores})).values()
         now = {e.id: e.cores.total for tree in trees for e in tree.providers if e.cores}

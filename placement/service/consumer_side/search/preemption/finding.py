@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from placement.db.search.view import FleetView
 from placement.engine.budget import Budget
 from placement.engine.moves.tally import Clusters
@@ -24,11 +26,10 @@ from placement.engine.preemption.sharing import Sharing
 from placement.engine.schedule.state import ScheduleState
 from placement.model.errors import LimitExceeded
 from placement.model.holdings.holds import GRACE_MS
-from placement.model.holdings.reservations import Window
 from placement.model.identity import Owner
 from placement.model.requests.explanations import Explanation
 from placement.model.requests.scheduling import Affinity, ScheduleRequest, Strategy
-from placement.model.search.host_table import Ints, Mask
+from placement.model.search.host_table import Mask
 from placement.model.search.loans import Bin
 from placement.model.search.trees import Tree
 from placement.service.consumer_side.search import choosing, sites
@@ -41,7 +42,8 @@ from placement.service.reads.preemptible import Member
 
 _STEPS_FOR_A_HINT, _MORE_FOR_A_CONSUMER = 200_000, 2000
 _TRIED_BEFORE_MAINTENANCE = 16  # hosts, of which one's victims may leave in time
-_SEARCHES_TO_SPARE = 32  # victims, where sharing providers are scarce
+_SEARCHES_TO_SPARE = 32  # victims, for a request that may use sharing providers
+_MORE_HOSTS = 256  # than a gang has consumers, for its last resort
 _WOULD_FIT = "It would fit by preempting claims that are preemptible, which `preempt` asks for."
 _NEEDS_LIMITS = " That needs a limit on each of its classes in the project's quota."
 _IN_VAIN = (
@@ -120,7 +122,7 @@ class _Search:
         view, limit = self._view, 1 if self._request.consumers else self._request.limit
         able = view.able()
         longest = view.stats.now + 1000 * self._fleet.settings.limits.max_preemptible_ttl
-        closing = able & view.table.among(self._closed_by(longest))
+        closing = able & view.table.among(view.stats.withheld_until(longest + GRACE_MS))
         if (
             found := [*itertools.islice(self._each(able & ~closing, limit), limit)]
         ) or not closing.any():
@@ -128,13 +130,9 @@ class _Search:
         more = self._each(able, limit + _TRIED_BEFORE_MAINTENANCE)
         return [*itertools.islice(filter(self._is_in_time, more), limit)]
 
-    def _closed_by(self, ready_at: int) -> Ints:
-        """Return the root ids of the hosts that are withheld before a hold would lapse."""
-        stats = self._view.stats
-        return stats.withheld_roots(Window(stats.now, ready_at + GRACE_MS))
-
     def _is_in_time(self, found: Preemption) -> bool:
-        closed = self._closed_by(max(each.expires_at for each in found.victims)).tolist()
+        ready_at = max(each.expires_at for each in found.victims)
+        closed = self._view.stats.withheld_until(ready_at + GRACE_MS).tolist()
         return all(each.plan.root_ids.isdisjoint(closed) for each in found.outcome.ranked_plans)
 
     def _each(self, able: Mask, limit: int) -> Iterator[Preemption]:
@@ -144,10 +142,17 @@ class _Search:
             with suppress(LimitExceeded) if choices else nullcontext():
                 choices += self._choices(able, limit, self._scarce)
         taken = set[int]()
-        for choice in sorted(choices, key=lambda each: price(each.victims)):
+
+        def last_resort() -> Iterator[Choice]:
+            if choices and not (taken or self._lies_on_one_host):
+                yield from self._by_one_layout(able, choices[-1].rows)
+
+        for choice in itertools.chain(
+            sorted(choices, key=lambda e: price(e.victims)), last_resort()
+        ):
             if choice.rows <= taken:
                 continue
-            victims, rows = self._spared(choice, able) if self._scarce else choice
+            victims, rows = self._spared(choice, able) if self._view.stats.shared else choice
             if (outcome := self._placed(victims, rows)).is_complete:
                 taken |= rows
                 gangs = {each.uuid for each in victims if each.is_gang}
@@ -195,6 +200,21 @@ class _Search:
                 sharing.completed(found.victims, Counter(rows), amounts_of(plans)), {*rows}
             )
         return [*filter(None, (gang.best_of_few(sharing, amounts_of(plans)), found))]
+
+    def _by_one_layout(self, able: Mask, first: Set[int]) -> Iterator[Choice]:
+        """Yield the victims in the way of the usual search's layout, were all on some hosts gone.
+
+        That is for a gang whose hosts compete for sharing providers in a way that no count shows.
+        """
+        likely = np.flatnonzero(able & (self._sums.lend | self._view.with_room()))
+        rows = {*first, *likely[: _MORE_HOSTS + self._count].tolist()}
+        self._lenders.load(rows)
+        outcome = self._placed(self._lenders.victims_on({*rows, *self._scarce}), rows)
+        if outcome.is_complete:
+            plans, table = [each.plan for each in outcome.ranked_plans], self._view.table
+            used = np.flatnonzero(table.among({key for e in plans for key in e.root_ids})).tolist()
+            needed = Sharing(self._lenders, used).completed(frozenset(), {}, amounts_of(plans))
+            yield Choice(needed, rows)
 
     def _spared(self, choice: Choice, able: Mask) -> Choice:
         """Return a choice without the victims that the usual search can do without, if few.
