@@ -30,7 +30,7 @@ from placement.service.consumer_side.search.choosing import Outcome, Won, choose
 from placement.service.consumer_side.search.earliest import window_of
 from placement.service.consumer_side.search.explain import explanations
 from placement.service.consumer_side.search.preemption import finding
-from placement.service.consumer_side.search.preemption.finding import Preemption
+from placement.service.consumer_side.search.preemption.search import Preemption
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import reservations
 

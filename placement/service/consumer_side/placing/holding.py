@@ -2,22 +2,23 @@
 
 import uuid as uuids
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Set
 from typing import Any
 
 from placement.db import locks
 from placement.db.connection.errors import Raced
 from placement.db.search.view import FleetView
-from placement.engine.numa.plan import Plan, amounts_of
+from placement.engine.numa.plan import amounts_of
 from placement.model.changes import ChangeSet, Rules
-from placement.model.fleet.providers import Amounts, totals_of
+from placement.model.fleet.providers import Amounts
 from placement.model.holdings.holds import NOTICE, Hold, NewHold, Waiter
 from placement.model.requests.scheduling import ScheduleRequest
 from placement.model.search.totals import kind_of
 from placement.service.consumer_side.ledger import locking
 from placement.service.consumer_side.placing import replay
 from placement.service.consumer_side.placing.attempt import Attempt
-from placement.service.consumer_side.search.preemption.finding import Preemption
+from placement.service.consumer_side.search.choosing import Outcome
+from placement.service.consumer_side.search.preemption.search import Preemption
 from placement.service.reads import holds, preemptible
 
 
@@ -34,7 +35,7 @@ def hold(fleet: Attempt, request: ScheduleRequest, found: Preemption, view: Flee
         who, digest = (each.uuid, each.project_id, each.user_id), replay.digest(request, each)
         waiters.append(Waiter(*who, digest, plan.root.id, request.gang))
         charges[each.project_id].update(request.totals)
-    amounts = _amounts(view, request, plans, [each.id for each in victims.values()])
+    amounts = _amounts(view, found.outcome, [each.id for each in victims.values()])
     ready_at = max(each.expires_at for each in victims.values())
     new = Hold(str(uuids.uuid4()), ready_at, sorted(victims), charges)
     return ChangeSet(
@@ -45,27 +46,27 @@ def hold(fleet: Attempt, request: ScheduleRequest, found: Preemption, view: Flee
     )
 
 
-def _amounts(
-    view: FleetView, request: ScheduleRequest, plans: Sequence[Plan], victim_ids: list[int]
-) -> dict[str, Amounts]:
-    """Return what to hold, by provider uuid.
-
-    Two things come on top of the plans. A kubelet may want room for init containers beside the
-    others. And where only whole cores are given out, a victim's half of a core is of no help.
-    """
+def _amounts(view: FleetView, outcome: Outcome, victim_ids: list[int]) -> dict[str, Amounts]:
+    """Return what to hold, by provider uuid. The `view` has the victims, and the outcome's not."""
+    plans, request = [each.plan for each in outcome.ranked_plans], outcome.ranking.state.request
     planned = {key: each for plan in plans for key, each in plan.inventories.items()}
-    amounts, found = amounts_of(plans), defaultdict[str, Amounts](dict)
-    of_init = totals_of({e.name: dict(e.resources) for e in request.containers if e.is_init})
-    amounts += Counter(
-        {k: min(of_init[k[1]], planned[k].stored.free - n) for k, n in amounts.items()}
-    )
-    if cores := {key: e.stored.full_cores for key, e in planned.items() if e.stored.full_cores}:
+    amounts, providers = amounts_of(plans), {key[0]: e.provider for key, e in planned.items()}
+    if any(each.is_init for each in request.containers):
+        # A kubelet may want room for those anywhere on the host, beyond what the pod keeps.
+        for tree in outcome.view.load(sorted({each.root.id for each in plans})).values():
+            for name in request.classes:
+                for each in filter(view.context.is_schedulable, tree.holders.get(name, ())):
+                    amounts[each.id, name] = each.inventories[name].without_full_cores().free
+                    providers[each.id] = each
+    elif cores := {key: e.stored.full_cores for key, e in planned.items() if e.stored.full_cores}:
+        # A victim's half of a core that stays in use is of no help, and so comes on top.
         trees = view.load(sorted({planned[key].provider.root_id for key in cores})).values()
         now = {e.id: e.cores.total for tree in trees for e in tree.providers if e.cores}
         awaited = holds.held_by(view.connection, victim_ids)
         amounts += Counter({k: max(0, awaited[k] - e.total + now[k[0]]) for k, e in cores.items()})
-    for key, amount in amounts.items():
-        found[planned[key].provider.uuid][key[1]] = amount
+    found = defaultdict[str, Amounts](dict)
+    for (provider_id, name), amount in (+amounts).items():
+        found[providers[provider_id].uuid][name] = amount
     return found
 
 

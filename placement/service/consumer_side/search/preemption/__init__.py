@@ -1,1 +1,1 @@
-"""Choosing victims on a snapshot: `records` serves `engine.preemption`, and `finding` runs it."""
+"""Choosing victims: `finding` runs a `search`, whose `records` serve `engine.preemption`."""
