@@ -268,9 +268,8 @@ class Gang:
         """Return what is neither allocated nor booked on some hosts, by class."""
         found = Counter[str]()
         for site in (self._lenders.site(row, gone) for row in rows):
-            for (_, name), own, used in zip(
-                site.ground.keys, site.ground.stored, site.used, strict=True
-            ):
+            ground = site.ground
+            for (_, name), own, used in zip(ground.keys, ground.stored, site.used, strict=True):
                 found[name] += max(0, own.capacity - own.held - used)
         return found
 

@@ -154,7 +154,7 @@ class Lenders:
         if found.at(0) is None:  # as its sums look only at the most promising devices
             holds = functools.partial(self.holds, row, copies=copies)
             yield costless | without_needless(every - free, lambda some: holds(free | some))
-        for parts_of_one in itertools.takewhile(
-            lambda each: each is not None, map(found.at, itertools.count())
-        ):
-            yield costless.union(each.victim for each in parts_of_one or ())
+        for opening in map(found.at, itertools.count()):
+            if opening is None:
+                return
+            yield costless.union(each.victim for each in opening)

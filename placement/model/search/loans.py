@@ -65,15 +65,12 @@ class Loans(NamedTuple):
         own = nodes[providers.ids.searchsorted(self.bins)]
         pairs = own * (1 + self.consumer_ids.max(initial=0)) + self.consumer_ids
         _, firsts, which = np.unique(pairs, return_index=True, return_inverse=True)
-        return (
-            Loans._make(each[firsts] for each in self)
-            ._replace(
-                bins=providers.ids[own[firsts]],
-                amounts=np.bincount(which, self.amounts).astype(np.int64),
-                slacks=np.minimum(slacks[own[firsts]], _ANY_ROOM).astype(np.int64),
-            )
-            ._sorted()
+        summed = Loans._make(each[firsts] for each in self)._replace(
+            bins=providers.ids[own[firsts]],
+            amounts=np.bincount(which, self.amounts).astype(np.int64),
+            slacks=np.minimum(slacks[own[firsts]], _ANY_ROOM).astype(np.int64),
         )
+        return summed._sorted()
 
     def _sorted(self) -> "Loans":
         order = np.lexsort((-self.amounts, self.bins))

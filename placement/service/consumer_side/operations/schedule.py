@@ -62,9 +62,8 @@ def schedule(
         now = reservations.time_on(fleet.connection)
         outcome = windows.choose(fleet, ReservationRequest.firm(wanted, now), stats, now, owner)
         plans, _ = contention.lock_plans(fleet, outcome)
-        return _with_firm_end(
-            claiming.claims(request, rules, outcome, plans), request, window_of(outcome)
-        )
+        claims = claiming.claims(request, rules, outcome, plans)
+        return _with_firm_end(claims, request, window_of(outcome))
     explanations.require_quota(fleet, wanted, stats, owner, None)
     outcome = choose(fleet, wanted, stats)
     if not outcome.is_complete:
