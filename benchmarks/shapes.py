@@ -136,6 +136,12 @@ def fragmented(fleet: Fleet, hosts: int) -> None:
         vm_host(fleet, number, list(_vms(fleet.random)), with_requests=0.5)
 
 
+def evenly_full(fleet: Fleet, hosts: int) -> None:
+    """Equal hosts, on each NUMA node of which two VMs leave 2 CPUs."""
+    for number in range(hosts):
+        vm_host(fleet, number, [Vm((node,), 21, 4096) for node in (0, 0, 1, 1)])
+
+
 def vm_host(fleet: Fleet, number: int, vms: Iterable[Vm], with_requests: float = 0) -> None:
     """A host of two NUMA nodes. Each VM has a request by the chance `with_requests`."""
     host = fleet.host(f"host{number}")

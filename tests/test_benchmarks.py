@@ -123,7 +123,7 @@ def test_tight(run):
 def test_preemption(run):
     rows = run("preemption", 0.001, "status", "victims")
 
-    assert [status for status, _ in rows] == [200, 202, 200, 409, 202] * 3
+    assert [status for status, _ in rows] == [200, 202, 200, 409, 202] * 4
     assert all(victims for status, victims in rows if status == 202)
 
 

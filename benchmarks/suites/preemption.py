@@ -29,13 +29,14 @@ _WHOLE_HOST = shapes.gpu_job([1000] * 8)
 _FLEETS = {
     "NUMA": (shapes.fragmented, _SMALL_VM, _LARGE_VM, 1),
     "NUMA, gangs of 64": (shapes.fragmented, _SMALL_VM, _LARGE_VM, 64),
+    "equal NUMA hosts": (shapes.evenly_full, _SMALL_VM, _LARGE_VM, 1),
     "GPU": (shapes.fragmented_gpus, _SMALL_JOB, _WHOLE_HOST, 1),
 }
 _OWNER = {"project_id": "p", "user_id": "u"}
 
 
 def run(lab: Lab) -> Iterator[Row]:
-    """POST /schedule with `preempt` on one worker, on the fragmented fleets of `plans`.
+    """POST /schedule with `preempt` on one worker, on the fleets of `plans` and on equal hosts.
 
     Half of the consumers are preemptible. The request is for 32 PCPU on one NUMA node, or for all
     eight GPUs of a host, and fits nowhere. The holds stay, so each round has other victims. The
