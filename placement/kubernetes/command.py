@@ -8,7 +8,6 @@ import os
 import re
 import signal
 import socket
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -79,8 +78,9 @@ class Extender(ClientCommand):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        if not importlib.util.find_spec("lightkube"):
-            raise SetupError("This needs lightkube: pip install 'fleet-placement[kubernetes]'")
+        for library in ("lightkube", "tornado"):
+            if not importlib.util.find_spec(library):
+                raise SetupError(f"This needs {library}: pip install 'fleet-placement[kubernetes]'")
         from placement.client import Retries
         from placement.kubernetes import server
         from placement.kubernetes.cluster import Cluster
@@ -99,15 +99,13 @@ class Extender(ClientCommand):
         controller = Controller(client, cluster, parsed_args.user_id, self.warn, lease)
         logging.getLogger().setLevel(logging.WARNING)  # or each HTTP request would be logged
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with (
-            server.Server(parsed_args.bind, tls, controller, parsed_args.sample) as listener,
-            contextlib.suppress(KeyboardInterrupt),
-        ):
-            threading.Thread(target=listener.serve_forever, daemon=True).start()
+        with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as servers:
+            url = servers.enter_context(
+                server.serving_verbs(parsed_args.bind, tls, controller, parsed_args.sample)
+            )
             if parsed_args.probes:
-                probes = server.Probes(parsed_args.probes, controller)
-                threading.Thread(target=probes.serve_forever, daemon=True).start()
-            print(f"Serving on {listener.url}", file=self.app.stdout, flush=True)
+                servers.enter_context(server.serving_probes(parsed_args.probes, controller))
+            print(f"Serving on {url}", file=self.app.stdout, flush=True)
             controller.run()
 
 

@@ -1,15 +1,23 @@
-"""The HTTP servers: one for kube-scheduler's verbs, and one for a kubelet's probes alone."""
+"""The HTTP servers: one for kube-scheduler's verbs, and one for a kubelet's probes alone.
 
-import http.server
+They are Tornado's. Of the threaded servers, werkzeug's closes every connection, and in cheroot's a
+client that is silent in the TLS handshake holds up all others.
+"""
+
+import asyncio
+import contextlib
 import socket
-import socketserver
 import ssl
-import sys
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from ipaddress import ip_address
 from typing import Any
 
 import orjson
+from tornado.httpserver import HTTPServer
+from tornado.routing import URLSpec
+from tornado.web import Application, RequestHandler
 
 from placement.kubernetes.controller import Controller
 from placement.kubernetes.pods import Json
@@ -17,65 +25,32 @@ from placement.kubernetes.verbs import Verbs
 from placement.kubernetes.words import REASON_PREFIX
 from placement.model.errors import SetupError
 
-_MAX_BODY_BYTES = 16 * 2**20
 _IDLE_SECONDS = 120  # more than Go's client keeps a connection, so that it is the one to close
+_MOST_CALLS = 1024  # at once: kube-scheduler binds many pods together, and no filter may wait
+_MAX_PROBE_BYTES = 2**16  # anyone can reach that port
 
 
-class Probes(socketserver.ThreadingTCPServer):
-    """Serves /healthz and /livez. Each connection has a thread, so that none holds up another."""
-
-    allow_reuse_address, daemon_threads, request_queue_size = True, True, 1024
-    option, scheme = "--probes", "http"
-    verbs: Mapping[str, Callable[[Json], object]] = {}
-
-    def __init__(self, bind: str, controller: Controller) -> None:
-        self.controller = controller
-        host, _, port = bind.rpartition(":")
-        try:
-            if not (host and port.isdecimal() and int(port) < 2**16):
-                raise ValueError("give HOST:PORT")
-            self.address_family, *_, address = socket.getaddrinfo(
-                host.strip("[]"), port, type=socket.SOCK_STREAM
-            )[0]
-            if self.verbs and self.scheme == "http" and not ip_address(address[0]).is_loopback:
-                raise ValueError(
-                    "whoever reaches it can bind pods, so any address but loopback needs "
-                    "--tls-cert-file and --client-ca-file"
-                )
-            super().__init__(address, _Handler)  # type: ignore[arg-type]
-        except (OSError, ValueError) as error:
-            raise SetupError(f"{self.option} {bind}: {error}") from error
-        self.url = f"{self.scheme}://{host}:{self.server_address[1]}"
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        if isinstance(error := sys.exception(), ssl.SSLError):
-            self.controller.log(f"Refused {client_address[0]}: {error}")
-        elif not isinstance(error, OSError):
-            super().handle_error(request, client_address)
+@contextlib.contextmanager
+def serving_verbs(
+    bind: str, tls: ssl.SSLContext | None, controller: Controller, sample: int | None = None
+) -> Iterator[str]:
+    """Serve the verbs and the probes, and yield their URL."""
+    verbs, threads = Verbs(controller, sample), ThreadPoolExecutor(_MOST_CALLS)
+    routes = [
+        URLSpec(f"/{verb.__name__}", _Verb, {"verb": verb, "threads": threads})
+        for verb in (verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind)
+    ]
+    listener, address = _listen("--bind", bind, only_loopback=not tls)
+    with threads, _serving(listener, [*routes, _probes(controller)], ssl_options=tls):
+        yield f"{'https' if tls else 'http'}://{address}"
 
 
-class Server(Probes):
-    """Serves the verbs too."""
-
-    option = "--bind"
-
-    def __init__(
-        self,
-        bind: str,
-        tls: ssl.SSLContext | None,
-        controller: Controller,
-        sample: int | None = None,
-    ) -> None:
-        own, self.scheme = Verbs(controller, sample), "https" if tls else "http"
-        self.verbs = {
-            f"/{e.__name__}": e for e in (own.filter, own.prioritize, own.preempt, own.bind)
-        }
-        super().__init__(bind, controller)
-        if tls:
-            # The handshake is left to the connection's own thread.
-            self.socket = tls.wrap_socket(
-                self.socket, server_side=True, do_handshake_on_connect=False
-            )
+@contextlib.contextmanager
+def serving_probes(bind: str, controller: Controller) -> Iterator[str]:
+    """Serve /healthz and /livez alone, and yield their URL."""
+    listener, address = _listen("--probes", bind, only_loopback=False)
+    with _serving(listener, [_probes(controller)], max_body_size=_MAX_PROBE_BYTES):
+        yield f"http://{address}"
 
 
 def tls_context(cert: str | None, key: str | None, client_ca: str | None) -> ssl.SSLContext | None:
@@ -94,42 +69,83 @@ def tls_context(cert: str | None, key: str | None, client_ca: str | None) -> ssl
     return context
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
-    server: Probes
-    protocol_version = "HTTP/1.1"  # for keep-alive, which werkzeug's server lacks
-    timeout = _IDLE_SECONDS
-    disable_nagle_algorithm = True
-    wbufsize = -1  # buffered, so that headers and body are sent together
+def _listen(option: str, bind: str, *, only_loopback: bool) -> tuple[socket.socket, str]:
+    """Return a listening socket, and `bind` with the port that it got."""
+    host, _, port = bind.rpartition(":")
+    try:
+        if not (host and port.isdecimal() and int(port) < 2**16):
+            raise ValueError("give HOST:PORT")
+        family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        if only_loopback and not ip_address(address[0]).is_loopback:
+            raise ValueError(
+                "whoever reaches it can bind pods, so any address but loopback needs "
+                "--tls-cert-file and --client-ca-file"
+            )
+        listener = socket.create_server(
+            address, family=family, backlog=_MOST_CALLS, dualstack_ipv6=family == socket.AF_INET6
+        )
+    except (OSError, ValueError) as error:
+        raise SetupError(f"{option} {bind}: {error}") from error
+    listener.setblocking(False)
+    return listener, f"{host}:{listener.getsockname()[1]}"
 
-    def do_GET(self) -> None:
-        if self.path not in ("/healthz", "/livez"):
-            self.send_error(404)
-        elif self.path == "/livez" or self.server.controller.is_ready:
-            self._answer(200, "ok")
+
+@contextlib.contextmanager
+def _serving(listener: socket.socket, routes: list[URLSpec], **options: Any) -> Iterator[None]:
+    """Serve `routes` by an event loop in a thread of its own."""
+    # No request is logged, since there are several for each pod.
+    application = Application([*routes], log_function=lambda handler: None)
+    stop = Future[None]()
+
+    async def serve() -> None:
+        server = HTTPServer(
+            application,
+            idle_connection_timeout=_IDLE_SECONDS,
+            body_timeout=_IDLE_SECONDS,
+            **options,
+        )
+        server.add_socket(listener)
+        await asyncio.wrap_future(stop)
+        server.stop()
+        await server.close_all_connections()
+
+    (thread := threading.Thread(target=asyncio.run, args=[serve()], daemon=True)).start()
+    try:
+        yield
+    finally:
+        stop.set_result(None)
+        thread.join()
+
+
+def _probes(controller: Controller) -> URLSpec:
+    return URLSpec("/(healthz|livez)", _Probe, {"controller": controller})
+
+
+class _JsonHandler(RequestHandler):
+    def answer(self, status: int, body: object) -> None:
+        self.set_status(status)
+        self.set_header("Content-Type", "application/json")
+        self.write(orjson.dumps(body))
+
+
+class _Probe(_JsonHandler):
+    def initialize(self, controller: Controller) -> None:
+        self._controller = controller
+
+    def get(self, probe: str) -> None:
+        if probe == "livez" or self._controller.is_ready:
+            self.answer(200, "ok")
         else:
-            self._answer(503, self.server.controller.standing.obstacle)
+            self.answer(503, self._controller.standing.obstacle)
 
-    def do_POST(self) -> None:
-        length = self.headers.get("Content-Length", "")
-        if not (verb := self.server.verbs.get(self.path)):
-            self.send_error(404)
-        elif not length.isdecimal():
-            self.send_error(411)
-        elif int(length) > _MAX_BODY_BYTES:
-            self.send_error(413, explain="Set nodeCacheCapable: true for this extender")
-        else:
-            try:
-                self._answer(200, verb(orjson.loads(self.rfile.read(int(length)))))
-            except (AttributeError, KeyError, TypeError, ValueError) as error:
-                self._answer(400, {"Error": f"{REASON_PREFIX}a malformed request: {error!r:.200}"})
 
-    def log_message(self, *_: Any) -> None:
-        """Log nothing, since there are several requests for each pod."""
+class _Verb(_JsonHandler):
+    def initialize(self, verb: Callable[[Json], object], threads: Executor) -> None:
+        self._verb, self._threads = verb, threads
 
-    def _answer(self, status: int, body: object) -> None:
-        content = orjson.dumps(body)
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content)
+    async def post(self) -> None:
+        try:
+            call = self._threads.submit(self._verb, orjson.loads(self.request.body))
+            self.answer(200, await asyncio.wrap_future(call))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            self.answer(400, {"Error": f"{REASON_PREFIX}a malformed request: {error!r:.200}"})

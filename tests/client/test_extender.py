@@ -1,13 +1,18 @@
 """The extender over HTTP, between the real service and a stand-in for the API server."""
 
+import contextlib
+import http.client
 import socket
 import subprocess
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
 
 from placement.kubernetes import cluster, pods, server
+from placement.kubernetes.verbs import Verbs
 from placement.kubernetes.verdicts import as_json
 from placement.model.fleet.hardware import is_memory_class
 from tests.support.calls.api import uuid_of
@@ -399,7 +404,7 @@ def test_a_malformed_request_is_named(rig):
     assert "no pod has such a name" in rig.bind("../x\n", "roomy")
 
 
-def test_with_tls_only_a_client_with_a_certificate_is_served(rig, tmp_path):
+def test_with_tls_only_a_client_with_a_certificate_is_served(rig, tmp_path, caplog):
     pem = str(tmp_path / "both.pem")
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
@@ -410,6 +415,33 @@ def test_with_tls_only_a_client_with_a_certificate_is_served(rig, tmp_path):
         assert requests.get(f"{url}/healthz", cert=pem, verify=pem, timeout=30).ok
     with pytest.raises(OSError):
         requests.get(f"{url}/healthz", verify=pem, timeout=30)
+    wait_until(lambda: "PEER_DID_NOT_RETURN_A_CERTIFICATE" in caplog.text)
+
+
+def test_calls_that_wait_delay_no_other(rig, monkeypatch):
+    everyone = threading.Barrier(100, timeout=60)
+
+    def bind(self, arguments):
+        return {"Error": everyone.wait()}
+
+    monkeypatch.setattr(Verbs, "bind", bind)
+    rig.start()
+
+    with ThreadPoolExecutor(100) as scheduler:
+        answers = scheduler.map(rig.bind, ["pod"] * 100, ["roomy"] * 100)
+
+    assert sorted(answers) == list(range(100))
+
+
+def test_one_connection_takes_many_calls_and_a_chunked_body(rig):
+    connection = http.client.HTTPConnection(rig.start().url.removeprefix("http://"), timeout=30)
+    connection.auto_open = False
+    connection.connect()
+
+    with contextlib.closing(connection):
+        for body in (b"{}", iter([b"{", b"}"])):
+            connection.request("POST", "/filter", body)
+            assert b"nodeCacheCapable" in connection.getresponse().read()
 
 
 @pytest.mark.parametrize(

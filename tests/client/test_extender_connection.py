@@ -161,8 +161,8 @@ def test_a_claim_that_a_former_leader_makes_late_is_freed(rig, client, monkeypat
 
 def test_the_probes_port_has_no_verbs_and_stays_alive_in_an_outage(rig, gateway):
     gateway.down = True
-    with serving(server.Probes("127.0.0.1:0", rig.start(waits=False).controller)) as probes:
+    with server.serving_probes("127.0.0.1:0", rig.start(waits=False).controller) as url:
         calls = ("GET", "livez"), ("GET", "healthz"), ("POST", "bind")
-        answers = [requests.request(m, f"{probes.url}/{path}", timeout=30) for m, path in calls]
+        answers = [requests.request(m, f"{url}/{path}", timeout=30) for m, path in calls]
 
     assert [each.status_code for each in answers] == [200, 503, 404]

@@ -46,12 +46,10 @@ class Rig(contextlib.ExitStack):
         self.controller = own = controller.Controller(
             once, cluster, user, self.log.append, followed
         )
-        listener = self.enter_context(server.Server("127.0.0.1:0", tls, own, sample))
-        threading.Thread(target=listener.serve_forever, args=[0.01]).start()
+        self.url = self.enter_context(server.serving_verbs("127.0.0.1:0", tls, own, sample))
         (thread := threading.Thread(target=own.run)).start()
-        for undo in (thread.join, own.stop.set, listener.shutdown):
+        for undo in (thread.join, own.stop.set):
             self.callback(undo)
-        self.url = listener.url
         wait_until(lambda: own.is_ready or not waits)
         return self
 
