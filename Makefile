@@ -83,10 +83,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# It first records the examples' answers from a real service, with curl.
+# It first records the examples' answers from a real service, with curl, and last writes the
+# client's types.
 api-ref: $(INSTALLED)
 	$(BIN)/python -m tests.support.reference.examples
 	$(BIN)/python -m placement.api.reference api-ref
+	$(BIN)/python -m tests.support.reference.shapes
 
 # `make bench ARGS=--help` lists the suites and options.
 bench: $(INSTALLED)

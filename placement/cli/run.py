@@ -193,5 +193,5 @@ class Run(connection.ClientCommand):
         if not arguments.reservation:
             return request, arguments.project
         booked = reservation.await_window(self.client, arguments.reservation, host, self.warn)
-        claim: ScheduleRequest = {"reservation": booked["uuid"], "in_tree": host["uuid"]}
+        claim: ScheduleRequest = {"reservation": arguments.reservation, "in_tree": host["uuid"]}
         return claim, arguments.project or booked["project_id"]

@@ -2,7 +2,8 @@
 
 - `client`, `providers`, `consumers`, `moves`, `reservations`, `projects`, `maintenance`,
   `topology` and `fleet` have those methods, and `preemption` the one that waits for victims.
-- `shapes` has the types of the requests and answers, and `errors` the exceptions.
+- `shapes` has the types of the requests and answers, which `make api-ref` writes.
+- `errors` has the exceptions.
 - `core` has what all routes share: the constructors, retries and paging.
 - `options` has the TLS and retry settings, and `discovery` finds the URL and the token.
 - `transports` sends a single request.

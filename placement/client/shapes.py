@@ -1,104 +1,136 @@
+# Written by `make api-ref` from api-ref/openapi.json and tests/support/reference/shape_names.py.
 """The JSON that the client sends and receives. The API reference says what each member means."""
 
 from datetime import datetime
-from typing import NotRequired, Required, TypedDict
+from typing import NotRequired, TypedDict
 
 Amounts = dict[str, int]  # by resource class
 
 
+class Link(TypedDict):
+    """As in `GET / 200 versions.links`."""
+
+    rel: str
+    href: str
+
+
 class Version(TypedDict):
+    """As in `GET / 200 versions`."""
+
     id: str
     min_version: str
     max_version: str
     status: str
+    links: list[Link]
 
 
 class Extension(TypedDict):
+    """As in `GET /extensions 200 extensions`."""
+
     name: str
     description: str
     routes: list[str]
 
 
+class Owner(TypedDict):
+    """As in `GET /identity 200 schedules_for`."""
+
+    project_id: str | None
+    user_id: str | None
+
+
+class Identity(TypedDict):
+    """As in `GET /identity 200`."""
+
+    user_id: str
+    project_id: str | None
+    roles: list[str]
+    schedules_for: Owner
+
+
 class Provider(TypedDict):
+    """As in `GET /resource_providers/{uuid} 200`."""
+
     uuid: str
     name: str
     generation: int
     parent_provider_uuid: str | None
     root_provider_uuid: str
+    links: list[Link]
 
 
 class OfProvider(TypedDict):
-    """The member that every answer about one provider's contents has."""
+    """Part of `GET /resource_providers/{uuid}/traits 200`."""
 
     resource_provider_generation: int
 
 
-class Inventory(TypedDict, total=False):
-    """One inventory. A request needs only `total`, and an answer has every member."""
+class Inventory(TypedDict):
+    """As in `GET /resource_providers/{uuid}/inventories 200 inventories`."""
 
-    total: Required[int]
-    reserved: int
-    min_unit: int
-    max_unit: int
-    step_size: int
-    allocation_ratio: float
+    total: int
+    reserved: NotRequired[int]
+    min_unit: NotRequired[int]
+    max_unit: NotRequired[int]
+    step_size: NotRequired[int]
+    allocation_ratio: NotRequired[float]
 
 
 class ProviderInventory(Inventory, OfProvider):
-    pass
+    """As in `GET /resource_providers/{uuid}/inventories/{resource_class} 200`."""
 
 
 class Inventories(OfProvider):
+    """As in `GET /resource_providers/{uuid}/inventories 200`."""
+
     inventories: dict[str, Inventory]
 
 
 class Traits(OfProvider):
+    """As in `GET /resource_providers/{uuid}/traits 200`."""
+
     traits: list[str]
 
 
 class TraitChange(OfProvider):
+    """As in `GET /resource_providers/{uuid}/traits/history 200 history`."""
+
     changed_at: str
     added: list[str]
     removed: list[str]
-    user_id: str | None
+    user_id: str
     project_id: str | None
-    request_id: str | None
+    request_id: str
 
 
 class Aggregates(OfProvider):
+    """As in `GET /resource_providers/{uuid}/aggregates 200`."""
+
     aggregates: list[str]
 
 
 class Usages(OfProvider):
+    """As in `GET /resource_providers/{uuid}/usages 200`."""
+
     usages: Amounts
 
 
 class CpuIds(TypedDict):
+    """As in `GET /trees 200 trees.providers.cpus`."""
+
     cores: list[list[int]]
     reserved: list[int]
-    assigned: dict[str, str]  # a cpu list by consumer
-    assigned_to_others: NotRequired[str]  # of the consumers that the caller may not see
+    assigned: dict[str, str]
+    assigned_to_others: NotRequired[str]
     offline: list[int]
 
 
 class Cpus(CpuIds, OfProvider):
-    pass
-
-
-class MaintenanceRequest(TypedDict, total=False):
-    """It has either `hosts` or `domain`. A datetime without a zone is in UTC."""
-
-    hosts: str
-    domain: str
-    start: datetime | str
-    end: datetime | str | None
-    reason: str | None
-    replace: bool
-    dry_run: bool
+    """As in `GET /resource_providers/{uuid}/cpus 200`."""
 
 
 class MaintenanceWindow(TypedDict):
-    """A window as the status of one of its hosts shows it."""
+    """As in `GET /resource_providers/{uuid}/status 200 maintenance`."""
 
     name: str
     start: str
@@ -107,7 +139,36 @@ class MaintenanceWindow(TypedDict):
     state: str
 
 
+class Status(TypedDict):
+    """As in `GET /resource_providers/{uuid}/status 200`."""
+
+    enabled: bool
+    reason: str | None
+    disabled_for: list[str]
+    state: str
+    effective_state: str
+    last_seen: str | None
+    reporter: str | None
+    waiting: str | None
+    withheld_by: str | None
+    maintenance: MaintenanceWindow | None
+
+
+class MaintenanceRequest(TypedDict):
+    """As in `PUT /maintenance/{name} body`."""
+
+    hosts: NotRequired[str]
+    domain: NotRequired[str]
+    start: NotRequired[datetime | str]
+    end: NotRequired[datetime | str | None]
+    reason: NotRequired[str | None]
+    replace: NotRequired[bool]
+    dry_run: NotRequired[bool]
+
+
 class Maintenance(MaintenanceWindow):
+    """As in `GET /maintenance 200 maintenance`."""
+
     hosts: str
     domain: str | None
     host_count: int
@@ -115,6 +176,8 @@ class Maintenance(MaintenanceWindow):
 
 
 class AffectedConsumer(TypedDict):
+    """As in `GET /maintenance/{name} 200 consumers`."""
+
     uuid: str
     name: str | None
     project_id: str
@@ -125,6 +188,8 @@ class AffectedConsumer(TypedDict):
 
 
 class AffectedReservation(TypedDict):
+    """As in `GET /maintenance/{name} 200 reservations`."""
+
     uuid: str
     project_id: str
     user_id: str
@@ -134,7 +199,7 @@ class AffectedReservation(TypedDict):
 
 
 class MaintenanceImpact(Maintenance):
-    """A window, with those whom it affects. The counts cover more than the lists may have."""
+    """As in `GET /maintenance/{name} 200`."""
 
     consumers: list[AffectedConsumer]
     consumer_count: int
@@ -143,34 +208,23 @@ class MaintenanceImpact(Maintenance):
     reservation_count: int
 
 
-class Status(TypedDict):
-    enabled: bool
-    reason: str | None
-    disabled_for: list[str]
-    state: str
-    effective_state: str
-    last_seen: str | None
-    reporter: str | None
-    withheld_by: str | None
-    waiting: str | None
-    maintenance: MaintenanceWindow | None
+class PoolSettings(TypedDict):
+    """As in `PUT /pools/{name} body`."""
 
-
-class PoolSettings(TypedDict, total=False):
-    hosts: Required[str]
-    cpu_manager_policy: str
-    kube_reserved_cpu: str | None
-    system_reserved_cpu: str | None
-    reserved_cpus: str | None
-    topology_policy: str
-    full_cores_only: bool
-    memory_manager_policy: str
-    reserved_memory: list[str] | None
-    topology_scope: str
+    hosts: str
+    cpu_manager_policy: NotRequired[str]
+    kube_reserved_cpu: NotRequired[str | None]
+    system_reserved_cpu: NotRequired[str | None]
+    reserved_cpus: NotRequired[str | None]
+    topology_policy: NotRequired[str]
+    full_cores_only: NotRequired[bool]
+    memory_manager_policy: NotRequired[str]
+    reserved_memory: NotRequired[list[str] | None]
+    topology_scope: NotRequired[str]
 
 
 class Pool(PoolSettings):
-    """A pool as the service returns it, with every setting present."""
+    """As in `GET /pools 200 pools`."""
 
     name: str
     aggregate: str
@@ -181,39 +235,47 @@ class Pool(PoolSettings):
 
 
 class Allocation(TypedDict):
+    """As in `GET /allocation_candidates 200 allocation_requests.allocations`."""
+
     resources: Amounts
     generation: NotRequired[int]
     consumer_generation: NotRequired[int]
 
 
 class ProviderAllocations(OfProvider):
-    allocations: dict[str, Allocation]  # by consumer
+    """As in `GET /resource_providers/{uuid}/allocations 200`."""
+
+    allocations: dict[str, Allocation]
 
 
-class Claim(TypedDict, total=False):
-    """A consumer's allocations. If it holds nothing, an answer has only `allocations`."""
+class Claim(TypedDict):
+    """As in `PUT /allocations/{consumer_uuid} body`."""
 
-    allocations: Required[dict[str, Allocation]]  # by provider
-    project_id: str
-    user_id: str
-    consumer_generation: int | None
-    consumer_type: str
-    mappings: dict[str, list[str]]
+    allocations: dict[str, Allocation]
+    project_id: NotRequired[str]
+    user_id: NotRequired[str]
+    consumer_generation: NotRequired[int | None]
+    consumer_type: NotRequired[str]
+    mappings: NotRequired[dict[str, list[str]]]
 
 
 class Candidate(TypedDict):
+    """As in `GET /allocation_candidates 200 allocation_requests`."""
+
     allocations: dict[str, Allocation]
     mappings: dict[str, list[str]]
 
 
 class Fill(TypedDict):
-    """The capacity and usage of one class, in a candidate's provider summary."""
+    """As in `GET /allocation_candidates 200 provider_summaries.resources`."""
 
     capacity: int
     used: int
 
 
 class ProviderSummary(TypedDict):
+    """As in `GET /allocation_candidates 200 provider_summaries`."""
+
     resources: dict[str, Fill]
     traits: list[str]
     parent_provider_uuid: str | None
@@ -221,12 +283,14 @@ class ProviderSummary(TypedDict):
 
 
 class Candidates(TypedDict):
+    """As in `GET /allocation_candidates 200`."""
+
     allocation_requests: list[Candidate]
     provider_summaries: dict[str, ProviderSummary]
 
 
 class Step(TypedDict):
-    """One constraint of a request, and how many hosts are left after it."""
+    """As in `POST /schedule 200 explanation.steps`."""
 
     constraint: str
     hosts_left: int
@@ -234,6 +298,8 @@ class Step(TypedDict):
 
 
 class Explanation(TypedDict):
+    """As in `POST /schedule 200 explanation`."""
+
     fits: bool
     steps: list[Step]
     blocked_by: str | None
@@ -242,16 +308,20 @@ class Explanation(TypedDict):
     hint: NotRequired[str]
 
 
-class Group(TypedDict, total=False):
-    resources: Required[Amounts]
-    required: list[str]
-    forbidden: list[str]
-    preferred: list[str]
-    unsplit: list[str]
-    same_parent: list[str]
+class Group(TypedDict):
+    """As in `POST /schedule body groups`."""
+
+    resources: Amounts
+    required: NotRequired[list[str]]
+    forbidden: NotRequired[list[str]]
+    preferred: NotRequired[list[str]]
+    unsplit: NotRequired[list[str]]
+    same_parent: NotRequired[list[str]]
 
 
 class NewConsumer(TypedDict):
+    """As in `POST /schedule body consumers`."""
+
     uuid: str
     project_id: str
     user_id: str
@@ -260,62 +330,74 @@ class NewConsumer(TypedDict):
 
 
 class Slice(TypedDict):
+    """As in `POST /schedule body slice`."""
+
     size: int
-    within: str  # a level
-
-
-class Wanted(TypedDict, total=False):
-    groups: dict[str, Group]  # required, unless there are `containers` or a `reservation`
-    topology_policy: str
-    strategy: str
-    affinity: str
-    pool: str
-    member_of: list[str]
-    root_required: list[str]
-    in_tree: str
-    hosts: list[str]
-    same_aggregate: list[str]
-    domain: str
     within: str
-    apart: str
-    slice: Slice
-    count: bool
 
 
 class Container(TypedDict):
+    """As in `POST /schedule body containers`."""
+
     name: str
     resources: Amounts
     init: NotRequired[bool]
     sidecar: NotRequired[bool]
 
 
-class ScheduleRequest(Wanted, total=False):
-    containers: list[Container]
-    reservation: str
-    gang: str
-    project_id: str
-    limit: int
-    ttl: int
-    duration: int
-    movable: bool
-    preemptible: bool
-    preempt: bool
-    consumers: list[NewConsumer]
+class Wanted(TypedDict):
+    """Part of `POST /schedule body`."""
+
+    groups: NotRequired[dict[str, Group]]
+    topology_policy: NotRequired[str]
+    strategy: NotRequired[str]
+    affinity: NotRequired[str]
+    pool: NotRequired[str]
+    member_of: NotRequired[list[str]]
+    root_required: NotRequired[list[str]]
+    in_tree: NotRequired[str]
+    hosts: NotRequired[list[str]]
+    same_aggregate: NotRequired[list[str]]
+    domain: NotRequired[str]
+    within: NotRequired[str]
+    apart: NotRequired[str]
+    slice: NotRequired[Slice]
+    count: NotRequired[bool]
+
+
+class ScheduleRequest(Wanted):
+    """As in `POST /schedule body`."""
+
+    containers: NotRequired[list[Container]]
+    gang: NotRequired[str]
+    project_id: NotRequired[str]
+    limit: NotRequired[int]
+    ttl: NotRequired[int]
+    duration: NotRequired[int]
+    movable: NotRequired[bool]
+    preemptible: NotRequired[bool]
+    preempt: NotRequired[bool]
+    reservation: NotRequired[str]
+    consumers: NotRequired[list[NewConsumer]]
 
 
 class Host(TypedDict):
+    """As in `POST /schedule 200 placements.host`."""
+
     uuid: str
     name: str
 
 
 class Locations(TypedDict):
-    """Where each group of a claim lies in its host."""
+    """Part of `POST /schedule 200 placements`."""
 
     numa_node_ids: dict[str, list[int]]
     pci_addresses: dict[str, list[str]]
 
 
 class Placement(Candidate, Locations):
+    """As in `POST /schedule 200 placements`."""
+
     host: Host
     domain: str | None
     numa_nodes: dict[str, list[str]]
@@ -323,21 +405,34 @@ class Placement(Candidate, Locations):
     score: float
     consumer: NotRequired[str]
     gang: NotRequired[str | None]
-    cpus: NotRequired[dict[str, str]]  # a cpu list by group
-    victim_count: NotRequired[int]  # in a dry run with `preempt`
-    victims: NotRequired[list[str]]  # likewise, but not for a tenant
+    cpus: NotRequired[dict[str, str]]
+    victim_count: NotRequired[int]
+    victims: NotRequired[list[str]]
+
+
+class Schedule(TypedDict):
+    """As in `POST /schedule 200`."""
+
+    placements: list[Placement]
+    explanation: NotRequired[Explanation]
+    how_many: NotRequired[int]
+    how_many_exact: NotRequired[bool]
+    unknown_hosts: NotRequired[list[str]]
 
 
 class Hold(TypedDict):
-    """The room that is kept for a claim with `preempt`, while its victims leave."""
+    """As in `POST /schedule 202`."""
 
     ready_at: str
     lapses_at: str
     victim_count: int
-    victims: NotRequired[list[str]]  # not for a tenant
+    victims: NotRequired[list[str]]
+    unknown_hosts: NotRequired[list[str]]
 
 
 class Waiter(TypedDict):
+    """As in `GET /holds 200 holds`."""
+
     consumer: str
     project_id: str
     user_id: str
@@ -347,85 +442,101 @@ class Waiter(TypedDict):
     victim_count: int
 
 
-class Schedule(TypedDict):
-    placements: list[Placement]
-    explanation: NotRequired[Explanation]
-    how_many: NotRequired[int]
-    how_many_exact: NotRequired[bool]
-    unknown_hosts: NotRequired[list[str]]
-
-
 class RefusedHosts(TypedDict):
+    """As in `POST /schedule/verdicts 200 refused`."""
+
     cause: str
     reason: str
     hosts: list[str]
 
 
 class Verdicts(TypedDict):
-    fitting: dict[str, float]  # a score from 0 to 1, by the host's name
+    """As in `POST /schedule/verdicts 200`."""
+
+    fitting: dict[str, float]
     refused: list[RefusedHosts]
 
 
-class Evictable(TypedDict, total=False):
-    uuid: Required[str]
-    frees: dict[str, int]
-    budgets: list[str]
-    required: bool
+class Evictable(TypedDict):
+    """As in `POST /schedule/victims body hosts.candidates`."""
+
+    uuid: str
+    frees: NotRequired[dict[str, int]]
+    budgets: NotRequired[list[str]]
+    required: NotRequired[bool]
 
 
-class Eviction(TypedDict, total=False):
-    candidates: Required[list[Evictable]]  # the least valuable first
-    short: dict[str, int]
-    most_violations: int
-    earlier: list[list[Container]]
+class Eviction(TypedDict):
+    """As in `POST /schedule/victims body hosts`."""
+
+    candidates: list[Evictable]
+    short: NotRequired[dict[str, int]]
+    most_violations: NotRequired[int]
+    earlier: NotRequired[list[list[Container]]]
 
 
-class VictimsRequest(TypedDict, total=False):
-    containers: Required[list[Container]]
-    hosts: Required[dict[str, Eviction]]
-    project_id: str
-    promised: Amounts
-    budgets: dict[str, int]
+class VictimsRequest(TypedDict):
+    """As in `POST /schedule/victims body`."""
+
+    containers: list[Container]
+    project_id: NotRequired[str]
+    promised: NotRequired[Amounts]
+    budgets: NotRequired[dict[str, int]]
+    hosts: dict[str, Eviction]
 
 
 class HostVictims(TypedDict):
+    """As in `POST /schedule/victims 200 hosts`."""
+
     victims: list[str]
     violations: int
 
 
 class Victims(TypedDict):
-    hosts: dict[str, HostVictims]  # only those where the pod would then fit
+    """As in `POST /schedule/victims 200`."""
+
+    hosts: dict[str, HostVictims]
 
 
 class MemoryBlocks(TypedDict):
+    """As in `POST /reports/pods body memory`."""
+
     numa_nodes: list[int]
     resources: Amounts
 
 
 class Correction(TypedDict):
+    """As in `POST /reports/pods 200`."""
+
     changes: list[str]
     warnings: list[str]
-    unclaimed: list[str]  # the pods that have exclusive CPUs, but no claim
+    unclaimed: list[str]
 
 
-class ReservationRequest(Wanted, total=False):
-    uuid: str
-    project_id: Required[str]
-    user_id: Required[str]
-    copies: int
-    start: datetime | str
-    end: datetime | str
-    duration: int  # in seconds
-    earliest: bool
-    dry_run: bool
+class ReservationRequest(Wanted):
+    """As in `POST /reservations body`."""
+
+    uuid: NotRequired[str]
+    project_id: str
+    user_id: str
+    copies: NotRequired[int]
+    start: NotRequired[datetime | str]
+    end: NotRequired[datetime | str]
+    duration: NotRequired[int]
+    earliest: NotRequired[bool]
+    dry_run: NotRequired[bool]
 
 
 class Copy(Placement):
+    """As in `POST /reservations 200 placements`."""
+
     at_risk: str | None
 
 
 class Reservation(TypedDict):
-    uuid: str  # None for a dry run that was given none
+    """As in `POST /reservations/{reservation_uuid}/heal 200`."""
+
+    uuid: str | None
     project_id: str
     user_id: str
     start: str
@@ -441,16 +552,20 @@ class Reservation(TypedDict):
 
 
 class Notice(TypedDict):
+    """As in `GET /consumers 200 consumers.notice`."""
+
     reason: str
 
 
 class Destination(Placement):
-    """The new place of a consumer that is moving."""
+    """As in `GET /consumers 200 consumers.moving_to`."""
 
     since: str
 
 
 class Consumer(Locations):
+    """As in `GET /consumers 200 consumers`."""
+
     uuid: str
     project_id: str
     user_id: str
@@ -468,43 +583,44 @@ class Consumer(Locations):
     request: ScheduleRequest | None
     hosts: list[Host]
     allocations: dict[str, Allocation]
-    cpus: dict[str, str]  # a cpu list by provider
+    cpus: dict[str, str]
     moving_to: Destination | None
 
 
-class Fixed(TypedDict, total=False):
-    """What a plan must not move."""
+class Fixed(TypedDict):
+    """As in `POST /plans body fixed`."""
 
-    consumers: list[str]
-    projects: list[str]
-    consumer_types: list[str]
-
-
-class HostsToEmpty(TypedDict, total=False):
-    """It has either `hosts` or `domain`."""
-
-    hosts: list[str]
-    domain: str
+    consumers: NotRequired[list[str]]
+    projects: NotRequired[list[str]]
+    consumer_types: NotRequired[list[str]]
 
 
-class PlanRequest(TypedDict, total=False):
-    """It has either `room_for`, which `copies` goes with, or `empty`."""
+class HostsToEmpty(TypedDict):
+    """As in `POST /plans body empty`."""
 
-    room_for: ScheduleRequest
-    copies: int
-    empty: HostsToEmpty
-    max_moves: int
-    fixed: Fixed
+    hosts: NotRequired[list[str]]
+    domain: NotRequired[str]
 
 
-# `from` is a keyword, which a class cannot have as a member.
-_From = TypedDict("_From", {"from": Host})
+class PlanRequest(TypedDict):
+    """As in `POST /plans body`."""
+
+    room_for: NotRequired[ScheduleRequest]
+    copies: NotRequired[int]
+    empty: NotRequired[HostsToEmpty]
+    max_moves: NotRequired[int]
+    fixed: NotRequired[Fixed]
 
 
-class Move(_From):
+_Move = TypedDict("_Move", {"from": Host})
+
+
+class Move(_Move):
+    """As in `POST /plans 200 moves`."""
+
     consumer: str
-    generation: int
     name: str | None
+    generation: int
     project_id: str
     consumer_type: str
     resources: Amounts
@@ -514,7 +630,7 @@ class Move(_From):
 
 
 class Stuck(TypedDict):
-    """A consumer that a plan leaves on the hosts to be emptied."""
+    """As in `POST /plans 200 stuck`."""
 
     consumer: str
     name: str | None
@@ -524,11 +640,11 @@ class Stuck(TypedDict):
 
 
 class Plan(TypedDict):
-    """For `room_for` it has the three counts, and for `empty` it has `stuck`."""
+    """As in `POST /plans 200`."""
 
     achieved: bool
-    stopped_by: str | None
     moves: list[Move]
+    stopped_by: str | None
     how_many: NotRequired[int]
     how_many_exact: NotRequired[bool]
     how_many_before: NotRequired[int]
@@ -536,7 +652,7 @@ class Plan(TypedDict):
 
 
 class Fullness(TypedDict):
-    """The capacity and usage of one class, in a provider, a tree or a pool."""
+    """As in `GET /trees/summary 200 trees.resources`."""
 
     capacity: int
     used: int
@@ -545,10 +661,12 @@ class Fullness(TypedDict):
 
 
 class Holding(Inventory, Fullness):
-    """An inventory together with its capacity and usage."""
+    """As in `GET /trees 200 trees.providers.inventories`."""
 
 
 class TreeProvider(TypedDict):
+    """As in `GET /trees 200 trees.providers`."""
+
     uuid: str
     name: str
     parent_provider_uuid: str | None
@@ -564,6 +682,8 @@ class TreeProvider(TypedDict):
 
 
 class TreeRoot(TypedDict):
+    """Part of `GET /trees 200 trees`."""
+
     uuid: str
     name: str
     pool: str | None
@@ -571,21 +691,35 @@ class TreeRoot(TypedDict):
 
 
 class Tree(TreeRoot):
-    providers: list[TreeProvider]  # parents first
+    """As in `GET /trees 200 trees`."""
+
+    providers: list[TreeProvider]
+
+
+class PartsOutOfService(TypedDict):
+    """As in `GET /trees/summary 200 trees.parts_out_of_service`."""
+
+    disabled: int
+    down: int
+    missing: int
 
 
 class TreeSummary(TreeRoot):
+    """As in `GET /trees/summary 200 trees`."""
+
     sharing: bool
     enabled: bool
     state: str
     effective_state: str
     maintenance: MaintenanceWindow | None
     marked_disabled: bool
-    parts_out_of_service: dict[str, int]
+    parts_out_of_service: PartsOutOfService
     resources: dict[str, Fullness]
 
 
 class PoolUsage(Fullness):
+    """As in `GET /fleet/usage 200 usage`."""
+
     pool: str | None
     resource_class: str
     hosts: int
@@ -593,23 +727,37 @@ class PoolUsage(Fullness):
     available: int
 
 
+class Retirement(TypedDict):
+    """As in `DELETE /trees/{uuid} 200`."""
+
+    providers: int
+    consumers: list[str]
+    reservations: list[str]
+
+
 class Domain(TypedDict):
-    """A domain of the lowest level."""
+    """As in `GET /topology 200 domains`."""
 
     path: list[str]
-    hosts: str  # a host list
+    hosts: str
 
 
 class Topology(TypedDict):
-    levels: list[str]  # from the widest down
+    """As in `GET /topology 200`."""
+
+    levels: list[str]
     domains: list[Domain]
 
 
 class Room(Fullness):
+    """As in `GET /topology/usage 200 domains.resources`."""
+
     available: int
 
 
 class DomainUsage(TypedDict):
+    """As in `GET /topology/usage 200 domains`."""
+
     domain: str
     level: str
     hosts: int
@@ -618,21 +766,15 @@ class DomainUsage(TypedDict):
 
 
 class TopologyUsage(TypedDict):
+    """As in `GET /topology/usage 200`."""
+
     levels: list[str]
-    domains: list[DomainUsage]  # parents first
+    domains: list[DomainUsage]
     hosts_in_no_domain: int
 
 
-class Retirement(TypedDict):
-    """How many providers a retirement deleted, and the uuids of those who lost something."""
-
-    providers: int
-    consumers: list[str]
-    reservations: list[str]
-
-
 class Change(TypedDict):
-    """One thing that a fleet file or a report has changed."""
+    """As in `POST /fleet/apply 200 changes`."""
 
     action: str
     kind: str
@@ -642,12 +784,16 @@ class Change(TypedDict):
 
 
 class Applied(TypedDict):
+    """As in `POST /fleet/apply 200`."""
+
     changes: list[Change]
     overruled: list[Change]
     left: list[Change]
 
 
 class ReportSettings(TypedDict):
+    """As in `GET /reports/settings 200`."""
+
     pool: str | None
     cpu_manager_policy: str
     kube_reserved_cpu: str | None
@@ -662,23 +808,29 @@ class ReportSettings(TypedDict):
 
 
 class ReportedCpus(TypedDict):
+    """As in `POST /reports body providers.cpus`."""
+
     cores: list[list[int]]
     reserved: NotRequired[list[int]]
     caches: NotRequired[list[list[int]]]
     unusable: NotRequired[list[int]]
 
 
-class ReportedProvider(TypedDict, total=False):
-    name: Required[str]
-    parent: str | None
-    inventories: dict[str, Inventory | None]
-    traits: list[str]
-    cpus: ReportedCpus
-    distances: dict[str, int]  # by the kernel's id of each NUMA node
-    gpu_ids: list[str]
+class ReportedProvider(TypedDict):
+    """As in `POST /reports body providers`."""
+
+    name: str
+    parent: NotRequired[str | None]
+    inventories: NotRequired[dict[str, Inventory | None]]
+    traits: NotRequired[list[str]]
+    cpus: NotRequired[ReportedCpus]
+    distances: NotRequired[dict[str, int]]
+    gpu_ids: NotRequired[list[str]]
 
 
 class ReportedExport(TypedDict):
+    """As in `POST /reports body exports`."""
+
     name: str
     size: int | None
     aliases: NotRequired[list[str]]
@@ -691,6 +843,8 @@ class ReportedExport(TypedDict):
 
 
 class Report(TypedDict):
+    """As in `POST /reports body`."""
+
     reporter: str
     ttl: int
     providers: list[ReportedProvider]
@@ -699,42 +853,38 @@ class Report(TypedDict):
 
 
 class ReportOutcome(TypedDict):
+    """As in `POST /reports 200`."""
+
     changes: list[Change]
     warnings: list[str]
     waiting: str | None
     settled: bool
 
 
-class Owner(TypedDict):
-    project_id: str | None
-    user_id: str | None
-
-
-class Identity(TypedDict):
-    user_id: str
-    project_id: str | None
-    roles: list[str]
-    schedules_for: Owner
-
-
 class Quota(TypedDict):
+    """As in `GET /quotas 200 quotas`."""
+
     project_id: str
     limits: Amounts
     used: Amounts
-    borrow: Amounts  # the most that preemptible claims may hold, which then is not in `used`
+    borrow: Amounts
     borrowed: Amounts
 
 
 class QuotaRefusal(TypedDict):
+    """As in `POST /schedule 409 errors.quota`."""
+
     project_id: str
     resource_class: str
     limit: int
     used: int
     wanted: int
-    borrow: NotRequired[bool]  # only if `limit` and `used` are those of a borrow
+    borrow: NotRequired[bool]
 
 
 class PastClaim(TypedDict):
+    """As in `GET /history/claims 200 claims`."""
+
     consumer: str
     project_id: str
     user_id: str
@@ -743,14 +893,14 @@ class PastClaim(TypedDict):
     resources: Amounts
     start: str
     end: str
-    ended_by: str  # release, change, expiry, preemption or retire
+    ended_by: str
     claimed_by: str | None
     caller: str | None
     preemptible: bool
 
 
 class UnitHours(TypedDict):
-    """It has those of the first four keys by which the usage is grouped."""
+    """As in `GET /history/usage 200 usages`."""
 
     project_id: NotRequired[str]
     user_id: NotRequired[str]
@@ -759,9 +909,11 @@ class UnitHours(TypedDict):
     resource_class: str
     unit_hours: float
     booked_hours: float
-    preemptible_hours: float  # a part of `unit_hours`
+    preemptible_hours: float
 
 
 class UsageReport(TypedDict):
+    """As in `GET /history/usage 200`."""
+
     usages: list[UnitHours]
     incomplete_until: str | None

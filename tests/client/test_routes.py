@@ -22,7 +22,7 @@ from tests.support.calls.api import claim_body, uuid_of
 
 def shaped(answer, shape):
     members = set(typing.get_type_hints(shape))
-    assert shape.__required_keys__ <= set(answer) - {"links"} <= members
+    assert shape.__required_keys__ <= set(answer) <= members
     return answer
 
 

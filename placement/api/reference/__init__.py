@@ -20,7 +20,8 @@ marked as one.
 
 The example must work on etc/fleet.yaml. If it needs a query, another path or another example before
 it, say so in examples.py. Then run `make api-ref`, which also records the service's answers in
-answers.json.
+answers.json. It writes the client's types too, by the names in
+tests/support/reference/shape_names.py.
 
 To follow how the document is built, read document.py, operations.py and request_bodies.py.
 microversions.py and members.py mark what each version has, curl.py writes the commands, and page.py

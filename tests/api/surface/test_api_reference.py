@@ -10,10 +10,11 @@ import pytest
 from placement.api import routes, versions
 from placement.api.reference import areas, document, page
 from placement.api.reference.__main__ import files
-from placement.api.reference.json_schema import example_of
+from placement.api.reference.json_schema import example_of, record, text
 from placement.api.reference.members import members
 from placement.api.reference.microversions import BY_NUMBER, at, before
 from placement.api.schemas import bodies
+from tests.support.reference import shapes
 from tests.support.reference.openapi import validate_response, validator
 
 JSON = "application/json"
@@ -65,6 +66,21 @@ def test_the_committed_file_is_current(name):
     is_current = read(committed) == read(files()[name])
 
     assert is_current, "Run `make api-ref`."
+
+
+def test_the_clients_types_are_current():
+    is_current = shapes.FILE.read_text() == shapes.source(shapes.committed_document())
+
+    assert is_current, "Run `make api-ref`."
+
+
+def test_an_object_that_has_no_type_in_the_client_is_named():
+    document = shapes.committed_document()
+    answer = document["paths"]["/identity"]["get"]["responses"]["200"]["content"]
+    answer["application/json"]["schema"]["properties"]["new"] = record(inner=text("x"))
+
+    with pytest.raises(LookupError, match="`new` of `GET /identity 200` needs one name"):
+        shapes.source(document)
 
 
 def test_the_document_is_valid_openapi():
