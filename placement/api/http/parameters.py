@@ -46,11 +46,6 @@ class Query:
             if "\0" in "".join(values):
                 raise Invalid(f"{key}: must not contain a NUL character.")
 
-    @classmethod
-    def of_one_key(cls, key: str, values: list[str], version: Microversion) -> "Query":
-        """Return a query with only this key, so that grammar.py can parse a body's values."""
-        return cls([(key, values)], _only(key), version)
-
     def all(self, key: str) -> list[str]:
         return self._values.get(key, [])
 
@@ -76,11 +71,6 @@ def _suffixes_of(
 
 # A client sends the same keys again and again, with other values.
 _suffixes_of_few = functools.lru_cache(maxsize=256)(_suffixes_of)
-
-
-@functools.cache
-def _only(key: str) -> tuple[Parameter]:
-    return (Parameter(key, "", ""),)
 
 
 def _parameter_of(key: str, allowed: Sequence[Parameter], version: Microversion) -> Parameter:

@@ -148,11 +148,6 @@ def can_skip_locked(dialect: sa.Dialect) -> bool:
     return not is_mariadb or (dialect.server_version_info or ()) >= (10, 6)
 
 
-def as_real(number: sa.ColumnElement[Any]) -> sa.ColumnElement[float]:
-    """Return the number as a double, for summing capacities that would overflow as integers."""
-    return number * sa.literal_column("1e0", sa.Double)
-
-
 def as_text(*columns: sa.ColumnElement[Any], separator: str) -> sa.ColumnElement[str]:
     """Return the columns concatenated as text, with `separator` between them."""
     first, *rest = (c if isinstance(c.type, sa.String) else sa.cast(c, sa.String) for c in columns)

@@ -68,7 +68,7 @@ class _Corrector:
     """It corrects one class after another, CPUs first."""
 
     def __init__(self, connection: sa.Connection, tree: Tree, report: PodReport) -> None:
-        self._connection, self._tree, self._report = connection, tree, report
+        self._tree, self._report = tree, report
         self._pods = {each.id: each for each in reads.pods_on(connection, tree)}
         self._cpus = {row.cpu: row for row in reads.online_cpus(connection, [tree])}
         self._devices = reads.by_device_id(connection, tree) if report.devices else {}

@@ -51,9 +51,6 @@ class Records:
             self._totals[name] = totals_in(self.view, name)
         return self._totals[name]
 
-    def trees(self, rows: Sequence[int]) -> list[Tree]:
-        return [*self.view.load(self.root_ids[list(rows)]).values()]
-
     def sites(self, rows: Sequence[int]) -> Iterator[Site]:
         return sites_of(self.view, rows, self._goal)
 
