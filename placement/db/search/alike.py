@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from placement.db.search import node_bounds
 from placement.db.search.shape import Shape
+from placement.model.requests.queries import unsplit_amounts
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.host_table import Floats, Ints, Kinds, Mask, Usage
 
@@ -74,12 +75,10 @@ class Comparison:
             tuple(e for e in g.resources if e[0] not in self.shared) for g in shape.groups
         )
         units = Counter({unit: times for unit, times in own.items() if unit})
-        unsplit = Counter[node_bounds.Unit](
-            ((name, amount),)
-            for group in shape.groups
-            for name, amount in group.resources
-            if group.is_unsplit(name) and name not in self.shared
-        )
+        unsplit = Counter[node_bounds.Unit]()
+        for (name, amount), times in unsplit_amounts(shape.groups).items():
+            if name not in self.shared:
+                unsplit[((name, amount),)] = times
         if not (units and (unsplit or on_one_node.any())):
             return most
         by_class = in_as_many_places({name: usage(name) for name in shape.classes - self.shared})

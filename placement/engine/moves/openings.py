@@ -19,6 +19,7 @@ from placement.engine.moves.wants import Kept, Want
 from placement.engine.moves.world import Tenant, World
 from placement.engine.schedule import victims
 from placement.engine.schedule.victims import Candidate, Shortfall
+from placement.model.requests.queries import unsplit_amounts
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.host_table import EqualHosts, Floats, Ints, Mask
 
@@ -152,16 +153,10 @@ class _Sums:
             tied = tuple(each for each in unit if each[0] not in nodes.get(None, ()))
             if bins := {("node", key): own for key, own in nodes.items() if key and tied}:
                 yield self._more_in(bins, tied, times * copies)
-        pieces = Counter(
-            (name, amount)
-            for group in self._request.groups.values()
-            for name, amount in group.resources
-            if group.is_unsplit(name) and len(host.get(name, ())) > 1
-        )
-        for (name, amount), times in pieces.items():
-            yield self._more_in(
-                {at: {name: [at]} for at in host[name]}, ((name, amount),), times * copies
-            )
+        for (name, amount), times in unsplit_amounts(self._request.groups.values()).items():
+            if len(host.get(name, ())) > 1:
+                providers = {at: {name: [at]} for at in host[name]}
+                yield self._more_in(providers, ((name, amount),), times * copies)
 
     def _on_one_node(self) -> Counter[_Unit]:
         """Return the amounts that must lie on one NUMA node, and how often."""

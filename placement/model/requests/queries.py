@@ -1,5 +1,6 @@
 """Queries for providers and for candidates, and the groups that requests are made of."""
 
+from collections import Counter
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,6 +41,10 @@ class NameFilter(NamedTuple):
     def of_lists(cls, required: Iterable[Iterable[str]], forbidden: Iterable[str]) -> "NameFilter":
         return cls(tuple(map(frozenset, required)), frozenset(forbidden))
 
+    @classmethod
+    def all_of(cls, names: Iterable[str]) -> "NameFilter":
+        return cls(tuple(frozenset([name]) for name in sorted(names)))
+
     def is_met_by(self, names: Set[str]) -> bool:
         """Return whether the names meet `required`. Unlike `passes`, it ignores `forbidden`."""
         return not any(map(names.isdisjoint, self.required))
@@ -75,6 +80,16 @@ class Group(NamedTuple):
         """Return a copy of the group that also requires each of these traits."""
         required = (*self.traits.required, *(frozenset([trait]) for trait in traits))
         return self._replace(traits=NameFilter(required, self.traits.forbidden))
+
+
+def unsplit_amounts(groups: Iterable[Group]) -> Counter[tuple[str, int]]:
+    """Return how many of the groups must take each amount of a class from one provider."""
+    return Counter(
+        (name, amount)
+        for group in groups
+        for name, amount in group.resources
+        if group.is_unsplit(name)
+    )
 
 
 @dataclass(frozen=True, slots=True)

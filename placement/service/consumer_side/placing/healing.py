@@ -172,7 +172,7 @@ def _like(placements: Sequence[Placement], present: risks.Providers) -> Schedule
             )
         )
         amounts = first._replace(shares={name: shares}).totals
-        groups[name] = Group(tuple(amounts.items()), _each_of(traits - _NO_CAPABILITIES))
+        groups[name] = Group(tuple(amounts.items()), NameFilter.all_of(traits - _NO_CAPABILITIES))
     hosts = {present.by_uuid[each.host_uuid] for each in placements}
     policy, affinity = TopologyPolicy.NONE, Affinity.ANY
     if all(len(nodes) < 2 for each in placements for nodes in each.numa_nodes.values()):
@@ -181,9 +181,5 @@ def _like(placements: Sequence[Placement], present: risks.Providers) -> Schedule
         policy = TopologyPolicy.POD_LEVEL if is_one and len(groups) > 1 else policy
     if len(placements) > 1 and len(hosts) in (1, len(placements)):
         affinity = Affinity.SAME_HOST if len(hosts) == 1 else Affinity.DIFFERENT_HOSTS
-    member_of = _each_of(frozenset.intersection(*(each.aggregates for each in hosts)))
+    member_of = NameFilter.all_of(frozenset.intersection(*(each.aggregates for each in hosts)))
     return ScheduleRequest(groups, policy, affinity=affinity, member_of=member_of)
-
-
-def _each_of(names: frozenset[str]) -> NameFilter:
-    return NameFilter(tuple(frozenset([name]) for name in sorted(names)))

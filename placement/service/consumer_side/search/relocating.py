@@ -40,7 +40,7 @@ def to_move(mover: Mover, trees: Trees, groups: Fields | None = None) -> Schedul
     else:
         request = _like_for_like(mover, tree)
     if not mover.fields:
-        labels = _all_of(_traits(tree.root)), _all_of(tree.root.aggregates)
+        labels = NameFilter.all_of(_traits(tree.root)), NameFilter.all_of(tree.root.aggregates)
         request = dataclasses.replace(request, root_traits=labels[0], member_of=labels[1])
     assert request.relocation
     shared, stays = _shared(mover, trees), request.relocation.stays
@@ -128,7 +128,7 @@ def _shared(mover: Mover, trees: Trees) -> staying.Providers:
 def _like_for_like(mover: Mover, tree: Tree) -> ScheduleRequest:
     groups, pieces = dict[str, Group](), list[Piece]()
     for number, (name, amount, share, traits) in enumerate(_pieces(mover, tree)):
-        own = _all_of(traits - tree.root.traits)
+        own = NameFilter.all_of(traits - tree.root.traits)
         groups[str(number)] = Group(((name, amount),), own, unsplit=frozenset([name]))
         pieces.append(Piece(str(number), share))
     relocation = Relocation(stays=tuple(staying.as_it_is(mover)), pieces=tuple(pieces))
@@ -150,7 +150,3 @@ def _provider(trees: Trees, held: Allocation) -> ProviderNode:
 
 def _traits(provider: ProviderNode) -> frozenset[str]:
     return provider.all_traits - {COMPUTE_STATUS_DISABLED}
-
-
-def _all_of(names: frozenset[str]) -> NameFilter:
-    return NameFilter(tuple(frozenset([each]) for each in sorted(names)))
