@@ -91,6 +91,11 @@ class Mover:
         return found if found and found.allocations == self.allocations else None
 
     @functools.cached_property
+    def under_way(self) -> Move | None:
+        """Its `move`, if it is moving."""
+        return Move.from_stored_form(self.move) if self.move else None
+
+    @functools.cached_property
     def gang_rules(self) -> GangRules | None:
         """Those of its gang, if that has any."""
         found = GangRules.from_stored_form(self.rules) if self.rules else None
@@ -99,8 +104,8 @@ class Mover:
     @functools.cached_property
     def obstacle(self) -> str | None:
         """A sentence on why it cannot move, or None if it can."""
-        if self.move:
-            return f"It is moving to {Move.from_stored_form(self.move).target.host_name} already."
+        if self.under_way:
+            return f"It is moving to {self.under_way.target.host_name} already."
         if self.notice:
             return "Its lease has been given notice."
         if self.reservation:

@@ -18,7 +18,6 @@ from placement.db.tables import (
     reservations,
 )
 from placement.model.holdings.movers import Mover
-from placement.model.holdings.moves import Move
 from placement.model.requests.scheduling import Placement
 from placement.service.reads import movers, quotas
 from placement.service.verify.differences import Difference, wrong_value
@@ -131,10 +130,9 @@ def check_moves(connection: sa.Connection) -> Iterator[Difference]:
 
 def _is_sound(mover: Mover) -> bool:
     with contextlib.suppress(KeyError, TypeError, ValueError):  # of JSON that is damaged
-        move = Move.from_stored_form(mover.move or "")
         source = Placement.from_stored_form(mover.placement or "").allocations
-        is_held = move.source == source and move.allocations == mover.allocations
-        return bool(mover.moved_at) and is_held
+        if (move := mover.under_way) and mover.moved_at:
+            return move.source == source and move.allocations == mover.allocations
     return False
 
 

@@ -52,10 +52,10 @@ def move(
 ) -> ChangeSet | Committed[ChangeSet]:
     """Return the claim of a second place, or that place if the same call has claimed it."""
     mover = replacing.locked(fleet, uuid, owner)
-    if mover.move and Move.from_stored_form(mover.move).digest == asked.digest:
+    if mover.under_way and mover.under_way.digest == asked.digest:
         arrival = get_consumer(fleet.writer, uuid).moving_to
         return Committed(ChangeSet(), [arrival.placement] if arrival else [])
-    if asked.attempt and asked.attempt == mover.move_attempt and not mover.move:
+    if asked.attempt and asked.attempt == mover.move_attempt and not mover.under_way:
         raise NotMoving(f"The move of consumer {uuid} that had this attempt has ended already.")
     replacing.require_movable(mover, asked.generation)
     if mover.gang and mover.gang_rules:
@@ -105,9 +105,9 @@ def cancel(
 
 def _is_moving(mover: Mover, attempt: str | None) -> bool:
     """Return whether a consumer is moving, or raise Moving if that is for another attempt."""
-    if mover.move and attempt not in (None, mover.move_attempt):
-        raise Moving(mover.uuid, Move.from_stored_form(mover.move), "Another attempt began that.")
-    return bool(mover.move)
+    if mover.under_way and attempt not in (None, mover.move_attempt):
+        raise Moving(mover.uuid, mover.under_way, "Another attempt began that.")
+    return bool(mover.under_way)
 
 
 def _chosen(mover: Mover, place: Replacing, request: ScheduleRequest, owner: Owner) -> Outcome:

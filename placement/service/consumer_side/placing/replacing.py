@@ -20,7 +20,7 @@ from placement.model.errors import (
     UnknownName,
 )
 from placement.model.holdings.movers import Mover
-from placement.model.holdings.moves import Immovable, Move, Moving
+from placement.model.holdings.moves import Immovable, Moving
 from placement.model.identity import Owner
 from placement.model.requests.parsing import Fields, groups_of
 from placement.model.requests.scheduling import (
@@ -49,8 +49,8 @@ def locked(fleet: Attempt, uuid: str, owner: Owner) -> Mover:
 
 
 def require_movable(mover: Mover, generation: int | None) -> None:
-    if mover.move:
-        raise Moving(mover.uuid, Move.from_stored_form(mover.move))
+    if mover.under_way:
+        raise Moving(mover.uuid, mover.under_way)
     if generation is not None and generation != mover.generation:
         raise StaleConsumer(mover.uuid, generation, mover.generation)
     if mover.obstacle:
