@@ -95,7 +95,7 @@ class RecordedKubelet:
             for inventory in own:
                 if known := inventory.provider.cores:
                     part, reserved = _topology(known.ids.cores), reserved | known.ids.reserved
-                    left = part.cpus & ~known.ids.reserved & ~known.ids.held & ~taken
+                    left = part.cpus & ~known.ids.reserved & ~known.ids.assigned & ~taken
                 else:
                     count = min(max(0, inventory.stored.capacity), _MOST_MADE_UP)
                     part = _topology(tuple((cpu,) for cpu in range(next_id, next_id + count)))

@@ -34,11 +34,11 @@ class CpuTopology:
 
 
 class CpuIds(NamedTuple):
-    """A provider's online CPUs by core, and as bit masks those that are reserved and held."""
+    """A provider's online CPUs by core, and as bit masks those that are reserved and assigned."""
 
     cores: tuple[tuple[int, ...], ...]
     reserved: int
-    held: int
+    assigned: int
 
 
 class FreeCores(NamedTuple):
@@ -46,31 +46,31 @@ class FreeCores(NamedTuple):
 
     size: int  # the threads of its largest core
     by_cache: tuple[int, ...]  # for each L3 cache, the largest first
-    when_empty: int  # if no consumer held any
+    when_empty: int  # if none were assigned
     ids: CpuIds
 
     @classmethod
     def of(cls, threads: Iterable[tuple[int, int, int | None, bool, bool]]) -> "FreeCores":
-        """Return them, given each online CPU's id, core and cache, and if it is reserved or held.
+        """Return them, given each online CPU's id, core, cache, and if it is reserved or assigned.
 
         A core counts only if its size divides `size`, so that every multiple of that can be picked.
         """
-        by_core, reserved, held = defaultdict[tuple[int, int | None], list[int]](list), 0, 0
-        for cpu, core, cache, is_reserved, is_held in threads:
+        by_core, reserved, assigned = defaultdict[tuple[int, int | None], list[int]](list), 0, 0
+        for cpu, core, cache, is_reserved, is_assigned in threads:
             by_core[core, cache].append(cpu)
-            reserved, held = reserved | is_reserved << cpu, held | is_held << cpu
+            reserved, assigned = reserved | is_reserved << cpu, assigned | is_assigned << cpu
         size = max(map(len, by_core.values()), default=1)
         by_cache, when_empty = Counter[int | None](), 0
         for (_, cache), own in by_core.items():
             if not ((mask := mask_of(own)) & reserved or size % len(own)):
                 when_empty += len(own)
-                by_cache[cache] += 0 if mask & held else len(own)
+                by_cache[cache] += 0 if mask & assigned else len(own)
         cores = _shared(tuple(sorted([tuple(sorted(own)) for own in by_core.values()])))
-        ids = CpuIds(cores, reserved, held)
+        ids = CpuIds(cores, reserved, assigned)
         return cls(size, tuple(sorted(by_cache.values(), reverse=True)), when_empty, ids)
 
     def emptied(self) -> "FreeCores":
-        return self._replace(by_cache=(self.when_empty,), ids=self.ids._replace(held=0))
+        return self._replace(by_cache=(self.when_empty,), ids=self.ids._replace(assigned=0))
 
     @property
     def total(self) -> int:

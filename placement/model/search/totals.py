@@ -99,7 +99,7 @@ def _pinned(tree: Tree) -> list[int]:
     if not (has_smt or groups):
         return []
     own = _hashed(
-        [groups, *((_hash_of(e.cores), hex(e.reserved), hex(e.held)) for _, e in recorded)]
+        [groups, *((_hash_of(e.cores), hex(e.reserved), hex(e.assigned)) for _, e in recorded)]
     )
     holders, places = tree.holders.get(PCPU, []), _places(tree)
     if groups or len({each.numa_node_id for each in holders}) < len(holders):
@@ -109,7 +109,7 @@ def _pinned(tree: Tree) -> list[int]:
         pcpu, cores = each.inventories[PCPU], each.cores
         if not cores or len(places) > _MOST_NUMA_NODES + 1 or not _are_pairs(cores.ids.cores):
             return [own]
-        free = 2 * len(cores.ids.cores) - (cores.ids.reserved | cores.ids.held).bit_count()
+        free = 2 * len(cores.ids.cores) - (cores.ids.reserved | cores.ids.assigned).bit_count()
         if free != pcpu.capacity - pcpu.used:
             return [own]
         at = 2 * places[each.numa_node_id]
