@@ -6,6 +6,9 @@ There are two searches, and they can be read in either order:
 - `schedule` chooses the best hosts for POST /schedule. It asks `numa` for the best way to use one
   host, where amounts may be split over providers, or `kubelet` for the way that a pod will get.
 
+Two more build on `schedule`: `moves` chooses whom to move, and `preemption` whom to preempt. Both,
+and the victims of a pod, use the search in `covering`.
+
 Beside them, `budget` limits their work, `backtracking` is a generic depth-first search, and
 `near_misses` says what a host lacks when nothing fits.
 

@@ -24,6 +24,6 @@ site
     A host in one state.
 spot
     What one consumer takes of a site.
-tenant
+resident
     A consumer that a plan may move.
 """

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
 from placement.engine.moves.pruning import Measure, prune
 from placement.engine.moves.sites import Site
-from placement.engine.moves.world import Move, Tenant, World
+from placement.engine.moves.world import Move, Resident, World
 from placement.model.search.host_table import Mask
 from placement.model.search.trees import NO_TREE
 
-_MOST_HOSTS, _MOST_PAIRS = 64, 2000  # of a tenant and a host
-_SEARCHES = 64  # for the spots of one tenant on one site
+_MOST_HOSTS, _MOST_PAIRS = 64, 2000  # of a resident and a host
+_SEARCHES = 64  # for the spots of one resident on one site
 _STEPS_FOR_A_MEASURE = 40
 
 
@@ -22,7 +22,7 @@ class Exhaustive:
     def __init__(
         self, world: World, closed: Mask, measure: Measure, members: Set[str] = frozenset()
     ) -> None:
-        """No tenant goes to the `closed` hosts. The `measure` depends on where `members` are."""
+        """No resident goes to the `closed` hosts. The `measure` depends on where `members` are."""
         self._world, self._closed, self._measure, self._members = world, closed, measure, members
 
     def improve(self, most: int) -> None:
@@ -30,7 +30,7 @@ class Exhaustive:
         world, measure = self._world, self._measure
         if world.size > _MOST_HOSTS:
             return
-        world.load_tenants(range(world.size))
+        world.load_residents(range(world.size))
         if len(self._distinct()) * world.size > _MOST_PAIRS:
             return
         while (value := measure({}, world.moved)) < most:
@@ -55,8 +55,8 @@ class Exhaustive:
                 world.redo(rest)
         return is_reached
 
-    def _in_one(self, tenants: Sequence[Tenant], wanted: int) -> bool:
-        moves = (move for each in tenants for move in self._every_move(each))
+    def _in_one(self, residents: Sequence[Resident], wanted: int) -> bool:
+        moves = (move for each in residents for move in self._every_move(each))
         return self._any(moves, lambda: self._measure({}, self._world.moved) >= wanted)
 
     def _in_two(self, wanted: int) -> bool:
@@ -76,10 +76,10 @@ class Exhaustive:
             self._world.undo(start)
         return False
 
-    def _enough(self, wanted: int, first: Tenant | None) -> list[Tenant]:
-        """Return the tenants whose release, after that of the `first`, would reach `wanted`.
+    def _enough(self, wanted: int, first: Resident | None) -> list[Resident]:
+        """Return the residents whose release, after that of the `first`, would reach `wanted`.
 
-        A release says nothing of a member's move, so with one of those any tenant may do.
+        A release says nothing of a member's move, so with one of those any resident may do.
         """
         found = []
         for each in self._distinct(first):
@@ -88,25 +88,25 @@ class Exhaustive:
                 found.append(each)
         return found
 
-    def _without(self, tenants: Sequence[Tenant]) -> int:
+    def _without(self, residents: Sequence[Resident]) -> int:
         world, sites = self._world, dict[int, Site]()
         world.budget.spend(_STEPS_FOR_A_MEASURE)
-        for each in tenants:
+        for each in residents:
             site = sites.get(each.row) or world.site(each.row)
             sites[each.row] = site.minus(each.mover.id, each.spot)
-        return self._measure(sites, world.moved | {each.mover.uuid: NO_TREE for each in tenants})
+        return self._measure(sites, world.moved | {each.mover.uuid: NO_TREE for each in residents})
 
-    def _distinct(self, but: Tenant | None = None) -> list[Tenant]:
-        """Return one of each set of tenants that no plan can tell apart."""
+    def _distinct(self, but: Resident | None = None) -> list[Resident]:
+        """Return one of each set of residents that no plan can tell apart."""
         world = self._world
-        every = (e for row in range(world.size) for e in world.tenants(row) if e is not but)
+        every = (e for row in range(world.size) for e in world.residents(row) if e is not but)
         keyed = {(e.row, e.kind, e.spot, world.site(e.row).threads and e): e for e in every}
         return [*keyed.values()]
 
-    def _every_move(self, tenant: Tenant) -> Iterator[Move]:
-        world, want = self._world, self._world.want(tenant)
+    def _every_move(self, resident: Resident) -> Iterator[Move]:
+        world, want = self._world, self._world.want(resident)
         for row in (
-            (world.open_to(tenant) & world.roomy(want) & ~self._closed).nonzero()[0].tolist()
+            (world.open_to(resident) & world.roomy(want) & ~self._closed).nonzero()[0].tolist()
         ):
             offers = want.offers(world.site(row), _SEARCHES)
-            yield from (Move(tenant, row, each.spot) for each in offers)
+            yield from (Move(resident, row, each.spot) for each in offers)

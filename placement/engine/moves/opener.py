@@ -1,7 +1,7 @@
 """Opening places for copies on some hosts, one opening after another.
 
 It is greedy. It takes the opening with the fewest moves for each place that it gains, and of those
-the one that moves least. Its tenants go where they break no place, and rather to hosts that would
+the one that moves least. Its residents go where they break no place, and rather to hosts that would
 be costly to open themselves. Openings stand in a queue at a bound on their cost, and are searched
 for and tried only when that comes to the top (lazy evaluation).
 """
@@ -21,7 +21,7 @@ from placement.engine.moves.openings import Opening, Openings, nearest_first, op
 from placement.engine.moves.rehousing import Rehousing
 from placement.engine.moves.sites import Site
 from placement.engine.moves.wants import Offer, Want
-from placement.engine.moves.world import Tenant
+from placement.engine.moves.world import Resident
 from placement.model.search.host_table import Floats, Mask
 
 _MOST_AT_ONCE = 4  # places that one opening is searched for
@@ -39,7 +39,7 @@ class _Entry(NamedTuple):
     cost: float  # in moves for each place
     places: int  # that it is searched for
     bulk: float
-    makes_way: bool  # others may, for its tenants
+    makes_way: bool  # others may, for its residents
     row: int
     position: int  # among the host's openings
     known: int  # how many kinds were homeless when it was queued
@@ -90,7 +90,7 @@ class Opener:
         return found
 
     def gentlest(self, want: Want, row: int, site: Site, first: Offer) -> tuple[int, Offer]:
-        """Return the places that a tenant's coming breaks, and the offer that breaks fewest."""
+        """Return the places that a resident's coming breaks, and the offer that breaks fewest."""
         copies, goal = self._copies, self._copies.want
         if not (before := self._guarded[row] and copies.on(row, site)):
             return 0, first
@@ -112,7 +112,7 @@ class Opener:
         copies, world, queue = self._copies, self._world, self._queue
         counts = copies.by_host({})
         hosts = self._hosts & (counts < copies.most_on_each)
-        rows = world.with_tenants(nearest_first(world, copies.want, hosts, counts + 1))
+        rows = world.with_residents(nearest_first(world, copies.want, hosts, counts + 1))
         breadth = world.breadth * (1 if self._lacking == 1 else _WIDER)
         seen, size = 0, _FIRST_BATCH if self._lacking == 1 else breadth
         while self._lacking > 0 and world.allows(1):
@@ -128,8 +128,10 @@ class Opener:
 
     def _look_at_all(self, rows: Sequence[int]) -> None:
         world = self._world
-        world.load_tenants(rows)
-        if self._lacking > 1:  # a large tenant that has no place makes its host seem cheap to open
+        world.load_residents(rows)
+        if (
+            self._lacking > 1
+        ):  # a large resident that has no place makes its host seem cheap to open
             self._homeless[False] |= self._rehousing.homeless_among(rows)
         for row in rows:
             self._look_at(row)
@@ -137,12 +139,12 @@ class Opener:
     def _look_at(self, row: int) -> None:
         """Queue a host's openings, in place of those that it had."""
         self.standing[row], self._versions[row] = -_NEVER, self._versions.get(row, 0) + 1
-        site, tenants = self._world.site(row), self._world.tenants(row)
+        site, residents = self._world.site(row), self._world.residents(row)
         spare = self._copies.most_on_each - self._copies.on(row, site)
         # Where all have a place, making way is tried only once an opening has failed.
-        needs_way = any(each.kind in self._homeless[False] for each in tenants)
+        needs_way = any(each.kind in self._homeless[False] for each in residents)
         for makes_way in (False, True)[: 1 + needs_way]:
-            able = (each for each in tenants if each.kind not in self._homeless[makes_way])
+            able = (each for each in residents if each.kind not in self._homeless[makes_way])
             widest = max([self._places_touched(each, site) for each in able], default=0)
             for places in range(1, 1 + min(_MOST_AT_ONCE, self._lacking, spare, widest)):
                 if (cost := self._queue_first(row, places, makes_way)) is None:
@@ -150,18 +152,18 @@ class Opener:
                 if not makes_way:
                     self.standing[row] = max(self.standing[row], -cost)
 
-    def _places_touched(self, tenant: Tenant, site: Site) -> int:
-        """Return to how many places a tenant's leaving may add, by its size or by its pieces.
+    def _places_touched(self, resident: Resident, site: Site) -> int:
+        """Return to how many places a resident's leaving may add, by its size or by its pieces.
 
-        Unless some tenant's does, opening several at once is no cheaper than one after another.
+        Unless some resident's does, opening several at once is no cheaper than one after another.
         """
         needs, places = self._copies.want.hosts.needs, defaultdict[str, float](float)
-        for at, amount in tenant.spot:
+        for at, amount in resident.spot:
             if need := needs.get(name := site.ground.keys[at][1]):
                 places[name] += max(amount, need.on_one_numa_node) / need.in_all
         return max(1, math.ceil(min(places.values(), default=0)))
 
-    def _openings(self, row: int, places: int, makes_way: bool) -> Openings[Tenant]:
+    def _openings(self, row: int, places: int, makes_way: bool) -> Openings[Resident]:
         count = self._copies.on(row, self._world.site(row)) + places
         return openings(self._world, self._copies.want, row, count, self._homeless[makes_way])
 
@@ -180,7 +182,7 @@ class Opener:
         homeless = self._homeless[makes_way]
         if version != self._versions[row] or places > self._lacking:
             return
-        if known < len(homeless) and any(each.kind in homeless for each in world.tenants(row)):
+        if known < len(homeless) and any(each.kind in homeless for each in world.residents(row)):
             for each in {makes_way, True}:
                 self._queue_first(row, places, each)
             return
@@ -205,7 +207,7 @@ class Opener:
             cost = (len(world.moves) - start) / min(gain, self._lacking)
             if cost <= max(each.cost for each in (entry, *self._queue[:1])) or not self._queue:
                 self._lacking -= gain
-                touched = {e for move in world.moves[start:] for e in (move.row, move.tenant.row)}
+                touched = {e for move in world.moves[start:] for e in (move.row, move.resident.row)}
                 for each in sorted(touched & self._versions.keys()):
                     self._look_at(each)
                 return

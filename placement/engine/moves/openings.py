@@ -1,6 +1,6 @@
-"""Openings: sets of a site's tenants whose leaving makes it hold some copies of a request.
+"""Openings: sets of a site's residents whose leaving makes it hold some copies of a request.
 
-The search is that for victims, in `engine.schedule.victims`. Sums of what the tenants hold rule out
+The search is that for victims, in `engine.covering`. Sums of what the residents hold rule out
 most sets, and the engine judges the rest.
 """
 
@@ -13,12 +13,12 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from placement.engine import covering
 from placement.engine.budget import Budget
+from placement.engine.covering import Candidate, Shortfall
 from placement.engine.moves.sites import Site, Spot
 from placement.engine.moves.wants import Kept, Want
-from placement.engine.moves.world import Tenant, World
-from placement.engine.schedule import victims
-from placement.engine.schedule.victims import Candidate, Shortfall
+from placement.engine.moves.world import Resident, World
 from placement.model.requests.queries import unsplit_amounts
 from placement.model.requests.scheduling import TopologyPolicy
 from placement.model.search.host_table import EqualHosts, Floats, Ints, Mask
@@ -26,16 +26,16 @@ from placement.model.search.host_table import EqualHosts, Floats, Ints, Mask
 _EQUALS_IN_A_TURN = 64
 _MOST_SETS = 6  # that are tried on one site
 _MOST_WAYS = 12  # to choose the NUMA nodes or the devices to clear, of the cheapest
-_STEPS_FOR_SETS, _STEPS_FOR_A_TENANT = 8000, 12
+_STEPS_FOR_SETS, _STEPS_FOR_A_LEAVER = 8000, 12
 
-Opening = Sequence[Tenant]  # the largest first
+Opening = Sequence[Resident]  # the largest first
 _Unit = tuple[tuple[str, int], ...]  # amounts by class that must lie in one bin
 _Way = tuple[float, dict[Hashable, int]]  # about how many must leave, and what they must free
 _Bins = Mapping[Any, Mapping[str, Sequence[int]]]  # positions of inventories, by class
 
 
 class Leaver(Protocol):
-    """What may leave a site: a tenant, or the part of a victim that lies there."""
+    """What may leave a site: a resident, or the part of a victim that lies there."""
 
     spot: Spot
     kind: Hashable  # those of one kind with the same spot are interchangeable
@@ -58,20 +58,20 @@ class Openings(Generic[L]):
         budget: Budget,
         want: Want,
         site: Site,
-        tenants: Sequence[L],
+        leavers: Sequence[L],
         copies: int,
         steps: int = _STEPS_FOR_SETS,
     ) -> None:
-        """The first `tenants` go first. The exact search has so many `steps`."""
-        budget.spend(_STEPS_FOR_A_TENANT * (5 + len(tenants)))
-        self._want, self._site, self.tenants, self._copies = want, site, tenants, copies
-        sums = _Sums(want, site, tenants)
+        """The first `leavers` go first. The exact search has so many `steps`."""
+        budget.spend(_STEPS_FOR_A_LEAVER * (5 + len(leavers)))
+        self._want, self._site, self.leavers, self._copies = want, site, leavers, copies
+        sums = _Sums(want, site, leavers)
         shortfalls = list(sums.shortfalls(copies))
         candidates = [
             Candidate(sums.freed_by(e), e if site.threads else (e.kind, e.spot), cost=e.cost)
-            for e in tenants
+            for e in leavers
         ]
-        self._search = victims.Search(candidates, shortfalls, self._fits, budget)
+        self._search = covering.Search(candidates, shortfalls, self._fits, budget)
         self.least = self._search.least()  # no opening is smaller, and with None there is none
         self._kept = Kept(self._each(steps))
 
@@ -80,11 +80,11 @@ class Openings(Generic[L]):
 
     def _each(self, steps: int) -> Iterator[Sequence[L]]:
         for chosen in itertools.islice(self._search.each(steps), _MOST_SETS):
-            yield [self.tenants[at] for at in reversed(chosen)]
+            yield [self.leavers[at] for at in reversed(chosen)]
 
     def _fits(self, chosen: Sequence[int]) -> bool:
         site = self._site
-        for each in map(self.tenants.__getitem__, chosen):
+        for each in map(self.leavers.__getitem__, chosen):
             site = each.leaving(site)
         if self._want.state.request.relocation:
             return any(self._want.offers(site))
@@ -93,13 +93,13 @@ class Openings(Generic[L]):
 
 def openings(
     world: World, want: Want, row: int, copies: int, kept: Set[Hashable]
-) -> Openings[Tenant]:
-    """Return the openings of a host as it is now, in which no tenant of a `kept` kind leaves."""
-    world.budget.spend(_STEPS_FOR_A_TENANT)
-    site, tenants = world.site(row), tuple(e for e in world.tenants(row) if e.kind not in kept)
-    if (key := (want, copies, tenants)) not in site.memo:
-        site.memo[key] = Openings(world.budget, want, site, tenants, copies)
-    found: Openings[Tenant] = site.memo[key]
+) -> Openings[Resident]:
+    """Return the openings of a host as it is now, in which no resident of a `kept` kind leaves."""
+    world.budget.spend(_STEPS_FOR_A_LEAVER)
+    site, residents = world.site(row), tuple(e for e in world.residents(row) if e.kind not in kept)
+    if (key := (want, copies, residents)) not in site.memo:
+        site.memo[key] = Openings(world.budget, want, site, residents, copies)
+    found: Openings[Resident] = site.memo[key]
     return found
 
 
@@ -123,19 +123,19 @@ def nearest_first(world: World, want: Want, hosts: Mask, copies: Ints | int) -> 
 class _Sums:
     """What must be freed in any case. A *bin* is a NUMA node or a provider."""
 
-    def __init__(self, want: Want, site: Site, tenants: Sequence[Leaver]) -> None:
+    def __init__(self, want: Want, site: Site, leavers: Sequence[Leaver]) -> None:
         self._want, self._ground, self._request = want, site.ground, want.state.request
-        tree, self._tenants = want.tree_of(site), tenants
+        tree, self._leavers = want.tree_of(site), leavers
         # Whole cores are left to the engine, since a thread that is freed can free its sibling.
         inventories = (own for each in tree.providers for own in each.inventories.values())
         self._slack = [each.capacity - each.used - each.held for each in inventories]
         self._policy = want.state.policy(tree)
         self._counted = defaultdict[int, set[Hashable]](set)  # the keys that have each inventory
 
-    def freed_by(self, tenant: Leaver) -> dict[Hashable, int]:
+    def freed_by(self, leaver: Leaver) -> dict[Hashable, int]:
         """Return what it frees, under the keys of the `shortfalls` so far."""
         freed: dict[Hashable, int] = {}
-        for at, amount in tenant.spot:
+        for at, amount in leaver.spot:
             for key in self._counted[at]:
                 freed[key] = freed.get(key, 0) + amount
         return freed
@@ -189,7 +189,7 @@ class _Sums:
             for count in range(now[key] + 1, now[key] + lacking + 1):
                 short = {name: count * n - free[key, name] for name, n in unit}
                 short = {name: n for name, n in short.items() if n > 0}
-                cost = max(self._leavers(own.get(name, ()), n) for name, n in short.items())
+                cost = max(self._fewest(own.get(name, ()), n) for name, n in short.items())
                 if cost == math.inf:
                     break
                 ways[-1].append((cost, {(key, name): n for name, n in short.items()}))
@@ -198,12 +198,12 @@ class _Sums:
                         self._counted[at].add((key, name))
         return _cheapest(ways, lacking)
 
-    def _leavers(self, positions: Sequence[int], amount: int) -> float:
-        """Return how many tenants must leave to free an amount of some inventories, and a fraction.
+    def _fewest(self, positions: Sequence[int], amount: int) -> float:
+        """Return how many must leave to free an amount of some inventories, and a fraction.
 
         That is the more, the more of what they hold it takes.
         """
-        sizes = [sum([n for at, n in each.spot if at in positions]) for each in self._tenants]
+        sizes = [sum([n for at, n in each.spot if at in positions]) for each in self._leavers]
         sums = list(itertools.accumulate(sorted(sizes, reverse=True), initial=0))
         return (
             bisect.bisect_left(sums, amount) + amount / sums[-1] / 100

@@ -1,4 +1,4 @@
-"""Finding a tenant a new place: by best fit, or else after others have made way for it."""
+"""Finding a resident a new place: by best fit, or else after others have made way for it."""
 
 import heapq
 import itertools
@@ -10,20 +10,20 @@ import numpy as np
 from placement.engine.moves.openings import Opening, Openings, nearest_first, openings
 from placement.engine.moves.sites import Site
 from placement.engine.moves.wants import Offer, Want
-from placement.engine.moves.world import Move, Tenant, World
+from placement.engine.moves.world import Move, Resident, World
 from placement.model.search.host_table import Floats, Mask
 
-_COMPARED = 24  # hosts that fit a tenant, of which it gets the best
+_COMPARED = 24  # hosts that fit a resident, of which it gets the best
 _LOADED_AT_ONCE = 32
 _MISSES = 32  # after so many, a host that does not fit also rules out those that are alike
 _BREADTHS = 32, 128  # hosts that are compared, where one or two others must make way
-_MOST_OPENINGS = 192  # that are looked at for one tenant
-_MOST_TRIES = 48, 12  # of those that differ in their tenants' kinds, by depth
+_MOST_OPENINGS = 192  # that are looked at for one resident
+_MOST_TRIES = 48, 12  # of those that differ in their residents' kinds, by depth
 _KINDS_PROBED = 48
 
 
 class Guard(Protocol):
-    """What a goal asks of the places to which tenants go."""
+    """What a goal asks of the places to which residents go."""
 
     @property
     def standing(self) -> Floats:
@@ -33,17 +33,17 @@ class Guard(Protocol):
         """Return the hosts on which, by sums alone, a request would cost the goal something."""
 
     def gentlest(self, want: Want, row: int, site: Site, first: Offer) -> tuple[int, Offer]:
-        """Return what the goal loses by a tenant's coming, and the offer with the least loss."""
+        """Return what the goal loses by a resident's coming, and the offer with the least loss."""
 
 
 class Rehousing:
     def __init__(self, world: World, closed: Mask, guard: Guard | None = None) -> None:
-        """No tenant goes to the `closed` hosts."""
+        """No resident goes to the `closed` hosts."""
         self._world, self._closed, self._guard = world, closed.copy(), guard
 
     def clear(
         self, row: int, leavers: Opening, depth: int, *, at_a_loss: bool = False
-    ) -> Tenant | None:
+    ) -> Resident | None:
         """Move the leavers off a host that is closed meanwhile. Return the first that stays."""
         was_closed, self._closed[row] = self._closed[row], True
         try:
@@ -52,41 +52,41 @@ class Rehousing:
         finally:
             self._closed[row] = was_closed
 
-    def rehouse(self, tenant: Tenant, depth: int, *, at_a_loss: bool = False) -> bool:
-        """Move a tenant and return True, or leave all as it is.
+    def rehouse(self, resident: Resident, depth: int, *, at_a_loss: bool = False) -> bool:
+        """Move a resident and return True, or leave all as it is.
 
         Others may make way for it and, with a `depth` of 2, yet others for those.
         """
         world = self._world
         if not world.allows(1):
             return False
-        hosts = self._open_to(tenant, at_a_loss)
-        if self._directly(tenant, hosts & world.roomy(world.want(tenant)), at_a_loss):
+        hosts = self._open_to(resident, at_a_loss)
+        if self._directly(resident, hosts & world.roomy(world.want(resident)), at_a_loss):
             return True
-        return any(self._making_way(tenant, hosts, each) for each in range(depth))
+        return any(self._making_way(resident, hosts, each) for each in range(depth))
 
     def homeless_among(self, rows: Sequence[int]) -> set[Hashable]:
         """Return those of the hosts' largest kinds that have no place."""
-        kinds = {each.kind: each for row in rows for each in self._world.tenants(row)}
+        kinds = {each.kind: each for row in rows for each in self._world.residents(row)}
         largest = heapq.nlargest(_KINDS_PROBED, kinds.values(), key=lambda each: each.bulk)
         return {each.kind for each in largest if not self.has_place(each)}
 
-    def has_place(self, tenant: Tenant) -> bool:
-        """Return whether a tenant could go somewhere at once, and at no loss."""
-        world, guard, want = self._world, self._guard, self._world.want(tenant)
-        fitting = self._fitting(want, self._open_to(tenant, False) & world.roomy(want))
+    def has_place(self, resident: Resident) -> bool:
+        """Return whether a resident could go somewhere at once, and at no loss."""
+        world, guard, want = self._world, self._guard, self._world.want(resident)
+        fitting = self._fitting(want, self._open_to(resident, False) & world.roomy(want))
         return any(not (guard and guard.gentlest(want, *each)[0]) for each in fitting)
 
-    def _open_to(self, tenant: Tenant, at_a_loss: bool) -> Mask:
-        hosts = self._world.open_to(tenant) & ~self._closed
+    def _open_to(self, resident: Resident, at_a_loss: bool) -> Mask:
+        hosts = self._world.open_to(resident) & ~self._closed
         if self._guard and not at_a_loss:
-            hosts &= ~self._guard.sure_to_lose(self._world.want(tenant))
+            hosts &= ~self._guard.sure_to_lose(self._world.want(resident))
         return hosts
 
-    def _directly(self, tenant: Tenant, hosts: Mask, at_a_loss: bool) -> bool:
-        world, guard, want = self._world, self._guard, self._world.want(tenant)
+    def _directly(self, resident: Resident, hosts: Mask, at_a_loss: bool) -> bool:
+        world, guard, want = self._world, self._guard, self._world.want(resident)
         found, harmless = [], 0
-        alike = world.fleet.alike(tenant.mover, world.stored[tenant.row].ground.tree)
+        alike = world.fleet.alike(resident.mover, world.stored[resident.row].ground.tree)
         for row, site, first in self._fitting(want, hosts, alike):
             loss, offer = guard.gentlest(want, row, site, first) if guard else (0, first)
             if loss and not at_a_loss:
@@ -101,7 +101,7 @@ class Rehousing:
                 break
         if found:
             *_, row, offer = min(found)
-            world.make(Move(tenant, row, offer.spot))
+            world.make(Move(resident, row, offer.spot))
         return bool(found)
 
     def _fitting(
@@ -127,9 +127,9 @@ class Rehousing:
                     misses += 1
                     want.misfits[want.alike == want.alike[row] if misses > _MISSES else row] = True
 
-    def _making_way(self, tenant: Tenant, hosts: Mask, depth: int) -> bool:
-        world, want, start = self._world, self._world.want(tenant), len(self._world.moves)
-        homeless, failed = {tenant.kind}, set[Hashable]()
+    def _making_way(self, resident: Resident, hosts: Mask, depth: int) -> bool:
+        world, want, start = self._world, self._world.want(resident), len(self._world.moves)
+        homeless, failed = {resident.kind}, set[Hashable]()
         every = self._openings(want, hosts, homeless, probes=not depth)
         for row, leavers in itertools.islice(every, _MOST_OPENINGS):
             if (kinds := tuple(each.kind for each in leavers)) in failed:
@@ -137,8 +137,8 @@ class Rehousing:
             if len(failed) == _MOST_TRIES[depth]:
                 break
             staying = self.clear(row, leavers, depth)
-            there = world.open_to(tenant) & (np.arange(world.size) == row)
-            if not staying and world.allows(1) and self._directly(tenant, there, False):
+            there = world.open_to(resident) & (np.arange(world.size) == row)
+            if not staying and world.allows(1) and self._directly(resident, there, False):
                 return True
             world.undo(start)
             if staying and (staying is leavers[0] or not self.has_place(staying)):
@@ -156,9 +156,9 @@ class Rehousing:
         If it `probes`, it looks for such kinds before it compares hosts.
         """
         world, nearest = self._world, nearest_first(self._world, want, hosts, 1)
-        rows, seen = world.with_tenants(nearest), 0
+        rows, seen = world.with_residents(nearest), 0
         breadths = [min(each, world.breadth) for each in _BREADTHS] + [world.breadth]
-        queue: list[tuple[int, float, int, int, Openings[Tenant]]] = []
+        queue: list[tuple[int, float, int, int, Openings[Resident]]] = []
 
         def add(row: int) -> None:
             if (own := openings(world, want, row, 1, homeless)).least is not None:
@@ -169,7 +169,7 @@ class Rehousing:
             most = breadths[min(max(1, queue[0][0]), len(breadths)) - 1 if queue else -1]
             more = next(each for each in breadths if each > seen) - seen if seen < most else 0
             if some := list(itertools.islice(rows, more)):
-                world.load_tenants(some)
+                world.load_residents(some)
                 homeless |= self.homeless_among(some) if probes else set()
                 seen += len(some)
                 for row in some:
@@ -180,7 +180,7 @@ class Rehousing:
             size, bulk, row, position, own = heapq.heappop(queue)
             if not world.allows(size + 1):
                 return
-            if any(each.kind in homeless for each in own.tenants):
+            if any(each.kind in homeless for each in own.leavers):
                 add(row)
             elif leavers := own.at(position):
                 cost = len(leavers), sum(each.bulk for each in leavers)

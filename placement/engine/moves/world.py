@@ -13,14 +13,14 @@ from placement.model.holdings.movers import Mover
 from placement.model.search.host_table import Floats, Ints, Mask, Totals
 from placement.model.search.trees import Tree
 
-_STEPS_FOR_A_SITE, _STEPS_FOR_A_TENANT, _STEPS_FOR_A_MOVE = 150, 40, 15
-_STEPS_FOR_A_QUESTION, _FIRST_ASKED, _MOST_ASKED = 30, 32, 512  # whether a host has tenants
+_STEPS_FOR_A_SITE, _STEPS_FOR_A_RESIDENT, _STEPS_FOR_A_MOVE = 150, 40, 15
+_STEPS_FOR_A_QUESTION, _FIRST_ASKED, _MOST_ASKED = 30, 32, 512  # whether a host has residents
 _STEPS_FOR_A_HOST_COMPARED = 20_000
 _ROWS_FOR_A_STEP = 100  # of a pass over the whole table
 
 
 @dataclass(slots=True, eq=False)
-class Tenant:
+class Resident:
     mover: Mover
     row: int  # of the host that it is on before the plan
     spot: Spot
@@ -33,7 +33,7 @@ class Tenant:
 
 
 class Move(NamedTuple):
-    tenant: Tenant
+    resident: Resident
     row: int
     spot: Spot
 
@@ -78,14 +78,14 @@ class World:
         # So many hosts are compared for one place, so that a small plan never loads a large fleet.
         self.breadth = max(_FIRST_ASKED, budget.limit // _STEPS_FOR_A_HOST_COMPARED)
         self.moves: list[Move] = []
-        self.moved: dict[str, int] = {}  # root ids, by the uuid of each tenant that has moved
+        self.moved: dict[str, int] = {}  # root ids, by the uuid of each resident that has moved
         self.stored: dict[int, Site] = {}
         self.changed: dict[int, Site] = {}  # the sites that differ from those
         self.was_cut_short = False  # `max_moves` has ruled something out
         self.has_passed_over = False  # some hosts, of a fleet that is too large to look at all
         self._earlier: list[tuple[Site, Site]] = []  # the two sites before each move
-        self._tenants: dict[int, list[Tenant]] = {}
-        self._has_tenants: dict[int, bool] = {}
+        self._residents: dict[int, list[Resident]] = {}
+        self._has_residents: dict[int, bool] = {}
         self._watches: list[set[int]] = []
         self._free: dict[str, tuple[Floats, set[int]]] = {}  # by class, with a watch
         self._scales: dict[str, float] = {}
@@ -114,46 +114,49 @@ class World:
             self.budget.spend(_STEPS_FOR_A_SITE * len(new))
             self.stored |= zip(new, self.fleet.sites(new), strict=True)
 
-    def load_tenants(self, rows: Iterable[int]) -> None:
-        if not (new := sorted(set(rows) - self._tenants.keys())):
+    def load_residents(self, rows: Iterable[int]) -> None:
+        if not (new := sorted(set(rows) - self._residents.keys())):
             return
         self.load(new)
-        found: dict[int, list[Tenant]] = {row: [] for row in new}
+        found: dict[int, list[Resident]] = {row: [] for row in new}
         for row, mover in self.fleet.movers(new):
-            self.budget.spend(_STEPS_FOR_A_TENANT)
+            self.budget.spend(_STEPS_FOR_A_RESIDENT)
             ground, local = self.stored[row].ground, [e for e in mover.held if not e.is_shared]
             spot = ground.spot_of(((e.provider_id, e.resource_class), e.amount) for e in local)
             bulk = sum([each.amount * self.scale(each.resource_class) for each in local])
             kind = self.fleet.kind_of(mover, ground.tree)
-            found[row].append(Tenant(mover, row, spot, kind, bulk))
-        self._tenants |= {row: sorted(own, key=lambda e: e.bulk) for row, own in found.items()}
+            found[row].append(Resident(mover, row, spot, kind, bulk))
+        self._residents |= {row: sorted(own, key=lambda e: e.bulk) for row, own in found.items()}
 
-    def with_tenants(self, rows: Sequence[int]) -> Iterator[int]:
-        """Yield the rows in order, less some that have no tenant. It asks in growing batches."""
+    def with_residents(self, rows: Sequence[int]) -> Iterator[int]:
+        """Yield the rows in order, less some that have no resident. It asks in growing batches."""
         start, size = 0, _FIRST_ASKED
         while some := rows[start : start + size]:
-            if new := [row for row in some if row not in self._has_tenants]:
+            if new := [row for row in some if row not in self._has_residents]:
                 self.budget.spend(_STEPS_FOR_A_QUESTION * len(new))
-                self._has_tenants |= dict.fromkeys(new, False)
-                self._has_tenants |= dict.fromkeys(self.fleet.with_movers(new), True)
-            yield from (row for row in some if self._has_tenants[row])
+                self._has_residents |= dict.fromkeys(new, False)
+                self._has_residents |= dict.fromkeys(self.fleet.with_movers(new), True)
+            yield from (row for row in some if self._has_residents[row])
             start, size = start + size, min(4 * size, _MOST_ASKED)
 
-    def tenants(self, row: int) -> list[Tenant]:
+    def residents(self, row: int) -> list[Resident]:
         """Return those that have not moved yet, the smallest first."""
-        if row not in self._tenants:
-            self.load_tenants([row])
-        return [each for each in self._tenants[row] if each.mover.uuid not in self.moved]
+        if row not in self._residents:
+            self.load_residents([row])
+        return [each for each in self._residents[row] if each.mover.uuid not in self.moved]
 
-    def want(self, tenant: Tenant) -> Want:
-        return self.fleet.want_of(tenant.mover)
+    def want(self, resident: Resident) -> Want:
+        return self.fleet.want_of(resident.mover)
 
-    def open_to(self, tenant: Tenant) -> Mask:
-        """Return the other hosts that a tenant may go to, whatever is free on them."""
+    def open_to(self, resident: Resident) -> Mask:
+        """Return the other hosts that a resident may go to, whatever is free on them."""
         self.budget.spend(10 + self.size // _ROWS_FOR_A_STEP)
-        hosts, allowed = self.want(tenant).hosts.able, self.fleet.allowed(tenant.mover, self.moved)
+        hosts, allowed = (
+            self.want(resident).hosts.able,
+            self.fleet.allowed(resident.mover, self.moved),
+        )
         hosts = hosts.copy() if allowed is None else hosts & allowed
-        hosts[tenant.row] = False
+        hosts[resident.row] = False
         return hosts
 
     def roomy(self, want: Want) -> Mask:
@@ -187,10 +190,10 @@ class World:
     def redo(self, moves: Iterable[Move]) -> None:
         """Make moves that have been paid for."""
         for move in moves:
-            tenant, mover = move.tenant, move.tenant.mover
-            source, target = self.site(tenant.row), self.site(move.row)
+            resident, mover = move.resident, move.resident.mover
+            source, target = self.site(resident.row), self.site(move.row)
             self._put(move.row, target.plus(mover.id, move.spot))
-            self._put(tenant.row, source.minus(mover.id, tenant.spot))
+            self._put(resident.row, source.minus(mover.id, resident.spot))
             self._earlier.append((source, target))
             self.moves.append(move)
             self.moved[mover.uuid] = int(self.fleet.root_ids[move.row])
@@ -200,8 +203,8 @@ class World:
         undone = self.moves[kept:]
         while len(self.moves) > kept:
             move, (source, target) = self.moves.pop(), self._earlier.pop()
-            del self.moved[move.tenant.mover.uuid]
-            self._put(move.tenant.row, source)
+            del self.moved[move.resident.mover.uuid]
+            self._put(move.resident.row, source)
             self._put(move.row, target)
         return undone
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from placement.engine import covering
 from placement.engine.budget import SoftBudget
 from placement.engine.moves.tally import Clusters, Tally
 from placement.engine.preemption.bounds import Sums
@@ -24,7 +25,6 @@ from placement.engine.preemption.lenders import (
     without_needless,
 )
 from placement.engine.preemption.sharing import Sharing
-from placement.engine.schedule import victims as covering
 from placement.engine.schedule.domains import runs
 from placement.model.search.host_table import Ints, Mask
 from placement.model.search.trees import InventoryKey

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
+from placement.engine import covering
 from placement.engine.budget import SoftBudget
 from placement.engine.numa.plan import amounts_of
 from placement.engine.preemption.lenders import Lenders, Victim, Victims, in_order_to_spare, price
-from placement.engine.schedule import victims as covering
 from placement.model.search.trees import InventoryKey
 
 _STEPS, _FEW = 20_000, 6  # for the exact search, which is made if so few victims are enough

@@ -7,6 +7,8 @@
 - `gangs`: what a gang's members ask of those that join it.
 - `windows`: choosing for a booking, within its quota. `earliest` finds the first start that fits.
 - `verdicts`: whether a request fits each of some hosts.
+- `victims`: whose leaving would make a pod fit each of some hosts.
+- `preemption/`: whose leaving would make a schedule request fit anywhere.
 - `relocating`: what a consumer that has a place asks of its next one, less what is `staying`.
 - `plans/`: which consumers should move.
 - `explain/`: why a request fits no host.

@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from placement.db.search.view import FleetView
+from placement.engine import covering
 from placement.engine.budget import Budget
+from placement.engine.covering import Amounts, Candidate, Disruptions, Shortfall
 from placement.engine.numa.plan import Plan
-from placement.engine.schedule import victims
 from placement.engine.schedule.state import ScheduleState
-from placement.engine.schedule.victims import Amounts, Candidate, Disruptions, Shortfall
 from placement.model.errors import LimitExceeded
 from placement.model.fleet.cpus import PCPU, FreeCores
 from placement.model.fleet.hardware import is_memory_class
@@ -127,7 +127,7 @@ class _Host:
         given = self._eviction.candidates
         candidates = list(map(self._candidate, given, self._held))
         asked = candidates, list(self._shortfalls()), disruptions, self._fits, self._state.budget
-        if (chosen := victims.fewest(*asked, steps)) is None:
+        if (chosen := covering.fewest(*asked, steps)) is None:
             return None
         violations = disruptions.violations([candidates[at] for at in chosen])
         return Victims([given[at].uuid for at in chosen], violations)

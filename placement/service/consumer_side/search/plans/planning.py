@@ -66,7 +66,7 @@ def empty(
     is_spent = _runs_out(draining.search)
     with budget.lifted():
         moves = _planned(world, draining.measure)
-        is_left = any(each.mover.uuid not in world.moved for each in draining.tenants)
+        is_left = any(each.mover.uuid not in world.moved for each in draining.residents)
         why = _stopped_by(world, is_spent) if is_left else None
         stuck = list(stuck_on(records, world, draining, why))
     fleet.lacked_room = is_left
@@ -99,12 +99,12 @@ def _planned(world: World, measure: Measure) -> list[PlannedMove]:
     value = measure({}, {})
     for move in moves:
         world.redo([move])
-        mover, ground = move.tenant.mover, world.site(move.row).ground
+        mover, ground = move.resident.mover, world.site(move.row).ground
         allocations: dict[str, Amounts] = {}
         taken = [(ground.providers[at].uuid, ground.keys[at][1], n) for at, n in move.spot]
         for uuid, name, amount in (*taken, *(each[1:4] for each in mover.held if each.is_shared)):
             allocations.setdefault(uuid, {})[name] = amount
-        source = world.site(move.tenant.row).ground.tree.root
+        source = world.site(move.resident.row).ground.tree.root
         gain = measure({}, world.moved) - value
         found.append(PlannedMove(mover, source, ground.tree.root, allocations, gain))
         value += gain

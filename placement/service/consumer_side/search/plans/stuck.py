@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from placement.engine.moves.draining import Draining
-from placement.engine.moves.world import Tenant, World
+from placement.engine.moves.world import Resident, World
 from placement.model.plans import StoppedBy, Stuck, out_of_turn
 from placement.service.consumer_side.search.plans.records import Records
 
@@ -12,7 +12,7 @@ def stuck_on(
     records: Records, world: World, draining: Draining, stopped_by: StoppedBy | None
 ) -> Iterator[Stuck]:
     """Yield each consumer that still holds something of the hosts, once."""
-    tenants, seen = {each.mover.uuid: each for each in draining.tenants}, set[str]()
+    residents, seen = {each.mover.uuid: each for each in draining.residents}, set[str]()
     for row in draining.rows:
         root = world.site(row).ground.tree.root
         for mover in (e for e in records.holders[row] if not (e.has_run_out or e.uuid in seen)):
@@ -23,28 +23,28 @@ def stuck_on(
             if shared:
                 reason: str | None = f"Its {shared[0]} is of a sharing provider, and stays there."
             else:
-                reason = records.obstacle(mover) or _no_host(world, draining, tenants[mover.uuid])
-            words = reason or _not_found(world, draining, tenants[mover.uuid], stopped_by)
+                reason = records.obstacle(mover) or _no_host(world, draining, residents[mover.uuid])
+            words = reason or _not_found(world, draining, residents[mover.uuid], stopped_by)
             yield Stuck(mover, root, words, is_certain=bool(reason))
 
 
-def _no_host(world: World, draining: Draining, tenant: Tenant) -> str | None:
-    """Return why no plan could take all such tenants off the hosts, if that is known."""
-    if tenant in draining.tried and not (world.want(tenant).hosts.able & ~draining.hosts).any():
-        asked = "its request" if tenant.mover.fields else "the traits and aggregates of its host"
+def _no_host(world: World, draining: Draining, resident: Resident) -> str | None:
+    """Return why no plan could take all such residents off the hosts, if that is known."""
+    if resident in draining.tried and not (world.want(resident).hosts.able & ~draining.hosts).any():
+        asked = "its request" if resident.mover.fields else "the traits and aggregates of its host"
         return f"No other host in service is large enough and meets {asked}."
-    if short := draining.short_classes.intersection(tenant.mover.totals):
+    if short := draining.short_classes.intersection(resident.mover.totals):
         return f"The other hosts in service have less {min(short)} free than must leave."
     return None
 
 
 def _not_found(
-    world: World, draining: Draining, tenant: Tenant, stopped_by: StoppedBy | None
+    world: World, draining: Draining, resident: Resident, stopped_by: StoppedBy | None
 ) -> str:
-    """Return why this plan has no place for a tenant."""
-    if tenant not in draining.tried:
+    """Return why this plan has no place for a resident."""
+    if resident not in draining.tried:
         return out_of_turn(stopped_by)
-    if not (world.open_to(tenant) & ~draining.hosts).any():
+    if not (world.open_to(resident) & ~draining.hosts).any():
         return "Its gang's rules allow it on no other host, beside the other members."
     if stopped_by:
         return f"The plan found no room for it within its {stopped_by}."

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from placement.engine.budget import Budget
-from placement.engine.schedule.victims import Candidate, Disruptions, fewest
+from placement.engine.covering import Candidate, Disruptions, fewest
 from tests.support.oracles import effort
 
 NO_BUDGETS = Disruptions({}, 0)
