@@ -1,6 +1,5 @@
 """The typed methods against the real application."""
 
-import typing
 from datetime import datetime
 
 import pytest
@@ -18,12 +17,7 @@ from placement.client import (
 )
 from placement.model.errors import PlacementError
 from tests.support.calls.api import claim_body, uuid_of
-
-
-def shaped(answer, shape):
-    members = set(typing.get_type_hints(shape))
-    assert shape.__required_keys__ <= set(answer) <= members
-    return answer
+from tests.support.reference.shaped import shaped
 
 
 def claim_of(name, **resources):

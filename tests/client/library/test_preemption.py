@@ -17,10 +17,10 @@ from placement.client import (
     preemption,
     shapes,
 )
-from tests.client.test_routes import shaped
 from tests.support.calls.api import uuid_of
 from tests.support.calls.scheduling import schedule_body
 from tests.support.processes.commands import wait_until
+from tests.support.reference.shaped import shaped
 
 SPOT = uuid_of("spot")
 URGENT = schedule_body({"VCPU": 1}, ["one", "two"])

@@ -9,9 +9,9 @@ import pytest
 from werkzeug import Response
 
 from placement.client import shapes
-from tests.client.test_routes import shaped
 from tests.support.calls.api import uuid_of
 from tests.support.processes.moves import PLACEMENT
+from tests.support.reference.shaped import shaped
 
 LOG = 'echo "$PLACEMENT_NAME" >>log'
 WHOLE_HOST = "plan room --resources VCPU=4"

@@ -1,7 +1,7 @@
 """The methods that read and retire whole trees."""
 
 from placement.client import shapes
-from tests.client.test_routes import shaped
+from tests.support.reference.shaped import shaped
 
 
 def test_trees_usage_and_retiring(api, client):

@@ -20,7 +20,7 @@ from tests.support.calls.api import uuid_of
 from tests.support.processes import commands
 from tests.support.storage import databases
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 EXAMPLE = (ROOT / "etc/fleet.yaml").read_text()
 NOTHING = "Nothing to change.\n"
 

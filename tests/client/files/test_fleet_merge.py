@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from placement.db import tables
 from placement.model.descriptions.applying import uuid_of
 from placement.service.provider_side.applying import transaction
-from tests.client.test_fleet_files import EXAMPLE, NOTHING, fleet, providers, stored_rows
+from tests.client.files.test_fleet_files import EXAMPLE, NOTHING, fleet, providers, stored_rows
 from tests.support.storage import databases
 
 __all__ = ["fleet"]

@@ -419,7 +419,7 @@ def test_each_example_parses_and_each_command_completes(app, run):
 
 def test_openstack_has_the_same_commands():
     setup = configparser.ConfigParser()
-    setup.read(Path(__file__).parents[2] / "setup.cfg")
+    setup.read(Path(__file__).parents[3] / "setup.cfg")
     own, plugin = (
         set(setup["options.entry_points"][group].strip().splitlines())
         for group in ("placement.commands", "openstack.placement_fleet.v1")

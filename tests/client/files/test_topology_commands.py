@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from placement.client import Client, shapes
-from tests.client.test_routes import shaped
 from tests.support.calls.api import uuid_of
+from tests.support.reference.shaped import shaped
 
 SHEET = "host,block,rack\nn[1-2],b1,r1\nn3,b1,r2\nn4,b2,r1\nn9,b2,r2\n"
 MAP = {
