@@ -267,11 +267,19 @@ def test_no_label_is_a_callers_text(watched):
     assert samples(text, "requests_total") == {(*key, each): 2 for key, each in series.items()}
 
 
-@pytest.mark.parametrize("options", [[], [f"--config={ETC}/gunicorn.conf.py"]])
-def test_any_worker_gives_the_counts_of_all(tmp_path, url, options):
+GUNICORN = [*hosts.GUNICORN, "--workers=2", "--worker-class=sync", "--threads=1"]
+UWSGI = [*hosts.UWSGI, "--processes=2", "--threads=1", "--socket-timeout=60"]
+TWO_PLAIN_WORKERS = {
+    "gunicorn": [*GUNICORN, hosts.APPLICATION],
+    "gunicorn, preloaded": [*GUNICORN, f"--config={ETC}/gunicorn.conf.py", hosts.APPLICATION],
+    "uWSGI": [*UWSGI, "--lazy-apps", f"--module={hosts.APPLICATION}"],
+    "uWSGI, preloaded": [*UWSGI, f"--module={hosts.APPLICATION}"],
+}
+
+
+@pytest.mark.parametrize("command", TWO_PLAIN_WORKERS.values(), ids=list(TWO_PLAIN_WORKERS))
+def test_any_worker_gives_the_counts_of_all(tmp_path, url, command):
     hosts.write_config(tmp_path, url, NOAUTH)
-    two_plain = ["--workers=2", "--worker-class=sync", "--threads=1"]
-    command = [*hosts.GUNICORN, *options, *two_plain, hosts.APPLICATION]
     with hosts.hosted(command, tmp_path, probe=None, TMPDIR=str(tmp_path)) as address:
         # One worker waits for this request, so the other must take the next.
         with socket.create_connection(("127.0.0.1", urlsplit(address).port), 60) as slow:

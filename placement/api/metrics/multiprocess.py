@@ -4,7 +4,7 @@ prometheus-client's multiprocess mode writes and sums the files. This module cho
 because that mode falls short in two ways:
 
 - It names files after process ids, and never removes a counter's. So each worker that is replaced
-  would leave two more behind.
+  would leave two more behind, which every scrape reads.
 - It needs PROMETHEUS_MULTIPROC_DIR set before it is imported. Without preloading, none of our code
   runs before the fork, so the workers could share that only if the operator set it.
 """
