@@ -73,7 +73,8 @@ def test_every_library_that_is_imported_is_declared():
     extras = [text for name, text in setup["options.extras_require"].items() if name != "dev"]
     requirements = "\n".join([setup["options"]["install_requires"], *extras])
     declared = set(map(canonical, re.findall(r"(?m)^[\w.-]+", requirements)))
-    source = "\n".join(path.read_text() for path in root.glob("placement/**/*.py"))
+    installed = "placement/**/*.py", "migrations/**/*.py", "bin/*"
+    source = "\n".join(path.read_text() for each in installed for path in root.glob(each))
     imports = re.findall(r"(?m)^ *(?:from (\w+)\S* import |import (\w+)\S*(?: as \w+)?$)", source)
     libraries = set(map("".join, imports)) - sys.stdlib_module_names - {"placement"}
     packages = metadata.packages_distributions()
