@@ -32,6 +32,7 @@ from placement.service.consumer_side.ledger import history
 from placement.service.consumer_side.placing.group_commit import GroupCommit
 from placement.service.consumer_side.search.learning import Learner
 from placement.service.consumer_side.search.snapshot import Worker
+from placement.service.events.tail import Tail
 
 _JSON = "application/json"
 _LOG = logging.getLogger(__name__)
@@ -95,6 +96,7 @@ class _Application(flask.Flask):
         cache = TreeCache(settings.placement.cached_providers)
         self._worker = Worker(database, settings, cache, Learner())
         self._group_commit = GroupCommit[ScheduleRequest, Sequence[Placement]]()
+        self._tail = Tail(database)
         self._turns = Turns(settings.max_tenant_requests)
         # By path and method, newest first.
         self._methods: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
@@ -139,6 +141,8 @@ class _Application(flask.Flask):
                 _REFERENCE,
                 self._policy,
                 self._group_commit,
+                self._tail,
+                self._identify,
                 turn,
                 Watch(turn, self._settings.search_timeout),
             )

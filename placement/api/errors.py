@@ -25,6 +25,7 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.RepeatedQueryKey: (400, "placement.query.duplicate_key"),
     errors.UnknownReshapedProvider: (400, "placement.resource_provider.not_found"),
     errors.NotFound: (404, UNDEFINED),
+    errors.Gone: (410, "placement.events.gone"),
     errors.Conflict: (409, UNDEFINED),
     errors.ConcurrentUpdate: (409, "placement.concurrent_update"),
     errors.DuplicateProvider: (409, "placement.duplicate_name"),

@@ -22,6 +22,7 @@ MOVES = Extension("moves", "Plan moves that make room or empty hosts, and move o
 PREEMPTION = Extension("preemption", "Claims whose room can be taken back, after notice.")
 QUOTAS = Extension("quotas", "Limits on what a project holds, which every claim obeys.")
 HISTORY = Extension("history", "The claims that have ended, and usage in unit-hours.")
+EVENTS = Extension("events", "What has changed and who changed it, as a log that can be followed.")
 RESERVATIONS = Extension("reservations", "Book providers for a window of time, and claim in it.")
 KUBERNETES = Extension("kubernetes", "Verdicts on many hosts, and claims that follow a kubelet.")
 POOLS = Extension("pools", "Named sets of hosts, with a CPU policy and a topology policy.")

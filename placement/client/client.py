@@ -6,6 +6,7 @@ from typing import Any, cast
 from placement.client import shapes
 from placement.client.core import flag, given, path
 from placement.client.errors import NotFound
+from placement.client.events import EventRoutes
 from placement.client.fleet import FleetRoutes
 from placement.client.maintenance import MaintenanceRoutes
 from placement.client.moves import MoveRoutes
@@ -19,6 +20,7 @@ from placement.client.topology import TopologyRoutes
 class Client(
     ProviderRoutes,
     PreemptionRoutes,
+    EventRoutes,
     FleetRoutes,
     MaintenanceRoutes,
     MoveRoutes,

@@ -122,6 +122,10 @@ class Unsuitable(Conflict):
     """The allocations of a move break the consumer's request, its gang's rules or like-for-like."""
 
 
+class Gone(ApiError):
+    """410: events that follow a cursor are no longer kept."""
+
+
 class Unavailable(ApiError):
     """502 to 504: the service or its database is unavailable."""
 
@@ -154,6 +158,7 @@ _BY_STATUS = {
     403: Forbidden,
     404: NotFound,
     409: Conflict,
+    410: Gone,
     413: Invalid,
     429: Busy,
     502: Unavailable,

@@ -1,7 +1,7 @@
 """The routes for the caller's identity, quotas and the history of claims."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import cast
 
 from placement.client import shapes
@@ -105,6 +105,13 @@ class ProjectRoutes(Core):
         return cast(shapes.UsageReport, self.request("GET", "/history/usage", query=query))
 
 
+def moment_text(moment: Moment | None) -> str | None:
+    """Return a datetime in ISO 8601, with UTC if it has no zone, and anything else as it is."""
+    if isinstance(moment, datetime):
+        return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
+    return moment
+
+
 def _bounds(limits: _Changes, borrow: _Changes | None) -> dict[str, _Changes]:
     return {"limits": dict(limits), "borrow": dict(borrow or {})}
 
@@ -112,5 +119,5 @@ def _bounds(limits: _Changes, borrow: _Changes | None) -> dict[str, _Changes]:
 def _filters(
     since: Moment | None, until: Moment | None, project_id: str | None, user_id: str | None
 ) -> dict[str, str | None]:
-    start, end = (e.isoformat() if isinstance(e, datetime) else e for e in (since, until))
+    start, end = moment_text(since), moment_text(until)
     return {"since": start, "until": end, "project_id": project_id, "user_id": user_id}

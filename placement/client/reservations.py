@@ -2,12 +2,11 @@
 
 import uuid as uuids
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from typing import Any, cast
+from typing import cast
 
 from placement.client import shapes
 from placement.client.core import Core, path
-from placement.client.projects import Moment
+from placement.client.projects import Moment, moment_text
 
 
 class ReservationRoutes(Core):
@@ -47,8 +46,8 @@ class ReservationRoutes(Core):
             "provider": provider,
             "pool": pool,
             "domain": domain,
-            "since": _text(since),
-            "until": _text(until),
+            "since": moment_text(since),
+            "until": moment_text(until),
             "limit": page_size,
         }
         return self.pages("/reservations", "reservations", query)
@@ -69,10 +68,3 @@ class ReservationRoutes(Core):
     def cancel_reservation(self, uuid: str) -> None:
         """Cancel a reservation. Its claims with a `ttl` get notice, and the others are released."""
         self.request("DELETE", path("reservations", uuid))
-
-
-def _text(moment: Any) -> Any:
-    """Return a datetime in ISO 8601, with UTC if it has no zone, and anything else as it is."""
-    if isinstance(moment, datetime):
-        return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
-    return moment

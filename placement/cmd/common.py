@@ -4,6 +4,14 @@ import argparse
 from pathlib import Path
 
 from placement.model.errors import SetupError, Unavailable
+from placement.model.identity import Author
+
+
+def author(command: str) -> Author:
+    """Return the author of what a command writes to the database, which is the local user."""
+    import psutil
+
+    return Author(f"{psutil.Process().username()} ({command})")
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:

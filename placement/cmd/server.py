@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from gunicorn.app.base import BaseApplication
 from gunicorn.util import parse_address
 
+from placement.cmd import common
 from placement.conf.loading import load
 from placement.db import schema
 from placement.db.connection.database import Database
@@ -74,6 +75,7 @@ def _provide_admin_token(database: Database, path: Path) -> None:
     """
     if path.exists() and database.read(tokens.was_issued, path.read_text().strip()):
         return
+    database.author = common.author("placement serve")
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A temporary file has mode 0600 from the start, and the rename shows it whole or not at all.
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:

@@ -97,4 +97,5 @@ def synced_database(settings: Settings) -> Iterator[Database]:
     """Yield the database, which must have this release's schema."""
     with open_database(settings) as database:
         database.read(schema.require_newest)
+        database.author = common.author("placement-manage")
         yield database

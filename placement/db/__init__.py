@@ -7,6 +7,7 @@ Read in this order:
 - `locks`: the locks that a write takes, and their order.
 - `tree_rows`: reading whole trees.
 - `closing`: the last writes of a transaction, which store its trees and charge the quotas.
+- `events/`: writing the log of events.
 - `sql/`: the expressions from which statements are built.
 - `search/`: finding and loading the trees that could serve a request.
 - `timestamps`: the present, by the database's clock.

@@ -1,7 +1,7 @@
 """The last writes of every transaction that has changed a tree, just before it commits.
 
-After those that were queued come the trees, each with a new revision, its totals and its
-fingerprint. Then the checksum of each tree's *shard* follows the revision. A shard is a fixed share
+After its events and those that were queued come the trees, each with a new revision, its totals and
+its fingerprint. Then the checksum of each tree's *shard* follows the revision. A shard is a fixed share
 of the trees, so a worker learns from a few hundred sums whether its copy of them is current. Last,
 the quotas are charged. Many transactions write the same shard or quota, so those rows are held the
 shortest time. On PostgreSQL the writes that charge a project go in one round trip with COMMIT.
@@ -101,6 +101,9 @@ def close(connection: sa.Connection) -> list[Tree]:
     to the commit make that raise Raced instead, and the next attempt is wary of their projects.
     """
     state = Transaction.of(connection)
+    if journal := state.journal:
+        state.journal = None
+        journal(connection)
     if not (state.changed or state.queued or state.charges):
         return []
     if None in state.changed.values():

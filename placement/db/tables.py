@@ -18,7 +18,7 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from placement.model.names import MAX_NAME_LENGTH, MAX_PROVIDER_NAME_LENGTH
 
 # The last revision in migrations/, which builds these tables. A test holds the two equal.
-NEWEST_REVISION = "0014"
+NEWEST_REVISION = "0015"
 # Every database of OpenStack Placement has this table, and none of ours does.
 OPENSTACK_TABLE = "resource_providers"
 
@@ -83,6 +83,12 @@ def _where_set(name: str, *more: str) -> sa.Index:
     """Return an index of a column that is mostly null. MariaDB and MySQL index those rows too."""
     is_set = sa.text(f"{name} IS NOT NULL")
     return sa.Index(None, name, *more, postgresql_where=is_set, sqlite_where=is_set)
+
+
+def _by_position(name: str, *conditions: str) -> sa.Index:
+    """Return an index of the events that have a position, which their own transaction is spared."""
+    only = sa.text(" AND ".join(["position > 0", *conditions]))
+    return sa.Index(None, name, "position", postgresql_where=only, sqlite_where=only)
 
 
 def _of_sharing_providers(name: str) -> sa.Index:
@@ -215,6 +221,8 @@ provider_states = _table(
     sa.Column("alive_until", sa.BigInteger),
     sa.Column("waiting_for", NAME),
     _flag("missing"),  # the agent no longer finds its hardware
+    _flag("logged_down"),  # the last event of its heartbeat is `host.down`
+    sa.Index(None, "logged_down", "alive_until"),
     sa.Index(
         "ix_provider_states_outage", "is_root", "enabled", "missing", "alive_until", "provider_id"
     ),
@@ -234,16 +242,39 @@ export_names = _table(
     _required("file_system", NAME),  # empty if the mount names none
 )
 
-trait_history = _table(
-    "trait_history",
-    _provider_key(),
-    sa.Column("generation", sa.BigInteger, primary_key=True),
-    _required("changed_at", sa.BigInteger),
-    _required("user_id", NAME),
-    sa.Column("project_id", NAME),
-    _required("request_id", NAME),
-    _required("added", LONG_TEXT),  # names, with spaces between
-    _required("removed", LONG_TEXT),
+# See db/events/. It has names and no foreign keys, since it outlives its subjects.
+events = _table(
+    "events",
+    sa.Column("id", BIG_ID, primary_key=True),
+    sa.Column("position", sa.BigInteger, nullable=False, server_default="0"),  # 0 for none yet
+    _required("happened_at", sa.BigInteger),  # in milliseconds
+    _required("kind", _text(32)),
+    _required("subject_name", NAME),
+    sa.Column("subject_uuid", UUID),
+    sa.Column("host", _text(MAX_PROVIDER_NAME_LENGTH)),  # empty if it concerns all of `hosts`
+    sa.Column("hosts", LONG_TEXT),  # see `recording.among_hosts`
+    sa.Column("project_id", NAME),  # of its subject
+    sa.Column("user_id", NAME),
+    sa.Column("caller", NAME),
+    sa.Column("caller_project", NAME),
+    sa.Column("request_id", NAME),
+    sa.Column("state_before", LONG_TEXT),  # as JSON
+    sa.Column("state_after", LONG_TEXT),
+    # The provider whose trait history has it, and so keeps it whatever its age. Otherwise 0.
+    _required("provider_id", sa.Integer),
+    sa.Column("generation", sa.BigInteger),  # of that provider, after the change
+    sa.Index(None, "position", "id"),
+    sa.Index(None, "provider_id", "happened_at"),
+    *map(_by_position, ("happened_at", "kind", "host")),
+    _by_position("project_id", "project_id IS NOT NULL"),
+)
+
+# Its one row has the id 0, and the highest positions that were given and that were deleted.
+event_log = _table(
+    "event_log",
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    _required("last_position", sa.BigInteger),
+    _required("trimmed_position", sa.BigInteger),
 )
 
 consumers = _table(
@@ -326,7 +357,8 @@ reservations = _table(
     sa.Column("gang", UUID),  # of all who claim its copies, if rules bind them together
     _flag("is_firm"),  # it was made by a claim with `duration`, and each copy goes with its claim
     _flag("cancelled"),  # which is how it ended
-    _where_set("gang"),
+    sa.Column("unlogged_start", sa.BigInteger),  # `starts_at`, until that has had its event
+    *map(_where_set, ("gang", "unlogged_start")),
     sa.Index(None, "ended", "ends_at"),
     sa.Index(None, "ended", "starts_at", "uuid"),
     clustered=True,

@@ -2,6 +2,6 @@
 
 docs/concepts.md defines the words. Read `fleet/`, `requests/`, `holdings/`, `search/` and
 `descriptions/` in that order. `changes` is a proposed change to the holdings, and `maintenance`
-withholds hosts for a time. All of them rest on `errors`, `names`, `settings`, `identity`, `clock`,
-`checkpoints` and `local`.
+withholds hosts for a time. `events/` tell what has changed. All of them rest on `errors`, `names`,
+`settings`, `identity`, `clock`, `checkpoints` and `local`.
 """

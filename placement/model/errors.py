@@ -143,6 +143,10 @@ class InventoryNotFound(NotFound):
         super().__init__(f"No inventory of class {resource_class} exists on provider {uuid}.")
 
 
+class Gone(PlacementError):
+    """A cursor is of events that are no longer kept."""
+
+
 class Conflict(PlacementError):
     """The request is sound, but the present state does not allow it."""
 

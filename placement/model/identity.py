@@ -27,6 +27,19 @@ class Identity:
         """The name under which the history records it."""
         return self.user_id[:MAX_NAME_LENGTH]
 
+    def as_author(self, request_id: str) -> "Author":
+        return Author(
+            self.caller, self.project_id and self.project_id[:MAX_NAME_LENGTH], request_id
+        )
+
+
+class Author(NamedTuple):
+    """Who has made a change, as the history and the events record it."""
+
+    user_id: str
+    project_id: str | None = None
+    request_id: str | None = None
+
 
 class Owner(NamedTuple):
     """Whose consumers a caller may see or change. None stands for any project, or any user."""

@@ -6,14 +6,18 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from placement.db import timestamps
+from placement.db.events import recording
 from placement.db.sql.dialects import NOW
 from placement.db.tables import tokens
+from placement.model import clock
 from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid, NotFound
+from placement.model.events.records import Event, Kind, Subject
 from placement.model.identity import Identity
 from placement.model.names import MAX_NAME_LENGTH
 
@@ -78,6 +82,10 @@ def create(
             **labels,
         },
     )
+    row = connection.execute(
+        sa.select(tokens).where(_HAS_DIGEST), {"digest": _digest(secret)}
+    ).one()
+    recording.record(connection, Event(Kind.TOKEN_CREATED, Subject(row.name), None, _state(row)))
     return secret
 
 
@@ -113,13 +121,26 @@ def list_all(connection: sa.Connection) -> list[Token]:
 
 def revoke(connection: sa.Connection, token_id: int) -> None:
     """Revoke a token. Revoking it again keeps the time of the first revocation."""
-    revocation = (
-        sa.update(tokens)
-        .where(tokens.c.id == token_id)
-        .values(revoked_at=sa.func.coalesce(tokens.c.revoked_at, timestamps.now(connection)))
-    )
-    if not 0 < token_id < 2**31 or not connection.execute(revocation).rowcount:
+    own = tokens.c.id == token_id
+    locking = sa.select(tokens).where(own).with_for_update()
+    if not 0 < token_id < 2**31 or not (row := connection.execute(locking).first()):
         raise NotFound(f"No token has the id {token_id}.")
+    if row.revoked_at is None:
+        connection.execute(sa.update(tokens).where(own), {"revoked_at": timestamps.now(connection)})
+        recording.record(
+            connection, Event(Kind.TOKEN_REVOKED, Subject(row.name), _state(row), None)
+        )
+
+
+def _state(row: Any) -> dict[str, Any]:
+    """Return what an event says of a token, which is neither its secret nor its digest."""
+    return {
+        "id": row.id,
+        "roles": list(_split_roles(row.roles)),
+        "project_id": row.project_id,
+        "hosts": row.hosts,
+        "expires_at": row.expires_at and clock.iso(row.expires_at),
+    }
 
 
 def _digest(secret: str) -> str:

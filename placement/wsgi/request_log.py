@@ -120,7 +120,8 @@ class RequestMetrics:
         method, route = environ["REQUEST_METHOD"], environ.get(keys.ROUTE) or _OTHER
         if (method, route) not in self._served:
             method = _OTHER
-        counts.latency(method, route).observe(seconds)
+        if not environ.get(keys.HAS_WAITED):
+            counts.latency(method, route).observe(seconds)
         counts.requests(method, route, status).inc()
         if status == "409":
             counts.conflicts(environ[keys.ERROR_CODE]).inc()

@@ -1,7 +1,8 @@
 """The threads of each worker that serve no request.
 
-One watches the database's clock, ends leases and reservations, and deletes what is kept no longer.
-On PostgreSQL another watches the standby, since the first may itself be waiting for it.
+One watches the database's clock, ends leases and reservations, records the events that come with
+time, and deletes what is kept no longer. On PostgreSQL another watches the standby, since the first
+may itself be waiting for it.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from placement.db.connection.standby import Standby
 from placement.model.settings import Settings
 from placement.service import old_maintenance
 from placement.service.consumer_side.ledger import expiry, history
+from placement.service.events import sweep as events
 
 _INTERVAL_SECONDS, _SECONDS_BETWEEN_TRIMS = 1, 60
 _LOG = logging.getLogger(__name__)
@@ -79,6 +81,7 @@ class Sweeper:
                         must_look = False
                     self._clock.look(database)
                     expiry.sweep(database)
+                    events.sweep(database)
                     now = time.monotonic()
                     is_due = now >= next_trim and not self._clock.is_in_doubt
                     if is_due and not self._tidy(database):
@@ -93,7 +96,12 @@ class Sweeper:
 
     def _tidy(self, database: Database) -> bool:
         """Delete some of what is kept no longer, and return if more may be left."""
-        return expiry.tidy(database, self._settings.history) | old_maintenance.forget(database)
+        kept = self._settings.history
+        return (
+            expiry.tidy(database, kept)
+            | events.trim(database, kept)
+            | old_maintenance.forget(database)
+        )
 
 
 def _watch(database: Database) -> None:

@@ -23,7 +23,7 @@ from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvir
 from gunicorn import util
 from gunicorn.workers.gthread import ThreadWorker
 
-from placement.api.http.keys import PERMITS
+from placement.api.http.keys import MOST_WAITING, PERMITS
 
 # Longer than load balancers keep an idle connection: mostly 60 s, and 600 s at Google. It is no
 # whole number of minutes, which is how often Nova's tasks run on connections that they never close.
@@ -113,13 +113,17 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self, environ: WSGIEnvironment, start_response: StartResponse
     ) -> Iterable[bytes]:
         """Return the application's response. Its time does not count against the client."""
-        environ[PERMITS] = self.cfg.threads
+        environ[PERMITS], environ[MOST_WAITING] = self.cfg.threads, self._most_waiting
         environ["wsgi.input"] = _Body(environ["wsgi.input"], self._waiting_for_client)
         del self._deadlines[self._local.conn]
         try:
             return self._application(environ, start_response)
         finally:
             self._start_client_timeout()
+
+    def _most_waiting(self) -> int:
+        """Return how many readers may wait for an event. None may hold up a stop."""
+        return int(self.worker_connections // 2) if self.alive else 0
 
     @contextmanager
     def _waiting_for_client(self) -> Iterator[None]:

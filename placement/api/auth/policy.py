@@ -126,6 +126,9 @@ class Policy:
             self._allows(rule, identity, {}) for rule in ("admin_or_service_api", "scheduler_api")
         )
 
+    def is_operator(self, identity: Identity) -> bool:
+        return self._allows("admin_or_service_api", identity, {})
+
     def named_roles(self) -> set[str]:
         """Return the roles that some rule names, in lower case."""
         checks = " ".join(map(str, self._enforcer.rules.values()))

@@ -21,7 +21,6 @@ from placement.model.changes import Changes, Committed
 from placement.model.checkpoints import Watch
 from placement.model.descriptions import hostlists
 from placement.model.errors import Invalid
-from placement.model.fleet.trait_changes import Author
 from placement.model.identity import ANYONE, Identity, Owner
 from placement.model.requests.scheduling import Placement, ScheduleRequest
 from placement.model.settings import Settings
@@ -30,6 +29,7 @@ from placement.service.consumer_side.placing.attempt import Caller
 from placement.service.consumer_side.placing.driver import Driver, UseCase
 from placement.service.consumer_side.placing.group_commit import GroupCommit
 from placement.service.consumer_side.search.snapshot import Snapshot, Worker
+from placement.service.events.tail import Tail
 from placement.service.reads import consumers
 from placement.service.reads.providers import get_provider
 
@@ -52,6 +52,8 @@ class Owners(Protocol):
 
     def owner(self, endpoint: Endpoint, identity: Identity) -> Owner: ...
 
+    def is_operator(self, identity: Identity) -> bool: ...
+
 
 @dataclass(slots=True)
 class Call:
@@ -69,6 +71,8 @@ class Call:
     reference: Reference
     policy: Owners
     group_commit: GroupCommit[ScheduleRequest, Sequence[Placement]]
+    tail: Tail
+    identify: Callable[[flask.Request], Identity]  # as was done for `identity`
     turn: Turn
     watch: Watch  # with the deadline of its searches
     # Only the role agent admits the caller, and its token names no hosts, as Keystone's never do.
@@ -163,12 +167,6 @@ class Call:
             return lambda _: True
         return self.db.read_autocommit(consumers.owned, list(consumer_uuids), owner).__contains__
 
-    @property
-    def author(self) -> Author:
-        """The caller, as the trait history records it."""
-        assert self.identity is not None
-        return Author(self.identity.user_id, self.identity.project_id, self.request_id)
-
     def count_as_claim(self, is_claim: bool) -> None:
         """Tell the metrics whether this request counts in placement_claims_total."""
         self.request.environ[keys.IS_CLAIM] = is_claim
@@ -179,10 +177,11 @@ class Call:
 
     def _caller(self) -> Caller:
         assert self.identity is not None
+        author = self.identity.as_author(self.request_id)
         if self.identity.hosts is not None:
-            return Caller(self.identity.caller, _expand_hosts(self.identity.hosts))
+            return Caller(author, _expand_hosts(self.identity.hosts))
         hosts = frozenset[str]() if self.is_agent_without_hosts else scope.WHOLE_FLEET
-        return Caller(self.identity.caller, hosts)
+        return Caller(author, hosts)
 
     def _read(self, max_bytes: int) -> bytes:
         if _has_small_body(self.request):

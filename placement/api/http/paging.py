@@ -11,23 +11,24 @@ from placement.model.errors import Invalid
 
 T = TypeVar("T")
 
-_DEFAULT_SIZE, _MAX_SIZE = 100, 1000
+DEFAULT_SIZE, _MAX_SIZE = 100, 1000
+LIMIT = Parameter(
+    "limit", f"The size of a page: {DEFAULT_SIZE} unless set, {_MAX_SIZE} at most.", "50"
+)
 PARAMETERS = (
-    Parameter(
-        "limit", f"The size of a page: {_DEFAULT_SIZE} unless set, {_MAX_SIZE} at most.", "50"
-    ),
+    LIMIT,
     Parameter(
         "marker", "Where the last page ended. Follow `next` and there is no need to set it.", "7"
     ),
 )
 
 
-def size(query: Query) -> int:
+def size(query: Query, key: str = "limit") -> int:
     """Return the page size that the query asks for."""
-    text = query.last("limit")
-    requested = _DEFAULT_SIZE if text is None else grammar.positive_int("limit", text)
+    text = query.last(key)
+    requested = DEFAULT_SIZE if text is None else grammar.positive_int(key, text)
     if requested > _MAX_SIZE:
-        raise Invalid(f"limit: a page holds at most {_MAX_SIZE}. Follow `next` for more.")
+        raise Invalid(f"{key}: a page holds at most {_MAX_SIZE}. Ask for the next page for more.")
     return requested
 
 

@@ -62,7 +62,7 @@ class Turns:
     def __init__(self, max_tenant_requests: int) -> None:
         self._max_tenant_requests = max_tenant_requests or math.inf
         self._permits = math.inf
-        self._strangers = _Share(Sharer(""))
+        self.strangers = _Share(Sharer(""))
         self._shares: dict[Sharer, _Share] = {}
         self._queued: dict[_Share, None] = {}  # in round-robin order
         self._running: dict[Turn, float] = {}  # since when, the oldest first
@@ -73,7 +73,7 @@ class Turns:
         """Return a request's turn, which has no permit yet."""
         # Any other server limits the requests itself, by its threads.
         self._permits = environ.get(keys.PERMITS, math.inf)
-        return Turn(self, self._strangers, environ)
+        return Turn(self, self.strangers, environ)
 
     def acquire(self, turn: "Turn", *, is_resuming: bool = False) -> None:
         with self._lock:
@@ -108,7 +108,7 @@ class Turns:
                 share.waiting.remove(turn)
                 if not share.waiting:
                     del self._queued[share]
-            if is_done and share is not self._strangers:
+            if is_done and share is not self.strangers:
                 share.requests -= 1
                 if not share.requests:
                     del self._shares[share.sharer]
@@ -131,7 +131,7 @@ class Turns:
         if not (share.running or share.waiting):
             return True
         # While the strangers' queue is the only one, and short, sorting it is not worth the switch.
-        is_only_queue = len(self._queued) == (self._strangers in self._queued)
+        is_only_queue = len(self._queued) == (self.strangers in self._queued)
         return is_only_queue and turn.age < _SHORT_QUEUE_SECONDS and self._may_start(share)
 
     def _enqueue(self, turn: "Turn", *, is_first: bool = False) -> None:
@@ -229,6 +229,16 @@ class Turn:
         self._turns.release(self, is_done=False)
         yield
         self._turns.acquire(self, is_resuming=True)
+
+    @contextmanager
+    def away(self) -> Iterator[None]:
+        """Leave the caller's share too, for a block that waits long. It then queues anew."""
+        sharer = self.share.sharer
+        self.end()
+        self.share = self._turns.strangers
+        yield
+        self.begin()
+        self.belongs_to(sharer)
 
     def oversee(self, *, may_pause: bool) -> None:
         """Raise Abandoned if the client has gone, and pause while the request is past its share.

@@ -48,7 +48,7 @@ def apply_fleet(call: Call) -> Reply:
     options = {key: body.get(key, False) for key in ("dry_run", "prune")}
     wanted = Description(pools, trees, _parse_topology(call, body))
     try:
-        outcome = call.write(transaction.apply, wanted, call.author, call.settings, **options)
+        outcome = call.write(transaction.apply, wanted, call.settings, **options)
     except transaction.DryRunRollback as rollback:
         outcome = rollback.outcome
     return Reply({key: [*map(dataclasses.asdict, each)] for key, each in outcome._asdict().items()})

@@ -47,13 +47,15 @@ def show_report_settings(call: Call) -> Reply:
 def report_host(call: Call) -> Reply:
     """Report all the hardware that a host has now, and keep it up as a heartbeat does."""
     body = call.body()
-    report, who = _parse(body), (call.author, call.settings)
+    report, settings = _parse(body), call.settings
     done = call.db.read(transaction.outcome_if_done, report)
-    outcomes = [call.write(transaction.take_in, report, done, body["reporter"], body["ttl"], *who)]
+    outcomes = [
+        call.write(transaction.take_in, report, done, body["reporter"], body["ttl"], settings)
+    ]
     # In a transaction of their own, so that other hosts' writes to them hold up no hardware.
     if report.exports is not None:
         done = call.db.read(exports.outcome_if_done, report.host, report.exports)
-        outcomes.append(done or call.write(exports.take_in, report.host, report.exports, *who))
+        outcomes.append(done or call.write(exports.take_in, report.host, report.exports, settings))
         if volumes := call.db.read(pod_volumes.unused):
             outcomes.append(call.write(pod_volumes.delete, set(volumes)))
     return Reply(
@@ -75,7 +77,7 @@ def decide_export(call: Call, uuid: str) -> Reply:
     """Say whether a network export is the same space as another."""
     body = call.body_for_provider(uuid)
     said = body.get("separate", False), body.get("same_as")
-    status = call.write(export_decisions.decide, uuid, *said, call.author, call.settings)
+    status = call.write(export_decisions.decide, uuid, *said, call.settings)
     return Reply(states.view(status))
 
 

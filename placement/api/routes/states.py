@@ -10,7 +10,6 @@ from placement.api.schemas.extended import Heartbeat, StatusUpdate
 from placement.model import clock
 from placement.model.errors import Invalid
 from placement.model.fleet.states import Status
-from placement.model.names import MAX_NAME_LENGTH
 from placement.service.provider_side import states
 from placement.service.provider_side.reporting import first_release
 from placement.service.reads.providers import status_of
@@ -56,7 +55,8 @@ def set_status(call: Call, uuid: str) -> Reply:
 def beat(call: Call, uuid: str) -> Reply:
     """Say that a provider is alive, for `ttl` seconds from now."""
     body = call.body_for_provider(uuid)
-    reporter = body.get("reporter") or call.author.user_id[:MAX_NAME_LENGTH]
+    assert call.identity is not None
+    reporter = body.get("reporter") or call.identity.caller
     call.write(states.record_heartbeat, uuid, reporter, body["ttl"], body.get("waiting") or None)
     return NO_CONTENT
 

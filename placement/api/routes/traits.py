@@ -1,7 +1,5 @@
 """Traits, and each provider's set of them."""
 
-import dataclasses
-
 from marshmallow.fields import Nested
 
 from placement.api import extensions, versions
@@ -17,9 +15,9 @@ from placement.model.errors import Invalid
 from placement.model.fleet.providers import CatalogEntry, NameList
 from placement.model.fleet.trait_changes import TraitChange
 from placement.service.provider_side import custom_names, traits
-from placement.service.reads import catalog
+from placement.service.reads import catalog, trait_history
 from placement.service.reads.catalog import TRAITS
-from placement.service.reads.providers import trait_changes, traits_of
+from placement.service.reads.providers import traits_of
 
 route = Routes()
 
@@ -116,13 +114,13 @@ def list_trait_changes(call: Call, uuid: str) -> Reply:
     size, marker = paging.size(query), query.last("marker")
     before = None if marker is None else grammar.bigint("marker", marker)
     kept = call.settings.traits.history_length
-    found = call.db.read_autocommit(trait_changes, uuid, kept, size + 1, before)
+    found = call.db.read_autocommit(trait_history.page, uuid, kept, size + 1, before)
     page, next_link = paging.split(call, found, size, lambda change: change.generation)
     return Reply({"history": [_change_view(each) for each in page], "next": next_link})
 
 
 def _replace(call: Call, uuid: str, names: set[str], generation: int | None) -> NameList:
-    return call.write(traits.replace, uuid, names, generation, call.author, call.settings.traits)
+    return call.write(traits.replace, uuid, names, generation, call.settings.traits)
 
 
 def _change_view(change: TraitChange) -> Json:
@@ -131,7 +129,7 @@ def _change_view(change: TraitChange) -> Json:
         "changed_at": clock.iso(change.changed_at),
         "added": change.added,
         "removed": change.removed,
-        **dataclasses.asdict(change.author),
+        **(change.author._asdict() if change.author else {}),
     }
 
 

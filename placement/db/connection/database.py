@@ -14,6 +14,7 @@ from placement.db.connection.standby import CAUSE, Standby
 from placement.db.connection.transaction import Transaction, Wariness
 from placement.model.checkpoints import count_transaction
 from placement.model.errors import Unavailable
+from placement.model.identity import Author
 from placement.model.settings import DatabaseSettings
 
 P = ParamSpec("P")
@@ -57,6 +58,7 @@ class Database:
         )
         self._is_serving, self._fail_fast_until = serving, 0.0
         self.keeps_history, self.wariness = True, Wariness()
+        self.author: Author | None = None  # of all its writes, if one command makes them
         trait_guard.install(self.reader, always=True)
         trait_guard.install(self.writer, always=False)
         driver.add_checkpoints(self.reader)
@@ -124,7 +126,7 @@ class Database:
                 engines.begin(connection, writing=True)
             state = Transaction.of(connection)
             state.guards_traits, state.keeps_history = as_consumer, self.keeps_history
-            state.wariness = self.wariness
+            state.wariness, state.author = self.wariness, self.author
             count_transaction(1)
             try:
                 yield connection

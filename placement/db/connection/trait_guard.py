@@ -14,7 +14,7 @@ from placement.db.connection.transaction import Transaction
 
 _ALWAYS = "traits_are_read_only"  # an option of the engine
 _LONGEST_CACHED = 8000
-_TRAIT_TABLES = (tables.traits, tables.provider_traits, tables.trait_history)
+_TRAIT_TABLES = (tables.traits, tables.provider_traits)
 _NAMES_A_TRAIT_TABLE = re.compile(rf"\b({'|'.join(t.name for t in _TRAIT_TABLES)})\b", re.I)
 _WRITES = re.compile(
     r"\b(INSERT|(?<!FOR )UPDATE|DELETE|REPLACE|MERGE|TRUNCATE|DROP|ALTER|RENAME|COPY|LOAD)\b", re.I

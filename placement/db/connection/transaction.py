@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from placement.model.holdings.quotas import Charges
+from placement.model.identity import Author
 from placement.model.search.trees import Tree
 
 _OPTION = "transaction"
@@ -53,7 +54,7 @@ class Transaction:
 
     guards_traits: bool = False  # see db/connection/trait_guard.py
     keeps_history: bool = True
-    caller: str | None = None  # as the history names it
+    author: Author | None = None  # as the history and the events name it
     scope: Container[str] | None = None  # see service/scope.py
     now: datetime | None = None  # see db/timestamps.py
     # What db/locks.py has locked: the last in the lock order, and rows or revisions by their keys.
@@ -63,6 +64,7 @@ class Transaction:
     names: set[str] = field(default_factory=set)
     trees: dict[int, int] = field(default_factory=dict)
     # What db/closing.py writes just before the commit.
+    journal: Callable[[sa.Connection], None] | None = None  # see db/events/recording.py
     queued: list[Write] = field(default_factory=list)
     changed: dict[int, Tree | None] = field(default_factory=dict)  # None if it must be read again
     charges: Charges = field(default_factory=dict)
@@ -71,6 +73,10 @@ class Transaction:
     wariness: Wariness | None = None  # shared by all transactions of a Database
     check_quotas: Callable[[], None] = lambda: None
     close: Callable[[sa.Connection], object] = lambda _: None
+
+    @property
+    def caller(self) -> str | None:
+        return self.author.user_id if self.author else None
 
     @staticmethod
     def of(connection: sa.Connection) -> "Transaction":

@@ -3,18 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-
-@dataclass(frozen=True, slots=True)
-class Author:
-    user_id: str
-    project_id: str | None
-    request_id: str
+from placement.model.identity import Author
 
 
 @dataclass(frozen=True, slots=True)
 class TraitChange:
     generation: int  # the provider's, after the change
     changed_at: datetime
-    author: Author
+    author: Author | None
     added: list[str]
     removed: list[str]

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from placement.db import timestamps
+from placement.db.events import recording
 from placement.db.sql.availability import IS_MOVING
 from placement.db.tables import allocations, bookings, consumers, inventories, quotas
 from placement.model.errors import Conflict, Invalid, listed
@@ -49,6 +50,9 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
         _require_free(connection, CLASSES, new_name)
         holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == name)
         generations.lock_more(connection, connection.scalars(holders).all())
+        recording.watch(
+            connection, connection.scalars(holders.with_only_columns(inventories.c.provider_id))
+        )
         booked = sa.select(bookings.c.reservation).join_from(inventories, bookings)
         if uuids := set(connection.scalars(booked.where(inventories.c.resource_class == name))):
             raise Conflict(f"{name} cannot be renamed while it is booked: by {listed(uuids)}.")

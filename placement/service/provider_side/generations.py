@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from placement.db import locks, timestamps
 from placement.db.connection.errors import Raced
 from placement.db.connection.transaction import Transaction
+from placement.db.events import recording
 from placement.db.tables import providers
 from placement.model.fleet.providers import Provider
 from placement.service import scope
@@ -37,7 +38,8 @@ def lock_all(
 ) -> list[Provider]:
     """Lock the providers' trees, check the scope, and return the providers as they then are.
 
-    It raises Raced if one has meanwhile moved to a tree that is not locked.
+    All that is then written to them gets its events. It raises Raced if one has meanwhile moved to
+    a tree that is not locked.
     """
     roots = {get_provider(connection, uuid).root_id for uuid in uuids}
     lock_more(connection, roots.union(with_trees))
@@ -46,6 +48,7 @@ def lock_all(
         raise Raced
     for uuid in uuids:
         scope.require_provider(connection, uuid, or_export=True)
+    recording.watch(connection, (provider.id for provider in locked))
     return locked
 
 

@@ -5,21 +5,30 @@ stored under its hosts' locks, so no claim that /schedule chose before it commit
 """
 
 import dataclasses
-from collections.abc import Set
-from contextlib import suppress
-from typing import NoReturn
+from collections.abc import Iterator, Set
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
 
 import sqlalchemy as sa
 
 from placement.db import locks
+from placement.db.events import recording
 from placement.db.sql.batches import KEYS, batches, run_for
 from placement.db.sql.dialects import NOW_MS
 from placement.db.tables import maintenance, maintenance_hosts
+from placement.model import clock
 from placement.model.descriptions import hostlists
 from placement.model.descriptions.topology import Topology
 from placement.model.errors import Conflict, Invalid, NameNotFound, UnknownName
+from placement.model.events.records import Event, Kind, Subject
 from placement.model.identity import Owner
-from placement.model.maintenance import KIND, Affected, MaintenanceReport, MaintenanceRequest
+from placement.model.maintenance import (
+    KIND,
+    NO_END,
+    Affected,
+    MaintenanceReport,
+    MaintenanceRequest,
+)
 from placement.model.requests.explanations import no_such_hosts
 from placement.model.settings import Limits
 from placement.service import scope
@@ -61,9 +70,10 @@ def rehearse(
 def delete(connection: sa.Connection, name: str) -> None:
     scope.require_whole_fleet(connection, "delete a maintenance window")
     pools.lock_membership(connection)
-    connection.execute(sa.delete(maintenance_hosts).where(maintenance_hosts.c.maintenance == name))
-    if not connection.execute(sa.delete(maintenance).where(maintenance.c.name == name)).rowcount:
-        raise NameNotFound(KIND, [name])
+    with _recorded(connection, name):
+        set_hosts(connection, name, set())
+        if not connection.execute(sa.delete(maintenance).where(_own.name == name)).rowcount:
+            raise NameNotFound(KIND, [name])
 
 
 def follow(connection: sa.Connection, new: Topology) -> None:
@@ -78,11 +88,12 @@ def follow(connection: sa.Connection, new: Topology) -> None:
             if is_open:
                 listed = hostlists.edited(old, hostlists.expand_stored(listed), ())
             if listed != old:
-                own = sa.update(maintenance).where(maintenance.c.name == name)
-                connection.execute(own, {"hosts": listed})
                 hosts = set(hostlists.expand_stored(listed))
                 joining |= hosts - stored_hosts(connection, name)
-                set_hosts(connection, name, hosts)
+                with _recorded(connection, name):
+                    own = sa.update(maintenance).where(maintenance.c.name == name)
+                    connection.execute(own, {"hosts": listed})
+                    set_hosts(connection, name, hosts)
     generations.lock_more(connection, pools.roots_named(connection, joining))
 
 
@@ -120,10 +131,34 @@ def _store(connection: sa.Connection, request: MaintenanceRequest, limits: Limit
     values: dict[str, object] = {"hosts": request.hosts, "domain": request.domain}
     values |= {"starts_at": start, "ends_at": end, "reason": reason}
     update = sa.update(maintenance).where(maintenance.c.name == name)
-    if not connection.execute(update, values).rowcount:
-        connection.execute(sa.insert(maintenance), values | {"name": name})
-    set_hosts(connection, name, hosts)
+    with _recorded(connection, name):
+        if not connection.execute(update, values).rowcount:
+            connection.execute(sa.insert(maintenance), values | {"name": name})
+        set_hosts(connection, name, hosts)
     return roots.keys()
+
+
+@contextmanager
+def _recorded(connection: sa.Connection, name: str) -> Iterator[None]:
+    """Record what the block does to a window."""
+    before, had = _state(connection, name), stored_hosts(connection, name)
+    yield
+    after, hosts = _state(connection, name), had | stored_hosts(connection, name)
+    recording.record(
+        connection, Event(Kind.MAINTENANCE_CHANGED, Subject(name), before, after, hosts)
+    )
+
+
+def _state(connection: sa.Connection, name: str) -> dict[str, Any] | None:
+    if not (row := connection.execute(sa.select(maintenance).where(_own.name == name)).first()):
+        return None
+    return {
+        "hosts": row.hosts,
+        "domain": row.domain,
+        "start": clock.short_iso(row.starts_at),
+        "end": None if row.ends_at == NO_END else clock.short_iso(row.ends_at),
+        "reason": row.reason,
+    }
 
 
 def _repeating(old: MaintenanceReport, request: MaintenanceRequest, now: int) -> MaintenanceRequest:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import sqlalchemy as sa
 
 from placement.db import locks, timestamps
+from placement.db.events import recording
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, batches, rows_for, run_for
 from placement.db.tables import pool_hosts, pools, providers
@@ -12,17 +13,17 @@ from placement.db.tables import provider_aggregates as members
 from placement.model.descriptions import hostlists
 from placement.model.descriptions.pools import Pool, PoolReport, aggregate_of
 from placement.model.errors import Conflict, NameNotFound, PoolConflict, listed
+from placement.model.events.records import Event, Kind, Subject
 from placement.model.fleet.providers import Provider
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.settings import Limits
 from placement.service import scope
 from placement.service.provider_side import generations
-from placement.service.reads.pools import all_pools, pool_report
+from placement.service.reads.pools import find_pool, pool_report
 
 _IS_SHARING = conditions.TRAITS.on_provider(providers.c.id, [SHARES_VIA_AGGREGATE])
 _ROOTS = sa.select(providers.c.id, _IS_SHARING).where(providers.c.parent_id.is_(None))
 _POOL_OF_HOST = sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == sa.bindparam("host"))
-_FULL_CORES_ONLY = sa.select(pools.c.full_cores_only).where(pools.c.name == sa.bindparam("pool"))
 _POOL_AGGREGATES = sa.select(pools.c.aggregate, pools.c.name).where(pools.c.aggregate.in_(KEYS))
 
 
@@ -43,12 +44,15 @@ def replace(connection: sa.Connection, pool: Pool, limits: Limits) -> PoolReport
         "topology_policy": pool.topology_policy,
         "reserved_memory": " ".join(pool.memory.reserved_memory) or None,
     }
-    had_full_cores = connection.scalar(_FULL_CORES_ONLY, {"pool": pool.name})
+    old = find_pool(connection, pool.name)
     if not connection.execute(sa.update(pools).where(pools.c.name == pool.name), values).rowcount:
         connection.execute(
             sa.insert(pools), values | {"name": pool.name, "aggregate": pool.aggregate}
         )
-    _set_hosts(connection, pool.name, wanted, changes_all=had_full_cores != pool.full_cores_only)
+    changes_all = not old or old.full_cores_only != pool.full_cores_only
+    had = _set_hosts(connection, pool.name, wanted, changes_all=changes_all)
+    keeps_policies = old and old.settings | {"hosts": pool.hosts} == pool.settings
+    _record(connection, pool.name, old, pool, had ^ wanted if keeps_policies else had | wanted)
     return pool_report(connection, pool.name)
 
 
@@ -58,16 +62,16 @@ def update(
     """Store what `change` makes of a pool, or of None. It is read under the lock."""
     scope.require_whole_fleet(connection, "change a pool")
     lock_membership(connection)
-    old = next((each for each in all_pools(connection) if each.name == name), None)
-    return replace(connection, change(old), limits)
+    return replace(connection, change(find_pool(connection, name)), limits)
 
 
 def delete(connection: sa.Connection, name: str) -> None:
     scope.require_whole_fleet(connection, "delete a pool")
     lock_membership(connection)
-    _set_hosts(connection, name, set())
-    if not connection.execute(sa.delete(pools).where(pools.c.name == name)).rowcount:
+    if not (old := find_pool(connection, name)):
         raise NameNotFound("pool", [name])
+    _record(connection, name, old, None, _set_hosts(connection, name, set()))
+    connection.execute(sa.delete(pools).where(pools.c.name == name))
 
 
 def update_membership(connection: sa.Connection, provider: Provider) -> None:
@@ -137,10 +141,11 @@ def _aggregate_of_host(connection: sa.Connection, provider: Provider) -> str | N
 
 def _set_hosts(
     connection: sa.Connection, name: str, wanted: set[str], *, changes_all: bool = False
-) -> None:
-    """Make `wanted` the pool's hosts, and update the aggregate of those that join or leave.
+) -> set[str]:
+    """Make `wanted` the pool's hosts, and return those that it had.
 
-    If a new setting `changes_all` the hosts' free room, those that stay get new revisions too.
+    It updates the aggregate of those that join or leave. If a new setting `changes_all` the hosts'
+    free room, those that stay get new revisions too.
     """
     present = set(connection.scalars(sa.select(pool_hosts.c.host).where(pool_hosts.c.pool == name)))
     added, removed = sorted(wanted - present), sorted(present - wanted)
@@ -155,6 +160,7 @@ def _set_hosts(
     touched = roots_named(connection, [*(wanted if changes_all else added), *removed])
     generations.lock_more(connection, touched)
     joining, leaving = roots_named(connection, added), roots_named(connection, removed)
+    recording.watch(connection, [*joining, *leaving])
     aggregate = aggregate_of(name)
     in_it = members.c.aggregate == aggregate, members.c.provider_id.in_(KEYS)
     run_for(connection, sa.delete(members).where(*in_it), [*joining, *leaving])
@@ -162,6 +168,15 @@ def _set_hosts(
     bump = sa.update(providers).where(providers.c.id.in_(KEYS))
     bump = bump.values(generation=providers.c.generation + 1, updated_at=timestamps.now(connection))
     run_for(connection, bump, [*joining, *leaving])
+    return present
+
+
+def _record(
+    connection: sa.Connection, name: str, old: Pool | None, new: Pool | None, hosts: set[str]
+) -> None:
+    before, after = (each.settings if each else None for each in (old, new))
+    subject = Subject(name, aggregate_of(name))
+    recording.record(connection, Event(Kind.POOL_CHANGED, subject, before, after, hosts))
 
 
 def _join(connection: sa.Connection, aggregate: str, sharing_by_root: Mapping[int, bool]) -> None:

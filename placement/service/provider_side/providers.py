@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from placement.db import tables, timestamps, unfinished_import
 from placement.db.closing import add_trees
+from placement.db.events import recording
 from placement.db.sql import conditions
 from placement.db.sql.batches import KEYS, run_for
 from placement.db.tables import providers, trees
@@ -22,7 +23,7 @@ from placement.model.errors import (
 from placement.model.fleet.providers import Provider
 from placement.model.settings import Limits
 from placement.service import scope
-from placement.service.provider_side import cpus, export_states, generations, pools
+from placement.service.provider_side import cpus, export_states, generations, pools, traits
 from placement.service.reads import holds
 from placement.service.reads.providers import get_provider
 from placement.service.reads.reservations import reservations_on
@@ -31,7 +32,6 @@ from placement.service.reads.reservations import reservations_on
 _TABLES_WITH_ROOT_ID = (tables.inventories, tables.provider_traits, tables.provider_aggregates)
 _OTHER_OWNED_TABLES = (
     tables.provider_states,
-    tables.trait_history,
     tables.cpus,
     tables.reports,
     tables.fleet_records,
@@ -73,9 +73,9 @@ def create(
             "created_at": timestamps.now(connection),
         },
     ).inserted_primary_key
+    assert inserted is not None
+    recording.watch_new(connection, [new_id := inserted.id])
     if parent is None:
-        assert inserted is not None
-        new_id = inserted.id
         connection.execute(
             sa.update(providers).where(providers.c.id == new_id), {"root_id": new_id}
         )
@@ -187,6 +187,8 @@ def delete_tree(connection: sa.Connection, root: Provider) -> int:
 
 def _delete_rows(connection: sa.Connection, ids: list[int]) -> None:
     left = export_states.aggregates_of(connection, ids)
+    recording.watch(connection, ids)
+    traits.end_history(connection, ids)
     for table in (*_TABLES_WITH_ROOT_ID, *_OTHER_OWNED_TABLES):
         run_for(connection, sa.delete(table).where(table.c.provider_id.in_(KEYS)), ids)
     for table in (trees, providers):

@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
+from placement.db.events import recording
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.tables import inventories, provider_states, reports
 from placement.model.descriptions.reports import ClassRecord, ExportRecord, Record, Stage
@@ -65,6 +66,7 @@ def store(connection: sa.Connection, provider_id: int, record: Record) -> None:
 
 def set_missing(connection: sa.Connection, provider_id: int, root_id: int, missing: bool) -> None:
     """Mark a provider of a locked tree as missing or present, and update its capacities."""
+    recording.watch(connection, [provider_id])
     own = provider_states.c.provider_id == provider_id
     if not connection.execute(sa.update(provider_states).where(own), {"missing": missing}).rowcount:
         row = {"provider_id": provider_id, "is_root": provider_id == root_id, "enabled": True}

@@ -13,8 +13,9 @@ from placement.db.sql import availability
 from placement.db.sql.dialects import LATEST_MS
 from placement.db.tables import provider_states, providers
 from placement.model.errors import HeartbeatConflict
-from placement.model.fleet.states import ENABLED, Status, Switch
+from placement.model.fleet.states import ENABLED, Liveness, Status, Switch
 from placement.service import scope
+from placement.service.events import heartbeats
 from placement.service.provider_side import generations
 from placement.service.reads.providers import WITH_STATE, provider_rows, status_of
 
@@ -28,7 +29,7 @@ _TAKE_OVER = _CHANGE.values(
     last_seen=LATEST_MS,
     alive_until=LATEST_MS + sa.bindparam("ttl_ms", type_=sa.BigInteger),
 )
-_BEAT = _TAKE_OVER.where(provider_states.c.reporter == sa.bindparam("sender"))
+_BEAT = _TAKE_OVER.where(provider_states.c.reporter == sa.bindparam("sender"), heartbeats.GOES_ON)
 _BEAT_IF_FREE = _TAKE_OVER.where(
     (provider_states.c.reporter == sa.bindparam("sender"))
     | provider_states.c.last_seen.is_(None)
@@ -48,7 +49,9 @@ def change_switch(
     generations.lock(connection, uuid)
     scope.require_provider(connection, uuid)
     state = _ensure_row(connection, uuid)
-    new = change(Switch.from_stored(state.enabled, state.reasons) if state else ENABLED)
+    new = change(
+        ENABLED if state.enabled is None else Switch.from_stored(state.enabled, state.reasons)
+    )
     connection.execute(_CHANGE, {"provider": uuid, **new.stored()})
     return status_of(connection, uuid)
 
@@ -62,8 +65,8 @@ def record_heartbeat(
 ) -> None:
     """Record a heartbeat, which keeps the provider up for `ttl_seconds`.
 
-    It takes one UPDATE, except for a reporter's first heartbeat. It raises HeartbeatConflict while
-    another reporter keeps the provider alive.
+    It takes one UPDATE, unless it is a reporter's first or ends an outage. It raises
+    HeartbeatConflict while another reporter keeps the provider alive.
     """
     values = {
         "provider": uuid,
@@ -74,7 +77,7 @@ def record_heartbeat(
     scope.require_provider(connection, uuid)
     if connection.execute(_BEAT, values).rowcount:
         return
-    _ensure_row(connection, uuid)
+    heartbeats.record_turn(connection, _ensure_row(connection, uuid).id, Liveness.UP)
     if not connection.execute(_BEAT_IF_FREE, values).rowcount:
         (state,) = provider_rows(connection, _STATE, uuid)  # it may have been deleted
         raise HeartbeatConflict(
@@ -87,13 +90,13 @@ def record_heartbeat(
 def stop_monitoring(connection: sa.Connection, uuid: str, sign: str | None = None) -> None:
     """Delete the provider's heartbeat, so that it is never down. Its reporter becomes `sign`."""
     scope.require_provider(connection, uuid)
-    _ensure_row(connection, uuid)
+    heartbeats.record_turn(connection, _ensure_row(connection, uuid).id, Liveness.UNMONITORED)
     cleared = dict.fromkeys(("last_seen", "alive_until", "waiting_for")) | {"reporter": sign}
     connection.execute(_CHANGE, {"provider": uuid, **cleared})
 
 
 def _ensure_row(connection: sa.Connection, uuid: str) -> Any:
-    """Return the provider's state, or create its row of `provider_states` and return None."""
+    """Return the provider's row of WITH_STATE, and give it one of `provider_states` if it has none."""
     (state,) = provider_rows(connection, _STATE, uuid)
     if state.enabled is not None:
         return state
@@ -103,4 +106,4 @@ def _ensure_row(connection: sa.Connection, uuid: str) -> Any:
     (provider,) = provider_rows(connection, own.with_for_update(), uuid)
     row = {"provider_id": provider.id, "is_root": provider.id == provider.root_id}
     connection.execute(sa.insert(provider_states), row | {"enabled": True})
-    return None
+    return state

@@ -10,11 +10,13 @@ import orjson
 import sqlalchemy as sa
 
 from placement.db.closing import new_revision
+from placement.db.events import recording
 from placement.db.sql.batches import KEYS, batches, run_for
 from placement.db.tables import domain_hosts, domains, topology
 from placement.model.descriptions.applying import Action, Change
 from placement.model.descriptions.topology import Topology
 from placement.model.errors import listed
+from placement.model.events.records import Event, Kind, Subject
 from placement.model.settings import Limits
 from placement.service import scope
 from placement.service.provider_side import maintenance, pools
@@ -39,7 +41,11 @@ def replace(connection: sa.Connection, wanted: Topology, limits: Limits) -> list
     for some in batches(enumerate(wanted.domains)):
         rows = [{"name": each.name, "number": at, "hosts": each.hosts} for at, each in some]
         connection.execute(sa.insert(domains), rows)
-    details = tuple(_differences(old, wanted, stored_hosts(connection), by_host))
+    had = stored_hosts(connection)
+    details = tuple(_differences(old, wanted, had, by_host))
+    before, after = (each.fields() if each.levels else None for each in (old, wanted))
+    moved = {host for host, _ in had.items() ^ by_host.items()}
+    recording.record(connection, Event(Kind.TOPOLOGY_CHANGED, Subject(_KIND), before, after, moved))
     set_hosts(connection, by_host)
     maintenance.follow(connection, wanted)
     return [Change(Action.UPDATE if old.levels else Action.CREATE, _KIND, _KIND, details=details)]

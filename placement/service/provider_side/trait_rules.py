@@ -7,14 +7,15 @@ from fnmatch import fnmatchcase
 import sqlalchemy as sa
 
 from placement.db.sql.dialects import NOW_MS
-from placement.db.tables import trait_history as history
+from placement.db.tables import events
 from placement.model.errors import NotACapability, TraitFlapping, TraitsInUse, listed
 from placement.model.fleet.providers import Provider
 from placement.model.names import COMPUTE_STATUS_DISABLED, CUSTOM_PREFIX
 from placement.model.settings import TraitSettings
-from placement.service.reads.providers import inventories_of, newest_trait_changes, trait_change_of
+from placement.service.reads import trait_history
+from placement.service.reads.providers import inventories_of
 
-IN_THE_LAST_HOUR = history.c.changed_at > NOW_MS - 3_600_000
+IN_THE_LAST_HOUR = events.c.happened_at > NOW_MS - 3_600_000
 _USE_STATUS = (
     "A trait says what a provider can do, not what is happening to it. For that, use "
     "PUT /resource_providers/{uuid}/status or POST /resource_providers/{uuid}/heartbeat; "
@@ -85,8 +86,8 @@ def _require_not_flapping(
     connection: sa.Connection, provider: Provider, added: Set[str], most: int
 ) -> None:
     """Raise TraitFlapping if an added trait has come or gone `most` times in the last hour."""
-    recent = connection.execute(newest_trait_changes(provider.id).where(IN_THE_LAST_HOUR))
-    changes = map(trait_change_of, recent)
+    recent = connection.execute(trait_history.newest_first(provider.id).where(IN_THE_LAST_HOUR))
+    changes = map(trait_history.change_of, recent)
     flips = Counter(name for change in changes for name in (*change.added, *change.removed))
     if flapping := [name for name in added if flips[name] >= most]:
         raise TraitFlapping(

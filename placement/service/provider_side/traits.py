@@ -1,22 +1,18 @@
 """Writing a provider's traits, and their history."""
 
-import dataclasses
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 import sqlalchemy as sa
 
-from placement.db.sql.batches import KEYS, run_for
-from placement.db.sql.dialects import NOW_MS
-from placement.db.tables import provider_traits
-from placement.db.tables import trait_history as history
+from placement.db.sql.batches import KEYS, rows_for, run_for
+from placement.db.tables import events, provider_traits
 from placement.model.fleet.providers import CatalogEntry, NameList, Provider
-from placement.model.fleet.trait_changes import Author
-from placement.model.names import MAX_NAME_LENGTH, SHARES_VIA_AGGREGATE
+from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.settings import TraitSettings
 from placement.service import scope
 from placement.service.provider_side import custom_names, generations, sharing, trait_rules
-from placement.service.reads import catalog
-from placement.service.reads.providers import newest_trait_changes, traits_of
+from placement.service.reads import catalog, trait_history
+from placement.service.reads.providers import traits_of
 
 # The last hour's changes outlive a short history, since flips are counted from them.
 _MOST_KEPT_FOR_COUNTING = 1000
@@ -40,7 +36,6 @@ def replace(
     uuid: str,
     wanted: Set[str],
     expected_generation: int | None,
-    author: Author,
     settings: TraitSettings,
 ) -> NameList:
     """Give the provider exactly these traits, and return them.
@@ -56,7 +51,6 @@ def replace(
         trait_rules.require_allowed(connection, provider, added, removed, settings)
         _store(connection, provider, added, removed)
         provider = generations.advance(connection, provider)
-        _record(connection, provider, added, removed, author)
         _trim_history(connection, provider, settings.history_length)
     return NameList(provider.generation, sorted(wanted), provider.modified_at)
 
@@ -76,25 +70,25 @@ def _store(
         sharing.mark(connection, provider, is_sharing=SHARES_VIA_AGGREGATE in added)
 
 
-def _record(
-    connection: sa.Connection, provider: Provider, added: Set[str], removed: Set[str], by: Author
-) -> None:
-    who = {key: text and text[:MAX_NAME_LENGTH] for key, text in dataclasses.asdict(by).items()}
-    what = {"added": " ".join(sorted(added)), "removed": " ".join(sorted(removed))}
-    connection.execute(
-        sa.insert(history).values(changed_at=NOW_MS),
-        {"provider_id": provider.id, "generation": provider.generation, **who, **what},
-    )
+def end_history(connection: sa.Connection, provider_ids: Iterable[int]) -> None:
+    """Empty the trait histories of providers that are deleted. Their events stay."""
+    own = sa.select(events.c.id).where(events.c.provider_id.in_(KEYS))
+    _let_go(connection, (key for (key,) in rows_for(connection, own, provider_ids)))
 
 
 def _trim_history(connection: sa.Connection, provider: Provider, kept: int) -> None:
-    """Delete all but the `kept` newest changes, and those still needed to count flips."""
-    newest_first = newest_trait_changes(provider.id)
-    ages = newest_first.with_only_columns(history.c.generation, trait_rules.IN_THE_LAST_HOUR)
-    old = [
-        generation
-        for position, (generation, is_recent) in enumerate(connection.execute(ages))
-        if position >= kept and not (is_recent and position < _MOST_KEPT_FOR_COUNTING)
-    ]
-    own = history.c.provider_id == provider.id
-    run_for(connection, sa.delete(history).where(own, history.c.generation.in_(KEYS)), old)
+    """Keep the `kept` newest changes, this one among them, and those needed to count flips."""
+    newest_first = trait_history.newest_first(provider.id)
+    ages = newest_first.with_only_columns(events.c.id, trait_rules.IN_THE_LAST_HOUR)
+    old = (
+        key
+        for newer, (key, is_recent) in enumerate(connection.execute(ages).all(), 1)
+        if newer >= kept and not (is_recent and newer < _MOST_KEPT_FOR_COUNTING)
+    )
+    _let_go(connection, old)
+
+
+def _let_go(connection: sa.Connection, event_ids: Iterable[int]) -> None:
+    """Take events out of their trait history, so that they are kept as long as any other."""
+    letting_go = sa.update(events).where(events.c.id.in_(KEYS))
+    run_for(connection, letting_go, sorted(event_ids), provider_id=0)

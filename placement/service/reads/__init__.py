@@ -2,7 +2,7 @@
 
 Read in this order:
 
-- `providers`: a provider with its inventories, traits, aggregates, status and trait history.
+- `providers`: a provider with its inventories, traits, aggregates and status.
 - `catalog`: the names of resource classes and traits.
 - `pools`: host pools.
 - `maintenance`: maintenance windows, and whom they affect.
@@ -10,5 +10,6 @@ Read in this order:
 - `usage`: capacity and usage by pool and class.
 - `consumers`, `cpus`, `reservations`, `quotas` and `history`: who holds what, or has held it.
 - `past_usage`, with `timesheet`: the hours that were claimed and booked.
+- `events`, with `trait_history`: what has changed.
 - `risks`: which copies of reservations could not be claimed as they are.
 """

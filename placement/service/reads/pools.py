@@ -58,6 +58,11 @@ def all_pools(connection: sa.Connection) -> list[Pool]:
     return [_pool(row, row.hosts) for row in connection.execute(_ALL)]
 
 
+def find_pool(connection: sa.Connection, name: str) -> Pool | None:
+    row = connection.execute(_ALL.where(pools.c.name == name)).first()
+    return _pool(row, row.hosts) if row else None
+
+
 def pool_reports(connection: sa.Connection) -> list[PoolReport]:
     """Return every pool, with how many hosts it names, how many exist, and which are waiting."""
     return _reports(connection, connection.execute(_COUNTED).all())

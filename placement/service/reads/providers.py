@@ -1,4 +1,4 @@
-"""Reading providers: their inventories, traits, aggregates, status and trait history."""
+"""Reading providers: their inventories, traits, aggregates and status."""
 
 import dataclasses
 import functools
@@ -14,7 +14,6 @@ from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.conditions import modified_at
 from placement.db.tables import inventories, provider_states, providers
-from placement.db.tables import trait_history as history
 from placement.db.tree_rows import load_trees
 from placement.model import clock
 from placement.model.errors import ProviderNotFound, UnknownName
@@ -27,7 +26,6 @@ from placement.model.fleet.providers import (
     Provider,
 )
 from placement.model.fleet.states import Liveness, MaintenanceStatus, Status, Switch
-from placement.model.fleet.trait_changes import Author, TraitChange
 from placement.model.names import COMPUTE_STATUS_DISABLED, canonical_uuid
 from placement.model.requests.queries import Group, ProviderQuery
 from placement.model.search.trees import ProviderNode
@@ -193,20 +191,6 @@ def why_marked(some: Iterable[ProviderNode]) -> dict[int, str]:
     return {each.id: f"marked {COMPUTE_STATUS_DISABLED}" for each in marked}
 
 
-def trait_changes(
-    connection: sa.Connection, uuid: str, kept: int, size: int, before: int | None
-) -> list[TraitChange]:
-    """Return up to `size` of the `kept` newest trait changes, newest first.
-
-    Only those that led to a generation below `before` are returned (keyset pagination).
-    """
-    newest = newest_trait_changes(get_provider(connection, uuid).id).limit(kept).subquery()
-    statement = sa.select(newest).order_by(newest.c.generation.desc()).limit(size)
-    if before is not None:
-        statement = statement.where(newest.c.generation < before)
-    return [trait_change_of(row) for row in connection.execute(statement)]
-
-
 def provider_rows(connection: sa.Connection, statement: sa.Executable, uuid: str) -> list[Any]:
     """Return the rows of a statement about one provider. No rows raises ProviderNotFound."""
     rows = connection.execute(statement, {"uuid": uuid}).all()
@@ -223,18 +207,6 @@ def status_beneath(
     if parent is not None:
         return own.beneath(parent)
     return own.of_root(row.uuid, windows[row.id]) if row.id in windows else own
-
-
-def newest_trait_changes(provider_id: int) -> sa.Select[Any]:
-    """Return the statement for a provider's trait history, newest first."""
-    own = history.c.provider_id == provider_id
-    return sa.select(history).where(own).order_by(history.c.generation.desc())
-
-
-def trait_change_of(row: Any) -> TraitChange:
-    author = Author(row.user_id, row.project_id, row.request_id)
-    changed_at = clock.from_ms(row.changed_at)
-    return TraitChange(row.generation, changed_at, author, row.added.split(), row.removed.split())
 
 
 @functools.lru_cache(maxsize=64)

@@ -3,7 +3,8 @@
 The checks run in an order in which each repair relies only on those before it: what follows from
 the links between providers; the copies of reservations; each provider's derived columns and CPU
 ids; the consumers and the quotas; what follows from the host lists of pools, domains and
-maintenance windows; the records of fleet files; and what is stored of each tree as a whole.
+maintenance windows; the records of fleet files; the log of events; and what is stored of each tree
+as a whole.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from placement.service.verify.descriptions import (
     check_topology,
 )
 from placement.service.verify.differences import Difference
+from placement.service.verify.events import check_events
 from placement.service.verify.holdings import (
     check_consumers,
     check_copies,
@@ -94,3 +96,4 @@ def _rounds_within_trees(
     yield list(check_topology(connection))
     yield list(check_maintenance(connection))
     yield list(check_fleet_records(connection))
+    yield list(check_events(connection))

@@ -7,7 +7,7 @@ from placement.db.search.cache import TreeCache
 from placement.model.changes import ChangeSet, Claim
 from placement.model.errors import NoRoom
 from placement.model.holdings.reservations import ALWAYS
-from placement.model.identity import ANYONE
+from placement.model.identity import ANYONE, Author
 from placement.model.requests.queries import Group
 from placement.model.requests.scheduling import NewConsumer, ScheduleRequest
 from placement.service.consumer_side.ledger import locking
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.usefixtures("verified")
 @pytest.fixture
 def driver(database, database_url):
     worker = Worker(database, apps.settings_for(database_url), TreeCache(1000), Learner())
-    return Driver(worker, Caller("test"))
+    return Driver(worker, Caller(Author("test")))
 
 
 @pytest.fixture

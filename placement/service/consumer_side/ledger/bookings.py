@@ -19,6 +19,7 @@ from placement.model.holdings.reservations import DAY_MS, CopyKey
 from placement.model.requests.scheduling import Placement
 from placement.model.settings import HistorySettings
 from placement.service.consumer_side.effects.effect import Effect
+from placement.service.consumer_side.ledger import events
 from placement.service.reads.history import horizon
 
 _DAYS_REMEMBERED = 30  # at least, after its end, a reservation is told from one that never was
@@ -33,7 +34,7 @@ _INSERT_RESERVATION, _INSERT_COPY, _INSERT_BOOKING, _INSERT_PAST_COPY = map(
 )
 _INSERT_FIRM = _INSERT_RESERVATION.values(is_firm=sa.true())
 _CHANGE = sa.update(reservations).where(reservations.c.uuid == _uuid)
-_EXPIRE = _CHANGE.values(ended=sa.true())
+_EXPIRE = _CHANGE.values(ended=sa.true(), unlogged_start=sa.null())
 _CANCEL = _EXPIRE.values(cancelled=sa.true())
 _DELETE = sa.delete(reservations).where(reservations.c.uuid.in_(KEYS))
 _DELETE_PAST_COPIES = sa.delete(past_copies).where(past_copies.c.reservation.in_(KEYS))
@@ -60,11 +61,13 @@ def writes(connection: sa.Connection, effect: Effect) -> Iterator[Write]:
     for new in changes.reservations:
         _forget(connection, [new.reservation.uuid or ""] * new.replaces_cancelled)
         yield from _adding(effect, new)
+        if not new.is_firm:
+            events.record_booking(connection, new.reservation)
     if effect.before.copies.after:
         # At once, since a write cannot share a statement with one of the same rows.
         run_together(connection, Write(_DELETE_BOOKINGS, _by_reservation(changes.rebooked)))
         yield from _changing_copies(effect)
-        yield from _changing_reservations(effect)
+        yield from _changing_reservations(connection, effect)
 
 
 def forget_old(database: Database, settings: HistorySettings) -> bool:
@@ -92,6 +95,7 @@ def _adding(effect: Effect, new: NewReservation) -> Iterator[Write]:
         "request_digest": new.request_digest,
         "request": new.request,
         "gang": new.gang,
+        "unlogged_start": None if new.is_firm else own.window.start,
     }
     yield Write(_INSERT_FIRM if new.is_firm else _INSERT_RESERVATION, [row])
     placed = {(own.uuid or "", number): each.placement for number, each in enumerate(own.copies)}
@@ -132,7 +136,7 @@ def _changing_copies(effect: Effect) -> Iterator[Write]:
     yield Write(_SET_OWN_END, ends)
 
 
-def _changing_reservations(effect: Effect) -> Iterator[Write]:
+def _changing_reservations(connection: sa.Connection, effect: Effect) -> Iterator[Write]:
     """Yield the writes that drop copies and move ends. With its last copy, a reservation ends.
 
     Its row then stays for the history, unless it is firm or has not begun.
@@ -160,6 +164,7 @@ def _changing_reservations(effect: Effect) -> Iterator[Write]:
             updates[how].append(values | {"ends_at": min(end, before.now)})
         elif row.is_firm or end != row.ends_at:
             updates[_CHANGE].append(values | {"ends_at": end})
+    events.record_reservations(connection, before, {*deleted, *ending})
     yield Write(_DELETE, key_rows(deleted))
     yield from (Write(*each) for each in updates.items())
     past = [

@@ -21,6 +21,7 @@ from placement.service.consumer_side.ledger import (
     capacity,
     consumers,
     cpu_ids,
+    events,
     gangs,
     history,
     holds,
@@ -40,6 +41,7 @@ def commit(connection: sa.Connection, changes: Changes) -> Committed[Changes]:
     state = Transaction.of(connection)
     # 1. Lock the reservations and the consumers, and write the consumers' rows.
     before = Before(connection, changes, locking.reservations, locking.consumers)
+    events.record_leases(connection, before)
     ids = consumers.write(connection, before)
     leases.write(connection, before)
     # 2. Lock the trees. They are read first, and again only if they have changed meanwhile.

@@ -16,9 +16,12 @@ import sqlalchemy as sa
 from placement.db import closing, locks
 from placement.db.connection.combining import run_together
 from placement.db.connection.transaction import Transaction
+from placement.db.events import recording
 from placement.db.tables import quotas
+from placement.model.events.records import Event, Kind, State, Subject
 from placement.model.fleet.providers import Amounts
 from placement.model.holdings.quotas import Quota
+from placement.model.identity import Owner
 from placement.service.consumer_side.effects.effect import Effect
 from placement.service.consumer_side.ledger import nova_moves
 from placement.service.reads import catalog
@@ -52,7 +55,11 @@ def replace(
     bounds = {n: {"most": limits.get(n), "borrow": borrow.get(n)} for n in limits | borrow}
     catalog.require_known(connection, catalog.CLASSES, bounds)
     locks.lock_named(connection, _NAMED_LOCK)
-    old = {name for each in find(connection, project_id) for name in each.limits | each.borrow}
+    (was,) = find(connection, project_id) or [Quota.none(project_id)]
+    old = {*was.limits, *was.borrow}
+    before, after = _state(was.limits, was.borrow), _state(limits, borrow)
+    event = Event(Kind.QUOTA_CHANGED, Subject(project_id), before, after, owner=Owner(project_id))
+    recording.record(connection, event)
     if new := sorted(bounds.keys() - old):
         _wait_for_claims(connection)
         used, part = use_of(connection, project_id), preemptible_use_of(connection, project_id)
@@ -101,6 +108,10 @@ def _check(connection: sa.Connection, effect: Effect) -> None:
             moved = nova_moves.second_places(connection, effect)
             if refusal := before.refusal(more - moved.get(quota.project_id, Counter())):
                 raise with_booked(connection, refusal)
+
+
+def _state(limits: Amounts, borrow: Amounts) -> State:
+    return {"limits": dict(limits), "borrow": dict(borrow)} if limits or borrow else None
 
 
 def _with(amounts: Amounts, changes: _Changes) -> Amounts:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from placement.db import locks
 from placement.db.connection.transaction import Transaction
 from placement.model.checkpoints import checkpoint
+from placement.model.identity import Author
 from placement.service.consumer_side.search.snapshot import Snapshot, Worker
 from placement.service.scope import Scope
 
@@ -19,7 +20,7 @@ _POLL_SECONDS = 0.003
 class Caller(NamedTuple):
     """Who asks, and what its transactions may write."""
 
-    name: str | None = None  # as the history records it
+    author: Author | None = None
     scope: Scope | None = None
     may_write_traits: bool = False
 
@@ -43,11 +44,11 @@ class Attempt(Snapshot):
     def writer(self) -> sa.Connection:
         """The transaction. It begins late, since on SQLite it keeps all other writes waiting."""
         if self.begun is None:
-            name, scope, may_write_traits = self._caller
+            author, scope, may_write_traits = self._caller
             beginning = self._database.transaction(as_consumer=not may_write_traits)
             self.begun = self._stack.enter_context(beginning)
             state = Transaction.of(self.begun)
-            state.caller, state.scope = name, scope
+            state.author, state.scope = author, scope
         return self.begun
 
     @property

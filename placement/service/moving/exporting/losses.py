@@ -173,5 +173,5 @@ def _of_the_service(export: Export) -> list[Loss]:
             "They are lost, and what they have booked is free. Their claims stay, as leases do.",
         ),
         Loss("Past claims in the history", count(tables.past_claims), "They are lost."),
-        Loss("Entries of trait history", count(tables.trait_history), "They are lost."),
+        Loss("Events, with the trait history", count(tables.events), "They are lost."),
     ]

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from placement.db import tables, timestamps
 from placement.db.closing import add_trees
+from placement.db.events import recording
 from placement.db.sql.batches import KEYS, rows_for, run_for
 from placement.db.tables import providers
 from placement.model.descriptions.applying import Contents, ProviderSpec, error_context, uuid_of
@@ -23,17 +24,17 @@ from placement.service.provider_side import cpus, records
 from placement.service.provider_side.applying import differences, present
 from placement.service.provider_side.applying.writer import Writer
 
-# In the order of writing: each part's tables, and its copy key, which holds all that the part's
+# In the order of writing: each part's table, and its copy key, which holds all that the part's
 # rows and rules depend on.
-_COPIED: dict[str, tuple[list[sa.Table], Callable[[ProviderSpec], Hashable]]] = {
-    "traits": ([tables.provider_traits, tables.trait_history], lambda each: each.contents.traits),
-    "cpus": ([tables.cpus], lambda each: each.contents.cpus),
-    "inventories": ([tables.inventories], lambda each: _inventory_copy_key(each.contents)),
+_COPIED: dict[str, tuple[sa.Table, Callable[[ProviderSpec], Hashable]]] = {
+    "traits": (tables.provider_traits, lambda each: each.contents.traits),
+    "cpus": (tables.cpus, lambda each: each.contents.cpus),
+    "inventories": (tables.inventories, lambda each: _inventory_copy_key(each.contents)),
     "aggregates": (
-        [tables.provider_aggregates],
+        tables.provider_aggregates,
         lambda each: (each.contents.aggregates, _is_sharing(each.contents), each.pool),
     ),
-    "status": ([tables.provider_states], lambda each: (each.contents.status, each.parent is None)),
+    "status": (tables.provider_states, lambda each: (each.contents.status, each.parent is None)),
 }
 _UPDATE_PROVIDERS = sa.update(providers).where(providers.c.id.in_(KEYS))
 
@@ -68,8 +69,9 @@ def create_all(writer: Writer, new: Sequence[ProviderSpec], uuids: Mapping[str, 
     """Create the providers with their contents, writing each distinct part once and copying it."""
     connection = writer.connection
     ids = _insert_providers(connection, new, uuids)
+    recording.watch_new(connection, ids.values())
     wanted = {each.name: differences.parts_to_write(present.NOTHING.contents, each) for each in new}
-    for part, (owned, copy_key) in _COPIED.items():
+    for part, (table, copy_key) in _COPIED.items():
         alike = defaultdict(list)
         for each in new:
             if part in wanted[each.name]:
@@ -79,8 +81,7 @@ def create_all(writer: Writer, new: Sequence[ProviderSpec], uuids: Mapping[str, 
             copies = [ids[each.name] for each in others]
             if not copies:
                 continue
-            for table in owned:
-                run_for(connection, _copy_statement(table, ids[first.name]), copies)
+            run_for(connection, _copy_statement(table, ids[first.name]), copies)
             if part == "inventories":
                 _set_own_amounts(connection, first, others, ids)
             if part != "status":

@@ -17,6 +17,7 @@ from placement.model.fleet.cpus import cores_of
 from placement.model.fleet.providers import INVENTORY_FIELDS, Inventory
 from placement.model.fleet.states import Switch
 from placement.service.provider_side.applying import fleet_records
+from placement.service.reads import trait_history
 
 _parent = providers.alias("parent")
 _NAMED = (
@@ -24,6 +25,7 @@ _NAMED = (
     .outerjoin_from(providers, _parent, _parent.c.id == providers.c.parent_id)
     .where(providers.c.name.in_(KEYS))
 )
+_TRAIT_CHANGES = trait_history.CHANGES.where(tables.events.c.provider_id.in_(KEYS))
 _POOL_AGGREGATES = (
     sa.select(pool_hosts.c.host, pools.c.aggregate)
     .join_from(pool_hosts, pools)
@@ -64,9 +66,9 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
     cpus = owned(tables.cpus, "cpu", "core", "reserved", only=[availability.CPU_IS_LISTED])
     states = owned(tables.provider_states, "enabled", "reasons")
     records = owned(tables.fleet_records, "record")
-    history = tables.trait_history
-    unrecorded = ~sa.exists().where(tables.fleet_records.c.provider_id == history.c.provider_id)
-    removals = owned(history, "removed", only=[history.c.removed != "", unrecorded])
+    removed = defaultdict[int, set[str]](set)
+    for change in rows_for(connection, _TRAIT_CHANGES, (e.id for e in rows if e.id not in records)):
+        removed[change.provider_id].update(trait_history.change_of(change).removed)
     found = {}
     for key, name, uuid, root_id, parent in rows:
         contents = Contents(
@@ -77,8 +79,7 @@ def load(connection: sa.Connection, names: Collection[str]) -> dict[str, Present
             next((_switch(row) for row in states[key]), Switch()),
         )
         record = next((fleet_records.parse(row.record) for row in records[key]), NOTHING.record)
-        removed = frozenset(trait for row in removals[key] for trait in row.removed.split())
-        found[name] = Present(uuid, root_id, parent, contents, record, removed)
+        found[name] = Present(uuid, root_id, parent, contents, record, frozenset(removed[key]))
     return found
 
 

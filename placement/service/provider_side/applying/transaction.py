@@ -9,7 +9,6 @@ from placement.db import locks
 from placement.db.connection.errors import Raced
 from placement.model.descriptions.applying import Change, PoolSpec, ProviderSpec, error_context
 from placement.model.descriptions.topology import Topology
-from placement.model.fleet.trait_changes import Author
 from placement.model.settings import Limits, Settings
 from placement.service import scope
 from placement.service.provider_side import export_states, generations, pools, providers, topology
@@ -47,7 +46,6 @@ class DryRunRollback(Exception):
 def apply(
     connection: sa.Connection,
     wanted: Description,
-    author: Author,
     settings: Settings,
     *,
     dry_run: bool,
@@ -75,7 +73,7 @@ def apply(
     written = _written(plan, found)
     if present.load(connection, written) != {name: found[name] for name in written}:
         raise Raced
-    writer = Writer(connection, author, settings.traits)
+    writer = Writer(connection, settings.traits)
     _write(writer, plan.steps, described, found, settings.limits)
     fleet_records.store(connection, plan.records)
 

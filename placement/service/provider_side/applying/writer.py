@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from placement.model.descriptions.applying import Action, Change, ProviderSpec, error_context
-from placement.model.fleet.trait_changes import Author
 from placement.model.names import CUSTOM_SYMBOL
 from placement.model.settings import TraitSettings
 from placement.service.provider_side import (
@@ -26,7 +25,6 @@ class Writer:
     """Writes parts of providers, and lists in `new_names` the custom names that it creates."""
 
     connection: sa.Connection
-    author: Author
     settings: TraitSettings
     new_names: list[Change] = field(default_factory=list)
     _known: set[tuple[str, str]] = field(default_factory=set)
@@ -37,7 +35,7 @@ class Writer:
             match part:
                 case "traits":
                     self.define(TRAITS, wanted)
-                    traits.replace(connection, uuid, wanted, None, self.author, self.settings)
+                    traits.replace(connection, uuid, wanted, None, self.settings)
                 case "inventories":
                     self.define(CLASSES, dict(wanted))
                     inventories.replace(connection, uuid, dict(wanted), None)

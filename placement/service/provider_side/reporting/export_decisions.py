@@ -11,7 +11,6 @@ from placement.model.descriptions.export_offers import closure
 from placement.model.descriptions.reports import ReportOutcome
 from placement.model.errors import Invalid, ProviderNotFound
 from placement.model.fleet.states import Status
-from placement.model.fleet.trait_changes import Author
 from placement.model.settings import Settings
 from placement.service import scope
 from placement.service.provider_side import pools, records
@@ -29,7 +28,6 @@ def decide(
     uuid: str,
     separate: bool,
     same_as: str | None,
-    author: Author,
     settings: Settings,
 ) -> Status:
     """Record what an operator says of an export, apply it, and return the export's status.
@@ -63,7 +61,7 @@ def decide(
         }
         record = replace(each.record, export=replace(each.own, is_same_as=kept))
         records.store(connection, each.row.id, record)
-    export_overlaps.settle(Writer(connection, author, settings.traits), ids, set(), ReportOutcome())
+    export_overlaps.settle(Writer(connection, settings.traits), ids, set(), ReportOutcome())
     return status_of(connection, uuid)
 
 

@@ -18,7 +18,6 @@ from placement.model.descriptions.reports import (
 )
 from placement.model.fleet.hardware import DISK_GB
 from placement.model.fleet.providers import Inventory
-from placement.model.fleet.trait_changes import Author
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.settings import Settings
 from placement.service.provider_side import export_states, pools, records
@@ -44,7 +43,6 @@ def take_in(
     connection: sa.Connection,
     host: str,
     exports: Sequence[ReportedExport],
-    author: Author,
     settings: Settings,
 ) -> ReportOutcome:
     """Bring the exports up to date, put the host in exactly their aggregates, and return that.
@@ -58,7 +56,7 @@ def take_in(
     ids = {root_id, *export_states.exports_of(connection, [root_id])}
     ids.update(each for export in exports for each in export_lookup.find(connection, export))
     export_overlaps.lock(connection, export_overlaps.load(connection), ids, exports)
-    return _write(Writer(connection, author, settings.traits), root_id, exports, settings)
+    return _write(Writer(connection, settings.traits), root_id, exports, settings)
 
 
 def outcome_if_done(

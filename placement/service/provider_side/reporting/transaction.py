@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from placement.db import locks, tables
 from placement.db.connection.errors import Raced
+from placement.db.events import recording
 from placement.model.descriptions.applying import Action, Change, Contents, uuid_of
 from placement.model.descriptions.reports import Report, ReportOutcome
 from placement.model.errors import (
@@ -21,7 +22,6 @@ from placement.model.errors import (
 )
 from placement.model.fleet.providers import Provider
 from placement.model.fleet.states import MAX_REASON_LENGTH
-from placement.model.fleet.trait_changes import Author
 from placement.model.settings import Settings
 from placement.service import scope
 from placement.service.provider_side import (
@@ -60,7 +60,6 @@ def take_in(
     done: ReportOutcome | None,
     reporter: str,
     ttl_seconds: int,
-    author: Author,
     settings: Settings,
 ) -> ReportOutcome:
     """Merge a report into the host's tree, record a heartbeat, and return the outcome.
@@ -79,7 +78,7 @@ def take_in(
         for old, new in plan.steps:
             if old.id is None or old.parent != new.parent:
                 _place(connection, old, new, uuids, settings, outcome)
-        writer = Writer(connection, author, settings.traits)
+        writer = Writer(connection, settings.traits)
         for old, new in plan.steps:
             if new.name in uuids:
                 is_created = old.id is None or (is_new and old.id == root.id)
@@ -153,6 +152,7 @@ def write(
     """Take one provider of a locked tree from `old` to `new`, and add the change to `outcome`."""
     connection = writer.connection
     provider = get_provider(connection, new.uuid)
+    recording.watch(connection, [provider.id])
     if new.traits != old.traits:
         new = _write_traits(writer, old, new, outcome)
     if (new.reported_name, new.distances) != (old.reported_name, old.distances):
@@ -184,9 +184,7 @@ def _write_traits(writer: Writer, old: Stored, new: Stored, outcome: ReportOutco
     # A trait that flaps cannot be added, but one that no longer holds can still be removed.
     for wanted in (new.traits, new.traits & old.traits):
         try:
-            traits.replace(
-                writer.connection, new.uuid, wanted, None, writer.author, writer.settings
-            )
+            traits.replace(writer.connection, new.uuid, wanted, None, writer.settings)
         except (TraitsInUse, TraitFlapping) as error:
             if wanted == new.traits:
                 outcome.warnings.append(f"The traits of {new.name} are not up to date: {error}")

@@ -1,0 +1,1 @@
+"""The log of what has changed: its `records`, the `cursors` into it, and its `sentences`."""
