@@ -360,6 +360,12 @@
 # Intended scope(s): project
 #"placement:history:usage": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
 
+# List what has changed and who changed it, oldest first, or wait for
+# the next change.
+# GET  /events
+# Intended scope(s): project
+#"placement:events:list": "rule:admin_or_service_api or rule:scheduler_api or rule:agent_api or rule:tenant_api"
+
 # List the pools.
 # GET  /pools
 # Intended scope(s): project

@@ -35,7 +35,7 @@ class EventRoutes(Core):
         rest = {"limit": limit, "last": last, "wait": str(wait) if wait else None}
         patient, started = self.with_options(timeout=self.timeout + wait), time.monotonic()
         page = cast(shapes.EventPage, patient.request("GET", "/events", query=query | rest))
-        if not page["events"]:
+        if wait and not page["events"]:
             time.sleep(max(0, min(wait, _POLL_SECONDS) - (time.monotonic() - started)))
         return page
 

@@ -2,7 +2,7 @@
 """The JSON that the client sends and receives. The API reference says what each member means."""
 
 from datetime import datetime
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 Amounts = dict[str, int]  # by resource class
 
@@ -917,3 +917,32 @@ class UsageReport(TypedDict):
 
     usages: list[UnitHours]
     incomplete_until: str | None
+
+
+class Subject(TypedDict):
+    """As in `GET /events 200 events.subject`."""
+
+    name: str
+    uuid: str | None
+
+
+class Event(TypedDict):
+    """As in `GET /events 200 events`."""
+
+    time: str
+    kind: str
+    subject: Subject
+    caller: str | None
+    request_id: str | None
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
+    summary: str
+    cursor: str
+
+
+class EventPage(TypedDict):
+    """As in `GET /events 200`."""
+
+    events: list[Event]
+    cursor: str
+    more: bool

@@ -48,11 +48,11 @@ HELP = {
         "max_flips_per_hour": "How often one custom trait may come or go on one provider within an "
         "hour. Removing it is always allowed. 0 turns the rule off.",
         "allow_compute_status_disabled": "Accept COMPUTE_STATUS_DISABLED, which Nova needs.",
-        "history_length": "Changes of traits that are kept for each provider.",
+        "history_length": "Changes of traits that are kept for each provider, whatever their age.",
     },
     "history": {
-        "days": "Days for which a claim is kept after its end. 0 keeps none, and deletes those "
-        "that are stored.",
+        "days": "Days for which an event is kept, and a claim after its end. 0 keeps none, and "
+        "deletes those that are stored.",
     },
     "limits": {
         "max_body_bytes": "The largest request body.",

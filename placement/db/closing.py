@@ -1,10 +1,11 @@
 """The last writes of every transaction that has changed a tree, just before it commits.
 
-After its events and those that were queued come the trees, each with a new revision, its totals and
-its fingerprint. Then the checksum of each tree's *shard* follows the revision. A shard is a fixed share
-of the trees, so a worker learns from a few hundred sums whether its copy of them is current. Last,
-the quotas are charged. Many transactions write the same shard or quota, so those rows are held the
-shortest time. On PostgreSQL the writes that charge a project go in one round trip with COMMIT.
+After its events and the writes that were queued come the trees, each with a new revision, its
+totals and its fingerprint. Then the checksum of each tree's *shard* follows the revision. A shard
+is a fixed share of the trees, so a worker learns from a few hundred sums whether its copy of them
+is current. Last, the quotas are charged. Many transactions write the same shard or quota, so those
+rows are held the shortest time. On PostgreSQL the writes that charge a project go in one round trip
+with COMMIT.
 """
 
 import itertools

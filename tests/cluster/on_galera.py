@@ -8,6 +8,7 @@ import pytest
 
 from placement.service import verify
 from tests.cluster.nodes import Node, api_servers, free_ports, opened, program
+from tests.support.calls.events import Followed
 from tests.support.calls.move_races import race_for_a_host_of_a_gang, race_for_moves
 from tests.support.calls.preemption_races import race_for_preemption
 from tests.support.calls.quotas import race_for_a_quota
@@ -92,6 +93,24 @@ def test_racing_writes_on_every_node_while_one_dies_and_rejoins(nodes, tmp_path)
     assert churn.count(UNSENT) > 0
     print(f"\nGalera: {churn.summary()}; {lost_races} conflicts between nodes before the kill.")
     require_a_dump_restores(victim)
+
+
+def test_followers_on_every_node_miss_no_event_while_one_dies_and_rejoins(nodes, tmp_path):
+    *survivors, victim = nodes
+    with (
+        api_servers(tmp_path, [node.books for node in nodes]) as urls,
+        Followed(urls).running() as followed,
+    ):
+        followed.wait_for_writes(500 * EFFORT)
+        victim.kill()
+        followed.wait_for_writes(200 * EFFORT)
+        victim.join(survivors)
+        followed.wait_for_writes(300 * EFFORT)
+
+    assert sum(node.lost_races() for node in nodes) > 0
+    with opened(victim.books) as database:
+        assert database.read(verify.find_differences) == []
+    print(f"\nGalera: four followers got the events of {followed.written} acknowledged writes.")
 
 
 def test_bookings_race_claims_healing_and_expiry_on_every_node(nodes, tmp_path):

@@ -11,6 +11,7 @@ import requests
 
 from placement.service import verify
 from tests.cluster.nodes import Node, api_servers, free_ports, opened, program, wait_for
+from tests.support.calls.events import Followed
 from tests.support.calls.move_races import race_for_a_host_of_a_gang, race_for_moves
 from tests.support.calls.preemption_races import race_for_preemption
 from tests.support.calls.quotas import race_for_a_quota
@@ -93,15 +94,33 @@ def test_racing_schedulers_on_two_servers_fill_a_quota_exactly(nodes, tmp_path):
         assert database.read(verify.find_differences) == []
 
 
-def test_racing_writes_while_the_primary_dies_and_the_standby_is_promoted(nodes, tmp_path):
-    primary, standby = nodes
-    # One server knows the standby first, and must still leave it alone until it is promoted.
-    database_urls = [
+def urls_of_both(nodes):
+    """One knows the standby first, and must still leave it alone until it is promoted."""
+    return [
         f"postgresql://books@/books?host=127.0.0.1:{first.port}&host=127.0.0.1:{second.port}"
         "&target_session_attrs=read-write"
         for first, second in (nodes, reversed(nodes))
     ]
-    with api_servers(tmp_path, database_urls) as urls:
+
+
+def test_followers_miss_no_event_while_the_standby_is_promoted(nodes, tmp_path):
+    primary, standby = nodes
+    with api_servers(tmp_path, urls_of_both(nodes)) as urls, Followed(urls).running() as followed:
+        followed.wait_for_writes(500 * EFFORT)
+        primary.kill()
+        assert standby.sql("SELECT pg_promote()") == [(True,)]
+        followed.wait_for_writes(500 * EFFORT)
+
+    with opened(standby.books) as database:
+        assert database.read(verify.find_differences) == []
+    print(
+        f"\nPostgreSQL: three followers got the events of {followed.written} acknowledged writes."
+    )
+
+
+def test_racing_writes_while_the_primary_dies_and_the_standby_is_promoted(nodes, tmp_path):
+    primary, standby = nodes
+    with api_servers(tmp_path, urls_of_both(nodes)) as urls:
         churn = Churn(urls)
         with churn.running():
             churn.wait_for_writes(500 * EFFORT)

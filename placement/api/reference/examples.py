@@ -137,6 +137,7 @@ _FIRST = {
     "update_quota": _LIMITED,
     "delete_quota": _LIMITED,
     "list_past_claims": Example(after=("replace_allocations", "delete_allocations")),
+    "list_events": Example(after=("replace_quota", "update_quota"), query={"last": "1"}),
     "show_past_usage": replace(_CLAIMED, query={"since": "2026-01-01"}),
     "show_topology": _MAPPED,
     "show_topology_usage": replace(_MAPPED, query={"domain": "b1/r1"}),

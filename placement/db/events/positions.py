@@ -58,8 +58,8 @@ def give(connection: sa.Connection) -> bool:
     # One statement does it, at the price of gaps between positions.
     offset = last + 1 - ids[0]
     connection.execute(_GIVE, {KEYS.key: padded(ids), "offset": offset})
-    ends = {"seen": last, "last_position": ids[-1] + offset}
-    if not connection.execute(_SET_LAST, ends).rowcount:
+    moved = {"seen": last, "last_position": ids[-1] + offset}
+    if not connection.execute(_SET_LAST, moved).rowcount:
         raise Raced
     return len(ids) == BATCH_SIZE
 
@@ -75,7 +75,7 @@ def trim(database: Database, horizon: sa.ColumnElement[int]) -> bool:
         .order_by(_own.happened_at)
         .limit(BATCH_SIZE)
     )
-    if found := dict(database.read_autocommit(lambda each: each.execute(old).tuples().all())):
+    if found := dict(map(tuple, database.read_autocommit(lambda each: each.execute(old).all()))):
         database.write_as_consumer(_delete, found)
     return len(found) == BATCH_SIZE
 

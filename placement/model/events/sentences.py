@@ -55,8 +55,13 @@ def _signed(before: _Fields, after: _Fields) -> Iterator[str]:
 
 def _provider(before: _Fields, after: _Fields) -> Iterator[str]:
     def fields(state: _Fields) -> _Fields:
-        cpus = {f"{key} of CPUs": each for key, each in (state["cpus"] or {}).items()}
-        return {"name": state["name"], "parent": state["parent"], **cpus}
+        cpus = state["cpus"] or {}
+        return {
+            "name": state["name"],
+            "parent": state["parent"],
+            "cores": " ".join(cpus.get("cores", ())),
+            **{f"{key} CPUs": cpus.get(key, "") for key in ("reserved", "offline")},
+        }
 
     return _changes(fields(before), fields(after))
 

@@ -34,7 +34,7 @@ def sweep(database: Database) -> None:
     Any number of workers may do this at once. It also gives a batch of events their positions, so
     that few are left for the next reader.
     """
-    ((is_down, has_started, is_behind),) = database.read_autocommit(_DUE.rows)
+    ((is_down, has_started, is_behind),) = database.read_autocommit(lambda each: _DUE.rows(each))
     for is_due, statement, record in (
         (is_down, _DOWN, heartbeats.record_outages),
         (has_started, _STARTED, events.record_starts),

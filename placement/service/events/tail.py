@@ -60,7 +60,7 @@ class Tail:
         self._is_polled = False
 
     def page(self, query: EventQuery) -> EventPage:
-        """Return the query's events. It covers all that were committed before, unless `has_more`."""
+        """Return the query's events, of all that were committed before unless it `has_more`."""
         self._catch_up()
         return self._database.read(reads.page, query)
 

@@ -96,7 +96,7 @@ def stop_monitoring(connection: sa.Connection, uuid: str, sign: str | None = Non
 
 
 def _ensure_row(connection: sa.Connection, uuid: str) -> Any:
-    """Return the provider's row of WITH_STATE, and give it one of `provider_states` if it has none."""
+    """Return the provider's row of WITH_STATE, and make sure that it has one of its own."""
     (state,) = provider_rows(connection, _STATE, uuid)
     if state.enabled is not None:
         return state

@@ -89,7 +89,7 @@ def _positions(connection: sa.Connection, query: EventQuery) -> Sequence[int]:
     return sorted(connection.scalars(sa.union_all(*parts))) if query.kinds else []
 
 
-def _ranges(query: EventQuery) -> Iterator[list[sa.ColumnElement[bool]]]:
+def _ranges(query: EventQuery) -> Iterator[Sequence[sa.ColumnElement[bool]]]:
     """Yield conditions that together make the query's, each for one range of an index."""
     kinds = sorted(map(str, query.kinds))
     of_kinds = [] if len(kinds) == len(Kind) else [_own.kind.in_(kinds)]

@@ -26,7 +26,7 @@ def check_events(connection: sa.Connection) -> Iterator[Difference]:
     if (highest := connection.scalar(sa.select(sa.func.max(_own.position))) or 0) > last:
         words = f"The log: {event_log.c.last_position} is {last}, and should be {highest}"
         yield Difference(words, lambda each: positions.raise_last(each, highest))
-    for key, provider_id in connection.execute(_STRAY).tuples().all():
+    for key, provider_id in connection.execute(_STRAY).all():
         yield wrong_value(f"Event {key}", _own.provider_id, provider_id, 0, _own.id == key)
-    for uuid, start in connection.execute(_WRONG_STARTS).tuples().all():
+    for uuid, start in connection.execute(_WRONG_STARTS).all():
         yield wrong_value(f"Reservation {uuid}", _start, start, None, reservations.c.uuid == uuid)

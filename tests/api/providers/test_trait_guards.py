@@ -69,7 +69,8 @@ def fleet(api):
 
 def trait_rows(database):
     rows = database.read(databases.contents)
-    return {name: rows[name] for name in ("traits", "provider_traits", "trait_history")}
+    changes = [each for each in rows["events"] if each.kind == "traits.changed"]
+    return {name: rows[name] for name in ("traits", "provider_traits")} | {"changes": changes}
 
 
 def test_the_import_contract_fails_on_each_way_to_a_trait_writer(tmp_path):
@@ -110,11 +111,11 @@ VIOLATIONS = {
         sa.insert(tables.traits), new_traits("CUSTOM_A", "CUSTOM_B")
     ),
     "an update": lambda c: c.execute(sa.update(tables.provider_traits).values(trait=ZIP)),
-    "a delete": lambda c: c.execute(sa.delete(tables.trait_history)),
+    "a delete": lambda c: c.execute(sa.delete(tables.provider_traits)),
     "text": lambda c: c.execute(sa.text("delete from provider_traits")),
-    "driver SQL": lambda c: c.exec_driver_sql("/* tidy */ DELETE\nFROM Trait_History"),
+    "driver SQL": lambda c: c.exec_driver_sql("/* tidy */ DELETE\nFROM Provider_Traits"),
     "driver SQL without parameters": lambda c: c.exec_driver_sql(
-        "DELETE FROM trait_history", execution_options={"no_parameters": True}
+        "DELETE FROM provider_traits", execution_options={"no_parameters": True}
     ),
     "a write inside WITH": lambda c: c.exec_driver_sql(
         'WITH gone AS (DELETE FROM "provider_traits" RETURNING 1) SELECT * FROM gone'
@@ -135,7 +136,7 @@ def test_only_a_provider_side_transaction_can_write_a_trait(database, kind):
     assert trait_rows(database) == before
     # The connection goes back to the pool unguarded.
     database.write(VIOLATIONS["a delete"])
-    assert trait_rows(database) == before | {"trait_history": []}
+    assert trait_rows(database) == before | {"provider_traits": []}
 
 
 @pytest.mark.usefixtures("fleet")

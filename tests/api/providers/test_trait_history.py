@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from placement.db.tables import trait_history
+from placement.db.tables import events
 from placement.model.names import STANDARD_TRAITS
 from tests.support.calls.api import error_of, uuid_of
 
@@ -102,10 +102,11 @@ def test_the_history_is_bounded(make_api, database):
     assert generations(api.get(HISTORY).json) == [6, 5, 4]
     assert generations(api.get(f"{HISTORY}?marker=5").json) == [4]
 
-    # The last hour's rows stay in the table, to count flips from.
-    database.write(lambda c: c.execute(sa.update(trait_history).values(changed_at=0)))
+    # The last hour's rows stay in the history, to count flips from.
+    database.write(lambda c: c.execute(sa.update(events).values(happened_at=0)))
     api.delete(TRAITS, expect=204)
-    stored = database.read(lambda c: c.scalars(sa.select(trait_history.c.generation)).all())
+    kept = sa.select(events.c.generation).where(events.c.provider_id > 0)
+    stored = database.read(lambda c: c.scalars(kept).all())
     assert sorted(stored) == [5, 6, 7]
 
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 import sqlalchemy as sa
 
-from placement.db.tables import trait_history
+from placement.db.tables import events
 from placement.model.settings import PlacementSettings
 from placement.service.moving.importing.importer import import_database
 from tests.support.calls.api import error_of, uuid_of
@@ -245,8 +245,8 @@ def test_removal_is_always_allowed_and_flips_count_for_an_hour(make_api, databas
     api = make_api(max_flips_per_hour=3, history_length=history_length)
 
     def wait(minutes):
-        earlier = trait_history.c.changed_at - minutes * 60_000
-        database.write(lambda c: c.execute(sa.update(trait_history).values(changed_at=earlier)))
+        earlier = events.c.happened_at - minutes * 60_000
+        database.write(lambda c: c.execute(sa.update(events).values(happened_at=earlier)))
 
     flip(api, ZIP, 3)
     api.replace("host", "traits", [ZIP, SSL])

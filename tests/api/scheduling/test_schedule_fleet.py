@@ -69,7 +69,7 @@ def test_the_one_preferred_slot_comes_first_on_both_routes(api):
 def test_choosing_another_slot_changes_no_trait(api, fleets):
     def traits():
         rows = fleets[MANY][1].read(databases.contents)
-        return rows["provider_traits"], rows["trait_history"]
+        return rows["provider_traits"], rows["events"]
 
     before = traits()
 

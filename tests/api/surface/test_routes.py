@@ -34,7 +34,7 @@ ALLOWED = {
             *("/allocation_candidates", "/allocation_candidates/explain"),
             *("/consumers", "/consumers/{consumer_uuid}", "/allocations/{consumer_uuid}"),
             *("/reservations", "/reservations/{reservation_uuid}"),
-            *("/quotas", "/quotas/{project_id}", "/history/claims", "/history/usage"),
+            *("/quotas", "/quotas/{project_id}", "/history/claims", "/history/usage", "/events"),
             *("/maintenance", "/maintenance/{name}", "/topology", "/topology/usage"),
             "/holds",
         )

@@ -104,7 +104,7 @@ class Diary:
             locks.lock_named(connection, locks.MEMBERSHIP)
             locks.lock_every_tree(connection)
             for column in (
-                *reservations.c["starts_at", "ends_at"],
+                *reservations.c["starts_at", "unlogged_start", "ends_at"],
                 *maintenance.c["starts_at", "ends_at"],
                 *past_bookings.c["started_at", "ended_at"],
                 *(consumers.c.expires_at, bookings.c.ends_at, copies.c.changed_at),

@@ -105,6 +105,7 @@ def comparable(body):
     text = json.dumps(body)
     text = re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "TIME", text)
     text = re.sub(r"req-[0-9a-f-]{36}", "REQUEST", text)
+    text = re.sub(r'"cursor": "[0-9a-f-]+"', '"cursor": ""', text)
     return json.loads(re.sub(r'"unit_hours": [\d.e-]+', '"unit_hours": 0', text))
 
 

@@ -21,7 +21,7 @@ def at(*places: str, bases: str = "", only: str = "") -> Shape:
 _PROVIDER = "GET /resource_providers/{uuid}"
 _RESERVATION = "/reservations/{reservation_uuid}"
 
-# The type of each member that the reference gives as any object, by the member's name.
+# The type of each member that the reference gives as any object, by its name, unless it is a dict.
 OPEN_OBJECTS = {"request": "ScheduleRequest"}
 
 SHAPES = {
@@ -144,4 +144,8 @@ SHAPES = {
     "PastClaim": at("GET /history/claims 200 claims"),
     "UnitHours": at("GET /history/usage 200 usages"),
     "UsageReport": at("GET /history/usage 200"),
+    # Events
+    "Subject": at("GET /events 200 events.subject"),
+    "Event": at("GET /events 200 events"),
+    "EventPage": at("GET /events 200"),
 }

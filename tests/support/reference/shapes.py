@@ -13,7 +13,7 @@ _HEAD = '''\
 """The JSON that the client sends and receives. The API reference says what each member means."""
 
 from datetime import datetime
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 Amounts = dict[str, int]  # by resource class
 '''
@@ -90,6 +90,9 @@ class _Writer:
         for kind in [kinds] if isinstance(kinds, str) else kinds:
             if kind == "array":
                 yield f"list[{_union(self._types(schema['items'], place, member))}]"
+            elif kind == "object" and not {"properties", "propertyNames"} & schema.keys():
+                named = OPEN_OBJECTS.get(member)
+                yield self.define(named) if named else "dict[str, Any]"
             elif kind == "object" and "propertyNames" not in schema:
                 yield self.define(self._name_of(schema, place, member))
             elif kind == "object":
@@ -102,9 +105,10 @@ class _Writer:
                 yield _SCALARS[kind]
 
     def _name_of(self, schema, place, member):
-        if "properties" not in schema:
-            return OPEN_OBJECTS[member]
         names = sorted(self._names.get(frozenset(schema["properties"]), ()))
+        if len(names) > 1:  # their members differ in type
+            first = {name: self._schemas_at(SHAPES[name].places[0])[0] for name in names}
+            names = [name for name in names if _member_types(first[name]) == _member_types(schema)]
         if len(names) != 1:
             raise LookupError(f"`{member}` of `{place}` needs one name in shape_names.py: {names}")
         return names[0]
@@ -126,6 +130,10 @@ class _Writer:
             return [schema] if schema["properties"] else []
         inner = schema.get("anyOf") or [schema.get("items") or schema["additionalProperties"]]
         return [found for each in inner for found in self._objects_in(each)]
+
+
+def _member_types(schema):
+    return {name: each.get("type") for name, each in schema["properties"].items()}
 
 
 def _union(types):

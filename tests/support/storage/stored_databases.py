@@ -189,6 +189,7 @@ def store():
                     "/quotas",
                     "/reservations",
                     "/history/claims",
+                    "/events?kind=quota,reservation,consumer,traits,pool,host&limit=40",
                     "/usages?project_id=project",
                 ),
                 f"/resource_providers/{uuid_of('compute-2:fpga0')}/traits/history",

@@ -29,8 +29,8 @@ area = Area(
         "subject": "To what it has happened.",
         "name": "Its name, a quota's project, or the uuid of what has no name.",
         "uuid": "Its uuid, if it has one.",
-        "caller": "The token's name or Keystone's user. Null if time has caused the event. A tenant "
-        "also gets null for a caller of another project.",
+        "caller": "The token's name or Keystone's user. Null if time has caused the event. A "
+        "tenant also gets null for a caller of another project.",
         "request_id": "The `X-OpenStack-Request-ID` of that caller's request.",
         "before": "The part of the subject that the kind concerns, as it was. Null if it did not "
         "exist.",

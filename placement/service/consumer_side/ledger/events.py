@@ -107,7 +107,7 @@ def record_reservations(connection: sa.Connection, before: Before, ended: Collec
 
 
 def record_starts(connection: sa.Connection, uuids: list[str]) -> None:
-    """Record the starts of those reservations that still lack one, unless another write has them."""
+    """Record the starts that these reservations still lack, unless another write has them."""
     locked = locking.reservations(connection, uuids, wait=False)
     due = {uuid: row for uuid, row in locked.items() if row.unlogged_start is not None}
     run_for(connection, _LOG_START, due, unlogged_start=None)
