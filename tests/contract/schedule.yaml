@@ -78,8 +78,6 @@ tests:
       steps:
       - {constraint: any host, hosts_left: 1}
       - {constraint: 3 PCPU free in all, hosts_left: 0}
-      - {constraint: not marked COMPUTE_STATUS_DISABLED, hosts_left: 0}
-      - {constraint: all of it at once, hosts_left: 0}
 
 - name: a claim that does not fit is refused with the same
   POST: /schedule

@@ -61,7 +61,8 @@ EXPLANATION = record(
 EXPLANATION_MEANINGS = {
     "explanation": "Why nothing fits.",
     "fits": "Whether the request fits now.",
-    "steps": "The request's constraints, in the order in which they are applied.",
+    "steps": "The request's constraints, in the order in which they are applied. They end at "
+    "the first that leaves no host.",
     "constraint": "In words, for people to read.",
     "hosts_left": "The hosts that meet this constraint and all before it.",
     "lower_bound": "Present if the search stopped early, so that more hosts may be left.",

@@ -21,11 +21,14 @@ class Step:
 class Explanation:
     """How a request's constraints narrow the fleet down, and which hosts came closest."""
 
-    steps: list[Step]
+    steps: list[Step]  # of which it keeps none after the one that blocks
     # With nothing allocated or booked, and every provider enabled and up. None if undecided.
     ever_fits: bool | None
     near_misses: list[str]
     hint: str | None = None  # how else the request could be served
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "steps", until_blocked(self.steps))
 
     @property
     def fits(self) -> bool:
@@ -33,8 +36,18 @@ class Explanation:
 
     @property
     def blocked_by(self) -> str | None:
-        """The first constraint that leaves no host, if any does."""
-        return next((step.constraint for step in self.steps if not step.hosts_left), None)
+        """The constraint that leaves no host, if any does."""
+        return None if self.fits else self.steps[-1].constraint
+
+
+def until_blocked(steps: Iterable[Step]) -> list[Step]:
+    """Return the steps up to the first that leaves no host. It draws none after that one."""
+    taken = []
+    for step in steps:
+        taken.append(step)
+        if not step.hosts_left:
+            break
+    return taken
 
 
 def too_few_fit(fitting: Count, wanted: int, noun: str = "consumers") -> str:

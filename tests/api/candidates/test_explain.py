@@ -110,7 +110,9 @@ def as_if_empty(cloud):
 def check_steps(why, context):
     left = [step["hosts_left"] for step in why["steps"]]
     assert left == sorted(left, reverse=True), context
-    assert why["fits"] == (why["blocked_by"] is None) == (left[-1] > 0), context
+    assert all(left[:-1]), context
+    assert why["fits"] == (left[-1] > 0), context
+    assert why["blocked_by"] == (None if why["fits"] else why["steps"][-1]["constraint"]), context
     assert bool(why["near_misses"]) == (left[0] > 0 and not why["fits"]), context
 
 
@@ -204,8 +206,8 @@ def test_a_unit_rule_is_named(api, rule, value):
     api.provider("host", PCPU={"total": 8, rule: value})
 
     for explanation in explain(api, "resources=PCPU:3"), no_fit(api, {"PCPU": 3}, ["job"]):
-        assert rule in explanation["steps"][-1]["constraint"]
         assert rule in explanation["near_misses"][0]
+    assert explanation["blocked_by"] == f"amounts allowed by {rule} of PCPU"
 
 
 def test_a_request_for_one_host_or_pool_names_it_and_no_other(api):

@@ -74,7 +74,8 @@ def test_a_dry_run_says_so_too(data, claim):
     why = data(f"explain --resources VCPU=5 --project project {claim}")
 
     assert why["ever_fits"] is False
-    assert why["steps"][-1]["constraint"] == "within the quota of project project"
+    assert [each["hosts_left"] > 0 for each in why["steps"]] == [True, False]
+    assert why["near_misses"][0].startswith("The quota of project project is")
     assert NEVER in why["near_misses"][1]
 
 

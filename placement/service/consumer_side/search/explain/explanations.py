@@ -34,7 +34,7 @@ from placement.model.search.trees import InventoryKey, ProviderNode
 from placement.service.consumer_side.search import choosing
 from placement.service.consumer_side.search.explain import nearest, obstacles
 from placement.service.consumer_side.search.explain.examples import first_choice
-from placement.service.consumer_side.search.explain.filter_counts import FilterCounts
+from placement.service.consumer_side.search.explain.filter_counts import FilterCounts, first_step
 from placement.service.consumer_side.search.snapshot import Snapshot
 from placement.service.reads import quotas
 
@@ -170,18 +170,16 @@ def of_quota(outcome: choosing.Outcome, refusal: QuotaExceeded, viewer: Owner) -
 
     If more quota would not help, since the fleet cannot hold the request, it also says why not.
     """
-    step = Step(f"within the quota of project {refusal.project_id}", 0)
     refusal = quotas.with_booked(outcome.view.connection, refusal)
     words = str(refusal).removesuffix(".")
     if (ever_fits := outcome.is_complete or choosing.ever_fits(outcome)) is not False:
-        steps = FilterCounts(outcome.view).steps(None, outcome.view.table.among(()))[:1]
+        within = Step(f"within the quota of project {refusal.project_id}", 0)
+        steps = [first_step(outcome.view), within]
         misses = [words, *_unusable(outcome, refusal)]
         hint = _BORROW if _could_borrow(outcome) else None
-        return Explanation(
-            [*steps, step], refusal.wanted <= refusal.limit and ever_fits, misses, hint
-        )
+        return Explanation(steps, refusal.wanted <= refusal.limit and ever_fits, misses, hint)
     why = _why_not(outcome, False, viewer)
-    return Explanation([*why.steps, step], False, [words, _NEVER_EITHER, *why.near_misses])
+    return Explanation(why.steps, False, [words, _NEVER_EITHER, *why.near_misses])
 
 
 def _could_borrow(outcome: choosing.Outcome) -> bool:

@@ -1,7 +1,7 @@
 """Counting the hosts that are left after each host filter, for an explanation."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,11 +15,12 @@ from placement.db.tables import inventories, pools, provider_traits, providers
 from placement.model.errors import listed
 from placement.model.names import SHARES_VIA_AGGREGATE
 from placement.model.requests import wording
-from placement.model.requests.explanations import Step
+from placement.model.requests.explanations import Step, until_blocked
 from placement.model.requests.scheduling import ALWAYS_COUNTED
 from placement.model.search.host_table import EqualHosts, Ints, Mask
 from placement.model.search.trees import Tree
 
+_ANY_HOST = "any host"
 _MOST_SEARCHED = ALWAYS_COUNTED  # sets, since each may have only one host
 # The trees that have nothing but sharing providers to offer, such as a shared disk.
 _ONLY_SHARING = Prepared(
@@ -51,14 +52,13 @@ class FilterCounts:
         self._confined = confined = view.confined_to()
         self._asked = view.shape.unconfined(shared), shared, view.tree_conditions
         self.filters = list(filters.host_filters(*self._asked, in_detail=True))
-        self._is_host = ~table.among([each for (each,) in _ONLY_SHARING.rows(view.connection)])
         judged = np.ones(len(table), np.bool_) if confined is None else confined
         self._alike = alike = EqualHosts.by(view.alike(), judged)
         self._firsts = np.minimum.reduceat(alike.rows, alike.starts)  # the same ones stay cached
         self.passed = np.zeros(len(table), np.int16)  # not counting the root's status
         self.passed[alike.rows] = np.repeat(self._passed(self._firsts), alike.sizes)
-        is_named = view.shape.hosts or any(view.shape.confining_uuids(shared))
-        self.hosts = judged if is_named else judged & self._is_host  # those that count
+        self._all_hosts = _all_hosts(view, confined)
+        self.hosts = judged & self._all_hosts  # those that count
         self._passing = judged & (self.passed == len(self.filters))
         self._survivors = self._passing & view.offered()
 
@@ -95,25 +95,32 @@ class FilterCounts:
         return found & self._survivors, is_exact
 
     def steps(self, last: str | None, fitting: Mask, is_exact: bool = True) -> list[Step]:
-        """Return how many hosts there are at first, after each filter, and `fitting` at `last`."""
+        """Return how many hosts there are at first, after each filter, and `fitting` at `last`.
+
+        Nothing is counted after a step that leaves no host.
+        """
+        return until_blocked(self._each_step(last, fitting, is_exact))
+
+    def _each_step(self, last: str | None, fitting: Mask, is_exact: bool) -> Iterator[Step]:
         hosts = self.hosts if (fitting & self.hosts).any() else self.hosts | fitting
         stopped = np.bincount(self.passed[hosts], minlength=len(self.filters) + 1)
         first, *lefts = stopped[::-1].cumsum()[::-1].tolist()
-        steps = [Step("any host", int((self._is_host | hosts).sum()))]
+        yield Step(_ANY_HOST, int((self._all_hosts | hosts).sum()))
         if self._confined is not None:
-            steps.append(Step(self._describe_confinement(), first))
-        steps += map(Step, map(self.description, self.filters), lefts)
+            yield Step(self._describe_confinement(), first)
+        yield from map(Step, map(self.description, self.filters), lefts)
         if self.view.stats.has_states:
             left = self._passing & ~self.view.table.among(self.view.stats.out_of_service)
-            steps.append(Step("enabled and not down", int((left & hosts).sum())))
+            yield Step("enabled and not down", int((left & hosts).sum()))
         passing = self._passing & hosts
         closures = [
             e for e in self.view.closures if (self.view.table.among(e.root_ids) & passing).any()
         ]
         if closures:
             words = f"not in maintenance {listed(each.maintenance.name for each in closures)}"
-            steps.append(Step(words, int((self._survivors & hosts).sum())))
-        return [*steps, Step(last, int((fitting & hosts).sum()), is_exact)] if last else steps
+            yield Step(words, int((self._survivors & hosts).sum()))
+        if last:
+            yield Step(last, int((fitting & hosts).sum()), is_exact)
 
     def description(self, host_filter: filters.HostFilter) -> str:
         """Return a filter's words. For a window, SQL can only ask what an empty host would have."""
@@ -136,6 +143,18 @@ class FilterCounts:
         phrases += ["a host that no member of the gang is on"] * bool(shape.not_on)
         phrases += self.view.domain_rules.confinements if self.view.domain_rules else ()
         return ", and ".join(dict.fromkeys(phrases))
+
+
+def first_step(view: FleetView) -> Step:
+    """Return how many hosts there are, without judging any."""
+    return Step(_ANY_HOST, int(_all_hosts(view, view.confined_to()).sum()))
+
+
+def _all_hosts(view: FleetView, confined: Mask | None) -> Mask:
+    """Return the trees that offer more than sharing providers, and those that the request names."""
+    is_host = ~view.table.among([each for (each,) in _ONLY_SHARING.rows(view.connection)])
+    is_named = view.shape.hosts or any(view.shape.confining_uuids(view.stats.shared))
+    return is_host | confined if is_named and confined is not None else is_host
 
 
 def _names(view: FleetView) -> wording.Names:
