@@ -8,7 +8,7 @@ import socket
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from placement.cli import times, typed
+from placement.cli import help_layout, policy_options, times, typed
 from placement.cli.connection import ClientCommand
 from placement.model.errors import Invalid
 from placement.model.fleet.hardware import MEMORY_MB
@@ -54,7 +54,7 @@ class Agent(ClientCommand):
             type=seconds,
             default=30,
             metavar="DURATION",
-            help="between reports (default: %(default)ss)",
+            help="the time between reports (default: %(default)ss)",
         )
         add(
             "--ttl",
@@ -63,19 +63,11 @@ class Agent(ClientCommand):
             help="the host is down this long after its last report (default: three intervals)",
         )
         add(
-            "--kubelet-dir",
-            type=Path,
-            metavar="DIR",
-            help="correct pods' claims from the kubelet's files there, usually /var/lib/kubelet",
-        )
-        typed.add_resource_option(
-            parser, "a kubelet's devices to count, beside nvidia.com/gpu=PGPU"
-        )
-        add(
             "--system-reserved-memory",
             type=typed.quantity,
             metavar="SIZE",
-            help="to keep for the operating system, such as 4G (default: 2%%, and 512M at least)",
+            help="the memory to keep for the operating system, such as 4G "
+            "(default: 2%%, and 512M at least)",
         )
         add(
             "--whole-host",
@@ -83,12 +75,15 @@ class Agent(ClientCommand):
             help="ignore the limits of the agent's container, as --kubelet-dir does too",
         )
         add = parser.add_argument_group("a pool's policies, to try with --dry-run").add_argument
-        add("--cpu-manager-policy", type=str.lower, choices=("none", "static"))
-        add("--kube-reserved-cpu", metavar="QUANTITY")
-        add("--system-reserved-cpu", metavar="QUANTITY")
-        add("--reserved-cpus", metavar="LIST")
-        add("--memory-manager-policy", type=str.lower, choices=("none", "static"))
-        add("--reserved-memory", type=typed.items, metavar="LIST")
+        policy_options.add_to(add)
+        add = help_layout.group(parser, help_layout.PODS).add_argument
+        add(
+            "--kubelet-dir",
+            type=Path,
+            metavar="DIR",
+            help="correct pods' claims from the kubelet's files there, usually /var/lib/kubelet",
+        )
+        typed.add_resource_option(add, "a kubelet's devices to count, beside nvidia.com/gpu=PGPU")
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.agent import printing

@@ -15,6 +15,7 @@ Read it in this order:
 - `moves` has `placement plan`, and `placement consumer move` and `resize`.
 - `claim_variables` tells a user's command about its claim.
 - `cells`, `tables`, `drawing`, `explanations` and `terminal` format output.
+- `help_layout` orders the options in every command's `--help`.
 - `openstack_plugin` makes the commands available as `openstack placement`.
 
 A command imports the client only when it runs, so that `--help` loads no HTTP library.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from cliff.command import Command
 
-from placement.cli import openstack_plugin, suggestions, times, typed
+from placement.cli import help_layout, openstack_plugin, suggestions, times, typed
 from placement.cli.terminal import one_line
 from placement.model.errors import PlacementError, SetupError
 
@@ -21,17 +21,20 @@ if TYPE_CHECKING:
 _MAX_TIMEOUT = 86_400
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: argparse.ArgumentParser, timeout: float) -> None:
     # With abbreviations, `--token SECRET` would mean --token-file, and the error would print it.
     parser.allow_abbrev = False
     group = parser.add_argument_group(
-        "connection",
-        "The token comes from $PLACEMENT_TOKEN or --token-file. With nothing set, "
-        "the command talks to the `placement serve` of this user and host.",
+        help_layout.CONNECTION,
+        "The token comes from --token-file or $PLACEMENT_TOKEN. With no address, token or cloud "
+        "set, the command talks to the `placement serve` of this user and host.",
     )
     group.add_argument("--url", help="the service's address (default: $PLACEMENT_URL)")
     group.add_argument(
-        "--token-file", type=Path, metavar="FILE", help="a file with the token, read again on a 401"
+        "--token-file",
+        type=Path,
+        metavar="FILE",
+        help="a file with the token, which is read again if the service refuses it",
     )
     group.add_argument(
         "--os-cloud", metavar="NAME", help="an entry of clouds.yaml (default: $OS_CLOUD)"
@@ -48,7 +51,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--timeout",
         type=_seconds,
         metavar="DURATION",
-        help="how long to wait for each answer (default: 30s)",
+        help=f"how long to wait for each answer (default: {timeout:g}s)",
     )
 
 
@@ -85,19 +88,19 @@ class ClientCommand(Command):
     """
 
     failure_status = 1
+    usual_timeout = 30.0  # seconds, for the help
     full_name: str | None = None  # set by a command that destroys something, to refuse prefixes
     output_encoding: str | None = None  # None means the locale's
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        add_options(parser)
+        add_options(parser, self.usual_timeout)
 
         self._prog_name = prog_name
         parser.error = self.refuse  # type: ignore[method-assign]
         parser.parse_args = functools.partial(_parse, parser)  # type: ignore[assignment,method-assign]
-        # Keep the docstring's line breaks, so that an example stays on a line of its own.
-        parser.formatter_class = argparse.RawDescriptionHelpFormatter
         self.add_arguments(parser)
+        help_layout.arrange(parser)
         return parser
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

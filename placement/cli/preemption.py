@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 
 _RULED_OUT = {"duration": "--for", "reservation": "--reservation"}
 
+TITLE = "preemption"  # of its options in --help
+
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("preemption").add_mutually_exclusive_group().add_argument
+    add = parser.add_argument_group(TITLE).add_mutually_exclusive_group().add_argument
     meaning = "let the room be taken back, with the rest of the lease as notice"
     add("--preemptible", action="store_true", help=meaning)
     meaning = "if nothing else fits, take the room of preemptible claims, and wait until they leave"

@@ -10,6 +10,7 @@ from placement.cli import (
     connection,
     consumer_names,
     explanations,
+    help_layout,
     lookup,
     preemption,
     schedule_options,
@@ -48,7 +49,9 @@ class Run(connection.ClientCommand):
             metavar="CLASS=N,...",
             help="what to claim, such as PCPU=2,MEMORY_MB=4G; may be repeated",
         )
-        either.add_argument("--reservation", metavar="UUID", help="claim its copy on this host")
+        either.add_argument(
+            "--reservation", metavar="UUID", help="claim this reservation's copy on this host"
+        )
         claiming.add_for_option(parser.add_argument)
         parser.add_argument(
             "--required",
@@ -70,7 +73,8 @@ class Run(connection.ClientCommand):
             "--topology-policy",
             choices=[policy.value for policy in TopologyPolicy],
             default=TopologyPolicy.NONE.value,
-            help="how the resources must lie on NUMA nodes (default: %(default)s)",
+            metavar="POLICY",
+            help=schedule_options.TOPOLOGY_POLICY_HELP,
         )
         parser.add_argument(
             "--ttl",
@@ -90,7 +94,7 @@ class Run(connection.ClientCommand):
         schedule_options.add_gang_option(parser.add_argument)
         claiming.add_wait_option(parser.add_argument)
         preemption.add_options(parser)
-        parser.add_argument(
+        help_layout.group(parser, preemption.TITLE).add_argument(
             "--requeue",
             action="store_true",
             help="with --preemptible: once preempted, wait for room and start the command anew",
@@ -108,7 +112,10 @@ class Run(connection.ClientCommand):
         )
         connection.add_keep_credentials(parser.add_argument)
         parser.add_argument(
-            "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its arguments"
+            "command",
+            nargs=argparse.REMAINDER,
+            metavar="-- COMMAND",
+            help="what to run, with its arguments",
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:

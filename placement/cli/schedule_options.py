@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, consumer_names, lookup, typed
+from placement.cli import claiming, consumer_names, help_layout, lookup, typed
 from placement.cli.bases import add_domain_option
 from placement.model.errors import Invalid
 from placement.model.requests.scheduling import MOST_COUNTED, Affinity, Strategy, TopologyPolicy
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from placement.client import Client, shapes
 
 FIRST_GROUP = "app"
+CONSUMERS = "consumers"  # the title of some options in --help
 _LIST_OPTIONS = {
     "required": ("TRAIT", "a trait that it must have"),
     "forbidden": ("TRAIT", "a trait that its providers must not have"),
@@ -29,7 +30,23 @@ _CONTAINER_OPTIONS = {
     "init_container": {"init": True},
     "sidecar": {"sidecar": True},
 }
-_CHOICES = {"topology_policy": TopologyPolicy, "strategy": Strategy, "affinity": Affinity}
+_CONTAINER_HELP = {
+    "container": "in place of --group: begin a container of a pod, with the --resources that "
+    "follow. The pod is laid out as the kubelet would",
+    "init_container": "begin an init container, which ends before the next one starts",
+    "sidecar": "begin an init container that keeps running",
+}
+TOPOLOGY_POLICY_HELP = "how it must lie on NUMA nodes: one of %(choices)s (default: none)"
+_CHOICES = {
+    "topology_policy": (TopologyPolicy, "POLICY", TOPOLOGY_POLICY_HELP),
+    "strategy": (
+        Strategy,
+        None,
+        "prefer the emptiest host, the fullest, or the one where the request strands the least "
+        "(default: the service's, which is tight unless configured)",
+    ),
+    "affinity": (Affinity, None, "whether the consumers may or must share a host (default: any)"),
+}
 _DOMAIN_FIELDS = ("domain", "within", "apart", "slice")
 _COPIED = (
     *(*_CHOICES, *_DOMAIN_FIELDS),
@@ -54,23 +71,27 @@ def add_groups(
 ) -> None:
     """Add the options that `groups_of` reads. An amount must be `least` or more."""
     parser.set_defaults(parts=None)
-    add = parser.add_argument_group("groups", "Each option may be repeated.").add_argument
-    add("--group", action=_InOrder, help="start a group; the options below apply to it")
-    if has_containers:
-        meaning = "start a container of a pod, which is laid out as the kubelet would"
-        add("--container", action=_InOrder, metavar="NAME", help=meaning)
-        add("--init-container", action=_InOrder, metavar="NAME", help="start one that ends first")
-        add("--sidecar", action=_InOrder, metavar="NAME", help="start an init one that runs on")
+    about = (
+        "A request has one group of amounts and traits, or several that each begin with --group, "
+        "such as one for each process. Each option may be repeated."
+    )
+    add = parser.add_argument_group("resources", about).add_argument
     add(
         "--resources",
         action=_InOrder,
         type=functools.partial(typed.resources, least=least),
         required=needs_resources,
         metavar="CLASS=N,...",
-        help="what the group needs",
+        help="what the group needs, such as VCPU=2,MEMORY_MB=4G",
     )
     for option, (metavar, meaning) in _LIST_OPTIONS.items():
         add(_flag(option), action=_InOrder, type=typed.traits, metavar=metavar, help=meaning)
+    meaning = "begin a group; the options above apply to it when they follow"
+    add("--group", action=_InOrder, metavar="NAME", help=meaning)
+    if has_containers:
+        add = help_layout.group(parser, help_layout.PODS).add_argument
+        for option, meaning in _CONTAINER_HELP.items():
+            add(_flag(option), action=_InOrder, metavar="NAME", help=meaning)
 
 
 def add_wanted(
@@ -79,12 +100,17 @@ def add_wanted(
     """Add the options that say what is wanted and where, which a reservation takes too."""
     add_groups(parser, needs_resources=needs_resources, has_containers=has_containers)
     add = parser.add_argument_group("hosts").add_argument
-    for option, kind in _CHOICES.items():
-        add(_flag(option), choices=[each.value for each in kind])
+    for option, (kind, metavar, meaning) in _CHOICES.items():
+        add(_flag(option), choices=[each.value for each in kind], metavar=metavar, help=meaning)
     add("--pool", help="only this pool's hosts")
     add("--host", help="only this host, by name or uuid")
     add("--hosts", action="append", metavar="LIST", help="only these, such as 'compute-[1-8]'")
-    add("--member-of", action="append", metavar="AGGREGATE", help="a uuid or a pool's name")
+    add(
+        "--member-of",
+        action="append",
+        metavar="AGGREGATE",
+        help="only the hosts in this aggregate, by its uuid or its pool's name",
+    )
     add(
         "--same-aggregate",
         action="append",
@@ -96,13 +122,15 @@ def add_wanted(
         action="append",
         type=typed.traits,
         metavar="TRAIT",
-        help="a trait of the host itself",
+        help="a trait that the host itself must have",
     )
     add_domain_options(parser)
 
 
 def add_domain_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("domains", "`placement topology show` draws them.").add_argument
+    add = parser.add_argument_group(
+        "domains", "Racks, blocks or switches, as `placement topology show` draws them."
+    ).add_argument
     add_domain_option(add)
     add("--within", metavar="LEVEL", help="put all the consumers into one domain of this level")
     add("--apart", metavar="LEVEL", help="put each consumer into another domain of this level")
@@ -129,17 +157,34 @@ def _flag(field: str) -> str:
 
 def add_to(parser: argparse.ArgumentParser) -> None:
     add_wanted(parser, needs_resources=False, has_containers=True)
-    group = parser.add_argument_group("consumers")
+    group = help_layout.group(parser, CONSUMERS)
     group.add_argument("--limit", type=int, metavar="N", help="how many hosts to rank (default: 5)")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--count", action="store_const", const=True, help="say how many would fit")
-    add("--claim", type=int, nargs="?", const=1, metavar="N", help="for N new consumers, or 1")
-    add("--consumer", action=typed.Items, metavar="UUID", help="for this one; may be repeated")
+    add("--count", action="store_const", const=True, help="say how many consumers would fit")
+    add(
+        "--claim",
+        type=int,
+        nargs="?",
+        const=1,
+        metavar="N",
+        help="claim for N new consumers (default: 1)",
+    )
+    add(
+        "--consumer",
+        action=typed.Items,
+        metavar="UUID",
+        help="claim for the consumer of this uuid; may be repeated",
+    )
     add = group.add_argument
     meaning = "your own word for the consumers, or repeated, for each in turn"
     add("--name", action="append", type=consumer_names.name, help=meaning)
     add_gang_option(add)
-    add("--ttl", type=claiming.lease_length, metavar="DURATION", help="lease it, such as for 1h")
+    add(
+        "--ttl",
+        type=claiming.lease_length,
+        metavar="DURATION",
+        help="make the claim a lease, which ends after this long unless it is renewed, such as 1h",
+    )
     claiming.add_for_option(add)
     meaning = "let no plan or command move or resize it"
     add("--immovable", dest="movable", action="store_const", const=False, help=meaning)
@@ -150,7 +195,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 
 def add_gang_option(add: Callable[..., object]) -> None:
-    add("--gang", type=consumer_names.name, help=f"join this one, {consumer_names.GANG_HELP}")
+    add("--gang", type=consumer_names.name, help=f"join this gang, {consumer_names.GANG_HELP}")
 
 
 def any_given(arguments: argparse.Namespace) -> bool:

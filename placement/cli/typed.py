@@ -138,9 +138,9 @@ def resources(text: str, least: int = 1) -> list[tuple[str, int]]:
     return found
 
 
-def add_resource_option(parser: argparse.ArgumentParser, meaning: str) -> None:
+def add_resource_option(add: Callable[..., object], meaning: str) -> None:
     """Add `--resource`, which the agent and the extender share."""
-    parser.add_argument(
+    add(
         "--resource",
         type=_extended_resource,
         action="append",

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from placement.cli import help_layout
 from placement.model.errors import SetupError, Unavailable
 from placement.model.identity import Author
 
@@ -15,7 +16,8 @@ def author(command: str) -> Author:
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = help_layout.group(parser, help_layout.CONFIGURATION).add_argument
+    add(
         "--config-file",
         action="append",
         default=[],
@@ -24,7 +26,7 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
         help="read this instead of placement.conf in $OS_PLACEMENT_CONFIG_DIR or /etc/placement; "
         "may be repeated",
     )
-    parser.add_argument(
+    add(
         "--config-dir",
         action="append",
         type=Path,  # files are str, so one list keeps the order and tells the two apart

@@ -5,7 +5,7 @@ from typing import Any
 
 from cliff.command import Command
 
-from placement.cli import typed
+from placement.cli import help_layout, typed
 from placement.cmd import common
 from placement.model import local
 from placement.model.errors import SetupError
@@ -36,6 +36,7 @@ class Serve(Command):
             help="processes that answer requests (default: %(default)s)",
         )
         common.add_config_options(parser)
+        help_layout.arrange(parser)
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:

@@ -44,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     check = tool.topic("upgrade", "readiness for this release").command(
         "check",
         _check,
-        "exit with 0 if all is ready, 1 on a warning, 2 on a failure, 255 if it cannot tell",
+        "run the checks, and exit with 0 if all is ready, 1 on a warning, 2 on a failure, "
+        "or 255 if it cannot tell",
         error_status=_COULD_NOT_CHECK,
     )
     check.add_argument("--json", action="store_true", help="print JSON instead of a table")

@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from placement.cli import typed
+from placement.cli import help_layout, typed
 from placement.cmd import common
 from placement.conf.loading import Configuration, load
 from placement.db import schema
@@ -29,7 +29,7 @@ class Tool:
     def __init__(self, name: str, description: str) -> None:
         self._global_options = argparse.ArgumentParser(name, add_help=False, allow_abbrev=False)
         common.add_config_options(self._global_options)
-        self._global_options.add_argument(
+        help_layout.group(self._global_options, help_layout.CONFIGURATION).add_argument(
             "-d", "--debug", action="store_true", help="log details, and an error's traceback"
         )
         self._parser = argparse.ArgumentParser(
@@ -42,15 +42,20 @@ class Tool:
             "--version", action="version", version=metadata.version("fleet-placement")
         )
         self._parser.set_defaults(action=None, show_help=self._parser.print_help)
-        self._topics = self._parser.add_subparsers()
+        self._topics = self._parser.add_subparsers(title="topics", metavar="TOPIC")
+        self._inner: list[argparse.ArgumentParser] = []  # of the topics and their commands
 
     def topic(self, name: str, summary: str) -> "Topic":
-        parser = self._topics.add_parser(name, help=summary)
+        parser = self._topics.add_parser(name, help=summary, description=_sentence(summary))
         parser.set_defaults(show_help=parser.print_help)
-        return Topic(parser.add_subparsers())
+        self._inner.append(parser)
+        return Topic(parser.add_subparsers(title="commands", metavar="COMMAND"), self._inner)
 
     def run(self, argv: Sequence[str] | None) -> int:
         """Run the command that `argv` names, and return the exit status."""
+        help_layout.arrange(self._parser)
+        for parser in self._inner:
+            help_layout.arrange(parser, self._global_options)
         arguments, rest = self._global_options.parse_known_args(argv)
         self._parser.parse_args(typed.rejoined(rest), arguments)
         if arguments.action is None:
@@ -72,18 +77,24 @@ class Tool:
 class Topic:
     """A group of commands, such as `db`."""
 
-    def __init__(self, commands: Any) -> None:
-        self._commands = commands
+    def __init__(self, commands: Any, parsers: list[argparse.ArgumentParser]) -> None:
+        """Each command's parser is appended to `parsers`."""
+        self._commands, self._parsers = commands, parsers
 
     def command(
         self, name: str, action: Action, summary: str, error_status: int = 1
     ) -> argparse.ArgumentParser:
         """Add a command and return its parser. `error_status` is its exit status on an error."""
         parser: argparse.ArgumentParser = self._commands.add_parser(
-            name, help=summary, description=summary
+            name, help=summary, description=_sentence(summary)
         )
         parser.set_defaults(action=action, error_status=error_status)
+        self._parsers.append(parser)
         return parser
+
+
+def _sentence(summary: str) -> str:
+    return f"{summary[0].upper()}{summary[1:]}."
 
 
 def open_database(settings: Settings) -> closing[Database]:

@@ -9,7 +9,6 @@ import re
 import signal
 import socket
 from pathlib import Path
-from typing import Any
 
 from placement.cli import typed
 from placement.cli.connection import ClientCommand
@@ -18,7 +17,6 @@ from placement.model.requests.containers import CLUSTER_PREFIX
 
 _CLUSTER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _LEASE = re.compile(r"([a-z0-9][a-z0-9-]*)/([a-z0-9][a-z0-9.-]*)")
-_TIMEOUT = 4  # seconds. kube-scheduler waits for five.
 
 
 class Extender(ClientCommand):
@@ -29,8 +27,9 @@ class Extender(ClientCommand):
     Example: placement kube-extender --resource nvidia.com/gpu=PGPU
     """
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
+    usual_timeout = 4  # kube-scheduler waits for five seconds
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add(
             "--bind",
@@ -42,7 +41,8 @@ class Extender(ClientCommand):
             "--kubeconfig",
             type=Path,
             metavar="FILE",
-            help="(default: the pod's service account, or else $KUBECONFIG or ~/.kube/config)",
+            help="how to reach Kubernetes "
+            "(default: the pod's service account, or else $KUBECONFIG or ~/.kube/config)",
         )
         add(
             "--cluster",
@@ -52,7 +52,7 @@ class Extender(ClientCommand):
             help="tells apart the clusters that share a service "
             "(default: the uid of the namespace kube-system)",
         )
-        typed.add_resource_option(parser, "count an extended resource, such as nvidia.com/gpu=PGPU")
+        typed.add_resource_option(add, "count an extended resource, such as nvidia.com/gpu=PGPU")
         add(
             "--sample",
             type=typed.count,
@@ -75,7 +75,6 @@ class Extender(ClientCommand):
         add("--tls-cert-file", metavar="FILE", help="the extender's certificate")
         add("--tls-key-file", metavar="FILE", help="its key, if that is a separate file")
         add("--client-ca-file", metavar="FILE", help="who signs kube-scheduler's certificate")
-        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         for library in ("lightkube", "tornado"):
@@ -92,7 +91,7 @@ class Extender(ClientCommand):
             parsed_args.tls_cert_file, parsed_args.tls_key_file, parsed_args.client_ca_file
         )
         client = self.client.with_options(
-            timeout=parsed_args.timeout or _TIMEOUT, retries=Retries(1)
+            timeout=parsed_args.timeout or self.usual_timeout, retries=Retries(1)
         )
         cluster = Cluster(parsed_args.kubeconfig, classes)
         lease = parsed_args.lease and Lease(cluster, parsed_args.lease, socket.gethostname())

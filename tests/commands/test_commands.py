@@ -214,7 +214,7 @@ def test_a_missing_config_folder_is_named(run_manage, tmp_path):
 def test_the_installed_status_command_lists_what_a_topic_offers(tmp_path):
     result = commands.run(tmp_path, commands.BIN / "placement-status", "upgrade")
 
-    assert (result.returncode, "{check}" in result.stdout) == (0, True)
+    assert (result.returncode, "check" in result.stdout) == (0, True)
 
 
 BAD_DATABASES = {

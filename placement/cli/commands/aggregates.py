@@ -65,7 +65,7 @@ class Set(FleetCommand):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("aggregate", metavar="UUID")
+        parser.add_argument("aggregate", metavar="UUID", help="the aggregate's uuid")
         named = parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
         named.required = False  # with nargs="*", no option could stand between it and the uuid
         add_domain_option(parser.add_argument, "in place of PROVIDER, every host")
@@ -87,7 +87,7 @@ class Delete(FleetCommand):
     full_name = "aggregate delete"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("aggregate", metavar="UUID")
+        parser.add_argument("aggregate", metavar="UUID", help="the aggregate's uuid")
         parser.add_argument(
             "providers", nargs="*", metavar="PROVIDER", help=f"{PROVIDERS_HELP} (default: all)"
         )

@@ -32,7 +32,9 @@ class Show(Record):
     columns = ("name", *_SUMS)
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", type=typed.symbol, metavar="CLASS")
+        parser.add_argument(
+            "name", type=typed.symbol, metavar="CLASS", help="a resource class, such as VCPU"
+        )
 
     def record(self, arguments: argparse.Namespace) -> Row:
         lookup.require_class(self.client, arguments.name)
@@ -45,7 +47,12 @@ class Show(Record):
 class _Change(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
-            "names", nargs="+", action=typed.Items, type=typed.symbol, metavar="CLASS"
+            "names",
+            nargs="+",
+            action=typed.Items,
+            type=typed.symbol,
+            metavar="CLASS",
+            help="a name that begins with CUSTOM_",
         )
 
 

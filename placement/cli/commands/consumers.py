@@ -38,15 +38,22 @@ class List(WideListing):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("--host", action="append", help=f"whole hosts: {PROVIDERS_HELP}; may be repeated")
-        add("--provider", action="append", help="just this provider, such as a GPU; likewise")
+        add(
+            "--provider", action="append", help="just this provider, such as a GPU; may be repeated"
+        )
         add_domain_option(add, "only those on the hosts")
-        add("--project", metavar="ID")
-        add("--user", metavar="ID")
-        add("--name", type=consumer_names.name)
+        add("--project", metavar="ID", help="only this project's")
+        add("--user", metavar="ID", help="only this user's")
+        add("--name", type=consumer_names.name, help="only those with this name")
         add("--gang", type=consumer_names.name, help=consumer_names.GANG_HELP)
         add("--type", type=typed.consumer_type, help="a consumer type, or `unknown`")
         age = times.whole_seconds(0, _MAX_AGE)
-        add("--older-than", type=age, metavar="DURATION", help="since the first claim")
+        add(
+            "--older-than",
+            type=age,
+            metavar="DURATION",
+            help="only those that first claimed at least this long ago",
+        )
         add("--moving", action="store_const", const=True, help="only those that hold two places")
         meaning = "only those whose room may be taken back, or only the others"
         add("--preemptible", action=argparse.BooleanOptionalAction, help=meaning)

@@ -59,7 +59,12 @@ class Show(Record):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("provider", metavar="PROVIDER", help="a name or a uuid")
-        parser.add_argument("resource_class", type=typed.symbol, metavar="CLASS")
+        parser.add_argument(
+            "resource_class",
+            type=typed.symbol,
+            metavar="CLASS",
+            help="a resource class, such as VCPU",
+        )
 
     def record(self, arguments: argparse.Namespace) -> Row:
         found = lookup.provider(self.client, arguments.provider)
@@ -72,7 +77,12 @@ class Show(Record):
 class _Change(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("providers", nargs="+", metavar="PROVIDER", help=PROVIDERS_HELP)
-        last = parser.add_argument("resource_class", type=typed.symbol, metavar="CLASS")
+        last = parser.add_argument(
+            "resource_class",
+            type=typed.symbol,
+            metavar="CLASS",
+            help="a resource class, such as VCPU",
+        )
         last.required = False  # argparse takes the only word beside --domain for a provider
         add_domain_option(parser.add_argument, "in place of PROVIDER, every host")
 

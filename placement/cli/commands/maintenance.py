@@ -45,15 +45,25 @@ class Create(_OfOne):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
-        add("name", metavar="NAME")
-        hosts = "such as 'compute-[1-8]'; may be repeated"
+        add("name", metavar="NAME", help="a maintenance window's name")
+        hosts = "the hosts to withhold, such as 'compute-[1-8]'; may be repeated"
         where = parser.add_mutually_exclusive_group(required=True).add_argument
         where("--hosts", action="append", metavar="LIST", help=hosts)
         add_domain_option(where, "whichever hosts the map makes part")
-        add("--start", metavar="TIME", help=f"such as {times.EXAMPLES} (default: now)")
+        add(
+            "--start",
+            metavar="TIME",
+            help=f"when it starts, such as {times.EXAMPLES} (default: now)",
+        )
         end = parser.add_mutually_exclusive_group().add_argument
-        end("--for", dest="length", type=times.window_length, metavar="DURATION", help="such as 8h")
-        end("--end", "--until", metavar="TIME", help="(default: until it is deleted)")
+        end(
+            "--for",
+            dest="length",
+            type=times.window_length,
+            metavar="DURATION",
+            help="how long it lasts, such as 8h",
+        )
+        end("--end", "--until", metavar="TIME", help="when it ends (default: when it is deleted)")
         add("--reason", metavar="TEXT", help="shown wherever the window is, to tenants too")
         add("--replace", action="store_true", help="take the place of a window of this name")
         add("--dry-run", action="store_true", help="show whom it would affect, and store nothing")
@@ -98,7 +108,7 @@ class Show(_OfOne):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME")
+        parser.add_argument("name", metavar="NAME", help="a maintenance window's name")
 
     def record(self, arguments: argparse.Namespace) -> Row:
         return self.row(self.client.get_maintenance(arguments.name), arguments)
@@ -113,7 +123,13 @@ class Delete(FleetCommand):
     full_name = "maintenance delete"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("names", nargs="+", action=typed.Items, metavar="NAME")
+        parser.add_argument(
+            "names",
+            nargs="+",
+            action=typed.Items,
+            metavar="NAME",
+            help="a maintenance window's name",
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.change({name: name for name in parsed_args.names}, self.client.delete_maintenance)

@@ -4,15 +4,10 @@ import argparse
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from placement.cli import suggestions, typed
+from placement.cli import help_layout, policy_options, suggestions, typed
 from placement.cli.bases import FleetCommand, Listing, Record, Row, add_domain_option
 from placement.model.descriptions import hostlists
-from placement.model.descriptions.pools import (
-    DYNAMIC,
-    CpuManagerPolicy,
-    MemoryManagerPolicy,
-    TopologyScope,
-)
+from placement.model.descriptions.pools import DYNAMIC, TopologyScope
 from placement.model.descriptions.topology import Topology
 from placement.model.errors import Invalid, NotFound, listed
 from placement.model.requests.scheduling import TopologyPolicy
@@ -59,7 +54,7 @@ class Show(Record):
     )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="POOL")
+        parser.add_argument("name", metavar="POOL", help="a pool's name")
 
     def record(self, arguments: argparse.Namespace) -> Row:
         return _checked(self, self.client.get_pool(arguments.name))
@@ -76,7 +71,7 @@ class Set(FleetCommand):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
-        add("name", metavar="POOL")
+        add("name", metavar="POOL", help="a pool's name")
         where = parser.add_mutually_exclusive_group().add_argument
         where("--hosts", metavar="LIST", help="all its hosts, which need not exist yet")
         add_domain_option(where, "in place of --hosts, the present host list")
@@ -84,28 +79,25 @@ class Set(FleetCommand):
             "--add-hosts", action="append", metavar="LIST", help="more hosts for a pool that exists"
         )
         add("--remove-hosts", action="append", metavar="LIST", help="hosts that leave it")
-        add(
-            "--cpu-manager-policy",
-            type=str.lower,
-            choices=[each.value for each in CpuManagerPolicy],
-        )
-        add("--topology-policy", choices=[DYNAMIC, *(each.value for each in TopologyPolicy)])
-        add("--kube-reserved-cpu", metavar="QUANTITY", help="such as 300m")
-        add("--system-reserved-cpu", metavar="QUANTITY", help="such as 1500m")
-        add("--reserved-cpus", metavar="LIST", help="such as 0,24; it overrides the two amounts")
+        add = parser.add_argument_group("policies").add_argument
+        policy_options.add_to(add)
         add(
             "--full-cores-only",
             action=argparse.BooleanOptionalAction,
             help="whether PCPU is given only as whole cores",
         )
-        add("--memory-manager-policy", type=str.lower, choices=[*map(str, MemoryManagerPolicy)])
         add(
-            "--reserved-memory",
-            type=typed.items,
-            metavar="LIST",
-            help="a quantity for each NUMA node in order, such as 1Gi,1Gi",
+            "--topology-policy",
+            choices=[DYNAMIC, *map(str, TopologyPolicy)],
+            metavar="POLICY",
+            help=f"the hosts' own: one of %(choices)s; {DYNAMIC} follows each request",
         )
-        add("--topology-scope", type=str.lower, choices=[*map(str, TopologyScope)])
+        help_layout.group(parser, help_layout.PODS).add_argument(
+            "--topology-scope",
+            type=str.lower,
+            choices=[*map(str, TopologyScope)],
+            help="whether the hosts' kubelets align each container, or the whole pod",
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         name, given = parsed_args.name, vars(parsed_args)
@@ -140,7 +132,9 @@ class Delete(FleetCommand):
     full_name = "pool delete"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("names", nargs="+", action=typed.Items, metavar="POOL")
+        parser.add_argument(
+            "names", nargs="+", action=typed.Items, metavar="POOL", help="a pool's name"
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.change({name: name for name in parsed_args.names}, self.client.delete_pool)

@@ -43,7 +43,9 @@ class Show(_Quotas):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("project", nargs="?", metavar="PROJECT", help="default: the token's")
+        parser.add_argument(
+            "project", nargs="?", metavar="PROJECT", help="the project's id (default: the token's)"
+        )
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         if not (project := arguments.project or self.client.identity()["project_id"]):
@@ -61,9 +63,15 @@ class Set(FleetCommand):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("project", metavar="PROJECT")
+        parser.add_argument("project", metavar="PROJECT", help="the project's id")
         amounts = functools.partial(typed.resources, least=0)
-        parser.add_argument("limits", nargs="*", type=amounts, metavar="CLASS=N")
+        parser.add_argument(
+            "limits",
+            nargs="*",
+            type=amounts,
+            metavar="CLASS=N",
+            help="the most that it may hold of a class",
+        )
         parser.add_argument(
             "--borrow",
             action="append",
@@ -100,7 +108,7 @@ class Delete(FleetCommand):
     full_name = "quota delete"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("project", metavar="PROJECT")
+        parser.add_argument("project", metavar="PROJECT", help="the project's id")
         parser.add_argument(
             "classes",
             nargs="*",

@@ -55,11 +55,19 @@ class Create(_OfOne):
         schedule_options.add_wanted(parser, needs_resources=True)
         group = parser.add_argument_group("window")
         group.add_argument(
-            "--start", metavar="TIME", help=f"such as {times.EXAMPLES} (default: now)"
+            "--start",
+            metavar="TIME",
+            help=f"when it starts, such as {times.EXAMPLES} (default: now)",
         )
         add = group.add_mutually_exclusive_group(required=True).add_argument
-        add("--for", dest="length", type=times.window_length, metavar="DURATION", help="such as 8h")
-        add("--end", "--until", metavar="TIME")
+        add(
+            "--for",
+            dest="length",
+            type=times.window_length,
+            metavar="DURATION",
+            help="how long it lasts, such as 8h",
+        )
+        add("--end", "--until", metavar="TIME", help="when it ends")
         add = group.add_argument
         add("--earliest", action="store_true", help="start later if it must, as soon as all fits")
         add = parser.add_argument_group("reservation").add_argument
@@ -126,7 +134,7 @@ class Show(_OfOne):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("reservation", metavar="UUID")
+        parser.add_argument("reservation", metavar="UUID", help="the reservation's uuid")
 
     def record(self, arguments: argparse.Namespace) -> Row:
         return self.row(self.client.get_reservation(arguments.reservation), arguments)
@@ -139,7 +147,7 @@ class Extend(_OfOne):
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("reservation", metavar="UUID")
+        parser.add_argument("reservation", metavar="UUID", help="the reservation's uuid")
         add = parser.add_mutually_exclusive_group(required=True).add_argument
         more = "how much longer, such as 2h"
         add("--for", "--by", dest="length", type=times.window_length, metavar="DURATION", help=more)
@@ -198,7 +206,13 @@ class Cancel(FleetCommand):
     full_name = "reservation cancel"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("reservations", nargs="+", action=typed.Items, metavar="UUID")
+        parser.add_argument(
+            "reservations",
+            nargs="+",
+            action=typed.Items,
+            metavar="UUID",
+            help="a reservation's uuid",
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         uuids = {each: each for each in parsed_args.reservations}

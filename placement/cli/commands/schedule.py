@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from placement.cli import claiming, explanations, lookup, preemption, schedule_options
+from placement.cli import claiming, explanations, help_layout, lookup, preemption, schedule_options
 from placement.cli.bases import Listing, Row
 from placement.cli.commands import queries
 from placement.model.errors import Invalid, PlacementError
@@ -40,11 +40,18 @@ class Schedule(Listing):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         schedule_options.add_to(parser)
         preemption.add_options(parser)
-        parser.add_argument(
-            "--reservation", metavar="UUID", help="claim its copies, in place of --resources"
+        help_layout.group(parser, schedule_options.CONSUMERS).add_argument(
+            "--reservation",
+            metavar="UUID",
+            help="claim copies of this reservation, in place of --resources",
         )
-        add = parser.add_mutually_exclusive_group().add_argument
-        add("--verdicts", action="store_true", help="say of each of --hosts why it does not fit")
+        pods = help_layout.group(parser, help_layout.PODS)
+        add = pods.add_mutually_exclusive_group().add_argument
+        add(
+            "--verdicts",
+            action="store_true",
+            help="give each of --hosts a score, or the reason that it does not fit",
+        )
         add("--victims", action="store_true", help="say which pods would have to leave --hosts")
         add("--adopt", action="store_true", help="claim for a pod that is on --host already")
 

@@ -57,7 +57,9 @@ class Show(Record):
     columns = ("name", "providers")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("trait", type=typed.symbol, metavar="TRAIT")
+        parser.add_argument(
+            "trait", type=typed.symbol, metavar="TRAIT", help="a trait, such as CUSTOM_GOLD"
+        )
 
     def record(self, arguments: argparse.Namespace) -> Row:
         _require(self.client, [arguments.trait])
@@ -68,7 +70,12 @@ class Show(Record):
 class _Change(FleetCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
-            "traits", nargs="+", action=typed.Items, type=typed.symbol, metavar="TRAIT"
+            "traits",
+            nargs="+",
+            action=typed.Items,
+            type=typed.symbol,
+            metavar="TRAIT",
+            help="a trait, such as CUSTOM_GOLD",
         )
         _add_providers(parser)
         add_domain_option(parser.add_argument, "in place of --provider, every host")

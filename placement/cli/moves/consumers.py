@@ -50,7 +50,7 @@ class Move(_Placing):
     """Claim a place on another host for a consumer, and later --finish or --cancel the move.
 
     Until then it holds both places. --exec does it all: it claims, runs the command, and finishes,
-    or cancels if the command fails. The group options change its size, as for `consumer resize`.
+    or cancels if the command fails. --resources changes its size, as for `consumer resize`.
 
     Example: placement consumer move web-1 --host 'compute-[3-4]'
     Example: placement consumer move web-1 --finish
